@@ -1,0 +1,39 @@
+# The folders of src/, lowest first.
+set(PLAIT_LAYERS base program backend formats models kv sampling text scheduler speculation engine
+                 openai server cli)
+
+# plait_layer(NAME [USES layer...] [PUBLIC library...] [PRIVATE library...])
+#
+# Makes the library plait_NAME from every source in the current folder but main.cpp. A layer may
+# use only layers below it, and may include only from those that it uses, directly or not.
+function(plait_layer name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "USES;PUBLIC;PRIVATE")
+  file(GLOB_RECURSE files CONFIGURE_DEPENDS *.cpp *.h)
+  set(sources ${files})
+  list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
+  add_library(plait_${name} STATIC ${sources})
+  target_include_directories(plait_${name} PUBLIC ${PROJECT_SOURCE_DIR}/src
+                                                  ${PROJECT_SOURCE_DIR}/include)
+  target_link_libraries(plait_${name} PUBLIC ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})
+
+  set(visible ${name})
+  foreach(layer IN LISTS arg_USES)
+    if(NOT TARGET plait_${layer})
+      message(FATAL_ERROR "Layer ${name} cannot use ${layer}, which is not below it")
+    endif()
+    target_link_libraries(plait_${name} PUBLIC plait_${layer})
+    get_target_property(below plait_${layer} PLAIT_VISIBLE_LAYERS)
+    list(APPEND visible ${below})
+  endforeach()
+  set_target_properties(plait_${name} PROPERTIES PLAIT_VISIBLE_LAYERS "${visible}")
+
+  foreach(file IN LISTS files)
+    file(STRINGS ${file} includes REGEX "^#include \"[a-z]+/")
+    foreach(line IN LISTS includes)
+      string(REGEX REPLACE "^#include \"([a-z]+)/.*" "\\1" layer "${line}")
+      if(layer IN_LIST PLAIT_LAYERS AND NOT layer IN_LIST visible)
+        message(FATAL_ERROR "${file} includes from ${layer}/, which ${name}/ does not use")
+      endif()
+    endforeach()
+  endforeach()
+endfunction()

@@ -1,0 +1,33 @@
+// The exceptions that plait throws. Each message says what failed, with numbers, and the cure.
+#pragma once
+#include <stdexcept>
+#include <string>
+#include <utility>
+
+namespace plait {
+
+class Error : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+// An option that is unknown, malformed or out of range.
+class UsageError : public Error {
+ public:
+  using Error::Error;
+};
+
+// A request that cannot be served. Other requests are unaffected.
+class RequestError : public Error {
+ public:
+  RequestError(std::string field, const std::string& message)
+      : Error(message), field_(std::move(field)) {}
+
+  // The request field at fault, by its OpenAI name. Empty if no single field is.
+  const std::string& field() const { return field_; }
+
+ private:
+  std::string field_;
+};
+
+}  // namespace plait

@@ -1,0 +1,110 @@
+// The seam between the engine and the hardware.
+#pragma once
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/types.h"
+#include "program/program.h"
+
+namespace plait::backend {
+
+// Consecutive tokens of one sequence. A sequence has at most one segment in a batch.
+struct Segment {
+  int first_position;
+  int token_count;
+  // For each cache group, the page of every 16 positions from 0. Pages that none of the tokens
+  // can see may be kNoPage. A segment may read pages that another one in the batch writes.
+  std::span<const std::vector<PageId>> page_tables;
+};
+
+struct PageCopy {
+  PageId from;
+  PageId to;
+};
+
+// One step's work. Row i of the step is tokens[i]; the segments cover the rows in order.
+struct Batch {
+  std::vector<TokenId> tokens;
+  std::vector<Segment> segments;
+  std::vector<PageCopy> copies;  // Made first, in order.
+  std::span<const float> input;  // For a program with an Input op: its rows, back to back.
+};
+
+// Rows of floats in the executor's own memory. The caller may overwrite them.
+struct Rows {
+  float* data;
+  int width;
+  int stride;
+
+  std::span<float> operator[](int row) const {
+    return {data + std::int64_t{row} * stride, static_cast<size_t>(width)};
+  }
+};
+
+enum class CacheType { f32, f16 };
+
+// The sizes that an executor is built for. It allocates nothing afterwards.
+struct Capacity {
+  int step_tokens;  // In one batch.
+  int picked_rows;  // In one call of pick().
+  int pages;        // Ids run from 0. A page takes up memory only once it is used.
+  CacheType cache_type = CacheType::f16;
+};
+
+struct Footprint {
+  std::int64_t weights_bytes;
+  std::int64_t buffers_bytes;  // Does not depend on Capacity::pages.
+  std::int64_t page_bytes;     // Of each page.
+};
+
+// A compiled program bound to weights, buffers and a KV cache. A row's results depend only on its
+// own sequence's tokens, never on what else is in the batch or on how the tokens were chunked.
+class Executor {
+ public:
+  virtual ~Executor() = default;
+
+  // Starts the body. The batch, and what it points to, must stay as they are until wait() returns.
+  virtual void submit(const Batch& batch) = 0;
+  virtual void wait() = 0;
+
+  // Runs the head on some rows of the last batch. May be called any number of times.
+  virtual void pick(std::span<const int> rows) = 0;
+
+  // The named output of the last batch or, if it is for picked rows, of the last pick().
+  virtual Rows read(std::string_view output) = 0;
+};
+
+// A program's weights in a back end's memory.
+class Weights {
+ public:
+  virtual ~Weights() = default;
+};
+
+class Backend {
+ public:
+  using Progress = std::function<void(std::int64_t loaded_bytes, std::int64_t total_bytes)>;
+
+  virtual ~Backend() = default;
+
+  virtual std::string description() const = 0;  // Such as "CPU, AVX2, 8 threads".
+
+  // Exactly what load() and bind() would take. Needs no weights.
+  virtual Footprint footprint(const program::Program& program, const Capacity& capacity) const = 0;
+
+  // `progress` may be empty, and is called from one thread at a time.
+  virtual std::shared_ptr<const Weights> load(const program::Program& program,
+                                              const program::WeightSource& source,
+                                              const Progress& progress) = 0;
+
+  // Programs with the same list of weights may share them. The executor copies the program, and
+  // must not outlive the back end.
+  virtual std::unique_ptr<Executor> bind(const program::Program& program,
+                                         std::shared_ptr<const Weights> weights,
+                                         const Capacity& capacity) = 0;
+};
+
+}  // namespace plait::backend

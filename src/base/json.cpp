@@ -1,0 +1,111 @@
+#include "base/json.h"
+
+#include <unordered_map>
+#include <vector>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "base/utf8.h"
+
+namespace plait {
+namespace {
+
+// The library's own builder has no depth limit, and searches an object's keys for each new one.
+class DocumentBuilder {
+ public:
+  explicit DocumentBuilder(std::string_view what) : what_(what) {}
+
+  Json take() { return std::move(root_); }
+
+  bool null() { return add(nullptr); }
+  bool boolean(bool value) { return add(value); }
+  bool number_integer(std::int64_t value) { return add(value); }
+  bool number_unsigned(std::uint64_t value) { return add(value); }
+  bool number_float(double value, const std::string& /*text*/) { return add(value); }
+  bool string(std::string& value) { return add(std::move(value)); }
+  static bool binary(Json::binary_t& /*value*/) { return false; }
+  bool start_array(size_t /*size*/) { return open(); }
+  bool start_object(size_t /*size*/) { return open(); }
+
+  bool key(std::string& name) {
+    Container& object = open_.back();
+    const auto [entry, is_new] = object.slots.try_emplace(name, object.keys.size());
+    if (is_new) object.keys.push_back(std::move(name));
+    object.next_slot = entry->second;
+    return true;
+  }
+
+  bool end_array() {
+    Json array(std::move(open_.back().values));
+    open_.pop_back();
+    return add(std::move(array));
+  }
+
+  bool end_object() {
+    Container& parts = open_.back();
+    Json object = Json::object();
+    auto& members = object.get_ref<Json::object_t&>();
+    members.reserve(parts.keys.size());
+    for (size_t slot = 0; slot < parts.keys.size(); ++slot) {
+      members.emplace_back(std::move(parts.keys[slot]), std::move(parts.values[slot]));
+    }
+    open_.pop_back();
+    return add(std::move(object));
+  }
+
+  bool parse_error(size_t /*offset*/, const std::string& /*token*/, const std::exception& error) {
+    constexpr size_t kLongestReason = 240;  // The library quotes the token, which may be huge.
+    std::string_view reason = error.what();
+    reason.remove_prefix(reason.find("] ") + 2);
+    fail("{} is not valid JSON: {}", what_, utf8::repair(reason.substr(0, kLongestReason)));
+  }
+
+ private:
+  struct Container {
+    Json::array_t values;
+    std::vector<std::string> keys;
+    std::unordered_map<std::string, size_t> slots;
+    size_t next_slot = SIZE_MAX;  // Points back only for a repeated key, whose last value wins.
+  };
+
+  bool open() {
+    if (open_.size() == kMaxJsonDepth) {
+      fail("{} is nested more than {} levels deep.", what_, kMaxJsonDepth);
+    }
+    open_.emplace_back();
+    return true;
+  }
+
+  bool add(Json value) {
+    if (open_.empty()) {
+      root_ = std::move(value);
+    } else if (Container& top = open_.back(); top.next_slot < top.values.size()) {
+      top.values[top.next_slot] = std::move(value);
+    } else {
+      top.values.push_back(std::move(value));
+    }
+    return true;
+  }
+
+  std::string_view what_;
+  std::vector<Container> open_;
+  Json root_;
+};
+
+}  // namespace
+
+Json parse_json(std::string_view text, std::string_view what) {
+  DocumentBuilder builder(what);
+  Json::sax_parse(text, &builder);
+  return builder.take();
+}
+
+Json read_json_file(const std::filesystem::path& path) {
+  return parse_json(read_text_file(path), path.string());
+}
+
+std::string dump_json(const Json& value) {
+  return value.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+}  // namespace plait

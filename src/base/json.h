@@ -1,0 +1,21 @@
+// JSON documents that keep their key order. A heavy header: include it from few sources, and name
+// the type in headers through base/json_fwd.h.
+#pragma once
+#include <filesystem>
+#include <nlohmann/json.hpp>
+#include <string_view>
+
+#include "base/json_fwd.h"
+
+namespace plait {
+
+inline constexpr int kMaxJsonDepth = 128;
+
+// Takes time linear in the text. Throws an Error that names `what` and the place of the fault.
+Json parse_json(std::string_view text, std::string_view what);
+Json read_json_file(const std::filesystem::path& path);
+
+// Compact, with U+FFFD for bytes that are not UTF-8.
+std::string dump_json(const Json& value);
+
+}  // namespace plait

@@ -1,0 +1,36 @@
+#include "base/log.h"
+
+#include <spdlog/logger.h>
+#include <spdlog/sinks/stdout_color_sinks.h>
+
+#include <array>
+
+namespace plait::log {
+namespace {
+
+spdlog::level::level_enum to_spdlog(Level level) {
+  using namespace spdlog::level;
+  return std::array{spdlog::level::debug, spdlog::level::info, warn, err,
+                    off}[static_cast<size_t>(level)];
+}
+
+spdlog::logger& logger() {
+  // Never destroyed, because other threads may still log while the process exits.
+  static auto* const instance = [] {
+    auto* made =
+        new spdlog::logger("plait", std::make_shared<spdlog::sinks::stderr_color_sink_mt>());
+    made->set_pattern("%T %^%-7l%$ %v");
+    return made;
+  }();
+  return *instance;
+}
+
+}  // namespace
+
+void set_level(Level least) { logger().set_level(to_spdlog(least)); }
+
+void write(Level level, std::string_view message) {
+  logger().log(to_spdlog(level), spdlog::string_view_t(message.data(), message.size()));
+}
+
+}  // namespace plait::log

@@ -1,0 +1,144 @@
+#include "base/thread_pool.h"
+
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <mutex>
+#include <thread>
+#include <utility>
+#include <vector>
+
+#include "base/error.h"
+
+namespace plait {
+namespace {
+
+void relax() {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("yield");
+#endif
+}
+
+// A place to wait for a condition on atomics. Waking costs no system call while nobody sleeps.
+class Bell {
+ public:
+  template <class Condition>
+  void wait_until(Condition holds) {
+    // Gaps inside a step last microseconds and those between steps far less than this. Yielding
+    // as we spin hands the core to a thread with work when threads outnumber cores.
+    constexpr auto kSpinTime = std::chrono::microseconds(1000);
+    constexpr int kSpinsPerYield = 64;
+    const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
+    do {
+      for (int spin = 0; spin < kSpinsPerYield; ++spin) {
+        if (holds()) return;
+        relax();
+      }
+      std::this_thread::yield();
+    } while (std::chrono::steady_clock::now() < deadline);
+
+    std::unique_lock lock(mutex_);
+    ++sleepers_;
+    wake_.wait(lock, holds);
+    --sleepers_;
+  }
+
+  void ring() {
+    if (sleepers_ == 0) return;
+    const std::lock_guard lock(mutex_);
+    wake_.notify_all();
+  }
+
+ private:
+  std::atomic<int> sleepers_ = 0;
+  std::mutex mutex_;
+  std::condition_variable wake_;
+};
+
+}  // namespace
+
+// A job is done when its items are, not when every worker has checked in, so a worker that the
+// system has put aside delays nobody unless it holds an item.
+class ThreadPool::Workers {
+ public:
+  explicit Workers(int threads) {
+    try {
+      for (int thread = 1; thread < threads; ++thread) {
+        threads_.emplace_back([this, thread] { serve(thread); });
+      }
+    } catch (const std::system_error& error) {
+      stop();
+      fail("Cannot start {} threads: {}. Lower --threads.", threads, error.what());
+    }
+  }
+  ~Workers() { stop(); }
+
+  void run(int items, const void* context, Function function) {
+    items_ = items;
+    context_ = context;
+    function_ = function;
+    unfinished_ = items;
+    unclaimed_ = items;
+    job_posted_.ring();
+    work(0);
+    job_done_.wait_until([&] { return unfinished_ == 0; });
+    if (failed_) {
+      failed_ = false;
+      std::rethrow_exception(std::exchange(failure_, nullptr));
+    }
+  }
+
+ private:
+  void stop() {
+    stopping_ = true;
+    job_posted_.ring();
+    for (std::thread& thread : threads_) thread.join();
+  }
+
+  void serve(int thread) {
+    while (!stopping_) {
+      work(thread);
+      job_posted_.wait_until([&] { return unclaimed_ > 0 || stopping_; });
+    }
+  }
+
+  void work(int thread) {
+    int finished = 0;
+    // The job's description is read only after a claim, which keeps it from being replaced.
+    for (int left = unclaimed_--; left > 0; left = unclaimed_--) {
+      try {
+        if (!failed_) function_(context_, items_ - left, thread);
+      } catch (...) {
+        if (!failed_.exchange(true)) failure_ = std::current_exception();
+      }
+      ++finished;
+    }
+    if (finished > 0 && (unfinished_ -= finished) == 0) job_done_.ring();
+  }
+
+  alignas(64) std::atomic<int> unclaimed_ = 0;
+  int items_ = 0;
+  const void* context_ = nullptr;
+  Function function_ = nullptr;
+  std::atomic<bool> stopping_ = false;
+  std::atomic<bool> failed_ = false;
+  alignas(64) std::atomic<int> unfinished_ = 0;
+  std::exception_ptr failure_;
+  Bell job_posted_;
+  Bell job_done_;
+  std::vector<std::thread> threads_;
+};
+
+ThreadPool::ThreadPool(int threads)
+    : threads_(threads), workers_(std::make_unique<Workers>(threads)) {}
+
+ThreadPool::~ThreadPool() = default;
+
+void ThreadPool::run(int items, const void* context, Function function) {
+  if (items > 1 && threads_ > 1) return workers_->run(items, context, function);
+  for (int item = 0; item < items; ++item) function(context, item, 0);
+}
+
+}  // namespace plait

@@ -1,0 +1,108 @@
+#include "program/builder.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+
+namespace plait::program {
+
+ValueId Builder::new_value(int width) {
+  PLAIT_CHECK(width > 0);
+  program_.values.push_back({width});
+  return static_cast<ValueId>(program_.values.size() - 1);
+}
+
+template <class SomeOp>
+ValueId Builder::record(SomeOp op, int width) {
+  op.out = new_value(width);
+  program_.body.ops.emplace_back(op);
+  return op.out;
+}
+
+WeightId Builder::weight(const Tensor& tensor, Weight::Role role, int rows, int columns) {
+  auto& weights = program_.weights;
+  auto found = std::ranges::find(weights, tensor, &Weight::tensor);
+  if (found == weights.end()) found = weights.insert(found, {tensor, role, rows, columns});
+  PLAIT_CHECK(found->role == role && found->rows == rows && found->columns == columns);
+  return static_cast<WeightId>(found - weights.begin());
+}
+
+WeightId Builder::vector(const Tensor& tensor, int width) {
+  return weight(tensor, Weight::Role::vector, 1, width);
+}
+
+ValueId Builder::input(int width) { return record(Input{}, width); }
+
+ValueId Builder::embed_tokens(const Tensor& table, int vocabulary, int width) {
+  return record(Embed{weight(table, Weight::Role::vocabulary, vocabulary, width)}, width);
+}
+
+ValueId Builder::embed_positions(const Tensor& table, int positions, int width) {
+  return record(Embed{weight(table, Weight::Role::positions, positions, width)}, width);
+}
+
+ValueId Builder::rms_norm(ValueId in, const Tensor& gain, float epsilon) {
+  return record(Norm{Norm::Kind::rms, epsilon, vector(gain, width(in)), {}, in}, width(in));
+}
+
+ValueId Builder::layer_norm(ValueId in, const Tensor& gain, const Tensor& bias, float epsilon) {
+  const int size = width(in);
+  return record(Norm{Norm::Kind::layer, epsilon, vector(gain, size), vector(bias, size), in}, size);
+}
+
+ValueId Builder::project(ValueId in, const Projection& projection) {
+  const ValueId out = new_value(program_[projection.weight].rows);
+  program_.body.ops.emplace_back(MatMul{in, {{.main = projection, .out = out}}});
+  return out;
+}
+
+ValueId Builder::linear(ValueId in, int width, const Tensor& weight,
+                        const std::optional<Tensor>& bias) {
+  Projection projection{this->weight(weight, Weight::Role::projection, width, this->width(in))};
+  if (bias) projection.bias = vector(*bias, width);
+  return project(in, projection);
+}
+
+ValueId Builder::unembed(ValueId in, int vocabulary, const Tensor& table) {
+  return project(in, {weight(table, Weight::Role::vocabulary, vocabulary, width(in))});
+}
+
+ValueId Builder::attention(ValueId query, ValueId key, ValueId value, const Attention::Shape& shape,
+                           const Rope& rope) {
+  PLAIT_CHECK(shape.heads % shape.kv_heads == 0 && shape.window >= 0);
+  PLAIT_CHECK(width(query) == shape.heads * shape.head_size);
+  PLAIT_CHECK(width(key) == shape.kv_heads * shape.head_size && width(value) == width(key));
+  PLAIT_CHECK(2 * std::ssize(rope.frequencies) <= shape.head_size);
+  auto& ropes = program_.ropes;
+  auto found = std::ranges::find(ropes, rope);
+  if (found == ropes.end()) found = ropes.insert(found, rope);
+  const auto index = static_cast<int>(found - ropes.begin());
+  return record(Attention{shape, index, query, key, value}, width(query));
+}
+
+ValueId Builder::activate(ValueId in, Activation activation) {
+  return record(Activate{activation, in}, width(in));
+}
+
+ValueId Builder::elementwise(Combine::Kind kind, ValueId left, ValueId right) {
+  PLAIT_CHECK(width(left) == width(right));
+  return record(Combine{kind, left, right}, width(left));
+}
+
+ValueId Builder::add(ValueId left, ValueId right) {
+  return elementwise(Combine::Kind::add, left, right);
+}
+
+ValueId Builder::multiply(ValueId left, ValueId right) {
+  return elementwise(Combine::Kind::multiply, left, right);
+}
+
+ValueId Builder::concatenate(ValueId left, ValueId right) {
+  return record(Combine{Combine::Kind::concatenate, left, right}, width(left) + width(right));
+}
+
+void Builder::output(std::string_view name, ValueId value, Output::Rows rows) {
+  program_.outputs.push_back({std::string(name), value, rows});
+}
+
+}  // namespace plait::program

@@ -1,0 +1,49 @@
+// Records a Program, one op at a time.
+#pragma once
+#include <optional>
+#include <string>
+
+#include "program/program.h"
+
+namespace plait::program {
+
+// A tensor that is named twice, as tied embeddings are, becomes one weight.
+class Builder {
+ public:
+  ValueId input(int width);
+  ValueId embed_tokens(const Tensor& table, int vocabulary, int width);
+  ValueId embed_positions(const Tensor& table, int positions, int width);
+
+  ValueId rms_norm(ValueId in, const Tensor& gain, float epsilon);
+  ValueId layer_norm(ValueId in, const Tensor& gain, const Tensor& bias, float epsilon);
+
+  ValueId linear(ValueId in, int width, const Tensor& weight,
+                 const std::optional<Tensor>& bias = {});
+  ValueId unembed(ValueId in, int vocabulary, const Tensor& table);
+
+  ValueId attention(ValueId query, ValueId key, ValueId value, const Attention::Shape& shape,
+                    const Rope& rope = {});
+
+  ValueId activate(ValueId in, Activation activation);
+  ValueId add(ValueId left, ValueId right);
+  ValueId multiply(ValueId left, ValueId right);
+  ValueId concatenate(ValueId left, ValueId right);
+
+  void output(std::string_view name, ValueId value, Output::Rows rows = Output::Rows::picked);
+
+  int width(ValueId value) const { return program_[value].width; }
+  Program finish() && { return std::move(program_); }
+
+ private:
+  ValueId new_value(int width);
+  WeightId weight(const Tensor& tensor, Weight::Role role, int rows, int columns);
+  WeightId vector(const Tensor& tensor, int width);
+  ValueId project(ValueId in, const Projection& projection);
+  ValueId elementwise(Combine::Kind kind, ValueId left, ValueId right);
+  template <class SomeOp>
+  ValueId record(SomeOp op, int width);
+
+  Program program_;
+};
+
+}  // namespace plait::program

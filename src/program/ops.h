@@ -1,0 +1,105 @@
+// The operations that programs are made of. All but Attention treat each token's row on its own.
+#pragma once
+#include <optional>
+#include <variant>
+#include <vector>
+
+namespace plait::program {
+
+enum class ValueId : int {};   // Index into Program::values: one row of floats per token.
+enum class WeightId : int {};  // Index into Program::weights.
+
+// The rows that the caller hands in with the tokens, such as a draft head's hidden states.
+struct Input {
+  ValueId out;
+};
+
+// The table's row for each token's id or, if the table's role is `positions`, for its position.
+struct Embed {
+  WeightId table;
+  ValueId out;
+};
+
+struct Norm {
+  enum class Kind { rms, layer };
+
+  Kind kind;
+  float epsilon;
+  WeightId gain;
+  std::optional<WeightId> bias;
+  ValueId in;
+  ValueId out;
+};
+
+enum class Activation { none, silu, gelu_tanh };
+
+struct Projection {
+  WeightId weight;
+  std::optional<WeightId> bias;
+};
+
+// For each part, out = activation(main(in)) * factor(in) + residual. Models record one plain
+// part at a time, and the fusion pass fills in the rest.
+struct MatMul {
+  struct Part {
+    Projection main;
+    Activation activation = Activation::none;
+    std::optional<Projection> factor;
+    std::optional<ValueId> residual;
+    ValueId out;
+  };
+
+  ValueId in;
+  std::vector<Part> parts;
+};
+
+// Rotary positions. Dimension i pairs with i + frequencies.size(); later ones pass through.
+struct Rope {
+  std::vector<float> frequencies;  // Radians per position. Empty for none.
+  float magnitude = 1;             // Multiplies the sines and cosines.
+
+  bool operator==(const Rope&) const = default;
+};
+
+// Rotates queries and keys, adds keys and values to the cache, and attends causally over it.
+struct Attention {
+  struct Shape {
+    int heads;
+    int kv_heads;
+    int head_size;
+    float scale;     // Of the scores.
+    int window = 0;  // A token sees this many positions, its own included. 0: all of them.
+  };
+
+  Shape shape;
+  int rope;  // Index into Program::ropes.
+  ValueId query;
+  ValueId key;
+  ValueId value;
+  ValueId out;
+  // Set by compile(): whose page table to use, and this layer's place within each page.
+  int cache_group = 0;
+  int cache_slot = 0;
+};
+
+struct Activate {
+  Activation activation;
+  ValueId in;
+  ValueId out;
+};
+
+struct Combine {
+  enum class Kind { add, multiply, concatenate };
+
+  Kind kind;
+  ValueId left;
+  ValueId right;
+  ValueId out;
+};
+
+using Op = std::variant<Input, Embed, Norm, MatMul, Attention, Activate, Combine>;
+
+std::vector<ValueId> inputs_of(const Op& op);
+std::vector<ValueId> outputs_of(const Op& op);
+
+}  // namespace plait::program

@@ -1,0 +1,21 @@
+#include "program/program.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+
+namespace plait::program {
+
+const Output& Program::output(std::string_view name) const {
+  const auto found = std::ranges::find(outputs, name, &Output::name);
+  PLAIT_CHECK(found != outputs.end());
+  return *found;
+}
+
+std::int64_t Program::parameter_count() const {
+  std::int64_t count = 0;
+  for (const Weight& weight : weights) count += std::int64_t{weight.rows} * weight.columns;
+  return count;
+}
+
+}  // namespace plait::program

@@ -1,0 +1,27 @@
+# One test program per layer, made of every source in the folder of the same name.
+find_package(GTest REQUIRED)
+
+set(PLAIT_SHARED_DATA ${PROJECT_SOURCE_DIR}/../shared/data CACHE PATH
+    "Public test files. Tests that need them skip when they are absent")
+
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
+add_library(test_support STATIC ${support_sources})
+target_include_directories(test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(test_support PUBLIC plait_base GTest::gmock GTest::gtest_main)
+# Test bodies gain little from the optimizer and take three times as long to build with it.
+target_compile_options(test_support PUBLIC -O0)
+
+foreach(layer IN LISTS PLAIT_LAYERS)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${layer}/*.cpp)
+  if(sources)
+    add_executable(${layer}_test ${sources})
+    target_link_libraries(${layer}_test PRIVATE plait_${layer} test_support)
+    add_test(NAME ${layer} COMMAND ${layer}_test --gtest_brief=1)
+    if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${layer}/extra.cmake)
+      include(${layer}/extra.cmake)
+    endif()
+  endif()
+endforeach()
+
+set_source_files_properties(support/files.cpp PROPERTIES COMPILE_DEFINITIONS
+  "PLAIT_FIXTURES=\"${CMAKE_CURRENT_SOURCE_DIR}/fixtures\";PLAIT_SHARED_DATA=\"${PLAIT_SHARED_DATA}\"")
