@@ -1,0 +1,37 @@
+// Turns tokens into text as they are generated, in whole characters only.
+#pragma once
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "base/types.h"
+#include "text/tokenizer.h"
+
+namespace plait::text {
+
+// One per sample. The pieces that it returns are valid UTF-8 and last until its next call.
+class StreamDecoder {
+ public:
+  // SentencePiece-style models drop the space that begins a text. To continue a text and keep that
+  // space, pass the text's tokens as `after`; for a new one, such as a chat reply, pass none.
+  // The tokenizer must outlive the decoder.
+  explicit StreamDecoder(const Tokenizer& tokenizer, std::span<const TokenId> after = {},
+                         bool skip_special_tokens = true);
+
+  // The characters that this token completes. Ids that have no token add nothing.
+  std::string_view push(TokenId id);
+
+  // U+FFFD if the text ended in the middle of a character, else nothing.
+  std::string_view finish();
+
+ private:
+  std::string_view next_bytes(TokenId id);
+
+  const Tokenizer* tokenizer_;
+  bool skip_special_tokens_;
+  bool at_start_ = true;
+  std::string unfinished_;  // The first bytes of a character.
+  std::string piece_;
+};
+
+}  // namespace plait::text

@@ -1,0 +1,67 @@
+// Text to token ids and back.
+#pragma once
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/types.h"
+
+namespace plait::text {
+
+struct TokenizerSpec;
+
+// Immutable, so any number of threads may share one. Copies are cheap and share the tables.
+class Tokenizer {
+ public:
+  // Reads tokenizer.json, or else vocab.json and merges.txt, along with tokenizer_config.json,
+  // special_tokens_map.json and added_tokens.json where they exist.
+  static Tokenizer load(const std::filesystem::path& folder);
+  explicit Tokenizer(TokenizerSpec spec);
+
+  // Special tokens spelled out in `text` always become their ids. `add_special_tokens` also puts
+  // the model's own around it (usually a BOS): true for a raw prompt, false for a rendered chat.
+  // Bytes that are not UTF-8 are read as U+FFFD. Throws an Error if the model's patterns give up.
+  std::vector<TokenId> encode(std::string_view text, bool add_special_tokens) const;
+
+  // Always valid UTF-8. For text that arrives a token at a time, see StreamDecoder.
+  std::string decode(std::span<const TokenId> ids, bool skip_special_tokens = true) const;
+
+  // One more than the largest id. A model may have more embedding rows than this.
+  TokenId size() const;
+
+  // What a token adds in the middle of a text: leading space included, and perhaps only part of a
+  // character. A special token gives its spelling; an id that has no token gives nothing.
+  std::string_view token_bytes(TokenId id) const;
+  bool is_special(TokenId id) const;
+
+  // By its spelling in the vocabulary, such as "<|im_end|>" or "Ġthe".
+  std::optional<TokenId> find(std::string_view spelling) const;
+
+  // Spellings by role, as chat templates name them: "bos_token", "eos_token", "pad_token"...
+  const std::map<std::string, std::string>& named_tokens() const;
+  std::optional<TokenId> bos_id() const;
+  std::optional<TokenId> eos_id() const;
+
+  // Whether every id that both have stands for the same text, as a draft model needs. Added tokens
+  // may be renamed, or known to only one: base and chat models of one family differ in those.
+  bool same_vocabulary(const Tokenizer& other) const;
+
+  // No token stands for more text than this.
+  int longest_token_bytes() const;
+
+  // The size of the tables, for the memory plan. Loading returns the rest of what it used.
+  std::int64_t memory_bytes() const;
+
+ private:
+  friend class StreamDecoder;
+  struct Tables;
+  std::shared_ptr<const Tables> tables_;
+};
+
+}  // namespace plait::text
