@@ -1,0 +1,44 @@
+// A model's chat template, which turns a conversation into the text of a prompt.
+#pragma once
+#include <chrono>
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "plait/chat.h"
+
+namespace plait::text {
+
+// Texts by the names that templates know them under: "bos_token", "eos_token", ...
+using SpecialTokenTexts = std::map<std::string, std::string>;
+
+// Immutable, cheap to copy, and safe to use from any number of threads.
+class ChatTemplate {
+ public:
+  // A model's own: from chat_template.jinja, else chat_template.json, else tokenizer_config.json.
+  // Empty if it has none. One that cannot be read or parsed logs a warning and fails only when it
+  // is rendered, so that the model still serves raw completions.
+  static std::optional<ChatTemplate> find(const std::filesystem::path& model_folder,
+                                          const SpecialTokenTexts& tokens);
+
+  // These two throw an Error that gives the line if the template does not parse.
+  static ChatTemplate from_file(const std::filesystem::path& path, const SpecialTokenTexts& tokens);
+  static ChatTemplate from_source(std::string_view source, const SpecialTokenTexts& tokens);
+
+  // The text that transformers' apply_chat_template gives, BOS included if the template writes
+  // one. `now` is for templates that print the date. Every failure is a RequestError, on "tools",
+  // "chat_template_kwargs" or "messages".
+  std::string render(const Conversation& conversation, std::chrono::system_clock::time_point now =
+                                                           std::chrono::system_clock::now()) const;
+
+ private:
+  struct State;
+  explicit ChatTemplate(std::shared_ptr<const State> state);
+
+  std::shared_ptr<const State> state_;
+};
+
+}  // namespace plait::text
