@@ -1,0 +1,39 @@
+// How an engine is set up. docs/options.md explains each option.
+#pragma once
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace plait {
+
+enum class Mode { local, interactive, server };
+enum class Quantization { f32, f16, q8, q4 };
+enum class PrefixCacheMode { radix, disable };
+enum class SpeculativeMode { disable, small_draft, eagle, medusa, ngram };
+
+// Options that are set are honoured or refused. The mode fills in the rest, shrinking them to fit.
+struct EngineConfig {
+  std::string model;  // A folder, a file, org/name or HF://org/name.
+  Mode mode = Mode::local;
+  std::string device = "auto";
+  std::optional<Quantization> quantization;
+
+  std::optional<int> max_num_sequence;           // Samples that run at once.
+  std::optional<int> max_total_sequence_length;  // The KV cache, in tokens.
+  std::optional<int> context_window_size;        // A prompt and its answer, in tokens.
+  std::optional<int> prefill_chunk_size;         // Tokens in one step.
+  std::optional<double> gpu_memory_utilization;
+  std::optional<std::int64_t> memory_limit;  // In bytes.
+  std::optional<int> threads;
+  PrefixCacheMode prefix_cache_mode = PrefixCacheMode::radix;
+
+  std::optional<SpeculativeMode> speculative_mode;  // Unset: follows from additional_models.
+  std::vector<std::string> additional_models;
+  int spec_draft_length = 0;  // 0: adaptive.
+  int tensor_parallel_shards = 1;
+
+  std::string chat_template;  // A Jinja file, or the template itself. Empty: the model's own.
+};
+
+}  // namespace plait

@@ -1,0 +1,77 @@
+// A loaded model that serves many requests at once, one step at a time.
+#pragma once
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "plait/chat.h"
+#include "plait/config.h"
+#include "plait/error.h"
+#include "plait/memory_plan.h"
+#include "plait/request.h"
+
+namespace plait {
+
+namespace engine {
+class Core;
+}  // namespace engine
+
+struct EngineStats {
+  int requests_running = 0;
+  int requests_waiting = 0;
+  int kv_pages = 0;
+  int kv_pages_in_use = 0;  // Pages that are only cached do not count.
+
+  // Totals since the start. A token that is recomputed after a preemption counts once.
+  std::int64_t preemptions = 0;
+  std::int64_t prompt_tokens = 0;
+  std::int64_t cached_prompt_tokens = 0;  // A part of prompt_tokens.
+  std::int64_t generated_tokens = 0;
+  std::int64_t draft_tokens = 0;
+  std::int64_t draft_tokens_accepted = 0;
+};
+
+// One thread at a time may call step(). Any thread may call the rest, at any time, and none of
+// them waits for a step. Engines share nothing with each other.
+class Engine {
+ public:
+  // Downloads the model if need be, plans memory and loads it. Throws UsageError or Error.
+  explicit Engine(const EngineConfig& config);
+  explicit Engine(std::unique_ptr<engine::Core> core);  // For plait's own tests and benchmarks.
+  Engine(Engine&& other) noexcept;
+  Engine& operator=(Engine&& other) noexcept;
+  ~Engine();
+
+  // Checks the request at once, throwing RequestError, and queues it for the next step.
+  void add_request(Request request);
+
+  // The next step frees the request's work. Only a step already under way can still give output
+  // for it. Unknown and finished ids are ignored.
+  void abort_request(RequestId id);
+
+  // Runs the model once, and gives at most one output for each request. There may be none.
+  std::vector<RequestOutput> step();
+  bool has_work() const;  // Whether step() has anything to do.
+
+  // Special tokens are those that the tokenizer puts around a text, such as BOS.
+  std::vector<TokenId> tokenize(std::string_view text, bool add_special_tokens = true) const;
+
+  // These two throw RequestError for an id that the model does not have.
+  std::string detokenize(std::span<const TokenId> tokens, bool skip_special_tokens = false) const;
+  std::string token_bytes(TokenId token) const;  // Not always whole characters.
+
+  // The conversation, through the chat template, as a prompt. Throws RequestError.
+  std::vector<TokenId> chat_prompt(const Conversation& conversation) const;
+
+  const MemoryPlan& memory_plan() const;
+  std::string device_description() const;  // Such as "CPU, AVX2, 8 threads".
+  EngineStats stats() const;
+
+ private:
+  std::unique_ptr<engine::Core> core_;
+};
+
+}  // namespace plait

@@ -1,0 +1,40 @@
+// How much memory an engine takes, worked out before it loads anything.
+#pragma once
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "plait/config.h"
+
+namespace plait {
+
+struct MemoryPlan {
+  struct Model {
+    std::string name;
+    std::string quantization;
+    std::int64_t weights_bytes = 0;
+    std::int64_t kv_cache_bytes = 0;
+    std::int64_t buffers_bytes = 0;
+  };
+
+  std::int64_t budget_bytes = 0;
+  std::vector<Model> models;  // The served model comes first. The next three are their sums.
+  std::int64_t weights_bytes = 0;
+  std::int64_t kv_cache_bytes = 0;
+  std::int64_t buffers_bytes = 0;
+  std::int64_t runtime_bytes = 0;  // The allowance for code, tokenizer, sampler and requests.
+  std::int64_t total_bytes = 0;
+
+  int kv_cache_tokens = 0;
+  int context_window_size = 0;
+  int max_num_sequence = 0;
+  int prefill_chunk_size = 0;
+};
+
+// Needs no weights, and takes memory_limit as given even if this machine has less. If the options
+// cannot be met, throws an Error that lists every term.
+MemoryPlan plan_memory(const EngineConfig& config);
+
+std::string describe(const MemoryPlan& plan);  // A table for people, with no final newline.
+
+}  // namespace plait

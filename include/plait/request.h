@@ -1,0 +1,103 @@
+// What is asked of an engine, and what it gives back.
+#pragma once
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace plait {
+
+using TokenId = std::int32_t;
+using RequestId = std::uint64_t;
+
+// Unset sampling values come from the model's generation_config.json, or else do nothing.
+struct GenerationConfig {
+  int n = 1;
+  // Draws this many samples and gives the `n` with the highest mean logprob, best first. If it is
+  // above `n`, they all come whole, in the request's last output.
+  std::optional<int> best_of;
+  std::optional<int> max_tokens;  // Unset: as many as fit. 0 only scores the prompt.
+
+  std::optional<float> temperature;  // 0 is greedy.
+  std::optional<float> top_p;        // 0 is greedy.
+  std::optional<int> top_k;          // 0 or -1: no limit.
+  std::optional<float> min_p;
+  std::optional<float> repetition_penalty;  // On tokens of the prompt and the answer.
+  float presence_penalty = 0;               // These two, on tokens of the answer.
+  float frequency_penalty = 0;
+  std::map<TokenId, float> logit_bias;
+  std::optional<std::uint64_t> seed;  // Unset: a random one.
+
+  std::vector<std::string> stop;
+  std::vector<TokenId> stop_token_ids;
+  bool ignore_eos = false;  // Runs past the model's own end ids, but not past the two above.
+
+  // If set, each token of the answer, or of the prompt, comes with its logprob and with this many
+  // of the likeliest tokens at its place.
+  std::optional<int> logprobs;
+  std::optional<int> prompt_logprobs;
+
+  std::string cache_salt;  // Only requests with equal salts share cached prefixes.
+};
+
+struct Request {
+  RequestId id = 0;  // The caller's choice, unique among the engine's unfinished requests.
+  std::vector<TokenId> prompt;
+  GenerationConfig config;
+};
+
+// Logprobs are the raw model's, before bias, penalties, temperature and filters. They are finite.
+struct TokenLogprob {
+  TokenId token;
+  float logprob;
+
+  bool operator==(const TokenLogprob&) const = default;
+};
+
+struct Logprobs {
+  TokenLogprob chosen;
+  std::vector<TokenLogprob> top;  // Likeliest first.
+
+  bool operator==(const Logprobs&) const = default;
+};
+
+enum class FinishReason {
+  stop_token,   // The last token is an end id or one of stop_token_ids. It adds no text.
+  stop_string,  // The text ends just before the match.
+  length,       // max_tokens, the context window or the KV cache is used up.
+};
+
+// What one sample gained in a step.
+struct SampleOutput {
+  int index = 0;     // Below n.
+  std::string text;  // Valid UTF-8. It lags the tokens while a character or a stop may be forming.
+  std::vector<TokenId> tokens;
+  std::vector<Logprobs> logprobs;             // One for each token, if asked for.
+  std::optional<FinishReason> finish_reason;  // Set in the sample's last output.
+};
+
+struct Usage {
+  int prompt_tokens = 0;
+  int cached_tokens = 0;               // Prompt tokens that came from the prefix cache.
+  std::int64_t completion_tokens = 0;  // Of every sample drawn.
+
+  double queue_seconds = 0;        // From arrival to the start of the request's first step.
+  double first_token_seconds = 0;  // From arrival to its first token.
+  // The mean time between two tokens of one sample. Unset if no sample has two.
+  std::optional<double> seconds_per_token;
+};
+
+// What one request gained in a step.
+struct RequestOutput {
+  RequestId id = 0;
+  // If asked for, in the request's first output: one for each prompt token but the first.
+  std::vector<Logprobs> prompt_logprobs;
+  std::vector<SampleOutput> samples;
+
+  bool finished = false;  // This is the request's last output, and the two below are set.
+  Usage usage;
+  std::string error;  // Why the request broke off, or empty. Other requests are unaffected.
+};
+
+}  // namespace plait

@@ -1,0 +1,33 @@
+// The one table of engine options, behind the command line, --overrides and --help.
+#pragma once
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "plait/config.h"
+
+namespace plait::engine {
+
+struct Option {
+  std::string_view name;   // As in EngineConfig: "max_num_sequence".
+  std::string_view alias;  // Another name for it, or empty.
+  std::string_view value;  // For --help: "N", "local|interactive|server".
+  std::string_view help;
+  void (*parse)(EngineConfig& config, std::string_view text);  // Call it through set_option().
+  bool is_list = false;  // Takes several values: set it once for each.
+};
+
+std::span<const Option> engine_options();
+
+std::string flag_of(std::string_view name);  // "--max-num-sequence"
+
+// `name` may be an alias, and may have - for _. Throws UsageError.
+void set_option(EngineConfig& config, std::string_view name, std::string_view text);
+
+// Takes "a=1;b=2". Throws UsageError.
+void apply_overrides(EngineConfig& config, std::string_view overrides);
+
+// Throws UsageError for a value out of range, and Error for one that this build cannot honour.
+void check_config(const EngineConfig& config);
+
+}  // namespace plait::engine
