@@ -29,6 +29,8 @@ spdlog::logger& logger() {
 
 void set_level(Level least) { logger().set_level(to_spdlog(least)); }
 
+bool enabled(Level level) { return logger().should_log(to_spdlog(level)); }
+
 void write(Level level, std::string_view message) {
   logger().log(to_spdlog(level), spdlog::string_view_t(message.data(), message.size()));
 }

@@ -9,6 +9,7 @@ namespace plait::log {
 enum class Level { debug, info, warning, error, off };
 
 void set_level(Level least);  // Level::info until set.
+bool enabled(Level level);
 void write(Level level, std::string_view message);
 
 template <class... Args>

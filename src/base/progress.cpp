@@ -1,0 +1,74 @@
+#include "base/progress.h"
+
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <cstdlib>
+
+#include "base/log.h"
+#include "base/units.h"
+
+namespace plait {
+namespace {
+
+constexpr std::chrono::milliseconds kRedrawPeriod(200);
+constexpr std::chrono::milliseconds kLogPeriod(5000);
+constexpr int kBarColumns = 24;
+
+bool can_redraw() {
+  const char* terminal = std::getenv("TERM");
+  return ::isatty(STDERR_FILENO) != 0 && (!terminal || std::string_view(terminal) != "dumb");
+}
+
+size_t terminal_columns() {
+  winsize size{};
+  return ::ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
+}
+
+}  // namespace
+
+ProgressBar::ProgressBar(std::string label)
+    : label_(std::move(label)),
+      on_terminal_(can_redraw()),
+      next_show_(start_ + (on_terminal_ ? kRedrawPeriod : kLogPeriod)) {}
+
+ProgressBar::~ProgressBar() {
+  if (!shown_) return;
+  show(Clock::now());
+  if (on_terminal_) std::fputc('\n', stderr);
+}
+
+void ProgressBar::update(std::int64_t done_bytes, std::int64_t total_bytes) {
+  if (first_bytes_ < 0 || done_bytes < first_bytes_) first_bytes_ = done_bytes;
+  done_bytes_ = done_bytes;
+  total_bytes_ = total_bytes;
+  if (const auto now = Clock::now(); now >= next_show_ && log::enabled(log::Level::info)) show(now);
+}
+
+void ProgressBar::show(Clock::time_point now) {
+  shown_ = true;
+  next_show_ = now + (on_terminal_ ? kRedrawPeriod : kLogPeriod);
+
+  const double seconds = std::chrono::duration<double>(now - start_).count();
+  const auto rate = static_cast<std::int64_t>((done_bytes_ - first_bytes_) / seconds);
+  const double share = total_bytes_ > 0 ? std::min(1.0, 1.0 * done_bytes_ / total_bytes_) : 0;
+  std::string figures = format_bytes(done_bytes_);
+  if (total_bytes_ > 0) {
+    figures = fmt::format("{}% of {}", static_cast<int>(100 * share), format_bytes(total_bytes_));
+  }
+  figures += fmt::format(", {}/s", format_bytes(rate));
+  if (!on_terminal_) return log::info("{}: {}", label_, figures);
+
+  // A line that wraps cannot be redrawn, so the bar gives way first and then the label.
+  const size_t columns = terminal_columns() - 1;
+  const auto filled = static_cast<size_t>(share * kBarColumns);
+  std::string line =
+      fmt::format("{} [{:<{}}] {}", label_, std::string(filled, '='), kBarColumns, figures);
+  if (line.size() > columns) line = fmt::format("{}: {}", label_, figures);
+  if (line.size() > columns) line.erase(0, line.size() - columns);
+  std::fprintf(stderr, "\r%s\x1b[K", line.c_str());
+}
+
+}  // namespace plait

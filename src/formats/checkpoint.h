@@ -1,0 +1,33 @@
+// A model's tensors by name, whatever kind of file they are in.
+#pragma once
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "formats/model_files.h"
+
+namespace plait::formats {
+
+// Row-major. May be read from several threads at once.
+class StoredTensor {
+ public:
+  virtual ~StoredTensor() = default;
+
+  virtual const std::vector<std::int64_t>& shape() const = 0;
+  virtual void check_readable() const = 0;  // Throws if its type is one that read() lacks.
+  virtual void read(std::int64_t first_element, std::span<float> out) const = 0;
+};
+
+struct Checkpoint {
+  std::string name;  // For messages.
+  std::map<std::string, std::unique_ptr<const StoredTensor>, std::less<>> tensors;
+};
+
+// Downloads the weights if need be, and checks that the files are well formed and whole.
+Checkpoint open_checkpoint(const ModelFiles& files);
+
+}  // namespace plait::formats

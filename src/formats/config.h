@@ -1,0 +1,66 @@
+// Typed reading of config.json and its like.
+#pragma once
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/json_fwd.h"
+#include "formats/model_files.h"
+
+namespace plait::formats {
+
+// One JSON object. A null counts as a missing key. A getter throws an Error that names the file and
+// the key if the value has the wrong type or range, or if it is missing and has no fallback.
+class Config {
+ public:
+  struct Range {
+    double least;
+    double most;
+  };
+
+  static Config read(const std::filesystem::path& path);
+  static Config parse(std::string_view json, std::string file_name);
+
+  bool has(std::string_view key) const;
+  bool is_null(std::string_view key) const;  // For the few keys where null and missing differ.
+
+  bool flag(std::string_view key, bool fallback) const;
+  int integer(std::string_view key, Range range, std::optional<int> fallback = {}) const;
+  double number(std::string_view key, Range range, std::optional<double> fallback = {}) const;
+  std::string text(std::string_view key, std::optional<std::string_view> fallback = {}) const;
+
+  // Empty if the key is missing. A lone value counts as a list of one.
+  std::vector<int> integers(std::string_view key, Range range) const;
+  std::vector<std::string> texts(std::string_view key) const;
+
+  std::optional<Config> section(std::string_view key) const;
+
+  // The `text_config` section, backed by this object for keys that it lacks; or else this object.
+  Config text_model() const;
+
+  // Throws "FILE: KEY `complaint`".
+  [[noreturn]] void refuse(std::string_view key, std::string_view complaint) const;
+
+ private:
+  struct Scope {
+    const Json* object;  // Within `document_`.
+    std::string prefix;  // Of its keys in messages, such as "text_config.".
+  };
+
+  const Scope* scope_of(std::string_view key) const;
+  const Json* find(std::string_view key, bool required = false) const;
+  double checked_number(std::string_view key, const Json& value, Range range, bool whole) const;
+  std::string checked_text(std::string_view key, const Json& value) const;
+
+  std::string file_name_;
+  std::shared_ptr<const Json> document_;
+  std::vector<Scope> scopes_;  // Searched in order.
+};
+
+// The text model's part of config.json. Fetches no other file.
+Config read_model_config(const ModelFiles& files);
+
+}  // namespace plait::formats

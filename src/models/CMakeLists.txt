@@ -1,0 +1,1 @@
+plait_layer(models USES formats program)
