@@ -1,0 +1,85 @@
+// The page tables of sequences, shared copy on write and through the prefix cache.
+#pragma once
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "backend/backend.h"
+#include "base/types.h"
+#include "kv/page_pool.h"
+#include "program/program.h"
+
+namespace plait::kv {
+
+// One sequence's shares of pages, from Cache::open() or fork() until close(). It can then be
+// opened again, and keeps its storage.
+class Tables {
+ public:
+  Tables() = default;
+  Tables(Tables&&) = default;  // No copies, so that every share is counted.
+
+  bool is_open() const { return !path_.empty(); }
+  int length() const { return length_; }  // Positions that are stored, or will be by this step.
+  std::span<const std::vector<PageId>> groups() const { return groups_; }
+
+ private:
+  friend class Cache;
+
+  int published_blocks() const { return static_cast<int>(path_.size()) - 1; }
+
+  std::vector<std::vector<PageId>> groups_;
+  std::vector<NodeId> path_;  // The root, then each published block. The last one is held.
+  int length_ = 0;
+  int settled_length_ = 0;  // Windows are counted from here.
+};
+
+// `tokens` always means a sequence's tokens from position 0, and never includes drafts.
+class Cache {
+ public:
+  Cache(const program::CacheLayout& layout, int page_count, Reuse reuse);
+
+  void open(Tables& tables, std::string_view salt);
+  void fork(const Tables& parent, Tables& child);
+  void close(Tables& tables);
+
+  // Moves on to the furthest page boundary within `tokens` that cached pages can serve, if any.
+  void skip_cached(Tables& tables, std::span<const TokenId> tokens);
+
+  // The pages that append() would take.
+  int pages_to_append(const Tables& tables, int count) const;
+  // How many more pages it must hold at once to get `count` further, in the smallest steps.
+  int pages_to_advance(const Tables& tables, int count) const;
+  // How many of `count` positions can be appended while leaving `kept_pages` available.
+  int appendable(const Tables& tables, int count, int kept_pages = 0) const;
+  // Makes `count` more positions writable. The step must make `copies` before it writes.
+  void append(Tables& tables, int count, std::vector<backend::PageCopy>& copies);
+
+  // Lets others find the full pages of `tokens`, even those that this step has yet to write.
+  void publish(Tables& tables, std::span<const TokenId> tokens);
+  // After a step: drops positions past `tokens`, publishes, and lets go of pages behind windows.
+  void settle(Tables& tables, std::span<const TokenId> tokens);
+
+  // Whether both have published the same prefix.
+  static bool at_same_prefix(const Tables& one, const Tables& other) {
+    return one.path_.back() == other.path_.back();
+  }
+
+  int unshared_pages(const Tables& tables) const;
+  int pages_in_use() const { return pool_.in_use(); }
+  int pages_available() const { return pool_.available(); }  // Cached ones included.
+
+ private:
+  int group_count() const { return static_cast<int>(windows_.size()); }
+  int first_visible_block(int group, int position) const;
+  bool must_copy_last_page(const Tables& tables, int group) const;
+  int longest_hit(const Tables& tables, std::span<const TokenId> tokens);
+  void drop_page(Tables& tables, int group, int block);
+  void drop_blocks_from(Tables& tables, int first_block);
+  void slide_windows(Tables& tables, int position);
+
+  std::vector<int> windows_;
+  PagePool pool_;
+  std::vector<int> last_missing_block_;  // Scratch for longest_hit(), by group.
+};
+
+}  // namespace plait::kv

@@ -1,0 +1,60 @@
+// Converting between tokens and pages, for the memory plan and for admission.
+#include "kv/sizing.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <limits>
+
+#include "base/types.h"
+
+namespace plait::kv {
+namespace {
+
+constexpr int kUnbounded = std::numeric_limits<int>::max();
+
+std::int64_t pages_of(std::int64_t tokens) { return ceil_div(tokens, kPageTokens); }
+
+int saturated(std::int64_t pages) {
+  return static_cast<int>(std::min<std::int64_t>(pages, kUnbounded));
+}
+
+}  // namespace
+
+int visible_pages(int window) {
+  // A window rarely starts where a page does.
+  return window == 0 ? kUnbounded : saturated(pages_of(window - 1) + 1);
+}
+
+int pool_pages(const program::CacheLayout& layout, int tokens, int max_sequences, int step_tokens) {
+  std::int64_t pages = 0;
+  for (const int window : layout.group_windows) {
+    const std::int64_t most_held =
+        (std::int64_t{visible_pages(window)} + 1) * max_sequences + pages_of(step_tokens);
+    pages += std::min(pages_of(tokens), most_held);
+  }
+  return saturated(pages);
+}
+
+int sequence_pages(const program::CacheLayout& layout, int tokens) {
+  std::int64_t pages = 0;
+  for (const int window : layout.group_windows) {
+    pages += std::min<std::int64_t>(pages_of(tokens), visible_pages(window));
+  }
+  return saturated(pages);
+}
+
+int longest_sequence(const program::CacheLayout& layout, int pages, int context_tokens) {
+  int fits = 0;
+  int most = context_tokens;
+  while (fits < most) {
+    const int middle = most - (most - fits) / 2;
+    if (sequence_pages(layout, middle) <= pages) {
+      fits = middle;
+    } else {
+      most = middle - 1;
+    }
+  }
+  return fits;
+}
+
+}  // namespace plait::kv
