@@ -1,0 +1,25 @@
+// The loops that touch a whole row. They give the same bits with any instruction set.
+#pragma once
+#include <span>
+
+#include "sampling/rank.h"
+
+namespace plait::sampling {
+
+// A row is summarised by the highest level in each block, so that most blocks need not be read.
+inline constexpr int kBlockTokens = 64;
+
+// Returns false if a logit is NaN.
+bool convert_to_levels(std::span<const float> logits, Level* levels);
+
+void find_block_tops(const Level* levels, std::span<Level> tops);
+
+// How many tokens of those blocks have at least that rank.
+int count_tokens(const Level* levels, std::span<const int> blocks, Rank least);
+
+// The sum of exp((logit - top) * scale) over the tokens that have at least that rank. It never
+// falls as `least` does.
+double sum_weights(const Level* levels, std::span<const Level> tops, Rank least, float top,
+                   float scale);
+
+}  // namespace plait::sampling

@@ -1,0 +1,38 @@
+// The order of tokens, likeliest first and then by id, as integers. Every filter keeps the tokens
+// down to some rank.
+#pragma once
+#include <bit>
+#include <cstdint>
+#include <limits>
+
+#include "base/types.h"
+
+namespace plait::sampling {
+
+// A logit as an integer that sorts as the float does.
+using Level = std::int32_t;
+
+constexpr Level flip_if_negative(std::int32_t bits) { return bits ^ ((bits >> 31) & 0x7FFFFFFF); }
+
+// Adding zero turns -0 into 0, so that equal logits have equal levels.
+constexpr Level to_level(float logit) {
+  return flip_if_negative(std::bit_cast<std::int32_t>(logit + 0.0F));
+}
+constexpr float to_logit(Level level) { return std::bit_cast<float>(flip_if_negative(level)); }
+
+inline constexpr Level kImpossible = to_level(-std::numeric_limits<float>::infinity());
+
+// Higher is better, and no two tokens have the same.
+using Rank = std::int64_t;
+
+inline constexpr int kIdBits = 24;
+inline constexpr TokenId kLastId = (1 << kIdBits) - 1;
+
+constexpr Rank rank_of(Level level, TokenId id) { return (Rank{level} << kIdBits) + kLastId - id; }
+constexpr Level level_of(Rank rank) { return static_cast<Level>(rank >> kIdBits); }
+constexpr TokenId id_of(Rank rank) { return kLastId - static_cast<TokenId>(rank & kLastId); }
+
+// Every token with a finite logit has this rank or a higher one.
+inline constexpr Rank kLeastPossible = rank_of(kImpossible + 1, kLastId);
+
+}  // namespace plait::sampling

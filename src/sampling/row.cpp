@@ -1,0 +1,117 @@
+#include "sampling/row.h"
+
+#include <algorithm>
+#include <cmath>
+#include <functional>
+
+#include "base/error.h"
+#include "sampling/passes.h"
+
+namespace plait::sampling {
+
+Row::Row(int width)
+    : levels_(round_up(width, kBlockTokens), kImpossible),
+      tops_(ceil_div(width, kBlockTokens)),
+      block_ranks_(tops_.size()),
+      live_blocks_(tops_.size()) {
+  PLAIT_CHECK(width > 0 && width <= kLastId);
+}
+
+std::int64_t Row::memory_bytes(int width) {
+  constexpr std::int64_t kBlockBytes =
+      (kBlockTokens + 1) * sizeof(Level) + sizeof(Rank) + sizeof(int);
+  return ceil_div(width, kBlockTokens) * kBlockBytes;
+}
+
+bool Row::load(std::span<const float> logits) {
+  PLAIT_CHECK(round_up(logits.size(), kBlockTokens) == levels_.size());
+  return convert_to_levels(logits, levels_.data()) && refresh();
+}
+
+void Row::forbid_from(TokenId first) {
+  std::fill(levels_.begin() + first, levels_.end(), kImpossible);
+}
+
+bool Row::refresh() {
+  find_block_tops(levels_.data(), tops_);
+  const auto top = std::ranges::max_element(tops_);
+  const auto block = levels_.begin() + (top - tops_.begin()) * kBlockTokens;
+  const auto id = std::find(block, block + kBlockTokens, *top) - levels_.begin();
+  best_ = rank_of(*top, static_cast<TokenId>(id));
+  return std::isfinite(best_logit());
+}
+
+bool Row::may_reach(int block, Rank least) const {
+  return rank_of(tops_[block], block * kBlockTokens) >= least;
+}
+
+Rank Row::cutoff_for(int count) {
+  Rank enough = kLeastPossible;
+  if (count <= blocks()) {
+    // The best `count` blocks have a token each, which rules out nearly all other blocks.
+    for (int block = 0; block < blocks(); ++block) {
+      block_ranks_[block] = rank_of(tops_[block], (block + 1) * kBlockTokens - 1);
+    }
+    const auto last = block_ranks_.begin() + count - 1;
+    std::nth_element(block_ranks_.begin(), last, block_ranks_.end(), std::greater());
+    enough = std::max(enough, *last);
+  }
+  live_blocks_.clear();
+  for (int block = 0; block < blocks(); ++block) {
+    if (may_reach(block, enough)) live_blocks_.push_back(block);
+  }
+
+  // Bisection by counting moves no data, and no input takes it more than 56 rounds.
+  Rank too_few = best_ + 1;
+  while (too_few - enough > 1) {
+    const Rank middle = enough + (too_few - enough) / 2;
+    const int reached = count_tokens(levels_.data(), live_blocks_, middle);
+    if (reached == count) return middle;
+    (reached > count ? enough : too_few) = middle;
+  }
+  return enough;
+}
+
+void Row::collect(Rank least, std::vector<Rank>& ranks) const {
+  ranks.clear();
+  for (int block = 0; block < blocks(); ++block) {
+    if (!may_reach(block, least)) continue;
+    for (TokenId id = block * kBlockTokens; id < (block + 1) * kBlockTokens; ++id) {
+      if (const Rank rank = rank_of(levels_[id], id); rank >= least) ranks.push_back(rank);
+    }
+  }
+  std::ranges::sort(ranks, std::greater());
+}
+
+double Row::weight(Rank least, float scale) const {
+  return sum_weights(levels_.data(), tops_, least, best_logit(), scale);
+}
+
+Rank Row::draw(Rank least, float scale, const Noise& noise) const {
+  const double top = best_logit();
+  const auto scaled = [&](Level level) { return (to_logit(level) - top) * scale; };
+
+  Rank winner = best_;
+  double to_beat = noise.at(id_of(best_));
+  for (int block = 0; block < blocks(); ++block) {
+    if (!may_reach(block, least)) continue;
+    const double block_ceiling = noise.block_ceiling(block);
+    if (scaled(tops_[block]) + block_ceiling < to_beat) continue;
+
+    for (TokenId id = block * kBlockTokens; id < (block + 1) * kBlockTokens; ++id) {
+      const Rank rank = rank_of(levels_[id], id);
+      const double logit = scaled(levels_[id]);
+      if (rank < least || logit + block_ceiling < to_beat || logit + noise.ceiling(id) < to_beat) {
+        continue;
+      }
+      const double score = logit + noise.at(id);
+      if (score > to_beat || (score == to_beat && rank > winner)) {
+        winner = rank;
+        to_beat = score;
+      }
+    }
+  }
+  return winner;
+}
+
+}  // namespace plait::sampling

@@ -1,0 +1,143 @@
+#include "sampling/sampler.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/math.h"
+
+namespace plait::sampling {
+namespace {
+
+constexpr float kGreedyBelow = 1e-6F;      // A temperature's reciprocal must stay finite.
+constexpr double kLeastLogprob = -9999.0;  // JSON has no -infinity.
+
+bool has_penalties(const Settings& settings) {
+  return settings.repetition_penalty != 1 || settings.presence_penalty != 0 ||
+         settings.frequency_penalty != 0;
+}
+
+float keep_finite(double value) {
+  constexpr double kLargest = std::numeric_limits<float>::max();
+  return static_cast<float>(std::clamp(value, -kLargest, kLargest));
+}
+
+}  // namespace
+
+Sampler::Sampler(int width, int usable_ids)
+    : width_(width), usable_ids_(std::min(usable_ids, width)), row_(width), uses_(width) {}
+
+std::int64_t Sampler::memory_bytes(int width) {
+  return Row::memory_bytes(width) + width * std::int64_t{sizeof(std::int32_t)};
+}
+
+std::optional<Logprobs> Sampler::sample(std::span<const float> logits, const Settings& settings,
+                                        const History& history, std::optional<int> top_logprobs) {
+  Logprobs result{};
+  if (!load(logits, top_logprobs, result)) return std::nullopt;
+  if (!settings.logit_bias.empty() || has_penalties(settings)) {
+    add_bias(settings);
+    penalize(settings, history);
+    if (!row_.refresh()) return std::nullopt;
+  }
+  result.chosen.token = choose(settings, history);
+  if (top_logprobs) result.chosen.logprob = logprob_of(logits[result.chosen.token]);
+  return result;
+}
+
+std::optional<Logprobs> Sampler::score(std::span<const float> logits, TokenId token,
+                                       int top_logprobs) {
+  Logprobs result{};
+  if (!load(logits, top_logprobs, result)) return std::nullopt;
+  result.chosen = {token, logprob_of(logits[token])};
+  return result;
+}
+
+bool Sampler::load(std::span<const float> logits, std::optional<int> top_logprobs,
+                   Logprobs& logprobs) {
+  if (!row_.load(logits)) return false;
+  if (top_logprobs) {
+    raw_top_ = row_.best_logit();
+    raw_log_weight_ = math::log(row_.weight(kLeastPossible, 1));
+  }
+  if (usable_ids_ < width_) {
+    row_.forbid_from(usable_ids_);
+    if (!row_.refresh()) return false;
+  }
+  if (top_logprobs > 0) {
+    row_.collect(row_.cutoff_for(*top_logprobs), ranks_);
+    logprobs.top.reserve(ranks_.size());
+    for (const Rank rank : ranks_) {
+      logprobs.top.push_back({id_of(rank), logprob_of(to_logit(level_of(rank)))});
+    }
+  }
+  return true;
+}
+
+float Sampler::logprob_of(float logit) const {
+  return static_cast<float>(std::max((logit - raw_top_) - raw_log_weight_, kLeastLogprob));
+}
+
+void Sampler::add_bias(const Settings& settings) {
+  for (const auto& [id, bias] : settings.logit_bias) {
+    if (id < usable_ids_) row_.set_logit(id, row_.logit(id) + bias);
+  }
+}
+
+void Sampler::penalize(const Settings& settings, const History& history) {
+  if (!has_penalties(settings)) return;
+  const auto prompt =
+      history.prompt.first(settings.repetition_penalty != 1 ? history.prompt.size() : 0);
+
+  // A token's entry is 1 for being in the prompt, plus 2 for each time it is in the answer. A
+  // drafter's vocabulary may be smaller than that of the history.
+  for (const TokenId id : prompt) {
+    if (id < usable_ids_) uses_[id] = 1;
+  }
+  for (const TokenId id : history.answer) {
+    if (id < usable_ids_) uses_[id] += 2;
+  }
+  for (const auto tokens : {prompt, history.answer}) {
+    for (const TokenId id : tokens) {
+      if (id >= usable_ids_ || uses_[id] == 0) continue;
+      const int answer_uses = std::exchange(uses_[id], 0) / 2;
+      double logit = row_.logit(id);
+      if (!std::isfinite(logit)) continue;
+      logit = logit > 0 ? logit / settings.repetition_penalty : logit * settings.repetition_penalty;
+      if (answer_uses > 0) {
+        logit -= settings.presence_penalty + double{settings.frequency_penalty} * answer_uses;
+      }
+      row_.set_logit(id, keep_finite(logit));
+    }
+  }
+}
+
+TokenId Sampler::choose(const Settings& settings, const History& history) {
+  if (settings.temperature < kGreedyBelow || settings.top_p == 0 || settings.top_k == 1) {
+    return id_of(row_.best());
+  }
+  const float scale = 1 / settings.temperature;
+  const bool has_top_k = settings.top_k > 0 && settings.top_k < usable_ids_;
+  const Rank top_k_cutoff = has_top_k ? row_.cutoff_for(settings.top_k) : kLeastPossible;
+
+  Rank least = top_k_cutoff;
+  if (settings.min_p > 0) {
+    const double logit = row_.best_logit() + settings.temperature * math::log(settings.min_p);
+    least = std::max(least, rank_of(to_level(keep_finite(logit)), kLastId));
+  }
+
+  const Noise noise(settings.seed, history.sample,
+                    static_cast<int>(history.prompt.size() + history.answer.size()));
+  Rank winner = row_.draw(least, scale, noise);
+  if (settings.top_p == 1 || winner == row_.best()) return id_of(winner);
+
+  // top_p keeps a token if those above it weigh less than this. Its cutoff is never found: a winner
+  // that is kept is the winner among those kept, and one that is not rules out all below it. That
+  // takes 1 + log(1 / top_p) rounds on average.
+  const double limit = settings.top_p * row_.weight(top_k_cutoff, scale);
+  while (winner != row_.best() && row_.weight(winner + 1, scale) >= limit) {
+    winner = row_.draw(winner + 1, scale, noise);
+  }
+  return id_of(winner);
+}
+
+}  // namespace plait::sampling
