@@ -24,6 +24,12 @@ Character first_character(std::string_view text) {
   return {code, length, Status::valid};
 }
 
+Character last_character(std::string_view text) {
+  std::size_t at = text.size() - 1;
+  while (at > 0 && (text[at] & 0xC0) == 0x80) --at;
+  return first_character(text.substr(at));
+}
+
 void append(std::string& text, char32_t code) {
   if (code > 0x10FFFF || (code >= 0xD800 && code <= 0xDFFF)) code = kReplacement;
   if (code < 0x80) {

@@ -16,6 +16,7 @@ struct Character {
 };
 
 Character first_character(std::string_view text);  // `text` must not be empty.
+Character last_character(std::string_view text);   // `text` must be valid, and not empty.
 
 // Surrogates and values past U+10FFFF become U+FFFD.
 void append(std::string& text, char32_t code);

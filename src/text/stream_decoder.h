@@ -25,11 +25,11 @@ class StreamDecoder {
   std::string_view finish();
 
  private:
-  std::string_view next_bytes(TokenId id);
+  std::string_view visible_bytes(TokenId id) const;
 
   const Tokenizer* tokenizer_;
   bool skip_special_tokens_;
-  bool at_start_ = true;
+  bool at_start_;
   std::string unfinished_;  // The first bytes of a character.
   std::string piece_;
 };

@@ -61,6 +61,9 @@ class Tokenizer {
  private:
   friend class StreamDecoder;
   struct Tables;
+
+  std::string opening_bytes(TokenId id) const;  // What a token adds when it begins a text.
+
   std::shared_ptr<const Tables> tables_;
 };
 

@@ -1,0 +1,76 @@
+"""Writes src/text/unicode_tables.h by probing the `tokenizers` package.
+
+Run it with Python 3.11, whose Unicode 14 is that of the oldest PCRE2 that plait supports.
+"""
+
+import subprocess
+import unicodedata
+from collections.abc import Iterable
+from pathlib import Path
+
+from tokenizers import Regex, normalizers
+
+OUTPUT = Path(__file__).parents[1] / "src/text/unicode_tables.h"
+CATEGORIES = "Lu Ll Lt Lm Lo Mn Mc Me Nd Nl No Pc Pd Ps Pe Pi Pf Po Sm Sc Sk So"
+CHARACTERS = [chr(code) for code in range(0x110000) if not 0xD800 <= code <= 0xDFFF]
+TEMPLATE = """\
+// Where the Unicode of the `tokenizers` package differs from version 14.
+// Written by scripts/unicode_tables.py.
+#pragma once
+#include <string_view>
+
+namespace plait::text {
+
+struct CodeRange {
+  char32_t first;
+  char32_t last;
+  std::string_view category;
+};
+
+// Characters that its regular expressions know and version 14 lacks, in order.
+inline constexpr CodeRange kNewCharacters[] = {%s};
+
+// Characters that its normalizers, which are older, neither decompose nor reorder, in order.
+inline constexpr CodeRange kNeverNormalized[] = {%s};
+
+}  // namespace plait::text
+"""
+
+
+def as_ranges(characters: Iterable[tuple[str, str]]) -> str:
+    ranges: list[tuple[int, int, str]] = []
+    for character, category in sorted(characters):
+        first = last = ord(character)
+        if ranges and ranges[-1][1:] == (first - 1, category):
+            first = ranges.pop()[0]
+        ranges.append((first, last, category))
+    return "".join(f'{{0x{first:X}, 0x{last:X}, "{name}"}}, ' for first, last, name in ranges)
+
+
+def new_characters() -> Iterable[tuple[str, str]]:
+    unassigned = "".join(c for c in CHARACTERS if unicodedata.category(c) == "Cn")
+    assigned = normalizers.Replace(Regex(r"\p{Cn}+"), "").normalize_str(unassigned)
+    for category in CATEGORIES.split():
+        others = normalizers.Replace(Regex(rf"\P{{{category}}}+"), "")
+        yield from ((character, category) for character in others.normalize_str(assigned))
+
+
+def never_normalized() -> Iterable[tuple[str, str]]:
+    decompose = normalizers.NFKD()
+    for character in CHARACTERS:
+        if unicodedata.combining(character) or unicodedata.decomposition(character):
+            # Between marks of the highest and the lowest class, any other mark would move.
+            probe = f"a\u0345{character}\u0334"
+            if decompose.normalize_str(probe) != unicodedata.normalize("NFKD", probe):
+                yield character, unicodedata.category(character)
+
+
+def main() -> None:
+    if unicodedata.unidata_version != "14.0.0":
+        raise SystemExit(f"This Python has Unicode {unicodedata.unidata_version}; use Python 3.11.")
+    OUTPUT.write_text(TEMPLATE % (as_ranges(new_characters()), as_ranges(never_normalized())))
+    subprocess.run(["clang-format", "-i", OUTPUT], check=True)
+
+
+if __name__ == "__main__":
+    main()

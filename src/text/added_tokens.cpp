@@ -1,0 +1,98 @@
+#include "text/added_tokens.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/utf8.h"
+#include "text/pattern.h"
+
+namespace plait::text {
+namespace {
+
+std::vector<std::string> reversed_texts(const std::vector<AddedTokenFinder::Entry>& entries) {
+  std::vector<std::string> texts;
+  texts.reserve(entries.size());
+  for (const auto& entry : entries) {
+    texts.emplace_back(entry.token.text.rbegin(), entry.token.text.rend());
+  }
+  return texts;
+}
+
+// The size of the character at that end of the text if it is of the kind, else zero.
+std::size_t first_is(const Pattern& kind, std::string_view text) {
+  if (text.empty()) return 0;
+  text = text.substr(0, utf8::first_character(text).bytes);
+  return kind.occurs_in(text) ? text.size() : 0;
+}
+
+std::size_t last_is(const Pattern& kind, std::string_view text) {
+  if (text.empty()) return 0;
+  return first_is(kind, text.substr(text.size() - utf8::last_character(text).bytes));
+}
+
+bool touches_word(std::string_view before, std::string_view after) {
+  static const Pattern word = Pattern::regex(R"([\w\x{200C}\x{200D}])");
+  return last_is(word, before) > 0 || first_is(word, after) > 0;
+}
+
+const Pattern& space() {
+  static const Pattern pattern = Pattern::regex(R"(\s)");
+  return pattern;
+}
+
+}  // namespace
+
+AddedTokenFinder::AddedTokenFinder(std::vector<Entry> entries)
+    : entries_(std::move(entries)), backwards_(reversed_texts(entries_)) {}
+
+void AddedTokenFinder::split(std::string_view text, bool at_start, std::vector<TokenId>& out,
+                             const PieceSink& between) const {
+  struct Found {
+    std::size_t begin;
+    const Entry* entry;
+  };
+  std::vector<Found> found;
+  Automaton::State state = Automaton::kStart;
+  for (std::size_t at = entries_.empty() ? 0 : text.size(); at-- > 0;) {
+    state = backwards_.next(state, text[at]);
+    if (const auto match = backwards_.longest_match(state); match.bytes > 0) {
+      found.push_back({at, &entries_[match.index]});
+    }
+  }
+  std::ranges::reverse(found);
+
+  std::size_t done = 0;        // The text before this has been passed on.
+  std::size_t match_end = 0;   // Of the last match, even one that was turned down.
+  std::size_t spaces_end = 0;  // Of the last run of spaces that a token took.
+  for (const auto& [begin, entry] : found) {
+    if (begin < match_end) continue;
+    const AddedToken& token = entry->token;
+    match_end = begin + token.text.size();
+    if (token.single_word && touches_word(text.substr(0, begin), text.substr(match_end))) continue;
+
+    std::string_view before = text.substr(done, begin - std::min(begin, done));
+    while (const std::size_t bytes = token.strip_left ? last_is(space(), before) : 0) {
+      before.remove_suffix(bytes);
+    }
+    between(before, at_start && done == 0);
+    out.push_back(entry->id);
+
+    done = match_end;
+    if (token.strip_right) {
+      spaces_end = std::max(spaces_end, match_end);
+      while (const std::size_t bytes = first_is(space(), text.substr(spaces_end))) {
+        spaces_end += bytes;
+      }
+      done = spaces_end;
+    }
+  }
+  between(text.substr(done), at_start && done == 0);
+}
+
+std::int64_t AddedTokenFinder::memory_bytes() const {
+  std::size_t bytes = entries_.capacity() * sizeof(Entry);
+  for (const Entry& entry : entries_) bytes += entry.token.text.size();
+  return static_cast<std::int64_t>(bytes) + backwards_.memory_bytes();
+}
+
+}  // namespace plait::text

@@ -1,0 +1,145 @@
+#include "text/bpe.h"
+
+#include <algorithm>
+#include <functional>
+#include <string>
+#include <utility>
+
+#include "base/error.h"
+#include "base/utf8.h"
+#include "text/byte_spelling.h"
+
+namespace plait::text {
+namespace {
+
+constexpr int kSeamBits = 20;
+
+std::uint64_t pack(std::uint32_t high, std::uint32_t low) {
+  return std::uint64_t{high} << 32 | low;
+}
+
+auto is_merge_of(const std::vector<BpeSpec::Merge>& merges, TokenId left, TokenId right) {
+  return [&merges, left, right](std::int32_t rank) {
+    return merges[rank].left == left && merges[rank].right == right;
+  };
+}
+
+}  // namespace
+
+Bpe::Bpe(BpeSpec spec)
+    : spec_(std::move(spec)), ranks_(spec_.merges.size()), seams_(1 << kSeamBits) {
+  spec_.merges.shrink_to_fit();
+  std::int32_t next_rank = 0;
+  for (const BpeSpec::Merge& merge : spec_.merges) {
+    ranks_.put(pack(merge.left, merge.right), is_merge_of(spec_.merges, merge.left, merge.right),
+               next_rank++);
+    seams_[seam(merge.left, merge.right)] = true;
+  }
+  for (char32_t code = 0; code < low_characters_.size(); ++code) {
+    std::string character;
+    utf8::append(character, code);
+    low_characters_[code] = vocabulary().find(character);
+  }
+  for (int byte = 0; spec_.byte_fallback && byte < 256; ++byte) {
+    byte_tokens_[byte] = vocabulary().find(byte_token(byte));
+  }
+}
+
+std::int64_t Bpe::memory_bytes() const {
+  const auto own = spec_.merges.size() * sizeof(BpeSpec::Merge) + seams_.size() / 8;
+  return static_cast<std::int64_t>(own) + vocabulary().memory_bytes() + ranks_.memory_bytes();
+}
+
+std::optional<TokenId> Bpe::find_character(std::string_view character, char32_t code) const {
+  return code < low_characters_.size() ? low_characters_[code] : vocabulary().find(character);
+}
+
+std::int32_t Bpe::rank(TokenId left, TokenId right) const {
+  return ranks_.find(pack(left, right), is_merge_of(spec_.merges, left, right));
+}
+
+std::size_t Bpe::seam(TokenId left, TokenId right) const {
+  const std::uint64_t characters = pack(utf8::last_character(vocabulary()[left]).code,
+                                        utf8::first_character(vocabulary()[right]).code);
+  return characters * 0x9E3779B97F4A7C15 >> (64 - kSeamBits);
+}
+
+void Bpe::Encoder::encode(std::string_view word) {
+  const BpeSpec& spec = bpe_.spec_;
+  if (word.size() > INT32_MAX) fail("A word of {} bytes is too long to tokenize.", word.size());
+  if (const auto whole = spec.ignore_merges ? spec.vocabulary.find(word) : std::nullopt) {
+    out_.push_back(*whole);
+    return;
+  }
+
+  std::optional<TokenId> unknown;  // Waits here, in case the next character is unknown too.
+  const auto add_unknown = [&] {
+    if (unknown) add(*unknown);
+    unknown.reset();
+  };
+  while (!word.empty()) {
+    const utf8::Character next = utf8::first_character(word);
+    const std::string_view character = word.substr(0, next.bytes);
+    word.remove_prefix(next.bytes);
+    if (const auto id = bpe_.find_character(character, next.code)) {
+      add_unknown();
+      add(*id);
+    } else if (!add_as_bytes(character)) {
+      if (!spec.fuse_unknown) add_unknown();
+      unknown = spec.unknown;
+    }
+  }
+  add_unknown();
+  merge_and_flush();
+}
+
+bool Bpe::Encoder::add_as_bytes(std::string_view character) {
+  const auto has_token = [&](unsigned char byte) { return bpe_.byte_tokens_[byte].has_value(); };
+  if (!std::ranges::all_of(character, has_token)) return false;
+  for (const unsigned char byte : character) add(*bpe_.byte_tokens_[byte]);
+  return true;
+}
+
+void Bpe::Encoder::add(TokenId id) {
+  if (!symbols_.empty() && !bpe_.seams_[bpe_.seam(symbols_.back().id, id)]) merge_and_flush();
+  const auto at = static_cast<std::int32_t>(symbols_.size());
+  symbols_.push_back({id, at - 1, at + 1});
+}
+
+void Bpe::Encoder::offer(std::int32_t left) {
+  if (left < 0 || symbols_[left].next == std::ssize(symbols_)) return;
+  const std::int32_t rank = bpe_.rank(symbols_[left].id, symbols_[symbols_[left].next].id);
+  if (rank == HashIndex::kAbsent) return;
+  candidates_.push_back(pack(rank, left));
+  std::ranges::push_heap(candidates_, std::greater{});
+}
+
+void Bpe::Encoder::merge_and_flush() {
+  const auto count = static_cast<std::int32_t>(symbols_.size());
+  for (std::int32_t at = 0; at < count; ++at) offer(at);
+
+  while (!candidates_.empty()) {
+    std::ranges::pop_heap(candidates_, std::greater{});
+    const BpeSpec::Merge& merge = bpe_.spec_.merges[candidates_.back() >> 32];
+    const auto at = static_cast<std::int32_t>(candidates_.back());
+    candidates_.pop_back();
+
+    // A better merge may have taken either side since this one was offered.
+    Symbol& left = symbols_[at];
+    if (left.id != merge.left || left.next == count) continue;
+    Symbol& right = symbols_[left.next];
+    if (right.id != merge.right) continue;
+
+    left.id = merge.result;
+    right.id = kMerged;
+    left.next = right.next;
+    if (left.next < count) symbols_[left.next].previous = at;
+    offer(left.previous);
+    offer(at);
+  }
+
+  for (std::int32_t at = 0; at < count; at = symbols_[at].next) out_.push_back(symbols_[at].id);
+  symbols_.clear();
+}
+
+}  // namespace plait::text

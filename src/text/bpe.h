@@ -1,0 +1,60 @@
+// Byte-pair encoding: a word starts as characters, and the best-ranked neighbours merge in turn.
+#pragma once
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "text/hash_index.h"
+#include "text/spec.h"
+
+namespace plait::text {
+
+class Bpe {
+ public:
+  explicit Bpe(BpeSpec spec);
+
+  const Vocabulary& vocabulary() const { return spec_.vocabulary; }
+  std::int64_t memory_bytes() const;
+
+  // Appends the tokens of one word after another to a list.
+  class Encoder {
+   public:
+    Encoder(const Bpe& bpe, std::vector<TokenId>& out) : bpe_(bpe), out_(out) {}
+    void encode(std::string_view word);
+
+   private:
+    struct Symbol {
+      TokenId id;  // kMerged once it is part of the one before it.
+      std::int32_t previous;
+      std::int32_t next;
+    };
+    static constexpr TokenId kMerged = -1;
+
+    bool add_as_bytes(std::string_view character);
+    void add(TokenId id);
+    void offer(std::int32_t left);
+    void merge_and_flush();
+
+    const Bpe& bpe_;
+    std::vector<TokenId>& out_;
+    std::vector<Symbol> symbols_;
+    std::vector<std::uint64_t> candidates_;  // A heap of rank << 32 | left symbol, least on top.
+  };
+
+ private:
+  std::optional<TokenId> find_character(std::string_view character, char32_t code) const;
+  std::int32_t rank(TokenId left, TokenId right) const;  // Or HashIndex::kAbsent.
+  std::size_t seam(TokenId left, TokenId right) const;
+
+  BpeSpec spec_;
+  HashIndex ranks_;
+  // Marks, by hash, each pair of characters that some merge joins. A word can be cut between any
+  // others, which keeps the work local even for models that take a whole text as one word.
+  std::vector<bool> seams_;
+  std::array<std::optional<TokenId>, 0x180> low_characters_;  // Covers the byte-level alphabet.
+  std::array<std::optional<TokenId>, 256> byte_tokens_;
+};
+
+}  // namespace plait::text

@@ -1,0 +1,235 @@
+#include "text/hf/folder.h"
+
+#include <algorithm>
+#include <cctype>
+#include <charconv>
+#include <cstdint>
+#include <map>
+#include <set>
+#include <system_error>
+#include <utility>
+
+#include "base/file.h"
+#include "text/hf/fields.h"
+#include "text/hf/tokenizer_json.h"
+#include "text/hf/vocabulary_files.h"
+
+namespace plait::text::hf {
+namespace {
+
+namespace fs = std::filesystem;
+
+// What transformers' tokenizer classes assume for a role that the files leave out.
+struct DefaultToken {
+  std::string_view family;
+  const char* role;
+  const char* text;
+};
+constexpr DefaultToken kDefaultTokens[] = {
+    {"gpt2", "bos_token", "<|endoftext|>"},  {"gpt2", "eos_token", "<|endoftext|>"},
+    {"gpt2", "unk_token", "<|endoftext|>"},  {"qwen2", "eos_token", "<|endoftext|>"},
+    {"qwen2", "unk_token", "<|endoftext|>"}, {"qwen2", "pad_token", "<|endoftext|>"},
+    {"llama", "bos_token", "<s>"},           {"llama", "eos_token", "</s>"},
+    {"llama", "unk_token", "<unk>"},         {"gemma", "bos_token", "<bos>"},
+    {"gemma", "eos_token", "<eos>"},         {"gemma", "unk_token", "<unk>"},
+    {"gemma", "pad_token", "<pad>"},
+};
+
+bool is_present(const fs::path& path) {
+  std::error_code ignored;
+  return fs::exists(fs::symlink_status(path, ignored));  // A broken link is reported when read.
+}
+
+// Puts the file's name before any complaint about its content.
+template <class Action>
+void about(const fs::path& path, Action action) {
+  try {
+    action();
+  } catch (const Error& error) {
+    fail("Cannot use {}: {}.", path.string(), error.what());
+  }
+}
+
+Json read_optional_object(const fs::path& path) {
+  if (!is_present(path)) return Json::object();
+  Json object = read_json_file(path);
+  if (!object.is_object()) fail("Cannot use {}: it is not a JSON object.", path.string());
+  return object;
+}
+
+// "GPT2TokenizerFast" gives "gpt2", which is also how config.json names that family.
+std::string read_family(const fs::path& folder, const Json& config) {
+  const Json& name = member(config, "tokenizer_class");
+  const Json value =
+      name.is_string() ? name : member(read_optional_object(folder / "config.json"), "model_type");
+  std::string family = value.is_string() ? value.get<std::string>() : "";
+  family = family.substr(0, family.find("Tokenizer"));
+  for (char& c : family) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  return family == "codegen" ? "gpt2" : family;
+}
+
+// These files hold no steps: the family implies them.
+TokenizerSpec read_vocab_and_merges(const fs::path& folder, const std::string& family,
+                                    bool add_prefix_space) {
+  if (family != "gpt2" && family != "qwen2") {
+    fail(
+        "{} has no tokenizer.json. vocab.json and merges.txt are enough only if tokenizer_class in "
+        "tokenizer_config.json is GPT2Tokenizer or Qwen2Tokenizer.",
+        folder.string());
+  }
+  TokenizerSpec spec{.decoding = {.spelled_bytes = true}};
+  std::string vocab = read_text_file(folder / "vocab.json");
+  about(folder / "vocab.json", [&] { read_vocab_json(std::move(vocab), spec.bpe); });
+  const std::string merges = read_text_file(folder / "merges.txt");
+  about(folder / "merges.txt", [&] { read_merges_txt(merges, spec.bpe); });
+
+  auto& steps = spec.pre_tokenizer;
+  if (family == "qwen2") {
+    spec.normalizer.emplace_back(step::NormalizeUnicode{.compose = true});
+    steps.emplace_back(step::Split{Pattern::regex(kQwen2Words)});
+  }
+  if (add_prefix_space) steps.emplace_back(step::Prepend{.text = " ", .unless_present = true});
+  if (family == "gpt2") steps.emplace_back(step::Split{Pattern::regex(kGpt2Words)});
+  steps.emplace_back(step::SpellBytes{});
+  return spec;
+}
+
+// The special tokens that the settings files mention. A later file overrides an earlier one.
+struct SpecialTokens {
+  std::map<std::string, AddedToken> by_role;  // With an empty text if the role is set to null.
+  std::vector<AddedToken> others;
+
+  void read(const Json& settings) {
+    for (const auto& entry : settings.items()) {
+      const std::string& key = entry.key();
+      const Json& value = entry.value();
+      if (key == "additional_special_tokens" || key == "extra_special_tokens") {
+        read_extras(value);
+      } else if (key.ends_with("_token") && (value.is_string() || value.is_object())) {
+        by_role[key] = read_added_token(value, true);
+      } else if (key.ends_with("_token") && value.is_null()) {
+        by_role[key] = {};
+      }
+    }
+  }
+
+  void read_extras(const Json& extras) {
+    for (const auto& entry : extras.items()) {
+      AddedToken& token = extras.is_object() ? by_role[entry.key()] : others.emplace_back();
+      token = read_added_token(entry.value(), true);
+    }
+  }
+
+  // In the order in which transformers gives them ids, should the vocabulary lack them.
+  std::vector<AddedToken> all() const {
+    std::vector<AddedToken> tokens;
+    for (const char* role : {"bos_token", "eos_token", "unk_token", "sep_token", "pad_token"}) {
+      if (by_role.contains(role)) tokens.push_back(by_role.at(role));
+    }
+    for (const auto& entry : by_role) tokens.push_back(entry.second);
+    tokens.insert(tokens.end(), others.begin(), others.end());
+    return tokens;
+  }
+};
+
+using TokensById = std::map<std::int64_t, AddedToken>;
+
+TokensById read_added_tokens_decoder(const Json& decoder) {
+  TokensById tokens;
+  for (const auto& entry : decoder.items()) {
+    const std::string& key = entry.key();
+    std::int64_t id = 0;
+    const char* end = key.data() + key.size();
+    if (key.empty() || std::from_chars(key.data(), end, id).ptr != end) {
+      fail("added_tokens_decoder has the key \"{}\", which is not an id", key);
+    }
+    tokens[id] = read_added_token(entry.value(), false);
+  }
+  return tokens;
+}
+
+TokensById read_added_tokens_json(const Json& ids, const SpecialTokens& specials) {
+  std::set<std::string> special_texts;
+  for (const AddedToken& token : specials.all()) special_texts.insert(token.text);
+  TokensById tokens;
+  for (const auto& entry : ids.items()) {
+    if (!entry.value().is_number_integer()) fail("the id of \"{}\" is not a number", entry.key());
+    tokens[entry.value().get<std::int64_t>()] =
+        read_added_token(entry.key(), special_texts.contains(entry.key()));
+  }
+  return tokens;
+}
+
+void add_settings(const fs::path& folder, const Json& config, const std::string& family,
+                  TokenizerSpec& spec) {
+  std::set<std::string> added;
+  for (const AddedToken& token : spec.added_tokens) added.insert(token.text);
+
+  SpecialTokens specials;
+  TokensById listed;
+  const Json& decoder = member(config, "added_tokens_decoder");
+  about(folder / "tokenizer_config.json", [&] {
+    if (flag(config, "split_special_tokens")) fail("split_special_tokens is not supported");
+    specials.read(config);
+    listed = read_added_tokens_decoder(decoder);
+  });
+  if (decoder.is_null()) {  // It replaced these two files, which yield to tokenizer.json.
+    const Json roles = read_optional_object(folder / "special_tokens_map.json");
+    about(folder / "special_tokens_map.json", [&] { specials.read(roles); });
+    const Json ids = read_optional_object(folder / "added_tokens.json");
+    about(folder / "added_tokens.json", [&] { listed = read_added_tokens_json(ids, specials); });
+    std::erase_if(listed, [&](const auto& entry) { return added.contains(entry.second.text); });
+  }
+  for (const auto& [id, token] : listed) {
+    spec.added_tokens.push_back(token);
+    added.insert(token.text);
+  }
+
+  for (const DefaultToken& token : kDefaultTokens) {
+    if (token.family == family &&
+        (added.contains(token.text) || spec.bpe.vocabulary.find(token.text))) {
+      specials.by_role.try_emplace(token.role, AddedToken{.text = token.text, .special = true});
+    }
+  }
+  for (const AddedToken& token : specials.all()) {
+    if (added.insert(token.text).second) spec.added_tokens.push_back(token);
+  }
+  for (const auto& [role, token] : specials.by_role) {
+    if (!token.text.empty()) spec.named_tokens[role] = token.text;
+  }
+}
+
+}  // namespace
+
+TokenizerSpec read_tokenizer_folder(const fs::path& folder) {
+  const fs::path config_path = folder / "tokenizer_config.json";
+  const Json config = read_optional_object(config_path);
+  const std::string family = read_family(folder, config);
+  TokenizerSpec spec;
+
+  // This file says how to encode. As in transformers, add_bos_token and its like yield to it.
+  if (const fs::path path = folder / "tokenizer.json"; is_present(path)) {
+    std::string text = read_text_file(path);
+    about(path, [&] { spec = read_tokenizer_json(std::move(text)); });
+    add_settings(folder, config, family, spec);
+    return spec;
+  }
+
+  if (!is_present(folder / "vocab.json")) {
+    fail("{} has no tokenizer.json{}. Copy that file from the model's repository.", folder.string(),
+         is_present(folder / "tokenizer.model") ? ", and tokenizer.model is not supported" : "");
+  }
+  const auto is_set = [&](const char* key) {
+    bool value = false;
+    about(config_path, [&] { value = flag(config, key); });
+    return value;
+  };
+  spec = read_vocab_and_merges(folder, family, is_set("add_prefix_space"));
+  add_settings(folder, config, family, spec);
+  const auto& named = spec.named_tokens;
+  if (is_set("add_bos_token") && named.contains("bos_token")) spec.prefix = {named.at("bos_token")};
+  if (is_set("add_eos_token") && named.contains("eos_token")) spec.suffix = {named.at("eos_token")};
+  return spec;
+}
+
+}  // namespace plait::text::hf

@@ -1,0 +1,11 @@
+// Reads the tokenizer of a Hugging Face model folder.
+#pragma once
+#include <filesystem>
+
+#include "text/spec.h"
+
+namespace plait::text::hf {
+
+TokenizerSpec read_tokenizer_folder(const std::filesystem::path& folder);
+
+}  // namespace plait::text::hf

@@ -1,0 +1,212 @@
+#include "text/hf/tokenizer_json.h"
+
+#include <utility>
+#include <vector>
+
+#include "text/hf/fields.h"
+#include "text/hf/vocabulary_files.h"
+#include "text/pipeline.h"
+
+namespace plait::text::hf {
+namespace {
+
+using Matches = step::Split::Matches;
+
+struct Part {
+  std::string type;
+  const Json& settings;
+};
+
+// Any component may be absent, or a Sequence that lists others under `list_key`.
+void flatten(const Json& component, const char* list_key, std::vector<Part>& parts) {
+  if (component.is_null()) return;
+  std::string type = string_at(component, "type");
+  if (type == "Sequence") {
+    for (const Json& item : list_at(component, list_key)) flatten(item, list_key, parts);
+    return;
+  }
+  constexpr std::size_t kMaxParts = Pipeline::kMaxSteps / 3;  // A part takes up to three steps.
+  if (parts.size() == kMaxParts) fail("it has more than {} {}", kMaxParts, list_key);
+  parts.push_back({std::move(type), component});
+}
+
+std::vector<Part> parts_of(const Json& root, const char* key, const char* list_key) {
+  std::vector<Part> parts;
+  flatten(member(root, key), list_key, parts);
+  return parts;
+}
+
+Pattern read_pattern(const Json& settings) {
+  const Json& pattern = member(settings, "pattern");
+  return pattern.contains("Regex") ? Pattern::regex(string_at(pattern, "Regex"))
+                                   : Pattern::literal(string_at(pattern, "String"));
+}
+
+Matches read_behavior(const Json& settings) {
+  const std::string name = string_at(settings, "behavior", "Isolated");
+  if (name == "Isolated") return Matches::isolated;
+  if (name == "Removed") return Matches::removed;
+  if (name == "Contiguous") return Matches::contiguous;
+  if (name == "MergedWithPrevious") return Matches::merged_with_previous;
+  if (name == "MergedWithNext") return Matches::merged_with_next;
+  fail("the split behavior {} is not supported", name);
+}
+
+std::string read_prepend_scheme(const Json& settings) {
+  if (!flag(settings, "add_prefix_space", true)) return "never";  // The older way to say it.
+  std::string scheme = string_at(settings, "prepend_scheme", "always");
+  if (scheme != "always" && scheme != "first" && scheme != "never") {
+    fail("the prepend_scheme {} is not supported", scheme);
+  }
+  return scheme;
+}
+
+void add_normalizer(const Part& part, std::vector<Step>& steps) {
+  const auto& [type, settings] = part;
+  if (type == "NFC" || type == "NFD" || type == "NFKC" || type == "NFKD") {
+    steps.emplace_back(step::NormalizeUnicode{type.ends_with('C'), type.starts_with("NFK")});
+  } else if (type == "Prepend") {
+    steps.emplace_back(step::Prepend{string_at(settings, "prepend")});
+  } else if (type == "Replace") {
+    steps.emplace_back(step::Replace{read_pattern(settings), string_at(settings, "content")});
+  } else if (type == "Strip") {
+    if (flag(settings, "strip_left")) steps.emplace_back(step::Replace{Pattern::regex(R"(\A\s+)")});
+    if (flag(settings, "strip_right")) {
+      steps.emplace_back(step::Replace{Pattern::regex(R"((?<!\s)\s++\z)")});
+    }
+  } else {
+    fail("the normalizer {} is not supported", type);
+  }
+}
+
+void add_pre_tokenizer(const Part& part, std::vector<Step>& steps) {
+  const auto& [type, settings] = part;
+  if (type == "ByteLevel") {
+    if (flag(settings, "add_prefix_space", true)) {
+      steps.emplace_back(step::Prepend{.text = " ", .unless_present = true});
+    }
+    if (flag(settings, "use_regex", true)) {
+      steps.emplace_back(step::Split{Pattern::regex(kGpt2Words)});
+    }
+    steps.emplace_back(step::SpellBytes{});
+  } else if (type == "Metaspace") {
+    const std::string symbol = string_at(settings, "replacement");
+    steps.emplace_back(step::Replace{Pattern::literal(" "), symbol});
+    if (const std::string scheme = read_prepend_scheme(settings); scheme != "never") {
+      steps.emplace_back(step::Prepend{
+          .text = symbol, .unless_present = true, .only_at_start = scheme == "first"});
+    }
+    if (flag(settings, "split", true)) {
+      steps.emplace_back(step::Split{Pattern::literal(symbol), Matches::merged_with_next});
+    }
+  } else if (type == "Split") {
+    steps.emplace_back(
+        step::Split{read_pattern(settings), read_behavior(settings), flag(settings, "invert")});
+  } else if (type == "Digits") {
+    const bool each = flag(settings, "individual_digits");
+    steps.emplace_back(
+        step::Split{Pattern::regex(R"(\p{N})"), each ? Matches::isolated : Matches::contiguous});
+  } else if (type == "Punctuation") {
+    steps.emplace_back(step::Split{Pattern::regex(R"([\p{P}$+<=>^`|~])"), read_behavior(settings)});
+  } else if (type == "WhitespaceSplit") {
+    steps.emplace_back(step::Split{Pattern::regex(R"(\s)"), Matches::removed});
+  } else {
+    fail("the pre-tokenizer {} is not supported", type);
+  }
+}
+
+void add_post_processor(const Part& part, TokenizerSpec& spec) {
+  if (part.type == "ByteLevel") return;  // Changes only offsets.
+  if (part.type != "TemplateProcessing") fail("the post-processor {} is not supported", part.type);
+
+  std::vector<std::string> prefix;
+  int texts = 0;
+  for (const Json& item : list_at(part.settings, "single")) {
+    if (item.contains("Sequence")) {
+      ++texts;
+      continue;
+    }
+    const std::string name = string_at(member(item, "SpecialToken"), "id");
+    const Json& tokens =
+        list_at(member(member(part.settings, "special_tokens"), name.c_str()), "tokens");
+    if (tokens.is_null()) fail("the template uses \"{}\" without defining it", name);
+    auto& side = texts == 0 ? prefix : spec.suffix;
+    for (const Json& token : tokens) side.push_back(read_added_token(token, true).text);
+    constexpr std::size_t kMaxTokens = 1024;
+    if (side.size() > kMaxTokens) fail("the template adds more than {} tokens", kMaxTokens);
+  }
+  if (texts != 1) fail("the template must hold the text once, not {} times", texts);
+  spec.prefix.insert(spec.prefix.begin(), prefix.begin(), prefix.end());
+}
+
+// Text is streamed, so a decoder must act on each token alone, but for the first space.
+Decoding read_decoding(const std::vector<Part>& parts) {
+  using LeadingSpace = Decoding::LeadingSpace;
+  if (parts.empty())
+    return {.space_before_tokens = true, .leading_space = LeadingSpace::one_dropped};
+  if (parts.size() == 1 && parts[0].type == "ByteLevel") return {.spelled_bytes = true};
+
+  Decoding decoding;
+  bool fused = false;
+  for (const auto& [type, settings] : parts) {
+    const bool is_first = &settings == &parts[0].settings;
+    if (type == "Replace" && is_first && string_at(settings, "content") == " " &&
+        member(settings, "pattern").contains("String")) {
+      decoding.space_symbol = string_at(member(settings, "pattern"), "String");
+    } else if (type == "Metaspace" && is_first) {
+      decoding.space_symbol = string_at(settings, "replacement");
+      if (read_prepend_scheme(settings) != "never") {
+        decoding.leading_space = LeadingSpace::dropped_from_first_token;
+      }
+    } else if (type == "ByteFallback" && !fused) {
+      decoding.byte_tokens = true;
+    } else if (type == "Fuse") {
+      fused = true;
+    } else if (type == "Strip" && fused && decoding.leading_space == LeadingSpace::kept &&
+               string_at(settings, "content") == " " && member(settings, "start") == 1 &&
+               member(settings, "stop") == 0) {
+      decoding.leading_space = LeadingSpace::one_dropped;
+    } else {
+      fail("the decoder {} is not supported in this form: {}", type, dump_json(settings));
+    }
+  }
+  return decoding;
+}
+
+void read_model_settings(const Json& model, BpeSpec& bpe) {
+  if (const Json& dropout = member(model, "dropout"); !dropout.is_null() && dropout != 0) {
+    fail("dropout is not supported; set it to null");
+  }
+  for (const char* key : {"continuing_subword_prefix", "end_of_word_suffix"}) {
+    if (!string_at(model, key, "").empty()) fail("{} is not supported", key);
+  }
+  bpe.byte_fallback = flag(model, "byte_fallback");
+  bpe.fuse_unknown = flag(model, "fuse_unk");
+  bpe.ignore_merges = flag(model, "ignore_merges");
+  // Byte-level files may name an unknown token that they lack, since they never need it.
+  bpe.unknown = bpe.vocabulary.find(string_at(model, "unk_token", ""));
+}
+
+}  // namespace
+
+TokenizerSpec read_tokenizer_json(std::string text) {
+  TokenizerSpec spec;
+  const Json root = parse_json(read_tokenizer_json_vocabulary(std::move(text), spec.bpe), "it");
+  read_model_settings(member(root, "model"), spec.bpe);
+  for (const Json& token : list_at(root, "added_tokens")) {
+    spec.added_tokens.push_back(read_added_token(token, false));
+  }
+  for (const Part& part : parts_of(root, "normalizer", "normalizers")) {
+    add_normalizer(part, spec.normalizer);
+  }
+  for (const Part& part : parts_of(root, "pre_tokenizer", "pretokenizers")) {
+    add_pre_tokenizer(part, spec.pre_tokenizer);
+  }
+  for (const Part& part : parts_of(root, "post_processor", "processors")) {
+    add_post_processor(part, spec);
+  }
+  spec.decoding = read_decoding(parts_of(root, "decoder", "decoders"));
+  return spec;
+}
+
+}  // namespace plait::text::hf

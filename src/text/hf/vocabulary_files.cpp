@@ -1,0 +1,136 @@
+#include "text/hf/vocabulary_files.h"
+
+#include <simdjson.h>
+
+#include <algorithm>
+#include <cstdint>
+#include <vector>
+
+#include "base/error.h"
+#include "base/utf8.h"
+
+namespace plait::text::hf {
+namespace {
+
+namespace dom = simdjson::dom;
+
+template <class Wanted, class Element>
+Wanted expect(Element element, std::string_view complaint) {
+  Wanted value{};
+  if (std::move(element).get(value) != simdjson::SUCCESS) fail("{}", complaint);
+  return value;
+}
+
+dom::object parse_object(dom::parser& parser, std::string text) {
+  text.reserve(text.size() + simdjson::SIMDJSON_PADDING);  // Spares the parser a copy.
+  dom::element root;
+  if (const simdjson::error_code error = parser.parse(text).get(root)) {
+    fail("it is cut short or is not JSON ({}); download it again", simdjson::error_message(error));
+  }
+  return expect<dom::object>(root, "it is not a JSON object");
+}
+
+Vocabulary read_vocabulary(dom::object entries) {
+  constexpr std::uint64_t kMaxTokens = 1 << 22;  // Sixteen times the largest vocabulary in use.
+  std::vector<std::string_view> spellings;
+  for (const dom::key_value_pair entry : entries) {
+    std::uint64_t id = 0;
+    if (entry.value.get(id) != simdjson::SUCCESS || id >= kMaxTokens) {
+      fail("the id of the token \"{}\" is not a whole number below {}", entry.key, kMaxTokens);
+    }
+    if (id >= spellings.size()) spellings.resize(id + 1);
+    if (!spellings[id].empty()) {
+      fail("the tokens \"{}\" and \"{}\" both have the id {}", spellings[id], entry.key, id);
+    }
+    spellings[id] = entry.key;
+  }
+  if (spellings.empty()) fail("the vocabulary is empty");
+  return Vocabulary(spellings);
+}
+
+void add_merge(std::string_view left, std::string_view right, BpeSpec& bpe) {
+  const auto id_of = [&](std::string_view spelling) {
+    const auto id = bpe.vocabulary.find(spelling);
+    if (!id) {
+      fail("merge {} needs the token \"{}\", which the vocabulary lacks", bpe.merges.size() + 1,
+           utf8::repair(spelling));
+    }
+    return *id;
+  };
+  bpe.merges.push_back({id_of(left), id_of(right), id_of(std::string(left).append(right))});
+}
+
+void add_merge_line(std::string_view line, BpeSpec& bpe) {
+  if (line.starts_with("#version")) return;
+  if (std::ranges::count(line, ' ') != 1) {
+    fail("merge {} is not two tokens with a space between them", bpe.merges.size() + 1);
+  }
+  const std::size_t space = line.find(' ');
+  add_merge(line.substr(0, space), line.substr(space + 1), bpe);
+}
+
+void read_merges(dom::array merges, BpeSpec& bpe) {
+  constexpr std::string_view kComplaint = "a merge is neither a string nor a pair of strings";
+  bpe.merges.reserve(merges.size());
+  for (const dom::element merge : merges) {
+    if (std::string_view line; merge.get(line) == simdjson::SUCCESS) {
+      add_merge_line(line, bpe);
+      continue;
+    }
+    const auto pair = expect<dom::array>(merge, kComplaint);
+    if (pair.size() != 2) fail("{}", kComplaint);
+    add_merge(expect<std::string_view>(pair.at(0), kComplaint),
+              expect<std::string_view>(pair.at(1), kComplaint), bpe);
+  }
+}
+
+// Those of the members that the object has, each followed by a comma.
+std::string copy_members(dom::object object, std::initializer_list<std::string_view> keys) {
+  std::string members;
+  for (const std::string_view key : keys) {
+    if (dom::element value; object[key].get(value) == simdjson::SUCCESS) {
+      members += fmt::format("\"{}\":{},", key, simdjson::minify(value));
+    }
+  }
+  return members;
+}
+
+}  // namespace
+
+std::string read_tokenizer_json_vocabulary(std::string text, BpeSpec& bpe) {
+  dom::parser parser;
+  const dom::object root = parse_object(parser, std::move(text));
+  const auto model = expect<dom::object>(root["model"], "it has no \"model\" object");
+  // Early files, GPT-2's among them, state no type.
+  if (std::string_view type; model["type"].get(type) == simdjson::SUCCESS && type != "BPE") {
+    fail("the model type {} is not supported, only BPE", type);
+  }
+  const auto merges = expect<dom::array>(model["merges"], "the model has no \"merges\" list");
+  bpe.vocabulary =
+      read_vocabulary(expect<dom::object>(model["vocab"], "the model has no \"vocab\" object"));
+  read_merges(merges, bpe);
+
+  // "truncation" and "padding" are left over from training; transformers turns them off too.
+  return fmt::format(
+      R"({{{}"model":{{{}"type":"BPE"}}}})",
+      copy_members(root,
+                   {"added_tokens", "normalizer", "pre_tokenizer", "post_processor", "decoder"}),
+      copy_members(model, {"dropout", "unk_token", "fuse_unk", "byte_fallback", "ignore_merges",
+                           "continuing_subword_prefix", "end_of_word_suffix"}));
+}
+
+void read_vocab_json(std::string text, BpeSpec& bpe) {
+  dom::parser parser;
+  bpe.vocabulary = read_vocabulary(parse_object(parser, std::move(text)));
+}
+
+void read_merges_txt(std::string_view text, BpeSpec& bpe) {
+  while (!text.empty()) {
+    const auto end = std::ranges::find_if(text, [](char c) { return c == '\n' || c == '\r'; });
+    const std::string_view line(text.begin(), end);
+    if (!line.empty()) add_merge_line(line, bpe);
+    text.remove_prefix(std::min(line.size() + 1, text.size()));
+  }
+}
+
+}  // namespace plait::text::hf

@@ -1,0 +1,17 @@
+// Reads the bulk of a tokenizer, its vocabulary and merges, with a fast parser.
+// Errors are clauses, for the caller to put after the file's name.
+#pragma once
+#include <string>
+#include <string_view>
+
+#include "text/spec.h"
+
+namespace plait::text::hf {
+
+// Returns the rest of the document, which is small, as JSON.
+std::string read_tokenizer_json_vocabulary(std::string text, BpeSpec& bpe);
+
+void read_vocab_json(std::string text, BpeSpec& bpe);
+void read_merges_txt(std::string_view text, BpeSpec& bpe);  // After the vocabulary.
+
+}  // namespace plait::text::hf

@@ -1,0 +1,110 @@
+// What a tokenizer consists of, whichever kind of file it came from. All its text is valid UTF-8.
+#pragma once
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "base/types.h"
+#include "text/pattern.h"
+#include "text/vocabulary.h"
+
+namespace plait::text {
+
+// What is done to a text on its way to becoming words. Each step sees every piece so far.
+namespace step {
+
+struct NormalizeUnicode {
+  bool compose;        // NFC or NFKC.
+  bool compatibility;  // NFKC or NFKD.
+};
+
+struct Prepend {
+  std::string text;
+  bool unless_present = false;
+  bool only_at_start = false;  // Of the whole input.
+};
+
+struct Replace {
+  Pattern pattern;
+  std::string replacement;
+};
+
+struct Split {
+  enum class Matches { isolated, removed, contiguous, merged_with_previous, merged_with_next };
+
+  Pattern pattern;
+  Matches matches = Matches::isolated;
+  bool invert = false;  // Treats the text between matches as the matches.
+};
+
+struct SpellBytes {};  // See text/byte_spelling.h.
+
+}  // namespace step
+
+using Step = std::variant<step::NormalizeUnicode, step::Prepend, step::Replace, step::Split,
+                          step::SpellBytes>;
+
+struct BpeSpec {
+  struct Merge {
+    TokenId left;
+    TokenId right;
+    TokenId result;
+  };
+
+  Vocabulary vocabulary;
+  std::vector<Merge> merges;  // Earlier ones apply first.
+
+  // A character outside the vocabulary becomes tokens such as <0xE9>, or else the unknown token, or
+  // else nothing.
+  bool byte_fallback = false;
+  std::optional<TokenId> unknown;
+  bool fuse_unknown = false;  // A run of such characters becomes one unknown token.
+
+  bool ignore_merges = false;  // A word that is in the vocabulary is its own token.
+};
+
+// Cut out of the text before the steps run. If the vocabulary lacks it, it takes the next free id.
+struct AddedToken {
+  std::string text;
+  bool special = false;
+  bool normalized = false;   // Is looked for after the normalizer has run.
+  bool single_word = false;  // Is not matched next to a letter or digit.
+  bool strip_left = false;   // Takes the white space on that side with it.
+  bool strip_right = false;
+};
+
+// How spellings become text.
+struct Decoding {
+  enum class LeadingSpace { kept, one_dropped, dropped_from_first_token };
+
+  bool spelled_bytes = false;  // Undoes step::SpellBytes.
+  bool byte_tokens = false;    // <0xE9> is that byte.
+  bool space_before_tokens = false;
+  std::string space_symbol;  // Stands for a space, if not empty.
+  LeadingSpace leading_space = LeadingSpace::kept;
+};
+
+struct TokenizerSpec {
+  std::vector<AddedToken> added_tokens;  // If a text is repeated, its last settings hold.
+  std::vector<Step> normalizer;          // Has no step::Split.
+  std::vector<Step> pre_tokenizer;
+  BpeSpec bpe;
+  Decoding decoding;
+
+  // Spellings of the tokens that `add_special_tokens` puts around a text.
+  std::vector<std::string> prefix;
+  std::vector<std::string> suffix;
+  std::map<std::string, std::string> named_tokens;
+};
+
+// How GPT-2 and Qwen2 find words. Their files name these patterns without holding them.
+inline constexpr std::string_view kGpt2Words =
+    R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
+inline constexpr std::string_view kQwen2Words =
+    R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}|)"
+    R"( ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+
+}  // namespace plait::text

@@ -1,0 +1,48 @@
+#include "text/stream_decoder.h"
+
+#include <algorithm>
+
+#include "base/utf8.h"
+
+namespace plait::text {
+
+StreamDecoder::StreamDecoder(const Tokenizer& tokenizer, std::span<const TokenId> after,
+                             bool skip_special_tokens)
+    : tokenizer_(&tokenizer),
+      skip_special_tokens_(skip_special_tokens),
+      at_start_(std::ranges::all_of(after, [&](TokenId id) { return visible_bytes(id).empty(); })) {
+}
+
+std::string_view StreamDecoder::visible_bytes(TokenId id) const {
+  if (skip_special_tokens_ && tokenizer_->is_special(id)) return {};
+  return tokenizer_->token_bytes(id);
+}
+
+std::string_view StreamDecoder::push(TokenId id) {
+  const std::string_view bytes = visible_bytes(id);
+  if (at_start_ && !bytes.empty()) {
+    at_start_ = false;
+    unfinished_ = tokenizer_->opening_bytes(id);
+  } else {
+    unfinished_ += bytes;
+  }
+
+  piece_.clear();
+  std::string_view rest = unfinished_;
+  while (!rest.empty()) {
+    const utf8::Character character = utf8::first_character(rest);
+    if (character.status == utf8::Character::Status::truncated) break;
+    utf8::append(piece_, character.code);
+    rest.remove_prefix(character.bytes);
+  }
+  unfinished_.erase(0, unfinished_.size() - rest.size());
+  return piece_;
+}
+
+std::string_view StreamDecoder::finish() {
+  piece_ = utf8::repair(unfinished_);
+  unfinished_.clear();
+  return piece_;
+}
+
+}  // namespace plait::text
