@@ -22,7 +22,6 @@ class Config {
   };
 
   static Config read(const std::filesystem::path& path);
-  static Config parse(std::string_view json, std::string file_name);
 
   bool has(std::string_view key) const;
   bool is_null(std::string_view key) const;  // For the few keys where null and missing differ.
@@ -36,13 +35,14 @@ class Config {
   std::vector<int> integers(std::string_view key, Range range) const;
   std::vector<std::string> texts(std::string_view key) const;
 
-  std::optional<Config> section(std::string_view key) const;
+  std::optional<Config> section(std::string_view key) const;  // Nothing if it is empty, too.
 
   // The `text_config` section, backed by this object for keys that it lacks; or else this object.
   Config text_model() const;
 
   // Throws "FILE: KEY `complaint`".
   [[noreturn]] void refuse(std::string_view key, std::string_view complaint) const;
+  [[noreturn]] void unsupported(std::string_view key, std::string_view supported) const;
 
  private:
   struct Scope {
@@ -50,6 +50,10 @@ class Config {
     std::string prefix;  // Of its keys in messages, such as "text_config.".
   };
 
+  Config(Json document, std::string file_name);
+
+  [[noreturn]] void refuse_value(std::string_view key, const Json& value,
+                                 std::string_view wanted) const;
   const Scope* scope_of(std::string_view key) const;
   const Json* find(std::string_view key, bool required = false) const;
   double checked_number(std::string_view key, const Json& value, Range range, bool whole) const;
@@ -60,7 +64,7 @@ class Config {
   std::vector<Scope> scopes_;  // Searched in order.
 };
 
-// The text model's part of config.json. Fetches no other file.
+// The text model's part of config.json. Refuses formats whose weights cannot be read.
 Config read_model_config(const ModelFiles& files);
 
 }  // namespace plait::formats

@@ -25,7 +25,7 @@ void add_token_ids(const Config& config, GenerationConfig& result) {
 GenerationConfig read_generation_config(const ModelFiles& files, const Config& model_config) {
   GenerationConfig result;
   add_token_ids(model_config, result);
-  if (const auto path = files.find("generation_config.json")) {
+  if (const auto path = files.find_optional("generation_config.json")) {
     const Config config = Config::read(*path);
     const auto setting = [&](std::string_view key, Config::Range range) -> std::optional<float> {
       if (!config.has(key)) return std::nullopt;

@@ -1,1 +1,83 @@
 #include "models/model.h"
+
+#include <array>
+
+#include "base/error.h"
+#include "models/decoder.h"
+
+namespace plait::models {
+namespace {
+
+struct Family {
+  std::string_view model_type;
+  Decoder (*describe)(const Config&);
+};
+
+constexpr std::array<Family, 5> kFamilies = {{
+    {"gpt2", gpt2},
+    {"llama", llama},
+    {"ministral", mistral},  // What transformers calls a Mistral that has layer_types.
+    {"mistral", mistral},
+    {"qwen2", qwen2},
+}};
+
+Decoder describe(const Config& config) {
+  const std::string model_type = config.text("model_type");
+  std::string known;
+  for (const Family& family : kFamilies) {
+    if (family.model_type == model_type) return family.describe(config);
+    known += fmt::format("{}{}", known.empty() ? "" : ", ", family.model_type);
+  }
+  config.unsupported("model_type", known);
+}
+
+// Classifiers and reward models share a model_type with the language models they were made from.
+void check_generates_text(const Config& config) {
+  for (const std::string& architecture : config.texts("architectures")) {
+    if (architecture.ends_with("Classification") || architecture.ends_with("QuestionAnswering") ||
+        architecture.ends_with("RewardModel")) {
+      config.unsupported("architectures", "models that generate text");
+    }
+  }
+}
+
+ValueId side_by_side(Builder& builder, const std::vector<ValueId>& streams,
+                     const std::vector<int>& layers) {
+  std::optional<ValueId> joined;
+  for (const int layer : layers) {
+    if (layer < 0 || layer >= std::ssize(streams)) {
+      fail("The input of layer {} is wanted, and the model's layers run from 0 to {}.", layer,
+           streams.size() - 1);
+    }
+    joined = joined ? builder.concatenate(*joined, streams[layer]) : streams[layer];
+  }
+  return *joined;
+}
+
+}  // namespace
+
+Model record(const Config& config, const Taps& taps) {
+  constexpr auto kEveryToken = program::Output::Rows::every_token;
+  Decoder decoder = describe(config);
+  check_generates_text(config);
+  decoder.facts.family = config.text("model_type");
+
+  Builder builder;
+  ValueId stream = decoder.embed(builder);
+  std::vector<ValueId> layer_inputs;
+  for (int layer = 0; layer < decoder.facts.layers; ++layer) {
+    layer_inputs.push_back(stream);
+    stream = decoder.layer(builder, stream, layer);
+  }
+  const ValueId hidden = decoder.final_norm(builder, stream);
+  builder.output(program::kLogits,
+                 builder.unembed(hidden, decoder.facts.vocabulary, {decoder.output_table}));
+
+  if (taps.hidden) builder.output(kHidden, hidden, kEveryToken);
+  if (!taps.residuals.empty()) {
+    builder.output(kResiduals, side_by_side(builder, layer_inputs, taps.residuals), kEveryToken);
+  }
+  return {std::move(decoder.facts), std::move(builder).finish()};
+}
+
+}  // namespace plait::models

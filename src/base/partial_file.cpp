@@ -1,0 +1,64 @@
+#include "base/partial_file.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <system_error>
+
+#include "base/error.h"
+
+namespace plait {
+namespace fs = std::filesystem;
+namespace {
+
+[[noreturn]] void cannot_write(const fs::path& path) {
+  const int code = errno;
+  fail("Cannot write {}: {}.", path.string(), std::generic_category().message(code));
+}
+
+int open_to_append(const fs::path& path) {
+  const int descriptor = ::open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
+  if (descriptor < 0) cannot_write(path);
+  return descriptor;
+}
+
+}  // namespace
+
+PartialFile::PartialFile(fs::path path)
+    : path_(std::move(path)), descriptor_(open_to_append(path_)) {}
+
+PartialFile::~PartialFile() { ::close(descriptor_); }
+
+std::int64_t PartialFile::size() const { return ::lseek(descriptor_, 0, SEEK_END); }
+
+void PartialFile::append(std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t count = ::write(descriptor_, bytes.data(), bytes.size());
+    if (count < 0 && errno != EINTR) cannot_write(path_);
+    if (count > 0) bytes.remove_prefix(count);
+  }
+}
+
+void PartialFile::clear() {
+  if (::ftruncate(descriptor_, 0) != 0) cannot_write(path_);
+}
+
+void PartialFile::finish_as(const fs::path& target) {
+  if (::fsync(descriptor_) != 0 || ::rename(path_.c_str(), target.c_str()) != 0) {
+    cannot_write(target);
+  }
+}
+
+// Some network file systems have no locks. There the work goes ahead without one.
+FileLock::FileLock(const fs::path& path, const std::function<void()>& before_waiting)
+    : descriptor_(open_to_append(path)) {
+  if (::flock(descriptor_, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK) return;
+  before_waiting();
+  while (::flock(descriptor_, LOCK_EX) != 0 && errno == EINTR) continue;
+}
+
+FileLock::~FileLock() { ::close(descriptor_); }
+
+}  // namespace plait

@@ -1,0 +1,42 @@
+// Files that are built up over time, by processes that may stop at any moment or run side by side.
+#pragma once
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <string_view>
+
+namespace plait {
+
+// Opens the file or creates it. Whatever was appended stays for a later run to continue.
+class PartialFile {
+ public:
+  explicit PartialFile(std::filesystem::path path);
+  ~PartialFile();
+  PartialFile(const PartialFile&) = delete;
+  PartialFile& operator=(const PartialFile&) = delete;
+
+  const std::filesystem::path& path() const { return path_; }
+  std::int64_t size() const;
+
+  void append(std::string_view bytes);
+  void clear();
+  void finish_as(const std::filesystem::path& target);  // Flushes to disk, then renames.
+
+ private:
+  std::filesystem::path path_;
+  int descriptor_;
+};
+
+// An exclusive lock of the kind that Python's filelock takes. It ends with the process.
+class FileLock {
+ public:
+  FileLock(const std::filesystem::path& path, const std::function<void()>& before_waiting);
+  ~FileLock();
+  FileLock(const FileLock&) = delete;
+  FileLock& operator=(const FileLock&) = delete;
+
+ private:
+  int descriptor_;
+};
+
+}  // namespace plait

@@ -1,0 +1,155 @@
+#include "formats/config.h"
+
+#include <cmath>
+
+#include "base/error.h"
+#include "base/json.h"
+#include "formats/json_file.h"
+
+namespace plait::formats {
+namespace {
+
+template <class Read>
+auto read_list(const Json* value, Read read) {
+  std::vector<decltype(read(*value))> items;
+  if (value && !value->is_array()) items.push_back(read(*value));
+  if (value && value->is_array()) {
+    for (const Json& item : *value) items.push_back(read(item));
+  }
+  return items;
+}
+
+}  // namespace
+
+Config::Config(Json document, std::string file_name)
+    : file_name_(std::move(file_name)),
+      document_(std::make_shared<const Json>(std::move(document))),
+      scopes_{{document_.get(), ""}} {
+  if (!document_->is_object()) fail("{} must hold a JSON object.", file_name_);
+}
+
+Config Config::read(const std::filesystem::path& path) {
+  return {read_bounded_json(path), path.string()};
+}
+
+const Config::Scope* Config::scope_of(std::string_view key) const {
+  for (const Scope& scope : scopes_) {
+    if (scope.object->contains(key)) return &scope;
+  }
+  return nullptr;
+}
+
+const Json* Config::find(std::string_view key, bool required) const {
+  const Scope* scope = scope_of(key);
+  const Json* value = scope ? &*scope->object->find(key) : nullptr;
+  if (value && !value->is_null()) return value;
+  if (required) refuse(key, "is missing");
+  return nullptr;
+}
+
+void Config::refuse(std::string_view key, std::string_view complaint) const {
+  const Scope* scope = scope_of(key);
+  fail("{}: {}{} {}.", file_name_, (scope ? *scope : scopes_.front()).prefix, key, complaint);
+}
+
+void Config::refuse_value(std::string_view key, const Json& value, std::string_view wanted) const {
+  refuse(key, fmt::format("is {}, but must be {}", excerpt(value), wanted));
+}
+
+void Config::unsupported(std::string_view key, std::string_view supported) const {
+  refuse(key, fmt::format("is {}, which plait does not support. It supports {}",
+                          excerpt(*find(key, true)), supported));
+}
+
+double Config::checked_number(std::string_view key, const Json& value, Range range,
+                              bool whole) const {
+  const double number = value.is_number() ? value.get<double>() : NAN;
+  if (!(number >= range.least && number <= range.most) || (whole && number != std::floor(number))) {
+    refuse_value(
+        key, value,
+        fmt::format("a {}number from {} to {}", whole ? "whole " : "", range.least, range.most));
+  }
+  return number;
+}
+
+std::string Config::checked_text(std::string_view key, const Json& value) const {
+  if (!value.is_string()) refuse_value(key, value, "a string");
+  return value.get<std::string>();
+}
+
+bool Config::has(std::string_view key) const { return find(key) != nullptr; }
+
+bool Config::is_null(std::string_view key) const { return scope_of(key) && !has(key); }
+
+bool Config::flag(std::string_view key, bool fallback) const {
+  const Json* value = find(key);
+  if (value && !value->is_boolean()) refuse_value(key, *value, "true or false");
+  return value ? value->get<bool>() : fallback;
+}
+
+int Config::integer(std::string_view key, Range range, std::optional<int> fallback) const {
+  const Json* value = find(key, !fallback);
+  return value ? static_cast<int>(checked_number(key, *value, range, true)) : *fallback;
+}
+
+double Config::number(std::string_view key, Range range, std::optional<double> fallback) const {
+  const Json* value = find(key, !fallback);
+  return value ? checked_number(key, *value, range, false) : *fallback;
+}
+
+std::string Config::text(std::string_view key, std::optional<std::string_view> fallback) const {
+  const Json* value = find(key, !fallback);
+  return value ? checked_text(key, *value) : std::string(*fallback);
+}
+
+std::vector<int> Config::integers(std::string_view key, Range range) const {
+  return read_list(find(key), [&](const Json& item) {
+    return static_cast<int>(checked_number(key, item, range, true));
+  });
+}
+
+std::vector<std::string> Config::texts(std::string_view key) const {
+  return read_list(find(key), [&](const Json& item) { return checked_text(key, item); });
+}
+
+std::optional<Config> Config::section(std::string_view key) const {
+  const Json* value = find(key);
+  if (value && !value->is_object()) refuse_value(key, *value, "an object");
+  if (!value || value->empty()) return std::nullopt;
+  Config inner = *this;
+  inner.scopes_ = {{value, fmt::format("{}{}.", scope_of(key)->prefix, key)}};
+  return inner;
+}
+
+Config Config::text_model() const {
+  std::optional<Config> inner = section("text_config");
+  if (!inner) return *this;
+  inner->scopes_.insert(inner->scopes_.end(), scopes_.begin(), scopes_.end());
+  return *inner;
+}
+
+Config read_model_config(const ModelFiles& files) {
+  const auto path = files.first_of({"config.json", "mlc-chat-config.json"});
+  if (!path) {
+    fail(
+        "{} has no config.json. plait needs a model in Hugging Face's format: config.json, "
+        "safetensors weights and a tokenizer.",
+        files.name());
+  }
+  if (path->filename() != "config.json") {
+    fail(
+        "{} is in MLC's format, which plait does not support. Name the Hugging Face model that it "
+        "was converted from.",
+        files.name());
+  }
+  Config config = Config::read(*path).text_model();
+  if (const auto quantization = config.section("quantization_config")) {
+    config.refuse("quantization_config",
+                  fmt::format("says that the weights are quantized with {}, which plait does not "
+                              "support. Name the original model: plait quantizes it as it loads",
+                              excerpt(quantization->text("quant_method", "an unnamed method"))));
+  }
+  return config;
+}
+
+}  // namespace plait::formats

@@ -1,0 +1,149 @@
+#include "formats/hub/http.h"
+
+#include <curl/curl.h>
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <exception>
+
+#include "base/error.h"
+
+namespace plait::formats::hub {
+namespace {
+
+constexpr long kConnectSeconds = 10;
+
+struct Transfer {
+  const Request& request;
+  Response response;
+  std::exception_ptr exception;  // It cannot pass through libcurl.
+  bool skipped_body = false;
+};
+
+std::string trimmed(std::string_view text) {
+  const size_t first = text.find_first_not_of(" \t\r\n");
+  if (first == text.npos) return {};
+  return std::string(text.substr(first, text.find_last_not_of(" \t\r\n") + 1 - first));
+}
+
+size_t on_header(char* data, size_t /*one*/, size_t size, void* context) {
+  Response& response = static_cast<Transfer*>(context)->response;
+  const std::string line(data, size);
+  if (line.starts_with("HTTP/")) {
+    // A proxy's reply, or an interim one, may have come first.
+    response = {static_cast<int>(std::strtol(line.c_str() + line.find(' ') + 1, nullptr, 10))};
+  } else if (const size_t colon = line.find(':'); colon != line.npos) {
+    std::string name = line.substr(0, colon);
+    std::ranges::transform(name, name.begin(), [](unsigned char c) { return std::tolower(c); });
+    response.headers[name] = trimmed(std::string_view(line).substr(colon + 1));
+  }
+  constexpr size_t kMostHeaders = 256;
+  return response.headers.size() <= kMostHeaders ? size : 0;
+}
+
+size_t on_body(char* data, size_t /*one*/, size_t size, void* context) {
+  Transfer& transfer = *static_cast<Transfer*>(context);
+  transfer.skipped_body = !transfer.response.succeeded();
+  if (transfer.skipped_body) return 0;
+  try {
+    transfer.request.sink(transfer.response, {data, size});
+    return size;
+  } catch (...) {
+    transfer.exception = std::current_exception();
+    return 0;
+  }
+}
+
+// The scheme, host and port as they are written.
+std::string_view origin_of(std::string_view url) {
+  return url.substr(0, url.find('/', url.find("://") + 3));
+}
+
+// A location is relative unless it starts with a scheme.
+std::string resolve(const std::string& base, const std::string& location) {
+  const std::unique_ptr<CURLU, void (*)(CURLU*)> url(curl_url(), curl_url_cleanup);
+  char* text = nullptr;
+  if (curl_url_set(url.get(), CURLUPART_URL, base.c_str(), 0) == CURLUE_OK &&
+      curl_url_set(url.get(), CURLUPART_URL, location.c_str(), 0) == CURLUE_OK) {
+    curl_url_get(url.get(), CURLUPART_URL, &text, 0);
+  }
+  std::string result = text ? text : "";
+  curl_free(text);
+  if (!result.starts_with("https://") && !result.starts_with("http://")) {
+    fail("{} redirects to something that is not a web address.", origin_of(base));
+  }
+  return result;
+}
+
+}  // namespace
+
+std::string Response::header(const std::string& name) const {
+  const auto found = headers.find(name);
+  return found == headers.end() ? "" : found->second;
+}
+
+HttpClient::HttpClient(Settings settings)
+    : settings_(std::move(settings)), curl_(nullptr, curl_easy_cleanup) {}
+
+Response HttpClient::exchange(const Request& request) {
+  static const bool started = curl_global_init(CURL_GLOBAL_DEFAULT) == CURLE_OK;
+  if (started && !curl_) curl_.reset(curl_easy_init());
+  if (!curl_) fail("Cannot download: libcurl failed to start.");
+  curl_easy_reset(curl_.get());
+  const auto set = [&](CURLoption option, auto value) {
+    curl_easy_setopt(curl_.get(), option, value);
+  };
+
+  Transfer transfer{request};
+  std::array<char, CURL_ERROR_SIZE> reason{};
+  const long stall_seconds = request.stall_timeout.count();
+  set(CURLOPT_URL, request.url.c_str());
+  set(CURLOPT_USERAGENT, "plait");
+  set(CURLOPT_NOBODY, request.sink ? 0L : 1L);
+  set(CURLOPT_NOSIGNAL, 1L);
+  set(CURLOPT_CONNECTTIMEOUT, std::min(kConnectSeconds, stall_seconds));
+  set(CURLOPT_LOW_SPEED_LIMIT, 1L);
+  set(CURLOPT_LOW_SPEED_TIME, stall_seconds);
+  set(CURLOPT_BUFFERSIZE, 512L * 1024);
+  set(CURLOPT_ERRORBUFFER, reason.data());
+  set(CURLOPT_HEADERFUNCTION, on_header);
+  set(CURLOPT_HEADERDATA, &transfer);
+  set(CURLOPT_WRITEFUNCTION, on_body);
+  set(CURLOPT_WRITEDATA, &transfer);
+  if (request.first_byte > 0) set(CURLOPT_RANGE, fmt::format("{}-", request.first_byte).c_str());
+  if (!settings_.ca_file.empty()) set(CURLOPT_CAINFO, settings_.ca_file.c_str());
+  if (!settings_.ca_folder.empty()) set(CURLOPT_CAPATH, settings_.ca_folder.c_str());
+  if (!settings_.token.empty() && origin_of(request.url) == origin_of(settings_.endpoint)) {
+    set(CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
+    set(CURLOPT_XOAUTH2_BEARER, settings_.token.c_str());
+  }
+
+  const CURLcode code = curl_easy_perform(curl_.get());
+  curl_easy_reset(curl_.get());  // It points into this frame.
+  if (transfer.exception) std::rethrow_exception(transfer.exception);
+  if (code != CURLE_OK && !transfer.skipped_body) {
+    throw NetworkError(reason[0] != 0 ? trimmed(reason.data()) : curl_easy_strerror(code));
+  }
+  Response& response = transfer.response;
+  if (response.status >= 500 || response.status == 408 || response.status == 429) {
+    fail<NetworkError>("the server answered with status {}", response.status);
+  }
+  if (response.status / 100 == 3) {
+    response.redirect = resolve(request.url, response.header("location"));
+  }
+  return std::move(response);
+}
+
+std::string escape_path(std::string_view path) {
+  std::string escaped;
+  for (const char c : path) {
+    const auto byte = static_cast<unsigned char>(c);
+    const bool plain =
+        byte < 0x80 && (std::isalnum(byte) != 0 || std::string_view("/-._").find(c) != path.npos);
+    escaped += plain ? std::string(1, c) : fmt::format("%{:02X}", byte);
+  }
+  return escaped;
+}
+
+}  // namespace plait::formats::hub

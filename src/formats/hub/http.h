@@ -1,0 +1,55 @@
+// Single HTTP exchanges, on libcurl.
+#pragma once
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "formats/hub/settings.h"
+#include "plait/error.h"
+
+namespace plait::formats::hub {
+
+// A fault that may be gone on the next try. Its message is a clause, with no full stop.
+class NetworkError : public Error {
+ public:
+  using Error::Error;
+};
+
+struct Response {
+  int status = 0;
+  std::map<std::string, std::string> headers;  // By lower-case name.
+  std::string redirect;                        // An absolute URL, or empty.
+
+  std::string header(const std::string& name) const;  // Empty if absent.
+  bool succeeded() const { return status / 100 == 2; }
+};
+
+struct Request {
+  using Sink = std::function<void(const Response& response, std::string_view bytes)>;
+
+  std::string url;
+  std::chrono::seconds stall_timeout;
+  Sink sink;  // Takes the body of a successful reply, and may throw. With none, the method is HEAD.
+  std::int64_t first_byte = 0;
+};
+
+// Keeps connections open between exchanges. Sends the token to the hub's own origin and no other.
+class HttpClient {
+ public:
+  explicit HttpClient(Settings settings);
+
+  // Follows no redirect. Throws a NetworkError if no whole reply comes, or if the server is busy.
+  Response exchange(const Request& request);
+
+ private:
+  Settings settings_;
+  std::unique_ptr<void, void (*)(void*)> curl_;  // Made on first use: a cached model needs none.
+};
+
+std::string escape_path(std::string_view path);
+
+}  // namespace plait::formats::hub

@@ -1,0 +1,24 @@
+#include "formats/json_file.h"
+
+#include "base/error.h"
+#include "base/file.h"
+#include "base/json.h"
+#include "base/utf8.h"
+
+namespace plait::formats {
+
+Json read_bounded_json(const std::filesystem::path& path) {
+  if (const std::int64_t bytes = InputFile(path).size(); bytes > kMaxJsonBytes) {
+    fail("{} takes {}, and plait reads no such file over {}.", path.string(), format_bytes(bytes),
+         format_bytes(kMaxJsonBytes));
+  }
+  return read_json_file(path);
+}
+
+std::string excerpt(const Json& value) {
+  constexpr size_t kLongest = 120;
+  const std::string text = dump_json(value);
+  return text.size() <= kLongest ? text : utf8::repair(text.substr(0, kLongest)) + "...";
+}
+
+}  // namespace plait::formats

@@ -1,0 +1,182 @@
+#include "formats/weights.h"
+
+#include <algorithm>
+#include <cstring>
+#include <set>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "base/units.h"
+
+namespace plait::formats {
+namespace {
+
+using program::kPanelRows;
+using program::Weight;
+
+constexpr std::string_view kOutputHead = "lm_head.weight";
+
+// In a transposed tensor a panel is scattered over every stored row, so many are read at once.
+int band_rows(const Weight& weight) {
+  constexpr int kBandFloats = 2 * kMiB / sizeof(float);
+  return kPanelRows * std::clamp(kBandFloats / (kPanelRows * weight.columns), 1, weight.pieces());
+}
+
+std::vector<std::int64_t> stored_shape(const Weight& weight) {
+  const program::Tensor& tensor = weight.tensor;
+  if (weight.role == Weight::Role::vector) return {std::max(tensor.total_rows, weight.columns)};
+  const int rows = std::max(tensor.total_rows, weight.rows);
+  if (tensor.transposed) return {weight.columns, rows};
+  return {rows, weight.columns};
+}
+
+std::string describe(const std::vector<std::int64_t>& shape) {
+  std::string sizes;
+  for (const std::int64_t size : shape)
+    sizes += fmt::format("{}{}", sizes.empty() ? "" : ", ", size);
+  return fmt::format("[{:.120}]", sizes);
+}
+
+// A bare decoder is saved without the first part of each name; a multimodal model adds a part.
+std::vector<std::string> spellings(const std::string& name) {
+  const std::string bare = name.substr(name.find('.') + 1);
+  return {name, bare, "language_model." + name, "model.language_model." + bare};
+}
+
+bool start_alike(const StoredTensor& one, const StoredTensor& other) {
+  if (one.shape() != other.shape()) return false;
+  other.check_readable();
+  std::vector<float> ours(one.shape().back());
+  std::vector<float> theirs(ours.size());
+  one.read(0, ours);
+  other.read(0, theirs);
+  return ours == theirs;
+}
+
+class ConvertingSource final : public program::WeightSource {
+ public:
+  ConvertingSource(Checkpoint checkpoint, const program::Program& program)
+      : checkpoint_(std::move(checkpoint)) {
+    const bool tied =
+        std::ranges::count(program.weights, Weight::Role::vocabulary, &Weight::role) == 1;
+    std::set<const StoredTensor*> accounted;
+    for (const Weight& weight : program.weights) {
+      // Tied tensors are saved under either name, or both.
+      const bool shared = tied && weight.role == Weight::Role::vocabulary;
+      const StoredTensor* twin = shared ? find(std::string(kOutputHead)) : nullptr;
+      const StoredTensor* stored = find(weight.tensor.name);
+      if (!stored) stored = twin;
+      check(weight, stored);
+      tensors_[weight.tensor.name] = stored;
+      accounted.insert(stored);
+      if (twin && start_alike(*stored, *twin)) accounted.insert(twin);
+    }
+    warn_of_leftovers(accounted);
+  }
+
+  void read(const Weight& weight, int first_piece, std::span<std::byte> out) const override {
+    const StoredTensor& stored = *tensors_.at(weight.tensor.name);
+    if (weight.role == Weight::Role::vector) {
+      std::vector<float> values(weight.columns);
+      stored.read(weight.tensor.first_row, values);
+      std::memcpy(out.data(), values.data(), values.size() * sizeof(float));
+    } else {
+      read_panels(stored, weight, first_piece * kPanelRows, out);
+    }
+  }
+
+ private:
+  const StoredTensor* find(const std::string& name) const {
+    for (const std::string& spelling : spellings(name)) {
+      const auto found = checkpoint_.tensors.find(spelling);
+      if (found != checkpoint_.tensors.end()) return found->second.get();
+    }
+    return nullptr;
+  }
+
+  void check(const Weight& weight, const StoredTensor* stored) const {
+    constexpr std::string_view kCure = "Check that config.json and the weights are from one model.";
+    if (!stored) fail("{} lacks the tensor {}. {}", checkpoint_.name, weight.tensor.name, kCure);
+    stored->check_readable();
+    if (const auto wanted = stored_shape(weight); stored->shape() != wanted) {
+      fail("{}: tensor {} has the shape {}, and the config implies {}. {}", checkpoint_.name,
+           weight.tensor.name, describe(stored->shape()), describe(wanted), kCure);
+    }
+  }
+
+  void warn_of_leftovers(const std::set<const StoredTensor*>& accounted) const {
+    std::vector<std::string_view> leftovers;
+    for (const auto& [name, tensor] : checkpoint_.tensors) {
+      // Older files hold masks and RoPE tables, which are not weights.
+      const bool derived = name.ends_with(".attn.bias") || name.ends_with(".attn.masked_bias") ||
+                           name.ends_with(".inv_freq");
+      if (!derived && !accounted.contains(tensor.get())) leftovers.push_back(name);
+    }
+    if (leftovers.empty()) return;
+    log::warning("The config has no use for {} of the tensors in {}, such as {:.120}.",
+                 leftovers.size(), checkpoint_.name, leftovers.front());
+  }
+
+  static void read_panels(const StoredTensor& stored, const Weight& weight, int first_row,
+                          std::span<std::byte> out) {
+    const std::int64_t panel_bytes = weight.piece_bytes();
+    const auto wanted_rows = static_cast<int>(std::ssize(out) / panel_bytes * kPanelRows);
+    const int rows = std::min(wanted_rows, weight.rows - first_row);
+    const std::int64_t start = weight.tensor.first_row + first_row;
+    const std::int64_t columns = weight.columns;
+    const int band_size = weight.tensor.transposed ? std::min(band_rows(weight), wanted_rows) : 0;
+    std::vector<float> band(band_size * columns);  // [column][row]
+    std::vector<float> floats(kPanelRows * columns);
+
+    for (int row = 0; row < rows; row += kPanelRows) {
+      const int count = std::min(kPanelRows, rows - row);
+      const auto panel = std::span(floats).first(count * columns);
+      if (!weight.tensor.transposed) {
+        stored.read((start + row) * columns, panel);
+      } else {
+        const int in_band = row % band_size;
+        for (int column = 0; column < columns; ++column) {
+          const auto run = std::span(band).subspan(column * std::int64_t{band_size},
+                                                   std::min(band_size, rows - row + in_band));
+          if (in_band == 0) stored.read(column * stored.shape()[1] + start + row, run);
+          for (int at = 0; at < count; ++at) panel[at * columns + column] = run[in_band + at];
+        }
+      }
+      program::quantize_panel(weight.format, panel, weight.columns,
+                              out.subspan(row / kPanelRows * panel_bytes, panel_bytes));
+    }
+  }
+
+  Checkpoint checkpoint_;
+  std::map<std::string, const StoredTensor*> tensors_;  // By the program's names.
+};
+
+}  // namespace
+
+program::Quantization default_quantization(const program::Program& program) {
+  constexpr std::int64_t kLargeModel = 3'000'000'000;
+  return program.parameter_count() < kLargeModel ? program::Quantization::q8
+                                                 : program::Quantization::q4;
+}
+
+void set_weight_formats(program::Program& program, program::Quantization quantization) {
+  for (Weight& weight : program.weights) {
+    weight.format = program::choose_format(quantization, weight.role);
+  }
+}
+
+std::unique_ptr<program::WeightSource> make_weight_source(Checkpoint checkpoint,
+                                                          const program::Program& program) {
+  return std::make_unique<ConvertingSource>(std::move(checkpoint), program);
+}
+
+std::int64_t weight_source_scratch_bytes(const program::Program& program) {
+  std::int64_t most = 0;
+  for (const Weight& weight : program.weights) {
+    const std::int64_t rows = kPanelRows + (weight.tensor.transposed ? band_rows(weight) : 0);
+    most = std::max(most, rows * weight.columns * std::int64_t{sizeof(float)});
+  }
+  return most;
+}
+
+}  // namespace plait::formats

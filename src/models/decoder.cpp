@@ -1,0 +1,29 @@
+#include "models/decoder.h"
+
+#include <fmt/core.h>
+
+namespace plait::models {
+
+program::Activation read_activation(const Config& config, std::string_view key,
+                                    std::string_view fallback) {
+  const std::string name = config.text(key, fallback);
+  if (name == "silu" || name == "swish") return program::Activation::silu;
+  if (name == "gelu_new" || name == "gelu_pytorch_tanh" || name == "gelu_fast") {
+    return program::Activation::gelu_tanh;
+  }
+  config.unsupported(key, "silu, swish, gelu_new, gelu_pytorch_tanh and gelu_fast");
+}
+
+int implied_head_size(const Config& config, std::string_view heads_key, int heads,
+                      int hidden_size) {
+  const int size = hidden_size / heads;
+  if (hidden_size % heads != 0 || size < kHeadSizeRange.least || size > kHeadSizeRange.most) {
+    config.refuse(heads_key,
+                  fmt::format("is {}, but must divide the hidden size, {}, into equal "
+                              "heads of {} to {}",
+                              heads, hidden_size, kHeadSizeRange.least, kHeadSizeRange.most));
+  }
+  return size;
+}
+
+}  // namespace plait::models

@@ -1,0 +1,46 @@
+// What every family has in common: the limits on its sizes, and the frame around its layers.
+#pragma once
+#include <functional>
+#include <string>
+
+#include "models/model.h"
+#include "program/builder.h"
+
+namespace plait::models {
+
+using formats::Config;
+using program::Builder;
+using program::ValueId;
+
+// Far above any real model's, and low enough that no product of them overflows.
+inline constexpr Config::Range kVocabularyRange{1, 1 << 21};
+inline constexpr Config::Range kContextRange{1, 1 << 24};  // Floats count exactly this far.
+inline constexpr Config::Range kHiddenRange{1, 1 << 16};
+inline constexpr Config::Range kFeedForwardRange{1, 1 << 18};
+inline constexpr Config::Range kLayersRange{1, 512};
+inline constexpr Config::Range kHeadsRange{1, 512};
+inline constexpr Config::Range kHeadSizeRange{2, 512};
+inline constexpr Config::Range kEpsilonRange{0, 1};
+
+// A decoder-only model, in parts that each record their ops.
+struct Decoder {
+  Facts facts;
+  std::function<ValueId(Builder&)> embed;
+  std::function<ValueId(Builder&, ValueId stream, int layer)> layer;
+  std::function<ValueId(Builder&, ValueId stream)> final_norm;
+  std::string output_table;
+};
+
+program::Activation read_activation(const Config& config, std::string_view key,
+                                    std::string_view fallback);
+
+// The size of each head where the config states none.
+int implied_head_size(const Config& config, std::string_view heads_key, int heads, int hidden_size);
+
+// The families, one file each.
+Decoder gpt2(const Config& config);
+Decoder llama(const Config& config);
+Decoder mistral(const Config& config);
+Decoder qwen2(const Config& config);
+
+}  // namespace plait::models

@@ -1,0 +1,142 @@
+// The steps and their roundings are torch's, in float32. A frequency that is off in its last bit
+// turns the angle by a visible amount once the position is in the thousands.
+#include "models/rope.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+
+#include "base/math.h"
+#include "models/decoder.h"
+
+namespace plait::models {
+namespace {
+
+constexpr double kTurn = 2 * std::numbers::pi;
+constexpr Config::Range kThetaRange{2, 1e15};
+constexpr Config::Range kFactorRange{1, 1e6};
+constexpr Config::Range kTurnsRange{1e-3, 1e6};
+constexpr Config::Range kMagnitudeRange{0, 100};
+
+float rounded(double value) { return static_cast<float>(value); }
+
+// Positions per radian, for each pair of dimensions.
+std::vector<float> periods(double theta, int head_size) {
+  std::vector<float> result;
+  for (int dimension = 0; dimension < head_size; dimension += 2) {
+    result.push_back(rounded(math::pow(rounded(theta), rounded(dimension) / rounded(head_size))));
+  }
+  return result;
+}
+
+// Slows the waves that are longer than the original context allowed, keeps the short ones, and
+// blends those between.
+void scale_as_llama3(const Config& scaling, int original_context, program::Rope& rope) {
+  const float factor = rounded(scaling.number("factor", kFactorRange));
+  const double low = scaling.number("low_freq_factor", kTurnsRange);
+  const double high = scaling.number("high_freq_factor", {low, kTurnsRange.most});
+  for (float& frequency : rope.frequencies) {
+    const float wavelength = 1 / frequency * rounded(kTurn);
+    if (wavelength > rounded(original_context / low)) {
+      frequency /= factor;
+    } else if (wavelength > rounded(original_context / high)) {
+      const float turns = 1 / wavelength * rounded(original_context);
+      const float kept = (turns - rounded(low)) / rounded(high - low);
+      frequency = (1 - kept) * frequency / factor + kept * frequency;
+    }
+  }
+}
+
+float yarn_magnitude(const Config& scaling, double factor) {
+  const auto boost = [&](double strength) { return 0.1 * strength * math::log(factor) + 1; };
+  const double own = scaling.number("mscale", kMagnitudeRange, 0);
+  const double shared = scaling.number("mscale_all_dim", kMagnitudeRange, 0);
+  const double usual = own > 0 && shared > 0 ? boost(own) / boost(shared) : boost(1);
+  return rounded(scaling.number("attention_factor", kMagnitudeRange, usual));
+}
+
+// YaRN blends likewise, but along the dimensions, and sharpens attention to make up for it.
+program::Rope yarn(const Config& scaling, double theta, int head_size, int original_context,
+                   double factor) {
+  const auto pair_that_turns = [&](std::string_view key, double usual) {
+    const double turns = scaling.number(key, kTurnsRange, usual);
+    return head_size * math::log(original_context / (turns * kTurn)) / (2 * math::log(theta));
+  };
+  double first = std::max(pair_that_turns("beta_fast", 32), 0.0);
+  double last = std::min(pair_that_turns("beta_slow", 1), head_size - 1.0);
+  if (scaling.flag("truncate", true)) {
+    first = std::floor(first);
+    last = std::ceil(last);
+  }
+  if (first == last) last += 0.001;
+
+  program::Rope rope{.magnitude = yarn_magnitude(scaling, factor)};
+  for (const float period : periods(theta, head_size)) {
+    const auto pair = static_cast<float>(rope.frequencies.size());
+    const float kept = 1 - std::clamp((pair - rounded(first)) / rounded(last - first), 0.0F, 1.0F);
+    rope.frequencies.push_back(1 / (rounded(factor) * period) * (1 - kept) + 1 / period * kept);
+  }
+  return rope;
+}
+
+std::optional<Config> find_scaling(const Config& config, std::string_view layer_type) {
+  std::optional<Config> scaling = config.section("rope_scaling");
+  if (!scaling) scaling = config.section("rope_parameters");
+  if (!scaling) return std::nullopt;
+  return scaling->has(layer_type) ? scaling->section(layer_type) : scaling;
+}
+
+void check_rotates_whole_heads(const Config& config) {
+  if (config.number("partial_rotary_factor", {0, 1}, 1) != 1) {
+    config.unsupported("partial_rotary_factor", "1");
+  }
+  if (config.flag("rope_interleaved", false)) config.unsupported("rope_interleaved", "false");
+}
+
+}  // namespace
+
+Positions read_rope(const Config& config, std::string_view layer_type, int head_size,
+                    int stated_context) {
+  if (head_size % 2 != 0) {
+    config.refuse("head_dim", fmt::format("comes to {}, but RoPE needs an even number", head_size));
+  }
+  const std::optional<Config> scaling = find_scaling(config, layer_type);
+  double theta = config.number("rope_theta", kThetaRange, 10000);
+  if (scaling) theta = scaling->number("rope_theta", kThetaRange, theta);
+  check_rotates_whole_heads(config);
+
+  Positions result{.context = stated_context};
+  for (const float period : periods(theta, head_size))
+    result.rope.frequencies.push_back(1 / period);
+  if (!scaling) return result;
+
+  check_rotates_whole_heads(*scaling);
+  const std::string_view type_key = scaling->has("rope_type") ? "rope_type" : "type";
+  const std::string type = scaling->text(type_key, "default");
+  constexpr std::string_view kOriginal = "original_max_position_embeddings";
+  const int original_context = config.integer(
+      kOriginal, kContextRange, scaling->integer(kOriginal, kContextRange, stated_context));
+
+  if (type == "linear") {
+    const float factor = rounded(scaling->number("factor", kFactorRange));
+    for (float& frequency : result.rope.frequencies) frequency /= factor;
+  } else if (type == "llama3") {
+    scale_as_llama3(*scaling, original_context, result.rope);
+  } else if (type == "yarn") {
+    const double factor =
+        scaling->number("factor", kFactorRange, 1.0 * stated_context / original_context);
+    result.rope = yarn(*scaling, theta, head_size, original_context, factor);
+    // Qwen's instructions for long texts add YaRN and leave max_position_embeddings as it is.
+    const double reach = std::min(factor * original_context, kContextRange.most);
+    if (stated_context == original_context) result.context = static_cast<int>(reach);
+  } else if (type != "default" && type != "dynamic") {
+    // Dynamic scaling changes nothing within the stated context. Past it, a token's logits would
+    // depend on the length of the text so far, so the context ends there.
+    scaling->unsupported(type_key, "default, linear, llama3, yarn and dynamic");
+  }
+  return result;
+}
+
+}  // namespace plait::models

@@ -1,0 +1,20 @@
+// RoPE frequencies, with the scalings that stretch a model's context.
+#pragma once
+#include <string_view>
+
+#include "formats/config.h"
+#include "program/ops.h"
+
+namespace plait::models {
+
+struct Positions {
+  program::Rope rope;
+  int context;  // The stated one, unless the scaling reaches further.
+};
+
+// Reads `rope_theta` and `rope_scaling`, or `rope_parameters`, which may have a section for each
+// `layer_type`.
+Positions read_rope(const formats::Config& config, std::string_view layer_type, int head_size,
+                    int stated_context);
+
+}  // namespace plait::models
