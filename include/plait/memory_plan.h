@@ -27,6 +27,8 @@ struct MemoryPlan {
 
   int kv_cache_tokens = 0;
   int context_window_size = 0;
+  // The longest prompt plus answer: the context, unless the options ask for a smaller KV cache.
+  int max_single_sequence_length = 0;
   int max_num_sequence = 0;
   int prefill_chunk_size = 0;
 };

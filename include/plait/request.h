@@ -45,6 +45,9 @@ struct Request {
   RequestId id = 0;  // The caller's choice, unique among the engine's unfinished requests.
   std::vector<TokenId> prompt;
   GenerationConfig config;
+  // For a chat reply, which does not continue the prompt's text. SentencePiece-style tokenizers
+  // then drop its leading space.
+  bool starts_new_text = false;
 };
 
 // Logprobs are the raw model's, before bias, penalties, temperature and filters. They are finite.
