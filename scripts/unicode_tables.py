@@ -30,7 +30,7 @@ struct CodeRange {
 // Characters that its regular expressions know and version 14 lacks, in order.
 inline constexpr CodeRange kNewCharacters[] = {%s};
 
-// Characters that its normalizers, which are older, neither decompose nor reorder, in order.
+// Characters that its normalizers, which are older, leave alone, in order.
 inline constexpr CodeRange kNeverNormalized[] = {%s};
 
 }  // namespace plait::text
@@ -63,6 +63,9 @@ def never_normalized() -> Iterable[tuple[str, str]]:
             probe = f"a\u0345{character}\u0334"
             if decompose.normalize_str(probe) != unicodedata.normalize("NFKD", probe):
                 yield character, unicodedata.category(character)
+                last = unicodedata.normalize("NFD", character)[-1]
+                if last != character:  # Nor is it composed again.
+                    yield last, unicodedata.category(last)
 
 
 def main() -> None:

@@ -23,9 +23,10 @@ std::string property_members(std::string_view name) {
   return members;
 }
 
-std::string word_members() {
+std::string word_members(bool in_class) {
   std::string members = R"(\x{24B6}-\x{24E9}\x{1F130}-\x{1F149}\x{1F150}-\x{1F169})"
                         R"(\x{1F170}-\x{1F189})";  // Letters in circles and squares.
+  if (!in_class) members += "²³¹¼½¾";
   for (const char* name : {"L", "M", "Nd", "Nl", "Pc"}) members += property_members(name);
   return members;
 }
@@ -72,7 +73,7 @@ class Translator {
     std::optional<std::string> members;
     if (letter == 's' || letter == 'S') members = kSpaces;
     if (letter == 'd' || letter == 'D') members = property_members("Nd");
-    if (letter == 'w' || letter == 'W') members = word_members();
+    if (letter == 'w' || letter == 'W') members = word_members(class_depth_ > 0);
     if (letter == 'h' || letter == 'H') members = "0-9A-Fa-f";
     if (letter != 'x' && !braces.empty()) {
       members = property_members(braces.substr(1, braces.size() - 2));

@@ -19,6 +19,7 @@ namespace plait::text {
 namespace {
 
 enum class Kind : std::uint8_t { ordinary, added, special };
+using AddedTokens = std::map<TokenId, AddedToken>;
 
 std::string decode_spelling(std::string_view spelling, const Decoding& decoding) {
   if (decoding.spelled_bytes) return unspell_bytes(spelling).value_or(std::string(spelling));
@@ -46,6 +47,14 @@ Vocabulary missing_from(const Vocabulary& vocabulary, const std::vector<AddedTok
   return Vocabulary(missing);
 }
 
+AddedTokenFinder finder_of(const AddedTokens& added, bool normalized) {
+  std::vector<AddedTokenFinder::Entry> entries;
+  for (const auto& [id, token] : added) {
+    if (token.normalized == normalized) entries.push_back({token, id});
+  }
+  return AddedTokenFinder(std::move(entries));
+}
+
 }  // namespace
 
 struct Tokenizer::Tables {
@@ -54,8 +63,8 @@ struct Tokenizer::Tables {
   std::optional<TokenId> find(std::string_view spelling) const;
   std::optional<TokenId> find_named(const std::string& role) const;
   std::vector<TokenId> find_all(const std::vector<std::string>& spellings) const;
-  void index_added_tokens(const std::vector<AddedToken>& tokens);
-  void decode_all_tokens(Decoding decoding);
+  AddedTokens resolve(const std::vector<AddedToken>& tokens) const;
+  void describe_tokens(const AddedTokens& added, Decoding decoding);
 
   Bpe bpe;
   Vocabulary extra;  // Its ids follow those of the BPE's vocabulary.
@@ -76,7 +85,6 @@ struct Tokenizer::Tables {
 Tokenizer::Tables::Tables(TokenizerSpec spec)
     : bpe(std::move(spec.bpe)),
       extra(missing_from(bpe.vocabulary(), spec.added_tokens)),
-      kinds(bpe.vocabulary().size() + extra.size(), Kind::ordinary),
       leading_space(spec.decoding.leading_space),
       normalizer(std::move(spec.normalizer)),
       pre_tokenizer(std::move(spec.pre_tokenizer)),
@@ -84,8 +92,10 @@ Tokenizer::Tables::Tables(TokenizerSpec spec)
       suffix(find_all(spec.suffix)),
       named_tokens(std::move(spec.named_tokens)) {
   PLAIT_CHECK(std::max(normalizer.size(), pre_tokenizer.size()) <= Pipeline::kMaxSteps);
-  index_added_tokens(spec.added_tokens);
-  decode_all_tokens(std::move(spec.decoding));
+  const AddedTokens added = resolve(spec.added_tokens);
+  raw_tokens = finder_of(added, false);
+  normalized_tokens = finder_of(added, true);
+  describe_tokens(added, std::move(spec.decoding));
 }
 
 std::optional<TokenId> Tokenizer::Tables::find(std::string_view spelling) const {
@@ -108,42 +118,40 @@ std::vector<TokenId> Tokenizer::Tables::find_all(const std::vector<std::string>&
   return ids;
 }
 
-void Tokenizer::Tables::index_added_tokens(const std::vector<AddedToken>& tokens) {
-  std::map<TokenId, AddedToken> latest;
-  for (const AddedToken& token : tokens) {
+// Each token gets its last settings, and the text that it will be looked for as.
+AddedTokens Tokenizer::Tables::resolve(const std::vector<AddedToken>& tokens) const {
+  AddedTokens resolved;
+  for (AddedToken token : tokens) {
     const auto id = find(token.text);
     if (!id) continue;  // Its text is empty.
-    latest[*id] = token;
-    kinds[*id] = std::max(kinds[*id], token.special ? Kind::special : Kind::added);
-  }
-
-  std::vector<AddedTokenFinder::Entry> raw;
-  std::vector<AddedTokenFinder::Entry> normalized;
-  for (auto& [id, token] : latest) {
+    token.special = token.special || resolved[*id].special;
     if (token.normalized) {
-      std::string text;
-      Pipeline(normalizer, token.text.size(), [&](std::string_view piece, bool) {
-        text = piece;
-      }).feed(token.text, true);
-      token.text = std::move(text);
+      const std::string raw = std::exchange(token.text, {});
+      Pipeline pipeline(normalizer, raw.size(),
+                        [&](std::string_view piece, bool) { token.text = piece; });
+      pipeline.feed(raw, true);
     }
-    (token.normalized ? normalized : raw).push_back({token, id});
+    resolved[*id] = std::move(token);
   }
-  raw_tokens = AddedTokenFinder(std::move(raw));
-  normalized_tokens = AddedTokenFinder(std::move(normalized));
+  return resolved;
 }
 
-void Tokenizer::Tables::decode_all_tokens(Decoding decoding) {
-  const auto decode = [&](const Vocabulary& vocabulary) {
-    for (TokenId id = 0; id < vocabulary.size(); ++id) {
-      const std::string text = decode_spelling(vocabulary[id], decoding);
-      longest_token_bytes = std::max(longest_token_bytes, static_cast<int>(text.size()));
-      bytes.push_back(text);
-    }
+void Tokenizer::Tables::describe_tokens(const AddedTokens& added, Decoding decoding) {
+  const Vocabulary& vocabulary = bpe.vocabulary();
+  kinds.assign(vocabulary.size() + extra.size(), Kind::ordinary);
+  for (const auto& [id, token] : added) kinds[id] = token.special ? Kind::special : Kind::added;
+
+  const auto append = [&](std::string_view spelling) {
+    const std::string text = decode_spelling(spelling, decoding);
+    longest_token_bytes = std::max(longest_token_bytes, static_cast<int>(text.size()));
+    bytes.push_back(text);
   };
-  decode(bpe.vocabulary());
-  decoding.spelled_bytes = false;  // These are matched as plain text, so "ü" is not the byte 0xFC.
-  decode(extra);
+  for (TokenId id = 0; id < vocabulary.size(); ++id) append(vocabulary[id]);
+  decoding.spelled_bytes = false;  // The rest are matched as plain text, so "ü" is not byte 0xFC.
+  for (TokenId at = 0; at < extra.size(); ++at) {
+    const AddedToken& token = added.at(vocabulary.size() + at);
+    append(token.special ? extra[at] : token.text);
+  }
   bytes.shrink_to_fit();
 }
 

@@ -52,7 +52,7 @@ class Tokenizer {
   // may be renamed, or known to only one: base and chat models of one family differ in those.
   bool same_vocabulary(const Tokenizer& other) const;
 
-  // No token stands for more text than this.
+  // The most that token_bytes() gives.
   int longest_token_bytes() const;
 
   // The size of the tables, for the memory plan. Loading returns the rest of what it used.

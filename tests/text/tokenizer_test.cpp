@@ -1,0 +1,253 @@
+// The tokenizer against `tokenizers` and transformers, and on files and text that are wrong.
+#include "text/tokenizer.h"
+
+#include <gmock/gmock.h>
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "base/file.h"
+#include "base/json.h"
+#include "support/errors.h"
+#include "support/files.h"
+
+namespace plait::text {
+namespace {
+
+using test::error_of;
+using test::TempDir;
+using testing::HasSubstr;
+using Ids = std::vector<TokenId>;
+
+Json read_fixture(const std::string& name) {
+  return read_json_file(test::fixture("tokenizers/" + name));
+}
+
+Tokenizer load_fixture(const std::string& name) {
+  return Tokenizer::load(test::fixture("tokenizers/" + name));
+}
+
+// `change` replaces members of the document, but adds to "model" and "added_tokens".
+Tokenizer load_changed(const std::string& base, const Json& change) {
+  Json document = read_fixture(base + "/tokenizer.json");
+  for (const auto& entry : change.items()) {
+    Json& target = document[entry.key()];
+    if (entry.key() == "model") {
+      target.update(entry.value());
+    } else if (entry.key() == "added_tokens") {
+      for (const Json& token : entry.value()) target.push_back(token);
+    } else {
+      target = entry.value();
+    }
+  }
+  const TempDir folder;
+  folder.write("tokenizer.json", document.dump());
+  return Tokenizer::load(folder.path());
+}
+
+Tokenizer byte_level_with(const std::string& change) {
+  return load_changed("byte-level", parse_json(change, "the change"));
+}
+
+std::string repeat(std::string_view text, int count) {
+  std::string repeated;
+  for (int at = 0; at < count; ++at) repeated += text;
+  return repeated;
+}
+
+std::uint32_t adler32(const Ids& ids) {
+  std::uint32_t low = 1;
+  std::uint32_t high = 0;
+  for (const TokenId id : ids) {
+    for (const char byte : std::to_string(id) + ",") {
+      low = (low + byte) % 65521;
+      high = (high + low) % 65521;
+    }
+  }
+  return high << 16 | low;
+}
+
+TEST(Tokenizer, EncodesAndDecodesLikeThePackageWithEveryKindOfPart) {
+  const std::vector<std::string> texts = read_fixture("texts.json");
+  for (const Json& expected : read_fixture("pipelines.json")) {
+    SCOPED_TRACE(expected["base"].dump() + " " + expected["name"].dump());
+    const Tokenizer tokenizer = load_changed(expected["base"], expected["change"]);
+    for (std::size_t at = 0; at < texts.size(); ++at) {
+      const Ids ids = expected["ids"][at];
+      EXPECT_EQ(tokenizer.encode(texts[at], true), ids) << texts[at];
+      EXPECT_EQ(tokenizer.decode(ids), expected["decoded"].value(std::to_string(at), texts[at]));
+    }
+  }
+}
+
+TEST(Tokenizer, ReadsTheSettingsFilesLikeTransformers) {
+  const std::vector<std::string> texts = read_fixture("texts.json");
+  const Json base = read_fixture("byte-level/tokenizer.json");
+  std::string merges = "\xEF\xBB\xBF#version: 0.2\r\n";  // As an editor on Windows saves it.
+  for (const Json& pair : base["model"]["merges"]) {
+    merges += pair[0].get<std::string>() + " " + pair[1].get<std::string>() + "\r\n";
+  }
+
+  for (const Json& expected : read_fixture("settings.json")) {
+    SCOPED_TRACE(expected["name"].dump());
+    const TempDir folder;
+    for (const auto& file : expected["files"].items())
+      folder.write(file.key(), file.value().dump());
+    if (expected["halves"]) {
+      folder.write("vocab.json", base["model"]["vocab"].dump());
+      folder.write("merges.txt", merges);
+    } else {
+      folder.write("tokenizer.json", base.dump());
+    }
+
+    const Tokenizer tokenizer = Tokenizer::load(folder.path());
+    EXPECT_EQ(tokenizer.named_tokens(),
+              (expected["named"].get<std::map<std::string, std::string>>()));
+    for (std::size_t at = 0; at < texts.size(); ++at) {
+      EXPECT_EQ(tokenizer.encode(texts[at], true), expected["ids"][at].get<Ids>()) << texts[at];
+    }
+  }
+}
+
+TEST(Tokenizer, GivesThePackagesIdsWithPublicTokenizers) {
+  SKIP_WITHOUT(test::shared_data("tokenizers"));
+  SKIP_WITHOUT(test::shared_data("text/wiki.test.raw"));
+  const std::string prose = read_file(test::shared_data("text/wiki.test.raw"));
+  const std::string random = read_fixture("random.json")[0];
+  for (const Json& expected : read_fixture("public.json")) {
+    const std::string name = expected["name"];
+    const Tokenizer tokenizer = Tokenizer::load(test::shared_data("tokenizers/" + name));
+    EXPECT_EQ(tokenizer.size(), expected["size"].get<TokenId>()) << name;
+    EXPECT_EQ(adler32(tokenizer.encode(prose, true)), expected["prose"].get<std::uint32_t>())
+        << name;
+    EXPECT_EQ(adler32(tokenizer.encode(random, true)), expected["random"].get<std::uint32_t>())
+        << name;
+  }
+}
+
+TEST(Tokenizer, TakesSpecialTokensFromTheFamilyWhenNoFileNamesThem) {
+  const TempDir folder;
+  folder.write("tokenizer.json",
+               R"({"model": {"vocab": {"a": 0, "<|endoftext|>": 1}, "merges": []}})");
+  EXPECT_EQ(Tokenizer::load(folder.path()).eos_id(), std::nullopt);
+
+  folder.write("config.json", R"({"model_type": "gpt2"})");
+  const Tokenizer tokenizer = Tokenizer::load(folder.path());
+  EXPECT_EQ(tokenizer.bos_id(), 1);
+  EXPECT_EQ(tokenizer.eos_id(), 1);
+  EXPECT_TRUE(tokenizer.is_special(1));
+  EXPECT_FALSE(tokenizer.is_special(0));
+}
+
+TEST(Tokenizer, AddsABosOnlyWhenAsked) {
+  const Tokenizer tokenizer = load_fixture("sentencepiece");
+  EXPECT_EQ(tokenizer.encode("<s>", false), Ids{1});
+  EXPECT_EQ(tokenizer.encode("</s>", true), (Ids{1, 2}));
+}
+
+TEST(Tokenizer, ReadsBytesThatAreNotUtf8AsReplacementCharacters) {
+  for (const char* name : {"byte-level", "sentencepiece"}) {
+    const Tokenizer tokenizer = load_fixture(name);
+    EXPECT_EQ(tokenizer.decode(tokenizer.encode("a\xFFz \xE6\x97", false)), "a\uFFFDz \uFFFD");
+  }
+}
+
+TEST(Tokenizer, DecodesAnAddedTokenAsTheTextThatItMatches) {
+  const Tokenizer tokenizer = byte_level_with(R"({"added_tokens": [{"content": "<ü>"}]})");
+  const Ids ids = tokenizer.encode("<ü>", false);
+  EXPECT_EQ(ids, Ids{tokenizer.size() - 1});
+  EXPECT_EQ(tokenizer.decode(ids), "<ü>");
+}
+
+// Any stage that was quadratic would not finish.
+TEST(Tokenizer, EncodesLongRunsOfOneKindOfCharacter) {
+  const Tokenizer tokenizer = byte_level_with(R"({
+    "normalizer": {"type": "NFC"},
+    "pre_tokenizer": {"type": "ByteLevel", "add_prefix_space": false},
+    "added_tokens": [{"content": ")" + repeat("-", 50'000) +
+                                              R"(x"}]})");
+  for (const char* unit : {"the", " ", "-", "\n", "1", "\u0301"}) {
+    const std::string text = "=" + repeat(unit, 300'000) + "=";
+    EXPECT_TRUE(tokenizer.decode(tokenizer.encode(text, false)) == text) << unit;
+  }
+  const Ids marks = tokenizer.encode(repeat("\u0301\u0323", 200'000), false);
+  EXPECT_TRUE(tokenizer.decode(marks) == repeat("\u0323", 200'000) + repeat("\u0301", 200'000));
+}
+
+TEST(Tokenizer, MatchesAGroupRepeatedThousandsOfTimes) {
+  const Tokenizer tokenizer = byte_level_with(
+      R"({"normalizer": {"type": "Replace", "pattern": {"Regex": "(?:\r?\n|x)+"}, "content": "a"}})");
+  EXPECT_EQ(tokenizer.decode(tokenizer.encode(repeat("\r\n", 20'000), false)), "a");
+}
+
+TEST(Tokenizer, GivesUpOnStepsThatExplode) {
+  const auto encode_with = [](const std::string& normalizer) {
+    return error_of([&] {
+      byte_level_with(R"({"normalizer": )" + normalizer + "}")
+          .encode(repeat("a", 60) + "-b", false);
+    });
+  };
+  EXPECT_THAT(
+      encode_with(R"({"type": "Replace", "pattern": {"Regex": "(a|aa)+b"}, "content": ""})"),
+      HasSubstr("pattern (a|aa)+b gave up"));
+  const std::string grow = R"({"type": "Replace", "pattern": {"String": "a"}, "content": "aaaa"})";
+  EXPECT_THAT(encode_with(R"({"type": "Sequence", "normalizers": [)" + repeat(grow + ",", 19) +
+                          grow + "]}"),
+              HasSubstr("over 64 times its size"));
+}
+
+TEST(Tokenizer, SharesAVocabularyWithOneThatDiffersOnlyInAddedTokens) {
+  const Tokenizer base = load_fixture("byte-level");
+  const Tokenizer chat = byte_level_with(R"({"added_tokens": [{"content": "<turn>"}]})");
+  const Tokenizer tools = byte_level_with(R"({"added_tokens": [{"content": "<call>"}]})");
+  EXPECT_TRUE(base.same_vocabulary(chat));
+  EXPECT_TRUE(chat.same_vocabulary(base));
+  EXPECT_TRUE(chat.same_vocabulary(tools));
+  EXPECT_FALSE(base.same_vocabulary(load_fixture("sentencepiece")));
+}
+
+TEST(Tokenizer, RefusesByNameWhatItCannotReproduce) {
+  const std::pair<const char*, const char*> cases[] = {
+      {R"({"model": {"type": "Unigram"}})", "model type Unigram"},
+      {R"({"model": {"dropout": 0.1}})", "dropout"},
+      {R"({"model": {"end_of_word_suffix": "</w>"}})", "end_of_word_suffix"},
+      {R"({"model": {"fuse_unk": "yes"}})", "\"fuse_unk\" must be true or false"},
+      {R"({"model": {"merges": ["a zzz"]}})", "merge 1 needs the token \"zzz\""},
+      {R"({"model": {"merges": [["a"]]}})", "pair of strings"},
+      {R"({"model": {"vocab": {"a": 0, "b": 0}}})", "both have the id 0"},
+      {R"({"model": {"vocab": {"a": 4000000000}}})", "whole number below"},
+      {R"({"added_tokens": [7]})", "\"content\" must be a string"},
+      {R"({"normalizer": {"type": "Precompiled"}})", "normalizer Precompiled"},
+      {R"({"pre_tokenizer": {"type": "UnicodeScripts"}})", "pre-tokenizer UnicodeScripts"},
+      {R"({"pre_tokenizer": {"type": "Split", "pattern": {"Regex": "a("}}})", "pattern a("},
+      {R"({"pre_tokenizer": {"type": "Split", "pattern": {"Regex": "[a&&b]"}}})", "intersection"},
+      {R"({"post_processor": {"type": "BertProcessing"}})", "post-processor BertProcessing"},
+      {R"({"decoder": {"type": "WordPiece"}})", "decoder WordPiece"},
+  };
+  for (const auto& refused : cases) {
+    const std::string error = error_of([&] { byte_level_with(refused.first); });
+    EXPECT_THAT(error, HasSubstr("tokenizer.json"));
+    EXPECT_THAT(error, HasSubstr(refused.second));
+  }
+}
+
+TEST(Tokenizer, SaysWhichFileIsMissingOrBroken) {
+  const TempDir folder;
+  const auto error = [&] { return error_of([&] { Tokenizer::load(folder.path()); }); };
+  EXPECT_THAT(error(), HasSubstr("has no tokenizer.json"));
+
+  folder.write("vocab.json", "{}");
+  EXPECT_THAT(error(), HasSubstr("tokenizer_class"));
+
+  const std::string whole = read_file(test::fixture("tokenizers/byte-level/tokenizer.json"));
+  folder.write("tokenizer.json", whole.substr(0, whole.size() / 2));
+  EXPECT_THAT(error(), HasSubstr("tokenizer.json: it is cut short"));
+
+  folder.write("tokenizer.json", whole);
+  folder.write("tokenizer_config.json", R"({"added_tokens_decoder": {"x": "y"}})");
+  EXPECT_THAT(error(), HasSubstr("tokenizer_config.json: added_tokens_decoder"));
+}
+
+}  // namespace
+}  // namespace plait::text
