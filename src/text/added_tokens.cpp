@@ -1,8 +1,10 @@
 #include "text/added_tokens.h"
 
 #include <algorithm>
+#include <deque>
 #include <utility>
 
+#include "base/error.h"
 #include "base/utf8.h"
 #include "text/pattern.h"
 
@@ -47,35 +49,35 @@ AddedTokenFinder::AddedTokenFinder(std::vector<Entry> entries)
 
 void AddedTokenFinder::split(std::string_view text, bool at_start, std::vector<TokenId>& out,
                              const PieceSink& between) const {
+  if (text.size() > UINT32_MAX) fail("A text of {} bytes is too long to tokenize.", text.size());
   struct Found {
-    std::size_t begin;
-    const Entry* entry;
+    std::uint32_t begin;
+    std::int32_t entry;
   };
-  std::vector<Found> found;
+  std::deque<Found> found;
   Automaton::State state = Automaton::kStart;
   for (std::size_t at = entries_.empty() ? 0 : text.size(); at-- > 0;) {
     state = backwards_.next(state, text[at]);
     if (const auto match = backwards_.longest_match(state); match.bytes > 0) {
-      found.push_back({at, &entries_[match.index]});
+      found.push_front({static_cast<std::uint32_t>(at), match.index});
     }
   }
-  std::ranges::reverse(found);
 
   std::size_t done = 0;        // The text before this has been passed on.
   std::size_t match_end = 0;   // Of the last match, even one that was turned down.
   std::size_t spaces_end = 0;  // Of the last run of spaces that a token took.
   for (const auto& [begin, entry] : found) {
     if (begin < match_end) continue;
-    const AddedToken& token = entry->token;
+    const AddedToken& token = entries_[entry].token;
     match_end = begin + token.text.size();
     if (token.single_word && touches_word(text.substr(0, begin), text.substr(match_end))) continue;
 
-    std::string_view before = text.substr(done, begin - std::min(begin, done));
+    std::string_view before = text.substr(done, begin - std::min<std::size_t>(begin, done));
     while (const std::size_t bytes = token.strip_left ? last_is(space(), before) : 0) {
       before.remove_suffix(bytes);
     }
     between(before, at_start && done == 0);
-    out.push_back(entry->id);
+    out.push_back(entries_[entry].id);
 
     done = match_end;
     if (token.strip_right) {

@@ -90,7 +90,7 @@ void Bpe::Encoder::encode(std::string_view word) {
     }
   }
   add_unknown();
-  merge_and_flush();
+  flush();
 }
 
 bool Bpe::Encoder::add_as_bytes(std::string_view character) {
@@ -101,9 +101,38 @@ bool Bpe::Encoder::add_as_bytes(std::string_view character) {
 }
 
 void Bpe::Encoder::add(TokenId id) {
-  if (!symbols_.empty() && !bpe_.seams_[bpe_.seam(symbols_.back().id, id)]) merge_and_flush();
-  const auto at = static_cast<std::int32_t>(symbols_.size());
-  symbols_.push_back({id, at - 1, at + 1});
+  if (!characters_.empty() && !bpe_.seams_[bpe_.seam(characters_.back(), id)]) flush();
+  characters_.push_back(id);
+}
+
+// A long run is merged a window at a time, to keep the heap small. This is exact, because a list of
+// tokens is right if each two neighbours are right on their own. So the last few tokens are merged
+// again along with the next window, reaching further back until the first comes out unchanged.
+void Bpe::Encoder::flush() {
+  const std::size_t first = out_.size();
+  std::size_t window = 512;
+  for (std::size_t done = 0; done < characters_.size();) {
+    const std::size_t end = std::min(done + window, characters_.size());
+    std::size_t kept = 0;
+    std::size_t begin = 0;
+    for (std::size_t redone = 2;; redone *= 2) {
+      kept = starts_.size() - std::min(redone, starts_.size());
+      begin = kept == 0 ? 0 : starts_[kept];
+      merge(std::span(characters_).subspan(begin, end - begin));
+      if (kept == 0 || symbols_[0].id == out_[first + kept]) break;
+    }
+    window = std::max(window, 2 * (done - begin));  // New work always outweighs what is redone.
+
+    out_.resize(first + kept);
+    starts_.resize(kept);
+    for (std::int32_t at = 0; at < std::ssize(symbols_); at = symbols_[at].next) {
+      out_.push_back(symbols_[at].id);
+      starts_.push_back(static_cast<std::int32_t>(begin) + at);
+    }
+    done = end;
+  }
+  characters_.clear();
+  starts_.clear();
 }
 
 void Bpe::Encoder::offer(std::int32_t left) {
@@ -114,32 +143,31 @@ void Bpe::Encoder::offer(std::int32_t left) {
   std::ranges::push_heap(candidates_, std::greater{});
 }
 
-void Bpe::Encoder::merge_and_flush() {
-  const auto count = static_cast<std::int32_t>(symbols_.size());
+void Bpe::Encoder::merge(std::span<const TokenId> characters) {
+  const auto count = static_cast<std::int32_t>(characters.size());
+  symbols_.clear();
+  for (std::int32_t at = 0; at < count; ++at) symbols_.push_back({characters[at], at - 1, at + 1});
   for (std::int32_t at = 0; at < count; ++at) offer(at);
 
   while (!candidates_.empty()) {
     std::ranges::pop_heap(candidates_, std::greater{});
-    const BpeSpec::Merge& merge = bpe_.spec_.merges[candidates_.back() >> 32];
+    const BpeSpec::Merge& best = bpe_.spec_.merges[candidates_.back() >> 32];
     const auto at = static_cast<std::int32_t>(candidates_.back());
     candidates_.pop_back();
 
     // A better merge may have taken either side since this one was offered.
     Symbol& left = symbols_[at];
-    if (left.id != merge.left || left.next == count) continue;
+    if (left.id != best.left || left.next == count) continue;
     Symbol& right = symbols_[left.next];
-    if (right.id != merge.right) continue;
+    if (right.id != best.right) continue;
 
-    left.id = merge.result;
+    left.id = best.result;
     right.id = kMerged;
     left.next = right.next;
     if (left.next < count) symbols_[left.next].previous = at;
     offer(left.previous);
     offer(at);
   }
-
-  for (std::int32_t at = 0; at < count; at = symbols_[at].next) out_.push_back(symbols_[at].id);
-  symbols_.clear();
 }
 
 }  // namespace plait::text

@@ -3,6 +3,7 @@
 #include <array>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string_view>
 #include <vector>
 
@@ -34,11 +35,14 @@ class Bpe {
 
     bool add_as_bytes(std::string_view character);
     void add(TokenId id);
+    void flush();
+    void merge(std::span<const TokenId> characters);  // Into symbols_.
     void offer(std::int32_t left);
-    void merge_and_flush();
 
     const Bpe& bpe_;
     std::vector<TokenId>& out_;
+    std::vector<TokenId> characters_;   // Since the last place that no merge can span.
+    std::vector<std::int32_t> starts_;  // Where in those each of their tokens begins.
     std::vector<Symbol> symbols_;
     std::vector<std::uint64_t> candidates_;  // A heap of rank << 32 | left symbol, least on top.
   };

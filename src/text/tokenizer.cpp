@@ -141,16 +141,15 @@ void Tokenizer::Tables::describe_tokens(const AddedTokens& added, Decoding decod
   kinds.assign(vocabulary.size() + extra.size(), Kind::ordinary);
   for (const auto& [id, token] : added) kinds[id] = token.special ? Kind::special : Kind::added;
 
-  const auto append = [&](std::string_view spelling) {
+  for (TokenId id = 0; id < std::ssize(kinds); ++id) {
+    std::string_view spelling =
+        id < vocabulary.size() ? vocabulary[id] : extra[id - vocabulary.size()];
+    if (kinds[id] == Kind::added) spelling = added.at(id).text;
+    // Tokens past the vocabulary are only ever matched as plain text: "ü" is not the byte 0xFC.
+    if (id == vocabulary.size()) decoding.spelled_bytes = false;
     const std::string text = decode_spelling(spelling, decoding);
     longest_token_bytes = std::max(longest_token_bytes, static_cast<int>(text.size()));
     bytes.push_back(text);
-  };
-  for (TokenId id = 0; id < vocabulary.size(); ++id) append(vocabulary[id]);
-  decoding.spelled_bytes = false;  // The rest are matched as plain text, so "ü" is not byte 0xFC.
-  for (TokenId at = 0; at < extra.size(); ++at) {
-    const AddedToken& token = added.at(vocabulary.size() + at);
-    append(token.special ? extra[at] : token.text);
   }
   bytes.shrink_to_fit();
 }

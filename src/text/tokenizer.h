@@ -27,6 +27,7 @@ class Tokenizer {
   // Special tokens spelled out in `text` always become their ids. `add_special_tokens` also puts
   // the model's own around it (usually a BOS): true for a raw prompt, false for a rendered chat.
   // Bytes that are not UTF-8 are read as U+FFFD. Throws an Error if the model's patterns give up.
+  // Needs up to about 20 bytes of memory for each byte of text.
   std::vector<TokenId> encode(std::string_view text, bool add_special_tokens) const;
 
   // Always valid UTF-8. For text that arrives a token at a time, see StreamDecoder.

@@ -79,6 +79,15 @@ def test_random_unicode(name, tmp_path):
     assert_same_ids(folder, reference, random_text(PUBLIC.index(name), added), tmp_path)
 
 
+@pytest.mark.parametrize("name", PUBLIC)
+def test_very_long_words(name, tmp_path):
+    folder = public(f"tokenizers/{name}")
+    rng = random.Random(0)
+    alphabets = ["a", " ", "=", "-=", " \n", "ab", "etaoinshr", "0123456789", "的一是不了"]
+    words = ("".join(rng.choices(a, k=rng.randrange(20_000))) for a in alphabets * 5)
+    assert_same_ids(folder, reference_for(folder), "|".join(words), tmp_path)
+
+
 def spelling_tokenizer(folder, normalizer=None, removed=None):
     """One token for each byte that is left, so the ids show exactly what the steps did."""
     alphabet = sorted(pre_tokenizers.ByteLevel.alphabet())

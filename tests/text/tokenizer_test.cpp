@@ -1,6 +1,7 @@
 // The tokenizer against `tokenizers` and transformers, and on files and text that are wrong.
 #include "text/tokenizer.h"
 
+#include <fmt/core.h>
 #include <gmock/gmock.h>
 
 #include <cstdint>
@@ -9,6 +10,7 @@
 
 #include "base/file.h"
 #include "base/json.h"
+#include "base/utf8.h"
 #include "support/errors.h"
 #include "support/files.h"
 
@@ -173,6 +175,35 @@ TEST(Tokenizer, EncodesLongRunsOfOneKindOfCharacter) {
   }
   const Ids marks = tokenizer.encode(repeat("\u0301\u0323", 200'000), false);
   EXPECT_TRUE(tokenizer.decode(marks) == repeat("\u0323", 200'000) + repeat("\u0301", 200'000));
+}
+
+// Merges further right rank higher, so a word's pairs are counted from its very last character.
+TEST(Tokenizer, MergesALongWordAsAWhole) {
+  constexpr int kLetters = 3001;
+  const auto letters = [](int first, int count) {
+    std::string text;
+    for (int at = first; at < first + count; ++at) utf8::append(text, 0x4E00 + at);
+    return text;
+  };
+  std::string vocab = R"("x": 0)";
+  std::string merges;
+  for (int at = kLetters - 1; at >= 0; --at) {
+    vocab += fmt::format(R"(, "{}": {}, "{}": {})", letters(at, 1), 2 * at + 1, letters(at, 2),
+                         2 * at + 2);
+    if (at > 0) merges += letters(at - 1, 1) + " " + letters(at, 1) + (at > 1 ? R"(", ")" : "");
+  }
+  const TempDir folder;
+  folder.write("tokenizer.json",
+               R"({"model": {"vocab": {)" + vocab + R"(}, "merges": [")" + merges + R"("]}})");
+  const Tokenizer tokenizer = Tokenizer::load(folder.path());
+
+  for (const int length : {kLetters - 1, kLetters}) {
+    Ids expected;
+    if (length % 2 == 1) expected.push_back(tokenizer.find(letters(0, 1)).value());
+    for (int at = length % 2; at < length; at += 2)
+      expected.push_back(tokenizer.find(letters(at, 2)).value());
+    EXPECT_EQ(tokenizer.encode(letters(0, length), false), expected);
+  }
 }
 
 TEST(Tokenizer, MatchesAGroupRepeatedThousandsOfTimes) {
