@@ -36,7 +36,7 @@ class ChatTemplate {
 
  private:
   struct State;
-  explicit ChatTemplate(std::shared_ptr<const State> state);
+  explicit ChatTemplate(State state);
 
   std::shared_ptr<const State> state_;
 };

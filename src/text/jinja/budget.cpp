@@ -1,0 +1,63 @@
+#include "text/jinja/budget.h"
+
+#include "base/error.h"
+#include "base/units.h"
+
+namespace plait::text::jinja {
+namespace {
+
+thread_local Budget* current = nullptr;
+
+}  // namespace
+
+Budget::Budget() {
+  PLAIT_CHECK(current == nullptr);
+  current = this;
+}
+
+Budget::~Budget() { current = nullptr; }
+
+void Budget::spend(size_t steps) {
+  if (current == nullptr) return;
+  if (steps > current->steps_left_) fail("it takes more than {} steps", format_count(kSteps));
+  current->steps_left_ -= steps;
+}
+
+Reservation::Reservation(size_t bytes) : budget_(current) { grow(bytes); }
+
+Reservation::~Reservation() {
+  if (budget_ != nullptr) budget_->bytes_left_ += bytes_;
+}
+
+void Reservation::grow(size_t count, size_t bytes_each) {
+  if (budget_ == nullptr || bytes_each == 0) return;
+  if (count > budget_->bytes_left_ / bytes_each) {
+    fail("it needs more than {} of memory", format_bytes(Budget::kBytes));
+  }
+  const size_t bytes = count * bytes_each;
+  Budget::spend_on_bytes(bytes);
+  budget_->bytes_left_ -= bytes;
+  bytes_ += bytes;
+}
+
+Writer& Writer::operator<<(std::string_view text) {
+  memory_.grow(text.size());
+  text_ += text;
+  return *this;
+}
+
+void Writer::repeat(std::string_view text, size_t count) {
+  if (text.empty()) return;
+  memory_.grow(count, text.size());
+  Budget::spend(count);
+  for (size_t copy = 0; copy < count; ++copy) text_ += text;
+}
+
+Nesting::Nesting(int& depth, int limit) : depth_(depth) { depth = checked_depth(depth + 1, limit); }
+
+int checked_depth(int depth, int limit) {
+  if (depth > limit) fail("it is nested more than {} levels deep", limit);
+  return depth;
+}
+
+}  // namespace plait::text::jinja

@@ -1,0 +1,169 @@
+// Filters that make or change one text or number.
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+
+#include "base/error.h"
+#include "text/jinja/builtins.h"
+#include "text/jinja/operators.h"
+#include "text/jinja/printing.h"
+#include "text/jinja/strings.h"
+
+namespace plait::text::jinja {
+namespace {
+
+Value with_default(const Value& self, const Arguments& arguments) {
+  const auto [fallback, if_false] = arguments.bind({{"default_value", ""}, {"boolean", false}});
+  return self.is(Kind::undefined) || (if_false.truthy() && !self.truthy()) ? fallback : self;
+}
+
+Value escape(const Value& self) {
+  return self.is(Kind::markup) ? self : Value::markup(escape_html(to_text(self)));
+}
+
+Value format(const Value& self, const Arguments& arguments) {
+  if (!arguments.named.empty()) fail("format takes no named arguments");
+  return percent_format(to_text(self), Value(arguments.positional, Kind::tuple));
+}
+
+// A string as it is, or that many spaces.
+std::string indentation(const Value& width) {
+  return (width.is_text() ? width : multiply(" ", width)).text();
+}
+
+Value indent(const Value& self, const Arguments& arguments) {
+  const auto [width, first, blank] =
+      arguments.bind({{"width", 4}, {"first", false}, {"blank", false}});
+  const std::string margin = indentation(width);
+  const Items lines = split_lines(self.text() + "\n", false);
+  Writer out;
+  out << (first.truthy() ? margin : "") << lines[0].text();
+  for (const Value& line : std::span(lines).subspan(1)) {
+    out << "\n" << (line.truthy() || blank.truthy() ? margin : "") << line.text();
+  }
+  return out.take();
+}
+
+Value replace_parts(const Value& self, const Arguments& arguments) {
+  const auto [old_part, new_part, count] =
+      arguments.bind({{"old"}, {"new"}, {"count", Value::none()}});
+  return replace(to_text(self), to_text(old_part), to_text(new_part),
+                 count.is(Kind::none) ? -1 : count.integer());
+}
+
+// Jinja's idea of a word differs from that of Python's str.title.
+bool continues_word(char32_t code) {
+  return !is_space(code) && std::u32string_view(U"-({[<").find(code) == std::u32string_view::npos;
+}
+
+// The one of transformers, which is json.dumps, and not Jinja's, which escapes HTML.
+Value tojson(const Value& self, const Arguments& arguments) {
+  const auto [ascii_only, width, separators, sort_keys] =
+      arguments.bind({{"ensure_ascii", false},
+                      {"indent", Value::none()},
+                      {"separators", Value::none()},
+                      {"sort_keys", false}});
+  JsonStyle style{.ascii_only = ascii_only.truthy(), .sort_keys = sort_keys.truthy()};
+  if (!width.is(Kind::none)) {
+    style.indent = indentation(width);
+    style.after_item = ",";
+  }
+  if (!separators.is(Kind::none)) {
+    if (separators.length() != 2) fail("tojson takes two separators");
+    style.after_item = get_item(separators, 0).text();
+    style.after_key = get_item(separators, 1).text();
+  }
+  return to_json(self, style);
+}
+
+Value trim(const Value& self, const Arguments& arguments) {
+  const auto [characters] = arguments.bind({{"chars", Value::none()}});
+  return strip(to_text(self), characters);
+}
+
+Value truncate_text(const Value& self, const Arguments& arguments) {
+  const auto [length, cut_words, ending, leeway] =
+      arguments.bind({{"length", 255}, {"killwords", false}, {"end", "..."}, {"leeway", 5}});
+  if (!less(add(length, leeway), self.length())) return self;
+  const Value kept = slice(self, 0, subtract(length, ending.length()), Value::none());
+  return add(cut_words.truthy() ? kept : split_from_right(kept.text(), " ", 1)[0], ending);
+}
+
+template <class Number>
+std::optional<Number> parse_number(std::string_view text) {
+  text = strip(text);
+  if (text.starts_with('+')) text.remove_prefix(1);
+  Budget::spend(text.size());
+  Number number{};
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
+  return number;
+}
+
+std::optional<double> as_real(const Value& value) {
+  value.require_defined();
+  if (value.is_text()) return parse_number<double>(value.text());
+  return value.is_number() ? std::optional(value.real()) : std::nullopt;
+}
+
+Value to_float(const Value& self, const Arguments& arguments) {
+  const auto [fallback] = arguments.bind({{"default", 0.0}});
+  const std::optional<double> number = as_real(self);
+  return number ? Value(*number) : fallback;
+}
+
+Value to_int(const Value& self, const Arguments& arguments) {
+  const auto [fallback] = arguments.bind({{"default", 0}});
+  if (self.is_integral()) return self.integer();
+  if (self.is_text()) {
+    if (const auto exact = parse_number<std::int64_t>(self.text())) return *exact;
+  }
+  const std::optional<double> number = as_real(self);
+  return number && std::isfinite(*number) ? Value(truncate(*number)) : fallback;
+}
+
+Value round(const Value& self, const Arguments& arguments) {
+  const auto [precision, method] = arguments.bind({{"precision", 0}, {"method", "common"}});
+  const double scale = std::pow(10.0, precision.real());
+  if (method.text() == "ceil") return std::ceil(self.real() * scale) / scale;
+  if (method.text() == "floor") return std::floor(self.real() * scale) / scale;
+  if (method.text() != "common") fail("round's method must be common, ceil or floor");
+  if (precision.integer() < 0) {
+    const double unit = std::pow(10.0, -precision.real());
+    const double rounded = std::nearbyint(self.real() / unit) * unit;
+    return self.is_integral() ? Value(truncate(rounded)) : Value(rounded);
+  }
+  if (self.is_integral()) return self.integer();
+  // Through decimal digits, because scaling would round twice.
+  const std::int64_t digits = std::min<std::int64_t>(precision.integer(), 330);
+  return to_float(fmt::format("{:.{}f}", self.real(), digits), {});
+}
+
+constexpr Builtin kFilters[] = {
+    {"abs", [](const Value& self) { return self.real() < 0 ? negate(self) : add(self, 0); }},
+    {"capitalize", [](const Value& self) { return Value(capitalize(to_text(self))); }},
+    {"d", with_default},
+    {"default", with_default},
+    {"e", escape},
+    {"escape", escape},
+    {"float", to_float},
+    {"format", format},
+    {"indent", indent},
+    {"int", to_int},
+    {"lower", [](const Value& self) { return Value(lower(to_text(self))); }},
+    {"replace", replace_parts},
+    {"round", round},
+    {"safe", [](const Value& self) { return Value::markup(to_text(self)); }},
+    {"string", [](const Value& self) { return self.is_text() ? self : Value(to_text(self)); }},
+    {"title", [](const Value& self) { return Value(title(to_text(self), continues_word)); }},
+    {"tojson", tojson},
+    {"trim", trim},
+    {"truncate", truncate_text},
+    {"upper", [](const Value& self) { return Value(upper(to_text(self))); }},
+};
+
+}  // namespace
+
+const Builtin* find_scalar_filter(std::string_view name) { return find_builtin(kFilters, name); }
+
+}  // namespace plait::text::jinja
