@@ -11,6 +11,10 @@ namespace {
 
 // PCRE2's \s also has U+180E, which is not white space.
 constexpr std::string_view kSpaces = R"(\t-\r\x{85}\p{Z})";
+constexpr std::string_view kNonSpaces =
+    R"(\x00-\x08\x0E-\x1F!-\x84\x86-\x9F\xA1-\x{167F})"
+    R"(\x{1681}-\x{1FFF}\x{200B}-\x{2027}\x{202A}-\x{202E}\x{2030}-\x{205E})"
+    R"(\x{2060}-\x{2FFF}\x{3001}-\x{10FFFF})";
 
 // The members of \p{name}, with those that an older PCRE2 takes for unassigned.
 std::string property_members(std::string_view name) {
@@ -88,10 +92,12 @@ class Translator {
       out_ += fmt::format("[{}{}]", negated ? "^" : "", *members);
     } else if (members && !negated) {
       out_ += *members;
+    } else if (letter == 'S') {
+      out_ += kNonSpaces;
     } else if (letter == 'H') {
       refuse("\\H in a class");
     } else {
-      // A class cannot hold a negated one, so there PCRE2's nearly equal \S, \W and \P stand.
+      // A class cannot hold a negated one, so there PCRE2's nearly equal \D, \W and \P stand.
       out_.append(name).append(braces);
     }
   }

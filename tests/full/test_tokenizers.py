@@ -88,11 +88,10 @@ def test_very_long_words(name, tmp_path):
     assert_same_ids(folder, reference_for(folder), "|".join(words), tmp_path)
 
 
-def spelling_tokenizer(folder, normalizer=None, removed=None):
+def spelling_tokenizer(folder, normalizer=None, steps=()):
     """One token for each byte that is left, so the ids show exactly what the steps did."""
     alphabet = sorted(pre_tokenizers.ByteLevel.alphabet())
     tokenizer = Tokenizer(models.BPE({c: at for at, c in enumerate(alphabet)}, []))
-    steps = [pre_tokenizers.Split(Regex(removed), "removed")] if removed else []
     spell = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
     tokenizer.pre_tokenizer = pre_tokenizers.Sequence([*steps, spell])
     tokenizer.normalizer = normalizer
@@ -101,11 +100,18 @@ def spelling_tokenizer(folder, normalizer=None, removed=None):
     return tokenizer
 
 
-@pytest.mark.parametrize("name", ["L", "Lu", "Ll", "Lt", "Lm", "Lo", "M", "N", "P", "S", "s", "d"])
+@pytest.mark.parametrize("name", [*"LMNPS", "Lu", "Ll", "Lt", "Lm", "Lo", r"\s", r"\S", r"\d"])
 def test_class_of_every_character(name, tmp_path):
-    members = rf"\{name}" if name.islower() else rf"\p{{{name}}}"
-    reference = spelling_tokenizer(tmp_path, removed=f"[^{members}]+")
+    members = name if name.startswith("\\") else rf"\p{{{name}}}"
+    keep = pre_tokenizers.Split(Regex(f"[^{members}]+"), "removed")
+    reference = spelling_tokenizer(tmp_path, steps=[keep])
     assert_same_ids(tmp_path, reference, "".join(IN_USE), tmp_path)
+
+
+def test_which_characters_are_digits(tmp_path):
+    keep_first = pre_tokenizers.Split(Regex(r"(?<=[\s\S])[\s\S]+"), "removed")
+    reference = spelling_tokenizer(tmp_path, steps=[pre_tokenizers.Digits(True), keep_first])
+    assert_same_ids(tmp_path, reference, "a".join(IN_USE), tmp_path)
 
 
 @pytest.mark.parametrize("form", ["NFC", "NFKC"])

@@ -103,9 +103,10 @@ void add_pre_tokenizer(const Part& part, std::vector<Step>& steps) {
     steps.emplace_back(
         step::Split{read_pattern(settings), read_behavior(settings), flag(settings, "invert")});
   } else if (type == "Digits") {
+    // The package asks Rust's library, which has Unicode 17, and not its regular expressions.
+    const Pattern digit = Pattern::regex(R"([\p{N}\x{11DE0}-\x{11DE9}\x{16FF4}-\x{16FF6}])");
     const bool each = flag(settings, "individual_digits");
-    steps.emplace_back(
-        step::Split{Pattern::regex(R"(\p{N})"), each ? Matches::isolated : Matches::contiguous});
+    steps.emplace_back(step::Split{digit, each ? Matches::isolated : Matches::contiguous});
   } else if (type == "Punctuation") {
     steps.emplace_back(step::Split{Pattern::regex(R"([\p{P}$+<=>^`|~])"), read_behavior(settings)});
   } else if (type == "WhitespaceSplit") {
