@@ -30,7 +30,6 @@ class Tables {
   std::vector<std::vector<PageId>> groups_;
   std::vector<NodeId> path_;  // The root, then each published block. The last one is held.
   int length_ = 0;
-  int settled_length_ = 0;  // Windows are counted from here.
 };
 
 // `tokens` always means a sequence's tokens from position 0, and never includes drafts.
@@ -64,7 +63,9 @@ class Cache {
     return one.path_.back() == other.path_.back();
   }
 
-  int unshared_pages(const Tables& tables) const;
+  // The positions to compute again, at worst, if it were closed while the others stay open.
+  int unshared_positions(const Tables& tables) const;
+
   int pages_in_use() const { return pool_.in_use(); }
   int pages_available() const { return pool_.available(); }  // Cached ones included.
 
@@ -75,7 +76,7 @@ class Cache {
   int longest_hit(const Tables& tables, std::span<const TokenId> tokens);
   void drop_page(Tables& tables, int group, int block);
   void drop_blocks_from(Tables& tables, int first_block);
-  void slide_windows(Tables& tables, int position);
+  void slide_windows(Tables& tables);
 
   std::vector<int> windows_;
   PagePool pool_;

@@ -45,6 +45,8 @@ class PrefixTree {
   };
 
   size_t bucket_of(NodeId parent, Block block) const;
+  NodeId make_node(NodeId parent, Block block);
+  void link(NodeId node);
 
   int group_count_;
   std::vector<Node> nodes_;

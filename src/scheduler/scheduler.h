@@ -117,19 +117,23 @@ class Scheduler {
 
     int prompt_length() const { return static_cast<int>(request.prompt.size()); }
     bool prefilled() const { return prompt_reached == prompt_length(); }
+    bool scoring() const { return request.score_prompt && !prefilled(); }
+    int unborn_samples() const { return prefilled() ? 0 : request.sample_count - 1; }
   };
 
   // Entering and leaving: scheduler.cpp.
   Job& job_of(const Sequence& sequence) const { return *slot_jobs_[sequence.slot]; }
   Sequence& seat(Job& job, SampleId sample);
+  void settle(Sequence& sequence);
   void unseat(Sequence& sequence);
   void end_sample(Job& job, SampleId sample);
 
   // Who runs: admission.cpp.
   int pages_wanted(const Sequence& sequence) const;
   int spare_pages() const;
+  int spare_seats() const;
   void admit();
-  void fork_samples(const Sequence& first);
+  void fork_samples(RequestId request);
   void make_room();
   void preempt(Sequence& sequence);
 
@@ -141,8 +145,9 @@ class Scheduler {
   Work work_of(const Sequence& sequence, int count) const;
   void grant(Sequence& sequence, int count);
   void grant_answers();
+  void grant_drafts();
   void grant_prefills();
-  void grant_prefill(Sequence& sequence, int most_rows, double most_seconds);
+  bool grant_prefill(Sequence& sequence, int most_rows, double most_seconds);
   void write_segment(const Sequence& sequence);
 
   Limits limits_;

@@ -21,7 +21,7 @@ struct Sequence {
   // For the step being planned or run.
   std::vector<TokenId> drafts;
   int step_tokens = 0;
-  int accepted_drafts = 0;
+  int unverified_drafts = 0;  // The last of `drafts`, which have positions in `tables`.
 
   int known() const { return static_cast<int>(tokens.size()); }
   int uncomputed() const { return known() - tables.length(); }

@@ -50,6 +50,17 @@ struct Step {
   // By rising row. The first tokens of a request's samples all come from one row, so drawing must
   // leave the logits as they were.
   std::vector<Draw> draws;
+
+  void clear() {
+    batch.tokens.clear();
+    batch.segments.clear();
+    batch.copies.clear();
+    slots.clear();
+    started.clear();
+    scores.clear();
+    prefilled.clear();
+    draws.clear();
+  }
 };
 
 }  // namespace plait::scheduler

@@ -1,0 +1,204 @@
+// The page tables of sequences, shared copy on write and through the prefix cache.
+#include "kv/cache.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "kv/sizing.h"
+
+namespace plait::kv {
+namespace {
+
+int blocks_of(int positions) { return ceil_div(positions, kPageTokens); }
+
+int full_blocks_of(std::span<const TokenId> tokens) {
+  return static_cast<int>(tokens.size() / kPageTokens);
+}
+
+Block block_at(std::span<const TokenId> tokens, int block) {
+  return tokens.subspan(size_t{kPageTokens} * block).first<kPageTokens>();
+}
+
+}  // namespace
+
+Cache::Cache(const program::CacheLayout& layout, int page_count, Reuse reuse)
+    : windows_(layout.group_windows), pool_(page_count, group_count(), reuse) {
+  PLAIT_CHECK(!windows_.empty());
+}
+
+void Cache::open(Tables& tables, std::string_view salt) {
+  PLAIT_CHECK(!tables.is_open());
+  tables.groups_.resize(windows_.size());
+  tables.path_.push_back(pool_.tree().hold_root(salt));
+}
+
+void Cache::fork(const Tables& parent, Tables& child) {
+  PLAIT_CHECK(!child.is_open());
+  child.groups_ = parent.groups_;
+  child.path_ = parent.path_;
+  child.length_ = parent.length_;
+  pool_.tree().hold(child.path_.back());
+  for (const auto& table : child.groups_) {
+    for (const PageId page : table) {
+      if (page != kNoPage) pool_.share(page);
+    }
+  }
+}
+
+void Cache::close(Tables& tables) {
+  drop_blocks_from(tables, 0);
+  pool_.tree().release(tables.path_.back());
+  tables.path_.clear();
+  tables.length_ = 0;
+}
+
+void Cache::skip_cached(Tables& tables, std::span<const TokenId> tokens) {
+  const int first = tables.published_blocks();
+  PLAIT_CHECK(first == tables.length_ / kPageTokens);
+  const int end = longest_hit(tables, tokens);
+  if (end == first) return;
+  drop_blocks_from(tables, first);
+  tables.length_ = end * kPageTokens;
+  slide_windows(tables);
+  for (int block = first; block < end; ++block) {
+    const NodeId node = pool_.tree().descend(tables.path_.back(), block_at(tokens, block));
+    tables.path_.push_back(node);
+    for (int group = 0; group < group_count(); ++group) {
+      const bool visible = block >= first_visible_block(group, tables.length_);
+      const PageId page = visible ? pool_.tree().page(node, group) : kNoPage;
+      if (visible) pool_.share(page);
+      tables.groups_[group].push_back(page);
+    }
+  }
+}
+
+// In blocks. A boundary is a hit if each group has every page that the next position can see.
+int Cache::longest_hit(const Tables& tables, std::span<const TokenId> tokens) {
+  int hit = tables.published_blocks();
+  last_missing_block_.assign(windows_.size(), -1);
+  NodeId node = tables.path_.back();
+  for (int block = hit; block < full_blocks_of(tokens); ++block) {
+    node = pool_.tree().find(node, block_at(tokens, block));
+    if (node == kNoNode) break;
+    bool served = true;
+    for (int group = 0; group < group_count(); ++group) {
+      if (pool_.tree().page(node, group) == kNoPage) last_missing_block_[group] = block;
+      served &= last_missing_block_[group] < first_visible_block(group, (block + 1) * kPageTokens);
+    }
+    if (served) hit = block + 1;
+  }
+  return hit;
+}
+
+int Cache::pages_to_append(const Tables& tables, int count) const {
+  int pages = (blocks_of(tables.length_ + count) - blocks_of(tables.length_)) * group_count();
+  for (int group = 0; group < group_count(); ++group) pages += must_copy_last_page(tables, group);
+  return pages;
+}
+
+int Cache::pages_to_advance(const Tables& tables, int count) const {
+  const int blocks = blocks_of(tables.length_);
+  int pages = 0;
+  for (int group = 0; group < group_count(); ++group) {
+    const int held = blocks - first_visible_block(group, tables.length_);
+    pages += std::min(blocks_of(tables.length_ + count) - blocks,
+                      visible_pages(windows_[group]) - held) +
+             must_copy_last_page(tables, group);
+  }
+  return pages;
+}
+
+int Cache::appendable(const Tables& tables, int count, int kept_pages) const {
+  const int usable = std::max(pool_.available() - kept_pages, 0);
+  if (pages_to_append(tables, count) <= usable) return count;
+  const int pages = usable - pages_to_append(tables, 0);
+  if (pages < 0) return 0;
+  return (blocks_of(tables.length_) + pages / group_count()) * kPageTokens - tables.length_;
+}
+
+void Cache::append(Tables& tables, int count, std::vector<backend::PageCopy>& copies) {
+  const int blocks = blocks_of(tables.length_ + count);
+  for (int group = 0; group < group_count(); ++group) {
+    auto& table = tables.groups_[group];
+    if (must_copy_last_page(tables, group)) {
+      copies.push_back({.from = table.back(), .to = pool_.take()});
+      pool_.release(table.back());
+      table.back() = copies.back().to;
+    }
+    while (std::ssize(table) < blocks) table.push_back(pool_.take());
+  }
+  tables.length_ += count;
+}
+
+void Cache::publish(Tables& tables, std::span<const TokenId> tokens) {
+  const int end = std::min(full_blocks_of(tokens), tables.length_ / kPageTokens);
+  for (int block = tables.published_blocks(); block < end; ++block) {
+    const NodeId node = pool_.tree().descend(tables.path_.back(), block_at(tokens, block));
+    tables.path_.push_back(node);
+    for (int group = 0; group < group_count(); ++group) {
+      pool_.list(tables.groups_[group][block], node, group);
+    }
+  }
+}
+
+void Cache::settle(Tables& tables, std::span<const TokenId> tokens) {
+  if (std::ssize(tokens) < tables.length_) {
+    PLAIT_CHECK(full_blocks_of(tokens) >= tables.published_blocks());
+    tables.length_ = static_cast<int>(tokens.size());
+    drop_blocks_from(tables, blocks_of(tables.length_));
+  }
+  publish(tables, tokens);
+  slide_windows(tables);
+}
+
+int Cache::unshared_positions(const Tables& tables) const {
+  int shared_blocks = blocks_of(tables.length_);
+  for (const auto& table : tables.groups_) {
+    int end = static_cast<int>(table.size());
+    while (end > 0 && table[end - 1] != kNoPage && !pool_.is_shared(table[end - 1])) --end;
+    // What is behind a window can only be had again by starting over.
+    shared_blocks = std::min(shared_blocks, end > 0 && table[end - 1] != kNoPage ? end : 0);
+  }
+  return std::max(tables.length_ - shared_blocks * kPageTokens, 0);
+}
+
+int Cache::first_visible_block(int group, int position) const {
+  const int window = windows_[group];
+  return window == 0 ? 0 : std::max(position - window + 1, 0) / kPageTokens;
+}
+
+bool Cache::must_copy_last_page(const Tables& tables, int group) const {
+  return tables.length_ % kPageTokens != 0 && pool_.is_shared(tables.groups_[group].back());
+}
+
+void Cache::drop_page(Tables& tables, int group, int block) {
+  PageId& page = tables.groups_[group][block];
+  if (page == kNoPage) return;
+  // A twin that was listed in its place may be gone by now.
+  if (block < tables.published_blocks()) pool_.list(page, tables.path_[block + 1], group);
+  pool_.release(page);
+  page = kNoPage;
+}
+
+// Last block first, so that eviction shortens a cached prefix instead of breaking it.
+void Cache::drop_blocks_from(Tables& tables, int first_block) {
+  for (int block = static_cast<int>(tables.groups_[0].size()) - 1; block >= first_block; --block) {
+    for (int group = 0; group < group_count(); ++group) {
+      drop_page(tables, group, block);
+      tables.groups_[group].pop_back();
+    }
+  }
+}
+
+void Cache::slide_windows(Tables& tables) {
+  for (int group = 0; group < group_count(); ++group) {
+    const auto& table = tables.groups_[group];
+    const int end =
+        std::min(first_visible_block(group, tables.length_), static_cast<int>(table.size()));
+    int block = end;
+    while (block > 0 && table[block - 1] != kNoPage) --block;
+    for (; block < end; ++block) drop_page(tables, group, block);
+  }
+}
+
+}  // namespace plait::kv

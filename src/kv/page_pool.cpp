@@ -1,0 +1,87 @@
+// Which pages are in use, cached or free.
+#include "kv/page_pool.h"
+
+#include <cstdint>
+
+#include "base/error.h"
+
+namespace plait::kv {
+namespace {
+
+// When every group has a window, one cached page can keep a whole context of nodes alive.
+std::int64_t most_nodes(int page_count) { return std::int64_t{page_count} * 8 + (1 << 16); }
+
+}  // namespace
+
+PagePool::PagePool(int page_count, int group_count, Reuse reuse)
+    : page_count_(page_count), reuse_(reuse), tree_(group_count, page_count) {
+  pages_.reserve(page_count);
+  free_.reserve(page_count);
+}
+
+PageId PagePool::take() {
+  PLAIT_CHECK(available() > 0);
+  const bool may_grow = reuse_ == Reuse::untouched_first && std::ssize(pages_) < page_count_;
+  while (oldest_ != kNoPage &&
+         ((free_.empty() && !may_grow) || tree_.size() > most_nodes(page_count_))) {
+    evict(oldest_);
+  }
+  if (free_.empty()) {
+    free_.push_back(static_cast<PageId>(pages_.size()));
+    pages_.emplace_back();
+  }
+  const PageId page = free_.back();
+  free_.pop_back();
+  pages_[page].shares = 1;
+  ++in_use_;
+  return page;
+}
+
+void PagePool::share(PageId page) {
+  if (pages_[page].shares++ > 0) return;
+  leave_eviction_order(page);
+  ++in_use_;
+}
+
+void PagePool::release(PageId page) {
+  Page& state = pages_[page];
+  PLAIT_CHECK(state.shares > 0);
+  if (--state.shares > 0) return;
+  --in_use_;
+  if (state.node == kNoNode) {
+    free_.push_back(page);
+    return;
+  }
+  state.older = newest_;
+  state.newer = kNoPage;
+  (newest_ == kNoPage ? oldest_ : pages_[newest_].newer) = page;
+  newest_ = page;
+}
+
+void PagePool::list(PageId page, NodeId node, int group) {
+  const PageId listed = tree_.page(node, group);
+  if (listed != kNoPage && pages_[listed].shares > 0) return;
+  tree_.hold(node);
+  // A cached twin would be evicted before the pages that follow this one, and strand them.
+  if (listed != kNoPage) evict(listed);
+  tree_.page(node, group) = page;
+  pages_[page].node = node;
+  pages_[page].group = group;
+}
+
+void PagePool::leave_eviction_order(PageId page) {
+  const Page& state = pages_[page];
+  (state.older == kNoPage ? oldest_ : pages_[state.older].newer) = state.newer;
+  (state.newer == kNoPage ? newest_ : pages_[state.newer].older) = state.older;
+}
+
+void PagePool::evict(PageId page) {
+  leave_eviction_order(page);
+  Page& state = pages_[page];
+  tree_.page(state.node, state.group) = kNoPage;
+  tree_.release(state.node);
+  state.node = kNoNode;
+  free_.push_back(page);
+}
+
+}  // namespace plait::kv

@@ -1,0 +1,99 @@
+// A tree of the token blocks seen so far.
+#include "kv/prefix_tree.h"
+
+#include <algorithm>
+#include <bit>
+#include <limits>
+
+namespace plait::kv {
+namespace {
+
+constexpr NodeId kRoot = 0;
+
+}  // namespace
+
+PrefixTree::PrefixTree(int group_count, int expected_nodes)
+    : group_count_(group_count), buckets_(std::bit_ceil(size_t{1} + expected_nodes), kNoNode) {
+  nodes_.reserve(buckets_.size());
+  pages_.reserve(buckets_.size() * group_count);
+  nodes_.push_back({.parent = kNoNode, .next = kNoNode, .holds = 1});
+  pages_.resize(group_count, kNoPage);
+}
+
+NodeId PrefixTree::hold_root(std::string_view salt) {
+  NodeId node = kRoot;
+  hold(node);
+  // The salt is spelled as blocks of negative ids, which no real tokens can equal.
+  for (size_t start = 0; start < salt.size(); start += kPageTokens) {
+    std::array<TokenId, kPageTokens> block{};
+    block.fill(std::numeric_limits<TokenId>::min());
+    std::ranges::transform(salt.substr(start, kPageTokens), block.begin(),
+                           [](unsigned char byte) { return -1 - byte; });
+    node = descend(node, block);
+  }
+  return node;
+}
+
+NodeId PrefixTree::descend(NodeId parent, Block block) {
+  const NodeId child = find(parent, block);
+  if (child == kNoNode) return make_node(parent, block);  // It inherits the hold on its parent.
+  hold(child);
+  release(parent);
+  return child;
+}
+
+NodeId PrefixTree::find(NodeId parent, Block block) const {
+  NodeId node = buckets_[bucket_of(parent, block)];
+  while (node != kNoNode &&
+         (nodes_[node].parent != parent || !std::ranges::equal(nodes_[node].tokens, block))) {
+    node = nodes_[node].next;
+  }
+  return node;
+}
+
+void PrefixTree::release(NodeId node) {
+  while (--nodes_[node].holds == 0) {
+    Node& unused = nodes_[node];
+    NodeId* link = &buckets_[bucket_of(unused.parent, unused.tokens)];
+    while (*link != node) link = &nodes_[*link].next;
+    *link = unused.next;
+    unused.next = first_unused_;
+    first_unused_ = node;
+    --size_;
+    node = unused.parent;
+  }
+}
+
+size_t PrefixTree::bucket_of(NodeId parent, Block block) const {
+  constexpr std::uint64_t kGoldenRatio = 0x9E3779B97F4A7C15;
+  std::uint64_t hash = parent * kGoldenRatio;
+  for (const TokenId token : block) hash = (std::rotl(hash, 23) ^ token) * kGoldenRatio;
+  return (hash >> 32) & (buckets_.size() - 1);
+}
+
+NodeId PrefixTree::make_node(NodeId parent, Block block) {
+  if (first_unused_ == kNoNode) {
+    if (nodes_.size() == buckets_.size()) {
+      buckets_.assign(2 * buckets_.size(), kNoNode);
+      for (NodeId node = kRoot + 1; node < std::ssize(nodes_); ++node) link(node);
+    }
+    first_unused_ = static_cast<NodeId>(nodes_.size());
+    nodes_.push_back({.next = kNoNode});
+    pages_.resize(pages_.size() + group_count_, kNoPage);
+  }
+  const NodeId node = first_unused_;
+  first_unused_ = nodes_[node].next;
+  nodes_[node] = {.parent = parent, .holds = 1};
+  std::ranges::copy(block, nodes_[node].tokens.begin());
+  link(node);
+  ++size_;
+  return node;
+}
+
+void PrefixTree::link(NodeId node) {
+  NodeId& first = buckets_[bucket_of(nodes_[node].parent, nodes_[node].tokens)];
+  nodes_[node].next = first;
+  first = node;
+}
+
+}  // namespace plait::kv

@@ -1,0 +1,3 @@
+if(TARGET plait_backend)
+  plait_layer(scheduler USES kv)
+endif()

@@ -1,0 +1,162 @@
+// The life of a request: how its samples take their seats, gain tokens and end.
+#include "scheduler/scheduler.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/error.h"
+#include "kv/sizing.h"
+
+namespace plait::scheduler {
+
+Scheduler::Scheduler(const program::CacheLayout& layout, const Limits& limits)
+    : limits_(limits),
+      longest_sample_(kv::longest_sequence(layout, limits.pages, limits.context_tokens)),
+      cache_(layout, limits.pages,
+             limits.prefix_cache ? kv::Reuse::untouched_first : kv::Reuse::cached_first),
+      slots_(std::min(limits.max_sequences, limits.step_tokens)),
+      slot_jobs_(slots_.size()) {
+  PLAIT_CHECK(!slots_.empty());
+  for (int slot = static_cast<int>(slots_.size()) - 1; slot >= 0; --slot) {
+    slots_[slot].slot = slot;
+    free_slots_.push_back(slot);
+  }
+}
+
+RequestId Scheduler::add(Request request) {
+  PLAIT_CHECK(!request.prompt.empty() && request.sample_count > 0 && request.max_tokens >= 0);
+  const auto room = longest_sample_ - std::ssize(request.prompt);
+  PLAIT_CHECK(room >= std::min(request.max_tokens, 1));
+
+  const RequestId id = next_request_++;
+  // A salt of its own still lets its waves and its preempted samples find their pages.
+  if (!limits_.prefix_cache) request.cache_salt = std::to_string(id);
+  Job& job = jobs_[id];
+  job.request = std::move(request);
+  job.samples.resize(job.request.sample_count);
+  job.live_samples = job.request.sample_count;
+  job.final_length = job.prompt_length() + std::min(job.request.max_tokens, static_cast<int>(room));
+  waiting_.insert({id, 0});
+  return id;
+}
+
+void Scheduler::finish(SampleId sample) {
+  const auto found = jobs_.find(sample.request);
+  if (found == jobs_.end() || found->second.samples[sample.index].ended) return;
+  PLAIT_CHECK(found->second.prefilled());
+  end_sample(found->second, sample);
+}
+
+void Scheduler::cancel(RequestId request) {
+  const auto found = jobs_.find(request);
+  if (found == jobs_.end()) return;
+  Job& job = found->second;
+  // The job goes with its last sample.
+  for (int index = 0, left = job.live_samples; left > 0; ++index) {
+    if (job.samples[index].ended) continue;
+    --left;
+    end_sample(job, {request, index});
+  }
+}
+
+void Scheduler::offer_drafts(int slot, std::span<const TokenId> drafts) {
+  Sequence& sequence = slots_[slot];
+  PLAIT_CHECK(sequence.tables.is_open());
+  drafts = drafts.first(std::min<size_t>(drafts.size(), sequence.draft_room()));
+  sequence.drafts.assign(drafts.begin(), drafts.end());
+}
+
+Outcome Scheduler::commit(SampleId sample, TokenId token) {
+  Job& job = jobs_.at(sample.request);
+  Sample& state = job.samples[sample.index];
+  PLAIT_CHECK(!state.ended);
+  ++counters_.generated_tokens;
+
+  Sequence* const sequence = state.sequence;
+  auto& tokens = sequence ? sequence->tokens : state.generated;
+  tokens.push_back(token);
+  if (std::ssize(tokens) + (sequence ? 0 : job.prompt_length()) == job.final_length) {
+    end_sample(job, sample);
+    return Outcome::length;
+  }
+
+  if (!sequence || sequence->unverified_drafts == 0) return Outcome::next_step;
+  if (token != *(sequence->drafts.end() - sequence->unverified_drafts)) {
+    counters_.draft_tokens += sequence->unverified_drafts;
+    return Outcome::next_step;
+  }
+  --sequence->unverified_drafts;
+  ++counters_.draft_tokens;
+  ++counters_.accepted_draft_tokens;
+  return Outcome::next_row;
+}
+
+void Scheduler::complete(double seconds) {
+  costs_.observe(step_work_, seconds);
+  for (const Prefilled& done : step_.prefilled) {
+    const auto found = jobs_.find(done.request);
+    if (found != jobs_.end() && found->second.request.max_tokens == 0) cancel(done.request);
+  }
+  for (Sequence* sequence : running_) {
+    settle(*sequence);
+    PLAIT_CHECK(sequence->uncomputed() > 0);  // Every draw was committed.
+  }
+}
+
+Counters Scheduler::counters() const {
+  Counters counters = counters_;
+  counters.requests_waiting = static_cast<int>(jobs_.size()) - counters.requests_running;
+  counters.pages_in_use = cache_.pages_in_use();
+  return counters;
+}
+
+// The caller opens or forks its tables.
+Sequence& Scheduler::seat(Job& job, SampleId sample) {
+  Sequence& sequence = slots_[free_slots_.back()];
+  free_slots_.pop_back();
+  slot_jobs_[sequence.slot] = &job;
+  Sample& state = job.samples[sample.index];
+  state.sequence = &sequence;
+  if (job.running_samples++ == 0) ++counters_.requests_running;
+
+  sequence.sample = sample;
+  sequence.salt = job.request.cache_salt;
+  sequence.tokens = job.request.prompt;
+  sequence.tokens.insert(sequence.tokens.end(), state.generated.begin(), state.generated.end());
+  sequence.prompt_length = job.prompt_length();
+  sequence.final_length = job.final_length;
+  running_.insert(std::ranges::upper_bound(running_, sample, {}, &Sequence::sample), &sequence);
+  return sequence;
+}
+
+void Scheduler::settle(Sequence& sequence) {
+  const int verified = sequence.tables.length() - sequence.unverified_drafts;
+  cache_.settle(sequence.tables, std::span(sequence.tokens).first(verified));
+  sequence.drafts.clear();
+  sequence.unverified_drafts = 0;
+  sequence.step_tokens = 0;
+}
+
+void Scheduler::unseat(Sequence& sequence) {
+  settle(sequence);
+  cache_.close(sequence.tables);
+  Job& job = job_of(sequence);
+  job.samples[sequence.sample.index].sequence = nullptr;
+  if (--job.running_samples == 0) --counters_.requests_running;
+  running_.erase(std::ranges::find(running_, &sequence));
+  free_slots_.push_back(sequence.slot);
+}
+
+void Scheduler::end_sample(Job& job, SampleId sample) {
+  Sample& state = job.samples[sample.index];
+  if (state.sequence) {
+    unseat(*state.sequence);
+  } else {
+    waiting_.erase(sample);
+  }
+  state = {.ended = true};
+  spare_at_refusal_ = -1;
+  if (--job.live_samples == 0) jobs_.erase(sample.request);
+}
+
+}  // namespace plait::scheduler

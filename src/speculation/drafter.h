@@ -1,0 +1,65 @@
+// The one interface behind every way of guessing a sequence's next tokens.
+#pragma once
+#include <span>
+#include <vector>
+
+#include "backend/backend.h"
+#include "base/types.h"
+#include "sampling/sampler.h"
+#include "scheduler/sequence.h"
+#include "scheduler/step.h"
+
+namespace plait::speculation {
+
+using scheduler::Sequence;
+
+// What a drafter could do for a sequence just now.
+struct Outlook {
+  int most_drafts = 0;
+  // Known positions that it must compute first, besides the one that yields the first draft.
+  int backlog = 0;
+  // Acceptance is learned for each grade. The first draft has this one, the next one more, and so
+  // on. A drafter that cannot tell its good guesses from its bad ones leaves it at 0.
+  int grade = 0;
+};
+
+struct Proposal {
+  const Sequence* sequence = nullptr;
+  const sampling::Settings* settings = nullptr;
+  int length = 0;               // Asked for: from 1 to the outlook's most_drafts.
+  std::vector<TokenId> tokens;  // Starts empty. The drafter adds up to `length`.
+};
+
+// A drafter keeps its state by Sequence::slot. Until forget(slot), the slot's tokens only grow.
+// Drafts change the speed and never the text, so one that is short of memory may just guess less.
+//
+// Between two steps the calls are: observe(), forget(), outlook(), catch_up(), propose(). A
+// sequence may go many steps without the last two, so costly work belongs in them.
+class Drafter {
+ public:
+  virtual ~Drafter() = default;
+
+  // A first guess at the time of a pass, as a share of the target's over the same rows.
+  virtual double relative_cost() const = 0;
+
+  // After every step, while the target's outputs can still be read. `sequences` has the one of each
+  // segment, with the step's tokens committed, or null if it has ended. A segment's rows from
+  // position tables.length() on were rejected drafts. Segments may skip positions (cache hits).
+  virtual void observe(const scheduler::Step& /*step*/,
+                       std::span<const Sequence* const> /*sequences*/,
+                       backend::Executor& /*target*/) {}
+
+  // The slot's sample has ended or was preempted. It may be one that the drafter never saw.
+  virtual void forget(int slot) = 0;
+
+  // Only for sequences that are answering. Must be cheap.
+  virtual Outlook outlook(const Sequence& sequence) = 0;
+
+  // Works off up to `positions` of the backlog.
+  virtual void catch_up(const Sequence& /*sequence*/, int /*positions*/) {}
+
+  // Works off whatever backlog is left, and drafts for all the sequences as one batch.
+  virtual void propose(std::span<Proposal> proposals) = 0;
+};
+
+}  // namespace plait::speculation
