@@ -156,7 +156,7 @@ constexpr Builtin kStringMethods[] = {
     {"splitlines", lines},
     {"startswith", has_affix<false>},
     {"strip", stripped<strip>},
-    {"title", [](const Value& self) { return Value(title(self.text(), is_cased)); }},
+    {"title", [](const Value& self) { return Value(title(self.text(), is_cased, capitalize)); }},
     {"upper", [](const Value& self) { return Value(upper(self.text())); }},
 };
 

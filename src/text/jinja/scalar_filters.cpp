@@ -155,7 +155,7 @@ constexpr Builtin kFilters[] = {
     {"round", round},
     {"safe", [](const Value& self) { return Value::markup(to_text(self)); }},
     {"string", [](const Value& self) { return self.is_text() ? self : Value(to_text(self)); }},
-    {"title", [](const Value& self) { return Value(title(to_text(self), continues_word)); }},
+    {"title", [](const Value& self) { return Value(title(to_text(self), continues_word, upper)); }},
     {"tojson", tojson},
     {"trim", trim},
     {"truncate", truncate_text},

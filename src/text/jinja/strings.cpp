@@ -205,15 +205,17 @@ bool is_lower(std::string_view text) { return lower(text) == text && upper(text)
 
 std::string capitalize(std::string_view text) {
   if (text.empty()) return {};
+  if (text.starts_with("ß")) return "Ss" + lower(text.substr(2));
   const std::string first = map_codes(take_character(text), utf8proc_totitle);
   return first + lower(text);
 }
 
-std::string title(std::string_view text, bool (*in_word)(char32_t)) {
+std::string title(std::string_view text, bool (*in_word)(char32_t),
+                  std::string (*initial)(std::string_view)) {
   std::string result;
   for (bool inside = false; !text.empty();) {
     std::string_view character = take_character(text);
-    result += inside ? lower(character) : capitalize(character);
+    result += inside ? lower(character) : initial(character);
     inside = in_word(take_code(character));
   }
   return result;

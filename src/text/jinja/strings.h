@@ -43,8 +43,9 @@ bool is_upper(std::string_view text);
 bool is_lower(std::string_view text);
 std::string capitalize(std::string_view text);
 bool is_cased(char32_t code);
-// Capitalizes each run of characters that are `in_word`.
-std::string title(std::string_view text, bool (*in_word)(char32_t));
+// Passes the first of each run of characters that are `in_word` to `initial`, and lowers the rest.
+std::string title(std::string_view text, bool (*in_word)(char32_t),
+                  std::string (*initial)(std::string_view));
 
 std::string escape_html(std::string_view text);
 
