@@ -8,6 +8,8 @@
 
 namespace plait::engine {
 
+inline constexpr int kMostPoolTokens = 1 << 28;
+
 struct Option {
   std::string_view name;   // As in EngineConfig: "max_num_sequence".
   std::string_view alias;  // Another name for it, or empty.
@@ -20,6 +22,7 @@ struct Option {
 std::span<const Option> engine_options();
 
 std::string flag_of(std::string_view name);  // "--max-num-sequence"
+std::string_view name_of(Quantization quantization);
 
 // `name` may be an alias, and may have - for _. Throws UsageError.
 void set_option(EngineConfig& config, std::string_view name, std::string_view text);

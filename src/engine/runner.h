@@ -27,7 +27,6 @@ class Runner {
 
  private:
   void run();
-  void wake();
 
   Engine& engine_;
   Sink sink_;

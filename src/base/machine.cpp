@@ -1,0 +1,168 @@
+#include "base/machine.h"
+
+#include <sched.h>
+
+#include <algorithm>
+#include <charconv>
+#include <numeric>
+#include <set>
+#include <string>
+#include <thread>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "base/units.h"
+
+namespace plait {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Which of these files exist differs from kernel to kernel.
+std::string read_or_empty(const fs::path& path) {
+  try {
+    return read_file(path);
+  } catch (const Error&) {
+    return {};
+  }
+}
+
+std::vector<std::string_view> split(std::string_view text, char separator) {
+  std::vector<std::string_view> parts;
+  for (size_t start = 0; start <= text.size();) {
+    const size_t end = std::min(text.find(separator, start), text.size());
+    parts.push_back(text.substr(start, end - start));
+    start = end + 1;
+  }
+  return parts;
+}
+
+bool lists(std::string_view comma_list, std::string_view name) {
+  return std::ranges::count(split(comma_list, ','), name) > 0;
+}
+
+// Nothing for "max" and -1, which both mean no limit.
+std::optional<std::int64_t> leading_number(std::string_view text) {
+  text.remove_prefix(std::min(text.find_first_not_of(" \t"), text.size()));
+  std::int64_t number = -1;
+  std::from_chars(text.data(), text.data() + text.size(), number);
+  return number < 0 ? std::nullopt : std::optional(number);
+}
+
+std::optional<std::int64_t> number_in(const fs::path& path) {
+  return leading_number(read_or_empty(path));
+}
+
+std::optional<std::int64_t> number_after(std::string_view text, std::string_view key) {
+  for (const std::string_view line : split(text, '\n')) {
+    if (line.starts_with(key)) return leading_number(line.substr(key.size()));
+  }
+  return std::nullopt;
+}
+
+// This process's group in the hierarchy of a version 1 controller or, given "", of version 2.
+std::optional<fs::path> own_cgroup(std::string_view memberships, std::string_view controller) {
+  for (const std::string_view line : split(memberships, '\n')) {
+    const auto fields = split(line, ':');
+    if (fields.size() >= 3 && lists(fields[1], controller)) {
+      return line.substr(fields[0].size() + fields[1].size() + 2);
+    }
+  }
+  return std::nullopt;
+}
+
+// The folders of this process's groups and of their ancestors, whose limits all apply.
+std::vector<fs::path> cgroup_folders(const fs::path& root, std::string_view controller) {
+  const std::string memberships = read_or_empty(root / "proc/self/cgroup");
+  const std::string mounts = read_or_empty(root / "proc/self/mountinfo");
+  std::vector<fs::path> folders;
+  for (const std::string_view line : split(mounts, '\n')) {
+    // ID PARENT DEVICE ROOT MOUNT_POINT OPTIONS... - TYPE SOURCE CONTROLLERS
+    const auto fields = split(line, ' ');
+    if (fields.size() < 10) continue;
+    const std::string_view type = fields[fields.size() - 3];
+    if (type != "cgroup2" && !(type == "cgroup" && lists(fields.back(), controller))) continue;
+    const auto group = own_cgroup(memberships, type == "cgroup2" ? "" : controller);
+    if (!group) continue;
+
+    // A container often has only its own group mounted.
+    folders.push_back(root / fs::path(fields[4]).relative_path());
+    for (const fs::path& part : group->lexically_relative(fields[3])) {
+      if (part == "." || part == "..") break;
+      folders.push_back(folders.back() / part);
+    }
+  }
+  return folders;
+}
+
+std::optional<std::int64_t> cpu_quota(const fs::path& folder) {
+  const std::string both = read_or_empty(folder / "cpu.max");
+  const auto quota = both.empty() ? number_in(folder / "cpu.cfs_quota_us") : leading_number(both);
+  const auto period = both.empty() ? number_in(folder / "cpu.cfs_period_us")
+                                   : leading_number(split(both, ' ').back());
+  if (!quota || period <= 0) return std::nullopt;
+  // Rounded down: when one thread is throttled, all the others wait for it.
+  return *quota / *period;
+}
+
+std::optional<std::int64_t> memory_headroom(const fs::path& folder) {
+  std::optional<std::int64_t> limit;
+  for (const char* file : {"memory.max", "memory.high", "memory.limit_in_bytes"}) {
+    const auto bytes = number_in(folder / file);
+    if (bytes && (!limit || bytes < limit)) limit = bytes;
+  }
+  if (!limit) return std::nullopt;
+
+  const auto current = number_in(folder / "memory.current");
+  std::int64_t used = current ? *current : number_in(folder / "memory.usage_in_bytes").value_or(0);
+  const std::string stat = read_or_empty(folder / "memory.stat");
+  for (const std::string key : {"active_file ", "inactive_file "}) {
+    used -= number_after(stat, current ? key : "total_" + key).value_or(0);
+  }
+  return *limit - std::clamp<std::int64_t>(used, 0, *limit);
+}
+
+}  // namespace
+
+std::vector<int> allowed_cpus() {
+  std::vector<int> cpus;
+  cpu_set_t mask;
+  if (sched_getaffinity(0, sizeof mask, &mask) == 0) {
+    for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
+      if (CPU_ISSET(cpu, &mask)) cpus.push_back(cpu);
+    }
+  }
+  if (cpus.empty()) {
+    cpus.resize(std::max(1U, std::thread::hardware_concurrency()));
+    std::iota(cpus.begin(), cpus.end(), 0);
+  }
+  return cpus;
+}
+
+int usable_threads(std::span<const int> cpus, const fs::path& root) {
+  std::set<std::string> cores;
+  for (const int cpu : cpus) {
+    const std::string siblings = read_or_empty(
+        root / fmt::format("sys/devices/system/cpu/cpu{}/topology/thread_siblings_list", cpu));
+    cores.insert(siblings.empty() ? std::to_string(cpu) : siblings);
+  }
+  std::int64_t threads = std::ssize(cores);
+  for (const fs::path& folder : cgroup_folders(root, "cpu")) {
+    threads = std::min(threads, cpu_quota(folder).value_or(threads));
+  }
+  return std::max(1, static_cast<int>(threads));
+}
+
+std::optional<FreeMemory> free_memory(const fs::path& root) {
+  std::optional<FreeMemory> least;
+  if (const auto kib = number_after(read_or_empty(root / "proc/meminfo"), "MemAvailable:")) {
+    least = {*kib * kKiB, false};
+  }
+  for (const fs::path& folder : cgroup_folders(root, "memory")) {
+    const auto bytes = memory_headroom(folder);
+    if (bytes && (!least || *bytes < least->bytes)) least = {*bytes, true};
+  }
+  return least;
+}
+
+}  // namespace plait

@@ -1,0 +1,27 @@
+// How much of the machine this process may use.
+#pragma once
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <span>
+#include <vector>
+
+namespace plait {
+
+std::vector<int> allowed_cpus();  // The affinity mask. Never empty.
+
+// Below, `root` is the folder that holds proc/ and sys/.
+
+// One for each physical core among `cpus`, up to the cgroup's quota. At least 1.
+int usable_threads(std::span<const int> cpus, const std::filesystem::path& root = "/");
+
+struct FreeMemory {
+  std::int64_t bytes;
+  bool set_by_cgroup;
+};
+
+// What can be taken without swapping or passing a cgroup's limit. File cache counts as free.
+// Nothing if the system does not say.
+std::optional<FreeMemory> free_memory(const std::filesystem::path& root = "/");
+
+}  // namespace plait

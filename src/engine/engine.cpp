@@ -1,0 +1,45 @@
+#include "plait/engine.h"
+
+#include "engine/core.h"
+#include "engine/options.h"
+
+namespace plait {
+
+Engine::Engine(const EngineConfig& config) {
+  engine::check_config(config);
+  core_ = std::make_unique<engine::Core>(config);
+}
+
+Engine::Engine(std::unique_ptr<engine::Core> core) : core_(std::move(core)) {}
+Engine::Engine(Engine&& other) noexcept = default;
+Engine& Engine::operator=(Engine&& other) noexcept = default;
+Engine::~Engine() = default;
+
+void Engine::add_request(Request request) { core_->add_request(std::move(request)); }
+void Engine::abort_request(RequestId id) { core_->abort_request(id); }
+std::vector<RequestOutput> Engine::step() { return core_->step(); }
+bool Engine::has_work() const { return core_->has_work(); }
+
+std::vector<TokenId> Engine::tokenize(std::string_view text, bool add_special_tokens) const {
+  return core_->language().encode(text, add_special_tokens, "prompt");
+}
+
+std::string Engine::detokenize(std::span<const TokenId> tokens, bool skip_special_tokens) const {
+  core_->language().check_ids(tokens, "tokens");
+  return core_->language().tokenizer().decode(tokens, skip_special_tokens);
+}
+
+std::string Engine::token_bytes(TokenId token) const {
+  core_->language().check_ids({&token, 1}, "tokens");
+  return std::string(core_->language().tokenizer().token_bytes(token));
+}
+
+std::vector<TokenId> Engine::chat_prompt(const Conversation& conversation) const {
+  return core_->language().chat_prompt(conversation);
+}
+
+const MemoryPlan& Engine::memory_plan() const { return core_->memory_plan(); }
+std::string Engine::device_description() const { return core_->device().backend().description(); }
+EngineStats Engine::stats() const { return core_->stats(); }
+
+}  // namespace plait

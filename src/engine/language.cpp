@@ -1,0 +1,64 @@
+#include "engine/language.h"
+
+#include "base/error.h"
+
+namespace plait::engine {
+namespace {
+
+text::ChatTemplate given_template(const std::string& option,
+                                  const text::SpecialTokenTexts& tokens) {
+  const bool is_source =
+      option.find("{{") != std::string::npos || option.find("{%") != std::string::npos;
+  try {
+    return is_source ? text::ChatTemplate::from_source(option, tokens)
+                     : text::ChatTemplate::from_file(option, tokens);
+  } catch (const Error& error) {
+    fail("--chat-template: {}", error.what());
+  }
+}
+
+}  // namespace
+
+Language::Language(const ModelSpec& model, const std::string& chat_template)
+    : Language(model, chat_template, model.files.tokenizer_folder()) {}
+
+Language::Language(const ModelSpec& model, const std::string& chat_template,
+                   const std::filesystem::path& folder)
+    : vocabulary_(model.facts.vocabulary),
+      tokenizer_(text::Tokenizer::load(folder)),
+      chat_template_(chat_template.empty()
+                         ? text::ChatTemplate::find(folder, tokenizer_.named_tokens())
+                         : given_template(chat_template, tokenizer_.named_tokens())),
+      defaults_(formats::read_generation_config(model.files, model.config)) {
+  if (const auto eos = tokenizer_.eos_id()) defaults_.end_ids.push_back(*eos);
+}
+
+void Language::check_ids(std::span<const TokenId> ids, const char* field) const {
+  for (const TokenId id : ids) {
+    if (id < 0 || id >= vocabulary_) {
+      reject(field, "{} has the token id {}, but the model's ids run from 0 to {}.", field, id,
+             vocabulary_ - 1);
+    }
+  }
+}
+
+std::vector<TokenId> Language::encode(std::string_view text, bool add_special_tokens,
+                                      const char* field) const {
+  try {
+    return tokenizer_.encode(text, add_special_tokens);
+  } catch (const Error& error) {
+    throw RequestError(field, error.what());
+  }
+}
+
+std::vector<TokenId> Language::chat_prompt(const Conversation& conversation) const {
+  if (!chat_template_) {
+    reject("messages",
+           "This model has no chat template. Give one with --chat-template, or send a raw prompt "
+           "instead.");
+  }
+  // A model that wants a BOS has a template that writes one.
+  return encode(chat_template_->render(conversation), false, "messages");
+}
+
+}  // namespace plait::engine

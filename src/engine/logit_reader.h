@@ -1,0 +1,42 @@
+// Gets tokens and logprobs out of a finished batch, a bounded slice of logits at a time.
+#pragma once
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "backend/backend.h"
+#include "base/thread_pool.h"
+#include "sampling/sampler.h"
+
+namespace plait::engine {
+
+// One use of one row of logits.
+struct Reading {
+  int row;
+  std::optional<int> top_logprobs;
+
+  const sampling::Settings* settings = nullptr;  // To draw a token after `history`...
+  sampling::History history;
+  TokenId known_token = 0;  // ...or, if it is null, to score this one.
+
+  std::optional<Logprobs> result;  // Empty if the logits make no distribution.
+};
+
+class LogitReader {
+ public:
+  // The pool must outlive the reader. `samplers` is how many of its threads may sample at once.
+  LogitReader(ThreadPool& pool, int samplers, int vocabulary, int usable_ids);
+
+  // Fills in every result. Neighbours that have the same row share its logits.
+  void read(backend::Executor& executor, int slice_rows, std::span<Reading> readings);
+
+ private:
+  void sample(const backend::Rows& logits, std::span<Reading> readings);
+
+  ThreadPool& pool_;
+  std::vector<sampling::Sampler> samplers_;
+  std::vector<int> rows_;    // Of the current slice.
+  std::vector<int> places_;  // Of each of its readings in `rows_`.
+};
+
+}  // namespace plait::engine

@@ -1,0 +1,42 @@
+#include "plait/memory_plan.h"
+
+#include <fmt/core.h>
+
+#include "base/units.h"
+#include "engine/options.h"
+#include "engine/planner.h"
+
+namespace plait {
+
+MemoryPlan plan_memory(const EngineConfig& config) {
+  engine::check_config(config);
+  const engine::Budget budget = config.memory_limit
+                                    ? engine::Budget{*config.memory_limit, "--memory-limit"}
+                                    : engine::host_budget(config);
+  const engine::ModelSpec model = engine::read_model_spec(config.model, config.quantization);
+  return engine::make_plan(config, {&model, 1}, engine::Device(config), budget).memory;
+}
+
+std::string describe(const MemoryPlan& plan) {
+  std::string table;
+  const auto add = [&](std::string_view term, std::int64_t bytes, std::string_view note) {
+    table += fmt::format("{}  {:<9}{:>11}  {}", table.empty() ? "" : "\n", term,
+                         format_bytes(bytes), note);
+  };
+  for (const MemoryPlan::Model& model : plan.models) {
+    add("weights", model.weights_bytes, fmt::format("{} at {}", model.name, model.quantization));
+    add("KV cache", model.kv_cache_bytes,
+        fmt::format("{} tokens", format_count(plan.kv_cache_tokens)));
+    add("buffers", model.buffers_bytes,
+        fmt::format("steps of {} tokens", format_count(plan.prefill_chunk_size)));
+  }
+  add("runtime", plan.runtime_bytes, "allowance for code, tokenizer, sampler and requests");
+  add("total", plan.total_bytes, fmt::format("of a budget of {}", format_bytes(plan.budget_bytes)));
+  return table + fmt::format("\n  Context of {} tokens; {} at once.",
+                             format_count(plan.max_single_sequence_length),
+                             plan.max_num_sequence == 1
+                                 ? "1 sequence"
+                                 : format_count(plan.max_num_sequence) + " sequences");
+}
+
+}  // namespace plait

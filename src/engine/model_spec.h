@@ -1,0 +1,29 @@
+// A model as far as its config.json tells, and the loading of its weights.
+#pragma once
+#include <memory>
+#include <optional>
+#include <string_view>
+
+#include "backend/backend.h"
+#include "formats/config.h"
+#include "formats/model_files.h"
+#include "models/model.h"
+#include "plait/config.h"
+
+namespace plait::engine {
+
+struct ModelSpec {
+  formats::ModelFiles files;
+  formats::Config config;
+  models::Facts facts;
+  Quantization quantization;
+  program::Program program;  // Compiled, with its weights' formats set.
+};
+
+ModelSpec read_model_spec(std::string_view model, std::optional<Quantization> quantization);
+
+// Downloads the weights if need be, and shows progress.
+std::shared_ptr<const backend::Weights> load_weights(const ModelSpec& model,
+                                                     backend::Backend& backend);
+
+}  // namespace plait::engine

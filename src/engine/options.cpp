@@ -1,0 +1,241 @@
+#include "engine/options.h"
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <charconv>
+#include <cmath>
+
+#include "base/error.h"
+#include "base/units.h"
+
+namespace plait::engine {
+namespace {
+
+constexpr std::string_view kModes = "local|interactive|server";
+constexpr std::string_view kDevices = "auto|cpu|vulkan[:N]|cuda[:N]";
+constexpr std::string_view kQuantizations = "f32|f16|q8|q4";
+constexpr std::string_view kPrefixCacheModes = "radix|disable";
+constexpr std::string_view kSpeculativeModes = "disable|small_draft|eagle|medusa|ngram";
+
+constexpr std::array<std::pair<std::string_view, Quantization>, 10> kMlcQuantizations = {{
+    {"q0f32", Quantization::f32},
+    {"q0f16", Quantization::f16},
+    {"q0bf16", Quantization::f16},
+    {"q4f16_0", Quantization::q4},
+    {"q4f16_1", Quantization::q4},
+    {"q4f16_2", Quantization::q4},
+    {"q4f16_ft", Quantization::q4},
+    {"q4bf16_0", Quantization::q4},
+    {"q4bf16_1", Quantization::q4},
+    {"q4f32_1", Quantization::q4},
+}};
+
+// What a parser throws: the kind of value that it wanted.
+struct Expected {
+  std::string what;
+};
+
+std::string_view trim(std::string_view text) {
+  while (!text.empty() && std::isspace(static_cast<unsigned char>(text.front())))
+    text.remove_prefix(1);
+  while (!text.empty() && std::isspace(static_cast<unsigned char>(text.back())))
+    text.remove_suffix(1);
+  return text;
+}
+
+// Removes the text up to the first separator, and the separator, and returns the former.
+std::string_view take_until(std::string_view& text, char separator) {
+  const std::string_view head = text.substr(0, text.find(separator));
+  text.remove_prefix(std::min(head.size() + 1, text.size()));
+  return head;
+}
+
+// `choices` names the enumerators in order.
+template <class Enum>
+Enum choice(std::string_view text, std::string_view choices) {
+  std::string_view rest = choices;
+  for (int index = 0; !rest.empty(); ++index) {
+    if (take_until(rest, '|') == text) return static_cast<Enum>(index);
+  }
+  throw Expected{fmt::format("one of {}", choices)};
+}
+
+template <class Number>
+Number number(std::string_view text) {
+  Number value{};
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (error == std::errc::result_out_of_range) throw Expected{"a smaller number"};
+  if (error != std::errc() || end != text.data() + text.size()) {
+    throw Expected{std::is_integral_v<Number> ? "a whole number" : "a number"};
+  }
+  return value;
+}
+
+template <auto member>
+void parse_count(EngineConfig& config, std::string_view text) {
+  config.*member = number<int>(text);
+}
+
+template <auto member>
+void parse_text(EngineConfig& config, std::string_view text) {
+  config.*member = text;
+}
+
+void parse_quantization(EngineConfig& config, std::string_view text) {
+  const auto alias =
+      std::ranges::find(kMlcQuantizations, text, [](const auto& pair) { return pair.first; });
+  config.quantization =
+      alias != kMlcQuantizations.end() ? alias->second : choice<Quantization>(text, kQuantizations);
+}
+
+void parse_memory_limit(EngineConfig& config, std::string_view text) {
+  config.memory_limit = parse_bytes(text);
+  if (!config.memory_limit) throw Expected{"a size such as 8GiB or 512MiB"};
+}
+
+constexpr std::array kOptions = {
+    Option{"mode", "", kModes,
+           "Fills in unset sizes: for a few users (the default), for one, or for many",
+           [](EngineConfig& config, std::string_view text) {
+             config.mode = choice<Mode>(text, kModes);
+           }},
+    Option{"device", "", kDevices, "Where the model runs (default: auto)",
+           parse_text<&EngineConfig::device>},
+    Option{"quantization", "", kQuantizations,
+           "Format of the weights (default: q8 under 3B parameters, else q4)", parse_quantization},
+    Option{"max_num_sequence", "", "N", "Most samples that run at once; the rest wait",
+           parse_count<&EngineConfig::max_num_sequence>},
+    Option{"max_total_sequence_length", "max_total_seq_length", "TOKENS",
+           "Size of the KV cache, which all requests share",
+           parse_count<&EngineConfig::max_total_sequence_length>},
+    Option{"context_window_size", "max_single_sequence_length", "TOKENS",
+           "Longest prompt plus answer (default: the model's, if it fits)",
+           parse_count<&EngineConfig::context_window_size>},
+    Option{"prefill_chunk_size", "", "TOKENS", "Most tokens in one step (default: 512)",
+           parse_count<&EngineConfig::prefill_chunk_size>},
+    Option{"gpu_memory_utilization", "", "SHARE", "Share of a GPU's memory to use, up to 1",
+           [](EngineConfig& config, std::string_view text) {
+             config.gpu_memory_utilization = number<double>(text);
+           }},
+    Option{"memory_limit", "", "SIZE",
+           "Most host memory to use, such as 8GiB (default: what is free)", parse_memory_limit},
+    Option{"threads", "", "N", "CPU threads (default: one for each usable core)",
+           parse_count<&EngineConfig::threads>},
+    Option{"prefix_cache_mode", "", kPrefixCacheModes,
+           "Whether requests reuse each other's prefixes (default: radix, which does)",
+           [](EngineConfig& config, std::string_view text) {
+             config.prefix_cache_mode = choice<PrefixCacheMode>(text, kPrefixCacheModes);
+           }},
+    Option{"speculative_mode", "", kSpeculativeModes, "How tokens are drafted",
+           [](EngineConfig& config, std::string_view text) {
+             config.speculative_mode = choice<SpeculativeMode>(text, kSpeculativeModes);
+           }},
+    // MLC writes "model,library". There is no library here, since models are compiled at load.
+    Option{"additional_models", "", "MODEL", "The draft model or head",
+           [](EngineConfig& config, std::string_view text) {
+             config.additional_models.emplace_back(take_until(text, ','));
+           },
+           true},
+    Option{"spec_draft_length", "", "N", "Tokens drafted for each step (default: 0, adaptive)",
+           parse_count<&EngineConfig::spec_draft_length>},
+    Option{"tensor_parallel_shards", "", "N", "Devices to split the model over (default: 1)",
+           parse_count<&EngineConfig::tensor_parallel_shards>},
+    Option{"chat_template", "", "FILE",
+           "A Jinja chat template, or a file of one, to use instead of the model's",
+           parse_text<&EngineConfig::chat_template>},
+};
+
+void check_range(std::string_view name, std::optional<std::int64_t> value, std::int64_t least,
+                 std::int64_t most) {
+  if (value && (*value < least || *value > most)) {
+    fail<UsageError>("{} must be from {} to {}, not {}.", flag_of(name), format_count(least),
+                     format_count(most), *value);
+  }
+}
+
+void check_device(std::string_view device) {
+  if (device == "auto" || device == "cpu" || device == "cpu:0") return;
+  std::string_view index = device;
+  const std::string_view kind = take_until(index, ':');
+  if ((kind != "vulkan" && kind != "cuda") ||
+      index.find_first_not_of("0123456789") != std::string_view::npos) {
+    fail<UsageError>("--device takes one of {}, not \"{}\".", kDevices, device);
+  }
+  fail("This build has no {} back end. Use --device cpu.", kind);
+}
+
+}  // namespace
+
+std::span<const Option> engine_options() { return kOptions; }
+
+std::string flag_of(std::string_view name) {
+  std::string flag = fmt::format("--{}", name);
+  std::ranges::replace(flag, '_', '-');
+  return flag;
+}
+
+std::string_view name_of(Quantization quantization) {
+  std::string_view rest = kQuantizations;
+  for (int index = 0; index < static_cast<int>(quantization); ++index) take_until(rest, '|');
+  return take_until(rest, '|');
+}
+
+void set_option(EngineConfig& config, std::string_view name, std::string_view text) {
+  const std::string flag = flag_of(name);
+  for (const Option& option : kOptions) {
+    if (flag != flag_of(option.name) && (option.alias.empty() || flag != flag_of(option.alias)))
+      continue;
+    try {
+      return option.parse(config, text);
+    } catch (const Expected& expected) {
+      fail<UsageError>("{} takes {}, not \"{}\".", flag, expected.what, text);
+    }
+  }
+  std::string names;
+  for (const Option& option : kOptions)
+    names += fmt::format("{}{}", names.empty() ? "" : ", ", option.name);
+  fail<UsageError>("There is no engine option \"{}\". The options are {}.", name, names);
+}
+
+void apply_overrides(EngineConfig& config, std::string_view overrides) {
+  while (!overrides.empty()) {
+    std::string_view piece = trim(take_until(overrides, ';'));
+    if (piece.empty()) continue;
+    if (piece.find('=') == std::string_view::npos) {
+      fail<UsageError>("--overrides takes \"name=value;name=value\", but \"{}\" has no value.",
+                       piece);
+    }
+    const std::string_view name = trim(take_until(piece, '='));
+    set_option(config, name, trim(piece));
+  }
+}
+
+void check_config(const EngineConfig& config) {
+  if (config.model.empty()) fail<UsageError>("No model was named.");
+  check_range("max_num_sequence", config.max_num_sequence, 1, 1 << 16);
+  check_range("max_total_sequence_length", config.max_total_sequence_length, 1, kMostPoolTokens);
+  check_range("context_window_size", config.context_window_size, 1, kMostPoolTokens);
+  check_range("prefill_chunk_size", config.prefill_chunk_size, 1, 1 << 20);
+  check_range("threads", config.threads, 1, 1024);
+  check_range("spec_draft_length", config.spec_draft_length, 0, 64);
+  check_range("tensor_parallel_shards", config.tensor_parallel_shards, 1, 1024);
+  if (config.memory_limit && *config.memory_limit <= 0)
+    fail<UsageError>("--memory-limit must be above 0.");
+  if (const auto share = config.gpu_memory_utilization; share && !(*share > 0 && *share <= 1)) {
+    fail<UsageError>("--gpu-memory-utilization must be above 0 and at most 1, not {}.", *share);
+  }
+  check_device(config.device);
+
+  if (config.tensor_parallel_shards > 1) {
+    fail("This build cannot split a model over devices. Leave out --tensor-parallel-shards.");
+  }
+  if (config.speculative_mode.value_or(SpeculativeMode::disable) != SpeculativeMode::disable ||
+      !config.additional_models.empty() || config.spec_draft_length > 0) {
+    fail(
+        "This build has no speculative decoding. Leave out --speculative-mode, --additional-models "
+        "and --spec-draft-length.");
+  }
+}
+
+}  // namespace plait::engine

@@ -1,0 +1,24 @@
+// Chooses the sizes that options leave open, so that everything fits the budget.
+#pragma once
+#include <span>
+#include <vector>
+
+#include "backend/backend.h"
+#include "engine/device.h"
+#include "engine/model_spec.h"
+#include "plait/memory_plan.h"
+
+namespace plait::engine {
+
+struct Plan {
+  MemoryPlan memory;
+  std::vector<backend::Capacity> capacities;  // One for each model.
+  int samplers = 0;                           // Threads that sample at once.
+};
+
+// The first model is the one served. The others run beside it, on the same tokens.
+// Throws an Error, with every term of the sum, if the options that are set cannot be met.
+Plan make_plan(const EngineConfig& config, std::span<const ModelSpec> models, const Device& device,
+               const Budget& budget);
+
+}  // namespace plait::engine
