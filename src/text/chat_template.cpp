@@ -102,8 +102,9 @@ struct Slot {
 };
 
 Slot unusable(std::string_view reason) {
+  if (reason.ends_with('.')) reason.remove_suffix(1);
   Slot slot{.problem =
-                fmt::format("{} To chat, give a template with --chat-template FILE.", reason)};
+                fmt::format("{}. To chat, give a template with --chat-template FILE.", reason)};
   log::warning("{}", slot.problem);
   return slot;
 }

@@ -10,6 +10,8 @@
 namespace plait::text::jinja {
 namespace {
 
+constexpr size_t kStepsPerTurn = 4;  // A turn of a loop allocates a scope.
+
 // Only the statement that opened a scope owns it. Macros, which it holds, refer to it weakly.
 using ScopePointer = std::shared_ptr<Scope>;
 
@@ -99,6 +101,7 @@ class Renderer {
     const Value name = "loop";
     bool completed_a_turn = false;
     for (Flow flow = Flow::onward; flow != Flow::leave_loop && loop->advance();) {
+      Budget::spend(kStepsPerTurn);
       const ScopePointer turn = open_scope(scope);
       turn->variables.emplace_back(name, Value(loop));
       evaluator_.assign(parts[0], loop->current(), *turn);
