@@ -1,0 +1,11 @@
+// What a front end needs to know or change about its own process.
+#pragma once
+
+namespace plait {
+
+bool stdout_is_terminal();
+
+// Lifts the limit on open files, often 1,024, as far as the system allows. A connection takes one.
+void raise_open_file_limit();
+
+}  // namespace plait

@@ -1,0 +1,157 @@
+#include "cli/commands.h"
+
+#include <iostream>
+#include <sstream>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "base/json.h"
+#include "base/process.h"
+#include "engine/devices.h"
+#include "formats/model_files.h"
+#include "text/tokenizer.h"
+
+namespace plait::cli {
+namespace {
+
+void print(std::string_view text) {
+  if (!(std::cout << text << std::flush)) fail("Cannot write to the standard output.");
+}
+
+void print_json(const Json& value) { print(dump_json(value) + "\n"); }
+
+std::string read_stdin() {
+  std::ostringstream text;
+  text << std::cin.rdbuf();
+  return text.str();
+}
+
+std::string with_unix_line_ends(std::string_view text) {
+  std::string result;
+  for (size_t at = 0; at < text.size(); ++at) {
+    if (!text.substr(at).starts_with("\r\n")) result += text[at];
+  }
+  return result;
+}
+
+Json to_json(const engine::Estimate& estimate) {
+  return {{"value", estimate.value}, {"standard_error", estimate.standard_error}};
+}
+
+Json to_json(const engine::SpeedRun& run) {
+  return {{"prefill_tokens_per_second", run.prefill_tokens_per_second},
+          {"decode_tokens_per_second", run.decode_tokens_per_second},
+          {"first_token_seconds", run.first_token_seconds},
+          {"repeated_first_token_seconds", run.repeated_first_token_seconds},
+          {"peak_kv_pages", run.peak_kv_pages}};
+}
+
+}  // namespace
+
+void serve(const EngineConfig& config, server::ServerConfig server_config) {
+  if (server_config.model_name.empty()) server_config.model_name = config.model;
+  server::serve(server_config, [&] { return Engine(config); });
+}
+
+void generate(const EngineConfig& config, const std::string& prompt,
+              const GenerationConfig& settings) {
+  Engine engine(config);
+  engine.add_request({.prompt = engine.tokenize(prompt), .config = settings});
+  while (engine.has_work()) {
+    for (const RequestOutput& output : engine.step()) {
+      if (!output.error.empty()) throw Error(output.error);
+      for (const SampleOutput& sample : output.samples) print(sample.text);
+    }
+  }
+  if (stdout_is_terminal()) print("\n");
+}
+
+void plan(const EngineConfig& config, bool as_json) {
+  const MemoryPlan memory = plan_memory(config);
+  if (!as_json) return print(describe(memory) + "\n");
+  Json models = Json::array();
+  for (const MemoryPlan::Model& model : memory.models) {
+    models.push_back({{"name", model.name},
+                      {"quantization", model.quantization},
+                      {"weights_bytes", model.weights_bytes},
+                      {"kv_cache_bytes", model.kv_cache_bytes},
+                      {"buffers_bytes", model.buffers_bytes}});
+  }
+  print_json({{"budget_bytes", memory.budget_bytes},
+              {"weights_bytes", memory.weights_bytes},
+              {"kv_cache_bytes", memory.kv_cache_bytes},
+              {"buffers_bytes", memory.buffers_bytes},
+              {"runtime_bytes", memory.runtime_bytes},
+              {"total_bytes", memory.total_bytes},
+              {"kv_cache_tokens", memory.kv_cache_tokens},
+              {"context_window_size", memory.context_window_size},
+              {"max_single_sequence_length", memory.max_single_sequence_length},
+              {"max_num_sequence", memory.max_num_sequence},
+              {"prefill_chunk_size", memory.prefill_chunk_size},
+              {"models", models}});
+}
+
+void tokenize(const std::string& model, const std::string& file) {
+  const auto tokenizer = text::Tokenizer::load(formats::ModelFiles(model).tokenizer_folder());
+  print_json(tokenizer.encode(file.empty() ? read_stdin() : read_text_file(file), false));
+}
+
+void perplexity(const EngineConfig& config, const std::string& file,
+                const engine::PerplexitySettings& settings, bool as_json) {
+  const engine::PerplexityResult result =
+      engine::measure_perplexity(config, with_unix_line_ends(read_text_file(file)), settings);
+  if (as_json) {
+    Json json = {{"perplexity", to_json(result.perplexity)},
+                 {"chunks", result.chunks},
+                 {"scored_tokens", result.scored_tokens}};
+    if (result.against) {
+      json["against"] = {{"perplexity", to_json(result.against->perplexity)},
+                         {"kl_divergence", to_json(result.against->kl_divergence)},
+                         {"same_top_token", result.against->same_top_token}};
+    }
+    return print_json(json);
+  }
+  print(fmt::format("perplexity: {:.4f} +/- {:.4f} ({} tokens in {} chunks)\n",
+                    result.perplexity.value, result.perplexity.standard_error, result.scored_tokens,
+                    result.chunks));
+  if (const auto& other = result.against) {
+    print(fmt::format(
+        "reference at f32: {:.4f} +/- {:.4f}\nKL divergence: {:.6f} +/- {:.6f}\n"
+        "same top token: {:.2f}%\n",
+        other->perplexity.value, other->perplexity.standard_error, other->kl_divergence.value,
+        other->kl_divergence.standard_error, 100 * other->same_top_token));
+  }
+}
+
+void bench(const EngineConfig& config, const engine::SpeedSettings& settings, bool as_json) {
+  const engine::SpeedResult result = engine::measure_speed(config, settings);
+  const engine::SpeedRun& median = result.median;
+  if (as_json) {
+    Json json = {{"model", config.model},
+                 {"device", result.device},
+                 {"quantization", result.quantization},
+                 {"prompt_tokens", settings.prompt_tokens},
+                 {"new_tokens", settings.decode_tokens},
+                 {"n", settings.n}};
+    json.update(to_json(median));
+    for (const engine::SpeedRun& run : result.runs) json["runs"].push_back(to_json(run));
+    return print_json(json);
+  }
+  print(fmt::format("{} at {} on {}; median of {} runs\n", config.model, result.quantization,
+                    result.device, result.runs.size()));
+  print(fmt::format("prefill      {:9.1f} tokens/s ({} tokens)\n", median.prefill_tokens_per_second,
+                    settings.prompt_tokens));
+  if (settings.decode_tokens > 0) {
+    print(fmt::format("decode       {:9.1f} tokens/s ({} x {} tokens)\n",
+                      median.decode_tokens_per_second, settings.n, settings.decode_tokens));
+  }
+  print(
+      fmt::format("first token  {:9.1f} ms ({:.1f} ms when the prompt is repeated)\n"
+                  "KV cache     {:9} pages at the peak\n",
+                  1000 * median.first_token_seconds, 1000 * median.repeated_first_token_seconds,
+                  median.peak_kv_pages));
+}
+
+void devices() { print(engine::describe_devices() + "\n"); }
+
+}  // namespace plait::cli

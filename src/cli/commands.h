@@ -1,0 +1,22 @@
+// What each command does once its arguments are parsed. Results go to stdout; failures are thrown.
+#pragma once
+#include <string>
+
+#include "engine/perplexity.h"
+#include "engine/speed.h"
+#include "plait/request.h"
+#include "server/server.h"
+
+namespace plait::cli {
+
+void serve(const EngineConfig& config, server::ServerConfig server_config);
+void generate(const EngineConfig& config, const std::string& prompt,
+              const GenerationConfig& settings);
+void plan(const EngineConfig& config, bool as_json);
+void tokenize(const std::string& model, const std::string& file);  // No file: stdin.
+void perplexity(const EngineConfig& config, const std::string& file,
+                const engine::PerplexitySettings& settings, bool as_json);
+void bench(const EngineConfig& config, const engine::SpeedSettings& settings, bool as_json);
+void devices();
+
+}  // namespace plait::cli

@@ -1,0 +1,230 @@
+// The command line: arguments in, exit status out. The only source that sees CLI11.
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <climits>
+#include <iostream>
+
+#include "base/log.h"
+#include "cli/commands.h"
+#include "engine/options.h"
+
+namespace plait::cli {
+namespace {
+
+constexpr const char* kDefaultModel = "HuggingFaceTB/SmolLM2-1.7B-Instruct";
+constexpr const char* kModelHelp = "A folder, or a Hugging Face name such as org/name";
+constexpr int kFailure = 1;
+constexpr int kWrongUsage = 2;
+
+// Only one command runs, so they all fill in the same arguments.
+struct Arguments {
+  std::string model = kDefaultModel;
+  std::vector<std::string> overrides;
+  std::vector<std::pair<std::string_view, std::string>> engine_flags;
+  server::ServerConfig server;
+  std::string prompt;
+  GenerationConfig generation;
+  std::string file;
+  engine::PerplexitySettings perplexity;
+  engine::SpeedSettings speed;
+  bool json = false;
+
+  EngineConfig engine_config() const {
+    EngineConfig config{.model = model};
+    for (const std::string& list : overrides) engine::apply_overrides(config, list);
+    for (const auto& [name, value] : engine_flags) engine::set_option(config, name, value);
+    return config;
+  }
+};
+
+template <class Value>
+CLI::Option* add_optional(CLI::App& command, const std::string& flag, std::optional<Value>& value,
+                          const std::string& help) {
+  return command.add_option_function<Value>(
+      flag, [&value](const Value& given) { value = given; }, help);
+}
+
+void add_engine_options(CLI::App& command, Arguments& arguments) {
+  const std::string group = "Engine options";
+  for (const engine::Option& option : engine::engine_options()) {
+    std::string flags = engine::flag_of(option.name);
+    if (!option.alias.empty()) flags += "," + engine::flag_of(option.alias);
+    const auto collect = [&arguments, &option](const CLI::results_t& values) {
+      for (const std::string& value : values)
+        arguments.engine_flags.emplace_back(option.name, value);
+      return true;
+    };
+    CLI::Option* flag =
+        command.add_option(flags, CLI::callback_t(collect), std::string(option.help));
+    flag->type_name(std::string(option.value))->group(group);
+    if (option.is_list) flag->expected(1, -1)->allow_extra_args()->take_all();
+  }
+  command
+      .add_option("--overrides", arguments.overrides,
+                  "The same options as one list; flags win over it")
+      ->type_name("\"a=1;b=2\"")
+      ->allow_extra_args(false)
+      ->group(group);
+}
+
+CLI::App& add_command(CLI::App& app, const std::string& name, const std::string& help,
+                      std::function<void()> action) {
+  CLI::App& command = *app.add_subcommand(name, help)->callback(std::move(action));
+  static const std::vector<std::string> kLevels = {"debug", "info", "warning", "error", "off"};
+  const auto set_level = [](const std::string& level) {
+    log::set_level(static_cast<log::Level>(std::ranges::find(kLevels, level) - kLevels.begin()));
+  };
+  command
+      .add_option_function<std::string>("--log-level", set_level,
+                                        "What reaches stderr (default info)")
+      ->check(CLI::IsMember(kLevels));
+  return command;
+}
+
+CLI::App& add_model_command(CLI::App& app, const std::string& name, const std::string& help,
+                            Arguments& arguments,
+                            const std::function<void(const EngineConfig&)>& action) {
+  CLI::App& command =
+      add_command(app, name, help, [&arguments, action] { action(arguments.engine_config()); });
+  command.add_option("MODEL", arguments.model, kModelHelp)->required();
+  add_engine_options(command, arguments);
+  return command;
+}
+
+void add_serve(CLI::App& app, Arguments& arguments) {
+  CLI::App& command =
+      add_model_command(app, "serve", "Serve a model over OpenAI's HTTP API", arguments,
+                        [&](const EngineConfig& config) { serve(config, arguments.server); });
+  command.get_option("MODEL")->required(false)->capture_default_str();
+  server::ServerConfig& server = arguments.server;
+  command.add_option("--host", server.host, "The address to listen on")->capture_default_str();
+  command.add_option("--port", server.port, "The port to listen on; 0 takes a free one")
+      ->check(CLI::Range(0, 65535))
+      ->capture_default_str();
+  command.add_option("--served-model-name", server.model_name, "What replies call the model");
+  command.add_flag_callback(
+      "--no-metrics", [&server] { server.metrics = false; }, "Turn /metrics off");
+}
+
+void add_generate(CLI::App& app, Arguments& arguments) {
+  CLI::App& command = add_model_command(app, "generate", "Print a prompt's raw continuation",
+                                        arguments, [&](const EngineConfig& config) {
+                                          generate(config, arguments.prompt, arguments.generation);
+                                        });
+  GenerationConfig& settings = arguments.generation;
+  command.add_option("--prompt", arguments.prompt, "The text to continue")->required();
+  add_optional(command, "--max-tokens", settings.max_tokens,
+               "The most tokens to generate (default: all that fit)");
+  add_optional(command, "--temperature", settings.temperature,
+               "0 is greedy (default: the model's)");
+  add_optional(command, "--top-p", settings.top_p,
+               "Draw from the likeliest tokens that add up to this");
+  add_optional(command, "--top-k", settings.top_k, "Draw from this many of the likeliest tokens");
+  add_optional(command, "--min-p", settings.min_p,
+               "Leave out tokens below this share of the likeliest");
+  add_optional(command, "--repetition-penalty", settings.repetition_penalty,
+               "Above 1, discourages repeats");
+  command.add_option_function<std::int64_t>(
+      "--seed", [&settings](std::int64_t seed) { settings.seed = seed; },
+      "Makes the output repeatable (default: a random one)");
+  command.add_option("--stop", settings.stop, "End before this text; may be repeated")
+      ->allow_extra_args(false);
+  command.add_flag("--ignore-eos", settings.ignore_eos, "Run past the model's end tokens");
+}
+
+void add_plan(CLI::App& app, Arguments& arguments) {
+  add_model_command(app, "plan", "Show the memory that a model would take; needs no weights",
+                    arguments, [&](const EngineConfig& config) { plan(config, arguments.json); })
+      .add_flag("--json", arguments.json, "Print JSON");
+}
+
+void add_tokenize(CLI::App& app, Arguments& arguments) {
+  CLI::App& command =
+      add_command(app, "tokenize", "Print a text's token ids; needs only the tokenizer",
+                  [&] { tokenize(arguments.model, arguments.file); });
+  command.add_option("MODEL", arguments.model, kModelHelp)->required();
+  command.add_option("--file", arguments.file, "The text (default: stdin)");
+}
+
+void add_perplexity(CLI::App& app, Arguments& arguments) {
+  CLI::App& command =
+      add_model_command(app, "perplexity", "Measure how well a model predicts a text", arguments,
+                        [&](const EngineConfig& config) {
+                          perplexity(config, arguments.file, arguments.perplexity, arguments.json);
+                        });
+  command.add_option("--file", arguments.file, "The text")->required();
+  add_optional(command, "--chunks", arguments.perplexity.chunks,
+               "The most 512-token windows to score")
+      ->check(CLI::Range(1, INT_MAX).description(""));
+  command
+      .add_option("--against", arguments.perplexity.against,
+                  "Also give the KL divergence from this model at f32")
+      ->type_name("MODEL");
+  command.add_flag("--json", arguments.json, "Print JSON");
+}
+
+void add_bench(CLI::App& app, Arguments& arguments) {
+  CLI::App& command = add_model_command(
+      app, "bench", "Measure prefill and decode speed", arguments,
+      [&](const EngineConfig& config) { bench(config, arguments.speed, arguments.json); });
+  engine::SpeedSettings& speed = arguments.speed;
+  command.option_defaults()->always_capture_default();
+  command.add_option("--prompt-tokens", speed.prompt_tokens, "The prompt's length");
+  command.add_option("--new-tokens", speed.decode_tokens, "Tokens to decode in each sample");
+  command.add_option("--n", speed.n, "Samples that share the prompt");
+  command.add_option("--repeats", speed.repeats, "Runs to take the median of");
+  command.add_flag("--json", arguments.json, "Print JSON");
+}
+
+int report(std::string_view message, int status) {
+  std::cerr << "error: " << message << '\n';
+  return status;
+}
+
+int run(int argc, char** argv) {
+  CLI::App app("Runs and serves large language models.", "plait");
+  app.set_version_flag("--version", "plait " PLAIT_VERSION);
+  app.require_subcommand(0, 1);
+  app.get_formatter()->column_width(36);
+  Arguments arguments;
+  add_serve(app, arguments);
+  add_generate(app, arguments);
+  add_plan(app, arguments);
+  add_tokenize(app, arguments);
+  add_perplexity(app, arguments);
+  add_bench(app, arguments);
+  add_command(app, "devices", "List the hardware that plait can use", devices);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& help_or_version) {
+    return app.exit(help_or_version);
+  } catch (const CLI::ParseError& error) {
+    const auto commands = app.get_subcommands();
+    return report(fmt::format("{}\nSee: plait {}--help", error.what(),
+                              commands.empty() ? "" : commands[0]->get_name() + " "),
+                  kWrongUsage);
+  }
+  if (!app.get_subcommands().empty()) return 0;
+  std::cerr << app.help();
+  return kWrongUsage;
+}
+
+}  // namespace
+}  // namespace plait::cli
+
+int main(int argc, char** argv) {
+  using namespace plait;
+  try {
+    return cli::run(argc, argv);
+  } catch (const UsageError& error) {
+    return cli::report(error.what(), cli::kWrongUsage);
+  } catch (const RequestError& error) {
+    // Every field of a request but its prompt is the value of a flag.
+    return cli::report(error.what(), error.field() == "prompt" ? cli::kFailure : cli::kWrongUsage);
+  } catch (const std::bad_alloc&) {
+    return cli::report("Out of memory. Close other programs, or lower --memory-limit.",
+                       cli::kFailure);
+  } catch (const std::exception& error) {
+    return cli::report(error.what(), cli::kFailure);
+  }
+}

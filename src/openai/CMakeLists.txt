@@ -1,0 +1,4 @@
+if(NOT TARGET plait_engine)
+  return()
+endif()
+plait_layer(openai USES engine)

@@ -1,0 +1,52 @@
+// One choice's logprobs, in the shape of either endpoint.
+#pragma once
+#include <functional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "openai/request.h"
+
+namespace plait::openai {
+
+// What writing logprobs needs from a model.
+struct Vocabulary {
+  std::function<std::string(TokenId)> bytes;
+  std::function<bool(TokenId)> is_special;  // Special tokens add no text to an answer.
+
+  static Vocabulary of(const Engine& engine);  // The engine must outlive it.
+};
+
+class LogprobsWriter {
+ public:
+  // The vocabulary must outlive the writer.
+  LogprobsWriter(Endpoint endpoint, const Vocabulary& vocabulary)
+      : endpoint_(endpoint), vocabulary_(&vocabulary) {}
+
+  // `logprobs` lacks the first token, which nothing predicts.
+  void add_prompt(const Prompt& prompt, std::span<const Logprobs> logprobs);
+  void add(const Logprobs& logprobs);
+
+  bool empty() const { return tokens_.empty(); }
+  void move_to(
+      std::string& out);  // Appends, as one object, all that was added since the last call.
+
+ private:
+  void add_chat_entry(const Logprobs& logprobs);
+  void add_completion_entry(std::string_view bytes, const Logprobs* logprobs);
+  void advance(std::string_view text);
+
+  Endpoint endpoint_;
+  const Vocabulary* vocabulary_;
+
+  // The insides of JSON arrays. Chat has only the first.
+  std::string tokens_;
+  std::string token_logprobs_;
+  std::string top_logprobs_;
+  std::string text_offsets_;
+
+  size_t characters_ = 0;  // Of the choice's text so far, as Python would count them.
+  std::string partial_character_;
+};
+
+}  // namespace plait::openai

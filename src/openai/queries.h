@@ -1,0 +1,18 @@
+// The requests that are answered without running the model. Each gives a JSON body.
+#pragma once
+#include <ctime>
+#include <string>
+#include <string_view>
+
+#include "plait/engine.h"
+
+namespace plait::openai {
+
+std::string model_json(std::string_view name, std::time_t created, const Engine& engine);
+std::string model_list_json(std::string_view model_json);
+
+// In vLLM's shapes. They take time in proportion to the body, and throw RequestError.
+std::string answer_tokenize(std::string_view body, const Engine& engine);
+std::string answer_detokenize(std::string_view body, const Engine& engine);
+
+}  // namespace plait::openai

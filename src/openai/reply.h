@@ -1,0 +1,60 @@
+// The engine's outputs for one request, as OpenAI's JSON: whole, or as server-sent events.
+#pragma once
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "openai/logprobs.h"
+#include "openai/request.h"
+
+namespace plait::openai {
+
+// OpenAI's error object for an HTTP status. `field` may be empty.
+std::string error_json(int status, std::string_view message, std::string_view field = {});
+
+class Reply {
+ public:
+  // The request's prompts must be tokenized and accepted by the engine. The vocabulary must outlive
+  // the reply.
+  Reply(CompletionRequest request, std::string_view model, const Vocabulary& vocabulary);
+
+  // Takes an output for the prompt of that index. A streamed reply appends to `out` each time; any
+  // other appends its whole body once it is finished.
+  void add(size_t prompt, const RequestOutput& output, std::string& out);
+
+  bool finished() const { return unfinished_prompts_ == 0; }
+  const std::string& error() const { return error_; }  // If set, `out` got an error object.
+  bool is_streamed() const { return request_.stream; }
+  const std::string& id() const { return id_; }
+  const Usage& usage() const { return usage_; }  // Token counts, over the finished prompts.
+
+ private:
+  // What has not been written yet of one choice.
+  struct Choice {
+    LogprobsWriter logprobs;
+    std::string text;
+    std::optional<FinishReason> finish_reason;
+    bool has_begun = false;
+  };
+
+  void add_sample(size_t prompt, const SampleOutput& sample, std::string& out);
+  void write_chat_events(size_t index, bool is_first, std::string& out);
+  void write_choice(size_t index, std::string& out);
+  void begin_event(std::string& out) const;
+  void end_event(std::string& out) const;
+  void write_end(std::string& out);
+  void write_usage(std::string& out) const;
+
+  CompletionRequest request_;
+  std::string id_;
+  std::string head_;  // What every chunk or body starts with, up to the inside of "choices".
+  std::vector<Choice> choices_;                         // By prompt, then by sample.
+  std::vector<std::vector<Logprobs>> prompt_logprobs_;  // By prompt, until it is finished.
+  size_t unfinished_prompts_;
+  Usage usage_;
+  std::string error_;
+};
+
+}  // namespace plait::openai

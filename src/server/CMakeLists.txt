@@ -1,0 +1,7 @@
+if(NOT TARGET plait_engine)
+  return()
+endif()
+# Beast and Asio are header-only.
+find_package(Boost 1.74 REQUIRED CONFIG)
+
+plait_layer(server USES openai PRIVATE Boost::headers)

@@ -1,0 +1,53 @@
+// One HTTP request, from its arrival to its line in the log.
+#pragma once
+#include <chrono>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "plait/error.h"
+#include "server/http.h"
+
+namespace plait::server {
+
+http::Response error_response(int status, std::string_view message, std::string_view field = {});
+
+// What the calls under way add up to.
+struct Backlog {
+  static constexpr std::int64_t kMaxSamples = 32'768;
+  static constexpr std::int64_t kMaxBodyBytes = std::int64_t{256} << 20;
+
+  std::int64_t samples = 0;
+  std::int64_t body_bytes = 0;
+};
+
+// Used, and destroyed, on the serving thread only.
+class Call {
+ public:
+  // `label`, such as "POST /tokenize", starts the log line.
+  Call(std::shared_ptr<http::Exchange> exchange, std::string label,
+       std::shared_ptr<Backlog> backlog);
+  ~Call();
+  Call(const Call&) = delete;
+  Call& operator=(const Call&) = delete;
+
+  // Adds to the backlog, until the call is destroyed. If there is no room, answers 429 instead.
+  [[nodiscard]] bool admit(std::int64_t samples, std::int64_t body_bytes);
+
+  void reply(const http::Response& response, std::string_view note = {});
+  void reject(const RequestError& error);
+
+  http::Exchange& exchange() const { return *exchange_; }
+  // For a call that ends without reply(). Nothing that a prompt or an answer says may go in.
+  void log(std::string_view outcome, std::string_view note = {}) const;
+
+ private:
+  std::shared_ptr<http::Exchange> exchange_;
+  std::string label_;
+  std::chrono::steady_clock::time_point arrival_ = std::chrono::steady_clock::now();
+  std::shared_ptr<Backlog> backlog_;
+  Backlog share_;
+};
+
+}  // namespace plait::server

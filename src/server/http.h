@@ -1,0 +1,85 @@
+// An asynchronous HTTP/1.1 server that knows nothing of models. One thread, the one inside run(),
+// serves every connection; only post() may be called from another.
+#pragma once
+#include <chrono>
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace plait::server::http {
+
+struct Limits {
+  size_t header_bytes = size_t{64} << 10;
+  size_t body_bytes = size_t{16} << 20;
+  size_t unread_stream_bytes = size_t{8} << 20;  // A reader further behind is disconnected.
+  // How long a client may take over a header, or go without sending a body or reading a reply.
+  // Time spent waiting for the handler does not count.
+  std::chrono::milliseconds idle_time = std::chrono::minutes(2);
+};
+
+struct Request {
+  std::string method;  // HEAD arrives as GET, and the reply's body is dropped.
+  std::string path;    // Percent-decoded, without the query.
+  std::string body;
+};
+
+struct Response {
+  int status = 200;
+  std::string body;
+  std::string_view content_type = "application/json";
+  std::vector<std::pair<std::string, std::string>> headers;
+};
+
+// The answer to one request: either reply(), or begin_stream(), any number of write() and
+// end_stream(). Do not use it after that. Once the client has gone, every call does nothing.
+class Exchange {
+ public:
+  virtual ~Exchange() = default;
+
+  virtual void reply(const Response& response) = 0;
+  virtual void begin_stream() = 0;  // Of server-sent events, with status 200.
+  virtual void write(std::string_view events) = 0;
+  virtual void end_stream(std::string_view last_events) = 0;
+
+  // Runs at most once, if the connection ends before the answer does, and never from inside one
+  // of the calls above.
+  virtual void on_disconnect(std::function<void()> action) = 0;
+};
+
+class Handler {
+ public:
+  virtual ~Handler() = default;
+
+  // Must not block or throw. The answer may come later.
+  virtual void handle(Request request, std::shared_ptr<Exchange> exchange) = 0;
+  // The reply to something that is not HTTP or is over a limit.
+  virtual Response refusal(int status, std::string_view message) = 0;
+};
+
+// Exchanges must be released before the server is destroyed.
+class Server {
+ public:
+  // Listens at once, or throws an Error. Port 0 takes any free port.
+  Server(const std::string& host, int port, const Limits& limits = {});
+  ~Server();
+
+  const std::string& url() const;  // Such as "http://127.0.0.1:8000".
+
+  void run(Handler& handler);  // Returns after stop() or drain(), with every connection closed.
+  void post(std::function<void()> task);  // Has the serving thread run the task.
+
+  void stop();
+  void drain();            // Takes no more requests, and stops once those under way are answered.
+  void stop_on_signals();  // From now on SIGTERM drains; SIGINT or a second signal stops.
+
+ private:
+  class Connection;
+  class Listener;
+  std::unique_ptr<Listener> listener_;
+};
+
+}  // namespace plait::server::http

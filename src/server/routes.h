@@ -1,0 +1,50 @@
+// The API of a loaded model: which request goes where, and on which thread.
+#pragma once
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "server/completions.h"
+#include "server/server.h"
+#include "server/work_queue.h"
+
+namespace plait::server {
+
+class Routes {
+ public:
+  // The engine and the server must outlive the routes, and the server must have stopped by then.
+  Routes(Engine& engine, const ServerConfig& config, http::Server& server);
+
+  void handle(http::Request request, std::shared_ptr<http::Exchange> exchange);
+
+ private:
+  // Work whose time grows with the body runs on another thread, and gives what is then left to do
+  // on the serving thread.
+  using Sequel = std::function<void(const std::shared_ptr<Call>& call)>;
+  using Work = std::function<Sequel(std::string_view body)>;
+
+  // One of the two is set, for a path that exists.
+  struct Route {
+    std::function<http::Response()> get;
+    Work post;
+    bool is_polled = false;  // Monitoring would flood the log.
+  };
+
+  Route find(std::string_view path);
+  Work completion_work(openai::Endpoint endpoint);
+  Work query_work(std::string (*answer)(std::string_view, const Engine&)) const;
+  void run_aside(Work work, std::string body, std::shared_ptr<Call> call);
+
+  Engine& engine_;
+  http::Server& server_;
+  const bool has_metrics_;
+  const std::string model_json_;
+  const std::shared_ptr<Backlog> backlog_ = std::make_shared<Backlog>();
+  Completions completions_;
+  // Two lanes, so that no huge prompt holds up an ordinary one, and only one takes memory at a
+  // time.
+  WorkQueue small_bodies_;
+  WorkQueue large_bodies_;
+};
+
+}  // namespace plait::server

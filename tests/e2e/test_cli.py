@@ -1,0 +1,136 @@
+"""The commands: what they print, where, and their exit status."""
+
+import json
+import math
+import re
+import shutil
+
+import pytest
+
+from harness import MODELS, run
+
+LLAMA = MODELS / "llama"
+TEXT = "Once upon a time there was a little café on the corner of the street.\n"
+
+
+def output(*args, **options):
+    result = run(*args, **options)
+    assert result.returncode == 0, result.stderr
+    return result.stdout
+
+
+def copy_of_llama(folder, *names):
+    for name in names or [path.name for path in LLAMA.iterdir()]:
+        shutil.copy(LLAMA / name, folder)
+    return folder
+
+
+def test_version_help_and_devices():
+    assert re.fullmatch(r"plait \d+\.\d+\.\d+\n", output("--version"))
+    assert "perplexity" in output("--help")
+    assert "--max-total-sequence-length" in output("serve", "--help")
+    assert "cpu" in output("devices").lower()
+
+
+@pytest.mark.parametrize(
+    ("args", "named"),
+    [
+        ([], "serve"),
+        (["serv"], "serv"),
+        (["plan"], "MODEL"),
+        (["plan", LLAMA, "--bogus"], "--bogus"),
+        (["plan", LLAMA, "--mode", "fast"], "--mode"),
+        (["plan", LLAMA, "--threads", "0"], "--threads"),
+        (["plan", LLAMA, "--memory-limit", "lots"], "--memory-limit"),
+        (["plan", LLAMA, "--overrides", "bogus=1"], "bogus"),
+        (["serve", LLAMA, "--port", "70000"], "--port"),
+        (["generate", LLAMA], "--prompt"),
+        (["generate", LLAMA, "--prompt", "a", "--temperature", "-1"], "temperature"),
+        (["generate", LLAMA, "--prompt", "a", "--max-tokens", "many"], "--max-tokens"),
+        (["perplexity", LLAMA, "--file", "a", "--chunks", "0"], "--chunks"),
+        (["bench", LLAMA, "--repeats", "0"], "repeats"),
+    ],
+)
+def test_wrong_usage_is_status_2_and_names_the_argument(args, named):
+    result = run(*args)
+    assert (result.returncode, result.stdout) == (2, "")
+    assert named in result.stderr
+
+
+@pytest.mark.parametrize("command", [["generate", "--prompt", "a"], ["serve", "--port", "0"]])
+@pytest.mark.parametrize("fault", ["missing", "truncated", "unsupported"])
+def test_a_bad_model_is_one_message_and_status_1(tmp_path, command, fault):
+    model, named = copy_of_llama(tmp_path), "model.safetensors"
+    if fault == "missing":
+        model, named = tmp_path / "absent", "absent"
+    elif fault == "truncated":
+        (model / named).write_bytes((LLAMA / named).read_bytes()[:-1000])
+    else:
+        named = "mamba"
+        (model / "config.json").write_text(json.dumps({"model_type": named}))
+    result = run(*command, model)
+    assert (result.returncode, result.stdout) == (1, "")
+    [message] = [line for line in result.stderr.splitlines() if line.startswith("error: ")]
+    assert named in message
+
+
+def test_generate_prints_exactly_what_the_server_answers(server):
+    expected = server.complete(TEXT, max_tokens=20, temperature=0.9, seed=-3, top_k=50)
+    flags = ["--max-tokens", 20, "--temperature", 0.9, "--seed", -3, "--top-k", 50]
+    assert output("generate", LLAMA, "--prompt", TEXT, *flags) == expected["choices"][0]["text"]
+
+
+def test_generate_refuses_a_prompt_over_the_context():
+    result = run("generate", LLAMA, "--prompt", TEXT * 20, "--context-window-size", 32)
+    assert (result.returncode, result.stdout) == (1, "")
+    assert "32" in result.stderr
+
+
+def test_plan_needs_only_the_config_and_adds_up(tmp_path):
+    model = copy_of_llama(tmp_path, "config.json")
+    overrides = "max_num_sequence=3;max_total_seq_length=1024;context_window_size=100"
+    flags = ["--overrides", overrides, "--context-window-size", 200, "--memory-limit", "2GiB"]
+    plan = json.loads(output("plan", model, "--json", *flags))
+    terms = ("weights", "kv_cache", "buffers", "runtime")
+    assert sum(plan[f"{term}_bytes"] for term in terms) == plan["total_bytes"]
+    assert plan["total_bytes"] < plan["budget_bytes"] == 2 << 30
+    assert (plan["max_num_sequence"], plan["context_window_size"]) == (3, 200)
+    assert plan["kv_cache_tokens"] == 1024
+    assert "1,024" in output("plan", model, *flags)
+    assert run("plan", model, "--memory-limit", "1MiB").returncode == 1
+
+
+def test_tokenize_needs_only_the_tokenizer(server, tmp_path):
+    model = copy_of_llama(tmp_path, "tokenizer.json")
+    text = "naïve\r\n\0 日本"
+    expected = server.post("/tokenize", {"prompt": text})["tokens"]
+    assert json.loads(output("tokenize", model, stdin=text.encode())) == expected
+    assert output("tokenize", model) == "[]\n"
+    for encoding in ("utf-8", "utf-8-sig", "utf-16"):
+        (tmp_path / "text").write_bytes(text.encode(encoding))
+        assert json.loads(output("tokenize", model, "--file", tmp_path / "text")) == expected
+
+
+def test_perplexity_is_that_of_each_windows_second_half(server, tmp_path):
+    text = TEXT * 60
+    tokens = server.post("/tokenize", {"prompt": text})["tokens"]
+    reply = server.complete([tokens[:512], tokens[512:1024]], echo=True, logprobs=0, max_tokens=0)
+    scores = [x for choice in reply["choices"] for x in choice["logprobs"]["token_logprobs"][257:]]
+    expected = math.exp(-sum(scores) / len(scores))
+
+    (tmp_path / "text").write_bytes(text.replace("\n", "\r\n").encode("utf-8-sig"))
+    command = ["perplexity", LLAMA, "--file", tmp_path / "text", "--chunks", 2]
+    result = json.loads(output(*command, "--json", "--against", LLAMA))
+    assert result["perplexity"]["value"] == pytest.approx(expected, rel=1e-5)
+    assert result["scored_tokens"] == 510
+    assert 0 < result["against"]["kl_divergence"]["value"] < 0.05
+    assert f"{result['perplexity']['value']:.4f}" in output(*command)
+
+
+def test_bench_reports_each_run():
+    command = ["bench", LLAMA, "--prompt-tokens", 40, "--new-tokens", 4, "--n", 2, "--repeats", 2]
+    result = json.loads(output(*command, "--json"))
+    assert (result["prompt_tokens"], result["new_tokens"], result["n"]) == (40, 4, 2)
+    assert len(result["runs"]) == 2
+    assert min(result["prefill_tokens_per_second"], result["decode_tokens_per_second"]) > 0
+    assert "2 x 4 tokens" in output(*command)

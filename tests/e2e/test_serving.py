@@ -1,0 +1,174 @@
+"""The server as a process: connections, the queue, metrics, the log and signals."""
+
+import http.client
+import json
+import resource
+import signal
+import socket
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+from harness import MODELS, Server, run, wait_until
+
+COMPLETIONS = "/v1/completions"
+# Far more work than any test waits for.
+ENDLESS = {"prompt": "Hello", "n": 128, "max_tokens": 8000, "ignore_eos": True}
+
+
+def read_reply(connection):
+    response = http.client.HTTPResponse(connection)
+    response.begin()
+    return response.status, response.read().decode()
+
+
+def test_health_is_200(server):
+    assert server.request("GET", "/health?probe=1")[0] == 200
+    assert server.request("HEAD", "/health")[::2] == (200, "")
+
+
+def test_a_wrong_path_or_method_gets_openais_error_shape(server):
+    status, _, text = server.request("POST", "/chat/completions", {})
+    assert (status, "/v1" in json.loads(text)["error"]["message"]) == (404, True)
+    status, headers, text = server.request("GET", COMPLETIONS)
+    assert (status, headers["Allow"]) == (405, "POST")
+    assert json.loads(text)["error"]["type"] == "invalid_request_error"
+
+
+def test_a_body_over_the_limit_is_a_413(server):
+    error = server.post(COMPLETIONS, b" " * (17 << 20), status=413)["error"]
+    assert "16" in error["message"]
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize(
+    "prompt", ["Hello", [[n] * 8000 for n in range(10, 40)]], ids=["decode", "prefill"]
+)
+def test_a_closed_connection_frees_its_work(server, stream, prompt):
+    before = server.metrics()
+    with server.begin({**ENDLESS, "prompt": prompt, "stream": stream}):
+        wait_until(lambda: server.metrics()["kv_pages_in_use"])
+    server.wait_until_idle()
+    after = server.metrics()
+    assert after["requests_aborted_total"] > before["requests_aborted_total"]
+    assert after["requests_finished_total"] == before["requests_finished_total"]
+
+
+def test_a_closed_connection_leaves_the_queue():
+    with Server(MODELS / "llama", "--mode", "interactive") as one, one.begin(ENDLESS):
+        wait_until(lambda: one.metrics()["requests_running"])
+        with one.begin({**ENDLESS, "prompt": "Other"}):
+            wait_until(lambda: one.metrics()["requests_waiting"])
+        wait_until(lambda: not one.metrics()["requests_waiting"])
+        assert one.metrics()["requests_running"] == 1
+
+
+def test_a_bad_prompt_in_a_list_takes_the_others_with_it(server):
+    server.post(COMPLETIONS, {**ENDLESS, "prompt": [[5], [6], [9999]]}, status=400)
+    server.wait_until_idle()
+
+
+def test_a_full_queue_is_a_429_until_it_has_room(server):
+    with ExitStack() as clients:
+        for _ in range(2):
+            body = {**ENDLESS, "prompt": [[5]] * 128, "stream": True}
+            assert clients.enter_context(server.begin(body)).recv(12) == b"HTTP/1.1 200"
+        status, headers, text = server.request("POST", COMPLETIONS, ENDLESS)
+        assert (status, headers["Retry-After"]) == (429, "1")
+        assert json.loads(text)["error"]["type"] == "rate_limit_error"
+    server.wait_until_idle()
+    assert server.complete("Hello", max_tokens=1)["usage"]["completion_tokens"] == 1
+
+
+def test_5000_short_requests_finish_in_a_small_pool_and_leak_nothing(small_server):
+    def ask(batch):
+        prompts = [[7] * 20 + [10 + index] for index in range(100)]
+        reply = small_server.complete(prompts, max_tokens=2, ignore_eos=True, seed=batch)
+        return reply["usage"]["completion_tokens"]
+
+    with ThreadPoolExecutor(50) as clients:
+        assert sum(clients.map(ask, range(50))) == 10_000
+    small_server.wait_until_idle()
+
+
+def test_others_are_served_while_a_huge_prompt_is_tokenized(server):
+    with server.begin({"prompt": "thestrands" * 1_000_000}) as huge:
+        server.complete("Hello", max_tokens=1)
+        huge.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            huge.recv(1)
+        huge.settimeout(120)
+        assert read_reply(huge)[0] == 400
+
+
+def test_running_out_of_descriptors_only_delays_clients():
+    def limit_descriptors():
+        resource.setrlimit(resource.RLIMIT_NOFILE, (32, 32))
+
+    with Server(MODELS / "llama", preexec_fn=limit_descriptors) as tight:
+        connections = [tight.begin({"prompt": "Hello", "max_tokens": 1}) for _ in range(60)]
+        wait_until(lambda: "must wait" in tight.log)
+        for connection in connections:
+            with connection:
+                assert read_reply(connection)[0] == 200
+
+
+def test_metrics_count_each_token_once(server):
+    server.wait_until_idle()
+    before = server.metrics()
+    server.complete([5] * 20, n=2, max_tokens=6, ignore_eos=True)
+    change = {name: value - before[name] for name, value in server.metrics().items()}
+    assert (change["prompt_tokens_total"], change["generated_tokens_total"]) == (20, 12)
+    assert change["preemptions_total"] == 0
+    assert change["draft_tokens_total"] >= change["draft_tokens_accepted_total"] >= 0
+
+    families = text_string_to_metric_families(server.request("GET", "/metrics")[2])
+    histograms = {family.name: family for family in families if family.type == "histogram"}
+    for name in ("time_to_first_token_seconds", "time_per_token_seconds", "queue_time_seconds"):
+        assert (change[f"{name}_count"], change[f"{name}_sum"] > 0) == (1, True)
+        buckets = [s.value for s in histograms[f"plait_{name}"].samples if "le" in s.labels]
+        assert buckets == sorted(buckets)
+        assert buckets[-1] == before[f"{name}_count"] + 1
+
+
+def test_no_metrics_turns_the_route_off():
+    with Server(MODELS / "llama", "--no-metrics") as quiet:
+        assert quiet.request("GET", "/metrics")[0] == 404
+
+
+def test_the_log_has_a_line_per_request_and_none_of_its_content(server):
+    server.post(COMPLETIONS, {"prompt": "Hello", "n": "swordfish"}, status=400)
+    reply = server.complete("swordfish", max_tokens=3, ignore_eos=True, temprature=0)
+    wait_until(lambda: reply["id"] in server.log)
+    [line] = [line for line in server.log.splitlines() if reply["id"] in line]
+    assert "200" in line
+    assert "3 generated" in line
+    assert "temprature" in server.log
+    assert "swordfish" not in server.log
+
+
+def test_a_busy_port_is_reported_before_the_model_is_read(server, tmp_path):
+    result = run("serve", tmp_path / "absent", "--port", server.port)
+    assert result.returncode == 1
+    assert f"port {server.port}" in result.stderr
+    assert "--port" in result.stderr
+
+
+def test_sigterm_finishes_running_answers():
+    body = {"prompt": "Hello", "n": 4, "max_tokens": 1000, "ignore_eos": True}
+    with Server(MODELS / "llama") as ending, ending.begin({**body, "stream": True}) as client:
+        client.recv(1, socket.MSG_PEEK)
+        ending.process.terminate()
+        wait_until(lambda: "Finishing" in ending.log)
+        status, text = read_reply(client)
+        assert (status, text.count('"length"'), text[-14:]) == (200, 4, "data: [DONE]\n\n")
+        assert ending.process.wait(30) == 0
+
+
+def test_sigint_stops_in_the_middle_of_an_answer():
+    with Server(MODELS / "llama") as ending, ending.begin(ENDLESS):
+        wait_until(lambda: ending.metrics()["requests_running"])
+        ending.process.send_signal(signal.SIGINT)
+        assert ending.process.wait(30) == 0

@@ -1,0 +1,220 @@
+// The transport, with small limits, over real sockets. The routes are tested in tests/e2e.
+#include "server/http.h"
+
+#include <arpa/inet.h>
+#include <gmock/gmock.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <future>
+#include <thread>
+
+#include "support/errors.h"
+
+namespace plait::server::http {
+namespace {
+
+using namespace std::chrono_literals;
+using testing::AllOf;
+using testing::EndsWith;
+using testing::HasSubstr;
+using testing::StartsWith;
+
+class Client {
+ public:
+  explicit Client(int port) : socket_(::socket(AF_INET, SOCK_STREAM, 0)) {
+    const timeval patience{.tv_sec = 30};  // Only to end a hang.
+    ::setsockopt(socket_, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
+    const sockaddr_in address{AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}};
+    EXPECT_EQ(::connect(socket_, reinterpret_cast<const sockaddr*>(&address), sizeof address), 0);
+  }
+  ~Client() { ::close(socket_); }
+
+  void send(std::string_view text) const {
+    EXPECT_EQ(::send(socket_, text.data(), text.size(), MSG_NOSIGNAL), std::ssize(text));
+  }
+
+  // Up to and including `end`, or else until the server closes.
+  std::string read(std::string_view end = {}) const {
+    std::string text;
+    for (char byte = 0; end.empty() || !text.ends_with(end); text += byte) {
+      const ssize_t count = ::recv(socket_, &byte, 1, 0);
+      EXPECT_GE(count, 0) << "after: " << text;
+      if (count <= 0) break;
+    }
+    return text;
+  }
+
+ private:
+  int socket_;
+};
+
+// Echoes requests, but streams for /stream and leaves /hold to the test.
+class Http : public testing::Test, Handler {
+ protected:
+  void start(const Limits& limits = {}) {
+    server_ = std::make_unique<Server>("127.0.0.1", 0, limits);
+    port_ = std::stoi(server_->url().substr(server_->url().rfind(':') + 1));
+    serving_ = std::async(std::launch::async, [this] { server_->run(*this); });
+  }
+
+  void TearDown() override {
+    server_->stop();
+    serving_.get();
+    held_.reset();
+  }
+
+  void on_serving_thread(const std::function<void()>& action) {
+    std::promise<void> done;
+    server_->post([&] {
+      action();
+      done.set_value();
+    });
+    done.get_future().wait();
+  }
+
+  void hold(const Client& client) {
+    client.send("GET /hold HTTP/1.1\r\n\r\n");
+    is_held_.get_future().wait();
+  }
+
+  bool disconnects_within(std::chrono::seconds time) {
+    return disconnected_.wait_for(time) == std::future_status::ready;
+  }
+
+  void handle(Request request, std::shared_ptr<Exchange> exchange) override {
+    if (request.path == "/hold") {
+      held_ = exchange;
+      held_->on_disconnect([this] { disconnect_.set_value(); });
+      is_held_.set_value();
+    } else if (request.path == "/stream") {
+      exchange->begin_stream();
+      for (const char* events : {"the first one", ""}) exchange->write(events);
+      exchange->end_stream("last");
+    } else {
+      exchange->reply(
+          {.body = "<" + request.method + " " + request.path + " " + request.body + ">"});
+    }
+  }
+
+  Response refusal(int status, std::string_view message) override {
+    return {.status = status, .body = std::string(message)};
+  }
+
+  std::unique_ptr<Server> server_;
+  int port_ = 0;
+  std::future<void> serving_;
+  std::shared_ptr<Exchange> held_;
+  std::promise<void> is_held_;
+  std::promise<void> disconnect_;
+  std::future<void> disconnected_ = disconnect_.get_future();
+};
+
+TEST_F(Http, AnswersPipelinedRequestsInOrderHoweverTheyAreCut) {
+  start();
+  const std::string_view requests =
+      "POST /a%2Fb%2?q=1 HTTP/1.1\r\nContent-Length: 3\r\n\r\none"
+      "GET /stream HTTP/1.1\r\n\r\n"
+      "POST /c HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n1\r\nt\r\n2\r\nwo\r\n0\r\n\r\n"
+      "HEAD /d HTTP/1.1\r\nConnection: close\r\n\r\n";
+  for (const size_t piece : {size_t{1}, size_t{7}, requests.size()}) {
+    const Client client(port_);
+    for (size_t at = 0; at < requests.size(); at += piece) {
+      client.send(requests.substr(at, piece));
+      on_serving_thread([] {});
+    }
+    EXPECT_THAT(client.read(">"), EndsWith("Content-Length: 17\r\n\r\n<POST /a/b%2 one>"));
+    EXPECT_THAT(client.read("0\r\n\r\n"),
+                EndsWith("\r\n\r\nd\r\nthe first one\r\n4\r\nlast\r\n0\r\n\r\n"));
+    EXPECT_THAT(client.read(">"), EndsWith("<POST /c two>"));
+    EXPECT_THAT(client.read(), EndsWith("Connection: close\r\nContent-Length: 9\r\n\r\n"));
+  }
+}
+
+TEST_F(Http, EndsAStreamToAnHttp10ClientByClosing) {
+  start();
+  const Client client(port_);
+  client.send("GET /stream HTTP/1.0\r\nConnection: keep-alive\r\n\r\n");
+  EXPECT_THAT(client.read(), EndsWith("\r\n\r\nthe first onelast"));
+}
+
+TEST_F(Http, AsksForTheBodyOnlyIfItIsWithinTheLimit) {
+  start({.body_bytes = 4});
+  const Client client(port_);
+  client.send("POST / HTTP/1.1\r\nExpect: 100-Continue\r\nContent-Length: 4\r\n\r\n");
+  EXPECT_EQ(client.read("\r\n\r\n"), "HTTP/1.1 100 Continue\r\n\r\n");
+  client.send("four");
+  EXPECT_THAT(client.read(">"), EndsWith("<POST / four>"));
+  client.send("POST / HTTP/1.1\r\nExpect: 100-continue\r\nContent-Length: 5\r\n\r\n");
+  EXPECT_THAT(client.read(), StartsWith("HTTP/1.1 413"));
+}
+
+TEST_F(Http, RefusesWhatIsOverALimitOrIsNotHttp) {
+  start({.header_bytes = 100, .body_bytes = 4});
+  const std::string chunked = "POST / HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n";
+  for (const auto& [request, status] : std::map<std::string, std::string>{
+           {"GET / HTTP/1.1\r\nA: " + std::string(200, 'a') + "\r\n\r\n", "431"},
+           {chunked + "3\r\nabc\r\n3\r\ndef\r\n0\r\n\r\n", "413"},
+           {chunked + "1;" + std::string(200, 'a'), "431"},
+           {"POST / HTTP/1.1\r\nContent-Length: -1\r\n\r\n", "400"},
+           {"\x16\x03\x01 hello\r\n\r\n", "400"}}) {
+    const Client client(port_);
+    client.send(request);
+    EXPECT_THAT(client.read(), StartsWith("HTTP/1.1 " + status)) << request;
+  }
+}
+
+TEST_F(Http, TimesOutSilentClientsButNotThoseThatWaitForAnAnswer) {
+  start({.idle_time = 300ms});
+  const Client waiting(port_);
+  hold(waiting);
+  const Client silent(port_);
+  const Client stalled(port_);
+  stalled.send("POST / HTTP/1.1\r\nContent-Length: 9\r\n\r\nhalf");
+  EXPECT_EQ(silent.read(), "");
+  EXPECT_EQ(stalled.read(), "");
+  on_serving_thread([&] { held_->reply({.body = "late"}); });
+  EXPECT_THAT(waiting.read(), EndsWith("late"));
+}
+
+TEST_F(Http, ReportsAClientThatLeavesBeforeItsAnswer) {
+  start();
+  hold(Client(port_));
+  EXPECT_TRUE(disconnects_within(30s));
+  on_serving_thread([&] { held_->reply({.body = "to nobody"}); });
+}
+
+TEST_F(Http, DropsAClientThatNeverReadsAndServesOthersMeanwhile) {
+  start({.unread_stream_bytes = 1 << 20});
+  const Client deaf(port_);
+  const Client other(port_);
+  hold(deaf);
+  on_serving_thread([&] { held_->begin_stream(); });
+  for (int mebibytes = 0; mebibytes < 100 && !disconnects_within(0s); ++mebibytes) {
+    on_serving_thread([&] { held_->write(std::string(1 << 20, 'x')); });
+    other.send("GET / HTTP/1.1\r\n\r\n");
+    ASSERT_THAT(other.read(">"), EndsWith("<GET / >"));
+  }
+  EXPECT_TRUE(disconnects_within(0s));
+}
+
+TEST_F(Http, DrainingClosesIdleConnectionsAndFinishesBusyOnes) {
+  start();
+  const Client idle(port_);
+  const Client busy(port_);
+  hold(busy);
+  on_serving_thread([&] { server_->drain(); });
+  EXPECT_EQ(idle.read(), "");
+  on_serving_thread([&] { held_->reply({.body = "done"}); });
+  EXPECT_THAT(busy.read(), AllOf(HasSubstr("Connection: close"), EndsWith("done")));
+  EXPECT_EQ(serving_.wait_for(30s), std::future_status::ready);
+}
+
+TEST_F(Http, NamesABusyPort) {
+  start();
+  EXPECT_THAT(test::error_of([&] { const Server second("127.0.0.1", port_); }),
+              AllOf(HasSubstr(std::to_string(port_)), HasSubstr("--port")));
+}
+
+}  // namespace
+}  // namespace plait::server::http
