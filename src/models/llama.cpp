@@ -10,9 +10,6 @@
 namespace plait::models {
 namespace {
 
-constexpr std::string_view kFull = "full_attention";
-constexpr std::string_view kSliding = "sliding_attention";
-
 int read_layers(const Config& config) { return config.integer("num_hidden_layers", kLayersRange); }
 
 program::Attention::Shape read_attention_shape(const Config& config, int hidden_size) {
@@ -82,10 +79,10 @@ std::vector<int> read_windows(const Config& config, int first_sliding) {
   }
   std::vector<int> windows(layers);
   for (int layer = 0; layer < layers; ++layer) {
-    if (!types.empty() && types[layer] != kFull && types[layer] != kSliding) {
-      config.unsupported("layer_types", fmt::format("{} and {}", kFull, kSliding));
+    if (!types.empty() && types[layer] != kFullLayer && types[layer] != kSlidingLayer) {
+      config.unsupported("layer_types", fmt::format("{} and {}", kFullLayer, kSlidingLayer));
     }
-    const bool slides = types.empty() ? layer >= first_sliding : types[layer] == kSliding;
+    const bool slides = types.empty() ? layer >= first_sliding : types[layer] == kSlidingLayer;
     if (slides && !config.is_null("sliding_window")) {
       windows[layer] = config.integer("sliding_window", kContextRange, 4096);
     }
@@ -100,8 +97,8 @@ Decoder llama_like(const Config& config, const LlamaOptions& options) {
               .hidden_size = config.integer("hidden_size", kHiddenRange),
               .layers = read_layers(config)};
   const auto shape = read_attention_shape(config, facts.hidden_size);
-  const Positions full = read_rope(config, kFull, shape.head_size, facts.max_context);
-  const Positions sliding = read_rope(config, kSliding, shape.head_size, facts.max_context);
+  const Positions full = read_rope(config, kFullLayer, shape.head_size, facts.max_context);
+  const Positions sliding = read_rope(config, kSlidingLayer, shape.head_size, facts.max_context);
   facts.max_context = std::max(full.context, sliding.context);
 
   const auto epsilon = static_cast<float>(config.number("rms_norm_eps", kEpsilonRange, 1e-6));

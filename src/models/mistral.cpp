@@ -4,7 +4,9 @@
 namespace plait::models {
 
 Decoder mistral(const Config& config) {
-  return llama_like(config, {.default_context = 131072, .windows = read_windows(config, 0)});
+  LlamaOptions options{.default_context = 131072};
+  if (config.flag("use_sliding_window", true)) options.windows = read_windows(config, 0);
+  return llama_like(config, options);
 }
 
 }  // namespace plait::models

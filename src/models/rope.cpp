@@ -84,8 +84,8 @@ program::Rope yarn(const Config& scaling, double theta, int head_size, int origi
 std::optional<Config> find_scaling(const Config& config, std::string_view layer_type) {
   std::optional<Config> scaling = config.section("rope_scaling");
   if (!scaling) scaling = config.section("rope_parameters");
-  if (!scaling) return std::nullopt;
-  return scaling->has(layer_type) ? scaling->section(layer_type) : scaling;
+  const bool by_layer_type = scaling && (scaling->has(kFullLayer) || scaling->has(kSlidingLayer));
+  return by_layer_type ? scaling->section(layer_type) : scaling;
 }
 
 void check_rotates_whole_heads(const Config& config) {
@@ -113,8 +113,10 @@ Positions read_rope(const Config& config, std::string_view layer_type, int head_
   if (!scaling) return result;
 
   check_rotates_whole_heads(*scaling);
-  const std::string_view type_key = scaling->has("rope_type") ? "rope_type" : "type";
-  const std::string type = scaling->text(type_key, "default");
+  const std::string_view type_key =
+      scaling->has("type") && !scaling->has("rope_type") ? "type" : "rope_type";
+  const std::string type =
+      scaling->has("factor") ? scaling->text(type_key) : scaling->text(type_key, "default");
   constexpr std::string_view kOriginal = "original_max_position_embeddings";
   const int original_context = config.integer(
       kOriginal, kContextRange, scaling->integer(kOriginal, kContextRange, stated_context));

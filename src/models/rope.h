@@ -7,6 +7,9 @@
 
 namespace plait::models {
 
+inline constexpr std::string_view kFullLayer = "full_attention";
+inline constexpr std::string_view kSlidingLayer = "sliding_attention";
+
 struct Positions {
   program::Rope rope;
   int context;  // The stated one, unless the scaling reaches further.

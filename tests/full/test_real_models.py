@@ -1,0 +1,56 @@
+"""Pretrained models: logits against transformers, and what quantization costs."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+import torch
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+ROOT = Path(__file__).parents[2]
+BINARY = Path(os.environ.get("PLAIT_BINARY", ROOT / "build/plait"))
+DATA = Path(os.environ.get("PLAIT_SHARED_DATA", ROOT.parent / "shared/data"))
+WIKITEXT = DATA / "text/wiki.test.raw"
+MODELS = ["openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"]
+
+pytestmark = pytest.mark.skipif(not WIKITEXT.exists(), reason=f"needs the public file {WIKITEXT}")
+
+
+def logits_from_plait(model, tokens, positions, scratch):
+    files = [scratch / "tokens", scratch / "positions"]
+    for file, values in zip(files, [tokens, positions], strict=True):
+        torch.tensor(values, dtype=torch.int32).numpy().tofile(file)
+    command = [BINARY.parent / "tests/dump_logits", model, *files]
+    output = subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout
+    return torch.frombuffer(bytearray(output), dtype=torch.float32).view(len(positions), -1)
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_f32_logits_match_transformers(model, tmp_path):
+    reference = AutoModelForCausalLM.from_pretrained(model, dtype=torch.float32)
+    count = min(2048, reference.config.max_position_embeddings)
+    text = WIKITEXT.read_text(encoding="utf-8")[:20_000]
+    tokens = AutoTokenizer.from_pretrained(model)(text).input_ids[:count]
+    positions = [*range(64), *range(127, count, 64)]
+    with torch.no_grad():
+        expected = reference(torch.tensor([tokens]), logits_to_keep=torch.tensor(positions)).logits[0]
+
+    logits = logits_from_plait(model, tokens, positions, tmp_path)
+    errors = (logits - expected).abs().amax(dim=1) / expected.abs().amax(dim=1)
+    print(f"{model}: the worst error is {errors.max():.1e} of its row's largest logit")
+    assert errors.max() < 1e-4, f"at position {positions[errors.argmax()]}"
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_q8_perplexity_is_within_one_percent_of_f32(model):
+    def perplexity(quantization):
+        command = [BINARY, "perplexity", model, "--file", WIKITEXT, "--chunks", "32", "--json"]
+        command += ["--quantization", quantization]
+        output = subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout
+        return json.loads(output)["perplexity"]["value"]
+
+    exact, quantized = perplexity("f32"), perplexity("q8")
+    print(f"{model}: {exact:.3f} at f32, {quantized:.3f} at q8")
+    assert quantized == pytest.approx(exact, rel=0.01)

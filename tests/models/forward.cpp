@@ -1,0 +1,47 @@
+#include "forward.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "formats/weights.h"
+#include "program/compile.h"
+
+namespace plait::test {
+
+FloatRows forward(backend::Backend& backend, const models::Model& model,
+                  const formats::ModelFiles& weights, std::span<const TokenId> tokens,
+                  std::span<const int> positions, std::string_view output) {
+  constexpr int kChunkTokens = 100;
+  const program::Program program = program::compile(model.program);
+  const auto source = formats::make_weight_source(formats::open_checkpoint(weights), program);
+
+  const auto token_count = static_cast<int>(tokens.size());
+  std::vector<std::vector<PageId>> page_tables(program.cache.group_windows.size());
+  int pages = 0;
+  for (std::vector<PageId>& table : page_tables) {
+    table.resize(ceil_div(token_count, kPageTokens));
+    std::iota(table.begin(), table.end(), pages);
+    pages += static_cast<int>(table.size());
+  }
+  const auto executor = backend.bind(program, backend.load(program, *source, {}),
+                                     {kChunkTokens, 1, pages, backend::CacheType::f32});
+
+  const bool picked = program.output(output).rows == program::Output::Rows::picked;
+  FloatRows rows;
+  for (int first = 0; first < token_count; first += kChunkTokens) {
+    const int count = std::min(kChunkTokens, token_count - first);
+    const auto chunk = tokens.subspan(first, count);
+    const backend::Batch batch{{chunk.begin(), chunk.end()}, {{first, count, page_tables}}};
+    executor->submit(batch);
+    executor->wait();
+    while (rows.size() < positions.size() && positions[rows.size()] < first + count) {
+      const int row = positions[rows.size()] - first;
+      if (picked) executor->pick({&row, 1});
+      const std::span<float> values = executor->read(output)[picked ? 0 : row];
+      rows.emplace_back(values.begin(), values.end());
+    }
+  }
+  return rows;
+}
+
+}  // namespace plait::test

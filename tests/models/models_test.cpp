@@ -1,0 +1,257 @@
+// The families against transformers, and what each key of config.json does to the program.
+#include <gmock/gmock.h>
+
+#include <algorithm>
+#include <array>
+#include <numeric>
+
+#include "backend/cpu/cpu_backend.h"
+#include "backend/reference/reference_backend.h"
+#include "base/file.h"
+#include "formats/weights.h"
+#include "forward.h"
+#include "support/errors.h"
+#include "support/files.h"
+
+namespace plait::models {
+namespace {
+
+using test::error_of;
+using test::FloatRows;
+using testing::ElementsAre;
+using testing::HasSubstr;
+
+Model record_folder(const std::filesystem::path& folder, const Taps& taps = {}) {
+  return record(formats::read_model_config(formats::ModelFiles(folder.string())), taps);
+}
+
+// scripts/fixtures/models.py describes the file.
+struct Expected {
+  explicit Expected(const std::filesystem::path& folder) : file(folder / "expected-logits.bin") {
+    const auto sizes = next<std::int32_t>(3);
+    for (const int token : next<std::uint16_t>(sizes[0])) tokens.push_back(token);
+    for (const int position : next<std::uint16_t>(sizes[1])) positions.push_back(position);
+    while (rows.size() < positions.size()) rows.push_back(next<float>(sizes[2]));
+  }
+
+  template <class T>
+  std::vector<T> next(int count) {
+    std::vector<T> values(count);
+    file.read_at(offset, std::as_writable_bytes(std::span(values)));
+    offset += count * std::int64_t{sizeof(T)};
+    return values;
+  }
+
+  InputFile file;
+  std::int64_t offset = 0;
+  std::vector<TokenId> tokens;
+  std::vector<int> positions;
+  FloatRows rows;
+};
+
+// A family's folder under tests/fixtures/models, or FAMILY/VARIANT for another config of it.
+class Logits : public testing::TestWithParam<std::string> {
+ protected:
+  static void expect_as_in_transformers(backend::Backend& backend, size_t most_tokens) {
+    const std::string family = GetParam().substr(0, GetParam().find('/'));
+    const auto weights = test::fixture("models/" + family);
+    const auto folder =
+        family == GetParam() ? weights : test::fixture("models/variants/" + GetParam());
+    Expected expected(folder);
+    expected.tokens.resize(std::min(expected.tokens.size(), most_tokens));
+
+    const FloatRows rows =
+        test::forward(backend, record_folder(folder), formats::ModelFiles(weights.string()),
+                      expected.tokens, expected.positions);
+    ASSERT_EQ(rows.size(), std::ranges::count_if(expected.positions, [&](size_t position) {
+                return position < most_tokens;
+              }));
+    for (size_t row = 0; row < rows.size(); ++row) {
+      const float tolerance = 1e-4F * std::ranges::max(expected.rows[row]);
+      ASSERT_THAT(rows[row], testing::Pointwise(testing::FloatNear(tolerance), expected.rows[row]))
+          << "at position " << expected.positions[row];
+    }
+  }
+};
+
+TEST_P(Logits, MatchTransformersOnTheReferenceBackEnd) {
+  expect_as_in_transformers(*backend::make_reference_backend(), 40);
+}
+
+TEST_P(Logits, MatchTransformersOnTheCpuAtLongPositionsToo) {
+  ThreadPool pool(1);
+  expect_as_in_transformers(*backend::make_cpu_backend(pool), SIZE_MAX);
+}
+
+INSTANTIATE_TEST_SUITE_P(Fixtures, Logits,
+                         testing::Values("llama", "llama/linear", "llama/dynamic", "llama/yarn",
+                                         "llama/yarn-options", "llama-draft", "mistral",
+                                         "mistral/no-window", "mistral/layer-types", "qwen2",
+                                         "qwen2/window-off", "qwen2/layer-types", "gpt2",
+                                         "gpt2/scaled-by-layer"));
+
+std::vector<float> stored_row(const formats::Checkpoint& checkpoint, const char* name, int row) {
+  const formats::StoredTensor& tensor = *checkpoint.tensors.at(name);
+  std::vector<float> values(tensor.shape().back());
+  tensor.read(row * tensor.shape().back(), values);
+  return values;
+}
+
+TEST(Taps, GiveTheStreamsThatEnterLayersAndTheStateThatMakesTheLogits) {
+  const auto folder = test::fixture("models/llama");
+  const formats::ModelFiles files(folder.string());
+  const formats::Checkpoint checkpoint = formats::open_checkpoint(files);
+  const Expected expected(folder);
+  const Model model = record_folder(folder, {.hidden = true, .residuals = {1, 0}});
+  const auto tap = [&](std::string_view output) {
+    return test::forward(*backend::make_reference_backend(), model, files,
+                         std::span(expected.tokens).first(5), std::vector{3}, output)[0];
+  };
+
+  const std::vector<float> streams = tap(kResiduals);
+  ASSERT_EQ(streams.size(), 2 * 48);
+  const auto embedding = stored_row(checkpoint, "model.embed_tokens.weight", expected.tokens[3]);
+  EXPECT_EQ(std::vector(streams.begin() + 48, streams.end()), embedding);
+  EXPECT_NE(std::vector(streams.begin(), streams.begin() + 48), embedding);
+
+  const std::vector<float> hidden = tap(kHidden);
+  for (const int token : {0, 100, 383}) {
+    const auto row = stored_row(checkpoint, "lm_head.weight", token);
+    EXPECT_NEAR(std::inner_product(row.begin(), row.end(), hidden.begin(), 0.0),
+                expected.rows[3][token], 1e-3);
+  }
+  EXPECT_THAT(error_of([&] { record_folder(folder, {.residuals = {2}}); }), HasSubstr("0 to 1"));
+}
+
+Model record_json(const std::string& json) {
+  const test::TempDir folder;
+  folder.write("config.json", json);
+  return record_folder(folder.path());
+}
+
+// Of two keys with one name, the later wins.
+std::string config(const std::string& family, const std::string& changes) {
+  return R"({"vocab_size": 100, "hidden_size": 64, "intermediate_size": 96, "num_hidden_layers": 3,
+             "num_attention_heads": 4, "max_position_embeddings": 1000, "n_embd": 64, "n_layer": 1,
+             "n_head": 4, "model_type": ")" +
+         family + "\", " + changes + "}";
+}
+
+std::vector<program::Attention> attentions(const Model& model) {
+  std::vector<program::Attention> found;
+  for (const program::Op& op : model.program.body.ops) {
+    if (const auto* attention = std::get_if<program::Attention>(&op)) found.push_back(*attention);
+  }
+  return found;
+}
+
+std::vector<int> windows(const std::string& family, const std::string& changes) {
+  std::vector<int> found;
+  for (const auto& op : attentions(record_json(config(family, changes)))) {
+    found.push_back(op.shape.window);
+  }
+  return found;
+}
+
+TEST(Config, WindowsApplyOnlyWhereSwitchedOn) {
+  const std::string all_full =
+      R"("layer_types": ["full_attention", "full_attention", "full_attention"])";
+  EXPECT_THAT(windows("mistral", R"("sliding_window": 8)"), ElementsAre(8, 8, 8));
+  EXPECT_THAT(windows("mistral", R"("unrelated": 8)"), ElementsAre(4096, 4096, 4096));
+  EXPECT_THAT(windows("mistral", R"("sliding_window": null)"), ElementsAre(0, 0, 0));
+  EXPECT_THAT(windows("mistral", R"("sliding_window": 8, "use_sliding_window": false)"),
+              ElementsAre(0, 0, 0));
+  EXPECT_THAT(windows("mistral", R"("sliding_window": -1, )" + all_full), ElementsAre(0, 0, 0));
+  EXPECT_THAT(windows("qwen2", R"("sliding_window": 8, "max_window_layers": 0)"),
+              ElementsAre(0, 0, 0));
+  const std::string on =
+      R"("use_sliding_window": true, "sliding_window": 8, "max_window_layers": 2)";
+  EXPECT_THAT(windows("qwen2", on), ElementsAre(0, 0, 8));
+  EXPECT_THAT(windows("qwen2", on + ", " + all_full), ElementsAre(0, 0, 0));
+}
+
+TEST(Config, FieldsAreReadFromTextConfigFirst) {
+  const Model model = record_json(
+      R"({"model_type": "llava", "hidden_size": 7, "tie_word_embeddings": false, "text_config": )" +
+      config("llama", R"("tie_word_embeddings": true, "head_dim": 24)") + "}");
+  EXPECT_EQ(model.facts.family, "llama");
+  EXPECT_EQ(model.facts.hidden_size, 64);
+  EXPECT_EQ(attentions(model)[0].shape.head_size, 24);
+  EXPECT_EQ(std::ranges::count(model.program.weights, program::Weight::Role::vocabulary,
+                               &program::Weight::role),
+            1);
+}
+
+TEST(Config, EverySpellingOfRopeMeansTheSame) {
+  const auto ropes = [](const std::string& changes) {
+    return record_json(config("mistral", R"("layer_types": ["full_attention", "sliding_attention",
+                                            "full_attention"], )" +
+                                             changes))
+        .program.ropes;
+  };
+  const std::string scaled = R"({"rope_type": "linear", "factor": 2, "rope_theta": 500})";
+  const auto old_style =
+      ropes(R"("rope_theta": 500, "rope_scaling": {"type": "linear", "factor": 2})");
+  ASSERT_EQ(old_style.size(), 1);
+  EXPECT_EQ(ropes(R"("rope_scaling": null, "rope_parameters": )" + scaled), old_style);
+  EXPECT_EQ(ropes(R"("rope_parameters": {"full_attention": )" + scaled +
+                  R"(, "sliding_attention": {"rope_theta": 70}})"),
+            (std::vector{old_style[0], ropes(R"("rope_theta": 70)")[0]}));
+}
+
+TEST(Config, YarnLengthensAContextThatWasLeftAsTrained) {
+  const auto context = [](const std::string& scaling) {
+    return record_json(config("qwen2", R"("rope_scaling": {"factor": 4, )" + scaling + "}"))
+        .facts.max_context;
+  };
+  EXPECT_EQ(context(R"("type": "yarn", "original_max_position_embeddings": 1000)"), 4000);
+  EXPECT_EQ(context(R"("type": "yarn", "original_max_position_embeddings": 500)"), 1000);
+  EXPECT_EQ(context(R"("type": "dynamic")"), 1000);
+}
+
+TEST(Config, WhatCannotRunIsRefusedByName) {
+  const std::vector<std::array<const char*, 3>> cases = {
+      {"bert", R"("x": 1)",
+       R"(model_type is "bert", which plait does not support. It supports gpt2, llama)"},
+      {"llama", R"("architectures": ["LlamaForSequenceClassification"])", "SequenceClassification"},
+      {"llama", R"("hidden_act": "relu")", R"(hidden_act is "relu", which)"},
+      {"llama", R"("rope_scaling": {"type": "longrope"})", R"(rope_scaling.type is "longrope")"},
+      {"llama", R"("rope_scaling": {"factor": 2})", "rope_scaling.rope_type is missing"},
+      {"llama", R"("rope_scaling": {"rope_type": "linear"})", "rope_scaling.factor is missing"},
+      {"llama", R"("rope_parameters": {"partial_rotary_factor": 0.5})", "partial_rotary_factor"},
+      {"llama", R"("rope_theta": 0)", "rope_theta is 0, but"},
+      {"llama", R"("head_dim": 7)", "even"},
+      {"llama", R"("num_attention_heads": 5)", "must divide the hidden size, 64"},
+      {"llama", R"("num_key_value_heads": 3)", "must divide num_attention_heads, 4"},
+      {"llama", R"("num_hidden_layers": 1000000000000)", "from 1 to 512"},
+      {"llama", R"("vocab_size": -1)", "vocab_size is -1"},
+      {"llama", R"("hidden_size": null)", "hidden_size is missing"},
+      {"llama", R"("quantization_config": {"quant_method": "awq"})", R"(quantized with "awq")"},
+      {"mistral", R"("sliding_window": 0)", "sliding_window is 0"},
+      {"mistral", R"("layer_types": ["full_attention"])", "lists 1 layers"},
+      {"mistral", R"("layer_types": ["a", "b", "c"])", "It supports full_attention and"},
+      {"gpt2", R"("add_cross_attention": true)", "add_cross_attention is true"},
+  };
+  for (const auto& entry : cases) {
+    EXPECT_THAT(error_of([&] { record_json(config(entry[0], entry[1])); }), HasSubstr(entry[2]));
+  }
+}
+
+TEST(Config, PublishedModelsHaveTheirPublishedSizes) {
+  SKIP_WITHOUT(test::shared_data("configs"));
+  const std::vector<std::pair<std::string, std::int64_t>> models = {
+      {"gpt-2", 124'439'808},          {"smollm2-135m", 134'515'008},
+      {"qwen2.5-0.5b", 494'032'768},   {"llama-3.2-1b", 1'235'814'400},
+      {"llama-2-7b", 6'738'415'616},   {"mistral-7b-v0.1", 7'241'732'096},
+      {"llama-3.1-8b", 8'030'261'248},
+  };
+  for (const auto& [name, parameters] : models) {
+    const Model model = record_folder(test::shared_data("configs/" + name));
+    EXPECT_EQ(model.program.parameter_count(), parameters) << name;
+    EXPECT_EQ(formats::default_quantization(model.program),
+              parameters < 3'000'000'000 ? program::Quantization::q8 : program::Quantization::q4);
+  }
+}
+
+}  // namespace
+}  // namespace plait::models
