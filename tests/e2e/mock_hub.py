@@ -55,8 +55,10 @@ class Handler(BaseHTTPRequestHandler):
             self.close_connection = True
         elif f"{org}/{name}" == "acme/old-name":
             self.reply(307, {"Location": f"/{MODEL}/{route}/{revision}/{file}"})
-        elif f"{org}/{name}" != MODEL:
+        elif f"{org}/{name}" != MODEL and hub.redirects:
             self.reply(401, {"X-Error-Code": "RepoNotFound"})
+        elif f"{org}/{name}" != MODEL:
+            self.reply(404, {})
         elif self.server.role == "hub" and hub.token and token != f"Bearer {hub.token}":
             self.reply(401, {"X-Error-Code": "GatedRepo"}, b"Access is restricted.")
         elif file not in hub.commits[commit]:

@@ -188,7 +188,9 @@ def test_the_token_may_come_from_its_file(hub, user, tmp_path):
     assert hub.downloads()
 
 
-def test_an_unknown_model_is_explained_and_leaves_no_trace(user, tmp_path):
+@pytest.mark.parametrize("redirects", [True, False])
+def test_an_unknown_model_is_explained_and_leaves_no_trace(hub, user, tmp_path, redirects):
+    hub.redirects = redirects
     assert "Cannot find the model acme/typo" in user.run(model="acme/typo", status=1)
     assert list(tmp_path.iterdir()) == []
 

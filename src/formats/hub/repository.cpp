@@ -86,12 +86,19 @@ std::optional<fs::path> Repository::first_of(std::span<const std::string_view> f
     if (is_known_absent(file)) continue;
     if (auto path = store(describe(file, Remote::Patience::full))) return path;
   }
+  // A mirror answers alike for a missing file and a missing model.
+  if (commit_.empty()) {
+    fail(
+        "Cannot find the model {}: there is no such folder, and the hub has no {} under that name.",
+        name_, files.front());
+  }
   return std::nullopt;
 }
 
 std::optional<fs::path> Repository::find_optional(std::string_view file) {
-  const bool settled = is_cached(file) || is_known_absent(file);
-  if (settled || commit_.empty() || hub_has_answered_) return first_of({&file, 1});
+  if (is_cached(file)) return snapshot_path(file);
+  if (is_known_absent(file)) return std::nullopt;
+  if (commit_.empty() || hub_has_answered_) return store(describe(file, Remote::Patience::full));
   if (offline_ || hub_has_failed_) return std::nullopt;
 
   // Other tools fill the cache without noting what the model lacks.
