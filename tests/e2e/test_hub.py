@@ -212,7 +212,9 @@ def test_the_cache_can_be_moved(user, tmp_path, variable, below):
 def test_a_proxy_is_used(hub, user):
     hub.redirects = False
     user.run("tokenize", http_proxy=hub.storage_url)
-    assert {(seen.server, seen.target.startswith(hub.url)) for seen in hub.seen} == {("storage", True)}
+    assert {(seen.server, seen.target.startswith(hub.url)) for seen in hub.seen} == {
+        ("storage", True)
+    }
 
 
 def test_no_name_from_the_server_leads_out_of_the_cache(hub, user, text, tmp_path):

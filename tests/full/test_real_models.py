@@ -35,7 +35,9 @@ def test_f32_logits_match_transformers(model, tmp_path):
     tokens = AutoTokenizer.from_pretrained(model)(text).input_ids[:count]
     positions = [*range(64), *range(127, count, 64)]
     with torch.no_grad():
-        expected = reference(torch.tensor([tokens]), logits_to_keep=torch.tensor(positions)).logits[0]
+        expected = reference(torch.tensor([tokens]), logits_to_keep=torch.tensor(positions)).logits[
+            0
+        ]
 
     logits = logits_from_plait(model, tokens, positions, tmp_path)
     errors = (logits - expected).abs().amax(dim=1) / expected.abs().amax(dim=1)
