@@ -21,4 +21,6 @@ std::string excerpt(const Json& value) {
   return text.size() <= kLongest ? text : utf8::repair(text.substr(0, kLongest)) + "...";
 }
 
+std::string text_excerpt(std::string_view text) { return excerpt(Json(text)); }
+
 }  // namespace plait::formats

@@ -2,6 +2,7 @@
 #pragma once
 #include <filesystem>
 #include <string>
+#include <string_view>
 
 #include "base/json_fwd.h"
 #include "base/units.h"
@@ -15,5 +16,6 @@ Json read_bounded_json(const std::filesystem::path& path);
 
 // The start of a value, for a message: short, and with control characters escaped.
 std::string excerpt(const Json& value);
+std::string text_excerpt(std::string_view text);
 
 }  // namespace plait::formats

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "formats/hub/repository.h"
+#include "formats/json_file.h"
 
 namespace plait::formats {
 namespace fs = std::filesystem;
@@ -14,7 +15,8 @@ void check_stays_inside(std::string_view model, std::string_view file) {
                 file.find_first_of(std::string_view("\\\0", 2)) == std::string_view::npos;
   for (const fs::path& part : path) inside = inside && part != "..";
   if (!inside || path != path.lexically_normal() || path == ".") {
-    fail("{} refers to \"{}\", which is not the name of a file within its folder.", model, file);
+    fail("{} refers to {}, which is not the name of a file within its folder.", model,
+         text_excerpt(file));
   }
 }
 
@@ -71,7 +73,8 @@ fs::path ModelFiles::tokenizer_folder() const {
        {"tokenizer_config.json", "special_tokens_map.json", "added_tokens.json"}) {
     find_optional(file);
   }
-  if (!find_optional("chat_template.jinja")) find_optional("chat_template.json");
+  const bool has_jinja = find_optional("chat_template.jinja").has_value();
+  find_optional(has_jinja ? "additional_chat_templates/tool_use.jinja" : "chat_template.json");
   return vocabulary->parent_path();
 }
 

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/units.h"
+#include "formats/json_file.h"
 
 namespace plait::formats {
 namespace {
@@ -113,8 +114,8 @@ class ConvertingSource final : public program::WeightSource {
       if (!derived && !accounted.contains(tensor.get())) leftovers.push_back(name);
     }
     if (leftovers.empty()) return;
-    log::warning("The config has no use for {} of the tensors in {}, such as {:.120}.",
-                 leftovers.size(), checkpoint_.name, leftovers.front());
+    log::warning("The config has no use for {} of the tensors in {}, such as {}.", leftovers.size(),
+                 checkpoint_.name, text_excerpt(leftovers.front()));
   }
 
   static void read_panels(const StoredTensor& stored, const Weight& weight, int first_row,

@@ -74,6 +74,14 @@ def test_each_command_fetches_only_what_it_needs(hub, user):
     assert not set(hub.downloads()) & {INDEX, *SHARDS}
 
 
+def test_chat_templates_in_files_of_their_own_are_fetched(hub, user):
+    templates = ["chat_template.jinja", "additional_chat_templates/tool_use.jinja"]
+    hub.files.update({name: name.encode() for name in templates})
+    user.run("tokenize")
+    for name in templates:
+        assert (user.cache / "snapshots" / hub.main / name).read_text() == name
+
+
 def test_an_unsupported_family_is_refused_before_its_weights_are_fetched(hub, user):
     hub.files["config.json"] = b'{"model_type": "mamba"}'
     assert '"mamba", which plait does not support' in user.run(status=1)

@@ -13,7 +13,7 @@ namespace plait::formats::hub {
 bool is_repository_name(std::string_view name);  // "org/name"
 
 // Every file comes from one commit: the cache's if it has one, so that a model that has run once
-// starts without the network and does not change unasked. ModelFiles describes the methods.
+// works without the network and does not change unasked. ModelFiles describes the methods.
 //
 //   models--ORG--NAME/refs/main               the commit
 //                     blobs/CHECKSUM          the bytes, with .incomplete added while they arrive
