@@ -15,7 +15,8 @@ namespace {
 
 constexpr std::chrono::milliseconds kRedrawPeriod(200);
 constexpr std::chrono::milliseconds kLogPeriod(5000);
-constexpr int kBarColumns = 24;
+constexpr size_t kBarColumns = 30;
+constexpr size_t kFiguresColumns = 35;  // At their widest, with the brackets: the bar holds still.
 
 bool can_redraw() {
   const char* terminal = std::getenv("TERM");
@@ -63,10 +64,11 @@ void ProgressBar::show(Clock::time_point now) {
 
   // A line that wraps cannot be redrawn, so the bar gives way first and then the label.
   const size_t columns = terminal_columns() - 1;
-  const auto filled = static_cast<size_t>(share * kBarColumns);
-  std::string line =
-      fmt::format("{} [{:<{}}] {}", label_, std::string(filled, '='), kBarColumns, figures);
-  if (line.size() > columns) line = fmt::format("{}: {}", label_, figures);
+  const size_t text_columns = label_.size() + kFiguresColumns;
+  const size_t width = std::min(kBarColumns, columns - std::min(columns, text_columns));
+  const std::string filled(static_cast<size_t>(share * width), '=');
+  std::string line = width > 0 ? fmt::format("{} [{:<{}}] {}", label_, filled, width, figures)
+                               : fmt::format("{}: {}", label_, figures);
   if (line.size() > columns) line.erase(0, line.size() - columns);
   std::fprintf(stderr, "\r%s\x1b[K", line.c_str());
 }

@@ -2,16 +2,14 @@
 
 import json
 import os
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 from mock_hub import MODEL, MockHub, checksum
 
-ROOT = Path(__file__).parents[2]
-BINARY = os.environ.get("PLAIT_BINARY", ROOT / "build/plait")
-FOLDER = ROOT / "tests/fixtures/models/qwen2"
+from harness import MODELS, run
+
+FOLDER = MODELS / "qwen2"
 SHARDS = sorted(path.name for path in FOLDER.glob("*.safetensors"))
 SHARD = SHARDS[1]
 INDEX = "model.safetensors.index.json"
@@ -26,14 +24,9 @@ class User:
         self.cache = home / ".cache/huggingface/hub/models--acme--tiny"
 
     def run(self, command="generate", model=MODEL, status=0, **environment):
-        result = subprocess.run(
-            [BINARY, command, model, *(GENERATE if command == "generate" else [])],
-            env=self.environment | {name: str(value) for name, value in environment.items()},
-            input="Hello",
-            capture_output=True,
-            text=True,
-            timeout=120,
-        )
+        options = GENERATE if command == "generate" else []
+        changes = {name: str(value) for name, value in environment.items()}
+        result = run(command, model, *options, stdin=b"Hello", env=self.environment | changes)
         assert result.returncode == status, result.stderr
         return result.stderr if status else result.stdout
 

@@ -1,18 +1,15 @@
 """Pretrained models: logits against transformers, and what quantization costs."""
 
 import json
-import os
 import subprocess
-from pathlib import Path
 
 import pytest
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-ROOT = Path(__file__).parents[2]
-BINARY = Path(os.environ.get("PLAIT_BINARY", ROOT / "build/plait"))
-DATA = Path(os.environ.get("PLAIT_SHARED_DATA", ROOT.parent / "shared/data"))
-WIKITEXT = DATA / "text/wiki.test.raw"
+from harness import BINARY, SHARED_DATA
+
+WIKITEXT = SHARED_DATA / "text/wiki.test.raw"
 MODELS = ["openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"]
 
 pytestmark = pytest.mark.skipif(not WIKITEXT.exists(), reason=f"needs the public file {WIKITEXT}")
