@@ -41,6 +41,13 @@ def wait_until(condition: Callable[[], Any], seconds: float = 60) -> Any:
     return value
 
 
+def read_reply(connection: socket.socket) -> tuple[int, str]:
+    """The status and text of the reply to `Server.begin`."""
+    with http.client.HTTPResponse(connection) as response:
+        response.begin()
+        return response.status, response.read().decode()
+
+
 class Server:
     """`plait serve` on a free port, ready once constructed. Use it in a `with` block."""
 
@@ -116,7 +123,7 @@ class Server:
     def begin(self, body: dict[str, Any], path: str = "/v1/completions") -> socket.socket:
         """Sends a request, and leaves its reply unread."""
         data = json.dumps(body).encode()
-        connection = socket.create_connection(("127.0.0.1", self.port), timeout=60)
+        connection = socket.create_connection(("127.0.0.1", self.port), timeout=600)
         head = f"POST {path} HTTP/1.1\r\nHost: test\r\nContent-Length: {len(data)}\r\n\r\n"
         connection.sendall(head.encode() + data)
         return connection

@@ -1,16 +1,18 @@
 """The promise of same request, same tokens, as a check that tiny and real models share."""
 
+import json
 import random
-from concurrent.futures import ThreadPoolExecutor
+import signal
+from contextlib import ExitStack
 from typing import Any
 
-from harness import Server
+from harness import Server, read_reply
 
 WORDS = ["the", "a", "little", "town", "weather", "story", "people", "morning", "rain", "tell"]
 SETTINGS: list[dict[str, Any]] = [
     {"temperature": 0},
     {"temperature": 1},
-    {"temperature": 0.8, "top_p": 0.9, "n": 3},
+    {"temperature": 0.8, "top_p": 0.9, "n": 6},
     {"temperature": 1.2, "top_k": 20, "repetition_penalty": 1.2},
     {"temperature": 1, "min_p": 0.05, "presence_penalty": 0.5, "frequency_penalty": 0.5},
     {"temperature": 1, "n": 1, "best_of": 2},
@@ -38,24 +40,29 @@ def mixed_requests(count: int, new_tokens: int) -> list[dict[str, Any]]:
     ]
 
 
+def answers_together(server: Server, requests: list[dict[str, Any]]) -> list[Any]:
+    """Holds the server while they are sent, or a tiny model would finish each before the next."""
+    with ExitStack() as stack:
+        server.process.send_signal(signal.SIGSTOP)
+        try:
+            connections = [stack.enter_context(server.begin(request)) for request in requests]
+        finally:
+            server.process.send_signal(signal.SIGCONT)
+        return [json.loads(read_reply(connection)[1])["choices"] for connection in connections]
+
+
 def check_same_answers_under_pressure(
     model: object, requests: list[dict[str, Any]], pool_tokens: int
 ) -> None:
     """Compares tokens and logprobs, exactly, with each request's run alone on one thread."""
-
-    def answer(server: Server, request: dict[str, Any]) -> Any:
-        return server.post("/v1/completions", request)["choices"]
-
     with Server(model, "--threads", 1, "--prefix-cache-mode", "disable") as quiet:
-        alone = [answer(quiet, request) for request in requests]
+        alone = [quiet.post("/v1/completions", request)["choices"] for request in requests]
 
-    for options in (
-        ["--threads", 2],
-        ["--threads", 3, "--prefill-chunk-size", 7, "--max-total-sequence-length", pool_tokens],
-    ):
-        with Server(model, *options) as busy, ThreadPoolExecutor(len(requests)) as clients:
-            together = list(clients.map(answer, [busy] * len(requests), requests))
-            assert together == alone
-            busy.wait_until_idle()
-            preemptions = busy.metrics()["preemptions_total"]
-    assert preemptions > 0
+    with Server(model, "--threads", 2) as roomy:
+        assert answers_together(roomy, requests) == alone
+
+    sizes = ["--prefill-chunk-size", 7, "--max-total-sequence-length", pool_tokens]
+    with Server(model, "--threads", 3, *sizes) as tight:
+        assert answers_together(tight, requests) == alone
+        tight.wait_until_idle()
+        assert tight.metrics()["preemptions_total"] > 0

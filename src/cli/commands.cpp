@@ -1,7 +1,8 @@
 #include "cli/commands.h"
 
+#include <array>
+#include <cstdio>
 #include <iostream>
-#include <sstream>
 
 #include "base/error.h"
 #include "base/file.h"
@@ -21,9 +22,12 @@ void print(std::string_view text) {
 void print_json(const Json& value) { print(dump_json(value) + "\n"); }
 
 std::string read_stdin() {
-  std::ostringstream text;
-  text << std::cin.rdbuf();
-  return text.str();
+  std::string text;
+  std::array<char, 4096> piece{};
+  while (const size_t count = std::fread(piece.data(), 1, piece.size(), stdin))
+    text.append(piece.data(), count);
+  if (std::ferror(stdin) != 0) fail("Cannot read the standard input.");
+  return text;
 }
 
 std::string with_unix_line_ends(std::string_view text) {

@@ -1,6 +1,7 @@
 // The command line: arguments in, exit status out. The only source that sees CLI11.
 #include <CLI/CLI.hpp>
 #include <algorithm>
+#include <charconv>
 #include <climits>
 #include <iostream>
 
@@ -37,11 +38,33 @@ struct Arguments {
   }
 };
 
-template <class Value>
-CLI::Option* add_optional(CLI::App& command, const std::string& flag, std::optional<Value>& value,
-                          const std::string& help) {
-  return command.add_option_function<Value>(
-      flag, [&value](const Value& given) { value = given; }, help);
+// CLI11 reads "010" as 8, and clamps what does not fit.
+template <class Number>
+bool parse_number(std::string_view text, Number& number) {
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  return error == std::errc() && end == text.data() + text.size();
+}
+
+template <class Number>
+bool parse_number(std::string_view text, std::optional<Number>& number) {
+  if constexpr (std::is_unsigned_v<Number>) {  // As in requests, a seed may be negative.
+    if (std::int64_t negative = 0; parse_number(text, negative)) {
+      number = negative;
+      return true;
+    }
+  }
+  return parse_number(text, number.emplace());
+}
+
+template <class Number>
+CLI::Option* add_number(CLI::App& command, const std::string& flag, Number& number,
+                        const std::string& help) {
+  const CLI::callback_t parse = [&number](const CLI::results_t& values) {
+    return parse_number(values[0], number);
+  };
+  CLI::Option* option = command.add_option(flag, parse, help)->type_name("N");
+  if constexpr (std::is_arithmetic_v<Number>) option->default_str(std::to_string(number));
+  return option;
 }
 
 void add_engine_options(CLI::App& command, Arguments& arguments) {
@@ -98,9 +121,8 @@ void add_serve(CLI::App& app, Arguments& arguments) {
   command.get_option("MODEL")->required(false)->capture_default_str();
   server::ServerConfig& server = arguments.server;
   command.add_option("--host", server.host, "The address to listen on")->capture_default_str();
-  command.add_option("--port", server.port, "The port to listen on; 0 takes a free one")
-      ->check(CLI::Range(0, 65535))
-      ->capture_default_str();
+  add_number(command, "--port", server.port, "The port to listen on; 0 takes a free one")
+      ->check(CLI::Range(0, 65535).description(""));
   command.add_option("--served-model-name", server.model_name, "What replies call the model");
   command.add_flag_callback(
       "--no-metrics", [&server] { server.metrics = false; }, "Turn /metrics off");
@@ -113,20 +135,18 @@ void add_generate(CLI::App& app, Arguments& arguments) {
                                         });
   GenerationConfig& settings = arguments.generation;
   command.add_option("--prompt", arguments.prompt, "The text to continue")->required();
-  add_optional(command, "--max-tokens", settings.max_tokens,
-               "The most tokens to generate (default: all that fit)");
-  add_optional(command, "--temperature", settings.temperature,
-               "0 is greedy (default: the model's)");
-  add_optional(command, "--top-p", settings.top_p,
-               "Draw from the likeliest tokens that add up to this");
-  add_optional(command, "--top-k", settings.top_k, "Draw from this many of the likeliest tokens");
-  add_optional(command, "--min-p", settings.min_p,
-               "Leave out tokens below this share of the likeliest");
-  add_optional(command, "--repetition-penalty", settings.repetition_penalty,
-               "Above 1, discourages repeats");
-  command.add_option_function<std::int64_t>(
-      "--seed", [&settings](std::int64_t seed) { settings.seed = seed; },
-      "Makes the output repeatable (default: a random one)");
+  add_number(command, "--max-tokens", settings.max_tokens,
+             "The most tokens to generate (default: all that fit)");
+  add_number(command, "--temperature", settings.temperature, "0 is greedy (default: the model's)");
+  add_number(command, "--top-p", settings.top_p,
+             "Draw from the likeliest tokens that add up to this");
+  add_number(command, "--top-k", settings.top_k, "Draw from this many of the likeliest tokens");
+  add_number(command, "--min-p", settings.min_p,
+             "Leave out tokens below this share of the likeliest");
+  add_number(command, "--repetition-penalty", settings.repetition_penalty,
+             "Above 1, discourages repeats");
+  add_number(command, "--seed", settings.seed,
+             "Makes the output repeatable (default: a random one)");
   command.add_option("--stop", settings.stop, "End before this text; may be repeated")
       ->allow_extra_args(false);
   command.add_flag("--ignore-eos", settings.ignore_eos, "Run past the model's end tokens");
@@ -153,8 +173,8 @@ void add_perplexity(CLI::App& app, Arguments& arguments) {
                           perplexity(config, arguments.file, arguments.perplexity, arguments.json);
                         });
   command.add_option("--file", arguments.file, "The text")->required();
-  add_optional(command, "--chunks", arguments.perplexity.chunks,
-               "The most 512-token windows to score")
+  add_number(command, "--chunks", arguments.perplexity.chunks,
+             "The most 512-token windows to score")
       ->check(CLI::Range(1, INT_MAX).description(""));
   command
       .add_option("--against", arguments.perplexity.against,
@@ -168,11 +188,10 @@ void add_bench(CLI::App& app, Arguments& arguments) {
       app, "bench", "Measure prefill and decode speed", arguments,
       [&](const EngineConfig& config) { bench(config, arguments.speed, arguments.json); });
   engine::SpeedSettings& speed = arguments.speed;
-  command.option_defaults()->always_capture_default();
-  command.add_option("--prompt-tokens", speed.prompt_tokens, "The prompt's length");
-  command.add_option("--new-tokens", speed.decode_tokens, "Tokens to decode in each sample");
-  command.add_option("--n", speed.n, "Samples that share the prompt");
-  command.add_option("--repeats", speed.repeats, "Runs to take the median of");
+  add_number(command, "--prompt-tokens", speed.prompt_tokens, "The prompt's length");
+  add_number(command, "--new-tokens", speed.decode_tokens, "Tokens to decode in each sample");
+  add_number(command, "--n", speed.n, "Samples that share the prompt");
+  add_number(command, "--repeats", speed.repeats, "Runs to take the median of");
   command.add_flag("--json", arguments.json, "Print JSON");
 }
 

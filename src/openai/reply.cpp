@@ -106,7 +106,7 @@ void Reply::add_sample(size_t prompt, const SampleOutput& sample, std::string& o
   choice.text += sample.text;
   for (const Logprobs& logprobs : sample.logprobs) choice.logprobs.add(logprobs);
   choice.finish_reason = sample.finish_reason;
-  if (!request_.stream) return;
+  if (!request_.stream || (reader_is_behind_ && !is_first && !choice.finish_reason)) return;
 
   if (request_.endpoint == Endpoint::chat) {
     write_chat_events(index, is_first, out);

@@ -24,6 +24,10 @@ class Reply {
   // other appends its whole body once it is finished.
   void add(size_t prompt, const RequestOutput& output, std::string& out);
 
+  // While set, a stream gathers each choice's tokens into one chunk, so that a slow reader costs no
+  // more memory than a reply that is not streamed.
+  void set_reader_is_behind(bool is_behind) { reader_is_behind_ = is_behind; }
+
   bool finished() const { return unfinished_prompts_ == 0; }
   const std::string& error() const { return error_; }  // If set, `out` got an error object.
   bool is_streamed() const { return request_.stream; }
@@ -53,6 +57,7 @@ class Reply {
   std::vector<Choice> choices_;                         // By prompt, then by sample.
   std::vector<std::vector<Logprobs>> prompt_logprobs_;  // By prompt, until it is finished.
   size_t unfinished_prompts_;
+  bool reader_is_behind_ = false;
   Usage usage_;
   std::string error_;
 };

@@ -48,6 +48,7 @@ void Completions::deliver(const RequestOutput& output) {
     if (output.error.empty()) metrics_.count_finished(output.usage);
   }
   text_.clear();
+  completion->reply.set_reader_is_behind(completion->call->exchange().is_behind());
   completion->reply.add(output.id - completion->first_id, output, text_);
   if (completion->reply.finished()) {
     finish(*completion, std::exchange(text_, {}));

@@ -29,6 +29,7 @@ using Clock = std::chrono::steady_clock;
 
 constexpr auto kAcceptRetryTime = std::chrono::milliseconds(100);
 constexpr auto kLingerTime = std::chrono::seconds(10);
+constexpr size_t kBehindBytes = 64 * kKiB;      // On top of what the system buffers.
 constexpr size_t kKeptBufferBytes = 16 * kKiB;  // Larger buffers are freed once empty.
 
 std::string_view view(beast::string_view text) { return {text.data(), text.size()}; }
@@ -136,11 +137,6 @@ class Server::Connection final : public Exchange, public std::enable_shared_from
 
   void write(std::string_view events) override {
     if (state_ != State::answering) return;
-    if (queued_.size() > listener_.limits.unread_stream_bytes) {
-      log::warning("Disconnecting a client that has left {} of its stream unread.",
-                   format_bytes(static_cast<std::int64_t>(queued_.size())));
-      return close();
-    }
     write_chunk(events);
     flush();
   }
@@ -151,6 +147,8 @@ class Server::Connection final : public Exchange, public std::enable_shared_from
     if (chunked_) queued_ += "0\r\n\r\n";
     finish_answer();
   }
+
+  bool is_behind() const override { return queued_.size() > kBehindBytes; }
 
   void on_disconnect(std::function<void()> action) override {
     if (state_ == State::closed) return asio::post(listener_.io, std::move(action));

@@ -15,7 +15,6 @@ namespace plait::server::http {
 struct Limits {
   size_t header_bytes = size_t{64} << 10;
   size_t body_bytes = size_t{16} << 20;
-  size_t unread_stream_bytes = size_t{8} << 20;  // A reader further behind is disconnected.
   // How long a client may take over a header, or go without sending a body or reading a reply.
   // Time spent waiting for the handler does not count.
   std::chrono::milliseconds idle_time = std::chrono::minutes(2);
@@ -44,6 +43,8 @@ class Exchange {
   virtual void begin_stream() = 0;  // Of server-sent events, with status 200.
   virtual void write(std::string_view events) = 0;
   virtual void end_stream(std::string_view last_events) = 0;
+  // Whether much of the stream is waiting for the client. Nothing written is ever dropped.
+  virtual bool is_behind() const = 0;
 
   // Runs at most once, if the connection ends before the answer does, and never from inside one
   // of the calls above.

@@ -47,6 +47,7 @@ def test_version_help_and_devices():
         (["generate", LLAMA], "--prompt"),
         (["generate", LLAMA, "--prompt", "a", "--temperature", "-1"], "temperature"),
         (["generate", LLAMA, "--prompt", "a", "--max-tokens", "many"], "--max-tokens"),
+        (["generate", LLAMA, "--prompt", "a", "--seed", 2**64], "--seed"),
         (["perplexity", LLAMA, "--file", "a", "--chunks", "0"], "--chunks"),
         (["bench", LLAMA, "--repeats", "0"], "repeats"),
     ],
@@ -128,7 +129,18 @@ def test_perplexity_is_that_of_each_windows_second_half(server, tmp_path):
 
 
 def test_bench_reports_each_run():
-    command = ["bench", LLAMA, "--prompt-tokens", 40, "--new-tokens", 4, "--n", 2, "--repeats", 2]
+    command = [
+        "bench",
+        LLAMA,
+        "--prompt-tokens",
+        "040",
+        "--new-tokens",
+        4,
+        "--n",
+        2,
+        "--repeats",
+        2,
+    ]
     result = json.loads(output(*command, "--json"))
     assert (result["prompt_tokens"], result["new_tokens"], result["n"]) == (40, 4, 2)
     assert len(result["runs"]) == 2

@@ -84,10 +84,12 @@ def test_prompts_times_n_survive_a_pool_that_holds_half_of_them(server):
         assert texts(tight.complete(prompts, **fields)) == texts(server.complete(prompts, **fields))
 
 
-@pytest.mark.parametrize("model", ["llama", "mistral", "qwen2", "gpt2"])
-def test_answers_are_the_same_alone_and_among_31_others_with_preemption(model):
+@pytest.mark.parametrize(
+    ("model", "pool_tokens"), [("llama", 256), ("gpt2", 256), ("qwen2", 128), ("mistral", 80)]
+)
+def test_answers_are_the_same_alone_and_among_31_others_with_preemption(model, pool_tokens):
     requests = mixed_requests(32, new_tokens=70)
-    check_same_answers_under_pressure(MODELS / model, requests, pool_tokens=256)
+    check_same_answers_under_pressure(MODELS / model, requests, pool_tokens)
 
 
 def test_a_stop_string_cuts_the_text_wherever_it_falls_and_is_never_streamed(server):

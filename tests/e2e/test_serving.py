@@ -1,6 +1,5 @@
 """The server as a process: connections, the queue, metrics, the log and signals."""
 
-import http.client
 import json
 import resource
 import signal
@@ -11,17 +10,11 @@ from contextlib import ExitStack
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from harness import MODELS, Server, run, wait_until
+from harness import MODELS, Server, read_reply, run, wait_until
 
 COMPLETIONS = "/v1/completions"
 # Far more work than any test waits for.
 ENDLESS = {"prompt": "Hello", "n": 128, "max_tokens": 8000, "ignore_eos": True}
-
-
-def read_reply(connection):
-    response = http.client.HTTPResponse(connection)
-    response.begin()
-    return response.status, response.read().decode()
 
 
 def test_health_is_200(server):
@@ -63,6 +56,19 @@ def test_a_closed_connection_leaves_the_queue():
             wait_until(lambda: one.metrics()["requests_waiting"])
         wait_until(lambda: not one.metrics()["requests_waiting"])
         assert one.metrics()["requests_running"] == 1
+
+
+def test_a_slow_reader_loses_nothing(server):
+    body = {"prompt": "Hello", "n": 100, "max_tokens": 500, "ignore_eos": True, "seed": 1}
+    finished = server.metrics()["requests_finished_total"]
+    with server.begin({**body, "stream": True}) as slow:
+        wait_until(lambda: server.metrics()["requests_finished_total"] > finished)
+        events = read_reply(slow)[1].split("\n\n")[:-2]
+    texts = [""] * 100
+    for event in events:
+        [choice] = json.loads(event.removeprefix("data: "))["choices"]
+        texts[choice["index"]] += choice["text"]
+    assert texts == [choice["text"] for choice in server.post(COMPLETIONS, body)["choices"]]
 
 
 def test_a_bad_prompt_in_a_list_takes_the_others_with_it(server):
@@ -157,7 +163,7 @@ def test_a_busy_port_is_reported_before_the_model_is_read(server, tmp_path):
 
 
 def test_sigterm_finishes_running_answers():
-    body = {"prompt": "Hello", "n": 4, "max_tokens": 1000, "ignore_eos": True}
+    body = {"prompt": "Hello", "n": 4, "max_tokens": 2000, "ignore_eos": True}
     with Server(MODELS / "llama") as ending, ending.begin({**body, "stream": True}) as client:
         client.recv(1, socket.MSG_PEEK)
         ending.process.terminate()

@@ -170,6 +170,19 @@ TEST(Reply, AlignsEchoedTokensWithATextThatLacksTheirBosAndFirstSpace) {
       "text_offset": [0, 0, 1, 2, 3]})"));
 }
 
+TEST(Reply, GathersTokensWhileItsReaderIsBehind) {
+  Reply reply(chat(R"("stream":true)"), "m", kVocabulary);
+  const auto chunks_for = [&](const char* text, bool is_behind) {
+    std::string out;
+    reply.set_reader_is_behind(is_behind);
+    reply.add(0, {.samples = {{.text = text}}}, out);
+    return out;
+  };
+  EXPECT_THAT(chunks_for("a", false), HasSubstr(R"("content":"a")"));
+  EXPECT_EQ(chunks_for("b", true), "");
+  EXPECT_THAT(chunks_for("c", false), HasSubstr(R"("content":"bc")"));
+}
+
 TEST(Reply, EndsAStreamThatBreaksOffWithAnErrorEvent) {
   Reply reply(chat(R"("stream":true)"), "m", kVocabulary);
   std::string out;

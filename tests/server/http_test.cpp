@@ -184,18 +184,20 @@ TEST_F(Http, ReportsAClientThatLeavesBeforeItsAnswer) {
   on_serving_thread([&] { held_->reply({.body = "to nobody"}); });
 }
 
-TEST_F(Http, DropsAClientThatNeverReadsAndServesOthersMeanwhile) {
-  start({.unread_stream_bytes = 1 << 20});
+TEST_F(Http, ServesOthersWhileAClientNeverReadsAndThenDropsIt) {
+  start({.idle_time = 500ms});
   const Client deaf(port_);
-  const Client other(port_);
   hold(deaf);
-  on_serving_thread([&] { held_->begin_stream(); });
-  for (int mebibytes = 0; mebibytes < 100 && !disconnects_within(0s); ++mebibytes) {
-    on_serving_thread([&] { held_->write(std::string(1 << 20, 'x')); });
-    other.send("GET / HTTP/1.1\r\n\r\n");
-    ASSERT_THAT(other.read(">"), EndsWith("<GET / >"));
-  }
-  EXPECT_TRUE(disconnects_within(0s));
+  on_serving_thread([&] {
+    held_->begin_stream();
+    EXPECT_FALSE(held_->is_behind());
+    held_->write(std::string(32 << 20, 'x'));
+    EXPECT_TRUE(held_->is_behind());
+  });
+  const Client other(port_);
+  other.send("GET / HTTP/1.1\r\n\r\n");
+  EXPECT_THAT(other.read(">"), EndsWith("<GET / >"));
+  EXPECT_TRUE(disconnects_within(30s));
 }
 
 TEST_F(Http, DrainingClosesIdleConnectionsAndFinishesBusyOnes) {
