@@ -98,7 +98,7 @@ ValueId Builder::multiply(ValueId left, ValueId right) {
 }
 
 ValueId Builder::concatenate(ValueId left, ValueId right) {
-  return record(Combine{Combine::Kind::concatenate, left, right}, width(left) + width(right));
+  return record(Concatenate{left, right}, width(left) + width(right));
 }
 
 void Builder::output(std::string_view name, ValueId value, Output::Rows rows) {

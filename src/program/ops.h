@@ -89,7 +89,7 @@ struct Activate {
 };
 
 struct Combine {
-  enum class Kind { add, multiply, concatenate };
+  enum class Kind { add, multiply };
 
   Kind kind;
   ValueId left;
@@ -97,7 +97,13 @@ struct Combine {
   ValueId out;
 };
 
-using Op = std::variant<Input, Embed, Norm, MatMul, Attention, Activate, Combine>;
+struct Concatenate {
+  ValueId left;
+  ValueId right;
+  ValueId out;
+};
+
+using Op = std::variant<Input, Embed, Norm, MatMul, Attention, Activate, Combine, Concatenate>;
 
 std::vector<ValueId> inputs_of(const Op& op);
 std::vector<ValueId> outputs_of(const Op& op);

@@ -21,7 +21,8 @@ inline constexpr int kBlockColumns = 32;
 //   plane  [32 rows][4 bytes]. The four bytes are four consecutive columns: a quad, 8 to a block.
 //          8 bits: plane q is quad q. Fewer: the low four bits of quads 2p and 2p + 1 are the low
 //          and high nibble of plane p, and higher bits follow in plane 4 (and 5), quad 0 lowest.
-// Codes are unsigned. With multipliers taken as 1 where there are none, a weight is
+// 8-bit formats have no offset. Codes are unsigned. With multipliers taken as 1 where there are
+// none, a weight is
 //   (scale * scale_multiplier) * (code - zero_code()) + offset * offset_multiplier.
 struct WeightFormat {
   int bits = 32;

@@ -1,0 +1,4 @@
+plait_layer(backend USES program)
+
+file(GLOB kernel_sources cpu/*.cpp cpu/isa/*.cpp)
+set_source_files_properties(${kernel_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)

@@ -1,0 +1,50 @@
+// Runs Attention ops: finds the queries that read the same pages, and shares them out.
+#pragma once
+#include <vector>
+
+#include "backend/cpu/kernels.h"
+#include "backend/host/host_executor.h"
+#include "base/arena.h"
+#include "base/thread_pool.h"
+
+namespace plait::backend::cpu {
+
+class AttentionRunner {
+ public:
+  static std::int64_t page_bytes(const program::CacheLayout& cache, CacheType type);
+  static std::int64_t scratch_bytes(const program::Program& program, const Capacity& capacity,
+                                    int threads);
+
+  AttentionRunner(const HostExecutor& step, const Capacity& capacity, const Kernels& kernels,
+                  ThreadPool& pool);
+
+  void run(const program::Attention& op);
+
+ private:
+  class Task;
+
+  // Neighbouring tokens of order_ that have pages in common.
+  struct Tile {
+    std::span<const int> rows;
+    Range pieces;  // That any of them sees.
+  };
+
+  std::byte* head_in(PageId page, int kv_head) const;
+  void store_keys_and_values();
+  void make_tiles();
+  void attend_whole(int items);
+  void attend_split(int items, int pieces, std::int64_t piece_floats);
+
+  const HostExecutor& step_;
+  const Kernels& kernels_;
+  ThreadPool& pool_;
+  HeadLayout layout_;
+  int tile_queries_;  // The most that a tile can have.
+  Arena workspaces_;  // Each thread's queries and states.
+  Arena piece_states_;
+  std::vector<int> order_;
+  std::vector<Tile> tiles_;
+  const program::Attention* op_ = nullptr;
+};
+
+}  // namespace plait::backend::cpu

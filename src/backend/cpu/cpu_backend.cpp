@@ -1,0 +1,133 @@
+#include "backend/cpu/cpu_backend.h"
+
+#include <fmt/ranges.h>
+
+#include "backend/cpu/attention_runner.h"
+#include "backend/cpu/kernels.h"
+#include "backend/cpu/matmul_runner.h"
+#include "backend/host/host_executor.h"
+#include "base/error.h"
+
+namespace plait::backend {
+namespace {
+using cpu::AttentionRunner;
+using cpu::Kernels;
+using cpu::MatMulRunner;
+using program::Program;
+
+struct InstructionSet {
+  std::string_view name;
+  std::string_view title;
+  const Kernels* (*kernels)();
+};
+
+constexpr std::array<InstructionSet, 3> kInstructionSets = {{
+    {"avx512", "AVX-512 VNNI", cpu::avx512_kernels},
+    {"avx2", "AVX2", cpu::avx2_kernels},
+    {"portable", "portable kernels", cpu::portable_kernels},
+}};
+
+class CpuExecutor final : public HostExecutor {
+ public:
+  CpuExecutor(const Program& program, std::shared_ptr<const Weights> weights,
+              const Capacity& capacity, const Kernels& kernels, ThreadPool& pool)
+      : HostExecutor(program, std::move(weights), capacity,
+                     AttentionRunner::page_bytes(program.cache, capacity.cache_type)),
+        kernels_(kernels),
+        pool_(pool),
+        matmul_(*this, capacity, kernels, pool),
+        attention_(*this, capacity, kernels, pool) {}
+
+ private:
+  template <class Work>
+  void for_each_row(const Work& work) {
+    constexpr int kRowsPerItem = 8;
+    pool_.for_each(ceil_div(rows(), kRowsPerItem), [&](int item, int /*thread*/) {
+      const int end = std::min(rows(), (item + 1) * kRowsPerItem);
+      for (int row = item * kRowsPerItem; row < end; ++row) work(row);
+    });
+  }
+
+  void run(const program::Norm& op) override {
+    for_each_row([&](int row) {
+      kernels_.normalize(op, value(op.in)[row], weights().vector(op.gain),
+                         weights().vector(op.bias), value(op.out)[row].data());
+    });
+  }
+
+  void run(const program::Activate& op) override {
+    for_each_row([&](int row) {
+      kernels_.activate(op.activation, padded(value(op.in), row), value(op.out)[row].data());
+    });
+  }
+
+  void run(const program::Combine& op) override {
+    for_each_row([&](int row) {
+      kernels_.combine(op.kind, padded(value(op.left), row), value(op.right)[row].data(),
+                       value(op.out)[row].data());
+    });
+  }
+
+  void run(const program::MatMul& op) override { matmul_.run(op); }
+  void run(const program::Attention& op) override { attention_.run(op); }
+
+  const Kernels& kernels_;
+  ThreadPool& pool_;
+  MatMulRunner matmul_;
+  AttentionRunner attention_;
+};
+
+class CpuBackend final : public Backend {
+ public:
+  CpuBackend(const InstructionSet& set, ThreadPool& pool) : set_(set), pool_(pool) {}
+
+  std::string description() const override {
+    const int threads = pool_.threads();
+    return fmt::format("CPU, {}, {} thread{}", set_.title, threads, threads == 1 ? "" : "s");
+  }
+
+  Footprint footprint(const Program& program, const Capacity& capacity) const override {
+    return {HostWeights::bytes(program),
+            HostExecutor::buffer_bytes(program, capacity) +
+                MatMulRunner::scratch_bytes(program, capacity) +
+                AttentionRunner::scratch_bytes(program, capacity, pool_.threads()),
+            AttentionRunner::page_bytes(program.cache, capacity.cache_type)};
+  }
+
+  std::shared_ptr<const Weights> load(const Program& program, const program::WeightSource& source,
+                                      const Progress& progress) override {
+    return std::make_shared<HostWeights>(program, source, pool_, progress);
+  }
+
+  std::unique_ptr<Executor> bind(const Program& program, std::shared_ptr<const Weights> weights,
+                                 const Capacity& capacity) override {
+    return std::make_unique<CpuExecutor>(program, std::move(weights), capacity, *set_.kernels(),
+                                         pool_);
+  }
+
+ private:
+  const InstructionSet& set_;
+  ThreadPool& pool_;
+};
+
+}  // namespace
+
+std::vector<std::string_view> cpu_instruction_sets() {
+  std::vector<std::string_view> names;
+  for (const InstructionSet& set : kInstructionSets) {
+    if (set.kernels() != nullptr) names.push_back(set.name);
+  }
+  return names;
+}
+
+std::unique_ptr<Backend> make_cpu_backend(ThreadPool& pool, std::string_view instruction_set) {
+  for (const InstructionSet& set : kInstructionSets) {
+    if (set.kernels() != nullptr && (instruction_set.empty() || instruction_set == set.name)) {
+      return std::make_unique<CpuBackend>(set, pool);
+    }
+  }
+  fail<UsageError>("This CPU has no \"{}\" kernels. It can run: {}.", instruction_set,
+                   fmt::join(cpu_instruction_sets(), ", "));
+}
+
+}  // namespace plait::backend

@@ -1,0 +1,29 @@
+// Compiles a stretch of one source file for a wider instruction set than the rest of the program.
+//
+// A compiler flag would also widen the file's copies of shared inline functions, which the linker
+// may then pick for every CPU. So all that the kernels include is included here, beforehand.
+#pragma once
+#include <algorithm>
+#include <bit>
+#include <cstring>
+#include <limits>
+#include <utility>
+
+#include "backend/cpu/kernels.h"
+#include "base/error.h"
+#include "base/half.h"
+#include "base/math.h"
+
+#define PLAIT_PRAGMA(text) _Pragma(#text)
+#define PLAIT_UNROLL PLAIT_PRAGMA(GCC unroll 32)
+#define PLAIT_INLINE [[gnu::always_inline]] inline
+
+#ifdef __clang__
+#define PLAIT_BEGIN_TARGET(features) \
+  PLAIT_PRAGMA(clang attribute push(__attribute__((target(features))), apply_to = function))
+#define PLAIT_END_TARGET PLAIT_PRAGMA(clang attribute pop)
+#else
+#define PLAIT_BEGIN_TARGET(features) \
+  PLAIT_PRAGMA(GCC push_options) PLAIT_PRAGMA(GCC target features)
+#define PLAIT_END_TARGET PLAIT_PRAGMA(GCC pop_options)
+#endif

@@ -1,0 +1,116 @@
+// The kernels that each instruction set provides. They run on one thread and know no programs.
+#pragma once
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+#include "backend/arithmetic.h"
+#include "backend/backend.h"
+#include "program/ops.h"
+#include "program/weight_format.h"
+
+namespace plait::backend::cpu {
+
+// 32 inputs of one token, prepared for weights of one format.
+struct ActivationBlock {
+  std::array<std::int8_t, program::kBlockColumns> codes;
+  float scale;
+  // What each group's sum of codes contributes. Without an offset it is the integer that cancels
+  // the weights' zero code; with one, it is the float that multiplies the offset.
+  union Correction {
+    std::int32_t integer;
+    float real;
+  };
+  std::array<Correction, 2> corrections;
+};
+
+// One panel times some tokens.
+struct PanelProduct {
+  const program::WeightFormat* format;
+  const std::byte* panel;
+  int columns;  // Padded.
+  int tokens;
+  const ActivationBlock* blocks;  // For integer formats: [block][token].
+  const float* floats;            // For float formats: [token][column].
+  float* sums;                    // The result: [token][row].
+};
+
+// The end of a MatMul part, for one panel. Any pointer but `sums` and `out` may be null.
+struct PanelEpilogue {
+  int tokens;
+  const float* sums;
+  const float* bias;
+  program::Activation activation;
+  const float* factor_sums;
+  const float* factor_bias;
+  const float* residual;
+  float* out;
+  int stride;  // Of `residual` and `out`.
+};
+
+inline constexpr int kLargestHeadSize = 512;
+// Not a power of two, so that neighbouring queries fall in different cache sets.
+inline constexpr int kQueryStride = kLargestHeadSize + 16;
+
+// One KV head's share of a page, for one layer: keys as [dimension][token], so that lanes are
+// positions, then values as [token][dimension].
+struct HeadLayout {
+  int head_size;
+  CacheType type;
+
+  int value_stride() const { return round_up(head_size, kSumLanes); }
+  int element_bytes() const { return type == CacheType::f16 ? 2 : 4; }
+  int bytes() const { return kPageTokens * (head_size + value_stride()) * element_bytes(); }
+
+  // A softmax in progress is the weighted sum of values, the largest score, and the total weight.
+  int state_floats() const { return value_stride() + kSumLanes; }
+  int most_at() const { return value_stride(); }
+  int total_at() const { return value_stride() + 1; }
+};
+
+struct Range {
+  int first;
+  int end;
+};
+
+using PiecePages = std::array<const std::byte*, kPiecePages>;
+
+// Some queries against one piece of the context.
+struct PieceAttention {
+  HeadLayout layout;
+  PiecePages pages;  // All valid to read. Those that no query sees may hold anything finite.
+  std::span<const std::byte* const> upcoming;  // Pages to fetch into the cache meanwhile.
+  std::span<const Range> visible;              // For each query, counted from the piece's start.
+  const float* queries;                        // Rotated and scaled, kQueryStride apart.
+  float* states;                               // Each query's softmax, to fold the piece into.
+};
+
+struct Kernels {
+  // Rows are whole blocks, padded with zeros.
+  void (*normalize)(const program::Norm& norm, std::span<const float> in, const float* gain,
+                    const float* bias, float* out);
+  void (*activate)(program::Activation activation, std::span<const float> in, float* out);
+  void (*combine)(program::Combine::Kind kind, std::span<const float> left, const float* right,
+                  float* out);
+
+  void (*quantize)(const program::WeightFormat& format, std::span<const float> in,
+                   ActivationBlock* out, int out_stride);
+  void (*multiply)(const PanelProduct& product);
+  void (*finish)(const PanelEpilogue& epilogue);
+
+  void (*rotate)(std::span<const float> head, std::span<const float> rotation, float scale,
+                 float* out);
+  void (*store)(const HeadLayout& layout, const float* key, const float* value, std::byte* page,
+                int slot);
+  void (*attend)(const PieceAttention& piece);
+  void (*fold)(const HeadLayout& layout, const float* piece_state, float* state);
+};
+
+// Each is null if this CPU, or this build's architecture, lacks the instructions.
+const Kernels* avx512_kernels();
+const Kernels* avx2_kernels();
+const Kernels* portable_kernels();
+
+}  // namespace plait::backend::cpu

@@ -1,0 +1,23 @@
+// The one source of every CPU kernel. A file in isa/ defines PLAIT_ISA and a few vector
+// operations, then includes this.
+#pragma once
+#include "backend/cpu/kernels/attention.h"
+#include "backend/cpu/kernels/matmul.h"
+#include "backend/cpu/kernels/rows.h"
+
+namespace plait::backend::cpu::PLAIT_ISA {
+
+inline constexpr Kernels kKernels = {
+    .normalize = normalize,
+    .activate = activate_row,
+    .combine = combine,
+    .quantize = quantize,
+    .multiply = multiply,
+    .finish = finish,
+    .rotate = rotate,
+    .store = store_in_page,
+    .attend = attend,
+    .fold = fold_state,
+};
+
+}  // namespace plait::backend::cpu::PLAIT_ISA

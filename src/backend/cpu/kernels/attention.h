@@ -1,0 +1,198 @@
+// Kernels that write to the KV cache and attend over one piece of it.
+#pragma once
+#include "backend/cpu/kernels/vectors.h"
+
+namespace plait::backend::cpu::PLAIT_ISA {
+
+template <class Element>
+PLAIT_INLINE void store_cacheable(Element* to, const float* from, int count) {
+  float lanes[kLanes] = {};
+  if (count < kLanes) from = static_cast<float*>(std::memcpy(lanes, from, count * sizeof(float)));
+  store(to, min(max(load(from), splat(-kLargestHalf)), splat(kLargestHalf)));
+}
+
+template <class Element>
+void store_token(const HeadLayout& layout, const float* key, const float* value, std::byte* page,
+                 int slot) {
+  const int size = layout.head_size;
+  auto* keys = reinterpret_cast<Element*>(page);
+  Element* values = keys + kPageTokens * size + slot * layout.value_stride();
+  for (int first = 0; first < size; first += kLanes) {
+    const int count = std::min(size - first, int{kLanes});
+    store_cacheable(values + first, value + first, count);
+    Element rounded[kLanes];
+    store_cacheable(rounded, key + first, count);
+    for (int at = 0; at < count; ++at) keys[(first + at) * kPageTokens + slot] = rounded[at];
+  }
+}
+
+inline void store_in_page(const HeadLayout& layout, const float* key, const float* value,
+                          std::byte* page, int slot) {
+  layout.type == CacheType::f16 ? store_token<Half>(layout, key, value, page, slot)
+                                : store_token<float>(layout, key, value, page, slot);
+}
+
+// What to multiply a softmax's sums and a new piece's sums by, to add them.
+struct FoldWeights {
+  float old;
+  float piece;
+};
+
+PLAIT_INLINE FoldWeights fold_totals(const HeadLayout& layout, float* state, float piece_most,
+                                     float piece_total) {
+  float& most = state[layout.most_at()];
+  float& total = state[layout.total_at()];
+  // One of the two weights is exp(0).
+  const float lesser = math::exp(-std::abs(most - piece_most));
+  const FoldWeights weights = most < piece_most ? FoldWeights{lesser, 1} : FoldWeights{1, lesser};
+  most = std::max(most, piece_most);
+  total = std::fma(total, weights.old, piece_total * weights.piece);
+  return weights;
+}
+
+PLAIT_INLINE void fold_sums(float* sums, Floats piece_sums, FoldWeights weights) {
+  store(sums, fma(load(sums), splat(weights.old), piece_sums * weights.piece));
+}
+
+inline void fold_state(const HeadLayout& layout, const float* piece_state, float* state) {
+  const FoldWeights weights =
+      fold_totals(layout, state, piece_state[layout.most_at()], piece_state[layout.total_at()]);
+  for (int at = 0; at < layout.value_stride(); at += kLanes) {
+    fold_sums(state + at, load(piece_state + at), weights);
+  }
+}
+
+// Turns one query's scores into weights, zero where it cannot see, and folds in their total.
+// `covered` is the stretch that has scores, in whole pages.
+inline FoldWeights soften(const HeadLayout& layout, float* scores, Range covered, Range visible,
+                          float* state) {
+  if (visible.first != covered.first || visible.end != covered.end) {
+    for (int at = covered.first; at < covered.end; at += kLanes) {
+      store(scores + at, keep(load(scores + at), at, visible, kMinusInfinity));
+    }
+  }
+  Floats largest = splat(kMinusInfinity);
+  for (int at = covered.first; at < covered.end; at += kLanes) {
+    largest = max(load(scores + at), largest);
+  }
+  const float most = max_of(largest);
+  LaneSums total{};
+  for (int page = covered.first; page < covered.end; page += kSumLanes) {
+    PLAIT_UNROLL
+    for (int part = 0; part < kSumVectors; ++part) {
+      float* lanes = scores + page + part * kLanes;
+      const Floats shares = exp(load(lanes) - most);
+      store(lanes, shares);
+      total.parts[part] += shares;
+    }
+  }
+  return fold_totals(layout, state, most, sum_of(total));
+}
+
+// A few queries at once, so that keys and values are loaded and widened once for all of them.
+template <class Element>
+struct QueryTile {
+  static constexpr int kMostQueries = kAccumulators / 2;
+  static constexpr int columns_for(int queries) { return 4 * queries <= kAccumulators ? 4 : 2; }
+
+  template <int queries>
+  static void run(int first, const PieceAttention& piece, Lookahead& ahead) {
+    const HeadLayout& layout = piece.layout;
+    Range seen{kPieceTokens, 0};
+    for (const Range& range : piece.visible.subspan(first, queries)) {
+      seen = {std::min(seen.first, range.first), std::max(seen.end, range.end)};
+    }
+    const Range covered{seen.first / kPageTokens * kPageTokens, round_up(seen.end, kPageTokens)};
+
+    alignas(kCacheLineBytes) float scores[queries][kPieceTokens];
+    score<queries>(piece, piece.queries + first * kQueryStride, covered, scores, ahead);
+
+    float* states = piece.states + first * layout.state_floats();
+    FoldWeights weights[queries];
+    for (int query = 0; query < queries; ++query) {
+      weights[query] = soften(layout, scores[query], covered, piece.visible[first + query],
+                              states + query * layout.state_floats());
+    }
+
+    constexpr int kColumns = columns_for(queries);
+    int dimension = 0;
+    for (; dimension + kColumns * kLanes <= layout.value_stride(); dimension += kColumns * kLanes) {
+      mix<queries, kColumns>(piece, scores[0], seen, dimension, weights, states, ahead);
+    }
+    for (; dimension < layout.value_stride(); dimension += kLanes) {
+      mix<queries, 1>(piece, scores[0], seen, dimension, weights, states, ahead);
+    }
+  }
+
+  template <int queries>
+  [[gnu::noinline]] static void score(const PieceAttention& piece, const float* query_rows,
+                                      Range covered, float (*scores)[kPieceTokens],
+                                      Lookahead& shared_ahead) {
+    constexpr int kColumns = columns_for(queries);
+    constexpr int kStep = kColumns * kLanes;
+    Lookahead ahead = shared_ahead;  // A copy, which can stay in registers.
+    for (int start = covered.first / kStep * kStep; start < covered.end; start += kStep) {
+      const Element* keys[kColumns];
+      PLAIT_UNROLL
+      for (int column = 0; column < kColumns; ++column) {
+        const int position = start + column * kLanes;
+        keys[column] = reinterpret_cast<const Element*>(piece.pages[position / kPageTokens]) +
+                       position % kPageTokens;
+      }
+      Floats sums[queries][kColumns] = {};
+      accumulate(sums, query_rows, kQueryStride, keys, kPageTokens, {0, piece.layout.head_size},
+                 ahead);
+      PLAIT_UNROLL
+      for (int query = 0; query < queries; ++query) {
+        PLAIT_UNROLL
+        for (int column = 0; column < kColumns; ++column) {
+          store(&scores[query][start + column * kLanes], sums[query][column]);
+        }
+      }
+    }
+    shared_ahead = ahead;
+  }
+
+  // Adds the weighted values to the states, for `columns` vectors from `dimension` on.
+  template <int queries, int columns>
+  [[gnu::noinline]] static void mix(const PieceAttention& piece, const float* shares, Range seen,
+                                    int dimension, const FoldWeights* weights, float* states,
+                                    Lookahead& shared_ahead) {
+    const HeadLayout layout = piece.layout;
+    Lookahead ahead = shared_ahead;
+    Floats sums[queries][columns] = {};
+    for (int page = seen.first / kPageTokens; page * kPageTokens < seen.end; ++page) {
+      const int start = page * kPageTokens;
+      const Element* values[columns];
+      PLAIT_UNROLL
+      for (int column = 0; column < columns; ++column) {
+        values[column] = reinterpret_cast<const Element*>(piece.pages[page]) +
+                         kPageTokens * layout.head_size + dimension + column * kLanes;
+      }
+      const Range slots{std::max(seen.first - start, 0),
+                        std::min(seen.end - start, int{kPageTokens})};
+      accumulate(sums, shares + start, kPieceTokens, values, layout.value_stride(), slots, ahead);
+    }
+    PLAIT_UNROLL
+    for (int query = 0; query < queries; ++query) {
+      PLAIT_UNROLL
+      for (int column = 0; column < columns; ++column) {
+        fold_sums(states + query * layout.state_floats() + dimension + column * kLanes,
+                  sums[query][column], weights[query]);
+      }
+    }
+    shared_ahead = ahead;
+  }
+};
+
+inline void attend(const PieceAttention& piece) {
+  const auto queries = static_cast<int>(piece.visible.size());
+  Lookahead ahead{piece.upcoming, piece.layout.bytes()};
+  if (piece.layout.type == CacheType::f16) {
+    run_tiles<QueryTile<Half>, QueryTile<Half>::kMostQueries>(queries, piece, ahead);
+  } else {
+    run_tiles<QueryTile<float>, QueryTile<float>::kMostQueries>(queries, piece, ahead);
+  }
+}
+
+}  // namespace plait::backend::cpu::PLAIT_ISA

@@ -1,0 +1,76 @@
+// Kernels that work along one token's row.
+#pragma once
+#include "backend/cpu/kernels/vectors.h"
+
+namespace plait::backend::cpu::PLAIT_ISA {
+
+inline void normalize(const program::Norm& norm, std::span<const float> in, const float* gain,
+                      const float* bias, float* out) {
+  const Range row{0, static_cast<int>(in.size())};
+  const int padded = round_up(row.end, program::kBlockColumns);
+  const auto count = static_cast<float>(row.end);
+  const float* x = in.data();
+
+  float mean = 0;
+  if (norm.kind == program::Norm::Kind::layer) {
+    LaneSums sums{};
+    for (int at = 0; at < padded; at += kSumLanes) {
+      PLAIT_UNROLL
+      for (int part = 0; part < kSumVectors; ++part) {
+        sums.parts[part] += load(x + at + part * kLanes);
+      }
+    }
+    mean = sum_of(sums) / count;
+  }
+  LaneSums squares{};
+  for (int at = 0; at < padded; at += kSumLanes) {
+    PLAIT_UNROLL
+    for (int part = 0; part < kSumVectors; ++part) {
+      const int first = at + part * kLanes;
+      const Floats centred = keep(load(x + first) - mean, first, row, 0);
+      squares.parts[part] = fma(centred, centred, squares.parts[part]);
+    }
+  }
+  const float factor = 1 / std::sqrt(sum_of(squares) / count + norm.epsilon);
+  for (int at = 0; at < padded; at += kLanes) {
+    const Floats shift = bias != nullptr ? load(bias + at) : Floats{};
+    store(out + at, fma((load(x + at) - mean) * factor, load(gain + at), shift));
+  }
+}
+
+PLAIT_INLINE Floats activate(program::Activation activation, Floats x) {
+  if (activation == program::Activation::none) return x;
+  const Floats logit = activation == program::Activation::silu
+                           ? x
+                           : x * fma(x * x, splat(kGeluCubic), splat(kGeluLinear));
+  return x / (1 + exp(min(splat(math::kExpMost), -logit)));
+}
+
+inline void activate_row(program::Activation activation, std::span<const float> in, float* out) {
+  for (size_t at = 0; at < in.size(); at += kLanes) {
+    store(out + at, activate(activation, load(&in[at])));
+  }
+}
+
+inline void combine(program::Combine::Kind kind, std::span<const float> left, const float* right,
+                    float* out) {
+  for (size_t at = 0; at < left.size(); at += kLanes) {
+    const Floats a = load(&left[at]);
+    const Floats b = load(right + at);
+    store(out + at, kind == program::Combine::Kind::add ? a + b : a * b);
+  }
+}
+
+inline void rotate(std::span<const float> head, std::span<const float> rotation, float scale,
+                   float* __restrict out) {
+  const size_t pairs = rotation.size() / 2;
+  for (size_t at = 0; at < pairs; ++at) {
+    const float cosine = rotation[at];
+    const float sine = rotation[pairs + at];
+    out[at] = (head[at] * cosine - head[pairs + at] * sine) * scale;
+    out[pairs + at] = (head[pairs + at] * cosine + head[at] * sine) * scale;
+  }
+  for (size_t at = 2 * pairs; at < head.size(); ++at) out[at] = head[at] * scale;
+}
+
+}  // namespace plait::backend::cpu::PLAIT_ISA

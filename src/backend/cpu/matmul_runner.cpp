@@ -1,0 +1,166 @@
+#include "backend/cpu/matmul_runner.h"
+
+#include <algorithm>
+
+namespace plait::backend::cpu {
+namespace {
+using program::kBlockColumns;
+using program::kPanelRows;
+using program::MatMul;
+using program::Program;
+using program::WeightFormat;
+
+// Tokens meet the weights in chunks of at most this many. A chunk's sums then fit the first-level
+// cache and its input the second, while unpacking a block costs under 2% of using it.
+constexpr int kChunkTokens = 64;
+constexpr int kItemsPerThread = 8;
+
+bool same_activations(const WeightFormat& a, const WeightFormat& b) {
+  return a.group == b.group && a.zero_code() == b.zero_code();
+}
+
+// One format for each form that the op's input has to be quantized to.
+void list_forms(const Program& program, const MatMul& op, std::vector<WeightFormat>& forms) {
+  forms.clear();
+  const auto add = [&](const program::Projection& by) {
+    const WeightFormat& format = program[by.weight].format;
+    const auto serves = [&](const WeightFormat& form) { return same_activations(form, format); };
+    if (!format.is_float() && std::ranges::none_of(forms, serves)) forms.push_back(format);
+  };
+  for (const MatMul::Part& part : op.parts) {
+    add(part.main);
+    if (part.factor) add(*part.factor);
+  }
+}
+
+}  // namespace
+
+std::int64_t MatMulRunner::scratch_bytes(const Program& program, const Capacity& capacity) {
+  std::int64_t most_blocks = 0;
+  std::vector<WeightFormat> forms;
+  for (const auto& [stage, rows] : {std::pair{&program.body, capacity.step_tokens},
+                                    std::pair{&program.head, capacity.picked_rows}}) {
+    for (const program::Op& op : stage->ops) {
+      const auto* matmul = std::get_if<MatMul>(&op);
+      if (matmul == nullptr) continue;
+      list_forms(program, *matmul, forms);
+      const std::int64_t blocks = program[matmul->in].stride() / kBlockColumns;
+      most_blocks = std::max(most_blocks, blocks * rows * std::ssize(forms));
+    }
+  }
+  return most_blocks * std::int64_t{sizeof(ActivationBlock)};
+}
+
+MatMulRunner::MatMulRunner(const HostExecutor& step, const Capacity& capacity,
+                           const Kernels& kernels, ThreadPool& pool)
+    : step_(step),
+      kernels_(kernels),
+      pool_(pool),
+      blocks_(scratch_bytes(step.program(), capacity), "quantized activations") {}
+
+int MatMulRunner::chunks() const { return ceil_div(step_.rows(), kChunkTokens); }
+
+MatMulRunner::Chunk MatMulRunner::chunk(int index) const {
+  const int size = ceil_div(step_.rows(), chunks());
+  return {index * size, std::min(size, step_.rows() - index * size)};
+}
+
+ActivationBlock* MatMulRunner::blocks_of(int form, Chunk chunk, const Rows& in) const {
+  const std::int64_t rows_before = std::int64_t{form} * step_.rows() + chunk.first_row;
+  return blocks_.data<ActivationBlock>() + rows_before * (in.stride / kBlockColumns);
+}
+
+int MatMulRunner::form_of(const WeightFormat& format) const {
+  int form = 0;
+  while (!same_activations(forms_[form], format)) ++form;
+  return form;
+}
+
+void MatMulRunner::quantize_input(const MatMul& op) {
+  list_forms(step_.program(), op, forms_);
+  const Rows in = step_.value(op.in);
+  // Threads take different columns, because a block's tokens share cache lines.
+  constexpr int kLeastBlocksPerItem = 128;
+  const int blocks = in.stride / kBlockColumns;
+  const int slice = std::min(blocks, ceil_div(kLeastBlocksPerItem, chunk(0).tokens));
+  const int slices = ceil_div(blocks, slice);
+  for (int form = 0; form < std::ssize(forms_); ++form) {
+    pool_.for_each(chunks() * slices, [&](int item, int /*thread*/) {
+      const Chunk part = chunk(item / slices);
+      const int first = item % slices * slice;
+      const size_t columns = std::min(slice, blocks - first) * kBlockColumns;
+      ActivationBlock* out = blocks_of(form, part, in) + first * part.tokens;
+      for (int token = 0; token < part.tokens; ++token) {
+        const float* row = in[part.first_row + token].data() + first * kBlockColumns;
+        kernels_.quantize(forms_[form], {row, columns}, out + token, part.tokens);
+      }
+    });
+  }
+}
+
+void MatMulRunner::multiply(const program::Projection& by, int panel, Chunk chunk, const Rows& in,
+                            float* sums) const {
+  const WeightFormat& format = step_.program()[by.weight].format;
+  kernels_.multiply({.format = &format,
+                     .panel = step_.weights().panel(by.weight, panel),
+                     .columns = in.stride,
+                     .tokens = chunk.tokens,
+                     .blocks = format.is_float() ? nullptr : blocks_of(form_of(format), chunk, in),
+                     .floats = in[chunk.first_row].data(),
+                     .sums = sums});
+}
+
+void MatMulRunner::run_panel(const MatMul::Part& part, int panel, Chunk chunk,
+                             const Rows& in) const {
+  const int column = panel * kPanelRows;
+  const auto bias_of = [&](const program::Projection& by) {
+    return by.bias ? step_.weights().vector(*by.bias) + column : nullptr;
+  };
+  alignas(64) float sums[kChunkTokens * kPanelRows];
+  alignas(64) float factor_sums[kChunkTokens * kPanelRows];
+  const Rows out = step_.value(part.out);
+  PanelEpilogue epilogue{.tokens = chunk.tokens,
+                         .sums = sums,
+                         .bias = bias_of(part.main),
+                         .activation = part.activation,
+                         .out = out[chunk.first_row].data() + column,
+                         .stride = out.stride};
+  multiply(part.main, panel, chunk, in, sums);
+  if (part.factor) {
+    multiply(*part.factor, panel, chunk, in, factor_sums);
+    epilogue.factor_sums = factor_sums;
+    epilogue.factor_bias = bias_of(*part.factor);
+  }
+  if (part.residual)
+    epilogue.residual = step_.value(*part.residual)[chunk.first_row].data() + column;
+  kernels_.finish(epilogue);
+}
+
+void MatMulRunner::run(const MatMul& op) {
+  quantize_input(op);
+  const Rows in = step_.value(op.in);
+  const auto panels_of = [&](const MatMul::Part& part) {
+    return step_.program()[part.main.weight].pieces();
+  };
+  std::int64_t panels = 0;
+  for (const MatMul::Part& part : op.parts) panels += panels_of(part);
+
+  // An item is a stretch of the parts' panels, taken as one list, for one chunk.
+  const int stretches =
+      static_cast<int>(std::min<std::int64_t>(panels, kItemsPerThread * pool_.threads()));
+  pool_.for_each(chunks() * stretches, [&](int item, int /*thread*/) {
+    const Chunk tokens = chunk(item / stretches);
+    int first = static_cast<int>(panels * (item % stretches) / stretches);
+    int end = static_cast<int>(panels * (item % stretches + 1) / stretches);
+    for (const MatMul::Part& part : op.parts) {
+      const int count = panels_of(part);
+      for (int panel = std::max(first, 0); panel < std::min(end, count); ++panel) {
+        run_panel(part, panel, tokens, in);
+      }
+      first -= count;
+      end -= count;
+    }
+  });
+}
+
+}  // namespace plait::backend::cpu

@@ -1,0 +1,41 @@
+// Runs MatMul ops: quantizes the input once, and shares the panels out among threads.
+#pragma once
+#include "backend/cpu/kernels.h"
+#include "backend/host/host_executor.h"
+#include "base/arena.h"
+#include "base/thread_pool.h"
+
+namespace plait::backend::cpu {
+
+class MatMulRunner {
+ public:
+  static std::int64_t scratch_bytes(const program::Program& program, const Capacity& capacity);
+
+  MatMulRunner(const HostExecutor& step, const Capacity& capacity, const Kernels& kernels,
+               ThreadPool& pool);
+
+  void run(const program::MatMul& op);
+
+ private:
+  struct Chunk {
+    int first_row;
+    int tokens;
+  };
+
+  int chunks() const;
+  Chunk chunk(int index) const;
+  ActivationBlock* blocks_of(int form, Chunk chunk, const Rows& in) const;
+  int form_of(const program::WeightFormat& format) const;
+  void quantize_input(const program::MatMul& op);
+  void multiply(const program::Projection& by, int panel, Chunk chunk, const Rows& in,
+                float* sums) const;
+  void run_panel(const program::MatMul::Part& part, int panel, Chunk chunk, const Rows& in) const;
+
+  const HostExecutor& step_;
+  const Kernels& kernels_;
+  ThreadPool& pool_;
+  Arena blocks_;
+  std::vector<program::WeightFormat> forms_;  // Those that the current input is quantized for.
+};
+
+}  // namespace plait::backend::cpu

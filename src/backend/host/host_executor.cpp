@@ -1,0 +1,168 @@
+#include "backend/host/host_executor.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "base/error.h"
+#include "base/math.h"
+#include "program/panel.h"
+
+namespace plait::backend {
+namespace {
+using program::Program;
+
+constexpr std::int64_t kFloatBytes = sizeof(float);
+
+int rotation_floats(const Program& program) {
+  size_t most = 0;
+  for (const program::Rope& rope : program.ropes) most = std::max(most, rope.frequencies.size());
+  return 2 * static_cast<int>(most);
+}
+
+std::int64_t body_bytes(const Program& program, const Capacity& capacity) {
+  return kFloatBytes * program.body.floats_per_row * capacity.step_tokens;
+}
+
+std::int64_t head_bytes(const Program& program, const Capacity& capacity) {
+  return kFloatBytes * program.head.floats_per_row * capacity.picked_rows;
+}
+
+std::int64_t rotation_bytes(const Program& program, const Capacity& capacity) {
+  return kFloatBytes * rotation_floats(program) * std::ssize(program.ropes) * capacity.step_tokens;
+}
+
+}  // namespace
+
+std::int64_t HostExecutor::buffer_bytes(const Program& program, const Capacity& capacity) {
+  return body_bytes(program, capacity) + head_bytes(program, capacity) +
+         rotation_bytes(program, capacity) + capacity.step_tokens * std::int64_t{sizeof(Token)};
+}
+
+HostExecutor::HostExecutor(Program program, std::shared_ptr<const Weights> weights,
+                           const Capacity& capacity, std::int64_t page_bytes)
+    : program_(std::move(program)),
+      weights_(std::dynamic_pointer_cast<const HostWeights>(std::move(weights))),
+      capacity_(capacity),
+      page_bytes_(page_bytes),
+      cache_(page_bytes * capacity.pages, "the KV cache"),
+      body_(body_bytes(program_, capacity), "activations"),
+      head_(head_bytes(program_, capacity), "logits"),
+      rotations_(rotation_bytes(program_, capacity), "rotary positions"),
+      rotation_floats_(rotation_floats(program_)) {
+  PLAIT_CHECK(weights_ != nullptr);
+  tokens_.reserve(capacity.step_tokens);
+}
+
+void HostExecutor::submit(const Batch& batch) {
+  PLAIT_CHECK(std::ssize(batch.tokens) <= capacity_.step_tokens);
+  batch_ = &batch;
+  tokens_.clear();
+  for (const Segment& segment : batch.segments) {
+    for (int at = 0; at < segment.token_count; ++at) {
+      tokens_.push_back({segment.first_position + at, &segment});
+    }
+  }
+  PLAIT_CHECK(tokens_.size() == batch.tokens.size());
+
+  for (const PageCopy& copy : batch.copies) {
+    std::memmove(page(copy.to), page(copy.from), page_bytes_);
+  }
+  compute_rotations();
+  in_head_ = false;
+  run(program_.body);
+}
+
+void HostExecutor::pick(std::span<const int> rows) {
+  PLAIT_CHECK(std::ssize(rows) <= capacity_.picked_rows);
+  picked_rows_ = static_cast<int>(rows.size());
+  for (const program::ValueId id : program_.carried) {
+    const Rows from = body_value(id);
+    const Rows to = head_value(id);
+    for (int at = 0; at < picked_rows_; ++at) {
+      PLAIT_CHECK(rows[at] >= 0 && rows[at] < std::ssize(tokens_));
+      std::copy_n(from[rows[at]].data(), from.stride, to[at].data());
+    }
+  }
+  in_head_ = true;
+  run(program_.head);
+}
+
+Rows HostExecutor::read(std::string_view output) {
+  const program::Output& found = program_.output(output);
+  return found.rows == program::Output::Rows::picked ? head_value(found.value)
+                                                     : body_value(found.value);
+}
+
+// Values are spaced by the rows at hand, not by the capacity, so a small step stays in the cache.
+Rows HostExecutor::body_value(program::ValueId id) const {
+  const program::Value& value = program_[id];
+  return {body_.data<float>() + value.body_offset * std::ssize(tokens_), value.width,
+          value.stride()};
+}
+
+Rows HostExecutor::head_value(program::ValueId id) const {
+  const program::Value& value = program_[id];
+  return {head_.data<float>() + std::int64_t{value.head_offset} * picked_rows_, value.width,
+          value.stride()};
+}
+
+std::span<float> HostExecutor::rotation_row(int rope, int row) const {
+  return {rotations_.data<float>() + (rope * std::ssize(tokens_) + row) * rotation_floats_,
+          2 * program_.ropes[rope].frequencies.size()};
+}
+
+void HostExecutor::compute_rotations() {
+  for (int index = 0; index < std::ssize(program_.ropes); ++index) {
+    const program::Rope& rope = program_.ropes[index];
+    const size_t pairs = rope.frequencies.size();
+    for (int row = 0; row < std::ssize(tokens_); ++row) {
+      const std::span<float> out = rotation_row(index, row);
+      for (size_t pair = 0; pair < pairs; ++pair) {
+        // The angle is rounded to a float, as it was when the model was trained.
+        const float angle = static_cast<float>(tokens_[row].position) * rope.frequencies[pair];
+        const math::SineCosine turn = math::sine_cosine(angle);
+        out[pair] = static_cast<float>(turn.cosine) * rope.magnitude;
+        out[pairs + pair] = static_cast<float>(turn.sine) * rope.magnitude;
+      }
+    }
+  }
+}
+
+void HostExecutor::run(const program::Stage& stage) {
+  if (rows() == 0) return;
+  for (const program::Op& op : stage.ops) std::visit([this](const auto& each) { run(each); }, op);
+}
+
+void HostExecutor::run(const program::Input& op) {
+  const Rows out = value(op.out);
+  PLAIT_CHECK(std::ssize(batch_->input) == std::int64_t{rows()} * out.width);
+  for (int row = 0; row < rows(); ++row) {
+    std::copy_n(&batch_->input[row * out[row].size()], out.width, out[row].data());
+    clear_padding(out, row);
+  }
+}
+
+void HostExecutor::run(const program::Embed& op) {
+  const program::Weight& table = program_[op.table];
+  const bool by_position = table.role == program::Weight::Role::positions;
+  const Rows out = value(op.out);
+  for (int row = 0; row < rows(); ++row) {
+    const int index = by_position ? tokens_[row].position : batch_->tokens[row];
+    PLAIT_CHECK(index >= 0 && index < table.rows);
+    program::read_row(table.format, weights_->panel(op.table, index / program::kPanelRows),
+                      index % program::kPanelRows, padded(out, row));
+    clear_padding(out, row);
+  }
+}
+
+void HostExecutor::run(const program::Concatenate& op) {
+  const Rows left = value(op.left);
+  const Rows right = value(op.right);
+  const Rows out = value(op.out);
+  for (int row = 0; row < rows(); ++row) {
+    std::ranges::copy(right[row], std::ranges::copy(left[row], out[row].begin()).out);
+    clear_padding(out, row);
+  }
+}
+
+}  // namespace plait::backend

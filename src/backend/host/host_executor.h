@@ -1,0 +1,90 @@
+// What executors in main memory have in common: buffers, pages and the ops that only move data.
+#pragma once
+#include <algorithm>
+#include <vector>
+
+#include "backend/backend.h"
+#include "backend/host/host_weights.h"
+#include "base/arena.h"
+
+namespace plait::backend {
+
+inline std::span<float> padded(const Rows& rows, int row) {
+  return {rows[row].data(), static_cast<size_t>(rows.stride)};
+}
+
+inline void clear_padding(const Rows& rows, int row) {
+  std::ranges::fill(padded(rows, row).subspan(rows.width), 0.0F);
+}
+
+// The calling thread takes part in the work, so a batch is done when submit() returns.
+class HostExecutor : public Executor {
+ public:
+  static std::int64_t buffer_bytes(const program::Program& program, const Capacity& capacity);
+
+  void submit(const Batch& batch) final;
+  void wait() final {}
+  void pick(std::span<const int> rows) final;
+  Rows read(std::string_view output) final;
+
+  struct Token {
+    int position;
+    const Segment* segment;
+
+    PageId page(int cache_group, int at_position) const {
+      return segment->page_tables[cache_group][at_position / kPageTokens];
+    }
+    int first_visible(int window) const {
+      return window > 0 ? std::max(0, position + 1 - window) : 0;
+    }
+  };
+
+  // These describe the stage that is running.
+  const program::Program& program() const { return program_; }
+  const HostWeights& weights() const { return *weights_; }
+  int rows() const { return in_head_ ? picked_rows_ : static_cast<int>(tokens_.size()); }
+  Rows value(program::ValueId id) const { return in_head_ ? head_value(id) : body_value(id); }
+  const Token& token(int row) const { return tokens_[row]; }
+  std::byte* page(PageId id) const { return cache_.data() + id * page_bytes_; }
+  // The cosine of each of a rope's angles at the row's position, then the sines.
+  std::span<const float> rotation(int rope, int row) const { return rotation_row(rope, row); }
+
+ protected:
+  HostExecutor(program::Program program, std::shared_ptr<const Weights> weights,
+               const Capacity& capacity, std::int64_t page_bytes);
+
+  const Capacity& capacity() const { return capacity_; }
+
+  // Each must write every float of its outputs, the zeros that pad a row included.
+  virtual void run(const program::Norm& op) = 0;
+  virtual void run(const program::MatMul& op) = 0;
+  virtual void run(const program::Attention& op) = 0;
+  virtual void run(const program::Activate& op) = 0;
+  virtual void run(const program::Combine& op) = 0;
+
+ private:
+  void run(const program::Input& op);
+  void run(const program::Embed& op);
+  void run(const program::Concatenate& op);
+  void run(const program::Stage& stage);
+  void compute_rotations();
+  std::span<float> rotation_row(int rope, int row) const;
+  Rows body_value(program::ValueId id) const;
+  Rows head_value(program::ValueId id) const;
+
+  program::Program program_;
+  std::shared_ptr<const HostWeights> weights_;
+  Capacity capacity_;
+  std::int64_t page_bytes_;
+  Arena cache_;
+  Arena body_;
+  Arena head_;
+  Arena rotations_;
+  int rotation_floats_;  // Per row and rope.
+  const Batch* batch_ = nullptr;
+  std::vector<Token> tokens_;
+  int picked_rows_ = 0;
+  bool in_head_ = false;
+};
+
+}  // namespace plait::backend

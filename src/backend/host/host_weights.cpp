@@ -1,0 +1,60 @@
+#include "backend/host/host_weights.h"
+
+#include <algorithm>
+#include <mutex>
+
+#include "base/units.h"
+
+namespace plait::backend {
+namespace {
+
+constexpr int kCacheLineBytes = 64;
+constexpr std::int64_t kBytesPerJob = 2 * kMiB;
+
+std::int64_t aligned_bytes(const program::Weight& weight) {
+  return round_up(weight.bytes(), kCacheLineBytes);
+}
+
+}  // namespace
+
+std::int64_t HostWeights::bytes(const program::Program& program) {
+  std::int64_t total = 0;
+  for (const program::Weight& weight : program.weights) total += aligned_bytes(weight);
+  return total;
+}
+
+HostWeights::HostWeights(const program::Program& program, const program::WeightSource& source,
+                         ThreadPool& pool, const Backend::Progress& progress)
+    : memory_(bytes(program), "the weights") {
+  struct Job {
+    const program::Weight* weight;
+    int first_piece;
+    std::span<std::byte> out;
+  };
+  std::vector<Job> jobs;
+  std::int64_t total_bytes = 0;
+  std::byte* start = memory_.data();
+  for (const program::Weight& weight : program.weights) {
+    const std::int64_t piece_bytes = weight.piece_bytes();
+    places_.push_back({start, piece_bytes});
+    const auto step = static_cast<int>(ceil_div(kBytesPerJob, piece_bytes));
+    for (int first = 0; first < weight.pieces(); first += step) {
+      const size_t size = std::min(step, weight.pieces() - first) * piece_bytes;
+      jobs.push_back({&weight, first, {start + first * piece_bytes, size}});
+    }
+    start += aligned_bytes(weight);
+    total_bytes += weight.bytes();
+  }
+
+  std::mutex reporting;
+  std::int64_t loaded_bytes = 0;
+  pool.for_each(static_cast<int>(jobs.size()), [&](int item, int /*thread*/) {
+    const Job& job = jobs[item];
+    source.read(*job.weight, job.first_piece, job.out);
+    const std::lock_guard lock(reporting);
+    loaded_bytes += std::ssize(job.out);
+    if (progress) progress(loaded_bytes, total_bytes);
+  });
+}
+
+}  // namespace plait::backend

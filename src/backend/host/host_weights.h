@@ -1,0 +1,39 @@
+// Weights in main memory.
+#pragma once
+#include <vector>
+
+#include "backend/backend.h"
+#include "base/arena.h"
+#include "base/thread_pool.h"
+
+namespace plait::backend {
+
+class HostWeights final : public Weights {
+ public:
+  static std::int64_t bytes(const program::Program& program);
+
+  HostWeights(const program::Program& program, const program::WeightSource& source,
+              ThreadPool& pool, const Backend::Progress& progress);
+
+  const std::byte* panel(program::WeightId id, int index) const {
+    const Place& place = places_[static_cast<size_t>(id)];
+    return place.start + index * place.piece_bytes;
+  }
+  const float* vector(program::WeightId id) const {
+    return reinterpret_cast<const float*>(panel(id, 0));
+  }
+  const float* vector(std::optional<program::WeightId> id) const {
+    return id ? vector(*id) : nullptr;
+  }
+
+ private:
+  struct Place {
+    std::byte* start;
+    std::int64_t piece_bytes;
+  };
+
+  Arena memory_;
+  std::vector<Place> places_;
+};
+
+}  // namespace plait::backend

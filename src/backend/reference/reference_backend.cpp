@@ -1,0 +1,152 @@
+#include "backend/reference/reference_backend.h"
+
+#include <algorithm>
+
+#include "backend/host/host_executor.h"
+#include "backend/reference/reference_math.h"
+#include "base/half.h"
+
+namespace plait::backend {
+namespace {
+using program::Program;
+
+// A page is [layer][token][keys, then values], in floats whatever their precision.
+std::int64_t page_bytes(const program::CacheLayout& cache) {
+  return std::int64_t{sizeof(float)} * cache.layers_per_page * kPageTokens * 2 * cache.kv_heads *
+         cache.head_size;
+}
+
+class ReferenceExecutor final : public HostExecutor {
+ public:
+  ReferenceExecutor(const Program& program, std::shared_ptr<const Weights> weights,
+                    const Capacity& capacity)
+      : HostExecutor(program, std::move(weights), capacity, page_bytes(program.cache)) {}
+
+ private:
+  Rows cleared(program::ValueId id) const {
+    const Rows out = value(id);
+    std::fill_n(out.data, std::int64_t{rows()} * out.stride, 0.0F);
+    return out;
+  }
+
+  void run(const program::Norm& op) override {
+    const Rows out = cleared(op.out);
+    for (int row = 0; row < rows(); ++row) {
+      reference::normalize(op, value(op.in)[row], weights().vector(op.gain),
+                           weights().vector(op.bias), out[row]);
+    }
+  }
+
+  float project(const reference::MatMulInput& in, const program::Projection& by, int column) const {
+    const float sum = in.dot(program()[by.weight].format,
+                             weights().panel(by.weight, column / program::kPanelRows),
+                             column % program::kPanelRows);
+    return by.bias ? sum + weights().vector(by.bias)[column] : sum;
+  }
+
+  void run(const program::MatMul& op) override {
+    const Rows input = value(op.in);
+    for (const program::MatMul::Part& part : op.parts) {
+      const Rows out = cleared(part.out);
+      for (int row = 0; row < rows(); ++row) {
+        const reference::MatMulInput in(padded(input, row));
+        for (int column = 0; column < out.width; ++column) {
+          float result = reference::activate(part.activation, project(in, part.main, column));
+          if (part.factor) result *= project(in, *part.factor, column);
+          if (part.residual) result += value(*part.residual)[row][column];
+          out[row][column] = result;
+        }
+      }
+    }
+  }
+
+  enum CacheSide { kKeys, kValues };
+
+  std::span<float> cached(const program::Attention& op, int row, int position, CacheSide side,
+                          int kv_head) const {
+    const int slot = op.cache_slot * kPageTokens + position % kPageTokens;
+    const int head = (2 * slot + side) * op.shape.kv_heads + kv_head;
+    auto* floats = reinterpret_cast<float*>(page(token(row).page(op.cache_group, position)));
+    return {floats + head * op.shape.head_size, static_cast<size_t>(op.shape.head_size)};
+  }
+
+  void store(std::span<const float> head, std::span<float> slot) const {
+    std::ranges::transform(head, slot.begin(), [&](float x) {
+      x = reference::cacheable(x);
+      return capacity().cache_type == CacheType::f16 ? to_float(to_half(x)) : x;
+    });
+  }
+
+  void run(const program::Attention& op) override {
+    const program::Attention::Shape& shape = op.shape;
+    const auto head_of = [&](program::ValueId id, int row, int head) {
+      return value(id)[row].subspan(head * shape.head_size, shape.head_size);
+    };
+    for (int row = 0; row < rows(); ++row) {
+      for (int head = 0; head < shape.kv_heads; ++head) {
+        store(reference::rotate(head_of(op.key, row, head), rotation(op.rope, row)),
+              cached(op, row, token(row).position, kKeys, head));
+        store(head_of(op.value, row, head), cached(op, row, token(row).position, kValues, head));
+      }
+    }
+
+    cleared(op.out);
+    for (int row = 0; row < rows(); ++row) {
+      for (int head = 0; head < shape.heads; ++head) {
+        auto query = reference::rotate(head_of(op.query, row, head), rotation(op.rope, row));
+        for (float& x : query) x *= shape.scale;
+        reference::Softmax softmax(std::move(query));
+        const int kv_head = head / (shape.heads / shape.kv_heads);
+        for (int at = token(row).first_visible(shape.window); at <= token(row).position; ++at) {
+          const std::span<const float> values = cached(op, row, at, kValues, kv_head);
+          softmax.add(at, cached(op, row, at, kKeys, kv_head), {values.begin(), values.end()});
+        }
+        softmax.finish(head_of(op.out, row, head));
+      }
+    }
+  }
+
+  void run(const program::Activate& op) override {
+    const Rows out = cleared(op.out);
+    for (int row = 0; row < rows(); ++row) {
+      std::ranges::transform(value(op.in)[row], out[row].begin(),
+                             [&](float x) { return reference::activate(op.activation, x); });
+    }
+  }
+
+  void run(const program::Combine& op) override {
+    const Rows out = cleared(op.out);
+    const bool is_sum = op.kind == program::Combine::Kind::add;
+    for (int row = 0; row < rows(); ++row) {
+      std::ranges::transform(value(op.left)[row], value(op.right)[row], out[row].begin(),
+                             [&](float a, float b) { return is_sum ? a + b : a * b; });
+    }
+  }
+};
+
+class ReferenceBackend final : public Backend {
+ public:
+  std::string description() const override { return "scalar reference"; }
+
+  Footprint footprint(const Program& program, const Capacity& capacity) const override {
+    return {HostWeights::bytes(program), HostExecutor::buffer_bytes(program, capacity),
+            page_bytes(program.cache)};
+  }
+
+  std::shared_ptr<const Weights> load(const Program& program, const program::WeightSource& source,
+                                      const Progress& progress) override {
+    ThreadPool alone(1);
+    return std::make_shared<HostWeights>(program, source, alone, progress);
+  }
+
+  std::unique_ptr<Executor> bind(const Program& program, std::shared_ptr<const Weights> weights,
+                                 const Capacity& capacity) override {
+    return std::make_unique<ReferenceExecutor>(program, std::move(weights), capacity);
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> make_reference_backend() { return std::make_unique<ReferenceBackend>(); }
+
+}  // namespace plait::backend

@@ -1,0 +1,156 @@
+#include "backend/reference/reference_math.h"
+
+#include <array>
+#include <limits>
+
+#include "backend/arithmetic.h"
+#include "base/half.h"
+#include "base/math.h"
+#include "program/panel.h"
+
+namespace plait::backend::reference {
+namespace {
+using program::kBlockColumns;
+
+constexpr float kMinusInfinity = -std::numeric_limits<float>::infinity();
+
+using Lanes = std::array<float, kSumLanes>;
+
+float sum_of(Lanes lanes) {
+  for (int half = kSumLanes / 2; half > 0; half /= 2) {
+    for (int lane = 0; lane < half; ++lane) lanes[lane] += lanes[lane + half];
+  }
+  return lanes[0];
+}
+
+}  // namespace
+
+float activate(program::Activation activation, float x) {
+  switch (activation) {
+    case program::Activation::silu:
+      return x / (1 + math::exp(-x));
+    case program::Activation::gelu_tanh:
+      return x / (1 + math::exp(-(x * std::fma(x * x, kGeluCubic, kGeluLinear))));
+    case program::Activation::none:
+      break;
+  }
+  return x;
+}
+
+void normalize(const program::Norm& norm, std::span<const float> in, const float* gain,
+               const float* bias, std::span<float> out) {
+  const auto count = static_cast<float>(in.size());
+  float mean = 0;
+  if (norm.kind == program::Norm::Kind::layer) {
+    Lanes sums{};
+    for (size_t at = 0; at < in.size(); ++at) sums[at % kSumLanes] += in[at];
+    mean = sum_of(sums) / count;
+  }
+  Lanes squares{};
+  for (size_t at = 0; at < in.size(); ++at) {
+    squares[at % kSumLanes] = std::fma(in[at] - mean, in[at] - mean, squares[at % kSumLanes]);
+  }
+  const float factor = 1 / std::sqrt(sum_of(squares) / count + norm.epsilon);
+  for (size_t at = 0; at < in.size(); ++at) {
+    out[at] = std::fma((in[at] - mean) * factor, gain[at], bias != nullptr ? bias[at] : 0);
+  }
+}
+
+MatMulInput::MatMulInput(std::span<const float> values) : values_(values) {
+  for (size_t first = 0; first < values.size(); first += kBlockColumns) {
+    const std::span<const float> block = values.subspan(first, kBlockColumns);
+    float most = 0;
+    for (const float x : block) most = most > std::abs(x) ? most : std::abs(x);
+    scales_.push_back(most / kLargestActivationCode);
+    const float inverse = most > kNegligibleActivation ? kLargestActivationCode / most : 0;
+    for (const float x : block) {
+      const float code = std::fma(x, inverse, math::kRoundingShift) - math::kRoundingShift;
+      codes_.push_back(std::isfinite(code) ? static_cast<int>(code) : 0);
+    }
+  }
+}
+
+float MatMulInput::dot(const program::WeightFormat& format, const std::byte* panel, int row) const {
+  float sum = 0;
+  if (format.is_float()) {
+    std::vector<float> weights(values_.size());
+    program::read_row(format, panel, row, weights);
+    for (size_t at = 0; at < weights.size(); ++at) sum = std::fma(weights[at], values_[at], sum);
+    return sum;
+  }
+  for (int block = 0; block < std::ssize(scales_); ++block) {
+    const program::BlockRow weights = program::read_block_row(format, panel, row, block);
+    for (int group = 0; group < kBlockColumns / format.group; ++group) {
+      int products = 0;
+      int codes = 0;
+      for (int at = group * format.group; at < (group + 1) * format.group; ++at) {
+        products += (weights.codes[at] - format.zero_code()) * codes_[block * kBlockColumns + at];
+        codes += codes_[block * kBlockColumns + at];
+      }
+      sum = std::fma(static_cast<float>(products), weights.scales[group] * scales_[block], sum);
+      if (format.has_offset) {
+        sum = std::fma(weights.offsets[group], static_cast<float>(codes) * scales_[block], sum);
+      }
+    }
+  }
+  return sum;
+}
+
+std::vector<float> rotate(std::span<const float> head, std::span<const float> rotation) {
+  std::vector<float> turned(head.begin(), head.end());
+  const size_t pairs = rotation.size() / 2;
+  for (size_t at = 0; at < pairs; ++at) {
+    const float cosine = rotation[at];
+    const float sine = rotation[pairs + at];
+    turned[at] = head[at] * cosine - head[pairs + at] * sine;
+    turned[pairs + at] = head[pairs + at] * cosine + head[at] * sine;
+  }
+  return turned;
+}
+
+float cacheable(float value) {
+  value = value > -kLargestHalf ? value : -kLargestHalf;
+  return value < kLargestHalf ? value : kLargestHalf;
+}
+
+Softmax::Softmax(std::vector<float> scaled_query)
+    : query_(std::move(scaled_query)), most_(kMinusInfinity), sums_(query_.size()) {}
+
+void Softmax::add(int position, std::span<const float> key, std::vector<float> value) {
+  if (position % kPieceTokens == 0 && !piece_.empty()) fold_piece();
+  float score = 0;
+  for (size_t at = 0; at < key.size(); ++at) score = std::fma(query_[at], key[at], score);
+  piece_.push_back({position, score, std::move(value)});
+}
+
+void Softmax::fold_piece() {
+  float piece_most = kMinusInfinity;
+  for (const Entry& entry : piece_) piece_most = std::max(piece_most, entry.score);
+  Lanes piece_total{};
+  std::vector<float> piece_sums(sums_.size());
+  for (const Entry& entry : piece_) {
+    const float share = math::exp(entry.score - piece_most);
+    piece_total[entry.position % kSumLanes] += share;
+    for (size_t at = 0; at < sums_.size(); ++at) {
+      piece_sums[at] = std::fma(share, entry.value[at], piece_sums[at]);
+    }
+  }
+  piece_.clear();
+
+  const float most = std::max(most_, piece_most);
+  const float old_weight = math::exp(most_ - most);
+  const float new_weight = math::exp(piece_most - most);
+  most_ = most;
+  total_ = std::fma(total_, old_weight, sum_of(piece_total) * new_weight);
+  for (size_t at = 0; at < sums_.size(); ++at) {
+    sums_[at] = std::fma(sums_[at], old_weight, piece_sums[at] * new_weight);
+  }
+}
+
+void Softmax::finish(std::span<float> out) {
+  fold_piece();
+  const float inverse = 1 / total_;
+  for (size_t at = 0; at < sums_.size(); ++at) out[at] = sums_[at] * inverse;
+}
+
+}  // namespace plait::backend::reference

@@ -1,0 +1,62 @@
+// The arithmetic of each op on one row, in scalars. The order of every operation here is binding.
+#pragma once
+#include <cstddef>
+#include <span>
+#include <vector>
+
+#include "program/ops.h"
+#include "program/weight_format.h"
+
+namespace plait::backend::reference {
+
+float activate(program::Activation activation, float x);
+
+// `bias` may be null.
+void normalize(const program::Norm& norm, std::span<const float> in, const float* gain,
+               const float* bias, std::span<float> out);
+
+// One token's input to a matrix: a whole number of blocks, and their 8-bit form.
+class MatMulInput {
+ public:
+  explicit MatMulInput(std::span<const float> values);
+
+  float dot(const program::WeightFormat& format, const std::byte* panel, int row) const;
+
+ private:
+  std::span<const float> values_;
+  std::vector<int> codes_;
+  std::vector<float> scales_;
+};
+
+std::vector<float> rotate(std::span<const float> head, std::span<const float> rotation);
+
+// What is stored in the cache, before any rounding. It is finite, so that a stale slot times a
+// probability of zero is zero.
+float cacheable(float value);
+
+// One head's attention for one token.
+class Softmax {
+ public:
+  explicit Softmax(std::vector<float> scaled_query);
+
+  // Positions must ascend.
+  void add(int position, std::span<const float> key, std::vector<float> value);
+  void finish(std::span<float> out);
+
+ private:
+  struct Entry {
+    int position;
+    float score;
+    std::vector<float> value;
+  };
+
+  void fold_piece();
+
+  std::vector<float> query_;
+  std::vector<Entry> piece_;
+  float most_;
+  float total_ = 0;
+  std::vector<float> sums_;
+};
+
+}  // namespace plait::backend::reference

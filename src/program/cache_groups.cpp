@@ -1,0 +1,36 @@
+// The pass that deals attention layers into cache groups.
+#include <map>
+#include <numeric>
+
+#include "base/error.h"
+#include "program/compile.h"
+
+namespace plait::program {
+
+void assign_cache_groups(Program& program) {
+  CacheLayout& cache = program.cache;
+  std::map<int, std::vector<Attention*>> layers_by_window;
+  for (Op& op : program.body.ops) {
+    auto* layer = std::get_if<Attention>(&op);
+    if (layer == nullptr) continue;
+    const Attention::Shape& shape = layer->shape;
+    PLAIT_CHECK(layers_by_window.empty() ||
+                (cache.kv_heads == shape.kv_heads && cache.head_size == shape.head_size));
+    cache.kv_heads = shape.kv_heads;
+    cache.head_size = shape.head_size;
+    layers_by_window[shape.window].push_back(layer);
+  }
+
+  for (const auto& [window, layers] : layers_by_window) {
+    cache.layers_per_page = std::gcd(cache.layers_per_page, static_cast<int>(layers.size()));
+  }
+  for (const auto& [window, layers] : layers_by_window) {
+    for (int index = 0; index < std::ssize(layers); ++index) {
+      layers[index]->cache_slot = index % cache.layers_per_page;
+      if (layers[index]->cache_slot == 0) cache.group_windows.push_back(window);
+      layers[index]->cache_group = static_cast<int>(cache.group_windows.size()) - 1;
+    }
+  }
+}
+
+}  // namespace plait::program

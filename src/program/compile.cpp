@@ -1,0 +1,13 @@
+#include "program/compile.h"
+
+namespace plait::program {
+
+Program compile(Program recorded) {
+  fuse(recorded);
+  split_head(recorded);
+  assign_cache_groups(recorded);
+  assign_buffers(recorded);
+  return recorded;
+}
+
+}  // namespace plait::program

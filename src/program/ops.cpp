@@ -1,0 +1,44 @@
+#include "program/ops.h"
+
+#include "base/overloaded.h"
+
+namespace plait::program {
+
+using Values = std::vector<ValueId>;
+
+Values inputs_of(const Op& op) {
+  return std::visit(
+      Overloaded{[](const Input&) { return Values{}; }, [](const Embed&) { return Values{}; },
+                 [](const Norm& norm) { return Values{norm.in}; },
+                 [](const Activate& activate) { return Values{activate.in}; },
+                 [](const Combine& combine) {
+                   return Values{combine.left, combine.right};
+                 },
+                 [](const Concatenate& both) {
+                   return Values{both.left, both.right};
+                 },
+                 [](const Attention& heads) {
+                   return Values{heads.query, heads.key, heads.value};
+                 },
+                 [](const MatMul& matmul) {
+                   Values values{matmul.in};
+                   for (const MatMul::Part& part : matmul.parts) {
+                     if (part.residual) values.push_back(*part.residual);
+                   }
+                   return values;
+                 }},
+      op);
+}
+
+Values outputs_of(const Op& op) {
+  return std::visit(Overloaded{[](const auto& single) { return Values{single.out}; },
+                               [](const MatMul& matmul) {
+                                 Values values;
+                                 values.reserve(matmul.parts.size());
+                                 for (const auto& part : matmul.parts) values.push_back(part.out);
+                                 return values;
+                               }},
+                    op);
+}
+
+}  // namespace plait::program

@@ -1,0 +1,120 @@
+#include "program/panel.h"
+
+#include <bit>
+#include <cstring>
+
+#include "base/half.h"
+
+namespace plait::program {
+namespace {
+
+static_assert(std::endian::native == std::endian::little);
+
+constexpr int kQuads = kBlockColumns / 4;
+constexpr std::uint32_t kEachByte = 0x01010101;
+using Quads = std::array<std::uint32_t, kQuads>;
+
+template <class T>
+T load(const std::byte* array, int index) {
+  T value;
+  std::memcpy(&value, array + index * sizeof(T), sizeof(T));
+  return value;
+}
+
+template <class T>
+void store(std::byte* array, int index, T value) {
+  std::memcpy(array + index * sizeof(T), &value, sizeof(T));
+}
+
+std::int64_t span_start(const WeightFormat& format, int block) {
+  return std::int64_t{block * kBlockColumns / format.span} * format.span_bytes();
+}
+
+std::int64_t block_start(const WeightFormat& format, int block) {
+  const int within_span = block % (format.span / kBlockColumns);
+  return span_start(format, block) + format.span_header_bytes() +
+         within_span * format.block_bytes();
+}
+
+// Calls visit(plane, shift in each of the plane's bytes, mask, shift in the code) for each run of
+// bits that makes up a quad's codes.
+template <class Visit>
+void for_each_field(int bits, int quad, Visit visit) {
+  if (bits == 8) return visit(quad, 0, 0xFF * kEachByte, 0);
+  visit(quad / 2, quad % 2 * 4, 0x0F * kEachByte, 0);
+  const int high = bits - 4;
+  if (high > 0) visit(4 + quad * high / 8, quad * high % 8, ((1U << high) - 1) * kEachByte, 4);
+}
+
+}  // namespace
+
+BlockRow read_block_row(const WeightFormat& format, const std::byte* panel, int row, int block) {
+  const std::byte* span = panel + span_start(format, block);
+  const auto span_value = [&](int index) {
+    return format.wide_scales ? load<float>(span, index) : to_float(load<Half>(span, index));
+  };
+  const std::byte* next = panel + block_start(format, block);
+  const auto multiplied = [&](float value) {
+    if (!format.has_multipliers) return value;
+    value *= static_cast<float>(load<std::int8_t>(next, row));
+    next += kPanelRows;
+    return value;
+  };
+
+  BlockRow result{};
+  for (int group = 0; group < kBlockColumns / format.group; ++group) {
+    result.scales[group] = multiplied(span_value(row));
+    if (format.has_offset) result.offsets[group] = multiplied(span_value(kPanelRows + row));
+  }
+  Quads quads{};
+  for (int quad = 0; quad < kQuads; ++quad) {
+    for_each_field(format.bits, quad, [&](int plane, int shift, std::uint32_t mask, int place) {
+      quads[quad] |= (load<std::uint32_t>(next, plane * kPanelRows + row) >> shift & mask) << place;
+    });
+  }
+  result.codes = std::bit_cast<BlockCodes>(quads);
+  return result;
+}
+
+void read_row(const WeightFormat& format, const std::byte* panel, int row, std::span<float> out) {
+  const auto columns = static_cast<int>(out.size());
+  if (format.is_float()) {
+    for (int column = 0; column < columns; ++column) {
+      const int at = column * kPanelRows + row;
+      out[column] = format.bits == 32 ? load<float>(panel, at) : to_float(load<Half>(panel, at));
+    }
+    return;
+  }
+  for (int block = 0; block < columns / kBlockColumns; ++block) {
+    const BlockRow part = read_block_row(format, panel, row, block);
+    for (int at = 0; at < kBlockColumns; ++at) {
+      const int group = at < format.group ? 0 : 1;
+      const auto level = static_cast<float>(part.codes[at] - format.zero_code());
+      out[block * kBlockColumns + at] = part.scales[group] * level + part.offsets[group];
+    }
+  }
+}
+
+void write_codes(const WeightFormat& format, std::byte* panel, int row, int block,
+                 const BlockCodes& codes) {
+  std::byte* planes = panel + block_start(format, block) + format.block_header_bytes();
+  const auto quads = std::bit_cast<Quads>(codes);
+  for (int quad = 0; quad < kQuads; ++quad) {
+    for_each_field(format.bits, quad, [&](int plane, int shift, std::uint32_t mask, int place) {
+      const int at = plane * kPanelRows + row;
+      store(planes, at, load<std::uint32_t>(planes, at) | (quads[quad] >> place & mask) << shift);
+    });
+  }
+}
+
+void write_span_scale(const WeightFormat& format, std::byte* panel, int row, int span, float scale,
+                      float offset) {
+  std::byte* header = panel + std::int64_t{span} * format.span_bytes();
+  const auto write = [&](int index, float value) {
+    format.wide_scales ? store(header, index, value) : store(header, index, to_half(value));
+  };
+  write(row, scale);
+  if (format.has_offset) write(kPanelRows + row, offset);
+}
+
+}  // namespace plait::program

@@ -1,0 +1,33 @@
+// Scalar access to the panels that weight_format.h describes.
+#pragma once
+#include <array>
+#include <cstddef>
+#include <span>
+
+#include "program/weight_format.h"
+
+namespace plait::program {
+
+using BlockCodes = std::array<std::uint8_t, kBlockColumns>;
+
+// One row of one block, in an integer format. Multipliers are already applied.
+struct BlockRow {
+  BlockCodes codes;
+  std::array<float, 2> scales;  // For each group.
+  std::array<float, 2> offsets;
+};
+
+BlockRow read_block_row(const WeightFormat& format, const std::byte* panel, int row, int block);
+
+// The weights of one row, in any format. `out` is a whole number of blocks.
+void read_row(const WeightFormat& format, const std::byte* panel, int row, std::span<float> out);
+
+// The row's codes must still be zero.
+void write_codes(const WeightFormat& format, std::byte* panel, int row, int block,
+                 const BlockCodes& codes);
+
+// Rounds them to the format's precision. The offset is ignored if the format has none.
+void write_span_scale(const WeightFormat& format, std::byte* panel, int row, int span, float scale,
+                      float offset = 0);
+
+}  // namespace plait::program
