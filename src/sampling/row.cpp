@@ -28,12 +28,13 @@ bool Row::load(std::span<const float> logits) {
   return convert_to_levels(logits, levels_.data()) && refresh();
 }
 
-void Row::forbid_from(TokenId first) {
+bool Row::forbid_from(TokenId first) {
   std::fill(levels_.begin() + first, levels_.end(), kImpossible);
+  return refresh_from(first / kBlockTokens);
 }
 
-bool Row::refresh() {
-  find_block_tops(levels_.data(), tops_);
+bool Row::refresh_from(int first_block) {
+  find_block_tops(&levels_[first_block * kBlockTokens], std::span(tops_).subspan(first_block));
   const auto top = std::ranges::max_element(tops_);
   const auto block = levels_.begin() + (top - tops_.begin()) * kBlockTokens;
   const auto id = std::find(block, block + kBlockTokens, *top) - levels_.begin();

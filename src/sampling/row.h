@@ -20,10 +20,10 @@ class Row {
 
   float logit(TokenId id) const { return to_logit(levels_[id]); }
 
-  // Call refresh() after a series of these two. It returns false if no token is left.
+  // Call refresh() after a series of set_logit(). The last two return false if no token is left.
   void set_logit(TokenId id, float logit) { levels_[id] = to_level(logit); }
-  void forbid_from(TokenId first);
-  [[nodiscard]] bool refresh();
+  [[nodiscard]] bool refresh() { return refresh_from(0); }
+  [[nodiscard]] bool forbid_from(TokenId first);
 
   Rank best() const { return best_; }
   float best_logit() const { return to_logit(level_of(best_)); }
@@ -39,6 +39,7 @@ class Row {
 
  private:
   int blocks() const { return static_cast<int>(tops_.size()); }
+  bool refresh_from(int first_block);
   bool may_reach(int block, Rank least) const;
 
   std::vector<Level> levels_;  // Whole blocks, padded with kImpossible.

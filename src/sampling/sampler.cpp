@@ -59,10 +59,7 @@ bool Sampler::load(std::span<const float> logits, std::optional<int> top_logprob
     raw_top_ = row_.best_logit();
     raw_log_weight_ = math::log(row_.weight(kLeastPossible, 1));
   }
-  if (usable_ids_ < width_) {
-    row_.forbid_from(usable_ids_);
-    if (!row_.refresh()) return false;
-  }
+  if (usable_ids_ < width_ && !row_.forbid_from(usable_ids_)) return false;
   if (top_logprobs > 0) {
     row_.collect(row_.cutoff_for(*top_logprobs), ranks_);
     logprobs.top.reserve(ranks_.size());

@@ -1,0 +1,114 @@
+// The CPU time for each token of all but the model: admitting, scheduling, detokenizing, matching
+// stops and writing server-sent events, for 64 requests of mixed settings. Sampling is included,
+// but from only 384 logits.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <ctime>
+#include <random>
+
+#include "engine/core.h"
+#include "openai/reply.h"
+
+namespace plait {
+namespace {
+
+constexpr int kRequests = 64;
+constexpr int kRounds = 9;
+
+// Gives the same few rows of logits whatever it is asked.
+class IdleExecutor : public backend::Executor {
+ public:
+  IdleExecutor(int width, int rows) : width_(width), logits_(static_cast<size_t>(width) * rows) {
+    std::mt19937 random(1);
+    std::normal_distribution<float> normal(0, 2);
+    for (float& logit : logits_) logit = normal(random);
+  }
+  void submit(const backend::Batch&) override {}
+  void wait() override {}
+  void pick(std::span<const int>) override {}
+  backend::Rows read(std::string_view) override { return {logits_.data(), width_, width_}; }
+
+ private:
+  int width_;
+  std::vector<float> logits_;
+};
+
+class IdleBackend : public backend::Backend {
+ public:
+  std::string description() const override { return "nothing"; }
+  backend::Footprint footprint(const program::Program&, const backend::Capacity&) const override {
+    return {};
+  }
+  std::shared_ptr<const backend::Weights> load(const program::Program&,
+                                               const program::WeightSource&,
+                                               const Progress&) override {
+    return nullptr;
+  }
+  std::unique_ptr<backend::Executor> bind(const program::Program& program,
+                                          std::shared_ptr<const backend::Weights>,
+                                          const backend::Capacity& capacity) override {
+    return std::make_unique<IdleExecutor>(program[program.output(program::kLogits).value].width,
+                                          capacity.picked_rows);
+  }
+};
+
+std::string body_of(int index, int round) {
+  static const std::vector<std::string_view> kSettings = {
+      R"("temperature": 0)",
+      R"("temperature": 0.7, "top_p": 0.9)",
+      R"("top_k": 40, "min_p": 0.05, "stop": ["\n\nUser:", "the end of it"])",
+      R"("repetition_penalty": 1.1, "logit_bias": {"7": 2, "99": -100})",
+      R"("presence_penalty": 0.5, "frequency_penalty": 0.3, "stop_token_ids": [383])",
+      R"("n": 2, "stream_options": {"include_usage": true})",
+      R"("logprobs": true, "top_logprobs": 5)",
+      R"("temperature": 1.3)",
+  };
+  std::string question = fmt::format("Round {}, question {}. ", round, index);
+  for (int repeat = 0; repeat < 2 + index % 16; ++repeat)
+    question += "What is the weather like today? ";
+  return fmt::format(R"({{"messages": [{{"role": "user", "content": "{}"}}], "stream": true,
+                         "ignore_eos": true, "max_tokens": {}, "seed": {}, {}}})",
+                     question, 200 + index * 2, index, kSettings[index % kSettings.size()]);
+}
+
+double microseconds_per_token(Engine& engine, int round) {
+  const openai::Vocabulary vocabulary = openai::Vocabulary::of(engine);
+  const std::int64_t tokens_before = engine.stats().generated_tokens;
+  const std::clock_t start = std::clock();
+
+  std::vector<openai::Reply> replies;
+  replies.reserve(kRequests);
+  for (int index = 0; index < kRequests; ++index) {
+    auto request = openai::parse_request(openai::Endpoint::chat, body_of(index, round));
+    openai::tokenize_prompts(request, engine);
+    engine.add_request({replies.size(), request.prompts[0].tokens, request.config, true});
+    replies.emplace_back(std::move(request), "idle", vocabulary);
+  }
+  while (engine.has_work()) {
+    for (const RequestOutput& output : engine.step()) {
+      if (!output.error.empty()) throw Error(output.error);
+      std::string events;
+      replies[output.id].add(0, output, events);
+    }
+  }
+  const double seconds = static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC;
+  return 1e6 * seconds / static_cast<double>(engine.stats().generated_tokens - tokens_before);
+}
+
+void run() {
+  const EngineConfig config{.model = PLAIT_MODEL, .max_num_sequence = 128, .threads = 1};
+  Engine engine(std::make_unique<engine::Core>(
+      config, [](ThreadPool&) { return std::make_unique<IdleBackend>(); }));
+  std::vector<double> costs(kRounds);
+  for (int round = 0; round < kRounds; ++round)
+    costs[round] = microseconds_per_token(engine, round);
+  std::ranges::sort(costs);
+  fmt::print("Microseconds per token: {:.1f} (median of {} rounds, from {:.1f} to {:.1f})\n",
+             costs[kRounds / 2], kRounds, costs.front(), costs.back());
+}
+
+}  // namespace
+}  // namespace plait
+
+int main() { plait::run(); }

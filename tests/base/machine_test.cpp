@@ -1,0 +1,105 @@
+// Threads and memory, as read from made-up /proc and /sys trees.
+#include "base/machine.h"
+
+#include <gtest/gtest.h>
+
+#include <numeric>
+
+#include "base/units.h"
+#include "support/files.h"
+
+namespace plait {
+namespace {
+
+class Machine : public testing::Test {
+ protected:
+  // 16 cores of two threads each, and 100 GiB free.
+  Machine() : all_cpus(32) {
+    std::iota(all_cpus.begin(), all_cpus.end(), 0);
+    for (const int cpu : all_cpus) {
+      root.write(
+          "sys/devices/system/cpu/cpu" + std::to_string(cpu) + "/topology/thread_siblings_list",
+          std::to_string(cpu % 16) + "," + std::to_string(cpu % 16 + 16) + "\n");
+    }
+    root.write("proc/meminfo",
+               "MemTotal: 134217728 kB\nMemFree: 1024 kB\nMemAvailable:   104857600 kB\n");
+  }
+
+  void join_version_2(const std::string& group) {
+    root.write("proc/self/cgroup", "0::" + group + "\n");
+    root.write("proc/self/mountinfo",
+               "30 23 0:26 / /sys/fs/cgroup rw,nosuid shared:4 - cgroup2 cgroup2 rw\n");
+  }
+  void join_version_1_as_docker_does() {
+    root.write("proc/self/cgroup",
+               "5:cpuset:/other\n4:memory:/docker/abc\n3:cpu,cpuacct:/docker/abc\n");
+    root.write("proc/self/mountinfo",
+               "1 0 0:1 /docker/abc /sys/fs/cgroup/cpu,cpuacct ro - cgroup cgroup rw,cpu,cpuacct\n"
+               "2 0 0:2 /docker/abc /sys/fs/cgroup/memory ro - cgroup cgroup rw,memory\n");
+  }
+  void set(const std::string& file, const std::string& value) {
+    root.write("sys/fs/cgroup/" + file, value + "\n");
+  }
+  static std::string gib(int count) { return std::to_string(count * kGiB); }
+
+  int threads() const { return usable_threads(all_cpus, root.path()); }
+  std::int64_t free_bytes() const { return free_memory(root.path()).value().bytes; }
+
+  test::TempDir root;
+  std::vector<int> all_cpus;
+};
+
+TEST_F(Machine, GivesAThreadToEachPhysicalCoreInTheAffinityMask) {
+  EXPECT_EQ(threads(), 16);
+  EXPECT_EQ(usable_threads(std::vector{0, 1, 16}, root.path()), 2);
+}
+
+TEST_F(Machine, AContainerAllowedTwoCpusOnALargeHostGetsTwoThreads) {
+  join_version_2("/pods/one");
+  set("pods/one/cpu.max", "max 100000");
+  EXPECT_EQ(threads(), 16);
+  set("pods/cpu.max", "250000 100000");
+  EXPECT_EQ(threads(), 2);
+  set("pods/one/cpu.max", "20000 100000");
+  EXPECT_EQ(threads(), 1);
+}
+
+TEST_F(Machine, FileCacheInAContainerCountsAsFree) {
+  join_version_2("/");
+  set("memory.max", "max");
+  EXPECT_EQ(free_bytes(), 100 * kGiB);
+  EXPECT_FALSE(free_memory(root.path())->set_by_cgroup);
+
+  set("memory.max", gib(8));
+  set("memory.current", gib(8));
+  set("memory.stat", "anon " + gib(1) + "\ninactive_file " + gib(4) + "\nactive_file " + gib(3));
+  EXPECT_EQ(free_bytes(), 7 * kGiB);
+  EXPECT_TRUE(free_memory(root.path())->set_by_cgroup);
+}
+
+TEST_F(Machine, ReadsVersion1Groups) {
+  join_version_1_as_docker_does();
+  set("cpu,cpuacct/cpu.cfs_period_us", "100000");
+  set("cpu,cpuacct/cpu.cfs_quota_us", "-1");
+  set("memory/memory.limit_in_bytes", "9223372036854771712");
+  EXPECT_EQ(threads(), 16);
+  EXPECT_EQ(free_bytes(), 100 * kGiB);
+
+  set("cpu,cpuacct/cpu.cfs_quota_us", "300000");
+  set("memory/memory.limit_in_bytes", gib(8));
+  set("memory/memory.usage_in_bytes", gib(5));
+  set("memory/memory.stat",
+      "inactive_file 0\ntotal_inactive_file " + gib(2) + "\ntotal_active_file " + gib(1));
+  EXPECT_EQ(threads(), 3);
+  EXPECT_EQ(free_bytes(), 6 * kGiB);
+}
+
+TEST_F(Machine, CopesWithASystemThatSaysNothing) {
+  const test::TempDir empty;
+  EXPECT_EQ(usable_threads(all_cpus, empty.path()), 32);
+  EXPECT_FALSE(free_memory(empty.path()));
+  EXPECT_FALSE(allowed_cpus().empty());
+}
+
+}  // namespace
+}  // namespace plait
