@@ -4,6 +4,7 @@
 #include <atomic>
 #include <ctime>
 
+#include "base/heap.h"
 #include "base/log.h"
 #include "base/units.h"
 #include "openai/field.h"
@@ -117,6 +118,7 @@ void Routes::run_aside(Work work, std::string body, std::shared_ptr<Call> call) 
         failed->reply(error_response(500, message), message);
       };
     }
+    if (body.size() > kSmallBodyBytes) release_free_memory();
     server_.post([client_left, sequel = std::move(sequel), call = std::move(call)] {
       if (*client_left) return call->log("closed by the client");
       sequel(call);

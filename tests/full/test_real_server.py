@@ -70,4 +70,4 @@ def test_with_no_options_a_chat_model_streams_a_sensible_answer():
 
 
 def test_answers_are_the_same_alone_and_among_31_others_with_preemption():
-    check_same_answers_under_pressure(SMOLLM, mixed_requests(32, new_tokens=32), pool_tokens=256)
+    check_same_answers_under_pressure(SMOLLM, mixed_requests(32, new_tokens=56), pool_tokens=160)
