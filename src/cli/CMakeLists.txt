@@ -1,6 +1,3 @@
-if(NOT TARGET plait_engine)
-  return()
-endif()
 find_package(CLI11 REQUIRED)
 
 plait_layer(cli USES server)

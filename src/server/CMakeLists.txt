@@ -1,6 +1,3 @@
-if(NOT TARGET plait_engine)
-  return()
-endif()
 # Beast and Asio are header-only.
 find_package(Boost 1.74 REQUIRED CONFIG)
 
