@@ -8,6 +8,7 @@ namespace plait::scheduler {
 struct Work {
   enum Term { steps, rows, logit_rows, positions_read, positions_attended, kTermCount };
 
+  static Work step() { return {.amounts = {1}}; }  // With no rows yet.
   // `count` rows of one sequence from position `first`, of which `logit_count` need logits.
   static Work segment(int first, int count, int logit_count);
   Work& operator+=(const Work& other);

@@ -18,8 +18,7 @@ constexpr double kNoDeadline = std::numeric_limits<double>::infinity();
 const Step& Scheduler::plan() {
   PLAIT_CHECK(!idle());
   step_.clear();
-  step_work_ = {};
-  step_work_.amounts[Work::steps] = 1;
+  step_work_ = Work::step();
   rows_left_ = limits_.step_tokens;
 
   // Goes round again only if cache hits took the pages that had been found for the oldest.

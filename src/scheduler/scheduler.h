@@ -96,6 +96,7 @@ class Scheduler {
   void complete(double seconds);
 
   Counters counters() const;
+  const CostModel& costs() const { return costs_; }
 
  private:
   struct Sample {

@@ -1,0 +1,1 @@
+set_source_files_properties(scheduler/simulation_test.cpp PROPERTIES COMPILE_OPTIONS -O2)

@@ -1,0 +1,106 @@
+// Drives a scheduler with invented tokens and an invented clock.
+#pragma once
+#include <functional>
+#include <map>
+#include <numeric>
+#include <set>
+#include <utility>
+#include <vector>
+
+#include "scheduler/scheduler.h"
+
+namespace plait::scheduler {
+
+using Plan = std::vector<std::pair<RequestId, int>>;  // Each segment's request and rows.
+
+inline std::vector<TokenId> counting(int count, TokenId first = 0) {
+  std::vector<TokenId> tokens(count);
+  std::iota(tokens.begin(), tokens.end(), first);
+  return tokens;
+}
+
+struct RigOptions {
+  int step_tokens = 512;
+  int max_sequences = 32;
+  int context_tokens = 1 << 16;
+  int pages = 4096;
+  bool prefix_cache = true;
+  std::vector<int> windows = {0};
+};
+
+// Its model counts: the token at position p is p, whatever the prompt.
+class Rig {
+ public:
+  explicit Rig(const RigOptions& options = {})
+      : scheduler({.group_windows = options.windows},
+                  {options.step_tokens, options.max_sequences, options.context_tokens,
+                   options.pages, options.prefix_cache}) {}
+
+  // With a prompt that shares nothing.
+  RequestId submit(int prompt_tokens, int max_tokens = 1 << 20, int samples = 1) {
+    return scheduler.add({counting(prompt_tokens, fresh_ += 1 << 16), samples, max_tokens});
+  }
+
+  RequestId already_answering(int prompt_tokens = 1) {
+    const RequestId request = submit(prompt_tokens);
+    while (answer_tokens[request] == 0) step();
+    return request;
+  }
+
+  Plan step() {
+    const Step& planned = scheduler.plan();
+    last_step = &planned;
+    std::map<int, RequestId> requests;
+    for (const Sequence* sequence : scheduler.running()) {
+      requests[sequence->slot] = sequence->sample.request;
+    }
+    Plan plan;
+    for (size_t index = 0; index < planned.slots.size(); ++index) {
+      const backend::Segment& segment = planned.batch.segments[index];
+      plan.emplace_back(requests.at(planned.slots[index]), segment.token_count);
+      for (const auto& table : segment.page_tables) touched.insert(table.back());
+    }
+    rows += static_cast<int>(planned.batch.tokens.size());
+    copies += static_cast<int>(planned.batch.copies.size());
+    peak_pages = std::max(peak_pages, pages_in_use());
+    last_seconds = clock(planned.batch);
+    for (const Score& score : planned.scores) scored[score.request] += score.count;
+    for (const Prefilled& done : planned.prefilled) cached[done.request] = done.cached_tokens;
+    for (const Draw& draw : planned.draws) {
+      TokenId token = draw.position;
+      do {
+        ++answer_tokens[draw.sample.request];
+      } while (scheduler.commit(draw.sample, token++) == Outcome::next_row);
+    }
+    scheduler.complete(last_seconds);
+    return plan;
+  }
+
+  void drain() {
+    while (!scheduler.idle()) step();
+  }
+
+  // Runs it to its end, and gives its cached tokens.
+  int serve(Request request) {
+    const RequestId id = scheduler.add(std::move(request));
+    drain();
+    return cached.at(id);
+  }
+
+  int pages_in_use() const { return scheduler.counters().pages_in_use; }
+
+  Scheduler scheduler;
+  std::function<double(const backend::Batch&)> clock = [](const auto&) { return 1e-6; };
+  std::map<RequestId, int> answer_tokens, scored, cached;
+  std::set<PageId> touched;  // The last pages of segments.
+  int rows = 0;
+  int copies = 0;
+  int peak_pages = 0;
+  const Step* last_step = nullptr;
+  double last_seconds = 0;
+
+ private:
+  TokenId fresh_ = 0;
+};
+
+}  // namespace plait::scheduler

@@ -1,0 +1,332 @@
+// Random scenarios through the real scheduler and cache. Every request must get its solo output.
+// PLAIT_SIMULATION_SCENARIOS says how many to run.
+#include <gtest/gtest.h>
+
+#include <cstdlib>
+#include <iostream>
+#include <map>
+#include <random>
+#include <string>
+
+#include "scheduler/scheduler.h"
+#include "scheduler/stand_in_model.h"
+
+namespace plait::scheduler {
+namespace {
+
+using test::Hash;
+using test::mix;
+
+constexpr int kVocabulary = 3;  // So that prefixes, answers and bad drafts often agree by chance.
+
+void require(bool condition, const char* promise) {
+  if (!condition) throw std::logic_error(promise);
+}
+
+struct Answer {
+  std::vector<TokenId> tokens;
+  std::vector<Hash> logits;
+
+  bool operator==(const Answer&) const = default;
+};
+
+struct Client {
+  Request request;
+  Hash owner = 0;
+  Hash seed = 0;
+  int stop_odds = 0;  // 0: it never stops early.
+  int arrival_step = 0;
+  int final_length = 0;
+
+  std::vector<Hash> solo_scores, scores;
+  std::vector<Answer> solo_answers, answers;
+  int starts = 0;
+  int prefills = 0;
+  bool cancelled = false;
+
+  TokenId draw(Hash logits, int sample) const {
+    return static_cast<TokenId>(mix(logits, seed * sample) % kVocabulary);
+  }
+  bool stops(Hash logits, int sample) const {
+    return stop_odds > 0 && mix(logits + 1, sample) % stop_odds == 0;
+  }
+};
+
+class Scenario {
+ public:
+  Scenario(int seed, bool drop_copies)
+      : random_(seed),
+        drop_copies_(drop_copies),
+        crowded_(chance(2)),
+        layout_(random_layout()),
+        limits_(random_limits()),
+        scheduler_(layout_, limits_),
+        model_(layout_.group_windows, limits_.pages) {
+    for (int count = between(1, 8); count > 0; --count) add_client();
+  }
+
+  // Throws if a promise is broken.
+  Counters run() {
+    const int draft_odds = one_of({0, 1, 3});
+    const int cancel_odds = one_of({0, 0, 10, 60});
+    size_t arrived = 0;
+    for (int step = 0; arrived < clients_.size() || !scheduler_.idle(); ++step) {
+      require(step < 100'000, "it ends");
+      for (; arrived < clients_.size() && clients_[arrived].arrival_step <= step; ++arrived) {
+        require(scheduler_.add(clients_[arrived].request) == RequestId(arrived), "ids count up");
+      }
+      const auto maybe_cancel = [&] {
+        if (arrived == 0 || !chance(cancel_odds)) return;
+        const int victim = between(0, static_cast<int>(arrived) - 1);
+        clients_[victim].cancelled = true;
+        scheduler_.cancel(victim);
+      };
+      if (chance(draft_odds)) offer_drafts();
+      maybe_cancel();
+      if (scheduler_.idle()) continue;
+      const Step& planned = scheduler_.plan();
+      const auto logits = execute(planned);
+      maybe_cancel();
+      commit(planned, logits);
+      scheduler_.complete(one_of({0.0, 1e-4, 0.05, 2.0}));
+    }
+    check_results();
+    return scheduler_.counters();
+  }
+
+ private:
+  int between(int least, int most) {
+    return least + static_cast<int>(random_() % (most - least + 1));
+  }
+  bool chance(int odds) { return odds > 0 && between(1, odds) == 1; }
+  template <class T>
+  T one_of(std::initializer_list<T> choices) {
+    return choices.begin()[random_() % choices.size()];
+  }
+
+  program::CacheLayout random_layout() {
+    program::CacheLayout layout;
+    for (int count = one_of({1, 1, 2, 3}); count > 0; --count) {
+      layout.group_windows.push_back(chance(2) ? 0 : one_of({1, 2, 16, 17, 32, between(1, 50)}));
+    }
+    return layout;
+  }
+
+  Limits random_limits() {
+    const int groups = static_cast<int>(layout_.group_windows.size());
+    if (crowded_) {
+      return {.step_tokens = between(4, 64),
+              .max_sequences = between(2, 12),
+              .context_tokens = 150,
+              .pages = between(5 * groups, 14 * groups),
+              .prefix_cache = !chance(4)};
+    }
+    return {.step_tokens = one_of({1, between(2, 8), between(9, 40), 256}),
+            .max_sequences = one_of({1, 2, between(3, 8), 32}),
+            .context_tokens = one_of({between(1, 40), between(41, 150), 150, 150}),
+            .pages = groups * one_of({1, between(2, 6), between(4, 14), 100}) + between(0, 2),
+            .prefix_cache = !chance(4)};
+  }
+
+  std::vector<TokenId> random_prompt() {
+    std::vector<TokenId> prompt;
+    if (!clients_.empty() && !chance(4)) {
+      const Client& earlier = clients_[random_() % clients_.size()];
+      prompt = earlier.request.prompt;
+      const auto& reply = earlier.solo_answers.back().tokens;
+      if (chance(2)) prompt.insert(prompt.end(), reply.begin(), reply.end());
+      if (chance(3)) prompt.resize(random_() % prompt.size());
+    }
+    const int added = prompt.empty() ? one_of({1, 16, 32, 33, between(1, crowded_ ? 30 : 100)})
+                                     : one_of({0, 1, between(0, 30)});
+    for (int count = 0; count < added; ++count) prompt.push_back(between(0, kVocabulary - 1));
+    return prompt;
+  }
+
+  void add_client() {
+    const int longest = scheduler_.longest_sample();
+    Client client;
+    Request& request = client.request;
+    request = {.prompt = random_prompt(),
+               .sample_count = one_of({1, 1, 2, between(3, 7)}),
+               .max_tokens = longest == 1 ? 0 : one_of({0, 1, between(2, 20), between(2, 50), 999}),
+               .score_prompt = chance(4),
+               .cache_salt = one_of({"", "", "", "a", "a salt that spans two blocks"})};
+    if (crowded_ && !chance(4)) request.max_tokens = between(30, 100);
+    request.prompt.resize(
+        std::min<size_t>(request.prompt.size(), longest - std::min(request.max_tokens, 1)));
+    client.owner = limits_.prefix_cache ? request.cache_salt.size() : clients_.size();
+    client.seed = between(0, 2);
+    client.stop_odds = one_of({0, 0, 4, 30});
+    client.arrival_step =
+        (clients_.empty() ? 0 : clients_.back().arrival_step) + one_of({0, 0, 1, between(0, 40)});
+    client.final_length =
+        std::min(longest, static_cast<int>(request.prompt.size()) + request.max_tokens);
+    client.answers.resize(request.sample_count);
+    run_solo(client);
+    clients_.push_back(std::move(client));
+  }
+
+  void run_solo(Client& client) const {
+    test::SoloModel prompted(layout_.group_windows, client.owner);
+    for (const TokenId token : client.request.prompt) {
+      client.solo_scores.push_back(prompted.feed(token));
+    }
+    for (int sample = 0; sample < client.request.sample_count; ++sample) {
+      test::SoloModel model = prompted;
+      Answer& answer = client.solo_answers.emplace_back();
+      Hash logits = client.solo_scores.back();
+      for (auto length = std::ssize(client.request.prompt); length < client.final_length;
+           ++length) {
+        answer.logits.push_back(logits);
+        answer.tokens.push_back(client.draw(logits, sample));
+        if (client.stops(logits, sample)) break;
+        logits = model.feed(answer.tokens.back());
+      }
+    }
+    client.solo_scores.resize(client.request.score_prompt ? client.solo_scores.size() - 1 : 0);
+  }
+
+  // Mostly right, and with no regard for any limit.
+  void offer_drafts() {
+    for (const Sequence* sequence : scheduler_.running()) {
+      const Client& client = clients_[sequence->sample.request];
+      const auto& truth = client.solo_answers[sequence->sample.index].tokens;
+      std::vector<TokenId> drafts(one_of({0, 1, between(2, 8), 20}));
+      size_t next = sequence->known() - sequence->prompt_length;
+      for (TokenId& draft : drafts) {
+        draft = next < truth.size() && !chance(8) ? truth[next] : between(0, kVocabulary - 1);
+        ++next;
+      }
+      scheduler_.offer_drafts(sequence->slot, drafts);
+    }
+  }
+
+  std::span<const Hash> execute(const Step& step) {
+    require(!step.batch.tokens.empty(), "every step has work");
+    require(std::ssize(step.batch.tokens) <= limits_.step_tokens, "the budget holds");
+    require(std::ssize(scheduler_.running()) <= limits_.max_sequences, "the sequence limit holds");
+    std::map<int, Hash> slot_owners;
+    for (const Sequence* sequence : scheduler_.running()) {
+      slot_owners[sequence->slot] = clients_[sequence->sample.request].owner;
+    }
+    std::vector<Hash> owners;
+    for (size_t index = 0; index < step.slots.size(); ++index) {
+      const backend::Segment& segment = step.batch.segments[index];
+      require(segment.first_position + segment.token_count <= limits_.context_tokens,
+              "the context holds");
+      owners.push_back(slot_owners.at(step.slots[index]));
+      slot_owners.erase(step.slots[index]);  // One segment each.
+    }
+    backend::Batch batch = step.batch;
+    if (drop_copies_) batch.copies.clear();
+    return model_.run(batch, owners);
+  }
+
+  void commit(const Step& step, std::span<const Hash> logits) {
+    for (const RequestId request : step.started) ++clients_[request].starts;
+    for (const Score& score : step.scores) {
+      auto& scores = clients_[score.request].scores;
+      require(score.first_position == std::ssize(scores) + 1, "scores come once, in order");
+      const auto rows = logits.subspan(score.first_row, score.count);
+      scores.insert(scores.end(), rows.begin(), rows.end());
+    }
+    for (const Prefilled& done : step.prefilled) {
+      Client& client = clients_[done.request];
+      ++client.prefills;
+      prompt_tokens_ += std::ssize(client.request.prompt);
+      require(done.cached_tokens < std::ssize(client.request.prompt), "the last token is computed");
+      require(limits_.prefix_cache || done.cached_tokens == 0, "a disabled cache has no hits");
+    }
+    for (const Draw& draw : step.draws) {
+      if (!clients_[draw.sample.request].cancelled) commit_draw(draw, logits);
+    }
+  }
+
+  void commit_draw(const Draw& draw, std::span<const Hash> logits) {
+    Client& client = clients_[draw.sample.request];
+    Answer& answer = client.answers[draw.sample.index];
+    require(draw.position == std::ssize(client.request.prompt) + std::ssize(answer.tokens),
+            "a draw has its position");
+    for (int offset = 0;; ++offset) {
+      require(offset <= draw.draft_count, "a draw stays in its rows");
+      answer.logits.push_back(logits[draw.row + offset]);
+      answer.tokens.push_back(client.draw(answer.logits.back(), draw.sample.index));
+      ++generated_tokens_;
+      const Outcome outcome = scheduler_.commit(draw.sample, answer.tokens.back());
+      require((outcome == Outcome::length) == (draw.position + offset + 1 == client.final_length),
+              "a sample ends at its limit");
+      if (client.stops(answer.logits.back(), draw.sample.index)) {
+        return scheduler_.finish(draw.sample);
+      }
+      if (outcome != Outcome::next_row) return;
+    }
+  }
+
+  void check_results() {
+    for (Client& client : clients_) {
+      if (client.cancelled) {
+        client.solo_scores.resize(client.scores.size());
+        for (size_t sample = 0; sample < client.answers.size(); ++sample) {
+          client.solo_answers[sample].tokens.resize(client.answers[sample].tokens.size());
+          client.solo_answers[sample].logits.resize(client.answers[sample].tokens.size());
+        }
+      } else {
+        require(client.starts == 1 && client.prefills == 1, "events come once");
+      }
+      require(client.scores == client.solo_scores && client.answers == client.solo_answers,
+              "every request gets its solo output");
+    }
+    const Counters counters = scheduler_.counters();
+    require(counters.pages_in_use == 0, "no page leaks");
+    require(counters.requests_running == 0 && counters.requests_waiting == 0, "nothing is left");
+    require(
+        counters.prompt_tokens == prompt_tokens_ && counters.generated_tokens == generated_tokens_,
+        "recomputed tokens are not counted");
+  }
+
+  std::mt19937 random_;
+  bool drop_copies_;
+  bool crowded_;  // Many long answers at once in a small pool, rather than extreme limits.
+  program::CacheLayout layout_;
+  Limits limits_;
+  Scheduler scheduler_;
+  test::PagedModel model_;
+  std::vector<Client> clients_;  // By request id.
+  std::int64_t prompt_tokens_ = 0;
+  std::int64_t generated_tokens_ = 0;
+};
+
+TEST(Simulation, EveryScenarioEndsLeaksNothingAndGivesSoloOutputs) {
+  const char* const setting = std::getenv("PLAIT_SIMULATION_SCENARIOS");
+  const int scenarios = setting ? std::stoi(setting) : 2000;
+  int preempted = 0;
+  int hit = 0;
+  int drafted = 0;
+  for (int seed = 0; seed < scenarios; ++seed) {
+    Counters counters;
+    ASSERT_NO_THROW(counters = Scenario(seed, false).run()) << "seed " << seed;
+    preempted += counters.preemptions > 0;
+    hit += counters.cached_tokens > 0;
+    drafted += counters.accepted_draft_tokens > 0;
+  }
+  std::cout << scenarios << " scenarios: " << preempted << " with preemption, " << hit
+            << " with cache hits, " << drafted << " with accepted drafts\n";
+  EXPECT_GT(std::min({preempted, hit, drafted}), scenarios / 20);
+}
+
+TEST(Simulation, CatchesAPlantedCopyOnWriteBug) {
+  int caught = 0;
+  for (int seed = 0; seed < 100; ++seed) {
+    try {
+      Scenario(seed, /*drop_copies=*/true).run();
+    } catch (const std::logic_error& broken) {
+      EXPECT_STREQ(broken.what(), "every request gets its solo output");
+      ++caught;
+    }
+  }
+  EXPECT_GT(caught, 10);
+}
+
+}  // namespace
+}  // namespace plait::scheduler

@@ -1,0 +1,102 @@
+// A model made of hashes. Each cache group is a layer that stores a value for every position and
+// sums those in its window, so any wrong, stale or missing page changes the output.
+#pragma once
+#include <algorithm>
+#include <cstdint>
+#include <span>
+#include <stdexcept>
+#include <utility>
+#include <vector>
+
+#include "backend/backend.h"
+
+namespace plait::test {
+
+using Hash = std::uint64_t;
+
+inline Hash mix(Hash one, Hash other) {
+  Hash hash = (one ^ (one >> 31)) * 0x9E3779B97F4A7C15 + other + 1;
+  hash = (hash ^ (hash >> 29)) * 0xBF58476D1CE4E5B9;
+  return hash ^ (hash >> 32);
+}
+
+// One sequence with no pages: the oracle.
+class SoloModel {
+ public:
+  // `owner` stands for whoever may share the sequence's pages.
+  SoloModel(std::vector<int> windows, Hash owner)
+      : windows_(std::move(windows)), owner_(owner), values_(windows_.size()) {}
+
+  Hash feed(TokenId token) {
+    Hash state = mix(owner_, token);
+    for (size_t group = 0; group < windows_.size(); ++group) {
+      auto& values = values_[group];
+      values.push_back(mix(state, values.size()));
+      const size_t window = windows_[group] == 0 ? values.size() : windows_[group];
+      Hash sum = 0;
+      for (const Hash value : std::span(values).last(std::min(window, values.size()))) sum += value;
+      state = mix(state, sum);
+    }
+    return state;
+  }
+
+ private:
+  std::vector<int> windows_;
+  Hash owner_;
+  std::vector<std::vector<Hash>> values_;
+};
+
+// The same model over a batch's page tables. Throws if they lack a page that it needs.
+class PagedModel {
+ public:
+  PagedModel(std::vector<int> windows, int pages)
+      : windows_(std::move(windows)), memory_(size_t{kPageTokens} * pages) {}
+
+  // Gives each row's output. `owners` is by segment.
+  std::span<const Hash> run(const backend::Batch& batch, std::span<const Hash> owners) {
+    for (const backend::PageCopy& copy : batch.copies) {
+      std::copy_n(&cell(copy.from, 0), kPageTokens, &cell(copy.to, 0));
+    }
+    states_.clear();
+    for (size_t index = 0; index < batch.segments.size(); ++index) {
+      for (int offset = 0; offset < batch.segments[index].token_count; ++offset) {
+        states_.push_back(mix(owners[index], batch.tokens.at(states_.size())));
+      }
+    }
+    for (size_t group = 0; group < windows_.size(); ++group) {
+      for_each_row(batch, group, [&](const auto& table, int position, const Hash& state) {
+        cell(table.at(position / kPageTokens), position) = mix(state, position);
+      });
+      for_each_row(batch, group, [&](const auto& table, int position, Hash& state) {
+        const int first = windows_[group] == 0 ? 0 : std::max(position + 1 - windows_[group], 0);
+        Hash sum = 0;
+        for (int seen = first; seen <= position; ++seen)
+          sum += cell(table[seen / kPageTokens], seen);
+        state = mix(state, sum);
+      });
+    }
+    return states_;
+  }
+
+ private:
+  template <class Action>
+  void for_each_row(const backend::Batch& batch, size_t group, Action action) {
+    size_t row = 0;
+    for (const backend::Segment& segment : batch.segments) {
+      for (int offset = 0; offset < segment.token_count; ++offset) {
+        action(segment.page_tables[group], segment.first_position + offset, states_[row++]);
+      }
+    }
+  }
+
+  Hash& cell(PageId page, int position) {
+    if (page < 0) throw std::out_of_range("a visible page is missing");
+    return memory_.at(size_t{kPageTokens} * page + position % kPageTokens);
+  }
+
+  std::vector<int> windows_;
+  std::vector<Hash> memory_;
+  std::vector<Hash> states_;
+};
+
+}  // namespace plait::test
