@@ -1,1 +1,1 @@
-plait_layer(engine USES base program backend formats models kv sampling text scheduler)
+plait_layer(engine USES base program backend formats models kv sampling text scheduler speculation)

@@ -1,13 +1,14 @@
 #include "engine/core.h"
 
 #include "base/error.h"
+#include "engine/drafting.h"
 #include "engine/request_checks.h"
 
 namespace plait::engine {
 
 Core::Core(const EngineConfig& config, const BackendFactory& make_backend)
     : device_(config, make_backend),
-      models_{read_model_spec(config.model, config.quantization)},
+      models_(read_models(config)),
       plan_(make_plan(config, models_, device_, host_budget(config))),
       context_tokens_(config.context_window_size.value_or(models_[0].facts.max_context)),
       language_(models_[0], config.chat_template),

@@ -1,8 +1,16 @@
 #include "engine/loop.h"
 
 #include "base/log.h"
+#include "engine/drafting.h"
 
 namespace plait::engine {
+namespace {
+
+double seconds_since(Clock::time_point start) {
+  return std::chrono::duration<double>(Clock::now() - start).count();
+}
+
+}  // namespace
 
 Loop::Loop(const EngineConfig& config, std::span<const ModelSpec> models, const Plan& plan,
            const Language& language, Device& device)
@@ -13,10 +21,24 @@ Loop::Loop(const EngineConfig& config, std::span<const ModelSpec> models, const 
               .context_tokens = plan.memory.context_window_size,
               .pages = capacity_.pages,
               .prefix_cache = config.prefix_cache_mode == PrefixCacheMode::radix},
-      executor_(device.backend().bind(models[0].program, load_weights(models[0], device.backend()),
-                                      capacity_)),
       reader_(device.pool(), plan.samplers, language.vocabulary(), language.usable_ids()),
-      scheduler_(std::in_place, layout_, limits_) {}
+      scheduler_(std::in_place, layout_, limits_) {
+  check_drafter_matches(models, language);
+  const auto weights = load_weights(models[0], device.backend());
+  executor_ = device.backend().bind(models[0].program, weights, capacity_);
+  auto drafter = make_drafter(config, models, plan, language, device.backend(), weights);
+  if (!drafter) return;
+  speculator_.emplace(
+      std::move(drafter),
+      speculation::Speculator::Options{
+          .fixed_length = config.spec_draft_length,
+          .slots = limits_.max_sequences,
+          .step_tokens = limits_.step_tokens,
+          .settings_of = [this](scheduler::RequestId request) -> const sampling::Settings& {
+            return job(request).settings();
+          },
+          .now_seconds = [epoch = Clock::now()] { return seconds_since(epoch); }});
+}
 
 void Loop::add(std::unique_ptr<Job> job) {
   const scheduler::RequestId request = scheduler_->add(job->to_schedule());
@@ -42,6 +64,7 @@ std::vector<RequestOutput> Loop::step() {
 }
 
 void Loop::run_step() {
+  if (speculator_) speculator_->offer_drafts(*scheduler_);
   const Clock::time_point start = Clock::now();
   const scheduler::Step& step = scheduler_->plan();
   executor_->submit(step.batch);
@@ -50,7 +73,9 @@ void Loop::run_step() {
   executor_->wait();
   reader_.read(*executor_, capacity_.picked_rows, readings_);
   commit(step);
-  scheduler_->complete(std::chrono::duration<double>(Clock::now() - start).count());
+  const double seconds = seconds_since(start);
+  scheduler_->complete(seconds);
+  if (speculator_) speculator_->learn(*scheduler_, step, *executor_, seconds);
 }
 
 void Loop::list_readings(const scheduler::Step& step) {
@@ -136,6 +161,7 @@ void Loop::restart_after(const std::exception& fault) {
   }
   before_restart_ = stats();
   scheduler_.emplace(layout_, limits_);
+  if (speculator_) speculator_->follow_slots(*scheduler_);
 }
 
 std::vector<RequestOutput> Loop::take_outputs() {

@@ -11,6 +11,7 @@
 #include "engine/planner.h"
 #include "plait/engine.h"
 #include "scheduler/scheduler.h"
+#include "speculation/speculator.h"
 
 namespace plait::engine {
 
@@ -42,6 +43,7 @@ class Loop {
   std::unique_ptr<backend::Executor> executor_;
   LogitReader reader_;
   std::optional<scheduler::Scheduler> scheduler_;  // Replaced after a fault.
+  std::optional<speculation::Speculator> speculator_;
   EngineStats before_restart_;
 
   std::unordered_map<scheduler::RequestId, std::unique_ptr<Job>> jobs_;

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "base/units.h"
+#include "engine/drafting.h"
 #include "engine/options.h"
 #include "engine/planner.h"
 
@@ -13,8 +14,8 @@ MemoryPlan plan_memory(const EngineConfig& config) {
   const engine::Budget budget = config.memory_limit
                                     ? engine::Budget{*config.memory_limit, "--memory-limit"}
                                     : engine::host_budget(config);
-  const engine::ModelSpec model = engine::read_model_spec(config.model, config.quantization);
-  return engine::make_plan(config, {&model, 1}, engine::Device(config), budget).memory;
+  return engine::make_plan(config, engine::read_models(config), engine::Device(config), budget)
+      .memory;
 }
 
 std::string describe(const MemoryPlan& plan) {
@@ -24,7 +25,9 @@ std::string describe(const MemoryPlan& plan) {
                          format_bytes(bytes), note);
   };
   for (const MemoryPlan::Model& model : plan.models) {
-    add("weights", model.weights_bytes, fmt::format("{} at {}", model.name, model.quantization));
+    add("weights", model.weights_bytes,
+        fmt::format("{} at {}{}", model.name, model.quantization,
+                    model.weights_bytes == 0 ? ", shared" : ""));
     add("KV cache", model.kv_cache_bytes,
         fmt::format("{} tokens", format_count(plan.kv_cache_tokens)));
     add("buffers", model.buffers_bytes,

@@ -17,7 +17,8 @@ struct ModelSpec {
   formats::Config config;
   models::Facts facts;
   Quantization quantization;
-  program::Program program;  // Compiled, with its weights' formats set.
+  program::Program program;      // Compiled, with its weights' formats set.
+  bool borrows_weights = false;  // It is the served model again, as its own draft.
 };
 
 ModelSpec read_model_spec(std::string_view model, std::optional<Quantization> quantization);

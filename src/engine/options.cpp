@@ -154,6 +154,30 @@ void check_range(std::string_view name, std::optional<std::int64_t> value, std::
   }
 }
 
+void check_speculation(const EngineConfig& config) {
+  const size_t models = config.additional_models.size();
+  const SpeculativeMode mode = config.speculative_mode.value_or(
+      models == 0 ? SpeculativeMode::disable : SpeculativeMode::small_draft);
+  const bool needs_model = mode != SpeculativeMode::disable && mode != SpeculativeMode::ngram;
+  if (models > 1) {
+    fail<UsageError>("--additional-models names {} models, but only one can draft.", models);
+  }
+  if (needs_model && (models == 0 || config.additional_models[0].empty())) {
+    fail<UsageError>(
+        "This --speculative-mode needs a draft model or head. Name it with --additional-models, or "
+        "use --speculative-mode ngram, which needs none.");
+  }
+  if (!needs_model && models > 0) {
+    fail<UsageError>(
+        "This --speculative-mode has no use for --additional-models. Leave out one of the two.");
+  }
+  if (mode == SpeculativeMode::disable && config.spec_draft_length > 0) {
+    fail<UsageError>(
+        "--spec-draft-length is set, but nothing drafts. Add --speculative-mode ngram, or name a "
+        "draft model with --additional-models.");
+  }
+}
+
 void check_device(std::string_view device) {
   if (device == "auto" || device == "cpu" || device == "cpu:0") return;
   std::string_view index = device;
@@ -230,12 +254,7 @@ void check_config(const EngineConfig& config) {
   if (config.tensor_parallel_shards > 1) {
     fail("This build cannot split a model over devices. Leave out --tensor-parallel-shards.");
   }
-  if (config.speculative_mode.value_or(SpeculativeMode::disable) != SpeculativeMode::disable ||
-      !config.additional_models.empty() || config.spec_draft_length > 0) {
-    fail(
-        "This build has no speculative decoding. Leave out --speculative-mode, --additional-models "
-        "and --spec-draft-length.");
-  }
+  check_speculation(config);
 }
 
 }  // namespace plait::engine

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/units.h"
+#include "engine/drafting.h"
 #include "engine/options.h"
 #include "formats/weights.h"
 #include "kv/sizing.h"
@@ -138,7 +139,8 @@ class Planner {
                          memory.prefill_chunk_size),
           model.quantization == Quantization::f32 ? backend::CacheType::f32
                                                   : backend::CacheType::f16};
-      const backend::Footprint footprint = device_.backend().footprint(model.program, capacity);
+      backend::Footprint footprint = device_.backend().footprint(model.program, capacity);
+      if (model.borrows_weights) footprint.weights_bytes = 0;
       plan.capacities.push_back(capacity);
       memory.models.push_back({model.files.name(), std::string(name_of(model.quantization)),
                                footprint.weights_bytes, capacity.pages * footprint.page_bytes,
@@ -162,6 +164,7 @@ class Planner {
     const int vocabulary = models_[0].facts.vocabulary;
     std::int64_t serving = kRequestBytes + plan.memory.max_num_sequence * kSequenceBytes +
                            plan.samplers * sampling::Sampler::memory_bytes(vocabulary);
+    serving += drafting_bytes(config_, models_, plan.memory);
     std::int64_t loading = 0;
     for (size_t index = 0; index < models_.size(); ++index) {
       serving += plan.capacities[index].pages * kPageBookkeepingBytes;
@@ -186,6 +189,7 @@ class Planner {
       suggest(config_.prefill_chunk_size.has_value(), "lower --prefill-chunk-size");
       suggest(config_.max_num_sequence.has_value(), "lower --max-num-sequence");
     }
+    suggest(!config_.additional_models.empty(), "leave out --additional-models");
     suggest(models_[0].quantization != Quantization::q4, "use --quantization q4");
     suggest(true,
             budget_.bytes == config_.memory_limit ? "raise --memory-limit" : "free some memory");

@@ -1,3 +1,1 @@
-if(TARGET plait_backend)
-  plait_layer(kv USES backend)
-endif()
+plait_layer(kv USES backend)

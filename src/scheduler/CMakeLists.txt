@@ -1,3 +1,1 @@
-if(TARGET plait_backend)
-  plait_layer(scheduler USES kv)
-endif()
+plait_layer(scheduler USES kv)

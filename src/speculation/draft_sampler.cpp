@@ -9,6 +9,11 @@ namespace plait::speculation {
 DraftSampler::DraftSampler(int target_vocabulary, int usable_ids)
     : sampler_(target_vocabulary, usable_ids), widened_(target_vocabulary) {}
 
+std::int64_t DraftSampler::memory_bytes(int target_vocabulary) {
+  return sampling::Sampler::memory_bytes(target_vocabulary) +
+         target_vocabulary * std::int64_t{sizeof(float)};
+}
+
 bool DraftSampler::extend(Proposal& proposal, std::span<const float> logits) {
   if (logits.size() < widened_.size()) {
     const auto padding = std::ranges::copy(logits, widened_.begin()).out;

@@ -11,6 +11,7 @@ namespace plait::speculation {
 class DraftSampler {
  public:
   DraftSampler(int target_vocabulary, int usable_ids);
+  static std::int64_t memory_bytes(int target_vocabulary);
 
   // Adds a token to the proposal. `logits` are by the target's ids, and may be padded to another
   // width. If they make no distribution, it adds none and returns false.

@@ -1,0 +1,31 @@
+// From the speculation options to the models that they need and the drafter that they name.
+#pragma once
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "engine/language.h"
+#include "engine/model_spec.h"
+#include "engine/planner.h"
+#include "speculation/drafter.h"
+
+namespace plait::engine {
+
+// The served model, then the drafter's if it has one. Reads only their configs.
+std::vector<ModelSpec> read_models(const EngineConfig& config);
+
+// What drafting adds to the plan's allowance, besides its model.
+std::int64_t drafting_bytes(const EngineConfig& config, std::span<const ModelSpec> models,
+                            const MemoryPlan& memory);
+
+// Throws an Error if the drafter's model cannot work with the served one. Needs no weights.
+void check_drafter_matches(std::span<const ModelSpec> models, const Language& language);
+
+// Loads its weights. Null if nothing drafts.
+std::unique_ptr<speculation::Drafter> make_drafter(
+    const EngineConfig& config, std::span<const ModelSpec> models, const Plan& plan,
+    const Language& language, backend::Backend& backend,
+    const std::shared_ptr<const backend::Weights>& target_weights);
+
+}  // namespace plait::engine

@@ -1,0 +1,1 @@
+plait_layer(speculation USES scheduler sampling)

@@ -1,0 +1,258 @@
+// Decides, before each step, who gets how many drafts, and learns from how they fare.
+#include "speculation/speculator.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace plait::speculation {
+namespace {
+
+using scheduler::CostModel;
+using scheduler::Work;
+
+constexpr double kProbeShare = 0.02;        // Of the target's time.
+constexpr double kOpeningProbeSteps = 2.5;  // Once, so that the first answer can already gain.
+constexpr double kSequenceEvidenceKept = 0.93;
+constexpr double kOverallEvidenceKept = 0.995;
+
+constexpr int kTrivialBacklog = 4;
+constexpr double kCatchUpSecondsPerStep = 0.1;  // Every stream waits for it.
+constexpr int kLeastCatchUpPositions = 16;
+// An answer is expected to go on for as long as it has, and for at least this many tokens.
+constexpr int kLeastTokensToCome = 96;
+
+double pass_seconds(const CostModel& costs) { return costs.expected_seconds(Work::step()); }
+
+double row_seconds(const CostModel& costs, const Sequence& sequence) {
+  return costs.expected_seconds(Work::segment(sequence.known(), 1, 1));
+}
+
+// The target's time for `count` positions from the start of a backlog.
+double prefill_seconds(const CostModel& costs, const Candidate& candidate, int count) {
+  const int first = candidate.sequence->known() - 1 - candidate.outlook.backlog;
+  return costs.expected_seconds(Work::segment(first, count, 0));
+}
+
+int tokens_to_come(const Sequence& sequence) {
+  return std::min(sequence.draft_room(),
+                  std::max(kLeastTokensToCome, sequence.known() - sequence.prompt_length));
+}
+
+}  // namespace
+
+void Speculator::Share::observe(double seconds, double target_seconds) {
+  // One stalled pass must not price the drafter out of the probes that would correct it.
+  const double seen = std::min(seconds / target_seconds, 4 * value_);
+  observations_ = std::min(observations_ + 1, 8);
+  value_ = std::max(value_ + (seen - value_) / (observations_ + 1), 1e-9);
+}
+
+Speculator::Speculator(std::unique_ptr<Drafter> drafter, Options options)
+    : drafter_(std::move(drafter)),
+      options_(std::move(options)),
+      slots_(options_.slots),
+      pass_share_(drafter_->relative_cost()),
+      backlog_share_(drafter_->relative_cost()),
+      proposals_(options_.slots) {}
+
+void Speculator::offer_drafts(scheduler::Scheduler& scheduler) {
+  follow_slots(scheduler);
+  // Beside a prefill, drafts would save no steps and only take rows from it.
+  const bool adaptive = options_.fixed_length == 0;
+  if (adaptive && !std::ranges::all_of(scheduler.running(), &Sequence::is_answering)) return;
+
+  const PlainStep plain = list_candidates(scheduler);
+  if (candidates_.empty()) return;
+  if (adaptive) {
+    catch_up_seconds_left_ = kCatchUpSecondsPerStep;
+    choose_adaptively(plain, scheduler.costs());
+    add_probes(plain, scheduler.costs());
+  } else {
+    choose_fixed(plain.spare_rows);
+  }
+  propose(scheduler);
+}
+
+void Speculator::learn(const scheduler::Scheduler& scheduler, const scheduler::Step& step,
+                       backend::Executor& target, double seconds) {
+  follow_slots(scheduler);
+  probe_allowance_seconds_ += kProbeShare * seconds;
+  segment_sequences_.clear();
+  for (const int slot : step.slots) {
+    segment_sequences_.push_back(slots_[slot].sequence);
+    if (!slots_[slot].drafts.empty()) judge(slots_[slot]);
+  }
+  drafter_->observe(step, segment_sequences_, target);
+}
+
+void Speculator::follow_slots(const scheduler::Scheduler& scheduler) {
+  for (Slot& slot : slots_) slot.sequence = nullptr;
+  for (const Sequence* sequence : scheduler.running()) slots_[sequence->slot].sequence = sequence;
+  for (int index = 0; index < options_.slots; ++index) {
+    Slot& slot = slots_[index];
+    const auto sample = slot.sequence ? std::optional(slot.sequence->sample) : std::nullopt;
+    if (slot.sample == sample) continue;
+    if (slot.sample) drafter_->forget(index);
+    slot.sample = sample;
+    slot.acceptance = {};
+    slot.drafts.clear();
+  }
+}
+
+// By the tokens that came, so it does not matter how many of the drafts the step took.
+void Speculator::judge(Slot& slot) {
+  const auto came = std::span(slot.sequence->tokens).subspan(slot.position);
+  const auto ends = std::ranges::mismatch(slot.drafts, came);
+  const int right = static_cast<int>(ends.in1 - slot.drafts.begin());
+  const bool missed = ends.in1 != slot.drafts.end() && ends.in2 != came.end();
+  slot.acceptance.record(slot.grade, right, missed, kSequenceEvidenceKept);
+  acceptance_.record(slot.grade, right, missed, kOverallEvidenceKept);
+  slot.drafts.clear();
+}
+
+PlainStep Speculator::list_candidates(const scheduler::Scheduler& scheduler) {
+  const CostModel& costs = scheduler.costs();
+  const Chances usual = acceptance_.chances();
+  PlainStep plain{.tokens = 0, .seconds = pass_seconds(costs), .spare_rows = options_.step_tokens};
+  candidates_.clear();
+  for (const Sequence* sequence : scheduler.running()) {
+    if (!sequence->is_answering()) continue;
+    const double row = row_seconds(costs, *sequence);
+    plain = {plain.tokens + 1, plain.seconds + row, plain.spare_rows - 1};
+    if (sequence->draft_room() == 0) continue;
+    Outlook outlook = drafter_->outlook(*sequence);
+    if (outlook.most_drafts == 0) continue;
+    outlook.most_drafts = std::min(outlook.most_drafts, sequence->draft_room());
+    Slot& slot = slots_[sequence->slot];
+    slot.is_probe = false;
+    candidates_.push_back({.sequence = sequence,
+                           .outlook = outlook,
+                           .chances = slot.acceptance.chances(usual),
+                           .seconds_per_draft = row * (1 + pass_share_.value())});
+  }
+  return plain;
+}
+
+void Speculator::choose_fixed(int spare_rows) {
+  for (Candidate& candidate : candidates_) {
+    candidate.length = std::min({options_.fixed_length, candidate.outlook.most_drafts, spare_rows});
+    spare_rows -= candidate.length;
+  }
+}
+
+void Speculator::choose_adaptively(const PlainStep& plain, const CostModel& costs) {
+  const double pass = pass_share_.value() * pass_seconds(costs);
+  const double saved = choose_lengths(candidates_, plain, pass);
+  const auto drafting = std::ranges::count_if(candidates_, &Candidate::length);
+  bool withdrawn = false;
+  for (Candidate& candidate : candidates_) {
+    if (candidate.length == 0 || candidate.outlook.backlog <= kTrivialBacklog) continue;
+    const double steps_to_come =
+        tokens_to_come(*candidate.sequence) / (1 + candidate.length * candidate.reach);
+    const bool repays =
+        steps_to_come * saved / static_cast<double>(drafting) > backlog_seconds(candidate, costs);
+    if (repays && catch_up(candidate, costs)) continue;
+    candidate.outlook.most_drafts = 0;
+    withdrawn = true;
+  }
+  // Among those that are ready, since lengths that pay together may not pay alone.
+  for (Candidate& candidate : candidates_) {
+    if (withdrawn && candidate.outlook.backlog > kTrivialBacklog) candidate.outlook.most_drafts = 0;
+  }
+  if (withdrawn) choose_lengths(candidates_, plain, pass);
+}
+
+void Speculator::add_probes(const PlainStep& plain, const CostModel& costs) {
+  if (!opening_allowance_seconds_) {
+    opening_allowance_seconds_ = kOpeningProbeSteps * plain.seconds;
+    probe_allowance_seconds_ += *opening_allowance_seconds_;
+  }
+  bool pass_is_paid = std::ranges::any_of(candidates_, &Candidate::length);
+  bool saving_up = false;
+  for (Candidate& candidate : candidates_) {
+    if (candidate.length > 0) continue;
+    const double probe = pass_share_.value() * (row_seconds(costs, *candidate.sequence) +
+                                                (pass_is_paid ? 0 : pass_seconds(costs)));
+    if (probe + backlog_seconds(candidate, costs) > probe_allowance_seconds_) {
+      saving_up = true;
+      continue;
+    }
+    if (candidate.outlook.backlog > kTrivialBacklog) {
+      const double left = catch_up_seconds_left_;
+      const bool ready = catch_up(candidate, costs);
+      probe_allowance_seconds_ -= left - catch_up_seconds_left_;
+      saving_up |= !ready;
+      if (!ready) continue;
+    }
+    probe_allowance_seconds_ -= probe + backlog_seconds(candidate, costs);
+    pass_is_paid = true;
+    candidate.length = 1;
+    slots_[candidate.sequence->slot].is_probe = true;
+  }
+  // What good times leave unspent must not be heaped on a later request.
+  double& opening = *opening_allowance_seconds_;
+  opening = std::clamp(probe_allowance_seconds_, 0.0, opening);
+  if (!saving_up) probe_allowance_seconds_ = std::min(probe_allowance_seconds_, opening);
+}
+
+double Speculator::backlog_seconds(const Candidate& candidate, const CostModel& costs) const {
+  const int backlog = candidate.outlook.backlog;
+  if (backlog == 0) return 0;
+  return backlog_share_.value() * (prefill_seconds(costs, candidate, backlog) +
+                                   (backlog > kTrivialBacklog ? pass_seconds(costs) : 0));
+}
+
+// Does as much as this step has time for, and returns whether that was all.
+bool Speculator::catch_up(Candidate& candidate, const CostModel& costs) {
+  if (catch_up_seconds_left_ <= 0) return false;
+  const Sequence& sequence = *candidate.sequence;
+  int& backlog = candidate.outlook.backlog;
+  backlog = drafter_->outlook(sequence).backlog;  // Another sample's work may have shortened it.
+  if (backlog <= kTrivialBacklog) return true;
+
+  const double part = std::min(catch_up_seconds_left_ / backlog_seconds(candidate, costs), 1.0);
+  const int count =
+      std::min(std::max(static_cast<int>(part * backlog), kLeastCatchUpPositions), backlog);
+  const double start = options_.now_seconds();
+  drafter_->catch_up(sequence, count);
+  const double seconds = options_.now_seconds() - start;
+  backlog_share_.observe(seconds, pass_seconds(costs) + prefill_seconds(costs, candidate, count));
+  catch_up_seconds_left_ -= seconds;
+  backlog -= count;
+  return backlog <= kTrivialBacklog;
+}
+
+void Speculator::propose(scheduler::Scheduler& scheduler) {
+  const CostModel& costs = scheduler.costs();
+  size_t count = 0;
+  int passes = 0;
+  double target_seconds = 0;
+  for (const Candidate& candidate : candidates_) {
+    if (candidate.length == 0) continue;
+    const Sequence& sequence = *candidate.sequence;
+    Proposal& proposal = proposals_[count++];
+    proposal.sequence = &sequence;
+    proposal.settings = &options_.settings_of(sequence.sample.request);
+    proposal.length = candidate.length;
+    proposal.tokens.clear();
+    slots_[sequence.slot].position = sequence.known();
+    slots_[sequence.slot].grade = candidate.outlook.grade;
+    passes = std::max(passes, candidate.length);
+    target_seconds += (candidate.length + candidate.outlook.backlog) * row_seconds(costs, sequence);
+  }
+  if (count == 0) return;
+
+  const auto proposals = std::span(proposals_).first(count);
+  const double start = options_.now_seconds();
+  drafter_->propose(proposals);
+  pass_share_.observe(options_.now_seconds() - start,
+                      target_seconds + passes * pass_seconds(costs));
+
+  for (const Proposal& proposal : proposals) {
+    Slot& slot = slots_[proposal.sequence->slot];
+    slot.drafts = proposal.tokens;
+    if (!slot.is_probe) scheduler.offer_drafts(proposal.sequence->slot, proposal.tokens);
+  }
+}
+
+}  // namespace plait::speculation

@@ -1,0 +1,90 @@
+// Decides, before each step, who gets how many drafts, and learns from how they fare.
+#pragma once
+#include <functional>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "scheduler/scheduler.h"
+#include "speculation/acceptance.h"
+#include "speculation/draft_lengths.h"
+#include "speculation/drafter.h"
+
+namespace plait::speculation {
+
+// With a fixed length, every answer gets that many drafts wherever they fit.
+//
+// Otherwise a sequence gets those that are expected to pay, and a drafter's backlog is worked off
+// only if the rest of the answer should repay it. Sequences that get none are probed: one draft is
+// made, not offered, and compared with the token that comes. Probes have a small allowance of
+// time, which is about all that a useless drafter can cost.
+class Speculator {
+ public:
+  struct Options {
+    int fixed_length;  // 0: adaptive.
+    int slots;
+    int step_tokens;
+    std::function<const sampling::Settings&(scheduler::RequestId)> settings_of;
+    std::function<double()> now_seconds;
+  };
+
+  Speculator(std::unique_ptr<Drafter> drafter, Options options);
+
+  // Before plan().
+  void offer_drafts(scheduler::Scheduler& scheduler);
+  // After complete(), with the same `seconds`.
+  void learn(const scheduler::Scheduler& scheduler, const scheduler::Step& step,
+             backend::Executor& target, double seconds);
+  // Forgets samples that no longer run. Needed only when one scheduler replaces another.
+  void follow_slots(const scheduler::Scheduler& scheduler);
+
+ private:
+  struct Slot {
+    const Sequence* sequence = nullptr;
+    std::optional<scheduler::SampleId> sample;
+    Acceptance acceptance;
+    // The last proposal, until it is judged.
+    std::vector<TokenId> drafts;
+    int position = 0;
+    int grade = 0;
+    bool is_probe = false;
+  };
+
+  // The drafter's time as a share of the target's for the same work, mostly as of late.
+  class Share {
+   public:
+    explicit Share(double guess) : value_(guess) {}
+    void observe(double seconds, double target_seconds);
+    double value() const { return value_; }
+
+   private:
+    double value_;
+    int observations_ = 0;
+  };
+
+  void judge(Slot& slot);
+  PlainStep list_candidates(const scheduler::Scheduler& scheduler);
+  void choose_fixed(int spare_rows);
+  void choose_adaptively(const PlainStep& plain, const scheduler::CostModel& costs);
+  void add_probes(const PlainStep& plain, const scheduler::CostModel& costs);
+  double backlog_seconds(const Candidate& candidate, const scheduler::CostModel& costs) const;
+  bool catch_up(Candidate& candidate, const scheduler::CostModel& costs);
+  void propose(scheduler::Scheduler& scheduler);
+
+  std::unique_ptr<Drafter> drafter_;
+  Options options_;
+  std::vector<Slot> slots_;
+  Acceptance acceptance_;
+  Share pass_share_;
+  Share backlog_share_;
+  double probe_allowance_seconds_ = 0;
+  std::optional<double> opening_allowance_seconds_;  // What is left of it, once it is given.
+
+  // For the step being prepared.
+  double catch_up_seconds_left_ = 0;
+  std::vector<Candidate> candidates_;
+  std::vector<Proposal> proposals_;
+  std::vector<const Sequence*> segment_sequences_;
+};
+
+}  // namespace plait::speculation

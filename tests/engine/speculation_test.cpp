@@ -1,0 +1,202 @@
+// Speculation changes the speed and never the text. Also its start-up errors and its memory plan.
+#include <gmock/gmock.h>
+
+#include <fstream>
+#include <sstream>
+
+#include "base/units.h"
+#include "engine/rig.h"
+#include "support/errors.h"
+#include "support/files.h"
+
+namespace plait::test {
+namespace {
+
+using testing::AllOf;
+using testing::HasSubstr;
+
+// `drafter` is "ngram" or a fixture model.
+EngineConfig drafting(const std::string& model, const std::string& drafter, int length,
+                      const std::string& overrides = "") {
+  EngineConfig config = config_for(model, overrides);
+  config.spec_draft_length = length;
+  if (drafter == "ngram") {
+    config.speculative_mode = SpeculativeMode::ngram;
+  } else {
+    config.additional_models = {fixture("models") / drafter};
+  }
+  return config;
+}
+
+// Greedy and seeded, with samples, penalties and logprobs. Biases make answers repeat themselves.
+std::vector<Request> mixed_requests(int max_tokens) {
+  const std::map<TokenId, float> few_tokens = {{70, 100}, {71, 100}};
+  std::vector<Request> requests = {
+      {.prompt = random_prompt(20, 1), .config = {.temperature = 0, .logprobs = 2}},
+      {.prompt = random_prompt(37, 2), .config = {.n = 3, .temperature = 1, .seed = 5}},
+      {.prompt = random_prompt(37, 2),
+       .config = {.temperature = 0.8F, .top_k = 9, .frequency_penalty = 0.5F, .seed = 6}},
+      {.prompt = random_prompt(3, 3),
+       .config = {.n = 2, .temperature = 2, .logit_bias = few_tokens, .seed = 7, .logprobs = 0}},
+      {.prompt = random_prompt(16, 4),
+       .config = {.temperature = 0, .repetition_penalty = 1.2F, .logit_bias = few_tokens}}};
+  for (Request& request : requests) {
+    request.config.max_tokens = max_tokens;
+    request.config.ignore_eos = true;
+  }
+  return requests;
+}
+
+std::vector<std::vector<Answer>> answers(Engine& engine, const std::vector<Request>& requests) {
+  std::vector<std::vector<Answer>> all;
+  for (const Result& result : run_together(engine, requests)) {
+    EXPECT_EQ(result.error, "");
+    all.push_back(result.answers);
+  }
+  return all;
+}
+
+std::vector<std::vector<Answer>> plain_answers(const std::string& model,
+                                               const std::vector<Request>& requests) {
+  Engine engine(config_for(model, "speculative_mode=disable"));
+  return answers(engine, requests);
+}
+
+TEST(Speculation, KeepsTokensAndLogprobsAtEveryBatchLimitAndDraftLength) {
+  const auto requests = mixed_requests(14);
+  const auto expected = plain_answers("llama", requests);
+  for (const std::string drafter : {"ngram", "llama-draft", "llama"}) {
+    for (int sequences = 1; sequences <= 8; ++sequences) {
+      for (int length = 1; length <= 8; ++length) {
+        SCOPED_TRACE(testing::Message() << drafter << " " << sequences << " " << length);
+        EngineConfig config = drafting("llama", drafter, length);
+        config.max_num_sequence = sequences;
+        Engine engine(config);
+        ASSERT_EQ(answers(engine, requests), expected);
+        const EngineStats stats = engine.stats();
+        EXPECT_GT(stats.draft_tokens, 0);
+        EXPECT_EQ(stats.draft_tokens_accepted == stats.draft_tokens, drafter == "llama");
+      }
+    }
+  }
+}
+
+TEST(Speculation, KeepsThemWithWindowsPreemptionTinyStepsAndAdaptiveLengths) {
+  const auto requests = mixed_requests(60);
+  std::int64_t preemptions = 0;
+  for (const std::string model : {"llama", "mistral", "qwen2"}) {
+    const auto expected = plain_answers(model, requests);
+    for (const std::string& drafter : {std::string("ngram"), std::string("gpt2"), model}) {
+      for (const std::string limits :
+           {"max_total_seq_length=112", "prefill_chunk_size=3;prefix_cache_mode=disable"}) {
+        for (const int length : {0, 5}) {
+          SCOPED_TRACE(testing::Message() << model << " " << drafter << " " << limits << length);
+          Engine engine(drafting(model, drafter, length, limits));
+          ASSERT_EQ(answers(engine, requests), expected);
+          const EngineStats stats = engine.stats();
+          preemptions += stats.preemptions;
+          EXPECT_TRUE(drafter != model || stats.draft_tokens_accepted == stats.draft_tokens);
+        }
+      }
+    }
+  }
+  EXPECT_GT(preemptions, 0);
+}
+
+TEST(Speculation, TakesAPromptWithIdsThatTheDraftLacks) {
+  const std::vector<Request> requests = {
+      {.prompt = {5, 415, 400, 9}, .config = {.max_tokens = 9, .temperature = 0}}};
+  Engine engine(drafting("llama-draft", "gpt2", 3));
+  EXPECT_EQ(answers(engine, requests), plain_answers("llama-draft", requests));
+}
+
+TEST(Speculation, StopsDraftingAtTheDraftsOwnContext) {
+  const std::vector<Request> requests = {
+      {.prompt = random_prompt(248, 1),
+       .config = {.max_tokens = 50, .temperature = 0, .ignore_eos = true}}};
+  Engine engine(drafting("llama", "llama-draft", 4));
+  EXPECT_EQ(answers(engine, requests), plain_answers("llama", requests));
+  EXPECT_GT(engine.stats().draft_tokens, 0);
+  EXPECT_LE(engine.stats().draft_tokens, 8 * 4);
+}
+
+TEST(Speculation, BacksOffFromAUselessDraft) {
+  Engine engine(drafting("llama", "llama-draft", 0));
+  run(engine, {.prompt = random_prompt(9, 1),
+               .config = {.max_tokens = 200, .temperature = 0, .ignore_eos = true}});
+  EXPECT_LT(engine.stats().draft_tokens, 20);
+}
+
+TEST(Speculation, CutsAtAStopStringEarlyInARunOfAcceptedTokens) {
+  Request request{.prompt = random_prompt(20, 1),
+                  .config = {.max_tokens = 12, .temperature = 0, .logprobs = 0}};
+  Engine engine(drafting("llama", "llama", 8));
+  const std::vector<TokenId> tokens = run(engine, request).answers[0].tokens;
+  request.config.stop = {engine.detokenize(std::vector{tokens[1], tokens[2]})};
+  const auto stopped = answers(engine, {request});
+  EXPECT_EQ(stopped, plain_answers("llama", {request}));
+  EXPECT_EQ(stopped[0][0].finish_reason, FinishReason::stop_string);
+  EXPECT_LE(stopped[0][0].tokens.size(), 3U);
+}
+
+TEST(Speculation, OptionsThatMakeNoSenseNameTheirCure) {
+  const std::vector<std::pair<std::string, std::string>> cases = {
+      {"speculative_mode=small_draft", "Name it with --additional-models"},
+      {"speculative_mode=eagle", "Name it with --additional-models"},
+      {"speculative_mode=disable;spec_draft_length=4", "--speculative-mode ngram"},
+      {"speculative_mode=ngram;additional_models=x", "no use for --additional-models"},
+      {"additional_models=x;additional_models=y", "only one"}};
+  for (const auto& wrong : cases) {
+    EXPECT_THAT(error_of([&] { Engine(config_for("llama", wrong.first)); }),
+                HasSubstr(wrong.second));
+  }
+}
+
+TEST(Speculation, RefusesADraftWithAnotherTokenizer) {
+  const TempDir folder;
+  std::filesystem::copy(fixture("models/llama-draft"), folder.path());
+  std::stringstream original;
+  original << std::ifstream(folder.path() / "tokenizer.json").rdbuf();
+  std::string swapped = original.str();
+  const size_t one = swapped.find("\"Q\":");
+  const size_t other = swapped.find("\"Z\":");
+  std::swap(swapped.at(one + 1), swapped.at(other + 1));
+  folder.write("tokenizer.json", swapped);
+
+  EngineConfig config = config_for("llama");
+  config.additional_models = {folder.path()};
+  EXPECT_THAT(error_of([&] { Engine{config}; }),
+              AllOf(HasSubstr("tokenizers differ"), HasSubstr("--speculative-mode ngram")));
+}
+
+TEST(SpeculationPlan, AModelThatIsItsOwnDraftHasItsWeightsOnce) {
+  const MemoryPlan alone = plan_memory(config_for("llama"));
+  const MemoryPlan doubled = plan_memory(drafting("llama", "../models/llama/", 4));
+  EXPECT_EQ(doubled.weights_bytes, alone.weights_bytes);
+  EXPECT_EQ(doubled.kv_cache_bytes, 2 * alone.kv_cache_bytes);
+}
+
+TEST(SpeculationPlan, Llama13BWithA7BDraftFitsIn16GiBAndIsModestIn64) {
+  SKIP_WITHOUT(shared_data("configs/llama-2-13b"));
+  const auto plan_within = [](std::int64_t gibibytes) {
+    return plan_memory({.model = shared_data("configs/llama-2-13b"),
+                        .quantization = Quantization::q4,
+                        .memory_limit = gibibytes * kGiB,
+                        .additional_models = {shared_data("configs/llama-2-7b")}});
+  };
+  const MemoryPlan tight = plan_within(16);
+  EXPECT_LE(tight.total_bytes, 16 * kGiB);
+  EXPECT_GE(tight.kv_cache_tokens, 10 * 256);
+  EXPECT_GE(tight.max_num_sequence, 10);
+  ASSERT_EQ(tight.models.size(), 2U);
+  // Keys and values of 32 layers, 4,096 wide, in 16 bits.
+  EXPECT_EQ(tight.models[1].kv_cache_bytes,
+            std::int64_t{tight.kv_cache_tokens} * 2 * 32 * 4096 * 2);
+  EXPECT_LT(plan_within(64).total_bytes, 24 * kGiB);
+  EXPECT_THAT(error_of([&] { plan_within(8); }),
+              AllOf(HasSubstr("llama-2-13b at q4"), HasSubstr("llama-2-7b at q4"),
+                    HasSubstr("total"), HasSubstr("leave out --additional-models")));
+}
+
+}  // namespace
+}  // namespace plait::test

@@ -1,0 +1,166 @@
+// The n-gram drafter, and the choice of draft lengths on a machine whose clock is invented.
+#include "speculation/speculator.h"
+
+#include <gmock/gmock.h>
+
+#include <cmath>
+#include <random>
+
+#include "scheduler/rig.h"
+#include "speculation/ngram.h"
+
+namespace plait::speculation {
+namespace {
+
+using testing::ElementsAre;
+
+std::vector<TokenId> ngram_drafts(Drafter& drafter, const std::vector<TokenId>& tokens) {
+  const Sequence sequence{.tokens = tokens};
+  if (drafter.outlook(sequence).most_drafts == 0) return {};
+  Proposal proposal{.sequence = &sequence, .length = 4};
+  drafter.propose({&proposal, 1});
+  return proposal.tokens;
+}
+
+TEST(Ngram, CopiesWhatFollowedTheLongestMatchThenTheLatest) {
+  const auto drafts = [](const std::vector<TokenId>& tokens) {
+    return ngram_drafts(*make_ngram_drafter(1), tokens);
+  };
+  EXPECT_THAT(drafts({1, 2, 3, 4, 5, 6, 9, 2, 3, 7, 1, 2, 3}), ElementsAre(4, 5, 6, 9));
+  EXPECT_THAT(drafts({2, 3, 4, 9, 2, 3, 7, 8, 2, 3}), ElementsAre(7, 8, 2, 3));
+  EXPECT_THAT(drafts({5, 6, 5, 6}), ElementsAre(5, 6, 5, 6));
+  EXPECT_THAT(drafts({1, 2, 3, 2}), ElementsAre());
+  EXPECT_THAT(drafts({1, 1}), ElementsAre());
+}
+
+TEST(Ngram, FollowsAGrowingSequenceAndForgetsAnEndedOne) {
+  const auto drafter = make_ngram_drafter(1);
+  EXPECT_THAT(ngram_drafts(*drafter, {1, 2, 3}), ElementsAre());
+  EXPECT_THAT(ngram_drafts(*drafter, {1, 2, 3, 4, 2, 3}), ElementsAre(4, 2, 3, 4));
+  drafter->forget(0);
+  EXPECT_THAT(ngram_drafts(*drafter, {7, 2, 3}), ElementsAre());
+}
+
+struct Trial {
+  double accuracy;
+  double relative_cost;
+  int streams = 1;
+  int prompt_tokens = 60;
+  double row_seconds = 0.01;  // Reading the weights takes 0.06.
+
+  double seconds(double rows) const { return std::hypot(0.06, rows * row_seconds); }
+};
+
+// A model that costs a share of the target, and is right by chance.
+class InventedDrafter : public Drafter {
+ public:
+  InventedDrafter(const Trial& trial, double& clock) : trial_(trial), clock_(clock) {}
+
+  double relative_cost() const override { return trial_.relative_cost; }
+  void forget(int slot) override { computed_[slot] = 0; }
+  Outlook outlook(const Sequence& sequence) override {
+    return {.most_drafts = 99, .backlog = backlog(sequence)};
+  }
+  void catch_up(const Sequence& sequence, int positions) override {
+    computed_[sequence.slot] += positions;
+    clock_ += trial_.relative_cost * trial_.seconds(positions);
+  }
+  void propose(std::span<Proposal> proposals) override {
+    std::map<int, int> rows_by_pass;
+    for (Proposal& proposal : proposals) {
+      const Sequence& sequence = *proposal.sequence;
+      rows_by_pass[0] += backlog(sequence);
+      computed_[sequence.slot] = sequence.known() + proposal.length - 1;
+      for (int pass = 0; pass < proposal.length; ++pass) {
+        ++rows_by_pass[pass];
+        const bool right = double(random_() % 1000) < 1000 * trial_.accuracy;
+        proposal.tokens.push_back(right ? sequence.known() + pass : 0);
+      }
+    }
+    for (const auto& [pass, rows] : rows_by_pass) {
+      clock_ += trial_.relative_cost * trial_.seconds(rows);
+    }
+  }
+
+ private:
+  int backlog(const Sequence& sequence) {
+    return std::max(sequence.known() - 1 - computed_[sequence.slot], 0);
+  }
+
+  Trial trial_;
+  double& clock_;
+  std::map<int, int> computed_;
+  std::mt19937 random_{1};
+};
+
+struct IdleExecutor : backend::Executor {
+  void submit(const backend::Batch&) override {}
+  void wait() override {}
+  void pick(std::span<const int>) override {}
+  backend::Rows read(std::string_view) override { return {}; }
+};
+
+// Three rounds of requests for 128 tokens, from a cold start and with their prefill.
+double seconds_to_serve(const Trial& trial, std::optional<int> draft_length) {
+  double clock = 0;
+  std::mt19937 noise(2);
+  scheduler::Rig rig;
+  rig.clock = [&](const backend::Batch& batch) {
+    return trial.seconds(double(batch.tokens.size())) * (0.9 + 0.002 * double(noise() % 101));
+  };
+  const sampling::Settings settings;
+  IdleExecutor target;
+  Speculator speculator(std::make_unique<InventedDrafter>(trial, clock),
+                        {.fixed_length = draft_length.value_or(0),
+                         .slots = 32,
+                         .step_tokens = 512,
+                         .settings_of = [&](auto) -> const sampling::Settings& { return settings; },
+                         .now_seconds = [&] { return clock; }});
+  for (int round = 0; round < 3; ++round) {
+    for (int stream = 0; stream < trial.streams; ++stream) rig.submit(trial.prompt_tokens, 128);
+    while (!rig.scheduler.idle()) {
+      if (draft_length) speculator.offer_drafts(rig.scheduler);
+      rig.step();
+      clock += rig.last_seconds;
+      speculator.learn(rig.scheduler, *rig.last_step, target, rig.last_seconds);
+    }
+  }
+  return clock;
+}
+
+double speedup(const Trial& trial) {
+  return seconds_to_serve(trial, std::nullopt) / seconds_to_serve(trial, 0);
+}
+
+TEST(AdaptiveLength, LosesUnderFivePercentWithAnyDrafter) {
+  for (const double accuracy : {0.0, 0.4, 0.7, 1.0}) {
+    for (const double relative_cost : {1e-4, 0.08, 0.3, 1.0}) {
+      for (const int streams : {1, 8}) {
+        for (const int prompt_tokens : {30, 1500}) {
+          for (const double row_seconds : {0.005, 0.04}) {
+            EXPECT_GT(speedup({accuracy, relative_cost, streams, prompt_tokens, row_seconds}), 0.95)
+                << accuracy << " " << relative_cost << " " << streams << " " << prompt_tokens << " "
+                << row_seconds;
+          }
+        }
+      }
+    }
+  }
+}
+
+TEST(AdaptiveLength, ComesCloseToTheBestFixedLength) {
+  for (const Trial& trial :
+       {Trial{.accuracy = 0.8, .relative_cost = 0.08},
+        Trial{.accuracy = 0.5, .relative_cost = 1e-4},
+        Trial{.accuracy = 0.95, .relative_cost = 1e-4},
+        Trial{.accuracy = 0.8, .relative_cost = 0.08, .streams = 8, .row_seconds = 0.002}}) {
+    EXPECT_GT(speedup(trial), 1.3);
+    const double adaptive = seconds_to_serve(trial, 0);
+    for (int length = 1; length <= 12; ++length) {
+      EXPECT_GT(seconds_to_serve(trial, length) / adaptive, 0.85) << length;
+    }
+  }
+}
+
+}  // namespace
+}  // namespace plait::speculation
