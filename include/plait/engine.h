@@ -56,7 +56,8 @@ class Engine {
   std::vector<RequestOutput> step();
   bool has_work() const;  // Whether step() has anything to do.
 
-  // Special tokens are those that the tokenizer puts around a text, such as BOS.
+  // Special tokens are those that the tokenizer puts around a text, such as BOS. To bound
+  // memory, a text over 1 MiB that is far longer than the model's context is a RequestError.
   std::vector<TokenId> tokenize(std::string_view text, bool add_special_tokens = true) const;
 
   // These two throw RequestError for an id that the model does not have.

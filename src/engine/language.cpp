@@ -1,6 +1,7 @@
 #include "engine/language.h"
 
 #include "base/error.h"
+#include "base/units.h"
 
 namespace plait::engine {
 namespace {
@@ -25,6 +26,7 @@ Language::Language(const ModelSpec& model, const std::string& chat_template)
 Language::Language(const ModelSpec& model, const std::string& chat_template,
                    const std::filesystem::path& folder)
     : vocabulary_(model.facts.vocabulary),
+      max_context_(model.facts.max_context),
       tokenizer_(text::Tokenizer::load(folder)),
       chat_template_(chat_template.empty()
                          ? text::ChatTemplate::find(folder, tokenizer_.named_tokens())
@@ -45,6 +47,17 @@ void Language::check_ids(std::span<const TokenId> ids, const char* field) const 
 std::vector<TokenId> Language::encode(std::string_view text, bool add_special_tokens,
                                       const char* field) const {
   try {
+    // Encoding takes about 20 times a text's size, so a huge one is first judged by its start. The
+    // factor of two is far more than cutting a text can add to its tokens.
+    for (size_t bytes = kMiB / 2; 2 * bytes < text.size(); bytes *= 2) {
+      const size_t tokens = tokenizer_.encode(text.substr(0, bytes), false).size();
+      if (tokens / 2 > static_cast<size_t>(max_context_)) {
+        fail(
+            "The model's maximum context length is {} tokens, but the first {} of this {} text "
+            "already make {}. Shorten it.",
+            max_context_, format_bytes(bytes), format_bytes(std::ssize(text)), tokens);
+      }
+    }
     return tokenizer_.encode(text, add_special_tokens);
   } catch (const Error& error) {
     throw RequestError(field, error.what());

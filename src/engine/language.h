@@ -34,6 +34,7 @@ class Language {
            const std::filesystem::path& folder);
 
   int vocabulary_;
+  int max_context_;
   text::Tokenizer tokenizer_;
   std::optional<text::ChatTemplate> chat_template_;
   formats::GenerationConfig defaults_;

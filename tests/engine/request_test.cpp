@@ -196,6 +196,15 @@ TEST(Limits, APromptOverTheContextIsRefusedWithBothNumbers) {
             255U);
 }
 
+TEST(Limits, AHugeTextIsRefusedByItsStart) {
+  const Engine engine(config_for("llama"));
+  const std::string huge(8 << 20, '~');
+  EXPECT_THAT(error_of([&] { engine.tokenize(huge); }),
+              AllOf(HasSubstr("16384"), HasSubstr("first 512.0 KiB")));
+  EXPECT_THROW(engine.chat_prompt({.messages = {{"user", huge}}}), RequestError);
+  EXPECT_EQ(engine.tokenize(huge.substr(0, 100'000)).size(), 100'000U);
+}
+
 TEST(Limits, WithoutMaxTokensAnAnswerEndsWhereTheContextOrThePoolDoes) {
   for (const char* limit : {"context_window_size=256", "max_total_sequence_length=256"}) {
     Engine engine(config_for("llama", limit));
