@@ -1,0 +1,132 @@
+"""Llama-shaped models with random weights. Speed and memory depend only on the shape."""
+
+import json
+import math
+import struct
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import gguf
+import numpy as np
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True)
+class Shape:
+    layers: int
+    width: int
+    feed_forward: int
+    heads: int
+    kv_heads: int
+    vocabulary: int
+    context: int
+    tied: bool
+
+    def tensors(self) -> dict[str, tuple[int, ...]]:
+        width, kv_width = self.width, self.width // self.heads * self.kv_heads
+        layer = {
+            "input_layernorm": (width,),
+            "self_attn.q_proj": (width, width),
+            "self_attn.k_proj": (kv_width, width),
+            "self_attn.v_proj": (kv_width, width),
+            "self_attn.o_proj": (width, width),
+            "post_attention_layernorm": (width,),
+            "mlp.gate_proj": (self.feed_forward, width),
+            "mlp.up_proj": (self.feed_forward, width),
+            "mlp.down_proj": (width, self.feed_forward),
+        }
+        sizes = {"model.embed_tokens": (self.vocabulary, width), "model.norm": (width,)}
+        for index in range(self.layers):
+            sizes |= {f"model.layers.{index}.{name}": size for name, size in layer.items()}
+        if not self.tied:
+            sizes["lm_head"] = (self.vocabulary, width)
+        return {f"{name}.weight": size for name, size in sizes.items()}
+
+
+SHAPES = {
+    "llama-3.2-1b": Shape(16, 2048, 8192, 32, 8, 128256, 131072, tied=True),
+    "llama-2-7b": Shape(32, 4096, 11008, 32, 32, 32000, 4096, tied=False),
+    "llama-2-13b": Shape(40, 5120, 13824, 40, 40, 32000, 4096, tied=False),
+}
+ROPE_THETA = 500000.0
+NORM_EPSILON = 1e-5
+
+
+def _weights(shape: Shape) -> Iterator[tuple[str, NDArray[np.float16]]]:
+    """Slices of one pool of random numbers, since drawing billions would take minutes."""
+    random = np.random.default_rng(0)
+    slack = 1 << 20
+    most = max(math.prod(size) for size in shape.tensors().values())
+    pool = (random.standard_normal(most + slack, dtype=np.float32) * 0.02).astype(np.float16)
+    for name, size in shape.tensors().items():
+        start = int(random.integers(slack))
+        matrix = pool[start : start + math.prod(size)].reshape(size)
+        yield name, np.ones(size, np.float16) if len(size) == 1 else matrix
+
+
+def _tokenizer(vocabulary: int) -> dict[str, object]:
+    """One token per byte, so that a prompt's length is plain to see, and then made-up words."""
+    tokens = ["<unk>", "<s>", "</s>"] + [f"<0x{byte:02X}>" for byte in range(256)]
+    tokens += [f"word{index}" for index in range(vocabulary - len(tokens))]
+    ids = {token: index for index, token in enumerate(tokens)}
+    return {
+        "model": {"type": "BPE", "vocab": ids, "merges": [], "byte_fallback": True},
+        "decoder": {"type": "Sequence", "decoders": [{"type": "ByteFallback"}, {"type": "Fuse"}]},
+    }
+
+
+def hugging_face_folder(name: str, work: Path) -> Path:
+    shape, folder = SHAPES[name], work / name
+    if (folder / "config.json").exists():
+        return folder
+    folder.mkdir(parents=True, exist_ok=True)
+    entries, end = {}, 0
+    for tensor, size in shape.tensors().items():
+        start, end = end, end + 2 * math.prod(size)
+        entries[tensor] = {"dtype": "F16", "shape": size, "data_offsets": [start, end]}
+    header = json.dumps(entries).encode()
+    with (folder / "model.safetensors").open("wb") as file:
+        file.write(struct.pack("<Q", len(header)) + header)
+        for _, values in _weights(shape):
+            file.write(values.data)
+    (folder / "tokenizer.json").write_text(json.dumps(_tokenizer(shape.vocabulary)))
+    config = {
+        "model_type": "llama",
+        "num_hidden_layers": shape.layers,
+        "hidden_size": shape.width,
+        "intermediate_size": shape.feed_forward,
+        "num_attention_heads": shape.heads,
+        "num_key_value_heads": shape.kv_heads,
+        "vocab_size": shape.vocabulary,
+        "max_position_embeddings": shape.context,
+        "tie_word_embeddings": shape.tied,
+        "rope_theta": ROPE_THETA,
+        "rms_norm_eps": NORM_EPSILON,
+    }
+    (folder / "config.json").write_text(json.dumps(config))  # Last: it marks the folder complete.
+    return folder
+
+
+def write_gguf(name: str, path: Path) -> None:
+    """The same weights at f16, without a tokenizer."""
+    shape = SHAPES[name]
+    writer = gguf.GGUFWriter(path, "llama")
+    writer.add_block_count(shape.layers)
+    writer.add_embedding_length(shape.width)
+    writer.add_feed_forward_length(shape.feed_forward)
+    writer.add_head_count(shape.heads)
+    writer.add_head_count_kv(shape.kv_heads)
+    writer.add_vocab_size(shape.vocabulary)
+    writer.add_context_length(shape.context)
+    writer.add_rope_freq_base(ROPE_THETA)
+    writer.add_layer_norm_rms_eps(NORM_EPSILON)
+    writer.add_tokenizer_model("none")
+    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, shape.layers)
+    for tensor, values in _weights(shape):
+        stored = values.astype(np.float32) if values.ndim == 1 else values
+        writer.add_tensor(str(names.get_name(tensor, try_suffixes=[".weight"])), stored)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()

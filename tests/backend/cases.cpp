@@ -1,0 +1,112 @@
+#include "backend/cases.h"
+
+#include <fmt/core.h>
+
+#include <cmath>
+
+#include "program/builder.h"
+
+namespace plait::backend {
+namespace {
+using namespace program;
+
+template <class Record>
+Case make(std::string name, int input_width, Record record) {
+  Builder model;
+  model.output("out", record(model, model.input(input_width)));
+  return {std::move(name), std::move(model).finish()};
+}
+
+Case with_formats(Case each, const std::vector<WeightFormat>& formats) {
+  size_t next = 0;
+  for (Weight& weight : each.recorded.weights) {
+    if (weight.role != Weight::Role::vector) weight.format = formats[next++ % formats.size()];
+  }
+  return each;
+}
+
+ValueId gated_block(Builder& model, ValueId x) {
+  const ValueId gate = model.linear(x, 172, {"gate"}, Tensor{"gate bias"});
+  const ValueId up = model.linear(x, 172, {"up"}, Tensor{"up bias"});
+  const ValueId inner = model.multiply(up, model.activate(gate, Activation::silu));
+  return model.add(x, model.linear(inner, model.width(x), {"down"}));
+}
+
+}  // namespace
+
+std::vector<Case> row_cases() {
+  std::vector<Case> cases;
+  for (const int width : {8, 172, 256}) {
+    const auto add = [&](const char* name, auto record) {
+      cases.push_back(make(fmt::format("{} of {}", name, width), width, record));
+    };
+    add("rms norm", [](Builder& model, ValueId x) { return model.rms_norm(x, {"gain"}, 1e-5F); });
+    add("layer norm",
+        [](Builder& model, ValueId x) { return model.layer_norm(x, {"gain"}, {"bias"}, 1e-5F); });
+    add("elementwise ops", [](Builder& model, ValueId x) {
+      const ValueId cube = model.multiply(x, model.multiply(x, x));
+      const ValueId gelu = model.activate(cube, Activation::gelu_tanh);
+      return model.concatenate(model.activate(cube, Activation::silu), model.add(gelu, x));
+    });
+  }
+  for (const WeightFormat& format : {kF32, kF16, kQ8, kQ6, kQ4}) {
+    const auto embeddings = [](Builder& model, ValueId /*x*/) {
+      const ValueId tokens = model.embed_tokens({"tokens"}, 50, 40);
+      return model.add(tokens, model.embed_positions({"positions"}, 200, 40));
+    };
+    cases.push_back(
+        with_formats(make(fmt::format("{}-bit embeddings", format.bits), 8, embeddings), {format}));
+  }
+  cases.push_back(make("gated block", 40, gated_block));
+  cases.push_back(
+      with_formats(make("gated block of mixed formats", 40, gated_block), {kQ4, kQ8, kF16}));
+  return cases;
+}
+
+std::vector<Case> matmul_cases() {
+  std::vector<WeightFormat> formats = {kF32, kF16, {.bits = 4, .span = 64, .wide_scales = true}};
+  for (const int bits : {4, 5, 6, 8}) {
+    for (const bool offset : {false, true}) {
+      if (offset && bits == 8) continue;
+      formats.push_back({.bits = bits, .has_offset = offset});
+      for (const int group : {16, 32}) formats.push_back({bits, 128, group, true, offset});
+    }
+  }
+  std::vector<Case> cases;
+  for (const WeightFormat& format : formats) {
+    const auto product = [](Builder& model, ValueId x) { return model.linear(x, 70, {"w"}); };
+    const std::string name = fmt::format("{} bits, span {}, group {}, offset {}", format.bits,
+                                         format.span, format.group, format.has_offset);
+    cases.push_back(with_formats(make(name, 172, product), {format}));
+  }
+  return cases;
+}
+
+std::vector<Case> attention_cases() {
+  std::vector<Case> cases;
+  for (const Attention::Shape& shape : std::vector<Attention::Shape>{{1, 1, 8, 0.4F},
+                                                                     {3, 3, 10, 0.3F, 1},
+                                                                     {4, 2, 24, 2.0F, 8},
+                                                                     {7, 1, 16, 0.25F, 150},
+                                                                     {2, 1, 80, 0.1F}}) {
+    Rope rope{.magnitude = 1.1F};
+    for (int pair = 0; pair < std::min(shape.head_size / 2, 20) && shape.heads > 1; ++pair) {
+      rope.frequencies.push_back(std::pow(0.6F, static_cast<float>(pair)));
+    }
+    const auto attend = [&](Builder& model, ValueId value) {
+      const ValueId key = model.rms_norm(value, {"keys"}, 0);
+      ValueId query = model.rms_norm(key, {"queries"}, 0);
+      while (model.width(query) < shape.heads * shape.head_size) {
+        query = model.concatenate(model.rms_norm(value, {std::to_string(model.width(query))}, 0),
+                                  query);
+      }
+      return model.attention(query, key, value, shape, rope);
+    };
+    const std::string name = fmt::format("{} heads on {} of size {}, window {}", shape.heads,
+                                         shape.kv_heads, shape.head_size, shape.window);
+    cases.push_back(make(name, shape.kv_heads * shape.head_size, attend));
+  }
+  return cases;
+}
+
+}  // namespace plait::backend

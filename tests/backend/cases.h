@@ -1,0 +1,19 @@
+// Small programs that between them use every op, weight format and attention shape.
+#pragma once
+#include <string>
+#include <vector>
+
+#include "program/program.h"
+
+namespace plait::backend {
+
+struct Case {
+  std::string name;
+  program::Program recorded;  // Its one output is "out".
+};
+
+std::vector<Case> row_cases();
+std::vector<Case> matmul_cases();  // A lone product in each format.
+std::vector<Case> attention_cases();
+
+}  // namespace plait::backend

@@ -1,0 +1,169 @@
+// Every op of every back end against the reference, bit for bit.
+#include <gtest/gtest.h>
+
+#include <bit>
+#include <functional>
+#include <limits>
+
+#include "backend/cases.h"
+#include "backend/cpu/cpu_backend.h"
+#include "backend/reference/reference_backend.h"
+#include "backend/rig.h"
+#include "program/builder.h"
+#include "program/compile.h"
+
+namespace plait::backend {
+namespace {
+using Floats = std::vector<float>;
+using Script = std::function<Floats(Rig&)>;
+
+testing::AssertionResult same_bits(const Floats& actual, const Floats& expected) {
+  if (actual.size() != expected.size() || actual.empty()) {
+    return testing::AssertionFailure() << actual.size() << " results for " << expected.size();
+  }
+  for (size_t at = 0; at < actual.size(); ++at) {
+    if (std::bit_cast<int>(actual[at]) != std::bit_cast<int>(expected[at])) {
+      return testing::AssertionFailure()
+             << "result " << at << " is " << actual[at] << ", not " << expected[at];
+    }
+  }
+  return testing::AssertionSuccess();
+}
+
+void append(Floats& all, const Floats& more) { all.insert(all.end(), more.begin(), more.end()); }
+
+void expect_conformance(const Case& each, const Script& script, CacheType cache = CacheType::f16,
+                        const RandomWeights& weights = RandomWeights()) {
+  const program::Program compiled = program::compile(each.recorded);
+  const auto reference = make_reference_backend();
+  Rig reference_rig(*reference, compiled, weights, cache);
+  const Floats expected = script(reference_rig);
+  for (const int threads : {1, 5}) {
+    ThreadPool pool(threads);
+    for (const std::string_view instructions : cpu_instruction_sets()) {
+      const auto backend = make_cpu_backend(pool, instructions);
+      Rig rig(*backend, compiled, weights, cache);
+      EXPECT_TRUE(same_bits(script(rig), expected))
+          << each.name << " on " << backend->description();
+    }
+  }
+}
+
+Floats steps_of_many_sizes(Rig& rig) {
+  Floats all;
+  for (const int tokens : {67, 1, 2, 3, 5, 9}) append(all, rig.step({{0, tokens}}));
+  return all;
+}
+
+// Prompts that cross pieces, samples that share them, and both in one step.
+Floats a_busy_server(Rig& rig) {
+  Floats all = rig.step({{0, 130}, {1, 5}});
+  append(all, rig.step({{0, 140}}));
+  append(all, rig.step({{0, 1}}));
+  for (const int sample : {2, 3, 4}) rig.fork(0, sample);
+  append(all, rig.step({{2, 1}, {1, 40}, {0, 3}, {3, 20}, {4, 1}}));
+  append(all, rig.step({{3, 1}, {4, 1}, {2, 1}}));
+  return all;
+}
+
+TEST(Conformance, RowOps) {
+  for (const Case& each : row_cases()) expect_conformance(each, steps_of_many_sizes);
+}
+
+TEST(Conformance, EveryWeightFormat) {
+  for (const Case& each : matmul_cases()) expect_conformance(each, steps_of_many_sizes);
+}
+
+TEST(Conformance, TheLargestCodesDoNotOverflow) {
+  for (Case each : matmul_cases()) {
+    // With a gain of zero, a layer norm gives its bias: here, the same value in every column.
+    program::Builder model;
+    const program::ValueId level = model.layer_norm(model.input(64), {"zero"}, {"level"}, 1);
+    model.output("out", model.linear(level, 32, {"w"}));
+    const program::WeightFormat format = each.recorded.weights[0].format;
+    each.recorded = std::move(model).finish();
+    each.recorded.weights.back().format = format;
+
+    struct Extremes : RandomWeights {
+      using RandomWeights::RandomWeights;
+      void read(const program::Weight& weight, int first, std::span<std::byte> out) const override {
+        if (weight.tensor.name == "w") RandomWeights::read(weight, first, out);
+        if (weight.tensor.name == "level") std::ranges::fill(out, std::byte{0xBF});
+      }
+    };
+    for (const int code_byte : {0x00, 0xFF}) {
+      expect_conformance(
+          each,
+          [](Rig& rig) {
+            return rig.step({{0, 1}});
+          },
+          CacheType::f16, Extremes(code_byte));
+    }
+  }
+}
+
+TEST(Conformance, Attention) {
+  for (const Case& each : attention_cases()) {
+    for (const CacheType cache : {CacheType::f16, CacheType::f32}) {
+      expect_conformance(each, a_busy_server, cache);
+    }
+  }
+}
+
+TEST(Invariance, ChunkingAndNeighboursChangeNoBit) {
+  ThreadPool pool(3);
+  const auto backend = make_cpu_backend(pool);
+  for (const Case& each : attention_cases()) {
+    const program::Program compiled = program::compile(each.recorded);
+    const Floats whole = Rig(*backend, compiled, RandomWeights()).step({{0, 300}});
+    for (const int chunk : {1, 5, 100}) {
+      Rig rig(*backend, compiled, RandomWeights());
+      Floats pieces;
+      for (int done = 0; done < 300; done += chunk) {
+        Floats both = rig.step({{0, chunk}, {1, 2}});
+        both.resize(whole.size() / 300 * chunk);
+        append(pieces, both);
+      }
+      EXPECT_TRUE(same_bits(pieces, whole)) << each.name << " in chunks of " << chunk;
+    }
+  }
+}
+
+TEST(Invariance, FusionChangesNoBit) {
+  const auto backend = make_reference_backend();
+  for (const Case& each : row_cases()) {
+    program::Program unfused = each.recorded;
+    program::split_head(unfused);
+    program::assign_buffers(unfused);
+    EXPECT_TRUE(
+        same_bits(Rig(*backend, program::compile(each.recorded), RandomWeights()).step({{0, 3}}),
+                  Rig(*backend, unfused, RandomWeights()).step({{0, 3}})))
+        << each.name;
+  }
+}
+
+TEST(Invariance, ASequenceThatWentNaNDoesNotSpoilTheNextUserOfItsPage) {
+  program::Builder model;
+  const program::ValueId x = model.input(16);
+  model.output("out", model.attention(x, x, x, {1, 1, 16, 1}));
+  const program::Program compiled = program::compile(std::move(model).finish());
+  ThreadPool pool(1);
+  for (const std::string_view instructions : cpu_instruction_sets()) {
+    const auto backend = make_cpu_backend(pool, instructions);
+    const auto executor =
+        backend->bind(compiled, backend->load(compiled, RandomWeights(), {}), {16, 1, 1});
+    const std::vector<std::vector<PageId>> tables = {{0}};
+    for (const auto& [tokens, input] :
+         {std::pair{16, std::numeric_limits<float>::quiet_NaN()}, {2, 3.0F}}) {
+      const Floats rows(tokens * 16, input);
+      const Batch batch{std::vector<TokenId>(tokens), {{0, tokens, tables}}, {}, rows};
+      executor->submit(batch);
+      executor->wait();
+    }
+    executor->pick(std::vector{0});
+    EXPECT_EQ(executor->read("out")[0][5], 3.0F) << instructions;
+  }
+}
+
+}  // namespace
+}  // namespace plait::backend

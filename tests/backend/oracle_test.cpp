@@ -1,0 +1,181 @@
+// The reference back end against textbook formulas in float64, which share no arithmetic with it.
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+#include <numeric>
+
+#include "backend/cases.h"
+#include "backend/reference/reference_backend.h"
+#include "backend/rig.h"
+#include "program/compile.h"
+
+namespace plait::backend {
+namespace {
+using namespace program;
+using Row = std::vector<double>;
+
+// Runs a recorded program on sequence 0 of a Rig, one token after another.
+class Oracle {
+ public:
+  explicit Oracle(const Program& program) : program_(program) {}
+
+  Row next_token() {
+    history_.emplace_back(program_.values.size());
+    for (const Op& op : program_.body.ops) {
+      history_.back()[static_cast<int>(outputs_of(op)[0])] =
+          std::visit([this](const auto& each) { return compute(each); }, op);
+    }
+    return now(program_.output("out").value);
+  }
+
+ private:
+  int position() const { return static_cast<int>(history_.size()) - 1; }
+  const Row& at(int position, ValueId id) const { return history_[position][static_cast<int>(id)]; }
+  const Row& now(ValueId id) const { return at(position(), id); }
+
+  const Row& weight(WeightId id, int index = 0) {
+    Row& row = weight_rows_[{id, index}];
+    if (row.empty()) {
+      const std::vector<float> floats = RandomWeights().row(program_[id], index);
+      row.assign(floats.begin(), floats.end());
+    }
+    return row;
+  }
+
+  static double dot(const Row& a, const Row& b) {
+    return std::inner_product(a.begin(), a.end(), b.begin(), 0.0);
+  }
+
+  Row compute(const Input& op) const {
+    const std::vector<float> floats = Rig::input_of(0, position(), program_[op.out].width);
+    return {floats.begin(), floats.end()};
+  }
+
+  Row compute(const Embed& op) {
+    const Weight& table = program_[op.table];
+    return weight(op.table,
+                  table.role == Weight::Role::positions ? position() : 7 * position() % table.rows);
+  }
+
+  Row compute(const Norm& op) {
+    Row x = now(op.in);
+    const auto count = static_cast<double>(x.size());
+    const double mean = op.kind == Norm::Kind::layer ? std::reduce(x.begin(), x.end()) / count : 0;
+    for (double& value : x) value -= mean;
+    const double deviation = std::sqrt(dot(x, x) / count + op.epsilon);
+    for (size_t i = 0; i < x.size(); ++i) {
+      x[i] = x[i] / deviation * weight(op.gain)[i] + (op.bias ? weight(*op.bias)[i] : 0);
+    }
+    return x;
+  }
+
+  Row compute(const MatMul& op) {
+    const Projection& by = op.parts[0].main;
+    Row y(program_[by.weight].rows);
+    for (int i = 0; i < std::ssize(y); ++i) {
+      y[i] = dot(weight(by.weight, i), now(op.in)) + (by.bias ? weight(*by.bias)[i] : 0);
+    }
+    return y;
+  }
+
+  Row compute(const Activate& op) const {
+    Row y = now(op.in);
+    for (double& x : y) {
+      const double inner = std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x);
+      x *= op.activation == Activation::silu ? 1 / (1 + std::exp(-x)) : (1 + std::tanh(inner)) / 2;
+    }
+    return y;
+  }
+
+  Row compute(const Combine& op) const {
+    Row y = now(op.left);
+    for (size_t i = 0; i < y.size(); ++i) {
+      y[i] = op.kind == Combine::Kind::add ? y[i] + now(op.right)[i] : y[i] * now(op.right)[i];
+    }
+    return y;
+  }
+
+  Row compute(const Concatenate& op) const {
+    Row y = now(op.left);
+    y.insert(y.end(), now(op.right).begin(), now(op.right).end());
+    return y;
+  }
+
+  Row rotated_head(const Attention& op, ValueId id, int position, int head) const {
+    const auto first = at(position, id).begin() + head * op.shape.head_size;
+    Row y(first, first + op.shape.head_size);
+    const Rope& rope = program_.ropes[op.rope];
+    const int pairs = static_cast<int>(rope.frequencies.size());
+    for (int i = 0; i < pairs; ++i) {
+      const double angle = position * double{rope.frequencies[i]};
+      y[i] = rope.magnitude * (first[i] * std::cos(angle) - first[i + pairs] * std::sin(angle));
+      y[i + pairs] =
+          rope.magnitude * (first[i + pairs] * std::cos(angle) + first[i] * std::sin(angle));
+    }
+    return y;
+  }
+
+  Row compute(const Attention& op) const {
+    const Attention::Shape& shape = op.shape;
+    Row y;
+    for (int head = 0; head < shape.heads; ++head) {
+      const int kv_head = head * shape.kv_heads / shape.heads;
+      const Row query = rotated_head(op, op.query, position(), head);
+      Row sums(shape.head_size);
+      double total = 0;
+      for (int past = position();
+           past >= 0 && (shape.window == 0 || position() - past < shape.window); --past) {
+        const double share =
+            std::exp(shape.scale * dot(query, rotated_head(op, op.key, past, kv_head)));
+        total += share;
+        for (int i = 0; i < shape.head_size; ++i) {
+          sums[i] += share * at(past, op.value)[kv_head * shape.head_size + i];
+        }
+      }
+      for (const double sum : sums) y.push_back(sum / total);
+    }
+    return y;
+  }
+
+  const Program& program_;
+  std::vector<std::vector<Row>> history_;  // [position][value]
+  std::map<std::pair<WeightId, int>, Row> weight_rows_;
+};
+
+void expect_close(const Case& each, int tokens) {
+  const auto backend = make_reference_backend();
+  const std::vector<float> actual =
+      Rig(*backend, compile(each.recorded), RandomWeights(), CacheType::f32).step({{0, tokens}});
+  Oracle oracle(each.recorded);
+  double squares = 0;
+  double errors = 0;
+  size_t index = 0;
+  for (int token = 0; token < tokens; ++token) {
+    for (const double expected : oracle.next_token()) {
+      squares += expected * expected;
+      errors += std::pow(actual.at(index++) - expected, 2);
+    }
+  }
+  // Integer products see their input rounded to 8 bits.
+  const bool rounds = std::ranges::any_of(each.recorded.weights, [](const Weight& weight) {
+    return weight.role == Weight::Role::projection && !weight.format.is_float();
+  });
+  EXPECT_LT(std::sqrt(errors / squares), rounds ? 1e-2 : 2e-5) << each.name;
+}
+
+TEST(Oracle, RowOps) {
+  for (const Case& each : row_cases()) expect_close(each, 10);
+}
+
+TEST(Oracle, EveryWeightFormat) {
+  for (const Case& each : matmul_cases()) expect_close(each, 5);
+}
+
+TEST(Oracle, Attention) {
+  for (const Case& each : attention_cases()) expect_close(each, 270);
+}
+
+}  // namespace
+}  // namespace plait::backend

@@ -1,0 +1,139 @@
+#include "backend/rig.h"
+
+#include <algorithm>
+#include <cstring>
+#include <numeric>
+#include <utility>
+
+#include "program/panel.h"
+#include "program/quantize.h"
+
+namespace plait::backend {
+namespace {
+using program::kPanelRows;
+using program::Weight;
+
+constexpr Capacity kCapacity{.step_tokens = 320, .picked_rows = 70, .pages = 400};
+constexpr int kTokenIds = 50;
+
+}  // namespace
+
+std::vector<float> random_floats(size_t count, unsigned seed) {
+  std::minstd_rand random(seed * 2654435761U + 1);
+  std::vector<float> values(count);
+  for (float& value : values) value = static_cast<float>(random() % 20001) / 5000 - 2;
+  return values;
+}
+
+void RandomWeights::read(const Weight& weight, int first_piece, std::span<std::byte> out) const {
+  const program::WeightFormat& format = weight.format;
+  for (int piece = first_piece; !out.empty(); ++piece, out = out.subspan(weight.piece_bytes())) {
+    const auto seed = static_cast<unsigned>(std::hash<std::string>()(weight.tensor.name) + piece);
+    const int rows = std::min(kPanelRows, weight.rows - piece * kPanelRows);
+    const std::vector<float> floats = random_floats(rows * weight.columns, seed);
+    if (weight.role == Weight::Role::vector) {
+      std::memcpy(out.data(), floats.data(), floats.size() * sizeof(float));
+    } else if (format.is_float()) {
+      program::quantize_panel(format, floats, weight.columns, out);
+    } else {
+      std::minstd_rand random(seed);
+      for (std::byte& byte : out.first(weight.piece_bytes())) {
+        byte = static_cast<std::byte>(code_byte_ >= 0 ? code_byte_ : random() >> 8);
+      }
+      const float unit = format.has_multipliers ? 1e-4F : 1e-2F;
+      for (int row = 0; row < kPanelRows; ++row) {
+        for (int span = 0; span * format.span < weight.columns; ++span) {
+          const auto pick = [&] {
+            return row < rows ? floats[random() % floats.size()] * unit : 0;
+          };
+          const float scale = pick();
+          program::write_span_scale(format, out.data(), row, span, scale, pick());
+        }
+      }
+    }
+  }
+}
+
+std::vector<float> RandomWeights::row(const Weight& weight, int index) const {
+  std::vector<std::byte> piece(weight.piece_bytes());
+  read(weight, index / kPanelRows, piece);
+  std::vector<float> values(round_up(weight.columns, program::kBlockColumns));
+  if (weight.role == Weight::Role::vector) {
+    std::memcpy(values.data(), piece.data(), piece.size());
+  } else {
+    program::read_row(weight.format, piece.data(), index % kPanelRows, values);
+  }
+  values.resize(weight.columns);
+  return values;
+}
+
+Rig::Rig(Backend& backend, const program::Program& compiled, const program::WeightSource& weights,
+         CacheType cache_type)
+    : program_(compiled), free_pages_(kCapacity.pages) {
+  Capacity capacity = kCapacity;
+  capacity.cache_type = cache_type;
+  executor_ = backend.bind(compiled, backend.load(compiled, weights, {}), capacity);
+  std::iota(free_pages_.begin(), free_pages_.end(), 0);
+  std::ranges::shuffle(free_pages_, std::minstd_rand(1));
+}
+
+std::vector<float> Rig::input_of(int sequence, int position, int width) {
+  return random_floats(width, sequence * 10000 + position);
+}
+
+PageId Rig::new_page() {
+  const PageId page = free_pages_.at(free_pages_.size() - 1);
+  free_pages_.pop_back();
+  return page;
+}
+
+void Rig::fork(int parent, int child) {
+  Sequence& copy = sequences_[child] = sequences_.at(parent);
+  if (copy.length % kPageTokens == 0) return;
+  for (std::vector<PageId>& table : copy.tables) {
+    copies_.push_back({table.back(), new_page()});
+    table.back() = copies_.back().to;
+  }
+}
+
+std::vector<float> Rig::step(const std::vector<Feed>& feeds) {
+  const auto* input = std::get_if<program::Input>(&program_.body.ops.front());
+  std::vector<float> inputs;
+  Batch batch{.copies = std::exchange(copies_, {})};
+  for (const Feed& feed : feeds) {
+    Sequence& sequence = sequences_[feed.sequence];
+    const int first = std::exchange(sequence.length, sequence.length + feed.tokens);
+    sequence.tables.resize(program_.cache.group_windows.size());
+    for (size_t group = 0; group < sequence.tables.size(); ++group) {
+      std::vector<PageId>& table = sequence.tables[group];
+      while (std::ssize(table) * kPageTokens < sequence.length) table.push_back(new_page());
+      if (const int window = program_.cache.group_windows[group]; window > 0 && first >= window) {
+        std::fill_n(table.begin(), (first + 1 - window) / kPageTokens, kNoPage);
+      }
+    }
+    batch.segments.push_back({first, feed.tokens, sequence.tables});
+    for (int position = first; position < sequence.length; ++position) {
+      batch.tokens.push_back((7 * position + feed.sequence) % kTokenIds);
+      if (input == nullptr) continue;
+      const std::vector<float> row = input_of(feed.sequence, position, program_[input->out].width);
+      inputs.insert(inputs.end(), row.begin(), row.end());
+    }
+  }
+  batch.input = inputs;
+  executor_->submit(batch);
+  executor_->wait();
+
+  std::vector<float> results;
+  for (int first = 0; first < std::ssize(batch.tokens); first += kCapacity.picked_rows) {
+    std::vector<int> rows(std::min<size_t>(kCapacity.picked_rows, batch.tokens.size() - first));
+    std::iota(rows.begin(), rows.end(), first);
+    executor_->pick(rows);
+    const Rows out = executor_->read("out");
+    for (int row = 0; row < std::ssize(rows); ++row) {
+      results.insert(results.end(), out[row].begin(), out[row].end());
+    }
+  }
+  return results;
+}
+
+}  // namespace plait::backend

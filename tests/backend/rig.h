@@ -1,0 +1,63 @@
+// Runs a program on a back end with random weights and inputs, the same for every back end.
+#pragma once
+#include <map>
+#include <random>
+#include <string>
+#include <vector>
+
+#include "backend/backend.h"
+
+namespace plait::backend {
+
+class RandomWeights : public program::WeightSource {
+ public:
+  // Every byte of the codes is `code_byte`, if that is not negative.
+  explicit RandomWeights(int code_byte = -1) : code_byte_(code_byte) {}
+
+  void read(const program::Weight& weight, int first_piece,
+            std::span<std::byte> out) const override;
+
+  std::vector<float> row(const program::Weight& weight, int index) const;
+
+ private:
+  int code_byte_;
+};
+
+std::vector<float> random_floats(size_t count, unsigned seed);
+
+// A sequence's next tokens. A token's id and input row depend only on its position and on the
+// sequence that first computed it.
+struct Feed {
+  int sequence;
+  int tokens;
+};
+
+class Rig {
+ public:
+  Rig(Backend& backend, const program::Program& compiled, const program::WeightSource& weights,
+      CacheType cache_type = CacheType::f16);
+
+  // The output named "out", for each token in turn.
+  std::vector<float> step(const std::vector<Feed>& feeds);
+
+  // Shares the parent's whole pages, and copies the last one if it has room left.
+  void fork(int parent, int child);
+
+  static std::vector<float> input_of(int sequence, int position, int width);
+
+ private:
+  struct Sequence {
+    int length = 0;
+    std::vector<std::vector<PageId>> tables;
+  };
+
+  PageId new_page();
+
+  program::Program program_;
+  std::unique_ptr<Executor> executor_;
+  std::map<int, Sequence> sequences_;
+  std::vector<PageId> free_pages_;
+  std::vector<PageCopy> copies_;
+};
+
+}  // namespace plait::backend

@@ -1,0 +1,137 @@
+#include <gmock/gmock.h>
+
+#include <cmath>
+#include <random>
+#include <set>
+
+#include "program/builder.h"
+#include "program/compile.h"
+#include "program/panel.h"
+#include "program/quantize.h"
+
+namespace plait::program {
+namespace {
+using testing::ElementsAre;
+
+Program transformer(const std::vector<int>& windows, bool with_features = false) {
+  Builder model;
+  ValueId x = model.embed_tokens({"embedding"}, 100, 64);
+  int layer = 0;
+  for (const int window : windows) {
+    const auto named = [&](const char* name) { return Tensor{name + std::to_string(layer)}; };
+    ValueId in = model.rms_norm(x, named("norm"), 1e-5F);
+    const ValueId query = model.linear(in, 64, named("q"));
+    const ValueId key = model.linear(in, 32, named("k"));
+    const ValueId value = model.linear(in, 32, named("v"));
+    const ValueId mixed = model.attention(query, key, value, {4, 2, 16, 0.25F, window});
+    x = model.add(x, model.linear(mixed, 64, named("o")));
+    in = model.rms_norm(x, named("second_norm"), 1e-5F);
+    const ValueId gate = model.activate(model.linear(in, 172, named("gate")), Activation::silu);
+    const ValueId inner = model.multiply(gate, model.linear(in, 172, named("up")));
+    x = model.add(x, model.linear(inner, 64, named("down")));
+    ++layer;
+  }
+  if (with_features) model.output("features", x, Output::Rows::every_token);
+  model.output(kLogits, model.unembed(x, 100, {"embedding"}));
+  return std::move(model).finish();
+}
+
+std::string letters(const Stage& stage) {
+  std::string text;
+  for (const Op& op : stage.ops) text += "IENMAFCJ"[op.index()];
+  return text;
+}
+
+TEST(Compile, FusesALayerToSevenOpsAndDefersWhatFollowsTheLastAttention) {
+  const Program program = compile(transformer({0, 0}));
+  EXPECT_EQ(letters(program.body),
+            "E"
+            "NMAMNMM"
+            "NMA");
+  EXPECT_EQ(letters(program.head),
+            "MNMM"
+            "M");
+  EXPECT_EQ(program.carried.size(), 2);
+}
+
+TEST(Compile, KeepsInTheBodyWhatAnEveryTokenOutputNeeds) {
+  EXPECT_EQ(letters(compile(transformer({0}, true)).head), "M");
+}
+
+TEST(Compile, LeavesAloneAProductThatIsReadTwice) {
+  Builder model;
+  const ValueId product = model.linear(model.input(8), 8, {"w"});
+  model.output("sum", model.add(model.activate(product, Activation::silu), product));
+  EXPECT_EQ(letters(compile(std::move(model).finish()).head), "MFC");
+}
+
+TEST(Compile, CountsATiedEmbeddingOnce) {
+  EXPECT_EQ(transformer({0}).parameter_count(),
+            100 * 64 + 2 * 64 + (2 * 64 + 2 * 32 + 3 * 172) * 64);
+}
+
+TEST(Compile, BuffersDoNotGrowWithDepth) {
+  EXPECT_EQ(compile(transformer(std::vector(40, 0))).body.floats_per_row,
+            compile(transformer(std::vector(4, 0))).body.floats_per_row);
+}
+
+TEST(Compile, DealsLayersIntoEqualGroupsOfOneWindowEach) {
+  const Program program = compile(transformer({8, 8, 0, 8, 8, 0}));
+  EXPECT_EQ(program.cache.layers_per_page, 2);
+  EXPECT_THAT(program.cache.group_windows, ElementsAre(0, 8, 8));
+  std::set<std::pair<int, int>> places;
+  for (const Op& op : program.body.ops) {
+    if (const auto* layer = std::get_if<Attention>(&op)) {
+      EXPECT_EQ(program.cache.group_windows[layer->cache_group], layer->shape.window);
+      places.emplace(layer->cache_group, layer->cache_slot);
+    }
+  }
+  EXPECT_EQ(places.size(), 6);
+}
+
+TEST(WeightFormat, TakesNoMoreBitsThanItsCodesAndScales) {
+  const auto bits_per_weight = [](const WeightFormat& format) {
+    return 8.0 * static_cast<double>(format.panel_bytes(4096)) / (4096 * kPanelRows);
+  };
+  EXPECT_EQ(bits_per_weight(kQ4), 4.5);
+  EXPECT_EQ(bits_per_weight(kQ8), 8.5);
+  EXPECT_EQ(bits_per_weight({.bits = 6, .span = 256, .group = 16, .has_multipliers = true}),
+            6.5625);
+}
+
+TEST(Quantize, ErrsNoMoreThanPlainRoundingAndPadsWithZeros) {
+  constexpr int kRows = 29;
+  constexpr int kColumns = 172;
+  std::mt19937 random(1);
+  std::vector<float> weights(kRows * kColumns);
+  for (float& weight : weights) weight = std::normal_distribution(0.0F, 0.05F)(random);
+  std::fill_n(weights.begin(), kBlockColumns, 0.0F);
+
+  for (const WeightFormat& format : {kF32, kF16, kQ8, kQ6, kQ4}) {
+    std::vector<std::byte> panel(format.panel_bytes(kColumns));
+    quantize_panel(format, weights, kColumns, panel);
+    double error = 0;
+    double plain_error = 0;
+    for (int row = 0; row < kPanelRows; ++row) {
+      std::vector<float> restored(round_up(kColumns, kBlockColumns));
+      read_row(format, panel.data(), row, restored);
+      const int columns = row < kRows ? kColumns : 0;
+      EXPECT_THAT(std::vector(restored.begin() + columns, restored.end()), testing::Each(0.0F));
+      for (int column = 0; column < columns; ++column) {
+        const float* source = &weights[row * kColumns];
+        const int first = column / kBlockColumns * kBlockColumns;
+        double most = 1e-30;
+        for (int at = first; at < std::min(first + kBlockColumns, kColumns); ++at) {
+          most = std::max<double>(most, std::abs(source[at]));
+        }
+        const double step = most / (std::pow(2, std::min(format.bits, 12) - 1) - 1);
+        plain_error += std::pow(std::remainder(source[column], step), 2);
+        error += std::pow(restored[column] - source[column], 2);
+      }
+    }
+    EXPECT_LT(error, plain_error * (format.bits < 8 ? 0.9 : 1.05)) << format.bits << " bits";
+  }
+}
+
+}  // namespace
+}  // namespace plait::program
