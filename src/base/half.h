@@ -16,15 +16,15 @@ inline float to_float(BFloat16 value) {
   return std::bit_cast<float>(static_cast<std::uint32_t>(value) << 16);
 }
 
+// Masks in place of branches, so that loops over it vectorize.
 inline float to_float(Half value) {
   const auto bits = static_cast<std::uint32_t>(value);
-  const std::uint32_t magnitude = bits & 0x7FFFU;
-  std::uint32_t result = (magnitude << 13) + (112U << 23);
-  if (magnitude >= 0x7C00U) result |= 0x7F800000U;
-  if (magnitude < 0x400U) {
-    result = std::bit_cast<std::uint32_t>(static_cast<float>(magnitude) * 0x1p-24F);
-  }
-  return std::bit_cast<float>(result | (bits & 0x8000U) << 16);
+  const auto magnitude = static_cast<std::int32_t>(bits & 0x7FFFU);
+  const std::uint32_t is_small = -static_cast<std::uint32_t>(magnitude < 0x400);
+  const std::uint32_t is_special = -static_cast<std::uint32_t>(magnitude >= 0x7C00);
+  const auto small = std::bit_cast<std::uint32_t>(static_cast<float>(magnitude) * 0x1p-24F);
+  const std::uint32_t large = ((magnitude << 13) + (112U << 23)) | (is_special & 0x7F800000U);
+  return std::bit_cast<float>((small & is_small) | (large & ~is_small) | (bits & 0x8000U) << 16);
 }
 
 // Rounds to nearest, ties to even, as conversion instructions do.

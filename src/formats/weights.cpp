@@ -162,7 +162,7 @@ program::Quantization default_quantization(const program::Program& program) {
 
 void set_weight_formats(program::Program& program, program::Quantization quantization) {
   for (Weight& weight : program.weights) {
-    weight.format = program::choose_format(quantization, weight.role);
+    weight.format = program::choose_format(quantization, weight);
   }
 }
 

@@ -28,7 +28,7 @@ struct Decoder {
   std::function<ValueId(Builder&)> embed;
   std::function<ValueId(Builder&, ValueId stream, int layer)> layer;
   std::function<ValueId(Builder&, ValueId stream)> final_norm;
-  std::string output_table;
+  program::Tensor output_table;
 };
 
 program::Activation read_activation(const Config& config, std::string_view key,

@@ -58,12 +58,14 @@ Decoder gpt2(const Config& config) {
   const int width = facts.hidden_size;
   const int heads = config.integer("n_head", kHeadsRange);
   const auto epsilon = static_cast<float>(config.number("layer_norm_epsilon", kEpsilonRange, 1e-5));
-  const std::string embedding = "transformer.wte.weight";
+  // A few features of GPT-2's last hidden state are hundreds of times the size of the others.
+  const program::Tensor embedding{.name = "transformer.wte.weight", .meets_outliers = true};
+  const program::Tensor untied_head{.name = "lm_head.weight", .meets_outliers = true};
   return {
       .facts = facts,
       .embed =
           [=](Builder& b) {
-            const ValueId tokens = b.embed_tokens({embedding}, facts.vocabulary, width);
+            const ValueId tokens = b.embed_tokens(embedding, facts.vocabulary, width);
             return b.add(tokens,
                          b.embed_positions({"transformer.wpe.weight"}, facts.max_context, width));
           },
@@ -73,7 +75,7 @@ Decoder gpt2(const Config& config) {
                      config.integer("n_inner", kFeedForwardRange, 4 * width),
                      read_activation(config, "activation_function", "gelu_new"), epsilon},
       .final_norm = [=](Builder& b, ValueId x) { return norm(b, x, "transformer.ln_f", epsilon); },
-      .output_table = config.flag("tie_word_embeddings", true) ? embedding : "lm_head.weight"};
+      .output_table = config.flag("tie_word_embeddings", true) ? embedding : untied_head};
 }
 
 }  // namespace plait::models

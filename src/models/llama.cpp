@@ -103,17 +103,18 @@ Decoder llama_like(const Config& config, const LlamaOptions& options) {
 
   const auto epsilon = static_cast<float>(config.number("rms_norm_eps", kEpsilonRange, 1e-6));
   const std::string embedding = "model.embed_tokens.weight";
-  return {.facts = facts,
-          .embed =
-              [=](Builder& b) {
-                return b.embed_tokens({embedding}, facts.vocabulary, facts.hidden_size);
-              },
-          .layer = Block{options, shape, full.rope, sliding.rope,
-                         config.integer("intermediate_size", kFeedForwardRange),
-                         read_activation(config, "hidden_act", "silu"), epsilon},
-          .final_norm = [=](Builder& b,
-                            ValueId x) { return b.rms_norm(x, {"model.norm.weight"}, epsilon); },
-          .output_table = config.flag("tie_word_embeddings", false) ? embedding : "lm_head.weight"};
+  return {
+      .facts = facts,
+      .embed =
+          [=](Builder& b) {
+            return b.embed_tokens({embedding}, facts.vocabulary, facts.hidden_size);
+          },
+      .layer = Block{options, shape, full.rope, sliding.rope,
+                     config.integer("intermediate_size", kFeedForwardRange),
+                     read_activation(config, "hidden_act", "silu"), epsilon},
+      .final_norm = [=](Builder& b,
+                        ValueId x) { return b.rms_norm(x, {"model.norm.weight"}, epsilon); },
+      .output_table = {config.flag("tie_word_embeddings", false) ? embedding : "lm_head.weight"}};
 }
 
 Decoder llama(const Config& config) {

@@ -71,7 +71,7 @@ Model record(const Config& config, const Taps& taps) {
   }
   const ValueId hidden = decoder.final_norm(builder, stream);
   builder.output(program::kLogits,
-                 builder.unembed(hidden, decoder.facts.vocabulary, {decoder.output_table}));
+                 builder.unembed(hidden, decoder.facts.vocabulary, decoder.output_table));
 
   if (taps.hidden) builder.output(kHidden, hidden, kEveryToken);
   if (!taps.residuals.empty()) {

@@ -87,10 +87,11 @@ void read_row(const WeightFormat& format, const std::byte* panel, int row, std::
   }
   for (int block = 0; block < columns / kBlockColumns; ++block) {
     const BlockRow part = read_block_row(format, panel, row, block);
-    for (int at = 0; at < kBlockColumns; ++at) {
-      const int group = at < format.group ? 0 : 1;
-      const auto level = static_cast<float>(part.codes[at] - format.zero_code());
-      out[block * kBlockColumns + at] = part.scales[group] * level + part.offsets[group];
+    for (int group = 0; group < kBlockColumns / format.group; ++group) {
+      for (int at = group * format.group; at < (group + 1) * format.group; ++at) {
+        const auto level = static_cast<float>(part.codes[at] - format.zero_code());
+        out[block * kBlockColumns + at] = part.scales[group] * level + part.offsets[group];
+      }
     }
   }
 }

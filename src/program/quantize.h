@@ -9,7 +9,7 @@ namespace plait::program {
 
 enum class Quantization { f32, f16, q8, q4 };
 
-WeightFormat choose_format(Quantization quantization, Weight::Role role);
+WeightFormat choose_format(Quantization quantization, const Weight& weight);
 
 // Packs up to kPanelRows rows of `columns` floats into a panel that holds zeros. `format` is one
 // that choose_format gives.

@@ -17,6 +17,8 @@ struct Tensor {
   // `total_rows`. In a stacked bias, these count elements.
   int first_row = 0;
   int total_rows = 0;  // 0: the weight is the whole tensor.
+  // A few of its inputs are far larger than the rest, so it must not be rounded to integers.
+  bool meets_outliers = false;
 
   bool operator==(const Tensor&) const = default;
 };

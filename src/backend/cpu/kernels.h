@@ -26,19 +26,21 @@ struct ActivationBlock {
   std::array<Correction, 2> corrections;
 };
 
-// One panel times some tokens.
+// Consecutive panels times some tokens.
 struct PanelProduct {
   const program::WeightFormat* format;
-  const std::byte* panel;
+  const std::byte* first_panel;
+  int panels;
   int columns;  // Padded.
   int tokens;
   const ActivationBlock* blocks;  // For integer formats: [block][token].
   const float* floats;            // For float formats: [token][column].
-  float* sums;                    // The result: [token][row].
+  float* sums;                    // The result: [panel][token][row].
 };
 
-// The end of a MatMul part, for one panel. Any pointer but `sums` and `out` may be null.
+// The end of a MatMul part, for the same panels. Any pointer but `sums` and `out` may be null.
 struct PanelEpilogue {
+  int panels;
   int tokens;
   const float* sums;
   const float* bias;

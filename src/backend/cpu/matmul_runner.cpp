@@ -14,6 +14,9 @@ using program::WeightFormat;
 // cache and its input the second, while unpacking a block costs under 2% of using it.
 constexpr int kChunkTokens = 64;
 constexpr int kItemsPerThread = 8;
+// A kernel call takes as many panels as keep its sums within this many panels times tokens.
+constexpr int kPanelTokens = 128;
+constexpr int kMostPanels = 8;
 
 bool same_activations(const WeightFormat& a, const WeightFormat& b) {
   return a.group == b.group && a.zero_code() == b.zero_code();
@@ -98,11 +101,12 @@ void MatMulRunner::quantize_input(const MatMul& op) {
   }
 }
 
-void MatMulRunner::multiply(const program::Projection& by, int panel, Chunk chunk, const Rows& in,
-                            float* sums) const {
+void MatMulRunner::multiply(const program::Projection& by, Range panels, Chunk chunk,
+                            const Rows& in, float* sums) const {
   const WeightFormat& format = step_.program()[by.weight].format;
   kernels_.multiply({.format = &format,
-                     .panel = step_.weights().panel(by.weight, panel),
+                     .first_panel = step_.weights().panel(by.weight, panels.first),
+                     .panels = panels.end - panels.first,
                      .columns = in.stride,
                      .tokens = chunk.tokens,
                      .blocks = format.is_float() ? nullptr : blocks_of(form_of(format), chunk, in),
@@ -110,24 +114,25 @@ void MatMulRunner::multiply(const program::Projection& by, int panel, Chunk chun
                      .sums = sums});
 }
 
-void MatMulRunner::run_panel(const MatMul::Part& part, int panel, Chunk chunk,
-                             const Rows& in) const {
-  const int column = panel * kPanelRows;
+void MatMulRunner::run_panels(const MatMul::Part& part, Range panels, Chunk chunk,
+                              const Rows& in) const {
+  const int column = panels.first * kPanelRows;
   const auto bias_of = [&](const program::Projection& by) {
     return by.bias ? step_.weights().vector(*by.bias) + column : nullptr;
   };
-  alignas(64) float sums[kChunkTokens * kPanelRows];
-  alignas(64) float factor_sums[kChunkTokens * kPanelRows];
+  alignas(64) float sums[kPanelTokens * kPanelRows];
+  alignas(64) float factor_sums[kPanelTokens * kPanelRows];
   const Rows out = step_.value(part.out);
-  PanelEpilogue epilogue{.tokens = chunk.tokens,
+  PanelEpilogue epilogue{.panels = panels.end - panels.first,
+                         .tokens = chunk.tokens,
                          .sums = sums,
                          .bias = bias_of(part.main),
                          .activation = part.activation,
                          .out = out[chunk.first_row].data() + column,
                          .stride = out.stride};
-  multiply(part.main, panel, chunk, in, sums);
+  multiply(part.main, panels, chunk, in, sums);
   if (part.factor) {
-    multiply(*part.factor, panel, chunk, in, factor_sums);
+    multiply(*part.factor, panels, chunk, in, factor_sums);
     epilogue.factor_sums = factor_sums;
     epilogue.factor_bias = bias_of(*part.factor);
   }
@@ -146,16 +151,18 @@ void MatMulRunner::run(const MatMul& op) {
   for (const MatMul::Part& part : op.parts) panels += panels_of(part);
 
   // An item is a stretch of the parts' panels, taken as one list, for one chunk.
-  const int stretches =
-      static_cast<int>(std::min<std::int64_t>(panels, kItemsPerThread * pool_.threads()));
+  const int together = std::min(kPanelTokens / chunk(0).tokens, kMostPanels);
+  const auto per_thread = static_cast<int>(ceil_div(panels, together * pool_.threads()));
+  const int stretches = std::min(per_thread, kItemsPerThread) * pool_.threads();
   pool_.for_each(chunks() * stretches, [&](int item, int /*thread*/) {
     const Chunk tokens = chunk(item / stretches);
     int first = static_cast<int>(panels * (item % stretches) / stretches);
     int end = static_cast<int>(panels * (item % stretches + 1) / stretches);
     for (const MatMul::Part& part : op.parts) {
       const int count = panels_of(part);
-      for (int panel = std::max(first, 0); panel < std::min(end, count); ++panel) {
-        run_panel(part, panel, tokens, in);
+      const int stop = std::min(end, count);
+      for (int panel = std::max(first, 0); panel < stop; panel += together) {
+        run_panels(part, {panel, std::min(panel + together, stop)}, tokens, in);
       }
       first -= count;
       end -= count;

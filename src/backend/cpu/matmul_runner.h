@@ -27,9 +27,10 @@ class MatMulRunner {
   ActivationBlock* blocks_of(int form, Chunk chunk, const Rows& in) const;
   int form_of(const program::WeightFormat& format) const;
   void quantize_input(const program::MatMul& op);
-  void multiply(const program::Projection& by, int panel, Chunk chunk, const Rows& in,
+  void multiply(const program::Projection& by, Range panels, Chunk chunk, const Rows& in,
                 float* sums) const;
-  void run_panel(const program::MatMul::Part& part, int panel, Chunk chunk, const Rows& in) const;
+  void run_panels(const program::MatMul::Part& part, Range panels, Chunk chunk,
+                  const Rows& in) const;
 
   const HostExecutor& step_;
   const Kernels& kernels_;

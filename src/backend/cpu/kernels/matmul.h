@@ -1,4 +1,4 @@
-// Kernels that multiply one panel of weights by some tokens.
+// Kernels that multiply panels of weights by some tokens.
 #pragma once
 #include "backend/cpu/kernels/rows.h"
 #include "backend/cpu/kernels/vectors.h"
@@ -113,30 +113,45 @@ PLAIT_INLINE Floats add_block(const UnpackedBlock<groups>& weights, const Activa
   return sums;
 }
 
-// Weights are read from memory once and far ahead, so that loading overlaps arithmetic.
+// Weights come from memory, and are asked for ahead so that loading overlaps arithmetic.
+inline constexpr std::int64_t kPrefetchBytes = 1152;
+
 template <int bytes>
-PLAIT_INLINE void prefetch_weights(const std::byte* current) {
-  constexpr std::uintptr_t kDistanceBytes = 4096;
-  const std::uintptr_t ahead = reinterpret_cast<std::uintptr_t>(current) + kDistanceBytes;
+PLAIT_INLINE void prefetch_weights(const void* current, std::int64_t distance) {
+  const std::uintptr_t ahead = reinterpret_cast<std::uintptr_t>(current) + distance;
   PLAIT_UNROLL
   for (int line = 0; line < bytes; line += kCacheLineBytes) {
     // NOLINTNEXTLINE(performance-no-int-to-ptr): the address may lie past the weights' end.
-    __builtin_prefetch(reinterpret_cast<const void*>(ahead + line), 0, 2);
+    __builtin_prefetch(reinterpret_cast<const void*>(ahead + line));
   }
 }
 
+template <int bits, int groups, bool has_offset>
+PLAIT_INLINE void add_token(const UnpackedBlock<groups> (&weights)[kCodeVectors],
+                            const ActivationBlock& x, float* sums) {
+  Floats updated[kCodeVectors];
+  PLAIT_UNROLL
+  for (int at = 0; at < kCodeVectors; ++at) {
+    updated[at] = add_block<bits, groups, has_offset>(weights[at], x, load(sums + at * kLanes));
+  }
+  PLAIT_UNROLL
+  for (int at = 0; at < kCodeVectors; ++at) store(sums + at * kLanes, updated[at]);
+}
+
 // A block is unpacked once and stays in registers while every token streams past it; the sums wait
-// in the first-level cache. So one loop serves any number of tokens, with no remainder to handle.
+// in the first-level cache. So one loop serves any number of tokens. The panels advance side by
+// side, because a core reads several streams from memory faster than one.
 template <int bits, int groups, bool has_offset>
 void multiply_codes(const PanelProduct& product) {
   const WeightFormat format = *product.format;
   const int tokens = product.tokens;
   const int block_bytes = format.block_bytes();
   const int header_bytes = format.span_header_bytes();
-  float* const all_sums = product.sums;
-  std::fill_n(all_sums, tokens * kPanelRows, 0.0F);
+  const std::int64_t panel_bytes = format.panel_bytes(product.columns);
+  const std::int64_t all_bytes = panel_bytes * product.panels;
+  std::fill_n(product.sums, product.panels * tokens * kPanelRows, 0.0F);
 
-  const std::byte* block = product.panel;
+  const std::byte* block = product.first_panel;
   const std::byte* span = nullptr;
   const ActivationBlock* inputs = product.blocks;
   for (int column = 0, span_end = 0; column < product.columns; column += kBlockColumns) {
@@ -145,24 +160,26 @@ void multiply_codes(const PanelProduct& product) {
       block += header_bytes;
       span_end += format.span;
     }
-    prefetch_weights<bits * kPlaneBytes + (has_offset ? 2 : 1) * kCacheLineBytes>(block);
-    for (int row = 0; row < kPanelRows; row += kCodeVectors * kLanes) {
-      UnpackedBlock<groups> weights[kCodeVectors];
-      PLAIT_UNROLL
-      for (int at = 0; at < kCodeVectors; ++at) {
-        unpack<bits, groups, has_offset>(format, span, block, row + at * kLanes, weights[at]);
-      }
-      float* sums = all_sums + row;
-      for (const ActivationBlock* x = inputs; x != inputs + tokens; ++x, sums += kPanelRows) {
-        Floats updated[kCodeVectors];
+    // Near a panel's end, what comes next is the start of its place in the following panels.
+    const bool near_end = block - product.first_panel + kPrefetchBytes >= panel_bytes;
+    const std::int64_t distance = kPrefetchBytes + (near_end ? all_bytes - panel_bytes : 0);
+    float* sums = product.sums;
+    for (std::int64_t panel = 0; panel < all_bytes; panel += panel_bytes) {
+      prefetch_weights<bits * kPlaneBytes + (has_offset ? 2 : 1) * kCacheLineBytes>(block + panel,
+                                                                                    distance);
+      for (int row = 0; row < kPanelRows; row += kCodeVectors * kLanes) {
+        UnpackedBlock<groups> weights[kCodeVectors];
         PLAIT_UNROLL
         for (int at = 0; at < kCodeVectors; ++at) {
-          updated[at] =
-              add_block<bits, groups, has_offset>(weights[at], *x, load(sums + at * kLanes));
+          unpack<bits, groups, has_offset>(format, span + panel, block + panel, row + at * kLanes,
+                                           weights[at]);
         }
-        PLAIT_UNROLL
-        for (int at = 0; at < kCodeVectors; ++at) store(sums + at * kLanes, updated[at]);
+        for (int token = 0; token < tokens; ++token) {
+          add_token<bits, groups, has_offset>(weights, inputs[token],
+                                              sums + token * kPanelRows + row);
+        }
       }
+      sums += tokens * kPanelRows;
     }
     block += block_bytes;
     inputs += tokens;
@@ -180,7 +197,7 @@ struct FloatTile {
     const Element* weights[kVectors];
     PLAIT_UNROLL
     for (int at = 0; at < kVectors; ++at) {
-      weights[at] = reinterpret_cast<const Element*>(product.panel) + at * kLanes;
+      weights[at] = reinterpret_cast<const Element*>(product.first_panel) + at * kLanes;
     }
     const float* inputs = product.floats + std::ptrdiff_t{first} * product.columns;
     Floats sums[tokens][kVectors] = {};
@@ -188,8 +205,8 @@ struct FloatTile {
     constexpr int kStep = 4;
     for (int column = 0; column < product.columns; column += kStep) {
       if (first == 0) {
-        prefetch_weights<kStep * kPanelRows * sizeof(Element)>(
-            reinterpret_cast<const std::byte*>(weights[0] + column * kPanelRows));
+        prefetch_weights<kStep * kPanelRows * sizeof(Element)>(weights[0] + column * kPanelRows,
+                                                               2 * kPrefetchBytes);
       }
       accumulate(sums, inputs, product.columns, weights, kPanelRows, {column, column + kStep},
                  nothing);
@@ -206,7 +223,12 @@ struct FloatTile {
 
 template <class Element>
 void multiply_floats(const PanelProduct& product) {
-  run_tiles<FloatTile<Element>, FloatTile<Element>::kMostTokens>(product.tokens, product);
+  PanelProduct one = product;
+  for (int panel = 0; panel < product.panels; ++panel) {
+    run_tiles<FloatTile<Element>, FloatTile<Element>::kMostTokens>(one.tokens, one);
+    one.first_panel += one.format->panel_bytes(one.columns);
+    one.sums += one.tokens * kPanelRows;
+  }
 }
 
 template <int bits>
@@ -239,22 +261,20 @@ inline void multiply(const PanelProduct& product) {
   }
 }
 
-PLAIT_INLINE Floats with_bias(const float* sums, const float* bias, int row) {
-  return bias != nullptr ? load(sums + row) + load(bias + row) : load(sums + row);
+PLAIT_INLINE Floats with_bias(const float* sums, const float* bias, int column) {
+  return bias != nullptr ? load(sums) + load(bias + column) : load(sums);
 }
 
 inline void finish(const PanelEpilogue& epilogue) {
   const PanelEpilogue end = epilogue;  // A copy, which the stores below cannot alias.
   for (std::ptrdiff_t token = 0; token < end.tokens; ++token) {
-    PLAIT_UNROLL
-    for (int row = 0; row < kPanelRows; row += kLanes) {
-      Floats result =
-          activate(end.activation, with_bias(end.sums + token * kPanelRows, end.bias, row));
-      if (end.factor_sums != nullptr) {
-        result *= with_bias(end.factor_sums + token * kPanelRows, end.factor_bias, row);
-      }
-      if (end.residual != nullptr) result += load(end.residual + token * end.stride + row);
-      store(end.out + token * end.stride + row, result);
+    for (int column = 0; column < end.panels * kPanelRows; column += kLanes) {
+      const auto at = (column / kPanelRows * end.tokens + token) * kPanelRows + column % kPanelRows;
+      Floats result = activate(end.activation, with_bias(end.sums + at, end.bias, column));
+      if (end.factor_sums != nullptr)
+        result *= with_bias(end.factor_sums + at, end.factor_bias, column);
+      if (end.residual != nullptr) result += load(end.residual + token * end.stride + column);
+      store(end.out + token * end.stride + column, result);
     }
   }
 }
