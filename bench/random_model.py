@@ -45,6 +45,7 @@ class Shape:
 
 
 SHAPES = {
+    "smollm2-135m": Shape(30, 576, 1536, 9, 3, 49152, 8192, tied=True),
     "llama-3.2-1b": Shape(16, 2048, 8192, 32, 8, 128256, 131072, tied=True),
     "llama-2-7b": Shape(32, 4096, 11008, 32, 32, 32000, 4096, tied=False),
     "llama-2-13b": Shape(40, 5120, 13824, 40, 40, 32000, 4096, tied=False),

@@ -1,0 +1,41 @@
+"""Adaptive speculation against plain decoding on a real model, with a useless draft too."""
+
+import argparse
+import shutil
+import subprocess
+from pathlib import Path
+
+from huggingface_hub import hf_hub_download
+
+from random_model import hugging_face_folder
+from workspace import BUILD, ROOT, WORK
+
+MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+
+
+def useless_draft() -> Path:
+    """The shape and the tokenizer of the model's small sibling, with random weights."""
+    folder = hugging_face_folder("smollm2-135m", WORK)
+    for name in ("tokenizer.json", "tokenizer_config.json"):
+        shutil.copy(hf_hub_download(MODEL, name), folder / name)
+    return folder
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("questions", type=Path, help="Spec-Bench's question.jsonl")
+    parser.add_argument("--streams", nargs="+", default=["1", "8"])
+    parser.add_argument("--drafters", nargs="+", default=["ngram", "useless"], help="or models")
+    options = parser.parse_args()
+
+    names = (str(useless_draft()) if name == "useless" else name for name in options.drafters)
+    drafters = ",".join(names)
+    for streams in options.streams:
+        print(f"\n{streams} at a time", flush=True)
+        prompts = (options.questions, ROOT / "bench" / "editing_prompts.jsonl")
+        program = BUILD / "bench" / "speculation_bench"
+        subprocess.run([program, MODEL, streams, drafters, *prompts], check=True)
+
+
+if __name__ == "__main__":
+    main()
