@@ -5,15 +5,22 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/units.h"
 #include "base/utf8.h"
 
 namespace plait {
 namespace {
 
+// With the allocator's overhead, and the spare room of a growing array.
+constexpr std::int64_t kValueBytes = 32;
+constexpr std::int64_t kAllocationBytes = 64;  // For a string, an array or an object.
+constexpr std::int64_t kKeyBytes = 160;
+
 // The library's own builder has no depth limit, and searches an object's keys for each new one.
 class DocumentBuilder {
  public:
-  explicit DocumentBuilder(std::string_view what) : what_(what) {}
+  DocumentBuilder(std::string_view what, std::int64_t most_bytes)
+      : what_(what), most_bytes_(most_bytes) {}
 
   Json take() { return std::move(root_); }
 
@@ -22,12 +29,16 @@ class DocumentBuilder {
   bool number_integer(std::int64_t value) { return add(value); }
   bool number_unsigned(std::uint64_t value) { return add(value); }
   bool number_float(double value, const std::string& /*text*/) { return add(value); }
-  bool string(std::string& value) { return add(std::move(value)); }
+  bool string(std::string& value) {
+    charge(kAllocationBytes);
+    return add(std::move(value));
+  }
   static bool binary(Json::binary_t& /*value*/) { return false; }
   bool start_array(size_t /*size*/) { return open(); }
   bool start_object(size_t /*size*/) { return open(); }
 
   bool key(std::string& name) {
+    charge(kKeyBytes);
     Container& object = open_.back();
     const auto [entry, is_new] = object.slots.try_emplace(name, object.keys.size());
     if (is_new) object.keys.push_back(std::move(name));
@@ -68,7 +79,17 @@ class DocumentBuilder {
     size_t next_slot = SIZE_MAX;  // Points back only for a repeated key, whose last value wins.
   };
 
+  void charge(std::int64_t bytes) {
+    bytes_ += bytes;
+    if (bytes_ <= most_bytes_) return;
+    fail(
+        "{} has too many values: they would take over {} of memory, which is enough for {} "
+        "numbers. Split it up.",
+        what_, format_bytes(most_bytes_), format_count(most_bytes_ / kValueBytes));
+  }
+
   bool open() {
+    charge(kAllocationBytes);
     if (open_.size() == kMaxJsonDepth) {
       fail("{} is nested more than {} levels deep.", what_, kMaxJsonDepth);
     }
@@ -77,6 +98,7 @@ class DocumentBuilder {
   }
 
   bool add(Json value) {
+    charge(kValueBytes);
     if (open_.empty()) {
       root_ = std::move(value);
     } else if (Container& top = open_.back(); top.next_slot < top.values.size()) {
@@ -88,14 +110,16 @@ class DocumentBuilder {
   }
 
   std::string_view what_;
+  std::int64_t most_bytes_;
+  std::int64_t bytes_ = 0;
   std::vector<Container> open_;
   Json root_;
 };
 
 }  // namespace
 
-Json parse_json(std::string_view text, std::string_view what) {
-  DocumentBuilder builder(what);
+Json parse_json(std::string_view text, std::string_view what, std::int64_t most_bytes) {
+  DocumentBuilder builder(what, most_bytes);
   Json::sax_parse(text, &builder);
   return builder.take();
 }

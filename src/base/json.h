@@ -1,6 +1,7 @@
 // JSON documents that keep their key order. A heavy header: include it from few sources, and name
 // the type in headers through base/json_fwd.h.
 #pragma once
+#include <cstdint>
 #include <filesystem>
 #include <nlohmann/json.hpp>
 #include <string_view>
@@ -12,7 +13,9 @@ namespace plait {
 inline constexpr int kMaxJsonDepth = 128;
 
 // Takes time linear in the text. Throws an Error that names `what` and the place of the fault.
-Json parse_json(std::string_view text, std::string_view what);
+// A document can take 30 times the memory of its text; `most_bytes` bounds, roughly, what it takes
+// besides the characters of its strings.
+Json parse_json(std::string_view text, std::string_view what, std::int64_t most_bytes = INT64_MAX);
 Json read_json_file(const std::filesystem::path& path);
 
 // Compact, with U+FFFD for bytes that are not UTF-8.

@@ -6,10 +6,13 @@
 
 #include "base/error.h"
 #include "base/json.h"
+#include "base/units.h"
 #include "openai/json_text.h"
 
 namespace plait::openai {
 namespace {
+
+constexpr std::int64_t kMostDocumentBytes = 32 * kMiB;
 
 // Some clients write every number with a point, so 5.0 counts.
 bool is_whole(const Json& value) {
@@ -29,7 +32,7 @@ std::string describe(const Json& value) {
 
 std::unique_ptr<const Json> parse_body(std::string_view text) {
   try {
-    return std::make_unique<const Json>(parse_json(text, "The request body"));
+    return std::make_unique<const Json>(parse_json(text, "The request body", kMostDocumentBytes));
   } catch (const Error& error) {
     throw RequestError("", error.what());
   }

@@ -14,7 +14,7 @@ namespace {
 
 // These bound what a small request can be multiplied into.
 constexpr std::int64_t kMaxCopiedSettings = 1 << 20;
-constexpr std::int64_t kMaxEchoedTokens = 1 << 22;
+constexpr std::int64_t kMaxEchoedTokens = 1 << 20;
 
 // Bookkeeping and hints, which cannot change an answer.
 constexpr std::array kHarmlessFields = {"user",

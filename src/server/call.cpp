@@ -12,31 +12,25 @@ http::Response error_response(int status, std::string_view message, std::string_
   return response;
 }
 
-Call::Call(std::shared_ptr<http::Exchange> exchange, std::string label,
+Call::Call(std::shared_ptr<http::Exchange> exchange, std::string label, http::BodyShare body_share,
            std::shared_ptr<Backlog> backlog)
-    : exchange_(std::move(exchange)), label_(std::move(label)), backlog_(std::move(backlog)) {}
+    : exchange_(std::move(exchange)),
+      label_(std::move(label)),
+      body_share_(std::move(body_share)),
+      backlog_(std::move(backlog)) {}
 
-Call::~Call() {
-  backlog_->samples -= share_.samples;
-  backlog_->body_bytes -= share_.body_bytes;
-}
+Call::~Call() { backlog_->samples -= samples_; }
 
-bool Call::admit(std::int64_t samples, std::int64_t body_bytes) {
-  const Backlog more{samples, body_bytes};
-  if (backlog_->samples + more.samples > Backlog::kMaxSamples ||
-      backlog_->body_bytes + more.body_bytes > Backlog::kMaxBodyBytes) {
+bool Call::admit(std::int64_t samples) {
+  if (backlog_->samples + samples > Backlog::kMaxSamples) {
     reply(error_response(
         429,
-        fmt::format("The queue is full: it holds {} samples in {} of requests, and has room "
-                    "for {} in {}. Try again shortly.",
-                    format_count(backlog_->samples), format_bytes(backlog_->body_bytes),
-                    format_count(Backlog::kMaxSamples), format_bytes(Backlog::kMaxBodyBytes))));
+        fmt::format("The queue is full: it holds {} samples, and may hold {}. Try again shortly.",
+                    format_count(backlog_->samples), format_count(Backlog::kMaxSamples))));
     return false;
   }
-  for (Backlog* total : {backlog_.get(), &share_}) {
-    total->samples += more.samples;
-    total->body_bytes += more.body_bytes;
-  }
+  backlog_->samples += samples;
+  samples_ += samples;
   return true;
 }
 

@@ -16,24 +16,22 @@ http::Response error_response(int status, std::string_view message, std::string_
 // What the calls under way add up to.
 struct Backlog {
   static constexpr std::int64_t kMaxSamples = 32'768;
-  static constexpr std::int64_t kMaxBodyBytes = std::int64_t{256} << 20;
 
   std::int64_t samples = 0;
-  std::int64_t body_bytes = 0;
 };
 
 // Used, and destroyed, on the serving thread only.
 class Call {
  public:
   // `label`, such as "POST /tokenize", starts the log line.
-  Call(std::shared_ptr<http::Exchange> exchange, std::string label,
+  Call(std::shared_ptr<http::Exchange> exchange, std::string label, http::BodyShare body_share,
        std::shared_ptr<Backlog> backlog);
   ~Call();
   Call(const Call&) = delete;
   Call& operator=(const Call&) = delete;
 
   // Adds to the backlog, until the call is destroyed. If there is no room, answers 429 instead.
-  [[nodiscard]] bool admit(std::int64_t samples, std::int64_t body_bytes);
+  [[nodiscard]] bool admit(std::int64_t samples);
 
   void reply(const http::Response& response, std::string_view note = {});
   void reject(const RequestError& error);
@@ -46,8 +44,9 @@ class Call {
   std::shared_ptr<http::Exchange> exchange_;
   std::string label_;
   std::chrono::steady_clock::time_point arrival_ = std::chrono::steady_clock::now();
+  http::BodyShare body_share_;  // Outlasts the body, to stand for the prompts made of it.
   std::shared_ptr<Backlog> backlog_;
-  Backlog share_;
+  std::int64_t samples_ = 0;
 };
 
 }  // namespace plait::server

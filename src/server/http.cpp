@@ -15,6 +15,7 @@
 #include <unordered_set>
 
 #include "base/error.h"
+#include "base/heap.h"
 #include "base/log.h"
 #include "base/units.h"
 
@@ -31,6 +32,7 @@ constexpr auto kAcceptRetryTime = std::chrono::milliseconds(100);
 constexpr auto kLingerTime = std::chrono::seconds(10);
 constexpr size_t kBehindBytes = 64 * kKiB;      // On top of what the system buffers.
 constexpr size_t kKeptBufferBytes = 16 * kKiB;  // Larger buffers are freed once empty.
+constexpr size_t kLargeBodyBytes = kMiB;
 
 std::string_view view(beast::string_view text) { return {text.data(), text.size()}; }
 
@@ -70,6 +72,8 @@ class Server::Listener {
 
   asio::io_context io{1};
   const Limits limits;
+  const std::shared_ptr<BodyBudget> body_budget =
+      std::make_shared<BodyBudget>(BodyBudget{.limit = limits.all_bodies_bytes});
   std::string url;
   Handler* handler = nullptr;
   bool draining = false;
@@ -96,6 +100,7 @@ class Server::Connection final : public Exchange, public std::enable_shared_from
 
   void await_request() {
     state_ = State::receiving;
+    share_.emplace(listener_.body_budget);
     parser_.emplace();
     parser_->header_limit(listener_.limits.header_bytes);
     parser_->body_limit(listener_.limits.body_bytes);
@@ -115,6 +120,7 @@ class Server::Connection final : public Exchange, public std::enable_shared_from
     error_code ignored;
     socket_.close(ignored);
     timer_.cancel();
+    drop_request();
     if (on_disconnect_) asio::post(listener_.io, std::exchange(on_disconnect_, nullptr));
     listener_.forget(shared_from_this());
   }
@@ -190,7 +196,8 @@ class Server::Connection final : public Exchange, public std::enable_shared_from
         if (input_.size() - used <= listener_.limits.header_bytes) break;
         error = beast::http::error::header_limit;
       }
-      if (error) return refuse(error);
+      if (error) return refuse_malformed(error);
+      if (!share_->grow_to(parser_->get().body().size())) return refuse_for_lack_of_room();
       if (parser_->is_done()) {
         dispatch();
       } else if (parser_->is_header_done()) {
@@ -207,6 +214,7 @@ class Server::Connection final : public Exchange, public std::enable_shared_from
 
   void dispatch() {
     auto message = parser_->release();
+    parser_.reset();
     state_ = State::answering;
     keep_alive_ = message.keep_alive();
     chunked_ = message.version() >= 11;
@@ -214,28 +222,48 @@ class Server::Connection final : public Exchange, public std::enable_shared_from
     listener_.handler->handle(
         {.method = std::string(head_only_ ? "GET" : view(message.method_string())),
          .path = decoded_path(view(message.target())),
-         .body = std::move(message.body())},
+         .body = std::move(message.body()),
+         .share = std::move(*share_)},
         shared_from_this());
   }
 
-  void refuse(error_code error) {
+  void refuse_malformed(error_code error) {
     const auto too_large = [&](int status, std::string_view part, size_t limit) {
-      return listener_.handler->refusal(
-          status, fmt::format("The request's {} is over the limit of {}.", part,
-                              format_bytes(static_cast<std::int64_t>(limit))));
+      refuse(status, fmt::format("The request's {} is over the limit of {}.", part,
+                                 format_bytes(static_cast<std::int64_t>(limit))));
     };
+    if (error == beast::http::error::body_limit) {
+      too_large(413, "body", listener_.limits.body_bytes);
+    } else if (error == beast::http::error::header_limit) {
+      too_large(431, "header", listener_.limits.header_bytes);
+    } else {
+      refuse(400, fmt::format("The request is not valid HTTP: {}.", error.message()));
+    }
+  }
+
+  void refuse_for_lack_of_room() {
+    const BodyBudget& budget = *listener_.body_budget;
+    refuse(429, fmt::format("There is no room for this request's body: those under way take {} of "
+                            "the {} that they may. Try again shortly.",
+                            format_bytes(static_cast<std::int64_t>(budget.taken)),
+                            format_bytes(static_cast<std::int64_t>(budget.limit))));
+  }
+
+  void refuse(int status, std::string_view message) {
     state_ = State::answering;
     was_refused_ = true;
     keep_alive_ = head_only_ = false;
     clear_and_trim(input_);
-    if (error == beast::http::error::body_limit) {
-      reply(too_large(413, "body", listener_.limits.body_bytes));
-    } else if (error == beast::http::error::header_limit) {
-      reply(too_large(431, "header", listener_.limits.header_bytes));
-    } else {
-      reply(listener_.handler->refusal(
-          400, fmt::format("The request is not valid HTTP: {}.", error.message())));
-    }
+    drop_request();
+    reply(listener_.handler->refusal(status, message));
+  }
+
+  // Frees what has come of a request that will never be whole.
+  void drop_request() {
+    const bool is_large = parser_ && parser_->get().body().size() > kLargeBodyBytes;
+    parser_.reset();
+    share_.reset();
+    if (is_large) release_free_memory();
   }
 
   void write_head(const Response& response, std::string_view framing) {
@@ -330,6 +358,7 @@ class Server::Connection final : public Exchange, public std::enable_shared_from
 
   std::string input_;  // Read but not yet parsed.
   std::optional<beast::http::request_parser<beast::http::string_body>> parser_;
+  std::optional<BodyShare> share_;
   bool is_reading_ = false;
   bool was_refused_ = false;
   bool keep_alive_ = false;

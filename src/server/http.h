@@ -10,11 +10,15 @@
 #include <utility>
 #include <vector>
 
+#include "server/body_share.h"
+
 namespace plait::server::http {
 
 struct Limits {
   size_t header_bytes = size_t{64} << 10;
   size_t body_bytes = size_t{16} << 20;
+  // Bytes count as they arrive, and until the handler lets go of the request's share.
+  size_t all_bodies_bytes = size_t{32} << 20;
   // How long a client may take over a header, or go without sending a body or reading a reply.
   // Time spent waiting for the handler does not count.
   std::chrono::milliseconds idle_time = std::chrono::minutes(2);
@@ -24,6 +28,7 @@ struct Request {
   std::string method;  // HEAD arrives as GET, and the reply's body is dropped.
   std::string path;    // Percent-decoded, without the query.
   std::string body;
+  BodyShare share;  // Keep it for as long as the body, or anything made of it.
 };
 
 struct Response {

@@ -63,8 +63,9 @@ void Routes::handle(http::Request request, std::shared_ptr<http::Exchange> excha
   if (route.is_polled && request.method == "GET") return exchange->reply(route.get());
 
   const std::string path = openai::excerpt(request.path);
-  auto call = std::make_shared<Call>(std::move(exchange),
-                                     fmt::format("{:.16} {}", request.method, path), backlog_);
+  auto call =
+      std::make_shared<Call>(std::move(exchange), fmt::format("{:.16} {}", request.method, path),
+                             std::move(request.share), backlog_);
   const std::string method = route.get ? "GET" : "POST";
   if (!route.get && !route.post) {
     call->reply(error_response(
@@ -77,7 +78,7 @@ void Routes::handle(http::Request request, std::shared_ptr<http::Exchange> excha
     call->reply(response);
   } else if (route.get) {
     call->reply(route.get());
-  } else if (call->admit(1, std::ssize(request.body))) {
+  } else if (call->admit(1)) {
     run_aside(std::move(route.post), std::move(request.body), std::move(call));
   }
 }
@@ -90,7 +91,7 @@ Routes::Work Routes::completion_work(openai::Endpoint endpoint) {
     return [this, request = std::move(parsed)](const std::shared_ptr<Call>& call) mutable {
       // One was admitted on arrival. A count out of range is for the engine to refuse.
       const auto samples = std::clamp<std::int64_t>(request.samples(), 1, openai::kMaxSamples);
-      if (call->admit(samples - 1, 0)) completions_.start(std::move(request), call);
+      if (call->admit(samples - 1)) completions_.start(std::move(request), call);
     };
   };
 }
@@ -118,7 +119,9 @@ void Routes::run_aside(Work work, std::string body, std::shared_ptr<Call> call) 
         failed->reply(error_response(500, message), message);
       };
     }
-    if (body.size() > kSmallBodyBytes) release_free_memory();
+    // The body goes first, since the call gives its share back.
+    const bool is_large = std::exchange(body, {}).size() > kSmallBodyBytes;
+    if (is_large) release_free_memory();
     server_.post([client_left, sequel = std::move(sequel), call = std::move(call)] {
       if (*client_left) return call->log("closed by the client");
       sequel(call);

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include <future>
+#include <optional>
 #include <thread>
 
 #include "support/errors.h"
@@ -85,6 +86,7 @@ class Http : public testing::Test, Handler {
   void handle(Request request, std::shared_ptr<Exchange> exchange) override {
     if (request.path == "/hold") {
       held_ = exchange;
+      held_share_.emplace(std::move(request.share));
       held_->on_disconnect([this] { disconnect_.set_value(); });
       is_held_.set_value();
     } else if (request.path == "/stream") {
@@ -105,6 +107,7 @@ class Http : public testing::Test, Handler {
   int port_ = 0;
   std::future<void> serving_;
   std::shared_ptr<Exchange> held_;
+  std::optional<BodyShare> held_share_;
   std::promise<void> is_held_;
   std::promise<void> disconnect_;
   std::future<void> disconnected_ = disconnect_.get_future();
@@ -162,6 +165,37 @@ TEST_F(Http, RefusesWhatIsOverALimitOrIsNotHttp) {
     client.send(request);
     EXPECT_THAT(client.read(), StartsWith("HTTP/1.1 " + status)) << request;
   }
+}
+
+TEST_F(Http, BodiesShareOneBudgetFromTheirFirstByteUntilTheHandlerLetsGo) {
+  start({.all_bodies_bytes = 100});
+  const auto post = [](const std::string& path, size_t declared, size_t sent) {
+    return "POST " + path + " HTTP/1.1\r\nContent-Length: " + std::to_string(declared) +
+           "\r\n\r\n" + std::string(sent, 'x');
+  };
+  const auto status_for = [&](size_t bytes) {
+    const Client client(port_);
+    client.send(post("/", bytes, bytes));
+    return client.read("\r\n").substr(9, 3);
+  };
+  const Client holder(port_);
+  holder.send(post("/hold", 40, 40));
+  is_held_.get_future().wait();
+  EXPECT_EQ(status_for(48), "200");
+  EXPECT_EQ(status_for(49), "429");
+  {
+    const Client uploading(port_);
+    uploading.send(post("/", 1000, 40));
+    EXPECT_EQ(status_for(16), "200");  // By now, the upload has been read.
+    EXPECT_EQ(status_for(17), "429");
+    uploading.send(std::string(9, 'x'));
+    EXPECT_THAT(uploading.read(), StartsWith("HTTP/1.1 429"));
+    EXPECT_EQ(status_for(48), "200");
+  }
+  Client(port_).send(post("/", 1000, 40));
+  EXPECT_EQ(status_for(1), "200");
+  on_serving_thread([&] { held_share_.reset(); });
+  EXPECT_EQ(status_for(80), "200");
 }
 
 TEST_F(Http, TimesOutSilentClientsButNotThoseThatWaitForAnAnswer) {
