@@ -73,14 +73,12 @@ void add_engine_options(CLI::App& command, Arguments& arguments) {
     std::string flags = engine::flag_of(option.name);
     if (!option.alias.empty()) flags += "," + engine::flag_of(option.alias);
     const auto collect = [&arguments, &option](const CLI::results_t& values) {
-      for (const std::string& value : values)
-        arguments.engine_flags.emplace_back(option.name, value);
+      arguments.engine_flags.emplace_back(option.name, values[0]);
       return true;
     };
-    CLI::Option* flag =
-        command.add_option(flags, CLI::callback_t(collect), std::string(option.help));
-    flag->type_name(std::string(option.value))->group(group);
-    if (option.is_list) flag->expected(1, -1)->allow_extra_args()->take_all();
+    command.add_option(flags, CLI::callback_t(collect), std::string(option.help))
+        ->type_name(std::string(option.value))
+        ->group(group);
   }
   command
       .add_option("--overrides", arguments.overrides,

@@ -1,15 +1,32 @@
 #include "engine/core.h"
 
 #include "base/error.h"
+#include "base/log.h"
 #include "engine/drafting.h"
 #include "engine/request_checks.h"
 
 namespace plait::engine {
+namespace {
+
+// Comes before the weights are fetched, so that whoever dislikes it has not waited for them.
+Plan announced(Plan plan, const EngineConfig& config, const Device& device) {
+  const MemoryPlan& memory = plan.memory;
+  log::info("Memory plan for {}:\n{}", device.backend().description(), describe(memory));
+  if (config.max_num_sequence > memory.prefill_chunk_size) {
+    log::warning(
+        "--max-num-sequence is {}, but each sequence needs a token of every step, so "
+        "--prefill-chunk-size lets only {} run at once.",
+        memory.max_num_sequence, memory.prefill_chunk_size);
+  }
+  return plan;
+}
+
+}  // namespace
 
 Core::Core(const EngineConfig& config, const BackendFactory& make_backend)
     : device_(config, make_backend),
       models_(read_models(config)),
-      plan_(make_plan(config, models_, device_, host_budget(config))),
+      plan_(announced(make_plan(config, models_, device_, host_budget(config)), config, device_)),
       context_tokens_(config.context_window_size.value_or(models_[0].facts.max_context)),
       language_(models_[0], config.chat_template),
       loop_(config, models_, plan_, language_, device_),

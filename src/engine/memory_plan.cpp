@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "base/units.h"
 #include "engine/drafting.h"
 #include "engine/options.h"
@@ -35,11 +37,11 @@ std::string describe(const MemoryPlan& plan) {
   }
   add("runtime", plan.runtime_bytes, "allowance for code, tokenizer, sampler and requests");
   add("total", plan.total_bytes, fmt::format("of a budget of {}", format_bytes(plan.budget_bytes)));
-  return table + fmt::format("\n  Context of {} tokens; {} at once.",
-                             format_count(plan.max_single_sequence_length),
-                             plan.max_num_sequence == 1
-                                 ? "1 sequence"
-                                 : format_count(plan.max_num_sequence) + " sequences");
+  const int sequences = std::min(plan.max_num_sequence, plan.prefill_chunk_size);
+  return table +
+         fmt::format("\n  Context of {} tokens; {} at once.",
+                     format_count(plan.max_single_sequence_length),
+                     sequences == 1 ? "1 sequence" : format_count(sequences) + " sequences");
 }
 
 }  // namespace plait

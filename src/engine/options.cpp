@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "base/log.h"
 #include "base/units.h"
 
 namespace plait::engine {
@@ -132,11 +133,16 @@ constexpr std::array kOptions = {
              config.speculative_mode = choice<SpeculativeMode>(text, kSpeculativeModes);
            }},
     // MLC writes "model,library". There is no library here, since models are compiled at load.
-    Option{"additional_models", "", "MODEL", "The draft model or head",
-           [](EngineConfig& config, std::string_view text) {
-             config.additional_models.emplace_back(take_until(text, ','));
-           },
-           true},
+    Option{
+        "additional_models", "", "MODEL", "The draft model or head",
+        [](EngineConfig& config, std::string_view text) {
+          config.additional_models = {std::string(take_until(text, ','))};
+          if (!text.empty()) {
+            log::warning(
+                "--additional-models takes one model and needs no library, so \"{}\" is not used.",
+                text);
+          }
+        }},
     Option{"spec_draft_length", "", "N", "Tokens drafted for each step (default: 0, adaptive)",
            parse_count<&EngineConfig::spec_draft_length>},
     Option{"tensor_parallel_shards", "", "N", "Devices to split the model over (default: 1)",

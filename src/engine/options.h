@@ -16,7 +16,6 @@ struct Option {
   std::string_view value;  // For --help: "N", "local|interactive|server".
   std::string_view help;
   void (*parse)(EngineConfig& config, std::string_view text);  // Call it through set_option().
-  bool is_list = false;  // Takes several values: set it once for each.
 };
 
 std::span<const Option> engine_options();

@@ -10,6 +10,7 @@ import pytest
 from harness import MODELS, run
 
 LLAMA = MODELS / "llama"
+DRAFT = MODELS / "llama-draft"
 TEXT = "Once upon a time there was a little café on the corner of the street.\n"
 
 
@@ -87,6 +88,21 @@ def test_generate_refuses_a_prompt_over_the_context():
     assert "32" in result.stderr
 
 
+def test_the_draft_may_come_before_the_model_and_wins_over_overrides():
+    flags = ["--overrides", "additional_models=absent", "--additional-models", f"{DRAFT},draft.so"]
+    result = run("plan", *flags, LLAMA, "--json")
+    names = [model["name"] for model in json.loads(result.stdout)["models"]]
+    assert names == [str(LLAMA), str(DRAFT)]
+    assert '"draft.so" is not used' in result.stderr
+
+
+def test_a_step_too_small_for_the_sequences_is_reported():
+    flags = ["--max-tokens", 1, "--max-num-sequence", 32, "--prefill-chunk-size", 4]
+    log = run("generate", LLAMA, "--prompt", "a", *flags).stderr
+    assert "4 sequences at once" in log
+    assert "--prefill-chunk-size lets only 4" in log
+
+
 def test_plan_needs_only_the_config_and_adds_up(tmp_path):
     model = copy_of_llama(tmp_path, "config.json")
     overrides = "max_num_sequence=3;max_total_seq_length=1024;context_window_size=100"
@@ -126,6 +142,7 @@ def test_perplexity_is_that_of_each_windows_second_half(server, tmp_path):
     assert result["scored_tokens"] == 510
     assert 0 < result["against"]["kl_divergence"]["value"] < 0.05
     assert f"{result['perplexity']['value']:.4f}" in output(*command)
+    assert "no effect" in run(*command, "--additional-models", DRAFT).stderr
 
 
 def test_bench_reports_each_run():

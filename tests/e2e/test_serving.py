@@ -4,8 +4,10 @@ import json
 import resource
 import signal
 import socket
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
@@ -33,6 +35,58 @@ def test_a_wrong_path_or_method_gets_openais_error_shape(server):
 def test_a_body_over_the_limit_is_a_413(server):
     error = server.post(COMPLETIONS, b" " * (17 << 20), status=413)["error"]
     assert "16" in error["message"]
+
+
+def test_large_bodies_share_a_budget_and_leave_room_for_small_ones(server):
+    large = {"prompt": "Hello", "max_tokens": 1, "user": "x" * (12 << 20)}
+    with ExitStack() as clients:
+        for _ in range(2):
+            body = {**large, **ENDLESS, "stream": True}
+            assert clients.enter_context(server.begin(body)).recv(12) == b"HTTP/1.1 200"
+        status, headers, text = server.request("POST", COMPLETIONS, large)
+        assert (status, headers["Retry-After"]) == (429, "1")
+        assert "32.0 MiB" in json.loads(text)["error"]["message"]
+        server.post("/tokenize", {"prompt": "Hello"})
+    server.wait_until_idle()
+    server.post(COMPLETIONS, large)
+
+
+@pytest.mark.parametrize(
+    ("item", "count"), [(b"5", 1 << 20), (b"[]", 400_000), (b'{"":0}', 120_000)]
+)
+def test_a_body_that_would_swell_when_parsed_is_a_400(server, item, count):
+    def body(items):
+        return b'{"prompt": "Hello", "max_tokens": 1, "metadata": [%s]}' % b",".join([item] * items)
+
+    assert (
+        "too many values" in server.post(COMPLETIONS, body(count), status=400)["error"]["message"]
+    )
+    server.post(COMPLETIONS, body(count * 3 // 4))
+
+
+def test_an_echo_that_would_swell_is_a_400(server):
+    body = {"prompt": [77] * 50, "n": 1024, "echo": True, "logprobs": 20, "max_tokens": 0}
+    assert server.post(COMPLETIONS, body, status=400)["error"]["param"] == "echo"
+
+
+def test_the_plan_and_the_device_are_logged_at_the_start(small_server):
+    longest = small_server.post("/tokenize", {"prompt": ""})["max_model_len"]
+    for part in ("Memory plan for CPU", "weights", "KV cache", f"Context of {longest:,} tokens"):
+        assert part in small_server.log
+
+
+def test_an_idle_server_uses_no_cpu(server):
+    def ticks():
+        fields = Path(f"/proc/{server.process.pid}/stat").read_text().rpartition(")")[2].split()
+        return int(fields[11]) + int(fields[12])
+
+    def is_still():
+        before = ticks()
+        time.sleep(0.3)
+        return ticks() == before
+
+    server.complete("Hello", n=8, max_tokens=8)
+    wait_until(is_still)
 
 
 @pytest.mark.parametrize("stream", [False, True])

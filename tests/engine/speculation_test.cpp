@@ -144,8 +144,11 @@ TEST(Speculation, OptionsThatMakeNoSenseNameTheirCure) {
       {"speculative_mode=small_draft", "Name it with --additional-models"},
       {"speculative_mode=eagle", "Name it with --additional-models"},
       {"speculative_mode=disable;spec_draft_length=4", "--speculative-mode ngram"},
-      {"speculative_mode=ngram;additional_models=x", "no use for --additional-models"},
-      {"additional_models=x;additional_models=y", "only one"}};
+      {"speculative_mode=ngram;additional_models=x", "no use for --additional-models"}};
+  EXPECT_THAT(error_of([] {
+                plan_memory({.model = "m", .additional_models = {"x", "y"}});
+              }),
+              HasSubstr("only one"));
   for (const auto& wrong : cases) {
     EXPECT_THAT(error_of([&] { Engine(config_for("llama", wrong.first)); }),
                 HasSubstr(wrong.second));
