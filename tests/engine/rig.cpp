@@ -3,6 +3,7 @@
 #include <random>
 
 #include "backend/cpu/cpu_backend.h"
+#include "base/log.h"
 #include "engine/core.h"
 #include "engine/options.h"
 #include "support/files.h"
@@ -75,6 +76,7 @@ void append(std::vector<Item>& to, const std::vector<Item>& more) {
 }  // namespace
 
 EngineConfig config_for(const std::string& model, const std::string& overrides) {
+  log::set_level(log::Level::warning);  // Hundreds of memory plans would bury a failure.
   EngineConfig config{.model = fixture("models") / model, .threads = 1};
   engine::apply_overrides(config, overrides);
   return config;
