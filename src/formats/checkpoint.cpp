@@ -4,12 +4,10 @@
 #include "base/json.h"
 #include "formats/json_file.h"
 #include "formats/safetensors.h"
+#include "formats/torch_file.h"
 
 namespace plait::formats {
 namespace {
-
-constexpr std::string_view kWhole = "model.safetensors";
-constexpr std::string_view kIndex = "model.safetensors.index.json";
 
 // The names of the tensors that each file holds.
 std::map<std::string, std::vector<std::string>> read_index(const std::filesystem::path& path) {
@@ -26,26 +24,43 @@ std::map<std::string, std::vector<std::string>> read_index(const std::filesystem
 
 Checkpoint open_file(const ModelFiles& files, std::string_view file) {
   const auto path = files.first_of({file});
-  if (!path) fail("{} lacks {}, which {} names.", files.name(), excerpt(file), kIndex);
+  if (!path) fail("{} lacks {}, which its index names.", files.name(), excerpt(file));
+  const auto open =
+      file.ends_with(".bin") || file.ends_with(".pt") ? open_torch_file : open_safetensors;
   try {
-    return open_safetensors(*path);
+    return open(*path);
   } catch (const Error&) {
     if (!files.repair(file)) throw;
   }
-  return open_safetensors(*path);
+  return open(*path);
 }
 
 }  // namespace
 
-Checkpoint open_checkpoint(const ModelFiles& files) {
-  const auto path = files.first_of({kWhole, kIndex});
-  if (!path) {
-    fail(
-        "{} has neither {} nor {}. plait reads only safetensors weights; transformers converts "
-        "others with save_pretrained().",
-        files.name(), kWhole, kIndex);
+// A bare decoder is saved without the first part of each name; a multimodal model adds a part.
+std::shared_ptr<const StoredTensor> Checkpoint::find(const std::string& tensor) const {
+  const std::string bare = tensor.substr(tensor.find('.') + 1);
+  for (const std::string& spelling :
+       {tensor, bare, "language_model." + tensor, "model.language_model." + bare}) {
+    if (const auto found = tensors.find(spelling); found != tensors.end()) return found->second;
   }
-  if (path->filename() == kWhole) return open_file(files, kWhole);
+  return nullptr;
+}
+
+Checkpoint open_checkpoint(const ModelFiles& files) {
+  std::optional<Checkpoint> checkpoint = find_checkpoint(files);
+  if (checkpoint) return std::move(*checkpoint);
+  fail(
+      "{} has no weights: neither model.safetensors nor pytorch_model.bin, nor an index of shards.",
+      files.name());
+}
+
+std::optional<Checkpoint> find_checkpoint(const ModelFiles& files) {
+  const auto path = files.first_of({"model.safetensors", "model.safetensors.index.json",
+                                    "medusa_lm_head.safetensors", "pytorch_model.bin",
+                                    "pytorch_model.bin.index.json", "medusa_lm_head.pt"});
+  if (!path) return std::nullopt;
+  if (path->extension() != ".json") return open_file(files, path->filename().string());
 
   Checkpoint checkpoint{path->string()};
   for (const auto& [file, tensors] : read_index(*path)) {

@@ -4,6 +4,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -20,14 +21,19 @@ class StoredTensor {
   virtual const std::vector<std::int64_t>& shape() const = 0;
   virtual void check_readable() const = 0;  // Throws if its type is one that read() lacks.
   virtual void read(std::int64_t first_element, std::span<float> out) const = 0;
+  virtual std::vector<std::int64_t> read_integers() const = 0;  // All. Throws if it has none.
 };
 
 struct Checkpoint {
   std::string name;  // For messages.
-  std::map<std::string, std::unique_ptr<const StoredTensor>, std::less<>> tensors;
+  std::map<std::string, std::shared_ptr<const StoredTensor>, std::less<>> tensors;
+
+  // Under any of the ways in which a model's tensor is saved. Null if there is none.
+  std::shared_ptr<const StoredTensor> find(const std::string& tensor) const;
 };
 
 // Downloads the weights if need be, and checks that the files are well formed and whole.
 Checkpoint open_checkpoint(const ModelFiles& files);
+std::optional<Checkpoint> find_checkpoint(const ModelFiles& files);  // If it has weights at all.
 
 }  // namespace plait::formats

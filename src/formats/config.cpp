@@ -133,7 +133,7 @@ Config read_model_config(const ModelFiles& files) {
   if (!path) {
     fail(
         "{} has no config.json. plait needs a model in Hugging Face's format: config.json, "
-        "safetensors weights and a tokenizer.",
+        "weights and a tokenizer.",
         files.name());
   }
   if (path->filename() != "config.json") {

@@ -20,6 +20,7 @@ class ModelFiles {
   explicit ModelFiles(std::string_view model);
 
   const std::string& name() const { return name_; }  // As given, less any `HF://`.
+  bool is_folder() const { return !repository_; }
 
   // Names are relative, such as "config.json". Both give nothing if the model has no such file.
   std::optional<std::filesystem::path> first_of(

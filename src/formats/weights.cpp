@@ -38,12 +38,6 @@ std::string describe(const std::vector<std::int64_t>& shape) {
   return fmt::format("[{:.120}]", sizes);
 }
 
-// A bare decoder is saved without the first part of each name; a multimodal model adds a part.
-std::vector<std::string> spellings(const std::string& name) {
-  const std::string bare = name.substr(name.find('.') + 1);
-  return {name, bare, "language_model." + name, "model.language_model." + bare};
-}
-
 bool start_alike(const StoredTensor& one, const StoredTensor& other) {
   if (one.shape() != other.shape()) return false;
   other.check_readable();
@@ -64,8 +58,9 @@ class ConvertingSource final : public program::WeightSource {
     for (const Weight& weight : program.weights) {
       // Tied tensors are saved under either name, or both.
       const bool shared = tied && weight.role == Weight::Role::vocabulary;
-      const StoredTensor* twin = shared ? find(std::string(kOutputHead)) : nullptr;
-      const StoredTensor* stored = find(weight.tensor.name);
+      const StoredTensor* twin =
+          shared ? checkpoint_.find(std::string(kOutputHead)).get() : nullptr;
+      const StoredTensor* stored = checkpoint_.find(weight.tensor.name).get();
       if (!stored) stored = twin;
       check(weight, stored);
       tensors_[weight.tensor.name] = stored;
@@ -87,14 +82,6 @@ class ConvertingSource final : public program::WeightSource {
   }
 
  private:
-  const StoredTensor* find(const std::string& name) const {
-    for (const std::string& spelling : spellings(name)) {
-      const auto found = checkpoint_.tensors.find(spelling);
-      if (found != checkpoint_.tensors.end()) return found->second.get();
-    }
-    return nullptr;
-  }
-
   void check(const Weight& weight, const StoredTensor* stored) const {
     constexpr std::string_view kCure = "Check that config.json and the weights are from one model.";
     if (!stored) fail("{} lacks the tensor {}. {}", checkpoint_.name, weight.tensor.name, kCure);

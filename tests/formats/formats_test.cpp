@@ -1,10 +1,13 @@
-// Folders, configs, safetensors files and their conversion to weights. The hub is tested in e2e/.
+// Folders, configs, files of tensors and their conversion to weights. The hub is tested in e2e/.
 #include <gmock/gmock.h>
 
+#include <fstream>
 #include <numeric>
 #include <random>
 
+#include "base/file.h"
 #include "formats/generation_config.h"
+#include "formats/torch_file.h"
 #include "formats/weights.h"
 #include "program/builder.h"
 #include "support/errors.h"
@@ -72,7 +75,7 @@ TEST_F(Folder, WhatIsNoModelIsExplained) {
     EXPECT_THAT(open(name), HasSubstr("neither a folder nor a Hugging Face name")) << name;
   }
   EXPECT_THAT(error_of([&] { read_model_config(files()); }), HasSubstr("has no config.json"));
-  EXPECT_THAT(error_of([&] { open_checkpoint(files()); }), HasSubstr("only safetensors"));
+  EXPECT_THAT(error_of([&] { open_checkpoint(files()); }), HasSubstr("has no weights"));
   write("mlc-chat-config.json", "{}");
   EXPECT_THAT(error_of([&] { read_model_config(files()); }), HasSubstr("MLC's format"));
 }
@@ -128,6 +131,69 @@ TEST_F(Folder, SixteenBitTensorsAreWidenedAtAnyOffsetAndLength) {
       for (int at = 0; at < count; ++at) ASSERT_EQ(values[at], 2 + (at + 3) % 127 * step);
     }
   }
+}
+
+std::vector<float> all_floats(const StoredTensor& tensor) {
+  tensor.check_readable();
+  std::vector<float> values(
+      std::reduce(tensor.shape().begin(), tensor.shape().end(), size_t{1}, std::multiplies()));
+  tensor.read(0, values);
+  return values;
+}
+
+// scripts/fixtures/torch_files.py has the values.
+TEST_F(Folder, PyTorchFilesAreReadWholeOrSharded) {
+  for (const std::string file : {"plain.bin", "protocol4.bin", "zip64.bin"}) {
+    write("pytorch_model.bin", read_file(test::fixture("torch/" + file)));
+    const Checkpoint read = open_checkpoint(files());
+    EXPECT_THAT(read.find("matrix")->shape(), ElementsAre(3, 4));
+    EXPECT_EQ(all_floats(*read.find("matrix")), counting(12));
+    EXPECT_THAT(all_floats(*read.find("tail")), ElementsAre(9, 10, 11));
+    EXPECT_THAT(all_floats(*read.find("half")), ElementsAre(1.5, -2));
+    EXPECT_THAT(all_floats(*read.find("bfloat")), ElementsAre(1.5, -2));
+    EXPECT_THAT(read.find("integers")->read_integers(), ElementsAre(-1, std::int64_t{1} << 40));
+    EXPECT_THAT(error_of([&] { all_floats(*read.find("integers")); }), HasSubstr("I64"));
+    EXPECT_THAT(error_of([&] { read.find("flags")->read_integers(); }), HasSubstr("BOOL"));
+    EXPECT_THAT(error_of([&] { all_floats(*read.find("transposed")); }),
+                HasSubstr("not contiguous"));
+  }
+  std::filesystem::rename(folder_.path() / "pytorch_model.bin", folder_.path() / "part-1.bin");
+  write("pytorch_model.bin.index.json", R"({"weight_map": {"tail": "part-1.bin"}})");
+  EXPECT_THAT(all_floats(*open_checkpoint(files()).find("tail")), ElementsAre(9, 10, 11));
+}
+
+TEST_F(Folder, PyTorchFilesOfAnythingButTensorsAreExplained) {
+  const auto open = [](const std::string& file) {
+    return error_of([&] { open_torch_file(test::fixture("torch/" + file)); });
+  };
+  EXPECT_THAT(open("module.bin"),
+              AllOf(HasSubstr("activation.ReLU"), HasSubstr("runs no pickled code")));
+  EXPECT_THAT(open("nested.bin"), HasSubstr("not a dictionary from names to tensors"));
+  EXPECT_THAT(open("legacy.bin"), HasSubstr("before 1.6"));
+  EXPECT_THAT(open("compressed.bin"), HasSubstr("is compressed"));
+}
+
+TEST_F(Folder, APyTorchFileWithAnyByteChangedIsReadOrRefused) {
+  const std::string whole = read_file(test::fixture("torch/zip64.bin"));
+  std::mt19937 random(1);
+  const auto path = folder_.write("changed.bin", whole);
+  int refused = 0;
+  for (size_t at = 0; at < whole.size(); ++at) {
+    std::string changed = whole;
+    changed[at] = static_cast<char>(at % 2 == 0 ? random() : 0xFF);
+    std::fstream(path, std::ios::in | std::ios::out | std::ios::binary) << changed;
+    try {
+      const Checkpoint read = open_torch_file(path);
+      const auto matrix = read.find("matrix");
+      EXPECT_LE(matrix ? all_floats(*matrix).size() : 0, 12U);
+    } catch (const Error& error) {
+      EXPECT_THAT(error.what(), HasSubstr("changed.bin"));
+      ++refused;
+    }
+  }
+  EXPECT_GT(refused, 500);
+  const auto cut = folder_.write("cut.bin", whole.substr(0, whole.size() / 2));
+  EXPECT_THAT(error_of([&] { open_torch_file(cut); }), HasSubstr("truncated"));
 }
 
 TEST_F(Folder, DamagedSafetensorsAreExplained) {

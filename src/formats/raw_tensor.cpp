@@ -1,0 +1,112 @@
+#include "formats/raw_tensor.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstring>
+
+#include "base/error.h"
+#include "base/half.h"
+#include "formats/json_file.h"
+
+namespace plait::formats {
+namespace {
+
+static_assert(std::endian::native == std::endian::little);
+
+// The stored values lie in the upper half of `out`. Writes trail reads, so no buffer is needed.
+template <class Narrow>
+void widen_in_place(std::span<float> out) {
+  const std::byte* stored = std::as_bytes(out).data() + out.size() * sizeof(Narrow);
+  std::array<Narrow, 256> narrow{};
+  std::array<float, narrow.size()> wide{};
+  for (size_t at = 0; at < out.size(); at += narrow.size()) {
+    const size_t count = std::min(narrow.size(), out.size() - at);
+    std::memcpy(narrow.data(), stored + at * sizeof(Narrow), count * sizeof(Narrow));
+    for (size_t lane = 0; lane < narrow.size(); ++lane) wide[lane] = to_float(narrow[lane]);
+    std::memcpy(&out[at], wide.data(), count * sizeof(float));
+  }
+}
+
+class RawTensor final : public StoredTensor {
+ public:
+  RawTensor(std::shared_ptr<const InputFile> file, std::string_view name, RawLayout layout)
+      : file_(std::move(file)),
+        quoted_name_(text_excerpt(name)),
+        layout_(std::move(layout)),
+        element_bytes_(element_bytes(layout_.type)) {}
+
+  const std::vector<std::int64_t>& shape() const override { return layout_.shape; }
+
+  void check_readable() const override {
+    check(element_bytes_ > 0 && !layout_.type.starts_with('I'), "F32, F16 and BF16");
+  }
+
+  void read(std::int64_t first_element, std::span<float> out) const override {
+    file_->read_at(layout_.offset + first_element * element_bytes_,
+                   std::as_writable_bytes(out).last(out.size() * element_bytes_));
+    if (layout_.type == "F16") widen_in_place<Half>(out);
+    if (layout_.type == "BF16") widen_in_place<BFloat16>(out);
+  }
+
+  std::vector<std::int64_t> read_integers() const override {
+    check(layout_.type == "I64" || layout_.type == "I32", "I64 and I32 here");
+    return layout_.type == "I64" ? read_all<std::int64_t>() : read_all<std::int32_t>();
+  }
+
+ private:
+  void check(bool type_is_right, std::string_view right_types) const {
+    if (!type_is_right) {
+      fail("{}: tensor {} has type {}, which plait does not support. It supports {}.",
+           file_->path().string(), quoted_name_, text_excerpt(layout_.type), right_types);
+    }
+    if (!layout_.row_major) {
+      fail("{}: tensor {} is not contiguous. Save the weights again as safetensors.",
+           file_->path().string(), quoted_name_);
+    }
+  }
+
+  template <class Integer>
+  std::vector<std::int64_t> read_all() const {
+    std::vector<Integer> values(element_count(layout_.shape).value_or(0));
+    file_->read_at(layout_.offset, std::as_writable_bytes(std::span(values)));
+    return {values.begin(), values.end()};
+  }
+
+  std::shared_ptr<const InputFile> file_;
+  std::string quoted_name_;
+  RawLayout layout_;
+  int element_bytes_;
+};
+
+}  // namespace
+
+std::optional<std::int64_t> element_count(const std::vector<std::int64_t>& shape) {
+  std::int64_t count = 1;
+  for (const std::int64_t size : shape) {
+    if (size < 0 || (size > 0 && count > kLargestCount / size)) return std::nullopt;
+    count *= size;
+  }
+  return count;
+}
+
+int element_bytes(std::string_view type) {
+  if (type == "F16" || type == "BF16") return 2;
+  if (type == "F32" || type == "I32") return 4;
+  return type == "I64" ? 8 : 0;
+}
+
+std::shared_ptr<const StoredTensor> make_raw_tensor(std::shared_ptr<const InputFile> file,
+                                                    std::string_view name, RawLayout layout) {
+  return std::make_shared<RawTensor>(std::move(file), name, std::move(layout));
+}
+
+void check_not_lfs_pointer(const InputFile& file) {
+  std::string start(8, '\0');
+  file.read_at(0, std::as_writable_bytes(std::span(start)));
+  if (start != "version ") return;
+  fail("{} is a Git LFS pointer, not the weights. Run `git lfs pull` in its folder.",
+       file.path().string());
+}
+
+}  // namespace plait::formats

@@ -1,0 +1,33 @@
+// A tensor whose elements lie one after another in a file.
+#pragma once
+#include <optional>
+
+#include "base/file.h"
+#include "formats/checkpoint.h"
+
+namespace plait::formats {
+
+inline constexpr std::int64_t kLargestCount = std::int64_t{1}
+                                              << 56;  // Sums of a few fit in 64 bits.
+
+// Nothing if a size is negative or the product passes kLargestCount.
+std::optional<std::int64_t> element_count(const std::vector<std::int64_t>& shape);
+
+// `type` is spelled as in safetensors. 0 for one that cannot be read.
+int element_bytes(std::string_view type);
+
+struct RawLayout {
+  std::string type;
+  std::vector<std::int64_t> shape;
+  std::int64_t offset = 0;  // In bytes.
+  bool row_major = true;
+};
+
+// A type or an order that cannot be read is a fault only if the tensor is used.
+std::shared_ptr<const StoredTensor> make_raw_tensor(std::shared_ptr<const InputFile> file,
+                                                    std::string_view name, RawLayout layout);
+
+// Throws for the text that Git leaves in place of a large file.
+void check_not_lfs_pointer(const InputFile& file);
+
+}  // namespace plait::formats
