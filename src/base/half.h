@@ -27,6 +27,13 @@ inline float to_float(Half value) {
   return std::bit_cast<float>((small & is_small) | (large & ~is_small) | (bits & 0x8000U) << 16);
 }
 
+// Rounds to nearest, ties away from zero.
+inline BFloat16 to_bfloat16(float value) {
+  const auto bits = std::bit_cast<std::uint32_t>(value);
+  const bool is_nan = (bits & 0x7FFFFFFFU) > 0x7F800000U;
+  return static_cast<BFloat16>(is_nan ? 0x7FC0U : (bits + 0x8000U) >> 16);
+}
+
 // Rounds to nearest, ties to even, as conversion instructions do.
 inline Half to_half(float value) {
   const auto bits = std::bit_cast<std::uint32_t>(value);

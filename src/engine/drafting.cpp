@@ -5,12 +5,17 @@
 #include <system_error>
 
 #include "base/error.h"
+#include "base/log.h"
 #include "base/units.h"
+#include "speculation/eagle.h"
+#include "speculation/medusa.h"
 #include "speculation/ngram.h"
 #include "speculation/small_draft.h"
 
 namespace plait::engine {
 namespace {
+
+using models::HeadKind;
 
 bool is_same_model(const formats::ModelFiles& one, const formats::ModelFiles& other) {
   std::error_code not_folders;
@@ -18,41 +23,89 @@ bool is_same_model(const formats::ModelFiles& one, const formats::ModelFiles& ot
          std::filesystem::equivalent(one.name(), other.name(), not_folders);
 }
 
-std::unique_ptr<speculation::Drafter> make_small_draft(
-    const EngineConfig& config, std::span<const ModelSpec> models, const Plan& plan,
-    const Language& language, backend::Backend& backend,
-    const std::shared_ptr<const backend::Weights>& target_weights) {
-  const ModelSpec& draft = models[1];
-  const auto weights = draft.borrows_weights ? target_weights : load_weights(draft, backend);
-  const double relative_cost = static_cast<double>(draft.program.parameter_count()) /
-                               static_cast<double>(models[0].program.parameter_count());
-  return speculation::make_small_drafter(
-      {.executor = backend.bind(draft.program, weights, plan.capacities[1]),
-       .capacity = plan.capacities[1],
-       .layout = draft.program.cache,
-       .vocabulary = draft.facts.vocabulary,
-       .context_tokens = draft.facts.max_context,
-       .relative_cost = relative_cost},
-      {language.vocabulary(), language.usable_ids()}, plan.memory.max_num_sequence,
-      config.prefix_cache_mode == PrefixCacheMode::radix ? kv::Reuse::untouched_first
-                                                         : kv::Reuse::cached_first);
+std::optional<HeadKind> choose_head_kind(std::optional<SpeculativeMode> mode,
+                                         const formats::ModelFiles& files,
+                                         const formats::Config& config) {
+  const std::optional<HeadKind> inferred = models::infer_head_kind(files, config);
+  if (!mode) return inferred;
+  std::optional<HeadKind> asked;
+  if (mode == SpeculativeMode::eagle) asked = HeadKind::eagle;
+  if (mode == SpeculativeMode::medusa) asked = HeadKind::medusa;
+  if (!inferred || inferred == asked) return asked;
+  fail("{} is {} head, which this --speculative-mode cannot use. Leave that option out.",
+       files.name(), inferred == HeadKind::eagle ? "an EAGLE" : "a Medusa");
+}
+
+models::Head record_head(HeadKind kind, const formats::ModelFiles& files,
+                         const formats::Config& config, const models::Facts& target,
+                         Purpose purpose) {
+  if (kind == HeadKind::eagle) {
+    return models::is_eagle3(config) ? models::eagle3(config, target)
+                                     : models::eagle(config, target);
+  }
+  const bool may_read = purpose == Purpose::run || files.is_folder();
+  const auto checkpoint = may_read ? formats::find_checkpoint(files) : std::nullopt;
+  if (!checkpoint && purpose == Purpose::plan) {
+    log::warning("The plan has as many heads as the config of {} says. Its weights may have more.",
+                 files.name());
+  }
+  return models::medusa(config, target, checkpoint);
+}
+
+// The served model is recorded again, now with the features that the head feeds on.
+std::vector<ModelSpec> with_head(const ModelSpec& plain, const formats::ModelFiles& files,
+                                 const formats::Config& config, const models::Head& head) {
+  ModelSpec served = make_model_spec(plain.files, plain.config,
+                                     models::record(plain.config, head.tap), plain.quantization);
+  ModelSpec drafter = make_model_spec(files, config, head.model, plain.quantization);
+  drafter.head_kind = head.kind;
+
+  const auto open_served = served.open_tensors;
+  const auto open_head = drafter.open_tensors;
+  served.open_tensors = [=, program = served.program] {
+    return models::tensors_for_target(open_head(), open_served(), program);
+  };
+  drafter.open_tensors = [=, program = drafter.program, served_program = served.program] {
+    return models::tensors_for_head(open_head(), open_served(), program, served_program);
+  };
+  return {std::move(served), std::move(drafter)};
+}
+
+// An embedding is only looked up, so it takes no time.
+double multiplied_weights(const program::Program& program) {
+  double count = 0;
+  for (const program::Stage* stage : {&program.body, &program.head}) {
+    for (const program::Op& op : stage->ops) {
+      const auto* product = std::get_if<program::MatMul>(&op);
+      if (!product) continue;
+      for (const program::MatMul::Part& part : product->parts) {
+        const program::Weight& weight = program[part.main.weight];
+        count += (part.factor ? 2.0 : 1.0) * weight.rows * weight.columns;
+      }
+    }
+  }
+  return count;
 }
 
 }  // namespace
 
-std::vector<ModelSpec> read_models(const EngineConfig& config) {
+std::vector<ModelSpec> read_models(const EngineConfig& config, Purpose purpose) {
   std::vector<ModelSpec> models = {read_model_spec(config.model, config.quantization)};
   if (config.additional_models.empty()) return models;
-  if (config.speculative_mode.value_or(SpeculativeMode::small_draft) !=
-      SpeculativeMode::small_draft) {
-    fail(
-        "This build cannot run EAGLE or Medusa heads. Use --speculative-mode ngram, or name a "
-        "small "
-        "model of the same family with --additional-models.");
+  const formats::ModelFiles files(config.additional_models[0]);
+  const formats::Config settings = formats::read_model_config(files);
+  if (const auto kind = choose_head_kind(config.speculative_mode, files, settings)) {
+    return with_head(models[0], files, settings,
+                     record_head(*kind, files, settings, models[0].facts, purpose));
   }
-  models.push_back(read_model_spec(config.additional_models[0], config.quantization));
-  models[1].borrows_weights = is_same_model(models[0].files, models[1].files);
+  models.push_back(make_model_spec(files, settings, models::record(settings), config.quantization));
+  models[1].borrows_weights = is_same_model(models[0].files, files);
   return models;
+}
+
+std::int64_t feature_bytes(const ModelSpec& model, const backend::Capacity& served) {
+  if (!model.head_kind) return 0;
+  return speculation::FeatureStore::memory_bytes(served, model.facts.hidden_size);
 }
 
 std::int64_t drafting_bytes(const EngineConfig& config, std::span<const ModelSpec> models,
@@ -61,11 +114,17 @@ std::int64_t drafting_bytes(const EngineConfig& config, std::span<const ModelSpe
     return speculation::ngram_memory_bytes(memory.max_num_sequence, memory.kv_cache_tokens);
   }
   if (config.additional_models.empty()) return 0;
-  return speculation::DraftSampler::memory_bytes(models[0].facts.vocabulary);
+  const std::int64_t vocabulary = models[0].facts.vocabulary;
+  const std::int64_t sampler = speculation::DraftSampler::memory_bytes(models[0].facts.vocabulary);
+  if (!models[1].head_kind) return sampler;
+  // A batch's input, each sequence's guessed features, and logits moved to the served model's ids.
+  const std::int64_t rows = memory.prefill_chunk_size + memory.max_num_sequence;
+  return sampler +
+         (rows * models[1].facts.hidden_size + 2 * vocabulary) * std::int64_t{sizeof(float)};
 }
 
 void check_drafter_matches(std::span<const ModelSpec> models, const Language& language) {
-  if (models.size() == 1 || models[1].borrows_weights) return;
+  if (models.size() == 1 || models[1].borrows_weights || models[1].head_kind) return;
   const auto tokenizer = text::Tokenizer::load(models[1].files.tokenizer_folder());
   if (language.tokenizer().same_vocabulary(tokenizer)) return;
   fail(
@@ -83,7 +142,36 @@ std::unique_ptr<speculation::Drafter> make_drafter(
     return speculation::make_ngram_drafter(plan.memory.max_num_sequence);
   }
   if (models.size() == 1) return nullptr;
-  return make_small_draft(config, models, plan, language, backend, target_weights);
+
+  const ModelSpec& served = models[0];
+  const ModelSpec& draft = models[1];
+  const auto weights = draft.borrows_weights ? target_weights : load_weights(draft, backend);
+  speculation::DraftModel model{
+      .executor = backend.bind(draft.program, weights, plan.capacities[1]),
+      .capacity = plan.capacities[1],
+      .layout = draft.program.cache,
+      .vocabulary = (draft.head_kind ? served : draft).facts.vocabulary,
+      .context_tokens = draft.facts.max_context,
+      .relative_cost = multiplied_weights(draft.program) / multiplied_weights(served.program)};
+  speculation::DraftSampler sampler(language.vocabulary(), language.usable_ids());
+  const int slots = plan.memory.max_num_sequence;
+  const kv::Reuse reuse = config.prefix_cache_mode == PrefixCacheMode::radix
+                              ? kv::Reuse::untouched_first
+                              : kv::Reuse::cached_first;
+  if (!draft.head_kind) {
+    return speculation::make_small_drafter(std::move(model), std::move(sampler), slots, reuse);
+  }
+
+  auto features = std::make_unique<speculation::FeatureStore>(
+      served.program.cache, plan.capacities[0], draft.facts.hidden_size);
+  if (draft.head_kind == HeadKind::medusa) {
+    return speculation::make_medusa_drafter(std::move(model), draft.facts.layers,
+                                            std::move(features), std::move(sampler));
+  }
+  auto target_ids = models::read_target_ids(formats::open_checkpoint(draft.files),
+                                            draft.facts.vocabulary, served.facts.vocabulary);
+  return speculation::make_eagle_drafter(std::move(model), std::move(target_ids),
+                                         std::move(features), std::move(sampler), slots, reuse);
 }
 
 }  // namespace plait::engine

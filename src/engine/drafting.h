@@ -12,8 +12,13 @@
 
 namespace plait::engine {
 
-// The served model, then the drafter's if it has one. Reads only their configs.
-std::vector<ModelSpec> read_models(const EngineConfig& config);
+enum class Purpose { plan, run };
+
+// The served model, then the drafter's if it has one. A plan downloads no weights.
+std::vector<ModelSpec> read_models(const EngineConfig& config, Purpose purpose);
+
+// What a head keeps beside each of the served model's pages. 0 for any other model.
+std::int64_t feature_bytes(const ModelSpec& model, const backend::Capacity& served);
 
 // What drafting adds to the plan's allowance, besides its model.
 std::int64_t drafting_bytes(const EngineConfig& config, std::span<const ModelSpec> models,

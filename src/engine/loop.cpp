@@ -71,11 +71,12 @@ void Loop::run_step() {
   for (const scheduler::RequestId request : step.started) job(request).start(start);
   list_readings(step);
   executor_->wait();
+  if (speculator_) speculator_->observe(step.batch, *executor_);
   reader_.read(*executor_, capacity_.picked_rows, readings_);
   commit(step);
   const double seconds = seconds_since(start);
   scheduler_->complete(seconds);
-  if (speculator_) speculator_->learn(*scheduler_, step, *executor_, seconds);
+  if (speculator_) speculator_->learn(*scheduler_, step, seconds);
 }
 
 void Loop::list_readings(const scheduler::Step& step) {

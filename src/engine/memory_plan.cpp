@@ -16,7 +16,8 @@ MemoryPlan plan_memory(const EngineConfig& config) {
   const engine::Budget budget = config.memory_limit
                                     ? engine::Budget{*config.memory_limit, "--memory-limit"}
                                     : engine::host_budget(config);
-  return engine::make_plan(config, engine::read_models(config), engine::Device(config), budget)
+  return engine::make_plan(config, engine::read_models(config, engine::Purpose::plan),
+                           engine::Device(config), budget)
       .memory;
 }
 

@@ -18,21 +18,29 @@ To same_quantization(From from) {
 }  // namespace
 
 ModelSpec read_model_spec(std::string_view model, std::optional<Quantization> quantization) {
-  formats::ModelFiles files(model);
-  formats::Config config = formats::read_model_config(files);
-  models::Model recorded = models::record(config);
+  const formats::ModelFiles files(model);
+  const formats::Config config = formats::read_model_config(files);
+  return make_model_spec(files, config, models::record(config), quantization);
+}
+
+ModelSpec make_model_spec(const formats::ModelFiles& files, const formats::Config& config,
+                          models::Model recorded, std::optional<Quantization> quantization) {
   if (!quantization) {
     quantization = same_quantization<Quantization>(formats::default_quantization(recorded.program));
   }
   formats::set_weight_formats(recorded.program,
                               same_quantization<program::Quantization>(*quantization));
-  return {std::move(files), std::move(config), std::move(recorded.facts), *quantization,
-          program::compile(std::move(recorded.program))};
+  return {files,
+          config,
+          std::move(recorded.facts),
+          *quantization,
+          program::compile(std::move(recorded.program)),
+          [files] { return formats::open_checkpoint(files); }};
 }
 
 std::shared_ptr<const backend::Weights> load_weights(const ModelSpec& model,
                                                      backend::Backend& backend) {
-  auto source = formats::make_weight_source(formats::open_checkpoint(model.files), model.program);
+  auto source = formats::make_weight_source(model.open_tensors(), model.program);
   ProgressBar bar("Loading weights");
   auto weights = backend.load(model.program, *source, [&](std::int64_t loaded, std::int64_t total) {
     bar.update(loaded, total);

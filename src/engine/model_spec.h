@@ -1,5 +1,6 @@
 // A model as far as its config.json tells, and the loading of its weights.
 #pragma once
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string_view>
@@ -7,7 +8,7 @@
 #include "backend/backend.h"
 #include "formats/config.h"
 #include "formats/model_files.h"
-#include "models/model.h"
+#include "models/head.h"
 #include "plait/config.h"
 
 namespace plait::engine {
@@ -17,11 +18,15 @@ struct ModelSpec {
   formats::Config config;
   models::Facts facts;
   Quantization quantization;
-  program::Program program;      // Compiled, with its weights' formats set.
+  program::Program program;                           // Compiled, with its weights' formats set.
+  std::function<formats::Checkpoint()> open_tensors;  // Those of the program. Downloads them.
   bool borrows_weights = false;  // It is the served model again, as its own draft.
+  std::optional<models::HeadKind> head_kind;
 };
 
 ModelSpec read_model_spec(std::string_view model, std::optional<Quantization> quantization);
+ModelSpec make_model_spec(const formats::ModelFiles& files, const formats::Config& config,
+                          models::Model recorded, std::optional<Quantization> quantization);
 
 // Downloads the weights if need be, and shows progress.
 std::shared_ptr<const backend::Weights> load_weights(const ModelSpec& model,

@@ -142,9 +142,10 @@ class Planner {
       backend::Footprint footprint = device_.backend().footprint(model.program, capacity);
       if (model.borrows_weights) footprint.weights_bytes = 0;
       plan.capacities.push_back(capacity);
-      memory.models.push_back({model.files.name(), std::string(name_of(model.quantization)),
-                               footprint.weights_bytes, capacity.pages * footprint.page_bytes,
-                               footprint.buffers_bytes});
+      memory.models.push_back(
+          {model.files.name(), std::string(name_of(model.quantization)), footprint.weights_bytes,
+           capacity.pages * footprint.page_bytes + feature_bytes(model, plan.capacities[0]),
+           footprint.buffers_bytes});
       memory.weights_bytes += footprint.weights_bytes;
       memory.kv_cache_bytes += memory.models.back().kv_cache_bytes;
       memory.buffers_bytes += footprint.buffers_bytes;

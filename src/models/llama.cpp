@@ -5,8 +5,6 @@
 
 #include <cmath>
 
-#include "models/rope.h"
-
 namespace plait::models {
 namespace {
 
@@ -25,50 +23,65 @@ program::Attention::Shape read_attention_shape(const Config& config, int hidden_
   return {heads, kv_heads, size, static_cast<float>(1 / std::sqrt(size))};
 }
 
-struct Block {
-  LlamaOptions options;
-  program::Attention::Shape shape;
-  program::Rope full_rope;
-  program::Rope sliding_rope;
-  int feed_forward_size;
-  program::Activation activation;
-  float epsilon;
-
-  ValueId operator()(Builder& b, ValueId x, int layer) const {
-    const std::string at = fmt::format("model.layers.{}.", layer);
-    const int window = options.windows.empty() ? 0 : options.windows[layer];
-    ValueId normed = b.rms_norm(x, {at + "input_layernorm.weight"}, epsilon);
-    x = b.add(attend(b, normed, at + "self_attn.", window), x);
-    normed = b.rms_norm(x, {at + "post_attention_layernorm.weight"}, epsilon);
-    return b.add(feed_forward(b, normed, at + "mlp."), x);
-  }
-
-  ValueId attend(Builder& b, ValueId x, const std::string& at, int window) const {
-    const bool bias = options.query_key_value_bias;
-    const ValueId q = linear(b, x, shape.heads * shape.head_size, at + "q_proj", bias);
-    const ValueId k = linear(b, x, shape.kv_heads * shape.head_size, at + "k_proj", bias);
-    const ValueId v = linear(b, x, shape.kv_heads * shape.head_size, at + "v_proj", bias);
-    program::Attention::Shape windowed = shape;
-    windowed.window = window;
-    const ValueId mixed = b.attention(q, k, v, windowed, window > 0 ? sliding_rope : full_rope);
-    return linear(b, mixed, b.width(x), at + "o_proj", options.output_bias);
-  }
-
-  ValueId feed_forward(Builder& b, ValueId x, const std::string& at) const {
-    const bool bias = options.feed_forward_bias;
-    const ValueId gate =
-        b.activate(linear(b, x, feed_forward_size, at + "gate_proj", bias), activation);
-    const ValueId up = linear(b, x, feed_forward_size, at + "up_proj", bias);
-    return linear(b, b.multiply(gate, up), b.width(x), at + "down_proj", bias);
-  }
-
-  static ValueId linear(Builder& b, ValueId x, int width, const std::string& name, bool bias) {
-    if (!bias) return b.linear(x, width, {name + ".weight"});
-    return b.linear(x, width, {name + ".weight"}, program::Tensor{name + ".bias"});
-  }
-};
-
 }  // namespace
+
+LlamaLayers::LlamaLayers(const Config& config, LlamaOptions options, std::string prefix)
+    : options_(std::move(options)),
+      prefix_(std::move(prefix)),
+      facts_{.vocabulary = config.integer("vocab_size", kVocabularyRange),
+             .max_context =
+                 config.integer("max_position_embeddings", kContextRange, options_.default_context),
+             .hidden_size = config.integer("hidden_size", kHiddenRange),
+             .layers = read_layers(config)},
+      shape_(read_attention_shape(config, facts_.hidden_size)),
+      full_(read_rope(config, kFullLayer, shape_.head_size, facts_.max_context)),
+      sliding_(read_rope(config, kSlidingLayer, shape_.head_size, facts_.max_context)),
+      feed_forward_size_(config.integer("intermediate_size", kFeedForwardRange)),
+      activation_(read_activation(config, "hidden_act", "silu")),
+      epsilon_(static_cast<float>(config.number("rms_norm_eps", kEpsilonRange, 1e-6))) {
+  facts_.max_context = std::max(full_.context, sliding_.context);
+}
+
+ValueId LlamaLayers::norm(Builder& b, ValueId x, const std::string& name) const {
+  return b.rms_norm(x, {name + ".weight"}, epsilon_);
+}
+
+ValueId LlamaLayers::operator()(Builder& b, ValueId x, int layer) const {
+  const ValueId normed = norm(b, x, fmt::format("{}{}.input_layernorm", prefix_, layer));
+  return attend_and_feed_forward(b, x, normed, layer);
+}
+
+ValueId LlamaLayers::attend_and_feed_forward(Builder& b, ValueId residual, ValueId input,
+                                             int layer) const {
+  const std::string at = fmt::format("{}{}.", prefix_, layer);
+  const int window = options_.windows.empty() ? 0 : options_.windows[layer];
+  const ValueId x = b.add(attend(b, input, at + "self_attn.", window), residual);
+  return b.add(feed_forward(b, norm(b, x, at + "post_attention_layernorm"), at + "mlp."), x);
+}
+
+ValueId LlamaLayers::attend(Builder& b, ValueId x, const std::string& at, int window) const {
+  const bool bias = options_.query_key_value_bias;
+  const ValueId q = linear(b, x, shape_.heads * shape_.head_size, at + "q_proj", bias);
+  const ValueId k = linear(b, x, shape_.kv_heads * shape_.head_size, at + "k_proj", bias);
+  const ValueId v = linear(b, x, shape_.kv_heads * shape_.head_size, at + "v_proj", bias);
+  program::Attention::Shape windowed = shape_;
+  windowed.window = window;
+  const ValueId mixed = b.attention(q, k, v, windowed, (window > 0 ? sliding_ : full_).rope);
+  return linear(b, mixed, facts_.hidden_size, at + "o_proj", options_.output_bias);
+}
+
+ValueId LlamaLayers::feed_forward(Builder& b, ValueId x, const std::string& at) const {
+  const bool bias = options_.feed_forward_bias;
+  const ValueId gate =
+      b.activate(linear(b, x, feed_forward_size_, at + "gate_proj", bias), activation_);
+  const ValueId up = linear(b, x, feed_forward_size_, at + "up_proj", bias);
+  return linear(b, b.multiply(gate, up), facts_.hidden_size, at + "down_proj", bias);
+}
+
+ValueId linear(Builder& b, ValueId x, int width, const std::string& name, bool bias) {
+  if (!bias) return b.linear(x, width, {name + ".weight"});
+  return b.linear(x, width, {name + ".weight"}, program::Tensor{name + ".bias"});
+}
 
 std::vector<int> read_windows(const Config& config, int first_sliding) {
   const int layers = read_layers(config);
@@ -91,17 +104,8 @@ std::vector<int> read_windows(const Config& config, int first_sliding) {
 }
 
 Decoder llama_like(const Config& config, const LlamaOptions& options) {
-  Facts facts{.vocabulary = config.integer("vocab_size", kVocabularyRange),
-              .max_context =
-                  config.integer("max_position_embeddings", kContextRange, options.default_context),
-              .hidden_size = config.integer("hidden_size", kHiddenRange),
-              .layers = read_layers(config)};
-  const auto shape = read_attention_shape(config, facts.hidden_size);
-  const Positions full = read_rope(config, kFullLayer, shape.head_size, facts.max_context);
-  const Positions sliding = read_rope(config, kSlidingLayer, shape.head_size, facts.max_context);
-  facts.max_context = std::max(full.context, sliding.context);
-
-  const auto epsilon = static_cast<float>(config.number("rms_norm_eps", kEpsilonRange, 1e-6));
+  const LlamaLayers layers(config, options, "model.layers.");
+  const Facts facts = layers.facts();
   const std::string embedding = "model.embed_tokens.weight";
   return {
       .facts = facts,
@@ -109,11 +113,8 @@ Decoder llama_like(const Config& config, const LlamaOptions& options) {
           [=](Builder& b) {
             return b.embed_tokens({embedding}, facts.vocabulary, facts.hidden_size);
           },
-      .layer = Block{options, shape, full.rope, sliding.rope,
-                     config.integer("intermediate_size", kFeedForwardRange),
-                     read_activation(config, "hidden_act", "silu"), epsilon},
-      .final_norm = [=](Builder& b,
-                        ValueId x) { return b.rms_norm(x, {"model.norm.weight"}, epsilon); },
+      .layer = layers,
+      .final_norm = [=](Builder& b, ValueId x) { return layers.norm(b, x, "model.norm"); },
       .output_table = {config.flag("tie_word_embeddings", false) ? embedding : "lm_head.weight"}};
 }
 

@@ -41,41 +41,23 @@ void check_generates_text(const Config& config) {
   }
 }
 
-ValueId side_by_side(Builder& builder, const std::vector<ValueId>& streams,
-                     const std::vector<int>& layers) {
-  std::optional<ValueId> joined;
-  for (const int layer : layers) {
-    if (layer < 0 || layer >= std::ssize(streams)) {
-      fail("The input of layer {} is wanted, and the model's layers run from 0 to {}.", layer,
-           streams.size() - 1);
-    }
-    joined = joined ? builder.concatenate(*joined, streams[layer]) : streams[layer];
-  }
-  return *joined;
-}
-
 }  // namespace
 
-Model record(const Config& config, const Taps& taps) {
-  constexpr auto kEveryToken = program::Output::Rows::every_token;
+Model record(const Config& config, const Tap& tap) {
   Decoder decoder = describe(config);
   check_generates_text(config);
   decoder.facts.family = config.text("model_type");
 
   Builder builder;
-  ValueId stream = decoder.embed(builder);
-  std::vector<ValueId> layer_inputs;
+  std::vector<ValueId> streams = {decoder.embed(builder)};
   for (int layer = 0; layer < decoder.facts.layers; ++layer) {
-    layer_inputs.push_back(stream);
-    stream = decoder.layer(builder, stream, layer);
+    streams.push_back(decoder.layer(builder, streams.back(), layer));
   }
-  const ValueId hidden = decoder.final_norm(builder, stream);
+  const ValueId hidden = decoder.final_norm(builder, streams.back());
   builder.output(program::kLogits,
                  builder.unembed(hidden, decoder.facts.vocabulary, decoder.output_table));
-
-  if (taps.hidden) builder.output(kHidden, hidden, kEveryToken);
-  if (!taps.residuals.empty()) {
-    builder.output(kResiduals, side_by_side(builder, layer_inputs, taps.residuals), kEveryToken);
+  if (tap) {
+    builder.output(kFeatures, tap(builder, streams, hidden), program::Output::Rows::every_token);
   }
   return {std::move(decoder.facts), std::move(builder).finish()};
 }

@@ -1,11 +1,12 @@
 // Turns a model's config into its program.
 #pragma once
+#include <functional>
+#include <span>
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include "formats/config.h"
-#include "program/program.h"
+#include "program/builder.h"
 
 namespace plait::models {
 
@@ -17,14 +18,12 @@ struct Facts {
   int layers;
 };
 
-// Outputs for every token, beside the logits. Draft heads feed on them.
-struct Taps {
-  bool hidden = false;         // kHidden: the last hidden state, after the final norm.
-  std::vector<int> residuals;  // kResiduals: the streams that enter these layers, side by side.
-};
+// Makes what a draft head feeds on, from the stream that enters each layer (and then the one that
+// leaves the last) and the hidden state after the final norm.
+using Tap = std::function<program::ValueId(
+    program::Builder&, std::span<const program::ValueId> streams, program::ValueId hidden)>;
 
-inline constexpr std::string_view kHidden = "hidden";
-inline constexpr std::string_view kResiduals = "residuals";
+inline constexpr std::string_view kFeatures = "features";  // The tap's output, for every token.
 
 struct Model {
   Facts facts;
@@ -32,6 +31,6 @@ struct Model {
 };
 
 // Needs no weights. Throws an Error for a family or a setting that is not supported.
-Model record(const formats::Config& config, const Taps& taps = {});
+Model record(const formats::Config& config, const Tap& tap = {});
 
 }  // namespace plait::models

@@ -1,1 +1,1 @@
-plait_layer(speculation USES scheduler sampling)
+plait_layer(speculation USES models scheduler sampling)

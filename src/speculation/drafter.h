@@ -7,7 +7,6 @@
 #include "base/types.h"
 #include "sampling/sampler.h"
 #include "scheduler/sequence.h"
-#include "scheduler/step.h"
 
 namespace plait::speculation {
 
@@ -42,12 +41,8 @@ class Drafter {
   // A first guess at the time of a pass, as a share of the target's over the same rows.
   virtual double relative_cost() const = 0;
 
-  // After every step, while the target's outputs can still be read. `sequences` has the one of each
-  // segment, with the step's tokens committed, or null if it has ended. A segment's rows from
-  // position tables.length() on were rejected drafts. Segments may skip positions (cache hits).
-  virtual void observe(const scheduler::Step& /*step*/,
-                       std::span<const Sequence* const> /*sequences*/,
-                       backend::Executor& /*target*/) {}
+  // As soon as the target has run a batch, and before any of its tokens is committed.
+  virtual void observe(const backend::Batch& /*batch*/, backend::Executor& /*target*/) {}
 
   // The slot's sample has ended or was preempted. It may be one that the drafter never saw.
   virtual void forget(int slot) = 0;

@@ -2,22 +2,10 @@
 #pragma once
 #include <memory>
 
-#include "backend/backend.h"
-#include "kv/page_pool.h"
-#include "program/program.h"
 #include "speculation/draft_sampler.h"
-#include "speculation/drafter.h"
+#include "speculation/model_drafter.h"
 
 namespace plait::speculation {
-
-struct DraftModel {
-  std::unique_ptr<backend::Executor> executor;
-  backend::Capacity capacity;
-  program::CacheLayout layout;
-  int vocabulary;
-  int context_tokens;
-  double relative_cost;
-};
 
 std::unique_ptr<Drafter> make_small_drafter(DraftModel model, DraftSampler sampler, int slots,
                                             kv::Reuse reuse);

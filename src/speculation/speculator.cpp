@@ -74,15 +74,12 @@ void Speculator::offer_drafts(scheduler::Scheduler& scheduler) {
 }
 
 void Speculator::learn(const scheduler::Scheduler& scheduler, const scheduler::Step& step,
-                       backend::Executor& target, double seconds) {
+                       double seconds) {
   follow_slots(scheduler);
   probe_allowance_seconds_ += kProbeShare * seconds;
-  segment_sequences_.clear();
   for (const int slot : step.slots) {
-    segment_sequences_.push_back(slots_[slot].sequence);
     if (!slots_[slot].drafts.empty()) judge(slots_[slot]);
   }
-  drafter_->observe(step, segment_sequences_, target);
 }
 
 void Speculator::follow_slots(const scheduler::Scheduler& scheduler) {

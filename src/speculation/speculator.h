@@ -32,9 +32,12 @@ class Speculator {
 
   // Before plan().
   void offer_drafts(scheduler::Scheduler& scheduler);
+  // As soon as the target has run the step's batch.
+  void observe(const backend::Batch& batch, backend::Executor& target) {
+    drafter_->observe(batch, target);
+  }
   // After complete(), with the same `seconds`.
-  void learn(const scheduler::Scheduler& scheduler, const scheduler::Step& step,
-             backend::Executor& target, double seconds);
+  void learn(const scheduler::Scheduler& scheduler, const scheduler::Step& step, double seconds);
   // Forgets samples that no longer run. Needed only when one scheduler replaces another.
   void follow_slots(const scheduler::Scheduler& scheduler);
 
@@ -84,7 +87,6 @@ class Speculator {
   double catch_up_seconds_left_ = 0;
   std::vector<Candidate> candidates_;
   std::vector<Proposal> proposals_;
-  std::vector<const Sequence*> segment_sequences_;
 };
 
 }  // namespace plait::speculation

@@ -15,7 +15,7 @@ namespace {
 using testing::AllOf;
 using testing::HasSubstr;
 
-// `drafter` is "ngram" or a fixture model.
+// `drafter` is "ngram", a fixture model or "../heads/NAME".
 EngineConfig drafting(const std::string& model, const std::string& drafter, int length,
                       const std::string& overrides = "") {
   EngineConfig config = config_for(model, overrides);
@@ -65,7 +65,8 @@ std::vector<std::vector<Answer>> plain_answers(const std::string& model,
 TEST(Speculation, KeepsTokensAndLogprobsAtEveryBatchLimitAndDraftLength) {
   const auto requests = mixed_requests(14);
   const auto expected = plain_answers("llama", requests);
-  for (const std::string drafter : {"ngram", "llama-draft", "llama"}) {
+  for (const std::string drafter : {"ngram", "llama-draft", "llama", "../heads/eagle",
+                                    "../heads/eagle3-speculators", "../heads/medusa"}) {
     for (int sequences = 1; sequences <= 8; ++sequences) {
       for (int length = 1; length <= 8; ++length) {
         SCOPED_TRACE(testing::Message() << drafter << " " << sequences << " " << length);
@@ -83,10 +84,16 @@ TEST(Speculation, KeepsTokensAndLogprobsAtEveryBatchLimitAndDraftLength) {
 
 TEST(Speculation, KeepsThemWithWindowsPreemptionTinyStepsAndAdaptiveLengths) {
   const auto requests = mixed_requests(60);
+  const std::map<std::string, std::vector<std::string>> heads = {
+      {"llama", {"eagle", "medusa"}},
+      {"mistral", {"eagle-windowed"}},
+      {"qwen2", {"eagle3", "medusa-options"}}};
   std::int64_t preemptions = 0;
   for (const std::string model : {"llama", "mistral", "qwen2"}) {
     const auto expected = plain_answers(model, requests);
-    for (const std::string& drafter : {std::string("ngram"), std::string("gpt2"), model}) {
+    std::vector<std::string> drafters = {"ngram", "gpt2", model};
+    for (const std::string& head : heads.at(model)) drafters.push_back("../heads/" + head);
+    for (const std::string& drafter : drafters) {
       for (const std::string limits :
            {"max_total_seq_length=112", "prefill_chunk_size=3;prefix_cache_mode=disable"}) {
         for (const int length : {0, 5}) {
@@ -95,6 +102,7 @@ TEST(Speculation, KeepsThemWithWindowsPreemptionTinyStepsAndAdaptiveLengths) {
           ASSERT_EQ(answers(engine, requests), expected);
           const EngineStats stats = engine.stats();
           preemptions += stats.preemptions;
+          EXPECT_TRUE(length == 0 || stats.draft_tokens > 0);
           EXPECT_TRUE(drafter != model || stats.draft_tokens_accepted == stats.draft_tokens);
         }
       }

@@ -21,8 +21,8 @@ using test::FloatRows;
 using testing::ElementsAre;
 using testing::HasSubstr;
 
-Model record_folder(const std::filesystem::path& folder, const Taps& taps = {}) {
-  return record(formats::read_model_config(formats::ModelFiles(folder.string())), taps);
+Model record_folder(const std::filesystem::path& folder) {
+  return record(formats::read_model_config(formats::ModelFiles(folder.string())));
 }
 
 // scripts/fixtures/models.py describes the file.
@@ -89,39 +89,6 @@ INSTANTIATE_TEST_SUITE_P(Fixtures, Logits,
                                          "mistral/no-window", "mistral/layer-types", "qwen2",
                                          "qwen2/window-off", "qwen2/layer-types", "gpt2",
                                          "gpt2/scaled-by-layer"));
-
-std::vector<float> stored_row(const formats::Checkpoint& checkpoint, const char* name, int row) {
-  const formats::StoredTensor& tensor = *checkpoint.tensors.at(name);
-  std::vector<float> values(tensor.shape().back());
-  tensor.read(row * tensor.shape().back(), values);
-  return values;
-}
-
-TEST(Taps, GiveTheStreamsThatEnterLayersAndTheStateThatMakesTheLogits) {
-  const auto folder = test::fixture("models/llama");
-  const formats::ModelFiles files(folder.string());
-  const formats::Checkpoint checkpoint = formats::open_checkpoint(files);
-  const Expected expected(folder);
-  const Model model = record_folder(folder, {.hidden = true, .residuals = {1, 0}});
-  const auto tap = [&](std::string_view output) {
-    return test::forward(*backend::make_reference_backend(), model, files,
-                         std::span(expected.tokens).first(5), std::vector{3}, output)[0];
-  };
-
-  const std::vector<float> streams = tap(kResiduals);
-  ASSERT_EQ(streams.size(), 2 * 48);
-  const auto embedding = stored_row(checkpoint, "model.embed_tokens.weight", expected.tokens[3]);
-  EXPECT_EQ(std::vector(streams.begin() + 48, streams.end()), embedding);
-  EXPECT_NE(std::vector(streams.begin(), streams.begin() + 48), embedding);
-
-  const std::vector<float> hidden = tap(kHidden);
-  for (const int token : {0, 100, 383}) {
-    const auto row = stored_row(checkpoint, "lm_head.weight", token);
-    EXPECT_NEAR(std::inner_product(row.begin(), row.end(), hidden.begin(), 0.0),
-                expected.rows[3][token], 1e-3);
-  }
-  EXPECT_THAT(error_of([&] { record_folder(folder, {.residuals = {2}}); }), HasSubstr("0 to 1"));
-}
 
 Model record_json(const std::string& json) {
   const test::TempDir folder;

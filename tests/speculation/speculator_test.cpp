@@ -93,13 +93,6 @@ class InventedDrafter : public Drafter {
   std::mt19937 random_{1};
 };
 
-struct IdleExecutor : backend::Executor {
-  void submit(const backend::Batch&) override {}
-  void wait() override {}
-  void pick(std::span<const int>) override {}
-  backend::Rows read(std::string_view) override { return {}; }
-};
-
 // Three rounds of requests for 128 tokens, from a cold start and with their prefill.
 double seconds_to_serve(const Trial& trial, std::optional<int> draft_length) {
   double clock = 0;
@@ -109,7 +102,6 @@ double seconds_to_serve(const Trial& trial, std::optional<int> draft_length) {
     return trial.seconds(double(batch.tokens.size())) * (0.9 + 0.002 * double(noise() % 101));
   };
   const sampling::Settings settings;
-  IdleExecutor target;
   Speculator speculator(std::make_unique<InventedDrafter>(trial, clock),
                         {.fixed_length = draft_length.value_or(0),
                          .slots = 32,
@@ -122,7 +114,7 @@ double seconds_to_serve(const Trial& trial, std::optional<int> draft_length) {
       if (draft_length) speculator.offer_drafts(rig.scheduler);
       rig.step();
       clock += rig.last_seconds;
-      speculator.learn(rig.scheduler, *rig.last_step, target, rig.last_seconds);
+      speculator.learn(rig.scheduler, *rig.last_step, rig.last_seconds);
     }
   }
   return clock;

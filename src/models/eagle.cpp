@@ -1,0 +1,35 @@
+// EAGLE-1 and 2: a Llama layer that predicts the target's next hidden state from its last.
+#include "models/head_parts.h"
+
+namespace plait::models {
+
+LlamaLayers eagle_layers(const Config& config) {
+  const bool attention_bias = config.flag("attention_bias", false);
+  LlamaOptions options{.default_context = 2048,
+                       .query_key_value_bias = config.flag("qkv_bias", attention_bias),
+                       .output_bias = attention_bias,
+                       .feed_forward_bias = config.flag("mlp_bias", false)};
+  if (config.flag("use_sliding_window", config.has("layer_types"))) {
+    options.windows = read_windows(config, 0);
+  }
+  return {config, options, "layers."};
+}
+
+Head eagle(const Config& config, const Facts& target) {
+  check_fits(config, "hidden_size", target.hidden_size);
+  check_fits(config, "vocab_size", target.vocabulary);
+  const LlamaLayers layers = eagle_layers(config);
+  const Facts& facts = layers.facts();
+
+  Builder b;
+  const ValueId embedding = b.embed_tokens({kHeadEmbedding}, facts.vocabulary, facts.hidden_size);
+  ValueId x = b.concatenate(embedding, b.input(facts.hidden_size));
+  x = linear(b, x, facts.hidden_size, "fc", config.flag("bias", true));
+  x = layers.attend_and_feed_forward(b, x, x, 0);
+  for (int layer = 1; layer < facts.layers; ++layer) x = layers(b, x, layer);
+  b.output(kFeatures, x);
+  b.output(program::kLogits, b.unembed(x, facts.vocabulary, {kHeadOutputTable}));
+  return {HeadKind::eagle, {facts, std::move(b).finish()}, tap_hidden};
+}
+
+}  // namespace plait::models

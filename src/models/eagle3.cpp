@@ -1,0 +1,91 @@
+// EAGLE-3: a Llama layer over a mix of three of the target's streams, with a vocabulary of its own.
+#include <fmt/core.h>
+
+#include "models/head_parts.h"
+
+namespace plait::models {
+namespace {
+
+constexpr std::string_view kLayerIds = "eagle_aux_hidden_state_layer_ids";
+
+// The target's layers whose inputs are mixed.
+std::vector<int> read_entered_layers(const Config& config, const Facts& target) {
+  const std::optional<Config> specforge = config.section("eagle_config");
+  if (specforge && !specforge->flag("use_aux_hidden_state", true)) {
+    specforge->unsupported("use_aux_hidden_state", "true");
+  }
+  const bool names_outputs = specforge && specforge->has(kLayerIds);
+  const Config& source = names_outputs ? *specforge : config;
+  std::vector<int> layers = source.integers(kLayerIds, {0, kLayersRange.most});
+  if (layers.empty())
+    layers = {2, target.layers / 2, target.layers - 3};
+  else if (names_outputs)
+    for (int& layer : layers) ++layer;
+  if (layers.size() != 3) source.unsupported(kLayerIds, "lists of three layers");
+  for (const int layer : layers) {
+    if (layer >= 0 && layer <= target.layers) continue;
+    source.refuse(
+        kLayerIds,
+        fmt::format("comes to the input of layer {}, but the served model has {} layers. {}", layer,
+                    target.layers, kOtherModelCure));
+  }
+  return layers;
+}
+
+// The target mixes its own streams, which leaves a third as much to keep for each token.
+Tap mixing_tap(const Config& config, const LlamaLayers& layers, const std::vector<int>& entered) {
+  const bool norm_each = config.flag("fc_norm", false);
+  const bool norm_all = config.flag("norm_before_fc", false);
+  return [=](Builder& b, std::span<const ValueId> streams, ValueId /*hidden*/) {
+    const std::string at = kTapPrefix;
+    ValueId x{};
+    for (size_t index = 0; index < entered.size(); ++index) {
+      ValueId stream = streams[entered[index]];
+      if (norm_each) stream = layers.norm(b, stream, fmt::format("{}fc_norm.{}", at, index));
+      x = index == 0 ? stream : b.concatenate(x, stream);
+    }
+    if (norm_all) x = layers.norm(b, x, at + "input_norm");
+    return linear(b, x, layers.facts().hidden_size, at + "fc", false);
+  };
+}
+
+}  // namespace
+
+Head eagle3(const Config& config, const Facts& target) {
+  const bool speculators = config.has("speculators_model_type");
+  if (config.text("speculators_model_type", "eagle3") != "eagle3") {
+    config.unsupported("speculators_model_type", "eagle3");
+  }
+  const Config layer_config = config.section("transformer_layer_config").value_or(config);
+  if (speculators && layer_config.text("model_type", "llama") != "llama") {
+    layer_config.unsupported("model_type", "llama");
+  }
+  // SpecForge's key of this name is about the norm before the logits.
+  if (!speculators && !config.flag("norm_output", true)) config.unsupported("norm_output", "true");
+  check_fits(config, "target_hidden_size", target.hidden_size);
+  if (!config.has("target_hidden_size"))
+    check_fits(layer_config, "hidden_size", target.hidden_size);
+  check_fits(layer_config, "vocab_size", target.vocabulary);
+
+  const LlamaLayers layers = eagle_layers(layer_config);
+  Facts facts = layers.facts();
+  facts.vocabulary =
+      config.integer("draft_vocab_size", {1, 1.0 * target.vocabulary}, target.vocabulary);
+
+  Builder b;
+  const ValueId features = b.input(facts.hidden_size);
+  const ValueId normed = layers.norm(b, features, "layers.0.hidden_norm");
+  ValueId x = b.embed_tokens({kHeadEmbedding}, target.vocabulary, facts.hidden_size);
+  x = b.concatenate(layers.norm(b, x, "layers.0.input_layernorm"), normed);
+  x = layers.attend_and_feed_forward(
+      b, config.flag("norm_before_residual", false) ? normed : features, x, 0);
+  for (int layer = 1; layer < facts.layers; ++layer) x = layers(b, x, layer);
+  const ValueId hidden = layers.norm(b, x, "norm");
+  b.output(kFeatures, speculators && config.flag("norm_output", false) ? hidden : x);
+  b.output(program::kLogits, b.unembed(hidden, facts.vocabulary, {kHeadOutputTable}));
+  return {HeadKind::eagle,
+          {facts, std::move(b).finish()},
+          mixing_tap(config, layers, read_entered_layers(config, target))};
+}
+
+}  // namespace plait::models

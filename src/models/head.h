@@ -1,0 +1,54 @@
+// Draft heads: small networks that guess a model's next tokens from its features.
+#pragma once
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/types.h"
+#include "formats/checkpoint.h"
+#include "models/model.h"
+
+namespace plait::models {
+
+enum class HeadKind { eagle, medusa };  // EAGLE-3 is an eagle too.
+
+// Its program's input is a row of features, `facts.hidden_size` wide.
+//
+// An EAGLE pairs the features of each position with the next token. For a picked row it gives
+// `facts.vocabulary` logits for the token after that, and kFeatures for the next row.
+//
+// Medusa has no cache. It gives medusa_logits(i) for each i below `facts.layers`.
+struct Head {
+  HeadKind kind;
+  Model model;
+  Tap tap;  // For the target's program.
+};
+
+std::string medusa_logits(int head);
+
+// Nothing if it looks like a model in its own right.
+std::optional<HeadKind> infer_head_kind(const formats::ModelFiles& files,
+                                        const formats::Config& config);
+
+// Each throws an Error for a setting that is not supported, or a head made for another model.
+Head eagle(const formats::Config& config, const Facts& target);
+Head eagle3(const formats::Config& config, const Facts& target);
+bool is_eagle3(const formats::Config& config);
+// Medusa's configs often count too few heads, so its tensors decide if they are at hand.
+Head medusa(const formats::Config& config, const Facts& target,
+            const std::optional<formats::Checkpoint>& checkpoint);
+
+// A head borrows the target's embedding and output table unless it has its own, and the target's
+// program holds the weights of the tap. These give each program its tensors.
+formats::Checkpoint tensors_for_head(const formats::Checkpoint& head,
+                                     const formats::Checkpoint& target,
+                                     const program::Program& head_program,
+                                     const program::Program& target_program);
+formats::Checkpoint tensors_for_target(const formats::Checkpoint& head, formats::Checkpoint target,
+                                       const program::Program& target_program);
+
+// The target's id for each of the head's logits. Empty if they are the same.
+std::vector<TokenId> read_target_ids(const formats::Checkpoint& head, int head_vocabulary,
+                                     int target_vocabulary);
+
+}  // namespace plait::models

@@ -1,0 +1,152 @@
+// The head's row for a position pairs that position's features with the next token. Rows of known
+// tokens use the target's features and stay in the head's cache. Rows of drafts use the head's own
+// guesses at them, and are dropped even if the drafts are right.
+#include "speculation/eagle.h"
+
+#include <algorithm>
+#include <limits>
+#include <string>
+#include <utility>
+
+#include "models/model.h"
+
+namespace plait::speculation {
+namespace {
+
+class EagleDrafter final : public ModelDrafter {
+ public:
+  EagleDrafter(DraftModel head, std::vector<TokenId> target_ids,
+               std::unique_ptr<FeatureStore> features, DraftSampler sampler, int slots,
+               kv::Reuse reuse)
+      : ModelDrafter(std::move(head), reuse, features->width()),
+        features_(std::move(features)),
+        sampler_(std::move(sampler)),
+        states_(slots),
+        target_ids_(std::move(target_ids)),
+        target_logits_(target_ids_.empty() ? 0 : model().vocabulary) {}
+
+  void observe(const backend::Batch& batch, backend::Executor& target) override {
+    features_->record(batch, target);
+  }
+
+  void forget(int slot) override {
+    if (states_[slot].tables.is_open()) cache().close(states_[slot].tables);
+    clear_batch();  // It has something only if the executor has thrown.
+  }
+
+  Outlook outlook(const Sequence& sequence) override {
+    State& state = states_[sequence.slot];
+    const int end = sequence.known() - 1;
+    const int first_held = features_->first_position(sequence);
+    if (first_held >= end) return {};
+    if (!state.tables.is_open() || next_position(state) < first_held ||
+        end - state.start > model().context_tokens) {
+      start_over(sequence, first_held);
+    }
+    const auto tokens = row_tokens(sequence);
+    cache().skip_cached(state.tables, tokens.first(tokens.size() - 1));
+    const int rows = backlog(sequence) + 1;
+    if (rows == 0 || cache().pages_to_advance(state.tables, rows) > cache().pages_available()) {
+      return {};
+    }
+    return {.most_drafts = model().context_tokens - (end - state.start) + 1, .backlog = rows - 1};
+  }
+
+  void catch_up(const Sequence& sequence, int positions) override {
+    kv::Tables& tables = states_[sequence.slot].tables;
+    const auto tokens = row_tokens(sequence);
+    cache().skip_cached(tables, tokens.first(tokens.size() - 1));  // Another sample's work.
+    for (int left = std::min(positions, backlog(sequence)); left > 0;) {
+      const int count = room(tables, left);
+      if (count == 0) return;
+      add_known_rows(sequence, count, nullptr);
+      run_batch();
+      cache().settle(tables, tokens);
+      left -= count;
+    }
+  }
+
+  void propose(std::span<Proposal> proposals) override {
+    ModelDrafter::propose(proposals);
+    for (const Proposal& proposal : proposals) {
+      cache().settle(states_[proposal.sequence->slot].tables, row_tokens(*proposal.sequence));
+    }
+  }
+
+ private:
+  struct State {
+    kv::Tables tables;
+    int start = 0;               // The target's position for the head's first row.
+    std::vector<float> guessed;  // The features that the last draft was drawn from.
+  };
+
+  static int next_position(const State& state) { return state.start + state.tables.length(); }
+
+  std::span<const TokenId> row_tokens(const Sequence& sequence) const {
+    return std::span(sequence.tokens).subspan(states_[sequence.slot].start + 1);
+  }
+
+  // The head reads from the beginning if it can. A text that is too long for it is cut to half of
+  // its context, so that reading again is rare.
+  void start_over(const Sequence& sequence, int first_held) {
+    forget(sequence.slot);
+    State& state = states_[sequence.slot];
+    const int end = sequence.known() - 1;
+    const int context = model().context_tokens;
+    state.start = end - first_held > context ? end - ceil_div(context, 2) : first_held;
+    // Pages are found by their rows' tokens, which leave out the first position's own.
+    cache().open(state.tables, std::to_string(state.start) + " " +
+                                   std::to_string(sequence.tokens[state.start]) + " " +
+                                   std::string(sequence.salt));
+  }
+
+  int backlog(const Sequence& sequence) const override {
+    return sequence.known() - 2 - next_position(states_[sequence.slot]);
+  }
+
+  void add_known_rows(const Sequence& sequence, int count, Proposal* drawing) {
+    State& state = states_[sequence.slot];
+    const int first = next_position(state);
+    const auto tokens = std::span(sequence.tokens).subspan(first + 1, count);
+    features_->read(sequence, first, add_segment(state.tables, tokens, drawing));
+  }
+
+  void add_to_pass(Proposal& proposal) override {
+    State& state = states_[proposal.sequence->slot];
+    const int count = proposal.tokens.empty() ? backlog(*proposal.sequence) + 1 : 1;
+    if (room(state.tables, count) < count) return;
+    if (proposal.tokens.empty()) return add_known_rows(*proposal.sequence, count, &proposal);
+    const auto input = add_segment(state.tables, std::span(proposal.tokens).last(1), &proposal);
+    std::ranges::copy(state.guessed, input.begin());
+  }
+
+  void draw(Proposal& proposal, backend::Executor& executor, int row) override {
+    const std::span<const float> guessed = executor.read(models::kFeatures)[row];
+    states_[proposal.sequence->slot].guessed.assign(guessed.begin(), guessed.end());
+    sampler_.extend(proposal, by_target_id(executor.read(program::kLogits)[row]));
+  }
+
+  std::span<const float> by_target_id(std::span<const float> logits) {
+    if (target_ids_.empty()) return logits;
+    std::ranges::fill(target_logits_, -std::numeric_limits<float>::infinity());
+    for (size_t id = 0; id < logits.size(); ++id) target_logits_[target_ids_[id]] = logits[id];
+    return target_logits_;
+  }
+
+  std::unique_ptr<FeatureStore> features_;
+  DraftSampler sampler_;
+  std::vector<State> states_;
+  std::vector<TokenId> target_ids_;
+  std::vector<float> target_logits_;
+};
+
+}  // namespace
+
+std::unique_ptr<Drafter> make_eagle_drafter(DraftModel head, std::vector<TokenId> target_ids,
+                                            std::unique_ptr<FeatureStore> features,
+                                            DraftSampler sampler, int slots, kv::Reuse reuse) {
+  return std::make_unique<EagleDrafter>(std::move(head), std::move(target_ids), std::move(features),
+                                        std::move(sampler), slots, reuse);
+}
+
+}  // namespace plait::speculation

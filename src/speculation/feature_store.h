@@ -1,0 +1,40 @@
+// Keeps the target's features for each token in its KV cache, for a draft head to read later.
+#pragma once
+#include <cstdint>
+#include <span>
+
+#include "backend/backend.h"
+#include "base/arena.h"
+#include "scheduler/sequence.h"
+
+namespace plait::speculation {
+
+// A token's features are filed under the target's page that has its keys and values. So whatever
+// shares or restores a page, such as a fork or a prefix-cache hit, gets them too. They are kept as
+// bfloat16 unless the cache is f32.
+class FeatureStore {
+ public:
+  FeatureStore(const program::CacheLayout& target_layout, const backend::Capacity& target,
+               int width);
+  static std::int64_t memory_bytes(const backend::Capacity& target, int width);
+
+  int width() const { return width_; }
+
+  // Every batch of the target must pass through here.
+  void record(const backend::Batch& batch, backend::Executor& target);
+
+  // Those from here to the last computed one can be read. It is 0 unless every layer has a window.
+  int first_position(const scheduler::Sequence& sequence) const;
+  void read(const scheduler::Sequence& sequence, int first, std::span<float> rows) const;
+
+ private:
+  std::byte* row(PageId page, int position) const;
+
+  int group_;  // The cache group that holds its pages for longest.
+  int width_;
+  bool narrow_;
+  std::int64_t row_bytes_;
+  Arena rows_;
+};
+
+}  // namespace plait::speculation

@@ -1,0 +1,77 @@
+#include "speculation/model_drafter.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace plait::speculation {
+namespace {
+
+// A backlog up to this long rides along with the first draft, in one batch with other sequences.
+constexpr int kMostCarriedRows = 4;
+
+}  // namespace
+
+ModelDrafter::ModelDrafter(DraftModel model, kv::Reuse reuse, int input_width)
+    : model_(std::move(model)),
+      cache_(model_.layout, model_.capacity.pages, reuse),
+      input_width_(input_width),
+      input_(input_width_ * model_.capacity.step_tokens) {}
+
+void ModelDrafter::propose(std::span<Proposal> proposals) {
+  const int most_carried = std::min(kMostCarriedRows, model_.capacity.step_tokens - 1);
+  int passes = 0;
+  for (const Proposal& proposal : proposals) {
+    const int behind = backlog(*proposal.sequence);
+    if (behind > most_carried) catch_up(*proposal.sequence, behind);
+    passes = std::max(passes, proposal.length);
+  }
+  for (int pass = 0; pass < passes; ++pass) {
+    for (Proposal& proposal : proposals) {
+      if (pass < proposal.length && pass == std::ssize(proposal.tokens)) add_to_pass(proposal);
+    }
+    run_batch();
+  }
+}
+
+int ModelDrafter::room(const kv::Tables& tables, int count) const {
+  return cache_.appendable(tables, std::min(count, model_.capacity.step_tokens));
+}
+
+std::span<float> ModelDrafter::add_segment(kv::Tables& tables, std::span<const TokenId> tokens,
+                                           Proposal* drawing) {
+  const int count = static_cast<int>(tokens.size());
+  if (std::ssize(batch_.tokens) + count > model_.capacity.step_tokens ||
+      std::ssize(rows_) == model_.capacity.picked_rows) {
+    run_batch();
+  }
+  batch_.segments.push_back({tables.length(), count, tables.groups()});
+  cache_.append(tables, count, batch_.copies);
+  // The target may know tokens that this model has no row for.
+  for (const TokenId token : tokens) batch_.tokens.push_back(token < model_.vocabulary ? token : 0);
+  if (drawing) {
+    rows_.push_back(static_cast<int>(batch_.tokens.size()) - 1);
+    drawing_.push_back(drawing);
+  }
+  const auto input = std::span(input_).first(batch_.tokens.size() * input_width_);
+  batch_.input = input;
+  return input.last(count * input_width_);
+}
+
+void ModelDrafter::run_batch() {
+  if (batch_.tokens.empty()) return;
+  model_.executor->submit(batch_);
+  model_.executor->wait();
+  if (!rows_.empty()) model_.executor->pick(rows_);
+  for (int row = 0; row < std::ssize(rows_); ++row) draw(*drawing_[row], *model_.executor, row);
+  clear_batch();
+}
+
+void ModelDrafter::clear_batch() {
+  batch_.tokens.clear();
+  batch_.segments.clear();
+  batch_.copies.clear();
+  rows_.clear();
+  drawing_.clear();
+}
+
+}  // namespace plait::speculation
