@@ -20,6 +20,7 @@ To same_quantization(From from) {
 ModelSpec read_model_spec(std::string_view model, std::optional<Quantization> quantization) {
   const formats::ModelFiles files(model);
   const formats::Config config = formats::read_model_config(files);
+  models::check_not_a_head(files, config);
   return make_model_spec(files, config, models::record(config), quantization);
 }
 

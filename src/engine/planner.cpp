@@ -189,6 +189,7 @@ class Planner {
               "lower --context-window-size");
       suggest(config_.prefill_chunk_size.has_value(), "lower --prefill-chunk-size");
       suggest(config_.max_num_sequence.has_value(), "lower --max-num-sequence");
+      suggest(config_.threads.value_or(1) > 1, "lower --threads");
     }
     suggest(!config_.additional_models.empty(), "leave out --additional-models");
     suggest(models_[0].quantization != Quantization::q4, "use --quantization q4");

@@ -48,6 +48,17 @@ std::optional<HeadKind> infer_head_kind(const formats::ModelFiles& files, const 
   return std::nullopt;
 }
 
+void check_not_a_head(const formats::ModelFiles& files, const Config& config) {
+  // Deeper ones are whole models, with Medusa's heads inside or with their tokenizer missing.
+  const bool is_deep = config.integer("num_hidden_layers", kLayersRange, 1) > 1;
+  if (!is_eagle3(config) && (is_deep || !infer_head_kind(files, config))) return;
+  fail(
+      "{} looks like a draft head, which cannot run alone. Name the model that it was made for, "
+      "and "
+      "give the head to --additional-models.",
+      files.name());
+}
+
 void check_fits(const Config& config, std::string_view key, int target_value) {
   const int value = config.integer(key, {1, kVocabularyRange.most}, target_value);
   if (value == target_value) return;

@@ -30,6 +30,9 @@ std::string medusa_logits(int head);
 std::optional<HeadKind> infer_head_kind(const formats::ModelFiles& files,
                                         const formats::Config& config);
 
+// Throws an Error for a head that was named in place of its model.
+void check_not_a_head(const formats::ModelFiles& files, const formats::Config& config);
+
 // Each throws an Error for a setting that is not supported, or a head made for another model.
 Head eagle(const formats::Config& config, const Facts& target);
 Head eagle3(const formats::Config& config, const Facts& target);

@@ -183,6 +183,13 @@ TEST(Heads, WhatIsNotSupportedIsRefusedByName) {
       HasSubstr("has no Medusa heads"));
 }
 
+TEST(Heads, NamedInPlaceOfTheirModelAreExplained) {
+  for (const std::string head : {"eagle", "eagle3", "eagle3-speculators", "medusa"}) {
+    EXPECT_THAT(error_of([&] { plan_memory(config_for("../heads/" + head)); }),
+                HasSubstr("give the head to --additional-models"));
+  }
+}
+
 TEST(Heads, ArePlannedFromTheirConfigsAlone) {
   SKIP_WITHOUT(shared_data("configs/eagle3-llama-3.1-8b"));
   const auto plan_of = [](const std::string& model, const std::string& head) {
