@@ -98,8 +98,8 @@ double microseconds_per_token(Engine& engine, int round) {
 
 void run() {
   const EngineConfig config{.model = PLAIT_MODEL, .max_num_sequence = 128, .threads = 1};
-  Engine engine(std::make_unique<engine::Core>(
-      config, [](ThreadPool&) { return std::make_unique<IdleBackend>(); }));
+  Engine engine =
+      engine::Core::engine_on(config, [](ThreadPool&) { return std::make_unique<IdleBackend>(); });
   std::vector<double> costs(kRounds);
   for (int round = 0; round < kRounds; ++round)
     costs[round] = microseconds_per_token(engine, round);

@@ -40,7 +40,6 @@ class Engine {
  public:
   // Downloads the model if need be, plans memory and loads it. Throws UsageError or Error.
   explicit Engine(const EngineConfig& config);
-  explicit Engine(std::unique_ptr<engine::Core> core);  // For plait's own tests and benchmarks.
   Engine(Engine&& other) noexcept;
   Engine& operator=(Engine&& other) noexcept;
   ~Engine();
@@ -72,6 +71,9 @@ class Engine {
   EngineStats stats() const;
 
  private:
+  friend class engine::Core;
+  explicit Engine(std::unique_ptr<engine::Core> core);
+
   std::unique_ptr<engine::Core> core_;
 };
 

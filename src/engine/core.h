@@ -19,6 +19,11 @@ class Core {
   // `config` must have passed check_config().
   explicit Core(const EngineConfig& config, const BackendFactory& make_backend = {});
 
+  // An engine on a back end of the caller's, for tests and benchmarks.
+  static Engine engine_on(const EngineConfig& config, const BackendFactory& make_backend) {
+    return Engine(std::make_unique<Core>(config, make_backend));
+  }
+
   void add_request(Request request);
   void abort_request(RequestId id);
   std::vector<RequestOutput> step();

@@ -39,7 +39,8 @@ GenerationConfig read_generation_config(const ModelFiles& files, const Config& m
     if (config.has("top_k")) result.top_k = std::max(0, config.integer("top_k", {-1, kLargestId}));
   }
   std::ranges::sort(result.end_ids);
-  result.end_ids.erase(std::ranges::unique(result.end_ids).begin(), result.end_ids.end());
+  result.end_ids.erase(std::unique(result.end_ids.begin(), result.end_ids.end()),
+                       result.end_ids.end());
   return result;
 }
 

@@ -83,8 +83,8 @@ EngineConfig config_for(const std::string& model, const std::string& overrides) 
 }
 
 Engine engine_with(const EngineConfig& config, LogitEdit edit) {
-  return Engine(std::make_unique<engine::Core>(
-      config, [&](ThreadPool& pool) { return std::make_unique<EditingBackend>(pool, edit); }));
+  return engine::Core::engine_on(
+      config, [&](ThreadPool& pool) { return std::make_unique<EditingBackend>(pool, edit); });
 }
 
 std::vector<TokenId> random_prompt(int length, int seed) {
