@@ -50,7 +50,7 @@ def main() -> None:
     for index in range(options.rounds):
         print(f"round {index + 1} of {options.rounds}", file=sys.stderr)
         sizes = ("--prompt-tokens", PROMPT_TOKENS, "--new-tokens", NEW_TOKENS, "--repeats", 1)
-        engine = ("--quantization", "q4", "--speculative-mode", "disable")
+        engine = ("--quantization", "q4")
         result = plait_json("bench", folder, *sizes, *engine, "--threads", options.threads)
         for work, arguments in WORKLOADS.items():
             ours[work].append(result[f"{work}_tokens_per_second"])

@@ -48,7 +48,9 @@ struct Prefill {
 };
 
 void run(const std::string& model) {
-  const EngineConfig config{.model = model, .quantization = Quantization::q4};
+  const EngineConfig config{.model = model,
+                            .quantization = Quantization::q4,
+                            .speculative_mode = SpeculativeMode::disable};
   Engine idle(config);
   Engine busy(config);
   busy.add_request(request(kAnswer, 16, 0, kPromptTokens));

@@ -17,7 +17,7 @@ def main() -> None:
     for _ in range(ROUNDS):
         for prompt, results in runs.items():
             sizes = ("--prompt-tokens", prompt, "--new-tokens", NEW_TOKENS, "--n", SAMPLES)
-            engine = ("--quantization", "q4", "--speculative-mode", "disable")
+            engine = ("--quantization", "q4")
             results.append(plait_json("bench", model, *sizes, *engine, "--repeats", 1))
 
     def median(prompt: int, key: str) -> float:

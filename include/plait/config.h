@@ -28,7 +28,7 @@ struct EngineConfig {
   std::optional<int> threads;
   PrefixCacheMode prefix_cache_mode = PrefixCacheMode::radix;
 
-  std::optional<SpeculativeMode> speculative_mode;  // Unset: follows from additional_models.
+  std::optional<SpeculativeMode> speculative_mode;  // Unset: ngram, or what additional_models is.
   std::vector<std::string> additional_models;
   int spec_draft_length = 0;  // 0: adaptive.
   int tensor_parallel_shards = 1;

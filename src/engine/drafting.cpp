@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/units.h"
+#include "engine/options.h"
 #include "speculation/eagle.h"
 #include "speculation/medusa.h"
 #include "speculation/ngram.h"
@@ -110,7 +111,7 @@ std::int64_t feature_bytes(const ModelSpec& model, const backend::Capacity& serv
 
 std::int64_t drafting_bytes(const EngineConfig& config, std::span<const ModelSpec> models,
                             const MemoryPlan& memory) {
-  if (config.speculative_mode == SpeculativeMode::ngram) {
+  if (drafts_by_ngram(config)) {
     return speculation::ngram_memory_bytes(memory.max_num_sequence, memory.kv_cache_tokens);
   }
   if (config.additional_models.empty()) return 0;
@@ -138,7 +139,7 @@ std::unique_ptr<speculation::Drafter> make_drafter(
     const EngineConfig& config, std::span<const ModelSpec> models, const Plan& plan,
     const Language& language, backend::Backend& backend,
     const std::shared_ptr<const backend::Weights>& target_weights) {
-  if (config.speculative_mode == SpeculativeMode::ngram) {
+  if (drafts_by_ngram(config)) {
     return speculation::make_ngram_drafter(plan.memory.max_num_sequence);
   }
   if (models.size() == 1) return nullptr;

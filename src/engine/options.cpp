@@ -162,9 +162,8 @@ void check_range(std::string_view name, std::optional<std::int64_t> value, std::
 
 void check_speculation(const EngineConfig& config) {
   const size_t models = config.additional_models.size();
-  const SpeculativeMode mode = config.speculative_mode.value_or(
-      models == 0 ? SpeculativeMode::disable : SpeculativeMode::small_draft);
-  const bool needs_model = mode != SpeculativeMode::disable && mode != SpeculativeMode::ngram;
+  const bool disabled = config.speculative_mode == SpeculativeMode::disable;
+  const bool needs_model = !disabled && !drafts_by_ngram(config);
   if (models > 1) {
     fail<UsageError>("--additional-models names {} models, but only one can draft.", models);
   }
@@ -177,10 +176,10 @@ void check_speculation(const EngineConfig& config) {
     fail<UsageError>(
         "This --speculative-mode has no use for --additional-models. Leave out one of the two.");
   }
-  if (mode == SpeculativeMode::disable && config.spec_draft_length > 0) {
+  if (disabled && config.spec_draft_length > 0) {
     fail<UsageError>(
-        "--spec-draft-length is set, but nothing drafts. Add --speculative-mode ngram, or name a "
-        "draft model with --additional-models.");
+        "--spec-draft-length is set, but speculation is disabled. Leave it out, or use "
+        "--speculative-mode ngram.");
   }
 }
 
@@ -239,6 +238,11 @@ void apply_overrides(EngineConfig& config, std::string_view overrides) {
     const std::string_view name = trim(take_until(piece, '='));
     set_option(config, name, trim(piece));
   }
+}
+
+bool drafts_by_ngram(const EngineConfig& config) {
+  if (config.speculative_mode) return config.speculative_mode == SpeculativeMode::ngram;
+  return config.additional_models.empty();
 }
 
 void check_config(const EngineConfig& config) {

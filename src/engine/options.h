@@ -29,6 +29,9 @@ void set_option(EngineConfig& config, std::string_view name, std::string_view te
 // Takes "a=1;b=2". Throws UsageError.
 void apply_overrides(EngineConfig& config, std::string_view overrides);
 
+// It does unless another mode, or an additional model, is named.
+bool drafts_by_ngram(const EngineConfig& config);
+
 // Throws UsageError for a value out of range, and Error for one that this build cannot honour.
 void check_config(const EngineConfig& config);
 

@@ -223,13 +223,13 @@ PerplexityResult measure_perplexity(const EngineConfig& config, std::string_view
   const std::vector<TokenId> tokens = cut_into_windows(models, text, settings.chunks);
 
   EngineConfig sizes = config;
-  if (config.speculative_mode || !config.additional_models.empty()) {
+  if (config.speculative_mode || config.spec_draft_length > 0 ||
+      !config.additional_models.empty()) {
     log::warning(
         "The options for speculation have no effect on perplexity, which draws no tokens.");
-    sizes.speculative_mode.reset();
-    sizes.additional_models.clear();
-    sizes.spec_draft_length = 0;
   }
+  sizes.speculative_mode = SpeculativeMode::disable;
+  sizes.additional_models.clear();
   sizes.context_window_size = sizes.max_total_sequence_length = kWindowTokens;
   sizes.max_num_sequence = kWindowPages;  // With fewer, sliding windows would get fewer pages.
   Device device(config);

@@ -75,7 +75,12 @@ Value median(std::vector<SpeedRun> runs, Value SpeedRun::*field) {
 SpeedResult measure_speed(const EngineConfig& config, const SpeedSettings& settings) {
   check(settings);
   check_config(config);
-  Core core(with_room_for(settings, config));
+  EngineConfig chosen = with_room_for(settings, config);
+  // Answers to made-up prompts tend to loop, so drafts that nobody asked for would flatter.
+  if (!config.speculative_mode && drafts_by_ngram(config) && config.spec_draft_length == 0) {
+    chosen.speculative_mode = SpeculativeMode::disable;
+  }
+  Core core(chosen);
   SpeedResult result{core.device().backend().description(),
                      core.memory_plan().models[0].quantization};
 

@@ -19,9 +19,8 @@ using Tokens = std::vector<TokenId>;
 
 EngineConfig with_head(const std::string& model, const std::filesystem::path& head,
                        const std::string& overrides = "") {
-  EngineConfig config = config_for(model, overrides);
-  config.additional_models = {fixture("heads") / head};
-  return config;
+  return config_for(model,
+                    "additional_models=" + (fixture("heads") / head).string() + ";" + overrides);
 }
 
 // Leads a target and its head through the text that scripts/fixtures/heads.py gave PyTorch.

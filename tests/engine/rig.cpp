@@ -79,6 +79,10 @@ EngineConfig config_for(const std::string& model, const std::string& overrides) 
   log::set_level(log::Level::warning);  // Hundreds of memory plans would bury a failure.
   EngineConfig config{.model = fixture("models") / model, .threads = 1};
   engine::apply_overrides(config, overrides);
+  // Adaptive drafts depend on timing, and many tests count steps.
+  if (!config.speculative_mode && config.additional_models.empty()) {
+    config.speculative_mode = SpeculativeMode::disable;
+  }
   return config;
 }
 

@@ -23,6 +23,7 @@ EngineConfig drafting(const std::string& model, const std::string& drafter, int 
   if (drafter == "ngram") {
     config.speculative_mode = SpeculativeMode::ngram;
   } else {
+    config.speculative_mode.reset();
     config.additional_models = {fixture("models") / drafter};
   }
   return config;
@@ -147,6 +148,15 @@ TEST(Speculation, CutsAtAStopStringEarlyInARunOfAcceptedTokens) {
   EXPECT_LE(stopped[0][0].tokens.size(), 3U);
 }
 
+TEST(Speculation, DraftsByNgramUnlessToldOtherwise) {
+  EngineConfig config = config_for("llama", "spec_draft_length=4");
+  config.speculative_mode.reset();
+  Engine engine(config);
+  engine.add_request({1, {50, 50, 50}, {.max_tokens = 20, .logit_bias = {{50, 100}}}});
+  while (engine.has_work()) engine.step();
+  EXPECT_GE(engine.stats().draft_tokens_accepted, 12);
+}
+
 TEST(Speculation, OptionsThatMakeNoSenseNameTheirCure) {
   const std::vector<std::pair<std::string, std::string>> cases = {
       {"speculative_mode=small_draft", "Name it with --additional-models"},
@@ -174,8 +184,7 @@ TEST(Speculation, RefusesADraftWithAnotherTokenizer) {
   std::swap(swapped.at(one + 1), swapped.at(other + 1));
   folder.write("tokenizer.json", swapped);
 
-  EngineConfig config = config_for("llama");
-  config.additional_models = {folder.path()};
+  const EngineConfig config = config_for("llama", "additional_models=" + folder.path().string());
   EXPECT_THAT(error_of([&] { Engine{config}; }),
               AllOf(HasSubstr("tokenizers differ"), HasSubstr("--speculative-mode ngram")));
 }
