@@ -48,6 +48,7 @@ bool Row::may_reach(int block, Rank least) const {
 
 Rank Row::cutoff_for(int count) {
   Rank enough = kLeastPossible;
+  if (count >= std::ssize(levels_)) return enough;
   if (count <= blocks()) {
     // The best `count` blocks have a token each, which rules out nearly all other blocks.
     for (int block = 0; block < blocks(); ++block) {
@@ -62,15 +63,39 @@ Rank Row::cutoff_for(int count) {
     if (may_reach(block, enough)) live_blocks_.push_back(block);
   }
 
-  // Bisection by counting moves no data, and no input takes it more than 56 rounds.
+  // Searching by counting moves no data. For a large count, a sample gives the first two guesses
+  // and interpolation the next few. After that, no input takes bisection more than 56 rounds.
+  constexpr int kGuidedRounds = 10;
+  const bool guided = count > blocks();
+  const std::array<Rank, 2> sampled = guided ? bracket_by_sample(count) : std::array<Rank, 2>{};
   Rank too_few = best_ + 1;
-  while (too_few - enough > 1) {
-    const Rank middle = enough + (too_few - enough) / 2;
-    const int reached = count_tokens(levels_.data(), live_blocks_, middle);
-    if (reached == count) return middle;
-    (reached > count ? enough : too_few) = middle;
+  double surplus = static_cast<double>(levels_.size()) - count;  // At `enough`.
+  double shortfall = count;                                      // At `too_few`.
+  for (int round = 0; too_few - enough > 1; ++round) {
+    const double share = guided && round < kGuidedRounds ? surplus / (surplus + shortfall) : 0.5;
+    const Rank between = enough + static_cast<Rank>(share * static_cast<double>(too_few - enough));
+    const Rank guess =
+        std::clamp(guided && round < 2 ? sampled[round] : between, enough + 1, too_few - 1);
+    const int reached = count_tokens(levels_.data(), live_blocks_, guess);
+    if (reached == count) return guess;
+    (reached > count ? enough : too_few) = guess;
+    (reached > count ? surplus : shortfall) = std::abs(reached - count);
   }
   return enough;
+}
+
+std::array<Rank, 2> Row::bracket_by_sample(int count) {
+  constexpr int kStride = 4 * kBlockTokens;
+  const int size = ceil_div(static_cast<int>(levels_.size()), kStride);
+  for (int at = 0; at < size; ++at) block_ranks_[at] = rank_of(levels_[at * kStride], at * kStride);
+  const auto at_place = [&](int place) {
+    const auto nth = block_ranks_.begin() + std::clamp(place, 0, size - 1);
+    std::nth_element(block_ranks_.begin(), nth, block_ranks_.begin() + size, std::greater());
+    return *nth;
+  };
+  const int expected = count / kStride;
+  const int margin = 1 + static_cast<int>(2 * std::sqrt(expected));
+  return {at_place(expected + margin), at_place(expected - margin)};
 }
 
 void Row::collect(Rank least, std::vector<Rank>& ranks) const {

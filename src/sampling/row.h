@@ -1,5 +1,6 @@
 // A working copy of one row of logits, and the questions that sampling asks of it.
 #pragma once
+#include <array>
 #include <cstdint>
 #include <span>
 #include <vector>
@@ -41,6 +42,8 @@ class Row {
   int blocks() const { return static_cast<int>(tops_.size()); }
   bool refresh_from(int first_block);
   bool may_reach(int block, Rank least) const;
+  // Two ranks that probably have the cutoff for `count` between them.
+  std::array<Rank, 2> bracket_by_sample(int count);
 
   std::vector<Level> levels_;  // Whole blocks, padded with kImpossible.
   std::vector<Level> tops_;    // Of each block.
