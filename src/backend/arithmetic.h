@@ -1,5 +1,7 @@
 // The constants that the reference back end and the CPU kernels must share to give equal bits.
 #pragma once
+#include <array>
+
 #include "base/types.h"
 
 namespace plait::backend {
@@ -20,5 +22,11 @@ inline constexpr float kNegligibleActivation = 1e-30F;  // Its reciprocal must n
 // GELU's tanh form is x * sigmoid(x * (kGeluLinear + kGeluCubic * x * x)).
 inline constexpr float kGeluLinear = 1.59576912F;
 inline constexpr float kGeluCubic = 0.0713548163F;
+
+// Exact GELU needs the normal distribution's tail beyond |x|. To within 1e-7, that is
+// P(t) * t * exp(-x * x / 2) with t = 1 / (1 + kTailSlope * |x|) (Abramowitz and Stegun, 7.1.26).
+inline constexpr float kTailSlope = 0.231641888F;
+inline constexpr std::array<float, 5> kTailPolynomial = {  // Highest power first.
+    0.530702715F, -0.726576014F, 0.710706871F, -0.142248368F, 0.127414796F};
 
 }  // namespace plait::backend

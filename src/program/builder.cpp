@@ -42,7 +42,12 @@ ValueId Builder::embed_positions(const Tensor& table, int positions, int width) 
 }
 
 ValueId Builder::rms_norm(ValueId in, const Tensor& gain, float epsilon) {
-  return record(Norm{Norm::Kind::rms, epsilon, vector(gain, width(in)), {}, in}, width(in));
+  return rms_norm_heads(in, width(in), gain, epsilon);
+}
+
+ValueId Builder::rms_norm_heads(ValueId in, int head_size, const Tensor& gain, float epsilon) {
+  PLAIT_CHECK(width(in) % head_size == 0);
+  return record(Norm{Norm::Kind::rms, epsilon, vector(gain, head_size), {}, in}, width(in));
 }
 
 ValueId Builder::layer_norm(ValueId in, const Tensor& gain, const Tensor& bias, float epsilon) {
@@ -69,7 +74,7 @@ ValueId Builder::unembed(ValueId in, int vocabulary, const Tensor& table) {
 
 ValueId Builder::attention(ValueId query, ValueId key, ValueId value, const Attention::Shape& shape,
                            const Rope& rope) {
-  PLAIT_CHECK(shape.heads % shape.kv_heads == 0 && shape.window >= 0);
+  PLAIT_CHECK(shape.heads % shape.kv_heads == 0 && shape.window >= 0 && shape.score_cap >= 0);
   PLAIT_CHECK(width(query) == shape.heads * shape.head_size);
   PLAIT_CHECK(width(key) == shape.kv_heads * shape.head_size && width(value) == width(key));
   PLAIT_CHECK(2 * std::ssize(rope.frequencies) <= shape.head_size);
@@ -82,6 +87,11 @@ ValueId Builder::attention(ValueId query, ValueId key, ValueId value, const Atte
 
 ValueId Builder::activate(ValueId in, Activation activation) {
   return record(Activate{activation, in}, width(in));
+}
+
+ValueId Builder::scale(ValueId in, float factor, float cap) {
+  PLAIT_CHECK(factor > 0 && cap >= 0);
+  return factor == 1 && cap == 0 ? in : record(Scale{factor, cap, in}, width(in));
 }
 
 ValueId Builder::elementwise(Combine::Kind kind, ValueId left, ValueId right) {

@@ -15,6 +15,7 @@ class Builder {
   ValueId embed_positions(const Tensor& table, int positions, int width);
 
   ValueId rms_norm(ValueId in, const Tensor& gain, float epsilon);
+  ValueId rms_norm_heads(ValueId in, int head_size, const Tensor& gain, float epsilon);
   ValueId layer_norm(ValueId in, const Tensor& gain, const Tensor& bias, float epsilon);
 
   ValueId linear(ValueId in, int width, const Tensor& weight,
@@ -25,6 +26,7 @@ class Builder {
                     const Rope& rope = {});
 
   ValueId activate(ValueId in, Activation activation);
+  ValueId scale(ValueId in, float factor, float cap = 0);  // Records no op that changes nothing.
   ValueId add(ValueId left, ValueId right);
   ValueId multiply(ValueId left, ValueId right);
   ValueId concatenate(ValueId left, ValueId right);

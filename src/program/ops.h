@@ -20,6 +20,7 @@ struct Embed {
   ValueId out;
 };
 
+// A row that is several times as long as the gain holds heads, each normalized on its own.
 struct Norm {
   enum class Kind { rms, layer };
 
@@ -31,7 +32,7 @@ struct Norm {
   ValueId out;
 };
 
-enum class Activation { none, silu, gelu_tanh };
+enum class Activation { none, silu, gelu_tanh, gelu_erf };
 
 struct Projection {
   WeightId weight;
@@ -57,6 +58,9 @@ struct MatMul {
 struct Rope {
   std::vector<float> frequencies;  // Radians per position. Empty for none.
   float magnitude = 1;             // Multiplies the sines and cosines.
+  // LongRoPE's other frequencies, which only Program::limit_context() puts to use.
+  int short_context = 0;
+  std::vector<float> short_frequencies;
 
   bool operator==(const Rope&) const = default;
 };
@@ -67,8 +71,9 @@ struct Attention {
     int heads;
     int kv_heads;
     int head_size;
-    float scale;     // Of the scores.
-    int window = 0;  // A token sees this many positions, its own included. 0: all of them.
+    float scale;          // Of the scores.
+    int window = 0;       // A token sees this many positions, its own included. 0: all of them.
+    float score_cap = 0;  // Applies to the scaled scores, as Scale's does.
   };
 
   Shape shape;
@@ -103,7 +108,16 @@ struct Concatenate {
   ValueId out;
 };
 
-using Op = std::variant<Input, Embed, Norm, MatMul, Attention, Activate, Combine, Concatenate>;
+// out = cap * tanh(in * factor / cap), or just in * factor if `cap` is 0.
+struct Scale {
+  float factor;
+  float cap;
+  ValueId in;
+  ValueId out;
+};
+
+using Op =
+    std::variant<Input, Embed, Norm, MatMul, Attention, Activate, Combine, Concatenate, Scale>;
 
 std::vector<ValueId> inputs_of(const Op& op);
 std::vector<ValueId> outputs_of(const Op& op);

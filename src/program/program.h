@@ -63,6 +63,9 @@ struct Program {
 
   const Output& output(std::string_view name) const;
   std::int64_t parameter_count() const;
+
+  // Promises that no sequence will be longer. Must come before the program is bound.
+  void limit_context(int tokens);
 };
 
 }  // namespace plait::program

@@ -19,6 +19,9 @@ struct Tensor {
   int total_rows = 0;  // 0: the weight is the whole tensor.
   // A few of its inputs are far larger than the rest, so it must not be rounded to integers.
   bool meets_outliers = false;
+  // If not 0, the stacked projections, all of one size, take turns with this many rows each.
+  int turn_rows = 0;
+  float addend = 0;  // Added to each element of a vector.
 
   bool operator==(const Tensor&) const = default;
 };

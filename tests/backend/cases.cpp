@@ -48,6 +48,22 @@ std::vector<Case> row_cases() {
       const ValueId gelu = model.activate(cube, Activation::gelu_tanh);
       return model.concatenate(model.activate(cube, Activation::silu), model.add(gelu, x));
     });
+    add("exact GELU", [](Builder& model, ValueId x) {
+      const ValueId product = model.linear(x, 40, {"w"});
+      return model.concatenate(model.activate(model.scale(x, 3), Activation::gelu_erf),
+                               model.activate(product, Activation::gelu_erf));
+    });
+    add("soft caps", [](Builder& model, ValueId x) {
+      // The second reaches both ends of exp's range.
+      return model.concatenate(model.scale(x, 1, 3), model.scale(x, 100, 2));
+    });
+  }
+  for (const int size : {6, 40, 128}) {
+    cases.push_back(
+        make(fmt::format("norm of heads of {}", size), 3 * size, [&](Builder& model, ValueId x) {
+          // A product reads the padding too.
+          return model.linear(model.rms_norm_heads(x, size, {"gain"}, 1e-2F), 40, {"w"});
+        }));
   }
   for (const WeightFormat& format : {kF32, kF16, kQ8, kQ6, kQ4}) {
     const auto embeddings = [](Builder& model, ValueId /*x*/) {
@@ -88,7 +104,8 @@ std::vector<Case> attention_cases() {
                                                                      {3, 3, 10, 0.3F, 1},
                                                                      {4, 2, 24, 2.0F, 8},
                                                                      {7, 1, 16, 0.25F, 150},
-                                                                     {2, 1, 80, 0.1F}}) {
+                                                                     {2, 1, 80, 0.1F},
+                                                                     {4, 2, 12, 0.5F, 140, 3.0F}}) {
     Rope rope{.magnitude = 1.1F};
     for (int pair = 0; pair < std::min(shape.head_size / 2, 20) && shape.heads > 1; ++pair) {
       rope.frequencies.push_back(std::pow(0.6F, static_cast<float>(pair)));

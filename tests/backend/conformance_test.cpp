@@ -2,6 +2,7 @@
 #include <gtest/gtest.h>
 
 #include <bit>
+#include <cmath>
 #include <functional>
 #include <limits>
 
@@ -107,6 +108,21 @@ TEST(Conformance, Attention) {
     for (const CacheType cache : {CacheType::f16, CacheType::f32}) {
       expect_conformance(each, a_busy_server, cache);
     }
+  }
+}
+
+TEST(Conformance, ASoftCapDoesNotHideANaN) {
+  program::Builder model;
+  const program::ValueId huge = model.scale(model.scale(model.input(8), 1e30F), 1e30F);
+  model.output("out", model.scale(model.rms_norm(huge, {"gain"}, 0), 1, 30));
+  const program::Program compiled = program::compile(std::move(model).finish());
+  const auto first_result = [&](Backend& backend) {
+    return Rig(backend, compiled, RandomWeights()).step({{0, 1}})[0];
+  };
+  EXPECT_TRUE(std::isnan(first_result(*make_reference_backend())));
+  ThreadPool pool(1);
+  for (const std::string_view instructions : cpu_instruction_sets()) {
+    EXPECT_TRUE(std::isnan(first_result(*make_cpu_backend(pool, instructions)))) << instructions;
   }
 }
 

@@ -60,7 +60,15 @@ class Oracle {
   }
 
   Row compute(const Norm& op) {
-    Row x = now(op.in);
+    const int size = program_[op.gain].columns;
+    Row y;
+    for (auto first = now(op.in).begin(); first != now(op.in).end(); first += size) {
+      for (const double value : normalized(op, Row(first, first + size))) y.push_back(value);
+    }
+    return y;
+  }
+
+  Row normalized(const Norm& op, Row x) {
     const auto count = static_cast<double>(x.size());
     const double mean = op.kind == Norm::Kind::layer ? std::reduce(x.begin(), x.end()) / count : 0;
     for (double& value : x) value -= mean;
@@ -84,8 +92,18 @@ class Oracle {
     Row y = now(op.in);
     for (double& x : y) {
       const double inner = std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x);
-      x *= op.activation == Activation::silu ? 1 / (1 + std::exp(-x)) : (1 + std::tanh(inner)) / 2;
+      x *= op.activation == Activation::silu        ? 1 / (1 + std::exp(-x))
+           : op.activation == Activation::gelu_tanh ? (1 + std::tanh(inner)) / 2
+                                                    : (1 + std::erf(x / std::numbers::sqrt2)) / 2;
     }
+    return y;
+  }
+
+  static double capped(double x, double cap) { return cap == 0 ? x : cap * std::tanh(x / cap); }
+
+  Row compute(const Scale& op) const {
+    Row y = now(op.in);
+    for (double& x : y) x = capped(x * op.factor, op.cap);
     return y;
   }
 
@@ -127,8 +145,8 @@ class Oracle {
       double total = 0;
       for (int past = position();
            past >= 0 && (shape.window == 0 || position() - past < shape.window); --past) {
-        const double share =
-            std::exp(shape.scale * dot(query, rotated_head(op, op.key, past, kv_head)));
+        const double score = shape.scale * dot(query, rotated_head(op, op.key, past, kv_head));
+        const double share = std::exp(capped(score, shape.score_cap));
         total += share;
         for (int i = 0; i < shape.head_size; ++i) {
           sums[i] += share * at(past, op.value)[kv_head * shape.head_size + i];

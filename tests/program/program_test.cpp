@@ -38,7 +38,7 @@ Program transformer(const std::vector<int>& windows, bool with_features = false)
 
 std::string letters(const Stage& stage) {
   std::string text;
-  for (const Op& op : stage.ops) text += "IENMAFCJ"[op.index()];
+  for (const Op& op : stage.ops) text += "IENMAFCJS"[op.index()];
   return text;
 }
 
@@ -63,6 +63,17 @@ TEST(Compile, LeavesAloneAProductThatIsReadTwice) {
   const ValueId product = model.linear(model.input(8), 8, {"w"});
   model.output("sum", model.add(model.activate(product, Activation::silu), product));
   EXPECT_EQ(letters(compile(std::move(model).finish()).head), "MFC");
+}
+
+TEST(Compile, AScaleOfOneDoesNotStandInTheWayOfFusion) {
+  const auto ops_with = [](float factor) {
+    Builder model;
+    const ValueId x = model.input(8);
+    model.output("sum", model.add(model.scale(model.linear(x, 8, {"w"}), factor), x));
+    return letters(compile(std::move(model).finish()).head);
+  };
+  EXPECT_EQ(ops_with(1), "M");
+  EXPECT_EQ(ops_with(0.5F), "MSC");
 }
 
 TEST(Compile, CountsATiedEmbeddingOnce) {

@@ -85,7 +85,8 @@ class AttentionRunner::Task {
                                             upcoming.pages.data() + upcoming.used.end},
                                .visible = {visible_ + first, count},
                                .queries = queries_ + first * kQueryStride,
-                               .states = states + first * layout_.state_floats()});
+                               .states = states + first * layout_.state_floats(),
+                               .score_cap = op_.shape.score_cap});
       run = next;
     }
   }

@@ -48,11 +48,32 @@ class CpuExecutor final : public HostExecutor {
     });
   }
 
+  void normalize(const program::Norm& op, std::span<const float> in, float* out) const {
+    kernels_.normalize(op, in, weights().vector(op.gain), weights().vector(op.bias), out);
+  }
+
+  // The kernel needs zeros after a head, so each is copied out and back.
+  void normalize_heads(const program::Norm& op, int row, size_t size) const {
+    PLAIT_CHECK(size <= cpu::kLargestHeadSize);
+    const std::span<const float> in = value(op.in)[row];
+    const Rows out = value(op.out);
+    float head[cpu::kLargestHeadSize] = {};
+    float normalized[cpu::kLargestHeadSize];
+    for (size_t first = 0; first < in.size(); first += size) {
+      std::copy_n(&in[first], size, head);
+      normalize(op, {head, size}, normalized);
+      std::copy_n(normalized, size, &out[row][first]);
+    }
+    clear_padding(out, row);
+  }
+
   void run(const program::Norm& op) override {
-    for_each_row([&](int row) {
-      kernels_.normalize(op, value(op.in)[row], weights().vector(op.gain),
-                         weights().vector(op.bias), value(op.out)[row].data());
-    });
+    const int size = program()[op.gain].columns;
+    if (size < program()[op.in].width) {
+      for_each_row([&](int row) { normalize_heads(op, row, size); });
+    } else {
+      for_each_row([&](int row) { normalize(op, value(op.in)[row], value(op.out)[row].data()); });
+    }
   }
 
   void run(const program::Activate& op) override {
@@ -66,6 +87,11 @@ class CpuExecutor final : public HostExecutor {
       kernels_.combine(op.kind, padded(value(op.left), row), value(op.right)[row].data(),
                        value(op.out)[row].data());
     });
+  }
+
+  void run(const program::Scale& op) override {
+    for_each_row(
+        [&](int row) { kernels_.scale(op, padded(value(op.in), row), value(op.out)[row].data()); });
   }
 
   void run(const program::MatMul& op) override { matmul_.run(op); }

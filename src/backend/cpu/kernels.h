@@ -87,6 +87,7 @@ struct PieceAttention {
   std::span<const Range> visible;              // For each query, counted from the piece's start.
   const float* queries;                        // Rotated and scaled, kQueryStride apart.
   float* states;                               // Each query's softmax, to fold the piece into.
+  float score_cap;                             // 0 for none.
 };
 
 struct Kernels {
@@ -96,6 +97,7 @@ struct Kernels {
   void (*activate)(program::Activation activation, std::span<const float> in, float* out);
   void (*combine)(program::Combine::Kind kind, std::span<const float> left, const float* right,
                   float* out);
+  void (*scale)(const program::Scale& op, std::span<const float> in, float* out);
 
   void (*quantize)(const program::WeightFormat& format, std::span<const float> in,
                    ActivationBlock* out, int out_stride);

@@ -61,6 +61,7 @@ class HostExecutor : public Executor {
   virtual void run(const program::Attention& op) = 0;
   virtual void run(const program::Activate& op) = 0;
   virtual void run(const program::Combine& op) = 0;
+  virtual void run(const program::Scale& op) = 0;
 
  private:
   void run(const program::Input& op);

@@ -31,9 +31,12 @@ class ReferenceExecutor final : public HostExecutor {
 
   void run(const program::Norm& op) override {
     const Rows out = cleared(op.out);
+    const int size = program()[op.gain].columns;
     for (int row = 0; row < rows(); ++row) {
-      reference::normalize(op, value(op.in)[row], weights().vector(op.gain),
-                           weights().vector(op.bias), out[row]);
+      for (int first = 0; first < out.width; first += size) {
+        reference::normalize(op, value(op.in)[row].subspan(first, size), weights().vector(op.gain),
+                             weights().vector(op.bias), out[row].subspan(first, size));
+      }
     }
   }
 
@@ -95,7 +98,7 @@ class ReferenceExecutor final : public HostExecutor {
       for (int head = 0; head < shape.heads; ++head) {
         auto query = reference::rotate(head_of(op.query, row, head), rotation(op.rope, row));
         for (float& x : query) x *= shape.scale;
-        reference::Softmax softmax(std::move(query));
+        reference::Softmax softmax(std::move(query), shape.score_cap);
         const int kv_head = head / (shape.heads / shape.kv_heads);
         for (int at = token(row).first_visible(shape.window); at <= token(row).position; ++at) {
           const std::span<const float> values = cached(op, row, at, kValues, kv_head);
@@ -120,6 +123,14 @@ class ReferenceExecutor final : public HostExecutor {
     for (int row = 0; row < rows(); ++row) {
       std::ranges::transform(value(op.left)[row], value(op.right)[row], out[row].begin(),
                              [&](float a, float b) { return is_sum ? a + b : a * b; });
+    }
+  }
+
+  void run(const program::Scale& op) override {
+    const Rows out = cleared(op.out);
+    for (int row = 0; row < rows(); ++row) {
+      std::ranges::transform(value(op.in)[row], out[row].begin(),
+                             [&](float x) { return reference::soft_cap(x * op.factor, op.cap); });
     }
   }
 };

@@ -23,6 +23,16 @@ float sum_of(Lanes lanes) {
   return lanes[0];
 }
 
+float gelu_erf(float x) {
+  const float t = 1 / std::fma(std::abs(x), kTailSlope, 1.0F);
+  float polynomial = kTailPolynomial[0];
+  for (size_t term = 1; term < kTailPolynomial.size(); ++term) {
+    polynomial = std::fma(polynomial, t, kTailPolynomial[term]);
+  }
+  const float tail = polynomial * t * math::exp(x * x * -0.5F);
+  return x * (x > 0 ? 1 - tail : tail);
+}
+
 }  // namespace
 
 float activate(program::Activation activation, float x) {
@@ -31,10 +41,18 @@ float activate(program::Activation activation, float x) {
       return x / (1 + math::exp(-x));
     case program::Activation::gelu_tanh:
       return x / (1 + math::exp(-(x * std::fma(x * x, kGeluCubic, kGeluLinear))));
+    case program::Activation::gelu_erf:
+      return gelu_erf(x);
     case program::Activation::none:
       break;
   }
   return x;
+}
+
+float soft_cap(float x, float cap) {
+  if (cap == 0) return x;
+  const float decay = math::exp(x * (-2 / cap));
+  return std::fma(x, 0.0F, (1 - decay) / (1 + decay) * cap);
 }
 
 void normalize(const program::Norm& norm, std::span<const float> in, const float* gain,
@@ -113,14 +131,17 @@ float cacheable(float value) {
   return value < kLargestHalf ? value : kLargestHalf;
 }
 
-Softmax::Softmax(std::vector<float> scaled_query)
-    : query_(std::move(scaled_query)), most_(kMinusInfinity), sums_(query_.size()) {}
+Softmax::Softmax(std::vector<float> scaled_query, float score_cap)
+    : query_(std::move(scaled_query)),
+      score_cap_(score_cap),
+      most_(kMinusInfinity),
+      sums_(query_.size()) {}
 
 void Softmax::add(int position, std::span<const float> key, std::vector<float> value) {
   if (position % kPieceTokens == 0 && !piece_.empty()) fold_piece();
   float score = 0;
   for (size_t at = 0; at < key.size(); ++at) score = std::fma(query_[at], key[at], score);
-  piece_.push_back({position, score, std::move(value)});
+  piece_.push_back({position, soft_cap(score, score_cap_), std::move(value)});
 }
 
 void Softmax::fold_piece() {

@@ -11,6 +11,9 @@ namespace plait::backend::reference {
 
 float activate(program::Activation activation, float x);
 
+// cap * tanh(x / cap), or x if `cap` is 0. What is not finite stays so, for the engine to notice.
+float soft_cap(float x, float cap);
+
 // `bias` may be null.
 void normalize(const program::Norm& norm, std::span<const float> in, const float* gain,
                const float* bias, std::span<float> out);
@@ -37,7 +40,7 @@ float cacheable(float value);
 // One head's attention for one token.
 class Softmax {
  public:
-  explicit Softmax(std::vector<float> scaled_query);
+  Softmax(std::vector<float> scaled_query, float score_cap);
 
   // Positions must ascend.
   void add(int position, std::span<const float> key, std::vector<float> value);
@@ -53,6 +56,7 @@ class Softmax {
   void fold_piece();
 
   std::vector<float> query_;
+  float score_cap_;
   std::vector<Entry> piece_;
   float most_;
   float total_ = 0;

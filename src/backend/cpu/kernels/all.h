@@ -11,6 +11,7 @@ inline constexpr Kernels kKernels = {
     .normalize = normalize,
     .activate = activate_row,
     .combine = combine,
+    .scale = scale_row,
     .quantize = quantize,
     .multiply = multiply,
     .finish = finish,

@@ -106,6 +106,7 @@ struct QueryTile {
 
     alignas(kCacheLineBytes) float scores[queries][kPieceTokens];
     score<queries>(piece, piece.queries + first * kQueryStride, covered, scores, ahead);
+    if (piece.score_cap != 0) cap_scores(scores, queries, covered, piece.score_cap);
 
     float* states = piece.states + first * layout.state_floats();
     FoldWeights weights[queries];
@@ -151,6 +152,15 @@ struct QueryTile {
       }
     }
     shared_ahead = ahead;
+  }
+
+  [[gnu::noinline]] static void cap_scores(float (*scores)[kPieceTokens], int queries,
+                                           Range covered, float cap) {
+    for (int query = 0; query < queries; ++query) {
+      for (int at = covered.first; at < covered.end; at += kLanes) {
+        store(&scores[query][at], soft_cap(load(&scores[query][at]), cap));
+      }
+    }
   }
 
   // Adds the weighted values to the states, for `columns` vectors from `dimension` on.

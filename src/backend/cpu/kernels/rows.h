@@ -38,8 +38,20 @@ inline void normalize(const program::Norm& norm, std::span<const float> in, cons
   }
 }
 
+PLAIT_INLINE Floats gelu_erf(Floats x) {
+  const Floats t = 1 / fma(abs(x), splat(kTailSlope), splat(1));
+  Floats polynomial = splat(kTailPolynomial[0]);
+  PLAIT_UNROLL
+  for (size_t term = 1; term < kTailPolynomial.size(); ++term) {
+    polynomial = fma(polynomial, t, splat(kTailPolynomial[term]));
+  }
+  const Floats tail = polynomial * t * exp(x * x * -0.5F);
+  return x * (x > 0.0F ? 1 - tail : tail);
+}
+
 PLAIT_INLINE Floats activate(program::Activation activation, Floats x) {
   if (activation == program::Activation::none) return x;
+  if (activation == program::Activation::gelu_erf) return gelu_erf(x);
   const Floats logit = activation == program::Activation::silu
                            ? x
                            : x * fma(x * x, splat(kGeluCubic), splat(kGeluLinear));
@@ -58,6 +70,13 @@ inline void combine(program::Combine::Kind kind, std::span<const float> left, co
     const Floats a = load(&left[at]);
     const Floats b = load(right + at);
     store(out + at, kind == program::Combine::Kind::add ? a + b : a * b);
+  }
+}
+
+inline void scale_row(const program::Scale& op, std::span<const float> in, float* out) {
+  for (size_t at = 0; at < in.size(); at += kLanes) {
+    const Floats x = load(&in[at]) * op.factor;
+    store(out + at, op.cap == 0 ? x : soft_cap(x, op.cap));
   }
 }
 

@@ -79,6 +79,12 @@ PLAIT_INLINE Floats exp(Floats x) {
   return x >= math::kExpLeast ? (Floats)((Words)power + ((Words)shifted << 23)) : Floats{};
 }
 
+// cap * tanh(x / cap). Adding zero times x keeps a NaN, which exp would lose.
+PLAIT_INLINE Floats soft_cap(Floats x, float cap) {
+  const Floats decay = exp(min(splat(math::kExpMost), x * (-2 / cap)));
+  return fma(x, Floats{}, (1 - decay) / (1 + decay) * cap);
+}
+
 // Reads a list of equal chunks into the cache, a little at a time, so that it overlaps arithmetic.
 struct Lookahead {
   std::span<const std::byte* const> chunks;
