@@ -108,6 +108,11 @@ std::vector<int> Config::integers(std::string_view key, Range range) const {
   });
 }
 
+std::vector<double> Config::numbers(std::string_view key, Range range) const {
+  return read_list(find(key),
+                   [&](const Json& item) { return checked_number(key, item, range, false); });
+}
+
 std::vector<std::string> Config::texts(std::string_view key) const {
   return read_list(find(key), [&](const Json& item) { return checked_text(key, item); });
 }
@@ -119,6 +124,13 @@ std::optional<Config> Config::section(std::string_view key) const {
   Config inner = *this;
   inner.scopes_ = {{value, fmt::format("{}{}.", scope_of(key)->prefix, key)}};
   return inner;
+}
+
+Config Config::with_defaults(std::string_view json) const {
+  Config backed = *this;
+  backed.defaults_.push_back(std::make_shared<const Json>(Json::parse(json)));
+  backed.scopes_.push_back({backed.defaults_.back().get(), scopes_.front().prefix});
+  return backed;
 }
 
 Config Config::text_model() const {

@@ -33,12 +33,15 @@ class Config {
 
   // Empty if the key is missing. A lone value counts as a list of one.
   std::vector<int> integers(std::string_view key, Range range) const;
+  std::vector<double> numbers(std::string_view key, Range range) const;
   std::vector<std::string> texts(std::string_view key) const;
 
   std::optional<Config> section(std::string_view key) const;  // Nothing if it is empty, too.
 
   // The `text_config` section, backed by this object for keys that it lacks; or else this object.
   Config text_model() const;
+  // This object, backed by the object in `json` for keys that it lacks. A null is not replaced.
+  Config with_defaults(std::string_view json) const;
 
   // Throws "FILE: KEY `complaint`".
   [[noreturn]] void refuse(std::string_view key, std::string_view complaint) const;
@@ -46,7 +49,7 @@ class Config {
 
  private:
   struct Scope {
-    const Json* object;  // Within `document_`.
+    const Json* object;  // Within `document_` or `defaults_`.
     std::string prefix;  // Of its keys in messages, such as "text_config.".
   };
 
@@ -62,6 +65,7 @@ class Config {
   std::string file_name_;
   std::shared_ptr<const Json> document_;
   std::vector<Scope> scopes_;  // Searched in order.
+  std::vector<std::shared_ptr<const Json>> defaults_;
 };
 
 // The text model's part of config.json. Refuses formats whose weights cannot be read.

@@ -48,6 +48,22 @@ bool start_alike(const StoredTensor& one, const StoredTensor& other) {
   return ours == theirs;
 }
 
+// Fills `out` from the weight's row `first` on. Each element of a vector counts as a row.
+void read_rows(const StoredTensor& stored, const Weight& weight, int first, std::span<float> out) {
+  const program::Tensor& tensor = weight.tensor;
+  const bool is_vector = weight.role == Weight::Role::vector;
+  const int rows = is_vector ? weight.columns : weight.rows;
+  const std::int64_t row_size = is_vector ? 1 : weight.columns;
+  const int turn = tensor.turn_rows > 0 ? tensor.turn_rows : rows;
+  const int period = tensor.total_rows / rows * turn;
+  for (int row = first; !out.empty(); row += turn - row % turn) {
+    const auto run =
+        out.first(std::min<std::int64_t>(std::ssize(out), (turn - row % turn) * row_size));
+    stored.read((tensor.first_row + row / turn * period + row % turn) * row_size, run);
+    out = out.subspan(run.size());
+  }
+}
+
 class ConvertingSource final : public program::WeightSource {
  public:
   ConvertingSource(Checkpoint checkpoint, const program::Program& program)
@@ -74,7 +90,8 @@ class ConvertingSource final : public program::WeightSource {
     const StoredTensor& stored = *tensors_.at(weight.tensor.name);
     if (weight.role == Weight::Role::vector) {
       std::vector<float> values(weight.columns);
-      stored.read(weight.tensor.first_row, values);
+      read_rows(stored, weight, 0, values);
+      for (float& value : values) value += weight.tensor.addend;
       std::memcpy(out.data(), values.data(), values.size() * sizeof(float));
     } else {
       read_panels(stored, weight, first_piece * kPanelRows, out);
@@ -96,8 +113,8 @@ class ConvertingSource final : public program::WeightSource {
     std::vector<std::string_view> leftovers;
     for (const auto& [name, tensor] : checkpoint_.tensors) {
       // Older files hold masks and RoPE tables, which are not weights.
-      const bool derived = name.ends_with(".attn.bias") || name.ends_with(".attn.masked_bias") ||
-                           name.ends_with(".inv_freq");
+      const bool derived = name.ends_with(".attn.bias") || name.ends_with(".attention.bias") ||
+                           name.ends_with(".masked_bias") || name.ends_with(".inv_freq");
       if (!derived && !accounted.contains(tensor.get())) leftovers.push_back(name);
     }
     if (leftovers.empty()) return;
@@ -120,7 +137,7 @@ class ConvertingSource final : public program::WeightSource {
       const int count = std::min(kPanelRows, rows - row);
       const auto panel = std::span(floats).first(count * columns);
       if (!weight.tensor.transposed) {
-        stored.read((start + row) * columns, panel);
+        read_rows(stored, weight, first_row + row, panel);
       } else {
         const int in_band = row % band_size;
         for (int column = 0; column < columns; ++column) {
