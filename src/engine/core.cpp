@@ -25,7 +25,7 @@ Plan announced(Plan plan, const EngineConfig& config, const Device& device) {
 
 Core::Core(const EngineConfig& config, const BackendFactory& make_backend)
     : device_(config, make_backend),
-      models_(read_models(config, Purpose::run)),
+      models_(for_context(read_models(config, Purpose::run), config.context_window_size)),
       plan_(announced(make_plan(config, models_, device_, host_budget(config)), config, device_)),
       context_tokens_(config.context_window_size.value_or(models_[0].facts.max_context)),
       language_(models_[0], config.chat_template),

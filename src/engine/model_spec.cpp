@@ -39,6 +39,13 @@ ModelSpec make_model_spec(const formats::ModelFiles& files, const formats::Confi
           [files] { return formats::open_checkpoint(files); }};
 }
 
+std::vector<ModelSpec> for_context(std::vector<ModelSpec> models, std::optional<int> tokens) {
+  for (ModelSpec& model : models) {
+    if (tokens) model.program.limit_context(*tokens);
+  }
+  return models;
+}
+
 std::shared_ptr<const backend::Weights> load_weights(const ModelSpec& model,
                                                      backend::Backend& backend) {
   auto source = formats::make_weight_source(model.open_tensors(), model.program);

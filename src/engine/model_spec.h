@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 #include <string_view>
+#include <vector>
 
 #include "backend/backend.h"
 #include "formats/config.h"
@@ -27,6 +28,10 @@ struct ModelSpec {
 ModelSpec read_model_spec(std::string_view model, std::optional<Quantization> quantization);
 ModelSpec make_model_spec(const formats::ModelFiles& files, const formats::Config& config,
                           models::Model recorded, std::optional<Quantization> quantization);
+
+// Settles what depends on --context-window-size. What the cache happens to hold plays no part, or
+// the tokens would depend on the free memory.
+std::vector<ModelSpec> for_context(std::vector<ModelSpec> models, std::optional<int> tokens);
 
 // Downloads the weights if need be, and shows progress.
 std::shared_ptr<const backend::Weights> load_weights(const ModelSpec& model,

@@ -4,13 +4,10 @@
 namespace plait::models {
 
 LlamaLayers eagle_layers(const Config& config) {
-  const bool attention_bias = config.flag("attention_bias", false);
-  LlamaOptions options{.default_context = 2048,
-                       .query_key_value_bias = config.flag("qkv_bias", attention_bias),
-                       .output_bias = attention_bias,
-                       .feed_forward_bias = config.flag("mlp_bias", false)};
+  LlamaOptions options = read_biases(config);
+  options.query_key_value_bias = config.flag("qkv_bias", options.query_key_value_bias);
   if (config.flag("use_sliding_window", config.has("layer_types"))) {
-    options.windows = read_windows(config, 0);
+    options.windows = read_windows(config);
   }
   return {config, options, "layers."};
 }

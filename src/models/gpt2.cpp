@@ -15,10 +15,6 @@ ValueId conv1d(Builder& b, ValueId x, int width, const std::string& name, int pa
                   program::Tensor{name + ".bias", false, part * width, parts * width});
 }
 
-ValueId norm(Builder& b, ValueId x, const std::string& name, float epsilon) {
-  return b.layer_norm(x, {name + ".weight"}, {name + ".bias"}, epsilon);
-}
-
 struct Block {
   int heads;
   int head_size;
@@ -34,14 +30,14 @@ struct Block {
     const double divisor =
         (scale_by_size ? std::sqrt(head_size) : 1) * (scale_by_layer ? layer + 1 : 1);
 
-    ValueId h = norm(b, x, at + "ln_1", epsilon);
+    ValueId h = layer_norm(b, x, at + "ln_1", epsilon);
     const ValueId q = conv1d(b, h, width, at + "attn.c_attn", 0, 3);
     const ValueId k = conv1d(b, h, width, at + "attn.c_attn", 1, 3);
     const ValueId v = conv1d(b, h, width, at + "attn.c_attn", 2, 3);
     h = b.attention(q, k, v, {heads, heads, head_size, static_cast<float>(1 / divisor)});
     x = b.add(conv1d(b, h, width, at + "attn.c_proj"), x);
 
-    h = norm(b, x, at + "ln_2", epsilon);
+    h = layer_norm(b, x, at + "ln_2", epsilon);
     h = b.activate(conv1d(b, h, feed_forward_size, at + "mlp.c_fc"), activation);
     return b.add(conv1d(b, h, width, at + "mlp.c_proj"), x);
   }
@@ -50,7 +46,7 @@ struct Block {
 }  // namespace
 
 Decoder gpt2(const Config& config) {
-  if (config.flag("add_cross_attention", false)) config.unsupported("add_cross_attention", "false");
+  refuse_if_true(config, "add_cross_attention");
   const Facts facts{.vocabulary = config.integer("vocab_size", kVocabularyRange),
                     .max_context = config.integer("n_positions", kContextRange, 1024),
                     .hidden_size = config.integer("n_embd", kHiddenRange),
@@ -61,21 +57,21 @@ Decoder gpt2(const Config& config) {
   // A few features of GPT-2's last hidden state are hundreds of times the size of the others.
   const program::Tensor embedding{.name = "transformer.wte.weight", .meets_outliers = true};
   const program::Tensor untied_head{.name = "lm_head.weight", .meets_outliers = true};
-  return {
-      .facts = facts,
-      .embed =
-          [=](Builder& b) {
-            const ValueId tokens = b.embed_tokens(embedding, facts.vocabulary, width);
-            return b.add(tokens,
-                         b.embed_positions({"transformer.wpe.weight"}, facts.max_context, width));
-          },
-      .layer = Block{heads, implied_head_size(config, "n_head", heads, width),
-                     config.flag("scale_attn_weights", true),
-                     config.flag("scale_attn_by_inverse_layer_idx", false),
-                     config.integer("n_inner", kFeedForwardRange, 4 * width),
-                     read_activation(config, "activation_function", "gelu_new"), epsilon},
-      .final_norm = [=](Builder& b, ValueId x) { return norm(b, x, "transformer.ln_f", epsilon); },
-      .output_table = config.flag("tie_word_embeddings", true) ? embedding : untied_head};
+  return {.facts = facts,
+          .embed =
+              [=](Builder& b) {
+                const ValueId tokens = b.embed_tokens(embedding, facts.vocabulary, width);
+                return b.add(tokens, b.embed_positions({"transformer.wpe.weight"},
+                                                       facts.max_context, width));
+              },
+          .layer = Block{heads, implied_head_size(config, "n_head", heads, width),
+                         config.flag("scale_attn_weights", true),
+                         config.flag("scale_attn_by_inverse_layer_idx", false),
+                         config.integer("n_inner", kFeedForwardRange, 4 * width),
+                         read_activation(config, "activation_function", "gelu_new"), epsilon},
+          .final_norm = [=](Builder& b,
+                            ValueId x) { return layer_norm(b, x, "transformer.ln_f", epsilon); },
+          .output_table = config.flag("tie_word_embeddings", true) ? embedding : untied_head};
 }
 
 }  // namespace plait::models

@@ -8,9 +8,10 @@
 namespace plait::models {
 namespace {
 
-int read_layers(const Config& config) { return config.integer("num_hidden_layers", kLayersRange); }
+using Norms = LlamaOptions::Norms;
 
-program::Attention::Shape read_attention_shape(const Config& config, int hidden_size) {
+program::Attention::Shape read_attention_shape(const Config& config, int hidden_size,
+                                               const LlamaOptions& options) {
   const int heads = config.integer("num_attention_heads", kHeadsRange);
   const int kv_heads = config.integer("num_key_value_heads", kHeadsRange, heads);
   if (heads % kv_heads != 0) {
@@ -20,7 +21,11 @@ program::Attention::Shape read_attention_shape(const Config& config, int hidden_
   const int size = config.has("head_dim")
                        ? config.integer("head_dim", kHeadSizeRange)
                        : implied_head_size(config, "num_attention_heads", heads, hidden_size);
-  return {heads, kv_heads, size, static_cast<float>(1 / std::sqrt(size))};
+  return {.heads = heads,
+          .kv_heads = kv_heads,
+          .head_size = size,
+          .scale = options.score_scale.value_or(static_cast<float>(1 / std::sqrt(size))),
+          .score_cap = options.score_cap};
 }
 
 }  // namespace
@@ -29,24 +34,31 @@ LlamaLayers::LlamaLayers(const Config& config, LlamaOptions options, std::string
     : options_(std::move(options)),
       prefix_(std::move(prefix)),
       facts_{.vocabulary = config.integer("vocab_size", kVocabularyRange),
-             .max_context =
-                 config.integer("max_position_embeddings", kContextRange, options_.default_context),
+             .max_context = config.integer("max_position_embeddings", kContextRange, 2048),
              .hidden_size = config.integer("hidden_size", kHiddenRange),
-             .layers = read_layers(config)},
-      shape_(read_attention_shape(config, facts_.hidden_size)),
-      full_(read_rope(config, kFullLayer, shape_.head_size, facts_.max_context)),
-      sliding_(read_rope(config, kSlidingLayer, shape_.head_size, facts_.max_context)),
+             .layers = config.integer("num_hidden_layers", kLayersRange)},
+      shape_(read_attention_shape(config, facts_.hidden_size, options_)),
+      full_(
+          read_rope(config, kFullLayer, shape_.head_size, facts_.max_context, options_.full_rope)),
+      sliding_(read_rope(config, kSlidingLayer, shape_.head_size, facts_.max_context,
+                         options_.sliding_rope)),
       feed_forward_size_(config.integer("intermediate_size", kFeedForwardRange)),
-      activation_(read_activation(config, "hidden_act", "silu")),
+      activation_(options_.activation ? *options_.activation
+                                      : read_activation(config, "hidden_act", "silu")),
       epsilon_(static_cast<float>(config.number("rms_norm_eps", kEpsilonRange, 1e-6))) {
   facts_.max_context = std::max(full_.context, sliding_.context);
 }
 
+program::Tensor LlamaLayers::gain(const std::string& name) const {
+  return {.name = name + ".weight", .addend = options_.gain_addend};
+}
+
 ValueId LlamaLayers::norm(Builder& b, ValueId x, const std::string& name) const {
-  return b.rms_norm(x, {name + ".weight"}, epsilon_);
+  return b.rms_norm(x, gain(name), epsilon_);
 }
 
 ValueId LlamaLayers::operator()(Builder& b, ValueId x, int layer) const {
+  if (options_.norms == Norms::after) return attend_and_feed_forward(b, x, x, layer);
   const ValueId normed = norm(b, x, fmt::format("{}{}.input_layernorm", prefix_, layer));
   return attend_and_feed_forward(b, x, normed, layer);
 }
@@ -54,53 +66,72 @@ ValueId LlamaLayers::operator()(Builder& b, ValueId x, int layer) const {
 ValueId LlamaLayers::attend_and_feed_forward(Builder& b, ValueId residual, ValueId input,
                                              int layer) const {
   const std::string at = fmt::format("{}{}.", prefix_, layer);
-  const int window = options_.windows.empty() ? 0 : options_.windows[layer];
-  const ValueId x = b.add(attend(b, input, at + "self_attn.", window), residual);
-  return b.add(feed_forward(b, norm(b, x, at + "post_attention_layernorm"), at + "mlp."), x);
+  const auto join = [&](ValueId branch, ValueId stream, const char* norm_after) {
+    if (options_.norms != Norms::before) branch = norm(b, branch, at + norm_after);
+    return b.add(b.scale(branch, options_.branch_scale), stream);
+  };
+  const ValueId x =
+      join(attend(b, input, at + "self_attn.", layer), residual, "post_attention_layernorm");
+  ValueId normed = x;
+  if (options_.norms == Norms::before) normed = norm(b, x, at + "post_attention_layernorm");
+  if (options_.norms == Norms::before_and_after)
+    normed = norm(b, x, at + "pre_feedforward_layernorm");
+  return join(feed_forward(b, normed, at + "mlp."), x, "post_feedforward_layernorm");
 }
 
-ValueId LlamaLayers::attend(Builder& b, ValueId x, const std::string& at, int window) const {
-  const bool bias = options_.query_key_value_bias;
-  const ValueId q = linear(b, x, shape_.heads * shape_.head_size, at + "q_proj", bias);
-  const ValueId k = linear(b, x, shape_.kv_heads * shape_.head_size, at + "k_proj", bias);
-  const ValueId v = linear(b, x, shape_.kv_heads * shape_.head_size, at + "v_proj", bias);
-  program::Attention::Shape windowed = shape_;
-  windowed.window = window;
-  const ValueId mixed = b.attention(q, k, v, windowed, (window > 0 ? sliding_ : full_).rope);
+std::vector<ValueId> LlamaLayers::project(Builder& b, ValueId x, const std::string& at,
+                                          const char* stack, std::initializer_list<Part> parts,
+                                          bool bias) const {
+  program::Tensor slice{at + stack + ".weight"};
+  for (const Part& part : parts) slice.total_rows += part.width;
+  std::vector<ValueId> results;
+  for (const Part& part : parts) {
+    results.push_back(options_.stacked ? b.linear(x, part.width, slice)
+                                       : linear(b, x, part.width, at + part.name, bias));
+    slice.first_row += part.width;
+  }
+  return results;
+}
+
+ValueId LlamaLayers::norm_query_or_key(Builder& b, ValueId x, const std::string& name) const {
+  if (options_.query_key_norms == LlamaOptions::QueryKeyNorms::none) return x;
+  if (options_.query_key_norms == LlamaOptions::QueryKeyNorms::whole) return norm(b, x, name);
+  return b.rms_norm_heads(x, shape_.head_size, gain(name), epsilon_);
+}
+
+ValueId LlamaLayers::attend(Builder& b, ValueId x, const std::string& at, int layer) const {
+  const int q_width = shape_.heads * shape_.head_size;
+  const int kv_width = shape_.kv_heads * shape_.head_size;
+  const std::vector<ValueId> qkv = project(
+      b, x, at, "qkv_proj", {{"q_proj", q_width}, {"k_proj", kv_width}, {"v_proj", kv_width}},
+      options_.query_key_value_bias);
+  const ValueId q = norm_query_or_key(b, qkv[0], at + "q_norm");
+  const ValueId k = norm_query_or_key(b, qkv[1], at + "k_norm");
+
+  program::Attention::Shape shape = shape_;
+  if (!options_.windows.empty()) shape.window = options_.windows[layer];
+  program::Rope rope;
+  if (options_.rotates.empty() || options_.rotates[layer] != 0) {
+    rope = (shape.window > 0 ? sliding_ : full_).rope;
+  }
+  const ValueId mixed = b.attention(q, k, qkv[2], shape, rope);
   return linear(b, mixed, facts_.hidden_size, at + "o_proj", options_.output_bias);
 }
 
 ValueId LlamaLayers::feed_forward(Builder& b, ValueId x, const std::string& at) const {
   const bool bias = options_.feed_forward_bias;
-  const ValueId gate =
-      b.activate(linear(b, x, feed_forward_size_, at + "gate_proj", bias), activation_);
-  const ValueId up = linear(b, x, feed_forward_size_, at + "up_proj", bias);
-  return linear(b, b.multiply(gate, up), facts_.hidden_size, at + "down_proj", bias);
+  const int size = feed_forward_size_;
+  const std::vector<ValueId> gate_up =
+      project(b, x, at, "gate_up_proj", {{"gate_proj", size}, {"up_proj", size}}, bias);
+  const ValueId inner = b.multiply(b.activate(gate_up[0], activation_), gate_up[1]);
+  return linear(b, inner, facts_.hidden_size, at + "down_proj", bias);
 }
 
-ValueId linear(Builder& b, ValueId x, int width, const std::string& name, bool bias) {
-  if (!bias) return b.linear(x, width, {name + ".weight"});
-  return b.linear(x, width, {name + ".weight"}, program::Tensor{name + ".bias"});
-}
-
-std::vector<int> read_windows(const Config& config, int first_sliding) {
-  const int layers = read_layers(config);
-  const std::vector<std::string> types = config.texts("layer_types");
-  if (!types.empty() && std::ssize(types) != layers) {
-    config.refuse("layer_types", fmt::format("lists {} layers, but num_hidden_layers is {}",
-                                             types.size(), layers));
-  }
-  std::vector<int> windows(layers);
-  for (int layer = 0; layer < layers; ++layer) {
-    if (!types.empty() && types[layer] != kFullLayer && types[layer] != kSlidingLayer) {
-      config.unsupported("layer_types", fmt::format("{} and {}", kFullLayer, kSlidingLayer));
-    }
-    const bool slides = types.empty() ? layer >= first_sliding : types[layer] == kSlidingLayer;
-    if (slides && !config.is_null("sliding_window")) {
-      windows[layer] = config.integer("sliding_window", kContextRange, 4096);
-    }
-  }
-  return windows;
+LlamaOptions read_biases(const Config& config) {
+  const bool attention_bias = config.flag("attention_bias", false);
+  return {.query_key_value_bias = attention_bias,
+          .output_bias = attention_bias,
+          .feed_forward_bias = config.flag("mlp_bias", false)};
 }
 
 Decoder llama_like(const Config& config, const LlamaOptions& options) {
@@ -110,20 +141,16 @@ Decoder llama_like(const Config& config, const LlamaOptions& options) {
   return {
       .facts = facts,
       .embed =
-          [=](Builder& b) {
-            return b.embed_tokens({embedding}, facts.vocabulary, facts.hidden_size);
+          [=, scale = options.embedding_scale](Builder& b) {
+            return b.scale(b.embed_tokens({embedding}, facts.vocabulary, facts.hidden_size), scale);
           },
       .layer = layers,
       .final_norm = [=](Builder& b, ValueId x) { return layers.norm(b, x, "model.norm"); },
-      .output_table = {config.flag("tie_word_embeddings", false) ? embedding : "lm_head.weight"}};
+      .output_table = {config.flag("tie_word_embeddings", false) ? embedding : "lm_head.weight"},
+      .logit_scale = options.logit_scale,
+      .logit_cap = options.logit_cap};
 }
 
-Decoder llama(const Config& config) {
-  const bool attention_bias = config.flag("attention_bias", false);
-  return llama_like(config, {.default_context = 2048,
-                             .query_key_value_bias = attention_bias,
-                             .output_bias = attention_bias,
-                             .feed_forward_bias = config.flag("mlp_bias", false)});
-}
+Decoder llama(const Config& config) { return llama_like(config, read_biases(config)); }
 
 }  // namespace plait::models

@@ -1,19 +1,42 @@
 // The Llama block, which other families vary.
 #pragma once
+#include <initializer_list>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "models/decoder.h"
 #include "models/rope.h"
+#include "models/windows.h"
 
 namespace plait::models {
 
+// Left as they are, these describe Llama.
 struct LlamaOptions {
-  int default_context;
+  enum class Norms { before, after, before_and_after };  // Attention and the feed-forward network.
+  enum class QueryKeyNorms { none, per_head, whole };
+
   bool query_key_value_bias = false;
   bool output_bias = false;
   bool feed_forward_bias = false;
+  bool stacked = false;  // Projections of one input share a tensor, and have no bias.
+
+  Norms norms = Norms::before;
+  QueryKeyNorms query_key_norms = QueryKeyNorms::none;
+  float gain_addend = 0;  // What the checkpoint leaves out of every norm's gain.
+
+  std::optional<program::Activation> activation;  // In place of `hidden_act`.
+  std::optional<float> score_scale;               // In place of 1 / sqrt(head size).
+  float score_cap = 0;
+  float embedding_scale = 1;
+  float branch_scale = 1;  // Of all that a layer adds to the stream.
+  float logit_scale = 1;
+  float logit_cap = 0;
+
   std::vector<int> windows;  // Of each layer, with 0 for full attention. Empty: all are full.
+  std::vector<int> rotates;  // For each layer, 1 if it uses RoPE. Empty: all do.
+  RopeDialect full_rope;
+  RopeDialect sliding_rope;
 };
 
 class LlamaLayers {
@@ -28,7 +51,16 @@ class LlamaLayers {
   ValueId attend_and_feed_forward(Builder& b, ValueId residual, ValueId input, int layer) const;
 
  private:
-  ValueId attend(Builder& b, ValueId x, const std::string& at, int window) const;
+  struct Part {
+    const char* name;
+    int width;
+  };
+
+  program::Tensor gain(const std::string& name) const;
+  std::vector<ValueId> project(Builder& b, ValueId x, const std::string& at, const char* stack,
+                               std::initializer_list<Part> parts, bool bias) const;
+  ValueId norm_query_or_key(Builder& b, ValueId x, const std::string& name) const;
+  ValueId attend(Builder& b, ValueId x, const std::string& at, int layer) const;
   ValueId feed_forward(Builder& b, ValueId x, const std::string& at) const;
 
   LlamaOptions options_;
@@ -42,12 +74,10 @@ class LlamaLayers {
   float epsilon_;
 };
 
-ValueId linear(Builder& b, ValueId x, int width, const std::string& name, bool bias);
+// Llama's options, with the biases that `attention_bias` and `mlp_bias` ask for.
+LlamaOptions read_biases(const Config& config);
 
+// A key that `config` lacks has Llama's default. A family gives its own with with_defaults().
 Decoder llama_like(const Config& config, const LlamaOptions& options);
-
-// Each layer's window. `layer_types` says which layers slide, or else those from `first_sliding` on
-// do. None does if `sliding_window` is null.
-std::vector<int> read_windows(const Config& config, int first_sliding);
 
 }  // namespace plait::models

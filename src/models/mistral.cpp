@@ -3,9 +3,10 @@
 
 namespace plait::models {
 
-Decoder mistral(const Config& config) {
-  LlamaOptions options{.default_context = 131072};
-  if (config.flag("use_sliding_window", true)) options.windows = read_windows(config, 0);
+Decoder mistral(const Config& stated) {
+  const Config config = stated.with_defaults(R"({"max_position_embeddings": 131072})");
+  LlamaOptions options;
+  if (config.flag("use_sliding_window", true)) options.windows = read_windows(config);
   return llama_like(config, options);
 }
 

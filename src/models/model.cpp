@@ -13,12 +13,22 @@ struct Family {
   Decoder (*describe)(const Config&);
 };
 
-constexpr std::array<Family, 5> kFamilies = {{
+constexpr std::array<Family, 15> kFamilies = {{
+    {"gemma", gemma},
+    {"gemma2", gemma2},
+    {"gemma3", gemma3},
+    {"gemma3_text", gemma3},
     {"gpt2", gpt2},
+    {"gpt_neox", gpt_neox},
+    {"granite", granite},
     {"llama", llama},
     {"ministral", mistral},  // What transformers calls a Mistral that has layer_types.
     {"mistral", mistral},
+    {"olmo2", olmo2},
+    {"phi3", phi3},
     {"qwen2", qwen2},
+    {"qwen3", qwen3},
+    {"smollm3", smollm3},
 }};
 
 Decoder describe(const Config& config) {
@@ -54,8 +64,8 @@ Model record(const Config& config, const Tap& tap) {
     streams.push_back(decoder.layer(builder, streams.back(), layer));
   }
   const ValueId hidden = decoder.final_norm(builder, streams.back());
-  builder.output(program::kLogits,
-                 builder.unembed(hidden, decoder.facts.vocabulary, decoder.output_table));
+  const ValueId logits = builder.unembed(hidden, decoder.facts.vocabulary, decoder.output_table);
+  builder.output(program::kLogits, builder.scale(logits, decoder.logit_scale, decoder.logit_cap));
   if (tap) {
     builder.output(kFeatures, tap(builder, streams, hidden), program::Output::Rows::every_token);
   }

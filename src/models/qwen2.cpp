@@ -3,13 +3,9 @@
 
 namespace plait::models {
 
-Decoder qwen2(const Config& config) {
-  LlamaOptions options{.default_context = 32768, .query_key_value_bias = true};
-  if (config.flag("use_sliding_window", false)) {
-    options.windows =
-        read_windows(config, config.integer("max_window_layers", {0, kLayersRange.most}, 28));
-  }
-  return llama_like(config, options);
+Decoder qwen2(const Config& stated) {
+  const Config config = stated.with_defaults(R"({"max_position_embeddings": 32768})");
+  return llama_like(config, {.query_key_value_bias = true, .windows = read_later_windows(config)});
 }
 
 }  // namespace plait::models

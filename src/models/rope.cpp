@@ -19,14 +19,16 @@ constexpr Config::Range kThetaRange{2, 1e15};
 constexpr Config::Range kFactorRange{1, 1e6};
 constexpr Config::Range kTurnsRange{1e-3, 1e6};
 constexpr Config::Range kMagnitudeRange{0, 100};
+constexpr Config::Range kStretchRange{0.25, 1e6};  // Any faster, and angles outgrow sine_cosine.
+constexpr Config::Range kShareRange{0, 1};
 
 float rounded(double value) { return static_cast<float>(value); }
 
 // Positions per radian, for each pair of dimensions.
-std::vector<float> periods(double theta, int head_size) {
+std::vector<float> periods(double theta, int dimensions) {
   std::vector<float> result;
-  for (int dimension = 0; dimension < head_size; dimension += 2) {
-    result.push_back(rounded(math::pow(rounded(theta), rounded(dimension) / rounded(head_size))));
+  for (int dimension = 0; dimension < dimensions; dimension += 2) {
+    result.push_back(rounded(math::pow(rounded(theta), rounded(dimension) / rounded(dimensions))));
   }
   return result;
 }
@@ -58,14 +60,14 @@ float yarn_magnitude(const Config& scaling, double factor) {
 }
 
 // YaRN blends likewise, but along the dimensions, and sharpens attention to make up for it.
-program::Rope yarn(const Config& scaling, double theta, int head_size, int original_context,
+program::Rope yarn(const Config& scaling, double theta, int dimensions, int original_context,
                    double factor) {
   const auto pair_that_turns = [&](std::string_view key, double usual) {
     const double turns = scaling.number(key, kTurnsRange, usual);
-    return head_size * math::log(original_context / (turns * kTurn)) / (2 * math::log(theta));
+    return dimensions * math::log(original_context / (turns * kTurn)) / (2 * math::log(theta));
   };
   double first = std::max(pair_that_turns("beta_fast", 32), 0.0);
-  double last = std::min(pair_that_turns("beta_slow", 1), head_size - 1.0);
+  double last = std::min(pair_that_turns("beta_slow", 1), dimensions - 1.0);
   if (scaling.flag("truncate", true)) {
     first = std::floor(first);
     last = std::ceil(last);
@@ -73,7 +75,7 @@ program::Rope yarn(const Config& scaling, double theta, int head_size, int origi
   if (first == last) last += 0.001;
 
   program::Rope rope{.magnitude = yarn_magnitude(scaling, factor)};
-  for (const float period : periods(theta, head_size)) {
+  for (const float period : periods(theta, dimensions)) {
     const auto pair = static_cast<float>(rope.frequencies.size());
     const float kept = 1 - std::clamp((pair - rounded(first)) / rounded(last - first), 0.0F, 1.0F);
     rope.frequencies.push_back(1 / (rounded(factor) * period) * (1 - kept) + 1 / period * kept);
@@ -81,38 +83,76 @@ program::Rope yarn(const Config& scaling, double theta, int head_size, int origi
   return rope;
 }
 
-std::optional<Config> find_scaling(const Config& config, std::string_view layer_type) {
+// LongRoPE slows each pair by a factor of its own, from one list within the original context and
+// from another past it. Changing lists halfway would invalidate the cache, so a run keeps to one.
+program::Rope longrope(const Config& scaling, double theta, int dimensions, int original_context,
+                       int stated_context) {
+  for (const char* key : {"short_mscale", "long_mscale"}) {
+    if (scaling.has(key)) scaling.unsupported(key, "null");
+  }
+  const auto stretched = [&](std::string_view key) {
+    const std::vector<double> factors = scaling.numbers(key, kStretchRange);
+    std::vector<float> result = periods(theta, dimensions);
+    if (factors.size() != result.size()) {
+      scaling.refuse(key, fmt::format("lists {} numbers, but {} pairs of dimensions rotate",
+                                      factors.size(), result.size()));
+    }
+    for (size_t pair = 0; pair < result.size(); ++pair) {
+      result[pair] = 1 / (rounded(factors[pair]) * result[pair]);
+    }
+    return result;
+  };
+  const double factor = scaling.number("factor", kFactorRange,
+                                       std::max(1.0, 1.0 * stated_context / original_context));
+  const double usual = std::sqrt(1 + math::log(factor) / math::log(std::max(original_context, 2)));
+  const float magnitude = rounded(scaling.number("attention_factor", kMagnitudeRange, usual));
+  if (stated_context <= original_context) return {stretched("short_factor"), magnitude};
+  return {stretched("long_factor"), magnitude, original_context, stretched("short_factor")};
+}
+
+std::optional<Config> find_scaling(const Config& config, std::string_view layer_type,
+                                   const RopeDialect& dialect) {
   std::optional<Config> scaling = config.section("rope_scaling");
   if (!scaling) scaling = config.section("rope_parameters");
   const bool by_layer_type = scaling && (scaling->has(kFullLayer) || scaling->has(kSlidingLayer));
-  return by_layer_type ? scaling->section(layer_type) : scaling;
+  if (by_layer_type) return scaling->section(layer_type);
+  return dialect.takes_shared_scaling ? scaling : std::nullopt;
 }
 
-void check_rotates_whole_heads(const Config& config) {
-  if (config.number("partial_rotary_factor", {0, 1}, 1) != 1) {
-    config.unsupported("partial_rotary_factor", "1");
+// How many of a head's dimensions rotate.
+int read_dimensions(const Config& config, const std::optional<Config>& scaling, int head_size,
+                    const RopeDialect& dialect) {
+  const bool in_scaling = scaling && scaling->has(kRotatedShare);
+  const Config& source = in_scaling ? *scaling : config;
+  const std::string_view key =
+      in_scaling || dialect.share_key.empty() ? kRotatedShare : dialect.share_key;
+  const double share = source.number(key, kShareRange, 1);
+  if (share != 1 && dialect.share_key.empty()) source.unsupported(key, "1");
+  const auto dimensions = static_cast<int>(head_size * share);
+  if (dimensions % 2 == 0) return dimensions;
+  if (share == 1) {
+    config.refuse("head_dim", fmt::format("comes to {}, but RoPE needs an even number", head_size));
   }
-  if (config.flag("rope_interleaved", false)) config.unsupported("rope_interleaved", "false");
+  source.refuse(key, fmt::format("comes to {} of {} dimensions, but RoPE needs an even number",
+                                 dimensions, head_size));
 }
 
 }  // namespace
 
 Positions read_rope(const Config& config, std::string_view layer_type, int head_size,
-                    int stated_context) {
-  if (head_size % 2 != 0) {
-    config.refuse("head_dim", fmt::format("comes to {}, but RoPE needs an even number", head_size));
-  }
-  const std::optional<Config> scaling = find_scaling(config, layer_type);
-  double theta = config.number("rope_theta", kThetaRange, 10000);
+                    int stated_context, const RopeDialect& dialect) {
+  const std::optional<Config> scaling = find_scaling(config, layer_type, dialect);
+  const int dimensions = read_dimensions(config, scaling, head_size, dialect);
+  double theta = config.number(dialect.theta_key, kThetaRange, 10000);
   if (scaling) theta = scaling->number("rope_theta", kThetaRange, theta);
-  check_rotates_whole_heads(config);
+  refuse_if_true(config, "rope_interleaved");
 
   Positions result{.context = stated_context};
-  for (const float period : periods(theta, head_size))
+  for (const float period : periods(theta, dimensions))
     result.rope.frequencies.push_back(1 / period);
   if (!scaling) return result;
 
-  check_rotates_whole_heads(*scaling);
+  refuse_if_true(*scaling, "rope_interleaved");
   const std::string_view type_key =
       scaling->has("type") && !scaling->has("rope_type") ? "type" : "rope_type";
   const std::string type =
@@ -126,17 +166,21 @@ Positions read_rope(const Config& config, std::string_view layer_type, int head_
     for (float& frequency : result.rope.frequencies) frequency /= factor;
   } else if (type == "llama3") {
     scale_as_llama3(*scaling, original_context, result.rope);
+  } else if (type == "longrope" || type == "su" ||
+             (type == "yarn" && scaling->has("long_factor"))) {
+    // The first Phi-3 configs had those other names for it.
+    result.rope = longrope(*scaling, theta, dimensions, original_context, stated_context);
   } else if (type == "yarn") {
     const double factor =
         scaling->number("factor", kFactorRange, 1.0 * stated_context / original_context);
-    result.rope = yarn(*scaling, theta, head_size, original_context, factor);
+    result.rope = yarn(*scaling, theta, dimensions, original_context, factor);
     // Qwen's instructions for long texts add YaRN and leave max_position_embeddings as it is.
     const double reach = std::min(factor * original_context, kContextRange.most);
     if (stated_context == original_context) result.context = static_cast<int>(reach);
   } else if (type != "default" && type != "dynamic") {
     // Dynamic scaling changes nothing within the stated context. Past it, a token's logits would
     // depend on the length of the text so far, so the context ends there.
-    scaling->unsupported(type_key, "default, linear, llama3, yarn and dynamic");
+    scaling->unsupported(type_key, "default, linear, llama3, yarn, longrope and dynamic");
   }
   return result;
 }

@@ -15,9 +15,18 @@ struct Positions {
   int context;  // The stated one, unless the scaling reaches further.
 };
 
+// Where a family's config departs from Llama's.
+struct RopeDialect {
+  std::string_view theta_key = "rope_theta";
+  std::string_view share_key;        // Of each head that rotates. Empty if it must be the whole.
+  bool takes_shared_scaling = true;  // One that is not given per layer type.
+};
+
+inline constexpr std::string_view kRotatedShare = "partial_rotary_factor";
+
 // Reads `rope_theta` and `rope_scaling`, or `rope_parameters`, which may have a section for each
 // `layer_type`.
 Positions read_rope(const formats::Config& config, std::string_view layer_type, int head_size,
-                    int stated_context);
+                    int stated_context, const RopeDialect& dialect);
 
 }  // namespace plait::models

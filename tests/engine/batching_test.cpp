@@ -62,7 +62,10 @@ std::vector<Result> run_alone(const std::string& model, const std::vector<Reques
 }
 
 class EachFamily : public testing::TestWithParam<std::string> {};
-INSTANTIATE_TEST_SUITE_P(Batching, EachFamily, testing::Values("llama", "mistral", "qwen2", "gpt2"),
+INSTANTIATE_TEST_SUITE_P(Batching, EachFamily,
+                         testing::Values("llama", "mistral", "qwen2", "gpt2", "qwen3", "gemma",
+                                         "gemma2", "gemma3", "phi3", "smollm3", "olmo2", "granite",
+                                         "gpt_neox"),
                          [](const auto& test) { return test.param; });
 
 TEST_P(EachFamily, TokensAndLogprobsAreTheSameWhateverElseGoesOn) {
@@ -118,6 +121,17 @@ TEST_P(EachFamily, ScoringAnAnswerAsAPromptGivesItsLogprobs) {
   EXPECT_EQ(std::vector(scored.prompt_logprobs.begin() + 4, scored.prompt_logprobs.end()),
             answer.logprobs);
   EXPECT_EQ(scored.answers, std::vector(2, Answer{.finish_reason = FinishReason::length}));
+}
+
+TEST(LongRope, FollowsTheContextOptionAndNotTheSizeOfTheCache) {
+  const auto answers = [](const std::string& options) {
+    Engine engine(config_for("phi3", options));
+    return run(engine, seeded(random_prompt(30, 1), 5)).answers;
+  };
+  const auto at_full_context = answers("");
+  EXPECT_EQ(answers("max_total_sequence_length=64"), at_full_context);
+  EXPECT_EQ(answers("context_window_size=1025"), at_full_context);
+  EXPECT_NE(answers("context_window_size=1024"), at_full_context);
 }
 
 TEST(PrefixCache, IsUnharmedByARequestThatEndedOnAStopString) {

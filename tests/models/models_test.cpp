@@ -83,12 +83,24 @@ TEST_P(Logits, MatchTransformersOnTheCpuAtLongPositionsToo) {
   expect_as_in_transformers(*backend::make_cpu_backend(pool), SIZE_MAX);
 }
 
-INSTANTIATE_TEST_SUITE_P(Fixtures, Logits,
-                         testing::Values("llama", "llama/linear", "llama/dynamic", "llama/yarn",
-                                         "llama/yarn-options", "llama-draft", "mistral",
-                                         "mistral/no-window", "mistral/layer-types", "qwen2",
-                                         "qwen2/window-off", "qwen2/layer-types", "gpt2",
-                                         "gpt2/scaled-by-layer"));
+INSTANTIATE_TEST_SUITE_P(
+    Fixtures, Logits,
+    testing::Values("llama", "llama/linear", "llama/dynamic", "llama/yarn", "llama/yarn-options",
+                    "llama-draft", "mistral", "mistral/no-window", "mistral/layer-types", "qwen2",
+                    "qwen2/window-off", "qwen2/layer-types", "gpt2", "gpt2/scaled-by-layer",
+                    "qwen3", "gemma", "gemma2", "gemma2/default-caps", "gemma2/no-caps", "gemma3",
+                    "gemma3/rope-parameters", "gemma3-multimodal", "phi3", "phi3/short", "smollm3",
+                    "smollm3/listed", "olmo2", "granite", "gpt_neox", "gpt_neox/sequential"));
+
+TEST(LongRope, TakesTheShortFactorsIfTheContextIsLimitedToTheOriginal) {
+  program::Program program = record_folder(test::fixture("models/phi3")).program;
+  const std::vector<program::Rope> long_ropes = program.ropes;
+  program.limit_context(1025);
+  EXPECT_EQ(program.ropes, long_ropes);
+  program.limit_context(1024);
+  EXPECT_EQ(program.ropes,
+            record_folder(test::fixture("models/variants/phi3/short")).program.ropes);
+}
 
 Model record_json(const std::string& json) {
   const test::TempDir folder;
@@ -135,6 +147,27 @@ TEST(Config, WindowsApplyOnlyWhereSwitchedOn) {
       R"("use_sliding_window": true, "sliding_window": 8, "max_window_layers": 2)";
   EXPECT_THAT(windows("qwen2", on), ElementsAre(0, 0, 8));
   EXPECT_THAT(windows("qwen2", on + ", " + all_full), ElementsAre(0, 0, 0));
+  EXPECT_THAT(windows("phi3", R"("unrelated": 8)"), ElementsAre(0, 0, 0));
+  EXPECT_THAT(windows("smollm3", R"("use_sliding_window": true, "no_rope_layer_interval": 1)"),
+              ElementsAre(0, 0, 0));
+  EXPECT_THAT(windows("gemma2", R"("unrelated": 8)"), ElementsAre(4096, 0, 4096));
+  EXPECT_THAT(windows("gemma3_text", R"("num_hidden_layers": 7, "sliding_window": 8)"),
+              ElementsAre(8, 8, 8, 8, 8, 0, 8));
+}
+
+TEST(Config, GeluIsExactExceptInGemmasOldSpelling) {
+  using program::Activation;
+  const auto activation = [](const std::string& family, const std::string& changes) {
+    const Model model = record_json(config(family, changes + R"(, "num_key_value_heads": 4)"));
+    for (const program::Op& op : model.program.body.ops) {
+      if (const auto* found = std::get_if<program::Activate>(&op)) return found->activation;
+    }
+    return Activation::none;
+  };
+  EXPECT_EQ(activation("gpt_neox", R"("hidden_act": "gelu")"), Activation::gelu_erf);
+  EXPECT_EQ(activation("gemma", R"("hidden_act": "gelu")"), Activation::gelu_tanh);
+  EXPECT_EQ(activation("gemma", R"("hidden_act": "silu")"), Activation::silu);
+  EXPECT_EQ(activation("gemma2", R"("hidden_activation": "gelu")"), Activation::gelu_erf);
 }
 
 TEST(Config, FieldsAreReadFromTextConfigFirst) {
@@ -179,10 +212,10 @@ TEST(Config, YarnLengthensAContextThatWasLeftAsTrained) {
 TEST(Config, WhatCannotRunIsRefusedByName) {
   const std::vector<std::array<const char*, 3>> cases = {
       {"bert", R"("x": 1)",
-       R"(model_type is "bert", which plait does not support. It supports gpt2, llama)"},
+       R"(model_type is "bert", which plait does not support. It supports gemma, gemma2)"},
       {"llama", R"("architectures": ["LlamaForSequenceClassification"])", "SequenceClassification"},
       {"llama", R"("hidden_act": "relu")", R"(hidden_act is "relu", which)"},
-      {"llama", R"("rope_scaling": {"type": "longrope"})", R"(rope_scaling.type is "longrope")"},
+      {"llama", R"("rope_scaling": {"type": "mrope"})", R"(rope_scaling.type is "mrope")"},
       {"llama", R"("rope_scaling": {"factor": 2})", "rope_scaling.rope_type is missing"},
       {"llama", R"("rope_scaling": {"rope_type": "linear"})", "rope_scaling.factor is missing"},
       {"llama", R"("rope_parameters": {"partial_rotary_factor": 0.5})", "partial_rotary_factor"},
@@ -198,6 +231,20 @@ TEST(Config, WhatCannotRunIsRefusedByName) {
       {"mistral", R"("layer_types": ["full_attention"])", "lists 1 layers"},
       {"mistral", R"("layer_types": ["a", "b", "c"])", "It supports full_attention and"},
       {"gpt2", R"("add_cross_attention": true)", "add_cross_attention is true"},
+      {"gemma2", R"("use_bidirectional_attention": true)", "use_bidirectional_attention is true"},
+      {"gemma2", R"("final_logit_softcapping": 0)", "final_logit_softcapping is 0"},
+      {"gemma3_text", R"("attn_logit_softcapping": 50)", "attn_logit_softcapping is 50"},
+      {"gemma3_text", R"("sliding_window": null)", "sliding_window is null"},
+      {"gemma3_text", R"("sliding_window_pattern": 0)", "sliding_window_pattern is 0"},
+      {"gemma3_text", R"("rope_scaling": {}, "rope_parameters": {})", "Keep only one"},
+      {"gpt_neox", R"("rotary_pct": 0.2)", "rotary_pct comes to 3 of 16 dimensions"},
+      {"granite", R"("logits_scaling": 0)", "logits_scaling is 0"},
+      {"phi3", R"("attention_bias": true)", "attention_bias is true"},
+      {"phi3", R"("rope_scaling": {"type": "su", "short_factor": [1, 2]})",
+       "short_factor lists 2 numbers, but 8 pairs"},
+      {"phi3", R"("rope_scaling": {"type": "su", "short_factor": [0]})", "short_factor is 0"},
+      {"phi3", R"("rope_scaling": {"type": "su", "long_mscale": 1.2})", "long_mscale is 1.2"},
+      {"smollm3", R"("no_rope_layers": [1, 0])", "no_rope_layers lists 2 layers"},
   };
   for (const auto& entry : cases) {
     EXPECT_THAT(error_of([&] { record_json(config(entry[0], entry[1])); }), HasSubstr(entry[2]));
@@ -210,7 +257,9 @@ TEST(Config, PublishedModelsHaveTheirPublishedSizes) {
       {"gpt-2", 124'439'808},          {"smollm2-135m", 134'515'008},
       {"qwen2.5-0.5b", 494'032'768},   {"llama-3.2-1b", 1'235'814'400},
       {"llama-2-7b", 6'738'415'616},   {"mistral-7b-v0.1", 7'241'732'096},
-      {"llama-3.1-8b", 8'030'261'248},
+      {"llama-3.1-8b", 8'030'261'248}, {"qwen3-0.6b", 596'049'920},
+      {"gemma-2-2b", 2'614'341'888},   {"gemma-3-1b", 999'885'952},
+      {"gemma-3-4b", 3'880'263'168},   {"phi-3-mini-128k", 3'821'079'552},
   };
   for (const auto& [name, parameters] : models) {
     const Model model = record_folder(test::shared_data("configs/" + name));
