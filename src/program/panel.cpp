@@ -108,6 +108,19 @@ void write_codes(const WeightFormat& format, std::byte* panel, int row, int bloc
   }
 }
 
+void write_multipliers(const WeightFormat& format, std::byte* panel, int row, int block,
+                       std::span<const Multipliers> groups) {
+  std::byte* next = panel + block_start(format, block);
+  const auto write = [&](int value) {
+    store(next, row, static_cast<std::int8_t>(value));
+    next += kPanelRows;
+  };
+  for (const Multipliers& group : groups) {
+    write(group.scale);
+    if (format.has_offset) write(group.offset);
+  }
+}
+
 void write_span_scale(const WeightFormat& format, std::byte* panel, int row, int span, float scale,
                       float offset) {
   std::byte* header = panel + std::int64_t{span} * format.span_bytes();

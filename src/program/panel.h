@@ -17,6 +17,12 @@ struct BlockRow {
   std::array<float, 2> offsets;
 };
 
+// Of one group. Each fits a signed byte.
+struct Multipliers {
+  int scale = 1;
+  int offset = 1;
+};
+
 BlockRow read_block_row(const WeightFormat& format, const std::byte* panel, int row, int block);
 
 // The weights of one row, in any format. `out` is a whole number of blocks.
@@ -25,6 +31,10 @@ void read_row(const WeightFormat& format, const std::byte* panel, int row, std::
 // The row's codes must still be zero.
 void write_codes(const WeightFormat& format, std::byte* panel, int row, int block,
                  const BlockCodes& codes);
+
+// For a format that has them: one pair for each group of the block.
+void write_multipliers(const WeightFormat& format, std::byte* panel, int row, int block,
+                       std::span<const Multipliers> groups);
 
 // Rounds them to the format's precision. The offset is ignored if the format has none.
 void write_span_scale(const WeightFormat& format, std::byte* panel, int row, int span, float scale,
