@@ -135,9 +135,15 @@ std::optional<ChatTemplate> ChatTemplate::find(const std::filesystem::path& mode
   } catch (const Error& error) {
     return ChatTemplate(State{unusable(error.what())});
   }
-  if (!sources.standard && !sources.tool_use) return std::nullopt;
-  State state{load(sources.standard, tokens)};
-  if (sources.tool_use) state.tool_use = load(sources.tool_use, tokens);
+  return find(sources.standard, sources.tool_use, tokens);
+}
+
+std::optional<ChatTemplate> ChatTemplate::find(const std::optional<std::string>& standard,
+                                               const std::optional<std::string>& tool_use,
+                                               const SpecialTokenTexts& tokens) {
+  if (!standard && !tool_use) return std::nullopt;
+  State state{load(standard, tokens)};
+  if (tool_use) state.tool_use = load(tool_use, tokens);
   return ChatTemplate(std::move(state));
 }
 

@@ -24,6 +24,11 @@ class ChatTemplate {
   static std::optional<ChatTemplate> find(const std::filesystem::path& model_folder,
                                           const SpecialTokenTexts& tokens);
 
+  // The same, from the sources themselves. `tool_use` is for conversations that have tools.
+  static std::optional<ChatTemplate> find(const std::optional<std::string>& standard,
+                                          const std::optional<std::string>& tool_use,
+                                          const SpecialTokenTexts& tokens);
+
   // These two throw an Error that gives the line if the template does not parse.
   static ChatTemplate from_file(const std::filesystem::path& path, const SpecialTokenTexts& tokens);
   static ChatTemplate from_source(std::string_view source, const SpecialTokenTexts& tokens);

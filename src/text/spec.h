@@ -85,6 +85,7 @@ struct Decoding {
   bool space_before_tokens = false;
   std::string space_symbol;  // Stands for a space, if not empty.
   LeadingSpace leading_space = LeadingSpace::kept;
+  bool plain_added_tokens = false;  // Those within the vocabulary are not spelled bytes either.
 };
 
 struct TokenizerSpec {

@@ -147,7 +147,8 @@ void Tokenizer::Tables::describe_tokens(const AddedTokens& added, Decoding decod
     if (kinds[id] == Kind::added) spelling = added.at(id).text;
     // Tokens past the vocabulary are only ever matched as plain text: "ü" is not the byte 0xFC.
     if (id == vocabulary.size()) decoding.spelled_bytes = false;
-    const std::string text = decode_spelling(spelling, decoding);
+    const bool is_plain = decoding.plain_added_tokens && kinds[id] != Kind::ordinary;
+    const std::string text = is_plain ? std::string(spelling) : decode_spelling(spelling, decoding);
     longest_token_bytes = std::max(longest_token_bytes, static_cast<int>(text.size()));
     bytes.push_back(text);
   }

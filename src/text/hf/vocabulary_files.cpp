@@ -60,15 +60,6 @@ void add_merge(std::string_view left, std::string_view right, BpeSpec& bpe) {
   bpe.merges.push_back({id_of(left), id_of(right), id_of(std::string(left).append(right))});
 }
 
-void add_merge_line(std::string_view line, BpeSpec& bpe) {
-  if (line.starts_with("#version")) return;
-  if (std::ranges::count(line, ' ') != 1) {
-    fail("merge {} is not two tokens with a space between them", bpe.merges.size() + 1);
-  }
-  const std::size_t space = line.find(' ');
-  add_merge(line.substr(0, space), line.substr(space + 1), bpe);
-}
-
 void read_merges(dom::array merges, BpeSpec& bpe) {
   constexpr std::string_view kComplaint = "a merge is neither a string nor a pair of strings";
   bpe.merges.reserve(merges.size());
@@ -96,6 +87,15 @@ std::string copy_members(dom::object object, std::initializer_list<std::string_v
 }
 
 }  // namespace
+
+void add_merge_line(std::string_view line, BpeSpec& bpe) {
+  if (line.starts_with("#version")) return;
+  if (std::ranges::count(line, ' ') != 1) {
+    fail("merge {} is not two tokens with a space between them", bpe.merges.size() + 1);
+  }
+  const std::size_t space = line.find(' ');
+  add_merge(line.substr(0, space), line.substr(space + 1), bpe);
+}
 
 std::string read_tokenizer_json_vocabulary(std::string text, BpeSpec& bpe) {
   dom::parser parser;

@@ -12,6 +12,9 @@ namespace plait::text::hf {
 std::string read_tokenizer_json_vocabulary(std::string text, BpeSpec& bpe);
 
 void read_vocab_json(std::string text, BpeSpec& bpe);
-void read_merges_txt(std::string_view text, BpeSpec& bpe);  // After the vocabulary.
+
+// After the vocabulary.
+void read_merges_txt(std::string_view text, BpeSpec& bpe);
+void add_merge_line(std::string_view line, BpeSpec& bpe);
 
 }  // namespace plait::text::hf

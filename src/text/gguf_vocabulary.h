@@ -1,0 +1,29 @@
+// Builds a tokenizer from the lists that a GGUF file holds.
+#pragma once
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "text/spec.h"
+
+namespace plait::text {
+
+// The keys under tokenizer.ggml, as they are in the file.
+struct GgufVocabulary {
+  std::string model;
+  std::string pre;
+  std::vector<std::string> tokens;
+  std::vector<float> token_types;
+  std::vector<float> scores;
+  std::vector<std::string> merges;
+  std::map<std::string, TokenId> named_ids;  // By role, such as "bos_token". None is negative.
+  std::optional<bool> add_bos_token;
+  std::optional<bool> add_eos_token;
+  std::optional<bool> add_space_prefix;
+};
+
+// Errors are clauses, for the caller to put after the file's name.
+TokenizerSpec make_spec(const GgufVocabulary& vocabulary);
+
+}  // namespace plait::text
