@@ -9,8 +9,7 @@
 #include "base/json.h"
 #include "base/process.h"
 #include "engine/devices.h"
-#include "formats/model_files.h"
-#include "text/tokenizer.h"
+#include "engine/text_files.h"
 
 namespace plait::cli {
 namespace {
@@ -96,7 +95,7 @@ void plan(const EngineConfig& config, bool as_json) {
 }
 
 void tokenize(const std::string& model, const std::string& file) {
-  const auto tokenizer = text::Tokenizer::load(formats::ModelFiles(model).tokenizer_folder());
+  const auto tokenizer = engine::load_tokenizer(formats::ModelFiles(model));
   print_json(tokenizer.encode(file.empty() ? read_stdin() : read_text_file(file), false));
 }
 

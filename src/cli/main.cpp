@@ -13,7 +13,8 @@ namespace plait::cli {
 namespace {
 
 constexpr const char* kDefaultModel = "HuggingFaceTB/SmolLM2-1.7B-Instruct";
-constexpr const char* kModelHelp = "A folder, or a Hugging Face name such as org/name";
+constexpr const char* kModelHelp =
+    "A folder, a GGUF file, or a Hugging Face name such as org/name or org/name:Q4_K_M";
 constexpr int kFailure = 1;
 constexpr int kWrongUsage = 2;
 

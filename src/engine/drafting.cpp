@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "base/units.h"
 #include "engine/options.h"
+#include "engine/text_files.h"
 #include "speculation/eagle.h"
 #include "speculation/medusa.h"
 #include "speculation/ngram.h"
@@ -126,7 +127,7 @@ std::int64_t drafting_bytes(const EngineConfig& config, std::span<const ModelSpe
 
 void check_drafter_matches(std::span<const ModelSpec> models, const Language& language) {
   if (models.size() == 1 || models[1].borrows_weights || models[1].head_kind) return;
-  const auto tokenizer = text::Tokenizer::load(models[1].files.tokenizer_folder());
+  const auto tokenizer = load_tokenizer(models[1].files);
   if (language.tokenizer().same_vocabulary(tokenizer)) return;
   fail(
       "{} cannot draft for {}, because their tokenizers differ ({} and {} tokens). Give "

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/units.h"
+#include "engine/text_files.h"
 
 namespace plait::engine {
 namespace {
@@ -21,18 +22,14 @@ text::ChatTemplate given_template(const std::string& option,
 }  // namespace
 
 Language::Language(const ModelSpec& model, const std::string& chat_template)
-    : Language(model, chat_template, model.files.tokenizer_folder()) {}
-
-Language::Language(const ModelSpec& model, const std::string& chat_template,
-                   const std::filesystem::path& folder)
     : vocabulary_(model.facts.vocabulary),
       max_context_(model.facts.max_context),
-      tokenizer_(text::Tokenizer::load(folder)),
+      tokenizer_(load_tokenizer(model.files)),
       chat_template_(chat_template.empty()
-                         ? text::ChatTemplate::find(folder, tokenizer_.named_tokens())
+                         ? find_chat_template(model.files, tokenizer_)
                          : given_template(chat_template, tokenizer_.named_tokens())),
       defaults_(formats::read_generation_config(model.files, model.config)) {
-  if (const auto eos = tokenizer_.eos_id()) defaults_.end_ids.push_back(*eos);
+  for (const TokenId id : implied_end_ids(model.files, tokenizer_)) defaults_.end_ids.push_back(id);
 }
 
 void Language::check_ids(std::span<const TokenId> ids, const char* field) const {

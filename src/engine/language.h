@@ -30,9 +30,6 @@ class Language {
   std::vector<TokenId> chat_prompt(const Conversation& conversation) const;
 
  private:
-  Language(const ModelSpec& model, const std::string& chat_template,
-           const std::filesystem::path& folder);
-
   int vocabulary_;
   int max_context_;
   text::Tokenizer tokenizer_;

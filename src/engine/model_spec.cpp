@@ -1,7 +1,10 @@
 #include "engine/model_spec.h"
 
 #include "base/heap.h"
+#include "base/log.h"
 #include "base/progress.h"
+#include "engine/options.h"
+#include "formats/gguf/model.h"
 #include "formats/weights.h"
 #include "program/compile.h"
 
@@ -15,6 +18,26 @@ To same_quantization(From from) {
   return static_cast<To>(from);
 }
 
+// A quantized file keeps its formats unless others are asked for. Returns their name if it does.
+std::string follow_gguf(const formats::ModelFiles& files, std::optional<Quantization> asked,
+                        program::Program& program) {
+  // This refuses what is not supported, before any weights are downloaded.
+  const formats::Checkpoint stored = formats::gguf::make_checkpoint(files.gguf_headers());
+  std::string types = formats::gguf::describe_quantization(files.gguf_headers());
+  if (types.empty()) return "";
+  if (!asked) {
+    formats::keep_stored_formats(program, stored);
+    return types;
+  }
+  if (asked == Quantization::q8 || asked == Quantization::q4) {
+    log::warning(
+        "{} is already quantized ({}), and --quantization {} rounds it again. Leave that option "
+        "out to run it as it is.",
+        files.name(), types, name_of(*asked));
+  }
+  return "";
+}
+
 }  // namespace
 
 ModelSpec read_model_spec(std::string_view model, std::optional<Quantization> quantization) {
@@ -26,16 +49,17 @@ ModelSpec read_model_spec(std::string_view model, std::optional<Quantization> qu
 
 ModelSpec make_model_spec(const formats::ModelFiles& files, const formats::Config& config,
                           models::Model recorded, std::optional<Quantization> quantization) {
-  if (!quantization) {
-    quantization = same_quantization<Quantization>(formats::default_quantization(recorded.program));
-  }
-  formats::set_weight_formats(recorded.program,
-                              same_quantization<program::Quantization>(*quantization));
+  program::Program& program = recorded.program;
+  const Quantization chosen = quantization.value_or(
+      same_quantization<Quantization>(formats::default_quantization(program)));
+  formats::set_weight_formats(program, same_quantization<program::Quantization>(chosen));
+  const std::string kept = files.is_gguf() ? follow_gguf(files, quantization, program) : "";
   return {files,
           config,
           std::move(recorded.facts),
-          *quantization,
-          program::compile(std::move(recorded.program)),
+          kept.empty() ? std::optional(chosen) : std::nullopt,
+          kept.empty() ? std::string(name_of(chosen)) : kept,
+          program::compile(std::move(program)),
           [files] { return formats::open_checkpoint(files); }};
 }
 

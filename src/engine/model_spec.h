@@ -18,8 +18,9 @@ struct ModelSpec {
   formats::ModelFiles files;
   formats::Config config;
   models::Facts facts;
-  Quantization quantization;
-  program::Program program;                           // Compiled, with its weights' formats set.
+  std::optional<Quantization> quantization;  // Nothing if the weights run as they are stored.
+  std::string format_name;                   // Such as "q8" or "Q4_K+Q6_K".
+  program::Program program;                  // Compiled, with its weights' formats set.
   std::function<formats::Checkpoint()> open_tensors;  // Those of the program. Downloads them.
   bool borrows_weights = false;  // It is the served model again, as its own draft.
   std::optional<models::HeadKind> head_kind;

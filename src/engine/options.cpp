@@ -103,8 +103,10 @@ constexpr std::array kOptions = {
            }},
     Option{"device", "", kDevices, "Where the model runs (default: auto)",
            parse_text<&EngineConfig::device>},
-    Option{"quantization", "", kQuantizations,
-           "Format of the weights (default: q8 under 3B parameters, else q4)", parse_quantization},
+    Option{
+        "quantization", "", kQuantizations,
+        "Format of the weights (default: a quantized file's own; q8 under 3B parameters; else q4)",
+        parse_quantization},
     Option{"max_num_sequence", "", "N", "Most samples that run at once; the rest wait",
            parse_count<&EngineConfig::max_num_sequence>},
     Option{"max_total_sequence_length", "max_total_seq_length", "TOKENS",

@@ -143,7 +143,7 @@ class Planner {
       if (model.borrows_weights) footprint.weights_bytes = 0;
       plan.capacities.push_back(capacity);
       memory.models.push_back(
-          {model.files.name(), std::string(name_of(model.quantization)), footprint.weights_bytes,
+          {model.files.name(), model.format_name, footprint.weights_bytes,
            capacity.pages * footprint.page_bytes + feature_bytes(model, plan.capacities[0]),
            footprint.buffers_bytes});
       memory.weights_bytes += footprint.weights_bytes;
@@ -192,7 +192,8 @@ class Planner {
       suggest(config_.threads.value_or(1) > 1, "lower --threads");
     }
     suggest(!config_.additional_models.empty(), "leave out --additional-models");
-    suggest(models_[0].quantization != Quantization::q4, "use --quantization q4");
+    suggest(models_[0].quantization != Quantization::q4,
+            models_[0].quantization ? "use --quantization q4" : "take a file with fewer bits");
     suggest(true,
             budget_.bytes == config_.memory_limit ? "raise --memory-limit" : "free some memory");
     fail(

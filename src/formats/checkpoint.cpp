@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/json.h"
+#include "formats/gguf/model.h"
 #include "formats/json_file.h"
 #include "formats/safetensors.h"
 #include "formats/torch_file.h"
@@ -37,6 +38,11 @@ Checkpoint open_file(const ModelFiles& files, std::string_view file) {
 
 }  // namespace
 
+void StoredTensor::read_panel(std::int64_t /*first_row*/, int /*rows*/,
+                              std::span<std::byte> /*panel*/) const {
+  PLAIT_CHECK(false);
+}
+
 // A bare decoder is saved without the first part of each name; a multimodal model adds a part.
 std::shared_ptr<const StoredTensor> Checkpoint::find(const std::string& tensor) const {
   const std::string bare = tensor.substr(tensor.find('.') + 1);
@@ -56,6 +62,7 @@ Checkpoint open_checkpoint(const ModelFiles& files) {
 }
 
 std::optional<Checkpoint> find_checkpoint(const ModelFiles& files) {
+  if (files.is_gguf()) return gguf::make_checkpoint(files.download_gguf());
   const auto path = files.first_of({"model.safetensors", "model.safetensors.index.json",
                                     "medusa_lm_head.safetensors", "pytorch_model.bin",
                                     "pytorch_model.bin.index.json", "medusa_lm_head.pt"});

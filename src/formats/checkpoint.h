@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "formats/model_files.h"
+#include "program/weight_format.h"
 
 namespace plait::formats {
 
@@ -22,11 +23,17 @@ class StoredTensor {
   virtual void check_readable() const = 0;  // Throws if its type is one that read() lacks.
   virtual void read(std::int64_t first_element, std::span<float> out) const = 0;
   virtual std::vector<std::int64_t> read_integers() const = 0;  // All. Throws if it has none.
+
+  // A format that holds the stored values exactly, if the kind of file has one for each tensor.
+  virtual std::optional<program::WeightFormat> own_format() const { return std::nullopt; }
+  // Only if own_format() is an integer one: packs rows in it, into a panel that holds zeros.
+  virtual void read_panel(std::int64_t first_row, int rows, std::span<std::byte> panel) const;
 };
 
 struct Checkpoint {
   std::string name;  // For messages.
   std::map<std::string, std::shared_ptr<const StoredTensor>, std::less<>> tensors;
+  bool is_gguf = false;  // Then every matrix is [outputs, inputs], whatever transformers saves.
 
   // Under any of the ways in which a model's tensor is saved. Null if there is none.
   std::shared_ptr<const StoredTensor> find(const std::string& tensor) const;

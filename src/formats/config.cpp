@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/json.h"
+#include "formats/gguf/model.h"
 #include "formats/json_file.h"
 
 namespace plait::formats {
@@ -141,12 +142,13 @@ Config Config::text_model() const {
 }
 
 Config read_model_config(const ModelFiles& files) {
+  if (files.is_gguf()) return gguf::make_config(files.gguf_headers());
   const auto path = files.first_of({"config.json", "mlc-chat-config.json"});
   if (!path) {
     fail(
         "{} has no config.json. plait needs a model in Hugging Face's format: config.json, "
-        "weights and a tokenizer.",
-        files.name());
+        "weights and a tokenizer. If it has GGUF files, name one, as in {}{}.",
+        files.name(), files.name(), files.is_folder() ? "/FILE.gguf" : ":Q4_K_M");
   }
   if (path->filename() != "config.json") {
     fail(

@@ -21,6 +21,7 @@ class Config {
     double most;
   };
 
+  Config(Json document, std::string file_name);
   static Config read(const std::filesystem::path& path);
 
   bool has(std::string_view key) const;
@@ -53,8 +54,6 @@ class Config {
     std::string prefix;  // Of its keys in messages, such as "text_config.".
   };
 
-  Config(Json document, std::string file_name);
-
   [[noreturn]] void refuse_value(std::string_view key, const Json& value,
                                  std::string_view wanted) const;
   const Scope* scope_of(std::string_view key) const;
@@ -68,7 +67,8 @@ class Config {
   std::vector<std::shared_ptr<const Json>> defaults_;
 };
 
-// The text model's part of config.json. Refuses formats whose weights cannot be read.
+// The text model's part of config.json, or what a GGUF file says in its place. Refuses formats
+// whose weights cannot be read.
 Config read_model_config(const ModelFiles& files);
 
 }  // namespace plait::formats

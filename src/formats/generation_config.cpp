@@ -20,13 +20,19 @@ void add_token_ids(const Config& config, GenerationConfig& result) {
   if (const auto ids = token_ids(config, "bos_token_id"); !ids.empty()) result.begin_id = ids[0];
 }
 
+std::optional<Config> find_settings(const ModelFiles& files, const Config& model_config) {
+  if (files.is_gguf()) return model_config.section("generation_config");
+  const auto path = files.find_optional("generation_config.json");
+  return path ? std::optional(Config::read(*path)) : std::nullopt;
+}
+
 }  // namespace
 
 GenerationConfig read_generation_config(const ModelFiles& files, const Config& model_config) {
   GenerationConfig result;
   add_token_ids(model_config, result);
-  if (const auto path = files.find_optional("generation_config.json")) {
-    const Config config = Config::read(*path);
+  if (const auto settings = find_settings(files, model_config)) {
+    const Config& config = *settings;
     const auto setting = [&](std::string_view key, Config::Range range) -> std::optional<float> {
       if (!config.has(key)) return std::nullopt;
       return static_cast<float>(config.number(key, range));

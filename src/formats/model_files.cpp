@@ -1,6 +1,11 @@
 #include "formats/model_files.h"
 
+#include <algorithm>
+
 #include "base/error.h"
+#include "base/file.h"
+#include "formats/gguf/parts.h"
+#include "formats/gguf/tensor.h"
 #include "formats/hub/repository.h"
 #include "formats/json_file.h"
 
@@ -20,36 +25,94 @@ void check_stays_inside(std::string_view model, std::string_view file) {
   }
 }
 
+// Ollama keeps them under their checksums.
+bool is_gguf_file(const fs::path& path) {
+  std::error_code ignored;
+  if (!fs::is_regular_file(path, ignored)) return false;
+  const InputFile file(path);
+  std::string magic(std::min<std::int64_t>(file.size(), 4), '\0');
+  file.read_at(0, std::as_writable_bytes(std::span(magic)));
+  return magic == "GGUF" || path.extension() == ".gguf";
+}
+
 }  // namespace
 
 ModelFiles::ModelFiles(std::string_view model) {
   const bool on_hub = model.starts_with("HF://") || model.starts_with("hf://");
   name_ = model.substr(on_hub ? 5 : 0);
   std::error_code ignored;
-  if (!on_hub && fs::is_directory(name_, ignored)) return;
+  if (const fs::path path = name_; !on_hub && fs::exists(path, ignored)) {
+    const bool is_file = is_gguf_file(path);
+    if (!is_file && !fs::is_directory(path, ignored)) {
+      fail("{} is a file. Name the model's folder, which holds config.json, or a GGUF file.",
+           name_);
+    }
+    folder_ = is_file ? path.parent_path() : path;
+    if (is_file) open_gguf(path.filename().string());
+    return;
+  }
 
-  if (name_.ends_with(".gguf")) {
-    fail(
-        "{} is a GGUF file, which plait does not support. Name the Hugging Face model that it was "
-        "converted from.",
-        name_);
-  }
-  if (!on_hub && fs::exists(name_, ignored)) {
-    fail("{} is a file. Name the model's folder, which holds config.json.", name_);
-  }
-  if (!hub::is_repository_name(name_)) {
+  const size_t colon = name_.find(':');
+  const std::string repository = name_.substr(0, colon);
+  if (!on_hub && repository.ends_with(".gguf")) fail("Cannot find the file {}.", name_);
+  if (!hub::is_repository_name(repository)) {
     fail(
         "Cannot find the model \"{}\": it is neither a folder nor a Hugging Face name such as "
         "openai-community/gpt2.",
         model);
   }
-  repository_ = std::make_shared<hub::Repository>(name_, hub::Settings::from_environment());
+  repository_ = std::make_shared<hub::Repository>(repository, hub::Settings::from_environment());
+  if (colon != std::string::npos) open_gguf(find_gguf_on_hub(repository, name_.substr(colon + 1)));
+}
+
+std::string ModelFiles::find_gguf_on_hub(const std::string& repository,
+                                         const std::string& choice) const {
+  check_stays_inside(name_, choice);
+  if (choice.ends_with(".gguf")) return choice;
+  const std::vector<std::string> names = gguf::usual_file_names(repository, choice);
+  if (auto found = repository_->locate(names)) return std::move(*found);
+  fail(
+      "{0} has no {1}, nor another usual name for that type. Look at its files, and name one as "
+      "{0}:FILE.gguf.",
+      repository, names.front());
+}
+
+void ModelFiles::open_gguf(const std::string& file) {
+  const auto open = [&](const std::string& part) { return open_gguf_part(part, Extent::header); };
+  gguf_headers_ =
+      std::make_shared<const std::vector<gguf::Header>>(gguf::with_other_parts(open(file), open));
+}
+
+std::vector<gguf::Header> ModelFiles::download_gguf() const {
+  const auto open = [&](const std::string& part) { return open_gguf_part(part, Extent::whole); };
+  return gguf::with_other_parts(open(gguf_headers()[0].view.file), open);
+}
+
+gguf::Header ModelFiles::open_gguf_part(const std::string& file, Extent extent) const {
+  const auto open = [&] {
+    std::optional<FileView> view;
+    if (repository_ && extent == Extent::header) {
+      view = repository_->peek(file);
+    } else if (const auto path = first_of({file})) {
+      view = view_on_disk(file, *path);
+    }
+    if (!view) fail("{} needs the file {}, which is not there.", name_, text_excerpt(file));
+    gguf::Header header = gguf::read_header(std::move(*view));
+    if (extent == Extent::whole) gguf::check_whole(header);
+    return header;
+  };
+  try {
+    return open();
+  } catch (const Error&) {
+    if (!repair(file)) throw;
+  }
+  return open();
 }
 
 std::optional<fs::path> ModelFiles::first_of(std::initializer_list<std::string_view> files) const {
   for (const std::string_view file : files) {
     check_stays_inside(name_, file);
-    const fs::path path = fs::path(name_) / file;
+    const fs::path path = folder_ / file;
     std::error_code ignored;
     if (!repository_ && fs::is_regular_file(path, ignored)) return path;
   }
@@ -65,7 +128,7 @@ bool ModelFiles::repair(std::string_view file) const {
 }
 
 fs::path ModelFiles::tokenizer_folder() const {
-  if (!repository_) return name_;
+  if (!repository_) return folder_;
   const auto vocabulary = first_of({"tokenizer.json", "vocab.json"});
   if (!vocabulary) fail("{} has no tokenizer.json, nor a vocab.json in its place.", name_);
   if (vocabulary->filename() == "vocab.json") first_of({"merges.txt"});

@@ -104,9 +104,11 @@ std::shared_ptr<const StoredTensor> make_raw_tensor(std::shared_ptr<const InputF
 void check_not_lfs_pointer(const InputFile& file) {
   std::string start(8, '\0');
   file.read_at(0, std::as_writable_bytes(std::span(start)));
-  if (start != "version ") return;
-  fail("{} is a Git LFS pointer, not the weights. Run `git lfs pull` in its folder.",
-       file.path().string());
+  if (start == "version ") refuse_lfs_pointer(file.path().string());
+}
+
+void refuse_lfs_pointer(std::string_view file_name) {
+  fail("{} is a Git LFS pointer, not the weights. Run `git lfs pull` in its folder.", file_name);
 }
 
 }  // namespace plait::formats

@@ -29,5 +29,6 @@ std::shared_ptr<const StoredTensor> make_raw_tensor(std::shared_ptr<const InputF
 
 // Throws for the text that Git leaves in place of a large file.
 void check_not_lfs_pointer(const InputFile& file);
+[[noreturn]] void refuse_lfs_pointer(std::string_view file_name);
 
 }  // namespace plait::formats

@@ -78,7 +78,7 @@ class ConvertingSource final : public program::WeightSource {
           shared ? checkpoint_.find(std::string(kOutputHead)).get() : nullptr;
       const StoredTensor* stored = checkpoint_.find(weight.tensor.name).get();
       if (!stored) stored = twin;
-      check(weight, stored);
+      check(as_stored(weight), stored);
       tensors_[weight.tensor.name] = stored;
       accounted.insert(stored);
       if (twin && start_alike(*stored, *twin)) accounted.insert(twin);
@@ -86,8 +86,12 @@ class ConvertingSource final : public program::WeightSource {
     warn_of_leftovers(accounted);
   }
 
-  void read(const Weight& weight, int first_piece, std::span<std::byte> out) const override {
+  void read(const Weight& wanted, int first_piece, std::span<std::byte> out) const override {
+    const Weight weight = as_stored(wanted);
     const StoredTensor& stored = *tensors_.at(weight.tensor.name);
+    if (!weight.format.is_float() && stored.own_format() == weight.format) {
+      return copy_panels(stored, weight, first_piece * kPanelRows, out);
+    }
     if (weight.role == Weight::Role::vector) {
       std::vector<float> values(weight.columns);
       read_rows(stored, weight, 0, values);
@@ -99,13 +103,20 @@ class ConvertingSource final : public program::WeightSource {
   }
 
  private:
+  Weight as_stored(Weight weight) const {
+    if (checkpoint_.is_gguf) weight.tensor.transposed = false;
+    return weight;
+  }
+
   void check(const Weight& weight, const StoredTensor* stored) const {
-    constexpr std::string_view kCure = "Check that config.json and the weights are from one model.";
-    if (!stored) fail("{} lacks the tensor {}. {}", checkpoint_.name, weight.tensor.name, kCure);
+    const std::string_view cure =
+        checkpoint_.is_gguf ? "Download the file or convert the model again."
+                            : "Check that config.json and the weights are from one model.";
+    if (!stored) fail("{} lacks the tensor {}. {}", checkpoint_.name, weight.tensor.name, cure);
     stored->check_readable();
     if (const auto wanted = stored_shape(weight); stored->shape() != wanted) {
       fail("{}: tensor {} has the shape {}, and the config implies {}. {}", checkpoint_.name,
-           weight.tensor.name, describe(stored->shape()), describe(wanted), kCure);
+           weight.tensor.name, describe(stored->shape()), describe(wanted), cure);
     }
   }
 
@@ -120,6 +131,15 @@ class ConvertingSource final : public program::WeightSource {
     if (leftovers.empty()) return;
     log::warning("The config has no use for {} of the tensors in {}, such as {}.", leftovers.size(),
                  checkpoint_.name, text_excerpt(leftovers.front()));
+  }
+
+  static void copy_panels(const StoredTensor& stored, const Weight& weight, int first_row,
+                          std::span<std::byte> out) {
+    for (int row = first_row; !out.empty(); row += kPanelRows) {
+      stored.read_panel(weight.tensor.first_row + row, std::min(kPanelRows, weight.rows - row),
+                        out.first(weight.piece_bytes()));
+      out = out.subspan(weight.piece_bytes());
+    }
   }
 
   static void read_panels(const StoredTensor& stored, const Weight& weight, int first_row,
@@ -167,6 +187,18 @@ program::Quantization default_quantization(const program::Program& program) {
 void set_weight_formats(program::Program& program, program::Quantization quantization) {
   for (Weight& weight : program.weights) {
     weight.format = program::choose_format(quantization, weight);
+  }
+}
+
+void keep_stored_formats(program::Program& program, const Checkpoint& checkpoint) {
+  for (Weight& weight : program.weights) {
+    const auto stored = checkpoint.find(weight.tensor.name);
+    const auto format = stored ? stored->own_format() : std::nullopt;
+    const bool is_multiplied =
+        weight.role == Weight::Role::projection || weight.role == Weight::Role::vocabulary;
+    if (format && is_multiplied && (format->is_float() || !weight.tensor.meets_outliers)) {
+      weight.format = *format;
+    }
   }
 }
 

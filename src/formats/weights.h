@@ -14,6 +14,9 @@ program::Quantization default_quantization(const program::Program& program);
 
 void set_weight_formats(program::Program& program, program::Quantization quantization);
 
+// Gives each matrix the format that it is stored in, where that suits its role. Reads no weights.
+void keep_stored_formats(program::Program& program, const Checkpoint& checkpoint);
+
 // Checks that the checkpoint has every weight of the program, in the right shape, and warns of
 // tensors that are left over. The source converts as it reads, and keeps no pointer to `program`.
 std::unique_ptr<program::WeightSource> make_weight_source(Checkpoint checkpoint,

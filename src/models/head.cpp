@@ -40,7 +40,7 @@ std::optional<HeadKind> infer_head_kind(const formats::ModelFiles& files, const 
   if (is_eagle3(config) || has_architecture(config, "Eagle")) return HeadKind::eagle;
   // EAGLE's config is that of a shallow Llama, but a head comes without a tokenizer.
   const bool shallow =
-      config.has("num_hidden_layers") &&
+      !files.is_gguf() && config.has("num_hidden_layers") &&
       config.integer("num_hidden_layers", kLayersRange) <= kMostInferredEagleLayers;
   if (shallow && !files.find_optional("tokenizer.json") && !files.find_optional("vocab.json")) {
     return HeadKind::eagle;

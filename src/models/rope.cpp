@@ -51,6 +51,18 @@ void scale_as_llama3(const Config& scaling, int original_context, program::Rope&
   }
 }
 
+// GGUF files hold what that scaling comes to: a divisor for each frequency.
+void divide(const Config& scaling, program::Rope& rope) {
+  const std::vector<double> divisors = scaling.numbers("divisors", {0.25, kFactorRange.most});
+  if (divisors.size() != rope.frequencies.size()) {
+    scaling.refuse("divisors", fmt::format("has {} numbers for {} frequencies", divisors.size(),
+                                           rope.frequencies.size()));
+  }
+  for (size_t pair = 0; pair < divisors.size(); ++pair) {
+    rope.frequencies[pair] /= rounded(divisors[pair]);
+  }
+}
+
 float yarn_magnitude(const Config& scaling, double factor) {
   const auto boost = [&](double strength) { return 0.1 * strength * math::log(factor) + 1; };
   const double own = scaling.number("mscale", kMagnitudeRange, 0);
@@ -161,7 +173,9 @@ Positions read_rope(const Config& config, std::string_view layer_type, int head_
   const int original_context = config.integer(
       kOriginal, kContextRange, scaling->integer(kOriginal, kContextRange, stated_context));
 
-  if (type == "linear") {
+  if (type == "divided") {
+    divide(*scaling, result.rope);
+  } else if (type == "linear") {
     const float factor = rounded(scaling->number("factor", kFactorRange));
     for (float& frequency : result.rope.frequencies) frequency /= factor;
   } else if (type == "llama3") {

@@ -7,6 +7,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote, urlsplit
 
 MODEL = "acme/tiny"
+LARGE = (".safetensors", ".gguf")
 
 
 @dataclass
@@ -20,7 +21,7 @@ class Seen:
 
 
 def checksum(name, content):
-    if name.endswith(".safetensors"):
+    if name.endswith(LARGE):
         return hashlib.sha256(content).hexdigest()
     return hashlib.sha1(b"blob %d\0" % len(content) + content).hexdigest()
 
@@ -75,7 +76,7 @@ class Handler(BaseHTTPRequestHandler):
         elif route == "resolve":
             facts = {"X-Repo-Commit": commit, "X-Linked-Etag": etag}
             place = f"/{MODEL}/stored/{commit}/{file}"
-            if file.endswith(".safetensors"):
+            if file.endswith(LARGE):
                 facts |= {"X-Linked-Size": len(content), "Location": hub.storage_url + place}
                 self.reply(302, facts)
             else:

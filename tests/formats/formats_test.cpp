@@ -68,7 +68,7 @@ class Folder : public testing::Test {
 
 TEST_F(Folder, WhatIsNoModelIsExplained) {
   const auto open = [](const std::string& model) { return error_of([&] { ModelFiles{model}; }); };
-  EXPECT_THAT(open(folder_.write("tiny.gguf", "GGUF").string()), HasSubstr("is a GGUF file"));
+  EXPECT_THAT(open("models/absent.gguf"), HasSubstr("Cannot find the file"));
   EXPECT_THAT(open(folder_.write("a.bin", "").string()), HasSubstr("Name the model's folder"));
   for (const char* name :
        {"", "./nowhere", "/no/where", "a/b/c", "HF://a", "HF://../b", "a--b/c"}) {

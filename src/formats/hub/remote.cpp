@@ -1,6 +1,8 @@
 #include "formats/hub/remote.h"
 
+#include <algorithm>
 #include <charconv>
+#include <cstring>
 #include <thread>
 
 #include "base/error.h"
@@ -45,6 +47,11 @@ void learn(const Response& response, RemoteFile& file) {
   if (!response.succeeded()) return;
   if (file.checksum.empty()) file.checksum = checksum_in(response.header("etag"));
   if (!file.bytes) file.bytes = parse_size(response.header("content-length"));
+}
+
+// A server may ignore the range and send everything.
+bool starts_at(const Response& response, std::int64_t first_byte) {
+  return response.header("content-range").starts_with(fmt::format("bytes {}-", first_byte));
 }
 
 void check_disk_space(const RemoteFile& file, const PartialFile& partial) {
@@ -153,9 +160,7 @@ void Remote::download_once(const RemoteFile& file, PartialFile& partial) {
   std::optional<std::int64_t> held;  // Set once the body begins.
   const auto sink = [&](const Response& response, std::string_view bytes) {
     if (!held) {
-      // A server may ignore the range and send everything.
-      const std::string range = response.header("content-range");
-      if (!range.starts_with(fmt::format("bytes {}-", first_byte))) partial.clear();
+      if (!starts_at(response, first_byte)) partial.clear();
       held = partial.size();
     }
     *held += std::ssize(bytes);
@@ -206,6 +211,44 @@ void Remote::download(const RemoteFile& file, PartialFile& partial) {
           file.name, name_, bad_copies, settings_.endpoint);
     }
     log::warning("{} failed its checksum. Downloading it again.", file.name);
+  }
+}
+
+void Remote::read_once(const RemoteFile& file, std::int64_t offset, std::span<std::byte> out) {
+  struct Filled {};  // Ends the transfer.
+  std::optional<size_t> unwanted;
+  const auto sink = [&](const Response& response, std::string_view bytes) {
+    if (!unwanted) unwanted = starts_at(response, offset) ? 0 : offset;
+    const size_t skipped = std::min(*unwanted, bytes.size());
+    *unwanted -= skipped;
+    bytes = bytes.substr(skipped, out.size());
+    std::memcpy(out.data(), bytes.data(), bytes.size());
+    out = out.subspan(bytes.size());
+    if (out.empty()) throw Filled{};
+  };
+  try {
+    const Response last =
+        follow({url_of(file.name, file.commit), settings_.stall_timeout, sink, offset},
+               [](const Response&) { return false; });
+    if (!last.succeeded()) explain(last, file.name);
+  } catch (const Filled&) {
+    return;
+  }
+  throw NetworkError("the reply ended early");
+}
+
+void Remote::read(const RemoteFile& file, std::int64_t offset, std::span<std::byte> out) {
+  if (offset + std::ssize(out) > file.bytes.value_or(0)) {
+    fail("{} of {} is truncated: it ends before byte {}.", file.name, name_,
+         offset + std::ssize(out));
+  }
+  for (int failures = 1; !out.empty(); ++failures) {
+    try {
+      return read_once(file, offset, out);
+    } catch (const NetworkError& error) {
+      if (back_off(failures)) continue;
+      fail("Cannot read {} of {}: {}. Check the network.", file.name, name_, error.what());
+    }
   }
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -29,11 +30,15 @@ class Remote {
   // Continues from what `partial` holds, until it holds the file and the checksum agrees.
   void download(const RemoteFile& file, PartialFile& partial);
 
+  // A stretch of the file, which no checksum covers.
+  void read(const RemoteFile& file, std::int64_t offset, std::span<std::byte> out);
+
  private:
   std::string url_of(std::string_view file, std::string_view revision) const;
   RemoteFile describe_once(std::string_view file, std::string_view revision,
                            std::chrono::seconds timeout);
   void download_once(const RemoteFile& file, PartialFile& partial);
+  void read_once(const RemoteFile& file, std::int64_t offset, std::span<std::byte> out);
   Response follow(Request request, const std::function<bool(const Response&)>& is_enough);
   [[noreturn]] void explain(const Response& refusal, std::string_view file) const;
 

@@ -1,7 +1,9 @@
 #include "formats/hub/repository.h"
 
 #include <algorithm>
+#include <array>
 #include <cctype>
+#include <vector>
 
 #include "base/error.h"
 #include "base/file.h"
@@ -82,9 +84,35 @@ std::optional<fs::path> Repository::first_of(std::span<const std::string_view> f
   for (const std::string_view file : files) {
     if (is_cached(file)) return snapshot_path(file);
   }
+  const std::optional<RemoteFile> remote = find_on_hub(files);
+  return remote ? store(*remote) : std::nullopt;
+}
+
+std::optional<std::string> Repository::locate(std::span<const std::string> files) {
+  for (const std::string& file : files) {
+    if (is_cached(file)) return file;
+  }
+  const auto remote = find_on_hub(std::vector<std::string_view>(files.begin(), files.end()));
+  return remote ? std::optional(remote->name) : std::nullopt;
+}
+
+std::optional<FileView> Repository::peek(const std::string& file) {
+  if (is_cached(file)) return view_on_disk(file, snapshot_path(file));
+  const std::optional<RemoteFile> remote = find_on_hub(std::array<std::string_view, 1>{file});
+  if (!remote) return std::nullopt;
+  if (!remote->bytes) return view_on_disk(file, store(*remote).value());
+  return FileView{file, fmt::format("{}:{}", name_, file), *remote->bytes,
+                  [this, source = *remote](std::int64_t offset, std::span<std::byte> out) {
+                    remote_.read(source, offset, out);
+                  }};
+}
+
+std::optional<RemoteFile> Repository::find_on_hub(std::span<const std::string_view> files) {
   for (const std::string_view file : files) {
     if (is_known_absent(file)) continue;
-    if (auto path = store(describe(file, Remote::Patience::full))) return path;
+    RemoteFile remote = describe(file, Remote::Patience::full);
+    remember(remote);
+    if (remote.exists) return remote;
   }
   // A mirror answers alike for a missing file and a missing model.
   if (commit_.empty()) {
@@ -136,21 +164,25 @@ RemoteFile Repository::describe(std::string_view file, Remote::Patience patience
   return remote;
 }
 
-std::optional<fs::path> Repository::store(const RemoteFile& file) {
+// Notes the commit, and that the file is absent if it is.
+void Repository::remember(const RemoteFile& file) {
   if (commit_.empty() && !file.commit.empty()) {
     commit_ = file.commit;
     write_file(with_parent_made(folder_ / "refs/main"), commit_);
   }
-  if (file.exists) {
-    store_blob_and_link(file);
-    return snapshot_path(file.name);
-  }
+  if (file.exists || file.commit.empty()) return;
   try {
-    if (!file.commit.empty()) write_file(with_parent_made(absence_path(file.name)), "");
+    write_file(with_parent_made(absence_path(file.name)), "");
   } catch (const Error& error) {
     log::debug("{}", error.what());  // A read-only cache still works; it only asks again.
   }
-  return std::nullopt;
+}
+
+std::optional<fs::path> Repository::store(const RemoteFile& file) {
+  remember(file);
+  if (!file.exists) return std::nullopt;
+  store_blob_and_link(file);
+  return snapshot_path(file.name);
 }
 
 void Repository::store_blob_and_link(const RemoteFile& file) {

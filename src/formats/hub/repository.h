@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 
+#include "formats/file_view.h"
 #include "formats/hub/remote.h"
 
 namespace plait::formats::hub {
@@ -28,6 +29,11 @@ class Repository {
   std::optional<std::filesystem::path> find_optional(std::string_view file);
   bool repair(std::string_view file);
 
+  // These two download nothing. The first gives the first of the names that the model has. A view
+  // of a file that is not in the cache reads from the hub, and must not outlive this object.
+  std::optional<std::string> locate(std::span<const std::string> files);
+  std::optional<FileView> peek(const std::string& file);
+
  private:
   std::filesystem::path snapshot_path(std::string_view file) const;
   std::filesystem::path absence_path(std::string_view file) const;
@@ -35,6 +41,8 @@ class Repository {
   bool is_known_absent(std::string_view file) const;
 
   RemoteFile describe(std::string_view file, Remote::Patience patience);
+  std::optional<RemoteFile> find_on_hub(std::span<const std::string_view> files);
+  void remember(const RemoteFile& file);
   std::optional<std::filesystem::path> store(const RemoteFile& file);
   void store_blob_and_link(const RemoteFile& file);
 

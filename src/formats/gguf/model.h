@@ -1,0 +1,27 @@
+// A model in GGUF files, as the config and the tensors that transformers would have saved.
+#pragma once
+#include <span>
+#include <string>
+
+#include "formats/checkpoint.h"
+#include "formats/config.h"
+#include "formats/gguf/header.h"
+
+namespace plait::formats::gguf {
+
+// One for each file of the model. The first has the metadata.
+using Parts = std::span<const Header>;
+
+inline constexpr std::string_view kRopeDivisors = "rope_freqs.weight";
+
+// Sampling defaults are in its section `generation_config`. Throws an Error for an architecture or
+// a setting that is not supported.
+Config make_config(Parts parts);
+
+// Reads no weights. Throws an Error for a tensor or a type that is not supported.
+Checkpoint make_checkpoint(Parts parts);
+
+// The integer types, commonest first, such as "Q4_K+Q6_K". Empty if every tensor is of floats.
+std::string describe_quantization(Parts parts);
+
+}  // namespace plait::formats::gguf

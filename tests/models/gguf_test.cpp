@@ -1,0 +1,85 @@
+// Models in GGUF files against the folders that they were written from.
+#include <gmock/gmock.h>
+
+#include <algorithm>
+
+#include "backend/cpu/cpu_backend.h"
+#include "formats/weights.h"
+#include "forward.h"
+#include "program/panel.h"
+#include "support/files.h"
+
+namespace plait::models {
+namespace {
+
+using formats::ModelFiles;
+
+ModelFiles files_at(const std::string& path) { return ModelFiles(test::fixture(path).string()); }
+Model record_at(const std::string& path) {
+  return record(formats::read_model_config(files_at(path)));
+}
+
+void expect_same_logits(const std::string& file, const std::string& config,
+                        const std::string& weights) {
+  std::vector<TokenId> tokens(300);
+  for (int at = 0; at < std::ssize(tokens); ++at) tokens[at] = at * 37 % 380;
+  const std::vector<int> positions = {0, 1, 20, 299};
+  ThreadPool pool(1);
+  const auto backend = backend::make_cpu_backend(pool);
+  const auto rows = test::forward(*backend, record_at(file), files_at(file), tokens, positions);
+  const auto expected =
+      test::forward(*backend, record_at(config), files_at(weights), tokens, positions);
+  ASSERT_EQ(rows.size(), positions.size());
+  for (size_t row = 0; row < rows.size(); ++row) {
+    const float tolerance = 1e-5F * std::ranges::max(expected[row]);
+    ASSERT_THAT(rows[row], testing::Pointwise(testing::FloatNear(tolerance), expected[row]));
+  }
+}
+
+TEST(Gguf, LlamaWithBiasesAndRopeDivisorsGivesTheLogitsOfItsFolder) {
+  expect_same_logits("gguf/llama.gguf", "models/llama", "models/llama");
+}
+
+TEST(Gguf, SplitAndTiedQwen2GivesTheLogitsOfItsFolder) {
+  expect_same_logits("gguf/qwen2-00001-of-00002.gguf", "models/variants/qwen2/window-off",
+                     "models/qwen2");
+}
+
+TEST(Gguf, Gpt2GivesTheLogitsOfItsFolder) {
+  expect_same_logits("gguf/gpt2.gguf", "models/gpt2", "models/gpt2");
+}
+
+TEST(Gguf, AHeaderAloneGivesTheRopeOfItsConfig) {
+  for (const std::string variant : {"linear", "yarn"}) {
+    const Model model = record_at("gguf/llama-" + variant + ".gguf");
+    const Model expected = record_at("models/variants/llama/" + variant);
+    EXPECT_TRUE(model.program.ropes == expected.program.ropes) << variant;
+    EXPECT_EQ(model.facts.max_context, expected.facts.max_context) << variant;
+  }
+}
+
+TEST(Gguf, QuantizedWeightsAreLoadedWithoutRounding) {
+  const formats::Checkpoint checkpoint = formats::open_checkpoint(files_at("gguf/quantized.gguf"));
+  program::Program program = record_at("gguf/quantized.gguf").program;
+  formats::keep_stored_formats(program, checkpoint);
+  const auto source = formats::make_weight_source(checkpoint, program);
+  int quantized = 0;
+  for (const program::Weight& weight : program.weights) {
+    if (weight.format.is_float()) continue;
+    ++quantized;
+    std::vector<std::byte> panel;
+    std::vector<float> loaded(weight.columns);
+    std::vector<float> stored(weight.columns);
+    for (int row = 0; row < weight.rows; ++row) {
+      panel.assign(weight.piece_bytes(), {});
+      source->read(weight, row / program::kPanelRows, panel);
+      program::read_row(weight.format, panel.data(), row % program::kPanelRows, loaded);
+      checkpoint.find(weight.tensor.name)->read(std::int64_t{row} * weight.columns, stored);
+      ASSERT_EQ(loaded, stored) << weight.tensor.name << ", row " << row;
+    }
+  }
+  EXPECT_EQ(quantized, 7);
+}
+
+}  // namespace
+}  // namespace plait::models
