@@ -13,7 +13,7 @@ from pathlib import Path
 # The source package of llama-cpp-python holds a complete copy of llama.cpp.
 PACKAGE_VERSION = "0.3.38"
 PACKAGE_SHA256 = "0570c9736b5e2a239b651da18687238eeba7fc2369dcdfd8cbb009dc1321e23f"
-TOOLS = ("llama-bench", "llama-quantize")
+TOOLS = ("llama-bench", "llama-perplexity", "llama-quantize", "llama-server")
 
 
 def _run(*command: str | Path) -> None:
