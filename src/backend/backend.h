@@ -84,6 +84,12 @@ class Weights {
   virtual ~Weights() = default;
 };
 
+// What the hardware can do at best. 0 if it is not known.
+struct Ceilings {
+  double read_bytes_per_second = 0;
+  double integer_ops_per_second = 0;  // A multiply-add counts as two.
+};
+
 class Backend {
  public:
   using Progress = std::function<void(std::int64_t loaded_bytes, std::int64_t total_bytes)>;
@@ -91,6 +97,9 @@ class Backend {
   virtual ~Backend() = default;
 
   virtual std::string description() const = 0;  // Such as "CPU, AVX2, 8 threads".
+
+  // Takes about a second, and up to `spare_bytes` of memory meanwhile.
+  virtual Ceilings measure_ceilings(std::int64_t /*spare_bytes*/) { return {}; }
 
   // Exactly what load() and bind() would take. Needs no weights.
   virtual Footprint footprint(const program::Program& program, const Capacity& capacity) const = 0;
