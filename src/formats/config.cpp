@@ -134,6 +134,16 @@ Config Config::with_defaults(std::string_view json) const {
   return backed;
 }
 
+Json Config::to_json() const {
+  Json object = Json::object();
+  for (const Scope& scope : scopes_) {
+    for (const auto& [key, value] : scope.object->get_ref<const Json::object_t&>()) {
+      if (!object.contains(key)) object[key] = value;
+    }
+  }
+  return object;
+}
+
 Config Config::text_model() const {
   std::optional<Config> inner = section("text_config");
   if (!inner) return *this;

@@ -43,6 +43,7 @@ class Config {
   Config text_model() const;
   // This object, backed by the object in `json` for keys that it lacks. A null is not replaced.
   Config with_defaults(std::string_view json) const;
+  Json to_json() const;  // One object with every key that the getters see.
 
   // Throws "FILE: KEY `complaint`".
   [[noreturn]] void refuse(std::string_view key, std::string_view complaint) const;

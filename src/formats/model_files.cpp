@@ -123,6 +123,8 @@ std::optional<fs::path> ModelFiles::find_optional(std::string_view file) const {
   return repository_ ? repository_->find_optional(file) : first_of({file});
 }
 
+std::string ModelFiles::commit() const { return repository_ ? repository_->commit() : ""; }
+
 bool ModelFiles::repair(std::string_view file) const {
   return repository_ && repository_->repair(file);
 }

@@ -25,6 +25,7 @@ class ModelFiles {
   explicit ModelFiles(std::string_view model);
 
   const std::string& name() const { return name_; }  // As given, less any `HF://`.
+  std::string commit() const;  // Of a model on the hub whose config has been read; else empty.
   bool is_folder() const { return !repository_ && !is_gguf(); }
   bool is_gguf() const { return gguf_headers_ != nullptr; }
 

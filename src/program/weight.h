@@ -2,6 +2,7 @@
 #pragma once
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <string>
 
@@ -56,6 +57,9 @@ class WeightSource {
 
   // Writes the pieces from `first_piece` on that fill `out`, which holds zeros.
   virtual void read(const Weight& weight, int first_piece, std::span<std::byte> out) const = 0;
+
+  // All of the weight's bytes, if they can be used where they lie. They outlive the source.
+  virtual std::shared_ptr<const std::byte> in_place(const Weight& /*weight*/) const { return {}; }
 };
 
 }  // namespace plait::program

@@ -25,6 +25,7 @@ class Repository {
  public:
   Repository(std::string name, const Settings& settings);
 
+  const std::string& commit() const { return commit_; }
   std::optional<std::filesystem::path> first_of(std::span<const std::string_view> files);
   std::optional<std::filesystem::path> find_optional(std::string_view file);
   bool repair(std::string_view file);
