@@ -9,6 +9,7 @@ namespace plait {
 
 enum class Mode { local, interactive, server };
 enum class Quantization { f32, f16, q8, q4 };
+enum class KvCacheDtype { f32, f16, q8 };
 enum class PrefixCacheMode { radix, disable };
 enum class SpeculativeMode { disable, small_draft, eagle, medusa, ngram };
 
@@ -18,6 +19,7 @@ struct EngineConfig {
   Mode mode = Mode::local;
   std::string device = "auto";
   std::optional<Quantization> quantization;
+  std::optional<KvCacheDtype> kv_cache_dtype;  // Unset: f32 with f32 weights, else f16.
 
   std::optional<int> max_num_sequence;           // Samples that run at once.
   std::optional<int> max_total_sequence_length;  // The KV cache, in tokens.

@@ -45,7 +45,7 @@ struct Rows {
   }
 };
 
-enum class CacheType { f32, f16 };
+enum class CacheType { f32, f16, q8 };
 
 // The sizes that an executor is built for. It allocates nothing afterwards.
 struct Capacity {
