@@ -16,6 +16,7 @@ struct Facts {
   int max_context;
   int hidden_size;
   int layers;
+  bool is_encoder = false;  // Tokens see later ones too, so a step must hold a whole input.
 };
 
 // Makes what a draft head feeds on, from the stream that enters each layer (and then the one that

@@ -41,6 +41,11 @@ ValueId Builder::embed_positions(const Tensor& table, int positions, int width) 
   return record(Embed{weight(table, Weight::Role::positions, positions, width)}, width);
 }
 
+ValueId Builder::embed_row(const Tensor& table, int rows, int width, int row) {
+  return record(Embed{.table = weight(table, Weight::Role::positions, rows, width), .row = row},
+                width);
+}
+
 ValueId Builder::rms_norm(ValueId in, const Tensor& gain, float epsilon) {
   return rms_norm_heads(in, width(in), gain, epsilon);
 }

@@ -18,6 +18,7 @@ struct Input {
 struct Embed {
   WeightId table;
   ValueId out;
+  std::optional<int> row;  // If set, every token gets this one instead.
 };
 
 // A row that is several times as long as the gain holds heads, each normalized on its own.
@@ -65,7 +66,7 @@ struct Rope {
   bool operator==(const Rope&) const = default;
 };
 
-// Rotates queries and keys, adds keys and values to the cache, and attends causally over it.
+// Rotates queries and keys, adds keys and values to the cache, and attends over it.
 struct Attention {
   struct Shape {
     int heads;
@@ -74,6 +75,8 @@ struct Attention {
     float scale;          // Of the scores.
     int window = 0;       // A token sees this many positions, its own included. 0: all of them.
     float score_cap = 0;  // Applies to the scaled scores, as Scale's does.
+    // If not, a token also sees the rest of its segment, which must hold the whole sequence.
+    bool causal = true;
   };
 
   Shape shape;

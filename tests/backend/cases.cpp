@@ -67,7 +67,8 @@ std::vector<Case> row_cases() {
   }
   for (const WeightFormat& format : {kF32, kF16, kQ8, kQ6, kQ4}) {
     const auto embeddings = [](Builder& model, ValueId /*x*/) {
-      const ValueId tokens = model.embed_tokens({"tokens"}, 50, 40);
+      const ValueId type = model.embed_row({"types"}, 40, 40, 33);
+      const ValueId tokens = model.add(model.embed_tokens({"tokens"}, 50, 40), type);
       return model.add(tokens, model.embed_positions({"positions"}, 200, 40));
     };
     cases.push_back(

@@ -54,6 +54,7 @@ class Oracle {
   }
 
   Row compute(const Embed& op) {
+    if (op.row) return weight(op.table, *op.row);
     const Weight& table = program_[op.table];
     return weight(op.table,
                   table.role == Weight::Role::positions ? position() : 7 * position() % table.rows);

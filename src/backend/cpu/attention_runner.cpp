@@ -132,7 +132,7 @@ class AttentionRunner::Task {
   Range visible(int piece, int token) const {
     const int start = piece * kPieceTokens;
     return {std::max(token_at(token).first_visible(op_.shape.window) - start, 0),
-            std::min(token_at(token).position + 1 - start, kPieceTokens)};
+            std::min(token_at(token).last_visible(op_.shape.causal) + 1 - start, kPieceTokens)};
   }
 
   bool sees(int piece, int token) const {
@@ -252,7 +252,8 @@ void AttentionRunner::make_tiles() {
   const int most_tokens = tile_queries_ / (op_->shape.heads / op_->shape.kv_heads);
   for (int at = 0; at < step_.rows(); ++at) {
     const HostExecutor::Token& token = step_.token(order_[at]);
-    const Range seen{token.first_visible(window) / kPieceTokens, token.position / kPieceTokens + 1};
+    const Range seen{token.first_visible(window) / kPieceTokens,
+                     token.last_visible(op_->shape.causal) / kPieceTokens + 1};
     if (at == 0 || std::ssize(tiles_.back().rows) == most_tokens ||
         landmark(order_[at]) != landmark(order_[at - 1])) {
       tiles_.push_back({{&order_[at], 1}, seen});

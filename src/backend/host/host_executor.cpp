@@ -147,7 +147,7 @@ void HostExecutor::run(const program::Embed& op) {
   const bool by_position = table.role == program::Weight::Role::positions;
   const Rows out = value(op.out);
   for (int row = 0; row < rows(); ++row) {
-    const int index = by_position ? tokens_[row].position : batch_->tokens[row];
+    const int index = op.row.value_or(by_position ? tokens_[row].position : batch_->tokens[row]);
     PLAIT_CHECK(index >= 0 && index < table.rows);
     program::read_row(table.format, weights_->panel(op.table, index / program::kPanelRows),
                       index % program::kPanelRows, padded(out, row));

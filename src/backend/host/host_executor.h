@@ -37,6 +37,9 @@ class HostExecutor : public Executor {
     int first_visible(int window) const {
       return window > 0 ? std::max(0, position + 1 - window) : 0;
     }
+    int last_visible(bool causal) const {
+      return causal ? position : segment->first_position + segment->token_count - 1;
+    }
   };
 
   // These describe the stage that is running.

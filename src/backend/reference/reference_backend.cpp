@@ -100,7 +100,8 @@ class ReferenceExecutor final : public HostExecutor {
         for (float& x : query) x *= shape.scale;
         reference::Softmax softmax(std::move(query), shape.score_cap);
         const int kv_head = head / (shape.heads / shape.kv_heads);
-        for (int at = token(row).first_visible(shape.window); at <= token(row).position; ++at) {
+        const int last = token(row).last_visible(shape.causal);
+        for (int at = token(row).first_visible(shape.window); at <= last; ++at) {
           const std::span<const float> values = cached(op, row, at, kValues, kv_head);
           softmax.add(at, cached(op, row, at, kKeys, kv_head), {values.begin(), values.end()});
         }
