@@ -35,7 +35,8 @@ struct EngineConfig {
   int spec_draft_length = 0;  // 0: adaptive.
   int tensor_parallel_shards = 1;
 
-  std::string chat_template;  // A Jinja file, or the template itself. Empty: the model's own.
+  std::string embedding_model;  // Served beside `model`, which must then generate text.
+  std::string chat_template;    // A Jinja file, or the template itself. Empty: the model's own.
 };
 
 }  // namespace plait

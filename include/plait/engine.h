@@ -46,6 +46,7 @@ class Engine {
 
   // Checks the request at once, throwing RequestError, and queues it for the next step.
   void add_request(Request request);
+  void add_embedding_request(EmbeddingRequest request);  // These finish in the order of arrival.
 
   // The next step frees the request's work. Only a step already under way can still give output
   // for it. Unknown and finished ids are ignored.
@@ -65,6 +66,10 @@ class Engine {
 
   // The conversation, through the chat template, as a prompt. Throws RequestError.
   std::vector<TokenId> chat_prompt(const Conversation& conversation) const;
+
+  // The text as the embedding model reads it, which may have its own tokenizer. Throws
+  // RequestError.
+  std::vector<TokenId> embedding_input(std::string_view text) const;
 
   const MemoryPlan& memory_plan() const;
   std::string device_description() const;  // Such as "CPU, AVX2, 8 threads".

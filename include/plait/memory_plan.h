@@ -31,6 +31,7 @@ struct MemoryPlan {
   int max_single_sequence_length = 0;
   int max_num_sequence = 0;
   int prefill_chunk_size = 0;
+  int max_embedding_input = 0;  // In tokens. If it is not 0, the last of `models` embeds.
 };
 
 // Needs no weights, and takes memory_limit as given even if this machine has less. If the options

@@ -50,6 +50,12 @@ struct Request {
   bool starts_new_text = false;
 };
 
+struct EmbeddingRequest {
+  RequestId id = 0;  // As in Request, and distinct from those too.
+  std::vector<TokenId> input;
+  std::optional<int> dimensions;  // Keeps this many of the vector's first values, then normalizes.
+};
+
 // Logprobs are the raw model's, before bias, penalties, temperature and filters. They are finite.
 struct TokenLogprob {
   TokenId token;
@@ -97,6 +103,7 @@ struct RequestOutput {
   // If asked for, in the request's first output: one for each prompt token but the first.
   std::vector<Logprobs> prompt_logprobs;
   std::vector<SampleOutput> samples;
+  std::vector<float> embedding;  // In an EmbeddingRequest's only output.
 
   bool finished = false;  // This is the request's last output, and the two below are set.
   Usage usage;
