@@ -19,6 +19,7 @@ struct EngineConfig {
   Mode mode = Mode::local;
   std::string device = "auto";
   std::optional<Quantization> quantization;
+  std::string lora;  // A PEFT adapter to merge into the model, named as one is. Empty: none.
   std::optional<KvCacheDtype> kv_cache_dtype;  // Unset: f32 with f32 weights, else f16.
 
   std::optional<int> max_num_sequence;           // Samples that run at once.

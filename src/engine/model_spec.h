@@ -24,6 +24,7 @@ struct ModelSpec {
   std::function<formats::Checkpoint()> open_tensors;  // Those of the program. Downloads them.
   bool borrows_weights = false;  // It is the served model again, as its own draft.
   std::optional<models::HeadKind> head_kind;
+  std::int64_t reader_bytes = 0;  // What its tensors keep for each thread that reads them.
 };
 
 ModelSpec read_model_spec(std::string_view model, std::optional<Quantization> quantization);

@@ -38,6 +38,11 @@ Checkpoint open_file(const ModelFiles& files, std::string_view file) {
 
 }  // namespace
 
+void StoredTensor::read_raw(std::string_view type, std::int64_t /*first_byte*/,
+                            std::span<std::byte> /*out*/) const {
+  fail("A tensor that must hold plain {} values is stored in another way.", type);
+}
+
 void StoredTensor::read_panel(std::int64_t /*first_row*/, int /*rows*/,
                               std::span<std::byte> /*panel*/) const {
   PLAIT_CHECK(false);

@@ -23,6 +23,11 @@ class StoredTensor {
   virtual void check_readable() const = 0;  // Throws if its type is one that read() lacks.
   virtual void read(std::int64_t first_element, std::span<float> out) const = 0;
   virtual std::vector<std::int64_t> read_integers() const = 0;  // All. Throws if it has none.
+  // Bytes as they are stored. Throws unless the elements have `type`, spelled as in safetensors.
+  virtual void read_raw(std::string_view type, std::int64_t first_byte,
+                        std::span<std::byte> out) const;
+  // Whether it is [outputs, inputs] even where transformers saves the transpose.
+  virtual bool is_output_major() const { return false; }
 
   // A format that holds the stored values exactly, if the kind of file has one for each tensor.
   virtual std::optional<program::WeightFormat> own_format() const { return std::nullopt; }

@@ -54,6 +54,12 @@ class RawTensor final : public StoredTensor {
     return layout_.type == "I64" ? read_all<std::int64_t>() : read_all<std::int32_t>();
   }
 
+  void read_raw(std::string_view type, std::int64_t first_byte,
+                std::span<std::byte> out) const override {
+    check(layout_.type == type, fmt::format("{} here", type));
+    file_->read_at(layout_.offset + first_byte, out);
+  }
+
  private:
   void check(bool type_is_right, std::string_view right_types) const {
     if (!type_is_right) {

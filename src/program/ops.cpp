@@ -11,6 +11,7 @@ Values inputs_of(const Op& op) {
       Overloaded{[](const Input&) { return Values{}; }, [](const Embed&) { return Values{}; },
                  [](const Norm& norm) { return Values{norm.in}; },
                  [](const Activate& activate) { return Values{activate.in}; },
+                 [](const Gather& gather) { return Values{gather.in}; },
                  [](const Scale& scale) { return Values{scale.in}; },
                  [](const Combine& combine) {
                    return Values{combine.left, combine.right};

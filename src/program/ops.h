@@ -111,6 +111,13 @@ struct Concatenate {
   ValueId out;
 };
 
+// out[i] = in[order[i]], or 0 if `in` has no such element. `order` is a vector of whole numbers.
+struct Gather {
+  WeightId order;
+  ValueId in;
+  ValueId out;
+};
+
 // out = cap * tanh(in * factor / cap), or just in * factor if `cap` is 0.
 struct Scale {
   float factor;
@@ -119,8 +126,8 @@ struct Scale {
   ValueId out;
 };
 
-using Op =
-    std::variant<Input, Embed, Norm, MatMul, Attention, Activate, Combine, Concatenate, Scale>;
+using Op = std::variant<Input, Embed, Norm, MatMul, Attention, Activate, Combine, Concatenate,
+                        Gather, Scale>;
 
 std::vector<ValueId> inputs_of(const Op& op);
 std::vector<ValueId> outputs_of(const Op& op);

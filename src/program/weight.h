@@ -23,6 +23,8 @@ struct Tensor {
   // If not 0, the stacked projections, all of one size, take turns with this many rows each.
   int turn_rows = 0;
   float addend = 0;  // Added to each element of a vector.
+  // If not 0, the tensor has this many columns, and the weight holds them in its groups' order.
+  int stored_columns = 0;
 
   bool operator==(const Tensor&) const = default;
 };

@@ -155,6 +155,20 @@ void HostExecutor::run(const program::Embed& op) {
   }
 }
 
+void HostExecutor::run(const program::Gather& op) {
+  const Rows in = value(op.in);
+  const Rows out = value(op.out);
+  const float* order = weights_->vector(op.order);
+  const auto end = static_cast<float>(in.width);
+  for (int row = 0; row < rows(); ++row) {
+    const std::span<const float> from = in[row];
+    std::transform(order, order + out.width, out[row].begin(), [&](float index) {
+      return index >= 0 && index < end ? from[static_cast<int>(index)] : 0.0F;
+    });
+    clear_padding(out, row);
+  }
+}
+
 void HostExecutor::run(const program::Concatenate& op) {
   const Rows left = value(op.left);
   const Rows right = value(op.right);

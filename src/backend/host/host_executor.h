@@ -70,6 +70,7 @@ class HostExecutor : public Executor {
   void run(const program::Input& op);
   void run(const program::Embed& op);
   void run(const program::Concatenate& op);
+  void run(const program::Gather& op);
   void run(const program::Stage& stage);
   void compute_rotations();
   std::span<float> rotation_row(int rope, int row) const;
