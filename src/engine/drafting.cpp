@@ -78,6 +78,10 @@ double multiplied_weights(const program::Program& program) {
   double count = 0;
   for (const program::Stage* stage : {&program.body, &program.head}) {
     for (const program::Op& op : stage->ops) {
+      if (const auto* experts = std::get_if<program::Experts>(&op)) {
+        const program::Weight& gate = program[experts->networks[0].gate.weight];
+        count += 3.0 * experts->rule.chosen * gate.rows * gate.columns;
+      }
       const auto* product = std::get_if<program::MatMul>(&op);
       if (!product) continue;
       for (const program::MatMul::Part& part : product->parts) {

@@ -20,11 +20,16 @@ ValueId Builder::record(SomeOp op, int width) {
 }
 
 WeightId Builder::weight(const Tensor& tensor, Weight::Role role, int rows, int columns) {
-  auto& weights = program_.weights;
-  auto found = std::ranges::find(weights, tensor, &Weight::tensor);
-  if (found == weights.end()) found = weights.insert(found, {tensor, role, rows, columns});
-  PLAIT_CHECK(found->role == role && found->rows == rows && found->columns == columns);
-  return static_cast<WeightId>(found - weights.begin());
+  for (auto [named, end] = weights_by_name_.equal_range(tensor.name); named != end; ++named) {
+    const Weight& known = program_[named->second];
+    if (known.tensor != tensor) continue;
+    PLAIT_CHECK(known.role == role && known.rows == rows && known.columns == columns);
+    return named->second;
+  }
+  const auto id = static_cast<WeightId>(program_.weights.size());
+  program_.weights.push_back({tensor, role, rows, columns});
+  weights_by_name_.emplace(tensor.name, id);
+  return id;
 }
 
 WeightId Builder::vector(const Tensor& tensor, int width) {
@@ -60,6 +65,12 @@ ValueId Builder::layer_norm(ValueId in, const Tensor& gain, const Tensor& bias, 
   return record(Norm{Norm::Kind::layer, epsilon, vector(gain, size), vector(bias, size), in}, size);
 }
 
+Projection Builder::projection(const ProjectionTensors& tensors, int outputs, int inputs) {
+  Projection result{weight(tensors.weight, Weight::Role::projection, outputs, inputs)};
+  if (tensors.bias) result.bias = vector(*tensors.bias, outputs);
+  return result;
+}
+
 ValueId Builder::project(ValueId in, const Projection& projection) {
   const ValueId out = new_value(program_[projection.weight].rows);
   program_.body.ops.emplace_back(MatMul{in, {{.main = projection, .out = out}}});
@@ -68,17 +79,28 @@ ValueId Builder::project(ValueId in, const Projection& projection) {
 
 ValueId Builder::linear(ValueId in, int width, const Tensor& weight,
                         const std::optional<Tensor>& bias) {
-  Projection projection{this->weight(weight, Weight::Role::projection, width, this->width(in))};
-  if (bias) projection.bias = vector(*bias, width);
-  return project(in, projection);
+  return project(in, projection({weight, bias}, width, this->width(in)));
 }
 
 ValueId Builder::unembed(ValueId in, int vocabulary, const Tensor& table) {
   return project(in, {weight(table, Weight::Role::vocabulary, vocabulary, width(in))});
 }
 
+ValueId Builder::experts(ValueId in, ValueId scores, int inner_width,
+                         const std::vector<ExpertTensors>& tensors, const Experts::Rule& rule) {
+  PLAIT_CHECK(width(scores) == std::ssize(tensors));
+  PLAIT_CHECK(rule.chosen > 0 && rule.chosen <= width(scores));
+  Experts op{.rule = rule, .in = in, .scores = scores};
+  for (const ExpertTensors& expert : tensors) {
+    op.networks.push_back({projection(expert.gate, inner_width, width(in)),
+                           projection(expert.up, inner_width, width(in)),
+                           projection(expert.down, width(in), inner_width)});
+  }
+  return record(std::move(op), width(in));
+}
+
 ValueId Builder::attention(ValueId query, ValueId key, ValueId value, const Attention::Shape& shape,
-                           const Rope& rope) {
+                           const Rope& rope, const std::optional<Tensor>& sinks) {
   PLAIT_CHECK(shape.heads % shape.kv_heads == 0 && shape.window >= 0 && shape.score_cap >= 0);
   PLAIT_CHECK(width(query) == shape.heads * shape.head_size);
   PLAIT_CHECK(width(key) == shape.kv_heads * shape.head_size && width(value) == width(key));
@@ -87,7 +109,9 @@ ValueId Builder::attention(ValueId query, ValueId key, ValueId value, const Atte
   auto found = std::ranges::find(ropes, rope);
   if (found == ropes.end()) found = ropes.insert(found, rope);
   const auto index = static_cast<int>(found - ropes.begin());
-  return record(Attention{shape, index, query, key, value}, width(query));
+  Attention op{shape, index, query, key, value};
+  if (sinks) op.sinks = vector(*sinks, shape.heads);
+  return record(op, width(query));
 }
 
 ValueId Builder::activate(ValueId in, Activation activation) {

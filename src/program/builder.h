@@ -1,5 +1,6 @@
 // Records a Program, one op at a time.
 #pragma once
+#include <map>
 #include <optional>
 #include <string>
 
@@ -10,6 +11,16 @@ namespace plait::program {
 // A tensor that is named twice, as tied embeddings are, becomes one weight.
 class Builder {
  public:
+  struct ProjectionTensors {
+    Tensor weight;
+    std::optional<Tensor> bias;
+  };
+  struct ExpertTensors {
+    ProjectionTensors gate;
+    ProjectionTensors up;
+    ProjectionTensors down;
+  };
+
   ValueId input(int width);
   ValueId embed_tokens(const Tensor& table, int vocabulary, int width);
   ValueId embed_positions(const Tensor& table, int positions, int width);
@@ -23,9 +34,11 @@ class Builder {
   ValueId linear(ValueId in, int width, const Tensor& weight,
                  const std::optional<Tensor>& bias = {});
   ValueId unembed(ValueId in, int vocabulary, const Tensor& table);
+  ValueId experts(ValueId in, ValueId scores, int inner_width,
+                  const std::vector<ExpertTensors>& tensors, const Experts::Rule& rule);
 
   ValueId attention(ValueId query, ValueId key, ValueId value, const Attention::Shape& shape,
-                    const Rope& rope = {});
+                    const Rope& rope = {}, const std::optional<Tensor>& sinks = {});
 
   ValueId activate(ValueId in, Activation activation);
   ValueId scale(ValueId in, float factor, float cap = 0);  // Records no op that changes nothing.
@@ -42,12 +55,14 @@ class Builder {
   ValueId new_value(int width);
   WeightId weight(const Tensor& tensor, Weight::Role role, int rows, int columns);
   WeightId vector(const Tensor& tensor, int width);
+  Projection projection(const ProjectionTensors& tensors, int outputs, int inputs);
   ValueId project(ValueId in, const Projection& projection);
   ValueId elementwise(Combine::Kind kind, ValueId left, ValueId right);
   template <class SomeOp>
   ValueId record(SomeOp op, int width);
 
   Program program_;
+  std::multimap<std::string, WeightId> weights_by_name_;  // A mixture has tens of thousands.
 };
 
 }  // namespace plait::program

@@ -19,6 +19,9 @@ Values inputs_of(const Op& op) {
                  [](const Concatenate& both) {
                    return Values{both.left, both.right};
                  },
+                 [](const Experts& experts) {
+                   return Values{experts.in, experts.scores};
+                 },
                  [](const Attention& heads) {
                    return Values{heads.query, heads.key, heads.value};
                  },

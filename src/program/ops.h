@@ -55,6 +55,38 @@ struct MatMul {
   std::vector<Part> parts;
 };
 
+// A mixture of gated networks, each down(activation(gate(in)) * up(in)). A token goes to those with
+// the highest scores, and their results, times their shares, are added in ascending order.
+struct Experts {
+  enum class Shares { softmax_of_all, softmax_of_chosen, sigmoid };  // Made from the scores.
+
+  // Replaces gate with min(gate, limit) * slope, and up with (clamp(up, -limit, limit) + 1) /
+  // slope.
+  struct Clamp {
+    float limit;
+    float slope;
+  };
+
+  struct Rule {
+    int chosen;  // By each token.
+    Shares shares;
+    Activation activation;
+    std::optional<Clamp> clamp;
+  };
+
+  struct Network {
+    Projection gate;
+    Projection up;
+    Projection down;
+  };
+
+  Rule rule;
+  std::vector<Network> networks;  // All of one shape.
+  ValueId in;
+  ValueId scores;  // One for each network.
+  ValueId out;
+};
+
 // Rotary positions. Dimension i pairs with i + frequencies.size(); later ones pass through.
 struct Rope {
   std::vector<float> frequencies;  // Radians per position. Empty for none.
@@ -88,6 +120,8 @@ struct Attention {
   // Set by compile(): whose page table to use, and this layer's place within each page.
   int cache_group = 0;
   int cache_slot = 0;
+  // For each head, a score that takes part in the softmax and has no value.
+  std::optional<WeightId> sinks;
 };
 
 struct Activate {
@@ -126,8 +160,8 @@ struct Scale {
   ValueId out;
 };
 
-using Op = std::variant<Input, Embed, Norm, MatMul, Attention, Activate, Combine, Concatenate,
-                        Gather, Scale>;
+using Op = std::variant<Input, Embed, Norm, MatMul, Experts, Attention, Activate, Combine,
+                        Concatenate, Gather, Scale>;
 
 std::vector<ValueId> inputs_of(const Op& op);
 std::vector<ValueId> outputs_of(const Op& op);

@@ -32,6 +32,27 @@ ValueId gated_block(Builder& model, ValueId x) {
   return model.add(x, model.linear(inner, model.width(x), {"down"}));
 }
 
+// The router stays in floats, and clamped experts have biases.
+Case mixture(std::string name, int count, const Experts::Rule& rule,
+             const std::vector<WeightFormat>& formats, int width = 40, int inner_width = 70) {
+  const auto record = [&](Builder& model, ValueId x) {
+    std::vector<Builder::ExpertTensors> experts;
+    for (int expert = 0; expert < count; ++expert) {
+      const auto tensors = [&](const char* part) {
+        Builder::ProjectionTensors result{{fmt::format("{} {}", part, expert)}};
+        if (rule.clamp) result.bias = Tensor{result.weight.name + " bias"};
+        return result;
+      };
+      experts.push_back({tensors("gate"), tensors("up"), tensors("down")});
+    }
+    const ValueId scores = model.scale(model.linear(x, count, {"router"}), 0.1F);
+    return model.experts(x, scores, inner_width, experts, rule);
+  };
+  Case each = with_formats(make(std::move(name), width, record), formats);
+  each.recorded.weights[0].format = kF32;
+  return each;
+}
+
 }  // namespace
 
 std::vector<Case> row_cases() {
@@ -99,6 +120,19 @@ std::vector<Case> matmul_cases() {
   return cases;
 }
 
+std::vector<Case> expert_cases() {
+  using Shares = Experts::Shares;
+  constexpr Activation kSilu = Activation::silu;
+  const Experts::Rule clamped{2, Shares::softmax_of_chosen, kSilu, Experts::Clamp{3, 1.7F}};
+  const WeightFormat spans{4, 128, 16, true, true};
+  return {mixture("2 of 5", 5, {2, Shares::softmax_of_chosen, kSilu}, {kF32}),
+          mixture("3 of 35", 35, {3, Shares::softmax_of_all, Activation::gelu_tanh}, {kF16}, 8, 20),
+          mixture("a shared expert", 1, {1, Shares::sigmoid, kSilu}, {kQ4}, 270, 300),
+          mixture("all of 2", 2, {2, Shares::softmax_of_all, kSilu}, {kQ8}),
+          mixture("clamped", 3, clamped, {kF32}),
+          mixture("clamped, of mixed formats", 4, clamped, {kQ4, kF16, spans, kQ6})};
+}
+
 std::vector<Case> attention_cases() {
   std::vector<Case> cases;
   for (const Attention::Shape& shape : std::vector<Attention::Shape>{{1, 1, 8, 0.4F},
@@ -118,7 +152,9 @@ std::vector<Case> attention_cases() {
         query = model.concatenate(model.rms_norm(value, {std::to_string(model.width(query))}, 0),
                                   query);
       }
-      return model.attention(query, key, value, shape, rope);
+      const bool has_sinks = shape.heads == 4;
+      return model.attention(query, key, value, shape, rope,
+                             has_sinks ? std::optional(Tensor{"sinks"}) : std::nullopt);
     };
     const std::string name = fmt::format("{} heads on {} of size {}, window {}", shape.heads,
                                          shape.kv_heads, shape.head_size, shape.window);

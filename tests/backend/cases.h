@@ -14,6 +14,7 @@ struct Case {
 
 std::vector<Case> row_cases();
 std::vector<Case> matmul_cases();  // A lone product in each format.
+std::vector<Case> expert_cases();
 std::vector<Case> attention_cases();
 
 }  // namespace plait::backend

@@ -75,6 +75,10 @@ TEST(Conformance, EveryWeightFormat) {
   for (const Case& each : matmul_cases()) expect_conformance(each, steps_of_many_sizes);
 }
 
+TEST(Conformance, Experts) {
+  for (const Case& each : expert_cases()) expect_conformance(each, steps_of_many_sizes);
+}
+
 TEST(Conformance, TheLargestCodesDoNotOverflow) {
   for (Case each : matmul_cases()) {
     // With a gain of zero, a layer norm gives its bias: here, the same value in every column.

@@ -80,22 +80,62 @@ class Oracle {
     return x;
   }
 
-  Row compute(const MatMul& op) {
-    const Projection& by = op.parts[0].main;
+  Row compute(const MatMul& op) { return projected(op.parts[0].main, now(op.in)); }
+
+  Row projected(const Projection& by, const Row& x) {
     Row y(program_[by.weight].rows);
     for (int i = 0; i < std::ssize(y); ++i) {
-      y[i] = dot(weight(by.weight, i), now(op.in)) + (by.bias ? weight(*by.bias)[i] : 0);
+      y[i] = dot(weight(by.weight, i), x) + (by.bias ? weight(*by.bias)[i] : 0);
     }
     return y;
   }
 
-  Row compute(const Activate& op) const {
-    Row y = now(op.in);
+  Row expert_result(const Experts& op, const Experts::Network& network) {
+    const Row gates = projected(network.gate, now(op.in));
+    const Row ups = projected(network.up, now(op.in));
+    Row inner = activated(op.rule.activation, gates);
+    for (size_t i = 0; i < inner.size(); ++i) {
+      inner[i] *= ups[i];
+      if (!op.rule.clamp) continue;
+      const double limit = op.rule.clamp->limit;
+      const double gate = std::min(gates[i], limit);
+      inner[i] = gate / (1 + std::exp(-op.rule.clamp->slope * gate)) *
+                 (std::clamp(ups[i], -limit, limit) + 1);
+    }
+    return projected(network.down, inner);
+  }
+
+  Row compute(const Experts& op) {
+    const Row& scores = now(op.scores);
+    const auto is_chosen = [&](double score) {
+      return std::ranges::count_if(scores, [&](double other) { return other > score; }) <
+             op.rule.chosen;
+    };
+    double total = 0;
+    for (const double score : scores) {
+      if (op.rule.shares == Experts::Shares::softmax_of_all || is_chosen(score)) {
+        total += std::exp(score);
+      }
+    }
+    Row y(program_[op.out].width);
+    for (size_t expert = 0; expert < scores.size(); ++expert) {
+      if (!is_chosen(scores[expert])) continue;
+      const double power = std::exp(scores[expert]);
+      const double share = power / (op.rule.shares == Experts::Shares::sigmoid ? 1 + power : total);
+      const Row result = expert_result(op, op.networks[expert]);
+      for (size_t i = 0; i < y.size(); ++i) y[i] += share * result[i];
+    }
+    return y;
+  }
+
+  Row compute(const Activate& op) const { return activated(op.activation, now(op.in)); }
+
+  static Row activated(Activation activation, Row y) {
     for (double& x : y) {
       const double inner = std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x);
-      x *= op.activation == Activation::silu        ? 1 / (1 + std::exp(-x))
-           : op.activation == Activation::gelu_tanh ? (1 + std::tanh(inner)) / 2
-                                                    : (1 + std::erf(x / std::numbers::sqrt2)) / 2;
+      x *= activation == Activation::silu        ? 1 / (1 + std::exp(-x))
+           : activation == Activation::gelu_tanh ? (1 + std::tanh(inner)) / 2
+                                                 : (1 + std::erf(x / std::numbers::sqrt2)) / 2;
     }
     return y;
   }
@@ -136,14 +176,14 @@ class Oracle {
     return y;
   }
 
-  Row compute(const Attention& op) const {
+  Row compute(const Attention& op) {
     const Attention::Shape& shape = op.shape;
     Row y;
     for (int head = 0; head < shape.heads; ++head) {
       const int kv_head = head * shape.kv_heads / shape.heads;
       const Row query = rotated_head(op, op.query, position(), head);
       Row sums(shape.head_size);
-      double total = 0;
+      double total = op.sinks ? std::exp(weight(*op.sinks)[head]) : 0;
       for (int past = position();
            past >= 0 && (shape.window == 0 || position() - past < shape.window); --past) {
         const double score = shape.scale * dot(query, rotated_head(op, op.key, past, kv_head));
@@ -190,6 +230,10 @@ TEST(Oracle, RowOps) {
 
 TEST(Oracle, EveryWeightFormat) {
   for (const Case& each : matmul_cases()) expect_close(each, 5);
+}
+
+TEST(Oracle, Experts) {
+  for (const Case& each : expert_cases()) expect_close(each, 10);
 }
 
 TEST(Oracle, Attention) {

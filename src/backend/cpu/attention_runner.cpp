@@ -68,6 +68,17 @@ class AttentionRunner::Task {
     }
   }
 
+  // A softmax starts empty, or with its head's sink.
+  void start() const {
+    clear(states_);
+    const float* sinks = step_.weights().vector(op_.sinks);
+    for (int query = 0; sinks != nullptr && query < queries(); ++query) {
+      float* state = states_ + query * layout_.state_floats();
+      state[layout_.most_at()] = sinks[kv_head_ * heads_ + query % heads_];
+      state[layout_.total_at()] = 1;
+    }
+  }
+
   // Tokens whose pages for the piece are the same go through the kernel together.
   void attend(int piece, float* states) const {
     for (Run run = run_from(piece, 0); run.tokens.first < tokens();) {
@@ -270,7 +281,7 @@ void AttentionRunner::attend_whole(int items) {
   pool_.for_each(items, [&](int item, int thread) {
     const Task task(*this, item, thread);
     task.prepare_queries();
-    task.clear(task.own_states());
+    task.start();
     for (int piece = task.pieces().first; piece < task.pieces().end; ++piece) {
       task.attend(piece, task.own_states());
     }
@@ -297,7 +308,7 @@ void AttentionRunner::attend_split(int items, int pieces, std::int64_t piece_flo
   });
   pool_.for_each(items, [&](int item, int thread) {
     const Task task(*this, item, thread);
-    task.clear(task.own_states());
+    task.start();
     for (int index = 0; index < task.pieces().end - task.pieces().first; ++index) {
       task.fold(states_of(item, index));
     }

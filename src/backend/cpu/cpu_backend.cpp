@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include "backend/cpu/attention_runner.h"
+#include "backend/cpu/experts_runner.h"
 #include "backend/cpu/kernels.h"
 #include "backend/cpu/matmul_runner.h"
 #include "backend/host/host_executor.h"
@@ -11,6 +12,7 @@
 namespace plait::backend {
 namespace {
 using cpu::AttentionRunner;
+using cpu::ExpertsRunner;
 using cpu::Kernels;
 using cpu::MatMulRunner;
 using program::Program;
@@ -36,6 +38,7 @@ class CpuExecutor final : public HostExecutor {
         kernels_(kernels),
         pool_(pool),
         matmul_(*this, capacity, kernels, pool),
+        experts_(*this, capacity, kernels, pool),
         attention_(*this, capacity, kernels, pool) {}
 
  private:
@@ -95,11 +98,13 @@ class CpuExecutor final : public HostExecutor {
   }
 
   void run(const program::MatMul& op) override { matmul_.run(op); }
+  void run(const program::Experts& op) override { experts_.run(op); }
   void run(const program::Attention& op) override { attention_.run(op); }
 
   const Kernels& kernels_;
   ThreadPool& pool_;
   MatMulRunner matmul_;
+  ExpertsRunner experts_;
   AttentionRunner attention_;
 };
 
@@ -116,6 +121,7 @@ class CpuBackend final : public Backend {
     return {HostWeights::bytes(program),
             HostExecutor::buffer_bytes(program, capacity) +
                 MatMulRunner::scratch_bytes(program, capacity) +
+                ExpertsRunner::scratch_bytes(program, capacity) +
                 AttentionRunner::scratch_bytes(program, capacity, pool_.threads()),
             AttentionRunner::page_bytes(program.cache, capacity.cache_type)};
   }

@@ -61,6 +61,7 @@ class HostExecutor : public Executor {
   // Each must write every float of its outputs, the zeros that pad a row included.
   virtual void run(const program::Norm& op) = 0;
   virtual void run(const program::MatMul& op) = 0;
+  virtual void run(const program::Experts& op) = 0;
   virtual void run(const program::Attention& op) = 0;
   virtual void run(const program::Activate& op) = 0;
   virtual void run(const program::Combine& op) = 0;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backend/host/host_executor.h"
+#include "backend/host/routing.h"
 #include "backend/reference/reference_math.h"
 #include "base/half.h"
 
@@ -63,6 +64,28 @@ class ReferenceExecutor final : public HostExecutor {
     }
   }
 
+  void run(const program::Experts& op) override {
+    const Rows out = cleared(op.out);
+    const int inner_width = program()[op.networks[0].gate.weight].rows;
+    std::vector<float> inner(round_up(inner_width, program::kBlockColumns));
+    std::vector<Choice> choices(op.rule.chosen);
+    for (int row = 0; row < rows(); ++row) {
+      const reference::MatMulInput in(padded(value(op.in), row));
+      route(op.rule.shares, value(op.scores)[row], choices);
+      for (const Choice& choice : choices) {
+        const program::Experts::Network& network = op.networks[choice.expert];
+        for (int at = 0; at < inner_width; ++at) {
+          inner[at] =
+              reference::gated(op.rule, project(in, network.gate, at), project(in, network.up, at));
+        }
+        const reference::MatMulInput middle(inner);
+        for (int column = 0; column < out.width; ++column) {
+          out[row][column] += choice.share * project(middle, network.down, column);
+        }
+      }
+    }
+  }
+
   enum CacheSide { kKeys, kValues };
 
   std::span<float> cached(const program::Attention& op, int row, int position, CacheSide side,
@@ -99,6 +122,7 @@ class ReferenceExecutor final : public HostExecutor {
         auto query = reference::rotate(head_of(op.query, row, head), rotation(op.rope, row));
         for (float& x : query) x *= shape.scale;
         reference::Softmax softmax(std::move(query), shape.score_cap);
+        if (op.sinks) softmax.add_sink(weights().vector(op.sinks)[head]);
         const int kv_head = head / (shape.heads / shape.kv_heads);
         const int last = token(row).last_visible(shape.causal);
         for (int at = token(row).first_visible(shape.window); at <= last; ++at) {

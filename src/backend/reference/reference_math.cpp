@@ -49,6 +49,15 @@ float activate(program::Activation activation, float x) {
   return x;
 }
 
+float gated(const program::Experts::Rule& rule, float gate, float up) {
+  if (rule.clamp) {
+    const auto [limit, slope] = *rule.clamp;
+    gate = std::min(gate, limit) * slope;
+    up = (std::clamp(up, -limit, limit) + 1) / slope;
+  }
+  return activate(rule.activation, gate) * up;
+}
+
 float soft_cap(float x, float cap) {
   if (cap == 0) return x;
   const float decay = math::exp(x * (-2 / cap));
@@ -136,6 +145,11 @@ Softmax::Softmax(std::vector<float> scaled_query, float score_cap)
       score_cap_(score_cap),
       most_(kMinusInfinity),
       sums_(query_.size()) {}
+
+void Softmax::add_sink(float score) {
+  most_ = score;
+  total_ = 1;
+}
 
 void Softmax::add(int position, std::span<const float> key, std::vector<float> value) {
   if (position % kPieceTokens == 0 && !piece_.empty()) fold_piece();

@@ -11,6 +11,9 @@ namespace plait::backend::reference {
 
 float activate(program::Activation activation, float x);
 
+// An expert's inner value.
+float gated(const program::Experts::Rule& rule, float gate, float up);
+
 // cap * tanh(x / cap), or x if `cap` is 0. What is not finite stays so, for the engine to notice.
 float soft_cap(float x, float cap);
 
@@ -42,6 +45,7 @@ class Softmax {
  public:
   Softmax(std::vector<float> scaled_query, float score_cap);
 
+  void add_sink(float score);  // Before any position.
   // Positions must ascend.
   void add(int position, std::span<const float> key, std::vector<float> value);
   void finish(std::span<float> out);

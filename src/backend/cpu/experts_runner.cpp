@@ -1,0 +1,291 @@
+#include "backend/cpu/experts_runner.h"
+
+#include <algorithm>
+#include <numeric>
+
+namespace plait::backend::cpu {
+namespace {
+using program::Experts;
+using program::kBlockColumns;
+using program::kPanelRows;
+using program::Program;
+using program::Projection;
+using program::Weight;
+
+static_assert(kPanelRows == kBlockColumns, "One product's panel is a block of the next's input.");
+
+// A kernel call's sums, at most this many panels times tokens, fit the first-level cache.
+constexpr int kPanelTokens = 128;
+constexpr int kGroupTokens = 64;
+constexpr int kMostPanels = 8;
+constexpr int kItemsPerThread = 4;
+
+// Of one token's input to the matrix.
+std::int64_t operand_bytes(const Weight& weight) {
+  const std::int64_t block_bytes =
+      weight.format.is_float() ? kBlockColumns * sizeof(float) : sizeof(ActivationBlock);
+  return ceil_div(weight.columns, kBlockColumns) * block_bytes;
+}
+
+bool up_has_own_operand(const Program& program, const Experts::Network& network) {
+  return program[network.up.weight].format != program[network.gate.weight].format;
+}
+
+std::int64_t visit_bytes(const Program& program, const Experts::Network& network) {
+  return operand_bytes(program[network.gate.weight]) + operand_bytes(program[network.down.weight]) +
+         (up_has_own_operand(program, network) ? operand_bytes(program[network.up.weight]) : 0);
+}
+
+Range part_of(int count, int part, int parts) {
+  return {count * part / parts, count * (part + 1) / parts};
+}
+
+// Calls use(panels) for as many of them at a time as one kernel call takes.
+template <class Use>
+void for_each_call(Range panels, int tokens, const Use& use) {
+  const int together = std::min(kPanelTokens / tokens, kMostPanels);
+  for (int first = panels.first; first < panels.end; first += together) {
+    use(Range{first, std::min(first + together, panels.end)});
+  }
+}
+
+void clamp(const Experts::Clamp& by, std::span<float> gates, float* ups) {
+  const float limit = by.limit;
+  const float slope = by.slope;
+  for (size_t at = 0; at < gates.size(); ++at) {
+    gates[at] = std::min(gates[at], limit) * slope;
+    ups[at] = (std::min(std::max(ups[at], -limit), limit) + 1) / slope;
+  }
+}
+
+}  // namespace
+
+// A group's input to one projection, in the form that its weights need.
+class ExpertsRunner::Operand {
+ public:
+  Operand(const ExpertsRunner& runner, const Projection& by, int tokens, std::byte* memory)
+      : runner_(runner),
+        by_(by),
+        weight_(runner.step_.program()[by.weight]),
+        columns_(round_up(weight_.columns, kBlockColumns)),
+        tokens_(tokens),
+        memory_(memory) {}
+
+  std::byte* end() const { return memory_ + tokens_ * operand_bytes(weight_); }
+
+  void write(int token, int first_block, std::span<const float> values) const {
+    if (weight_.format.is_float()) {
+      std::ranges::copy(values, floats() + token * columns_ + first_block * kBlockColumns);
+    } else {
+      runner_.kernels_.quantize(weight_.format, values, blocks() + first_block * tokens_ + token,
+                                tokens_);
+    }
+  }
+
+  // The sums are [panel][token][row], and include the bias.
+  void multiply(Range panels, float* sums) const {
+    const HostWeights& weights = runner_.step_.weights();
+    runner_.kernels_.multiply({.format = &weight_.format,
+                               .first_panel = weights.panel(by_.weight, panels.first),
+                               .panels = panels.end - panels.first,
+                               .columns = columns_,
+                               .tokens = tokens_,
+                               .blocks = blocks(),
+                               .floats = floats(),
+                               .sums = sums});
+    if (!by_.bias) return;
+    for (int panel = panels.first; panel < panels.end; ++panel) {
+      const float* bias = weights.vector(*by_.bias) + panel * kPanelRows;
+      for (int token = 0; token < tokens_; ++token, sums += kPanelRows) {
+        for (int row = 0; row < kPanelRows; ++row) sums[row] += bias[row];
+      }
+    }
+  }
+
+ private:
+  float* floats() const { return reinterpret_cast<float*>(memory_); }
+  ActivationBlock* blocks() const { return reinterpret_cast<ActivationBlock*>(memory_); }
+
+  const ExpertsRunner& runner_;
+  const Projection& by_;
+  const Weight& weight_;
+  int columns_;
+  int tokens_;
+  std::byte* memory_;
+};
+
+struct ExpertsRunner::Operands {
+  Operand gate;
+  Operand up;
+  Operand down;
+};
+
+// The most that any of a program's ops needs, however the tokens choose.
+struct ExpertsRunner::Sizes {
+  Sizes(const Program& program, const Capacity& capacity) {
+    add(program, program.body, capacity.step_tokens);
+    add(program, program.head, capacity.picked_rows);
+  }
+
+  void add(const Program& program, const program::Stage& stage, std::int64_t rows) {
+    for (const program::Op& each : stage.ops) {
+      const auto* op = std::get_if<Experts>(&each);
+      if (op == nullptr) continue;
+      experts = std::max<std::int64_t>(experts, std::ssize(op->networks));
+      visits = std::max(visits, rows * op->rule.chosen);
+      for (const Experts::Network& network : op->networks) {
+        operands_bytes =
+            std::max(operands_bytes, rows * op->rule.chosen * visit_bytes(program, network));
+      }
+    }
+  }
+
+  std::int64_t groups() const { return experts + visits / kGroupTokens; }
+
+  std::int64_t experts = 0;
+  std::int64_t visits = 0;
+  std::int64_t operands_bytes = 0;
+};
+
+std::int64_t ExpertsRunner::scratch_bytes(const Program& program, const Capacity& capacity) {
+  const Sizes sizes(program, capacity);
+  return sizes.operands_bytes + sizes.visits * std::int64_t{sizeof(Choice) + sizeof(Visit)} +
+         sizes.experts * std::int64_t{sizeof(int)} + sizes.groups() * std::int64_t{sizeof(Group)};
+}
+
+ExpertsRunner::ExpertsRunner(const HostExecutor& step, const Capacity& capacity,
+                             const Kernels& kernels, ThreadPool& pool)
+    : ExpertsRunner(step, Sizes(step.program(), capacity), kernels, pool) {}
+
+ExpertsRunner::ExpertsRunner(const HostExecutor& step, const Sizes& sizes, const Kernels& kernels,
+                             ThreadPool& pool)
+    : step_(step),
+      kernels_(kernels),
+      pool_(pool),
+      operands_(sizes.operands_bytes, "the experts' inputs"),
+      visits_(sizes.visits) {
+  choices_.reserve(sizes.visits);
+  cursors_.reserve(sizes.experts);
+  groups_.reserve(sizes.groups());
+}
+
+void ExpertsRunner::choose_experts() {
+  const Rows scores = step_.value(op_->scores);
+  const Rows out = step_.value(op_->out);
+  const size_t chosen = op_->rule.chosen;
+  choices_.resize(step_.rows() * chosen);
+  pool_.for_each(step_.rows(), [&](int row, int /*thread*/) {
+    route(op_->rule.shares, scores[row], std::span(choices_).subspan(row * chosen, chosen));
+    std::ranges::fill(padded(out, row), 0.0F);
+  });
+}
+
+// A counting sort, after which each expert's visits are cut into nearly equal groups.
+void ExpertsRunner::make_groups() {
+  cursors_.assign(op_->networks.size(), 0);
+  for (const Choice& choice : choices_) ++cursors_[choice.expert];
+  std::exclusive_scan(cursors_.begin(), cursors_.end(), cursors_.begin(), 0);
+  for (int at = 0; at < std::ssize(choices_); ++at) {
+    visits_[cursors_[choices_[at].expert]++] = {at / op_->rule.chosen, choices_[at].share};
+  }
+
+  groups_.clear();
+  std::byte* operands = operands_.data();
+  int first = 0;
+  for (size_t expert = 0; expert < cursors_.size(); ++expert) {
+    const Experts::Network& network = op_->networks[expert];
+    for (int parts = ceil_div(cursors_[expert] - first, kGroupTokens); parts > 0; --parts) {
+      const int tokens = ceil_div(cursors_[expert] - first, parts);
+      groups_.push_back({&network, std::span(visits_).subspan(first, tokens), operands});
+      operands += tokens * visit_bytes(step_.program(), network);
+      first += tokens;
+    }
+  }
+}
+
+ExpertsRunner::Operands ExpertsRunner::operands_of(const Group& group) const {
+  const Experts::Network& network = *group.network;
+  const auto tokens = static_cast<int>(group.visits.size());
+  const Operand gate(*this, network.gate, tokens, group.operands);
+  const Operand up(*this, network.up, tokens,
+                   up_has_own_operand(step_.program(), network) ? gate.end() : group.operands);
+  return {gate, up, {*this, network.down, tokens, up.end()}};
+}
+
+void ExpertsRunner::gather(const Group& group) const {
+  const Operands operands = operands_of(group);
+  const bool twice = up_has_own_operand(step_.program(), *group.network);
+  const Rows in = step_.value(op_->in);
+  for (int token = 0; token < std::ssize(group.visits); ++token) {
+    const std::span<const float> row = padded(in, group.visits[token].row);
+    operands.gate.write(token, 0, row);
+    if (twice) operands.up.write(token, 0, row);
+  }
+}
+
+// From the group's input to some blocks of what its down projection reads.
+void ExpertsRunner::expand(const Group& group, Range panels) const {
+  const Operands operands = operands_of(group);
+  const auto tokens = static_cast<int>(group.visits.size());
+  alignas(64) float gates[kPanelTokens * kPanelRows];
+  alignas(64) float ups[kPanelTokens * kPanelRows];
+  alignas(64) float inner[kPanelTokens * kPanelRows];
+  for_each_call(panels, tokens, [&](Range some) {
+    const int width = (some.end - some.first) * kPanelRows;
+    operands.gate.multiply(some, gates);
+    operands.up.multiply(some, ups);
+    if (op_->rule.clamp) clamp(*op_->rule.clamp, std::span(gates).first(tokens * width), ups);
+    kernels_.finish({.panels = some.end - some.first,
+                     .tokens = tokens,
+                     .sums = gates,
+                     .activation = op_->rule.activation,
+                     .factor_sums = ups,
+                     .out = inner,
+                     .stride = width});
+    for (int token = 0; token < tokens; ++token) {
+      operands.down.write(token, some.first, std::span(inner).subspan(token * width, width));
+    }
+  });
+}
+
+void ExpertsRunner::add_results(const Group& group, Range panels) const {
+  const Operand down = operands_of(group).down;
+  const Rows out = step_.value(op_->out);
+  alignas(64) float sums[kPanelTokens * kPanelRows];
+  for_each_call(panels, static_cast<int>(group.visits.size()), [&](Range some) {
+    down.multiply(some, sums);
+    const float* results = sums;
+    for (int panel = some.first; panel < some.end; ++panel) {
+      for (const Visit visit : group.visits) {
+        float* total = out[visit.row].data() + panel * kPanelRows;
+        for (int row = 0; row < kPanelRows; ++row) total[row] += visit.share * results[row];
+        results += kPanelRows;
+      }
+    }
+  });
+}
+
+void ExpertsRunner::run(const Experts& op) {
+  op_ = &op;
+  choose_experts();
+  make_groups();
+  const auto groups = static_cast<int>(groups_.size());
+  const int items = kItemsPerThread * pool_.threads();
+  pool_.for_each(groups, [&](int group, int /*thread*/) { gather(groups_[group]); });
+
+  const int inner_panels = step_.program()[op.networks[0].gate.weight].pieces();
+  const int parts = std::min(inner_panels, ceil_div(items, groups));
+  pool_.for_each(groups * parts, [&](int item, int /*thread*/) {
+    expand(groups_[item / parts], part_of(inner_panels, item % parts, parts));
+  });
+
+  // Threads divide the outputs, and each goes through all experts, so sums keep their order.
+  const int panels = step_.program()[op.networks[0].down.weight].pieces();
+  const int per_thread = std::min(ceil_div(panels, kMostPanels * pool_.threads()), kItemsPerThread);
+  const int stretches = std::min(panels, per_thread * pool_.threads());
+  pool_.for_each(stretches, [&](int stretch, int /*thread*/) {
+    for (const Group& group : groups_) add_results(group, part_of(panels, stretch, stretches));
+  });
+}
+
+}  // namespace plait::backend::cpu
