@@ -24,8 +24,7 @@ class Builder {
   ValueId input(int width);
   ValueId embed_tokens(const Tensor& table, int vocabulary, int width);
   ValueId embed_positions(const Tensor& table, int positions, int width);
-  ValueId embed_row(const Tensor& table, int rows, int width,
-                    int row);  // The same for every token.
+  ValueId embed_row(const Tensor& table, int rows, int width, int row);  // For every token.
 
   ValueId rms_norm(ValueId in, const Tensor& gain, float epsilon);
   ValueId rms_norm_heads(ValueId in, int head_size, const Tensor& gain, float epsilon);
