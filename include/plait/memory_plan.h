@@ -15,6 +15,7 @@ struct MemoryPlan {
     std::int64_t weights_bytes = 0;
     std::int64_t kv_cache_bytes = 0;
     std::int64_t buffers_bytes = 0;
+    int recurrent_states = 0;  // Their bytes are part of kv_cache_bytes.
   };
 
   std::int64_t budget_bytes = 0;

@@ -1,7 +1,9 @@
 // The seam between the engine and the hardware.
 #pragma once
+#include <array>
 #include <cstdint>
 #include <functional>
+#include <limits>
 #include <memory>
 #include <span>
 #include <string>
@@ -12,6 +14,18 @@
 
 namespace plait::backend {
 
+// A state is all that the recurrent ops remember of one sequence: how things stood at the start of
+// a block of 16 positions, and what each of the block's tokens has added. So a segment may start at
+// any position of that block that was reached before. A block's last token makes the start of the
+// next, in the next block's state, which may be the same one.
+struct StateSpan {
+  int last_block;  // The span starts after the one before it.
+  PageId state;    // States are numbered apart from pages.
+};
+
+// For an executor that runs one sequence at a time and never goes back, but to position 0.
+inline constexpr std::array<StateSpan, 1> kLoneState = {{{std::numeric_limits<int>::max(), 0}}};
+
 // Consecutive tokens of one sequence. A sequence has at most one segment in a batch.
 struct Segment {
   int first_position;
@@ -19,6 +33,9 @@ struct Segment {
   // For each cache group, the page of every 16 positions from 0. Pages that none of the tokens
   // can see may be kNoPage. A segment may read pages that another one in the batch writes.
   std::span<const std::vector<PageId>> page_tables;
+  // For a recurrent program. They reach to the position after the segment, and no other segment in
+  // the batch uses them.
+  std::span<const StateSpan> states;
 };
 
 struct PageCopy {
@@ -30,8 +47,16 @@ struct PageCopy {
 struct Batch {
   std::vector<TokenId> tokens;
   std::vector<Segment> segments;
-  std::vector<PageCopy> copies;  // Made first, in order.
-  std::span<const float> input;  // For a program with an Input op: its rows, back to back.
+  std::vector<PageCopy> copies;        // Made first, in order.
+  std::span<const float> input;        // For a program with an Input op: its rows, back to back.
+  std::vector<PageCopy> state_copies;  // As `copies`.
+
+  void clear() {
+    tokens.clear();
+    segments.clear();
+    copies.clear();
+    state_copies.clear();
+  }
 };
 
 // Rows of floats in the executor's own memory. The caller may overwrite them.
@@ -53,12 +78,14 @@ struct Capacity {
   int picked_rows;  // In one call of pick().
   int pages;        // Ids run from 0. A page takes up memory only once it is used.
   CacheType cache_type = CacheType::f16;
+  int states = 1;  // For a recurrent program. Numbered and touched as pages are.
 };
 
 struct Footprint {
   std::int64_t weights_bytes;
   std::int64_t buffers_bytes;  // Does not depend on Capacity::pages.
   std::int64_t page_bytes;     // Of each page.
+  std::int64_t state_bytes;    // Of each state. 0 unless the program is recurrent.
 };
 
 // A compiled program bound to weights, buffers and a KV cache. A row's results depend only on its

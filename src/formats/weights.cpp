@@ -25,6 +25,9 @@ int band_rows(const Weight& weight) {
 
 std::vector<std::int64_t> stored_shape(const Weight& weight) {
   const program::Tensor& tensor = weight.tensor;
+  if (const int taps = tensor.filter_taps; taps > 0) {
+    return {std::max(tensor.total_rows, weight.columns) / taps, 1, taps};
+  }
   if (weight.role == Weight::Role::vector) return {std::max(tensor.total_rows, weight.columns)};
   const int rows = std::max(tensor.total_rows, weight.rows);
   if (tensor.transposed) return {weight.columns, rows};

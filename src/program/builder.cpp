@@ -114,6 +114,24 @@ ValueId Builder::attention(ValueId query, ValueId key, ValueId value, const Atte
   return record(op, width(query));
 }
 
+ValueId Builder::convolve(ValueId in, const Tensor& filters) {
+  const int taps = filters.filter_taps;
+  PLAIT_CHECK(taps > 0 && taps <= Convolve::kMostTaps);
+  return record(Convolve{taps, vector(filters, width(in) * taps), in}, width(in));
+}
+
+ValueId Builder::delta_rule(ValueId query, ValueId key, ValueId value, ValueId interval,
+                            ValueId strength, const Tensor& log_rates,
+                            const DeltaRule::Shape& shape) {
+  const int heads = shape.value_heads;
+  PLAIT_CHECK(heads % shape.key_heads == 0 && width(interval) == heads && width(strength) == heads);
+  PLAIT_CHECK(std::max(shape.key_size, shape.value_size) <= DeltaRule::kLargestHeadSize);
+  PLAIT_CHECK(width(query) == shape.key_heads * shape.key_size && width(key) == width(query));
+  PLAIT_CHECK(width(value) == heads * shape.value_size);
+  return record(DeltaRule{shape, vector(log_rates, heads), query, key, value, interval, strength},
+                width(value));
+}
+
 ValueId Builder::activate(ValueId in, Activation activation) {
   return record(Activate{activation, in}, width(in));
 }
@@ -134,6 +152,10 @@ ValueId Builder::add(ValueId left, ValueId right) {
 
 ValueId Builder::multiply(ValueId left, ValueId right) {
   return elementwise(Combine::Kind::multiply, left, right);
+}
+
+ValueId Builder::gate(ValueId in, ValueId logits) {
+  return elementwise(Combine::Kind::gate, in, logits);
 }
 
 ValueId Builder::concatenate(ValueId left, ValueId right) {

@@ -38,11 +38,15 @@ class Builder {
 
   ValueId attention(ValueId query, ValueId key, ValueId value, const Attention::Shape& shape,
                     const Rope& rope = {}, const std::optional<Tensor>& sinks = {});
+  ValueId convolve(ValueId in, const Tensor& filters);
+  ValueId delta_rule(ValueId query, ValueId key, ValueId value, ValueId interval, ValueId strength,
+                     const Tensor& log_rates, const DeltaRule::Shape& shape);
 
   ValueId activate(ValueId in, Activation activation);
   ValueId scale(ValueId in, float factor, float cap = 0);  // Records no op that changes nothing.
   ValueId add(ValueId left, ValueId right);
   ValueId multiply(ValueId left, ValueId right);
+  ValueId gate(ValueId in, ValueId logits);
   ValueId concatenate(ValueId left, ValueId right);
 
   void output(std::string_view name, ValueId value, Output::Rows rows = Output::Rows::picked);

@@ -1,4 +1,4 @@
-// The pass that deals attention layers into cache groups.
+// The pass that deals attention layers into cache groups, and recurrent ops into the state.
 #include <map>
 #include <numeric>
 
@@ -11,6 +11,8 @@ void assign_cache_groups(Program& program) {
   CacheLayout& cache = program.cache;
   std::map<int, std::vector<Attention*>> layers_by_window;
   for (Op& op : program.body.ops) {
+    if (auto* filter = std::get_if<Convolve>(&op)) filter->state_slot = cache.state_slots++;
+    if (auto* rule = std::get_if<DeltaRule>(&op)) rule->state_slot = cache.state_slots++;
     auto* layer = std::get_if<Attention>(&op);
     if (layer == nullptr) continue;
     const Attention::Shape& shape = layer->shape;

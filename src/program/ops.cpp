@@ -25,6 +25,10 @@ Values inputs_of(const Op& op) {
                  [](const Attention& heads) {
                    return Values{heads.query, heads.key, heads.value};
                  },
+                 [](const Convolve& filter) { return Values{filter.in}; },
+                 [](const DeltaRule& rule) {
+                   return Values{rule.query, rule.key, rule.value, rule.interval, rule.strength};
+                 },
                  [](const MatMul& matmul) {
                    Values values{matmul.in};
                    for (const MatMul::Part& part : matmul.parts) {

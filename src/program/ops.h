@@ -1,4 +1,5 @@
-// The operations that programs are made of. All but Attention treat each token's row on its own.
+// The operations that programs are made of. All but Attention and the recurrent ones, Convolve and
+// DeltaRule, treat each token's row on its own.
 #pragma once
 #include <optional>
 #include <variant>
@@ -124,6 +125,43 @@ struct Attention {
   std::optional<WeightId> sinks;
 };
 
+// Each column has a filter of its own over its last `taps` values, which are 0 before position 0.
+struct Convolve {
+  static constexpr int kMostTaps = 16;
+
+  int taps;
+  WeightId filters;  // [column][tap], oldest first.
+  ValueId in;
+  ValueId out;
+  int state_slot = 0;  // Set by compile(): this op's place within each state.
+};
+
+// The gated delta rule. Each value head has a matrix S, at first 0, and for each token:
+//   S *= exp(-exp(log_rate) * softplus(interval))
+//   S += sigmoid(strength) * key' * (value - key * S)
+//   out = query * S / sqrt(key_size)
+// Queries and keys are first scaled to length 1, and each serves consecutive value heads.
+struct DeltaRule {
+  static constexpr int kLargestHeadSize = 256;
+
+  struct Shape {
+    int key_heads;
+    int value_heads;
+    int key_size;
+    int value_size;
+  };
+
+  Shape shape;
+  WeightId log_rates;  // This, `interval` and `strength` have a column for each value head.
+  ValueId query;
+  ValueId key;
+  ValueId value;
+  ValueId interval;
+  ValueId strength;
+  ValueId out;
+  int state_slot = 0;  // As Convolve's.
+};
+
 struct Activate {
   Activation activation;
   ValueId in;
@@ -131,7 +169,7 @@ struct Activate {
 };
 
 struct Combine {
-  enum class Kind { add, multiply };
+  enum class Kind { add, multiply, gate };  // A gate gives left * sigmoid(right).
 
   Kind kind;
   ValueId left;
@@ -161,7 +199,7 @@ struct Scale {
 };
 
 using Op = std::variant<Input, Embed, Norm, MatMul, Experts, Attention, Activate, Combine,
-                        Concatenate, Gather, Scale>;
+                        Concatenate, Gather, Scale, Convolve, DeltaRule>;
 
 std::vector<ValueId> inputs_of(const Op& op);
 std::vector<ValueId> outputs_of(const Op& op);

@@ -42,6 +42,9 @@ struct CacheLayout {
   int layers_per_page = 0;
   int kv_heads = 0;
   int head_size = 0;
+  int state_slots = 0;  // The recurrent ops, which keep one state between them for each sequence.
+
+  bool is_recurrent() const { return state_slots > 0; }
 };
 
 struct Program {

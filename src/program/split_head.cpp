@@ -19,7 +19,9 @@ void split_head(Program& program) {
   for (auto op = ops.rbegin(); op != ops.rend(); ++op) {
     const std::vector<ValueId> inputs = inputs_of(*op);
     const std::vector<ValueId> outputs = outputs_of(*op);
-    const bool reads_the_batch = inputs.empty() || std::holds_alternative<Attention>(*op);
+    const bool reads_the_batch = inputs.empty() || std::holds_alternative<Attention>(*op) ||
+                                 std::holds_alternative<Convolve>(*op) ||
+                                 std::holds_alternative<DeltaRule>(*op);
     if (reads_the_batch ||
         std::ranges::any_of(outputs, [&](ValueId id) { return for_every_token.contains(id); })) {
       for_every_token.insert(inputs.begin(), inputs.end());

@@ -22,7 +22,8 @@ struct Tensor {
   bool meets_outliers = false;
   // If not 0, the stacked projections, all of one size, take turns with this many rows each.
   int turn_rows = 0;
-  float addend = 0;  // Added to each element of a vector.
+  float addend = 0;     // Added to each element of a vector.
+  int filter_taps = 0;  // If not 0, a vector is stored as filters: [count, 1, filter_taps].
   // If not 0, the tensor has this many columns, and the weight holds them in its groups' order.
   int stored_columns = 0;
 

@@ -69,6 +69,7 @@ std::vector<Case> row_cases() {
       const ValueId gelu = model.activate(cube, Activation::gelu_tanh);
       return model.concatenate(model.activate(cube, Activation::silu), model.add(gelu, x));
     });
+    add("gate", [](Builder& model, ValueId x) { return model.gate(x, model.scale(x, 50)); });
     add("exact GELU", [](Builder& model, ValueId x) {
       const ValueId product = model.linear(x, 40, {"w"});
       return model.concatenate(model.activate(model.scale(x, 3), Activation::gelu_erf),
@@ -159,6 +160,38 @@ std::vector<Case> attention_cases() {
     const std::string name = fmt::format("{} heads on {} of size {}, window {}", shape.heads,
                                          shape.kv_heads, shape.head_size, shape.window);
     cases.push_back(make(name, shape.kv_heads * shape.head_size, attend));
+  }
+  return cases;
+}
+
+std::vector<Case> recurrent_cases() {
+  std::vector<Case> cases;
+  for (const auto& [width, taps] : {std::pair{8, 1}, {172, 4}, {32, Convolve::kMostTaps}}) {
+    const auto convolve = [filter_taps = taps](Builder& model, ValueId x) {
+      const ValueId once = model.convolve(x, {.name = "first", .filter_taps = filter_taps});
+      return model.convolve(once, {.name = "second", .filter_taps = 2});
+    };
+    cases.push_back(make(fmt::format("{} taps on {}", taps, width), width, convolve));
+  }
+  // The larger the intervals, the sooner a head forgets.
+  const std::vector<std::pair<DeltaRule::Shape, float>> rules = {
+      {{1, 1, 1, 1}, 1}, {{2, 6, 10, 20}, 0.5F}, {{2, 2, 16, 8}, 10}, {{1, 2, 40, 144}, 1}};
+  for (const auto& rule : rules) {
+    const DeltaRule::Shape& shape = rule.first;
+    const auto recall = [&](Builder& model, ValueId x) {
+      const auto part = [&](const char* name, int width) { return model.linear(x, width, {name}); };
+      const ValueId query = part("query", shape.key_heads * shape.key_size);
+      const ValueId key = part("key", shape.key_heads * shape.key_size);
+      const ValueId value = part("value", shape.value_heads * shape.value_size);
+      const ValueId interval = model.scale(part("interval", shape.value_heads), rule.second);
+      const ValueId strength = part("strength", shape.value_heads);
+      // A product reads the padding too.
+      return model.linear(model.delta_rule(query, key, value, interval, strength, {"rates"}, shape),
+                          16, {"w"});
+    };
+    cases.push_back(make(fmt::format("delta rule on {} heads of {} by {}", shape.value_heads,
+                                     shape.key_size, shape.value_size),
+                         8, recall));
   }
   return cases;
 }

@@ -16,5 +16,6 @@ std::vector<Case> row_cases();
 std::vector<Case> matmul_cases();  // A lone product in each format.
 std::vector<Case> expert_cases();
 std::vector<Case> attention_cases();
+std::vector<Case> recurrent_cases();
 
 }  // namespace plait::backend

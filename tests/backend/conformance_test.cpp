@@ -115,6 +115,10 @@ TEST(Conformance, Attention) {
   }
 }
 
+TEST(Conformance, RecurrentOps) {
+  for (const Case& each : recurrent_cases()) expect_conformance(each, a_busy_server);
+}
+
 TEST(Conformance, ASoftCapDoesNotHideANaN) {
   program::Builder model;
   const program::ValueId huge = model.scale(model.scale(model.input(8), 1e30F), 1e30F);
@@ -143,6 +147,24 @@ TEST(Invariance, ChunkingAndNeighboursChangeNoBit) {
         Floats both = rig.step({{0, chunk}, {1, 2}});
         both.resize(whole.size() / 300 * chunk);
         append(pieces, both);
+      }
+      EXPECT_TRUE(same_bits(pieces, whole)) << each.name << " in chunks of " << chunk;
+    }
+  }
+}
+
+TEST(Invariance, ChunkingAndRejectedDraftsLeaveNoTraceInAState) {
+  ThreadPool pool(3);
+  const auto backend = make_cpu_backend(pool);
+  for (const Case& each : recurrent_cases()) {
+    const program::Program compiled = program::compile(each.recorded);
+    const Floats whole = Rig(*backend, compiled, RandomWeights()).step({{0, 80}});
+    for (const int chunk : {1, 5, 16, 40}) {
+      Rig rig(*backend, compiled, RandomWeights());
+      Floats pieces;
+      for (int done = 0; done < 80; done += chunk) {
+        append(pieces, rig.step({{0, chunk}}));
+        rig.step({{1, 2}, {.sequence = 0, .tokens = 1 + done % 21, .is_rejected = true}});
       }
       EXPECT_TRUE(same_bits(pieces, whole)) << each.name << " in chunks of " << chunk;
     }

@@ -151,7 +151,10 @@ class Oracle {
   Row compute(const Combine& op) const {
     Row y = now(op.left);
     for (size_t i = 0; i < y.size(); ++i) {
-      y[i] = op.kind == Combine::Kind::add ? y[i] + now(op.right)[i] : y[i] * now(op.right)[i];
+      const double right = now(op.right)[i];
+      y[i] = op.kind == Combine::Kind::add
+                 ? y[i] + right
+                 : y[i] * (op.kind == Combine::Kind::gate ? 1 / (1 + std::exp(-right)) : right);
     }
     return y;
   }
@@ -198,8 +201,46 @@ class Oracle {
     return y;
   }
 
+  Row compute(const Convolve& op) {
+    Row y(now(op.in).size());
+    for (size_t i = 0; i < y.size(); ++i) {
+      for (int age = 0; age < op.taps && age <= position(); ++age) {
+        y[i] += weight(op.filters)[(i + 1) * op.taps - 1 - age] * at(position() - age, op.in)[i];
+      }
+    }
+    return y;
+  }
+
+  Row compute(const DeltaRule& op) {
+    const DeltaRule::Shape& shape = op.shape;
+    std::vector<Row>& columns = matrices_[op.out];
+    columns.resize(now(op.value).size(), Row(shape.key_size));
+    Row y;
+    for (int i = 0; i < std::ssize(columns); ++i) {
+      const int head = i / shape.value_size;
+      const auto unit = [&](ValueId id) {
+        const auto first =
+            now(id).begin() + head * shape.key_heads / shape.value_heads * shape.key_size;
+        Row x(first, first + shape.key_size);
+        const double length = std::sqrt(dot(x, x) + 1e-6);
+        for (double& value : x) value /= length;
+        return x;
+      };
+      const Row key = unit(op.key);
+      const double rate = std::exp(weight(op.log_rates)[head]);
+      const double decay = std::pow(1 + std::exp(now(op.interval)[head]), -rate);
+      for (double& value : columns[i]) value *= decay;
+      const double change =
+          (now(op.value)[i] - dot(key, columns[i])) / (1 + std::exp(-now(op.strength)[head]));
+      for (int j = 0; j < shape.key_size; ++j) columns[i][j] += key[j] * change;
+      y.push_back(dot(unit(op.query), columns[i]) / std::sqrt(shape.key_size));
+    }
+    return y;
+  }
+
   const Program& program_;
-  std::vector<std::vector<Row>> history_;  // [position][value]
+  std::map<ValueId, std::vector<Row>> matrices_;  // Of each DeltaRule: every head's columns.
+  std::vector<std::vector<Row>> history_;         // [position][value]
   std::map<std::pair<WeightId, int>, Row> weight_rows_;
 };
 
@@ -234,6 +275,10 @@ TEST(Oracle, EveryWeightFormat) {
 
 TEST(Oracle, Experts) {
   for (const Case& each : expert_cases()) expect_close(each, 10);
+}
+
+TEST(Oracle, RecurrentOps) {
+  for (const Case& each : recurrent_cases()) expect_close(each, 70);
 }
 
 TEST(Oracle, Attention) {

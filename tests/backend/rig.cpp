@@ -13,7 +13,7 @@ namespace {
 using program::kPanelRows;
 using program::Weight;
 
-constexpr Capacity kCapacity{.step_tokens = 320, .picked_rows = 70, .pages = 400};
+constexpr Capacity kCapacity{.step_tokens = 320, .picked_rows = 70, .pages = 400, .states = 200};
 constexpr int kTokenIds = 50;
 
 }  // namespace
@@ -87,8 +87,23 @@ PageId Rig::new_page() {
   return page;
 }
 
+// Every other block starts in the state of the one before, where that is allowed.
+void Rig::extend_states(Sequence& sequence, bool may_overwrite) {
+  std::vector<StateSpan>& spans = sequence.states;
+  if (spans.empty()) spans.push_back({0, next_state_++});
+  for (int block = spans.back().last_block + 1; block <= sequence.length / kPageTokens; ++block) {
+    if (may_overwrite && block % 2 == 0) {
+      spans.back().last_block = block;
+    } else {
+      spans.push_back({block, next_state_++});
+    }
+  }
+}
+
 void Rig::fork(int parent, int child) {
   Sequence& copy = sequences_[child] = sequences_.at(parent);
+  state_copies_.push_back({copy.states.back().state, next_state_});
+  copy.states = {{copy.length / kPageTokens, next_state_++}};
   if (copy.length % kPageTokens == 0) return;
   for (std::vector<PageId>& table : copy.tables) {
     copies_.push_back({table.back(), new_page()});
@@ -99,7 +114,8 @@ void Rig::fork(int parent, int child) {
 std::vector<float> Rig::step(const std::vector<Feed>& feeds) {
   const auto* input = std::get_if<program::Input>(&program_.body.ops.front());
   std::vector<float> inputs;
-  Batch batch{.copies = std::exchange(copies_, {})};
+  Batch batch{.copies = std::exchange(copies_, {}),
+              .state_copies = std::exchange(state_copies_, {})};
   for (const Feed& feed : feeds) {
     Sequence& sequence = sequences_[feed.sequence];
     const int first = std::exchange(sequence.length, sequence.length + feed.tokens);
@@ -111,17 +127,27 @@ std::vector<float> Rig::step(const std::vector<Feed>& feeds) {
         std::fill_n(table.begin(), (first + 1 - window) / kPageTokens, kNoPage);
       }
     }
-    batch.segments.push_back({first, feed.tokens, sequence.tables});
+    extend_states(sequence, !feed.is_rejected);
+    batch.segments.push_back({first, feed.tokens, sequence.tables, sequence.states});
     for (int position = first; position < sequence.length; ++position) {
       batch.tokens.push_back((7 * position + feed.sequence) % kTokenIds);
       if (input == nullptr) continue;
-      const std::vector<float> row = input_of(feed.sequence, position, program_[input->out].width);
+      const std::vector<float> row = input_of(feed.sequence + (feed.is_rejected ? 100 : 0),
+                                              position, program_[input->out].width);
       inputs.insert(inputs.end(), row.begin(), row.end());
     }
   }
   batch.input = inputs;
   executor_->submit(batch);
   executor_->wait();
+  for (const Feed& feed : feeds) {
+    if (!feed.is_rejected) continue;
+    Sequence& sequence = sequences_[feed.sequence];
+    sequence.length -= feed.tokens;
+    while (sequence.states.back().last_block > sequence.length / kPageTokens) {
+      sequence.states.pop_back();
+    }
+  }
 
   std::vector<float> results;
   for (int first = 0; first < std::ssize(batch.tokens); first += kCapacity.picked_rows) {

@@ -30,6 +30,7 @@ std::vector<float> random_floats(size_t count, unsigned seed);
 struct Feed {
   int sequence;
   int tokens;
+  bool is_rejected = false;  // Its inputs are not the sequence's own, and it is taken back.
 };
 
 class Rig {
@@ -40,7 +41,7 @@ class Rig {
   // The output named "out", for each token in turn.
   std::vector<float> step(const std::vector<Feed>& feeds);
 
-  // Shares the parent's whole pages, and copies the last one if it has room left.
+  // Shares the parent's whole pages, and copies the last one if it has room left. Copies its state.
   void fork(int parent, int child);
 
   static std::vector<float> input_of(int sequence, int position, int width);
@@ -49,15 +50,19 @@ class Rig {
   struct Sequence {
     int length = 0;
     std::vector<std::vector<PageId>> tables;
+    std::vector<StateSpan> states;
   };
 
   PageId new_page();
+  void extend_states(Sequence& sequence, bool may_overwrite);
 
   program::Program program_;
   std::unique_ptr<Executor> executor_;
   std::map<int, Sequence> sequences_;
   std::vector<PageId> free_pages_;
   std::vector<PageCopy> copies_;
+  std::vector<PageCopy> state_copies_;
+  PageId next_state_ = 0;
 };
 
 }  // namespace plait::backend

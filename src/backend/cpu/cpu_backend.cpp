@@ -6,6 +6,7 @@
 #include "backend/cpu/experts_runner.h"
 #include "backend/cpu/kernels.h"
 #include "backend/cpu/matmul_runner.h"
+#include "backend/cpu/recurrence_runner.h"
 #include "backend/host/host_executor.h"
 #include "base/error.h"
 
@@ -100,6 +101,10 @@ class CpuExecutor final : public HostExecutor {
   void run(const program::MatMul& op) override { matmul_.run(op); }
   void run(const program::Experts& op) override { experts_.run(op); }
   void run(const program::Attention& op) override { attention_.run(op); }
+  void run(const program::Convolve& op) override { cpu::convolve(*this, op, kernels_, pool_); }
+  void run(const program::DeltaRule& op) override {
+    cpu::apply_delta_rule(*this, op, kernels_, pool_);
+  }
 
   const Kernels& kernels_;
   ThreadPool& pool_;
@@ -123,7 +128,8 @@ class CpuBackend final : public Backend {
                 MatMulRunner::scratch_bytes(program, capacity) +
                 ExpertsRunner::scratch_bytes(program, capacity) +
                 AttentionRunner::scratch_bytes(program, capacity, pool_.threads()),
-            AttentionRunner::page_bytes(program.cache, capacity.cache_type)};
+            AttentionRunner::page_bytes(program.cache, capacity.cache_type),
+            HostExecutor::state_bytes(program)};
   }
 
   std::shared_ptr<const Weights> load(const Program& program, const program::WeightSource& source,

@@ -90,6 +90,24 @@ struct PieceAttention {
   float score_cap;                             // 0 for none.
 };
 
+inline constexpr int kFilterColumns = 128;  // The most that one call convolves.
+
+// One value head's tokens within one block of 16 positions.
+struct DeltaBlock {
+  program::DeltaRule::Shape shape;
+  Range tokens;  // Counted from the block's start. The rows below start with the first of them.
+  Rows queries;
+  Rows keys;
+  Rows values;
+  Rows intervals;
+  Rows strengths;
+  Rows out;
+  float log_rate;
+  float* state;
+  float* next_state;  // Written if the tokens end the block. May be `state`.
+  bool is_cold;       // The state is unlikely to be in the processor's cache.
+};
+
 struct Kernels {
   // Rows are whole blocks, padded with zeros.
   void (*normalize)(const program::Norm& norm, std::span<const float> in, const float* gain,
@@ -103,6 +121,11 @@ struct Kernels {
                    ActivationBlock* out, int out_stride);
   void (*multiply)(const PanelProduct& product);
   void (*finish)(const PanelEpilogue& epilogue);
+
+  // `filters` is [tap][kFilterColumns], and `seen` has a row for each tap.
+  void (*convolve)(const float* filters, int taps, const float* seen, int stride,
+                   std::span<float> out);
+  void (*delta_rule)(const DeltaBlock& block);
 
   void (*rotate)(std::span<const float> head, std::span<const float> rotation, float scale,
                  float* out);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "backend/recurrence.h"
 #include "base/error.h"
 #include "base/math.h"
 #include "program/panel.h"
@@ -31,7 +32,23 @@ std::int64_t rotation_bytes(const Program& program, const Capacity& capacity) {
   return kFloatBytes * rotation_floats(program) * std::ssize(program.ropes) * capacity.step_tokens;
 }
 
+std::vector<std::int64_t> state_offsets(const Program& program) {
+  std::vector<std::int64_t> offsets = {0};
+  for (const program::Op& op : program.body.ops) {
+    if (const auto* filter = std::get_if<program::Convolve>(&op)) {
+      offsets.push_back(offsets.back() + history_rows(*filter) * program[filter->in].stride());
+    } else if (const auto* rule = std::get_if<program::DeltaRule>(&op)) {
+      offsets.push_back(offsets.back() + rule->shape.value_heads * DeltaLayout(rule->shape).floats);
+    }
+  }
+  return offsets;
+}
+
 }  // namespace
+
+std::int64_t HostExecutor::state_bytes(const Program& program) {
+  return kFloatBytes * state_offsets(program).back();
+}
 
 std::int64_t HostExecutor::buffer_bytes(const Program& program, const Capacity& capacity) {
   return body_bytes(program, capacity) + head_bytes(program, capacity) +
@@ -45,6 +62,8 @@ HostExecutor::HostExecutor(Program program, std::shared_ptr<const Weights> weigh
       capacity_(capacity),
       page_bytes_(page_bytes),
       cache_(page_bytes * capacity.pages, "the KV cache"),
+      state_offsets_(state_offsets(program_)),
+      states_(state_bytes(program_) * capacity.states, "recurrent states"),
       body_(body_bytes(program_, capacity), "activations"),
       head_(head_bytes(program_, capacity), "logits"),
       rotations_(rotation_bytes(program_, capacity), "rotary positions"),
@@ -66,6 +85,9 @@ void HostExecutor::submit(const Batch& batch) {
 
   for (const PageCopy& copy : batch.copies) {
     std::memmove(page(copy.to), page(copy.from), page_bytes_);
+  }
+  for (const PageCopy& copy : batch.state_copies) {
+    std::memmove(state(copy.to), state(copy.from), kFloatBytes * state_offsets_.back());
   }
   compute_rotations();
   in_head_ = false;
@@ -91,6 +113,13 @@ Rows HostExecutor::read(std::string_view output) {
   const program::Output& found = program_.output(output);
   return found.rows == program::Output::Rows::picked ? head_value(found.value)
                                                      : body_value(found.value);
+}
+
+float* HostExecutor::state(const Segment& segment, int position, int slot) const {
+  const auto span =
+      std::ranges::lower_bound(segment.states, position / kPageTokens, {}, &StateSpan::last_block);
+  PLAIT_CHECK(span != segment.states.end());
+  return state(span->state) + state_offsets_[slot];
 }
 
 // Values are spaced by the rows at hand, not by the capacity, so a small step stays in the cache.

@@ -21,6 +21,7 @@ inline void clear_padding(const Rows& rows, int row) {
 class HostExecutor : public Executor {
  public:
   static std::int64_t buffer_bytes(const program::Program& program, const Capacity& capacity);
+  static std::int64_t state_bytes(const program::Program& program);
 
   void submit(const Batch& batch) final;
   void wait() final {}
@@ -49,6 +50,9 @@ class HostExecutor : public Executor {
   Rows value(program::ValueId id) const { return in_head_ ? head_value(id) : body_value(id); }
   const Token& token(int row) const { return tokens_[row]; }
   std::byte* page(PageId id) const { return cache_.data() + id * page_bytes_; }
+  std::span<const Segment> segments() const { return batch_->segments; }
+  // One recurrent op's part of the state for a position's block.
+  float* state(const Segment& segment, int position, int slot) const;
   // The cosine of each of a rope's angles at the row's position, then the sines.
   std::span<const float> rotation(int rope, int row) const { return rotation_row(rope, row); }
 
@@ -66,6 +70,8 @@ class HostExecutor : public Executor {
   virtual void run(const program::Activate& op) = 0;
   virtual void run(const program::Combine& op) = 0;
   virtual void run(const program::Scale& op) = 0;
+  virtual void run(const program::Convolve& op) = 0;
+  virtual void run(const program::DeltaRule& op) = 0;
 
  private:
   void run(const program::Input& op);
@@ -73,6 +79,7 @@ class HostExecutor : public Executor {
   void run(const program::Concatenate& op);
   void run(const program::Gather& op);
   void run(const program::Stage& stage);
+  float* state(PageId id) const { return states_.data<float>() + id * state_offsets_.back(); }
   void compute_rotations();
   std::span<float> rotation_row(int rope, int row) const;
   Rows body_value(program::ValueId id) const;
@@ -83,6 +90,8 @@ class HostExecutor : public Executor {
   Capacity capacity_;
   std::int64_t page_bytes_;
   Arena cache_;
+  std::vector<std::int64_t> state_offsets_;  // In floats: of each slot, then of the end.
+  Arena states_;
   Arena body_;
   Arena head_;
   Arena rotations_;

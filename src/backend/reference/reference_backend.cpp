@@ -5,6 +5,7 @@
 #include "backend/host/host_executor.h"
 #include "backend/host/routing.h"
 #include "backend/reference/reference_math.h"
+#include "backend/reference/reference_recurrence.h"
 #include "base/half.h"
 
 namespace plait::backend {
@@ -134,6 +135,16 @@ class ReferenceExecutor final : public HostExecutor {
     }
   }
 
+  void run(const program::Convolve& op) override {
+    cleared(op.out);
+    reference::convolve(*this, op);
+  }
+
+  void run(const program::DeltaRule& op) override {
+    cleared(op.out);
+    reference::apply_delta_rule(*this, op);
+  }
+
   void run(const program::Activate& op) override {
     const Rows out = cleared(op.out);
     for (int row = 0; row < rows(); ++row) {
@@ -144,10 +155,9 @@ class ReferenceExecutor final : public HostExecutor {
 
   void run(const program::Combine& op) override {
     const Rows out = cleared(op.out);
-    const bool is_sum = op.kind == program::Combine::Kind::add;
     for (int row = 0; row < rows(); ++row) {
       std::ranges::transform(value(op.left)[row], value(op.right)[row], out[row].begin(),
-                             [&](float a, float b) { return is_sum ? a + b : a * b; });
+                             [&](float a, float b) { return reference::combine(op.kind, a, b); });
     }
   }
 
@@ -166,7 +176,7 @@ class ReferenceBackend final : public Backend {
 
   Footprint footprint(const Program& program, const Capacity& capacity) const override {
     return {HostWeights::bytes(program), HostExecutor::buffer_bytes(program, capacity),
-            page_bytes(program.cache)};
+            page_bytes(program.cache), HostExecutor::state_bytes(program)};
   }
 
   std::shared_ptr<const Weights> load(const Program& program, const program::WeightSource& source,

@@ -58,10 +58,24 @@ float gated(const program::Experts::Rule& rule, float gate, float up) {
   return activate(rule.activation, gate) * up;
 }
 
+float combine(program::Combine::Kind kind, float left, float right) {
+  if (kind == program::Combine::Kind::gate) return left / (1 + math::exp(-right));
+  return kind == program::Combine::Kind::add ? left + right : left * right;
+}
+
 float soft_cap(float x, float cap) {
   if (cap == 0) return x;
   const float decay = math::exp(x * (-2 / cap));
   return std::fma(x, 0.0F, (1 - decay) / (1 + decay) * cap);
+}
+
+float sum_of_squares(std::span<const float> values, float centre) {
+  Lanes squares{};
+  for (size_t at = 0; at < values.size(); ++at) {
+    const float x = values[at] - centre;
+    squares[at % kSumLanes] = std::fma(x, x, squares[at % kSumLanes]);
+  }
+  return sum_of(squares);
 }
 
 void normalize(const program::Norm& norm, std::span<const float> in, const float* gain,
@@ -73,11 +87,7 @@ void normalize(const program::Norm& norm, std::span<const float> in, const float
     for (size_t at = 0; at < in.size(); ++at) sums[at % kSumLanes] += in[at];
     mean = sum_of(sums) / count;
   }
-  Lanes squares{};
-  for (size_t at = 0; at < in.size(); ++at) {
-    squares[at % kSumLanes] = std::fma(in[at] - mean, in[at] - mean, squares[at % kSumLanes]);
-  }
-  const float factor = 1 / std::sqrt(sum_of(squares) / count + norm.epsilon);
+  const float factor = 1 / std::sqrt(sum_of_squares(in, mean) / count + norm.epsilon);
   for (size_t at = 0; at < in.size(); ++at) {
     out[at] = std::fma((in[at] - mean) * factor, gain[at], bias != nullptr ? bias[at] : 0);
   }

@@ -10,12 +10,15 @@
 namespace plait::backend::reference {
 
 float activate(program::Activation activation, float x);
+float combine(program::Combine::Kind kind, float left, float right);
 
 // An expert's inner value.
 float gated(const program::Experts::Rule& rule, float gate, float up);
 
 // cap * tanh(x / cap), or x if `cap` is 0. What is not finite stays so, for the engine to notice.
 float soft_cap(float x, float cap);
+
+float sum_of_squares(std::span<const float> values, float centre = 0);
 
 // `bias` may be null.
 void normalize(const program::Norm& norm, std::span<const float> in, const float* gain,

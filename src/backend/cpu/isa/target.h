@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "backend/cpu/kernels.h"
+#include "backend/recurrence.h"
 #include "base/error.h"
 #include "base/half.h"
 #include "base/math.h"

@@ -3,6 +3,7 @@
 #pragma once
 #include "backend/cpu/kernels/attention.h"
 #include "backend/cpu/kernels/matmul.h"
+#include "backend/cpu/kernels/recurrence.h"
 #include "backend/cpu/kernels/rows.h"
 
 namespace plait::backend::cpu::PLAIT_ISA {
@@ -15,6 +16,8 @@ inline constexpr Kernels kKernels = {
     .quantize = quantize,
     .multiply = multiply,
     .finish = finish,
+    .convolve = convolve,
+    .delta_rule = delta_rule,
     .rotate = rotate,
     .store = store_in_page,
     .attend = attend,

@@ -69,7 +69,11 @@ inline void combine(program::Combine::Kind kind, std::span<const float> left, co
   for (size_t at = 0; at < left.size(); at += kLanes) {
     const Floats a = load(&left[at]);
     const Floats b = load(right + at);
-    store(out + at, kind == program::Combine::Kind::add ? a + b : a * b);
+    if (kind == program::Combine::Kind::gate) {
+      store(out + at, a / (1 + exp(min(splat(math::kExpMost), -b))));
+    } else {
+      store(out + at, kind == program::Combine::Kind::add ? a + b : a * b);
+    }
   }
 }
 

@@ -1,0 +1,99 @@
+#include "backend/cpu/recurrence_runner.h"
+
+#include <algorithm>
+
+#include "backend/recurrence.h"
+
+namespace plait::backend::cpu {
+namespace {
+
+// Columns [first, first + kFilterColumns) of every row.
+void convolve_columns(const HostExecutor& step, const program::Convolve& op, const Kernels& kernels,
+                      int first) {
+  const Rows in = step.value(op.in);
+  const Rows out = step.value(op.out);
+  const int columns = std::min(kFilterColumns, in.stride - first);
+  const float* const stored = step.weights().vector(op.filters) + first * op.taps;
+  float filters[program::Convolve::kMostTaps * kFilterColumns];
+  for (int tap = 0; tap < op.taps; ++tap) {
+    for (int column = 0; column < columns; ++column) {
+      filters[tap * kFilterColumns + column] =
+          first + column < in.width ? stored[column * op.taps + tap] : 0;
+    }
+  }
+
+  for (int row = 0; row < step.rows(); ++row) {
+    const HostExecutor::Token& token = step.token(row);
+    const auto history = [&](int position, int index) {
+      return step.state(*token.segment, position, op.state_slot) + index * in.stride + first;
+    };
+    const int in_block = token.position % kPageTokens;
+    for (int tap = 0; token.position == 0 && tap < op.taps - 1; ++tap) {
+      std::fill_n(history(0, tap), columns, 0.0F);
+    }
+    float* const seen = history(token.position, in_block);
+    std::copy_n(in[row].data() + first, columns, seen + (op.taps - 1) * in.stride);
+    kernels.convolve(filters, op.taps, seen, in.stride, padded(out, row).subspan(first, columns));
+    for (int tap = 0; in_block == kPageTokens - 1 && tap < op.taps - 1; ++tap) {
+      std::copy_n(seen + (tap + 1) * in.stride, columns, history(token.position + 1, tap));
+    }
+  }
+}
+
+void run_head(const HostExecutor& step, const program::DeltaRule& op, const Kernels& kernels,
+              int first_row, int head) {
+  const program::DeltaRule::Shape& shape = op.shape;
+  const Segment& segment = *step.token(first_row).segment;
+  const DeltaLayout layout(shape);
+  const auto state_at = [&](int position) {
+    return step.state(segment, position, op.state_slot) + head * layout.floats;
+  };
+  if (segment.first_position == 0) std::fill_n(state_at(0), layout.floats, 0.0F);
+
+  const int key_head = head / (shape.value_heads / shape.key_heads);
+  for (int done = 0; done < segment.token_count;) {
+    const auto part = [&](program::ValueId id, int index, int size) {
+      const Rows whole = step.value(id);
+      return Rows{&whole[first_row + done][index * size], size, whole.stride};
+    };
+    const int position = segment.first_position + done;
+    const int first = position % kPageTokens;
+    const int count = std::min(kPageTokens - first, segment.token_count - done);
+    kernels.delta_rule({.shape = shape,
+                        .tokens = {first, first + count},
+                        .queries = part(op.query, key_head, shape.key_size),
+                        .keys = part(op.key, key_head, shape.key_size),
+                        .values = part(op.value, head, shape.value_size),
+                        .intervals = part(op.interval, head, 1),
+                        .strengths = part(op.strength, head, 1),
+                        .out = part(op.out, head, shape.value_size),
+                        .log_rate = step.weights().vector(op.log_rates)[head],
+                        .state = state_at(position),
+                        .next_state = state_at(position + count),
+                        .is_cold = done == 0});
+    done += count;
+  }
+}
+
+}  // namespace
+
+void convolve(const HostExecutor& step, const program::Convolve& op, const Kernels& kernels,
+              ThreadPool& pool) {
+  pool.for_each(ceil_div(step.value(op.in).stride, kFilterColumns), [&](int item, int /*thread*/) {
+    convolve_columns(step, op, kernels, item * kFilterColumns);
+  });
+}
+
+void apply_delta_rule(const HostExecutor& step, const program::DeltaRule& op,
+                      const Kernels& kernels, ThreadPool& pool) {
+  const int heads = op.shape.value_heads;
+  const std::span<const Segment> segments = step.segments();
+  pool.for_each(static_cast<int>(segments.size()) * heads, [&](int item, int /*thread*/) {
+    int first_row = 0;
+    for (const Segment& earlier : segments.first(item / heads)) first_row += earlier.token_count;
+    run_head(step, op, kernels, first_row, item % heads);
+  });
+  for (int row = 0; row < step.rows(); ++row) clear_padding(step.value(op.out), row);
+}
+
+}  // namespace plait::backend::cpu

@@ -1,0 +1,65 @@
+// How recurrent ops keep their states in main memory, and the arithmetic of their gates.
+//
+// The delta rule never rewrites its matrix within a block of 16 positions. Each token adds its key
+// and its update to a journal, and reads the matrix and the journal so far; the block's last token
+// folds the journal into the matrix. A state can therefore go back within its block for free, and
+// since blocks start at fixed positions, chunking changes no bit.
+#pragma once
+#include <array>
+#include <cmath>
+#include <span>
+
+#include "backend/arithmetic.h"
+#include "base/math.h"
+#include "program/ops.h"
+
+namespace plait::backend {
+
+// A Convolve op's state is rows of its input: those before the block that it can see, then the
+// block's own.
+inline int history_rows(const program::Convolve& op) { return op.taps - 1 + kPageTokens; }
+
+// One value head's part of a DeltaRule op's state, in floats.
+struct DeltaLayout {
+  explicit DeltaLayout(const program::DeltaRule::Shape& shape)
+      : stride(round_up(shape.value_size, kSumLanes)),
+        keys_at(shape.key_size * stride),
+        updates_at(keys_at + shape.key_size * kPageTokens),
+        decays_at(updates_at + kPageTokens * stride),
+        floats(decays_at + kPageTokens) {}
+
+  int stride;      // Of a row of values. The matrix comes first, as [key dimension][value].
+  int keys_at;     // [key dimension][token]
+  int updates_at;  // [token][value]
+  int decays_at;   // [token]
+  int floats;
+};
+
+inline constexpr float kUnitLengthEpsilon = 1e-6F;
+
+// A smaller share of the past counts as none, so products of two stay clear of subnormal numbers.
+inline float unless_forgotten(float share) { return share < 1e-18F ? 0 : share; }
+
+inline float delta_decay(float log_rate, float interval) {
+  const float softplus =
+      interval > 20 ? interval : static_cast<float>(math::log(1.0 + math::exp(interval)));
+  return unless_forgotten(math::exp(-math::exp(log_rate) * softplus));
+}
+
+inline float delta_strength(float logit) { return 1 / (1 + math::exp(-logit)); }
+
+// What is left of the past at one of a block's tokens.
+struct Remains {
+  // `decays` runs from the block's first token to that one.
+  explicit Remains(std::span<const float> decays) {
+    for (size_t token = decays.size(); token-- > 0;) {
+      of_updates[token] = of_matrix;
+      of_matrix = unless_forgotten(of_matrix * decays[token]);
+    }
+  }
+
+  float of_matrix = 1;
+  std::array<float, kPageTokens> of_updates{};
+};
+
+}  // namespace plait::backend

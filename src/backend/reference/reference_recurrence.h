@@ -1,0 +1,11 @@
+// The recurrent ops in scalars. The order of every operation here is binding.
+#pragma once
+#include "backend/host/host_executor.h"
+
+namespace plait::backend::reference {
+
+// Both leave the padding of their output as it is.
+void convolve(const HostExecutor& step, const program::Convolve& op);
+void apply_delta_rule(const HostExecutor& step, const program::DeltaRule& op);
+
+}  // namespace plait::backend::reference
