@@ -12,6 +12,8 @@ namespace plait::backend::cpu::avx2 {
 inline constexpr int kLanes = 8;
 inline constexpr int kAccumulators = 12;
 inline constexpr int kCodeVectors = 1;
+inline constexpr int kFewTokens = 4;
+inline constexpr int kPanelStreams = 4;
 using Floats = float __attribute__((vector_size(32)));
 using Ints = std::int32_t __attribute__((vector_size(32)));
 using Words = std::uint32_t __attribute__((vector_size(32)));
@@ -36,35 +38,27 @@ PLAIT_INLINE void store_low_bytes(std::int8_t* to, Words x) {
       to, _mm_unpacklo_epi32(_mm256_castsi256_si128(halves), _mm256_extracti128_si256(halves, 1)));
 }
 
-template <int bits, int quads>
-PLAIT_INLINE Ints dot(const Words* weights, const std::int8_t* codes, std::int32_t start) {
-  // A pair of products is at most 2 * 127 * 15 at 4 bits, so 16 bits hold eight such pairs, four
-  // at 5 bits and two at 6. At 8 bits even one overflows, unless the weight's sign moves over to
-  // the activation, which also leaves no zero code to cancel.
-  constexpr int kRun = std::min(quads, bits == 8 ? 1 : 128 >> bits);
-  Ints sums = Ints{} + (bits == 8 ? 0 : start);
-  PLAIT_UNROLL
-  for (int first = 0; first < quads; first += kRun) {
-    __m256i pairs = _mm256_setzero_si256();
-    PLAIT_UNROLL
-    for (int quad = first; quad < first + kRun; ++quad) {
-      std::int32_t four = 0;
-      std::memcpy(&four, codes + 4 * quad, sizeof(four));
-      __m256i x = _mm256_set1_epi32(four);
-      auto w = (__m256i)weights[quad];
-      if constexpr (bits == 8) {
-        w = (__m256i)(weights[quad] ^ 0x80808080U);
-        x = _mm256_sign_epi8(x, w);
-        w = _mm256_abs_epi8(w);
-      }
-      const __m256i products = _mm256_maddubs_epi16(w, x);
-      pairs = quad == first ? products : _mm256_add_epi16(pairs, products);
-      asm("" : "+x"(pairs));  // Keeps the sum a chain: as a tree it runs out of registers.
-    }
-    sums += (Ints)_mm256_madd_epi16(pairs, _mm256_set1_epi16(1));
+// A pair of products is at most 2 * 127 * 15 at 4 bits, so 16 bits hold eight such pairs, four at 5
+// bits and two at 6. At 8 bits even one overflows, unless the weight's sign moves to the input.
+template <int bits>
+inline constexpr int kNarrowQuads = bits == 8 ? 1 : 128 >> bits;
+inline constexpr bool kSignedCodes = true;
+
+template <int bits>
+PLAIT_INLINE Ints add_products(Ints sums, Words weights, Words inputs) {
+  auto w = (__m256i)weights;
+  auto x = (__m256i)inputs;
+  if constexpr (bits == 8) {
+    w = (__m256i)(weights ^ 0x80808080U);
+    x = _mm256_sign_epi8(x, w);
+    w = _mm256_abs_epi8(w);
   }
-  return sums;
+  return (Ints)_mm256_add_epi16((__m256i)sums, _mm256_maddubs_epi16(w, x));
 }
+PLAIT_INLINE Ints widen(Ints sums) {
+  return (Ints)_mm256_madd_epi16((__m256i)sums, _mm256_set1_epi16(1));
+}
+PLAIT_INLINE void pin(Ints& sums) { asm volatile("" : "+x"(sums)); }
 
 }  // namespace plait::backend::cpu::avx2
 

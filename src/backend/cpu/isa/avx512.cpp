@@ -13,6 +13,8 @@ namespace plait::backend::cpu::avx512 {
 inline constexpr int kLanes = 16;
 inline constexpr int kAccumulators = 24;
 inline constexpr int kCodeVectors = 2;
+inline constexpr int kFewTokens = 0;
+inline constexpr int kPanelStreams = 8;
 using Floats = float __attribute__((vector_size(64)));
 using Ints = std::int32_t __attribute__((vector_size(64)));
 using Words = std::uint32_t __attribute__((vector_size(64)));
@@ -37,17 +39,16 @@ PLAIT_INLINE void store_low_bytes(std::int8_t* to, Words x) {
   _mm_storeu_si128(reinterpret_cast<__m128i*>(to), _mm512_cvtepi32_epi8((__m512i)x));
 }
 
-template <int bits, int quads>
-PLAIT_INLINE Ints dot(const Words* weights, const std::int8_t* codes, std::int32_t start) {
-  __m512i sums = _mm512_set1_epi32(start);
-  PLAIT_UNROLL
-  for (int quad = 0; quad < quads; ++quad) {
-    std::int32_t four = 0;
-    std::memcpy(&four, codes + 4 * quad, sizeof(four));
-    sums = _mm512_dpbusd_epi32(sums, (__m512i)weights[quad], _mm512_set1_epi32(four));
-  }
-  return (Ints)sums;
+template <int bits>
+inline constexpr int kNarrowQuads = 0;
+inline constexpr bool kSignedCodes = false;
+
+template <int bits>
+PLAIT_INLINE Ints add_products(Ints sums, Words weights, Words inputs) {
+  return (Ints)_mm512_dpbusd_epi32((__m512i)sums, (__m512i)weights, (__m512i)inputs);
 }
+PLAIT_INLINE Ints widen(Ints sums) { return sums; }
+PLAIT_INLINE void pin(Ints& /*sums*/) {}
 
 }  // namespace plait::backend::cpu::avx512
 

@@ -8,6 +8,8 @@ namespace plait::backend::cpu::portable {
 inline constexpr int kLanes = 4;
 inline constexpr int kAccumulators = 12;  // Vectors of sums that can stay in registers.
 inline constexpr int kCodeVectors = 1;    // Vectors of rows whose unpacked block fits there.
+inline constexpr int kFewTokens = 0;      // Each count up to this gets a kernel of its own.
+inline constexpr int kPanelStreams = 4;   // Panels that are read side by side.
 using Floats = float __attribute__((vector_size(16)));
 using Ints = std::int32_t __attribute__((vector_size(16)));
 using Words = std::uint32_t __attribute__((vector_size(16)));
@@ -38,16 +40,24 @@ PLAIT_INLINE void store_low_bytes(std::int8_t* to, Words x) {
   for (int at = 0; at < kLanes; ++at) to[at] = static_cast<std::int8_t>(x[at]);
 }
 
-// For each lane: `start` plus the products of `quads` times four unsigned weight codes with the
-// activation codes. With 8 bits there is no offset, so `start` always cancels a zero code of 128.
-template <int bits, int quads>
-PLAIT_INLINE Ints dot(const Words* weights, const std::int8_t* codes, std::int32_t start) {
-  Ints sums = Ints{} + start;
-  for (int at = 0; at < 4 * quads; ++at) {
-    sums += (Ints)(weights[at / 4] >> at % 4 * 8 & 0xFF) * codes[at];
+// If not 0, add_products() keeps its sums in narrower integers, which hold the products of this
+// many quads and which widen() turns into one sum for each lane.
+template <int bits>
+inline constexpr int kNarrowQuads = 0;
+// Whether add_products<8>() takes 128 from each weight code by itself.
+inline constexpr bool kSignedCodes = false;
+
+// Adds to each lane the products of its four unsigned weight codes and its four signed inputs.
+template <int bits>
+PLAIT_INLINE Ints add_products(Ints sums, Words weights, Words inputs) {
+  for (int shift = 0; shift < 32; shift += 8) {
+    sums += (Ints)(weights >> shift & 0xFF) * ((Ints)(inputs << (24 - shift)) >> 24);
   }
   return sums;
 }
+PLAIT_INLINE Ints widen(Ints sums) { return sums; }
+// May hold the compiler to the order in which sums are updated, if its own runs out of registers.
+PLAIT_INLINE void pin(Ints& /*sums*/) {}
 
 }  // namespace plait::backend::cpu::portable
 

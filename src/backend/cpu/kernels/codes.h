@@ -1,0 +1,235 @@
+// Integer products of one block: activation codes times the weight codes of some rows.
+#pragma once
+#include "backend/cpu/kernels/vectors.h"
+
+namespace plait::backend::cpu::PLAIT_ISA {
+using program::kBlockColumns;
+using program::kPanelRows;
+using program::WeightFormat;
+
+inline constexpr int kQuads = kBlockColumns / 4;
+inline constexpr int kPlaneBytes = kPanelRows * 4;
+inline constexpr std::uint32_t kEachByte = 0x01010101;
+
+inline void quantize(const WeightFormat& format, std::span<const float> in, ActivationBlock* out,
+                     int out_stride) {
+  constexpr int kVectors = kBlockColumns / kLanes;
+  for (size_t first = 0; first < in.size(); first += kBlockColumns) {
+    ActivationBlock& block = out[first / kBlockColumns * out_stride];
+    const float* x = &in[first];
+    Floats magnitudes{};
+    PLAIT_UNROLL
+    for (int at = 0; at < kVectors; ++at) {
+      magnitudes = max(magnitudes, abs(load(x + at * kLanes)));
+    }
+    const float most = max_of(magnitudes);
+    const float inverse = most > kNegligibleActivation ? kLargestActivationCode / most : 0;
+    block.scale = most / kLargestActivationCode;
+
+    Floats halves[2] = {};  // Small integers, so their sums are exact in any order.
+    PLAIT_UNROLL
+    for (int at = 0; at < kVectors; ++at) {
+      const Floats shifted =
+          fma(load(x + at * kLanes), splat(inverse), splat(math::kRoundingShift));
+      store_low_bytes(&block.codes[at * kLanes], (Words)shifted);
+      halves[2 * at / kVectors] += shifted - math::kRoundingShift;
+    }
+    if (format.group == kBlockColumns) halves[0] += halves[1];
+    for (int group = 0; group * format.group < kBlockColumns; ++group) {
+      const float sum = sum_of(halves[group]);
+      if (format.has_offset) {
+        block.corrections[group].real = sum * block.scale;
+      } else {
+        block.corrections[group].integer =
+            std::isfinite(sum) ? -format.zero_code() * static_cast<int>(sum) : 0;
+      }
+    }
+  }
+}
+
+PLAIT_INLINE Words load_plane(const std::byte* planes, int plane) {
+  return *reinterpret_cast<const LooseWords*>(planes + plane * kPlaneBytes);
+}
+
+template <int bits>
+PLAIT_INLINE Words unpack_quad(const std::byte* planes, int quad) {
+  if constexpr (bits == 8) return load_plane(planes, quad);
+  const Words low = load_plane(planes, quad / 2) >> (quad % 2 * 4) & 0x0F * kEachByte;
+  if constexpr (bits == 4) return low;
+  constexpr int kHighBits = bits - 4;
+  const int shift = quad * kHighBits % 8;
+  const Words high = load_plane(planes, 4 + quad * kHighBits / 8);
+  return low | ((shift < 4 ? high << (4 - shift) : high >> (shift - 4)) &
+                (((1U << kHighBits) - 1) << 4) * kEachByte);
+}
+
+// One block of some vectors of rows, unpacked as it is multiplied.
+template <int bits, int vectors>
+struct PackedCodes {
+  const std::byte* planes;
+
+  PLAIT_INLINE Words at(int vector, int quad) const {
+    return unpack_quad<bits>(planes + vector * kLanes * 4, quad);
+  }
+};
+
+// The same, unpacked beforehand into registers.
+template <int bits, int vectors>
+struct UnpackedCodes {
+  Words codes[vectors][kQuads];
+
+  PLAIT_INLINE explicit UnpackedCodes(const std::byte* planes) {
+    PLAIT_UNROLL
+    for (int vector = 0; vector < vectors; ++vector) {
+      PLAIT_UNROLL
+      for (int quad = 0; quad < kQuads; ++quad) {
+        codes[vector][quad] = PackedCodes<bits, vectors>{planes}.at(vector, quad);
+      }
+    }
+  }
+  PLAIT_INLINE Words at(int vector, int quad) const { return codes[vector][quad]; }
+};
+
+template <int vectors, class Element>
+PLAIT_INLINE void load_vectors(const std::byte* from, int first, Floats (&out)[vectors]) {
+  PLAIT_UNROLL
+  for (int vector = 0; vector < vectors; ++vector) {
+    out[vector] = load(reinterpret_cast<const Element*>(from) + first + vector * kLanes);
+  }
+}
+
+// For each group of a block, the scales of `vectors` vectors of rows, or their offsets.
+template <int groups, int vectors>
+struct GroupFactors {
+  Floats values[groups][vectors];
+
+  // `first` counts from the start of the span's scales, and of a group's multipliers.
+  PLAIT_INLINE void read(const WeightFormat& format, const std::byte* span, const std::byte* block,
+                         int first, int group_stride) {
+    Floats shared[vectors];
+    format.wide_scales ? load_vectors<vectors, float>(span, first, shared)
+                       : load_vectors<vectors, Half>(span, first, shared);
+    PLAIT_UNROLL
+    for (int group = 0; group < groups; ++group) {
+      std::copy_n(shared, vectors, values[group]);
+      if (!format.has_multipliers) continue;
+      load_vectors<vectors, std::int8_t>(block, first + group * group_stride, values[group]);
+      PLAIT_UNROLL
+      for (int vector = 0; vector < vectors; ++vector) values[group][vector] *= shared[vector];
+    }
+  }
+};
+
+// The register tile of every integer product: adds `quads` quads of products to each sum. Its
+// chains are independent and advance in turn, which hides their latency.
+template <int bits, int quads, int vectors, int tokens, class Codes>
+PLAIT_INLINE void add_quads(const Codes& codes, const ActivationBlock* x, int first_quad,
+                            Ints (&sums)[vectors][tokens]) {
+  constexpr int kRun = std::min(quads, kNarrowQuads<bits>);
+  Ints narrow[vectors][tokens];
+  PLAIT_UNROLL
+  for (int quad = 0; quad < quads; ++quad) {
+    Words weights[vectors];
+    PLAIT_UNROLL
+    for (int vector = 0; vector < vectors; ++vector) {
+      weights[vector] = codes.at(vector, first_quad + quad);
+    }
+    PLAIT_UNROLL
+    for (int token = 0; token < tokens; ++token) {
+      std::uint32_t four = 0;
+      std::memcpy(&four, &x[token].codes[4 * (first_quad + quad)], sizeof(four));
+      PLAIT_UNROLL
+      for (int vector = 0; vector < vectors; ++vector) {
+        Ints& sum = sums[vector][token];
+        Ints& chain = kRun == 0 ? sum : narrow[vector][token];
+        if (kRun > 0 && quad % std::max(kRun, 1) == 0) chain = Ints{};
+        chain = add_products<bits>(chain, weights[vector], Words{} + four);
+        const bool widens = kRun > 0 && (quad + 1) % std::max(kRun, 1) == 0;
+        if (widens) sum += widen(chain);
+        pin(widens ? sum : chain);
+      }
+    }
+  }
+}
+
+// One block of `vectors` vectors of a panel's rows.
+template <int bits, int groups, bool has_offset, int vectors, template <int, int> class Codes>
+class BlockOfRows {
+ public:
+  PLAIT_INLINE BlockOfRows(const WeightFormat& format, const std::byte* span,
+                           const std::byte* block, int row)
+      : codes_{block + (format.has_multipliers ? groups * kGroupBytes : 0) + row * 4} {
+    scales_.read(format, span, block, row, kGroupBytes);
+    if constexpr (has_offset) offsets_.read(format, span, block, kPanelRows + row, kGroupBytes);
+  }
+
+  template <int tokens>
+  PLAIT_INLINE void add_tile(const ActivationBlock* x, float* sums) const {
+    PLAIT_UNROLL
+    for (int group = 0; group < groups; ++group) {
+      Ints products[vectors][tokens];
+      PLAIT_UNROLL
+      for (int at = 0; at < vectors * tokens; ++at) {
+        const int start = x[at / vectors].corrections[group].integer;
+        products[at % vectors][at / vectors] = Ints{} + (kCancelsZeroCode ? start : 0);
+      }
+      add_quads<bits, kQuads / groups>(codes_, x, group * kQuads / groups, products);
+      PLAIT_UNROLL
+      for (int at = 0; at < vectors * tokens; ++at) {
+        const int token = at / vectors;
+        const int vector = at % vectors;
+        float* place = sums + token * kPanelRows + vector * kLanes;
+        Floats sum = fma(__builtin_convertvector(products[vector][token], Floats),
+                         scales_.values[group][vector] * x[token].scale, load(place));
+        if constexpr (has_offset) {
+          sum = fma(offsets_.values[group][vector], splat(x[token].corrections[group].real), sum);
+        }
+        store(place, sum);
+      }
+    }
+  }
+
+  template <int tile>
+  PLAIT_INLINE void add_tokens(const ActivationBlock* x, int tokens, float* sums) const {
+    for (; tokens >= tile; tokens -= tile, x += tile, sums += tile * kPanelRows) {
+      add_tile<tile>(x, sums);
+    }
+    if constexpr (tile > 1) add_tokens<tile / 2>(x, tokens, sums);
+  }
+
+ private:
+  static constexpr int kGroupBytes = kPanelRows * (has_offset ? 2 : 1);  // Of multipliers.
+  static constexpr bool kCancelsZeroCode = !has_offset && (bits < 8 || !kSignedCodes);
+
+  Codes<bits, vectors> codes_;
+  GroupFactors<groups, vectors> scales_;
+  GroupFactors<groups, vectors> offsets_;
+};
+
+inline constexpr int kTileTokens = 4;
+
+// Adds one block of a panel to its sums. If `few` is not 0, one tile takes that many tokens, with
+// as many rows as fit. Otherwise rows are unpacked once, and stay in registers while all the tokens
+// stream past.
+template <int bits, int groups, bool has_offset, int few>
+PLAIT_INLINE void add_block(const WeightFormat& format, const std::byte* span,
+                            const std::byte* block, const ActivationBlock* x, int tokens,
+                            float* sums) {
+  if constexpr (few > 0) {
+    // Narrow sums that do not last a whole block need a second register each.
+    constexpr bool kTwoRegisters = kNarrowQuads < bits >> 0 && kNarrowQuads<bits> < kQuads;
+    constexpr unsigned kFitting = 2 * kAccumulators / 3 / (kTwoRegisters ? 2 : 1) / few;
+    constexpr int kVectors = std::clamp<int>(std::bit_floor(kFitting), 1, kPanelRows / kLanes);
+    for (int row = 0; row < kPanelRows; row += kVectors * kLanes) {
+      BlockOfRows<bits, groups, has_offset, kVectors, PackedCodes>(format, span, block, row)
+          .template add_tile<few>(x, sums + row);
+    }
+  } else {
+    for (int row = 0; row < kPanelRows; row += kCodeVectors * kLanes) {
+      BlockOfRows<bits, groups, has_offset, kCodeVectors, UnpackedCodes>(format, span, block, row)
+          .template add_tokens<kTileTokens>(x, tokens, sums + row);
+    }
+  }
+}
+
+}  // namespace plait::backend::cpu::PLAIT_ISA
