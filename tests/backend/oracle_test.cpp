@@ -165,6 +165,15 @@ class Oracle {
     return y;
   }
 
+  Row compute(const Gather& op) {
+    Row y;
+    for (const double index : weight(op.order, 0)) {
+      const bool exists = index >= 0 && index < program_[op.in].width;
+      y.push_back(exists ? now(op.in)[static_cast<size_t>(index)] : 0);
+    }
+    return y;
+  }
+
   Row rotated_head(const Attention& op, ValueId id, int position, int head) const {
     const auto first = at(position, id).begin() + head * op.shape.head_size;
     Row y(first, first + op.shape.head_size);
