@@ -17,6 +17,7 @@ text::GgufVocabulary read_vocabulary(const gguf::Header& header) {
     return metadata.flag(key, false);
   };
   text::GgufVocabulary vocabulary{
+      .architecture = metadata.text("general.architecture", ""),
       .model = metadata.text("tokenizer.ggml.model"),
       .pre = metadata.text("tokenizer.ggml.pre", ""),
       .tokens = gguf::read_texts(header, "tokenizer.ggml.tokens"),

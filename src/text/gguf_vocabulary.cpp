@@ -31,6 +31,12 @@ constexpr std::string_view kTekkenWords =
     R"([^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+|)"
     R"([^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*|)"
     R"(\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+constexpr std::string_view kGpt4oWords =
+    R"([^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+)"
+    R"((?i:'s|'t|'re|'ve|'m|'ll|'d)?|)"
+    R"([^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*)"
+    R"((?i:'s|'t|'re|'ve|'m|'ll|'d)?|)"
+    R"(\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
 constexpr std::string_view kDeepSeek3Words =
     R"([!-/:-@\[-`{-~][A-Za-z]+|[^\r\n\p{L}\p{P}\p{S}]?[\p{L}\p{M}]+|)"
     R"( ?[\p{P}\p{S}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
@@ -44,13 +50,16 @@ constexpr std::string_view kDeepSeekOtherScripts = R"([\x{800}-\x{9FA5}\x{AC00}-
 
 constexpr WordSplitting kSplittings[] = {
     {.names = {"gpt-2"}, .patterns = {kGpt2Words}},
+    {.names = {"olmo", "mpt"}, .patterns = {kGpt2Words}, .composes = true},
+    {.names = {"dbrx", "smaug-bpe"}, .patterns = {kLlama3Words}},
+    {.names = {"gpt-4o"}, .patterns = {kGpt4oWords}},
     {.names = {"llama-bpe", "llama3", "llama-v3"},
      .patterns = {kLlama3Words},
      .whole_words_first = true,
      .adds_bos = true},
     {.names = {"tekken"}, .patterns = {kTekkenWords}, .whole_words_first = true, .adds_bos = true},
     {.names = {"qwen2", "deepseek-r1-qwen"}, .patterns = {kQwen2Words}, .composes = true},
-    {.names = {"smollm", "starcoder"}, .patterns = {R"(\p{N})", kGpt2Words}},
+    {.names = {"smollm", "starcoder", "refact"}, .patterns = {R"(\p{N})", kGpt2Words}},
     {.names = {"deepseek-coder"},
      .patterns = {R"([\r\n])", R"(\s?\p{L}+)", R"(\s?\p{P}+)", kDeepSeekOtherScripts, R"(\p{N})"}},
     {.names = {"deepseek-llm"},
@@ -176,6 +185,14 @@ void make_byte_level(const GgufVocabulary& file, const WordSplitting& splitting,
   spec.pre_tokenizer.emplace_back(step::SpellBytes{});
 }
 
+// Files do not say which tokens take the white space after them, and Phi-3's template relies on it.
+void strip_as_phi3(TokenizerSpec& spec) {
+  for (AddedToken& token : spec.added_tokens) {
+    token.strip_right =
+        token.text != "<unk>" && token.text != "<s>" && token.text != "<|endoftext|>";
+  }
+}
+
 std::string token_to_add(const TokenizerSpec& spec, const std::string& role) {
   const auto found = spec.named_tokens.find(role);
   if (found == spec.named_tokens.end()) fail("every text gets a {}, but none is named", role);
@@ -201,6 +218,7 @@ TokenizerSpec make_spec(const GgufVocabulary& vocabulary) {
     make_byte_level(vocabulary, splitting, spec);
     adds_bos = splitting.adds_bos;
   }
+  if (vocabulary.architecture == "phi3" && vocabulary.model == "llama") strip_as_phi3(spec);
   if (vocabulary.add_bos_token.value_or(adds_bos)) spec.prefix = {token_to_add(spec, "bos_token")};
   if (vocabulary.add_eos_token.value_or(false)) spec.suffix = {token_to_add(spec, "eos_token")};
   return spec;

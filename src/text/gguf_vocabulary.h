@@ -11,6 +11,7 @@ namespace plait::text {
 
 // The keys under tokenizer.ggml, as they are in the file.
 struct GgufVocabulary {
+  std::string architecture;  // The one key from under `general`.
   std::string model;
   std::string pre;
   std::vector<std::string> tokens;

@@ -43,6 +43,14 @@ INSTANTIATE_TEST_SUITE_P(All, GgufPublicVocabulary,
                          testing::Values("deepseek-coder", "deepseek-llm", "gpt-2", "llama-spm",
                                          "phi-3", "starcoder"));
 
+TEST(GgufVocabularies, GivePhi3APromptAsItsTokenizerJsonDoes) {
+  const std::string path = test::shared_data("tokenizers/ggml-vocab-phi-3.gguf");
+  SKIP_WITHOUT(path);
+  const std::string prompt = "<s> <|user|>\nHello<|end|>\n<|assistant|>\n<|endoftext|>\nHi";
+  EXPECT_EQ(load_tokenizer(formats::ModelFiles(path)).encode(prompt, false),
+            text::Tokenizer::load(test::shared_data("tokenizers/phi-3")).encode(prompt, false));
+}
+
 // Every byte, then two words. No merge makes the second.
 GgufVocabulary byte_level(const std::string& pre) {
   GgufVocabulary vocabulary{.model = "gpt2", .pre = pre, .merges = {"1 2"}};
@@ -62,6 +70,9 @@ TEST(GgufVocabularies, FollowTheRulesThatPreNames) {
   EXPECT_THAT(ids("llama-bpe", "ab1212"), ElementsAre(0, 257, 256, '1', '2'));
   EXPECT_THAT(ids("deepseek-v3", "ab1212"), ElementsAre('a', 'b', 256, '1', '2'));
   EXPECT_THAT(ids("tekken", "abC12"), ElementsAre(0, 257, 'C', '1', '2'));
+  EXPECT_THAT(ids("dbrx", "ab1212"), ElementsAre('a', 'b', 256, '1', '2'));
+  EXPECT_THAT(ids("gpt-4o", "ab1212"), ElementsAre('a', 'b', 256, '1', '2'));
+  EXPECT_THAT(ids("olmo", "0012e\u0301"), ElementsAre('0', '0', 256, 0xC3, 0xA9));
   EXPECT_THAT(ids("smollm", "12"), ElementsAre('1', '2'));
   EXPECT_THAT(ids("qwen2", "12e\u0301"), ElementsAre('1', '2', 0xC3, 0xA9));
 }
