@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -20,7 +21,7 @@ def _run(*command: str | Path) -> None:
     subprocess.run(command, check=True, stdout=sys.stderr)
 
 
-def _fetch_source(work: Path) -> Path:
+def fetch_source(work: Path) -> Path:
     name = f"llama_cpp_python-{PACKAGE_VERSION}"
     if not (work / name).exists():
         archive = work / f"{name}.tar.gz"
@@ -47,13 +48,20 @@ class Peer:
             options = ["-DCMAKE_BUILD_TYPE=Release", "-DGGML_NATIVE=ON", "-DGGML_CCACHE=OFF"]
             unused = ("BUILD_TESTS", "BUILD_EXAMPLES", "BUILD_APP", "USE_PREBUILT_UI", "OPENSSL")
             options += [f"-DLLAMA_{part}=OFF" for part in unused]
-            _run("cmake", "-S", _fetch_source(work), "-B", folder, "-G", "Ninja", *options)
+            _run("cmake", "-S", fetch_source(work), "-B", folder, "-G", "Ninja", *options)
             _run("cmake", "--build", folder, "-j", str(os.cpu_count()), "--target", *TOOLS)
         return Peer(folder / "bin")
 
     def quantize(self, source: Path, target: Path, kind: str) -> None:
         command = [str(self.tools / "llama-quantize"), str(source), str(target), kind]
         subprocess.run(command, check=True, capture_output=True)
+
+    def perplexity(self, model: Path, text: Path, chunks: int, threads: int) -> float:
+        command = [str(self.tools / "llama-perplexity"), "-m", str(model), "-f", str(text)]
+        command += ["-c", "512", "--chunks", str(chunks), "-t", str(threads)]
+        result = subprocess.run(command, check=True, capture_output=True, text=True)
+        (value,) = re.findall(r"Final estimate: PPL = ([\d.]+)", result.stdout + result.stderr)
+        return float(value)
 
     def speed(self, model: Path, *arguments: str) -> float:
         """Tokens per second of one llama-bench test, after its own warm-up."""
