@@ -38,7 +38,9 @@ class StoredTensor {
 struct Checkpoint {
   std::string name;  // For messages.
   std::map<std::string, std::shared_ptr<const StoredTensor>, std::less<>> tensors;
-  bool is_gguf = false;  // Then every matrix is [outputs, inputs], whatever transformers saves.
+  // Then, whatever transformers saves, every matrix is [outputs, inputs], stacked projections do
+  // not take turns, and gains lack no addend.
+  bool is_gguf = false;
 
   // Under any of the ways in which a model's tensor is saved. Null if there is none.
   std::shared_ptr<const StoredTensor> find(const std::string& tensor) const;

@@ -107,7 +107,15 @@ class ConvertingSource final : public program::WeightSource {
 
  private:
   Weight as_stored(Weight weight) const {
-    if (checkpoint_.is_gguf) weight.tensor.transposed = false;
+    if (!checkpoint_.is_gguf) return weight;
+    program::Tensor& tensor = weight.tensor;
+    if (tensor.turn_rows > 0) {
+      const int rows = weight.role == Weight::Role::vector ? weight.columns : weight.rows;
+      tensor.first_row = tensor.first_row / tensor.turn_rows * rows;
+    }
+    tensor.transposed = false;
+    tensor.turn_rows = 0;
+    tensor.addend = 0;
     return weight;
   }
 

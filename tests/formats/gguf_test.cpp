@@ -17,6 +17,7 @@ namespace plait::formats {
 namespace {
 
 using test::error_of;
+using testing::ElementsAre;
 using testing::HasSubstr;
 
 class GgufType : public testing::TestWithParam<std::string> {};
@@ -26,7 +27,7 @@ TEST_P(GgufType, DecodesExactlyAsThePackageDoes) {
   const ModelFiles files(test::fixture("gguf/types.gguf").string());
   const gguf::Header& header = files.gguf_headers()[0];
   const auto tensor = gguf::make_tensor(header, GetParam());
-  ASSERT_THAT(tensor->shape(), testing::ElementsAre(2, kColumns));
+  ASSERT_THAT(tensor->shape(), ElementsAre(2, kColumns));
   std::vector<float> expected(2 * kColumns);
   header.view.read_at(header.tensors.at(GetParam() + ".expected").offset,
                       std::as_writable_bytes(std::span(expected)));
@@ -61,6 +62,11 @@ std::string text_of(const std::string& text) { return bytes_of<std::uint64_t>(te
 std::string number_value(float number) { return bytes_of(6) + bytes_of(number); }
 std::string text_value(const std::string& text) { return bytes_of(8) + text_of(text); }
 
+// Of one-byte items: numbers if `type` is 0, and flags if it is 7.
+std::string list_value(int type, const std::string& items) {
+  return bytes_of(9) + bytes_of(type) + text_of(items);
+}
+
 // A small model's file, to be changed.
 class Gguf : public testing::Test {
  protected:
@@ -93,7 +99,11 @@ class Gguf : public testing::Test {
     return error_of([&] { load(open(bytes)); });
   }
 
-  const std::string original_ = read_file(test::fixture("gguf/quantized.gguf"));
+  void start_from(const std::string& architecture) {
+    original_ = read_file(test::fixture("gguf_architectures/" + architecture + ".gguf"));
+  }
+
+  std::string original_ = read_file(test::fixture("gguf/quantized.gguf"));
   test::TempDir folder_;
 };
 
@@ -107,7 +117,7 @@ TEST_F(Gguf, GivesEndIdsAndSamplingDefaults) {
                                       {"general.sampling.temp", number_value(0.6F)},
                                       {"general.sampling.top_k", number_value(20)}}));
   const GenerationConfig config = read_generation_config(files, read_model_config(files));
-  EXPECT_THAT(config.end_ids, testing::ElementsAre(2, 7));
+  EXPECT_THAT(config.end_ids, ElementsAre(2, 7));
   EXPECT_EQ(config.temperature, 0.6F);
   EXPECT_EQ(config.top_k, 20);
   EXPECT_EQ(config.top_p, std::nullopt);
@@ -120,9 +130,47 @@ TEST_F(Gguf, FollowsASlidingWindow) {
   EXPECT_EQ(config.integer("sliding_window", {1, 100}), 8);
 }
 
+TEST_F(Gguf, FollowsAPatternOfWindows) {
+  start_from("gemma2");
+  const auto types = [&](const std::string& pattern) {
+    return read_model_config(open(with({{"gemma2.attention.sliding_window_pattern", pattern}})))
+        .texts("layer_types");
+  };
+  EXPECT_THAT(types(number_value(1)), ElementsAre("full_attention", "full_attention"));
+  EXPECT_THAT(types(list_value(7, {0, 1})), ElementsAre("full_attention", "sliding_attention"));
+  EXPECT_THAT(error_of([&] { types(list_value(7, {1})); }), HasSubstr("lists 1 layers"));
+}
+
+TEST_F(Gguf, KnowsTheScoreScaleOfTheLargestGemmasByTheirDepth) {
+  for (const auto& [name, depth] : {std::pair<std::string, int>{"gemma2", 46}, {"gemma3", 62}}) {
+    start_from(name);
+    const std::string deep = patched(original_, after(name + ".block_count") + 4, bytes_of(depth));
+    const Config config = read_model_config(open(deep));
+    EXPECT_EQ(config.number("head_dim", {1, 100}), 6);
+    EXPECT_EQ(config.number("query_pre_attn_scalar", {1, 100}), 16 / 4);
+  }
+}
+
+TEST_F(Gguf, ASizeMayBeListedForEachLayerIfAllAgree) {
+  const auto heads = [&](const std::string& items) {
+    return open(with({{"llama.attention.head_count_kv", list_value(0, items)}}));
+  };
+  EXPECT_EQ(read_model_config(heads({2, 2})).integer("num_key_value_heads", {1, 100}), 2);
+  EXPECT_THAT(error_of([&] { load(heads({2, 1})); }), HasSubstr("differs from layer to layer"));
+}
+
+TEST_F(Gguf, RelativesThatShareAnArchitectureAreRefused) {
+  start_from("olmo2");
+  EXPECT_THAT(fault(with({{"olmo2.attention.sliding_window", number_value(4096)}})),
+              HasSubstr("olmo2.attention.sliding_window is 4096"));
+  start_from("granite");
+  EXPECT_THAT(fault(with({{"granite.rope.scaling.finetuned", bytes_of(7) + bytes_of(false)}})),
+              HasSubstr("granite.rope.scaling.finetuned is false"));
+}
+
 TEST_F(Gguf, WhatIsNotSupportedIsRefusedByName) {
   EXPECT_THAT(fault(patched(original_, after("general.architecture"), text_value("mamba"))),
-              testing::AllOf(HasSubstr("is \"mamba\""), HasSubstr("llama, qwen2")));
+              testing::AllOf(HasSubstr("is \"mamba\""), HasSubstr("qwen2, qwen3")));
   const size_t type = after("blk.0.attn_v.weight") + 4 + 16;
   EXPECT_THAT(fault(patched(original_, type, bytes_of(16))),
               testing::AllOf(HasSubstr("has type IQ2_XXS"), HasSubstr("Q4_K, Q5_K")));
@@ -134,8 +182,10 @@ TEST_F(Gguf, WhatIsNotSupportedIsRefusedByName) {
     EXPECT_THAT(fault(with({{key, number_value(4)}})),
                 testing::AllOf(HasSubstr(key), HasSubstr("does not support")));
   }
+  EXPECT_THAT(fault(with({{"llama.rope.scaling.type", text_value("mrope")}})),
+              HasSubstr("\"mrope\", which plait does not support"));
   EXPECT_THAT(fault(with({{"llama.rope.scaling.type", text_value("longrope")}})),
-              HasSubstr("\"longrope\", which plait does not support"));
+              HasSubstr("lacks rope_factors_long.weight"));
   EXPECT_THAT(fault(patched(original_, 4, bytes_of(1))), HasSubstr("GGUF version 1"));
 }
 

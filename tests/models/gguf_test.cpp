@@ -1,9 +1,10 @@
-// Models in GGUF files against the folders that they were written from.
+// Models in GGUF files against transformers, and the folders that they were written from.
 #include <gmock/gmock.h>
 
 #include <algorithm>
 
 #include "backend/cpu/cpu_backend.h"
+#include "expected_logits.h"
 #include "formats/weights.h"
 #include "forward.h"
 #include "program/panel.h"
@@ -35,6 +36,19 @@ void expect_same_logits(const std::string& file, const std::string& config,
     ASSERT_THAT(rows[row], testing::Pointwise(testing::FloatNear(tolerance), expected[row]));
   }
 }
+
+class ConvertedByLlamaCpp : public testing::TestWithParam<std::string> {};
+
+TEST_P(ConvertedByLlamaCpp, GivesTheLogitsOfTransformers) {
+  const std::string stem = "gguf_architectures/" + GetParam();
+  ThreadPool pool(1);
+  test::expect_logits(*backend::make_cpu_backend(pool), record_at(stem + ".gguf"),
+                      files_at(stem + ".gguf"), test::fixture(stem + ".logits"));
+}
+
+INSTANTIATE_TEST_SUITE_P(Architectures, ConvertedByLlamaCpp,
+                         testing::Values("qwen3", "gemma", "gemma2", "gemma3", "phi3", "smollm3",
+                                         "olmo2", "granite", "gptneox"));
 
 TEST(Gguf, LlamaWithBiasesAndRopeDivisorsGivesTheLogitsOfItsFolder) {
   expect_same_logits("gguf/llama.gguf", "models/llama", "models/llama");

@@ -7,9 +7,8 @@
 
 #include "backend/cpu/cpu_backend.h"
 #include "backend/reference/reference_backend.h"
-#include "base/file.h"
+#include "expected_logits.h"
 #include "formats/weights.h"
-#include "forward.h"
 #include "support/errors.h"
 #include "support/files.h"
 
@@ -17,37 +16,12 @@ namespace plait::models {
 namespace {
 
 using test::error_of;
-using test::FloatRows;
 using testing::ElementsAre;
 using testing::HasSubstr;
 
 Model record_folder(const std::filesystem::path& folder) {
   return record(formats::read_model_config(formats::ModelFiles(folder.string())));
 }
-
-// scripts/fixtures/models.py describes the file.
-struct Expected {
-  explicit Expected(const std::filesystem::path& folder) : file(folder / "expected-logits.bin") {
-    const auto sizes = next<std::int32_t>(3);
-    for (const int token : next<std::uint16_t>(sizes[0])) tokens.push_back(token);
-    for (const int position : next<std::uint16_t>(sizes[1])) positions.push_back(position);
-    while (rows.size() < positions.size()) rows.push_back(next<float>(sizes[2]));
-  }
-
-  template <class T>
-  std::vector<T> next(int count) {
-    std::vector<T> values(count);
-    file.read_at(offset, std::as_writable_bytes(std::span(values)));
-    offset += count * std::int64_t{sizeof(T)};
-    return values;
-  }
-
-  InputFile file;
-  std::int64_t offset = 0;
-  std::vector<TokenId> tokens;
-  std::vector<int> positions;
-  FloatRows rows;
-};
 
 // A family's folder under tests/fixtures/models, or FAMILY/VARIANT for another config of it.
 class Logits : public testing::TestWithParam<std::string> {
@@ -57,20 +31,8 @@ class Logits : public testing::TestWithParam<std::string> {
     const auto weights = test::fixture("models/" + family);
     const auto folder =
         family == GetParam() ? weights : test::fixture("models/variants/" + GetParam());
-    Expected expected(folder);
-    expected.tokens.resize(std::min(expected.tokens.size(), most_tokens));
-
-    const FloatRows rows =
-        test::forward(backend, record_folder(folder), formats::ModelFiles(weights.string()),
-                      expected.tokens, expected.positions);
-    ASSERT_EQ(rows.size(), std::ranges::count_if(expected.positions, [&](size_t position) {
-                return position < most_tokens;
-              }));
-    for (size_t row = 0; row < rows.size(); ++row) {
-      const float tolerance = 1e-4F * std::ranges::max(expected.rows[row]);
-      ASSERT_THAT(rows[row], testing::Pointwise(testing::FloatNear(tolerance), expected.rows[row]))
-          << "at position " << expected.positions[row];
-    }
+    test::expect_logits(backend, record_folder(folder), formats::ModelFiles(weights.string()),
+                        folder / "expected-logits.bin", most_tokens);
   }
 };
 

@@ -4,14 +4,9 @@
 #include <string_view>
 
 #include "formats/config.h"
+#include "formats/gguf/settings.h"
 
 namespace plait::formats::gguf {
-
-struct Setting {
-  std::string_view gguf;  // After the architecture's name and a dot.
-  std::string_view ours;
-  bool required = true;
-};
 
 // Both lack the final ".weight" or ".bias". A # stands for the layer's number.
 struct TensorName {
@@ -20,11 +15,21 @@ struct TensorName {
 };
 
 struct Architecture {
-  std::string_view name;  // Also its model_type.
+  enum class Rope {
+    none,
+    whole,
+    partial,      // `rope.dimension_count` may be less than a head.
+    interleaved,  // The halves of each query and key head alternate, for RoPE on adjacent pairs.
+  };
+
+  std::string_view name;
+  std::string_view model_type;
+  Rope rope = Rope::whole;
   std::span<const Setting> settings;
   std::span<const TensorName> tensors;
-  bool has_rope = true;
-  bool interleaves_heads = false;  // Of queries and keys, for RoPE on adjacent pairs.
+  std::span<const TensorName> other_tensors;  // These come before `tensors`.
+  // Adds what else the family needs, once the settings above and RoPE's are in `config`.
+  void (*finish)(Settings& file, Json& config) = nullptr;
 };
 
 const Architecture& find_architecture(const Config& metadata);  // Or throws an Error.

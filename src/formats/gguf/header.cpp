@@ -152,8 +152,7 @@ TensorEntry read_entry(Reader& reader, std::int64_t alignment) {
 Header::List find_list(const Header& header, std::string_view key, bool of_texts) {
   if (!header.metadata.has(key)) return {};
   const auto found = header.lists.find(key);
-  if (found == header.lists.end() || found->second.type == flag ||
-      (found->second.type == text) != of_texts) {
+  if (found == header.lists.end() || (found->second.type == text) != of_texts) {
     header.metadata.refuse(key,
                            of_texts ? "must be a list of strings" : "must be a list of numbers");
   }

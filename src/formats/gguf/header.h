@@ -42,7 +42,7 @@ Header read_header(FileView view);
 // `role` is "bos", "eos" or the like. The id is not negative, but may lie past the vocabulary.
 std::optional<TokenId> find_token_id(const Header& header, std::string_view role);
 
-// Both give nothing if there is no such key. Texts need not be UTF-8.
+// Both give nothing if there is no such key. Texts need not be UTF-8, and flags count as numbers.
 std::vector<std::string> read_texts(const Header& header, std::string_view key);
 std::vector<float> read_numbers(const Header& header, std::string_view key);
 

@@ -12,7 +12,10 @@ namespace plait::formats::gguf {
 // One for each file of the model. The first has the metadata.
 using Parts = std::span<const Header>;
 
+// Tensors that become part of the config.
 inline constexpr std::string_view kRopeDivisors = "rope_freqs.weight";
+inline constexpr std::string_view kLongRopeFactors = "rope_factors_long.weight";
+inline constexpr std::string_view kShortRopeFactors = "rope_factors_short.weight";
 
 // Sampling defaults are in its section `generation_config`. Throws an Error for an architecture or
 // a setting that is not supported.

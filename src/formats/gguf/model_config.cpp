@@ -1,10 +1,8 @@
 // The metadata of a GGUF model, as the config that families read.
 #include <algorithm>
-#include <set>
 
 #include "base/error.h"
 #include "base/json.h"
-#include "base/log.h"
 #include "formats/gguf/architectures.h"
 #include "formats/gguf/model.h"
 #include "formats/gguf/tensor.h"
@@ -13,8 +11,8 @@
 namespace plait::formats::gguf {
 namespace {
 
-// Each setting is checked more closely by whoever uses it.
-constexpr Config::Range kAnyRange{-1, 1e15};
+// Each is checked more closely by whoever uses it.
+constexpr Config::Range kSamplingRange{-1, 1e15};
 
 constexpr Setting kYarnSettings[] = {
     {"rope.scaling.original_context_length", "original_max_position_embeddings", false},
@@ -33,107 +31,116 @@ constexpr Setting kSamplingSettings[] = {
 class Translator {
  public:
   explicit Translator(Parts parts)
-      : parts_(parts), metadata_(parts[0].metadata), architecture_(find_architecture(metadata_)) {}
+      : parts_(parts),
+        metadata_(parts[0].metadata),
+        architecture_(find_architecture(metadata_)),
+        file_(parts[0]) {}
 
   Config run() {
-    config_["model_type"] = architecture_.name;
-    copy(architecture_.settings, config_);
-    require("expert_count", 0);
-    require("pooling_type", 0);
-    if (const std::string causal = key("attention.causal"); !metadata_.flag(causal, true)) {
-      metadata_.unsupported(causal, "true");
-    }
+    config_["model_type"] = architecture_.model_type;
+    file_.copy(architecture_.settings, config_);
+    file_.require("expert_count", 0);
+    file_.require("pooling_type", 0);
+    file_.require_true("attention.causal");
     add_what_tensors_tell();
-    if (architecture_.has_rope) add_rope();
-    if (architecture_.name == "llama") add_window();
+    if (architecture_.rope != Architecture::Rope::none) {
+      add_heads();
+      add_rope_scaling();
+    }
+    if (architecture_.finish) architecture_.finish(file_, config_);
     add_generation();
-    report_unread_keys();
+    // These change nothing, or repeat what others tell.
+    for (const char* suffix :
+         {"vocab_size", "expert_used_count", "use_parallel_residual", "rope.scaling.finetuned"}) {
+      file_.key(suffix);
+    }
+    file_.report_unread_keys();
     return {std::move(config_), parts_[0].view.name};
   }
 
  private:
-  // The whole name of one of the architecture's keys, which now counts as read.
-  std::string key(std::string_view suffix) {
-    return *read_.insert(fmt::format("{}.{}", architecture_.name, suffix)).first;
-  }
-
-  double number(std::string_view suffix, std::optional<double> fallback = {}) {
-    return metadata_.number(key(suffix), kAnyRange, fallback);
-  }
-
-  void require(std::string_view suffix, double value) {
-    if (number(suffix, value) != value)
-      metadata_.unsupported(key(suffix), fmt::format("{}", value));
-  }
-
-  void copy(std::span<const Setting> settings, Json& to) {
-    for (const Setting& setting : settings) {
-      if (!setting.required && !metadata_.has(key(setting.gguf))) continue;
-      to[std::string(setting.ours)] = number(setting.gguf);
-    }
-  }
-
   const Header* part_with(std::string_view tensor) const {
     const auto found = std::ranges::find_if(
         parts_, [&](const Header& part) { return part.tensors.contains(tensor); });
     return found == parts_.end() ? nullptr : &*found;
   }
 
+  const Header& part_that_must_have(std::string_view tensor) const {
+    const Header* part = part_with(tensor);
+    if (!part) fail("{} is not a whole model: it lacks {}.", parts_[0].view.name, tensor);
+    return *part;
+  }
+
   void add_what_tensors_tell() {
     const std::string embedding = "token_embd.weight";
-    const Header* part = part_with(embedding);
-    if (!part) fail("{} is not a whole model: it lacks {}.", parts_[0].view.name, embedding);
-    config_["vocab_size"] = make_tensor(*part, embedding)->shape()[0];
+    config_["vocab_size"] = make_tensor(part_that_must_have(embedding), embedding)->shape()[0];
     config_["tie_word_embeddings"] = !part_with("output.weight");
-    config_["attention_bias"] = part_with("blk.0.attn_q.bias") != nullptr;
+    config_["attention_bias"] = part_with("blk.0.attn_q.bias") || part_with("blk.0.attn_qkv.bias");
     config_["mlp_bias"] = part_with("blk.0.ffn_up.bias") != nullptr;
   }
 
-  void add_rope() {
-    const double heads = std::max(number("attention.head_count"), 1.0);
-    const double head_size = number("attention.key_length", number("embedding_length") / heads);
-    require("attention.value_length", head_size);
-    require("rope.dimension_count", head_size);
+  // All are stated, because a family's defaults need not be GGUF's.
+  void add_heads() {
+    const int heads = file_.count("attention.head_count");
+    const double size =
+        file_.number("attention.key_length", file_.number("embedding_length") / heads);
+    file_.require("attention.value_length", size);
+    config_["num_key_value_heads"] = file_.count("attention.head_count_kv", heads);
+    config_["head_dim"] = size;
+    config_["rope_theta"] = file_.number("rope.freq_base", 10000);
+    constexpr std::string_view kRotated = "rope.dimension_count";
+    if (architecture_.rope != Architecture::Rope::partial) return file_.require(kRotated, size);
+    // The family multiplies this share out again and rounds down, so it must not fall short.
+    const double rotated = file_.number(kRotated, size);
+    config_["partial_rotary_factor"] = rotated == size ? 1 : (rotated + 0.5) / size;
+  }
 
-    const std::string type_key = key("rope.scaling.type");
+  void add_rope_scaling() {
+    const std::string type_key = file_.key("rope.scaling.type");
     const std::string type = metadata_.text(type_key, "linear");
-    if (type != "none" && type != "linear" && type != "yarn") {
-      metadata_.unsupported(type_key, "none, linear and yarn");
+    if (type != "none" && type != "linear" && type != "yarn" && type != "longrope") {
+      metadata_.unsupported(type_key, "none, linear, yarn and longrope");
     }
-    const double factor = number("rope.scaling.factor", number("rope.scale_linear", 0));
-    Json scaling = {{"rope_type", type}, {"factor", factor}};
-    copy(kYarnSettings, scaling);
-    require("rope.scaling.attn_factor", 1);
-    scaling["truncate"] = metadata_.flag(key("rope.scaling.yarn_truncate"), true);
-    const bool is_scaled = type != "none" && factor != 0 && factor != 1;
-    if (is_scaled) config_["rope_scaling"] = std::move(scaling);
-
-    const Header* part = part_with(kRopeDivisors);
-    if (!part) return;
-    if (is_scaled) {
-      fail("{} has both {} and {} RoPE scaling, which plait does not support together.",
-           part->view.name, kRopeDivisors, type);
+    std::vector<Json> scalings;
+    const double factor = file_.number("rope.scaling.factor", file_.number("rope.scale_linear", 0));
+    Json stretch = {{"rope_type", type}, {"factor", factor}};
+    file_.copy(kYarnSettings, stretch);
+    stretch["truncate"] = file_.flag("rope.scaling.yarn_truncate", true);
+    if ((type == "linear" || type == "yarn") && factor != 0 && factor != 1) {
+      scalings.push_back(std::move(stretch));
     }
-    config_["rope_scaling"] = {{"rope_type", "divided"}, {"divisors", read_divisors(*part)}};
+    if (part_with(kRopeDivisors)) {
+      scalings.push_back({{"rope_type", "divided"}, {"divisors", read_factors(kRopeDivisors)}});
+    }
+    if (type == "longrope" || part_with(kLongRopeFactors) || part_with(kShortRopeFactors)) {
+      scalings.push_back({{"rope_type", "longrope"},
+                          {"long_factor", read_factors(kLongRopeFactors)},
+                          {"short_factor", read_factors(kShortRopeFactors)},
+                          {"attention_factor", file_.number("rope.scaling.attn_factor", 1)}});
+    } else {
+      file_.require("rope.scaling.attn_factor", 1);
+    }
+    if (scalings.size() > 1) {
+      fail("{} has two kinds of RoPE scaling, {} and {}, which plait does not support together.",
+           parts_[0].view.name, excerpt(scalings[0]["rope_type"]),
+           excerpt(scalings[1]["rope_type"]));
+    }
+    if (scalings.empty()) return;
+    config_["rope_scaling"] = std::move(scalings[0]);
+    config_["original_max_position_embeddings"] =
+        file_.number("rope.scaling.original_context_length", file_.number("context_length"));
   }
 
-  static std::vector<float> read_divisors(const Header& part) {
+  std::vector<float> read_factors(std::string_view name) const {
     constexpr std::int64_t kMostFrequencies = 1024;
-    const auto tensor = make_tensor(part, std::string(kRopeDivisors));
+    const Header& part = part_that_must_have(name);
+    const auto tensor = make_tensor(part, std::string(name));
     if (tensor->shape().size() != 1 || tensor->shape()[0] > kMostFrequencies) {
-      fail("{}: {} does not have one value for each frequency.", part.view.name, kRopeDivisors);
+      fail("{}: {} does not have one value for each frequency.", part.view.name, name);
     }
-    std::vector<float> divisors(tensor->shape()[0]);
-    tensor->read(0, divisors);
-    return divisors;
-  }
-
-  // Mistral has no architecture of its own.
-  void add_window() {
-    const double window = number("attention.sliding_window", 0);
-    if (window == 0) return;
-    config_["model_type"] = "mistral";
-    config_["sliding_window"] = window;
+    std::vector<float> factors(tensor->shape()[0]);
+    tensor->read(0, factors);
+    return factors;
   }
 
   void add_generation() {
@@ -144,31 +151,15 @@ class Translator {
     for (const Setting& setting : kSamplingSettings) {
       const std::string name = fmt::format("general.sampling.{}", setting.gguf);
       if (!metadata_.has(name)) continue;
-      config_["generation_config"][std::string(setting.ours)] = metadata_.number(name, kAnyRange);
-    }
-  }
-
-  void report_unread_keys() {
-    // These change nothing, or repeat what others tell.
-    for (const char* suffix :
-         {"vocab_size", "expert_used_count", "use_parallel_residual", "rope.scaling.finetuned"}) {
-      key(suffix);
-    }
-    const std::string prefix = key("");
-    for (const std::string& name : parts_[0].keys) {
-      if (!name.starts_with(prefix) || read_.contains(name)) continue;
-      if (name.starts_with(prefix + "rope.")) {
-        fail("{} sets {}, which plait does not support.", parts_[0].view.name, text_excerpt(name));
-      }
-      log::warning("{} sets {}, which plait has no use for in this architecture.",
-                   parts_[0].view.name, text_excerpt(name));
+      config_["generation_config"][std::string(setting.ours)] =
+          metadata_.number(name, kSamplingRange);
     }
   }
 
   Parts parts_;
   const Config& metadata_;
   const Architecture& architecture_;
-  std::set<std::string> read_;
+  Settings file_;
   Json config_ = Json::object();
 };
 

@@ -24,39 +24,50 @@ std::optional<std::string> our_name(const Architecture& architecture, std::strin
     layer = name.substr(kBlock.size(), end - kBlock.size());
     name.replace(kBlock.size(), layer.size(), "#");
   }
-  const auto found = std::ranges::find(architecture.tensors, name, &TensorName::gguf);
-  if (found == architecture.tensors.end()) return std::nullopt;
-  std::string ours(found->ours);
-  if (const size_t mark = ours.find('#'); mark != ours.npos) ours.replace(mark, 1, layer);
-  return ours + suffix;
+  for (const auto names : {architecture.other_tensors, architecture.tensors}) {
+    const auto found = std::ranges::find(names, name, &TensorName::gguf);
+    if (found == names.end()) continue;
+    std::string ours(found->ours);
+    if (const size_t mark = ours.find('#'); mark != ours.npos) ours.replace(mark, 1, layer);
+    return ours + suffix;
+  }
+  return std::nullopt;
 }
 
-int interleaved_heads(const Architecture& architecture, const Config& metadata,
-                      std::string_view tensor) {
-  const bool is_key = tensor.find(".attn_k.") != tensor.npos;
-  const bool is_query = tensor.find(".attn_q.") != tensor.npos;
-  if (!architecture.interleaves_heads || (!is_key && !is_query)) return 0;
-  constexpr Config::Range kRange{1, 1 << 16};
-  const std::string key = fmt::format("{}.attention.head_count", architecture.name);
-  const int heads = metadata.integer(key, kRange);
-  return is_query ? heads : metadata.integer(key + "_kv", kRange, heads);
+struct InterleavedHeads {
+  int queries = 0;
+  int keys = 0;
+
+  int of(std::string_view tensor) const {
+    if (tensor.find(".attn_q.") != tensor.npos) return queries;
+    return tensor.find(".attn_k.") != tensor.npos ? keys : 0;
+  }
+};
+
+InterleavedHeads read_interleaved_heads(const Architecture& architecture, const Header& header) {
+  if (architecture.rope != Architecture::Rope::interleaved) return {};
+  Settings file(header);
+  const int heads = file.count("attention.head_count");
+  return {heads, file.count("attention.head_count_kv", heads)};
 }
 
 }  // namespace
 
 Checkpoint make_checkpoint(Parts parts) {
-  const Config& metadata = parts[0].metadata;
-  const Architecture& architecture = find_architecture(metadata);
+  const Architecture& architecture = find_architecture(parts[0].metadata);
+  const InterleavedHeads heads = read_interleaved_heads(architecture, parts[0]);
   Checkpoint checkpoint{.name = parts[0].view.name, .is_gguf = true};
   for (const Header& part : parts) {
     for (const auto& [name, entry] : part.tensors) {
-      if (name == kRopeDivisors && architecture.has_rope) continue;
+      const bool is_of_rope =
+          name == kRopeDivisors || name == kLongRopeFactors || name == kShortRopeFactors;
+      if (is_of_rope && architecture.rope != Architecture::Rope::none) continue;
       const auto ours = our_name(architecture, name);
       if (!ours) {
         fail("{} has the tensor {}, which plait does not support in the architecture {}.",
              part.view.name, text_excerpt(name), architecture.name);
       }
-      auto tensor = make_tensor(part, name, interleaved_heads(architecture, metadata, name));
+      auto tensor = make_tensor(part, name, heads.of(name));
       if (!checkpoint.tensors.emplace(*ours, std::move(tensor)).second) {
         fail("{} repeats the tensor {} of an earlier part. Check that they are from one model.",
              part.view.name, text_excerpt(name));

@@ -1,0 +1,15 @@
+// Compares a model's logits with those that transformers gave.
+#pragma once
+#include <cstdint>
+#include <filesystem>
+
+#include "forward.h"
+
+namespace plait::test {
+
+// scripts/fixtures/models.py describes `file`. Positions from `most_tokens` on are left out.
+void expect_logits(backend::Backend& backend, const models::Model& model,
+                   const formats::ModelFiles& weights, const std::filesystem::path& file,
+                   size_t most_tokens = SIZE_MAX);
+
+}  // namespace plait::test
