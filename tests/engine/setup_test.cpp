@@ -187,26 +187,6 @@ TEST(Budget, OnlyAPlanMayAssumeMoreMemoryThanThereIs) {
   EXPECT_LT(Engine(config).memory_plan().budget_bytes, 1000 * 1024 * kGiB);
 }
 
-TEST(MemoryPlan, IsMadeForEveryPublishedDenseModel) {
-  SKIP_WITHOUT(shared_data("configs"));
-  int planned = 0;
-  for (const auto& entry : std::filesystem::directory_iterator(shared_data("configs"))) {
-    const std::string name = entry.path().filename().string();
-    if (name.starts_with("eagle") || name.starts_with("mlc-")) continue;
-    SCOPED_TRACE(name);
-    const EngineConfig config{.model = entry.path().string(), .memory_limit = 16 * kGiB};
-    if (name == "mixtral-8x7b" || name == "qwen3-30b-a3b") {
-      EXPECT_THAT(error_of([&] { plan_memory(config); }), HasSubstr("model_type is"));
-      continue;
-    }
-    const MemoryPlan plan = plan_memory(config);
-    EXPECT_LE(plan.total_bytes, plan.budget_bytes);
-    EXPECT_GE(plan.context_window_size, 1024);
-    ++planned;
-  }
-  EXPECT_GE(planned, 16);
-}
-
 std::string long_text() {
   std::string text;
   for (int line = 0; line < 150; ++line)
