@@ -3,6 +3,7 @@ project(plait VERSION 0.1.0 LANGUAGES CXX)
 
 option(PLAIT_BUILD_TESTS "Build the tests and benchmarks" OFF)
 option(PLAIT_WERROR "Treat compiler warnings as errors" OFF)
+option(PLAIT_UNITY "Compile each folder as one unit. Off makes small rebuilds faster" ON)
 set(PLAIT_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)

@@ -2,6 +2,18 @@
 set(PLAIT_LAYERS base program backend formats models kv sampling text scheduler speculation engine
                  openai server cli)
 
+# Most of a source's compile time goes to headers, so the sources of a folder are compiled together.
+# Names that are local to a file must therefore be unique in its folder.
+function(plait_compile_by_folder target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${PLAIT_UNITY} UNITY_BUILD_MODE GROUP)
+  get_target_property(sources ${target} SOURCES)
+  foreach(source IN LISTS sources)
+    cmake_path(GET source PARENT_PATH folder)
+    cmake_path(GET folder FILENAME group)
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+  endforeach()
+endfunction()
+
 # plait_layer(NAME [USES layer...] [PUBLIC library...] [PRIVATE library...])
 #
 # Makes the library plait_NAME from every source in the current folder but main.cpp. A layer may
@@ -12,6 +24,7 @@ function(plait_layer name)
   set(sources ${files})
   list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
   add_library(plait_${name} STATIC ${sources})
+  plait_compile_by_folder(plait_${name})
   target_include_directories(plait_${name} PUBLIC ${PROJECT_SOURCE_DIR}/src
                                                   ${PROJECT_SOURCE_DIR}/include)
   target_link_libraries(plait_${name} PUBLIC ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})

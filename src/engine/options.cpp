@@ -154,8 +154,8 @@ constexpr std::array kOptions = {
            parse_text<&EngineConfig::chat_template>},
 };
 
-void check_range(std::string_view name, std::optional<std::int64_t> value, std::int64_t least,
-                 std::int64_t most) {
+void check_option_range(std::string_view name, std::optional<std::int64_t> value,
+                        std::int64_t least, std::int64_t most) {
   if (value && (*value < least || *value > most)) {
     fail<UsageError>("{} must be from {} to {}, not {}.", flag_of(name), format_count(least),
                      format_count(most), *value);
@@ -249,13 +249,14 @@ bool drafts_by_ngram(const EngineConfig& config) {
 
 void check_config(const EngineConfig& config) {
   if (config.model.empty()) fail<UsageError>("No model was named.");
-  check_range("max_num_sequence", config.max_num_sequence, 1, 1 << 16);
-  check_range("max_total_sequence_length", config.max_total_sequence_length, 1, kMostPoolTokens);
-  check_range("context_window_size", config.context_window_size, 1, kMostPoolTokens);
-  check_range("prefill_chunk_size", config.prefill_chunk_size, 1, 1 << 20);
-  check_range("threads", config.threads, 1, 1024);
-  check_range("spec_draft_length", config.spec_draft_length, 0, 64);
-  check_range("tensor_parallel_shards", config.tensor_parallel_shards, 1, 1024);
+  check_option_range("max_num_sequence", config.max_num_sequence, 1, 1 << 16);
+  check_option_range("max_total_sequence_length", config.max_total_sequence_length, 1,
+                     kMostPoolTokens);
+  check_option_range("context_window_size", config.context_window_size, 1, kMostPoolTokens);
+  check_option_range("prefill_chunk_size", config.prefill_chunk_size, 1, 1 << 20);
+  check_option_range("threads", config.threads, 1, 1024);
+  check_option_range("spec_draft_length", config.spec_draft_length, 0, 64);
+  check_option_range("tensor_parallel_shards", config.tensor_parallel_shards, 1, 1024);
   if (config.memory_limit && *config.memory_limit <= 0)
     fail<UsageError>("--memory-limit must be above 0.");
   if (const auto share = config.gpu_memory_utilization; share && !(*share > 0 && *share <= 1)) {

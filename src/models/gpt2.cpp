@@ -15,7 +15,7 @@ ValueId conv1d(Builder& b, ValueId x, int width, const std::string& name, int pa
                   program::Tensor{name + ".bias", false, part * width, parts * width});
 }
 
-struct Block {
+struct Gpt2Block {
   int heads;
   int head_size;
   bool scale_by_size;
@@ -64,11 +64,11 @@ Decoder gpt2(const Config& config) {
                 return b.add(tokens, b.embed_positions({"transformer.wpe.weight"},
                                                        facts.max_context, width));
               },
-          .layer = Block{heads, implied_head_size(config, "n_head", heads, width),
-                         config.flag("scale_attn_weights", true),
-                         config.flag("scale_attn_by_inverse_layer_idx", false),
-                         config.integer("n_inner", kFeedForwardRange, 4 * width),
-                         read_activation(config, "activation_function", "gelu_new"), epsilon},
+          .layer = Gpt2Block{heads, implied_head_size(config, "n_head", heads, width),
+                             config.flag("scale_attn_weights", true),
+                             config.flag("scale_attn_by_inverse_layer_idx", false),
+                             config.integer("n_inner", kFeedForwardRange, 4 * width),
+                             read_activation(config, "activation_function", "gelu_new"), epsilon},
           .final_norm = [=](Builder& b,
                             ValueId x) { return layer_norm(b, x, "transformer.ln_f", epsilon); },
           .output_table = config.flag("tie_word_embeddings", true) ? embedding : untied_head};

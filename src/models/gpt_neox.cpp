@@ -9,7 +9,7 @@
 namespace plait::models {
 namespace {
 
-struct Block {
+struct NeoxBlock {
   program::Attention::Shape shape;
   program::Rope rope;
   bool attention_bias;
@@ -69,13 +69,13 @@ Decoder gpt_neox(const Config& stated) {
   return {
       .facts = facts,
       .embed = [=](Builder& b) { return b.embed_tokens({embedding}, facts.vocabulary, width); },
-      .layer = Block{{heads, heads, head_size, static_cast<float>(1 / std::sqrt(head_size))},
-                     positions.rope,
-                     config.flag("attention_bias", true),
-                     config.flag("use_parallel_residual", true),
-                     config.integer("intermediate_size", kFeedForwardRange),
-                     read_activation(config, "hidden_act", "gelu"),
-                     epsilon},
+      .layer = NeoxBlock{{heads, heads, head_size, static_cast<float>(1 / std::sqrt(head_size))},
+                         positions.rope,
+                         config.flag("attention_bias", true),
+                         config.flag("use_parallel_residual", true),
+                         config.integer("intermediate_size", kFeedForwardRange),
+                         read_activation(config, "hidden_act", "gelu"),
+                         epsilon},
       .final_norm =
           [=](Builder& b, ValueId x) {
             return layer_norm(b, x, "gpt_neox.final_layer_norm", epsilon);

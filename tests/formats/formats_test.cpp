@@ -22,12 +22,12 @@ using testing::ElementsAre;
 using testing::HasSubstr;
 
 template <class T>
-std::string bytes_of(const std::vector<T>& values) {
+std::string packed_bytes(const std::vector<T>& values) {
   return {reinterpret_cast<const char*>(values.data()), values.size() * sizeof(T)};
 }
 
 std::string safetensors(const std::string& header, const std::string& data) {
-  return bytes_of(std::vector<std::uint64_t>{header.size()}) + header + data;
+  return packed_bytes(std::vector<std::uint64_t>{header.size()}) + header + data;
 }
 
 std::string entry(const std::string& name, const std::string& type, const std::string& shape,
@@ -124,7 +124,7 @@ TEST_F(Folder, SixteenBitTensorsAreWidenedAtAnyOffsetAndLength) {
   std::vector<std::uint16_t> codes(1000);
   for (size_t at = 0; at < codes.size(); ++at) codes[at] = 0x4000 + at % 127;
   for (const auto& [type, step] : {std::pair("F16", 0x1p-9F), std::pair("BF16", 0x1p-6F)}) {
-    const Checkpoint read = checkpoint(one_tensor("t", type, "[1000]", bytes_of(codes)));
+    const Checkpoint read = checkpoint(one_tensor("t", type, "[1000]", packed_bytes(codes)));
     for (const int count : {1, 256, 257, 997}) {
       std::vector<float> values(count);
       read.tensors.at("t")->read(3, values);
@@ -283,7 +283,7 @@ TEST_F(Folder, ATiedTableMayBeSavedAsTheOutputHead) {
   builder.unembed(builder.embed_tokens({"model.table"}, 2, 3), 2, {"model.table"});
   const program::Program tied = std::move(builder).finish();
   const auto source = make_weight_source(
-      checkpoint(one_tensor("lm_head.weight", "F32", "[2, 3]", bytes_of(counting(6)))), tied);
+      checkpoint(one_tensor("lm_head.weight", "F32", "[2, 3]", packed_bytes(counting(6)))), tied);
   std::vector<float> panel(tied.weights[0].bytes() / sizeof(float));
   source->read(tied.weights[0], 0, std::as_writable_bytes(std::span(panel)));
   EXPECT_EQ(panel[2 * program::kPanelRows + 1], 5);
@@ -295,7 +295,7 @@ TEST_F(Folder, StackedAndTransposedTensorsLandInTheRightPanels) {
   constexpr int kFirstRow = 7;
   constexpr int kRows = 150;
   constexpr int kColumns = 5500;
-  const std::string data = bytes_of(counting(kTotalRows * kColumns));
+  const std::string data = packed_bytes(counting(kTotalRows * kColumns));
   for (const bool transposed : {false, true}) {
     const program::Program program =
         one_linear({"w", transposed, kFirstRow, kTotalRows}, kRows, kColumns);

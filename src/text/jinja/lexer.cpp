@@ -11,8 +11,6 @@
 namespace plait::text::jinja {
 namespace {
 
-constexpr size_t kNowhere = std::string_view::npos;
-
 bool is_decimal(char byte) { return byte >= '0' && byte <= '9'; }
 
 class Lexer {
@@ -192,7 +190,7 @@ class Lexer {
   void read_escape(std::string_view& body, std::string& text) const {
     const size_t simple = std::string_view("\\'\"abfnrtv\n").find(body[0]);
     const size_t hex_digits = body[0] == 'x' ? 2 : body[0] == 'u' ? 4 : body[0] == 'U' ? 8 : 0;
-    if (simple != kNowhere) {
+    if (simple != std::string_view::npos) {
       text += std::string_view("\\'\"\a\b\f\n\r\t\v").substr(simple, 1);
       body.remove_prefix(1);
       return;

@@ -102,7 +102,7 @@ const Value& format_field(std::string_view field, const Arguments& arguments, si
   return arguments.positional[index];
 }
 
-Value format(const Value& self, const Arguments& arguments) {
+Value format_with_braces(const Value& self, const Arguments& arguments) {
   Writer out;
   size_t next = 0;
   for (std::string_view rest = self.text(); !rest.empty();) {
@@ -133,7 +133,7 @@ constexpr Builtin kStringMethods[] = {
     {"count", count_parts},
     {"endswith", has_affix<true>},
     {"find", position<false>},
-    {"format", format},
+    {"format", format_with_braces},
     {"index", required_position},
     {"isalnum", consists_of<is_alphanumeric>},
     {"isalpha", consists_of<is_letter>},

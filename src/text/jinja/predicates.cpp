@@ -58,7 +58,7 @@ constexpr Builtin kTests[] = {
     {"upper", [](const Value& self) { return Value(is_upper(to_text(self))); }},
 };
 
-constexpr std::pair<std::string_view, std::string_view> kComparisons[] = {
+constexpr std::pair<std::string_view, std::string_view> kComparisonWords[] = {
     {"eq", "=="}, {"equalto", "=="}, {"ne", "!="},         {"lt", "<"},  {"lessthan", "<"},
     {"le", "<="}, {"gt", ">"},       {"greaterthan", ">"}, {"ge", ">="}, {"in", "in"},
 };
@@ -67,7 +67,7 @@ constexpr std::pair<std::string_view, std::string_view> kComparisons[] = {
 
 bool apply_test(std::string_view name, const Value& value, const Arguments& arguments) {
   if (const Builtin* test = find_builtin(kTests, name)) return (*test)(value, arguments).truthy();
-  for (const auto& [word, symbol] : kComparisons) {
+  for (const auto& [word, symbol] : kComparisonWords) {
     if (name != word && name != symbol) continue;
     return find_operator(symbol)(value, arguments.bind({{"other"}})[0]).truthy();
   }

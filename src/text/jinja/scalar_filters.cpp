@@ -21,7 +21,7 @@ Value escape(const Value& self) {
   return self.is(Kind::markup) ? self : Value::markup(escape_html(to_text(self)));
 }
 
-Value format(const Value& self, const Arguments& arguments) {
+Value format_with_percents(const Value& self, const Arguments& arguments) {
   if (!arguments.named.empty()) fail("format takes no named arguments");
   return percent_format(to_text(self), Value(arguments.positional, Kind::tuple));
 }
@@ -44,7 +44,7 @@ Value indent(const Value& self, const Arguments& arguments) {
   return out.take();
 }
 
-Value replace_parts(const Value& self, const Arguments& arguments) {
+Value replace_in_text(const Value& self, const Arguments& arguments) {
   const auto [old_part, new_part, count] =
       arguments.bind({{"old"}, {"new"}, {"count", Value::none()}});
   return replace(to_text(self), to_text(old_part), to_text(new_part),
@@ -139,7 +139,7 @@ Value round(const Value& self, const Arguments& arguments) {
   return to_float(fmt::format("{:.{}f}", self.real(), digits), {});
 }
 
-constexpr Builtin kFilters[] = {
+constexpr Builtin kScalarFilters[] = {
     {"abs", [](const Value& self) { return self.real() < 0 ? negate(self) : add(self, 0); }},
     {"capitalize", [](const Value& self) { return Value(capitalize(to_text(self))); }},
     {"d", with_default},
@@ -147,11 +147,11 @@ constexpr Builtin kFilters[] = {
     {"e", escape},
     {"escape", escape},
     {"float", to_float},
-    {"format", format},
+    {"format", format_with_percents},
     {"indent", indent},
     {"int", to_int},
     {"lower", [](const Value& self) { return Value(lower(to_text(self))); }},
-    {"replace", replace_parts},
+    {"replace", replace_in_text},
     {"round", round},
     {"safe", [](const Value& self) { return Value::markup(to_text(self)); }},
     {"string", [](const Value& self) { return self.is_text() ? self : Value(to_text(self)); }},
@@ -164,6 +164,8 @@ constexpr Builtin kFilters[] = {
 
 }  // namespace
 
-const Builtin* find_scalar_filter(std::string_view name) { return find_builtin(kFilters, name); }
+const Builtin* find_scalar_filter(std::string_view name) {
+  return find_builtin(kScalarFilters, name);
+}
 
 }  // namespace plait::text::jinja

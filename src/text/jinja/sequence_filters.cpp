@@ -147,7 +147,7 @@ Value reverse(const Value& self) {
   return Value(std::move(elements), self.is(Kind::generator) ? Kind::list : Kind::generator);
 }
 
-constexpr Builtin kFilters[] = {
+constexpr Builtin kSequenceFilters[] = {
     {"count", length},
     {"dictsort", dictsort},
     {"first", [](const Value& self) { return get_item(list(self), 0); }},
@@ -171,6 +171,8 @@ constexpr Builtin kFilters[] = {
 
 }  // namespace
 
-const Builtin* find_sequence_filter(std::string_view name) { return find_builtin(kFilters, name); }
+const Builtin* find_sequence_filter(std::string_view name) {
+  return find_builtin(kSequenceFilters, name);
+}
 
 }  // namespace plait::text::jinja
