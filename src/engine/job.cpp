@@ -43,6 +43,7 @@ Job::Job(Request request, const Language& language)
   if (!request.config.ignore_eos) {
     const std::vector<TokenId>& end_ids = language.defaults().end_ids;
     stop_ids_.insert(stop_ids_.end(), end_ids.begin(), end_ids.end());
+    for (const std::string& stop : language.defaults().stop) request.config.stop.push_back(stop);
   }
   std::ranges::sort(stop_ids_);
 

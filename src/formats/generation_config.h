@@ -1,6 +1,7 @@
 // How a model's authors want it to be sampled and stopped.
 #pragma once
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "base/types.h"
@@ -13,6 +14,7 @@ struct GenerationConfig {
   // They are not negative, but may lie past the vocabulary.
   std::vector<TokenId> end_ids;
   std::optional<TokenId> begin_id;
+  std::vector<std::string> stop;  // Texts that end a reply, as an end id does.
 
   // For requests that leave them out. All are in range. `do_sample` has no say: most files omit it,
   // which in transformers means greedy, whereas OpenAI's clients expect sampling.

@@ -131,4 +131,22 @@ void write_span_scale(const WeightFormat& format, std::byte* panel, int row, int
   if (format.has_offset) write(kPanelRows + row, offset);
 }
 
+void copy_rows(const WeightFormat& format, std::span<const std::byte> from, int rows,
+               std::span<std::byte> to, int first_row) {
+  size_t at = 0;
+  // A panel is a run of arrays, each with one element for every row.
+  const auto copy_arrays = [&](int bytes, size_t element_bytes) {
+    for (const size_t end = at + bytes; at < end; at += kPanelRows * element_bytes) {
+      std::memcpy(&to[at + first_row * element_bytes], &from[at], rows * element_bytes);
+    }
+  };
+  while (at < from.size()) {
+    copy_arrays(format.span_header_bytes(), format.wide_scales ? 4 : 2);
+    for (int block = 0; block < format.span / kBlockColumns; ++block) {
+      copy_arrays(format.block_header_bytes(), 1);
+      copy_arrays(format.block_bytes() - format.block_header_bytes(), 4);
+    }
+  }
+}
+
 }  // namespace plait::program

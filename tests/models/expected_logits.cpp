@@ -37,6 +37,12 @@ struct Expected {
 void expect_logits(backend::Backend& backend, const models::Model& model,
                    const formats::ModelFiles& weights, const std::filesystem::path& file,
                    size_t most_tokens) {
+  expect_logits(backend, model, formats::open_checkpoint(weights), file, 1e-4F, most_tokens);
+}
+
+void expect_logits(backend::Backend& backend, const models::Model& model,
+                   const formats::Checkpoint& weights, const std::filesystem::path& file,
+                   float tolerance, size_t most_tokens) {
   Expected expected(file);
   expected.tokens.resize(std::min(expected.tokens.size(), most_tokens));
   const FloatRows rows = forward(backend, model, weights, expected.tokens, expected.positions);
@@ -44,8 +50,8 @@ void expect_logits(backend::Backend& backend, const models::Model& model,
               return position < most_tokens;
             }));
   for (size_t row = 0; row < rows.size(); ++row) {
-    const float tolerance = 1e-4F * std::ranges::max(expected.rows[row]);
-    ASSERT_THAT(rows[row], testing::Pointwise(testing::FloatNear(tolerance), expected.rows[row]))
+    const float error = tolerance * std::ranges::max(expected.rows[row]);
+    ASSERT_THAT(rows[row], testing::Pointwise(testing::FloatNear(error), expected.rows[row]))
         << "at position " << expected.positions[row];
   }
 }

@@ -12,4 +12,9 @@ void expect_logits(backend::Backend& backend, const models::Model& model,
                    const formats::ModelFiles& weights, const std::filesystem::path& file,
                    size_t most_tokens = SIZE_MAX);
 
+// `tolerance` is a share of each row's largest logit.
+void expect_logits(backend::Backend& backend, const models::Model& model,
+                   const formats::Checkpoint& weights, const std::filesystem::path& file,
+                   float tolerance = 1e-4F, size_t most_tokens = SIZE_MAX);
+
 }  // namespace plait::test

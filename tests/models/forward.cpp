@@ -11,9 +11,15 @@ namespace plait::test {
 FloatRows forward(backend::Backend& backend, const models::Model& model,
                   const formats::ModelFiles& weights, std::span<const TokenId> tokens,
                   std::span<const int> positions, std::string_view output) {
+  return forward(backend, model, formats::open_checkpoint(weights), tokens, positions, output);
+}
+
+FloatRows forward(backend::Backend& backend, const models::Model& model,
+                  const formats::Checkpoint& weights, std::span<const TokenId> tokens,
+                  std::span<const int> positions, std::string_view output) {
   constexpr int kChunkTokens = 100;
   const program::Program program = program::compile(model.program);
-  const auto source = formats::make_weight_source(formats::open_checkpoint(weights), program);
+  const auto source = formats::make_weight_source(weights, program);
 
   const auto token_count = static_cast<int>(tokens.size());
   std::vector<std::vector<PageId>> page_tables(program.cache.group_windows.size());

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "backend/backend.h"
-#include "formats/model_files.h"
+#include "formats/checkpoint.h"
 #include "models/model.h"
 
 namespace plait::test {
@@ -15,6 +15,11 @@ using FloatRows = std::vector<std::vector<float>>;
 // The named output at each of `positions`, which ascend. Weights and cache are f32.
 FloatRows forward(backend::Backend& backend, const models::Model& model,
                   const formats::ModelFiles& weights, std::span<const TokenId> tokens,
+                  std::span<const int> positions, std::string_view output = program::kLogits);
+
+// The same for tensors that are open already. The weights take the formats that `model` gives them.
+FloatRows forward(backend::Backend& backend, const models::Model& model,
+                  const formats::Checkpoint& weights, std::span<const TokenId> tokens,
                   std::span<const int> positions, std::string_view output = program::kLogits);
 
 }  // namespace plait::test
