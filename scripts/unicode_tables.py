@@ -1,4 +1,4 @@
-"""Writes src/text/unicode_tables.h by probing the `tokenizers` package.
+"""Writes src/text/unicode_tables.h and bert_tables.h by probing the `tokenizers` package.
 
 Run it with Python 3.11, whose Unicode 14 is that of the oldest PCRE2 that plait supports.
 """
@@ -8,7 +8,7 @@ import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
 
-from tokenizers import Regex, normalizers
+from tokenizers import Regex, normalizers, pre_tokenizers
 
 OUTPUT = Path(__file__).parents[1] / "src/text/unicode_tables.h"
 CATEGORIES = "Lu Ll Lt Lm Lo Mn Mc Me Nd Nl No Pc Pd Ps Pe Pi Pf Po Sm Sc Sk So"
@@ -34,6 +34,39 @@ inline constexpr CodeRange kNewCharacters[] = {%s};
 inline constexpr CodeRange kNeverNormalized[] = {%s};
 
 }  // namespace plait::text
+"""
+BERT_OUTPUT = OUTPUT.with_name("bert_tables.h")
+BERT_TEMPLATE = """\
+// The classes of characters in the BERT steps of the `tokenizers` package, each in order. They
+// follow older and newer versions of Unicode. Written by scripts/unicode_tables.py.
+#pragma once
+
+namespace plait::text::bert {
+
+struct Range {
+  char32_t first;
+  char32_t last;
+};
+
+inline constexpr Range kControls[] = {%s};
+
+inline constexpr Range kSpaces[] = {%s};
+
+inline constexpr Range kIdeographs[] = {%s};
+
+inline constexpr Range kAccents[] = {%s};
+
+inline constexpr Range kPunctuation[] = {%s};
+
+struct Letter {
+  char32_t capital;
+  char32_t small;
+};
+
+// Those that version 14 lacks.
+inline constexpr Letter kNewLetters[] = {%s};
+
+}  // namespace plait::text::bert
 """
 
 
@@ -68,11 +101,45 @@ def never_normalized() -> Iterable[tuple[str, str]]:
                     yield last, unicodedata.category(last)
 
 
+def bert_changes(part: str) -> dict[str, str]:
+    """What one part of BERT's normalizer makes of each character that it changes."""
+    parts = ["clean_text", "handle_chinese_chars", "strip_accents", "lowercase"]
+    normalizer = normalizers.BertNormalizer(**{name: name == part for name in parts})
+    changes = {}
+    for start in range(0, len(CHARACTERS), 256):
+        block = "".join(CHARACTERS[start : start + 256])
+        if normalizer.normalize_str(block) != block:
+            changes |= {c: made for c in block if (made := normalizer.normalize_str(c)) != c}
+    return changes
+
+
+def bert_tables() -> tuple[str, ...]:
+    cleaned = bert_changes("clean_text")
+    decompose = normalizers.NFD()
+    # Accents are dropped once the text is decomposed.
+    accents = (c for c, made in bert_changes("strip_accents").items() if not made)
+    # Between letters, only punctuation is left as a piece of one character.
+    pieces = pre_tokenizers.Punctuation().pre_tokenize_str("aa".join(["", *CHARACTERS, ""]))
+    classes = [
+        [c for c, made in cleaned.items() if not made],
+        [c for c, made in cleaned.items() if made],
+        list(bert_changes("handle_chinese_chars")),
+        [c for c in accents if decompose.normalize_str(c) == c],
+        [piece for piece, _ in pieces if len(piece) == 1],
+    ]
+    letters = ((c, made) for c, made in bert_changes("lowercase").items() if made != c.lower())
+    return (
+        *(as_ranges((c, "") for c in members).replace(', ""', "") for members in classes),
+        "".join(f"{{0x{ord(capital):X}, 0x{ord(small):X}}}, " for capital, small in letters),
+    )
+
+
 def main() -> None:
     if unicodedata.unidata_version != "14.0.0":
         raise SystemExit(f"This Python has Unicode {unicodedata.unidata_version}; use Python 3.11.")
     OUTPUT.write_text(TEMPLATE % (as_ranges(new_characters()), as_ranges(never_normalized())))
-    subprocess.run(["clang-format", "-i", OUTPUT], check=True)
+    BERT_OUTPUT.write_text(BERT_TEMPLATE % bert_tables())
+    subprocess.run(["clang-format", "-i", OUTPUT, BERT_OUTPUT], check=True)
 
 
 if __name__ == "__main__":

@@ -131,7 +131,7 @@ bool ModelFiles::repair(std::string_view file) const {
 
 fs::path ModelFiles::tokenizer_folder() const {
   if (!repository_) return folder_;
-  const auto vocabulary = first_of({"tokenizer.json", "vocab.json"});
+  const auto vocabulary = first_of({"tokenizer.json", "vocab.json", "vocab.txt"});
   if (!vocabulary) fail("{} has no tokenizer.json, nor a vocab.json in its place.", name_);
   if (vocabulary->filename() == "vocab.json") first_of({"merges.txt"});
   for (const char* file :

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "text/bert_steps.h"
 #include "text/byte_spelling.h"
 #include "text/normal_forms.h"
 
@@ -75,6 +76,8 @@ void Pipeline::rewrite(const Step& step, std::string_view piece, bool at_start,
                        std::string& out) const {
   if (const auto* form = std::get_if<step::NormalizeUnicode>(&step)) {
     normalize_unicode(piece, *form, out);
+  } else if (const auto* parts = std::get_if<step::NormalizeBert>(&step)) {
+    normalize_bert(piece, *parts, out);
   } else if (const auto* prepend = std::get_if<step::Prepend>(&step)) {
     const bool present = prepend->unless_present && piece.starts_with(prepend->text);
     if (!present && (at_start || !prepend->only_at_start)) out += prepend->text;

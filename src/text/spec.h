@@ -21,6 +21,14 @@ struct NormalizeUnicode {
   bool compatibility;  // NFKC or NFKD.
 };
 
+// BERT's normalizer. The parts that are on run in this order.
+struct NormalizeBert {
+  bool clean = false;           // Drops control characters, and makes all white space a space.
+  bool pad_ideographs = false;  // With a space on each side.
+  bool strip_accents = false;
+  bool lowercase = false;
+};
+
 struct Prepend {
   std::string text;
   bool unless_present = false;
@@ -44,8 +52,8 @@ struct SpellBytes {};  // See text/byte_spelling.h.
 
 }  // namespace step
 
-using Step = std::variant<step::NormalizeUnicode, step::Prepend, step::Replace, step::Split,
-                          step::SpellBytes>;
+using Step = std::variant<step::NormalizeUnicode, step::NormalizeBert, step::Prepend, step::Replace,
+                          step::Split, step::SpellBytes>;
 
 struct BpeSpec {
   struct Merge {
@@ -66,6 +74,12 @@ struct BpeSpec {
   bool ignore_merges = false;  // A word that is in the vocabulary is its own token.
 };
 
+struct WordPieceSpec {
+  TokenId unknown = 0;
+  std::string continuation = "##";  // Starts the spelling of each piece of a word but the first.
+  int most_characters = 100;        // A longer word is unknown.
+};
+
 // Cut out of the text before the steps run. If the vocabulary lacks it, it takes the next free id.
 struct AddedToken {
   std::string text;
@@ -83,7 +97,9 @@ struct Decoding {
   bool spelled_bytes = false;  // Undoes step::SpellBytes.
   bool byte_tokens = false;    // <0xE9> is that byte.
   bool space_before_tokens = false;
-  std::string space_symbol;  // Stands for a space, if not empty.
+  std::string continuation;         // If not empty, a token drops this start, and gets no space.
+  bool attach_punctuation = false;  // Nor does one such as "." or "'s".
+  std::string space_symbol;         // Stands for a space, if not empty.
   LeadingSpace leading_space = LeadingSpace::kept;
   bool plain_added_tokens = false;  // Those within the vocabulary are not spelled bytes either.
 };
@@ -93,6 +109,7 @@ struct TokenizerSpec {
   std::vector<Step> normalizer;          // Has no step::Split.
   std::vector<Step> pre_tokenizer;
   BpeSpec bpe;
+  std::optional<WordPieceSpec> word_piece;  // Runs in place of the merges, on the same vocabulary.
   Decoding decoding;
 
   // Spellings of the tokens that `add_special_tokens` puts around a text.

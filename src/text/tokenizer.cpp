@@ -14,6 +14,7 @@
 #include "text/pipeline.h"
 #include "text/spec.h"
 #include "text/stream_decoder.h"
+#include "text/word_piece.h"
 
 namespace plait::text {
 namespace {
@@ -26,6 +27,10 @@ std::string decode_spelling(std::string_view spelling, const Decoding& decoding)
   if (const auto byte = decoding.byte_tokens ? parse_byte_token(spelling) : std::nullopt) {
     return {*byte};
   }
+  if (!decoding.continuation.empty() && spelling.starts_with(decoding.continuation)) {
+    return std::string(spelling.substr(decoding.continuation.size()));
+  }
+  if (decoding.attach_punctuation && attaches_to_previous(spelling)) return std::string(spelling);
   std::string text = decoding.space_before_tokens && !spelling.empty() ? " " : "";
   while (!spelling.empty()) {
     const std::string& symbol = decoding.space_symbol;
@@ -67,6 +72,7 @@ struct Tokenizer::Tables {
   void describe_tokens(const AddedTokens& added, Decoding decoding);
 
   Bpe bpe;
+  std::optional<WordPiece> word_piece;
   Vocabulary extra;  // Its ids follow those of the BPE's vocabulary.
   std::vector<Kind> kinds;
   StringTable bytes;
@@ -92,6 +98,7 @@ Tokenizer::Tables::Tables(TokenizerSpec spec)
       suffix(find_all(spec.suffix)),
       named_tokens(std::move(spec.named_tokens)) {
   PLAIT_CHECK(std::max(normalizer.size(), pre_tokenizer.size()) <= Pipeline::kMaxSteps);
+  if (spec.word_piece) word_piece.emplace(std::move(*spec.word_piece), bpe.vocabulary());
   const AddedTokens added = resolve(spec.added_tokens);
   raw_tokens = finder_of(added, false);
   normalized_tokens = finder_of(added, true);
@@ -172,8 +179,9 @@ std::vector<TokenId> Tokenizer::encode(std::string_view text, bool add_special_t
 
   // The text flows up through these stages, and each appends the ids that it finds.
   Bpe::Encoder bpe(tables.bpe, ids);
-  Pipeline pre_tokenizer(tables.pre_tokenizer, valid.size(),
-                         [&](std::string_view word, bool) { bpe.encode(word); });
+  Pipeline pre_tokenizer(tables.pre_tokenizer, valid.size(), [&](std::string_view word, bool) {
+    tables.word_piece ? tables.word_piece->encode(word, ids) : bpe.encode(word);
+  });
   const PieceSink pre_tokenize = [&](std::string_view piece, bool at_start) {
     pre_tokenizer.feed(piece, at_start);
   };

@@ -3,11 +3,13 @@
 import json
 import os
 import random
+import shutil
 import subprocess
 import unicodedata
 from pathlib import Path
 
 import pytest
+from huggingface_hub import hf_hub_download
 from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers
 
 ROOT = Path(__file__).parents[2]
@@ -88,6 +90,24 @@ def test_very_long_words(name, tmp_path):
     assert_same_ids(folder, reference_for(folder), "|".join(words), tmp_path)
 
 
+@pytest.mark.parametrize(
+    ("model", "vocabulary"),
+    [
+        ("sentence-transformers/all-MiniLM-L6-v2", "tokenizer.json"),
+        ("google-bert/bert-base-multilingual-cased", "vocab.txt"),
+    ],
+)
+def test_word_pieces(model, vocabulary, tmp_path):
+    for file in (vocabulary, "config.json", "tokenizer_config.json"):
+        shutil.copy(hf_hub_download(model, file), tmp_path)
+    reference = reference_for(tmp_path)
+    reference.no_truncation()
+    reference.no_padding()
+    prose = public("text/wiki.test.raw").read_bytes().decode()
+    text = prose + random_text(0, ["[CLS]", "[MASK]", "[UNK]", "##", "a" * 99])
+    assert_same_ids(tmp_path, reference, text, tmp_path)
+
+
 def spelling_tokenizer(folder, normalizer=None, steps=()):
     """One token for each byte that is left, so the ids show exactly what the steps did."""
     alphabet = sorted(pre_tokenizers.ByteLevel.alphabet())
@@ -111,6 +131,15 @@ def test_class_of_every_character(name, tmp_path):
 def test_which_characters_are_digits(tmp_path):
     keep_first = pre_tokenizers.Split(Regex(r"(?<=[\s\S])[\s\S]+"), "removed")
     reference = spelling_tokenizer(tmp_path, steps=[pre_tokenizers.Digits(True), keep_first])
+    assert_same_ids(tmp_path, reference, "a".join(IN_USE), tmp_path)
+
+
+@pytest.mark.parametrize("strip_accents", [False, True])
+def test_what_bert_makes_of_every_character(strip_accents, tmp_path):
+    normalizer = normalizers.BertNormalizer(strip_accents=strip_accents)
+    mark_words = pre_tokenizers.Metaspace(replacement="^", split=False)
+    steps = [pre_tokenizers.BertPreTokenizer(), mark_words]
+    reference = spelling_tokenizer(tmp_path, normalizer, steps)
     assert_same_ids(tmp_path, reference, "a".join(IN_USE), tmp_path)
 
 

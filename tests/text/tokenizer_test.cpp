@@ -253,8 +253,8 @@ TEST(Tokenizer, RefusesByNameWhatItCannotReproduce) {
       {R"({"pre_tokenizer": {"type": "UnicodeScripts"}})", "pre-tokenizer UnicodeScripts"},
       {R"({"pre_tokenizer": {"type": "Split", "pattern": {"Regex": "a("}}})", "pattern a("},
       {R"({"pre_tokenizer": {"type": "Split", "pattern": {"Regex": "[a&&b]"}}})", "intersection"},
-      {R"({"post_processor": {"type": "BertProcessing"}})", "post-processor BertProcessing"},
-      {R"({"decoder": {"type": "WordPiece"}})", "decoder WordPiece"},
+      {R"({"post_processor": {"type": "RobertaProcessing"}})", "post-processor RobertaProcessing"},
+      {R"({"decoder": {"type": "CTC"}})", "decoder CTC"},
   };
   for (const auto& refused : cases) {
     const std::string error = error_of([&] { byte_level_with(refused.first); });

@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "base/file.h"
+#include "text/hf/bert_parts.h"
 #include "text/hf/fields.h"
 #include "text/hf/tokenizer_json.h"
 #include "text/hf/vocabulary_files.h"
@@ -32,7 +33,9 @@ constexpr DefaultToken kDefaultTokens[] = {
     {"llama", "bos_token", "<s>"},           {"llama", "eos_token", "</s>"},
     {"llama", "unk_token", "<unk>"},         {"gemma", "bos_token", "<bos>"},
     {"gemma", "eos_token", "<eos>"},         {"gemma", "unk_token", "<unk>"},
-    {"gemma", "pad_token", "<pad>"},
+    {"gemma", "pad_token", "<pad>"},         {"bert", "unk_token", "[UNK]"},
+    {"bert", "sep_token", "[SEP]"},          {"bert", "pad_token", "[PAD]"},
+    {"bert", "cls_token", "[CLS]"},          {"bert", "mask_token", "[MASK]"},
 };
 
 bool is_present(const fs::path& path) {
@@ -199,6 +202,16 @@ void add_settings(const fs::path& folder, const Json& config, const std::string&
   }
 }
 
+TokenizerSpec read_bert_folder(const fs::path& folder, const Json& config) {
+  TokenizerSpec spec;
+  const std::string lines = read_text_file(folder / "vocab.txt");
+  about(folder / "vocab.txt", [&] { read_vocab_txt(lines, spec.bpe); });
+  add_settings(folder, config, "bert", spec);
+  about(folder / "tokenizer_config.json", [&] { add_bert_steps(config, spec); });
+  about(folder / "vocab.txt", [&] { add_bert_tokens(spec); });
+  return spec;
+}
+
 }  // namespace
 
 TokenizerSpec read_tokenizer_folder(const fs::path& folder) {
@@ -215,6 +228,7 @@ TokenizerSpec read_tokenizer_folder(const fs::path& folder) {
     return spec;
   }
 
+  if (family == "bert" && is_present(folder / "vocab.txt")) return read_bert_folder(folder, config);
   if (!is_present(folder / "vocab.json")) {
     fail("{} has no tokenizer.json{}. Copy that file from the model's repository.", folder.string(),
          is_present(folder / "tokenizer.model") ? ", and tokenizer.model is not supported" : "");

@@ -3,6 +3,8 @@
 #include <utility>
 #include <vector>
 
+#include "text/bert_steps.h"
+#include "text/hf/bert_parts.h"
 #include "text/hf/fields.h"
 #include "text/hf/vocabulary_files.h"
 #include "text/pipeline.h"
@@ -65,6 +67,10 @@ void add_normalizer(const Part& part, std::vector<Step>& steps) {
   const auto& [type, settings] = part;
   if (type == "NFC" || type == "NFD" || type == "NFKC" || type == "NFKD") {
     steps.emplace_back(step::NormalizeUnicode{type.ends_with('C'), type.starts_with("NFK")});
+  } else if (type == "BertNormalizer") {
+    steps.emplace_back(read_bert_normalizer(settings));
+  } else if (type == "Lowercase") {
+    steps.emplace_back(step::NormalizeBert{.lowercase = true});
   } else if (type == "Prepend") {
     steps.emplace_back(step::Prepend{string_at(settings, "prepend")});
   } else if (type == "Replace") {
@@ -108,7 +114,9 @@ void add_pre_tokenizer(const Part& part, std::vector<Step>& steps) {
     const bool each = flag(settings, "individual_digits");
     steps.emplace_back(step::Split{digit, each ? Matches::isolated : Matches::contiguous});
   } else if (type == "Punctuation") {
-    steps.emplace_back(step::Split{Pattern::regex(R"([\p{P}$+<=>^`|~])"), read_behavior(settings)});
+    steps.emplace_back(step::Split{punctuation_pattern(), read_behavior(settings)});
+  } else if (type == "BertPreTokenizer") {
+    add_bert_pre_tokenizer(steps);
   } else if (type == "WhitespaceSplit") {
     steps.emplace_back(step::Split{Pattern::regex(R"(\s)"), Matches::removed});
   } else {
@@ -118,6 +126,7 @@ void add_pre_tokenizer(const Part& part, std::vector<Step>& steps) {
 
 void add_post_processor(const Part& part, TokenizerSpec& spec) {
   if (part.type == "ByteLevel") return;  // Changes only offsets.
+  if (part.type == "BertProcessing") return add_bert_processing(part.settings, spec);
   if (part.type != "TemplateProcessing") fail("the post-processor {} is not supported", part.type);
 
   std::vector<std::string> prefix;
@@ -146,6 +155,9 @@ Decoding read_decoding(const std::vector<Part>& parts) {
   if (parts.empty())
     return {.space_before_tokens = true, .leading_space = LeadingSpace::one_dropped};
   if (parts.size() == 1 && parts[0].type == "ByteLevel") return {.spelled_bytes = true};
+  if (parts.size() == 1 && parts[0].type == "WordPiece") {
+    return read_word_piece_decoder(parts[0].settings);
+  }
 
   Decoding decoding;
   bool fused = false;
@@ -193,7 +205,11 @@ void read_model_settings(const Json& model, BpeSpec& bpe) {
 TokenizerSpec read_tokenizer_json(std::string text) {
   TokenizerSpec spec;
   const Json root = parse_json(read_tokenizer_json_vocabulary(std::move(text), spec.bpe), "it");
-  read_model_settings(member(root, "model"), spec.bpe);
+  if (const Json& model = member(root, "model"); string_at(model, "type") == "WordPiece") {
+    spec.word_piece = read_word_piece_model(model, spec.bpe.vocabulary);
+  } else {
+    read_model_settings(model, spec.bpe);
+  }
   for (const Json& token : list_at(root, "added_tokens")) {
     spec.added_tokens.push_back(read_added_token(token, false));
   }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <unordered_map>
 #include <vector>
 
 #include "base/error.h"
@@ -13,6 +14,8 @@ namespace plait::text::hf {
 namespace {
 
 namespace dom = simdjson::dom;
+
+constexpr std::uint64_t kMaxTokens = 1 << 22;  // Sixteen times the largest vocabulary in use.
 
 template <class Wanted, class Element>
 Wanted expect(Element element, std::string_view complaint) {
@@ -31,7 +34,6 @@ dom::object parse_object(dom::parser& parser, std::string text) {
 }
 
 Vocabulary read_vocabulary(dom::object entries) {
-  constexpr std::uint64_t kMaxTokens = 1 << 22;  // Sixteen times the largest vocabulary in use.
   std::vector<std::string_view> spellings;
   for (const dom::key_value_pair entry : entries) {
     std::uint64_t id = 0;
@@ -101,27 +103,51 @@ std::string read_tokenizer_json_vocabulary(std::string text, BpeSpec& bpe) {
   dom::parser parser;
   const dom::object root = parse_object(parser, std::move(text));
   const auto model = expect<dom::object>(root["model"], "it has no \"model\" object");
-  // Early files, GPT-2's among them, state no type.
-  if (std::string_view type; model["type"].get(type) == simdjson::SUCCESS && type != "BPE") {
-    fail("the model type {} is not supported, only BPE", type);
+  // Early files, GPT-2's and BERT's among them, state no type.
+  std::string_view type;
+  if (model["type"].get(type) != simdjson::SUCCESS) {
+    type = model["max_input_chars_per_word"].error() == simdjson::SUCCESS ? "WordPiece" : "BPE";
   }
-  const auto merges = expect<dom::array>(model["merges"], "the model has no \"merges\" list");
+  if (type != "BPE" && type != "WordPiece") {
+    fail("the model type {} is not supported, only BPE and WordPiece", type);
+  }
   bpe.vocabulary =
       read_vocabulary(expect<dom::object>(model["vocab"], "the model has no \"vocab\" object"));
-  read_merges(merges, bpe);
+  if (type == "BPE") {
+    read_merges(expect<dom::array>(model["merges"], "the model has no \"merges\" list"), bpe);
+  }
 
   // "truncation" and "padding" are left over from training; transformers turns them off too.
-  return fmt::format(
-      R"({{{}"model":{{{}"type":"BPE"}}}})",
-      copy_members(root,
-                   {"added_tokens", "normalizer", "pre_tokenizer", "post_processor", "decoder"}),
-      copy_members(model, {"dropout", "unk_token", "fuse_unk", "byte_fallback", "ignore_merges",
-                           "continuing_subword_prefix", "end_of_word_suffix"}));
+  return fmt::format(R"({{{}"model":{{{}"type":"{}"}}}})",
+                     copy_members(root, {"added_tokens", "normalizer", "pre_tokenizer",
+                                         "post_processor", "decoder"}),
+                     copy_members(model, {"dropout", "unk_token", "fuse_unk", "byte_fallback",
+                                          "ignore_merges", "continuing_subword_prefix",
+                                          "end_of_word_suffix", "max_input_chars_per_word"}),
+                     type);
 }
 
 void read_vocab_json(std::string text, BpeSpec& bpe) {
   dom::parser parser;
   bpe.vocabulary = read_vocabulary(parse_object(parser, std::move(text)));
+}
+
+void read_vocab_txt(std::string_view text, BpeSpec& bpe) {
+  std::vector<std::string_view> spellings;
+  std::unordered_map<std::string_view, std::size_t> ids;
+  while (!text.empty()) {
+    std::string_view line = text.substr(0, text.find('\n'));
+    text.remove_prefix(std::min(line.size() + 1, text.size()));
+    line = line.substr(0, line.find_last_not_of(" \t\r") + 1);
+    if (utf8::repair(line) != line) fail("line {} is not UTF-8", spellings.size() + 1);
+    if (spellings.size() == kMaxTokens) fail("it has more than {} lines", kMaxTokens);
+    // A repeated token has the id of its last line.
+    if (const auto earlier = ids.find(line); earlier != ids.end()) spellings[earlier->second] = {};
+    ids[line] = spellings.size();
+    spellings.push_back(line);
+  }
+  if (spellings.empty()) fail("the vocabulary is empty");
+  bpe.vocabulary = Vocabulary(spellings);
 }
 
 void read_merges_txt(std::string_view text, BpeSpec& bpe) {

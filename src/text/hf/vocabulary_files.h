@@ -12,6 +12,7 @@ namespace plait::text::hf {
 std::string read_tokenizer_json_vocabulary(std::string text, BpeSpec& bpe);
 
 void read_vocab_json(std::string text, BpeSpec& bpe);
+void read_vocab_txt(std::string_view text, BpeSpec& bpe);  // A token on each line.
 
 // After the vocabulary.
 void read_merges_txt(std::string_view text, BpeSpec& bpe);

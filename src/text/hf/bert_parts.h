@@ -1,0 +1,20 @@
+// Reads the parts of BERT's tokenizer. Errors are clauses, for the caller to put after a file's
+// name.
+#pragma once
+#include "base/json_fwd.h"
+#include "text/spec.h"
+
+namespace plait::text::hf {
+
+// From tokenizer.json.
+step::NormalizeBert read_bert_normalizer(const Json& settings);
+WordPieceSpec read_word_piece_model(const Json& model, const Vocabulary& vocabulary);
+void add_bert_processing(const Json& settings, TokenizerSpec& spec);
+Decoding read_word_piece_decoder(const Json& settings);
+
+// What BertTokenizer puts around a vocab.txt: from tokenizer_config.json, and from the named
+// tokens.
+void add_bert_steps(const Json& config, TokenizerSpec& spec);
+void add_bert_tokens(TokenizerSpec& spec);
+
+}  // namespace plait::text::hf

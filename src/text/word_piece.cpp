@@ -1,0 +1,53 @@
+#include "text/word_piece.h"
+
+#include <algorithm>
+#include <array>
+#include <string>
+#include <utility>
+
+namespace plait::text {
+
+WordPiece::WordPiece(WordPieceSpec spec, const Vocabulary& vocabulary)
+    : spec_(std::move(spec)), vocabulary_(vocabulary) {
+  for (TokenId id = 0; id < vocabulary.size(); ++id) {
+    longest_bytes_ = std::max(longest_bytes_, vocabulary[id].size());
+  }
+}
+
+void WordPiece::encode(std::string_view word, std::vector<TokenId>& out) const {
+  const auto starts_character = [](char byte) { return (byte & 0xC0) != 0x80; };
+  const std::size_t before = out.size();
+  if (std::ranges::count_if(word, starts_character) <= spec_.most_characters &&
+      try_encode(word, out)) {
+    return;
+  }
+  out.resize(before);
+  out.push_back(spec_.unknown);
+}
+
+// Spellings are whole characters, so a piece that ends inside one is never found.
+bool WordPiece::try_encode(std::string_view word, std::vector<TokenId>& out) const {
+  std::string spelling;
+  while (!word.empty()) {
+    const std::size_t marker_bytes = spelling.size();
+    spelling += word.substr(0, longest_bytes_);
+    std::optional<TokenId> id;
+    for (; spelling.size() > marker_bytes; spelling.pop_back()) {
+      id = vocabulary_.find(spelling);
+      if (id) break;
+    }
+    if (!id) return false;
+    out.push_back(*id);
+    word.remove_prefix(spelling.size() - marker_bytes);
+    spelling = spec_.continuation;
+  }
+  return true;
+}
+
+bool attaches_to_previous(std::string_view spelling) {
+  constexpr std::array kStarts = {".", "?", "!", ",", "n't", "'m", "'s", "'ve", "'re"};
+  return std::ranges::any_of(kStarts,
+                             [&](const char* start) { return spelling.starts_with(start); });
+}
+
+}  // namespace plait::text

@@ -1,0 +1,29 @@
+// WordPiece: a word is cut from the left into the longest pieces that the vocabulary has.
+#pragma once
+#include <cstddef>
+#include <string_view>
+#include <vector>
+
+#include "text/spec.h"
+
+namespace plait::text {
+
+class WordPiece {
+ public:
+  WordPiece(WordPieceSpec spec, const Vocabulary& vocabulary);  // The vocabulary must outlive it.
+
+  // Appends the word's pieces or, if they cannot spell all of it, one unknown token.
+  void encode(std::string_view word, std::vector<TokenId>& out) const;
+
+ private:
+  bool try_encode(std::string_view word, std::vector<TokenId>& out) const;
+
+  WordPieceSpec spec_;
+  const Vocabulary& vocabulary_;
+  std::size_t longest_bytes_ = 0;  // Of a spelling.
+};
+
+// Whether WordPiece's decoder, when it cleans up, leaves out the space before the token.
+bool attaches_to_previous(std::string_view spelling);
+
+}  // namespace plait::text
