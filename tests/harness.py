@@ -19,6 +19,7 @@ import openai
 ROOT = Path(__file__).resolve().parents[1]
 BINARY = Path(os.environ.get("PLAIT_BINARY", ROOT / "build" / "plait"))
 MODELS = ROOT / "tests" / "fixtures" / "models"
+EMBEDDING_MODELS = MODELS.parent / "embeddings"
 SHARED_DATA = Path(os.environ.get("PLAIT_SHARED_DATA", ROOT.parent / "shared" / "data"))
 
 
@@ -109,6 +110,10 @@ class Server:
 
     def complete(self, prompt: Any, **fields: Any) -> Any:
         return self.post("/v1/completions", {"prompt": prompt, **fields})
+
+    def embed(self, inputs: Any, **fields: Any) -> list[list[float]]:
+        reply = self.post("/v1/embeddings", {"input": inputs, **fields})
+        return [item["embedding"] for item in reply["data"]]
 
     def events(self, path: str, body: dict[str, Any]) -> list[Any]:
         """The chunks of a streamed reply, whose framing is checked."""

@@ -28,24 +28,56 @@ Core::Core(const EngineConfig& config, const BackendFactory& make_backend)
       models_(for_context(read_models(config, Purpose::run), config.context_window_size)),
       plan_(announced(make_plan(config, models_, device_, host_budget(config)), config, device_)),
       context_tokens_(config.context_window_size.value_or(models_[0].facts.max_context)),
-      language_(models_[0], config.chat_template),
-      loop_(config, models_, plan_, language_, device_),
-      stats_(loop_.stats()) {}
+      language_(models_[0], config.chat_template) {
+  if (const ModelSpec& model = models_.back(); model.embedding) {
+    embedder_.emplace(model, models_.size() == 1 ? language_ : Language(model, {}), plan_, device_);
+  }
+  if (!models_[0].embedding) loop_.emplace(config, generating(models_), plan_, language_, device_);
+  update_stats();
+}
+
+void Core::check_generates() const {
+  if (loop_) return;
+  reject("model",
+         "This is an embedding model, which cannot generate text. Use /v1/embeddings, or serve a "
+         "chat model and give this one to --embedding-model.");
+}
+
+const Embedder& Core::embedder() const {
+  if (embedder_) return *embedder_;
+  reject("model",
+         "This model generates text, and gives no embeddings. Serve an embedding model, alone or "
+         "beside this one with --embedding-model.");
+}
+
+void Core::claim(RequestId id) {
+  if (!unfinished_.insert(id).second) {
+    reject("", "The request id {} is still in use. Choose another.", id);
+  }
+}
 
 void Core::add_request(Request request) {
+  check_generates();
   check_request(request, language_, plan_.memory, context_tokens_);
   auto job = std::make_unique<Job>(std::move(request), language_);
   const std::lock_guard lock(mutex_);
-  if (!unfinished_.insert(job->id()).second) {
-    reject("", "The request id {} is still in use. Choose another.", job->id());
-  }
+  claim(job->id());
   arrivals_.push_back(std::move(job));
+}
+
+void Core::add_embedding_request(EmbeddingRequest request) {
+  embedder().check(request);
+  const std::lock_guard lock(mutex_);
+  claim(request.id);
+  arrived_inputs_.push_back({std::move(request)});
 }
 
 void Core::abort_request(RequestId id) {
   const std::lock_guard lock(mutex_);
   if (!unfinished_.contains(id)) return;
-  if (std::erase_if(arrivals_, [&](const auto& job) { return job->id() == id; }) > 0) {
+  if (std::erase_if(arrivals_, [&](const auto& job) { return job->id() == id; }) > 0 ||
+      std::erase_if(arrived_inputs_, [&](const auto& input) { return input.request.id == id; }) >
+          0) {
     unfinished_.erase(id);
   } else {
     aborts_.push_back(id);
@@ -54,27 +86,42 @@ void Core::abort_request(RequestId id) {
 
 std::vector<RequestOutput> Core::step() {
   take_inbox();
-  std::vector<RequestOutput> outputs = loop_.step();
+  std::vector<RequestOutput> outputs = step_one_model();
   const std::lock_guard lock(mutex_);
   for (const RequestOutput& output : outputs) {
     if (!output.finished) continue;
     unfinished_.erase(output.id);
     std::erase(aborts_, output.id);  // It must not hit the id's next owner.
   }
-  stats_ = loop_.stats();
+  update_stats();
   return outputs;
+}
+
+// Two models take turns, so that neither's queue holds up the other's.
+std::vector<RequestOutput> Core::step_one_model() {
+  embedded_last_ = embedder_ && !embedder_->idle() && !(loop_ && embedded_last_);
+  if (embedded_last_) return embedder_->step();
+  return loop_ ? loop_->step() : std::vector<RequestOutput>();
+}
+
+void Core::update_stats() {
+  stats_ = loop_ ? loop_->stats() : EngineStats();
+  if (embedder_) embedder_->add_to(stats_);
 }
 
 void Core::take_inbox() {
   const std::lock_guard lock(mutex_);
   for (const RequestId id : aborts_) {
-    loop_.abort(id);
+    if (loop_) loop_->abort(id);
+    if (embedder_) embedder_->abort(id);
     unfinished_.erase(id);
   }
-  for (std::unique_ptr<Job>& job : arrivals_) loop_.add(std::move(job));
+  for (std::unique_ptr<Job>& job : arrivals_) loop_->add(std::move(job));
+  for (Embedder::Input& input : arrived_inputs_) embedder_->add(std::move(input));
   aborts_.clear();
   arrivals_.clear();
-  stats_ = loop_.stats();
+  arrived_inputs_.clear();
+  update_stats();
 }
 
 bool Core::has_work() const {
@@ -85,7 +132,7 @@ bool Core::has_work() const {
 EngineStats Core::stats() const {
   const std::lock_guard lock(mutex_);
   EngineStats stats = stats_;
-  stats.requests_waiting += static_cast<int>(arrivals_.size());
+  stats.requests_waiting += static_cast<int>(arrivals_.size() + arrived_inputs_.size());
   return stats;
 }
 

@@ -2,10 +2,12 @@
 #pragma once
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <unordered_set>
 #include <vector>
 
 #include "engine/device.h"
+#include "engine/embedder.h"
 #include "engine/language.h"
 #include "engine/loop.h"
 #include "engine/planner.h"
@@ -25,30 +27,41 @@ class Core {
   }
 
   void add_request(Request request);
+  void add_embedding_request(EmbeddingRequest request);
   void abort_request(RequestId id);
   std::vector<RequestOutput> step();
   bool has_work() const;
   EngineStats stats() const;
+
+  // These two throw a RequestError if the engine has no model of that kind.
+  void check_generates() const;
+  const Embedder& embedder() const;
 
   const Language& language() const { return language_; }
   const MemoryPlan& memory_plan() const { return plan_.memory; }
   const Device& device() const { return device_; }
 
  private:
+  void claim(RequestId id);
   void take_inbox();
+  std::vector<RequestOutput> step_one_model();
+  void update_stats();
 
   Device device_;
   std::vector<ModelSpec> models_;
   Plan plan_;
   int context_tokens_;
   Language language_;
-  Loop loop_;
+  std::optional<Loop> loop_;  // At least one of these two is there.
+  std::optional<Embedder> embedder_;
+  bool embedded_last_ = false;
 
   mutable std::mutex mutex_;  // Guards the rest, and is never held while the model runs.
   std::vector<std::unique_ptr<Job>> arrivals_;
+  std::vector<Embedder::Input> arrived_inputs_;
   std::vector<RequestId> aborts_;
   std::unordered_set<RequestId> unfinished_;
-  EngineStats stats_;  // Of the loop.
+  EngineStats stats_;  // Of the loop and the embedder.
 };
 
 }  // namespace plait::engine

@@ -93,11 +93,9 @@ double multiplied_weights(const program::Program& program) {
   return count;
 }
 
-}  // namespace
-
-std::vector<ModelSpec> read_models(const EngineConfig& config, Purpose purpose) {
+std::vector<ModelSpec> read_served_and_drafter(const EngineConfig& config, Purpose purpose) {
   std::vector<ModelSpec> models = {read_model_spec(config.model, config.quantization)};
-  if (config.additional_models.empty()) return models;
+  if (config.additional_models.empty() || models[0].embedding) return models;
   const formats::ModelFiles files(config.additional_models[0]);
   const formats::Config settings = formats::read_model_config(files);
   if (const auto kind = choose_head_kind(config.speculative_mode, files, settings)) {
@@ -106,6 +104,18 @@ std::vector<ModelSpec> read_models(const EngineConfig& config, Purpose purpose) 
   }
   models.push_back(make_model_spec(files, settings, models::record(settings), config.quantization));
   models[1].borrows_weights = is_same_model(models[0].files, files);
+  return models;
+}
+
+}  // namespace
+
+std::vector<ModelSpec> read_models(const EngineConfig& config, Purpose purpose) {
+  std::vector<ModelSpec> models = read_served_and_drafter(config, purpose);
+  if (config.embedding_model.empty() || models[0].embedding) return models;
+  if (!models.emplace_back(read_model_spec(config.embedding_model, std::nullopt)).embedding) {
+    fail("--embedding-model takes a BERT or Qwen3-Embedding model, and {} is neither.",
+         config.embedding_model);
+  }
   return models;
 }
 

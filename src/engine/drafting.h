@@ -14,7 +14,7 @@ namespace plait::engine {
 
 enum class Purpose { plan, run };
 
-// The served model, then the drafter's if it has one. A plan downloads no weights.
+// The served model, then the drafter's and --embedding-model, if any. A plan downloads no weights.
 std::vector<ModelSpec> read_models(const EngineConfig& config, Purpose purpose);
 
 // What a head keeps beside each of the served model's pages. 0 for any other model.

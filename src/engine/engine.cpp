@@ -16,6 +16,9 @@ Engine& Engine::operator=(Engine&& other) noexcept = default;
 Engine::~Engine() = default;
 
 void Engine::add_request(Request request) { core_->add_request(std::move(request)); }
+void Engine::add_embedding_request(EmbeddingRequest request) {
+  core_->add_embedding_request(std::move(request));
+}
 void Engine::abort_request(RequestId id) { core_->abort_request(id); }
 std::vector<RequestOutput> Engine::step() { return core_->step(); }
 bool Engine::has_work() const { return core_->has_work(); }
@@ -35,7 +38,12 @@ std::string Engine::token_bytes(TokenId token) const {
 }
 
 std::vector<TokenId> Engine::chat_prompt(const Conversation& conversation) const {
+  core_->check_generates();
   return core_->language().chat_prompt(conversation);
+}
+
+std::vector<TokenId> Engine::embedding_input(std::string_view text) const {
+  return core_->embedder().tokenize(text);
 }
 
 const MemoryPlan& Engine::memory_plan() const { return core_->memory_plan(); }

@@ -31,6 +31,11 @@ std::string describe(const MemoryPlan& plan) {
     add("weights", model.weights_bytes,
         fmt::format("{} at {}{}", model.name, model.quantization,
                     model.weights_bytes == 0 ? ", shared" : ""));
+    if (plan.max_embedding_input > 0 && plan.models.size() > 1 && &model == &plan.models.back()) {
+      add("buffers", model.kv_cache_bytes + model.buffers_bytes,
+          fmt::format("to embed inputs of {} tokens", format_count(plan.max_embedding_input)));
+      break;
+    }
     add("KV cache", model.kv_cache_bytes,
         fmt::format("{} tokens", format_count(plan.kv_cache_tokens)));
     add("buffers", model.buffers_bytes,

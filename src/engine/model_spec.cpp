@@ -6,6 +6,7 @@
 #include "engine/options.h"
 #include "formats/gguf/model.h"
 #include "formats/weights.h"
+#include "models/embedding.h"
 #include "program/compile.h"
 
 namespace plait::engine {
@@ -38,11 +39,31 @@ std::string follow_gguf(const formats::ModelFiles& files, std::optional<Quantiza
   return "";
 }
 
+ModelSpec read_embedding_model(const formats::ModelFiles& files, const formats::Config& config,
+                               std::optional<Quantization> quantization) {
+  ModelSpec model =
+      make_model_spec(files, config, models::record_embedding_model(config), quantization);
+  model.open_tensors = [open = model.open_tensors] {
+    return models::tensors_for_embedding(open());
+  };
+  model.embedding = formats::read_embedding_settings(files);
+  if (model.embedding) return model;
+  const bool is_encoder = model.facts.is_encoder;
+  model.embedding = formats::EmbeddingSettings{is_encoder ? formats::Pooling::mean
+                                                          : formats::Pooling::last_token};
+  log::warning("{} has no modules.json, so its vectors are {}, normalized.", files.name(),
+               is_encoder ? "the mean of its hidden states" : "its last token's hidden state");
+  return model;
+}
+
 }  // namespace
 
 ModelSpec read_model_spec(std::string_view model, std::optional<Quantization> quantization) {
   const formats::ModelFiles files(model);
   const formats::Config config = formats::read_model_config(files);
+  if (models::is_embedding_model(files, config)) {
+    return read_embedding_model(files, config, quantization);
+  }
   models::check_not_a_head(files, config);
   return make_model_spec(files, config, models::record(config), quantization);
 }
@@ -61,6 +82,10 @@ ModelSpec make_model_spec(const formats::ModelFiles& files, const formats::Confi
           kept.empty() ? std::string(name_of(chosen)) : kept,
           program::compile(std::move(program)),
           [files] { return formats::open_checkpoint(files); }};
+}
+
+std::span<const ModelSpec> generating(std::span<const ModelSpec> models) {
+  return models.first(models.size() - (models.back().embedding ? 1 : 0));
 }
 
 std::vector<ModelSpec> for_context(std::vector<ModelSpec> models, std::optional<int> tokens) {

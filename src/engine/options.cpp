@@ -149,6 +149,8 @@ constexpr std::array kOptions = {
            parse_count<&EngineConfig::spec_draft_length>},
     Option{"tensor_parallel_shards", "", "N", "Devices to split the model over (default: 1)",
            parse_count<&EngineConfig::tensor_parallel_shards>},
+    Option{"embedding_model", "", "MODEL", "An embedding model to serve beside the main one",
+           parse_text<&EngineConfig::embedding_model>},
     Option{"chat_template", "", "FILE",
            "A Jinja chat template, or a file of one, to use instead of the model's",
            parse_text<&EngineConfig::chat_template>},

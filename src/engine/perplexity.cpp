@@ -172,6 +172,8 @@ std::vector<ModelSpec> read_models(const EngineConfig& config, const std::string
   std::vector<ModelSpec> models = {read_model_spec(config.model, config.quantization)};
   if (!against.empty()) models.push_back(read_model_spec(against, Quantization::f32));
   for (const ModelSpec& model : models) {
+    if (model.embedding)
+      fail("{} is an embedding model, which has no perplexity.", model.files.name());
     const int context =
         std::min({model.facts.max_context, config.context_window_size.value_or(kWindowTokens),
                   config.max_total_sequence_length.value_or(kWindowTokens)});
@@ -229,6 +231,8 @@ PerplexityResult measure_perplexity(const EngineConfig& config, std::string_view
     log::warning(
         "The options for speculation have no effect on perplexity, which draws no tokens.");
   }
+  if (!config.embedding_model.empty())
+    log::warning("--embedding-model has no effect on perplexity.");
   sizes.speculative_mode = SpeculativeMode::disable;
   sizes.additional_models.clear();
   sizes.context_window_size = sizes.max_total_sequence_length = kWindowTokens;

@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/units.h"
 #include "engine/drafting.h"
+#include "engine/embedding_sizes.h"
 #include "engine/options.h"
 #include "formats/weights.h"
 #include "kv/sizing.h"
@@ -14,9 +15,7 @@
 namespace plait::engine {
 namespace {
 
-// Larger steps make the CPU kernels no faster, and smaller ones than this make prefill crawl.
-constexpr int kStepTokens = 512;
-constexpr int kLeastStepTokens = 16;
+constexpr int kLeastStepTokens = 16;  // Smaller steps make prefill crawl.
 constexpr int kPickedRows = 32;
 
 constexpr int kLeastPoolTokens = 256;       // A refusal is more use than a smaller pool.
@@ -53,12 +52,14 @@ int most_tokens(int least, int most, Condition holds) {
 
 class Planner {
  public:
+  // `beside` is an embedding model's plan, which the result includes.
   Planner(const EngineConfig& config, std::span<const ModelSpec> models, const Device& device,
-          const Budget& budget)
+          const Budget& budget, Plan beside = {})
       : config_(config),
         models_(models),
         device_(device),
         budget_(budget),
+        beside_(std::move(beside)),
         context_(config.context_window_size.value_or(
             std::min(models[0].facts.max_context, kMostPoolTokens))),
         sequences_(config.max_num_sequence.value_or(default_sequences(config.mode))) {}
@@ -151,6 +152,7 @@ class Planner {
       memory.buffers_bytes += footprint.buffers_bytes;
     }
     memory.runtime_bytes = runtime_bytes(plan);
+    if (!beside_.capacities.empty()) add_embedding_model(plan);
     memory.total_bytes =
         memory.weights_bytes + memory.kv_cache_bytes + memory.buffers_bytes + memory.runtime_bytes;
 
@@ -159,6 +161,17 @@ class Planner {
     memory.context_window_size =
         config_.context_window_size.value_or(memory.max_single_sequence_length);
     return plan;
+  }
+
+  void add_embedding_model(Plan& plan) const {
+    MemoryPlan& memory = plan.memory;
+    plan.capacities.push_back(beside_.capacities[0]);
+    memory.models.push_back(beside_.memory.models[0]);
+    memory.weights_bytes += beside_.memory.weights_bytes;
+    memory.kv_cache_bytes += beside_.memory.kv_cache_bytes;
+    memory.buffers_bytes += beside_.memory.buffers_bytes;
+    memory.runtime_bytes += beside_.memory.runtime_bytes - kCodeBytes;
+    memory.max_embedding_input = beside_.memory.max_embedding_input;
   }
 
   std::int64_t runtime_bytes(const Plan& plan) const {
@@ -192,6 +205,7 @@ class Planner {
       suggest(config_.threads.value_or(1) > 1, "lower --threads");
     }
     suggest(!config_.additional_models.empty(), "leave out --additional-models");
+    suggest(!config_.embedding_model.empty(), "leave out --embedding-model");
     suggest(models_[0].quantization != Quantization::q4,
             models_[0].quantization ? "use --quantization q4" : "take a file with fewer bits");
     suggest(true,
@@ -207,15 +221,28 @@ class Planner {
   std::span<const ModelSpec> models_;
   const Device& device_;
   Budget budget_;
+  Plan beside_;
   int context_;
   int sequences_;
 };
+
+Plan plan_every_model(const EngineConfig& config, std::span<const ModelSpec> models,
+                      const Device& device, const Budget& budget) {
+  if (!models.back().embedding) return Planner(config, models, device, budget).plan();
+  const bool is_alone = models.size() == 1;
+  const EngineConfig sizes = is_alone ? sizes_for_embedding(config, models.back())
+                                      : sizes_for_embedding_beside(config, models.back());
+  Plan plan = Planner(sizes, models.last(1), device, budget).plan();
+  plan.memory.max_embedding_input = plan.memory.max_single_sequence_length;
+  if (is_alone) return plan;
+  return Planner(config, generating(models), device, budget, std::move(plan)).plan();
+}
 
 }  // namespace
 
 Plan make_plan(const EngineConfig& config, std::span<const ModelSpec> models, const Device& device,
                const Budget& budget) {
-  Plan plan = Planner(config, models, device, budget).plan();
+  Plan plan = plan_every_model(config, models, device, budget);
   if (plan.memory.max_single_sequence_length < plan.memory.context_window_size) {
     log::warning(
         "--context-window-size is {}, but --max-total-sequence-length lets no request pass {} "

@@ -10,13 +10,16 @@
 
 namespace plait::engine {
 
+inline constexpr int kStepTokens = 512;  // Larger steps make the CPU kernels no faster.
+
 struct Plan {
   MemoryPlan memory;
   std::vector<backend::Capacity> capacities;  // One for each model.
   int samplers = 0;                           // Threads that sample at once.
 };
 
-// The first model is the one served. The others run beside it, on the same tokens.
+// The first model is the one served. The others run beside it, on the same tokens,
+// except that an embedding model has sizes of its own.
 // Throws an Error, with every term of the sum, if the options that are set cannot be met.
 Plan make_plan(const EngineConfig& config, std::span<const ModelSpec> models, const Device& device,
                const Budget& budget);

@@ -16,6 +16,15 @@ Runner::~Runner() {
 
 void Runner::add_request(Request request) {
   engine_.add_request(std::move(request));
+  wake();
+}
+
+void Runner::add_embedding_request(EmbeddingRequest request) {
+  engine_.add_embedding_request(std::move(request));
+  wake();
+}
+
+void Runner::wake() {
   // Taking the lock keeps the call from falling between the thread's last look and its sleep.
   const std::lock_guard lock(mutex_);
   woken_.notify_one();

@@ -23,9 +23,11 @@ class Runner {
 
   // As Engine's, from any thread. Outputs may reach the sink before add_request() returns.
   void add_request(Request request);
+  void add_embedding_request(EmbeddingRequest request);
   void abort_request(RequestId id);
 
  private:
+  void wake();
   void run();
 
   Engine& engine_;

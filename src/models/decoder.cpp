@@ -19,6 +19,15 @@ void refuse_if_true(const Config& config, std::string_view key) {
   if (config.flag(key, false)) config.unsupported(key, "false");
 }
 
+void refuse_classifiers(const Config& config) {
+  for (const std::string& architecture : config.texts("architectures")) {
+    if (architecture.ends_with("Classification") || architecture.ends_with("QuestionAnswering") ||
+        architecture.ends_with("RewardModel")) {
+      config.unsupported("architectures", "models that generate or embed text");
+    }
+  }
+}
+
 ValueId linear(Builder& b, ValueId x, int width, const std::string& name, bool bias) {
   if (!bias) return b.linear(x, width, {name + ".weight"});
   return b.linear(x, width, {name + ".weight"}, program::Tensor{name + ".bias"});

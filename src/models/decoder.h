@@ -23,7 +23,7 @@ inline constexpr Config::Range kHeadSizeRange{2, 512};
 inline constexpr Config::Range kEpsilonRange{0, 1};
 inline constexpr Config::Range kMultiplierRange{1e-6, 1e6};
 
-// A decoder-only model, in parts that each record their ops.
+// A decoder-only model, or an encoder, in parts that each record their ops.
 struct Decoder {
   Facts facts;
   std::function<ValueId(Builder&)> embed;
@@ -40,6 +40,9 @@ program::Activation read_activation(const Config& config, std::string_view key,
 // For a switch that the family does not follow.
 void refuse_if_true(const Config& config, std::string_view key);
 
+// Classifiers and reward models share a model_type with the models that they were made from.
+void refuse_classifiers(const Config& config);
+
 // These find their tensors as `name`.weight and `name`.bias.
 ValueId linear(Builder& b, ValueId x, int width, const std::string& name, bool bias);
 ValueId layer_norm(Builder& b, ValueId x, const std::string& name, float epsilon);
@@ -48,6 +51,7 @@ ValueId layer_norm(Builder& b, ValueId x, const std::string& name, float epsilon
 int implied_head_size(const Config& config, std::string_view heads_key, int heads, int hidden_size);
 
 // The families.
+Decoder bert(const Config& config);
 Decoder gemma(const Config& config);
 Decoder gemma2(const Config& config);
 Decoder gemma3(const Config& config);

@@ -38,24 +38,14 @@ Decoder describe(const Config& config) {
     if (family.model_type == model_type) return family.describe(config);
     known += fmt::format("{}{}", known.empty() ? "" : ", ", family.model_type);
   }
-  config.unsupported("model_type", known);
-}
-
-// Classifiers and reward models share a model_type with the language models they were made from.
-void check_generates_text(const Config& config) {
-  for (const std::string& architecture : config.texts("architectures")) {
-    if (architecture.ends_with("Classification") || architecture.ends_with("QuestionAnswering") ||
-        architecture.ends_with("RewardModel")) {
-      config.unsupported("architectures", "models that generate text");
-    }
-  }
+  config.unsupported("model_type", known + " and, only for embeddings, bert");
 }
 
 }  // namespace
 
 Model record(const Config& config, const Tap& tap) {
   Decoder decoder = describe(config);
-  check_generates_text(config);
+  refuse_classifiers(config);
   decoder.facts.family = config.text("model_type");
 
   Builder builder;

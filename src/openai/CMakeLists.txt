@@ -1,1 +1,3 @@
-plait_layer(openai USES engine)
+find_package(OpenSSL REQUIRED COMPONENTS Crypto)
+
+plait_layer(openai USES engine PRIVATE OpenSSL::Crypto)

@@ -20,16 +20,16 @@ std::vector<TokenId> tokens_of(Body& body, const Engine& engine) {
 
 }  // namespace
 
-std::string model_json(std::string_view name, std::time_t created, const Engine& engine) {
+std::string model_json(std::string_view name, std::time_t created, int max_tokens) {
   std::string out = R"({"id":)";
   append_string(out, name);
   return out +
          fmt::format(R"(,"object":"model","created":{},"owned_by":"plait","max_model_len":{}}})",
-                     created, engine.memory_plan().max_single_sequence_length);
+                     created, max_tokens);
 }
 
-std::string model_list_json(std::string_view model_json) {
-  return fmt::format(R"({{"object":"list","data":[{}]}})", model_json);
+std::string model_list_json(std::string_view models_json) {
+  return fmt::format(R"({{"object":"list","data":[{}]}})", models_json);
 }
 
 std::string answer_tokenize(std::string_view text, const Engine& engine) {

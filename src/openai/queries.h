@@ -8,8 +8,8 @@
 
 namespace plait::openai {
 
-std::string model_json(std::string_view name, std::time_t created, const Engine& engine);
-std::string model_list_json(std::string_view model_json);
+std::string model_json(std::string_view name, std::time_t created, int max_tokens);
+std::string model_list_json(std::string_view models_json);  // With commas between.
 
 // In vLLM's shapes. They take time in proportion to the body, and throw RequestError.
 std::string answer_tokenize(std::string_view body, const Engine& engine);

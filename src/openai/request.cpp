@@ -135,18 +135,6 @@ Prompt read_prompt(const Field& field) {
   return {.tokens = field.as<std::vector<TokenId>>()};
 }
 
-std::vector<Prompt> read_prompts(const Field& field) {
-  if (!field.is_array() || field.is_token_list() || field.size() == 0) return {read_prompt(field)};
-  if (field.size() > kMaxPrompts) {
-    reject("prompt", "prompt lists {} prompts, and the limit is {}. Send them in several requests.",
-           format_count(static_cast<std::int64_t>(field.size())), format_count(kMaxPrompts));
-  }
-  std::vector<Prompt> prompts(field.size());
-  for (size_t index = 0; index < prompts.size(); ++index)
-    prompts[index] = read_prompt(field[index]);
-  return prompts;
-}
-
 void check_batch_size(const CompletionRequest& request) {
   const auto prompts = static_cast<std::int64_t>(request.prompts.size());
   if (prompts == 1) return;
@@ -208,6 +196,19 @@ void check_echo_size(const CompletionRequest& request) {
 }
 
 }  // namespace
+
+std::vector<Prompt> read_prompts(const Field& field) {
+  if (!field.is_array() || field.is_token_list() || field.size() == 0) return {read_prompt(field)};
+  if (field.size() > kMaxPrompts) {
+    reject(field.path(), "{0} lists {1} {0}s, and the limit is {2}. Send them in several requests.",
+           field.path(), format_count(static_cast<std::int64_t>(field.size())),
+           format_count(kMaxPrompts));
+  }
+  std::vector<Prompt> prompts(field.size());
+  for (size_t index = 0; index < prompts.size(); ++index)
+    prompts[index] = read_prompt(field[index]);
+  return prompts;
+}
 
 CompletionRequest parse_request(Endpoint endpoint, std::string_view text) {
   Body body(text);

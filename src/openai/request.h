@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "openai/field.h"
 #include "plait/engine.h"
 
 namespace plait::openai {
@@ -19,6 +20,9 @@ struct Prompt {
   std::string text;
   std::vector<TokenId> tokens;
 };
+
+// A text, token ids, or a list of either.
+std::vector<Prompt> read_prompts(const Field& field);
 
 // Each prompt becomes one request to the engine, all with the same config.
 struct CompletionRequest {

@@ -8,7 +8,9 @@
 #include "base/log.h"
 #include "base/units.h"
 #include "openai/field.h"
+#include "openai/json_text.h"
 #include "openai/queries.h"
+#include "server/embeddings.h"
 
 namespace plait::server {
 namespace {
@@ -30,27 +32,46 @@ Routes::Routes(Engine& engine, const ServerConfig& config, http::Server& server)
     : engine_(engine),
       server_(server),
       has_metrics_(config.metrics),
-      model_json_(openai::model_json(config.model_name, std::time(nullptr), engine)),
-      completions_(engine, config.model_name, server) {}
+      models_(list_models(config.model_name, engine.memory_plan())),
+      dispatcher_(engine, server),
+      completions_(engine, config.model_name, dispatcher_) {}
+
+std::vector<Routes::Model> Routes::list_models(const std::string& served_name,
+                                               const MemoryPlan& plan) {
+  std::vector<Model> models;
+  const auto add = [&](const std::string& name, int max_tokens) {
+    models.push_back({name, openai::model_json(name, std::time(nullptr), max_tokens)});
+  };
+  add(served_name, plan.max_single_sequence_length);
+  if (plan.max_embedding_input > 0 && plan.models.size() > 1) {
+    add(plan.models.back().name, plan.max_embedding_input);
+  }
+  return models;
+}
 
 Routes::Route Routes::find(std::string_view path) {
   if (path.size() > 1 && path.ends_with('/')) path.remove_suffix(1);
   if (path == "/v1/chat/completions") return {.post = completion_work(openai::Endpoint::chat)};
   if (path == "/v1/completions") return {.post = completion_work(openai::Endpoint::completions)};
+  if (path == "/v1/embeddings") return {.post = embeddings_work()};
   if (path == "/tokenize") return {.post = query_work(openai::answer_tokenize)};
   if (path == "/detokenize") return {.post = query_work(openai::answer_detokenize)};
   if (path == "/v1/models") {
-    return {.get = [this] { return http::Response{.body = openai::model_list_json(model_json_)}; }};
+    std::string list;
+    for (const Model& model : models_) openai::next_item(list) += model.json;
+    return {.get = [list] { return http::Response{.body = openai::model_list_json(list)}; }};
   }
-  if (path.starts_with("/v1/models/")) {
-    return {.get = [this] { return http::Response{.body = model_json_}; }};
+  if (constexpr std::string_view kStart = "/v1/models/"; path.starts_with(kStart)) {
+    const Model& model =
+        path.substr(kStart.size()) == models_.back().name ? models_.back() : models_[0];
+    return {.get = [&model] { return http::Response{.body = model.json}; }};
   }
   if (path == "/health") {
     return {.get = [] { return http::Response{.body = R"({"status":"ok"})"}; }, .is_polled = true};
   }
   if (path == "/metrics" && has_metrics_) {
     const auto report = [this] {
-      return http::Response{.body = completions_.metrics().text(engine_.stats()),
+      return http::Response{.body = dispatcher_.metrics().text(engine_.stats()),
                             .content_type = "text/plain; version=0.0.4; charset=utf-8"};
     };
     return {.get = report, .is_polled = true};
@@ -69,9 +90,11 @@ void Routes::handle(http::Request request, std::shared_ptr<http::Exchange> excha
   const std::string method = route.get ? "GET" : "POST";
   if (!route.get && !route.post) {
     call->reply(error_response(
-        404, fmt::format("There is no route {}. The main ones are /v1/chat/completions, "
-                         "/v1/completions and /v1/models, so a client's base URL ends in /v1.",
-                         path)));
+        404,
+        fmt::format(
+            "There is no route {}. The main ones are /v1/chat/completions, "
+            "/v1/completions, /v1/embeddings and /v1/models, so a client's base URL ends in /v1.",
+            path)));
   } else if (request.method != method) {
     http::Response response = error_response(405, fmt::format("{} takes only {}.", path, method));
     response.headers.emplace_back("Allow", route.get ? "GET, HEAD" : "POST");
@@ -92,6 +115,17 @@ Routes::Work Routes::completion_work(openai::Endpoint endpoint) {
       // One was admitted on arrival. A count out of range is for the engine to refuse.
       const auto samples = std::clamp<std::int64_t>(request.samples(), 1, openai::kMaxSamples);
       if (call->admit(samples - 1)) completions_.start(std::move(request), call);
+    };
+  };
+}
+
+Routes::Work Routes::embeddings_work() {
+  return [this](std::string_view body) -> Sequel {
+    openai::EmbeddingsRequest parsed = openai::parse_embeddings_request(body, engine_);
+    warn_of_unknown_fields(std::exchange(parsed.unknown_fields, {}));
+    return [this, request = std::move(parsed)](const std::shared_ptr<Call>& call) mutable {
+      if (!call->admit(std::ssize(request.inputs) - 1)) return;
+      start_embeddings(std::move(request), models_.back().name, call, dispatcher_);
     };
   };
 }
@@ -124,7 +158,11 @@ void Routes::run_aside(Work work, std::string body, std::shared_ptr<Call> call) 
     if (is_large) release_free_memory();
     server_.post([client_left, sequel = std::move(sequel), call = std::move(call)] {
       if (*client_left) return call->log("closed by the client");
-      sequel(call);
+      try {
+        sequel(call);
+      } catch (const RequestError& error) {
+        call->reject(error);
+      }
     });
   });
 }

@@ -3,8 +3,10 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "server/completions.h"
+#include "server/dispatcher.h"
 #include "server/server.h"
 #include "server/work_queue.h"
 
@@ -19,7 +21,7 @@ class Routes {
 
  private:
   // Work whose time grows with the body runs on another thread, and gives what is then left to do
-  // on the serving thread.
+  // on the serving thread. Both may throw a RequestError.
   using Sequel = std::function<void(const std::shared_ptr<Call>& call)>;
   using Work = std::function<Sequel(std::string_view body)>;
 
@@ -30,16 +32,24 @@ class Routes {
     bool is_polled = false;  // Monitoring would flood the log.
   };
 
+  struct Model {
+    std::string name;
+    std::string json;
+  };
+
+  static std::vector<Model> list_models(const std::string& served_name, const MemoryPlan& plan);
   Route find(std::string_view path);
   Work completion_work(openai::Endpoint endpoint);
+  Work embeddings_work();
   Work query_work(std::string (*answer)(std::string_view, const Engine&)) const;
   void run_aside(Work work, std::string body, std::shared_ptr<Call> call);
 
   Engine& engine_;
   http::Server& server_;
   const bool has_metrics_;
-  const std::string model_json_;
+  const std::vector<Model> models_;  // The served one, then any --embedding-model.
   const std::shared_ptr<Backlog> backlog_ = std::make_shared<Backlog>();
+  Dispatcher dispatcher_;
   Completions completions_;
   // Two lanes, so that no huge prompt holds up an ordinary one, and only one takes memory at a
   // time.

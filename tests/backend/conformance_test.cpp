@@ -119,6 +119,21 @@ TEST(Conformance, RecurrentOps) {
   for (const Case& each : recurrent_cases()) expect_conformance(each, a_busy_server);
 }
 
+TEST(Conformance, AttentionThatSeesLaterTokens) {
+  program::Builder model;
+  const program::ValueId x = model.input(24);
+  const program::ValueId key = model.rms_norm(x, {"keys"}, 0);
+  model.output(
+      "out",
+      model.attention(
+          x, key, x, {.heads = 2, .kv_heads = 2, .head_size = 12, .scale = 0.3F, .causal = false}));
+  expect_conformance({"an encoder", std::move(model).finish()}, [](Rig& rig) {
+    Floats all = rig.step({{0, 17}, {1, 260}, {2, 1}, {3, 32}});
+    append(all, rig.step({{4, 129}}));
+    return all;
+  });
+}
+
 TEST(Conformance, ASoftCapDoesNotHideANaN) {
   program::Builder model;
   const program::ValueId huge = model.scale(model.scale(model.input(8), 1e30F), 1e30F);

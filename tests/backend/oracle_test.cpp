@@ -9,6 +9,7 @@
 #include "backend/cases.h"
 #include "backend/reference/reference_backend.h"
 #include "backend/rig.h"
+#include "program/builder.h"
 #include "program/compile.h"
 
 namespace plait::backend {
@@ -288,6 +289,35 @@ TEST(Oracle, Experts) {
 
 TEST(Oracle, RecurrentOps) {
   for (const Case& each : recurrent_cases()) expect_close(each, 70);
+}
+
+TEST(Oracle, AttentionThatSeesLaterTokens) {
+  constexpr int kTokens = 140;
+  constexpr int kWidth = 8;
+  Builder model;
+  const ValueId x = model.input(kWidth);
+  model.output(
+      "out",
+      model.attention(
+          x, x, x,
+          {.heads = 1, .kv_heads = 1, .head_size = kWidth, .scale = 0.25F, .causal = false}));
+  const auto backend = make_reference_backend();
+  const std::vector<float> actual =
+      Rig(*backend, compile(std::move(model).finish()), RandomWeights(), CacheType::f32)
+          .step({{0, kTokens}, {1, 5}});
+  for (int token = 0; token < kTokens; ++token) {
+    const std::vector<float> query = Rig::input_of(0, token, kWidth);
+    double sum = 0;
+    double total = 0;
+    for (int other = 0; other < kTokens; ++other) {
+      const std::vector<float> seen = Rig::input_of(0, other, kWidth);
+      const double share =
+          std::exp(std::inner_product(seen.begin(), seen.end(), query.begin(), 0.0) / 4);
+      sum += share * seen[0];
+      total += share;
+    }
+    EXPECT_NEAR(actual[token * kWidth], sum / total, 1e-5) << token;
+  }
 }
 
 TEST(Oracle, Attention) {

@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 import openai
-from harness import MODELS, SHARED_DATA, Server
+from harness import EMBEDDING_MODELS, MODELS, SHARED_DATA, Server
 
 CHAT = "/v1/chat/completions"
 COMPLETIONS = "/v1/completions"
@@ -296,5 +296,7 @@ def test_replies_follow_openais_specification(server):
             validate("CreateChatCompletionStreamResponse", chunk)
         reply = server.complete("Hello", logprobs=2 if logprobs else None, **fields)
         validate("CreateCompletionResponse", reply)
+    with Server(EMBEDDING_MODELS / "bert", "--threads", 1) as embedder:
+        validate("CreateEmbeddingResponse", embedder.post("/v1/embeddings", {"input": ["a", "b"]}))
     validate("ListModelsResponse", json.loads(server.request("GET", "/v1/models")[2]))
     validate("ErrorResponse", server.post(CHAT, {}, status=400))

@@ -173,8 +173,8 @@ TEST(Config, YarnLengthensAContextThatWasLeftAsTrained) {
 
 TEST(Config, WhatCannotRunIsRefusedByName) {
   const std::vector<std::array<const char*, 3>> cases = {
-      {"bert", R"("x": 1)",
-       R"(model_type is "bert", which plait does not support. It supports gemma, gemma2)"},
+      {"mpnet", R"("x": 1)",
+       R"(model_type is "mpnet", which plait does not support. It supports gemma, gemma2)"},
       {"llama", R"("architectures": ["LlamaForSequenceClassification"])", "SequenceClassification"},
       {"llama", R"("hidden_act": "relu")", R"(hidden_act is "relu", which)"},
       {"llama", R"("rope_scaling": {"type": "mrope"})", R"(rope_scaling.type is "mrope")"},
