@@ -20,7 +20,8 @@ Loop::Loop(const EngineConfig& config, std::span<const ModelSpec> models, const 
               .max_sequences = plan.memory.max_num_sequence,
               .context_tokens = plan.memory.context_window_size,
               .pages = capacity_.pages,
-              .prefix_cache = config.prefix_cache_mode == PrefixCacheMode::radix},
+              .prefix_cache = config.prefix_cache_mode == PrefixCacheMode::radix,
+              .states = capacity_.states},
       reader_(device.pool(), plan.samplers, language.vocabulary(), language.usable_ids()),
       scheduler_(std::in_place, layout_, limits_) {
   check_drafter_matches(models, language);

@@ -37,7 +37,10 @@ std::string describe(const MemoryPlan& plan) {
       break;
     }
     add("KV cache", model.kv_cache_bytes,
-        fmt::format("{} tokens", format_count(plan.kv_cache_tokens)));
+        fmt::format("{} tokens{}", format_count(plan.kv_cache_tokens),
+                    model.recurrent_states > 0
+                        ? fmt::format(" and {} recurrent states", model.recurrent_states)
+                        : ""));
     add("buffers", model.buffers_bytes,
         fmt::format("steps of {} tokens", format_count(plan.prefill_chunk_size)));
   }

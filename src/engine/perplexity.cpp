@@ -96,7 +96,7 @@ class Scorer {
       const auto tokens = window.subspan(first, count);
       for (Runner& runner : runners_) {
         runner.batch = {.tokens = {tokens.begin(), tokens.end()},
-                        .segments = {{first, count, runner.page_tables}}};
+                        .segments = {{first, count, runner.page_tables, backend::kLoneState}}};
         runner.executor->submit(runner.batch);
         runner.executor->wait();
       }

@@ -23,6 +23,10 @@ constexpr int kEssentialPoolTokens = 4096;  // Up to here, the pool may take all
 constexpr int kLocalLeastTokens = 8192;
 constexpr int kLocalMostTokens = 32768;
 
+// A recurrent state is as large as the keys and values of a few thousand tokens, so the number of
+// states follows the size of the pool.
+constexpr int kPoolTokensPerState = 1024;
+
 // The allowance for all that is not a back end's.
 constexpr std::int64_t kCodeBytes = 24 * kMiB;     // With libraries and their own data.
 constexpr std::int64_t kRequestBytes = 16 * kMiB;  // Connections, the queue and unsent replies.
@@ -33,6 +37,11 @@ constexpr std::int64_t kPageBookkeepingBytes = 512;  // The prefix index, tables
 
 int default_sequences(Mode mode) {
   return mode == Mode::interactive ? 1 : mode == Mode::local ? 32 : 256;
+}
+
+// Beyond one for each sequence: for snapshots, and for drafts that cross into the next block.
+int spare_states(int sequences, int pool_tokens) {
+  return std::clamp(pool_tokens / kPoolTokensPerState, 1, 3 + sequences / 4);
 }
 
 // The largest whole number of pages, from `least` to `most` tokens, for which `holds` does; it must
@@ -121,6 +130,13 @@ class Planner {
     return memory.kv_cache_bytes <= (budget_.bytes - memory.weights_bytes) / 2;
   }
 
+  int sequences_for(int pool_tokens) const {
+    const bool has_states = std::ranges::any_of(
+        models_, [](const ModelSpec& model) { return model.program.cache.is_recurrent(); });
+    if (!has_states) return sequences_;
+    return std::clamp(pool_tokens / std::min(context_, kPoolTokensPerState), 1, sequences_);
+  }
+
   // `step_tokens` is what to use if no option says otherwise.
   Plan sum(int step_tokens, int pool_tokens) const {
     Plan plan;
@@ -129,7 +145,9 @@ class Planner {
     memory.kv_cache_tokens = pool_tokens;
     memory.prefill_chunk_size = config_.prefill_chunk_size.value_or(
         std::max(std::min(step_tokens, pool_tokens), config_.max_num_sequence.value_or(1)));
-    memory.max_num_sequence = config_.max_num_sequence.value_or(std::min(sequences_, step_tokens));
+    memory.max_num_sequence =
+        config_.max_num_sequence.value_or(std::min(sequences_for(pool_tokens), step_tokens));
+    const int running = std::min(memory.max_num_sequence, memory.prefill_chunk_size);
     const int picked_rows = std::min({kPickedRows, step_tokens / 4, memory.prefill_chunk_size});
     plan.samplers = std::min(device_.threads(), picked_rows);
 
@@ -139,14 +157,16 @@ class Planner {
           kv::pool_pages(model.program.cache, pool_tokens, memory.max_num_sequence,
                          memory.prefill_chunk_size),
           model.quantization == Quantization::f32 ? backend::CacheType::f32
-                                                  : backend::CacheType::f16};
+                                                  : backend::CacheType::f16,
+          model.program.cache.is_recurrent() ? running + spare_states(running, pool_tokens) : 0};
       backend::Footprint footprint = device_.backend().footprint(model.program, capacity);
       if (model.borrows_weights) footprint.weights_bytes = 0;
       plan.capacities.push_back(capacity);
-      memory.models.push_back(
-          {model.files.name(), model.format_name, footprint.weights_bytes,
-           capacity.pages * footprint.page_bytes + feature_bytes(model, plan.capacities[0]),
-           footprint.buffers_bytes});
+      memory.models.push_back({model.files.name(), model.format_name, footprint.weights_bytes,
+                               capacity.pages * footprint.page_bytes +
+                                   capacity.states * footprint.state_bytes +
+                                   feature_bytes(model, plan.capacities[0]),
+                               footprint.buffers_bytes, capacity.states});
       memory.weights_bytes += footprint.weights_bytes;
       memory.kv_cache_bytes += memory.models.back().kv_cache_bytes;
       memory.buffers_bytes += footprint.buffers_bytes;

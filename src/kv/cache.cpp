@@ -21,15 +21,19 @@ Block block_at(std::span<const TokenId> tokens, int block) {
 
 }  // namespace
 
-Cache::Cache(const program::CacheLayout& layout, int page_count, Reuse reuse)
-    : windows_(layout.group_windows), pool_(page_count, group_count(), reuse) {
+Cache::Cache(const program::CacheLayout& layout, int page_count, int state_count, Reuse reuse)
+    : windows_(layout.group_windows),
+      tree_(group_count() + layout.is_recurrent(), page_count),
+      pool_(tree_, page_count, reuse) {
   PLAIT_CHECK(!windows_.empty());
+  if (layout.is_recurrent()) states_.emplace(tree_, group_count(), state_count, reuse);
 }
 
 void Cache::open(Tables& tables, std::string_view salt) {
   PLAIT_CHECK(!tables.is_open());
   tables.groups_.resize(windows_.size());
-  tables.path_.push_back(pool_.tree().hold_root(salt));
+  tables.path_.push_back(tree_.hold_root(salt));
+  if (states_) states_->open();
 }
 
 void Cache::fork(const Tables& parent, Tables& child) {
@@ -37,7 +41,8 @@ void Cache::fork(const Tables& parent, Tables& child) {
   child.groups_ = parent.groups_;
   child.path_ = parent.path_;
   child.length_ = parent.length_;
-  pool_.tree().hold(child.path_.back());
+  tree_.hold(child.path_.back());
+  if (states_) states_->fork(parent.states_, child.states_);
   for (const auto& table : child.groups_) {
     for (const PageId page : table) {
       if (page != kNoPage) pool_.share(page);
@@ -47,7 +52,8 @@ void Cache::fork(const Tables& parent, Tables& child) {
 
 void Cache::close(Tables& tables) {
   drop_blocks_from(tables, 0);
-  pool_.tree().release(tables.path_.back());
+  if (states_) states_->close(tables.states_, tables.path_);
+  tree_.release(tables.path_.back());
   tables.path_.clear();
   tables.length_ = 0;
 }
@@ -55,37 +61,43 @@ void Cache::close(Tables& tables) {
 void Cache::skip_cached(Tables& tables, std::span<const TokenId> tokens) {
   const int first = tables.published_blocks();
   PLAIT_CHECK(first == tables.length_ / kPageTokens);
-  const int end = longest_hit(tables, tokens);
+  const Hit hit = longest_hit(tables, tokens);
+  const int end = hit.whole;
+  // Others are likeliest to resume where this text parts from an earlier one, and at its end.
+  const auto if_ahead = [&](int block) { return block > end ? block : 0; };
+  tables.states_.wanted_snapshots = {if_ahead(hit.of_pages), if_ahead(full_blocks_of(tokens))};
   if (end == first) return;
   drop_blocks_from(tables, first);
   tables.length_ = end * kPageTokens;
   slide_windows(tables);
   for (int block = first; block < end; ++block) {
-    const NodeId node = pool_.tree().descend(tables.path_.back(), block_at(tokens, block));
+    const NodeId node = tree_.descend(tables.path_.back(), block_at(tokens, block));
     tables.path_.push_back(node);
     for (int group = 0; group < group_count(); ++group) {
       const bool visible = block >= first_visible_block(group, tables.length_);
-      const PageId page = visible ? pool_.tree().page(node, group) : kNoPage;
+      const PageId page = visible ? tree_.page(node, group) : kNoPage;
       if (visible) pool_.share(page);
       tables.groups_[group].push_back(page);
     }
   }
+  if (states_) states_->resume(tables.states_, tables.path_);
 }
 
-// In blocks. A boundary is a hit if each group has every page that the next position can see.
-int Cache::longest_hit(const Tables& tables, std::span<const TokenId> tokens) {
-  int hit = tables.published_blocks();
+// A boundary is a hit if each group has every page that the next position can see.
+Cache::Hit Cache::longest_hit(const Tables& tables, std::span<const TokenId> tokens) {
+  Hit hit{tables.published_blocks(), 0};
   last_missing_block_.assign(windows_.size(), -1);
   NodeId node = tables.path_.back();
-  for (int block = hit; block < full_blocks_of(tokens); ++block) {
-    node = pool_.tree().find(node, block_at(tokens, block));
+  for (int block = hit.whole; block < full_blocks_of(tokens); ++block) {
+    node = tree_.find(node, block_at(tokens, block));
     if (node == kNoNode) break;
     bool served = true;
     for (int group = 0; group < group_count(); ++group) {
-      if (pool_.tree().page(node, group) == kNoPage) last_missing_block_[group] = block;
+      if (tree_.page(node, group) == kNoPage) last_missing_block_[group] = block;
       served &= last_missing_block_[group] < first_visible_block(group, (block + 1) * kPageTokens);
     }
-    if (served) hit = block + 1;
+    if (served) hit.of_pages = block + 1;
+    if (served && (!states_ || states_->has_snapshot(node))) hit.whole = block + 1;
   }
   return hit;
 }
@@ -108,7 +120,8 @@ int Cache::pages_to_advance(const Tables& tables, int count) const {
   return pages;
 }
 
-int Cache::appendable(const Tables& tables, int count, int kept_pages) const {
+int Cache::appendable(const Tables& tables, int count, Tokens kind, int kept_pages) const {
+  if (states_) count = states_->appendable(tables.states_, tables.length_, count, kind);
   const int usable = std::max(pool_.available() - kept_pages, 0);
   if (pages_to_append(tables, count) <= usable) return count;
   const int pages = usable - pages_to_append(tables, 0);
@@ -116,14 +129,15 @@ int Cache::appendable(const Tables& tables, int count, int kept_pages) const {
   return (blocks_of(tables.length_) + pages / group_count()) * kPageTokens - tables.length_;
 }
 
-void Cache::append(Tables& tables, int count, std::vector<backend::PageCopy>& copies) {
+void Cache::append(Tables& tables, int count, Tokens kind, backend::Batch& batch) {
+  if (states_) states_->append(tables.states_, tables.length_, count, kind, batch.state_copies);
   const int blocks = blocks_of(tables.length_ + count);
   for (int group = 0; group < group_count(); ++group) {
     auto& table = tables.groups_[group];
     if (must_copy_last_page(tables, group)) {
-      copies.push_back({.from = table.back(), .to = pool_.take()});
+      batch.copies.push_back({.from = table.back(), .to = pool_.take()});
       pool_.release(table.back());
-      table.back() = copies.back().to;
+      table.back() = batch.copies.back().to;
     }
     while (std::ssize(table) < blocks) table.push_back(pool_.take());
   }
@@ -133,7 +147,7 @@ void Cache::append(Tables& tables, int count, std::vector<backend::PageCopy>& co
 void Cache::publish(Tables& tables, std::span<const TokenId> tokens) {
   const int end = std::min(full_blocks_of(tokens), tables.length_ / kPageTokens);
   for (int block = tables.published_blocks(); block < end; ++block) {
-    const NodeId node = pool_.tree().descend(tables.path_.back(), block_at(tokens, block));
+    const NodeId node = tree_.descend(tables.path_.back(), block_at(tokens, block));
     tables.path_.push_back(node);
     for (int group = 0; group < group_count(); ++group) {
       pool_.list(tables.groups_[group][block], node, group);
@@ -149,9 +163,11 @@ void Cache::settle(Tables& tables, std::span<const TokenId> tokens) {
   }
   publish(tables, tokens);
   slide_windows(tables);
+  if (states_) states_->settle(tables.states_, tables.path_);
 }
 
 int Cache::unshared_positions(const Tables& tables) const {
+  if (states_) return tables.length_;  // No snapshot is sure to last.
   int shared_blocks = blocks_of(tables.length_);
   for (const auto& table : tables.groups_) {
     int end = static_cast<int>(table.size());

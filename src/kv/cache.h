@@ -1,5 +1,6 @@
 // The page tables of sequences, shared copy on write and through the prefix cache.
 #pragma once
+#include <optional>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -7,12 +8,13 @@
 #include "backend/backend.h"
 #include "base/types.h"
 #include "kv/page_pool.h"
+#include "kv/state_cache.h"
 #include "program/program.h"
 
 namespace plait::kv {
 
-// One sequence's shares of pages, from Cache::open() or fork() until close(). It can then be
-// opened again, and keeps its storage.
+// One sequence's shares of pages and states, from Cache::open() or fork() until close(). It can
+// then be opened again, and keeps its storage.
 class Tables {
  public:
   Tables() = default;
@@ -21,6 +23,7 @@ class Tables {
   bool is_open() const { return !path_.empty(); }
   int length() const { return length_; }  // Positions that are stored, or will be by this step.
   std::span<const std::vector<PageId>> groups() const { return groups_; }
+  std::span<const backend::StateSpan> states() const { return states_.spans; }
 
  private:
   friend class Cache;
@@ -28,6 +31,7 @@ class Tables {
   int published_blocks() const { return static_cast<int>(path_.size()) - 1; }
 
   std::vector<std::vector<PageId>> groups_;
+  States states_;
   std::vector<NodeId> path_;  // The root, then each published block. The last one is held.
   int length_ = 0;
 };
@@ -35,13 +39,17 @@ class Tables {
 // `tokens` always means a sequence's tokens from position 0, and never includes drafts.
 class Cache {
  public:
-  Cache(const program::CacheLayout& layout, int page_count, Reuse reuse);
+  // Only a recurrent layout has a use for states.
+  Cache(const program::CacheLayout& layout, int page_count, int state_count, Reuse reuse);
+  Cache(const Cache&) = delete;
+  Cache& operator=(const Cache&) = delete;
 
   void open(Tables& tables, std::string_view salt);
   void fork(const Tables& parent, Tables& child);
   void close(Tables& tables);
 
   // Moves on to the furthest page boundary within `tokens` that cached pages can serve, if any.
+  // A recurrent layout also needs a snapshot there.
   void skip_cached(Tables& tables, std::span<const TokenId> tokens);
 
   // The pages that append() would take.
@@ -49,9 +57,10 @@ class Cache {
   // How many more pages it must hold at once to get `count` further, in the smallest steps.
   int pages_to_advance(const Tables& tables, int count) const;
   // How many of `count` positions can be appended while leaving `kept_pages` available.
-  int appendable(const Tables& tables, int count, int kept_pages = 0) const;
-  // Makes `count` more positions writable. The step must make `copies` before it writes.
-  void append(Tables& tables, int count, std::vector<backend::PageCopy>& copies);
+  int appendable(const Tables& tables, int count, Tokens kind = Tokens::known,
+                 int kept_pages = 0) const;
+  // Makes `count` more positions writable. Adds the copies that this takes to the batch.
+  void append(Tables& tables, int count, Tokens kind, backend::Batch& batch);
 
   // Lets others find the full pages of `tokens`, even those that this step has yet to write.
   void publish(Tables& tables, std::span<const TokenId> tokens);
@@ -68,18 +77,27 @@ class Cache {
 
   int pages_in_use() const { return pool_.in_use(); }
   int pages_available() const { return pool_.available(); }  // Cached ones included.
+  int states_in_use() const { return states_ ? states_->in_use() : 0; }
 
  private:
+  // In blocks.
+  struct Hit {
+    int whole;
+    int of_pages;  // Further, if snapshots are lacking.
+  };
+
   int group_count() const { return static_cast<int>(windows_.size()); }
   int first_visible_block(int group, int position) const;
   bool must_copy_last_page(const Tables& tables, int group) const;
-  int longest_hit(const Tables& tables, std::span<const TokenId> tokens);
+  Hit longest_hit(const Tables& tables, std::span<const TokenId> tokens);
   void drop_page(Tables& tables, int group, int block);
   void drop_blocks_from(Tables& tables, int first_block);
   void slide_windows(Tables& tables);
 
   std::vector<int> windows_;
+  PrefixTree tree_;
   PagePool pool_;
+  std::optional<StateCache> states_;
   std::vector<int> last_missing_block_;  // Scratch for longest_hit(), by group.
 };
 

@@ -1,20 +1,12 @@
 // Which pages are in use, cached or free.
 #include "kv/page_pool.h"
 
-#include <cstdint>
-
 #include "base/error.h"
 
 namespace plait::kv {
-namespace {
 
-// When every group has a window, one cached page can keep a whole context of nodes alive.
-std::int64_t most_nodes(int page_count) { return std::int64_t{page_count} * 8 + (1 << 16); }
-
-}  // namespace
-
-PagePool::PagePool(int page_count, int group_count, Reuse reuse)
-    : page_count_(page_count), reuse_(reuse), tree_(group_count, page_count) {
+PagePool::PagePool(PrefixTree& tree, int page_count, Reuse reuse)
+    : page_count_(page_count), reuse_(reuse), tree_(tree) {
   pages_.reserve(page_count);
   free_.reserve(page_count);
 }
@@ -22,8 +14,7 @@ PagePool::PagePool(int page_count, int group_count, Reuse reuse)
 PageId PagePool::take() {
   PLAIT_CHECK(available() > 0);
   const bool may_grow = reuse_ == Reuse::untouched_first && std::ssize(pages_) < page_count_;
-  while (oldest_ != kNoPage &&
-         ((free_.empty() && !may_grow) || tree_.size() > most_nodes(page_count_))) {
+  while (oldest_ != kNoPage && ((free_.empty() && !may_grow) || tree_.is_overgrown())) {
     evict(oldest_);
   }
   if (free_.empty()) {
@@ -69,6 +60,14 @@ void PagePool::list(PageId page, NodeId node, int group) {
   pages_[page].group = group;
 }
 
+void PagePool::unlist(PageId page) {
+  Page& state = pages_[page];
+  if (state.node == kNoNode) return;
+  tree_.page(state.node, state.group) = kNoPage;
+  tree_.release(state.node);
+  state.node = kNoNode;
+}
+
 void PagePool::leave_eviction_order(PageId page) {
   const Page& state = pages_[page];
   (state.older == kNoPage ? oldest_ : pages_[state.older].newer) = state.newer;
@@ -77,10 +76,7 @@ void PagePool::leave_eviction_order(PageId page) {
 
 void PagePool::evict(PageId page) {
   leave_eviction_order(page);
-  Page& state = pages_[page];
-  tree_.page(state.node, state.group) = kNoPage;
-  tree_.release(state.node);
-  state.node = kNoNode;
+  unlist(page);
   free_.push_back(page);
 }
 

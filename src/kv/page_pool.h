@@ -17,7 +17,7 @@ enum class Reuse {
 // is evicted, longest unused first.
 class PagePool {
  public:
-  PagePool(int page_count, int group_count, Reuse reuse);
+  PagePool(PrefixTree& tree, int page_count, Reuse reuse);
 
   // A page with one share. There must be one available.
   [[nodiscard]] PageId take();
@@ -27,8 +27,9 @@ class PagePool {
 
   // Lists a page in use as the one for `node`, unless another in use already is.
   void list(PageId page, NodeId node, int group);
+  void unlist(PageId page);  // Does nothing if it is not listed.
+  bool is_listed(PageId page) const { return pages_[page].node != kNoNode; }
 
-  PrefixTree& tree() { return tree_; }
   int in_use() const { return in_use_; }
   int available() const { return page_count_ - in_use_; }
 
@@ -47,7 +48,7 @@ class PagePool {
 
   int page_count_;
   Reuse reuse_;
-  PrefixTree tree_;
+  PrefixTree& tree_;
   std::vector<Page> pages_;  // Those touched so far.
   std::vector<PageId> free_;
   PageId oldest_ = kNoPage;

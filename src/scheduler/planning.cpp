@@ -70,9 +70,9 @@ Work Scheduler::work_of(const Sequence& sequence, int count) const {
   return work;
 }
 
-void Scheduler::grant(Sequence& sequence, int count) {
+void Scheduler::grant(Sequence& sequence, int count, kv::Tokens kind) {
   step_work_ += work_of(sequence, count);
-  cache_.append(sequence.tables, count, step_.batch.copies);
+  cache_.append(sequence.tables, count, kind, step_.batch);
   cache_.publish(sequence.tables, sequence.tokens);
   sequence.step_tokens += count;
   rows_left_ -= count;
@@ -94,10 +94,10 @@ void Scheduler::grant_drafts() {
   for (Sequence* sequence : answering_) {
     if (sequence->drafts.empty()) continue;
     const int offered = std::min(static_cast<int>(sequence->drafts.size()), rows_left_ - kept_rows);
-    const int count = cache_.appendable(sequence->tables, offered, kept_pages);
+    const int count = cache_.appendable(sequence->tables, offered, kv::Tokens::drafts, kept_pages);
     sequence->drafts.resize(count);
     sequence->unverified_drafts = count;
-    if (count > 0) grant(*sequence, count);
+    if (count > 0) grant(*sequence, count, kv::Tokens::drafts);
   }
 }
 
@@ -166,7 +166,8 @@ void Scheduler::write_segment(const Sequence& sequence) {
   const int row_of_position_0 = static_cast<int>(tokens.size()) - first;
   tokens.insert(tokens.end(), sequence.tokens.begin() + first, sequence.tokens.begin() + end);
   tokens.insert(tokens.end(), sequence.drafts.begin(), sequence.drafts.end());
-  step_.batch.segments.push_back({first, sequence.step_tokens, sequence.tables.groups()});
+  step_.batch.segments.push_back(
+      {first, sequence.step_tokens, sequence.tables.groups(), sequence.tables.states()});
   step_.slots.push_back(sequence.slot);
 
   Job& job = job_of(sequence);

@@ -12,11 +12,12 @@ namespace plait::scheduler {
 Scheduler::Scheduler(const program::CacheLayout& layout, const Limits& limits)
     : limits_(limits),
       longest_sample_(kv::longest_sequence(layout, limits.pages, limits.context_tokens)),
-      cache_(layout, limits.pages,
+      cache_(layout, limits.pages, limits.states,
              limits.prefix_cache ? kv::Reuse::untouched_first : kv::Reuse::cached_first),
       slots_(std::min(limits.max_sequences, limits.step_tokens)),
       slot_jobs_(slots_.size()) {
   PLAIT_CHECK(!slots_.empty());
+  PLAIT_CHECK(!layout.is_recurrent() || limits.states >= std::ssize(slots_));
   for (int slot = static_cast<int>(slots_.size()) - 1; slot >= 0; --slot) {
     slots_[slot].slot = slot;
     free_slots_.push_back(slot);
@@ -107,6 +108,7 @@ Counters Scheduler::counters() const {
   Counters counters = counters_;
   counters.requests_waiting = static_cast<int>(jobs_.size()) - counters.requests_running;
   counters.pages_in_use = cache_.pages_in_use();
+  counters.states_in_use = cache_.states_in_use();
   return counters;
 }
 

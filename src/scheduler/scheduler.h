@@ -24,6 +24,7 @@ struct Limits {
   int pages;                  // See kv::pool_pages().
   bool prefix_cache = true;   // Without it, only a request's own samples share pages.
   double step_seconds = 0.3;  // What prefill may stretch a step to while answers are running.
+  int states = 0;  // For a recurrent layout. One for each sequence; any more hold snapshots.
 };
 
 struct Request {
@@ -46,6 +47,7 @@ struct Counters {
   int requests_running = 0;  // With at least one sample running.
   int requests_waiting = 0;
   int pages_in_use = 0;  // Without those that are only cached.
+  int states_in_use = 0;
   std::int64_t preemptions = 0;
   std::int64_t prompt_tokens = 0;  // Each prompt counts once, when complete.
   std::int64_t cached_tokens = 0;  // The part of prompt_tokens that came from the cache.
@@ -144,7 +146,7 @@ class Scheduler {
   void count_skipped(const Sequence& sequence);
   bool follows(const Sequence& sequence, const Sequence& leader) const;
   Work work_of(const Sequence& sequence, int count) const;
-  void grant(Sequence& sequence, int count);
+  void grant(Sequence& sequence, int count, kv::Tokens kind = kv::Tokens::known);
   void grant_answers();
   void grant_drafts();
   void grant_prefills();

@@ -52,9 +52,7 @@ struct Step {
   std::vector<Draw> draws;
 
   void clear() {
-    batch.tokens.clear();
-    batch.segments.clear();
-    batch.copies.clear();
+    batch.clear();
     slots.clear();
     started.clear();
     scores.clear();

@@ -13,7 +13,7 @@ constexpr int kMostCarriedRows = 4;
 
 ModelDrafter::ModelDrafter(DraftModel model, kv::Reuse reuse, int input_width)
     : model_(std::move(model)),
-      cache_(model_.layout, model_.capacity.pages, reuse),
+      cache_(model_.layout, model_.capacity.pages, model_.capacity.states, reuse),
       input_width_(input_width),
       input_(input_width_ * model_.capacity.step_tokens) {}
 
@@ -33,8 +33,8 @@ void ModelDrafter::propose(std::span<Proposal> proposals) {
   }
 }
 
-int ModelDrafter::room(const kv::Tables& tables, int count) const {
-  return cache_.appendable(tables, std::min(count, model_.capacity.step_tokens));
+int ModelDrafter::room(const kv::Tables& tables, int count, kv::Tokens kind) const {
+  return cache_.appendable(tables, std::min(count, model_.capacity.step_tokens), kind);
 }
 
 std::span<float> ModelDrafter::add_segment(kv::Tables& tables, std::span<const TokenId> tokens,
@@ -44,8 +44,8 @@ std::span<float> ModelDrafter::add_segment(kv::Tables& tables, std::span<const T
       std::ssize(rows_) == model_.capacity.picked_rows) {
     run_batch();
   }
-  batch_.segments.push_back({tables.length(), count, tables.groups()});
-  cache_.append(tables, count, batch_.copies);
+  cache_.append(tables, count, drawing ? kv::Tokens::drafts : kv::Tokens::known, batch_);
+  batch_.segments.push_back({tables.length() - count, count, tables.groups(), tables.states()});
   // The target may know tokens that this model has no row for.
   for (const TokenId token : tokens) batch_.tokens.push_back(token < model_.vocabulary ? token : 0);
   if (drawing) {
@@ -67,9 +67,7 @@ void ModelDrafter::run_batch() {
 }
 
 void ModelDrafter::clear_batch() {
-  batch_.tokens.clear();
-  batch_.segments.clear();
-  batch_.copies.clear();
+  batch_.clear();
   rows_.clear();
   drawing_.clear();
 }

@@ -36,8 +36,8 @@ class ModelDrafter : public Drafter {
   const DraftModel& model() const { return model_; }
   kv::Cache& cache() { return cache_; }
 
-  // How many of `count` more positions one segment can have.
-  int room(const kv::Tables& tables, int count) const;
+  // How many of `count` more positions one segment can have. One that draws counts as drafts.
+  int room(const kv::Tables& tables, int count, kv::Tokens kind = kv::Tokens::known) const;
   // First runs the batch if it is full. The last row draws for `drawing`, if there is one. Gives
   // the segment's input rows, to be filled in.
   std::span<float> add_segment(kv::Tables& tables, std::span<const TokenId> tokens,

@@ -78,7 +78,7 @@ class SmallDrafter final : public ModelDrafter {
             ? std::span(proposal.sequence->tokens).subspan(state.tables.length())
             : std::span<const TokenId>(proposal.tokens).last(1);
     const int count = static_cast<int>(tokens.size());
-    if (room(state.tables, count) < count) return;
+    if (room(state.tables, count, kv::Tokens::drafts) < count) return;
     add_segment(state.tables, tokens, &proposal);
     state.stored_drafts = proposal.tokens;
   }

@@ -37,7 +37,8 @@ FloatRows forward(backend::Backend& backend, const models::Model& model,
   for (int first = 0; first < token_count; first += kChunkTokens) {
     const int count = std::min(kChunkTokens, token_count - first);
     const auto chunk = tokens.subspan(first, count);
-    const backend::Batch batch{{chunk.begin(), chunk.end()}, {{first, count, page_tables}}};
+    const backend::Batch batch{{chunk.begin(), chunk.end()},
+                               {{first, count, page_tables, backend::kLoneState}}};
     executor->submit(batch);
     executor->wait();
     while (rows.size() < positions.size() && positions[rows.size()] < first + count) {

@@ -26,15 +26,20 @@ struct RigOptions {
   int pages = 4096;
   bool prefix_cache = true;
   std::vector<int> windows = {0};
+  int states = 0;  // If not 0, the model is recurrent.
 };
 
 // Its model counts: the token at position p is p, whatever the prompt.
 class Rig {
  public:
   explicit Rig(const RigOptions& options = {})
-      : scheduler({.group_windows = options.windows},
-                  {options.step_tokens, options.max_sequences, options.context_tokens,
-                   options.pages, options.prefix_cache}) {}
+      : scheduler({.group_windows = options.windows, .state_slots = options.states > 0 ? 1 : 0},
+                  {.step_tokens = options.step_tokens,
+                   .max_sequences = options.max_sequences,
+                   .context_tokens = options.context_tokens,
+                   .pages = options.pages,
+                   .prefix_cache = options.prefix_cache,
+                   .states = options.states}) {}
 
   // With a prompt that shares nothing.
   RequestId submit(int prompt_tokens, int max_tokens = 1 << 20, int samples = 1) {
@@ -62,6 +67,7 @@ class Rig {
     }
     rows += static_cast<int>(planned.batch.tokens.size());
     copies += static_cast<int>(planned.batch.copies.size());
+    state_copies += static_cast<int>(planned.batch.state_copies.size());
     peak_pages = std::max(peak_pages, pages_in_use());
     last_seconds = clock(planned.batch);
     for (const Score& score : planned.scores) scored[score.request] += score.count;
@@ -95,6 +101,7 @@ class Rig {
   std::set<PageId> touched;  // The last pages of segments.
   int rows = 0;
   int copies = 0;
+  int state_copies = 0;
   int peak_pages = 0;
   const Step* last_step = nullptr;
   double last_seconds = 0;

@@ -52,18 +52,22 @@ struct Client {
   }
 };
 
+enum class Bug { none, drops_page_copies, drops_state_copies };
+
 class Scenario {
  public:
-  Scenario(int seed, bool drop_copies)
+  Scenario(int seed, Bug bug)
       : random_(seed),
-        drop_copies_(drop_copies),
+        bug_(bug),
         crowded_(chance(2)),
         layout_(random_layout()),
-        limits_(random_limits()),
+        limits_(with_states(random_limits())),
         scheduler_(layout_, limits_),
-        model_(layout_.group_windows, limits_.pages) {
+        model_(layout_, limits_.pages, limits_.states) {
     for (int count = between(1, 8); count > 0; --count) add_client();
   }
+
+  bool is_recurrent() const { return layout_.is_recurrent(); }
 
   // Throws if a promise is broken.
   Counters run() {
@@ -105,7 +109,7 @@ class Scenario {
   }
 
   program::CacheLayout random_layout() {
-    program::CacheLayout layout;
+    program::CacheLayout layout{.state_slots = chance(3) ? 1 : 0};
     for (int count = one_of({1, 1, 2, 3}); count > 0; --count) {
       layout.group_windows.push_back(chance(2) ? 0 : one_of({1, 2, 16, 17, 32, between(1, 50)}));
     }
@@ -126,6 +130,13 @@ class Scenario {
             .context_tokens = one_of({between(1, 40), between(41, 150), 150, 150}),
             .pages = groups * one_of({1, between(2, 6), between(4, 14), 100}) + between(0, 2),
             .prefix_cache = !chance(4)};
+  }
+
+  // Often with none to spare.
+  Limits with_states(Limits limits) {
+    if (!layout_.is_recurrent()) return limits;
+    limits.states = std::min(limits.max_sequences, limits.step_tokens) + one_of({0, 1, 2, 20});
+    return limits;
   }
 
   std::vector<TokenId> random_prompt() {
@@ -168,7 +179,7 @@ class Scenario {
   }
 
   void run_solo(Client& client) const {
-    test::SoloModel prompted(layout_.group_windows, client.owner);
+    test::SoloModel prompted(layout_, client.owner);
     for (const TokenId token : client.request.prompt) {
       client.solo_scores.push_back(prompted.feed(token));
     }
@@ -219,7 +230,8 @@ class Scenario {
       slot_owners.erase(step.slots[index]);  // One segment each.
     }
     backend::Batch batch = step.batch;
-    if (drop_copies_) batch.copies.clear();
+    if (bug_ == Bug::drops_page_copies) batch.copies.clear();
+    if (bug_ == Bug::drops_state_copies) batch.state_copies.clear();
     return model_.run(batch, owners);
   }
 
@@ -278,7 +290,7 @@ class Scenario {
               "every request gets its solo output");
     }
     const Counters counters = scheduler_.counters();
-    require(counters.pages_in_use == 0, "no page leaks");
+    require(counters.pages_in_use == 0 && counters.states_in_use == 0, "no page or state leaks");
     require(counters.requests_running == 0 && counters.requests_waiting == 0, "nothing is left");
     require(
         counters.prompt_tokens == prompt_tokens_ && counters.generated_tokens == generated_tokens_,
@@ -286,7 +298,7 @@ class Scenario {
   }
 
   std::mt19937 random_;
-  bool drop_copies_;
+  Bug bug_;
   bool crowded_;  // Many long answers at once in a small pool, rather than extreme limits.
   program::CacheLayout layout_;
   Limits limits_;
@@ -300,32 +312,42 @@ class Scenario {
 TEST(Simulation, EveryScenarioEndsLeaksNothingAndGivesSoloOutputs) {
   const char* const setting = std::getenv("PLAIT_SIMULATION_SCENARIOS");
   const int scenarios = setting ? std::stoi(setting) : 2000;
-  int preempted = 0;
-  int hit = 0;
-  int drafted = 0;
+  struct Tally {
+    int scenarios, preempted, hit, drafted;
+  };
+  std::map<bool, Tally> tallies;  // By whether the model is recurrent.
   for (int seed = 0; seed < scenarios; ++seed) {
+    Scenario scenario(seed, Bug::none);
     Counters counters;
-    ASSERT_NO_THROW(counters = Scenario(seed, false).run()) << "seed " << seed;
-    preempted += counters.preemptions > 0;
-    hit += counters.cached_tokens > 0;
-    drafted += counters.accepted_draft_tokens > 0;
+    ASSERT_NO_THROW(counters = scenario.run()) << "seed " << seed;
+    Tally& tally = tallies[scenario.is_recurrent()];
+    ++tally.scenarios;
+    tally.preempted += counters.preemptions > 0;
+    tally.hit += counters.cached_tokens > 0;
+    tally.drafted += counters.accepted_draft_tokens > 0;
   }
-  std::cout << scenarios << " scenarios: " << preempted << " with preemption, " << hit
-            << " with cache hits, " << drafted << " with accepted drafts\n";
-  EXPECT_GT(std::min({preempted, hit, drafted}), scenarios / 20);
+  for (const bool recurrent : {false, true}) {
+    const Tally& tally = tallies[recurrent];
+    std::cout << tally.scenarios << (recurrent ? " recurrent" : "")
+              << " scenarios: " << tally.preempted << " with preemption, " << tally.hit
+              << " with cache hits, " << tally.drafted << " with accepted drafts\n";
+    EXPECT_GT(std::min({tally.preempted, tally.hit, tally.drafted}), tally.scenarios / 20);
+  }
 }
 
 TEST(Simulation, CatchesAPlantedCopyOnWriteBug) {
-  int caught = 0;
-  for (int seed = 0; seed < 100; ++seed) {
-    try {
-      Scenario(seed, /*drop_copies=*/true).run();
-    } catch (const std::logic_error& broken) {
-      EXPECT_STREQ(broken.what(), "every request gets its solo output");
-      ++caught;
+  for (const Bug bug : {Bug::drops_page_copies, Bug::drops_state_copies}) {
+    int caught = 0;
+    for (int seed = 0; seed < 100; ++seed) {
+      try {
+        Scenario(seed, bug).run();
+      } catch (const std::logic_error& broken) {
+        EXPECT_STREQ(broken.what(), "every request gets its solo output");
+        ++caught;
+      }
     }
+    EXPECT_GT(caught, 10);
   }
-  EXPECT_GT(caught, 10);
 }
 
 }  // namespace

@@ -1,11 +1,14 @@
 // A model made of hashes. Each cache group is a layer that stores a value for every position and
-// sums those in its window, so any wrong, stale or missing page changes the output.
+// sums those in its window, so any wrong, stale or missing page changes the output. A recurrent
+// one starts with a layer that hashes all the text so far into a state.
 #pragma once
 #include <algorithm>
+#include <array>
 #include <cstdint>
+#include <numeric>
+#include <set>
 #include <span>
 #include <stdexcept>
-#include <utility>
 #include <vector>
 
 #include "backend/backend.h"
@@ -24,11 +27,15 @@ inline Hash mix(Hash one, Hash other) {
 class SoloModel {
  public:
   // `owner` stands for whoever may share the sequence's pages.
-  SoloModel(std::vector<int> windows, Hash owner)
-      : windows_(std::move(windows)), owner_(owner), values_(windows_.size()) {}
+  SoloModel(const program::CacheLayout& layout, Hash owner)
+      : windows_(layout.group_windows),
+        is_recurrent_(layout.is_recurrent()),
+        owner_(owner),
+        values_(windows_.size()) {}
 
   Hash feed(TokenId token) {
     Hash state = mix(owner_, token);
+    if (is_recurrent_) state = memory_ = mix(memory_, state);
     for (size_t group = 0; group < windows_.size(); ++group) {
       auto& values = values_[group];
       values.push_back(mix(state, values.size()));
@@ -42,20 +49,25 @@ class SoloModel {
 
  private:
   std::vector<int> windows_;
+  bool is_recurrent_;
   Hash owner_;
+  Hash memory_ = 0;
   std::vector<std::vector<Hash>> values_;
 };
 
 // The same model over a batch's page tables. Throws if they lack a page that it needs.
 class PagedModel {
  public:
-  PagedModel(std::vector<int> windows, int pages)
-      : windows_(std::move(windows)), memory_(size_t{kPageTokens} * pages) {}
+  PagedModel(const program::CacheLayout& layout, int pages, int states)
+      : windows_(layout.group_windows), memory_(size_t{kPageTokens} * pages), recurrent_(states) {}
 
   // Gives each row's output. `owners` is by segment.
   std::span<const Hash> run(const backend::Batch& batch, std::span<const Hash> owners) {
     for (const backend::PageCopy& copy : batch.copies) {
       std::copy_n(&cell(copy.from, 0), kPageTokens, &cell(copy.to, 0));
+    }
+    for (const backend::PageCopy& copy : batch.state_copies) {
+      recurrent_.at(copy.to) = recurrent_.at(copy.from);
     }
     states_.clear();
     for (size_t index = 0; index < batch.segments.size(); ++index) {
@@ -63,6 +75,7 @@ class PagedModel {
         states_.push_back(mix(owners[index], batch.tokens.at(states_.size())));
       }
     }
+    if (!recurrent_.empty()) recur(batch);
     for (size_t group = 0; group < windows_.size(); ++group) {
       for_each_row(batch, group, [&](const auto& table, int position, const Hash& state) {
         cell(table.at(position / kPageTokens), position) = mix(state, position);
@@ -79,6 +92,40 @@ class PagedModel {
   }
 
  private:
+  // As backend::StateSpan describes.
+  struct Recurrent {
+    Hash at_start;
+    std::array<Hash, kPageTokens> journal;
+  };
+
+  void recur(const backend::Batch& batch) {
+    std::set<PageId> used;
+    size_t row = 0;
+    for (const backend::Segment& segment : batch.segments) {
+      for (const backend::StateSpan& span : segment.states) {
+        if (!used.insert(span.state).second) throw std::logic_error("a state has one writer");
+      }
+      const int end = segment.first_position + segment.token_count;
+      for (int position = segment.first_position; position < end; ++position, ++row) {
+        Recurrent& state = recurrent_at(segment, position);
+        if (position == 0) state.at_start = 0;
+        const int in_block = position % kPageTokens;
+        state.journal[in_block] = states_[row];
+        states_[row] = std::accumulate(state.journal.begin(), state.journal.begin() + in_block + 1,
+                                       state.at_start, mix);
+        if (in_block == kPageTokens - 1)
+          recurrent_at(segment, position + 1).at_start = states_[row];
+      }
+    }
+  }
+
+  Recurrent& recurrent_at(const backend::Segment& segment, int position) {
+    for (const backend::StateSpan& span : segment.states) {
+      if (span.last_block >= position / kPageTokens) return recurrent_.at(span.state);
+    }
+    throw std::out_of_range("a state is missing");
+  }
+
   template <class Action>
   void for_each_row(const backend::Batch& batch, size_t group, Action action) {
     size_t row = 0;
@@ -96,6 +143,7 @@ class PagedModel {
 
   std::vector<int> windows_;
   std::vector<Hash> memory_;
+  std::vector<Recurrent> recurrent_;
   std::vector<Hash> states_;
 };
 

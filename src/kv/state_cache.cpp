@@ -1,0 +1,106 @@
+// The states of recurrent layers: one for each open sequence, and snapshots in those left over.
+#include "kv/state_cache.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+
+namespace plait::kv {
+namespace {
+
+int last_block_of(std::span<const NodeId> path) { return static_cast<int>(path.size()) - 1; }
+
+bool is_wanted(const States& states, int block) {
+  return block > 0 && std::ranges::count(states.wanted_snapshots, block) > 0;
+}
+
+}  // namespace
+
+StateCache::StateCache(PrefixTree& tree, int group, int count, Reuse reuse)
+    : tree_(tree), group_(group), count_(count), pool_(tree, count, reuse) {
+  PLAIT_CHECK(count > 0);
+}
+
+void StateCache::fork(const States& parent, States& child) {
+  open();
+  child.spans.push_back(parent.spans.back());
+  pool_.share(child.spans.back().state);
+}
+
+void StateCache::close(States& states, std::span<const NodeId> path) {
+  if (!states.spans.empty()) list(states.spans.front(), path);
+  release_all(states);
+  states.wanted_snapshots = {};
+  --claims_;
+}
+
+void StateCache::resume(States& states, std::span<const NodeId> path) {
+  release_all(states);
+  states.spans.push_back({last_block_of(path), tree_.page(path.back(), group_)});
+  pool_.share(states.spans.back().state);
+}
+
+int StateCache::appendable(const States& states, int length, int count, Tokens kind) const {
+  const bool has_its_own = !states.spans.empty() && !pool_.is_shared(states.spans.back().state);
+  if (!has_its_own && pool_.available() == 0) return 0;
+  if (kind == Tokens::known) return count;
+  // A block's last token already writes the next block's state.
+  return std::min(count, (1 + unclaimed()) * kPageTokens - 1 - length % kPageTokens);
+}
+
+void StateCache::append(States& states, int length, int count, Tokens kind,
+                        std::vector<backend::PageCopy>& copies) {
+  std::vector<backend::StateSpan>& spans = states.spans;
+  if (spans.empty()) {
+    spans.push_back({0, pool_.take()});
+  } else if (pool_.is_shared(spans.back().state)) {
+    copies.push_back({.from = spans.back().state, .to = pool_.take()});
+    pool_.release(spans.back().state);
+    spans.back().state = copies.back().to;
+  }
+  for (int block = length / kPageTokens + 1; block <= (length + count) / kPageTokens; ++block) {
+    if (kind == Tokens::drafts || (is_worth_keeping(states) && unclaimed() > 0)) {
+      spans.push_back({block, pool_.take()});
+      ++claims_;
+    } else {
+      pool_.unlist(spans.back().state);
+      spans.back().last_block = block;
+    }
+  }
+}
+
+// A snapshot is listed no sooner than this, since a step makes its copies before it computes.
+void StateCache::settle(States& states, std::span<const NodeId> path) {
+  if (states.spans.empty()) return;
+  const int block = last_block_of(path);
+  for (const backend::StateSpan& span : states.spans) {
+    if (is_wanted(states, span.last_block)) list(span, path);
+    if (span.last_block == block) continue;
+    pool_.release(span.state);
+    --claims_;
+  }
+  std::erase_if(states.spans, [&](const auto& span) { return span.last_block != block; });
+  PLAIT_CHECK(states.spans.size() == 1);  // Only drafts were taken back.
+  std::ranges::replace_if(
+      states.wanted_snapshots, [&](int wanted) { return wanted <= block; }, 0);
+}
+
+int StateCache::unclaimed() const { return std::max(count_ - claims_, 0); }
+
+bool StateCache::is_worth_keeping(const States& states) const {
+  const backend::StateSpan& current = states.spans.back();
+  return pool_.is_listed(current.state) || is_wanted(states, current.last_block);
+}
+
+void StateCache::list(const backend::StateSpan& span, std::span<const NodeId> path) {
+  if (span.last_block == 0 || span.last_block > last_block_of(path)) return;
+  pool_.list(span.state, path[span.last_block], group_);
+}
+
+void StateCache::release_all(States& states) {
+  for (const backend::StateSpan& span : states.spans) pool_.release(span.state);
+  claims_ -= std::max(static_cast<int>(states.spans.size()) - 1, 0);
+  states.spans.clear();
+}
+
+}  // namespace plait::kv
