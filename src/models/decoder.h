@@ -64,6 +64,7 @@ Decoder olmo2(const Config& config);
 Decoder phi3(const Config& config);
 Decoder qwen2(const Config& config);
 Decoder qwen3(const Config& config);
+Decoder qwen3_5(const Config& config);
 Decoder smollm3(const Config& config);
 
 }  // namespace plait::models

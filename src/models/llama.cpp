@@ -70,8 +70,10 @@ ValueId LlamaLayers::attend_and_feed_forward(Builder& b, ValueId residual, Value
     if (options_.norms != Norms::before) branch = norm(b, branch, at + norm_after);
     return b.add(b.scale(branch, options_.branch_scale), stream);
   };
-  const ValueId x =
-      join(attend(b, input, at + "self_attn.", layer), residual, "post_attention_layernorm");
+  const bool attends = options_.mixers.empty() || !options_.mixers[layer];
+  const ValueId mixed =
+      attends ? attend(b, input, at + "self_attn.", layer) : options_.mixers[layer](b, input, at);
+  const ValueId x = join(mixed, residual, "post_attention_layernorm");
   ValueId normed = x;
   if (options_.norms == Norms::before) normed = norm(b, x, at + "post_attention_layernorm");
   if (options_.norms == Norms::before_and_after)
@@ -93,6 +95,24 @@ std::vector<ValueId> LlamaLayers::project(Builder& b, ValueId x, const std::stri
   return results;
 }
 
+// Queries, keys, values and the gate.
+std::vector<ValueId> LlamaLayers::project_with_gate(Builder& b, ValueId x,
+                                                    const std::string& at) const {
+  const bool bias = options_.query_key_value_bias;
+  const int size = shape_.head_size;
+  const auto half_of_q_proj = [&](int first_row) {
+    const int width = shape_.heads * size;
+    const auto part = [&](const char* name) {
+      return program::Tensor{
+          .name = at + name, .first_row = first_row, .total_rows = 2 * width, .turn_rows = size};
+    };
+    return b.linear(x, width, part("q_proj.weight"),
+                    bias ? std::optional(part("q_proj.bias")) : std::nullopt);
+  };
+  return {half_of_q_proj(0), linear(b, x, shape_.kv_heads * size, at + "k_proj", bias),
+          linear(b, x, shape_.kv_heads * size, at + "v_proj", bias), half_of_q_proj(size)};
+}
+
 ValueId LlamaLayers::norm_query_or_key(Builder& b, ValueId x, const std::string& name) const {
   if (options_.query_key_norms == LlamaOptions::QueryKeyNorms::none) return x;
   if (options_.query_key_norms == LlamaOptions::QueryKeyNorms::whole) return norm(b, x, name);
@@ -102,9 +122,12 @@ ValueId LlamaLayers::norm_query_or_key(Builder& b, ValueId x, const std::string&
 ValueId LlamaLayers::attend(Builder& b, ValueId x, const std::string& at, int layer) const {
   const int q_width = shape_.heads * shape_.head_size;
   const int kv_width = shape_.kv_heads * shape_.head_size;
-  const std::vector<ValueId> qkv = project(
-      b, x, at, "qkv_proj", {{"q_proj", q_width}, {"k_proj", kv_width}, {"v_proj", kv_width}},
-      options_.query_key_value_bias);
+  const std::vector<ValueId> qkv =
+      options_.gated_attention
+          ? project_with_gate(b, x, at)
+          : project(b, x, at, "qkv_proj",
+                    {{"q_proj", q_width}, {"k_proj", kv_width}, {"v_proj", kv_width}},
+                    options_.query_key_value_bias);
   const ValueId q = norm_query_or_key(b, qkv[0], at + "q_norm");
   const ValueId k = norm_query_or_key(b, qkv[1], at + "k_norm");
 
@@ -114,7 +137,8 @@ ValueId LlamaLayers::attend(Builder& b, ValueId x, const std::string& at, int la
   if (options_.rotates.empty() || options_.rotates[layer] != 0) {
     rope = (shape.window > 0 ? sliding_ : full_).rope;
   }
-  const ValueId mixed = b.attention(q, k, qkv[2], shape, rope);
+  ValueId mixed = b.attention(q, k, qkv[2], shape, rope);
+  if (options_.gated_attention) mixed = b.gate(mixed, qkv[3]);
   return linear(b, mixed, facts_.hidden_size, at + "o_proj", options_.output_bias);
 }
 

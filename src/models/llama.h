@@ -37,6 +37,11 @@ struct LlamaOptions {
   std::vector<int> rotates;  // For each layer, 1 if it uses RoPE. Empty: all do.
   RopeDialect full_rope;
   RopeDialect sliding_rope;
+
+  // Each head of q_proj is followed by as many rows again, whose sigmoid scales the head's output.
+  bool gated_attention = false;
+  // For each layer, what takes attention's place, if anything. It is given the layer's prefix.
+  std::vector<std::function<ValueId(Builder&, ValueId, const std::string&)>> mixers;
 };
 
 class LlamaLayers {
@@ -59,6 +64,7 @@ class LlamaLayers {
   program::Tensor gain(const std::string& name) const;
   std::vector<ValueId> project(Builder& b, ValueId x, const std::string& at, const char* stack,
                                std::initializer_list<Part> parts, bool bias) const;
+  std::vector<ValueId> project_with_gate(Builder& b, ValueId x, const std::string& at) const;
   ValueId norm_query_or_key(Builder& b, ValueId x, const std::string& name) const;
   ValueId attend(Builder& b, ValueId x, const std::string& at, int layer) const;
   ValueId feed_forward(Builder& b, ValueId x, const std::string& at) const;

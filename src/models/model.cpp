@@ -13,7 +13,7 @@ struct Family {
   Decoder (*describe)(const Config&);
 };
 
-constexpr std::array<Family, 15> kFamilies = {{
+constexpr std::array<Family, 17> kFamilies = {{
     {"gemma", gemma},
     {"gemma2", gemma2},
     {"gemma3", gemma3},
@@ -28,6 +28,8 @@ constexpr std::array<Family, 15> kFamilies = {{
     {"phi3", phi3},
     {"qwen2", qwen2},
     {"qwen3", qwen3},
+    {"qwen3_5", qwen3_5},
+    {"qwen3_5_text", qwen3_5},
     {"smollm3", smollm3},
 }};
 

@@ -7,22 +7,29 @@
 
 namespace plait::models {
 
-std::vector<int> read_windows(const Config& config, const std::function<bool(int layer)>& slides) {
+std::vector<bool> read_layer_types(const Config& config, std::string_view other,
+                                   const std::function<bool(int layer)>& is_other) {
   const int layers = config.integer("num_hidden_layers", kLayersRange);
   const std::vector<std::string> types = config.texts("layer_types");
   if (!types.empty() && std::ssize(types) != layers) {
     config.refuse("layer_types", fmt::format("lists {} layers, but num_hidden_layers is {}",
                                              types.size(), layers));
   }
-  std::vector<int> windows(layers);
+  std::vector<bool> others(layers);
   for (int layer = 0; layer < layers; ++layer) {
-    if (!types.empty() && types[layer] != kFullLayer && types[layer] != kSlidingLayer) {
-      config.unsupported("layer_types", fmt::format("{} and {}", kFullLayer, kSlidingLayer));
+    if (!types.empty() && types[layer] != kFullLayer && types[layer] != other) {
+      config.unsupported("layer_types", fmt::format("{} and {}", kFullLayer, other));
     }
-    const bool sliding = types.empty() ? !slides || slides(layer) : types[layer] == kSlidingLayer;
-    if (sliding && !config.is_null("sliding_window")) {
-      windows[layer] = config.integer("sliding_window", kContextRange, 4096);
-    }
+    others[layer] = types.empty() ? !is_other || is_other(layer) : types[layer] == other;
+  }
+  return others;
+}
+
+std::vector<int> read_windows(const Config& config, const std::function<bool(int layer)>& slides) {
+  std::vector<int> windows;
+  for (const bool sliding : read_layer_types(config, kSlidingLayer, slides)) {
+    const bool has_window = sliding && !config.is_null("sliding_window");
+    windows.push_back(has_window ? config.integer("sliding_window", kContextRange, 4096) : 0);
   }
   return windows;
 }

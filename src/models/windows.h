@@ -1,4 +1,4 @@
-// Which layers attend over a sliding window.
+// Which layers have full attention, and which a sliding window or something else.
 #pragma once
 #include <functional>
 #include <vector>
@@ -6,6 +6,11 @@
 #include "formats/config.h"
 
 namespace plait::models {
+
+// For each layer, whether it is of the `other` type and not full attention. `layer_types` says so,
+// or else `is_other` does, or else all are.
+std::vector<bool> read_layer_types(const formats::Config& config, std::string_view other,
+                                   const std::function<bool(int layer)>& is_other);
 
 // Each layer's window, with 0 for full attention. `layer_types` says which layers slide, or else
 // `slides` does, or else all do. None does if `sliding_window` is null.
