@@ -1,6 +1,7 @@
 find_package(CLI11 REQUIRED)
+find_package(CURL REQUIRED)
 
-plait_layer(cli USES server)
+plait_layer(cli USES server PRIVATE CURL::libcurl)
 
 add_executable(plait main.cpp)
 target_link_libraries(plait PRIVATE plait_cli CLI11::CLI11)

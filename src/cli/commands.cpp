@@ -7,7 +7,9 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/json.h"
+#include "base/log.h"
 #include "base/process.h"
+#include "cli/bench_report.h"
 #include "engine/devices.h"
 #include "engine/text_files.h"
 
@@ -39,14 +41,6 @@ std::string with_unix_line_ends(std::string_view text) {
 
 Json to_json(const engine::Estimate& estimate) {
   return {{"value", estimate.value}, {"standard_error", estimate.standard_error}};
-}
-
-Json to_json(const engine::SpeedRun& run) {
-  return {{"prefill_tokens_per_second", run.prefill_tokens_per_second},
-          {"decode_tokens_per_second", run.decode_tokens_per_second},
-          {"first_token_seconds", run.first_token_seconds},
-          {"repeated_first_token_seconds", run.repeated_first_token_seconds},
-          {"peak_kv_pages", run.peak_kv_pages}};
 }
 
 }  // namespace
@@ -127,32 +121,22 @@ void perplexity(const EngineConfig& config, const std::string& file,
 }
 
 void bench(const EngineConfig& config, const engine::SpeedSettings& settings, bool as_json) {
-  const engine::SpeedResult result = engine::measure_speed(config, settings);
-  const engine::SpeedRun& median = result.median;
-  if (as_json) {
-    Json json = {{"model", config.model},
-                 {"device", result.device},
-                 {"quantization", result.quantization},
-                 {"prompt_tokens", settings.prompt_tokens},
-                 {"new_tokens", settings.decode_tokens},
-                 {"n", settings.n}};
-    json.update(to_json(median));
-    for (const engine::SpeedRun& run : result.runs) json["runs"].push_back(to_json(run));
-    return print_json(json);
+  // One after the other, so that each has the whole memory budget.
+  const SpeedReport report{config.model, settings, engine::measure_speed(config, settings),
+                           engine::measure_ceilings(config)};
+  print(as_json ? report.json() : report.text());
+}
+
+void bench_server(const LoadSettings& settings, bool as_json) {
+  const LoadReport report{settings, run_load_test(settings)};
+  if (report.result.completed > 0) print(as_json ? report.json() : report.text());
+  if (report.result.uncounted_answers > 0) {
+    log::warning(
+        "{} answers stopped early and came with no usage. Each of their chunks counts as one "
+        "token.",
+        report.result.uncounted_answers);
   }
-  print(fmt::format("{} at {} on {}; median of {} runs\n", config.model, result.quantization,
-                    result.device, result.runs.size()));
-  print(fmt::format("prefill      {:9.1f} tokens/s ({} tokens)\n", median.prefill_tokens_per_second,
-                    settings.prompt_tokens));
-  if (settings.decode_tokens > 0) {
-    print(fmt::format("decode       {:9.1f} tokens/s ({} x {} tokens)\n",
-                      median.decode_tokens_per_second, settings.n, settings.decode_tokens));
-  }
-  print(
-      fmt::format("first token  {:9.1f} ms ({:.1f} ms when the prompt is repeated)\n"
-                  "KV cache     {:9} pages at the peak\n",
-                  1000 * median.first_token_seconds, 1000 * median.repeated_first_token_seconds,
-                  median.peak_kv_pages));
+  if (!report.result.failures.empty()) throw Error(report.failures());
 }
 
 void devices() { print(engine::describe_devices() + "\n"); }

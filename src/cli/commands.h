@@ -2,6 +2,7 @@
 #pragma once
 #include <string>
 
+#include "cli/load_test.h"
 #include "engine/perplexity.h"
 #include "engine/speed.h"
 #include "plait/request.h"
@@ -17,6 +18,7 @@ void tokenize(const std::string& model, const std::string& file);  // No file: s
 void perplexity(const EngineConfig& config, const std::string& file,
                 const engine::PerplexitySettings& settings, bool as_json);
 void bench(const EngineConfig& config, const engine::SpeedSettings& settings, bool as_json);
+void bench_server(const LoadSettings& settings, bool as_json);
 void devices();
 
 }  // namespace plait::cli

@@ -29,6 +29,7 @@ struct Arguments {
   std::string file;
   engine::PerplexitySettings perplexity;
   engine::SpeedSettings speed;
+  LoadSettings load;
   bool json = false;
 
   EngineConfig engine_config() const {
@@ -55,6 +56,15 @@ bool parse_number(std::string_view text, std::optional<Number>& number) {
     }
   }
   return parse_number(text, number.emplace());
+}
+
+// Reads "1,2,4".
+bool parse_number(std::string_view text, std::vector<int>& numbers) {
+  for (size_t comma = 0; comma != text.npos; text.remove_prefix(comma + 1)) {
+    comma = text.find(',');
+    if (!parse_number(text.substr(0, comma), numbers.emplace_back())) return false;
+  }
+  return true;
 }
 
 template <class Number>
@@ -182,16 +192,58 @@ void add_perplexity(CLI::App& app, Arguments& arguments) {
   command.add_flag("--json", arguments.json, "Print JSON");
 }
 
+void run_bench(const CLI::App& command, const Arguments& arguments) {
+  const bool has_model = command.count("MODEL") > 0;
+  if (command.count("--url") == 0) {
+    if (!has_model) throw UsageError("bench needs a MODEL to run, or a server's --url.");
+    return bench(arguments.engine_config(), arguments.speed, arguments.json);
+  }
+  if (!arguments.engine_flags.empty() || !arguments.overrides.empty())
+    throw UsageError("Engine options have no effect with --url. Give them to the server.");
+  LoadSettings load = arguments.load;
+  if (has_model) load.model = arguments.model;
+  load.prompt_tokens = arguments.speed.prompt_tokens;
+  load.max_tokens = arguments.speed.decode_tokens;
+  load.n = arguments.speed.n;
+  bench_server(load, arguments.json);
+}
+
 void add_bench(CLI::App& app, Arguments& arguments) {
   CLI::App& command = add_model_command(
-      app, "bench", "Measure prefill and decode speed", arguments,
-      [&](const EngineConfig& config) { bench(config, arguments.speed, arguments.json); });
+      app, "bench", "Measure a model's speed here, or load-test a server", arguments,
+      [&](const EngineConfig&) { run_bench(*app.get_subcommand("bench"), arguments); });
+  command.get_option("MODEL")->required(false);
   engine::SpeedSettings& speed = arguments.speed;
   add_number(command, "--prompt-tokens", speed.prompt_tokens, "The prompt's length");
   add_number(command, "--new-tokens", speed.decode_tokens, "Tokens to decode in each sample");
   add_number(command, "--n", speed.n, "Samples that share the prompt");
-  add_number(command, "--repeats", speed.repeats, "Runs to take the median of");
   command.add_flag("--json", arguments.json, "Print JSON");
+
+  LoadSettings& load = arguments.load;
+  const std::string group = "Load test";
+  CLI::Option* url =
+      command
+          .add_option("--url", load.url, "An OpenAI-compatible server. MODEL is its model's name")
+          ->group(group);
+  for (CLI::Option* option :
+       {add_number(command, "--repeats", speed.repeats, "Runs to take the median of"),
+        add_number(command, "--depths", speed.depths, "Also decode after this many tokens")
+            ->type_name("N,N"),
+        add_number(command, "--step-tokens", speed.step_tokens,
+                   "Also time steps of this many tokens, such as 1,2,4,8,16")
+            ->type_name("N,N")}) {
+    option->excludes(url);
+  }
+  for (CLI::Option* option :
+       {add_number(command, "--clients", load.clients, "Requests under way at once"),
+        add_number(command, "--requests", load.requests, "Requests in all (default: 4 a client)"),
+        command.add_option("--api-key", load.api_key, "Sent as a bearer token"),
+        add_number(command, "--timeout", load.timeout_seconds, "Seconds that a request may take"),
+        add_number(command, "--seed", load.seed, "Makes the prompts repeatable"),
+        command.add_option("--extra-body", load.extra_body, "More fields for each request")
+            ->type_name("JSON")}) {
+    option->needs(url)->group(group);
+  }
 }
 
 int report(std::string_view message, int status) {

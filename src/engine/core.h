@@ -40,6 +40,7 @@ class Core {
   const Language& language() const { return language_; }
   const MemoryPlan& memory_plan() const { return plan_.memory; }
   const Device& device() const { return device_; }
+  const program::Program& program() const { return models_[0].program; }
 
  private:
   void claim(RequestId id);

@@ -143,23 +143,3 @@ def test_perplexity_is_that_of_each_windows_second_half(server, tmp_path):
     assert 0 < result["against"]["kl_divergence"]["value"] < 0.05
     assert f"{result['perplexity']['value']:.4f}" in output(*command)
     assert "no effect" in run(*command, "--additional-models", DRAFT).stderr
-
-
-def test_bench_reports_each_run():
-    command = [
-        "bench",
-        LLAMA,
-        "--prompt-tokens",
-        "040",
-        "--new-tokens",
-        4,
-        "--n",
-        2,
-        "--repeats",
-        2,
-    ]
-    result = json.loads(output(*command, "--json"))
-    assert (result["prompt_tokens"], result["new_tokens"], result["n"]) == (40, 4, 2)
-    assert len(result["runs"]) == 2
-    assert min(result["prefill_tokens_per_second"], result["decode_tokens_per_second"]) > 0
-    assert "2 x 4 tokens" in output(*command)

@@ -232,7 +232,7 @@ TEST(Speed, RunsEverySampleAtOnceOnOneSharedPrompt) {
                             {.prompt_tokens = 64, .decode_tokens = 20, .n = 4, .repeats = 2});
   EXPECT_EQ(result.runs.size(), 2U);
   EXPECT_EQ(result.median.peak_kv_pages, 4 + 4 * 2);
-  EXPECT_GT(result.median.decode_tokens_per_second, 0);
+  EXPECT_GT(result.median.decode.tokens_per_second, 0);
   EXPECT_THROW(engine::measure_speed(config_for("llama"), {.repeats = 0}), UsageError);
 }
 

@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include "backend/cpu/attention_runner.h"
+#include "backend/cpu/ceilings.h"
 #include "backend/cpu/experts_runner.h"
 #include "backend/cpu/kernels.h"
 #include "backend/cpu/matmul_runner.h"
@@ -120,6 +121,10 @@ class CpuBackend final : public Backend {
   std::string description() const override {
     const int threads = pool_.threads();
     return fmt::format("CPU, {}, {} thread{}", set_.title, threads, threads == 1 ? "" : "s");
+  }
+
+  Ceilings measure_ceilings(std::int64_t spare_bytes) override {
+    return cpu::measure_ceilings(*set_.kernels(), pool_, spare_bytes);
   }
 
   Footprint footprint(const Program& program, const Capacity& capacity) const override {

@@ -133,6 +133,9 @@ struct Kernels {
                 int slot);
   void (*attend)(const PieceAttention& piece);
   void (*fold)(const HeadLayout& layout, const float* piece_state, float* state);
+
+  // For benchmarks. Returns the number of multiply-adds that it did.
+  std::int64_t (*multiply_at_peak)(int rounds);
 };
 
 // Each is null if this CPU, or this build's architecture, lacks the instructions.

@@ -3,6 +3,7 @@
 #pragma once
 #include "backend/cpu/kernels/attention.h"
 #include "backend/cpu/kernels/matmul.h"
+#include "backend/cpu/kernels/peak.h"
 #include "backend/cpu/kernels/recurrence.h"
 #include "backend/cpu/kernels/rows.h"
 
@@ -22,6 +23,7 @@ inline constexpr Kernels kKernels = {
     .store = store_in_page,
     .attend = attend,
     .fold = fold_state,
+    .multiply_at_peak = multiply_at_peak,
 };
 
 }  // namespace plait::backend::cpu::PLAIT_ISA
