@@ -5,36 +5,23 @@ The random weights take 40 GB of disk.
 
 import json
 import re
-import socket
-import subprocess
-import time
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from random_model import hugging_face_folder
-from workspace import PLAIT, WORK, plait_json
+from servers import plait_server
+from workspace import WORK, plait_json
 
 REQUESTS, PROMPT_TOKENS, NEW_TOKENS = 10, 240, 16
 GIB = 1 << 30
 
 
-def ask(port: int, first_token: int) -> int:
+def ask(url: str, first_token: int) -> int:
     prompt = list(range(first_token, first_token + PROMPT_TOKENS))
     body = {"prompt": prompt, "max_tokens": NEW_TOKENS, "ignore_eos": True}
-    url = f"http://127.0.0.1:{port}/v1/completions"
-    with urllib.request.urlopen(url, json.dumps(body).encode()) as reply:
+    with urllib.request.urlopen(f"{url}/v1/completions", json.dumps(body).encode()) as reply:
         return int(json.load(reply)["usage"]["total_tokens"])
-
-
-def wait_until_ready(server: subprocess.Popen[bytes], port: int) -> None:
-    while server.poll() is None:
-        try:
-            with urllib.request.urlopen(f"http://127.0.0.1:{port}/health"):
-                return
-        except OSError:
-            time.sleep(1)
-    raise SystemExit("The server did not start.")
 
 
 def main() -> None:
@@ -43,16 +30,9 @@ def main() -> None:
     # Left to choose, plait would never use so costly and so useless a draft.
     options += ["--memory-limit", "16GiB", "--spec-draft-length", "1"]
     plan = plait_json("plan", *options)
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    with subprocess.Popen([PLAIT, "serve", *options, "--port", str(port)]) as server:
-        try:
-            wait_until_ready(server, port)
-            with ThreadPoolExecutor(REQUESTS) as clients:
-                lengths = list(clients.map(lambda index: ask(port, index), range(REQUESTS)))
-            status = Path(f"/proc/{server.pid}/status").read_text()
-        finally:
-            server.terminate()
+    with plait_server(*options) as server, ThreadPoolExecutor(REQUESTS) as clients:
+        lengths = list(clients.map(lambda index: ask(server.url, index), range(REQUESTS)))
+        status = Path(f"/proc/{server.pid}/status").read_text()
     peak = 1024 * int(re.findall(r"VmHWM:\s*(\d+) kB", status)[0])
     print(f"finished requests of {lengths} tokens, in a cache of {plan['kv_cache_tokens']}")
     print(f"peak {peak / GIB:.2f} GiB, planned {plan['total_bytes'] / GIB:.2f} GiB")

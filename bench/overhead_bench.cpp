@@ -5,9 +5,8 @@
 
 #include <algorithm>
 #include <ctime>
-#include <random>
 
-#include "engine/core.h"
+#include "idle_backend.h"
 #include "openai/reply.h"
 
 namespace plait {
@@ -15,43 +14,6 @@ namespace {
 
 constexpr int kRequests = 64;
 constexpr int kRounds = 9;
-
-// Gives the same few rows of logits whatever it is asked.
-class IdleExecutor : public backend::Executor {
- public:
-  IdleExecutor(int width, int rows) : width_(width), logits_(static_cast<size_t>(width) * rows) {
-    std::mt19937 random(1);
-    std::normal_distribution<float> normal(0, 2);
-    for (float& logit : logits_) logit = normal(random);
-  }
-  void submit(const backend::Batch&) override {}
-  void wait() override {}
-  void pick(std::span<const int>) override {}
-  backend::Rows read(std::string_view) override { return {logits_.data(), width_, width_}; }
-
- private:
-  int width_;
-  std::vector<float> logits_;
-};
-
-class IdleBackend : public backend::Backend {
- public:
-  std::string description() const override { return "nothing"; }
-  backend::Footprint footprint(const program::Program&, const backend::Capacity&) const override {
-    return {};
-  }
-  std::shared_ptr<const backend::Weights> load(const program::Program&,
-                                               const program::WeightSource&,
-                                               const Progress&) override {
-    return nullptr;
-  }
-  std::unique_ptr<backend::Executor> bind(const program::Program& program,
-                                          std::shared_ptr<const backend::Weights>,
-                                          const backend::Capacity& capacity) override {
-    return std::make_unique<IdleExecutor>(program[program.output(program::kLogits).value].width,
-                                          capacity.picked_rows);
-  }
-};
 
 std::string body_of(int index, int round) {
   static const std::vector<std::string_view> kSettings = {
@@ -97,9 +59,7 @@ double microseconds_per_token(Engine& engine, int round) {
 }
 
 void run() {
-  const EngineConfig config{.model = PLAIT_MODEL, .max_num_sequence = 128, .threads = 1};
-  Engine engine =
-      engine::Core::engine_on(config, [](ThreadPool&) { return std::make_unique<IdleBackend>(); });
+  Engine engine = idle_engine({.model = PLAIT_MODEL, .max_num_sequence = 128, .threads = 1});
   std::vector<double> costs(kRounds);
   for (int round = 0; round < kRounds; ++round)
     costs[round] = microseconds_per_token(engine, round);

@@ -5,9 +5,12 @@ import json
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 import tarfile
+import time
+from collections.abc import Generator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -38,6 +41,13 @@ def fetch_source(work: Path) -> Path:
 
 
 @dataclass(frozen=True)
+class BenchTest:
+    tokens: int
+    prefill: bool = False  # Or else decode.
+    depth: int = 0
+
+
+@dataclass(frozen=True)
 class Peer:
     tools: Path
 
@@ -52,8 +62,8 @@ class Peer:
             _run("cmake", "--build", folder, "-j", str(os.cpu_count()), "--target", *TOOLS)
         return Peer(folder / "bin")
 
-    def quantize(self, source: Path, target: Path, kind: str) -> None:
-        command = [str(self.tools / "llama-quantize"), str(source), str(target), kind]
+    def quantize(self, source: Path, target: Path, kind: str, *options: str) -> None:
+        command = [str(self.tools / "llama-quantize"), *options, str(source), str(target), kind]
         subprocess.run(command, check=True, capture_output=True)
 
     def perplexity(self, model: Path, text: Path, chunks: int, threads: int) -> float:
@@ -63,9 +73,42 @@ class Peer:
         (value,) = re.findall(r"Final estimate: PPL = ([\d.]+)", result.stdout + result.stderr)
         return float(value)
 
-    def speed(self, model: Path, *arguments: str) -> float:
-        """Tokens per second of one llama-bench test, after its own warm-up."""
-        command = [str(self.tools / "llama-bench"), "-m", str(model), "-r", "1", "-o", "json"]
-        output = subprocess.run([*command, *arguments], check=True, capture_output=True).stdout
-        (result,) = json.loads(output)
-        return float(result["avg_ts"])
+    def types_for(self, source: Path, kind: str) -> dict[str, str]:
+        """The type that quantize() would give each tensor that it changes. Reads no weights."""
+        command = [str(self.tools / "llama-quantize"), "--dry-run", str(source), kind]
+        log = subprocess.run(command, check=True, capture_output=True, text=True).stderr
+        lines = re.findall(r"\] (\S+) +- \[.*MiB -> .* MiB \((\w+)\)", log)
+        return {name: new_type.upper() for name, new_type in lines}
+
+    def speeds(
+        self, model: Path, test: BenchTest, flags: str, runs: int, *, pause: bool
+    ) -> Generator[float, None, None]:
+        """Tokens per second of each run of one llama-bench, which loads and fills its depth once.
+
+        With `pause`, the process stands still between runs, so that another engine can take a turn.
+        """
+        # Its own warm-up would be a whole prompt, so a short test comes first instead.
+        lengths = ",".join(map(str, [16] + [test.tokens] * runs))
+        work = f"-p {lengths} -n 0 --no-warmup" if test.prefill else f"-p 0 -n {lengths}"
+        options = f"{work} -d {test.depth} -r 1 -o jsonl --delay {int(pause)} {flags}".split()
+        command = [str(self.tools / "llama-bench"), "-m", str(model), *options]
+        with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+            assert process.stdout is not None
+            try:
+                process.stdout.readline()
+                resumed = 0
+                for line in process.stdout:
+                    result = json.loads(line)
+                    if result["avg_ns"] > time.monotonic_ns() - resumed:
+                        sys.exit("llama-bench was paused in mid-run: the machine is too busy.")
+                    if pause:
+                        time.sleep(0.25)  # By now it waits out its delay, with no clock running.
+                        process.send_signal(signal.SIGSTOP)
+                    yield float(result["avg_ts"])
+                    if pause:
+                        resumed = time.monotonic_ns()
+                        process.send_signal(signal.SIGCONT)
+                if process.wait() != 0:
+                    sys.exit(f"This failed: {' '.join(command)}")
+            finally:
+                process.kill()

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-import gguf
 import numpy as np
 from numpy.typing import NDArray
 
@@ -22,6 +21,7 @@ class Shape:
     vocabulary: int
     context: int
     tied: bool
+    family: str = "llama"
 
     def tensors(self) -> dict[str, tuple[int, ...]]:
         width, kv_width = self.width, self.width // self.heads * self.kv_heads
@@ -36,16 +36,25 @@ class Shape:
             "mlp.up_proj": (self.feed_forward, width),
             "mlp.down_proj": (width, self.feed_forward),
         }
-        sizes = {"model.embed_tokens": (self.vocabulary, width), "model.norm": (width,)}
+        layer = {f"{name}.weight": size for name, size in layer.items()}
+        if self.family == "qwen2":
+            widths = {"q": width, "k": kv_width, "v": kv_width}
+            layer |= {f"self_attn.{part}_proj.bias": (size,) for part, size in widths.items()}
+        sizes = {
+            "model.embed_tokens.weight": (self.vocabulary, width),
+            "model.norm.weight": (width,),
+        }
         for index in range(self.layers):
             sizes |= {f"model.layers.{index}.{name}": size for name, size in layer.items()}
         if not self.tied:
-            sizes["lm_head"] = (self.vocabulary, width)
-        return {f"{name}.weight": size for name, size in sizes.items()}
+            sizes["lm_head.weight"] = (self.vocabulary, width)
+        return sizes
 
 
 SHAPES = {
     "smollm2-135m": Shape(30, 576, 1536, 9, 3, 49152, 8192, tied=True),
+    "smollm2-360m": Shape(32, 960, 2560, 15, 5, 49152, 8192, tied=True),
+    "qwen2.5-0.5b": Shape(24, 896, 4864, 14, 2, 151936, 32768, tied=True, family="qwen2"),
     "llama-3.2-1b": Shape(16, 2048, 8192, 32, 8, 128256, 131072, tied=True),
     "llama-2-7b": Shape(32, 4096, 11008, 32, 32, 32000, 4096, tied=False),
     "llama-2-13b": Shape(40, 5120, 13824, 40, 40, 32000, 4096, tied=False),
@@ -66,11 +75,14 @@ def _weights(shape: Shape) -> Iterator[tuple[str, NDArray[np.float16]]]:
         yield name, np.ones(size, np.float16) if len(size) == 1 else matrix
 
 
-def _tokenizer(vocabulary: int) -> dict[str, object]:
+def made_up_tokens(vocabulary: int) -> list[str]:
     """One token per byte, so that a prompt's length is plain to see, and then made-up words."""
     tokens = ["<unk>", "<s>", "</s>"] + [f"<0x{byte:02X}>" for byte in range(256)]
-    tokens += [f"word{index}" for index in range(vocabulary - len(tokens))]
-    ids = {token: index for index, token in enumerate(tokens)}
+    return tokens + [f"word{index}" for index in range(vocabulary - len(tokens))]
+
+
+def _tokenizer(vocabulary: int) -> dict[str, object]:
+    ids = {token: index for index, token in enumerate(made_up_tokens(vocabulary))}
     return {
         "model": {"type": "BPE", "vocab": ids, "merges": [], "byte_fallback": True},
         "decoder": {"type": "Sequence", "decoders": [{"type": "ByteFallback"}, {"type": "Fuse"}]},
@@ -93,7 +105,7 @@ def hugging_face_folder(name: str, work: Path) -> Path:
             file.write(values.data)
     (folder / "tokenizer.json").write_text(json.dumps(_tokenizer(shape.vocabulary)))
     config = {
-        "model_type": "llama",
+        "model_type": shape.family,
         "num_hidden_layers": shape.layers,
         "hidden_size": shape.width,
         "intermediate_size": shape.feed_forward,
@@ -107,27 +119,3 @@ def hugging_face_folder(name: str, work: Path) -> Path:
     }
     (folder / "config.json").write_text(json.dumps(config))  # Last: it marks the folder complete.
     return folder
-
-
-def write_gguf(name: str, path: Path) -> None:
-    """The same weights at f16, without a tokenizer."""
-    shape = SHAPES[name]
-    writer = gguf.GGUFWriter(path, "llama")
-    writer.add_block_count(shape.layers)
-    writer.add_embedding_length(shape.width)
-    writer.add_feed_forward_length(shape.feed_forward)
-    writer.add_head_count(shape.heads)
-    writer.add_head_count_kv(shape.kv_heads)
-    writer.add_vocab_size(shape.vocabulary)
-    writer.add_context_length(shape.context)
-    writer.add_rope_freq_base(ROPE_THETA)
-    writer.add_layer_norm_rms_eps(NORM_EPSILON)
-    writer.add_tokenizer_model("none")
-    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, shape.layers)
-    for tensor, values in _weights(shape):
-        stored = values.astype(np.float32) if values.ndim == 1 else values
-        writer.add_tensor(str(names.get_name(tensor, try_suffixes=[".weight"])), stored)
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
