@@ -19,6 +19,11 @@ inline constexpr int kPiecePages = kPieceTokens / kPageTokens;
 inline constexpr float kLargestActivationCode = 127;
 inline constexpr float kNegligibleActivation = 1e-30F;  // Its reciprocal must not overflow.
 
+// A few dimensions of a key are far larger than the rest, and would set the scale for all. So
+// before a q8 cache rounds keys and queries, a Hadamard transform spreads each run of this many
+// dimensions evenly over the run. That multiplies their dot product by the same number.
+constexpr int spread_width(int head_size) { return head_size & -head_size; }
+
 // GELU's tanh form is x * sigmoid(x * (kGeluLinear + kGeluCubic * x * x)).
 inline constexpr float kGeluLinear = 1.59576912F;
 inline constexpr float kGeluCubic = 0.0713548163F;

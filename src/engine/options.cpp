@@ -16,6 +16,7 @@ namespace {
 constexpr std::string_view kModes = "local|interactive|server";
 constexpr std::string_view kDevices = "auto|cpu|vulkan[:N]|cuda[:N]";
 constexpr std::string_view kQuantizations = "f32|f16|q8|q4";
+constexpr std::string_view kKvCacheDtypes = "f32|f16|q8";
 constexpr std::string_view kPrefixCacheModes = "radix|disable";
 constexpr std::string_view kSpeculativeModes = "disable|small_draft|eagle|medusa|ngram";
 
@@ -107,6 +108,11 @@ constexpr std::array kOptions = {
         "quantization", "", kQuantizations,
         "Format of the weights (default: a quantized file's own; q8 under 3B parameters; else q4)",
         parse_quantization},
+    Option{"kv_cache_dtype", "", kKvCacheDtypes,
+           "Format of the KV cache; q8 halves it (default: f32 with f32 weights, else f16)",
+           [](EngineConfig& config, std::string_view text) {
+             config.kv_cache_dtype = choice<KvCacheDtype>(text, kKvCacheDtypes);
+           }},
     Option{"max_num_sequence", "", "N", "Most samples that run at once; the rest wait",
            parse_count<&EngineConfig::max_num_sequence>},
     Option{"max_total_sequence_length", "max_total_seq_length", "TOKENS",

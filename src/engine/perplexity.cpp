@@ -170,7 +170,10 @@ class Scorer {
 
 std::vector<ModelSpec> read_models(const EngineConfig& config, const std::string& against) {
   std::vector<ModelSpec> models = {read_model_spec(config.model, config.quantization)};
-  if (!against.empty()) models.push_back(read_model_spec(against, Quantization::f32));
+  if (!against.empty()) {
+    models.push_back(read_model_spec(against, Quantization::f32));
+    models.back().is_yardstick = true;
+  }
   for (const ModelSpec& model : models) {
     if (model.embedding)
       fail("{} is an embedding model, which has no perplexity.", model.files.name());

@@ -44,6 +44,15 @@ int spare_states(int sequences, int pool_tokens) {
   return std::clamp(pool_tokens / kPoolTokensPerState, 1, 3 + sequences / 4);
 }
 
+backend::CacheType cache_type(const EngineConfig& config, const ModelSpec& model) {
+  using enum backend::CacheType;
+  if (!config.kv_cache_dtype || model.is_yardstick) {
+    return model.quantization == Quantization::f32 ? f32 : f16;
+  }
+  if (config.kv_cache_dtype == KvCacheDtype::q8) return q8;
+  return config.kv_cache_dtype == KvCacheDtype::f32 ? f32 : f16;
+}
+
 // The largest whole number of pages, from `least` to `most` tokens, for which `holds` does; it must
 // hold up to some size and then no more. `least` if it never holds.
 template <class Condition>
@@ -156,8 +165,7 @@ class Planner {
           memory.prefill_chunk_size, picked_rows,
           kv::pool_pages(model.program.cache, pool_tokens, memory.max_num_sequence,
                          memory.prefill_chunk_size),
-          model.quantization == Quantization::f32 ? backend::CacheType::f32
-                                                  : backend::CacheType::f16,
+          cache_type(config_, model),
           model.program.cache.is_recurrent() ? running + spare_states(running, pool_tokens) : 0};
       backend::Footprint footprint = device_.backend().footprint(model.program, capacity);
       if (model.borrows_weights) footprint.weights_bytes = 0;
@@ -220,6 +228,9 @@ class Planner {
       suggest(config_.max_total_sequence_length.has_value(), "lower --max-total-sequence-length");
       suggest(config_.context_window_size && !config_.max_total_sequence_length,
               "lower --context-window-size");
+      suggest((config_.max_total_sequence_length || config_.context_window_size) &&
+                  config_.kv_cache_dtype != KvCacheDtype::q8,
+              "use --kv-cache-dtype q8");
       suggest(config_.prefill_chunk_size.has_value(), "lower --prefill-chunk-size");
       suggest(config_.max_num_sequence.has_value(), "lower --max-num-sequence");
       suggest(config_.threads.value_or(1) > 1, "lower --threads");

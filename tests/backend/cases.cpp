@@ -141,6 +141,7 @@ std::vector<Case> attention_cases() {
                                                                      {4, 2, 24, 2.0F, 8},
                                                                      {7, 1, 16, 0.25F, 150},
                                                                      {2, 1, 80, 0.1F},
+                                                                     {1, 1, 64, 0.1F, 40},
                                                                      {4, 2, 12, 0.5F, 140, 3.0F}}) {
     Rope rope{.magnitude = 1.1F};
     for (int pair = 0; pair < std::min(shape.head_size / 2, 20) && shape.heads > 1; ++pair) {

@@ -18,6 +18,8 @@ namespace {
 using Floats = std::vector<float>;
 using Script = std::function<Floats(Rig&)>;
 
+constexpr std::array kCacheTypes = {CacheType::f32, CacheType::f16, CacheType::q8};
+
 testing::AssertionResult same_bits(const Floats& actual, const Floats& expected) {
   if (actual.size() != expected.size() || actual.empty()) {
     return testing::AssertionFailure() << actual.size() << " results for " << expected.size();
@@ -109,7 +111,7 @@ TEST(Conformance, TheLargestCodesDoNotOverflow) {
 
 TEST(Conformance, Attention) {
   for (const Case& each : attention_cases()) {
-    for (const CacheType cache : {CacheType::f16, CacheType::f32}) {
+    for (const CacheType cache : kCacheTypes) {
       expect_conformance(each, a_busy_server, cache);
     }
   }
@@ -154,16 +156,18 @@ TEST(Invariance, ChunkingAndNeighboursChangeNoBit) {
   const auto backend = make_cpu_backend(pool);
   for (const Case& each : attention_cases()) {
     const program::Program compiled = program::compile(each.recorded);
-    const Floats whole = Rig(*backend, compiled, RandomWeights()).step({{0, 300}});
-    for (const int chunk : {1, 5, 100}) {
-      Rig rig(*backend, compiled, RandomWeights());
-      Floats pieces;
-      for (int done = 0; done < 300; done += chunk) {
-        Floats both = rig.step({{0, chunk}, {1, 2}});
-        both.resize(whole.size() / 300 * chunk);
-        append(pieces, both);
+    for (const CacheType cache : {CacheType::f16, CacheType::q8}) {
+      const Floats whole = Rig(*backend, compiled, RandomWeights(), cache).step({{0, 300}});
+      for (const int chunk : {1, 5, 100}) {
+        Rig rig(*backend, compiled, RandomWeights(), cache);
+        Floats pieces;
+        for (int done = 0; done < 300; done += chunk) {
+          Floats both = rig.step({{0, chunk}, {1, 2}});
+          both.resize(whole.size() / 300 * chunk);
+          append(pieces, both);
+        }
+        EXPECT_TRUE(same_bits(pieces, whole)) << each.name << " in chunks of " << chunk;
       }
-      EXPECT_TRUE(same_bits(pieces, whole)) << each.name << " in chunks of " << chunk;
     }
   }
 }
@@ -207,18 +211,21 @@ TEST(Invariance, ASequenceThatWentNaNDoesNotSpoilTheNextUserOfItsPage) {
   ThreadPool pool(1);
   for (const std::string_view instructions : cpu_instruction_sets()) {
     const auto backend = make_cpu_backend(pool, instructions);
-    const auto executor =
-        backend->bind(compiled, backend->load(compiled, RandomWeights(), {}), {16, 1, 1});
-    const std::vector<std::vector<PageId>> tables = {{0}};
-    for (const auto& [tokens, input] :
-         {std::pair{16, std::numeric_limits<float>::quiet_NaN()}, {2, 3.0F}}) {
-      const Floats rows(tokens * 16, input);
-      const Batch batch{std::vector<TokenId>(tokens), {{0, tokens, tables}}, {}, rows};
-      executor->submit(batch);
-      executor->wait();
+    for (const CacheType cache : kCacheTypes) {
+      const auto executor =
+          backend->bind(compiled, backend->load(compiled, RandomWeights(), {}), {16, 1, 1, cache});
+      const std::vector<std::vector<PageId>> tables = {{0}};
+      for (const auto& [tokens, input] :
+           {std::pair{16, std::numeric_limits<float>::quiet_NaN()}, {2, 3.0F}}) {
+        const Floats rows(tokens * 16, input);
+        const Batch batch{std::vector<TokenId>(tokens), {{0, tokens, tables}}, {}, rows};
+        executor->submit(batch);
+        executor->wait();
+      }
+      executor->pick(std::vector{0});
+      EXPECT_NEAR(executor->read("out")[0][5], 3, cache == CacheType::q8 ? 2e-3 : 0)
+          << instructions;
     }
-    executor->pick(std::vector{0});
-    EXPECT_EQ(executor->read("out")[0][5], 3.0F) << instructions;
   }
 }
 

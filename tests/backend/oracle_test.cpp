@@ -254,10 +254,10 @@ class Oracle {
   std::map<std::pair<WeightId, int>, Row> weight_rows_;
 };
 
-void expect_close(const Case& each, int tokens) {
+void expect_close(const Case& each, int tokens, CacheType cache = CacheType::f32) {
   const auto backend = make_reference_backend();
   const std::vector<float> actual =
-      Rig(*backend, compile(each.recorded), RandomWeights(), CacheType::f32).step({{0, tokens}});
+      Rig(*backend, compile(each.recorded), RandomWeights(), cache).step({{0, tokens}});
   Oracle oracle(each.recorded);
   double squares = 0;
   double errors = 0;
@@ -272,7 +272,8 @@ void expect_close(const Case& each, int tokens) {
   const bool rounds = std::ranges::any_of(each.recorded.weights, [](const Weight& weight) {
     return weight.role == Weight::Role::projection && !weight.format.is_float();
   });
-  EXPECT_LT(std::sqrt(errors / squares), rounds ? 1e-2 : 2e-5) << each.name;
+  const double bound = cache == CacheType::q8 ? 3e-2 : rounds ? 1e-2 : 2e-5;
+  EXPECT_LT(std::sqrt(errors / squares), bound) << each.name;
 }
 
 TEST(Oracle, RowOps) {
@@ -322,6 +323,10 @@ TEST(Oracle, AttentionThatSeesLaterTokens) {
 
 TEST(Oracle, Attention) {
   for (const Case& each : attention_cases()) expect_close(each, 270);
+}
+
+TEST(Oracle, AttentionOverAnEightBitCache) {
+  for (const Case& each : attention_cases()) expect_close(each, 140, CacheType::q8);
 }
 
 }  // namespace

@@ -53,3 +53,13 @@ def test_q8_perplexity_is_within_one_percent_of_f32(model):
     exact, quantized = perplexity("f32"), perplexity("q8")
     print(f"{model}: {exact:.3f} at f32, {quantized:.3f} at q8")
     assert quantized == pytest.approx(exact, rel=0.01)
+
+
+def test_a_q8_cache_stays_close_to_an_f32_one():
+    model = MODELS[1]
+    command = [BINARY, "perplexity", model, "--file", WIKITEXT, "--chunks", "4", "--json"]
+    command += ["--quantization", "f32", "--kv-cache-dtype", "q8", "--against", model]
+    output = subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout
+    divergence = json.loads(output)["against"]["kl_divergence"]["value"]
+    print(f"{model}: a q8 cache has a KL divergence of {divergence:.5f}")
+    assert 0 < divergence < 0.003

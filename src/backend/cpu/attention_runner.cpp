@@ -55,8 +55,9 @@ class AttentionRunner::Task {
 
   void prepare_queries() const {
     for_each_query(op_.query, [&](int query, int row, std::span<float> head) {
-      runner_.kernels_.rotate(head, step_.rotation(op_.rope, row), op_.shape.scale,
-                              queries_ + query * kQueryStride);
+      float* prepared = queries_ + query * kQueryStride;
+      runner_.kernels_.rotate(head, step_.rotation(op_.rope, row), op_.shape.scale, prepared);
+      if (layout_.type == CacheType::q8) runner_.kernels_.round_query(layout_.head_size, prepared);
     });
   }
 

@@ -58,13 +58,20 @@ inline constexpr int kQueryStride = kLargestHeadSize + 16;
 
 // One KV head's share of a page, for one layer: keys as [dimension][token], so that lanes are
 // positions, then values as [token][dimension].
+//
+// At q8, both are padded to value_stride() and kept in quads like 8-bit weights: keys as
+// [dimension / 4][token][4], then values as [token / 4][dimension][4]. Each token's key scale
+// follows, and each token's value scale, as half floats.
 struct HeadLayout {
   int head_size;
   CacheType type;
 
   int value_stride() const { return round_up(head_size, kSumLanes); }
-  int element_bytes() const { return type == CacheType::f16 ? 2 : 4; }
-  int bytes() const { return kPageTokens * (head_size + value_stride()) * element_bytes(); }
+  int code_bytes() const { return kPageTokens * value_stride(); }  // Of keys, or values, at q8.
+  int bytes() const {
+    if (type == CacheType::q8) return 2 * (code_bytes() + kPageTokens * 2);
+    return kPageTokens * (head_size + value_stride()) * (type == CacheType::f16 ? 2 : 4);
+  }
 
   // A softmax in progress is the weighted sum of values, the largest score, and the total weight.
   int state_floats() const { return value_stride() + kSumLanes; }
@@ -129,6 +136,8 @@ struct Kernels {
 
   void (*rotate)(std::span<const float> head, std::span<const float> rotation, float scale,
                  float* out);
+  // For a q8 cache: replaces a rotated query's floats with ActivationBlocks.
+  void (*round_query)(int head_size, float* query);
   void (*store)(const HeadLayout& layout, const float* key, const float* value, std::byte* page,
                 int slot);
   void (*attend)(const PieceAttention& piece);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backend/arithmetic.h"
 #include "backend/host/host_executor.h"
 #include "backend/host/routing.h"
 #include "backend/reference/reference_math.h"
@@ -12,10 +13,11 @@ namespace plait::backend {
 namespace {
 using program::Program;
 
-// A page is [layer][token][keys, then values], in floats whatever their precision.
+// A page is [layer][token][keys, then values], in floats whatever their precision. Each
+// head has room for a scale.
 std::int64_t page_bytes(const program::CacheLayout& cache) {
   return std::int64_t{sizeof(float)} * cache.layers_per_page * kPageTokens * 2 * cache.kv_heads *
-         cache.head_size;
+         (cache.head_size + 1);
 }
 
 class ReferenceExecutor final : public HostExecutor {
@@ -94,14 +96,22 @@ class ReferenceExecutor final : public HostExecutor {
     const int slot = op.cache_slot * kPageTokens + position % kPageTokens;
     const int head = (2 * slot + side) * op.shape.kv_heads + kv_head;
     auto* floats = reinterpret_cast<float*>(page(token(row).page(op.cache_group, position)));
-    return {floats + head * op.shape.head_size, static_cast<size_t>(op.shape.head_size)};
+    const size_t size = op.shape.head_size;
+    return {floats + head * (size + 1), capacity().cache_type == CacheType::q8 ? size + 1 : size};
   }
 
-  void store(std::span<const float> head, std::span<float> slot) const {
+  void store(std::span<const float> head, CacheSide side, std::span<float> slot) const {
     std::ranges::transform(head, slot.begin(), [&](float x) {
       x = reference::cacheable(x);
       return capacity().cache_type == CacheType::f16 ? to_float(to_half(x)) : x;
     });
+    if (capacity().cache_type != CacheType::q8) return;
+    const std::span<float> codes = slot.first(head.size());
+    if (side == kKeys) reference::spread(codes);
+    const int growth = side == kKeys ? spread_width(static_cast<int>(head.size())) : 1;
+    const reference::Rounded rounded(codes);
+    std::ranges::copy(rounded.codes, codes.begin());
+    slot.back() = to_float(to_half(rounded.scale / static_cast<float>(growth)));
   }
 
   void run(const program::Attention& op) override {
@@ -111,9 +121,10 @@ class ReferenceExecutor final : public HostExecutor {
     };
     for (int row = 0; row < rows(); ++row) {
       for (int head = 0; head < shape.kv_heads; ++head) {
-        store(reference::rotate(head_of(op.key, row, head), rotation(op.rope, row)),
+        store(reference::rotate(head_of(op.key, row, head), rotation(op.rope, row)), kKeys,
               cached(op, row, token(row).position, kKeys, head));
-        store(head_of(op.value, row, head), cached(op, row, token(row).position, kValues, head));
+        store(head_of(op.value, row, head), kValues,
+              cached(op, row, token(row).position, kValues, head));
       }
     }
 
@@ -122,7 +133,7 @@ class ReferenceExecutor final : public HostExecutor {
       for (int head = 0; head < shape.heads; ++head) {
         auto query = reference::rotate(head_of(op.query, row, head), rotation(op.rope, row));
         for (float& x : query) x *= shape.scale;
-        reference::Softmax softmax(std::move(query), shape.score_cap);
+        reference::Softmax softmax(std::move(query), shape.score_cap, capacity().cache_type);
         if (op.sinks) softmax.add_sink(weights().vector(op.sinks)[head]);
         const int kv_head = head / (shape.heads / shape.kv_heads);
         const int last = token(row).last_visible(shape.causal);

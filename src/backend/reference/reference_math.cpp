@@ -93,17 +93,22 @@ void normalize(const program::Norm& norm, std::span<const float> in, const float
   }
 }
 
+Rounded::Rounded(std::span<const float> values) {
+  float most = 0;
+  for (const float x : values) most = most > std::abs(x) ? most : std::abs(x);
+  scale = most / kLargestActivationCode;
+  const float inverse = most > kNegligibleActivation ? kLargestActivationCode / most : 0;
+  for (const float x : values) {
+    const float code = std::fma(x, inverse, math::kRoundingShift) - math::kRoundingShift;
+    codes.push_back(std::isfinite(code) ? static_cast<int>(code) : 0);
+  }
+}
+
 MatMulInput::MatMulInput(std::span<const float> values) : values_(values) {
   for (size_t first = 0; first < values.size(); first += kBlockColumns) {
-    const std::span<const float> block = values.subspan(first, kBlockColumns);
-    float most = 0;
-    for (const float x : block) most = most > std::abs(x) ? most : std::abs(x);
-    scales_.push_back(most / kLargestActivationCode);
-    const float inverse = most > kNegligibleActivation ? kLargestActivationCode / most : 0;
-    for (const float x : block) {
-      const float code = std::fma(x, inverse, math::kRoundingShift) - math::kRoundingShift;
-      codes_.push_back(std::isfinite(code) ? static_cast<int>(code) : 0);
-    }
+    const Rounded block(values.subspan(first, kBlockColumns));
+    scales_.push_back(block.scale);
+    codes_.insert(codes_.end(), block.codes.begin(), block.codes.end());
   }
 }
 
@@ -150,11 +155,46 @@ float cacheable(float value) {
   return value < kLargestHalf ? value : kLargestHalf;
 }
 
-Softmax::Softmax(std::vector<float> scaled_query, float score_cap)
+void spread(std::span<float> head) {
+  const auto size = static_cast<int>(head.size());
+  for (int distance = 1; distance < spread_width(size); distance *= 2) {
+    for (int at = 0; at < size; ++at) {
+      if ((at & distance) != 0) continue;
+      const float difference = head[at] - head[at + distance];
+      head[at] += head[at + distance];
+      head[at + distance] = difference;
+    }
+  }
+}
+
+Softmax::Softmax(std::vector<float> scaled_query, float score_cap, CacheType cache_type)
     : query_(std::move(scaled_query)),
       score_cap_(score_cap),
       most_(kMinusInfinity),
-      sums_(query_.size()) {}
+      sums_(query_.size()) {
+  if (cache_type != CacheType::q8) return;
+  spread(query_);
+  for (std::span<const float> rest = query_; !rest.empty();) {
+    const size_t count = std::min<size_t>(rest.size(), kBlockColumns);
+    query_blocks_.emplace_back(rest.first(count));
+    rest = rest.subspan(count);
+  }
+}
+
+float Softmax::score_of(std::span<const float> key) const {
+  float score = 0;
+  if (query_blocks_.empty()) {
+    for (size_t at = 0; at < key.size(); ++at) score = std::fma(query_[at], key[at], score);
+    return score;
+  }
+  size_t at = 0;
+  for (const Rounded& block : query_blocks_) {
+    int products = 0;
+    for (const int code : block.codes) products += code * static_cast<int>(key[at++]);
+    score = std::fma(static_cast<float>(products), block.scale, score);
+  }
+  return score * key.back();
+}
 
 void Softmax::add_sink(float score) {
   most_ = score;
@@ -163,23 +203,49 @@ void Softmax::add_sink(float score) {
 
 void Softmax::add(int position, std::span<const float> key, std::vector<float> value) {
   if (position % kPieceTokens == 0 && !piece_.empty()) fold_piece();
-  float score = 0;
-  for (size_t at = 0; at < key.size(); ++at) score = std::fma(query_[at], key[at], score);
-  piece_.push_back({position, soft_cap(score, score_cap_), std::move(value)});
+  piece_.push_back({position, soft_cap(score_of(key), score_cap_), std::move(value)});
+}
+
+std::vector<float> Softmax::mix_floats(std::span<const float> shares) const {
+  std::vector<float> sums(sums_.size());
+  for (size_t entry = 0; entry < piece_.size(); ++entry) {
+    for (size_t at = 0; at < sums.size(); ++at) {
+      sums[at] = std::fma(shares[entry], piece_[entry].value[at], sums[at]);
+    }
+  }
+  return sums;
+}
+
+// Blocks of shares end at multiples of 32 positions.
+std::vector<float> Softmax::mix_codes(std::span<const float> shares) const {
+  std::vector<float> sums(sums_.size());
+  std::vector<float> factors;
+  for (size_t last = 0; last < piece_.size(); ++last) {
+    factors.push_back(shares[last] * piece_[last].value.back());
+    if (last + 1 < piece_.size() && piece_[last + 1].position % kBlockColumns != 0) continue;
+    const Rounded block(factors);
+    for (size_t at = 0; at < sums.size(); ++at) {
+      int products = 0;
+      const Entry* entry = &piece_[last + 1 - factors.size()];
+      for (const int code : block.codes) products += code * static_cast<int>(entry++->value[at]);
+      sums[at] = std::fma(static_cast<float>(products), block.scale, sums[at]);
+    }
+    factors.clear();
+  }
+  return sums;
 }
 
 void Softmax::fold_piece() {
   float piece_most = kMinusInfinity;
   for (const Entry& entry : piece_) piece_most = std::max(piece_most, entry.score);
   Lanes piece_total{};
-  std::vector<float> piece_sums(sums_.size());
+  std::vector<float> shares;
   for (const Entry& entry : piece_) {
-    const float share = math::exp(entry.score - piece_most);
-    piece_total[entry.position % kSumLanes] += share;
-    for (size_t at = 0; at < sums_.size(); ++at) {
-      piece_sums[at] = std::fma(share, entry.value[at], piece_sums[at]);
-    }
+    shares.push_back(math::exp(entry.score - piece_most));
+    piece_total[entry.position % kSumLanes] += shares.back();
   }
+  const std::vector<float> piece_sums =
+      query_blocks_.empty() ? mix_floats(shares) : mix_codes(shares);
   piece_.clear();
 
   const float most = std::max(most_, piece_most);

@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "backend/backend.h"
 #include "program/ops.h"
 #include "program/weight_format.h"
 
@@ -24,6 +25,14 @@ float sum_of_squares(std::span<const float> values, float centre = 0);
 void normalize(const program::Norm& norm, std::span<const float> in, const float* gain,
                const float* bias, std::span<float> out);
 
+// Some numbers as 8-bit codes under one scale.
+struct Rounded {
+  explicit Rounded(std::span<const float> values);
+
+  float scale;
+  std::vector<int> codes;
+};
+
 // One token's input to a matrix: a whole number of blocks, and their 8-bit form.
 class MatMulInput {
  public:
@@ -43,10 +52,14 @@ std::vector<float> rotate(std::span<const float> head, std::span<const float> ro
 // probability of zero is zero.
 float cacheable(float value);
 
-// One head's attention for one token.
+// The Hadamard transform that arithmetic.h describes.
+void spread(std::span<float> head);
+
+// One head's attention for one token. With a q8 cache, a key or value is its codes and then their
+// scale. Those meet the query, and the softmax's shares, rounded in blocks like a matrix's input.
 class Softmax {
  public:
-  Softmax(std::vector<float> scaled_query, float score_cap);
+  Softmax(std::vector<float> scaled_query, float score_cap, CacheType cache_type);
 
   void add_sink(float score);  // Before any position.
   // Positions must ascend.
@@ -60,9 +73,13 @@ class Softmax {
     std::vector<float> value;
   };
 
+  float score_of(std::span<const float> key) const;
+  std::vector<float> mix_floats(std::span<const float> shares) const;
+  std::vector<float> mix_codes(std::span<const float> shares) const;
   void fold_piece();
 
   std::vector<float> query_;
+  std::vector<Rounded> query_blocks_;  // Empty unless the cache is q8.
   float score_cap_;
   std::vector<Entry> piece_;
   float most_;

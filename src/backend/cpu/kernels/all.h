@@ -20,6 +20,7 @@ inline constexpr Kernels kKernels = {
     .convolve = convolve,
     .delta_rule = delta_rule,
     .rotate = rotate,
+    .round_query = round_query,
     .store = store_in_page,
     .attend = attend,
     .fold = fold_state,

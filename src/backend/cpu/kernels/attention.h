@@ -1,6 +1,7 @@
 // Kernels that write to the KV cache and attend over one piece of it.
 #pragma once
-#include "backend/cpu/kernels/vectors.h"
+#include "backend/cpu/kernels/attention_q8.h"
+#include "backend/cpu/kernels/softmax.h"
 
 namespace plait::backend::cpu::PLAIT_ISA {
 
@@ -8,7 +9,7 @@ template <class Element>
 PLAIT_INLINE void store_cacheable(Element* to, const float* from, int count) {
   float lanes[kLanes] = {};
   if (count < kLanes) from = static_cast<float*>(std::memcpy(lanes, from, count * sizeof(float)));
-  store(to, min(max(load(from), splat(-kLargestHalf)), splat(kLargestHalf)));
+  store(to, cacheable(load(from)));
 }
 
 template <class Element>
@@ -28,65 +29,9 @@ void store_token(const HeadLayout& layout, const float* key, const float* value,
 
 inline void store_in_page(const HeadLayout& layout, const float* key, const float* value,
                           std::byte* page, int slot) {
+  if (layout.type == CacheType::q8) return store_codes(layout, key, value, page, slot);
   layout.type == CacheType::f16 ? store_token<Half>(layout, key, value, page, slot)
                                 : store_token<float>(layout, key, value, page, slot);
-}
-
-// What to multiply a softmax's sums and a new piece's sums by, to add them.
-struct FoldWeights {
-  float old;
-  float piece;
-};
-
-PLAIT_INLINE FoldWeights fold_totals(const HeadLayout& layout, float* state, float piece_most,
-                                     float piece_total) {
-  float& most = state[layout.most_at()];
-  float& total = state[layout.total_at()];
-  // One of the two weights is exp(0).
-  const float lesser = math::exp(-std::abs(most - piece_most));
-  const FoldWeights weights = most < piece_most ? FoldWeights{lesser, 1} : FoldWeights{1, lesser};
-  most = std::max(most, piece_most);
-  total = std::fma(total, weights.old, piece_total * weights.piece);
-  return weights;
-}
-
-PLAIT_INLINE void fold_sums(float* sums, Floats piece_sums, FoldWeights weights) {
-  store(sums, fma(load(sums), splat(weights.old), piece_sums * weights.piece));
-}
-
-inline void fold_state(const HeadLayout& layout, const float* piece_state, float* state) {
-  const FoldWeights weights =
-      fold_totals(layout, state, piece_state[layout.most_at()], piece_state[layout.total_at()]);
-  for (int at = 0; at < layout.value_stride(); at += kLanes) {
-    fold_sums(state + at, load(piece_state + at), weights);
-  }
-}
-
-// Turns one query's scores into weights, zero where it cannot see, and folds in their total.
-// `covered` is the stretch that has scores, in whole pages.
-inline FoldWeights soften(const HeadLayout& layout, float* scores, Range covered, Range visible,
-                          float* state) {
-  if (visible.first != covered.first || visible.end != covered.end) {
-    for (int at = covered.first; at < covered.end; at += kLanes) {
-      store(scores + at, keep(load(scores + at), at, visible, kMinusInfinity));
-    }
-  }
-  Floats largest = splat(kMinusInfinity);
-  for (int at = covered.first; at < covered.end; at += kLanes) {
-    largest = max(load(scores + at), largest);
-  }
-  const float most = max_of(largest);
-  LaneSums total{};
-  for (int page = covered.first; page < covered.end; page += kSumLanes) {
-    PLAIT_UNROLL
-    for (int part = 0; part < kSumVectors; ++part) {
-      float* lanes = scores + page + part * kLanes;
-      const Floats shares = exp(load(lanes) - most);
-      store(lanes, shares);
-      total.parts[part] += shares;
-    }
-  }
-  return fold_totals(layout, state, most, sum_of(total));
 }
 
 // A few queries at once, so that keys and values are loaded and widened once for all of them.
@@ -98,10 +43,7 @@ struct QueryTile {
   template <int queries>
   static void run(int first, const PieceAttention& piece, Lookahead& ahead) {
     const HeadLayout& layout = piece.layout;
-    Range seen{kPieceTokens, 0};
-    for (const Range& range : piece.visible.subspan(first, queries)) {
-      seen = {std::min(seen.first, range.first), std::max(seen.end, range.end)};
-    }
+    const Range seen = union_of(piece.visible.subspan(first, queries));
     const Range covered{seen.first / kPageTokens * kPageTokens, round_up(seen.end, kPageTokens)};
 
     alignas(kCacheLineBytes) float scores[queries][kPieceTokens];
@@ -154,15 +96,6 @@ struct QueryTile {
     shared_ahead = ahead;
   }
 
-  [[gnu::noinline]] static void cap_scores(float (*scores)[kPieceTokens], int queries,
-                                           Range covered, float cap) {
-    for (int query = 0; query < queries; ++query) {
-      for (int at = covered.first; at < covered.end; at += kLanes) {
-        store(&scores[query][at], soft_cap(load(&scores[query][at]), cap));
-      }
-    }
-  }
-
   // Adds the weighted values to the states, for `columns` vectors from `dimension` on.
   template <int queries, int columns>
   [[gnu::noinline]] static void mix(const PieceAttention& piece, const float* shares, Range seen,
@@ -198,7 +131,11 @@ struct QueryTile {
 inline void attend(const PieceAttention& piece) {
   const auto queries = static_cast<int>(piece.visible.size());
   Lookahead ahead{piece.upcoming, piece.layout.bytes()};
-  if (piece.layout.type == CacheType::f16) {
+  if (piece.layout.type == CacheType::q8) {
+    for (int first = 0; first < queries; first += CodeQueries::kMost) {
+      CodeQueries(piece, first, std::min(queries - first, int{CodeQueries::kMost})).attend(ahead);
+    }
+  } else if (piece.layout.type == CacheType::f16) {
     run_tiles<QueryTile<Half>, QueryTile<Half>::kMostQueries>(queries, piece, ahead);
   } else {
     run_tiles<QueryTile<float>, QueryTile<float>::kMostQueries>(queries, piece, ahead);
