@@ -1,11 +1,12 @@
 #include "base/machine.h"
 
 #include <sched.h>
+#include <sys/auxv.h>
 
 #include <algorithm>
 #include <charconv>
+#include <map>
 #include <numeric>
-#include <set>
 #include <string>
 #include <thread>
 
@@ -122,6 +123,34 @@ std::optional<std::int64_t> memory_headroom(const fs::path& folder) {
   return *limit - std::clamp<std::int64_t>(used, 0, *limit);
 }
 
+// For a list such as "0-3,8".
+bool lists_cpu(std::string_view ranges, int cpu) {
+  return std::ranges::any_of(split(ranges, ','), [&](std::string_view range) {
+    const auto first = leading_number(range);
+    return first && first <= cpu && cpu <= leading_number(split(range, '-').back());
+  });
+}
+
+// Of each physical core among `cpus`, fastest first. The fastest kind of core has 1,024.
+std::vector<std::int64_t> core_speeds(std::span<const int> cpus, const fs::path& root) {
+  constexpr std::int64_t kFullSpeed = 1024;
+  // Arm states each core's capacity. Intel lists its efficiency cores, which are about half as
+  // fast.
+  const std::string efficient = read_or_empty(root / "sys/devices/cpu_atom/cpus");
+  std::map<std::string, std::int64_t> cores;
+  for (const int cpu : cpus) {
+    const fs::path folder = root / fmt::format("sys/devices/system/cpu/cpu{}", cpu);
+    const std::string siblings = read_or_empty(folder / "topology/thread_siblings_list");
+    cores[siblings.empty() ? std::to_string(cpu) : siblings] =
+        lists_cpu(efficient, cpu) ? kFullSpeed / 2
+                                  : number_in(folder / "cpu_capacity").value_or(kFullSpeed);
+  }
+  std::vector<std::int64_t> speeds;
+  for (const auto& [siblings, speed] : cores) speeds.push_back(speed);
+  std::ranges::sort(speeds, std::greater());
+  return speeds;
+}
+
 }  // namespace
 
 std::vector<int> allowed_cpus() {
@@ -140,17 +169,27 @@ std::vector<int> allowed_cpus() {
 }
 
 int usable_threads(std::span<const int> cpus, const fs::path& root) {
-  std::set<std::string> cores;
-  for (const int cpu : cpus) {
-    const std::string siblings = read_or_empty(
-        root / fmt::format("sys/devices/system/cpu/cpu{}/topology/thread_siblings_list", cpu));
-    cores.insert(siblings.empty() ? std::to_string(cpu) : siblings);
-  }
-  std::int64_t threads = std::ssize(cores);
+  const std::vector<std::int64_t> speeds = core_speeds(cpus, root);
+  std::int64_t most = std::ssize(speeds);
   for (const fs::path& folder : cgroup_folders(root, "cpu")) {
-    threads = std::min(threads, cpu_quota(folder).value_or(threads));
+    most = std::min(most, cpu_quota(folder).value_or(most));
   }
-  return std::max(1, static_cast<int>(threads));
+  // A job ends with its slowest thread, so n cores are worth n of their slowest. That speed counts
+  // twice, because slow cores add no memory bandwidth and should join only for a clear gain.
+  const auto worth = [&](int count) { return count * speeds[count - 1] * speeds[count - 1]; };
+  int best = 1;
+  for (int count = 2; count <= most; ++count) {
+    if (worth(count) > worth(best)) best = count;
+  }
+  return best;
+}
+
+bool has_arm_dot_product() {
+#ifdef __aarch64__
+  return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
+#else
+  return false;
+#endif
 }
 
 std::optional<FreeMemory> free_memory(const fs::path& root) {

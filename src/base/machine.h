@@ -10,9 +10,12 @@ namespace plait {
 
 std::vector<int> allowed_cpus();  // The affinity mask. Never empty.
 
+bool has_arm_dot_product();  // Only the operating system may ask the CPU.
+
 // Below, `root` is the folder that holds proc/ and sys/.
 
-// One for each physical core among `cpus`, up to the cgroup's quota. At least 1.
+// One for each physical core among `cpus`, up to the cgroup's quota. Slow cores count only if
+// they far outnumber the fast ones. At least 1.
 int usable_threads(std::span<const int> cpus, const std::filesystem::path& root = "/");
 
 struct FreeMemory {

@@ -17,7 +17,7 @@ void relax() {
 #if defined(__x86_64__)
   __builtin_ia32_pause();
 #elif defined(__aarch64__)
-  asm volatile("yield");
+  asm volatile("isb");  // On most cores, "yield" does nothing.
 #endif
 }
 

@@ -54,6 +54,27 @@ TEST_F(Machine, GivesAThreadToEachPhysicalCoreInTheAffinityMask) {
   EXPECT_EQ(usable_threads(std::vector{0, 1, 16}, root.path()), 2);
 }
 
+TEST_F(Machine, LeavesOutIntelsEfficiencyCoresUnlessTheyFarOutnumberTheRest) {
+  root.write("sys/devices/cpu_atom/cpus", "6-15,22-31\n");
+  EXPECT_EQ(threads(), 6);
+  EXPECT_EQ(usable_threads(std::vector{6, 7, 15}, root.path()), 3);
+  root.write("sys/devices/cpu_atom/cpus", "2,3-15,18-31\n");
+  EXPECT_EQ(threads(), 16);
+}
+
+TEST_F(Machine, UsesAPhonesBigAndMiddleCoresButNotItsLittleOnes) {
+  const auto threads_for = [&](const std::vector<int>& capacities) {
+    for (size_t cpu = 0; cpu < capacities.size(); ++cpu) {
+      root.write("sys/devices/system/cpu/cpu" + std::to_string(cpu) + "/cpu_capacity",
+                 std::to_string(capacities[cpu]) + "\n");
+    }
+    return usable_threads(std::span(all_cpus).first(capacities.size()), root.path());
+  };
+  EXPECT_EQ(threads_for({280, 280, 280, 850, 850, 850, 850, 1024}), 5);
+  EXPECT_EQ(threads_for({530, 530, 530, 530, 1024, 1024, 1024, 1024}), 4);
+  EXPECT_EQ(threads_for({1024, 1024, 1024, 1024, 1024, 1024, 990, 990}), 8);
+}
+
 TEST_F(Machine, AContainerAllowedTwoCpusOnALargeHostGetsTwoThreads) {
   join_version_2("/pods/one");
   set("pods/one/cpu.max", "max 100000");
