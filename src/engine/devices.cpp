@@ -12,7 +12,7 @@ std::string describe_devices() {
   const std::vector<int> cpus = allowed_cpus();
   std::string line =
       fmt::format("cpu  {} kernels, {} threads on {} logical CPUs",
-                  backend::cpu_instruction_sets().front(), usable_threads(cpus), cpus.size());
+                  backend::best_instruction_set().name, usable_threads(cpus), cpus.size());
   if (const auto free = free_memory()) {
     line += fmt::format(", {} free{}", format_bytes(free->bytes),
                         free->set_by_cgroup ? " under the cgroup's limit" : "");

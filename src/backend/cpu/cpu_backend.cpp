@@ -9,7 +9,9 @@
 #include "backend/cpu/matmul_runner.h"
 #include "backend/cpu/recurrence_runner.h"
 #include "backend/host/host_executor.h"
+#include "backend/self_check.h"
 #include "base/error.h"
+#include "base/log.h"
 
 namespace plait::backend {
 namespace {
@@ -18,12 +20,6 @@ using cpu::ExpertsRunner;
 using cpu::Kernels;
 using cpu::MatMulRunner;
 using program::Program;
-
-struct InstructionSet {
-  std::string_view name;
-  std::string_view title;
-  const Kernels* (*kernels)();
-};
 
 constexpr std::array<InstructionSet, 3> kInstructionSets = {{
     {"avx512", "AVX-512 VNNI", cpu::avx512_kernels},
@@ -149,7 +145,7 @@ class CpuBackend final : public Backend {
   }
 
  private:
-  const InstructionSet& set_;
+  InstructionSet set_;
   ThreadPool& pool_;
 };
 
@@ -163,11 +159,34 @@ std::vector<std::string_view> cpu_instruction_sets() {
   return names;
 }
 
+const InstructionSet& first_sound(std::span<const InstructionSet> sets) {
+  ThreadPool alone(1);
+  for (const InstructionSet& set : sets) {
+    if (set.kernels() == nullptr) continue;
+    if (gives_reference_bits(*make_cpu_backend(alone, set))) return set;
+    log::warning(
+        "The {} kernels failed their self-check on this CPU, so slower ones are tried. Please "
+        "report this, with your CPU and compiler.",
+        set.name);
+  }
+  fail(
+      "No kernels pass their self-check on this CPU. Rebuild without flags such as -ffast-math, or "
+      "set PLAIT_CPU_KERNELS=portable to run unchecked.");
+}
+
+const InstructionSet& best_instruction_set() {
+  static const InstructionSet& best = first_sound(kInstructionSets);
+  return best;
+}
+
+std::unique_ptr<Backend> make_cpu_backend(ThreadPool& pool, const InstructionSet& set) {
+  return std::make_unique<CpuBackend>(set, pool);
+}
+
 std::unique_ptr<Backend> make_cpu_backend(ThreadPool& pool, std::string_view instruction_set) {
+  if (instruction_set.empty()) return make_cpu_backend(pool, best_instruction_set());
   for (const InstructionSet& set : kInstructionSets) {
-    if (set.kernels() != nullptr && (instruction_set.empty() || instruction_set == set.name)) {
-      return std::make_unique<CpuBackend>(set, pool);
-    }
+    if (set.kernels() != nullptr && instruction_set == set.name) return make_cpu_backend(pool, set);
   }
   fail<UsageError>("This CPU has no \"{}\" kernels. It can run: {}.", instruction_set,
                    fmt::join(cpu_instruction_sets(), ", "));

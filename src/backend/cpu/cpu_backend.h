@@ -1,6 +1,7 @@
 // The threaded, vectorized back end.
 #pragma once
 #include <memory>
+#include <span>
 #include <string_view>
 #include <vector>
 
@@ -9,11 +10,27 @@
 
 namespace plait::backend {
 
-// The instruction sets that this CPU can run, best first, out of "avx512", "avx2" and "portable".
-// All of them give the reference back end's bits.
+namespace cpu {
+struct Kernels;
+}
+
+struct InstructionSet {
+  std::string_view name;             // As in docs/cpu.md.
+  std::string_view title;            // For people.
+  const cpu::Kernels* (*kernels)();  // Gives null if this CPU cannot run them.
+};
+
+// The names of those that this CPU can run, best first. All give the reference back end's bits.
 std::vector<std::string_view> cpu_instruction_sets();
+
+// The first that this CPU can run and that passes the self-check. Warns of each that fails it.
+const InstructionSet& first_sound(std::span<const InstructionSet> sets);
+
+// The same for all of plait's, found once in a process.
+const InstructionSet& best_instruction_set();
 
 // Uses the best instruction set unless one is named. `pool` must outlive the back end.
 std::unique_ptr<Backend> make_cpu_backend(ThreadPool& pool, std::string_view instruction_set = {});
+std::unique_ptr<Backend> make_cpu_backend(ThreadPool& pool, const InstructionSet& set);
 
 }  // namespace plait::backend

@@ -1,0 +1,101 @@
+#include "backend/self_check.h"
+
+#include <bit>
+#include <numeric>
+#include <random>
+
+#include "backend/reference/reference_backend.h"
+#include "program/builder.h"
+#include "program/compile.h"
+
+namespace plait::backend {
+namespace {
+using program::Activation;
+using program::Program;
+using program::ValueId;
+using program::WeightFormat;
+
+constexpr int kHeadSize = 32;  // Whole blocks and panels, so that no weight needs zeros as padding.
+constexpr int kTokens = 40;
+constexpr int kMostPickedRows = 10;
+
+// Random bytes. Those that may hold an exponent make halves and floats that are near 1.
+class ArbitraryWeights final : public program::WeightSource {
+ public:
+  void read(const program::Weight& /*weight*/, int /*first_piece*/,
+            std::span<std::byte> out) const override {
+    std::minstd_rand random(out.size());
+    for (size_t at = 0; at < out.size(); ++at) {
+      const auto bits = random() >> 8;
+      out[at] = static_cast<std::byte>(at % 2 == 0 ? bits : (bits & 0x83) | 0x3C);
+    }
+  }
+};
+
+// Each result goes straight to the output, so that no later rounding hides a fault.
+Program record_layer() {
+  std::vector<WeightFormat> formats = {program::kF32, program::kF16};
+  for (const int bits : {4, 5, 6, 8}) {
+    formats.push_back({.bits = bits});
+    formats.push_back({.bits = bits,
+                       .span = 2 * kHeadSize,
+                       .group = bits < 6 ? 32 : 16,
+                       .has_multipliers = true,
+                       .has_offset = bits < 6});
+  }
+
+  program::Builder model;
+  const ValueId value = model.embed_tokens({"embedding"}, 2 * kHeadSize, kHeadSize);
+  const ValueId key = model.layer_norm(value, {"gain"}, {"bias"}, 1e-5F);
+  const ValueId mixed = model.attention(model.concatenate(value, key), key, value,
+                                        {2, 1, kHeadSize, 0.1F}, {.frequencies = {1, 0.1F}});
+  const ValueId gate = model.activate(model.scale(mixed, 2, 3), Activation::silu);
+  ValueId out = model.concatenate(mixed, model.multiply(gate, mixed));
+  for (size_t index = 0; index < formats.size(); ++index) {
+    out = model.concatenate(out, model.linear(mixed, kHeadSize, {std::to_string(index)}));
+  }
+  model.output("out", out);
+
+  Program recorded = std::move(model).finish();
+  auto format = formats.begin();
+  for (program::Weight& weight : recorded.weights) {
+    if (weight.role == program::Weight::Role::projection) weight.format = *format++;
+  }
+  return program::compile(std::move(recorded));
+}
+
+std::vector<std::uint32_t> bits_from(Backend& backend, const Program& layer) {
+  constexpr int kPages = ceil_div(kTokens, kPageTokens);
+  std::vector<std::vector<PageId>> tables = {std::vector<PageId>(kPages)};
+  std::iota(tables[0].begin(), tables[0].end(), 0);
+  Batch batch{std::vector<TokenId>(kTokens), {{0, kTokens, tables}}};
+  std::iota(batch.tokens.begin(), batch.tokens.end(), 0);
+
+  const auto weights = backend.load(layer, ArbitraryWeights(), {});
+  std::vector<std::uint32_t> bits;
+  // One row, a few and many take different paths through a product.
+  for (const auto& [cache, count] :
+       {std::pair{CacheType::f32, 1}, {CacheType::q8, 4}, {CacheType::f16, kMostPickedRows}}) {
+    const auto executor = backend.bind(layer, weights, {kTokens, kMostPickedRows, kPages, cache});
+    executor->submit(batch);
+    executor->wait();
+    std::vector<int> rows(count);
+    std::iota(rows.begin(), rows.end(), kTokens - count);
+    executor->pick(rows);
+    for (int row = 0; row < count; ++row) {
+      for (const float x : executor->read("out")[row]) {
+        bits.push_back(std::bit_cast<std::uint32_t>(x));
+      }
+    }
+  }
+  return bits;
+}
+
+}  // namespace
+
+bool gives_reference_bits(Backend& backend) {
+  const Program layer = record_layer();
+  return bits_from(backend, layer) == bits_from(*make_reference_backend(), layer);
+}
+
+}  // namespace plait::backend

@@ -1,0 +1,66 @@
+// The choice of kernels at start-up, with faults planted in the best ones.
+#include <gmock/gmock.h>
+
+#include <cmath>
+
+#include "backend/cpu/cpu_backend.h"
+#include "backend/cpu/kernels.h"
+#include "support/errors.h"
+
+namespace plait::backend {
+namespace {
+using cpu::Kernels;
+using testing::HasSubstr;
+
+const Kernels& sound() { return *cpu::portable_kernels(); }
+
+void nudge(float& x) { x = std::nextafter(x, 0.0F); }
+
+template <int bits>
+const Kernels* with_a_faulty_product() {
+  static Kernels faulty = sound();
+  faulty.multiply = [](const cpu::PanelProduct& product) {
+    sound().multiply(product);
+    if (product.format->bits == bits) nudge(product.sums[0]);
+  };
+  return &faulty;
+}
+
+template <CacheType type>
+const Kernels* with_faulty_attention() {
+  static Kernels faulty = sound();
+  faulty.attend = [](const cpu::PieceAttention& piece) {
+    sound().attend(piece);
+    float* last = piece.states + (piece.visible.size() - 1) * piece.layout.state_floats();
+    if (piece.layout.type == type) nudge(last[piece.layout.total_at()]);
+  };
+  return &faulty;
+}
+
+TEST(SelfCheck, TheBestKernelsOfThisCpuPass) {
+  EXPECT_EQ(best_instruction_set().name, cpu_instruction_sets().front());
+}
+
+TEST(SelfCheck, AnErrorInTheLastBitBringsAWarningAndTheNextKernels) {
+  for (const auto faulty :
+       {with_a_faulty_product<4>, with_a_faulty_product<5>, with_a_faulty_product<6>,
+        with_a_faulty_product<8>, with_a_faulty_product<16>, with_a_faulty_product<32>,
+        with_faulty_attention<CacheType::f32>, with_faulty_attention<CacheType::f16>,
+        with_faulty_attention<CacheType::q8>}) {
+    const std::vector<InstructionSet> sets = {
+        {"absent", "", []() -> const Kernels* { return nullptr; }},
+        {"planted", "", faulty},
+        {"portable", "", cpu::portable_kernels}};
+    testing::internal::CaptureStderr();
+    EXPECT_EQ(first_sound(sets).name, "portable");
+    EXPECT_THAT(testing::internal::GetCapturedStderr(), HasSubstr("The planted kernels"));
+  }
+}
+
+TEST(SelfCheck, IfNoKernelsPassThatIsAnError) {
+  const std::vector<InstructionSet> sets = {{"planted", "", with_a_faulty_product<4>}};
+  EXPECT_THAT(test::error_of([&] { first_sound(sets); }), HasSubstr("PLAIT_CPU_KERNELS"));
+}
+
+}  // namespace
+}  // namespace plait::backend
