@@ -12,6 +12,11 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 # every CPU depend on it.
 add_compile_options(-ffp-contract=off -fno-math-errno)
 
+# Arm's char is unsigned. Text is handled as on x86, where the tests of it run.
+if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  add_compile_options(-fsigned-char)
+endif()
+
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # GCC 12 reports these inside its own strings, optionals and intrinsics.

@@ -49,8 +49,12 @@ Program record_layer() {
   const ValueId key = model.layer_norm(value, {"gain"}, {"bias"}, 1e-5F);
   const ValueId mixed = model.attention(model.concatenate(value, key), key, value,
                                         {2, 1, kHeadSize, 0.1F}, {.frequencies = {1, 0.1F}});
+  const ValueId rate = model.embed_tokens({"rate"}, 2 * kHeadSize, 1);
+  const ValueId recalled =
+      model.delta_rule(model.convolve(key, {.name = "filters", .filter_taps = 4}), key, value, rate,
+                       rate, {"log rate"}, {1, 1, kHeadSize, kHeadSize});
   const ValueId gate = model.activate(model.scale(mixed, 2, 3), Activation::silu);
-  ValueId out = model.concatenate(mixed, model.multiply(gate, mixed));
+  ValueId out = model.concatenate(model.concatenate(mixed, recalled), model.multiply(gate, mixed));
   for (size_t index = 0; index < formats.size(); ++index) {
     out = model.concatenate(out, model.linear(mixed, kHeadSize, {std::to_string(index)}));
   }
@@ -68,7 +72,7 @@ std::vector<std::uint32_t> bits_from(Backend& backend, const Program& layer) {
   constexpr int kPages = ceil_div(kTokens, kPageTokens);
   std::vector<std::vector<PageId>> tables = {std::vector<PageId>(kPages)};
   std::iota(tables[0].begin(), tables[0].end(), 0);
-  Batch batch{std::vector<TokenId>(kTokens), {{0, kTokens, tables}}};
+  Batch batch{std::vector<TokenId>(kTokens), {{0, kTokens, tables, kLoneState}}};
   std::iota(batch.tokens.begin(), batch.tokens.end(), 0);
 
   const auto weights = backend.load(layer, ArbitraryWeights(), {});

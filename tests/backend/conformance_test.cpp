@@ -8,6 +8,7 @@
 
 #include "backend/cases.h"
 #include "backend/cpu/cpu_backend.h"
+#include "backend/modelled/modelled.h"
 #include "backend/reference/reference_backend.h"
 #include "backend/rig.h"
 #include "program/builder.h"
@@ -35,19 +36,38 @@ testing::AssertionResult same_bits(const Floats& actual, const Floats& expected)
 
 void append(Floats& all, const Floats& more) { all.insert(all.end(), more.begin(), more.end()); }
 
+// For tests/full/test_other_cpus.py, which compares these between x86 and Arm.
+void record_hash(const Floats& results) {
+  const testing::TestResult& test =
+      *testing::UnitTest::GetInstance()->current_test_info()->result();
+  const std::string_view bytes(reinterpret_cast<const char*>(results.data()),
+                               results.size() * sizeof(float));
+  testing::Test::RecordProperty("bits_" + std::to_string(test.test_property_count()),
+                                std::to_string(std::hash<std::string_view>()(bytes)));
+}
+
 void expect_conformance(const Case& each, const Script& script, CacheType cache = CacheType::f16,
                         const RandomWeights& weights = RandomWeights()) {
   const program::Program compiled = program::compile(each.recorded);
   const auto reference = make_reference_backend();
   Rig reference_rig(*reference, compiled, weights, cache);
   const Floats expected = script(reference_rig);
+  record_hash(expected);
+  const auto check = [&](const std::unique_ptr<Backend>& backend) {
+    Rig rig(*backend, compiled, weights, cache);
+    EXPECT_TRUE(same_bits(script(rig), expected)) << each.name << " on " << backend->description();
+  };
   for (const int threads : {1, 5}) {
     ThreadPool pool(threads);
-    for (const std::string_view instructions : cpu_instruction_sets()) {
-      const auto backend = make_cpu_backend(pool, instructions);
-      Rig rig(*backend, compiled, weights, cache);
-      EXPECT_TRUE(same_bits(script(rig), expected))
-          << each.name << " on " << backend->description();
+    for (const std::string_view name : cpu_instruction_sets()) check(make_cpu_backend(pool, name));
+  }
+  // What this CPU lacks runs on a model of it.
+  ThreadPool alone(1);
+  for (const InstructionSet& model :
+       {InstructionSet{"avx512", "a model of AVX-512", cpu::modelled_avx512_kernels},
+        InstructionSet{"avx_vnni", "a model of AVX-VNNI", cpu::modelled_avx_vnni_kernels}}) {
+    if (model.kernels() != nullptr && std::ranges::count(cpu_instruction_sets(), model.name) == 0) {
+      check(make_cpu_backend(alone, model));
     }
   }
 }

@@ -21,9 +21,12 @@ using cpu::Kernels;
 using cpu::MatMulRunner;
 using program::Program;
 
-constexpr std::array<InstructionSet, 3> kInstructionSets = {{
+constexpr std::array<InstructionSet, 6> kInstructionSets = {{
     {"avx512", "AVX-512 VNNI", cpu::avx512_kernels},
+    {"avx_vnni", "AVX-VNNI", cpu::avx_vnni_kernels},
     {"avx2", "AVX2", cpu::avx2_kernels},
+    {"neon_dot", "NEON with dot product", cpu::neon_dot_kernels},
+    {"neon", "NEON", cpu::neon_kernels},
     {"portable", "portable kernels", cpu::portable_kernels},
 }};
 

@@ -149,7 +149,10 @@ struct Kernels {
 
 // Each is null if this CPU, or this build's architecture, lacks the instructions.
 const Kernels* avx512_kernels();
+const Kernels* avx_vnni_kernels();
 const Kernels* avx2_kernels();
+const Kernels* neon_dot_kernels();
+const Kernels* neon_kernels();
 const Kernels* portable_kernels();
 
 }  // namespace plait::backend::cpu

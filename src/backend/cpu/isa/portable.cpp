@@ -47,11 +47,11 @@ inline constexpr int kNarrowQuads = 0;
 // Whether add_products<8>() takes 128 from each weight code by itself.
 inline constexpr bool kSignedCodes = false;
 
-// Adds to each lane the products of its four unsigned weight codes and its four signed inputs.
+// Adds to each lane the products of its four unsigned weight codes and the four signed inputs.
 template <int bits>
-PLAIT_INLINE Ints add_products(Ints sums, Words weights, Words inputs) {
+PLAIT_INLINE Ints add_products(Ints sums, Words weights, InputQuad inputs) {
   for (int shift = 0; shift < 32; shift += 8) {
-    sums += (Ints)(weights >> shift & 0xFF) * ((Ints)(inputs << (24 - shift)) >> 24);
+    sums += (Ints)(weights >> shift & 0xFF) * inputs.codes[4 * inputs.index + shift / 8];
   }
   return sums;
 }

@@ -28,3 +28,19 @@
   PLAIT_PRAGMA(GCC push_options) PLAIT_PRAGMA(GCC target features)
 #define PLAIT_END_TARGET PLAIT_PRAGMA(GCC pop_options)
 #endif
+
+namespace plait::backend::cpu {
+
+// Four of a block's activation codes, by their place, so that NEON can take them as a lane.
+struct InputQuad {
+  const std::int8_t* codes;
+  int index;
+
+  PLAIT_INLINE std::uint32_t word() const {
+    std::uint32_t four = 0;
+    std::memcpy(&four, codes + 4 * index, sizeof(four));
+    return four;
+  }
+};
+
+}  // namespace plait::backend::cpu

@@ -136,14 +136,13 @@ PLAIT_INLINE void add_quads(const Codes& codes, const ActivationBlock* x, int fi
     }
     PLAIT_UNROLL
     for (int token = 0; token < tokens; ++token) {
-      std::uint32_t four = 0;
-      std::memcpy(&four, &x[token].codes[4 * (first_quad + quad)], sizeof(four));
+      const InputQuad inputs{x[token].codes.data(), first_quad + quad};
       PLAIT_UNROLL
       for (int vector = 0; vector < vectors; ++vector) {
         Ints& sum = sums[vector][token];
         Ints& chain = kRun == 0 ? sum : narrow[vector][token];
         if (kRun > 0 && quad % std::max(kRun, 1) == 0) chain = Ints{};
-        chain = add_products<bits>(chain, weights[vector], Words{} + four);
+        chain = add_products<bits>(chain, weights[vector], inputs);
         const bool widens = kRun > 0 && (quad + 1) % std::max(kRun, 1) == 0;
         if (widens) sum += widen(chain);
         pin(widens ? sum : chain);
@@ -217,7 +216,7 @@ PLAIT_INLINE void add_block(const WeightFormat& format, const std::byte* span,
                             float* sums) {
   if constexpr (few > 0) {
     // Narrow sums that do not last a whole block need a second register each.
-    constexpr bool kTwoRegisters = kNarrowQuads < bits >> 0 && kNarrowQuads<bits> < kQuads;
+    constexpr bool kTwoRegisters = kNarrowQuads<bits> != 0 && kNarrowQuads<bits> < kQuads;
     constexpr unsigned kFitting = 2 * kAccumulators / 3 / (kTwoRegisters ? 2 : 1) / few;
     constexpr int kVectors = std::clamp<int>(std::bit_floor(kFitting), 1, kPanelRows / kLanes);
     for (int row = 0; row < kPanelRows; row += kVectors * kLanes) {

@@ -1,0 +1,49 @@
+// The vector operations of AVX-512 VNNI. portable.cpp explains each definition. The tests also
+// include this, over a model of each intrinsic.
+#pragma once
+#include "backend/cpu/isa/target.h"
+
+namespace plait::backend::cpu::PLAIT_ISA {
+
+inline constexpr int kLanes = 16;
+inline constexpr int kAccumulators = 24;
+inline constexpr int kCodeVectors = 2;
+inline constexpr int kFewTokens = 0;
+inline constexpr int kPanelStreams = 8;
+using Floats = float __attribute__((vector_size(64)));
+using Ints = std::int32_t __attribute__((vector_size(64)));
+using Words = std::uint32_t __attribute__((vector_size(64)));
+
+PLAIT_INLINE Floats splat(float x) { return _mm512_set1_ps(x); }
+PLAIT_INLINE Floats fma(Floats a, Floats b, Floats c) { return _mm512_fmadd_ps(a, b, c); }
+PLAIT_INLINE Floats max(Floats a, Floats b) { return _mm512_max_ps(a, b); }
+PLAIT_INLINE Floats min(Floats a, Floats b) { return _mm512_min_ps(a, b); }
+
+PLAIT_INLINE Floats load(const Half* from) {
+  return _mm512_cvtph_ps(_mm256_loadu_si256(reinterpret_cast<const __m256i*>(from)));
+}
+PLAIT_INLINE Floats load(const std::int8_t* from) {
+  const __m128i bytes = _mm_loadu_si128(reinterpret_cast<const __m128i*>(from));
+  return _mm512_cvtepi32_ps(_mm512_cvtepi8_epi32(bytes));
+}
+PLAIT_INLINE void store(Half* to, Floats x) {
+  _mm256_storeu_si256(reinterpret_cast<__m256i*>(to),
+                      _mm512_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT));
+}
+PLAIT_INLINE void store_low_bytes(std::int8_t* to, Words x) {
+  _mm_storeu_si128(reinterpret_cast<__m128i*>(to), _mm512_cvtepi32_epi8((__m512i)x));
+}
+
+template <int bits>
+inline constexpr int kNarrowQuads = 0;
+inline constexpr bool kSignedCodes = false;
+
+template <int bits>
+PLAIT_INLINE Ints add_products(Ints sums, Words weights, InputQuad inputs) {
+  return (Ints)_mm512_dpbusd_epi32((__m512i)sums, (__m512i)weights,
+                                   (__m512i)(Words{} + inputs.word()));
+}
+PLAIT_INLINE Ints widen(Ints sums) { return sums; }
+PLAIT_INLINE void pin(Ints& /*sums*/) {}
+
+}  // namespace plait::backend::cpu::PLAIT_ISA
