@@ -14,11 +14,15 @@ std::unique_ptr<backend::Backend> choose_backend(const EngineConfig& config, Thr
   if (config.gpu_memory_utilization) {
     log::warning("--gpu-memory-utilization has no effect on the CPU. Use --memory-limit.");
   }
-  const char* instruction_set = std::getenv("PLAIT_CPU_KERNELS");
-  return backend::make_cpu_backend(pool, instruction_set != nullptr ? instruction_set : "");
+  return backend::make_cpu_backend(pool, cpu_kernels());
 }
 
 }  // namespace
+
+std::string_view cpu_kernels() {
+  const char* named = std::getenv("PLAIT_CPU_KERNELS");
+  return backend::choose_instruction_set(named != nullptr ? named : "").name;
+}
 
 Budget host_budget(const EngineConfig& config) {
   const auto free = free_memory();

@@ -19,6 +19,8 @@ struct Budget {
 // The least of --memory-limit, the cgroup's limit and free memory.
 Budget host_budget(const EngineConfig& config);
 
+std::string_view cpu_kernels();  // The instruction set: PLAIT_CPU_KERNELS's, or else the best.
+
 // For tests and benchmarks, which bring their own back end.
 using BackendFactory = std::function<std::unique_ptr<backend::Backend>(ThreadPool& pool)>;
 

@@ -9,26 +9,30 @@ project(plait_arm LANGUAGES CXX)
 
 get_filename_component(root ../.. ABSOLUTE)
 include(${root}/cmake/Compiler.cmake)
+include(${root}/cmake/Layers.cmake)
+set(PLAIT_UNITY ON)
 
-set(googletest /usr/src/googletest/googletest)
-set(googlemock /usr/src/googletest/googlemock)
+include_directories(${root}/src ${root}/include ${root}/tests)
+
 file(GLOB_RECURSE product CONFIGURE_DEPENDS ${root}/src/program/*.cpp ${root}/src/backend/*.cpp)
-foreach(name arena error file machine math thread_pool units)
+foreach(name arena error file log machine math thread_pool units)
   list(APPEND product ${root}/src/base/${name}.cpp)
 endforeach()
-file(GLOB_RECURSE tests CONFIGURE_DEPENDS ${root}/tests/backend/*.cpp)
-list(APPEND tests ${root}/tests/base/math_test.cpp)
-set(libraries ${googletest}/src/gtest-all.cc ${googletest}/src/gtest_main.cc
-              ${googlemock}/src/gmock-all.cc ${root}/src/base/log.cpp)
-
-add_executable(backend_test ${product} ${tests} ${libraries})
-target_include_directories(backend_test PRIVATE ${root}/src ${root}/include ${root}/tests)
-target_include_directories(backend_test SYSTEM PRIVATE ${googletest} ${googletest}/include
-                                                       ${googlemock} ${googlemock}/include)
-target_link_options(backend_test PRIVATE -static)
-
-file(GLOB kernels ${root}/src/backend/cpu/isa/neon*.cpp)
+add_library(product STATIC ${product})
+plait_compile_by_folder(product)
+file(GLOB kernels ${root}/src/backend/cpu/isa/*.cpp)
 set_source_files_properties(${kernels} PROPERTIES COMPILE_OPTIONS -O3)
-set_source_files_properties(${tests} ${libraries} PROPERTIES COMPILE_OPTIONS -O0)
 # This one file holds the code of fmt for all the others.
-set_source_files_properties(${root}/src/base/log.cpp PROPERTIES COMPILE_DEFINITIONS FMT_HEADER_ONLY)
+set_source_files_properties(${root}/src/base/log.cpp PROPERTIES
+                            COMPILE_OPTIONS "-O0;-DFMT_HEADER_ONLY")
+
+set(gtest /usr/src/googletest/googletest)
+set(gmock /usr/src/googletest/googlemock)
+file(GLOB_RECURSE tests CONFIGURE_DEPENDS ${root}/tests/backend/*.cpp)
+add_executable(backend_test ${tests} ${root}/tests/base/math_test.cpp ${gtest}/src/gtest-all.cc
+                            ${gtest}/src/gtest_main.cc ${gmock}/src/gmock-all.cc)
+plait_compile_by_folder(backend_test)
+target_compile_options(backend_test PRIVATE -O0)
+target_include_directories(backend_test SYSTEM PRIVATE ${gtest} ${gtest}/include ${gmock}
+                                                       ${gmock}/include)
+target_link_libraries(backend_test PRIVATE product -static)

@@ -38,8 +38,8 @@ const Kernels* with_faulty_attention() {
 }
 
 TEST(SelfCheck, TheBestKernelsOfThisCpuPass) {
-  EXPECT_EQ(best_instruction_set().name, cpu_instruction_sets().front());
-  RecordProperty("kernels", std::string(best_instruction_set().name));
+  EXPECT_EQ(choose_instruction_set().name, cpu_instruction_sets().front());
+  RecordProperty("kernels", std::string(choose_instruction_set().name));
 }
 
 TEST(SelfCheck, AnErrorInTheLastBitBringsAWarningAndTheNextKernels) {

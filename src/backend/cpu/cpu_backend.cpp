@@ -177,22 +177,24 @@ const InstructionSet& first_sound(std::span<const InstructionSet> sets) {
       "set PLAIT_CPU_KERNELS=portable to run unchecked.");
 }
 
-const InstructionSet& best_instruction_set() {
-  static const InstructionSet& best = first_sound(kInstructionSets);
-  return best;
+const InstructionSet& choose_instruction_set(std::string_view name) {
+  if (name.empty()) {
+    static const InstructionSet& best = first_sound(kInstructionSets);
+    return best;
+  }
+  for (const InstructionSet& set : kInstructionSets) {
+    if (set.name == name && set.kernels() != nullptr) return set;
+  }
+  fail<UsageError>("This CPU has no \"{}\" kernels. It can run: {}.", name,
+                   fmt::join(cpu_instruction_sets(), ", "));
+}
+
+std::unique_ptr<Backend> make_cpu_backend(ThreadPool& pool, std::string_view instruction_set) {
+  return make_cpu_backend(pool, choose_instruction_set(instruction_set));
 }
 
 std::unique_ptr<Backend> make_cpu_backend(ThreadPool& pool, const InstructionSet& set) {
   return std::make_unique<CpuBackend>(set, pool);
-}
-
-std::unique_ptr<Backend> make_cpu_backend(ThreadPool& pool, std::string_view instruction_set) {
-  if (instruction_set.empty()) return make_cpu_backend(pool, best_instruction_set());
-  for (const InstructionSet& set : kInstructionSets) {
-    if (set.kernels() != nullptr && instruction_set == set.name) return make_cpu_backend(pool, set);
-  }
-  fail<UsageError>("This CPU has no \"{}\" kernels. It can run: {}.", instruction_set,
-                   fmt::join(cpu_instruction_sets(), ", "));
 }
 
 }  // namespace plait::backend

@@ -26,10 +26,10 @@ std::vector<std::string_view> cpu_instruction_sets();
 // The first that this CPU can run and that passes the self-check. Warns of each that fails it.
 const InstructionSet& first_sound(std::span<const InstructionSet> sets);
 
-// The same for all of plait's, found once in a process.
-const InstructionSet& best_instruction_set();
+// The named one, unchecked, or else the first sound one, which a process looks for only once.
+const InstructionSet& choose_instruction_set(std::string_view name = {});
 
-// Uses the best instruction set unless one is named. `pool` must outlive the back end.
+// `pool` must outlive the back end.
 std::unique_ptr<Backend> make_cpu_backend(ThreadPool& pool, std::string_view instruction_set = {});
 std::unique_ptr<Backend> make_cpu_backend(ThreadPool& pool, const InstructionSet& set);
 

@@ -13,7 +13,7 @@ struct CodesInRegisters {
 
 inline std::int64_t multiply_at_peak(int rounds) {
   constexpr int kVectors = CodesInRegisters::kVectors;
-  constexpr int kTokens = kNarrowQuads < 4 >> 0 ? 2 : kAccumulators / kVectors;
+  constexpr int kTokens = kNarrowQuads<4> != 0 ? 2 : kAccumulators / kVectors;
   ActivationBlock inputs[kTokens] = {};
   CodesInRegisters weights{};
   Ints sums[kVectors][kTokens] = {};
