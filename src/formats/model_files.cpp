@@ -131,8 +131,10 @@ bool ModelFiles::repair(std::string_view file) const {
 
 fs::path ModelFiles::tokenizer_folder() const {
   if (!repository_) return folder_;
-  const auto vocabulary = first_of({"tokenizer.json", "vocab.json", "vocab.txt"});
-  if (!vocabulary) fail("{} has no tokenizer.json, nor a vocab.json in its place.", name_);
+  const auto vocabulary =
+      first_of({"tokenizer.json", "vocab.json", "vocab.txt", "tokenizer.model"});
+  if (!vocabulary)
+    fail("{} has no tokenizer.json, nor a vocab.json or a tokenizer.model in its place.", name_);
   if (vocabulary->filename() == "vocab.json") first_of({"merges.txt"});
   for (const char* file :
        {"tokenizer_config.json", "special_tokens_map.json", "added_tokens.json"}) {

@@ -42,7 +42,8 @@ std::optional<HeadKind> infer_head_kind(const formats::ModelFiles& files, const 
   const bool shallow =
       !files.is_gguf() && config.has("num_hidden_layers") &&
       config.integer("num_hidden_layers", kLayersRange) <= kMostInferredEagleLayers;
-  if (shallow && !files.find_optional("tokenizer.json") && !files.find_optional("vocab.json")) {
+  if (shallow && !files.find_optional("tokenizer.json") && !files.find_optional("vocab.json") &&
+      !files.find_optional("tokenizer.model")) {
     return HeadKind::eagle;
   }
   return std::nullopt;

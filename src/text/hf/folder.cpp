@@ -14,6 +14,7 @@
 #include "text/hf/fields.h"
 #include "text/hf/tokenizer_json.h"
 #include "text/hf/vocabulary_files.h"
+#include "text/sentencepiece_model.h"
 
 namespace plait::text::hf {
 namespace {
@@ -229,19 +230,25 @@ TokenizerSpec read_tokenizer_folder(const fs::path& folder) {
   }
 
   if (family == "bert" && is_present(folder / "vocab.txt")) return read_bert_folder(folder, config);
-  if (!is_present(folder / "vocab.json")) {
-    fail("{} has no tokenizer.json{}. Copy that file from the model's repository.", folder.string(),
-         is_present(folder / "tokenizer.model") ? ", and tokenizer.model is not supported" : "");
-  }
-  const auto is_set = [&](const char* key) {
-    bool value = false;
-    about(config_path, [&] { value = flag(config, key); });
-    return value;
+  const auto is_set = [&](const char* key, bool usual = false) {
+    about(config_path, [&] { usual = flag(config, key, usual); });
+    return usual;
   };
-  spec = read_vocab_and_merges(folder, family, is_set("add_prefix_space"));
+  const bool is_sentencepiece = !is_present(folder / "vocab.json");
+  if (!is_sentencepiece) {
+    spec = read_vocab_and_merges(folder, family, is_set("add_prefix_space"));
+  } else if (const fs::path path = folder / "tokenizer.model"; is_present(path)) {
+    PrefixSpace space{.after_added_tokens = is_set("legacy", true)};
+    if (!member(config, "add_prefix_space").is_null()) space.wanted = is_set("add_prefix_space");
+    const std::string bytes = read_file(path);
+    about(path, [&] { spec = read_sentencepiece_model(bytes, space); });
+  } else {
+    fail("{} has no tokenizer.json. Copy that file from the model's repository.", folder.string());
+  }
   add_settings(folder, config, family, spec);
   const auto& named = spec.named_tokens;
-  if (is_set("add_bos_token") && named.contains("bos_token")) spec.prefix = {named.at("bos_token")};
+  if (is_set("add_bos_token", is_sentencepiece) && named.contains("bos_token"))
+    spec.prefix = {named.at("bos_token")};
   if (is_set("add_eos_token") && named.contains("eos_token")) spec.suffix = {named.at("eos_token")};
   return spec;
 }
