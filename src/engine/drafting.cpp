@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "base/units.h"
 #include "engine/options.h"
+#include "engine/served_model.h"
 #include "engine/text_files.h"
 #include "speculation/eagle.h"
 #include "speculation/medusa.h"
@@ -61,8 +62,9 @@ std::vector<ModelSpec> with_head(const ModelSpec& plain, const formats::ModelFil
                                      models::record(plain.config, head.tap), plain.quantization);
   ModelSpec drafter = make_model_spec(files, config, head.model, plain.quantization);
   drafter.head_kind = head.kind;
+  served.reader_bytes = drafter.reader_bytes = plain.reader_bytes;
 
-  const auto open_served = served.open_tensors;
+  const auto open_served = plain.open_tensors;
   const auto open_head = drafter.open_tensors;
   served.open_tensors = [=, program = served.program] {
     return models::tensors_for_target(open_head(), open_served(), program);
@@ -94,7 +96,7 @@ double multiplied_weights(const program::Program& program) {
 }
 
 std::vector<ModelSpec> read_served_and_drafter(const EngineConfig& config, Purpose purpose) {
-  std::vector<ModelSpec> models = {read_model_spec(config.model, config.quantization)};
+  std::vector<ModelSpec> models = {read_served_model(config)};
   if (config.additional_models.empty() || models[0].embedding) return models;
   const formats::ModelFiles files(config.additional_models[0]);
   const formats::Config settings = formats::read_model_config(files);
@@ -103,7 +105,7 @@ std::vector<ModelSpec> read_served_and_drafter(const EngineConfig& config, Purpo
                      record_head(*kind, files, settings, models[0].facts, purpose));
   }
   models.push_back(make_model_spec(files, settings, models::record(settings), config.quantization));
-  models[1].borrows_weights = is_same_model(models[0].files, files);
+  models[1].borrows_weights = config.lora.empty() && is_same_model(models[0].files, files);
   return models;
 }
 

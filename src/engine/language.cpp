@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/units.h"
+#include "engine/mlc_chat.h"
 #include "engine/text_files.h"
 
 namespace plait::engine {
@@ -30,6 +31,7 @@ Language::Language(const ModelSpec& model, const std::string& chat_template)
                          : given_template(chat_template, tokenizer_.named_tokens())),
       defaults_(formats::read_generation_config(model.files, model.config)) {
   for (const TokenId id : implied_end_ids(model.files, tokenizer_)) defaults_.end_ids.push_back(id);
+  follow_mlc_chat_config(model, tokenizer_, chat_template_, defaults_);
 }
 
 void Language::check_ids(std::span<const TokenId> ids, const char* field) const {

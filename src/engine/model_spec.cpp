@@ -5,6 +5,8 @@
 #include "base/progress.h"
 #include "engine/options.h"
 #include "formats/gguf/model.h"
+#include "formats/packed/matrix.h"
+#include "formats/packed/model.h"
 #include "formats/weights.h"
 #include "models/embedding.h"
 #include "program/compile.h"
@@ -19,6 +21,14 @@ To same_quantization(From from) {
   return static_cast<To>(from);
 }
 
+void warn_of_rounding_again(const formats::ModelFiles& files, std::string_view stored,
+                            Quantization asked) {
+  log::warning(
+      "{} is already quantized ({}), and --quantization {} rounds it again. Leave that option "
+      "out to run it as it is.",
+      files.name(), stored, name_of(asked));
+}
+
 // A quantized file keeps its formats unless others are asked for. Returns their name if it does.
 std::string follow_gguf(const formats::ModelFiles& files, std::optional<Quantization> asked,
                         program::Program& program) {
@@ -30,12 +40,8 @@ std::string follow_gguf(const formats::ModelFiles& files, std::optional<Quantiza
     formats::keep_stored_formats(program, stored);
     return types;
   }
-  if (asked == Quantization::q8 || asked == Quantization::q4) {
-    log::warning(
-        "{} is already quantized ({}), and --quantization {} rounds it again. Leave that option "
-        "out to run it as it is.",
-        files.name(), types, name_of(*asked));
-  }
+  if (asked == Quantization::q8 || asked == Quantization::q4)
+    warn_of_rounding_again(files, types, *asked);
   return "";
 }
 
@@ -56,6 +62,30 @@ ModelSpec read_embedding_model(const formats::ModelFiles& files, const formats::
   return model;
 }
 
+// The same goes for what MLC, AWQ or GPTQ packed. MLC's floats keep the width that it gave them.
+ModelSpec packed_spec(const formats::ModelFiles& files, const formats::Config& config,
+                      models::Model recorded, std::optional<Quantization> asked,
+                      const formats::packed::Scheme& scheme) {
+  if (!asked) formats::packed::keep_formats(recorded.program, scheme);
+  if (!asked && !scheme.packing) asked = same_quantization<Quantization>(scheme.floats);
+  if (scheme.packing && (asked == Quantization::q8 || asked == Quantization::q4)) {
+    warn_of_rounding_again(files, scheme.name, *asked);
+  }
+  ModelSpec spec{files,
+                 config,
+                 std::move(recorded.facts),
+                 asked,
+                 asked ? std::string(name_of(*asked)) : scheme.name,
+                 program::compile(std::move(recorded.program)),
+                 [files] { return formats::open_checkpoint(files); }};
+  if (scheme.packing) spec.reader_bytes = formats::packed::kReaderBytes;
+  if (asked) return spec;
+  spec.open_tensors = [files, scheme, program = spec.program] {
+    return formats::packed::with_column_orders(formats::open_checkpoint(files), program, scheme);
+  };
+  return spec;
+}
+
 }  // namespace
 
 ModelSpec read_model_spec(std::string_view model, std::optional<Quantization> quantization) {
@@ -74,6 +104,9 @@ ModelSpec make_model_spec(const formats::ModelFiles& files, const formats::Confi
   const Quantization chosen = quantization.value_or(
       same_quantization<Quantization>(formats::default_quantization(program)));
   formats::set_weight_formats(program, same_quantization<program::Quantization>(chosen));
+  if (const auto scheme = formats::packed::find_scheme(config)) {
+    return packed_spec(files, config, std::move(recorded), quantization, *scheme);
+  }
   const std::string kept = files.is_gguf() ? follow_gguf(files, quantization, program) : "";
   return {files,
           config,

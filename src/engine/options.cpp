@@ -113,6 +113,15 @@ constexpr std::array kOptions = {
            [](EngineConfig& config, std::string_view text) {
              config.kv_cache_dtype = choice<KvCacheDtype>(text, kKvCacheDtypes);
            }},
+    Option{"lora", "lora_adapter", "DIR", "A PEFT LoRA adapter to merge into the model",
+           [](EngineConfig& config, std::string_view text) {
+             if (text.empty()) throw Expected{"a folder or a Hugging Face name"};
+             config.lora = text;
+           }},
+    Option{"model_lib", "", "FILE", "Not used: plait needs no compiled library, unlike MLC",
+           [](EngineConfig& /*config*/, std::string_view text) {
+             log::warning("--model-lib \"{}\" is not used: plait needs no compiled library.", text);
+           }},
     Option{"max_num_sequence", "", "N", "Most samples that run at once; the rest wait",
            parse_count<&EngineConfig::max_num_sequence>},
     Option{"max_total_sequence_length", "max_total_seq_length", "TOKENS",

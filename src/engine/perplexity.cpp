@@ -9,6 +9,7 @@
 #include "engine/language.h"
 #include "engine/options.h"
 #include "engine/planner.h"
+#include "engine/served_model.h"
 
 namespace plait::engine {
 namespace {
@@ -169,7 +170,7 @@ class Scorer {
 };
 
 std::vector<ModelSpec> read_models(const EngineConfig& config, const std::string& against) {
-  std::vector<ModelSpec> models = {read_model_spec(config.model, config.quantization)};
+  std::vector<ModelSpec> models = {read_served_model(config)};
   if (!against.empty()) {
     models.push_back(read_model_spec(against, Quantization::f32));
     models.back().is_yardstick = true;

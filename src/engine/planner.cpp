@@ -210,8 +210,10 @@ class Planner {
     std::int64_t loading = 0;
     for (size_t index = 0; index < models_.size(); ++index) {
       serving += plan.capacities[index].pages * kPageBookkeepingBytes;
-      loading = std::max(loading, device_.threads() *
-                                      formats::weight_source_scratch_bytes(models_[index].program));
+      const ModelSpec& model = models_[index];
+      loading = std::max(
+          loading, device_.threads() *
+                       (formats::weight_source_scratch_bytes(model.program) + model.reader_bytes));
     }
     // Loading is over before the cache and the buffers are first touched.
     loading -= plan.memory.kv_cache_bytes + plan.memory.buffers_bytes;

@@ -4,6 +4,8 @@
 #include "base/json.h"
 #include "formats/gguf/model.h"
 #include "formats/json_file.h"
+#include "formats/mlc/model.h"
+#include "formats/packed/model.h"
 #include "formats/safetensors.h"
 #include "formats/torch_file.h"
 
@@ -68,11 +70,15 @@ Checkpoint open_checkpoint(const ModelFiles& files) {
 
 std::optional<Checkpoint> find_checkpoint(const ModelFiles& files) {
   if (files.is_gguf()) return gguf::make_checkpoint(files.download_gguf());
+  if (const auto config = mlc::find_chat_config(files)) {
+    return mlc::open_checkpoint(files, mlc::make_config(*config));
+  }
   const auto path = files.first_of({"model.safetensors", "model.safetensors.index.json",
                                     "medusa_lm_head.safetensors", "pytorch_model.bin",
                                     "pytorch_model.bin.index.json", "medusa_lm_head.pt"});
   if (!path) return std::nullopt;
-  if (path->extension() != ".json") return open_file(files, path->filename().string());
+  if (path->extension() != ".json")
+    return packed::join_parts(open_file(files, path->filename().string()), files);
 
   Checkpoint checkpoint{path->string()};
   for (const auto& [file, tensors] : read_index(*path)) {
@@ -82,7 +88,7 @@ std::optional<Checkpoint> find_checkpoint(const ModelFiles& files) {
       checkpoint.tensors.insert(shard.tensors.extract(tensor));
     }
   }
-  return checkpoint;
+  return packed::join_parts(std::move(checkpoint), files);
 }
 
 }  // namespace plait::formats

@@ -6,6 +6,8 @@
 #include "base/json.h"
 #include "formats/gguf/model.h"
 #include "formats/json_file.h"
+#include "formats/mlc/model.h"
+#include "formats/packed/scheme.h"
 
 namespace plait::formats {
 namespace {
@@ -153,26 +155,16 @@ Config Config::text_model() const {
 
 Config read_model_config(const ModelFiles& files) {
   if (files.is_gguf()) return gguf::make_config(files.gguf_headers());
-  const auto path = files.first_of({"config.json", "mlc-chat-config.json"});
+  if (const auto path = mlc::find_chat_config(files)) return mlc::make_config(*path);
+  const auto path = files.first_of({"config.json"});
   if (!path) {
     fail(
         "{} has no config.json. plait needs a model in Hugging Face's format: config.json, "
         "weights and a tokenizer. If it has GGUF files, name one, as in {}{}.",
         files.name(), files.name(), files.is_folder() ? "/FILE.gguf" : ":Q4_K_M");
   }
-  if (path->filename() != "config.json") {
-    fail(
-        "{} is in MLC's format, which plait does not support. Name the Hugging Face model that it "
-        "was converted from.",
-        files.name());
-  }
   Config config = Config::read(*path).text_model();
-  if (const auto quantization = config.section("quantization_config")) {
-    config.refuse("quantization_config",
-                  fmt::format("says that the weights are quantized with {}, which plait does not "
-                              "support. Name the original model: plait quantizes it as it loads",
-                              excerpt(quantization->text("quant_method", "an unnamed method"))));
-  }
+  packed::find_scheme(config);
   return config;
 }
 

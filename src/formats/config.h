@@ -68,7 +68,7 @@ class Config {
   std::vector<std::shared_ptr<const Json>> defaults_;
 };
 
-// The text model's part of config.json, or what a GGUF file says in its place. Refuses formats
+// The text model's part of config.json, or what GGUF or MLC says in its place. Refuses formats
 // whose weights cannot be read.
 Config read_model_config(const ModelFiles& files);
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <limits>
 
+#include "formats/packed/scheme.h"
+
 namespace plait::formats {
 namespace {
 
@@ -21,7 +23,8 @@ void add_token_ids(const Config& config, GenerationConfig& result) {
 }
 
 std::optional<Config> find_settings(const ModelFiles& files, const Config& model_config) {
-  if (files.is_gguf()) return model_config.section("generation_config");
+  if (files.is_gguf() || model_config.has(packed::kMlcQuantization))
+    return model_config.section("generation_config");
   const auto path = files.find_optional("generation_config.json");
   return path ? std::optional(Config::read(*path)) : std::nullopt;
 }

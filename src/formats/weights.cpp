@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "base/units.h"
 #include "formats/json_file.h"
+#include "formats/row_view.h"
 
 namespace plait::formats {
 namespace {
@@ -31,7 +32,7 @@ std::vector<std::int64_t> stored_shape(const Weight& weight) {
   if (weight.role == Weight::Role::vector) return {std::max(tensor.total_rows, weight.columns)};
   const int rows = std::max(tensor.total_rows, weight.rows);
   if (tensor.transposed) return {weight.columns, rows};
-  return {rows, weight.columns};
+  return {rows, tensor.stored_columns > 0 ? tensor.stored_columns : weight.columns};
 }
 
 std::string describe(const std::vector<std::int64_t>& shape) {
@@ -81,8 +82,8 @@ class ConvertingSource final : public program::WeightSource {
           shared ? checkpoint_.find(std::string(kOutputHead)).get() : nullptr;
       const StoredTensor* stored = checkpoint_.find(weight.tensor.name).get();
       if (!stored) stored = twin;
-      check(as_stored(weight), stored);
       tensors_[weight.tensor.name] = stored;
+      check(as_stored(weight), stored);
       accounted.insert(stored);
       if (twin && start_alike(*stored, *twin)) accounted.insert(twin);
     }
@@ -107,6 +108,8 @@ class ConvertingSource final : public program::WeightSource {
 
  private:
   Weight as_stored(Weight weight) const {
+    const StoredTensor* stored = tensors_.at(weight.tensor.name);
+    if (stored && stored->is_output_major()) weight.tensor.transposed = false;
     if (!checkpoint_.is_gguf) return weight;
     program::Tensor& tensor = weight.tensor;
     if (tensor.turn_rows > 0) {
@@ -146,8 +149,14 @@ class ConvertingSource final : public program::WeightSource {
 
   static void copy_panels(const StoredTensor& stored, const Weight& weight, int first_row,
                           std::span<std::byte> out) {
+    const program::Tensor& tensor = weight.tensor;
+    const int turn = tensor.turn_rows > 0 ? tensor.turn_rows : weight.rows;
+    const int period = tensor.total_rows / weight.rows * turn;
+    const RowMap stored_row = [&](std::int64_t row) {
+      return tensor.first_row + row / turn * period + row % turn;
+    };
     for (int row = first_row; !out.empty(); row += kPanelRows) {
-      stored.read_panel(weight.tensor.first_row + row, std::min(kPanelRows, weight.rows - row),
+      read_mapped_panel(stored, stored_row, row, std::min(kPanelRows, weight.rows - row),
                         out.first(weight.piece_bytes()));
       out = out.subspan(weight.piece_bytes());
     }

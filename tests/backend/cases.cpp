@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "program/builder.h"
+#include "program/column_order.h"
 
 namespace plait::backend {
 namespace {
@@ -53,6 +54,14 @@ Case mixture(std::string name, int count, const Experts::Rule& rule,
   return each;
 }
 
+// The random order runs from -2 to 2, so it has both gaps and repeats.
+Case gathered_product() {
+  Case each = make("gathered product", 40,
+                   [](Builder& model, ValueId x) { return model.linear(x, 40, {"w"}); });
+  reorder_columns(each.recorded, {{WeightId{0}, {{"order"}, {"places"}, 70}}});
+  return each;
+}
+
 }  // namespace
 
 std::vector<Case> row_cases() {
@@ -97,13 +106,18 @@ std::vector<Case> row_cases() {
         with_formats(make(fmt::format("{}-bit embeddings", format.bits), 8, embeddings), {format}));
   }
   cases.push_back(make("gated block", 40, gated_block));
+  cases.push_back(gathered_product());
   cases.push_back(
       with_formats(make("gated block of mixed formats", 40, gated_block), {kQ4, kQ8, kF16}));
   return cases;
 }
 
 std::vector<Case> matmul_cases() {
-  std::vector<WeightFormat> formats = {kF32, kF16, {.bits = 4, .span = 64, .wide_scales = true}};
+  std::vector<WeightFormat> formats = {
+      kF32,
+      kF16,
+      {.bits = 4, .span = 64, .wide_scales = true},
+      {.bits = 4, .span = 128, .has_offset = true, .wide_scales = true}};
   for (const int bits : {4, 5, 6, 8}) {
     for (const bool offset : {false, true}) {
       if (offset && bits == 8) continue;

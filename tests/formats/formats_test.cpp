@@ -77,7 +77,8 @@ TEST_F(Folder, WhatIsNoModelIsExplained) {
   EXPECT_THAT(error_of([&] { read_model_config(files()); }), HasSubstr("has no config.json"));
   EXPECT_THAT(error_of([&] { open_checkpoint(files()); }), HasSubstr("has no weights"));
   write("mlc-chat-config.json", "{}");
-  EXPECT_THAT(error_of([&] { read_model_config(files()); }), HasSubstr("MLC's format"));
+  EXPECT_THAT(error_of([&] { read_model_config(files()); }),
+              HasSubstr("mlc-chat-config.json: model_type is missing"));
 }
 
 TEST_F(Folder, ConfigErrorsNameTheFileAndTheKey) {

@@ -1,0 +1,30 @@
+#include "engine/served_model.h"
+
+#include "base/error.h"
+#include "formats/lora/adapter.h"
+
+namespace plait::engine {
+
+ModelSpec read_served_model(const EngineConfig& config) {
+  ModelSpec model = read_model_spec(config.model, config.quantization);
+  if (config.lora.empty()) return model;
+  if (!model.quantization) {
+    fail(
+        "{} is already quantized ({}), so --lora cannot be merged into it as it is. Name the "
+        "original model, or give --quantization q8 to decode it, merge and round again.",
+        model.files.name(), model.format_name);
+  }
+
+  const formats::lora::Adapter adapter{formats::ModelFiles(config.lora)};
+  const bool unties = adapter.parts_tables_of(model.program);
+  if (unties) {
+    const formats::Config untied = formats::lora::Adapter::untied(model.config);
+    model = make_model_spec(model.files, untied, models::record(untied), model.quantization);
+  }
+  const formats::lora::Merger merge = adapter.fit(model.program, unties);
+  model.open_tensors = [merge, open = model.open_tensors] { return merge(open()); };
+  model.reader_bytes += merge.reader_bytes();
+  return model;
+}
+
+}  // namespace plait::engine

@@ -1,0 +1,55 @@
+// A PEFT LoRA adapter, merged into a model's tensors as they are read.
+#pragma once
+#include <map>
+#include <string>
+
+#include "formats/checkpoint.h"
+#include "formats/lora/merged_tensor.h"
+#include "formats/lora/settings.h"
+#include "program/program.h"
+
+namespace plait::formats::lora {
+
+// What an adapter does to each weight of one program.
+class Merger {
+ public:
+  Checkpoint operator()(const Checkpoint& model) const;
+
+  std::int64_t reader_bytes() const;  // For each thread that reads the result.
+
+ private:
+  friend class Adapter;
+
+  struct Change {
+    program::Weight weight;
+    std::shared_ptr<const StoredTensor> replacement;  // If the tensor was saved whole.
+    std::optional<Delta> delta;
+    bool is_looked_up = false;  // Then its rows are the delta's inputs.
+  };
+
+  std::string adapter_name_;
+  std::map<std::string, Change> changes_;  // By the program's names.
+  std::vector<std::string> parted_tables_;
+};
+
+class Adapter {
+ public:
+  explicit Adapter(const ModelFiles& files);  // Downloads it if need be.
+
+  // PEFT adapts the two uses of a tied table separately, so such a model must be recorded again
+  // from untied(config).
+  bool parts_tables_of(const program::Program& program) const;
+  static Config untied(const Config& config);
+
+  // Throws an Error unless each of the adapter's tensors fits a weight.
+  Merger fit(const program::Program& program, bool was_untied) const;
+
+ private:
+  std::optional<Delta> find_delta(const program::Weight& weight, bool is_looked_up) const;
+
+  Settings settings_;
+  Checkpoint tensors_;  // Under the names of the modules that PEFT wrapped.
+  std::map<const StoredTensor*, std::string> names_;
+};
+
+}  // namespace plait::formats::lora

@@ -1,0 +1,248 @@
+#include "formats/packed/matrix.h"
+
+#include <cstring>
+#include <utility>
+
+#include "base/error.h"
+#include "program/panel.h"
+
+namespace plait::formats::packed {
+namespace {
+
+using Layout = Packing::Layout;
+using program::kBlockColumns;
+using program::kPanelRows;
+using Shape = std::vector<std::int64_t>;
+
+constexpr int kWordOutputs = 8;
+constexpr std::int64_t kMostColumns = 1 << 18;
+constexpr int kMiddleCode = 8;
+
+void read_run(const StoredTensor& tensor, std::int64_t first, std::span<float> out) {
+  tensor.read(first, out);
+}
+
+void read_run(const StoredTensor& tensor, std::int64_t first, std::span<std::uint32_t> out) {
+  tensor.read_raw("I32", first * 4, std::as_writable_bytes(out));
+}
+
+// The tensor's rows from `first` to `end` or, if `transposed`, those of its columns.
+template <class T>
+void read_lines(const StoredTensor& tensor, bool transposed, std::int64_t first, std::int64_t end,
+                std::vector<T>& out) {
+  const Shape& shape = tensor.shape();
+  const std::int64_t length = shape[transposed ? 0 : 1];
+  if (const size_t size = (end - first) * length; size != out.size()) {
+    out = std::vector<T>();  // Growing in place could double it.
+    out.resize(size);
+  }
+  if (!transposed) return read_run(tensor, first * length, out);
+  std::vector<T> run(end - first);
+  for (std::int64_t at = 0; at < length; ++at) {
+    read_run(tensor, at * shape[1] + first, run);
+    for (std::int64_t line = 0; line < end - first; ++line) out[line * length + at] = run[line];
+  }
+}
+
+template <int bits>
+void split_words(std::span<const std::uint32_t> words, std::uint8_t* codes) {
+  for (std::uint32_t word : words) {
+    for (int at = 0; at < 32 / bits; ++at, word >>= bits) *codes++ = word & ((1U << bits) - 1);
+  }
+}
+
+}  // namespace
+
+std::vector<int> regular_places(const Packing& packing, int columns) {
+  const int group = packing.group_size(columns);
+  const int span = packing.format(columns).span;
+  std::vector<int> places(columns);
+  for (int at = 0; at < columns; ++at) places[at] = at / group * span + at % group;
+  return places;
+}
+
+// As a panel holds it.
+struct Matrix::Row {
+  std::vector<std::uint8_t> codes;
+  std::vector<std::uint8_t> stored_codes;
+  std::vector<int> zeros;
+  std::span<const float> scales;
+};
+
+Matrix::Matrix(std::string name, const Packing& packing, Parts parts, int columns,
+               std::shared_ptr<Bands> bands)
+    : name_(std::move(name)),
+      packing_(packing),
+      parts_(std::move(parts)),
+      bands_(std::move(bands)),
+      columns_(columns) {
+  const Shape& codes = parts_.codes->shape();
+  if (codes.size() != 2 || std::ranges::min(codes) == 0 ||
+      codes[packing.layout == Layout::rows ? 1 : 0] > kMostColumns) {
+    fail("{} has codes of a shape that no matrix has. Download it again.", name_);
+  }
+  const bool shuffled = packing.layout == Layout::shuffled;
+  if (columns == 0)
+    columns_ = static_cast<int>(codes[0]) * (shuffled ? 1 : packing.codes_per_word());
+  shape_ = {codes[packing.layout == Layout::rows ? 0 : 1] * (shuffled ? kWordOutputs : 1),
+            columns_};
+  groups_ = packing.groups(columns_);
+  format_ = packing.format(columns_);
+  check_shapes();
+}
+
+void Matrix::check_shapes() const {
+  const std::int64_t rows = shape_[0];
+  const bool by_rows = packing_.layout == Layout::rows;
+  const auto check = [&](bool holds, std::string_view part) {
+    if (holds) return;
+    fail(
+        "{} has {} that do not fit {} rows of {} {}-bit weights in {} groups. Check that the "
+        "config and the weights are from one model.",
+        name_, part, rows, columns_, packing_.bits, groups_);
+  };
+  if (packing_.layout != Layout::shuffled) {
+    const std::int64_t room = parts_.codes->shape()[by_rows ? 1 : 0] * packing_.codes_per_word();
+    check(room == columns_ || room == std::int64_t{groups_} * packing_.group, "codes");
+    check(room >= columns_, "codes");
+  }
+  check(parts_.scales->shape() == (by_rows ? Shape{rows, groups_} : Shape{groups_, rows}),
+        "scales");
+  const Shape zeros = {groups_, ceil_div(rows, kWordOutputs)};
+  check(parts_.zeros ? parts_.zeros->shape() == zeros : packing_.zero.has_value(), "zeros");
+  check(!parts_.group_of_column || parts_.group_of_column->shape() == Shape{columns_}, "g_idx");
+}
+
+std::vector<int> Matrix::places() const {
+  std::vector<int> places = regular_places(packing_, columns_);
+  if (!parts_.group_of_column) return places;
+  const std::vector<std::int64_t> groups = parts_.group_of_column->read_integers();
+  const int size = packing_.group_size(columns_);
+  std::vector<int> filled(groups_);
+  for (int column = 0; column < columns_; ++column) {
+    const std::int64_t group = groups[column];
+    if (group < 0 || group >= groups_ ||
+        filled[group] == std::min<std::int64_t>(size, columns_ - group * size)) {
+      fail("{} has a g_idx that does not make groups of {}. Download it again.", name_, size);
+    }
+    if (!packing_.scattered && group != column / size) {
+      fail(
+          "{} has its groups in act order, which quantization_config does not say. Set desc_act to "
+          "true and static_groups to false there.",
+          name_);
+    }
+    places[column] = static_cast<int>(group) * format_.span + filled[group]++;
+  }
+  return places;
+}
+
+void Matrix::load(std::int64_t row, Band& band) const {
+  if (band.matrix == this && row >= band.first_row && row < band.end_row) return;
+  if (std::exchange(band.matrix, nullptr) != this) band.places = places();
+  const bool transposed = packing_.layout != Layout::rows;
+  const std::int64_t panel_bytes = kPanelRows * (columns_ / 2 + groups_ * std::int64_t{5});
+  const std::int64_t rows =
+      kPanelRows * (transposed ? std::max<std::int64_t>(kReaderBytes / 2 / panel_bytes, 1) : 1);
+  const std::int64_t first = band.first_row = row - row % rows;
+  const std::int64_t end = band.end_row = std::min(first + rows, shape_[0]);
+
+  const int outputs = packing_.layout == Layout::shuffled ? kWordOutputs : 1;
+  read_lines(*parts_.codes, transposed, first / outputs, end / outputs, band.codes);
+  read_lines(*parts_.scales, transposed, first, end, band.scales);
+  if (parts_.zeros) {
+    read_lines(*parts_.zeros, true, first / kWordOutputs, ceil_div(end, kWordOutputs), band.zeros);
+  }
+  band.matrix = this;
+}
+
+void Matrix::unpack(std::int64_t row, Band& band, Row& out) const {
+  load(row, band);
+  const std::int64_t line = row - band.first_row;
+  const bool shuffled = packing_.layout == Layout::shuffled;
+  const auto in_word = static_cast<int>(line % kWordOutputs);
+  const int shift = 4 * (shuffled ? in_word % 2 * 4 + in_word / 2 : in_word);
+
+  out.scales = std::span(band.scales).subspan(line * groups_, groups_);
+  out.zeros.assign(groups_, packing_.zero.value_or(0));
+  for (int group = 0; parts_.zeros && group < groups_; ++group) {
+    const std::uint32_t stored = band.zeros[line / kWordOutputs * groups_ + group] >> shift & 15;
+    if (!packing_.zero) {
+      out.zeros[group] = (static_cast<int>(stored) + packing_.zero_addend) % 16;
+    } else if (stored != kMiddleCode && stored != kMiddleCode - 1) {
+      // Both pass, because files of GPTQ's two versions are often labelled as the other.
+      fail("{} is not symmetric, as quantization_config says. Set sym to false there.", name_);
+    }
+  }
+
+  const std::int64_t words = parts_.codes->shape()[packing_.layout == Layout::rows ? 1 : 0];
+  const auto from =
+      std::span(band.codes).subspan(line / (shuffled ? kWordOutputs : 1) * words, words);
+  const size_t held = size_t{1} * groups_ * format_.span;
+  const bool reorders = packing_.reorders(columns_);
+  std::vector<std::uint8_t>& codes = reorders ? out.stored_codes : out.codes;
+  codes.resize(std::max<size_t>(held, words * (shuffled ? 1 : packing_.codes_per_word())));
+  if (shuffled) {
+    std::ranges::transform(from, codes.begin(),
+                           [=](std::uint32_t word) { return word >> shift & 15; });
+  } else if (packing_.bits == 3) {
+    split_words<3>(from, codes.data());
+  } else {
+    split_words<4>(from, codes.data());
+  }
+  if (!reorders) return;
+  out.codes.resize(held);
+  std::uint8_t* to = out.codes.data();
+  const std::uint8_t* next = codes.data();
+  for (const int place : band.places) to[place] = *next++;
+}
+
+void Matrix::read(std::int64_t first_element, std::span<float> out) const {
+  PLAIT_CHECK(first_element % columns_ == 0 && out.size() % columns_ == 0);
+  Band& band = bands_->mine();
+  Row row;
+  std::vector<float> held(size_t{1} * groups_ * format_.span);
+  for (std::int64_t done = 0; done < std::ssize(out); done += columns_) {
+    unpack((first_element + done) / columns_, band, row);
+    for (int group = 0, at = 0; group < groups_; ++group) {
+      const int zero = row.zeros[group];
+      const float scale = row.scales[group];
+      for (const int end = at + format_.span; at < end; ++at) {
+        held[at] = static_cast<float>(row.codes[at] - zero) * scale;
+      }
+    }
+    for (int column = 0; column < columns_; ++column)
+      out[done + column] = held[band.places[column]];
+  }
+}
+
+std::vector<std::int64_t> Matrix::read_integers() const {
+  fail("{} holds weights where integers are needed.", name_);
+}
+
+void Matrix::read_panel(std::int64_t first_row, int rows, std::span<std::byte> panel) const {
+  // Panels without offsets have their zero at 8. MLC's 7 would push code 15 out of range, so its
+  // codes are mirrored and its scales negated.
+  const bool mirrored = packing_.zero && *packing_.zero < kMiddleCode;
+  const int mirror = kMiddleCode + packing_.zero.value_or(0);
+  const int blocks = ceil_div(packing_.held_columns(columns_), kBlockColumns);
+  Band& band = bands_->mine();
+  Row row;
+  for (int at = 0; at < rows; ++at) {
+    unpack(first_row + at, band, row);
+    for (int block = 0; block < blocks; ++block) {
+      program::BlockCodes codes;
+      std::memcpy(codes.data(), &row.codes[size_t{1} * block * kBlockColumns], codes.size());
+      if (mirrored) {
+        for (std::uint8_t& code : codes) code = static_cast<std::uint8_t>(mirror - code);
+      }
+      program::write_codes(format_, panel.data(), at, block, codes);
+    }
+    for (int group = 0; group < groups_; ++group) {
+      const float scale = row.scales[group];
+      program::write_span_scale(format_, panel.data(), at, group, mirrored ? -scale : scale,
+                                static_cast<float>(-row.zeros[group]) * scale);
+    }
+  }
+}
+
+}  // namespace plait::formats::packed

@@ -1,0 +1,71 @@
+// One packed matrix, read as floats or moved into panels without rounding.
+#pragma once
+#include "base/units.h"
+#include "formats/checkpoint.h"
+#include "formats/packed/packing.h"
+#include "formats/per_thread.h"
+
+namespace plait::formats::packed {
+
+class Matrix;
+
+// In most layouts a row is spread over the whole tensor, so many rows are read at once and kept.
+struct Band {
+  const Matrix* matrix = nullptr;
+  std::int64_t first_row = 0;
+  std::int64_t end_row = 0;
+  std::vector<int> places;
+  std::vector<std::uint32_t> codes;  // In these three, the outputs are the slower index.
+  std::vector<std::uint32_t> zeros;
+  std::vector<float> scales;
+};
+
+using Bands = PerThread<Band>;  // The matrices of a checkpoint share one.
+
+inline constexpr std::int64_t kReaderBytes = 4 * kMiB;  // What a thread's band can come to.
+
+struct Parts {
+  std::shared_ptr<const StoredTensor> codes;
+  std::shared_ptr<const StoredTensor> scales;
+  std::shared_ptr<const StoredTensor> zeros;            // [groups, words of eight outputs], if any.
+  std::shared_ptr<const StoredTensor> group_of_column;  // If any.
+};
+
+// Where a panel holds each column, if each group is a run of neighbours.
+std::vector<int> regular_places(const Packing& packing, int columns);
+
+class Matrix final : public StoredTensor {
+ public:
+  // `name` is for messages. If `columns` is 0, the codes have no padding and so tell it. Throws an
+  // Error unless the parts fit together.
+  Matrix(std::string name, const Packing& packing, Parts parts, int columns,
+         std::shared_ptr<Bands> bands);
+
+  const std::vector<std::int64_t>& shape() const override { return shape_; }
+  void check_readable() const override { parts_.scales->check_readable(); }
+  bool is_output_major() const override { return true; }
+  std::optional<program::WeightFormat> own_format() const override { return format_; }
+  void read(std::int64_t first_element, std::span<float> out) const override;  // Whole rows.
+  std::vector<std::int64_t> read_integers() const override;
+  void read_panel(std::int64_t first_row, int rows, std::span<std::byte> panel) const override;
+
+  std::vector<int> places() const;  // Where a panel holds each column.
+
+ private:
+  struct Row;
+
+  void check_shapes() const;
+  void load(std::int64_t row, Band& band) const;
+  void unpack(std::int64_t row, Band& band, Row& out) const;
+
+  std::string name_;
+  Packing packing_;
+  Parts parts_;
+  std::shared_ptr<Bands> bands_;
+  int columns_;
+  int groups_ = 0;
+  std::vector<std::int64_t> shape_;
+  program::WeightFormat format_;
+};
+
+}  // namespace plait::formats::packed

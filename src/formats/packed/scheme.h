@@ -1,0 +1,27 @@
+// What a config says about weights that MLC, AWQ or GPTQ has already quantized.
+#pragma once
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "formats/config.h"
+#include "formats/packed/packing.h"
+#include "program/quantize.h"
+
+namespace plait::formats::packed {
+
+// Only a config that was made from MLC's has this key.
+inline constexpr std::string_view kMlcQuantization = "mlc_quantization";
+
+struct Scheme {
+  std::string name;                // Such as "q4f16_1" or "AWQ".
+  program::Quantization floats;    // Holds the matrices that are not packed.
+  std::optional<Packing> packing;  // Nothing if none is.
+  std::function<bool(const program::Weight&)> packs;
+};
+
+// Nothing for a model of plain floats. Both throw an Error for a scheme that is not supported.
+std::optional<Scheme> find_scheme(const Config& config);
+Scheme mlc_scheme(const Config& config, std::string_view key);
+
+}  // namespace plait::formats::packed
