@@ -33,6 +33,7 @@ class InputFile {
 
  private:
   friend std::string read_file(const std::filesystem::path& path);
+  friend class MappedFile;
 
   std::filesystem::path path_;
   int descriptor_;
