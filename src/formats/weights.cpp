@@ -9,6 +9,7 @@
 #include "base/units.h"
 #include "formats/json_file.h"
 #include "formats/row_view.h"
+#include "program/format_choice.h"
 
 namespace plait::formats {
 namespace {
@@ -205,9 +206,7 @@ program::Quantization default_quantization(const program::Program& program) {
 }
 
 void set_weight_formats(program::Program& program, program::Quantization quantization) {
-  for (Weight& weight : program.weights) {
-    weight.format = program::choose_format(quantization, weight);
-  }
+  program::choose_formats(program, quantization);
 }
 
 void keep_stored_formats(program::Program& program, const Checkpoint& checkpoint) {

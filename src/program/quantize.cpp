@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <vector>
 
 #include "base/error.h"
 #include "base/half.h"
@@ -15,6 +16,8 @@ namespace {
 // Four lanes, which every CPU has. Sums run in a fixed order, so all machines make the same codes.
 using Floats = float __attribute__((vector_size(16)));
 using Block = std::array<Floats, kBlockColumns / 4>;
+
+constexpr float kLargestMultiplier = 127;
 
 Floats larger(Floats a, Floats b) { return a > b ? a : b; }
 Floats smaller(Floats a, Floats b) { return a < b ? a : b; }
@@ -47,7 +50,7 @@ Block levels_of(const Block& weights, float inverse_scale, float zero) {
 // Tries a few places for the extreme weight, around the lowest level. For each, least squares
 // gives the best scale; the one with the least error wins.
 float search_scale(const Block& weights, float extreme, float zero) {
-  float best_scale = -extreme / zero;
+  float best = -extreme / zero;
   float best_gain = 0;
   for (const float shift : {0.0F, -1.0F, -0.5F, 0.5F}) {
     const Block levels = levels_of(weights, -(zero + shift) / extreme, zero);
@@ -60,28 +63,60 @@ float search_scale(const Block& weights, float extreme, float zero) {
     const float scale = sum_of(products) / sum_of(squares);
     if (const float gain = scale * sum_of(products); gain > best_gain) {
       best_gain = gain;
-      best_scale = scale;
+      best = scale;
     }
   }
-  return best_scale;
+  return best;
 }
 
-void quantize_block(const WeightFormat& format, const Block& weights, std::byte* panel, int row,
-                    int block) {
+float best_scale(const WeightFormat& format, const Block& weights) {
   const auto zero = static_cast<float>(format.zero_code());
   const float extreme = extreme_of(weights);
   // At 8 bits a search would triple the loading time for no gain that can be measured.
-  const bool search = format.bits < 8 && extreme != 0;
-  const float scale =
-      to_float(to_half(search ? search_scale(weights, extreme, zero) : -extreme / zero));
+  return format.bits < 8 && extreme != 0 ? search_scale(weights, extreme, zero) : -extreme / zero;
+}
+
+BlockCodes codes_of(const WeightFormat& format, const Block& weights, float scale) {
+  const auto zero = static_cast<float>(format.zero_code());
   const auto levels = std::bit_cast<std::array<float, kBlockColumns>>(
       levels_of(weights, scale != 0 ? 1 / scale : 0, zero));
   BlockCodes codes;
   for (int at = 0; at < kBlockColumns; ++at) {
     codes[at] = static_cast<std::uint8_t>(static_cast<int>(levels[at] + zero));
   }
-  write_codes(format, panel, row, block, codes);
-  write_span_scale(format, panel, row, block, scale);
+  return codes;
+}
+
+// A half float of which every scale is at most kLargestMultiplier times.
+float common_scale(std::span<const float> scales) {
+  float least = 0;
+  for (const float scale : scales) least = std::max(least, std::abs(scale) / kLargestMultiplier);
+  const Half nearest = to_half(least);
+  return to_float(static_cast<Half>(static_cast<int>(nearest) + (to_float(nearest) < least)));
+}
+
+int multiplier_for(float scale, float common) {
+  if (common == 0) return 0;
+  const float size = std::min(kLargestMultiplier, std::max(1.0F, std::abs(scale) / common + 0.5F));
+  return static_cast<int>(scale < 0 ? -size : size);
+}
+
+void quantize_span(const WeightFormat& format, std::span<const Block> blocks, std::byte* panel,
+                   int row, int span) {
+  const auto count = static_cast<int>(blocks.size());
+  std::array<float, kLongestQuantizedSpan / kBlockColumns> scales{};
+  for (int at = 0; at < count; ++at) scales[at] = best_scale(format, blocks[at]);
+  const float common = format.has_multipliers ? common_scale(scales) : to_float(to_half(scales[0]));
+  write_span_scale(format, panel, row, span, common);
+  for (int at = 0; at < count; ++at) {
+    Multipliers by;
+    if (format.has_multipliers) {
+      by.scale = multiplier_for(scales[at], common);
+      write_multipliers(format, panel, row, span * count + at, {&by, 1});
+    }
+    write_codes(format, panel, row, span * count + at,
+                codes_of(format, blocks[at], common * static_cast<float>(by.scale)));
+  }
 }
 
 template <class Convert>
@@ -97,19 +132,6 @@ void interleave(std::span<const float> rows, int columns, std::byte* panel, Conv
 
 }  // namespace
 
-WeightFormat choose_format(Quantization quantization, const Weight& weight) {
-  const Weight::Role role = weight.role;
-  // A table of positions is small, and only one row of it is read per token.
-  if (quantization == Quantization::f32 || role == Weight::Role::vector ||
-      role == Weight::Role::positions) {
-    return kF32;
-  }
-  if (quantization == Quantization::f16 || weight.tensor.meets_outliers) return kF16;
-  if (quantization == Quantization::q8) return kQ8;
-  // Errors in the output head reach the logits with nothing to average them out.
-  return role == Weight::Role::vocabulary ? kQ6 : kQ4;
-}
-
 void quantize_panel(const WeightFormat& format, std::span<const float> rows, int columns,
                     std::span<std::byte> panel) {
   PLAIT_CHECK(std::ssize(panel) >= format.panel_bytes(columns));
@@ -117,17 +139,14 @@ void quantize_panel(const WeightFormat& format, std::span<const float> rows, int
   if (format == kF32) return interleave(rows, columns, panel.data(), [](float w) { return w; });
   if (format == kF16) return interleave(rows, columns, panel.data(), to_half);
 
-  PLAIT_CHECK(format == WeightFormat{.bits = format.bits});
+  PLAIT_CHECK(format == integer_format(format.bits, format.span));
+  std::vector<Block> blocks(round_up(columns, format.span) / kBlockColumns);  // Padded with zeros.
+  const int per_span = format.span / kBlockColumns;
   for (int row = 0; row < std::ssize(rows) / columns; ++row) {
-    for (int first = 0; first < columns; first += kBlockColumns) {
-      const float* source = &rows[row * columns + first];
-      Block weights{};
-      if (columns - first >= kBlockColumns) {
-        std::memcpy(weights.data(), source, sizeof(weights));
-      } else {
-        std::memcpy(weights.data(), source, (columns - first) * sizeof(float));
-      }
-      quantize_block(format, weights, panel.data(), row, first / kBlockColumns);
+    std::memcpy(blocks.data(), &rows[row * columns], columns * sizeof(float));
+    for (int span = 0; span * format.span < columns; ++span) {
+      quantize_span(format, std::span(blocks).subspan(span * per_span, per_span), panel.data(), row,
+                    span);
     }
   }
 }

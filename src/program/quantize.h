@@ -9,10 +9,18 @@ namespace plait::program {
 
 enum class Quantization { f32, f16, q8, q4 };
 
-WeightFormat choose_format(Quantization quantization, const Weight& weight);
+inline constexpr int kLongestQuantizedSpan = 256;
 
-// Packs up to kPanelRows rows of `columns` floats into a panel that holds zeros. `format` is one
-// that choose_format gives.
+// Raise it whenever quantize_panel gives other bytes, so that copies which were kept are replaced.
+inline constexpr int kQuantizerRevision = 1;
+
+// In a span of several blocks, their scales are bytes under one half float.
+constexpr WeightFormat integer_format(int bits, int span) {
+  return {.bits = bits, .span = span, .has_multipliers = span > kBlockColumns};
+}
+
+// Packs up to kPanelRows rows of `columns` floats into a panel that holds zeros. `format` is a
+// float one, or an integer_format() whose span is at most kLongestQuantizedSpan.
 void quantize_panel(const WeightFormat& format, std::span<const float> rows, int columns,
                     std::span<std::byte> panel);
 

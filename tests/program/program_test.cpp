@@ -118,7 +118,8 @@ TEST(Quantize, ErrsNoMoreThanPlainRoundingAndPadsWithZeros) {
   for (float& weight : weights) weight = std::normal_distribution(0.0F, 0.05F)(random);
   std::fill_n(weights.begin(), kBlockColumns, 0.0F);
 
-  for (const WeightFormat& format : {kF32, kF16, kQ8, kQ6, kQ4}) {
+  for (const WeightFormat& format :
+       {kF32, kF16, kQ8, kQ6, kQ4, integer_format(4, 192), integer_format(5, 64)}) {
     std::vector<std::byte> panel(format.panel_bytes(kColumns));
     quantize_panel(format, weights, kColumns, panel);
     double error = 0;
