@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/units.h"
+#include "engine/loading.h"
 #include "engine/options.h"
 #include "engine/served_model.h"
 #include "engine/text_files.h"

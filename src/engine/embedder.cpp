@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/utf8.h"
+#include "engine/loading.h"
 #include "models/embedding.h"
 #include "text/bert_steps.h"
 

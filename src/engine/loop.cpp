@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "engine/drafting.h"
+#include "engine/loading.h"
 
 namespace plait::engine {
 namespace {

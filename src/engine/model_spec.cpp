@@ -1,8 +1,6 @@
 #include "engine/model_spec.h"
 
-#include "base/heap.h"
 #include "base/log.h"
-#include "base/progress.h"
 #include "engine/options.h"
 #include "formats/gguf/model.h"
 #include "formats/packed/matrix.h"
@@ -19,14 +17,6 @@ To same_quantization(From from) {
   static_assert(int(To::f32) == int(From::f32) && int(To::f16) == int(From::f16) &&
                 int(To::q8) == int(From::q8) && int(To::q4) == int(From::q4));
   return static_cast<To>(from);
-}
-
-void warn_of_rounding_again(const formats::ModelFiles& files, std::string_view stored,
-                            Quantization asked) {
-  log::warning(
-      "{} is already quantized ({}), and --quantization {} rounds it again. Leave that option "
-      "out to run it as it is.",
-      files.name(), stored, name_of(asked));
 }
 
 // A quantized file keeps its formats unless others are asked for. Returns their name if it does.
@@ -128,17 +118,12 @@ std::vector<ModelSpec> for_context(std::vector<ModelSpec> models, std::optional<
   return models;
 }
 
-std::shared_ptr<const backend::Weights> load_weights(const ModelSpec& model,
-                                                     backend::Backend& backend) {
-  auto source = formats::make_weight_source(model.open_tensors(), model.program);
-  ProgressBar bar("Loading weights");
-  auto weights = backend.load(model.program, *source, [&](std::int64_t loaded, std::int64_t total) {
-    bar.update(loaded, total);
-  });
-  // The memory plan counts on loading's scratch being gone before the KV cache fills.
-  source.reset();
-  release_free_memory();
-  return weights;
+void warn_of_rounding_again(const formats::ModelFiles& files, std::string_view stored,
+                            Quantization asked) {
+  log::warning(
+      "{} is already quantized ({}), and --quantization {} rounds it again. Leave that option "
+      "out to run it as it is.",
+      files.name(), stored, name_of(asked));
 }
 
 }  // namespace plait::engine

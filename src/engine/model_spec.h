@@ -1,4 +1,4 @@
-// A model as far as its config.json tells, and the loading of its weights.
+// A model as far as its config.json tells.
 #pragma once
 #include <functional>
 #include <memory>
@@ -42,8 +42,7 @@ std::span<const ModelSpec> generating(std::span<const ModelSpec> models);
 // the tokens would depend on the free memory.
 std::vector<ModelSpec> for_context(std::vector<ModelSpec> models, std::optional<int> tokens);
 
-// Downloads the weights if need be, and shows progress.
-std::shared_ptr<const backend::Weights> load_weights(const ModelSpec& model,
-                                                     backend::Backend& backend);
+void warn_of_rounding_again(const formats::ModelFiles& files, std::string_view stored,
+                            Quantization asked);
 
 }  // namespace plait::engine

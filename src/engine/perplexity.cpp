@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "engine/language.h"
+#include "engine/loading.h"
 #include "engine/options.h"
 #include "engine/planner.h"
 #include "engine/served_model.h"

@@ -5,6 +5,7 @@
 #include "base/json.h"
 #include "base/units.h"
 #include "engine/drafting.h"
+#include "engine/loading.h"
 #include "engine/rig.h"
 #include "scheduler/scheduler.h"
 #include "support/errors.h"

@@ -25,35 +25,50 @@ std::int64_t HostWeights::bytes(const program::Program& program) {
 
 HostWeights::HostWeights(const program::Program& program, const program::WeightSource& source,
                          ThreadPool& pool, const Backend::Progress& progress)
-    : memory_(bytes(program), "the weights") {
+    : in_place_(program.weights.size()) {
+  const std::vector<program::Weight>& weights = program.weights;
+  std::int64_t total_bytes = 0;
+  for (const program::Weight& weight : weights) total_bytes += weight.bytes();
+  std::mutex reporting;
+  std::int64_t loaded_bytes = 0;
+  const auto report = [&](std::int64_t more_bytes) {
+    const std::lock_guard lock(reporting);
+    loaded_bytes += more_bytes;
+    if (progress) progress(loaded_bytes, total_bytes);
+  };
+
+  pool.for_each(static_cast<int>(weights.size()), [&](int index, int /*thread*/) {
+    in_place_[index] = source.in_place(weights[index]);
+    if (in_place_[index]) report(weights[index].bytes());
+  });
+  std::int64_t copied_bytes = 0;
+  for (size_t index = 0; index < weights.size(); ++index) {
+    if (!in_place_[index]) copied_bytes += aligned_bytes(weights[index]);
+  }
+
   struct Job {
     const program::Weight* weight;
     int first_piece;
     std::span<std::byte> out;
   };
   std::vector<Job> jobs;
-  std::int64_t total_bytes = 0;
-  std::byte* start = memory_.data();
-  for (const program::Weight& weight : program.weights) {
+  std::byte* start = memory_.emplace(copied_bytes, "the weights").data();
+  for (const program::Weight& weight : weights) {
     const std::int64_t piece_bytes = weight.piece_bytes();
-    places_.push_back({start, piece_bytes});
+    const std::byte* offered = in_place_[places_.size()].get();
+    places_.push_back({offered ? offered : start, piece_bytes});
+    if (offered) continue;
     const auto step = static_cast<int>(ceil_div(kBytesPerJob, piece_bytes));
     for (int first = 0; first < weight.pieces(); first += step) {
       const size_t size = std::min(step, weight.pieces() - first) * piece_bytes;
       jobs.push_back({&weight, first, {start + first * piece_bytes, size}});
     }
     start += aligned_bytes(weight);
-    total_bytes += weight.bytes();
   }
-
-  std::mutex reporting;
-  std::int64_t loaded_bytes = 0;
   pool.for_each(static_cast<int>(jobs.size()), [&](int item, int /*thread*/) {
     const Job& job = jobs[item];
     source.read(*job.weight, job.first_piece, job.out);
-    const std::lock_guard lock(reporting);
-    loaded_bytes += std::ssize(job.out);
-    if (progress) progress(loaded_bytes, total_bytes);
+    report(std::ssize(job.out));
   });
 }
 

@@ -1,5 +1,6 @@
 // Weights in main memory.
 #pragma once
+#include <optional>
 #include <vector>
 
 #include "backend/backend.h"
@@ -28,11 +29,12 @@ class HostWeights final : public Weights {
 
  private:
   struct Place {
-    std::byte* start;
+    const std::byte* start;
     std::int64_t piece_bytes;
   };
 
-  Arena memory_;
+  std::vector<std::shared_ptr<const std::byte>> in_place_;  // Null for those in `memory_`.
+  std::optional<Arena> memory_;
   std::vector<Place> places_;
 };
 

@@ -189,6 +189,7 @@ Header read_header(FileView view) {
   }
   Config metadata(std::move(values), view.name);
 
+  const std::int64_t keys_end = reader.position();
   const int alignment = metadata.integer("general.alignment", {1, 1 << 24}, 32);
   decltype(Header::tensors) tensors;
   while (std::ssize(tensors) < tensor_count) {
@@ -198,8 +199,8 @@ Header read_header(FileView view) {
     }
   }
   for (auto& [name, entry] : tensors) entry.offset += round_up(reader.position(), alignment);
-  return {std::move(view), std::move(metadata), std::move(keys), std::move(lists),
-          std::move(tensors)};
+  return {std::move(view),  std::move(metadata), std::move(keys),
+          std::move(lists), std::move(tensors),  keys_end};
 }
 
 std::optional<TokenId> find_token_id(const Header& header, std::string_view role) {

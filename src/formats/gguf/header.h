@@ -34,6 +34,7 @@ struct Header {
   std::vector<std::string> keys;
   std::map<std::string, List, std::less<>> lists;
   std::map<std::string, TensorEntry, std::less<>> tensors;
+  std::int64_t keys_end = 0;  // Where the list of tensors starts.
 };
 
 // Time and memory are bounded. Throws an Error that names the file if the header is malformed.

@@ -25,6 +25,8 @@ fs::path path_variable(std::initializer_list<const char*> names, const fs::path&
   return path.starts_with("~/") ? variable({"HOME"}, ".") + path.substr(1) : path;
 }
 
+fs::path user_caches() { return path_variable({"XDG_CACHE_HOME"}, "~/.cache"); }
+
 bool is_true(std::string value) {
   std::ranges::transform(value, value.begin(), [](unsigned char c) { return std::tolower(c); });
   return value == "1" || value == "on" || value == "yes" || value == "true";
@@ -42,8 +44,7 @@ std::string read_token(const fs::path& home) {
 }  // namespace
 
 Settings Settings::from_environment() {
-  const fs::path caches = path_variable({"XDG_CACHE_HOME"}, "~/.cache");
-  const fs::path home = path_variable({"HF_HOME"}, caches / "huggingface");
+  const fs::path home = path_variable({"HF_HOME"}, user_caches() / "huggingface");
   Settings settings{.cache = path_variable({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}, home / "hub"),
                     .endpoint = variable({"HF_ENDPOINT"}, "https://huggingface.co"),
                     .token = read_token(home),
@@ -61,6 +62,11 @@ Settings Settings::from_environment() {
     settings.stall_timeout = std::chrono::seconds(std::min(seconds, 24L * 60 * 60));
   }
   return settings;
+}
+
+std::optional<fs::path> plait_cache() {
+  const fs::path folder = path_variable({"PLAIT_CACHE"}, user_caches() / "plait");
+  return folder == "off" ? std::nullopt : std::optional(folder);
 }
 
 }  // namespace plait::formats::hub

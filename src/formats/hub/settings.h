@@ -1,7 +1,8 @@
-// The environment variables that Hugging Face's own tools obey.
+// The environment variables that Hugging Face's own tools obey, and the one that plait adds.
 #pragma once
 #include <chrono>
 #include <filesystem>
+#include <optional>
 #include <string>
 
 namespace plait::formats::hub {
@@ -17,5 +18,8 @@ struct Settings {
   bool offline = false;
   std::chrono::seconds stall_timeout{30};
 };
+
+// Where plait keeps what it makes of downloaded models. Nothing if that is turned off.
+std::optional<std::filesystem::path> plait_cache();
 
 }  // namespace plait::formats::hub
