@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "engine/options.h"
 #include "formats/gguf/model.h"
+#include "formats/mxfp4.h"
 #include "formats/packed/matrix.h"
 #include "formats/packed/model.h"
 #include "formats/weights.h"
@@ -33,6 +34,16 @@ std::string follow_gguf(const formats::ModelFiles& files, std::optional<Quantiza
   if (asked == Quantization::q8 || asked == Quantization::q4)
     warn_of_rounding_again(files, types, *asked);
   return "";
+}
+
+// Likewise for safetensors whose experts are in MXFP4.
+std::string follow_mxfp4(const formats::ModelFiles& files, std::optional<Quantization> asked,
+                         program::Program& program) {
+  if (asked == Quantization::q8 || asked == Quantization::q4)
+    warn_of_rounding_again(files, "MXFP4", *asked);
+  if (asked) return "";
+  formats::keep_experts_as_mxfp4(program);
+  return "MXFP4+q8";
 }
 
 ModelSpec read_embedding_model(const formats::ModelFiles& files, const formats::Config& config,
@@ -97,7 +108,9 @@ ModelSpec make_model_spec(const formats::ModelFiles& files, const formats::Confi
   if (const auto scheme = formats::packed::find_scheme(config)) {
     return packed_spec(files, config, std::move(recorded), quantization, *scheme);
   }
-  const std::string kept = files.is_gguf() ? follow_gguf(files, quantization, program) : "";
+  std::string kept;
+  if (files.is_gguf()) kept = follow_gguf(files, quantization, program);
+  if (formats::has_mxfp4_experts(config)) kept = follow_mxfp4(files, quantization, program);
   return {files,
           config,
           std::move(recorded.facts),

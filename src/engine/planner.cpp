@@ -33,7 +33,8 @@ constexpr std::int64_t kRequestBytes = 16 * kMiB;  // Connections, the queue and
 constexpr std::int64_t kTokenizerBytesPerId = 96;
 constexpr std::int64_t kThreadBytes = 256 * kKiB;  // Stack and allocator arena.
 constexpr std::int64_t kSequenceBytes = 16 * kKiB;
-constexpr std::int64_t kPageBookkeepingBytes = 512;  // The prefix index, tables and token lists.
+constexpr std::int64_t kTensorBookkeepingBytes = kKiB;  // A mixture has tens of thousands.
+constexpr std::int64_t kPageBookkeepingBytes = 512;     // The prefix index, tables and token lists.
 
 int default_sequences(Mode mode) {
   return mode == Mode::interactive ? 1 : mode == Mode::local ? 32 : 256;
@@ -208,9 +209,11 @@ class Planner {
                            plan.samplers * sampling::Sampler::memory_bytes(vocabulary);
     serving += drafting_bytes(config_, models_, plan.memory);
     std::int64_t loading = 0;
+    std::int64_t tensors = 0;
     for (size_t index = 0; index < models_.size(); ++index) {
       serving += plan.capacities[index].pages * kPageBookkeepingBytes;
       const ModelSpec& model = models_[index];
+      tensors += std::ssize(model.program.weights);
       loading = std::max(
           loading, device_.threads() *
                        (formats::weight_source_scratch_bytes(model.program) + model.reader_bytes));
@@ -218,7 +221,7 @@ class Planner {
     // Loading is over before the cache and the buffers are first touched.
     loading -= plan.memory.kv_cache_bytes + plan.memory.buffers_bytes;
     return kCodeBytes + vocabulary * kTokenizerBytesPerId + device_.threads() * kThreadBytes +
-           std::max(serving, loading);
+           tensors * kTensorBookkeepingBytes + std::max(serving, loading);
   }
 
   [[noreturn]] void refuse(const MemoryPlan& memory) const {

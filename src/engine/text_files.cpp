@@ -78,8 +78,10 @@ std::vector<TokenId> implied_end_ids(const formats::ModelFiles& files,
   if (const auto eos = tokenizer.eos_id()) ids.push_back(*eos);
   if (!files.is_gguf()) return ids;
   // Conversion keeps one of the end ids in generation_config.json. The others are known by sight.
+  // In gpt-oss's format, <|end|> only closes the reasoning, and <|call|> ends a reply.
+  const char* end = tokenizer.find("<|return|>") ? "<|call|>" : "<|end|>";
   for (const char* spelling : {"<|endoftext|>", "<|end_of_text|>", "<|im_end|>", "<|eot_id|>",
-                               "<|eom_id|>", "<|end|>", "<end_of_turn>"}) {
+                               "<|eom_id|>", end, "<end_of_turn>"}) {
     const auto id = tokenizer.find(spelling);
     if (id && tokenizer.is_special(*id)) ids.push_back(*id);
   }

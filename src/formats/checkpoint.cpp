@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/json.h"
+#include "formats/experts.h"
 #include "formats/gguf/model.h"
 #include "formats/json_file.h"
 #include "formats/mlc/model.h"
@@ -78,7 +79,7 @@ std::optional<Checkpoint> find_checkpoint(const ModelFiles& files) {
                                     "pytorch_model.bin.index.json", "medusa_lm_head.pt"});
   if (!path) return std::nullopt;
   if (path->extension() != ".json")
-    return packed::join_parts(open_file(files, path->filename().string()), files);
+    return unstack_experts(packed::join_parts(open_file(files, path->filename().string()), files));
 
   Checkpoint checkpoint{path->string()};
   for (const auto& [file, tensors] : read_index(*path)) {
@@ -88,7 +89,7 @@ std::optional<Checkpoint> find_checkpoint(const ModelFiles& files) {
       checkpoint.tensors.insert(shard.tensors.extract(tensor));
     }
   }
-  return packed::join_parts(std::move(checkpoint), files);
+  return unstack_experts(packed::join_parts(std::move(checkpoint), files));
 }
 
 }  // namespace plait::formats

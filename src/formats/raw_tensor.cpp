@@ -39,7 +39,7 @@ class RawTensor final : public StoredTensor {
   const std::vector<std::int64_t>& shape() const override { return layout_.shape; }
 
   void check_readable() const override {
-    check(element_bytes_ > 0 && !layout_.type.starts_with('I'), "F32, F16 and BF16");
+    check(element_bytes_ > 1 && !layout_.type.starts_with('I'), "F32, F16 and BF16");
   }
 
   void read(std::int64_t first_element, std::span<float> out) const override {
@@ -97,6 +97,7 @@ std::optional<std::int64_t> element_count(const std::vector<std::int64_t>& shape
 }
 
 int element_bytes(std::string_view type) {
+  if (type == "U8") return 1;
   if (type == "F16" || type == "BF16") return 2;
   if (type == "F32" || type == "I32") return 4;
   return type == "I64" ? 8 : 0;

@@ -133,6 +133,11 @@ class ConvertingSource final : public program::WeightSource {
       fail("{}: tensor {} has the shape {}, and the config implies {}. {}", checkpoint_.name,
            weight.tensor.name, describe(stored->shape()), describe(wanted), cure);
     }
+    // The quantizer writes no such format, so it is one that the config promised.
+    if (weight.format.wide_scales && stored->own_format() != weight.format) {
+      fail("{}: tensor {} is not quantized as the config says. {}", checkpoint_.name,
+           weight.tensor.name, cure);
+    }
   }
 
   void warn_of_leftovers(const std::set<const StoredTensor*>& accounted) const {

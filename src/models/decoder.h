@@ -57,14 +57,18 @@ Decoder gemma2(const Config& config);
 Decoder gemma3(const Config& config);
 Decoder gpt2(const Config& config);
 Decoder gpt_neox(const Config& config);
+Decoder gpt_oss(const Config& config);
 Decoder granite(const Config& config);
 Decoder llama(const Config& config);
 Decoder mistral(const Config& config);
+Decoder mixtral(const Config& config);
 Decoder olmo2(const Config& config);
 Decoder phi3(const Config& config);
 Decoder qwen2(const Config& config);
+Decoder qwen2_moe(const Config& config);
 Decoder qwen3(const Config& config);
 Decoder qwen3_5(const Config& config);
+Decoder qwen3_moe(const Config& config);
 Decoder smollm3(const Config& config);
 
 }  // namespace plait::models

@@ -3,6 +3,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cmath>
 
 namespace plait::models {
@@ -78,7 +79,7 @@ ValueId LlamaLayers::attend_and_feed_forward(Builder& b, ValueId residual, Value
   if (options_.norms == Norms::before) normed = norm(b, x, at + "post_attention_layernorm");
   if (options_.norms == Norms::before_and_after)
     normed = norm(b, x, at + "pre_feedforward_layernorm");
-  return join(feed_forward(b, normed, at + "mlp."), x, "post_feedforward_layernorm");
+  return join(feed_forward(b, normed, at + "mlp.", layer), x, "post_feedforward_layernorm");
 }
 
 std::vector<ValueId> LlamaLayers::project(Builder& b, ValueId x, const std::string& at,
@@ -137,12 +138,17 @@ ValueId LlamaLayers::attend(Builder& b, ValueId x, const std::string& at, int la
   if (options_.rotates.empty() || options_.rotates[layer] != 0) {
     rope = (shape.window > 0 ? sliding_ : full_).rope;
   }
-  ValueId mixed = b.attention(q, k, qkv[2], shape, rope);
+  std::optional<program::Tensor> sinks;
+  if (options_.sinks) sinks = program::Tensor{at + "sinks"};
+  ValueId mixed = b.attention(q, k, qkv[2], shape, rope, sinks);
   if (options_.gated_attention) mixed = b.gate(mixed, qkv[3]);
   return linear(b, mixed, facts_.hidden_size, at + "o_proj", options_.output_bias);
 }
 
-ValueId LlamaLayers::feed_forward(Builder& b, ValueId x, const std::string& at) const {
+ValueId LlamaLayers::feed_forward(Builder& b, ValueId x, const std::string& at, int layer) const {
+  if (options_.mixture && std::ranges::count(options_.mixture->dense_layers, layer) == 0) {
+    return mix_experts(b, x, *options_.mixture, at);
+  }
   const bool bias = options_.feed_forward_bias;
   const int size = feed_forward_size_;
   const std::vector<ValueId> gate_up =

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "models/decoder.h"
+#include "models/mixture.h"
 #include "models/rope.h"
 #include "models/windows.h"
 
@@ -42,6 +43,9 @@ struct LlamaOptions {
   bool gated_attention = false;
   // For each layer, what takes attention's place, if anything. It is given the layer's prefix.
   std::vector<std::function<ValueId(Builder&, ValueId, const std::string&)>> mixers;
+
+  bool sinks = false;              // In attention.
+  std::optional<Mixture> mixture;  // In place of the feed-forward network.
 };
 
 class LlamaLayers {
@@ -67,7 +71,7 @@ class LlamaLayers {
   std::vector<ValueId> project_with_gate(Builder& b, ValueId x, const std::string& at) const;
   ValueId norm_query_or_key(Builder& b, ValueId x, const std::string& name) const;
   ValueId attend(Builder& b, ValueId x, const std::string& at, int layer) const;
-  ValueId feed_forward(Builder& b, ValueId x, const std::string& at) const;
+  ValueId feed_forward(Builder& b, ValueId x, const std::string& at, int layer) const;
 
   LlamaOptions options_;
   std::string prefix_;

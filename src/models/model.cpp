@@ -1,7 +1,5 @@
 #include "models/model.h"
 
-#include <array>
-
 #include "base/error.h"
 #include "models/decoder.h"
 
@@ -13,25 +11,16 @@ struct Family {
   Decoder (*describe)(const Config&);
 };
 
-constexpr std::array<Family, 17> kFamilies = {{
-    {"gemma", gemma},
-    {"gemma2", gemma2},
-    {"gemma3", gemma3},
-    {"gemma3_text", gemma3},
-    {"gpt2", gpt2},
-    {"gpt_neox", gpt_neox},
-    {"granite", granite},
-    {"llama", llama},
+constexpr Family kFamilies[] = {
+    {"gemma", gemma},         {"gemma2", gemma2},   {"gemma3", gemma3},
+    {"gemma3_text", gemma3},  {"gpt2", gpt2},       {"gpt_neox", gpt_neox},
+    {"gpt_oss", gpt_oss},     {"granite", granite}, {"llama", llama},
     {"ministral", mistral},  // What transformers calls a Mistral that has layer_types.
-    {"mistral", mistral},
-    {"olmo2", olmo2},
-    {"phi3", phi3},
-    {"qwen2", qwen2},
-    {"qwen3", qwen3},
-    {"qwen3_5", qwen3_5},
-    {"qwen3_5_text", qwen3_5},
-    {"smollm3", smollm3},
-}};
+    {"mistral", mistral},     {"mixtral", mixtral}, {"olmo2", olmo2},
+    {"phi3", phi3},           {"qwen2", qwen2},     {"qwen2_moe", qwen2_moe},
+    {"qwen3", qwen3},         {"qwen3_5", qwen3_5}, {"qwen3_5_text", qwen3_5},
+    {"qwen3_moe", qwen3_moe}, {"smollm3", smollm3},
+};
 
 Decoder describe(const Config& config) {
   const std::string model_type = config.text("model_type");

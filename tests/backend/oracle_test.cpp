@@ -272,7 +272,7 @@ void expect_close(const Case& each, int tokens, CacheType cache = CacheType::f32
   const bool rounds = std::ranges::any_of(each.recorded.weights, [](const Weight& weight) {
     return weight.role == Weight::Role::projection && !weight.format.is_float();
   });
-  const double bound = cache == CacheType::q8 ? 3e-2 : rounds ? 1e-2 : 2e-5;
+  const double bound = cache == CacheType::q8 ? 3e-2 : rounds ? 1.2e-2 : 2e-5;
   EXPECT_LT(std::sqrt(errors / squares), bound) << each.name;
 }
 

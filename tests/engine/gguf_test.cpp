@@ -97,6 +97,19 @@ TEST(GgufVocabularies, AreRefusedByNameIfUnsupportedOrMalformed) {
   EXPECT_THAT(fault([](auto& v) { v.add_eos_token = true; }), HasSubstr("none is named"));
 }
 
+TEST(GgufVocabularies, DoNotEndAReplyWhereGptOssEndsItsReasoning) {
+  const auto end_ids = [](const std::vector<std::string>& controls) {
+    GgufVocabulary vocabulary = byte_level("gpt-4o");
+    vocabulary.token_types.assign(vocabulary.tokens.size(), 1);
+    vocabulary.tokens.insert(vocabulary.tokens.end(), controls.begin(), controls.end());
+    vocabulary.token_types.resize(vocabulary.tokens.size(), 3);
+    return implied_end_ids(formats::ModelFiles(test::fixture("gguf/quantized.gguf").string()),
+                           text::Tokenizer(text::make_spec(vocabulary)));
+  };
+  EXPECT_THAT(end_ids({"<|end|>"}), ElementsAre(258));
+  EXPECT_THAT(end_ids({"<|end|>", "<|call|>", "<|return|>"}), ElementsAre(259));
+}
+
 TEST(GgufVocabularies, LoseTheirPaddingAndKnowEveryEndToken) {
   const formats::ModelFiles files(test::fixture("gguf/quantized.gguf").string());
   const text::Tokenizer tokenizer = load_tokenizer(files);

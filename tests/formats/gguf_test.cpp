@@ -164,20 +164,22 @@ TEST_F(Gguf, RelativesThatShareAnArchitectureAreRefused) {
   EXPECT_THAT(fault(with({{"olmo2.attention.sliding_window", number_value(4096)}})),
               HasSubstr("olmo2.attention.sliding_window is 4096"));
   start_from("granite");
+  EXPECT_THAT(fault(with({{"granite.expert_count", number_value(4)}})),
+              HasSubstr("granite.expert_count is 4"));
   EXPECT_THAT(fault(with({{"granite.rope.scaling.finetuned", bytes_of(7) + bytes_of(false)}})),
               HasSubstr("granite.rope.scaling.finetuned is false"));
 }
 
 TEST_F(Gguf, WhatIsNotSupportedIsRefusedByName) {
   EXPECT_THAT(fault(patched(original_, after("general.architecture"), text_value("mamba"))),
-              testing::AllOf(HasSubstr("is \"mamba\""), HasSubstr("qwen2, qwen3")));
+              testing::AllOf(HasSubstr("is \"mamba\""), HasSubstr("qwen2, qwen2moe")));
   const size_t type = after("blk.0.attn_v.weight") + 4 + 16;
   EXPECT_THAT(fault(patched(original_, type, bytes_of(16))),
               testing::AllOf(HasSubstr("has type IQ2_XXS"), HasSubstr("Q4_K, Q5_K")));
   EXPECT_THAT(fault(patched(original_, type, bytes_of(12))), HasSubstr("whole Q4_K blocks"));
   EXPECT_THAT(fault(patched(original_, after("blk.0.attn_v.weight") - 8, "x")),
               HasSubstr("the tensor \"blk.0.attn_x.weight\""));
-  for (const char* key : {"llama.expert_count", "llama.pooling_type", "llama.rope.dimension_count",
+  for (const char* key : {"llama.pooling_type", "llama.rope.dimension_count",
                           "llama.attention.value_length", "llama.rope.scaling.yarn_ext_factor"}) {
     EXPECT_THAT(fault(with({{key, number_value(4)}})),
                 testing::AllOf(HasSubstr(key), HasSubstr("does not support")));

@@ -50,6 +50,9 @@ INSTANTIATE_TEST_SUITE_P(Architectures, ConvertedByLlamaCpp,
                          testing::Values("qwen3", "gemma", "gemma2", "gemma3", "phi3", "smollm3",
                                          "olmo2", "granite", "gptneox"));
 
+INSTANTIATE_TEST_SUITE_P(Mixtures, ConvertedByLlamaCpp,
+                         testing::Values("mixtral", "qwen2moe", "qwen3moe", "gpt-oss"));
+
 TEST(Gguf, LlamaWithBiasesAndRopeDivisorsGivesTheLogitsOfItsFolder) {
   expect_same_logits("gguf/llama.gguf", "models/llama", "models/llama");
 }
@@ -72,9 +75,9 @@ TEST(Gguf, AHeaderAloneGivesTheRopeOfItsConfig) {
   }
 }
 
-TEST(Gguf, QuantizedWeightsAreLoadedWithoutRounding) {
-  const formats::Checkpoint checkpoint = formats::open_checkpoint(files_at("gguf/quantized.gguf"));
-  program::Program program = record_at("gguf/quantized.gguf").program;
+void expect_no_rounding(const std::string& path, int quantized_weights) {
+  const formats::Checkpoint checkpoint = formats::open_checkpoint(files_at(path));
+  program::Program program = record_at(path).program;
   formats::keep_stored_formats(program, checkpoint);
   const auto source = formats::make_weight_source(checkpoint, program);
   int quantized = 0;
@@ -92,7 +95,16 @@ TEST(Gguf, QuantizedWeightsAreLoadedWithoutRounding) {
       ASSERT_EQ(loaded, stored) << weight.tensor.name << ", row " << row;
     }
   }
-  EXPECT_EQ(quantized, 7);
+  EXPECT_EQ(quantized, quantized_weights);
+}
+
+TEST(Gguf, QuantizedWeightsAreLoadedWithoutRounding) {
+  expect_no_rounding("gguf/quantized.gguf", 7);
+}
+
+TEST(Mxfp4, ExpertsAreLoadedWithoutRoundingFromEitherKindOfFile) {
+  expect_no_rounding("gguf_architectures/gpt-oss.gguf", 2 * 3 * 3);
+  expect_no_rounding("models/gpt_oss-mxfp4", 2 * 3 * 3);
 }
 
 }  // namespace

@@ -54,6 +54,11 @@ INSTANTIATE_TEST_SUITE_P(
                     "gemma3/rope-parameters", "gemma3-multimodal", "phi3", "phi3/short", "smollm3",
                     "smollm3/listed", "olmo2", "granite", "gpt_neox", "gpt_neox/sequential"));
 
+INSTANTIATE_TEST_SUITE_P(Mixtures, Logits,
+                         testing::Values("mixtral", "mixtral/windowed", "qwen2_moe",
+                                         "qwen2_moe/normalized", "qwen3_moe", "gpt_oss",
+                                         "gpt_oss-mxfp4"));
+
 TEST(LongRope, TakesTheShortFactorsIfTheContextIsLimitedToTheOriginal) {
   program::Program program = record_folder(test::fixture("models/phi3")).program;
   const std::vector<program::Rope> long_ropes = program.ropes;
@@ -201,6 +206,9 @@ TEST(Config, WhatCannotRunIsRefusedByName) {
       {"gemma3_text", R"("sliding_window_pattern": 0)", "sliding_window_pattern is 0"},
       {"gemma3_text", R"("rope_scaling": {}, "rope_parameters": {})", "Keep only one"},
       {"gpt_neox", R"("rotary_pct": 0.2)", "rotary_pct comes to 3 of 16 dimensions"},
+      {"gpt_oss", R"("hidden_act": "gelu")", "It supports silu"},
+      {"mixtral", R"("num_experts_per_tok": 9)", "must be a whole number from 1 to 8"},
+      {"qwen3_moe", R"("num_experts": 16, "num_local_experts": 8)", "but num_experts is 16"},
       {"granite", R"("logits_scaling": 0)", "logits_scaling is 0"},
       {"phi3", R"("attention_bias": true)", "attention_bias is true"},
       {"phi3", R"("rope_scaling": {"type": "su", "short_factor": [1, 2]})",
@@ -214,15 +222,29 @@ TEST(Config, WhatCannotRunIsRefusedByName) {
   }
 }
 
+TEST(Config, MixturesHaveTheSizesOfTheirPublishedCheckpoints) {
+  const auto parameters = [](const std::string& json) {
+    return record_json(json).program.parameter_count();
+  };
+  EXPECT_EQ(parameters(R"({"model_type": "qwen2_moe", "vocab_size": 151936, "hidden_size": 2048,
+                           "num_hidden_layers": 24, "num_attention_heads": 16})"),
+            14'315'784'192);  // Qwen1.5-MoE-A2.7B
+  EXPECT_EQ(parameters(R"({"model_type": "gpt_oss", "vocab_size": 201088, "hidden_size": 2880,
+                           "num_hidden_layers": 24, "num_attention_heads": 64,
+                           "intermediate_size": 2880, "num_local_experts": 32})"),
+            20'914'757'184);  // gpt-oss-20b
+}
+
 TEST(Config, PublishedModelsHaveTheirPublishedSizes) {
   SKIP_WITHOUT(test::shared_data("configs"));
   const std::vector<std::pair<std::string, std::int64_t>> models = {
-      {"gpt-2", 124'439'808},          {"smollm2-135m", 134'515'008},
-      {"qwen2.5-0.5b", 494'032'768},   {"llama-3.2-1b", 1'235'814'400},
-      {"llama-2-7b", 6'738'415'616},   {"mistral-7b-v0.1", 7'241'732'096},
-      {"llama-3.1-8b", 8'030'261'248}, {"qwen3-0.6b", 596'049'920},
-      {"gemma-2-2b", 2'614'341'888},   {"gemma-3-1b", 999'885'952},
-      {"gemma-3-4b", 3'880'263'168},   {"phi-3-mini-128k", 3'821'079'552},
+      {"gpt-2", 124'439'808},           {"smollm2-135m", 134'515'008},
+      {"qwen2.5-0.5b", 494'032'768},    {"llama-3.2-1b", 1'235'814'400},
+      {"llama-2-7b", 6'738'415'616},    {"mistral-7b-v0.1", 7'241'732'096},
+      {"llama-3.1-8b", 8'030'261'248},  {"qwen3-0.6b", 596'049'920},
+      {"gemma-2-2b", 2'614'341'888},    {"gemma-3-1b", 999'885'952},
+      {"gemma-3-4b", 3'880'263'168},    {"phi-3-mini-128k", 3'821'079'552},
+      {"mixtral-8x7b", 46'702'792'704}, {"qwen3-30b-a3b", 30'532'122'624},
   };
   for (const auto& [name, parameters] : models) {
     const Model model = record_folder(test::shared_data("configs/" + name));

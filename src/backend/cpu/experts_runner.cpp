@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "backend/cpu/tiling.h"
+
 namespace plait::backend::cpu {
 namespace {
 using program::Experts;
@@ -13,12 +15,6 @@ using program::Projection;
 using program::Weight;
 
 static_assert(kPanelRows == kBlockColumns, "One product's panel is a block of the next's input.");
-
-// A kernel call's sums, at most this many panels times tokens, fit the first-level cache.
-constexpr int kPanelTokens = 128;
-constexpr int kGroupTokens = 64;
-constexpr int kMostPanels = 8;
-constexpr int kItemsPerThread = 4;
 
 // Of one token's input to the matrix.
 std::int64_t operand_bytes(const Weight& weight) {
@@ -140,7 +136,7 @@ struct ExpertsRunner::Sizes {
     }
   }
 
-  std::int64_t groups() const { return experts + visits / kGroupTokens; }
+  std::int64_t groups() const { return experts + visits / kChunkTokens; }
 
   std::int64_t experts = 0;
   std::int64_t visits = 0;
@@ -194,7 +190,7 @@ void ExpertsRunner::make_groups() {
   int first = 0;
   for (size_t expert = 0; expert < cursors_.size(); ++expert) {
     const Experts::Network& network = op_->networks[expert];
-    for (int parts = ceil_div(cursors_[expert] - first, kGroupTokens); parts > 0; --parts) {
+    for (int parts = ceil_div(cursors_[expert] - first, kChunkTokens); parts > 0; --parts) {
       const int tokens = ceil_div(cursors_[expert] - first, parts);
       groups_.push_back({&network, std::span(visits_).subspan(first, tokens), operands});
       operands += tokens * visit_bytes(step_.program(), network);

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "backend/cpu/tiling.h"
+
 namespace plait::backend::cpu {
 namespace {
 using program::kBlockColumns;
@@ -9,14 +11,6 @@ using program::kPanelRows;
 using program::MatMul;
 using program::Program;
 using program::WeightFormat;
-
-// Tokens meet the weights in chunks of at most this many. A chunk's sums then fit the first-level
-// cache and its input the second, while unpacking a block costs under 2% of using it.
-constexpr int kChunkTokens = 64;
-constexpr int kItemsPerThread = 8;
-// A kernel call takes as many panels as keep its sums within this many panels times tokens.
-constexpr int kPanelTokens = 128;
-constexpr int kMostPanels = 8;
 
 bool same_activations(const WeightFormat& a, const WeightFormat& b) {
   return a.group == b.group && a.zero_code() == b.zero_code();

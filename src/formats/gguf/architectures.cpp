@@ -89,13 +89,52 @@ constexpr TensorName kStackedProjections[] = {
     {"blk.#.ffn_up", "model.layers.#.mlp.gate_up_proj"},
 };
 
+// unstack_experts() takes the stacks apart.
+constexpr TensorName kMixtures[] = {
+    {"blk.#.attn_q_norm", "model.layers.#.self_attn.q_norm"},
+    {"blk.#.attn_k_norm", "model.layers.#.self_attn.k_norm"},
+    {"blk.#.ffn_gate_inp", "model.layers.#.mlp.gate"},
+    {"blk.#.ffn_gate_exps", "model.layers.#.mlp.experts.gate_proj"},
+    {"blk.#.ffn_up_exps", "model.layers.#.mlp.experts.up_proj"},
+    {"blk.#.ffn_gate_up_exps", "model.layers.#.mlp.experts.gate_up_proj"},
+    {"blk.#.ffn_down_exps", "model.layers.#.mlp.experts.down_proj"},
+    {"blk.#.ffn_gate_inp_shexp", "model.layers.#.mlp.shared_expert_gate"},
+    {"blk.#.ffn_gate_shexp", "model.layers.#.mlp.shared_expert.gate_proj"},
+    {"blk.#.ffn_up_shexp", "model.layers.#.mlp.shared_expert.up_proj"},
+    {"blk.#.ffn_down_shexp", "model.layers.#.mlp.shared_expert.down_proj"},
+};
+
+constexpr TensorName kGptOssTensors[] = {
+    {"blk.#.attn_sinks", "model.layers.#.self_attn.sinks"},
+    {"blk.#.post_attention_norm", "model.layers.#.post_attention_layernorm"},
+    {"blk.#.ffn_gate_inp", "model.layers.#.mlp.router"},
+    {"blk.#.ffn_gate_exps", "model.layers.#.mlp.experts.gate_proj"},
+    {"blk.#.ffn_up_exps", "model.layers.#.mlp.experts.up_proj"},
+    {"blk.#.ffn_down_exps", "model.layers.#.mlp.experts.down_proj"},
+};
+
+constexpr Setting kExpertSizes[] = {
+    {"expert_feed_forward_length", "moe_intermediate_size", false},
+    {"expert_shared_feed_forward_length", "shared_expert_intermediate_size", false},
+};
+
 constexpr std::string_view kWindow = "attention.sliding_window";
 
-// Mistral has no architecture of its own.
+void add_experts(Settings& file, Json& config) {
+  config["num_experts"] = file.count("expert_count");
+  config["num_experts_per_tok"] = file.count("expert_used_count");
+}
+
+// Mistral and Mixtral have no architecture of their own.
 void finish_llama(Settings& file, Json& config) {
-  if (file.number(kWindow, 0) == 0) return;
-  config["model_type"] = "mistral";
-  config["sliding_window"] = file.number(kWindow);
+  if (file.number(kWindow, 0) != 0) {
+    config["model_type"] = "mistral";
+    config["sliding_window"] = file.number(kWindow);
+  }
+  if (file.number("expert_count", 0) != 0) {
+    config["model_type"] = "mixtral";
+    add_experts(file, config);
+  }
 }
 
 // The pattern is a flag for each layer, or a period whose last layer has full attention.
@@ -139,6 +178,18 @@ void finish_gpt_neox(Settings& file, Json& config) {
   config["use_parallel_residual"] = file.flag("use_parallel_residual", true);
 }
 
+void finish_gpt_oss(Settings& file, Json& config) {
+  add_experts(file, config);
+  add_mixed_windows(file, config, file.number(kWindow), 2);
+  config["intermediate_size"] = file.number("expert_feed_forward_length");
+  if (config.contains("rope_scaling")) {
+    // The first files leave this out, and the model was trained without truncation.
+    config["rope_scaling"]["truncate"] = file.flag("rope.scaling.yarn_truncate", false);
+  } else {
+    config["rope_parameters"]["rope_type"] = "default";
+  }
+}
+
 void finish_granite(Settings& file, Json& config) {
   file.require_true("rope.scaling.finetuned");  // Granite's switch for RoPE as a whole.
   const auto factor = [&](std::string_view key, double unset) {
@@ -158,6 +209,13 @@ void finish_phi3(Settings& file, Json& config) {
   if (file.number(kWindow, 0) != 0) config["sliding_window"] = file.number(kWindow);
 }
 
+// Files do not say whether the chosen experts' shares add up to one. From Qwen3 on, they do.
+void finish_qwen_moe(Settings& file, Json& config) {
+  add_experts(file, config);
+  file.copy(kExpertSizes, config);
+  config["norm_topk_prob"] = config["model_type"] != "qwen2_moe";
+}
+
 void finish_smollm3(Settings& file, Json& config) {
   for (const bool rotates : file.layer_flags("attention.rope_pattern")) {
     config["no_rope_layers"].push_back(rotates ? 1 : 0);
@@ -172,16 +230,22 @@ constexpr Architecture kArchitectures[] = {
      finish_gemma2},
     {"gemma3", "gemma3", Rope::whole, kLlamaSettings, kLlamaTensors, kNormsAfterBranches,
      finish_gemma3},
+    {"gpt-oss", "gpt_oss", Rope::whole, kLlamaSettings, kLlamaTensors, kGptOssTensors,
+     finish_gpt_oss},
     {"gpt2", "gpt2", Rope::none, kGpt2Settings, kGpt2Tensors},
     {"gptneox", "gpt_neox", Rope::partial, kNeoxSettings, kNeoxTensors, {}, finish_gpt_neox},
     {"granite", "granite", Rope::interleaved, kLlamaSettings, kLlamaTensors, {}, finish_granite},
-    {"llama", "llama", Rope::interleaved, kLlamaSettings, kLlamaTensors, {}, finish_llama},
+    {"llama", "llama", Rope::interleaved, kLlamaSettings, kLlamaTensors, kMixtures, finish_llama},
     {"olmo2", "olmo2", Rope::whole, kLlamaSettings, kLlamaTensors, kNormsAfterBranches,
      finish_olmo2},
     {"phi3", "phi3", Rope::partial, kLlamaSettings, kLlamaTensors, kStackedProjections,
      finish_phi3},
     {"qwen2", "qwen2", Rope::whole, kLlamaSettings, kLlamaTensors},
+    {"qwen2moe", "qwen2_moe", Rope::whole, kLlamaSettings, kLlamaTensors, kMixtures,
+     finish_qwen_moe},
     {"qwen3", "qwen3", Rope::whole, kLlamaSettings, kLlamaTensors, kHeadNorms},
+    {"qwen3moe", "qwen3_moe", Rope::whole, kLlamaSettings, kLlamaTensors, kMixtures,
+     finish_qwen_moe},
     {"smollm3", "smollm3", Rope::interleaved, kLlamaSettings, kLlamaTensors, {}, finish_smollm3},
 };
 

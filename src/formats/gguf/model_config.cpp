@@ -39,7 +39,6 @@ class Translator {
   Config run() {
     config_["model_type"] = architecture_.model_type;
     file_.copy(architecture_.settings, config_);
-    file_.require("expert_count", 0);
     file_.require("pooling_type", 0);
     file_.require_true("attention.causal");
     add_what_tensors_tell();
@@ -48,6 +47,7 @@ class Translator {
       add_rope_scaling();
     }
     if (architecture_.finish) architecture_.finish(file_, config_);
+    if (!config_.contains("num_experts")) file_.require("expert_count", 0);
     add_generation();
     // These change nothing, or repeat what others tell.
     for (const char* suffix :

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "formats/experts.h"
 #include "formats/gguf/architectures.h"
 #include "formats/gguf/model.h"
 #include "formats/gguf/tensor.h"
@@ -29,7 +30,7 @@ std::optional<std::string> our_name(const Architecture& architecture, std::strin
     if (found == names.end()) continue;
     std::string ours(found->ours);
     if (const size_t mark = ours.find('#'); mark != ours.npos) ours.replace(mark, 1, layer);
-    return ours + suffix;
+    return ours.ends_with(".sinks") ? ours : ours + suffix;
   }
   return std::nullopt;
 }
@@ -74,7 +75,7 @@ Checkpoint make_checkpoint(Parts parts) {
       }
     }
   }
-  return checkpoint;
+  return unstack_experts(std::move(checkpoint));
 }
 
 std::string describe_quantization(Parts parts) {

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/json.h"
 #include "formats/json_file.h"
+#include "formats/mxfp4.h"
 #include "formats/name_pattern.h"
 
 namespace plait::formats::packed {
@@ -140,12 +141,13 @@ Scheme mlc_scheme(const Config& config, std::string_view key) {
 std::optional<Scheme> find_scheme(const Config& config) {
   if (config.has(kMlcQuantization)) return mlc_scheme(config, kMlcQuantization);
   const std::optional<Config> section = config.section("quantization_config");
-  if (!section) return std::nullopt;
+  if (!section || has_mxfp4_experts(config)) return std::nullopt;
   const Config& settings = *section;
   const std::string method = settings.text("quant_method");
   if (method != "awq" && method != "gptq") {
-    settings.unsupported(
-        "quant_method", "awq and gptq. Or name the original model: plait quantizes it as it loads");
+    settings.unsupported("quant_method",
+                         "awq and gptq, and mxfp4 for gpt-oss. Or name the original model: plait "
+                         "quantizes it as it loads");
   }
   if (settings.integer("bits", {0, 64}, 4) != 4) settings.unsupported("bits", "4");
   require(settings, "pack_dtype", "int32");

@@ -1,0 +1,175 @@
+#include "formats/experts.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/error.h"
+#include "formats/json_file.h"
+#include "formats/mxfp4.h"
+#include "formats/raw_tensor.h"
+
+namespace plait::formats {
+namespace {
+
+using Shape = std::vector<std::int64_t>;
+using TensorPointer = std::shared_ptr<const StoredTensor>;
+
+constexpr std::string_view kExperts = ".mlp.experts.";
+constexpr std::int64_t kMostExperts = 1024;
+
+// Another tensor's elements from `first` on: all of them, or every other one.
+class Slice final : public StoredTensor {
+ public:
+  Slice(TensorPointer whole, Shape shape, std::int64_t first, bool alternate = false)
+      : whole_(std::move(whole)), shape_(std::move(shape)), first_(first), alternate_(alternate) {}
+
+  const Shape& shape() const override { return shape_; }
+  void check_readable() const override { whole_->check_readable(); }
+  std::vector<std::int64_t> read_integers() const override {
+    fail("An expert's tensor cannot be read as integers.");
+  }
+
+  void read(std::int64_t first_element, std::span<float> out) const override {
+    if (!alternate_) return whole_->read(first_ + first_element, out);
+    constexpr size_t kStep = 512;
+    std::array<float, 2 * kStep> both;  // NOLINT(*-member-init): filled before each use.
+    for (size_t done = 0; done < out.size(); done += kStep) {
+      const size_t count = std::min(kStep, out.size() - done);
+      whole_->read(first_ + 2 * (first_element + static_cast<std::int64_t>(done)),
+                   std::span(both).first(2 * count - 1));
+      for (size_t at = 0; at < count; ++at) out[done + at] = both[2 * at];
+    }
+  }
+
+  std::optional<program::WeightFormat> own_format() const override {
+    return alternate_ ? std::nullopt : whole_->own_format();
+  }
+  void read_panel(std::int64_t first_row, int rows, std::span<std::byte> panel) const override {
+    whole_->read_panel(first_ / shape_.back() + first_row, rows, panel);
+  }
+
+ private:
+  TensorPointer whole_;
+  Shape shape_;
+  std::int64_t first_;
+  bool alternate_;
+};
+
+// A tensor that holds one or two projections of every expert.
+struct Stack {
+  std::string_view name;  // After kExperts.
+  size_t rank;
+  std::array<std::string_view, 2> parts;  // What each expert's are called.
+};
+
+constexpr Stack kStacks[] = {
+    // As transformers saves them.
+    {"gate_up_proj", 3, {"gate_proj.weight", "up_proj.weight"}},
+    {"gate_up_proj_bias", 2, {"gate_proj.bias", "up_proj.bias"}},
+    {"gate_up_proj_blocks", 4, {"gate_proj.weight", "up_proj.weight"}},
+    {"down_proj", 3, {"down_proj.weight"}},
+    {"down_proj_bias", 2, {"down_proj.bias"}},
+    {"down_proj_blocks", 4, {"down_proj.weight"}},
+    // As GGUF files have them.
+    {"gate_up_proj.weight", 3, {"gate_proj.weight", "up_proj.weight"}},
+    {"gate_proj.weight", 3, {"gate_proj.weight"}},
+    {"gate_proj.bias", 2, {"gate_proj.bias"}},
+    {"up_proj.weight", 3, {"up_proj.weight"}},
+    {"up_proj.bias", 2, {"up_proj.bias"}},
+    {"down_proj.weight", 3, {"down_proj.weight"}},
+    {"down_proj.bias", 2, {"down_proj.bias"}},
+};
+
+std::string without_mixtrals_names(std::string name) {
+  constexpr std::pair<std::string_view, std::string_view> kRenamings[] = {
+      {".block_sparse_moe.", ".mlp."},
+      {".w1.", ".gate_proj."},
+      {".w3.", ".up_proj."},
+      {".w2.", ".down_proj."}};
+  if (name.find(kRenamings[0].first) == name.npos) return name;
+  for (const auto& [old, ours] : kRenamings) {
+    if (const size_t at = name.find(old); at != name.npos) name.replace(at, old.size(), ours);
+  }
+  return name;
+}
+
+class Unstacker {
+ public:
+  explicit Unstacker(Checkpoint checkpoint) : checkpoint_(std::move(checkpoint)) {
+    stored_.swap(checkpoint_.tensors);
+  }
+
+  Checkpoint run() && {
+    for (const auto& [name, tensor] : stored_) {
+      const size_t mark = name.find(kExperts);
+      const std::string prefix = mark == name.npos ? "" : name.substr(0, mark + kExperts.size());
+      const Stack* stack = std::ranges::find(kStacks, name.substr(prefix.size()), &Stack::name);
+      if (!prefix.empty() && stack != std::end(kStacks)) {
+        unstack(prefix, *stack, tensor);
+      } else if (name.ends_with(".shared_expert_gate.weight") && tensor->shape().size() == 1) {
+        add(name, std::make_shared<Slice>(tensor, Shape{1, tensor->shape()[0]}, 0));
+      } else if (prefix.empty() || !name.ends_with("_proj_scales")) {
+        add(without_mixtrals_names(name), tensor);
+      }
+    }
+    return std::move(checkpoint_);
+  }
+
+ private:
+  void add(const std::string& name, TensorPointer tensor) {
+    if (!checkpoint_.tensors.emplace(name, std::move(tensor)).second) {
+      fail("{} has the tensor {} in two forms. Check that its files are from one model.",
+           checkpoint_.name, text_excerpt(name));
+    }
+  }
+
+  void unstack(const std::string& prefix, const Stack& stack, const TensorPointer& whole) {
+    const std::string name = prefix + std::string(stack.name);
+    const int parts = stack.parts[1].empty() ? 1 : 2;
+    // gpt-oss, which alone has these biases, lets gate and up take turns, output by output.
+    const bool take_turns = parts == 2 && stored_.contains(prefix + "gate_up_proj_bias");
+    const bool is_mxfp4 = name.ends_with("_blocks");
+    const Shape& shape = whole->shape();
+    const size_t outputs = take_turns && !is_mxfp4 ? stack.rank - 1 : 1;  // The dimension.
+    if (shape.size() != stack.rank || element_count(shape) == 0 || shape[0] > kMostExperts ||
+        shape[outputs] % parts != 0) {
+      fail("{}: tensor {} does not have the shape of a stack of up to {} experts.",
+           checkpoint_.name, text_excerpt(name), kMostExperts);
+    }
+
+    Shape each = shape;
+    each[outputs] /= parts;
+    each.erase(each.begin());
+    const std::int64_t size = element_count(each).value_or(0);
+    const TensorPointer scales = is_mxfp4 ? scales_of(name, shape) : nullptr;
+    for (std::int64_t expert = 0; expert < shape[0]; ++expert) {
+      for (int part = 0; part < parts; ++part) {
+        const std::int64_t first = expert * parts * size + part * (take_turns ? 1 : size);
+        add(fmt::format("{}{}.{}", prefix, expert, stack.parts[part]),
+            is_mxfp4 ? make_mxfp4_tensor(whole, scales, {expert * shape[1] + part, parts, each[0]})
+                     : std::make_shared<Slice>(whole, each, first, take_turns));
+      }
+    }
+  }
+
+  TensorPointer scales_of(const std::string& blocks, Shape shape) const {
+    const std::string name = blocks.substr(0, blocks.rfind('_')) + "_scales";
+    const bool has_whole_blocks = shape.back() == kMxfp4BlockBytes;
+    shape.pop_back();
+    const auto found = stored_.find(name);
+    if (!has_whole_blocks || found == stored_.end() || found->second->shape() != shape) {
+      fail("{} lacks a tensor {} with one scale for every {} bytes of {}. Download it again.",
+           checkpoint_.name, text_excerpt(name), kMxfp4BlockBytes, text_excerpt(blocks));
+    }
+    return found->second;
+  }
+
+  Checkpoint checkpoint_;
+  decltype(Checkpoint::tensors) stored_;
+};
+
+}  // namespace
+
+Checkpoint unstack_experts(Checkpoint stored) { return Unstacker(std::move(stored)).run(); }
+
+}  // namespace plait::formats
