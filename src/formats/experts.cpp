@@ -96,7 +96,7 @@ std::string without_mixtrals_names(std::string name) {
 class Unstacker {
  public:
   explicit Unstacker(Checkpoint checkpoint) : checkpoint_(std::move(checkpoint)) {
-    stored_.swap(checkpoint_.tensors);
+    stored_.merge(checkpoint_.tensors);
   }
 
   Checkpoint run() && {
