@@ -1,6 +1,7 @@
 // Every op of every back end against the reference, bit for bit.
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
 #include <functional>
