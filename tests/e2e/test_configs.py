@@ -1,0 +1,98 @@
+"""What config.json says is what runs, however it is spelled."""
+
+import json
+import shutil
+
+import pytest
+
+from harness import MODELS, SHARED_DATA, Server, run
+
+PUBLISHED = sorted(
+    path for path in SHARED_DATA.glob("configs/*") if not path.name.startswith("eagle")
+)
+LONG_PROMPT = [at * 37 % 380 for at in range(1500)]
+
+
+def plan(model, *options):
+    result = run("plan", model, "--json", *options)
+    assert result.returncode == 0, result.stderr
+    return json.loads(result.stdout)
+
+
+def scores(model):
+    with Server(model, "--quantization", "f32", "--threads", 1) as server:
+        reply = server.complete(LONG_PROMPT, echo=True, logprobs=0, max_tokens=0)
+    return reply["choices"][0]["logprobs"]["token_logprobs"]
+
+
+@pytest.fixture
+def edited(tmp_path):
+    """Copies a tiny model, with changes to its config. A key set to ... is removed."""
+
+    def copy(family, **changes):
+        folder = shutil.copytree(MODELS / family, tmp_path / str(len(list(tmp_path.iterdir()))))
+        config = json.loads((folder / "config.json").read_text()) | changes
+        kept = {key: value for key, value in config.items() if value is not ...}
+        (folder / "config.json").write_text(json.dumps(kept))
+        return folder
+
+    return copy
+
+
+@pytest.mark.parametrize("folder", PUBLISHED, ids=lambda path: path.name)
+def test_every_published_config_gives_a_plan(folder):
+    planned = plan(folder, "--memory-limit", "48GiB")
+    terms = [planned[f"{term}_bytes"] for term in ("weights", "kv_cache", "buffers", "runtime")]
+    assert min(terms) > 0
+    assert sum(terms) == planned["total_bytes"] <= planned["budget_bytes"]
+    assert planned["context_window_size"] >= 1024
+
+
+def test_each_way_of_switching_a_window_off_gives_full_attention(edited):
+    full = scores(edited("qwen2", sliding_window=len(LONG_PROMPT)))
+    assert scores(MODELS / "qwen2") != full
+    assert scores(edited("qwen2", sliding_window=None)) == full
+    assert scores(edited("qwen2", use_sliding_window=False)) == full
+    assert scores(edited("qwen2", layer_types=["full_attention"] * 3)) == full
+
+
+def test_the_cache_has_heads_of_the_stated_size(edited):
+    def cache_bytes(head_dim):
+        folder = edited("llama", head_dim=head_dim)
+        return plan(folder, "--max-total-sequence-length", 4096)["kv_cache_bytes"]
+
+    layers, kv_heads, half_float = 2, 2, 2
+    assert cache_bytes(64) == 4096 * layers * 2 * kv_heads * 64 * half_float
+    assert cache_bytes(128) == 2 * cache_bytes(64)
+
+
+def test_only_a_tied_model_may_lack_an_output_tensor(edited):
+    generate = ["--prompt", "Hello", "--max-tokens", 4]
+    assert run("generate", edited("qwen2"), *generate).returncode == 0
+    result = run("generate", edited("qwen2", tie_word_embeddings=False), *generate)
+    assert result.returncode == 1 and "lacks the tensor lm_head.weight" in result.stderr
+
+
+def test_fields_in_text_config_come_first(edited):
+    inner = json.loads((MODELS / "qwen2/config.json").read_text())
+    outer = dict.fromkeys(inner, ...) | {"model_type": "llava", "tie_word_embeddings": False}
+    assert scores(edited("qwen2", **outer, text_config=inner)) == scores(MODELS / "qwen2")
+
+
+def test_both_spellings_of_rope_give_the_same_scores_at_long_positions(edited):
+    config = json.loads((MODELS / "llama/config.json").read_text())
+    parameters = config["rope_scaling"] | {"rope_theta": config["rope_theta"]}
+
+    def respelled(value):
+        return scores(edited("llama", rope_theta=..., rope_scaling=..., rope_parameters=value))
+
+    expected = scores(MODELS / "llama")
+    assert respelled(parameters) == expected
+    assert respelled({"full_attention": parameters}) == expected
+    assert respelled({"rope_theta": config["rope_theta"]})[-100:] != expected[-100:]
+
+
+def test_an_unknown_rope_type_is_refused(edited):
+    result = run("plan", edited("llama", rope_scaling={"rope_type": "spiral"}))
+    assert result.returncode == 1
+    assert '"spiral", which plait does not support. It supports default' in result.stderr
