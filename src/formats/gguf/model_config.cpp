@@ -39,7 +39,11 @@ class Translator {
   Config run() {
     config_["model_type"] = architecture_.model_type;
     file_.copy(architecture_.settings, config_);
-    file_.require("pooling_type", 0);
+    if (file_.number("pooling_type", 0) != 0) {
+      metadata_.refuse(file_.key("pooling_type"),
+                       "marks an embedding model, which plait does not support as a GGUF file. "
+                       "Name the Hugging Face model that it was converted from");
+    }
     file_.require_true("attention.causal");
     add_what_tensors_tell();
     if (architecture_.rope != Architecture::Rope::none) {
