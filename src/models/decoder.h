@@ -68,6 +68,7 @@ Decoder qwen2(const Config& config);
 Decoder qwen2_moe(const Config& config);
 Decoder qwen3(const Config& config);
 Decoder qwen3_5(const Config& config);
+Decoder qwen3_5_moe(const Config& config);
 Decoder qwen3_moe(const Config& config);
 Decoder smollm3(const Config& config);
 

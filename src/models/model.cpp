@@ -12,14 +12,29 @@ struct Family {
 };
 
 constexpr Family kFamilies[] = {
-    {"gemma", gemma},         {"gemma2", gemma2},   {"gemma3", gemma3},
-    {"gemma3_text", gemma3},  {"gpt2", gpt2},       {"gpt_neox", gpt_neox},
-    {"gpt_oss", gpt_oss},     {"granite", granite}, {"llama", llama},
+    {"gemma", gemma},
+    {"gemma2", gemma2},
+    {"gemma3", gemma3},
+    {"gemma3_text", gemma3},
+    {"gpt2", gpt2},
+    {"gpt_neox", gpt_neox},
+    {"gpt_oss", gpt_oss},
+    {"granite", granite},
+    {"llama", llama},
     {"ministral", mistral},  // What transformers calls a Mistral that has layer_types.
-    {"mistral", mistral},     {"mixtral", mixtral}, {"olmo2", olmo2},
-    {"phi3", phi3},           {"qwen2", qwen2},     {"qwen2_moe", qwen2_moe},
-    {"qwen3", qwen3},         {"qwen3_5", qwen3_5}, {"qwen3_5_text", qwen3_5},
-    {"qwen3_moe", qwen3_moe}, {"smollm3", smollm3},
+    {"mistral", mistral},
+    {"mixtral", mixtral},
+    {"olmo2", olmo2},
+    {"phi3", phi3},
+    {"qwen2", qwen2},
+    {"qwen2_moe", qwen2_moe},
+    {"qwen3", qwen3},
+    {"qwen3_5", qwen3_5},
+    {"qwen3_5_moe", qwen3_5_moe},
+    {"qwen3_5_moe_text", qwen3_5_moe},
+    {"qwen3_5_text", qwen3_5},
+    {"qwen3_moe", qwen3_moe},
+    {"smollm3", smollm3},
 };
 
 Decoder describe(const Config& config) {

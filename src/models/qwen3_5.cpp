@@ -11,6 +11,10 @@ namespace {
 
 constexpr std::string_view kRecurrentLayer = "linear_attention";
 
+constexpr std::string_view kDefaultsOfQwen35 = R"({
+    "vocab_size": 248320, "intermediate_size": 12288, "num_attention_heads": 16, "head_dim": 256,
+    "max_position_embeddings": 32768, "partial_rotary_factor": 0.25})";
+
 std::vector<bool> read_recurrent_layers(const Config& config) {
   const int period = config.integer("full_attention_interval", kLayersRange, 4);
   std::vector<bool> recurrent = read_layer_types(
@@ -40,11 +44,21 @@ LlamaOptions qwen3_5_options(const Config& config) {
 }  // namespace
 
 Decoder qwen3_5(const Config& stated) {
-  const Config config = stated.with_defaults(R"({
-      "vocab_size": 248320, "hidden_size": 4096, "intermediate_size": 12288,
-      "num_hidden_layers": 32, "num_attention_heads": 16, "num_key_value_heads": 4, "head_dim": 256,
-      "max_position_embeddings": 32768, "partial_rotary_factor": 0.25})");
+  const Config config = stated.with_defaults(kDefaultsOfQwen35).with_defaults(R"({
+      "hidden_size": 4096, "num_hidden_layers": 32, "num_key_value_heads": 4})");
   return llama_like(config, qwen3_5_options(config));
+}
+
+Decoder qwen3_5_moe(const Config& stated) {
+  const Config config = stated.with_defaults(kDefaultsOfQwen35).with_defaults(R"({
+      "hidden_size": 2048, "num_hidden_layers": 40, "num_key_value_heads": 2,
+      "num_experts_per_tok": 8, "moe_intermediate_size": 512})");
+  if (!config.flag("norm_topk_prob", true)) config.unsupported("norm_topk_prob", "true");
+  Mixture mixture = read_mixture(config, 256, "moe_intermediate_size");
+  mixture.shared_size = config.integer("shared_expert_intermediate_size", kFeedForwardRange, 512);
+  LlamaOptions options = qwen3_5_options(config);
+  options.mixture = mixture;
+  return llama_like(config, options);
 }
 
 }  // namespace plait::models

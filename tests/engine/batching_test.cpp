@@ -65,8 +65,8 @@ class EachFamily : public testing::TestWithParam<std::string> {};
 INSTANTIATE_TEST_SUITE_P(Batching, EachFamily,
                          testing::Values("llama", "mistral", "qwen2", "gpt2", "qwen3", "gemma",
                                          "gemma2", "gemma3", "phi3", "smollm3", "olmo2", "granite",
-                                         "gpt_neox", "mixtral", "qwen2_moe", "qwen3_moe",
-                                         "gpt_oss"),
+                                         "gpt_neox", "mixtral", "qwen2_moe", "qwen3_moe", "gpt_oss",
+                                         "qwen3_5"),
                          [](const auto& test) { return test.param; });
 
 TEST_P(EachFamily, TokensAndLogprobsAreTheSameWhateverElseGoesOn) {

@@ -59,6 +59,8 @@ INSTANTIATE_TEST_SUITE_P(Mixtures, Logits,
                                          "qwen2_moe/normalized", "qwen3_moe", "gpt_oss",
                                          "gpt_oss-mxfp4"));
 
+INSTANTIATE_TEST_SUITE_P(Recurrent, Logits, testing::Values("qwen3_5", "qwen3_5_moe-multimodal"));
+
 TEST(LongRope, TakesTheShortFactorsIfTheContextIsLimitedToTheOriginal) {
   program::Program program = record_folder(test::fixture("models/phi3")).program;
   const std::vector<program::Rope> long_ropes = program.ropes;
@@ -215,6 +217,12 @@ TEST(Config, WhatCannotRunIsRefusedByName) {
        "short_factor lists 2 numbers, but 8 pairs"},
       {"phi3", R"("rope_scaling": {"type": "su", "short_factor": [0]})", "short_factor is 0"},
       {"phi3", R"("rope_scaling": {"type": "su", "long_mscale": 1.2})", "long_mscale is 1.2"},
+      {"qwen3_5", R"("full_attention_interval": 4)", "leaves no layer with full attention"},
+      {"qwen3_5", R"("layer_types": ["a", "b", "c"])", "full_attention and linear_attention"},
+      {"qwen3_5", R"("attn_output_gate": false)", "attn_output_gate is false"},
+      {"qwen3_5", R"("full_attention_interval": 2, "linear_num_key_heads": 5)",
+       "must divide linear_num_value_heads, 32"},
+      {"qwen3_5_moe", R"("norm_topk_prob": false)", "norm_topk_prob is false"},
       {"smollm3", R"("no_rope_layers": [1, 0])", "no_rope_layers lists 2 layers"},
   };
   for (const auto& entry : cases) {

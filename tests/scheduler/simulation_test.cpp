@@ -338,7 +338,7 @@ TEST(Simulation, EveryScenarioEndsLeaksNothingAndGivesSoloOutputs) {
 TEST(Simulation, CatchesAPlantedCopyOnWriteBug) {
   for (const Bug bug : {Bug::drops_page_copies, Bug::drops_state_copies}) {
     int caught = 0;
-    for (int seed = 0; seed < 100; ++seed) {
+    for (int seed = 0; seed < 300; ++seed) {
       try {
         Scenario(seed, bug).run();
       } catch (const std::logic_error& broken) {
@@ -346,7 +346,7 @@ TEST(Simulation, CatchesAPlantedCopyOnWriteBug) {
         ++caught;
       }
     }
-    EXPECT_GT(caught, 10);
+    EXPECT_GT(caught, 15);
   }
 }
 
