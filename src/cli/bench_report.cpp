@@ -164,6 +164,8 @@ std::string LoadReport::failures() const {
       fmt::format("{} of {} requests to {} failed:", result.requests - result.completed,
                   result.requests, result.url);
   for (const auto& [count, reason] : reasons) text += fmt::format("\n  {} x {}", count, reason);
+  if (result.failures.size() > kMostReasons)
+    text += fmt::format("\n  and {} other reasons", result.failures.size() - kMostReasons);
   return text;
 }
 

@@ -4,30 +4,30 @@
 
 namespace plait::backend::cpu::PLAIT_ISA {
 
-struct CodesInRegisters {
-  static constexpr int kVectors = 2;
-  Words codes[kVectors];
-
-  PLAIT_INLINE Words at(int vector, int /*quad*/) const { return codes[vector]; }
-};
-
+// The sums mean nothing, so narrow ones are never widened.
 inline std::int64_t multiply_at_peak(int rounds) {
-  constexpr int kVectors = CodesInRegisters::kVectors;
-  constexpr int kTokens = kNarrowQuads<4> != 0 ? 2 : kAccumulators / kVectors;
-  ActivationBlock inputs[kTokens] = {};
-  CodesInRegisters weights{};
-  Ints sums[kVectors][kTokens] = {};
+  constexpr int kTokens = kNarrowQuads<4> != 0 ? 4 : 6;  // Enough chains to hide their latency.
+  std::int8_t inputs[kTokens][kBlockColumns] = {};
+  Words hidden[2] = {};
   // The empty statements hide the operands from the compiler, and make it keep the result.
-  asm volatile("" : "+m"(weights));
+  asm volatile("" : "+m"(hidden));
+  const Words weights[2] = {hidden[0], hidden[1]};
+  Ints sums[2 * kTokens] = {};
   for (int round = 0; round < rounds; ++round) {
     asm volatile("" : "+m"(inputs));
-    add_quads<4, kQuads>(weights, inputs, 0, sums);
+    PLAIT_UNROLL
+    for (int quad = 0; quad < kQuads; ++quad) {
+      PLAIT_UNROLL
+      for (int at = 0; at < 2 * kTokens; ++at) {
+        sums[at] = add_products<4>(sums[at], weights[at % 2], {inputs[at / 2], quad});
+        pin(sums[at]);
+      }
+    }
   }
-  Ints total{};
   PLAIT_UNROLL
-  for (int at = 0; at < kVectors * kTokens; ++at) total += sums[at % kVectors][at / kVectors];
-  asm volatile("" : "+m"(total));
-  return std::int64_t{rounds} * kVectors * kTokens * kLanes * kBlockColumns;
+  for (int at = 0; at < 2 * kTokens; ++at) hidden[0] += (Words)sums[at];
+  asm volatile("" : "+m"(hidden));
+  return std::int64_t{rounds} * 2 * kTokens * kLanes * kBlockColumns;
 }
 
 }  // namespace plait::backend::cpu::PLAIT_ISA
