@@ -96,6 +96,10 @@ void parse_memory_limit(EngineConfig& config, std::string_view text) {
   if (!config.memory_limit) throw Expected{"a size such as 8GiB or 512MiB"};
 }
 
+void ignore_library(EngineConfig& /*config*/, std::string_view text) {
+  log::warning("The library \"{}\" is not used: plait compiles a model as it loads.", text);
+}
+
 constexpr std::array kOptions = {
     Option{"mode", "", kModes,
            "Fills in unset sizes: for a few users (the default), for one, or for many",
@@ -119,9 +123,8 @@ constexpr std::array kOptions = {
              config.lora = text;
            }},
     Option{"model_lib", "", "FILE", "Not used: plait needs no compiled library, unlike MLC",
-           [](EngineConfig& /*config*/, std::string_view text) {
-             log::warning("--model-lib \"{}\" is not used: plait needs no compiled library.", text);
-           }},
+           ignore_library},
+    Option{"embedding_model_lib", "", "FILE", "Not used either", ignore_library},
     Option{"max_num_sequence", "", "N", "Most samples that run at once; the rest wait",
            parse_count<&EngineConfig::max_num_sequence>},
     Option{"max_total_sequence_length", "max_total_seq_length", "TOKENS",

@@ -231,6 +231,14 @@ std::unique_ptr<program::WeightSource> make_weight_source(Checkpoint checkpoint,
   return std::make_unique<ConvertingSource>(std::move(checkpoint), program);
 }
 
+std::vector<std::string> vocabulary_tables(const program::Program& program) {
+  std::vector<std::string> names;
+  for (const Weight& weight : program.weights) {
+    if (weight.role == Weight::Role::vocabulary) names.push_back(weight.tensor.name);
+  }
+  return names;
+}
+
 std::int64_t weight_source_scratch_bytes(const program::Program& program) {
   std::int64_t most = 0;
   for (const Weight& weight : program.weights) {

@@ -22,6 +22,9 @@ void keep_stored_formats(program::Program& program, const Checkpoint& checkpoint
 std::unique_ptr<program::WeightSource> make_weight_source(Checkpoint checkpoint,
                                                           const program::Program& program);
 
+// Their names. The embedding is first and the output table last. They may be one.
+std::vector<std::string> vocabulary_tables(const program::Program& program);
+
 // The most memory that one call of the source's read() takes while it runs.
 std::int64_t weight_source_scratch_bytes(const program::Program& program);
 

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "formats/weights.h"
 #include "models/head_parts.h"
 
 namespace plait::models {
@@ -17,15 +18,6 @@ bool has_architecture(const Config& config, std::string_view part) {
   return std::ranges::any_of(config.texts("architectures"), [&](const std::string& name) {
     return name.find(part) != std::string::npos;
   });
-}
-
-// The embedding is first and the output table last. They may be one.
-std::vector<std::string> vocabulary_tables(const program::Program& program) {
-  std::vector<std::string> names;
-  for (const Weight& weight : program.weights) {
-    if (weight.role == Weight::Role::vocabulary) names.push_back(weight.tensor.name);
-  }
-  return names;
 }
 
 }  // namespace
@@ -95,8 +87,8 @@ Checkpoint tensors_for_head(const Checkpoint& head, const Checkpoint& target,
     const std::string& name = weight.tensor.name;
     if (name.starts_with(kTapPrefix)) result.tensors.erase(name.substr(name.find('.') + 1));
   }
-  const std::vector<std::string> lent = vocabulary_tables(target_program);
-  for (const std::string& name : vocabulary_tables(head_program)) {
+  const std::vector<std::string> lent = formats::vocabulary_tables(target_program);
+  for (const std::string& name : formats::vocabulary_tables(head_program)) {
     if (name != kHeadEmbedding && name != kHeadOutputTable) continue;
     auto table = target.find(name == kHeadEmbedding ? lent.front() : lent.back());
     if (!table) table = target.find(kHeadOutputTable);  // Tied tables may have either name.

@@ -8,6 +8,7 @@
 #include "formats/json_file.h"
 #include "formats/safetensors.h"
 #include "formats/torch_file.h"
+#include "formats/weights.h"
 
 namespace plait::formats::lora {
 namespace {
@@ -55,15 +56,6 @@ Checkpoint read_tensors(const ModelFiles& files) {
 
 std::string module_of(const std::string& tensor) { return tensor.substr(0, tensor.rfind('.')); }
 
-// The embedding is first.
-std::vector<std::string> tables_of(const program::Program& program) {
-  std::vector<std::string> names;
-  for (const Weight& weight : program.weights) {
-    if (weight.role == Weight::Role::vocabulary) names.push_back(weight.tensor.name);
-  }
-  return names;
-}
-
 Shape shape_of(const Weight& weight) {
   return {std::max(weight.tensor.total_rows, weight.rows), weight.columns};
 }
@@ -76,7 +68,7 @@ Adapter::Adapter(const ModelFiles& files)
 }
 
 bool Adapter::parts_tables_of(const program::Program& program) const {
-  const std::vector<std::string> tables = tables_of(program);
+  const std::vector<std::string> tables = vocabulary_tables(program);
   const bool has_logits =
       std::ranges::count(program.outputs, program::kLogits, &program::Output::name) > 0;
   if (tables.size() != 1 || !has_logits) return false;
@@ -115,7 +107,7 @@ std::optional<Delta> Adapter::find_delta(const Weight& weight, bool is_looked_up
 Merger Adapter::fit(const program::Program& program, bool was_untied) const {
   Merger merger;
   merger.adapter_name_ = tensors_.name;
-  if (was_untied) merger.parted_tables_ = tables_of(program);
+  if (was_untied) merger.parted_tables_ = vocabulary_tables(program);
   auto unused = tensors_.tensors;
   for (const Weight& weight : program.weights) {
     const std::string& name = weight.tensor.name;
