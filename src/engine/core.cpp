@@ -99,7 +99,8 @@ std::vector<RequestOutput> Core::step() {
 
 // Two models take turns, so that neither's queue holds up the other's.
 std::vector<RequestOutput> Core::step_one_model() {
-  embedded_last_ = embedder_ && !embedder_->idle() && !(loop_ && embedded_last_);
+  const bool is_loops_turn = embedded_last_ && loop_ && !loop_->idle();
+  embedded_last_ = embedder_ && !embedder_->idle() && !is_loops_turn;
   if (embedded_last_) return embedder_->step();
   return loop_ ? loop_->step() : std::vector<RequestOutput>();
 }

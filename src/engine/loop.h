@@ -23,6 +23,7 @@ class Loop {
 
   void add(std::unique_ptr<Job> job);
   void abort(RequestId id);  // Does nothing if it has finished.
+  bool idle() const { return scheduler_->idle(); }
   std::vector<RequestOutput> step();
   EngineStats stats() const;
 
