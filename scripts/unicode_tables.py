@@ -105,7 +105,7 @@ def bert_changes(part: str) -> dict[str, str]:
     """What one part of BERT's normalizer makes of each character that it changes."""
     parts = ["clean_text", "handle_chinese_chars", "strip_accents", "lowercase"]
     normalizer = normalizers.BertNormalizer(**{name: name == part for name in parts})
-    changes = {}
+    changes: dict[str, str] = {}
     for start in range(0, len(CHARACTERS), 256):
         block = "".join(CHARACTERS[start : start + 256])
         if normalizer.normalize_str(block) != block:

@@ -20,6 +20,15 @@ To same_quantization(From from) {
   return static_cast<To>(from);
 }
 
+// Vectors are stored, and compared with those of other programs, so they are worth more bits.
+Quantization usual_quantization(const program::Program& program) {
+  constexpr std::int64_t kSmallEmbeddingModel = 150'000'000;
+  if (program.outputs[0].name != models::kHiddenStates) {
+    return same_quantization<Quantization>(formats::default_quantization(program));
+  }
+  return program.parameter_count() < kSmallEmbeddingModel ? Quantization::f32 : Quantization::q8;
+}
+
 // A quantized file keeps its formats unless others are asked for. Returns their name if it does.
 std::string follow_gguf(const formats::ModelFiles& files, std::optional<Quantization> asked,
                         program::Program& program) {
@@ -102,8 +111,7 @@ ModelSpec read_model_spec(std::string_view model, std::optional<Quantization> qu
 ModelSpec make_model_spec(const formats::ModelFiles& files, const formats::Config& config,
                           models::Model recorded, std::optional<Quantization> quantization) {
   program::Program& program = recorded.program;
-  const Quantization chosen = quantization.value_or(
-      same_quantization<Quantization>(formats::default_quantization(program)));
+  const Quantization chosen = quantization.value_or(usual_quantization(program));
   formats::set_weight_formats(program, same_quantization<program::Quantization>(chosen));
   if (const auto scheme = formats::packed::find_scheme(config)) {
     return packed_spec(files, config, std::move(recorded), quantization, *scheme);

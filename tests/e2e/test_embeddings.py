@@ -12,7 +12,7 @@ from harness import EMBEDDING_MODELS, MODELS, Server, run, wait_until
 EMBEDDINGS = "/v1/embeddings"
 BERT = EMBEDDING_MODELS / "bert"
 QWEN3 = EMBEDDING_MODELS / "qwen3"
-EXACT = ("--quantization", "f32", "--threads", 1)
+ONE_THREAD = ("--threads", 1)
 HELLO = {"messages": [{"role": "user", "content": "Hello"}], "max_tokens": 8, "temperature": 0}
 
 
@@ -41,14 +41,14 @@ def changed_copy(folder, tmp_path, file, change):
 
 @pytest.fixture(scope="module")
 def bert():
-    with Server(BERT, "--served-model-name", "tiny", *EXACT) as running:
+    with Server(BERT, "--served-model-name", "tiny", *ONE_THREAD) as running:
         yield running
 
 
 @pytest.mark.parametrize("name", ["bert", "bert-older", "qwen3"])
 def test_vectors_are_those_of_sentence_transformers(name):
     expected = expected_of(EMBEDDING_MODELS / name)
-    with Server(EMBEDDING_MODELS / name, *EXACT) as server:
+    with Server(EMBEDDING_MODELS / name, *ONE_THREAD) as server:
         reply = server.post(EMBEDDINGS, {"input": expected["texts"]})
         vectors = [item["embedding"] for item in reply["data"]]
         assert vectors == close_to(expected["vectors"])
@@ -83,11 +83,13 @@ def test_dimensions_shortens_a_vector_and_normalizes_it_again(bert):
 @pytest.mark.parametrize("model", [BERT, QWEN3], ids=["bert", "qwen3"])
 def test_a_vector_has_the_same_bits_in_any_batch(model):
     inputs = [[5 + (at * size) % 60 for at in range(size)] for size in range(1, 300, 13)]
-    with Server(model, "--max-num-sequence", 1, "--threads", 1) as server:
+    with Server(model, "--max-num-sequence", 1, "--quantization", "q8", *ONE_THREAD) as server:
         alone = server.embed(inputs)
     step = 300 if model == BERT else 50
     with (
-        Server(model, "--prefill-chunk-size", step, "--threads", 3) as server,
+        Server(
+            model, "--prefill-chunk-size", step, "--quantization", "q8", "--threads", 3
+        ) as server,
         ThreadPoolExecutor(4) as clients,
     ):
         orders = [slice(None), slice(None, None, -1), slice(0, 5), slice(1, None, 3)]
@@ -131,21 +133,21 @@ def test_each_kind_of_model_refuses_the_others_routes(bert, server):
 
 
 def test_a_closed_connection_drops_its_inputs():
-    with Server(QWEN3, "--threads", 1) as server:
+    with Server(QWEN3, *ONE_THREAD) as server:
         with server.begin({"input": [[5] * 8000] * 100}, EMBEDDINGS):
             wait_until(lambda: server.metrics()["requests_running"])
         server.wait_until_idle()
         assert server.metrics()["requests_aborted_total"] > 0
         expected = expected_of(QWEN3)
-        assert server.embed(expected["texts"]) == close_to(expected["vectors"], 0.1)
+        assert server.embed(expected["texts"]) == close_to(expected["vectors"])
 
 
 def test_an_embedding_model_runs_beside_a_chat_model(server):
     expected = expected_of(BERT)
-    with Server(BERT, "--threads", 1) as alone:
+    with Server(BERT, *ONE_THREAD) as alone:
         vectors = alone.embed(expected["texts"])
     with (
-        Server(MODELS / "llama", "--embedding-model", BERT, "--threads", 1) as both,
+        Server(MODELS / "llama", "--embedding-model", BERT, *ONE_THREAD) as both,
         ThreadPoolExecutor(1) as client,
     ):
         embedded = client.submit(both.post, EMBEDDINGS, {"input": expected["texts"] * 20})
@@ -155,6 +157,13 @@ def test_an_embedding_model_runs_beside_a_chat_model(server):
         assert embedded.result()["model"] == str(BERT)
         _, listed = both.client.models.list().data
         assert (listed.id, listed.max_model_len) == (str(BERT), 300)
+
+
+def test_only_small_models_default_to_f32_and_none_to_q4(tmp_path):
+    assert plan_of(BERT)["models"][0]["quantization"] == "f32"
+    sizes = {"hidden_size": 4096, "intermediate_size": 12288, "num_hidden_layers": 36}
+    large = changed_copy(QWEN3, tmp_path, "config.json", sizes)
+    assert plan_of(large, "--memory-limit", "16GiB")["models"][0]["quantization"] == "q8"
 
 
 def test_one_plan_holds_both_models():
@@ -175,11 +184,11 @@ def test_one_plan_holds_both_models():
         (BERT, ["--context-window-size", 320], 320),
         (BERT, ["--prefill-chunk-size", 40], 40),
         (BERT, ["--max-total-sequence-length", 64], 64),
-        (QWEN3, ["--prefill-chunk-size", 40], 8192),
+        (QWEN3, ["--prefill-chunk-size", 40, "--context-window-size", 2000], 2000),
     ],
 )
 def test_the_longest_input_follows_the_options_and_runs(model, options, context):
-    with Server(model, *options, "--threads", 1) as server:
+    with Server(model, *options, *ONE_THREAD) as server:
         assert len(server.embed([[5] * context, [5], [6] * context])) == 3
         server.post(EMBEDDINGS, {"input": [5] * (context + 1)}, status=400)
 
@@ -187,7 +196,7 @@ def test_the_longest_input_follows_the_options_and_runs(model, options, context)
 def test_without_modules_json_bert_takes_the_mean_and_says_so(tmp_path):
     copy = shutil.copytree(BERT, tmp_path / "model", ignore=shutil.ignore_patterns("modules.json"))
     expected = expected_of(BERT)
-    with Server(copy, *EXACT) as server:
+    with Server(copy, *ONE_THREAD) as server:
         assert server.embed(expected["texts"]) == close_to(expected["vectors"])
         assert "has no modules.json" in server.log
 

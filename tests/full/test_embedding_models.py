@@ -30,16 +30,16 @@ def served_vectors(texts, *options):
     return np.array([item.embedding for item in reply.data])
 
 
-def test_f32_gives_the_librarys_vectors():
+def test_the_default_gives_the_librarys_vectors():
     texts, expected = texts_and_vectors()
-    error = np.abs(served_vectors(texts, "--quantization", "f32") - expected).max()
+    error = np.abs(served_vectors(texts) - expected).max()
     print(f"{MODEL}: the worst error in {len(texts)} unit vectors is {error:.1e}")
     assert error < 1e-5
 
 
-def test_the_default_quantization_keeps_their_direction():
+def test_q8_keeps_their_direction():
     texts, expected = texts_and_vectors()
-    cosines = (served_vectors(texts) * expected).sum(axis=1)
+    cosines = (served_vectors(texts, "--quantization", "q8") * expected).sum(axis=1)
     print(
         f"{MODEL}: the cosine is {cosines.mean():.6f} on average and {cosines.min():.6f} at worst"
     )
