@@ -169,12 +169,6 @@ constexpr std::array kOptions = {
            parse_count<&EngineConfig::tensor_parallel_shards>},
     Option{"embedding_model", "", "MODEL", "An embedding model to serve beside the main one",
            parse_text<&EngineConfig::embedding_model>},
-    Option{"embedding_model_lib", "", "FILE", "Not used, like --model-lib",
-           [](EngineConfig& /*config*/, std::string_view text) {
-             log::warning(
-                 "--embedding-model-lib \"{}\" is not used: plait needs no compiled library.",
-                 text);
-           }},
     Option{"chat_template", "", "FILE",
            "A Jinja chat template, or a file of one, to use instead of the model's",
            parse_text<&EngineConfig::chat_template>},
