@@ -166,7 +166,7 @@ LlamaOptions read_biases(const Config& config) {
 
 Decoder llama_like(const Config& config, const LlamaOptions& options) {
   const LlamaLayers layers(config, options, "model.layers.");
-  const Facts facts = layers.facts();
+  const Facts& facts = layers.facts();
   const std::string embedding = "model.embed_tokens.weight";
   return {
       .facts = facts,

@@ -19,7 +19,7 @@
 namespace plait::text {
 namespace {
 
-enum class Kind : std::uint8_t { ordinary, added, special };
+enum class TokenKind : std::uint8_t { ordinary, added, special };
 using AddedTokens = std::map<TokenId, AddedToken>;
 
 std::string decode_spelling(std::string_view spelling, const Decoding& decoding) {
@@ -74,7 +74,7 @@ struct Tokenizer::Tables {
   Bpe bpe;
   std::optional<WordPiece> word_piece;
   Vocabulary extra;  // Its ids follow those of the BPE's vocabulary.
-  std::vector<Kind> kinds;
+  std::vector<TokenKind> kinds;
   StringTable bytes;
   int longest_token_bytes = 0;
   Decoding::LeadingSpace leading_space;
@@ -145,16 +145,17 @@ AddedTokens Tokenizer::Tables::resolve(const std::vector<AddedToken>& tokens) co
 
 void Tokenizer::Tables::describe_tokens(const AddedTokens& added, Decoding decoding) {
   const Vocabulary& vocabulary = bpe.vocabulary();
-  kinds.assign(vocabulary.size() + extra.size(), Kind::ordinary);
-  for (const auto& [id, token] : added) kinds[id] = token.special ? Kind::special : Kind::added;
+  kinds.assign(vocabulary.size() + extra.size(), TokenKind::ordinary);
+  for (const auto& [id, token] : added)
+    kinds[id] = token.special ? TokenKind::special : TokenKind::added;
 
   for (TokenId id = 0; id < std::ssize(kinds); ++id) {
     std::string_view spelling =
         id < vocabulary.size() ? vocabulary[id] : extra[id - vocabulary.size()];
-    if (kinds[id] == Kind::added) spelling = added.at(id).text;
+    if (kinds[id] == TokenKind::added) spelling = added.at(id).text;
     // Tokens past the vocabulary are only ever matched as plain text: "ü" is not the byte 0xFC.
     if (id == vocabulary.size()) decoding.spelled_bytes = false;
-    const bool is_plain = decoding.plain_added_tokens && kinds[id] != Kind::ordinary;
+    const bool is_plain = decoding.plain_added_tokens && kinds[id] != TokenKind::ordinary;
     const std::string text = is_plain ? std::string(spelling) : decode_spelling(spelling, decoding);
     longest_token_bytes = std::max(longest_token_bytes, static_cast<int>(text.size()));
     bytes.push_back(text);
@@ -220,7 +221,7 @@ std::string Tokenizer::opening_bytes(TokenId id) const {
 }
 
 bool Tokenizer::is_special(TokenId id) const {
-  return id >= 0 && id < size() && tables_->kinds[id] == Kind::special;
+  return id >= 0 && id < size() && tables_->kinds[id] == TokenKind::special;
 }
 
 std::optional<TokenId> Tokenizer::find(std::string_view spelling) const {
@@ -236,7 +237,7 @@ std::optional<TokenId> Tokenizer::eos_id() const { return tables_->find_named("e
 
 bool Tokenizer::same_vocabulary(const Tokenizer& other) const {
   const auto is_ordinary = [](const Tokenizer& tokenizer, TokenId id) {
-    return id < tokenizer.size() && tokenizer.tables_->kinds[id] == Kind::ordinary;
+    return id < tokenizer.size() && tokenizer.tables_->kinds[id] == TokenKind::ordinary;
   };
   for (TokenId id = 0; id < std::max(size(), other.size()); ++id) {
     const bool must_agree = is_ordinary(*this, id) || is_ordinary(other, id);
