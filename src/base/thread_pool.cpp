@@ -21,23 +21,26 @@ void relax() {
 #endif
 }
 
+}  // namespace
+
 // A place to wait for a condition on atomics. Waking costs no system call while nobody sleeps.
 class Bell {
  public:
+  // For as long as its `patience` lasts, the waiter keeps its core.
   template <class Condition>
-  void wait_until(Condition holds) {
+  void wait_until(std::chrono::microseconds patience, Condition holds) {
     // Gaps inside a step last microseconds and those between steps far less than this. Yielding
     // as we spin hands the core to a thread with work when threads outnumber cores.
     constexpr auto kSpinTime = std::chrono::microseconds(1000);
     constexpr int kSpinsPerYield = 64;
-    const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
-    do {
+    const auto start = std::chrono::steady_clock::now();
+    for (auto now = start; now < start + kSpinTime; now = std::chrono::steady_clock::now()) {
       for (int spin = 0; spin < kSpinsPerYield; ++spin) {
         if (holds()) return;
         relax();
       }
-      std::this_thread::yield();
-    } while (std::chrono::steady_clock::now() < deadline);
+      if (now >= start + patience) std::this_thread::yield();
+    }
 
     std::unique_lock lock(mutex_);
     ++sleepers_;
@@ -56,8 +59,6 @@ class Bell {
   std::mutex mutex_;
   std::condition_variable wake_;
 };
-
-}  // namespace
 
 // A job is done when its items are, not when every worker has checked in, so a worker that the
 // system has put aside delays nobody unless it holds an item.
@@ -83,7 +84,10 @@ class ThreadPool::Workers {
     unclaimed_ = items;
     job_posted_.ring();
     work(0);
-    job_done_.wait_until([&] { return unfinished_ == 0; });
+    // The last items are about to end. Yielding to a busy neighbour would stall every thread for
+    // its whole time slice.
+    constexpr auto kPatience = std::chrono::microseconds(200);
+    job_done_.wait_until(kPatience, [&] { return unfinished_ == 0; });
     if (failed_) {
       failed_ = false;
       std::rethrow_exception(std::exchange(failure_, nullptr));
@@ -100,7 +104,7 @@ class ThreadPool::Workers {
   void serve(int thread) {
     while (!stopping_) {
       work(thread);
-      job_posted_.wait_until([&] { return unclaimed_ > 0 || stopping_; });
+      job_posted_.wait_until({}, [&] { return unclaimed_ > 0 || stopping_; });
     }
   }
 
