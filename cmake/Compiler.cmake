@@ -12,9 +12,11 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 # every CPU depend on it.
 add_compile_options(-ffp-contract=off -fno-math-errno)
 
-# Arm's char is unsigned. Text is handled as on x86, where the tests of it run.
 if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  # Arm's char is unsigned. Text is handled as on x86, where the tests of it run.
   add_compile_options(-fsigned-char)
+  # GCC's first scheduling pass, which is off on x86, hoists loads until the kernels' tiles spill.
+  add_compile_options($<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>)
 endif()
 
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers)

@@ -15,15 +15,19 @@ set(PLAIT_UNITY ON)
 include_directories(${root}/src ${root}/include ${root}/tests)
 
 file(GLOB_RECURSE product CONFIGURE_DEPENDS ${root}/src/program/*.cpp ${root}/src/backend/*.cpp)
-foreach(name arena error file log machine math thread_pool units)
+foreach(name arena error file log machine math thread_pool units utf8)
   list(APPEND product ${root}/src/base/${name}.cpp)
 endforeach()
 add_library(product STATIC ${product})
 plait_compile_by_folder(product)
+# Only the NEON kernels are optimized as in a release, which keeps the build short.
+target_compile_options(product PRIVATE -O1)
 file(GLOB kernels ${root}/src/backend/cpu/isa/*.cpp)
+set_source_files_properties(${kernels} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+list(FILTER kernels INCLUDE REGEX "/neon[a-z_]*\\.cpp$")
 set_source_files_properties(${kernels} PROPERTIES COMPILE_OPTIONS -O3)
-# This one file holds the code of fmt for all the others.
-set_source_files_properties(${root}/src/base/log.cpp PROPERTIES
+# These hold the code of fmt for all the others.
+set_source_files_properties(${root}/src/base/error.cpp ${root}/src/base/log.cpp PROPERTIES
                             COMPILE_OPTIONS "-O0;-DFMT_HEADER_ONLY")
 
 set(gtest /usr/src/googletest/googletest)

@@ -62,4 +62,4 @@ def test_a_q8_cache_stays_close_to_an_f32_one():
     output = subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout
     divergence = json.loads(output)["against"]["kl_divergence"]["value"]
     print(f"{model}: a q8 cache has a KL divergence of {divergence:.5f}")
-    assert 0 < divergence < 0.003
+    assert 0 < divergence < 0.001

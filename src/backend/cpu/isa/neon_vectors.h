@@ -44,13 +44,6 @@ PLAIT_INLINE int8x16_t signed_codes(Words weights) {
   return (int8x16_t)(bits == 8 ? weights ^ 0x80808080U : weights);
 }
 
-// One load serves four quads, each of which is then a lane.
-PLAIT_INLINE int8x16_t load_four_quads(InputQuad inputs) {
-  int8x16_t quads;
-  std::memcpy(&quads, inputs.codes + inputs.index / 4 * 16, sizeof(quads));
-  return quads;
-}
-
-PLAIT_INLINE void pin(Ints& /*sums*/) {}
+PLAIT_INLINE void pin(Ints& sums) { asm volatile("" : "+w"(sums)); }
 
 }  // namespace plait::backend::cpu::PLAIT_ISA
