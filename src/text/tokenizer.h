@@ -19,7 +19,7 @@ struct TokenizerSpec;
 // Immutable, so any number of threads may share one. Copies are cheap and share the tables.
 class Tokenizer {
  public:
-  // Reads tokenizer.json, or else vocab.json and merges.txt or vocab.txt, along with
+  // Reads tokenizer.json, or else vocab.json and merges.txt, vocab.txt or tokenizer.model, with
   // tokenizer_config.json, special_tokens_map.json and added_tokens.json where they exist.
   static Tokenizer load(const std::filesystem::path& folder);
   explicit Tokenizer(TokenizerSpec spec);
