@@ -115,7 +115,9 @@ def report(comparison: Comparison, rows: dict[str, list[str]], output: Path) -> 
     devices = subprocess.run([PLAIT, "devices"], check=True, capture_output=True, text=True).stdout
     setup = {"devices": devices.strip(), "threads": comparison.threads, "peer": PACKAGE_VERSION}
     met = sum(line["met"] for line in lines)
-    text = f"Tokens/s on {comparison.threads} threads: the median, and the least to the most.\n\n"
+    counts = sorted({len(line["rounds"]) for line in lines if "rounds" in line})
+    text = f"Tokens/s on {comparison.threads} threads: the median, and the least to the most, "
+    text += f"of {' or '.join(map(str, counts))} runs.\n\n"
     text += f"{table(lines)}\n\n{met} of {len(lines)} targets are met.\n"
     write_json(output.with_name(f"{output.name}.json"), {**setup, "lines": lines})
     output.with_name(f"{output.name}.md").write_text(text)
