@@ -9,7 +9,9 @@
 #include "base/json.h"
 #include "base/log.h"
 #include "base/process.h"
+#include "base/units.h"
 #include "cli/bench_report.h"
+#include "engine/convert.h"
 #include "engine/devices.h"
 #include "engine/text_files.h"
 
@@ -86,6 +88,14 @@ void plan(const EngineConfig& config, bool as_json) {
               {"max_num_sequence", memory.max_num_sequence},
               {"prefill_chunk_size", memory.prefill_chunk_size},
               {"models", models}});
+}
+
+void convert(const EngineConfig& config, const std::string& folder) {
+  if (folder.empty()) fail<UsageError>("--output needs the name of a folder.");
+  const engine::Conversion result = engine::convert_model(config, folder);
+  print(fmt::format("{}: {}, {} of weights, {:.2f} bits each\n", folder, result.quantization,
+                    format_bytes(result.weights_bytes),
+                    8.0 * result.weights_bytes / result.parameters));
 }
 
 void tokenize(const std::string& model, const std::string& file) {

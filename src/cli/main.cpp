@@ -78,18 +78,22 @@ CLI::Option* add_number(CLI::App& command, const std::string& flag, Number& numb
   return option;
 }
 
+CLI::Option* add_engine_option(CLI::App& command, const engine::Option& option,
+                               Arguments& arguments) {
+  std::string flags = engine::flag_of(option.name);
+  if (!option.alias.empty()) flags += "," + engine::flag_of(option.alias);
+  const auto collect = [&arguments, &option](const CLI::results_t& values) {
+    arguments.engine_flags.emplace_back(option.name, values[0]);
+    return true;
+  };
+  return command.add_option(flags, CLI::callback_t(collect), std::string(option.help))
+      ->type_name(std::string(option.value));
+}
+
 void add_engine_options(CLI::App& command, Arguments& arguments) {
   const std::string group = "Engine options";
   for (const engine::Option& option : engine::engine_options()) {
-    std::string flags = engine::flag_of(option.name);
-    if (!option.alias.empty()) flags += "," + engine::flag_of(option.alias);
-    const auto collect = [&arguments, &option](const CLI::results_t& values) {
-      arguments.engine_flags.emplace_back(option.name, values[0]);
-      return true;
-    };
-    command.add_option(flags, CLI::callback_t(collect), std::string(option.help))
-        ->type_name(std::string(option.value))
-        ->group(group);
+    add_engine_option(command, option, arguments)->group(group);
   }
   command
       .add_option("--overrides", arguments.overrides,
@@ -165,6 +169,20 @@ void add_plan(CLI::App& app, Arguments& arguments) {
   add_model_command(app, "plan", "Show the memory that a model would take; needs no weights",
                     arguments, [&](const EngineConfig& config) { plan(config, arguments.json); })
       .add_flag("--json", arguments.json, "Print JSON");
+}
+
+void add_convert(CLI::App& app, Arguments& arguments) {
+  CLI::App& command = add_command(app, "convert", "Quantize a model once, for instant starts",
+                                  [&] { convert(arguments.engine_config(), arguments.file); });
+  command.add_option("MODEL", arguments.model, kModelHelp)->required();
+  command.add_option("-o,--output", arguments.file, "A new or empty folder")
+      ->type_name("DIR")
+      ->required();
+  for (const engine::Option& option : engine::engine_options()) {
+    if (option.name == "quantization" || option.name == "lora" || option.name == "threads") {
+      add_engine_option(command, option, arguments);
+    }
+  }
 }
 
 void add_tokenize(CLI::App& app, Arguments& arguments) {
@@ -260,6 +278,7 @@ int run(int argc, char** argv) {
   add_serve(app, arguments);
   add_generate(app, arguments);
   add_plan(app, arguments);
+  add_convert(app, arguments);
   add_tokenize(app, arguments);
   add_perplexity(app, arguments);
   add_bench(app, arguments);

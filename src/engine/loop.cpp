@@ -26,7 +26,9 @@ Loop::Loop(const EngineConfig& config, std::span<const ModelSpec> models, const 
       reader_(device.pool(), plan.samplers, language.vocabulary(), language.usable_ids()),
       scheduler_(std::in_place, layout_, limits_) {
   check_drafter_matches(models, language);
-  const auto weights = load_weights(models[0], device.backend());
+  // An adapter changes the weights, and a kept copy is known by its model's name alone.
+  const auto weights = config.lora.empty() ? load_and_keep_weights(models[0], device)
+                                           : load_weights(models[0], device.backend());
   executor_ = device.backend().bind(models[0].program, weights, capacity_);
   auto drafter = make_drafter(config, models, plan, language, device.backend(), weights);
   if (!drafter) return;

@@ -1,7 +1,9 @@
 #include "engine/model_spec.h"
 
 #include "base/log.h"
+#include "engine/loading.h"
 #include "engine/options.h"
+#include "formats/converted/reader.h"
 #include "formats/gguf/model.h"
 #include "formats/mxfp4.h"
 #include "formats/packed/matrix.h"
@@ -96,6 +98,25 @@ ModelSpec packed_spec(const formats::ModelFiles& files, const formats::Config& c
   return spec;
 }
 
+ModelSpec converted_spec(const formats::ModelFiles& files, const formats::Config& config,
+                         models::Model recorded, std::optional<Quantization> quantization) {
+  const std::string kept = follow_manifest(files, quantization, recorded.program);
+  for (const Quantization each :
+       {Quantization::f32, Quantization::f16, Quantization::q8, Quantization::q4}) {
+    if (name_of(each) == kept) quantization = each;
+  }
+  const auto open_tables = [files, weights = recorded.program.weights] {
+    return formats::converted::open_tables(files, weights);
+  };
+  return {files,
+          config,
+          std::move(recorded.facts),
+          quantization,
+          quantization ? std::string(name_of(*quantization)) : kept,
+          program::compile(std::move(recorded.program)),
+          open_tables};
+}
+
 }  // namespace
 
 ModelSpec read_model_spec(std::string_view model, std::optional<Quantization> quantization) {
@@ -113,6 +134,9 @@ ModelSpec make_model_spec(const formats::ModelFiles& files, const formats::Confi
   program::Program& program = recorded.program;
   const Quantization chosen = quantization.value_or(usual_quantization(program));
   formats::set_weight_formats(program, same_quantization<program::Quantization>(chosen));
+  if (formats::converted::is_converted(config)) {
+    return converted_spec(files, config, std::move(recorded), quantization);
+  }
   if (const auto scheme = formats::packed::find_scheme(config)) {
     return packed_spec(files, config, std::move(recorded), quantization, *scheme);
   }

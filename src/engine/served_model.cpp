@@ -1,6 +1,7 @@
 #include "engine/served_model.h"
 
 #include "base/error.h"
+#include "formats/converted/manifest.h"
 #include "formats/lora/adapter.h"
 
 namespace plait::engine {
@@ -8,6 +9,13 @@ namespace plait::engine {
 ModelSpec read_served_model(const EngineConfig& config) {
   ModelSpec model = read_model_spec(config.model, config.quantization);
   if (config.lora.empty()) return model;
+  if (formats::converted::is_converted(model.config)) {
+    fail(
+        "{} is a converted model, so --lora cannot be merged into it. Give --lora with the "
+        "original "
+        "model, to this command or to convert.",
+        model.files.name());
+  }
   if (!model.quantization) {
     fail(
         "{} is already quantized ({}), so --lora cannot be merged into it as it is. Name the "

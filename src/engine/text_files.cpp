@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/heap.h"
+#include "formats/converted/manifest.h"
 #include "formats/gguf/header.h"
 #include "text/gguf_vocabulary.h"
 
@@ -50,11 +51,21 @@ text::Tokenizer tokenizer_within(const gguf::Header& header) {
   }
 }
 
+// A model that was converted from a GGUF file keeps that file's keys.
+std::optional<gguf::Header> find_gguf_keys(const formats::ModelFiles& files) {
+  if (files.is_gguf()) return files.gguf_headers()[0];
+  const std::string file(formats::converted::kVocabularyFile);
+  const std::filesystem::path path = files.tokenizer_folder() / file;
+  if (std::error_code ignored; !exists(path, ignored)) return std::nullopt;
+  return gguf::read_header(formats::view_on_disk(file, path));
+}
+
 }  // namespace
 
 text::Tokenizer load_tokenizer(const formats::ModelFiles& files) {
-  if (!files.is_gguf()) return text::Tokenizer::load(files.tokenizer_folder());
-  text::Tokenizer tokenizer = tokenizer_within(files.gguf_headers()[0]);
+  const auto keys = find_gguf_keys(files);
+  if (!keys) return text::Tokenizer::load(files.tokenizer_folder());
+  text::Tokenizer tokenizer = tokenizer_within(*keys);
   release_free_memory();
   return tokenizer;
 }
@@ -62,8 +73,9 @@ text::Tokenizer load_tokenizer(const formats::ModelFiles& files) {
 std::optional<text::ChatTemplate> find_chat_template(const formats::ModelFiles& files,
                                                      const text::Tokenizer& tokenizer) {
   const text::SpecialTokenTexts& tokens = tokenizer.named_tokens();
-  if (!files.is_gguf()) return text::ChatTemplate::find(files.tokenizer_folder(), tokens);
-  const formats::Config& metadata = files.gguf_headers()[0].metadata;
+  const auto keys = find_gguf_keys(files);
+  if (!keys) return text::ChatTemplate::find(files.tokenizer_folder(), tokens);
+  const formats::Config& metadata = keys->metadata;
   const auto source = [&](std::string_view key) -> std::optional<std::string> {
     if (!metadata.has(key)) return std::nullopt;
     return metadata.text(key);
@@ -76,7 +88,7 @@ std::vector<TokenId> implied_end_ids(const formats::ModelFiles& files,
                                      const text::Tokenizer& tokenizer) {
   std::vector<TokenId> ids;
   if (const auto eos = tokenizer.eos_id()) ids.push_back(*eos);
-  if (!files.is_gguf()) return ids;
+  if (!find_gguf_keys(files)) return ids;
   // Conversion keeps one of the end ids in generation_config.json. The others are known by sight.
   // In gpt-oss's format, <|end|> only closes the reasoning, and <|call|> ends a reply.
   const char* end = tokenizer.find("<|return|>") ? "<|call|>" : "<|end|>";

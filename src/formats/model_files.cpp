@@ -132,7 +132,7 @@ bool ModelFiles::repair(std::string_view file) const {
 fs::path ModelFiles::tokenizer_folder() const {
   if (!repository_) return folder_;
   const auto vocabulary =
-      first_of({"tokenizer.json", "vocab.json", "vocab.txt", "tokenizer.model"});
+      first_of({"tokenizer.json", "vocab.json", "vocab.txt", "tokenizer.model", "tokenizer.gguf"});
   if (!vocabulary)
     fail("{} has no tokenizer.json, nor a vocab.json or a tokenizer.model in its place.", name_);
   if (vocabulary->filename() == "vocab.json") first_of({"merges.txt"});

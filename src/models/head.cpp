@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "formats/converted/manifest.h"
 #include "formats/weights.h"
 #include "models/head_parts.h"
 
@@ -32,7 +33,8 @@ std::optional<HeadKind> infer_head_kind(const formats::ModelFiles& files, const 
   if (is_eagle3(config) || has_architecture(config, "Eagle")) return HeadKind::eagle;
   // EAGLE's config is that of a shallow Llama, but a head comes without a tokenizer.
   const bool shallow =
-      !files.is_gguf() && config.has("num_hidden_layers") &&
+      !files.is_gguf() && !formats::converted::is_converted(config) &&
+      config.has("num_hidden_layers") &&
       config.integer("num_hidden_layers", kLayersRange) <= kMostInferredEagleLayers;
   if (shallow && !files.find_optional("tokenizer.json") && !files.find_optional("vocab.json") &&
       !files.find_optional("tokenizer.model")) {

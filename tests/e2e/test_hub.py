@@ -20,7 +20,7 @@ class User:
     """Runs plait with a home of its own, and none of the caller's settings."""
 
     def __init__(self, home, hub):
-        self.environment = {"HOME": str(home), "HF_ENDPOINT": hub.url}
+        self.environment = {"HOME": str(home), "HF_ENDPOINT": hub.url, "PLAIT_CACHE": "off"}
         self.cache = home / ".cache/huggingface/hub/models--acme--tiny"
 
     def run(self, command="generate", model=MODEL, status=0, **environment):

@@ -1,0 +1,20 @@
+// Saves a model in the form that starts fastest.
+#pragma once
+#include <cstdint>
+#include <filesystem>
+#include <string>
+
+#include "plait/config.h"
+
+namespace plait::engine {
+
+struct Conversion {
+  std::string quantization;
+  std::int64_t weights_bytes;
+  std::int64_t parameters;
+};
+
+// `folder` must be new or empty. It appears only once it is complete.
+Conversion convert_model(const EngineConfig& config, const std::filesystem::path& folder);
+
+}  // namespace plait::engine

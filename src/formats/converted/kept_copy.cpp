@@ -1,0 +1,74 @@
+#include "formats/converted/kept_copy.h"
+
+#include <algorithm>
+#include <cctype>
+
+#include "base/draft_folder.h"
+#include "base/log.h"
+#include "base/units.h"
+#include "formats/converted/writer.h"
+#include "formats/hub/settings.h"
+
+namespace plait::formats::converted {
+namespace {
+
+constexpr std::int64_t kSpareBytes = kGiB;  // A convenience must not fill the disk.
+
+// Two names may come out the same. Their manifests tell them apart.
+std::string as_file_name(std::string_view name) {
+  std::string result;
+  for (const char letter : name) {
+    const bool is_plain = std::isalnum(static_cast<unsigned char>(letter)) != 0 ||
+                          std::string_view("._+-").find(letter) != name.npos;
+    result += is_plain ? std::string(1, letter) : "--";
+  }
+  return result;
+}
+
+}  // namespace
+
+std::optional<KeptCopy> KeptCopy::of(const ModelFiles& files, const std::string& quantization,
+                                     std::span<const program::Weight> weights) {
+  const auto cache = hub::plait_cache();
+  KeptCopy copy;
+  copy.wanted_ = start_manifest(files, quantization);
+  if (!cache || copy.wanted_.source.empty()) return std::nullopt;
+  copy.folder_ = *cache / "converted" / as_file_name(files.name() + "/" + quantization);
+  copy.weights_ = weights;
+  return copy;
+}
+
+std::shared_ptr<const MappedWeights> KeptCopy::open() const {
+  std::error_code ignored;
+  if (!exists(folder_ / kManifestFile, ignored)) return nullptr;
+  Manifest kept = read_manifest(folder_ / kManifestFile);
+  const auto is_kept = [&](const program::Weight& weight) {
+    const auto found = kept.weights.find(key_of(weight));
+    return found != kept.weights.end() && found->second.format == weight.format;
+  };
+  if (kept.source != wanted_.source || kept.written_by != wanted_.written_by ||
+      !std::ranges::all_of(weights_, is_kept)) {
+    return nullptr;
+  }
+  return std::make_shared<const MappedWeights>(std::move(kept), folder_ / kWeightsFile);
+}
+
+std::shared_ptr<const MappedWeights> KeptCopy::make(const program::WeightSource& source,
+                                                    ThreadPool& pool) const {
+  DraftFolder draft(folder_);
+  if (auto ready = open()) return ready;
+  discard();
+  write_weights(draft.path(), wanted_, weights_, source, pool, kSpareBytes);
+  auto written = std::make_shared<const MappedWeights>(read_manifest(draft.path() / kManifestFile),
+                                                       draft.path() / kWeightsFile);
+  draft.publish();
+  log::info("The converted weights are kept in {}.", folder_.string());
+  return written;
+}
+
+void KeptCopy::discard() const {
+  std::error_code ignored;
+  remove_all(folder_, ignored);
+}
+
+}  // namespace plait::formats::converted

@@ -1,0 +1,166 @@
+#include "formats/converted/manifest.h"
+
+#include <array>
+#include <charconv>
+#include <climits>
+#include <cstring>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "base/json.h"
+#include "formats/json_file.h"
+
+namespace plait::formats::converted {
+namespace {
+
+using program::kBlockColumns;
+using program::Weight;
+using program::WeightFormat;
+
+constexpr Config::Range kSizeRange{1, INT_MAX};
+constexpr Config::Range kBytesRange{0, 1e15};
+constexpr int kHexadecimal = 16;
+
+Json to_json(const WeightFormat& format) {
+  // A new member stops the build here, until it is recorded too.
+  const auto& [bits, span, group, has_multipliers, has_offset, wide_scales] = format;
+  if (format.is_float()) return {{"bits", bits}};
+  return {{"bits", bits},         {"span", span},
+          {"group", group},       {"multipliers", has_multipliers},
+          {"offset", has_offset}, {"wide_scales", wide_scales}};
+}
+
+WeightFormat read_format(const Config& entry) {
+  const auto fields = entry.section("format");
+  if (!fields) entry.refuse("format", "is missing");
+  WeightFormat format{.bits = fields->integer("bits", {4, 32})};
+  if (format == program::kF32 || format == program::kF16) return format;
+  format.span = fields->integer("span", {kBlockColumns, 1 << 20});
+  format.group = fields->integer("group", {16, kBlockColumns});
+  format.has_multipliers = fields->flag("multipliers", false);
+  format.has_offset = fields->flag("offset", false);
+  format.wide_scales = fields->flag("wide_scales", false);
+  const bool codes_exist = format.bits <= 6 || (format.bits == 8 && !format.has_offset);
+  if (!codes_exist || format.span % kBlockColumns != 0 || kBlockColumns % format.group != 0) {
+    entry.refuse("format", "is not a layout that plait has");
+  }
+  return format;
+}
+
+Json to_json(const Extent& extent) {
+  return {{"offset", extent.offset},
+          {"bytes", extent.bytes},
+          {"sum", fmt::format("{:016x}", extent.sum)}};
+}
+
+Extent read_extent(const Config& fields) {
+  const auto aligned = [&](std::string_view key) {
+    const auto count = static_cast<std::int64_t>(fields.number(key, kBytesRange));
+    if (count % kAlignment != 0) fields.refuse(key, "is not aligned");
+    return count;
+  };
+  Extent extent{aligned("offset"), aligned("bytes"), 0};
+  const std::string sum = fields.text("sum");
+  const auto [end, error] =
+      std::from_chars(sum.data(), sum.data() + sum.size(), extent.sum, kHexadecimal);
+  if (error != std::errc() || *end != '\0') fields.refuse("sum", "is not a checksum");
+  return extent;
+}
+
+}  // namespace
+
+const Entry& Manifest::entry_for(const Weight& weight) const {
+  const std::string key = key_of(weight);
+  const auto found = weights.find(key);
+  if (found == weights.end()) {
+    refuse_damaged(name, fmt::format("it lacks the weight {}, which config.json implies", key));
+  }
+  const Entry& entry = found->second;
+  if (entry.rows != weight.rows || entry.columns != weight.columns) {
+    refuse_damaged(name, fmt::format("{} is {} by {}, and config.json implies {} by {}", key,
+                                     entry.rows, entry.columns, weight.rows, weight.columns));
+  }
+  Weight stored = weight;
+  stored.format = entry.format;
+  if (stored.bytes() != entry.extent.bytes ||
+      (weight.role == Weight::Role::vector && entry.format != program::kF32)) {
+    refuse_damaged(name, fmt::format("the size of {} does not fit its format", key));
+  }
+  return entry;
+}
+
+bool is_converted(const Config& config) { return config.flag(kConfigMark, false); }
+
+std::string key_of(const Weight& weight) {
+  const program::Tensor& tensor = weight.tensor;
+  return tensor.total_rows > 0 ? fmt::format("{}@{}", tensor.name, tensor.first_row) : tensor.name;
+}
+
+std::uint64_t checksum(std::span<const std::byte> bytes) {
+  using Words = std::uint64_t __attribute__((vector_size(kAlignment / 2)));
+  PLAIT_CHECK(bytes.size() % kAlignment == 0);
+  std::array<Words, 2> sums{};
+  for (size_t at = 0; at < bytes.size(); at += kAlignment) {
+    std::array<Words, 2> words;
+    std::memcpy(words.data(), &bytes[at], kAlignment);
+    sums[0] += words[0];
+    sums[1] += words[1];
+  }
+  return sums[0][0] + sums[0][1] + sums[1][0] + sums[1][1];
+}
+
+Manifest read_manifest(const std::filesystem::path& path) {
+  Json document = read_bounded_json(path);
+  // A Config would search so long a list too slowly.
+  Json list = document.contains("weights") ? std::move(document["weights"]) : Json();
+  const Config fields(std::move(document), path.string());
+  if (const int version = fields.integer("format_version", kSizeRange); version > kFormatVersion) {
+    fail(
+        "{} has format version {}, and this release of plait reads versions up to {}. Update "
+        "plait, or convert the original model again.",
+        path.string(), version, kFormatVersion);
+  }
+  const auto header = fields.section("header");
+  if (!header || !list.is_array()) refuse_damaged(path.string(), "it lacks a header or weights");
+  Manifest manifest{path.string(), fields.text("source", ""), fields.text("written_by", ""),
+                    fields.text("quantization"), read_extent(*header)};
+  for (Json& item : list) {
+    const Config entry(std::move(item),
+                       fmt::format("{}, weight {}", manifest.name, manifest.weights.size() + 1));
+    manifest.weights[entry.text("name")] = {entry.integer("rows", kSizeRange),
+                                            entry.integer("columns", kSizeRange),
+                                            read_format(entry), read_extent(entry)};
+  }
+  return manifest;
+}
+
+Manifest read_manifest(const ModelFiles& files) {
+  const auto path = files.first_of({kManifestFile});
+  if (!path) refuse_damaged(files.name(), fmt::format("it lacks {}", kManifestFile));
+  return read_manifest(*path);
+}
+
+void write_manifest(const std::filesystem::path& path, const Manifest& manifest) {
+  std::string text = dump_json({{"format_version", kFormatVersion},
+                                {"written_by", manifest.written_by},
+                                {"source", manifest.source},
+                                {"quantization", manifest.quantization},
+                                {"header", to_json(manifest.header)}});
+  text.pop_back();
+  text += ",\"weights\":[";
+  for (const auto& [key, entry] : manifest.weights) {
+    Json item = {{"name", key},
+                 {"rows", entry.rows},
+                 {"columns", entry.columns},
+                 {"format", to_json(entry.format)}};
+    item.update(to_json(entry.extent));
+    text += (text.ends_with('[') ? "\n" : ",\n") + dump_json(item);
+  }
+  write_file(path, text + "\n]}\n");
+}
+
+void refuse_damaged(std::string_view file, std::string_view fault) {
+  fail("{} is damaged: {}. Copy or convert the model again.", file, fault);
+}
+
+}  // namespace plait::formats::converted

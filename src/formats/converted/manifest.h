@@ -1,0 +1,64 @@
+// The table of contents of a converted model. docs/converting.md defines the format.
+#pragma once
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <span>
+#include <string>
+
+#include "formats/config.h"
+#include "program/weight.h"
+
+namespace plait::formats::converted {
+
+// Every release opens every earlier version. Raise it if an older release would misread the files.
+inline constexpr int kFormatVersion = 1;
+
+inline constexpr std::string_view kManifestFile = "plait.json";
+inline constexpr std::string_view kWeightsFile = "plait.safetensors";
+inline constexpr std::string_view kVocabularyFile = "tokenizer.gguf";
+inline constexpr std::string_view kConfigMark = "plait_converted";  // A flag in config.json.
+
+inline constexpr int kAlignment = 32;  // Divides the offset and the size of every extent.
+
+// A run of bytes in the weights file.
+struct Extent {
+  std::int64_t offset;
+  std::int64_t bytes;
+  std::uint64_t sum;  // Their checksum.
+};
+
+struct Entry {
+  int rows;
+  int columns;
+  program::WeightFormat format;
+  Extent extent;
+};
+
+struct Manifest {
+  std::string name;          // For messages.
+  std::string source;        // "org/name@commit", or empty.
+  std::string written_by;    // The release.
+  std::string quantization;  // Only a name, such as "q4". Each entry has its own format.
+  Extent header{};
+  std::map<std::string, Entry> weights;  // By key_of().
+
+  // Throws unless there is one, and it has the weight's shape.
+  const Entry& entry_for(const program::Weight& weight) const;
+};
+
+bool is_converted(const Config& config);
+
+// The tensor's name, followed by the first row if the weight is only a part of it.
+std::string key_of(const program::Weight& weight);
+
+// The sum of the 64-bit words. Those of the parts add up to that of the whole.
+std::uint64_t checksum(std::span<const std::byte> bytes);
+
+Manifest read_manifest(const std::filesystem::path& path);
+Manifest read_manifest(const ModelFiles& files);  // Downloads no weights.
+void write_manifest(const std::filesystem::path& path, const Manifest& manifest);
+
+[[noreturn]] void refuse_damaged(std::string_view file, std::string_view fault);
+
+}  // namespace plait::formats::converted

@@ -1,0 +1,25 @@
+// Writes the files of a converted model.
+#pragma once
+#include <filesystem>
+#include <span>
+#include <string>
+
+#include "base/thread_pool.h"
+#include "formats/converted/manifest.h"
+
+namespace plait::formats::converted {
+
+// A manifest that says who converted what, and has no weights yet.
+Manifest start_manifest(const ModelFiles& files, std::string quantization);
+
+// Writes the weights file and the manifest, some megabytes at a time, and shows progress. Throws at
+// once if that would not leave `spare_bytes` of the disk free.
+void write_weights(const std::filesystem::path& folder, Manifest manifest,
+                   std::span<const program::Weight> weights, const program::WeightSource& source,
+                   ThreadPool& pool, std::int64_t spare_bytes = 0);
+
+// Writes the config and the sampling defaults, and copies the tokenizer and chat templates.
+void write_companions(const std::filesystem::path& folder, const ModelFiles& files,
+                      const Config& config);
+
+}  // namespace plait::formats::converted
