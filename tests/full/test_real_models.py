@@ -1,16 +1,20 @@
 """Pretrained models: logits against transformers, and what quantization costs."""
 
 import json
+import os
 import subprocess
+from pathlib import Path
 
 import pytest
 import torch
+from huggingface_hub import snapshot_download
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from harness import BINARY, SHARED_DATA
 
 WIKITEXT = SHARED_DATA / "text/wiki.test.raw"
 MODELS = ["openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"]
+LARGE_MODELS = ["HuggingFaceTB/SmolLM3-3B", "ibm-granite/granite-3.3-2b-instruct"]
 
 pytestmark = pytest.mark.skipif(not WIKITEXT.exists(), reason=f"needs the public file {WIKITEXT}")
 
@@ -24,10 +28,9 @@ def logits_from_plait(model, tokens, positions, scratch):
     return torch.frombuffer(bytearray(output), dtype=torch.float32).view(len(positions), -1)
 
 
-@pytest.mark.parametrize("model", MODELS)
-def test_f32_logits_match_transformers(model, tmp_path):
+def check_logits(model, most_tokens, scratch):
     reference = AutoModelForCausalLM.from_pretrained(model, dtype=torch.float32)
-    count = min(2048, reference.config.max_position_embeddings)
+    count = min(most_tokens, reference.config.max_position_embeddings)
     text = WIKITEXT.read_text(encoding="utf-8")[:20_000]
     tokens = AutoTokenizer.from_pretrained(model)(text).input_ids[:count]
     positions = [*range(64), *range(127, count, 64)]
@@ -36,10 +39,33 @@ def test_f32_logits_match_transformers(model, tmp_path):
             0
         ]
 
-    logits = logits_from_plait(model, tokens, positions, tmp_path)
+    logits = logits_from_plait(model, tokens, positions, scratch)
     errors = (logits - expected).abs().amax(dim=1) / expected.abs().amax(dim=1)
     print(f"{model}: the worst error is {errors.max():.1e} of its row's largest logit")
     assert errors.max() < 1e-4, f"at position {positions[errors.argmax()]}"
+
+
+@pytest.mark.parametrize("model", [*MODELS, "EleutherAI/pythia-70m"])
+def test_f32_logits_match_transformers(model, tmp_path):
+    check_logits(model, 2048, tmp_path)
+
+
+@pytest.mark.skipif(
+    not os.environ.get("PLAIT_LARGE_DOWNLOADS"), reason="set PLAIT_LARGE_DOWNLOADS=1 to fetch 11 GB"
+)
+@pytest.mark.parametrize("model", LARGE_MODELS)
+def test_the_first_layers_of_larger_models_match_transformers(model, tmp_path):
+    layers = 4
+    whole = Path(snapshot_download(model, allow_patterns=["*.json", "model*.safetensors"]))
+    config = json.loads((whole / "config.json").read_text()) | {"num_hidden_layers": layers}
+    config |= {
+        key: config[key][:layers] for key in config.keys() & {"layer_types", "no_rope_layers"}
+    }
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    for file in whole.iterdir():
+        if file.name != "config.json":
+            (tmp_path / file.name).symlink_to(file)
+    check_logits(tmp_path, 512, tmp_path)
 
 
 @pytest.mark.parametrize("model", MODELS)
