@@ -47,9 +47,24 @@ Block levels_of(const Block& weights, float inverse_scale, float zero) {
   return levels;
 }
 
+// Large weights tend to meet large inputs, so their errors count for more. Without this, a search
+// makes keys and output heads worse than plain rounding does.
+Block importance_of(const Block& weights) {
+  Block sizes;
+  Floats total{};
+  for (size_t at = 0; at < sizes.size(); ++at) {
+    sizes[at] = larger(weights[at], -weights[at]);
+    total += sizes[at];
+  }
+  const float mean = sum_of(total) / kBlockColumns;
+  for (Floats& size : sizes) size += mean;
+  return sizes;
+}
+
 // Tries a few places for the extreme weight, around the lowest level. For each, least squares
 // gives the best scale; the one with the least error wins.
 float search_scale(const Block& weights, float extreme, float zero) {
+  const Block importance = importance_of(weights);
   float best = -extreme / zero;
   float best_gain = 0;
   for (const float shift : {0.0F, -1.0F, -0.5F, 0.5F}) {
@@ -57,8 +72,9 @@ float search_scale(const Block& weights, float extreme, float zero) {
     Floats products{};
     Floats squares{};
     for (size_t at = 0; at < levels.size(); ++at) {
-      products += levels[at] * weights[at];
-      squares += levels[at] * levels[at];
+      const Floats weighted = levels[at] * importance[at];
+      products += weighted * weights[at];
+      squares += weighted * levels[at];
     }
     const float scale = sum_of(products) / sum_of(squares);
     if (const float gain = scale * sum_of(products); gain > best_gain) {

@@ -6,6 +6,7 @@
 
 #include "program/builder.h"
 #include "program/compile.h"
+#include "program/format_choice.h"
 #include "program/panel.h"
 #include "program/quantize.h"
 
@@ -38,7 +39,7 @@ Program transformer(const std::vector<int>& windows, bool with_features = false)
 
 std::string letters(const Stage& stage) {
   std::string text;
-  for (const Op& op : stage.ops) text += "IENMAFCJS"[op.index()];
+  for (const Op& op : stage.ops) text += "IENMXAFCJGSVD"[op.index()];
   return text;
 }
 
@@ -108,6 +109,68 @@ TEST(WeightFormat, TakesNoMoreBitsThanItsCodesAndScales) {
   EXPECT_EQ(bits_per_weight(kQ8), 8.5);
   EXPECT_EQ(bits_per_weight({.bits = 6, .span = 256, .group = 16, .has_multipliers = true}),
             6.5625);
+}
+
+// `with_tap` adds a product that only a second output needs, as a draft head does.
+Program wide_model_at_q4(int key_width, bool with_tap = false) {
+  Builder model;
+  ValueId x = model.embed_tokens({"embedding"}, 100, 576);
+  for (int layer = 0; layer < 20; ++layer) {
+    const auto named = [&](const char* name) { return Tensor{name + std::to_string(layer)}; };
+    const ValueId query = model.linear(x, 576, named("q"));
+    const ValueId key = model.rms_norm(model.linear(x, key_width, named("k")), named("norm"), 1);
+    const ValueId value = model.linear(x, key_width, named("v"));
+    const ValueId mixed = model.attention(query, key, value, {9, key_width / 64, 64, 1});
+    x = model.linear(model.linear(mixed, 4096, named("up")), 576, named("down"));
+  }
+  model.output(kLogits, model.unembed(x, 100, {"embedding"}));
+  if (with_tap) model.output("features", model.linear(x, 100'000, {"tap"}));
+  Program program = std::move(model).finish();
+  choose_formats(program, Quantization::q4);
+  return program;
+}
+
+std::vector<int> bits_of(const Program& program) {
+  std::vector<int> bits;
+  for (const char* name : {"embedding", "v0", "k0", "down19", "q19", "down18"}) {
+    const auto name_of = [](const Weight& weight) { return weight.tensor.name; };
+    bits.push_back(std::ranges::find(program.weights, name, name_of)->format.bits);
+  }
+  return bits;
+}
+
+TEST(ChooseFormats, WidensSensitiveProjectionsAsFarAsFourAndAHalfBitsAllow) {
+  EXPECT_THAT(bits_of(wide_model_at_q4(64)), ElementsAre(6, 6, 6, 6, 4, 4));
+  EXPECT_THAT(bits_of(wide_model_at_q4(576)), ElementsAre(6, 5, 5, 5, 4, 4));
+  for (const int key_width : {64, 192, 576}) {
+    double spare_bits = 0;
+    for (const Weight& weight : wide_model_at_q4(key_width).weights) {
+      if (weight.role != Weight::Role::projection) continue;
+      spare_bits += 4.5 * weight.rows * weight.columns - 8.0 * weight.bytes();
+    }
+    EXPECT_GE(spare_bits, 0);
+  }
+}
+
+TEST(ChooseFormats, GivesADraftHeadsTapNoSay) {
+  EXPECT_EQ(bits_of(wide_model_at_q4(576, true)), bits_of(wide_model_at_q4(576)));
+}
+
+TEST(Quantize, KeepsBlocksOfVeryDifferentSizesUnderOneScale) {
+  const WeightFormat format = integer_format(4, 128);
+  for (const float size : {1e-5F, 1.0F, 1e4F}) {
+    std::vector<float> weights(format.span);  // The last block stays zero.
+    for (int at = 0; at < 3 * kBlockColumns; ++at) {
+      weights[at] = size * std::sin(static_cast<float>(at)) / (at < kBlockColumns ? 1.0F : 20.0F);
+    }
+    std::vector<std::byte> panel(format.panel_bytes(format.span));
+    quantize_panel(format, weights, format.span, panel);
+    std::vector<float> restored(format.span);
+    read_row(format, panel.data(), 0, restored);
+    for (int at = 0; at < format.span; ++at) {
+      EXPECT_NEAR(restored[at], weights[at], size / (at < kBlockColumns ? 6 : 100)) << at;
+    }
+  }
 }
 
 TEST(Quantize, ErrsNoMoreThanPlainRoundingAndPadsWithZeros) {
