@@ -72,7 +72,7 @@ def converted(tmp_path):
         ("models/gpt_neox", ["--quantization", "f16"]),
         ("models/qwen2_moe", ["--quantization", "q4"]),
         ("models/gpt_oss-mxfp4", []),
-        ("models/granite", ["--lora", FIXTURES / "lora/granite-output"]),
+        ("models/gemma", ["--lora", FIXTURES / "lora/gemma-embedding"]),
         ("mlc/llama-q4f16_1", []),
         ("packed/awq-32", []),
         ("packed/gptq-act-order", ["--quantization", "q8"]),
