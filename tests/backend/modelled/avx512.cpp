@@ -2,7 +2,6 @@
 #include "backend/modelled/modelled.h"
 
 #ifdef __x86_64__
-#pragma GCC diagnostic ignored "-Wpsabi"  // No 64-byte vector leaves this file.
 #include <immintrin.h>
 
 #define PLAIT_ISA modelled_avx512
