@@ -23,6 +23,8 @@ add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # GCC 12 reports these inside its own strings, optionals and intrinsics.
   add_compile_options(-Wno-restrict -Wno-maybe-uninitialized)
+  # This one takes the sources of a folder, which are compiled as one unit, for headers.
+  add_compile_options(-Wno-subobject-linkage)
 endif()
 if(PLAIT_WERROR)
   add_compile_options(-Werror)
