@@ -17,8 +17,8 @@ namespace plait::backend::cpu {
 struct ActivationBlock {
   std::array<std::int8_t, program::kBlockColumns> codes;
   float scale;
-  // What each group's sum of codes contributes. Without an offset it is the integer that cancels
-  // the weights' zero code; with one, it is the float that multiplies the offset.
+  // What the sum of codes contributes, for the block or for each half. Without an offset it is the
+  // start of the sums, which cancels the weights' zero code; with one, it multiplies the offset.
   union Correction {
     std::int32_t integer;
     float real;

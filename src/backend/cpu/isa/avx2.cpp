@@ -14,10 +14,8 @@ inline constexpr int kCodeVectors = 1;
 inline constexpr int kFewTokens = 4;
 inline constexpr int kPanelStreams = 4;
 
-// A pair of products is at most 2 * 127 * 15 at 4 bits, so 16 bits hold eight such pairs, four at 5
-// bits and two at 6. At 8 bits even one overflows, unless the weight's sign moves to the input.
-template <int bits>
-inline constexpr int kNarrowQuads = bits == 8 ? 1 : 128 >> bits;
+inline constexpr bool kNarrowSums = true;
+// At 8 bits even one pair of products overflows, unless the weight's sign moves to the input.
 inline constexpr bool kSignedCodes = true;
 
 template <int bits>

@@ -34,8 +34,7 @@ PLAIT_INLINE void store_low_bytes(std::int8_t* to, Words x) {
   _mm_storeu_si128(reinterpret_cast<__m128i*>(to), _mm512_cvtepi32_epi8((__m512i)x));
 }
 
-template <int bits>
-inline constexpr int kNarrowQuads = 0;
+inline constexpr bool kNarrowSums = false;
 inline constexpr bool kSignedCodes = false;
 
 template <int bits>

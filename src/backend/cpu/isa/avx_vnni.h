@@ -8,8 +8,7 @@ inline constexpr int kCodeVectors = 1;
 inline constexpr int kFewTokens = 4;
 inline constexpr int kPanelStreams = 8;
 
-template <int bits>
-inline constexpr int kNarrowQuads = 0;
+inline constexpr bool kNarrowSums = false;
 inline constexpr bool kSignedCodes = false;
 
 template <int bits>

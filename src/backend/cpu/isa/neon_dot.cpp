@@ -18,8 +18,7 @@ namespace plait::backend::cpu::neon_dot {
 inline constexpr int kCodeVectors = 2;
 inline constexpr int kFewTokens = 4;
 
-template <int bits>
-inline constexpr int kNarrowQuads = 0;
+inline constexpr bool kNarrowSums = false;
 
 template <int bits>
 PLAIT_INLINE Ints add_products(Ints sums, Words weights, InputQuad inputs) {

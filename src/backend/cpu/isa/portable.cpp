@@ -40,10 +40,9 @@ PLAIT_INLINE void store_low_bytes(std::int8_t* to, Words x) {
   for (int at = 0; at < kLanes; ++at) to[at] = static_cast<std::int8_t>(x[at]);
 }
 
-// If not 0, add_products() keeps its sums in narrower integers, which hold the products of this
-// many quads and which widen() turns into one sum for each lane.
-template <int bits>
-inline constexpr int kNarrowQuads = 0;
+// Whether add_products() keeps two 16-bit sums in each lane, one for each pair of a quad's
+// products, which widen() adds up.
+inline constexpr bool kNarrowSums = false;
 // Whether add_products<8>() takes 128 from each weight code by itself.
 inline constexpr bool kSignedCodes = false;
 

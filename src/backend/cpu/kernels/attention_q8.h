@@ -118,11 +118,7 @@ PLAIT_INLINE void add_cached_block(const CachedCodes& codes, const ActivationBlo
   PLAIT_UNROLL
   for (size_t done = 0; done < kQuads * sizeof(Words); done += 2 * kCacheLineBytes) advance(ahead);
   Ints products[1][queries];
-  PLAIT_UNROLL
-  for (int query = 0; query < queries; ++query) {
-    products[0][query] = Ints{} + (kSignedCodes ? 0 : x[query].corrections[0].integer);
-  }
-  add_quads<8, kQuads>(codes, x, 0, products);
+  sum_quads<8, false, kQuads>(codes, x, 0, products);
   PLAIT_UNROLL
   for (int query = 0; query < queries; ++query) {
     sums[query] = fma(__builtin_convertvector(products[0][query], Floats), splat(x[query].scale),

@@ -11,9 +11,43 @@ inline constexpr int kQuads = kBlockColumns / 4;
 inline constexpr int kPlaneBytes = kPanelRows * 4;
 inline constexpr std::uint32_t kEachByte = 0x01010101;
 
+// The quads of a group that one chain of sums takes before it is widened. A narrow sum gains two
+// products of at most 127 * 2^bits from each quad, or of half that if it started with the
+// correction for the zero code: it may wrap on the way, and still end right.
+constexpr int run_quads(int bits, bool has_offset, int group_quads) {
+  if (!kNarrowSums) return group_quads;
+  return bits == 8 ? 1 : std::min(group_quads, (has_offset ? 128 : 256) >> bits);
+}
+
+// Lane i of the first four gets the sum of the lanes i, i + 4 and so on.
+template <int half = kLanes / 2>
+PLAIT_INLINE Floats sum_of_quads(Floats x) {
+  if constexpr (half < 4) {
+    return x;
+  } else {
+    return sum_of_quads<half / 2>(x + shift_down<half>(x));
+  }
+}
+
+PLAIT_INLINE ActivationBlock::Correction correction_for(const WeightFormat& format, Floats codes,
+                                                        float scale) {
+  const Floats quad = sum_of_quads(codes);
+  const float low = quad[0] + quad[1];
+  const float high = quad[2] + quad[3];
+  if (format.has_offset) return {.real = (low + high) * scale};
+  if (!std::isfinite(low + high)) return {.integer = 0};
+  const int factor = -format.zero_code();
+  if (!kNarrowSums) return {.integer = factor * static_cast<int>(low + high)};
+  const auto lower = static_cast<std::uint16_t>(factor * static_cast<int>(low));
+  return {.integer = factor * static_cast<int>(high) << 16 | lower};
+}
+
 inline void quantize(const WeightFormat& format, std::span<const float> in, ActivationBlock* out,
                      int out_stride) {
   constexpr int kVectors = kBlockColumns / kLanes;
+  const bool by_halves =
+      format.group < kBlockColumns ||
+      (!format.has_offset && format.bits < 8 && run_quads(format.bits, false, kQuads) < kQuads);
   for (size_t first = 0; first < in.size(); first += kBlockColumns) {
     ActivationBlock& block = out[first / kBlockColumns * out_stride];
     const float* x = &in[first];
@@ -34,16 +68,9 @@ inline void quantize(const WeightFormat& format, std::span<const float> in, Acti
       store_low_bytes(&block.codes[at * kLanes], (Words)shifted);
       halves[2 * at / kVectors] += shifted - math::kRoundingShift;
     }
-    if (format.group == kBlockColumns) halves[0] += halves[1];
-    for (int group = 0; group * format.group < kBlockColumns; ++group) {
-      const float sum = sum_of(halves[group]);
-      if (format.has_offset) {
-        block.corrections[group].real = sum * block.scale;
-      } else {
-        block.corrections[group].integer =
-            std::isfinite(sum) ? -format.zero_code() * static_cast<int>(sum) : 0;
-      }
-    }
+    block.corrections[0] =
+        correction_for(format, by_halves ? halves[0] : halves[0] + halves[1], block.scale);
+    if (by_halves) block.corrections[1] = correction_for(format, halves[1], block.scale);
   }
 }
 
@@ -120,32 +147,32 @@ struct GroupFactors {
   }
 };
 
-// The register tile of every integer product: adds `quads` quads of products to each sum. Its
-// chains are independent and advance in turn, which hides their latency.
-template <int bits, int quads, int vectors, int tokens, class Codes>
-PLAIT_INLINE void add_quads(const Codes& codes, const ActivationBlock* x, int first_quad,
+// The register tile of every integer product: for each row and token, the sum over `quads` quads of
+// input times weight code, less the zero code. Its chains advance in turn, to hide their latency.
+template <int bits, bool has_offset, int quads, int vectors, int tokens, class Codes>
+PLAIT_INLINE void sum_quads(const Codes& codes, const ActivationBlock* x, int first_quad,
                             Ints (&sums)[vectors][tokens]) {
-  constexpr int kRun = std::min(quads, kNarrowQuads<bits>);
-  Ints narrow[vectors][tokens];
+  constexpr int kRun = run_quads(bits, has_offset, quads);
+  constexpr bool kCorrected = !has_offset && (bits < 8 || !kSignedCodes);
+  Ints chains[vectors][tokens];
   PLAIT_UNROLL
-  for (int quad = 0; quad < quads; ++quad) {
+  for (int step = 0; step < quads; ++step) {
+    const int quad = first_quad + step;
     Words weights[vectors];
     PLAIT_UNROLL
-    for (int vector = 0; vector < vectors; ++vector) {
-      weights[vector] = codes.at(vector, first_quad + quad);
-    }
+    for (int vector = 0; vector < vectors; ++vector) weights[vector] = codes.at(vector, quad);
     PLAIT_UNROLL
     for (int token = 0; token < tokens; ++token) {
-      const InputQuad inputs{x[token].codes.data(), first_quad + quad};
+      const int start = kCorrected ? x[token].corrections[quad / kRun].integer : 0;
       PLAIT_UNROLL
       for (int vector = 0; vector < vectors; ++vector) {
-        Ints& sum = sums[vector][token];
-        Ints& chain = kRun == 0 ? sum : narrow[vector][token];
-        if (kRun > 0 && quad % std::max(kRun, 1) == 0) chain = Ints{};
-        chain = add_products<bits>(chain, weights[vector], inputs);
-        const bool widens = kRun > 0 && (quad + 1) % std::max(kRun, 1) == 0;
-        if (widens) sum += widen(chain);
-        pin(widens ? sum : chain);
+        Ints sum = step % kRun == 0 ? Ints{} + start : Ints{chains[vector][token]};
+        sum = add_products<bits>(sum, weights[vector], {x[token].codes.data(), quad});
+        const bool ends_run = (step + 1) % kRun == 0;
+        if (ends_run) sum = step < kRun ? widen(sum) : sums[vector][token] + widen(sum);
+        pin(sum);
+        chains[vector][token] = sum;
+        if (ends_run) sums[vector][token] = sum;
       }
     }
   }
@@ -167,12 +194,7 @@ class BlockOfRows {
     PLAIT_UNROLL
     for (int group = 0; group < groups; ++group) {
       Ints products[vectors][tokens];
-      PLAIT_UNROLL
-      for (int at = 0; at < vectors * tokens; ++at) {
-        const int start = x[at / vectors].corrections[group].integer;
-        products[at % vectors][at / vectors] = Ints{} + (kCancelsZeroCode ? start : 0);
-      }
-      add_quads<bits, kQuads / groups>(codes_, x, group * kQuads / groups, products);
+      sum_quads<bits, has_offset, kQuads / groups>(codes_, x, group * kQuads / groups, products);
       PLAIT_UNROLL
       for (int at = 0; at < vectors * tokens; ++at) {
         const int token = at / vectors;
@@ -198,7 +220,6 @@ class BlockOfRows {
 
  private:
   static constexpr int kGroupBytes = kPanelRows * (has_offset ? 2 : 1);  // Of multipliers.
-  static constexpr bool kCancelsZeroCode = !has_offset && (bits < 8 || !kSignedCodes);
 
   Codes<bits, vectors> codes_;
   GroupFactors<groups, vectors> scales_;
@@ -215,8 +236,8 @@ PLAIT_INLINE void add_block(const WeightFormat& format, const std::byte* span,
                             const std::byte* block, const ActivationBlock* x, int tokens,
                             float* sums) {
   if constexpr (few > 0) {
-    // Narrow sums that do not last a whole block need a second register each.
-    constexpr bool kTwoRegisters = kNarrowQuads<bits> != 0 && kNarrowQuads<bits> < kQuads;
+    // Narrow sums that do not last a whole group need a second register each.
+    constexpr bool kTwoRegisters = run_quads(bits, has_offset, kQuads / groups) < kQuads / groups;
     constexpr unsigned kFitting = 2 * kAccumulators / 3 / (kTwoRegisters ? 2 : 1) / few;
     constexpr int kVectors = std::clamp<int>(std::bit_floor(kFitting), 1, kPanelRows / kLanes);
     for (int row = 0; row < kPanelRows; row += kVectors * kLanes) {

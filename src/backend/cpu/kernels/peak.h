@@ -6,7 +6,7 @@ namespace plait::backend::cpu::PLAIT_ISA {
 
 // The sums mean nothing, so narrow ones are never widened.
 inline std::int64_t multiply_at_peak(int rounds) {
-  constexpr int kTokens = kNarrowQuads<4> != 0 ? 4 : 6;  // Enough chains to hide their latency.
+  constexpr int kTokens = kNarrowSums ? 4 : 6;  // Enough chains to hide their latency.
   std::int8_t inputs[kTokens][kBlockColumns] = {};
   Words hidden[2] = {};
   // The empty statements hide the operands from the compiler, and make it keep the result.
