@@ -86,5 +86,5 @@ test_with_sanitizers() {
   # Before GCC 14, sanitizers crash at start-up under the wide address randomization of new kernels.
   if setarch -R true 2>/dev/null; then launcher=(setarch -R); fi
   "${launcher[@]}" ctest --test-dir "$root/$folder" --output-on-failure --no-tests=error \
-    --parallel "$(job_count)" --tests-regex "^($(IFS='|' && echo "$*"))\$"
+    --parallel "$(job_count)" --tests-regex "^($(IFS='|' && echo "$*"))\."
 }

@@ -17,7 +17,12 @@ foreach(layer IN LISTS PLAIT_LAYERS)
     add_executable(${layer}_test ${sources})
     plait_compile_by_folder(${layer}_test)
     target_link_libraries(${layer}_test PRIVATE plait_${layer} test_support)
-    add_test(NAME ${layer} COMMAND ${layer}_test --gtest_brief=1)
+    # In parts, so that the slowest program does not run on one core while the others idle.
+    foreach(part RANGE 3)
+      add_test(NAME ${layer}.${part} COMMAND ${layer}_test --gtest_brief=1)
+      set_tests_properties(${layer}.${part} PROPERTIES
+                           ENVIRONMENT "GTEST_TOTAL_SHARDS=4;GTEST_SHARD_INDEX=${part}")
+    endforeach()
     if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${layer}/extra.cmake)
       include(${layer}/extra.cmake)
     endif()
