@@ -1,6 +1,7 @@
 """The scheduler's random simulation at full size. The quick tests run a slice of it."""
 
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -16,4 +17,5 @@ def test_100_000_scenarios_end_leak_nothing_and_give_solo_outputs():
         check=False,
     )
     assert result.returncode == 0, result.stdout + result.stderr
-    assert "100000 scenarios" in result.stdout
+    counts = re.findall(r"^(\d+) (?:recurrent )?scenarios:", result.stdout, re.MULTILINE)
+    assert sum(map(int, counts)) == 100_000
