@@ -6,20 +6,15 @@
 #include <unistd.h>
 
 #include <array>
-#include <atomic>
 #include <cerrno>
 #include <csignal>
-#include <cstdlib>
 #include <system_error>
 #include <thread>
 
 #include "base/error.h"
-#include "base/file.h"
 
 namespace plait {
 namespace {
-
-std::atomic<int> continue_signals = 0;
 
 // Gives 0, or an error's number.
 int spawn(const std::vector<std::string>& command, int input, int output, pid_t& id) {
@@ -85,36 +80,6 @@ std::optional<int> ChildProcess::exit_status() {
     status_ = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
   }
   return status_;
-}
-
-std::filesystem::path own_executable() { return std::filesystem::read_symlink("/proc/self/exe"); }
-
-std::vector<std::string> own_arguments() {
-  const std::string line = read_file("/proc/self/cmdline");
-  std::vector<std::string> arguments;
-  for (size_t end = line.find('\0'); end != line.npos && end + 1 < line.size();
-       end = line.find('\0', end + 1)) {
-    arguments.emplace_back(&line[end + 1]);
-  }
-  return arguments;
-}
-
-int own_process_id() { return ::getpid(); }
-
-void set_environment(const std::string& name, const std::string& value) {
-  ::setenv(name.c_str(), value.c_str(), 1);
-}
-
-void ignore_broken_pipes() { std::signal(SIGPIPE, SIG_IGN); }
-
-int times_continued() {
-  [[maybe_unused]] static const int installed = [] {
-    struct sigaction action {};
-    action.sa_handler = [](int /*signal*/) { ++continue_signals; };
-    action.sa_flags = SA_RESTART;
-    return ::sigaction(SIGCONT, &action, nullptr);
-  }();
-  return continue_signals;
 }
 
 }  // namespace plait

@@ -1,6 +1,5 @@
-// Starting another program, and what this one needs to know to start itself again.
+// Starting another program.
 #pragma once
-#include <filesystem>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -29,18 +28,5 @@ class ChildProcess {
   int output_ = -1;
   std::optional<int> status_;
 };
-
-std::filesystem::path own_executable();
-std::vector<std::string> own_arguments();  // Without the program's name.
-int own_process_id();
-
-void set_environment(const std::string& name, const std::string& value);  // Before any thread runs.
-
-// Makes a write to a closed connection fail, where it would end the process.
-void ignore_broken_pipes();
-
-// How often this process has been told to continue since the first call. Launchers do that just
-// before they end a job.
-int times_continued();
 
 }  // namespace plait

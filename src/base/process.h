@@ -1,7 +1,23 @@
-// What a front end needs to know or change about its own process.
+// What the program needs to know or change about its own process.
 #pragma once
+#include <filesystem>
+#include <string>
+#include <vector>
 
 namespace plait {
+
+std::filesystem::path own_executable();
+std::vector<std::string> own_arguments();  // Without the program's name.
+int own_process_id();
+
+void set_environment(const std::string& name, const std::string& value);  // Before any thread runs.
+
+// Makes a write to a closed connection fail, where it would end the process.
+void ignore_broken_pipes();
+
+// How often this process has been told to continue since the first call. Launchers do that just
+// before they end a job.
+int times_continued();
 
 // A standard stream that is closed stays unusable, but no file or socket can then take its place
 // and get the log.

@@ -11,6 +11,7 @@
 #include "formats/weights.h"
 #include "models/embedding.h"
 #include "program/compile.h"
+#include "program/format_choice.h"
 
 namespace plait::engine {
 namespace {
@@ -133,7 +134,7 @@ ModelSpec make_model_spec(const formats::ModelFiles& files, const formats::Confi
                           models::Model recorded, std::optional<Quantization> quantization) {
   program::Program& program = recorded.program;
   const Quantization chosen = quantization.value_or(usual_quantization(program));
-  formats::set_weight_formats(program, same_quantization<program::Quantization>(chosen));
+  program::choose_formats(program, same_quantization<program::Quantization>(chosen));
   if (formats::converted::is_converted(config)) {
     return converted_spec(files, config, std::move(recorded), quantization);
   }

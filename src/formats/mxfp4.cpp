@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 #include "formats/gguf/types.h"
-#include "formats/weights.h"
+#include "program/format_choice.h"
 
 namespace plait::formats {
 namespace {
@@ -105,7 +105,7 @@ bool has_mxfp4_experts(const Config& config) {
 }
 
 void keep_experts_as_mxfp4(program::Program& program) {
-  set_weight_formats(program, program::Quantization::q8);
+  program::choose_formats(program, program::Quantization::q8);
   for (program::Weight& weight : program.weights) {
     if (weight.role == program::Weight::Role::projection &&
         weight.tensor.name.find(".experts.") != std::string::npos) {

@@ -9,7 +9,6 @@
 #include "base/units.h"
 #include "formats/json_file.h"
 #include "formats/row_view.h"
-#include "program/format_choice.h"
 
 namespace plait::formats {
 namespace {
@@ -210,17 +209,13 @@ program::Quantization default_quantization(const program::Program& program) {
                                                  : program::Quantization::q4;
 }
 
-void set_weight_formats(program::Program& program, program::Quantization quantization) {
-  program::choose_formats(program, quantization);
-}
-
 void keep_stored_formats(program::Program& program, const Checkpoint& checkpoint) {
   for (Weight& weight : program.weights) {
     const auto stored = checkpoint.find(weight.tensor.name);
     const auto format = stored ? stored->own_format() : std::nullopt;
     const bool is_multiplied =
         weight.role == Weight::Role::projection || weight.role == Weight::Role::vocabulary;
-    if (format && is_multiplied && (format->is_float() || !weight.tensor.meets_outliers)) {
+    if (format && is_multiplied && (format->is_float() || !weight.tensor.stays_float)) {
       weight.format = *format;
     }
   }

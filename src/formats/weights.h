@@ -12,8 +12,6 @@ namespace plait::formats {
 // q8 under three billion parameters, and q4 from there on.
 program::Quantization default_quantization(const program::Program& program);
 
-void set_weight_formats(program::Program& program, program::Quantization quantization);
-
 // Gives each matrix the format that it is stored in, where that suits its role. Reads no weights.
 void keep_stored_formats(program::Program& program, const Checkpoint& checkpoint);
 

@@ -43,7 +43,7 @@ ValueId DeltaNet::operator()(Builder& b, ValueId x, const std::string& layer_pre
   const ValueId value = convolved(2 * key_width, value_width);
   // These two are tiny, and their errors would build up in the state.
   const auto unrounded = [&](const char* name) {
-    return program::Tensor{.name = at + name, .meets_outliers = true};
+    return program::Tensor{.name = at + name, .stays_float = true};
   };
   const ValueId interval = b.linear(x, shape_.value_heads, unrounded("in_proj_a.weight"),
                                     program::Tensor{at + "dt_bias"});

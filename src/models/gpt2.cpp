@@ -55,8 +55,8 @@ Decoder gpt2(const Config& config) {
   const int heads = config.integer("n_head", kHeadsRange);
   const auto epsilon = static_cast<float>(config.number("layer_norm_epsilon", kEpsilonRange, 1e-5));
   // A few features of GPT-2's last hidden state are hundreds of times the size of the others.
-  const program::Tensor embedding{.name = "transformer.wte.weight", .meets_outliers = true};
-  const program::Tensor untied_head{.name = "lm_head.weight", .meets_outliers = true};
+  const program::Tensor embedding{.name = "transformer.wte.weight", .stays_float = true};
+  const program::Tensor untied_head{.name = "lm_head.weight", .stays_float = true};
   return {.facts = facts,
           .embed =
               [=](Builder& b) {

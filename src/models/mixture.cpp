@@ -21,7 +21,7 @@ int read_expert_count(const Config& config, int usual) {
 
 // It stays in floats, because a small error in a score can change which experts run.
 ValueId score(Builder& b, ValueId x, int experts, const std::string& name, bool bias) {
-  return b.linear(x, experts, {.name = name + ".weight", .meets_outliers = true},
+  return b.linear(x, experts, {.name = name + ".weight", .stays_float = true},
                   bias ? std::optional(program::Tensor{name + ".bias"}) : std::nullopt);
 }
 

@@ -6,15 +6,10 @@
 
 namespace plait::program {
 
-ValueId Builder::new_value(int width) {
-  PLAIT_CHECK(width > 0);
-  program_.values.push_back({width});
-  return static_cast<ValueId>(program_.values.size() - 1);
-}
-
 template <class SomeOp>
 ValueId Builder::record(SomeOp op, int width) {
-  op.out = new_value(width);
+  PLAIT_CHECK(width > 0);
+  op.out = program_.new_value(width);
   program_.body.ops.emplace_back(op);
   return op.out;
 }
@@ -72,7 +67,7 @@ Projection Builder::projection(const ProjectionTensors& tensors, int outputs, in
 }
 
 ValueId Builder::project(ValueId in, const Projection& projection) {
-  const ValueId out = new_value(program_[projection.weight].rows);
+  const ValueId out = program_.new_value(program_[projection.weight].rows);
   program_.body.ops.emplace_back(MatMul{in, {{.main = projection, .out = out}}});
   return out;
 }

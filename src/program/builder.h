@@ -55,7 +55,6 @@ class Builder {
   Program finish() && { return std::move(program_); }
 
  private:
-  ValueId new_value(int width);
   WeightId weight(const Tensor& tensor, Weight::Role role, int rows, int columns);
   WeightId vector(const Tensor& tensor, int width);
   Projection projection(const ProjectionTensors& tensors, int outputs, int inputs);

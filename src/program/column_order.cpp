@@ -32,7 +32,7 @@ class Reorderer {
   void add(Embed op) {
     const ColumnOrder* order = use(op.table);
     const ValueId out = op.out;
-    if (order) op.out = new_value(order->columns);
+    if (order) op.out = program_.new_value(order->columns);
     program_.body.ops.emplace_back(op);
     if (order) add(Gather{indexes(order->places, program_[out].width), op.out, out});
   }
@@ -55,7 +55,7 @@ class Reorderer {
     const WeightId by = indexes(order.order, order.columns);
     const auto [entry, is_new] = gathered_.try_emplace({in, by});
     if (is_new) {
-      entry->second = new_value(order.columns);
+      entry->second = program_.new_value(order.columns);
       add(Gather{by, in, entry->second});
     }
     return entry->second;
@@ -66,11 +66,6 @@ class Reorderer {
         indexes_.try_emplace(tensor.name, static_cast<WeightId>(program_.weights.size()));
     if (is_new) program_.weights.push_back({tensor, Weight::Role::vector, 1, count});
     return entry->second;
-  }
-
-  ValueId new_value(int width) {
-    program_.values.push_back({width});
-    return static_cast<ValueId>(program_.values.size() - 1);
   }
 
   Program& program_;

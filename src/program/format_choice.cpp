@@ -22,7 +22,7 @@ WeightFormat choose_format(Quantization quantization, const Weight& weight) {
       role == Weight::Role::positions) {
     return kF32;
   }
-  if (quantization == Quantization::f16 || weight.tensor.meets_outliers) return kF16;
+  if (quantization == Quantization::f16 || weight.tensor.stays_float) return kF16;
   if (quantization == Quantization::q8) return kQ8;
   // Errors in the output head reach the logits with nothing to average them out.
   return integer_format(role == Weight::Role::vocabulary ? kWideBits : 4, span_for(weight.columns));

@@ -6,6 +6,11 @@
 
 namespace plait::program {
 
+ValueId Program::new_value(int width) {
+  values.push_back({width});
+  return static_cast<ValueId>(values.size() - 1);
+}
+
 const Output& Program::output(std::string_view name) const {
   const auto found = std::ranges::find(outputs, name, &Output::name);
   PLAIT_CHECK(found != outputs.end());

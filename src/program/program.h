@@ -65,6 +65,8 @@ struct Program {
   const Value& operator[](ValueId id) const { return values[static_cast<size_t>(id)]; }
   Value& operator[](ValueId id) { return values[static_cast<size_t>(id)]; }
 
+  ValueId new_value(int width);
+
   const Output& output(std::string_view name) const;
   std::int64_t parameter_count() const;
 

@@ -43,16 +43,11 @@ class Sharder {
   Forms& forms(ValueId id) { return forms_[static_cast<size_t>(id)]; }
   void emit(Op op) { to_.body.ops.push_back(std::move(op)); }
 
-  ValueId new_value(int width) {
-    to_.values.push_back({width});
-    return static_cast<ValueId>(to_.values.size() - 1);
-  }
-
   // The place for an op's result.
   ValueId made(ValueId id, const Cut& cut = {}) {
-    if (cut.empty()) return forms(id).whole.emplace(new_value(from_[id].width));
+    if (cut.empty()) return forms(id).whole.emplace(to_.new_value(from_[id].width));
     forms(id).cut = cut;
-    return forms(id).piece.emplace(new_value(cut[rank_].count));
+    return forms(id).piece.emplace(to_.new_value(cut[rank_].count));
   }
 
   ValueId whole(ValueId id) {
@@ -75,7 +70,7 @@ class Sharder {
   ValueId on_first_rank(ValueId id) {
     const Forms& known = forms(id);
     if (known.whole) return *known.whole;
-    const ValueId out = new_value(rank_ == 0 ? from_[id].width : 1);
+    const ValueId out = to_.new_value(rank_ == 0 ? from_[id].width : 1);
     emit(Join{.held = known.cut, .in = *known.piece, .out = out, .for_first_rank = true});
     return out;
   }
@@ -122,7 +117,7 @@ class Sharder {
     const Cut cut = table.role == Weight::Role::vocabulary ? even_cut(table.rows, ranks_) : Cut();
     if (cut.empty()) return emit(Embed{share(op.table), made(op.out), op.row});
     const int width = from_[op.out].width;
-    const ValueId found = new_value(width);
+    const ValueId found = to_.new_value(width);
     emit(Embed{share(op.table, cut), found, op.row});
     emit(Join{.held = Cut(ranks_, {0, width}), .in = found, .out = made(op.out), .overlaid = true});
   }
@@ -162,10 +157,10 @@ class Sharder {
     if (!inner_cut.empty()) {
       const int runs = op.rule.chosen;
       half.halves = Experts::Halves::first;
-      half.out = new_value(runs * round_up(inner_cut[rank_].count, kBlockColumns));
+      half.out = to_.new_value(runs * round_up(inner_cut[rank_].count, kBlockColumns));
       emit(half);
       half.halves = Experts::Halves::second;
-      half.in = new_value(runs * round_up(inner_width, kBlockColumns));
+      half.in = to_.new_value(runs * round_up(inner_width, kBlockColumns));
       emit(Join{inner_cut, half.out, half.in, runs});
     }
     half.out = made(op.out, out_cut);

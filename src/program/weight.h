@@ -18,8 +18,8 @@ struct Tensor {
   // `total_rows`. In a stacked bias, these count elements.
   int first_row = 0;
   int total_rows = 0;  // 0: the weight is the whole tensor.
-  // A few of its inputs are far larger than the rest, so it must not be rounded to integers.
-  bool meets_outliers = false;
+  // Rounding it to integers would cost too much, as when a few inputs dwarf the rest.
+  bool stays_float = false;
   // If not 0, the stacked projections, all of one size, take turns with this many rows each.
   int turn_rows = 0;
   float addend = 0;     // Added to each element of a vector.

@@ -66,7 +66,6 @@ struct Tokenizer::Tables {
   explicit Tables(TokenizerSpec spec);
 
   std::optional<TokenId> find(std::string_view spelling) const;
-  std::optional<TokenId> find_named(const std::string& role) const;
   std::vector<TokenId> find_all(const std::vector<std::string>& spellings) const;
   AddedTokens resolve(const std::vector<AddedToken>& tokens) const;
   void describe_tokens(const AddedTokens& added, Decoding decoding);
@@ -108,11 +107,6 @@ Tokenizer::Tables::Tables(TokenizerSpec spec)
 std::optional<TokenId> Tokenizer::Tables::find(std::string_view spelling) const {
   if (const auto id = extra.find(spelling)) return bpe.vocabulary().size() + *id;
   return bpe.vocabulary().find(spelling);
-}
-
-std::optional<TokenId> Tokenizer::Tables::find_named(const std::string& role) const {
-  const auto named = named_tokens.find(role);
-  return named == named_tokens.end() ? std::nullopt : find(named->second);
 }
 
 std::vector<TokenId> Tokenizer::Tables::find_all(const std::vector<std::string>& spellings) const {
@@ -232,8 +226,10 @@ const std::map<std::string, std::string>& Tokenizer::named_tokens() const {
   return tables_->named_tokens;
 }
 
-std::optional<TokenId> Tokenizer::bos_id() const { return tables_->find_named("bos_token"); }
-std::optional<TokenId> Tokenizer::eos_id() const { return tables_->find_named("eos_token"); }
+std::optional<TokenId> Tokenizer::eos_id() const {
+  const auto named = named_tokens().find("eos_token");
+  return named == named_tokens().end() ? std::nullopt : find(named->second);
+}
 
 bool Tokenizer::same_vocabulary(const Tokenizer& other) const {
   const auto is_ordinary = [](const Tokenizer& tokenizer, TokenId id) {

@@ -46,7 +46,6 @@ class Tokenizer {
 
   // Spellings by role, as chat templates name them: "bos_token", "eos_token", "pad_token"...
   const std::map<std::string, std::string>& named_tokens() const;
-  std::optional<TokenId> bos_id() const;
   std::optional<TokenId> eos_id() const;
 
   // Whether every id that both have stands for the same text, as a draft model needs. Added tokens

@@ -3,6 +3,7 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(fuzz_targets OBJECT ${sources})
 plait_compile_by_folder(fuzz_targets)
+target_include_directories(fuzz_targets PUBLIC ..)
 target_link_libraries(fuzz_targets PUBLIC plait_formats plait_text)
 
 if(PLAIT_SANITIZE MATCHES "fuzzer")
@@ -15,7 +16,7 @@ if(PLAIT_SANITIZE MATCHES "fuzzer")
              response_format tools xml_parameters)
   list(TRANSFORM openai REPLACE ".+" "${src}/openai/\\0.cpp")
 
-  add_executable(fuzz ${grammar} ${openai} ${src}/engine/text_files.cpp)
+  add_executable(fuzz ${grammar} ${openai} ${src}/engine/text_files.cpp ../support/temp_dir.cpp)
   plait_compile_by_folder(fuzz)
   target_link_libraries(fuzz PRIVATE fuzz_targets)
   target_link_options(fuzz PRIVATE -fsanitize=fuzzer)

@@ -2,7 +2,8 @@
 #include "base/error.h"
 #include "base/units.h"
 #include "base/utf8.h"
-#include "scratch.h"
+#include "bundle.h"
+#include "support/temp_dir.h"
 #include "targets.h"
 #include "text/chat_inputs.h"
 #include "text/jinja/parser.h"
@@ -21,7 +22,7 @@ void use_tokenizer(const text::Tokenizer& tokenizer, std::string_view text) {
 
 // The file "prompt" is what gets encoded.
 void tokenizer(std::string_view bundle) {
-  const Scratch folder;
+  const test::TempDir folder;
   auto files = unbundle(bundle);
   for (const auto& [name, content] : files) folder.write(name, content);
   may_refuse([&] { text::read_template_sources(folder.path()); });

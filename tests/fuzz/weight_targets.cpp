@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "base/json.h"
 #include "base/units.h"
+#include "bundle.h"
 #include "engine/text_files.h"
 #include "formats/checkpoint.h"
 #include "formats/converted/manifest.h"
@@ -13,7 +14,7 @@
 #include "formats/mlc/conversation.h"
 #include "formats/mlc/model.h"
 #include "formats/torch_file.h"
-#include "scratch.h"
+#include "support/temp_dir.h"
 #include "targets.h"
 
 namespace plait::fuzz {
@@ -93,7 +94,7 @@ std::string archive_of(std::string_view pickle) {
 }  // namespace
 
 void safetensors(std::string_view bundle) {
-  const Scratch folder;
+  const test::TempDir folder;
   for (const auto& [name, content] : unbundle(bundle)) {
     if (name.ends_with(".safetensors")) {
       folder.write(name, with_header_length(content), kWeightBytes);
@@ -108,7 +109,7 @@ void safetensors(std::string_view bundle) {
 }
 
 void gguf(std::string_view header) {
-  const Scratch folder;
+  const test::TempDir folder;
   const std::string path = folder.write("model.gguf", header, kWeightBytes);
   may_refuse([&] {
     const formats::ModelFiles files(path);
@@ -119,7 +120,7 @@ void gguf(std::string_view header) {
 }
 
 void mlc(std::string_view bundle) {
-  const Scratch folder;
+  const test::TempDir folder;
   for (const auto& [name, content] : unbundle(bundle)) folder.write(name, content);
   folder.write("params_shard_0.bin", "", kWeightBytes);
   read_model(formats::ModelFiles(folder.path().string()));
@@ -133,7 +134,7 @@ void mlc(std::string_view bundle) {
 }
 
 void pickle(std::string_view pickle_or_archive) {
-  const Scratch folder;
+  const test::TempDir folder;
   const bool is_archive = pickle_or_archive.starts_with("PK");
   const std::filesystem::path path = folder.write(
       "model.bin", is_archive ? std::string(pickle_or_archive) : archive_of(pickle_or_archive));

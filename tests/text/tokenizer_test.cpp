@@ -136,7 +136,7 @@ TEST(Tokenizer, TakesSpecialTokensFromTheFamilyWhenNoFileNamesThem) {
 
   folder.write("config.json", R"({"model_type": "gpt2"})");
   const Tokenizer tokenizer = Tokenizer::load(folder.path());
-  EXPECT_EQ(tokenizer.bos_id(), 1);
+  EXPECT_EQ(tokenizer.named_tokens().at("bos_token"), "<|endoftext|>");
   EXPECT_EQ(tokenizer.eos_id(), 1);
   EXPECT_TRUE(tokenizer.is_special(1));
   EXPECT_FALSE(tokenizer.is_special(0));

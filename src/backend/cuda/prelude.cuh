@@ -41,15 +41,8 @@
 #define GROUP_Y blockIdx.y
 #define GROUP_Z blockIdx.z
 
-// Unless it is told how few blocks on a core will do, ptxas spills registers to fit more. A variant
-// whose name ends in ANY reads its format at run time, and needs more of them.
-template <int size>
-constexpr int blocks_per_core(const char (&entry)[size]) {
-  return entry[size - 2] == 'Y' ? 2 : 3;
-}
-
 #define KERNEL_ENTRY(entry, ...)                                                       \
-  extern "C" __global__ void __launch_bounds__(kGroupThreads, blocks_per_core(#entry)) \
+  extern "C" __global__ void __launch_bounds__(kGroupThreads, blocks_per_core(__VA_ARGS__)) \
       entry(const Arguments arguments) {                                               \
     Kernel<__VA_ARGS__> kernel(arguments);                                             \
     kernel.main();                                                                     \
@@ -59,6 +52,13 @@ namespace plait::backend::cuda {
 
 constexpr uint kGroupThreads = 128;
 constexpr uint kSubgroupSize = 32;
+
+// Unless it is told how few blocks on a core will do, ptxas spills registers to fit more. A variant
+// that reads its first constant at run time, such as the weights' format, needs more of them.
+template <class... Constants>
+constexpr int blocks_per_core(uint first, Constants... /*rest*/) {
+  return first == kAny ? 2 : 3;
+}
 
 template <uint index, uint... values>
 struct Nth {

@@ -10,9 +10,9 @@
 #include <vector>
 
 #include "backend/ranks/open_mpi.h"
-#include "base/child_process.h"
 #include "base/error.h"
 #include "base/log.h"
+#include "base/process.h"
 #include "base/units.h"
 
 namespace plait::backend {

@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/machine.h"
+#include "base/process.h"
 #include "engine/options.h"
 
 namespace plait::engine {

@@ -5,11 +5,11 @@
 #include <filesystem>
 
 #include "backend/ranks/share_backend.h"
-#include "base/child_process.h"
 #include "base/digest.h"
 #include "base/file.h"
 #include "base/log.h"
 #include "base/machine.h"
+#include "base/process.h"
 #include "base/units.h"
 #include "formats/gguf/header.h"
 

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "base/child_process.h"
 #include "base/log.h"
 #include "base/machine.h"
+#include "base/process.h"
 #include "engine/ranks/same_files.h"
 
 namespace plait::engine {

@@ -5,8 +5,8 @@
 #include "base/error.h"
 #include "formats/json_file.h"
 #include "formats/packed/matrix.h"
-#include "formats/weights.h"
 #include "program/column_order.h"
+#include "program/format_choice.h"
 
 namespace plait::formats::packed {
 namespace {
@@ -91,13 +91,13 @@ Checkpoint join_parts(Checkpoint checkpoint, const ModelFiles& files) {
 }
 
 void keep_formats(program::Program& recorded, const Scheme& scheme) {
-  set_weight_formats(recorded, scheme.floats);
+  program::choose_formats(recorded, scheme.floats);
   if (!scheme.packing) return;
   const Packing& packing = *scheme.packing;
   std::map<program::WeightId, program::ColumnOrder> orders;
   for (size_t id = 0; id < recorded.weights.size(); ++id) {
     Weight& weight = recorded.weights[id];
-    if (weight.tensor.meets_outliers || !scheme.packs(weight)) continue;
+    if (weight.tensor.stays_float || !scheme.packs(weight)) continue;
     weight.format = packing.format(weight.columns);
     if (!packing.reorders(weight.columns)) continue;
     orders.emplace(static_cast<program::WeightId>(id),

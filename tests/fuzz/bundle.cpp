@@ -1,10 +1,4 @@
-#include "scratch.h"
-
-#include <algorithm>
-#include <cstdlib>
-#include <fstream>
-
-#include "base/error.h"
+#include "bundle.h"
 
 namespace plait::fuzz {
 
@@ -23,25 +17,6 @@ std::map<std::string, std::string_view> unbundle(std::string_view bundle) {
     files[std::string(entry.substr(0, end))] = entry.substr(end + 1);
   }
   return files;
-}
-
-Scratch::Scratch() {
-  std::string name = std::filesystem::temp_directory_path() / "plait-fuzz-XXXXXX";
-  PLAIT_CHECK(::mkdtemp(name.data()) != nullptr);
-  path_ = name;
-}
-
-Scratch::~Scratch() {
-  std::error_code ignored;
-  remove_all(path_, ignored);
-}
-
-std::filesystem::path Scratch::write(std::string_view name, std::string_view content,
-                                     std::int64_t zeros) const {
-  std::filesystem::path file = path_ / name;
-  std::ofstream(file, std::ios::binary) << content;
-  if (zeros > 0) resize_file(file, content.size() + zeros);
-  return file;
 }
 
 }  // namespace plait::fuzz
