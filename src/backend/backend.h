@@ -130,6 +130,7 @@ class Executor {
   virtual ~Executor() = default;
 
   // Starts the body. The batch, and what it points to, must stay as they are until wait() returns.
+  // The calls below need no wait() before them: without one, a GPU goes straight on to their work.
   virtual void submit(const Batch& batch) = 0;
   virtual void wait() = 0;
 

@@ -85,9 +85,9 @@ void Loop::run_step() {
   executor_->submit(step.batch);
   list_readings(step);
   mask_readings(step);
-  executor_->wait();
   if (speculator_) speculator_->observe(step.batch, *executor_);
   reader_.read(*executor_, capacity_.picked_rows, readings_);
+  executor_->wait();
   commit(step);
   const double seconds = seconds_since(start);
   scheduler_->complete(seconds);

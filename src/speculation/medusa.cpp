@@ -58,7 +58,6 @@ class MedusaDrafter final : public Drafter {
     batch_.input = std::span(input_).first(count * width);
     backend::Executor& executor = *model_.executor;
     executor.submit(batch_);
-    executor.wait();
     executor.pick(std::span(rows_).first(count));
     for (int head = 0; head < std::ssize(outputs_); ++head) {
       drawing_.clear();
@@ -68,6 +67,7 @@ class MedusaDrafter final : public Drafter {
       }
       sampler_.extend(drawing_, executor, {outputs_[head], model_.vocabulary});
     }
+    executor.wait();
   }
 
   DraftModel model_;

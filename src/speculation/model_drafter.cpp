@@ -60,11 +60,11 @@ std::span<float> ModelDrafter::add_segment(kv::Tables& tables, std::span<const T
 void ModelDrafter::run_batch() {
   if (batch_.tokens.empty()) return;
   model_.executor->submit(batch_);
-  model_.executor->wait();
   if (!rows_.empty()) {
     model_.executor->pick(rows_);
     draw(drawing_, *model_.executor);
   }
+  model_.executor->wait();
   clear_batch();
 }
 

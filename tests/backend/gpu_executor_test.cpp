@@ -89,8 +89,11 @@ class CountingDevice final : public gpu::Device {
     return std::make_unique<Live>(live_recordings);
   }
 
-  void submit(const gpu::Recording& /*recording*/) override { ++submissions; }
-  void wait() override { ++waits; }
+  void submit(const gpu::Recording& /*recording*/) override {
+    ++submissions;
+    is_busy_ = true;
+  }
+  void wait() override { waits += std::exchange(is_busy_, false) ? 1 : 0; }
 
   std::int64_t device_bytes = 0;
   std::int64_t host_bytes = 0;
@@ -130,6 +133,7 @@ class CountingDevice final : public gpu::Device {
   };
 
   gpu::DeviceInfo info_;
+  bool is_busy_ = false;
 };
 
 program::Program llama_layers(int layers) {
@@ -212,6 +216,24 @@ TEST_F(GpuDecoding, AStepOfAKnownShapeIsOneSubmissionAndOneWait) {
   EXPECT_EQ(device_->recordings, 0);
   EXPECT_EQ(device_->submissions, 20);
   EXPECT_EQ(device_->waits, 20);
+}
+
+TEST_F(GpuDecoding, TheHeadAndTheDrawFollowTheBodyWithNoWaitBetween) {
+  program::Builder b;
+  const auto logits = b.linear(b.embed_tokens({"table"}, 900, 64), 900, {"head"});
+  b.output(std::string(program::kLogits), logits, program::Output::Rows::picked);
+  const program::Program program = program::compile(std::move(b).finish());
+  executor_ = backend_->bind(program, backend_->load(program, RandomWeights(), {}), {64, 4, 8});
+  device_->submissions = device_->waits = 0;
+  for (int position = 0; position < 10; ++position) {
+    const Batch batch{{0}, {{position, 1}}};
+    executor_->submit(batch);
+    executor_->pick(std::array{0});
+    executor_->shortlist(program::kLogits, std::array{Nomination{0, 900, 1, 1}});
+    executor_->wait();
+  }
+  EXPECT_EQ(device_->submissions, 30);
+  EXPECT_EQ(device_->waits, 10);
 }
 
 TEST_F(GpuDecoding, KeptRecordingsGiveWayWhenTheDriverHasNoRoomForAnother) {

@@ -26,9 +26,14 @@ class EditingExecutor : public backend::Executor {
         positions_.push_back(segment.first_position + row);
     }
     inner_->submit(batch);
+    has_waited_ = false;
   }
-  void wait() override { inner_->wait(); }
+  void wait() override {
+    inner_->wait();
+    has_waited_ = true;
+  }
   void pick(std::span<const int> rows) override {
+    EXPECT_FALSE(has_waited_) << "A GPU would stand idle between the body and the head.";
     inner_->pick(rows);
     const backend::Rows logits = read(program::kLogits);
     for (int place = 0; place < std::ssize(rows); ++place)
@@ -41,6 +46,7 @@ class EditingExecutor : public backend::Executor {
   LogitEdit edit_;
   std::vector<TokenId> tokens_;
   std::vector<int> positions_;
+  bool has_waited_ = false;
 };
 
 class EditingBackend : public backend::Backend {
