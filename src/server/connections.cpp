@@ -393,7 +393,9 @@ class Connections::Connection final : public Exchange,
     }
     is_writing_ = true;
     write_start_ = Clock::now();
-    expire_after(limits_.idle_time);
+    // A client that reads a little at a time must not keep the server from exiting.
+    const bool is_last_rest = all_.is_draining_ && state_ == State::flushing && sent_bytes_ > 0;
+    if (!is_last_rest) expire_after(limits_.idle_time);
     socket_.async_write_some(asio::buffer(sending_) + sent_bytes_,
                              [self = shared_from_this()](error_code error, size_t bytes) {
                                if (error) return self->close();

@@ -46,6 +46,11 @@ class Client {
     return text;
   }
 
+  // Takes up to that much of what has come, and says how much that was.
+  size_t skip(size_t bytes) const {
+    return std::max<ssize_t>(::recv(socket_, nullptr, bytes, MSG_TRUNC), 0);
+  }
+
  private:
   int socket_;
 };
@@ -335,6 +340,20 @@ TEST_F(Http, DrainingClosesIdleConnectionsAndFinishesBusyOnes) {
   on_serving_thread([&] { held_->reply({.body = "done"}); });
   EXPECT_THAT(busy.read(), AllOf(HasSubstr("Connection: close"), EndsWith("done")));
   EXPECT_EQ(serving_.wait_for(30s), std::future_status::ready);
+}
+
+TEST_F(Http, DrainingDoesNotWaitForAClientThatReadsALittleAtATime) {
+  constexpr size_t kAnswerBytes = 64 << 20;
+  start({.all_answers_bytes = 2 * kAnswerBytes, .idle_time = 500ms});
+  const Client slow(port_);
+  hold(slow);
+  on_serving_thread([&] {
+    server_->drain();
+    held_->reply({.body = std::string(kAnswerBytes, 'x')});
+  });
+  size_t bytes = 0;
+  while (serving_.wait_for(50ms) != std::future_status::ready) bytes += slow.skip(1 << 20);
+  EXPECT_LT(bytes, kAnswerBytes / 2);
 }
 
 TEST_F(Http, NamesABusyPort) {
