@@ -105,6 +105,45 @@ const Json& SchemaDocument::target_of(const Json& schema) const {
   return *node;
 }
 
+// The schemas that it applies to the value itself, and not to a part of it.
+std::vector<const Json*> SchemaDocument::applied_with(const Json& schema) const {
+  std::vector<const Json*> applied;
+  budget_.spend(8 + std::ssize(schema));
+  if (find_member(schema, "$ref") != nullptr) {
+    applied.push_back(&target_of(schema));
+    if (is_old_draft_) return applied;
+  }
+  for (const char* keyword : {"allOf", "anyOf", "oneOf"}) {
+    const Json* branches = find_member(schema, keyword);
+    if (branches == nullptr || !branches->is_array()) continue;
+    for (const Json& branch : *branches) applied.push_back(&branch);
+  }
+  return applied;
+}
+
+void SchemaDocument::refuse_loops(const Json& start) const {
+  struct Visit {
+    const Json* schema;
+    bool is_leaving;
+  };
+  for (std::vector<Visit> pending = {{&start, false}}; !pending.empty();) {
+    const Visit visit = pending.back();
+    pending.pop_back();
+    const auto [entry, is_new] = has_no_loop_.try_emplace(visit.schema, false);
+    if (is_new) {
+      pending.push_back({visit.schema, true});
+      for (const Json* next : applied_with(*visit.schema)) pending.push_back({next, false});
+    } else if (visit.is_leaving) {
+      entry->second = true;
+    } else if (!entry->second) {
+      fail(
+          "The schema at {} refers to itself for the same value. Move that $ref into properties or "
+          "items.",
+          path_of(*visit.schema));
+    }
+  }
+}
+
 std::string SchemaDocument::path_of(const Json& node) const {
   if (&node == root_.get()) return "#";
   const Json& parent = *parents_.at(&node);

@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 #include <unordered_map>
+#include <vector>
 
 #include "base/json_fwd.h"
 #include "grammar/budget.h"
@@ -19,6 +20,8 @@ class SchemaDocument {
   // In drafts 4 to 7, a schema with a $ref says nothing else.
   bool is_old_draft() const { return is_old_draft_; }
   const Json& target_of(const Json& schema) const;  // Of its $ref.
+  // Refuses references that lead back to a schema for the same value, which no check could finish.
+  void refuse_loops(const Json& start) const;
 
   std::string path_of(const Json& node) const;  // Such as "#/properties/name".
   // Throws an Error that names the keyword and the schema's place.
@@ -28,13 +31,15 @@ class SchemaDocument {
  private:
   void index(const Json& node);
   std::string id_of(const Json& node) const;
+  std::vector<const Json*> applied_with(const Json& schema) const;
 
   std::unique_ptr<const Json> root_;
   Budget& budget_;
   bool is_old_draft_ = false;
   const char* id_keyword_ = "$id";
   std::unordered_map<const Json*, const Json*> parents_;
-  std::unordered_map<std::string, const Json*> named_;  // By id, or by "#" and anchor.
+  std::unordered_map<std::string, const Json*> named_;         // By id, or by "#" and anchor.
+  mutable std::unordered_map<const Json*, bool> has_no_loop_;  // False while it is being searched.
 };
 
 const Json* find_member(const Json& object, std::string_view key);  // Null if there is none.

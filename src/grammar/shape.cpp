@@ -82,7 +82,10 @@ class ShapeReader {
       read_arrays();
       read_objects();
     }
-    if (refers) pending_.push_back(&document_.target_of(*schema_));
+    if (refers) {
+      document_.refuse_loops(*schema_);
+      pending_.push_back(&document_.target_of(*schema_));
+    }
     return restricts_;
   }
 

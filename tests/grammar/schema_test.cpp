@@ -163,6 +163,20 @@ TEST(Schema, RefusesWhatNoValueCanMeet) {
   }
 }
 
+TEST(Schema, RefusesReferencesThatLoopOnOneValue) {
+  for (const char* source :
+       {R"({"$ref": "#"})", R"({"anyOf": [{"$ref": "#"}, {"type": "null"}]})",
+        R"({"type": "null", "allOf": [{"$ref": "#"}]})",
+        R"({"items": {"$ref": "#/a"}, "a": {"$ref": "#/b"}, "b": {"allOf": [{"$ref": "#/a"}]}})"}) {
+    EXPECT_THAT(refusal_of(schema(source)), HasSubstr("refers to itself")) << source;
+  }
+  for (const char* source :
+       {R"({"anyOf": [{"type": "array", "items": {"$ref": "#"}}, {"type": "null"}]})",
+        R"({"$ref": "#/a", "allOf": [{"$ref": "#/a"}, {"$ref": "#/a"}], "a": {"type": "null"}})"}) {
+    EXPECT_EQ(refusal_of(schema(source)), "") << source;
+  }
+}
+
 TEST(Schema, RefusesWhatIsTooLarge) {
   Json forks = Json::array();
   for (int index = 0; index < 40; ++index) {
