@@ -7,6 +7,8 @@
 
 namespace plait::test {
 
+inline constexpr size_t kFewTokens = 500;  // Few enough for a software driver with small buffers.
+
 // scripts/fixtures/models.py describes `file`. Positions from `most_tokens` on are left out.
 void expect_logits(backend::Backend& backend, const models::Model& model,
                    const formats::ModelFiles& weights, const std::filesystem::path& file,

@@ -36,14 +36,21 @@ void expect_same_logits(const std::string& file, const std::string& config,
   }
 }
 
-class ConvertedByLlamaCpp : public testing::TestWithParam<std::string> {};
+class ConvertedByLlamaCpp : public testing::TestWithParam<std::string> {
+ protected:
+  static void expect_as_in_transformers(size_t most_tokens) {
+    const std::string stem = "gguf_architectures/" + GetParam();
+    ThreadPool pool(1);
+    test::expect_logits(*test::make_test_backend(pool), record_at(stem + ".gguf"),
+                        files_at(stem + ".gguf"), test::fixture(stem + ".logits"), most_tokens);
+  }
+};
 
 TEST_P(ConvertedByLlamaCpp, GivesTheLogitsOfTransformers) {
-  const std::string stem = "gguf_architectures/" + GetParam();
-  ThreadPool pool(1);
-  test::expect_logits(*test::make_test_backend(pool), record_at(stem + ".gguf"),
-                      files_at(stem + ".gguf"), test::fixture(stem + ".logits"));
+  expect_as_in_transformers(test::kFewTokens);
 }
+
+TEST_P(ConvertedByLlamaCpp, GivesThemAtLongPositionsToo) { expect_as_in_transformers(SIZE_MAX); }
 
 INSTANTIATE_TEST_SUITE_P(Architectures, ConvertedByLlamaCpp,
                          testing::Values("qwen3", "gemma", "gemma2", "gemma3", "phi3", "smollm3",

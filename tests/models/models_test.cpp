@@ -39,10 +39,9 @@ TEST_P(Logits, MatchTransformersOnTheReferenceBackEnd) {
   expect_as_in_transformers(*backend::make_reference_backend(), 40);
 }
 
-// Few enough tokens for a software driver.
 TEST_P(Logits, MatchTransformersOnTheDevice) {
   ThreadPool pool(1);
-  expect_as_in_transformers(*test::make_test_backend(pool), 500);
+  expect_as_in_transformers(*test::make_test_backend(pool), test::kFewTokens);
 }
 
 TEST_P(Logits, MatchTransformersOnTheDeviceAtLongPositionsToo) {
