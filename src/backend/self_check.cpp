@@ -23,15 +23,27 @@ constexpr int kTokens = 40;
 // Random bytes. Those that may hold an exponent make halves and floats that are near 1.
 class ArbitraryWeights final : public program::WeightSource {
  public:
-  void read(const program::Weight& /*weight*/, int /*first_piece*/,
+  void read(const program::Weight& weight, int /*first_piece*/,
             std::span<std::byte> out) const override {
-    std::minstd_rand random(out.size());
+    std::seed_seq seed(weight.tensor.name.begin(), weight.tensor.name.end());
+    std::minstd_rand random(seed);
     for (size_t at = 0; at < out.size(); ++at) {
       const auto bits = random() >> 8;
       out[at] = static_cast<std::byte>(at % 2 == 0 ? bits : (bits & 0x83) | 0x3C);
     }
   }
 };
+
+// The scores come straight from a table, so that every back end chooses the same experts.
+ValueId record_experts(program::Builder& model, ValueId in) {
+  std::vector<program::Builder::ExpertTensors> experts;
+  for (const std::string name : {"first", "second", "third"}) {
+    experts.push_back({{{name + " gate"}}, {{name + " up"}}, {{name + " down"}}});
+  }
+  const ValueId scores = model.embed_tokens({"scores"}, 2 * kHeadSize, 3);
+  return model.experts(in, scores, kHeadSize, experts,
+                       {2, program::Experts::Shares::softmax_of_chosen, Activation::silu});
+}
 
 // Each result goes straight to the output, so that no later rounding hides a fault.
 Program record_layer() {
@@ -59,16 +71,31 @@ Program record_layer() {
   for (size_t index = 0; index < formats.size(); ++index) {
     out = model.concatenate(out, model.linear(mixed, kHeadSize, {std::to_string(index)}));
   }
-  model.output("out", out);
+  model.output("out", model.concatenate(out, record_experts(model, value)));
 
   Program recorded = std::move(model).finish();
   auto format = formats.begin();
   for (program::Weight& weight : recorded.weights) {
-    if (weight.role == program::Weight::Role::projection) weight.format = *format++;
+    if (weight.role != program::Weight::Role::projection) continue;
+    weight.format = format == formats.end() ? program::kQ8 : *format++;
   }
   return program::compile(std::move(recorded));
 }
 
+// For a back end that gives shortlists.
+bool lists_the_best(Executor& executor, int width) {
+  const Nomination asked{.row = 0, .ids = width, .count = 1, .scale = 1};
+  const std::span<const Shortlist> lists = executor.shortlist("out", {&asked, 1});
+  if (lists.empty()) return true;
+  const std::span<const float> row = executor.read("out")[0];
+  const float best = std::ranges::max(row);
+  return std::ranges::any_of(lists[0].nominees, [&](const Nominee& nominee) {
+    return nominee.token >= 0 && nominee.token < width && nominee.logit == row[nominee.token] &&
+           best - nominee.logit <= 0.01F * std::abs(best);
+  });
+}
+
+// None if a shortlist is at odds with them.
 std::vector<float> results_of(Backend& backend, const Program& layer, int many_rows) {
   constexpr int kPages = ceil_div(kTokens, kPageTokens);
   std::vector<std::vector<PageId>> tables = {std::vector<PageId>(kPages)};
@@ -91,6 +118,7 @@ std::vector<float> results_of(Backend& backend, const Program& layer, int many_r
       const std::span<const float> out = executor->read("out")[row];
       results.insert(results.end(), out.begin(), out.end());
     }
+    if (!lists_the_best(*executor, executor->read("out").width)) return {};
   }
   return results;
 }
@@ -120,6 +148,7 @@ bool nears_reference(Backend& backend) {
   const Program layer = record_layer();
   const std::vector<float> found = results_of(backend, layer, kTokens);
   const std::vector<float> expected = results_of(*make_reference_backend(), layer, kTokens);
+  if (found.size() != expected.size()) return false;
   for (size_t at = 0; at < expected.size(); at += kHeadSize) {
     if (!is_near({&found[at], kHeadSize}, {&expected[at], kHeadSize})) return false;
   }

@@ -5,11 +5,12 @@
 
 namespace plait::backend {
 
-// Runs one tiny layer with every type of cache and every kind of weight, for a few milliseconds.
+// Runs one tiny layer with experts, every type of cache and every kind of weight, for a few
+// milliseconds.
 bool gives_reference_bits(Backend& backend);
 
 // The same for a back end that sums in an order of its own: each result must be within a few
-// percent of those around it.
+// percent of those around it, and a shortlist must hold the best of its row.
 bool nears_reference(Backend& backend);
 
 }  // namespace plait::backend

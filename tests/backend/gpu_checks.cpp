@@ -9,6 +9,7 @@
 #include "backend/cases.h"
 #include "backend/reference/reference_backend.h"
 #include "backend/rig.h"
+#include "backend/self_check.h"
 #include "base/error.h"
 #include "program/builder.h"
 #include "program/compile.h"
@@ -430,6 +431,9 @@ std::vector<GpuCheck> gpu_checks() {
   add_full_size_checks(list);
   list.add("a NaN shows", check_that_a_nan_shows);
   list.add("shortlists", check_shortlists);
+  list.add("the self-check", [](Backend& backend) {
+    if (!nears_reference(backend)) fail("plait would not use this device");
+  });
   return list.take();
 }
 

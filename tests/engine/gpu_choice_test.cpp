@@ -112,9 +112,11 @@ TEST_F(GpuChoice, FallsBackToTheBaselineThenTheNextDeviceThenTheCpu) {
   EXPECT_EQ(chosen(), "vulkan:0 First, baseline");
   EXPECT_THAT(said, AllOf(HasSubstr("slower ones are used"), HasSubstr("driver 1.0")));
 
-  vulkan[0].fault = wrong_kernels;
-  EXPECT_EQ(chosen(), "vulkan:1 Second");
-  EXPECT_THAT(said, HasSubstr("vulkan:0 (First) failed its self-check (wrong results)"));
+  for (const auto fault : {wrong_kernels, wrong_shortlists}) {
+    vulkan[0].fault = fault;
+    EXPECT_EQ(chosen(), "vulkan:1 Second");
+    EXPECT_THAT(said, HasSubstr("vulkan:0 (First) failed its self-check (wrong results)"));
+  }
 
   vulkan[1].fault = lost;
   EXPECT_EQ(chosen(), "cpu");

@@ -38,6 +38,7 @@ class StandInExecutor final : public backend::Executor {
       PLAIT_CHECK(asked.ids <= std::ssize(row));
       lists_.push_back(plain_shortlist(row, asked, nominees_[lists_.size()], random_));
     }
+    if (fault_ == Fault::wrong_shortlists) ++nominees_[0][0].token;
     return lists_;
   }
 

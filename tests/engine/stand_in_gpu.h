@@ -10,7 +10,14 @@
 namespace plait::test {
 
 struct StandInCard {
-  enum class Fault { none, wrong_best_kernels, wrong_kernels, lost, refuses_wide_heads };
+  enum class Fault {
+    none,
+    wrong_best_kernels,
+    wrong_kernels,
+    wrong_shortlists,
+    lost,
+    refuses_wide_heads
+  };
 
   backend::gpu::DeviceInfo info;
   Fault fault = Fault::none;

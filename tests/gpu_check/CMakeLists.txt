@@ -11,7 +11,8 @@ include(${root}/cmake/Gpu.cmake)
 set(PLAIT_UNITY ON)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp bare/*.cpp ${root}/src/program/*.cpp
-                                    ${root}/src/backend/positions.cpp)
+                                    ${root}/src/backend/positions.cpp
+                                    ${root}/src/backend/self_check.cpp)
 foreach(folder cuda gpu host reference vulkan)
   file(GLOB more CONFIGURE_DEPENDS ${root}/src/backend/${folder}/*.cpp)
   list(APPEND sources ${more})
