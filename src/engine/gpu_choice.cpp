@@ -1,6 +1,6 @@
 #include "engine/gpu_choice.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <charconv>

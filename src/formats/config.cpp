@@ -37,14 +37,14 @@ Config Config::read(const std::filesystem::path& path) {
 
 const Config::Scope* Config::scope_of(std::string_view key) const {
   for (const Scope& scope : scopes_) {
-    if (scope.object->contains(key)) return &scope;
+    if (scope.object->contains(std::string(key))) return &scope;
   }
   return nullptr;
 }
 
 const Json* Config::find(std::string_view key, bool required) const {
   const Scope* scope = scope_of(key);
-  const Json* value = scope ? &*scope->object->find(key) : nullptr;
+  const Json* value = scope ? &*scope->object->find(std::string(key)) : nullptr;
   if (value && !value->is_null()) return value;
   if (required) refuse(key, "is missing");
   return nullptr;

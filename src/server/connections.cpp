@@ -190,10 +190,8 @@ class Connections::Connection final : public Exchange,
     const bool is_full = state_ != State::receiving && input_.size() > kKeptBufferBytes;
     if (is_reading_ || is_full || state_ == State::closed) return;
     is_reading_ = true;
-    socket_.async_read_some(asio::null_buffers(),
-                            [self = shared_from_this()](error_code error, size_t /*bytes*/) {
-                              self->on_readable(error);
-                            });
+    socket_.async_wait(tcp::socket::wait_read,
+                       [self = shared_from_this()](error_code error) { self->on_readable(error); });
   }
 
   void on_readable(error_code error) {

@@ -54,7 +54,7 @@ const Config& checked(const Config& config) {
                          "plain LoRA. Merge this adapter with PEFT, and name the result");
     }
   }
-  constexpr std::string_view kStart = "init_lora_weights";
+  constexpr const char* kStart = "init_lora_weights";
   if (const auto start = all.find(kStart);
       start != all.end() && start->is_string() &&
       std::ranges::count(kHarmlessStarts, config.text(kStart)) == 0) {

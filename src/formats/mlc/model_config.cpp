@@ -90,7 +90,7 @@ Config make_config(const std::filesystem::path& chat_config) {
   const std::string family = read_family(file);
   Json config = flatten(file);
   config["model_type"] = family;
-  config[packed::kMlcQuantization] = packed::mlc_scheme(file, "quantization").name;
+  config[std::string(packed::kMlcQuantization)] = packed::mlc_scheme(file, "quantization").name;
   if (file.has("vocab_size")) config["vocab_size"] = document["vocab_size"];
   if (config.contains("position_embedding_base")) {
     config["rope_theta"] = Json(config["position_embedding_base"]);

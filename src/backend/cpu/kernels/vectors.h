@@ -25,7 +25,9 @@ PLAIT_INLINE Floats keep(Floats x, int first_index, Range range, float otherwise
   return place < static_cast<std::uint32_t>(range.end - range.first) ? x : splat(otherwise);
 }
 
-// Lane i + distance, in lane i.
+// Lane i + distance, in lane i. GCC 14 wrongly warns that this reads `shifted` before it is set.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wuninitialized"
 template <int distance>
 PLAIT_INLINE Floats shift_down(Floats x) {
   Floats shifted{};
@@ -33,6 +35,7 @@ PLAIT_INLINE Floats shift_down(Floats x) {
   for (int lane = 0; lane < kLanes; ++lane) shifted[lane] = x[lane ^ distance];
   return shifted;
 }
+#pragma GCC diagnostic pop
 
 template <int half = kLanes / 2>
 PLAIT_INLINE float max_of(Floats x) {
