@@ -5,6 +5,7 @@ import re
 import shutil
 import signal
 import socket
+import subprocess
 import time
 from pathlib import Path
 
@@ -17,8 +18,13 @@ needs_mpi = pytest.mark.skipif(not shutil.which("mpirun"), reason="needs Open MP
 # Tests may run as root, and on fewer cores than ranks.
 MPIRUN = ("mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none")
 OVER_TCP = ("--mca", "pml", "ob1", "--mca", "btl", "self,tcp")
-ON_LOOPBACK = ("--mca", "btl_tcp_if_include", "lo", "--mca", "oob_tcp_if_include", "lo")
+ON_LOOPBACK = ("--mca", "btl_tcp_if_include", "lo")
 LOCAL_MPIRUN = (*MPIRUN, *OVER_TCP, *ON_LOOPBACK)
+
+
+def mpi_release() -> int:
+    version = subprocess.check_output(["mpirun", "--version"], text=True)
+    return int(re.findall(r"(\d+)\.\d", version)[0])
 
 
 def is_running(pid: int) -> bool:
@@ -65,8 +71,13 @@ class Job(Server):
         """Call it as a rank is lost. Ten seconds is the product's promise."""
         start = time.monotonic()
         with connection:
-            status, text = read_reply(connection)
-        assert status >= 500 and "rank" in text.lower(), text
+            try:
+                status, text = read_reply(connection)
+                assert status >= 500 and "rank" in text.lower(), text
+            except ConnectionError:
+                # Release 5 ends the other ranks before they can reply.
+                if self.process.pid in self.ranks or mpi_release() < 5:
+                    raise
         wait_until(lambda: not any(map(is_running, self.ranks)))
         assert time.monotonic() - start < 10
         assert self.wait_for_end() != 0

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import shutil
 import signal
 import subprocess
@@ -29,8 +30,10 @@ def cpu_seconds(pid):
 
 
 def mpirun_two(first, second):
-    command = [*LOCAL_MPIRUN, "-n", 1, *first, ":", "-n", 1, *second]
-    return subprocess.run([*map(str, command)], capture_output=True, text=True, timeout=120)
+    first, second = (shlex.join(map(str, words)) for words in (first, second))
+    line = f'[ "$OMPI_COMM_WORLD_RANK" = 0 ] && exec {first}; exec {second}'
+    command = [*LOCAL_MPIRUN, "-n", "2", "sh", "-c", line]
+    return subprocess.run(command, capture_output=True, text=True, timeout=120)
 
 
 @needs_mpi

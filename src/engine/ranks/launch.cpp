@@ -28,21 +28,24 @@ std::string quoted_for_shell(const std::string& word) {
 }
 
 // mpirun starts a shell as rank 0, which prints its environment and lives as long as its input.
+// The line break at the end is for Open MPI 5, which passes on only whole lines.
 std::vector<std::string> mpirun_command(int ranks) {
   std::vector<std::string> command;
   const auto add = [&](const std::vector<std::string>& words) {
     command.insert(command.end(), words.begin(), words.end());
   };
   // It starts only this program again, for the same user, and the ranks place themselves.
-  add({"mpirun", "--quiet", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none"});
-  add({"--mca", "pml", "ob1", "--mca", "btl", "self,vader", "--mca", "oob_tcp_if_include", "lo"});
+  add({"mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none"});
+  add({"--mca", "pml", "ob1", "--mca", "btl", "self,vader"});
+  add({"--mca", "orte_execute_quiet", "1"});                  // Release 5 has no --quiet.
   add({"--mca", "btl_vader_single_copy_mechanism", "none"});  // Containers forbid it.
   add({"--mca", "odls_base_sigkill_timeout", "0"});
-  add({"--host", "localhost", "-n", "1", "sh", "-c", R"(env -0; printf '\0'; exec cat)", ":"});
-  // mpirun would take some arguments, such as a lone colon, for its own.
-  std::string line = "exec " + quoted_for_shell(own_executable());
+  // A shell tells the ranks apart, as some builds of mpirun crash when given two programs. It also
+  // hides arguments, such as a lone colon, that mpirun would take for its own.
+  std::string line = R"([ "$OMPI_COMM_WORLD_RANK" = 0 ] && { env -0; printf '\0\n'; exec cat; }; )";
+  line += "exec " + quoted_for_shell(own_executable());
   for (const std::string& argument : own_arguments()) line += " " + quoted_for_shell(argument);
-  add({"--host", "localhost", "-n", std::to_string(ranks - 1), "sh", "-c", line});
+  add({"--host", "localhost", "-n", std::to_string(ranks), "sh", "-c", line});
   return command;
 }
 
@@ -56,7 +59,7 @@ void start_ranks(int ranks, std::optional<ChildProcess>& mpirun) {
     fail("--tensor-parallel-shards needs Open MPI. {} On Debian and Ubuntu, install openmpi-bin.",
          error.what());
   }
-  const auto variables = mpirun->read_until(std::string_view("\0\0", 2));
+  const auto variables = mpirun->read_until(std::string_view("\0\0\n", 3));
   if (!variables) fail("mpirun could not start the ranks. Check that it is Open MPI's.");
   for (std::string_view rest = *variables; rest[0] != '\0';) {
     const std::string entry(rest.substr(0, rest.find('\0')));
