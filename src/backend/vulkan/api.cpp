@@ -49,6 +49,16 @@ Api::Api(PFN_vkGetInstanceProcAddr loader, bool validate) : loader_(loader) {
     extensions = {VK_EXT_DEBUG_UTILS_EXTENSION_NAME, VK_EXT_VALIDATION_FEATURES_EXTENSION_NAME};
     chain(info, checks);
   }
+#ifdef VK_EXT_layer_settings
+  // Recent layers otherwise leave what kernels read and write out of the synchronization checks.
+  const VkBool32 on = VK_TRUE;
+  const VkLayerSettingEXT setting{kValidationLayer, "syncval_shader_accesses_heuristic",
+                                  VK_LAYER_SETTING_TYPE_BOOL32_EXT, 1, &on};
+  VkLayerSettingsCreateInfoEXT settings{.sType = VK_STRUCTURE_TYPE_LAYER_SETTINGS_CREATE_INFO_EXT,
+                                        .settingCount = 1,
+                                        .pSettings = &setting};
+  if (validate) chain(info, settings);
+#endif
   info.enabledExtensionCount = static_cast<std::uint32_t>(extensions.size());
   info.ppEnabledExtensionNames = extensions.data();
 
