@@ -14,7 +14,8 @@ using testing::HasSubstr;
 
 const Kernels& sound() { return *cpu::portable_kernels(); }
 
-void nudge(float& x) { x = std::nextafter(x, 0.0F); }
+// By two places, since a later rounding may undo one.
+void nudge(float& x) { x = std::nextafter(std::nextafter(x, 0.0F), 0.0F); }
 
 template <int bits>
 const Kernels* with_a_faulty_product() {
@@ -42,7 +43,7 @@ TEST(SelfCheck, TheBestKernelsOfThisCpuPass) {
   RecordProperty("kernels", std::string(choose_instruction_set().name));
 }
 
-TEST(SelfCheck, AnErrorInTheLastBitBringsAWarningAndTheNextKernels) {
+TEST(SelfCheck, AnErrorInTheLastBitsBringsAWarningAndTheNextKernels) {
   for (const auto faulty :
        {with_a_faulty_product<4>, with_a_faulty_product<5>, with_a_faulty_product<6>,
         with_a_faulty_product<8>, with_a_faulty_product<16>, with_a_faulty_product<32>,
