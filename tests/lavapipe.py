@@ -9,8 +9,6 @@ import pytest
 
 from harness import BINARY, run
 
-SMALL_BUFFERS = {"PLAIT_GPU_MAX_BUFFER": "256KiB"}
-
 
 @functools.cache
 def _listed() -> str:

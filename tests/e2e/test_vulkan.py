@@ -40,7 +40,7 @@ def on_cpu():
 
 def test_half_of_the_layers_in_small_buffers_answer_as_the_cpu_does(on_cpu):
     options = [*LLAMA, "--device", lavapipe.device(), "--gpu-layers", 1]
-    with Server(*options, env=lavapipe.environment(4, **lavapipe.SMALL_BUFFERS)) as server:
+    with Server(*options, env=lavapipe.environment(4, PLAIT_GPU_MAX_BUFFER="256KiB")) as server:
         assert f"{lavapipe.device()}: 1 layer" in server.log
         scored = choices(server, logprobs=0)
         assert logprobs(scored) == pytest.approx(logprobs(on_cpu), abs=1e-3)

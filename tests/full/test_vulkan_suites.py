@@ -12,7 +12,8 @@ WIKITEXT = SHARED_DATA / "text/wiki.test.raw"
 
 SETUPS = {
     "subgroups-of-8": lavapipe.environment(8),
-    "subgroups-of-4-in-small-buffers": lavapipe.environment(4, **lavapipe.SMALL_BUFFERS),
+    # The least in which one head's keys and values for 500 tokens fit, in every family.
+    "subgroups-of-4-in-small-buffers": lavapipe.environment(4, PLAIT_GPU_MAX_BUFFER="512KiB"),
 }
 on_each_setup = pytest.mark.parametrize("variables", SETUPS.values(), ids=SETUPS.keys())
 
