@@ -63,11 +63,14 @@ std::vector<std::vector<Answer>> plain_answers(const std::string& model,
   return answers(engine, requests);
 }
 
+constexpr std::array kLlamaDrafters = {
+    "ngram",          "llama-draft", "llama", "../heads/eagle", "../heads/eagle3-speculators",
+    "../heads/medusa"};
+
 TEST(Speculation, KeepsTokensAndLogprobsAtEveryBatchLimitAndDraftLength) {
   const auto requests = mixed_requests(14);
   const auto expected = plain_answers("llama", requests);
-  for (const std::string drafter : {"ngram", "llama-draft", "llama", "../heads/eagle",
-                                    "../heads/eagle3-speculators", "../heads/medusa"}) {
+  for (const std::string drafter : kLlamaDrafters) {
     for (int sequences = 1; sequences <= 8; ++sequences) {
       for (int length = 1; length <= 8; ++length) {
         SCOPED_TRACE(testing::Message() << drafter << " " << sequences << " " << length);
@@ -81,6 +84,23 @@ TEST(Speculation, KeepsTokensAndLogprobsAtEveryBatchLimitAndDraftLength) {
       }
     }
   }
+}
+
+// Brief enough for a software driver.
+TEST(Speculation, EachDrafterKeepsThemAloneAndInACrampedBatch) {
+  const auto requests = mixed_requests(14);
+  const auto expected = plain_answers("llama", requests);
+  std::int64_t preemptions = 0;
+  for (const std::string drafter : kLlamaDrafters) {
+    for (const std::string limits : {"max_num_sequence=1", "max_total_seq_length=112"}) {
+      SCOPED_TRACE(testing::Message() << drafter << " " << limits);
+      Engine engine(drafting("llama", drafter, 4, limits));
+      ASSERT_EQ(answers(engine, requests), expected);
+      EXPECT_GT(engine.stats().draft_tokens, 0);
+      preemptions += engine.stats().preemptions;
+    }
+  }
+  EXPECT_GT(preemptions, 0);
 }
 
 TEST(Speculation, KeepsThemWithWindowsPreemptionTinyStepsAndAdaptiveLengths) {

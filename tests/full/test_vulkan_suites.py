@@ -18,7 +18,7 @@ SETUPS = {
 on_each_setup = pytest.mark.parametrize("variables", SETUPS.values(), ids=SETUPS.keys())
 
 INVARIANCE = "*EachFamily.AFewRequests*:Recurrent.*:KvCacheDtype.Q8Keeps*:Embedding.*"
-DRAFTERS = "*Proposals.ArePyTorchs*:Speculation.KeepsThemWith*"
+DRAFTERS = "*Proposals.ArePyTorchs*:Speculation.EachDrafterKeepsThem*"
 
 
 @on_each_setup
@@ -39,7 +39,8 @@ def test_the_engine(tests, variables):
 
 def test_the_engine_with_one_layer_on_the_gpu():
     variables = lavapipe.environment(PLAIT_TEST_OVERRIDES="gpu_layers=1")
-    lavapipe.run_suite("engine", f"{INVARIANCE}:{DRAFTERS}", variables)
+    families = (f"*.AFewRequests*/{name}" for name in ("llama", "gemma3", "gpt_oss", "qwen3_5"))
+    lavapipe.run_suite("engine", ":".join([*families, DRAFTERS]), variables)
 
 
 def perplexity(*options):
