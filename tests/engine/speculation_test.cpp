@@ -88,11 +88,12 @@ TEST(Speculation, KeepsTokensAndLogprobsAtEveryBatchLimitAndDraftLength) {
 
 // Brief enough for a software driver.
 TEST(Speculation, EachDrafterKeepsThemAloneAndInACrampedBatch) {
-  const auto requests = mixed_requests(14);
+  auto requests = mixed_requests(36);
+  requests.erase(requests.begin() + 1, requests.begin() + 3);
   const auto expected = plain_answers("llama", requests);
   std::int64_t preemptions = 0;
   for (const std::string drafter : kLlamaDrafters) {
-    for (const std::string limits : {"max_num_sequence=1", "max_total_seq_length=112"}) {
+    for (const std::string limits : {"max_num_sequence=1", "max_total_seq_length=96"}) {
       SCOPED_TRACE(testing::Message() << drafter << " " << limits);
       Engine engine(drafting("llama", drafter, 4, limits));
       ASSERT_EQ(answers(engine, requests), expected);
