@@ -41,11 +41,11 @@
 #define GROUP_Y blockIdx.y
 #define GROUP_Z blockIdx.z
 
-#define KERNEL_ENTRY(entry, ...)                                                       \
+#define KERNEL_ENTRY(entry, ...)                                                            \
   extern "C" __global__ void __launch_bounds__(kGroupThreads, blocks_per_core(__VA_ARGS__)) \
-      entry(const Arguments arguments) {                                               \
-    Kernel<__VA_ARGS__> kernel(arguments);                                             \
-    kernel.main();                                                                     \
+      entry(const Arguments arguments) {                                                    \
+    Kernel<__VA_ARGS__> kernel(arguments);                                                  \
+    kernel.main();                                                                          \
   }
 
 namespace plait::backend::cuda {
