@@ -3,7 +3,7 @@
 #include <string>
 
 #include "cli/load_test.h"
-#include "engine/speed.h"
+#include "engine/tools/speed.h"
 
 namespace plait::cli {
 

@@ -9,7 +9,7 @@
 #include "cli/flag_parsing.h"
 #include "engine/options.h"
 #include "engine/ranks/launch.h"
-#include "engine/request_checks.h"
+#include "engine/loop/request_checks.h"
 
 namespace plait::cli {
 namespace {

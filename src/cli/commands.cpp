@@ -12,9 +12,9 @@
 #include "base/units.h"
 #include "cli/bench_report.h"
 #include "cli/print.h"
-#include "engine/convert.h"
-#include "engine/devices.h"
-#include "engine/text_files.h"
+#include "engine/tools/convert.h"
+#include "engine/tools/device_list.h"
+#include "engine/load/text_files.h"
 
 namespace plait::cli {
 namespace {

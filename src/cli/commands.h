@@ -3,8 +3,8 @@
 #include <string>
 
 #include "cli/load_test.h"
-#include "engine/perplexity.h"
-#include "engine/speed.h"
+#include "engine/tools/perplexity.h"
+#include "engine/tools/speed.h"
 #include "plait/request.h"
 #include "server/server.h"
 

@@ -4,9 +4,9 @@
 
 #include "base/error.h"
 #include "base/log.h"
-#include "engine/drafting.h"
+#include "engine/load/drafting.h"
 #include "engine/ranks/ranks.h"
-#include "engine/request_checks.h"
+#include "engine/loop/request_checks.h"
 
 namespace plait::engine {
 namespace {

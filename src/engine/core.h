@@ -7,11 +7,11 @@
 #include <unordered_set>
 #include <vector>
 
-#include "engine/device.h"
-#include "engine/embedder.h"
-#include "engine/language.h"
-#include "engine/loop.h"
-#include "engine/planner.h"
+#include "engine/device/device.h"
+#include "engine/loop/embedder.h"
+#include "engine/load/text_processor.h"
+#include "engine/loop/loop.h"
+#include "engine/plan/planner.h"
 #include "grammar/compiler.h"
 #include "plait/engine.h"
 

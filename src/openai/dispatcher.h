@@ -4,7 +4,7 @@
 #include <memory>
 #include <unordered_map>
 
-#include "engine/runner.h"
+#include "engine/loop/runner.h"
 #include "openai/task.h"
 
 namespace plait::openai {

@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "engine/runner.h"
+#include "engine/loop/runner.h"
 #include "openai/logprobs.h"
 
 namespace plait::openai {

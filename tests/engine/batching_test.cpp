@@ -7,7 +7,7 @@
 #include <thread>
 
 #include "engine/rig.h"
-#include "engine/runner.h"
+#include "engine/loop/runner.h"
 #include "support/files.h"
 
 namespace plait::test {

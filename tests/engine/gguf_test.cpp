@@ -5,7 +5,7 @@
 #include <sstream>
 
 #include "base/file.h"
-#include "engine/text_files.h"
+#include "engine/load/text_files.h"
 #include "support/errors.h"
 #include "support/files.h"
 #include "text/byte_spelling.h"

@@ -3,8 +3,8 @@
 
 #include "base/log.h"
 #include "base/units.h"
-#include "engine/device.h"
-#include "engine/devices.h"
+#include "engine/device/device.h"
+#include "engine/tools/device_list.h"
 #include "engine/stand_in_gpu.h"
 #include "support/errors.h"
 

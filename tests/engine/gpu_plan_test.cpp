@@ -2,7 +2,7 @@
 #include <gmock/gmock.h>
 
 #include "base/units.h"
-#include "engine/drafting.h"
+#include "engine/load/drafting.h"
 #include "engine/options.h"
 #include "engine/rig.h"
 #include "engine/stand_in_gpu.h"

@@ -1,7 +1,7 @@
 // --kv-cache-dtype: what it saves, what it costs, and that the same request keeps its tokens.
 #include <gtest/gtest.h>
 
-#include "engine/perplexity.h"
+#include "engine/tools/perplexity.h"
 #include "engine/rig.h"
 #include "support/files.h"
 

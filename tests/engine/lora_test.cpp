@@ -4,7 +4,7 @@
 #include "../models/expected_logits.h"
 #include "base/file.h"
 #include "base/json.h"
-#include "engine/served_model.h"
+#include "engine/load/served_model.h"
 #include "formats/lora/adapter.h"
 #include "rig.h"
 #include "support/errors.h"

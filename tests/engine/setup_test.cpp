@@ -5,9 +5,9 @@
 
 #include "base/units.h"
 #include "engine/options.h"
-#include "engine/perplexity.h"
+#include "engine/tools/perplexity.h"
 #include "engine/rig.h"
-#include "engine/speed.h"
+#include "engine/tools/speed.h"
 #include "support/errors.h"
 #include "support/files.h"
 

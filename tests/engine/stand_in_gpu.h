@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/gpu_choice.h"
+#include "engine/device/gpu_choice.h"
 
 namespace plait::test {
 

@@ -16,7 +16,7 @@ if(PLAIT_SANITIZE MATCHES "fuzzer")
              response_format tools xml_parameters)
   list(TRANSFORM openai REPLACE ".+" "${src}/openai/\\0.cpp")
 
-  add_executable(fuzz ${grammar} ${openai} ${src}/engine/text_files.cpp ../support/temp_dir.cpp)
+  add_executable(fuzz ${grammar} ${openai} ${src}/engine/load/text_files.cpp ../support/temp_dir.cpp)
   plait_compile_by_folder(fuzz)
   target_link_libraries(fuzz PRIVATE fuzz_targets)
   target_link_options(fuzz PRIVATE -fsanitize=fuzzer)

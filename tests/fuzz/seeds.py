@@ -156,7 +156,7 @@ TARGETS = {
         safetensors,
         "formats/*.cpp formats/packed/* formats/lora/* formats/converted/*",
     ),
-    "gguf": (gguf, "formats/gguf/* text/gguf_vocabulary.cpp engine/text_files.cpp"),
+    "gguf": (gguf, "formats/gguf/* text/gguf_vocabulary.cpp engine/load/text_files.cpp"),
     "mlc": (mlc, "formats/mlc/* formats/packed/scheme.cpp"),
     "pickle": (pickle, "formats/pickle.cpp formats/torch_file.cpp"),
     "tokenizer": (tokenizer, "text/hf/* text/regex_dialect.cpp"),

@@ -5,7 +5,7 @@
 #include "base/json.h"
 #include "base/units.h"
 #include "bundle.h"
-#include "engine/text_files.h"
+#include "engine/load/text_files.h"
 #include "formats/checkpoint.h"
 #include "formats/converted/manifest.h"
 #include "formats/generation_config.h"

@@ -4,11 +4,11 @@
 
 #include "backend/ranks/share_backend.h"
 #include "base/log.h"
-#include "engine/drafting.h"
-#include "engine/loading.h"
+#include "engine/load/drafting.h"
+#include "engine/load/weights.h"
 #include "engine/ranks/orders.h"
 #include "engine/ranks/same_files.h"
-#include "engine/served_model.h"
+#include "engine/load/served_model.h"
 
 namespace plait::engine {
 namespace {

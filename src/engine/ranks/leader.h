@@ -4,7 +4,7 @@
 #include <span>
 #include <string>
 
-#include "engine/model_spec.h"
+#include "engine/load/model_spec.h"
 #include "engine/ranks/team.h"
 
 namespace plait::engine {

@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "backend/backend.h"
-#include "engine/device.h"
+#include "engine/device/device.h"
 #include "engine/ranks/message.h"
 
 namespace plait::engine {

@@ -7,8 +7,8 @@
 #include <string>
 
 #include "backend/ranks/transport.h"
-#include "engine/device.h"
-#include "engine/model_spec.h"
+#include "engine/device/device.h"
+#include "engine/load/model_spec.h"
 
 namespace plait::engine {
 

@@ -1,7 +1,7 @@
 // Refuses ranks that would not compute one model together. Both checks are collective, and throw on
 // every rank. Files are compared by all of their bytes, unless they are the very same files.
 #pragma once
-#include "engine/model_spec.h"
+#include "engine/load/model_spec.h"
 #include "engine/ranks/team.h"
 
 namespace plait::engine {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "backend/ranks/transport.h"
-#include "engine/device.h"
+#include "engine/device/device.h"
 #include "engine/ranks/message.h"
 
 namespace plait::engine {

@@ -1,0 +1,106 @@
+#include "engine/device/device.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "backend/cpu/cpu_backend.h"
+#include "backend/split/split_backend.h"
+#include "base/error.h"
+#include "base/log.h"
+#include "base/machine.h"
+#include "base/units.h"
+
+namespace plait::engine {
+namespace {
+
+constexpr double kUsualGpuShare = 0.85;
+
+// A driver's libraries and its compiler, and on the GPU its kernels and recorded commands.
+constexpr std::int64_t kDriverHostBytes = 256 * kMiB;
+constexpr std::int64_t kDriverGpuBytes = 64 * kMiB;
+constexpr std::int64_t kMostGpuHeadroomBytes = 512 * kMiB;
+
+int threads_for(const EngineConfig& config) {
+  return config.threads ? *config.threads : usable_threads(allowed_cpus());
+}
+
+Budget gpu_budget(const EngineConfig& config, const Gpu& gpu) {
+  const auto share =
+      static_cast<std::int64_t>(config.gpu_memory_utilization.value_or(kUsualGpuShare) *
+                                static_cast<double>(gpu.info.total_bytes));
+  // Drivers round every buffer up, and recorded commands may outgrow their allowance.
+  const std::int64_t headroom = std::min(gpu.info.total_bytes / 16, kMostGpuHeadroomBytes);
+  const std::int64_t usable = std::max<std::int64_t>(gpu.info.free_bytes - headroom, 0);
+  if (usable < share) return {usable / gpu.sharers, "free memory"};
+  return {share / gpu.sharers, "--gpu-memory-utilization"};
+}
+
+}  // namespace
+
+std::string_view cpu_kernels() {
+  const char* named = std::getenv("PLAIT_CPU_KERNELS");
+  return backend::choose_instruction_set(named != nullptr ? named : "").name;
+}
+
+Budget host_budget(const EngineConfig& config) {
+  const auto free = free_memory();
+  if (config.memory_limit && (!free || *config.memory_limit <= free->bytes)) {
+    return {*config.memory_limit, "--memory-limit"};
+  }
+  if (!free) fail("Cannot tell how much memory is free. Give --memory-limit.");
+  return {free->bytes, free->set_by_cgroup ? "what the cgroup's limit leaves" : "free memory"};
+}
+
+Device::Device(const EngineConfig& config, const BackendFactory& make_backend, Seat seat)
+    : pool_(threads_for(config)) {
+  if (make_backend) {
+    backend_ = make_backend(pool_);
+  } else {
+    choose(config, system_gpus(), seat);
+  }
+}
+
+Device::Device(const EngineConfig& config, const Gpus& gpus, Seat seat)
+    : pool_(threads_for(config)) {
+  choose(config, gpus, seat);
+}
+
+void Device::choose(const EngineConfig& config, const Gpus& gpus, Seat seat) {
+  backend_ = backend::make_cpu_backend(pool_, cpu_kernels());
+  std::optional<Gpu> gpu;
+  if (!config.device.starts_with("cpu") && config.gpu_layers != 0) {
+    gpu = choose_gpu(config.device, gpus, pool_, seat);
+  }
+  if (!gpu) {
+    if (config.gpu_layers > 0) {
+      fail("--gpu-layers is {}, but no GPU is in use. See `plait devices`, or leave it out.",
+           *config.gpu_layers);
+    }
+    if (config.gpu_memory_utilization) {
+      log::warning("--gpu-memory-utilization has no effect on the CPU. Use --memory-limit.");
+    }
+    return;
+  }
+  backend_ = backend::make_split_backend(std::move(backend_), std::move(gpu->backend));
+  places_[0].driver_bytes = kDriverHostBytes;
+  places_.push_back({.device = gpu->name,
+                     .budget = gpu_budget(config, *gpu),
+                     .is_shared = gpu->info.shares_host_memory,
+                     .driver_bytes = kDriverGpuBytes});
+}
+
+void Device::lead(const Wrap& wrap, std::vector<Place> others, std::int64_t transport_bytes) {
+  backend_ = wrap(std::move(backend_));
+  for (Place& place : others) places_.push_back(std::move(place));
+  for (Place& place : places_) {
+    if (!place.is_gpu()) place.driver_bytes += transport_bytes;
+  }
+}
+
+std::vector<Place> Device::places(const Budget& host) const {
+  std::vector<Place> places = places_;
+  places[0].budget = host;
+  return places;
+}
+
+}  // namespace plait::engine

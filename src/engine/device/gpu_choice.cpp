@@ -1,0 +1,217 @@
+#include "engine/device/gpu_choice.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <charconv>
+#include <cstdlib>
+#include <tuple>
+
+#include "backend/gpu/gpu_backend.h"
+#include "backend/self_check.h"
+#include "base/error.h"
+#include "base/gpu_files.h"
+#include "base/log.h"
+
+namespace plait::engine {
+namespace {
+
+using backend::gpu::DeviceInfo;
+using backend::gpu::DeviceKind;
+using backend::gpu::Features;
+
+// One card under one driver.
+struct Listing {
+  const Gpus::Driver* driver;
+  int index;
+  DeviceInfo info;
+
+  std::string name() const { return fmt::format("{}:{}", driver->name, index); }
+  std::string title() const { return fmt::format("{} ({})", name(), info.name); }
+};
+
+using Card = std::vector<Listing>;
+
+bool is_same_card(const Listing& one, const Listing& other) {
+  return one.driver != other.driver && one.info.uuid == other.info.uuid &&
+         one.info.uuid != decltype(one.info.uuid){};
+}
+
+class GpuChooser {
+ public:
+  GpuChooser(std::string_view wanted, const Gpus& gpus, ThreadPool& pool)
+      : wanted_(wanted), gpus_(gpus), pool_(pool) {}
+
+  std::optional<Gpu> choose(Seat seat) {
+    if (is_auto() && !gpus_.may_be_present) {
+      obstacles_.emplace_back("this machine has no GPU");
+      return give_up();
+    }
+    for (const Gpus::Driver& driver : gpus_.drivers) list(driver);
+    const int sharers = put_in_order(seat);
+    for (const Card& card : cards_) {
+      for (const Listing& listing : card) {
+        auto opened = open(listing);
+        if (!opened) continue;
+        if (index().empty()) log::info("Using {}: {}.", listing.title(), merit(listing));
+        return Gpu{listing.name(), listing.info, std::move(opened), sharers};
+      }
+    }
+    return give_up();
+  }
+
+ private:
+  bool is_auto() const { return wanted_ == "auto"; }
+  std::string_view kind() const { return wanted_.substr(0, wanted_.find(':')); }
+  std::string_view index() const {
+    return wanted_.substr(std::min(kind().size() + 1, wanted_.size()));
+  }
+
+  bool is_wanted(int number) const {
+    int named = -1;
+    std::from_chars(index().data(), index().data() + index().size(), named);
+    return index().empty() || number == named;
+  }
+
+  void list(const Gpus::Driver& driver) {
+    if (!is_auto() && driver.name != kind()) return;
+    const backend::gpu::DeviceList found = driver.driver->list();
+    if (found.devices.empty()) {
+      obstacles_.push_back(fmt::format("{} has no device ({})", driver.name, found.problem));
+      return;
+    }
+    std::vector<std::string> others;
+    for (int number = 0; number < std::ssize(found.devices); ++number) {
+      Listing listing{&driver, number, found.devices[number]};
+      if (driver.name == "cuda") seen_by_cuda_.push_back(listing);
+      if (is_wanted(number)) {
+        consider(std::move(listing));
+      } else {
+        others.push_back(listing.title());
+      }
+    }
+    if (others.size() == found.devices.size()) {
+      obstacles_.push_back(fmt::format("there is only {}", fmt::join(others, " and ")));
+    }
+  }
+
+  // Vulkan lists NVIDIA's cards whatever CUDA_VISIBLE_DEVICES says, and only CUDA can tell which
+  // ones that names.
+  bool is_hidden(const Listing& listing) const {
+    const std::optional<std::string>& visible = gpus_.cuda_visible_devices;
+    if (!visible || !listing.info.driver.starts_with("NVIDIA")) return false;
+    if (seen_by_cuda_.empty()) return visible->empty() || visible->starts_with('-');
+    return std::ranges::none_of(
+        seen_by_cuda_, [&](const Listing& seen) { return seen.info.uuid == listing.info.uuid; });
+  }
+
+  void consider(Listing listing) {
+    if (!listing.info.problem.empty()) {
+      obstacles_.push_back(fmt::format("{} is unfit: {}", listing.title(), listing.info.problem));
+    } else if (is_auto() && listing.info.kind == DeviceKind::software) {
+      obstacles_.push_back(listing.title() + " is a software driver");
+    } else if (is_auto() && is_hidden(listing)) {
+      obstacles_.push_back(listing.title() + " is hidden by CUDA_VISIBLE_DEVICES");
+    } else {
+      const auto card = std::ranges::find_if(
+          cards_, [&](const Card& known) { return is_same_card(known[0], listing); });
+      (card == cards_.end() ? cards_.emplace_back() : *card).push_back(std::move(listing));
+    }
+  }
+
+  // Best first, but starting at the seat's own. Gives the number of seats that start there.
+  int put_in_order(Seat seat) {
+    if (cards_.empty()) return 1;
+    // Free memory changes while ranks start, and all of them must come to one order.
+    std::ranges::stable_sort(cards_, {}, [&](const Card& card) {
+      const DeviceInfo& info = card[0].info;
+      return std::tuple(info.kind, -(seat.count > 1 ? info.total_bytes : info.free_bytes));
+    });
+    const auto equals = static_cast<int>(std::ranges::count_if(
+        cards_, [&](const Card& card) { return card[0].info.kind == cards_[0][0].info.kind; }));
+    const int own = seat.index % equals;
+    std::rotate(cards_.begin(), cards_.begin() + own, cards_.begin() + equals);
+    return ceil_div(seat.count - own, equals);
+  }
+
+  // Null if no kernels work on it. Each try opens it anew, since a failure may have lost it.
+  std::unique_ptr<backend::Backend> open(const Listing& listing) {
+    std::string fault;
+    for (const Features features : {listing.info.features, Features::baseline}) {
+      try {
+        auto opened =
+            gpus_.make_backend(listing.driver->driver->open(listing.index, features), pool_);
+        // Software takes many seconds to compile the check, and is used only on request.
+        if (listing.info.kind == DeviceKind::software || backend::nears_reference(*opened)) {
+          if (!fault.empty()) warn_of_baseline(listing, fault);
+          return opened;
+        }
+        fault = "wrong results";
+      } catch (const Error& error) {
+        fault = error.what();
+        if (fault.ends_with('.')) fault.pop_back();
+      }
+      if (features == Features::baseline) break;
+    }
+    obstacles_.push_back(fmt::format("{} failed its self-check ({})", listing.title(), fault));
+    has_failed_ = true;
+    return nullptr;
+  }
+
+  static void warn_of_baseline(const Listing& listing, std::string_view fault) {
+    log::warning(
+        "The best kernels failed their self-check on {} ({}), so slower ones are used. Please "
+        "report this, with your driver: {}.",
+        listing.title(), fault, listing.info.driver);
+  }
+
+  std::string merit(const Listing& listing) const {
+    if (listing.info.kind == DeviceKind::software) return "a software driver, for want of a GPU";
+    if (has_failed_) {
+      return fmt::format("it passed its self-check, but {}", fmt::join(obstacles_, "; "));
+    }
+    return fmt::format("the {} GPU, and it passed its self-check",
+                       cards_.size() == 1 ? "only" : "best");
+  }
+
+  std::nullopt_t give_up() const {
+    const std::string why = fmt::format("{}", fmt::join(obstacles_, "; "));
+    if (!is_auto()) {
+      fail("Cannot use --device {}: {}. Choose one that `plait devices` lists, or --device cpu.",
+           wanted_, why);
+    }
+    log::write(has_failed_ ? log::Level::warning : log::Level::info,
+               fmt::format("Using the CPU: {}.", why));
+    return std::nullopt;
+  }
+
+  std::string_view wanted_;
+  const Gpus& gpus_;
+  ThreadPool& pool_;
+  std::vector<Listing> seen_by_cuda_;
+  std::vector<Card> cards_;
+  std::vector<std::string> obstacles_;
+  bool has_failed_ = false;
+};
+
+}  // namespace
+
+std::optional<std::string> cuda_visible_devices() {
+  const char* value = std::getenv("CUDA_VISIBLE_DEVICES");
+  return value != nullptr ? std::optional<std::string>(value) : std::nullopt;
+}
+
+Gpus system_gpus() {
+  return {
+      {{"cuda", backend::gpu::make_cuda_driver()}, {"vulkan", backend::gpu::make_vulkan_driver()}},
+      backend::make_gpu_backend,
+      may_have_gpu(),
+      cuda_visible_devices()};
+}
+
+std::optional<Gpu> choose_gpu(std::string_view wanted, const Gpus& gpus, ThreadPool& pool,
+                              Seat seat) {
+  return GpuChooser(wanted, gpus, pool).choose(seat);
+}
+
+}  // namespace plait::engine

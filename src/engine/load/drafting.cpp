@@ -1,0 +1,186 @@
+#include "engine/load/drafting.h"
+
+#include <filesystem>
+#include <system_error>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "base/units.h"
+#include "engine/load/weights.h"
+#include "engine/options.h"
+#include "engine/load/served_model.h"
+#include "engine/load/text_files.h"
+#include "program/row_work.h"
+#include "speculation/eagle.h"
+#include "speculation/medusa.h"
+#include "speculation/ngram.h"
+#include "speculation/small_draft.h"
+
+namespace plait::engine {
+namespace {
+
+using models::HeadKind;
+
+bool is_same_model(const formats::ModelFiles& one, const formats::ModelFiles& other) {
+  std::error_code not_folders;
+  return one.name() == other.name() ||
+         std::filesystem::equivalent(one.name(), other.name(), not_folders);
+}
+
+std::optional<HeadKind> choose_head_kind(std::optional<SpeculativeMode> mode,
+                                         const formats::ModelFiles& files,
+                                         const formats::Config& config) {
+  const std::optional<HeadKind> inferred = models::infer_head_kind(files, config);
+  if (!mode) return inferred;
+  std::optional<HeadKind> asked;
+  if (mode == SpeculativeMode::eagle) asked = HeadKind::eagle;
+  if (mode == SpeculativeMode::medusa) asked = HeadKind::medusa;
+  if (!inferred || inferred == asked) return asked;
+  fail("{} is {} head, which this --speculative-mode cannot use. Leave that option out.",
+       files.name(), inferred == HeadKind::eagle ? "an EAGLE" : "a Medusa");
+}
+
+models::Head record_head(HeadKind kind, const formats::ModelFiles& files,
+                         const formats::Config& config, const models::Facts& target,
+                         Purpose purpose) {
+  if (kind == HeadKind::eagle) {
+    return models::is_eagle3(config) ? models::eagle3(config, target)
+                                     : models::eagle(config, target);
+  }
+  const bool may_read = purpose == Purpose::run || files.is_folder();
+  const auto checkpoint = may_read ? formats::find_checkpoint(files) : std::nullopt;
+  if (!checkpoint && purpose == Purpose::plan) {
+    log::warning("The plan has as many heads as the config of {} says. Its weights may have more.",
+                 files.name());
+  }
+  return models::medusa(config, target, checkpoint);
+}
+
+// The served model is recorded again, now with the features that the head feeds on.
+std::vector<ModelSpec> with_head(const ModelSpec& plain, const formats::ModelFiles& files,
+                                 const formats::Config& config, const models::Head& head) {
+  ModelSpec served = make_model_spec(plain.files, plain.config,
+                                     models::record(plain.config, head.tap), plain.quantization);
+  ModelSpec drafter = make_model_spec(files, config, head.model, plain.quantization);
+  drafter.head_kind = head.kind;
+  served.reader_bytes = drafter.reader_bytes = plain.reader_bytes;
+
+  const auto open_served = plain.open_tensors;
+  const auto open_head = drafter.open_tensors;
+  served.open_tensors = [=, program = served.program] {
+    return models::tensors_for_target(open_head(), open_served(), program);
+  };
+  drafter.open_tensors = [=, program = drafter.program, served_program = served.program] {
+    return models::tensors_for_head(open_head(), open_served(), program, served_program);
+  };
+  return {std::move(served), std::move(drafter)};
+}
+
+// An embedding is only looked up, so it takes no time.
+double multiplied_weights(const program::Program& program) {
+  double count = 0;
+  for (const program::Stage* stage : {&program.body, &program.head}) {
+    for (const program::WeightId id : program::matrices_for_a_row(*stage)) {
+      count += 1.0 * program[id].rows * program[id].columns;
+    }
+  }
+  return count;
+}
+
+std::vector<ModelSpec> read_served_and_drafter(const EngineConfig& config, Purpose purpose) {
+  std::vector<ModelSpec> models = {read_served_model(config)};
+  if (config.additional_models.empty() || models[0].embedding) return models;
+  const formats::ModelFiles files(config.additional_models[0]);
+  const formats::Config settings = formats::read_model_config(files);
+  if (const auto kind = choose_head_kind(config.speculative_mode, files, settings)) {
+    return with_head(models[0], files, settings,
+                     record_head(*kind, files, settings, models[0].facts, purpose));
+  }
+  models.push_back(make_model_spec(files, settings, models::record(settings), config.quantization));
+  models[1].borrows_weights = config.lora.empty() && is_same_model(models[0].files, files);
+  return models;
+}
+
+}  // namespace
+
+std::vector<ModelSpec> read_models(const EngineConfig& config, Purpose purpose) {
+  std::vector<ModelSpec> models = read_served_and_drafter(config, purpose);
+  if (config.embedding_model.empty() || models[0].embedding) return models;
+  if (!models.emplace_back(read_model_spec(config.embedding_model, std::nullopt)).embedding) {
+    fail("--embedding-model takes a BERT or Qwen3-Embedding model, and {} is neither.",
+         config.embedding_model);
+  }
+  return models;
+}
+
+std::int64_t feature_bytes(const ModelSpec& model, const backend::Capacity& served) {
+  if (!model.head_kind) return 0;
+  return speculation::FeatureStore::memory_bytes(served, model.facts.hidden_size);
+}
+
+std::int64_t drafting_bytes(const EngineConfig& config, std::span<const ModelSpec> models,
+                            const MemoryPlan& memory) {
+  if (drafts_by_ngram(config)) {
+    return speculation::ngram_memory_bytes(memory.max_num_sequence, memory.kv_cache_tokens);
+  }
+  if (config.additional_models.empty()) return 0;
+  const std::int64_t vocabulary = models[0].facts.vocabulary;
+  const std::int64_t sampler = speculation::DraftSampler::memory_bytes(models[0].facts.vocabulary);
+  if (!models[1].head_kind) return sampler;
+  // A batch's input, each sequence's guessed features, and the served model's id for each logit.
+  const std::int64_t rows = memory.prefill_chunk_size + memory.max_num_sequence;
+  return sampler + (rows * models[1].facts.hidden_size + vocabulary) * std::int64_t{sizeof(float)};
+}
+
+void check_drafter_matches(std::span<const ModelSpec> models, const Language& language) {
+  if (models.size() == 1 || models[1].borrows_weights || models[1].head_kind) return;
+  const auto tokenizer = load_tokenizer(models[1].files);
+  if (language.tokenizer().same_vocabulary(tokenizer)) return;
+  fail(
+      "{} cannot draft for {}, because their tokenizers differ ({} and {} tokens). Give "
+      "--additional-models a smaller model of the same family, or use --speculative-mode ngram.",
+      models[1].files.name(), models[0].files.name(), format_count(tokenizer.size()),
+      format_count(language.tokenizer().size()));
+}
+
+std::unique_ptr<speculation::Drafter> make_drafter(
+    const EngineConfig& config, std::span<const ModelSpec> models, const Plan& plan,
+    const Language& language, backend::Backend& backend,
+    const std::shared_ptr<const backend::Weights>& target_weights) {
+  if (drafts_by_ngram(config)) {
+    return speculation::make_ngram_drafter(plan.memory.max_num_sequence);
+  }
+  if (models.size() == 1) return nullptr;
+
+  const ModelSpec& served = models[0];
+  const ModelSpec& draft = models[1];
+  const auto weights = draft.borrows_weights ? target_weights : load_weights(draft, backend);
+  speculation::DraftModel model{
+      .executor = backend.bind(draft.program, weights, plan.capacities[1]),
+      .capacity = plan.capacities[1],
+      .layout = draft.program.cache,
+      .vocabulary = (draft.head_kind ? served : draft).facts.vocabulary,
+      .context_tokens = draft.facts.max_context,
+      .relative_cost = multiplied_weights(draft.program) / multiplied_weights(served.program)};
+  speculation::DraftSampler sampler(language.vocabulary(), language.usable_ids());
+  const int slots = plan.memory.max_num_sequence;
+  const kv::Reuse reuse = config.prefix_cache_mode == PrefixCacheMode::radix
+                              ? kv::Reuse::untouched_first
+                              : kv::Reuse::cached_first;
+  if (!draft.head_kind) {
+    return speculation::make_small_drafter(std::move(model), std::move(sampler), slots, reuse);
+  }
+
+  auto features = std::make_unique<speculation::FeatureStore>(
+      served.program.cache, plan.capacities[0], draft.facts.hidden_size);
+  if (draft.head_kind == HeadKind::medusa) {
+    return speculation::make_medusa_drafter(std::move(model), draft.facts.layers,
+                                            std::move(features), std::move(sampler));
+  }
+  auto target_ids = models::read_target_ids(formats::open_checkpoint(draft.files),
+                                            draft.facts.vocabulary, served.facts.vocabulary);
+  return speculation::make_eagle_drafter(std::move(model), std::move(target_ids),
+                                         std::move(features), std::move(sampler), slots, reuse);
+}
+
+}  // namespace plait::engine

@@ -1,0 +1,175 @@
+#include "engine/load/model_spec.h"
+
+#include "base/log.h"
+#include "engine/load/weights.h"
+#include "engine/options.h"
+#include "formats/converted/reader.h"
+#include "formats/gguf/model.h"
+#include "formats/mxfp4.h"
+#include "formats/packed/matrix.h"
+#include "formats/packed/model.h"
+#include "formats/weights.h"
+#include "models/embedding.h"
+#include "program/compile.h"
+#include "program/format_choice.h"
+
+namespace plait::engine {
+namespace {
+
+template <class To, class From>
+To same_quantization(From from) {
+  static_assert(int(To::f32) == int(From::f32) && int(To::f16) == int(From::f16) &&
+                int(To::q8) == int(From::q8) && int(To::q4) == int(From::q4));
+  return static_cast<To>(from);
+}
+
+// Vectors are stored, and compared with those of other programs, so they are worth more bits.
+Quantization usual_quantization(const program::Program& program) {
+  constexpr std::int64_t kSmallEmbeddingModel = 150'000'000;
+  if (program.outputs[0].name != models::kHiddenStates) {
+    return same_quantization<Quantization>(formats::default_quantization(program));
+  }
+  return program.parameter_count() < kSmallEmbeddingModel ? Quantization::f32 : Quantization::q8;
+}
+
+// A quantized file keeps its formats unless others are asked for. Returns their name if it does.
+std::string follow_gguf(const formats::ModelFiles& files, std::optional<Quantization> asked,
+                        program::Program& program) {
+  // This refuses what is not supported, before any weights are downloaded.
+  const formats::Checkpoint stored = formats::gguf::make_checkpoint(files.gguf_headers());
+  std::string types = formats::gguf::describe_quantization(files.gguf_headers());
+  if (types.empty()) return "";
+  if (!asked) {
+    formats::keep_stored_formats(program, stored);
+    return types;
+  }
+  if (asked == Quantization::q8 || asked == Quantization::q4)
+    warn_of_rounding_again(files, types, *asked);
+  return "";
+}
+
+// Likewise for safetensors whose experts are in MXFP4.
+std::string follow_mxfp4(const formats::ModelFiles& files, std::optional<Quantization> asked,
+                         program::Program& program) {
+  if (asked == Quantization::q8 || asked == Quantization::q4)
+    warn_of_rounding_again(files, "MXFP4", *asked);
+  if (asked) return "";
+  formats::keep_experts_as_mxfp4(program);
+  return "MXFP4+q8";
+}
+
+ModelSpec read_embedding_model(const formats::ModelFiles& files, const formats::Config& config,
+                               std::optional<Quantization> quantization) {
+  ModelSpec model =
+      make_model_spec(files, config, models::record_embedding_model(config), quantization);
+  model.open_tensors = [open = model.open_tensors] {
+    return models::tensors_for_embedding(open());
+  };
+  model.embedding = formats::read_embedding_settings(files);
+  if (model.embedding) return model;
+  const bool is_encoder = model.facts.is_encoder;
+  model.embedding = formats::EmbeddingSettings{is_encoder ? formats::Pooling::mean
+                                                          : formats::Pooling::last_token};
+  log::warning("{} has no modules.json, so its vectors are {}, normalized.", files.name(),
+               is_encoder ? "the mean of its hidden states" : "its last token's hidden state");
+  return model;
+}
+
+// The same goes for what MLC, AWQ or GPTQ packed. MLC's floats keep the width that it gave them.
+ModelSpec packed_spec(const formats::ModelFiles& files, const formats::Config& config,
+                      models::Model recorded, std::optional<Quantization> asked,
+                      const formats::packed::Scheme& scheme) {
+  if (!asked) formats::packed::keep_formats(recorded.program, scheme);
+  if (!asked && !scheme.packing) asked = same_quantization<Quantization>(scheme.floats);
+  if (scheme.packing && (asked == Quantization::q8 || asked == Quantization::q4)) {
+    warn_of_rounding_again(files, scheme.name, *asked);
+  }
+  ModelSpec spec{files,
+                 config,
+                 std::move(recorded.facts),
+                 asked,
+                 asked ? std::string(name_of(*asked)) : scheme.name,
+                 program::compile(std::move(recorded.program)),
+                 [files] { return formats::open_checkpoint(files); }};
+  if (scheme.packing) spec.reader_bytes = formats::packed::kReaderBytes;
+  if (asked) return spec;
+  spec.open_tensors = [files, scheme, program = spec.program] {
+    return formats::packed::with_column_orders(formats::open_checkpoint(files), program, scheme);
+  };
+  return spec;
+}
+
+ModelSpec converted_spec(const formats::ModelFiles& files, const formats::Config& config,
+                         models::Model recorded, std::optional<Quantization> quantization) {
+  const std::string kept = follow_manifest(files, quantization, recorded.program);
+  for (const Quantization each :
+       {Quantization::f32, Quantization::f16, Quantization::q8, Quantization::q4}) {
+    if (name_of(each) == kept) quantization = each;
+  }
+  const auto open_tables = [files, weights = recorded.program.weights] {
+    return formats::converted::open_tables(files, weights);
+  };
+  return {files,
+          config,
+          std::move(recorded.facts),
+          quantization,
+          quantization ? std::string(name_of(*quantization)) : kept,
+          program::compile(std::move(recorded.program)),
+          open_tables};
+}
+
+}  // namespace
+
+ModelSpec read_model_spec(std::string_view model, std::optional<Quantization> quantization) {
+  const formats::ModelFiles files(model);
+  const formats::Config config = formats::read_model_config(files);
+  if (models::is_embedding_model(files, config)) {
+    return read_embedding_model(files, config, quantization);
+  }
+  models::check_not_a_head(files, config);
+  return make_model_spec(files, config, models::record(config), quantization);
+}
+
+ModelSpec make_model_spec(const formats::ModelFiles& files, const formats::Config& config,
+                          models::Model recorded, std::optional<Quantization> quantization) {
+  program::Program& program = recorded.program;
+  const Quantization chosen = quantization.value_or(usual_quantization(program));
+  program::choose_formats(program, same_quantization<program::Quantization>(chosen));
+  if (formats::converted::is_converted(config)) {
+    return converted_spec(files, config, std::move(recorded), quantization);
+  }
+  if (const auto scheme = formats::packed::find_scheme(config)) {
+    return packed_spec(files, config, std::move(recorded), quantization, *scheme);
+  }
+  std::string kept;
+  if (files.is_gguf()) kept = follow_gguf(files, quantization, program);
+  if (formats::has_mxfp4_experts(config)) kept = follow_mxfp4(files, quantization, program);
+  return {files,
+          config,
+          std::move(recorded.facts),
+          kept.empty() ? std::optional(chosen) : std::nullopt,
+          kept.empty() ? std::string(name_of(chosen)) : kept,
+          program::compile(std::move(program)),
+          [files] { return formats::open_checkpoint(files); }};
+}
+
+std::span<const ModelSpec> generating(std::span<const ModelSpec> models) {
+  return models.first(models.size() - (models.back().embedding ? 1 : 0));
+}
+
+std::vector<ModelSpec> for_context(std::vector<ModelSpec> models, std::optional<int> tokens) {
+  for (ModelSpec& model : models) {
+    if (tokens) model.program.limit_context(*tokens);
+  }
+  return models;
+}
+
+void warn_of_rounding_again(const formats::ModelFiles& files, std::string_view stored,
+                            Quantization asked) {
+  log::warning(
+      "{} is already quantized ({}), and --quantization {} rounds it again. Leave that option "
+      "out to run it as it is.",
+      files.name(), stored, name_of(asked));
+}
+
+}  // namespace plait::engine

@@ -1,0 +1,47 @@
+#include "engine/load/served_model.h"
+
+#include "base/error.h"
+#include "formats/converted/manifest.h"
+#include "formats/lora/adapter.h"
+
+namespace plait::engine {
+
+ModelSpec read_served_model(const EngineConfig& config) {
+  ModelSpec model = read_model_spec(config.model, config.quantization);
+  if (config.lora.empty()) return model;
+  if (formats::converted::is_converted(model.config)) {
+    fail(
+        "{} is a converted model, so --lora cannot be merged into it. Give --lora with the "
+        "original model, to this command or to convert.",
+        model.files.name());
+  }
+  if (!model.quantization) {
+    fail(
+        "{} is already quantized ({}), so --lora cannot be merged into it as it is. Name the "
+        "original model, or give --quantization q8 to decode it, merge and round again.",
+        model.files.name(), model.format_name);
+  }
+
+  const formats::lora::Adapter adapter{formats::ModelFiles(config.lora)};
+  const bool unties = adapter.parts_tables_of(model.program);
+  if (unties) {
+    const formats::Config untied = formats::lora::Adapter::untied(model.config);
+    model = make_model_spec(model.files, untied, models::record(untied), model.quantization);
+  }
+  const formats::lora::Merger merge = adapter.fit(model.program, unties);
+  model.open_tensors = [merge, open = model.open_tensors] { return merge(open()); };
+  model.reader_bytes += merge.reader_bytes();
+  return model;
+}
+
+std::vector<ModelSpec> read_scored_models(const EngineConfig& config,
+                                          const std::string& yardstick) {
+  std::vector<ModelSpec> models = {read_served_model(config)};
+  if (!yardstick.empty()) {
+    models.push_back(read_model_spec(yardstick, Quantization::f32));
+    models.back().is_yardstick = true;
+  }
+  return models;
+}
+
+}  // namespace plait::engine

@@ -1,0 +1,43 @@
+// How a model reads and writes: its tokenizer, chat template, end ids and sampling defaults.
+#pragma once
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "engine/load/model_spec.h"
+#include "formats/generation_config.h"
+#include "plait/chat.h"
+#include "text/chat_template.h"
+#include "text/chat_tools.h"
+#include "text/tokenizer.h"
+
+namespace plait::engine {
+
+// Immutable, so any thread may use it. Once it is made, every failure is a RequestError on `field`.
+class Language {
+ public:
+  Language(const ModelSpec& model, const std::string& chat_template);
+
+  const text::Tokenizer& tokenizer() const { return tokenizer_; }
+  const formats::GenerationConfig& defaults() const { return defaults_; }  // With every end id.
+  const text::ChatSyntax& chat_syntax() const { return chat_syntax_; }
+  int vocabulary() const { return vocabulary_; }  // The model's.
+  int usable_ids() const { return std::min(vocabulary_, tokenizer_.size()); }
+
+  void check_ids(std::span<const TokenId> ids, const char* field) const;
+  std::vector<TokenId> encode(std::string_view text, bool add_special_tokens,
+                              const char* field) const;
+  std::vector<TokenId> chat_prompt(const Conversation& conversation) const;
+
+ private:
+  int vocabulary_;
+  int max_context_;
+  text::Tokenizer tokenizer_;
+  std::optional<text::ChatTemplate> chat_template_;
+  text::ChatSyntax chat_syntax_;
+  formats::GenerationConfig defaults_;
+};
+
+}  // namespace plait::engine

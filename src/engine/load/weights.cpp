@@ -1,0 +1,160 @@
+#include "engine/load/weights.h"
+
+#include <atomic>
+
+#include "base/error.h"
+#include "base/heap.h"
+#include "base/log.h"
+#include "base/progress.h"
+#include "engine/options.h"
+#include "formats/converted/kept_copy.h"
+#include "formats/weights.h"
+#include "models/head_parts.h"
+
+namespace plait::engine {
+namespace {
+
+namespace converted = formats::converted;
+using program::Weight;
+using Source = std::shared_ptr<const program::WeightSource>;
+
+bool belongs_to_tap(const Weight& weight) {
+  return weight.tensor.name.starts_with(models::kTapPrefix);
+}
+
+// A model's converted weights, and any that a draft head adds to its program.
+class TappedSource final : public program::WeightSource {
+ public:
+  TappedSource(Source own, Source tap) : own_(std::move(own)), tap_(std::move(tap)) {}
+
+  void read(const Weight& weight, int first_piece, std::span<std::byte> out) const override {
+    source_of(weight).read(weight, first_piece, out);
+  }
+  std::shared_ptr<const std::byte> in_place(const Weight& weight) const override {
+    return source_of(weight).in_place(weight);
+  }
+
+ private:
+  const WeightSource& source_of(const Weight& weight) const {
+    return belongs_to_tap(weight) ? *tap_ : *own_;
+  }
+
+  Source own_;
+  Source tap_;
+};
+
+// Tells a source's faults from those of the back end that reads it, such as a GPU that is full.
+class WatchedSource final : public program::WeightSource {
+ public:
+  WatchedSource(Source inner, std::atomic<bool>& has_failed)
+      : inner_(std::move(inner)), has_failed_(has_failed) {}
+
+  void read(const Weight& weight, int first_piece, std::span<std::byte> out) const override {
+    watch([&] { inner_->read(weight, first_piece, out); });
+  }
+  std::shared_ptr<const std::byte> in_place(const Weight& weight) const override {
+    return watch([&] { return inner_->in_place(weight); });
+  }
+
+ private:
+  template <class Call>
+  std::invoke_result_t<Call> watch(const Call& call) const {
+    try {
+      return call();
+    } catch (const Error&) {
+      has_failed_ = true;
+      throw;
+    }
+  }
+
+  Source inner_;
+  std::atomic<bool>& has_failed_;
+};
+
+// Null if no draft head adds weights to the model's program.
+Source open_tap(const ModelSpec& model) {
+  program::Program tap{.weights = model.program.weights};
+  std::erase_if(tap.weights, [](const Weight& weight) { return !belongs_to_tap(weight); });
+  if (tap.weights.empty()) return nullptr;
+  formats::Checkpoint tensors = model.open_tensors();
+  std::erase_if(tensors.tensors,
+                [](const auto& entry) { return !entry.first.starts_with(models::kTapPrefix); });
+  return formats::make_weight_source(std::move(tensors), tap);
+}
+
+std::shared_ptr<const backend::Weights> load_from(Source source, const ModelSpec& model,
+                                                  backend::Backend& backend) {
+  ProgressBar bar("Loading weights");
+  auto weights = backend.load(model.program, *source, [&](std::int64_t loaded, std::int64_t total) {
+    bar.update(loaded, total);
+  });
+  // The memory plan counts on loading's scratch being gone before the KV cache fills.
+  source.reset();
+  release_free_memory();
+  return weights;
+}
+
+}  // namespace
+
+std::string follow_manifest(const formats::ModelFiles& files, std::optional<Quantization> asked,
+                            program::Program& program) {
+  const converted::Manifest manifest = converted::read_manifest(files);
+  const bool as_stored = !asked || name_of(*asked) == manifest.quantization;
+  bool rounds_again = false;
+  for (Weight& weight : program.weights) {
+    if (belongs_to_tap(weight)) continue;
+    const program::WeightFormat& stored = manifest.entry_for(weight).format;
+    if (as_stored) weight.format = stored;
+    rounds_again |= stored != weight.format && !stored.is_float() && !weight.format.is_float();
+  }
+  if (rounds_again) warn_of_rounding_again(files, manifest.quantization, *asked);
+  return as_stored ? manifest.quantization : "";
+}
+
+Source open_weights(const ModelSpec& model) {
+  if (converted::is_converted(model.config)) {
+    return std::make_shared<TappedSource>(converted::open_weights(model.files), open_tap(model));
+  }
+  return formats::make_weight_source(model.open_tensors(), model.program);
+}
+
+std::shared_ptr<const backend::Weights> load_weights(const ModelSpec& model,
+                                                     backend::Backend& backend) {
+  return load_from(open_weights(model), model, backend);
+}
+
+std::shared_ptr<const backend::Weights> load_and_keep_weights(const ModelSpec& model,
+                                                              Device& device) {
+  std::vector<Weight> own = model.program.weights;
+  std::erase_if(own, belongs_to_tap);
+  const auto copy = converted::KeptCopy::of(model.files, model.format_name, own);
+  if (!copy || converted::is_converted(model.config)) return load_weights(model, device.backend());
+
+  const Source tap = open_tap(model);
+  std::atomic<bool> is_copys_fault = true;
+  try {
+    if (const Source kept = copy->open()) {
+      is_copys_fault = false;
+      const auto watched = std::make_shared<WatchedSource>(kept, is_copys_fault);
+      return load_from(std::make_shared<TappedSource>(watched, tap), model, device.backend());
+    }
+  } catch (const Error& error) {
+    if (!is_copys_fault) throw;
+    log::warning("The copy in {} cannot be used, so it is made again.", copy->folder().string());
+    log::debug("{}", error.what());
+    copy->discard();
+  }
+  Source source = open_weights(model);
+  try {
+    source = std::make_shared<TappedSource>(copy->make(*source, device.pool()), tap);
+  } catch (const Error& error) {
+    log::warning(
+        "The converted weights are not kept, so the next start converts them again. {} "
+        "PLAIT_CACHE names another folder for them, or is `off`.",
+        error.what());
+  }
+  release_free_memory();
+  return load_from(std::move(source), model, device.backend());
+}
+
+}  // namespace plait::engine

@@ -1,0 +1,26 @@
+// Where a model's weights come from: its checkpoint, its converted file, or a copy that was kept.
+#pragma once
+#include <memory>
+
+#include "engine/device/device.h"
+#include "engine/load/model_spec.h"
+
+namespace plait::engine {
+
+// Gives a converted model's program the formats that are stored, unless others are asked for.
+// Returns their name if it does.
+std::string follow_manifest(const formats::ModelFiles& files, std::optional<Quantization> asked,
+                            program::Program& program);
+
+// All three download the weights if need be.
+std::shared_ptr<const program::WeightSource> open_weights(const ModelSpec& model);
+
+// Shows progress.
+std::shared_ptr<const backend::Weights> load_weights(const ModelSpec& model,
+                                                     backend::Backend& backend);
+
+// The same, but a model from the hub is converted only once, if the cache has room for it.
+std::shared_ptr<const backend::Weights> load_and_keep_weights(const ModelSpec& model,
+                                                              Device& device);
+
+}  // namespace plait::engine

@@ -1,0 +1,252 @@
+#include "engine/loop/job.h"
+
+#include <algorithm>
+#include <random>
+#include <utility>
+
+#include "base/error.h"
+#include "base/units.h"
+#include "grammar/translate.h"
+
+namespace plait::engine {
+namespace {
+
+constexpr std::int64_t kMostBestOfBytes = 64 * kMiB;
+
+std::uint64_t random_seed() {
+  std::random_device source;
+  return std::uniform_int_distribution<std::uint64_t>()(source);
+}
+
+sampling::Settings settings_for(const GenerationConfig& config,
+                                const formats::GenerationConfig& model) {
+  return {
+      .logit_bias = {config.logit_bias.begin(), config.logit_bias.end()},
+      .repetition_penalty =
+          config.repetition_penalty.value_or(model.repetition_penalty.value_or(1)),
+      .presence_penalty = config.presence_penalty,
+      .frequency_penalty = config.frequency_penalty,
+      .temperature = config.temperature.value_or(model.temperature.value_or(1)),
+      .top_k = std::max(0, config.top_k.value_or(model.top_k.value_or(0))),
+      .top_p = config.top_p.value_or(model.top_p.value_or(1)),
+      .min_p = config.min_p.value_or(model.min_p.value_or(0)),
+      .seed = config.seed ? *config.seed : random_seed(),
+  };
+}
+
+grammar::TokenRoles roles_for(const GenerationConfig& config, const Language& language) {
+  const std::vector<TokenId>& end_ids = language.defaults().end_ids;
+  grammar::TokenRoles roles{.stops = config.stop_token_ids};
+  if (!config.ignore_eos) roles.stops.insert(roles.stops.end(), end_ids.begin(), end_ids.end());
+  std::ranges::sort(roles.stops);
+  for (const std::string& marker : config.markers) {
+    const std::optional<TokenId> id = language.tokenizer().find(marker);
+    if (id && *id < language.usable_ids() && language.tokenizer().is_special(*id) &&
+        std::ranges::count(end_ids, *id) == 0) {
+      roles.markers.push_back(*id);
+    }
+  }
+  return roles;
+}
+
+bool is_optional(const Constraint& constraint) {
+  using Kind = Constraint::Kind;
+  if (constraint.kind == Kind::choice) return std::ranges::any_of(constraint.parts, is_optional);
+  if (constraint.kind == Kind::sequence) return std::ranges::all_of(constraint.parts, is_optional);
+  return constraint.kind == Kind::repetition;
+}
+
+bool may_begin_freely(const Constraint& constraint) {
+  for (const Constraint& part : constraint.parts) {
+    if (may_begin_freely(part)) return true;
+    if (constraint.kind != Constraint::Kind::choice && !is_optional(part)) break;
+  }
+  return constraint.kind == Constraint::Kind::text_without;
+}
+
+}  // namespace
+
+Job::Job(Request request, const Language& language, std::shared_ptr<const grammar::Grammar> grammar)
+    : prompt_(std::move(request.prompt)),
+      settings_(settings_for(request.config, language.defaults())),
+      roles_(roles_for(request.config, language)),
+      grammar_(std::move(grammar)),
+      n_(request.config.n),
+      max_tokens_(request.config.max_tokens),
+      logprobs_(request.config.logprobs),
+      prompt_logprobs_(request.config.prompt_logprobs),
+      cache_salt_(std::move(request.config.cache_salt)),
+      live_samples_(request.config.best_of.value_or(n_)) {
+  const std::optional<Constraint>& constraint = request.config.constraint;
+  if (!request.config.ignore_eos && !constraint) {
+    for (const std::string& stop : language.defaults().stop) request.config.stop.push_back(stop);
+  }
+
+  const auto after = prompt().first(request.starts_new_text ? 0 : prompt_.size());
+  text::StreamDecoder decoder(language.tokenizer(), after);
+  if (constraint) {
+    // The text must be the one that the grammar reads.
+    if (!may_begin_freely(*constraint)) decoder.keep_leading_space();
+    constraint_field_ = grammar::field_of(*constraint);
+    matchers_.resize(live_samples_);
+  }
+  samples_.resize(live_samples_,
+                  {decoder, text::StopMatcher(text::StopStrings(request.config.stop))});
+  output_.id = request.id;
+  usage_.prompt_tokens = static_cast<int>(prompt_.size());
+}
+
+bool Job::settle() {
+  if (!grammar_) return true;
+  if (!grammar_->is_settled()) return false;
+  if (!grammar_->refusal().empty()) fail_on_constraint(grammar_->refusal());
+  return true;
+}
+
+scheduler::Request Job::to_schedule() const {
+  return {.prompt = prompt_,
+          .sample_count = static_cast<int>(samples_.size()),
+          .max_tokens = max_tokens_.value_or(std::numeric_limits<int>::max()),
+          .score_prompt = prompt_logprobs_.has_value(),
+          .cache_salt = cache_salt_};
+}
+
+std::span<const TokenId> Job::answer_with(int sample, std::span<const TokenId> drafts) {
+  std::vector<TokenId>& tokens = samples_[sample].tokens;
+  tokens.resize(samples_[sample].length);
+  tokens.insert(tokens.end(), drafts.begin(), drafts.end());
+  return tokens;
+}
+
+grammar::Matcher* Job::matcher(int sample) {
+  if (!grammar_) return nullptr;
+  if (!matchers_[sample]) matchers_[sample] = std::make_unique<grammar::Matcher>(*grammar_, roles_);
+  return matchers_[sample].get();
+}
+
+void Job::start(Clock::time_point now) {
+  has_started_ = true;
+  usage_.queue_seconds = seconds_since_arrival(now);
+}
+
+void Job::add_prompt_logprobs(Logprobs logprobs) {
+  output_.prompt_logprobs.push_back(std::move(logprobs));
+}
+
+void Job::end_prompt(int cached_tokens, Clock::time_point now) {
+  usage_.cached_tokens = cached_tokens;
+  usage_.first_token_seconds = seconds_since_arrival(now);
+  if (max_tokens_ != 0) return;
+  for (int sample = 0; sample < std::ssize(samples_); ++sample)
+    end_sample(sample, FinishReason::length);
+}
+
+bool Job::add_token(int index, Logprobs drawn, bool is_last, Clock::time_point now) {
+  const TokenId token = drawn.chosen.token;
+  Sample& sample = samples_[index];
+  answer_with(index, {&token, 1});
+  count_token(sample, now);
+  sample.logprob_sum += drawn.chosen.logprob;
+
+  SampleOutput& output = output_of(index);
+  output.tokens.push_back(token);
+  output_bytes_ += sizeof(token);
+  if (logprobs_) {
+    output_bytes_ +=
+        std::int64_t{sizeof(drawn)} + std::ssize(drawn.top) * std::int64_t{sizeof(TokenLogprob)};
+    output.logprobs.push_back(std::move(drawn));
+  }
+
+  const auto stops_after = [&](std::string_view piece) {
+    const auto [text, stopped] = sample.stops.push(piece);
+    output.text += text;
+    output_bytes_ += std::ssize(text);
+    return stopped;
+  };
+  const bool is_stop_token = std::ranges::binary_search(roles_.stops, token);
+  const bool is_marker = std::ranges::count(roles_.markers, token) > 0;
+  bool stopped = !is_stop_token && stops_after(is_marker ? sample.decoder.push_shown(token)
+                                                         : sample.decoder.push(token));
+  const bool is_complete = grammar_ && !is_stop_token && matcher(index)->advance(token);
+  if (!stopped && !is_stop_token && !is_complete && !is_last) return false;
+
+  stopped = stopped || stops_after(sample.decoder.finish());
+  if (!stopped) output.text += sample.stops.finish();
+  end_sample(index, is_stop_token ? FinishReason::stop_token
+                    : stopped     ? FinishReason::stop_string
+                    : is_complete ? FinishReason::complete
+                                  : FinishReason::length);
+  return true;
+}
+
+bool Job::fail_if_too_large() {
+  if (finished() || !picks_best() || output_bytes_ <= kMostBestOfBytes) return false;
+  fail(fmt::format("The {} samples of best_of are kept until all have ended, and have passed the "
+                   "limit of {}. Lower best_of, max_tokens or logprobs.",
+                   samples_.size(), format_bytes(kMostBestOfBytes)),
+       "best_of");
+  return true;
+}
+
+void Job::fail(std::string error, std::string field) {
+  if (picks_best()) output_.samples.clear();
+  output_.error = std::move(error);
+  output_.error_field = std::move(field);
+  output_.finished = true;
+}
+
+void Job::fail_on_constraint(std::string_view reason) {
+  fail(fmt::format("{}: {}", constraint_field_, reason), constraint_field_);
+}
+
+RequestOutput Job::take_output() {
+  if (finished()) output_.usage = usage_;
+  return std::exchange(output_, {.id = id(), .finished = finished()});
+}
+
+double Job::seconds_since_arrival(Clock::time_point now) const {
+  return std::chrono::duration<double>(now - arrival_).count();
+}
+
+SampleOutput& Job::output_of(int sample) {
+  std::vector<SampleOutput>& outputs = output_.samples;
+  if (picks_best()) {
+    outputs.resize(samples_.size());
+    outputs[sample].index = sample;
+    return outputs[sample];
+  }
+  // One sample's tokens of a step come together.
+  if (outputs.empty() || outputs.back().index != sample) outputs.push_back({.index = sample});
+  return outputs.back();
+}
+
+void Job::count_token(Sample& sample, Clock::time_point now) {
+  if (sample.length > 0) {
+    gap_time_ += now - sample.last_token_time;
+    ++gaps_;
+    usage_.seconds_per_token = std::chrono::duration<double>(gap_time_).count() / gaps_;
+  }
+  sample.last_token_time = now;
+  ++sample.length;
+  ++usage_.completion_tokens;
+}
+
+void Job::end_sample(int sample, FinishReason reason) {
+  output_of(sample).finish_reason = reason;
+  samples_[sample].tokens = std::vector<TokenId>();
+  if (grammar_) matchers_[sample].reset();
+  if (--live_samples_ > 0) return;
+  if (picks_best()) keep_best();
+  output_.finished = true;
+}
+
+void Job::keep_best() {
+  std::ranges::stable_sort(output_.samples, std::greater(), [&](const SampleOutput& output) {
+    const Sample& sample = samples_[output.index];
+    return sample.logprob_sum / std::max(sample.length, 1);
+  });
+  output_.samples.resize(n_);
+  for (int index = 0; index < n_; ++index) output_.samples[index].index = index;
+}
+
+}  // namespace plait::engine

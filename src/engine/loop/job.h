@@ -1,0 +1,104 @@
+// A request inside the engine: its settings, and the turning of its tokens into outputs.
+#pragma once
+#include <chrono>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "engine/load/text_processor.h"
+#include "grammar/compiler.h"
+#include "grammar/matcher.h"
+#include "plait/request.h"
+#include "sampling/sampler.h"
+#include "scheduler/scheduler.h"
+#include "text/stop_strings.h"
+#include "text/stream_decoder.h"
+
+namespace plait::engine {
+
+using Clock = std::chrono::steady_clock;
+
+class Job {
+ public:
+  // The request must have been checked, and `grammar` is of its constraint, if it has one. The
+  // language must outlive the job.
+  Job(Request request, const Language& language, std::shared_ptr<const grammar::Grammar> grammar);
+
+  // Whether it need not wait for its grammar. If that was refused, the job then has finished.
+  bool settle();
+
+  RequestId id() const { return output_.id; }
+  scheduler::Request to_schedule() const;
+
+  // What samplers need. Several threads may read these at once.
+  std::span<const TokenId> prompt() const { return prompt_; }
+  const sampling::Settings& settings() const { return settings_; }
+  std::optional<int> top_logprobs() const {
+    return picks_best() ? logprobs_.value_or(0) : logprobs_;
+  }
+  int top_prompt_logprobs() const { return prompt_logprobs_.value_or(0); }
+
+  // The sample's answer so far, followed by `drafts`. Valid until the next call for this sample.
+  std::span<const TokenId> answer_with(int sample, std::span<const TokenId> drafts);
+
+  bool is_constrained() const { return grammar_ != nullptr; }
+  grammar::Matcher* matcher(int sample);  // Null if there is no constraint.
+
+  // Events, in the order in which they happen.
+  void start(Clock::time_point now);
+  void add_prompt_logprobs(Logprobs logprobs);
+  void end_prompt(int cached_tokens, Clock::time_point now);
+  // Returns whether the sample has ended. `is_last` says that it has room for no more.
+  bool add_token(int sample, Logprobs drawn, bool is_last, Clock::time_point now);
+  bool fail_if_too_large();  // Samples of which the best are picked pile up until all have ended.
+  void fail(std::string error, std::string field = {});  // With a field, the request is at fault.
+  void fail_on_constraint(std::string_view reason);
+
+  bool has_started() const { return has_started_; }
+  bool finished() const { return output_.finished; }
+  bool has_output() const { return finished() || (!picks_best() && !output_.samples.empty()); }
+  RequestOutput take_output();
+
+ private:
+  struct Sample {
+    text::StreamDecoder decoder;
+    text::StopMatcher stops;
+    std::vector<TokenId> tokens;  // Drafts may follow the first `length`.
+    int length = 0;
+    double logprob_sum = 0;
+    Clock::time_point last_token_time;
+  };
+
+  bool picks_best() const { return std::ssize(samples_) > n_; }
+  double seconds_since_arrival(Clock::time_point now) const;
+  SampleOutput& output_of(int sample);
+  void count_token(Sample& sample, Clock::time_point now);
+  void end_sample(int sample, FinishReason reason);
+  void keep_best();
+
+  std::vector<TokenId> prompt_;
+  sampling::Settings settings_;
+  grammar::TokenRoles roles_;
+  std::shared_ptr<const grammar::Grammar> grammar_;
+  std::string constraint_field_;
+  int n_;
+  std::optional<int> max_tokens_;
+  std::optional<int> logprobs_;
+  std::optional<int> prompt_logprobs_;
+  std::string cache_salt_;
+
+  std::vector<Sample> samples_;
+  std::vector<std::unique_ptr<grammar::Matcher>> matchers_;  // Of the samples under way.
+  int live_samples_;
+  RequestOutput output_;           // What has not been taken yet.
+  std::int64_t output_bytes_ = 0;  // Of all tokens so far.
+  bool has_started_ = false;
+  Usage usage_;
+  Clock::time_point arrival_ = Clock::now();
+  Clock::duration gap_time_{};  // Between consecutive tokens of a sample.
+  std::int64_t gaps_ = 0;
+};
+
+}  // namespace plait::engine

@@ -1,0 +1,271 @@
+#include "engine/loop/loop.h"
+
+#include <algorithm>
+#include <map>
+
+#include "base/log.h"
+#include "engine/load/drafting.h"
+#include "engine/load/weights.h"
+
+namespace plait::engine {
+namespace {
+
+double seconds_since(Clock::time_point start) {
+  return std::chrono::duration<double>(Clock::now() - start).count();
+}
+
+}  // namespace
+
+Loop::Loop(const EngineConfig& config, std::span<const ModelSpec> models, const Plan& plan,
+           const Language& language, Device& device)
+    : capacity_(plan.capacities[0]),
+      layout_(models[0].program.cache),
+      limits_{.step_tokens = capacity_.step_tokens,
+              .max_sequences = plan.memory.max_num_sequence,
+              .context_tokens = plan.memory.context_window_size,
+              .pages = capacity_.pages,
+              .prefix_cache = config.prefix_cache_mode == PrefixCacheMode::radix,
+              .states = capacity_.states},
+      reader_(device.pool(), plan.samplers, language.vocabulary(), language.usable_ids()),
+      mask_words_(grammar::Matcher::mask_words(language.usable_ids())),
+      scheduler_(std::in_place, layout_, limits_) {
+  check_drafter_matches(models, language);
+  // An adapter changes the weights, and a kept copy is known by its model's name alone.
+  const auto weights = config.lora.empty() ? load_and_keep_weights(models[0], device)
+                                           : load_weights(models[0], device.backend());
+  executor_ = device.backend().bind(models[0].program, weights, capacity_);
+  auto drafter = make_drafter(config, models, plan, language, device.backend(), weights);
+  if (!drafter) return;
+  speculator_.emplace(
+      std::move(drafter),
+      speculation::Speculator::Options{
+          .fixed_length = config.spec_draft_length,
+          .slots = limits_.max_sequences,
+          .step_tokens = limits_.step_tokens,
+          .settings_of = [this](scheduler::RequestId request) -> const sampling::Settings& {
+            return job(request).settings();
+          },
+          .now_seconds = [epoch = Clock::now()] { return seconds_since(epoch); },
+          .matcher_of =
+              [this](scheduler::SampleId sample) {
+                return job(sample.request).matcher(sample.index);
+              }});
+}
+
+void Loop::add(std::unique_ptr<Job> job) {
+  const scheduler::RequestId request = scheduler_->add(job->to_schedule());
+  scheduled_as_[job->id()] = request;
+  jobs_[request] = std::move(job);
+}
+
+void Loop::abort(RequestId id) {
+  const auto entry = scheduled_as_.extract(id);
+  if (!entry) return;
+  scheduler_->cancel(entry.mapped());
+  jobs_.erase(entry.mapped());
+}
+
+std::vector<RequestOutput> Loop::step() {
+  if (scheduler_->idle()) return {};
+  try {
+    run_step();
+  } catch (const EngineFailure&) {
+    throw;
+  } catch (const std::exception& fault) {
+    return restart_after(fault);
+  }
+  return take_outputs();
+}
+
+void Loop::run_step() {
+  if (speculator_) speculator_->offer_drafts(*scheduler_);
+  const Clock::time_point start = Clock::now();
+  const scheduler::Step& step = scheduler_->plan();
+  for (const scheduler::RequestId request : step.started) job(request).start(start);
+  executor_->submit(step.batch);
+  list_readings(step);
+  mask_readings(step);
+  if (speculator_) speculator_->observe(step.batch, *executor_);
+  reader_.read(*executor_, capacity_.picked_rows, readings_);
+  executor_->wait();
+  commit(step);
+  const double seconds = seconds_since(start);
+  scheduler_->complete(seconds);
+  if (speculator_) speculator_->learn(*scheduler_, step, seconds);
+}
+
+void Loop::list_readings(const scheduler::Step& step) {
+  readings_.clear();
+  for (const scheduler::Score& score : step.scores) {
+    const Job& scored = job(score.request);
+    for (int offset = 0; offset < score.count; ++offset) {
+      readings_.push_back({.row = score.first_row + offset,
+                           .top_logprobs = scored.top_prompt_logprobs(),
+                           .known_token = scored.prompt()[score.first_position + offset]});
+    }
+  }
+  // Every row is drawn from as if the drafts before it were right, so that all can go in parallel.
+  for (const scheduler::Draw& draw : step.draws) {
+    Job& drawing = job(draw.sample.request);
+    const auto drafts = std::span(step.batch.tokens).subspan(draw.row + 1, draw.draft_count);
+    const auto answer = drawing.answer_with(draw.sample.index, drafts);
+    for (int offset = 0; offset <= draw.draft_count; ++offset) {
+      const auto before = answer.first(answer.size() - draw.draft_count + offset);
+      readings_.push_back({.row = draw.row + offset,
+                           .top_logprobs = drawing.top_logprobs(),
+                           .settings = &drawing.settings(),
+                           .history = {drawing.prompt(), before, draw.sample.index}});
+    }
+  }
+}
+
+// The first tokens of a request's samples come from one row, and so share one mask.
+void Loop::mask_readings(const scheduler::Step& step) {
+  size_t draw_readings = 0;
+  size_t masks = 0;
+  int last_row = -1;
+  for (const scheduler::Draw& draw : step.draws) {
+    draw_readings += draw.draft_count + 1;
+    const bool is_new_row = std::exchange(last_row, draw.row) != draw.row;
+    if (is_new_row && job(draw.sample.request).is_constrained()) masks += draw.draft_count + 1;
+  }
+  if (masks == 0) return;
+  masks_.resize(masks * mask_words_);
+
+  std::span<std::uint32_t> unused = masks_;
+  std::span<Reading> readings = std::span(readings_).last(draw_readings);
+  std::span<std::uint32_t> mask;
+  last_row = -1;
+  for (const scheduler::Draw& draw : step.draws) {
+    Job& drawing = job(draw.sample.request);
+    const bool is_new_row = std::exchange(last_row, draw.row) != draw.row;
+    const auto drafts = std::span(step.batch.tokens).subspan(draw.row + 1, draw.draft_count);
+    for (int offset = 0; drawing.is_constrained() && offset <= draw.draft_count; ++offset) {
+      if (is_new_row) {
+        mask = unused.first(mask_words_);
+        unused = unused.subspan(mask_words_);
+        drawing.matcher(draw.sample.index)->list_allowed(drafts.first(offset), mask);
+      }
+      readings[offset].history.allowed = mask;
+    }
+    readings = readings.subspan(draw.draft_count + 1);
+  }
+}
+
+void Loop::commit(const scheduler::Step& step) {
+  const Clock::time_point now = Clock::now();
+  std::span<Reading> readings = readings_;
+  for (const scheduler::Score& score : step.scores) {
+    for (Reading& reading : readings.first(score.count)) {
+      if (!reading.result) {
+        fail_on_bad_logits(score.request);
+        break;
+      }
+      job(score.request).add_prompt_logprobs(std::move(*reading.result));
+    }
+    readings = readings.subspan(score.count);
+  }
+  for (const scheduler::Prefilled& prefilled : step.prefilled) {
+    if (job(prefilled.request).finished()) continue;
+    job(prefilled.request).end_prompt(prefilled.cached_tokens, now);
+    touched_.push_back(prefilled.request);
+  }
+  for (const scheduler::Draw& draw : step.draws) {
+    commit_draw(draw, readings.first(draw.draft_count + 1), now);
+    readings = readings.subspan(draw.draft_count + 1);
+  }
+}
+
+void Loop::commit_draw(const scheduler::Draw& draw, std::span<Reading> readings,
+                       Clock::time_point now) {
+  Job& drawing = job(draw.sample.request);
+  if (drawing.finished()) return;  // Another of its rows has failed.
+  touched_.push_back(draw.sample.request);
+  if (drawing.fail_if_too_large()) return scheduler_->cancel(draw.sample.request);
+  for (Reading& reading : readings) {
+    if (!reading.result) return fail_to_draw(draw.sample, reading);
+    const scheduler::Outcome outcome =
+        scheduler_->commit(draw.sample, reading.result->chosen.token);
+    const bool is_last = outcome == scheduler::Outcome::length;
+    if (drawing.add_token(draw.sample.index, std::move(*reading.result), is_last, now)) {
+      return scheduler_->finish(draw.sample);
+    }
+    if (outcome != scheduler::Outcome::next_row) return;
+  }
+}
+
+void Loop::fail_to_draw(scheduler::SampleId sample, const Reading& reading) {
+  const auto mask = reading.history.allowed;
+  if (mask.empty() || std::ranges::any_of(mask, std::identity()))
+    return fail_on_bad_logits(sample.request);
+  Job& stuck = job(sample.request);
+  const std::string& fault = stuck.matcher(sample.index)->fault();
+  stuck.fail_on_constraint(fault.empty() ? "The model has no token with which to go on." : fault);
+  scheduler_->cancel(sample.request);
+}
+
+void Loop::fail_on_bad_logits(scheduler::RequestId request) {
+  job(request).fail(
+      "The model gave logits that are NaN or infinite. Its weights may be damaged, or its values "
+      "may be too large for 16 bits, which --quantization f32 would cure.");
+  scheduler_->cancel(request);
+  touched_.push_back(request);
+}
+
+// The prefix cache counts on pages that the step never wrote, so none of it can be kept. Requests
+// that have not started lose nothing by that. If none has, they all end, or the fault could recur
+// for ever.
+std::vector<RequestOutput> Loop::restart_after(const std::exception& fault) {
+  const bool any_started =
+      std::ranges::any_of(jobs_, [](const auto& entry) { return entry.second->has_started(); });
+  for (const auto& [request, broken] : jobs_) {
+    if (any_started && !broken->has_started()) continue;
+    if (!broken->finished()) broken->fail(fmt::format("The engine failed: {}", fault.what()));
+    touched_.push_back(request);
+  }
+  std::vector<RequestOutput> outputs = take_outputs();
+  log::error("A step failed, which ends {} requests: {}", outputs.size(), fault.what());
+  before_restart_ = stats();
+  scheduler_.emplace(layout_, limits_);
+  if (speculator_) speculator_->follow_slots(*scheduler_);
+
+  std::map<scheduler::RequestId, std::unique_ptr<Job>> oldest_first;
+  for (auto& [request, waiting] : jobs_) oldest_first[request] = std::move(waiting);
+  jobs_.clear();
+  for (auto& entry : oldest_first) add(std::move(entry.second));
+  return outputs;
+}
+
+std::vector<RequestOutput> Loop::take_outputs() {
+  std::vector<RequestOutput> outputs;
+  outputs.reserve(std::min(touched_.size(), jobs_.size()));
+  for (const scheduler::RequestId request : touched_) {
+    const auto entry = jobs_.find(request);
+    if (entry == jobs_.end() || !entry->second->has_output()) continue;
+    outputs.push_back(entry->second->take_output());
+    if (outputs.back().finished) {
+      scheduled_as_.erase(outputs.back().id);
+      jobs_.erase(entry);
+    }
+  }
+  touched_.clear();
+  return outputs;
+}
+
+EngineStats Loop::stats() const {
+  const scheduler::Counters counters = scheduler_->counters();
+  EngineStats stats = before_restart_;
+  stats.requests_running = counters.requests_running;
+  stats.requests_waiting = counters.requests_waiting;
+  stats.kv_pages = capacity_.pages;
+  stats.kv_pages_in_use = counters.pages_in_use;
+  stats.preemptions += counters.preemptions;
+  stats.prompt_tokens += counters.prompt_tokens;
+  stats.cached_prompt_tokens += counters.cached_tokens;
+  stats.generated_tokens += counters.generated_tokens;
+  stats.draft_tokens += counters.draft_tokens;
+  stats.draft_tokens_accepted += counters.accepted_draft_tokens;
+  return stats;
+}
+
+}  // namespace plait::engine

@@ -1,0 +1,124 @@
+#include "engine/loop/request_checks.h"
+
+#include <cmath>
+
+#include "base/error.h"
+#include "base/units.h"
+#include "base/utf8.h"
+
+namespace plait::engine {
+namespace {
+
+constexpr int kMostSamples = 1024;
+constexpr int kMostMarkers = 64;
+constexpr int kMostTopLogprobs = 20;
+constexpr std::int64_t kMostStopBytes = 64 * kKiB;
+constexpr std::int64_t kMostSaltBytes = kKiB;
+
+template <class Number>
+void check_range(const char* field, std::type_identity_t<std::optional<Number>> value, Number least,
+                 Number most) {
+  if (value && !(*value >= least && *value <= most)) {
+    reject(field, "{} must be from {} to {}, not {}.", field, least, most, *value);
+  }
+}
+
+void check_counts(const GenerationConfig& config) {
+  check_range("n", config.n, 1, kMostSamples);
+  if (config.best_of && *config.best_of < config.n) {
+    reject("best_of", "best_of must be at least n, which is {}, not {}.", config.n,
+           *config.best_of);
+  }
+  check_range("best_of", config.best_of, 1, kMostSamples);
+  if (config.max_tokens && *config.max_tokens < 0) {
+    reject("max_tokens", "max_tokens must be 0 or more, not {}. Leave it out for no limit.",
+           *config.max_tokens);
+  }
+  check_range("logprobs", config.logprobs, 0, kMostTopLogprobs);
+  check_range("prompt_logprobs", config.prompt_logprobs, 0, kMostTopLogprobs);
+  if (std::ssize(config.cache_salt) > kMostSaltBytes) {
+    reject("cache_salt", "cache_salt has {} bytes, and may have at most {}.",
+           config.cache_salt.size(), kMostSaltBytes);
+  }
+}
+
+void check_sampling(const GenerationConfig& config) {
+  check_range("temperature", config.temperature, 0.0F, 2.0F);
+  check_range("top_p", config.top_p, 0.0F, 1.0F);
+  check_range("min_p", config.min_p, 0.0F, 1.0F);
+  check_range("presence_penalty", config.presence_penalty, -2.0F, 2.0F);
+  check_range("frequency_penalty", config.frequency_penalty, -2.0F, 2.0F);
+  if (config.top_k && *config.top_k < -1) {
+    reject("top_k", "top_k must be positive, or 0 or -1 for no limit, not {}.", *config.top_k);
+  }
+  if (const auto penalty = config.repetition_penalty;
+      penalty && !(*penalty > 0 && std::isfinite(*penalty))) {
+    reject("repetition_penalty", "repetition_penalty must be a finite number above 0, not {}.",
+           *penalty);
+  }
+  for (const auto& [id, bias] : config.logit_bias) check_range("logit_bias", bias, -100.0F, 100.0F);
+}
+
+void check_stops(const GenerationConfig& config) {
+  std::int64_t bytes = 0;
+  for (const std::string& stop : config.stop) {
+    if (utf8::repair(stop) != stop) reject("stop", "stop has a string that is not valid UTF-8.");
+    bytes += std::ssize(stop);
+  }
+  if (std::ssize(config.markers) > kMostMarkers) {
+    reject("markers", "markers lists {} tokens, and may list at most {}.", config.markers.size(),
+           kMostMarkers);
+  }
+  if (bytes > kMostStopBytes) {
+    reject("stop", "The stop strings have {} bytes together, and may have at most {}.", bytes,
+           kMostStopBytes);
+  }
+}
+
+void check_length(const Request& request, const MemoryPlan& plan, int context_tokens) {
+  const std::int64_t prompt = std::ssize(request.prompt);
+  if (prompt == 0) reject("prompt", "The prompt is empty. It needs at least one token.");
+  const std::optional<int> max_tokens = request.config.max_tokens;
+  const std::int64_t needed = prompt + max_tokens.value_or(1);
+  const int longest = plan.max_single_sequence_length;
+  if (needed <= longest) return;
+
+  // Numbers are plain here, since clients pick them out of such messages.
+  const char* field = prompt < longest ? "max_tokens" : "prompt";
+  const char* cure = prompt < longest ? "Lower max_tokens, leave it out, or shorten the prompt"
+                                      : "Shorten the prompt";
+  const std::string sum =
+      max_tokens
+          ? fmt::format("{} prompt tokens + {} max_tokens make {}", prompt, *max_tokens, needed)
+          : fmt::format("{} prompt tokens and an answer need at least {}", prompt, needed);
+  if (needed > context_tokens && longest == context_tokens) {
+    reject(field, "The maximum context length is {} tokens, but {}. {}.", longest, sum, cure);
+  }
+  reject(field,
+         "This request can never fit: {}, and the KV cache ({}, {} tokens) allows a maximum "
+         "context length of {} tokens. {}{}.",
+         sum, format_bytes(plan.kv_cache_bytes), plan.kv_cache_tokens, longest, cure,
+         needed > context_tokens ? ""
+                                 : fmt::format(", or start with --max-total-sequence-length {}",
+                                               round_up(needed, kPageTokens)));
+}
+
+}  // namespace
+
+void check_ranges(const GenerationConfig& config) {
+  check_counts(config);
+  check_sampling(config);
+  check_stops(config);
+}
+
+void check_request(const Request& request, const Language& language, const MemoryPlan& plan,
+                   int context_tokens) {
+  check_ranges(request.config);
+  for (const auto& [id, bias] : request.config.logit_bias)
+    language.check_ids({&id, 1}, "logit_bias");
+  language.check_ids(request.config.stop_token_ids, "stop_token_ids");
+  check_length(request, plan, context_tokens);
+  language.check_ids(request.prompt, "prompt");
+}
+
+}  // namespace plait::engine

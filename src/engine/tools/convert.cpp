@@ -1,0 +1,55 @@
+#include "engine/tools/convert.h"
+
+#include "base/draft_folder.h"
+#include "base/error.h"
+#include "engine/load/text_processor.h"
+#include "engine/load/weights.h"
+#include "engine/options.h"
+#include "engine/load/served_model.h"
+#include "formats/converted/writer.h"
+
+namespace plait::engine {
+namespace {
+
+namespace converted = formats::converted;
+
+// Reordered columns need ops that the config alone does not imply.
+void check_plain_columns(const ModelSpec& model) {
+  for (const program::Weight& weight : model.program.weights) {
+    if (weight.tensor.stored_columns == 0) continue;
+    fail(
+        "{} cannot be converted as it is, because {} keeps its columns in another order. Serve it "
+        "directly, or give --quantization q8 or q4 to round it again.",
+        model.files.name(), model.format_name);
+  }
+}
+
+void check_tokenizer(const ModelSpec& model) {
+  [[maybe_unused]] const Language language(model, {});
+}
+
+}  // namespace
+
+Conversion convert_model(const EngineConfig& config, const std::filesystem::path& folder) {
+  check_config(config);
+  const ModelSpec model = read_served_model(config);
+  check_plain_columns(model);
+  DraftFolder draft(folder);
+  draft.check_target();
+  check_tokenizer(model);  // Before the weights are fetched.
+
+  Device device({.device = "cpu", .threads = config.threads});
+  converted::write_weights(draft.path(), converted::start_manifest(model.files, model.format_name),
+                           model.program.weights, *open_weights(model), device.pool());
+  converted::write_companions(draft.path(), model.files, model.config);
+  // The original may be deleted next, so the copy must be known to open.
+  check_tokenizer(read_model_spec(draft.path().string(), std::nullopt));
+  draft.publish();
+
+  Conversion result{model.format_name, 0, model.program.parameter_count()};
+  for (const program::Weight& weight : model.program.weights)
+    result.weights_bytes += weight.bytes();
+  return result;
+}
+
+}  // namespace plait::engine
