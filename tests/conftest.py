@@ -1,4 +1,4 @@
-"""Its presence puts this folder, and so `harness`, on the import path of e2e/ and full/."""
+"""What every Python test needs first."""
 
 import os
 

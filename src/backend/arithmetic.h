@@ -16,7 +16,7 @@ inline constexpr int kPieceTokens = 128;
 inline constexpr int kPiecePages = kPieceTokens / kPageTokens;
 
 // Activations meet integer weights as codes within this bound, with one scale per block.
-inline constexpr float kLargestActivationCode = 127;
+inline constexpr float kMaxActivationCode = 127;
 inline constexpr float kNegligibleActivation = 1e-30F;  // Its reciprocal must not overflow.
 
 // A few dimensions of a key are far larger than the rest, and would set the scale for all. So

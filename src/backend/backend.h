@@ -101,7 +101,7 @@ struct Footprint {
 // Asks for the best tokens of a picked row. A token's score is its logit times `scale`, plus
 // sampling::Noise::at() if there is a key.
 struct Nomination {
-  static constexpr int kMostTokens = 64;
+  static constexpr int kMaxTokens = 64;
 
   int row;  // Among those picked.
   int ids;  // Only those below this are listed or weighed.
@@ -156,7 +156,7 @@ class Weights {
 };
 
 // What the hardware can do at best. 0 if it is not known.
-struct Ceilings {
+struct Roofline {
   double read_bytes_per_second = 0;
   double integer_ops_per_second = 0;  // A multiply-add counts as two.
 };
@@ -170,7 +170,7 @@ class Backend {
   virtual std::string description() const = 0;  // Such as "CPU, AVX2, 8 threads".
 
   // Takes about a second, and up to `spare_bytes` of memory meanwhile.
-  virtual Ceilings measure_ceilings(std::int64_t /*spare_bytes*/) { return {}; }
+  virtual Roofline measure_roofline(std::int64_t /*spare_bytes*/) { return {}; }
 
   // Exactly what load() and bind() would take. Needs no weights.
   virtual Footprint footprint(const program::Program& program, const Capacity& capacity) const = 0;

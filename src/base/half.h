@@ -8,7 +8,7 @@ namespace plait {
 enum class Half : std::uint16_t {};      // IEEE binary16.
 enum class BFloat16 : std::uint16_t {};  // The top half of a float.
 
-inline constexpr float kLargestHalf = 65504.0F;
+inline constexpr float kMaxHalf = 65504.0F;
 
 inline float to_float(float value) { return value; }
 

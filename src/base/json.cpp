@@ -65,10 +65,10 @@ class DocumentBuilder {
   }
 
   bool parse_error(size_t /*offset*/, const std::string& /*token*/, const std::exception& error) {
-    constexpr size_t kLongestReason = 240;  // The library quotes the token, which may be huge.
+    constexpr size_t kMaxReasonLength = 240;  // The library quotes the token, which may be huge.
     std::string_view reason = error.what();
     reason.remove_prefix(reason.find("] ") + 2);
-    fail("{} is not valid JSON: {}", what_, utf8::repair(reason.substr(0, kLongestReason)));
+    fail("{} is not valid JSON: {}", what_, utf8::repair(reason.substr(0, kMaxReasonLength)));
   }
 
  private:

@@ -20,8 +20,8 @@ namespace {
 // Lines wait in the engine so that a place is never empty, and records wait for those before them
 // so that one long answer holds up no other. No new line starts while either is past its bound.
 constexpr int kSpareBatchLines = 64;
-constexpr size_t kMostRunningLineBytes = 8 * kMiB;
-constexpr size_t kMostWaitingRecordBytes = 16 * kMiB;
+constexpr size_t kMaxRunningLineBytes = 8 * kMiB;
+constexpr size_t kMaxWaitingRecordBytes = 16 * kMiB;
 
 // Which answers have finished. Any thread may add to it.
 class FinishedList {
@@ -92,7 +92,7 @@ class BatchJob {
 
   bool has_room() const {
     return running_ < engine_.memory_plan().max_num_sequence + kSpareBatchLines &&
-           running_bytes_ < kMostRunningLineBytes && waiting_bytes_ < kMostWaitingRecordBytes;
+           running_bytes_ < kMaxRunningLineBytes && waiting_bytes_ < kMaxWaitingRecordBytes;
   }
 
   void start(const BatchLine& next) {

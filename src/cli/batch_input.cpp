@@ -20,14 +20,14 @@ std::uint64_t stable_hash(std::string_view text, std::uint64_t hash = 0xCBF29CE4
 BatchInput::BatchInput(std::string path, std::string_view settings)
     : path_(std::move(path)),
       id_prefix_(fmt::format("{}{:08x}", kBatchIdPrefix, stable_hash(settings) & 0xFFFFFFFF)),
-      lines_(path_, kMostBatchLineBytes) {
+      lines_(path_, kMaxBatchLineBytes) {
   peek();  // A folder opens, and fails only when it is read.
 }
 
 std::int64_t BatchInput::count_lines() const {
   if (!std::filesystem::is_regular_file(path_)) return 0;
   std::int64_t count = 0;
-  for (LineReader lines(path_, kMostBatchLineBytes); lines.next();) ++count;
+  for (LineReader lines(path_, kMaxBatchLineBytes); lines.next();) ++count;
   return count;
 }
 

@@ -10,7 +10,7 @@
 
 namespace plait::cli {
 
-inline constexpr std::int64_t kMostBatchLineBytes = 16 * kMiB;
+inline constexpr std::int64_t kMaxBatchLineBytes = 16 * kMiB;
 inline constexpr std::string_view kBatchIdPrefix = "batch_req_";
 
 struct BatchLine {

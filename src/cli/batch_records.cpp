@@ -12,11 +12,11 @@ constexpr std::string_view kNoError = R"("error":null})";
 
 Json parse_batch_line(const Line& line) {
   if (line.is_too_long) {
-    reject("", "The line is over the limit of {}.", format_bytes(kMostBatchLineBytes));
+    reject("", "The line is over the limit of {}.", format_bytes(kMaxBatchLineBytes));
   }
   Json value;
   try {
-    value = parse_json(line.text, "The line", 2 * kMostBatchLineBytes);
+    value = parse_json(line.text, "The line", 2 * kMaxBatchLineBytes);
   } catch (const Error& error) {
     throw RequestError("", error.what());
   }

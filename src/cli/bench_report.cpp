@@ -8,7 +8,7 @@
 
 namespace plait::cli {
 namespace {
-using engine::Pace;
+using engine::Throughput;
 
 // Each is 0 if the ceiling is unknown, or if the work makes no use of it.
 struct Shares {
@@ -16,29 +16,31 @@ struct Shares {
   double integer_peak;
 };
 
-Shares shares_of(const Pace& pace, const backend::Ceilings& ceilings) {
+Shares shares_of(const Throughput& throughput, const backend::Roofline& roofline) {
   const auto share = [](double rate, double ceiling) { return ceiling > 0 ? rate / ceiling : 0; };
-  return {share(pace.read_bytes_per_second, ceilings.read_bytes_per_second),
-          share(pace.integer_ops_per_second, ceilings.integer_ops_per_second)};
+  return {share(throughput.read_bytes_per_second, roofline.read_bytes_per_second),
+          share(throughput.integer_ops_per_second, roofline.integer_ops_per_second)};
 }
 
 Json null_if_zero(double value) { return value > 0 ? Json(value) : Json(); }
 
-Json pace_json(const std::string& prefix, const Pace& pace, const backend::Ceilings& ceilings) {
-  const Shares shares = shares_of(pace, ceilings);
-  return {{prefix + "tokens_per_second", pace.tokens_per_second},
+Json throughput_json(const std::string& prefix, const Throughput& throughput,
+                     const backend::Roofline& roofline) {
+  const Shares shares = shares_of(throughput, roofline);
+  return {{prefix + "tokens_per_second", throughput.tokens_per_second},
           {prefix + "share_of_read_bandwidth", null_if_zero(shares.read_bandwidth)},
           {prefix + "share_of_integer_peak", null_if_zero(shares.integer_peak)}};
 }
 
-Json phases_json(const Pace& prefill, const Pace& decode, const backend::Ceilings& ceilings) {
-  Json json = pace_json("prefill_", prefill, ceilings);
-  json.update(pace_json("decode_", decode, ceilings));
+Json phases_json(const Throughput& prefill, const Throughput& decode,
+                 const backend::Roofline& roofline) {
+  Json json = throughput_json("prefill_", prefill, roofline);
+  json.update(throughput_json("decode_", decode, roofline));
   return json;
 }
 
-Json run_json(const engine::SpeedRun& run, const backend::Ceilings& ceilings) {
-  Json json = phases_json(run.prefill, run.decode, ceilings);
+Json run_json(const engine::SpeedRun& run, const backend::Roofline& roofline) {
+  Json json = phases_json(run.prefill, run.decode, roofline);
   json.update({{"first_token_seconds", run.first_token_seconds},
                {"repeated_first_token_seconds", run.repeated_first_token_seconds},
                {"peak_kv_pages", run.peak_kv_pages}});
@@ -61,11 +63,12 @@ std::string SpeedReport::text() const {
   std::string text = fmt::format(
       "{} at {} on {}; median of {} runs\nread bandwidth {}, integer peak {}\n\n", model,
       result.quantization, result.device, result.runs.size(),
-      giga(ceilings.read_bytes_per_second, "GB/s"), giga(ceilings.integer_ops_per_second, "GOPS"));
+      giga(roofline.read_bytes_per_second, "GB/s"), giga(roofline.integer_ops_per_second, "GOPS"));
   text += fmt::format("{:<36}{:>10}{:>14}{:>9}\n", "", "tokens/s", "of bandwidth", "of peak");
-  const auto add_row = [&](const std::string& work, const Pace& pace, std::string_view note = "") {
-    const Shares shares = shares_of(pace, ceilings);
-    text += fmt::format("{:<36}{:10.1f}{:>14}{:>9}{}\n", work, pace.tokens_per_second,
+  const auto add_row = [&](const std::string& work, const Throughput& throughput,
+                           std::string_view note = "") {
+    const Shares shares = shares_of(throughput, roofline);
+    text += fmt::format("{:<36}{:10.1f}{:>14}{:>9}{}\n", work, throughput.tokens_per_second,
                         percent(shares.read_bandwidth), percent(shares.integer_peak), note);
   };
   const engine::SpeedRun& median = result.median;
@@ -79,7 +82,7 @@ std::string SpeedReport::text() const {
     add_row(fmt::format("decode at a depth of {}", speed.depth), speed.decode);
   }
   for (const engine::StepSpeed& step : result.steps) {
-    add_row(fmt::format("step of {}", step.tokens), step.pace,
+    add_row(fmt::format("step of {}", step.tokens), step.throughput,
             fmt::format("  {:.1f} ms, {:.2f}x", 1000 * step.seconds(),
                         step.seconds() / result.steps[0].seconds()));
   }
@@ -94,22 +97,22 @@ std::string SpeedReport::json() const {
   Json json = {{"model", model},
                {"device", result.device},
                {"quantization", result.quantization},
-               {"read_bytes_per_second", null_if_zero(ceilings.read_bytes_per_second)},
-               {"integer_ops_per_second", null_if_zero(ceilings.integer_ops_per_second)},
+               {"read_bytes_per_second", null_if_zero(roofline.read_bytes_per_second)},
+               {"integer_ops_per_second", null_if_zero(roofline.integer_ops_per_second)},
                {"prompt_tokens", settings.prompt_tokens},
                {"new_tokens", settings.decode_tokens},
                {"n", settings.n}};
-  json.update(run_json(result.median, ceilings));
+  json.update(run_json(result.median, roofline));
   json["runs"] = json["depths"] = json["steps"] = Json::array();
-  for (const engine::SpeedRun& run : result.runs) json["runs"].push_back(run_json(run, ceilings));
+  for (const engine::SpeedRun& run : result.runs) json["runs"].push_back(run_json(run, roofline));
   for (const engine::DepthSpeed& speed : result.depths) {
     Json entry = {{"depth", speed.depth}};
-    entry.update(phases_json(speed.prefill, speed.decode, ceilings));
+    entry.update(phases_json(speed.prefill, speed.decode, roofline));
     json["depths"].push_back(entry);
   }
   for (const engine::StepSpeed& step : result.steps) {
     Json entry = {{"tokens", step.tokens}, {"seconds", step.seconds()}};
-    entry.update(pace_json("", step.pace, ceilings));
+    entry.update(throughput_json("", step.throughput, roofline));
     json["steps"].push_back(entry);
   }
   return dump_json(json) + "\n";
@@ -155,17 +158,17 @@ std::string LoadReport::json() const {
 }
 
 std::string LoadReport::failures() const {
-  constexpr size_t kMostReasons = 5;
+  constexpr size_t kMaxReasons = 5;
   std::vector<std::pair<int, std::string>> reasons;
   for (const auto& [reason, count] : result.failures) reasons.emplace_back(count, reason);
   std::ranges::sort(reasons, std::greater{});
-  reasons.resize(std::min(reasons.size(), kMostReasons));
+  reasons.resize(std::min(reasons.size(), kMaxReasons));
   std::string text =
       fmt::format("{} of {} requests to {} failed:", result.requests - result.completed,
                   result.requests, result.url);
   for (const auto& [count, reason] : reasons) text += fmt::format("\n  {} x {}", count, reason);
-  if (result.failures.size() > kMostReasons)
-    text += fmt::format("\n  and {} other reasons", result.failures.size() - kMostReasons);
+  if (result.failures.size() > kMaxReasons)
+    text += fmt::format("\n  and {} other reasons", result.failures.size() - kMaxReasons);
   return text;
 }
 

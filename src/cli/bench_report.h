@@ -11,7 +11,7 @@ struct SpeedReport {
   std::string model;
   engine::SpeedSettings settings;
   engine::SpeedResult result;
-  backend::Ceilings ceilings;
+  backend::Roofline roofline;
 
   std::string text() const;
   std::string json() const;

@@ -19,7 +19,7 @@ namespace plait::cli {
 namespace {
 
 constexpr std::chrono::milliseconds kInterruptPollTime(50);
-constexpr std::int64_t kMostMessageBytes = 16 * kMiB;
+constexpr std::int64_t kMaxMessageBytes = 16 * kMiB;
 
 constexpr std::string_view kChatHelp =
     R"(/set a=1;b=2    Change settings, such as temperature=0.7. Alone, it lists them
@@ -61,7 +61,7 @@ class Chat {
 
   void take(const Line& line) {
     try {
-      if (line.is_too_long) fail("A line may have at most {}.", format_bytes(kMostMessageBytes));
+      if (line.is_too_long) fail("A line may have at most {}.", format_bytes(kMaxMessageBytes));
       if (const std::string_view command = command_of(line.text); !command.empty()) {
         run(command, trim(std::string_view(line.text).substr(command.size())));
       } else if (const std::string_view question = trim(line.text); !question.empty()) {
@@ -226,7 +226,7 @@ void chat_in_terminal(Chat& conversation, LineEditor& editor) {
 }
 
 void chat_through_pipes(Chat& conversation) {
-  LineReader lines(kMostMessageBytes);
+  LineReader lines(kMaxMessageBytes);
   while (!conversation.has_ended()) {
     const std::optional<Line> line = lines.next();
     if (!line) break;

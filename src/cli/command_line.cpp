@@ -7,9 +7,9 @@
 #include "cli/chat.h"
 #include "cli/commands.h"
 #include "cli/flag_parsing.h"
+#include "engine/loop/request_checks.h"
 #include "engine/options.h"
 #include "engine/ranks/launch.h"
-#include "engine/loop/request_checks.h"
 
 namespace plait::cli {
 namespace {

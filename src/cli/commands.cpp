@@ -12,9 +12,9 @@
 #include "base/units.h"
 #include "cli/bench_report.h"
 #include "cli/print.h"
+#include "engine/load/text_files.h"
 #include "engine/tools/convert.h"
 #include "engine/tools/device_list.h"
-#include "engine/load/text_files.h"
 
 namespace plait::cli {
 namespace {
@@ -146,7 +146,7 @@ void perplexity(const EngineConfig& config, const std::string& file,
 void bench(const EngineConfig& config, const engine::SpeedSettings& settings, bool as_json) {
   // One after the other, so that each has the whole memory budget.
   const SpeedReport report{config.model, settings, engine::measure_speed(config, settings),
-                           engine::measure_ceilings(config)};
+                           engine::measure_roofline(config)};
   print(as_json ? report.json() : report.text());
 }
 

@@ -167,11 +167,11 @@ class Client {
   }
 
   static size_t on_body(char* data, size_t /*one*/, size_t size, void* context) {
-    constexpr size_t kLongestRefusal = 1 << 16;
+    constexpr size_t kMaxRefusalLength = 1 << 16;
     Client& client = *static_cast<Client*>(context);
     try {
       if (client.status() != 200)
-        return client.refusal_.append(data, size).size() < kLongestRefusal ? size : 0;
+        return client.refusal_.append(data, size).size() < kMaxRefusalLength ? size : 0;
       client.answer_->read({data, size}, seconds_between(client.sent_, Clock::now()));
       return size;
     } catch (const std::exception& fault) {  // It cannot pass through libcurl.

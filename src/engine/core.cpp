@@ -5,13 +5,13 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "engine/load/drafting.h"
-#include "engine/ranks/ranks.h"
 #include "engine/loop/request_checks.h"
+#include "engine/ranks/ranks.h"
 
 namespace plait::engine {
 namespace {
 
-constexpr std::chrono::milliseconds kLongestWait(20);
+constexpr std::chrono::milliseconds kMaxWait(20);
 
 // Comes before the weights are fetched, so that whoever dislikes it has not waited for them.
 Plan announced(Plan plan, const EngineConfig& config, const Device& device) {
@@ -33,14 +33,15 @@ Core::Core(const EngineConfig& config, const BackendFactory& make_backend)
       models_(for_context(read_models(config, Purpose::run), config.context_window_size)),
       plan_(announced(make_plan(config, models_, device_, lead_ranks(config, models_, device_)),
                       config, device_)),
-      context_tokens_(config.context_window_size.value_or(models_[0].facts.max_context)),
-      language_(models_[0], config.chat_template),
-      compiler_(language_.tokenizer(), language_.usable_ids(), language_.defaults().end_ids,
+      context_tokens_(config.context_window_size.value_or(models_[0].hparams.max_context)),
+      processor_(models_[0], config.chat_template),
+      compiler_(processor_.tokenizer(), processor_.usable_ids(), processor_.defaults().end_ids,
                 [this] { wake_step(); }) {
   if (const ModelSpec& model = models_.back(); model.embedding) {
-    embedder_.emplace(model, models_.size() == 1 ? language_ : Language(model, {}), plan_, device_);
+    embedder_.emplace(model, models_.size() == 1 ? processor_ : TextProcessor(model, {}), plan_,
+                      device_);
   }
-  if (!models_[0].embedding) loop_.emplace(config, generating(models_), plan_, language_, device_);
+  if (!models_[0].embedding) loop_.emplace(config, generating(models_), plan_, processor_, device_);
   update_stats();
 }
 
@@ -68,10 +69,10 @@ void Core::claim(RequestId id) {
 
 void Core::add_request(Request request) {
   check_generates();
-  check_request(request, language_, plan_.memory, context_tokens_);
+  check_request(request, processor_, plan_.memory, context_tokens_);
   auto grammar =
       request.config.constraint ? compiler_.compile(*request.config.constraint) : nullptr;
-  auto job = std::make_unique<Job>(std::move(request), language_, std::move(grammar));
+  auto job = std::make_unique<Job>(std::move(request), processor_, std::move(grammar));
   const std::lock_guard lock(mutex_);
   claim(job->id());
   arrivals_.push_back(std::move(job));
@@ -141,7 +142,7 @@ void Core::wake_step() {
 void Core::take_inbox(std::vector<RequestOutput>& refusals) {
   std::unique_lock lock(mutex_);
   if (is_idle()) {
-    news_.wait_for(lock, kLongestWait, [&] {
+    news_.wait_for(lock, kMaxWait, [&] {
       return arrivals_.empty() || !arrived_inputs_.empty() ||
              std::ranges::any_of(arrivals_, &Job::settle);
     });

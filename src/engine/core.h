@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "engine/device/device.h"
-#include "engine/loop/embedder.h"
 #include "engine/load/text_processor.h"
+#include "engine/loop/embedder.h"
 #include "engine/loop/loop.h"
 #include "engine/plan/planner.h"
 #include "grammar/compiler.h"
@@ -45,7 +45,7 @@ class Core {
   void check_generates() const;
   const Embedder& embedder() const;
 
-  const Language& language() const { return language_; }
+  const TextProcessor& processor() const { return processor_; }
   const MemoryPlan& memory_plan() const { return plan_.memory; }
   const Device& device() const { return device_; }
   const program::Program& program() const { return models_[0].program; }
@@ -63,7 +63,7 @@ class Core {
   std::vector<ModelSpec> models_;
   Plan plan_;
   int context_tokens_;
-  Language language_;
+  TextProcessor processor_;
   std::optional<Loop> loop_;  // At least one of these two is there.
   std::optional<Embedder> embedder_;
   bool embedded_last_ = false;

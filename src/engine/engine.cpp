@@ -25,22 +25,22 @@ bool Engine::has_work() const { return core_->has_work(); }
 std::string Engine::failure() const { return core_->failure(); }
 
 std::vector<TokenId> Engine::tokenize(std::string_view text, bool add_special_tokens) const {
-  return core_->language().encode(text, add_special_tokens, "prompt");
+  return core_->processor().encode(text, add_special_tokens, "prompt");
 }
 
 std::string Engine::detokenize(std::span<const TokenId> tokens, bool skip_special_tokens) const {
-  core_->language().check_ids(tokens, "tokens");
-  return core_->language().tokenizer().decode(tokens, skip_special_tokens);
+  core_->processor().check_ids(tokens, "tokens");
+  return core_->processor().tokenizer().decode(tokens, skip_special_tokens);
 }
 
 std::string Engine::token_bytes(TokenId token) const {
-  core_->language().check_ids({&token, 1}, "tokens");
-  return std::string(core_->language().tokenizer().token_bytes(token));
+  core_->processor().check_ids({&token, 1}, "tokens");
+  return std::string(core_->processor().tokenizer().token_bytes(token));
 }
 
 std::vector<TokenId> Engine::chat_prompt(const Conversation& conversation) const {
   core_->check_generates();
-  return core_->language().chat_prompt(conversation);
+  return core_->processor().chat_prompt(conversation);
 }
 
 std::vector<TokenId> Engine::embedding_input(std::string_view text) const {

@@ -268,11 +268,11 @@ void check_config(const EngineConfig& config) {
   if (config.model.empty()) fail<UsageError>("No model was named.");
   check_option_range("max_num_sequence", config.max_num_sequence, 1, 1 << 16);
   check_option_range("max_total_sequence_length", config.max_total_sequence_length, 1,
-                     kMostPoolTokens);
-  check_option_range("context_window_size", config.context_window_size, 1, kMostPoolTokens);
+                     kMaxPoolTokens);
+  check_option_range("context_window_size", config.context_window_size, 1, kMaxPoolTokens);
   check_option_range("prefill_chunk_size", config.prefill_chunk_size, 1, 1 << 20);
   check_option_range("threads", config.threads, 1, 1024);
-  check_option_range("spec_draft_length", config.spec_draft_length, 0, kMostDrafts);
+  check_option_range("spec_draft_length", config.spec_draft_length, 0, kMaxDrafts);
   check_option_range("tensor_parallel_shards", config.tensor_parallel_shards, 1, 1024);
   if (config.memory_limit && *config.memory_limit <= 0)
     fail<UsageError>("--memory-limit must be above 0.");

@@ -8,8 +8,8 @@
 
 namespace plait::engine {
 
-inline constexpr int kMostPoolTokens = 1 << 28;
-inline constexpr int kMostDrafts = 64;
+inline constexpr int kMaxPoolTokens = 1 << 28;
+inline constexpr int kMaxDrafts = 64;
 
 struct Option {
   std::string_view name;   // As in EngineConfig: "max_num_sequence".

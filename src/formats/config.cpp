@@ -137,12 +137,12 @@ Config Config::with_defaults(std::string_view json) const {
 }
 
 Json Config::to_json() const {
-  constexpr size_t kMostKeys = 8192;  // An object is searched key by key, here and by callers.
+  constexpr size_t kMaxKeys = 8192;  // An object is searched key by key, here and by callers.
   Json object = Json::object();
   for (const Scope& scope : scopes_) {
-    if (scope.object->size() > kMostKeys) {
+    if (scope.object->size() > kMaxKeys) {
       fail("{}: {}* has {} keys, and the limit is {}.", file_name_, scope.prefix,
-           scope.object->size(), kMostKeys);
+           scope.object->size(), kMaxKeys);
     }
     for (const auto& [key, value] : scope.object->get_ref<const Json::object_t&>()) {
       if (!object.contains(key)) object[key] = value;

@@ -132,10 +132,10 @@ class Unstacker {
     const bool is_mxfp4 = name.ends_with("_blocks");
     const Shape& shape = whole->shape();
     const size_t outputs = take_turns && !is_mxfp4 ? stack.rank - 1 : 1;  // The dimension.
-    if (shape.size() != stack.rank || element_count(shape) == 0 || shape[0] > kMostExperts ||
+    if (shape.size() != stack.rank || element_count(shape) == 0 || shape[0] > kMaxExperts ||
         shape[outputs] % parts != 0) {
       fail("{}: tensor {} does not have the shape of a stack of up to {} experts.",
-           checkpoint_.name, text_excerpt(name), kMostExperts);
+           checkpoint_.name, text_excerpt(name), kMaxExperts);
     }
 
     Shape each = shape;
@@ -172,10 +172,10 @@ class Unstacker {
 }  // namespace
 
 void check_tensor_count(const Checkpoint& checkpoint) {
-  constexpr std::int64_t kMostTensors = 1 << 18;  // 60 layers of 512 experts have 92,160.
-  if (std::ssize(checkpoint.tensors) <= kMostTensors) return;
+  constexpr std::int64_t kMaxTensors = 1 << 18;  // 60 layers of 512 experts have 92,160.
+  if (std::ssize(checkpoint.tensors) <= kMaxTensors) return;
   fail("{} has over {} tensors, counting each expert's, which is more than plait reads.",
-       checkpoint.name, format_count(kMostTensors));
+       checkpoint.name, format_count(kMaxTensors));
 }
 
 Checkpoint unstack_experts(Checkpoint stored) { return Unstacker(std::move(stored)).run(); }

@@ -8,11 +8,11 @@
 namespace plait::formats {
 namespace {
 
-constexpr double kLargestId = std::numeric_limits<TokenId>::max();
+constexpr double kMaxId = std::numeric_limits<TokenId>::max();
 
 // Some files write -1 for a token that the model lacks.
 std::vector<TokenId> token_ids(const Config& config, std::string_view key) {
-  std::vector<TokenId> ids = config.integers(key, {-1, kLargestId});
+  std::vector<TokenId> ids = config.integers(key, {-1, kMaxId});
   std::erase(ids, -1);
   return ids;
 }
@@ -45,7 +45,7 @@ GenerationConfig read_generation_config(const ModelFiles& files, const Config& m
     result.top_p = setting("top_p", {0, 1});
     result.min_p = setting("min_p", {0, 1});
     result.repetition_penalty = setting("repetition_penalty", {0.01, 100});
-    if (config.has("top_k")) result.top_k = std::max(0, config.integer("top_k", {-1, kLargestId}));
+    if (config.has("top_k")) result.top_k = std::max(0, config.integer("top_k", {-1, kMaxId}));
   }
   std::ranges::sort(result.end_ids);
   result.end_ids.erase(std::unique(result.end_ids.begin(), result.end_ids.end()),

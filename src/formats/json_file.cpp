@@ -16,9 +16,9 @@ Json read_bounded_json(const std::filesystem::path& path) {
 }
 
 std::string excerpt(const Json& value) {
-  constexpr size_t kLongest = 120;
+  constexpr size_t kMax = 120;
   const std::string text = dump_json(value);
-  return text.size() <= kLongest ? text : utf8::repair(text.substr(0, kLongest)) + "...";
+  return text.size() <= kMax ? text : utf8::repair(text.substr(0, kMax)) + "...";
 }
 
 std::string text_excerpt(std::string_view text) { return excerpt(Json(text)); }

@@ -12,7 +12,7 @@ namespace {
 using Kind = Pickled::Kind;
 
 constexpr std::string_view kOrderedDict = "collections.OrderedDict";
-constexpr int kMostInstructions = 1 << 20;  // A tensor takes about 35.
+constexpr int kMaxInstructions = 1 << 20;  // A tensor takes about 35.
 
 // Those of protocols 2 to 5 that a dictionary of tensors can have, as pickletools names them.
 enum class Opcode : unsigned char {
@@ -59,7 +59,7 @@ class Parser {
       : rest_(bytes), file_name_(file_name), is_known_(is_known) {}
 
   Pickle parse() && {
-    for (int count = 0; count < kMostInstructions; ++count) {
+    for (int count = 0; count < kMaxInstructions; ++count) {
       const auto opcode = static_cast<Opcode>(number(1));
       if (opcode != Opcode::stop) {
         follow(opcode);
@@ -69,7 +69,7 @@ class Parser {
       return std::move(pickle_);
     }
     fail("{} has a pickle of over {} instructions, which no model needs.", file_name_,
-         kMostInstructions);
+         kMaxInstructions);
   }
 
  private:
@@ -170,9 +170,8 @@ class Parser {
   }
 
   void push_global(std::string_view module, std::string_view name) {
-    constexpr size_t kLongest = 48;
-    const std::string global =
-        fmt::format("{}.{}", module.substr(0, kLongest), name.substr(0, kLongest));
+    constexpr size_t kMax = 48;
+    const std::string global = fmt::format("{}.{}", module.substr(0, kMax), name.substr(0, kMax));
     if (global != kOrderedDict && !is_known_(global)) {
       fail(
           "{} refers to {}. plait runs no pickled code, and reads only a dictionary of tensors. "

@@ -90,7 +90,7 @@ class RawTensor final : public StoredTensor {
 std::optional<std::int64_t> element_count(const std::vector<std::int64_t>& shape) {
   std::int64_t count = 1;
   for (const std::int64_t size : shape) {
-    if (size < 0 || (size > 0 && count > kLargestCount / size)) return std::nullopt;
+    if (size < 0 || (size > 0 && count > kMaxCount / size)) return std::nullopt;
     count *= size;
   }
   return count;
@@ -105,9 +105,9 @@ int element_bytes(std::string_view type) {
 
 std::shared_ptr<const StoredTensor> make_raw_tensor(std::shared_ptr<const InputFile> file,
                                                     std::string_view name, RawLayout layout) {
-  if (name.size() > kMostTensorNameBytes) {
+  if (name.size() > kMaxTensorNameBytes) {
     fail("{} is damaged: the name of tensor {} has over {} bytes. Download it again.",
-         file->path().string(), text_excerpt(name), kMostTensorNameBytes);
+         file->path().string(), text_excerpt(name), kMaxTensorNameBytes);
   }
   return std::make_shared<RawTensor>(std::move(file), name, std::move(layout));
 }

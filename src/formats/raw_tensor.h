@@ -7,12 +7,11 @@
 
 namespace plait::formats {
 
-inline constexpr std::int64_t kLargestCount = std::int64_t{1}
-                                              << 56;  // Sums of a few fit in 64 bits.
+inline constexpr std::int64_t kMaxCount = std::int64_t{1} << 56;  // Sums of a few fit in 64 bits.
 
-inline constexpr size_t kMostTensorNameBytes = 512;  // Each of a stack's experts gets a copy.
+inline constexpr size_t kMaxTensorNameBytes = 512;  // Each of a stack's experts gets a copy.
 
-// Nothing if a size is negative or the product passes kLargestCount.
+// Nothing if a size is negative or the product passes kMaxCount.
 std::optional<std::int64_t> element_count(const std::vector<std::int64_t>& shape);
 
 // `type` is spelled as in safetensors. 0 for one that cannot be read.

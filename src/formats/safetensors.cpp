@@ -44,7 +44,7 @@ struct Entry {
 
   std::vector<std::int64_t> counts(const char* key) const {
     const auto is_count = [](const Json& item) {
-      return item.is_number_unsigned() && item.get<std::uint64_t>() <= std::uint64_t{kLargestCount};
+      return item.is_number_unsigned() && item.get<std::uint64_t>() <= std::uint64_t{kMaxCount};
     };
     const auto list = fields.find(key);
     if (list == fields.end() || !list->is_array() ||

@@ -16,9 +16,9 @@ using Kind = Pickled::Kind;
 
 constexpr std::string_view kIndex = "/data.pkl";
 constexpr std::string_view kRebuildTensor = "torch._utils._rebuild_tensor_v2";
-constexpr std::int64_t kMostIndexBytes = 16 * kMiB;
+constexpr std::int64_t kMaxIndexBytes = 16 * kMiB;
 // A pickle can use one object any number of times, so what is copied from it must be small.
-constexpr size_t kMostDimensions = 16;
+constexpr size_t kMaxDimensions = 16;
 
 struct StorageClass {
   std::string_view name;
@@ -65,7 +65,7 @@ class Reader {
     members_ = list_zip(*file_);
     const auto index = std::ranges::find_if(
         members_, [](const auto& member) { return member.first.ends_with(kIndex); });
-    check(index != members_.end() && index->first.size() <= kMostTensorNameBytes);
+    check(index != members_.end() && index->first.size() <= kMaxTensorNameBytes);
     folder_ = index->first.substr(0, index->first.size() - kIndex.size());
     const auto order = members_.find(folder_ + "/byteorder");
     if (order != members_.end() && contents(order->second) != "little") {
@@ -103,7 +103,7 @@ class Reader {
     const std::vector<std::int64_t> shape = sizes(arguments[2]);
     const std::vector<std::int64_t> strides = sizes(arguments[3]);
     const std::int64_t count = element_count(shape).value_or(-1);
-    check(member != members_.end() && first >= 0 && first <= kLargestCount && count >= 0 &&
+    check(member != members_.end() && first >= 0 && first <= kMaxCount && count >= 0 &&
           strides.size() == shape.size());
 
     const bool row_major = is_row_major(shape, strides);
@@ -118,13 +118,13 @@ class Reader {
   }
 
   const std::string& text(int index) const {
-    check(object(index, Kind::text).text.size() <= kMostTensorNameBytes);
+    check(object(index, Kind::text).text.size() <= kMaxTensorNameBytes);
     return pickle_.objects[index].text;
   }
 
   std::vector<std::int64_t> sizes(int index) const {
     const std::vector<int>& items = object(index, Kind::tuple).items;
-    check(items.size() <= kMostDimensions);
+    check(items.size() <= kMaxDimensions);
     std::vector<std::int64_t> values;
     values.reserve(items.size());
     for (const int item : items) values.push_back(object(item, Kind::integer).integer);
@@ -132,7 +132,7 @@ class Reader {
   }
 
   std::string contents(const ZipMember& member) const {
-    check(member.bytes <= kMostIndexBytes);
+    check(member.bytes <= kMaxIndexBytes);
     std::string bytes(member.bytes, '\0');
     file_->read_at(member.offset, std::as_writable_bytes(std::span(bytes)));
     return bytes;

@@ -16,7 +16,7 @@ constexpr std::string_view kEnd64 = "PK\6\6";
 constexpr std::string_view kEnd64Locator = "PK\6\7";
 
 constexpr std::uint64_t kSeeExtraField = 0xFFFFFFFF;
-constexpr std::uint64_t kMostDirectoryBytes = 16 * kMiB;  // Over 100,000 members.
+constexpr std::uint64_t kMaxDirectoryBytes = 16 * kMiB;  // Over 100,000 members.
 
 class Archive {
  public:
@@ -50,7 +50,7 @@ class Archive {
       bytes = number(end64, 40, 8);
       offset = number(end64, 48, 8);
     }
-    check(bytes <= kMostDirectoryBytes);
+    check(bytes <= kMaxDirectoryBytes);
     return read(offset, bytes);
   }
 

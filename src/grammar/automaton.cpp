@@ -11,7 +11,7 @@ namespace {
 
 using States = std::vector<Automaton::State>;
 
-constexpr int kMostDraftStates = 20'000;
+constexpr int kMaxDraftStates = 20'000;
 constexpr int kNoState = -1;
 
 void drop_dead_ends(States& states) {
@@ -95,8 +95,8 @@ Automaton::Automaton(std::vector<State> states, Budget& budget) {
 }
 
 void Automaton::check_size(size_t states) {
-  if (states > kMostDraftStates) {
-    fail("It needs over {} states. Lower its counts and lengths.", format_count(kMostDraftStates));
+  if (states > kMaxDraftStates) {
+    fail("It needs over {} states. Lower its counts and lengths.", format_count(kMaxDraftStates));
   }
 }
 

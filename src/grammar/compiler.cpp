@@ -17,8 +17,8 @@ constexpr std::int64_t kIndexBytesPerId = 96;
 constexpr std::int64_t kRuleCacheBytesPerId = 24;
 
 // In the parser's steps, of which a core does some 100 million a second.
-constexpr std::int64_t kMostGrammarWork = 2'000'000'000;
-constexpr std::int64_t kMostWorkAtOnce = 50'000'000;
+constexpr std::int64_t kMaxGrammarWork = 2'000'000'000;
+constexpr std::int64_t kMaxWorkAtOnce = 50'000'000;
 
 // For all the grammars that are in use or kept. One may take three quarters.
 std::int64_t most_grammar_bytes(int vocabulary) {
@@ -82,7 +82,7 @@ std::shared_ptr<const Grammar> Compiler::compile(const Constraint& constraint) {
   entries_.push_front({.identity = std::move(identity),
                        .constraint = constraint,
                        .bytes = bytes,
-                       .work_left = kMostGrammarWork,
+                       .work_left = kMaxGrammarWork,
                        .arrival = ++clock_});
   by_identity_[entries_.front().identity] = entries_.begin();
   auto grammar = find(entries_.front().identity);
@@ -178,7 +178,7 @@ bool Compiler::take_turn(Entry& entry) {
 
 void Compiler::advance(Entry& entry) {
   Grammar& grammar = *entry.grammar;
-  const std::int64_t allowed = std::min(entry.work_left, kMostWorkAtOnce);
+  const std::int64_t allowed = std::min(entry.work_left, kMaxWorkAtOnce);
   std::int64_t left = allowed;
   if (grammar.masks_) {
     grammar.masks_->add_next_mask(left);

@@ -94,7 +94,7 @@ class EbnfParser {
       return literal(to_utf8(text));
     }
     if (!in_.skip(U"(")) in_.fail("a string, a class, a name or a group should begin");
-    if (depth == Scanner::kMostDepth) in_.fail("groups are nested too deeply");
+    if (depth == Scanner::kMaxDepth) in_.fail("groups are nested too deeply");
     Symbol group = rules_.add(alternatives(depth + 1));
     if (!in_.skip(U")")) in_.fail("a ) is missing");
     return group;

@@ -15,12 +15,12 @@
 namespace plait::grammar {
 namespace {
 
-constexpr int kMostIndent = 32;
+constexpr int kMaxIndent = 32;
 // A schema that lists properties and is silent on others gets as many of those again, or this many.
 // A weak model would invent them for ever.
 constexpr int kFewStrayKeys = 4;
-constexpr int kMostStringStates = 1000;
-constexpr int kMostDivisor = 1000;
+constexpr int kMaxStringStates = 1000;
+constexpr int kMaxDivisor = 1000;
 
 NumberLimit to_limit(const Shape::Limit& limit, bool is_whole, double inwards) {
   if (is_whole && limit.number->is_number_integer())
@@ -142,18 +142,18 @@ class SchemaWriter {
 
   Symbol number(const Shape& shape) {
     NumberKind kind{.is_whole = (shape.types & kFractional) == 0 || !shape.divisors.empty()};
-    constexpr double kLargest = std::numeric_limits<double>::max();
+    constexpr double kMax = std::numeric_limits<double>::max();
     for (const Shape::Limit& limit : shape.lower_limits) {
-      kind.lower_limits.push_back(to_limit(limit, kind.is_whole, kLargest));
+      kind.lower_limits.push_back(to_limit(limit, kind.is_whole, kMax));
     }
     for (const Shape::Limit& limit : shape.upper_limits) {
-      kind.upper_limits.push_back(to_limit(limit, kind.is_whole, -kLargest));
+      kind.upper_limits.push_back(to_limit(limit, kind.is_whole, -kMax));
     }
     for (const Shape::Keyword& divisor : shape.divisors) {
-      if (type_of(*divisor.value) != kWhole || *divisor.value > kMostDivisor) {
+      if (type_of(*divisor.value) != kWhole || *divisor.value > kMaxDivisor) {
         logic_.document().refuse(
             *divisor.schema, divisor.name,
-            fmt::format("can be enforced only for whole numbers up to {}.", kMostDivisor));
+            fmt::format("can be enforced only for whole numbers up to {}.", kMaxDivisor));
       }
       kind.divisors.push_back(divisor.value->get<int>());
     }
@@ -173,9 +173,9 @@ class SchemaWriter {
     const auto narrow = [&](const Json& schema, const char* keyword, const auto& make) {
       strings = logic_.blaming(schema, keyword, [&] {
         Automaton both = strings ? strings->intersect(make(), budget_) : make();
-        if (std::ssize(both.states()) <= kMostStringStates) return both;
+        if (std::ssize(both.states()) <= kMaxStringStates) return both;
         fail("With the string's other keywords, it needs {} states, and may have {}.",
-             format_count(std::ssize(both.states())), format_count(kMostStringStates));
+             format_count(std::ssize(both.states())), format_count(kMaxStringStates));
       });
     };
     for (const Shape::Keyword& format : shape.formats) {
@@ -379,7 +379,7 @@ class SchemaWriter {
 JsonSpaces::JsonSpaces(RuleSet& rules) {
   const CharacterSet next = CharacterSet::of("\"{}[]-0123456789tfn");
   Symbol indent = literal("");
-  for (int width = 0; width < kMostIndent; ++width) {
+  for (int width = 0; width < kMaxIndent; ++width) {
     indent = rules.add({{}, {one_of(CharacterSet::of(" \t")), indent}}, next);
   }
   around_items = rules.add({{}, {literal(" ")}, {literal("\n"), indent}}, next);

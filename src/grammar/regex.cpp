@@ -60,7 +60,7 @@ class RegexParser {
   }
 
   Expression group(int depth) {
-    if (depth > Scanner::kMostDepth) in_.fail("groups are nested too deeply");
+    if (depth > Scanner::kMaxDepth) in_.fail("groups are nested too deeply");
     if (in_.skip(U"?") && !in_.skip(U":")) {
       const bool is_named = (in_.skip(U"<") || in_.skip(U"P<")) && !in_.at_one_of(U"=!");
       if (!is_named) in_.fail("lookaheads, lookbehinds and flags are not supported");

@@ -7,12 +7,12 @@
 namespace plait::grammar {
 namespace {
 
-constexpr int kMostRules = 20'000;
-constexpr int kMostPlaces = 200'000;
-constexpr int kMostUnrolled = 128;  // XGrammar's own limit, for classes.
-constexpr int kMostCopiedPlaces = 256;
+constexpr int kMaxRules = 20'000;
+constexpr int kMaxPlaces = 200'000;
+constexpr int kMaxUnrolled = 128;  // XGrammar's own limit, for classes.
+constexpr int kMaxCopiedPlaces = 256;
 // For each rule in a sequence, XGrammar keeps a copy of all that follows it there.
-constexpr int kLongestSequence = 128;
+constexpr int kMaxSequenceLength = 128;
 
 std::int64_t places_of(const std::vector<Sequence>& alternatives) {
   std::int64_t places = std::ssize(alternatives);
@@ -20,7 +20,7 @@ std::int64_t places_of(const std::vector<Sequence>& alternatives) {
     for (const Symbol& symbol : sequence) {
       const int copies = symbol.most == kUnbounded ? symbol.least + 1 : symbol.most;
       places += (symbol.kind == Symbol::Kind::rule ? 1 : std::ssize(symbol.text)) +
-                std::ssize(symbol.ranges) * std::min(copies, 2 * kMostUnrolled);
+                std::ssize(symbol.ranges) * std::min(copies, 2 * kMaxUnrolled);
     }
   }
   return places;
@@ -43,9 +43,9 @@ Symbol one_of(const CharacterSet& characters) {
 }
 
 void RuleSet::grow(std::int64_t size) {
-  if ((size_ += size) <= kMostPlaces && rules_.size() <= kMostRules) return;
-  fail("It makes a grammar of over {} rules or {} symbols. Simplify it.", format_count(kMostRules),
-       format_count(kMostPlaces));
+  if ((size_ += size) <= kMaxPlaces && rules_.size() <= kMaxRules) return;
+  fail("It makes a grammar of over {} rules or {} symbols. Simplify it.", format_count(kMaxRules),
+       format_count(kMaxPlaces));
 }
 
 Symbol RuleSet::reserve() {
@@ -67,8 +67,8 @@ void RuleSet::define(const Symbol& rule, std::vector<Sequence> alternatives,
     });
   });
   for (Sequence& sequence : alternatives) {
-    while (sequence.size() > kLongestSequence) {
-      const auto cut = sequence.end() - kLongestSequence;
+    while (sequence.size() > kMaxSequenceLength) {
+      const auto cut = sequence.end() - kMaxSequenceLength;
       *cut = add({Sequence(cut, sequence.end())});
       sequence.erase(cut + 1, sequence.end());
     }
@@ -100,7 +100,7 @@ Symbol RuleSet::repeated(Symbol symbol, int least, int most) {
 
 Symbol RuleSet::times(const Symbol& symbol, int count) {
   if (count == 1) return symbol;
-  if (count <= kMostUnrolled) return add({Sequence(count, symbol)});
+  if (count <= kMaxUnrolled) return add({Sequence(count, symbol)});
   const Symbol half = times(symbol, count / 2);
   return add({{half, half, count % 2 == 1 ? symbol : literal("")}});
 }
@@ -108,7 +108,7 @@ Symbol RuleSet::times(const Symbol& symbol, int count) {
 // A large count is taken in blocks, so that the rules grow with its logarithm. Each count can be
 // parsed in one way only.
 Symbol RuleSet::up_to(const Symbol& symbol, int count) {
-  if (count <= kMostUnrolled) {
+  if (count <= kMaxUnrolled) {
     Symbol rest = literal("");
     while (count-- > 0) rest = add({{}, {symbol, rest}});
     return rest;
@@ -130,7 +130,7 @@ void RuleSet::open_up(RuleId loop) {
   std::vector<Sequence> opened;
   for (const Sequence& sequence : rules_[loop].alternatives) {
     if (sequence.size() < 2 || !is_reference(sequence[0]) ||
-        places_of(rules_[sequence[0].rule].alternatives) > kMostCopiedPlaces) {
+        places_of(rules_[sequence[0].rule].alternatives) > kMaxCopiedPlaces) {
       opened.push_back(sequence);
       continue;
     }
@@ -139,7 +139,7 @@ void RuleSet::open_up(RuleId loop) {
       if (start.size() > 1) opened.push_back(std::move(start));
     }
   }
-  if (places_of(opened) > kMostCopiedPlaces) return;
+  if (places_of(opened) > kMaxCopiedPlaces) return;
   grow(places_of(opened));
   rules_[loop].alternatives = std::move(opened);
 }

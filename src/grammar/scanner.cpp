@@ -8,7 +8,7 @@
 namespace plait::grammar {
 namespace {
 
-constexpr int kMostCount = 1'000'000;
+constexpr int kMaxCount = 1'000'000;
 constexpr std::u32string_view kDecimalDigits = U"0123456789";
 
 bool is_alphanumeric(char32_t character) {
@@ -38,7 +38,7 @@ std::optional<int> Scanner::take_number() {
   int number = 0;
   while (at_one_of(kDecimalDigits)) {
     number = 10 * number + static_cast<int>(take() - '0');
-    if (number > kMostCount) fail(fmt::format("a count is over {}", format_count(kMostCount)));
+    if (number > kMaxCount) fail(fmt::format("a count is over {}", format_count(kMaxCount)));
   }
   return number;
 }

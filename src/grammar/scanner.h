@@ -15,7 +15,7 @@ struct Counts {
 
 class Scanner {
  public:
-  static constexpr int kMostDepth = 64;  // Of parentheses.
+  static constexpr int kMaxDepth = 64;  // Of parentheses.
 
   explicit Scanner(std::string_view text) : text_(to_characters(text)) {}
 

@@ -9,7 +9,7 @@
 namespace plait::grammar {
 namespace {
 
-constexpr int kMostProofDepth = 4;
+constexpr int kMaxProofDepth = 4;
 
 bool is_below(const Json& low, const Json& high, bool strictly) {
   return low < high || (!strictly && low == high);
@@ -112,7 +112,7 @@ std::vector<const Json*> SchemaLogic::admitted_values(const Shape& shape) {
 }
 
 bool SchemaLogic::is_impossible(const Conjunction& conjunction, int depth) {
-  if (depth > kMostProofDepth) return false;
+  if (depth > kMaxProofDepth) return false;
   const Shape shape = shape_of(conjunction);
   if (shape.values) return admitted_values(shape).empty();
 

@@ -10,7 +10,7 @@ namespace {
 
 constexpr std::string_view kEscapedCharacters = "\"\\\b\f\n\r\t";
 constexpr std::string_view kEscapeLetters = "\"\\bfnrt";
-constexpr size_t kLeastSharers = 3;
+constexpr size_t kMinSharers = 3;
 constexpr int kBranchesPerRun = 6;
 
 const CharacterSet& unescaped() {
@@ -178,7 +178,7 @@ std::vector<Speller::SharedRule> Speller::share_wide_edges(std::vector<State>& s
   std::vector<SharedRule> made;
   for (const auto& [target, sharers] : sources) {
     const RuleId next = states[target].rules[0].rule;
-    if (sharers.size() < kLeastSharers && next != rest_of_string_.rule) continue;
+    if (sharers.size() < kMinSharers && next != rest_of_string_.rule) continue;
     for (State* state : sharers) {
       CharacterSet& own = state->own_edges[target];
       for (const auto& [first, end] :

@@ -9,16 +9,15 @@
 namespace plait::grammar {
 namespace {
 
-constexpr std::int64_t kMostSourceBytes = kMiB;
-constexpr int kMostNesting = 32;
-constexpr int kMostRegexStates = 2000;
+constexpr std::int64_t kMaxSourceBytes = kMiB;
+constexpr int kMaxNesting = 32;
+constexpr int kMaxRegexStates = 2000;
 
 void append_identity(std::string& identity, const Constraint& constraint, const std::string& field,
                      int depth) {
-  if (depth > kMostNesting) reject(field, "{} has parts more than {} deep.", field, kMostNesting);
-  if (std::ssize(identity) + std::ssize(constraint.source) > kMostSourceBytes) {
-    reject(field, "{} is over the limit of {}. Simplify it.", field,
-           format_bytes(kMostSourceBytes));
+  if (depth > kMaxNesting) reject(field, "{} has parts more than {} deep.", field, kMaxNesting);
+  if (std::ssize(identity) + std::ssize(constraint.source) > kMaxSourceBytes) {
+    reject(field, "{} is over the limit of {}. Simplify it.", field, format_bytes(kMaxSourceBytes));
   }
   identity += fmt::format("{} {} {} {}", static_cast<int>(constraint.kind), constraint.parts.size(),
                           constraint.source.size(), constraint.source);
@@ -95,9 +94,9 @@ class Translator {
 
   Symbol spelled(const Automaton& automaton) {
     const std::int64_t states = std::ssize(automaton.states());
-    if (states > kMostRegexStates) {
+    if (states > kMaxRegexStates) {
       fail("It needs {} states, and may have {}. Lower its counts.", format_count(states),
-           format_count(kMostRegexStates));
+           format_count(kMaxRegexStates));
     }
     return speller_.text(automaton);
   }

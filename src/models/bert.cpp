@@ -40,12 +40,13 @@ Decoder bert(const Config& config) {
   if (config.text("position_embedding_type", "absolute") != "absolute") {
     config.unsupported("position_embedding_type", "absolute");
   }
-  const Facts facts{.vocabulary = config.integer("vocab_size", kVocabularyRange),
-                    .max_context = config.integer("max_position_embeddings", kContextRange, 512),
-                    .hidden_size = config.integer("hidden_size", kHiddenRange),
-                    .layers = config.integer("num_hidden_layers", kLayersRange),
-                    .is_encoder = true};
-  const int width = facts.hidden_size;
+  const Hyperparameters hparams{
+      .vocabulary = config.integer("vocab_size", kVocabularyRange),
+      .max_context = config.integer("max_position_embeddings", kContextRange, 512),
+      .hidden_size = config.integer("hidden_size", kHiddenRange),
+      .layers = config.integer("num_hidden_layers", kLayersRange),
+      .is_encoder = true};
+  const int width = hparams.hidden_size;
   const int types = config.integer("type_vocab_size", kVocabularyRange, 2);
   const int heads = config.integer("num_attention_heads", kHeadsRange);
   const int head_size = implied_head_size(config, "num_attention_heads", heads, width);
@@ -53,13 +54,14 @@ Decoder bert(const Config& config) {
 
   const auto embed = [=](Builder& b) {
     const std::string at = "bert.embeddings.";
-    ValueId x = b.embed_tokens({at + "word_embeddings.weight"}, facts.vocabulary, width);
+    ValueId x = b.embed_tokens({at + "word_embeddings.weight"}, hparams.vocabulary, width);
     // Only the second text of a pair has another type.
     x = b.add(x, b.embed_row({at + "token_type_embeddings.weight"}, types, width, 0));
-    x = b.add(x, b.embed_positions({at + "position_embeddings.weight"}, facts.max_context, width));
+    x = b.add(x,
+              b.embed_positions({at + "position_embeddings.weight"}, hparams.max_context, width));
     return layer_norm(b, x, at + "LayerNorm", epsilon);
   };
-  return {.facts = facts,
+  return {.hparams = hparams,
           .embed = embed,
           .layer = BertBlock{{.heads = heads,
                               .kv_heads = heads,

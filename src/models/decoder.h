@@ -25,7 +25,7 @@ inline constexpr Config::Range kMultiplierRange{1e-6, 1e6};
 
 // A decoder-only model, or an encoder, in parts that each record their ops.
 struct Decoder {
-  Facts facts;
+  Hyperparameters hparams;
   std::function<ValueId(Builder&)> embed;
   std::function<ValueId(Builder&, ValueId stream, int layer)> layer;
   std::function<ValueId(Builder&, ValueId stream)> final_norm;

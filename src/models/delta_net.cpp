@@ -5,7 +5,7 @@
 namespace plait::models {
 namespace {
 
-constexpr Config::Range kSizeRange{1, program::DeltaRule::kLargestHeadSize};
+constexpr Config::Range kSizeRange{1, program::DeltaRule::kMaxHeadSize};
 
 }  // namespace
 
@@ -14,7 +14,7 @@ DeltaNet::DeltaNet(const Config& config)
              .value_heads = config.integer("linear_num_value_heads", kHeadsRange, 32),
              .key_size = config.integer("linear_key_head_dim", kSizeRange, 128),
              .value_size = config.integer("linear_value_head_dim", kSizeRange, 128)},
-      taps_(config.integer("linear_conv_kernel_dim", {1, program::Convolve::kMostTaps}, 4)),
+      taps_(config.integer("linear_conv_kernel_dim", {1, program::Convolve::kMaxTaps}, 4)),
       activation_(read_activation(config, "hidden_act", "silu")),
       epsilon_(static_cast<float>(config.number("rms_norm_eps", kEpsilonRange, 1e-6))) {
   if (shape_.value_heads % shape_.key_heads != 0) {

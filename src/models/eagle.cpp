@@ -12,21 +12,22 @@ LlamaLayers eagle_layers(const Config& config) {
   return {config, options, "layers."};
 }
 
-Head eagle(const Config& config, const Facts& target) {
+Head eagle(const Config& config, const Hyperparameters& target) {
   check_fits(config, "hidden_size", target.hidden_size);
   check_fits(config, "vocab_size", target.vocabulary);
   const LlamaLayers layers = eagle_layers(config);
-  const Facts& facts = layers.facts();
+  const Hyperparameters& hparams = layers.hparams();
 
   Builder b;
-  const ValueId embedding = b.embed_tokens({kHeadEmbedding}, facts.vocabulary, facts.hidden_size);
-  ValueId x = b.concatenate(embedding, b.input(facts.hidden_size));
-  x = linear(b, x, facts.hidden_size, "fc", config.flag("bias", true));
+  const ValueId embedding =
+      b.embed_tokens({kHeadEmbedding}, hparams.vocabulary, hparams.hidden_size);
+  ValueId x = b.concatenate(embedding, b.input(hparams.hidden_size));
+  x = linear(b, x, hparams.hidden_size, "fc", config.flag("bias", true));
   x = layers.attend_and_feed_forward(b, x, x, 0);
-  for (int layer = 1; layer < facts.layers; ++layer) x = layers(b, x, layer);
+  for (int layer = 1; layer < hparams.layers; ++layer) x = layers(b, x, layer);
   b.output(kFeatures, x);
-  b.output(program::kLogits, b.unembed(x, facts.vocabulary, {kHeadOutputTable}));
-  return {HeadKind::eagle, {facts, std::move(b).finish()}, tap_hidden};
+  b.output(program::kLogits, b.unembed(x, hparams.vocabulary, {kHeadOutputTable}));
+  return {HeadKind::eagle, {hparams, std::move(b).finish()}, tap_hidden};
 }
 
 }  // namespace plait::models

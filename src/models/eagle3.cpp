@@ -9,7 +9,7 @@ namespace {
 constexpr std::string_view kLayerIds = "eagle_aux_hidden_state_layer_ids";
 
 // The target's layers whose inputs are mixed.
-std::vector<int> read_entered_layers(const Config& config, const Facts& target) {
+std::vector<int> read_entered_layers(const Config& config, const Hyperparameters& target) {
   const std::optional<Config> specforge = config.section("eagle_config");
   if (specforge && !specforge->flag("use_aux_hidden_state", true)) {
     specforge->unsupported("use_aux_hidden_state", "true");
@@ -45,13 +45,13 @@ Tap mixing_tap(const Config& config, const LlamaLayers& layers, const std::vecto
       x = index == 0 ? stream : b.concatenate(x, stream);
     }
     if (norm_all) x = layers.norm(b, x, at + "input_norm");
-    return linear(b, x, layers.facts().hidden_size, at + "fc", false);
+    return linear(b, x, layers.hparams().hidden_size, at + "fc", false);
   };
 }
 
 }  // namespace
 
-Head eagle3(const Config& config, const Facts& target) {
+Head eagle3(const Config& config, const Hyperparameters& target) {
   const bool speculators = config.has("speculators_model_type");
   if (config.text("speculators_model_type", "eagle3") != "eagle3") {
     config.unsupported("speculators_model_type", "eagle3");
@@ -68,23 +68,23 @@ Head eagle3(const Config& config, const Facts& target) {
   check_fits(layer_config, "vocab_size", target.vocabulary);
 
   const LlamaLayers layers = eagle_layers(layer_config);
-  Facts facts = layers.facts();
-  facts.vocabulary =
+  Hyperparameters hparams = layers.hparams();
+  hparams.vocabulary =
       config.integer("draft_vocab_size", {1, 1.0 * target.vocabulary}, target.vocabulary);
 
   Builder b;
-  const ValueId features = b.input(facts.hidden_size);
+  const ValueId features = b.input(hparams.hidden_size);
   const ValueId normed = layers.norm(b, features, "layers.0.hidden_norm");
-  ValueId x = b.embed_tokens({kHeadEmbedding}, target.vocabulary, facts.hidden_size);
+  ValueId x = b.embed_tokens({kHeadEmbedding}, target.vocabulary, hparams.hidden_size);
   x = b.concatenate(layers.norm(b, x, "layers.0.input_layernorm"), normed);
   x = layers.attend_and_feed_forward(
       b, config.flag("norm_before_residual", false) ? normed : features, x, 0);
-  for (int layer = 1; layer < facts.layers; ++layer) x = layers(b, x, layer);
+  for (int layer = 1; layer < hparams.layers; ++layer) x = layers(b, x, layer);
   const ValueId hidden = layers.norm(b, x, "norm");
   b.output(kFeatures, speculators && config.flag("norm_output", false) ? hidden : x);
-  b.output(program::kLogits, b.unembed(hidden, facts.vocabulary, {kHeadOutputTable}));
+  b.output(program::kLogits, b.unembed(hidden, hparams.vocabulary, {kHeadOutputTable}));
   return {HeadKind::eagle,
-          {facts, std::move(b).finish()},
+          {hparams, std::move(b).finish()},
           mixing_tap(config, layers, read_entered_layers(config, target))};
 }
 

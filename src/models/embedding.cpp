@@ -30,16 +30,16 @@ bool is_embedding_model(const formats::ModelFiles& files, const Config& config) 
 Model record_embedding_model(const Config& config) {
   Decoder model = describe_embedding_model(config);
   refuse_classifiers(config);
-  model.facts.family = config.text("model_type");
+  model.hparams.family = config.text("model_type");
 
   Builder builder;
   ValueId stream = model.embed(builder);
-  for (int layer = 0; layer < model.facts.layers; ++layer) {
+  for (int layer = 0; layer < model.hparams.layers; ++layer) {
     stream = model.layer(builder, stream, layer);
   }
   builder.output(kHiddenStates, model.final_norm(builder, stream),
                  program::Output::Rows::every_token);
-  return {std::move(model.facts), std::move(builder).finish()};
+  return {std::move(model.hparams), std::move(builder).finish()};
 }
 
 formats::Checkpoint tensors_for_embedding(formats::Checkpoint checkpoint) {

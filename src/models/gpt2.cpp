@@ -47,22 +47,22 @@ struct Gpt2Block {
 
 Decoder gpt2(const Config& config) {
   refuse_if_true(config, "add_cross_attention");
-  const Facts facts{.vocabulary = config.integer("vocab_size", kVocabularyRange),
-                    .max_context = config.integer("n_positions", kContextRange, 1024),
-                    .hidden_size = config.integer("n_embd", kHiddenRange),
-                    .layers = config.integer("n_layer", kLayersRange)};
-  const int width = facts.hidden_size;
+  const Hyperparameters hparams{.vocabulary = config.integer("vocab_size", kVocabularyRange),
+                                .max_context = config.integer("n_positions", kContextRange, 1024),
+                                .hidden_size = config.integer("n_embd", kHiddenRange),
+                                .layers = config.integer("n_layer", kLayersRange)};
+  const int width = hparams.hidden_size;
   const int heads = config.integer("n_head", kHeadsRange);
   const auto epsilon = static_cast<float>(config.number("layer_norm_epsilon", kEpsilonRange, 1e-5));
   // A few features of GPT-2's last hidden state are hundreds of times the size of the others.
   const program::Tensor embedding{.name = "transformer.wte.weight", .stays_float = true};
   const program::Tensor untied_head{.name = "lm_head.weight", .stays_float = true};
-  return {.facts = facts,
+  return {.hparams = hparams,
           .embed =
               [=](Builder& b) {
-                const ValueId tokens = b.embed_tokens(embedding, facts.vocabulary, width);
+                const ValueId tokens = b.embed_tokens(embedding, hparams.vocabulary, width);
                 return b.add(tokens, b.embed_positions({"transformer.wpe.weight"},
-                                                       facts.max_context, width));
+                                                       hparams.max_context, width));
               },
           .layer = Gpt2Block{heads, implied_head_size(config, "n_head", heads, width),
                              config.flag("scale_attn_weights", true),

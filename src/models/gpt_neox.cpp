@@ -60,15 +60,15 @@ Decoder gpt_neox(const Config& stated) {
   const Positions positions =
       read_rope(config, kFullLayer, head_size,
                 config.integer("max_position_embeddings", kContextRange, 2048), dialect);
-  const Facts facts{.vocabulary = config.integer("vocab_size", kVocabularyRange),
-                    .max_context = positions.context,
-                    .hidden_size = width,
-                    .layers = config.integer("num_hidden_layers", kLayersRange)};
+  const Hyperparameters hparams{.vocabulary = config.integer("vocab_size", kVocabularyRange),
+                                .max_context = positions.context,
+                                .hidden_size = width,
+                                .layers = config.integer("num_hidden_layers", kLayersRange)};
   const auto epsilon = static_cast<float>(config.number("layer_norm_eps", kEpsilonRange, 1e-5));
   const std::string embedding = "gpt_neox.embed_in.weight";
   return {
-      .facts = facts,
-      .embed = [=](Builder& b) { return b.embed_tokens({embedding}, facts.vocabulary, width); },
+      .hparams = hparams,
+      .embed = [=](Builder& b) { return b.embed_tokens({embedding}, hparams.vocabulary, width); },
       .layer = NeoxBlock{{heads, heads, head_size, static_cast<float>(1 / std::sqrt(head_size))},
                          positions.rope,
                          config.flag("attention_bias", true),

@@ -13,7 +13,7 @@ using program::Weight;
 
 constexpr std::string_view kMedusaPrefix = "medusa_head.";
 constexpr std::string_view kMiddleLayer = "midlayer.";
-constexpr int kMostInferredEagleLayers = 2;
+constexpr int kMaxInferredEagleLayers = 2;
 
 bool has_architecture(const Config& config, std::string_view part) {
   return std::ranges::any_of(config.texts("architectures"), [&](const std::string& name) {
@@ -32,10 +32,9 @@ std::optional<HeadKind> infer_head_kind(const formats::ModelFiles& files, const 
   if (config.has("medusa_num_heads") || config.has("medusa_num_layers")) return HeadKind::medusa;
   if (is_eagle3(config) || has_architecture(config, "Eagle")) return HeadKind::eagle;
   // EAGLE's config is that of a shallow Llama, but a head comes without a tokenizer.
-  const bool shallow =
-      !files.is_gguf() && !formats::converted::is_converted(config) &&
-      config.has("num_hidden_layers") &&
-      config.integer("num_hidden_layers", kLayersRange) <= kMostInferredEagleLayers;
+  const bool shallow = !files.is_gguf() && !formats::converted::is_converted(config) &&
+                       config.has("num_hidden_layers") &&
+                       config.integer("num_hidden_layers", kLayersRange) <= kMaxInferredEagleLayers;
   if (shallow && !files.find_optional("tokenizer.json") && !files.find_optional("vocab.json") &&
       !files.find_optional("tokenizer.model")) {
     return HeadKind::eagle;

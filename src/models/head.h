@@ -12,12 +12,12 @@ namespace plait::models {
 
 enum class HeadKind { eagle, medusa };  // EAGLE-3 is an eagle too.
 
-// Its program's input is a row of features, `facts.hidden_size` wide.
+// Its program's input is a row of features, `hparams.hidden_size` wide.
 //
 // An EAGLE pairs the features of each position with the next token. For a picked row it gives
-// `facts.vocabulary` logits for the token after that, and kFeatures for the next row.
+// `hparams.vocabulary` logits for the token after that, and kFeatures for the next row.
 //
-// Medusa has no cache. It gives medusa_logits(i) for each i below `facts.layers`.
+// Medusa has no cache. It gives medusa_logits(i) for each i below `hparams.layers`.
 struct Head {
   HeadKind kind;
   Model model;
@@ -34,11 +34,11 @@ std::optional<HeadKind> infer_head_kind(const formats::ModelFiles& files,
 void check_not_a_head(const formats::ModelFiles& files, const formats::Config& config);
 
 // Each throws an Error for a setting that is not supported, or a head made for another model.
-Head eagle(const formats::Config& config, const Facts& target);
-Head eagle3(const formats::Config& config, const Facts& target);
+Head eagle(const formats::Config& config, const Hyperparameters& target);
+Head eagle3(const formats::Config& config, const Hyperparameters& target);
 bool is_eagle3(const formats::Config& config);
 // Medusa's configs often count too few heads, so its tensors decide if they are at hand.
-Head medusa(const formats::Config& config, const Facts& target,
+Head medusa(const formats::Config& config, const Hyperparameters& target,
             const std::optional<formats::Checkpoint>& checkpoint);
 
 // A head borrows the target's embedding and output table unless it has its own, and the target's

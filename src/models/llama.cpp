@@ -34,20 +34,20 @@ program::Attention::Shape read_attention_shape(const Config& config, int hidden_
 LlamaLayers::LlamaLayers(const Config& config, LlamaOptions options, std::string prefix)
     : options_(std::move(options)),
       prefix_(std::move(prefix)),
-      facts_{.vocabulary = config.integer("vocab_size", kVocabularyRange),
-             .max_context = config.integer("max_position_embeddings", kContextRange, 2048),
-             .hidden_size = config.integer("hidden_size", kHiddenRange),
-             .layers = config.integer("num_hidden_layers", kLayersRange)},
-      shape_(read_attention_shape(config, facts_.hidden_size, options_)),
-      full_(
-          read_rope(config, kFullLayer, shape_.head_size, facts_.max_context, options_.full_rope)),
-      sliding_(read_rope(config, kSlidingLayer, shape_.head_size, facts_.max_context,
+      hparams_{.vocabulary = config.integer("vocab_size", kVocabularyRange),
+               .max_context = config.integer("max_position_embeddings", kContextRange, 2048),
+               .hidden_size = config.integer("hidden_size", kHiddenRange),
+               .layers = config.integer("num_hidden_layers", kLayersRange)},
+      shape_(read_attention_shape(config, hparams_.hidden_size, options_)),
+      full_(read_rope(config, kFullLayer, shape_.head_size, hparams_.max_context,
+                      options_.full_rope)),
+      sliding_(read_rope(config, kSlidingLayer, shape_.head_size, hparams_.max_context,
                          options_.sliding_rope)),
       feed_forward_size_(config.integer("intermediate_size", kFeedForwardRange)),
       activation_(options_.activation ? *options_.activation
                                       : read_activation(config, "hidden_act", "silu")),
       epsilon_(static_cast<float>(config.number("rms_norm_eps", kEpsilonRange, 1e-6))) {
-  facts_.max_context = std::max(full_.context, sliding_.context);
+  hparams_.max_context = std::max(full_.context, sliding_.context);
 }
 
 program::Tensor LlamaLayers::gain(const std::string& name) const {
@@ -142,7 +142,7 @@ ValueId LlamaLayers::attend(Builder& b, ValueId x, const std::string& at, int la
   if (options_.sinks) sinks = program::Tensor{at + "sinks"};
   ValueId mixed = b.attention(q, k, qkv[2], shape, rope, sinks);
   if (options_.gated_attention) mixed = b.gate(mixed, qkv[3]);
-  return linear(b, mixed, facts_.hidden_size, at + "o_proj", options_.output_bias);
+  return linear(b, mixed, hparams_.hidden_size, at + "o_proj", options_.output_bias);
 }
 
 ValueId LlamaLayers::feed_forward(Builder& b, ValueId x, const std::string& at, int layer) const {
@@ -154,7 +154,7 @@ ValueId LlamaLayers::feed_forward(Builder& b, ValueId x, const std::string& at, 
   const std::vector<ValueId> gate_up =
       project(b, x, at, "gate_up_proj", {{"gate_proj", size}, {"up_proj", size}}, bias);
   const ValueId inner = b.multiply(b.activate(gate_up[0], activation_), gate_up[1]);
-  return linear(b, inner, facts_.hidden_size, at + "down_proj", bias);
+  return linear(b, inner, hparams_.hidden_size, at + "down_proj", bias);
 }
 
 LlamaOptions read_biases(const Config& config) {
@@ -166,13 +166,14 @@ LlamaOptions read_biases(const Config& config) {
 
 Decoder llama_like(const Config& config, const LlamaOptions& options) {
   const LlamaLayers layers(config, options, "model.layers.");
-  const Facts& facts = layers.facts();
+  const Hyperparameters& hparams = layers.hparams();
   const std::string embedding = "model.embed_tokens.weight";
   return {
-      .facts = facts,
+      .hparams = hparams,
       .embed =
           [=, scale = options.embedding_scale](Builder& b) {
-            return b.scale(b.embed_tokens({embedding}, facts.vocabulary, facts.hidden_size), scale);
+            return b.scale(b.embed_tokens({embedding}, hparams.vocabulary, hparams.hidden_size),
+                           scale);
           },
       .layer = layers,
       .final_norm = [=](Builder& b, ValueId x) { return layers.norm(b, x, "model.norm"); },

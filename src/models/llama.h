@@ -53,7 +53,7 @@ class LlamaLayers {
   // `prefix` comes before a layer's number in the names of its tensors.
   LlamaLayers(const Config& config, LlamaOptions options, std::string prefix);
 
-  const Facts& facts() const { return facts_; }
+  const Hyperparameters& hparams() const { return hparams_; }
   ValueId norm(Builder& b, ValueId x, const std::string& name) const;
   ValueId operator()(Builder& b, ValueId x, int layer) const;
   // A layer after its input norm, for those that make attention's input in another way.
@@ -75,7 +75,7 @@ class LlamaLayers {
 
   LlamaOptions options_;
   std::string prefix_;
-  Facts facts_;
+  Hyperparameters hparams_;
   program::Attention::Shape shape_;
   Positions full_;
   Positions sliding_;

@@ -7,7 +7,7 @@ namespace {
 
 constexpr Config::Range kCountRange{1, 64};
 
-int count_heads(const formats::Checkpoint& tensors, const Facts& target) {
+int count_heads(const formats::Checkpoint& tensors, const Hyperparameters& target) {
   int heads = 0;
   while (heads < kCountRange.most &&
          tensors.tensors.contains(fmt::format("{}.0.linear.weight", heads))) {
@@ -31,30 +31,30 @@ int count_heads(const formats::Checkpoint& tensors, const Facts& target) {
 
 std::string medusa_logits(int head) { return fmt::format("{}.{}", program::kLogits, head); }
 
-Head medusa(const Config& config, const Facts& target,
+Head medusa(const Config& config, const Hyperparameters& target,
             const std::optional<formats::Checkpoint>& checkpoint) {
   check_fits(config, "hidden_size", target.hidden_size);
   check_fits(config, "vocab_size", target.vocabulary);
   const auto tensors = checkpoint ? std::optional(in_common_layout(*checkpoint)) : std::nullopt;
   const int blocks = config.integer("medusa_num_layers", kCountRange, 1);
-  Facts facts = target;
-  facts.layers =
+  Hyperparameters hparams = target;
+  hparams.layers =
       tensors ? count_heads(*tensors, target) : config.integer("medusa_num_heads", kCountRange);
 
   Builder b;
-  const ValueId hidden = b.input(facts.hidden_size);
-  for (int head = 0; head < facts.layers; ++head) {
+  const ValueId hidden = b.input(hparams.hidden_size);
+  for (int head = 0; head < hparams.layers; ++head) {
     ValueId x = hidden;
     for (int block = 0; block < blocks; ++block) {
       const ValueId change =
-          linear(b, x, facts.hidden_size, fmt::format("{}.{}.linear", head, block), true);
+          linear(b, x, hparams.hidden_size, fmt::format("{}.{}.linear", head, block), true);
       x = b.add(b.activate(change, program::Activation::silu), x);
     }
     std::string table = fmt::format("{}.{}.weight", head, blocks);
     if (tensors && !tensors->tensors.contains(table)) table = kHeadOutputTable;
-    b.output(medusa_logits(head), b.unembed(x, facts.vocabulary, {table}));
+    b.output(medusa_logits(head), b.unembed(x, hparams.vocabulary, {table}));
   }
-  return {HeadKind::medusa, {facts, std::move(b).finish()}, tap_hidden};
+  return {HeadKind::medusa, {hparams, std::move(b).finish()}, tap_hidden};
 }
 
 }  // namespace plait::models

@@ -52,20 +52,20 @@ Decoder describe(const Config& config) {
 Model record(const Config& config, const Tap& tap) {
   Decoder decoder = describe(config);
   refuse_classifiers(config);
-  decoder.facts.family = config.text("model_type");
+  decoder.hparams.family = config.text("model_type");
 
   Builder builder;
   std::vector<ValueId> streams = {decoder.embed(builder)};
-  for (int layer = 0; layer < decoder.facts.layers; ++layer) {
+  for (int layer = 0; layer < decoder.hparams.layers; ++layer) {
     streams.push_back(decoder.layer(builder, streams.back(), layer));
   }
   const ValueId hidden = decoder.final_norm(builder, streams.back());
-  const ValueId logits = builder.unembed(hidden, decoder.facts.vocabulary, decoder.output_table);
+  const ValueId logits = builder.unembed(hidden, decoder.hparams.vocabulary, decoder.output_table);
   builder.output(program::kLogits, builder.scale(logits, decoder.logit_scale, decoder.logit_cap));
   if (tap) {
     builder.output(kFeatures, tap(builder, streams, hidden), program::Output::Rows::every_token);
   }
-  return {std::move(decoder.facts), std::move(builder).finish()};
+  return {std::move(decoder.hparams), std::move(builder).finish()};
 }
 
 }  // namespace plait::models

@@ -10,7 +10,7 @@
 
 namespace plait::models {
 
-struct Facts {
+struct Hyperparameters {
   std::string family;  // The config's model_type.
   int vocabulary;      // Rows of the embedding, and so logits. The tokenizer may have fewer.
   int max_context;
@@ -27,7 +27,7 @@ using Tap = std::function<program::ValueId(
 inline constexpr std::string_view kFeatures = "features";  // The tap's output, for every token.
 
 struct Model {
-  Facts facts;
+  Hyperparameters hparams;
   program::Program program;  // As recorded: not yet compiled, and with f32 weights.
 };
 

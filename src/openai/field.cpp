@@ -12,7 +12,7 @@
 namespace plait::openai {
 namespace {
 
-constexpr std::int64_t kMostDocumentBytes = 32 * kMiB;
+constexpr std::int64_t kMaxDocumentBytes = 32 * kMiB;
 
 // Some clients write every number with a point, so 5.0 counts.
 bool is_whole(const Json& value) {
@@ -32,7 +32,7 @@ std::string describe(const Json& value) {
 
 std::unique_ptr<const Json> parse_body(std::string_view text) {
   try {
-    return std::make_unique<const Json>(parse_json(text, "The request body", kMostDocumentBytes));
+    return std::make_unique<const Json>(parse_json(text, "The request body", kMaxDocumentBytes));
   } catch (const Error& error) {
     throw RequestError("", error.what());
   }
@@ -165,10 +165,10 @@ std::vector<std::string> Body::unread_keys() const {
 }
 
 std::string excerpt(std::string_view text) {
-  constexpr size_t kLongest = 60;
+  constexpr size_t kMax = 60;
   std::string quoted;
-  append_string(quoted, text.substr(0, kLongest));
-  return text.size() > kLongest ? quoted + "..." : quoted;
+  append_string(quoted, text.substr(0, kMax));
+  return text.size() > kMax ? quoted + "..." : quoted;
 }
 
 }  // namespace plait::openai

@@ -14,7 +14,7 @@ inline constexpr std::string_view kWhitespace = " \t\r\n";
 // text arrives, so it may look only so far ahead, which keeps the total time linear.
 class Lookahead {
  public:
-  explicit Lookahead(std::string_view text) : text_(text.substr(0, kMostBytes)) {}
+  explicit Lookahead(std::string_view text) : text_(text.substr(0, kMaxBytes)) {}
 
   bool matches() const { return state_ == State::matches; }
   bool is_undecided() const {
@@ -72,7 +72,7 @@ class Lookahead {
 
  private:
   enum class State { matches, undecided, differs };
-  static constexpr size_t kMostBytes = kLongestToolName + 384;
+  static constexpr size_t kMaxBytes = kMaxToolNameLength + 384;
 
   std::string_view rest() const { return text_.substr(at_); }
 
@@ -83,7 +83,7 @@ class Lookahead {
   }
 
   Lookahead& run_out() {
-    state_ = text_.size() < kMostBytes ? State::undecided : State::differs;
+    state_ = text_.size() < kMaxBytes ? State::undecided : State::differs;
     return *this;
   }
 

@@ -22,13 +22,13 @@ void prepare_chat(CompletionRequest& request, const Engine& engine) {
   constexpr size_t kEndTokens = 16;
   std::vector<TokenId>& tokens = request.prompts[0].tokens;
   tokens = engine.chat_prompt(std::exchange(request.conversation, {}));
-  const engine::Language& language = engine::Core::of(engine).language();
-  const std::string end = language.tokenizer().decode(
+  const engine::TextProcessor& processor = engine::Core::of(engine).processor();
+  const std::string end = processor.tokenizer().decode(
       std::span(tokens).last(std::min(tokens.size(), kEndTokens)), /*skip_special_tokens=*/false);
 
   GenerationConfig& config = request.config;
   request.form = std::make_shared<const AnswerForm>(answer_form(
-      language.chat_syntax(), end, std::move(request.tool_use), config.constraint.has_value()));
+      processor.chat_syntax(), end, std::move(request.tool_use), config.constraint.has_value()));
   config.constraint = answer_constraint(*request.form, config.constraint);
   config.markers = request.form->markers();
   prepare_constraint(config, engine);

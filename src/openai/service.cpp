@@ -19,7 +19,7 @@ class Mailbox final : public Recipient {
 
   bool is_behind() const override {
     const std::lock_guard lock(mutex_);
-    return unread_bytes_ > kMostUnreadBytes;
+    return unread_bytes_ > kMaxUnreadBytes;
   }
 
   void write(std::string_view events) override {
@@ -69,7 +69,7 @@ class Mailbox final : public Recipient {
   }
 
  private:
-  static constexpr size_t kMostUnreadBytes = 64 << 10;
+  static constexpr size_t kMaxUnreadBytes = 64 << 10;
 
   bool is_ready() const { return has_ended_ || !pieces_.empty(); }
 

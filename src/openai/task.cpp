@@ -11,9 +11,9 @@ namespace plait::openai {
 namespace {
 
 void warn_of_unknown_fields(const std::vector<std::string>& fields) {
-  constexpr size_t kMostNamed = 8;
+  constexpr size_t kMaxNamed = 8;
   std::string names;
-  for (size_t index = 0; index < std::min(fields.size(), kMostNamed); ++index) {
+  for (size_t index = 0; index < std::min(fields.size(), kMaxNamed); ++index) {
     names += (index == 0 ? "" : ", ") + excerpt(fields[index]);
   }
   if (names.empty()) return;

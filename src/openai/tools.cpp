@@ -54,10 +54,10 @@ Tool read_tool(const Field& function) {
             .schema = read_parameters(function["parameters"]),
             .path = function["parameters"].path(),
             .is_strict = function["strict"].maybe<bool>().value_or(false)};
-  if (tool.name.empty() || tool.name.size() > kLongestToolName ||
+  if (tool.name.empty() || tool.name.size() > kMaxToolNameLength ||
       !std::ranges::all_of(tool.name, is_tool_name_character)) {
     function["name"].reject_as_not(
-        fmt::format("1 to {} ASCII letters, digits or signs of _-.:/", kLongestToolName));
+        fmt::format("1 to {} ASCII letters, digits or signs of _-.:/", kMaxToolNameLength));
   }
   function["description"].maybe<std::string>();
   return tool;

@@ -12,7 +12,7 @@
 
 namespace plait::openai {
 
-inline constexpr size_t kLongestToolName = 128;
+inline constexpr size_t kMaxToolNameLength = 128;
 
 // How a parameter's value is written in a syntax that is not JSON.
 enum class Spelling {

@@ -16,7 +16,7 @@ constexpr std::string_view kParameterEnd = "</parameter>";
 constexpr std::string_view kDefinitions = "#/$defs/";
 
 // Each tag's schema carries a copy of the definitions, so this bounds what a request can become.
-constexpr size_t kMostCopiedBytes = 1 << 18;
+constexpr size_t kMaxCopiedBytes = 1 << 18;
 
 const Json& member_of(const Json& object, const char* key) {
   static const Json kAbsent;
@@ -109,12 +109,12 @@ bool is_flat(const Json& schema) {
   const Json& required = member_of(schema, "required");
   if (!says_only(schema, {"type", "properties", "required", "additionalProperties", "$defs"}) ||
       !properties.is_object() || !(required.is_null() || required.is_array()) ||
-      properties.size() * dump_json(member_of(schema, "$defs")).size() > kMostCopiedBytes) {
+      properties.size() * dump_json(member_of(schema, "$defs")).size() > kMaxCopiedBytes) {
     return false;
   }
   const auto has_tag = [](const auto& entry) {
     return entry.second.is_object() && !entry.second.contains("$defs") &&
-           entry.first.size() <= kLongestToolName && entry.first.find('>') == std::string::npos;
+           entry.first.size() <= kMaxToolNameLength && entry.first.find('>') == std::string::npos;
   };
   return required_properties(schema).has_value() &&
          std::ranges::all_of(properties.get_ref<const Json::object_t&>(), has_tag) &&

@@ -111,7 +111,7 @@ ValueId Builder::attention(ValueId query, ValueId key, ValueId value, const Atte
 
 ValueId Builder::convolve(ValueId in, const Tensor& filters) {
   const int taps = filters.filter_taps;
-  PLAIT_CHECK(taps > 0 && taps <= Convolve::kMostTaps);
+  PLAIT_CHECK(taps > 0 && taps <= Convolve::kMaxTaps);
   return record(Convolve{taps, vector(filters, width(in) * taps), in}, width(in));
 }
 
@@ -120,7 +120,7 @@ ValueId Builder::delta_rule(ValueId query, ValueId key, ValueId value, ValueId i
                             const DeltaRule::Shape& shape) {
   const int heads = shape.value_heads;
   PLAIT_CHECK(heads % shape.key_heads == 0 && width(interval) == heads && width(strength) == heads);
-  PLAIT_CHECK(std::max(shape.key_size, shape.value_size) <= DeltaRule::kLargestHeadSize);
+  PLAIT_CHECK(std::max(shape.key_size, shape.value_size) <= DeltaRule::kMaxHeadSize);
   PLAIT_CHECK(width(query) == shape.key_heads * shape.key_size && width(key) == width(query));
   PLAIT_CHECK(width(value) == heads * shape.value_size);
   return record(DeltaRule{shape, vector(log_rates, heads), query, key, value, interval, strength},

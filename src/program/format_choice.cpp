@@ -9,7 +9,7 @@ constexpr int kWideBits = 6;
 
 // The longest that divides the columns. Under three blocks, byte scales would save nothing.
 int span_for(int columns) {
-  for (int span = kLongestQuantizedSpan; span > 2 * kBlockColumns; span -= kBlockColumns) {
+  for (int span = kMaxQuantizedSpan; span > 2 * kBlockColumns; span -= kBlockColumns) {
     if (round_up(columns, kBlockColumns) % span == 0) return span;
   }
   return kBlockColumns;

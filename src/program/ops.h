@@ -134,7 +134,7 @@ struct Attention {
 
 // Each column has a filter of its own over its last `taps` values, which are 0 before position 0.
 struct Convolve {
-  static constexpr int kMostTaps = 16;
+  static constexpr int kMaxTaps = 16;
 
   int taps;
   WeightId filters;  // [column][tap], oldest first.
@@ -149,7 +149,7 @@ struct Convolve {
 //   out = query * S / sqrt(key_size)
 // Queries and keys are first scaled to length 1, and each serves consecutive value heads.
 struct DeltaRule {
-  static constexpr int kLargestHeadSize = 256;
+  static constexpr int kMaxHeadSize = 256;
 
   struct Shape {
     int key_heads;

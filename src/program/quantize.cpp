@@ -17,7 +17,7 @@ namespace {
 using Floats = float __attribute__((vector_size(16)));
 using Block = std::array<Floats, kBlockColumns / 4>;
 
-constexpr float kLargestMultiplier = 127;
+constexpr float kMaxMultiplier = 127;
 
 Floats larger(Floats a, Floats b) { return a > b ? a : b; }
 Floats smaller(Floats a, Floats b) { return a < b ? a : b; }
@@ -103,24 +103,24 @@ BlockCodes codes_of(const WeightFormat& format, const Block& weights, float scal
   return codes;
 }
 
-// A half float of which every scale is at most kLargestMultiplier times.
+// A half float of which every scale is at most kMaxMultiplier times.
 float common_scale(std::span<const float> scales) {
   float least = 0;
-  for (const float scale : scales) least = std::max(least, std::abs(scale) / kLargestMultiplier);
+  for (const float scale : scales) least = std::max(least, std::abs(scale) / kMaxMultiplier);
   const Half nearest = to_half(least);
   return to_float(static_cast<Half>(static_cast<int>(nearest) + (to_float(nearest) < least)));
 }
 
 int multiplier_for(float scale, float common) {
   if (common == 0) return 0;
-  const float size = std::min(kLargestMultiplier, std::max(1.0F, std::abs(scale) / common + 0.5F));
+  const float size = std::min(kMaxMultiplier, std::max(1.0F, std::abs(scale) / common + 0.5F));
   return static_cast<int>(scale < 0 ? -size : size);
 }
 
 void quantize_span(const WeightFormat& format, std::span<const Block> blocks, std::byte* panel,
                    int row, int span) {
   const auto count = static_cast<int>(blocks.size());
-  std::array<float, kLongestQuantizedSpan / kBlockColumns> scales{};
+  std::array<float, kMaxQuantizedSpan / kBlockColumns> scales{};
   for (int at = 0; at < count; ++at) scales[at] = best_scale(format, blocks[at]);
   const float common = format.has_multipliers ? common_scale(scales) : to_float(to_half(scales[0]));
   write_span_scale(format, panel, row, span, common);

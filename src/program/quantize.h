@@ -9,7 +9,7 @@ namespace plait::program {
 
 enum class Quantization { f32, f16, q8, q4 };
 
-inline constexpr int kLongestQuantizedSpan = 256;
+inline constexpr int kMaxQuantizedSpan = 256;
 
 // Raise it whenever quantize_panel gives other bytes, so that copies which were kept are replaced.
 inline constexpr int kQuantizerRevision = 1;
@@ -20,7 +20,7 @@ constexpr WeightFormat integer_format(int bits, int span) {
 }
 
 // Packs up to kPanelRows rows of `columns` floats into a panel that holds zeros. `format` is a
-// float one, or an integer_format() whose span is at most kLongestQuantizedSpan.
+// float one, or an integer_format() whose span is at most kMaxQuantizedSpan.
 void quantize_panel(const WeightFormat& format, std::span<const float> rows, int columns,
                     std::span<std::byte> panel);
 

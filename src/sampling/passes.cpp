@@ -17,8 +17,8 @@ namespace {
 // For x <= 0. It does without math::exp's fused multiply-add, which is a slow call on older CPUs.
 [[gnu::always_inline]] inline float unfused_exp(float x) {
   const std::uint32_t bits = std::bit_cast<std::uint32_t>(x);
-  constexpr auto kLeastBits = std::bit_cast<std::uint32_t>(math::kExpLeast);
-  x = std::bit_cast<float>(bits < kLeastBits ? bits : kLeastBits);
+  constexpr auto kMinBits = std::bit_cast<std::uint32_t>(math::kExpLeast);
+  x = std::bit_cast<float>(bits < kMinBits ? bits : kMinBits);
   const float shifted = x * math::kLog2E + math::kRoundingShift;
   const float n = shifted - math::kRoundingShift;
   const float r = (x - n * math::kLn2High) - n * math::kLn2Low;

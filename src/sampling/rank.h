@@ -33,6 +33,6 @@ constexpr Level level_of(Rank rank) { return static_cast<Level>(rank >> kIdBits)
 constexpr TokenId id_of(Rank rank) { return kLastId - static_cast<TokenId>(rank & kLastId); }
 
 // Every token with a finite logit has this rank or a higher one.
-inline constexpr Rank kLeastPossible = rank_of(kImpossible + 1, kLastId);
+inline constexpr Rank kMinPossible = rank_of(kImpossible + 1, kLastId);
 
 }  // namespace plait::sampling

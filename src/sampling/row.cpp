@@ -53,7 +53,7 @@ bool Row::may_reach(int block, Rank least) const {
 }
 
 Rank Row::cutoff_for(int count) {
-  Rank enough = kLeastPossible;
+  Rank enough = kMinPossible;
   if (count >= std::ssize(levels_)) return enough;
   if (count <= blocks()) {
     // The best `count` blocks have a token each, which rules out nearly all other blocks.

@@ -8,12 +8,12 @@
 namespace plait::sampling {
 namespace {
 
-constexpr float kGreedyBelow = 1e-6F;      // A temperature's reciprocal must stay finite.
-constexpr double kLeastLogprob = -9999.0;  // JSON has no -infinity.
+constexpr float kGreedyBelow = 1e-6F;    // A temperature's reciprocal must stay finite.
+constexpr double kMinLogprob = -9999.0;  // JSON has no -infinity.
 
 float keep_finite(double value) {
-  constexpr double kLargest = std::numeric_limits<float>::max();
-  return static_cast<float>(std::clamp(value, -kLargest, kLargest));
+  constexpr double kMax = std::numeric_limits<float>::max();
+  return static_cast<float>(std::clamp(value, -kMax, kMax));
 }
 
 }  // namespace
@@ -74,7 +74,7 @@ bool Sampler::load(std::span<const float> logits, std::optional<int> top_logprob
   if (!row_.load(logits)) return false;
   if (top_logprobs) {
     raw_top_ = row_.best_logit();
-    raw_log_weight_ = math::log(row_.weight(kLeastPossible, 1));
+    raw_log_weight_ = math::log(row_.weight(kMinPossible, 1));
   }
   if (usable_ids_ < width_ && !row_.forbid_from(usable_ids_)) return false;
   if (top_logprobs > 0) {
@@ -88,7 +88,7 @@ bool Sampler::load(std::span<const float> logits, std::optional<int> top_logprob
 }
 
 float Sampler::logprob_of(float logit) const {
-  return static_cast<float>(std::max((logit - raw_top_) - raw_log_weight_, kLeastLogprob));
+  return static_cast<float>(std::max((logit - raw_top_) - raw_log_weight_, kMinLogprob));
 }
 
 void Sampler::add_bias(const Settings& settings) {
@@ -123,7 +123,7 @@ TokenId Sampler::choose(const Settings& settings, const History& history) {
   if (settings.is_greedy()) return id_of(row_.best());
   const float scale = 1 / settings.temperature;
   const bool has_top_k = settings.top_k > 0 && settings.top_k < usable_ids_;
-  const Rank top_k_cutoff = has_top_k ? row_.cutoff_for(settings.top_k) : kLeastPossible;
+  const Rank top_k_cutoff = has_top_k ? row_.cutoff_for(settings.top_k) : kMinPossible;
 
   Rank least = top_k_cutoff;
   if (settings.min_p > 0) {

@@ -155,12 +155,12 @@ std::optional<Nomination> nominate(int row, int usable_ids, const Settings& sett
 
   const float scale = 1 / settings.temperature;
   const bool has_top_k = settings.top_k > 0 && settings.top_k < usable_ids;
-  if (has_top_k && settings.top_k <= Nomination::kMostTokens) {
-    return Nomination{row, usable_ids, std::min(settings.top_k + few, Nomination::kMostTokens),
+  if (has_top_k && settings.top_k <= Nomination::kMaxTokens) {
+    return Nomination{row, usable_ids, std::min(settings.top_k + few, Nomination::kMaxTokens),
                       scale};
   }
   if (settings.top_p < 1 || settings.min_p > 0) {
-    return Nomination{row, usable_ids, Nomination::kMostTokens, scale};
+    return Nomination{row, usable_ids, Nomination::kMaxTokens, scale};
   }
   if (has_top_k) return std::nullopt;
   return Nomination{row, usable_ids, few, scale, noise_for(settings, history).key()};

@@ -15,11 +15,11 @@ constexpr double kFirstMachineVariance = 4;
 constexpr double kFirstTermVariance = 1;
 constexpr double kMachineDrift = 0.05 * 0.05;  // With each step.
 constexpr double kTermDrift = 0.02 * 0.02;
-constexpr double kMostDriftedVariance = 0.25;
+constexpr double kMaxDriftedVariance = 0.25;
 constexpr double kTimingNoise = 0.15 * 0.15;
 
-constexpr double kLeastSeconds = 1e-15;
-constexpr double kMostSeconds = 1e3;
+constexpr double kMinSeconds = 1e-15;
+constexpr double kMaxSeconds = 1e3;
 
 }  // namespace
 
@@ -51,11 +51,11 @@ void CostModel::observe(const Work& work, double seconds) {
   for (int term = 0; term < Work::kTermCount; ++term) {
     const double gain = expected.covariance[term] / (expected.variance + kTimingNoise);
     unit_seconds_[term] =
-        std::clamp(unit_seconds_[term] * std::exp(gain * surprise), kLeastSeconds, kMostSeconds);
+        std::clamp(unit_seconds_[term] * std::exp(gain * surprise), kMinSeconds, kMaxSeconds);
     for (int other = 0; other < Work::kTermCount; ++other) {
       covariance_[term][other] += kMachineDrift - gain * expected.covariance[other];
     }
-    if (covariance_[term][term] < kMostDriftedVariance) covariance_[term][term] += kTermDrift;
+    if (covariance_[term][term] < kMaxDriftedVariance) covariance_[term][term] += kTermDrift;
   }
 }
 

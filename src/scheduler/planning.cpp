@@ -10,7 +10,7 @@ namespace plait::scheduler {
 namespace {
 
 // However slow the answers alone are, prefill may lengthen their step by this factor.
-constexpr double kLeastStretch = 1.5;
+constexpr double kMinStretch = 1.5;
 constexpr double kNoDeadline = std::numeric_limits<double>::infinity();
 
 }  // namespace
@@ -110,7 +110,7 @@ void Scheduler::grant_prefills() {
   double halfway = kNoDeadline;
   if (!answering_.empty()) {
     const double answers = costs_.cautious_seconds(step_work_);
-    deadline = std::max(limits_.step_seconds, answers * kLeastStretch);
+    deadline = std::max(limits_.step_seconds, answers * kMinStretch);
     halfway = (answers + deadline) / 2;
   }
 

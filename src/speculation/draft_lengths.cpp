@@ -4,7 +4,7 @@
 namespace plait::speculation {
 namespace {
 
-constexpr int kMostAdaptiveDrafts = 15;
+constexpr int kMaxAdaptiveDrafts = 15;
 // Chances and costs are estimates, and acting on every apparent gain would pick their errors.
 constexpr double kCostMargin = 1.15;
 
@@ -21,7 +21,7 @@ double choose_lengths(std::span<Candidate> candidates, const PlainStep& plain,
   double tokens = plain.tokens;
   double seconds = plain.seconds;
   int rows = plain.spare_rows;
-  for (int pass = 0; pass < kMostAdaptiveDrafts; ++pass) {
+  for (int pass = 0; pass < kMaxAdaptiveDrafts; ++pass) {
     const double least_rate = kCostMargin * tokens / seconds;
     const auto for_each_worthwhile = [&](auto action) {
       int rows_left = rows;

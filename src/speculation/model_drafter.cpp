@@ -7,7 +7,7 @@ namespace plait::speculation {
 namespace {
 
 // A backlog up to this long rides along with the first draft, in one batch with other sequences.
-constexpr int kMostCarriedRows = 4;
+constexpr int kMaxCarriedRows = 4;
 
 }  // namespace
 
@@ -18,7 +18,7 @@ ModelDrafter::ModelDrafter(DraftModel model, kv::Reuse reuse, int input_width)
       input_(input_width_ * model_.capacity.step_tokens) {}
 
 void ModelDrafter::propose(std::span<Proposal> proposals) {
-  const int most_carried = std::min(kMostCarriedRows, model_.capacity.step_tokens - 1);
+  const int most_carried = std::min(kMaxCarriedRows, model_.capacity.step_tokens - 1);
   int passes = 0;
   for (const Proposal& proposal : proposals) {
     const int behind = backlog(*proposal.sequence);

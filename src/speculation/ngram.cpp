@@ -6,9 +6,9 @@
 namespace plait::speculation {
 namespace {
 
-constexpr int kShortestMatch = 2;
+constexpr int kMinMatchLength = 2;
 constexpr int kLongEnoughMatch = 12;
-constexpr int kMostOccurrencesTried = 32;
+constexpr int kMaxOccurrencesTried = 32;
 constexpr int kBucketBits = 12;
 
 // Chains the places where each pair of tokens ends, latest first. A place is the position after
@@ -46,7 +46,7 @@ class NgramDrafter final : public Drafter {
     PairIndex& index = indexes_[sequence.slot];
     if (index.earlier.empty()) {
       index.latest.assign(size_t{1} << kBucketBits, 0);
-      index.earlier.assign(kShortestMatch, 0);
+      index.earlier.assign(kMinMatchLength, 0);
     }
     for (int place = static_cast<int>(index.earlier.size()); place <= sequence.known(); ++place) {
       int& latest = index.latest[bucket_at(sequence.tokens, place)];
@@ -56,7 +56,7 @@ class NgramDrafter final : public Drafter {
 
     int longest = 0;
     int place = index.earlier[sequence.known()];
-    for (int tried = 0; place > 0 && tried < kMostOccurrencesTried; ++tried) {
+    for (int tried = 0; place > 0 && tried < kMaxOccurrencesTried; ++tried) {
       const int length = match_length(sequence.tokens, place);
       if (length > longest) {
         longest = length;
@@ -65,8 +65,8 @@ class NgramDrafter final : public Drafter {
       if (length == kLongEnoughMatch) break;
       place = index.earlier[place];
     }
-    if (longest < kShortestMatch) return {};
-    return {.most_drafts = std::numeric_limits<int>::max(), .grade = longest - kShortestMatch};
+    if (longest < kMinMatchLength) return {};
+    return {.most_drafts = std::numeric_limits<int>::max(), .grade = longest - kMinMatchLength};
   }
 
   void propose(std::span<Proposal> proposals) override {

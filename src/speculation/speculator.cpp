@@ -17,9 +17,9 @@ constexpr double kOverallEvidenceKept = 0.995;
 
 constexpr int kTrivialBacklog = 4;
 constexpr double kCatchUpSecondsPerStep = 0.1;  // Every stream waits for it.
-constexpr int kLeastCatchUpPositions = 16;
+constexpr int kMinCatchUpPositions = 16;
 // An answer is expected to go on for as long as it has, and for at least this many tokens.
-constexpr int kLeastTokensToCome = 96;
+constexpr int kMinTokensToCome = 96;
 
 double pass_seconds(const CostModel& costs) { return costs.expected_seconds(Work::step()); }
 
@@ -35,7 +35,7 @@ double prefill_seconds(const CostModel& costs, const Candidate& candidate, int c
 
 int tokens_to_come(const Sequence& sequence) {
   return std::min(sequence.draft_room(),
-                  std::max(kLeastTokensToCome, sequence.known() - sequence.prompt_length));
+                  std::max(kMinTokensToCome, sequence.known() - sequence.prompt_length));
 }
 
 }  // namespace
@@ -209,7 +209,7 @@ bool Speculator::catch_up(Candidate& candidate, const CostModel& costs) {
 
   const double part = std::min(catch_up_seconds_left_ / backlog_seconds(candidate, costs), 1.0);
   const int count =
-      std::min(std::max(static_cast<int>(part * backlog), kLeastCatchUpPositions), backlog);
+      std::min(std::max(static_cast<int>(part * backlog), kMinCatchUpPositions), backlog);
   const double start = options_.now_seconds();
   drafter_->catch_up(sequence, count);
   const double seconds = options_.now_seconds() - start;

@@ -12,15 +12,15 @@
 namespace plait::text {
 namespace {
 
-constexpr std::int64_t kMostAddedBytes = 8 * kMiB;  // The automaton takes 40 times as much.
+constexpr std::int64_t kMaxAddedBytes = 8 * kMiB;  // The automaton takes 40 times as much.
 
 std::vector<std::string> reversed_texts(const std::vector<AddedTokenFinder::Entry>& entries) {
   std::vector<std::string> texts;
   texts.reserve(entries.size());
   std::int64_t bytes = 0;
   for (const auto& entry : entries) {
-    if ((bytes += std::ssize(entry.token.text)) > kMostAddedBytes) {
-      fail("The tokenizer's added tokens have over {} of text.", format_bytes(kMostAddedBytes));
+    if ((bytes += std::ssize(entry.token.text)) > kMaxAddedBytes) {
+      fail("The tokenizer's added tokens have over {} of text.", format_bytes(kMaxAddedBytes));
     }
     texts.emplace_back(entry.token.text.rbegin(), entry.token.text.rend());
   }

@@ -128,21 +128,21 @@ void add_tokens(const GgufVocabulary& file, const std::vector<TokenType>& types,
 std::vector<BpeSpec::Merge> merges_by_score(const GgufVocabulary& file,
                                             const std::vector<TokenType>& types,
                                             const Vocabulary& vocabulary) {
-  constexpr size_t kLongestToken = 512;
-  constexpr size_t kMostMerges = 1 << 22;
+  constexpr size_t kMaxTokenLength = 512;
+  constexpr size_t kMaxMerges = 1 << 22;
   check_length("scores", file.scores, file);
   std::vector<BpeSpec::Merge> merges;
   for (TokenId id = 0; id < vocabulary.size(); ++id) {
     if (types[id] != TokenType::normal) continue;
     const std::string_view token = vocabulary[id];
     if (std::isnan(file.scores[id])) fail("the score of token {} is not a number", id);
-    if (token.size() > kLongestToken) fail("token {} has over {} bytes", id, kLongestToken);
+    if (token.size() > kMaxTokenLength) fail("token {} has over {} bytes", id, kMaxTokenLength);
     for (size_t cut = 1; cut < token.size(); ++cut) {
       const auto left = vocabulary.find(token.substr(0, cut));
       const auto right = left ? vocabulary.find(token.substr(cut)) : std::nullopt;
       if (left && right) merges.push_back({*left, *right, id});
     }
-    if (merges.size() > kMostMerges) fail("its tokens imply over {} merges", kMostMerges);
+    if (merges.size() > kMaxMerges) fail("its tokens imply over {} merges", kMaxMerges);
   }
   std::ranges::sort(merges, std::greater{}, [&](const BpeSpec::Merge& merge) {
     return std::tuple(file.scores[merge.result], vocabulary[merge.left].size(),

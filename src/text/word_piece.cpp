@@ -15,11 +15,11 @@ WordPiece::WordPiece(WordPieceSpec spec, const Vocabulary& vocabulary)
     longest_bytes_ = std::max(longest_bytes_, vocabulary[id].size());
   }
   // Finding one piece takes time quadratic in the longest that a word could begin with.
-  constexpr std::size_t kLongestPiece = 1024;
+  constexpr std::size_t kMaxPieceLength = 1024;
   if (std::min(longest_bytes_, 4 * static_cast<std::size_t>(spec_.most_characters)) >
-      kLongestPiece) {
+      kMaxPieceLength) {
     fail("The tokenizer has a WordPiece token of {} bytes, and the limit is {}.", longest_bytes_,
-         kLongestPiece);
+         kMaxPieceLength);
   }
 }
 

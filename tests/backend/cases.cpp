@@ -181,7 +181,7 @@ std::vector<Case> attention_cases() {
 
 std::vector<Case> recurrent_cases() {
   std::vector<Case> cases;
-  for (const auto& [width, taps] : {std::pair{8, 1}, {172, 4}, {32, Convolve::kMostTaps}}) {
+  for (const auto& [width, taps] : {std::pair{8, 1}, {172, 4}, {32, Convolve::kMaxTaps}}) {
     const auto convolve = [filter_taps = taps](Builder& model, ValueId x) {
       const ValueId once = model.convolve(x, {.name = "first", .filter_taps = filter_taps});
       return model.convolve(once, {.name = "second", .filter_taps = 2});

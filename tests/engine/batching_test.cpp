@@ -6,8 +6,8 @@
 #include <set>
 #include <thread>
 
-#include "engine/rig.h"
 #include "engine/loop/runner.h"
+#include "engine/rig.h"
 #include "support/files.h"
 
 namespace plait::test {

@@ -4,8 +4,8 @@
 #include "base/log.h"
 #include "base/units.h"
 #include "engine/device/device.h"
-#include "engine/tools/device_list.h"
 #include "engine/stand_in_gpu.h"
+#include "engine/tools/device_list.h"
 #include "support/errors.h"
 
 namespace plait::test {

@@ -34,11 +34,11 @@ class Walk {
         device_(config_),
         models_(engine::read_models(config_, engine::Purpose::run)),
         plan_(engine::make_plan(config_, models_, device_, {kGiB})),
-        language_(models_[0], ""),
+        processor_(models_[0], ""),
         target_(device_.backend().bind(models_[0].program,
                                        engine::load_weights(models_[0], device_.backend()),
                                        plan_.capacities[0])),
-        drafter_(engine::make_drafter(config_, models_, plan_, language_, device_.backend(), {})),
+        drafter_(engine::make_drafter(config_, models_, plan_, processor_, device_.backend(), {})),
         scheduler_(models_[0].program.cache,
                    {plan_.capacities[0].step_tokens, plan_.memory.max_num_sequence, 1000,
                     plan_.capacities[0].pages}) {}
@@ -93,7 +93,7 @@ class Walk {
   engine::Device device_;
   std::vector<engine::ModelSpec> models_;
   engine::Plan plan_;
-  engine::Language language_;
+  engine::TextProcessor processor_;
   std::unique_ptr<backend::Executor> target_;
   std::unique_ptr<speculation::Drafter> drafter_;
   scheduler::Scheduler scheduler_;

@@ -1,8 +1,8 @@
 // --kv-cache-dtype: what it saves, what it costs, and that the same request keeps its tokens.
 #include <gtest/gtest.h>
 
-#include "engine/tools/perplexity.h"
 #include "engine/rig.h"
+#include "engine/tools/perplexity.h"
 #include "support/files.h"
 
 namespace plait::test {

@@ -7,8 +7,8 @@
 #include "backend/ranks/share_backend.h"
 #include "base/file.h"
 #include "engine/load/weights.h"
-#include "engine/tools/perplexity.h"
 #include "engine/rig.h"
+#include "engine/tools/perplexity.h"
 #include "support/files.h"
 #include "support/thread_ranks.h"
 
@@ -78,7 +78,7 @@ std::vector<float> outputs_on(backend::Backend& backend, const engine::ModelSpec
   const auto executor = backend.bind(program, engine::load_weights(model, backend), {5, 5, 32});
   std::vector<std::vector<PageId>> tables(program.cache.group_windows.size());
   for (PageId group = 0; group < std::ssize(tables); ++group) tables[group] = {group};
-  const TokenId last = model.facts.vocabulary - 1;
+  const TokenId last = model.hparams.vocabulary - 1;
   const backend::Batch batch{{3, last / 2, last, 17, 4}, {{0, 5, tables, backend::kLoneState}}};
   executor->submit(batch);
   executor->wait();
@@ -184,7 +184,7 @@ TEST(Ranks, EmbedBesideAChatModel) {
       Each(""));
 }
 
-TEST(Ranks, MeasurePerplexityAgainstAYardstick) {
+TEST(Ranks, MeasurePerplexityAgainstABaseline) {
   std::string text;
   for (int number = 0; number < 200; ++number) text += std::to_string(number * 37) + " ";
   const auto divergence = [&](const EngineConfig& own) {
@@ -204,11 +204,11 @@ TEST(Ranks, JoinFourTimesALayer) {
     backend::ShareBackend share(backend::make_cpu_backend(pool), transport, pool);
     outputs_on(share, model);
   });
-  EXPECT_EQ(ranks.traffic(0).exchanges, 4 * model.facts.layers + 2);
+  EXPECT_EQ(ranks.traffic(0).exchanges, 4 * model.hparams.layers + 2);
   // Rank 1's heads, hidden state twice, and inner values, each padded to blocks of 32.
   const int layer_floats = 64 + 32 + 96 + 32;
   EXPECT_EQ(ranks.traffic(0).received_bytes,
-            5 * 4 * (64 + model.facts.layers * layer_floats + 384 / 2));
+            5 * 4 * (64 + model.hparams.layers * layer_floats + 384 / 2));
 }
 
 TEST(Ranks, EachHoldOnlyTheirShareOfWeightsAndCache) {

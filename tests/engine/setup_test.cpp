@@ -5,8 +5,8 @@
 
 #include "base/units.h"
 #include "engine/options.h"
-#include "engine/tools/perplexity.h"
 #include "engine/rig.h"
+#include "engine/tools/perplexity.h"
 #include "engine/tools/speed.h"
 #include "support/errors.h"
 #include "support/files.h"

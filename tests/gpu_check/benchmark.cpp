@@ -31,7 +31,7 @@ constexpr std::array<Shape, 3> kShapes = {{
     {"Llama 3.2 1B", 16, 2048, 8192, 32, 8, 128256, 512, 4096},
     {"a toy", 2, 256, 768, 4, 2, 4096, 64, 256},
 }};
-constexpr int kMostRows = 16;
+constexpr int kMaxRows = 16;
 
 program::Program llama(const Shape& shape) {
   const int head_size = shape.width / shape.heads;
@@ -93,7 +93,7 @@ class RepeatedWeights : public program::WeightSource {
 Capacity capacity_for(const Shape& shape) {
   const int context = shape.depth + kPageTokens;
   return {.step_tokens = shape.prompt_tokens,
-          .picked_rows = kMostRows,
+          .picked_rows = kMaxRows,
           .pages = context / kPageTokens,
           .context_tokens = context,
           .segments = 1};
@@ -199,7 +199,7 @@ std::string share_of(double rate, double ceiling, const char* name) {
 void run_benchmark(Backend& backend, const gpu::DeviceInfo& info) {
   const Shape& shape = largest_that_fits(backend, info);
   const int prompt = shape.prompt_tokens;
-  const double bandwidth = backend.measure_ceilings(kGiB).read_bytes_per_second;
+  const double bandwidth = backend.measure_roofline(kGiB).read_bytes_per_second;
   std::printf("  read bandwidth: %.1f GB/s\n", bandwidth / 1e9);
   double cublas = 0;
   try {
@@ -227,7 +227,7 @@ void run_benchmark(Backend& backend, const gpu::DeviceInfo& info) {
     print_row(fmt::format("decode of {} at depth {}", tokens, depth), tokens, seconds,
               fmt::format("{:.1f} GB/s{}", rate / 1e9, share_of(rate, bandwidth, "the bandwidth")));
   };
-  for (int tokens = 1; tokens <= kMostRows; tokens *= 2) decode(prompt, tokens);
+  for (int tokens = 1; tokens <= kMaxRows; tokens *= 2) decode(prompt, tokens);
   // A slow device is spared the minutes that it would take to get there.
   if (prefill * shape.depth / prompt < 30) {
     for (int at = prompt; at < shape.depth; at += prompt) stepper.step_seconds(at, prompt, 1);

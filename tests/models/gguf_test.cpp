@@ -77,7 +77,7 @@ TEST(Gguf, AHeaderAloneGivesTheRopeOfItsConfig) {
     const Model model = record_at("gguf/llama-" + variant + ".gguf");
     const Model expected = record_at("models/variants/llama/" + variant);
     EXPECT_TRUE(model.program.ropes == expected.program.ropes) << variant;
-    EXPECT_EQ(model.facts.max_context, expected.facts.max_context) << variant;
+    EXPECT_EQ(model.hparams.max_context, expected.hparams.max_context) << variant;
   }
 }
 

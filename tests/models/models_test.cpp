@@ -147,8 +147,8 @@ TEST(Config, FieldsAreReadFromTextConfigFirst) {
   const Model model = record_json(
       R"({"model_type": "llava", "hidden_size": 7, "tie_word_embeddings": false, "text_config": )" +
       config("llama", R"("tie_word_embeddings": true, "head_dim": 24)") + "}");
-  EXPECT_EQ(model.facts.family, "llama");
-  EXPECT_EQ(model.facts.hidden_size, 64);
+  EXPECT_EQ(model.hparams.family, "llama");
+  EXPECT_EQ(model.hparams.hidden_size, 64);
   EXPECT_EQ(attentions(model)[0].shape.head_size, 24);
   EXPECT_EQ(std::ranges::count(model.program.weights, program::Weight::Role::vocabulary,
                                &program::Weight::role),
@@ -175,7 +175,7 @@ TEST(Config, EverySpellingOfRopeMeansTheSame) {
 TEST(Config, YarnLengthensAContextThatWasLeftAsTrained) {
   const auto context = [](const std::string& scaling) {
     return record_json(config("qwen2", R"("rope_scaling": {"factor": 4, )" + scaling + "}"))
-        .facts.max_context;
+        .hparams.max_context;
   };
   EXPECT_EQ(context(R"("type": "yarn", "original_max_position_embeddings": 1000)"), 4000);
   EXPECT_EQ(context(R"("type": "yarn", "original_max_position_embeddings": 500)"), 1000);

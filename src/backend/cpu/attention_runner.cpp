@@ -194,9 +194,9 @@ class AttentionRunner::Task {
 };
 
 std::int64_t AttentionRunner::page_bytes(const program::CacheLayout& cache, CacheType type) {
-  if (cache.head_size > kLargestHeadSize) {
+  if (cache.head_size > kMaxHeadSize) {
     fail("This model's attention heads have {} dimensions, and the CPU kernels take at most {}.",
-         cache.head_size, kLargestHeadSize);
+         cache.head_size, kMaxHeadSize);
   }
   return std::int64_t{cache.layers_per_page} * cache.kv_heads *
          HeadLayout{cache.head_size, type}.bytes();
@@ -233,7 +233,7 @@ void AttentionRunner::store_keys_and_values() {
   // Threads take different heads, because a page's tokens share cache lines.
   pool_.for_each(op_->shape.kv_heads, [&](int head, int /*thread*/) {
     const int column = head * layout_.head_size;
-    float key[kLargestHeadSize];
+    float key[kMaxHeadSize];
     for (int row = 0; row < step_.rows(); ++row) {
       const HostExecutor::Token& token = step_.token(row);
       kernels_.rotate(keys[row].subspan(column, layout_.head_size), step_.rotation(op_->rope, row),

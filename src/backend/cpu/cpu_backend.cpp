@@ -3,11 +3,11 @@
 #include <fmt/ranges.h>
 
 #include "backend/cpu/attention_runner.h"
-#include "backend/cpu/ceilings.h"
 #include "backend/cpu/experts_runner.h"
 #include "backend/cpu/kernels.h"
 #include "backend/cpu/matmul_runner.h"
 #include "backend/cpu/recurrence_runner.h"
+#include "backend/cpu/roofline.h"
 #include "backend/host/host_executor.h"
 #include "backend/self_check.h"
 #include "base/error.h"
@@ -58,11 +58,11 @@ class CpuExecutor final : public HostExecutor {
 
   // The kernel needs zeros after a head, so each is copied out and back.
   void normalize_heads(const program::Norm& op, int row, size_t size) const {
-    PLAIT_CHECK(size <= cpu::kLargestHeadSize);
+    PLAIT_CHECK(size <= cpu::kMaxHeadSize);
     const std::span<const float> in = value(op.in)[row];
     const Rows out = value(op.out);
-    float head[cpu::kLargestHeadSize] = {};
-    float normalized[cpu::kLargestHeadSize];
+    float head[cpu::kMaxHeadSize] = {};
+    float normalized[cpu::kMaxHeadSize];
     for (size_t first = 0; first < in.size(); first += size) {
       std::copy_n(&in[first], size, head);
       normalize(op, {head, size}, normalized);
@@ -122,8 +122,8 @@ class CpuBackend final : public Backend {
     return fmt::format("CPU, {}, {} thread{}", set_.title, threads, threads == 1 ? "" : "s");
   }
 
-  Ceilings measure_ceilings(std::int64_t spare_bytes) override {
-    return cpu::measure_ceilings(*set_.kernels(), pool_, spare_bytes);
+  Roofline measure_roofline(std::int64_t spare_bytes) override {
+    return cpu::measure_roofline(*set_.kernels(), pool_, spare_bytes);
   }
 
   Footprint footprint(const Program& program, const Capacity& capacity) const override {

@@ -39,7 +39,7 @@ Range part_of(int count, int part, int parts) {
 // Calls use(panels) for as many of them at a time as one kernel call takes.
 template <class Use>
 void for_each_call(Range panels, int tokens, const Use& use) {
-  const int together = std::min(kPanelTokens / tokens, kMostPanels);
+  const int together = std::min(kPanelTokens / tokens, kMaxPanels);
   for (int first = panels.first; first < panels.end; first += together) {
     use(Range{first, std::min(first + together, panels.end)});
   }
@@ -291,7 +291,7 @@ void ExpertsRunner::expand_all() const {
 // Threads divide the outputs, and each goes through all experts, so sums keep their order.
 void ExpertsRunner::add_all_results() const {
   const int panels = step_.program()[op_->networks[0].down.weight].pieces();
-  const int per_thread = std::min(ceil_div(panels, kMostPanels * pool_.threads()), kItemsPerThread);
+  const int per_thread = std::min(ceil_div(panels, kMaxPanels * pool_.threads()), kItemsPerThread);
   const int stretches = std::min(panels, per_thread * pool_.threads());
   pool_.for_each(stretches, [&](int stretch, int /*thread*/) {
     for (const Group& group : groups_) add_results(group, part_of(panels, stretch, stretches));

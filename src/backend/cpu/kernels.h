@@ -52,9 +52,9 @@ struct PanelEpilogue {
   int stride;  // Of `residual` and `out`.
 };
 
-inline constexpr int kLargestHeadSize = 512;
+inline constexpr int kMaxHeadSize = 512;
 // Not a power of two, so that neighbouring queries fall in different cache sets.
-inline constexpr int kQueryStride = kLargestHeadSize + 16;
+inline constexpr int kQueryStride = kMaxHeadSize + 16;
 
 // One KV head's share of a page, for one layer: keys as [dimension][token], so that lanes are
 // positions, then values as [token][dimension].

@@ -77,9 +77,9 @@ void MatMulRunner::quantize_input(const MatMul& op) {
   list_forms(step_.program(), op, forms_);
   const Rows in = step_.value(op.in);
   // Threads take different columns, because a block's tokens share cache lines.
-  constexpr int kLeastBlocksPerItem = 128;
+  constexpr int kMinBlocksPerItem = 128;
   const int blocks = in.stride / kBlockColumns;
-  const int slice = std::min(blocks, ceil_div(kLeastBlocksPerItem, chunk(0).tokens));
+  const int slice = std::min(blocks, ceil_div(kMinBlocksPerItem, chunk(0).tokens));
   const int slices = ceil_div(blocks, slice);
   for (int form = 0; form < std::ssize(forms_); ++form) {
     pool_.for_each(chunks() * slices, [&](int item, int /*thread*/) {
@@ -145,7 +145,7 @@ void MatMulRunner::run(const MatMul& op) {
   for (const MatMul::Part& part : op.parts) panels += panels_of(part);
 
   // An item is a stretch of the parts' panels, taken as one list, for one chunk.
-  const int together = std::min(kPanelTokens / chunk(0).tokens, kMostPanels);
+  const int together = std::min(kPanelTokens / chunk(0).tokens, kMaxPanels);
   const auto per_thread = static_cast<int>(ceil_div(panels, together * pool_.threads()));
   const int stretches = std::min(per_thread, kItemsPerThread) * pool_.threads();
   pool_.for_each(chunks() * stretches, [&](int item, int /*thread*/) {

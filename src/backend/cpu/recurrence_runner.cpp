@@ -14,7 +14,7 @@ void convolve_columns(const HostExecutor& step, const program::Convolve& op, con
   const Rows out = step.value(op.out);
   const int columns = std::min(kFilterColumns, in.stride - first);
   const float* const stored = step.weights().vector(op.filters) + first * op.taps;
-  float filters[program::Convolve::kMostTaps * kFilterColumns];
+  float filters[program::Convolve::kMaxTaps * kFilterColumns];
   for (int tap = 0; tap < op.taps; ++tap) {
     for (int column = 0; column < columns; ++column) {
       filters[tap * kFilterColumns + column] =

@@ -9,6 +9,6 @@ inline constexpr int kChunkTokens = 64;
 inline constexpr int kItemsPerThread = 8;
 // A kernel call takes as many panels as keep its sums within this many panels times tokens.
 inline constexpr int kPanelTokens = 128;
-inline constexpr int kMostPanels = 8;
+inline constexpr int kMaxPanels = 8;
 
 }  // namespace plait::backend::cpu

@@ -9,9 +9,9 @@
 namespace plait::backend::cuda {
 namespace {
 
-static_assert(sizeof(Arguments::bindings) == sizeof(CUdeviceptr) * gpu::kMostBindings);
-static_assert(sizeof(Arguments::parameters) == gpu::kMostParameterBytes);
-static_assert(sizeof(Arguments::constants) == sizeof(std::uint32_t) * gpu::kMostConstants);
+static_assert(sizeof(Arguments::bindings) == sizeof(CUdeviceptr) * gpu::kMaxBindings);
+static_assert(sizeof(Arguments::parameters) == gpu::kMaxParameterBytes);
+static_assert(sizeof(Arguments::constants) == sizeof(std::uint32_t) * gpu::kMaxConstants);
 
 constexpr std::string_view kRecording = "record a step";
 
@@ -74,10 +74,10 @@ class GraphBuilder {
   }
 
   void operator()(gpu::Barrier /*barrier*/) {
-    constexpr size_t kMostEdges = 4;  // Into one node. More go through a node that joins them.
+    constexpr size_t kMaxEdges = 4;  // Into one node. More go through a node that joins them.
     if (latest_.empty()) return;
     earlier_ = std::exchange(latest_, {});
-    if (earlier_.size() <= kMostEdges) return;
+    if (earlier_.size() <= kMaxEdges) return;
     add(cu_.cuGraphAddEmptyNode);
     earlier_ = std::exchange(latest_, {});
   }

@@ -14,10 +14,10 @@ namespace plait::backend::gpu {
 
 // Every Vulkan device allows these, but for the bindings, which are checked.
 inline constexpr int kGroupThreads = 128;
-inline constexpr int kMostGroups = 65535;  // Along each axis.
-inline constexpr int kMostBindings = 8;
-inline constexpr int kMostConstants = 12;
-inline constexpr int kMostParameterBytes = 128;
+inline constexpr int kMaxGroups = 65535;  // Along each axis.
+inline constexpr int kMaxBindings = 8;
+inline constexpr int kMaxConstants = 12;
+inline constexpr int kMaxParameterBytes = 128;
 inline constexpr int kBindingAlignment = 256;
 
 enum class DeviceKind { discrete, integrated, software };
@@ -71,13 +71,13 @@ struct Dispatch {
   std::vector<std::uint32_t> constants;
   std::vector<Range> bindings;  // All that the kernel declares. They may overlap.
   std::vector<std::byte> parameters;
-  std::array<int, 3> groups = {1, 1, 1};  // Each from 1 to kMostGroups.
+  std::array<int, 3> groups = {1, 1, 1};  // Each from 1 to kMaxGroups.
 };
 
 // `fields` is a struct of 32-bit numbers, as in the kernel's PARAMETERS.
 template <class Fields>
 std::vector<std::byte> parameters_of(const Fields& fields) {
-  static_assert(sizeof(Fields) % 4 == 0 && sizeof(Fields) <= kMostParameterBytes);
+  static_assert(sizeof(Fields) % 4 == 0 && sizeof(Fields) <= kMaxParameterBytes);
   const auto bytes = std::as_bytes(std::span(&fields, 1));
   return {bytes.begin(), bytes.end()};
 }

@@ -14,11 +14,11 @@ void check_range(const Range& range, int alignment) {
 }
 
 void check_dispatch(const Dispatch& dispatch) {
-  PLAIT_CHECK(dispatch.constants.size() <= kMostConstants);
-  PLAIT_CHECK(dispatch.bindings.size() <= kMostBindings);
-  PLAIT_CHECK(dispatch.parameters.size() <= kMostParameterBytes);
+  PLAIT_CHECK(dispatch.constants.size() <= kMaxConstants);
+  PLAIT_CHECK(dispatch.bindings.size() <= kMaxBindings);
+  PLAIT_CHECK(dispatch.parameters.size() <= kMaxParameterBytes);
   for (const Range& binding : dispatch.bindings) check_range(binding, kBindingAlignment);
-  for (const int groups : dispatch.groups) PLAIT_CHECK(groups >= 1 && groups <= kMostGroups);
+  for (const int groups : dispatch.groups) PLAIT_CHECK(groups >= 1 && groups <= kMaxGroups);
 }
 
 void check_copy(const Copy& copy) {

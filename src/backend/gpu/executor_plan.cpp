@@ -13,11 +13,11 @@ namespace plait::backend::gpu {
 namespace {
 using program::kBlockColumns;
 
-constexpr std::int64_t kLargestBuffer = 4 * kGiB;  // Kernels count words in an int.
-constexpr int kMostBandRows = 512;
+constexpr std::int64_t kMaxBufferBytes = 4 * kGiB;  // Kernels count words in an int.
+constexpr int kMaxBandRows = 512;
 // With these, one row's pieces are attended side by side up to a context of 128k, or 32 rows' up
 // to 4k. Beyond that, the rows alone keep a GPU busy.
-constexpr int kMostAttentionSlots = 1024;
+constexpr int kMaxAttentionSlots = 1024;
 
 void raise_to(std::int64_t& bytes, std::int64_t needed) { bytes = std::max(bytes, needed); }
 
@@ -84,11 +84,11 @@ class StageSizer {
 
   void add_experts(const program::Experts& op) {
     using Halves = program::Experts::Halves;
-    if (op.networks.size() > kMostExperts || op.rule.chosen > kMostChosen) {
+    if (op.networks.size() > kMaxExperts || op.rule.chosen > kMaxChosen) {
       fail(
           "A GPU can choose up to {} of {} experts, and this model chooses {} of {}. Use --device "
           "cpu.",
-          kMostChosen, kMostExperts, op.rule.chosen, op.networks.size());
+          kMaxChosen, kMaxExperts, op.rule.chosen, op.networks.size());
     }
     const std::int64_t choices = std::int64_t{op.rule.chosen} * sizes_.band_rows;
     const program::Weight& down = program_[op.networks[0].down.weight];
@@ -103,18 +103,18 @@ class StageSizer {
   }
 
   void add_attention(const program::Attention::Shape& shape) {
-    if (shape.head_size > kLargestAttentionHead) {
+    if (shape.head_size > kMaxAttentionHead) {
       fail(
           "A GPU can attend with heads of up to {} dimensions, and this model's have {}. Use "
           "--device cpu.",
-          kLargestAttentionHead, shape.head_size);
+          kMaxAttentionHead, shape.head_size);
     }
     const std::int64_t heads = shape.heads;
     need(Scratch::queries, heads * padded_head_size(shape.head_size) * sizes_.band_rows);
     slot_words_ = std::max(slot_words_, heads * (shape.head_size + 2));
     const std::int64_t pieces = ceil_div(context_of(capacity_), kPieceTokens);
     const std::int64_t useful =
-        std::min({std::int64_t{kMostAttentionSlots}, pieces * sizes_.band_rows,
+        std::min({std::int64_t{kMaxAttentionSlots}, pieces * sizes_.band_rows,
                   plan_.buffer_limit / kWordBytes / slot_words_});
     sizes_.attention_slots = std::max(sizes_.band_rows, static_cast<int>(useful));
     sizes_.scratch_bytes[static_cast<size_t>(Scratch::slots)] =
@@ -147,7 +147,7 @@ class StageSizer {
 
 StagePlan plan_stage(const program::Program& program, const Capacity& capacity,
                      const ExecutorPlan& plan, program::Output::Rows kind, int rows) {
-  for (int bands = ceil_div(std::max(rows, 1), kMostBandRows);; bands *= 2) {
+  for (int bands = ceil_div(std::max(rows, 1), kMaxBandRows);; bands *= 2) {
     const StagePlan sizes = StageSizer(program, capacity, plan, kind, bands).sizes();
     if (sizes.largest_buffer() <= plan.buffer_limit) return sizes;
     if (sizes.band_rows == 1) {
@@ -211,7 +211,7 @@ std::int64_t StagePlan::largest_buffer() const {
 
 ExecutorPlan::ExecutorPlan(const program::Program& program, const Capacity& capacity,
                            std::int64_t max_buffer_bytes)
-    : buffer_limit(std::min(max_buffer_bytes, kLargestBuffer)),
+    : buffer_limit(std::min(max_buffer_bytes, kMaxBufferBytes)),
       cache_bits(bits_of(capacity.cache_type)),
       rotation_words(rotation_floats(program)),
       run_words(kRunPagesAt + static_cast<int>(program.cache.group_windows.size())),

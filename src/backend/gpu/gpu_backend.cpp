@@ -4,7 +4,7 @@
 #include <deque>
 #include <map>
 
-#include "backend/gpu/ceilings.h"
+#include "backend/gpu/roofline.h"
 #include "backend/gpu/script.h"
 #include "backend/gpu/shortlister.h"
 #include "backend/gpu/transfers.h"
@@ -19,7 +19,7 @@ namespace gpu {
 namespace {
 
 // For each stage. They take the driver's memory, for which the plan has only an allowance.
-constexpr size_t kMostKeptScripts = 24;
+constexpr size_t kMaxKeptScripts = 24;
 
 bool is_picked(const program::Output& output) {
   return output.rows == program::Output::Rows::picked;
@@ -155,7 +155,7 @@ class GpuExecutor final : public Executor {
   const Script& script_for(StageState& stage, const ShapeClass& shape) {
     auto kept = stage.scripts.find(shape);
     if (kept == stage.scripts.end()) {
-      if (stage.scripts.size() == kMostKeptScripts) {
+      if (stage.scripts.size() == kMaxKeptScripts) {
         stage.scripts.erase(std::ranges::min_element(
             stage.scripts, {}, [](const auto& entry) { return entry.second.last_run; }));
       }
@@ -212,8 +212,8 @@ class GpuBackend final : public Backend {
     return fmt::format("{}, {}", device_->info().name, device_->info().driver);
   }
 
-  Ceilings measure_ceilings(std::int64_t spare_bytes) override {
-    return gpu::measure_ceilings(*device_, spare_bytes);
+  Roofline measure_roofline(std::int64_t spare_bytes) override {
+    return gpu::measure_roofline(*device_, spare_bytes);
   }
 
   Footprint footprint(const program::Program& program, const Capacity& capacity) const override {

@@ -13,8 +13,8 @@ namespace {
 using program::kPanelRows;
 using program::Weight;
 
-constexpr std::int64_t kLargestWeightBuffer = kGiB;  // Larger ones may fail in fragmented memory.
-constexpr int kMostShardPanels = kMostGroups * kStripRows / kPanelRows;
+constexpr std::int64_t kMaxWeightBufferBytes = kGiB;  // Larger ones may fail in fragmented memory.
+constexpr int kMaxShardPanels = kMaxGroups * kStripRows / kPanelRows;
 constexpr std::int64_t kBytesPerUploadJob = kMiB;
 constexpr std::int64_t kUploadBytes = 32 * kMiB;
 
@@ -76,14 +76,14 @@ void fail_to_fit_a_buffer(std::string_view what, std::int64_t bytes,
 }
 
 WeightPlacement::WeightPlacement(const program::Program& program, std::int64_t max_buffer_bytes) {
-  const std::int64_t limit = std::min(max_buffer_bytes, kLargestWeightBuffer);
+  const std::int64_t limit = std::min(max_buffer_bytes, kMaxWeightBufferBytes);
   for (const Weight& weight : program.weights) {
     const std::int64_t piece_bytes = device_piece_bytes(weight);
     if (piece_bytes > limit) {
       fail_to_fit_a_buffer("the least part of " + weight.tensor.name, piece_bytes, limit);
     }
     const auto step =
-        static_cast<int>(std::min<std::int64_t>(limit / piece_bytes, kMostShardPanels));
+        static_cast<int>(std::min<std::int64_t>(limit / piece_bytes, kMaxShardPanels));
     std::vector<Shard>& own = shards.emplace_back();
     for (int first = 0; first < weight.pieces(); first += step) {
       const int pieces = std::min(step, weight.pieces() - first);

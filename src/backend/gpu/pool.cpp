@@ -10,7 +10,7 @@ namespace plait::backend::gpu {
 namespace {
 
 constexpr std::int64_t kCopyListBytes = kGroupThreads * kWordBytes;
-static_assert(1 + 2 * kMostCopies <= kGroupThreads);
+static_assert(1 + 2 * kMaxCopies <= kGroupThreads);
 
 }  // namespace
 
@@ -73,7 +73,7 @@ Recordings Pool::record_copies() const {
 void Pool::submit_copies(std::span<const PageCopy> copies) {
   while (!copies.empty() && !parts_.empty()) {
     if (copying_.empty()) copying_ = record_copies();
-    const auto count = static_cast<int>(std::min<size_t>(copies.size(), kMostCopies));
+    const auto count = static_cast<int>(std::min<size_t>(copies.size(), kMaxCopies));
     const std::span<int> list = copies_->open<int>();
     list[0] = count;
     for (int at = 0; at < count; ++at) {

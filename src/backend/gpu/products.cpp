@@ -16,7 +16,7 @@ static_assert(static_cast<int>(Experts::Shares::softmax_of_all) == kSoftmaxOfAll
               static_cast<int>(Experts::Shares::sigmoid) == kSigmoidShares);
 
 // Up to here, tiles would be mostly empty, and too few to keep memory busy.
-constexpr int kMostFewRows = 32;
+constexpr int kMaxFewRows = 32;
 constexpr int kFewRowsAtOnce = 4;
 
 // One matrix, or those of some experts, that meet the same input.
@@ -110,7 +110,7 @@ void record_run(BandRecorder& band, const Product& product, const MatrixRun& run
       .groups = {ceil_div(product.rows_each, kTileSize), ceil_div(fields.columns, kTileSize),
                  matrices},
       .multiply_adds = 1.0 * matrices * product.rows_each * fields.columns * weight.columns};
-  if (product.rows_each <= kMostFewRows) {
+  if (product.rows_each <= kMaxFewRows) {
     const int at_once = product.rows_each == 1 ? 1 : kFewRowsAtOnce;
     launch.kernel = "product_few";
     launch.constants.push_back(at_once);

@@ -8,7 +8,7 @@ namespace plait::backend::gpu {
 namespace {
 using program::ValueId;
 
-constexpr int kMostUploadGroups = 32;
+constexpr int kMaxUploadGroups = 32;
 constexpr int kHeadsPerNormGroup = 4;
 
 void record_map(BandRecorder& band, MapParameters map, ValueId left, Range right, ValueId out) {
@@ -34,7 +34,7 @@ void record_pair(BandRecorder& band, int kind, ValueId left, ValueId right, Valu
 void record_table_upload(BandRecorder& band) {
   const auto most = static_cast<int>(band.table().bytes / kVectorBytes);
   const int groups =
-      std::min({ceil_div(most, kGroupThreads), 2 * band.shape.rows, kMostUploadGroups});
+      std::min({ceil_div(most, kGroupThreads), 2 * band.shape.rows, kMaxUploadGroups});
   band.writer.add({.kernel = "upload",
                    .reads = {band.stage.bands[band.band].staged_table.range()},
                    .writes = {band.table()},

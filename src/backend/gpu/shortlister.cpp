@@ -16,7 +16,7 @@ NominateParameters hands_of(const program::Value& logits) {
   const int hands = ceil_div(logits.stride(), kHandTokens);
   return {.stride = logits.stride(),
           .hands = hands,
-          .kept = std::min(Nomination::kMostTokens, 8 + 3 * Nomination::kMostTokens / hands)};
+          .kept = std::min(Nomination::kMaxTokens, 8 + 3 * Nomination::kMaxTokens / hands)};
 }
 
 int hand_words(const NominateParameters& shape) {
@@ -49,7 +49,7 @@ Shortlister::Shortlister(Workspace& space, const Capacity& capacity)
       hands_(space.queue.device().allocate(at_once_ * hand_bytes(space.program), Memory::readback,
                                            "sampling")) {
   scored_.reserve(hand_bytes(space.program) / kWordBytes / kNomineeWords);
-  nominees_.reserve(static_cast<size_t>(capacity.picked_rows) * Nomination::kMostTokens);
+  nominees_.reserve(static_cast<size_t>(capacity.picked_rows) * Nomination::kMaxTokens);
   lists_.reserve(capacity.picked_rows);
 }
 
@@ -60,7 +60,7 @@ std::int64_t Shortlister::staging_bytes(const program::Program& program, const E
 
 std::span<const Shortlist> Shortlister::run(program::ValueId logits,
                                             std::span<const Nomination> nominations) {
-  PLAIT_CHECK(nominations.size() * Nomination::kMostTokens <= nominees_.capacity());
+  PLAIT_CHECK(nominations.size() * Nomination::kMaxTokens <= nominees_.capacity());
   nominees_.clear();
   lists_.clear();
   while (!nominations.empty()) {
@@ -101,7 +101,7 @@ void Shortlister::write(std::span<const Nomination> nominations) {
   list[0] = nominations.size();
   list = list.subspan(1);
   for (const Nomination& nomination : nominations) {
-    PLAIT_CHECK(nomination.count >= 0 && nomination.count <= Nomination::kMostTokens);
+    PLAIT_CHECK(nomination.count >= 0 && nomination.count <= Nomination::kMaxTokens);
     const std::uint64_t key = nomination.noise_key.value_or(0);
     list[kNominationRow] = nomination.row;
     list[kNominationIds] = nomination.ids;

@@ -11,7 +11,7 @@ namespace plait::backend::gpu {
 namespace {
 
 // A longer run has enough items without giving each piece its own.
-constexpr int kLongestSplitRun = 64;
+constexpr int kMaxSplitRunLength = 64;
 
 void raise_by_factors(int& bound, int factor, int needed) {
   while (bound < needed) bound *= factor;
@@ -144,7 +144,7 @@ void StepTableWriter::write_view(const View& view, int record, ShapeClass& shape
       const int last_seen = view.causal ? run.position + done + rows - 1 : run.last_of_segment();
       const int first = first_visible_position(run.position + done, view.window) / kPieceTokens;
       const int pieces = last_seen / kPieceTokens + 1 - first;
-      const bool splits = run.rows <= kLongestSplitRun && (pieces - 1) * rows <= spare_slots;
+      const bool splits = run.rows <= kMaxSplitRunLength && (pieces - 1) * rows <= spare_slots;
       const int parts = splits ? pieces : 1;
       for (int row = 0; row < rows; ++row) {
         const int fold = folds_at + (run.first_row + done + row) * kFoldWords;

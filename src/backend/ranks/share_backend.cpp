@@ -51,8 +51,8 @@ std::string ShareBackend::description() const {
   return fmt::format("{}, as one of {} ranks", inner_->description(), ranks_);
 }
 
-Ceilings ShareBackend::measure_ceilings(std::int64_t spare_bytes) {
-  return inner_->measure_ceilings(spare_bytes);
+Roofline ShareBackend::measure_roofline(std::int64_t spare_bytes) {
+  return inner_->measure_roofline(spare_bytes);
 }
 
 const std::vector<Program>& ShareBackend::shards_of(const Program& program) const {

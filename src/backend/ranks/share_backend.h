@@ -21,7 +21,7 @@ class ShareBackend : public Backend {
   ShareBackend(std::unique_ptr<Backend> inner, Transport& transport, ThreadPool& pool);
 
   std::string description() const override;
-  Ceilings measure_ceilings(std::int64_t spare_bytes) override;
+  Roofline measure_roofline(std::int64_t spare_bytes) override;
   Footprint footprint(const program::Program& program, const Capacity& capacity) const override;
   std::vector<Footprint> footprints(const program::Program& program,
                                     const Capacity& capacity) const override;

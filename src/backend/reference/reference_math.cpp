@@ -96,8 +96,8 @@ void normalize(const program::Norm& norm, std::span<const float> in, const float
 Rounded::Rounded(std::span<const float> values) {
   float most = 0;
   for (const float x : values) most = most > std::abs(x) ? most : std::abs(x);
-  scale = most / kLargestActivationCode;
-  const float inverse = most > kNegligibleActivation ? kLargestActivationCode / most : 0;
+  scale = most / kMaxActivationCode;
+  const float inverse = most > kNegligibleActivation ? kMaxActivationCode / most : 0;
   for (const float x : values) {
     const float code = std::fma(x, inverse, math::kRoundingShift) - math::kRoundingShift;
     codes.push_back(std::isfinite(code) ? static_cast<int>(code) : 0);
@@ -151,8 +151,8 @@ std::vector<float> rotate(std::span<const float> head, std::span<const float> ro
 }
 
 float cacheable(float value) {
-  value = value > -kLargestHalf ? value : -kLargestHalf;
-  return value < kLargestHalf ? value : kLargestHalf;
+  value = value > -kMaxHalf ? value : -kMaxHalf;
+  return value < kMaxHalf ? value : kMaxHalf;
 }
 
 void spread(std::span<float> head) {

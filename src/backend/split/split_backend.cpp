@@ -103,8 +103,8 @@ class SplitBackend final : public Backend {
 
   std::string description() const override { return gpu_->description(); }
 
-  Ceilings measure_ceilings(std::int64_t spare_bytes) override {
-    return gpu_->measure_ceilings(spare_bytes);
+  Roofline measure_roofline(std::int64_t spare_bytes) override {
+    return gpu_->measure_roofline(spare_bytes);
   }
 
   Footprint footprint(const Program& program, const Capacity& capacity) const override {

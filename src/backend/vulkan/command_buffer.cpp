@@ -15,7 +15,7 @@ CommandBuffer::CommandBuffer(Context& context, gpu::Device& device, Pipelines& p
     return std::holds_alternative<gpu::Dispatch>(command);
   };
   if (const auto sets = static_cast<std::uint32_t>(std::ranges::count_if(commands, is_dispatch))) {
-    const VkDescriptorPoolSize size{VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, sets * gpu::kMostBindings};
+    const VkDescriptorPoolSize size{VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, sets * gpu::kMaxBindings};
     descriptors_ = context.create(
         vk.vkCreateDescriptorPool, vk.vkDestroyDescriptorPool,
         VkDescriptorPoolCreateInfo{.sType = VK_STRUCTURE_TYPE_DESCRIPTOR_POOL_CREATE_INFO,
@@ -70,7 +70,7 @@ void CommandBuffer::add(const gpu::Dispatch& dispatch) {
     vk.vkUpdateDescriptorSets(context_.device, 1, &write, 0, nullptr);
   }
 
-  std::array<std::byte, gpu::kMostParameterBytes> parameters{};
+  std::array<std::byte, gpu::kMaxParameterBytes> parameters{};
   std::ranges::copy(dispatch.parameters, parameters.begin());
   const VkPipelineLayout layout = pipelines_.layout();
   vk.vkCmdBindPipeline(handle_, VK_PIPELINE_BIND_POINT_COMPUTE, pipelines_.of(dispatch));

@@ -118,9 +118,9 @@ std::string problem_of(const Hardware& hardware) {
   }
   if (hardware.queue_family < 0) return "it cannot run compute kernels";
   const std::uint32_t bindings = hardware.properties.limits.maxPerStageDescriptorStorageBuffers;
-  if (bindings < gpu::kMostBindings) {
+  if (bindings < gpu::kMaxBindings) {
     return fmt::format("a kernel may use {} buffers on it, and {} are needed", bindings,
-                       gpu::kMostBindings);
+                       gpu::kMaxBindings);
   }
   return "";
 }

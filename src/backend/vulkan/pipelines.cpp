@@ -44,19 +44,19 @@ const Spirv& best_spirv(std::string_view kernel, gpu::Features features) {
 Pipelines::Pipelines(Context& context, const std::filesystem::path& cache_folder)
     : context_(context) {
   const Api& vk = context.vk;
-  std::array<VkDescriptorSetLayoutBinding, gpu::kMostBindings> bindings;
+  std::array<VkDescriptorSetLayoutBinding, gpu::kMaxBindings> bindings;
   for (std::uint32_t index = 0; index < bindings.size(); ++index) {
     bindings[index] = {index, VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, 1, VK_SHADER_STAGE_COMPUTE_BIT};
   }
   bindings_layout_ = context.create(
       vk.vkCreateDescriptorSetLayout, vk.vkDestroyDescriptorSetLayout,
       VkDescriptorSetLayoutCreateInfo{.sType = VK_STRUCTURE_TYPE_DESCRIPTOR_SET_LAYOUT_CREATE_INFO,
-                                      .bindingCount = gpu::kMostBindings,
+                                      .bindingCount = gpu::kMaxBindings,
                                       .pBindings = bindings.data()},
       "describe the kernels' bindings");
 
   const VkDescriptorSetLayout set = bindings_layout_.get();
-  const VkPushConstantRange parameters{VK_SHADER_STAGE_COMPUTE_BIT, 0, gpu::kMostParameterBytes};
+  const VkPushConstantRange parameters{VK_SHADER_STAGE_COMPUTE_BIT, 0, gpu::kMaxParameterBytes};
   layout_ = context.create(
       vk.vkCreatePipelineLayout, vk.vkDestroyPipelineLayout,
       VkPipelineLayoutCreateInfo{.sType = VK_STRUCTURE_TYPE_PIPELINE_LAYOUT_CREATE_INFO,
@@ -102,9 +102,9 @@ Owned<VkPipeline> Pipelines::compile(const gpu::Dispatch& dispatch) {
   // The device's constants follow the kernel's own, as in prelude.glsl.
   const auto subgroup_size = static_cast<std::uint32_t>(context_.info.subgroup_size);
   const auto [rows, columns, depth] = context_.hardware.fragments;
-  std::array<std::uint32_t, gpu::kMostConstants + 4> values{};
+  std::array<std::uint32_t, gpu::kMaxConstants + 4> values{};
   std::ranges::copy(dispatch.constants, values.begin());
-  std::ranges::copy(std::array{subgroup_size, rows, columns, depth}, &values[gpu::kMostConstants]);
+  std::ranges::copy(std::array{subgroup_size, rows, columns, depth}, &values[gpu::kMaxConstants]);
   std::array<VkSpecializationMapEntry, values.size()> places;
   for (std::uint32_t id = 0; id < places.size(); ++id) places[id] = {id, 4 * id, 4};
   const VkSpecializationInfo constants{places.size(), places.data(), sizeof values, values.data()};

@@ -18,7 +18,7 @@ constexpr double kUsualGpuShare = 0.85;
 // A driver's libraries and its compiler, and on the GPU its kernels and recorded commands.
 constexpr std::int64_t kDriverHostBytes = 256 * kMiB;
 constexpr std::int64_t kDriverGpuBytes = 64 * kMiB;
-constexpr std::int64_t kMostGpuHeadroomBytes = 512 * kMiB;
+constexpr std::int64_t kMaxGpuHeadroomBytes = 512 * kMiB;
 
 int threads_for(const EngineConfig& config) {
   return config.threads ? *config.threads : usable_threads(allowed_cpus());
@@ -29,7 +29,7 @@ Budget gpu_budget(const EngineConfig& config, const Gpu& gpu) {
       static_cast<std::int64_t>(config.gpu_memory_utilization.value_or(kUsualGpuShare) *
                                 static_cast<double>(gpu.info.total_bytes));
   // Drivers round every buffer up, and recorded commands may outgrow their allowance.
-  const std::int64_t headroom = std::min(gpu.info.total_bytes / 16, kMostGpuHeadroomBytes);
+  const std::int64_t headroom = std::min(gpu.info.total_bytes / 16, kMaxGpuHeadroomBytes);
   const std::int64_t usable = std::max<std::int64_t>(gpu.info.free_bytes - headroom, 0);
   if (usable < share) return {usable / gpu.sharers, "free memory"};
   return {share / gpu.sharers, "--gpu-memory-utilization"};

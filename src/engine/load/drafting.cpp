@@ -6,10 +6,10 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/units.h"
-#include "engine/load/weights.h"
-#include "engine/options.h"
 #include "engine/load/served_model.h"
 #include "engine/load/text_files.h"
+#include "engine/load/weights.h"
+#include "engine/options.h"
 #include "program/row_work.h"
 #include "speculation/eagle.h"
 #include "speculation/medusa.h"
@@ -41,7 +41,7 @@ std::optional<HeadKind> choose_head_kind(std::optional<SpeculativeMode> mode,
 }
 
 models::Head record_head(HeadKind kind, const formats::ModelFiles& files,
-                         const formats::Config& config, const models::Facts& target,
+                         const formats::Config& config, const models::Hyperparameters& target,
                          Purpose purpose) {
   if (kind == HeadKind::eagle) {
     return models::is_eagle3(config) ? models::eagle3(config, target)
@@ -94,7 +94,7 @@ std::vector<ModelSpec> read_served_and_drafter(const EngineConfig& config, Purpo
   const formats::Config settings = formats::read_model_config(files);
   if (const auto kind = choose_head_kind(config.speculative_mode, files, settings)) {
     return with_head(models[0], files, settings,
-                     record_head(*kind, files, settings, models[0].facts, purpose));
+                     record_head(*kind, files, settings, models[0].hparams, purpose));
   }
   models.push_back(make_model_spec(files, settings, models::record(settings), config.quantization));
   models[1].borrows_weights = config.lora.empty() && is_same_model(models[0].files, files);
@@ -115,7 +115,7 @@ std::vector<ModelSpec> read_models(const EngineConfig& config, Purpose purpose) 
 
 std::int64_t feature_bytes(const ModelSpec& model, const backend::Capacity& served) {
   if (!model.head_kind) return 0;
-  return speculation::FeatureStore::memory_bytes(served, model.facts.hidden_size);
+  return speculation::FeatureStore::memory_bytes(served, model.hparams.hidden_size);
 }
 
 std::int64_t drafting_bytes(const EngineConfig& config, std::span<const ModelSpec> models,
@@ -124,28 +124,30 @@ std::int64_t drafting_bytes(const EngineConfig& config, std::span<const ModelSpe
     return speculation::ngram_memory_bytes(memory.max_num_sequence, memory.kv_cache_tokens);
   }
   if (config.additional_models.empty()) return 0;
-  const std::int64_t vocabulary = models[0].facts.vocabulary;
-  const std::int64_t sampler = speculation::DraftSampler::memory_bytes(models[0].facts.vocabulary);
+  const std::int64_t vocabulary = models[0].hparams.vocabulary;
+  const std::int64_t sampler =
+      speculation::DraftSampler::memory_bytes(models[0].hparams.vocabulary);
   if (!models[1].head_kind) return sampler;
   // A batch's input, each sequence's guessed features, and the served model's id for each logit.
   const std::int64_t rows = memory.prefill_chunk_size + memory.max_num_sequence;
-  return sampler + (rows * models[1].facts.hidden_size + vocabulary) * std::int64_t{sizeof(float)};
+  return sampler +
+         (rows * models[1].hparams.hidden_size + vocabulary) * std::int64_t{sizeof(float)};
 }
 
-void check_drafter_matches(std::span<const ModelSpec> models, const Language& language) {
+void check_drafter_matches(std::span<const ModelSpec> models, const TextProcessor& processor) {
   if (models.size() == 1 || models[1].borrows_weights || models[1].head_kind) return;
   const auto tokenizer = load_tokenizer(models[1].files);
-  if (language.tokenizer().same_vocabulary(tokenizer)) return;
+  if (processor.tokenizer().same_vocabulary(tokenizer)) return;
   fail(
       "{} cannot draft for {}, because their tokenizers differ ({} and {} tokens). Give "
       "--additional-models a smaller model of the same family, or use --speculative-mode ngram.",
       models[1].files.name(), models[0].files.name(), format_count(tokenizer.size()),
-      format_count(language.tokenizer().size()));
+      format_count(processor.tokenizer().size()));
 }
 
 std::unique_ptr<speculation::Drafter> make_drafter(
     const EngineConfig& config, std::span<const ModelSpec> models, const Plan& plan,
-    const Language& language, backend::Backend& backend,
+    const TextProcessor& processor, backend::Backend& backend,
     const std::shared_ptr<const backend::Weights>& target_weights) {
   if (drafts_by_ngram(config)) {
     return speculation::make_ngram_drafter(plan.memory.max_num_sequence);
@@ -159,10 +161,10 @@ std::unique_ptr<speculation::Drafter> make_drafter(
       .executor = backend.bind(draft.program, weights, plan.capacities[1]),
       .capacity = plan.capacities[1],
       .layout = draft.program.cache,
-      .vocabulary = (draft.head_kind ? served : draft).facts.vocabulary,
-      .context_tokens = draft.facts.max_context,
+      .vocabulary = (draft.head_kind ? served : draft).hparams.vocabulary,
+      .context_tokens = draft.hparams.max_context,
       .relative_cost = multiplied_weights(draft.program) / multiplied_weights(served.program)};
-  speculation::DraftSampler sampler(language.vocabulary(), language.usable_ids());
+  speculation::DraftSampler sampler(processor.vocabulary(), processor.usable_ids());
   const int slots = plan.memory.max_num_sequence;
   const kv::Reuse reuse = config.prefix_cache_mode == PrefixCacheMode::radix
                               ? kv::Reuse::untouched_first
@@ -172,13 +174,13 @@ std::unique_ptr<speculation::Drafter> make_drafter(
   }
 
   auto features = std::make_unique<speculation::FeatureStore>(
-      served.program.cache, plan.capacities[0], draft.facts.hidden_size);
+      served.program.cache, plan.capacities[0], draft.hparams.hidden_size);
   if (draft.head_kind == HeadKind::medusa) {
-    return speculation::make_medusa_drafter(std::move(model), draft.facts.layers,
+    return speculation::make_medusa_drafter(std::move(model), draft.hparams.layers,
                                             std::move(features), std::move(sampler));
   }
   auto target_ids = models::read_target_ids(formats::open_checkpoint(draft.files),
-                                            draft.facts.vocabulary, served.facts.vocabulary);
+                                            draft.hparams.vocabulary, served.hparams.vocabulary);
   return speculation::make_eagle_drafter(std::move(model), std::move(target_ids),
                                          std::move(features), std::move(sampler), slots, reuse);
 }

@@ -5,8 +5,8 @@
 #include <span>
 #include <vector>
 
-#include "engine/load/text_processor.h"
 #include "engine/load/model_spec.h"
+#include "engine/load/text_processor.h"
 #include "engine/plan/planner.h"
 #include "speculation/drafter.h"
 
@@ -25,12 +25,12 @@ std::int64_t drafting_bytes(const EngineConfig& config, std::span<const ModelSpe
                             const MemoryPlan& memory);
 
 // Throws an Error if the drafter's model cannot work with the served one. Needs no weights.
-void check_drafter_matches(std::span<const ModelSpec> models, const Language& language);
+void check_drafter_matches(std::span<const ModelSpec> models, const TextProcessor& processor);
 
 // Loads its weights. Null if nothing drafts.
 std::unique_ptr<speculation::Drafter> make_drafter(
     const EngineConfig& config, std::span<const ModelSpec> models, const Plan& plan,
-    const Language& language, backend::Backend& backend,
+    const TextProcessor& processor, backend::Backend& backend,
     const std::shared_ptr<const backend::Weights>& target_weights);
 
 }  // namespace plait::engine

@@ -1,4 +1,4 @@
-// What mlc-chat-config.json adds to a model's language.
+// What mlc-chat-config.json adds to a model's processor.
 #pragma once
 #include <optional>
 

@@ -67,7 +67,7 @@ ModelSpec read_embedding_model(const formats::ModelFiles& files, const formats::
   };
   model.embedding = formats::read_embedding_settings(files);
   if (model.embedding) return model;
-  const bool is_encoder = model.facts.is_encoder;
+  const bool is_encoder = model.hparams.is_encoder;
   model.embedding = formats::EmbeddingSettings{is_encoder ? formats::Pooling::mean
                                                           : formats::Pooling::last_token};
   log::warning("{} has no modules.json, so its vectors are {}, normalized.", files.name(),
@@ -86,7 +86,7 @@ ModelSpec packed_spec(const formats::ModelFiles& files, const formats::Config& c
   }
   ModelSpec spec{files,
                  config,
-                 std::move(recorded.facts),
+                 std::move(recorded.hparams),
                  asked,
                  asked ? std::string(name_of(*asked)) : scheme.name,
                  program::compile(std::move(recorded.program)),
@@ -111,7 +111,7 @@ ModelSpec converted_spec(const formats::ModelFiles& files, const formats::Config
   };
   return {files,
           config,
-          std::move(recorded.facts),
+          std::move(recorded.hparams),
           quantization,
           quantization ? std::string(name_of(*quantization)) : kept,
           program::compile(std::move(recorded.program)),
@@ -146,7 +146,7 @@ ModelSpec make_model_spec(const formats::ModelFiles& files, const formats::Confi
   if (formats::has_mxfp4_experts(config)) kept = follow_mxfp4(files, quantization, program);
   return {files,
           config,
-          std::move(recorded.facts),
+          std::move(recorded.hparams),
           kept.empty() ? std::optional(chosen) : std::nullopt,
           kept.empty() ? std::string(name_of(chosen)) : kept,
           program::compile(std::move(program)),

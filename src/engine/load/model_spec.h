@@ -19,7 +19,7 @@ namespace plait::engine {
 struct ModelSpec {
   formats::ModelFiles files;
   formats::Config config;
-  models::Facts facts;
+  models::Hyperparameters hparams;
   std::optional<Quantization> quantization;  // Nothing if the weights run as they are stored.
   std::string format_name;                   // Such as "q8" or "Q4_K+Q6_K".
   program::Program program;                  // Compiled, with its weights' formats set.
@@ -28,7 +28,7 @@ struct ModelSpec {
   std::optional<models::HeadKind> head_kind;
   std::optional<formats::EmbeddingSettings> embedding;  // Set if it embeds, and cannot generate.
   std::int64_t reader_bytes = 0;  // What its tensors keep for each thread that reads them.
-  bool is_yardstick = false;      // Another is measured against it, so --kv-cache-dtype spares it.
+  bool is_baseline = false;       // Another is measured against it, so --kv-cache-dtype spares it.
 };
 
 ModelSpec read_model_spec(std::string_view model, std::optional<Quantization> quantization);

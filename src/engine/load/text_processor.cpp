@@ -22,9 +22,9 @@ text::ChatTemplate given_template(const std::string& option,
 
 }  // namespace
 
-Language::Language(const ModelSpec& model, const std::string& chat_template)
-    : vocabulary_(model.facts.vocabulary),
-      max_context_(model.facts.max_context),
+TextProcessor::TextProcessor(const ModelSpec& model, const std::string& chat_template)
+    : vocabulary_(model.hparams.vocabulary),
+      max_context_(model.hparams.max_context),
       tokenizer_(load_tokenizer(model.files)),
       chat_template_(chat_template.empty()
                          ? find_chat_template(model.files, tokenizer_)
@@ -35,7 +35,7 @@ Language::Language(const ModelSpec& model, const std::string& chat_template)
   if (chat_template_) chat_syntax_ = text::probe_syntax(*chat_template_);
 }
 
-void Language::check_ids(std::span<const TokenId> ids, const char* field) const {
+void TextProcessor::check_ids(std::span<const TokenId> ids, const char* field) const {
   for (const TokenId id : ids) {
     if (id < 0 || id >= vocabulary_) {
       reject(field, "{} has the token id {}, but the model's ids run from 0 to {}.", field, id,
@@ -44,8 +44,8 @@ void Language::check_ids(std::span<const TokenId> ids, const char* field) const 
   }
 }
 
-std::vector<TokenId> Language::encode(std::string_view text, bool add_special_tokens,
-                                      const char* field) const {
+std::vector<TokenId> TextProcessor::encode(std::string_view text, bool add_special_tokens,
+                                           const char* field) const {
   try {
     // Encoding takes about 20 times a text's size, so a huge one is first judged by its start. The
     // factor of two is far more than cutting a text can add to its tokens.
@@ -64,7 +64,7 @@ std::vector<TokenId> Language::encode(std::string_view text, bool add_special_to
   }
 }
 
-std::vector<TokenId> Language::chat_prompt(const Conversation& conversation) const {
+std::vector<TokenId> TextProcessor::chat_prompt(const Conversation& conversation) const {
   if (!chat_template_) {
     reject("messages",
            "This model has no chat template. Give one with --chat-template, or send a raw prompt "

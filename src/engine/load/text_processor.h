@@ -16,9 +16,9 @@
 namespace plait::engine {
 
 // Immutable, so any thread may use it. Once it is made, every failure is a RequestError on `field`.
-class Language {
+class TextProcessor {
  public:
-  Language(const ModelSpec& model, const std::string& chat_template);
+  TextProcessor(const ModelSpec& model, const std::string& chat_template);
 
   const text::Tokenizer& tokenizer() const { return tokenizer_; }
   const formats::GenerationConfig& defaults() const { return defaults_; }  // With every end id.

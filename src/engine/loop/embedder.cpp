@@ -18,11 +18,12 @@ int pages_of(int tokens) { return ceil_div(tokens, kPageTokens); }
 
 }  // namespace
 
-Embedder::Embedder(const ModelSpec& model, Language language, const Plan& plan, Device& device)
-    : language_(std::move(language)),
+Embedder::Embedder(const ModelSpec& model, TextProcessor processor, const Plan& plan,
+                   Device& device)
+    : processor_(std::move(processor)),
       settings_(model.embedding.value()),
       capacity_(plan.capacities.back()),
-      width_(model.facts.hidden_size),
+      width_(model.hparams.hidden_size),
       longest_input_(plan.memory.max_embedding_input),
       executor_(
           device.backend().bind(model.program, load_weights(model, device.backend()), capacity_)),
@@ -30,7 +31,7 @@ Embedder::Embedder(const ModelSpec& model, Language language, const Plan& plan, 
       page_tables_(std::min(capacity_.segments, capacity_.pages)) {
   PLAIT_CHECK(model.program.cache.group_windows == std::vector{0});
   PLAIT_CHECK(pages_of(longest_input_) <= capacity_.pages);
-  PLAIT_CHECK(!model.facts.is_encoder || longest_input_ <= capacity_.step_tokens);
+  PLAIT_CHECK(!model.hparams.is_encoder || longest_input_ <= capacity_.step_tokens);
 }
 
 std::vector<TokenId> Embedder::tokenize(std::string_view text) const {
@@ -38,7 +39,7 @@ std::vector<TokenId> Embedder::tokenize(std::string_view text) const {
   std::string whole = settings_.prompt + utf8::repair(text);
   if (settings_.lowercase)
     text::normalize_bert(std::exchange(whole, {}), {.lowercase = true}, whole);
-  return language_.encode(whole, true, "input");
+  return processor_.encode(whole, true, "input");
 }
 
 void Embedder::check(const EmbeddingRequest& request) const {
@@ -56,7 +57,7 @@ void Embedder::check(const EmbeddingRequest& request) const {
            "texts.",
            longest_input_, request.input.size());
   }
-  language_.check_ids(request.input, "input");
+  processor_.check_ids(request.input, "input");
 }
 
 void Embedder::add(Input input) {

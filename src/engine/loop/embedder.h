@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "engine/load/text_processor.h"
-#include "engine/plan/planner.h"
 #include "engine/loop/pooling.h"
+#include "engine/plan/planner.h"
 #include "plait/engine.h"
 
 namespace plait::engine {
@@ -24,7 +24,7 @@ class Embedder {
   };
 
   // Loads the weights of the plan's last model. The device must outlive the embedder.
-  Embedder(const ModelSpec& model, Language language, const Plan& plan, Device& device);
+  Embedder(const ModelSpec& model, TextProcessor processor, const Plan& plan, Device& device);
 
   // Any thread may call these two, which throw RequestError.
   std::vector<TokenId> tokenize(std::string_view text) const;
@@ -41,7 +41,7 @@ class Embedder {
   void fill_batch();
   RequestOutput finish_first(std::string error = {});
 
-  const Language language_;
+  const TextProcessor processor_;
   const formats::EmbeddingSettings settings_;
   const backend::Capacity capacity_;
   const int width_;

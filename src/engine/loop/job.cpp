@@ -11,7 +11,7 @@
 namespace plait::engine {
 namespace {
 
-constexpr std::int64_t kMostBestOfBytes = 64 * kMiB;
+constexpr std::int64_t kMaxBestOfBytes = 64 * kMiB;
 
 std::uint64_t random_seed() {
   std::random_device source;
@@ -34,14 +34,14 @@ sampling::Settings settings_for(const GenerationConfig& config,
   };
 }
 
-grammar::TokenRoles roles_for(const GenerationConfig& config, const Language& language) {
-  const std::vector<TokenId>& end_ids = language.defaults().end_ids;
+grammar::TokenRoles roles_for(const GenerationConfig& config, const TextProcessor& processor) {
+  const std::vector<TokenId>& end_ids = processor.defaults().end_ids;
   grammar::TokenRoles roles{.stops = config.stop_token_ids};
   if (!config.ignore_eos) roles.stops.insert(roles.stops.end(), end_ids.begin(), end_ids.end());
   std::ranges::sort(roles.stops);
   for (const std::string& marker : config.markers) {
-    const std::optional<TokenId> id = language.tokenizer().find(marker);
-    if (id && *id < language.usable_ids() && language.tokenizer().is_special(*id) &&
+    const std::optional<TokenId> id = processor.tokenizer().find(marker);
+    if (id && *id < processor.usable_ids() && processor.tokenizer().is_special(*id) &&
         std::ranges::count(end_ids, *id) == 0) {
       roles.markers.push_back(*id);
     }
@@ -66,10 +66,11 @@ bool may_begin_freely(const Constraint& constraint) {
 
 }  // namespace
 
-Job::Job(Request request, const Language& language, std::shared_ptr<const grammar::Grammar> grammar)
+Job::Job(Request request, const TextProcessor& processor,
+         std::shared_ptr<const grammar::Grammar> grammar)
     : prompt_(std::move(request.prompt)),
-      settings_(settings_for(request.config, language.defaults())),
-      roles_(roles_for(request.config, language)),
+      settings_(settings_for(request.config, processor.defaults())),
+      roles_(roles_for(request.config, processor)),
       grammar_(std::move(grammar)),
       n_(request.config.n),
       max_tokens_(request.config.max_tokens),
@@ -79,11 +80,11 @@ Job::Job(Request request, const Language& language, std::shared_ptr<const gramma
       live_samples_(request.config.best_of.value_or(n_)) {
   const std::optional<Constraint>& constraint = request.config.constraint;
   if (!request.config.ignore_eos && !constraint) {
-    for (const std::string& stop : language.defaults().stop) request.config.stop.push_back(stop);
+    for (const std::string& stop : processor.defaults().stop) request.config.stop.push_back(stop);
   }
 
   const auto after = prompt().first(request.starts_new_text ? 0 : prompt_.size());
-  text::StreamDecoder decoder(language.tokenizer(), after);
+  text::StreamDecoder decoder(processor.tokenizer(), after);
   if (constraint) {
     // The text must be the one that the grammar reads.
     if (!may_begin_freely(*constraint)) decoder.keep_leading_space();
@@ -180,10 +181,10 @@ bool Job::add_token(int index, Logprobs drawn, bool is_last, Clock::time_point n
 }
 
 bool Job::fail_if_too_large() {
-  if (finished() || !picks_best() || output_bytes_ <= kMostBestOfBytes) return false;
+  if (finished() || !picks_best() || output_bytes_ <= kMaxBestOfBytes) return false;
   fail(fmt::format("The {} samples of best_of are kept until all have ended, and have passed the "
                    "limit of {}. Lower best_of, max_tokens or logprobs.",
-                   samples_.size(), format_bytes(kMostBestOfBytes)),
+                   samples_.size(), format_bytes(kMaxBestOfBytes)),
        "best_of");
   return true;
 }

@@ -23,8 +23,9 @@ using Clock = std::chrono::steady_clock;
 class Job {
  public:
   // The request must have been checked, and `grammar` is of its constraint, if it has one. The
-  // language must outlive the job.
-  Job(Request request, const Language& language, std::shared_ptr<const grammar::Grammar> grammar);
+  // processor must outlive the job.
+  Job(Request request, const TextProcessor& processor,
+      std::shared_ptr<const grammar::Grammar> grammar);
 
   // Whether it need not wait for its grammar. If that was refused, the job then has finished.
   bool settle();

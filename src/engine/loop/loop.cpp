@@ -17,7 +17,7 @@ double seconds_since(Clock::time_point start) {
 }  // namespace
 
 Loop::Loop(const EngineConfig& config, std::span<const ModelSpec> models, const Plan& plan,
-           const Language& language, Device& device)
+           const TextProcessor& processor, Device& device)
     : capacity_(plan.capacities[0]),
       layout_(models[0].program.cache),
       limits_{.step_tokens = capacity_.step_tokens,
@@ -26,15 +26,15 @@ Loop::Loop(const EngineConfig& config, std::span<const ModelSpec> models, const 
               .pages = capacity_.pages,
               .prefix_cache = config.prefix_cache_mode == PrefixCacheMode::radix,
               .states = capacity_.states},
-      reader_(device.pool(), plan.samplers, language.vocabulary(), language.usable_ids()),
-      mask_words_(grammar::Matcher::mask_words(language.usable_ids())),
+      reader_(device.pool(), plan.samplers, processor.vocabulary(), processor.usable_ids()),
+      mask_words_(grammar::Matcher::mask_words(processor.usable_ids())),
       scheduler_(std::in_place, layout_, limits_) {
-  check_drafter_matches(models, language);
+  check_drafter_matches(models, processor);
   // An adapter changes the weights, and a kept copy is known by its model's name alone.
   const auto weights = config.lora.empty() ? load_and_keep_weights(models[0], device)
                                            : load_weights(models[0], device.backend());
   executor_ = device.backend().bind(models[0].program, weights, capacity_);
-  auto drafter = make_drafter(config, models, plan, language, device.backend(), weights);
+  auto drafter = make_drafter(config, models, plan, processor, device.backend(), weights);
   if (!drafter) return;
   speculator_.emplace(
       std::move(drafter),

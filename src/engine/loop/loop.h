@@ -19,7 +19,7 @@ class Loop {
  public:
   // Loads the weights. The device must outlive the loop.
   Loop(const EngineConfig& config, std::span<const ModelSpec> models, const Plan& plan,
-       const Language& language, Device& device);
+       const TextProcessor& processor, Device& device);
 
   void add(std::unique_ptr<Job> job);
   void abort(RequestId id);  // Does nothing if it has finished.

@@ -9,11 +9,11 @@
 namespace plait::engine {
 namespace {
 
-constexpr int kMostSamples = 1024;
-constexpr int kMostMarkers = 64;
-constexpr int kMostTopLogprobs = 20;
-constexpr std::int64_t kMostStopBytes = 64 * kKiB;
-constexpr std::int64_t kMostSaltBytes = kKiB;
+constexpr int kMaxSamples = 1024;
+constexpr int kMaxMarkers = 64;
+constexpr int kMaxTopLogprobs = 20;
+constexpr std::int64_t kMaxStopBytes = 64 * kKiB;
+constexpr std::int64_t kMaxSaltBytes = kKiB;
 
 template <class Number>
 void check_range(const char* field, std::type_identity_t<std::optional<Number>> value, Number least,
@@ -24,21 +24,21 @@ void check_range(const char* field, std::type_identity_t<std::optional<Number>> 
 }
 
 void check_counts(const GenerationConfig& config) {
-  check_range("n", config.n, 1, kMostSamples);
+  check_range("n", config.n, 1, kMaxSamples);
   if (config.best_of && *config.best_of < config.n) {
     reject("best_of", "best_of must be at least n, which is {}, not {}.", config.n,
            *config.best_of);
   }
-  check_range("best_of", config.best_of, 1, kMostSamples);
+  check_range("best_of", config.best_of, 1, kMaxSamples);
   if (config.max_tokens && *config.max_tokens < 0) {
     reject("max_tokens", "max_tokens must be 0 or more, not {}. Leave it out for no limit.",
            *config.max_tokens);
   }
-  check_range("logprobs", config.logprobs, 0, kMostTopLogprobs);
-  check_range("prompt_logprobs", config.prompt_logprobs, 0, kMostTopLogprobs);
-  if (std::ssize(config.cache_salt) > kMostSaltBytes) {
+  check_range("logprobs", config.logprobs, 0, kMaxTopLogprobs);
+  check_range("prompt_logprobs", config.prompt_logprobs, 0, kMaxTopLogprobs);
+  if (std::ssize(config.cache_salt) > kMaxSaltBytes) {
     reject("cache_salt", "cache_salt has {} bytes, and may have at most {}.",
-           config.cache_salt.size(), kMostSaltBytes);
+           config.cache_salt.size(), kMaxSaltBytes);
   }
 }
 
@@ -65,13 +65,13 @@ void check_stops(const GenerationConfig& config) {
     if (utf8::repair(stop) != stop) reject("stop", "stop has a string that is not valid UTF-8.");
     bytes += std::ssize(stop);
   }
-  if (std::ssize(config.markers) > kMostMarkers) {
+  if (std::ssize(config.markers) > kMaxMarkers) {
     reject("markers", "markers lists {} tokens, and may list at most {}.", config.markers.size(),
-           kMostMarkers);
+           kMaxMarkers);
   }
-  if (bytes > kMostStopBytes) {
+  if (bytes > kMaxStopBytes) {
     reject("stop", "The stop strings have {} bytes together, and may have at most {}.", bytes,
-           kMostStopBytes);
+           kMaxStopBytes);
   }
 }
 
@@ -111,14 +111,14 @@ void check_ranges(const GenerationConfig& config) {
   check_stops(config);
 }
 
-void check_request(const Request& request, const Language& language, const MemoryPlan& plan,
+void check_request(const Request& request, const TextProcessor& processor, const MemoryPlan& plan,
                    int context_tokens) {
   check_ranges(request.config);
   for (const auto& [id, bias] : request.config.logit_bias)
-    language.check_ids({&id, 1}, "logit_bias");
-  language.check_ids(request.config.stop_token_ids, "stop_token_ids");
+    processor.check_ids({&id, 1}, "logit_bias");
+  processor.check_ids(request.config.stop_token_ids, "stop_token_ids");
   check_length(request, plan, context_tokens);
-  language.check_ids(request.prompt, "prompt");
+  processor.check_ids(request.prompt, "prompt");
 }
 
 }  // namespace plait::engine

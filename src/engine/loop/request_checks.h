@@ -11,7 +11,7 @@ void check_ranges(const GenerationConfig& config);
 
 // Throws RequestError. `context_tokens` is the limit that the model or the options set, whatever
 // the KV cache holds.
-void check_request(const Request& request, const Language& language, const MemoryPlan& plan,
+void check_request(const Request& request, const TextProcessor& processor, const MemoryPlan& plan,
                    int context_tokens);
 
 }  // namespace plait::engine

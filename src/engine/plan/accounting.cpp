@@ -41,7 +41,7 @@ int spare_states(int sequences, int pool_tokens) {
 
 backend::CacheType cache_type(const EngineConfig& config, const ModelSpec& model) {
   using enum backend::CacheType;
-  if (!config.kv_cache_dtype || model.is_yardstick) {
+  if (!config.kv_cache_dtype || model.is_baseline) {
     return model.quantization == Quantization::f32 ? f32 : f16;
   }
   if (config.kv_cache_dtype == KvCacheDtype::q8) return q8;
@@ -67,7 +67,7 @@ PlanSums::PlanSums(const EngineConfig& config, std::span<const ModelSpec> models
       beside_(std::move(beside)),
       layers_(program::count_layers(models[0].program)),
       context_(config.context_window_size.value_or(
-          std::min(models[0].facts.max_context, kMostPoolTokens))),
+          std::min(models[0].hparams.max_context, kMaxPoolTokens))),
       sequences_(config.max_num_sequence.value_or(default_sequences(config.mode))) {}
 
 int PlanSums::sequences_for(int pool_tokens) const {
@@ -105,7 +105,7 @@ Plan PlanSums::plan(int step_tokens, int pool_tokens) const {
   for (size_t index = 0; index < models_.size(); ++index) {
     // A drafter may run ahead of the longest sequence.
     plan.capacities[index].context_tokens =
-        memory.max_single_sequence_length + (index > 0 ? kMostDrafts : 0);
+        memory.max_single_sequence_length + (index > 0 ? kMaxDrafts : 0);
     plan.capacities[index].segments = running;
     add_model(index, plan);
   }
@@ -190,18 +190,18 @@ std::int64_t PlanSums::runtime_bytes(const Plan& plan, size_t place) const {
   const std::int64_t always =
       code_bytes(place) + device_.threads() * kThreadBytes + tensors * kTensorBookkeepingBytes;
   if (place > 0) return always + std::max<std::int64_t>(loading, 0);
-  return always + models_[0].facts.vocabulary * kTokenizerBytesPerId +
+  return always + models_[0].hparams.vocabulary * kTokenizerBytesPerId +
          std::max(serving_bytes(plan), loading);
 }
 
 std::int64_t PlanSums::serving_bytes(const Plan& plan) const {
   std::int64_t bytes =
       kRequestBytes + plan.memory.max_num_sequence * kSequenceBytes +
-      plan.samplers * sampling::Sampler::memory_bytes(models_[0].facts.vocabulary) +
+      plan.samplers * sampling::Sampler::memory_bytes(models_[0].hparams.vocabulary) +
       drafting_bytes(config_, models_, plan.memory);
   if (!models_[0].embedding) {
-    bytes +=
-        grammar::Compiler::memory_bytes(models_[0].facts.vocabulary, plan.memory.max_num_sequence);
+    bytes += grammar::Compiler::memory_bytes(models_[0].hparams.vocabulary,
+                                             plan.memory.max_num_sequence);
   }
   for (const backend::Capacity& capacity : plan.capacities) {
     bytes += capacity.pages * kPageBookkeepingBytes;

@@ -12,10 +12,10 @@ namespace plait::engine {
 namespace {
 
 constexpr int kInputsPerStep = 32;
-constexpr int kMostTokensBeside = 4096;  // So that most of the memory is left to the other model.
+constexpr int kMaxTokensBeside = 4096;  // So that most of the memory is left to the other model.
 
 int usual_context(const ModelSpec& model) {
-  return std::min(model.facts.max_context, model.embedding->trained_tokens.value_or(INT_MAX));
+  return std::min(model.hparams.max_context, model.embedding->trained_tokens.value_or(INT_MAX));
 }
 
 void refuse_options_for_generation(const EngineConfig& config, const ModelSpec& model) {
@@ -34,9 +34,9 @@ void refuse_options_for_generation(const EngineConfig& config, const ModelSpec& 
 
 // A context that is left open gives way to the sizes that are set.
 int choose_context(const EngineConfig& config, const ModelSpec& model) {
-  const int step = model.facts.is_encoder ? config.prefill_chunk_size.value_or(INT_MAX) : INT_MAX;
+  const int step = model.hparams.is_encoder ? config.prefill_chunk_size.value_or(INT_MAX) : INT_MAX;
   if (!config.context_window_size) {
-    const int pool = config.max_total_sequence_length.value_or(kMostPoolTokens);
+    const int pool = config.max_total_sequence_length.value_or(kMaxPoolTokens);
     return std::min({usual_context(model), round_up(pool, kPageTokens), step});
   }
   if (config.context_window_size > step) {
@@ -57,11 +57,11 @@ EngineConfig sizes_for_embedding(const EngineConfig& config, const ModelSpec& mo
   EngineConfig sizes = config;
   sizes.mode = Mode::interactive;  // One context, or as much of it as fits.
   sizes.speculative_mode = SpeculativeMode::disable;
-  if (context < model.facts.max_context) sizes.context_window_size = context;
+  if (context < model.hparams.max_context) sizes.context_window_size = context;
   if (!config.max_num_sequence) {
     sizes.max_num_sequence = config.mode == Mode::interactive ? 1 : kInputsPerStep;
   }
-  if (!config.prefill_chunk_size && model.facts.is_encoder) {
+  if (!config.prefill_chunk_size && model.hparams.is_encoder) {
     sizes.prefill_chunk_size = std::max(context, kStepTokens);
   }
   // Each input leaves part of a page empty.
@@ -74,7 +74,7 @@ EngineConfig sizes_for_embedding(const EngineConfig& config, const ModelSpec& mo
 }
 
 EngineConfig sizes_for_embedding_beside(const EngineConfig& config, const ModelSpec& model) {
-  const int most = std::min(kMostTokensBeside, config.context_window_size.value_or(INT_MAX));
+  const int most = std::min(kMaxTokensBeside, config.context_window_size.value_or(INT_MAX));
   return sizes_for_embedding({.context_window_size = std::min(usual_context(model), most),
                               .memory_limit = config.memory_limit},
                              model);

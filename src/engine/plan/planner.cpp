@@ -6,17 +6,17 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/units.h"
-#include "engine/plan/embedding_sizes.h"
 #include "engine/options.h"
-#include "engine/plan/refusal.h"
 #include "engine/plan/accounting.h"
+#include "engine/plan/embedding_sizes.h"
+#include "engine/plan/refusal.h"
 
 namespace plait::engine {
 namespace {
 
-constexpr int kLeastStepTokens = 16;  // Smaller steps make prefill crawl.
+constexpr int kMinStepTokens = 16;  // Smaller steps make prefill crawl.
 
-constexpr int kLeastPoolTokens = 256;       // A refusal is more use than a smaller pool.
+constexpr int kMinPoolTokens = 256;         // A refusal is more use than a smaller pool.
 constexpr int kEssentialPoolTokens = 4096;  // Up to here, the pool may take all that is left.
 constexpr int kLocalLeastTokens = 8192;
 constexpr int kLocalMostTokens = 32768;
@@ -49,12 +49,12 @@ class Planner {
         context_(sums_.context()) {}
 
   Plan plan() {
-    if (context_ > models_[0].facts.max_context) {
+    if (context_ > models_[0].hparams.max_context) {
       fail(
           "--context-window-size is {}, but {} was made for at most {} tokens. Lower it, or leave "
           "it out.",
           format_count(context_), models_[0].files.name(),
-          format_count(models_[0].facts.max_context));
+          format_count(models_[0].hparams.max_context));
     }
     if (places_.back().rank > 0 && config_.gpu_layers.value_or(layers_) < layers_ &&
         config_.gpu_layers != 0) {
@@ -78,7 +78,7 @@ class Planner {
             format_count(tokens), format_count(memory.max_num_sequence));
       }
       const std::optional<size_t> too_small = overdrawn(memory);
-      const bool is_last = step_tokens == kLeastStepTokens;
+      const bool is_last = step_tokens == kMinStepTokens;
       if (!too_small && (is_last || tokens >= std::min(wanted, kEssentialPoolTokens) ||
                          memory.kv_cache_bytes >= 4 * memory.buffers_bytes)) {
         return plan;
@@ -88,12 +88,12 @@ class Planner {
   }
 
  private:
-  // A drafter is small and runs often, so it is on the GPU if any layer is. A yardstick is large,
+  // A drafter is small and runs often, so it is on the GPU if any layer is. A baseline is large,
   // and should not depend on the device that it measures.
   void put_on_gpu(int gpu_layers) {
     for (ModelSpec& model : models_) {
       int& cpu_layers = model.program.cpu_layers;
-      if (gpu_layers == 0 || model.is_yardstick) {
+      if (gpu_layers == 0 || model.is_baseline) {
         cpu_layers = INT_MAX;
       } else if (&model == models_.data() || model.borrows_weights) {
         cpu_layers = std::max(layers_ - gpu_layers, 0);
@@ -130,10 +130,10 @@ class Planner {
         most = middle - 1;
       }
     }
-    const int least = least_pool_tokens(kLeastStepTokens, wanted);
+    const int least = least_pool_tokens(kMinStepTokens, wanted);
     for (int gpu_layers = roomy; gpu_layers <= layers_; ++gpu_layers) {
       put_on_gpu(gpu_layers);
-      const MemoryPlan memory = sums_.plan(kLeastStepTokens, least).memory;
+      const MemoryPlan memory = sums_.plan(kMinStepTokens, least).memory;
       if (!overdrawn(memory)) return gpu_layers;
       if (memory.places[1].total_bytes > memory.places[1].budget_bytes) {
         return std::max(gpu_layers - 1, 0);
@@ -147,16 +147,16 @@ class Planner {
       return round_up(*config_.max_total_sequence_length, kPageTokens);
     const int one_context = round_up(context_, kPageTokens);
     const auto usable = static_cast<int>(
-        std::min<std::int64_t>(std::int64_t{sums_.sequences()} * one_context, kMostPoolTokens));
+        std::min<std::int64_t>(std::int64_t{sums_.sequences()} * one_context, kMaxPoolTokens));
     if (config_.mode == Mode::server) return usable;
     if (config_.mode == Mode::interactive) return one_context;
-    const int most = config_.context_window_size ? kMostPoolTokens : kLocalMostTokens;
+    const int most = config_.context_window_size ? kMaxPoolTokens : kLocalMostTokens;
     return std::min(std::clamp(one_context, kLocalLeastTokens, most), usable);
   }
 
   int least_pool_tokens(int step_tokens, int wanted) const {
     if (config_.max_total_sequence_length) return wanted;
-    if (!config_.context_window_size) return std::min(wanted, kLeastPoolTokens);
+    if (!config_.context_window_size) return std::min(wanted, kMinPoolTokens);
     // With sliding windows, a pool holds a context that is longer than itself.
     return kPageTokens + most_tokens(0, wanted, [&](int tokens) {
              return sums_.plan(step_tokens, tokens).memory.max_single_sequence_length < context_;

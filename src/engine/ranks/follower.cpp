@@ -5,10 +5,10 @@
 #include "backend/ranks/share_backend.h"
 #include "base/log.h"
 #include "engine/load/drafting.h"
+#include "engine/load/served_model.h"
 #include "engine/load/weights.h"
 #include "engine/ranks/orders.h"
 #include "engine/ranks/same_files.h"
-#include "engine/load/served_model.h"
 
 namespace plait::engine {
 namespace {
@@ -73,12 +73,12 @@ class Follower {
   void open() {
     const EngineConfig& config = team_.config();
     const bool is_scoring = order_.next<bool>();
-    const auto yardstick = order_.next<std::string>();
+    const auto baseline = order_.next<std::string>();
     Message reply;
     team_.together([&] {
       Session& session = session_.emplace(team_);
       session.models =
-          is_scoring ? read_scored_models(config, yardstick) : read_models(config, Purpose::run);
+          is_scoring ? read_scored_models(config, baseline) : read_models(config, Purpose::run);
       session.keeps_a_copy = !is_scoring && config.lora.empty() && !session.models[0].embedding;
       put_places(reply, session.device.places(team_.budget()));
       reply.put(session.device.backend().description());
@@ -92,9 +92,9 @@ class Follower {
   }
 
   void measure() {
-    backend::Ceilings own;
+    backend::Roofline own;
     team_.together(
-        [&] { own = session_->device.backend().measure_ceilings(team_.budget().bytes / 2); });
+        [&] { own = session_->device.backend().measure_roofline(team_.budget().bytes / 2); });
     Message::of(own).share(transport_);
   }
 

@@ -76,13 +76,13 @@ class LeadingBackend final : public backend::ShareBackend {
     }
   }
 
-  backend::Ceilings measure_ceilings(std::int64_t spare_bytes) override {
+  backend::Roofline measure_roofline(std::int64_t spare_bytes) override {
     Message::of(Order::measure).send_to_others(team_.transport());
-    backend::Ceilings own;
-    team_.together([&] { own = ShareBackend::measure_ceilings(spare_bytes); });
-    backend::Ceilings sum;
+    backend::Roofline own;
+    team_.together([&] { own = ShareBackend::measure_roofline(spare_bytes); });
+    backend::Roofline sum;
     for (Message& message : Message::of(own).share(team_.transport())) {
-      const auto each = message.next<backend::Ceilings>();
+      const auto each = message.next<backend::Roofline>();
       sum.read_bytes_per_second += each.read_bytes_per_second;
       sum.integer_ops_per_second += each.integer_ops_per_second;
     }
@@ -146,9 +146,9 @@ std::string kind_of(const Place& last, const std::string& description, bool must
 }  // namespace
 
 void take_lead(const Team& team, std::span<const ModelSpec> models,
-               const std::optional<std::string>& yardstick, Device& device) {
+               const std::optional<std::string>& baseline, Device& device) {
   backend::Transport& transport = team.transport();
-  Message::of(Order::open, yardstick.has_value(), yardstick.value_or("")).send_to_others(transport);
+  Message::of(Order::open, baseline.has_value(), baseline.value_or("")).send_to_others(transport);
   team.together([] {});
   const bool must_match_bits = std::ranges::any_of(models, has_experts);
   const std::string kind =

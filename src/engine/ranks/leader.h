@@ -10,9 +10,9 @@
 namespace plait::engine {
 
 // Has the others read the same models and open their devices, and makes `device` lead them. Its
-// back end then takes only the programs of `models`, which must stay where they are. `yardstick` is
+// back end then takes only the programs of `models`, which must stay where they are. `baseline` is
 // set if they are perplexity's, if only to "".
 void take_lead(const Team& team, std::span<const ModelSpec> models,
-               const std::optional<std::string>& yardstick, Device& device);
+               const std::optional<std::string>& baseline, Device& device);
 
 }  // namespace plait::engine

@@ -10,8 +10,8 @@ namespace plait::engine {
 
 // A model is named by its place in the list that `open` has each rank read.
 enum class Order {
-  open,     // Whether the list is perplexity's, and its yardstick. Ranks describe devices.
-  measure,  // Nothing. Ranks share their ceilings.
+  open,     // Whether the list is perplexity's, and its baseline. Ranks describe devices.
+  measure,  // Nothing. Ranks share their roofline.
   load,     // The model.
   bind,     // The model, the one whose weights it runs on, the capacity, and its ropes.
   submit,   // The model and the batch. The batch's input follows on its own.

@@ -59,11 +59,11 @@ Seat leading_seat(const EngineConfig& config) {
 }
 
 Budget lead_ranks(const EngineConfig& config, std::span<const ModelSpec> models, Device& device,
-                  const std::optional<std::string>& yardstick) {
+                  const std::optional<std::string>& baseline) {
   if (config.tensor_parallel_shards == 1) return host_budget(config);
   PLAIT_CHECK(team_in_lead != nullptr);
   Budget budget = team_in_lead->budget();
-  take_lead(*team_in_lead, models, yardstick, device);
+  take_lead(*team_in_lead, models, baseline, device);
   return budget;
 }
 

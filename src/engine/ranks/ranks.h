@@ -25,7 +25,7 @@ Seat leading_seat(const EngineConfig& config);
 // Puts the other ranks behind `device`, and gives the budget of this one's main memory. See
 // take_lead() for the rest.
 Budget lead_ranks(const EngineConfig& config, std::span<const ModelSpec> models, Device& device,
-                  const std::optional<std::string>& yardstick = {});
+                  const std::optional<std::string>& baseline = {});
 
 // For a plan, which starts no ranks: `device` stands for all of them, as they would be here.
 // --memory-limit may exceed this machine.

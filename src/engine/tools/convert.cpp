@@ -2,10 +2,10 @@
 
 #include "base/draft_folder.h"
 #include "base/error.h"
+#include "engine/load/served_model.h"
 #include "engine/load/text_processor.h"
 #include "engine/load/weights.h"
 #include "engine/options.h"
-#include "engine/load/served_model.h"
 #include "formats/converted/writer.h"
 
 namespace plait::engine {
@@ -25,7 +25,7 @@ void check_plain_columns(const ModelSpec& model) {
 }
 
 void check_tokenizer(const ModelSpec& model) {
-  [[maybe_unused]] const Language language(model, {});
+  [[maybe_unused]] const TextProcessor processor(model, {});
 }
 
 }  // namespace

@@ -6,12 +6,12 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "engine/load/served_model.h"
 #include "engine/load/text_processor.h"
 #include "engine/load/weights.h"
 #include "engine/options.h"
 #include "engine/plan/planner.h"
 #include "engine/ranks/ranks.h"
-#include "engine/load/served_model.h"
 
 namespace plait::engine {
 namespace {
@@ -177,7 +177,7 @@ std::vector<ModelSpec> read_models(const EngineConfig& config, const std::string
     if (model.embedding)
       fail("{} is an embedding model, which has no perplexity.", model.files.name());
     const int context =
-        std::min({model.facts.max_context, config.context_window_size.value_or(kWindowTokens),
+        std::min({model.hparams.max_context, config.context_window_size.value_or(kWindowTokens),
                   config.max_total_sequence_length.value_or(kWindowTokens)});
     if (context < kWindowTokens) {
       fail("Perplexity is measured on windows of {} tokens, but {} has a context of {}.",
@@ -189,8 +189,8 @@ std::vector<ModelSpec> read_models(const EngineConfig& config, const std::string
 
 std::vector<TokenId> cut_into_windows(std::span<const ModelSpec> models, std::string_view text,
                                       std::optional<int> most_windows) {
-  const Language language(models[0], {});
-  std::vector<TokenId> tokens = language.tokenizer().encode(text, true);
+  const TextProcessor processor(models[0], {});
+  std::vector<TokenId> tokens = processor.tokenizer().encode(text, true);
   if (tokens.size() < kWindowTokens) {
     fail("The text has {} tokens, and perplexity needs at least {}. Use a longer one.",
          tokens.size(), kWindowTokens);
@@ -198,16 +198,16 @@ std::vector<TokenId> cut_into_windows(std::span<const ModelSpec> models, std::st
   const auto windows = static_cast<int>(tokens.size() / kWindowTokens);
   tokens.resize(size_t{kWindowTokens} * std::min(windows, most_windows.value_or(windows)));
   // If the tokenizer starts texts with a BOS, one replaces the first token of every window.
-  if (const auto specials = language.tokenizer().encode("", true);
+  if (const auto specials = processor.tokenizer().encode("", true);
       !specials.empty() && specials[0] == tokens[0]) {
     for (size_t first = 0; first < tokens.size(); first += kWindowTokens)
       tokens[first] = specials[0];
   }
-  language.check_ids(tokens, "The text");
+  processor.check_ids(tokens, "The text");
 
   for (const ModelSpec& other : models.subspan(1)) {
-    const Language other_language(other, {});
-    if (!language.tokenizer().same_vocabulary(other_language.tokenizer())) {
+    const TextProcessor other_language(other, {});
+    if (!processor.tokenizer().same_vocabulary(other_language.tokenizer())) {
       fail("--against needs a model with the same tokenizer, but those of {} and {} differ.",
            models[0].files.name(), other.files.name());
     }

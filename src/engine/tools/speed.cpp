@@ -104,7 +104,7 @@ struct Tally {
 };
 
 Tally run_request(Core& core, const Load& load, int salt) {
-  core.add_request(make_request(load, salt, core.language().usable_ids()));
+  core.add_request(make_request(load, salt, core.processor().usable_ids()));
   Tally tally;
   std::optional<Clock::time_point> first_token;
   std::int64_t generated_by_then = 0;
@@ -128,20 +128,20 @@ Tally run_request(Core& core, const Load& load, int salt) {
 SpeedRun speed_of(const Tally& tally, const Core& core) {
   const Demand body = demand_of(core.program(), core.program().body);
   const Demand head = demand_of(core.program(), core.program().head);
-  const auto pace = [](double tokens, double bytes, double ops, double seconds) {
-    return tokens > 0 ? Pace{tokens / seconds, bytes / seconds, ops / seconds} : Pace{};
+  const auto throughput = [](double tokens, double bytes, double ops, double seconds) {
+    return tokens > 0 ? Throughput{tokens / seconds, bytes / seconds, ops / seconds} : Throughput{};
   };
   const double prefilled = tally.usage.prompt_tokens - tally.usage.cached_tokens;
   const double page_bytes =
       static_cast<double>(core.memory_plan().models[0].kv_cache_bytes) / core.stats().kv_pages;
-  return {.prefill = pace(prefilled, tally.prefill_steps * body.step_bytes + head.step_bytes,
-                          prefilled * body.row_integer_ops + head.row_integer_ops,
-                          tally.usage.first_token_seconds),
-          .decode = pace(tally.decoded_tokens,
-                         tally.decode_steps * (body.step_bytes + head.step_bytes) +
-                             tally.pages_read * page_bytes,
-                         tally.decoded_tokens * (body.row_integer_ops + head.row_integer_ops),
-                         tally.decode_seconds),
+  return {.prefill = throughput(prefilled, tally.prefill_steps * body.step_bytes + head.step_bytes,
+                                prefilled * body.row_integer_ops + head.row_integer_ops,
+                                tally.usage.first_token_seconds),
+          .decode = throughput(tally.decoded_tokens,
+                               tally.decode_steps * (body.step_bytes + head.step_bytes) +
+                                   tally.pages_read * page_bytes,
+                               tally.decoded_tokens * (body.row_integer_ops + head.row_integer_ops),
+                               tally.decode_seconds),
           .first_token_seconds = tally.usage.first_token_seconds,
           .peak_kv_pages = tally.peak_kv_pages};
 }
@@ -152,14 +152,14 @@ SpeedRun median_of(std::vector<SpeedRun> runs) {
     const auto value = [&](size_t index) { return std::invoke(field, runs[index]); };
     return (value((runs.size() - 1) / 2) + value(runs.size() / 2)) / 2;
   };
-  const auto median_pace = [&](Pace SpeedRun::*pace) {
-    const auto of = [&](double Pace::*rate) {
-      return median([=](const SpeedRun& run) { return run.*pace.*rate; });
+  const auto median_throughput = [&](Throughput SpeedRun::*throughput) {
+    const auto of = [&](double Throughput::*rate) {
+      return median([=](const SpeedRun& run) { return run.*throughput.*rate; });
     };
-    return Pace{of(&Pace::tokens_per_second), of(&Pace::read_bytes_per_second),
-                of(&Pace::integer_ops_per_second)};
+    return Throughput{of(&Throughput::tokens_per_second), of(&Throughput::read_bytes_per_second),
+                      of(&Throughput::integer_ops_per_second)};
   };
-  return {median_pace(&SpeedRun::prefill), median_pace(&SpeedRun::decode),
+  return {median_throughput(&SpeedRun::prefill), median_throughput(&SpeedRun::decode),
           median(&SpeedRun::first_token_seconds), median(&SpeedRun::repeated_first_token_seconds),
           median(&SpeedRun::peak_kv_pages)};
 }
@@ -234,11 +234,11 @@ SpeedResult measure_speed(const EngineConfig& config, const SpeedSettings& setti
   return result;
 }
 
-backend::Ceilings measure_ceilings(const EngineConfig& config) {
+backend::Roofline measure_roofline(const EngineConfig& config) {
   Device device(config, BackendFactory(), leading_seat(config));
   const Budget budget = lead_ranks(config, {}, device);
   // The other half is for what the process holds already.
-  return device.backend().measure_ceilings(budget.bytes / 2);
+  return device.backend().measure_roofline(budget.bytes / 2);
 }
 
 }  // namespace plait::engine

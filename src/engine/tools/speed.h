@@ -17,15 +17,15 @@ struct SpeedSettings {
 };
 
 // A speed, and the least that the hardware does to reach it.
-struct Pace {
+struct Throughput {
   double tokens_per_second = 0;
   double read_bytes_per_second = 0;   // Each step's matrices, and in decoding the pages in use.
   double integer_ops_per_second = 0;  // Of the products with quantized matrices.
 };
 
 struct SpeedRun {
-  Pace prefill;
-  Pace decode;  // Of all samples together.
+  Throughput prefill;
+  Throughput decode;  // Of all samples together.
   double first_token_seconds = 0;
   double repeated_first_token_seconds = 0;  // When the same prompt is sent again.
   int peak_kv_pages = 0;
@@ -33,15 +33,15 @@ struct SpeedRun {
 
 struct DepthSpeed {
   int depth;
-  Pace prefill;  // From the depth before, in one run.
-  Pace decode;
+  Throughput prefill;  // From the depth before, in one run.
+  Throughput decode;
 };
 
 struct StepSpeed {
   int tokens;
-  Pace pace;
+  Throughput throughput;
 
-  double seconds() const { return tokens / pace.tokens_per_second; }
+  double seconds() const { return tokens / throughput.tokens_per_second; }
 };
 
 struct SpeedResult {
@@ -58,6 +58,6 @@ struct SpeedResult {
 SpeedResult measure_speed(const EngineConfig& config, const SpeedSettings& settings);
 
 // Of the device and threads that `config` chooses, within its memory budget. Loads no model.
-backend::Ceilings measure_ceilings(const EngineConfig& config);
+backend::Roofline measure_roofline(const EngineConfig& config);
 
 }  // namespace plait::engine

@@ -18,12 +18,12 @@ namespace {
 static_assert(std::endian::native == std::endian::little);
 
 // Several times what any real file has.
-constexpr std::int64_t kMostHeaderBytes = 128 * kMiB;
-constexpr std::int64_t kMostKeys = 4096;
-constexpr std::int64_t kMostListItems = 1 << 21;
-constexpr std::int64_t kMostNameBytes = 512;
+constexpr std::int64_t kMaxHeaderBytes = 128 * kMiB;
+constexpr std::int64_t kMaxKeys = 4096;
+constexpr std::int64_t kMaxListItems = 1 << 21;
+constexpr std::int64_t kMaxNameBytes = 512;
 constexpr std::int64_t kKeptTextBytes = 4 * kMiB;  // Of all strings outside lists together.
-constexpr std::int64_t kMostDimensions = 4;
+constexpr std::int64_t kMaxDimensions = 4;
 
 enum ValueType : std::uint32_t { u8, i8, u16, i16, u32, i32, f32, flag, text, list, u64, i64, f64 };
 
@@ -40,8 +40,8 @@ class Reader {
 
   void skip(std::int64_t bytes) {
     if (bytes > view_.size - position_) damaged("the file ends within its header");
-    if (bytes > kMostHeaderBytes - position_) {
-      damaged(fmt::format("its header takes over {}", format_bytes(kMostHeaderBytes)));
+    if (bytes > kMaxHeaderBytes - position_) {
+      damaged(fmt::format("its header takes over {}", format_bytes(kMaxHeaderBytes)));
     }
     position_ += bytes;
   }
@@ -74,8 +74,8 @@ class Reader {
     return static_cast<std::int64_t>(value);
   }
 
-  std::int64_t text_bytes() { return bounded(kMostHeaderBytes, "a string's length"); }
-  std::string name() { return utf8::repair(take(bounded(kMostNameBytes, "a name's length"))); }
+  std::int64_t text_bytes() { return bounded(kMaxHeaderBytes, "a string's length"); }
+  std::string name() { return utf8::repair(take(bounded(kMaxNameBytes, "a name's length"))); }
 
   Json scalar(std::uint32_t type) {
     switch (type) {
@@ -126,7 +126,7 @@ void check_signature(Reader& reader, const FileView& view) {
 
 Header::List skip_list(Reader& reader) {
   const auto type = reader.next<std::uint32_t>();
-  const std::int64_t count = reader.bounded(kMostListItems, "a list's length");
+  const std::int64_t count = reader.bounded(kMaxListItems, "a list's length");
   const std::int64_t start = reader.position();
   if (type == text) {
     for (std::int64_t item = 0; item < count; ++item) reader.skip(reader.text_bytes());
@@ -139,12 +139,12 @@ Header::List skip_list(Reader& reader) {
 
 TensorEntry read_entry(Reader& reader, std::int64_t alignment) {
   TensorEntry entry{};
-  entry.shape.resize(reader.bounded<std::uint32_t>(kMostDimensions, "a tensor's rank"));
-  for (std::int64_t& size : entry.shape) size = reader.bounded(kLargestCount, "a tensor's size");
+  entry.shape.resize(reader.bounded<std::uint32_t>(kMaxDimensions, "a tensor's rank"));
+  for (std::int64_t& size : entry.shape) size = reader.bounded(kMaxCount, "a tensor's size");
   std::ranges::reverse(entry.shape);
   if (!element_count(entry.shape)) reader.damaged("a tensor has too many elements");
   entry.type = reader.next<std::uint32_t>();
-  entry.offset = reader.bounded(kLargestCount, "a tensor's offset");
+  entry.offset = reader.bounded(kMaxCount, "a tensor's offset");
   if (entry.offset % alignment != 0) reader.damaged("a tensor's offset is not aligned");
   return entry;
 }
@@ -164,8 +164,8 @@ Header::List find_list(const Header& header, std::string_view key, bool of_texts
 Header read_header(FileView view) {
   Reader reader(view, 0);
   check_signature(reader, view);
-  const std::int64_t tensor_count = reader.bounded(kMostTensors, "the number of tensors");
-  const std::int64_t key_count = reader.bounded(kMostKeys, "the number of keys");
+  const std::int64_t tensor_count = reader.bounded(kMaxTensors, "the number of tensors");
+  const std::int64_t key_count = reader.bounded(kMaxKeys, "the number of keys");
 
   Json values = Json::object();
   std::vector<std::string> keys;

@@ -13,10 +13,10 @@
 
 namespace plait::formats::gguf {
 
-inline constexpr int kMostTensors = 1 << 16;
+inline constexpr int kMaxTensors = 1 << 16;
 
 struct TensorEntry {
-  std::vector<std::int64_t> shape;  // Outermost first. Its product is at most kLargestCount.
+  std::vector<std::int64_t> shape;  // Outermost first. Its product is at most kMaxCount.
   std::uint32_t type;
   std::int64_t offset;  // From the start of the file, which may end before it.
 };

@@ -136,10 +136,10 @@ class Translator {
   }
 
   std::vector<float> read_factors(std::string_view name) const {
-    constexpr std::int64_t kMostFrequencies = 1024;
+    constexpr std::int64_t kMaxFrequencies = 1024;
     const Header& part = part_that_must_have(name);
     const auto tensor = make_tensor(part, std::string(name));
-    if (tensor->shape().size() != 1 || tensor->shape()[0] > kMostFrequencies) {
+    if (tensor->shape().size() != 1 || tensor->shape()[0] > kMaxFrequencies) {
       fail("{}: {} does not have one value for each frequency.", part.view.name, name);
     }
     std::vector<float> factors(tensor->shape()[0]);

@@ -8,8 +8,8 @@
 namespace plait::formats::gguf {
 namespace {
 
-constexpr int kMostParts = 512;
-constexpr int kMostGuessedParts = 4;
+constexpr int kMaxParts = 512;
+constexpr int kMaxGuessedParts = 4;
 
 std::string in_case(std::string_view text, bool upper) {
   std::string result;
@@ -24,9 +24,9 @@ std::string part_ending(int index, int count) {
 }
 
 int part_count(const Header& part) {
-  return part.metadata.integer("split.count", {0, kMostParts}, 1);
+  return part.metadata.integer("split.count", {0, kMaxParts}, 1);
 }
-int part_index(const Header& part) { return part.metadata.integer("split.no", {0, kMostParts}, 0); }
+int part_index(const Header& part) { return part.metadata.integer("split.no", {0, kMaxParts}, 0); }
 
 }  // namespace
 
@@ -50,7 +50,7 @@ std::vector<std::string> usual_file_names(std::string_view repository, std::stri
       }
     }
   }
-  for (int count = 2; count <= kMostGuessedParts; ++count) {
+  for (int count = 2; count <= kMaxGuessedParts; ++count) {
     const std::string ending = part_ending(0, count);
     add(fmt::format("{}-{}{}", stem, large_type, ending));
     add(fmt::format("{}-{}{}", small_stem, small_type, ending));
@@ -74,7 +74,7 @@ std::vector<Header> with_other_parts(Header first,
          part_index(parts[0]) + 1, count, ending);
   }
   const std::string stem = view.file.substr(0, view.file.size() - ending.size());
-  const int stated = parts[0].metadata.integer("split.tensors.count", {0, kMostTensors});
+  const int stated = parts[0].metadata.integer("split.tensors.count", {0, kMaxTensors});
   auto tensors = std::ssize(parts[0].tensors);
   for (int index = 1; index < count && tensors <= stated; ++index) {
     const Header& part = parts.emplace_back(open(stem + part_ending(index, count)));

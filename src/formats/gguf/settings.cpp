@@ -35,11 +35,11 @@ double Settings::number(std::string_view suffix, std::optional<double> fallback)
 }
 
 int Settings::count(std::string_view suffix, std::optional<int> fallback) {
-  constexpr int kMost = 1 << 16;
+  constexpr int kMax = 1 << 16;
   const double value = number(suffix, fallback);
-  if (!(value >= 1 && value <= kMost) || value != std::floor(value)) {
+  if (!(value >= 1 && value <= kMax) || value != std::floor(value)) {
     header_.metadata.refuse(
-        key(suffix), fmt::format("is {}, but must be a whole number from 1 to {}", value, kMost));
+        key(suffix), fmt::format("is {}, but must be a whole number from 1 to {}", value, kMax));
   }
   return static_cast<int>(value);
 }

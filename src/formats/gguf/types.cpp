@@ -15,13 +15,13 @@ namespace plait::formats::gguf {
 using program::kBlockColumns;
 
 constexpr int kLongSpan = 256;
-constexpr int kMostGroups = 16;
+constexpr int kMaxGroups = 16;
 
 // In the terms of program/weight_format.h. A decoder finds the codes zeroed.
 struct DecodedSpan {
   float scale = 0;
   float offset = 0;
-  std::array<program::Multipliers, kMostGroups> multipliers{};  // For each group.
+  std::array<program::Multipliers, kMaxGroups> multipliers{};  // For each group.
   std::array<std::uint8_t, kLongSpan> codes{};
 };
 

@@ -33,8 +33,8 @@ size_t on_header(char* data, size_t /*one*/, size_t size, void* context) {
     std::ranges::transform(name, name.begin(), [](unsigned char c) { return std::tolower(c); });
     response.headers[name] = trim(std::string_view(line).substr(colon + 1));
   }
-  constexpr size_t kMostHeaders = 256;
-  return response.headers.size() <= kMostHeaders ? size : 0;
+  constexpr size_t kMaxHeaders = 256;
+  return response.headers.size() <= kMaxHeaders ? size : 0;
 }
 
 size_t on_body(char* data, size_t /*one*/, size_t size, void* context) {

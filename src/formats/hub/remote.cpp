@@ -14,14 +14,14 @@
 namespace plait::formats::hub {
 namespace {
 
-constexpr int kMostRedirects = 10;
-constexpr int kMostTries = 4;  // In a row that bring nothing new.
-constexpr int kMostBadCopies = 2;
+constexpr int kMaxRedirects = 10;
+constexpr int kMaxTries = 4;  // In a row that bring nothing new.
+constexpr int kMaxBadCopies = 2;
 constexpr std::chrono::seconds kBriefTimeout(3);
 
 // Waits before the next try, or returns false if there is to be none.
 bool back_off(int failures) {
-  if (failures >= kMostTries) return false;
+  if (failures >= kMaxTries) return false;
   std::this_thread::sleep_for(std::chrono::milliseconds(125 << failures));
   return true;
 }
@@ -76,13 +76,13 @@ std::string Remote::url_of(std::string_view file, std::string_view revision) con
 }
 
 Response Remote::follow(Request request, const std::function<bool(const Response&)>& is_enough) {
-  for (int hop = 0; hop <= kMostRedirects; ++hop) {
+  for (int hop = 0; hop <= kMaxRedirects; ++hop) {
     Response response = http_.exchange(request);
     if (is_enough(response) || response.redirect.empty()) return response;
     request.url = response.redirect;
   }
   fail("Cannot download {}: {} redirects more than {} times.", name_, settings_.endpoint,
-       kMostRedirects);
+       kMaxRedirects);
 }
 
 void Remote::explain(const Response& refusal, std::string_view file) const {
@@ -204,7 +204,7 @@ void Remote::download(const RemoteFile& file, PartialFile& partial) {
     if (file.checksum.empty() || has_checksum(partial.path(), file.checksum)) return;
     partial.clear();
     most_held = 0;
-    if (++bad_copies == kMostBadCopies) {
+    if (++bad_copies == kMaxBadCopies) {
       fail(
           "{} of {} failed its checksum {} times and was discarded. Run the command again; if it "
           "still fails, the copy at {} is damaged.",

@@ -15,11 +15,11 @@ namespace fs = std::filesystem;
 namespace {
 
 bool is_name_part(std::string_view part) {
-  constexpr size_t kLongest = 96;
+  constexpr size_t kMax = 96;
   const auto is_allowed = [](unsigned char c) {
     return c < 0x80 && (std::isalnum(c) != 0 || c == '_' || c == '-' || c == '.');
   };
-  return !part.empty() && part.size() <= kLongest && std::ranges::all_of(part, is_allowed) &&
+  return !part.empty() && part.size() <= kMax && std::ranges::all_of(part, is_allowed) &&
          part[0] != '.' && part[0] != '-' && part.find("--") == part.npos;
 }
 

@@ -126,7 +126,7 @@ class Translator {
 
     std::vector<Part> experts;
     const int count = config_.integer(family_ == "mixtral" ? "num_local_experts" : "num_experts",
-                                      {1, kMostExperts});
+                                      {1, kMaxExperts});
     for (int expert = 0; expert < count; ++expert) {
       for (const Part& part : parts) {
         experts.push_back({fmt::format("experts.{}.{}", expert, part.name), part.rows});

@@ -15,7 +15,7 @@ using program::kPanelRows;
 using Shape = std::vector<std::int64_t>;
 
 constexpr int kWordOutputs = 8;
-constexpr std::int64_t kMostColumns = 1 << 18;
+constexpr std::int64_t kMaxColumns = 1 << 18;
 constexpr int kMiddleCode = 8;
 
 void read_run(const StoredTensor& tensor, std::int64_t first, std::span<float> out) {
@@ -78,7 +78,7 @@ Matrix::Matrix(std::string name, const Packing& packing, Parts parts, int column
       columns_(columns) {
   const Shape& codes = parts_.codes->shape();
   if (codes.size() != 2 || std::ranges::min(codes) == 0 ||
-      codes[packing.layout == Layout::rows ? 1 : 0] > kMostColumns) {
+      codes[packing.layout == Layout::rows ? 1 : 0] > kMaxColumns) {
     fail("{} has codes of a shape that no matrix has. Download it again.", name_);
   }
   const bool shuffled = packing.layout == Layout::shuffled;

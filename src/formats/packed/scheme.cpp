@@ -55,9 +55,9 @@ void require(const Config& settings, std::string_view key, std::string_view want
 }
 
 int read_group(const Config& settings) {
-  constexpr int kLeast = 16;
+  constexpr int kMin = 16;
   const int group = settings.integer("group_size", {-1, 1 << 18}, 128);
-  if (group != -1 && group < kLeast) settings.unsupported("group_size", "-1, and 16 or more");
+  if (group != -1 && group < kMin) settings.unsupported("group_size", "-1, and 16 or more");
   return std::max(group, 0);
 }
 

@@ -28,7 +28,7 @@ Value dict(const Arguments& arguments) {
 }
 
 Value range(const Arguments& arguments) {
-  constexpr std::int64_t kLongest = 100'000;  // As in Jinja's sandbox.
+  constexpr std::int64_t kMax = 100'000;  // As in Jinja's sandbox.
   auto [start, stop, step] = arguments.bind({{"start"}, {"stop", 0}, {"step", 1}});
   if (arguments.positional.size() == 1) std::swap(start, stop);
   if (step.integer() == 0) fail("a range's step cannot be zero");
@@ -36,7 +36,7 @@ Value range(const Arguments& arguments) {
   for (std::int64_t at = start.integer();
        step.integer() > 0 ? at < stop.integer() : at > stop.integer();
        at = add(at, step).integer()) {
-    if (std::ssize(numbers) == kLongest) fail("a range is longer than {}", format_count(kLongest));
+    if (std::ssize(numbers) == kMax) fail("a range is longer than {}", format_count(kMax));
     Budget::spend();
     numbers.emplace_back(at);
   }

@@ -93,8 +93,8 @@ std::int64_t count_characters(std::string_view text) {
 }
 
 std::string excerpt(std::string_view text) {
-  constexpr size_t kLongestBytes = 600;
-  return utf8::repair(text.substr(0, kLongestBytes)) + (text.size() > kLongestBytes ? "..." : "");
+  constexpr size_t kMaxBytes = 600;
+  return utf8::repair(text.substr(0, kMaxBytes)) + (text.size() > kMaxBytes ? "..." : "");
 }
 
 size_t find_first(std::string_view text, std::string_view part, size_t from) {

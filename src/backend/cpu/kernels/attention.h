@@ -37,7 +37,7 @@ inline void store_in_page(const HeadLayout& layout, const float* key, const floa
 // A few queries at once, so that keys and values are loaded and widened once for all of them.
 template <class Element>
 struct QueryTile {
-  static constexpr int kMostQueries = kAccumulators / 2;
+  static constexpr int kMaxQueries = kAccumulators / 2;
   static constexpr int columns_for(int queries) { return 4 * queries <= kAccumulators ? 4 : 2; }
 
   template <int queries>
@@ -132,13 +132,13 @@ inline void attend(const PieceAttention& piece) {
   const auto queries = static_cast<int>(piece.visible.size());
   Lookahead ahead{piece.upcoming, piece.layout.bytes()};
   if (piece.layout.type == CacheType::q8) {
-    for (int first = 0; first < queries; first += CodeQueries::kMost) {
-      CodeQueries(piece, first, std::min(queries - first, int{CodeQueries::kMost})).attend(ahead);
+    for (int first = 0; first < queries; first += CodeQueries::kMax) {
+      CodeQueries(piece, first, std::min(queries - first, int{CodeQueries::kMax})).attend(ahead);
     }
   } else if (piece.layout.type == CacheType::f16) {
-    run_tiles<QueryTile<Half>, QueryTile<Half>::kMostQueries>(queries, piece, ahead);
+    run_tiles<QueryTile<Half>, QueryTile<Half>::kMaxQueries>(queries, piece, ahead);
   } else {
-    run_tiles<QueryTile<float>, QueryTile<float>::kMostQueries>(queries, piece, ahead);
+    run_tiles<QueryTile<float>, QueryTile<float>::kMaxQueries>(queries, piece, ahead);
   }
 }
 

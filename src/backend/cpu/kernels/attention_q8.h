@@ -7,7 +7,7 @@
 namespace plait::backend::cpu::PLAIT_ISA {
 
 inline constexpr int kPieceBlocks = kPieceTokens / kBlockColumns;
-inline constexpr int kHeadBlocks = kLargestHeadSize / kBlockColumns;
+inline constexpr int kHeadBlocks = kMaxHeadSize / kBlockColumns;
 inline constexpr int kKeyQuadBytes = kPageTokens * 4;
 
 // A head in whole blocks, padded with zeros.
@@ -20,7 +20,7 @@ struct PaddedHead {
   }
 
   int size;
-  float floats[kLargestHeadSize];
+  float floats[kMaxHeadSize];
 };
 
 template <int distance = 1>
@@ -71,12 +71,12 @@ inline Half round_for_cache(const float* from, int head_size, int width, std::in
   Floats magnitudes{};
   for (int at = 0; at < head.size; at += kLanes) magnitudes = max(magnitudes, abs(load(x + at)));
   const float most = max_of(magnitudes);
-  const float inverse = most > kNegligibleActivation ? kLargestActivationCode / most : 0;
+  const float inverse = most > kNegligibleActivation ? kMaxActivationCode / most : 0;
   for (int at = 0; at < head.size; at += kLanes) {
     const Floats shifted = fma(load(x + at), splat(inverse), splat(math::kRoundingShift));
     store_low_bytes(codes + at, (Words)shifted + program::kQ8.zero_code());
   }
-  return to_half(most / kLargestActivationCode / static_cast<float>(width));
+  return to_half(most / kMaxActivationCode / static_cast<float>(width));
 }
 
 inline void store_codes(const HeadLayout& layout, const float* key, const float* value,
@@ -84,7 +84,7 @@ inline void store_codes(const HeadLayout& layout, const float* key, const float*
   const int size = layout.head_size;
   const int padded = layout.value_stride();
   auto* scales = reinterpret_cast<Half*>(page + 2 * layout.code_bytes());
-  std::int8_t codes[kLargestHeadSize];
+  std::int8_t codes[kMaxHeadSize];
 
   scales[slot] = round_for_cache(key, size, spread_width(size), codes);
   for (int quad = 0; quad < padded / 4; ++quad) {
@@ -129,7 +129,7 @@ PLAIT_INLINE void add_cached_block(const CachedCodes& codes, const ActivationBlo
 // A few queries on their way through one piece.
 class CodeQueries {
  public:
-  static constexpr int kMost = 8;
+  static constexpr int kMax = 8;
 
   CodeQueries(const PieceAttention& piece, int first, int count)
       : piece_(piece), first_(first), count_(count) {
@@ -139,15 +139,15 @@ class CodeQueries {
 
   void attend(Lookahead& ahead) {
     gather_queries();
-    run_tile<Score, kMost>(count_, 0, *this, ahead);
+    run_tile<Score, kMax>(count_, 0, *this, ahead);
     if (piece_.score_cap != 0) cap_scores(scores_, count_, covered_, piece_.score_cap);
     round_shares(ahead);
-    run_tile<Mix, kMost>(count_, 0, *this, ahead);
+    run_tile<Mix, kMax>(count_, 0, *this, ahead);
   }
 
  private:
   int head_blocks() const { return ceil_div(piece_.layout.head_size, kBlockColumns); }
-  ActivationBlock* inputs(int block) { return &inputs_[block * kMost]; }
+  ActivationBlock* inputs(int block) { return &inputs_[block * kMax]; }
   float* state(int query) const {
     return piece_.states + (first_ + query) * piece_.layout.state_floats();
   }
@@ -200,7 +200,7 @@ class CodeQueries {
     }
     for (int query = 0; query < count_; ++query) {
       quantize(program::kQ8, {scores_[query] + covered.first, scores_[query] + covered.end},
-               inputs(covered.first / kBlockColumns) + query, kMost);
+               inputs(covered.first / kBlockColumns) + query, kMax);
     }
   }
 
@@ -231,9 +231,9 @@ class CodeQueries {
     }
   };
 
-  alignas(kCacheLineBytes) float scores_[kMost][kPieceTokens];
-  ActivationBlock inputs_[std::max(kHeadBlocks, kPieceBlocks) * kMost];  // Queries, then shares.
-  FoldWeights weights_[kMost];
+  alignas(kCacheLineBytes) float scores_[kMax][kPieceTokens];
+  ActivationBlock inputs_[std::max(kHeadBlocks, kPieceBlocks) * kMax];  // Queries, then shares.
+  FoldWeights weights_[kMax];
   const PieceAttention& piece_;
   int first_;
   int count_;

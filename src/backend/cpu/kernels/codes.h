@@ -57,8 +57,8 @@ inline void quantize(const WeightFormat& format, std::span<const float> in, Acti
       magnitudes = max(magnitudes, abs(load(x + at * kLanes)));
     }
     const float most = max_of(magnitudes);
-    const float inverse = most > kNegligibleActivation ? kLargestActivationCode / most : 0;
-    block.scale = most / kLargestActivationCode;
+    const float inverse = most > kNegligibleActivation ? kMaxActivationCode / most : 0;
+    block.scale = most / kMaxActivationCode;
 
     Floats halves[2] = {};  // Small integers, so their sums are exact in any order.
     PLAIT_UNROLL

@@ -84,7 +84,7 @@ template <class Element>
 struct FloatTile {
   static constexpr int kVectors = kPanelRows / kLanes;
   // More rows than this would compete for the same cache sets.
-  static constexpr int kMostTokens = std::min(8, kAccumulators / kVectors);
+  static constexpr int kMaxTokens = std::min(8, kAccumulators / kVectors);
 
   template <int tokens>
   static void run(int first, const PanelProduct& product) {
@@ -119,7 +119,7 @@ template <class Element>
 void multiply_floats(const PanelProduct& product) {
   PanelProduct one = product;
   for (int panel = 0; panel < product.panels; ++panel) {
-    run_tiles<FloatTile<Element>, FloatTile<Element>::kMostTokens>(one.tokens, one);
+    run_tiles<FloatTile<Element>, FloatTile<Element>::kMaxTokens>(one.tokens, one);
     one.first_panel += one.format->panel_bytes(one.columns);
     one.sums += one.tokens * kPanelRows;
   }

@@ -100,7 +100,7 @@ inline void fold_journal(const DeltaBlock& block, const DeltaLayout& layout, flo
 }
 
 inline void delta_rule(const DeltaBlock& block) {
-  constexpr int kMostSize = program::DeltaRule::kLargestHeadSize;
+  constexpr int kMaxSize = program::DeltaRule::kMaxHeadSize;
   const DeltaLayout layout(block.shape);
   const int key_size = block.shape.key_size;
   const int probe_stride = round_up(key_size, kSumLanes);
@@ -114,8 +114,8 @@ inline void delta_rule(const DeltaBlock& block) {
   }
 
   // A token probes the state twice: with its key, then with its query.
-  alignas(kCacheLineBytes) float probes[2 * kPageTokens * kMostSize];
-  alignas(kCacheLineBytes) float recalled[2 * kPageTokens * kMostSize];
+  alignas(kCacheLineBytes) float probes[2 * kPageTokens * kMaxSize];
+  alignas(kCacheLineBytes) float recalled[2 * kPageTokens * kMaxSize];
   alignas(kCacheLineBytes) float scores[2 * kPageTokens * kPageTokens];
   for (int row = 0; row < count; ++row) {
     const int token = block.tokens.first + row;

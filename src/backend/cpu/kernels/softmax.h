@@ -5,9 +5,7 @@
 namespace plait::backend::cpu::PLAIT_ISA {
 
 // Keeps what goes into the cache finite.
-PLAIT_INLINE Floats cacheable(Floats x) {
-  return min(max(x, splat(-kLargestHalf)), splat(kLargestHalf));
-}
+PLAIT_INLINE Floats cacheable(Floats x) { return min(max(x, splat(-kMaxHalf)), splat(kMaxHalf)); }
 
 PLAIT_INLINE Range union_of(std::span<const Range> visible) {
   Range seen{kPieceTokens, 0};

@@ -7,7 +7,7 @@ WRITES(3, float, states)  // [state][row of history][column]
 WRITES(4, float, result)
 TAKES(ConvolveParameters)
 
-CONST int kMostTaps = 16;
+CONST int kMaxTaps = 16;
 
 // Of a position in the state's block, counted from the block's start. It may lie before that.
 FN int history_at(int state, int token, int column) {
@@ -25,9 +25,9 @@ FN void main() {
   int position = table[row_at(first_row) + kRowPosition];
   int state = table[states_at + position / kPage];
 
-  float taps[kMostTaps];  // These two have the newest first.
-  float seen[kMostTaps];
-  UNROLL for (int age = 0; age < kMostTaps; ++age) {
+  float taps[kMaxTaps];  // These two have the newest first.
+  float seen[kMaxTaps];
+  UNROLL for (int age = 0; age < kMaxTaps; ++age) {
     taps[age] = 0.0f;
     seen[age] = 0.0f;
     if (age < op.taps && column < op.width) taps[age] = filters[(column + 1) * op.taps - 1 - age];
@@ -36,10 +36,10 @@ FN void main() {
     }
   }
   for (int row = first_row; row < end_row; ++row) {
-    UNROLL for (int age = kMostTaps - 1; age > 0; --age) seen[age] = seen[age - 1];
+    UNROLL for (int age = kMaxTaps - 1; age > 0; --age) seen[age] = seen[age - 1];
     seen[0] = source[row * op.stride + column];
     precise float sum = 0.0f;
-    UNROLL for (int age = kMostTaps - 1; age >= 0; --age) {
+    UNROLL for (int age = kMaxTaps - 1; age >= 0; --age) {
       sum = age < op.taps ? fma(taps[age], seen[age], sum) : sum;
     }
     result[row * op.stride + column] = sum;
@@ -47,7 +47,7 @@ FN void main() {
     ++position;
     if (position % kPage != 0) continue;
     state = table[states_at + position / kPage];
-    UNROLL for (int age = 0; age < kMostTaps - 1; ++age) {
+    UNROLL for (int age = 0; age < kMaxTaps - 1; ++age) {
       if (age < op.taps - 1) states[history_at(state, -1 - age, own)] = seen[age];
     }
   }

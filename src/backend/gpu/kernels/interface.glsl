@@ -153,8 +153,8 @@ struct ProductParameters {
 CONST int kSoftmaxOfAll = 0;
 CONST int kSoftmaxOfChosen = 1;
 CONST int kSigmoidShares = 2;
-CONST int kMostExperts = 2048;
-CONST int kMostChosen = 128;
+CONST int kMaxExperts = 2048;
+CONST int kMaxChosen = 128;
 
 // A choice is two words: an expert and its share. Row r's are those from r * chosen on.
 struct RouteParameters {
@@ -167,7 +167,7 @@ struct RouteParameters {
 
 CONST int kTileQueries = 16;
 CONST int kRoundPieces = 32;  // The most that an item gets through in one dispatch.
-CONST int kLargestAttentionHead = 1024;
+CONST int kMaxAttentionHead = 1024;
 
 struct AttentionParameters {
   int heads;
@@ -225,7 +225,7 @@ struct DeltaParameters {
 };
 
 // The list of copies is a count, then pairs of ids.
-CONST int kMostCopies = 63;
+CONST int kMaxCopies = 63;
 struct CopyParameters {
   int vectors;  // For each id.
 };

@@ -10,7 +10,7 @@ TAKES(NominateParameters)
 SHARED(uint, nomination, 8)
 SHARED(float, scores, kHandTokens)  // Each thread uses only its own.
 
-CONST float kLeast = -3e38f;  // And below: no token, or one that is taken or impossible.
+CONST float kMin = -3e38f;  // And below: no token, or one that is taken or impossible.
 
 FN int token_at(int place) { return (place / 4 * op.hands + int(GROUP_X)) * 4 + place % 4; }
 
@@ -33,13 +33,13 @@ FN void main() {
   const float scale = uintBitsToFloat(nomination[kNominationScale]);
   const uvec2 key = uvec2(nomination[kNominationKey], nomination[kNominationKey + 1]);
 
-  float most = kLeast;
+  float most = kMin;
   uint is_broken = 0u;
   for (int place = thread(); place < kHandTokens; place += kThreads) {
-    float score = kLeast;
+    float score = kMin;
     if (token_at(place) < int(nomination[kNominationIds])) {
       const float scaled = logits[row * op.stride + token_at(place)] * scale;
-      if (is_finite(scaled)) score = max(scaled, kLeast);
+      if (is_finite(scaled)) score = max(scaled, kMin);
       if (!is_finite(scaled) && floatBitsToUint(scaled) != 0xFF800000u) is_broken = 1u;
     }
     scores[place] = score;
@@ -48,7 +48,7 @@ FN void main() {
   most = team_most(most, 128u);
   float weight = 0.0f;
   for (int place = thread(); place < kHandTokens; place += kThreads) {
-    if (scores[place] <= kLeast) continue;
+    if (scores[place] <= kMin) continue;
     weight += bounded_exp(scores[place] - most);
     if (nomination[kNominationHasNoise] != 0u) scores[place] += noise_at(key, uint(token_at(place)));
   }
@@ -63,18 +63,18 @@ FN void main() {
     if (team_highest(bid, 128u) == bid) {
       const int at = record + kHandHeaderWords + rank * kNomineeWords;
       hands[at] = 0xFFFFFFFFu;
-      if (scores[best] > kLeast) {
+      if (scores[best] > kMin) {
         hands[at] = uint(token_at(best));
         hands[at + 1] = floatBitsToUint(logits[row * op.stride + token_at(best)]);
         hands[at + 2] = floatBitsToUint(scores[best]);
       }
-      scores[best] = kLeast;
+      scores[best] = kMin;
       best = best_place();
     }
   }
   const float rest = team_most(scores[best], 128u);
   if (thread() != 0) return;
-  hands[record + kHandRest] = rest > kLeast ? floatBitsToUint(rest) : 0xFF800000u;
+  hands[record + kHandRest] = rest > kMin ? floatBitsToUint(rest) : 0xFF800000u;
   hands[record + kHandMost] = floatBitsToUint(most);
   hands[record + kHandWeight] = floatBitsToUint(weight);
 }

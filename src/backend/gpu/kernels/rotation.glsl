@@ -1,6 +1,6 @@
 // Prepares a query or a key in shared memory. The kernel binds `table`, and the heads as `source`.
 // The host works out the sines and cosines: a GPU's are poor at large angles.
-SHARED(float, turned, kLargestAttentionHead)
+SHARED(float, turned, kMaxAttentionHead)
 
 FN float rotated(int row, int start, int dimension) {
   if (dimension >= op.head_size) return 0.0f;

@@ -5,8 +5,8 @@ READS(0, int, table)
 READS(1, float, scores)
 WRITES(2, uvec2, choices)
 TAKES(RouteParameters)
-SHARED(uint, levels, kMostExperts)
-SHARED(int, best, kMostChosen)
+SHARED(uint, levels, kMaxExperts)
+SHARED(int, best, kMaxChosen)
 
 FN void main() {
   const int row = int(GROUP_X);

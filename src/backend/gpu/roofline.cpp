@@ -1,4 +1,4 @@
-#include "backend/gpu/ceilings.h"
+#include "backend/gpu/roofline.h"
 
 #include <algorithm>
 #include <chrono>
@@ -13,7 +13,7 @@ namespace {
 double rounds_per_second(Device& device, const std::vector<Command>& round) {
   constexpr double kLongEnoughSeconds = 0.02;
   constexpr double kTotalSeconds = 0.3;
-  constexpr int kMostRounds = 256;
+  constexpr int kMaxRounds = 256;
   std::vector<Command> commands = round;
   int rounds = 1;
   auto recording = device.record(commands);
@@ -25,7 +25,7 @@ double rounds_per_second(Device& device, const std::vector<Command>& round) {
     const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
     spent += std::min(taken.count(), kTotalSeconds / 2);  // The first may compile the kernel.
     best = std::max(best, rounds / taken.count());
-    if (taken.count() > kLongEnoughSeconds || rounds == kMostRounds) continue;
+    if (taken.count() > kLongEnoughSeconds || rounds == kMaxRounds) continue;
     for (int more = 0; more < rounds; ++more) {
       commands.emplace_back(Barrier{});
       commands.insert(commands.end(), round.begin(), round.end());
@@ -80,7 +80,7 @@ double device_integer_peak(Device& device, const Range& checksums) {
 
 }  // namespace
 
-Ceilings measure_ceilings(Device& device, std::int64_t spare_bytes) {
+Roofline measure_roofline(Device& device, std::int64_t spare_bytes) {
   const auto checksums =
       device.allocate(std::int64_t{kGroupThreads} * 4, Memory::device, "measuring the device");
   return {device_bandwidth(device, spare_bytes, whole(*checksums)),

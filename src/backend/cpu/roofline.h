@@ -6,6 +6,6 @@
 namespace plait::backend::cpu {
 
 // The bandwidth is 0 if `spare_bytes` are too few to be sure of missing the caches.
-Ceilings measure_ceilings(const Kernels& kernels, ThreadPool& pool, std::int64_t spare_bytes);
+Roofline measure_roofline(const Kernels& kernels, ThreadPool& pool, std::int64_t spare_bytes);
 
 }  // namespace plait::backend::cpu

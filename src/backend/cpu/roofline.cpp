@@ -1,4 +1,4 @@
-#include "backend/cpu/ceilings.h"
+#include "backend/cpu/roofline.h"
 
 #include <algorithm>
 #include <atomic>
@@ -12,9 +12,9 @@ namespace plait::backend::cpu {
 namespace {
 
 constexpr std::int64_t kLineBytes = 64;
-constexpr int kMostStreams = 16;
+constexpr int kMaxStreams = 16;
 // Of a prime number of lines to a stream, so that the streams fall in different cache sets.
-constexpr std::int64_t kChunkBytes = kMostStreams * 4099 * kLineBytes;
+constexpr std::int64_t kChunkBytes = kMaxStreams * 4099 * kLineBytes;
 
 // The amounts that the items return, for each second that all of them take.
 template <class Task>
@@ -40,12 +40,12 @@ std::int64_t read_chunk(const char* chunk, int streams, std::int64_t prefetch_by
 
 // Cores differ in the pattern that they read fastest, so this is the best of several.
 double read_bandwidth(ThreadPool& pool, std::int64_t spare_bytes) {
-  constexpr std::int64_t kLeastBytes = 128 * kMiB;
+  constexpr std::int64_t kMinBytes = 128 * kMiB;
   constexpr std::int64_t kPrefetchBytes = kKiB;
   // A core has a few MiB of cache, and seldom over 16.
   const std::int64_t wanted = std::max(512 * kMiB, 64 * kMiB * pool.threads());
   const std::int64_t bytes = std::min(wanted, spare_bytes);
-  if (bytes < kLeastBytes) return 0;
+  if (bytes < kMinBytes) return 0;
 
   const Arena memory(bytes, "measuring the read bandwidth");
   const int chunks = static_cast<int>((bytes - kPrefetchBytes) / kChunkBytes);
@@ -55,7 +55,7 @@ double read_bandwidth(ThreadPool& pool, std::int64_t spare_bytes) {
                 [&](int index, int /*thread*/) { std::memset(chunk(index), 1, kChunkBytes); });
   double best = 0;
   for (int pass = 0; pass < 2; ++pass) {
-    for (int streams = 1; streams <= kMostStreams; streams *= 2) {
+    for (int streams = 1; streams <= kMaxStreams; streams *= 2) {
       for (const std::int64_t ahead : {std::int64_t{0}, kPrefetchBytes}) {
         const auto read = [&](int index) { return read_chunk(chunk(index), streams, ahead); };
         best = std::max(best, rate_of(pool, chunks, read));
@@ -78,7 +78,7 @@ double integer_peak(const Kernels& kernels, ThreadPool& pool) {
 
 }  // namespace
 
-Ceilings measure_ceilings(const Kernels& kernels, ThreadPool& pool, std::int64_t spare_bytes) {
+Roofline measure_roofline(const Kernels& kernels, ThreadPool& pool, std::int64_t spare_bytes) {
   return {read_bandwidth(pool, spare_bytes), integer_peak(kernels, pool)};
 }
 

@@ -7,6 +7,6 @@ namespace plait::backend::gpu {
 
 // Takes up to `spare_bytes` of the device's memory, and no more than half of what is free. The
 // bandwidth is 0 if that is too little to be sure of missing the caches.
-Ceilings measure_ceilings(Device& device, std::int64_t spare_bytes);
+Roofline measure_roofline(Device& device, std::int64_t spare_bytes);
 
 }  // namespace plait::backend::gpu

@@ -16,7 +16,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 import openai
 
-ROOT = Path(__file__).resolve().parents[1]
+ROOT = Path(__file__).resolve().parents[2]
 BINARY = Path(os.environ.get("PLAIT_BINARY", ROOT / "build" / "plait"))
 LIBRARY = Path(os.environ.setdefault("PLAIT_LIBRARY", str(BINARY.parent / "libplait.so")))
 MODELS = ROOT / "tests" / "fixtures" / "models"
