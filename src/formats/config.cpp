@@ -1,6 +1,8 @@
 #include "formats/config.h"
 
 #include <cmath>
+#include <mutex>
+#include <unordered_map>
 
 #include "base/error.h"
 #include "base/json.h"
@@ -24,10 +26,32 @@ auto read_list(const Json* value, Read read) {
 
 }  // namespace
 
+// How each value was used, by its address in the document.
+class Config::ReadLog {
+ public:
+  enum class Use { none, opened, read };  // Only a section is opened: its keys count one by one.
+
+  void note(const Json* value, Use use) {
+    const std::lock_guard lock(mutex_);
+    uses_[value] = std::max(uses_[value], use);
+  }
+
+  Use use_of(const Json* value) {
+    const std::lock_guard lock(mutex_);
+    const auto found = uses_.find(value);
+    return found == uses_.end() ? Use::none : found->second;
+  }
+
+ private:
+  std::mutex mutex_;
+  std::unordered_map<const Json*, Use> uses_;
+};
+
 Config::Config(Json document, std::string file_name)
     : file_name_(std::move(file_name)),
       document_(std::make_shared<const Json>(std::move(document))),
-      scopes_{{document_.get(), ""}} {
+      scopes_{{document_.get(), ""}},
+      log_(std::make_shared<ReadLog>()) {
   if (!document_->is_object()) fail("{} must hold a JSON object.", file_name_);
 }
 
@@ -50,6 +74,33 @@ const Json* Config::find(std::string_view key, bool required) const {
   return nullptr;
 }
 
+const Json* Config::read_value(std::string_view key, bool required) const {
+  const Json* value = find(key, required);
+  if (value) log_->note(value, ReadLog::Use::read);
+  return value;
+}
+
+void Config::ignore(std::string_view key) const { read_value(key); }
+
+void Config::for_each_unread(const std::function<void(const UnreadKey&)>& visit) const {
+  visit_unread(*scopes_.front().object, "", visit);
+}
+
+void Config::visit_unread(const Json& object, const std::string& path,
+                          const std::function<void(const UnreadKey&)>& visit) const {
+  for (const auto& [key, value] : object.get_ref<const Json::object_t&>()) {
+    if (value.empty()) continue;
+    const ReadLog::Use use = log_->use_of(&value);
+    if (use == ReadLog::Use::opened) visit_unread(value, path + key + ".", visit);
+    if (use != ReadLog::Use::none) continue;
+    const std::string quoted = text_excerpt(path + key);
+    visit({path + key,
+           fmt::format("{}: {}{}", file_name_, scopes_.front().prefix,
+                       quoted.substr(1, quoted.size() - 2)),
+           value});
+  }
+}
+
 void Config::refuse(std::string_view key, std::string_view complaint) const {
   const Scope* scope = scope_of(key);
   fail("{}: {}{} {}.", file_name_, (scope ? *scope : scopes_.front()).prefix, key, complaint);
@@ -67,10 +118,10 @@ void Config::unsupported(std::string_view key, std::string_view supported) const
 double Config::checked_number(std::string_view key, const Json& value, Range range,
                               bool whole) const {
   const double number = value.is_number() ? value.get<double>() : NAN;
-  if (!(number >= range.least && number <= range.most) || (whole && number != std::floor(number))) {
+  if (!(number >= range.min && number <= range.max) || (whole && number != std::floor(number))) {
     refuse_value(
         key, value,
-        fmt::format("a {}number from {} to {}", whole ? "whole " : "", range.least, range.most));
+        fmt::format("a {}number from {} to {}", whole ? "whole " : "", range.min, range.max));
   }
   return number;
 }
@@ -85,45 +136,46 @@ bool Config::has(std::string_view key) const { return find(key) != nullptr; }
 bool Config::is_null(std::string_view key) const { return scope_of(key) && !has(key); }
 
 bool Config::flag(std::string_view key, bool fallback) const {
-  const Json* value = find(key);
+  const Json* value = read_value(key);
   if (value && !value->is_boolean()) refuse_value(key, *value, "true or false");
   return value ? value->get<bool>() : fallback;
 }
 
 int Config::integer(std::string_view key, Range range, std::optional<int> fallback) const {
-  const Json* value = find(key, !fallback);
+  const Json* value = read_value(key, !fallback);
   return value ? static_cast<int>(checked_number(key, *value, range, true)) : *fallback;
 }
 
 double Config::number(std::string_view key, Range range, std::optional<double> fallback) const {
-  const Json* value = find(key, !fallback);
+  const Json* value = read_value(key, !fallback);
   return value ? checked_number(key, *value, range, false) : *fallback;
 }
 
 std::string Config::text(std::string_view key, std::optional<std::string_view> fallback) const {
-  const Json* value = find(key, !fallback);
+  const Json* value = read_value(key, !fallback);
   return value ? checked_text(key, *value) : std::string(*fallback);
 }
 
 std::vector<int> Config::integers(std::string_view key, Range range) const {
-  return read_list(find(key), [&](const Json& item) {
+  return read_list(read_value(key), [&](const Json& item) {
     return static_cast<int>(checked_number(key, item, range, true));
   });
 }
 
 std::vector<double> Config::numbers(std::string_view key, Range range) const {
-  return read_list(find(key),
+  return read_list(read_value(key),
                    [&](const Json& item) { return checked_number(key, item, range, false); });
 }
 
 std::vector<std::string> Config::texts(std::string_view key) const {
-  return read_list(find(key), [&](const Json& item) { return checked_text(key, item); });
+  return read_list(read_value(key), [&](const Json& item) { return checked_text(key, item); });
 }
 
 std::optional<Config> Config::section(std::string_view key) const {
   const Json* value = find(key);
   if (value && !value->is_object()) refuse_value(key, *value, "an object");
   if (!value || value->empty()) return std::nullopt;
+  log_->note(value, ReadLog::Use::opened);
   Config inner = *this;
   inner.scopes_ = {{value, fmt::format("{}{}.", scope_of(key)->prefix, key)}};
   return inner;

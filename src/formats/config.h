@@ -1,6 +1,7 @@
 // Typed reading of config.json and its like.
 #pragma once
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -14,11 +15,15 @@ namespace plait::formats {
 
 // One JSON object. A null counts as a missing key. A getter throws an Error that names the file and
 // the key if the value has the wrong type or range, or if it is missing and has no fallback.
+//
+// A Config remembers which keys its getters have read, and so do its copies and sections between
+// them. formats/unread_keys.h uses that to refuse the rest. has(), is_null() and to_json() do not
+// count as reading.
 class Config {
  public:
   struct Range {
-    double least;
-    double most;
+    double min;
+    double max;
   };
 
   Config(Json document, std::string file_name);
@@ -45,6 +50,18 @@ class Config {
   Config with_defaults(std::string_view json) const;
   Json to_json() const;  // One object with every key that the getters see.
 
+  // Counts a key, with all that is inside it, as read: for one whose value cannot matter here.
+  void ignore(std::string_view key) const;
+
+  struct UnreadKey {
+    std::string path;  // From this object, with dots between the sections: "rope_scaling.factor".
+    std::string name;  // For messages: "FILE: text_config.rope_scaling.factor".
+    const Json& value;
+  };
+  // Calls `visit` for each key that nothing has read, in this object and in the sections that were
+  // opened. Skips keys that say nothing: those that are null, [] or {}.
+  void for_each_unread(const std::function<void(const UnreadKey&)>& visit) const;
+
   // Throws "FILE: KEY `complaint`".
   [[noreturn]] void refuse(std::string_view key, std::string_view complaint) const;
   [[noreturn]] void unsupported(std::string_view key, std::string_view supported) const;
@@ -55,10 +72,15 @@ class Config {
     std::string prefix;  // Of its keys in messages, such as "text_config.".
   };
 
+  class ReadLog;
+
   [[noreturn]] void refuse_value(std::string_view key, const Json& value,
                                  std::string_view wanted) const;
   const Scope* scope_of(std::string_view key) const;
   const Json* find(std::string_view key, bool required = false) const;
+  const Json* read_value(std::string_view key, bool required = false) const;
+  void visit_unread(const Json& object, const std::string& path,
+                    const std::function<void(const UnreadKey&)>& visit) const;
   double checked_number(std::string_view key, const Json& value, Range range, bool whole) const;
   std::string checked_text(std::string_view key, const Json& value) const;
 
@@ -66,6 +88,7 @@ class Config {
   std::shared_ptr<const Json> document_;
   std::vector<Scope> scopes_;  // Searched in order.
   std::vector<std::shared_ptr<const Json>> defaults_;
+  std::shared_ptr<ReadLog> log_;
 };
 
 // The text model's part of config.json, or what GGUF or MLC says in its place. Refuses formats

@@ -40,11 +40,11 @@ ValueId layer_norm(Builder& b, ValueId x, const std::string& name, float epsilon
 int implied_head_size(const Config& config, std::string_view heads_key, int heads,
                       int hidden_size) {
   const int size = hidden_size / heads;
-  if (hidden_size % heads != 0 || size < kHeadSizeRange.least || size > kHeadSizeRange.most) {
+  if (hidden_size % heads != 0 || size < kHeadSizeRange.min || size > kHeadSizeRange.max) {
     config.refuse(heads_key,
                   fmt::format("is {}, but must divide the hidden size, {}, into equal "
                               "heads of {} to {}",
-                              heads, hidden_size, kHeadSizeRange.least, kHeadSizeRange.most));
+                              heads, hidden_size, kHeadSizeRange.min, kHeadSizeRange.max));
   }
   return size;
 }

@@ -16,7 +16,7 @@ std::vector<int> read_entered_layers(const Config& config, const Hyperparameters
   }
   const bool names_outputs = specforge && specforge->has(kLayerIds);
   const Config& source = names_outputs ? *specforge : config;
-  std::vector<int> layers = source.integers(kLayerIds, {0, kLayersRange.most});
+  std::vector<int> layers = source.integers(kLayerIds, {0, kLayersRange.max});
   if (layers.empty())
     layers = {2, target.layers / 2, target.layers - 3};
   else if (names_outputs)

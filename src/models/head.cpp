@@ -53,7 +53,7 @@ void check_not_a_head(const formats::ModelFiles& files, const Config& config) {
 }
 
 void check_fits(const Config& config, std::string_view key, int target_value) {
-  const int value = config.integer(key, {1, kVocabularyRange.most}, target_value);
+  const int value = config.integer(key, {1, kVocabularyRange.max}, target_value);
   if (value == target_value) return;
   config.refuse(key, fmt::format("is {}, but the served model's is {}. {}", value, target_value,
                                  kOtherModelCure));

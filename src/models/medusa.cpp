@@ -9,7 +9,7 @@ constexpr Config::Range kCountRange{1, 64};
 
 int count_heads(const formats::Checkpoint& tensors, const Hyperparameters& target) {
   int heads = 0;
-  while (heads < kCountRange.most &&
+  while (heads < kCountRange.max &&
          tensors.tensors.contains(fmt::format("{}.0.linear.weight", heads))) {
     ++heads;
   }

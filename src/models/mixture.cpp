@@ -48,7 +48,7 @@ Mixture read_mixture(const Config& config, int usual_experts, std::string_view s
 Mixture read_qwen_mixture(const Config& config, int usual_experts) {
   Mixture mixture = read_mixture(config, usual_experts, "moe_intermediate_size");
   if (!config.flag("norm_topk_prob", false)) mixture.rule.shares = Shares::softmax_of_all;
-  mixture.dense_layers = config.integers("mlp_only_layers", {0, kLayersRange.most});
+  mixture.dense_layers = config.integers("mlp_only_layers", {0, kLayersRange.max});
   const int step = config.integer("decoder_sparse_step", kLayersRange, 1);
   const int layers = config.integer("num_hidden_layers", kLayersRange);
   for (int layer = 0; layer < layers; ++layer) {

@@ -11,7 +11,7 @@ Decoder qwen2_moe(const Config& stated) {
   mixture.shared_size = config.integer("shared_expert_intermediate_size", kFeedForwardRange, 5632);
   LlamaOptions options{.query_key_value_bias = config.flag("qkv_bias", true), .mixture = mixture};
   if (config.flag("use_sliding_window", false)) {
-    const int end = config.integer("max_window_layers", {0, kLayersRange.most}, 28);
+    const int end = config.integer("max_window_layers", {0, kLayersRange.max}, 28);
     options.windows =
         read_windows(config, [&](int layer) { return layer % 2 == 0 && layer < end; });
   }

@@ -38,7 +38,7 @@ std::vector<float> periods(double theta, int dimensions) {
 void scale_as_llama3(const Config& scaling, int original_context, program::Rope& rope) {
   const float factor = rounded(scaling.number("factor", kFactorRange));
   const double low = scaling.number("low_freq_factor", kTurnsRange);
-  const double high = scaling.number("high_freq_factor", {low, kTurnsRange.most});
+  const double high = scaling.number("high_freq_factor", {low, kTurnsRange.max});
   for (float& frequency : rope.frequencies) {
     const float wavelength = 1 / frequency * rounded(kTurn);
     if (wavelength > rounded(original_context / low)) {
@@ -53,7 +53,7 @@ void scale_as_llama3(const Config& scaling, int original_context, program::Rope&
 
 // GGUF files hold what that scaling comes to: a divisor for each frequency.
 void divide(const Config& scaling, program::Rope& rope) {
-  const std::vector<double> divisors = scaling.numbers("divisors", {0.25, kFactorRange.most});
+  const std::vector<double> divisors = scaling.numbers("divisors", {0.25, kFactorRange.max});
   if (divisors.size() != rope.frequencies.size()) {
     scaling.refuse("divisors", fmt::format("has {} numbers for {} frequencies", divisors.size(),
                                            rope.frequencies.size()));
@@ -189,7 +189,7 @@ Positions read_rope(const Config& config, std::string_view layer_type, int head_
         scaling->number("factor", kFactorRange, 1.0 * stated_context / original_context);
     result.rope = yarn(*scaling, theta, dimensions, original_context, factor);
     // Qwen's instructions for long texts add YaRN and leave max_position_embeddings as it is.
-    const double reach = std::min(factor * original_context, kContextRange.most);
+    const double reach = std::min(factor * original_context, kContextRange.max);
     if (stated_context == original_context) result.context = static_cast<int>(reach);
   } else if (type != "default" && type != "dynamic") {
     // Dynamic scaling changes nothing within the stated context. Past it, a token's logits would

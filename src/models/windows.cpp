@@ -36,7 +36,7 @@ std::vector<int> read_windows(const Config& config, const std::function<bool(int
 
 std::vector<int> read_later_windows(const Config& config) {
   if (!config.flag("use_sliding_window", false)) return {};
-  const int first = config.integer("max_window_layers", {0, kLayersRange.most}, 28);
+  const int first = config.integer("max_window_layers", {0, kLayersRange.max}, 28);
   return read_windows(config, [&](int layer) { return layer >= first; });
 }
 

@@ -1,0 +1,31 @@
+// Keeps a settings file from being followed only in part. A reader first reads every key that it
+// follows, and then calls refuse_unread_keys() with its one list of the keys that are harmless.
+#pragma once
+#include <span>
+#include <string_view>
+
+#include "formats/config.h"
+
+namespace plait::formats {
+
+// A key that cannot change the result.
+struct HarmlessKey {
+  // The key's path, with dots between sections. A `*` stands for any text, dots included.
+  std::string_view pattern;
+  // If not empty, the key is harmless only at this value, written as JSON: "1.0", "false". List a
+  // key once for each such value.
+  std::string_view only_at = {};  // NOLINT(*-redundant-member-init): lets a list leave it out.
+};
+
+// Throws an Error for the first key of `config`, or of a section that was opened, that no getter
+// has read and that `harmless` does not list. Keys that are null, [] or {} pass. The message is
+// "FILE: KEY is VALUE, a setting that plait does not follow. `cure`."
+void refuse_unread_keys(const Config& config, std::span<const HarmlessKey> harmless,
+                        std::string_view cure);
+
+bool is_harmless(const Config::UnreadKey& key, std::span<const HarmlessKey> harmless);
+
+// Whether all of `text` matches `pattern`, in which a `*` stands for any text.
+bool matches_wildcard(std::string_view pattern, std::string_view text);
+
+}  // namespace plait::formats
