@@ -72,10 +72,10 @@ void Core::add_request(Request request) {
   check_request(request, processor_, plan_.memory, context_tokens_);
   auto grammar =
       request.config.constraint ? compiler_.compile(*request.config.constraint) : nullptr;
-  auto job = std::make_unique<Job>(std::move(request), processor_, std::move(grammar));
+  auto state = std::make_unique<RequestState>(std::move(request), processor_, std::move(grammar));
   const std::lock_guard lock(mutex_);
-  claim(job->id());
-  arrivals_.push_back(std::move(job));
+  claim(state->id());
+  arrivals_.push_back(std::move(state));
 }
 
 void Core::add_embedding_request(EmbeddingRequest request) {
@@ -88,7 +88,7 @@ void Core::add_embedding_request(EmbeddingRequest request) {
 void Core::abort_request(RequestId id) {
   const std::lock_guard lock(mutex_);
   if (!unfinished_.contains(id)) return;
-  if (std::erase_if(arrivals_, [&](const auto& job) { return job->id() == id; }) > 0 ||
+  if (std::erase_if(arrivals_, [&](const auto& state) { return state->id() == id; }) > 0 ||
       std::erase_if(arrived_inputs_, [&](const auto& input) { return input.request.id == id; }) >
           0) {
     unfinished_.erase(id);
@@ -144,7 +144,7 @@ void Core::take_inbox(std::vector<RequestOutput>& refusals) {
   if (is_idle()) {
     news_.wait_for(lock, kMaxWait, [&] {
       return arrivals_.empty() || !arrived_inputs_.empty() ||
-             std::ranges::any_of(arrivals_, &Job::settle);
+             std::ranges::any_of(arrivals_, &RequestState::settle);
     });
   }
   for (const RequestId id : aborts_) {
@@ -152,13 +152,13 @@ void Core::take_inbox(std::vector<RequestOutput>& refusals) {
     if (embedder_) embedder_->abort(id);
     unfinished_.erase(id);
   }
-  for (std::unique_ptr<Job>& job : arrivals_) {
-    if (!job->settle()) continue;
-    if (job->finished()) {
-      refusals.push_back(job->take_output());
-      job.reset();
+  for (std::unique_ptr<RequestState>& state : arrivals_) {
+    if (!state->settle()) continue;
+    if (state->finished()) {
+      refusals.push_back(state->take_output());
+      state.reset();
     } else {
-      loop_->add(std::move(job));
+      loop_->add(std::move(state));
     }
   }
   for (Embedder::Input& input : arrived_inputs_) embedder_->add(std::move(input));

@@ -70,7 +70,8 @@ class Core {
 
   mutable std::mutex mutex_;      // Guards the rest, and is never held while the model runs.
   std::condition_variable news_;  // For a step that has only grammars to wait for.
-  std::vector<std::unique_ptr<Job>> arrivals_;  // They stay here until their grammars are compiled.
+  // Requests stay here until their grammars are compiled.
+  std::vector<std::unique_ptr<RequestState>> arrivals_;
   std::vector<Embedder::Input> arrived_inputs_;
   std::vector<RequestId> aborts_;
   std::unordered_set<RequestId> unfinished_;

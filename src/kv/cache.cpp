@@ -29,14 +29,14 @@ Cache::Cache(const program::CacheLayout& layout, int page_count, int state_count
   if (layout.is_recurrent()) states_.emplace(tree_, group_count(), state_count, reuse);
 }
 
-void Cache::open(Tables& tables, std::string_view salt) {
+void Cache::open(BlockTables& tables, std::string_view salt) {
   PLAIT_CHECK(!tables.is_open());
   tables.groups_.resize(windows_.size());
   tables.path_.push_back(tree_.hold_root(salt));
   if (states_) states_->open();
 }
 
-void Cache::fork(const Tables& parent, Tables& child) {
+void Cache::fork(const BlockTables& parent, BlockTables& child) {
   PLAIT_CHECK(!child.is_open());
   child.groups_ = parent.groups_;
   child.path_ = parent.path_;
@@ -45,12 +45,12 @@ void Cache::fork(const Tables& parent, Tables& child) {
   if (states_) states_->fork(parent.states_, child.states_);
   for (const auto& table : child.groups_) {
     for (const PageId page : table) {
-      if (page != kNoPage) pool_.share(page);
+      if (page != kNoPage) pool_.retain(page);
     }
   }
 }
 
-void Cache::close(Tables& tables) {
+void Cache::close(BlockTables& tables) {
   drop_blocks_from(tables, 0);
   if (states_) states_->close(tables.states_, tables.path_);
   tree_.release(tables.path_.back());
@@ -58,7 +58,7 @@ void Cache::close(Tables& tables) {
   tables.length_ = 0;
 }
 
-void Cache::skip_cached(Tables& tables, std::span<const TokenId> tokens) {
+void Cache::skip_cached(BlockTables& tables, std::span<const TokenId> tokens) {
   const int first = tables.published_blocks();
   PLAIT_CHECK(first == tables.length_ / kPageTokens);
   const Hit hit = longest_hit(tables, tokens);
@@ -76,7 +76,7 @@ void Cache::skip_cached(Tables& tables, std::span<const TokenId> tokens) {
     for (int group = 0; group < group_count(); ++group) {
       const bool visible = block >= first_visible_block(group, tables.length_);
       const PageId page = visible ? tree_.page(node, group) : kNoPage;
-      if (visible) pool_.share(page);
+      if (visible) pool_.retain(page);
       tables.groups_[group].push_back(page);
     }
   }
@@ -84,7 +84,7 @@ void Cache::skip_cached(Tables& tables, std::span<const TokenId> tokens) {
 }
 
 // A boundary is a hit if each group has every page that the next position can see.
-Cache::Hit Cache::longest_hit(const Tables& tables, std::span<const TokenId> tokens) {
+Cache::Hit Cache::longest_hit(const BlockTables& tables, std::span<const TokenId> tokens) {
   Hit hit{tables.published_blocks(), 0};
   last_missing_block_.assign(windows_.size(), -1);
   NodeId node = tables.path_.back();
@@ -102,13 +102,13 @@ Cache::Hit Cache::longest_hit(const Tables& tables, std::span<const TokenId> tok
   return hit;
 }
 
-int Cache::pages_to_append(const Tables& tables, int count) const {
+int Cache::pages_to_append(const BlockTables& tables, int count) const {
   int pages = (blocks_of(tables.length_ + count) - blocks_of(tables.length_)) * group_count();
   for (int group = 0; group < group_count(); ++group) pages += must_copy_last_page(tables, group);
   return pages;
 }
 
-int Cache::pages_to_advance(const Tables& tables, int count) const {
+int Cache::pages_to_advance(const BlockTables& tables, int count) const {
   const int blocks = blocks_of(tables.length_);
   int pages = 0;
   for (int group = 0; group < group_count(); ++group) {
@@ -120,7 +120,7 @@ int Cache::pages_to_advance(const Tables& tables, int count) const {
   return pages;
 }
 
-int Cache::appendable(const Tables& tables, int count, Tokens kind, int kept_pages) const {
+int Cache::appendable(const BlockTables& tables, int count, TokenKind kind, int kept_pages) const {
   if (states_) count = states_->appendable(tables.states_, tables.length_, count, kind);
   const int usable = std::max(pool_.available() - kept_pages, 0);
   if (pages_to_append(tables, count) <= usable) return count;
@@ -129,22 +129,22 @@ int Cache::appendable(const Tables& tables, int count, Tokens kind, int kept_pag
   return (blocks_of(tables.length_) + pages / group_count()) * kPageTokens - tables.length_;
 }
 
-void Cache::append(Tables& tables, int count, Tokens kind, backend::Batch& batch) {
+void Cache::append(BlockTables& tables, int count, TokenKind kind, backend::Batch& batch) {
   if (states_) states_->append(tables.states_, tables.length_, count, kind, batch.state_copies);
   const int blocks = blocks_of(tables.length_ + count);
   for (int group = 0; group < group_count(); ++group) {
     auto& table = tables.groups_[group];
     if (must_copy_last_page(tables, group)) {
-      batch.copies.push_back({.from = table.back(), .to = pool_.take()});
+      batch.copies.push_back({.from = table.back(), .to = pool_.allocate()});
       pool_.release(table.back());
       table.back() = batch.copies.back().to;
     }
-    while (std::ssize(table) < blocks) table.push_back(pool_.take());
+    while (std::ssize(table) < blocks) table.push_back(pool_.allocate());
   }
   tables.length_ += count;
 }
 
-void Cache::publish(Tables& tables, std::span<const TokenId> tokens) {
+void Cache::publish(BlockTables& tables, std::span<const TokenId> tokens) {
   const int end = std::min(full_blocks_of(tokens), tables.length_ / kPageTokens);
   for (int block = tables.published_blocks(); block < end; ++block) {
     const NodeId node = tree_.descend(tables.path_.back(), block_at(tokens, block));
@@ -155,7 +155,7 @@ void Cache::publish(Tables& tables, std::span<const TokenId> tokens) {
   }
 }
 
-void Cache::settle(Tables& tables, std::span<const TokenId> tokens) {
+void Cache::settle(BlockTables& tables, std::span<const TokenId> tokens) {
   if (std::ssize(tokens) < tables.length_) {
     PLAIT_CHECK(full_blocks_of(tokens) >= tables.published_blocks());
     tables.length_ = static_cast<int>(tokens.size());
@@ -166,7 +166,7 @@ void Cache::settle(Tables& tables, std::span<const TokenId> tokens) {
   if (states_) states_->settle(tables.states_, tables.path_);
 }
 
-int Cache::unshared_positions(const Tables& tables) const {
+int Cache::unshared_positions(const BlockTables& tables) const {
   if (states_) return tables.length_;  // No snapshot is sure to last.
   int shared_blocks = blocks_of(tables.length_);
   for (const auto& table : tables.groups_) {
@@ -183,11 +183,11 @@ int Cache::first_visible_block(int group, int position) const {
   return window == 0 ? 0 : std::max(position - window + 1, 0) / kPageTokens;
 }
 
-bool Cache::must_copy_last_page(const Tables& tables, int group) const {
+bool Cache::must_copy_last_page(const BlockTables& tables, int group) const {
   return tables.length_ % kPageTokens != 0 && pool_.is_shared(tables.groups_[group].back());
 }
 
-void Cache::drop_page(Tables& tables, int group, int block) {
+void Cache::drop_page(BlockTables& tables, int group, int block) {
   PageId& page = tables.groups_[group][block];
   if (page == kNoPage) return;
   // A twin that was listed in its place may be gone by now.
@@ -197,7 +197,7 @@ void Cache::drop_page(Tables& tables, int group, int block) {
 }
 
 // Last block first, so that eviction shortens a cached prefix instead of breaking it.
-void Cache::drop_blocks_from(Tables& tables, int first_block) {
+void Cache::drop_blocks_from(BlockTables& tables, int first_block) {
   for (int block = static_cast<int>(tables.groups_[0].size()) - 1; block >= first_block; --block) {
     for (int group = 0; group < group_count(); ++group) {
       drop_page(tables, group, block);
@@ -206,7 +206,7 @@ void Cache::drop_blocks_from(Tables& tables, int first_block) {
   }
 }
 
-void Cache::slide_windows(Tables& tables) {
+void Cache::slide_windows(BlockTables& tables) {
   for (int group = 0; group < group_count(); ++group) {
     const auto& table = tables.groups_[group];
     const int end =

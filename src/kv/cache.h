@@ -15,10 +15,10 @@ namespace plait::kv {
 
 // One sequence's shares of pages and states, from Cache::open() or fork() until close(). It can
 // then be opened again, and keeps its storage.
-class Tables {
+class BlockTables {
  public:
-  Tables() = default;
-  Tables(Tables&&) = default;  // No copies, so that every share is counted.
+  BlockTables() = default;
+  BlockTables(BlockTables&&) = default;  // No copies, so that every share is counted.
 
   bool is_open() const { return !path_.empty(); }
   int length() const { return length_; }  // Positions that are stored, or will be by this step.
@@ -44,36 +44,36 @@ class Cache {
   Cache(const Cache&) = delete;
   Cache& operator=(const Cache&) = delete;
 
-  void open(Tables& tables, std::string_view salt);
-  void fork(const Tables& parent, Tables& child);
-  void close(Tables& tables);
+  void open(BlockTables& tables, std::string_view salt);
+  void fork(const BlockTables& parent, BlockTables& child);
+  void close(BlockTables& tables);
 
   // Moves on to the furthest page boundary within `tokens` that cached pages can serve, if any.
   // A recurrent layout also needs a snapshot there.
-  void skip_cached(Tables& tables, std::span<const TokenId> tokens);
+  void skip_cached(BlockTables& tables, std::span<const TokenId> tokens);
 
   // The pages that append() would take.
-  int pages_to_append(const Tables& tables, int count) const;
+  int pages_to_append(const BlockTables& tables, int count) const;
   // How many more pages it must hold at once to get `count` further, in the smallest steps.
-  int pages_to_advance(const Tables& tables, int count) const;
+  int pages_to_advance(const BlockTables& tables, int count) const;
   // How many of `count` positions can be appended while leaving `kept_pages` available.
-  int appendable(const Tables& tables, int count, Tokens kind = Tokens::known,
+  int appendable(const BlockTables& tables, int count, TokenKind kind = TokenKind::known,
                  int kept_pages = 0) const;
   // Makes `count` more positions writable. Adds the copies that this takes to the batch.
-  void append(Tables& tables, int count, Tokens kind, backend::Batch& batch);
+  void append(BlockTables& tables, int count, TokenKind kind, backend::Batch& batch);
 
   // Lets others find the full pages of `tokens`, even those that this step has yet to write.
-  void publish(Tables& tables, std::span<const TokenId> tokens);
+  void publish(BlockTables& tables, std::span<const TokenId> tokens);
   // After a step: drops positions past `tokens`, publishes, and lets go of pages behind windows.
-  void settle(Tables& tables, std::span<const TokenId> tokens);
+  void settle(BlockTables& tables, std::span<const TokenId> tokens);
 
   // Whether both have published the same prefix.
-  static bool at_same_prefix(const Tables& one, const Tables& other) {
+  static bool at_same_prefix(const BlockTables& one, const BlockTables& other) {
     return one.path_.back() == other.path_.back();
   }
 
   // The positions to compute again, at worst, if it were closed while the others stay open.
-  int unshared_positions(const Tables& tables) const;
+  int unshared_positions(const BlockTables& tables) const;
 
   int pages_in_use() const { return pool_.in_use(); }
   int pages_available() const { return pool_.available(); }  // Cached ones included.
@@ -88,11 +88,11 @@ class Cache {
 
   int group_count() const { return static_cast<int>(windows_.size()); }
   int first_visible_block(int group, int position) const;
-  bool must_copy_last_page(const Tables& tables, int group) const;
-  Hit longest_hit(const Tables& tables, std::span<const TokenId> tokens);
-  void drop_page(Tables& tables, int group, int block);
-  void drop_blocks_from(Tables& tables, int first_block);
-  void slide_windows(Tables& tables);
+  bool must_copy_last_page(const BlockTables& tables, int group) const;
+  Hit longest_hit(const BlockTables& tables, std::span<const TokenId> tokens);
+  void drop_page(BlockTables& tables, int group, int block);
+  void drop_blocks_from(BlockTables& tables, int first_block);
+  void slide_windows(BlockTables& tables);
 
   std::vector<int> windows_;
   PrefixTree tree_;

@@ -11,11 +11,11 @@ PagePool::PagePool(PrefixTree& tree, int page_count, Reuse reuse)
   free_.reserve(page_count);
 }
 
-PageId PagePool::take() {
+PageId PagePool::allocate() {
   PLAIT_CHECK(available() > 0);
   const bool may_grow = reuse_ == Reuse::untouched_first && std::ssize(pages_) < page_count_;
-  while (oldest_ != kNoPage && ((free_.empty() && !may_grow) || tree_.is_overgrown())) {
-    evict(oldest_);
+  while (lru_head_ != kNoPage && ((free_.empty() && !may_grow) || tree_.is_overgrown())) {
+    evict(lru_head_);
   }
   if (free_.empty()) {
     free_.push_back(static_cast<PageId>(pages_.size()));
@@ -23,35 +23,35 @@ PageId PagePool::take() {
   }
   const PageId page = free_.back();
   free_.pop_back();
-  pages_[page].shares = 1;
+  pages_[page].refcount = 1;
   ++in_use_;
   return page;
 }
 
-void PagePool::share(PageId page) {
-  if (pages_[page].shares++ > 0) return;
-  leave_eviction_order(page);
+void PagePool::retain(PageId page) {
+  if (pages_[page].refcount++ > 0) return;
+  leave_lru(page);
   ++in_use_;
 }
 
 void PagePool::release(PageId page) {
   Page& state = pages_[page];
-  PLAIT_CHECK(state.shares > 0);
-  if (--state.shares > 0) return;
+  PLAIT_CHECK(state.refcount > 0);
+  if (--state.refcount > 0) return;
   --in_use_;
   if (state.node == kNoNode) {
     free_.push_back(page);
     return;
   }
-  state.older = newest_;
+  state.older = lru_tail_;
   state.newer = kNoPage;
-  (newest_ == kNoPage ? oldest_ : pages_[newest_].newer) = page;
-  newest_ = page;
+  (lru_tail_ == kNoPage ? lru_head_ : pages_[lru_tail_].newer) = page;
+  lru_tail_ = page;
 }
 
 void PagePool::list(PageId page, NodeId node, int group) {
   const PageId listed = tree_.page(node, group);
-  if (listed != kNoPage && pages_[listed].shares > 0) return;
+  if (listed != kNoPage && pages_[listed].refcount > 0) return;
   tree_.hold(node);
   // A cached twin would be evicted before the pages that follow this one, and strand them.
   if (listed != kNoPage) evict(listed);
@@ -68,14 +68,14 @@ void PagePool::unlist(PageId page) {
   state.node = kNoNode;
 }
 
-void PagePool::leave_eviction_order(PageId page) {
+void PagePool::leave_lru(PageId page) {
   const Page& state = pages_[page];
-  (state.older == kNoPage ? oldest_ : pages_[state.older].newer) = state.newer;
-  (state.newer == kNoPage ? newest_ : pages_[state.newer].older) = state.older;
+  (state.older == kNoPage ? lru_head_ : pages_[state.older].newer) = state.newer;
+  (state.newer == kNoPage ? lru_tail_ : pages_[state.newer].older) = state.older;
 }
 
 void PagePool::evict(PageId page) {
-  leave_eviction_order(page);
+  leave_lru(page);
   unlist(page);
   free_.push_back(page);
 }

@@ -20,10 +20,10 @@ class PagePool {
   PagePool(PrefixTree& tree, int page_count, Reuse reuse);
 
   // A page with one share. There must be one available.
-  [[nodiscard]] PageId take();
-  void share(PageId page);
+  [[nodiscard]] PageId allocate();
+  void retain(PageId page);
   void release(PageId page);
-  bool is_shared(PageId page) const { return pages_[page].shares > 1; }
+  bool is_shared(PageId page) const { return pages_[page].refcount > 1; }
 
   // Lists a page in use as the one for `node`, unless another in use already is.
   void list(PageId page, NodeId node, int group);
@@ -35,7 +35,7 @@ class PagePool {
 
  private:
   struct Page {
-    int shares = 0;
+    int refcount = 0;
     NodeId node = kNoNode;
     int group = 0;
     // Neighbours in the eviction order, while cached.
@@ -43,7 +43,7 @@ class PagePool {
     PageId newer = kNoPage;
   };
 
-  void leave_eviction_order(PageId page);
+  void leave_lru(PageId page);
   void evict(PageId page);
 
   int page_count_;
@@ -51,8 +51,8 @@ class PagePool {
   PrefixTree& tree_;
   std::vector<Page> pages_;  // Those touched so far.
   std::vector<PageId> free_;
-  PageId oldest_ = kNoPage;
-  PageId newest_ = kNoPage;
+  PageId lru_head_ = kNoPage;
+  PageId lru_tail_ = kNoPage;
   int in_use_ = 0;
 };
 

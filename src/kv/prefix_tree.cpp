@@ -14,7 +14,7 @@ constexpr NodeId kRoot = 0;
 
 PrefixTree::PrefixTree(int group_count, int expected_nodes)
     : group_count_(group_count),
-      most_nodes_(std::int64_t{expected_nodes} * 8 + (1 << 16)),
+      max_nodes_(std::int64_t{expected_nodes} * 8 + (1 << 16)),
       buckets_(std::bit_ceil(size_t{1} + expected_nodes), kNoNode) {
   nodes_.reserve(buckets_.size());
   pages_.reserve(buckets_.size() * group_count);

@@ -35,7 +35,7 @@ class PrefixTree {
   PageId& page(NodeId node, int group) { return pages_[size_t{1} * node * group_count_ + group]; }
 
   // When every group has a window, one cached page can keep a whole context of nodes alive.
-  bool is_overgrown() const { return size_ > most_nodes_; }
+  bool is_overgrown() const { return size_ > max_nodes_; }
 
  private:
   struct Node {
@@ -50,7 +50,7 @@ class PrefixTree {
   void link(NodeId node);
 
   int group_count_;
-  std::int64_t most_nodes_;
+  std::int64_t max_nodes_;
   std::vector<Node> nodes_;
   std::vector<PageId> pages_;
   std::vector<NodeId> buckets_;

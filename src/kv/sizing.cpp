@@ -28,9 +28,9 @@ int visible_pages(int window) {
 int pool_pages(const program::CacheLayout& layout, int tokens, int max_sequences, int step_tokens) {
   std::int64_t pages = 0;
   for (const int window : layout.group_windows) {
-    const std::int64_t most_held =
+    const std::int64_t max_held =
         (std::int64_t{visible_pages(window)} + 1) * max_sequences + pages_of(step_tokens);
-    pages += std::min(pages_of(tokens), most_held);
+    pages += std::min(pages_of(tokens), max_held);
   }
   return saturated(pages);
 }

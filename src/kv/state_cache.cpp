@@ -24,7 +24,7 @@ StateCache::StateCache(PrefixTree& tree, int group, int count, Reuse reuse)
 void StateCache::fork(const States& parent, States& child) {
   open();
   child.spans.push_back(parent.spans.back());
-  pool_.share(child.spans.back().state);
+  pool_.retain(child.spans.back().state);
 }
 
 void StateCache::close(States& states, std::span<const NodeId> path) {
@@ -37,30 +37,30 @@ void StateCache::close(States& states, std::span<const NodeId> path) {
 void StateCache::resume(States& states, std::span<const NodeId> path) {
   release_all(states);
   states.spans.push_back({last_block_of(path), tree_.page(path.back(), group_)});
-  pool_.share(states.spans.back().state);
+  pool_.retain(states.spans.back().state);
 }
 
-int StateCache::appendable(const States& states, int length, int count, Tokens kind) const {
+int StateCache::appendable(const States& states, int length, int count, TokenKind kind) const {
   const bool has_its_own = !states.spans.empty() && !pool_.is_shared(states.spans.back().state);
   if (!has_its_own && pool_.available() == 0) return 0;
-  if (kind == Tokens::known) return count;
+  if (kind == TokenKind::known) return count;
   // A block's last token already writes the next block's state.
   return std::min(count, (1 + unclaimed()) * kPageTokens - 1 - length % kPageTokens);
 }
 
-void StateCache::append(States& states, int length, int count, Tokens kind,
+void StateCache::append(States& states, int length, int count, TokenKind kind,
                         std::vector<backend::PageCopy>& copies) {
   std::vector<backend::StateSpan>& spans = states.spans;
   if (spans.empty()) {
-    spans.push_back({0, pool_.take()});
+    spans.push_back({0, pool_.allocate()});
   } else if (pool_.is_shared(spans.back().state)) {
-    copies.push_back({.from = spans.back().state, .to = pool_.take()});
+    copies.push_back({.from = spans.back().state, .to = pool_.allocate()});
     pool_.release(spans.back().state);
     spans.back().state = copies.back().to;
   }
   for (int block = length / kPageTokens + 1; block <= (length + count) / kPageTokens; ++block) {
-    if (kind == Tokens::drafts || (is_worth_keeping(states) && unclaimed() > 0)) {
-      spans.push_back({block, pool_.take()});
+    if (kind == TokenKind::drafts || (is_worth_keeping(states) && unclaimed() > 0)) {
+      spans.push_back({block, pool_.allocate()});
       ++claims_;
     } else {
       pool_.unlist(spans.back().state);

@@ -15,7 +15,7 @@
 namespace plait::kv {
 
 // Whether positions may be taken back after they have been computed.
-enum class Tokens { known, drafts };
+enum class TokenKind { known, drafts };
 
 // One sequence's shares.
 struct States {
@@ -41,8 +41,8 @@ class StateCache {
   // Moves on to the snapshot at the end of the path.
   void resume(States& states, std::span<const NodeId> path);
 
-  int appendable(const States& states, int length, int count, Tokens kind) const;
-  void append(States& states, int length, int count, Tokens kind,
+  int appendable(const States& states, int length, int count, TokenKind kind) const;
+  void append(States& states, int length, int count, TokenKind kind,
               std::vector<backend::PageCopy>& copies);
   // After a step: keeps the state for the end of the path alone, and lists wanted snapshots.
   void settle(States& states, std::span<const NodeId> path);

@@ -21,57 +21,57 @@ int Scheduler::spare_pages() const {
 }
 
 // Seats are kept for the samples that prompts are about to fork into.
-int Scheduler::spare_seats() const {
+int Scheduler::spare_slots() const {
   int spare = static_cast<int>(free_slots_.size());
   for (auto next = running_.begin(); spare > 0 && next != running_.end(); ++next) {
-    spare -= job_of(**next).unborn_samples();
+    spare -= group_of(**next).pending_forks();
   }
   return spare;
 }
 
 void Scheduler::admit() {
   if (waiting_.empty()) return;
-  int seats = spare_seats();
-  if (seats <= 0) return;
+  int slots = spare_slots();
+  if (slots <= 0) return;
   int spare = spare_pages();
   if (!running_.empty() && spare <= spare_at_refusal_) return;
 
-  while (seats > 0 && !waiting_.empty()) {
+  while (slots > 0 && !waiting_.empty()) {
     const SampleId sample = *waiting_.begin();
-    Job& job = jobs_.at(sample.request);
+    SequenceGroup& group = groups_.at(sample.request);
     const int available = cache_.pages_available();
-    Sequence& sequence = seat(job, sample);
+    Sequence& sequence = assign_slot(group, sample);
     cache_.open(sequence.tables, sequence.salt);
     cache_.skip_cached(sequence.tables, skippable_tokens(sequence));
     const int wanted = available - cache_.pages_available() + pages_wanted(sequence);
     if (wanted > spare && running_.size() > 1) {
-      unseat(sequence);
+      release_slot(sequence);
       spare_at_refusal_ = spare;
       return;
     }
     spare -= wanted;
-    seats -= 1 + job.unborn_samples();
+    slots -= 1 + group.pending_forks();
     waiting_.erase(waiting_.begin());
     spare_at_refusal_ = -1;
     count_skipped(sequence);
-    if (!job.started) step_.started.push_back(sample.request);
-    job.started = true;
+    if (!group.started) step_.started.push_back(sample.request);
+    group.started = true;
   }
 }
 
 // The samples that do not fit wait for a later wave, and find the prompt in the cache.
 void Scheduler::fork_samples(RequestId request) {
-  Job& job = jobs_.at(request);
-  if (job.request.sample_count == 1 || job.request.max_tokens == 0) return;
-  const Sequence& first = *job.samples[0].sequence;
+  SequenceGroup& group = groups_.at(request);
+  if (group.request.sample_count == 1 || group.request.max_tokens == 0) return;
+  const Sequence& first = *group.samples[0].sequence;
   int spare = spare_pages();
-  for (int index = 1; index < job.request.sample_count; ++index) {
+  for (int index = 1; index < group.request.sample_count; ++index) {
     if (spare >= 0 && !free_slots_.empty()) {
-      Sequence& sequence = seat(job, {request, index});
+      Sequence& sequence = assign_slot(group, {request, index});
       cache_.fork(first.tables, sequence.tables);
       spare -= pages_wanted(sequence);
       if (spare >= 0) continue;
-      unseat(sequence);
+      release_slot(sequence);
     }
     waiting_.insert({request, index});
   }
@@ -81,7 +81,7 @@ void Scheduler::make_room() {
   while (true) {
     int needed = 0;
     for (const Sequence* sequence : running_) {
-      if (sequence->is_answering() || sequence == running_.front()) {
+      if (sequence->is_decoding() || sequence == running_.front()) {
         needed += cache_.pages_to_append(sequence->tables, 1);
       }
     }
@@ -100,9 +100,9 @@ void Scheduler::make_room() {
 }
 
 void Scheduler::preempt(Sequence& sequence) {
-  job_of(sequence).samples[sequence.sample.index].generated.assign(
+  group_of(sequence).samples[sequence.sample.index].generated.assign(
       sequence.tokens.begin() + sequence.prompt_length, sequence.tokens.end());
-  unseat(sequence);
+  release_slot(sequence);
   waiting_.insert(sequence.sample);
   spare_at_refusal_ = -1;
   ++counters_.preemptions;

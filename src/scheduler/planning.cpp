@@ -25,9 +25,9 @@ const Step& Scheduler::plan() {
   while (rows_left_ == limits_.step_tokens) {
     admit();
     make_room();
-    grant_answers();
-    grant_drafts();
-    grant_prefills();
+    schedule_decodes();
+    schedule_drafts();
+    schedule_prefills();
   }
   for (const Sequence* sequence : running_) {
     if (sequence->step_tokens > 0) write_segment(*sequence);
@@ -38,16 +38,16 @@ const Step& Scheduler::plan() {
 
 // The last token must run for its logits, and so must those whose rows are yet to be scored.
 std::span<const TokenId> Scheduler::skippable_tokens(const Sequence& sequence) const {
-  const Job& job = job_of(sequence);
+  const SequenceGroup& group = group_of(sequence);
   return std::span(sequence.tokens)
-      .first(job.scoring() ? job.prompt_reached : sequence.known() - 1);
+      .first(group.scoring() ? group.prompt_reached : sequence.known() - 1);
 }
 
 void Scheduler::count_skipped(const Sequence& sequence) {
-  Job& job = job_of(sequence);
-  if (job.prefilled() || sequence.tables.length() <= job.prompt_reached) return;
-  job.cached_tokens += sequence.tables.length() - job.prompt_reached;
-  job.prompt_reached = sequence.tables.length();
+  SequenceGroup& group = group_of(sequence);
+  if (group.prefilled() || sequence.tables.length() <= group.prompt_reached) return;
+  group.cached_tokens += sequence.tables.length() - group.prompt_reached;
+  group.prompt_reached = sequence.tables.length();
 }
 
 // Whether the leader is at work on the very page that the sequence needs next.
@@ -63,14 +63,15 @@ bool Scheduler::follows(const Sequence& sequence, const Sequence& leader) const 
 // Of its next `count` rows.
 Work Scheduler::work_of(const Sequence& sequence, int count) const {
   const int first = sequence.tables.length();
-  const int logit_rows =
-      job_of(sequence).scoring() ? count : std::clamp(count - sequence.uncomputed() + 1, 0, count);
+  const int logit_rows = group_of(sequence).scoring()
+                             ? count
+                             : std::clamp(count - sequence.uncomputed() + 1, 0, count);
   Work work = Work::segment(first, count, logit_rows);
   if (sequence.step_tokens > 0) work.amounts[Work::positions_read] = count;
   return work;
 }
 
-void Scheduler::grant(Sequence& sequence, int count, kv::Tokens kind) {
+void Scheduler::schedule_rows(Sequence& sequence, int count, kv::TokenKind kind) {
   step_work_ += work_of(sequence, count);
   cache_.append(sequence.tables, count, kind, step_.batch);
   cache_.publish(sequence.tables, sequence.tokens);
@@ -78,61 +79,62 @@ void Scheduler::grant(Sequence& sequence, int count, kv::Tokens kind) {
   rows_left_ -= count;
 }
 
-void Scheduler::grant_answers() {
-  answering_.clear();
+void Scheduler::schedule_decodes() {
+  decoding_.clear();
   prefilling_.clear();
   for (Sequence* sequence : running_) {
-    (sequence->is_answering() ? answering_ : prefilling_).push_back(sequence);
+    (sequence->is_decoding() ? decoding_ : prefilling_).push_back(sequence);
   }
-  for (Sequence* sequence : answering_) grant(*sequence, 1);
+  for (Sequence* sequence : decoding_) schedule_rows(*sequence, 1);
 }
 
-void Scheduler::grant_drafts() {
+void Scheduler::schedule_drafts() {
   const bool prefill = !prefilling_.empty();
   const int kept_rows = prefill ? ceil_div(rows_left_, 2) : 0;
   const int kept_pages = prefill ? cache_.pages_to_append(prefilling_.front()->tables, 1) : 0;
-  for (Sequence* sequence : answering_) {
+  for (Sequence* sequence : decoding_) {
     if (sequence->drafts.empty()) continue;
     const int offered = std::min(static_cast<int>(sequence->drafts.size()), rows_left_ - kept_rows);
-    const int count = cache_.appendable(sequence->tables, offered, kv::Tokens::drafts, kept_pages);
+    const int count =
+        cache_.appendable(sequence->tables, offered, kv::TokenKind::drafts, kept_pages);
     sequence->drafts.resize(count);
     sequence->unverified_drafts = count;
-    if (count > 0) grant(*sequence, count, kv::Tokens::drafts);
+    if (count > 0) schedule_rows(*sequence, count, kv::TokenKind::drafts);
   }
 }
 
-// The eldest prompt is sure of half of what is left. The others go shortest first, and those that
+// The oldest prompt is sure of half of what is left. The others go shortest first, and those that
 // are shorter than it come before its second half.
-void Scheduler::grant_prefills() {
+void Scheduler::schedule_prefills() {
   if (prefilling_.empty()) return;
   spare_at_refusal_ = -1;  // New pages may be hits for the head of the queue.
   double deadline = kNoDeadline;
   double halfway = kNoDeadline;
-  if (!answering_.empty()) {
+  if (!decoding_.empty()) {
     const double answers = costs_.cautious_seconds(step_work_);
     deadline = std::max(limits_.step_seconds, answers * kMinStretch);
     halfway = (answers + deadline) / 2;
   }
 
-  Sequence& eldest = *prefilling_.front();
-  skip_cached(eldest);
-  const int eldest_length = eldest.uncomputed();
-  if (cache_.appendable(eldest.tables, 1) == 1) grant(eldest, 1);
-  grant_prefill(eldest, rows_left_ / 2, halfway);
+  Sequence& oldest = *prefilling_.front();
+  skip_cached(oldest);
+  const int oldest_length = oldest.uncomputed();
+  if (cache_.appendable(oldest.tables, 1) == 1) schedule_rows(oldest, 1);
+  schedule_chunk(oldest, rows_left_ / 2, halfway);
 
   const auto others = std::span(prefilling_).subspan(1);
   std::ranges::sort(others, {}, [](const Sequence* sequence) {
     return std::pair(sequence->uncomputed(), sequence->sample);
   });
   for (Sequence* sequence : others) {
-    if (rows_left_ == 0 || sequence->uncomputed() >= eldest_length) break;
+    if (rows_left_ == 0 || sequence->uncomputed() >= oldest_length) break;
     skip_cached(*sequence);
-    if (!follows(*sequence, eldest) && !grant_prefill(*sequence, rows_left_, deadline)) break;
+    if (!follows(*sequence, oldest) && !schedule_chunk(*sequence, rows_left_, deadline)) break;
   }
-  if (!grant_prefill(eldest, rows_left_, deadline)) return;
+  if (!schedule_chunk(oldest, rows_left_, deadline)) return;
   for (Sequence* sequence : others) {
     if (sequence->step_tokens == 0) skip_cached(*sequence);
-    if (!grant_prefill(*sequence, rows_left_, deadline)) return;
+    if (!schedule_chunk(*sequence, rows_left_, deadline)) return;
   }
 }
 
@@ -142,20 +144,20 @@ void Scheduler::skip_cached(Sequence& sequence) {
 }
 
 // Returns whether it will have caught up.
-bool Scheduler::grant_prefill(Sequence& sequence, int most_rows, double most_seconds) {
-  int most = cache_.appendable(sequence.tables, std::min(sequence.uncomputed(), most_rows));
-  int count = most_seconds == kNoDeadline ? most : 0;
+bool Scheduler::schedule_chunk(Sequence& sequence, int max_rows, double max_seconds) {
+  int most = cache_.appendable(sequence.tables, std::min(sequence.uncomputed(), max_rows));
+  int count = max_seconds == kNoDeadline ? most : 0;
   while (count < most) {
     const int middle = most - (most - count) / 2;
     Work work = work_of(sequence, middle);
     work += step_work_;
-    if (costs_.cautious_seconds(work) <= most_seconds) {
+    if (costs_.cautious_seconds(work) <= max_seconds) {
       count = middle;
     } else {
       most = middle - 1;
     }
   }
-  if (count > 0) grant(sequence, count);
+  if (count > 0) schedule_rows(sequence, count);
   return sequence.uncomputed() == 0;
 }
 
@@ -170,30 +172,30 @@ void Scheduler::write_segment(const Sequence& sequence) {
       {first, sequence.step_tokens, sequence.tables.groups(), sequence.tables.states()});
   step_.slots.push_back(sequence.slot);
 
-  Job& job = job_of(sequence);
+  SequenceGroup& group = group_of(sequence);
   const RequestId request = sequence.sample.request;
   const int last_row = row_of_position_0 + end - 1;
-  if (job.prefilled()) {
+  if (group.prefilled()) {
     if (end == sequence.known()) {
-      step_.draws.push_back({sequence.sample, last_row, end, sequence.unverified_drafts});
+      step_.samples.push_back({sequence.sample, last_row, end, sequence.unverified_drafts});
     }
     return;
   }
 
-  const int reached = job.prompt_reached;
-  const int scored = std::min(end, job.prompt_length() - 1) - reached;
-  if (job.scoring() && scored > 0) {
+  const int reached = group.prompt_reached;
+  const int scored = std::min(end, group.prompt_length() - 1) - reached;
+  if (group.scoring() && scored > 0) {
     step_.scores.push_back({request, row_of_position_0 + reached, reached + 1, scored});
   }
-  job.prompt_reached = std::max(reached, end);
-  if (!job.prefilled()) return;
+  group.prompt_reached = std::max(reached, end);
+  if (!group.prefilled()) return;
 
-  step_.prefilled.push_back({request, job.cached_tokens});
-  counters_.prompt_tokens += job.prompt_length();
-  counters_.cached_tokens += job.cached_tokens;
-  if (job.request.max_tokens == 0) return;
-  for (int index = 0; index < job.request.sample_count; ++index) {
-    step_.draws.push_back({{request, index}, last_row, end, 0});
+  step_.prefilled.push_back({request, group.cached_tokens});
+  counters_.prompt_tokens += group.prompt_length();
+  counters_.cached_tokens += group.cached_tokens;
+  if (group.request.max_tokens == 0) return;
+  for (int index = 0; index < group.request.sample_count; ++index) {
+    step_.samples.push_back({{request, index}, last_row, end, 0});
   }
 }
 

@@ -1,4 +1,4 @@
-// The life of a request: how its samples take their seats, gain tokens and end.
+// The life of a request: how its samples take their slots, gain tokens and end.
 #include "scheduler/scheduler.h"
 
 #include <algorithm>
@@ -15,7 +15,7 @@ Scheduler::Scheduler(const program::CacheLayout& layout, const Limits& limits)
       cache_(layout, limits.pages, limits.states,
              limits.prefix_cache ? kv::Reuse::untouched_first : kv::Reuse::cached_first),
       slots_(std::min(limits.max_sequences, limits.step_tokens)),
-      slot_jobs_(slots_.size()) {
+      slot_groups_(slots_.size()) {
   PLAIT_CHECK(!slots_.empty());
   PLAIT_CHECK(!layout.is_recurrent() || limits.states >= std::ssize(slots_));
   for (int slot = static_cast<int>(slots_.size()) - 1; slot >= 0; --slot) {
@@ -24,7 +24,7 @@ Scheduler::Scheduler(const program::CacheLayout& layout, const Limits& limits)
   }
 }
 
-RequestId Scheduler::add(Request request) {
+RequestId Scheduler::add(RequestSpec request) {
   PLAIT_CHECK(!request.prompt.empty() && request.sample_count > 0 && request.max_tokens >= 0);
   const auto room = longest_sample_ - std::ssize(request.prompt);
   PLAIT_CHECK(room >= std::min(request.max_tokens, 1));
@@ -32,31 +32,32 @@ RequestId Scheduler::add(Request request) {
   const RequestId id = next_request_++;
   // A salt of its own still lets its waves and its preempted samples find their pages.
   if (!limits_.prefix_cache) request.cache_salt = std::to_string(id);
-  Job& job = jobs_[id];
-  job.request = std::move(request);
-  job.samples.resize(job.request.sample_count);
-  job.live_samples = job.request.sample_count;
-  job.final_length = job.prompt_length() + std::min(job.request.max_tokens, static_cast<int>(room));
+  SequenceGroup& group = groups_[id];
+  group.request = std::move(request);
+  group.samples.resize(group.request.sample_count);
+  group.live_samples = group.request.sample_count;
+  group.final_length =
+      group.prompt_length() + std::min(group.request.max_tokens, static_cast<int>(room));
   waiting_.insert({id, 0});
   return id;
 }
 
 void Scheduler::finish(SampleId sample) {
-  const auto found = jobs_.find(sample.request);
-  if (found == jobs_.end() || found->second.samples[sample.index].ended) return;
+  const auto found = groups_.find(sample.request);
+  if (found == groups_.end() || found->second.samples[sample.index].ended) return;
   PLAIT_CHECK(found->second.prefilled());
   end_sample(found->second, sample);
 }
 
 void Scheduler::cancel(RequestId request) {
-  const auto found = jobs_.find(request);
-  if (found == jobs_.end()) return;
-  Job& job = found->second;
-  // The job goes with its last sample.
-  for (int index = 0, left = job.live_samples; left > 0; ++index) {
-    if (job.samples[index].ended) continue;
+  const auto found = groups_.find(request);
+  if (found == groups_.end()) return;
+  SequenceGroup& group = found->second;
+  // The group goes with its last sample.
+  for (int index = 0, left = group.live_samples; left > 0; ++index) {
+    if (group.samples[index].ended) continue;
     --left;
-    end_sample(job, {request, index});
+    end_sample(group, {request, index});
   }
 }
 
@@ -68,16 +69,16 @@ void Scheduler::offer_drafts(int slot, std::span<const TokenId> drafts) {
 }
 
 Outcome Scheduler::commit(SampleId sample, TokenId token) {
-  Job& job = jobs_.at(sample.request);
-  Sample& state = job.samples[sample.index];
+  SequenceGroup& group = groups_.at(sample.request);
+  Sample& state = group.samples[sample.index];
   PLAIT_CHECK(!state.ended);
   ++counters_.generated_tokens;
 
   Sequence* const sequence = state.sequence;
   auto& tokens = sequence ? sequence->tokens : state.generated;
   tokens.push_back(token);
-  if (std::ssize(tokens) + (sequence ? 0 : job.prompt_length()) == job.final_length) {
-    end_sample(job, sample);
+  if (std::ssize(tokens) + (sequence ? 0 : group.prompt_length()) == group.final_length) {
+    end_sample(group, sample);
     return Outcome::length;
   }
 
@@ -95,38 +96,38 @@ Outcome Scheduler::commit(SampleId sample, TokenId token) {
 void Scheduler::complete(double seconds) {
   costs_.observe(step_work_, seconds);
   for (const Prefilled& done : step_.prefilled) {
-    const auto found = jobs_.find(done.request);
-    if (found != jobs_.end() && found->second.request.max_tokens == 0) cancel(done.request);
+    const auto found = groups_.find(done.request);
+    if (found != groups_.end() && found->second.request.max_tokens == 0) cancel(done.request);
   }
   for (Sequence* sequence : running_) {
     settle(*sequence);
-    PLAIT_CHECK(sequence->uncomputed() > 0);  // Every draw was committed.
+    PLAIT_CHECK(sequence->uncomputed() > 0);  // Every sampled was committed.
   }
 }
 
 Counters Scheduler::counters() const {
   Counters counters = counters_;
-  counters.requests_waiting = static_cast<int>(jobs_.size()) - counters.requests_running;
+  counters.requests_waiting = static_cast<int>(groups_.size()) - counters.requests_running;
   counters.pages_in_use = cache_.pages_in_use();
   counters.states_in_use = cache_.states_in_use();
   return counters;
 }
 
 // The caller opens or forks its tables.
-Sequence& Scheduler::seat(Job& job, SampleId sample) {
+Sequence& Scheduler::assign_slot(SequenceGroup& group, SampleId sample) {
   Sequence& sequence = slots_[free_slots_.back()];
   free_slots_.pop_back();
-  slot_jobs_[sequence.slot] = &job;
-  Sample& state = job.samples[sample.index];
+  slot_groups_[sequence.slot] = &group;
+  Sample& state = group.samples[sample.index];
   state.sequence = &sequence;
-  if (job.running_samples++ == 0) ++counters_.requests_running;
+  if (group.running_samples++ == 0) ++counters_.requests_running;
 
   sequence.sample = sample;
-  sequence.salt = job.request.cache_salt;
-  sequence.tokens = job.request.prompt;
+  sequence.salt = group.request.cache_salt;
+  sequence.tokens = group.request.prompt;
   sequence.tokens.insert(sequence.tokens.end(), state.generated.begin(), state.generated.end());
-  sequence.prompt_length = job.prompt_length();
-  sequence.final_length = job.final_length;
+  sequence.prompt_length = group.prompt_length();
+  sequence.final_length = group.final_length;
   running_.insert(std::ranges::upper_bound(running_, sample, {}, &Sequence::sample), &sequence);
   return sequence;
 }
@@ -139,26 +140,26 @@ void Scheduler::settle(Sequence& sequence) {
   sequence.step_tokens = 0;
 }
 
-void Scheduler::unseat(Sequence& sequence) {
+void Scheduler::release_slot(Sequence& sequence) {
   settle(sequence);
   cache_.close(sequence.tables);
-  Job& job = job_of(sequence);
-  job.samples[sequence.sample.index].sequence = nullptr;
-  if (--job.running_samples == 0) --counters_.requests_running;
+  SequenceGroup& group = group_of(sequence);
+  group.samples[sequence.sample.index].sequence = nullptr;
+  if (--group.running_samples == 0) --counters_.requests_running;
   running_.erase(std::ranges::find(running_, &sequence));
   free_slots_.push_back(sequence.slot);
 }
 
-void Scheduler::end_sample(Job& job, SampleId sample) {
-  Sample& state = job.samples[sample.index];
+void Scheduler::end_sample(SequenceGroup& group, SampleId sample) {
+  Sample& state = group.samples[sample.index];
   if (state.sequence) {
-    unseat(*state.sequence);
+    release_slot(*state.sequence);
   } else {
     waiting_.erase(sample);
   }
   state = {.ended = true};
   spare_at_refusal_ = -1;
-  if (--job.live_samples == 0) jobs_.erase(sample.request);
+  if (--group.live_samples == 0) groups_.erase(sample.request);
 }
 
 }  // namespace plait::scheduler

@@ -27,7 +27,7 @@ struct Limits {
   int states = 0;  // For a recurrent layout. One for each sequence; any more hold snapshots.
 };
 
-struct Request {
+struct RequestSpec {
   std::vector<TokenId> prompt;
   int sample_count = 1;
   // For each sample. May be 0. A sample also ends at Scheduler::longest_sample().
@@ -77,13 +77,13 @@ class Scheduler {
 
   // The prompt must not be empty, and must fit in longest_sample() with one more token (or with
   // none, if max_tokens is 0). Every such request finishes.
-  RequestId add(Request request);
+  RequestId add(RequestSpec request);
   // Both free pages at once, and do nothing if it has already ended. A request ends with its last
   // sample. Only a sample that has a token can be finished.
   void finish(SampleId sample);
   void cancel(RequestId request);
 
-  bool idle() const { return jobs_.empty(); }
+  bool idle() const { return groups_.empty(); }
 
   // Oldest first. Valid until the next call that is not const, other than offer_drafts().
   std::span<const Sequence* const> running() const { return {running_.data(), running_.size()}; }
@@ -108,8 +108,8 @@ class Scheduler {
   };
 
   // Until its prompt is complete, a request runs as its sample 0 alone.
-  struct Job {
-    Request request;
+  struct SequenceGroup {
+    RequestSpec request;
     std::vector<Sample> samples;
     int final_length = 0;
     int live_samples = 0;
@@ -121,20 +121,20 @@ class Scheduler {
     int prompt_length() const { return static_cast<int>(request.prompt.size()); }
     bool prefilled() const { return prompt_reached == prompt_length(); }
     bool scoring() const { return request.score_prompt && !prefilled(); }
-    int unborn_samples() const { return prefilled() ? 0 : request.sample_count - 1; }
+    int pending_forks() const { return prefilled() ? 0 : request.sample_count - 1; }
   };
 
   // Entering and leaving: scheduler.cpp.
-  Job& job_of(const Sequence& sequence) const { return *slot_jobs_[sequence.slot]; }
-  Sequence& seat(Job& job, SampleId sample);
+  SequenceGroup& group_of(const Sequence& sequence) const { return *slot_groups_[sequence.slot]; }
+  Sequence& assign_slot(SequenceGroup& group, SampleId sample);
   void settle(Sequence& sequence);
-  void unseat(Sequence& sequence);
-  void end_sample(Job& job, SampleId sample);
+  void release_slot(Sequence& sequence);
+  void end_sample(SequenceGroup& group, SampleId sample);
 
   // Who runs: admission.cpp.
   int pages_wanted(const Sequence& sequence) const;
   int spare_pages() const;
-  int spare_seats() const;
+  int spare_slots() const;
   void admit();
   void fork_samples(RequestId request);
   void make_room();
@@ -146,11 +146,11 @@ class Scheduler {
   void count_skipped(const Sequence& sequence);
   bool follows(const Sequence& sequence, const Sequence& leader) const;
   Work work_of(const Sequence& sequence, int count) const;
-  void grant(Sequence& sequence, int count, kv::Tokens kind = kv::Tokens::known);
-  void grant_answers();
-  void grant_drafts();
-  void grant_prefills();
-  bool grant_prefill(Sequence& sequence, int most_rows, double most_seconds);
+  void schedule_rows(Sequence& sequence, int count, kv::TokenKind kind = kv::TokenKind::known);
+  void schedule_decodes();
+  void schedule_drafts();
+  void schedule_prefills();
+  bool schedule_chunk(Sequence& sequence, int max_rows, double max_seconds);
   void write_segment(const Sequence& sequence);
 
   Limits limits_;
@@ -160,19 +160,19 @@ class Scheduler {
   Counters counters_;
 
   RequestId next_request_ = 0;
-  std::unordered_map<RequestId, Job> jobs_;
+  std::unordered_map<RequestId, SequenceGroup> groups_;
   std::set<SampleId> waiting_;
   std::vector<Sequence> slots_;
-  std::vector<Job*> slot_jobs_;
+  std::vector<SequenceGroup*> slot_groups_;
   std::vector<int> free_slots_;
   std::vector<Sequence*> running_;  // Oldest first.
-  // The spare pages when the head of the queue last failed to fit, unless its chances have changed.
+  // The spare pages when the head of the queue last failed to fit, unless its rates have changed.
   int spare_at_refusal_ = -1;
 
   Step step_;
   Work step_work_;
   int rows_left_ = 0;
-  std::vector<Sequence*> answering_;
+  std::vector<Sequence*> decoding_;
   std::vector<Sequence*> prefilling_;
 };
 

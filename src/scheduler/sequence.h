@@ -16,7 +16,7 @@ struct Sequence {
   std::vector<TokenId> tokens;  // The known ones: the prompt, then what has been committed.
   int prompt_length = 0;
   int final_length = 0;  // It ends on reaching this many tokens, if not before.
-  kv::Tables tables;
+  kv::BlockTables tables;
 
   // For the step being planned or run.
   std::vector<TokenId> drafts;
@@ -26,9 +26,9 @@ struct Sequence {
   int known() const { return static_cast<int>(tokens.size()); }
   int uncomputed() const { return known() - tables.length(); }
   // Between steps: whether its next row yields a token that someone is waiting for.
-  bool is_answering() const { return known() > prompt_length && uncomputed() == 1; }
+  bool is_decoding() const { return known() > prompt_length && uncomputed() == 1; }
   // The most drafts that could be of use. The last token never needs one.
-  int draft_room() const { return is_answering() ? final_length - known() - 1 : 0; }
+  int draft_room() const { return is_decoding() ? final_length - known() - 1 : 0; }
 };
 
 }  // namespace plait::scheduler

@@ -19,7 +19,7 @@ struct SampleId {
 
 // Draw the sample's token at `position` from the logits of `row`, and commit it. While commit()
 // answers `next_row`, go on with the next row and position: at most `draft_count` more.
-struct Draw {
+struct SampleRows {
   SampleId sample;
   int row;
   int position;  // Counted from the start of the prompt.
@@ -28,7 +28,7 @@ struct Draw {
 
 // The logits of `first_row + i` score the prompt's token at `first_position + i`. Every position
 // from 1 comes exactly once, in order.
-struct Score {
+struct ScoreRows {
   RequestId request;
   int first_row;
   int first_position;
@@ -45,11 +45,11 @@ struct Step {
   backend::Batch batch;
   std::vector<int> slots;          // Of each segment's sequence.
   std::vector<RequestId> started;  // Left the queue for the first time.
-  std::vector<Score> scores;       // By rising row.
+  std::vector<ScoreRows> scores;   // By rising row.
   std::vector<Prefilled> prefilled;
   // By rising row. The first tokens of a request's samples all come from one row, so drawing must
   // leave the logits as they were.
-  std::vector<Draw> draws;
+  std::vector<SampleRows> samples;
 
   void clear() {
     batch.clear();
@@ -57,7 +57,7 @@ struct Step {
     started.clear();
     scores.clear();
     prefilled.clear();
-    draws.clear();
+    samples.clear();
   }
 };
 

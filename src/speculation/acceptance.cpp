@@ -21,8 +21,8 @@ void Acceptance::record(int grade, int right, bool missed, double kept) {
   }
 }
 
-Chances Acceptance::chances() const {
-  Chances result;
+AcceptanceRates Acceptance::rates() const {
+  AcceptanceRates result;
   for (int grade = 0; grade < kGrades; ++grade) {
     const double below = grade == 0 ? kUntriedChance : result[grade - 1];
     result[grade] = estimate(grade, below, kTrialsOfLowerGrade);
@@ -30,8 +30,8 @@ Chances Acceptance::chances() const {
   return result;
 }
 
-Chances Acceptance::chances(const Chances& usual) const {
-  Chances result;
+AcceptanceRates Acceptance::rates(const AcceptanceRates& usual) const {
+  AcceptanceRates result;
   for (int grade = 0; grade < kGrades; ++grade) {
     result[grade] = estimate(grade, usual[grade], kTrialsOfOtherSequences);
   }

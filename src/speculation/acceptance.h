@@ -8,7 +8,7 @@ namespace plait::speculation {
 inline constexpr int kGrades = 8;  // Higher ones count as the last.
 
 // By grade: the chance that a draft is right, given that those before it were.
-class Chances {
+class AcceptanceRates {
  public:
   double& operator[](int grade) { return values_[std::min(grade, kGrades - 1)]; }
   double operator[](int grade) const { return values_[std::min(grade, kGrades - 1)]; }
@@ -25,9 +25,9 @@ class Acceptance {
   void record(int grade, int right, bool missed, double kept);
 
   // For a record of all sequences. A grade with little evidence is taken to be like the one below.
-  Chances chances() const;
+  AcceptanceRates rates() const;
   // For the record of one sequence, which with little evidence is taken to be like the rest.
-  Chances chances(const Chances& usual) const;
+  AcceptanceRates rates(const AcceptanceRates& usual) const;
 
  private:
   double estimate(int grade, double prior, double prior_trials) const {

@@ -5,7 +5,8 @@ namespace plait::speculation {
 namespace {
 
 constexpr int kMaxAdaptiveDrafts = 15;
-// Chances and costs are estimates, and acting on every apparent gain would pick their errors.
+// AcceptanceRates and costs are estimates, and acting on every apparent gain would pick their
+// errors.
 constexpr double kCostMargin = 1.15;
 
 }  // namespace
@@ -22,14 +23,14 @@ double choose_lengths(std::span<Candidate> candidates, const PlainStep& plain,
   double seconds = plain.seconds;
   int rows = plain.spare_rows;
   for (int pass = 0; pass < kMaxAdaptiveDrafts; ++pass) {
-    const double least_rate = kCostMargin * tokens / seconds;
+    const double min_rate = kCostMargin * tokens / seconds;
     const auto for_each_worthwhile = [&](auto action) {
       int rows_left = rows;
       for (Candidate& candidate : candidates) {
-        if (rows_left == 0 || candidate.length < pass || candidate.outlook.most_drafts <= pass)
+        if (rows_left == 0 || candidate.length < pass || candidate.outlook.max_drafts <= pass)
           continue;
-        const double reach = candidate.reach * candidate.chances[candidate.outlook.grade + pass];
-        if (reach <= least_rate * candidate.seconds_per_draft) continue;
+        const double reach = candidate.reach * candidate.rates[candidate.outlook.grade + pass];
+        if (reach <= min_rate * candidate.seconds_per_draft) continue;
         --rows_left;
         action(candidate, reach);
       }
@@ -41,7 +42,7 @@ double choose_lengths(std::span<Candidate> candidates, const PlainStep& plain,
       more_tokens += reach;
       more_seconds += candidate.seconds_per_draft;
     });
-    if (more_tokens <= least_rate * more_seconds) break;
+    if (more_tokens <= min_rate * more_seconds) break;
     for_each_worthwhile([&](Candidate& candidate, double reach) {
       ++candidate.length;
       candidate.reach = reach;

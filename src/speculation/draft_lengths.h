@@ -10,7 +10,7 @@ namespace plait::speculation {
 struct Candidate {
   const Sequence* sequence = nullptr;
   Outlook outlook;
-  Chances chances;
+  AcceptanceRates rates;
   double seconds_per_draft = 0;  // To draft it and to verify it.
 
   int length = 0;    // The choice.

@@ -86,8 +86,8 @@ void DraftSampler::extend_from_row(Proposal& proposal, std::span<const float> ro
     proposal.matcher->list_allowed(proposal.tokens, allowed_);
     history.allowed = allowed_;
   }
-  const auto drawn = sampler_.sample(row.first(widened_.size()), *proposal.settings, history);
-  if (drawn) proposal.tokens.push_back(drawn->chosen.token);
+  const auto sampled = sampler_.sample(row.first(widened_.size()), *proposal.settings, history);
+  if (sampled) proposal.tokens.push_back(sampled->chosen.token);
 }
 
 sampling::History DraftSampler::history_of(const Proposal& proposal) {

@@ -15,7 +15,7 @@ using scheduler::Sequence;
 
 // What a drafter could do for a sequence just now.
 struct Outlook {
-  int most_drafts = 0;
+  int max_drafts = 0;
   // Known positions that it must compute first, besides the one that yields the first draft.
   int backlog = 0;
   // Acceptance is learned for each grade. The first draft has this one, the next one more, and so
@@ -26,7 +26,7 @@ struct Outlook {
 struct Proposal {
   const Sequence* sequence = nullptr;
   const sampling::Settings* settings = nullptr;
-  int length = 0;                       // Asked for: from 1 to the outlook's most_drafts.
+  int length = 0;                       // Asked for: from 1 to the outlook's max_drafts.
   std::vector<TokenId> tokens;          // Starts empty. The drafter adds up to `length`.
   grammar::Matcher* matcher = nullptr;  // If the answer is constrained.
 };
@@ -49,7 +49,7 @@ class Drafter {
   // The slot's sample has ended or was preempted. It may be one that the drafter never saw.
   virtual void forget(int slot) = 0;
 
-  // Only for sequences that are answering. Must be cheap.
+  // Only for sequences that are decoding. Must be cheap.
   virtual Outlook outlook(const Sequence& sequence) = 0;
 
   // Works off up to `positions` of the backlog.

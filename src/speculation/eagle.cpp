@@ -47,11 +47,11 @@ class EagleDrafter final : public ModelDrafter {
     if (rows == 0 || cache().pages_to_advance(state.tables, rows) > cache().pages_available()) {
       return {};
     }
-    return {.most_drafts = model().context_tokens - (end - state.start) + 1, .backlog = rows - 1};
+    return {.max_drafts = model().context_tokens - (end - state.start) + 1, .backlog = rows - 1};
   }
 
   void catch_up(const Sequence& sequence, int positions) override {
-    kv::Tables& tables = states_[sequence.slot].tables;
+    kv::BlockTables& tables = states_[sequence.slot].tables;
     const auto tokens = row_tokens(sequence);
     cache().skip_cached(tables, tokens.first(tokens.size() - 1));  // Another sample's work.
     for (int left = std::min(positions, backlog(sequence)); left > 0;) {
@@ -73,9 +73,9 @@ class EagleDrafter final : public ModelDrafter {
 
  private:
   struct State {
-    kv::Tables tables;
+    kv::BlockTables tables;
     int start = 0;               // The target's position for the head's first row.
-    std::vector<float> guessed;  // The features that the last draft was drawn from.
+    std::vector<float> guessed;  // The features that the last draft was sampled from.
   };
 
   static int next_position(const State& state) { return state.start + state.tables.length(); }
@@ -102,11 +102,11 @@ class EagleDrafter final : public ModelDrafter {
     return sequence.known() - 2 - next_position(states_[sequence.slot]);
   }
 
-  void add_known_rows(const Sequence& sequence, int count, Proposal* drawing) {
+  void add_known_rows(const Sequence& sequence, int count, Proposal* sampling_for) {
     State& state = states_[sequence.slot];
     const int first = next_position(state);
     const auto tokens = std::span(sequence.tokens).subspan(first + 1, count);
-    features_->read(sequence, first, add_segment(state.tables, tokens, drawing));
+    features_->read(sequence, first, add_segment(state.tables, tokens, sampling_for));
   }
 
   void add_to_pass(Proposal& proposal) override {
@@ -118,7 +118,7 @@ class EagleDrafter final : public ModelDrafter {
     std::ranges::copy(state.guessed, input.begin());
   }
 
-  void draw(std::span<Proposal* const> proposals, backend::Executor& executor) override {
+  void sample_drafts(std::span<Proposal* const> proposals, backend::Executor& executor) override {
     const backend::Rows features = executor.read(models::kFeatures);
     for (int row = 0; row < std::ssize(proposals); ++row) {
       states_[proposals[row]->sequence->slot].guessed.assign(features[row].begin(),

@@ -32,7 +32,7 @@ class MedusaDrafter final : public Drafter {
 
   Outlook outlook(const Sequence& sequence) override {
     if (features_->first_position(sequence) > last_computed(sequence)) return {};
-    return {.most_drafts = static_cast<int>(outputs_.size())};
+    return {.max_drafts = static_cast<int>(outputs_.size())};
   }
 
   void propose(std::span<Proposal> proposals) override {
@@ -60,12 +60,12 @@ class MedusaDrafter final : public Drafter {
     executor.submit(batch_);
     executor.pick(std::span(rows_).first(count));
     for (int head = 0; head < std::ssize(outputs_); ++head) {
-      drawing_.clear();
+      sampling_for_.clear();
       for (Proposal& proposal : proposals) {
         const bool wants_more = head < proposal.length && head == std::ssize(proposal.tokens);
-        drawing_.push_back(wants_more ? &proposal : nullptr);
+        sampling_for_.push_back(wants_more ? &proposal : nullptr);
       }
-      sampler_.extend(drawing_, executor, {outputs_[head], model_.vocabulary});
+      sampler_.extend(sampling_for_, executor, {outputs_[head], model_.vocabulary});
     }
     executor.wait();
   }
@@ -75,7 +75,7 @@ class MedusaDrafter final : public Drafter {
   DraftSampler sampler_;
   std::vector<std::string> outputs_;
   std::vector<int> rows_;  // 0, 1, 2...
-  std::vector<Proposal*> drawing_;
+  std::vector<Proposal*> sampling_for_;
   std::vector<float> input_;
   backend::Batch batch_;
 };

@@ -18,11 +18,11 @@ ModelDrafter::ModelDrafter(DraftModel model, kv::Reuse reuse, int input_width)
       input_(input_width_ * model_.capacity.step_tokens) {}
 
 void ModelDrafter::propose(std::span<Proposal> proposals) {
-  const int most_carried = std::min(kMaxCarriedRows, model_.capacity.step_tokens - 1);
+  const int max_carried = std::min(kMaxCarriedRows, model_.capacity.step_tokens - 1);
   int passes = 0;
   for (const Proposal& proposal : proposals) {
     const int behind = backlog(*proposal.sequence);
-    if (behind > most_carried) catch_up(*proposal.sequence, behind);
+    if (behind > max_carried) catch_up(*proposal.sequence, behind);
     passes = std::max(passes, proposal.length);
   }
   for (int pass = 0; pass < passes; ++pass) {
@@ -33,24 +33,24 @@ void ModelDrafter::propose(std::span<Proposal> proposals) {
   }
 }
 
-int ModelDrafter::room(const kv::Tables& tables, int count, kv::Tokens kind) const {
+int ModelDrafter::room(const kv::BlockTables& tables, int count, kv::TokenKind kind) const {
   return cache_.appendable(tables, std::min(count, model_.capacity.step_tokens), kind);
 }
 
-std::span<float> ModelDrafter::add_segment(kv::Tables& tables, std::span<const TokenId> tokens,
-                                           Proposal* drawing) {
+std::span<float> ModelDrafter::add_segment(kv::BlockTables& tables, std::span<const TokenId> tokens,
+                                           Proposal* sampling_for) {
   const int count = static_cast<int>(tokens.size());
   if (std::ssize(batch_.tokens) + count > model_.capacity.step_tokens ||
       std::ssize(rows_) == model_.capacity.picked_rows) {
     run_batch();
   }
-  cache_.append(tables, count, drawing ? kv::Tokens::drafts : kv::Tokens::known, batch_);
+  cache_.append(tables, count, sampling_for ? kv::TokenKind::drafts : kv::TokenKind::known, batch_);
   batch_.segments.push_back({tables.length() - count, count, tables.groups(), tables.states()});
   // The target may know tokens that this model has no row for.
   for (const TokenId token : tokens) batch_.tokens.push_back(token < model_.vocabulary ? token : 0);
-  if (drawing) {
+  if (sampling_for) {
     rows_.push_back(static_cast<int>(batch_.tokens.size()) - 1);
-    drawing_.push_back(drawing);
+    sampling_for_.push_back(sampling_for);
   }
   const auto input = std::span(input_).first(batch_.tokens.size() * input_width_);
   batch_.input = input;
@@ -62,7 +62,7 @@ void ModelDrafter::run_batch() {
   model_.executor->submit(batch_);
   if (!rows_.empty()) {
     model_.executor->pick(rows_);
-    draw(drawing_, *model_.executor);
+    sample_drafts(sampling_for_, *model_.executor);
   }
   model_.executor->wait();
   clear_batch();
@@ -71,7 +71,7 @@ void ModelDrafter::run_batch() {
 void ModelDrafter::clear_batch() {
   batch_.clear();
   rows_.clear();
-  drawing_.clear();
+  sampling_for_.clear();
 }
 
 }  // namespace plait::speculation

@@ -31,17 +31,18 @@ class ModelDrafter : public Drafter {
   // Adds the rows that yield the proposal's next token, if there is room for them.
   virtual void add_to_pass(Proposal& proposal) = 0;
   // Extends each proposal from the outputs of the picked row of the same index.
-  virtual void draw(std::span<Proposal* const> proposals, backend::Executor& executor) = 0;
+  virtual void sample_drafts(std::span<Proposal* const> proposals, backend::Executor& executor) = 0;
 
   const DraftModel& model() const { return model_; }
   kv::Cache& cache() { return cache_; }
 
   // How many of `count` more positions one segment can have. One that draws counts as drafts.
-  int room(const kv::Tables& tables, int count, kv::Tokens kind = kv::Tokens::known) const;
-  // First runs the batch if it is full. The last row draws for `drawing`, if there is one. Gives
-  // the segment's input rows, to be filled in.
-  std::span<float> add_segment(kv::Tables& tables, std::span<const TokenId> tokens,
-                               Proposal* drawing = nullptr);
+  int room(const kv::BlockTables& tables, int count,
+           kv::TokenKind kind = kv::TokenKind::known) const;
+  // First runs the batch if it is full. The last row draws for `sampling_for`, if there is one.
+  // Gives the segment's input rows, to be filled in.
+  std::span<float> add_segment(kv::BlockTables& tables, std::span<const TokenId> tokens,
+                               Proposal* sampling_for = nullptr);
   void run_batch();
   void clear_batch();
 
@@ -52,8 +53,8 @@ class ModelDrafter : public Drafter {
 
   backend::Batch batch_;
   std::vector<float> input_;
-  std::vector<int> rows_;           // To pick...
-  std::vector<Proposal*> drawing_;  // ...and for whom.
+  std::vector<int> rows_;                // To pick...
+  std::vector<Proposal*> sampling_for_;  // ...and for whom.
 };
 
 }  // namespace plait::speculation

@@ -66,7 +66,7 @@ class NgramDrafter final : public Drafter {
       place = index.earlier[place];
     }
     if (longest < kMinMatchLength) return {};
-    return {.most_drafts = std::numeric_limits<int>::max(), .grade = longest - kMinMatchLength};
+    return {.max_drafts = std::numeric_limits<int>::max(), .grade = longest - kMinMatchLength};
   }
 
   void propose(std::span<Proposal> proposals) override {

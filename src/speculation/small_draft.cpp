@@ -21,8 +21,8 @@ class SmallDrafter final : public ModelDrafter {
   }
 
   Outlook outlook(const Sequence& sequence) override {
-    const int most_drafts = model().context_tokens - sequence.known() + 1;
-    if (most_drafts <= 0) {
+    const int max_drafts = model().context_tokens - sequence.known() + 1;
+    if (max_drafts <= 0) {
       forget(sequence.slot);
       return {};
     }
@@ -32,11 +32,11 @@ class SmallDrafter final : public ModelDrafter {
     cache().skip_cached(state.tables, all_but_last(sequence));
     const int behind = backlog(sequence);
     if (cache().pages_to_advance(state.tables, behind + 1) > cache().pages_available()) return {};
-    return {.most_drafts = most_drafts, .backlog = behind};
+    return {.max_drafts = max_drafts, .backlog = behind};
   }
 
   void catch_up(const Sequence& sequence, int positions) override {
-    kv::Tables& tables = states_[sequence.slot].tables;
+    kv::BlockTables& tables = states_[sequence.slot].tables;
     cache().skip_cached(tables, all_but_last(sequence));  // Another sample may have just done it.
     for (int left = std::min(positions, backlog(sequence)); left > 0;) {
       const int count = room(tables, left);
@@ -50,7 +50,7 @@ class SmallDrafter final : public ModelDrafter {
 
  private:
   struct State {
-    kv::Tables tables;
+    kv::BlockTables tables;
     std::vector<TokenId> stored_drafts;  // The last positions of `tables`, until they are checked.
   };
 
@@ -78,12 +78,12 @@ class SmallDrafter final : public ModelDrafter {
             ? std::span(proposal.sequence->tokens).subspan(state.tables.length())
             : std::span<const TokenId>(proposal.tokens).last(1);
     const int count = static_cast<int>(tokens.size());
-    if (room(state.tables, count, kv::Tokens::drafts) < count) return;
+    if (room(state.tables, count, kv::TokenKind::drafts) < count) return;
     add_segment(state.tables, tokens, &proposal);
     state.stored_drafts = proposal.tokens;
   }
 
-  void draw(std::span<Proposal* const> proposals, backend::Executor& executor) override {
+  void sample_drafts(std::span<Proposal* const> proposals, backend::Executor& executor) override {
     sampler_.extend(proposals, executor, {program::kLogits, model().vocabulary});
   }
 

@@ -10,7 +10,7 @@ namespace {
 using scheduler::CostModel;
 using scheduler::Work;
 
-constexpr double kProbeShare = 0.02;        // Of the target's time.
+constexpr double kProbeFraction = 0.02;     // Of the target's time.
 constexpr double kOpeningProbeSteps = 2.5;  // Once, so that the first answer can already gain.
 constexpr double kSequenceEvidenceKept = 0.93;
 constexpr double kOverallEvidenceKept = 0.995;
@@ -40,7 +40,7 @@ int tokens_to_come(const Sequence& sequence) {
 
 }  // namespace
 
-void Speculator::Share::observe(double seconds, double target_seconds) {
+void Speculator::CostRatio::observe(double seconds, double target_seconds) {
   // One stalled pass must not price the drafter out of the probes that would correct it.
   const double seen = std::min(seconds / target_seconds, 4 * value_);
   observations_ = std::min(observations_ + 1, 8);
@@ -51,15 +51,15 @@ Speculator::Speculator(std::unique_ptr<Drafter> drafter, Options options)
     : drafter_(std::move(drafter)),
       options_(std::move(options)),
       slots_(options_.slots),
-      pass_share_(drafter_->relative_cost()),
-      backlog_share_(drafter_->relative_cost()),
+      pass_cost_(drafter_->relative_cost()),
+      backlog_cost_(drafter_->relative_cost()),
       proposals_(options_.slots) {}
 
 void Speculator::offer_drafts(scheduler::Scheduler& scheduler) {
   follow_slots(scheduler);
   // Beside a prefill, drafts would save no steps and only take rows from it.
   const bool adaptive = options_.fixed_length == 0;
-  if (adaptive && !std::ranges::all_of(scheduler.running(), &Sequence::is_answering)) return;
+  if (adaptive && !std::ranges::all_of(scheduler.running(), &Sequence::is_decoding)) return;
 
   const PlainStep plain = list_candidates(scheduler);
   if (candidates_.empty()) return;
@@ -76,7 +76,7 @@ void Speculator::offer_drafts(scheduler::Scheduler& scheduler) {
 void Speculator::learn(const scheduler::Scheduler& scheduler, const scheduler::Step& step,
                        double seconds) {
   follow_slots(scheduler);
-  probe_allowance_seconds_ += kProbeShare * seconds;
+  probe_allowance_seconds_ += kProbeFraction * seconds;
   for (const int slot : step.slots) {
     if (!slots_[slot].drafts.empty()) judge(slots_[slot]);
   }
@@ -109,36 +109,36 @@ void Speculator::judge(Slot& slot) {
 
 PlainStep Speculator::list_candidates(const scheduler::Scheduler& scheduler) {
   const CostModel& costs = scheduler.costs();
-  const Chances usual = acceptance_.chances();
+  const AcceptanceRates usual = acceptance_.rates();
   PlainStep plain{.tokens = 0, .seconds = pass_seconds(costs), .spare_rows = options_.step_tokens};
   candidates_.clear();
   for (const Sequence* sequence : scheduler.running()) {
-    if (!sequence->is_answering()) continue;
+    if (!sequence->is_decoding()) continue;
     const double row = row_seconds(costs, *sequence);
     plain = {plain.tokens + 1, plain.seconds + row, plain.spare_rows - 1};
     if (sequence->draft_room() == 0) continue;
     Outlook outlook = drafter_->outlook(*sequence);
-    if (outlook.most_drafts == 0) continue;
-    outlook.most_drafts = std::min(outlook.most_drafts, sequence->draft_room());
+    if (outlook.max_drafts == 0) continue;
+    outlook.max_drafts = std::min(outlook.max_drafts, sequence->draft_room());
     Slot& slot = slots_[sequence->slot];
     slot.is_probe = false;
     candidates_.push_back({.sequence = sequence,
                            .outlook = outlook,
-                           .chances = slot.acceptance.chances(usual),
-                           .seconds_per_draft = row * (1 + pass_share_.value())});
+                           .rates = slot.acceptance.rates(usual),
+                           .seconds_per_draft = row * (1 + pass_cost_.value())});
   }
   return plain;
 }
 
 void Speculator::choose_fixed(int spare_rows) {
   for (Candidate& candidate : candidates_) {
-    candidate.length = std::min({options_.fixed_length, candidate.outlook.most_drafts, spare_rows});
+    candidate.length = std::min({options_.fixed_length, candidate.outlook.max_drafts, spare_rows});
     spare_rows -= candidate.length;
   }
 }
 
 void Speculator::choose_adaptively(const PlainStep& plain, const CostModel& costs) {
-  const double pass = pass_share_.value() * pass_seconds(costs);
+  const double pass = pass_cost_.value() * pass_seconds(costs);
   const double saved = choose_lengths(candidates_, plain, pass);
   const auto drafting = std::ranges::count_if(candidates_, &Candidate::length);
   bool withdrawn = false;
@@ -149,12 +149,12 @@ void Speculator::choose_adaptively(const PlainStep& plain, const CostModel& cost
     const bool repays =
         steps_to_come * saved / static_cast<double>(drafting) > backlog_seconds(candidate, costs);
     if (repays && catch_up(candidate, costs)) continue;
-    candidate.outlook.most_drafts = 0;
+    candidate.outlook.max_drafts = 0;
     withdrawn = true;
   }
   // Among those that are ready, since lengths that pay together may not pay alone.
   for (Candidate& candidate : candidates_) {
-    if (withdrawn && candidate.outlook.backlog > kTrivialBacklog) candidate.outlook.most_drafts = 0;
+    if (withdrawn && candidate.outlook.backlog > kTrivialBacklog) candidate.outlook.max_drafts = 0;
   }
   if (withdrawn) choose_lengths(candidates_, plain, pass);
 }
@@ -168,8 +168,8 @@ void Speculator::add_probes(const PlainStep& plain, const CostModel& costs) {
   bool saving_up = false;
   for (Candidate& candidate : candidates_) {
     if (candidate.length > 0) continue;
-    const double probe = pass_share_.value() * (row_seconds(costs, *candidate.sequence) +
-                                                (pass_is_paid ? 0 : pass_seconds(costs)));
+    const double probe = pass_cost_.value() * (row_seconds(costs, *candidate.sequence) +
+                                               (pass_is_paid ? 0 : pass_seconds(costs)));
     if (probe + backlog_seconds(candidate, costs) > probe_allowance_seconds_) {
       saving_up = true;
       continue;
@@ -195,8 +195,8 @@ void Speculator::add_probes(const PlainStep& plain, const CostModel& costs) {
 double Speculator::backlog_seconds(const Candidate& candidate, const CostModel& costs) const {
   const int backlog = candidate.outlook.backlog;
   if (backlog == 0) return 0;
-  return backlog_share_.value() * (prefill_seconds(costs, candidate, backlog) +
-                                   (backlog > kTrivialBacklog ? pass_seconds(costs) : 0));
+  return backlog_cost_.value() * (prefill_seconds(costs, candidate, backlog) +
+                                  (backlog > kTrivialBacklog ? pass_seconds(costs) : 0));
 }
 
 // Does as much as this step has time for, and returns whether that was all.
@@ -213,7 +213,7 @@ bool Speculator::catch_up(Candidate& candidate, const CostModel& costs) {
   const double start = options_.now_seconds();
   drafter_->catch_up(sequence, count);
   const double seconds = options_.now_seconds() - start;
-  backlog_share_.observe(seconds, pass_seconds(costs) + prefill_seconds(costs, candidate, count));
+  backlog_cost_.observe(seconds, pass_seconds(costs) + prefill_seconds(costs, candidate, count));
   catch_up_seconds_left_ -= seconds;
   backlog -= count;
   return backlog <= kTrivialBacklog;
@@ -243,8 +243,7 @@ void Speculator::propose(scheduler::Scheduler& scheduler) {
   const auto proposals = std::span(proposals_).first(count);
   const double start = options_.now_seconds();
   drafter_->propose(proposals);
-  pass_share_.observe(options_.now_seconds() - start,
-                      target_seconds + passes * pass_seconds(costs));
+  pass_cost_.observe(options_.now_seconds() - start, target_seconds + passes * pass_seconds(costs));
 
   for (Proposal& proposal : proposals) {
     if (proposal.matcher) proposal.tokens.resize(proposal.matcher->count_allowed(proposal.tokens));

@@ -56,9 +56,9 @@ class Speculator {
   };
 
   // The drafter's time as a share of the target's for the same work, mostly as of late.
-  class Share {
+  class CostRatio {
    public:
-    explicit Share(double guess) : value_(guess) {}
+    explicit CostRatio(double guess) : value_(guess) {}
     void observe(double seconds, double target_seconds);
     double value() const { return value_; }
 
@@ -80,8 +80,8 @@ class Speculator {
   Options options_;
   std::vector<Slot> slots_;
   Acceptance acceptance_;
-  Share pass_share_;
-  Share backlog_share_;
+  CostRatio pass_cost_;
+  CostRatio backlog_cost_;
   double probe_allowance_seconds_ = 0;
   std::optional<double> opening_allowance_seconds_;  // What is left of it, once it is given.
 

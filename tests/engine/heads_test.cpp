@@ -70,17 +70,17 @@ class Walk {
     target_->submit(step.batch);
     target_->wait();
     drafter_->observe(step.batch, *target_);
-    for (const scheduler::Draw& draw : step.draws)
-      scheduler_.commit(draw.sample, text_[draw.position]);
+    for (const scheduler::SampleRows& sampled : step.samples)
+      scheduler_.commit(sampled.sample, text_[sampled.position]);
     scheduler_.complete(0.001);
   }
 
   std::vector<speculation::Proposal> propose() {
     std::vector<speculation::Proposal> proposals;
     for (const scheduler::Sequence* sequence : scheduler_.running()) {
-      if (!sequence->is_answering()) continue;
+      if (!sequence->is_decoding()) continue;
       proposals.push_back(
-          {sequence, &greedy_, std::min(4, drafter_->outlook(*sequence).most_drafts)});
+          {sequence, &greedy_, std::min(4, drafter_->outlook(*sequence).max_drafts)});
     }
     drafter_->propose(proposals);
     return proposals;

@@ -46,7 +46,7 @@ class Rig {
     return scheduler.add({counting(prompt_tokens, fresh_ += 1 << 16), samples, max_tokens});
   }
 
-  RequestId already_answering(int prompt_tokens = 1) {
+  RequestId already_decoding(int prompt_tokens = 1) {
     const RequestId request = submit(prompt_tokens);
     while (answer_tokens[request] == 0) step();
     return request;
@@ -70,13 +70,13 @@ class Rig {
     state_copies += static_cast<int>(planned.batch.state_copies.size());
     peak_pages = std::max(peak_pages, pages_in_use());
     last_seconds = clock(planned.batch);
-    for (const Score& score : planned.scores) scored[score.request] += score.count;
+    for (const ScoreRows& score : planned.scores) scored[score.request] += score.count;
     for (const Prefilled& done : planned.prefilled) cached[done.request] = done.cached_tokens;
-    for (const Draw& draw : planned.draws) {
-      TokenId token = draw.position;
+    for (const SampleRows& sampled : planned.samples) {
+      TokenId token = sampled.position;
       do {
-        ++answer_tokens[draw.sample.request];
-      } while (scheduler.commit(draw.sample, token++) == Outcome::next_row);
+        ++answer_tokens[sampled.sample.request];
+      } while (scheduler.commit(sampled.sample, token++) == Outcome::next_row);
     }
     scheduler.complete(last_seconds);
     return plan;
@@ -87,7 +87,7 @@ class Rig {
   }
 
   // Runs it to its end, and gives its cached tokens.
-  int serve(Request request) {
+  int serve(RequestSpec request) {
     const RequestId id = scheduler.add(std::move(request));
     drain();
     return cached.at(id);

@@ -29,7 +29,7 @@ namespace {
 
 TEST(Batching, FeedsALongPromptInPiecesWithoutStallingARunningAnswer) {
   Rig rig({.step_tokens = 8});
-  const auto chat = rig.already_answering();
+  const auto chat = rig.already_decoding();
   const auto essay = rig.submit(20);
 
   EXPECT_EQ(rig.step(), (Plan{{chat, 1}, {essay, 7}}));
@@ -74,10 +74,10 @@ TEST(Batching, KeepsPausesShortAndPrefillFastOnSlowMachines) {
           const double reading_weights = 6 / tokens_per_second;
           return std::hypot(compute, reading_weights) * (0.9 + 0.002 * double(noise % 100));
         };
-        const auto warm = rig.already_answering(20);
+        const auto warm = rig.already_decoding(20);
         for (int step = 0; step < warm_steps; ++step) rig.step();
         rig.scheduler.cancel(warm);
-        rig.already_answering();
+        rig.already_decoding();
 
         const auto essay = rig.submit(4000);
         double total = 0;
@@ -97,7 +97,7 @@ TEST(Batching, KeepsPausesShortAndPrefillFastOnSlowMachines) {
 TEST(Batching, StillPrefillsWhenAnswersAloneTakeTooLong) {
   Rig rig;
   rig.clock = [](const backend::Batch& batch) { return 1 + 0.02 * double(batch.tokens.size()); };
-  rig.already_answering();
+  rig.already_decoding();
   const auto essay = rig.submit(500);
   for (int step = 0; step < 50; ++step) rig.step();
   EXPECT_GT(rig.answer_tokens[essay], 0);
@@ -111,7 +111,8 @@ TEST(Batching, AllocatesNothingOnceItsSlotsHaveBeenUsed) {
     for (int count = 0; count < 20; ++count) scheduler.add({counting(40, first + count), 1, 200});
     const std::int64_t before = allocations;
     while (!scheduler.idle()) {
-      for (const Draw& draw : scheduler.plan().draws) scheduler.commit(draw.sample, 7);
+      for (const SampleRows& sampled : scheduler.plan().samples)
+        scheduler.commit(sampled.sample, 7);
       scheduler.complete(1e-3);
     }
     return allocations - before;
@@ -301,7 +302,7 @@ TEST(Preemption, NeverStarvesALargeRequestBehindAStreamOfSmallOnes) {
 
 TEST(Cancelling, FreesPagesAtOnceWhetherQueuedPrefillingOrAnswering) {
   Rig rig({.step_tokens = 32, .max_sequences = 2});
-  const auto requests = {rig.already_answering(), rig.submit(500, 9, 4), rig.submit(5)};
+  const auto requests = {rig.already_decoding(), rig.submit(500, 9, 4), rig.submit(5)};
   rig.step();
   for (const RequestId request : requests) rig.scheduler.cancel(request);
   EXPECT_EQ(rig.pages_in_use(), 0);
@@ -310,7 +311,7 @@ TEST(Cancelling, FreesPagesAtOnceWhetherQueuedPrefillingOrAnswering) {
 
 TEST(Drafts, AreKeptUpToTheFirstWrongOneEvenWithOneSeat) {
   Rig rig({.max_sequences = 1});
-  const auto chat = rig.already_answering(12);
+  const auto chat = rig.already_decoding(12);
   rig.scheduler.offer_drafts(0, std::vector{13, 14, 99, 16, 17});
   EXPECT_EQ(rig.step(), (Plan{{chat, 6}}));
   EXPECT_EQ(rig.answer_tokens[chat], 1 + 3);
@@ -322,7 +323,7 @@ TEST(Drafts, AreKeptUpToTheFirstWrongOneEvenWithOneSeat) {
 TEST(Drafts, AreCutToTheBudgetTheContextAndTheFreePages) {
   const auto rows_taken = [](const RigOptions& options) {
     Rig rig(options);
-    rig.already_answering(10);
+    rig.already_decoding(10);
     rig.scheduler.offer_drafts(0, counting(30, 11));
     return rig.step()[0].second;
   };

@@ -31,7 +31,7 @@ struct Answer {
 };
 
 struct Client {
-  Request request;
+  RequestSpec request;
   Hash owner = 0;
   Hash seed = 0;
   int stop_odds = 0;  // 0: it never stops early.
@@ -44,7 +44,7 @@ struct Client {
   int prefills = 0;
   bool cancelled = false;
 
-  TokenId draw(Hash logits, int sample) const {
+  TokenId token_from(Hash logits, int sample) const {
     return static_cast<TokenId>(mix(logits, seed * sample) % kVocabulary);
   }
   bool stops(Hash logits, int sample) const {
@@ -157,7 +157,7 @@ class Scenario {
   void add_client() {
     const int longest = scheduler_.longest_sample();
     Client client;
-    Request& request = client.request;
+    RequestSpec& request = client.request;
     request = {.prompt = random_prompt(),
                .sample_count = one_of({1, 1, 2, between(3, 7)}),
                .max_tokens = longest == 1 ? 0 : one_of({0, 1, between(2, 20), between(2, 50), 999}),
@@ -190,7 +190,7 @@ class Scenario {
       for (auto length = std::ssize(client.request.prompt); length < client.final_length;
            ++length) {
         answer.logits.push_back(logits);
-        answer.tokens.push_back(client.draw(logits, sample));
+        answer.tokens.push_back(client.token_from(logits, sample));
         if (client.stops(logits, sample)) break;
         logits = model.feed(answer.tokens.back());
       }
@@ -237,7 +237,7 @@ class Scenario {
 
   void commit(const Step& step, std::span<const Hash> logits) {
     for (const RequestId request : step.started) ++clients_[request].starts;
-    for (const Score& score : step.scores) {
+    for (const ScoreRows& score : step.scores) {
       auto& scores = clients_[score.request].scores;
       require(score.first_position == std::ssize(scores) + 1, "scores come once, in order");
       const auto rows = logits.subspan(score.first_row, score.count);
@@ -250,26 +250,27 @@ class Scenario {
       require(done.cached_tokens < std::ssize(client.request.prompt), "the last token is computed");
       require(limits_.prefix_cache || done.cached_tokens == 0, "a disabled cache has no hits");
     }
-    for (const Draw& draw : step.draws) {
-      if (!clients_[draw.sample.request].cancelled) commit_draw(draw, logits);
+    for (const SampleRows& sampled : step.samples) {
+      if (!clients_[sampled.sample.request].cancelled) commit_sample(sampled, logits);
     }
   }
 
-  void commit_draw(const Draw& draw, std::span<const Hash> logits) {
-    Client& client = clients_[draw.sample.request];
-    Answer& answer = client.answers[draw.sample.index];
-    require(draw.position == std::ssize(client.request.prompt) + std::ssize(answer.tokens),
+  void commit_sample(const SampleRows& sampled, std::span<const Hash> logits) {
+    Client& client = clients_[sampled.sample.request];
+    Answer& answer = client.answers[sampled.sample.index];
+    require(sampled.position == std::ssize(client.request.prompt) + std::ssize(answer.tokens),
             "a draw has its position");
     for (int offset = 0;; ++offset) {
-      require(offset <= draw.draft_count, "a draw stays in its rows");
-      answer.logits.push_back(logits[draw.row + offset]);
-      answer.tokens.push_back(client.draw(answer.logits.back(), draw.sample.index));
+      require(offset <= sampled.draft_count, "a draw stays in its rows");
+      answer.logits.push_back(logits[sampled.row + offset]);
+      answer.tokens.push_back(client.token_from(answer.logits.back(), sampled.sample.index));
       ++generated_tokens_;
-      const Outcome outcome = scheduler_.commit(draw.sample, answer.tokens.back());
-      require((outcome == Outcome::length) == (draw.position + offset + 1 == client.final_length),
-              "a sample ends at its limit");
-      if (client.stops(answer.logits.back(), draw.sample.index)) {
-        return scheduler_.finish(draw.sample);
+      const Outcome outcome = scheduler_.commit(sampled.sample, answer.tokens.back());
+      require(
+          (outcome == Outcome::length) == (sampled.position + offset + 1 == client.final_length),
+          "a sample ends at its limit");
+      if (client.stops(answer.logits.back(), sampled.sample.index)) {
+        return scheduler_.finish(sampled.sample);
       }
       if (outcome != Outcome::next_row) return;
     }

@@ -48,7 +48,7 @@ TEST(States, LaterWavesOfSamplesResumeFromThePromptsSnapshot) {
 TEST(States, DraftsCrossIntoTheNextBlockOnlyWithASpareState) {
   const auto rows_with = [](int states) {
     Rig rig({.max_sequences = 1, .states = states});
-    rig.already_answering(10);
+    rig.already_decoding(10);
     rig.scheduler.offer_drafts(rig.scheduler.running()[0]->slot, counting(30, 11));
     return rig.step()[0].second;
   };

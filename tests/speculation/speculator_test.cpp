@@ -16,7 +16,7 @@ using testing::ElementsAre;
 
 std::vector<TokenId> ngram_drafts(Drafter& drafter, const std::vector<TokenId>& tokens) {
   const Sequence sequence{.tokens = tokens};
-  if (drafter.outlook(sequence).most_drafts == 0) return {};
+  if (drafter.outlook(sequence).max_drafts == 0) return {};
   Proposal proposal{.sequence = &sequence, .length = 4};
   drafter.propose({&proposal, 1});
   return proposal.tokens;
@@ -59,7 +59,7 @@ class InventedDrafter : public Drafter {
   double relative_cost() const override { return trial_.relative_cost; }
   void forget(int slot) override { computed_[slot] = 0; }
   Outlook outlook(const Sequence& sequence) override {
-    return {.most_drafts = 99, .backlog = backlog(sequence)};
+    return {.max_drafts = 99, .backlog = backlog(sequence)};
   }
   void catch_up(const Sequence& sequence, int positions) override {
     computed_[sequence.slot] += positions;

@@ -11,7 +11,7 @@
 namespace plait::engine {
 
 // One use of one row of logits.
-struct Reading {
+struct LogitsRow {
   int row;
   std::optional<int> top_logprobs;
 
@@ -29,18 +29,18 @@ class LogitReader {
 
   // Fills in every result, each of which must be empty. Neighbours that have the same row share its
   // logits.
-  void read(backend::Executor& executor, int slice_rows, std::span<Reading> readings);
+  void read(backend::Executor& executor, int slice_rows, std::span<LogitsRow> logits_rows);
 
  private:
-  bool draw_from_shortlists(backend::Executor& executor, size_t most_at_once,
-                            std::span<Reading> readings);
-  void sample(const backend::Rows& logits, std::span<Reading> readings);
+  bool sample_from_shortlists(backend::Executor& executor, size_t max_at_once,
+                              std::span<LogitsRow> logits_rows);
+  void sample(const backend::Rows& logits, std::span<LogitsRow> logits_rows);
 
   ThreadPool& pool_;
   int usable_ids_;
   std::vector<sampling::Sampler> samplers_;
   std::vector<int> rows_;    // Of the current slice.
-  std::vector<int> places_;  // Of each of its readings in `rows_`.
+  std::vector<int> places_;  // Of each of its logits_rows in `rows_`.
   std::vector<backend::Nomination> nominations_;
 };
 

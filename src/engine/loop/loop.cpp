@@ -43,26 +43,26 @@ Loop::Loop(const EngineConfig& config, std::span<const ModelSpec> models, const 
           .slots = limits_.max_sequences,
           .step_tokens = limits_.step_tokens,
           .settings_of = [this](scheduler::RequestId request) -> const sampling::Settings& {
-            return job(request).settings();
+            return state_of(request).settings();
           },
           .now_seconds = [epoch = Clock::now()] { return seconds_since(epoch); },
           .matcher_of =
               [this](scheduler::SampleId sample) {
-                return job(sample.request).matcher(sample.index);
+                return state_of(sample.request).matcher(sample.index);
               }});
 }
 
-void Loop::add(std::unique_ptr<Job> job) {
-  const scheduler::RequestId request = scheduler_->add(job->to_schedule());
-  scheduled_as_[job->id()] = request;
-  jobs_[request] = std::move(job);
+void Loop::add(std::unique_ptr<RequestState> state) {
+  const scheduler::RequestId request = scheduler_->add(state->to_schedule());
+  scheduled_as_[state->id()] = request;
+  requests_[request] = std::move(state);
 }
 
 void Loop::abort(RequestId id) {
   const auto entry = scheduled_as_.extract(id);
   if (!entry) return;
   scheduler_->cancel(entry.mapped());
-  jobs_.erase(entry.mapped());
+  requests_.erase(entry.mapped());
 }
 
 std::vector<RequestOutput> Loop::step() {
@@ -81,12 +81,12 @@ void Loop::run_step() {
   if (speculator_) speculator_->offer_drafts(*scheduler_);
   const Clock::time_point start = Clock::now();
   const scheduler::Step& step = scheduler_->plan();
-  for (const scheduler::RequestId request : step.started) job(request).start(start);
+  for (const scheduler::RequestId request : step.started) state_of(request).start(start);
   executor_->submit(step.batch);
-  list_readings(step);
-  mask_readings(step);
+  list_logits_rows(step);
+  mask_logits_rows(step);
   if (speculator_) speculator_->observe(step.batch, *executor_);
-  reader_.read(*executor_, capacity_.picked_rows, readings_);
+  reader_.read(*executor_, capacity_.picked_rows, logits_rows_);
   executor_->wait();
   commit(step);
   const double seconds = seconds_since(start);
@@ -94,118 +94,119 @@ void Loop::run_step() {
   if (speculator_) speculator_->learn(*scheduler_, step, seconds);
 }
 
-void Loop::list_readings(const scheduler::Step& step) {
-  readings_.clear();
-  for (const scheduler::Score& score : step.scores) {
-    const Job& scored = job(score.request);
+void Loop::list_logits_rows(const scheduler::Step& step) {
+  logits_rows_.clear();
+  for (const scheduler::ScoreRows& score : step.scores) {
+    const RequestState& scored = state_of(score.request);
     for (int offset = 0; offset < score.count; ++offset) {
-      readings_.push_back({.row = score.first_row + offset,
-                           .top_logprobs = scored.top_prompt_logprobs(),
-                           .known_token = scored.prompt()[score.first_position + offset]});
+      logits_rows_.push_back({.row = score.first_row + offset,
+                              .top_logprobs = scored.top_prompt_logprobs(),
+                              .known_token = scored.prompt()[score.first_position + offset]});
     }
   }
-  // Every row is drawn from as if the drafts before it were right, so that all can go in parallel.
-  for (const scheduler::Draw& draw : step.draws) {
-    Job& drawing = job(draw.sample.request);
-    const auto drafts = std::span(step.batch.tokens).subspan(draw.row + 1, draw.draft_count);
-    const auto answer = drawing.answer_with(draw.sample.index, drafts);
-    for (int offset = 0; offset <= draw.draft_count; ++offset) {
-      const auto before = answer.first(answer.size() - draw.draft_count + offset);
-      readings_.push_back({.row = draw.row + offset,
-                           .top_logprobs = drawing.top_logprobs(),
-                           .settings = &drawing.settings(),
-                           .history = {drawing.prompt(), before, draw.sample.index}});
+  // Every row is sampled from as if the drafts before it were right, so that all can go in
+  // parallel.
+  for (const scheduler::SampleRows& sampled : step.samples) {
+    RequestState& owner = state_of(sampled.sample.request);
+    const auto drafts = std::span(step.batch.tokens).subspan(sampled.row + 1, sampled.draft_count);
+    const auto answer = owner.answer_with(sampled.sample.index, drafts);
+    for (int offset = 0; offset <= sampled.draft_count; ++offset) {
+      const auto before = answer.first(answer.size() - sampled.draft_count + offset);
+      logits_rows_.push_back({.row = sampled.row + offset,
+                              .top_logprobs = owner.top_logprobs(),
+                              .settings = &owner.settings(),
+                              .history = {owner.prompt(), before, sampled.sample.index}});
     }
   }
 }
 
 // The first tokens of a request's samples come from one row, and so share one mask.
-void Loop::mask_readings(const scheduler::Step& step) {
-  size_t draw_readings = 0;
+void Loop::mask_logits_rows(const scheduler::Step& step) {
+  size_t sampled_rows = 0;
   size_t masks = 0;
   int last_row = -1;
-  for (const scheduler::Draw& draw : step.draws) {
-    draw_readings += draw.draft_count + 1;
-    const bool is_new_row = std::exchange(last_row, draw.row) != draw.row;
-    if (is_new_row && job(draw.sample.request).is_constrained()) masks += draw.draft_count + 1;
+  for (const scheduler::SampleRows& sampled : step.samples) {
+    sampled_rows += sampled.draft_count + 1;
+    const bool is_new_row = std::exchange(last_row, sampled.row) != sampled.row;
+    if (is_new_row && state_of(sampled.sample.request).is_constrained())
+      masks += sampled.draft_count + 1;
   }
   if (masks == 0) return;
   masks_.resize(masks * mask_words_);
 
   std::span<std::uint32_t> unused = masks_;
-  std::span<Reading> readings = std::span(readings_).last(draw_readings);
+  std::span<LogitsRow> logits_rows = std::span(logits_rows_).last(sampled_rows);
   std::span<std::uint32_t> mask;
   last_row = -1;
-  for (const scheduler::Draw& draw : step.draws) {
-    Job& drawing = job(draw.sample.request);
-    const bool is_new_row = std::exchange(last_row, draw.row) != draw.row;
-    const auto drafts = std::span(step.batch.tokens).subspan(draw.row + 1, draw.draft_count);
-    for (int offset = 0; drawing.is_constrained() && offset <= draw.draft_count; ++offset) {
+  for (const scheduler::SampleRows& sampled : step.samples) {
+    RequestState& owner = state_of(sampled.sample.request);
+    const bool is_new_row = std::exchange(last_row, sampled.row) != sampled.row;
+    const auto drafts = std::span(step.batch.tokens).subspan(sampled.row + 1, sampled.draft_count);
+    for (int offset = 0; owner.is_constrained() && offset <= sampled.draft_count; ++offset) {
       if (is_new_row) {
         mask = unused.first(mask_words_);
         unused = unused.subspan(mask_words_);
-        drawing.matcher(draw.sample.index)->list_allowed(drafts.first(offset), mask);
+        owner.matcher(sampled.sample.index)->list_allowed(drafts.first(offset), mask);
       }
-      readings[offset].history.allowed = mask;
+      logits_rows[offset].history.allowed = mask;
     }
-    readings = readings.subspan(draw.draft_count + 1);
+    logits_rows = logits_rows.subspan(sampled.draft_count + 1);
   }
 }
 
 void Loop::commit(const scheduler::Step& step) {
   const Clock::time_point now = Clock::now();
-  std::span<Reading> readings = readings_;
-  for (const scheduler::Score& score : step.scores) {
-    for (Reading& reading : readings.first(score.count)) {
-      if (!reading.result) {
+  std::span<LogitsRow> logits_rows = logits_rows_;
+  for (const scheduler::ScoreRows& score : step.scores) {
+    for (LogitsRow& row : logits_rows.first(score.count)) {
+      if (!row.result) {
         fail_on_bad_logits(score.request);
         break;
       }
-      job(score.request).add_prompt_logprobs(std::move(*reading.result));
+      state_of(score.request).add_prompt_logprobs(std::move(*row.result));
     }
-    readings = readings.subspan(score.count);
+    logits_rows = logits_rows.subspan(score.count);
   }
   for (const scheduler::Prefilled& prefilled : step.prefilled) {
-    if (job(prefilled.request).finished()) continue;
-    job(prefilled.request).end_prompt(prefilled.cached_tokens, now);
+    if (state_of(prefilled.request).finished()) continue;
+    state_of(prefilled.request).end_prompt(prefilled.cached_tokens, now);
     touched_.push_back(prefilled.request);
   }
-  for (const scheduler::Draw& draw : step.draws) {
-    commit_draw(draw, readings.first(draw.draft_count + 1), now);
-    readings = readings.subspan(draw.draft_count + 1);
+  for (const scheduler::SampleRows& sampled : step.samples) {
+    commit_sample(sampled, logits_rows.first(sampled.draft_count + 1), now);
+    logits_rows = logits_rows.subspan(sampled.draft_count + 1);
   }
 }
 
-void Loop::commit_draw(const scheduler::Draw& draw, std::span<Reading> readings,
-                       Clock::time_point now) {
-  Job& drawing = job(draw.sample.request);
-  if (drawing.finished()) return;  // Another of its rows has failed.
-  touched_.push_back(draw.sample.request);
-  if (drawing.fail_if_too_large()) return scheduler_->cancel(draw.sample.request);
-  for (Reading& reading : readings) {
-    if (!reading.result) return fail_to_draw(draw.sample, reading);
-    const scheduler::Outcome outcome =
-        scheduler_->commit(draw.sample, reading.result->chosen.token);
+void Loop::commit_sample(const scheduler::SampleRows& sampled, std::span<LogitsRow> logits_rows,
+                         Clock::time_point now) {
+  RequestState& owner = state_of(sampled.sample.request);
+  if (owner.finished()) return;  // Another of its rows has failed.
+  touched_.push_back(sampled.sample.request);
+  if (owner.fail_if_too_large()) return scheduler_->cancel(sampled.sample.request);
+  for (LogitsRow& row : logits_rows) {
+    if (!row.result) return fail_to_sample(sampled.sample, row);
+    const scheduler::Outcome outcome = scheduler_->commit(sampled.sample, row.result->chosen.token);
     const bool is_last = outcome == scheduler::Outcome::length;
-    if (drawing.add_token(draw.sample.index, std::move(*reading.result), is_last, now)) {
-      return scheduler_->finish(draw.sample);
+    if (owner.add_token(sampled.sample.index, std::move(*row.result), is_last, now)) {
+      return scheduler_->finish(sampled.sample);
     }
     if (outcome != scheduler::Outcome::next_row) return;
   }
 }
 
-void Loop::fail_to_draw(scheduler::SampleId sample, const Reading& reading) {
-  const auto mask = reading.history.allowed;
+void Loop::fail_to_sample(scheduler::SampleId sample, const LogitsRow& row) {
+  const auto mask = row.history.allowed;
   if (mask.empty() || std::ranges::any_of(mask, std::identity()))
     return fail_on_bad_logits(sample.request);
-  Job& stuck = job(sample.request);
+  RequestState& stuck = state_of(sample.request);
   const std::string& fault = stuck.matcher(sample.index)->fault();
   stuck.fail_on_constraint(fault.empty() ? "The model has no token with which to go on." : fault);
   scheduler_->cancel(sample.request);
 }
 
 void Loop::fail_on_bad_logits(scheduler::RequestId request) {
-  job(request).fail(
+  state_of(request).fail(
       "The model gave logits that are NaN or infinite. Its weights may be damaged, or its values "
       "may be too large for 16 bits, which --quantization f32 would cure.");
   scheduler_->cancel(request);
@@ -217,8 +218,8 @@ void Loop::fail_on_bad_logits(scheduler::RequestId request) {
 // for ever.
 std::vector<RequestOutput> Loop::restart_after(const std::exception& fault) {
   const bool any_started =
-      std::ranges::any_of(jobs_, [](const auto& entry) { return entry.second->has_started(); });
-  for (const auto& [request, broken] : jobs_) {
+      std::ranges::any_of(requests_, [](const auto& entry) { return entry.second->has_started(); });
+  for (const auto& [request, broken] : requests_) {
     if (any_started && !broken->has_started()) continue;
     if (!broken->finished()) broken->fail(fmt::format("The engine failed: {}", fault.what()));
     touched_.push_back(request);
@@ -229,23 +230,23 @@ std::vector<RequestOutput> Loop::restart_after(const std::exception& fault) {
   scheduler_.emplace(layout_, limits_);
   if (speculator_) speculator_->follow_slots(*scheduler_);
 
-  std::map<scheduler::RequestId, std::unique_ptr<Job>> oldest_first;
-  for (auto& [request, waiting] : jobs_) oldest_first[request] = std::move(waiting);
-  jobs_.clear();
+  std::map<scheduler::RequestId, std::unique_ptr<RequestState>> oldest_first;
+  for (auto& [request, waiting] : requests_) oldest_first[request] = std::move(waiting);
+  requests_.clear();
   for (auto& entry : oldest_first) add(std::move(entry.second));
   return outputs;
 }
 
 std::vector<RequestOutput> Loop::take_outputs() {
   std::vector<RequestOutput> outputs;
-  outputs.reserve(std::min(touched_.size(), jobs_.size()));
+  outputs.reserve(std::min(touched_.size(), requests_.size()));
   for (const scheduler::RequestId request : touched_) {
-    const auto entry = jobs_.find(request);
-    if (entry == jobs_.end() || !entry->second->has_output()) continue;
+    const auto entry = requests_.find(request);
+    if (entry == requests_.end() || !entry->second->has_output()) continue;
     outputs.push_back(entry->second->take_output());
     if (outputs.back().finished) {
       scheduled_as_.erase(outputs.back().id);
-      jobs_.erase(entry);
+      requests_.erase(entry);
     }
   }
   touched_.clear();

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "engine/device/device.h"
-#include "engine/loop/job.h"
 #include "engine/loop/logit_reader.h"
+#include "engine/loop/request_state.h"
 #include "engine/plan/planner.h"
 #include "plait/engine.h"
 #include "scheduler/scheduler.h"
@@ -21,7 +21,7 @@ class Loop {
   Loop(const EngineConfig& config, std::span<const ModelSpec> models, const Plan& plan,
        const TextProcessor& processor, Device& device);
 
-  void add(std::unique_ptr<Job> job);
+  void add(std::unique_ptr<RequestState> state);
   void abort(RequestId id);  // Does nothing if it has finished.
   bool idle() const { return scheduler_->idle(); }
   std::vector<RequestOutput> step();  // After an EngineFailure, it may not be called again.
@@ -29,16 +29,17 @@ class Loop {
 
  private:
   void run_step();
-  void list_readings(const scheduler::Step& step);
-  void mask_readings(const scheduler::Step& step);
+  void list_logits_rows(const scheduler::Step& step);
+  void mask_logits_rows(const scheduler::Step& step);
   void commit(const scheduler::Step& step);
-  void commit_draw(const scheduler::Draw& draw, std::span<Reading> readings, Clock::time_point now);
-  void fail_to_draw(scheduler::SampleId sample, const Reading& reading);
+  void commit_sample(const scheduler::SampleRows& sampled, std::span<LogitsRow> logits_rows,
+                     Clock::time_point now);
+  void fail_to_sample(scheduler::SampleId sample, const LogitsRow& row);
   void fail_on_bad_logits(scheduler::RequestId request);
   std::vector<RequestOutput> restart_after(const std::exception& fault);
   std::vector<RequestOutput> take_outputs();
 
-  Job& job(scheduler::RequestId request) const { return *jobs_.at(request); }
+  RequestState& state_of(scheduler::RequestId request) const { return *requests_.at(request); }
 
   backend::Capacity capacity_;
   program::CacheLayout layout_;
@@ -50,12 +51,12 @@ class Loop {
   std::optional<speculation::Speculator> speculator_;
   EngineStats before_restart_;
 
-  std::unordered_map<scheduler::RequestId, std::unique_ptr<Job>> jobs_;
+  std::unordered_map<scheduler::RequestId, std::unique_ptr<RequestState>> requests_;
   std::unordered_map<RequestId, scheduler::RequestId> scheduled_as_;
 
   // For the step under way.
-  std::vector<Reading> readings_;              // Those of its scores, then those of its draws.
-  std::vector<std::uint32_t> masks_;           // Of the readings that are constrained.
+  std::vector<LogitsRow> logits_rows_;         // Those of its scores, then those of its samples.
+  std::vector<std::uint32_t> masks_;           // Of the logits_rows that are constrained.
   std::vector<scheduler::RequestId> touched_;  // May have output. May repeat.
 };
 

@@ -1,4 +1,4 @@
-#include "engine/loop/job.h"
+#include "engine/loop/request_state.h"
 
 #include <algorithm>
 #include <random>
@@ -66,8 +66,8 @@ bool may_begin_freely(const Constraint& constraint) {
 
 }  // namespace
 
-Job::Job(Request request, const TextProcessor& processor,
-         std::shared_ptr<const grammar::Grammar> grammar)
+RequestState::RequestState(Request request, const TextProcessor& processor,
+                           std::shared_ptr<const grammar::Grammar> grammar)
     : prompt_(std::move(request.prompt)),
       settings_(settings_for(request.config, processor.defaults())),
       roles_(roles_for(request.config, processor)),
@@ -97,14 +97,14 @@ Job::Job(Request request, const TextProcessor& processor,
   usage_.prompt_tokens = static_cast<int>(prompt_.size());
 }
 
-bool Job::settle() {
+bool RequestState::settle() {
   if (!grammar_) return true;
   if (!grammar_->is_settled()) return false;
   if (!grammar_->refusal().empty()) fail_on_constraint(grammar_->refusal());
   return true;
 }
 
-scheduler::Request Job::to_schedule() const {
+scheduler::RequestSpec RequestState::to_schedule() const {
   return {.prompt = prompt_,
           .sample_count = static_cast<int>(samples_.size()),
           .max_tokens = max_tokens_.value_or(std::numeric_limits<int>::max()),
@@ -112,29 +112,29 @@ scheduler::Request Job::to_schedule() const {
           .cache_salt = cache_salt_};
 }
 
-std::span<const TokenId> Job::answer_with(int sample, std::span<const TokenId> drafts) {
+std::span<const TokenId> RequestState::answer_with(int sample, std::span<const TokenId> drafts) {
   std::vector<TokenId>& tokens = samples_[sample].tokens;
   tokens.resize(samples_[sample].length);
   tokens.insert(tokens.end(), drafts.begin(), drafts.end());
   return tokens;
 }
 
-grammar::Matcher* Job::matcher(int sample) {
+grammar::Matcher* RequestState::matcher(int sample) {
   if (!grammar_) return nullptr;
   if (!matchers_[sample]) matchers_[sample] = std::make_unique<grammar::Matcher>(*grammar_, roles_);
   return matchers_[sample].get();
 }
 
-void Job::start(Clock::time_point now) {
+void RequestState::start(Clock::time_point now) {
   has_started_ = true;
   usage_.queue_seconds = seconds_since_arrival(now);
 }
 
-void Job::add_prompt_logprobs(Logprobs logprobs) {
+void RequestState::add_prompt_logprobs(Logprobs logprobs) {
   output_.prompt_logprobs.push_back(std::move(logprobs));
 }
 
-void Job::end_prompt(int cached_tokens, Clock::time_point now) {
+void RequestState::end_prompt(int cached_tokens, Clock::time_point now) {
   usage_.cached_tokens = cached_tokens;
   usage_.first_token_seconds = seconds_since_arrival(now);
   if (max_tokens_ != 0) return;
@@ -142,20 +142,20 @@ void Job::end_prompt(int cached_tokens, Clock::time_point now) {
     end_sample(sample, FinishReason::length);
 }
 
-bool Job::add_token(int index, Logprobs drawn, bool is_last, Clock::time_point now) {
-  const TokenId token = drawn.chosen.token;
+bool RequestState::add_token(int index, Logprobs sampled, bool is_last, Clock::time_point now) {
+  const TokenId token = sampled.chosen.token;
   Sample& sample = samples_[index];
   answer_with(index, {&token, 1});
   count_token(sample, now);
-  sample.logprob_sum += drawn.chosen.logprob;
+  sample.logprob_sum += sampled.chosen.logprob;
 
   SampleOutput& output = output_of(index);
   output.tokens.push_back(token);
   output_bytes_ += sizeof(token);
   if (logprobs_) {
-    output_bytes_ +=
-        std::int64_t{sizeof(drawn)} + std::ssize(drawn.top) * std::int64_t{sizeof(TokenLogprob)};
-    output.logprobs.push_back(std::move(drawn));
+    output_bytes_ += std::int64_t{sizeof(sampled)} +
+                     std::ssize(sampled.top) * std::int64_t{sizeof(TokenLogprob)};
+    output.logprobs.push_back(std::move(sampled));
   }
 
   const auto stops_after = [&](std::string_view piece) {
@@ -180,7 +180,7 @@ bool Job::add_token(int index, Logprobs drawn, bool is_last, Clock::time_point n
   return true;
 }
 
-bool Job::fail_if_too_large() {
+bool RequestState::fail_if_too_large() {
   if (finished() || !picks_best() || output_bytes_ <= kMaxBestOfBytes) return false;
   fail(fmt::format("The {} samples of best_of are kept until all have ended, and have passed the "
                    "limit of {}. Lower best_of, max_tokens or logprobs.",
@@ -189,27 +189,27 @@ bool Job::fail_if_too_large() {
   return true;
 }
 
-void Job::fail(std::string error, std::string field) {
+void RequestState::fail(std::string error, std::string field) {
   if (picks_best()) output_.samples.clear();
   output_.error = std::move(error);
   output_.error_field = std::move(field);
   output_.finished = true;
 }
 
-void Job::fail_on_constraint(std::string_view reason) {
+void RequestState::fail_on_constraint(std::string_view reason) {
   fail(fmt::format("{}: {}", constraint_field_, reason), constraint_field_);
 }
 
-RequestOutput Job::take_output() {
+RequestOutput RequestState::take_output() {
   if (finished()) output_.usage = usage_;
   return std::exchange(output_, {.id = id(), .finished = finished()});
 }
 
-double Job::seconds_since_arrival(Clock::time_point now) const {
+double RequestState::seconds_since_arrival(Clock::time_point now) const {
   return std::chrono::duration<double>(now - arrival_).count();
 }
 
-SampleOutput& Job::output_of(int sample) {
+SampleOutput& RequestState::output_of(int sample) {
   std::vector<SampleOutput>& outputs = output_.samples;
   if (picks_best()) {
     outputs.resize(samples_.size());
@@ -221,7 +221,7 @@ SampleOutput& Job::output_of(int sample) {
   return outputs.back();
 }
 
-void Job::count_token(Sample& sample, Clock::time_point now) {
+void RequestState::count_token(Sample& sample, Clock::time_point now) {
   if (sample.length > 0) {
     gap_time_ += now - sample.last_token_time;
     ++gaps_;
@@ -232,7 +232,7 @@ void Job::count_token(Sample& sample, Clock::time_point now) {
   ++usage_.completion_tokens;
 }
 
-void Job::end_sample(int sample, FinishReason reason) {
+void RequestState::end_sample(int sample, FinishReason reason) {
   output_of(sample).finish_reason = reason;
   samples_[sample].tokens = std::vector<TokenId>();
   if (grammar_) matchers_[sample].reset();
@@ -241,7 +241,7 @@ void Job::end_sample(int sample, FinishReason reason) {
   output_.finished = true;
 }
 
-void Job::keep_best() {
+void RequestState::keep_best() {
   std::ranges::stable_sort(output_.samples, std::greater(), [&](const SampleOutput& output) {
     const Sample& sample = samples_[output.index];
     return sample.logprob_sum / std::max(sample.length, 1);

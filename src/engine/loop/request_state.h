@@ -20,18 +20,18 @@ namespace plait::engine {
 
 using Clock = std::chrono::steady_clock;
 
-class Job {
+class RequestState {
  public:
   // The request must have been checked, and `grammar` is of its constraint, if it has one. The
   // processor must outlive the job.
-  Job(Request request, const TextProcessor& processor,
-      std::shared_ptr<const grammar::Grammar> grammar);
+  RequestState(Request request, const TextProcessor& processor,
+               std::shared_ptr<const grammar::Grammar> grammar);
 
   // Whether it need not wait for its grammar. If that was refused, the job then has finished.
   bool settle();
 
   RequestId id() const { return output_.id; }
-  scheduler::Request to_schedule() const;
+  scheduler::RequestSpec to_schedule() const;
 
   // What samplers need. Several threads may read these at once.
   std::span<const TokenId> prompt() const { return prompt_; }
@@ -52,7 +52,7 @@ class Job {
   void add_prompt_logprobs(Logprobs logprobs);
   void end_prompt(int cached_tokens, Clock::time_point now);
   // Returns whether the sample has ended. `is_last` says that it has room for no more.
-  bool add_token(int sample, Logprobs drawn, bool is_last, Clock::time_point now);
+  bool add_token(int sample, Logprobs sampled, bool is_last, Clock::time_point now);
   bool fail_if_too_large();  // Samples of which the best are picked pile up until all have ended.
   void fail(std::string error, std::string field = {});  // With a field, the request is at fault.
   void fail_on_constraint(std::string_view reason);
