@@ -39,6 +39,9 @@ struct EngineConfig {
 
   std::string embedding_model;  // Served beside `model`, which must then generate text.
   std::string chat_template;    // A Jinja file, or the template itself. Empty: the model's own.
+  // Where the sampling defaults come from: "auto" for the model's own, "none", or the path of a
+  // generation_config.json or of its folder.
+  std::string generation_config = "auto";
 };
 
 }  // namespace plait

@@ -35,7 +35,7 @@ struct Constraint {
 // Unset sampling values come from the model's generation_config.json, or else do nothing.
 struct GenerationConfig {
   int n = 1;
-  // Draws this many samples and gives the `n` with the highest mean logprob, best first. If it is
+  // Generates this many samples and gives the `n` with the highest mean logprob, best first. If it is
   // above `n`, they all come whole, in the request's last output.
   std::optional<int> best_of;
   std::optional<int> max_tokens;  // Unset: as many as fit. 0 only scores the prompt.
@@ -66,6 +66,11 @@ struct GenerationConfig {
   std::optional<int> prompt_logprobs;
 
   std::string cache_salt;  // Only requests with equal salts share cached prefixes.
+
+  // While presence_penalty or frequency_penalty is 0, the model's default applies, unless these say
+  // that the 0 is meant.
+  bool presence_penalty_is_set = false;
+  bool frequency_penalty_is_set = false;
 };
 
 struct Request {
@@ -117,7 +122,7 @@ struct SampleOutput {
 struct Usage {
   int prompt_tokens = 0;
   int cached_tokens = 0;               // Prompt tokens that came from the prefix cache.
-  std::int64_t completion_tokens = 0;  // Of every sample drawn.
+  std::int64_t completion_tokens = 0;  // Of all samples, best_of's too.
 
   double queue_seconds = 0;        // From arrival to the start of the request's first step.
   double first_token_seconds = 0;  // From arrival to its first token.
