@@ -9,6 +9,14 @@
 
 namespace plait {
 
+// What an engine uses a model for. It has at most one model in each role.
+enum class ModelRole {
+  generator,  // Generates text.
+  drafter,    // A draft model or draft head, which proposes tokens for the generator to verify.
+  embedder,   // Makes embeddings.
+  baseline,   // The model that `plait perplexity --against` compares the generator with.
+};
+
 struct MemoryPlan {
   struct Model {
     std::string name;
@@ -17,13 +25,14 @@ struct MemoryPlan {
     std::int64_t kv_cache_bytes = 0;
     std::int64_t buffers_bytes = 0;
     int recurrent_states = 0;  // Their bytes are part of kv_cache_bytes.
+    ModelRole role = ModelRole::generator;
   };
 
   // The main memory of one process, or the memory of its GPU.
   struct Place {
     std::string device;  // As --device names it.
     int rank = 0;
-    int layers = 0;          // Of the served model.
+    int layers = 0;          // How many of the served model's layers are here.
     bool is_shared = false;  // A GPU that uses main memory, whose budget it counts against too.
     std::int64_t budget_bytes = 0;
     std::int64_t weights_bytes = 0;
@@ -37,7 +46,7 @@ struct MemoryPlan {
   // shared memory counted once in the budget.
   std::vector<Place> places;
   std::int64_t budget_bytes = 0;
-  std::vector<Model> models;  // The served model comes first. The next three are their sums.
+  std::vector<Model> models;  // The next three fields are sums over these.
   std::int64_t weights_bytes = 0;
   std::int64_t kv_cache_bytes = 0;
   std::int64_t buffers_bytes = 0;
@@ -50,7 +59,15 @@ struct MemoryPlan {
   int max_single_sequence_length = 0;
   int max_num_sequence = 0;
   int prefill_chunk_size = 0;
-  int max_embedding_input = 0;  // In tokens. If it is not 0, the last of `models` embeds.
+  int max_embedding_input = 0;  // In tokens. It is 0 if no model embeds.
+
+  // Null if no model has that role.
+  const Model* find(ModelRole role) const {
+    for (const Model& model : models) {
+      if (model.role == role) return &model;
+    }
+    return nullptr;
+  }
 };
 
 // Needs no weights, and takes memory_limit as given even if this machine has less. If the options

@@ -4,7 +4,6 @@
 
 #include "base/error.h"
 #include "base/log.h"
-#include "engine/load/drafting.h"
 #include "engine/loop/request_checks.h"
 #include "engine/ranks/ranks.h"
 
@@ -29,19 +28,20 @@ Plan announced(Plan plan, const EngineConfig& config, const Device& device) {
 }  // namespace
 
 Core::Core(const EngineConfig& config, const BackendFactory& make_backend)
-    : device_(config, make_backend, leading_seat(config)),
+    : device_(config, make_backend, leader_local_rank(config)),
       models_(for_context(read_models(config, Purpose::run), config.context_window_size)),
       plan_(announced(make_plan(config, models_, device_, lead_ranks(config, models_, device_)),
                       config, device_)),
-      context_tokens_(config.context_window_size.value_or(models_[0].hparams.max_context)),
-      processor_(models_[0], config.chat_template),
+      context_tokens_(config.context_window_size.value_or(models_.served().hparams.max_context)),
+      processor_(models_.served(), config.chat_template),
       compiler_(processor_.tokenizer(), processor_.usable_ids(), processor_.defaults().end_ids,
                 [this] { wake_step(); }) {
-  if (const ModelSpec& model = models_.back(); model.embedding) {
-    embedder_.emplace(model, models_.size() == 1 ? processor_ : TextProcessor(model, {}), plan_,
+  const bool generates = models_.find(ModelRole::generator) != nullptr;
+  if (const ModelSpec* embedder = models_.find(ModelRole::embedder)) {
+    embedder_.emplace(*embedder, generates ? TextProcessor(*embedder, {}) : processor_, plan_,
                       device_);
   }
-  if (!models_[0].embedding) loop_.emplace(config, generating(models_), plan_, processor_, device_);
+  if (generates) loop_.emplace(config, models_, plan_, processor_, device_);
   update_stats();
 }
 

@@ -48,7 +48,7 @@ class Core {
   const TextProcessor& processor() const { return processor_; }
   const MemoryPlan& memory_plan() const { return plan_.memory; }
   const Device& device() const { return device_; }
-  const program::Program& program() const { return models_[0].program; }
+  const program::Program& program() const { return models_.served().program; }
 
  private:
   void claim(RequestId id);
@@ -60,7 +60,7 @@ class Core {
   void update_stats();
 
   Device device_;
-  std::vector<ModelSpec> models_;
+  ModelSet models_;
   Plan plan_;
   int context_tokens_;
   TextProcessor processor_;

@@ -155,7 +155,7 @@ class EmbeddingsTask final : public Task {
 }  // namespace
 
 bool embeds_with_second_model(const MemoryPlan& plan) {
-  return plan.max_embedding_input > 0 && plan.models.size() > 1;
+  return plan.find(ModelRole::generator) != nullptr && plan.find(ModelRole::embedder) != nullptr;
 }
 
 std::optional<Route> route_at(std::string_view path) {
@@ -169,7 +169,7 @@ Served::Served(const Engine& loaded, std::string name)
     : engine(loaded),
       model_name(std::move(name)),
       embedding_model_name(embeds_with_second_model(loaded.memory_plan())
-                               ? loaded.memory_plan().models.back().name
+                               ? loaded.memory_plan().find(ModelRole::embedder)->name
                                : model_name),
       vocabulary(Vocabulary::of(loaded)) {}
 

@@ -85,7 +85,7 @@ std::vector<Routes::Model> Routes::list_models(const std::string& served_name,
   };
   add(served_name, plan.max_single_sequence_length);
   if (openai::embeds_with_second_model(plan)) {
-    add(plan.models.back().name, plan.max_embedding_input);
+    add(plan.find(ModelRole::embedder)->name, plan.max_embedding_input);
   }
   return models;
 }

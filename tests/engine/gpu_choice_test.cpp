@@ -19,7 +19,7 @@ using enum StandInCard::Fault;
 class GpuChoice : public testing::Test {
  protected:
   // The last place, and the back end's description.
-  std::string chosen(const std::string& wanted = "auto", engine::Seat seat = {}) {
+  std::string chosen(const std::string& wanted = "auto", engine::LocalRank local_rank = {}) {
     engine::Gpus gpus = stand_in_gpus(cuda, vulkan);
     gpus.may_be_present = may_be_present;
     gpus.cuda_visible_devices = cuda_visible_devices;
@@ -27,7 +27,7 @@ class GpuChoice : public testing::Test {
     testing::internal::CaptureStderr();
     std::string result;
     const std::string error = error_of([&] {
-      const engine::Device device({.device = wanted, .threads = 1}, gpus, seat);
+      const engine::Device device({.device = wanted, .threads = 1}, gpus, local_rank);
       place = device.places({}).back();
       result = place.device + (place.is_gpu() ? " " + device.backend().description() : "");
     });

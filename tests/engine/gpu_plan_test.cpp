@@ -32,7 +32,7 @@ class GpuPlan : public testing::Test {
     EngineConfig config = config_for(folder.path(), "device=vulkan:0");
     config.gpu_layers.reset();
     engine::apply_overrides(config, options);
-    std::vector<engine::ModelSpec> models = engine::read_models(config, engine::Purpose::plan);
+    engine::ModelSet models = engine::read_models(config, engine::Purpose::plan);
     const engine::Device device(config, stand_in_gpus({}, {gpu}));
     MemoryPlan memory =
         engine::make_plan(config, models, device, {host_bytes, "--memory-limit"}).memory;

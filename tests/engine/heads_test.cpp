@@ -34,14 +34,14 @@ class Walk {
         device_(config_),
         models_(engine::read_models(config_, engine::Purpose::run)),
         plan_(engine::make_plan(config_, models_, device_, {kGiB})),
-        processor_(models_[0], ""),
-        target_(device_.backend().bind(models_[0].program,
-                                       engine::load_weights(models_[0], device_.backend()),
-                                       plan_.capacities[0])),
+        processor_(models_.served(), ""),
+        target_(device_.backend().bind(models_.served().program,
+                                       engine::load_weights(models_.served(), device_.backend()),
+                                       plan_.capacity(models_.served()))),
         drafter_(engine::make_drafter(config_, models_, plan_, processor_, device_.backend(), {})),
-        scheduler_(models_[0].program.cache,
-                   {plan_.capacities[0].step_tokens, plan_.memory.max_num_sequence, 1000,
-                    plan_.capacities[0].pages}) {}
+        scheduler_(models_.served().program.cache,
+                   {plan_.capacity(models_.served()).step_tokens, plan_.memory.max_num_sequence,
+                    1000, plan_.capacity(models_.served()).pages}) {}
 
   // Asks for proposals after every `interval` steps. Gives the share that are as PyTorch's.
   double agreement(int prompt_length, int samples, int interval) {
@@ -91,7 +91,7 @@ class Walk {
   Tokens text_;
   EngineConfig config_;
   engine::Device device_;
-  std::vector<engine::ModelSpec> models_;
+  engine::ModelSet models_;
   engine::Plan plan_;
   engine::TextProcessor processor_;
   std::unique_ptr<backend::Executor> target_;

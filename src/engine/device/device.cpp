@@ -51,25 +51,25 @@ Budget host_budget(const EngineConfig& config) {
   return {free->bytes, free->set_by_cgroup ? "what the cgroup's limit leaves" : "free memory"};
 }
 
-Device::Device(const EngineConfig& config, const BackendFactory& make_backend, Seat seat)
+Device::Device(const EngineConfig& config, const BackendFactory& make_backend, LocalRank local_rank)
     : pool_(threads_for(config)) {
   if (make_backend) {
     backend_ = make_backend(pool_);
   } else {
-    choose(config, system_gpus(), seat);
+    choose(config, system_gpus(), local_rank);
   }
 }
 
-Device::Device(const EngineConfig& config, const Gpus& gpus, Seat seat)
+Device::Device(const EngineConfig& config, const Gpus& gpus, LocalRank local_rank)
     : pool_(threads_for(config)) {
-  choose(config, gpus, seat);
+  choose(config, gpus, local_rank);
 }
 
-void Device::choose(const EngineConfig& config, const Gpus& gpus, Seat seat) {
+void Device::choose(const EngineConfig& config, const Gpus& gpus, LocalRank local_rank) {
   backend_ = backend::make_cpu_backend(pool_, cpu_kernels());
   std::optional<Gpu> gpu;
   if (!config.device.starts_with("cpu") && config.gpu_layers != 0) {
-    gpu = choose_gpu(config.device, gpus, pool_, seat);
+    gpu = choose_gpu(config.device, gpus, pool_, local_rank);
   }
   if (!gpu) {
     if (config.gpu_layers > 0) {

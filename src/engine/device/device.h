@@ -43,8 +43,8 @@ class Device {
   using Wrap = std::function<std::unique_ptr<backend::Backend>(std::unique_ptr<backend::Backend>)>;
 
   explicit Device(const EngineConfig& config, const BackendFactory& make_backend = {},
-                  Seat seat = {});
-  Device(const EngineConfig& config, const Gpus& gpus, Seat seat = {});
+                  LocalRank local_rank = {});
+  Device(const EngineConfig& config, const Gpus& gpus, LocalRank local_rank = {});
 
   // Makes this the first of several ranks. `others` are the places of the rest, in order. Each
   // rank's main memory gets an allowance of `transport_bytes`.
@@ -58,7 +58,7 @@ class Device {
   backend::Backend& backend() const { return *backend_; }
 
  private:
-  void choose(const EngineConfig& config, const Gpus& gpus, Seat seat);
+  void choose(const EngineConfig& config, const Gpus& gpus, LocalRank local_rank);
 
   ThreadPool pool_;
   std::vector<Place> places_ = {{"cpu"}};  // The first lacks its budget.

@@ -42,13 +42,13 @@ class GpuChooser {
   GpuChooser(std::string_view wanted, const Gpus& gpus, ThreadPool& pool)
       : wanted_(wanted), gpus_(gpus), pool_(pool) {}
 
-  std::optional<Gpu> choose(Seat seat) {
+  std::optional<Gpu> choose(LocalRank local_rank) {
     if (is_auto() && !gpus_.may_be_present) {
       obstacles_.emplace_back("this machine has no GPU");
       return give_up();
     }
     for (const Gpus::Driver& driver : gpus_.drivers) list(driver);
-    const int sharers = put_in_order(seat);
+    const int sharers = put_in_order(local_rank);
     for (const Card& card : cards_) {
       for (const Listing& listing : card) {
         auto opened = open(listing);
@@ -119,19 +119,19 @@ class GpuChooser {
     }
   }
 
-  // Best first, but starting at the seat's own. Gives the number of seats that start there.
-  int put_in_order(Seat seat) {
+  // Best first, but starting at the local_rank's own. Gives the number of seats that start there.
+  int put_in_order(LocalRank local_rank) {
     if (cards_.empty()) return 1;
     // Free memory changes while ranks start, and all of them must come to one order.
     std::ranges::stable_sort(cards_, {}, [&](const Card& card) {
       const DeviceInfo& info = card[0].info;
-      return std::tuple(info.kind, -(seat.count > 1 ? info.total_bytes : info.free_bytes));
+      return std::tuple(info.kind, -(local_rank.count > 1 ? info.total_bytes : info.free_bytes));
     });
     const auto equals = static_cast<int>(std::ranges::count_if(
         cards_, [&](const Card& card) { return card[0].info.kind == cards_[0][0].info.kind; }));
-    const int own = seat.index % equals;
+    const int own = local_rank.index % equals;
     std::rotate(cards_.begin(), cards_.begin() + own, cards_.begin() + equals);
-    return ceil_div(seat.count - own, equals);
+    return ceil_div(local_rank.count - own, equals);
   }
 
   // Null if no kernels work on it. Each try opens it anew, since a failure may have lost it.
@@ -210,8 +210,8 @@ Gpus system_gpus() {
 }
 
 std::optional<Gpu> choose_gpu(std::string_view wanted, const Gpus& gpus, ThreadPool& pool,
-                              Seat seat) {
-  return GpuChooser(wanted, gpus, pool).choose(seat);
+                              LocalRank local_rank) {
+  return GpuChooser(wanted, gpus, pool).choose(local_rank);
 }
 
 }  // namespace plait::engine

@@ -32,7 +32,7 @@ std::optional<std::string> cuda_visible_devices();  // The variable of that name
 Gpus system_gpus();
 
 // Ranks on one machine take its GPUs in turn, and divide the budget of one that they share.
-struct Seat {
+struct LocalRank {
   int index = 0;
   int count = 1;
 };
@@ -47,6 +47,6 @@ struct Gpu {
 // Opens the best GPU that `wanted` allows and that passes its self-check, and logs why. `wanted` is
 // --device, but not the CPU. If there is none, `auto` gives nothing and the others throw an Error.
 std::optional<Gpu> choose_gpu(std::string_view wanted, const Gpus& gpus, ThreadPool& pool,
-                              Seat seat = {});
+                              LocalRank local_rank = {});
 
 }  // namespace plait::engine

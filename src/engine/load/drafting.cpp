@@ -6,7 +6,6 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/units.h"
-#include "engine/load/served_model.h"
 #include "engine/load/text_files.h"
 #include "engine/load/weights.h"
 #include "engine/options.h"
@@ -56,24 +55,24 @@ models::Head record_head(HeadKind kind, const formats::ModelFiles& files,
   return models::medusa(config, target, checkpoint);
 }
 
-// The served model is recorded again, now with the features that the head feeds on.
-std::vector<ModelSpec> with_head(const ModelSpec& plain, const formats::ModelFiles& files,
-                                 const formats::Config& config, const models::Head& head) {
-  ModelSpec served = make_model_spec(plain.files, plain.config,
-                                     models::record(plain.config, head.tap), plain.quantization);
+ModelSpec attach_draft_head(ModelSpec& generator, const formats::ModelFiles& files,
+                            const formats::Config& config, const models::Head& head) {
+  const ModelSpec plain = std::move(generator);
+  generator = make_model_spec(plain.files, plain.config, models::record(plain.config, head.tap),
+                              plain.quantization);
   ModelSpec drafter = make_model_spec(files, config, head.model, plain.quantization);
   drafter.head_kind = head.kind;
-  served.reader_bytes = drafter.reader_bytes = plain.reader_bytes;
+  generator.reader_bytes = drafter.reader_bytes = plain.reader_bytes;
 
-  const auto open_served = plain.open_tensors;
+  const auto open_target = plain.open_tensors;
   const auto open_head = drafter.open_tensors;
-  served.open_tensors = [=, program = served.program] {
-    return models::tensors_for_target(open_head(), open_served(), program);
+  generator.open_tensors = [=, program = generator.program] {
+    return models::tensors_for_target(open_head(), open_target(), program);
   };
-  drafter.open_tensors = [=, program = drafter.program, served_program = served.program] {
-    return models::tensors_for_head(open_head(), open_served(), program, served_program);
+  drafter.open_tensors = [=, program = drafter.program, target_program = generator.program] {
+    return models::tensors_for_head(open_head(), open_target(), program, target_program);
   };
-  return {std::move(served), std::move(drafter)};
+  return drafter;
 }
 
 // An embedding is only looked up, so it takes no time.
@@ -87,79 +86,64 @@ double multiplied_weights(const program::Program& program) {
   return count;
 }
 
-std::vector<ModelSpec> read_served_and_drafter(const EngineConfig& config, Purpose purpose) {
-  std::vector<ModelSpec> models = {read_served_model(config)};
-  if (config.additional_models.empty() || models[0].embedding) return models;
-  const formats::ModelFiles files(config.additional_models[0]);
-  const formats::Config settings = formats::read_model_config(files);
-  if (const auto kind = choose_head_kind(config.speculative_mode, files, settings)) {
-    return with_head(models[0], files, settings,
-                     record_head(*kind, files, settings, models[0].hparams, purpose));
-  }
-  models.push_back(make_model_spec(files, settings, models::record(settings), config.quantization));
-  models[1].borrows_weights = config.lora.empty() && is_same_model(models[0].files, files);
-  return models;
-}
-
 }  // namespace
 
-std::vector<ModelSpec> read_models(const EngineConfig& config, Purpose purpose) {
-  std::vector<ModelSpec> models = read_served_and_drafter(config, purpose);
-  if (config.embedding_model.empty() || models[0].embedding) return models;
-  if (!models.emplace_back(read_model_spec(config.embedding_model, std::nullopt)).embedding) {
-    fail("--embedding-model takes a BERT or Qwen3-Embedding model, and {} is neither.",
-         config.embedding_model);
+ModelSpec read_drafter(const EngineConfig& config, Purpose purpose, ModelSpec& generator) {
+  const formats::ModelFiles files(config.additional_models.front());
+  const formats::Config settings = formats::read_model_config(files);
+  if (const auto kind = choose_head_kind(config.speculative_mode, files, settings)) {
+    return attach_draft_head(generator, files, settings,
+                             record_head(*kind, files, settings, generator.hparams, purpose));
   }
-  return models;
+  ModelSpec drafter =
+      make_model_spec(files, settings, models::record(settings), config.quantization);
+  drafter.borrows_weights = config.lora.empty() && is_same_model(generator.files, files);
+  return drafter;
 }
 
-std::int64_t feature_bytes(const ModelSpec& model, const backend::Capacity& served) {
+std::int64_t feature_bytes(const ModelSpec& model, const backend::Capacity& generator) {
   if (!model.head_kind) return 0;
-  return speculation::FeatureStore::memory_bytes(served, model.hparams.hidden_size);
+  return speculation::FeatureStore::memory_bytes(generator, model.hparams.hidden_size);
 }
 
-std::int64_t drafting_bytes(const EngineConfig& config, std::span<const ModelSpec> models,
+std::int64_t drafting_bytes(const ModelSpec& drafter, const ModelSpec& generator,
                             const MemoryPlan& memory) {
-  if (drafts_by_ngram(config)) {
-    return speculation::ngram_memory_bytes(memory.max_num_sequence, memory.kv_cache_tokens);
-  }
-  if (config.additional_models.empty()) return 0;
-  const std::int64_t vocabulary = models[0].hparams.vocabulary;
-  const std::int64_t sampler =
-      speculation::DraftSampler::memory_bytes(models[0].hparams.vocabulary);
-  if (!models[1].head_kind) return sampler;
-  // A batch's input, each sequence's guessed features, and the served model's id for each logit.
+  const int vocabulary = generator.hparams.vocabulary;
+  const std::int64_t sampler = speculation::DraftSampler::memory_bytes(vocabulary);
+  if (!drafter.head_kind) return sampler;
+  // A draft head also holds a batch's input, each sequence's predicted hidden state, and the map
+  // from its logits to the generator's token ids.
   const std::int64_t rows = memory.prefill_chunk_size + memory.max_num_sequence;
-  return sampler +
-         (rows * models[1].hparams.hidden_size + vocabulary) * std::int64_t{sizeof(float)};
+  return sampler + (rows * drafter.hparams.hidden_size + vocabulary) * std::int64_t{sizeof(float)};
 }
 
-void check_drafter_matches(std::span<const ModelSpec> models, const TextProcessor& processor) {
-  if (models.size() == 1 || models[1].borrows_weights || models[1].head_kind) return;
-  const auto tokenizer = load_tokenizer(models[1].files);
+void check_drafter_matches(const ModelSet& models, const TextProcessor& processor) {
+  const ModelSpec* drafter = models.find(ModelRole::drafter);
+  if (drafter == nullptr || drafter->borrows_weights || drafter->head_kind) return;
+  const auto tokenizer = load_tokenizer(drafter->files);
   if (processor.tokenizer().same_vocabulary(tokenizer)) return;
   fail(
       "{} cannot draft for {}, because their tokenizers differ ({} and {} tokens). Give "
       "--additional-models a smaller model of the same family, or use --speculative-mode ngram.",
-      models[1].files.name(), models[0].files.name(), format_count(tokenizer.size()),
+      drafter->files.name(), models.served().files.name(), format_count(tokenizer.size()),
       format_count(processor.tokenizer().size()));
 }
 
 std::unique_ptr<speculation::Drafter> make_drafter(
-    const EngineConfig& config, std::span<const ModelSpec> models, const Plan& plan,
+    const EngineConfig& config, const ModelSet& models, const Plan& plan,
     const TextProcessor& processor, backend::Backend& backend,
     const std::shared_ptr<const backend::Weights>& target_weights) {
   if (drafts_by_ngram(config)) {
     return speculation::make_ngram_drafter(plan.memory.max_num_sequence);
   }
-  if (models.size() == 1) return nullptr;
+  if (models.find(ModelRole::drafter) == nullptr) return nullptr;
 
-  const ModelSpec& served = models[0];
-  const ModelSpec& draft = models[1];
+  const ModelSpec& served = models.served();
+  const ModelSpec& draft = *models.find(ModelRole::drafter);
   const auto weights = draft.borrows_weights ? target_weights : load_weights(draft, backend);
   speculation::DraftModel model{
-      .executor = backend.bind(draft.program, weights, plan.capacities[1]),
-      .capacity = plan.capacities[1],
+      .executor = backend.bind(draft.program, weights, plan.capacity(draft)),
+      .capacity = plan.capacity(draft),
       .layout = draft.program.cache,
       .vocabulary = (draft.head_kind ? served : draft).hparams.vocabulary,
       .context_tokens = draft.hparams.max_context,
@@ -174,7 +158,7 @@ std::unique_ptr<speculation::Drafter> make_drafter(
   }
 
   auto features = std::make_unique<speculation::FeatureStore>(
-      served.program.cache, plan.capacities[0], draft.hparams.hidden_size);
+      served.program.cache, plan.capacity(served), draft.hparams.hidden_size);
   if (draft.head_kind == HeadKind::medusa) {
     return speculation::make_medusa_drafter(std::move(model), draft.hparams.layers,
                                             std::move(features), std::move(sampler));

@@ -153,17 +153,6 @@ ModelSpec make_model_spec(const formats::ModelFiles& files, const formats::Confi
           [files] { return formats::open_checkpoint(files); }};
 }
 
-std::span<const ModelSpec> generating(std::span<const ModelSpec> models) {
-  return models.first(models.size() - (models.back().embedding ? 1 : 0));
-}
-
-std::vector<ModelSpec> for_context(std::vector<ModelSpec> models, std::optional<int> tokens) {
-  for (ModelSpec& model : models) {
-    if (tokens) model.program.limit_context(*tokens);
-  }
-  return models;
-}
-
 void warn_of_rounding_again(const formats::ModelFiles& files, std::string_view stored,
                             Quantization asked) {
   log::warning(

@@ -1,11 +1,9 @@
-// A model as far as its config.json tells.
+// A model before its weights are loaded: its files, its config and its compiled program.
 #pragma once
 #include <functional>
 #include <memory>
 #include <optional>
-#include <span>
 #include <string_view>
-#include <vector>
 
 #include "backend/backend.h"
 #include "formats/config.h"
@@ -13,34 +11,31 @@
 #include "formats/model_files.h"
 #include "models/head.h"
 #include "plait/config.h"
+#include "plait/memory_plan.h"
 
 namespace plait::engine {
+
+// Why a model is being read. A plan downloads no weights.
+enum class Purpose { plan, run };
 
 struct ModelSpec {
   formats::ModelFiles files;
   formats::Config config;
   models::Hyperparameters hparams;
-  std::optional<Quantization> quantization;  // Nothing if the weights run as they are stored.
-  std::string format_name;                   // Such as "q8" or "Q4_K+Q6_K".
-  program::Program program;                  // Compiled, with its weights' formats set.
-  std::function<formats::Checkpoint()> open_tensors;  // Those of the program. Downloads them.
-  bool borrows_weights = false;  // It is the served model again, as its own draft.
-  std::optional<models::HeadKind> head_kind;
-  std::optional<formats::EmbeddingSettings> embedding;  // Set if it embeds, and cannot generate.
-  std::int64_t reader_bytes = 0;  // What its tensors keep for each thread that reads them.
-  bool is_baseline = false;       // Another is measured against it, so --kv-cache-dtype spares it.
+  std::optional<Quantization> quantization;           // It is unset if the weights run as stored.
+  std::string format_name;                            // Such as "q8" or "Q4_K+Q6_K".
+  program::Program program;                           // Compiled, with its weights' formats set.
+  std::function<formats::Checkpoint()> open_tensors;  // Downloads the weights if need be.
+  bool borrows_weights = false;  // A drafter that is the generator itself uses its weights.
+  std::optional<models::HeadKind> head_kind;            // It is set if the model is a draft head.
+  std::optional<formats::EmbeddingSettings> embedding;  // It is set for an embedding model.
+  std::int64_t reader_bytes = 0;          // Scratch memory for each thread that reads its tensors.
+  ModelRole role = ModelRole::generator;  // ModelSet assigns it.
 };
 
 ModelSpec read_model_spec(std::string_view model, std::optional<Quantization> quantization);
 ModelSpec make_model_spec(const formats::ModelFiles& files, const formats::Config& config,
                           models::Model recorded, std::optional<Quantization> quantization);
-
-// An embedding model comes last in a list. These are the others.
-std::span<const ModelSpec> generating(std::span<const ModelSpec> models);
-
-// Settles what depends on --context-window-size. What the cache happens to hold plays no part, or
-// the tokens would depend on the free memory.
-std::vector<ModelSpec> for_context(std::vector<ModelSpec> models, std::optional<int> tokens);
 
 void warn_of_rounding_again(const formats::ModelFiles& files, std::string_view stored,
                             Quantization asked);

@@ -34,13 +34,4 @@ ModelSpec read_served_model(const EngineConfig& config) {
   return model;
 }
 
-std::vector<ModelSpec> read_scored_models(const EngineConfig& config, const std::string& baseline) {
-  std::vector<ModelSpec> models = {read_served_model(config)};
-  if (!baseline.empty()) {
-    models.push_back(read_model_spec(baseline, Quantization::f32));
-    models.back().is_baseline = true;
-  }
-  return models;
-}
-
 }  // namespace plait::engine

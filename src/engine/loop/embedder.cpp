@@ -22,7 +22,7 @@ Embedder::Embedder(const ModelSpec& model, TextProcessor processor, const Plan& 
                    Device& device)
     : processor_(std::move(processor)),
       settings_(model.embedding.value()),
-      capacity_(plan.capacities.back()),
+      capacity_(plan.capacity(model)),
       width_(model.hparams.hidden_size),
       longest_input_(plan.memory.max_embedding_input),
       executor_(

@@ -16,10 +16,10 @@ double seconds_since(Clock::time_point start) {
 
 }  // namespace
 
-Loop::Loop(const EngineConfig& config, std::span<const ModelSpec> models, const Plan& plan,
+Loop::Loop(const EngineConfig& config, const ModelSet& models, const Plan& plan,
            const TextProcessor& processor, Device& device)
-    : capacity_(plan.capacities[0]),
-      layout_(models[0].program.cache),
+    : capacity_(plan.capacity(models.served())),
+      layout_(models.served().program.cache),
       limits_{.step_tokens = capacity_.step_tokens,
               .max_sequences = plan.memory.max_num_sequence,
               .context_tokens = plan.memory.context_window_size,
@@ -31,9 +31,9 @@ Loop::Loop(const EngineConfig& config, std::span<const ModelSpec> models, const 
       scheduler_(std::in_place, layout_, limits_) {
   check_drafter_matches(models, processor);
   // An adapter changes the weights, and a kept copy is known by its model's name alone.
-  const auto weights = config.lora.empty() ? load_and_keep_weights(models[0], device)
-                                           : load_weights(models[0], device.backend());
-  executor_ = device.backend().bind(models[0].program, weights, capacity_);
+  const auto weights = config.lora.empty() ? load_and_keep_weights(models.served(), device)
+                                           : load_weights(models.served(), device.backend());
+  executor_ = device.backend().bind(models.served().program, weights, capacity_);
   auto drafter = make_drafter(config, models, plan, processor, device.backend(), weights);
   if (!drafter) return;
   speculator_.emplace(

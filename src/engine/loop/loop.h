@@ -18,7 +18,7 @@ namespace plait::engine {
 class Loop {
  public:
   // Loads the weights. The device must outlive the loop.
-  Loop(const EngineConfig& config, std::span<const ModelSpec> models, const Plan& plan,
+  Loop(const EngineConfig& config, const ModelSet& models, const Plan& plan,
        const TextProcessor& processor, Device& device);
 
   void add(std::unique_ptr<RequestState> state);

@@ -11,6 +11,7 @@
 #include "kv/sizing.h"
 #include "program/cut.h"
 #include "sampling/sampler.h"
+#include "speculation/ngram.h"
 
 namespace plait::engine {
 namespace {
@@ -34,18 +35,20 @@ int default_sequences(Mode mode) {
   return mode == Mode::interactive ? 1 : mode == Mode::local ? 32 : 256;
 }
 
-// Beyond one for each sequence: for snapshots, and for drafts that cross into the next block.
+// Each sequence has one recurrent state. These extra ones hold the prefix cache's snapshots, and
+// serve drafts that cross into the next block.
 int spare_states(int sequences, int pool_tokens) {
   return std::clamp(pool_tokens / kPoolTokensPerState, 1, 3 + sequences / 4);
 }
 
-backend::CacheType cache_type(const EngineConfig& config, const ModelSpec& model) {
+// A baseline measures what --kv-cache-dtype loses, so that option does not apply to it.
+backend::CacheType cache_type(const SizeOptions& sizes, const ModelSpec& model) {
   using enum backend::CacheType;
-  if (!config.kv_cache_dtype || model.is_baseline) {
+  if (!sizes.kv_cache_dtype || model.role == ModelRole::baseline) {
     return model.quantization == Quantization::f32 ? f32 : f16;
   }
-  if (config.kv_cache_dtype == KvCacheDtype::q8) return q8;
-  return config.kv_cache_dtype == KvCacheDtype::f32 ? f32 : f16;
+  if (sizes.kv_cache_dtype == KvCacheDtype::q8) return q8;
+  return sizes.kv_cache_dtype == KvCacheDtype::f32 ? f32 : f16;
 }
 
 void add_terms(MemoryPlan::Place& to, const MemoryPlan::Place& more) {
@@ -58,56 +61,64 @@ void add_terms(MemoryPlan::Place& to, const MemoryPlan::Place& more) {
 
 }  // namespace
 
-PlanSums::PlanSums(const EngineConfig& config, std::span<const ModelSpec> models,
-                   const Device& device, const Budget& budget, Plan beside)
-    : config_(config),
-      models_(models),
+std::vector<ModelSpec*> ModelGroup::members() const {
+  std::vector<ModelSpec*> all = {&main, drafter, baseline};
+  std::erase(all, nullptr);
+  return all;
+}
+
+MemoryAccounting::MemoryAccounting(const ModelGroup& group, const Device& device,
+                                   const Budget& budget, Plan beside)
+    : group_(group),
+      sizes_(group.sizes),
       device_(device),
       places_(device.places(budget)),
       beside_(std::move(beside)),
-      layers_(program::count_layers(models[0].program)),
-      context_(config.context_window_size.value_or(
-          std::min(models[0].hparams.max_context, kMaxPoolTokens))),
-      sequences_(config.max_num_sequence.value_or(default_sequences(config.mode))) {}
+      layers_(program::count_layers(group.main.program)),
+      context_(group.sizes.context_window_size.value_or(
+          std::min(group.main.hparams.max_context, kMaxPoolTokens))),
+      sequences_(group.sizes.max_num_sequence.value_or(default_sequences(group.sizes.mode))) {}
 
-int PlanSums::sequences_for(int pool_tokens) const {
+int MemoryAccounting::sequences_for(int pool_tokens) const {
   const bool has_states = std::ranges::any_of(
-      models_, [](const ModelSpec& model) { return model.program.cache.is_recurrent(); });
+      group_.members(), [](const ModelSpec* model) { return model->program.cache.is_recurrent(); });
   if (!has_states) return sequences_;
   return std::clamp(pool_tokens / std::min(context_, kPoolTokensPerState), 1, sequences_);
 }
 
-Plan PlanSums::plan(int step_tokens, int pool_tokens) const {
+Plan MemoryAccounting::plan(int step_tokens, int pool_tokens) const {
   Plan plan;
   MemoryPlan& memory = plan.memory;
   memory.places = empty_places();
   memory.kv_cache_tokens = pool_tokens;
-  memory.prefill_chunk_size = config_.prefill_chunk_size.value_or(
-      std::max(std::min(step_tokens, pool_tokens), config_.max_num_sequence.value_or(1)));
+  memory.prefill_chunk_size = sizes_.prefill_chunk_size.value_or(
+      std::max(std::min(step_tokens, pool_tokens), sizes_.max_num_sequence.value_or(1)));
   memory.max_num_sequence =
-      config_.max_num_sequence.value_or(std::min(sequences_for(pool_tokens), step_tokens));
+      sizes_.max_num_sequence.value_or(std::min(sequences_for(pool_tokens), step_tokens));
   const int running = std::min(memory.max_num_sequence, memory.prefill_chunk_size);
   const int picked_rows = std::min({kPickedRows, step_tokens / 4, memory.prefill_chunk_size});
   plan.samplers = std::min(device_.threads(), picked_rows);
 
-  for (const ModelSpec& model : models_) {
-    plan.capacities.push_back(
-        {memory.prefill_chunk_size, picked_rows,
-         kv::pool_pages(model.program.cache, pool_tokens, memory.max_num_sequence,
-                        memory.prefill_chunk_size),
-         cache_type(config_, model),
-         model.program.cache.is_recurrent() ? running + spare_states(running, pool_tokens) : 0});
+  for (const ModelSpec* model : group_.members()) {
+    const program::CacheLayout& cache = model->program.cache;
+    plan.capacities[model->role] = {
+        .step_tokens = memory.prefill_chunk_size,
+        .picked_rows = picked_rows,
+        .pages =
+            kv::pool_pages(cache, pool_tokens, memory.max_num_sequence, memory.prefill_chunk_size),
+        .cache_type = cache_type(sizes_, *model),
+        .states = cache.is_recurrent() ? running + spare_states(running, pool_tokens) : 0,
+        .segments = running};
   }
   memory.max_single_sequence_length =
-      kv::longest_sequence(models_[0].program.cache, plan.capacities[0].pages, context_);
+      kv::longest_sequence(group_.main.program.cache, plan.capacity(group_.main).pages, context_);
   memory.context_window_size =
-      config_.context_window_size.value_or(memory.max_single_sequence_length);
-  for (size_t index = 0; index < models_.size(); ++index) {
+      sizes_.context_window_size.value_or(memory.max_single_sequence_length);
+  for (const ModelSpec* model : group_.members()) {
     // A drafter may run ahead of the longest sequence.
-    plan.capacities[index].context_tokens =
-        memory.max_single_sequence_length + (index > 0 ? kMaxDrafts : 0);
-    plan.capacities[index].segments = running;
-    add_model(index, plan);
+    plan.capacities[model->role].context_tokens =
+        memory.max_single_sequence_length + (model == group_.drafter ? kMaxDrafts : 0);
+    add_model(*model, plan);
   }
   for (size_t place = 0; place < places_.size(); ++place) {
     add_terms(memory.places[place], {.runtime_bytes = runtime_bytes(plan, place)});
@@ -125,8 +136,8 @@ Plan PlanSums::plan(int step_tokens, int pool_tokens) const {
   return plan;
 }
 
-std::vector<MemoryPlan::Place> PlanSums::empty_places() const {
-  const int cpu_layers = std::min(models_[0].program.cpu_layers, layers_);
+std::vector<MemoryPlan::Place> MemoryAccounting::empty_places() const {
+  const int cpu_layers = std::min(group_.main.program.cpu_layers, layers_);
   std::vector<MemoryPlan::Place> places;
   for (const Place& place : places_) {
     if (place.is_gpu()) places.back().layers = cpu_layers;
@@ -136,9 +147,8 @@ std::vector<MemoryPlan::Place> PlanSums::empty_places() const {
   return places;
 }
 
-void PlanSums::add_model(size_t index, Plan& plan) const {
-  const ModelSpec& model = models_[index];
-  const backend::Capacity& capacity = plan.capacities[index];
+void MemoryAccounting::add_model(const ModelSpec& model, Plan& plan) const {
+  const backend::Capacity& capacity = plan.capacity(model);
   const auto footprints = device_.backend().footprints(model.program, capacity);
   PLAIT_CHECK(footprints.size() == places_.size());
   MemoryPlan::Place whole;
@@ -148,7 +158,7 @@ void PlanSums::add_model(size_t index, Plan& plan) const {
         .weights_bytes = model.borrows_weights ? 0 : footprint.weights_bytes,
         .kv_cache_bytes = capacity.pages * footprint.page_bytes +
                           capacity.states * footprint.state_bytes +
-                          (place == 0 ? feature_bytes(model, plan.capacities[0]) : 0),
+                          (place == 0 ? feature_bytes(model, plan.capacity(group_.main)) : 0),
         .buffers_bytes = footprint.buffers_bytes + footprint.staging_bytes};
     add_terms(plan.memory.places[place], part);
     add_terms(whole, part);
@@ -156,13 +166,14 @@ void PlanSums::add_model(size_t index, Plan& plan) const {
         capacity.pages > footprint.most_pages || capacity.states > footprint.most_states;
   }
   plan.memory.models.push_back({model.files.name(), model.format_name, whole.weights_bytes,
-                                whole.kv_cache_bytes, whole.buffers_bytes, capacity.states});
+                                whole.kv_cache_bytes, whole.buffers_bytes, capacity.states,
+                                model.role});
 }
 
-void PlanSums::add_embedding_model(Plan& plan) const {
+void MemoryAccounting::add_embedding_model(Plan& plan) const {
   MemoryPlan& memory = plan.memory;
-  plan.capacities.push_back(beside_.capacities[0]);
-  memory.models.push_back(beside_.memory.models[0]);
+  plan.capacities[ModelRole::embedder] = beside_.capacities.at(ModelRole::embedder);
+  memory.models.push_back(*beside_.memory.find(ModelRole::embedder));
   for (size_t place = 0; place < places_.size(); ++place) {
     MemoryPlan::Place more = beside_.memory.places[place];
     more.runtime_bytes -= code_bytes(place);
@@ -171,45 +182,50 @@ void PlanSums::add_embedding_model(Plan& plan) const {
   memory.max_embedding_input = beside_.memory.max_embedding_input;
 }
 
-std::int64_t PlanSums::code_bytes(size_t place) const {
+std::int64_t MemoryAccounting::code_bytes(size_t place) const {
   return places_[place].driver_bytes + (places_[place].is_gpu() ? 0 : kCodeBytes);
 }
 
-std::int64_t PlanSums::runtime_bytes(const Plan& plan, size_t place) const {
+std::int64_t MemoryAccounting::runtime_bytes(const Plan& plan, size_t place) const {
   if (places_[place].is_gpu()) return code_bytes(place);
   std::int64_t loading = 0;
   std::int64_t tensors = 0;
-  for (const ModelSpec& model : models_) {
-    tensors += std::ssize(model.program.weights);
-    loading =
-        std::max(loading, device_.threads() * (formats::weight_source_scratch_bytes(model.program) +
-                                               model.reader_bytes));
+  for (const ModelSpec* model : group_.members()) {
+    tensors += std::ssize(model->program.weights);
+    loading = std::max(
+        loading, device_.threads() *
+                     (formats::weight_source_scratch_bytes(model->program) + model->reader_bytes));
   }
   // Loading is over before the cache and the buffers are first touched.
   loading -= plan.memory.places[place].kv_cache_bytes + plan.memory.places[place].buffers_bytes;
   const std::int64_t always =
       code_bytes(place) + device_.threads() * kThreadBytes + tensors * kTensorBookkeepingBytes;
   if (place > 0) return always + std::max<std::int64_t>(loading, 0);
-  return always + models_[0].hparams.vocabulary * kTokenizerBytesPerId +
+  return always + group_.main.hparams.vocabulary * kTokenizerBytesPerId +
          std::max(serving_bytes(plan), loading);
 }
 
-std::int64_t PlanSums::serving_bytes(const Plan& plan) const {
+std::int64_t MemoryAccounting::serving_bytes(const Plan& plan) const {
   std::int64_t bytes =
       kRequestBytes + plan.memory.max_num_sequence * kSequenceBytes +
-      plan.samplers * sampling::Sampler::memory_bytes(models_[0].hparams.vocabulary) +
-      drafting_bytes(config_, models_, plan.memory);
-  if (!models_[0].embedding) {
-    bytes += grammar::Compiler::memory_bytes(models_[0].hparams.vocabulary,
+      plan.samplers * sampling::Sampler::memory_bytes(group_.main.hparams.vocabulary);
+  if (sizes_.drafts_by_ngram) {
+    bytes +=
+        speculation::ngram_memory_bytes(plan.memory.max_num_sequence, plan.memory.kv_cache_tokens);
+  } else if (group_.drafter != nullptr) {
+    bytes += drafting_bytes(*group_.drafter, group_.main, plan.memory);
+  }
+  if (group_.main.role == ModelRole::generator) {
+    bytes += grammar::Compiler::memory_bytes(group_.main.hparams.vocabulary,
                                              plan.memory.max_num_sequence);
   }
-  for (const backend::Capacity& capacity : plan.capacities) {
+  for (const auto& [role, capacity] : plan.capacities) {
     bytes += capacity.pages * kPageBookkeepingBytes;
   }
   return bytes;
 }
 
-// A GPU comes right after the main memory that it may share.
+// In `places`, a GPU comes right after the main memory of its process.
 MemoryPlan::Place charged_to(const MemoryPlan& memory, size_t place) {
   MemoryPlan::Place charged = memory.places[place];
   if (place + 1 < memory.places.size() && memory.places[place + 1].is_shared) {
@@ -218,7 +234,7 @@ MemoryPlan::Place charged_to(const MemoryPlan& memory, size_t place) {
   return charged;
 }
 
-std::optional<size_t> overdrawn(const MemoryPlan& memory) {
+std::optional<size_t> first_over_budget(const MemoryPlan& memory) {
   for (size_t place = 0; place < memory.places.size(); ++place) {
     if (charged_to(memory, place).total_bytes > memory.places[place].budget_bytes) return place;
   }

@@ -5,36 +5,48 @@
 #include <vector>
 
 #include "engine/plan/planner.h"
+#include "engine/plan/size_options.h"
 
 namespace plait::engine {
 
-class PlanSums {
- public:
-  // `beside` is an embedding model's plan, or empty. Every sum includes it. The other arguments are
-  // make_plan()'s, and a sum follows the models' cpu_layers as they stand then.
-  PlanSums(const EngineConfig& config, std::span<const ModelSpec> models, const Device& device,
-           const Budget& budget, Plan beside);
+// Models that run on the same tokens, and so are planned with the same sizes.
+struct ModelGroup {
+  ModelSpec& main;  // The generator or an embedder.
+  SizeOptions sizes;
+  ModelSpec* drafter = nullptr;
+  ModelSpec* baseline = nullptr;
+  bool is_served = true;  // It is false for the model of --embedding-model.
 
-  // `step_tokens` is what to use if no option says otherwise. The plan may not fit.
+  std::vector<ModelSpec*> members() const;  // `main` comes first.
+};
+
+class MemoryAccounting {
+ public:
+  // `beside` is a second embedder's plan, or empty, and every total includes it. Totals follow the
+  // models' cpu_layers as they stand at each call. The group must outlive this.
+  MemoryAccounting(const ModelGroup& group, const Device& device, const Budget& budget,
+                   Plan beside);
+
+  // `step_tokens` applies unless an option sets the prefill chunk. The plan may not fit.
   Plan plan(int step_tokens, int pool_tokens) const;
 
   std::span<const Place> places() const { return places_; }
-  int layers() const { return layers_; }  // Of the served model.
-  // These two are what is asked for. A small pool may allow less.
+  int layers() const { return layers_; }  // The main model has this many.
+  // These two are what the options ask for. A small KV cache may allow less.
   int context() const { return context_; }
   int sequences() const { return sequences_; }
 
  private:
   int sequences_for(int pool_tokens) const;
   std::vector<MemoryPlan::Place> empty_places() const;
-  void add_model(size_t index, Plan& plan) const;
+  void add_model(const ModelSpec& model, Plan& plan) const;
   void add_embedding_model(Plan& plan) const;
   std::int64_t code_bytes(size_t place) const;
   std::int64_t runtime_bytes(const Plan& plan, size_t place) const;
   std::int64_t serving_bytes(const Plan& plan) const;
 
-  const EngineConfig& config_;
-  std::span<const ModelSpec> models_;
+  const ModelGroup& group_;
+  const SizeOptions& sizes_;
   const Device& device_;
   std::vector<Place> places_;
   Plan beside_;
@@ -48,10 +60,9 @@ inline bool can_split(std::span<const Place> places) {
   return places.size() == 2 && places[1].is_gpu();
 }
 
-// What counts against a place's budget, with any GPU that shares it.
+// All that counts against a place's budget. For main memory, that includes an integrated GPU's use.
 MemoryPlan::Place charged_to(const MemoryPlan& memory, size_t place);
 
-// The first place that passes its budget.
-std::optional<size_t> overdrawn(const MemoryPlan& memory);
+std::optional<size_t> first_over_budget(const MemoryPlan& memory);
 
 }  // namespace plait::engine

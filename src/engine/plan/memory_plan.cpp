@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "base/units.h"
-#include "engine/load/drafting.h"
 #include "engine/options.h"
 #include "engine/plan/planner.h"
 #include "engine/ranks/ranks.h"
@@ -29,7 +28,7 @@ MemoryPlan plan_memory(const EngineConfig& config) {
   engine::check_config(config);
   std::optional<engine::Device> device;
   const engine::Budget budget = engine::imagine_ranks(config, device);
-  std::vector<engine::ModelSpec> models = engine::read_models(config, engine::Purpose::plan);
+  engine::ModelSet models = engine::read_models(config, engine::Purpose::plan);
   return engine::make_plan(config, models, *device, budget).memory;
 }
 
@@ -43,10 +42,10 @@ std::string describe(const MemoryPlan& plan) {
     add("weights", model.weights_bytes,
         fmt::format("{} at {}{}", model.name, model.quantization,
                     model.weights_bytes == 0 ? ", shared" : ""));
-    if (plan.max_embedding_input > 0 && plan.models.size() > 1 && &model == &plan.models.back()) {
+    if (model.role == ModelRole::embedder && plan.find(ModelRole::generator) != nullptr) {
       add("buffers", model.kv_cache_bytes + model.buffers_bytes,
           fmt::format("to embed inputs of {} tokens", format_count(plan.max_embedding_input)));
-      break;
+      continue;
     }
     add("KV cache", model.kv_cache_bytes,
         fmt::format("{} tokens{}", format_count(plan.kv_cache_tokens),

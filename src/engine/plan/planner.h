@@ -1,11 +1,14 @@
-// Chooses the sizes that options leave open, so that everything fits the budgets.
+// The memory planner: chooses the sizes that options leave open, so that everything fits.
+//
+// It asks the back end for the exact footprint of the programs that will run. A binary search finds
+// the largest KV cache that the mode wants and the budgets allow. If that cache is too small, the
+// prefill chunk is halved, which shrinks the activation buffers, and the search runs again.
 #pragma once
-#include <span>
-#include <vector>
+#include <map>
 
 #include "backend/backend.h"
 #include "engine/device/device.h"
-#include "engine/load/model_spec.h"
+#include "engine/load/model_set.h"
 #include "plait/memory_plan.h"
 
 namespace plait::engine {
@@ -14,16 +17,19 @@ inline constexpr int kStepTokens = 512;  // Larger steps make the CPU kernels no
 
 struct Plan {
   MemoryPlan memory;
-  std::vector<backend::Capacity> capacities;  // One for each model.
-  int samplers = 0;                           // Threads that sample at once.
-  bool passes_buffer_limit = false;           // Of a GPU. Never so in a plan that is given out.
+  std::map<ModelRole, backend::Capacity> capacities;
+  int samplers = 0;  // How many threads sample at once.
+  // A buffer would be larger than the GPU allows. make_plan() never returns such a plan.
+  bool passes_buffer_limit = false;
+
+  const backend::Capacity& capacity(const ModelSpec& model) const {
+    return capacities.at(model.role);
+  }
 };
 
-// The first model is the one served. The others run beside it, on the same tokens,
-// except that an embedding model has sizes of its own. Sets each program's cpu_layers. `budget` is
-// that of this process's main memory.
-// Throws an Error, with every term of the sum, if the options that are set cannot be met.
-Plan make_plan(const EngineConfig& config, std::span<ModelSpec> models, const Device& device,
+// Also sets each program's cpu_layers. `budget` is that of this process's main memory. If the
+// options cannot be met, it throws an Error with the memory breakdown.
+Plan make_plan(const EngineConfig& config, ModelSet& models, const Device& device,
                const Budget& budget);
 
 }  // namespace plait::engine

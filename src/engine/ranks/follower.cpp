@@ -4,8 +4,7 @@
 
 #include "backend/ranks/share_backend.h"
 #include "base/log.h"
-#include "engine/load/drafting.h"
-#include "engine/load/served_model.h"
+#include "engine/load/model_set.h"
 #include "engine/load/weights.h"
 #include "engine/ranks/orders.h"
 #include "engine/ranks/same_files.h"
@@ -33,18 +32,19 @@ class Follower {
 
  private:
   struct Session {
-    explicit Session(const Team& team) : device(team.config(), BackendFactory(), team.seat()) {}
+    explicit Session(const Team& team)
+        : device(team.config(), BackendFactory(), team.local_rank()) {}
 
     Device device;
-    std::vector<ModelSpec> models;
-    bool keeps_a_copy = false;  // Of the first model's converted weights.
-    std::map<int, std::shared_ptr<const backend::Weights>> weights;
-    std::map<int, std::unique_ptr<backend::Executor>> executors;
+    ModelSet models;
+    bool keeps_a_copy = false;  // It keeps the served model's converted weights on disk.
+    std::map<ModelRole, std::shared_ptr<const backend::Weights>> weights;
+    std::map<ModelRole, std::unique_ptr<backend::Executor>> executors;
   };
 
   void step(Order kind) {
     try {
-      backend::Executor& executor = *session_->executors.at(order_.next<int>());
+      backend::Executor& executor = *session_->executors.at(order_.next<ModelRole>());
       if (kind == Order::pick) {
         order_.take(rows_);
         return executor.pick(rows_);
@@ -79,7 +79,8 @@ class Follower {
       Session& session = session_.emplace(team_);
       session.models =
           is_scoring ? read_scored_models(config, baseline) : read_models(config, Purpose::run);
-      session.keeps_a_copy = !is_scoring && config.lora.empty() && !session.models[0].embedding;
+      session.keeps_a_copy =
+          !is_scoring && config.lora.empty() && !session.models.served().embedding;
       put_places(reply, session.device.places(team_.budget()));
       reply.put(session.device.backend().description());
       const auto wrap = [&](std::unique_ptr<backend::Backend> own) {
@@ -98,33 +99,34 @@ class Follower {
     Message::of(own).share(transport_);
   }
 
-  ModelSpec& model_at(int index) {
-    if (index < std::ssize(session_->models)) return session_->models[index];
+  ModelSpec& model_as(ModelRole role) {
+    if (ModelSpec* model = session_->models.find(role)) return *model;
     fail("Rank 0 has more models. Give all ranks its --additional-models and --embedding-model.");
   }
 
   void load() {
-    const int index = order_.next<int>();
+    const auto role = order_.next<ModelRole>();
     Device& device = session_->device;
-    team_.together([&] { model_at(index); });
-    const ModelSpec& model = model_at(index);
-    check_same_model(team_, model, index == 0 ? team_.config().lora : "", device.pool());
+    team_.together([&] { model_as(role); });
+    const ModelSpec& model = model_as(role);
+    const bool is_served = &model == &session_->models.served();
+    check_same_model(team_, model, is_served ? team_.config().lora : "", device.pool());
     team_.together([&] {
-      session_->weights[index] = index == 0 && session_->keeps_a_copy
-                                     ? load_and_keep_weights(model, device)
-                                     : load_weights(model, device.backend());
+      session_->weights[role] = is_served && session_->keeps_a_copy
+                                    ? load_and_keep_weights(model, device)
+                                    : load_weights(model, device.backend());
     });
   }
 
   void bind() {
-    const int index = order_.next<int>();
-    const int owner = order_.next<int>();
+    const auto role = order_.next<ModelRole>();
+    const auto owner = order_.next<ModelRole>();
     const auto capacity = order_.next<backend::Capacity>();
     team_.together([&] {
       // A model that borrows weights is their owner again.
-      program::Program& program = model_at(owner).program;
+      program::Program& program = model_as(owner).program;
       program.ropes = take_ropes(order_);
-      session_->executors[index] =
+      session_->executors[role] =
           session_->device.backend().bind(program, session_->weights.at(owner), capacity);
     });
   }

@@ -12,7 +12,7 @@ namespace {
 
 class LeadingExecutor final : public backend::Executor {
  public:
-  LeadingExecutor(std::unique_ptr<Executor> own, int model, backend::Transport& transport)
+  LeadingExecutor(std::unique_ptr<Executor> own, ModelRole model, backend::Transport& transport)
       : own_(std::move(own)), model_(model), transport_(transport) {}
 
   // The step ends here, so that no other executor's joins can come between its own.
@@ -55,15 +55,15 @@ class LeadingExecutor final : public backend::Executor {
   }
 
   std::unique_ptr<Executor> own_;
-  int model_;
+  ModelRole model_;
   backend::Transport& transport_;
   Message order_;
 };
 
 class LeadingBackend final : public backend::ShareBackend {
  public:
-  LeadingBackend(std::unique_ptr<Backend> inner, const Team& team,
-                 std::span<const ModelSpec> models, ThreadPool& pool)
+  LeadingBackend(std::unique_ptr<Backend> inner, const Team& team, const ModelSet& models,
+                 ThreadPool& pool)
       : ShareBackend(std::move(inner), team.transport(), pool),
         team_(team),
         models_(models),
@@ -92,20 +92,20 @@ class LeadingBackend final : public backend::ShareBackend {
   std::shared_ptr<const backend::Weights> load(const program::Program& program,
                                                const program::WeightSource& source,
                                                const Progress& progress) override {
-    const int model = model_of(program);
-    Message::of(Order::load, model).send_to_others(team_.transport());
+    const ModelSpec& model = model_of(program);
+    Message::of(Order::load, model.role).send_to_others(team_.transport());
     team_.together([] {});  // The others may have no such model.
-    check_same_model(team_, models_[model], model == 0 ? team_.config().lora : "", pool_);
+    check_same_model(team_, model, &model == &models_.served() ? team_.config().lora : "", pool_);
     std::shared_ptr<const backend::Weights> weights;
     team_.together([&] { weights = ShareBackend::load(program, source, progress); });
-    owners_[weights.get()] = model;
+    owners_[weights.get()] = model.role;
     return weights;
   }
 
   std::unique_ptr<backend::Executor> bind(const program::Program& program,
                                           std::shared_ptr<const backend::Weights> weights,
                                           const backend::Capacity& capacity) override {
-    const int model = model_of(program);
+    const ModelRole model = model_of(program).role;
     Message order = Message::of(Order::bind, model, owners_.at(weights.get()), capacity);
     put_ropes(order, program.ropes);
     order.send_to_others(team_.transport());
@@ -115,17 +115,17 @@ class LeadingBackend final : public backend::ShareBackend {
   }
 
  private:
-  int model_of(const program::Program& program) const {
+  const ModelSpec& model_of(const program::Program& program) const {
     const auto found = std::ranges::find_if(
         models_, [&](const ModelSpec& model) { return &model.program == &program; });
     PLAIT_CHECK(found != models_.end());
-    return static_cast<int>(found - models_.begin());
+    return *found;
   }
 
   const Team& team_;
-  std::span<const ModelSpec> models_;
+  const ModelSet& models_;
   ThreadPool& pool_;
-  std::map<const backend::Weights*, int> owners_;
+  std::map<const backend::Weights*, ModelRole> owners_;
 };
 
 bool has_experts(const ModelSpec& model) {
@@ -145,8 +145,8 @@ std::string kind_of(const Place& last, const std::string& description, bool must
 
 }  // namespace
 
-void take_lead(const Team& team, std::span<const ModelSpec> models,
-               const std::optional<std::string>& baseline, Device& device) {
+void take_lead(const Team& team, const ModelSet& models, const std::optional<std::string>& baseline,
+               Device& device) {
   backend::Transport& transport = team.transport();
   Message::of(Order::open, baseline.has_value(), baseline.value_or("")).send_to_others(transport);
   team.together([] {});

@@ -47,7 +47,7 @@ void run_as_rank(backend::Transport& transport, const EngineConfig& config,
   command(team->config());
 }
 
-Seat leading_seat(const EngineConfig& config) {
+LocalRank leader_local_rank(const EngineConfig& config) {
   if (config.tensor_parallel_shards == 1) return {};
   if (team_in_lead == nullptr) {
     fail(
@@ -55,10 +55,10 @@ Seat leading_seat(const EngineConfig& config) {
         "starts. Run `plait serve` with --tensor-parallel-shards, and use its API.",
         config.tensor_parallel_shards);
   }
-  return team_in_lead->seat();
+  return team_in_lead->local_rank();
 }
 
-Budget lead_ranks(const EngineConfig& config, std::span<const ModelSpec> models, Device& device,
+Budget lead_ranks(const EngineConfig& config, const ModelSet& models, Device& device,
                   const std::optional<std::string>& baseline) {
   if (config.tensor_parallel_shards == 1) return host_budget(config);
   PLAIT_CHECK(team_in_lead != nullptr);
@@ -73,7 +73,8 @@ Budget imagine_ranks(const EngineConfig& config, std::optional<Device>& device) 
                                       : budget_among(ranks, config);
   EngineConfig each = config;
   if (!each.threads) each.threads = std::max(1, usable_threads(allowed_cpus()) / ranks);
-  std::vector<Place> places = device.emplace(each, BackendFactory(), Seat{0, ranks}).places(budget);
+  std::vector<Place> places =
+      device.emplace(each, BackendFactory(), LocalRank{0, ranks}).places(budget);
   std::vector<Place> others;
   for (int rank = 1; rank < ranks; ++rank) {
     if (places.back().is_gpu()) {

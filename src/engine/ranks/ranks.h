@@ -8,7 +8,7 @@
 
 #include "backend/ranks/transport.h"
 #include "engine/device/device.h"
-#include "engine/load/model_spec.h"
+#include "engine/load/model_set.h"
 
 namespace plait::engine {
 
@@ -20,11 +20,11 @@ void run_as_rank(backend::Transport& transport, const EngineConfig& config,
                  const RankCommand& command);
 
 // For an engine's device. Throws if `config` asks for ranks, and this is no command of theirs.
-Seat leading_seat(const EngineConfig& config);
+LocalRank leader_local_rank(const EngineConfig& config);
 
 // Puts the other ranks behind `device`, and gives the budget of this one's main memory. See
 // take_lead() for the rest.
-Budget lead_ranks(const EngineConfig& config, std::span<const ModelSpec> models, Device& device,
+Budget lead_ranks(const EngineConfig& config, const ModelSet& models, Device& device,
                   const std::optional<std::string>& baseline = {});
 
 // For a plan, which starts no ranks: `device` stands for all of them, as they would be here.

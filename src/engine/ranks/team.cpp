@@ -36,15 +36,15 @@ void Team::take_seat() {
   const std::string gpus = cuda_visible_devices().value_or("");
   std::vector<Message> all = Message::of(machine, gpus, cpus).share(transport_);
   // A launcher may have given each rank GPUs or CPUs of its own.
-  Seat among_cpus = {0, 0};
+  LocalRank among_cpus = {0, 0};
   for (int rank = 0; rank < transport_.ranks(); ++rank) {
-    const auto count_in = [&](Seat& seat) {
-      if (rank == transport_.rank()) seat.index = seat.count;
-      ++seat.count;
+    const auto count_in = [&](LocalRank& local_rank) {
+      if (rank == transport_.rank()) local_rank.index = local_rank.count;
+      ++local_rank.count;
     };
     if (all[rank].next<std::string>() != machine) continue;
     ++ranks_here_;
-    if (all[rank].next<std::string>() == gpus) count_in(seat_);
+    if (all[rank].next<std::string>() == gpus) count_in(local_rank_);
     if (all[rank].next<std::vector<int>>() == cpus) count_in(among_cpus);
   }
 

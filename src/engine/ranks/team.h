@@ -24,7 +24,7 @@ class Team {
 
   backend::Transport& transport() const { return transport_; }
   const EngineConfig& config() const { return config_; }  // With this rank's threads.
-  Seat seat() const { return seat_; }
+  LocalRank local_rank() const { return local_rank_; }
   Budget budget() const { return budget_among(ranks_here_, config_); }
   const std::string& name(int rank) const { return names_[rank]; }  // "rank 1 (process 7 on b)"
 
@@ -39,7 +39,7 @@ class Team {
 
   backend::Transport& transport_;
   EngineConfig config_;
-  Seat seat_ = {0, 0};
+  LocalRank local_rank_ = {0, 0};
   int ranks_here_ = 0;  // On this machine.
   std::vector<std::string> names_;
 };

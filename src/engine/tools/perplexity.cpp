@@ -6,7 +6,6 @@
 
 #include "base/error.h"
 #include "base/log.h"
-#include "engine/load/served_model.h"
 #include "engine/load/text_processor.h"
 #include "engine/load/weights.h"
 #include "engine/options.h"
@@ -74,13 +73,12 @@ class Distribution {
 // Runs one model, or two side by side, over windows. Only a slice of logits is ever held.
 class Scorer {
  public:
-  Scorer(std::span<const ModelSpec> models, const Plan& plan, Device& device)
-      : pool_(device.pool()), capacity_(plan.capacities[0]) {
-    for (size_t index = 0; index < models.size(); ++index) {
-      const ModelSpec& model = models[index];
+  Scorer(const ModelSet& models, const Plan& plan, Device& device)
+      : pool_(device.pool()), capacity_(plan.capacity(models.served())) {
+    for (const ModelSpec& model : models) {
       Runner& runner = runners_.emplace_back();
       runner.executor = device.backend().bind(model.program, load_weights(model, device.backend()),
-                                              plan.capacities[index]);
+                                              plan.capacity(model));
       runner.page_tables.resize(model.program.cache.group_windows.size(),
                                 std::vector<PageId>(kWindowPages));
       PageId first_page = 0;
@@ -88,7 +86,7 @@ class Scorer {
         std::iota(table.begin(), table.end(), first_page);
         first_page += kWindowPages;
       }
-      PLAIT_CHECK(first_page <= plan.capacities[index].pages);
+      PLAIT_CHECK(first_page <= plan.capacity(model).pages);
     }
   }
 
@@ -101,21 +99,21 @@ class Scorer {
         runner.batch = {.tokens = {tokens.begin(), tokens.end()},
                         .segments = {{first, count, runner.page_tables, backend::kLoneState}}};
         runner.executor->submit(runner.batch);
-        runner.executor->wait();
       }
       for (int row = std::max(0, kFirstScoredRow - first); row < count;
            row += capacity_.picked_rows) {
         score_rows(row,
                    window.subspan(first + row + 1, std::min(capacity_.picked_rows, count - row)));
       }
+      for (Runner& runner : runners_) runner.executor->wait();
     }
     ++windows_;
   }
 
   PerplexityResult result() const {
-    PerplexityResult result{windows_, surprise_.count(), surprise_.exponential()};
+    PerplexityResult result{windows_, nll_.count(), nll_.exponential()};
     if (runners_.size() > 1) {
-      result.against = {other_surprise_.exponential(), divergence_.estimate(),
+      result.against = {other_nll_.exponential(), divergence_.estimate(),
                         same_top_.estimate().value};
     }
     return result;
@@ -129,8 +127,8 @@ class Scorer {
   };
 
   struct RowScore {
-    double surprise;
-    double other_surprise;
+    double nll;  // The negative log-likelihood of the next token.
+    double other_nll;
     double divergence;
     bool same_top;
   };
@@ -146,16 +144,16 @@ class Scorer {
     std::vector<RowScore> scores(rows.size());
     pool_.for_each(static_cast<int>(rows.size()), [&](int row, int) {
       const Distribution own(logits[0][row]);
-      scores[row].surprise = -own.logprob(next_tokens[row]);
+      scores[row].nll = -own.logprob(next_tokens[row]);
       if (logits.size() == 1) return;
       const Distribution other(logits[1][row]);
-      scores[row].other_surprise = -other.logprob(next_tokens[row]);
+      scores[row].other_nll = -other.logprob(next_tokens[row]);
       scores[row].divergence = other.divergence(own);
       scores[row].same_top = other.top() == own.top();
     });
     for (const RowScore& score : scores) {
-      surprise_.add(score.surprise);
-      other_surprise_.add(score.other_surprise);
+      nll_.add(score.nll);
+      other_nll_.add(score.other_nll);
       divergence_.add(score.divergence);
       same_top_.add(score.same_top ? 1 : 0);
     }
@@ -165,14 +163,14 @@ class Scorer {
   backend::Capacity capacity_;
   std::vector<Runner> runners_;
   int windows_ = 0;
-  Mean surprise_;
-  Mean other_surprise_;
+  Mean nll_;
+  Mean other_nll_;
   Mean divergence_;
   Mean same_top_;
 };
 
-std::vector<ModelSpec> read_models(const EngineConfig& config, const std::string& against) {
-  std::vector<ModelSpec> models = read_scored_models(config, against);
+ModelSet read_checked_models(const EngineConfig& config, const std::string& against) {
+  ModelSet models = read_scored_models(config, against);
   for (const ModelSpec& model : models) {
     if (model.embedding)
       fail("{} is an embedding model, which has no perplexity.", model.files.name());
@@ -187,16 +185,16 @@ std::vector<ModelSpec> read_models(const EngineConfig& config, const std::string
   return models;
 }
 
-std::vector<TokenId> cut_into_windows(std::span<const ModelSpec> models, std::string_view text,
-                                      std::optional<int> most_windows) {
-  const TextProcessor processor(models[0], {});
+std::vector<TokenId> cut_into_windows(const ModelSet& models, std::string_view text,
+                                      std::optional<int> max_windows) {
+  const TextProcessor processor(models.served(), {});
   std::vector<TokenId> tokens = processor.tokenizer().encode(text, true);
   if (tokens.size() < kWindowTokens) {
     fail("The text has {} tokens, and perplexity needs at least {}. Use a longer one.",
          tokens.size(), kWindowTokens);
   }
   const auto windows = static_cast<int>(tokens.size() / kWindowTokens);
-  tokens.resize(size_t{kWindowTokens} * std::min(windows, most_windows.value_or(windows)));
+  tokens.resize(size_t{kWindowTokens} * std::min(windows, max_windows.value_or(windows)));
   // If the tokenizer starts texts with a BOS, one replaces the first token of every window.
   if (const auto specials = processor.tokenizer().encode("", true);
       !specials.empty() && specials[0] == tokens[0]) {
@@ -205,13 +203,13 @@ std::vector<TokenId> cut_into_windows(std::span<const ModelSpec> models, std::st
   }
   processor.check_ids(tokens, "The text");
 
-  for (const ModelSpec& other : models.subspan(1)) {
-    const TextProcessor other_language(other, {});
-    if (!processor.tokenizer().same_vocabulary(other_language.tokenizer())) {
+  if (const ModelSpec* baseline = models.find(ModelRole::baseline)) {
+    const TextProcessor baseline_processor(*baseline, {});
+    if (!processor.tokenizer().same_vocabulary(baseline_processor.tokenizer())) {
       fail("--against needs a model with the same tokenizer, but those of {} and {} differ.",
-           models[0].files.name(), other.files.name());
+           models.served().files.name(), baseline->files.name());
     }
-    other_language.check_ids(tokens, "The text");
+    baseline_processor.check_ids(tokens, "The text");
   }
   return tokens;
 }
@@ -223,15 +221,15 @@ PerplexityResult measure_perplexity(const EngineConfig& config, std::string_view
   check_config(config);
   if (settings.chunks && *settings.chunks < 1)
     fail<UsageError>("--chunks must be at least 1, not {}.", *settings.chunks);
-  std::vector<ModelSpec> models =
-      for_context(read_models(config, settings.against), config.context_window_size);
+  ModelSet models =
+      for_context(read_checked_models(config, settings.against), config.context_window_size);
   const std::vector<TokenId> tokens = cut_into_windows(models, text, settings.chunks);
 
   EngineConfig sizes = config;
   if (config.speculative_mode || config.spec_draft_length > 0 ||
       !config.additional_models.empty()) {
     log::warning(
-        "The options for speculation have no effect on perplexity, which draws no tokens.");
+        "The options for speculation have no effect on perplexity, which samples no tokens.");
   }
   if (!config.embedding_model.empty())
     log::warning("--embedding-model has no effect on perplexity.");
@@ -239,7 +237,7 @@ PerplexityResult measure_perplexity(const EngineConfig& config, std::string_view
   sizes.additional_models.clear();
   sizes.context_window_size = sizes.max_total_sequence_length = kWindowTokens;
   sizes.max_num_sequence = kWindowPages;  // With fewer, sliding windows would get fewer pages.
-  Device device(config, BackendFactory(), leading_seat(config));
+  Device device(config, BackendFactory(), leader_local_rank(config));
   const Budget budget = lead_ranks(config, models, device, settings.against);
   Scorer scorer(models, make_plan(sizes, models, device, budget), device);
 

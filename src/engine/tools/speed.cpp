@@ -133,7 +133,8 @@ SpeedRun speed_of(const Tally& tally, const Core& core) {
   };
   const double prefilled = tally.usage.prompt_tokens - tally.usage.cached_tokens;
   const double page_bytes =
-      static_cast<double>(core.memory_plan().models[0].kv_cache_bytes) / core.stats().kv_pages;
+      static_cast<double>(core.memory_plan().find(ModelRole::generator)->kv_cache_bytes) /
+      core.stats().kv_pages;
   return {.prefill = throughput(prefilled, tally.prefill_steps * body.step_bytes + head.step_bytes,
                                 prefilled * body.row_integer_ops + head.row_integer_ops,
                                 tally.usage.first_token_seconds),
@@ -211,8 +212,10 @@ SpeedResult measure_speed(const EngineConfig& config, const SpeedSettings& setti
     fail<UsageError>("Drafts would change the size of the steps. Use --step-tokens without them.");
   }
   Core core(chosen);
+  core.check_generates();
   const MemoryPlan& plan = core.memory_plan();
-  SpeedResult result{core.device().backend().description(), plan.models[0].quantization};
+  SpeedResult result{core.device().backend().description(),
+                     plan.find(ModelRole::generator)->quantization};
   if (plan.places.size() == 2 && plan.places[1].rank == 0 && plan.places[0].layers > 0) {
     result.device += fmt::format(", with {} of {} layers on the CPU", plan.places[0].layers,
                                  plan.places[0].layers + plan.places[1].layers);
@@ -235,7 +238,7 @@ SpeedResult measure_speed(const EngineConfig& config, const SpeedSettings& setti
 }
 
 backend::Roofline measure_roofline(const EngineConfig& config) {
-  Device device(config, BackendFactory(), leading_seat(config));
+  Device device(config, BackendFactory(), leader_local_rank(config));
   const Budget budget = lead_ranks(config, {}, device);
   // The other half is for what the process holds already.
   return device.backend().measure_roofline(budget.bytes / 2);

@@ -1,0 +1,66 @@
+#include "engine/load/model_set.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/error.h"
+#include "engine/load/drafting.h"
+#include "engine/load/served_model.h"
+
+namespace plait::engine {
+
+ModelSet::ModelSet(ModelSpec served) {
+  const ModelRole role = served.embedding ? ModelRole::embedder : ModelRole::generator;
+  add(role, std::move(served));
+}
+
+void ModelSet::add(ModelRole role, ModelSpec model) {
+  PLAIT_CHECK(find(role) == nullptr);
+  model.role = role;
+  models_.push_back(std::move(model));
+}
+
+ModelSpec* ModelSet::find(ModelRole role) {
+  const auto found = std::ranges::find(models_, role, &ModelSpec::role);
+  return found == models_.end() ? nullptr : &*found;
+}
+
+const ModelSpec* ModelSet::find(ModelRole role) const {
+  const auto found = std::ranges::find(models_, role, &ModelSpec::role);
+  return found == models_.end() ? nullptr : &*found;
+}
+
+ModelSet read_models(const EngineConfig& config, Purpose purpose) {
+  ModelSet models(read_served_model(config));
+  // The planner refuses the options below for an embedding model.
+  if (models.served().role == ModelRole::embedder) return models;
+  if (!config.additional_models.empty()) {
+    models.add(ModelRole::drafter, read_drafter(config, purpose, models.served()));
+  }
+  if (!config.embedding_model.empty()) {
+    ModelSpec embedder = read_model_spec(config.embedding_model, std::nullopt);
+    if (!embedder.embedding) {
+      fail("--embedding-model takes a BERT or Qwen3-Embedding model, and {} is neither.",
+           config.embedding_model);
+    }
+    models.add(ModelRole::embedder, std::move(embedder));
+  }
+  return models;
+}
+
+ModelSet read_scored_models(const EngineConfig& config, const std::string& baseline) {
+  ModelSet models(read_served_model(config));
+  if (!baseline.empty()) {
+    models.add(ModelRole::baseline, read_model_spec(baseline, Quantization::f32));
+  }
+  return models;
+}
+
+ModelSet for_context(ModelSet models, std::optional<int> tokens) {
+  for (ModelSpec& model : models) {
+    if (tokens) model.program.limit_context(*tokens);
+  }
+  return models;
+}
+
+}  // namespace plait::engine
