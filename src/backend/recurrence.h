@@ -40,13 +40,12 @@ inline constexpr float kUnitLengthEpsilon = 1e-6F;
 // A smaller share of the past counts as none, so products of two stay clear of subnormal numbers.
 inline float unless_forgotten(float share) { return share < 1e-18F ? 0 : share; }
 
-inline float delta_decay(float log_rate, float interval) {
-  const float softplus =
-      interval > 20 ? interval : static_cast<float>(math::log(1.0 + math::exp(interval)));
-  return unless_forgotten(math::exp(-math::exp(log_rate) * softplus));
+inline float delta_decay(float a_log, float dt) {
+  const float softplus = dt > 20 ? dt : static_cast<float>(math::log(1.0 + math::exp(dt)));
+  return unless_forgotten(math::exp(-math::exp(a_log) * softplus));
 }
 
-inline float delta_strength(float logit) { return 1 / (1 + math::exp(-logit)); }
+inline float delta_beta(float logit) { return 1 / (1 + math::exp(-logit)); }
 
 // What is left of the past at one of a block's tokens.
 struct Remains {

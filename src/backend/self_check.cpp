@@ -23,7 +23,7 @@ constexpr int kTokens = 40;
 // Random bytes. Those that may hold an exponent make halves and floats that are near 1.
 class ArbitraryWeights final : public program::WeightSource {
  public:
-  void read(const program::Weight& weight, int /*first_piece*/,
+  void read(const program::Weight& weight, int /*first_panel*/,
             std::span<std::byte> out) const override {
     std::seed_seq seed(weight.tensor.name.begin(), weight.tensor.name.end());
     std::minstd_rand random(seed);
@@ -42,7 +42,7 @@ ValueId record_experts(program::Builder& model, ValueId in) {
   }
   const ValueId scores = model.embed_tokens({"scores"}, 2 * kHeadSize, 3);
   return model.experts(in, scores, kHeadSize, experts,
-                       {2, program::Experts::Shares::softmax_of_chosen, Activation::silu});
+                       {2, program::Experts::RoutingWeights::softmax_of_top_k, Activation::silu});
 }
 
 // Each result goes straight to the output, so that no later rounding hides a fault.
@@ -51,9 +51,9 @@ Program record_layer() {
   for (const int bits : {4, 5, 6, 8}) {
     formats.push_back({.bits = bits});
     formats.push_back({.bits = bits,
-                       .span = 2 * kHeadSize,
+                       .super_block = 2 * kHeadSize,
                        .group = bits < 6 ? 32 : 16,
-                       .has_multipliers = true,
+                       .has_sub_scales = true,
                        .has_offset = bits < 6});
   }
 
@@ -82,20 +82,21 @@ Program record_layer() {
   return program::compile(std::move(recorded));
 }
 
-// For a back end that gives shortlists.
+// For a back end that gives top-k lists.
 bool lists_the_best(Executor& executor, int width) {
-  const Nomination asked{.row = 0, .ids = width, .count = 1, .scale = 1};
-  const std::span<const Shortlist> lists = executor.shortlist("out", {&asked, 1});
+  const TopKRequest asked{.row = 0, .ids = width, .count = 1, .scale = 1};
+  const std::span<const TopK> lists = executor.top_k("out", {&asked, 1});
   if (lists.empty()) return true;
   const std::span<const float> row = executor.read("out")[0];
   const float best = std::ranges::max(row);
-  return std::ranges::any_of(lists[0].nominees, [&](const Nominee& nominee) {
-    return nominee.token >= 0 && nominee.token < width && nominee.logit == row[nominee.token] &&
-           best - nominee.logit <= 0.01F * std::abs(best);
+  return std::ranges::any_of(lists[0].candidates, [&](const Candidate& candidate) {
+    return candidate.token >= 0 && candidate.token < width &&
+           candidate.logit == row[candidate.token] &&
+           best - candidate.logit <= 0.01F * std::abs(best);
   });
 }
 
-// None if a shortlist is at odds with them.
+// None if a top-k list is at odds with them.
 std::vector<float> results_of(Backend& backend, const Program& layer, int many_rows) {
   constexpr int kPages = ceil_div(kTokens, kPageTokens);
   std::vector<std::vector<PageId>> tables = {std::vector<PageId>(kPages)};

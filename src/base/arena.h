@@ -6,7 +6,7 @@
 
 namespace plait {
 
-// Page-aligned and zeroed. A part becomes resident only when it is first touched.
+// The memory is page-aligned and zeroed. A part becomes resident only when it is first touched.
 class Arena {
  public:
   Arena(std::int64_t bytes, std::string_view purpose);  // The purpose names it in errors.

@@ -16,7 +16,7 @@ inline float to_float(BFloat16 value) {
   return std::bit_cast<float>(static_cast<std::uint32_t>(value) << 16);
 }
 
-// Masks in place of branches, so that loops over it vectorize.
+// Uses masks in place of branches, so that loops over it vectorize.
 inline float to_float(Half value) {
   const auto bits = static_cast<std::uint32_t>(value);
   const auto magnitude = static_cast<std::int32_t>(bits & 0x7FFFU);

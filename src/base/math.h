@@ -9,21 +9,21 @@
 
 namespace plait::math {
 
-// Below this, exp gives 0. Products of its results then stay clear of slow subnormal numbers.
-inline constexpr float kExpLeast = -64.0F;
-inline constexpr float kExpMost = 88.0F;
+// Below this, exp gives 0. Multiplying two of its results then makes no slow subnormal number.
+inline constexpr float kExpMin = -64.0F;
+inline constexpr float kExpMax = 88.0F;
 inline constexpr float kLog2E = 1.44269504F;
-inline constexpr float kLn2High = 0.693145752F;  // Few bits, so multiples of it are exact.
+inline constexpr float kLn2High = 0.693145752F;  // It has few bits, so its multiples are exact.
 inline constexpr float kLn2Low = 1.42860677e-6F;
 inline constexpr float kRoundingShift = 0x1.8p23F;  // Adding it rounds to an integer.
-// e^r on |r| <= ln 2 / 2, highest power first.
+// This approximates e^r on |r| <= ln 2 / 2, highest power first.
 inline constexpr std::array<float, 6> kExpPolynomial = {
     8.29031426e-3F, 4.18979377e-2F, 1.66676357e-1F, 4.99991506e-1F, 9.99999702e-1F, 1.0F};
 
-// Relative error under 3e-7. NaN gives 0.
+// Uses Cody-Waite range reduction and a polynomial. The relative error is under 3e-7. NaN gives 0.
 inline float exp(float x) {
-  if (!(x >= kExpLeast)) return 0;
-  x = std::min(x, kExpMost);
+  if (!(x >= kExpMin)) return 0;
+  x = std::min(x, kExpMax);
   const float shifted = std::fma(x, kLog2E, kRoundingShift);
   const float n = shifted - kRoundingShift;
   const float r = std::fma(n, -kLn2Low, std::fma(n, -kLn2High, x));

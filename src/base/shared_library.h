@@ -5,10 +5,10 @@
 
 namespace plait {
 
-// It stays loaded for good: drivers start threads that outlive their last user.
+// It is never unloaded, because drivers start threads that outlive their last user.
 class SharedLibrary {
  public:
-  // The first of `names` that opens. If none does, an Error says why the first did not.
+  // Opens the first of `names` that it can. If none does, an Error says why the first did not.
   explicit SharedLibrary(std::span<const std::string> names);
 
   // Sets `function` to the one called `name`, or throws.

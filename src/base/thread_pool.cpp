@@ -23,14 +23,15 @@ void relax() {
 
 }  // namespace
 
-// A place to wait for a condition on atomics. Waking costs no system call while nobody sleeps.
-class Bell {
+// An event count: threads wait on it for a condition on atomics, first spinning and then asleep.
+// Notifying costs no system call while nobody sleeps.
+class EventCount {
  public:
-  // For as long as its `patience` lasts, the waiter keeps its core.
+  // The waiter starts to yield its core only once `patience` has passed.
   template <class Condition>
   void wait_until(std::chrono::microseconds patience, Condition holds) {
-    // Gaps inside a step last microseconds and those between steps far less than this. Yielding
-    // as we spin hands the core to a thread with work when threads outnumber cores.
+    // Gaps inside a step last microseconds, and those between steps far less than kSpinTime.
+    // Yielding while spinning hands the core to a thread with work when threads outnumber cores.
     constexpr auto kSpinTime = std::chrono::microseconds(1000);
     constexpr int kSpinsPerYield = 64;
     const auto start = std::chrono::steady_clock::now();
@@ -48,7 +49,7 @@ class Bell {
     --sleepers_;
   }
 
-  void ring() {
+  void notify() {
     if (sleepers_ == 0) return;
     const std::lock_guard lock(mutex_);
     wake_.notify_all();
@@ -61,7 +62,7 @@ class Bell {
 };
 
 // A job is done when its items are, not when every worker has checked in, so a worker that the
-// system has put aside delays nobody unless it holds an item.
+// system has descheduled delays nobody unless it holds an item.
 class ThreadPool::Workers {
  public:
   explicit Workers(int threads) {
@@ -82,7 +83,7 @@ class ThreadPool::Workers {
     function_ = function;
     unfinished_ = items;
     unclaimed_ = items;
-    job_posted_.ring();
+    job_posted_.notify();
     work(0);
     // The last items are about to end. Yielding to a busy neighbour would stall every thread for
     // its whole time slice.
@@ -97,7 +98,7 @@ class ThreadPool::Workers {
  private:
   void stop() {
     stopping_ = true;
-    job_posted_.ring();
+    job_posted_.notify();
     for (std::thread& thread : threads_) thread.join();
   }
 
@@ -119,7 +120,7 @@ class ThreadPool::Workers {
       }
       ++finished;
     }
-    if (finished > 0 && (unfinished_ -= finished) == 0) job_done_.ring();
+    if (finished > 0 && (unfinished_ -= finished) == 0) job_done_.notify();
   }
 
   alignas(64) std::atomic<int> unclaimed_ = 0;
@@ -130,8 +131,8 @@ class ThreadPool::Workers {
   std::atomic<bool> failed_ = false;
   alignas(64) std::atomic<int> unfinished_ = 0;
   std::exception_ptr failure_;
-  Bell job_posted_;
-  Bell job_done_;
+  EventCount job_posted_;
+  EventCount job_done_;
   std::vector<std::thread> threads_;
 };
 

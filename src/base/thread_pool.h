@@ -1,4 +1,4 @@
-// The threads that share the work of a step.
+// A fork-join pool for the parallel loops of a step.
 #pragma once
 #include <memory>
 
@@ -16,7 +16,7 @@ class ThreadPool {
 
   // Calls task(item, thread) for every item below `items`, and returns when all are done. No two
   // calls at once share a `thread`, which is below threads(). If tasks throw, the first exception
-  // is rethrown and items that have not begun are dropped. One job at a time, and no nesting.
+  // is rethrown and items that have not begun are dropped. Calls must not overlap or nest.
   template <class Task>
   void for_each(int items, const Task& task) {
     run(items, &task, [](const void* context, int item, int thread) {

@@ -21,7 +21,7 @@ constexpr std::string_view kOutputHead = "lm_head.weight";
 // In a transposed tensor a panel is scattered over every stored row, so many are read at once.
 int band_rows(const Weight& weight) {
   constexpr int kBandFloats = 2 * kMiB / sizeof(float);
-  return kPanelRows * std::clamp(kBandFloats / (kPanelRows * weight.columns), 1, weight.pieces());
+  return kPanelRows * std::clamp(kBandFloats / (kPanelRows * weight.columns), 1, weight.panels());
 }
 
 std::vector<std::int64_t> stored_shape(const Weight& weight) {
@@ -58,7 +58,7 @@ void read_rows(const StoredTensor& stored, const Weight& weight, int first, std:
   const bool is_vector = weight.role == Weight::Role::vector;
   const int rows = is_vector ? weight.columns : weight.rows;
   const std::int64_t row_size = is_vector ? 1 : weight.columns;
-  const int turn = tensor.turn_rows > 0 ? tensor.turn_rows : rows;
+  const int turn = tensor.interleave_rows > 0 ? tensor.interleave_rows : rows;
   const int period = tensor.total_rows / rows * turn;
   for (int row = first; !out.empty(); row += turn - row % turn) {
     const auto run =
@@ -90,11 +90,11 @@ class ConvertingSource final : public program::WeightSource {
     warn_of_leftovers(accounted);
   }
 
-  void read(const Weight& wanted, int first_piece, std::span<std::byte> out) const override {
+  void read(const Weight& wanted, int first_panel, std::span<std::byte> out) const override {
     const Weight weight = as_stored(wanted);
     const StoredTensor& stored = *tensors_.at(weight.tensor.name);
     if (!weight.format.is_float() && stored.own_format() == weight.format) {
-      return copy_panels(stored, weight, first_piece * kPanelRows, out);
+      return copy_panels(stored, weight, first_panel * kPanelRows, out);
     }
     if (weight.role == Weight::Role::vector) {
       std::vector<float> values(weight.columns);
@@ -102,7 +102,7 @@ class ConvertingSource final : public program::WeightSource {
       for (float& value : values) value += weight.tensor.addend;
       std::memcpy(out.data(), values.data(), values.size() * sizeof(float));
     } else {
-      read_panels(stored, weight, first_piece * kPanelRows, out);
+      read_panels(stored, weight, first_panel * kPanelRows, out);
     }
   }
 
@@ -112,12 +112,12 @@ class ConvertingSource final : public program::WeightSource {
     if (stored && stored->is_output_major()) weight.tensor.transposed = false;
     if (!checkpoint_.is_gguf) return weight;
     program::Tensor& tensor = weight.tensor;
-    if (tensor.turn_rows > 0) {
+    if (tensor.interleave_rows > 0) {
       const int rows = weight.role == Weight::Role::vector ? weight.columns : weight.rows;
-      tensor.first_row = tensor.first_row / tensor.turn_rows * rows;
+      tensor.first_row = tensor.first_row / tensor.interleave_rows * rows;
     }
     tensor.transposed = false;
-    tensor.turn_rows = 0;
+    tensor.interleave_rows = 0;
     tensor.addend = 0;
     return weight;
   }
@@ -155,21 +155,21 @@ class ConvertingSource final : public program::WeightSource {
   static void copy_panels(const StoredTensor& stored, const Weight& weight, int first_row,
                           std::span<std::byte> out) {
     const program::Tensor& tensor = weight.tensor;
-    const int turn = tensor.turn_rows > 0 ? tensor.turn_rows : weight.rows;
+    const int turn = tensor.interleave_rows > 0 ? tensor.interleave_rows : weight.rows;
     const int period = tensor.total_rows / weight.rows * turn;
     const RowMap stored_row = [&](std::int64_t row) {
       return tensor.first_row + row / turn * period + row % turn;
     };
     for (int row = first_row; !out.empty(); row += kPanelRows) {
       read_mapped_panel(stored, stored_row, row, std::min(kPanelRows, weight.rows - row),
-                        out.first(weight.piece_bytes()));
-      out = out.subspan(weight.piece_bytes());
+                        out.first(weight.panel_bytes()));
+      out = out.subspan(weight.panel_bytes());
     }
   }
 
   static void read_panels(const StoredTensor& stored, const Weight& weight, int first_row,
                           std::span<std::byte> out) {
-    const std::int64_t panel_bytes = weight.piece_bytes();
+    const std::int64_t panel_bytes = weight.panel_bytes();
     const auto wanted_rows = static_cast<int>(std::ssize(out) / panel_bytes * kPanelRows);
     const int rows = std::min(wanted_rows, weight.rows - first_row);
     const std::int64_t start = weight.tensor.first_row + first_row;

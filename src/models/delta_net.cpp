@@ -45,13 +45,12 @@ ValueId DeltaNet::operator()(Builder& b, ValueId x, const std::string& layer_pre
   const auto unrounded = [&](const char* name) {
     return program::Tensor{.name = at + name, .stays_float = true};
   };
-  const ValueId interval = b.linear(x, shape_.value_heads, unrounded("in_proj_a.weight"),
-                                    program::Tensor{at + "dt_bias"});
-  const ValueId strength = b.linear(x, shape_.value_heads, unrounded("in_proj_b.weight"));
+  const ValueId dt = b.linear(x, shape_.value_heads, unrounded("in_proj_a.weight"),
+                              program::Tensor{at + "dt_bias"});
+  const ValueId beta = b.linear(x, shape_.value_heads, unrounded("in_proj_b.weight"));
   const ValueId gate = linear(b, x, value_width, at + "in_proj_z", false);
 
-  const ValueId recalled =
-      b.delta_rule(query, key, value, interval, strength, {at + "A_log"}, shape_);
+  const ValueId recalled = b.delta_rule(query, key, value, dt, beta, {at + "A_log"}, shape_);
   // Unlike the model's other gains, this one is stored as it is.
   const ValueId normed =
       b.rms_norm_heads(recalled, shape_.value_size, {at + "norm.weight"}, epsilon_);

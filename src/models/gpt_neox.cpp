@@ -24,7 +24,7 @@ struct NeoxBlock {
       return program::Tensor{.name = name + suffix,
                              .first_row = part * shape.head_size,
                              .total_rows = 3 * b.width(x),
-                             .turn_rows = shape.head_size};
+                             .interleave_rows = shape.head_size};
     };
     if (!attention_bias) return b.linear(x, b.width(x), slice(".weight"));
     return b.linear(x, b.width(x), slice(".weight"), slice(".bias"));

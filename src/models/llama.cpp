@@ -104,8 +104,10 @@ std::vector<ValueId> LlamaLayers::project_with_gate(Builder& b, ValueId x,
   const auto half_of_q_proj = [&](int first_row) {
     const int width = shape_.heads * size;
     const auto part = [&](const char* name) {
-      return program::Tensor{
-          .name = at + name, .first_row = first_row, .total_rows = 2 * width, .turn_rows = size};
+      return program::Tensor{.name = at + name,
+                             .first_row = first_row,
+                             .total_rows = 2 * width,
+                             .interleave_rows = size};
     };
     return b.linear(x, width, part("q_proj.weight"),
                     bias ? std::optional(part("q_proj.bias")) : std::nullopt);

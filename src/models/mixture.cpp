@@ -5,7 +5,7 @@
 namespace plait::models {
 namespace {
 
-using Shares = program::Experts::Shares;
+using RoutingWeights = program::Experts::RoutingWeights;
 
 constexpr Config::Range kExpertsRange{1, 1024};
 
@@ -40,14 +40,15 @@ Mixture read_mixture(const Config& config, int usual_experts, std::string_view s
   const int experts = read_expert_count(config, usual_experts);
   return {.experts = experts,
           .inner_size = config.integer(size_key, kFeedForwardRange),
-          .rule = {.chosen = config.integer("num_experts_per_tok", {1, 1.0 * experts}),
-                   .shares = Shares::softmax_of_chosen,
+          .rule = {.top_k = config.integer("num_experts_per_tok", {1, 1.0 * experts}),
+                   .routing_weights = RoutingWeights::softmax_of_top_k,
                    .activation = read_activation(config, "hidden_act", "silu")}};
 }
 
 Mixture read_qwen_mixture(const Config& config, int usual_experts) {
   Mixture mixture = read_mixture(config, usual_experts, "moe_intermediate_size");
-  if (!config.flag("norm_topk_prob", false)) mixture.rule.shares = Shares::softmax_of_all;
+  if (!config.flag("norm_topk_prob", false))
+    mixture.rule.routing_weights = RoutingWeights::softmax_of_all;
   mixture.dense_layers = config.integers("mlp_only_layers", {0, kLayersRange.max});
   const int step = config.integer("decoder_sparse_step", kLayersRange, 1);
   const int layers = config.integer("num_hidden_layers", kLayersRange);
@@ -68,9 +69,10 @@ ValueId mix_experts(Builder& b, ValueId x, const Mixture& mixture, const std::st
   if (mixture.shared_size == 0) return routed;
 
   // The shared expert is a mixture of one.
-  const ValueId shared = b.experts(
-      x, score(b, x, 1, at + "shared_expert_gate", false), mixture.shared_size,
-      {tensors_of(mixture, at + "shared_expert.")}, {1, Shares::sigmoid, mixture.rule.activation});
+  const ValueId shared =
+      b.experts(x, score(b, x, 1, at + "shared_expert_gate", false), mixture.shared_size,
+                {tensors_of(mixture, at + "shared_expert.")},
+                {1, RoutingWeights::sigmoid, mixture.rule.activation});
   return b.add(routed, shared);
 }
 

@@ -60,7 +60,7 @@ void assign_buffers(Program& program) {
     (output.rows == Output::Rows::picked ? kept_by_head : kept_by_body).push_back(output.value);
   }
   assign_stage(program, program.body, &Value::body_offset, {}, kept_by_body);
-  assign_stage(program, program.head, &Value::head_offset, program.carried, kept_by_head);
+  assign_stage(program, program.output_stage, &Value::output_offset, program.carried, kept_by_head);
 }
 
 }  // namespace plait::program

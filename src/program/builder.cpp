@@ -84,12 +84,12 @@ ValueId Builder::unembed(ValueId in, int vocabulary, const Tensor& table) {
 ValueId Builder::experts(ValueId in, ValueId scores, int inner_width,
                          const std::vector<ExpertTensors>& tensors, const Experts::Rule& rule) {
   PLAIT_CHECK(width(scores) == std::ssize(tensors));
-  PLAIT_CHECK(rule.chosen > 0 && rule.chosen <= width(scores));
+  PLAIT_CHECK(rule.top_k > 0 && rule.top_k <= width(scores));
   Experts op{.rule = rule, .in = in, .scores = scores};
   for (const ExpertTensors& expert : tensors) {
-    op.networks.push_back({projection(expert.gate, inner_width, width(in)),
-                           projection(expert.up, inner_width, width(in)),
-                           projection(expert.down, width(in), inner_width)});
+    op.experts.push_back({projection(expert.gate, inner_width, width(in)),
+                          projection(expert.up, inner_width, width(in)),
+                          projection(expert.down, width(in), inner_width)});
   }
   return record(std::move(op), width(in));
 }
@@ -115,16 +115,14 @@ ValueId Builder::convolve(ValueId in, const Tensor& filters) {
   return record(Convolve{taps, vector(filters, width(in) * taps), in}, width(in));
 }
 
-ValueId Builder::delta_rule(ValueId query, ValueId key, ValueId value, ValueId interval,
-                            ValueId strength, const Tensor& log_rates,
-                            const DeltaRule::Shape& shape) {
+ValueId Builder::delta_rule(ValueId query, ValueId key, ValueId value, ValueId dt, ValueId beta,
+                            const Tensor& a_log, const DeltaRule::Shape& shape) {
   const int heads = shape.value_heads;
-  PLAIT_CHECK(heads % shape.key_heads == 0 && width(interval) == heads && width(strength) == heads);
+  PLAIT_CHECK(heads % shape.key_heads == 0 && width(dt) == heads && width(beta) == heads);
   PLAIT_CHECK(std::max(shape.key_size, shape.value_size) <= DeltaRule::kMaxHeadSize);
   PLAIT_CHECK(width(query) == shape.key_heads * shape.key_size && width(key) == width(query));
   PLAIT_CHECK(width(value) == heads * shape.value_size);
-  return record(DeltaRule{shape, vector(log_rates, heads), query, key, value, interval, strength},
-                width(value));
+  return record(DeltaRule{shape, vector(a_log, heads), query, key, value, dt, beta}, width(value));
 }
 
 ValueId Builder::activate(ValueId in, Activation activation) {

@@ -8,7 +8,8 @@
 
 namespace plait::program {
 
-// A tensor that is named twice, as tied embeddings are, becomes one weight.
+// Each method records one op and returns its result. A tensor that is named twice, as tied
+// embeddings are, becomes one weight.
 class Builder {
  public:
   struct ProjectionTensors {
@@ -24,7 +25,7 @@ class Builder {
   ValueId input(int width);
   ValueId embed_tokens(const Tensor& table, int vocabulary, int width);
   ValueId embed_positions(const Tensor& table, int positions, int width);
-  ValueId embed_row(const Tensor& table, int rows, int width, int row);  // For every token.
+  ValueId embed_row(const Tensor& table, int rows, int width, int row);  // Every token gets it.
 
   ValueId rms_norm(ValueId in, const Tensor& gain, float epsilon);
   ValueId rms_norm_heads(ValueId in, int head_size, const Tensor& gain, float epsilon);
@@ -39,8 +40,8 @@ class Builder {
   ValueId attention(ValueId query, ValueId key, ValueId value, const Attention::Shape& shape,
                     const Rope& rope = {}, const std::optional<Tensor>& sinks = {});
   ValueId convolve(ValueId in, const Tensor& filters);
-  ValueId delta_rule(ValueId query, ValueId key, ValueId value, ValueId interval, ValueId strength,
-                     const Tensor& log_rates, const DeltaRule::Shape& shape);
+  ValueId delta_rule(ValueId query, ValueId key, ValueId value, ValueId dt, ValueId beta,
+                     const Tensor& a_log, const DeltaRule::Shape& shape);
 
   ValueId activate(ValueId in, Activation activation);
   ValueId scale(ValueId in, float factor, float cap = 0);  // Records no op that changes nothing.
@@ -64,7 +65,7 @@ class Builder {
   ValueId record(SomeOp op, int width);
 
   Program program_;
-  std::multimap<std::string, WeightId> weights_by_name_;  // A mixture has tens of thousands.
+  std::multimap<std::string, WeightId> weights_by_name_;  // An MoE has tens of thousands.
 };
 
 }  // namespace plait::program

@@ -8,9 +8,10 @@ namespace {
 constexpr int kWideBits = 6;
 
 // The longest that divides the columns. Under three blocks, byte scales would save nothing.
-int span_for(int columns) {
-  for (int span = kMaxQuantizedSpan; span > 2 * kBlockColumns; span -= kBlockColumns) {
-    if (round_up(columns, kBlockColumns) % span == 0) return span;
+int super_block_for(int columns) {
+  for (int super_block = kMaxSuperBlock; super_block > 2 * kBlockColumns;
+       super_block -= kBlockColumns) {
+    if (round_up(columns, kBlockColumns) % super_block == 0) return super_block;
   }
   return kBlockColumns;
 }
@@ -25,7 +26,8 @@ WeightFormat choose_format(Quantization quantization, const Weight& weight) {
   if (quantization == Quantization::f16 || weight.tensor.stays_float) return kF16;
   if (quantization == Quantization::q8) return kQ8;
   // Errors in the output head reach the logits with nothing to average them out.
-  return integer_format(role == Weight::Role::vocabulary ? kWideBits : 4, span_for(weight.columns));
+  return integer_format(role == Weight::Role::vocabulary ? kWideBits : 4,
+                        super_block_for(weight.columns));
 }
 
 // The 4-bit projections of a program. Weight for weight, an error in the first three kinds costs
@@ -65,7 +67,7 @@ ProjectionKinds sort_projections(const Program& program) {
 }
 
 std::int64_t bytes_in(const WeightFormat& format, const Weight& weight) {
-  return weight.pieces() * format.panel_bytes(weight.columns);
+  return weight.panels() * format.panel_bytes(weight.columns);
 }
 
 // Spends what byte scales have saved: one more bit for a kind at a time, while it fits.
@@ -78,7 +80,7 @@ void widen_sensitive(Program& program) {
       std::int64_t cost = 0;
       for (const WeightId id : *kind) {
         const Weight& weight = program[id];
-        cost += bytes_in(integer_format(bits, weight.format.span), weight) - weight.bytes();
+        cost += bytes_in(integer_format(bits, weight.format.super_block), weight) - weight.bytes();
       }
       if (cost > spare) continue;
       spare -= cost;

@@ -5,8 +5,8 @@
 
 namespace plait::program {
 
-// Of a program that is not compiled yet. Projections take at most 4.5 bits a weight at q4, and
-// what only later outputs need has no say in the formats of the rest.
+// The program must not be compiled yet. At q4, projections average at most 4.5 bits a weight.
+// Weights that only the outputs after the first need do not affect the formats of the others.
 void choose_formats(Program& program, Quantization quantization);
 
 }  // namespace plait::program

@@ -14,7 +14,7 @@ Values inputs_of(const Op& op) {
                  [](const Gather& gather) { return Values{gather.in}; },
                  [](const Scale& scale) { return Values{scale.in}; },
                  [](const Slice& slice) { return Values{slice.in}; },
-                 [](const Join& join) { return Values{join.in}; },
+                 [](const AllGather& join) { return Values{join.in}; },
                  [](const Combine& combine) {
                    return Values{combine.left, combine.right};
                  },
@@ -29,7 +29,7 @@ Values inputs_of(const Op& op) {
                  },
                  [](const Convolve& filter) { return Values{filter.in}; },
                  [](const DeltaRule& rule) {
-                   return Values{rule.query, rule.key, rule.value, rule.interval, rule.strength};
+                   return Values{rule.query, rule.key, rule.value, rule.dt, rule.beta};
                  },
                  [](const MatMul& matmul) {
                    Values values{matmul.in};
@@ -39,6 +39,13 @@ Values inputs_of(const Op& op) {
                    return values;
                  }},
       op);
+}
+
+TokenMixing token_mixing(const Op& op) {
+  if (std::holds_alternative<Attention>(op) || std::holds_alternative<DeltaRule>(op)) {
+    return TokenMixing::whole_context;
+  }
+  return std::holds_alternative<Convolve>(op) ? TokenMixing::local : TokenMixing::none;
 }
 
 Values outputs_of(const Op& op) {

@@ -1,5 +1,5 @@
-// The operations that programs are made of. All but Attention and the recurrent ones, Convolve and
-// DeltaRule, treat each token's row on its own.
+// The operations that programs are made of. Each treats every token's row on its own, except the
+// token mixers: Attention, Convolve and DeltaRule.
 #pragma once
 #include <optional>
 #include <variant>
@@ -15,15 +15,16 @@ struct Input {
   ValueId out;
 };
 
-// The table's row for each token's id or, if the table's role is `positions`, for its position.
-// A rank's share of a table gives +0 for the tokens whose rows it lacks.
+// Looks up the table's row for each token's id or, if the table's role is `positions`, for its
+// position. A rank's shard of a table gives +0 for the tokens whose rows it lacks.
 struct Embed {
   WeightId table;
   ValueId out;
-  std::optional<int> row;  // If set, every token gets this one instead.
+  std::optional<int> row;  // If set, every token gets this row instead.
 };
 
-// A row that is several times as long as the gain holds heads, each normalized on its own.
+// RMSNorm or LayerNorm. If a row is several times as long as the gain, it holds attention heads,
+// and each is normalized on its own (QK-norm).
 struct Norm {
   enum class Kind { rms, layer };
 
@@ -42,8 +43,10 @@ struct Projection {
   std::optional<WeightId> bias;
 };
 
-// For each part, out = activation(main(in)) * factor(in) + residual. Models record one plain
-// part at a time, and the fusion pass fills in the rest.
+// One or more matmuls of the same input, each with a fused epilogue:
+//   out = activation(main(in)) * factor(in) + residual
+// In a SwiGLU block, `main` is the gate projection and `factor` the up projection. Models record
+// one plain part at a time, and fuse() fills in the rest.
 struct MatMul {
   struct Part {
     Projection main;
@@ -57,42 +60,45 @@ struct MatMul {
   std::vector<Part> parts;
 };
 
-// A mixture of gated networks, each down(activation(gate(in)) * up(in)). A token goes to those with
-// the highest scores, and their results, times their shares, are added in ascending order.
+// A mixture of experts (MoE). Each expert is down(activation(gate(in)) * up(in)). A token goes to
+// the top_k experts by router score. Their results are scaled by the routing weights and added in
+// ascending order of the experts' indices.
 struct Experts {
-  enum class Shares { softmax_of_all, softmax_of_chosen, sigmoid };  // Made from the scores.
+  // How the router's scores become routing weights.
+  enum class RoutingWeights { softmax_of_all, softmax_of_top_k, sigmoid };
 
-  // Replaces gate with min(gate, limit) * slope, and up with (clamp(up, -limit, limit) + 1) /
-  // slope.
+  // gpt-oss's variant of SwiGLU. It replaces gate with min(gate, limit) * slope, and up with
+  // (clamp(up, -limit, limit) + 1) / slope.
   struct Clamp {
     float limit;
     float slope;
   };
 
   struct Rule {
-    int chosen;  // By each token.
-    Shares shares;
+    int top_k;
+    RoutingWeights routing_weights;
     Activation activation;
     std::optional<Clamp> clamp;
   };
 
-  struct Network {
+  struct Expert {
     Projection gate;
     Projection up;
     Projection down;
   };
 
-  // Ranks run the op in two halves, and join what lies between: for each of a token's networks in
-  // ascending order, activation(gate(in)) * up(in), padded with zeros to whole blocks. That is the
-  // first half's `out` and the second's `in`. A half leaves the other's projections unread.
-  enum class Halves { both, first, second };
+  // Tensor-parallel ranks run the op in two phases, with an all-gather between them. The value that
+  // passes from `gate_up` to `down` holds activation(gate(in)) * up(in) for each of a token's
+  // experts in ascending order, each padded with zeros to whole blocks. A phase does not read the
+  // other phase's projections.
+  enum class Phase { both, gate_up, down };
 
   Rule rule;
-  std::vector<Network> networks;  // All of one shape.
+  std::vector<Expert> experts;  // They all have the same shape.
   ValueId in;
-  ValueId scores;  // One for each network.
+  ValueId scores;  // The router's logits, one for each expert.
   ValueId out;
-  Halves halves = Halves::both;
+  Phase phase = Phase::both;
 };
 
 // Rotary positions. Dimension i pairs with i + frequencies.size(); later ones pass through.
@@ -106,16 +112,18 @@ struct Rope {
   bool operator==(const Rope&) const = default;
 };
 
-// Rotates queries and keys, adds keys and values to the cache, and attends over it.
+// Applies RoPE to queries and keys, appends keys and values to the paged KV cache, and attends over
+// the cache. With fewer kv_heads than heads, it is grouped-query attention (GQA).
 struct Attention {
   struct Shape {
     int heads;
     int kv_heads;
     int head_size;
-    float scale;          // Of the scores.
-    int window = 0;       // A token sees this many positions, its own included. 0: all of them.
-    float score_cap = 0;  // Applies to the scaled scores, as Scale's does.
-    // If not, a token also sees the rest of its segment, which must hold the whole sequence.
+    float scale;  // Multiplies the scores.
+    // With a sliding window, a token sees this many positions, its own included. 0 means no window.
+    int window = 0;
+    float score_cap = 0;  // Soft-caps the scaled scores, as Scale::cap does.
+    // If false, a token also sees the rest of its segment, which must hold the whole sequence.
     bool causal = true;
   };
 
@@ -125,14 +133,15 @@ struct Attention {
   ValueId key;
   ValueId value;
   ValueId out;
-  // Set by compile(): whose page table to use, and this layer's place within each page.
+  // compile() sets whose page table to use, and this layer's place within each page.
   int cache_group = 0;
   int cache_slot = 0;
-  // For each head, a score that takes part in the softmax and has no value.
+  // Attention sinks: for each head, a score that takes part in the softmax and has no value.
   std::optional<WeightId> sinks;
 };
 
-// Each column has a filter of its own over its last `taps` values, which are 0 before position 0.
+// A causal depthwise conv1d. Each column has its own filter over its last `taps` values, which are
+// 0 before position 0.
 struct Convolve {
   static constexpr int kMaxTaps = 16;
 
@@ -140,14 +149,15 @@ struct Convolve {
   WeightId filters;  // [column][tap], oldest first.
   ValueId in;
   ValueId out;
-  int state_slot = 0;  // Set by compile(): this op's place within each state.
+  int state_slot = 0;  // compile() sets this op's place within each recurrent state.
 };
 
-// The gated delta rule. Each value head has a matrix S, at first 0, and for each token:
-//   S *= exp(-exp(log_rate) * softplus(interval))
-//   S += sigmoid(strength) * key' * (value - key * S)
+// The gated delta rule of Gated DeltaNet (Yang, Kautz and Hatamizadeh, 2024). Each value head has a
+// state matrix S, which starts at 0. For each token:
+//   S *= exp(-exp(a_log) * softplus(dt))
+//   S += sigmoid(beta) * key' * (value - key * S)
 //   out = query * S / sqrt(key_size)
-// Queries and keys are first scaled to length 1, and each serves consecutive value heads.
+// Queries and keys are L2-normalized first. Each key head serves consecutive value heads.
 struct DeltaRule {
   static constexpr int kMaxHeadSize = 256;
 
@@ -159,14 +169,14 @@ struct DeltaRule {
   };
 
   Shape shape;
-  WeightId log_rates;  // This, `interval` and `strength` have a column for each value head.
+  WeightId a_log;  // This, `dt` and `beta` have one column for each value head.
   ValueId query;
   ValueId key;
   ValueId value;
-  ValueId interval;
-  ValueId strength;
+  ValueId dt;
+  ValueId beta;
   ValueId out;
-  int state_slot = 0;  // As Convolve's.
+  int state_slot = 0;  // compile() sets this op's place within each recurrent state.
 };
 
 struct Activate {
@@ -212,8 +222,9 @@ struct Slice {
   ValueId out;
 };
 
-// The one collective: each rank has some columns of a value, and gets all of them.
-struct Join {
+// The only collective of tensor parallelism here: each rank has some columns of a value, and gets
+// all of them. shard.h says why there is no all-reduce.
+struct AllGather {
   struct Columns {
     int first;
     int count;
@@ -221,18 +232,24 @@ struct Join {
     bool operator==(const Columns&) const = default;
   };
 
-  std::vector<Columns> held;  // By each rank. Where they overlap, they have the same bits.
+  std::vector<Columns> shards;  // One for each rank. Where they overlap, they have the same bits.
   ValueId in;
   ValueId out;
-  int runs = 1;                 // A row is this many values in turn, each padded to whole blocks.
-  bool overlaid = false;        // Every rank holds every column, and all but one of them have +0.
-  bool for_first_rank = false;  // On the others, `out` is one column that nothing reads.
+  int repeats = 1;  // A row holds this many sharded values in turn, each padded to whole blocks.
+  // After a lookup in a sharded table, every rank holds every column, and all but one have +0.
+  bool merges_lookups = false;
+  bool root_only = false;  // Only rank 0 gets the result. Elsewhere, `out` is one unused column.
 };
 
 using Op = std::variant<Input, Embed, Norm, MatMul, Experts, Attention, Activate, Combine,
-                        Concatenate, Gather, Scale, Convolve, DeltaRule, Slice, Join>;
+                        Concatenate, Gather, Scale, Convolve, DeltaRule, Slice, AllGather>;
 
 std::vector<ValueId> inputs_of(const Op& op);
 std::vector<ValueId> outputs_of(const Op& op);
+
+// Which other tokens an op's result depends on. Each layer has exactly one op that mixes the whole
+// context.
+enum class TokenMixing { none, local, whole_context };
+TokenMixing token_mixing(const Op& op);
 
 }  // namespace plait::program

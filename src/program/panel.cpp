@@ -26,14 +26,14 @@ void store(std::byte* array, int index, T value) {
   std::memcpy(array + index * sizeof(T), &value, sizeof(T));
 }
 
-std::int64_t span_start(const WeightFormat& format, int block) {
-  return std::int64_t{block * kBlockColumns / format.span} * format.span_bytes();
+std::int64_t super_block_start(const WeightFormat& format, int block) {
+  return std::int64_t{block * kBlockColumns / format.super_block} * format.super_block_bytes();
 }
 
 std::int64_t block_start(const WeightFormat& format, int block) {
-  const int within_span = block % (format.span / kBlockColumns);
-  return span_start(format, block) + format.span_header_bytes() +
-         within_span * format.block_bytes();
+  const int within_super_block = block % (format.super_block / kBlockColumns);
+  return super_block_start(format, block) + format.super_block_header_bytes() +
+         within_super_block * format.block_bytes();
 }
 
 // Calls visit(plane, shift in each of the plane's bytes, mask, shift in the code) for each run of
@@ -49,13 +49,14 @@ void for_each_field(int bits, int quad, Visit visit) {
 }  // namespace
 
 BlockRow read_block_row(const WeightFormat& format, const std::byte* panel, int row, int block) {
-  const std::byte* span = panel + span_start(format, block);
-  const auto span_value = [&](int index) {
-    return format.wide_scales ? load<float>(span, index) : to_float(load<Half>(span, index));
+  const std::byte* super_block = panel + super_block_start(format, block);
+  const auto super_block_value = [&](int index) {
+    return format.wide_scales ? load<float>(super_block, index)
+                              : to_float(load<Half>(super_block, index));
   };
   const std::byte* next = panel + block_start(format, block);
   const auto multiplied = [&](float value) {
-    if (!format.has_multipliers) return value;
+    if (!format.has_sub_scales) return value;
     value *= static_cast<float>(load<std::int8_t>(next, row));
     next += kPanelRows;
     return value;
@@ -63,8 +64,8 @@ BlockRow read_block_row(const WeightFormat& format, const std::byte* panel, int 
 
   BlockRow result{};
   for (int group = 0; group < kBlockColumns / format.group; ++group) {
-    result.scales[group] = multiplied(span_value(row));
-    if (format.has_offset) result.offsets[group] = multiplied(span_value(kPanelRows + row));
+    result.scales[group] = multiplied(super_block_value(row));
+    if (format.has_offset) result.offsets[group] = multiplied(super_block_value(kPanelRows + row));
   }
   Quads quads{};
   for (int quad = 0; quad < kQuads; ++quad) {
@@ -72,7 +73,7 @@ BlockRow read_block_row(const WeightFormat& format, const std::byte* panel, int 
       quads[quad] |= (load<std::uint32_t>(next, plane * kPanelRows + row) >> shift & mask) << place;
     });
   }
-  result.codes = std::bit_cast<BlockCodes>(quads);
+  result.quants = std::bit_cast<BlockQuants>(quads);
   return result;
 }
 
@@ -89,17 +90,17 @@ void read_row(const WeightFormat& format, const std::byte* panel, int row, std::
     const BlockRow part = read_block_row(format, panel, row, block);
     for (int group = 0; group < kBlockColumns / format.group; ++group) {
       for (int at = group * format.group; at < (group + 1) * format.group; ++at) {
-        const auto level = static_cast<float>(part.codes[at] - format.zero_code());
+        const auto level = static_cast<float>(part.quants[at] - format.zero_point());
         out[block * kBlockColumns + at] = part.scales[group] * level + part.offsets[group];
       }
     }
   }
 }
 
-void write_codes(const WeightFormat& format, std::byte* panel, int row, int block,
-                 const BlockCodes& codes) {
+void write_quants(const WeightFormat& format, std::byte* panel, int row, int block,
+                  const BlockQuants& quants) {
   std::byte* planes = panel + block_start(format, block) + format.block_header_bytes();
-  const auto quads = std::bit_cast<Quads>(codes);
+  const auto quads = std::bit_cast<Quads>(quants);
   for (int quad = 0; quad < kQuads; ++quad) {
     for_each_field(format.bits, quad, [&](int plane, int shift, std::uint32_t mask, int place) {
       const int at = plane * kPanelRows + row;
@@ -108,22 +109,22 @@ void write_codes(const WeightFormat& format, std::byte* panel, int row, int bloc
   }
 }
 
-void write_multipliers(const WeightFormat& format, std::byte* panel, int row, int block,
-                       std::span<const Multipliers> groups) {
+void write_sub_scales(const WeightFormat& format, std::byte* panel, int row, int block,
+                      std::span<const SubScales> groups) {
   std::byte* next = panel + block_start(format, block);
   const auto write = [&](int value) {
     store(next, row, static_cast<std::int8_t>(value));
     next += kPanelRows;
   };
-  for (const Multipliers& group : groups) {
+  for (const SubScales& group : groups) {
     write(group.scale);
     if (format.has_offset) write(group.offset);
   }
 }
 
-void write_span_scale(const WeightFormat& format, std::byte* panel, int row, int span, float scale,
-                      float offset) {
-  std::byte* header = panel + std::int64_t{span} * format.span_bytes();
+void write_super_block_scale(const WeightFormat& format, std::byte* panel, int row, int super_block,
+                             float scale, float offset) {
+  std::byte* header = panel + std::int64_t{super_block} * format.super_block_bytes();
   const auto write = [&](int index, float value) {
     format.wide_scales ? store(header, index, value) : store(header, index, to_half(value));
   };
@@ -143,8 +144,8 @@ void copy_rows(const WeightFormat& format, std::span<const std::byte> from, int 
   };
   if (format.is_float()) return copy_arrays(static_cast<int>(from.size()), format.bits / 8);
   while (at < from.size()) {
-    copy_arrays(format.span_header_bytes(), format.wide_scales ? 4 : 2);
-    for (int block = 0; block < format.span / kBlockColumns; ++block) {
+    copy_arrays(format.super_block_header_bytes(), format.wide_scales ? 4 : 2);
+    for (int block = 0; block < format.super_block / kBlockColumns; ++block) {
       copy_arrays(format.block_header_bytes(), 1);
       copy_arrays(format.block_bytes() - format.block_header_bytes(), 4);
     }

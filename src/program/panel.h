@@ -8,37 +8,37 @@
 
 namespace plait::program {
 
-using BlockCodes = std::array<std::uint8_t, kBlockColumns>;
+using BlockQuants = std::array<std::uint8_t, kBlockColumns>;
 
-// One row of one block, in an integer format. Multipliers are already applied.
+// One row of one block, in an integer format. The sub-scales are already applied.
 struct BlockRow {
-  BlockCodes codes;
-  std::array<float, 2> scales;  // For each group.
+  BlockQuants quants;
+  std::array<float, 2> scales;  // There is one for each group.
   std::array<float, 2> offsets;
 };
 
-// Of one group. Each fits a signed byte.
-struct Multipliers {
+// One group's factors on its super-block's scale and offset. Each fits a signed byte.
+struct SubScales {
   int scale = 1;
   int offset = 1;
 };
 
 BlockRow read_block_row(const WeightFormat& format, const std::byte* panel, int row, int block);
 
-// The weights of one row, in any format. `out` is a whole number of blocks.
+// Dequantizes one row, in any format. `out` is a whole number of blocks.
 void read_row(const WeightFormat& format, const std::byte* panel, int row, std::span<float> out);
 
-// The row's codes must still be zero.
-void write_codes(const WeightFormat& format, std::byte* panel, int row, int block,
-                 const BlockCodes& codes);
+// The row's quants must still be zero.
+void write_quants(const WeightFormat& format, std::byte* panel, int row, int block,
+                  const BlockQuants& quants);
 
-// For a format that has them: one pair for each group of the block.
-void write_multipliers(const WeightFormat& format, std::byte* panel, int row, int block,
-                       std::span<const Multipliers> groups);
+// Takes one pair for each group of the block. The format must have sub-scales.
+void write_sub_scales(const WeightFormat& format, std::byte* panel, int row, int block,
+                      std::span<const SubScales> groups);
 
-// Rounds them to the format's precision. The offset is ignored if the format has none.
-void write_span_scale(const WeightFormat& format, std::byte* panel, int row, int span, float scale,
-                      float offset = 0);
+// Rounds the values to the format's precision. The offset is ignored if the format has none.
+void write_super_block_scale(const WeightFormat& format, std::byte* panel, int row, int super_block,
+                             float scale, float offset = 0);
 
 // Copies `rows` rows of one panel, from `from_row` on, to those from `to_row` on of another.
 void copy_rows(const WeightFormat& format, std::span<const std::byte> from, int rows,

@@ -12,9 +12,9 @@ namespace plait::program {
 
 struct Value {
   int width;
-  // Set by compile(): where the value starts in its stage's buffer, in floats per row.
+  // compile() sets where the value starts in each stage's buffer, in floats per row.
   int body_offset = -1;
-  int head_offset = -1;
+  int output_offset = -1;
 
   // Rows are padded with zeros to whole blocks.
   int stride() const { return round_up(width, kBlockColumns); }
@@ -32,17 +32,17 @@ inline constexpr std::string_view kLogits = "logits";
 
 struct Stage {
   std::vector<Op> ops;
-  int floats_per_row = 0;  // Of its buffer. Set by compile().
+  int floats_per_row = 0;  // compile() sets this size of the stage's buffer.
 };
 
-// Attention layers are dealt into groups of one window each. Every group has as many layers, so
-// every page has the same size and all groups draw on one pool.
+// Attention layers are divided into KV cache groups, each with one sliding window or none. Every
+// group has equally many layers, so every page has the same size and all groups use one pool.
 struct CacheLayout {
   std::vector<int> group_windows;  // 0 for a group of full attention.
   int layers_per_page = 0;
   int kv_heads = 0;
   int head_size = 0;
-  int state_slots = 0;  // The recurrent ops, which keep one state between them for each sequence.
+  int state_slots = 0;  // Counts the recurrent ops. Each has a slot in a sequence's state.
 
   bool is_recurrent() const { return state_slots > 0; }
 };
@@ -53,13 +53,13 @@ struct Program {
   std::vector<Rope> ropes;
   std::vector<Output> outputs;
 
-  // The body runs on every token. The head runs only on the rows that the caller picks, starting
-  // from copies of the `carried` values. Before compile(), the body holds every op.
+  // The body runs on every token. The output stage, which ends in the lm_head, runs only on the
+  // rows that the caller picks, starting from copies of the `carried` values. Before compile(), the
+  // body holds every op.
   Stage body;
-  Stage head;
+  Stage output_stage;
   std::vector<ValueId> carried;
   CacheLayout cache;
-  int cpu_layers = 0;  // Set by the memory plan: so many of the first layers stay off any GPU.
 
   const Weight& operator[](WeightId id) const { return weights[static_cast<size_t>(id)]; }
   const Value& operator[](ValueId id) const { return values[static_cast<size_t>(id)]; }

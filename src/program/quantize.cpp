@@ -86,21 +86,21 @@ float search_scale(const Block& weights, float extreme, float zero) {
 }
 
 float best_scale(const WeightFormat& format, const Block& weights) {
-  const auto zero = static_cast<float>(format.zero_code());
+  const auto zero = static_cast<float>(format.zero_point());
   const float extreme = extreme_of(weights);
   // At 8 bits a search would triple the loading time for no gain that can be measured.
   return format.bits < 8 && extreme != 0 ? search_scale(weights, extreme, zero) : -extreme / zero;
 }
 
-BlockCodes codes_of(const WeightFormat& format, const Block& weights, float scale) {
-  const auto zero = static_cast<float>(format.zero_code());
+BlockQuants codes_of(const WeightFormat& format, const Block& weights, float scale) {
+  const auto zero = static_cast<float>(format.zero_point());
   const auto levels = std::bit_cast<std::array<float, kBlockColumns>>(
       levels_of(weights, scale != 0 ? 1 / scale : 0, zero));
-  BlockCodes codes;
+  BlockQuants quants;
   for (int at = 0; at < kBlockColumns; ++at) {
-    codes[at] = static_cast<std::uint8_t>(static_cast<int>(levels[at] + zero));
+    quants[at] = static_cast<std::uint8_t>(static_cast<int>(levels[at] + zero));
   }
-  return codes;
+  return quants;
 }
 
 // A half float of which every scale is at most kMaxMultiplier times.
@@ -118,20 +118,20 @@ int multiplier_for(float scale, float common) {
 }
 
 void quantize_span(const WeightFormat& format, std::span<const Block> blocks, std::byte* panel,
-                   int row, int span) {
+                   int row, int super_block) {
   const auto count = static_cast<int>(blocks.size());
-  std::array<float, kMaxQuantizedSpan / kBlockColumns> scales{};
+  std::array<float, kMaxSuperBlock / kBlockColumns> scales{};
   for (int at = 0; at < count; ++at) scales[at] = best_scale(format, blocks[at]);
-  const float common = format.has_multipliers ? common_scale(scales) : to_float(to_half(scales[0]));
-  write_span_scale(format, panel, row, span, common);
+  const float common = format.has_sub_scales ? common_scale(scales) : to_float(to_half(scales[0]));
+  write_super_block_scale(format, panel, row, super_block, common);
   for (int at = 0; at < count; ++at) {
-    Multipliers by;
-    if (format.has_multipliers) {
+    SubScales by;
+    if (format.has_sub_scales) {
       by.scale = multiplier_for(scales[at], common);
-      write_multipliers(format, panel, row, span * count + at, {&by, 1});
+      write_sub_scales(format, panel, row, super_block * count + at, {&by, 1});
     }
-    write_codes(format, panel, row, span * count + at,
-                codes_of(format, blocks[at], common * static_cast<float>(by.scale)));
+    write_quants(format, panel, row, super_block * count + at,
+                 codes_of(format, blocks[at], common * static_cast<float>(by.scale)));
   }
 }
 
@@ -155,14 +155,16 @@ void quantize_panel(const WeightFormat& format, std::span<const float> rows, int
   if (format == kF32) return interleave(rows, columns, panel.data(), [](float w) { return w; });
   if (format == kF16) return interleave(rows, columns, panel.data(), to_half);
 
-  PLAIT_CHECK(format == integer_format(format.bits, format.span));
-  std::vector<Block> blocks(round_up(columns, format.span) / kBlockColumns);  // Padded with zeros.
-  const int per_span = format.span / kBlockColumns;
+  PLAIT_CHECK(format == integer_format(format.bits, format.super_block));
+  std::vector<Block> blocks(round_up(columns, format.super_block) /
+                            kBlockColumns);  // Padded with zeros.
+  const int per_super_block = format.super_block / kBlockColumns;
   for (int row = 0; row < std::ssize(rows) / columns; ++row) {
     std::memcpy(blocks.data(), &rows[row * columns], columns * sizeof(float));
-    for (int span = 0; span * format.span < columns; ++span) {
-      quantize_span(format, std::span(blocks).subspan(span * per_span, per_span), panel.data(), row,
-                    span);
+    for (int super_block = 0; super_block * format.super_block < columns; ++super_block) {
+      quantize_span(format,
+                    std::span(blocks).subspan(super_block * per_super_block, per_super_block),
+                    panel.data(), row, super_block);
     }
   }
 }

@@ -13,7 +13,7 @@ std::vector<WeightId> matrices_for_a_row(const Stage& stage) {
         if (part.factor) matrices.push_back(part.factor->weight);
       }
     } else if (const auto* experts = std::get_if<Experts>(&op)) {
-      for (const auto& each : std::span(experts->networks).first(experts->rule.chosen)) {
+      for (const auto& each : std::span(experts->experts).first(experts->rule.top_k)) {
         matrices.insert(matrices.end(), {each.gate.weight, each.up.weight, each.down.weight});
       }
     }

@@ -1,4 +1,4 @@
-// What a stage multiplies, for estimates of its time.
+// The matrices that a stage reads, for estimates of its time.
 #pragma once
 #include <vector>
 
@@ -6,7 +6,8 @@
 
 namespace plait::program {
 
-// The matrices that one row meets. A mixture's first experts stand for those that it would choose.
+// Lists the matrices that one row is multiplied by. An MoE's first top_k experts stand in for those
+// that the router would choose.
 std::vector<WeightId> matrices_for_a_row(const Stage& stage);
 
 }  // namespace plait::program

@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 #include "program/compile.h"
-#include "program/value_cuts.h"
+#include "program/value_shardings.h"
 
 namespace plait::program {
 namespace {
@@ -20,13 +20,13 @@ class Sharder {
   }
 
   Program run() {
-    for (const Stage* stage : {&from_.body, &from_.head}) {
+    for (const Stage* stage : {&from_.body, &from_.output_stage}) {
       for (const Op& op : stage->ops) std::visit([this](const auto& each) { add(each); }, op);
     }
     for (const Output& output : from_.outputs) {
       to_.outputs.push_back({output.name, on_first_rank(output.value), output.rows});
     }
-    split_head(to_);
+    split_output_stage(to_);
     assign_cache_groups(to_);
     assign_buffers(to_);
     return std::move(to_);
@@ -37,14 +37,14 @@ class Sharder {
   struct Forms {
     std::optional<ValueId> whole;
     std::optional<ValueId> piece;
-    Cut cut;  // Of the piece.
+    Sharding cut;  // Of the piece.
   };
 
   Forms& forms(ValueId id) { return forms_[static_cast<size_t>(id)]; }
   void emit(Op op) { to_.body.ops.push_back(std::move(op)); }
 
   // The place for an op's result.
-  ValueId made(ValueId id, const Cut& cut = {}) {
+  ValueId made(ValueId id, const Sharding& cut = {}) {
     if (cut.empty()) return forms(id).whole.emplace(to_.new_value(from_[id].width));
     forms(id).cut = cut;
     return forms(id).piece.emplace(to_.new_value(cut[rank_].count));
@@ -54,11 +54,11 @@ class Sharder {
     const Forms& known = forms(id);
     if (known.whole) return *known.whole;
     const ValueId out = made(id);
-    emit(Join{known.cut, *known.piece, out});
+    emit(AllGather{known.cut, *known.piece, out});
     return out;
   }
 
-  ValueId piece(ValueId id, const Cut& cut) {
+  ValueId piece(ValueId id, const Sharding& cut) {
     if (cut.empty()) return whole(id);
     if (forms(id).piece && forms(id).cut == cut) return *forms(id).piece;
     const ValueId in = whole(id);
@@ -71,61 +71,65 @@ class Sharder {
     const Forms& known = forms(id);
     if (known.whole) return *known.whole;
     const ValueId out = to_.new_value(rank_ == 0 ? from_[id].width : 1);
-    emit(Join{.held = known.cut, .in = *known.piece, .out = out, .for_first_rank = true});
+    emit(AllGather{.shards = known.cut, .in = *known.piece, .out = out, .root_only = true});
     return out;
   }
 
   // For an op that treats each column on its own. It works on pieces if that saves a join.
-  Cut cut_for(std::initializer_list<ValueId> inputs) {
+  Sharding cut_for(std::initializer_list<ValueId> inputs) {
     for (const ValueId id : inputs) {
       if (!forms(id).whole) return forms(id).cut;
     }
     return {};
   }
 
-  WeightId share(WeightId id, const Cut& cut = {}) {
+  WeightId share(WeightId id, const Sharding& cut = {}) {
     const Weight& original = from_[id];
     const bool is_vector = original.role == Weight::Role::vector;
     const int size = is_vector ? original.columns : original.rows;
-    const Join::Columns own = cut.empty() ? Join::Columns{0, size} : cut[rank_];
+    const AllGather::Columns own = cut.empty() ? AllGather::Columns{0, size} : cut[rank_];
     const auto [entry, is_new] =
         shares_.try_emplace({id, own.first, own.count}, static_cast<WeightId>(to_.weights.size()));
     if (!is_new) return entry->second;
     Weight& weight = to_.weights.emplace_back(original);
     (is_vector ? weight.columns : weight.rows) = own.count;
-    weight.share_first = own.first;
-    weight.share_of = size;
+    weight.shard_first = own.first;
+    weight.unsharded_size = size;
     return entry->second;
   }
 
-  std::optional<WeightId> share(std::optional<WeightId> id, const Cut& cut = {}) {
+  std::optional<WeightId> share(std::optional<WeightId> id, const Sharding& cut = {}) {
     return id ? std::optional(share(*id, cut)) : std::nullopt;
   }
 
-  Projection share(const Projection& by, const Cut& cut) {
+  Projection share(const Projection& by, const Sharding& cut) {
     return {share(by.weight, cut), share(by.bias, cut)};
   }
 
   static void add(const Slice& /*op*/) { PLAIT_CHECK(false); }
-  static void add(const Join& /*op*/) { PLAIT_CHECK(false); }
+  static void add(const AllGather& /*op*/) { PLAIT_CHECK(false); }
 
   void add(const Input& op) { emit(Input{made(op.out)}); }
 
   void add(const Embed& op) {
     const Weight& table = from_[op.table];
     // An output head that is the same table gets the same cut, and so the same share.
-    const Cut cut = table.role == Weight::Role::vocabulary ? even_cut(table.rows, ranks_) : Cut();
+    const Sharding cut =
+        table.role == Weight::Role::vocabulary ? even_sharding(table.rows, ranks_) : Sharding();
     if (cut.empty()) return emit(Embed{share(op.table), made(op.out), op.row});
     const int width = from_[op.out].width;
     const ValueId found = to_.new_value(width);
     emit(Embed{share(op.table, cut), found, op.row});
-    emit(Join{.held = Cut(ranks_, {0, width}), .in = found, .out = made(op.out), .overlaid = true});
+    emit(AllGather{.shards = Sharding(ranks_, {0, width}),
+                   .in = found,
+                   .out = made(op.out),
+                   .merges_lookups = true});
   }
 
   void add(const Norm& op) {
     const int size = from_[op.gain].columns;
-    Cut cut = cut_for({op.in});
-    const auto parts_a_head = [&](const Join::Columns& own) {
+    Sharding cut = cut_for({op.in});
+    const auto parts_a_head = [&](const AllGather::Columns& own) {
       return own.first % size != 0 || own.count % size != 0;
     };
     if (std::ranges::any_of(cut, parts_a_head)) cut.clear();
@@ -136,7 +140,7 @@ class Sharder {
   void add(MatMul op) {
     op.in = whole(op.in);
     for (MatMul::Part& part : op.parts) {
-      const Cut cut = cuts_[part.out];
+      const Sharding cut = cuts_[part.out];
       part.main = share(part.main, cut);
       if (part.factor) part.factor = share(*part.factor, cut);
       if (part.residual) part.residual = piece(*part.residual, cut);
@@ -146,22 +150,22 @@ class Sharder {
   }
 
   void add(const Experts& op) {
-    const int inner_width = from_[op.networks[0].gate.weight].rows;
-    const Cut inner_cut = even_cut(inner_width, ranks_);
-    const Cut out_cut = inner_cut.empty() ? Cut() : cuts_[op.out];
+    const int inner_width = from_[op.experts[0].gate.weight].rows;
+    const Sharding inner_cut = even_sharding(inner_width, ranks_);
+    const Sharding out_cut = inner_cut.empty() ? Sharding() : cuts_[op.out];
     Experts half{.rule = op.rule, .in = whole(op.in), .scores = whole(op.scores)};
-    for (const Experts::Network& network : op.networks) {
-      half.networks.push_back({share(network.gate, inner_cut), share(network.up, inner_cut),
-                               share(network.down, out_cut)});
+    for (const Experts::Expert& network : op.experts) {
+      half.experts.push_back({share(network.gate, inner_cut), share(network.up, inner_cut),
+                              share(network.down, out_cut)});
     }
     if (!inner_cut.empty()) {
-      const int runs = op.rule.chosen;
-      half.halves = Experts::Halves::first;
+      const int runs = op.rule.top_k;
+      half.phase = Experts::Phase::gate_up;
       half.out = to_.new_value(runs * round_up(inner_cut[rank_].count, kBlockColumns));
       emit(half);
-      half.halves = Experts::Halves::second;
+      half.phase = Experts::Phase::down;
       half.in = to_.new_value(runs * round_up(inner_width, kBlockColumns));
-      emit(Join{inner_cut, half.out, half.in, runs});
+      emit(AllGather{inner_cut, half.out, half.in, runs});
     }
     half.out = made(op.out, out_cut);
     emit(std::move(half));
@@ -169,7 +173,7 @@ class Sharder {
 
   void add(Attention op) {
     Attention::Shape& shape = op.shape;
-    const HeadCuts cuts(shape.heads, shape.kv_heads, ranks_);
+    const HeadShardings cuts(shape.heads, shape.kv_heads, ranks_);
     shape.heads = cuts.heads[rank_].count;
     shape.kv_heads = cuts.groups[rank_].count;
     op.query = piece(op.query, scaled(cuts.heads, shape.head_size));
@@ -182,37 +186,37 @@ class Sharder {
 
   void add(DeltaRule op) {
     DeltaRule::Shape& shape = op.shape;
-    const HeadCuts cuts(shape.value_heads, shape.key_heads, ranks_);
+    const HeadShardings cuts(shape.value_heads, shape.key_heads, ranks_);
     shape.value_heads = cuts.heads[rank_].count;
     shape.key_heads = cuts.groups[rank_].count;
-    op.log_rates = share(op.log_rates, cuts.heads);
+    op.a_log = share(op.a_log, cuts.heads);
     op.query = piece(op.query, scaled(cuts.groups, shape.key_size));
     op.key = piece(op.key, scaled(cuts.groups, shape.key_size));
     op.value = piece(op.value, scaled(cuts.heads, shape.value_size));
-    op.interval = piece(op.interval, cuts.heads);
-    op.strength = piece(op.strength, cuts.heads);
+    op.dt = piece(op.dt, cuts.heads);
+    op.beta = piece(op.beta, cuts.heads);
     op.out = made(op.out, scaled(cuts.heads, shape.value_size));
     emit(op);
   }
 
   void add(const Convolve& op) {
-    const Cut cut = cut_for({op.in});
+    const Sharding cut = cut_for({op.in});
     emit(Convolve{op.taps, share(op.filters, scaled(cut, op.taps)), piece(op.in, cut),
                   made(op.out, cut)});
   }
 
   void add(const Activate& op) {
-    const Cut cut = cut_for({op.in});
+    const Sharding cut = cut_for({op.in});
     emit(Activate{op.activation, piece(op.in, cut), made(op.out, cut)});
   }
 
   void add(const Scale& op) {
-    const Cut cut = cut_for({op.in});
+    const Sharding cut = cut_for({op.in});
     emit(Scale{op.factor, op.cap, piece(op.in, cut), made(op.out, cut)});
   }
 
   void add(const Combine& op) {
-    const Cut cut = cut_for({op.left, op.right});
+    const Sharding cut = cut_for({op.left, op.right});
     emit(Combine{op.kind, piece(op.left, cut), piece(op.right, cut), made(op.out, cut)});
   }
 
@@ -225,7 +229,7 @@ class Sharder {
   const Program& from_;
   int rank_;
   int ranks_;
-  ValueCuts cuts_;
+  ValueShardings cuts_;
   std::vector<Forms> forms_;
   std::map<std::tuple<WeightId, int, int>, WeightId> shares_;
   Program to_;

@@ -17,14 +17,15 @@ struct Tensor {
   // For a tensor that stacks several projections: this weight starts at `first_row` of its
   // `total_rows`. In a stacked bias, these count elements.
   int first_row = 0;
-  int total_rows = 0;  // 0: the weight is the whole tensor.
-  // Rounding it to integers would cost too much, as when a few inputs dwarf the rest.
+  int total_rows = 0;  // 0 means that the weight is the whole tensor.
+  // Quantizing it would lose too much accuracy, as when a few of its inputs are outliers.
   bool stays_float = false;
-  // If not 0, the stacked projections, all of one size, take turns with this many rows each.
-  int turn_rows = 0;
-  float addend = 0;     // Added to each element of a vector.
+  // If not 0, the stacked projections have one size and are interleaved, this many rows at a time.
+  int interleave_rows = 0;
+  float addend = 0;     // It is added to each element of a vector.
   int filter_taps = 0;  // If not 0, a vector is stored as filters: [count, 1, filter_taps].
-  // If not 0, the tensor has this many columns, and the weight holds them in its groups' order.
+  // If not 0, the tensor has this many columns, and the weight holds them sorted by quantization
+  // group (see column_order.h).
   int stored_columns = 0;
 
   bool operator==(const Tensor&) const = default;
@@ -34,7 +35,7 @@ struct Weight {
   enum class Role {
     vector,      // A bias or a norm's gain: `columns` floats, padded with zeros to a whole block.
     projection,  // The other roles are matrices, kept in `format`.
-    vocabulary,  // One row per token: the embedding, the output head, or both.
+    vocabulary,  // One row per token: the embedding, the lm_head, or both.
     positions,   // One row per position.
   };
 
@@ -43,18 +44,18 @@ struct Weight {
   int rows;  // 1 for a vector.
   int columns;
   WeightFormat format = kF32;
-  // A rank's share of a weight is its rows from `share_first` on, of `share_of` in all. In a
+  // A tensor-parallel shard holds the rows from `shard_first` on, out of `unsharded_size`. In a
   // vector, these count elements.
-  int share_first = 0;
-  int share_of = 0;  // 0: this is the whole weight.
+  int shard_first = 0;
+  int unsharded_size = 0;  // 0 means that this is the whole weight.
 
-  // A weight is loaded piece by piece: a matrix's panels, or the whole of a vector.
-  int pieces() const { return ceil_div(rows, kPanelRows); }
-  std::int64_t piece_bytes() const {
+  // A weight is loaded panel by panel. A vector counts as one panel.
+  int panels() const { return ceil_div(rows, kPanelRows); }
+  std::int64_t panel_bytes() const {
     return role == Role::vector ? round_up(columns, kBlockColumns) * std::int64_t{sizeof(float)}
                                 : format.panel_bytes(columns);
   }
-  std::int64_t bytes() const { return pieces() * piece_bytes(); }
+  std::int64_t bytes() const { return panels() * panel_bytes(); }
 };
 
 // Supplies the bytes of weights. Back ends call it from several threads at once.
@@ -62,10 +63,11 @@ class WeightSource {
  public:
   virtual ~WeightSource() = default;
 
-  // Writes the pieces from `first_piece` on that fill `out`, which holds zeros.
-  virtual void read(const Weight& weight, int first_piece, std::span<std::byte> out) const = 0;
+  // Fills `out`, which holds zeros, with the panels from `first_panel` on.
+  virtual void read(const Weight& weight, int first_panel, std::span<std::byte> out) const = 0;
 
-  // All of the weight's bytes, if they can be used where they lie. They outlive the source.
+  // Returns all of the weight's bytes if they can be used without a copy, as from a mapped file.
+  // They outlive the source.
   virtual std::shared_ptr<const std::byte> in_place(const Weight& /*weight*/) const { return {}; }
 };
 

@@ -17,7 +17,7 @@ namespace {
 // For x <= 0. It does without math::exp's fused multiply-add, which is a slow call on older CPUs.
 [[gnu::always_inline]] inline float unfused_exp(float x) {
   const std::uint32_t bits = std::bit_cast<std::uint32_t>(x);
-  constexpr auto kMinBits = std::bit_cast<std::uint32_t>(math::kExpLeast);
+  constexpr auto kMinBits = std::bit_cast<std::uint32_t>(math::kExpMin);
   x = std::bit_cast<float>(bits < kMinBits ? bits : kMinBits);
   const float shifted = x * math::kLog2E + math::kRoundingShift;
   const float n = shifted - math::kRoundingShift;

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <limits>
 
-#include "sampling/shortlist.h"
+#include "sampling/device_top_k.h"
 
 namespace plait::speculation {
 
@@ -21,21 +21,21 @@ std::int64_t DraftSampler::memory_bytes(int target_vocabulary) {
 void DraftSampler::extend(std::span<Proposal* const> proposals, backend::Executor& executor,
                           const Logits& logits) {
   waiting_.assign(proposals.begin(), proposals.end());
-  nominations_.clear();
+  top_k_requests_.clear();
   for (int row = 0; row < std::ssize(proposals); ++row) {
     if (proposals[row] == nullptr) continue;
-    const auto nomination = nominate(*proposals[row], row, logits);
-    if (!nomination) {
-      nominations_.clear();  // Rows are read all together.
+    const auto request = top_k_request(*proposals[row], row, logits);
+    if (!request) {
+      top_k_requests_.clear();  // Rows are read all together.
       break;
     }
-    nominations_.push_back(*nomination);
+    top_k_requests_.push_back(*request);
   }
-  if (!nominations_.empty()) {
-    const auto lists = executor.shortlist(logits.output, nominations_);
+  if (!top_k_requests_.empty()) {
+    const auto lists = executor.top_k(logits.output, top_k_requests_);
     for (size_t index = 0; index < lists.size(); ++index) {
-      Proposal*& proposal = waiting_[nominations_[index].row];
-      if (extend_from_list(*proposal, nominations_[index], lists[index], logits))
+      Proposal*& proposal = waiting_[top_k_requests_[index].row];
+      if (extend_from_list(*proposal, top_k_requests_[index], lists[index], logits))
         proposal = nullptr;
     }
   }
@@ -44,25 +44,25 @@ void DraftSampler::extend(std::span<Proposal* const> proposals, backend::Executo
   }
 }
 
-std::optional<backend::Nomination> DraftSampler::nominate(const Proposal& proposal, int row,
-                                                          const Logits& logits) {
+std::optional<backend::TopKRequest> DraftSampler::top_k_request(const Proposal& proposal, int row,
+                                                                const Logits& logits) {
   if (proposal.matcher != nullptr) return std::nullopt;
   const bool is_mapped = !logits.target_ids.empty();
   const int ids = is_mapped ? logits.width : std::min(logits.width, usable_ids_);
-  const auto nomination = sampling::nominate(row, ids, *proposal.settings, history_of(proposal));
+  const auto request = sampling::top_k_request(row, ids, *proposal.settings, history_of(proposal));
   // Noise goes by the target's ids, which the device does not know.
-  return nomination && nomination->noise_key && is_mapped ? std::nullopt : nomination;
+  return request && request->noise_key && is_mapped ? std::nullopt : request;
 }
 
-bool DraftSampler::extend_from_list(Proposal& proposal, const backend::Nomination& asked,
-                                    backend::Shortlist list, const Logits& logits) {
+bool DraftSampler::extend_from_list(Proposal& proposal, const backend::TopKRequest& asked,
+                                    backend::TopK list, const Logits& logits) {
   if (!logits.target_ids.empty()) {
-    nominees_.clear();
-    for (const auto& [column, logit] : list.nominees) {
+    candidates_.clear();
+    for (const auto& [column, logit] : list.candidates) {
       if (logits.target_ids[column] >= usable_ids_) return false;
-      nominees_.push_back({logits.target_ids[column], logit});
+      candidates_.push_back({logits.target_ids[column], logit});
     }
-    list.nominees = nominees_;
+    list.candidates = candidates_;
   }
   const auto token = sampling::settle(asked, list, *proposal.settings, history_of(proposal));
   if (token) proposal.tokens.push_back(*token);

@@ -27,10 +27,10 @@ class DraftSampler {
               const Logits& logits);
 
  private:
-  std::optional<backend::Nomination> nominate(const Proposal& proposal, int row,
-                                              const Logits& logits);
-  bool extend_from_list(Proposal& proposal, const backend::Nomination& asked,
-                        backend::Shortlist list, const Logits& logits);
+  std::optional<backend::TopKRequest> top_k_request(const Proposal& proposal, int row,
+                                                    const Logits& logits);
+  bool extend_from_list(Proposal& proposal, const backend::TopKRequest& asked, backend::TopK list,
+                        const Logits& logits);
   void extend_from_row(Proposal& proposal, std::span<const float> row, const Logits& logits);
   sampling::History history_of(const Proposal& proposal);  // Lasts until the next call.
 
@@ -39,8 +39,8 @@ class DraftSampler {
   std::vector<float> widened_;
   std::vector<TokenId> answer_;
   std::vector<std::uint32_t> allowed_;
-  std::vector<backend::Nomination> nominations_;
-  std::vector<backend::Nominee> nominees_;
+  std::vector<backend::TopKRequest> top_k_requests_;
+  std::vector<backend::Candidate> candidates_;
   std::vector<Proposal*> waiting_;
 };
 

@@ -116,8 +116,8 @@ std::vector<Case> matmul_cases() {
   std::vector<WeightFormat> formats = {
       kF32,
       kF16,
-      {.bits = 4, .span = 64, .wide_scales = true},
-      {.bits = 4, .span = 128, .has_offset = true, .wide_scales = true}};
+      {.bits = 4, .super_block = 64, .wide_scales = true},
+      {.bits = 4, .super_block = 128, .has_offset = true, .wide_scales = true}};
   for (const int bits : {4, 5, 6, 8}) {
     for (const bool offset : {false, true}) {
       if (offset && bits == 8) continue;
@@ -129,21 +129,22 @@ std::vector<Case> matmul_cases() {
   for (const WeightFormat& format : formats) {
     const auto product = [](Builder& model, ValueId x) { return model.linear(x, 70, {"w"}); };
     const std::string name = fmt::format("{} bits, span {}, group {}, offset {}", format.bits,
-                                         format.span, format.group, format.has_offset);
+                                         format.super_block, format.group, format.has_offset);
     cases.push_back(with_formats(make(name, 172, product), {format}));
   }
   return cases;
 }
 
 std::vector<Case> expert_cases() {
-  using Shares = Experts::Shares;
+  using RoutingWeights = Experts::RoutingWeights;
   constexpr Activation kSilu = Activation::silu;
-  const Experts::Rule clamped{2, Shares::softmax_of_chosen, kSilu, Experts::Clamp{3, 1.7F}};
+  const Experts::Rule clamped{2, RoutingWeights::softmax_of_top_k, kSilu, Experts::Clamp{3, 1.7F}};
   const WeightFormat spans{4, 128, 16, true, true};
-  return {mixture("2 of 5", 5, {2, Shares::softmax_of_chosen, kSilu}, {kF32}),
-          mixture("3 of 35", 35, {3, Shares::softmax_of_all, Activation::gelu_tanh}, {kF16}, 8, 20),
-          mixture("a shared expert", 1, {1, Shares::sigmoid, kSilu}, {kQ4}, 270, 300),
-          mixture("all of 2", 2, {2, Shares::softmax_of_all, kSilu}, {kQ8}),
+  return {mixture("2 of 5", 5, {2, RoutingWeights::softmax_of_top_k, kSilu}, {kF32}),
+          mixture("3 of 35", 35, {3, RoutingWeights::softmax_of_all, Activation::gelu_tanh}, {kF16},
+                  8, 20),
+          mixture("a shared expert", 1, {1, RoutingWeights::sigmoid, kSilu}, {kQ4}, 270, 300),
+          mixture("all of 2", 2, {2, RoutingWeights::softmax_of_all, kSilu}, {kQ8}),
           mixture("clamped", 3, clamped, {kF32}),
           mixture("clamped, of mixed formats", 4, clamped, {kQ4, kF16, spans, kQ6})};
 }
@@ -198,11 +199,11 @@ std::vector<Case> recurrent_cases() {
       const ValueId query = part("query", shape.key_heads * shape.key_size);
       const ValueId key = part("key", shape.key_heads * shape.key_size);
       const ValueId value = part("value", shape.value_heads * shape.value_size);
-      const ValueId interval = model.scale(part("interval", shape.value_heads), rule.second);
-      const ValueId strength = part("strength", shape.value_heads);
+      const ValueId dt = model.scale(part("interval", shape.value_heads), rule.second);
+      const ValueId beta = part("strength", shape.value_heads);
       // A product reads the padding too.
-      return model.linear(model.delta_rule(query, key, value, interval, strength, {"rates"}, shape),
-                          16, {"w"});
+      return model.linear(model.delta_rule(query, key, value, dt, beta, {"rates"}, shape), 16,
+                          {"w"});
     };
     cases.push_back(make(fmt::format("delta rule on {} heads of {} by {}", shape.value_heads,
                                      shape.key_size, shape.value_size),

@@ -196,7 +196,7 @@ TEST(Invariance, FusionChangesNoBit) {
   const auto backend = make_reference_backend();
   for (const Case& each : row_cases()) {
     program::Program unfused = each.recorded;
-    program::split_head(unfused);
+    program::split_output_stage(unfused);
     program::assign_buffers(unfused);
     EXPECT_TRUE(
         same_bits(Rig(*backend, program::compile(each.recorded), RandomWeights()).step({{0, 3}}),

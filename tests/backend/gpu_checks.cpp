@@ -227,13 +227,13 @@ void check_that_a_nan_shows(Backend& backend) {
   }
 }
 
-void require_shortlist(const Shortlist& list, const Nomination& asked, std::span<const float> row,
-                       const sampling::Noise& noise) {
+void require_top_k(const TopK& list, const TopKRequest& asked, std::span<const float> row,
+                   const sampling::Noise& noise) {
   std::set<TokenId> listed;
-  for (const Nominee& nominee : list.nominees) {
-    if (nominee.token >= asked.ids || !listed.insert(nominee.token).second ||
-        nominee.logit != row[nominee.token]) {
-      fail("token {} is listed wrongly", nominee.token);
+  for (const Candidate& candidate : list.candidates) {
+    if (candidate.token >= asked.ids || !listed.insert(candidate.token).second ||
+        candidate.logit != row[candidate.token]) {
+      fail("token {} is listed wrongly", candidate.token);
     }
   }
   double rest = -kInfinity;
@@ -252,13 +252,13 @@ void require_shortlist(const Shortlist& list, const Nomination& asked, std::span
   if (std::ssize(listed) != std::min(asked.count, possible) || least_listed < rest - 1e-3) {
     fail("the {} listed tokens are not the best {}", listed.size(), asked.count);
   }
-  if (!is_near(list.rest, rest)) fail("the rest reach {}, not {}", rest, list.rest);
-  if (!is_near(list.log_weight, std::log(weight))) {
-    fail("the log of the weight is {}, not {}", std::log(weight), list.log_weight);
+  if (!is_near(list.max_omitted, rest)) fail("the rest reach {}, not {}", rest, list.max_omitted);
+  if (!is_near(list.log_sum_exp, std::log(weight))) {
+    fail("the log of the weight is {}, not {}", std::log(weight), list.log_sum_exp);
   }
 }
 
-void check_shortlists(Backend& backend) {
+void check_top_k(Backend& backend) {
   constexpr int kWidth = 5003;
   const auto same = [](Builder& /*model*/, ValueId x) { return x; };
   Lone lone(backend, program::compile(case_of("", kWidth, program::kF32, same).recorded),
@@ -270,17 +270,17 @@ void check_shortlists(Backend& backend) {
   lone.executor().pick(std::vector{3, 2, 1, 0});
   for (int seed = 0; seed < 6; ++seed) {
     const sampling::Noise noise(seed, 1, 2);
-    const std::vector<Nomination> asked = {{1, kWidth, 1 + seed, 0.7F, noise.key()},
-                                           {2, kWidth, 5, 1},
-                                           {3, kWidth - 900 * seed, seed < 2 ? 64 : 1, 3},
-                                           {0, kWidth, 1, 1}};
-    const std::span<const Shortlist> lists = lone.executor().shortlist("out", asked);
+    const std::vector<TopKRequest> asked = {{1, kWidth, 1 + seed, 0.7F, noise.key()},
+                                            {2, kWidth, 5, 1},
+                                            {3, kWidth - 900 * seed, seed < 2 ? 64 : 1, 3},
+                                            {0, kWidth, 1, 1}};
+    const std::span<const TopK> lists = lone.executor().top_k("out", asked);
     if (lists.size() != asked.size()) fail("{} lists for {}", lists.size(), asked.size());
     for (int at = 0; at < 3; ++at) {
-      require_shortlist(lists[at], asked[at],
-                        std::span(logits).subspan((3 - asked[at].row) * kWidth, kWidth), noise);
+      require_top_k(lists[at], asked[at],
+                    std::span(logits).subspan((3 - asked[at].row) * kWidth, kWidth), noise);
     }
-    if (std::isfinite(lists[3].log_weight)) fail("a NaN goes unnoticed");
+    if (std::isfinite(lists[3].log_sum_exp)) fail("a NaN goes unnoticed");
   }
 }
 
@@ -393,8 +393,9 @@ void add_full_size_checks(CheckList& list) {
       };
       experts.push_back({named("gate"), named("up"), named("down")});
     }
-    return model.experts(x, model.linear(x, 160, {"router"}), 8, experts,
-                         {6, program::Experts::Shares::softmax_of_all, program::Activation::silu});
+    return model.experts(
+        x, model.linear(x, 160, {"router"}), 8, experts,
+        {6, program::Experts::RoutingWeights::softmax_of_all, program::Activation::silu});
   };
   list.add_rows(case_of("full size: 6 of 160", 8, program::kF32, mixture), false);
 
@@ -405,8 +406,8 @@ void add_full_size_checks(CheckList& list) {
       const auto part = [&](const char* name, int width) { return model.linear(x, width, {name}); };
       const ValueId query = part("query", key_size);
       const ValueId key = part("key", key_size);
-      const ValueId interval = part("interval", 1);
-      return model.delta_rule(query, key, x, interval, part("strength", 1), {"rates"},
+      const ValueId dt = part("interval", 1);
+      return model.delta_rule(query, key, x, dt, part("strength", 1), {"rates"},
                               {1, 1, key_size, 8});
     };
     const std::string name = "full size: a delta rule with keys of " + std::to_string(key_size);
@@ -430,7 +431,7 @@ std::vector<GpuCheck> gpu_checks() {
   }
   add_full_size_checks(list);
   list.add("a NaN shows", check_that_a_nan_shows);
-  list.add("shortlists", check_shortlists);
+  list.add("shortlists", check_top_k);
   list.add("the self-check", [](Backend& backend) {
     if (!nears_reference(backend)) fail("plait would not use this device");
   });

@@ -9,7 +9,7 @@
 #include "backend/gpu/gpu_backend.h"
 #include "backend/gpu_checks.h"
 #include "backend/gpu_devices.h"
-#include "backend/ranks/share_backend.h"
+#include "backend/ranks/shard_backend.h"
 #include "backend/reference/reference_backend.h"
 #include "backend/rig.h"
 #include "base/error.h"
@@ -51,7 +51,7 @@ TEST(GpuKernels, RunTheirShareOfAProgram) {
   const auto expected = Rig(*make_reference_backend(), compiled, RandomWeights()).step({{0, 3}});
   const auto errors = test::ThreadRanks(2).run([&](Transport& transport) {
     ThreadPool pool(1);
-    ShareBackend share(
+    ShardBackend share(
         transport.rank() == 1 ? make_gpu_backend(opened.device, pool) : make_reference_backend(),
         transport, pool);
     const auto results = Rig(share, compiled, RandomWeights()).step({{0, 3}});
@@ -229,7 +229,7 @@ TEST_F(GpuDecoding, TheHeadAndTheDrawFollowTheBodyWithNoWaitBetween) {
     const Batch batch{{0}, {{position, 1}}};
     executor_->submit(batch);
     executor_->pick(std::array{0});
-    executor_->shortlist(program::kLogits, std::array{Nomination{0, 900, 1, 1}});
+    executor_->top_k(program::kLogits, std::array{TopKRequest{0, 900, 1, 1}});
     executor_->wait();
   }
   EXPECT_EQ(device_->submissions, 30);
@@ -261,7 +261,7 @@ TEST(GpuExecutor, SaysWhatItCannotSplit) {
   const program::Program program = llama_layers(1);
   const auto weights = backend->load(program, RandomWeights(), {});
   // A head's keys and values take 1 KiB of a page.
-  EXPECT_EQ(backend->footprint(program, {8, 1, 1}).most_pages, 64);
+  EXPECT_EQ(backend->footprint(program, {8, 1, 1}).max_pages, 64);
   EXPECT_NO_THROW(backend->bind(program, weights, {8, 1, 64}));
   EXPECT_THAT(
       [&] {

@@ -56,7 +56,7 @@ class Oracle {
 
   // No recorded program has these.
   static Row compute(const Slice& /*op*/) { return {}; }
-  static Row compute(const Join& /*op*/) { return {}; }
+  static Row compute(const AllGather& /*op*/) { return {}; }
 
   Row compute(const Embed& op) {
     if (op.row) return weight(op.table, *op.row);
@@ -95,7 +95,7 @@ class Oracle {
     return y;
   }
 
-  Row expert_result(const Experts& op, const Experts::Network& network) {
+  Row expert_result(const Experts& op, const Experts::Expert& network) {
     const Row gates = projected(network.gate, now(op.in));
     const Row ups = projected(network.up, now(op.in));
     Row inner = activated(op.rule.activation, gates);
@@ -114,11 +114,11 @@ class Oracle {
     const Row& scores = now(op.scores);
     const auto is_chosen = [&](double score) {
       return std::ranges::count_if(scores, [&](double other) { return other > score; }) <
-             op.rule.chosen;
+             op.rule.top_k;
     };
     double total = 0;
     for (const double score : scores) {
-      if (op.rule.shares == Experts::Shares::softmax_of_all || is_chosen(score)) {
+      if (op.rule.routing_weights == Experts::RoutingWeights::softmax_of_all || is_chosen(score)) {
         total += std::exp(score);
       }
     }
@@ -126,8 +126,9 @@ class Oracle {
     for (size_t expert = 0; expert < scores.size(); ++expert) {
       if (!is_chosen(scores[expert])) continue;
       const double power = std::exp(scores[expert]);
-      const double share = power / (op.rule.shares == Experts::Shares::sigmoid ? 1 + power : total);
-      const Row result = expert_result(op, op.networks[expert]);
+      const double share =
+          power / (op.rule.routing_weights == Experts::RoutingWeights::sigmoid ? 1 + power : total);
+      const Row result = expert_result(op, op.experts[expert]);
       for (size_t i = 0; i < y.size(); ++i) y[i] += share * result[i];
     }
     return y;
@@ -241,11 +242,11 @@ class Oracle {
         return x;
       };
       const Row key = unit(op.key);
-      const double rate = std::exp(weight(op.log_rates)[head]);
-      const double decay = std::pow(1 + std::exp(now(op.interval)[head]), -rate);
+      const double rate = std::exp(weight(op.a_log)[head]);
+      const double decay = std::pow(1 + std::exp(now(op.dt)[head]), -rate);
       for (double& value : columns[i]) value *= decay;
       const double change =
-          (now(op.value)[i] - dot(key, columns[i])) / (1 + std::exp(-now(op.strength)[head]));
+          (now(op.value)[i] - dot(key, columns[i])) / (1 + std::exp(-now(op.beta)[head]));
       for (int j = 0; j < shape.key_size; ++j) columns[i][j] += key[j] * change;
       y.push_back(dot(unit(op.query), columns[i]) / std::sqrt(shape.key_size));
     }

@@ -5,7 +5,7 @@
 
 #include "backend/cases.h"
 #include "backend/cpu/cpu_backend.h"
-#include "backend/ranks/share_backend.h"
+#include "backend/ranks/shard_backend.h"
 #include "backend/reference/reference_backend.h"
 #include "backend/rig.h"
 #include "program/builder.h"
@@ -37,7 +37,7 @@ void expect_same_on_ranks(const Case& each, std::initializer_list<int> counts, i
   for (const int ranks : counts) {
     const auto errors = test::ThreadRanks(ranks).run([&](Transport& transport) {
       ThreadPool pool(tokens > 100 ? 2 : 1);
-      ShareBackend share(make(pool), transport, pool);
+      ShardBackend share(make(pool), transport, pool);
       const auto bits = bits_of_two_steps(share, compiled, tokens);
       EXPECT_TRUE(transport.rank() > 0 || bits == expected) << each.name << " on " << ranks;
     });

@@ -24,9 +24,9 @@ std::vector<float> random_floats(size_t count, unsigned seed) {
   return values;
 }
 
-void RandomWeights::read(const Weight& weight, int first_piece, std::span<std::byte> out) const {
+void RandomWeights::read(const Weight& weight, int first_panel, std::span<std::byte> out) const {
   const program::WeightFormat& format = weight.format;
-  for (int piece = first_piece; !out.empty(); ++piece, out = out.subspan(weight.piece_bytes())) {
+  for (int piece = first_panel; !out.empty(); ++piece, out = out.subspan(weight.panel_bytes())) {
     const auto seed = static_cast<unsigned>(std::hash<std::string>()(weight.tensor.name) + piece);
     const int rows = std::min(kPanelRows, weight.rows - piece * kPanelRows);
     const std::vector<float> floats = random_floats(rows * weight.columns, seed);
@@ -36,17 +36,17 @@ void RandomWeights::read(const Weight& weight, int first_piece, std::span<std::b
       program::quantize_panel(format, floats, weight.columns, out);
     } else {
       std::minstd_rand random(seed);
-      for (std::byte& byte : out.first(weight.piece_bytes())) {
+      for (std::byte& byte : out.first(weight.panel_bytes())) {
         byte = static_cast<std::byte>(code_byte_ >= 0 ? code_byte_ : random() >> 8);
       }
-      const float unit = format.has_multipliers ? 1e-4F : 1e-2F;
+      const float unit = format.has_sub_scales ? 1e-4F : 1e-2F;
       for (int row = 0; row < kPanelRows; ++row) {
-        for (int span = 0; span * format.span < weight.columns; ++span) {
+        for (int span = 0; span * format.super_block < weight.columns; ++span) {
           const auto pick = [&] {
             return row < rows ? floats[random() % floats.size()] * unit : 0;
           };
           const float scale = pick();
-          program::write_span_scale(format, out.data(), row, span, scale, pick());
+          program::write_super_block_scale(format, out.data(), row, span, scale, pick());
         }
       }
     }
@@ -54,7 +54,7 @@ void RandomWeights::read(const Weight& weight, int first_piece, std::span<std::b
 }
 
 std::vector<float> RandomWeights::row(const Weight& weight, int index) const {
-  std::vector<std::byte> piece(weight.piece_bytes());
+  std::vector<std::byte> piece(weight.panel_bytes());
   read(weight, index / kPanelRows, piece);
   std::vector<float> values(round_up(weight.columns, program::kBlockColumns));
   if (weight.role == Weight::Role::vector) {

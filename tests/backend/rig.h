@@ -14,7 +14,7 @@ class RandomWeights : public program::WeightSource {
   // Every byte of the codes is `code_byte`, if that is not negative.
   explicit RandomWeights(int code_byte = -1) : code_byte_(code_byte) {}
 
-  void read(const program::Weight& weight, int first_piece,
+  void read(const program::Weight& weight, int first_panel,
             std::span<std::byte> out) const override;
 
   std::vector<float> row(const program::Weight& weight, int index) const;

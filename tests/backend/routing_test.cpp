@@ -13,7 +13,7 @@ using testing::IsNan;
 
 std::vector<Choice> best_two(const std::vector<float>& scores) {
   std::vector<Choice> chosen(2);
-  route(program::Experts::Shares::softmax_of_chosen, scores, chosen);
+  route(program::Experts::RoutingWeights::softmax_of_top_k, scores, chosen);
   return chosen;
 }
 

@@ -16,7 +16,7 @@ TEST(Math, AgreesWithTheCLibrary) {
     return std::uniform_real_distribution(least, most)(random);
   };
   for (int trial = 0; trial < 20000; ++trial) {
-    const auto x = static_cast<float>(between(math::kExpLeast, math::kExpMost));
+    const auto x = static_cast<float>(between(math::kExpMin, math::kExpMax));
     ASSERT_NEAR(math::exp(x) / std::exp(double{x}), 1, 3e-7) << x;
     const double positive = std::exp(between(-30, 30));
     ASSERT_NEAR(math::log(positive), std::log(positive), 1e-14) << positive;

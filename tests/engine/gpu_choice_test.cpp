@@ -112,7 +112,7 @@ TEST_F(GpuChoice, FallsBackToTheBaselineThenTheNextDeviceThenTheCpu) {
   EXPECT_EQ(chosen(), "vulkan:0 First, baseline");
   EXPECT_THAT(said, AllOf(HasSubstr("slower ones are used"), HasSubstr("driver 1.0")));
 
-  for (const auto fault : {wrong_kernels, wrong_shortlists}) {
+  for (const auto fault : {wrong_kernels, wrong_top_k}) {
     vulkan[0].fault = fault;
     EXPECT_EQ(chosen(), "vulkan:1 Second");
     EXPECT_THAT(said, HasSubstr("vulkan:0 (First) failed its self-check (wrong results)"));

@@ -141,7 +141,7 @@ TEST_F(GpuPlan, AutoGivesTheCpuAModelThatTheGpuRefuses) {
 
 TEST_F(GpuPlan, TheCacheStaysWithinTheLimitOnBuffers) {
   StandInCard gpu = card("GPU", 24 * kGiB);
-  gpu.most_pages = 100;
+  gpu.max_pages = 100;
   EXPECT_EQ(plan(gpu).kv_cache_tokens, 1600);
   EXPECT_THAT(error_of([&] { plan(gpu, "context_window_size=2048"); }),
               HasSubstr("larger buffers than the GPU allows"));

@@ -4,7 +4,7 @@
 #include <gmock/gmock.h>
 
 #include "backend/cpu/cpu_backend.h"
-#include "backend/ranks/share_backend.h"
+#include "backend/ranks/shard_backend.h"
 #include "base/file.h"
 #include "engine/load/weights.h"
 #include "engine/rig.h"
@@ -112,7 +112,7 @@ void expect_one_ranks_outputs(const std::filesystem::path& path,
   for (const int ranks : counts) {
     const auto errors = ThreadRanks(ranks).run([&](backend::Transport& transport) {
       ThreadPool pool(1);
-      backend::ShareBackend share(backend::make_cpu_backend(pool), transport, pool);
+      backend::ShardBackend share(backend::make_cpu_backend(pool), transport, pool);
       const std::vector<float> outputs = run_on(share);
       EXPECT_TRUE(transport.rank() > 0 || outputs == expected) << path << " on " << ranks;
     });
@@ -201,7 +201,7 @@ TEST(Ranks, JoinFourTimesALayer) {
   ThreadRanks ranks(2);
   ranks.run([&](backend::Transport& transport) {
     ThreadPool pool(1);
-    backend::ShareBackend share(backend::make_cpu_backend(pool), transport, pool);
+    backend::ShardBackend share(backend::make_cpu_backend(pool), transport, pool);
     outputs_on(share, model);
   });
   EXPECT_EQ(ranks.traffic(0).exchanges, 4 * model.hparams.layers + 2);

@@ -61,8 +61,8 @@ class EditingBackend : public backend::Backend {
   }
   std::shared_ptr<const backend::Weights> load(const program::Program& program,
                                                const program::WeightSource& source,
-                                               const Progress& progress) override {
-    return inner_->load(program, source, progress);
+                                               const LoadOptions& options) override {
+    return inner_->load(program, source, options);
   }
   std::unique_ptr<backend::Executor> bind(const program::Program& program,
                                           std::shared_ptr<const backend::Weights> weights,

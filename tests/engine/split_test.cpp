@@ -22,26 +22,29 @@ class CutAt final : public backend::Backend {
   std::string description() const override { return split_->description(); }
   backend::Footprint footprint(const program::Program& program,
                                const backend::Capacity& capacity) const override {
-    return split_->footprint(placed(program), capacity);
+    return split_->footprint(program, placed(program, capacity));
   }
   std::shared_ptr<const backend::Weights> load(const program::Program& program,
                                                const program::WeightSource& source,
-                                               const Progress& progress) override {
-    return split_->load(placed(program), source, progress);
+                                               const LoadOptions& options) override {
+    return split_->load(program, source, {options.progress, placement_of(program)});
   }
   std::unique_ptr<backend::Executor> bind(const program::Program& program,
                                           std::shared_ptr<const backend::Weights> weights,
                                           const backend::Capacity& capacity) override {
-    return split_->bind(placed(program), std::move(weights), capacity);
+    return split_->bind(program, std::move(weights), placed(program, capacity));
   }
 
  private:
-  program::Program placed(program::Program program) const {
-    const bool is_head = std::ranges::any_of(program.body.ops, [](const program::Op& op) {
+  backend::Placement placement_of(const program::Program& program) const {
+    const bool is_draft_head = std::ranges::any_of(program.body.ops, [](const program::Op& op) {
       return std::holds_alternative<program::Input>(op);
     });
-    if (!is_head) program.cpu_layers = cpu_layers_;
-    return program;
+    return {.cpu_layers = is_draft_head ? 0 : cpu_layers_};
+  }
+  backend::Capacity placed(const program::Program& program, backend::Capacity capacity) const {
+    capacity.placement = placement_of(program);
+    return capacity;
   }
 
   int cpu_layers_;
@@ -118,19 +121,19 @@ TEST(Split, DraftersProposeTheSameTokens) {
       EXPECT_EQ(forked_answers(halves, {}), expected);
       EXPECT_EQ(halves.stats().draft_tokens, whole.stats().draft_tokens);
       EXPECT_EQ(halves.stats().draft_tokens_accepted, whole.stats().draft_tokens_accepted);
-      EXPECT_GT(traffic.shortlists, 0);
+      EXPECT_GT(traffic.top_k_lists, 0);
     }
   }
 }
 
-TEST(Shortlists, BringBackTokensAndNoRowsUnlessLogprobsAreWanted) {
+TEST(DeviceTopK, BringBackTokensAndNoRowsUnlessLogprobsAreWanted) {
   const EngineConfig config =
       on_cpu("llama", "spec_draft_length=2;additional_models=" + fixture("models/llama").string());
   Engine plain(config);
   LogitTraffic traffic;
   Engine engine = cut_at(0, config, &traffic);
   EXPECT_EQ(forked_answers(engine, {}), forked_answers(plain, {}));
-  EXPECT_GT(traffic.shortlists, 10);
+  EXPECT_GT(traffic.top_k_lists, 10);
   EXPECT_EQ(traffic.row_reads, 0);
   EXPECT_EQ(forked_answers(engine, 0), forked_answers(plain, 0));
   EXPECT_GT(traffic.row_reads, 0);

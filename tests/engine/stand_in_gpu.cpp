@@ -4,7 +4,7 @@
 
 #include "backend/cpu/cpu_backend.h"
 #include "base/error.h"
-#include "sampling/plain_shortlist.h"
+#include "sampling/plain_top_k.h"
 
 namespace plait::test {
 namespace {
@@ -28,17 +28,17 @@ class StandInExecutor final : public backend::Executor {
     if (fault_ == Fault::wrong_kernels) rows[0].back() = 1e6;
     return rows;
   }
-  std::span<const backend::Shortlist> shortlist(
-      std::string_view output, std::span<const backend::Nomination> nominations) override {
-    ++traffic_.shortlists;
+  std::span<const backend::TopK> top_k(std::string_view output,
+                                       std::span<const backend::TopKRequest> requests) override {
+    ++traffic_.top_k_lists;
     lists_.clear();
-    nominees_.resize(nominations.size());
-    for (const backend::Nomination& asked : nominations) {
+    candidates_.resize(requests.size());
+    for (const backend::TopKRequest& asked : requests) {
       const std::span<const float> row = inner_->read(output)[asked.row];
       PLAIT_CHECK(asked.ids <= std::ssize(row));
-      lists_.push_back(plain_shortlist(row, asked, nominees_[lists_.size()], random_));
+      lists_.push_back(plain_top_k(row, asked, candidates_[lists_.size()], random_));
     }
-    if (fault_ == Fault::wrong_shortlists) ++nominees_[0][0].token;
+    if (fault_ == Fault::wrong_top_k) ++candidates_[0][0].token;
     return lists_;
   }
 
@@ -46,8 +46,8 @@ class StandInExecutor final : public backend::Executor {
   std::unique_ptr<Executor> inner_;
   Fault fault_;
   LogitTraffic& traffic_;
-  std::vector<backend::Shortlist> lists_;
-  std::vector<std::vector<backend::Nominee>> nominees_;
+  std::vector<backend::TopK> lists_;
+  std::vector<std::vector<backend::Candidate>> candidates_;
   std::mt19937 random_{1};
 };
 
@@ -67,13 +67,13 @@ class StandInBackend final : public backend::Backend {
       fail("The heads are too wide.");
     }
     backend::Footprint footprint = inner_->footprint(program, capacity);
-    footprint.most_pages = card_.most_pages;
+    footprint.max_pages = card_.max_pages;
     return footprint;
   }
   std::shared_ptr<const backend::Weights> load(const program::Program& program,
                                                const program::WeightSource& source,
-                                               const Progress& progress) override {
-    return inner_->load(program, source, progress);
+                                               const LoadOptions& options) override {
+    return inner_->load(program, source, options);
   }
   std::unique_ptr<backend::Executor> bind(const program::Program& program,
                                           std::shared_ptr<const backend::Weights> weights,

@@ -14,14 +14,14 @@ struct StandInCard {
     none,
     wrong_best_kernels,
     wrong_kernels,
-    wrong_shortlists,
+    wrong_top_k,
     lost,
     refuses_wide_heads
   };
 
   backend::gpu::DeviceInfo info;
   Fault fault = Fault::none;
-  int most_pages = INT_MAX;
+  int max_pages = INT_MAX;
 };
 
 // A discrete one, all free.
@@ -30,7 +30,7 @@ StandInCard card(const std::string& name, std::int64_t bytes);
 engine::Gpus stand_in_gpus(std::vector<StandInCard> cuda, std::vector<StandInCard> vulkan);
 
 struct LogitTraffic {
-  int shortlists = 0;
+  int top_k_lists = 0;
   int row_reads = 0;
 };
 

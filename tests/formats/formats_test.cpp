@@ -338,8 +338,8 @@ TEST_F(Folder, StackedAndTransposedTensorsLandInTheRightPanels) {
         program);
     std::vector<float> panels(weight.bytes() / sizeof(float));
     const auto out = std::as_writable_bytes(std::span(panels));
-    source->read(weight, 0, out.first(weight.piece_bytes()));
-    source->read(weight, 1, out.subspan(weight.piece_bytes()));
+    source->read(weight, 0, out.first(weight.panel_bytes()));
+    source->read(weight, 1, out.subspan(weight.panel_bytes()));
 
     std::vector<float> expected(panels.size());
     for (int row = 0; row < kRows; ++row) {

@@ -45,9 +45,9 @@ TEST(PackedMatrix, ReadsTheSameRowsWhicheverBandTheyAreIn) {
   constexpr int kGroup = 128;
   constexpr int kAwqNibbles[] = {0, 4, 1, 5, 2, 6, 3, 7};
   const auto bands = std::make_shared<Bands>();
-  const auto make = [&](Packing::Layout layout, const Shape& codes) {
+  const auto make = [&](Packing::Layout layout, const Shape& quants) {
     return Matrix("w", {.layout = layout, .bits = 4, .group = kGroup},
-                  {std::make_shared<Computed>(codes),
+                  {std::make_shared<Computed>(quants),
                    std::make_shared<Computed>(Shape{kColumns / kGroup, kRows}),
                    std::make_shared<Computed>(Shape{kColumns / kGroup, kRows / 8})},
                   0, bands);
@@ -62,14 +62,15 @@ TEST(PackedMatrix, ReadsTheSameRowsWhicheverBandTheyAreIn) {
       matrix->read(row * kColumns, values);
       const int nibble = is_awq ? kAwqNibbles[row % 8] : static_cast<int>(row % 8);
       for (std::int64_t column = 0; column < kColumns; column += 37) {
-        const int code = is_awq ? nibble_at(column * kRows / 8 + row / 8, nibble)
-                                : nibble_at(column / 8 * kRows + row, static_cast<int>(column % 8));
+        const int quant = is_awq
+                              ? nibble_at(column * kRows / 8 + row / 8, nibble)
+                              : nibble_at(column / 8 * kRows + row, static_cast<int>(column % 8));
         const int zero = nibble_at(column / kGroup * kRows / 8 + row / 8, nibble);
         ASSERT_EQ(values[column],
-                  static_cast<float>(code - zero) * float_at(column / kGroup * kRows + row))
+                  static_cast<float>(quant - zero) * float_at(column / kGroup * kRows + row))
             << row << ", " << column;
       }
-      EXPECT_LT(bands->mine().codes.size() * 4, kReaderBytes / 2);
+      EXPECT_LT(bands->mine().quants.size() * 4, kReaderBytes / 2);
     }
   }
 }

@@ -70,7 +70,7 @@ program::Program llama(const Shape& shape) {
 // Drawing gigabytes would take minutes, so a weight's pieces are all alike.
 class RepeatedWeights : public program::WeightSource {
  public:
-  void read(const Weight& weight, int /*first_piece*/, std::span<std::byte> out) const override {
+  void read(const Weight& weight, int /*first_panel*/, std::span<std::byte> out) const override {
     const std::vector<std::byte>& piece = piece_of(weight);
     for (; !out.empty(); out = out.subspan(piece.size())) std::ranges::copy(piece, out.begin());
   }
@@ -80,7 +80,7 @@ class RepeatedWeights : public program::WeightSource {
     const std::lock_guard lock(mutex_);
     std::vector<std::byte>& piece = pieces_[weight.tensor.name];
     if (piece.empty()) {
-      piece.resize(weight.piece_bytes());
+      piece.resize(weight.panel_bytes());
       RandomWeights().read(weight, 0, piece);
     }
     return piece;
@@ -130,16 +130,16 @@ class Stepper {
     std::iota(batch.tokens.begin(), batch.tokens.end(), 0);
     std::vector<int> picked(rows);
     std::iota(picked.begin(), picked.end(), tokens - rows);
-    std::vector<Nomination> greedy;
+    std::vector<TopKRequest> greedy;
     for (int row = 0; row < rows; ++row) greedy.push_back({row, vocabulary_, 1, 1});
 
     const auto start = std::chrono::steady_clock::now();
     executor_->submit(batch);
     executor_->wait();
     executor_->pick(picked);
-    const std::span<const Shortlist> best = executor_->shortlist(program::kLogits, greedy);
+    const std::span<const TopK> best = executor_->top_k(program::kLogits, greedy);
     const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
-    if (best.empty() || !std::isfinite(best[0].log_weight)) fail("The logits are not finite.");
+    if (best.empty() || !std::isfinite(best[0].log_sum_exp)) fail("The logits are not finite.");
     return taken.count();
   }
 
@@ -167,7 +167,7 @@ struct Work {
 
 Work work_of(const program::Program& program) {
   Work work;
-  for (const program::Stage* stage : {&program.body, &program.head}) {
+  for (const program::Stage* stage : {&program.body, &program.output_stage}) {
     const auto add = [&](const program::Projection& projection) {
       const Weight& weight = program[projection.weight];
       work.step_bytes += static_cast<double>(weight.bytes());
@@ -190,7 +190,7 @@ void print_row(const std::string& work, int tokens, double seconds, const std::s
               1000 * seconds, note.c_str());
 }
 
-std::string share_of(double rate, double ceiling, const char* name) {
+std::string unsharded_size(double rate, double ceiling, const char* name) {
   return ceiling > 0 ? fmt::format(", {:.0f}% of {}", 100 * rate / ceiling, name) : "";
 }
 
@@ -219,13 +219,14 @@ void run_benchmark(Backend& backend, const gpu::DeviceInfo& info) {
   const double prefill = stepper.median_seconds(0, prompt, 1);
   const double ops = prompt * work.token_ops / prefill;
   print_row(fmt::format("prefill of {}", prompt), prompt, prefill,
-            fmt::format("{:.3f} TOPS{}", ops / 1e12, share_of(ops, cublas, "cuBLAS")));
+            fmt::format("{:.3f} TOPS{}", ops / 1e12, unsharded_size(ops, cublas, "cuBLAS")));
   const auto decode = [&](int depth, int tokens) {
     const double seconds = stepper.median_seconds(depth, tokens, tokens);
     const int pages = depth / kPageTokens;
     const double rate = (work.step_bytes + static_cast<double>(page_bytes * pages)) / seconds;
-    print_row(fmt::format("decode of {} at depth {}", tokens, depth), tokens, seconds,
-              fmt::format("{:.1f} GB/s{}", rate / 1e9, share_of(rate, bandwidth, "the bandwidth")));
+    print_row(
+        fmt::format("decode of {} at depth {}", tokens, depth), tokens, seconds,
+        fmt::format("{:.1f} GB/s{}", rate / 1e9, unsharded_size(rate, bandwidth, "the bandwidth")));
   };
   for (int tokens = 1; tokens <= kMaxRows; tokens *= 2) decode(prompt, tokens);
   // A slow device is spared the minutes that it would take to get there.

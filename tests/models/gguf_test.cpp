@@ -94,7 +94,7 @@ void expect_no_rounding(const std::string& path, int quantized_weights) {
     std::vector<float> loaded(weight.columns);
     std::vector<float> stored(weight.columns);
     for (int row = 0; row < weight.rows; ++row) {
-      panel.assign(weight.piece_bytes(), {});
+      panel.assign(weight.panel_bytes(), {});
       source->read(weight, row / program::kPanelRows, panel);
       program::read_row(weight.format, panel.data(), row % program::kPanelRows, loaded);
       checkpoint.find(weight.tensor.name)->read(std::int64_t{row} * weight.columns, stored);

@@ -38,7 +38,7 @@ struct Kept {
 
   // With any gaps and padding.
   std::vector<float> held_row(const Weight& weight, int row) const {
-    std::vector<std::byte> panel(weight.piece_bytes());
+    std::vector<std::byte> panel(weight.panel_bytes());
     source->read(weight, row / kPanelRows, panel);
     std::vector<float> values(round_up(weight.columns, program::kBlockColumns));
     program::read_row(weight.format, panel.data(), row % kPanelRows, values);

@@ -49,21 +49,21 @@ TEST(Compile, FusesALayerToSevenOpsAndDefersWhatFollowsTheLastAttention) {
             "E"
             "NMAMNMM"
             "NMA");
-  EXPECT_EQ(letters(program.head),
+  EXPECT_EQ(letters(program.output_stage),
             "MNMM"
             "M");
   EXPECT_EQ(program.carried.size(), 2);
 }
 
 TEST(Compile, KeepsInTheBodyWhatAnEveryTokenOutputNeeds) {
-  EXPECT_EQ(letters(compile(transformer({0}, true)).head), "M");
+  EXPECT_EQ(letters(compile(transformer({0}, true)).output_stage), "M");
 }
 
 TEST(Compile, LeavesAloneAProductThatIsReadTwice) {
   Builder model;
   const ValueId product = model.linear(model.input(8), 8, {"w"});
   model.output("sum", model.add(model.activate(product, Activation::silu), product));
-  EXPECT_EQ(letters(compile(std::move(model).finish()).head), "MFC");
+  EXPECT_EQ(letters(compile(std::move(model).finish()).output_stage), "MFC");
 }
 
 TEST(Compile, AScaleOfOneDoesNotStandInTheWayOfFusion) {
@@ -71,7 +71,7 @@ TEST(Compile, AScaleOfOneDoesNotStandInTheWayOfFusion) {
     Builder model;
     const ValueId x = model.input(8);
     model.output("sum", model.add(model.scale(model.linear(x, 8, {"w"}), factor), x));
-    return letters(compile(std::move(model).finish()).head);
+    return letters(compile(std::move(model).finish()).output_stage);
   };
   EXPECT_EQ(ops_with(1), "M");
   EXPECT_EQ(ops_with(0.5F), "MSC");
@@ -107,7 +107,7 @@ TEST(WeightFormat, TakesNoMoreBitsThanItsCodesAndScales) {
   };
   EXPECT_EQ(bits_per_weight(kQ4), 4.5);
   EXPECT_EQ(bits_per_weight(kQ8), 8.5);
-  EXPECT_EQ(bits_per_weight({.bits = 6, .span = 256, .group = 16, .has_multipliers = true}),
+  EXPECT_EQ(bits_per_weight({.bits = 6, .super_block = 256, .group = 16, .has_sub_scales = true}),
             6.5625);
 }
 
@@ -159,15 +159,15 @@ TEST(ChooseFormats, GivesADraftHeadsTapNoSay) {
 TEST(Quantize, KeepsBlocksOfVeryDifferentSizesUnderOneScale) {
   const WeightFormat format = integer_format(4, 128);
   for (const float size : {1e-5F, 1.0F, 1e4F}) {
-    std::vector<float> weights(format.span);  // The last block stays zero.
+    std::vector<float> weights(format.super_block);  // The last block stays zero.
     for (int at = 0; at < 3 * kBlockColumns; ++at) {
       weights[at] = size * std::sin(static_cast<float>(at)) / (at < kBlockColumns ? 1.0F : 20.0F);
     }
-    std::vector<std::byte> panel(format.panel_bytes(format.span));
-    quantize_panel(format, weights, format.span, panel);
-    std::vector<float> restored(format.span);
+    std::vector<std::byte> panel(format.panel_bytes(format.super_block));
+    quantize_panel(format, weights, format.super_block, panel);
+    std::vector<float> restored(format.super_block);
     read_row(format, panel.data(), 0, restored);
-    for (int at = 0; at < format.span; ++at) {
+    for (int at = 0; at < format.super_block; ++at) {
       EXPECT_NEAR(restored[at], weights[at], size / (at < kBlockColumns ? 6 : 100)) << at;
     }
   }

@@ -137,8 +137,8 @@ class CpuBackend final : public Backend {
   }
 
   std::shared_ptr<const Weights> load(const Program& program, const program::WeightSource& source,
-                                      const Progress& progress) override {
-    return std::make_shared<HostWeights>(program, source, pool_, progress);
+                                      const LoadOptions& options) override {
+    return std::make_shared<HostWeights>(program, source, pool_, options.progress);
   }
 
   std::unique_ptr<Executor> bind(const Program& program, std::shared_ptr<const Weights> weights,

@@ -23,11 +23,11 @@ std::int64_t operand_bytes(const Weight& weight) {
   return ceil_div(weight.columns, kBlockColumns) * block_bytes;
 }
 
-bool up_has_own_operand(const Program& program, const Experts::Network& network) {
+bool up_has_own_operand(const Program& program, const Experts::Expert& network) {
   return program[network.up.weight].format != program[network.gate.weight].format;
 }
 
-std::int64_t visit_bytes(const Program& program, const Experts::Network& network) {
+std::int64_t visit_bytes(const Program& program, const Experts::Expert& network) {
   return operand_bytes(program[network.gate.weight]) + operand_bytes(program[network.down.weight]) +
          (up_has_own_operand(program, network) ? operand_bytes(program[network.up.weight]) : 0);
 }
@@ -120,18 +120,18 @@ struct ExpertsRunner::Operands {
 struct ExpertsRunner::Sizes {
   Sizes(const Program& program, const Capacity& capacity) {
     add(program, program.body, capacity.step_tokens);
-    add(program, program.head, capacity.picked_rows);
+    add(program, program.output_stage, capacity.picked_rows);
   }
 
   void add(const Program& program, const program::Stage& stage, std::int64_t rows) {
     for (const program::Op& each : stage.ops) {
       const auto* op = std::get_if<Experts>(&each);
       if (op == nullptr) continue;
-      experts = std::max<std::int64_t>(experts, std::ssize(op->networks));
-      visits = std::max(visits, rows * op->rule.chosen);
-      for (const Experts::Network& network : op->networks) {
+      experts = std::max<std::int64_t>(experts, std::ssize(op->experts));
+      visits = std::max(visits, rows * op->rule.top_k);
+      for (const Experts::Expert& network : op->experts) {
         operands_bytes =
-            std::max(operands_bytes, rows * op->rule.chosen * visit_bytes(program, network));
+            std::max(operands_bytes, rows * op->rule.top_k * visit_bytes(program, network));
       }
     }
   }
@@ -168,20 +168,21 @@ ExpertsRunner::ExpertsRunner(const HostExecutor& step, const Sizes& sizes, const
 void ExpertsRunner::choose_experts() {
   const Rows scores = step_.value(op_->scores);
   const Rows out = step_.value(op_->out);
-  const size_t chosen = op_->rule.chosen;
+  const size_t chosen = op_->rule.top_k;
   choices_.resize(step_.rows() * chosen);
   pool_.for_each(step_.rows(), [&](int row, int /*thread*/) {
-    route(op_->rule.shares, scores[row], std::span(choices_).subspan(row * chosen, chosen));
-    if (op_->halves != Experts::Halves::first) std::ranges::fill(padded(out, row), 0.0F);
+    route(op_->rule.routing_weights, scores[row],
+          std::span(choices_).subspan(row * chosen, chosen));
+    if (op_->phase != Experts::Phase::gate_up) std::ranges::fill(padded(out, row), 0.0F);
   });
 }
 
 // A counting sort, after which each expert's visits are cut into nearly equal groups.
 void ExpertsRunner::make_groups() {
-  cursors_.assign(op_->networks.size(), 0);
+  cursors_.assign(op_->experts.size(), 0);
   for (const Choice& choice : choices_) ++cursors_[choice.expert];
   std::exclusive_scan(cursors_.begin(), cursors_.end(), cursors_.begin(), 0);
-  const int chosen = op_->rule.chosen;
+  const int chosen = op_->rule.top_k;
   for (int at = 0; at < std::ssize(choices_); ++at) {
     visits_[cursors_[choices_[at].expert]++] = {at / chosen, at % chosen, choices_[at].share};
   }
@@ -190,7 +191,7 @@ void ExpertsRunner::make_groups() {
   std::byte* operands = operands_.data();
   int first = 0;
   for (size_t expert = 0; expert < cursors_.size(); ++expert) {
-    const Experts::Network& network = op_->networks[expert];
+    const Experts::Expert& network = op_->experts[expert];
     for (int parts = ceil_div(cursors_[expert] - first, kChunkTokens); parts > 0; --parts) {
       const int tokens = ceil_div(cursors_[expert] - first, parts);
       groups_.push_back({&network, std::span(visits_).subspan(first, tokens), operands});
@@ -201,7 +202,7 @@ void ExpertsRunner::make_groups() {
 }
 
 ExpertsRunner::Operands ExpertsRunner::operands_of(const Group& group) const {
-  const Experts::Network& network = *group.network;
+  const Experts::Expert& network = *group.network;
   const auto tokens = static_cast<int>(group.visits.size());
   const Operand gate(*this, network.gate, tokens, group.operands);
   const Operand up(*this, network.up, tokens,
@@ -210,14 +211,14 @@ ExpertsRunner::Operands ExpertsRunner::operands_of(const Group& group) const {
 }
 
 std::span<float> ExpertsRunner::between_halves(const Visit& visit) const {
-  const Rows between = step_.value(op_->halves == Experts::Halves::first ? op_->out : op_->in);
-  const int floats = between.stride / op_->rule.chosen;
+  const Rows between = step_.value(op_->phase == Experts::Phase::gate_up ? op_->out : op_->in);
+  const int floats = between.stride / op_->rule.top_k;
   return padded(between, visit.row).subspan(visit.turn * floats, floats);
 }
 
 void ExpertsRunner::gather(const Group& group) const {
   const Operands operands = operands_of(group);
-  if (op_->halves == Experts::Halves::second) {
+  if (op_->phase == Experts::Phase::down) {
     for (int token = 0; token < std::ssize(group.visits); ++token) {
       operands.down.write(token, 0, between_halves(group.visits[token]));
     }
@@ -253,7 +254,7 @@ void ExpertsRunner::expand(const Group& group, Range panels) const {
                      .stride = width});
     for (int token = 0; token < tokens; ++token) {
       const auto values = std::span(inner).subspan(token * width, width);
-      if (op_->halves == Experts::Halves::first) {
+      if (op_->phase == Experts::Phase::gate_up) {
         std::ranges::copy(values, &between_halves(group.visits[token])[some.first * kPanelRows]);
       } else {
         operands.down.write(token, some.first, values);
@@ -281,7 +282,7 @@ void ExpertsRunner::add_results(const Group& group, Range panels) const {
 
 void ExpertsRunner::expand_all() const {
   const auto groups = static_cast<int>(groups_.size());
-  const int panels = step_.program()[op_->networks[0].gate.weight].pieces();
+  const int panels = step_.program()[op_->experts[0].gate.weight].panels();
   const int parts = std::min(panels, ceil_div(kItemsPerThread * pool_.threads(), groups));
   pool_.for_each(groups * parts, [&](int item, int /*thread*/) {
     expand(groups_[item / parts], part_of(panels, item % parts, parts));
@@ -290,7 +291,7 @@ void ExpertsRunner::expand_all() const {
 
 // Threads divide the outputs, and each goes through all experts, so sums keep their order.
 void ExpertsRunner::add_all_results() const {
-  const int panels = step_.program()[op_->networks[0].down.weight].pieces();
+  const int panels = step_.program()[op_->experts[0].down.weight].panels();
   const int per_thread = std::min(ceil_div(panels, kMaxPanels * pool_.threads()), kItemsPerThread);
   const int stretches = std::min(panels, per_thread * pool_.threads());
   pool_.for_each(stretches, [&](int stretch, int /*thread*/) {
@@ -304,8 +305,8 @@ void ExpertsRunner::run(const Experts& op) {
   make_groups();
   pool_.for_each(static_cast<int>(groups_.size()),
                  [&](int group, int /*thread*/) { gather(groups_[group]); });
-  if (op.halves != Experts::Halves::second) expand_all();
-  if (op.halves != Experts::Halves::first) add_all_results();
+  if (op.phase != Experts::Phase::down) expand_all();
+  if (op.phase != Experts::Phase::gate_up) add_all_results();
 }
 
 }  // namespace plait::backend::cpu

@@ -32,7 +32,7 @@ class ExpertsRunner {
 
   // Visits to one expert that go through the kernels together, and their place in operands_.
   struct Group {
-    const program::Experts::Network* network;
+    const program::Experts::Expert* network;
     std::span<const Visit> visits;
     std::byte* operands;
   };

@@ -15,7 +15,7 @@ namespace plait::backend::cpu {
 
 // 32 inputs of one token, prepared for weights of one format.
 struct ActivationBlock {
-  std::array<std::int8_t, program::kBlockColumns> codes;
+  std::array<std::int8_t, program::kBlockColumns> quants;
   float scale;
   // What the sum of codes contributes, for the block or for each half. Without an offset it is the
   // start of the sums, which cancels the weights' zero code; with one, it multiplies the offset.
@@ -106,10 +106,10 @@ struct DeltaBlock {
   Rows queries;
   Rows keys;
   Rows values;
-  Rows intervals;
-  Rows strengths;
+  Rows dts;
+  Rows betas;
   Rows out;
-  float log_rate;
+  float a_log;
   float* state;
   float* next_state;  // Written if the tokens end the block. May be `state`.
   bool is_cold;       // The state is unlikely to be in the processor's cache.

@@ -13,7 +13,7 @@ using program::Program;
 using program::WeightFormat;
 
 bool same_activations(const WeightFormat& a, const WeightFormat& b) {
-  return a.group == b.group && a.zero_code() == b.zero_code();
+  return a.group == b.group && a.zero_point() == b.zero_point();
 }
 
 // One format for each form that the op's input has to be quantized to.
@@ -36,7 +36,7 @@ std::int64_t MatMulRunner::scratch_bytes(const Program& program, const Capacity&
   std::int64_t most_blocks = 0;
   std::vector<WeightFormat> forms;
   for (const auto& [stage, rows] : {std::pair{&program.body, capacity.step_tokens},
-                                    std::pair{&program.head, capacity.picked_rows}}) {
+                                    std::pair{&program.output_stage, capacity.picked_rows}}) {
     for (const program::Op& op : stage->ops) {
       const auto* matmul = std::get_if<MatMul>(&op);
       if (matmul == nullptr) continue;
@@ -139,7 +139,7 @@ void MatMulRunner::run(const MatMul& op) {
   quantize_input(op);
   const Rows in = step_.value(op.in);
   const auto panels_of = [&](const MatMul::Part& part) {
-    return step_.program()[part.main.weight].pieces();
+    return step_.program()[part.main.weight].panels();
   };
   std::int64_t panels = 0;
   for (const MatMul::Part& part : op.parts) panels += panels_of(part);

@@ -64,10 +64,10 @@ void run_head(const HostExecutor& step, const program::DeltaRule& op, const Kern
                         .queries = part(op.query, key_head, shape.key_size),
                         .keys = part(op.key, key_head, shape.key_size),
                         .values = part(op.value, head, shape.value_size),
-                        .intervals = part(op.interval, head, 1),
-                        .strengths = part(op.strength, head, 1),
+                        .dts = part(op.dt, head, 1),
+                        .betas = part(op.beta, head, 1),
                         .out = part(op.out, head, shape.value_size),
-                        .log_rate = step.weights().vector(op.log_rates)[head],
+                        .a_log = step.weights().vector(op.a_log)[head],
                         .state = state_at(position),
                         .next_state = state_at(position + count),
                         .is_cold = done == 0});

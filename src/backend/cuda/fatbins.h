@@ -16,7 +16,7 @@ struct Variant {
 // Machine code and PTX for each architecture. A driver compiles the PTX for a newer card.
 struct Fatbin {
   std::string_view kernel;
-  std::string_view code;
+  std::string_view quant;
   std::vector<Variant> variants;
 };
 

@@ -20,7 +20,7 @@ struct BandRecorder {
   int width(program::ValueId id) const { return space.program[id].width; }
   int stride(program::ValueId id) const { return space.program[id].stride(); }
   Range value(program::ValueId id) const { return stage.value(id, band); }
-  Range codes() const { return whole(*stage.bands[band].codes); }
+  Range quants() const { return whole(*stage.bands[band].quants); }
   // Also stands in for any binding that a dispatch does not read.
   Range table() const { return whole(*stage.bands[band].table); }
   Range vector(std::optional<program::WeightId> id) const {

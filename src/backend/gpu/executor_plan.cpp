@@ -32,7 +32,7 @@ class StageSizer {
              program::Output::Rows kind, int bands)
       : program_(program), capacity_(capacity), plan_(plan) {
     const bool is_body = kind == program::Output::Rows::every_token;
-    const program::Stage& stage = is_body ? program.body : program.head;
+    const program::Stage& stage = is_body ? program.body : program.output_stage;
     rows_ = std::max(is_body ? capacity.step_tokens : capacity.picked_rows, 1);
     sizes_.band_rows = ceil_div(rows_, bands);
     sizes_.bands = ceil_div(rows_, sizes_.band_rows);
@@ -68,14 +68,14 @@ class StageSizer {
     std::visit(Overloaded{[&](const program::Input& input) {
                             raise_to(sizes_.upload_bytes, band_bytes(input.out));
                           },
-                          [&](const program::Join& join) { add_join(join); },
+                          [&](const program::AllGather& join) { add_join(join); },
                           [&](const program::Experts& experts) { add_experts(experts); },
                           [&](const program::Attention& layer) { add_attention(layer.shape); },
                           [](const auto& /*other*/) {}},
                op);
   }
 
-  void add_join(const program::Join& op) {
+  void add_join(const program::AllGather& op) {
     raise_to(sizes_.readback_bytes, band_bytes(op.in));
     raise_to(sizes_.upload_bytes, band_bytes(op.out));
     raise_to(sizes_.join_bytes,
@@ -83,23 +83,23 @@ class StageSizer {
   }
 
   void add_experts(const program::Experts& op) {
-    using Halves = program::Experts::Halves;
-    if (op.networks.size() > kMaxExperts || op.rule.chosen > kMaxChosen) {
+    using Phase = program::Experts::Phase;
+    if (op.experts.size() > kMaxExperts || op.rule.top_k > kMaxChosen) {
       fail(
           "A GPU can choose up to {} of {} experts, and this model chooses {} of {}. Use --device "
           "cpu.",
-          kMaxChosen, kMaxExperts, op.rule.chosen, op.networks.size());
+          kMaxChosen, kMaxExperts, op.rule.top_k, op.experts.size());
     }
-    const std::int64_t choices = std::int64_t{op.rule.chosen} * sizes_.band_rows;
-    const program::Weight& down = program_[op.networks[0].down.weight];
+    const std::int64_t choices = std::int64_t{op.rule.top_k} * sizes_.band_rows;
+    const program::Weight& down = program_[op.experts[0].down.weight];
     need(Scratch::choices, 2 * choices);
-    need(Scratch::members, std::ssize(op.networks) * sizes_.member_words());
-    if (op.halves == Halves::first) return;
-    if (op.halves == Halves::both) {
+    need(Scratch::members, std::ssize(op.experts) * sizes_.member_words());
+    if (op.phase == Phase::gate_up) return;
+    if (op.phase == Phase::both) {
       need(Scratch::inner, choices * round_up(down.columns, kBlockColumns));
     }
     need(Scratch::parts, choices * program_[op.out].stride());
-    need_codes(down.columns, op.rule.chosen);
+    need_codes(down.columns, op.rule.top_k);
   }
 
   void add_attention(const program::Attention::Shape& shape) {
@@ -197,8 +197,8 @@ std::optional<program::ValueId> rounded_input(const program::Program& program,
     }
   }
   const auto* experts = std::get_if<program::Experts>(&op);
-  if (experts != nullptr && experts->halves != program::Experts::Halves::second) {
-    for (const program::Experts::Network& network : experts->networks) {
+  if (experts != nullptr && experts->phase != program::Experts::Phase::down) {
+    for (const program::Experts::Expert& network : experts->experts) {
       if (rounds(network.gate) || rounds(network.up)) return experts->in;
     }
   }
@@ -227,11 +227,11 @@ ExecutorPlan::ExecutorPlan(const program::Program& program, const Capacity& capa
   }
   using Rows = program::Output::Rows;
   body = plan_stage(program, capacity, *this, Rows::every_token, capacity.step_tokens);
-  head = plan_stage(program, capacity, *this, Rows::picked, capacity.picked_rows);
+  output_stage = plan_stage(program, capacity, *this, Rows::picked, capacity.picked_rows);
 }
 
 std::int64_t ExecutorPlan::scratch_bytes(size_t index) const {
-  return std::max(body.scratch_bytes[index], head.scratch_bytes[index]);
+  return std::max(body.scratch_bytes[index], output_stage.scratch_bytes[index]);
 }
 
 }  // namespace plait::backend::gpu

@@ -55,7 +55,7 @@ struct ExecutorPlan {
   int rotation_words;            // For each row and rope.
   int run_words;
   StagePlan body;
-  StagePlan head;
+  StagePlan output_stage;
   PoolPlan pages;
   PoolPlan states;
 };

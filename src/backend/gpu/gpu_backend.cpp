@@ -6,9 +6,9 @@
 
 #include "backend/gpu/roofline.h"
 #include "backend/gpu/script.h"
-#include "backend/gpu/shortlister.h"
+#include "backend/gpu/top_k_runner.h"
 #include "backend/gpu/transfers.h"
-#include "backend/ranks/peers.h"
+#include "backend/ranks/communicator.h"
 #include "base/arena.h"
 #include "base/error.h"
 #include "base/log.h"
@@ -32,7 +32,7 @@ std::int64_t output_bytes(const program::Program& program, const program::Output
 }
 
 std::int64_t join_side_bytes(const ExecutorPlan& plan) {
-  return std::max(plan.body.join_bytes, plan.head.join_bytes);
+  return std::max(plan.body.join_bytes, plan.output_stage.join_bytes);
 }
 
 class GpuExecutor final : public Executor {
@@ -43,10 +43,10 @@ class GpuExecutor final : public Executor {
         space_(std::move(device), program, std::move(weights), capacity),
         tables_(space_.program, space_.plan),
         transfers_(space_),
-        shortlister_(space_, capacity),
+        top_k_(space_, capacity),
         joined_(2 * join_side_bytes(space_.plan), "joining ranks"),
         body_{space_.body},
-        head_{space_.head} {
+        head_{space_.output_stage} {
     for (const program::Output& output : program.outputs) {
       outputs_.emplace_back(output_bytes(program, output, capacity));
     }
@@ -56,8 +56,8 @@ class GpuExecutor final : public Executor {
                              std::int64_t max_buffer_bytes) {
     const ExecutorPlan plan(program, capacity, max_buffer_bytes);
     Footprint sum = Workspace::footprint(plan);
-    sum.staging_bytes += Transfers::staging_bytes(plan) +
-                         Shortlister::staging_bytes(program, plan) + 2 * join_side_bytes(plan);
+    sum.staging_bytes += Transfers::staging_bytes(plan) + TopKRunner::staging_bytes(program, plan) +
+                         2 * join_side_bytes(plan);
     for (const program::Output& output : program.outputs) {
       sum.staging_bytes += output_bytes(program, output, capacity);
     }
@@ -83,8 +83,8 @@ class GpuExecutor final : public Executor {
     PLAIT_CHECK(std::ssize(rows) <= capacity_.picked_rows);
     for (const int row : rows) PLAIT_CHECK(row >= 0 && row < body_.rows);
     const ShapeClass shape = start(head_, rows.size());
-    for (auto band = space_.head.bands.begin(); !rows.empty(); ++band) {
-      const size_t count = std::min<size_t>(rows.size(), space_.plan.head.band_rows);
+    for (auto band = space_.output_stage.bands.begin(); !rows.empty(); ++band) {
+      const size_t count = std::min<size_t>(rows.size(), space_.plan.output_stage.band_rows);
       StepTableWriter::write_picks(rows.first(count), band->staged_table.open<int>());
       rows = rows.subspan(count);
     }
@@ -102,12 +102,12 @@ class GpuExecutor final : public Executor {
     return rows;
   }
 
-  std::span<const Shortlist> shortlist(std::string_view name,
-                                       std::span<const Nomination> nominations) override {
+  std::span<const TopK> top_k(std::string_view name,
+                              std::span<const TopKRequest> requests) override {
     const program::Output& output = space_.program.output(name);
     PLAIT_CHECK(is_picked(output));
-    for (const Nomination& each : nominations) PLAIT_CHECK(each.row >= 0 && each.row < head_.rows);
-    return shortlister_.run(output.value, nominations);
+    for (const TopKRequest& each : requests) PLAIT_CHECK(each.row >= 0 && each.row < head_.rows);
+    return top_k_.run(output.value, requests);
   }
 
  private:
@@ -171,7 +171,7 @@ class GpuExecutor final : public Executor {
       std::visit(
           Overloaded{[&](const std::unique_ptr<Recording>& each) { space_.queue.submit(*each); },
                      [&](const program::Input* op) { upload_input(*op); },
-                     [&](const program::Join* op) { join(stage, *op); }},
+                     [&](const program::AllGather* op) { join(stage, *op); }},
           part);
     }
   }
@@ -182,12 +182,12 @@ class GpuExecutor final : public Executor {
     transfers_.upload(input_.data(), width, body_.rows, body_.buffers, op.out);
   }
 
-  void join(const StageState& stage, const program::Join& op) {
-    PLAIT_CHECK(capacity_.peers != nullptr);
+  void join(const StageState& stage, const program::AllGather& op) {
+    PLAIT_CHECK(capacity_.communicator != nullptr);
     const Rows in = rows_at(joined_.data<float>(), op.in);
     const Rows out = rows_at(in.data + join_side_bytes(space_.plan) / kWordBytes, op.out);
     transfers_.download(stage.buffers, op.in, stage.rows, in);
-    capacity_.peers->join(op, stage.rows, in, out);
+    capacity_.communicator->all_gather(op, stage.rows, in, out);
     transfers_.upload(out.data, out.stride, stage.rows, stage.buffers, op.out);
   }
 
@@ -195,7 +195,7 @@ class GpuExecutor final : public Executor {
   Workspace space_;
   StepTableWriter tables_;
   Transfers transfers_;
-  Shortlister shortlister_;
+  TopKRunner top_k_;
   Arena joined_;
   std::deque<HostCopy> outputs_;
   StageState body_;
@@ -225,8 +225,8 @@ class GpuBackend final : public Backend {
 
   std::shared_ptr<const Weights> load(const program::Program& program,
                                       const program::WeightSource& source,
-                                      const Progress& progress) override {
-    return std::make_shared<GpuWeights>(device_, program, source, pool_, progress);
+                                      const LoadOptions& options) override {
+    return std::make_shared<GpuWeights>(device_, program, source, pool_, options.progress);
   }
 
   std::unique_ptr<Executor> bind(const program::Program& program,

@@ -21,12 +21,12 @@ constexpr std::int64_t kUploadBytes = 32 * kMiB;
 bool is_vector(const Weight& weight) { return weight.role == Weight::Role::vector; }
 
 std::int64_t device_piece_bytes(const Weight& weight) {
-  return is_vector(weight) ? weight.piece_bytes() : StripLayout(weight).panel_bytes();
+  return is_vector(weight) ? weight.panel_bytes() : StripLayout(weight).panel_bytes();
 }
 
 struct UploadJob {
   const Weight* weight;
-  int first_piece;
+  int first_panel;
   int pieces;
   Range to;
   std::int64_t staged_at = 0;
@@ -35,13 +35,13 @@ struct UploadJob {
 // Upload memory is slow unless it is written in order, so panels are repacked beside it.
 void stage_pieces(const UploadJob& job, const program::WeightSource& source, std::byte* staging) {
   const Weight& weight = *job.weight;
-  std::vector<std::byte> pieces(job.pieces * weight.piece_bytes());
-  source.read(weight, job.first_piece, pieces);
+  std::vector<std::byte> pieces(job.pieces * weight.panel_bytes());
+  source.read(weight, job.first_panel, pieces);
   if (!is_vector(weight)) {
     const StripLayout layout(weight);
     std::vector<std::byte> strips(job.to.bytes);
     for (int piece = 0; piece < job.pieces; ++piece) {
-      layout.repack(&pieces[piece * weight.piece_bytes()], &strips[piece * layout.panel_bytes()]);
+      layout.repack(&pieces[piece * weight.panel_bytes()], &strips[piece * layout.panel_bytes()]);
     }
     pieces = std::move(strips);
   }
@@ -52,14 +52,14 @@ std::vector<UploadJob> upload_jobs(const program::Program& program, const GpuWei
   std::vector<UploadJob> jobs;
   for (size_t index = 0; index < program.weights.size(); ++index) {
     const Weight& weight = program.weights[index];
-    const std::int64_t piece_bytes = device_piece_bytes(weight);
-    const auto step = static_cast<int>(ceil_div(kBytesPerUploadJob, piece_bytes));
+    const std::int64_t panel_bytes = device_piece_bytes(weight);
+    const auto step = static_cast<int>(ceil_div(kBytesPerUploadJob, panel_bytes));
     for (const Shard& shard : weights.shards(static_cast<program::WeightId>(index))) {
       const int pieces = shard.rows / kPanelRows;
       for (int first = 0; first < pieces; first += step) {
         const int count = std::min(step, pieces - first);
-        const Range to{weights.range(shard).buffer, shard.offset + first * piece_bytes,
-                       count * piece_bytes};
+        const Range to{weights.range(shard).buffer, shard.offset + first * panel_bytes,
+                       count * panel_bytes};
         jobs.push_back({&weight, shard.first_row / kPanelRows + first, count, to});
       }
     }
@@ -78,16 +78,16 @@ void fail_to_fit_a_buffer(std::string_view what, std::int64_t bytes,
 WeightPlacement::WeightPlacement(const program::Program& program, std::int64_t max_buffer_bytes) {
   const std::int64_t limit = std::min(max_buffer_bytes, kMaxWeightBufferBytes);
   for (const Weight& weight : program.weights) {
-    const std::int64_t piece_bytes = device_piece_bytes(weight);
-    if (piece_bytes > limit) {
-      fail_to_fit_a_buffer("the least part of " + weight.tensor.name, piece_bytes, limit);
+    const std::int64_t panel_bytes = device_piece_bytes(weight);
+    if (panel_bytes > limit) {
+      fail_to_fit_a_buffer("the least part of " + weight.tensor.name, panel_bytes, limit);
     }
     const auto step =
-        static_cast<int>(std::min<std::int64_t>(limit / piece_bytes, kMaxShardPanels));
+        static_cast<int>(std::min<std::int64_t>(limit / panel_bytes, kMaxShardPanels));
     std::vector<Shard>& own = shards.emplace_back();
-    for (int first = 0; first < weight.pieces(); first += step) {
-      const int pieces = std::min(step, weight.pieces() - first);
-      const std::int64_t bytes = pieces * piece_bytes;
+    for (int first = 0; first < weight.panels(); first += step) {
+      const int pieces = std::min(step, weight.panels() - first);
+      const std::int64_t bytes = pieces * panel_bytes;
       if (buffer_bytes.empty() || buffer_bytes.back() + bytes > limit) buffer_bytes.push_back(0);
       own.push_back({first * kPanelRows, pieces * kPanelRows,
                      static_cast<int>(buffer_bytes.size()) - 1, buffer_bytes.back(), bytes});
@@ -115,7 +115,7 @@ GpuWeights::GpuWeights(std::shared_ptr<Device> device, const program::Program& p
   std::int64_t total_bytes = 0;
   for (const UploadJob& job : jobs) {
     room = std::max(room, job.to.bytes);
-    total_bytes += job.pieces * job.weight->piece_bytes();
+    total_bytes += job.pieces * job.weight->panel_bytes();
   }
   const auto staging = device_->allocate(room, Memory::upload, "loading the weights");
   std::int64_t loaded_bytes = 0;
@@ -127,7 +127,7 @@ GpuWeights::GpuWeights(std::shared_ptr<Device> device, const program::Program& p
       job.staged_at = used;
       copies.emplace_back(Copy{{staging.get(), used, job.to.bytes}, job.to});
       used += job.to.bytes;
-      loaded_bytes += job.pieces * job.weight->piece_bytes();
+      loaded_bytes += job.pieces * job.weight->panel_bytes();
     }
     pool.for_each(static_cast<int>(copies.size()), [&](int job, int /*thread*/) {
       stage_pieces(rest[job], source, staging->host());

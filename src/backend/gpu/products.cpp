@@ -12,8 +12,8 @@ using program::Projection;
 static_assert(static_cast<int>(program::Activation::silu) == kSilu &&
               static_cast<int>(program::Activation::gelu_tanh) == kGeluTanh &&
               static_cast<int>(program::Activation::gelu_erf) == kGeluErf);
-static_assert(static_cast<int>(Experts::Shares::softmax_of_all) == kSoftmaxOfAll &&
-              static_cast<int>(Experts::Shares::sigmoid) == kSigmoidShares);
+static_assert(static_cast<int>(Experts::RoutingWeights::softmax_of_all) == kSoftmaxOfAll &&
+              static_cast<int>(Experts::RoutingWeights::sigmoid) == kSigmoidShares);
 
 // Up to here, tiles would be mostly empty, and too few to keep memory busy.
 constexpr int kMaxFewRows = 32;
@@ -96,13 +96,12 @@ void record_run(BandRecorder& band, const Product& product, const MatrixRun& run
     range.bytes += (run.count - 1) * spacing;
     return range;
   };
-  const int matrices =
-      fields.routing == kForOneChoice ? band.shape.rows * fields.chosen : run.count;
+  const int matrices = fields.routing == kForOneChoice ? band.shape.rows * fields.top_k : run.count;
   const bool has_matrix_units = band.space.queue.device().info().features == Features::matrix_units;
   Launch launch{
       .kernel = has_matrix_units && !is_float ? "product_matrix" : "product_tiled",
       .constants = layout.kernel_constants(),
-      .reads = {band.table(), is_float ? product.floats : band.codes(),
+      .reads = {band.table(), is_float ? product.floats : band.quants(),
                 spanning(run.shard, run.spacing),
                 run.bias ? spanning(*run.bias, run.bias_spacing) : band.table(),
                 product.residual.value_or(band.table()), product.routes.value_or(band.table())},
@@ -131,7 +130,7 @@ void record_codes(BandRecorder& band, Range floats, int columns, int rows_each) 
   const int blocks = band.shape.rows * rows_each * round.blocks;
   band.writer.add({.kernel = "round",
                    .reads = {band.table(), floats},
-                   .writes = {band.codes()},
+                   .writes = {band.quants()},
                    .parameters = parameters_of(round),
                    .groups = {ceil_div(blocks, kGroupThreads), 1, 1}});
   band.rounded.reset();
@@ -142,41 +141,41 @@ class ExpertsRecorder {
   ExpertsRecorder(BandRecorder& band, const Experts& op)
       : band_(band),
         op_(op),
-        route_{.experts = static_cast<int>(op.networks.size()),
-               .chosen = op.rule.chosen,
-               .shares = static_cast<int>(op.rule.shares),
+        route_{.experts = static_cast<int>(op.experts.size()),
+               .top_k = op.rule.top_k,
+               .routing_weights = static_cast<int>(op.rule.routing_weights),
                .stride = band.stride(op.scores),
                .member_words = band.stage.plan.member_words()},
         // Grouping pays once experts are chosen more than once, on average.
-        is_grouped_(band.shape.rows * op.rule.chosen > route_.experts) {}
+        is_grouped_(band.shape.rows * op.rule.top_k > route_.experts) {}
 
   void record() {
     choose();
-    const Range inner = op_.halves == Experts::Halves::both
+    const Range inner = op_.phase == Experts::Phase::both
                             ? band_.space.scratch(Scratch::inner)
-                            : band_.value(op_.halves == Experts::Halves::first ? op_.out : op_.in);
-    if (op_.halves != Experts::Halves::second) expand(inner);
-    if (op_.halves != Experts::Halves::first) contract(inner);
+                            : band_.value(op_.phase == Experts::Phase::gate_up ? op_.out : op_.in);
+    if (op_.phase != Experts::Phase::down) expand(inner);
+    if (op_.phase != Experts::Phase::gate_up) contract(inner);
   }
 
  private:
   Range choices() const { return band_.space.scratch(Scratch::choices); }
   Range members() const { return band_.space.scratch(Scratch::members); }
 
-  std::vector<Projection> each(Projection Experts::Network::*which) const {
+  std::vector<Projection> each(Projection Experts::Expert::*which) const {
     std::vector<Projection> projections;
-    for (const Experts::Network& network : op_.networks) projections.push_back(network.*which);
+    for (const Experts::Expert& network : op_.experts) projections.push_back(network.*which);
     return projections;
   }
 
   Product product(Range floats, Range out, int choices_per_input) const {
-    const int average = ceil_div(band_.shape.rows * route_.chosen, route_.experts);
+    const int average = ceil_div(band_.shape.rows * route_.top_k, route_.experts);
     return {.floats = floats,
             .out = out,
             .routes = is_grouped_ ? members() : choices(),
             .rows_each = average,
             .fields = {.routing = is_grouped_ ? kForOneExpert : kForOneChoice,
-                       .chosen = route_.chosen,
+                       .top_k = route_.top_k,
                        .choices_per_input = choices_per_input,
                        .member_words = route_.member_words}};
   }
@@ -196,23 +195,23 @@ class ExpertsRecorder {
   }
 
   void expand(Range inner) {
-    Product gated = product(band_.value(op_.in), inner, route_.chosen);
-    record_product(band_, gated, each(&Experts::Network::up));
+    Product gated = product(band_.value(op_.in), inner, route_.top_k);
+    record_product(band_, gated, each(&Experts::Expert::up));
     gated.fields.activation = static_cast<int>(op_.rule.activation);
     gated.fields.has_factor = 1;
     if (op_.rule.clamp) {
       gated.fields.clamp_limit = op_.rule.clamp->limit;
       gated.fields.clamp_slope = op_.rule.clamp->slope;
     }
-    record_product(band_, gated, each(&Experts::Network::gate));
+    record_product(band_, gated, each(&Experts::Expert::gate));
   }
 
   void contract(Range inner) {
-    const std::vector<Projection> downs = each(&Experts::Network::down);
+    const std::vector<Projection> downs = each(&Experts::Expert::down);
     const auto weight_of = [&](const Projection& down) { return &band_.program()[down.weight]; };
     if (std::ranges::any_of(
             downs, [&](const Projection& down) { return !weight_of(down)->format.is_float(); })) {
-      record_codes(band_, inner, weight_of(downs[0])->columns, route_.chosen);
+      record_codes(band_, inner, weight_of(downs[0])->columns, route_.top_k);
     }
     const Range parts = band_.space.scratch(Scratch::parts);
     record_product(band_, product(inner, parts, 1), downs);

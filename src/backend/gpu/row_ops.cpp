@@ -74,7 +74,7 @@ void record_norm(BandRecorder& band, const program::Norm& op, bool also_rounds) 
       .groups = {ceil_div(norm.heads, kHeadsPerNormGroup), band.shape.rows, 1}};
   if (norm.heads == 1) {
     launch.kernel = "norm";
-    launch.writes.push_back(band.codes());
+    launch.writes.push_back(band.quants());
     launch.groups = {band.shape.rows, 1, 1};
     if (also_rounds) band.rounded = op.out;
   }
@@ -91,7 +91,7 @@ void record_op(BandRecorder& band, const program::Embed& op) {
         .width = band.width(op.out),
         .stride = band.stride(op.out),
         .index_word = op.row ? -1 : (by_position ? kRowPosition : kRowToken),
-        .index_addend = op.row.value_or(0) - table.share_first,
+        .index_addend = op.row.value_or(0) - table.shard_first,
         .table_rows = table.rows,
         .first_row = shard.first_row,
         .end_row = shard.first_row + shard.rows};

@@ -10,7 +10,7 @@ namespace {
 class ScriptRecorder {
  public:
   ScriptRecorder(const Workspace& space, const StageBuffers& stage, const ShapeClass& shape)
-      : space_(space), is_head_(&stage == &space.head), writer_(space.queue.device()) {
+      : space_(space), is_head_(&stage == &space.output_stage), writer_(space.queue.device()) {
     ShapeClass of_band = shape;
     of_band.rows = std::min(shape.rows, stage.plan.band_rows);
     for (int band = 0; band * of_band.rows < shape.rows; ++band) {
@@ -21,7 +21,8 @@ class ScriptRecorder {
   Script record() {
     for (BandRecorder& band : bands_) record_table_upload(band);
     if (is_head_) add_picks();
-    for (later_ = (is_head_ ? space_.program.head : space_.program.body).ops; !later_.empty();) {
+    for (later_ = (is_head_ ? space_.program.output_stage : space_.program.body).ops;
+         !later_.empty();) {
       const program::Op& op = later_.front();
       later_ = later_.subspan(1);
       if (const auto in = rounded_input(space_.program, op)) {
@@ -55,7 +56,7 @@ class ScriptRecorder {
     script_.emplace_back(&op);
   }
 
-  void add(const program::Join& op) {
+  void add(const program::AllGather& op) {
     end_recordings();
     script_.emplace_back(&op);
   }

@@ -10,7 +10,7 @@ namespace plait::backend::gpu {
 
 // Usually one recording. The ops are those that need the host, and point into the workspace.
 using Script = std::vector<
-    std::variant<std::unique_ptr<Recording>, const program::Input*, const program::Join*>>;
+    std::variant<std::unique_ptr<Recording>, const program::Input*, const program::AllGather*>>;
 
 // `stage` is the workspace's body or head.
 Script record_script(const Workspace& space, const StageBuffers& stage, const ShapeClass& shape);

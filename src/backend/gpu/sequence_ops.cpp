@@ -71,7 +71,7 @@ void record_op(BandRecorder& band, const program::Attention& op) {
   const bool is_windowed = op.shape.window > 0 && op.shape.causal;
   const int rounds = is_windowed ? std::min(window_rounds, band.shape.rounds) : band.shape.rounds;
   for (int round = 0; round < rounds; ++round) {
-    fields.first_piece = round * kRoundPieces;
+    fields.first_panel = round * kRoundPieces;
     for (const Pool::Part& part : band.space.pages.parts(op.cache_slot)) {
       // Two sums, in floats, which take about four times as long as a product's integers.
       const double for_row =
@@ -123,12 +123,12 @@ void record_op(BandRecorder& band, const program::DeltaRule& op) {
                                  .value_size = shape.value_size,
                                  .key_stride = band.stride(op.key),
                                  .value_stride = band.stride(op.value),
-                                 .head_stride = band.stride(op.interval),
+                                 .head_stride = band.stride(op.dt),
                                  .query_at = word_of(op.query),
                                  .key_at = word_of(op.key),
                                  .value_at = word_of(op.value),
-                                 .interval_at = word_of(op.interval),
-                                 .strength_at = word_of(op.strength),
+                                 .dt_at = word_of(op.dt),
+                                 .beta_at = word_of(op.beta),
                                  .first_head = part.first_unit,
                                  .part_heads = part.units,
                                  .head_words = static_cast<int>(part.unit_bytes / kWordBytes),
@@ -136,7 +136,7 @@ void record_op(BandRecorder& band, const program::DeltaRule& op) {
     band.writer.add(
         {.kernel = "delta_rule",
          .constants = {delta_depth(shape.key_size)},
-         .reads = {band.table(), values, band.vector(op.log_rates)},
+         .reads = {band.table(), values, band.vector(op.a_log)},
          .writes = {whole(*part.buffer), band.value(op.out)},
          .parameters = parameters_of(fields),
          .groups = {ceil_div(shape.value_size, kDeltaColumns), part.units, band.shape.runs}});

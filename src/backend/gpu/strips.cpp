@@ -20,13 +20,14 @@ StripLayout::StripLayout(const program::Weight& matrix)
   };
   strips_.high_bits_at = blocks_ * low_planes(format_) * kStripRows;
   strips_.scales_at = blocks_ * format_.bits * kStripRows;
-  const int scales_end = strips_.scales_at + words_for(ceil_div(matrix.columns, format_.span),
-                                                       format_.span_header_bytes());
+  const int scales_end =
+      strips_.scales_at +
+      words_for(ceil_div(matrix.columns, format_.super_block), format_.super_block_header_bytes());
   const int end = scales_end + words_for(blocks_, format_.block_header_bytes());
-  strips_.multipliers_at = format_.has_multipliers ? scales_end : -1;
+  strips_.multipliers_at = format_.has_sub_scales ? scales_end : -1;
   strips_.vectors = round_up(end, kSectorWords) / 4;
   strips_.has_wide_scales = format_.wide_scales;
-  strips_.spans_per_block = float{kBlockColumns} / static_cast<float>(format_.span);
+  strips_.super_blocks_per_block = float{kBlockColumns} / static_cast<float>(format_.super_block);
 }
 
 std::int64_t StripLayout::panel_bytes() const {
@@ -34,7 +35,7 @@ std::int64_t StripLayout::panel_bytes() const {
 }
 
 std::vector<std::uint32_t> StripLayout::kernel_constants() const {
-  const bool has_two_groups = format_.has_multipliers && format_.group < kBlockColumns;
+  const bool has_two_groups = format_.has_sub_scales && format_.group < kBlockColumns;
   return {static_cast<std::uint32_t>(format_.bits), has_two_groups ? 2U : 1U,
           format_.has_offset ? 1U : 0U};
 }
@@ -49,12 +50,12 @@ void StripLayout::repack_floats(const std::byte* panel, int row, std::byte* stri
   }
 }
 
-void StripLayout::repack_span_scale(const std::byte* header, int span, int row,
-                                    std::byte* strip) const {
+void StripLayout::repack_super_block_scale(const std::byte* header, int super_block, int row,
+                                           std::byte* strip) const {
   const std::int64_t size = format_.wide_scales ? 4 : 2;
   const int count = format_.has_offset ? 2 : 1;
   std::byte* to = strip + strips_.scales_at * kWordBytes +
-                  size * count * (span * kStripRows + row % kStripRows);
+                  size * count * (super_block * kStripRows + row % kStripRows);
   for (int at = 0; at < count; ++at) {
     std::memcpy(to + at * size, header + (at * kPanelRows + row) * size, size);
   }
@@ -62,9 +63,9 @@ void StripLayout::repack_span_scale(const std::byte* header, int span, int row,
 
 void StripLayout::repack_block(const std::byte* from, int block, int row, std::byte* strip) const {
   const int lane = row % kStripRows;
-  const int multipliers = format_.block_header_bytes() / kPanelRows;
-  for (int at = 0; at < multipliers; ++at) {
-    const int place = (block * kStripRows + lane) * multipliers + at;
+  const int sub_scales = format_.block_header_bytes() / kPanelRows;
+  for (int at = 0; at < sub_scales; ++at) {
+    const int place = (block * kStripRows + lane) * sub_scales + at;
     strip[strips_.multipliers_at * kWordBytes + place] = from[at * kPanelRows + row];
   }
   const std::byte* planes = from + format_.block_header_bytes();
@@ -80,7 +81,7 @@ void StripLayout::repack_block(const std::byte* from, int block, int row, std::b
 }
 
 void StripLayout::repack(const std::byte* panel, std::byte* out) const {
-  const int span_blocks = format_.span / kBlockColumns;
+  const int blocks_per_super_block = format_.super_block / kBlockColumns;
   for (int row = 0; row < kPanelRows; ++row) {
     std::byte* strip = out + kVectorBytes * strips_.vectors * (row / kStripRows);
     if (format_.is_float()) {
@@ -90,9 +91,9 @@ void StripLayout::repack(const std::byte* panel, std::byte* out) const {
     }
     const std::byte* next = panel;
     for (int block = 0; block < blocks_; ++block, next += format_.block_bytes()) {
-      if (block % span_blocks == 0) {
-        repack_span_scale(next, block / span_blocks, row, strip);
-        next += format_.span_header_bytes();
+      if (block % blocks_per_super_block == 0) {
+        repack_super_block_scale(next, block / blocks_per_super_block, row, strip);
+        next += format_.super_block_header_bytes();
       }
       repack_block(next, block, row, strip);
     }

@@ -28,7 +28,8 @@ class StripLayout {
  private:
   template <int ElementBytes>
   void repack_floats(const std::byte* panel, int row, std::byte* strip) const;
-  void repack_span_scale(const std::byte* header, int span, int row, std::byte* strip) const;
+  void repack_super_block_scale(const std::byte* header, int super_block, int row,
+                                std::byte* strip) const;
   void repack_block(const std::byte* from, int block, int row, std::byte* strip) const;
 
   program::WeightFormat format_;

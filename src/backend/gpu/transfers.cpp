@@ -9,11 +9,11 @@ namespace plait::backend::gpu {
 namespace {
 
 std::int64_t outbox_bytes(const ExecutorPlan& plan) {
-  return std::max(plan.body.upload_bytes, plan.head.upload_bytes);
+  return std::max(plan.body.upload_bytes, plan.output_stage.upload_bytes);
 }
 
 std::int64_t inbox_bytes(const ExecutorPlan& plan) {
-  return std::max(plan.body.readback_bytes, plan.head.readback_bytes);
+  return std::max(plan.body.readback_bytes, plan.output_stage.readback_bytes);
 }
 
 }  // namespace

@@ -26,7 +26,7 @@ Workspace::Workspace(std::shared_ptr<Device> device, program::Program compiled,
       weights(std::move(loaded)),
       plan(program, capacity, queue.device().info().max_buffer_bytes),
       body(queue, program, plan.body, &program::Value::body_offset),
-      head(queue, program, plan.head, &program::Value::head_offset),
+      output_stage(queue, program, plan.output_stage, &program::Value::output_offset),
       scratches(plan.body.scratch_bytes.size()),
       pages(queue, plan.pages, "the KV cache"),
       states(queue, plan.states, "the recurrent states") {
@@ -43,9 +43,9 @@ Footprint Workspace::footprint(const ExecutorPlan& plan) {
                 .page_bytes = plan.pages.bytes_each,
                 .state_bytes = plan.states.bytes_each,
                 .staging_bytes = plan.pages.staging_bytes() + plan.states.staging_bytes(),
-                .most_pages = plan.pages.most_ids,
-                .most_states = plan.states.most_ids};
-  for (const StagePlan* stage : {&plan.body, &plan.head}) {
+                .max_pages = plan.pages.most_ids,
+                .max_states = plan.states.most_ids};
+  for (const StagePlan* stage : {&plan.body, &plan.output_stage}) {
     sum.buffers_bytes +=
         stage->bands * (stage->value_bytes + stage->code_bytes + stage->table_bytes);
     sum.staging_bytes += stage->bands * stage->table_bytes;

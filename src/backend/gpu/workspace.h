@@ -11,7 +11,7 @@ namespace plait::backend::gpu {
 
 struct Band {
   std::unique_ptr<Buffer> values;
-  std::unique_ptr<Buffer> codes;  // The 8-bit form of one of them.
+  std::unique_ptr<Buffer> quants;  // The 8-bit form of one of them.
   std::unique_ptr<Buffer> table;
   Outbox staged_table;
 };
@@ -42,7 +42,7 @@ struct Workspace {
   const std::shared_ptr<const GpuWeights> weights;
   const ExecutorPlan plan;
   StageBuffers body;
-  StageBuffers head;
+  StageBuffers output_stage;
   std::vector<std::unique_ptr<Buffer>> scratches;  // Null for those that no op needs.
   Pool pages;
   Pool states;

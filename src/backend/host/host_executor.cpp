@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "backend/ranks/peers.h"
+#include "backend/ranks/communicator.h"
 #include "backend/recurrence.h"
 #include "base/error.h"
 #include "program/panel.h"
@@ -19,7 +19,7 @@ std::int64_t body_bytes(const Program& program, const Capacity& capacity) {
 }
 
 std::int64_t head_bytes(const Program& program, const Capacity& capacity) {
-  return kFloatBytes * program.head.floats_per_row * capacity.picked_rows;
+  return kFloatBytes * program.output_stage.floats_per_row * capacity.picked_rows;
 }
 
 std::int64_t rotation_bytes(const Program& program, const Capacity& capacity) {
@@ -100,7 +100,7 @@ void HostExecutor::pick(std::span<const int> rows) {
     }
   }
   in_head_ = true;
-  run(program_.head);
+  run(program_.output_stage);
 }
 
 Rows HostExecutor::read(std::string_view output) {
@@ -122,7 +122,7 @@ Rows HostExecutor::body_value(program::ValueId id) const {
 
 Rows HostExecutor::head_value(program::ValueId id) const {
   const program::Value& value = program_[id];
-  return {head_.data<float>() + std::int64_t{value.head_offset} * picked_rows_, value.width,
+  return {head_.data<float>() + std::int64_t{value.output_offset} * picked_rows_, value.width,
           value.stride()};
 }
 
@@ -159,8 +159,8 @@ void HostExecutor::run(const program::Embed& op) {
   const Rows out = value(op.out);
   for (int row = 0; row < rows(); ++row) {
     const int wanted = op.row.value_or(by_position ? tokens_[row].position : batch_->tokens[row]);
-    PLAIT_CHECK(wanted >= 0 && wanted < std::max(table.rows, table.share_of));
-    const int index = wanted - table.share_first;
+    PLAIT_CHECK(wanted >= 0 && wanted < std::max(table.rows, table.unsharded_size));
+    const int index = wanted - table.shard_first;
     if (index < 0 || index >= table.rows) {
       std::ranges::fill(padded(out, row), 0.0F);
       continue;
@@ -194,9 +194,9 @@ void HostExecutor::run(const program::Slice& op) {
   }
 }
 
-void HostExecutor::run(const program::Join& op) {
-  PLAIT_CHECK(capacity_.peers != nullptr);
-  capacity_.peers->join(op, rows(), value(op.in), value(op.out));
+void HostExecutor::run(const program::AllGather& op) {
+  PLAIT_CHECK(capacity_.communicator != nullptr);
+  capacity_.communicator->all_gather(op, rows(), value(op.in), value(op.out));
 }
 
 void HostExecutor::run(const program::Concatenate& op) {

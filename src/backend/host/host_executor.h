@@ -78,7 +78,7 @@ class HostExecutor : public Executor {
   void run(const program::Concatenate& op);
   void run(const program::Gather& op);
   void run(const program::Slice& op);
-  void run(const program::Join& op);
+  void run(const program::AllGather& op);
   void run(const program::Stage& stage);
   float* state(PageId id) const { return states_.data<float>() + id * state_offsets_.back(); }
   void compute_rotations();

@@ -48,26 +48,26 @@ HostWeights::HostWeights(const program::Program& program, const program::WeightS
 
   struct Job {
     const program::Weight* weight;
-    int first_piece;
+    int first_panel;
     std::span<std::byte> out;
   };
   std::vector<Job> jobs;
   std::byte* start = memory_.emplace(copied_bytes, "the weights").data();
   for (const program::Weight& weight : weights) {
-    const std::int64_t piece_bytes = weight.piece_bytes();
+    const std::int64_t panel_bytes = weight.panel_bytes();
     const std::byte* offered = in_place_[places_.size()].get();
-    places_.push_back({offered ? offered : start, piece_bytes});
+    places_.push_back({offered ? offered : start, panel_bytes});
     if (offered) continue;
-    const auto step = static_cast<int>(ceil_div(kBytesPerJob, piece_bytes));
-    for (int first = 0; first < weight.pieces(); first += step) {
-      const size_t size = std::min(step, weight.pieces() - first) * piece_bytes;
-      jobs.push_back({&weight, first, {start + first * piece_bytes, size}});
+    const auto step = static_cast<int>(ceil_div(kBytesPerJob, panel_bytes));
+    for (int first = 0; first < weight.panels(); first += step) {
+      const size_t size = std::min(step, weight.panels() - first) * panel_bytes;
+      jobs.push_back({&weight, first, {start + first * panel_bytes, size}});
     }
     start += aligned_bytes(weight);
   }
   pool.for_each(static_cast<int>(jobs.size()), [&](int item, int /*thread*/) {
     const Job& job = jobs[item];
-    source.read(*job.weight, job.first_piece, job.out);
+    source.read(*job.weight, job.first_panel, job.out);
     report(std::ssize(job.out));
   });
 }

@@ -18,7 +18,7 @@ class HostWeights final : public Weights {
 
   const std::byte* panel(program::WeightId id, int index) const {
     const Place& place = places_[static_cast<size_t>(id)];
-    return place.start + index * place.piece_bytes;
+    return place.start + index * place.panel_bytes;
   }
   const float* vector(program::WeightId id) const {
     return reinterpret_cast<const float*>(panel(id, 0));
@@ -30,7 +30,7 @@ class HostWeights final : public Weights {
  private:
   struct Place {
     const std::byte* start;
-    std::int64_t piece_bytes;
+    std::int64_t panel_bytes;
   };
 
   std::vector<std::shared_ptr<const std::byte>> in_place_;  // Null for those in `memory_`.

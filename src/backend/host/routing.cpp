@@ -6,7 +6,7 @@
 
 namespace plait::backend {
 namespace {
-using Shares = program::Experts::Shares;
+using RoutingWeights = program::Experts::RoutingWeights;
 
 // Best first, with each score in place of the share.
 void keep_best(std::span<const float> scores, std::span<Choice> best) {
@@ -21,16 +21,16 @@ void keep_best(std::span<const float> scores, std::span<Choice> best) {
 
 }  // namespace
 
-void route(Shares shares, std::span<const float> scores, std::span<Choice> chosen) {
+void route(RoutingWeights shares, std::span<const float> scores, std::span<Choice> chosen) {
   keep_best(scores, chosen);
   const float most = chosen[0].share;
   std::ranges::sort(chosen, {}, &Choice::expert);
-  if (shares == Shares::sigmoid) {
+  if (shares == RoutingWeights::sigmoid) {
     for (Choice& choice : chosen) choice.share = 1 / (1 + math::exp(-choice.share));
     return;
   }
   float total = 0;
-  if (shares == Shares::softmax_of_all) {
+  if (shares == RoutingWeights::softmax_of_all) {
     for (const float score : scores) total += math::exp(score - most);
   } else {
     for (const Choice& choice : chosen) total += math::exp(choice.share - most);

@@ -13,7 +13,7 @@ struct Choice {
 
 // Fills `chosen` with the experts that score highest, in ascending order of their indices. Of equal
 // scores the lower index wins. The experts are distinct even if the scores are not numbers.
-void route(program::Experts::Shares shares, std::span<const float> scores,
+void route(program::Experts::RoutingWeights shares, std::span<const float> scores,
            std::span<Choice> chosen);
 
 }  // namespace plait::backend

@@ -67,7 +67,7 @@ class ReferenceExecutor final : public HostExecutor {
     }
   }
 
-  void expand(const program::Experts& op, const program::Experts::Network& network, int row,
+  void expand(const program::Experts& op, const program::Experts::Expert& network, int row,
               std::span<float> inner) const {
     const reference::MatMulInput in(padded(value(op.in), row));
     for (int at = 0; at < program()[network.gate.weight].rows; ++at) {
@@ -77,23 +77,23 @@ class ReferenceExecutor final : public HostExecutor {
   }
 
   void run(const program::Experts& op) override {
-    using enum program::Experts::Halves;
+    using enum program::Experts::Phase;
     const Rows out = cleared(op.out);
     std::vector<float> scratch(
-        round_up(program()[op.networks[0].gate.weight].rows, program::kBlockColumns));
-    const Rows between = value(op.halves == first ? op.out : op.in);
-    const int run_floats = between.stride / op.rule.chosen;
-    std::vector<Choice> choices(op.rule.chosen);
+        round_up(program()[op.experts[0].gate.weight].rows, program::kBlockColumns));
+    const Rows between = value(op.phase == gate_up ? op.out : op.in);
+    const int run_floats = between.stride / op.rule.top_k;
+    std::vector<Choice> choices(op.rule.top_k);
     for (int row = 0; row < rows(); ++row) {
-      route(op.rule.shares, value(op.scores)[row], choices);
-      for (int turn = 0; turn < op.rule.chosen; ++turn) {
+      route(op.rule.routing_weights, value(op.scores)[row], choices);
+      for (int turn = 0; turn < op.rule.top_k; ++turn) {
         const Choice& choice = choices[turn];
-        const program::Experts::Network& network = op.networks[choice.expert];
+        const program::Experts::Expert& network = op.experts[choice.expert];
         const std::span<float> inner =
-            op.halves == both ? scratch
-                              : padded(between, row).subspan(turn * run_floats, run_floats);
-        if (op.halves != second) expand(op, network, row, inner);
-        if (op.halves == first) continue;
+            op.phase == both ? scratch
+                             : padded(between, row).subspan(turn * run_floats, run_floats);
+        if (op.phase != down) expand(op, network, row, inner);
+        if (op.phase == gate_up) continue;
         const reference::MatMulInput middle(inner);
         for (int column = 0; column < out.width; ++column) {
           out[row][column] += choice.share * project(middle, network.down, column);
@@ -119,11 +119,11 @@ class ReferenceExecutor final : public HostExecutor {
       return capacity().cache_type == CacheType::f16 ? to_float(to_half(x)) : x;
     });
     if (capacity().cache_type != CacheType::q8) return;
-    const std::span<float> codes = slot.first(head.size());
-    if (side == kKeys) reference::spread(codes);
+    const std::span<float> quants = slot.first(head.size());
+    if (side == kKeys) reference::spread(quants);
     const int growth = side == kKeys ? spread_width(static_cast<int>(head.size())) : 1;
-    const reference::Rounded rounded(codes);
-    std::ranges::copy(rounded.codes, codes.begin());
+    const reference::Rounded rounded(quants);
+    std::ranges::copy(rounded.quants, quants.begin());
     slot.back() = to_float(to_half(rounded.scale / static_cast<float>(growth)));
   }
 
@@ -204,9 +204,9 @@ class ReferenceBackend final : public Backend {
   }
 
   std::shared_ptr<const Weights> load(const Program& program, const program::WeightSource& source,
-                                      const Progress& progress) override {
+                                      const LoadOptions& options) override {
     ThreadPool alone(1);
-    return std::make_shared<HostWeights>(program, source, alone, progress);
+    return std::make_shared<HostWeights>(program, source, alone, options.progress);
   }
 
   std::unique_ptr<Executor> bind(const Program& program, std::shared_ptr<const Weights> weights,

@@ -99,8 +99,8 @@ Rounded::Rounded(std::span<const float> values) {
   scale = most / kMaxActivationCode;
   const float inverse = most > kNegligibleActivation ? kMaxActivationCode / most : 0;
   for (const float x : values) {
-    const float code = std::fma(x, inverse, math::kRoundingShift) - math::kRoundingShift;
-    codes.push_back(std::isfinite(code) ? static_cast<int>(code) : 0);
+    const float quant = std::fma(x, inverse, math::kRoundingShift) - math::kRoundingShift;
+    quants.push_back(std::isfinite(quant) ? static_cast<int>(quant) : 0);
   }
 }
 
@@ -108,7 +108,7 @@ MatMulInput::MatMulInput(std::span<const float> values) : values_(values) {
   for (size_t first = 0; first < values.size(); first += kBlockColumns) {
     const Rounded block(values.subspan(first, kBlockColumns));
     scales_.push_back(block.scale);
-    codes_.insert(codes_.end(), block.codes.begin(), block.codes.end());
+    codes_.insert(codes_.end(), block.quants.begin(), block.quants.end());
   }
 }
 
@@ -124,14 +124,14 @@ float MatMulInput::dot(const program::WeightFormat& format, const std::byte* pan
     const program::BlockRow weights = program::read_block_row(format, panel, row, block);
     for (int group = 0; group < kBlockColumns / format.group; ++group) {
       int products = 0;
-      int codes = 0;
+      int quants = 0;
       for (int at = group * format.group; at < (group + 1) * format.group; ++at) {
-        products += (weights.codes[at] - format.zero_code()) * codes_[block * kBlockColumns + at];
-        codes += codes_[block * kBlockColumns + at];
+        products += (weights.quants[at] - format.zero_point()) * codes_[block * kBlockColumns + at];
+        quants += codes_[block * kBlockColumns + at];
       }
       sum = std::fma(static_cast<float>(products), weights.scales[group] * scales_[block], sum);
       if (format.has_offset) {
-        sum = std::fma(weights.offsets[group], static_cast<float>(codes) * scales_[block], sum);
+        sum = std::fma(weights.offsets[group], static_cast<float>(quants) * scales_[block], sum);
       }
     }
   }
@@ -190,7 +190,7 @@ float Softmax::score_of(std::span<const float> key) const {
   size_t at = 0;
   for (const Rounded& block : query_blocks_) {
     int products = 0;
-    for (const int code : block.codes) products += code * static_cast<int>(key[at++]);
+    for (const int quant : block.quants) products += quant * static_cast<int>(key[at++]);
     score = std::fma(static_cast<float>(products), block.scale, score);
   }
   return score * key.back();
@@ -227,7 +227,7 @@ std::vector<float> Softmax::mix_codes(std::span<const float> shares) const {
     for (size_t at = 0; at < sums.size(); ++at) {
       int products = 0;
       const Entry* entry = &piece_[last + 1 - factors.size()];
-      for (const int code : block.codes) products += code * static_cast<int>(entry++->value[at]);
+      for (const int quant : block.quants) products += quant * static_cast<int>(entry++->value[at]);
       sums[at] = std::fma(static_cast<float>(products), block.scale, sums[at]);
     }
     factors.clear();

@@ -30,7 +30,7 @@ struct Rounded {
   explicit Rounded(std::span<const float> values);
 
   float scale;
-  std::vector<int> codes;
+  std::vector<int> quants;
 };
 
 // One token's input to a matrix: a whole number of blocks, and their 8-bit form.

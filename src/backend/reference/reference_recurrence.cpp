@@ -24,11 +24,11 @@ class Memory {
   void clear() const { std::fill_n(floats_, layout_.floats, 0.0F); }
 
   void write(int token, std::span<const float> new_key, std::span<const float> value, float decay,
-             float strength) const {
+             float beta) const {
     floats_[layout_.decays_at + token] = decay;
     for (int at = 0; at < shape_.key_size; ++at) key(at, token) = new_key[at];
     for (int column = 0; column < shape_.value_size; ++column) {
-      update(token, column) = (value[column] - recall(new_key, token, token, column)) * strength;
+      update(token, column) = (value[column] - recall(new_key, token, token, column)) * beta;
     }
   }
 
@@ -123,10 +123,10 @@ void apply_delta_rule(const HostExecutor& step, const program::DeltaRule& op) {
 
       const Memory memory = memory_at(token.position);
       if (token.position == 0) memory.clear();
-      const float log_rate = step.weights().vector(op.log_rates)[head];
+      const float a_log = step.weights().vector(op.a_log)[head];
       memory.write(in_block, with_length(key_head(op.key), 1), value_head(op.value),
-                   delta_decay(log_rate, step.value(op.interval)[row][head]),
-                   delta_strength(step.value(op.strength)[row][head]));
+                   delta_decay(a_log, step.value(op.dt)[row][head]),
+                   delta_beta(step.value(op.beta)[row][head]));
       const std::vector<float> query = with_length(key_head(op.query), query_length);
       for (int column = 0; column < shape.value_size; ++column) {
         value_head(op.out)[column] = memory.recall(query, in_block, in_block + 1, column);

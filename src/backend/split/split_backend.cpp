@@ -4,11 +4,11 @@
 #include <utility>
 
 #include "base/error.h"
-#include "program/cut.h"
+#include "program/split_layers.h"
 
 namespace plait::backend {
 namespace {
-using program::Halves;
+using program::LayerSplit;
 using program::Program;
 
 int crossing_floats(const Program& front) {
@@ -59,7 +59,7 @@ class HalfExecutor {
 
 class SplitExecutor final : public Executor {
  public:
-  SplitExecutor(Backend& cpu, Backend& gpu, const Halves& halves, const SplitWeights& weights,
+  SplitExecutor(Backend& cpu, Backend& gpu, const LayerSplit& halves, const SplitWeights& weights,
                 const Capacity& capacity)
       : crossing_(halves.front.outputs),
         width_(crossing_floats(halves.front)),
@@ -83,9 +83,9 @@ class SplitExecutor final : public Executor {
   void wait() override { back_.executor().wait(); }
   void pick(std::span<const int> rows) override { back_.executor().pick(rows); }
   Rows read(std::string_view output) override { return back_.executor().read(output); }
-  std::span<const Shortlist> shortlist(std::string_view output,
-                                       std::span<const Nomination> nominations) override {
-    return back_.executor().shortlist(output, nominations);
+  std::span<const TopK> top_k(std::string_view output,
+                              std::span<const TopKRequest> requests) override {
+    return back_.executor().top_k(output, requests);
   }
 
  private:
@@ -118,10 +118,10 @@ class SplitBackend final : public Backend {
                                     const Capacity& capacity) const override {
     Footprint on_cpu{};
     Footprint on_gpu{};
-    if (const Backend* only = only_side(program)) {
+    if (const Backend* only = only_side(program, capacity.placement)) {
       (only == cpu_.get() ? on_cpu : on_gpu) = only->footprint(program, capacity);
     } else {
-      const Halves halves = program::cut(program, program.cpu_layers);
+      const LayerSplit halves = program::split_layers(program, capacity.placement.cpu_layers);
       on_cpu = cpu_->footprint(halves.front, capacity_of(halves.front, capacity));
       on_gpu = gpu_->footprint(halves.back, capacity_of(halves.back, capacity));
       on_cpu.buffers_bytes +=
@@ -132,9 +132,11 @@ class SplitBackend final : public Backend {
   }
 
   std::shared_ptr<const Weights> load(const Program& program, const program::WeightSource& source,
-                                      const Progress& progress) override {
-    if (Backend* only = only_side(program)) return only->load(program, source, progress);
-    const Halves halves = program::cut(program, program.cpu_layers);
+                                      const LoadOptions& options) override {
+    if (Backend* only = only_side(program, options.placement))
+      return only->load(program, source, options);
+    const Progress& progress = options.progress;
+    const LayerSplit halves = program::split_layers(program, options.placement.cpu_layers);
     const std::int64_t back_bytes = total_weight_bytes(halves.back);
     const std::int64_t all_bytes = back_bytes + total_weight_bytes(halves.front);
     const auto after = [&](std::int64_t earlier) -> Progress {
@@ -145,27 +147,28 @@ class SplitBackend final : public Backend {
     };
     // The GPU goes first: it is the likelier to refuse.
     auto weights = std::make_shared<SplitWeights>();
-    weights->back = gpu_->load(halves.back, program::BackSource(source), after(0));
-    weights->front = cpu_->load(halves.front, source, after(back_bytes));
+    weights->back = gpu_->load(halves.back, program::BackSource(source), {after(0)});
+    weights->front = cpu_->load(halves.front, source, {after(back_bytes)});
     return weights;
   }
 
   std::unique_ptr<Executor> bind(const Program& program, std::shared_ptr<const Weights> weights,
                                  const Capacity& capacity) override {
-    if (Backend* only = only_side(program)) {
+    if (Backend* only = only_side(program, capacity.placement)) {
       return only->bind(program, std::move(weights), capacity);
     }
     const auto* both = dynamic_cast<const SplitWeights*>(weights.get());
     PLAIT_CHECK(both != nullptr);
-    return std::make_unique<SplitExecutor>(*cpu_, *gpu_, program::cut(program, program.cpu_layers),
-                                           *both, capacity);
+    return std::make_unique<SplitExecutor>(
+        *cpu_, *gpu_, program::split_layers(program, capacity.placement.cpu_layers), *both,
+        capacity);
   }
 
  private:
   // Null if the program is to be cut.
-  Backend* only_side(const Program& program) const {
-    if (program.cpu_layers == 0) return gpu_.get();
-    return program.cpu_layers >= program::count_layers(program) ? cpu_.get() : nullptr;
+  Backend* only_side(const Program& program, const Placement& placement) const {
+    if (placement.cpu_layers == 0) return gpu_.get();
+    return placement.cpu_layers >= program::count_layers(program) ? cpu_.get() : nullptr;
   }
 
   std::unique_ptr<Backend> cpu_;

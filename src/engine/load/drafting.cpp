@@ -78,7 +78,7 @@ ModelSpec attach_draft_head(ModelSpec& generator, const formats::ModelFiles& fil
 // An embedding is only looked up, so it takes no time.
 double multiplied_weights(const program::Program& program) {
   double count = 0;
-  for (const program::Stage* stage : {&program.body, &program.head}) {
+  for (const program::Stage* stage : {&program.body, &program.output_stage}) {
     for (const program::WeightId id : program::matrices_for_a_row(*stage)) {
       count += 1.0 * program[id].rows * program[id].columns;
     }

@@ -29,6 +29,7 @@ struct ModelSpec {
   bool borrows_weights = false;  // A drafter that is the generator itself uses its weights.
   std::optional<models::HeadKind> head_kind;            // It is set if the model is a draft head.
   std::optional<formats::EmbeddingSettings> embedding;  // It is set for an embedding model.
+  backend::Placement placement;                         // The memory plan sets it.
   std::int64_t reader_bytes = 0;          // Scratch memory for each thread that reads its tensors.
   ModelRole role = ModelRole::generator;  // ModelSet assigns it.
 };

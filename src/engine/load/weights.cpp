@@ -27,8 +27,8 @@ class TappedSource final : public program::WeightSource {
  public:
   TappedSource(Source own, Source tap) : own_(std::move(own)), tap_(std::move(tap)) {}
 
-  void read(const Weight& weight, int first_piece, std::span<std::byte> out) const override {
-    source_of(weight).read(weight, first_piece, out);
+  void read(const Weight& weight, int first_panel, std::span<std::byte> out) const override {
+    source_of(weight).read(weight, first_panel, out);
   }
   std::shared_ptr<const std::byte> in_place(const Weight& weight) const override {
     return source_of(weight).in_place(weight);
@@ -49,8 +49,8 @@ class WatchedSource final : public program::WeightSource {
   WatchedSource(Source inner, std::atomic<bool>& has_failed)
       : inner_(std::move(inner)), has_failed_(has_failed) {}
 
-  void read(const Weight& weight, int first_piece, std::span<std::byte> out) const override {
-    watch([&] { inner_->read(weight, first_piece, out); });
+  void read(const Weight& weight, int first_panel, std::span<std::byte> out) const override {
+    watch([&] { inner_->read(weight, first_panel, out); });
   }
   std::shared_ptr<const std::byte> in_place(const Weight& weight) const override {
     return watch([&] { return inner_->in_place(weight); });
@@ -85,9 +85,8 @@ Source open_tap(const ModelSpec& model) {
 std::shared_ptr<const backend::Weights> load_from(Source source, const ModelSpec& model,
                                                   backend::Backend& backend) {
   ProgressBar bar("Loading weights");
-  auto weights = backend.load(model.program, *source, [&](std::int64_t loaded, std::int64_t total) {
-    bar.update(loaded, total);
-  });
+  const auto progress = [&](std::int64_t loaded, std::int64_t total) { bar.update(loaded, total); };
+  auto weights = backend.load(model.program, *source, {progress, model.placement});
   // The memory plan counts on loading's scratch being gone before the KV cache fills.
   source.reset();
   release_free_memory();

@@ -2,7 +2,7 @@
 
 #include <atomic>
 
-#include "sampling/shortlist.h"
+#include "sampling/device_top_k.h"
 
 namespace plait::engine {
 
@@ -26,7 +26,7 @@ void LogitReader::read(backend::Executor& executor, int slice_rows,
     }
     executor.pick(rows_);
     const std::span<LogitsRow> slice = logits_rows.first(places_.size());
-    if (!sample_from_shortlists(executor, slice_rows, slice)) {
+    if (!sample_from_top_k(executor, slice_rows, slice)) {
       sample(executor.read(program::kLogits), slice);
     }
     logits_rows = logits_rows.subspan(slice.size());
@@ -35,21 +35,21 @@ void LogitReader::read(backend::Executor& executor, int slice_rows,
 
 // Returns whether that gave every result. Rows are read all together, so if one use is sure
 // to need its row, no list is asked for.
-bool LogitReader::sample_from_shortlists(backend::Executor& executor, size_t max_at_once,
-                                         std::span<LogitsRow> logits_rows) {
-  nominations_.clear();
+bool LogitReader::sample_from_top_k(backend::Executor& executor, size_t max_at_once,
+                                    std::span<LogitsRow> logits_rows) {
+  top_k_requests_.clear();
   for (const LogitsRow& use : logits_rows) {
     if (use.settings == nullptr || use.top_logprobs) return false;
-    const auto nomination =
-        sampling::nominate(places_[nominations_.size()], usable_ids_, *use.settings, use.history);
-    if (!nomination) return false;
-    nominations_.push_back(*nomination);
+    const auto request = sampling::top_k_request(places_[top_k_requests_.size()], usable_ids_,
+                                                 *use.settings, use.history);
+    if (!request) return false;
+    top_k_requests_.push_back(*request);
   }
   bool has_all = true;
   for (size_t first = 0; first < logits_rows.size(); first += max_at_once) {
-    const auto asked =
-        std::span(nominations_).subspan(first, std::min(max_at_once, logits_rows.size() - first));
-    const auto lists = executor.shortlist(program::kLogits, asked);
+    const auto asked = std::span(top_k_requests_)
+                           .subspan(first, std::min(max_at_once, logits_rows.size() - first));
+    const auto lists = executor.top_k(program::kLogits, asked);
     if (lists.empty()) return false;
     for (size_t index = 0; index < lists.size(); ++index) {
       LogitsRow& use = logits_rows[first + index];

@@ -32,8 +32,8 @@ class LogitReader {
   void read(backend::Executor& executor, int slice_rows, std::span<LogitsRow> logits_rows);
 
  private:
-  bool sample_from_shortlists(backend::Executor& executor, size_t max_at_once,
-                              std::span<LogitsRow> logits_rows);
+  bool sample_from_top_k(backend::Executor& executor, size_t max_at_once,
+                         std::span<LogitsRow> logits_rows);
   void sample(const backend::Rows& logits, std::span<LogitsRow> logits_rows);
 
   ThreadPool& pool_;
@@ -41,7 +41,7 @@ class LogitReader {
   std::vector<sampling::Sampler> samplers_;
   std::vector<int> rows_;    // Of the current slice.
   std::vector<int> places_;  // Of each of its logits_rows in `rows_`.
-  std::vector<backend::Nomination> nominations_;
+  std::vector<backend::TopKRequest> top_k_requests_;
 };
 
 }  // namespace plait::engine

@@ -9,7 +9,7 @@
 #include "formats/weights.h"
 #include "grammar/compiler.h"
 #include "kv/sizing.h"
-#include "program/cut.h"
+#include "program/split_layers.h"
 #include "sampling/sampler.h"
 #include "speculation/ngram.h"
 
@@ -108,7 +108,8 @@ Plan MemoryAccounting::plan(int step_tokens, int pool_tokens) const {
             kv::pool_pages(cache, pool_tokens, memory.max_num_sequence, memory.prefill_chunk_size),
         .cache_type = cache_type(sizes_, *model),
         .states = cache.is_recurrent() ? running + spare_states(running, pool_tokens) : 0,
-        .segments = running};
+        .segments = running,
+        .placement = model->placement};
   }
   memory.max_single_sequence_length =
       kv::longest_sequence(group_.main.program.cache, plan.capacity(group_.main).pages, context_);
@@ -137,7 +138,7 @@ Plan MemoryAccounting::plan(int step_tokens, int pool_tokens) const {
 }
 
 std::vector<MemoryPlan::Place> MemoryAccounting::empty_places() const {
-  const int cpu_layers = std::min(group_.main.program.cpu_layers, layers_);
+  const int cpu_layers = std::min(group_.main.placement.cpu_layers, layers_);
   std::vector<MemoryPlan::Place> places;
   for (const Place& place : places_) {
     if (place.is_gpu()) places.back().layers = cpu_layers;
@@ -163,7 +164,7 @@ void MemoryAccounting::add_model(const ModelSpec& model, Plan& plan) const {
     add_terms(plan.memory.places[place], part);
     add_terms(whole, part);
     plan.passes_buffer_limit |=
-        capacity.pages > footprint.most_pages || capacity.states > footprint.most_states;
+        capacity.pages > footprint.max_pages || capacity.states > footprint.max_states;
   }
   plan.memory.models.push_back({model.files.name(), model.format_name, whole.weights_bytes,
                                 whole.kv_cache_bytes, whole.buffers_bytes, capacity.states,

@@ -95,7 +95,7 @@ class Planner {
   // and should not depend on the device that it measures.
   void put_on_gpu(int gpu_layers) {
     for (ModelSpec* model : group_.members()) {
-      int& cpu_layers = model->program.cpu_layers;
+      int& cpu_layers = model->placement.cpu_layers;
       if (gpu_layers == 0 || model->role == ModelRole::baseline) {
         cpu_layers = INT_MAX;
       } else if (model == &group_.main || model->borrows_weights) {

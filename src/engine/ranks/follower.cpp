@@ -2,11 +2,11 @@
 
 #include <map>
 
-#include "backend/ranks/share_backend.h"
+#include "backend/ranks/shard_backend.h"
 #include "base/log.h"
 #include "engine/load/model_set.h"
 #include "engine/load/weights.h"
-#include "engine/ranks/orders.h"
+#include "engine/ranks/rpc.h"
 #include "engine/ranks/same_files.h"
 
 namespace plait::engine {
@@ -20,9 +20,9 @@ class Follower {
   void run() {
     while (true) {
       order_.receive_from(0, transport_);
-      const auto kind = order_.next<Order>();
-      if (kind == Order::stop) return;
-      if (kind == Order::submit || kind == Order::pick) {
+      const auto kind = order_.next<Rpc>();
+      if (kind == Rpc::stop) return;
+      if (kind == Rpc::submit || kind == Rpc::pick) {
         step(kind);
       } else {
         prepare(kind);
@@ -42,10 +42,10 @@ class Follower {
     std::map<ModelRole, std::unique_ptr<backend::Executor>> executors;
   };
 
-  void step(Order kind) {
+  void step(Rpc kind) {
     try {
       backend::Executor& executor = *session_->executors.at(order_.next<ModelRole>());
-      if (kind == Order::pick) {
+      if (kind == Rpc::pick) {
         order_.take(rows_);
         return executor.pick(rows_);
       }
@@ -58,13 +58,13 @@ class Follower {
   }
 
   // Rank 0 hears of any fault here, and reports it. After a loss, the next order throws.
-  void prepare(Order kind) {
+  void prepare(Rpc kind) {
     try {
-      if (kind == Order::open) open();
-      if (kind == Order::measure) measure();
-      if (kind == Order::load) load();
-      if (kind == Order::bind) bind();
-      if (kind == Order::close) session_.reset();
+      if (kind == Rpc::open) open();
+      if (kind == Rpc::measure) measure();
+      if (kind == Rpc::load) load();
+      if (kind == Rpc::bind) bind();
+      if (kind == Rpc::close) session_.reset();
     } catch (const std::exception& fault) {
       log::debug("{}", fault.what());
     }
@@ -84,7 +84,7 @@ class Follower {
       put_places(reply, session.device.places(team_.budget()));
       reply.put(session.device.backend().description());
       const auto wrap = [&](std::unique_ptr<backend::Backend> own) {
-        return std::make_unique<backend::ShareBackend>(std::move(own), transport_,
+        return std::make_unique<backend::ShardBackend>(std::move(own), transport_,
                                                        session.device.pool());
       };
       session.device.lead(wrap, {});

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <map>
 
-#include "backend/ranks/share_backend.h"
-#include "engine/ranks/orders.h"
+#include "backend/ranks/shard_backend.h"
+#include "engine/ranks/rpc.h"
 #include "engine/ranks/same_files.h"
 
 namespace plait::engine {
@@ -17,7 +17,7 @@ class LeadingExecutor final : public backend::Executor {
 
   // The step ends here, so that no other executor's joins can come between its own.
   void submit(const backend::Batch& batch) override {
-    in_step(Order::submit, [&] {
+    in_step(Rpc::submit, [&] {
       send_batch(order_, batch, transport_);
       own_->submit(batch);
       own_->wait();
@@ -26,7 +26,7 @@ class LeadingExecutor final : public backend::Executor {
   void wait() override {}
 
   void pick(std::span<const int> rows) override {
-    in_step(Order::pick, [&] {
+    in_step(Rpc::pick, [&] {
       order_.put(rows);
       order_.send_to_others(transport_);
       own_->pick(rows);
@@ -35,15 +35,15 @@ class LeadingExecutor final : public backend::Executor {
 
   backend::Rows read(std::string_view output) override { return own_->read(output); }
 
-  std::span<const backend::Shortlist> shortlist(
-      std::string_view output, std::span<const backend::Nomination> nominations) override {
-    return own_->shortlist(output, nominations);
+  std::span<const backend::Shortlist> top_k(
+      std::string_view output, std::span<const backend::TopKRequest> nominations) override {
+    return own_->top_k(output, nominations);
   }
 
  private:
   // The others cannot leave a step halfway, so any fault in one ends the job.
   template <class Work>
-  void in_step(Order kind, const Work& work) {
+  void in_step(Rpc kind, const Work& work) {
     try {
       order_.clear();
       order_.put(kind, model_);
@@ -60,26 +60,26 @@ class LeadingExecutor final : public backend::Executor {
   Message order_;
 };
 
-class LeadingBackend final : public backend::ShareBackend {
+class LeadingBackend final : public backend::ShardBackend {
  public:
   LeadingBackend(std::unique_ptr<Backend> inner, const Team& team, const ModelSet& models,
                  ThreadPool& pool)
-      : ShareBackend(std::move(inner), team.transport(), pool),
+      : ShardBackend(std::move(inner), team.transport(), pool),
         team_(team),
         models_(models),
         pool_(pool) {}
 
   ~LeadingBackend() override {
     try {
-      Message::of(Order::close).send_to_others(team_.transport());
+      Message::of(Rpc::close).send_to_others(team_.transport());
     } catch (const EngineFailure&) {  // NOLINT(bugprone-empty-catch): the job is ending anyway.
     }
   }
 
   backend::Roofline measure_roofline(std::int64_t spare_bytes) override {
-    Message::of(Order::measure).send_to_others(team_.transport());
+    Message::of(Rpc::measure).send_to_others(team_.transport());
     backend::Roofline own;
-    team_.together([&] { own = ShareBackend::measure_roofline(spare_bytes); });
+    team_.together([&] { own = ShardBackend::measure_roofline(spare_bytes); });
     backend::Roofline sum;
     for (Message& message : Message::of(own).share(team_.transport())) {
       const auto each = message.next<backend::Roofline>();
@@ -91,13 +91,13 @@ class LeadingBackend final : public backend::ShareBackend {
 
   std::shared_ptr<const backend::Weights> load(const program::Program& program,
                                                const program::WeightSource& source,
-                                               const Progress& progress) override {
+                                               const LoadOptions& options) override {
     const ModelSpec& model = model_of(program);
-    Message::of(Order::load, model.role).send_to_others(team_.transport());
+    Message::of(Rpc::load, model.role).send_to_others(team_.transport());
     team_.together([] {});  // The others may have no such model.
     check_same_model(team_, model, &model == &models_.served() ? team_.config().lora : "", pool_);
     std::shared_ptr<const backend::Weights> weights;
-    team_.together([&] { weights = ShareBackend::load(program, source, progress); });
+    team_.together([&] { weights = ShardBackend::load(program, source, options); });
     owners_[weights.get()] = model.role;
     return weights;
   }
@@ -106,11 +106,11 @@ class LeadingBackend final : public backend::ShareBackend {
                                           std::shared_ptr<const backend::Weights> weights,
                                           const backend::Capacity& capacity) override {
     const ModelRole model = model_of(program).role;
-    Message order = Message::of(Order::bind, model, owners_.at(weights.get()), capacity);
+    Message order = Message::of(Rpc::bind, model, owners_.at(weights.get()), capacity);
     put_ropes(order, program.ropes);
     order.send_to_others(team_.transport());
     std::unique_ptr<backend::Executor> own;
-    team_.together([&] { own = ShareBackend::bind(program, weights, capacity); });
+    team_.together([&] { own = ShardBackend::bind(program, weights, capacity); });
     return std::make_unique<LeadingExecutor>(std::move(own), model, team_.transport());
   }
 
@@ -133,7 +133,7 @@ bool has_experts(const ModelSpec& model) {
     return std::holds_alternative<program::Experts>(op);
   };
   return std::ranges::any_of(model.program.body.ops, is_mixture) ||
-         std::ranges::any_of(model.program.head.ops, is_mixture);
+         std::ranges::any_of(model.program.output_stage.ops, is_mixture);
 }
 
 // What ranks must have in common. Rank 0 plans for all by its own back end. And each rank chooses
@@ -148,7 +148,7 @@ std::string kind_of(const Place& last, const std::string& description, bool must
 void take_lead(const Team& team, const ModelSet& models, const std::optional<std::string>& baseline,
                Device& device) {
   backend::Transport& transport = team.transport();
-  Message::of(Order::open, baseline.has_value(), baseline.value_or("")).send_to_others(transport);
+  Message::of(Rpc::open, baseline.has_value(), baseline.value_or("")).send_to_others(transport);
   team.together([] {});
   const bool must_match_bits = std::ranges::any_of(models, has_experts);
   const std::string kind =

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
-#include "backend/ranks/share_backend.h"
+#include "backend/ranks/shard_backend.h"
 #include "base/log.h"
 #include "base/machine.h"
 #include "engine/ranks/follower.h"
 #include "engine/ranks/leader.h"
-#include "engine/ranks/orders.h"
+#include "engine/ranks/rpc.h"
 
 namespace plait::engine {
 namespace {
@@ -23,7 +23,7 @@ class Leadership {
 
   ~Leadership() {
     try {
-      Message::of(Order::stop).send_to_others(std::exchange(team_in_lead, nullptr)->transport());
+      Message::of(Rpc::stop).send_to_others(std::exchange(team_in_lead, nullptr)->transport());
     } catch (const EngineFailure& loss) {
       log::debug("{}", loss.what());
     }
@@ -86,7 +86,7 @@ Budget imagine_ranks(const EngineConfig& config, std::optional<Device>& device) 
     }
   }
   const auto wrap = [&](std::unique_ptr<backend::Backend> own) {
-    return std::make_unique<backend::ShareBackend>(std::move(own), ranks);
+    return std::make_unique<backend::ShardBackend>(std::move(own), ranks);
   };
   if (ranks > 1) device->lead(wrap, std::move(others), kTransportBytes);
   return budget;

@@ -4,7 +4,7 @@
 #include <atomic>
 #include <filesystem>
 
-#include "backend/ranks/share_backend.h"
+#include "backend/ranks/shard_backend.h"
 #include "base/digest.h"
 #include "base/file.h"
 #include "base/log.h"

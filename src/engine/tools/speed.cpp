@@ -127,7 +127,7 @@ Tally run_request(Core& core, const Load& load, int salt) {
 
 SpeedRun speed_of(const Tally& tally, const Core& core) {
   const Demand body = demand_of(core.program(), core.program().body);
-  const Demand head = demand_of(core.program(), core.program().head);
+  const Demand head = demand_of(core.program(), core.program().output_stage);
   const auto throughput = [](double tokens, double bytes, double ops, double seconds) {
     return tokens > 0 ? Throughput{tokens / seconds, bytes / seconds, ops / seconds} : Throughput{};
   };

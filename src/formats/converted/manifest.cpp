@@ -23,10 +23,10 @@ constexpr int kHexadecimal = 16;
 
 Json to_json(const WeightFormat& format) {
   // A new member stops the build here, until it is recorded too.
-  const auto& [bits, span, group, has_multipliers, has_offset, wide_scales] = format;
+  const auto& [bits, super_block, group, has_sub_scales, has_offset, wide_scales] = format;
   if (format.is_float()) return {{"bits", bits}};
-  return {{"bits", bits},         {"span", span},
-          {"group", group},       {"multipliers", has_multipliers},
+  return {{"bits", bits},         {"span", super_block},
+          {"group", group},       {"multipliers", has_sub_scales},
           {"offset", has_offset}, {"wide_scales", wide_scales}};
 }
 
@@ -35,13 +35,14 @@ WeightFormat read_format(const Config& entry) {
   if (!fields) entry.refuse("format", "is missing");
   WeightFormat format{.bits = fields->integer("bits", {4, 32})};
   if (format == program::kF32 || format == program::kF16) return format;
-  format.span = fields->integer("span", {kBlockColumns, 1 << 20});
+  format.super_block = fields->integer("span", {kBlockColumns, 1 << 20});
   format.group = fields->integer("group", {16, kBlockColumns});
-  format.has_multipliers = fields->flag("multipliers", false);
+  format.has_sub_scales = fields->flag("multipliers", false);
   format.has_offset = fields->flag("offset", false);
   format.wide_scales = fields->flag("wide_scales", false);
-  const bool codes_exist = format.bits <= 6 || (format.bits == 8 && !format.has_offset);
-  if (!codes_exist || format.span % kBlockColumns != 0 || kBlockColumns % format.group != 0) {
+  const bool quants_exist = format.bits <= 6 || (format.bits == 8 && !format.has_offset);
+  if (!quants_exist || format.super_block % kBlockColumns != 0 ||
+      kBlockColumns % format.group != 0) {
     entry.refuse("format", "is not a layout that plait has");
   }
   return format;

@@ -85,19 +85,19 @@ std::shared_ptr<const std::byte> MappedWeights::in_place(const Weight& weight) c
   return {mapping_, bytes.data()};
 }
 
-void MappedWeights::read(const Weight& weight, int first_piece, std::span<std::byte> out) const {
+void MappedWeights::read(const Weight& weight, int first_panel, std::span<std::byte> out) const {
   const Entry& entry = manifest_.entry_for(weight);
-  const std::int64_t piece_bytes = weight.piece_bytes();
-  if (first_piece == 0) verify(entry.extent, key_of(weight));
+  const std::int64_t panel_bytes = weight.panel_bytes();
+  if (first_panel == 0) verify(entry.extent, key_of(weight));
   if (entry.format == weight.format) {
-    return mapping_->file().read_at(entry.extent.offset + first_piece * piece_bytes, out);
+    return mapping_->file().read_at(entry.extent.offset + first_panel * panel_bytes, out);
   }
   std::vector<float> rows;
-  for (int panel = first_piece; !out.empty(); ++panel, out = out.subspan(piece_bytes)) {
+  for (int panel = first_panel; !out.empty(); ++panel, out = out.subspan(panel_bytes)) {
     rows.resize(std::min(kPanelRows, weight.rows - panel * kPanelRows) *
                 std::int64_t{weight.columns});
     read_rows(weight, panel, rows);
-    program::quantize_panel(weight.format, rows, weight.columns, out.first(piece_bytes));
+    program::quantize_panel(weight.format, rows, weight.columns, out.first(panel_bytes));
   }
 }
 

@@ -15,7 +15,7 @@ class MappedWeights final : public program::WeightSource {
  public:
   MappedWeights(Manifest manifest, const std::filesystem::path& weights_file);
 
-  void read(const program::Weight& weight, int first_piece,
+  void read(const program::Weight& weight, int first_panel,
             std::span<std::byte> out) const override;
   std::shared_ptr<const std::byte> in_place(const program::Weight& weight) const override;
 

@@ -24,7 +24,7 @@ std::string safetensors_header(std::span<const Weight> weights) {
   std::int64_t offset = 0;
   for (const Weight& weight : weights) {
     text += fmt::format(R"(,{}:{{"dtype":"U8","shape":[{},{}],"data_offsets":[{},{}]}})",
-                        dump_json(key_of(weight)), weight.pieces(), weight.piece_bytes(), offset,
+                        dump_json(key_of(weight)), weight.panels(), weight.panel_bytes(), offset,
                         offset + weight.bytes());
     offset += weight.bytes();
   }
@@ -55,16 +55,16 @@ class Stream {
 
   Extent add(const Weight& weight, const program::WeightSource& source, ThreadPool& pool) {
     Extent extent{done_bytes_, weight.bytes(), 0};
-    const std::int64_t piece_bytes = weight.piece_bytes();
-    const auto batch = static_cast<int>(std::max<std::int64_t>(kBatchBytes / piece_bytes, 1));
-    for (int first = 0; first < weight.pieces(); first += batch) {
-      const int count = std::min(batch, weight.pieces() - first);
-      const std::span<std::byte> out = grow(count * piece_bytes);
+    const std::int64_t panel_bytes = weight.panel_bytes();
+    const auto batch = static_cast<int>(std::max<std::int64_t>(kBatchBytes / panel_bytes, 1));
+    for (int first = 0; first < weight.panels(); first += batch) {
+      const int count = std::min(batch, weight.panels() - first);
+      const std::span<std::byte> out = grow(count * panel_bytes);
       const int share = ceil_div(count, pool.threads());
       pool.for_each(ceil_div(count, share), [&](int item, int /*thread*/) {
         const int start = item * share;
         source.read(weight, first + start,
-                    out.subspan(start * piece_bytes, std::min(share, count - start) * piece_bytes));
+                    out.subspan(start * panel_bytes, std::min(share, count - start) * panel_bytes));
       });
       extent.sum += checksum(out);
       write(pending_.size() - pending_.size() % kHugePageBytes);

@@ -14,15 +14,15 @@ namespace plait::formats::gguf {
 
 using program::kBlockColumns;
 
-constexpr int kLongSpan = 256;
+constexpr int kSuperBlock = 256;
 constexpr int kMaxGroups = 16;
 
-// In the terms of program/weight_format.h. A decoder finds the codes zeroed.
-struct DecodedSpan {
+// In the terms of program/weight_format.h. A decoder finds the quants zeroed.
+struct SuperBlock {
   float scale = 0;
   float offset = 0;
-  std::array<program::Multipliers, kMaxGroups> multipliers{};  // For each group.
-  std::array<std::uint8_t, kLongSpan> codes{};
+  std::array<program::SubScales, kMaxGroups> sub_scales{};  // For each group.
+  std::array<std::uint8_t, kSuperBlock> quants{};
 };
 
 namespace {
@@ -52,68 +52,68 @@ void add_fields(Bytes __restrict bytes, int count, std::uint8_t* __restrict out,
 
 // Q4_0, Q4_1, Q5_0 and Q5_1.
 template <int bits, bool has_offset>
-void decode_plain(Bytes bytes, DecodedSpan& out) {
+void decode_plain(Bytes bytes, SuperBlock& out) {
   out.scale = float_at<Half>(bytes);
   if (has_offset) out.offset = float_at<Half>(bytes + 2);
   bytes += has_offset ? 4 : 2;
-  if (bits == 5) add_fields<1, 1>(bytes, kBlockColumns, out.codes.data(), 4);
-  add_fields<4, 16>(bytes + (bits == 5 ? 4 : 0), kBlockColumns, out.codes.data());
+  if (bits == 5) add_fields<1, 1>(bytes, kBlockColumns, out.quants.data(), 4);
+  add_fields<4, 16>(bytes + (bits == 5 ? 4 : 0), kBlockColumns, out.quants.data());
 }
 
-void decode_q8_0(Bytes bytes, DecodedSpan& out) {
+void decode_q8_0(Bytes bytes, SuperBlock& out) {
   out.scale = float_at<Half>(bytes);
-  for (int at = 0; at < kBlockColumns; ++at) out.codes[at] = bytes[2 + at] ^ 0x80;
+  for (int at = 0; at < kBlockColumns; ++at) out.quants[at] = bytes[2 + at] ^ 0x80;
 }
 
-void decode_q2_k(Bytes bytes, DecodedSpan& out) {
+void decode_q2_k(Bytes bytes, SuperBlock& out) {
   for (int group = 0; group < 16; ++group) {
-    out.multipliers[group] = {bytes[group] & 15, bytes[group] >> 4};
+    out.sub_scales[group] = {bytes[group] & 15, bytes[group] >> 4};
   }
-  add_fields<2, 32>(bytes + 16, kLongSpan, out.codes.data());
+  add_fields<2, 32>(bytes + 16, kSuperBlock, out.quants.data());
   out.scale = float_at<Half>(bytes + 80);
   out.offset = -float_at<Half>(bytes + 82);
 }
 
-void decode_q3_k(Bytes bytes, DecodedSpan& out) {
-  add_fields<1, 32>(bytes, kLongSpan, out.codes.data(), 2);
-  add_fields<2, 32>(bytes + 32, kLongSpan, out.codes.data());
-  for (std::uint8_t& code : out.codes) code += 4;  // Zero is 4 in three bits, and 8 in four.
+void decode_q3_k(Bytes bytes, SuperBlock& out) {
+  add_fields<1, 32>(bytes, kSuperBlock, out.quants.data(), 2);
+  add_fields<2, 32>(bytes + 32, kSuperBlock, out.quants.data());
+  for (std::uint8_t& quant : out.quants) quant += 4;  // Zero is 4 in three bits, and 8 in four.
   std::array<std::uint8_t, 16> scales{};
   add_fields<4, 8>(bytes + 96, 16, scales.data());
   add_fields<2, 4>(bytes + 104, 16, scales.data(), 4);
-  for (int group = 0; group < 16; ++group) out.multipliers[group].scale = scales[group] - 32;
+  for (int group = 0; group < 16; ++group) out.sub_scales[group].scale = scales[group] - 32;
   out.scale = float_at<Half>(bytes + 108);
 }
 
 template <int bits>
-void decode_q4_k_or_q5_k(Bytes bytes, DecodedSpan& out) {
+void decode_q4_k_or_q5_k(Bytes bytes, SuperBlock& out) {
   out.scale = float_at<Half>(bytes);
   out.offset = -float_at<Half>(bytes + 2);
   for (int group = 0; group < 4; ++group) {
     const int scale = bytes[4 + group];
     const int offset = bytes[8 + group];
     const int later = bytes[12 + group];
-    out.multipliers[group] = {scale & 63, offset & 63};
-    out.multipliers[group + 4] = {(later & 15) | scale >> 6 << 4, later >> 4 | offset >> 6 << 4};
+    out.sub_scales[group] = {scale & 63, offset & 63};
+    out.sub_scales[group + 4] = {(later & 15) | scale >> 6 << 4, later >> 4 | offset >> 6 << 4};
   }
-  if (bits == 5) add_fields<1, 32>(bytes + 16, kLongSpan, out.codes.data(), 4);
-  add_fields<4, 32>(bytes + (bits == 5 ? 48 : 16), kLongSpan, out.codes.data());
+  if (bits == 5) add_fields<1, 32>(bytes + 16, kSuperBlock, out.quants.data(), 4);
+  add_fields<4, 32>(bytes + (bits == 5 ? 48 : 16), kSuperBlock, out.quants.data());
 }
 
-void decode_q6_k(Bytes bytes, DecodedSpan& out) {
-  add_fields<4, 64>(bytes, kLongSpan, out.codes.data());
-  add_fields<2, 32>(bytes + 128, kLongSpan, out.codes.data(), 4);
+void decode_q6_k(Bytes bytes, SuperBlock& out) {
+  add_fields<4, 64>(bytes, kSuperBlock, out.quants.data());
+  add_fields<2, 32>(bytes + 128, kSuperBlock, out.quants.data(), 4);
   for (int group = 0; group < 16; ++group) {
-    out.multipliers[group].scale = (bytes[192 + group] ^ 0x80) - 0x80;
+    out.sub_scales[group].scale = (bytes[192 + group] ^ 0x80) - 0x80;
   }
   out.scale = float_at<Half>(bytes + 208);
 }
 
-// Some types pick from 16 unevenly spaced levels, which take wider codes here.
-void look_up_levels(Bytes bytes, int count, const Levels& levels, int zero, DecodedSpan& out) {
-  add_fields<4, 16>(bytes, count, out.codes.data());
+// Some types pick from 16 unevenly spaced levels, which take wider quants here.
+void look_up_levels(Bytes bytes, int count, const Levels& levels, int zero, SuperBlock& out) {
+  add_fields<4, 16>(bytes, count, out.quants.data());
   for (int at = 0; at < count; ++at) {
-    out.codes[at] = static_cast<std::uint8_t>(levels[out.codes[at]] + zero);
+    out.quants[at] = static_cast<std::uint8_t>(levels[out.quants[at]] + zero);
   }
 }
 
@@ -121,27 +121,27 @@ constexpr Levels kIq4Levels = {-127, -104, -83, -65, -49, -35, -22, -10,
                                1,    13,   25,  38,  53,  69,  89,  113};
 constexpr Levels kDoubledFp4Levels = {0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12};
 
-void decode_iq4_nl(Bytes bytes, DecodedSpan& out) {
+void decode_iq4_nl(Bytes bytes, SuperBlock& out) {
   out.scale = float_at<Half>(bytes);
   look_up_levels(bytes + 2, kBlockColumns, kIq4Levels, 128, out);
 }
 
-void decode_iq4_xs(Bytes bytes, DecodedSpan& out) {
+void decode_iq4_xs(Bytes bytes, SuperBlock& out) {
   out.scale = float_at<Half>(bytes);
   std::array<std::uint8_t, 8> scales{};
   add_fields<2, 1>(bytes + 2, 8, scales.data(), 4);
   add_fields<4, 1>(bytes + 4, 8, scales.data());
-  for (int group = 0; group < 8; ++group) out.multipliers[group].scale = scales[group] - 32;
-  look_up_levels(bytes + 8, kLongSpan, kIq4Levels, 128, out);
+  for (int group = 0; group < 8; ++group) out.sub_scales[group].scale = scales[group] - 32;
+  look_up_levels(bytes + 8, kSuperBlock, kIq4Levels, 128, out);
 }
 
-void decode_mxfp4(Bytes bytes, DecodedSpan& out) {
+void decode_mxfp4(Bytes bytes, SuperBlock& out) {
   out.scale = std::ldexp(1.0F, bytes[0] - 128);
   look_up_levels(bytes + 1, kBlockColumns, kDoubledFp4Levels, 16, out);
 }
 
-constexpr program::WeightFormat long_spans(int bits, int group, bool has_offset) {
-  return {bits, kLongSpan, group, true, has_offset};
+constexpr program::WeightFormat k_quant(int bits, int group, bool has_offset) {
+  return {bits, kSuperBlock, group, true, has_offset};
 }
 
 constexpr std::uint32_t kBFloat16Id = 30;
@@ -155,13 +155,13 @@ constexpr TensorType kTypes[] = {
     {6, "Q5_0", 22, {.bits = 5}, decode_plain<5, false>},
     {7, "Q5_1", 24, {.bits = 5, .has_offset = true}, decode_plain<5, true>},
     {8, "Q8_0", 34, {.bits = 8}, decode_q8_0},
-    {10, "Q2_K", 84, long_spans(4, 16, true), decode_q2_k},
-    {11, "Q3_K", 110, long_spans(4, 16, false), decode_q3_k},
-    {12, "Q4_K", 144, long_spans(4, 32, true), decode_q4_k_or_q5_k<4>},
-    {13, "Q5_K", 176, long_spans(5, 32, true), decode_q4_k_or_q5_k<5>},
-    {14, "Q6_K", 210, long_spans(6, 16, false), decode_q6_k},
+    {10, "Q2_K", 84, k_quant(4, 16, true), decode_q2_k},
+    {11, "Q3_K", 110, k_quant(4, 16, false), decode_q3_k},
+    {12, "Q4_K", 144, k_quant(4, 32, true), decode_q4_k_or_q5_k<4>},
+    {13, "Q5_K", 176, k_quant(5, 32, true), decode_q4_k_or_q5_k<5>},
+    {14, "Q6_K", 210, k_quant(6, 16, false), decode_q6_k},
     {20, "IQ4_NL", 18, {.bits = 8}, decode_iq4_nl},
-    {23, "IQ4_XS", 136, long_spans(8, 32, false), decode_iq4_xs},
+    {23, "IQ4_XS", 136, k_quant(8, 32, false), decode_iq4_xs},
     {39, "MXFP4", 17, {.bits = 5, .wide_scales = true}, decode_mxfp4},
 };
 
@@ -171,14 +171,14 @@ constexpr std::pair<std::uint32_t, std::string_view> kOtherTypes[] = {
     {28, "F64"},   {29, "IQ1_M"}, {34, "TQ1_0"},   {35, "TQ2_0"},  {40, "NVFP4"},   {41, "Q1_0"},
 };
 
-// Calls use(index, span) for each span of an integer type.
+// Calls use(index, super-block) for each super-block of an integer type.
 template <class Use>
-void for_each_span(const TensorType& type, std::span<const std::uint8_t> stored, Use use) {
-  DecodedSpan span;
+void for_each_super_block(const TensorType& type, std::span<const std::uint8_t> stored, Use use) {
+  SuperBlock super_block;
   for (int index = 0; !stored.empty(); ++index, stored = stored.subspan(type.unit_bytes)) {
-    std::fill_n(span.codes.begin(), type.format.span, 0);
-    type.decode(stored.data(), span);
-    use(index, span);
+    std::fill_n(super_block.quants.begin(), type.format.super_block, 0);
+    type.decode(stored.data(), super_block);
+    use(index, super_block);
   }
 }
 
@@ -214,14 +214,15 @@ void to_floats(const TensorType& type, std::span<const std::uint8_t> stored, std
   if (format == program::kF16) return widen<Half>(stored.data(), out);
   if (format == program::kF32) return widen<float>(stored.data(), out);
 
-  for_each_span(type, stored, [&](int index, const DecodedSpan& span) {
-    float* weights = out.data() + std::ptrdiff_t{index} * format.span;
-    for (int first = 0; first < format.span; first += format.group) {
-      const program::Multipliers by = span.multipliers[first / format.group];
-      const float scale = span.scale * static_cast<float>(by.scale);
-      const float offset = span.offset * static_cast<float>(by.offset);
+  for_each_super_block(type, stored, [&](int index, const SuperBlock& super_block) {
+    float* weights = out.data() + std::ptrdiff_t{index} * format.super_block;
+    for (int first = 0; first < format.super_block; first += format.group) {
+      const program::SubScales by = super_block.sub_scales[first / format.group];
+      const float scale = super_block.scale * static_cast<float>(by.scale);
+      const float offset = super_block.offset * static_cast<float>(by.offset);
       for (int at = first; at < first + format.group; ++at) {
-        weights[at] = scale * static_cast<float>(span.codes[at] - format.zero_code()) + offset;
+        weights[at] =
+            scale * static_cast<float>(super_block.quants[at] - format.zero_point()) + offset;
       }
     }
   });
@@ -230,18 +231,19 @@ void to_floats(const TensorType& type, std::span<const std::uint8_t> stored, std
 void to_panel_row(const TensorType& type, std::span<const std::uint8_t> stored, std::byte* panel,
                   int row) {
   const program::WeightFormat format = type.format;
-  const int blocks = format.span / kBlockColumns;
+  const int blocks = format.super_block / kBlockColumns;
   const int groups = kBlockColumns / format.group;
-  for_each_span(type, stored, [&](int index, const DecodedSpan& span) {
-    program::write_span_scale(format, panel, row, index, span.scale, span.offset);
+  for_each_super_block(type, stored, [&](int index, const SuperBlock& super_block) {
+    program::write_super_block_scale(format, panel, row, index, super_block.scale,
+                                     super_block.offset);
     for (int within = 0; within < blocks; ++within) {
       const int block = index * blocks + within;
-      program::BlockCodes codes;
-      std::copy_n(&span.codes[within * kBlockColumns], kBlockColumns, codes.begin());
-      program::write_codes(format, panel, row, block, codes);
-      if (!format.has_multipliers) continue;
-      program::write_multipliers(format, panel, row, block,
-                                 std::span(span.multipliers).subspan(within * groups, groups));
+      program::BlockQuants quants;
+      std::copy_n(&super_block.quants[within * kBlockColumns], kBlockColumns, quants.begin());
+      program::write_quants(format, panel, row, block, quants);
+      if (!format.has_sub_scales) continue;
+      program::write_sub_scales(format, panel, row, block,
+                                std::span(super_block.sub_scales).subspan(within * groups, groups));
     }
   });
 }

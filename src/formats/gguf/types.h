@@ -10,16 +10,16 @@
 
 namespace plait::formats::gguf {
 
-struct DecodedSpan;
+struct SuperBlock;
 
 struct TensorType {
   std::uint32_t id;
   std::string_view name;
-  int unit_bytes;  // A unit is one float, or one span of an integer format.
+  int unit_bytes;  // A unit is one float, or one super-block of an integer format.
   program::WeightFormat format;
-  void (*decode)(const std::uint8_t* unit, DecodedSpan& out) = nullptr;
+  void (*decode)(const std::uint8_t* unit, SuperBlock& out) = nullptr;
 
-  int unit_weights() const { return format.is_float() ? 1 : format.span; }
+  int unit_weights() const { return format.is_float() ? 1 : format.super_block; }
   std::int64_t bytes(std::int64_t weights) const { return weights / unit_weights() * unit_bytes; }
 };
 

@@ -153,8 +153,8 @@ Checkpoint Merger::operator()(const Checkpoint& model) const {
   const auto kept = std::make_shared<PerThread<KeptFactor>>();
   for (const auto& [name, change] : changes_) {
     const program::Tensor& form = change.weight.tensor;
-    if (model.is_gguf &&
-        (form.turn_rows > 0 || (change.replacement && (form.transposed || form.addend != 0)))) {
+    if (model.is_gguf && (form.interleave_rows > 0 ||
+                          (change.replacement && (form.transposed || form.addend != 0)))) {
       fail("GGUF rearranges {}, so {} cannot be merged into it. Name the original model.", name,
            adapter_name_);
     }

@@ -45,9 +45,9 @@ void read_lines(const StoredTensor& tensor, bool transposed, std::int64_t first,
 }
 
 template <int bits>
-void split_words(std::span<const std::uint32_t> words, std::uint8_t* codes) {
+void split_words(std::span<const std::uint32_t> words, std::uint8_t* quants) {
   for (std::uint32_t word : words) {
-    for (int at = 0; at < 32 / bits; ++at, word >>= bits) *codes++ = word & ((1U << bits) - 1);
+    for (int at = 0; at < 32 / bits; ++at, word >>= bits) *quants++ = word & ((1U << bits) - 1);
   }
 }
 
@@ -55,16 +55,16 @@ void split_words(std::span<const std::uint32_t> words, std::uint8_t* codes) {
 
 std::vector<int> regular_places(const Packing& packing, int columns) {
   const int group = packing.group_size(columns);
-  const int span = packing.format(columns).span;
+  const int super_block = packing.format(columns).super_block;
   std::vector<int> places(columns);
-  for (int at = 0; at < columns; ++at) places[at] = at / group * span + at % group;
+  for (int at = 0; at < columns; ++at) places[at] = at / group * super_block + at % group;
   return places;
 }
 
 // As a panel holds it.
 struct Matrix::Row {
-  std::vector<std::uint8_t> codes;
-  std::vector<std::uint8_t> stored_codes;
+  std::vector<std::uint8_t> quants;
+  std::vector<std::uint8_t> stored_quants;
   std::vector<int> zeros;
   std::span<const float> scales;
 };
@@ -76,15 +76,15 @@ Matrix::Matrix(std::string name, const Packing& packing, Parts parts, int column
       parts_(std::move(parts)),
       bands_(std::move(bands)),
       columns_(columns) {
-  const Shape& codes = parts_.codes->shape();
-  if (codes.size() != 2 || std::ranges::min(codes) == 0 ||
-      codes[packing.layout == Layout::rows ? 1 : 0] > kMaxColumns) {
+  const Shape& quants = parts_.quants->shape();
+  if (quants.size() != 2 || std::ranges::min(quants) == 0 ||
+      quants[packing.layout == Layout::rows ? 1 : 0] > kMaxColumns) {
     fail("{} has codes of a shape that no matrix has. Download it again.", name_);
   }
   const bool shuffled = packing.layout == Layout::shuffled;
   if (columns == 0)
-    columns_ = static_cast<int>(codes[0]) * (shuffled ? 1 : packing.codes_per_word());
-  shape_ = {codes[packing.layout == Layout::rows ? 0 : 1] * (shuffled ? kWordOutputs : 1),
+    columns_ = static_cast<int>(quants[0]) * (shuffled ? 1 : packing.quants_per_word());
+  shape_ = {quants[packing.layout == Layout::rows ? 0 : 1] * (shuffled ? kWordOutputs : 1),
             columns_};
   groups_ = packing.groups(columns_);
   format_ = packing.format(columns_);
@@ -102,7 +102,7 @@ void Matrix::check_shapes() const {
         name_, part, rows, columns_, packing_.bits, groups_);
   };
   if (packing_.layout != Layout::shuffled) {
-    const std::int64_t room = parts_.codes->shape()[by_rows ? 1 : 0] * packing_.codes_per_word();
+    const std::int64_t room = parts_.quants->shape()[by_rows ? 1 : 0] * packing_.quants_per_word();
     check(room == columns_ || room == std::int64_t{groups_} * packing_.group, "codes");
     check(room >= columns_, "codes");
   }
@@ -131,7 +131,7 @@ std::vector<int> Matrix::places() const {
           "true and static_groups to false there.",
           name_);
     }
-    places[column] = static_cast<int>(group) * format_.span + filled[group]++;
+    places[column] = static_cast<int>(group) * format_.super_block + filled[group]++;
   }
   return places;
 }
@@ -147,7 +147,7 @@ void Matrix::load(std::int64_t row, Band& band) const {
   const std::int64_t end = band.end_row = std::min(first + rows, shape_[0]);
 
   const int outputs = packing_.layout == Layout::shuffled ? kWordOutputs : 1;
-  read_lines(*parts_.codes, transposed, first / outputs, end / outputs, band.codes);
+  read_lines(*parts_.quants, transposed, first / outputs, end / outputs, band.quants);
   read_lines(*parts_.scales, transposed, first, end, band.scales);
   if (parts_.zeros) {
     read_lines(*parts_.zeros, true, first / kWordOutputs, ceil_div(end, kWordOutputs), band.zeros);
@@ -174,25 +174,25 @@ void Matrix::unpack(std::int64_t row, Band& band, Row& out) const {
     }
   }
 
-  const std::int64_t words = parts_.codes->shape()[packing_.layout == Layout::rows ? 1 : 0];
+  const std::int64_t words = parts_.quants->shape()[packing_.layout == Layout::rows ? 1 : 0];
   const auto from =
-      std::span(band.codes).subspan(line / (shuffled ? kWordOutputs : 1) * words, words);
-  const size_t held = size_t{1} * groups_ * format_.span;
+      std::span(band.quants).subspan(line / (shuffled ? kWordOutputs : 1) * words, words);
+  const size_t held = size_t{1} * groups_ * format_.super_block;
   const bool reorders = packing_.reorders(columns_);
-  std::vector<std::uint8_t>& codes = reorders ? out.stored_codes : out.codes;
-  codes.resize(std::max<size_t>(held, words * (shuffled ? 1 : packing_.codes_per_word())));
+  std::vector<std::uint8_t>& quants = reorders ? out.stored_quants : out.quants;
+  quants.resize(std::max<size_t>(held, words * (shuffled ? 1 : packing_.quants_per_word())));
   if (shuffled) {
-    std::ranges::transform(from, codes.begin(),
+    std::ranges::transform(from, quants.begin(),
                            [=](std::uint32_t word) { return word >> shift & 15; });
   } else if (packing_.bits == 3) {
-    split_words<3>(from, codes.data());
+    split_words<3>(from, quants.data());
   } else {
-    split_words<4>(from, codes.data());
+    split_words<4>(from, quants.data());
   }
   if (!reorders) return;
-  out.codes.resize(held);
-  std::uint8_t* to = out.codes.data();
-  const std::uint8_t* next = codes.data();
+  out.quants.resize(held);
+  std::uint8_t* to = out.quants.data();
+  const std::uint8_t* next = quants.data();
   for (const int place : band.places) to[place] = *next++;
 }
 
@@ -200,14 +200,14 @@ void Matrix::read(std::int64_t first_element, std::span<float> out) const {
   PLAIT_CHECK(first_element % columns_ == 0 && out.size() % columns_ == 0);
   Band& band = bands_->mine();
   Row row;
-  std::vector<float> held(size_t{1} * groups_ * format_.span);
+  std::vector<float> held(size_t{1} * groups_ * format_.super_block);
   for (std::int64_t done = 0; done < std::ssize(out); done += columns_) {
     unpack((first_element + done) / columns_, band, row);
     for (int group = 0, at = 0; group < groups_; ++group) {
       const int zero = row.zeros[group];
       const float scale = row.scales[group];
-      for (const int end = at + format_.span; at < end; ++at) {
-        held[at] = static_cast<float>(row.codes[at] - zero) * scale;
+      for (const int end = at + format_.super_block; at < end; ++at) {
+        held[at] = static_cast<float>(row.quants[at] - zero) * scale;
       }
     }
     for (int column = 0; column < columns_; ++column)
@@ -220,8 +220,8 @@ std::vector<std::int64_t> Matrix::read_integers() const {
 }
 
 void Matrix::read_panel(std::int64_t first_row, int rows, std::span<std::byte> panel) const {
-  // Panels without offsets have their zero at 8. MLC's 7 would push code 15 out of range, so its
-  // codes are mirrored and its scales negated.
+  // Panels without offsets have their zero at 8. MLC's 7 would push quant 15 out of range, so its
+  // quants are mirrored and its scales negated.
   const bool mirrored = packing_.zero && *packing_.zero < kMiddleCode;
   const int mirror = kMiddleCode + packing_.zero.value_or(0);
   const int blocks = ceil_div(packing_.held_columns(columns_), kBlockColumns);
@@ -230,17 +230,17 @@ void Matrix::read_panel(std::int64_t first_row, int rows, std::span<std::byte> p
   for (int at = 0; at < rows; ++at) {
     unpack(first_row + at, band, row);
     for (int block = 0; block < blocks; ++block) {
-      program::BlockCodes codes;
-      std::memcpy(codes.data(), &row.codes[size_t{1} * block * kBlockColumns], codes.size());
+      program::BlockQuants quants;
+      std::memcpy(quants.data(), &row.quants[size_t{1} * block * kBlockColumns], quants.size());
       if (mirrored) {
-        for (std::uint8_t& code : codes) code = static_cast<std::uint8_t>(mirror - code);
+        for (std::uint8_t& quant : quants) quant = static_cast<std::uint8_t>(mirror - quant);
       }
-      program::write_codes(format_, panel.data(), at, block, codes);
+      program::write_quants(format_, panel.data(), at, block, quants);
     }
     for (int group = 0; group < groups_; ++group) {
       const float scale = row.scales[group];
-      program::write_span_scale(format_, panel.data(), at, group, mirrored ? -scale : scale,
-                                static_cast<float>(-row.zeros[group]) * scale);
+      program::write_super_block_scale(format_, panel.data(), at, group, mirrored ? -scale : scale,
+                                       static_cast<float>(-row.zeros[group]) * scale);
     }
   }
 }

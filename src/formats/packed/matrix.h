@@ -15,7 +15,7 @@ struct Band {
   std::int64_t first_row = 0;
   std::int64_t end_row = 0;
   std::vector<int> places;
-  std::vector<std::uint32_t> codes;  // In these three, the outputs are the slower index.
+  std::vector<std::uint32_t> quants;  // In these three, the outputs are the slower index.
   std::vector<std::uint32_t> zeros;
   std::vector<float> scales;
 };
@@ -25,7 +25,7 @@ using Bands = PerThread<Band>;  // The matrices of a checkpoint share one.
 inline constexpr std::int64_t kReaderBytes = 4 * kMiB;  // What a thread's band can come to.
 
 struct Parts {
-  std::shared_ptr<const StoredTensor> codes;
+  std::shared_ptr<const StoredTensor> quants;
   std::shared_ptr<const StoredTensor> scales;
   std::shared_ptr<const StoredTensor> zeros;            // [groups, words of eight outputs], if any.
   std::shared_ptr<const StoredTensor> group_of_column;  // If any.
@@ -36,7 +36,7 @@ std::vector<int> regular_places(const Packing& packing, int columns);
 
 class Matrix final : public StoredTensor {
  public:
-  // `name` is for messages. If `columns` is 0, the codes have no padding and so tell it. Throws an
+  // `name` is for messages. If `columns` is 0, the quants have no padding and so tell it. Throws an
   // Error unless the parts fit together.
   Matrix(std::string name, const Packing& packing, Parts parts, int columns,
          std::shared_ptr<Bands> bands);

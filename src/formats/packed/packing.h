@@ -1,5 +1,5 @@
-// How MLC, AWQ and GPTQ store a matrix: small codes in 32-bit words, and a scale for each group of
-// a row's columns. A weight is (code - zero) * scale.
+// How MLC, AWQ and GPTQ store a matrix: small quants in 32-bit words, and a scale for each group of
+// a row's columns. A weight is (quant - zero) * scale.
 #pragma once
 #include <algorithm>
 #include <optional>
@@ -9,7 +9,7 @@
 namespace plait::formats::packed {
 
 struct Packing {
-  // Of the codes. The first has scales as [outputs, groups]; the others as [groups, outputs].
+  // Of the quants. The first has scales as [outputs, groups]; the others as [groups, outputs].
   enum class Layout {
     rows,      // [outputs, words], a word holding neighbouring inputs, the first lowest.
     columns,   // The transpose of that.
@@ -24,21 +24,21 @@ struct Packing {
   bool half_scales = false;  // Every scale is sure to be an f16.
   bool scattered = false;    // A list says which group each column is in.
 
-  int codes_per_word() const { return 32 / bits; }
+  int quants_per_word() const { return 32 / bits; }
   int group_size(int columns) const { return group > 0 ? std::min(group, columns) : columns; }
   int groups(int columns) const { return ceil_div(columns, group_size(columns)); }
 
-  // A group becomes a span. Its offset, -zero * scale, needs more bits than a half has.
+  // A group becomes a super-block. Its offset, -zero * scale, needs more bits than a half has.
   program::WeightFormat format(int columns) const {
     return {.bits = 4,
-            .span = round_up(group_size(columns), program::kBlockColumns),
+            .super_block = round_up(group_size(columns), program::kBlockColumns),
             .has_offset = !zero,
             .wide_scales = !half_scales || !zero};
   }
-  // Groups that do not fill their spans leave gaps between the columns.
+  // Groups that do not fill their super-blocks leave gaps between the columns.
   int held_columns(int columns) const {
     const bool has_gaps = groups(columns) > 1 && group % program::kBlockColumns != 0;
-    return has_gaps ? groups(columns) * format(columns).span : columns;
+    return has_gaps ? groups(columns) * format(columns).super_block : columns;
   }
   bool reorders(int columns) const {
     return (scattered && groups(columns) > 1) || held_columns(columns) != columns;

@@ -18,7 +18,7 @@ using program::Weight;
 
 struct MlcScheme {
   std::string_view name;
-  int bits;  // Of a code, or of a float.
+  int bits;  // Of a quant, or of a float.
   Layout layout = Layout::rows;
   bool half_scales = true;
   bool packs_tables = true;

@@ -106,7 +106,8 @@ std::set<std::uint32_t> capabilities_of(const Spirv& kernel) {
   constexpr int kHeaderWords = 5;
   constexpr std::uint32_t kOpCapability = 2 << 16 | 17;  // Two words long. They all come first.
   std::set<std::uint32_t> found;
-  for (const auto* word = reinterpret_cast<const std::uint32_t*>(kernel.code.data()) + kHeaderWords;
+  for (const auto* word =
+           reinterpret_cast<const std::uint32_t*>(kernel.quant.data()) + kHeaderWords;
        word[0] == kOpCapability; word += 2) {
     found.insert(word[1]);
   }

@@ -24,7 +24,7 @@ template <int bits>
 PLAIT_INLINE Ints add_products(Ints sums, Words weights, InputQuad inputs) {
   const int8x16_t w = signed_codes<bits>(weights);
   int8x16_t x;  // One load serves four quads, each of which is then a lane.
-  std::memcpy(&x, inputs.codes + inputs.index / 4 * 16, sizeof(x));
+  std::memcpy(&x, inputs.quants + inputs.index / 4 * 16, sizeof(x));
   switch (inputs.index % 4) {  // A constant, once the caller's loop is unrolled.
     case 0:
       return vdotq_laneq_s32(sums, w, x, 0);

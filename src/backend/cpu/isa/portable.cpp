@@ -50,7 +50,7 @@ inline constexpr bool kSignedCodes = false;
 template <int bits>
 PLAIT_INLINE Ints add_products(Ints sums, Words weights, InputQuad inputs) {
   for (int shift = 0; shift < 32; shift += 8) {
-    sums += (Ints)(weights >> shift & 0xFF) * inputs.codes[4 * inputs.index + shift / 8];
+    sums += (Ints)(weights >> shift & 0xFF) * inputs.quants[4 * inputs.index + shift / 8];
   }
   return sums;
 }

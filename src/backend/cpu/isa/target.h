@@ -33,12 +33,12 @@ namespace plait::backend::cpu {
 
 // Four of a block's activation codes, by their place, so that NEON can take them as a lane.
 struct InputQuad {
-  const std::int8_t* codes;
+  const std::int8_t* quants;
   int index;
 
   PLAIT_INLINE std::uint32_t word() const {
     std::uint32_t four = 0;
-    std::memcpy(&four, codes + 4 * index, sizeof(four));
+    std::memcpy(&four, quants + 4 * index, sizeof(four));
     return four;
   }
 };

@@ -63,7 +63,7 @@ inline void round_query(int head_size, float* query) {
 
 // Writes a key's or a value's unsigned codes, and returns their scale. A `width` of 1 spreads
 // nothing.
-inline Half round_for_cache(const float* from, int head_size, int width, std::int8_t* codes) {
+inline Half round_for_cache(const float* from, int head_size, int width, std::int8_t* quants) {
   PaddedHead head(from, head_size);
   float* x = head.floats;
   for (int at = 0; at < head.size; at += kLanes) store(x + at, cacheable(load(x + at)));
@@ -74,7 +74,7 @@ inline Half round_for_cache(const float* from, int head_size, int width, std::in
   const float inverse = most > kNegligibleActivation ? kMaxActivationCode / most : 0;
   for (int at = 0; at < head.size; at += kLanes) {
     const Floats shifted = fma(load(x + at), splat(inverse), splat(math::kRoundingShift));
-    store_low_bytes(codes + at, (Words)shifted + program::kQ8.zero_code());
+    store_low_bytes(quants + at, (Words)shifted + program::kQ8.zero_point());
   }
   return to_half(most / kMaxActivationCode / static_cast<float>(width));
 }
@@ -84,16 +84,16 @@ inline void store_codes(const HeadLayout& layout, const float* key, const float*
   const int size = layout.head_size;
   const int padded = layout.value_stride();
   auto* scales = reinterpret_cast<Half*>(page + 2 * layout.code_bytes());
-  std::int8_t codes[kMaxHeadSize];
+  std::int8_t quants[kMaxHeadSize];
 
-  scales[slot] = round_for_cache(key, size, spread_width(size), codes);
+  scales[slot] = round_for_cache(key, size, spread_width(size), quants);
   for (int quad = 0; quad < padded / 4; ++quad) {
-    std::memcpy(page + quad * kKeyQuadBytes + slot * 4, codes + quad * 4, 4);
+    std::memcpy(page + quad * kKeyQuadBytes + slot * 4, quants + quad * 4, 4);
   }
 
-  scales[kPageTokens + slot] = round_for_cache(value, size, 1, codes);
+  scales[kPageTokens + slot] = round_for_cache(value, size, 1, quants);
   std::byte* values = page + layout.code_bytes() + slot / 4 * padded * 4 + slot % 4;
-  for (int at = 0; at < padded; ++at) values[at * 4] = static_cast<std::byte>(codes[at]);
+  for (int at = 0; at < padded; ++at) values[at * 4] = static_cast<std::byte>(quants[at]);
 }
 
 // The scales of the keys (0) or values (1) of a vector of positions.
@@ -113,12 +113,12 @@ struct CachedCodes {
 };
 
 template <int queries>
-PLAIT_INLINE void add_cached_block(const CachedCodes& codes, const ActivationBlock* x,
+PLAIT_INLINE void add_cached_block(const CachedCodes& quants, const ActivationBlock* x,
                                    Floats (&sums)[queries], Lookahead& ahead) {
   PLAIT_UNROLL
   for (size_t done = 0; done < kQuads * sizeof(Words); done += 2 * kCacheLineBytes) advance(ahead);
   Ints products[1][queries];
-  sum_quads<8, false, kQuads>(codes, x, 0, products);
+  sum_quads<8, false, kQuads>(quants, x, 0, products);
   PLAIT_UNROLL
   for (int query = 0; query < queries; ++query) {
     sums[query] = fma(__builtin_convertvector(products[0][query], Floats), splat(x[query].scale),

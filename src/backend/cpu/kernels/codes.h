@@ -29,14 +29,14 @@ PLAIT_INLINE Floats sum_of_quads(Floats x) {
   }
 }
 
-PLAIT_INLINE ActivationBlock::Correction correction_for(const WeightFormat& format, Floats codes,
+PLAIT_INLINE ActivationBlock::Correction correction_for(const WeightFormat& format, Floats quants,
                                                         float scale) {
-  const Floats quad = sum_of_quads(codes);
+  const Floats quad = sum_of_quads(quants);
   const float low = quad[0] + quad[1];
   const float high = quad[2] + quad[3];
   if (format.has_offset) return {.real = (low + high) * scale};
   if (!std::isfinite(low + high)) return {.integer = 0};
-  const int factor = -format.zero_code();
+  const int factor = -format.zero_point();
   if (!kNarrowSums) return {.integer = factor * static_cast<int>(low + high)};
   const auto lower = static_cast<std::uint16_t>(factor * static_cast<int>(low));
   return {.integer = factor * static_cast<int>(high) << 16 | lower};
@@ -65,7 +65,7 @@ inline void quantize(const WeightFormat& format, std::span<const float> in, Acti
     for (int at = 0; at < kVectors; ++at) {
       const Floats shifted =
           fma(load(x + at * kLanes), splat(inverse), splat(math::kRoundingShift));
-      store_low_bytes(&block.codes[at * kLanes], (Words)shifted);
+      store_low_bytes(&block.quants[at * kLanes], (Words)shifted);
       halves[2 * at / kVectors] += shifted - math::kRoundingShift;
     }
     block.corrections[0] =
@@ -106,14 +106,14 @@ template <int bits, int vectors>
 struct UnpackedCodes {
   static constexpr bool kInRegisters = vectors == 1 || vectors * kQuads <= kAccumulators;
 
-  Words codes[vectors][kQuads];
+  Words quants[vectors][kQuads];
 
   PLAIT_INLINE explicit UnpackedCodes(const std::byte* planes) {
     PLAIT_UNROLL
     for (int vector = 0; vector < vectors; ++vector) {
       PLAIT_UNROLL
       for (int quad = 0; quad < kQuads; ++quad) {
-        codes[vector][quad] = PackedCodes<bits, vectors>{planes}.at(vector, quad);
+        quants[vector][quad] = PackedCodes<bits, vectors>{planes}.at(vector, quad);
       }
     }
   }
@@ -123,7 +123,7 @@ struct UnpackedCodes {
     if constexpr (!kInRegisters) asm volatile("" : : "r"(this) : "memory");
   }
   PLAIT_INLINE Words at(int vector, int quad) const {
-    auto loaded = (Ints)codes[vector][quad];
+    auto loaded = (Ints)quants[vector][quad];
     if constexpr (!kInRegisters) pin(loaded);
     return (Words)loaded;
   }
@@ -143,15 +143,15 @@ struct GroupFactors {
   Floats values[groups][vectors];
 
   // `first` counts from the start of the span's scales, and of a group's multipliers.
-  PLAIT_INLINE void read(const WeightFormat& format, const std::byte* span, const std::byte* block,
-                         int first, int group_stride) {
+  PLAIT_INLINE void read(const WeightFormat& format, const std::byte* super_block,
+                         const std::byte* block, int first, int group_stride) {
     Floats shared[vectors];
-    format.wide_scales ? load_vectors<vectors, float>(span, first, shared)
-                       : load_vectors<vectors, Half>(span, first, shared);
+    format.wide_scales ? load_vectors<vectors, float>(super_block, first, shared)
+                       : load_vectors<vectors, Half>(super_block, first, shared);
     PLAIT_UNROLL
     for (int group = 0; group < groups; ++group) {
       std::copy_n(shared, vectors, values[group]);
-      if (!format.has_multipliers) continue;
+      if (!format.has_sub_scales) continue;
       load_vectors<vectors, std::int8_t>(block, first + group * group_stride, values[group]);
       PLAIT_UNROLL
       for (int vector = 0; vector < vectors; ++vector) values[group][vector] *= shared[vector];
@@ -162,7 +162,7 @@ struct GroupFactors {
 // The register tile of every integer product: for each row and token, the sum over `quads` quads of
 // input times weight code, less the zero code. Its chains advance in turn, to hide their latency.
 template <int bits, bool has_offset, int quads, int vectors, int tokens, class Codes>
-PLAIT_INLINE void sum_quads(const Codes& codes, const ActivationBlock* x, int first_quad,
+PLAIT_INLINE void sum_quads(const Codes& quants, const ActivationBlock* x, int first_quad,
                             Ints (&sums)[vectors][tokens]) {
   constexpr int kRun = run_quads(bits, has_offset, quads);
   constexpr bool kCorrected = !has_offset && (bits < 8 || !kSignedCodes);
@@ -172,14 +172,14 @@ PLAIT_INLINE void sum_quads(const Codes& codes, const ActivationBlock* x, int fi
     const int quad = first_quad + step;
     Words weights[vectors];
     PLAIT_UNROLL
-    for (int vector = 0; vector < vectors; ++vector) weights[vector] = codes.at(vector, quad);
+    for (int vector = 0; vector < vectors; ++vector) weights[vector] = quants.at(vector, quad);
     PLAIT_UNROLL
     for (int token = 0; token < tokens; ++token) {
       const int start = kCorrected ? x[token].corrections[quad / kRun].integer : 0;
       PLAIT_UNROLL
       for (int vector = 0; vector < vectors; ++vector) {
         Ints sum = step % kRun == 0 ? Ints{} + start : Ints{chains[vector][token]};
-        sum = add_products<bits>(sum, weights[vector], {x[token].codes.data(), quad});
+        sum = add_products<bits>(sum, weights[vector], {x[token].quants.data(), quad});
         const bool ends_run = (step + 1) % kRun == 0;
         if (ends_run) sum = step < kRun ? widen(sum) : sums[vector][token] + widen(sum);
         pin(sum);
@@ -194,11 +194,12 @@ PLAIT_INLINE void sum_quads(const Codes& codes, const ActivationBlock* x, int fi
 template <int bits, int groups, bool has_offset, int vectors, template <int, int> class Codes>
 class BlockOfRows {
  public:
-  PLAIT_INLINE BlockOfRows(const WeightFormat& format, const std::byte* span,
+  PLAIT_INLINE BlockOfRows(const WeightFormat& format, const std::byte* super_block,
                            const std::byte* block, int row)
-      : codes_{block + (format.has_multipliers ? groups * kGroupBytes : 0) + row * 4} {
-    scales_.read(format, span, block, row, kGroupBytes);
-    if constexpr (has_offset) offsets_.read(format, span, block, kPanelRows + row, kGroupBytes);
+      : codes_{block + (format.has_sub_scales ? groups * kGroupBytes : 0) + row * 4} {
+    scales_.read(format, super_block, block, row, kGroupBytes);
+    if constexpr (has_offset)
+      offsets_.read(format, super_block, block, kPanelRows + row, kGroupBytes);
   }
 
   template <int tokens>
@@ -242,7 +243,7 @@ class BlockOfRows {
 // Adds one block of a panel to its sums. If `few` is not 0, one tile takes that many tokens, with
 // as many rows as fit. Otherwise rows are unpacked once, and all the tokens stream past them.
 template <int bits, int groups, bool has_offset, int few>
-PLAIT_INLINE void add_block(const WeightFormat& format, const std::byte* span,
+PLAIT_INLINE void add_block(const WeightFormat& format, const std::byte* super_block,
                             const std::byte* block, const ActivationBlock* x, int tokens,
                             float* sums) {
   if constexpr (few > 0) {
@@ -251,7 +252,7 @@ PLAIT_INLINE void add_block(const WeightFormat& format, const std::byte* span,
     constexpr unsigned kFitting = 2 * kAccumulators / 3 / (kTwoRegisters ? 2 : 1) / few;
     constexpr int kVectors = std::clamp<int>(std::bit_floor(kFitting), 1, kPanelRows / kLanes);
     for (int row = 0; row < kPanelRows; row += kVectors * kLanes) {
-      BlockOfRows<bits, groups, has_offset, kVectors, PackedCodes>(format, span, block, row)
+      BlockOfRows<bits, groups, has_offset, kVectors, PackedCodes>(format, super_block, block, row)
           .template add_tile<few>(x, sums + row);
     }
   } else {
@@ -259,7 +260,8 @@ PLAIT_INLINE void add_block(const WeightFormat& format, const std::byte* span,
     constexpr int kVectors = std::min(kCodeVectors, bits == 8 ? 2 : 4);
     constexpr int kTokens = std::min(4, 8 / kVectors);
     for (int row = 0; row < kPanelRows; row += kVectors * kLanes) {
-      BlockOfRows<bits, groups, has_offset, kVectors, UnpackedCodes>(format, span, block, row)
+      BlockOfRows<bits, groups, has_offset, kVectors, UnpackedCodes>(format, super_block, block,
+                                                                     row)
           .template add_tokens<kTokens>(x, tokens, sums + row);
     }
   }

@@ -26,18 +26,18 @@ void multiply_streams(int first_token, const PanelProduct& product) {
   const WeightFormat format = *product.format;
   const int tokens = product.tokens;
   const int block_bytes = format.block_bytes();
-  const int header_bytes = format.span_header_bytes();
+  const int header_bytes = format.super_block_header_bytes();
   const std::int64_t panel_bytes = format.panel_bytes(product.columns);
   const std::int64_t all_bytes = panel_bytes * product.panels;
 
   const std::byte* block = product.first_panel;
-  const std::byte* span = nullptr;
+  const std::byte* super_block = nullptr;
   const ActivationBlock* inputs = product.blocks + first_token;
-  for (int column = 0, span_end = 0; column < product.columns; column += kBlockColumns) {
-    if (column == span_end) {
-      span = block;
+  for (int column = 0, super_block_end = 0; column < product.columns; column += kBlockColumns) {
+    if (column == super_block_end) {
+      super_block = block;
       block += header_bytes;
-      span_end += format.span;
+      super_block_end += format.super_block;
     }
     // Near a panel's end, what comes next is the start of its place in the following panels.
     const bool near_end = block - product.first_panel + kPrefetchBytes >= panel_bytes;
@@ -46,8 +46,8 @@ void multiply_streams(int first_token, const PanelProduct& product) {
     for (std::int64_t panel = 0; panel < all_bytes; panel += panel_bytes) {
       prefetch_weights<bits * kPlaneBytes + (has_offset ? 2 : 1) * kCacheLineBytes>(block + panel,
                                                                                     distance);
-      add_block<bits, groups, has_offset, few>(format, span + panel, block + panel, inputs, tokens,
-                                               sums);
+      add_block<bits, groups, has_offset, few>(format, super_block + panel, block + panel, inputs,
+                                               tokens, sums);
       sums += tokens * kPanelRows;
     }
     block += block_bytes;

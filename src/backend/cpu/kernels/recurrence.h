@@ -123,7 +123,7 @@ inline void delta_rule(const DeltaBlock& block) {
     set_length(block.keys[row], 1, key);
     set_length(block.queries[row], 1 / std::sqrt(static_cast<float>(key_size)), key + probe_stride);
     for (int at = 0; at < key_size; ++at) keys[at * kPageTokens + token] = key[at];
-    decays[token] = delta_decay(block.log_rate, block.intervals[row][0]);
+    decays[token] = delta_decay(block.a_log, block.dts[row][0]);
   }
   multiply_small(2 * count, {probes, probe_stride, block.state, key_size, layout.stride, recalled});
   multiply_small(2 * count, {probes, probe_stride, keys, key_size, kPageTokens, scores});
@@ -141,11 +141,11 @@ inline void delta_rule(const DeltaBlock& block) {
                    {weights, 0, updates, token, layout.stride, by_key, by_key, remains.of_matrix});
 
     float* const update = updates + token * layout.stride;
-    const float strength = delta_strength(block.strengths[row][0]);
+    const float beta = delta_beta(block.betas[row][0]);
     std::fill(std::copy_n(block.values[row].data(), block.values.width, update),
               update + layout.stride, 0.0F);
     for (int at = 0; at < layout.stride; at += kLanes) {
-      store(update + at, (load(update + at) - load(by_key + at)) * strength);
+      store(update + at, (load(update + at) - load(by_key + at)) * beta);
     }
     multiply_small(1, {weights + kPageTokens, 0, updates, token + 1, layout.stride, by_query,
                        by_query, remains.of_matrix});

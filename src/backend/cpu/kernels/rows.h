@@ -55,7 +55,7 @@ PLAIT_INLINE Floats activate(program::Activation activation, Floats x) {
   const Floats logit = activation == program::Activation::silu
                            ? x
                            : x * fma(x * x, splat(kGeluCubic), splat(kGeluLinear));
-  return x / (1 + exp(min(splat(math::kExpMost), -logit)));
+  return x / (1 + exp(min(splat(math::kExpMax), -logit)));
 }
 
 inline void activate_row(program::Activation activation, std::span<const float> in, float* out) {
@@ -70,7 +70,7 @@ inline void combine(program::Combine::Kind kind, std::span<const float> left, co
     const Floats a = load(&left[at]);
     const Floats b = load(right + at);
     if (kind == program::Combine::Kind::gate) {
-      store(out + at, a / (1 + exp(min(splat(math::kExpMost), -b))));
+      store(out + at, a / (1 + exp(min(splat(math::kExpMax), -b))));
     } else {
       store(out + at, kind == program::Combine::Kind::add ? a + b : a * b);
     }

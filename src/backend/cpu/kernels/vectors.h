@@ -79,12 +79,12 @@ PLAIT_INLINE Floats exp(Floats x) {
   for (size_t term = 1; term < math::kExpPolynomial.size(); ++term) {
     power = fma(power, r, splat(math::kExpPolynomial[term]));
   }
-  return x >= math::kExpLeast ? (Floats)((Words)power + ((Words)shifted << 23)) : Floats{};
+  return x >= math::kExpMin ? (Floats)((Words)power + ((Words)shifted << 23)) : Floats{};
 }
 
 // cap * tanh(x / cap). Adding zero times x keeps a NaN, which exp would lose.
 PLAIT_INLINE Floats soft_cap(Floats x, float cap) {
-  const Floats decay = exp(min(splat(math::kExpMost), x * (-2 / cap)));
+  const Floats decay = exp(min(splat(math::kExpMax), x * (-2 / cap)));
   return fma(x, Floats{}, (1 - decay) / (1 + decay) * cap);
 }
 

@@ -182,9 +182,9 @@ FN void main() {
   if (int(GROUP_X) >= table[view_at() + kViewItems]) return;
   const int item = table[view_at() + kViewItemsAt] + int(GROUP_X) * kItemWords;
   const int first = table[item + kItemFirstPiece];
-  const int end = min(table[item + kItemEndPiece], first + op.first_piece + kRoundPieces);
+  const int end = min(table[item + kItemEndPiece], first + op.first_panel + kRoundPieces);
   const Tile tile = open_tile(item);
-  for (int piece = first + op.first_piece; piece < end; ++piece) {
+  for (int piece = first + op.first_panel; piece < end; ++piece) {
     score_piece(tile, piece);
     barrier();
     weigh_piece(tile, piece == first);

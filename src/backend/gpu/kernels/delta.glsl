@@ -16,7 +16,7 @@ FN int key_offset(int row, int head) {
 FN float new_input(int row, int head, int index) {
   const int column = index - op.key_size;
   const int whole_head = op.first_head + head;
-  int at = (column == op.value_size ? op.interval_at : op.strength_at) + row * op.head_stride +
+  int at = (column == op.value_size ? op.dt_at : op.beta_at) + row * op.head_stride +
            whole_head;
   if (column < op.value_size) {
     at = op.value_at + row * op.value_stride + whole_head * op.value_size + column;

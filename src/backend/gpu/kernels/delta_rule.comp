@@ -4,7 +4,7 @@
 #include "gpu/kernels/teams.glsl"
 READS(0, int, table)
 READS(1, float, values)
-READS(2, float, log_rates)
+READS(2, float, a_log)
 WRITES(3, float, states)
 WRITES(4, float, result)
 TAKES(DeltaParameters)
@@ -21,12 +21,12 @@ FN float input_of(int row, int entry, int index) {
   return row < 0 ? states[entry + index] : new_input(row, int(GROUP_Y), index);
 }
 
-FN float decay_of(float log_rate, float interval) {
+FN float decay_of(float a_log, float dt) {
   // A GPU's logarithm is poor near 1.
-  const float power = bounded_exp(interval);
+  const float power = bounded_exp(dt);
   const float series = power * (1.0f - power * (0.5f - power * (0.33333333f - power * 0.25f)));
-  const float softplus = interval > 20.0f ? interval : power < 0.03f ? series : log(1.0f + power);
-  return bounded_exp(-bounded_exp(log_rate) * softplus);
+  const float softplus = dt > 20.0f ? dt : power < 0.03f ? series : log(1.0f + power);
+  return bounded_exp(-bounded_exp(a_log) * softplus);
 }
 
 // The probe, scaled to length 1, times the team's column of the matrix. Also gives that scale.
@@ -81,11 +81,11 @@ FN void main() {
     }
     const int gates = op.key_size + op.value_size;
     const float value = input_of(row, entry, op.key_size + column);
-    const float decay = decay_of(log_rates[op.first_head + head], input_of(row, entry, gates));
-    const float strength = input_of(row, entry, gates + 1);
+    const float decay = decay_of(a_log[op.first_head + head], input_of(row, entry, gates));
+    const float beta = input_of(row, entry, gates + 1);
 
     const vec2 known = recall(key, matrix);
-    const float update = times_sigmoid(value - decay * known.x, strength) * known.y;
+    const float update = times_sigmoid(value - decay * known.x, beta) * known.y;
     UNROLL for (int at = 0; at < int(kDepth); ++at) {
       matrix[at] = fma(key[at], update, matrix[at] * decay);
     }

@@ -14,14 +14,14 @@ FN vec4 quad_of_row(int index, int quad) {
       unpack_unit(load_unit(index / kStripRows * op.strips.vectors, lane, quad / quads), lane);
   const bool is_first = quad % quads < quads / 2;
   const uvec4 words = is_first ? unit.first : unit.second;
-  const uint codes = quad % 4 < 2 ? (quad % 2 == 0 ? words.x : words.y)
+  const uint quants = quad % 4 < 2 ? (quad % 2 == 0 ? words.x : words.y)
                                   : (quad % 2 == 0 ? words.z : words.w);
   const float scale = is_first || kGroups == 1u ? unit.scales.x : unit.scales.y;
   const float offset = is_first || kGroups == 1u ? unit.offsets.x : unit.offsets.y;
   vec4 x;
   UNROLL for (int at = 0; at < 4; ++at) {
     x[at] = has_float_weights() ? uintBitsToFloat(words[at])
-                                : scale * signed_byte(codes, at) + offset;
+                                : scale * signed_byte(quants, at) + offset;
     if (4 * quad + at >= op.width) x[at] = 0.0f;
   }
   return x;

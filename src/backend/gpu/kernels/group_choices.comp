@@ -11,7 +11,7 @@ FN void main() {
   const int start = expert * op.member_words;
   if (thread() == 0) count[0] = 0;
   barrier();
-  for (int choice = thread(); choice < table[kStepRows] * op.chosen; choice += kThreads) {
+  for (int choice = thread(); choice < table[kStepRows] * op.top_k; choice += kThreads) {
     if (choices[2 * choice] == expert) members[start + 1 + atomicAdd(count[0], 1)] = choice;
   }
   barrier();

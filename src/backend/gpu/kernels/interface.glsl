@@ -99,7 +99,7 @@ struct Strips {
   int scales_at;
   int multipliers_at;  // -1 if there are none.
   int has_wide_scales;
-  float spans_per_block;
+  float super_blocks_per_block;
 };
 
 struct EmbedParameters {
@@ -140,7 +140,7 @@ struct ProductParameters {
   float clamp_slope;  // 0 for no clamp.
 
   int routing;
-  int chosen;
+  int top_k;
   int choices_per_input;
   int first_expert;
   int experts;
@@ -151,7 +151,7 @@ struct ProductParameters {
 
 // As program::Experts::Shares.
 CONST int kSoftmaxOfAll = 0;
-CONST int kSoftmaxOfChosen = 1;
+CONST int kSoftmaxOfTopK = 1;
 CONST int kSigmoidShares = 2;
 CONST int kMaxExperts = 2048;
 CONST int kMaxChosen = 128;
@@ -159,8 +159,8 @@ CONST int kMaxChosen = 128;
 // A choice is two words: an expert and its share. Row r's are those from r * chosen on.
 struct RouteParameters {
   int experts;
-  int chosen;
-  int shares;
+  int top_k;
+  int routing_weights;
   int stride;  // Of the scores, or of the results that are mixed.
   int member_words;
 };
@@ -190,7 +190,7 @@ struct AttentionParameters {
   int first_key_head;  // In the bound part of the cache.
   int key_heads;       // Likewise.
   int head_vectors;    // In a page.
-  int first_piece;     // Counted from each item's.
+  int first_panel;     // Counted from each item's.
 };
 
 struct ConvolveParameters {
@@ -216,8 +216,8 @@ struct DeltaParameters {
   int query_at;
   int key_at;
   int value_at;
-  int interval_at;
-  int strength_at;
+  int dt_at;
+  int beta_at;
   int first_head;  // In the bound part of the states.
   int part_heads;
   int head_words;
@@ -230,7 +230,7 @@ struct CopyParameters {
   int vectors;  // For each id.
 };
 
-// The list of nominations is a count, then a record for each.
+// The list of top-k requests is a count, then a record for each.
 CONST int kNominationRow = 0;
 CONST int kNominationIds = 1;
 CONST int kNominationCount = 2;
@@ -252,5 +252,5 @@ struct NominateParameters {
   int rows;
   int stride;
   int hands;
-  int kept;  // The room for nominees in a hand's record.
+  int kept;  // The room for candidates in a hand's record.
 };

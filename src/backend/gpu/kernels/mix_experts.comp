@@ -11,7 +11,7 @@ FN void main() {
   const int row = int(GROUP_Y);
   if (row >= table[kStepRows] || column >= op.stride) return;
   float sum = 0.0f;
-  for (int choice = row * op.chosen; choice < (row + 1) * op.chosen; ++choice) {
+  for (int choice = row * op.top_k; choice < (row + 1) * op.top_k; ++choice) {
     sum = fma(choices[2 * choice + 1], parts[choice * op.stride + column], sum);
   }
   result[row * op.stride + column] = sum;

@@ -3,11 +3,11 @@
 #include "gpu/kernels/common.glsl"
 #include "gpu/kernels/noise.glsl"
 #include "gpu/kernels/teams.glsl"
-READS(0, uint, nominations)
+READS(0, uint, requests)
 READS(1, float, logits)
 WRITES(2, uint, hands)
 TAKES(NominateParameters)
-SHARED(uint, nomination, 8)
+SHARED(uint, request, 8)
 SHARED(float, scores, kHandTokens)  // Each thread uses only its own.
 
 CONST float kMin = -3e38f;  // And below: no token, or one that is taken or impossible.
@@ -24,20 +24,20 @@ FN int best_place() {
 
 FN void main() {
   if (thread() <= kNominationWords) {
-    nomination[thread()] =
-        nominations[thread() < kNominationWords ? 1 + int(GROUP_Y) * kNominationWords + thread() : 0];
+    request[thread()] =
+        requests[thread() < kNominationWords ? 1 + int(GROUP_Y) * kNominationWords + thread() : 0];
   }
   barrier();
-  const int row = int(nomination[kNominationRow]) - op.first_row;
-  if (GROUP_Y >= nomination[kNominationWords] || row < 0 || row >= op.rows) return;
-  const float scale = uintBitsToFloat(nomination[kNominationScale]);
-  const uvec2 key = uvec2(nomination[kNominationKey], nomination[kNominationKey + 1]);
+  const int row = int(request[kNominationRow]) - op.first_row;
+  if (GROUP_Y >= request[kNominationWords] || row < 0 || row >= op.rows) return;
+  const float scale = uintBitsToFloat(request[kNominationScale]);
+  const uvec2 key = uvec2(request[kNominationKey], request[kNominationKey + 1]);
 
   float most = kMin;
   uint is_broken = 0u;
   for (int place = thread(); place < kHandTokens; place += kThreads) {
     float score = kMin;
-    if (token_at(place) < int(nomination[kNominationIds])) {
+    if (token_at(place) < int(request[kNominationIds])) {
       const float scaled = logits[row * op.stride + token_at(place)] * scale;
       if (is_finite(scaled)) score = max(scaled, kMin);
       if (!is_finite(scaled) && floatBitsToUint(scaled) != 0xFF800000u) is_broken = 1u;
@@ -50,14 +50,14 @@ FN void main() {
   for (int place = thread(); place < kHandTokens; place += kThreads) {
     if (scores[place] <= kMin) continue;
     weight += bounded_exp(scores[place] - most);
-    if (nomination[kNominationHasNoise] != 0u) scores[place] += noise_at(key, uint(token_at(place)));
+    if (request[kNominationHasNoise] != 0u) scores[place] += noise_at(key, uint(token_at(place)));
   }
   weight = team_sum(is_broken != 0u ? uintBitsToFloat(kNaNBits) : weight, 128u);
 
   const int record = (int(GROUP_Y) * op.hands + int(GROUP_X)) *
                      (kHandHeaderWords + op.kept * kNomineeWords);
   int best = best_place();
-  for (int rank = 0; rank < min(int(nomination[kNominationCount]), op.kept); ++rank) {
+  for (int rank = 0; rank < min(int(request[kNominationCount]), op.kept); ++rank) {
     // The thread's number breaks ties, at the cost of the score's last bits.
     const uint bid = (level_of(scores[best]) & ~127u) | THREAD;
     if (team_highest(bid, 128u) == bid) {

@@ -6,7 +6,7 @@ READS(1, vec4, source)
 READS(2, vec4, gains)
 READS(3, vec4, biases)
 WRITES(4, vec4, result)
-WRITES(5, uvec4, codes)
+WRITES(5, uvec4, quants)
 WRITES(5, uvec2, code_scales)
 TAKES(NormParameters)
 #include "gpu/kernels/rounding.glsl"

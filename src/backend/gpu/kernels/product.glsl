@@ -33,7 +33,7 @@ FN Work find_work() {
   if (op.routing == kForOneExpert) work.rows = routes[members_at()];
   if (op.routing == kForOneChoice) {
     const int choice = int(GROUP_Z);
-    work.matrix = choice < work.rows * op.chosen ? routes[2 * choice] - op.first_expert : -1;
+    work.matrix = choice < work.rows * op.top_k ? routes[2 * choice] - op.first_expert : -1;
     work.rows = work.matrix >= 0 && work.matrix < op.experts ? 1 : 0;
   }
   return work;

@@ -2,7 +2,7 @@
 #include "gpu/kernels/common.glsl"
 READS(0, int, table)
 READS(1, vec4, source)
-WRITES(2, uvec4, codes)
+WRITES(2, uvec4, quants)
 WRITES(2, uvec2, code_scales)
 TAKES(RoundParameters)
 #include "gpu/kernels/rounding.glsl"

@@ -16,11 +16,11 @@ FN void store_rounded(int row, int block, int blocks, INOUT_ARRAY(vec4, quads, 8
     uvec4 words = uvec4(0u);
     int sum = 0;
     UNROLL for (int at = 0; at < 16; ++at) {
-      const int code = int(roundEven(quads[4 * side + at / 4][at % 4] * reciprocal));
-      words[at / 4] |= (uint(code) & 0xFFu) << (at % 4 * 8);
-      sum += code;
+      const int quant = int(roundEven(quads[4 * side + at / 4][at % 4] * reciprocal));
+      words[at / 4] |= (uint(quant) & 0xFFu) << (at % 4 * 8);
+      sum += quant;
     }
-    codes[row_start + 2 * block + side] = words;
+    quants[row_start + 2 * block + side] = words;
     sums |= (uint(sum) & 0xFFFFu) << (16 * side);
   }
   code_scales[2 * (row_start + 2 * blocks) + block] = uvec2(floatBitsToUint(most / 127.0f), sums);

@@ -23,24 +23,24 @@ FN void main() {
       const uint rival = levels[other];
       if (rival > level || (rival == level && other < expert)) ++rank;
     }
-    if (rank < op.chosen) best[rank] = expert;
+    if (rank < op.top_k) best[rank] = expert;
   }
   barrier();
 
   const float most = scores[start + best[0]];
-  const bool weighs_all = op.shares == kSoftmaxOfAll;
+  const bool weighs_all = op.routing_weights == kSoftmaxOfAll;
   float total = 0.0f;
-  for (int at = thread(); at < (weighs_all ? op.experts : op.chosen); at += kThreads) {
+  for (int at = thread(); at < (weighs_all ? op.experts : op.top_k); at += kThreads) {
     total += bounded_exp(scores[start + (weighs_all ? at : best[at])] - most);
   }
   total = team_sum(total, 128u);
-  if (thread() >= op.chosen) return;
+  if (thread() >= op.top_k) return;
 
   const int expert = best[thread()];
   int turn = 0;
-  for (int rank = 0; rank < op.chosen; ++rank) turn += best[rank] < expert ? 1 : 0;
+  for (int rank = 0; rank < op.top_k; ++rank) turn += best[rank] < expert ? 1 : 0;
   const float score = scores[start + expert];
   const float share =
-      op.shares == kSigmoidShares ? times_sigmoid(1.0f, score) : bounded_exp(score - most) / total;
-  choices[row * op.chosen + turn] = uvec2(uint(expert), floatBitsToUint(share));
+      op.routing_weights == kSigmoidShares ? times_sigmoid(1.0f, score) : bounded_exp(score - most) / total;
+  choices[row * op.top_k + turn] = uvec2(uint(expert), floatBitsToUint(share));
 }

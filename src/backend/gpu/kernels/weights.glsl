@@ -11,7 +11,7 @@ FN bool has_float_weights() { return kBits >= 16u; }
 struct Packed {
   uvec4 low;
   uvec4 high;
-  uint multipliers;
+  uint sub_scales;
   uint scale;
   uint offset;
 };
@@ -34,7 +34,7 @@ FN Packed load_unit(int strip, int lane, int unit) {
   loaded.low = weights[at];
   loaded.high = uvec4(0u);
   if (vectors == 2) loaded.high = weights[at + kStripRows];
-  loaded.multipliers = 0x01010101u;
+  loaded.sub_scales = 0x01010101u;
   loaded.scale = 0u;
   loaded.offset = 0u;
   if (has_float_weights()) return loaded;
@@ -47,11 +47,11 @@ FN Packed load_unit(int strip, int lane, int unit) {
   }
   if (op.strips.multipliers_at >= 0) {
     const int byte_at = (unit * kStripRows + lane) * multiplier_bytes();
-    loaded.multipliers = weight_words[start + op.strips.multipliers_at + (byte_at >> 2)];
+    loaded.sub_scales = weight_words[start + op.strips.multipliers_at + (byte_at >> 2)];
   }
-  const int span = int((float(unit) + 0.5f) * op.strips.spans_per_block);
+  const int super_block = int((float(unit) + 0.5f) * op.strips.super_blocks_per_block);
   const int halves = (1 + op.strips.has_wide_scales) * int(1u + kOffsets);
-  const int scale_at = start + op.strips.scales_at + ((span * kStripRows + lane) * halves >> 1);
+  const int scale_at = start + op.strips.scales_at + ((super_block * kStripRows + lane) * halves >> 1);
   loaded.scale = weight_words[scale_at];
   if (halves == 4) loaded.offset = weight_words[scale_at + 1];
   return loaded;
@@ -64,12 +64,12 @@ FN uvec4 halves_as_floats(uint first, uint second) {
 
 FN uint signed_quad(Packed loaded, int quad) {
   if (kBits == 8u) return (quad < 4 ? loaded.low[quad & 3] : loaded.high[quad & 3]) ^ 0x80808080u;
-  uint codes = loaded.low[quad / 2] >> (quad % 2 * 4) & 0x0F0F0F0Fu;
-  if (kBits == 5u) codes |= (loaded.high.x >> quad & 0x01010101u) << 4;
-  if (kBits == 6u) codes |= (loaded.high[quad / 4] >> (quad % 4 * 2) & 0x03030303u) << 4;
-  if (kOffsets != 0u) return codes;
+  uint quants = loaded.low[quad / 2] >> (quad % 2 * 4) & 0x0F0F0F0Fu;
+  if (kBits == 5u) quants |= (loaded.high.x >> quad & 0x01010101u) << 4;
+  if (kBits == 6u) quants |= (loaded.high[quad / 4] >> (quad % 4 * 2) & 0x03030303u) << 4;
+  if (kOffsets != 0u) return quants;
   // Takes the zero code from each byte, with no borrow from the next.
-  return (codes + (128u - (1u << (kBits - 1u))) * 0x01010101u) ^ 0x80808080u;
+  return (quants + (128u - (1u << (kBits - 1u))) * 0x01010101u) ^ 0x80808080u;
 }
 
 FN float signed_byte(uint word, int index) { return float(int(word << (24 - 8 * index)) >> 24); }
@@ -101,11 +101,11 @@ FN Unit unpack_unit(Packed loaded, int lane) {
   const uint narrow = kOffsets == 0u ? loaded.scale >> ((lane & 1) * 16) : loaded.scale;
   const float scale = is_wide ? uintBitsToFloat(loaded.scale) : half_scale(narrow);
   const float offset = is_wide ? uintBitsToFloat(loaded.offset) : half_scale(narrow >> 16);
-  const uint multipliers = loaded.multipliers >> ((lane * multiplier_bytes() & 3) * 8);
-  precise vec2 scales = vec2(scale * signed_byte(multipliers, 0),
-                             scale * signed_byte(multipliers, int(1u + kOffsets)));
+  const uint sub_scales = loaded.sub_scales >> ((lane * multiplier_bytes() & 3) * 8);
+  precise vec2 scales = vec2(scale * signed_byte(sub_scales, 0),
+                             scale * signed_byte(sub_scales, int(1u + kOffsets)));
   precise vec2 offsets =
-      vec2(offset * signed_byte(multipliers, 1), offset * signed_byte(multipliers, 3));
+      vec2(offset * signed_byte(sub_scales, 1), offset * signed_byte(sub_scales, 3));
   unit.scales = scales;
   if (kOffsets != 0u) unit.offsets = offsets;
   return unit;

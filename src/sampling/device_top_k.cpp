@@ -1,6 +1,6 @@
 // The device's numbers are rough, so they serve only as bounds on the tokens that it left out.
 // Whatever decides between two listed tokens is worked out here, as the sampler does it.
-#include "sampling/shortlist.h"
+#include "sampling/device_top_k.h"
 
 #include <algorithm>
 #include <cmath>
@@ -8,12 +8,12 @@
 namespace plait::sampling {
 namespace {
 
-using backend::Nomination;
-using backend::Nominee;
-using backend::Shortlist;
+using backend::Candidate;
+using backend::TopK;
+using backend::TopKRequest;
 
-constexpr int kFewNominees = 2;
-constexpr int kNomineesIfLowered = 16;
+constexpr int kFewCandidates = 2;
+constexpr int kCandidatesIfLowered = 16;
 constexpr double kWeightError = 1e-4;  // Relative. The sampler's exponentials are floats.
 
 // Twice what the device may be off by.
@@ -28,34 +28,35 @@ bool may_raise_logits(const Settings& settings) {
 }
 
 // Those that are possible, with bias and penalties applied, best first.
-std::vector<Nominee> adjusted_nominees(const Shortlist& list, const Settings& settings,
-                                       const History& history) {
-  std::vector<Nominee> nominees(list.nominees.begin(), list.nominees.end());
-  for (Nominee& nominee : nominees) {
+std::vector<Candidate> adjusted_candidates(const TopK& list, const Settings& settings,
+                                           const History& history) {
+  std::vector<Candidate> candidates(list.candidates.begin(), list.candidates.end());
+  for (Candidate& candidate : candidates) {
     for (const auto& [id, bias] : settings.logit_bias) {
-      if (id == nominee.token) nominee.logit += bias;
+      if (id == candidate.token) candidate.logit += bias;
     }
     if (!settings.has_penalties()) continue;
-    const auto uses = static_cast<int>(std::ranges::count(history.answer, nominee.token));
+    const auto uses = static_cast<int>(std::ranges::count(history.answer, candidate.token));
     if (uses > 0 || (settings.repetition_penalty != 1 &&
-                     std::ranges::count(history.prompt, nominee.token) > 0)) {
-      nominee.logit = penalized(nominee.logit, uses, settings);
+                     std::ranges::count(history.prompt, candidate.token) > 0)) {
+      candidate.logit = penalized(candidate.logit, uses, settings);
     }
   }
-  std::erase_if(nominees, [](const Nominee& nominee) { return !std::isfinite(nominee.logit); });
-  std::ranges::sort(nominees, std::greater(), [](const Nominee& nominee) {
-    return rank_of(to_level(nominee.logit), nominee.token);
+  std::erase_if(candidates,
+                [](const Candidate& candidate) { return !std::isfinite(candidate.logit); });
+  std::ranges::sort(candidates, std::greater(), [](const Candidate& candidate) {
+    return rank_of(to_level(candidate.logit), candidate.token);
   });
-  return nominees;
+  return candidates;
 }
 
 // For a list by noisy score.
-std::optional<TokenId> settle_unfiltered(std::span<const Nominee> nominees, float scale, float rest,
-                                         const Noise& noise) {
+std::optional<TokenId> settle_unfiltered(std::span<const Candidate> candidates, float scale,
+                                         float rest, const Noise& noise) {
   TokenId winner = 0;
   double best = -HUGE_VAL;
   double second = rest;
-  for (const auto& [token, logit] : nominees) {
+  for (const auto& [token, logit] : candidates) {
     const double score = double{logit} * scale + noise.at(token);
     second = std::max(second, std::min(score, best));
     if (score > best) winner = token;
@@ -67,23 +68,23 @@ std::optional<TokenId> settle_unfiltered(std::span<const Nominee> nominees, floa
 // For a list by logit. The filters keep the tokens down to some rank, which must be within it.
 class FilteredDraw {
  public:
-  FilteredDraw(const Nomination& asked, const Shortlist& list, std::span<const Nominee> nominees,
+  FilteredDraw(const TopKRequest& asked, const TopK& list, std::span<const Candidate> candidates,
                const Settings& settings)
-      : nominees_(nominees),
+      : candidates_(candidates),
         settings_(settings),
         scale_(asked.scale),
-        top_(nominees[0].logit),
+        top_(candidates[0].logit),
         top_k_(settings.is_greedy() ? 1
                : settings.top_k > 0 ? settings.top_k
                                     : asked.ids),
-        rest_(at_most(list.rest) - top_ * scale_) {
-    while (sure_ < std::ssize(nominees) && scaled(nominees[sure_]) > rest_) ++sure_;
+        rest_(at_most(list.max_omitted) - top_ * scale_) {
+    while (sure_ < std::ssize(candidates) && scaled(candidates[sure_]) > rest_) ++sure_;
     if (settings.top_p < 1) bound_total_weight(list, top_k_ < asked.ids);
   }
 
   std::optional<TokenId> draw(const Noise& noise) const {
     if (sure_ == 0) return std::nullopt;
-    TokenId winner = nominees_[0].token;
+    TokenId winner = candidates_[0].token;
     double to_beat = noise.at(winner);
     double above = 1;
     for (int place = 1; place < top_k_; ++place) {
@@ -91,11 +92,11 @@ class FilteredDraw {
         const bool is_all = std::isinf(rest_) && rest_ < 0;
         return is_all || is_dropped(rest_, above) ? std::optional(winner) : std::nullopt;
       }
-      const double logit = scaled(nominees_[place]);
+      const double logit = scaled(candidates_[place]);
       if (is_dropped(logit, above)) break;
-      if (const double score = logit + noise.at(nominees_[place].token); score > to_beat) {
+      if (const double score = logit + noise.at(candidates_[place].token); score > to_beat) {
         if (!is_kept(logit, above)) return std::nullopt;
-        winner = nominees_[place].token;
+        winner = candidates_[place].token;
         to_beat = score;
       }
       above += std::exp(logit);
@@ -104,23 +105,24 @@ class FilteredDraw {
   }
 
  private:
-  double scaled(const Nominee& nominee) const { return (nominee.logit - top_) * scale_; }
+  double scaled(const Candidate& candidate) const { return (candidate.logit - top_) * scale_; }
 
-  double weight_of(std::span<const Nominee> nominees) const {
+  double weight_of(std::span<const Candidate> candidates) const {
     double sum = 0;
-    for (const Nominee& nominee : nominees) sum += std::exp(scaled(nominee));
+    for (const Candidate& candidate : candidates) sum += std::exp(scaled(candidate));
     return sum;
   }
 
   // Of the tokens that top_k keeps.
-  void bound_total_weight(const Shortlist& list, bool has_top_k) {
-    least_weight_ = most_weight_ = weight_of(nominees_.first(std::min(top_k_, sure_)));
+  void bound_total_weight(const TopK& list, bool has_top_k) {
+    least_weight_ = most_weight_ = weight_of(candidates_.first(std::min(top_k_, sure_)));
     if (sure_ >= top_k_) return;
-    const double log_weight = list.log_weight - top_ * scale_;
-    const double doubt = doubt_about(list.log_weight);
-    const double lost = weight_of(list.nominees) - weight_of(nominees_);  // To bias and penalties.
-    most_weight_ = std::exp(log_weight + doubt) * (1 + kWeightError) - lost;
-    if (!has_top_k && !settings_.adjusts_logits()) least_weight_ = std::exp(log_weight - doubt);
+    const double log_sum_exp = list.log_sum_exp - top_ * scale_;
+    const double doubt = doubt_about(list.log_sum_exp);
+    const double lost =
+        weight_of(list.candidates) - weight_of(candidates_);  // To bias and penalties.
+    most_weight_ = std::exp(log_sum_exp + doubt) * (1 + kWeightError) - lost;
+    if (!has_top_k && !settings_.adjusts_logits()) least_weight_ = std::exp(log_sum_exp - doubt);
   }
 
   // Near a threshold, a token is neither of these. `above` is the weight of those before it.
@@ -134,46 +136,45 @@ class FilteredDraw {
   }
   double min_p_doubt() const { return doubt_about(top_ * scale_); }
 
-  std::span<const Nominee> nominees_;
+  std::span<const Candidate> candidates_;
   const Settings& settings_;
   float scale_;
   double top_;
   int top_k_;
   double rest_;   // No token after the sure ones has a higher scaled() logit.
-  int sure_ = 0;  // So many of the nominees are the row's best.
+  int sure_ = 0;  // So many of the candidates are the row's best.
   double least_weight_ = 0;
   double most_weight_ = 0;
 };
 
 }  // namespace
 
-std::optional<Nomination> nominate(int row, int usable_ids, const Settings& settings,
-                                   const History& history) {
+std::optional<TopKRequest> top_k_request(int row, int usable_ids, const Settings& settings,
+                                         const History& history) {
   if (!history.allowed.empty() || may_raise_logits(settings)) return std::nullopt;
-  const int few = settings.adjusts_logits() ? kNomineesIfLowered : kFewNominees;
-  if (settings.is_greedy()) return Nomination{row, usable_ids, few, 1};
+  const int few = settings.adjusts_logits() ? kCandidatesIfLowered : kFewCandidates;
+  if (settings.is_greedy()) return TopKRequest{row, usable_ids, few, 1};
 
   const float scale = 1 / settings.temperature;
   const bool has_top_k = settings.top_k > 0 && settings.top_k < usable_ids;
-  if (has_top_k && settings.top_k <= Nomination::kMaxTokens) {
-    return Nomination{row, usable_ids, std::min(settings.top_k + few, Nomination::kMaxTokens),
-                      scale};
+  if (has_top_k && settings.top_k <= TopKRequest::kMaxK) {
+    return TopKRequest{row, usable_ids, std::min(settings.top_k + few, TopKRequest::kMaxK), scale};
   }
   if (settings.top_p < 1 || settings.min_p > 0) {
-    return Nomination{row, usable_ids, Nomination::kMaxTokens, scale};
+    return TopKRequest{row, usable_ids, TopKRequest::kMaxK, scale};
   }
   if (has_top_k) return std::nullopt;
-  return Nomination{row, usable_ids, few, scale, noise_for(settings, history).key()};
+  return TopKRequest{row, usable_ids, few, scale, noise_for(settings, history).key()};
 }
 
-std::optional<TokenId> settle(const Nomination& asked, const Shortlist& list,
-                              const Settings& settings, const History& history) {
-  if (!std::isfinite(list.log_weight) || std::isnan(list.rest)) return std::nullopt;
-  const std::vector<Nominee> nominees = adjusted_nominees(list, settings, history);
-  if (nominees.empty()) return std::nullopt;
+std::optional<TokenId> settle(const TopKRequest& asked, const TopK& list, const Settings& settings,
+                              const History& history) {
+  if (!std::isfinite(list.log_sum_exp) || std::isnan(list.max_omitted)) return std::nullopt;
+  const std::vector<Candidate> candidates = adjusted_candidates(list, settings, history);
+  if (candidates.empty()) return std::nullopt;
   const Noise noise = noise_for(settings, history);
-  if (asked.noise_key) return settle_unfiltered(nominees, asked.scale, list.rest, noise);
-  return FilteredDraw(asked, list, nominees, settings).draw(noise);
+  if (asked.noise_key) return settle_unfiltered(candidates, asked.scale, list.max_omitted, noise);
+  return FilteredDraw(asked, list, candidates, settings).draw(noise);
 }
 
 }  // namespace plait::sampling

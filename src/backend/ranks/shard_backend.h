@@ -4,7 +4,7 @@
 #include <memory>
 #include <optional>
 
-#include "backend/ranks/joiner.h"
+#include "backend/ranks/host_communicator.h"
 
 namespace plait::backend {
 
@@ -13,12 +13,12 @@ std::uint64_t digest_of(const program::Program& program);
 
 // Takes whole programs and sources. Its executors work only while those of all the other ranks are
 // given the same calls, and only rank 0's can be read.
-class ShareBackend : public Backend {
+class ShardBackend : public Backend {
  public:
   // For plans. It can neither load nor bind.
-  ShareBackend(std::unique_ptr<Backend> inner, int ranks);
+  ShardBackend(std::unique_ptr<Backend> inner, int ranks);
   // `transport` and `pool` must outlive it.
-  ShareBackend(std::unique_ptr<Backend> inner, Transport& transport, ThreadPool& pool);
+  ShardBackend(std::unique_ptr<Backend> inner, Transport& transport, ThreadPool& pool);
 
   std::string description() const override;
   Roofline measure_roofline(std::int64_t spare_bytes) override;
@@ -27,7 +27,7 @@ class ShareBackend : public Backend {
                                     const Capacity& capacity) const override;
   std::shared_ptr<const Weights> load(const program::Program& program,
                                       const program::WeightSource& source,
-                                      const Progress& progress) override;
+                                      const LoadOptions& options) override;
   std::unique_ptr<Executor> bind(const program::Program& program,
                                  std::shared_ptr<const Weights> weights,
                                  const Capacity& capacity) override;
@@ -38,7 +38,7 @@ class ShareBackend : public Backend {
   std::unique_ptr<Backend> inner_;
   int rank_ = 0;
   int ranks_;
-  std::optional<Joiner> joiner_;
+  std::optional<HostCommunicator> communicator_;
   // By digest. A plan asks about one program a hundred times.
   mutable std::map<std::uint64_t, std::vector<program::Program>> planned_;
 };

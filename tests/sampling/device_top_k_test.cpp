@@ -1,14 +1,14 @@
-// A draw from a device's shortlist against the sampler's from the whole row.
-#include "sampling/shortlist.h"
+// A draw from a device's top-k list against the sampler's from the whole row.
+#include "sampling/device_top_k.h"
 
 #include <gmock/gmock.h>
 
-#include "sampling/plain_shortlist.h"
+#include "sampling/plain_top_k.h"
 
 namespace plait::sampling {
 namespace {
 
-class Shortlists : public testing::Test {
+class DeviceTopK : public testing::Test {
  protected:
   static constexpr int kRowWidth = 320;
   static constexpr int kUsableIds = 300;
@@ -36,10 +36,10 @@ class Shortlists : public testing::Test {
     earlier[random_() % earlier.size()] =
         static_cast<TokenId>(std::ranges::max_element(row.first(kUsableIds)) - row.begin());
     const History history{std::span(earlier).first(6), std::span(earlier).last(6), 1};
-    const auto asked = nominate(0, kUsableIds, settings, history);
+    const auto asked = top_k_request(0, kUsableIds, settings, history);
     if (!asked) return false;
     const auto token =
-        settle(*asked, test::plain_shortlist(row, *asked, nominees_, random_), settings, history);
+        settle(*asked, test::plain_top_k(row, *asked, candidates_, random_), settings, history);
     if (token) {
       EXPECT_EQ(*token, sampler_.sample(row, settings, history).value().chosen.token);
     }
@@ -48,10 +48,10 @@ class Shortlists : public testing::Test {
 
   std::mt19937 random_{1};
   Sampler sampler_{kRowWidth, kUsableIds};
-  std::vector<backend::Nominee> nominees_;
+  std::vector<backend::Candidate> candidates_;
 };
 
-TEST_F(Shortlists, GiveTheSamplersTokenOrNone) {
+TEST_F(DeviceTopK, GiveTheSamplersTokenOrNone) {
   int settled = 0;
   for (int round = 0; round < 4000 && !HasFailure(); ++round) {
     SCOPED_TRACE(round);
@@ -70,7 +70,7 @@ TEST_F(Shortlists, GiveTheSamplersTokenOrNone) {
   EXPECT_GT(settled, 1500);
 }
 
-TEST_F(Shortlists, NearlyAlwaysSettleGreedyPlainAndTheUsualDefaults) {
+TEST_F(DeviceTopK, NearlyAlwaysSettleGreedyPlainAndTheUsualDefaults) {
   const std::vector<Settings> usual = {
       {.temperature = 0},
       {.temperature = 1},
@@ -87,9 +87,9 @@ TEST_F(Shortlists, NearlyAlwaysSettleGreedyPlainAndTheUsualDefaults) {
   }
 }
 
-TEST_F(Shortlists, LeaveMasksAndBrokenRowsToTheSampler) {
+TEST_F(DeviceTopK, LeaveMasksAndBrokenRowsToTheSampler) {
   const std::vector<std::uint32_t> mask(kRowWidth / 32, 1);
-  EXPECT_FALSE(nominate(0, kUsableIds, {}, {.allowed = mask}));
+  EXPECT_FALSE(top_k_request(0, kUsableIds, {}, {.allowed = mask}));
   for (const float broken : {NAN, INFINITY}) {
     std::vector<float> row = random_row(1);
     row[100] = broken;

@@ -7,32 +7,32 @@
 
 namespace plait::backend::gpu {
 
-class Shortlister {
+class TopKRunner {
  public:
-  Shortlister(Workspace& space, const Capacity& capacity);
+  TopKRunner(Workspace& space, const Capacity& capacity);
   static std::int64_t staging_bytes(const program::Program& program, const ExecutorPlan& plan);
 
   // Waits for all that was submitted.
-  std::span<const Shortlist> run(program::ValueId logits, std::span<const Nomination> nominations);
+  std::span<const TopK> run(program::ValueId logits, std::span<const TopKRequest> requests);
 
  private:
   struct Scored {
-    Nominee nominee;
+    Candidate candidate;
     float score;
   };
 
-  const Recordings& recordings(program::ValueId logits, int nominations);
-  void write(std::span<const Nomination> nominations);
-  Shortlist merge(const NominateParameters& shape, int index, int count);
+  const Recordings& recordings(program::ValueId logits, int requests);
+  void write(std::span<const TopKRequest> requests);
+  TopK merge(const NominateParameters& shape, int index, int count);
 
   Workspace& space_;
   int at_once_;
-  Outbox nominations_;
+  Outbox top_k_requests_;
   std::unique_ptr<Buffer> hands_;
   std::map<std::pair<program::ValueId, int>, Recordings> recordings_;
   std::vector<Scored> scored_;
-  std::vector<Nominee> nominees_;  // Never grows past its first capacity: the lists point here.
-  std::vector<Shortlist> lists_;
+  std::vector<Candidate> candidates_;  // Never grows past its first capacity: the lists point here.
+  std::vector<TopK> lists_;
 };
 
 }  // namespace plait::backend::gpu

@@ -1,4 +1,4 @@
-// Executor::shortlist() for one row, by sorting it, with all the error that a device is allowed.
+// Executor::top_k() for one row, by sorting it, with all the error that a device is allowed.
 #pragma once
 #include <algorithm>
 #include <cmath>
@@ -10,17 +10,16 @@
 
 namespace plait::test {
 
-// The list points into `nominees`.
-inline backend::Shortlist plain_shortlist(std::span<const float> logits,
-                                          const backend::Nomination& asked,
-                                          std::vector<backend::Nominee>& nominees,
-                                          std::mt19937& random) {
+// The list points into `candidates`.
+inline backend::TopK plain_top_k(std::span<const float> logits, const backend::TopKRequest& asked,
+                                 std::vector<backend::Candidate>& candidates,
+                                 std::mt19937& random) {
   const auto roughly = [&](double x) {
     const double error = std::uniform_real_distribution(-0.9, 0.9)(random);
     return static_cast<float>(std::isinf(x) ? x : x + error * (1e-3 + 1e-6 * std::abs(x)));
   };
   logits = logits.first(asked.ids);
-  nominees.clear();
+  candidates.clear();
   if (std::ranges::any_of(logits, [](float x) { return std::isnan(x); })) return {{}, 0, NAN};
 
   const double top = double{std::ranges::max(logits)} * asked.scale;
@@ -36,9 +35,9 @@ inline backend::Shortlist plain_shortlist(std::span<const float> logits,
   scores.emplace_back(-INFINITY, -1);
   std::ranges::nth_element(scores, scores.begin() + count, std::greater());
   for (const auto& [score, id] : std::span(scores).first(count)) {
-    nominees.push_back({id, logits[id]});
+    candidates.push_back({id, logits[id]});
   }
-  return {nominees, scores[count].first, roughly(top + std::log(weight))};
+  return {candidates, scores[count].first, roughly(top + std::log(weight))};
 }
 
 }  // namespace plait::test

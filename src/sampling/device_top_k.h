@@ -8,12 +8,12 @@
 namespace plait::sampling {
 
 // What to ask about a picked row, or nothing if the draw needs all of it.
-std::optional<backend::Nomination> nominate(int row, int usable_ids, const Settings& settings,
-                                            const History& history);
+std::optional<backend::TopKRequest> top_k_request(int row, int usable_ids, const Settings& settings,
+                                                  const History& history);
 
 // Exactly the token that Sampler gives for the whole row, or nothing if the list leaves it in
 // doubt.
-std::optional<TokenId> settle(const backend::Nomination& asked, const backend::Shortlist& list,
+std::optional<TokenId> settle(const backend::TopKRequest& asked, const backend::TopK& list,
                               const Settings& settings, const History& history);
 
 }  // namespace plait::sampling

@@ -6,7 +6,7 @@
 
 namespace plait::program {
 
-void split_head(Program& program) {
+void split_output_stage(Program& program) {
   std::set<ValueId> for_every_token;
   std::set<ValueId> for_picked_rows;
   for (const Output& output : program.outputs) {
@@ -15,13 +15,11 @@ void split_head(Program& program) {
 
   std::vector<Op> ops = std::move(program.body.ops);
   std::vector<Op>& body = program.body.ops = {};
-  std::vector<Op>& head = program.head.ops;
+  std::vector<Op>& head = program.output_stage.ops;
   for (auto op = ops.rbegin(); op != ops.rend(); ++op) {
     const std::vector<ValueId> inputs = inputs_of(*op);
     const std::vector<ValueId> outputs = outputs_of(*op);
-    const bool reads_the_batch = inputs.empty() || std::holds_alternative<Attention>(*op) ||
-                                 std::holds_alternative<Convolve>(*op) ||
-                                 std::holds_alternative<DeltaRule>(*op);
+    const bool reads_the_batch = inputs.empty() || token_mixing(*op) != TokenMixing::none;
     if (reads_the_batch ||
         std::ranges::any_of(outputs, [&](ValueId id) { return for_every_token.contains(id); })) {
       for_every_token.insert(inputs.begin(), inputs.end());

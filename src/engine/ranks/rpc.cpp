@@ -1,4 +1,4 @@
-#include "engine/ranks/orders.h"
+#include "engine/ranks/rpc.h"
 
 #include <array>
 

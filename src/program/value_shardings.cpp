@@ -1,4 +1,4 @@
-#include "program/value_cuts.h"
+#include "program/value_shardings.h"
 
 #include <algorithm>
 #include <numeric>
@@ -9,30 +9,32 @@ namespace plait::program {
 namespace {
 
 // Rank 0, which also serves, never gets more than another.
-Join::Columns part_among(int count, int index, int parts) {
+AllGather::Columns part_among(int count, int index, int parts) {
   const auto first = static_cast<int>(std::int64_t{count} * index / parts);
   return {first, static_cast<int>(std::int64_t{count} * (index + 1) / parts) - first};
 }
 
 }  // namespace
 
-Cut even_cut(int width, int ranks) {
+Sharding even_sharding(int width, int ranks) {
   if (width < ranks) return {};
   const int unit = ceil_div(width, kPanelRows) >= ranks ? kPanelRows : 1;
-  Cut cut(ranks);
+  Sharding cut(ranks);
   for (int rank = 0; rank < ranks; ++rank) {
-    const Join::Columns units = part_among(ceil_div(width, unit), rank, ranks);
+    const AllGather::Columns units = part_among(ceil_div(width, unit), rank, ranks);
     cut[rank] = {units.first * unit, std::min(units.count * unit, width - units.first * unit)};
   }
   return cut;
 }
 
-Cut scaled(Cut cut, int factor) {
-  for (Join::Columns& columns : cut) columns = {columns.first * factor, columns.count * factor};
+Sharding scaled(Sharding cut, int factor) {
+  for (AllGather::Columns& columns : cut)
+    columns = {columns.first * factor, columns.count * factor};
   return cut;
 }
 
-HeadCuts::HeadCuts(int head_count, int group_count, int ranks) : heads(ranks), groups(ranks) {
+HeadShardings::HeadShardings(int head_count, int group_count, int ranks)
+    : heads(ranks), groups(ranks) {
   const int group_size = head_count / group_count;
   if (group_count >= ranks) {
     for (int rank = 0; rank < ranks; ++rank) groups[rank] = part_among(group_count, rank, ranks);
@@ -40,49 +42,49 @@ HeadCuts::HeadCuts(int head_count, int group_count, int ranks) : heads(ranks), g
     return;
   }
   for (int group = 0; group < group_count; ++group) {
-    const Join::Columns sharers = part_among(ranks, group, group_count);
+    const AllGather::Columns sharers = part_among(ranks, group, group_count);
     for (int index = 0; index < sharers.count; ++index) {
       // A rank for which no head is left repeats its neighbour's.
-      const Join::Columns own = part_among(group_size, index, sharers.count);
+      const AllGather::Columns own = part_among(group_size, index, sharers.count);
       groups[sharers.first + index] = {group, 1};
       heads[sharers.first + index] = {group * group_size + own.first, std::max(own.count, 1)};
     }
   }
 }
 
-ValueCuts::ValueCuts(const Program& program, int ranks)
+ValueShardings::ValueShardings(const Program& program, int ranks)
     : program_(program),
       ranks_(ranks),
       parents_(program.values.size()),
       pinned_(program.values.size()) {
   std::iota(parents_.begin(), parents_.end(), 0);
-  for (const Stage* stage : {&program.body, &program.head}) {
+  for (const Stage* stage : {&program.body, &program.output_stage}) {
     for (const Op& op : stage->ops) link_values_of(op);
   }
-  for (const Stage* stage : {&program.body, &program.head}) {
+  for (const Stage* stage : {&program.body, &program.output_stage}) {
     for (const Op& op : stage->ops) pin_values_of(op);
   }
 }
 
-Cut ValueCuts::operator[](ValueId id) const {
-  const std::optional<Cut>& pinned = pinned_[class_of(id)];
-  return pinned ? *pinned : even_cut(program_[id].width, ranks_);
+Sharding ValueShardings::operator[](ValueId id) const {
+  const std::optional<Sharding>& pinned = pinned_[class_of(id)];
+  return pinned ? *pinned : even_sharding(program_[id].width, ranks_);
 }
 
-size_t ValueCuts::class_of(ValueId id) const {
+size_t ValueShardings::class_of(ValueId id) const {
   auto at = static_cast<size_t>(id);
   while (parents_[at] != at) at = parents_[at];
   return at;
 }
 
 // The oldest value is the root, which keeps the residual stream's tree flat.
-void ValueCuts::link(ValueId one, ValueId other) {
+void ValueShardings::link(ValueId one, ValueId other) {
   const size_t first = class_of(one);
   const size_t second = class_of(other);
   parents_[std::max(first, second)] = std::min(first, second);
 }
 
-void ValueCuts::link_values_of(const Op& op) {
+void ValueShardings::link_values_of(const Op& op) {
   std::visit(Overloaded{[](const auto&) {}, [&](const Activate& each) { link(each.in, each.out); },
                         [&](const Scale& each) { link(each.in, each.out); },
                         [&](const Convolve& each) { link(each.in, each.out); },
@@ -103,25 +105,25 @@ void ValueCuts::link_values_of(const Op& op) {
              op);
 }
 
-void ValueCuts::pin(ValueId id, Cut cut) {
-  std::optional<Cut>& pinned = pinned_[class_of(id)];
+void ValueShardings::pin(ValueId id, Sharding cut) {
+  std::optional<Sharding>& pinned = pinned_[class_of(id)];
   if (!pinned) pinned = std::move(cut);
 }
 
-void ValueCuts::pin_values_of(const Op& op) {
-  const auto pin_all = [&](std::initializer_list<ValueId> values, const Cut& cut) {
+void ValueShardings::pin_values_of(const Op& op) {
+  const auto pin_all = [&](std::initializer_list<ValueId> values, const Sharding& cut) {
     for (const ValueId id : values) pin(id, cut);
   };
   if (const auto* attention = std::get_if<Attention>(&op)) {
     const Attention::Shape& shape = attention->shape;
-    const HeadCuts cuts(shape.heads, shape.kv_heads, ranks_);
+    const HeadShardings cuts(shape.heads, shape.kv_heads, ranks_);
     pin_all({attention->query, attention->out}, scaled(cuts.heads, shape.head_size));
     pin_all({attention->key, attention->value}, scaled(cuts.groups, shape.head_size));
   } else if (const auto* rule = std::get_if<DeltaRule>(&op)) {
-    const HeadCuts cuts(rule->shape.value_heads, rule->shape.key_heads, ranks_);
+    const HeadShardings cuts(rule->shape.value_heads, rule->shape.key_heads, ranks_);
     pin_all({rule->query, rule->key}, scaled(cuts.groups, rule->shape.key_size));
     pin_all({rule->value, rule->out}, scaled(cuts.heads, rule->shape.value_size));
-    pin_all({rule->interval, rule->strength}, cuts.heads);
+    pin_all({rule->dt, rule->beta}, cuts.heads);
   } else if (const auto* experts = std::get_if<Experts>(&op)) {
     pin(experts->scores, {});  // A router takes less time than a join.
   }

@@ -9,7 +9,7 @@
 namespace plait::engine {
 
 // A model is named by its place in the list that `open` has each rank read.
-enum class Order {
+enum class Rpc {
   open,     // Whether the list is perplexity's, and its baseline. Ranks describe devices.
   measure,  // Nothing. Ranks share their roofline.
   load,     // The model.

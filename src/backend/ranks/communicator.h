@@ -4,13 +4,14 @@
 
 namespace plait::backend {
 
-class Peers {
+class Communicator {
  public:
-  virtual ~Peers() = default;
+  virtual ~Communicator() = default;
 
   // Runs the op on rows in main memory, and writes every float of `out`, padding included. All
   // ranks must call it for the same ops in the same order. Throws an Error if one of them is lost.
-  virtual void join(const program::Join& op, int rows, const Rows& in, const Rows& out) = 0;
+  virtual void all_gather(const program::AllGather& op, int rows, const Rows& in,
+                          const Rows& out) = 0;
 };
 
 }  // namespace plait::backend

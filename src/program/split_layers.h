@@ -1,4 +1,4 @@
-// The pass that cuts a compiled program in two between layers, for two devices to run in turn.
+// The pass that splits a compiled program in two between layers, for two devices to run in turn.
 #pragma once
 #include <span>
 
@@ -6,25 +6,25 @@
 
 namespace plait::program {
 
-// A layer is known by its one op that mixes tokens: an Attention or a DeltaRule.
+// Counts the ops that mix the whole context, of which each layer has one.
 int count_layers(const Program& program);
 
 // Both halves take the same batches and page tables as the whole, and together give its bits. Each
 // has only the weights, the slots of a page and the parts of a state that its own layers use.
-struct Halves {
-  Program front;  // Has no head.
-  Program back;   // Its input is all of the front's outputs, side by side. It has the whole's.
+struct LayerSplit {
+  Program front;  // It has no output stage.
+  Program back;   // Its input is the front's outputs, side by side. It has the final outputs.
 };
 
 // Each half gets at least one layer. The program must have no Input op.
-Halves cut(const Program& program, int front_layers);
+LayerSplit split_layers(const Program& program, int front_layers);
 
-// Supplies a back half's weights: the whole's, and the orders that take its input apart.
+// Supplies a back half's weights: those of the whole, and the indices that take its input apart.
 class BackSource final : public WeightSource {
  public:
   explicit BackSource(const WeightSource& whole) : whole_(whole) {}
 
-  void read(const Weight& weight, int first_piece, std::span<std::byte> out) const override;
+  void read(const Weight& weight, int first_panel, std::span<std::byte> out) const override;
   std::shared_ptr<const std::byte> in_place(const Weight& weight) const override;
 
  private:

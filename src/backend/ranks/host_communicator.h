@@ -2,25 +2,25 @@
 #pragma once
 #include <vector>
 
-#include "backend/ranks/peers.h"
+#include "backend/ranks/communicator.h"
 #include "backend/ranks/transport.h"
 #include "base/thread_pool.h"
 
 namespace plait::backend {
 
 // Each rank sends its piece straight to every other, which is the fewest bytes and one hop.
-class Joiner final : public Peers {
+class HostCommunicator final : public Communicator {
  public:
   static std::int64_t scratch_bytes(const program::Program& program, const Capacity& capacity);
 
-  Joiner(Transport& transport, ThreadPool& pool) : transport_(transport), pool_(pool) {}
+  HostCommunicator(Transport& transport, ThreadPool& pool) : transport_(transport), pool_(pool) {}
 
   void make_room_for(const program::Program& program, const Capacity& capacity);
-  void join(const program::Join& op, int rows, const Rows& in, const Rows& out) override;
+  void all_gather(const program::AllGather& op, int rows, const Rows& in, const Rows& out) override;
 
  private:
-  void trade(const program::Join& op, int rows, const float* own);
-  void assemble(const program::Join& op, int row, std::span<float> out) const;
+  void trade(const program::AllGather& op, int rows, const float* own);
+  void assemble(const program::AllGather& op, int row, std::span<float> out) const;
 
   Transport& transport_;
   ThreadPool& pool_;

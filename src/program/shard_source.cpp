@@ -1,4 +1,4 @@
-#include "program/share_source.h"
+#include "program/shard_source.h"
 
 #include <algorithm>
 #include <vector>
@@ -7,26 +7,26 @@
 
 namespace plait::program {
 
-void ShareSource::read(const Weight& share, int first_piece, std::span<std::byte> out) const {
+void ShardSource::read(const Weight& share, int first_panel, std::span<std::byte> out) const {
   const bool is_vector = share.role == Weight::Role::vector;
   Weight weight = share;
-  (is_vector ? weight.columns : weight.rows) = share.share_of;
-  weight.share_first = weight.share_of = 0;
+  (is_vector ? weight.columns : weight.rows) = share.unsharded_size;
+  weight.shard_first = weight.unsharded_size = 0;
 
-  const int end = share.share_first + share.rows;
-  if (!is_vector && share.share_first % kPanelRows == 0 &&
+  const int end = share.shard_first + share.rows;
+  if (!is_vector && share.shard_first % kPanelRows == 0 &&
       (end % kPanelRows == 0 || end == weight.rows)) {
-    return whole_.read(weight, share.share_first / kPanelRows + first_piece, out);
+    return whole_.read(weight, share.shard_first / kPanelRows + first_panel, out);
   }
 
-  std::vector<std::byte> piece(weight.piece_bytes());
+  std::vector<std::byte> piece(weight.panel_bytes());
   if (is_vector) {
     whole_.read(weight, 0, piece);
-    std::copy_n(&piece[share.share_first * sizeof(float)], share.columns * sizeof(float),
+    std::copy_n(&piece[share.shard_first * sizeof(float)], share.columns * sizeof(float),
                 out.begin());
     return;
   }
-  const int first = share.share_first + first_piece * kPanelRows;
+  const int first = share.shard_first + first_panel * kPanelRows;
   const int stop = std::min(end, first + static_cast<int>(out.size() / piece.size()) * kPanelRows);
   for (int row = first; row < stop;) {
     const int from_row = row % kPanelRows;

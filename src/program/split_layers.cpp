@@ -1,4 +1,4 @@
-#include "program/cut.h"
+#include "program/split_layers.h"
 
 #include <algorithm>
 #include <cstring>
@@ -14,9 +14,7 @@ namespace {
 
 constexpr std::string_view kInputColumns = "(columns of the input)";
 
-bool mixes_tokens(const Op& op) {
-  return std::holds_alternative<Attention>(op) || std::holds_alternative<DeltaRule>(op);
-}
+bool marks_a_layer(const Op& op) { return token_mixing(op) == TokenMixing::whole_context; }
 
 // The body's ops that first write a value and last read it. A head or an output reads after all.
 struct Lifetime {
@@ -58,7 +56,7 @@ int find_first_back_op(const Program& program, std::span<const Lifetime> lifetim
         fewest = floats;
       }
     }
-    if (mixes_tokens(program.body.ops[at])) ++layers_before;
+    if (marks_a_layer(program.body.ops[at])) ++layers_before;
   }
   return best;
 }
@@ -71,18 +69,18 @@ class WeightKeeper {
 
   void keep_for(Op& op) {
     std::visit(Overloaded{[](Input&) {}, [](Activate&) {}, [](Combine&) {}, [](Concatenate&) {},
-                          [](Scale&) {}, [](Join&) {}, [](Slice&) {},
+                          [](Scale&) {}, [](AllGather&) {}, [](Slice&) {},
                           [this](Embed& embed) { keep(embed.table); },
                           [this](Norm& norm) { keep(norm.gain, norm.bias); },
                           [this](Attention& attention) { keep(attention.sinks); },
                           [this](Convolve& filter) { keep(filter.filters); },
-                          [this](DeltaRule& rule) { keep(rule.log_rates); },
+                          [this](DeltaRule& rule) { keep(rule.a_log); },
                           [this](Gather& gather) { keep(gather.order); },
                           [this](MatMul& matmul) {
                             for (MatMul::Part& part : matmul.parts) keep(part.main, part.factor);
                           },
                           [this](Experts& experts) {
-                            for (auto& each : experts.networks) keep(each.gate, each.up, each.down);
+                            for (auto& each : experts.experts) keep(each.gate, each.up, each.down);
                           }},
                op);
   }
@@ -140,11 +138,11 @@ void deal_cache_slots(const CacheLayout& whole, Program& half) {
 Program half_of(const Program& whole, std::span<const Op> body, std::span<const Op> head) {
   Program half{.ropes = whole.ropes,
                .body = {{body.begin(), body.end()}},
-               .head = {{head.begin(), head.end()}}};
+               .output_stage = {{head.begin(), head.end()}}};
   for (const Value& value : whole.values) half.values.push_back({value.width});
   WeightKeeper keeper(whole, half);
   for (Op& op : half.body.ops) keeper.keep_for(op);
-  for (Op& op : half.head.ops) keeper.keep_for(op);
+  for (Op& op : half.output_stage.ops) keeper.keep_for(op);
   deal_cache_slots(whole.cache, half);
   return half;
 }
@@ -167,10 +165,10 @@ std::vector<Op> receive(std::span<const ValueId> crossing, Program& back) {
 }  // namespace
 
 int count_layers(const Program& program) {
-  return static_cast<int>(std::ranges::count_if(program.body.ops, mixes_tokens));
+  return static_cast<int>(std::ranges::count_if(program.body.ops, marks_a_layer));
 }
 
-Halves cut(const Program& program, int front_layers) {
+LayerSplit split_layers(const Program& program, int front_layers) {
   PLAIT_CHECK(front_layers > 0 && front_layers < count_layers(program));
   const std::span<const Op> body = program.body.ops;
   PLAIT_CHECK(
@@ -178,7 +176,7 @@ Halves cut(const Program& program, int front_layers) {
   const std::vector<Lifetime> lifetimes = body_lifetimes(program);
   const int first_back_op = find_first_back_op(program, lifetimes, front_layers);
   Program front = half_of(program, body.first(first_back_op), {});
-  Program back = half_of(program, body.subspan(first_back_op), program.head.ops);
+  Program back = half_of(program, body.subspan(first_back_op), program.output_stage.ops);
 
   std::vector<ValueId> crossing;
   for (size_t id = 0; id < lifetimes.size(); ++id) {
@@ -195,8 +193,8 @@ Halves cut(const Program& program, int front_layers) {
   return {std::move(front), std::move(back)};
 }
 
-void BackSource::read(const Weight& weight, int first_piece, std::span<std::byte> out) const {
-  if (weight.tensor.name != kInputColumns) return whole_.read(weight, first_piece, out);
+void BackSource::read(const Weight& weight, int first_panel, std::span<std::byte> out) const {
+  if (weight.tensor.name != kInputColumns) return whole_.read(weight, first_panel, out);
   std::vector<float> order(weight.columns);
   std::iota(order.begin(), order.end(), static_cast<float>(weight.tensor.first_row));
   std::memcpy(out.data(), order.data(), order.size() * sizeof(float));
