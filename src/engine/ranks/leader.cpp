@@ -35,9 +35,9 @@ class LeadingExecutor final : public backend::Executor {
 
   backend::Rows read(std::string_view output) override { return own_->read(output); }
 
-  std::span<const backend::Shortlist> top_k(
-      std::string_view output, std::span<const backend::TopKRequest> nominations) override {
-    return own_->top_k(output, nominations);
+  std::span<const backend::TopK> top_k(std::string_view output,
+                                       std::span<const backend::TopKRequest> requests) override {
+    return own_->top_k(output, requests);
   }
 
  private:
