@@ -1,9 +1,13 @@
-// The allocator's free memory.
+// Keeps the allocator from holding on to memory that the program has freed.
 #pragma once
 
 namespace plait {
 
-// Hands it back to the system, where the allocator would otherwise keep it resident.
+// Hands free memory back to the system, where the allocator would otherwise keep it resident.
 void release_free_memory();
+
+// From now on, large blocks go back to the system as they are freed. This affects the whole
+// process, so it is for the commands and not for the libraries.
+void release_large_blocks_when_freed();
 
 }  // namespace plait

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/memory_ledger.h"
 #include "base/units.h"
 #include "base/utf8.h"
 
@@ -80,6 +81,7 @@ class DocumentBuilder {
   };
 
   void charge(std::int64_t bytes) {
+    WorkingMemory::take(bytes);
     bytes_ += bytes;
     if (bytes_ <= most_bytes_) return;
     fail(

@@ -1,4 +1,4 @@
-// Log lines, written to stderr.
+// Log lines, written to stderr. Logging never blocks for long, whatever happens to stderr.
 #pragma once
 #include <fmt/core.h>
 
@@ -8,8 +8,8 @@ namespace plait::log {
 
 enum class Level { debug, info, warning, error, off };
 
-Level level_named(std::string_view name);  // As the enumerator is. Throws UsageError.
-void set_level(Level least);               // Level::info until set.
+Level level_named(std::string_view name);  // Such as "info". Throws UsageError.
+void set_level(Level min_level);           // The default is Level::info.
 bool enabled(Level level);
 void write(Level level, std::string_view message);
 

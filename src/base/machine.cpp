@@ -13,6 +13,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/strings.h"
 #include "base/units.h"
 
 namespace plait {
@@ -27,16 +28,6 @@ std::string read_or_empty(const fs::path& path) {
   } catch (const Error&) {
     return {};
   }
-}
-
-std::vector<std::string_view> split(std::string_view text, char separator) {
-  std::vector<std::string_view> parts;
-  for (size_t start = 0; start <= text.size();) {
-    const size_t end = std::min(text.find(separator, start), text.size());
-    parts.push_back(text.substr(start, end - start));
-    start = end + 1;
-  }
-  return parts;
 }
 
 bool lists(std::string_view comma_list, std::string_view name) {

@@ -4,11 +4,11 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstdio>
 #include <utility>
 
 #include "base/log.h"
 #include "base/process.h"
+#include "base/stderr_writer.h"
 #include "base/units.h"
 
 namespace plait {
@@ -17,7 +17,8 @@ namespace {
 constexpr std::chrono::milliseconds kRedrawPeriod(200);
 constexpr std::chrono::milliseconds kLogPeriod(5000);
 constexpr size_t kBarColumns = 30;
-constexpr size_t kFiguresColumns = 35;  // At their widest, with the brackets: the bar holds still.
+// The figures get room for their widest form, so that the bar keeps its width as they change.
+constexpr size_t kFiguresColumns = 35;
 
 thread_local const std::atomic<bool>* interrupt_flag = nullptr;
 
@@ -49,7 +50,7 @@ ProgressBar::ProgressBar(std::string label, Unit unit)
 ProgressBar::~ProgressBar() {
   if (!shown_) return;
   show(Clock::now());
-  if (on_terminal_) std::fputc('\n', stderr);
+  if (on_terminal_) write_to_stderr("\n");
 }
 
 void ProgressBar::update(std::int64_t done, std::int64_t total) {
@@ -60,7 +61,7 @@ void ProgressBar::update(std::int64_t done, std::int64_t total) {
   if (const auto now = Clock::now(); now >= next_show_ && log::enabled(log::Level::info)) show(now);
 }
 
-std::string ProgressBar::describe(double seconds, double share) const {
+std::string ProgressBar::describe(double seconds, double fraction) const {
   const double rate = (done_ - first_) / seconds;
   if (unit_ == Unit::items) {
     std::string text = format_count(done_);
@@ -71,7 +72,7 @@ std::string ProgressBar::describe(double seconds, double share) const {
     return text;
   }
   const std::string amount =
-      total_ > 0 ? fmt::format("{}% of {}", static_cast<int>(100 * share), format_bytes(total_))
+      total_ > 0 ? fmt::format("{}% of {}", static_cast<int>(100 * fraction), format_bytes(total_))
                  : format_bytes(done_);
   return fmt::format("{}, {}/s", amount, format_bytes(static_cast<std::int64_t>(rate)));
 }
@@ -81,19 +82,19 @@ void ProgressBar::show(Clock::time_point now) {
   next_show_ = now + (on_terminal_ ? kRedrawPeriod : kLogPeriod);
 
   const double seconds = std::chrono::duration<double>(now - start_).count();
-  const double share = total_ > 0 ? std::min(1.0, 1.0 * done_ / total_) : 0;
-  const std::string figures = describe(seconds, share);
+  const double fraction = total_ > 0 ? std::min(1.0, 1.0 * done_ / total_) : 0;
+  const std::string figures = describe(seconds, fraction);
   if (!on_terminal_) return log::info("{}: {}", label_, figures);
 
   // A line that wraps cannot be redrawn, so the bar gives way first and then the label.
   const size_t columns = terminal_columns() - 1;
   const size_t text_columns = label_.size() + kFiguresColumns;
   const size_t width = std::min(kBarColumns, columns - std::min(columns, text_columns));
-  const std::string filled(static_cast<size_t>(share * width), '=');
+  const std::string filled(static_cast<size_t>(fraction * width), '=');
   std::string line = width > 0 ? fmt::format("{} [{:<{}}] {}", label_, filled, width, figures)
                                : fmt::format("{}: {}", label_, figures);
   if (line.size() > columns) line.erase(0, line.size() - columns);
-  std::fprintf(stderr, "\r%s\x1b[K", line.c_str());
+  write_to_stderr(fmt::format("\r{}\x1b[K", line));
 }
 
 }  // namespace plait

@@ -8,7 +8,7 @@
 
 namespace plait {
 
-// Not an Error, so that nothing takes it for a fault that it could work around.
+// It is not an Error, so that nothing takes it for a fault that it could work around.
 class Interrupted : public std::exception {
  public:
   const char* what() const noexcept override { return "The work was interrupted."; }
@@ -27,8 +27,8 @@ class InterruptScope {
   const std::atomic<bool>* outer_;
 };
 
-// On a terminal, a bar that is redrawn in place. Elsewhere, a log line every few seconds. Work that
-// ends quickly shows nothing. Use it from one thread at a time.
+// A terminal gets a bar that is redrawn in place, and anything else a log line every few seconds.
+// Work that ends quickly shows nothing. Use it from one thread at a time.
 class ProgressBar {
  public:
   enum class Unit { bytes, items };
@@ -38,13 +38,13 @@ class ProgressBar {
   ProgressBar(const ProgressBar&) = delete;
   ProgressBar& operator=(const ProgressBar&) = delete;
 
-  // Cheap enough to call for every piece. `total` is 0 if it is not known.
+  // Cheap enough to call for every block. `total` is 0 if it is not known.
   void update(std::int64_t done, std::int64_t total);
 
  private:
   using Clock = std::chrono::steady_clock;
 
-  std::string describe(double seconds, double share) const;
+  std::string describe(double seconds, double fraction) const;
   void show(Clock::time_point now);
 
   std::string label_;

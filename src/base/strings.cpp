@@ -10,12 +10,20 @@ std::string_view trim(std::string_view text) {
   return text.substr(0, text.find_last_not_of(kBlanks) + 1);
 }
 
+std::vector<std::string_view> split(std::string_view text, char separator) {
+  std::vector<std::string_view> parts;
+  for (size_t start = 0; start <= text.size();) {
+    const size_t end = std::min(text.find(separator, start), text.size());
+    parts.push_back(text.substr(start, end - start));
+    start = end + 1;
+  }
+  return parts;
+}
+
 std::vector<std::string> split_list(std::string_view text, char separator) {
   std::vector<std::string> items;
-  for (size_t at = 0; at < text.size();) {
-    const size_t end = std::min(text.find(separator, at), text.size());
-    if (const auto item = trim(text.substr(at, end - at)); !item.empty()) items.emplace_back(item);
-    at = end + 1;
+  for (const std::string_view part : split(text, separator)) {
+    if (const std::string_view item = trim(part); !item.empty()) items.emplace_back(item);
   }
   return items;
 }

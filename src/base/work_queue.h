@@ -1,4 +1,4 @@
-// Threads that start tasks in the order given.
+// A pool of threads that start tasks in the order in which they were pushed.
 #pragma once
 #include <condition_variable>
 #include <deque>

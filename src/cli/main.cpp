@@ -1,9 +1,10 @@
 // The program's entry, where whatever a command throws becomes a message and an exit status.
-#include <iostream>
 #include <new>
+#include <string>
 #include <string_view>
 
 #include "base/process.h"
+#include "base/stderr_writer.h"
 #include "cli/command_line.h"
 #include "plait/error.h"
 
@@ -13,7 +14,7 @@ constexpr int kFailure = 1;
 constexpr int kWrongUsage = 2;
 
 int report(std::string_view message, int status) {
-  std::cerr << "error: " << message << '\n';
+  plait::write_to_stderr("error: " + std::string(message) + '\n');
   return status;
 }
 

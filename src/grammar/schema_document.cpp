@@ -4,6 +4,7 @@
 
 #include "base/json.h"
 #include "base/utf8.h"
+#include "text/percent_encoding.h"
 
 namespace plait::grammar {
 namespace {
@@ -15,16 +16,12 @@ std::string text_member(const Json& object, std::string_view key) {
 
 // One step of a JSON pointer in a URI, without its escapes.
 std::string pointer_step(std::string_view written) {
+  const std::string decoded = text::percent_decode(written);
   std::string step;
-  for (size_t at = 0; at < written.size(); ++at) {
-    const std::string_view rest = written.substr(at);
-    unsigned char byte = 0;
+  for (size_t at = 0; at < decoded.size(); ++at) {
+    const std::string_view rest = std::string_view(decoded).substr(at);
     if (rest.starts_with("~0") || rest.starts_with("~1")) {
-      step += written[++at] == '0' ? '~' : '/';
-    } else if (rest[0] == '%' && rest.size() > 2 &&
-               std::from_chars(&rest[1], &rest[1] + 2, byte, 16).ptr == &rest[1] + 2) {
-      step += static_cast<char>(byte);
-      at += 2;
+      step += decoded[++at] == '0' ? '~' : '/';
     } else {
       step += rest[0];
     }
