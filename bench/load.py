@@ -18,7 +18,7 @@ from workspace import CORES, WORK, markdown_table, write_json
 
 KIND = "Q4_0"
 WORKLOAD = ROWS["clients"].work
-LEAST_REQUESTS = 4
+MIN_REQUESTS = 4
 
 
 def measure(shape: str, client_counts: list[int], threads: int) -> dict[str, list[Any]]:
@@ -31,7 +31,7 @@ def measure(shape: str, client_counts: list[int], threads: int) -> dict[str, lis
         ours.warm_up(WORKLOAD)
         for clients in client_counts:
             print(f"{clients} clients", file=sys.stderr)
-            each = math.ceil(LEAST_REQUESTS / clients)
+            each = math.ceil(MIN_REQUESTS / clients)
             work = replace(WORKLOAD, clients=clients, requests_per_client=each)
             results["plait"].append(ours.measure(work, seed=clients))
             # Started for each point, because spare slots slow it down.

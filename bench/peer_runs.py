@@ -16,7 +16,7 @@ from servers import peer_server
 from workspace import WORK, read_json, write_json
 
 TRIAL_SECONDS = 1.0  # A setting is tried again until it has had this long.
-MOST_TRIAL_RUNS = 5
+MAX_TRIAL_RUNS = 5
 
 
 def peer_speeds(
@@ -48,7 +48,7 @@ def _candidates(row: Row) -> list[str]:
 
 
 def _try(peer: Peer, model: Path, row: Row, flags: str) -> float:
-    seeds = range(1, MOST_TRIAL_RUNS + 1)
+    seeds = range(1, MAX_TRIAL_RUNS + 1)
     best, deadline = 0.0, time.monotonic() + TRIAL_SECONDS
     with closing(peer_speeds(peer, model, row, flags, seeds, pause=False)) as speeds:
         for speed in speeds:

@@ -1,23 +1,21 @@
 """What q4 loses on a real model, beside llama.cpp's Q4_0 and Q4_K_M. plait runs all three."""
 
 import argparse
-import os
 import sys
 from pathlib import Path
 
 import gguf
 
+from fetch_test_data import data_folder
 from peer import Peer
 from real_gguf import real_gguf
-from workspace import ROOT, WORK, plait_json
-
-SHARED_DATA = Path(os.environ.get("PLAIT_SHARED_DATA", ROOT.parent / "shared" / "data"))
+from workspace import WORK, plait_json
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
-    parser.add_argument("--file", type=Path, default=SHARED_DATA / "text/wiki.test.raw")
+    parser.add_argument("--file", type=Path, default=data_folder() / "text/wiki.test.raw")
     parser.add_argument("--chunks", type=int, default=32)
     options = parser.parse_args()
     if not options.file.exists():

@@ -14,8 +14,8 @@ from workspace import WORK, markdown_table
 
 SHAPE = "llama-3.2-1b"
 WORKLOAD = Workload(prompt_tokens=128, new_tokens=24)
-LEAST_SPEED = 0.85
-MOST_MEMORY = 0.60
+MIN_SPEED = 0.85
+MAX_MEMORY = 0.60
 
 
 def family(pid: int) -> list[int]:
@@ -69,8 +69,8 @@ def main() -> None:
         for name, (one, two) in figures.items()
     ]
     print(markdown_table(("", "1 process, 2 threads", "2 ranks, 1 thread each", "Ratio"), rows))
-    is_fast = all(two >= LEAST_SPEED * one for one, two in (prefill, decode))
-    is_small = peaks[1] <= MOST_MEMORY * peaks[0]
+    is_fast = all(two >= MIN_SPEED * one for one, two in (prefill, decode))
+    is_small = peaks[1] <= MAX_MEMORY * peaks[0]
     sys.exit(0 if is_fast and is_small else "The ranks missed a goal.")
 
 

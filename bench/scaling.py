@@ -19,7 +19,7 @@ from workspace import BUILD, CORES, ROOT, WORK, markdown_table, plait_json
 SHAPE = "qwen2.5-0.5b"
 TINY_MODEL = ROOT / "tests" / "fixtures" / "models" / "llama"
 NOISE = 1.2  # Figures within this factor of each other count as equal.
-MOST_SLOWDOWN = 2.5
+MAX_SLOWDOWN = 2.5
 
 
 def verdict(claim: str, holds: bool) -> str:
@@ -100,9 +100,9 @@ def threads() -> str:
     rows = [
         [name, *(f"{now:.1f} ({now / best:.0%})" for now, best in pairs[name])] for name in pairs
     ]
-    holds = all(best <= MOST_SLOWDOWN * now for row in pairs.values() for now, best in row)
+    holds = all(best <= MAX_SLOWDOWN * now for row in pairs.values() for now, best in row)
     header = (f"Tokens/s of {SHAPE} on {CORES} cores", "Prefill", "Decode")
-    return markdown_table(header, rows) + verdict(f"At most {MOST_SLOWDOWN}x slower", holds)
+    return markdown_table(header, rows) + verdict(f"At most {MAX_SLOWDOWN}x slower", holds)
 
 
 def idle() -> str:

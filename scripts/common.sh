@@ -72,20 +72,31 @@ build() (
     sed -uE '/Re-checking globbed|no work to do|Built target/d' >&2 || die "the build failed"
 )
 
-# test_with_sanitizers FOLDER SANITIZERS LAYER...
-test_with_sanitizers() {
-  local folder=$1 sanitizers=$2 layer targets=() launcher=(env)
-  shift 2
-  for layer in "$@"; do
-    if compgen -G "$root/tests/$layer/*.cpp" >/dev/null; then targets+=("${layer}_test"); fi
-  done
-  # -Og compiles much faster than -O2 under sanitizers, and runs much faster than -O0.
-  configure "$folder" PLAIT_BUILD_TESTS=ON "PLAIT_SANITIZE=$sanitizers" CMAKE_BUILD_TYPE=Sanitize \
-    CMAKE_CXX_FLAGS_SANITIZE=-Og
-  build "$folder" "${targets[@]}"
+# Where the public test files are, or would be.
+data_folder() {
+  PYTHONPATH=$root/scripts "$root/.venv/bin/python" -c \
+    'import fetch_test_data; print(fetch_test_data.data_folder())'
+}
+
+# sanitized COMMAND...: runs a command that starts programs which were built with sanitizers.
+sanitized() {
+  local launcher=(env)
   # Before GCC 14, sanitizers crash at start-up under the wide address randomization of new kernels.
   if setarch -R true 2>/dev/null; then launcher=(setarch -R); fi
   # Vulkan's drivers are hidden, since they leak as they unload and are not built with sanitizers.
-  VK_ICD_FILENAMES=/dev/null "${launcher[@]}" ctest --test-dir "$root/$folder" --output-on-failure \
-    --no-tests=error --parallel "$(job_count)" --tests-regex "^($(IFS='|' && echo "$*"))\."
+  VK_ICD_FILENAMES=/dev/null "${launcher[@]}" "$@"
+}
+
+# test_with_sanitizers FOLDER SANITIZERS LAYER...
+test_with_sanitizers() {
+  local folder=$1 sanitizers=$2
+  shift 2
+  # -Og compiles much faster than -O2 under sanitizers, and runs much faster than -O0.
+  configure "$folder" PLAIT_BUILD_TESTS=ON "PLAIT_SANITIZE=$sanitizers" CMAKE_BUILD_TYPE=Sanitize \
+    CMAKE_CXX_FLAGS_SANITIZE=-Og
+  build "$folder" "${@/%/_test}"
+  rm -rf "$root/$folder/test-reports"
+  sanitized ctest --test-dir "$root/$folder" --output-on-failure --no-tests=error \
+    --parallel "$(job_count)" --tests-regex "^($(IFS='|' && echo "$*"))\."
+  "$root/.venv/bin/python" "$root/scripts/report_tests.py" "$root/$folder/test-reports"
 }

@@ -1,9 +1,6 @@
 # One test program per layer, made of every source in the folder of the same name.
 find_package(GTest REQUIRED)
 
-set(PLAIT_SHARED_DATA ${PROJECT_SOURCE_DIR}/../shared/data CACHE PATH
-    "Public test files. Tests that need them skip when they are absent")
-
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
 add_library(test_support STATIC ${support_sources})
 target_include_directories(test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
@@ -18,8 +15,10 @@ foreach(layer IN LISTS PLAIT_LAYERS)
     plait_compile_by_folder(${layer}_test)
     target_link_libraries(${layer}_test PRIVATE plait_${layer} test_support)
     # In parts, so that the slowest program does not run on one core while the others idle.
+    # scripts/report_tests.py reads the reports, since ctest cannot see a skipped test.
     foreach(part RANGE 3)
-      add_test(NAME ${layer}.${part} COMMAND ${layer}_test --gtest_brief=1)
+      add_test(NAME ${layer}.${part} COMMAND ${layer}_test --gtest_brief=1
+               --gtest_output=xml:${PROJECT_BINARY_DIR}/test-reports/${layer}.${part}.xml)
       set_tests_properties(${layer}.${part} PROPERTIES
                            ENVIRONMENT "GTEST_TOTAL_SHARDS=4;GTEST_SHARD_INDEX=${part}")
     endforeach()
@@ -30,6 +29,6 @@ foreach(layer IN LISTS PLAIT_LAYERS)
 endforeach()
 
 set_source_files_properties(support/files.cpp PROPERTIES COMPILE_DEFINITIONS
-  "PLAIT_FIXTURES=\"${CMAKE_CURRENT_SOURCE_DIR}/fixtures\";PLAIT_SHARED_DATA=\"${PLAIT_SHARED_DATA}\"")
+                            "PLAIT_ROOT=\"${PROJECT_SOURCE_DIR}\"")
 
 add_subdirectory(fuzz)

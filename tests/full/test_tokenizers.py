@@ -6,15 +6,13 @@ import random
 import shutil
 import subprocess
 import unicodedata
-from pathlib import Path
 
 import pytest
 from huggingface_hub import hf_hub_download
 from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers
 
-ROOT = Path(__file__).parents[2]
-BINARY = os.environ.get("PLAIT_BINARY", ROOT / "build/plait")
-DATA = Path(os.environ.get("PLAIT_SHARED_DATA", ROOT.parent / "shared/data"))
+from harness import BINARY, SHARED_DATA
+
 PUBLIC = ["llama-2", "mistral-7b", "phi-2", "phi-3", "qwen1.5"]
 CHARACTERS = [chr(code) for code in range(0x110000) if not 0xD800 <= code <= 0xDFFF]
 # Planes 4 to 13 are empty, and 15 and 16 are for private use.
@@ -22,9 +20,9 @@ IN_USE = [c for c in CHARACTERS if ord(c) < 0x40000 or 0xE0000 <= ord(c) < 0xE02
 
 
 def public(relative):
-    if not (DATA / relative).exists():
-        pytest.skip(f"needs the public test file {DATA / relative}")
-    return DATA / relative
+    if not (SHARED_DATA / relative).exists():
+        pytest.skip(f"needs the public test file {SHARED_DATA / relative}")
+    return SHARED_DATA / relative
 
 
 def reference_for(folder):

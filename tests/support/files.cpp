@@ -1,10 +1,21 @@
 #include "support/files.h"
 
+#include <cstdlib>
+
 namespace plait::test {
 namespace fs = std::filesystem;
 
-fs::path fixture(std::string_view relative) { return fs::path(PLAIT_FIXTURES) / relative; }
+fs::path fixture(std::string_view relative) {
+  return fs::path(PLAIT_ROOT) / "tests" / "fixtures" / relative;
+}
 
-fs::path shared_data(std::string_view relative) { return fs::path(PLAIT_SHARED_DATA) / relative; }
+// scripts/fetch_test_data.py has the same rule.
+fs::path shared_data(std::string_view relative) {
+  const char* named = std::getenv("PLAIT_SHARED_DATA");
+  if (named != nullptr && *named != '\0') return fs::path(named) / relative;
+  const fs::path root = PLAIT_ROOT;
+  const fs::path beside = root.parent_path() / "shared" / "data";
+  return (fs::is_directory(beside) ? beside : root / ".cache" / "test-data") / relative;
+}
 
 }  // namespace plait::test

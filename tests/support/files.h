@@ -9,8 +9,11 @@
 
 namespace plait::test {
 
-std::filesystem::path fixture(std::string_view relative);      // Under tests/fixtures.
-std::filesystem::path shared_data(std::string_view relative);  // May not exist.
+// A file under tests/fixtures.
+std::filesystem::path fixture(std::string_view relative);
+
+// A public file that scripts/fetch_test_data.py downloads. It may not exist: see SKIP_WITHOUT.
+std::filesystem::path shared_data(std::string_view relative);
 
 }  // namespace plait::test
 

@@ -15,13 +15,14 @@ from typing import Any
 from prometheus_client.parser import text_string_to_metric_families
 
 import openai
+from fetch_test_data import data_folder
 
 ROOT = Path(__file__).resolve().parents[2]
 BINARY = Path(os.environ.get("PLAIT_BINARY", ROOT / "build" / "plait"))
 LIBRARY = Path(os.environ.setdefault("PLAIT_LIBRARY", str(BINARY.parent / "libplait.so")))
 MODELS = ROOT / "tests" / "fixtures" / "models"
 EMBEDDING_MODELS = MODELS.parent / "embeddings"
-SHARED_DATA = Path(os.environ.get("PLAIT_SHARED_DATA", ROOT.parent / "shared" / "data"))
+SHARED_DATA = data_folder()
 
 
 def run(*args: object, stdin: bytes = b"", **options: Any) -> subprocess.CompletedProcess[str]:
