@@ -8,30 +8,14 @@ from typing import Any, Literal, TypeAlias
 from pydantic import BaseModel, ConfigDict, Field
 
 from ._errors import UsageError
+from ._mlc import MlcOptions
 
 Location: TypeAlias = str | os.PathLike[str]
 Mode: TypeAlias = Literal["local", "interactive", "server"]
 
-# MLC's options that plait lacks. The first change no answer. The others are taken only at the
-# values that ask for nothing.
-_WITHOUT_EFFECT = {
-    "opt",
-    "kv_cache_page_size",
-    "kv_state_kind",
-    "max_history_size",
-    "prefill_mode",
-    "prefix_cache_max_num_recycling_seqs",
-    "spec_tree_width",
-}
-_NEUTRAL_VALUES = {
-    "attention_sink_size": (-1, 0),
-    "pipeline_parallel_stages": (1,),
-    "sliding_window_size": (-1,),
-}
-
 
 @dataclasses.dataclass(kw_only=True, slots=True)
-class EngineConfig:
+class EngineConfig(MlcOptions):
     """The options of docs/options.md, which the library reads and checks. None is the default."""
 
     model: Location | None = None
@@ -58,22 +42,6 @@ class EngineConfig:
     embedding_model: Location | None = None
     chat_template: Location | None = None
 
-    # For scripts that were written for MLC-LLM. docs/from-mlc.md says what becomes of each.
-    max_single_sequence_length: int | None = None
-    model_lib: Location | None = None
-    embedding_model_lib: Location | None = None
-    verbose: bool = True
-    opt: str | None = None
-    kv_cache_page_size: int = 16
-    kv_state_kind: str | None = None
-    max_history_size: int | None = None
-    prefill_mode: Literal["hybrid", "chunked"] = "hybrid"
-    prefix_cache_max_num_recycling_seqs: int | None = None
-    spec_tree_width: int = 1
-    attention_sink_size: int | None = None
-    pipeline_parallel_stages: int | None = None
-    sliding_window_size: int | None = None
-
 
 def merge_options(config: EngineConfig | None, arguments: dict[str, Any]) -> dict[str, Any]:
     """The options that are set in either place, which must agree."""
@@ -88,17 +56,6 @@ def merge_options(config: EngineConfig | None, arguments: dict[str, Any]) -> dic
             raise UsageError(
                 f"{name} is {value!r}, but {options[name]!r} in engine_config. Give only one."
             )
-    return options
-
-
-def for_library(options: dict[str, Any]) -> dict[str, Any]:
-    """The same options, with what is only MLC's taken out."""
-    options = {name: value for name, value in options.items() if name not in _WITHOUT_EFFECT}
-    for name, neutral in _NEUTRAL_VALUES.items():
-        if (value := options.pop(name, None)) not in (None, *neutral):
-            raise UsageError(f"{name}={value} is not supported. Leave it out.")
-    if isinstance(models := options.get("additional_models"), list | tuple):
-        options["additional_models"] = [m[0] if isinstance(m, list | tuple) else m for m in models]
     return options
 
 

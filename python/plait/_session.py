@@ -6,9 +6,10 @@ from typing import Any
 
 from typing_extensions import Self
 
-from ._config import EngineConfig, Location, Mode, for_library, merge_options
+from ._config import EngineConfig, Location, Mode, merge_options
 from ._handle import Handle
 from ._library import set_log_level
+from ._mlc import without_mlc_options
 
 _GAUGES = {"requests_running", "requests_waiting", "kv_pages", "kv_pages_in_use"}
 
@@ -80,7 +81,7 @@ class BaseEngine:
         options = merge_options(engine_config, options)
         if not options.pop("verbose", True):
             set_log_level("warning")
-        self._session = Session(for_library(options))
+        self._session = Session(without_mlc_options(options))
         self.tokenizer = Tokenizer(self._session)
         self._set_up()
 

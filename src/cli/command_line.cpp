@@ -8,6 +8,7 @@
 #include "cli/commands.h"
 #include "cli/flag_parsing.h"
 #include "engine/loop/request_checks.h"
+#include "engine/mlc_options.h"
 #include "engine/options.h"
 #include "engine/ranks/launch.h"
 
@@ -65,6 +66,9 @@ void add_engine_options(CLI::App& command, Arguments& arguments) {
       ->type_name("\"a=1;b=2\"")
       ->allow_extra_args(false)
       ->group(group);
+  for (const engine::Option& option : engine::mlc_options()) {
+    add_engine_option(command, option, arguments)->group("For MLC-LLM's command lines");
+  }
 }
 
 CLI::App& add_command(CLI::App& app, const std::string& name, const std::string& help,
@@ -123,13 +127,13 @@ void add_serve(CLI::App& app, Arguments& arguments) {
 
 void add_sampling_flags(CLI::App& command, GenerationConfig& settings) {
   add_number(command, "--max-tokens", settings.max_tokens,
-             "The most tokens to generate (default: all that fit)");
+             "Maximum tokens to generate (default: all that fit)");
   add_number(command, "--temperature", settings.temperature, "0 is greedy (default: the model's)");
   add_number(command, "--top-p", settings.top_p,
-             "Draw from the likeliest tokens that add up to this");
-  add_number(command, "--top-k", settings.top_k, "Draw from this many of the likeliest tokens");
+             "Sample from the likeliest tokens that add up to this");
+  add_number(command, "--top-k", settings.top_k, "Sample from this many of the likeliest tokens");
   add_number(command, "--min-p", settings.min_p,
-             "Leave out tokens below this share of the likeliest");
+             "Leave out tokens below this fraction of the likeliest");
   add_number(command, "--repetition-penalty", settings.repetition_penalty,
              "Above 1, discourages repeats");
   add_number(command, "--seed", settings.seed,
@@ -207,8 +211,7 @@ void add_perplexity(CLI::App& app, Arguments& arguments) {
                           perplexity(config, arguments.file, arguments.perplexity, arguments.json);
                         });
   add_name(command, "--file", arguments.file, "The text")->required();
-  add_number(command, "--chunks", arguments.perplexity.chunks,
-             "The most 512-token windows to score")
+  add_number(command, "--chunks", arguments.perplexity.chunks, "Maximum 512-token windows to score")
       ->check(CLI::Range(1, INT_MAX).description(""));
   add_name(command, "--against", arguments.perplexity.against,
            "Also give the KL divergence from this model at f32")

@@ -7,9 +7,9 @@
 #include <cmath>
 
 #include "base/error.h"
-#include "base/log.h"
 #include "base/strings.h"
 #include "base/units.h"
+#include "engine/mlc_options.h"
 
 namespace plait::engine {
 namespace {
@@ -21,29 +21,16 @@ constexpr std::string_view kKvCacheDtypes = "f32|f16|q8";
 constexpr std::string_view kPrefixCacheModes = "radix|disable";
 constexpr std::string_view kSpeculativeModes = "disable|small_draft|eagle|medusa|ngram";
 
-constexpr std::array<std::pair<std::string_view, Quantization>, 10> kMlcQuantizations = {{
-    {"q0f32", Quantization::f32},
-    {"q0f16", Quantization::f16},
-    {"q0bf16", Quantization::f16},
-    {"q4f16_0", Quantization::q4},
-    {"q4f16_1", Quantization::q4},
-    {"q4f16_2", Quantization::q4},
-    {"q4f16_ft", Quantization::q4},
-    {"q4bf16_0", Quantization::q4},
-    {"q4bf16_1", Quantization::q4},
-    {"q4f32_1", Quantization::q4},
-}};
-
-// What a parser throws: the kind of value that it wanted.
+// A parser throws this, to say what kind of value it wanted.
 struct Expected {
   std::string what;
 };
 
 // Removes the text up to the first separator, and the separator, and returns the former.
 std::string_view take_until(std::string_view& text, char separator) {
-  const std::string_view head = text.substr(0, text.find(separator));
-  text.remove_prefix(std::min(head.size() + 1, text.size()));
-  return head;
+  const std::string_view first = text.substr(0, text.find(separator));
+  text.remove_prefix(std::min(first.size() + 1, text.size()));
+  return first;
 }
 
 // `choices` names the enumerators in order.
@@ -78,19 +65,13 @@ void parse_text(EngineConfig& config, std::string_view text) {
 }
 
 void parse_quantization(EngineConfig& config, std::string_view text) {
-  const auto alias =
-      std::ranges::find(kMlcQuantizations, text, [](const auto& pair) { return pair.first; });
-  config.quantization =
-      alias != kMlcQuantizations.end() ? alias->second : choice<Quantization>(text, kQuantizations);
+  const std::optional<Quantization> alias = mlc_quantization(text);
+  config.quantization = alias ? *alias : choice<Quantization>(text, kQuantizations);
 }
 
 void parse_memory_limit(EngineConfig& config, std::string_view text) {
   config.memory_limit = parse_bytes(text);
   if (!config.memory_limit) throw Expected{"a size such as 8GiB or 512MiB"};
-}
-
-void ignore_library(EngineConfig& /*config*/, std::string_view text) {
-  log::warning("The library \"{}\" is not used: plait compiles a model as it loads.", text);
 }
 
 constexpr std::array kOptions = {
@@ -116,10 +97,7 @@ constexpr std::array kOptions = {
              if (text.empty()) throw Expected{"a folder or a Hugging Face name"};
              config.lora = text;
            }},
-    Option{"model_lib", "", "FILE", "Not used: plait needs no compiled library, unlike MLC",
-           ignore_library},
-    Option{"embedding_model_lib", "", "FILE", "Not used either", ignore_library},
-    Option{"max_num_sequence", "", "N", "Most samples that run at once; the rest wait",
+    Option{"max_num_sequence", "", "N", "Maximum samples that run at once; the rest wait",
            parse_count<&EngineConfig::max_num_sequence>},
     Option{"max_total_sequence_length", "max_total_seq_length", "TOKENS",
            "Size of the KV cache, which all requests share",
@@ -127,17 +105,18 @@ constexpr std::array kOptions = {
     Option{"context_window_size", "max_single_sequence_length", "TOKENS",
            "Longest prompt plus answer (default: the model's, if it fits)",
            parse_count<&EngineConfig::context_window_size>},
-    Option{"prefill_chunk_size", "", "TOKENS", "Most tokens in one step (default: 512)",
+    Option{"prefill_chunk_size", "", "TOKENS", "Maximum tokens in one step (default: 512)",
            parse_count<&EngineConfig::prefill_chunk_size>},
     Option{"gpu_layers", "", "N",
            "Layers on the GPU, with the rest on the CPU (default: as many as fit)",
            parse_count<&EngineConfig::gpu_layers>},
-    Option{"gpu_memory_utilization", "", "SHARE", "Share of a GPU's memory to use (default: 0.85)",
+    Option{"gpu_memory_utilization", "", "FRACTION",
+           "Fraction of a GPU's memory to use (default: 0.85)",
            [](EngineConfig& config, std::string_view text) {
              config.gpu_memory_utilization = number<double>(text);
            }},
     Option{"memory_limit", "", "SIZE",
-           "Most host memory to use, such as 8GiB (default: what is free)", parse_memory_limit},
+           "Maximum host memory to use, such as 8GiB (default: what is free)", parse_memory_limit},
     Option{"threads", "", "N", "CPU threads (default: one for each usable core)",
            parse_count<&EngineConfig::threads>},
     Option{"prefix_cache_mode", "", kPrefixCacheModes,
@@ -150,17 +129,10 @@ constexpr std::array kOptions = {
            [](EngineConfig& config, std::string_view text) {
              config.speculative_mode = choice<SpeculativeMode>(text, kSpeculativeModes);
            }},
-    // MLC writes "model,library". There is no library here, since models are compiled at load.
-    Option{
-        "additional_models", "", "MODEL", "The draft model or head",
-        [](EngineConfig& config, std::string_view text) {
-          config.additional_models = {std::string(take_until(text, ','))};
-          if (!text.empty()) {
-            log::warning(
-                "--additional-models takes one model and needs no library, so \"{}\" is not used.",
-                text);
-          }
-        }},
+    Option{"additional_models", "", "MODEL", "The draft model or draft head",
+           [](EngineConfig& config, std::string_view text) {
+             config.additional_models = {std::string(without_mlc_library(text))};
+           }},
     Option{"spec_draft_length", "", "N", "Tokens drafted for each step (default: 0, adaptive)",
            parse_count<&EngineConfig::spec_draft_length>},
     Option{"tensor_parallel_shards", "", "N", "Processes to split the model over (default: 1)",
@@ -172,11 +144,11 @@ constexpr std::array kOptions = {
            parse_text<&EngineConfig::chat_template>},
 };
 
-void check_option_range(std::string_view name, std::optional<std::int64_t> value,
-                        std::int64_t least, std::int64_t most) {
-  if (value && (*value < least || *value > most)) {
-    fail<UsageError>("{} must be from {} to {}, not {}.", flag_of(name), format_count(least),
-                     format_count(most), *value);
+void check_option_range(std::string_view name, std::optional<std::int64_t> value, std::int64_t min,
+                        std::int64_t max) {
+  if (value && (*value < min || *value > max)) {
+    fail<UsageError>("{} must be from {} to {}, not {}.", flag_of(name), format_count(min),
+                     format_count(max), *value);
   }
 }
 
@@ -231,13 +203,15 @@ std::string_view name_of(Quantization quantization) {
 
 void set_option(EngineConfig& config, std::string_view name, std::string_view text) {
   const std::string flag = flag_of(name);
-  for (const Option& option : kOptions) {
-    if (flag != flag_of(option.name) && (option.alias.empty() || flag != flag_of(option.alias)))
-      continue;
-    try {
-      return option.parse(config, text);
-    } catch (const Expected& expected) {
-      fail<UsageError>("{} takes {}, not \"{}\".", flag, expected.what, text);
+  for (const std::span<const Option> table : {engine_options(), mlc_options()}) {
+    for (const Option& option : table) {
+      if (flag != flag_of(option.name) && (option.alias.empty() || flag != flag_of(option.alias)))
+        continue;
+      try {
+        return option.parse(config, text);
+      } catch (const Expected& expected) {
+        fail<UsageError>("{} takes {}, not \"{}\".", flag, expected.what, text);
+      }
     }
   }
   std::string names;
@@ -248,14 +222,14 @@ void set_option(EngineConfig& config, std::string_view name, std::string_view te
 
 void apply_overrides(EngineConfig& config, std::string_view overrides) {
   while (!overrides.empty()) {
-    std::string_view piece = trim(take_until(overrides, ';'));
-    if (piece.empty()) continue;
-    if (piece.find('=') == std::string_view::npos) {
+    std::string_view assignment = trim(take_until(overrides, ';'));
+    if (assignment.empty()) continue;
+    if (assignment.find('=') == std::string_view::npos) {
       fail<UsageError>("--overrides takes \"name=value;name=value\", but \"{}\" has no value.",
-                       piece);
+                       assignment);
     }
-    const std::string_view name = trim(take_until(piece, '='));
-    set_option(config, name, trim(piece));
+    const std::string_view name = trim(take_until(assignment, '='));
+    set_option(config, name, trim(assignment));
   }
 }
 
@@ -276,8 +250,8 @@ void check_config(const EngineConfig& config) {
   check_option_range("tensor_parallel_shards", config.tensor_parallel_shards, 1, 1024);
   if (config.memory_limit && *config.memory_limit <= 0)
     fail<UsageError>("--memory-limit must be above 0.");
-  if (const auto share = config.gpu_memory_utilization; share && !(*share > 0 && *share <= 1)) {
-    fail<UsageError>("--gpu-memory-utilization must be above 0 and at most 1, not {}.", *share);
+  if (const auto used = config.gpu_memory_utilization; used && !(*used > 0 && *used <= 1)) {
+    fail<UsageError>("--gpu-memory-utilization must be above 0 and at most 1, not {}.", *used);
   }
   check_option_range("gpu_layers", config.gpu_layers, 0, 1 << 20);
   check_device(config.device);

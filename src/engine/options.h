@@ -12,8 +12,8 @@ inline constexpr int kMaxPoolTokens = 1 << 28;
 inline constexpr int kMaxDrafts = 64;
 
 struct Option {
-  std::string_view name;   // As in EngineConfig: "max_num_sequence".
-  std::string_view alias;  // Another name for it, or empty.
+  std::string_view name;   // The field of EngineConfig, such as "max_num_sequence".
+  std::string_view alias;  // It may be empty.
   std::string_view value;  // For --help: "N", "local|interactive|server".
   std::string_view help;
   void (*parse)(EngineConfig& config, std::string_view text);  // Call it through set_option().
@@ -30,7 +30,7 @@ void set_option(EngineConfig& config, std::string_view name, std::string_view te
 // Takes "a=1;b=2". Throws UsageError.
 void apply_overrides(EngineConfig& config, std::string_view overrides);
 
-// It does unless another mode, or an additional model, is named.
+// N-gram drafting is on unless another mode, or an additional model, is named.
 bool drafts_by_ngram(const EngineConfig& config);
 
 // Throws UsageError for a value out of range, and Error for one that this build cannot honour.

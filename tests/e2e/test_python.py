@@ -309,6 +309,13 @@ def test_generate_takes_every_form_of_prompt(stepped, server):
     assert not stepped.has_work()
 
 
+def test_mlcs_options_are_never_ignored_in_silence():
+    config = plait.EngineConfig(spec_tree_width=2, kv_cache_page_size=16, sliding_window_size=-1)
+    with pytest.warns(UserWarning) as heard:
+        plait.StepEngine(MODELS / "llama", engine_config=config, threads=1).close()
+    assert [str(each.message) for each in heard] == ["spec_tree_width=2 has no effect in plait."]
+
+
 def test_generate_takes_mlcs_fields(stepped, server):
     config = plait.GenerationConfig(
         max_tokens=8, seed=1, logprobs=True, top_logprobs=2, debug_config={"ignore_eos": True}

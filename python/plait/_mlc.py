@@ -1,0 +1,60 @@
+"""What only programs written for MLC-LLM use. docs/from-mlc.md says what becomes of each option."""
+
+import dataclasses
+import os
+import warnings
+from typing import Any, Literal
+
+from ._errors import UsageError
+
+# These only tune MLC's speed and memory, so ignoring them changes no answer.
+_WITHOUT_EFFECT = (
+    "opt",
+    "kv_cache_page_size",
+    "kv_state_kind",
+    "max_history_size",
+    "prefill_mode",
+    "prefix_cache_max_num_recycling_seqs",
+    "spec_tree_width",
+)
+# plait lacks these features, so it accepts only the values that turn them off.
+_OFF_VALUES = {
+    "attention_sink_size": (-1, 0),
+    "pipeline_parallel_stages": (1,),
+    "sliding_window_size": (-1,),
+}
+
+
+@dataclasses.dataclass(kw_only=True, slots=True)
+class MlcOptions:
+    """The fields that `EngineConfig` has because MLC's does."""
+
+    max_single_sequence_length: int | None = None
+    model_lib: str | os.PathLike[str] | None = None
+    embedding_model_lib: str | os.PathLike[str] | None = None
+    verbose: bool = True
+    opt: str | None = None
+    kv_cache_page_size: int = 16
+    kv_state_kind: str | None = None
+    max_history_size: int | None = None
+    prefill_mode: Literal["hybrid", "chunked"] = "hybrid"
+    prefix_cache_max_num_recycling_seqs: int | None = None
+    spec_tree_width: int = 1
+    attention_sink_size: int | None = None
+    pipeline_parallel_stages: int | None = None
+    sliding_window_size: int | None = None
+
+
+def without_mlc_options(options: dict[str, Any]) -> dict[str, Any]:
+    """The options that the library takes. Of the others, it warns or refuses."""
+    options, defaults = dict(options), MlcOptions()
+    for name in _WITHOUT_EFFECT:
+        if (value := options.pop(name, None)) not in (None, getattr(defaults, name)):
+            warnings.warn(f"{name}={value!r} has no effect in plait.", stacklevel=3)
+    for name, off in _OFF_VALUES.items():
+        if (value := options.pop(name, None)) not in (None, *off):
+            raise UsageError(f"{name}={value} is not supported. Leave it out.")
+    # MLC pairs each additional model with its compiled library.
+    if isinstance(models := options.get("additional_models"), list | tuple):
+        options["additional_models"] = [m[0] if isinstance(m, list | tuple) else m for m in models]
+    return options
