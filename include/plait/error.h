@@ -28,14 +28,20 @@ class PLAIT_API EngineFailure : public Error {
 // A request that cannot be served. Other requests are unaffected.
 class PLAIT_API RequestError : public Error {
  public:
-  RequestError(std::string field, const std::string& message)
-      : Error(message), field_(std::move(field)) {}
+  static constexpr const char* kContextLengthExceeded = "context_length_exceeded";
+
+  RequestError(std::string field, const std::string& message, std::string code = {})
+      : Error(message), field_(std::move(field)), code_(std::move(code)) {}
 
   // The request field at fault, by its OpenAI name. Empty if no single field is.
   const std::string& field() const { return field_; }
 
+  // OpenAI's code for the error, such as kContextLengthExceeded. Most errors have none.
+  const std::string& code() const { return code_; }
+
  private:
   std::string field_;
+  std::string code_;
 };
 
 }  // namespace plait

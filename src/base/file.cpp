@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cerrno>
 
@@ -13,27 +14,6 @@
 
 namespace plait {
 namespace fs = std::filesystem;
-namespace {
-
-std::string from_utf16(std::string_view bytes, bool big_endian) {
-  const auto unit = [&](size_t at) -> char32_t {
-    const auto first = static_cast<unsigned char>(bytes[at]);
-    const auto second = static_cast<unsigned char>(bytes[at + 1]);
-    return big_endian ? first << 8 | second : second << 8 | first;
-  };
-  std::string text;
-  for (size_t at = 0; at + 1 < bytes.size(); at += 2) {
-    char32_t code = unit(at);
-    if (code >> 10 == 0x36 && at + 3 < bytes.size() && unit(at + 2) >> 10 == 0x37) {
-      at += 2;
-      code = 0x10000 + ((code & 0x3FF) << 10 | (unit(at) & 0x3FF));
-    }
-    utf8::append(text, code);
-  }
-  return text;
-}
-
-}  // namespace
 
 std::string read_file(const fs::path& path) {
   const InputFile file(path);
@@ -52,25 +32,46 @@ std::string read_file(const fs::path& path) {
 
 std::string decode_text(std::string bytes) {
   if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF")) {
-    return from_utf16(std::string_view(bytes).substr(2), bytes[0] == '\xFE');
+    return utf8::from_utf16(std::string_view(bytes).substr(2),
+                            bytes[0] == '\xFE' ? std::endian::big : std::endian::little);
   }
   if (bytes.starts_with("\xEF\xBB\xBF")) bytes.erase(0, 3);
   return bytes;
 }
 
-std::string read_text_file(const fs::path& path) { return decode_text(read_file(path)); }
+void refuse_zero_bytes(std::string_view name) {
+  fail(
+      "{} has zero bytes, so it is not text, or it is UTF-16 without a byte-order mark, or UTF-32. "
+      "Save it as UTF-8.",
+      name);
+}
+
+std::string decode_text_file(std::string bytes, std::string_view name) {
+  std::string text = decode_text(std::move(bytes));
+  if (text.find('\0') != std::string::npos) refuse_zero_bytes(name);
+  if (const size_t at = utf8::find_invalid(text); at != std::string::npos) {
+    fail("{} is not UTF-8: line {} has the byte 0x{:02X}. Save it as UTF-8.", name,
+         1 + std::ranges::count(std::string_view(text).substr(0, at), '\n'),
+         static_cast<unsigned char>(text[at]));
+  }
+  return text;
+}
+
+std::string read_text_file(const fs::path& path) {
+  return decode_text_file(read_file(path), path.string());
+}
 
 void write_file(const fs::path& path, std::string_view content) {
   static std::atomic<int> serial;
-  const std::string draft = fmt::format("{}.{}-{}.tmp", path.string(), ::getpid(), serial++);
-  const int descriptor = ::open(draft.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+  const std::string temp = fmt::format("{}.{}-{}.tmp", path.string(), ::getpid(), serial++);
+  const int descriptor = ::open(temp.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
   if (descriptor < 0) fail_to("write", path.native(), errno);
   const bool done = write_all(descriptor, content) && ::fsync(descriptor) == 0 &&
-                    ::rename(draft.c_str(), path.c_str()) == 0;
+                    ::rename(temp.c_str(), path.c_str()) == 0;
   const int code = errno;
   ::close(descriptor);
   if (!done) {
-    ::unlink(draft.c_str());
+    ::unlink(temp.c_str());
     fail_to("write", path.native(), code);
   }
 }

@@ -9,17 +9,23 @@
 
 namespace plait {
 
-// The exact bytes. Pipes and files under /proc work too.
+// Returns the exact bytes. Pipes and files under /proc work too.
 std::string read_file(const std::filesystem::path& path);
 
-// For files that people edit: UTF-8 without its byte-order mark, converted from UTF-16 if need be.
+// Reads a file that people edit. It may be UTF-8, or UTF-16 with a byte-order mark, and comes back
+// as UTF-8 with no mark. Any other encoding is refused, since it would be misread without a sign.
 std::string read_text_file(const std::filesystem::path& path);
+// Does the same for a file that is already in memory.
+std::string decode_text_file(std::string bytes, std::string_view name);
+
+// These are the two steps of that which a reader of single lines needs. The first checks nothing.
 std::string decode_text(std::string bytes);
+[[noreturn]] void refuse_zero_bytes(std::string_view name);
 
 // Readers see the old content or the new, never a part.
 void write_file(const std::filesystem::path& path, std::string_view content);
 
-// Random access from any number of threads. Unlike a mapping, it adds nothing to resident memory.
+// Any number of threads may read it at any offsets. Unlike a mapping, it adds no resident memory.
 class InputFile {
  public:
   explicit InputFile(std::filesystem::path path);
@@ -29,7 +35,7 @@ class InputFile {
 
   const std::filesystem::path& path() const { return path_; }
   std::int64_t size() const { return size_; }
-  void read_at(std::int64_t offset, std::span<std::byte> out) const;  // All of it, or throws.
+  void read_at(std::int64_t offset, std::span<std::byte> out) const;  // Fills `out`, or throws.
 
  private:
   friend std::string read_file(const std::filesystem::path& path);

@@ -12,7 +12,7 @@
 namespace plait {
 namespace {
 
-// With the allocator's overhead, and the spare room of a growing array.
+// These sizes include the allocator's overhead, and the spare room of a growing array.
 constexpr std::int64_t kValueBytes = 32;
 constexpr std::int64_t kAllocationBytes = 64;  // For a string, an array or an object.
 constexpr std::int64_t kKeyBytes = 160;
@@ -20,8 +20,8 @@ constexpr std::int64_t kKeyBytes = 160;
 // The library's own builder has no depth limit, and searches an object's keys for each new one.
 class DocumentBuilder {
  public:
-  DocumentBuilder(std::string_view what, std::int64_t most_bytes)
-      : what_(what), most_bytes_(most_bytes) {}
+  DocumentBuilder(std::string_view what, std::int64_t max_bytes)
+      : what_(what), max_bytes_(max_bytes) {}
 
   Json take() { return std::move(root_); }
 
@@ -83,11 +83,11 @@ class DocumentBuilder {
   void charge(std::int64_t bytes) {
     WorkingMemory::take(bytes);
     bytes_ += bytes;
-    if (bytes_ <= most_bytes_) return;
+    if (bytes_ <= max_bytes_) return;
     fail(
         "{} has too many values: they would take over {} of memory, which is enough for {} "
         "numbers. Split it up.",
-        what_, format_bytes(most_bytes_), format_count(most_bytes_ / kValueBytes));
+        what_, format_bytes(max_bytes_), format_count(max_bytes_ / kValueBytes));
   }
 
   bool open() {
@@ -112,7 +112,7 @@ class DocumentBuilder {
   }
 
   std::string_view what_;
-  std::int64_t most_bytes_;
+  std::int64_t max_bytes_;
   std::int64_t bytes_ = 0;
   std::vector<Container> open_;
   Json root_;
@@ -120,8 +120,8 @@ class DocumentBuilder {
 
 }  // namespace
 
-Json parse_json(std::string_view text, std::string_view what, std::int64_t most_bytes) {
-  DocumentBuilder builder(what, most_bytes);
+Json parse_json(std::string_view text, std::string_view what, std::int64_t max_bytes) {
+  DocumentBuilder builder(what, max_bytes);
   Json::sax_parse(text, &builder);
   return builder.take();
 }

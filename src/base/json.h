@@ -1,5 +1,5 @@
-// JSON documents that keep their key order. A heavy header: include it from few sources, and name
-// the type in headers through base/json_fwd.h.
+// JSON documents that keep their key order. This header is heavy: include it from few sources, and
+// name the type in headers through base/json_fwd.h.
 #pragma once
 #include <cstdint>
 #include <filesystem>
@@ -13,12 +13,12 @@ namespace plait {
 inline constexpr int kMaxJsonDepth = 128;
 
 // Takes time linear in the text. Throws an Error that names `what` and the place of the fault.
-// A document can take 30 times the memory of its text; `most_bytes` bounds, roughly, what it takes
+// A document can take 30 times the memory of its text; `max_bytes` bounds, roughly, what it takes
 // besides the characters of its strings.
-Json parse_json(std::string_view text, std::string_view what, std::int64_t most_bytes = INT64_MAX);
+Json parse_json(std::string_view text, std::string_view what, std::int64_t max_bytes = INT64_MAX);
 Json read_json_file(const std::filesystem::path& path);
 
-// Compact, with U+FFFD for bytes that are not UTF-8.
+// Writes compact JSON, with U+FFFD for bytes that are not UTF-8. See also base/json_writer.h.
 std::string dump_json(const Json& value);
 
 }  // namespace plait

@@ -69,6 +69,12 @@ Line LineReader::read_line() {
   follows_return_ = unit == '\r';
   line.is_ended = unit != EOF;
   line.text = decode_text(std::move(bytes));
+  // In UTF-16 without its mark, the first character has a zero byte if it is ASCII. Zeros further
+  // on, as a power cut leaves them, spoil only their own line.
+  const size_t zero = line.text.find('\0');
+  if (zero != std::string::npos && line.offset + static_cast<std::int64_t>(zero) < 2) {
+    refuse_zero_bytes(name_);
+  }
   return line;
 }
 

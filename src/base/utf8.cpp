@@ -1,54 +1,75 @@
+// These are ICU's macros, which need no linking. Unlike utfcpp and utf8proc, they cut ill-formed
+// text where Python and Rust do, so the count of U+FFFD matches that of the reference tokenizers.
 #include "base/utf8.h"
+
+#include <unicode/utf16.h>
+#include <unicode/utf8.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
 
 namespace plait::utf8 {
 
+// NOLINTBEGIN: the checks would judge the bodies of the macros.
 Character first_character(std::string_view text) {
   using Status = Character::Status;
-  const auto lead = static_cast<unsigned char>(text[0]);
-  if (lead < 0x80) return {lead, 1, Status::valid};
-  if (lead < 0xC2 || lead > 0xF4) return {kReplacement, 1, Status::invalid};
-
-  const int length = lead < 0xE0 ? 2 : lead < 0xF0 ? 3 : 4;
-  // The second byte's range rules out overlong forms, surrogates and values past U+10FFFF.
-  int least = lead == 0xE0 ? 0xA0 : lead == 0xF0 ? 0x90 : 0x80;
-  int most = lead == 0xED ? 0x9F : lead == 0xF4 ? 0x8F : 0xBF;
-  char32_t code = lead & (0x7F >> length);
-  for (int at = 1; at < length; ++at) {
-    if (at == static_cast<int>(text.size())) return {kReplacement, at, Status::truncated};
-    const auto byte = static_cast<unsigned char>(text[at]);
-    if (byte < least || byte > most) return {kReplacement, at, Status::invalid};
-    code = code << 6 | (byte & 0x3F);
-    least = 0x80;
-    most = 0xBF;
-  }
-  return {code, length, Status::valid};
+  const int size = static_cast<int>(std::min<std::size_t>(text.size(), U8_MAX_LENGTH));
+  int bytes = 0;
+  UChar32 code = 0;
+  U8_NEXT(text.data(), bytes, size, code);
+  if (code >= 0) return {static_cast<char32_t>(code), bytes, Status::valid};
+  const bool is_truncated = bytes == size && U8_IS_LEAD(text[0]);
+  return {kReplacement, bytes, is_truncated ? Status::truncated : Status::invalid};
 }
 
 Character last_character(std::string_view text) {
-  std::size_t at = text.size() - 1;
-  while (at > 0 && (text[at] & 0xC0) == 0x80) --at;
+  std::size_t at = text.size();
+  U8_BACK_1_UNSAFE(text, at);
   return first_character(text.substr(at));
 }
 
 void append(std::string& text, char32_t code) {
-  if (code > 0x10FFFF || (code >= 0xD800 && code <= 0xDFFF)) code = kReplacement;
-  if (code < 0x80) {
-    text += static_cast<char>(code);
-    return;
+  if (code > 0x10FFFF || U_IS_SURROGATE(code)) code = kReplacement;
+  std::array<char, U8_MAX_LENGTH> bytes{};
+  std::size_t size = 0;
+  U8_APPEND_UNSAFE(bytes, size, code);
+  text.append(bytes.data(), size);
+}
+
+std::string from_utf16(std::string_view bytes, std::endian order) {
+  std::u16string units(bytes.size() / 2, 0);
+  std::copy_n(bytes.data(), 2 * units.size(), reinterpret_cast<char*>(units.data()));
+  if (order != std::endian::native) {
+    for (char16_t& unit : units) unit = std::rotl<std::uint16_t>(unit, 8);
   }
-  const int tail = code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-  text += static_cast<char>(0xFF80 >> tail | code >> 6 * tail);
-  for (int at = tail - 1; at >= 0; --at) text += static_cast<char>(0x80 | (code >> 6 * at & 0x3F));
+  std::string text;
+  for (std::size_t at = 0; at < units.size();) {
+    UChar32 code = 0;
+    U16_NEXT(units, at, units.size(), code);
+    append(text, code);
+  }
+  return text;
+}
+// NOLINTEND
+
+std::size_t find_invalid(std::string_view text) {
+  for (std::size_t at = 0; at < text.size();) {
+    const Character character = first_character(text.substr(at));
+    if (character.status != Character::Status::valid) return at;
+    at += character.bytes;
+  }
+  return std::string_view::npos;
 }
 
 std::string repair(std::string_view text) {
   std::string repaired;
   repaired.reserve(text.size());
-  while (!text.empty()) {
-    const Character character = first_character(text);
-    append(repaired, character.code);
-    text.remove_prefix(character.bytes);
+  for (std::size_t at = 0; (at = find_invalid(text)) != std::string_view::npos;) {
+    append(repaired.append(text.substr(0, at)), kReplacement);
+    text.remove_prefix(at + first_character(text.substr(at)).bytes);
   }
+  repaired += text;
   return repaired;
 }
 

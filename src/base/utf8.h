@@ -1,5 +1,6 @@
-// UTF-8, one character at a time.
+// UTF-8, one character at a time, and its conversion from UTF-16.
 #pragma once
+#include <bit>
 #include <string>
 #include <string_view>
 
@@ -8,10 +9,10 @@ namespace plait::utf8 {
 inline constexpr char32_t kReplacement = 0xFFFD;
 
 struct Character {
-  enum class Status { valid, invalid, truncated };  // Truncated: more bytes could complete it.
+  enum class Status { valid, invalid, truncated };  // More bytes could complete a truncated one.
 
-  char32_t code;  // kReplacement unless valid.
-  int bytes;      // If not valid, the longest prefix that could have begun a character, or 1.
+  char32_t code;  // This is kReplacement unless the character is valid.
+  int bytes;      // An ill-formed character takes Unicode's "maximal subpart", of at least a byte.
   Status status;
 };
 
@@ -21,7 +22,14 @@ Character last_character(std::string_view text);   // `text` must be valid, and 
 // Surrogates and values past U+10FFFF become U+FFFD.
 void append(std::string& text, char32_t code);
 
-// Puts U+FFFD for each ill-formed run, as Python and Rust do.
+// Returns the offset of the first ill-formed character, or npos.
+std::size_t find_invalid(std::string_view text);
+inline bool is_valid(std::string_view text) { return find_invalid(text) == std::string_view::npos; }
+
+// Replaces each ill-formed character with U+FFFD, as Python and Rust do.
 std::string repair(std::string_view text);
+
+// A lone surrogate becomes U+FFFD, and an odd byte at the end is dropped.
+std::string from_utf16(std::string_view bytes, std::endian order);
 
 }  // namespace plait::utf8

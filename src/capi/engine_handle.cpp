@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/heap.h"
+#include "base/json_writer.h"
 #include "base/progress.h"
 #include "openai/queries.h"
 
@@ -9,13 +10,18 @@ namespace plait::capi {
 namespace {
 
 std::string stats_json(const EngineStats& stats) {
-  return fmt::format(
-      R"({{"requests_running":{},"requests_waiting":{},"kv_pages":{},"kv_pages_in_use":{},)"
-      R"("preemptions":{},"prompt_tokens":{},"cached_prompt_tokens":{},"generated_tokens":{},)"
-      R"("draft_tokens":{},"draft_tokens_accepted":{}}})",
-      stats.requests_running, stats.requests_waiting, stats.kv_pages, stats.kv_pages_in_use,
-      stats.preemptions, stats.prompt_tokens, stats.cached_prompt_tokens, stats.generated_tokens,
-      stats.draft_tokens, stats.draft_tokens_accepted);
+  return json_object([&](JsonWriter& json) {
+    json.member("requests_running", stats.requests_running);
+    json.member("requests_waiting", stats.requests_waiting);
+    json.member("kv_pages", stats.kv_pages);
+    json.member("kv_pages_in_use", stats.kv_pages_in_use);
+    json.member("preemptions", stats.preemptions);
+    json.member("prompt_tokens", stats.prompt_tokens);
+    json.member("cached_prompt_tokens", stats.cached_prompt_tokens);
+    json.member("generated_tokens", stats.generated_tokens);
+    json.member("draft_tokens", stats.draft_tokens);
+    json.member("draft_tokens_accepted", stats.draft_tokens_accepted);
+  });
 }
 
 }  // namespace

@@ -1,14 +1,9 @@
 #include "capi/stepper.h"
 
 #include "base/error.h"
-#include "openai/json_text.h"
 #include "openai/reply.h"
 
 namespace plait::capi {
-
-using openai::append_number;
-using openai::append_string;
-using openai::next_item;
 
 Stepper::Stepper(Engine& engine) : engine_(engine), vocabulary_(openai::Vocabulary::of(engine)) {}
 
@@ -29,42 +24,44 @@ void Stepper::add_request(RequestId id, std::string_view body) {
 std::optional<std::string> Stepper::step() {
   const std::lock_guard lock(stepping_);
   if (!engine_.has_work()) return std::nullopt;
-  std::string out = "[";
-  for (const RequestOutput& output : engine_.step()) write_output(output, out);
-  return out + ']';
+  std::string out;
+  JsonWriter json(out);
+  json.array([&] {
+    for (const RequestOutput& output : engine_.step()) write_output(json, output);
+  });
+  return out;
 }
 
-void Stepper::write_output(const RequestOutput& output, std::string& out) const {
-  append_number(next_item(out) += R"({"id":)", output.id);
-  out += R"(,"samples":[)";
-  for (const SampleOutput& sample : output.samples) write_sample(sample, out);
-  out += R"(],"usage":)";
-  out += output.finished ? openai::usage_json(output.usage) : "null";
-  if (output.error.empty()) {
-    out += R"(,"error":null})";
-  } else {
-    append_string(out += R"(,"error":{"message":)", output.error);
-    append_string(out += R"(,"field":)", output.error_field);
-    out += "}}";
-  }
+void Stepper::write_output(JsonWriter& json, const RequestOutput& output) const {
+  json.object([&] {
+    json.member("id", output.id);
+    json.key("samples").array([&] {
+      for (const SampleOutput& sample : output.samples) write_sample(json, sample);
+    });
+    json.key("usage");
+    output.finished ? openai::write_usage(json, output.usage) : json.value(nullptr);
+    json.key("error");
+    if (output.error.empty()) return json.value(nullptr);
+    json.object([&] {
+      json.member("message", output.error);
+      json.member("field", output.error_field);
+    });
+  });
 }
 
-void Stepper::write_sample(const SampleOutput& sample, std::string& out) const {
-  append_number(next_item(out) += R"({"index":)", sample.index);
-  append_string(out += R"(,"text":)", sample.text);
-  out += R"(,"tokens":[)";
-  for (const TokenId token : sample.tokens) append_number(next_item(out), token);
-  out += R"(],"logprobs":)";
-  if (sample.logprobs.empty()) {
-    out += "null";
-  } else {
-    openai::LogprobsWriter writer(openai::Endpoint::chat, vocabulary_);
-    for (const Logprobs& logprobs : sample.logprobs) writer.add(logprobs);
-    writer.move_to(out);
-  }
+void Stepper::write_sample(JsonWriter& json, const SampleOutput& sample) const {
+  openai::LogprobsWriter logprobs(openai::Endpoint::chat, vocabulary_);
+  for (const Logprobs& entry : sample.logprobs) logprobs.add(entry);
   const std::optional<FinishReason> reason = sample.finish_reason;
-  out += R"(,"finish_reason":)";
-  out += !reason ? "null}" : *reason == FinishReason::length ? R"("length"})" : R"("stop"})";
+  json.object([&] {
+    json.member("index", sample.index);
+    json.member("text", sample.text);
+    json.key("tokens").array_of(sample.tokens);
+    json.key("logprobs");
+    logprobs.empty() ? json.value(nullptr) : logprobs.move_to(json);
+    json.key("finish_reason");
+    reason ? json.value(*reason == FinishReason::length ? "length" : "stop") : json.value(nullptr);
+  });
 }
 
 }  // namespace plait::capi

@@ -19,8 +19,8 @@ class Stepper {
   std::optional<std::string> step();  // None if there is no work.
 
  private:
-  void write_output(const RequestOutput& output, std::string& out) const;
-  void write_sample(const SampleOutput& sample, std::string& out) const;
+  void write_output(JsonWriter& json, const RequestOutput& output) const;
+  void write_sample(JsonWriter& json, const SampleOutput& sample) const;
 
   Engine& engine_;
   const openai::Vocabulary vocabulary_;

@@ -4,8 +4,8 @@
 
 #include "base/error.h"
 #include "base/json.h"
+#include "base/json_writer.h"
 #include "base/strings.h"
-#include "openai/json_text.h"
 #include "openai/xml_parameters.h"
 
 namespace plait::openai {
@@ -293,7 +293,7 @@ bool AnswerParser::between_parameters() {
   }
   take(look.length());
   if (std::exchange(has_parameters_, true)) out += ", ";
-  append_string(out, key);
+  out += json_string(key);
   const auto known = tool_->spellings.find(key);
   spelling_ = known == tool_->spellings.end() ? Spelling::json : known->second;
   out += spelling_ == Spelling::text ? ": \"" : ": ";
@@ -309,7 +309,9 @@ bool AnswerParser::in_parameter() {
   const size_t length = held_.size() - (held_.ends_with('\n') ? 1 : 0);
   const std::string_view value(held_.data(), length);
   if (spelling_ == Spelling::text) {
-    if (!value.empty()) append_escaped(arguments(), value);
+    // The string is streamed, so its quotes are written apart from its text.
+    const std::string quoted = json_string(value);
+    if (!value.empty()) arguments().append(quoted, 1, quoted.size() - 2);
     if (piece.is_last) arguments() += '"';
   } else {
     arguments() += parameter_json(value, spelling_);

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/json.h"
+#include "base/json_writer.h"
 
 namespace plait::openai {
 namespace {
@@ -24,6 +25,7 @@ std::string read_content(const Field& content) {
       reject(part.path(), "{} has type {}, but only text is supported: no images, audio or files.",
              part.path(), excerpt(type));
     }
+    if (index > 0) text += '\n';
     text += part[type].as<std::string>();
   }
   return text;
@@ -69,32 +71,38 @@ Message read_message(const Field& field) {
   return message;
 }
 
-// Without its null members, or its function's. Within a schema, a null is a value.
-std::string read_tool_json(const Field& object, bool is_function = false) {
-  std::string members;
-  for (const auto& [key, value] : object.members()) {
-    const bool opens = !is_function && key == "function" && value.is_object();
-    members += fmt::format("{}{}:{}", members.empty() ? "" : ",", dump_json(key),
-                           opens ? read_tool_json(value, true) : value.json());
-  }
-  return '{' + members + '}';
+// Leaves out the null members of a tool and of its function. Within a schema, a null is a value.
+void write_tool(JsonWriter& json, const Field& object, bool is_function = false) {
+  json.object([&] {
+    for (const auto& member : object.members()) {
+      const bool opens = !is_function && member.first == "function" && member.second.is_object();
+      json.key(member.first);
+      opens ? write_tool(json, member.second, true) : json.raw(member.second.json());
+    }
+  });
 }
 
 std::string read_tools_json(const Field& tools) {
   std::string list;
-  for (size_t index = 0; index < tools.size(); ++index)
-    list += (index == 0 ? '[' : ',') + read_tool_json(tools[index]);
-  return list.empty() ? list : list + ']';
+  if (tools.size() == 0) return list;
+  JsonWriter json(list);
+  json.array([&] {
+    for (size_t index = 0; index < tools.size(); ++index) write_tool(json, tools[index]);
+  });
+  return list;
 }
 
+// Only a template can act on reasoning_effort and verbosity, so they become its variables.
 std::string read_template_kwargs(Body& body) {
   const Field kwargs = body["chat_template_kwargs"];
   if (kwargs && !kwargs.is_object()) kwargs.reject_as_not("an object");
   const auto effort = body["reasoning_effort"].maybe<std::string>();
-  if (!effort) return kwargs.json();
+  const auto verbosity = body["verbosity"].maybe<std::string>();
+  if (!effort && !verbosity) return kwargs.json();
   Json merged = kwargs ? parse_json(kwargs.json(), kwargs.path()) : Json::object();
-  merged.emplace("reasoning_effort", *effort);
+  if (effort) merged.emplace("reasoning_effort", *effort);
   if (effort == "none") merged.emplace("enable_thinking", false);
+  if (verbosity) merged.emplace("verbosity", *verbosity);
   return dump_json(merged);
 }
 

@@ -5,7 +5,8 @@
 
 namespace plait::openai {
 
-// Reads messages, tools, chat_template_kwargs, reasoning_effort and add_generation_prompt.
+// Reads messages, tools, chat_template_kwargs, reasoning_effort, verbosity and
+// add_generation_prompt.
 Conversation read_conversation(Body& body);
 
 }  // namespace plait::openai

@@ -8,7 +8,6 @@
 #include "base/error.h"
 #include "base/types.h"
 #include "openai/field.h"
-#include "openai/json_text.h"
 #include "openai/request.h"
 
 namespace plait::openai {
@@ -30,14 +29,14 @@ bool asks_for_base64(const Field& field) {
   return format == "base64";
 }
 
-void append_base64(std::string& out, std::span<const float> values) {
+std::string to_base64(std::span<const float> values) {
   static_assert(std::endian::native == std::endian::little);
-  const size_t start = out.size();
-  out.resize(start + ceil_div(values.size_bytes(), 3) * 4 + 1);
-  EVP_EncodeBlock(reinterpret_cast<unsigned char*>(&out[start]),
+  std::string out(ceil_div(values.size_bytes(), 3) * 4 + 1, '\0');
+  EVP_EncodeBlock(reinterpret_cast<unsigned char*>(out.data()),
                   reinterpret_cast<const unsigned char*>(values.data()),
                   static_cast<int>(values.size_bytes()));
-  out.pop_back();  // The zero that ends a C string.
+  out.pop_back();  // OpenSSL ends the text with a zero.
+  return out;
 }
 
 }  // namespace
@@ -65,33 +64,35 @@ EmbeddingsRequest parse_embeddings_request(std::string_view text, const Engine& 
 RequestError naming_input(const RequestError& error, size_t index, size_t count) {
   if (error.field() != "input" || count == 1) return error;
   const std::string field = fmt::format("input[{}]", index);
-  return {field, fmt::format("{}: {}", field, error.what())};
+  return {field, fmt::format("{}: {}", field, error.what()), error.code()};
 }
 
 EmbeddingsReply::EmbeddingsReply(const EmbeddingsRequest& request, std::string_view model)
-    : inputs_(request.inputs.size()),
-      as_base64_(request.as_base64),
-      json_(R"({"object":"list","model":)") {
-  append_string(json_, model);
-  json_ += R"(,"data":[)";
+    : inputs_(request.inputs.size()), as_base64_(request.as_base64) {
+  json_.begin_object();
+  json_.member("object", "list");
+  json_.member("model", model);
+  json_.key("data").begin_array();
 }
 
 void EmbeddingsReply::add(const RequestOutput& output) {
-  next_item(json_) += fmt::format(R"({{"object":"embedding","index":{},"embedding":)", added_++);
-  if (as_base64_) {
-    append_base64(json_ += '"', output.embedding);
-    json_ += "\"}";
-  } else {
-    json_ += '[';
-    for (const float value : output.embedding) append_number(next_item(json_), value);
-    json_ += "]}";
-  }
+  json_.object([&] {
+    json_.member("object", "embedding");
+    json_.member("index", added_++);
+    json_.key("embedding");
+    as_base64_ ? json_.value(to_base64(output.embedding)) : json_.array_of(output.embedding);
+  });
   prompt_tokens_ += output.usage.prompt_tokens;
 }
 
 std::string EmbeddingsReply::take_json() {
-  json_ += fmt::format(R"(],"usage":{{"prompt_tokens":{0},"total_tokens":{0}}}}})", prompt_tokens_);
-  return std::move(json_);
+  json_.end_array();
+  json_.key("usage").object([&] {
+    json_.member("prompt_tokens", prompt_tokens_);
+    json_.member("total_tokens", prompt_tokens_);
+  });
+  json_.end_object();
+  return std::move(body_);
 }
 
 }  // namespace plait::openai

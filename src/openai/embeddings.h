@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/json_writer.h"
 #include "plait/engine.h"
 
 namespace plait::openai {
@@ -31,7 +32,7 @@ class EmbeddingsReply {
   void add(const RequestOutput& output);  // The inputs', in order, and with no error.
   bool finished() const { return added_ == inputs_; }
   std::int64_t prompt_tokens() const { return prompt_tokens_; }
-  size_t held_back_bytes() const { return json_.size(); }
+  size_t held_back_bytes() const { return body_.size(); }
   std::string take_json();  // Once it is finished.
 
  private:
@@ -39,7 +40,8 @@ class EmbeddingsReply {
   bool as_base64_;
   size_t added_ = 0;
   std::int64_t prompt_tokens_ = 0;
-  std::string json_;
+  std::string body_;
+  JsonWriter json_{body_};
 };
 
 }  // namespace plait::openai

@@ -6,8 +6,8 @@
 
 #include "base/error.h"
 #include "base/json.h"
+#include "base/json_writer.h"
 #include "base/units.h"
-#include "openai/json_text.h"
 
 namespace plait::openai {
 namespace {
@@ -166,9 +166,7 @@ std::vector<std::string> Body::unread_keys() const {
 
 std::string excerpt(std::string_view text) {
   constexpr size_t kMax = 60;
-  std::string quoted;
-  append_string(quoted, text.substr(0, kMax));
-  return text.size() > kMax ? quoted + "..." : quoted;
+  return json_string(text.substr(0, kMax)) + (text.size() > kMax ? "..." : "");
 }
 
 }  // namespace plait::openai

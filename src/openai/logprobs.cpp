@@ -5,14 +5,13 @@
 
 #include "base/error.h"
 #include "base/utf8.h"
-#include "openai/json_text.h"
 
 namespace plait::openai {
 namespace {
 
 // Completions use tokens as keys, so those that are not whole characters must stay distinct.
 std::string completion_spelling(std::string_view bytes) {
-  if (utf8::repair(bytes) == bytes) return std::string(bytes);
+  if (utf8::is_valid(bytes)) return std::string(bytes);
   std::string spelling = "bytes:";
   for (const char byte : bytes) {
     spelling += fmt::format("\\x{:02x}", static_cast<unsigned char>(byte));
@@ -20,13 +19,12 @@ std::string completion_spelling(std::string_view bytes) {
   return spelling;
 }
 
-// Leaves the object open.
-void append_chat_token(std::string& out, std::string_view bytes, float logprob) {
-  append_string(next_item(out) += R"({"token":)", bytes);
-  append_number(out += R"(,"logprob":)", logprob);
-  out += R"(,"bytes":[)";
-  for (const char byte : bytes) append_number(next_item(out), static_cast<unsigned char>(byte) + 0);
-  out += ']';
+void write_chat_token(JsonWriter& json, std::string_view bytes, float logprob) {
+  json.member("token", bytes);
+  json.member("logprob", logprob);
+  json.key("bytes").array([&] {
+    for (const char byte : bytes) json.value(static_cast<unsigned char>(byte));
+  });
 }
 
 }  // namespace
@@ -68,59 +66,61 @@ void LogprobsWriter::add(const Logprobs& logprobs) {
   if (!vocabulary_->is_special(logprobs.chosen.token)) advance(bytes);
 }
 
-void LogprobsWriter::move_to(std::string& out) {
-  const auto move_array = [&](std::string_view opening, std::string& items) {
-    out.append(opening).append(std::exchange(items, {})) += ']';
-  };
-  if (endpoint_ == Endpoint::chat) {
-    move_array(R"({"refusal":null,"content":[)", tokens_);
-  } else {
-    move_array(R"({"tokens":[)", tokens_);
-    move_array(R"(,"token_logprobs":[)", token_logprobs_);
-    move_array(R"(,"top_logprobs":[)", top_logprobs_);
-    move_array(R"(,"text_offset":[)", text_offsets_);
-  }
-  out += '}';
+void LogprobsWriter::move_to(JsonWriter& json) {
+  json.object([&] {
+    if (endpoint_ == Endpoint::chat) {
+      json.member("refusal", nullptr);
+      json.member("content", std::exchange(tokens_, {}));
+    } else {
+      json.member("tokens", std::exchange(tokens_, {}));
+      json.member("token_logprobs", std::exchange(token_logprobs_, {}));
+      json.member("top_logprobs", std::exchange(top_logprobs_, {}));
+      json.member("text_offset", std::exchange(text_offsets_, {}));
+    }
+  });
 }
 
 void LogprobsWriter::add_chat_entry(const Logprobs& logprobs) {
-  append_chat_token(tokens_, vocabulary_->bytes(logprobs.chosen.token), logprobs.chosen.logprob);
-  tokens_ += R"(,"top_logprobs":[)";
-  for (const TokenLogprob& other : logprobs.top) {
-    append_chat_token(tokens_, vocabulary_->bytes(other.token), other.logprob);
-    tokens_ += '}';
-  }
-  tokens_ += "]}";
+  JsonWriter json = tokens_.add();
+  json.object([&] {
+    write_chat_token(json, vocabulary_->bytes(logprobs.chosen.token), logprobs.chosen.logprob);
+    json.key("top_logprobs").array([&] {
+      for (const TokenLogprob& other : logprobs.top) {
+        json.object(
+            [&] { write_chat_token(json, vocabulary_->bytes(other.token), other.logprob); });
+      }
+    });
+  });
 }
 
 void LogprobsWriter::add_completion_entry(std::string_view bytes, const Logprobs* logprobs) {
-  append_string(next_item(tokens_), completion_spelling(bytes));
+  tokens_.add().value(completion_spelling(bytes));
   // After part of a character, a token either goes on with it or comes after its U+FFFD.
   const bool abandons_character =
       !partial_character_.empty() &&
       utf8::first_character(partial_character_ + std::string(bytes)).bytes ==
           static_cast<int>(partial_character_.size());
-  append_number(next_item(text_offsets_), characters_ + (abandons_character ? 1 : 0));
+  text_offsets_.add().value(characters_ + (abandons_character ? 1 : 0));
   if (!logprobs) {
-    next_item(token_logprobs_) += "null";
-    next_item(top_logprobs_) += "null";
+    token_logprobs_.add().value(nullptr);
+    top_logprobs_.add().value(nullptr);
     return;
   }
-  append_number(next_item(token_logprobs_), logprobs->chosen.logprob);
+  token_logprobs_.add().value(logprobs->chosen.logprob);
 
-  // The chosen token is always listed. Of two tokens with one spelling, the likelier is.
+  // The chosen token is always listed. If two tokens have one spelling, the likelier one is kept.
+  JsonWriter json = top_logprobs_.add();
   std::vector<std::string> listed;
   const auto list = [&](const TokenLogprob& entry) {
     std::string spelling = completion_spelling(vocabulary_->bytes(entry.token));
     if (std::ranges::count(listed, spelling) > 0) return;
-    append_string(next_item(top_logprobs_), spelling);
-    append_number(top_logprobs_ += ':', entry.logprob);
+    json.member(spelling, entry.logprob);
     listed.push_back(std::move(spelling));
   };
-  next_item(top_logprobs_) += '{';
-  std::ranges::for_each(logprobs->top, list);
-  list(logprobs->chosen);
-  top_logprobs_ += '}';
+  json.object([&] {
+    std::ranges::for_each(logprobs->top, list);
+    list(logprobs->chosen);
+  });
 }
 
 void LogprobsWriter::advance(std::string_view text) {

@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 
+#include "base/json_writer.h"
 #include "openai/request.h"
 
 namespace plait::openai {
@@ -29,10 +30,11 @@ class LogprobsWriter {
 
   bool empty() const { return tokens_.empty(); }
   size_t bytes() const {
-    return tokens_.size() + token_logprobs_.size() + top_logprobs_.size() + text_offsets_.size();
+    return tokens_.bytes() + token_logprobs_.bytes() + top_logprobs_.bytes() +
+           text_offsets_.bytes();
   }
-  // Appends, as one object, all that was added since the last call.
-  void move_to(std::string& out);
+  // Writes, as one object, all that was added since the last call.
+  void move_to(JsonWriter& json);
 
  private:
   void add_chat_entry(const Logprobs& logprobs);
@@ -42,11 +44,11 @@ class LogprobsWriter {
   Endpoint endpoint_;
   const Vocabulary* vocabulary_;
 
-  // The insides of JSON arrays. Chat has only the first.
-  std::string tokens_;
-  std::string token_logprobs_;
-  std::string top_logprobs_;
-  std::string text_offsets_;
+  // Chat uses only the first of these.
+  JsonArray tokens_;
+  JsonArray token_logprobs_;
+  JsonArray top_logprobs_;
+  JsonArray text_offsets_;
 
   size_t characters_ = 0;  // Of the choice's text so far, as Python would count them.
   std::string partial_character_;

@@ -1,8 +1,8 @@
 #include "openai/queries.h"
 
 #include "base/error.h"
+#include "base/json_writer.h"
 #include "openai/conversation.h"
-#include "openai/json_text.h"
 
 namespace plait::openai {
 namespace {
@@ -19,38 +19,43 @@ std::vector<TokenId> tokens_of(Body& body, const Engine& engine) {
 }  // namespace
 
 std::string model_json(std::string_view name, std::time_t created, int max_tokens) {
-  std::string out = R"({"id":)";
-  append_string(out, name);
-  return out +
-         fmt::format(R"(,"object":"model","created":{},"owned_by":"plait","max_model_len":{}}})",
-                     created, max_tokens);
+  return json_object([&](JsonWriter& json) {
+    json.member("id", name);
+    json.member("object", "model");
+    json.member("created", created);
+    json.member("owned_by", "plait");
+    json.member("max_model_len", max_tokens);
+  });
 }
 
-std::string model_list_json(std::string_view models_json) {
-  return fmt::format(R"({{"object":"list","data":[{}]}})", models_json);
+std::string model_list_json(std::span<const std::string_view> models) {
+  return json_object([&](JsonWriter& json) {
+    json.member("object", "list");
+    json.key("data").array([&] {
+      for (const std::string_view model : models) json.raw(model);
+    });
+  });
 }
 
 std::string answer_tokenize(std::string_view text, const Engine& engine) {
   Body body(text);
   const bool with_strings = body["return_token_strs"].maybe<bool>().value_or(false);
   const std::vector<TokenId> tokens = tokens_of(body, engine);
-  std::string out = fmt::format(R"({{"count":{},"max_model_len":{},"tokens":[)", tokens.size(),
-                                engine.memory_plan().max_single_sequence_length);
-  for (const TokenId token : tokens) append_number(next_item(out), token);
-  if (with_strings) {
-    out += R"(],"token_strs":[)";
-    for (const TokenId token : tokens) append_string(next_item(out), engine.token_bytes(token));
-  }
-  out += "]}";
-  return out;
+  return json_object([&](JsonWriter& json) {
+    json.member("count", tokens.size());
+    json.member("max_model_len", engine.memory_plan().max_single_sequence_length);
+    json.key("tokens").array_of(tokens);
+    if (!with_strings) return;
+    json.key("token_strs").array([&] {
+      for (const TokenId token : tokens) json.value(engine.token_bytes(token));
+    });
+  });
 }
 
 std::string answer_detokenize(std::string_view text, const Engine& engine) {
   Body body(text);
-  std::string out = R"({"prompt":)";
-  append_string(out, engine.detokenize(body["tokens"].as<std::vector<TokenId>>()));
-  out += '}';
-  return out;
+  const std::string prompt = engine.detokenize(body["tokens"].as<std::vector<TokenId>>());
+  return json_object([&](JsonWriter& json) { json.member("prompt", prompt); });
 }
 
 }  // namespace plait::openai

@@ -1,6 +1,7 @@
 // The requests that are answered without running the model. Each gives a JSON body.
 #pragma once
 #include <ctime>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -9,9 +10,9 @@
 namespace plait::openai {
 
 std::string model_json(std::string_view name, std::time_t created, int max_tokens);
-std::string model_list_json(std::string_view models_json);  // With commas between.
+std::string model_list_json(std::span<const std::string_view> models);  // Takes model_json()'s.
 
-// In vLLM's shapes. They take time in proportion to the body, and throw RequestError.
+// These follow vLLM's shapes. They take time in proportion to the body, and throw RequestError.
 std::string answer_tokenize(std::string_view body, const Engine& engine);
 std::string answer_detokenize(std::string_view body, const Engine& engine);
 

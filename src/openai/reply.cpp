@@ -4,7 +4,6 @@
 #include <random>
 
 #include "base/error.h"
-#include "openai/json_text.h"
 
 namespace plait::openai {
 namespace {
@@ -45,64 +44,75 @@ std::string_view object_name(const CompletionRequest& request) {
   return request.stream ? "chat.completion.chunk" : "chat.completion";
 }
 
-void open_choice(size_t index, std::string& out) {
-  append_number(next_item(out) += R"({"index":)", index);
-}
-
-void close_choice(LogprobsWriter* logprobs, std::string_view finish_reason, std::string& out) {
-  out += R"(,"logprobs":)";
-  if (logprobs) {
-    logprobs->move_to(out);
-  } else {
-    out += "null";
-  }
-  out += R"(,"finish_reason":)";
-  if (finish_reason.empty()) {
-    out += "null";
-  } else {
-    append_string(out, finish_reason);
-  }
-  out += '}';
+void write_logprobs_and_finish(JsonWriter& json, LogprobsWriter* logprobs,
+                               std::string_view finish_reason) {
+  json.key("logprobs");
+  logprobs ? logprobs->move_to(json) : json.value(nullptr);
+  json.key("finish_reason").text_or_null(finish_reason);
 }
 
 }  // namespace
 
-std::string error_json(int status, std::string_view message, std::string_view field) {
-  std::string out = R"({"error":{"message":)";
-  append_string(out, message);
-  append_string(out += R"(,"type":)", status >= 500   ? "server_error"
-                                      : status == 429 ? "rate_limit_error"
-                                                      : "invalid_request_error");
-  out += R"(,"param":)";
-  if (field.empty()) {
-    out += "null";
-  } else {
-    append_string(out, field);
-  }
-  return out + R"(,"code":null}})";
+std::string error_json(int status, std::string_view message, std::string_view field,
+                       std::string_view code) {
+  return json_object([&](JsonWriter& json) {
+    json.key("error").object([&] {
+      json.member("message", message);
+      json.member("type", status >= 500   ? "server_error"
+                          : status == 429 ? "rate_limit_error"
+                                          : "invalid_request_error");
+      json.key("param").text_or_null(field);
+      json.key("code").text_or_null(status == 401 ? "invalid_api_key" : code);
+    });
+  });
 }
 
-std::string usage_json(const Usage& usage) {
-  return fmt::format(R"({{"prompt_tokens":{},"completion_tokens":{},"total_tokens":{},)"
-                     R"("prompt_tokens_details":{{"cached_tokens":{}}}}})",
-                     usage.prompt_tokens, usage.completion_tokens,
-                     usage.prompt_tokens + usage.completion_tokens, usage.cached_tokens);
+void write_usage(JsonWriter& json, const Usage& usage) {
+  json.object([&] {
+    json.member("prompt_tokens", usage.prompt_tokens);
+    json.member("completion_tokens", usage.completion_tokens);
+    json.member("total_tokens", usage.prompt_tokens + usage.completion_tokens);
+    json.key("prompt_tokens_details").object([&] {
+      json.member("cached_tokens", usage.cached_tokens);
+    });
+  });
 }
 
 Reply::Reply(CompletionRequest request, std::string_view model, const Vocabulary& vocabulary)
     : request_(std::move(request)),
       id_(new_id(request_.endpoint)),
+      model_(model),
+      created_(std::chrono::system_clock::to_time_t(std::chrono::system_clock::now())),
       choices_(request_.prompts.size() * request_.config.n,
                Choice{.logprobs = LogprobsWriter(request_.endpoint, vocabulary),
                       .parser = AnswerParser(request_.form)}),
       prompt_logprobs_(request_.prompts.size()),
       unfinished_prompts_(request_.prompts.size()) {
-  head_ =
-      fmt::format(R"({{"id":"{}","object":"{}","created":{},"model":)", id_, object_name(request_),
-                  std::chrono::system_clock::to_time_t(std::chrono::system_clock::now()));
-  append_string(head_, model);
-  head_ += R"(,"choices":[)";
   if (!request_.echo) request_.prompts = {};
+}
+
+// Writes a whole body, or one chunk of a stream.
+void Reply::write_envelope(std::string& out, bool with_usage, const auto& write_choices) const {
+  JsonWriter json(out);
+  json.object([&] {
+    json.member("id", id_);
+    json.member("object", object_name(request_));
+    json.member("created", created_);
+    json.member("model", model_);
+    json.key("choices").array([&] { write_choices(json); });
+    if (with_usage) {
+      write_usage(json.key("usage"), usage_);
+    } else if (request_.include_usage) {
+      json.member("usage", nullptr);
+    }
+  });
+}
+
+// Frames a chunk as a server-sent event (SSE).
+void Reply::write_event(std::string& out, bool with_usage, const auto& write_choices) const {
+  out += "data: ";
+  write_envelope(out, with_usage, write_choices);
+  out += "\n\n";
 }
 
 void Reply::add(size_t prompt, const RequestOutput& output, std::string& out) {
@@ -145,9 +155,7 @@ void Reply::add_sample(size_t prompt, const SampleOutput& sample, std::string& o
   if (request_.endpoint == Endpoint::chat) {
     write_chat_events(index, is_first, out);
   } else if (!choice.answer.content.empty() || !choice.logprobs.empty() || sample.finish_reason) {
-    begin_event(out);
-    write_choice(index, out);
-    end_event(out);
+    write_event(out, /*with_usage=*/false, [&](JsonWriter& json) { write_choice(json, index); });
   }
   forget_written(choice);
 }
@@ -157,109 +165,98 @@ void Reply::forget_written(Choice& choice) {
   held_back_bytes_ -= std::exchange(choice.bytes, 0);
 }
 
-// As from OpenAI, the role, each call and the finish reason come in chunks of their own.
+// The role, each call and the finish reason come in chunks of their own, as they do from OpenAI.
 void Reply::write_chat_events(size_t index, bool is_first, std::string& out) {
   Choice& choice = choices_[index];
   const ParsedAnswer& answer = choice.answer;
-  const auto begin_delta = [&]() -> std::string& {
-    begin_event(out);
-    open_choice(index, out);
-    return out += R"(,"delta":{)";
-  };
-  const auto end_delta = [&](bool with_logprobs, std::string_view finish_reason = {}) {
-    with_logprobs = with_logprobs && !choice.logprobs.empty();
-    close_choice(with_logprobs ? &choice.logprobs : nullptr, finish_reason, out += '}');
-    end_event(out);
+  const auto write_chunk = [&](bool with_logprobs, std::string_view finish_reason,
+                               const auto& write_delta) {
+    LogprobsWriter* logprobs =
+        with_logprobs && !choice.logprobs.empty() ? &choice.logprobs : nullptr;
+    write_event(out, /*with_usage=*/false, [&](JsonWriter& json) {
+      json.object([&] {
+        json.member("index", index);
+        json.key("delta").object([&] { write_delta(json); });
+        write_logprobs_and_finish(json, logprobs, finish_reason);
+      });
+    });
   };
 
   if (is_first) {
-    begin_delta() += R"("role":"assistant","content":"")";
-    end_delta(false);
+    write_chunk(false, {}, [](JsonWriter& json) {
+      json.member("role", "assistant");
+      json.member("content", "");
+    });
   }
   if (!answer.reasoning.empty()) {
-    append_string(begin_delta() += R"("reasoning_content":)", answer.reasoning);
-    end_delta(true);
+    write_chunk(true, {},
+                [&](JsonWriter& json) { json.member("reasoning_content", answer.reasoning); });
   }
   if (!answer.content.empty() || (answer.calls.empty() && !choice.logprobs.empty())) {
-    append_string(begin_delta() += R"("content":)", answer.content);
-    end_delta(true);
+    write_chunk(true, {}, [&](JsonWriter& json) { json.member("content", answer.content); });
   }
   for (const ParsedAnswer::Call& call : answer.calls) {
-    write_call(call, begin_delta() += R"("tool_calls":[)");
-    out += ']';
-    end_delta(true);
+    write_chunk(true, {}, [&](JsonWriter& json) { write_calls(json, {&call, 1}); });
   }
-  if (!choice.finish_reason.empty()) {
-    begin_delta();
-    end_delta(false, choice.finish_reason);
-  }
+  if (!choice.finish_reason.empty()) write_chunk(false, choice.finish_reason, [](JsonWriter&) {});
 }
 
-void Reply::write_message(const ParsedAnswer& answer, std::string& out) const {
-  out += R"(,"message":{"role":"assistant","content":)";
-  if (answer.content.empty() && !answer.calls.empty()) {
-    out += "null";
-  } else {
-    append_string(out, answer.content);
-  }
-  if (!answer.reasoning.empty()) append_string(out += R"(,"reasoning_content":)", answer.reasoning);
-  if (!answer.calls.empty()) {
-    out += R"(,"tool_calls":[)";
-    for (const ParsedAnswer::Call& call : answer.calls) write_call(call, out);
-    out += ']';
-  }
-  out += R"(,"refusal":null})";
+void Reply::write_message(JsonWriter& json, const ParsedAnswer& answer) const {
+  json.key("message").object([&] {
+    json.member("role", "assistant");
+    json.key("content");
+    answer.calls.empty() ? json.value(answer.content) : json.text_or_null(answer.content);
+    if (!answer.reasoning.empty()) json.member("reasoning_content", answer.reasoning);
+    if (!answer.calls.empty()) write_calls(json, answer.calls);
+    json.member("refusal", nullptr);
+  });
 }
 
-void Reply::write_call(const ParsedAnswer::Call& call, std::string& out) const {
-  next_item(out) += '{';
-  if (request_.stream) append_number(out += R"("index":)", call.index);
-  if (call.name.empty()) {
-    out += R"(,"function":{)";
-  } else {
-    append_string(next_item(out) += R"("id":)", new_call_id());
-    append_string(out += R"(,"type":"function","function":{"name":)", call.name);
-  }
-  append_string(next_item(out) += R"("arguments":)", call.arguments);
-  out += "}}";
+// In a stream, only the first delta of a call has its name, and so its id.
+void Reply::write_calls(JsonWriter& json, std::span<const ParsedAnswer::Call> calls) const {
+  json.key("tool_calls").array([&] {
+    for (const ParsedAnswer::Call& call : calls) {
+      json.object([&] {
+        if (request_.stream) json.member("index", call.index);
+        if (!call.name.empty()) {
+          json.member("id", new_call_id());
+          json.member("type", "function");
+        }
+        json.key("function").object([&] {
+          if (!call.name.empty()) json.member("name", call.name);
+          json.member("arguments", call.arguments);
+        });
+      });
+    }
+  });
 }
 
-void Reply::write_choice(size_t index, std::string& out) {
+void Reply::write_choice(JsonWriter& json, size_t index) {
   Choice& choice = choices_[index];
-  open_choice(index, out);
-  if (request_.endpoint == Endpoint::chat) {
-    write_message(choice.answer, out);
-  } else {
-    append_string(out += R"(,"text":)", choice.answer.content);
-  }
-  close_choice(request_.config.logprobs ? &choice.logprobs : nullptr, choice.finish_reason, out);
-}
-
-void Reply::begin_event(std::string& out) const { out.append("data: ").append(head_); }
-
-void Reply::end_event(std::string& out) const {
-  out += request_.include_usage ? "],\"usage\":null}\n\n" : "]}\n\n";
+  json.object([&] {
+    json.member("index", index);
+    if (request_.endpoint == Endpoint::chat) {
+      write_message(json, choice.answer);
+    } else {
+      json.member("text", choice.answer.content);
+    }
+    write_logprobs_and_finish(json, request_.config.logprobs ? &choice.logprobs : nullptr,
+                              choice.finish_reason);
+  });
 }
 
 void Reply::write_end(std::string& out) {
-  if (!request_.stream) {
-    out += head_;
+  if (request_.stream) {
+    if (request_.include_usage) write_event(out, /*with_usage=*/true, [](JsonWriter&) {});
+    out += kEndOfStream;
+    return;
+  }
+  write_envelope(out, /*with_usage=*/true, [&](JsonWriter& json) {
     for (size_t index = 0; index < choices_.size(); ++index) {
-      write_choice(index, out);
+      write_choice(json, index);
       forget_written(choices_[index]);
     }
-    return write_usage(out);
-  }
-  if (request_.include_usage) {
-    begin_event(out);
-    write_usage(out);
-    out += "\n\n";
-  }
-  out += kEndOfStream;
-}
-
-void Reply::write_usage(std::string& out) const {
-  out.append(R"(],"usage":)").append(usage_json(usage_)) += '}';
+  });
 }
 
 }  // namespace plait::openai

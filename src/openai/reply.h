@@ -1,20 +1,24 @@
 // The engine's outputs for one request, as OpenAI's JSON: whole, or as server-sent events.
 #pragma once
 #include <cstdint>
+#include <ctime>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "base/json_writer.h"
 #include "openai/answer_parser.h"
 #include "openai/logprobs.h"
 #include "openai/request.h"
 
 namespace plait::openai {
 
-// OpenAI's error object for an HTTP status. `field` may be empty.
-std::string error_json(int status, std::string_view message, std::string_view field = {});
-std::string usage_json(const Usage& usage);
+// Returns OpenAI's error object for an HTTP status. `field` and `code` may be empty.
+std::string error_json(int status, std::string_view message, std::string_view field = {},
+                       std::string_view code = {});
+void write_usage(JsonWriter& json, const Usage& usage);
 
 class Reply {
  public:
@@ -49,17 +53,17 @@ class Reply {
   void add_sample(size_t prompt, const SampleOutput& sample, std::string& out);
   void forget_written(Choice& choice);
   void write_chat_events(size_t index, bool is_first, std::string& out);
-  void write_message(const ParsedAnswer& answer, std::string& out) const;
-  void write_call(const ParsedAnswer::Call& call, std::string& out) const;
-  void write_choice(size_t index, std::string& out);
-  void begin_event(std::string& out) const;
-  void end_event(std::string& out) const;
+  void write_message(JsonWriter& json, const ParsedAnswer& answer) const;
+  void write_calls(JsonWriter& json, std::span<const ParsedAnswer::Call> calls) const;
+  void write_choice(JsonWriter& json, size_t index);
+  void write_envelope(std::string& out, bool with_usage, const auto& write_choices) const;
+  void write_event(std::string& out, bool with_usage, const auto& write_choices) const;
   void write_end(std::string& out);
-  void write_usage(std::string& out) const;
 
   CompletionRequest request_;
   std::string id_;
-  std::string head_;  // What every chunk or body starts with, up to the inside of "choices".
+  std::string model_;
+  std::time_t created_;
   std::vector<Choice> choices_;                         // By prompt, then by sample.
   std::vector<std::vector<Logprobs>> prompt_logprobs_;  // By prompt, until it is finished.
   size_t unfinished_prompts_;

@@ -16,7 +16,7 @@ namespace {
 // Bounds what a small request can be multiplied into.
 constexpr std::int64_t kMaxCopiedSettings = 1 << 20;
 
-// Bookkeeping and hints, which cannot change an answer.
+// These cannot change an answer. They are for bookkeeping, or are hints about speed and caching.
 constexpr std::array kHarmlessFields = {"user",
                                         "metadata",
                                         "store",
@@ -24,31 +24,51 @@ constexpr std::array kHarmlessFields = {"user",
                                         "safety_identifier",
                                         "prediction",
                                         "request_id",
-                                        "moderation",
                                         "prompt_cache_key",
                                         "prompt_cache_retention",
                                         "prompt_cache_options"};
 
-// OpenAI's, vLLM's and llama.cpp's. An answer that ignored one would be wrong without a sign.
-constexpr std::array kUnsupportedFields = {"suffix",
-                                           "audio",
-                                           "web_search_options",
-                                           "functions",
-                                           "function_call",
-                                           "min_tokens",
-                                           "use_beam_search",
-                                           "bad_words",
-                                           "allowed_token_ids",
-                                           "truncate_prompt_tokens",
-                                           "include_stop_str_in_output",
-                                           "continue_final_message",
-                                           "chat_template",
-                                           "prompt_logprobs",
-                                           "mirostat"};
+struct UnsupportedField {
+  const char* name;
+  float neutral = 0;  // Besides zero, this value also asks for nothing.
+};
+
+// These are OpenAI's, vLLM's and llama.cpp's. An answer that ignored one would be silently wrong.
+constexpr UnsupportedField kUnsupportedFields[] = {
+    {"suffix"},
+    {"audio"},
+    {"web_search_options"},
+    {"moderation"},
+    {"functions"},
+    {"function_call"},
+    {"min_tokens"},
+    {"use_beam_search"},
+    {"bad_words"},
+    {"allowed_token_ids"},
+    {"truncate_prompt_tokens"},
+    {"include_stop_str_in_output"},
+    {"continue_final_message"},
+    {"chat_template"},
+    {"documents"},
+    {"prompt_logprobs"},
+    {"prompt_embeds"},
+    {"logits_processors"},
+    {"mirostat"},
+    {"dynatemp_range"},
+    {"dry_multiplier"},
+    {"xtc_probability"},
+    {"lora"},
+    {"typical_p", 1},
+    {"repeat_penalty", 1},
+    {"top_n_sigma", -1},
+    {"n_predict", -1},
+};
 
 void reject_unsupported(Body& body) {
-  for (const char* name : kUnsupportedFields) {
-    if (!body[name].is_inert()) reject(name, "{} is not supported. Leave it out.", name);
+  for (const UnsupportedField& known : kUnsupportedFields) {
+    const Field field = body[known.name];
+    if (field.is_inert() || (known.neutral != 0 && field.as<float>() == known.neutral)) continue;
+    reject(known.name, "{} is not supported. Leave it out.", known.name);
   }
   const Field modalities = body["modalities"];
   for (size_t index = 0; index < modalities.size(); ++index) {
@@ -232,7 +252,7 @@ RequestError in_clients_terms(const RequestError& error, const CompletionRequest
   if (field == "prompt" || field == "tokens") field = is_chat ? "messages" : "prompt";
   if (field == "prompt" && request.prompts.size() > 1) field += fmt::format("[{}]", prompt);
   if (message.find(field) == std::string::npos) message = fmt::format("{}: {}", field, message);
-  return {field, message};
+  return {field, message, error.code()};
 }
 
 }  // namespace plait::openai

@@ -56,7 +56,18 @@ std::optional<Constraint> read_response_format(const Field& format) {
     format["type"].reject_as_not(R"("text", "json_object", "json_schema", "regex" or "grammar")");
   }
   if (schema) return schema_constraint(schema);
-  if (type == "json_schema") format["json_schema"]["schema"].reject_as_not("a JSON schema");
+  if (type == "json_schema") {
+    // The specification lets json_schema have only a name. Any other key is more likely a schema in
+    // the wrong place, which must not pass for no schema.
+    const Field wrapper = format["json_schema"];
+    if (!wrapper) wrapper.reject_as_not("an object");
+    for (const auto& member : wrapper.members()) {
+      if (member.first == "name" || member.first == "description" || member.first == "strict")
+        continue;
+      reject(wrapper["schema"].path(), "{} has the unknown key {}. Put the JSON schema in {}.",
+             wrapper.path(), excerpt(member.first), wrapper["schema"].path());
+    }
+  }
   return any_object(format);
 }
 

@@ -5,9 +5,9 @@
 
 #include "base/error.h"
 #include "base/json.h"
+#include "base/json_writer.h"
 #include "base/strings.h"
 #include "openai/constraint_parts.h"
-#include "openai/json_text.h"
 
 namespace plait::openai {
 namespace {
@@ -153,9 +153,7 @@ std::string parameter_json(std::string_view value, Spelling spelling) {
   if (spelling == Spelling::json || (spelling == Spelling::quoted && word.starts_with('"'))) {
     if (Json::accept(word)) return std::string(word);
   }
-  std::string quoted;
-  append_string(quoted, value);
-  return quoted;
+  return json_string(value);
 }
 
 Constraint xml_parameters(const std::string& schema) {

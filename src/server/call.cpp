@@ -9,8 +9,10 @@
 
 namespace plait::server {
 
-http::Response error_response(int status, std::string_view message, std::string_view field) {
-  http::Response response{.status = status, .body = openai::error_json(status, message, field)};
+http::Response error_response(int status, std::string_view message, std::string_view field,
+                              std::string_view code) {
+  http::Response response{.status = status,
+                          .body = openai::error_json(status, message, field, code)};
   if (status == 429 || status == 503) response.headers = {{"Retry-After", "1"}};
   return response;
 }
@@ -63,7 +65,7 @@ void Call::reply_to_error(const std::exception_ptr& error) {
     std::rethrow_exception(error);
   } catch (const RequestError& fault) {
     // The message may quote the request, so only the field goes in the log.
-    reply(error_response(400, fault.what(), fault.field()),
+    reply(error_response(400, fault.what(), fault.field(), fault.code()),
           fault.field().empty() ? "" : "bad " + fault.field());
   } catch (const EngineFailure& fault) {
     reply(error_response(503, fault.what()), fault.what());

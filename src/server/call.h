@@ -11,7 +11,8 @@
 
 namespace plait::server {
 
-http::Response error_response(int status, std::string_view message, std::string_view field = {});
+http::Response error_response(int status, std::string_view message, std::string_view field = {},
+                              std::string_view code = {});
 
 std::string label_of(std::string_view method, std::string_view path);  // Safe to log.
 

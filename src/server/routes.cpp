@@ -7,7 +7,6 @@
 #include "base/log.h"
 #include "base/units.h"
 #include "openai/field.h"
-#include "openai/json_text.h"
 #include "openai/queries.h"
 
 namespace plait::server {
@@ -96,8 +95,8 @@ Routes::Route Routes::find(std::string_view path) {
   if (path == "/tokenize") return {.post = query_work(openai::answer_tokenize)};
   if (path == "/detokenize") return {.post = query_work(openai::answer_detokenize)};
   if (path == "/v1/models") {
-    std::string list;
-    for (const Model& model : models_) openai::next_item(list) += model.json;
+    std::vector<std::string_view> list;
+    for (const Model& model : models_) list.push_back(model.json);
     return {.get = [list] { return http::Response{.body = openai::model_list_json(list)}; }};
   }
   if (constexpr std::string_view kStart = "/v1/models/"; path.starts_with(kStart)) {

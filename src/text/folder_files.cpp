@@ -8,14 +8,14 @@
 namespace plait::text {
 namespace {
 
-std::string read_at_most(const std::filesystem::path& path, std::int64_t most_bytes) {
+std::string read_at_most(const std::filesystem::path& path, std::int64_t max_bytes) {
   // Git keeps links, so a cloned model can name /dev/zero.
   if (std::error_code ignored; is_other(path, ignored)) {
     fail("{} is not a regular file. Copy it from the model's repository.", path.string());
   }
-  if (const std::int64_t bytes = InputFile(path).size(); bytes > most_bytes) {
+  if (const std::int64_t bytes = InputFile(path).size(); bytes > max_bytes) {
     fail("{} takes {}, and plait reads no such file over {}.", path.string(), format_bytes(bytes),
-         format_bytes(most_bytes));
+         format_bytes(max_bytes));
   }
   return read_file(path);
 }
@@ -32,11 +32,11 @@ std::string read_model_bytes(const std::filesystem::path& path) {
 }
 
 std::string read_model_text(const std::filesystem::path& path) {
-  return decode_text(read_model_bytes(path));
+  return decode_text_file(read_model_bytes(path), path.string());
 }
 
 Json read_model_json(const std::filesystem::path& path) {
-  return parse_json(decode_text(read_at_most(path, 32 * kMiB)), path.string());
+  return parse_json(decode_text_file(read_at_most(path, 32 * kMiB), path.string()), path.string());
 }
 
 }  // namespace plait::text

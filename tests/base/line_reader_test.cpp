@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include "support/errors.h"
 #include "support/files.h"
 
 namespace plait {
@@ -30,6 +31,12 @@ TEST(LineReader, CountsEveryKindOfLineEndOnceAndSkipsBlankLines) {
 TEST(LineReader, FindsNoLineEndInsideAUtf16Character) {
   EXPECT_EQ(lines_in("\xFF\xFE\x0A\x01\r\0\n\0\x3D\xD8\x0A\xDE"sv), "1@0:Ċ. 2@8:😊 ");
   EXPECT_EQ(lines_in("\xFE\xFF\x01\x0A\0\n\xD8\x3D\xDE\x0A"sv), "1@0:Ċ. 2@6:😊 ");
+}
+
+TEST(LineReader, RefusesUtf16WithoutItsMark) {
+  for (const std::string_view bytes : {"{\0}\0\n\0"sv, "\0{\0}\0\n"sv, "\n\0{\0"sv}) {
+    EXPECT_THAT(test::error_of([&] { lines_in(bytes); }), testing::HasSubstr("byte-order mark"));
+  }
 }
 
 TEST(LineReader, KeepsOnlyTheStartOfALongLineAndGoesOn) {

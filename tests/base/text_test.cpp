@@ -1,7 +1,10 @@
 #include <gmock/gmock.h>
 
+#include <random>
+
 #include "base/file.h"
 #include "base/json.h"
+#include "base/json_writer.h"
 #include "base/units.h"
 #include "base/utf8.h"
 #include "support/errors.h"
@@ -45,12 +48,50 @@ TEST(File, TextReadsTheSameInEveryEncoding) {
   }
 }
 
+TEST(File, RefusesTextThatItWouldMisread) {
+  const test::TempDir dir;
+  const auto refusal = [&](const std::string& bytes) {
+    return error_of([&] { read_text_file(dir.write("text", bytes)); });
+  };
+  for (const std::string& bytes : {"{\0{\0"s, "\0{\0{"s, "\xFF\xFE\0\0{\0\0\0"s}) {
+    EXPECT_THAT(refusal(bytes), HasSubstr("UTF-16 without a byte-order mark"));
+  }
+  EXPECT_THAT(refusal("a\ncaf\xE9!"), HasSubstr("text is not UTF-8: line 2 has the byte 0xE9"));
+}
+
 TEST(File, ErrorsNameTheFile) {
   const test::TempDir dir;
   EXPECT_THAT(error_of([&] { read_file(dir.path() / "absent"); }), HasSubstr("absent: No such"));
   const InputFile file(dir.write("short", "abc"));
   std::byte out[4];
   EXPECT_THAT(error_of([&] { file.read_at(0, out); }), HasSubstr("short is truncated"));
+}
+
+TEST(JsonWriter, AnyBytesReadBackAsTheirRepairOnOneLine) {
+  std::mt19937 random(1);
+  for (int round = 0; round < 2000; ++round) {
+    std::string bytes = round % 2 == 0 ? "" : "\u2028\u0085\"\\";
+    while (random() % 8 != 0) bytes += static_cast<char>(random());
+    const std::string text = json_string(bytes);
+    ASSERT_EQ(parse_json(text, "It").get<std::string>(), utf8::repair(bytes));
+    for (const char* line_end : {"\n", "\r", "\u2028", "\u0085"}) {
+      ASSERT_EQ(text.find(line_end), std::string::npos);
+    }
+  }
+}
+
+TEST(JsonWriter, WritesShortestFloatsAndArraysThatWereMadeApart) {
+  JsonArray items;
+  items.add().value(0.1F);
+  items.add().value(UINT64_MAX);
+  EXPECT_EQ(json_object([&](JsonWriter& json) {
+              json.member("a", items);
+              json.member("b", JsonArray());
+              json.key("c").raw("{}");
+              json.member("d", true);
+              json.member("e", -1);
+            }),
+            R"({"a":[0.1,18446744073709551615],"b":[],"c":{},"d":true,"e":-1})");
 }
 
 TEST(Json, KeepsKeyOrderAndTheLastOfRepeatedKeys) {

@@ -101,9 +101,9 @@ def test_null_is_the_same_as_absent(server, path, body):
 
 def test_text_parts_are_the_same_as_a_string_in_every_role(server):
     roles = ["system", "developer", "user", "assistant", "tool", "user"]
-    parts = [{"type": "text", "text": "Hello "}, {"type": "text", "text": "there"}]
+    parts = [{"type": "text", "text": "Hello"}, {"type": "text", "text": "there"}]
     as_parts = chat(server, [{"role": role, "content": parts} for role in roles])
-    as_strings = chat(server, [{"role": role, "content": "Hello there"} for role in roles])
+    as_strings = chat(server, [{"role": role, "content": "Hello\nthere"} for role in roles])
     assert as_parts.choices == as_strings.choices
 
 

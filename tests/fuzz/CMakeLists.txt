@@ -12,7 +12,7 @@ if(PLAIT_SANITIZE MATCHES "fuzzer")
   set(src ${PROJECT_SOURCE_DIR}/src)
   file(GLOB grammar CONFIGURE_DEPENDS ${src}/grammar/*.cpp)
   list(FILTER grammar EXCLUDE REGEX "/(compiler|matcher)\\.cpp$")
-  set(openai answer_constraint answer_form answer_parser conversation field json_text request
+  set(openai answer_constraint answer_form answer_parser conversation field request
              response_format tools xml_parameters)
   list(TRANSFORM openai REPLACE ".+" "${src}/openai/\\0.cpp")
 

@@ -1,11 +1,7 @@
 // Wire JSON to requests and outputs to wire JSON, with no model.
 #include <gmock/gmock.h>
 
-#include <random>
-
 #include "base/json.h"
-#include "base/utf8.h"
-#include "openai/json_text.h"
 #include "openai/reply.h"
 
 namespace plait::openai {
@@ -106,18 +102,35 @@ TEST(Request, NamesTheEnginesFieldsAsTheClientDid) {
   EXPECT_STREQ(error.what(), "max_completion_tokens is too large.");
 }
 
-TEST(JsonText, AnyBytesReadBackAsTheirRepairOnOneLine) {
-  std::mt19937 random(1);
-  for (int round = 0; round < 2000; ++round) {
-    std::string bytes = round % 2 == 0 ? "" : "\u2028\u0085\"\\";
-    while (random() % 8 != 0) bytes += static_cast<char>(random());
-    std::string text;
-    append_string(text, bytes);
-    ASSERT_EQ(json(text).get<std::string>(), utf8::repair(bytes));
-    for (const char* line_end : {"\n", "\r", "\u2028", "\u0085"}) {
-      ASSERT_EQ(text.find(line_end), std::string::npos);
-    }
-  }
+TEST(Request, JoinsTextPartsWithANewline) {
+  EXPECT_EQ(chat(R"("messages":[{"role":"user","content":[
+                {"type":"text","text":"Item 1"}, {"type":"text","text":"2 apples"}]}])")
+                .conversation.messages.at(0)
+                .content,
+            "Item 1\n2 apples");
+}
+
+TEST(Request, RefusesModerationAndOtherServersSamplers) {
+  EXPECT_THAT(refusal(chat, R"("moderation":{"model":"m","policy":{"input":{"mode":"block"}}})"),
+              StartsWith("moderation: "));
+  EXPECT_THAT(refusal(chat, R"("typical_p":0.5)"), StartsWith("typical_p: "));
+  EXPECT_EQ(refusal(chat, R"("moderation":null, "typical_p":1, "n_predict":-1)"), "(accepted)");
+  EXPECT_EQ(chat(R"("verbosity":"low")").conversation.template_kwargs_json,
+            R"({"verbosity":"low"})");
+}
+
+TEST(Request, TakesAJsonSchemaWithoutASchemaForAnyObject) {
+  const std::string format = R"("response_format":{"type":"json_schema","json_schema":)";
+  const auto constraint = chat(format + R"({"name":"a","strict":false}})").config.constraint;
+  ASSERT_TRUE(constraint);
+  EXPECT_EQ(constraint->source, Constraint::json_object().source);
+  EXPECT_THAT(refusal(chat, format + R"({"name":"a","properties":{}}})"),
+              StartsWith("response_format.json_schema.schema: "));
+}
+
+TEST(Reply, GivesTheErrorCodesThatClientsLookFor) {
+  EXPECT_EQ(json(error_json(401, "No."))["error"]["code"], "invalid_api_key");
+  EXPECT_EQ(json(error_json(400, "No.", "n"))["error"]["code"], nullptr);
 }
 
 const Vocabulary kVocabulary{

@@ -52,13 +52,14 @@ std::vector<TokenId> TextProcessor::encode(std::string_view text, bool add_speci
     for (size_t bytes = kMiB / 2; 2 * bytes < text.size(); bytes *= 2) {
       const size_t tokens = tokenizer_.encode(text.substr(0, bytes), false).size();
       if (tokens / 2 > static_cast<size_t>(max_context_)) {
-        fail(
-            "The model's maximum context length is {} tokens, but the first {} of this {} text "
-            "already make {}. Shorten it.",
-            max_context_, format_bytes(bytes), format_bytes(std::ssize(text)), tokens);
+        reject_as_too_long(field, max_context_,
+                           "but the first {} of this {} text already make {}. Shorten it.",
+                           format_bytes(bytes), format_bytes(std::ssize(text)), tokens);
       }
     }
     return tokenizer_.encode(text, add_special_tokens);
+  } catch (const RequestError&) {
+    throw;
   } catch (const Error& error) {
     throw RequestError(field, error.what());
   }

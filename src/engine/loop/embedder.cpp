@@ -51,11 +51,8 @@ void Embedder::check(const EmbeddingRequest& request) const {
   }
   if (request.input.empty()) reject("input", "An input is empty. It needs at least one token.");
   if (std::ssize(request.input) > longest_input_) {
-    // Numbers are plain here, since clients pick them out of such messages.
-    reject("input",
-           "The maximum context length is {} tokens, but an input has {}. Split it into shorter "
-           "texts.",
-           longest_input_, request.input.size());
+    reject_as_too_long("input", longest_input_, "but an input has {}. Split it into shorter texts.",
+                       request.input.size());
   }
   processor_.check_ids(request.input, "input");
 }

@@ -62,7 +62,7 @@ void check_sampling(const GenerationConfig& config) {
 void check_stops(const GenerationConfig& config) {
   std::int64_t bytes = 0;
   for (const std::string& stop : config.stop) {
-    if (utf8::repair(stop) != stop) reject("stop", "stop has a string that is not valid UTF-8.");
+    if (!utf8::is_valid(stop)) reject("stop", "stop has a string that is not valid UTF-8.");
     bytes += std::ssize(stop);
   }
   if (std::ssize(config.markers) > kMaxMarkers) {
@@ -83,7 +83,6 @@ void check_length(const Request& request, const MemoryPlan& plan, int context_to
   const int longest = plan.max_single_sequence_length;
   if (needed <= longest) return;
 
-  // Numbers are plain here, since clients pick them out of such messages.
   const char* field = prompt < longest ? "max_tokens" : "prompt";
   const char* cure = prompt < longest ? "Lower max_tokens, leave it out, or shorten the prompt"
                                       : "Shorten the prompt";
@@ -92,15 +91,16 @@ void check_length(const Request& request, const MemoryPlan& plan, int context_to
           ? fmt::format("{} prompt tokens + {} max_tokens make {}", prompt, *max_tokens, needed)
           : fmt::format("{} prompt tokens and an answer need at least {}", prompt, needed);
   if (needed > context_tokens && longest == context_tokens) {
-    reject(field, "The maximum context length is {} tokens, but {}. {}.", longest, sum, cure);
+    reject_as_too_long(field, longest, "but {}. {}.", sum, cure);
   }
-  reject(field,
-         "This request can never fit: {}, and the KV cache ({}, {} tokens) allows a maximum "
-         "context length of {} tokens. {}{}.",
-         sum, format_bytes(plan.kv_cache_bytes), plan.kv_cache_tokens, longest, cure,
-         needed > context_tokens ? ""
-                                 : fmt::format(", or start with --max-total-sequence-length {}",
-                                               round_up(needed, kPageTokens)));
+  reject_as_too_long(
+      field, longest,
+      "which is all that the KV cache ({}, {} tokens) allows. This request can never fit: "
+      "{}. {}{}.",
+      format_bytes(plan.kv_cache_bytes), plan.kv_cache_tokens, sum, cure,
+      needed > context_tokens ? ""
+                              : fmt::format(", or start with --max-total-sequence-length {}",
+                                            round_up(needed, kPageTokens)));
 }
 
 }  // namespace
