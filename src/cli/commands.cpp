@@ -13,6 +13,7 @@
 #include "cli/bench_report.h"
 #include "cli/print.h"
 #include "engine/load/text_files.h"
+#include "engine/load/untying.h"
 #include "engine/tools/convert.h"
 #include "engine/tools/device_list.h"
 
@@ -105,7 +106,8 @@ void plan(const EngineConfig& config, bool as_json) {
 }
 
 void convert(const EngineConfig& config, const std::string& folder) {
-  const engine::Conversion result = engine::convert_model(config, folder);
+  const engine::Conversion result =
+      engine::start_again_if_untied([&] { return engine::convert_model(config, folder); });
   print(fmt::format("{}: {}, {} of weights, {:.2f} bits each\n", folder, result.quantization,
                     format_bytes(result.weights_bytes),
                     8.0 * result.weights_bytes / result.parameters));
@@ -118,8 +120,9 @@ void tokenize(const std::string& model, const std::string& file) {
 
 void perplexity(const EngineConfig& config, const std::string& file,
                 const engine::PerplexitySettings& settings, bool as_json) {
-  const engine::PerplexityResult result =
-      engine::measure_perplexity(config, with_unix_line_ends(read_text_file(file)), settings);
+  const std::string text = with_unix_line_ends(read_text_file(file));
+  const engine::PerplexityResult result = engine::start_again_if_untied(
+      [&] { return engine::measure_perplexity(config, text, settings); });
   if (as_json) {
     Json json = {{"perplexity", to_json(result.perplexity)},
                  {"chunks", result.chunks},

@@ -1,13 +1,14 @@
 #include "plait/engine.h"
 
 #include "engine/core.h"
+#include "engine/load/untying.h"
 #include "engine/options.h"
 
 namespace plait {
 
 Engine::Engine(const EngineConfig& config) {
   engine::check_config(config);
-  core_ = std::make_unique<engine::Core>(config);
+  core_ = engine::start_again_if_untied([&] { return std::make_unique<engine::Core>(config); });
 }
 
 Engine::Engine(std::unique_ptr<engine::Core> core) : core_(std::move(core)) {}

@@ -58,7 +58,8 @@ std::shared_ptr<const StoredTensor> Checkpoint::find(const std::string& tensor) 
        {tensor, bare, "language_model." + tensor, "model.language_model." + bare}) {
     if (const auto found = tensors.find(spelling); found != tensors.end()) return found->second;
   }
-  return nullptr;
+  // transformers 5 calls GPT-NeoX's embed_out lm_head, and may save it under either name.
+  return tensor.starts_with("embed_out.") ? find("lm_head." + bare) : nullptr;
 }
 
 Checkpoint open_checkpoint(const ModelFiles& files) {

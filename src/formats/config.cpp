@@ -9,6 +9,7 @@
 #include "formats/gguf/model.h"
 #include "formats/json_file.h"
 #include "formats/mlc/model.h"
+#include "formats/model_settings.h"
 #include "formats/packed/scheme.h"
 
 namespace plait::formats {
@@ -59,9 +60,14 @@ Config Config::read(const std::filesystem::path& path) {
   return {read_bounded_json(path), path.string()};
 }
 
+bool Config::Scope::provides(const std::string& key) const {
+  const auto found = object->find(key);
+  return found != object->end() && (!filter || (!found->is_null() && filter(key)));
+}
+
 const Config::Scope* Config::scope_of(std::string_view key) const {
   for (const Scope& scope : scopes_) {
-    if (scope.object->contains(std::string(key))) return &scope;
+    if (scope.provides(std::string(key))) return &scope;
   }
   return nullptr;
 }
@@ -83,7 +89,7 @@ const Json* Config::read_value(std::string_view key, bool required) const {
 void Config::ignore(std::string_view key) const { read_value(key); }
 
 void Config::for_each_unread(const std::function<void(const UnreadKey&)>& visit) const {
-  visit_unread(*scopes_.front().object, "", visit);
+  visit_unread(*own().object, "", visit);
 }
 
 void Config::visit_unread(const Json& object, const std::string& path,
@@ -95,15 +101,14 @@ void Config::visit_unread(const Json& object, const std::string& path,
     if (use != ReadLog::Use::none) continue;
     const std::string quoted = text_excerpt(path + key);
     visit({path + key,
-           fmt::format("{}: {}{}", file_name_, scopes_.front().prefix,
-                       quoted.substr(1, quoted.size() - 2)),
+           fmt::format("{}: {}{}", file_name_, own().prefix, quoted.substr(1, quoted.size() - 2)),
            value});
   }
 }
 
 void Config::refuse(std::string_view key, std::string_view complaint) const {
   const Scope* scope = scope_of(key);
-  fail("{}: {}{} {}.", file_name_, (scope ? *scope : scopes_.front()).prefix, key, complaint);
+  fail("{}: {}{} {}.", file_name_, (scope ? *scope : own()).prefix, key, complaint);
 }
 
 void Config::refuse_value(std::string_view key, const Json& value, std::string_view wanted) const {
@@ -178,14 +183,38 @@ std::optional<Config> Config::section(std::string_view key) const {
   log_->note(value, ReadLog::Use::opened);
   Config inner = *this;
   inner.scopes_ = {{value, fmt::format("{}{}.", scope_of(key)->prefix, key)}};
+  inner.own_scope_ = 0;
   return inner;
+}
+
+Config Config::root() const {
+  Config whole = *this;
+  whole.scopes_ = {{document_.get(), ""}};
+  whole.own_scope_ = 0;
+  return whole;
 }
 
 Config Config::with_defaults(std::string_view json) const {
   Config backed = *this;
-  backed.defaults_.push_back(std::make_shared<const Json>(Json::parse(json)));
-  backed.scopes_.push_back({backed.defaults_.back().get(), scopes_.front().prefix});
+  backed.added_.push_back(std::make_shared<const Json>(Json::parse(json)));
+  backed.scopes_.push_back({backed.added_.back().get(), own().prefix});
   return backed;
+}
+
+Config Config::with_values(std::string_view json) const {
+  Config changed = *this;
+  changed.added_.push_back(std::make_shared<const Json>(Json::parse(json)));
+  changed.scopes_.insert(changed.scopes_.begin(), {changed.added_.back().get(), own().prefix});
+  ++changed.own_scope_;
+  return changed;
+}
+
+Config Config::with_values_of(const Config& other, KeyFilter filter) const {
+  PLAIT_CHECK(other.document_ == document_);
+  Config changed = *this;
+  changed.scopes_.insert(changed.scopes_.begin(), {other.own().object, other.own().prefix, filter});
+  ++changed.own_scope_;
+  return changed;
 }
 
 Json Config::to_json() const {
@@ -197,17 +226,10 @@ Json Config::to_json() const {
            scope.object->size(), kMaxKeys);
     }
     for (const auto& [key, value] : scope.object->get_ref<const Json::object_t&>()) {
-      if (!object.contains(key)) object[key] = value;
+      if (scope.provides(key) && !object.contains(key)) object[key] = value;
     }
   }
   return object;
-}
-
-Config Config::text_model() const {
-  std::optional<Config> inner = section("text_config");
-  if (!inner) return *this;
-  inner->scopes_.insert(inner->scopes_.end(), scopes_.begin(), scopes_.end());
-  return *inner;
 }
 
 Config read_model_config(const ModelFiles& files) {
@@ -220,7 +242,7 @@ Config read_model_config(const ModelFiles& files) {
         "weights and a tokenizer. If it has GGUF files, name one, as in {}{}.",
         files.name(), files.name(), files.is_folder() ? "/FILE.gguf" : ":Q4_K_M");
   }
-  Config config = Config::read(*path).text_model();
+  Config config = read_text_model_config(*path);
   packed::find_scheme(config);
   return config;
 }

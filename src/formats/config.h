@@ -37,17 +37,23 @@ class Config {
   double number(std::string_view key, Range range, std::optional<double> fallback = {}) const;
   std::string text(std::string_view key, std::optional<std::string_view> fallback = {}) const;
 
-  // Empty if the key is missing. A lone value counts as a list of one.
+  // These are empty if the key is missing. A lone value counts as a list of one.
   std::vector<int> integers(std::string_view key, Range range) const;
   std::vector<double> numbers(std::string_view key, Range range) const;
   std::vector<std::string> texts(std::string_view key) const;
 
-  std::optional<Config> section(std::string_view key) const;  // Nothing if it is empty, too.
+  // The object under `key`, or nothing if it is missing or empty.
+  std::optional<Config> section(std::string_view key) const;
+  Config root() const;  // The whole file that this object is a part of.
 
-  // The `text_config` section, backed by this object for keys that it lacks; or else this object.
-  Config text_model() const;
   // This object, backed by the object in `json` for keys that it lacks. A null is not replaced.
   Config with_defaults(std::string_view json) const;
+  // This object, with the keys of the object in `json` in place of its own.
+  Config with_values(std::string_view json) const;
+  // This object, with those keys of `other` that pass `filter`, and are not null, in place of its
+  // own. Both must be parts of one file.
+  using KeyFilter = bool (*)(std::string_view key);
+  Config with_values_of(const Config& other, KeyFilter filter) const;
   Json to_json() const;  // One object with every key that the getters see.
 
   // Counts a key, with all that is inside it, as read: for one whose value cannot matter here.
@@ -68,14 +74,18 @@ class Config {
 
  private:
   struct Scope {
-    const Json* object;  // Within `document_` or `defaults_`.
-    std::string prefix;  // Of its keys in messages, such as "text_config.".
+    const Json* object;  // It is within `document_` or `added_`.
+    std::string prefix;  // Messages put this before its keys, as in "text_config.".
+    KeyFilter filter = nullptr;
+
+    bool provides(const std::string& key) const;
   };
 
   class ReadLog;
 
   [[noreturn]] void refuse_value(std::string_view key, const Json& value,
                                  std::string_view wanted) const;
+  const Scope& own() const { return scopes_[own_scope_]; }
   const Scope* scope_of(std::string_view key) const;
   const Json* find(std::string_view key, bool required = false) const;
   const Json* read_value(std::string_view key, bool required = false) const;
@@ -86,8 +96,9 @@ class Config {
 
   std::string file_name_;
   std::shared_ptr<const Json> document_;
-  std::vector<Scope> scopes_;  // Searched in order.
-  std::vector<std::shared_ptr<const Json>> defaults_;
+  std::vector<Scope> scopes_;  // They are searched in order: overrides, this object, defaults.
+  size_t own_scope_ = 0;
+  std::vector<std::shared_ptr<const Json>> added_;  // These hold the defaults and the overrides.
   std::shared_ptr<ReadLog> log_;
 };
 

@@ -17,7 +17,7 @@ using TensorPointer = std::shared_ptr<const StoredTensor>;
 
 constexpr std::string_view kExperts = ".mlp.experts.";
 
-// Another tensor's elements from `first` on: all of them, or every other one.
+// A view of another tensor's elements from `first` on: all of them, or every other one.
 class Slice final : public StoredTensor {
  public:
   Slice(TensorPointer whole, Shape shape, std::int64_t first, bool alternate = false)
@@ -57,20 +57,20 @@ class Slice final : public StoredTensor {
 
 // A tensor that holds one or two projections of every expert.
 struct Stack {
-  std::string_view name;  // After kExperts.
+  std::string_view name;  // This follows kExperts.
   size_t rank;
-  std::array<std::string_view, 2> parts;  // What each expert's are called.
+  std::array<std::string_view, 2> parts;  // These name each expert's own tensors.
 };
 
 constexpr Stack kStacks[] = {
-    // As transformers saves them.
+    // transformers saves these.
     {"gate_up_proj", 3, {"gate_proj.weight", "up_proj.weight"}},
     {"gate_up_proj_bias", 2, {"gate_proj.bias", "up_proj.bias"}},
     {"gate_up_proj_blocks", 4, {"gate_proj.weight", "up_proj.weight"}},
     {"down_proj", 3, {"down_proj.weight"}},
     {"down_proj_bias", 2, {"down_proj.bias"}},
     {"down_proj_blocks", 4, {"down_proj.weight"}},
-    // As GGUF files have them.
+    // GGUF files have these.
     {"gate_up_proj.weight", 3, {"gate_proj.weight", "up_proj.weight"}},
     {"gate_proj.weight", 3, {"gate_proj.weight"}},
     {"gate_proj.bias", 2, {"gate_proj.bias"}},
@@ -127,11 +127,11 @@ class Unstacker {
   void unstack(const std::string& prefix, const Stack& stack, const TensorPointer& whole) {
     const std::string name = prefix + std::string(stack.name);
     const int parts = stack.parts[1].empty() ? 1 : 2;
-    // gpt-oss, which alone has these biases, lets gate and up take turns, output by output.
-    const bool take_turns = parts == 2 && stored_.contains(prefix + "gate_up_proj_bias");
+    // gpt-oss, which alone has these biases, interleaves the outputs of gate and up.
+    const bool interleaved = parts == 2 && stored_.contains(prefix + "gate_up_proj_bias");
     const bool is_mxfp4 = name.ends_with("_blocks");
     const Shape& shape = whole->shape();
-    const size_t outputs = take_turns && !is_mxfp4 ? stack.rank - 1 : 1;  // The dimension.
+    const size_t outputs = interleaved && !is_mxfp4 ? stack.rank - 1 : 1;  // It indexes the shape.
     if (shape.size() != stack.rank || element_count(shape) == 0 || shape[0] > kMaxExperts ||
         shape[outputs] % parts != 0) {
       fail("{}: tensor {} does not have the shape of a stack of up to {} experts.",
@@ -145,10 +145,10 @@ class Unstacker {
     const TensorPointer scales = is_mxfp4 ? scales_of(name, shape) : nullptr;
     for (std::int64_t expert = 0; expert < shape[0]; ++expert) {
       for (int part = 0; part < parts; ++part) {
-        const std::int64_t first = expert * parts * size + part * (take_turns ? 1 : size);
+        const std::int64_t first = expert * parts * size + part * (interleaved ? 1 : size);
         add(fmt::format("{}{}.{}", prefix, expert, stack.parts[part]),
             is_mxfp4 ? make_mxfp4_tensor(whole, scales, {expert * shape[1] + part, parts, each[0]})
-                     : std::make_shared<Slice>(whole, each, first, take_turns));
+                     : std::make_shared<Slice>(whole, each, first, interleaved));
       }
     }
   }

@@ -1,10 +1,10 @@
-// The many ways in which experts are saved, brought to one.
+// Brings the many layouts in which an MoE's experts are saved to one.
 #pragma once
 #include "formats/checkpoint.h"
 
 namespace plait::formats {
 
-inline constexpr int kMaxExperts = 1024;  // In one layer.
+inline constexpr int kMaxExperts = 1024;  // This is per layer.
 
 // A few bytes of an index can stand for thousands of experts, so whoever takes a stack apart calls
 // this after it. Throws if there are more tensors than any model has.

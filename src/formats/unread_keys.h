@@ -17,13 +17,17 @@ struct HarmlessKey {
   std::string_view only_at = {};  // NOLINT(*-redundant-member-init): lets a list leave it out.
 };
 
-// Throws an Error for the first key of `config`, or of a section that was opened, that no getter
-// has read and that `harmless` does not list. Keys that are null, [] or {} pass. The message is
-// "FILE: KEY is VALUE, a setting that plait does not follow. `cure`."
+// Throws an Error if `config`, or a section of it that was opened, has a key that no getter has
+// read and that neither `harmless` nor PLAIT_IGNORE lists. Keys that are null, [] or {} pass. The
+// message starts "FILE: KEY is VALUE, a setting that plait does not follow. `cure`."
 void refuse_unread_keys(const Config& config, std::span<const HarmlessKey> harmless,
                         std::string_view cure);
 
 bool is_harmless(const Config::UnreadKey& key, std::span<const HarmlessKey> harmless);
+
+// Whether PLAIT_IGNORE, a list of patterns with commas between, names this setting or tensor. It is
+// the cure for a model whose files the user cannot edit, such as one from the hub.
+bool is_ignored_by_user(std::string_view name);
 
 // Whether all of `text` matches `pattern`, in which a `*` stands for any text.
 bool matches_wildcard(std::string_view pattern, std::string_view text);

@@ -2,12 +2,9 @@
 
 #include <algorithm>
 #include <cstring>
-#include <set>
 
 #include "base/error.h"
-#include "base/log.h"
 #include "base/units.h"
-#include "formats/json_file.h"
 #include "formats/row_view.h"
 
 namespace plait::formats {
@@ -16,12 +13,10 @@ namespace {
 using program::kPanelRows;
 using program::Weight;
 
-constexpr std::string_view kOutputHead = "lm_head.weight";
-
 // In a transposed tensor a panel is scattered over every stored row, so many are read at once.
-int band_rows(const Weight& weight) {
-  constexpr int kBandFloats = 2 * kMiB / sizeof(float);
-  return kPanelRows * std::clamp(kBandFloats / (kPanelRows * weight.columns), 1, weight.panels());
+int chunk_rows(const Weight& weight) {
+  constexpr int kChunkFloats = 2 * kMiB / sizeof(float);
+  return kPanelRows * std::clamp(kChunkFloats / (kPanelRows * weight.columns), 1, weight.panels());
 }
 
 std::vector<std::int64_t> stored_shape(const Weight& weight) {
@@ -40,16 +35,6 @@ std::string describe(const std::vector<std::int64_t>& shape) {
   for (const std::int64_t size : shape)
     sizes += fmt::format("{}{}", sizes.empty() ? "" : ", ", size);
   return fmt::format("[{:.120}]", sizes);
-}
-
-bool start_alike(const StoredTensor& one, const StoredTensor& other) {
-  if (one.shape() != other.shape()) return false;
-  other.check_readable();
-  std::vector<float> ours(one.shape().back());
-  std::vector<float> theirs(ours.size());
-  one.read(0, ours);
-  other.read(0, theirs);
-  return ours == theirs;
 }
 
 // Fills `out` from the weight's row `first` on. Each element of a vector counts as a row.
@@ -72,22 +57,12 @@ class ConvertingSource final : public program::WeightSource {
  public:
   ConvertingSource(Checkpoint checkpoint, const program::Program& program)
       : checkpoint_(std::move(checkpoint)) {
-    const bool tied =
-        std::ranges::count(program.weights, Weight::Role::vocabulary, &Weight::role) == 1;
-    std::set<const StoredTensor*> accounted;
     for (const Weight& weight : program.weights) {
-      // Tied tensors are saved under either name, or both.
-      const bool shared = tied && weight.role == Weight::Role::vocabulary;
-      const StoredTensor* twin =
-          shared ? checkpoint_.find(std::string(kOutputHead)).get() : nullptr;
-      const StoredTensor* stored = checkpoint_.find(weight.tensor.name).get();
-      if (!stored) stored = twin;
+      const StoredTensor* stored = find_tensor(checkpoint_, program, weight);
       tensors_[weight.tensor.name] = stored;
       check(as_stored(weight), stored);
-      accounted.insert(stored);
-      if (twin && start_alike(*stored, *twin)) accounted.insert(twin);
     }
-    warn_of_leftovers(accounted);
+    refuse_unused_tensors(checkpoint_, program);
   }
 
   void read(const Weight& wanted, int first_panel, std::span<std::byte> out) const override {
@@ -107,6 +82,7 @@ class ConvertingSource final : public program::WeightSource {
   }
 
  private:
+  // Adapts the weight's description to the layouts that GGUF and packed formats store.
   Weight as_stored(Weight weight) const {
     const StoredTensor* stored = tensors_.at(weight.tensor.name);
     if (stored && stored->is_output_major()) weight.tensor.transposed = false;
@@ -132,24 +108,11 @@ class ConvertingSource final : public program::WeightSource {
       fail("{}: tensor {} has the shape {}, and the config implies {}. {}", checkpoint_.name,
            weight.tensor.name, describe(stored->shape()), describe(wanted), cure);
     }
-    // The quantizer writes no such format, so it is one that the config promised.
+    // plait's quantizer never writes wide scales, so the config promised this format.
     if (weight.format.wide_scales && stored->own_format() != weight.format) {
       fail("{}: tensor {} is not quantized as the config says. {}", checkpoint_.name,
            weight.tensor.name, cure);
     }
-  }
-
-  void warn_of_leftovers(const std::set<const StoredTensor*>& accounted) const {
-    std::vector<std::string_view> leftovers;
-    for (const auto& [name, tensor] : checkpoint_.tensors) {
-      // Older files hold masks and RoPE tables, which are not weights.
-      const bool derived = name.ends_with(".attn.bias") || name.ends_with(".attention.bias") ||
-                           name.ends_with(".masked_bias") || name.ends_with(".inv_freq");
-      if (!derived && !accounted.contains(tensor.get())) leftovers.push_back(name);
-    }
-    if (leftovers.empty()) return;
-    log::warning("The config has no use for {} of the tensors in {}, such as {}.", leftovers.size(),
-                 checkpoint_.name, text_excerpt(leftovers.front()));
   }
 
   static void copy_panels(const StoredTensor& stored, const Weight& weight, int first_row,
@@ -174,8 +137,8 @@ class ConvertingSource final : public program::WeightSource {
     const int rows = std::min(wanted_rows, weight.rows - first_row);
     const std::int64_t start = weight.tensor.first_row + first_row;
     const std::int64_t columns = weight.columns;
-    const int band_size = weight.tensor.transposed ? std::min(band_rows(weight), wanted_rows) : 0;
-    std::vector<float> band(band_size * columns);  // [column][row]
+    const int chunk_size = weight.tensor.transposed ? std::min(chunk_rows(weight), wanted_rows) : 0;
+    std::vector<float> chunk(chunk_size * columns);  // It is laid out as [column][row].
     std::vector<float> floats(kPanelRows * columns);
 
     for (int row = 0; row < rows; row += kPanelRows) {
@@ -184,12 +147,12 @@ class ConvertingSource final : public program::WeightSource {
       if (!weight.tensor.transposed) {
         read_rows(stored, weight, first_row + row, panel);
       } else {
-        const int in_band = row % band_size;
+        const int in_chunk = row % chunk_size;
         for (int column = 0; column < columns; ++column) {
-          const auto run = std::span(band).subspan(column * std::int64_t{band_size},
-                                                   std::min(band_size, rows - row + in_band));
-          if (in_band == 0) stored.read(column * stored.shape()[1] + start + row, run);
-          for (int at = 0; at < count; ++at) panel[at * columns + column] = run[in_band + at];
+          const auto run = std::span(chunk).subspan(column * std::int64_t{chunk_size},
+                                                    std::min(chunk_size, rows - row + in_chunk));
+          if (in_chunk == 0) stored.read(column * stored.shape()[1] + start + row, run);
+          for (int at = 0; at < count; ++at) panel[at * columns + column] = run[in_chunk + at];
         }
       }
       program::quantize_panel(weight.format, panel, weight.columns,
@@ -198,7 +161,7 @@ class ConvertingSource final : public program::WeightSource {
   }
 
   Checkpoint checkpoint_;
-  std::map<std::string, const StoredTensor*> tensors_;  // By the program's names.
+  std::map<std::string, const StoredTensor*> tensors_;  // The keys are the program's names.
 };
 
 }  // namespace
@@ -226,21 +189,13 @@ std::unique_ptr<program::WeightSource> make_weight_source(Checkpoint checkpoint,
   return std::make_unique<ConvertingSource>(std::move(checkpoint), program);
 }
 
-std::vector<std::string> vocabulary_tables(const program::Program& program) {
-  std::vector<std::string> names;
-  for (const Weight& weight : program.weights) {
-    if (weight.role == Weight::Role::vocabulary) names.push_back(weight.tensor.name);
-  }
-  return names;
-}
-
 std::int64_t weight_source_scratch_bytes(const program::Program& program) {
-  std::int64_t most = 0;
+  std::int64_t max_bytes = 0;
   for (const Weight& weight : program.weights) {
-    const std::int64_t rows = kPanelRows + (weight.tensor.transposed ? band_rows(weight) : 0);
-    most = std::max(most, rows * weight.columns * std::int64_t{sizeof(float)});
+    const std::int64_t rows = kPanelRows + (weight.tensor.transposed ? chunk_rows(weight) : 0);
+    max_bytes = std::max(max_bytes, rows * weight.columns * std::int64_t{sizeof(float)});
   }
-  return most;
+  return max_bytes;
 }
 
 }  // namespace plait::formats

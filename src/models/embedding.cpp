@@ -4,42 +4,27 @@
 #include <utility>
 
 #include "formats/embedding_settings.h"
-#include "models/decoder.h"
+#include "models/families/registry.h"
 
 namespace plait::models {
-namespace {
 
-Decoder describe_embedding_model(const Config& config) {
-  if (config.text("model_type") == "bert") return bert(config);
-  if (!config.flag("is_causal", true)) config.unsupported("is_causal", "true");
-  refuse_if_true(config, "use_bidirectional_attention");
-  refuse_if_true(config, "use_sliding_window");
-  return qwen3(config);
-}
-
-}  // namespace
-
-// Qwen3-Embedding's config.json is that of a model that generates text.
 bool is_embedding_model(const formats::ModelFiles& files, const Config& config) {
-  const std::string model_type = config.text("model_type", "");
-  if (model_type != "qwen3") return model_type == "bert";
-  return std::ranges::count(config.texts("architectures"), "Qwen3Model") > 0 ||
+  if (!supports(config, Task::embedding)) return false;
+  if (!supports(config, Task::generation)) return true;
+  // Qwen3-Embedding has the config of a model that generates text. It is known by a class with no
+  // lm_head, such as Qwen3Model, or by the files of sentence-transformers.
+  const auto has_no_lm_head = [](const std::string& name) { return name.ends_with("Model"); };
+  return std::ranges::any_of(config.texts("architectures"), has_no_lm_head) ||
          formats::has_embedding_settings(files);
 }
 
 Model record_embedding_model(const Config& config) {
-  Decoder model = describe_embedding_model(config);
-  refuse_classifiers(config);
-  model.hparams.family = config.text("model_type");
-
-  Builder builder;
-  ValueId stream = model.embed(builder);
-  for (int layer = 0; layer < model.hparams.layers; ++layer) {
-    stream = model.layer(builder, stream, layer);
-  }
-  builder.output(kHiddenStates, model.final_norm(builder, stream),
-                 program::Output::Rows::every_token);
-  return {std::move(model.hparams), std::move(builder).finish()};
+  Architecture model = read_architecture(config, Task::embedding);
+  Builder b;
+  std::vector<ValueId> residuals;
+  b.output(kHiddenStates, record_hidden_states(b, model, residuals),
+           program::Output::Rows::every_token);
+  return {std::move(model.hparams), std::move(b).finish()};
 }
 
 formats::Checkpoint tensors_for_embedding(formats::Checkpoint checkpoint) {

@@ -1,4 +1,4 @@
-// Models that turn a text into a vector: BERT, and Qwen3 without its output head.
+// Models that turn a text into a vector: BERT, and Qwen3 without its lm_head.
 #pragma once
 #include <string_view>
 
@@ -7,14 +7,15 @@
 
 namespace plait::models {
 
-inline constexpr std::string_view kHiddenStates = "hidden states";  // The last, for every token.
+// This names the output that has the last hidden state of every token.
+inline constexpr std::string_view kHiddenStates = "hidden states";
 
 bool is_embedding_model(const formats::ModelFiles& files, const formats::Config& config);
 
-// As record(), but the only output is kHiddenStates. No layer has a window.
+// This is like record(), but the only output is kHiddenStates. No layer has a window.
 Model record_embedding_model(const formats::Config& config);
 
-// With today's names, and without the heads that the model was trained with.
+// Gives old BERT tensors today's names, and drops the output stages that only training used.
 formats::Checkpoint tensors_for_embedding(formats::Checkpoint checkpoint);
 
 }  // namespace plait::models

@@ -11,27 +11,28 @@
 namespace plait::models {
 
 struct Hyperparameters {
-  std::string family;  // The config's model_type.
-  int vocabulary;      // Rows of the embedding, and so logits. The tokenizer may have fewer.
+  std::string family;  // This is the config's model_type.
+  int vocabulary;      // The embedding has this many rows. The tokenizer may have fewer tokens.
   int max_context;
   int hidden_size;
   int layers;
   bool is_encoder = false;  // Tokens see later ones too, so a step must hold a whole input.
 };
 
-// Makes what a draft head feeds on, from the stream that enters each layer (and then the one that
-// leaves the last) and the hidden state after the final norm.
-using Tap = std::function<program::ValueId(
-    program::Builder&, std::span<const program::ValueId> streams, program::ValueId hidden)>;
+// Records the features that a draft head takes as input. `residuals` has the residual stream as it
+// enters each layer and as it leaves the last, and `hidden` is the state after the final norm.
+using HiddenStateHook = std::function<program::ValueId(
+    program::Builder&, std::span<const program::ValueId> residuals, program::ValueId hidden)>;
 
-inline constexpr std::string_view kFeatures = "features";  // The tap's output, for every token.
+// This names the output that has the hook's result for every token.
+inline constexpr std::string_view kFeatures = "features";
 
 struct Model {
   Hyperparameters hparams;
-  program::Program program;  // As recorded: not yet compiled, and with f32 weights.
+  program::Program program;  // It is not compiled yet, and its weights are f32.
 };
 
 // Needs no weights. Throws an Error for a family or a setting that is not supported.
-Model record(const formats::Config& config, const Tap& tap = {});
+Model record(const formats::Config& config, const HiddenStateHook& hook = {});
 
 }  // namespace plait::models

@@ -4,7 +4,7 @@
 #include <numeric>
 #include <utility>
 
-#include "models/head.h"
+#include "models/draft_heads/draft_head.h"
 
 namespace plait::speculation {
 namespace {

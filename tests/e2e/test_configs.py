@@ -1,9 +1,11 @@
 """What config.json says is what runs, however it is spelled."""
 
 import json
+import os
 import shutil
 
 import pytest
+from mock_hub import MODEL, MockHub
 
 from harness import MODELS, SHARED_DATA, Server, run
 
@@ -71,6 +73,48 @@ def test_only_a_tied_model_may_lack_an_output_tensor(edited):
     assert run("generate", edited("qwen2"), *generate).returncode == 0
     result = run("generate", edited("qwen2", tie_word_embeddings=False), *generate)
     assert result.returncode == 1 and "lacks the tensor lm_head.weight" in result.stderr
+
+
+def test_an_lm_head_of_its_own_is_used_and_planned_whatever_the_config_says(edited, tmp_path):
+    # For these weights and this config, transformers warns and gives the untied model's logits.
+    variant = MODELS / "variants/llama/own-lm-head"
+    folder = edited("llama")
+    shutil.copy(variant / "config.json", folder)
+    assert scores(folder) == scores(MODELS / "llama")
+    untied_bytes = plan(MODELS / "llama")["weights_bytes"]
+    assert plan(folder)["weights_bytes"] == untied_bytes > plan(variant)["weights_bytes"]
+
+    hub = MockHub({path.name: path.read_bytes() for path in folder.iterdir()})
+    env = {"HOME": str(tmp_path / "home"), "HF_ENDPOINT": hub.url}
+    generate = ["--prompt", "Hello", "--max-tokens", 12, "--temperature", 0, "--threads", 1]
+    try:
+        assert run("plan", MODEL, env=env).returncode == 0
+        assert not list(tmp_path.glob("home/**/model.safetensors"))
+        texts = [run("generate", MODEL, *generate, env=env).stdout for _ in range(2)]
+        planned = json.loads(run("plan", MODEL, "--json", env=env).stdout)
+        # The kept copy has both tables, and must not pass for a tied model's.
+        shutil.rmtree(tmp_path / "home/.cache/huggingface")
+        texts.append(run("generate", MODEL, *generate, env=env).stdout)
+    finally:
+        hub.close()
+    assert texts == [run("generate", MODELS / "llama", *generate).stdout] * 3
+    assert planned["weights_bytes"] == untied_bytes
+
+
+def test_an_unknown_setting_is_refused_until_the_user_waives_it(edited):
+    folder = edited("llama", attention_chunk_size=8, novel=True)
+    result = run("plan", folder)
+    assert result.returncode == 1 and "config.json: attention_chunk_size is 8" in result.stderr
+    assert 'set PLAIT_IGNORE to "attention_chunk_size,novel"' in result.stderr
+    env = os.environ | {"PLAIT_IGNORE": "attention_chunk_size, novel"}
+    assert run("plan", folder, env=env).returncode == 0
+
+
+def test_tensors_that_the_config_leaves_out_are_refused_until_the_user_waives_them(edited):
+    command = ["generate", edited("llama", mlp_bias=False), "--prompt", "Hi", "--max-tokens", 1]
+    result = run(*command)
+    assert result.returncode == 1 and "model.layers.0.mlp.down_proj.bias" in result.stderr
+    assert run(*command, env=os.environ | {"PLAIT_IGNORE": "*.mlp.*.bias"}).returncode == 0
 
 
 def test_fields_in_text_config_come_first(edited):

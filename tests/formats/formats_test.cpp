@@ -85,7 +85,7 @@ TEST_F(Folder, WhatIsNoModelIsExplained) {
 TEST_F(Folder, ConfigErrorsNameTheFileAndTheKey) {
   const Config read = config(
       "\xEF\xBB\xBF"
-      R"({"a": 2.0, "b": null, "text_config": {"c": {"d": "7"}, "e": 1.5}})");
+      R"({"text_config": {"a": 2.0, "b": null, "c": {"d": "7"}, "e": 1.5}})");
   EXPECT_EQ(read.integer("a", {0, 9}), 2);
   EXPECT_EQ(read.integer("b", {0, 9}, 5), 5);
   EXPECT_THAT(
@@ -95,8 +95,8 @@ TEST_F(Folder, ConfigErrorsNameTheFileAndTheKey) {
       HasSubstr(R"(config.json: text_config.c.d is "7", but must be a whole number from 0 to 9.)"));
   EXPECT_THAT(error_of([&] { read.integer("e", {0, 9}); }), HasSubstr("text_config.e is 1.5"));
   EXPECT_THAT(error_of([&] { read.flag("a", false); }),
-              HasSubstr(": a is 2.0, but must be true or"));
-  EXPECT_THAT(error_of([&] { read.text("b"); }), HasSubstr(": b is missing"));
+              HasSubstr(".a is 2.0, but must be true or"));
+  EXPECT_THAT(error_of([&] { read.text("b"); }), HasSubstr(".b is missing"));
   EXPECT_THAT(error_of([&] { config("[]"); }), HasSubstr("must hold a JSON object"));
   EXPECT_THAT(error_of([&] { config("{"); }), HasSubstr("config.json is not valid JSON"));
 }

@@ -32,7 +32,8 @@ TEST(UnreadKeys, ReadHarmlessAndEmptyKeysPass) {
 
 TEST(UnreadKeys, OthersAreRefusedByName) {
   EXPECT_EQ(unread_key_refusal(R"({"beams": 4})"),
-            "a.json: beams is 4, a setting that plait does not follow. Remove it.");
+            "a.json: beams is 4, a setting that plait does not follow. Remove it. "
+            R"(To run without it, set PLAIT_IGNORE to "beams".)");
   EXPECT_TRUE(unread_key_refusal(R"({"inner": {"size": 1, "beams": 1}})")
                   .starts_with("a.json: inner.beams is 1,"));
   EXPECT_TRUE(unread_key_refusal(R"({"ignored": {"a": 1}, "asked": false})")

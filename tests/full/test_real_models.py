@@ -54,7 +54,8 @@ def test_f32_logits_match_transformers(model, tmp_path):
     not os.environ.get("PLAIT_LARGE_DOWNLOADS"), reason="set PLAIT_LARGE_DOWNLOADS=1 to fetch 11 GB"
 )
 @pytest.mark.parametrize("model", LARGE_MODELS)
-def test_the_first_layers_of_larger_models_match_transformers(model, tmp_path):
+def test_the_first_layers_of_larger_models_match_transformers(model, tmp_path, monkeypatch):
+    monkeypatch.setenv("PLAIT_IGNORE", "model.layers.*")  # The later layers stay in the files.
     layers = 4
     whole = Path(snapshot_download(model, allow_patterns=["*.json", "model*.safetensors"]))
     config = json.loads((whole / "config.json").read_text()) | {"num_hidden_layers": layers}

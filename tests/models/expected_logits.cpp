@@ -36,18 +36,18 @@ struct Expected {
 
 void expect_logits(backend::Backend& backend, const models::Model& model,
                    const formats::ModelFiles& weights, const std::filesystem::path& file,
-                   size_t most_tokens) {
-  expect_logits(backend, model, formats::open_checkpoint(weights), file, 1e-4F, most_tokens);
+                   size_t max_tokens) {
+  expect_logits(backend, model, formats::open_checkpoint(weights), file, 1e-4F, max_tokens);
 }
 
 void expect_logits(backend::Backend& backend, const models::Model& model,
                    const formats::Checkpoint& weights, const std::filesystem::path& file,
-                   float tolerance, size_t most_tokens) {
+                   float tolerance, size_t max_tokens) {
   Expected expected(file);
-  expected.tokens.resize(std::min(expected.tokens.size(), most_tokens));
+  expected.tokens.resize(std::min(expected.tokens.size(), max_tokens));
   const FloatRows rows = forward(backend, model, weights, expected.tokens, expected.positions);
   ASSERT_EQ(rows.size(), std::ranges::count_if(expected.positions, [&](size_t position) {
-              return position < most_tokens;
+              return position < max_tokens;
             }));
   for (size_t row = 0; row < rows.size(); ++row) {
     const float error = tolerance * std::ranges::max(expected.rows[row]);

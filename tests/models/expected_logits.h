@@ -7,16 +7,16 @@
 
 namespace plait::test {
 
-inline constexpr size_t kFewTokens = 500;  // Few enough for a software driver with small buffers.
+inline constexpr size_t kFewTokens = 500;  // A software driver's small buffers hold this many.
 
-// scripts/fixtures/models.py describes `file`. Positions from `most_tokens` on are left out.
+// scripts/fixtures/models.py describes `file`. Positions from `max_tokens` on are left out.
 void expect_logits(backend::Backend& backend, const models::Model& model,
                    const formats::ModelFiles& weights, const std::filesystem::path& file,
-                   size_t most_tokens = SIZE_MAX);
+                   size_t max_tokens = SIZE_MAX);
 
-// `tolerance` is a share of each row's largest logit.
+// `tolerance` is a fraction of each row's largest logit.
 void expect_logits(backend::Backend& backend, const models::Model& model,
                    const formats::Checkpoint& weights, const std::filesystem::path& file,
-                   float tolerance = 1e-4F, size_t most_tokens = SIZE_MAX);
+                   float tolerance = 1e-4F, size_t max_tokens = SIZE_MAX);
 
 }  // namespace plait::test

@@ -13,18 +13,18 @@
 
 namespace plait::test {
 
-// PLAIT_TEST_DEVICE, such as "vulkan:0", or else "cpu".
+// Returns PLAIT_TEST_DEVICE, such as "vulkan:0", or else "cpu".
 std::string test_device();
 std::unique_ptr<backend::Backend> make_test_backend(ThreadPool& pool);
 
 using FloatRows = std::vector<std::vector<float>>;
 
-// The named output at each of `positions`, which ascend. Weights and cache are f32.
+// Returns the named output at each of `positions`, which ascend. Weights and cache are f32.
 FloatRows forward(backend::Backend& backend, const models::Model& model,
                   const formats::ModelFiles& weights, std::span<const TokenId> tokens,
                   std::span<const int> positions, std::string_view output = program::kLogits);
 
-// The same for tensors that are open already. The weights take the formats that `model` gives them.
+// This takes tensors that are open already. The weights take the formats that `model` gives them.
 FloatRows forward(backend::Backend& backend, const models::Model& model,
                   const formats::Checkpoint& weights, std::span<const TokenId> tokens,
                   std::span<const int> positions, std::string_view output = program::kLogits);

@@ -6,7 +6,10 @@
 #include <numeric>
 
 #include "backend/reference/reference_backend.h"
+#include "base/file.h"
+#include "base/strings.h"
 #include "expected_logits.h"
+#include "formats/model_settings.h"
 #include "formats/weights.h"
 #include "support/errors.h"
 #include "support/files.h"
@@ -19,19 +22,23 @@ using testing::ElementsAre;
 using testing::HasSubstr;
 
 Model record_folder(const std::filesystem::path& folder) {
-  return record(formats::read_model_config(formats::ModelFiles(folder.string())));
+  const formats::ModelFiles files(folder.string());
+  const formats::Config config = formats::read_model_config(files);
+  Model model = record(config);
+  formats::refuse_unknown_settings(files, config);
+  return model;
 }
 
 // A family's folder under tests/fixtures/models, or FAMILY/VARIANT for another config of it.
 class Logits : public testing::TestWithParam<std::string> {
  protected:
-  static void expect_as_in_transformers(backend::Backend& backend, size_t most_tokens) {
+  static void expect_as_in_transformers(backend::Backend& backend, size_t max_tokens) {
     const std::string family = GetParam().substr(0, GetParam().find('/'));
     const auto weights = test::fixture("models/" + family);
     const auto folder =
         family == GetParam() ? weights : test::fixture("models/variants/" + GetParam());
     test::expect_logits(backend, record_folder(folder), formats::ModelFiles(weights.string()),
-                        folder / "expected-logits.bin", most_tokens);
+                        folder / "expected-logits.bin", max_tokens);
   }
 };
 
@@ -63,6 +70,13 @@ INSTANTIATE_TEST_SUITE_P(Mixtures, Logits,
                                          "qwen2_moe/normalized", "qwen3_moe", "gpt_oss",
                                          "gpt_oss-mxfp4"));
 
+// Each has keys that another family would follow, or that seem to switch off what they do not.
+INSTANTIATE_TEST_SUITE_P(MisleadingKeys, Logits,
+                         testing::Values("mistral/ignored-switch", "smollm3/layer-types",
+                                         "gpt_neox/ignored-rope", "gemma/ignored-activation",
+                                         "gemma3-multimodal/outer-keys", "olmo2/foreign-keys",
+                                         "mixtral/ignored-layer-types", "gpt2/usual-names"));
+
 INSTANTIATE_TEST_SUITE_P(Recurrent, Logits, testing::Values("qwen3_5", "qwen3_5_moe-multimodal"));
 
 TEST(LongRope, TakesTheShortFactorsIfTheContextIsLimitedToTheOriginal) {
@@ -84,8 +98,8 @@ Model record_json(const std::string& json) {
 // Of two keys with one name, the later wins.
 std::string config(const std::string& family, const std::string& changes) {
   return R"({"vocab_size": 100, "hidden_size": 64, "intermediate_size": 96, "num_hidden_layers": 3,
-             "num_attention_heads": 4, "max_position_embeddings": 1000, "n_embd": 64, "n_layer": 1,
-             "n_head": 4, "model_type": ")" +
+             "num_attention_heads": 4, "num_key_value_heads": 4, "max_position_embeddings": 1000,
+             "model_type": ")" +
          family + "\", " + changes + "}";
 }
 
@@ -109,10 +123,10 @@ TEST(Config, WindowsApplyOnlyWhereSwitchedOn) {
   const std::string all_full =
       R"("layer_types": ["full_attention", "full_attention", "full_attention"])";
   EXPECT_THAT(windows("mistral", R"("sliding_window": 8)"), ElementsAre(8, 8, 8));
-  EXPECT_THAT(windows("mistral", R"("unrelated": 8)"), ElementsAre(4096, 4096, 4096));
+  EXPECT_THAT(windows("mistral", R"("use_cache": true)"), ElementsAre(4096, 4096, 4096));
   EXPECT_THAT(windows("mistral", R"("sliding_window": null)"), ElementsAre(0, 0, 0));
   EXPECT_THAT(windows("mistral", R"("sliding_window": 8, "use_sliding_window": false)"),
-              ElementsAre(0, 0, 0));
+              ElementsAre(8, 8, 8));
   EXPECT_THAT(windows("mistral", R"("sliding_window": -1, )" + all_full), ElementsAre(0, 0, 0));
   EXPECT_THAT(windows("qwen2", R"("sliding_window": 8, "max_window_layers": 0)"),
               ElementsAre(0, 0, 0));
@@ -120,10 +134,10 @@ TEST(Config, WindowsApplyOnlyWhereSwitchedOn) {
       R"("use_sliding_window": true, "sliding_window": 8, "max_window_layers": 2)";
   EXPECT_THAT(windows("qwen2", on), ElementsAre(0, 0, 8));
   EXPECT_THAT(windows("qwen2", on + ", " + all_full), ElementsAre(0, 0, 0));
-  EXPECT_THAT(windows("phi3", R"("unrelated": 8)"), ElementsAre(0, 0, 0));
+  EXPECT_THAT(windows("phi3", R"("use_cache": true)"), ElementsAre(0, 0, 0));
   EXPECT_THAT(windows("smollm3", R"("use_sliding_window": true, "no_rope_layer_interval": 1)"),
               ElementsAre(0, 0, 0));
-  EXPECT_THAT(windows("gemma2", R"("unrelated": 8)"), ElementsAre(4096, 0, 4096));
+  EXPECT_THAT(windows("gemma2", R"("use_cache": true)"), ElementsAre(4096, 0, 4096));
   EXPECT_THAT(windows("gemma3_text", R"("num_hidden_layers": 7, "sliding_window": 8)"),
               ElementsAre(8, 8, 8, 8, 8, 0, 8));
 }
@@ -131,7 +145,7 @@ TEST(Config, WindowsApplyOnlyWhereSwitchedOn) {
 TEST(Config, GeluIsExactExceptInGemmasOldSpelling) {
   using program::Activation;
   const auto activation = [](const std::string& family, const std::string& changes) {
-    const Model model = record_json(config(family, changes + R"(, "num_key_value_heads": 4)"));
+    const Model model = record_json(config(family, changes));
     for (const program::Op& op : model.program.body.ops) {
       if (const auto* found = std::get_if<program::Activate>(&op)) return found->activation;
     }
@@ -153,6 +167,55 @@ TEST(Config, FieldsAreReadFromTextConfigFirst) {
   EXPECT_EQ(std::ranges::count(model.program.weights, program::Weight::Role::vocabulary,
                                &program::Weight::role),
             1);
+}
+
+std::string multimodal(const std::string& outer, const std::string& inner) {
+  return "{" + outer + R"(, "text_config": )" + config("llama", inner) + "}";
+}
+
+// transformers' GenerationConfig.from_model_config() looks at the outer object first.
+TEST(Config, OuterEndTokensOverrideThoseOfTextConfig) {
+  const test::TempDir folder;
+  const auto end_ids = [&](const std::string& outer) {
+    folder.write("config.json", multimodal(outer, R"("eos_token_id": 0)"));
+    return formats::read_model_config(formats::ModelFiles(folder.path().string()))
+        .integers("eos_token_id", {0, 9});
+  };
+  EXPECT_THAT(end_ids(R"("eos_token_id": [0, 1])"), ElementsAre(0, 1));
+  EXPECT_THAT(end_ids(R"("eos_token_id": null)"), ElementsAre(0));
+}
+
+TEST(Config, BothLevelsOfAMultimodalConfigAreAccountedFor) {
+  const auto refusal = [](const std::string& outer, const std::string& inner) {
+    return error_of([&] { record_json(multimodal(outer, inner)); });
+  };
+  const std::string plain = R"("use_cache": true)";
+  EXPECT_THAT(refusal(R"("x": 1)", plain), HasSubstr("config.json: x is 1,"));
+  EXPECT_THAT(refusal(plain, R"("x": 1)"), HasSubstr("config.json: text_config.x is 1,"));
+  EXPECT_THAT(refusal(R"("is_causal": false)", plain), HasSubstr("is_causal is false"));
+  EXPECT_THAT(refusal(R"("model_type": "paligemma")", plain), HasSubstr("attends both ways"));
+}
+
+TEST(Config, WhatToolsLeaveBehindChangesNothing) {
+  const std::string strays = R"(
+      "_name_or_path": "a/b", "_attn_implementation_autoset": true, "unsloth_version": "2025.1",
+      "unsloth_fixed": true, "transformers.js_config": {"kv_cache_dtype": {"q4f16": "float16"}},
+      "is_llama_config": true, "use_mrope": false, "pruned_heads": {}, "torchscript": false,
+      "auto_map": {"AutoConfig": "a.B"}, "id2label": {"0": "LABEL_0"}, "top_k": 50, "num_beams": 1,
+      "tie_encoder_decoder": false, "is_causal": true, "sliding_window": 4, "pad_token_id": 0)";
+  const Model model = record_json(config("llama", strays));
+  EXPECT_EQ(model.program.ropes,
+            record_json(config("llama", R"("use_cache": true)")).program.ropes);
+  EXPECT_THAT(windows("llama", strays), ElementsAre(0, 0, 0));
+}
+
+TEST(Config, EveryFamilyLoadsWithAllTheKeysThatTransformersSaves) {
+  const std::string lines = read_file(test::fixture("models/variants/saved-configs.jsonl"));
+  const std::vector<std::string> configs = split_list(lines, '\n');
+  ASSERT_GE(configs.size(), 20);
+  for (const std::string& json : configs) {
+    EXPECT_EQ(error_of([&] { record_json(json); }), "(nothing was thrown)");
+  }
 }
 
 TEST(Config, EverySpellingOfRopeMeansTheSame) {
@@ -191,10 +254,22 @@ TEST(Config, WhatCannotRunIsRefusedByName) {
       {"llama", R"("rope_scaling": {"type": "mrope"})", R"(rope_scaling.type is "mrope")"},
       {"llama", R"("rope_scaling": {"factor": 2})", "rope_scaling.rope_type is missing"},
       {"llama", R"("rope_scaling": {"rope_type": "linear"})", "rope_scaling.factor is missing"},
-      {"llama", R"("rope_parameters": {"partial_rotary_factor": 0.5})", "partial_rotary_factor"},
+      {"llama", R"("rope_parameters": {"rope_type": "linear", "partial_rotary_factor": 0.5})",
+       "partial_rotary_factor is 0.5"},
+      {"llama", R"("is_causal": false)", "is_causal is false"},
+      {"llama", R"("attention_chunk_size": 8)", "attention_chunk_size is 8, a setting that"},
+      {"llama", R"("per_layer_config": {"0": {"head_dim": 8}})", "per_layer_config is"},
+      {"llama", R"("use_bidirectional_attention": true)", "use_bidirectional_attention is true"},
+      {"llama", R"("a": 1, "b": "c")", R"(set PLAIT_IGNORE to "a,b")"},
+      {"llama", R"("rope_parameters": {"llama_4_scaling_beta": 0.1})",
+       "rope_parameters.llama_4_scaling_beta is 0.1"},
+      {"llama", R"("quantization_config": {"quant_method": "awq", "hadamard": 1})",
+       "quantization_config.hadamard is 1"},
+      {"gpt_neox", R"("head_dim": 8)", "head_dim is 8"},
       {"llama", R"("rope_theta": 0)", "rope_theta is 0, but"},
       {"llama", R"("head_dim": 7)", "even"},
-      {"llama", R"("num_attention_heads": 5)", "must divide the hidden size, 64"},
+      {"llama", R"("num_attention_heads": 5, "num_key_value_heads": 5)",
+       "must divide the hidden size, 64"},
       {"llama", R"("num_key_value_heads": 3)", "must divide num_attention_heads, 4"},
       {"llama", R"("num_hidden_layers": 1000000000000)", "from 1 to 512"},
       {"llama", R"("vocab_size": -1)", "vocab_size is -1"},
@@ -207,26 +282,23 @@ TEST(Config, WhatCannotRunIsRefusedByName) {
       {"gpt2", R"("add_cross_attention": true)", "add_cross_attention is true"},
       {"gemma2", R"("use_bidirectional_attention": true)", "use_bidirectional_attention is true"},
       {"gemma2", R"("final_logit_softcapping": 0)", "final_logit_softcapping is 0"},
-      {"gemma3_text", R"("attn_logit_softcapping": 50)", "attn_logit_softcapping is 50"},
+      {"gemma3_text", R"("rope_parameters": {"rope_theta": 9})", "needs a section for"},
       {"gemma3_text", R"("sliding_window": null)", "sliding_window is null"},
       {"gemma3_text", R"("sliding_window_pattern": 0)", "sliding_window_pattern is 0"},
-      {"gemma3_text", R"("rope_scaling": {}, "rope_parameters": {})", "Keep only one"},
+      {"gemma3_text", R"("rope_scaling": {"factor": 2}, "rope_parameters": {"rope_theta": 9})",
+       "Keep only one"},
       {"gpt_neox", R"("rotary_pct": 0.2)", "rotary_pct comes to 3 of 16 dimensions"},
-      {"gpt_oss", R"("hidden_act": "gelu")", "It supports silu"},
       {"mixtral", R"("num_experts_per_tok": 9)", "must be a whole number from 1 to 8"},
       {"qwen3_moe", R"("num_experts": 16, "num_local_experts": 8)", "but num_experts is 16"},
       {"granite", R"("logits_scaling": 0)", "logits_scaling is 0"},
-      {"phi3", R"("attention_bias": true)", "attention_bias is true"},
       {"phi3", R"("rope_scaling": {"type": "su", "short_factor": [1, 2]})",
        "short_factor lists 2 numbers, but 8 pairs"},
       {"phi3", R"("rope_scaling": {"type": "su", "short_factor": [0]})", "short_factor is 0"},
       {"phi3", R"("rope_scaling": {"type": "su", "long_mscale": 1.2})", "long_mscale is 1.2"},
       {"qwen3_5", R"("full_attention_interval": 4)", "leaves no layer with full attention"},
       {"qwen3_5", R"("layer_types": ["a", "b", "c"])", "full_attention and linear_attention"},
-      {"qwen3_5", R"("attn_output_gate": false)", "attn_output_gate is false"},
       {"qwen3_5", R"("full_attention_interval": 2, "linear_num_key_heads": 5)",
        "must divide linear_num_value_heads, 32"},
-      {"qwen3_5_moe", R"("norm_topk_prob": false)", "norm_topk_prob is false"},
       {"smollm3", R"("no_rope_layers": [1, 0])", "no_rope_layers lists 2 layers"},
   };
   for (const auto& entry : cases) {

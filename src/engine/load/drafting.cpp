@@ -18,7 +18,7 @@
 namespace plait::engine {
 namespace {
 
-using models::HeadKind;
+using models::DraftHeadKind;
 
 bool is_same_model(const formats::ModelFiles& one, const formats::ModelFiles& other) {
   std::error_code not_folders;
@@ -26,23 +26,23 @@ bool is_same_model(const formats::ModelFiles& one, const formats::ModelFiles& ot
          std::filesystem::equivalent(one.name(), other.name(), not_folders);
 }
 
-std::optional<HeadKind> choose_head_kind(std::optional<SpeculativeMode> mode,
-                                         const formats::ModelFiles& files,
-                                         const formats::Config& config) {
-  const std::optional<HeadKind> inferred = models::infer_head_kind(files, config);
+std::optional<DraftHeadKind> choose_head_kind(std::optional<SpeculativeMode> mode,
+                                              const formats::ModelFiles& files,
+                                              const formats::Config& config) {
+  const std::optional<DraftHeadKind> inferred = models::infer_head_kind(files, config);
   if (!mode) return inferred;
-  std::optional<HeadKind> asked;
-  if (mode == SpeculativeMode::eagle) asked = HeadKind::eagle;
-  if (mode == SpeculativeMode::medusa) asked = HeadKind::medusa;
+  std::optional<DraftHeadKind> asked;
+  if (mode == SpeculativeMode::eagle) asked = DraftHeadKind::eagle;
+  if (mode == SpeculativeMode::medusa) asked = DraftHeadKind::medusa;
   if (!inferred || inferred == asked) return asked;
   fail("{} is {} head, which this --speculative-mode cannot use. Leave that option out.",
-       files.name(), inferred == HeadKind::eagle ? "an EAGLE" : "a Medusa");
+       files.name(), inferred == DraftHeadKind::eagle ? "an EAGLE" : "a Medusa");
 }
 
-models::Head record_head(HeadKind kind, const formats::ModelFiles& files,
-                         const formats::Config& config, const models::Hyperparameters& target,
-                         Purpose purpose) {
-  if (kind == HeadKind::eagle) {
+models::DraftHead record_head(DraftHeadKind kind, const formats::ModelFiles& files,
+                              const formats::Config& config, const models::Hyperparameters& target,
+                              Purpose purpose) {
+  if (kind == DraftHeadKind::eagle) {
     return models::is_eagle3(config) ? models::eagle3(config, target)
                                      : models::eagle(config, target);
   }
@@ -56,9 +56,9 @@ models::Head record_head(HeadKind kind, const formats::ModelFiles& files,
 }
 
 ModelSpec attach_draft_head(ModelSpec& generator, const formats::ModelFiles& files,
-                            const formats::Config& config, const models::Head& head) {
+                            const formats::Config& config, const models::DraftHead& head) {
   const ModelSpec plain = std::move(generator);
-  generator = make_model_spec(plain.files, plain.config, models::record(plain.config, head.tap),
+  generator = make_model_spec(plain.files, plain.config, models::record(plain.config, head.hook),
                               plain.quantization);
   ModelSpec drafter = make_model_spec(files, config, head.model, plain.quantization);
   drafter.head_kind = head.kind;
@@ -95,8 +95,7 @@ ModelSpec read_drafter(const EngineConfig& config, Purpose purpose, ModelSpec& g
     return attach_draft_head(generator, files, settings,
                              record_head(*kind, files, settings, generator.hparams, purpose));
   }
-  ModelSpec drafter =
-      make_model_spec(files, settings, models::record(settings), config.quantization);
+  ModelSpec drafter = read_generating_model(files, settings, config.quantization);
   drafter.borrows_weights = config.lora.empty() && is_same_model(generator.files, files);
   return drafter;
 }
@@ -159,7 +158,7 @@ std::unique_ptr<speculation::Drafter> make_drafter(
 
   auto features = std::make_unique<speculation::FeatureStore>(
       served.program.cache, plan.capacity(served), draft.hparams.hidden_size);
-  if (draft.head_kind == HeadKind::medusa) {
+  if (draft.head_kind == DraftHeadKind::medusa) {
     return speculation::make_medusa_drafter(std::move(model), draft.hparams.layers,
                                             std::move(features), std::move(sampler));
   }

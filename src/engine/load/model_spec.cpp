@@ -1,10 +1,12 @@
 #include "engine/load/model_spec.h"
 
 #include "base/log.h"
+#include "engine/load/untying.h"
 #include "engine/load/weights.h"
 #include "engine/options.h"
 #include "formats/converted/reader.h"
 #include "formats/gguf/model.h"
+#include "formats/model_settings.h"
 #include "formats/mxfp4.h"
 #include "formats/packed/matrix.h"
 #include "formats/packed/model.h"
@@ -127,11 +129,21 @@ ModelSpec read_model_spec(std::string_view model, std::optional<Quantization> qu
     return read_embedding_model(files, config, quantization);
   }
   models::check_not_a_head(files, config);
-  return make_model_spec(files, config, models::record(config), quantization);
+  return read_generating_model(files, config, quantization);
+}
+
+ModelSpec read_generating_model(const formats::ModelFiles& files, const formats::Config& config,
+                                std::optional<Quantization> quantization) {
+  ModelSpec model = make_model_spec(files, config, models::record(config), quantization);
+  if (!must_untie(model)) return model;
+  log::info("{} has an lm_head of its own, so tie_word_embeddings is not followed.", files.name());
+  const formats::Config untied = config.with_values(R"({"tie_word_embeddings": false})");
+  return make_model_spec(files, untied, models::record(untied), quantization);
 }
 
 ModelSpec make_model_spec(const formats::ModelFiles& files, const formats::Config& config,
                           models::Model recorded, std::optional<Quantization> quantization) {
+  formats::refuse_unknown_settings(files, config);
   program::Program& program = recorded.program;
   const Quantization chosen = quantization.value_or(usual_quantization(program));
   program::choose_formats(program, same_quantization<program::Quantization>(chosen));

@@ -9,7 +9,7 @@
 #include "formats/config.h"
 #include "formats/embedding_settings.h"
 #include "formats/model_files.h"
-#include "models/head.h"
+#include "models/draft_heads/draft_head.h"
 #include "plait/config.h"
 #include "plait/memory_plan.h"
 
@@ -27,7 +27,7 @@ struct ModelSpec {
   program::Program program;                           // Compiled, with its weights' formats set.
   std::function<formats::Checkpoint()> open_tensors;  // Downloads the weights if need be.
   bool borrows_weights = false;  // A drafter that is the generator itself uses its weights.
-  std::optional<models::HeadKind> head_kind;            // It is set if the model is a draft head.
+  std::optional<models::DraftHeadKind> head_kind;       // It is set if the model is a draft head.
   std::optional<formats::EmbeddingSettings> embedding;  // It is set for an embedding model.
   backend::Placement placement;                         // The memory plan sets it.
   std::int64_t reader_bytes = 0;          // Scratch memory for each thread that reads its tensors.
@@ -35,6 +35,10 @@ struct ModelSpec {
 };
 
 ModelSpec read_model_spec(std::string_view model, std::optional<Quantization> quantization);
+// Records a model that generates text, and unties its lm_head if its weights have their own.
+ModelSpec read_generating_model(const formats::ModelFiles& files, const formats::Config& config,
+                                std::optional<Quantization> quantization);
+// Throws an Error if `config` has a setting that `recorded` does not follow.
 ModelSpec make_model_spec(const formats::ModelFiles& files, const formats::Config& config,
                           models::Model recorded, std::optional<Quantization> quantization);
 

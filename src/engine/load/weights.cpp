@@ -9,7 +9,7 @@
 #include "engine/options.h"
 #include "formats/converted/kept_copy.h"
 #include "formats/weights.h"
-#include "models/head_parts.h"
+#include "models/draft_heads/draft_head.h"
 
 namespace plait::engine {
 namespace {
@@ -18,14 +18,14 @@ namespace converted = formats::converted;
 using program::Weight;
 using Source = std::shared_ptr<const program::WeightSource>;
 
-bool belongs_to_tap(const Weight& weight) {
-  return weight.tensor.name.starts_with(models::kTapPrefix);
+bool belongs_to_hook(const Weight& weight) {
+  return weight.tensor.name.starts_with(models::kHookPrefix);
 }
 
 // A model's converted weights, and any that a draft head adds to its program.
-class TappedSource final : public program::WeightSource {
+class HookedSource final : public program::WeightSource {
  public:
-  TappedSource(Source own, Source tap) : own_(std::move(own)), tap_(std::move(tap)) {}
+  HookedSource(Source own, Source hook) : own_(std::move(own)), hook_(std::move(hook)) {}
 
   void read(const Weight& weight, int first_panel, std::span<std::byte> out) const override {
     source_of(weight).read(weight, first_panel, out);
@@ -36,11 +36,11 @@ class TappedSource final : public program::WeightSource {
 
  private:
   const WeightSource& source_of(const Weight& weight) const {
-    return belongs_to_tap(weight) ? *tap_ : *own_;
+    return belongs_to_hook(weight) ? *hook_ : *own_;
   }
 
   Source own_;
-  Source tap_;
+  Source hook_;
 };
 
 // Tells a source's faults from those of the back end that reads it, such as a GPU that is full.
@@ -72,14 +72,14 @@ class WatchedSource final : public program::WeightSource {
 };
 
 // Null if no draft head adds weights to the model's program.
-Source open_tap(const ModelSpec& model) {
-  program::Program tap{.weights = model.program.weights};
-  std::erase_if(tap.weights, [](const Weight& weight) { return !belongs_to_tap(weight); });
-  if (tap.weights.empty()) return nullptr;
+Source open_hook(const ModelSpec& model) {
+  program::Program hook{.weights = model.program.weights};
+  std::erase_if(hook.weights, [](const Weight& weight) { return !belongs_to_hook(weight); });
+  if (hook.weights.empty()) return nullptr;
   formats::Checkpoint tensors = model.open_tensors();
   std::erase_if(tensors.tensors,
-                [](const auto& entry) { return !entry.first.starts_with(models::kTapPrefix); });
-  return formats::make_weight_source(std::move(tensors), tap);
+                [](const auto& entry) { return !entry.first.starts_with(models::kHookPrefix); });
+  return formats::make_weight_source(std::move(tensors), hook);
 }
 
 std::shared_ptr<const backend::Weights> load_from(Source source, const ModelSpec& model,
@@ -101,7 +101,7 @@ std::string follow_manifest(const formats::ModelFiles& files, std::optional<Quan
   const bool as_stored = !asked || name_of(*asked) == manifest.quantization;
   bool rounds_again = false;
   for (Weight& weight : program.weights) {
-    if (belongs_to_tap(weight)) continue;
+    if (belongs_to_hook(weight)) continue;
     const program::WeightFormat& stored = manifest.entry_for(weight).format;
     if (as_stored) weight.format = stored;
     rounds_again |= stored != weight.format && !stored.is_float() && !weight.format.is_float();
@@ -112,7 +112,7 @@ std::string follow_manifest(const formats::ModelFiles& files, std::optional<Quan
 
 Source open_weights(const ModelSpec& model) {
   if (converted::is_converted(model.config)) {
-    return std::make_shared<TappedSource>(converted::open_weights(model.files), open_tap(model));
+    return std::make_shared<HookedSource>(converted::open_weights(model.files), open_hook(model));
   }
   return formats::make_weight_source(model.open_tensors(), model.program);
 }
@@ -125,17 +125,17 @@ std::shared_ptr<const backend::Weights> load_weights(const ModelSpec& model,
 std::shared_ptr<const backend::Weights> load_and_keep_weights(const ModelSpec& model,
                                                               Device& device) {
   std::vector<Weight> own = model.program.weights;
-  std::erase_if(own, belongs_to_tap);
+  std::erase_if(own, belongs_to_hook);
   const auto copy = converted::KeptCopy::of(model.files, model.format_name, own);
   if (!copy || converted::is_converted(model.config)) return load_weights(model, device.backend());
 
-  const Source tap = open_tap(model);
+  const Source hook = open_hook(model);
   std::atomic<bool> is_copys_fault = true;
   try {
     if (const Source kept = copy->open()) {
       is_copys_fault = false;
       const auto watched = std::make_shared<WatchedSource>(kept, is_copys_fault);
-      return load_from(std::make_shared<TappedSource>(watched, tap), model, device.backend());
+      return load_from(std::make_shared<HookedSource>(watched, hook), model, device.backend());
     }
   } catch (const Error& error) {
     if (!is_copys_fault) throw;
@@ -145,7 +145,7 @@ std::shared_ptr<const backend::Weights> load_and_keep_weights(const ModelSpec& m
   }
   Source source = open_weights(model);
   try {
-    source = std::make_shared<TappedSource>(copy->make(*source, device.pool()), tap);
+    source = std::make_shared<HookedSource>(copy->make(*source, device.pool()), hook);
   } catch (const Error& error) {
     log::warning(
         "The converted weights are not kept, so the next start converts them again. {} "

@@ -47,7 +47,7 @@ std::shared_ptr<const MappedWeights> KeptCopy::open() const {
     return found != kept.weights.end() && found->second.format == weight.format;
   };
   if (kept.source != wanted_.source || kept.written_by != wanted_.written_by ||
-      !std::ranges::all_of(weights_, is_kept)) {
+      kept.weights.size() > weights_.size() || !std::ranges::all_of(weights_, is_kept)) {
     return nullptr;
   }
   return std::make_shared<const MappedWeights>(std::move(kept), folder_ / kWeightsFile);

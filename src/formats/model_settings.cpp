@@ -1,0 +1,188 @@
+#include "formats/model_settings.h"
+
+#include <algorithm>
+
+#include "base/json.h"
+#include "formats/converted/manifest.h"
+#include "formats/json_file.h"
+#include "formats/packed/scheme.h"
+#include "formats/unread_keys.h"
+
+namespace plait::formats {
+namespace {
+
+// The one list of keys that may go unread. To add a key, check that transformers gives the same
+// logits whatever its value, in every family that does not read it.
+// clang-format off
+constexpr HarmlessKey kHarmlessModelKeys[] = {
+    // A switch that is off asks for nothing, unless it is on by default. Those are all read.
+    {"*", "false"},
+
+    // Notes about the file, and what tools leave in it.
+    {"_*"}, {"*_version"}, {"*name_or_path"}, {"architectures"}, {"auto_map"}, {"base_model"},
+    {"custom_pipelines"}, {"is_llama_config"}, {"keys_to_ignore_at_inference"}, {"license"},
+    {"model_name"}, {"model_type"}, {"name"}, {"neuron"}, {"sentence_transformers"},
+    {"task_specific_params"}, {"tokenizer_class"}, {"tokenizer_padding_side"},
+    {"transformers.js_config"}, {"unsloth*"}, {"version"},
+    {"transformers_weights", R"("model.safetensors")"},
+    {"transformers_weights", R"("model.safetensors.index.json")"},
+
+    // How transformers runs the model, and what it returns.
+    {"*attn_implementation"}, {"cache_implementation"}, {"chunk_size_feed_forward"}, {"*dtype"},
+    {"experts_implementation"}, {"bf16"}, {"fp16"}, {"output_attentions"},
+    {"output_hidden_states"}, {"output_past"}, {"output_router_logits"}, {"pretraining_tp"},
+    {"reorder_and_upcast_attn"}, {"return_dict"}, {"tf_legacy_loss"}, {"torchscript"},
+    {"use_bfloat16"}, {"use_cache"}, {"use_flash_att*"},
+
+    // Training, and the output stages of other tasks.
+    {"*dropout*"}, {"*pdrop"}, {"*_loss_coef"}, {"directionality"}, {"finetuning_task"},
+    {"gradient_checkpointing"}, {"id2label"}, {"initializer_*"}, {"is_matryoshka"}, {"label2id"},
+    {"loss_type"}, {"matryoshka_dimensions"}, {"num_labels"}, {"pooler_*"},
+    {"predict_special_tokens"}, {"problem_type"}, {"router_jitter_noise"}, {"summary_*"},
+
+    // Token ids, which generation_config.cpp reads where they matter, as it does kGenerationKeys.
+    {"*_token_id"}, {"*_token_ids"}, {"*_token_index"},
+
+    // Images, sound and multi-token prediction, none of which runs.
+    {"audio_*"}, {"downsample_ratio"}, {"ignore_index"}, {"image_*"}, {"language_model_only"},
+    {"mm_*"}, {"mtp_*"}, {"multimodal_*"}, {"num_nextn_predict_layers"}, {"projector_*"},
+    {"spatial_*"}, {"use_image_newline_parameter"}, {"video_*"}, {"vision_*"},
+
+    // Settings of some family. Each family reads all that its class in transformers uses, so the
+    // rest have no effect on it, and neither has any of these outside `text_config`.
+    {"activation_function"}, {"add_cross_attention"}, {"attention_bias"}, {"attention_multiplier"},
+    {"attn_logit_softcapping"}, {"decoder_sparse_step"}, {"embedding_multiplier"},
+    {"final_logit_softcapping"}, {"full_attention_interval"}, {"head_dim"}, {"hidden_act"},
+    {"hidden_activation"}, {"hidden_size"}, {"intermediate_size"}, {"is_decoder"},
+    {"layer_norm_eps"}, {"layer_norm_epsilon"}, {"layer_types"}, {"linear_conv_kernel_dim"},
+    {"linear_*_head_dim"}, {"linear_num_*_heads"}, {"logits_scaling"}, {"max_position_embeddings"},
+    {"max_window_layers"}, {"mlp_bias"}, {"mlp_only_layers"}, {"moe_intermediate_size"},
+    {"n_embd"}, {"n_head"}, {"n_inner"}, {"n_layer"}, {"n_positions"}, {"no_rope_layer_interval"},
+    {"no_rope_layers"}, {"norm_topk_prob"}, {"num_attention_heads"}, {"num_experts"},
+    {"num_experts_per_tok"}, {"num_hidden_layers"}, {"num_key_value_heads"}, {"num_local_experts"},
+    {"original_max_position_embeddings"}, {"partial_rotary_factor"}, {"position_embedding_type"},
+    {"qkv_bias"}, {"quantization_config"}, {"query_pre_attn_scalar"}, {"residual_multiplier"},
+    {"rms_norm_eps"}, {"rope_local_base_freq"}, {"rope_parameters"}, {"rope_scaling"},
+    {"rope_theta"}, {"rotary_emb_base"}, {"rotary_pct"}, {"scale_attn_by_inverse_layer_idx"},
+    {"scale_attn_weights"}, {"shared_expert_intermediate_size"}, {"sliding_window"},
+    {"sliding_window_pattern"}, {"swiglu_alpha"}, {"swiglu_limit"}, {"tie_word_embeddings"},
+    {"type_vocab_size"}, {"use_parallel_residual"}, {"use_sliding_window"}, {"vocab_size"},
+    {"is_causal", "true"},
+
+    // Published configs of these families have these, and no family's class uses them.
+    {"attn_output_gate"}, {"bias"}, {"embedding_size"}, {"experts_per_token"}, {"full_attn_mod"},
+    {"initial_context_length"}, {"interleaved_sliding_window"}, {"interpolate_factor"},
+    {"lm_head_bias"}, {"max_seq_len*"}, {"max_sequence_length"}, {"model_max_length"}, {"n_ctx"},
+    {"n_special"}, {"rope_interleaved"}, {"seq_length"}, {"sliding_window_size"},
+    {"tie_embeddings"}, {"tokenizer_model_max_length"},
+    {"output_gate_type", R"("silu")"}, {"output_gate_type", R"("swish")"},
+
+    // In RoPE's section: the settings of other types than the one named, and of none.
+    {"rope_*.attention_factor"}, {"rope_*.attn_factor"}, {"rope_*.beta_fast"}, {"rope_*.beta_slow"},
+    {"rope_*.extrapolation_factor"}, {"rope_*.factor"}, {"rope_*.finetuned"},
+    {"rope_*.high_freq_factor"}, {"rope_*.long_factor"}, {"rope_*.low_freq_factor"},
+    {"rope_*.mrope_interleaved"}, {"rope_*.mrope_section"}, {"rope_*.mscale"},
+    {"rope_*.mscale_all_dim"}, {"rope_*.original_max_position_embeddings"},
+    {"rope_*.short_factor"}, {"rope_*.truncate"}, {"rope_*.type"},
+
+    // How AWQ, GPTQ or MXFP4 weights were made, and which kernel should run them.
+    {"quantization_config.act_group_aware"}, {"quantization_config.amp"},
+    {"quantization_config.backend"}, {"quantization_config.*batch_size"},
+    {"quantization_config.block_name_to_quantize"}, {"quantization_config.cache_block_outputs"},
+    {"quantization_config.damp_*"}, {"quantization_config.data_type", R"("int")"},
+    {"quantization_config.dataset"}, {"quantization_config.dequantize"},
+    {"quantization_config.desc_act"}, {"quantization_config.disable_exllama"},
+    {"quantization_config.do_fuse"}, {"quantization_config.enable_*"},
+    {"quantization_config.exllama_config"}, {"quantization_config.fuse_max_seq_len"},
+    {"quantization_config.gradient_accumulate_steps"}, {"quantization_config.iters"},
+    {"quantization_config.low_gpu_mem_usage"}, {"quantization_config.*lr"},
+    {"quantization_config.max_input_length"}, {"quantization_config.meta"},
+    {"quantization_config.model_*"}, {"quantization_config.module_name_preceding_first_block"},
+    {"quantization_config.modules_*"}, {"quantization_config.nsamples"},
+    {"quantization_config.provider"}, {"quantization_config.seqlen"},
+    {"quantization_config.static_groups"}, {"quantization_config.sym"},
+    {"quantization_config.tokenizer"}, {"quantization_config.true_sequential"},
+    {"quantization_config.use_cuda_fp16"}, {"quantization_config.use_exllama"},
+    {"quantization_config.format", R"("gptq")"}, {"quantization_config.format", R"("gptq_v2")"},
+
+    // Draft heads: the model that one was made for, and how its authors sampled from it.
+    {"eagle_aux_hidden_state_layer_ids"}, {"eagle_config.use_input_layernorm_in_first_layer", "true"},
+    {"eagle_config.use_last_layernorm", "true"}, {"embed_requires_grad"},
+    {"has_no_defaults_at_init"}, {"medusa_num_heads"}, {"medusa_num_layers"},
+    {"speculators_config"}, {"target_model_type"},
+};
+
+// Before generation_config.json existed, transformers kept these in config.json.
+constexpr std::string_view kGenerationKeys[] = {
+    "bad_words_ids", "begin_suppress_tokens", "bos_token_id", "diversity_penalty", "do_sample",
+    "early_stopping", "encoder_no_repeat_ngram_size", "encoder_repetition_penalty", "eos_token_id",
+    "epsilon_cutoff", "eta_cutoff", "exponential_decay_length_penalty", "forced_bos_token_id",
+    "forced_eos_token_id", "length_penalty", "max_length", "max_new_tokens", "min_length", "min_p",
+    "no_repeat_ngram_size", "num_beam_groups", "num_beams", "num_return_sequences", "output_scores",
+    "remove_invalid_values", "repetition_penalty", "return_dict_in_generate", "suppress_tokens",
+    "temperature", "top_k", "top_p", "typical_p",
+};
+// clang-format on
+
+// A multimodal model's text model is built from `text_config` alone, except for these.
+bool applies_to_text_model(std::string_view key) {
+  return key == "architectures" || key == "is_causal" || key == "quantization_config" ||
+         std::ranges::count(kGenerationKeys, key) > 0;
+}
+
+// transformers reads only `rotary_emb_base` and `rotary_pct` for GPT-NeoX. The family still has to
+// follow the usual names, which the configs made from GGUF and MLC's files use.
+void drop_keys_that_gpt_neox_ignores(Json& document) {
+  if (!document.is_object() || document.value("model_type", Json()) != "gpt_neox" ||
+      document.contains(converted::kConfigMark)) {
+    return;
+  }
+  document.erase("rope_theta");
+  document.erase("partial_rotary_factor");
+}
+
+void refuse_unknown_keys_of(const Config& config) {
+  for (const std::string_view key : kGenerationKeys) config.ignore(key);
+  refuse_unread_keys(config, kHarmlessModelKeys, "The model may give other answers without it");
+}
+
+}  // namespace
+
+Config read_text_model_config(const std::filesystem::path& config_json) {
+  Json document = read_bounded_json(config_json);
+  drop_keys_that_gpt_neox_ignores(document);
+  Config outer(std::move(document), config_json.string());
+  const std::optional<Config> inner = outer.section("text_config");
+  if (!inner) return outer;
+
+  const std::string type = outer.text("model_type", "");
+  if (type == "paligemma") {
+    outer.refuse(
+        "model_type",
+        "is \"paligemma\", which plait does not support: it attends both ways in a prompt");
+  }
+  Config text = inner->with_values_of(outer, applies_to_text_model);
+  if (!inner->has("model_type")) {
+    text = text.with_values_of(outer, [](std::string_view key) { return key == "model_type"; });
+  }
+  // Gemma3ForConditionalGeneration has its own output stage, which does not cap the logits.
+  if (type == "gemma3") text = text.with_values(R"({"final_logit_softcapping": null})");
+  // Either level may tie the embeddings. If the weights have their own lm_head, they decide.
+  if (!outer.flag("tie_word_embeddings", type == "gemma3")) return text;
+  return text.with_values(R"({"tie_word_embeddings": true})");
+}
+
+void refuse_unknown_settings(const ModelFiles& files, const Config& config) {
+  // The readers of GGUF and MLC account for their own keys, and convert has checked its source.
+  if (files.is_gguf() || config.has(packed::kMlcQuantization) || converted::is_converted(config)) {
+    return;
+  }
+  const Config whole = config.root();
+  for (const std::string_view key : {"text_config", "transformer_layer_config"}) {
+    if (const auto model = whole.section(key)) refuse_unknown_keys_of(*model);
+    whole.ignore(key);
+  }
+  refuse_unknown_keys_of(whole);
+}
+
+}  // namespace plait::formats

@@ -1,0 +1,132 @@
+#include "formats/tensor_checks.h"
+
+#include <algorithm>
+#include <set>
+
+#include "base/error.h"
+#include "formats/json_file.h"
+#include "formats/unread_keys.h"
+
+namespace plait::formats {
+namespace {
+
+// The one list of tensors that may go unused.
+constexpr std::string_view kHarmlessTensors[] = {
+    // Older files hold attention masks, RoPE tables and other buffers, which are not weights.
+    "*.attn.bias", "*.attention.bias", "*.masked_bias", "*.inv_freq", "*.rotary_emb.*",
+    "*.position_ids", "*.token_type_ids", "*._extra_state",
+    // These are the scales of an fp8 KV cache.
+    "*.k_scale", "*.v_scale", "*.kv_scale",
+    // Of a multimodal model, only the text model runs.
+    "*vision_tower.*", "*vision_model.*", "*visual.*", "*audio_tower.*", "*multi_modal_projector.*",
+    "*mm_projector.*", "*image_newline",
+    // These read the model's hidden states for another purpose: drafts, rewards or choices.
+    "mtp.*", "*.mtp.*", "medusa_head.*", "v_head.*", "multiple_choice_head.*"};
+
+bool ties_tables(const program::Program& program) { return vocabulary_tables(program).size() == 1; }
+
+// Checkpoint::find() tries lm_head's name after this one, which is GPT-NeoX's.
+const StoredTensor* find_lm_head(const Checkpoint& checkpoint) {
+  return checkpoint.find("embed_out.weight").get();
+}
+
+bool are_equal(const StoredTensor& one, const StoredTensor& other) {
+  if (one.shape() != other.shape() || one.shape().size() != 2) return false;
+  one.check_readable();
+  other.check_readable();
+  const std::int64_t rows = one.shape()[0];
+  const std::int64_t columns = one.shape()[1];
+  std::vector<float> ours;
+  std::vector<float> theirs;
+  for (std::int64_t row = 0; row < rows; row += program::kPanelRows) {
+    ours.resize(std::min<std::int64_t>(program::kPanelRows, rows - row) * columns);
+    theirs.resize(ours.size());
+    one.read(row * columns, ours);
+    other.read(row * columns, theirs);
+    if (ours != theirs) return false;
+  }
+  return true;
+}
+
+// AutoGPTQ saves a bias of zeros for each matrix that has none.
+bool is_zero_bias(const std::string& name, const StoredTensor& tensor) {
+  constexpr std::int64_t kMaxSize = 1 << 21;
+  const std::vector<std::int64_t>& shape = tensor.shape();
+  if (!name.ends_with(".bias") || shape.size() != 1 || shape[0] > kMaxSize) return false;
+  tensor.check_readable();
+  std::vector<float> values(shape[0]);
+  tensor.read(0, values);
+  return std::ranges::count(values, 0.0F) == shape[0];
+}
+
+bool is_harmless_tensor(const std::string& name, const StoredTensor& tensor) {
+  const auto matches = [&](std::string_view pattern) { return matches_wildcard(pattern, name); };
+  return std::ranges::any_of(kHarmlessTensors, matches) || is_ignored_by_user(name) ||
+         is_zero_bias(name, tensor);
+}
+
+}  // namespace
+
+std::vector<std::string> vocabulary_tables(const program::Program& program) {
+  std::vector<std::string> names;
+  for (const program::Weight& weight : program.weights) {
+    if (weight.role == program::Weight::Role::vocabulary) names.push_back(weight.tensor.name);
+  }
+  return names;
+}
+
+const StoredTensor* find_tensor(const Checkpoint& checkpoint, const program::Program& program,
+                                const program::Weight& weight) {
+  if (const auto stored = checkpoint.find(weight.tensor.name)) return stored.get();
+  const bool is_tied = weight.role == program::Weight::Role::vocabulary && ties_tables(program);
+  return is_tied ? find_lm_head(checkpoint) : nullptr;
+}
+
+bool stores_tied_table_twice(const Checkpoint& checkpoint, const program::Program& program) {
+  if (!ties_tables(program)) return false;
+  const StoredTensor* embedding = checkpoint.find(vocabulary_tables(program)[0]).get();
+  const StoredTensor* lm_head = find_lm_head(checkpoint);
+  return embedding != nullptr && lm_head != nullptr && embedding != lm_head;
+}
+
+bool has_own_lm_head(const Checkpoint& checkpoint, const program::Program& program) {
+  if (!stores_tied_table_twice(checkpoint, program)) return false;
+  const auto embedding = checkpoint.find(vocabulary_tables(program)[0]);
+  // A tensor of the wrong width is refused when it is loaded, and may be too wide to compare.
+  const auto table =
+      std::ranges::find(program.weights, program::Weight::Role::vocabulary, &program::Weight::role);
+  if (embedding->shape().empty() || embedding->shape().back() != table->columns) return false;
+  return !are_equal(*embedding, *find_lm_head(checkpoint));
+}
+
+std::vector<std::string> unused_tensors(const Checkpoint& checkpoint,
+                                        const program::Program& program) {
+  std::set<const StoredTensor*> used;
+  for (const program::Weight& weight : program.weights) {
+    used.insert(checkpoint.find(weight.tensor.name).get());
+  }
+  if (ties_tables(program)) used.insert(find_lm_head(checkpoint));
+  std::vector<std::string> unused;
+  for (const auto& [name, tensor] : checkpoint.tensors) {
+    if (!used.contains(tensor.get()) && !is_harmless_tensor(name, *tensor)) unused.push_back(name);
+  }
+  return unused;
+}
+
+void refuse_unused_tensors(const Checkpoint& checkpoint, const program::Program& program) {
+  if (has_own_lm_head(checkpoint, program)) {
+    fail<OwnLmHead>(
+        "{} has an lm_head of its own, though its config ties it to the embedding. Now that the "
+        "weights are here, run the command again, or set tie_word_embeddings to false.",
+        checkpoint.name);
+  }
+  const std::vector<std::string> unused = unused_tensors(checkpoint, program);
+  if (unused.empty()) return;
+  fail(
+      "{} has {} tensors that its config has no use for, such as {}, so it may be another model "
+      "than the config describes. Check that they are from one model. To run without those "
+      "tensors, set PLAIT_IGNORE to their names, in which * stands for any text.",
+      checkpoint.name, unused.size(), text_excerpt(unused.front()));
+}
+
+}  // namespace plait::formats

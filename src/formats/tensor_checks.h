@@ -1,0 +1,39 @@
+// Checks that a program uses all of a checkpoint that matters, so that it is the same model.
+#pragma once
+#include <string>
+#include <vector>
+
+#include "formats/checkpoint.h"
+#include "plait/error.h"
+#include "program/program.h"
+
+namespace plait::formats {
+
+// The program ties its lm_head to its embedding, but the checkpoint has a different one.
+class OwnLmHead : public Error {
+ public:
+  using Error::Error;
+};
+
+// Returns the names of the embedding and the lm_head, in that order, or one name if they are tied.
+std::vector<std::string> vocabulary_tables(const program::Program& program);
+
+// Returns null if there is none. A tied table may be saved under either of its names.
+const StoredTensor* find_tensor(const Checkpoint& checkpoint, const program::Program& program,
+                                const program::Weight& weight);
+
+// Whether the program ties two tensors that the checkpoint both has. Reads no weights.
+bool stores_tied_table_twice(const Checkpoint& checkpoint, const program::Program& program);
+
+// Whether those two differ anywhere. transformers then leaves them untied, whatever the config
+// says.
+bool has_own_lm_head(const Checkpoint& checkpoint, const program::Program& program);
+
+// Returns the tensors that the program does not use, except those that are known to be harmless.
+std::vector<std::string> unused_tensors(const Checkpoint& checkpoint,
+                                        const program::Program& program);
+
+// Throws OwnLmHead, or an Error that names an unused tensor.
+void refuse_unused_tensors(const Checkpoint& checkpoint, const program::Program& program);
+
+}  // namespace plait::formats

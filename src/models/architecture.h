@@ -1,0 +1,27 @@
+// What a family hands to the recorder: the model's sizes, and how to record each of its stages.
+#pragma once
+#include <functional>
+
+#include "models/blocks/block.h"
+#include "models/model.h"
+
+namespace plait::models {
+
+struct Architecture {
+  Hyperparameters hparams;
+  std::function<ValueId(Builder&)> embed;
+  float embedding_scale = 1;
+  std::string layer_prefix;  // It comes before a layer's number in the names of its tensors.
+  Block layer;  // It maps the residual stream that enters a layer to the one that leaves.
+  std::function<ValueId(Builder&, ValueId)> final_norm;  // It is empty if there is none.
+  program::Tensor lm_head;
+  float logit_scale = 1;
+  float logit_cap = 0;  // 0 means that the logits are not soft-capped.
+};
+
+// Records the model up to its final norm. `residuals` gets the input of each layer, and then the
+// output of the last.
+ValueId record_hidden_states(Builder& b, const Architecture& model,
+                             std::vector<ValueId>& residuals);
+
+}  // namespace plait::models

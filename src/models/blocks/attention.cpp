@@ -1,0 +1,75 @@
+#include "models/blocks/attention.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+namespace plait::models {
+
+Qkv Attention::project(Builder& b, ValueId x, const Layer& layer) const {
+  return {linear(b, x, q_width(), layer / "self_attn.q_proj", qkv_bias),
+          linear(b, x, kv_width(), layer / "self_attn.k_proj", qkv_bias),
+          linear(b, x, kv_width(), layer / "self_attn.v_proj", qkv_bias)};
+}
+
+ValueId Attention::attend(Builder& b, const Qkv& qkv, const Layer& layer,
+                          const std::optional<program::Tensor>& sinks) const {
+  program::Attention::Shape own = shape;
+  if (!windows.empty()) own.window = windows[layer.index];
+  return b.attention(qkv.q, qkv.k, qkv.v, own, own.window > 0 ? sliding_rope : full_rope, sinks);
+}
+
+ValueId Attention::output(Builder& b, ValueId x, const Layer& layer) const {
+  return linear(b, x, hidden_size, layer / "self_attn.o_proj", output_bias);
+}
+
+ValueId Attention::operator()(Builder& b, ValueId x, const Layer& layer) const {
+  return output(b, attend(b, project(b, x, layer), layer), layer);
+}
+
+Attention read_attention(const Config& config, const RopeDialect& full,
+                         const std::optional<RopeDialect>& sliding) {
+  const int hidden_size = config.integer("hidden_size", kHiddenRange);
+  const int heads = config.integer("num_attention_heads", kHeadsRange);
+  const int kv_heads = config.integer("num_key_value_heads", kHeadsRange, heads);
+  if (heads % kv_heads != 0) {
+    config.refuse("num_key_value_heads",
+                  fmt::format("is {}, but must divide num_attention_heads, {}", kv_heads, heads));
+  }
+  const int size = config.has("head_dim")
+                       ? config.integer("head_dim", kHeadSizeRange)
+                       : implied_head_size(config, "num_attention_heads", heads, hidden_size);
+  const int context = config.integer("max_position_embeddings", kContextRange, 2048);
+  const Positions of_full = read_rope(config, kFullLayer, size, context, full);
+  const Positions of_sliding =
+      read_rope(config, kSlidingLayer, size, context, sliding.value_or(full));
+  return {.shape = {heads, kv_heads, size, inverse_sqrt(size)},
+          .hidden_size = hidden_size,
+          .max_context = std::max(of_full.context, of_sliding.context),
+          .full_rope = of_full.rope,
+          .sliding_rope = of_sliding.rope};
+}
+
+Attention read_attention_with_bias(const Config& config, const RopeDialect& full,
+                                   const std::optional<RopeDialect>& sliding) {
+  Attention attention = read_attention(config, full, sliding);
+  attention.qkv_bias = attention.output_bias = config.flag("attention_bias", false);
+  return attention;
+}
+
+int implied_head_size(const Config& config, std::string_view heads_key, int heads,
+                      int hidden_size) {
+  const int size = hidden_size / heads;
+  if (hidden_size % heads != 0 || size < kHeadSizeRange.min || size > kHeadSizeRange.max) {
+    config.refuse(heads_key,
+                  fmt::format("is {}, but must divide the hidden size, {}, into equal "
+                              "heads of {} to {}",
+                              heads, hidden_size, kHeadSizeRange.min, kHeadSizeRange.max));
+  }
+  return size;
+}
+
+float inverse_sqrt(double size) { return static_cast<float>(1 / std::sqrt(size)); }
+
+}  // namespace plait::models

@@ -1,0 +1,48 @@
+#include "models/blocks/block.h"
+
+#include <fmt/core.h>
+
+#include <numeric>
+
+namespace plait::models {
+
+Layer::Layer(std::string_view prefix, int number)
+    : index(number), name(fmt::format("{}{}", prefix, number)) {}
+
+std::string Layer::operator/(std::string_view module) const {
+  return fmt::format("{}.{}", name, module);
+}
+
+ValueId linear(Builder& b, ValueId x, int width, const std::string& module, bool bias) {
+  if (!bias) return b.linear(x, width, {module + ".weight"});
+  return b.linear(x, width, {module + ".weight"}, program::Tensor{module + ".bias"});
+}
+
+std::vector<ValueId> stacked_linear(Builder& b, ValueId x, const std::vector<int>& widths,
+                                    const std::string& module) {
+  program::Tensor slice{.name = module + ".weight",
+                        .total_rows = std::reduce(widths.begin(), widths.end())};
+  std::vector<ValueId> results;
+  for (const int width : widths) {
+    results.push_back(b.linear(x, width, slice));
+    slice.first_row += width;
+  }
+  return results;
+}
+
+program::Activation read_activation(const Config& config, std::string_view key,
+                                    std::string_view fallback) {
+  const std::string name = config.text(key, fallback);
+  if (name == "silu" || name == "swish") return program::Activation::silu;
+  if (name == "gelu") return program::Activation::gelu_erf;
+  if (name == "gelu_new" || name == "gelu_pytorch_tanh" || name == "gelu_fast") {
+    return program::Activation::gelu_tanh;
+  }
+  config.unsupported(key, "silu, swish, gelu, gelu_new, gelu_pytorch_tanh and gelu_fast");
+}
+
+void refuse_if_true(const Config& config, std::string_view key) {
+  if (config.flag(key, false)) config.unsupported(key, "false");
+}
+
+}  // namespace plait::models

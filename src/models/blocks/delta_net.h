@@ -1,0 +1,20 @@
+// Gated DeltaNet, a recurrent token mixer (linear attention) in the module `linear_attn`. It is
+// from "Gated Delta Networks: Improving Mamba2 with Delta Rule" (Yang, Kautz and Hatamizadeh,
+// 2024).
+#pragma once
+#include "models/blocks/norms.h"
+
+namespace plait::models {
+
+struct DeltaNet {
+  program::DeltaRule::Shape shape;
+  int kernel_size;  // Queries, keys and values first pass a causal convolution this long.
+  program::Activation activation;
+  RmsNorm norm;
+
+  ValueId operator()(Builder& b, ValueId x, const Layer& layer) const;
+};
+
+DeltaNet read_delta_net(const Config& config);
+
+}  // namespace plait::models

@@ -1,0 +1,34 @@
+// RoPE frequencies, with the scalings that stretch a model's context.
+#pragma once
+#include <string_view>
+
+#include "formats/config.h"
+#include "program/ops.h"
+
+namespace plait::models {
+
+inline constexpr std::string_view kFullLayer = "full_attention";
+inline constexpr std::string_view kSlidingLayer = "sliding_attention";
+
+struct Positions {
+  program::Rope rope;
+  int context;  // This is the stated one, unless the scaling reaches further.
+};
+
+// Where a family's config departs from Llama's.
+struct RopeDialect {
+  std::string_view theta_key = "rope_theta";
+  // This key has the fraction of each head that rotates. It is empty if all of the head must.
+  std::string_view fraction_key;
+  bool takes_flat_scaling = true;    // It follows a scaling that is not given per layer type.
+  bool yarn_means_longrope = false;  // The first Phi-3 configs used that name for it.
+};
+
+inline constexpr std::string_view kRotaryFraction = "partial_rotary_factor";
+
+// Reads `rope_theta` and `rope_scaling`, or `rope_parameters`, which may have a section for each
+// `layer_type`.
+Positions read_rope(const formats::Config& config, std::string_view layer_type, int head_size,
+                    int stated_context, const RopeDialect& dialect);
+
+}  // namespace plait::models

@@ -1,0 +1,55 @@
+#include "models/blocks/windows.h"
+
+#include <fmt/core.h>
+
+#include "models/blocks/block.h"
+#include "models/blocks/rope.h"
+
+namespace plait::models {
+namespace {
+
+int read_window(const Config& config) {
+  if (config.is_null("sliding_window")) return 0;
+  return config.integer("sliding_window", kContextRange, 4096);
+}
+
+}  // namespace
+
+std::vector<bool> read_layer_types(const Config& config, std::string_view other,
+                                   const std::function<bool(int layer)>& is_other) {
+  const int layers = config.integer("num_hidden_layers", kLayersRange);
+  const std::vector<std::string> types = config.texts("layer_types");
+  if (!types.empty() && std::ssize(types) != layers) {
+    config.refuse("layer_types", fmt::format("lists {} layers, but num_hidden_layers is {}",
+                                             types.size(), layers));
+  }
+  std::vector<bool> others(layers);
+  for (int layer = 0; layer < layers; ++layer) {
+    if (!types.empty() && types[layer] != kFullLayer && types[layer] != other) {
+      config.unsupported("layer_types", fmt::format("{} and {}", kFullLayer, other));
+    }
+    others[layer] = types.empty() ? is_other(layer) : types[layer] == other;
+  }
+  return others;
+}
+
+std::vector<int> read_windows(const Config& config, const std::function<bool(int layer)>& slides) {
+  std::vector<int> windows;
+  for (const bool sliding : read_layer_types(config, kSlidingLayer, slides)) {
+    windows.push_back(sliding ? read_window(config) : 0);
+  }
+  return windows;
+}
+
+std::vector<int> read_uniform_windows(const Config& config) {
+  std::vector<int> windows(config.integer("num_hidden_layers", kLayersRange), read_window(config));
+  return windows;
+}
+
+std::vector<int> read_later_windows(const Config& config) {
+  if (!config.flag("use_sliding_window", false)) return {};
+  const int first = config.integer("max_window_layers", {0, kLayersRange.max}, 28);
+  return read_windows(config, [&](int layer) { return layer >= first; });
+}
+
+}  // namespace plait::models

@@ -1,0 +1,41 @@
+// Llama: pre-norm layers of grouped-query attention with RoPE and a gated MLP.
+#include "models/families/llama.h"
+
+namespace plait::models {
+
+Block llama_layer(const RmsNorm& norm, const Block& attention, const Block& mlp) {
+  return [=](Builder& b, ValueId x, const Layer& layer) {
+    x = b.add(attention(b, norm(b, x, layer / "input_layernorm"), layer), x);
+    return b.add(mlp(b, norm(b, x, layer / "post_attention_layernorm"), layer), x);
+  };
+}
+
+Architecture standard_decoder(const Config& config, int max_context, const RmsNorm& norm,
+                              Block layer) {
+  const Hyperparameters hparams{.vocabulary = config.integer("vocab_size", kVocabularyRange),
+                                .max_context = max_context,
+                                .hidden_size = config.integer("hidden_size", kHiddenRange),
+                                .layers = config.integer("num_hidden_layers", kLayersRange)};
+  const std::string table = "model.embed_tokens.weight";
+  return {.hparams = hparams,
+          .embed =
+              [=](Builder& b) {
+                return b.embed_tokens({table}, hparams.vocabulary, hparams.hidden_size);
+              },
+          .layer_prefix = "model.layers.",
+          .layer = std::move(layer),
+          .final_norm = [=](Builder& b, ValueId x) { return norm(b, x, "model.norm"); },
+          .lm_head = {config.flag("tie_word_embeddings", false) ? table : "lm_head.weight"}};
+}
+
+Architecture llama_like(const Config& config, const Attention& attention, const Block& mlp) {
+  const RmsNorm norm = read_rms_norm(config);
+  return standard_decoder(config, attention.max_context, norm, llama_layer(norm, attention, mlp));
+}
+
+Architecture llama(const Config& config) {
+  const Attention attention = read_attention_with_bias(config);
+  return llama_like(config, attention, read_gated_mlp_with_bias(config));
+}
+
+}  // namespace plait::models

@@ -1,0 +1,86 @@
+// Qwen3.5: a pre-norm layer whose token mixer is a gated DeltaNet three times in four. The rest
+// have attention with QK-norm, partial RoPE and an output gate. Norms multiply by 1 + weight. Its
+// RoPE has three axes for images (M-RoPE), which are all the same for text.
+#include <algorithm>
+
+#include "models/blocks/delta_net.h"
+#include "models/blocks/moe.h"
+#include "models/families/llama.h"
+
+namespace plait::models {
+namespace {
+
+constexpr std::string_view kDefaultsOfQwen35 = R"({
+    "vocab_size": 248320, "intermediate_size": 12288, "num_attention_heads": 16, "head_dim": 256,
+    "max_position_embeddings": 32768, "partial_rotary_factor": 0.25})";
+
+std::vector<bool> read_recurrent_layers(const Config& config) {
+  const int period = config.integer("full_attention_interval", kLayersRange, 4);
+  std::vector<bool> recurrent = read_layer_types(
+      config, "linear_attention", [&](int layer) { return (layer + 1) % period != 0; });
+  if (std::ranges::count(recurrent, false) == 0) {
+    config.refuse(config.has("layer_types") ? "layer_types" : "full_attention_interval",
+                  "leaves no layer with full attention, and plait needs one");
+  }
+  return recurrent;
+}
+
+struct GatedAttention {
+  Attention attention;
+  RmsNorm norm;
+
+  // In q_proj, each head's queries are followed by as many rows for its gate.
+  ValueId half_of_q_proj(Builder& b, ValueId x, const Layer& layer, int half) const {
+    const auto rows = [&](const char* tensor) {
+      return program::Tensor{.name = layer / tensor,
+                             .first_row = half * attention.shape.head_size,
+                             .total_rows = 2 * attention.q_width(),
+                             .interleave_rows = attention.shape.head_size};
+    };
+    const auto bias =
+        attention.qkv_bias ? std::optional(rows("self_attn.q_proj.bias")) : std::nullopt;
+    return b.linear(x, attention.q_width(), rows("self_attn.q_proj.weight"), bias);
+  }
+
+  ValueId operator()(Builder& b, ValueId x, const Layer& layer) const {
+    Qkv qkv{half_of_q_proj(b, x, layer, 0),
+            linear(b, x, attention.kv_width(), layer / "self_attn.k_proj", attention.qkv_bias),
+            linear(b, x, attention.kv_width(), layer / "self_attn.v_proj", attention.qkv_bias)};
+    const ValueId gate = half_of_q_proj(b, x, layer, 1);
+    qkv.q = norm.per_head(b, qkv.q, attention.shape.head_size, layer / "self_attn.q_norm");
+    qkv.k = norm.per_head(b, qkv.k, attention.shape.head_size, layer / "self_attn.k_norm");
+    return attention.output(b, b.gate(attention.attend(b, qkv, layer), gate), layer);
+  }
+};
+
+Architecture qwen3_5_with(const Config& config, const Block& mlp) {
+  const RmsNorm norm = read_rms_norm(config, 1);
+  const std::vector<bool> is_recurrent = read_recurrent_layers(config);
+  const DeltaNet delta_net = read_delta_net(config);
+  const GatedAttention gated{read_attention_with_bias(config, {.fraction_key = kRotaryFraction}),
+                             norm};
+  const auto mixer = [=](Builder& b, ValueId x, const Layer& layer) {
+    return is_recurrent[layer.index] ? delta_net(b, x, layer) : gated(b, x, layer);
+  };
+  return standard_decoder(config, gated.attention.max_context, norm, llama_layer(norm, mixer, mlp));
+}
+
+}  // namespace
+
+Architecture qwen3_5(const Config& stated) {
+  const Config config = stated.with_defaults(kDefaultsOfQwen35).with_defaults(R"({
+      "hidden_size": 4096, "num_hidden_layers": 32, "num_key_value_heads": 4})");
+  return qwen3_5_with(config, read_gated_mlp(config));
+}
+
+Architecture qwen3_5_moe(const Config& stated) {
+  const Config config = stated.with_defaults(kDefaultsOfQwen35).with_defaults(R"({
+      "hidden_size": 2048, "num_hidden_layers": 40, "num_key_value_heads": 2,
+      "num_experts_per_tok": 8, "moe_intermediate_size": 512})");
+  const Moe routed =
+      read_moe(config, 256, "moe_intermediate_size", read_activation(config, "hidden_act", "silu"));
+  const int shared_size = config.integer("shared_expert_intermediate_size", kFeedForwardRange, 512);
+  return qwen3_5_with(config, with_shared_expert(routed, shared_size));
+}
+
+}  // namespace plait::models

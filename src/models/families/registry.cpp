@@ -1,0 +1,92 @@
+#include "models/families/registry.h"
+
+#include <algorithm>
+
+namespace plait::models {
+namespace {
+
+struct Family {
+  std::string_view model_type;
+  Architecture (*read)(const Config&);
+  Task task = Task::generation;
+};
+
+constexpr Family kFamilies[] = {
+    {"gemma", gemma},
+    {"gemma2", gemma2},
+    {"gemma3", gemma3},
+    {"gemma3_text", gemma3},
+    {"gpt2", gpt2},
+    {"gpt_neox", gpt_neox},
+    {"gpt_oss", gpt_oss},
+    {"granite", granite},
+    {"llama", llama},
+    {"ministral", mistral},  // transformers calls a Mistral this if it has layer_types.
+    {"mistral", mistral},
+    {"mixtral", mixtral},
+    {"olmo2", olmo2},
+    {"phi3", phi3},
+    {"qwen2", qwen2},
+    {"qwen2_moe", qwen2_moe},
+    {"qwen3", qwen3},
+    {"qwen3_5", qwen3_5},
+    {"qwen3_5_moe", qwen3_5_moe},
+    {"qwen3_5_moe_text", qwen3_5_moe},
+    {"qwen3_5_text", qwen3_5},
+    {"qwen3_moe", qwen3_moe},
+    {"smollm3", smollm3},
+
+    {"bert", bert, Task::embedding},
+    {"qwen3", qwen3_embedding, Task::embedding},
+};
+
+const Family* find_family(const std::string& model_type, Task task) {
+  const Family* found = std::ranges::find_if(kFamilies, [&](const Family& family) {
+    return family.model_type == model_type && family.task == task;
+  });
+  return found == std::end(kFamilies) ? nullptr : found;
+}
+
+std::string list_families(Task task) {
+  std::string names;
+  for (const Family& family : kFamilies) {
+    if (family.task == task) names.append(names.empty() ? "" : ", ").append(family.model_type);
+  }
+  return names;
+}
+
+// Classifiers and reward models have the model_type of the models that they were made from.
+void refuse_classifiers(const Config& config) {
+  for (const std::string& name : config.texts("architectures")) {
+    if (name.ends_with("Classification") || name.ends_with("QuestionAnswering") ||
+        name.ends_with("RewardModel")) {
+      config.unsupported("architectures", "models that generate or embed text");
+    }
+  }
+}
+
+}  // namespace
+
+bool supports(const Config& config, Task task) {
+  return find_family(config.text("model_type", ""), task) != nullptr;
+}
+
+Architecture read_architecture(const Config& config, Task task) {
+  const std::string model_type = config.text("model_type");
+  const Family* family = find_family(model_type, task);
+  if (!family) {
+    config.unsupported("model_type", list_families(Task::generation) + " and, for embeddings, " +
+                                         list_families(Task::embedding));
+  }
+  Architecture model = family->read(config);
+  model.hparams.family = model_type;
+  refuse_classifiers(config);
+  // transformers lets this key change the attention mask of every family.
+  const bool is_causal = !model.hparams.is_encoder;
+  if (config.flag("is_causal", is_causal) != is_causal) {
+    config.unsupported("is_causal", is_causal ? "true" : "false");
+  }
+  return model;
+}
+
+}  // namespace plait::models

@@ -1,0 +1,38 @@
+// The one registry of families, by the `model_type` of their configs.
+#pragma once
+#include "models/architecture.h"
+
+namespace plait::models {
+
+enum class Task { generation, embedding };
+
+bool supports(const Config& config, Task task);
+
+// Throws an Error for a family or a setting that is not supported.
+Architecture read_architecture(const Config& config, Task task);
+
+// A family reads every key that its class in transformers uses, and no other. The keys that are
+// left go to formats::refuse_unknown_settings().
+Architecture bert(const Config& config);
+Architecture gemma(const Config& stated);
+Architecture gemma2(const Config& stated);
+Architecture gemma3(const Config& stated);
+Architecture gpt2(const Config& config);
+Architecture gpt_neox(const Config& stated);
+Architecture gpt_oss(const Config& stated);
+Architecture granite(const Config& config);
+Architecture llama(const Config& config);
+Architecture mistral(const Config& stated);
+Architecture mixtral(const Config& stated);
+Architecture olmo2(const Config& stated);
+Architecture phi3(const Config& stated);
+Architecture qwen2(const Config& stated);
+Architecture qwen2_moe(const Config& stated);
+Architecture qwen3(const Config& stated);
+Architecture qwen3_5(const Config& stated);
+Architecture qwen3_5_moe(const Config& stated);
+Architecture qwen3_embedding(const Config& config);
+Architecture qwen3_moe(const Config& stated);
+Architecture smollm3(const Config& stated);
+
+}  // namespace plait::models
