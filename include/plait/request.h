@@ -35,8 +35,8 @@ struct Constraint {
 // Unset sampling values come from the model's generation_config.json, or else do nothing.
 struct GenerationConfig {
   int n = 1;
-  // Generates this many samples and gives the `n` with the highest mean logprob, best first. If it is
-  // above `n`, they all come whole, in the request's last output.
+  // Generates this many samples and gives the `n` with the highest mean logprob, best first. If it
+  // is above `n`, they all come whole, in the request's last output.
   std::optional<int> best_of;
   std::optional<int> max_tokens;  // Unset: as many as fit. 0 only scores the prompt.
 
@@ -80,12 +80,16 @@ struct Request {
   // For a chat reply, which does not continue the prompt's text. SentencePiece-style tokenizers
   // then drop its leading space.
   bool starts_new_text = false;
+  // The engine is fair between clients. Requests with the same value, such as the prompts of one
+  // list, count as one client and start in their order. If it is unset, the request is its own.
+  std::optional<std::uint64_t> client;
 };
 
 struct EmbeddingRequest {
   RequestId id = 0;  // As in Request, and distinct from those too.
   std::vector<TokenId> input;
   std::optional<int> dimensions;  // Keeps this many of the vector's first values, then normalizes.
+  std::optional<std::uint64_t> client;  // As in Request.
 };
 
 // Logprobs are the raw model's, before bias, penalties, temperature and filters. They are finite.

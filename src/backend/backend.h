@@ -38,6 +38,8 @@ struct Segment {
   // A recurrent program's states. They reach to the position after the segment, and no other
   // segment in the batch uses them.
   std::span<const StateSpan> states;
+  // Selects Rope::long_frequencies. It must be the same for all positions that share the pages.
+  bool long_rope = false;
 };
 
 struct PageCopy {

@@ -11,11 +11,13 @@ PageId state_of(const Segment& segment, int block) {
   return span->state;
 }
 
-void write_rotation(const program::Rope& rope, int position, float* out) {
-  const size_t pairs = rope.frequencies.size();
+void write_rotation(const program::Rope& rope, const Segment& segment, int position, float* out) {
+  const bool is_long = segment.long_rope && !rope.long_frequencies.empty();
+  const std::vector<float>& frequencies = is_long ? rope.long_frequencies : rope.frequencies;
+  const size_t pairs = frequencies.size();
   for (size_t pair = 0; pair < pairs; ++pair) {
     // The angle is rounded to a float, as it was when the model was trained.
-    const float angle = static_cast<float>(position) * rope.frequencies[pair];
+    const float angle = static_cast<float>(position) * frequencies[pair];
     const math::SineCosine turn = math::sine_cosine(angle);
     out[pair] = static_cast<float>(turn.cosine) * rope.magnitude;
     out[pairs + pair] = static_cast<float>(turn.sine) * rope.magnitude;
@@ -23,9 +25,10 @@ void write_rotation(const program::Rope& rope, int position, float* out) {
 }
 
 int rotation_floats(const program::Program& program) {
-  size_t most = 0;
-  for (const program::Rope& rope : program.ropes) most = std::max(most, rope.frequencies.size());
-  return 2 * static_cast<int>(most);
+  size_t max_pairs = 0;
+  for (const program::Rope& rope : program.ropes)
+    max_pairs = std::max(max_pairs, rope.frequencies.size());
+  return 2 * static_cast<int>(max_pairs);
 }
 
 }  // namespace plait::backend

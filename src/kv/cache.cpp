@@ -1,4 +1,3 @@
-// The page tables of sequences, shared copy on write and through the prefix cache.
 #include "kv/cache.h"
 
 #include <algorithm>
@@ -29,10 +28,11 @@ Cache::Cache(const program::CacheLayout& layout, int page_count, int state_count
   if (layout.is_recurrent()) states_.emplace(tree_, group_count(), state_count, reuse);
 }
 
-void Cache::open(BlockTables& tables, std::string_view salt) {
+void Cache::open(BlockTables& tables, const PrefixKey& key) {
   PLAIT_CHECK(!tables.is_open());
   tables.groups_.resize(windows_.size());
-  tables.path_.push_back(tree_.hold_root(salt));
+  tables.path_.push_back(tree_.retain_root(key));
+  tables.long_rope_ = key.long_rope;
   if (states_) states_->open();
 }
 
@@ -41,7 +41,8 @@ void Cache::fork(const BlockTables& parent, BlockTables& child) {
   child.groups_ = parent.groups_;
   child.path_ = parent.path_;
   child.length_ = parent.length_;
-  tree_.hold(child.path_.back());
+  child.long_rope_ = parent.long_rope_;
+  tree_.retain(child.path_.back());
   if (states_) states_->fork(parent.states_, child.states_);
   for (const auto& table : child.groups_) {
     for (const PageId page : table) {
@@ -62,10 +63,11 @@ void Cache::skip_cached(BlockTables& tables, std::span<const TokenId> tokens) {
   const int first = tables.published_blocks();
   PLAIT_CHECK(first == tables.length_ / kPageTokens);
   const Hit hit = longest_hit(tables, tokens);
-  const int end = hit.whole;
-  // Others are likeliest to resume where this text parts from an earlier one, and at its end.
+  const int end = hit.blocks;
+  // Snapshots are wanted where later requests are likeliest to resume: where this text diverges
+  // from a cached one, and at its end.
   const auto if_ahead = [&](int block) { return block > end ? block : 0; };
-  tables.states_.wanted_snapshots = {if_ahead(hit.of_pages), if_ahead(full_blocks_of(tokens))};
+  tables.states_.wanted_snapshots = {if_ahead(hit.page_blocks), if_ahead(full_blocks_of(tokens))};
   if (end == first) return;
   drop_blocks_from(tables, first);
   tables.length_ = end * kPageTokens;
@@ -88,7 +90,7 @@ Cache::Hit Cache::longest_hit(const BlockTables& tables, std::span<const TokenId
   Hit hit{tables.published_blocks(), 0};
   last_missing_block_.assign(windows_.size(), -1);
   NodeId node = tables.path_.back();
-  for (int block = hit.whole; block < full_blocks_of(tokens); ++block) {
+  for (int block = hit.blocks; block < full_blocks_of(tokens); ++block) {
     node = tree_.find(node, block_at(tokens, block));
     if (node == kNoNode) break;
     bool served = true;
@@ -96,8 +98,8 @@ Cache::Hit Cache::longest_hit(const BlockTables& tables, std::span<const TokenId
       if (tree_.page(node, group) == kNoPage) last_missing_block_[group] = block;
       served &= last_missing_block_[group] < first_visible_block(group, (block + 1) * kPageTokens);
     }
-    if (served) hit.of_pages = block + 1;
-    if (served && (!states_ || states_->has_snapshot(node))) hit.whole = block + 1;
+    if (served) hit.page_blocks = block + 1;
+    if (served && (!states_ || states_->has_snapshot(node))) hit.blocks = block + 1;
   }
   return hit;
 }
@@ -150,7 +152,7 @@ void Cache::publish(BlockTables& tables, std::span<const TokenId> tokens) {
     const NodeId node = tree_.descend(tables.path_.back(), block_at(tokens, block));
     tables.path_.push_back(node);
     for (int group = 0; group < group_count(); ++group) {
-      pool_.list(tables.groups_[group][block], node, group);
+      pool_.publish(tables.groups_[group][block], node, group);
     }
   }
 }
@@ -172,7 +174,7 @@ int Cache::unshared_positions(const BlockTables& tables) const {
   for (const auto& table : tables.groups_) {
     int end = static_cast<int>(table.size());
     while (end > 0 && table[end - 1] != kNoPage && !pool_.is_shared(table[end - 1])) --end;
-    // What is behind a window can only be had again by starting over.
+    // Pages behind a window are gone, and only starting over can recompute them.
     shared_blocks = std::min(shared_blocks, end > 0 && table[end - 1] != kNoPage ? end : 0);
   }
   return std::max(tables.length_ - shared_blocks * kPageTokens, 0);
@@ -190,13 +192,13 @@ bool Cache::must_copy_last_page(const BlockTables& tables, int group) const {
 void Cache::drop_page(BlockTables& tables, int group, int block) {
   PageId& page = tables.groups_[group][block];
   if (page == kNoPage) return;
-  // A twin that was listed in its place may be gone by now.
-  if (block < tables.published_blocks()) pool_.list(page, tables.path_[block + 1], group);
+  // Another page with the same contents may have been published in its place, and evicted since.
+  if (block < tables.published_blocks()) pool_.publish(page, tables.path_[block + 1], group);
   pool_.release(page);
   page = kNoPage;
 }
 
-// Last block first, so that eviction shortens a cached prefix instead of breaking it.
+// The last block goes first, so that LRU eviction shortens a cached prefix from its end.
 void Cache::drop_blocks_from(BlockTables& tables, int first_block) {
   for (int block = static_cast<int>(tables.groups_[0].size()) - 1; block >= first_block; --block) {
     for (int group = 0; group < group_count(); ++group) {

@@ -1,8 +1,13 @@
-// The page tables of sequences, shared copy on write and through the prefix cache.
+// The paged KV cache: each sequence's block tables, which share pages by copy-on-write and through
+// the prefix cache.
+//
+// This is the bookkeeping of paged attention (Kwon et al., "Efficient Memory Management for Large
+// Language Model Serving with PagedAttention", 2023). A block is 16 positions of a sequence, and a
+// page is the memory that holds one block's keys and values for one cache group. A block table maps
+// a sequence's blocks to pages. Only ids are kept here, and the back end holds the bytes.
 #pragma once
 #include <optional>
 #include <span>
-#include <string_view>
 #include <vector>
 
 #include "backend/backend.h"
@@ -13,58 +18,70 @@
 
 namespace plait::kv {
 
-// One sequence's shares of pages and states, from Cache::open() or fork() until close(). It can
+// One sequence's references to pages and states, from Cache::open() or fork() until close(). It can
 // then be opened again, and keeps its storage.
 class BlockTables {
  public:
   BlockTables() = default;
-  BlockTables(BlockTables&&) = default;  // No copies, so that every share is counted.
+  BlockTables(BlockTables&&) = default;  // A copy would not be in the refcounts.
 
   bool is_open() const { return !path_.empty(); }
-  int length() const { return length_; }  // Positions that are stored, or will be by this step.
+  // The positions that are stored, or will be once the step has run.
+  int length() const { return length_; }
+  bool long_rope() const { return long_rope_; }
   std::span<const std::vector<PageId>> groups() const { return groups_; }
-  std::span<const backend::StateSpan> states() const { return states_.spans; }
+  // Describes the last `count` positions to a back end.
+  backend::Segment last_segment(int count) const {
+    return {length_ - count, count, groups_, states_.spans, long_rope_};
+  }
 
  private:
   friend class Cache;
 
   int published_blocks() const { return static_cast<int>(path_.size()) - 1; }
 
-  std::vector<std::vector<PageId>> groups_;
+  std::vector<std::vector<PageId>> groups_;  // Each cache group has one block table.
   States states_;
-  std::vector<NodeId> path_;  // The root, then each published block. The last one is held.
+  // The key's root in the prefix tree, then the node of each published block. The last is retained.
+  std::vector<NodeId> path_;
   int length_ = 0;
+  bool long_rope_ = false;
 };
 
 // `tokens` always means a sequence's tokens from position 0, and never includes drafts.
 class Cache {
  public:
-  // Only a recurrent layout has a use for states.
+  // `state_count` matters only for a recurrent layout.
   Cache(const program::CacheLayout& layout, int page_count, int state_count, Reuse reuse);
   Cache(const Cache&) = delete;
   Cache& operator=(const Cache&) = delete;
 
-  void open(BlockTables& tables, std::string_view salt);
+  void open(BlockTables& tables, const PrefixKey& key);
+  // The child shares all the pages of the parent. Whichever writes to one first copies it.
   void fork(const BlockTables& parent, BlockTables& child);
   void close(BlockTables& tables);
 
-  // Moves on to the furthest page boundary within `tokens` that cached pages can serve, if any.
-  // A recurrent layout also needs a snapshot there.
+  // Looks `tokens` up in the prefix cache, and moves on to the furthest block boundary that cached
+  // pages can serve. A recurrent layout also needs a snapshot there.
   void skip_cached(BlockTables& tables, std::span<const TokenId> tokens);
 
-  // The pages that append() would take.
+  // How many pages append() would allocate.
   int pages_to_append(const BlockTables& tables, int count) const;
-  // How many more pages it must hold at once to get `count` further, in the smallest steps.
+  // How many more pages the sequence must hold at once to advance by `count` positions, if it goes
+  // in the smallest steps and so frees the pages behind its windows as early as it can.
   int pages_to_advance(const BlockTables& tables, int count) const;
   // How many of `count` positions can be appended while leaving `kept_pages` available.
   int appendable(const BlockTables& tables, int count, TokenKind kind = TokenKind::known,
                  int kept_pages = 0) const;
-  // Makes `count` more positions writable. Adds the copies that this takes to the batch.
+  // Makes `count` more positions writable. Any copy-on-write goes into the batch.
   void append(BlockTables& tables, int count, TokenKind kind, backend::Batch& batch);
 
-  // Lets others find the full pages of `tokens`, even those that this step has yet to write.
+  // Puts the full pages of `tokens` in the prefix cache, even those that this step has yet to
+  // write,
+  // so that requests that arrive together compute a common prefix once.
   void publish(BlockTables& tables, std::span<const TokenId> tokens);
-  // After a step: drops positions past `tokens`, publishes, and lets go of pages behind windows.
+  // Ends a step. It rolls back the positions past `tokens`, publishes, and releases the pages that
+  // have fallen behind a sliding window.
   void settle(BlockTables& tables, std::span<const TokenId> tokens);
 
   // Whether both have published the same prefix.
@@ -72,18 +89,18 @@ class Cache {
     return one.path_.back() == other.path_.back();
   }
 
-  // The positions to compute again, at worst, if it were closed while the others stay open.
+  // The most positions that the sequence would have to recompute if it were closed, while the
+  // others stayed open.
   int unshared_positions(const BlockTables& tables) const;
 
   int pages_in_use() const { return pool_.in_use(); }
-  int pages_available() const { return pool_.available(); }  // Cached ones included.
+  int pages_available() const { return pool_.available(); }  // Cached pages count.
   int states_in_use() const { return states_ ? states_->in_use() : 0; }
 
  private:
-  // In blocks.
   struct Hit {
-    int whole;
-    int of_pages;  // Further, if snapshots are lacking.
+    int blocks;       // The sequence can resume after this many blocks.
+    int page_blocks;  // The pages reach this far, which is further if a snapshot is missing.
   };
 
   int group_count() const { return static_cast<int>(windows_.size()); }
@@ -98,7 +115,7 @@ class Cache {
   PrefixTree tree_;
   PagePool pool_;
   std::optional<StateCache> states_;
-  std::vector<int> last_missing_block_;  // Scratch for longest_hit(), by group.
+  std::vector<int> last_missing_block_;  // longest_hit() keeps one here for each group.
 };
 
 }  // namespace plait::kv

@@ -1,4 +1,3 @@
-// Which pages are in use, cached or free.
 #include "kv/page_pool.h"
 
 #include "base/error.h"
@@ -49,18 +48,19 @@ void PagePool::release(PageId page) {
   lru_tail_ = page;
 }
 
-void PagePool::list(PageId page, NodeId node, int group) {
-  const PageId listed = tree_.page(node, group);
-  if (listed != kNoPage && pages_[listed].refcount > 0) return;
-  tree_.hold(node);
-  // A cached twin would be evicted before the pages that follow this one, and strand them.
-  if (listed != kNoPage) evict(listed);
+void PagePool::publish(PageId page, NodeId node, int group) {
+  const PageId existing = tree_.page(node, group);
+  if (existing != kNoPage && pages_[existing].refcount > 0) return;
+  tree_.retain(node);
+  // A cached page with the same contents is replaced. It is older than the pages that will follow
+  // this one, so it would be evicted before them and leave them unreachable.
+  if (existing != kNoPage) evict(existing);
   tree_.page(node, group) = page;
   pages_[page].node = node;
   pages_[page].group = group;
 }
 
-void PagePool::unlist(PageId page) {
+void PagePool::unpublish(PageId page) {
   Page& state = pages_[page];
   if (state.node == kNoNode) return;
   tree_.page(state.node, state.group) = kNoPage;
@@ -76,7 +76,7 @@ void PagePool::leave_lru(PageId page) {
 
 void PagePool::evict(PageId page) {
   leave_lru(page);
-  unlist(page);
+  unpublish(page);
   free_.push_back(page);
 }
 

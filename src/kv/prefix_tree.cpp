@@ -1,4 +1,3 @@
-// A tree of the token blocks seen so far.
 #include "kv/prefix_tree.h"
 
 #include <algorithm>
@@ -10,6 +9,10 @@ namespace {
 
 constexpr NodeId kRoot = 0;
 
+// A key is spelled as blocks of negative ids, which no token has. A byte of the salt is -1 - byte.
+constexpr TokenId kKeyPadding = std::numeric_limits<TokenId>::min();
+constexpr TokenId kLongRopeMark = kKeyPadding + 1;
+
 }  // namespace
 
 PrefixTree::PrefixTree(int group_count, int expected_nodes)
@@ -18,19 +21,22 @@ PrefixTree::PrefixTree(int group_count, int expected_nodes)
       buckets_(std::bit_ceil(size_t{1} + expected_nodes), kNoNode) {
   nodes_.reserve(buckets_.size());
   pages_.reserve(buckets_.size() * group_count);
-  nodes_.push_back({.parent = kNoNode, .next = kNoNode, .holds = 1});
+  nodes_.push_back({.parent = kNoNode, .next = kNoNode, .refcount = 1});
   pages_.resize(group_count, kNoPage);
 }
 
-NodeId PrefixTree::hold_root(std::string_view salt) {
+NodeId PrefixTree::retain_root(const PrefixKey& key) {
   NodeId node = kRoot;
-  hold(node);
-  // The salt is spelled as blocks of negative ids, which no real tokens can equal.
-  for (size_t start = 0; start < salt.size(); start += kPageTokens) {
-    std::array<TokenId, kPageTokens> block{};
-    block.fill(std::numeric_limits<TokenId>::min());
-    std::ranges::transform(salt.substr(start, kPageTokens), block.begin(),
+  retain(node);
+  std::array<TokenId, kPageTokens> block{};
+  for (size_t start = 0; start < key.salt.size(); start += kPageTokens) {
+    block.fill(kKeyPadding);
+    std::ranges::transform(key.salt.substr(start, kPageTokens), block.begin(),
                            [](unsigned char byte) { return -1 - byte; });
+    node = descend(node, block);
+  }
+  if (key.long_rope) {
+    block.fill(kLongRopeMark);
     node = descend(node, block);
   }
   return node;
@@ -38,8 +44,8 @@ NodeId PrefixTree::hold_root(std::string_view salt) {
 
 NodeId PrefixTree::descend(NodeId parent, Block block) {
   const NodeId child = find(parent, block);
-  if (child == kNoNode) return make_node(parent, block);  // It inherits the hold on its parent.
-  hold(child);
+  if (child == kNoNode) return make_node(parent, block);  // It takes over the reference.
+  retain(child);
   release(parent);
   return child;
 }
@@ -54,7 +60,7 @@ NodeId PrefixTree::find(NodeId parent, Block block) const {
 }
 
 void PrefixTree::release(NodeId node) {
-  while (--nodes_[node].holds == 0) {
+  while (--nodes_[node].refcount == 0) {
     Node& unused = nodes_[node];
     NodeId* link = &buckets_[bucket_of(unused.parent, unused.tokens)];
     while (*link != node) link = &nodes_[*link].next;
@@ -85,7 +91,7 @@ NodeId PrefixTree::make_node(NodeId parent, Block block) {
   }
   const NodeId node = first_unused_;
   first_unused_ = nodes_[node].next;
-  nodes_[node] = {.parent = parent, .holds = 1};
+  nodes_[node] = {.parent = parent, .refcount = 1};
   std::ranges::copy(block, nodes_[node].tokens.begin());
   link(node);
   ++size_;

@@ -1,4 +1,6 @@
-// A tree of the token blocks seen so far. A node stands for the whole prefix that leads to it.
+// The index of the prefix cache: a radix tree whose edges are blocks of 16 tokens, as in
+// RadixAttention (Zheng et al., "SGLang", 2024). A node stands for the whole prefix that leads to
+// it, and names the pages that hold its last block.
 #pragma once
 #include <array>
 #include <cstdint>
@@ -16,33 +18,46 @@ inline constexpr NodeId kNoNode = -1;
 // The tokens of one page.
 using Block = std::span<const TokenId, kPageTokens>;
 
-// A node lives while it is held or has children. Lookups compare tokens, so a hash collision
-// cannot pass for a hit.
+// All that a sequence's keys and values depend on, or are kept apart by, besides its tokens. Each
+// key has a root of its own, so prefixes under different keys never share a page.
+//
+// What applies to a whole sequence, such as an adapter, belongs here. What applies from some
+// position on, such as an image, belongs in the blocks, so that the text before it can still be
+// shared.
+struct PrefixKey {
+  std::string_view salt;
+  bool long_rope = false;  // See backend::Segment.
+};
+
+// A node lives while its refcount is above 0, and each child counts as a reference. Children are
+// found in one hash table, by parent and block. Lookups compare tokens, so a hash collision cannot
+// pass for a hit.
 class PrefixTree {
  public:
   PrefixTree(int group_count, int expected_nodes);
 
-  // The empty prefix of one salt, held. Prefixes under different salts never meet.
-  [[nodiscard]] NodeId hold_root(std::string_view salt);
-  // Moves a hold from `parent` to its child, which is made if need be.
+  // Retains the node of the empty prefix under `key`.
+  [[nodiscard]] NodeId retain_root(const PrefixKey& key);
+  // Moves a reference from `parent` to its child, which is made if need be.
   [[nodiscard]] NodeId descend(NodeId parent, Block block);
   NodeId find(NodeId parent, Block block) const;
 
-  void hold(NodeId node) { ++nodes_[node].holds; }
+  void retain(NodeId node) { ++nodes_[node].refcount; }
   void release(NodeId node);
 
-  // The page with the node's block for one cache group. Starts as kNoPage.
+  // The page with the node's block for one cache group. It starts as kNoPage.
   PageId& page(NodeId node, int group) { return pages_[size_t{1} * node * group_count_ + group]; }
 
-  // When every group has a window, one cached page can keep a whole context of nodes alive.
+  // When every group has a sliding window, one cached page can keep a whole context of nodes
+  // alive. The pool evicts while this is true, to bound the memory of the tree.
   bool is_overgrown() const { return size_ > max_nodes_; }
 
  private:
   struct Node {
     std::array<TokenId, kPageTokens> tokens;
     NodeId parent;
-    NodeId next;  // In its bucket, or among the unused nodes.
-    int holds;    // Each child is one.
+    NodeId next;  // It links a hash bucket, or the list of unused nodes.
+    int refcount;
   };
 
   size_t bucket_of(NodeId parent, Block block) const;

@@ -1,4 +1,3 @@
-// Converting between tokens and pages, for the memory plan and for admission.
 #include "kv/sizing.h"
 
 #include <algorithm>
@@ -21,7 +20,7 @@ int saturated(std::int64_t pages) {
 }  // namespace
 
 int visible_pages(int window) {
-  // A window rarely starts where a page does.
+  // A window that starts inside a page touches one page more than its length needs.
   return window == 0 ? kUnbounded : saturated(pages_of(window - 1) + 1);
 }
 
@@ -45,13 +44,13 @@ int sequence_pages(const program::CacheLayout& layout, int tokens) {
 
 int longest_sequence(const program::CacheLayout& layout, int pages, int context_tokens) {
   int fits = 0;
-  int most = context_tokens;
-  while (fits < most) {
-    const int middle = most - (most - fits) / 2;
+  int bound = context_tokens;
+  while (fits < bound) {
+    const int middle = bound - (bound - fits) / 2;
     if (sequence_pages(layout, middle) <= pages) {
       fits = middle;
     } else {
-      most = middle - 1;
+      bound = middle - 1;
     }
   }
   return fits;

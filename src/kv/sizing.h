@@ -1,11 +1,11 @@
-// Converting between tokens and pages, for the memory plan and for admission.
+// Converts between tokens and pages, for the memory plan and for admission.
 #pragma once
 #include "program/program.h"
 
 namespace plait::kv {
 
-// The pages that make a pool of `tokens` tokens. A window group gets no more than `max_sequences`
-// sequences can hold during a step of `step_tokens`.
+// The pages that make a pool of `tokens` tokens. A group with a sliding window gets only the pages
+// that `max_sequences` sequences can hold during a step of `step_tokens`.
 int pool_pages(const program::CacheLayout& layout, int tokens, int max_sequences, int step_tokens);
 
 // The fewest pages with which a lone sequence can reach `tokens` tokens.

@@ -1,4 +1,3 @@
-// The states of recurrent layers: one for each open sequence, and snapshots in those left over.
 #include "kv/state_cache.h"
 
 #include <algorithm>
@@ -28,7 +27,7 @@ void StateCache::fork(const States& parent, States& child) {
 }
 
 void StateCache::close(States& states, std::span<const NodeId> path) {
-  if (!states.spans.empty()) list(states.spans.front(), path);
+  if (!states.spans.empty()) publish(states.spans.front(), path);
   release_all(states);
   states.wanted_snapshots = {};
   --claims_;
@@ -44,7 +43,8 @@ int StateCache::appendable(const States& states, int length, int count, TokenKin
   const bool has_its_own = !states.spans.empty() && !pool_.is_shared(states.spans.back().state);
   if (!has_its_own && pool_.available() == 0) return 0;
   if (kind == TokenKind::known) return count;
-  // A block's last token already writes the next block's state.
+  // Drafts need a state for each boundary that they reach. A block's last token already writes the
+  // next block's state, hence the 1.
   return std::min(count, (1 + unclaimed()) * kPageTokens - 1 - length % kPageTokens);
 }
 
@@ -63,24 +63,25 @@ void StateCache::append(States& states, int length, int count, TokenKind kind,
       spans.push_back({block, pool_.allocate()});
       ++claims_;
     } else {
-      pool_.unlist(spans.back().state);
+      pool_.unpublish(spans.back().state);
       spans.back().last_block = block;
     }
   }
 }
 
-// A snapshot is listed no sooner than this, since a step makes its copies before it computes.
+// Unlike a page, a snapshot is published only after its step. A step makes its copies before it
+// computes, so a sequence that resumed from it in the same step would copy stale contents.
 void StateCache::settle(States& states, std::span<const NodeId> path) {
   if (states.spans.empty()) return;
   const int block = last_block_of(path);
   for (const backend::StateSpan& span : states.spans) {
-    if (is_wanted(states, span.last_block)) list(span, path);
+    if (is_wanted(states, span.last_block)) publish(span, path);
     if (span.last_block == block) continue;
     pool_.release(span.state);
     --claims_;
   }
   std::erase_if(states.spans, [&](const auto& span) { return span.last_block != block; });
-  PLAIT_CHECK(states.spans.size() == 1);  // Only drafts were taken back.
+  PLAIT_CHECK(states.spans.size() == 1);  // Only drafts were rolled back.
   std::ranges::replace_if(
       states.wanted_snapshots, [&](int wanted) { return wanted <= block; }, 0);
 }
@@ -89,12 +90,12 @@ int StateCache::unclaimed() const { return std::max(count_ - claims_, 0); }
 
 bool StateCache::is_worth_keeping(const States& states) const {
   const backend::StateSpan& current = states.spans.back();
-  return pool_.is_listed(current.state) || is_wanted(states, current.last_block);
+  return pool_.is_published(current.state) || is_wanted(states, current.last_block);
 }
 
-void StateCache::list(const backend::StateSpan& span, std::span<const NodeId> path) {
+void StateCache::publish(const backend::StateSpan& span, std::span<const NodeId> path) {
   if (span.last_block == 0 || span.last_block > last_block_of(path)) return;
-  pool_.list(span.state, path[span.last_block], group_);
+  pool_.publish(span.state, path[span.last_block], group_);
 }
 
 void StateCache::release_all(States& states) {

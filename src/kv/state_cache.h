@@ -1,8 +1,18 @@
 // The states of recurrent layers: one for each open sequence, and snapshots in those left over.
 //
-// A state can go back to any position of its current block of 16 (see backend::StateSpan), so it
-// is also a snapshot at that block's start. It moves on to the next block in place, unless drafts
-// may have to be taken back across the boundary or the snapshot is worth keeping.
+// A recurrent layer, such as a gated delta rule or a convolution, folds all earlier tokens into one
+// fixed-size state. Unlike a KV cache, that cannot be cut back to a shorter prefix, yet rejected
+// drafts, forks and prefix caching all need to go back. Two things make it possible:
+//
+// - A state is a checkpoint at the start of its current block of 16 positions, plus a journal of
+//   the tokens since (see backend::StateSpan). So it can roll back to any position of that block.
+// - A state is therefore also a snapshot at that block boundary. Snapshots are published in the
+//   prefix tree as if they were the pages of one more cache group, so they have the same refcounts,
+//   copy-on-write and LRU eviction. A prefix cache hit needs one.
+//
+// A state is as large as a hundred pages or more, so at a boundary it normally moves on in place.
+// The sequence continues in a second state only if drafts cross the boundary, or if the snapshot is
+// worth keeping. After the step, it holds one state again.
 #pragma once
 #include <array>
 #include <span>
@@ -14,27 +24,27 @@
 
 namespace plait::kv {
 
-// Whether positions may be taken back after they have been computed.
+// Drafts may be rolled back after they have been computed, and known tokens never are.
 enum class TokenKind { known, drafts };
 
-// One sequence's shares.
+// One sequence's references to states.
 struct States {
-  std::vector<backend::StateSpan> spans;  // Once settled, there is one, or none at position 0.
-  std::array<int, 2> wanted_snapshots{};  // Blocks yet to be reached. 0 for none.
+  std::vector<backend::StateSpan> spans;  // Between steps there is one, or none at position 0.
+  std::array<int, 2> wanted_snapshots{};  // These are block boundaries ahead, or 0 for none.
 };
 
 // Every open sequence has a claim to one state, so known tokens always find one if no more are open
-// than there are states. Drafts and new snapshots make do with what is unclaimed.
+// than there are states. Drafts and new snapshots get only unclaimed states.
 //
 // `path` is the tree's node for each block boundary that the sequence has published, from 0.
 class StateCache {
  public:
-  // Snapshots are listed in the tree as the pages of `group`.
+  // Snapshots are published in the tree as the pages of `group`.
   StateCache(PrefixTree& tree, int group, int count, Reuse reuse);
 
   void open() { ++claims_; }
   void fork(const States& parent, States& child);
-  // Leaves a snapshot behind, for the next turn of a chat or for the end of a preemption.
+  // Leaves a snapshot behind, for a chat's next turn or for resuming after a preemption.
   void close(States& states, std::span<const NodeId> path);
 
   bool has_snapshot(NodeId node) const { return tree_.page(node, group_) != kNoPage; }
@@ -44,7 +54,8 @@ class StateCache {
   int appendable(const States& states, int length, int count, TokenKind kind) const;
   void append(States& states, int length, int count, TokenKind kind,
               std::vector<backend::PageCopy>& copies);
-  // After a step: keeps the state for the end of the path alone, and lists wanted snapshots.
+  // Ends a step. It publishes the wanted snapshots, and keeps only the state at the end of the
+  // path.
   void settle(States& states, std::span<const NodeId> path);
 
   int in_use() const { return pool_.in_use(); }
@@ -52,14 +63,14 @@ class StateCache {
  private:
   int unclaimed() const;
   bool is_worth_keeping(const States& states) const;
-  void list(const backend::StateSpan& span, std::span<const NodeId> path);
+  void publish(const backend::StateSpan& span, std::span<const NodeId> path);
   void release_all(States& states);
 
   PrefixTree& tree_;
   int group_;
   int count_;
   PagePool pool_;
-  int claims_ = 0;  // One for each open sequence, and for each of its spans after the first.
+  int claims_ = 0;  // An open sequence has one, and one more for each span after its first.
 };
 
 }  // namespace plait::kv

@@ -71,7 +71,8 @@ class CompletionTask final : public Task {
       runner.add_request({.id = id,
                           .prompt = request_.echo ? tokens : std::move(tokens),
                           .config = request_.config,
-                          .starts_new_text = request_.endpoint == Endpoint::chat});
+                          .starts_new_text = request_.endpoint == Endpoint::chat,
+                          .client = id - index});
     } catch (const RequestError& error) {
       throw in_clients_terms(error, request_, index);
     }
@@ -125,7 +126,10 @@ class EmbeddingsTask final : public Task {
 
   void submit(size_t index, RequestId id, engine::Runner& runner) override {
     try {
-      runner.add_embedding_request({id, std::move(request_.inputs[index]), request_.dimensions});
+      runner.add_embedding_request({.id = id,
+                                    .input = std::move(request_.inputs[index]),
+                                    .dimensions = request_.dimensions,
+                                    .client = id - index});
     } catch (const RequestError& error) {
       throw naming_input(error, index, requests());
     }

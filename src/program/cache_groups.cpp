@@ -9,6 +9,17 @@ namespace plait::program {
 
 void assign_cache_groups(Program& program) {
   CacheLayout& cache = program.cache;
+  for (const Rope& rope : program.ropes) {
+    if (rope.original_context == 0) continue;
+    if (cache.original_context != 0 && cache.original_context != rope.original_context) {
+      fail(
+          "The layers' longrope settings have different original_max_position_embeddings, {} and "
+          "{}, which plait does not support.",
+          cache.original_context, rope.original_context);
+    }
+    cache.original_context = rope.original_context;
+  }
+
   std::map<int, std::vector<Attention*>> layers_by_window;
   for (Op& op : program.body.ops) {
     if (auto* filter = std::get_if<Convolve>(&op)) filter->state_slot = cache.state_slots++;

@@ -105,9 +105,10 @@ struct Experts {
 struct Rope {
   std::vector<float> frequencies;  // Radians per position. Empty for none.
   float magnitude = 1;             // Multiplies the sines and cosines.
-  // LongRoPE's other frequencies, which only Program::limit_context() puts to use.
-  int short_context = 0;
-  std::vector<float> short_frequencies;
+  // With LongRoPE, a sequence longer than `original_context` has `long_frequencies` instead, at all
+  // of its positions. Other scalings leave both unset.
+  int original_context = 0;
+  std::vector<float> long_frequencies;
 
   bool operator==(const Rope&) const = default;
 };

@@ -23,10 +23,4 @@ std::int64_t Program::parameter_count() const {
   return count;
 }
 
-void Program::limit_context(int tokens) {
-  for (Rope& rope : ropes) {
-    if (tokens <= rope.short_context) rope = Rope{rope.short_frequencies, rope.magnitude};
-  }
-}
-
 }  // namespace plait::program

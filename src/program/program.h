@@ -1,6 +1,7 @@
 // A model as a static list of ops. Families record one, compile() prepares it, a back end runs it.
 #pragma once
 #include <cstdint>
+#include <limits>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -42,9 +43,17 @@ struct CacheLayout {
   int layers_per_page = 0;
   int kv_heads = 0;
   int head_size = 0;
-  int state_slots = 0;  // Counts the recurrent ops. Each has a slot in a sequence's state.
+  int state_slots = 0;       // Counts the recurrent ops. Each has a slot in a sequence's state.
+  int original_context = 0;  // See Rope. A sequence that passes it must be computed again.
 
   bool is_recurrent() const { return state_slots > 0; }
+  bool uses_long_rope(int sequence_tokens) const {
+    return original_context > 0 && sequence_tokens > original_context;
+  }
+  // The length to which a sequence can grow without a change in uses_long_rope().
+  int same_rope_until(int sequence_tokens) const {
+    return sequence_tokens <= original_context ? original_context : std::numeric_limits<int>::max();
+  }
 };
 
 struct Program {
@@ -69,9 +78,6 @@ struct Program {
 
   const Output& output(std::string_view name) const;
   std::int64_t parameter_count() const;
-
-  // Promises that no sequence will be longer. Must come before the program is bound.
-  void limit_context(int tokens);
 };
 
 }  // namespace plait::program

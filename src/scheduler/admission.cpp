@@ -1,14 +1,18 @@
-// Who runs. Samples are admitted strictly oldest first, and the oldest running one is never
-// preempted and gets a row in every step, so every sample's turn comes and none can livelock.
+// Admission and preemption: which samples run.
+//
+// The FairQueue gives the order of admission, and no sample overtakes one that is waiting for
+// pages, so every sample's turn comes. A waiting sample holds no pages, so nothing deadlocks. The
+// oldest running sample is never preempted, and fits the pool alone, so nothing livelocks.
 #include <algorithm>
-#include <limits>
+#include <utility>
 
 #include "base/error.h"
 #include "scheduler/scheduler.h"
 
 namespace plait::scheduler {
 
-// Enough to catch up and go a page further, so that admitting is not undone by the next step.
+// A sequence wants pages for its known tokens and for 16 more, so that the very next step does not
+// undo an admission.
 int Scheduler::pages_wanted(const Sequence& sequence) const {
   const int ahead = std::min(kPageTokens, sequence.final_length - sequence.known());
   return cache_.pages_to_advance(sequence.tables, sequence.uncomputed() + ahead);
@@ -20,92 +24,116 @@ int Scheduler::spare_pages() const {
   return spare;
 }
 
-// Seats are kept for the samples that prompts are about to fork into.
-int Scheduler::spare_slots() const {
-  int spare = static_cast<int>(free_slots_.size());
-  for (auto next = running_.begin(); spare > 0 && next != running_.end(); ++next) {
-    spare -= group_of(**next).pending_forks();
-  }
-  return spare;
-}
-
 void Scheduler::admit() {
-  if (waiting_.empty()) return;
-  int slots = spare_slots();
-  if (slots <= 0) return;
+  if (!queue_.next()) return;
   int spare = spare_pages();
-  if (!running_.empty() && spare <= spare_at_refusal_) return;
+  if (!running_.empty() && spare_at_refusal_ && spare <= *spare_at_refusal_) return;
+  spare_at_refusal_.reset();
 
-  while (slots > 0 && !waiting_.empty()) {
-    const SampleId sample = *waiting_.begin();
-    SequenceGroup& group = groups_.at(sample.request);
-    const int available = cache_.pages_available();
-    Sequence& sequence = assign_slot(group, sample);
-    cache_.open(sequence.tables, sequence.salt);
-    cache_.skip_cached(sequence.tables, skippable_tokens(sequence));
-    const int wanted = available - cache_.pages_available() + pages_wanted(sequence);
-    if (wanted > spare && running_.size() > 1) {
-      release_slot(sequence);
+  while (const std::optional<SampleId> sample = queue_.next()) {
+    if (!free_slots_.empty() && try_admit(*sample, spare)) continue;
+    if (!reclaim_slot_for(*sample)) {
       spare_at_refusal_ = spare;
       return;
     }
-    spare -= wanted;
-    slots -= 1 + group.pending_forks();
-    waiting_.erase(waiting_.begin());
-    spare_at_refusal_ = -1;
-    count_skipped(sequence);
-    if (!group.started) step_.started.push_back(sample.request);
-    group.started = true;
+    spare = spare_pages();
   }
 }
 
-// The samples that do not fit wait for a later wave, and find the prompt in the cache.
+// Only a lookup in the prefix cache tells how many pages the sample needs, so it is given a slot on
+// trial. If it stays, its pages are taken off `spare`.
+bool Scheduler::try_admit(SampleId sample, int& spare) {
+  SequenceGroup& group = groups_.at(sample.request);
+  const int available = cache_.pages_available();
+  Sequence& sequence = assign_slot(group, sample);
+  open_tables(sequence);
+  cache_.skip_cached(sequence.tables, skippable_tokens(sequence));
+  const int wanted = available - cache_.pages_available() + pages_wanted(sequence);
+  if (wanted > spare && running_.size() > 1) {
+    release_slot(sequence);
+    return false;
+  }
+  spare -= wanted;
+  queue_.erase(*group.client, sample);
+  count_skipped(sequence);
+  if (!std::exchange(group.started, true)) step_.started.push_back(sample.request);
+  return true;
+}
+
+// Preempts a sequence that runs on a borrowed slot, if it is the turn of the sample's client.
+bool Scheduler::reclaim_slot_for(SampleId sample) {
+  if (!queue_.is_in_turn(*groups_.at(sample.request).client)) return false;
+  Sequence* const victim = choose_victim();
+  if (victim == nullptr || !queue_.is_over_quantum(*group_of(*victim).client)) return false;
+  preempt(*victim);
+  ++counters_.reclaimed_slots;
+  return true;
+}
+
+// Samples that find no slot or no pages wait for a later wave, and then find the prompt in the
+// prefix cache.
 void Scheduler::fork_samples(RequestId request) {
   SequenceGroup& group = groups_.at(request);
-  if (group.request.sample_count == 1 || group.request.max_tokens == 0) return;
-  const Sequence& first = *group.samples[0].sequence;
+  if (group.forks() == 0) return;
+  queue_.count_slots(*group.client, 0, -group.forks());
+  const Sequence& parent = *group.samples[0].sequence;
   int spare = spare_pages();
-  for (int index = 1; index < group.request.sample_count; ++index) {
+  for (int index = 1; index <= group.forks(); ++index) {
     if (spare >= 0 && !free_slots_.empty()) {
       Sequence& sequence = assign_slot(group, {request, index});
-      cache_.fork(first.tables, sequence.tables);
+      cache_.fork(parent.tables, sequence.tables);
+      sequence.max_positions = parent.max_positions;
       spare -= pages_wanted(sequence);
       if (spare >= 0) continue;
       release_slot(sequence);
     }
-    waiting_.insert({request, index});
+    queue_.push(*group.client, {request, index});
   }
 }
 
+// Preempts until there are pages for one row of each decoding sequence, and of the oldest sequence.
 void Scheduler::make_room() {
   while (true) {
     int needed = 0;
     for (const Sequence* sequence : running_) {
-      if (sequence->is_decoding() || sequence == running_.front()) {
+      if (!sequence->is_blocked && (sequence->is_decoding() || sequence == running_.front())) {
         needed += cache_.pages_to_append(sequence->tables, 1);
       }
     }
     if (needed <= cache_.pages_available()) return;
 
-    PLAIT_CHECK(running_.size() > 1);  // add() saw to it that any sample fits alone.
-    Sequence* cheapest = nullptr;
-    int least = std::numeric_limits<int>::max();
-    for (size_t rank = running_.size() - 1; rank > 0; --rank) {
-      const int cost = cache_.unshared_positions(running_[rank]->tables);
-      if (cost < least) cheapest = running_[rank];
-      least = std::min(least, cost);
-    }
-    preempt(*cheapest);
+    Sequence* const victim = choose_victim();
+    PLAIT_CHECK(victim != nullptr);  // add() made sure that any sample fits alone.
+    preempt(*victim);
+    ++counters_.preemptions;
   }
 }
 
+// The victim belongs to the client that runs the most samples. Among those it has the least to
+// recompute, and on a tie it is the youngest. It is null if only the oldest sequence runs.
+Sequence* Scheduler::choose_victim() const {
+  Sequence* victim = nullptr;
+  std::pair<int, int> best;
+  for (auto rank = std::ssize(running_) - 1; rank > 0; --rank) {
+    Sequence* const sequence = running_[rank];
+    const std::pair score(group_of(*sequence).client->running(),
+                          -cache_.unshared_positions(sequence->tables));
+    if (victim != nullptr && score <= best) continue;
+    victim = sequence;
+    best = score;
+  }
+  return victim;
+}
+
+// This is preemption by recomputation. The sample keeps its tokens and gives up its pages, though
+// it will find the full ones again if they are still cached.
 void Scheduler::preempt(Sequence& sequence) {
-  group_of(sequence).samples[sequence.sample.index].generated.assign(
+  SequenceGroup& group = group_of(sequence);
+  group.samples[sequence.sample.index].generated.assign(
       sequence.tokens.begin() + sequence.prompt_length, sequence.tokens.end());
   release_slot(sequence);
-  waiting_.insert(sequence.sample);
-  spare_at_refusal_ = -1;
-  ++counters_.preemptions;
+  queue_.push(*group.client, sequence.sample);
+  spare_at_refusal_.reset();
 }
 
 }  // namespace plait::scheduler

@@ -1,4 +1,3 @@
-// Learns how long a step takes from the steps that have run.
 #include "scheduler/cost_model.h"
 
 #include <algorithm>
@@ -7,13 +6,14 @@
 namespace plait::scheduler {
 namespace {
 
-// A first guess: a billion parameters on two slow cores.
+// The first guess is a model of a billion parameters on two slow cores.
 constexpr std::array<double, Work::kTermCount> kFirstUnitSeconds = {3e-2, 1e-2, 2e-3, 3e-6, 2e-6};
 
-// Variances of logarithms. Those of the machine move all unit costs together.
+// These are variances of logarithms. The machine's variances move all unit costs together, and a
+// term's moves one. Drift is added with each step.
 constexpr double kFirstMachineVariance = 4;
 constexpr double kFirstTermVariance = 1;
-constexpr double kMachineDrift = 0.05 * 0.05;  // With each step.
+constexpr double kMachineDrift = 0.05 * 0.05;
 constexpr double kTermDrift = 0.02 * 0.02;
 constexpr double kMaxDriftedVariance = 0.25;
 constexpr double kTimingNoise = 0.15 * 0.15;
@@ -45,13 +45,13 @@ CostModel::CostModel() : unit_seconds_(kFirstUnitSeconds) {
 }
 
 void CostModel::observe(const Work& work, double seconds) {
-  if (!(seconds > 0)) return;  // A coarse clock.
+  if (!(seconds > 0)) return;  // The clock was too coarse to time the step.
   const Forecast expected = forecast(work);
-  const double surprise = std::log(seconds / expected.seconds);
+  const double innovation = std::log(seconds / expected.seconds);
   for (int term = 0; term < Work::kTermCount; ++term) {
     const double gain = expected.covariance[term] / (expected.variance + kTimingNoise);
     unit_seconds_[term] =
-        std::clamp(unit_seconds_[term] * std::exp(gain * surprise), kMinSeconds, kMaxSeconds);
+        std::clamp(unit_seconds_[term] * std::exp(gain * innovation), kMinSeconds, kMaxSeconds);
     for (int other = 0; other < Work::kTermCount; ++other) {
       covariance_[term][other] += kMachineDrift - gain * expected.covariance[other];
     }
@@ -69,22 +69,22 @@ double CostModel::expected_seconds(const Work& work) const {
 
 double CostModel::cautious_seconds(const Work& work) const {
   const Forecast expected = forecast(work);
-  // The doubt that remains however much is seen is timing noise, which callers allow for.
-  const double doubt = std::sqrt(std::max(expected.variance - kTimingNoise / 2, 0.0));
-  return expected.seconds * std::exp(doubt);
+  // The margin is one standard deviation, less the timing noise that no observation removes.
+  const double deviation = std::sqrt(std::max(expected.variance - kTimingNoise / 2, 0.0));
+  return expected.seconds * std::exp(deviation);
 }
 
 CostModel::Forecast CostModel::forecast(const Work& work) const {
   Forecast result{.seconds = expected_seconds(work), .covariance = {}, .variance = 0};
-  Vector shares;
+  Vector fractions;
   for (int term = 0; term < Work::kTermCount; ++term) {
-    shares[term] = unit_seconds_[term] * work.amounts[term] / result.seconds;
+    fractions[term] = unit_seconds_[term] * work.amounts[term] / result.seconds;
   }
   for (int term = 0; term < Work::kTermCount; ++term) {
     for (int other = 0; other < Work::kTermCount; ++other) {
-      result.covariance[term] += covariance_[term][other] * shares[other];
+      result.covariance[term] += covariance_[term][other] * fractions[other];
     }
-    result.variance += result.covariance[term] * shares[term];
+    result.variance += result.covariance[term] * fractions[term];
   }
   return result;
 }

@@ -4,28 +4,28 @@
 
 namespace plait::scheduler {
 
-// What a step, or a part of one, is made of.
+// The amounts of each kind of work in a step, or in a part of one.
 struct Work {
   enum Term { steps, rows, logit_rows, positions_read, positions_attended, kTermCount };
 
-  static Work step() { return {.amounts = {1}}; }  // With no rows yet.
-  // `count` rows of one sequence from position `first`, of which `logit_count` need logits.
+  static Work step() { return {.amounts = {1}}; }  // This is a step without rows.
+  // This is `count` rows of one sequence from position `first`, of which `logit_count` need logits.
   static Work segment(int first, int count, int logit_count);
   Work& operator+=(const Work& other);
 
   std::array<double, kTermCount> amounts{};
 };
 
-// A step's time is a sum of amounts times unit costs. A Kalman filter tracks the logarithms of the
-// unit costs, which keeps them positive, lets a long run of decoding leave what is known about
-// prefill alone, and says how far a prediction can be trusted.
+// A step's time is a sum of amounts times unit costs. An extended Kalman filter tracks the
+// logarithms of the unit costs. That keeps them positive, stops a long run of decoding from erasing
+// what is known about prefill, and says how far a prediction can be trusted.
 class CostModel {
  public:
   CostModel();
 
   void observe(const Work& work, double seconds);
   double expected_seconds(const Work& work) const;
-  // Longer than expected, by more the less such work has been seen.
+  // Adds a margin to the expected time, which is largest for kinds of work that have seldom run.
   double cautious_seconds(const Work& work) const;
 
  private:
@@ -33,8 +33,8 @@ class CostModel {
 
   struct Forecast {
     double seconds;
-    Vector covariance;  // Of the logarithm of `seconds` with that of each unit cost.
-    double variance;    // Of the logarithm of `seconds`.
+    Vector covariance;  // This is between log(seconds) and the log of each unit cost.
+    double variance;    // This is the variance of log(seconds).
   };
 
   Forecast forecast(const Work& work) const;

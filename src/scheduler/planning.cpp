@@ -1,4 +1,5 @@
-// What the running samples compute in a step: a row for each answer, then drafts, then prefill.
+// What the running sequences compute in a step: a row for each one that decodes, then drafts, and
+// then chunks of prefill in the rows and the time that are left.
 #include <algorithm>
 #include <limits>
 #include <utility>
@@ -9,7 +10,7 @@
 namespace plait::scheduler {
 namespace {
 
-// However slow the answers alone are, prefill may lengthen their step by this factor.
+// Prefill may always lengthen a step by this factor, even if decoding alone passes the deadline.
 constexpr double kMinStretch = 1.5;
 constexpr double kNoDeadline = std::numeric_limits<double>::infinity();
 
@@ -21,14 +22,15 @@ const Step& Scheduler::plan() {
   step_work_ = Work::step();
   rows_left_ = limits_.step_tokens;
 
-  // Goes round again only if cache hits took the pages that had been found for the oldest.
-  while (rows_left_ == limits_.step_tokens) {
+  // A second round is needed only if cache hits took the pages that make_room() had freed for the
+  // oldest sequence.
+  do {
     admit();
     make_room();
     schedule_decodes();
     schedule_drafts();
     schedule_prefills();
-  }
+  } while (rows_left_ == limits_.step_tokens && !running_.front()->is_blocked);
   for (const Sequence* sequence : running_) {
     if (sequence->step_tokens > 0) write_segment(*sequence);
   }
@@ -36,7 +38,8 @@ const Step& Scheduler::plan() {
   return step_;
 }
 
-// The last token must run for its logits, and so must those whose rows are yet to be scored.
+// These tokens may come from the prefix cache. The last token must be computed for its logits, and
+// so must those whose prompt logprobs are still to come.
 std::span<const TokenId> Scheduler::skippable_tokens(const Sequence& sequence) const {
   const SequenceGroup& group = group_of(sequence);
   return std::span(sequence.tokens)
@@ -50,17 +53,18 @@ void Scheduler::count_skipped(const Sequence& sequence) {
   group.prompt_reached = sequence.tables.length();
 }
 
-// Whether the leader is at work on the very page that the sequence needs next.
-bool Scheduler::follows(const Sequence& sequence, const Sequence& leader) const {
-  if (!kv::Cache::at_same_prefix(sequence.tables, leader.tables)) return false;
+// Whether the lead is computing the very page that the sequence needs next. The sequence then does
+// better to wait, and take that page from the prefix cache.
+bool Scheduler::needs_same_page(const Sequence& sequence, const Sequence& lead) const {
+  if (!kv::Cache::at_same_prefix(sequence.tables, lead.tables)) return false;
   const int first = sequence.tables.length() / kPageTokens * kPageTokens;
   const int end = first + kPageTokens;
-  return end <= std::ssize(skippable_tokens(sequence)) && end <= leader.known() &&
+  return end <= std::ssize(skippable_tokens(sequence)) && end <= lead.known() &&
          std::equal(sequence.tokens.begin() + first, sequence.tokens.begin() + end,
-                    leader.tokens.begin() + first);
+                    lead.tokens.begin() + first);
 }
 
-// Of its next `count` rows.
+// The work that the sequence's next `count` rows add to the step.
 Work Scheduler::work_of(const Sequence& sequence, int count) const {
   const int first = sequence.tables.length();
   const int logit_rows = group_of(sequence).scoring()
@@ -83,11 +87,16 @@ void Scheduler::schedule_decodes() {
   decoding_.clear();
   prefilling_.clear();
   for (Sequence* sequence : running_) {
-    (sequence->is_decoding() ? decoding_ : prefilling_).push_back(sequence);
+    if (sequence->is_blocked) {
+      sequence->drafts.clear();
+    } else {
+      (sequence->is_decoding() ? decoding_ : prefilling_).push_back(sequence);
+    }
   }
   for (Sequence* sequence : decoding_) schedule_rows(*sequence, 1);
 }
 
+// Drafts never preempt, and leave half of the rows and a page to any prefill.
 void Scheduler::schedule_drafts() {
   const bool prefill = !prefilling_.empty();
   const int kept_rows = prefill ? ceil_div(rows_left_, 2) : 0;
@@ -103,38 +112,61 @@ void Scheduler::schedule_drafts() {
   }
 }
 
-// The oldest prompt is sure of half of what is left. The others go shortest first, and those that
-// are shorter than it come before its second half.
+// One prefill, the lead, gets half of the remaining rows and time, so that short prompts cannot
+// starve a long one. Prefills that are shorter than the lead come next, shortest first. The lead
+// then takes what it can use of the rest, and the longer prefills take what is left.
 void Scheduler::schedule_prefills() {
   if (prefilling_.empty()) return;
-  spare_at_refusal_ = -1;  // New pages may be hits for the head of the queue.
+  spare_at_refusal_.reset();  // The new pages may be cache hits for the head of the queue.
   double deadline = kNoDeadline;
   double halfway = kNoDeadline;
   if (!decoding_.empty()) {
-    const double answers = costs_.cautious_seconds(step_work_);
-    deadline = std::max(limits_.step_seconds, answers * kMinStretch);
-    halfway = (answers + deadline) / 2;
+    const double decode_seconds = costs_.cautious_seconds(step_work_);
+    deadline = std::max(limits_.step_seconds, decode_seconds * kMinStretch);
+    halfway = (decode_seconds + deadline) / 2;
   }
 
-  Sequence& oldest = *prefilling_.front();
-  skip_cached(oldest);
-  const int oldest_length = oldest.uncomputed();
-  if (cache_.appendable(oldest.tables, 1) == 1) schedule_rows(oldest, 1);
-  schedule_chunk(oldest, rows_left_ / 2, halfway);
+  Sequence& lead = choose_lead_prefill();
+  const int lead_length = lead.uncomputed();
+  if (cache_.appendable(lead.tables, 1) == 1) schedule_rows(lead, 1);
+  schedule_chunk(lead, rows_left_ / 2, halfway);
 
-  const auto others = std::span(prefilling_).subspan(1);
-  std::ranges::sort(others, {}, [](const Sequence* sequence) {
+  std::erase(prefilling_, &lead);
+  std::ranges::sort(prefilling_, {}, [](const Sequence* sequence) {
     return std::pair(sequence->uncomputed(), sequence->sample);
   });
-  for (Sequence* sequence : others) {
-    if (rows_left_ == 0 || sequence->uncomputed() >= oldest_length) break;
+  for (Sequence* sequence : prefilling_) {
+    if (rows_left_ == 0 || sequence->uncomputed() >= lead_length) break;
     skip_cached(*sequence);
-    if (!follows(*sequence, oldest) && !schedule_chunk(*sequence, rows_left_, deadline)) break;
+    if (needs_same_page(*sequence, lead)) continue;
+    if (!schedule_chunk(*sequence, rows_left_, deadline)) break;
   }
-  if (!schedule_chunk(oldest, rows_left_, deadline)) return;
-  for (Sequence* sequence : others) {
+  if (!schedule_chunk(lead, rows_left_, deadline)) return;
+  pass_lead(lead);
+  for (Sequence* sequence : prefilling_) {
     if (sequence->step_tokens == 0) skip_cached(*sequence);
     if (!schedule_chunk(*sequence, rows_left_, deadline)) return;
+  }
+}
+
+// The prefill with the lowest ticket leads. If there is no page for it, the oldest prefill does,
+// since make_room() guarantees a page only to the oldest sequence.
+Sequence& Scheduler::choose_lead_prefill() {
+  Sequence& first = **std::ranges::min_element(prefilling_, {}, &Sequence::prefill_ticket);
+  Sequence& oldest = *prefilling_.front();
+  skip_cached(first);
+  if (&first == &oldest || cache_.appendable(first.tables, 1) == 1) return first;
+  skip_cached(oldest);
+  return oldest;
+}
+
+// When the lead has caught up, its client's other prefills go to the back, so that clients take
+// turns and a list of long prompts does not hold back another client's prompt.
+void Scheduler::pass_lead(const Sequence& lead) {
+  for (Sequence* sequence : running_) {
+    if (group_of(*sequence).client == group_of(lead).client) {
+      sequence->prefill_ticket = next_prefill_ticket_++;
+    }
   }
 }
 
@@ -143,24 +175,26 @@ void Scheduler::skip_cached(Sequence& sequence) {
   count_skipped(sequence);
 }
 
-// Returns whether it will have caught up.
+// Finds by bisection the largest chunk that keeps the step within `max_seconds`, and schedules it.
+// Returns whether the sequence then has no uncomputed token.
 bool Scheduler::schedule_chunk(Sequence& sequence, int max_rows, double max_seconds) {
-  int most = cache_.appendable(sequence.tables, std::min(sequence.uncomputed(), max_rows));
-  int count = max_seconds == kNoDeadline ? most : 0;
-  while (count < most) {
-    const int middle = most - (most - count) / 2;
+  int max_count = cache_.appendable(sequence.tables, std::min(sequence.uncomputed(), max_rows));
+  int count = max_seconds == kNoDeadline ? max_count : 0;
+  while (count < max_count) {
+    const int middle = max_count - (max_count - count) / 2;
     Work work = work_of(sequence, middle);
     work += step_work_;
     if (costs_.cautious_seconds(work) <= max_seconds) {
       count = middle;
     } else {
-      most = middle - 1;
+      max_count = middle - 1;
     }
   }
   if (count > 0) schedule_rows(sequence, count);
   return sequence.uncomputed() == 0;
 }
 
+// Adds the sequence's rows to the batch, and says which of their logits the engine must read.
 void Scheduler::write_segment(const Sequence& sequence) {
   const int first = sequence.tables.length() - sequence.step_tokens;
   const int end = sequence.tables.length() - sequence.unverified_drafts;
@@ -168,8 +202,7 @@ void Scheduler::write_segment(const Sequence& sequence) {
   const int row_of_position_0 = static_cast<int>(tokens.size()) - first;
   tokens.insert(tokens.end(), sequence.tokens.begin() + first, sequence.tokens.begin() + end);
   tokens.insert(tokens.end(), sequence.drafts.begin(), sequence.drafts.end());
-  step_.batch.segments.push_back(
-      {first, sequence.step_tokens, sequence.tables.groups(), sequence.tables.states()});
+  step_.batch.segments.push_back(sequence.tables.last_segment(sequence.step_tokens));
   step_.slots.push_back(sequence.slot);
 
   SequenceGroup& group = group_of(sequence);
@@ -190,9 +223,7 @@ void Scheduler::write_segment(const Sequence& sequence) {
   group.prompt_reached = std::max(reached, end);
   if (!group.prefilled()) return;
 
-  step_.prefilled.push_back({request, group.cached_tokens});
-  counters_.prompt_tokens += group.prompt_length();
-  counters_.cached_tokens += group.cached_tokens;
+  step_.prefilled.push_back({request, group.prompt_length(), group.cached_tokens});
   if (group.request.max_tokens == 0) return;
   for (int index = 0; index < group.request.sample_count; ++index) {
     step_.samples.push_back({{request, index}, last_row, end, 0});

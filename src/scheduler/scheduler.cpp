@@ -1,4 +1,4 @@
-// The life of a request: how its samples take their slots, gain tokens and end.
+// The life of a request: how its samples get their slots, gain tokens and end.
 #include "scheduler/scheduler.h"
 
 #include <algorithm>
@@ -10,12 +10,14 @@
 namespace plait::scheduler {
 
 Scheduler::Scheduler(const program::CacheLayout& layout, const Limits& limits)
-    : limits_(limits),
+    : layout_(layout),
+      limits_(limits),
       longest_sample_(kv::longest_sequence(layout, limits.pages, limits.context_tokens)),
       cache_(layout, limits.pages, limits.states,
              limits.prefix_cache ? kv::Reuse::untouched_first : kv::Reuse::cached_first),
       slots_(std::min(limits.max_sequences, limits.step_tokens)),
-      slot_groups_(slots_.size()) {
+      slot_groups_(slots_.size()),
+      queue_(static_cast<int>(slots_.size())) {
   PLAIT_CHECK(!slots_.empty());
   PLAIT_CHECK(!layout.is_recurrent() || limits.states >= std::ssize(slots_));
   for (int slot = static_cast<int>(slots_.size()) - 1; slot >= 0; --slot) {
@@ -30,7 +32,7 @@ RequestId Scheduler::add(RequestSpec request) {
   PLAIT_CHECK(room >= std::min(request.max_tokens, 1));
 
   const RequestId id = next_request_++;
-  // A salt of its own still lets its waves and its preempted samples find their pages.
+  // With a salt of its own, a request still finds its own pages after a wave or a preemption.
   if (!limits_.prefix_cache) request.cache_salt = std::to_string(id);
   SequenceGroup& group = groups_[id];
   group.request = std::move(request);
@@ -38,8 +40,31 @@ RequestId Scheduler::add(RequestSpec request) {
   group.live_samples = group.request.sample_count;
   group.final_length =
       group.prompt_length() + std::min(group.request.max_tokens, static_cast<int>(room));
-  waiting_.insert({id, 0});
+  group.client = &queue_.join(group.request.client, id);
+  if (group.request.answers.empty()) {
+    queue_.push(*group.client, {id, 0});
+  } else {
+    resume(group, id);
+  }
+  spare_at_refusal_.reset();  // The request may have gone to the head of the queue.
   return id;
+}
+
+// The samples wait as if they had been preempted.
+void Scheduler::resume(SequenceGroup& group, RequestId request) {
+  auto answers = std::exchange(group.request.answers, {});
+  PLAIT_CHECK(answers.size() == group.samples.size());
+  group.prompt_reached = group.prompt_length();
+  for (int index = 0; index < group.request.sample_count; ++index) {
+    if (auto& answer = answers[index]) {
+      group.samples[index].generated = std::move(*answer);
+      queue_.push(*group.client, {request, index});
+    } else {
+      group.samples[index].ended = true;
+      --group.live_samples;
+    }
+  }
+  PLAIT_CHECK(group.live_samples > 0);
 }
 
 void Scheduler::finish(SampleId sample) {
@@ -53,12 +78,20 @@ void Scheduler::cancel(RequestId request) {
   const auto found = groups_.find(request);
   if (found == groups_.end()) return;
   SequenceGroup& group = found->second;
-  // The group goes with its last sample.
+  // The group is destroyed with its last sample, so the loop must not look at it after that.
   for (int index = 0, left = group.live_samples; left > 0; ++index) {
     if (group.samples[index].ended) continue;
     --left;
     end_sample(group, {request, index});
   }
+}
+
+void Scheduler::set_blocked(SampleId sample, bool is_blocked) {
+  const auto found = groups_.find(sample.request);
+  if (found == groups_.end()) return;
+  Sample& state = found->second.samples[sample.index];
+  state.is_blocked = is_blocked;
+  if (state.sequence != nullptr) state.sequence->is_blocked = is_blocked;
 }
 
 void Scheduler::offer_drafts(int slot, std::span<const TokenId> drafts) {
@@ -94,14 +127,22 @@ Outcome Scheduler::commit(SampleId sample, TokenId token) {
 }
 
 void Scheduler::complete(double seconds) {
-  costs_.observe(step_work_, seconds);
+  if (!step_.batch.tokens.empty()) costs_.observe(step_work_, seconds);
   for (const Prefilled& done : step_.prefilled) {
+    counters_.prompt_tokens += done.prompt_tokens;
+    counters_.cached_tokens += done.cached_tokens;
     const auto found = groups_.find(done.request);
     if (found != groups_.end() && found->second.request.max_tokens == 0) cancel(done.request);
   }
   for (Sequence* sequence : running_) {
     settle(*sequence);
-    PLAIT_CHECK(sequence->uncomputed() > 0);  // Every sampled was committed.
+    PLAIT_CHECK(sequence->uncomputed() > 0);  // A token was committed for each of step_.samples.
+    if (sequence->tables.long_rope() != layout_.uses_long_rope(sequence->known())) {
+      // The sequence has just passed LongRoPE's original context. It is computed again from its
+      // start with the long factors, like any other prefill.
+      cache_.close(sequence->tables);
+      open_tables(*sequence);
+    }
   }
 }
 
@@ -113,7 +154,7 @@ Counters Scheduler::counters() const {
   return counters;
 }
 
-// The caller opens or forks its tables.
+// The caller then opens or forks the sequence's block tables.
 Sequence& Scheduler::assign_slot(SequenceGroup& group, SampleId sample) {
   Sequence& sequence = slots_[free_slots_.back()];
   free_slots_.pop_back();
@@ -121,6 +162,7 @@ Sequence& Scheduler::assign_slot(SequenceGroup& group, SampleId sample) {
   Sample& state = group.samples[sample.index];
   state.sequence = &sequence;
   if (group.running_samples++ == 0) ++counters_.requests_running;
+  queue_.count_slots(*group.client, 1, group.pending_forks());
 
   sequence.sample = sample;
   sequence.salt = group.request.cache_salt;
@@ -128,8 +170,17 @@ Sequence& Scheduler::assign_slot(SequenceGroup& group, SampleId sample) {
   sequence.tokens.insert(sequence.tokens.end(), state.generated.begin(), state.generated.end());
   sequence.prompt_length = group.prompt_length();
   sequence.final_length = group.final_length;
+  sequence.is_blocked = state.is_blocked;
   running_.insert(std::ranges::upper_bound(running_, sample, {}, &Sequence::sample), &sequence);
   return sequence;
+}
+
+void Scheduler::open_tables(Sequence& sequence) {
+  const bool long_rope = layout_.uses_long_rope(sequence.known());
+  cache_.open(sequence.tables, {.salt = sequence.salt, .long_rope = long_rope});
+  sequence.max_positions =
+      std::min(sequence.final_length - 1, layout_.same_rope_until(sequence.known()));
+  sequence.prefill_ticket = next_prefill_ticket_++;
 }
 
 void Scheduler::settle(Sequence& sequence) {
@@ -146,6 +197,7 @@ void Scheduler::release_slot(Sequence& sequence) {
   SequenceGroup& group = group_of(sequence);
   group.samples[sequence.sample.index].sequence = nullptr;
   if (--group.running_samples == 0) --counters_.requests_running;
+  queue_.count_slots(*group.client, -1, -group.pending_forks());
   running_.erase(std::ranges::find(running_, &sequence));
   free_slots_.push_back(sequence.slot);
 }
@@ -154,12 +206,15 @@ void Scheduler::end_sample(SequenceGroup& group, SampleId sample) {
   Sample& state = group.samples[sample.index];
   if (state.sequence) {
     release_slot(*state.sequence);
+    queue_.end_turn(*group.client);
   } else {
-    waiting_.erase(sample);
+    queue_.erase(*group.client, sample);
   }
   state = {.ended = true};
-  spare_at_refusal_ = -1;
-  if (--group.live_samples == 0) groups_.erase(sample.request);
+  spare_at_refusal_.reset();
+  if (--group.live_samples > 0) return;
+  queue_.leave(*group.client);
+  groups_.erase(sample.request);
 }
 
 }  // namespace plait::scheduler

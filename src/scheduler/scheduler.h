@@ -1,8 +1,14 @@
-// Decides which tokens run in the next step. Pure: no model, clock or thread.
+// Decides which tokens run in the next step. It has no model, clock or thread.
+//
+// This is continuous batching (Yu et al., "Orca", 2022) with chunked prefill (Agrawal et al.,
+// "Sarathi-Serve", 2024): requests join and leave between any two steps, and a long prompt is
+// computed a chunk at a time, beside the sequences that decode. There are no phases. A sequence has
+// known tokens and computed tokens, and prefill, decode, draft verification and recomputation all
+// move the second count towards the first. docs/scheduling.md walks through a step.
 #pragma once
 #include <cstdint>
 #include <limits>
-#include <set>
+#include <optional>
 #include <span>
 #include <string>
 #include <unordered_map>
@@ -12,59 +18,67 @@
 #include "kv/cache.h"
 #include "program/program.h"
 #include "scheduler/cost_model.h"
+#include "scheduler/fair_queue.h"
 #include "scheduler/sequence.h"
 #include "scheduler/step.h"
 
 namespace plait::scheduler {
 
 struct Limits {
-  int step_tokens;    // Rows in one batch, of every kind together.
+  int step_tokens;    // The rows of one batch, of every kind together.
   int max_sequences;  // Each needs a row, so no more than `step_tokens` run at once.
   int context_tokens;
   int pages;                  // See kv::pool_pages().
   bool prefix_cache = true;   // Without it, only a request's own samples share pages.
-  double step_seconds = 0.3;  // What prefill may stretch a step to while answers are running.
-  int states = 0;  // For a recurrent layout. One for each sequence; any more hold snapshots.
+  double step_seconds = 0.3;  // Prefill may make a step this long while others decode.
+  int states = 0;  // A recurrent model needs one for each sequence. Any more hold snapshots.
 };
 
+// What the scheduler needs to know of a request.
 struct RequestSpec {
   std::vector<TokenId> prompt;
   int sample_count = 1;
-  // For each sample. May be 0. A sample also ends at Scheduler::longest_sample().
+  // Each sample gets this many tokens, which may be 0, unless it reaches longest_sample() first.
   int max_tokens = std::numeric_limits<int>::max();
   bool score_prompt = false;
   std::string cache_salt;
+  std::optional<std::uint64_t> client;  // Requests with the same one count as one in the FairQueue.
+  // A request whose prompt another scheduler completed resumes from these. Each sample has its
+  // tokens so far, or nothing if it has ended. A new request has no entries.
+  std::vector<std::optional<std::vector<TokenId>>> answers;
 };
 
 // What became of a committed token.
 enum class Outcome {
   next_step,  // The sample goes on in a later step.
-  next_row,   // It equals the draft, so the next row is valid too.
-  length,     // It was the last that the sample has room for. The sample has ended.
+  next_row,   // The token equals the draft, so the next row is valid too.
+  length,     // The sample has no room for another token, and has ended.
 };
 
 struct Counters {
-  int requests_running = 0;  // With at least one sample running.
+  int requests_running = 0;  // These have at least one running sample.
   int requests_waiting = 0;
-  int pages_in_use = 0;  // Without those that are only cached.
+  int pages_in_use = 0;  // Pages that are only cached do not count.
   int states_in_use = 0;
-  std::int64_t preemptions = 0;
-  std::int64_t prompt_tokens = 0;  // Each prompt counts once, when complete.
-  std::int64_t cached_tokens = 0;  // The part of prompt_tokens that came from the cache.
+  std::int64_t preemptions = 0;      // Running sequences outgrew the pool.
+  std::int64_t reclaimed_slots = 0;  // A client gave up a borrowed slot for another's turn.
+  std::int64_t prompt_tokens = 0;    // Each prompt counts once, when it is complete.
+  std::int64_t cached_tokens = 0;    // This part of prompt_tokens came from the prefix cache.
   std::int64_t generated_tokens = 0;
-  std::int64_t draft_tokens = 0;  // Accepted or rejected: not those past a sample's stop.
+  std::int64_t draft_tokens = 0;  // Drafts past the token that stopped a sample do not count.
   std::int64_t accepted_draft_tokens = 0;
 };
 
-// The engine's loop, while !idle():
+// The engine's loop repeats this while !idle():
 //
 //   const Step& step = scheduler.plan();
 //   run step.batch, and wait for it;
-//   read step.scores; commit() a token for each of step.draws, and finish() samples that stop;
+//   read step.scores; commit() a token for each of step.samples, and finish() those that stop;
 //   scheduler.complete(seconds);
 //
-// A batch that was planned must be run, since the prefix cache already counts on it. add() may be
-// called at any time; finish() and cancel() at any time but while the batch runs.
+// A batch that was planned must be run, since the prefix cache already counts on its pages. add()
+// and set_blocked() may be called at any time, and finish() and cancel() unless the batch is
+// running.
 class Scheduler {
  public:
   Scheduler(const program::CacheLayout& layout, const Limits& limits);
@@ -78,19 +92,26 @@ class Scheduler {
   // The prompt must not be empty, and must fit in longest_sample() with one more token (or with
   // none, if max_tokens is 0). Every such request finishes.
   RequestId add(RequestSpec request);
-  // Both free pages at once, and do nothing if it has already ended. A request ends with its last
-  // sample. Only a sample that has a token can be finished.
+  // Both free pages at once, and do nothing for what has already ended. A request ends with its
+  // last sample. Only a sample that has a token can be finished.
   void finish(SampleId sample);
   void cancel(RequestId request);
 
+  // Leaves a sample out of the steps that are planned from now on, or lets it back in. It is for a
+  // sample that cannot take a token yet, as when its grammar's mask is not ready. The sample may be
+  // running or waiting, and is admitted and preempted as usual. Sample 0 stands for the whole
+  // request until the prompt is complete. This does nothing for a sample that has ended.
+  void set_blocked(SampleId sample, bool is_blocked);
+
   bool idle() const { return groups_.empty(); }
 
-  // Oldest first. Valid until the next call that is not const, other than offer_drafts().
+  // The oldest comes first. The span lasts until a sample is admitted, is preempted or ends.
   std::span<const Sequence* const> running() const { return {running_.data(), running_.size()}; }
-  // Guesses at what follows the sequence's tokens. The next plan() takes as many as fit.
+  // Offers guesses at what follows the sequence's tokens. The next plan() takes as many as fit.
   void offer_drafts(int slot, std::span<const TokenId> drafts);
 
-  // Must not be idle. The batch is never empty. The step stays valid until the next plan().
+  // The scheduler must not be idle. The batch can be empty only if the oldest running sample is
+  // blocked, and complete() must follow even then. The step stays valid until the next plan().
   const Step& plan();
   // The sample must not have ended.
   Outcome commit(SampleId sample, TokenId token);
@@ -102,57 +123,68 @@ class Scheduler {
 
  private:
   struct Sample {
-    Sequence* sequence = nullptr;    // While it runs.
-    std::vector<TokenId> generated;  // While it waits.
+    Sequence* sequence = nullptr;    // It is null unless the sample is running.
+    std::vector<TokenId> generated;  // A waiting sample keeps its tokens here.
+    bool is_blocked = false;
     bool ended = false;
   };
 
-  // Until its prompt is complete, a request runs as its sample 0 alone.
+  // A request's samples. Sample 0 runs alone until the prompt is complete, and then the others are
+  // forked from it.
   struct SequenceGroup {
     RequestSpec request;
+    FairQueue::Client* client = nullptr;
     std::vector<Sample> samples;
     int final_length = 0;
     int live_samples = 0;
     int running_samples = 0;
     bool started = false;
-    int prompt_reached = 0;  // The furthest it has been, preemptions notwithstanding.
+    int prompt_reached = 0;  // The furthest that prefill has come. Preemption does not lower it.
     int cached_tokens = 0;
 
     int prompt_length() const { return static_cast<int>(request.prompt.size()); }
     bool prefilled() const { return prompt_reached == prompt_length(); }
     bool scoring() const { return request.score_prompt && !prefilled(); }
-    int pending_forks() const { return prefilled() ? 0 : request.sample_count - 1; }
+    int forks() const { return request.max_tokens == 0 ? 0 : request.sample_count - 1; }
+    int pending_forks() const { return prefilled() ? 0 : forks(); }
   };
 
-  // Entering and leaving: scheduler.cpp.
+  // scheduler.cpp starts and ends sequences.
   SequenceGroup& group_of(const Sequence& sequence) const { return *slot_groups_[sequence.slot]; }
+  void resume(SequenceGroup& group, RequestId request);
   Sequence& assign_slot(SequenceGroup& group, SampleId sample);
+  void open_tables(Sequence& sequence);
   void settle(Sequence& sequence);
   void release_slot(Sequence& sequence);
   void end_sample(SequenceGroup& group, SampleId sample);
 
-  // Who runs: admission.cpp.
+  // admission.cpp decides which samples run.
   int pages_wanted(const Sequence& sequence) const;
   int spare_pages() const;
-  int spare_slots() const;
   void admit();
+  bool try_admit(SampleId sample, int& spare);
+  bool reclaim_slot_for(SampleId sample);
   void fork_samples(RequestId request);
   void make_room();
+  Sequence* choose_victim() const;
   void preempt(Sequence& sequence);
 
-  // What they run: planning.cpp.
+  // planning.cpp decides what they compute.
   std::span<const TokenId> skippable_tokens(const Sequence& sequence) const;
   void skip_cached(Sequence& sequence);
   void count_skipped(const Sequence& sequence);
-  bool follows(const Sequence& sequence, const Sequence& leader) const;
+  bool needs_same_page(const Sequence& sequence, const Sequence& lead) const;
   Work work_of(const Sequence& sequence, int count) const;
   void schedule_rows(Sequence& sequence, int count, kv::TokenKind kind = kv::TokenKind::known);
   void schedule_decodes();
   void schedule_drafts();
   void schedule_prefills();
+  Sequence& choose_lead_prefill();
+  void pass_lead(const Sequence& lead);
   bool schedule_chunk(Sequence& sequence, int max_rows, double max_seconds);
   void write_segment(const Sequence& sequence);
 
+  program::CacheLayout layout_;
   Limits limits_;
   int longest_sample_;
   kv::Cache cache_;
@@ -161,13 +193,15 @@ class Scheduler {
 
   RequestId next_request_ = 0;
   std::unordered_map<RequestId, SequenceGroup> groups_;
-  std::set<SampleId> waiting_;
   std::vector<Sequence> slots_;
   std::vector<SequenceGroup*> slot_groups_;
   std::vector<int> free_slots_;
-  std::vector<Sequence*> running_;  // Oldest first.
-  // The spare pages when the head of the queue last failed to fit, unless its rates have changed.
-  int spare_at_refusal_ = -1;
+  std::vector<Sequence*> running_;  // It is sorted by SampleId.
+  FairQueue queue_;
+  std::int64_t next_prefill_ticket_ = 0;
+  // Trying to admit a sample costs a lookup of its whole prompt. After a failure, this holds the
+  // number of spare pages, and admit() waits for more. Any other change that could help clears it.
+  std::optional<int> spare_at_refusal_;
 
   Step step_;
   Work step_work_;

@@ -1,5 +1,6 @@
-// A sample while it runs.
+// A sample while it runs: its tokens, and the KV pages of those that have been computed.
 #pragma once
+#include <cstdint>
 #include <string_view>
 #include <vector>
 
@@ -10,25 +11,29 @@
 namespace plait::scheduler {
 
 struct Sequence {
-  int slot = 0;  // Below Limits::max_sequences. No two running sequences have the same.
+  int slot = 0;  // It is below Limits::max_sequences, and no other running sequence has it.
   SampleId sample{};
   std::string_view salt;
-  std::vector<TokenId> tokens;  // The known ones: the prompt, then what has been committed.
+  std::vector<TokenId> tokens;  // The known tokens: the prompt, then those that were committed.
   int prompt_length = 0;
-  int final_length = 0;  // It ends on reaching this many tokens, if not before.
+  int final_length = 0;  // The sample ends on reaching this many tokens, if not before.
   kv::BlockTables tables;
+  // The tables never grow past this: the last token needs no KV, and LongRoPE's short factors end.
+  int max_positions = 0;
+  std::int64_t prefill_ticket = 0;  // The prefill with the lowest ticket leads the others.
+  bool is_blocked = false;          // See Scheduler::set_blocked().
 
-  // For the step being planned or run.
+  // These three describe the step that is being planned or run.
   std::vector<TokenId> drafts;
   int step_tokens = 0;
-  int unverified_drafts = 0;  // The last of `drafts`, which have positions in `tables`.
+  int unverified_drafts = 0;  // So many of the last drafts have positions in `tables`.
 
   int known() const { return static_cast<int>(tokens.size()); }
   int uncomputed() const { return known() - tables.length(); }
-  // Between steps: whether its next row yields a token that someone is waiting for.
+  // Between steps, this says whether one more row gives the next token of an answer under way.
   bool is_decoding() const { return known() > prompt_length && uncomputed() == 1; }
-  // The most drafts that could be of use. The last token never needs one.
-  int draft_room() const { return is_decoding() ? final_length - known() - 1 : 0; }
+  // The most drafts that the next step could verify.
+  int draft_room() const { return is_decoding() && !is_blocked ? max_positions - known() : 0; }
 };
 
 }  // namespace plait::scheduler

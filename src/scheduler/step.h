@@ -1,4 +1,4 @@
-// What the scheduler asks of the engine: one batch, and what to do with its rows.
+// What the scheduler asks of the engine: one batch, and what to do with the logits of its rows.
 #pragma once
 #include <compare>
 #include <cstdint>
@@ -8,8 +8,9 @@
 
 namespace plait::scheduler {
 
-using RequestId = std::int64_t;  // Counts up from 0, so lower is older.
+using RequestId = std::int64_t;  // Ids count up from 0, so a lower one is older.
 
+// One of a request's `n` answers.
 struct SampleId {
   RequestId request;
   int index;
@@ -17,17 +18,18 @@ struct SampleId {
   auto operator<=>(const SampleId&) const = default;
 };
 
-// Draw the sample's token at `position` from the logits of `row`, and commit it. While commit()
-// answers `next_row`, go on with the next row and position: at most `draft_count` more.
+// The engine samples the token at `position` from the logits of `row`, and commits it. While
+// commit() returns `next_row`, it goes on with the next row and position, for at most `draft_count`
+// more rows.
 struct SampleRows {
   SampleId sample;
   int row;
-  int position;  // Counted from the start of the prompt.
+  int position;  // Position 0 is the prompt's first token.
   int draft_count;
 };
 
-// The logits of `first_row + i` score the prompt's token at `first_position + i`. Every position
-// from 1 comes exactly once, in order.
+// The logits of `first_row + i` give the logprob of the prompt's token at `first_position + i`.
+// Every position from 1 on comes exactly once, in order.
 struct ScoreRows {
   RequestId request;
   int first_row;
@@ -38,16 +40,17 @@ struct ScoreRows {
 // This step completes the request's prompt. If max_tokens is 0, the request ends with the step.
 struct Prefilled {
   RequestId request;
-  int cached_tokens;  // Prompt tokens that it never had to compute.
+  int prompt_tokens;
+  int cached_tokens;  // These came from the prefix cache.
 };
 
 struct Step {
   backend::Batch batch;
-  std::vector<int> slots;          // Of each segment's sequence.
-  std::vector<RequestId> started;  // Left the queue for the first time.
-  std::vector<ScoreRows> scores;   // By rising row.
+  std::vector<int> slots;          // The slot of each segment's sequence.
+  std::vector<RequestId> started;  // Requests that have left the queue for the first time.
+  std::vector<ScoreRows> scores;   // Rows ascend.
   std::vector<Prefilled> prefilled;
-  // By rising row. The first tokens of a request's samples all come from one row, so drawing must
+  // Rows ascend. The first tokens of a request's samples all come from one row, so sampling must
   // leave the logits as they were.
   std::vector<SampleRows> samples;
 

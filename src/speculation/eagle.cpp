@@ -3,6 +3,8 @@
 // guesses at them, and are dropped even if the drafts are right.
 #include "speculation/eagle.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <string>
 #include <utility>
@@ -29,7 +31,6 @@ class EagleDrafter final : public ModelDrafter {
 
   void forget(int slot) override {
     if (states_[slot].tables.is_open()) cache().close(states_[slot].tables);
-    clear_batch();  // It has something only if the executor has thrown.
   }
 
   Outlook outlook(const Sequence& sequence) override {
@@ -38,7 +39,9 @@ class EagleDrafter final : public ModelDrafter {
     const int first_held = features_->first_position(sequence);
     if (first_held >= end) return {};
     if (!state.tables.is_open() || next_position(state) < first_held ||
-        end - state.start > model().context_tokens) {
+        end - state.start > model().context_tokens ||
+        state.long_features != sequence.tables.long_rope() ||
+        state.tables.long_rope() != model().layout.uses_long_rope(end - state.start)) {
       start_over(sequence, first_held);
     }
     const auto tokens = row_tokens(sequence);
@@ -75,6 +78,7 @@ class EagleDrafter final : public ModelDrafter {
   struct State {
     kv::BlockTables tables;
     int start = 0;               // The target's position for the head's first row.
+    bool long_features = false;  // The target made the features with its long RoPE factors.
     std::vector<float> guessed;  // The features that the last draft was sampled from.
   };
 
@@ -92,10 +96,12 @@ class EagleDrafter final : public ModelDrafter {
     const int end = sequence.known() - 1;
     const int context = model().context_tokens;
     state.start = end - first_held > context ? end - ceil_div(context, 2) : first_held;
-    // Pages are found by their rows' tokens, which leave out the first position's own.
-    cache().open(state.tables, std::to_string(state.start) + " " +
-                                   std::to_string(sequence.tokens[state.start]) + " " +
-                                   std::string(sequence.salt));
+    state.long_features = sequence.tables.long_rope();
+    // The prefix cache finds pages by their rows' tokens, so the salt holds what else the rows
+    // depend on: where they start, the token there, and which RoPE factors made the features.
+    const std::string salt = fmt::format("{} {} {} {}", state.start, sequence.tokens[state.start],
+                                         state.long_features, sequence.salt);
+    cache().open(state.tables, {salt, model().layout.uses_long_rope(end - state.start)});
   }
 
   int backlog(const Sequence& sequence) const override {

@@ -45,7 +45,7 @@ std::span<float> ModelDrafter::add_segment(kv::BlockTables& tables, std::span<co
     run_batch();
   }
   cache_.append(tables, count, sampling_for ? kv::TokenKind::drafts : kv::TokenKind::known, batch_);
-  batch_.segments.push_back({tables.length() - count, count, tables.groups(), tables.states()});
+  batch_.segments.push_back(tables.last_segment(count));
   // The target may know tokens that this model has no row for.
   for (const TokenId token : tokens) batch_.tokens.push_back(token < model_.vocabulary ? token : 0);
   if (sampling_for) {

@@ -17,17 +17,22 @@ class SmallDrafter final : public ModelDrafter {
     State& state = states_[slot];
     if (state.tables.is_open()) cache().close(state.tables);
     state.stored_drafts.clear();
-    clear_batch();  // It has something only if the executor has thrown.
   }
 
   Outlook outlook(const Sequence& sequence) override {
-    const int max_drafts = model().context_tokens - sequence.known() + 1;
+    const program::CacheLayout& layout = model().layout;
+    const int max_positions =
+        std::min(model().context_tokens, layout.same_rope_until(sequence.known()));
+    const int max_drafts = max_positions - sequence.known() + 1;
     if (max_drafts <= 0) {
       forget(sequence.slot);
       return {};
     }
     State& state = states_[sequence.slot];
-    if (!state.tables.is_open()) cache().open(state.tables, sequence.salt);
+    // A draft model with LongRoPE has its own original context, and starts over when it is passed.
+    const bool long_rope = layout.uses_long_rope(sequence.known());
+    if (state.tables.long_rope() != long_rope) forget(sequence.slot);
+    if (!state.tables.is_open()) cache().open(state.tables, {sequence.salt, long_rope});
     drop_rejected_drafts(sequence, state);
     cache().skip_cached(state.tables, all_but_last(sequence));
     const int behind = backlog(sequence);

@@ -4,6 +4,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/error.h"
+#include "base/log.h"
+
 namespace plait::speculation {
 namespace {
 
@@ -56,10 +59,26 @@ Speculator::Speculator(std::unique_ptr<Drafter> drafter, Options options)
       proposals_(options_.slots) {}
 
 void Speculator::offer_drafts(scheduler::Scheduler& scheduler) {
+  if (has_failed_) return;
+  try {
+    draft(scheduler);
+  } catch (const EngineFailure&) {
+    throw;
+  } catch (const std::exception& fault) {
+    // The drafter's state cannot be trusted now, but no request depends on it.
+    log::error("The drafter failed, so speculation is off from now on: {}", fault.what());
+    has_failed_ = true;
+  }
+}
+
+void Speculator::draft(scheduler::Scheduler& scheduler) {
   follow_slots(scheduler);
-  // Beside a prefill, drafts would save no steps and only take rows from it.
+  // Beside a prefill, drafts would save no steps and would only take rows from it.
   const bool adaptive = options_.fixed_length == 0;
-  if (adaptive && !std::ranges::all_of(scheduler.running(), &Sequence::is_decoding)) return;
+  const auto is_prefilling = [](const Sequence* sequence) {
+    return !sequence->is_decoding() && !sequence->is_blocked;
+  };
+  if (adaptive && std::ranges::any_of(scheduler.running(), is_prefilling)) return;
 
   const PlainStep plain = list_candidates(scheduler);
   if (candidates_.empty()) return;
@@ -89,7 +108,7 @@ void Speculator::follow_slots(const scheduler::Scheduler& scheduler) {
     Slot& slot = slots_[index];
     const auto sample = slot.sequence ? std::optional(slot.sequence->sample) : std::nullopt;
     if (slot.sample == sample) continue;
-    if (slot.sample) drafter_->forget(index);
+    if (slot.sample && !has_failed_) drafter_->forget(index);
     slot.sample = sample;
     slot.acceptance = {};
     slot.drafts.clear();
@@ -113,7 +132,7 @@ PlainStep Speculator::list_candidates(const scheduler::Scheduler& scheduler) {
   PlainStep plain{.tokens = 0, .seconds = pass_seconds(costs), .spare_rows = options_.step_tokens};
   candidates_.clear();
   for (const Sequence* sequence : scheduler.running()) {
-    if (!sequence->is_decoding()) continue;
+    if (!sequence->is_decoding() || sequence->is_blocked) continue;
     const double row = row_seconds(costs, *sequence);
     plain = {plain.tokens + 1, plain.seconds + row, plain.spare_rows - 1};
     if (sequence->draft_room() == 0) continue;

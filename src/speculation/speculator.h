@@ -36,7 +36,7 @@ class Speculator {
   void offer_drafts(scheduler::Scheduler& scheduler);
   // As soon as the target has run the step's batch.
   void observe(const backend::Batch& batch, backend::Executor& target) {
-    drafter_->observe(batch, target);
+    if (!has_failed_) drafter_->observe(batch, target);
   }
   // After complete(), with the same `seconds`.
   void learn(const scheduler::Scheduler& scheduler, const scheduler::Step& step, double seconds);
@@ -67,6 +67,7 @@ class Speculator {
     int observations_ = 0;
   };
 
+  void draft(scheduler::Scheduler& scheduler);
   void judge(Slot& slot);
   PlainStep list_candidates(const scheduler::Scheduler& scheduler);
   void choose_fixed(int spare_rows);
@@ -77,6 +78,7 @@ class Speculator {
   void propose(scheduler::Scheduler& scheduler);
 
   std::unique_ptr<Drafter> drafter_;
+  bool has_failed_ = false;
   Options options_;
   std::vector<Slot> slots_;
   Acceptance acceptance_;

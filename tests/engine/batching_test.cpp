@@ -21,7 +21,7 @@ Request seeded(std::vector<TokenId> prompt, int max_tokens, int n = 1, std::uint
               .n = n, .max_tokens = max_tokens, .seed = seed, .ignore_eos = true, .logprobs = 2}};
 }
 
-// Some share a prefix, and between them they use every setting.
+// Some of these share a prefix, and between them they use every setting.
 std::vector<Request> mixed_requests() {
   std::vector<Request> requests;
   for (int index = 0; index < 32; ++index) {
@@ -79,11 +79,11 @@ TEST_P(EachFamily, TokensAndLogprobsAreTheSameWhateverElseGoesOn) {
     SCOPED_TRACE(options);
     Engine engine(config_for(GetParam(), options));
     expect_same(run_together(engine, requests), alone);
-    expect_same(run_together(engine, requests), alone);  // Now with a warm cache.
+    expect_same(run_together(engine, requests), alone);  // The cache is warm now.
   }
 }
 
-// The same in brief, for a software driver.
+// This is the test above, made brief enough for a software driver.
 TEST_P(EachFamily, AFewRequestsKeepTheirBitsInABatchAndInSmallStepsWithPreemption) {
   std::vector<Request> requests = mixed_requests();
   requests.resize(6);
@@ -134,17 +134,6 @@ TEST_P(EachFamily, ScoringAnAnswerAsAPromptGivesItsLogprobs) {
   EXPECT_EQ(std::vector(scored.prompt_logprobs.begin() + 4, scored.prompt_logprobs.end()),
             answer.logprobs);
   EXPECT_EQ(scored.answers, std::vector(2, Answer{.finish_reason = FinishReason::length}));
-}
-
-TEST(LongRope, FollowsTheContextOptionAndNotTheSizeOfTheCache) {
-  const auto answers = [](const std::string& options) {
-    Engine engine(config_for("phi3", options));
-    return run(engine, seeded(random_prompt(30, 1), 5)).answers;
-  };
-  const auto at_full_context = answers("");
-  EXPECT_EQ(answers("max_total_sequence_length=64"), at_full_context);
-  EXPECT_EQ(answers("context_window_size=1025"), at_full_context);
-  EXPECT_NE(answers("context_window_size=1024"), at_full_context);
 }
 
 TEST(PrefixCache, IsUnharmedByARequestThatEndedOnAStopString) {
@@ -218,7 +207,7 @@ TEST(ParallelSampling, GreedyCopiesAndGreedySamplesAllAgree) {
 TEST(ParallelSampling, BestOfGivesTheHighestMeanLogprobsAndCountsEverySample) {
   Engine engine(config_for("llama"));
   Request request = seeded(random_prompt(8, 1), 12, 6);
-  request.config.stop = {"e"};  // So that lengths differ.
+  request.config.stop = {"e"};  // This makes the lengths differ.
   const Result all = run(engine, request);
   std::vector<Answer> best = all.answers;
   std::ranges::sort(best, std::greater(), [](const Answer& answer) {
@@ -288,7 +277,7 @@ TEST(Scheduling, ThousandsOfShortRequestsInASmallPoolAllFinish) {
   EXPECT_EQ(engine.stats().generated_tokens, 9999);
 }
 
-TEST(Scheduling, AStreamKeepsMovingWhileALongPromptIsRead) {
+TEST(Scheduling, AStreamKeepsMovingWhileALongPromptIsPrefilled) {
   Engine engine(config_for("llama"));
   Results results;
   engine.add_request(seeded(random_prompt(4, 1), 5000));
@@ -300,6 +289,52 @@ TEST(Scheduling, AStreamKeepsMovingWhileALongPromptIsRead) {
   for (; !results[1].finished; ++steps) gather(engine.step(), results);
   EXPECT_GE(steps, 9U);
   EXPECT_EQ(results[0].answers[0].tokens.size(), steps);
+}
+
+TEST(Scheduling, AOneTokenRequestBehind320SamplesOrPromptsIsAnsweredInOneStep) {
+  for (const int n : {320, 1}) {
+    Engine engine(config_for("llama", "max_num_sequence=32"));
+    Request large = seeded(random_prompt(8, 1), 100, n);
+    large.client = 1;
+    for (large.id = 1; large.id * n <= 320; ++large.id) engine.add_request(large);
+    Results results;
+    for (int step = 0; step < 5; ++step) gather(engine.step(), results);
+
+    engine.add_request(seeded(random_prompt(8, 2), 1));
+    gather(engine.step(), results);
+    EXPECT_TRUE(results[0].finished) << "n=" << n;
+  }
+}
+
+TEST(Scheduling, SamplesThatGiveUpTheirSlotsToOtherRequestsKeepTheirBits) {
+  const std::vector<Request> requests = {seeded(random_prompt(20, 1), 30, 12),
+                                         seeded(random_prompt(9, 2), 5, 2)};
+  for (const std::string model : {"llama", "mistral", "qwen3_5"}) {
+    Engine engine(config_for(model, "max_num_sequence=4"));
+    Results results;
+    engine.add_request(requests[0]);
+    for (int step = 0; step < 20; ++step) gather(engine.step(), results);
+    engine.add_request({1, requests[1].prompt, requests[1].config});
+    for (int step = 0; step < 5; ++step) gather(engine.step(), results);
+    EXPECT_TRUE(results[1].finished);
+    drain(engine, results);
+    expect_same({results[0], results[1]}, run_alone(model, requests));
+  }
+}
+
+TEST(Faults, RequestsResumeAfterAFailedStepAndKeepTheirBits) {
+  const std::vector<Request> requests = mixed_requests();
+  const std::vector<Result> alone = run_alone("llama", requests);
+  for (const int fault_row : {1, 30, 100, 400}) {
+    int rows = 0;
+    Engine engine = engine_with(config_for("llama", "prefill_chunk_size=16"),
+                                [&](TokenId, int, std::span<float>) {
+                                  if (++rows == fault_row || rows == 2 * fault_row)
+                                    throw std::runtime_error("out of memory");
+                                });
+    expect_same(run_together(engine, requests), alone);
+    EXPECT_GT(rows, fault_row);
+  }
 }
 
 TEST(Scheduling, AnAbortFreesEverythingWithinAStepAtAnyStage) {

@@ -40,6 +40,19 @@ TEST(Embedding, AStepTakesWholeInputsInOrderWhileTheyFit) {
   EXPECT_EQ(engine.stats().prompt_tokens, 132);
 }
 
+TEST(Embedding, ClientsTakeTurnsSoThatNeitherAListNorAStreamHoldsBackTheOther) {
+  Engine engine = embedding_engine("bert", "max_num_sequence=2");
+  for (RequestId id = 0; id < 50; ++id)
+    engine.add_embedding_request({.id = id, .input = {5}, .client = 1});
+  EXPECT_THAT(step(engine), ElementsAre(0, 1));
+  add(engine, 60, 1);
+  EXPECT_THAT(step(engine), ElementsAre(2, 3));
+  add(engine, 61, 1);
+  EXPECT_THAT(step(engine), ElementsAre(60, 4));
+  add(engine, 62, 1);
+  EXPECT_THAT(step(engine), ElementsAre(61, 5));
+}
+
 TEST(Embedding, AnInputAbortedHalfwayLeavesNoTraceInTheNext) {
   Engine engine = embedding_engine("qwen3", "prefill_chunk_size=32");
   add(engine, 1, 20);

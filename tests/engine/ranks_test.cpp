@@ -164,10 +164,13 @@ TEST(Ranks, RunEveryKindOfDrafter) {
   }
 }
 
-TEST(Ranks, MergeAnAdapterAndFollowTheFirstRanksContext) {
-  expect_one_ranks_answers(
-      config_for("phi3", "context_window_size=1024;lora=" + fixture("lora/phi3-stacked").string()),
-      {2});
+TEST(Ranks, MergeAnAdapter) {
+  expect_one_ranks_answers(config_for("phi3", "lora=" + fixture("lora/phi3-stacked").string()),
+                           {2});
+}
+
+TEST(Ranks, ChangeToLongRopesLongFactorsTogether) {
+  expect_one_ranks_answers(config_for("../longrope"), {2});
 }
 
 TEST(Ranks, EmbedBesideAChatModel) {

@@ -43,9 +43,9 @@ void expect_logits(backend::Backend& backend, const models::Model& model,
 void expect_logits(backend::Backend& backend, const models::Model& model,
                    const formats::Checkpoint& weights, const std::filesystem::path& file,
                    float tolerance, size_t max_tokens) {
-  Expected expected(file);
-  expected.tokens.resize(std::min(expected.tokens.size(), max_tokens));
-  const FloatRows rows = forward(backend, model, weights, expected.tokens, expected.positions);
+  const Expected expected(file);
+  const FloatRows rows = forward(backend, model, weights, expected.tokens, expected.positions,
+                                 program::kLogits, max_tokens);
   ASSERT_EQ(rows.size(), std::ranges::count_if(expected.positions, [&](size_t position) {
               return position < max_tokens;
             }));

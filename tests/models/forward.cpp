@@ -35,12 +35,13 @@ FloatRows forward(backend::Backend& backend, const models::Model& model,
 
 FloatRows forward(backend::Backend& backend, const models::Model& model,
                   const formats::Checkpoint& weights, std::span<const TokenId> tokens,
-                  std::span<const int> positions, std::string_view output) {
+                  std::span<const int> positions, std::string_view output, size_t max_tokens) {
   constexpr int kChunkTokens = 100;
   const program::Program program = program::compile(model.program);
   const auto source = formats::make_weight_source(weights, program);
 
-  const auto token_count = static_cast<int>(tokens.size());
+  const bool long_rope = program.cache.uses_long_rope(static_cast<int>(tokens.size()));
+  const auto token_count = static_cast<int>(std::min(tokens.size(), max_tokens));
   std::vector<std::vector<PageId>> page_tables(program.cache.group_windows.size());
   int pages = 0;
   for (std::vector<PageId>& table : page_tables) {
@@ -57,7 +58,7 @@ FloatRows forward(backend::Backend& backend, const models::Model& model,
     const int count = std::min(kChunkTokens, token_count - first);
     const auto chunk = tokens.subspan(first, count);
     const backend::Batch batch{{chunk.begin(), chunk.end()},
-                               {{first, count, page_tables, backend::kLoneState}}};
+                               {{first, count, page_tables, backend::kLoneState, long_rope}}};
     executor->submit(batch);
     executor->wait();
     while (rows.size() < positions.size() && positions[rows.size()] < first + count) {

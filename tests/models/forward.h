@@ -1,5 +1,6 @@
 // Runs one sequence through a model, with no engine in between.
 #pragma once
+#include <cstdint>
 #include <memory>
 #include <span>
 #include <string>
@@ -25,8 +26,11 @@ FloatRows forward(backend::Backend& backend, const models::Model& model,
                   std::span<const int> positions, std::string_view output = program::kLogits);
 
 // This takes tensors that are open already. The weights take the formats that `model` gives them.
+// Only the first `max_tokens` tokens run, but all of them count for the choice of LongRoPE's
+// factors.
 FloatRows forward(backend::Backend& backend, const models::Model& model,
                   const formats::Checkpoint& weights, std::span<const TokenId> tokens,
-                  std::span<const int> positions, std::string_view output = program::kLogits);
+                  std::span<const int> positions, std::string_view output = program::kLogits,
+                  size_t max_tokens = SIZE_MAX);
 
 }  // namespace plait::test

@@ -79,14 +79,13 @@ INSTANTIATE_TEST_SUITE_P(MisleadingKeys, Logits,
 
 INSTANTIATE_TEST_SUITE_P(Recurrent, Logits, testing::Values("qwen3_5", "qwen3_5_moe-multimodal"));
 
-TEST(LongRope, TakesTheShortFactorsIfTheContextIsLimitedToTheOriginal) {
-  program::Program program = record_folder(test::fixture("models/phi3")).program;
-  const std::vector<program::Rope> long_ropes = program.ropes;
-  program.limit_context(1025);
-  EXPECT_EQ(program.ropes, long_ropes);
-  program.limit_context(1024);
-  EXPECT_EQ(program.ropes,
-            record_folder(test::fixture("models/variants/phi3/short")).program.ropes);
+TEST(LongRope, HasTheShortFactorsUpToTheOriginalContext) {
+  const program::Rope both = record_folder(test::fixture("models/phi3")).program.ropes.at(0);
+  const program::Rope short_only =
+      record_folder(test::fixture("models/variants/phi3/short")).program.ropes.at(0);
+  EXPECT_EQ(both.original_context, 1024);
+  EXPECT_EQ(both.frequencies, short_only.frequencies);
+  EXPECT_EQ(short_only.original_context, 0);
 }
 
 Model record_json(const std::string& json) {

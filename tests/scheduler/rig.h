@@ -3,6 +3,7 @@
 #include <functional>
 #include <map>
 #include <numeric>
+#include <optional>
 #include <set>
 #include <utility>
 #include <vector>
@@ -26,14 +27,17 @@ struct RigOptions {
   int pages = 4096;
   bool prefix_cache = true;
   std::vector<int> windows = {0};
-  int states = 0;  // If not 0, the model is recurrent.
+  int states = 0;            // If not 0, the model is recurrent.
+  int original_context = 0;  // If not 0, the model has LongRoPE.
 };
 
 // Its model counts: the token at position p is p, whatever the prompt.
 class Rig {
  public:
   explicit Rig(const RigOptions& options = {})
-      : scheduler({.group_windows = options.windows, .state_slots = options.states > 0 ? 1 : 0},
+      : scheduler({.group_windows = options.windows,
+                   .state_slots = options.states > 0 ? 1 : 0,
+                   .original_context = options.original_context},
                   {.step_tokens = options.step_tokens,
                    .max_sequences = options.max_sequences,
                    .context_tokens = options.context_tokens,
@@ -41,9 +45,13 @@ class Rig {
                    .prefix_cache = options.prefix_cache,
                    .states = options.states}) {}
 
-  // With a prompt that shares nothing.
-  RequestId submit(int prompt_tokens, int max_tokens = 1 << 20, int samples = 1) {
-    return scheduler.add({counting(prompt_tokens, fresh_ += 1 << 16), samples, max_tokens});
+  // Adds a request whose prompt shares no prefix with any other.
+  RequestId submit(int prompt_tokens, int max_tokens = 1 << 20, int samples = 1,
+                   std::optional<std::uint64_t> client = {}) {
+    return scheduler.add({.prompt = counting(prompt_tokens, fresh_ += 1 << 16),
+                          .sample_count = samples,
+                          .max_tokens = max_tokens,
+                          .client = client});
   }
 
   RequestId already_decoding(int prompt_tokens = 1) {
@@ -86,11 +94,18 @@ class Rig {
     while (!scheduler.idle()) step();
   }
 
-  // Runs it to its end, and gives its cached tokens.
+  // Runs a request to its end, and gives its count of cached tokens.
   int serve(RequestSpec request) {
     const RequestId id = scheduler.add(std::move(request));
     drain();
     return cached.at(id);
+  }
+
+  // Gives the number of steps that it takes.
+  int step_until_answered(RequestId request, int tokens = 1) {
+    int steps = 0;
+    for (; answer_tokens[request] < tokens; ++steps) step();
+    return steps;
   }
 
   int pages_in_use() const { return scheduler.counters().pages_in_use; }

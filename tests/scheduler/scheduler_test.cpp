@@ -5,7 +5,6 @@
 #include <cstdlib>
 #include <new>
 
-#include "kv/sizing.h"
 #include "scheduler/rig.h"
 #include "scheduler/stand_in_model.h"
 
@@ -27,7 +26,7 @@ void operator delete(void* memory, size_t /*bytes*/) noexcept { std::free(memory
 namespace plait::scheduler {
 namespace {
 
-TEST(Batching, FeedsALongPromptInPiecesWithoutStallingARunningAnswer) {
+TEST(Batching, ChunksALongPrefillWithoutStallingADecode) {
   Rig rig({.step_tokens = 8});
   const auto chat = rig.already_decoding();
   const auto essay = rig.submit(20);
@@ -53,7 +52,7 @@ TEST(Batching, KeepsHalfOfEachStepForALongPromptAmongShortOnes) {
   for (int step = 0; step < 20; ++step) EXPECT_EQ(rig.step()[0], std::pair(essay, 32));
 }
 
-// Attention makes a token at depth 4,000 from 1.2 to 5 times as dear as the first.
+// Attention makes a token at depth 4,000 from 1.2 to 5 times as costly as the first.
 TEST(Batching, KeepsPausesShortAndPrefillFastOnSlowMachines) {
   for (const double tokens_per_second : {100, 200, 400}) {
     for (const double doubling_depth : {1000, 4000, 20000}) {
@@ -94,7 +93,7 @@ TEST(Batching, KeepsPausesShortAndPrefillFastOnSlowMachines) {
   }
 }
 
-TEST(Batching, StillPrefillsWhenAnswersAloneTakeTooLong) {
+TEST(Batching, StillPrefillsWhenDecodingAloneTakesTooLong) {
   Rig rig;
   rig.clock = [](const backend::Batch& batch) { return 1 + 0.02 * double(batch.tokens.size()); };
   rig.already_decoding();
@@ -138,13 +137,15 @@ TEST(Samples, RunInWavesThatFindThePromptEvenWithoutThePrefixCache) {
   EXPECT_EQ(rig.rows, 160 + 16 * 9);
 }
 
-TEST(Samples, KeepTheirSeatsFromLaterRequests) {
-  Rig rig({.max_sequences = 3});
-  const auto three = rig.submit(5, 9, 3);
+TEST(Samples, KeepTheSlotsForTheirForksFromLaterRequests) {
+  Rig rig({.max_sequences = 6});
+  const auto first = rig.submit(5, 9, 3);
+  const auto second = rig.submit(5, 9, 3);
   rig.submit(5);
   rig.step();
-  EXPECT_EQ(rig.step(), (Plan{{three, 1}, {three, 1}, {three, 1}}));
-  EXPECT_EQ(rig.scheduler.counters().requests_running, 1);
+  EXPECT_EQ(rig.step(),
+            (Plan{{first, 1}, {first, 1}, {first, 1}, {second, 1}, {second, 1}, {second, 1}}));
+  EXPECT_EQ(rig.scheduler.counters().requests_running, 2);
   EXPECT_EQ(rig.scheduler.counters().requests_waiting, 1);
 }
 
@@ -205,7 +206,7 @@ TEST(PrefixCache, SharesWorkAmongRequestsThatArriveTogether) {
   }
 }
 
-TEST(PrefixCache, EvictsTheTailOfTheLongestUnusedPrefix) {
+TEST(PrefixCache, EvictsTheTailOfTheLeastRecentlyUsedPrefix) {
   Rig rig({.pages = 9});
   rig.serve({counting(65, 100), 1, 1});
   rig.serve({counting(65, 200), 1, 1});
@@ -255,16 +256,6 @@ TEST(Windows, NeedOnlyTheirLastPagesForAHit) {
   EXPECT_EQ(rig.serve({counting(40), 1, 1}), 0);
 }
 
-TEST(Sizing, CountsAWindowOnceHoweverLongTheSequence) {
-  const program::CacheLayout mixed{.group_windows = {0, 32}};
-  EXPECT_EQ(kv::sequence_pages(mixed, 1600), 100 + 3);
-  EXPECT_EQ(kv::longest_sequence(mixed, 103, 9999), 1600);
-  EXPECT_EQ(kv::longest_sequence(mixed, 103, 1000), 1000);
-  EXPECT_EQ(kv::longest_sequence(mixed, 1, 1000), 0);
-  EXPECT_EQ(kv::pool_pages(mixed, 1600, 1, 64), 100 + 4 + 4);
-  EXPECT_EQ(kv::pool_pages(mixed, 1600, 256, 64), 200);
-}
-
 TEST(Limits, EndASampleAtTheContextOrThePool) {
   for (const RigOptions& options : {RigOptions{.context_tokens = 256}, RigOptions{.pages = 16}}) {
     Rig rig(options);
@@ -279,10 +270,10 @@ TEST(Preemption, TakesTheCheapestAndCountsNothingTwice) {
   Rig rig({.pages = 12});
   const auto oldest = rig.submit(16, 60);
   const auto cheap = rig.submit(16, 60);
-  const auto dear = rig.submit(80, 60);
+  const auto costly = rig.submit(80, 60);
   Plan plan;
   while (rig.scheduler.counters().preemptions == 0) plan = rig.step();
-  EXPECT_EQ(plan, (Plan{{oldest, 1}, {dear, 1}}));
+  EXPECT_EQ(plan, (Plan{{oldest, 1}, {costly, 1}}));
   rig.drain();
   EXPECT_EQ(rig.answer_tokens[cheap], 60);
   EXPECT_EQ(rig.scheduler.counters().prompt_tokens, 112);
@@ -293,14 +284,15 @@ TEST(Preemption, NeverStarvesALargeRequestBehindAStreamOfSmallOnes) {
   Rig rig({.pages = 10});
   rig.submit(5, 20);
   const auto large = rig.submit(140, 20, 2);
-  for (int step = 0; step < 100; ++step) {
+  // Small requests come faster than the pool can serve them, and the large one needs all of it.
+  for (int step = 0; step < 300; ++step) {
     rig.submit(5, 20);
     rig.step();
   }
   EXPECT_EQ(rig.answer_tokens[large], 40);
 }
 
-TEST(Cancelling, FreesPagesAtOnceWhetherQueuedPrefillingOrAnswering) {
+TEST(Cancelling, FreesPagesAtOnceWhetherQueuedPrefillingOrDecoding) {
   Rig rig({.step_tokens = 32, .max_sequences = 2});
   const auto requests = {rig.already_decoding(), rig.submit(500, 9, 4), rig.submit(5)};
   rig.step();
@@ -309,7 +301,67 @@ TEST(Cancelling, FreesPagesAtOnceWhetherQueuedPrefillingOrAnswering) {
   EXPECT_TRUE(rig.scheduler.idle());
 }
 
-TEST(Drafts, AreKeptUpToTheFirstWrongOneEvenWithOneSeat) {
+TEST(Blocking, LeavesOneSampleOutWhileTheOthersGoOn) {
+  Rig rig;
+  const auto slow = rig.already_decoding();
+  const auto other = rig.already_decoding();
+  rig.scheduler.set_blocked({slow, 0}, true);
+  EXPECT_EQ(rig.step(), (Plan{{other, 1}}));
+  rig.scheduler.set_blocked({other, 0}, true);
+  EXPECT_EQ(rig.step(), Plan());
+  rig.scheduler.set_blocked({slow, 0}, false);
+  EXPECT_EQ(rig.step(), (Plan{{slow, 1}}));
+}
+
+TEST(Blocking, HoldsForASampleThatHasYetToBeAdmitted) {
+  Rig rig;
+  const auto request = rig.submit(5);
+  rig.scheduler.set_blocked({request, 0}, true);
+  EXPECT_EQ(rig.step(), Plan());
+  rig.scheduler.set_blocked({request, 0}, false);
+  EXPECT_EQ(rig.step(), (Plan{{request, 5}}));
+}
+
+TEST(Resuming, GoesOnFromTheTokensOfEachSampleThatHasNotEnded) {
+  Rig rig;
+  const auto request =
+      rig.scheduler.add({.prompt = counting(10),
+                         .sample_count = 3,
+                         .max_tokens = 5,
+                         .answers = {counting(3, 10), std::nullopt, counting(1, 10)}});
+  EXPECT_EQ(rig.step(), (Plan{{request, 13}, {request, 11}}));
+  rig.drain();
+  EXPECT_EQ(rig.answer_tokens[request], 2 + 4);
+}
+
+TEST(LongRope, RecomputesASequenceOnceWhenItPassesTheOriginalContext) {
+  const auto rows_for = [](int prompt_tokens, int max_tokens) {
+    Rig rig({.original_context = 40});
+    rig.serve({counting(prompt_tokens), 1, max_tokens});
+    return rig.rows;
+  };
+  EXPECT_EQ(rows_for(30, 11), 40);
+  EXPECT_EQ(rows_for(30, 12), 40 + 41);
+  EXPECT_EQ(rows_for(30, 100), 40 + 129);
+  EXPECT_EQ(rows_for(41, 10), 50);
+}
+
+TEST(LongRope, RecomputesThePromptOnceForAllSamples) {
+  Rig rig({.original_context = 400});
+  rig.submit(400, 2, 8);
+  rig.drain();
+  EXPECT_EQ(rig.rows, 400 + 400 + 8);
+}
+
+TEST(LongRope, KeepsThePagesOfEachListOfFactorsApart) {
+  Rig rig({.original_context = 40});
+  EXPECT_EQ(rig.serve({counting(40), 1, 1}), 0);
+  EXPECT_EQ(rig.serve({counting(41), 1, 1}), 0);
+  EXPECT_EQ(rig.serve({counting(35), 1, 1}), 32);
+  EXPECT_EQ(rig.serve({counting(60), 1, 1}), 32);
+}
+
+TEST(Drafts, AreKeptUpToTheFirstWrongOneEvenWithOneSlot) {
   Rig rig({.max_sequences = 1});
   const auto chat = rig.already_decoding(12);
   rig.scheduler.offer_drafts(0, std::vector{13, 14, 99, 16, 17});
@@ -329,6 +381,7 @@ TEST(Drafts, AreCutToTheBudgetTheContextAndTheFreePages) {
   };
   EXPECT_EQ(rows_taken({.step_tokens = 12}), 12);
   EXPECT_EQ(rows_taken({.context_tokens = 20}), 9);
+  EXPECT_EQ(rows_taken({.original_context = 20}), 10);
   EXPECT_EQ(rows_taken({.pages = 2, .windows = {8}}), 22);
 }
 

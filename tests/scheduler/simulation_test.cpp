@@ -1,13 +1,16 @@
-// Random scenarios through the real scheduler and cache. Every request must get its solo output.
-// PLAIT_SIMULATION_SCENARIOS says how many to run.
+// Random scenarios through the real scheduler and cache. Each must end, leak nothing, be fair, and
+// give every request the output that it would get alone. PLAIT_SIMULATION_SCENARIOS says how many
+// to run.
 #include <gtest/gtest.h>
 
 #include <cstdlib>
 #include <iostream>
 #include <map>
 #include <random>
+#include <set>
 #include <string>
 
+#include "scheduler/fairness_monitor.h"
 #include "scheduler/scheduler.h"
 #include "scheduler/stand_in_model.h"
 
@@ -17,7 +20,7 @@ namespace {
 using test::Hash;
 using test::mix;
 
-constexpr int kVocabulary = 3;  // So that prefixes, answers and bad drafts often agree by chance.
+constexpr int kVocabulary = 3;  // Prefixes, answers and bad drafts then often agree by chance.
 
 void require(bool condition, const char* promise) {
   if (!condition) throw std::logic_error(promise);
@@ -30,11 +33,12 @@ struct Answer {
   bool operator==(const Answer&) const = default;
 };
 
-struct Client {
+// A request, with the output that it should get and the output that it has got.
+struct Trial {
   RequestSpec request;
   Hash owner = 0;
   Hash seed = 0;
-  int stop_odds = 0;  // 0: it never stops early.
+  int stop_odds = 0;  // At 0, it never stops early.
   int arrival_step = 0;
   int final_length = 0;
 
@@ -63,32 +67,39 @@ class Scenario {
         layout_(random_layout()),
         limits_(with_states(random_limits())),
         scheduler_(layout_, limits_),
-        model_(layout_, limits_.pages, limits_.states) {
-    for (int count = between(1, 8); count > 0; --count) add_client();
+        model_(layout_, limits_.pages, limits_.states),
+        fairness_(std::min(limits_.max_sequences, limits_.step_tokens)) {
+    for (int count = between(1, 8); count > 0; --count) add_request();
   }
 
   bool is_recurrent() const { return layout_.is_recurrent(); }
+  bool had_contention() const { return fairness_.has_seen_contention(); }
 
   // Throws if a promise is broken.
   Counters run() {
     const int draft_odds = one_of({0, 1, 3});
     const int cancel_odds = one_of({0, 0, 10, 60});
+    const int block_odds = one_of({0, 0, 2, 10});
     size_t arrived = 0;
-    for (int step = 0; arrived < clients_.size() || !scheduler_.idle(); ++step) {
+    for (int step = 0; arrived < trials_.size() || !scheduler_.idle(); ++step) {
       require(step < 100'000, "it ends");
-      for (; arrived < clients_.size() && clients_[arrived].arrival_step <= step; ++arrived) {
-        require(scheduler_.add(clients_[arrived].request) == RequestId(arrived), "ids count up");
+      for (; arrived < trials_.size() && trials_[arrived].arrival_step <= step; ++arrived) {
+        require(scheduler_.add(trials_[arrived].request) == RequestId(arrived), "ids count up");
+        fairness_.add(trials_[arrived].request);
       }
       const auto maybe_cancel = [&] {
         if (arrived == 0 || !chance(cancel_odds)) return;
         const int victim = between(0, static_cast<int>(arrived) - 1);
-        clients_[victim].cancelled = true;
+        trials_[victim].cancelled = true;
         scheduler_.cancel(victim);
+        fairness_.end_all(victim);
       };
       if (chance(draft_odds)) offer_drafts();
+      change_blocks(block_odds, static_cast<int>(arrived));
       maybe_cancel();
       if (scheduler_.idle()) continue;
       const Step& planned = scheduler_.plan();
+      fairness_.check(scheduler_, planned);
       const auto logits = execute(planned);
       maybe_cancel();
       commit(planned, logits);
@@ -99,9 +110,7 @@ class Scenario {
   }
 
  private:
-  int between(int least, int most) {
-    return least + static_cast<int>(random_() % (most - least + 1));
-  }
+  int between(int min, int max) { return min + static_cast<int>(random_() % (max - min + 1)); }
   bool chance(int odds) { return odds > 0 && between(1, odds) == 1; }
   template <class T>
   T one_of(std::initializer_list<T> choices) {
@@ -109,7 +118,9 @@ class Scenario {
   }
 
   program::CacheLayout random_layout() {
-    program::CacheLayout layout{.state_slots = chance(3) ? 1 : 0};
+    program::CacheLayout layout{
+        .state_slots = chance(3) ? 1 : 0,
+        .original_context = chance(4) ? one_of({1, 32, between(2, 80)}) : 0};
     for (int count = one_of({1, 1, 2, 3}); count > 0; --count) {
       layout.group_windows.push_back(chance(2) ? 0 : one_of({1, 2, 16, 17, 32, between(1, 50)}));
     }
@@ -132,7 +143,7 @@ class Scenario {
             .prefix_cache = !chance(4)};
   }
 
-  // Often with none to spare.
+  // There is often no state to spare.
   Limits with_states(Limits limits) {
     if (!layout_.is_recurrent()) return limits;
     limits.states = std::min(limits.max_sequences, limits.step_tokens) + one_of({0, 1, 2, 20});
@@ -141,8 +152,8 @@ class Scenario {
 
   std::vector<TokenId> random_prompt() {
     std::vector<TokenId> prompt;
-    if (!clients_.empty() && !chance(4)) {
-      const Client& earlier = clients_[random_() % clients_.size()];
+    if (!trials_.empty() && !chance(4)) {
+      const Trial& earlier = trials_[random_() % trials_.size()];
       prompt = earlier.request.prompt;
       const auto& reply = earlier.solo_answers.back().tokens;
       if (chance(2)) prompt.insert(prompt.end(), reply.begin(), reply.end());
@@ -154,55 +165,81 @@ class Scenario {
     return prompt;
   }
 
-  void add_client() {
+  void add_request() {
     const int longest = scheduler_.longest_sample();
-    Client client;
-    RequestSpec& request = client.request;
+    Trial trial;
+    RequestSpec& request = trial.request;
     request = {.prompt = random_prompt(),
                .sample_count = one_of({1, 1, 2, between(3, 7)}),
                .max_tokens = longest == 1 ? 0 : one_of({0, 1, between(2, 20), between(2, 50), 999}),
                .score_prompt = chance(4),
-               .cache_salt = one_of({"", "", "", "a", "a salt that spans two blocks"})};
+               .cache_salt = one_of({"", "", "", "a", "a salt that spans two blocks"}),
+               .client = one_of<std::optional<std::uint64_t>>({std::nullopt, std::nullopt, 0, 1})};
     if (crowded_ && !chance(4)) request.max_tokens = between(30, 100);
     request.prompt.resize(
         std::min<size_t>(request.prompt.size(), longest - std::min(request.max_tokens, 1)));
-    client.owner = limits_.prefix_cache ? request.cache_salt.size() : clients_.size();
-    client.seed = between(0, 2);
-    client.stop_odds = one_of({0, 0, 4, 30});
-    client.arrival_step =
-        (clients_.empty() ? 0 : clients_.back().arrival_step) + one_of({0, 0, 1, between(0, 40)});
-    client.final_length =
+    trial.owner = limits_.prefix_cache ? request.cache_salt.size() : trials_.size();
+    trial.seed = between(0, 2);
+    trial.stop_odds = one_of({0, 0, 4, 30});
+    trial.arrival_step =
+        (trials_.empty() ? 0 : trials_.back().arrival_step) + one_of({0, 0, 1, between(0, 40)});
+    trial.final_length =
         std::min(longest, static_cast<int>(request.prompt.size()) + request.max_tokens);
-    client.answers.resize(request.sample_count);
-    run_solo(client);
-    clients_.push_back(std::move(client));
+    trial.answers.resize(request.sample_count);
+    run_solo(trial);
+    trials_.push_back(std::move(trial));
   }
 
-  void run_solo(Client& client) const {
-    test::SoloModel prompted(layout_, client.owner);
-    for (const TokenId token : client.request.prompt) {
-      client.solo_scores.push_back(prompted.feed(token));
-    }
-    for (int sample = 0; sample < client.request.sample_count; ++sample) {
+  test::SoloModel solo_model(const Trial& trial, std::span<const TokenId> tokens,
+                             std::vector<Hash>& outputs) const {
+    test::SoloModel model(
+        layout_, trial.owner,
+        layout_.original_context > 0 && std::ssize(tokens) > layout_.original_context);
+    for (const TokenId token : tokens) outputs.push_back(model.feed(token));
+    return model;
+  }
+
+  void run_solo(Trial& trial) const {
+    const test::SoloModel prompted = solo_model(trial, trial.request.prompt, trial.solo_scores);
+    for (int sample = 0; sample < trial.request.sample_count; ++sample) {
       test::SoloModel model = prompted;
-      Answer& answer = client.solo_answers.emplace_back();
-      Hash logits = client.solo_scores.back();
-      for (auto length = std::ssize(client.request.prompt); length < client.final_length;
-           ++length) {
+      Answer& answer = trial.solo_answers.emplace_back();
+      Hash logits = trial.solo_scores.back();
+      for (auto length = std::ssize(trial.request.prompt); length < trial.final_length; ++length) {
         answer.logits.push_back(logits);
-        answer.tokens.push_back(client.token_from(logits, sample));
-        if (client.stops(logits, sample)) break;
+        answer.tokens.push_back(trial.token_from(logits, sample));
+        if (trial.stops(logits, sample)) break;
         logits = model.feed(answer.tokens.back());
+        if (length != layout_.original_context) continue;
+        std::vector<TokenId> text = trial.request.prompt;
+        text.insert(text.end(), answer.tokens.begin(), answer.tokens.end());
+        std::vector<Hash> outputs;
+        model = solo_model(trial, text, outputs);
+        logits = outputs.back();
       }
     }
-    client.solo_scores.resize(client.request.score_prompt ? client.solo_scores.size() - 1 : 0);
+    trial.solo_scores.resize(trial.request.score_prompt ? trial.solo_scores.size() - 1 : 0);
   }
 
-  // Mostly right, and with no regard for any limit.
+  // Any sample may be blocked for a few steps, whether it is running, waiting or has ended.
+  void change_blocks(int odds, int arrived) {
+    std::erase_if(blocked_, [&](SampleId sample) {
+      if (!chance(3)) return false;
+      scheduler_.set_blocked(sample, false);
+      return true;
+    });
+    if (arrived == 0 || !chance(odds)) return;
+    const int request = between(0, arrived - 1);
+    const SampleId sample{request, between(0, trials_[request].request.sample_count - 1)};
+    scheduler_.set_blocked(sample, true);
+    blocked_.insert(sample);
+  }
+
+  // The drafts are mostly right, and have no regard for any limit.
   void offer_drafts() {
     for (const Sequence* sequence : scheduler_.running()) {
-      const Client& client = clients_[sequence->sample.request];
-      const auto& truth = client.solo_answers[sequence->sample.index].tokens;
+      const Trial& trial = trials_[sequence->sample.request];
+      const auto& truth = trial.solo_answers[sequence->sample.index].tokens;
       std::vector<TokenId> drafts(one_of({0, 1, between(2, 8), 20}));
       size_t next = sequence->known() - sequence->prompt_length;
       for (TokenId& draft : drafts) {
@@ -214,12 +251,15 @@ class Scenario {
   }
 
   std::span<const Hash> execute(const Step& step) {
-    require(!step.batch.tokens.empty(), "every step has work");
+    require(!step.batch.tokens.empty() || blocked_.contains(scheduler_.running()[0]->sample),
+            "every step has work");
     require(std::ssize(step.batch.tokens) <= limits_.step_tokens, "the budget holds");
     require(std::ssize(scheduler_.running()) <= limits_.max_sequences, "the sequence limit holds");
     std::map<int, Hash> slot_owners;
     for (const Sequence* sequence : scheduler_.running()) {
-      slot_owners[sequence->slot] = clients_[sequence->sample.request].owner;
+      slot_owners[sequence->slot] = trials_[sequence->sample.request].owner;
+      const bool has_rows = std::ranges::count(step.slots, sequence->slot) > 0;
+      require(!has_rows || !blocked_.contains(sequence->sample), "a blocked sample has no rows");
     }
     std::vector<Hash> owners;
     for (size_t index = 0; index < step.slots.size(); ++index) {
@@ -227,7 +267,7 @@ class Scenario {
       require(segment.first_position + segment.token_count <= limits_.context_tokens,
               "the context holds");
       owners.push_back(slot_owners.at(step.slots[index]));
-      slot_owners.erase(step.slots[index]);  // One segment each.
+      slot_owners.erase(step.slots[index]);  // A sequence has at most one segment.
     }
     backend::Batch batch = step.batch;
     if (bug_ == Bug::drops_page_copies) batch.copies.clear();
@@ -236,40 +276,41 @@ class Scenario {
   }
 
   void commit(const Step& step, std::span<const Hash> logits) {
-    for (const RequestId request : step.started) ++clients_[request].starts;
+    for (const RequestId request : step.started) ++trials_[request].starts;
     for (const ScoreRows& score : step.scores) {
-      auto& scores = clients_[score.request].scores;
+      auto& scores = trials_[score.request].scores;
       require(score.first_position == std::ssize(scores) + 1, "scores come once, in order");
       const auto rows = logits.subspan(score.first_row, score.count);
       scores.insert(scores.end(), rows.begin(), rows.end());
     }
     for (const Prefilled& done : step.prefilled) {
-      Client& client = clients_[done.request];
-      ++client.prefills;
-      prompt_tokens_ += std::ssize(client.request.prompt);
-      require(done.cached_tokens < std::ssize(client.request.prompt), "the last token is computed");
+      Trial& trial = trials_[done.request];
+      ++trial.prefills;
+      if (trial.request.max_tokens == 0) fairness_.end_all(done.request);
+      prompt_tokens_ += std::ssize(trial.request.prompt);
+      require(done.cached_tokens < std::ssize(trial.request.prompt), "the last token is computed");
       require(limits_.prefix_cache || done.cached_tokens == 0, "a disabled cache has no hits");
     }
     for (const SampleRows& sampled : step.samples) {
-      if (!clients_[sampled.sample.request].cancelled) commit_sample(sampled, logits);
+      if (!trials_[sampled.sample.request].cancelled) commit_sample(sampled, logits);
     }
   }
 
   void commit_sample(const SampleRows& sampled, std::span<const Hash> logits) {
-    Client& client = clients_[sampled.sample.request];
-    Answer& answer = client.answers[sampled.sample.index];
-    require(sampled.position == std::ssize(client.request.prompt) + std::ssize(answer.tokens),
-            "a draw has its position");
+    Trial& trial = trials_[sampled.sample.request];
+    Answer& answer = trial.answers[sampled.sample.index];
+    require(sampled.position == std::ssize(trial.request.prompt) + std::ssize(answer.tokens),
+            "a sample has its position");
     for (int offset = 0;; ++offset) {
-      require(offset <= sampled.draft_count, "a draw stays in its rows");
+      require(offset <= sampled.draft_count, "a sample stays in its rows");
       answer.logits.push_back(logits[sampled.row + offset]);
-      answer.tokens.push_back(client.token_from(answer.logits.back(), sampled.sample.index));
+      answer.tokens.push_back(trial.token_from(answer.logits.back(), sampled.sample.index));
       ++generated_tokens_;
       const Outcome outcome = scheduler_.commit(sampled.sample, answer.tokens.back());
-      require(
-          (outcome == Outcome::length) == (sampled.position + offset + 1 == client.final_length),
-          "a sample ends at its limit");
-      if (client.stops(answer.logits.back(), sampled.sample.index)) {
+      require((outcome == Outcome::length) == (sampled.position + offset + 1 == trial.final_length),
+              "a sample ends at its limit");
+      if (outcome == Outcome::length || trial.stops(answer.logits.back(), sampled.sample.index)) {
+        fairness_.end(sampled.sample);
         return scheduler_.finish(sampled.sample);
       }
       if (outcome != Outcome::next_row) return;
@@ -277,17 +318,17 @@ class Scenario {
   }
 
   void check_results() {
-    for (Client& client : clients_) {
-      if (client.cancelled) {
-        client.solo_scores.resize(client.scores.size());
-        for (size_t sample = 0; sample < client.answers.size(); ++sample) {
-          client.solo_answers[sample].tokens.resize(client.answers[sample].tokens.size());
-          client.solo_answers[sample].logits.resize(client.answers[sample].tokens.size());
+    for (Trial& trial : trials_) {
+      if (trial.cancelled) {
+        trial.solo_scores.resize(trial.scores.size());
+        for (size_t sample = 0; sample < trial.answers.size(); ++sample) {
+          trial.solo_answers[sample].tokens.resize(trial.answers[sample].tokens.size());
+          trial.solo_answers[sample].logits.resize(trial.answers[sample].tokens.size());
         }
       } else {
-        require(client.starts == 1 && client.prefills == 1, "events come once");
+        require(trial.starts == 1 && trial.prefills == 1, "events come once");
       }
-      require(client.scores == client.solo_scores && client.answers == client.solo_answers,
+      require(trial.scores == trial.solo_scores && trial.answers == trial.solo_answers,
               "every request gets its solo output");
     }
     const Counters counters = scheduler_.counters();
@@ -300,23 +341,25 @@ class Scenario {
 
   std::mt19937 random_;
   Bug bug_;
-  bool crowded_;  // Many long answers at once in a small pool, rather than extreme limits.
+  bool crowded_;  // It has many long answers in a small pool, rather than extreme limits.
   program::CacheLayout layout_;
   Limits limits_;
   Scheduler scheduler_;
   test::PagedModel model_;
-  std::vector<Client> clients_;  // By request id.
+  test::FairnessMonitor fairness_;
+  std::set<SampleId> blocked_;
+  std::vector<Trial> trials_;  // The index is the request id.
   std::int64_t prompt_tokens_ = 0;
   std::int64_t generated_tokens_ = 0;
 };
 
-TEST(Simulation, EveryScenarioEndsLeaksNothingAndGivesSoloOutputs) {
+TEST(Simulation, EveryScenarioEndsLeaksNothingIsFairAndGivesSoloOutputs) {
   const char* const setting = std::getenv("PLAIT_SIMULATION_SCENARIOS");
   const int scenarios = setting ? std::stoi(setting) : 2000;
   struct Tally {
-    int scenarios, preempted, hit, drafted;
+    int scenarios, preempted, hit, drafted, contended, reclaimed;
   };
-  std::map<bool, Tally> tallies;  // By whether the model is recurrent.
+  std::map<bool, Tally> tallies;  // The key says whether the model is recurrent.
   for (int seed = 0; seed < scenarios; ++seed) {
     Scenario scenario(seed, Bug::none);
     Counters counters;
@@ -324,6 +367,8 @@ TEST(Simulation, EveryScenarioEndsLeaksNothingAndGivesSoloOutputs) {
     Tally& tally = tallies[scenario.is_recurrent()];
     ++tally.scenarios;
     tally.preempted += counters.preemptions > 0;
+    tally.contended += scenario.had_contention();
+    tally.reclaimed += counters.reclaimed_slots > 0;
     tally.hit += counters.cached_tokens > 0;
     tally.drafted += counters.accepted_draft_tokens > 0;
   }
@@ -331,8 +376,12 @@ TEST(Simulation, EveryScenarioEndsLeaksNothingAndGivesSoloOutputs) {
     const Tally& tally = tallies[recurrent];
     std::cout << tally.scenarios << (recurrent ? " recurrent" : "")
               << " scenarios: " << tally.preempted << " with preemption, " << tally.hit
-              << " with cache hits, " << tally.drafted << " with accepted drafts\n";
-    EXPECT_GT(std::min({tally.preempted, tally.hit, tally.drafted}), tally.scenarios / 20);
+              << " with cache hits, " << tally.drafted << " with accepted drafts, "
+              << tally.contended << " with a client waiting, " << tally.reclaimed
+              << " with reclaimed slots\n";
+    EXPECT_GT(std::min({tally.preempted, tally.hit, tally.drafted, tally.contended}),
+              tally.scenarios / 20);
+    EXPECT_GT(tally.reclaimed, tally.scenarios / 100);
   }
 }
 

@@ -23,14 +23,14 @@ inline Hash mix(Hash one, Hash other) {
   return hash ^ (hash >> 32);
 }
 
-// One sequence with no pages: the oracle.
+// The oracle, which runs one sequence and has no pages.
 class SoloModel {
  public:
   // `owner` stands for whoever may share the sequence's pages.
-  SoloModel(const program::CacheLayout& layout, Hash owner)
+  SoloModel(const program::CacheLayout& layout, Hash owner, bool long_rope)
       : windows_(layout.group_windows),
         is_recurrent_(layout.is_recurrent()),
-        owner_(owner),
+        owner_(mix(owner, long_rope)),
         values_(windows_.size()) {}
 
   Hash feed(TokenId token) {
@@ -55,13 +55,13 @@ class SoloModel {
   std::vector<std::vector<Hash>> values_;
 };
 
-// The same model over a batch's page tables. Throws if they lack a page that it needs.
+// The same model, run over a batch's block tables. It throws if they lack a page that it needs.
 class PagedModel {
  public:
   PagedModel(const program::CacheLayout& layout, int pages, int states)
       : windows_(layout.group_windows), memory_(size_t{kPageTokens} * pages), recurrent_(states) {}
 
-  // Gives each row's output. `owners` is by segment.
+  // Gives each row's output. `owners` has one entry for each segment.
   std::span<const Hash> run(const backend::Batch& batch, std::span<const Hash> owners) {
     for (const backend::PageCopy& copy : batch.copies) {
       std::copy_n(&cell(copy.from, 0), kPageTokens, &cell(copy.to, 0));
@@ -71,8 +71,9 @@ class PagedModel {
     }
     states_.clear();
     for (size_t index = 0; index < batch.segments.size(); ++index) {
+      const Hash owner = mix(owners[index], batch.segments[index].long_rope);
       for (int offset = 0; offset < batch.segments[index].token_count; ++offset) {
-        states_.push_back(mix(owners[index], batch.tokens.at(states_.size())));
+        states_.push_back(mix(owner, batch.tokens.at(states_.size())));
       }
     }
     if (!recurrent_.empty()) recur(batch);
@@ -92,7 +93,7 @@ class PagedModel {
   }
 
  private:
-  // As backend::StateSpan describes.
+  // This is the state that backend::StateSpan describes.
   struct Recurrent {
     Hash at_start;
     std::array<Hash, kPageTokens> journal;

@@ -4,6 +4,7 @@
 #include <gmock/gmock.h>
 
 #include <cmath>
+#include <new>
 #include <random>
 
 #include "scheduler/rig.h"
@@ -51,7 +52,7 @@ struct Trial {
   double seconds(double rows) const { return std::hypot(0.06, rows * row_seconds); }
 };
 
-// A model that costs a share of the target, and is right by chance.
+// A draft model that costs a fraction of the target, and is right with a fixed probability.
 class InventedDrafter : public Drafter {
  public:
   InventedDrafter(const Trial& trial, double& clock) : trial_(trial), clock_(clock) {}
@@ -93,7 +94,7 @@ class InventedDrafter : public Drafter {
   std::mt19937 random_{1};
 };
 
-// Three rounds of requests for 128 tokens, from a cold start and with their prefill.
+// Times three rounds of requests for 128 tokens, from a cold start and with their prefill.
 double seconds_to_serve(const Trial& trial, std::optional<int> draft_length) {
   double clock = 0;
   std::mt19937 noise(2);
@@ -122,6 +123,32 @@ double seconds_to_serve(const Trial& trial, std::optional<int> draft_length) {
 
 double speedup(const Trial& trial) {
   return seconds_to_serve(trial, std::nullopt) / seconds_to_serve(trial, 0);
+}
+
+class FailingDrafter : public Drafter {
+ public:
+  double relative_cost() const override { return 0.1; }
+  void forget(int /*slot*/) override {}
+  Outlook outlook(const Sequence& /*sequence*/) override { return {.max_drafts = 4}; }
+  void propose(std::span<Proposal> /*proposals*/) override { throw std::bad_alloc(); }
+};
+
+TEST(Speculator, GoesOnWithoutADrafterThatFails) {
+  scheduler::Rig rig;
+  const sampling::Settings settings;
+  Speculator speculator(std::make_unique<FailingDrafter>(),
+                        {.fixed_length = 4,
+                         .slots = 32,
+                         .step_tokens = 512,
+                         .settings_of = [&](auto) -> const sampling::Settings& { return settings; },
+                         .now_seconds = [] { return 0.0; }});
+  const auto request = rig.submit(5, 20);
+  while (!rig.scheduler.idle()) {
+    speculator.offer_drafts(rig.scheduler);
+    rig.step();
+    speculator.learn(rig.scheduler, *rig.last_step, rig.last_seconds);
+  }
+  EXPECT_EQ(rig.answer_tokens[request], 20);
 }
 
 TEST(AdaptiveLength, LosesUnderFivePercentWithAnyDrafter) {

@@ -175,7 +175,7 @@ int StepTableWriter::write_rotations() {
     for (const Run& run : runs_) {
       for (int position = run.position; position < run.position + run.rows; ++position) {
         int* const words = table_.data() + reserve(plan_.rotation_words);
-        write_rotation(rope, position, reinterpret_cast<float*>(words));
+        write_rotation(rope, *run.segment, position, reinterpret_cast<float*>(words));
       }
     }
   }

@@ -134,7 +134,8 @@ std::span<float> HostExecutor::rotation_row(int rope, int row) const {
 void HostExecutor::compute_rotations() {
   for (int index = 0; index < std::ssize(program_.ropes); ++index) {
     for (int row = 0; row < std::ssize(tokens_); ++row) {
-      write_rotation(program_.ropes[index], tokens_[row].position, rotation_row(index, row).data());
+      write_rotation(program_.ropes[index], *tokens_[row].segment, tokens_[row].position,
+                     rotation_row(index, row).data());
     }
   }
 }

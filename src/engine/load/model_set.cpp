@@ -56,11 +56,4 @@ ModelSet read_scored_models(const EngineConfig& config, const std::string& basel
   return models;
 }
 
-ModelSet for_context(ModelSet models, std::optional<int> tokens) {
-  for (ModelSpec& model : models) {
-    if (tokens) model.program.limit_context(*tokens);
-  }
-  return models;
-}
-
 }  // namespace plait::engine

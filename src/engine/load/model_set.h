@@ -41,8 +41,4 @@ ModelSet read_models(const EngineConfig& config, Purpose purpose);
 // Reads the served model and, unless `baseline` is empty, the model that it names, at f32.
 ModelSet read_scored_models(const EngineConfig& config, const std::string& baseline);
 
-// Settles what depends on --context-window-size. What the cache happens to hold plays no part, or
-// the tokens would depend on the free memory.
-ModelSet for_context(ModelSet models, std::optional<int> tokens);
-
 }  // namespace plait::engine

@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "base/utf8.h"
 #include "engine/load/weights.h"
+#include "engine/loop/failed_step.h"
 #include "models/embedding.h"
 #include "text/bert_steps.h"
 
@@ -25,6 +26,7 @@ Embedder::Embedder(const ModelSpec& model, TextProcessor processor, const Plan& 
       capacity_(plan.capacity(model)),
       width_(model.hparams.hidden_size),
       longest_input_(plan.memory.max_embedding_input),
+      layout_(model.program.cache),
       executor_(
           device.backend().bind(model.program, load_weights(model, device.backend()), capacity_)),
       pooler_(settings_, width_),
@@ -57,26 +59,39 @@ void Embedder::check(const EmbeddingRequest& request) const {
   processor_.check_ids(request.input, "input");
 }
 
+// An input never joins the round under way, so a stream of new clients cannot keep it from ending.
 void Embedder::add(Input input) {
-  const RequestId id = input.request.id;
-  places_[id] = queue_.insert(queue_.end(), std::move(input));
+  std::int64_t round = idle() ? 0 : queue_.begin()->first.first + 1;
+  if (const auto name = input.request.client) {
+    Client& client = clients_[*name];
+    if (client.inputs++ > 0) round = std::max(round, client.last_round + 1);
+    client.last_round = round;
+  }
+  const Place place(round, arrivals_++);
+  places_[input.request.id] = place;
+  queue_.emplace(place, std::move(input));
 }
 
 void Embedder::abort(RequestId id) {
-  if (const auto entry = places_.extract(id)) queue_.erase(entry.mapped());
+  const auto place = places_.extract(id);
+  if (!place) return;
+  const auto name = queue_.extract(place.mapped()).mapped().request.client;
+  if (name && --clients_.at(*name).inputs == 0) clients_.erase(*name);
 }
 
-// An input that is longer than a step runs in pieces, from the front of the queue.
+// An input that is longer than a step runs in chunks, once it is at the front of the queue.
 void Embedder::fill_batch() {
   batch_.tokens.clear();
   batch_.segments.clear();
   const auto now = std::chrono::steady_clock::now();
   PageId next_page = 0;
-  for (Input& input : queue_) {
-    const std::span<const TokenId> rest = std::span(input.request.input).subspan(input.computed);
+  for (auto& entry : queue_) {
+    Input& input = entry.second;
+    const std::span<const TokenId> rest =
+        std::span(input.request.input).subspan(input.computed_tokens);
     const int room = capacity_.step_tokens - static_cast<int>(batch_.tokens.size());
     const int count = std::min(static_cast<int>(rest.size()), room);
-    const int pages = pages_of(input.computed + count);
+    const int pages = pages_of(input.computed_tokens + count);
     const size_t place = batch_.segments.size();
     if (place == page_tables_.size() || next_page + pages > capacity_.pages ||
         (place > 0 && count < std::ssize(rest))) {
@@ -86,9 +101,13 @@ void Embedder::fill_batch() {
     table.resize(pages);
     std::iota(table.begin(), table.end(), next_page);
     next_page += pages;
-    batch_.segments.push_back({input.computed, count, {&table, 1}});
+    batch_.segments.push_back(
+        {.first_position = input.computed_tokens,
+         .token_count = count,
+         .page_tables = {&table, 1},
+         .long_rope = layout_.uses_long_rope(static_cast<int>(input.request.input.size()))});
     batch_.tokens.insert(batch_.tokens.end(), rest.begin(), rest.begin() + count);
-    if (input.computed == 0) {
+    if (input.computed_tokens == 0) {
       input.queue_seconds = std::chrono::duration<double>(now - input.arrival).count();
     }
   }
@@ -105,20 +124,18 @@ std::vector<RequestOutput> Embedder::step() {
   } catch (const EngineFailure&) {
     throw;
   } catch (const std::exception& fault) {
-    log::error("A step failed, which ends {} inputs: {}", batch_.segments.size(), fault.what());
-    while (outputs.size() < batch_.segments.size()) {
-      outputs.push_back(finish_first(fmt::format("The engine failed: {}", fault.what())));
-    }
-    return outputs;
+    return retry_after(fault);
   }
 
   int row = 0;
   for (const backend::Segment& segment : batch_.segments) {
-    Input& input = queue_.front();
-    for (int at = 0; at < segment.token_count; ++at) pooler_.add(input.computed++, states[row++]);
-    if (input.computed < std::ssize(input.request.input)) break;
+    Input& input = queue_.begin()->second;
+    for (int at = 0; at < segment.token_count; ++at)
+      pooler_.add(input.computed_tokens++, states[row++]);
+    if (input.computed_tokens < std::ssize(input.request.input)) break;
     auto vector = pooler_.vector(input.request.dimensions.value_or(width_));
-    outputs.push_back(finish_first(
+    outputs.push_back(finish(
+        input,
         vector ? ""
                : "The model gave a vector that is NaN or infinite. Its weights may be damaged, or "
                  "its values may be too large for 16 bits, which --quantization f32 would cure."));
@@ -127,20 +144,34 @@ std::vector<RequestOutput> Embedder::step() {
   return outputs;
 }
 
-RequestOutput Embedder::finish_first(std::string error) {
-  const Input& input = queue_.front();
+// The inputs of the failed step start again, unless the fault keeps coming back.
+std::vector<RequestOutput> Embedder::retry_after(const std::exception& fault) {
+  std::vector<RequestOutput> outputs;
+  auto next = queue_.begin();
+  for (size_t count = batch_.segments.size(); count > 0; --count) {
+    Input& input = (next++)->second;
+    input.computed_tokens = 0;
+    if (++input.failed_steps == kMaxFailedSteps)
+      outputs.push_back(finish(input, failed_step_error(fault)));
+  }
+  log::error("A step failed, and {} inputs end while the others start again: {}", outputs.size(),
+             fault.what());
+  return outputs;
+}
+
+RequestOutput Embedder::finish(const Input& input, std::string error) {
   RequestOutput output{.id = input.request.id,
                        .finished = true,
                        .usage = {.prompt_tokens = static_cast<int>(input.request.input.size()),
                                  .queue_seconds = input.queue_seconds},
                        .error = std::move(error)};
-  finished_tokens_ += input.computed;
+  finished_tokens_ += input.computed_tokens;
   abort(output.id);
   return output;
 }
 
 void Embedder::add_to(EngineStats& stats) const {
-  const int computed = idle() ? 0 : queue_.front().computed;
+  const int computed = idle() ? 0 : queue_.begin()->second.computed_tokens;
   const int running = computed > 0 ? 1 : 0;
   stats.requests_running += running;
   stats.requests_waiting += static_cast<int>(queue_.size()) - running;

@@ -1,10 +1,15 @@
-// Runs an embedding model. Inputs go in the order of arrival, as many to a step as fit.
+// Runs an embedding model, with as many inputs in each step as fit.
+//
+// Clients are served round robin, one input each in a round, so a long list of inputs does not hold
+// back another client's. Within a round, inputs go in the order of their arrival.
 #pragma once
 #include <chrono>
-#include <list>
+#include <cstdint>
+#include <map>
 #include <memory>
 #include <string_view>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "engine/load/text_processor.h"
@@ -19,11 +24,12 @@ class Embedder {
   struct Input {
     EmbeddingRequest request;
     std::chrono::steady_clock::time_point arrival = std::chrono::steady_clock::now();
-    int computed = 0;  // Tokens.
+    int computed_tokens = 0;
+    int failed_steps = 0;
     double queue_seconds = 0;
   };
 
-  // Loads the weights of the plan's last model. The device must outlive the embedder.
+  // Loads the model's weights. The device must outlive the embedder.
   Embedder(const ModelSpec& model, TextProcessor processor, const Plan& plan, Device& device);
 
   // Any thread may call these two, which throw RequestError.
@@ -38,23 +44,34 @@ class Embedder {
   void add_to(EngineStats& stats) const;
 
  private:
+  using Place = std::pair<std::int64_t, std::int64_t>;  // It is the round, then the arrival.
+  struct Client {
+    std::int64_t last_round = 0;
+    int inputs = 0;
+  };
+
   void fill_batch();
-  RequestOutput finish_first(std::string error = {});
+  std::vector<RequestOutput> retry_after(const std::exception& fault);
+  RequestOutput finish(const Input& input, std::string error);
 
   const TextProcessor processor_;
   const formats::EmbeddingSettings settings_;
   const backend::Capacity capacity_;
   const int width_;
   const int longest_input_;
+  const program::CacheLayout layout_;
   std::unique_ptr<backend::Executor> executor_;
   Pooler pooler_;
 
-  std::list<Input> queue_;  // Only the first can be partly computed. Its pages start at 0.
-  std::unordered_map<RequestId, std::list<Input>::iterator> places_;
+  // Only the first input can be partly computed. Its pages start at 0.
+  std::map<Place, Input> queue_;
+  std::unordered_map<RequestId, Place> places_;
+  std::unordered_map<std::uint64_t, Client> clients_;
+  std::int64_t arrivals_ = 0;
   std::int64_t finished_tokens_ = 0;
 
   backend::Batch batch_;
-  std::vector<std::vector<PageId>> page_tables_;  // One for each input that a step can hold.
+  std::vector<std::vector<PageId>> page_tables_;  // Each input of a step has one.
 };
 
 }  // namespace plait::engine

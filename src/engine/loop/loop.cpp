@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "engine/load/drafting.h"
 #include "engine/load/weights.h"
+#include "engine/loop/failed_step.h"
 
 namespace plait::engine {
 namespace {
@@ -82,6 +83,7 @@ void Loop::run_step() {
   const Clock::time_point start = Clock::now();
   const scheduler::Step& step = scheduler_->plan();
   for (const scheduler::RequestId request : step.started) state_of(request).start(start);
+  if (step.batch.tokens.empty()) return scheduler_->complete(0);  // Samples are blocked.
   executor_->submit(step.batch);
   list_logits_rows(step);
   mask_logits_rows(step);
@@ -173,7 +175,13 @@ void Loop::commit(const scheduler::Step& step) {
     touched_.push_back(prefilled.request);
   }
   for (const scheduler::SampleRows& sampled : step.samples) {
-    commit_sample(sampled, logits_rows.first(sampled.draft_count + 1), now);
+    try {
+      commit_sample(sampled, logits_rows.first(sampled.draft_count + 1), now);
+    } catch (const std::exception& fault) {
+      // The request may be half updated, so it cannot be resumed. No other request is affected.
+      state_of(sampled.sample.request).fail(failed_step_error(fault));
+      scheduler_->cancel(sampled.sample.request);
+    }
     logits_rows = logits_rows.subspan(sampled.draft_count + 1);
   }
 }
@@ -213,19 +221,22 @@ void Loop::fail_on_bad_logits(scheduler::RequestId request) {
   touched_.push_back(request);
 }
 
-// The prefix cache counts on pages that the step never wrote, so none of it can be kept. Requests
-// that have not started lose nothing by that. If none has, they all end, or the fault could recur
-// for ever.
+// The prefix cache counts on pages that the failed step never wrote, so the scheduler is replaced.
+// Requests resume from the tokens that they have, as after a preemption, and their answers do not
+// change. A fault that recurs ends the requests that have started, or all of them if none has.
 std::vector<RequestOutput> Loop::restart_after(const std::exception& fault) {
   const bool any_started =
       std::ranges::any_of(requests_, [](const auto& entry) { return entry.second->has_started(); });
-  for (const auto& [request, broken] : requests_) {
-    if (any_started && !broken->has_started()) continue;
-    if (!broken->finished()) broken->fail(fmt::format("The engine failed: {}", fault.what()));
+  int ended = 0;
+  for (const auto& [request, state] : requests_) {
+    if (any_started && !state->has_started()) continue;
     touched_.push_back(request);
+    if (state->finished() || state->note_failed_step() < kMaxFailedSteps) continue;
+    state->fail(failed_step_error(fault));
+    ++ended;
   }
+  log::error("A step failed, and {} requests end while the others resume: {}", ended, fault.what());
   std::vector<RequestOutput> outputs = take_outputs();
-  log::error("A step failed, which ends {} requests: {}", outputs.size(), fault.what());
   before_restart_ = stats();
   scheduler_.emplace(layout_, limits_);
   if (speculator_) speculator_->follow_slots(*scheduler_);

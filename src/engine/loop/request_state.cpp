@@ -77,6 +77,7 @@ RequestState::RequestState(Request request, const TextProcessor& processor,
       logprobs_(request.config.logprobs),
       prompt_logprobs_(request.config.prompt_logprobs),
       cache_salt_(std::move(request.config.cache_salt)),
+      client_(request.client),
       live_samples_(request.config.best_of.value_or(n_)) {
   const std::optional<Constraint>& constraint = request.config.constraint;
   if (!request.config.ignore_eos && !constraint) {
@@ -105,11 +106,19 @@ bool RequestState::settle() {
 }
 
 scheduler::RequestSpec RequestState::to_schedule() const {
-  return {.prompt = prompt_,
-          .sample_count = static_cast<int>(samples_.size()),
-          .max_tokens = max_tokens_.value_or(std::numeric_limits<int>::max()),
-          .score_prompt = prompt_logprobs_.has_value(),
-          .cache_salt = cache_salt_};
+  scheduler::RequestSpec spec{.prompt = prompt_,
+                              .sample_count = static_cast<int>(samples_.size()),
+                              .max_tokens = max_tokens_.value_or(std::numeric_limits<int>::max()),
+                              .score_prompt = prompt_logprobs_.has_value(),
+                              .cache_salt = cache_salt_,
+                              .client = client_};
+  if (!has_prefilled_) return spec;
+  for (const Sample& sample : samples_) {
+    auto& answer = spec.answers.emplace_back();
+    if (!sample.has_ended)
+      answer.emplace(sample.tokens.begin(), sample.tokens.begin() + sample.length);
+  }
+  return spec;
 }
 
 std::span<const TokenId> RequestState::answer_with(int sample, std::span<const TokenId> drafts) {
@@ -126,8 +135,7 @@ grammar::Matcher* RequestState::matcher(int sample) {
 }
 
 void RequestState::start(Clock::time_point now) {
-  has_started_ = true;
-  usage_.queue_seconds = seconds_since_arrival(now);
+  if (!std::exchange(has_started_, true)) usage_.queue_seconds = seconds_since_arrival(now);
 }
 
 void RequestState::add_prompt_logprobs(Logprobs logprobs) {
@@ -135,6 +143,7 @@ void RequestState::add_prompt_logprobs(Logprobs logprobs) {
 }
 
 void RequestState::end_prompt(int cached_tokens, Clock::time_point now) {
+  has_prefilled_ = true;
   usage_.cached_tokens = cached_tokens;
   usage_.first_token_seconds = seconds_since_arrival(now);
   if (max_tokens_ != 0) return;
@@ -147,6 +156,7 @@ bool RequestState::add_token(int index, Logprobs sampled, bool is_last, Clock::t
   Sample& sample = samples_[index];
   answer_with(index, {&token, 1});
   count_token(sample, now);
+  failed_steps_ = 0;
   sample.logprob_sum += sampled.chosen.logprob;
 
   SampleOutput& output = output_of(index);
@@ -200,6 +210,11 @@ void RequestState::fail_on_constraint(std::string_view reason) {
   fail(fmt::format("{}: {}", constraint_field_, reason), constraint_field_);
 }
 
+int RequestState::note_failed_step() {
+  if (!has_prefilled_) output_.prompt_logprobs.clear();  // The prompt is scored from its start.
+  return ++failed_steps_;
+}
+
 RequestOutput RequestState::take_output() {
   if (finished()) output_.usage = usage_;
   return std::exchange(output_, {.id = id(), .finished = finished()});
@@ -235,6 +250,7 @@ void RequestState::count_token(Sample& sample, Clock::time_point now) {
 void RequestState::end_sample(int sample, FinishReason reason) {
   output_of(sample).finish_reason = reason;
   samples_[sample].tokens = std::vector<TokenId>();
+  samples_[sample].has_ended = true;
   if (grammar_) matchers_[sample].reset();
   if (--live_samples_ > 0) return;
   if (picks_best()) keep_best();

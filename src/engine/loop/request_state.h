@@ -31,6 +31,7 @@ class RequestState {
   bool settle();
 
   RequestId id() const { return output_.id; }
+  // Describes what is left of the request, which is all of it unless a step has failed.
   scheduler::RequestSpec to_schedule() const;
 
   // What samplers need. Several threads may read these at once.
@@ -56,6 +57,9 @@ class RequestState {
   bool fail_if_too_large();  // Samples of which the best are picked pile up until all have ended.
   void fail(std::string error, std::string field = {});  // With a field, the request is at fault.
   void fail_on_constraint(std::string_view reason);
+  // Prepares the request to be scheduled again. Returns how many steps have failed since its last
+  // token, this one included.
+  int note_failed_step();
 
   bool has_started() const { return has_started_; }
   bool finished() const { return output_.finished; }
@@ -70,6 +74,7 @@ class RequestState {
     int length = 0;
     double logprob_sum = 0;
     Clock::time_point last_token_time;
+    bool has_ended = false;
   };
 
   bool picks_best() const { return std::ssize(samples_) > n_; }
@@ -89,6 +94,7 @@ class RequestState {
   std::optional<int> logprobs_;
   std::optional<int> prompt_logprobs_;
   std::string cache_salt_;
+  std::optional<std::uint64_t> client_;
 
   std::vector<Sample> samples_;
   std::vector<std::unique_ptr<grammar::Matcher>> matchers_;  // Of the samples under way.
@@ -96,6 +102,8 @@ class RequestState {
   RequestOutput output_;           // What has not been taken yet.
   std::int64_t output_bytes_ = 0;  // Of all tokens so far.
   bool has_started_ = false;
+  bool has_prefilled_ = false;
+  int failed_steps_ = 0;
   Usage usage_;
   Clock::time_point arrival_ = Clock::now();
   Clock::duration gap_time_{};  // Between consecutive tokens of a sample.

@@ -124,8 +124,7 @@ class Follower {
     const auto capacity = order_.next<backend::Capacity>();
     team_.together([&] {
       // A model that borrows weights is their owner again.
-      program::Program& program = model_as(owner).program;
-      program.ropes = take_ropes(order_);
+      const program::Program& program = model_as(owner).program;
       session_->executors[role] =
           session_->device.backend().bind(program, session_->weights.at(owner), capacity);
     });

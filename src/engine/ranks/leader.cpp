@@ -107,7 +107,6 @@ class LeadingBackend final : public backend::ShardBackend {
                                           const backend::Capacity& capacity) override {
     const ModelRole model = model_of(program).role;
     Message order = Message::of(Rpc::bind, model, owners_.at(weights.get()), capacity);
-    put_ropes(order, program.ropes);
     order.send_to_others(team_.transport());
     std::unique_ptr<backend::Executor> own;
     team_.together([&] { own = ShardBackend::bind(program, weights, capacity); });

@@ -21,21 +21,11 @@ std::vector<Place> take_places(Message& message) {
   return places;
 }
 
-void put_ropes(Message& message, std::span<const program::Rope> ropes) {
-  message.put(ropes.size());
-  for (const program::Rope& rope : ropes) message.put(rope.frequencies, rope.magnitude);
-}
-
-std::vector<program::Rope> take_ropes(Message& message) {
-  std::vector<program::Rope> ropes(message.next<size_t>());
-  for (program::Rope& rope : ropes) message.take(rope.frequencies, rope.magnitude);
-  return ropes;
-}
-
 void send_batch(Message& order, const backend::Batch& batch, backend::Transport& transport) {
   order.put(batch.tokens, batch.copies, batch.state_copies, batch.segments.size());
   for (const backend::Segment& segment : batch.segments) {
-    order.put(segment.first_position, segment.token_count, segment.page_tables, segment.states);
+    order.put(segment.first_position, segment.token_count, segment.page_tables, segment.states,
+              segment.long_rope);
   }
   order.put(batch.input.size());
   order.send_to_others(transport);
@@ -52,7 +42,8 @@ const backend::Batch& ReceivedBatch::receive(Message& order, backend::Transport&
   for (size_t index = 0; index < batch_.segments.size(); ++index) {
     backend::Segment& segment = batch_.segments[index];
     Tables& tables = tables_[index];
-    order.take(segment.first_position, segment.token_count, tables.pages, tables.states);
+    order.take(segment.first_position, segment.token_count, tables.pages, tables.states,
+               segment.long_rope);
     segment.page_tables = tables.pages;
     segment.states = tables.states;
   }

@@ -13,7 +13,7 @@ enum class Rpc {
   open,     // Whether the list is perplexity's, and its baseline. Ranks describe devices.
   measure,  // Nothing. Ranks share their roofline.
   load,     // The model.
-  bind,     // The model, the one whose weights it runs on, the capacity, and its ropes.
+  bind,     // The model, the one whose weights it runs on, and the capacity.
   submit,   // The model and the batch. The batch's input follows on its own.
   pick,     // The model and the rows.
   close,    // Nothing. All since `open` is freed.
@@ -22,10 +22,6 @@ enum class Rpc {
 
 void put_places(Message& message, std::span<const Place> places);
 std::vector<Place> take_places(Message& message);
-
-// Rank 0's context settles them.
-void put_ropes(Message& message, std::span<const program::Rope> ropes);
-std::vector<program::Rope> take_ropes(Message& message);
 
 void send_batch(Message& order, const backend::Batch& batch, backend::Transport& transport);
 

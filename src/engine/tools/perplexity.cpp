@@ -79,6 +79,7 @@ class Scorer {
       Runner& runner = runners_.emplace_back();
       runner.executor = device.backend().bind(model.program, load_weights(model, device.backend()),
                                               plan.capacity(model));
+      runner.long_rope = model.program.cache.uses_long_rope(kWindowTokens);
       runner.page_tables.resize(model.program.cache.group_windows.size(),
                                 std::vector<PageId>(kWindowPages));
       PageId first_page = 0;
@@ -97,7 +98,8 @@ class Scorer {
       const auto tokens = window.subspan(first, count);
       for (Runner& runner : runners_) {
         runner.batch = {.tokens = {tokens.begin(), tokens.end()},
-                        .segments = {{first, count, runner.page_tables, backend::kLoneState}}};
+                        .segments = {{first, count, runner.page_tables, backend::kLoneState,
+                                      runner.long_rope}}};
         runner.executor->submit(runner.batch);
       }
       for (int row = std::max(0, kFirstScoredRow - first); row < count;
@@ -124,6 +126,7 @@ class Scorer {
     std::unique_ptr<backend::Executor> executor;
     std::vector<std::vector<PageId>> page_tables;
     backend::Batch batch;
+    bool long_rope = false;
   };
 
   struct RowScore {
@@ -221,8 +224,7 @@ PerplexityResult measure_perplexity(const EngineConfig& config, std::string_view
   check_config(config);
   if (settings.chunks && *settings.chunks < 1)
     fail<UsageError>("--chunks must be at least 1, not {}.", *settings.chunks);
-  ModelSet models =
-      for_context(read_checked_models(config, settings.against), config.context_window_size);
+  ModelSet models = read_checked_models(config, settings.against);
   const std::vector<TokenId> tokens = cut_into_windows(models, text, settings.chunks);
 
   EngineConfig sizes = config;

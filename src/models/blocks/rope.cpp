@@ -100,7 +100,7 @@ program::Rope yarn(const Config& scaling, double theta, int dimensions, int orig
 }
 
 // LongRoPE slows each pair by a factor of its own, from one list within the original context and
-// from another past it. Changing lists halfway would invalidate the cache, so a run keeps to one.
+// from another past it. The scheduler recomputes a sequence when it passes from one to the other.
 program::Rope longrope(const Config& scaling, double theta, int dimensions, int original_context,
                        int stated_context) {
   for (const char* key : {"short_mscale", "long_mscale"}) {
@@ -123,7 +123,7 @@ program::Rope longrope(const Config& scaling, double theta, int dimensions, int 
   const double usual = std::sqrt(1 + math::log(factor) / math::log(std::max(original_context, 2)));
   const float magnitude = rounded(scaling.number("attention_factor", kMagnitudeRange, usual));
   if (stated_context <= original_context) return {stretched("short_factor"), magnitude};
-  return {stretched("long_factor"), magnitude, original_context, stretched("short_factor")};
+  return {stretched("short_factor"), magnitude, original_context, stretched("long_factor")};
 }
 
 struct Scaling {
