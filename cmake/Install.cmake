@@ -9,6 +9,15 @@ string(REGEX REPLACE "\\*/.*" "*/\n" picojson "${picojson}")
 file(CONFIGURE OUTPUT LICENSE.picojson CONTENT "${picojson}" @ONLY)
 set(notices ${xgrammar}/LICENSE ${xgrammar}/NOTICE ${PROJECT_BINARY_DIR}/LICENSE.picojson)
 
+# backend/ranks/mpi_loader.cpp looks for the MPI plug-in in ../lib/plait from the executable.
+function(plait_install_mpi_plugin executable bin_folder)
+  if(TARGET plait_mpi)
+    add_dependencies(${executable} plait_mpi)
+    cmake_path(SET folder NORMALIZE ${bin_folder}/../lib/plait)
+    install(TARGETS plait_mpi LIBRARY DESTINATION ${folder})
+  endif()
+endfunction()
+
 if(SKBUILD)
   # A wheel holds the engine once: the commands join the library, main() and all, and the
   # executable only loads it.
@@ -20,6 +29,7 @@ if(SKBUILD)
     OUTPUT_NAME plait RUNTIME_OUTPUT_DIRECTORY wheel INSTALL_RPATH $ORIGIN/../lib)
   install(TARGETS plait_launcher plait_library RUNTIME DESTINATION plait/bin
                                                LIBRARY DESTINATION plait/lib)
+  plait_install_mpi_plugin(plait_launcher plait/bin)
   install(FILES python/plait_command.py DESTINATION .)
   install(FILES ${notices} DESTINATION ${SKBUILD_METADATA_DIR}/licenses/xgrammar)
   return()
@@ -34,6 +44,7 @@ set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/plait)
 install(FILES LICENSE TYPE DOC)
 install(FILES ${notices} DESTINATION ${CMAKE_INSTALL_DOCDIR}/xgrammar)
 install(TARGETS plait)
+plait_install_mpi_plugin(plait ${CMAKE_INSTALL_BINDIR})
 install(TARGETS plait_library EXPORT plait INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY include/plait TYPE INCLUDE)
 install(EXPORT plait NAMESPACE plait:: FILE plaitConfig.cmake DESTINATION ${package_folder})

@@ -5,3 +5,5 @@ set_source_files_properties(${kernel_sources} PROPERTIES COMPILE_OPTIONS $<$<CON
 
 include(${PROJECT_SOURCE_DIR}/cmake/Gpu.cmake)
 plait_add_gpu_drivers(plait_backend)
+
+add_subdirectory(ranks/mpi_plugin)

@@ -3,6 +3,7 @@
 #include <bit>
 #include <cstring>
 
+#include "base/error.h"
 #include "base/half.h"
 
 namespace plait::program {
@@ -41,6 +42,7 @@ std::int64_t block_start(const WeightFormat& format, int block) {
 template <class Visit>
 void for_each_field(int bits, int quad, Visit visit) {
   if (bits == 8) return visit(quad, 0, 0xFF * kEachByte, 0);
+  PLAIT_CHECK(bits >= 4 && bits <= 6);
   visit(quad / 2, quad % 2 * 4, 0x0F * kEachByte, 0);
   const int high = bits - 4;
   if (high > 0) visit(4 + quad * high / 8, quad * high % 8, ((1U << high) - 1) * kEachByte, 4);
@@ -80,6 +82,7 @@ BlockRow read_block_row(const WeightFormat& format, const std::byte* panel, int 
 void read_row(const WeightFormat& format, const std::byte* panel, int row, std::span<float> out) {
   const auto columns = static_cast<int>(out.size());
   if (format.is_float()) {
+    PLAIT_CHECK(format.bits == 32 || format.bits == 16);
     for (int column = 0; column < columns; ++column) {
       const int at = column * kPanelRows + row;
       out[column] = format.bits == 32 ? load<float>(panel, at) : to_float(load<Half>(panel, at));

@@ -7,6 +7,7 @@
 namespace plait::program {
 
 ValueId Program::new_value(int width) {
+  PLAIT_CHECK(width > 0);
   values.push_back({width});
   return static_cast<ValueId>(values.size() - 1);
 }

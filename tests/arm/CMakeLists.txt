@@ -15,7 +15,7 @@ set(PLAIT_UNITY ON)
 include_directories(${root}/src ${root}/include ${root}/tests)
 
 file(GLOB_RECURSE product CONFIGURE_DEPENDS ${root}/src/program/*.cpp ${root}/src/backend/*.cpp)
-list(FILTER product EXCLUDE REGEX "/ranks/(mpi_transport|open_mpi)\\.cpp$")
+list(FILTER product EXCLUDE REGEX "/ranks/mpi_")
 foreach(name arena error file log machine math thread_pool units utf8)
   list(APPEND product ${root}/src/base/${name}.cpp)
 endforeach()
@@ -38,7 +38,7 @@ set_source_files_properties(${root}/src/base/error.cpp ${root}/src/base/log.cpp 
 set(gtest /usr/src/googletest/googletest)
 set(gmock /usr/src/googletest/googlemock)
 file(GLOB_RECURSE tests CONFIGURE_DEPENDS ${root}/tests/backend/*.cpp)
-list(FILTER tests EXCLUDE REGEX "/vulkan/")
+list(FILTER tests EXCLUDE REGEX "/(vulkan/|cuda/|check/|mpi_)")
 add_executable(backend_test ${tests} ${root}/tests/base/math_test.cpp ${gtest}/src/gtest-all.cc
                             ${gtest}/src/gtest_main.cc ${gmock}/src/gmock-all.cc)
 plait_compile_by_folder(backend_test)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import shutil
 import signal
@@ -15,6 +16,7 @@ from harness import BINARY, MODELS, run
 from jobs import LOCAL_MPIRUN, Job, needs_mpi
 
 MODEL = MODELS / "llama"
+PLUGIN = BINARY.parent / "libplait_mpi.so"
 TWO = ("--tensor-parallel-shards", 2, "--threads", 1)
 GENERATE = ("--prompt", "it's : a 'test'", "--max-tokens", "12", "--seed", "1", "--threads", "1")
 
@@ -83,6 +85,7 @@ def test_no_process_outlives_a_rank_that_is_killed_while_idle(rank):
 @needs_mpi
 def test_another_build_is_refused(tmp_path):
     other = Path(shutil.copy(BINARY, tmp_path))
+    shutil.copy(PLUGIN, tmp_path)
     with other.open("ab") as file:
         file.write(b"\0")
     done = mpirun_two(*((binary, "generate", MODEL, *GENERATE) for binary in (BINARY, other)))
@@ -94,6 +97,44 @@ def test_a_job_of_another_size_is_refused():
     command = (BINARY, "generate", MODEL, *GENERATE, "--tensor-parallel-shards", 3)
     done = mpirun_two(command, command)
     assert done.returncode == 2 and "the job has 2 ranks" in done.stderr
+
+
+@needs_mpi
+@pytest.mark.parametrize("binding", ["core", "none"])
+def test_a_rank_that_mpirun_has_bound_to_one_core_says_so(binding):
+    if re.search(r"\b1 thread", run("devices").stdout):
+        pytest.skip("needs two cores")
+    launcher = [binding if word == "none" else word for word in LOCAL_MPIRUN]
+    # The warning comes before the job is refused for having one rank.
+    command = [BINARY, "generate", MODEL, "--prompt", "a", "--tensor-parallel-shards", "2"]
+    done = subprocess.run(
+        [*launcher, "-n", "1", *command], capture_output=True, text=True, timeout=120
+    )
+    assert "the job has 1 rank" in done.stderr
+    assert ("--bind-to none" in done.stderr) == (binding == "core")
+
+
+@needs_mpi
+def test_the_plugin_is_found_where_it_is_installed_and_its_absence_is_explained(tmp_path):
+    (tmp_path / "bin").mkdir()
+    command = [shutil.copy(BINARY, tmp_path / "bin"), "generate", MODEL, *GENERATE]
+    command += ["--tensor-parallel-shards", "2"]
+
+    def attempt():
+        return subprocess.run(command, capture_output=True, text=True, timeout=120)
+
+    done = attempt()
+    assert done.returncode == 1 and PLUGIN.name in done.stderr and "libopenmpi-dev" in done.stderr
+
+    installed = tmp_path / "lib/plait" / PLUGIN.name
+    installed.parent.mkdir(parents=True)
+    installed.write_text("This is no library.")
+    done = attempt()
+    assert done.returncode == 1 and f"{installed} could not be loaded" in done.stderr
+
+    shutil.copy(PLUGIN, installed)
+    done = attempt()
+    assert (done.returncode, done.stdout) == (0, run("generate", MODEL, *GENERATE).stdout)
 
 
 def test_only_running_on_ranks_needs_mpi(tmp_path):

@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include "base/error.h"
+
 namespace plait::backend::gpu {
 namespace {
 using program::kBlockColumns;
@@ -15,6 +17,9 @@ int low_planes(const program::WeightFormat& format) { return format.bits == 8 ? 
 
 StripLayout::StripLayout(const program::Weight& matrix)
     : format_(matrix.format), blocks_(ceil_div(matrix.columns, kBlockColumns)) {
+  // The kernels would take any other width for one of these.
+  const int bits = format_.bits;
+  PLAIT_CHECK((bits >= 4 && bits <= 6) || bits == 8 || bits == 16 || bits == 32);
   const auto words_for = [](int count, int panel_bytes) {
     return count * (panel_bytes / kPanelRows * kStripRows / static_cast<int>(kWordBytes));
   };

@@ -9,7 +9,6 @@
 #include <utility>
 #include <vector>
 
-#include "backend/ranks/open_mpi.h"
 #include "base/error.h"
 #include "base/log.h"
 #include "base/process.h"
@@ -20,18 +19,24 @@ namespace {
 using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
-enum Tag { kDataTag, kBeatTag };
+enum Tag { kDataTag, kHeartbeatTag };
 
-// The watchdog counts its own ticks, so time in which this process did not run is nobody's silence.
+// A heartbeat is one byte. A rank's last one says so, which lets the others stop listening.
+constexpr char kAlive = 0;
+constexpr char kLeaving = 1;
+
+// The watchdog counts its own ticks, so time in which this process was suspended does not count as
+// another rank's silence.
 constexpr auto kTick = 100ms;
 constexpr int kSilentTicks = 40;
-// When a rank dies, mpirun tells the others to continue, and a second later to end.
+// When a rank dies, mpirun sends the others SIGCONT, and SIGTERM a second later.
 constexpr int kSilentTicksAfterContinue = 4;
 constexpr int kGraceTicks = 20;
 constexpr int kGraceTicksWithoutLauncher = 7;  // Open MPI ends such a process after a second.
 constexpr int kClosingTicks = 50;
 
-// MPI cannot wake a sleeper. A wait that sleeps a sixteenth of its age ends at most that much late.
+// MPI can only be polled. Sleeping for a sixteenth of the time waited so far adds at most that much
+// latency.
 void pause_after(Clock::duration waited) {
   if (waited > 2ms) {
     std::this_thread::sleep_for(std::min<Clock::duration>(waited / 16, 10ms));
@@ -40,11 +45,11 @@ void pause_after(Clock::duration waited) {
   }
 }
 
-// A long transfer moves only while both ends poll, so a short first part tells a sleeper to start.
+// A long transfer moves only while both ends poll, so a short first part ends the other's backoff.
 template <class Byte, class Post>
 void for_each_part(std::span<Byte> bytes, const Post& post) {
-  for (auto most = std::ssize(bytes) > 64 * kKiB ? kKiB : kGiB; !bytes.empty(); most = kGiB) {
-    const auto count = static_cast<int>(std::min<std::int64_t>(std::ssize(bytes), most));
+  for (auto limit = std::ssize(bytes) > 64 * kKiB ? kKiB : kGiB; !bytes.empty(); limit = kGiB) {
+    const auto count = static_cast<int>(std::min<std::int64_t>(std::ssize(bytes), limit));
     post(bytes.data(), count);
     bytes = bytes.subspan(count);
   }
@@ -52,18 +57,10 @@ void for_each_part(std::span<Byte> bytes, const Post& post) {
 
 class MpiTransport final : public Transport {
  public:
-  explicit MpiTransport(MpiSettings settings) : settings_(std::move(settings)) {
+  MpiTransport(Mpi& mpi, MpiSettings settings) : mpi_(mpi), settings_(std::move(settings)) {
     ignore_broken_pipes();
-    int provided = 0;
-    if (mpi_.init_thread(nullptr, nullptr, OpenMpi::kThreadSerialized, &provided) != 0 ||
-        provided < OpenMpi::kThreadSerialized) {
-      fail("Open MPI did not start with support for threads.");
-    }
-    mpi_.print_own_warnings();
-    mpi_.comm_set_errhandler(mpi_.world, mpi_.errors_return);
-    mpi_.comm_rank(mpi_.world, &rank_);
-    mpi_.comm_size(mpi_.world, &ranks_);
-    pulses_.resize(ranks_);
+    if (!mpi_.init(rank_, ranks_)) fail("MPI did not start with support for threads.");
+    peers_.resize(ranks_);
     watchdog_ = std::thread([this] { watch(); });
   }
 
@@ -71,7 +68,7 @@ class MpiTransport final : public Transport {
     if (!is_lost_) {
       close();
     } else if (rank_ > 0 && !has_abandoned_) {
-      std::this_thread::sleep_for(1s);  // Each exit hurries mpirun, and rank 0 has replies to send.
+      std::this_thread::sleep_for(1s);  // An exit makes mpirun end rank 0 before it has replied.
     }
     {
       const std::lock_guard lock(state_);
@@ -84,19 +81,16 @@ class MpiTransport final : public Transport {
   int rank() const override { return rank_; }
   int ranks() const override { return ranks_; }
 
-  void exchange(std::span<const Outgoing> sends, std::span<const Incoming> receipts) override {
-    post(sends, receipts);
-    done_.resize(requests_.size());
+  void exchange(std::span<const Outgoing> sends, std::span<const Incoming> receives) override {
+    post(sends, receives);
     Clock::time_point last_progress = Clock::now();
     for (auto left = std::ssize(requests_); left > 0;) {
-      int done = 0;
       {
         const auto lock = enter();
-        check(mpi_.testsome(static_cast<int>(requests_.size()), requests_.data(), &done,
-                            done_.data(), nullptr));
+        check(mpi_.test_some(requests_));
       }
-      left -= done;
-      if (done > 0) {
+      const auto pending = std::ranges::count(requests_, true, &Mpi::Request::is_pending);
+      if (std::exchange(left, pending) > pending) {
         last_progress = Clock::now();
       } else {
         pause_after(Clock::now() - last_progress);
@@ -110,10 +104,13 @@ class MpiTransport final : public Transport {
   }
 
  private:
-  // One other rank, as the watchdog knows it.
-  struct Pulse {
-    OpenMpi::Handle sending = nullptr;
-    OpenMpi::Handle listening = nullptr;
+  // The heartbeats to and from one other rank.
+  struct Peer {
+    Mpi::Request sending;
+    Mpi::Request listening;
+    char received = kAlive;
+    bool has_left = false;
+    bool knows_of_leaving = false;  // This rank's last heartbeat has been posted to it.
     int silent_ticks = 0;
   };
 
@@ -139,23 +136,24 @@ class MpiTransport final : public Transport {
     throw EngineFailure(reason_);
   }
 
-  void post(std::span<const Outgoing> sends, std::span<const Incoming> receipts) {
+  void post(std::span<const Outgoing> sends, std::span<const Incoming> receives) {
     requests_.clear();
     const auto lock = enter();
-    for (const Incoming& receipt : receipts) {
-      for_each_part(receipt.bytes, [&](std::byte* data, int count) {
-        check(mpi_.irecv(data, count, mpi_.byte, receipt.from, kDataTag, mpi_.world,
-                         &requests_.emplace_back()));
+    for (const Incoming& receive : receives) {
+      for_each_part(receive.bytes, [&](std::byte* data, int count) {
+        check(mpi_.irecv(data, count, receive.from, kDataTag, requests_.emplace_back()));
       });
     }
     for (const Outgoing& send : sends) {
       for_each_part(send.bytes, [&](const std::byte* data, int count) {
-        check(mpi_.isend(data, count, mpi_.byte, send.to, kDataTag, mpi_.world,
-                         &requests_.emplace_back()));
+        check(mpi_.isend(data, count, send.to, kDataTag, requests_.emplace_back()));
       });
     }
   }
 
+  // MPI_Finalize requires that every request has completed and every message has been received. So
+  // each rank sends every other a last heartbeat, and listens until it has had theirs. The watchdog
+  // bounds the wait.
   void close() {
     {
       const std::lock_guard lock(state_);
@@ -163,47 +161,64 @@ class MpiTransport final : public Transport {
     }
     const std::lock_guard lock(calling_);
     is_closing_ = true;
-    for (Pulse& pulse : pulses_) {
-      if (pulse.listening) mpi_.cancel(&pulse.listening);
-    }
+    const Clock::time_point start = Clock::now();
+    while (!take_leave()) pause_after(Clock::now() - start);
     mpi_.finalize();
   }
 
-  // Whether the request has just ended well. One that has ended is forgotten.
-  bool has_ended(OpenMpi::Handle& request) const {
-    int done = 0;
-    int index = 0;
-    const int status = mpi_.testsome(1, &request, &done, &index, nullptr);
-    if (done != 0) request = nullptr;
-    return status == 0 && done > 0;
+  // Returns whether the last heartbeats to and from all other ranks have completed.
+  bool take_leave() {
+    bool is_done = true;
+    for (int other = 0; other < ranks_; ++other) {
+      if (other == rank_) continue;
+      Peer& peer = peers_[other];
+      receive_heartbeats(other, peer);
+      if (is_idle(peer.sending) && !peer.knows_of_leaving) {
+        peer.knows_of_leaving = mpi_.isend(&kLeaving, 1, other, kHeartbeatTag, peer.sending) == 0;
+      }
+      is_done &= peer.has_left && peer.knows_of_leaving && !peer.sending.is_pending;
+    }
+    return is_done;
   }
 
-  void trade_beats(int other, Pulse& pulse) const {
-    // A test that finds nothing makes progress, which only the next one sees.
-    for (int misses = 0; misses < 2;) {
-      if (!pulse.listening &&
-          mpi_.irecv(nullptr, 0, mpi_.byte, other, kBeatTag, mpi_.world, &pulse.listening) != 0) {
-        return;
+  bool is_idle(Mpi::Request& request) const {
+    if (request.is_pending) mpi_.test_some({&request, 1});
+    return !request.is_pending;
+  }
+
+  // Returns whether any has arrived.
+  bool receive_heartbeats(int other, Peer& peer) const {
+    bool has_heard = false;
+    // A test that finds nothing makes progress, which only the next test sees.
+    for (int misses = 0; misses < 2 && !peer.has_left;) {
+      if (!peer.listening.is_pending &&
+          mpi_.irecv(&peer.received, 1, other, kHeartbeatTag, peer.listening) != 0) {
+        break;
       }
-      if (has_ended(pulse.listening)) {
-        pulse.silent_ticks = 0;
-      } else {
+      if (mpi_.test_some({&peer.listening, 1}) != 0 || peer.listening.is_pending) {
         ++misses;
+      } else {
+        has_heard = true;
+        peer.has_left = peer.received == kLeaving;
       }
     }
-    if (pulse.sending) has_ended(pulse.sending);
-    if (!pulse.sending && pulse.silent_ticks < kSilentTicks) {
-      mpi_.isend(nullptr, 0, mpi_.byte, other, kBeatTag, mpi_.world, &pulse.sending);
+    return has_heard;
+  }
+
+  void exchange_heartbeats(int other, Peer& peer) const {
+    if (receive_heartbeats(other, peer)) peer.silent_ticks = 0;
+    if (is_idle(peer.sending) && peer.silent_ticks < kSilentTicks) {
+      mpi_.isend(&kAlive, 1, other, kHeartbeatTag, peer.sending);
     }
   }
 
-  void trade_beats() {
+  void exchange_heartbeats() {
     watchdog_waits_ = true;
     const std::unique_lock lock(calling_, std::chrono::system_clock::now() + kTick / 4);
     watchdog_waits_ = false;
     if (!lock || is_lost_ || is_closing_) return;
     for (int other = 0; other < ranks_; ++other) {
-      if (other != rank_) trade_beats(other, pulses_[other]);
+      if (other != rank_) exchange_heartbeats(other, peers_[other]);
     }
   }
 
@@ -213,7 +228,7 @@ class MpiTransport final : public Transport {
                                 ? std::min(ticks_since_continue_ + 1, kSilentTicks)
                                 : 0;
     for (int other = settings_.trusts_first_rank ? 1 : 0; other < ranks_; ++other) {
-      const int silence = pulses_[other].silent_ticks;
+      const int silence = peers_[other].silent_ticks;
       const bool missed_the_call = !settings_.trusts_first_rank &&
                                    ticks_since_continue_ == kSilentTicksAfterContinue &&
                                    silence >= kSilentTicksAfterContinue - 1;
@@ -233,10 +248,10 @@ class MpiTransport final : public Transport {
       }
       lock.unlock();
       if (!is_closing_) {
-        for (Pulse& pulse : pulses_) {
-          pulse.silent_ticks = std::min(pulse.silent_ticks + 1, kSilentTicks);
+        for (Peer& peer : peers_) {
+          peer.silent_ticks = std::min(peer.silent_ticks + 1, kSilentTicks);
         }
-        trade_beats();
+        exchange_heartbeats();
         const auto why = settings_.why_ended ? settings_.why_ended() : std::nullopt;
         if (why) lose(*why, kGraceTicksWithoutLauncher);
         look_for_losses();
@@ -245,34 +260,33 @@ class MpiTransport final : public Transport {
     }
   }
 
-  const OpenMpi mpi_;
+  Mpi& mpi_;
   const MpiSettings settings_;
   int rank_ = 0;
   int ranks_ = 1;
-  std::vector<OpenMpi::Handle> requests_;
-  std::vector<int> done_;
+  std::vector<Mpi::Request> requests_;
   bool has_abandoned_ = false;
 
-  std::timed_mutex calling_;  // Held for each call of MPI, none of which waits.
+  std::timed_mutex calling_;  // It is held for each call of MPI.
   std::atomic<bool> watchdog_waits_ = false;
   std::atomic<bool> is_closing_ = false;
-  std::vector<Pulse> pulses_;
+  std::vector<Peer> peers_;
   int times_continued_ = times_continued();
   int ticks_since_continue_ = kSilentTicks;
 
-  std::mutex state_;  // Guards the rest.
+  std::mutex state_;  // It guards the members below.
   std::condition_variable over_;
   bool is_over_ = false;
-  std::optional<int> ticks_left_;  // Until the process is ended.
-  std::string reason_;             // Set once, before `is_lost_`.
+  std::optional<int> ticks_left_;  // The process is ended when they run out.
+  std::string reason_;             // It is set once, before `is_lost_`.
   std::atomic<bool> is_lost_ = false;
   std::thread watchdog_;
 };
 
 }  // namespace
 
-std::unique_ptr<Transport> make_mpi_transport(MpiSettings settings) {
-  return std::make_unique<MpiTransport>(std::move(settings));
+std::unique_ptr<Transport> make_mpi_transport(Mpi& mpi, MpiSettings settings) {
+  return std::make_unique<MpiTransport>(mpi, std::move(settings));
 }
 
 }  // namespace plait::backend

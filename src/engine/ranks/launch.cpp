@@ -1,8 +1,9 @@
 #include "engine/ranks/launch.h"
 
 #include <cstdlib>
-#include <thread>
+#include <numeric>
 
+#include "backend/ranks/mpi_loader.h"
 #include "backend/ranks/mpi_transport.h"
 #include "base/child_process.h"
 #include "base/error.h"
@@ -15,6 +16,7 @@ namespace plait::engine {
 namespace {
 
 constexpr const char* kOwnJobMark = "PLAIT_OWN_RANKS";
+constexpr int kMaxCpus = 1024;  // An affinity mask has this many bits.
 
 int number_from(const char* variable) {
   const char* text = std::getenv(variable);
@@ -34,11 +36,12 @@ std::vector<std::string> mpirun_command(int ranks) {
   const auto add = [&](const std::vector<std::string>& words) {
     command.insert(command.end(), words.begin(), words.end());
   };
-  // It starts only this program again, for the same user, and the ranks place themselves.
+  // Running as root is safe, since it only starts this program again for the same user. The ranks
+  // choose their own cores.
   add({"mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none"});
   add({"--mca", "pml", "ob1", "--mca", "btl", "self,vader"});
   add({"--mca", "orte_execute_quiet", "1"});                  // Release 5 has no --quiet.
-  add({"--mca", "btl_vader_single_copy_mechanism", "none"});  // Containers forbid it.
+  add({"--mca", "btl_vader_single_copy_mechanism", "none"});  // Containers forbid that.
   add({"--mca", "odls_base_sigkill_timeout", "0"});
   // A shell tells the ranks apart, as some builds of mpirun crash when given two programs. It also
   // hides arguments, such as a lone colon, that mpirun would take for its own.
@@ -77,13 +80,25 @@ std::optional<std::string> why_job_ended(ChildProcess& mpirun) {
                      *status == 128 + 9 ? ", as happens when memory runs out" : "");
 }
 
-void warn_if_bound_to_one_core(const EngineConfig& config) {
-  const auto cpus = static_cast<int>(std::thread::hardware_concurrency());
-  if (config.threads || number_from("OMPI_MCA_orte_bound_at_launch") == 0 ||
-      usable_threads(allowed_cpus()) > 1 || cpus <= 2 * number_from("OMPI_COMM_WORLD_LOCAL_SIZE")) {
-    return;
+// The CPUs that this process could use if no launcher had bound it. The system narrows a request
+// for all of them to what the container allows.
+std::vector<int> cpus_without_binding() {
+  const std::vector<int> bound = allowed_cpus();
+  std::vector<int> all(kMaxCpus);
+  std::iota(all.begin(), all.end(), 0);
+  confine_to_cpus(all);
+  all = allowed_cpus();
+  confine_to_cpus(bound);
+  return all;
+}
+
+// Open MPI 5 sets no variable that says whether it has bound a rank, so this looks at the result.
+void warn_if_bound_to_one_core() {
+  const int local_ranks = number_from("OMPI_COMM_WORLD_LOCAL_SIZE");
+  if (local_ranks > 0 && number_from(kOwnJobMark) == 0 && usable_threads(allowed_cpus()) == 1 &&
+      usable_threads(cpus_without_binding()) >= 2 * local_ranks) {
+    log::warning("mpirun has bound this rank to one core. Give it --bind-to none.");
   }
-  log::warning("mpirun has bound this rank to one core. Give it --bind-to none.");
 }
 
 }  // namespace
@@ -95,15 +110,18 @@ void run_on_ranks(EngineConfig config, const RankCommand& command) {
   if (ranks == 1) return command(config);
   check_config(config);
 
+  const std::filesystem::path plugin = backend::find_mpi_plugin();
   std::optional<ChildProcess> mpirun;
   backend::MpiSettings settings;
-  if (by_mpirun == 0 && number_from("SLURM_STEP_NUM_TASKS") <= 1) {
+  // MPICH's launcher and those that derive from it set PMI_SIZE.
+  if (by_mpirun == 0 && number_from("SLURM_STEP_NUM_TASKS") <= 1 && number_from("PMI_SIZE") <= 1) {
     start_ranks(ranks, mpirun);
     settings.why_ended = [&] { return why_job_ended(*mpirun); };
   }
   settings.trusts_first_rank = number_from(kOwnJobMark) != 0;
-  warn_if_bound_to_one_core(config);
-  const auto transport = backend::make_mpi_transport(std::move(settings));
+  if (!config.threads) warn_if_bound_to_one_core();
+  const auto transport =
+      backend::make_mpi_transport(backend::load_mpi_plugin(plugin), std::move(settings));
   if (transport->ranks() != ranks) {
     if (transport->rank() > 0) return;
     fail<UsageError>(

@@ -151,6 +151,7 @@ inline void multiply(const PanelProduct& product) {
     case 16:
       return multiply_floats<Half>(product);
     default:
+      PLAIT_CHECK(product.format->bits == 32);
       return multiply_floats<float>(product);
   }
 }

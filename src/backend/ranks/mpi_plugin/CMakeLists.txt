@@ -1,0 +1,32 @@
+# The plug-in through which ranks reach MPI. It is built only where there is an mpi.h.
+set(PLAIT_MPI AUTO CACHE STRING "Build the MPI plug-in: ON, OFF, or AUTO if mpi.h is here")
+if(NOT PLAIT_MPI)
+  return()
+endif()
+
+# This makes an existing build configure itself again once Debian's libopenmpi-dev is installed.
+file(GLOB debian_headers CONFIGURE_DEPENDS /usr/lib/${CMAKE_LIBRARY_ARCHITECTURE}/openmpi/include/mpi.h)
+
+set(MPI_CXX_SKIP_MPICXX ON)
+find_package(MPI QUIET COMPONENTS CXX)
+if(NOT MPI_CXX_FOUND)
+  if(NOT PLAIT_MPI STREQUAL AUTO)
+    message(FATAL_ERROR "PLAIT_MPI is on, but there is no mpi.h (libopenmpi-dev)")
+  endif()
+  message(STATUS "This build has no MPI plug-in: it was made without mpi.h (libopenmpi-dev)")
+  # FindMPI would otherwise reuse what it half found, such as a compiler wrapper without headers.
+  get_cmake_property(remembered CACHE_VARIABLES)
+  list(FILTER remembered INCLUDE REGEX "^MPI_(CXX_|[a-z].*_LIBRARY$)")
+  list(REMOVE_ITEM remembered MPI_CXX_COMPILER)
+  foreach(name IN LISTS remembered)
+    unset(${name} CACHE)
+  endforeach()
+  return()
+endif()
+
+add_library(plait_mpi MODULE main.cpp)
+target_include_directories(plait_mpi PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(plait_mpi PRIVATE MPI::MPI_CXX)
+target_link_options(plait_mpi PRIVATE LINKER:--as-needed)
+set_target_properties(plait_mpi PROPERTIES
+  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR} INSTALL_RPATH_USE_LINK_PATH ON)
