@@ -27,13 +27,13 @@ function(plait_find_vulkan why_not)
   endif()
 endfunction()
 
-# The same for CUDA.
+# Sets `why_not` to the reason for leaving CUDA out, or to nothing.
 function(plait_find_cuda why_not)
   set(${why_not} "PLAIT_CUDA was off" PARENT_SCOPE)
   if(NOT PLAIT_CUDA)
     return()
   endif()
-  # A card, in a container or not; a Jetson, new or old; WSL.
+  # These files show a card (in a container or not), a Jetson (new or old), or a card under WSL.
   file(GLOB signs /dev/nvidiactl /proc/driver/nvidia/gpus/* /dev/nvgpu /dev/nvhost-gpu
        /usr/lib/wsl/lib/libcuda.so.1)
   if(PLAIT_CUDA STREQUAL AUTO AND NOT signs)
@@ -134,7 +134,7 @@ endfunction()
 function(plait_add_spirv target kernels)
   set(folder ${CMAKE_CURRENT_BINARY_DIR}/spirv)
   set(prelude ${PLAIT_BACKEND_FOLDER}/vulkan/prelude.glsl)
-  # By gpu::Features. A kernel is compiled for each level whose words it mentions.
+  # The list is indexed by gpu::Features. A kernel is compiled for each level whose words it mentions.
   set(level_words "." "HAS_SUBGROUPS" "HAS_INTEGER_DOT|dot4")
   file(WRITE ${folder}/probe.comp
        "#version 450\n#extension GL_KHR_cooperative_matrix : require\nvoid main() {}\n")
@@ -143,9 +143,9 @@ function(plait_add_spirv target kernels)
   file(STRINGS ${PLAIT_VULKAN_HEADERS}/vulkan/vulkan_core.h is_declared
        REGEX "define VK_KHR_cooperative_matrix ")
   if(is_declared AND NOT failed)
-    list(APPEND level_words HAS_MATRIX_UNITS)
+    list(APPEND level_words HAS_TENSOR_CORES)
   else()
-    message(STATUS "Vulkan will use no matrix units, which need glslang 13 and headers of 1.3.255")
+    message(STATUS "Vulkan will use no tensor cores, which need glslang 13 and headers of 1.3.255")
   endif()
   foreach(kernel IN LISTS kernels)
     cmake_path(GET kernel STEM name)
@@ -236,7 +236,7 @@ std::span<const Fatbin> embedded_fatbins() {\n  static const Fatbin table[] = {\
   target_include_directories(${target} SYSTEM PUBLIC ${PLAIT_CUDA_HEADERS})
 endfunction()
 
-# For a target that has all the sources of src/backend. Sets its properties PLAIT_HAS_VULKAN and
+# The target must have all the sources of src/backend. This sets its properties PLAIT_HAS_VULKAN and
 # PLAIT_HAS_CUDA.
 function(plait_add_gpu_drivers target)
   file(GLOB kernels CONFIGURE_DEPENDS ${PLAIT_BACKEND_FOLDER}/gpu/kernels/*.comp)

@@ -10,19 +10,20 @@ namespace plait::backend {
 // then added to the lower half until one is left.
 inline constexpr int kSumLanes = 16;
 
-// Attention cuts the context at multiples of this, takes each piece's softmax on its own and folds
-// the pieces in ascending order. Any thread can then take any piece, for any set of queries.
-inline constexpr int kPieceTokens = 128;
-inline constexpr int kPiecePages = kPieceTokens / kPageTokens;
+// Attention cuts the context into KV splits at multiples of this, takes each split's softmax on its
+// own, and merges the splits in ascending order (an online softmax). Any thread can therefore take
+// any split, for any set of queries, without changing a bit.
+inline constexpr int kSplitTokens = 128;
+inline constexpr int kSplitPages = kSplitTokens / kPageTokens;
 
-// Activations meet integer weights as codes within this bound, with one scale per block.
-inline constexpr float kMaxActivationCode = 127;
-inline constexpr float kNegligibleActivation = 1e-30F;  // Its reciprocal must not overflow.
+// For integer weights, activations are quantized to this range, with one scale for each block.
+inline constexpr float kMaxActivationQuant = 127;
+inline constexpr float kNegligibleActivation = 1e-30F;  // Smaller ones would overflow 1 / x.
 
 // A few dimensions of a key are far larger than the rest, and would set the scale for all. So
-// before a q8 cache rounds keys and queries, a Hadamard transform spreads each run of this many
+// before a q8 cache quantizes keys and queries, a Hadamard transform spreads each run of this many
 // dimensions evenly over the run. That multiplies their dot product by the same number.
-constexpr int spread_width(int head_size) { return head_size & -head_size; }
+constexpr int hadamard_size(int head_size) { return head_size & -head_size; }
 
 // GELU's tanh form is x * sigmoid(x * (kGeluLinear + kGeluCubic * x * x)).
 inline constexpr float kGeluLinear = 1.59576912F;

@@ -1,9 +1,10 @@
 // How recurrent ops keep their states in main memory, and the arithmetic of their gates.
 //
 // The delta rule never rewrites its matrix within a block of 16 positions. Each token adds its key
-// and its update to a journal, and reads the matrix and the journal so far; the block's last token
-// folds the journal into the matrix. A state can therefore go back within its block for free, and
-// since blocks start at fixed positions, chunking changes no bit.
+// and its update to a journal, and reads the matrix and the journal so far. The block's last token
+// applies the journal to the matrix. A state can therefore be rewound within its block for free, as
+// after a rejected draft, and since blocks start at fixed positions, chunked prefill changes no
+// bit.
 #pragma once
 #include <array>
 #include <cmath>
@@ -28,7 +29,8 @@ struct DeltaLayout {
         decays_at(updates_at + kPageTokens * stride),
         floats(decays_at + kPageTokens) {}
 
-  int stride;      // Of a row of values. The matrix comes first, as [key dimension][value].
+  // This is the stride of a row of values. The matrix comes first, as [key dimension][value].
+  int stride;
   int keys_at;     // [key dimension][token]
   int updates_at;  // [token][value]
   int decays_at;   // [token]
@@ -37,23 +39,23 @@ struct DeltaLayout {
 
 inline constexpr float kUnitLengthEpsilon = 1e-6F;
 
-// A smaller share of the past counts as none, so products of two stay clear of subnormal numbers.
-inline float unless_forgotten(float share) { return share < 1e-18F ? 0 : share; }
+// A smaller decay counts as 0, so that multiplying two of them gives no subnormal number.
+inline float flush_to_zero(float decay) { return decay < 1e-18F ? 0 : decay; }
 
 inline float delta_decay(float a_log, float dt) {
   const float softplus = dt > 20 ? dt : static_cast<float>(math::log(1.0 + math::exp(dt)));
-  return unless_forgotten(math::exp(-math::exp(a_log) * softplus));
+  return flush_to_zero(math::exp(-math::exp(a_log) * softplus));
 }
 
 inline float delta_beta(float logit) { return 1 / (1 + math::exp(-logit)); }
 
-// What is left of the past at one of a block's tokens.
-struct Remains {
+// How far the matrix and each earlier update have decayed by one of a block's tokens.
+struct CumulativeDecay {
   // `decays` runs from the block's first token to that one.
-  explicit Remains(std::span<const float> decays) {
+  explicit CumulativeDecay(std::span<const float> decays) {
     for (size_t token = decays.size(); token-- > 0;) {
       of_updates[token] = of_matrix;
-      of_matrix = unless_forgotten(of_matrix * decays[token]);
+      of_matrix = flush_to_zero(of_matrix * decays[token]);
     }
   }
 

@@ -17,10 +17,11 @@ using program::Program;
 using program::ValueId;
 using program::WeightFormat;
 
-constexpr int kHeadSize = 32;  // Whole blocks and panels, so that no weight needs zeros as padding.
+// This is whole blocks and panels, so no weight needs zeros as padding.
+constexpr int kHeadSize = 32;
 constexpr int kTokens = 40;
 
-// Random bytes. Those that may hold an exponent make halves and floats that are near 1.
+// Supplies random bytes. Those that may hold an exponent make halves and floats that are near 1.
 class ArbitraryWeights final : public program::WeightSource {
  public:
   void read(const program::Weight& weight, int /*first_panel*/,
@@ -82,7 +83,7 @@ Program record_layer() {
   return program::compile(std::move(recorded));
 }
 
-// For a back end that gives top-k lists.
+// Checks the top-k of a back end that has one.
 bool lists_the_best(Executor& executor, int width) {
   const TopKRequest asked{.row = 0, .ids = width, .count = 1, .scale = 1};
   const std::span<const TopK> lists = executor.top_k("out", {&asked, 1});
@@ -96,7 +97,7 @@ bool lists_the_best(Executor& executor, int width) {
   });
 }
 
-// None if a top-k list is at odds with them.
+// Returns no results if the back end's top-k contradicts them.
 std::vector<float> results_of(Backend& backend, const Program& layer, int many_rows) {
   constexpr int kPages = ceil_div(kTokens, kPageTokens);
   std::vector<std::vector<PageId>> tables = {std::vector<PageId>(kPages)};
@@ -106,7 +107,7 @@ std::vector<float> results_of(Backend& backend, const Program& layer, int many_r
 
   const auto weights = backend.load(layer, ArbitraryWeights(), {});
   std::vector<float> results;
-  // One row, a few and many take different paths through a product.
+  // One row, a few and many take different paths through a matmul.
   for (const auto& [cache, count] :
        {std::pair{CacheType::f32, 1}, {CacheType::q8, 4}, {CacheType::f16, many_rows}}) {
     const auto executor = backend.bind(layer, weights, {kTokens, many_rows, kPages, cache});
@@ -124,7 +125,7 @@ std::vector<float> results_of(Backend& backend, const Program& layer, int many_r
   return results;
 }
 
-// Rounding to 8 bits at other places moves results by about 1% of the largest beside them.
+// Quantizing at other places moves results by about 1% of the largest beside them.
 bool is_near(std::span<const float> found, std::span<const float> expected) {
   constexpr float kTolerance = 0.05F;
   float largest = 0;

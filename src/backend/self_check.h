@@ -9,8 +9,8 @@ namespace plait::backend {
 // milliseconds.
 bool gives_reference_bits(Backend& backend);
 
-// The same for a back end that sums in an order of its own: each result must be within a few
-// percent of those around it, and a top-k list must hold the best of its row.
+// Runs the same layer on a back end that sums in an order of its own: each result must be within a
+// few percent of those around it, and a top-k list must hold the best of its row.
 bool nears_reference(Backend& backend);
 
 }  // namespace plait::backend

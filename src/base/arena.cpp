@@ -21,7 +21,8 @@ Arena::Arena(std::int64_t bytes, std::string_view purpose)
          reason);
   }
 #ifdef MADV_HUGEPAGE
-  ::madvise(start_, bytes_, MADV_HUGEPAGE);  // Only advice: decoding is slower without it.
+  // This is only advice, but decoding is slower without it.
+  ::madvise(start_, bytes_, MADV_HUGEPAGE);
 #endif
 }
 

@@ -2,13 +2,14 @@
 
 #include <numbers>
 
-// Plain multiplies and adds, in a fixed order: IEEE 754 defines each result exactly.
+// These functions use plain multiplies and adds in a fixed order, since IEEE 754 defines each
+// result exactly.
 namespace plait::math {
 namespace {
 
 double round_to_integer(double x) { return (x + 0x1.8p52) - 0x1.8p52; }
 
-// The first `terms` terms of 1/first! + x/(first + step)! + x^2/(first + 2 step)! + ...
+// Sums the first `terms` terms of 1/first! + x/(first + step)! + x^2/(first + 2 step)! + ...
 template <int first, int step, int terms>
 double factorial_series(double x) {
   static constexpr auto kCoefficients = [] {
@@ -50,7 +51,7 @@ double pow(double base, double exponent) {
 }
 
 SineCosine sine_cosine(double radians) {
-  // Pi / 2 in two parts. The first has 25 bits, so its multiples are exact.
+  // This is pi / 2 in two parts. The first has 25 bits, so its multiples are exact.
   constexpr double kHalfPiHigh = 0x1.921FB5p0;
   constexpr double kHalfPiLow = 0x1.110B4611A6263p-26;
   const double quarters = round_to_integer(radians * (2 / std::numbers::pi));

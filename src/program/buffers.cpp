@@ -23,7 +23,7 @@ class Allocator {
   int peak() const { return peak_; }
 
  private:
-  std::map<int, int> taken_;  // Offset to size.
+  std::map<int, int> taken_;  // It maps offsets to sizes.
   int peak_ = 0;
 };
 
@@ -45,7 +45,7 @@ void assign_stage(Program& program, Stage& stage, int Value::*offset,
   };
   place(given);
   for (size_t at = 0; at < stage.ops.size(); ++at) {
-    place(outputs_of(stage.ops[at]));  // Before inputs are released, so the two never overlap.
+    place(outputs_of(stage.ops[at]));  // This precedes releasing the inputs, so they never overlap.
     for (const ValueId value : dying[at]) allocator.release(program[value].*offset);
   }
   stage.floats_per_row = allocator.peak();

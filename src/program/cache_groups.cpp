@@ -1,4 +1,4 @@
-// The pass that deals attention layers into cache groups, and recurrent ops into the state.
+// The pass that assigns attention layers to KV cache groups, and recurrent ops to state slots.
 #include <map>
 #include <numeric>
 

@@ -50,7 +50,7 @@ class Reorderer {
     return &found->second;
   }
 
-  // Products that gather one value in one order share the result, and so can still be fused.
+  // Matmuls that gather one value in one order share the result, and so can still be fused.
   ValueId gathered(ValueId in, const ColumnOrder& order) {
     const WeightId by = indexes(order.order, order.columns);
     const auto [entry, is_new] = gathered_.try_emplace({in, by});

@@ -7,7 +7,8 @@ namespace {
 
 constexpr int kWideBits = 6;
 
-// The longest that divides the columns. Under three blocks, byte scales would save nothing.
+// Returns the longest super-block that divides the columns. Under three blocks, sub-scales would
+// save nothing.
 int super_block_for(int columns) {
   for (int super_block = kMaxSuperBlock; super_block > 2 * kBlockColumns;
        super_block -= kBlockColumns) {
@@ -25,7 +26,7 @@ WeightFormat choose_format(Quantization quantization, const Weight& weight) {
   }
   if (quantization == Quantization::f16 || weight.tensor.stays_float) return kF16;
   if (quantization == Quantization::q8) return kQ8;
-  // Errors in the output head reach the logits with nothing to average them out.
+  // Errors in the lm_head reach the logits with nothing to average them out.
   return integer_format(role == Weight::Role::vocabulary ? kWideBits : 4,
                         super_block_for(weight.columns));
 }
@@ -35,7 +36,7 @@ WeightFormat choose_format(Quantization quantization, const Weight& weight) {
 struct ProjectionKinds {
   std::set<WeightId> values;
   std::set<WeightId> keys;
-  std::set<WeightId> last;  // Those after the last attention.
+  std::set<WeightId> last;  // These come after the last attention.
   std::set<WeightId> all;
 };
 
@@ -54,8 +55,8 @@ ProjectionKinds sort_projections(const Program& program) {
       keys.insert(attention->key);
     } else if (const auto* norm = std::get_if<Norm>(&*op); norm && keys.contains(out)) {
       keys.insert(norm->in);
-    } else if (const auto* product = std::get_if<MatMul>(&*op)) {
-      const WeightId id = product->parts.front().main.weight;
+    } else if (const auto* matmul = std::get_if<MatMul>(&*op)) {
+      const WeightId id = matmul->parts.front().main.weight;
       if (program[id].format.bits != 4) continue;
       kinds.all.insert(id);
       if (values.contains(out)) kinds.values.insert(id);
@@ -70,7 +71,8 @@ std::int64_t bytes_in(const WeightFormat& format, const Weight& weight) {
   return weight.panels() * format.panel_bytes(weight.columns);
 }
 
-// Spends what byte scales have saved: one more bit for a kind at a time, while it fits.
+// Spends the bytes that sub-scales have saved: one more bit for one kind at a time, while that
+// fits.
 void widen_sensitive(Program& program) {
   const ProjectionKinds kinds = sort_projections(program);
   std::int64_t spare = 0;

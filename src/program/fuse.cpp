@@ -27,7 +27,7 @@ class Fuser {
   std::vector<Op> take() { return std::move(ops_); }
 
  private:
-  using Host = std::optional<size_t>;  // Index of the op that took over the work.
+  using Host = std::optional<size_t>;  // This is the index of the op that absorbed the work.
 
   static Host absorb(const auto& /*op*/) { return std::nullopt; }
 
@@ -57,24 +57,24 @@ class Fuser {
     return std::nullopt;
   }
 
-  bool absorb_residual(ValueId product, ValueId residual, ValueId out) {
-    MatMul::Part* part = extensible_part(product);
-    if (part == nullptr || producer_[residual] >= producer_[product]) return false;
+  bool absorb_residual(ValueId matmul, ValueId residual, ValueId out) {
+    MatMul::Part* part = extensible_part(matmul);
+    if (part == nullptr || producer_[residual] >= producer_[matmul]) return false;
     part->residual = residual;
     part->out = out;
     return true;
   }
 
-  bool absorb_factor(ValueId product, ValueId factor, ValueId out) {
-    MatMul::Part* part = extensible_part(product);
+  bool absorb_factor(ValueId matmul, ValueId factor, ValueId out) {
+    MatMul::Part* part = extensible_part(matmul);
     const MatMul::Part* other = extensible_part(factor);
-    if (part == nullptr || other == nullptr || producer_[product] != producer_[factor] ||
+    if (part == nullptr || other == nullptr || producer_[matmul] != producer_[factor] ||
         part->factor || !is_plain(*other)) {
       return false;
     }
     part->factor = other->main;
     part->out = out;
-    std::erase_if(std::get<MatMul>(ops_[producer_[product]]).parts,
+    std::erase_if(std::get<MatMul>(ops_[producer_[matmul]]).parts,
                   [&](const MatMul::Part& each) { return each.out == factor; });
     return true;
   }
@@ -83,7 +83,8 @@ class Fuser {
     return part.activation == Activation::none && !part.factor;
   }
 
-  // The part that makes `value`, if nothing else needs the value and the part has room for more.
+  // Returns the part that makes `value`, if nothing else needs the value and the part has room for
+  // more.
   MatMul::Part* extensible_part(ValueId value) {
     auto* matmul = std::get_if<MatMul>(&ops_[producer_[value]]);
     if (matmul == nullptr || readers_[value] != 1) return nullptr;

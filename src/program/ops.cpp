@@ -14,7 +14,7 @@ Values inputs_of(const Op& op) {
                  [](const Gather& gather) { return Values{gather.in}; },
                  [](const Scale& scale) { return Values{scale.in}; },
                  [](const Slice& slice) { return Values{slice.in}; },
-                 [](const AllGather& join) { return Values{join.in}; },
+                 [](const AllGather& gather) { return Values{gather.in}; },
                  [](const Combine& combine) {
                    return Values{combine.left, combine.right};
                  },

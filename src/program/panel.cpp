@@ -37,8 +37,8 @@ std::int64_t block_start(const WeightFormat& format, int block) {
          within_super_block * format.block_bytes();
 }
 
-// Calls visit(plane, shift in each of the plane's bytes, mask, shift in the code) for each run of
-// bits that makes up a quad's codes.
+// Calls visit(plane, shift in each of the plane's bytes, mask, shift in the quant) for each run of
+// bits that makes up a quad's quants.
 template <class Visit>
 void for_each_field(int bits, int quad, Visit visit) {
   if (bits == 8) return visit(quad, 0, 0xFF * kEachByte, 0);

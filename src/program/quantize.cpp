@@ -1,3 +1,8 @@
+// Symmetric round-to-nearest quantization in blocks of 32, with a search for each block's scale, in
+// the manner of llama.cpp's k-quants. It needs no calibration data. The search tries a few scales
+// near the one that maps the largest weight to the lowest level, refits each by weighted least
+// squares, and keeps the best. The blocks' scales are then themselves quantized to bytes under one
+// super-block scale, and the weights are rounded against the scales as they are stored.
 #include "program/quantize.h"
 
 #include <algorithm>
@@ -13,30 +18,30 @@
 namespace plait::program {
 namespace {
 
-// Four lanes, which every CPU has. Sums run in a fixed order, so all machines make the same codes.
+// Every CPU has four lanes. Sums run in a fixed order, so all machines make the same quants.
 using Floats = float __attribute__((vector_size(16)));
 using Block = std::array<Floats, kBlockColumns / 4>;
 
-constexpr float kMaxMultiplier = 127;
+constexpr float kMaxSubScale = 127;
 
 Floats larger(Floats a, Floats b) { return a > b ? a : b; }
 Floats smaller(Floats a, Floats b) { return a < b ? a : b; }
 float sum_of(Floats lanes) { return (lanes[0] + lanes[2]) + (lanes[1] + lanes[3]); }
 
-// The weight of the largest magnitude, with its sign.
+// Returns the weight of the largest magnitude, with its sign.
 float extreme_of(const Block& weights) {
-  Floats least{};
-  Floats most{};
+  Floats minimum{};
+  Floats maximum{};
   for (const Floats lanes : weights) {
-    least = smaller(least, lanes);
-    most = larger(most, lanes);
+    minimum = smaller(minimum, lanes);
+    maximum = larger(maximum, lanes);
   }
-  const float low = std::min({least[0], least[1], least[2], least[3]});
-  const float high = std::max({most[0], most[1], most[2], most[3]});
+  const float low = std::min({minimum[0], minimum[1], minimum[2], minimum[3]});
+  const float high = std::max({maximum[0], maximum[1], maximum[2], maximum[3]});
   return -low > high ? low : high;
 }
 
-// The nearest of the levels from -zero to zero - 1, for each weight times `inverse_scale`.
+// Returns the nearest of the levels from -zero to zero - 1, for each weight times `inverse_scale`.
 Block levels_of(const Block& weights, float inverse_scale, float zero) {
   Block levels;
   for (size_t at = 0; at < levels.size(); ++at) {
@@ -48,7 +53,7 @@ Block levels_of(const Block& weights, float inverse_scale, float zero) {
 }
 
 // Large weights tend to meet large inputs, so their errors count for more. Without this, a search
-// makes keys and output heads worse than plain rounding does.
+// makes keys and lm_heads worse than plain rounding does.
 Block importance_of(const Block& weights) {
   Block sizes;
   Floats total{};
@@ -61,23 +66,23 @@ Block importance_of(const Block& weights) {
   return sizes;
 }
 
-// Tries a few places for the extreme weight, around the lowest level. For each, least squares
-// gives the best scale; the one with the least error wins.
+// Tries a few levels for the extreme weight, around the lowest one. For each, weighted least
+// squares gives the best scale, and the one with the smallest error wins.
 float search_scale(const Block& weights, float extreme, float zero) {
   const Block importance = importance_of(weights);
   float best = -extreme / zero;
   float best_gain = 0;
   for (const float shift : {0.0F, -1.0F, -0.5F, 0.5F}) {
     const Block levels = levels_of(weights, -(zero + shift) / extreme, zero);
-    Floats products{};
+    Floats dots{};
     Floats squares{};
     for (size_t at = 0; at < levels.size(); ++at) {
       const Floats weighted = levels[at] * importance[at];
-      products += weighted * weights[at];
+      dots += weighted * weights[at];
       squares += weighted * levels[at];
     }
-    const float scale = sum_of(products) / sum_of(squares);
-    if (const float gain = scale * sum_of(products); gain > best_gain) {
+    const float scale = sum_of(dots) / sum_of(squares);
+    if (const float gain = scale * sum_of(dots); gain > best_gain) {
       best_gain = gain;
       best = scale;
     }
@@ -92,7 +97,7 @@ float best_scale(const WeightFormat& format, const Block& weights) {
   return format.bits < 8 && extreme != 0 ? search_scale(weights, extreme, zero) : -extreme / zero;
 }
 
-BlockQuants codes_of(const WeightFormat& format, const Block& weights, float scale) {
+BlockQuants quants_of(const WeightFormat& format, const Block& weights, float scale) {
   const auto zero = static_cast<float>(format.zero_point());
   const auto levels = std::bit_cast<std::array<float, kBlockColumns>>(
       levels_of(weights, scale != 0 ? 1 / scale : 0, zero));
@@ -103,22 +108,23 @@ BlockQuants codes_of(const WeightFormat& format, const Block& weights, float sca
   return quants;
 }
 
-// A half float of which every scale is at most kMaxMultiplier times.
+// Returns the super-block's scale: the smallest half float for which no sub-scale exceeds
+// kMaxSubScale.
 float common_scale(std::span<const float> scales) {
-  float least = 0;
-  for (const float scale : scales) least = std::max(least, std::abs(scale) / kMaxMultiplier);
-  const Half nearest = to_half(least);
-  return to_float(static_cast<Half>(static_cast<int>(nearest) + (to_float(nearest) < least)));
+  float minimum = 0;
+  for (const float scale : scales) minimum = std::max(minimum, std::abs(scale) / kMaxSubScale);
+  const Half nearest = to_half(minimum);
+  return to_float(static_cast<Half>(static_cast<int>(nearest) + (to_float(nearest) < minimum)));
 }
 
-int multiplier_for(float scale, float common) {
+int sub_scale_for(float scale, float common) {
   if (common == 0) return 0;
-  const float size = std::min(kMaxMultiplier, std::max(1.0F, std::abs(scale) / common + 0.5F));
+  const float size = std::min(kMaxSubScale, std::max(1.0F, std::abs(scale) / common + 0.5F));
   return static_cast<int>(scale < 0 ? -size : size);
 }
 
-void quantize_span(const WeightFormat& format, std::span<const Block> blocks, std::byte* panel,
-                   int row, int super_block) {
+void quantize_super_block(const WeightFormat& format, std::span<const Block> blocks,
+                          std::byte* panel, int row, int super_block) {
   const auto count = static_cast<int>(blocks.size());
   std::array<float, kMaxSuperBlock / kBlockColumns> scales{};
   for (int at = 0; at < count; ++at) scales[at] = best_scale(format, blocks[at]);
@@ -127,11 +133,11 @@ void quantize_span(const WeightFormat& format, std::span<const Block> blocks, st
   for (int at = 0; at < count; ++at) {
     SubScales by;
     if (format.has_sub_scales) {
-      by.scale = multiplier_for(scales[at], common);
+      by.scale = sub_scale_for(scales[at], common);
       write_sub_scales(format, panel, row, super_block * count + at, {&by, 1});
     }
     write_quants(format, panel, row, super_block * count + at,
-                 codes_of(format, blocks[at], common * static_cast<float>(by.scale)));
+                 quants_of(format, blocks[at], common * static_cast<float>(by.scale)));
   }
 }
 
@@ -156,15 +162,14 @@ void quantize_panel(const WeightFormat& format, std::span<const float> rows, int
   if (format == kF16) return interleave(rows, columns, panel.data(), to_half);
 
   PLAIT_CHECK(format == integer_format(format.bits, format.super_block));
-  std::vector<Block> blocks(round_up(columns, format.super_block) /
-                            kBlockColumns);  // Padded with zeros.
+  std::vector<Block> blocks(round_up(columns, format.super_block) / kBlockColumns);
   const int per_super_block = format.super_block / kBlockColumns;
   for (int row = 0; row < std::ssize(rows) / columns; ++row) {
     std::memcpy(blocks.data(), &rows[row * columns], columns * sizeof(float));
     for (int super_block = 0; super_block * format.super_block < columns; ++super_block) {
-      quantize_span(format,
-                    std::span(blocks).subspan(super_block * per_super_block, per_super_block),
-                    panel.data(), row, super_block);
+      quantize_super_block(
+          format, std::span(blocks).subspan(super_block * per_super_block, per_super_block),
+          panel.data(), row, super_block);
     }
   }
 }

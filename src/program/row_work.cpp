@@ -7,8 +7,8 @@ namespace plait::program {
 std::vector<WeightId> matrices_for_a_row(const Stage& stage) {
   std::vector<WeightId> matrices;
   for (const Op& op : stage.ops) {
-    if (const auto* product = std::get_if<MatMul>(&op)) {
-      for (const MatMul::Part& part : product->parts) {
+    if (const auto* matmul = std::get_if<MatMul>(&op)) {
+      for (const MatMul::Part& part : matmul->parts) {
         matrices.push_back(part.main.weight);
         if (part.factor) matrices.push_back(part.factor->weight);
       }

@@ -11,11 +11,15 @@
 namespace plait::program {
 namespace {
 
-// Copies the ops in order. No choice depends on the rank, so all ranks make the same joins.
+// Copies the ops in order. No choice depends on the rank, so all ranks make the same all-gathers.
 class Sharder {
  public:
   Sharder(const Program& whole, int rank, int ranks)
-      : from_(whole), rank_(rank), ranks_(ranks), cuts_(whole, ranks), forms_(whole.values.size()) {
+      : from_(whole),
+        rank_(rank),
+        ranks_(ranks),
+        shardings_(whole, ranks),
+        forms_(whole.values.size()) {
     to_.ropes = whole.ropes;
   }
 
@@ -33,37 +37,37 @@ class Sharder {
   }
 
  private:
-  // What this rank has of a value of the whole program.
+  // What this rank has of a value of the unsharded program: all of it, its local shard, or both.
   struct Forms {
     std::optional<ValueId> whole;
-    std::optional<ValueId> piece;
-    Sharding cut;  // Of the piece.
+    std::optional<ValueId> local;
+    Sharding sharding;  // It describes `local`.
   };
 
   Forms& forms(ValueId id) { return forms_[static_cast<size_t>(id)]; }
   void emit(Op op) { to_.body.ops.push_back(std::move(op)); }
 
-  // The place for an op's result.
-  ValueId made(ValueId id, const Sharding& cut = {}) {
-    if (cut.empty()) return forms(id).whole.emplace(to_.new_value(from_[id].width));
-    forms(id).cut = cut;
-    return forms(id).piece.emplace(to_.new_value(cut[rank_].count));
+  // Makes the value for an op's result.
+  ValueId made(ValueId id, const Sharding& sharding = {}) {
+    if (sharding.empty()) return forms(id).whole.emplace(to_.new_value(from_[id].width));
+    forms(id).sharding = sharding;
+    return forms(id).local.emplace(to_.new_value(sharding[rank_].count));
   }
 
   ValueId whole(ValueId id) {
     const Forms& known = forms(id);
     if (known.whole) return *known.whole;
     const ValueId out = made(id);
-    emit(AllGather{known.cut, *known.piece, out});
+    emit(AllGather{known.sharding, *known.local, out});
     return out;
   }
 
-  ValueId piece(ValueId id, const Sharding& cut) {
-    if (cut.empty()) return whole(id);
-    if (forms(id).piece && forms(id).cut == cut) return *forms(id).piece;
+  ValueId local(ValueId id, const Sharding& sharding) {
+    if (sharding.empty()) return whole(id);
+    if (forms(id).local && forms(id).sharding == sharding) return *forms(id).local;
     const ValueId in = whole(id);
-    const ValueId out = made(id, cut);
-    emit(Slice{cut[rank_].first, in, out});
+    const ValueId out = made(id, sharding);
+    emit(Slice{sharding[rank_].first, in, out});
     return out;
   }
 
@@ -71,25 +75,25 @@ class Sharder {
     const Forms& known = forms(id);
     if (known.whole) return *known.whole;
     const ValueId out = to_.new_value(rank_ == 0 ? from_[id].width : 1);
-    emit(AllGather{.shards = known.cut, .in = *known.piece, .out = out, .root_only = true});
+    emit(AllGather{.shards = known.sharding, .in = *known.local, .out = out, .root_only = true});
     return out;
   }
 
-  // For an op that treats each column on its own. It works on pieces if that saves a join.
-  Sharding cut_for(std::initializer_list<ValueId> inputs) {
+  // An elementwise op works on shards if that saves an all-gather.
+  Sharding sharding_for(std::initializer_list<ValueId> inputs) {
     for (const ValueId id : inputs) {
-      if (!forms(id).whole) return forms(id).cut;
+      if (!forms(id).whole) return forms(id).sharding;
     }
     return {};
   }
 
-  WeightId share(WeightId id, const Sharding& cut = {}) {
+  WeightId shard_of(WeightId id, const Sharding& sharding = {}) {
     const Weight& original = from_[id];
     const bool is_vector = original.role == Weight::Role::vector;
     const int size = is_vector ? original.columns : original.rows;
-    const AllGather::Columns own = cut.empty() ? AllGather::Columns{0, size} : cut[rank_];
+    const AllGather::Columns own = sharding.empty() ? AllGather::Columns{0, size} : sharding[rank_];
     const auto [entry, is_new] =
-        shares_.try_emplace({id, own.first, own.count}, static_cast<WeightId>(to_.weights.size()));
+        shards_.try_emplace({id, own.first, own.count}, static_cast<WeightId>(to_.weights.size()));
     if (!is_new) return entry->second;
     Weight& weight = to_.weights.emplace_back(original);
     (is_vector ? weight.columns : weight.rows) = own.count;
@@ -98,12 +102,12 @@ class Sharder {
     return entry->second;
   }
 
-  std::optional<WeightId> share(std::optional<WeightId> id, const Sharding& cut = {}) {
-    return id ? std::optional(share(*id, cut)) : std::nullopt;
+  std::optional<WeightId> shard_of(std::optional<WeightId> id, const Sharding& sharding = {}) {
+    return id ? std::optional(shard_of(*id, sharding)) : std::nullopt;
   }
 
-  Projection share(const Projection& by, const Sharding& cut) {
-    return {share(by.weight, cut), share(by.bias, cut)};
+  Projection shard_of(const Projection& by, const Sharding& sharding) {
+    return {shard_of(by.weight, sharding), shard_of(by.bias, sharding)};
   }
 
   static void add(const Slice& /*op*/) { PLAIT_CHECK(false); }
@@ -113,13 +117,13 @@ class Sharder {
 
   void add(const Embed& op) {
     const Weight& table = from_[op.table];
-    // An output head that is the same table gets the same cut, and so the same share.
-    const Sharding cut =
+    // An lm_head that is tied to this table is sharded in the same way, and so reuses the shard.
+    const Sharding sharding =
         table.role == Weight::Role::vocabulary ? even_sharding(table.rows, ranks_) : Sharding();
-    if (cut.empty()) return emit(Embed{share(op.table), made(op.out), op.row});
+    if (sharding.empty()) return emit(Embed{shard_of(op.table), made(op.out), op.row});
     const int width = from_[op.out].width;
     const ValueId found = to_.new_value(width);
-    emit(Embed{share(op.table, cut), found, op.row});
+    emit(Embed{shard_of(op.table, sharding), found, op.row});
     emit(AllGather{.shards = Sharding(ranks_, {0, width}),
                    .in = found,
                    .out = made(op.out),
@@ -128,110 +132,112 @@ class Sharder {
 
   void add(const Norm& op) {
     const int size = from_[op.gain].columns;
-    Sharding cut = cut_for({op.in});
-    const auto parts_a_head = [&](const AllGather::Columns& own) {
+    Sharding sharding = sharding_for({op.in});
+    const auto splits_a_head = [&](const AllGather::Columns& own) {
       return own.first % size != 0 || own.count % size != 0;
     };
-    if (std::ranges::any_of(cut, parts_a_head)) cut.clear();
-    emit(Norm{op.kind, op.epsilon, share(op.gain), share(op.bias), piece(op.in, cut),
-              made(op.out, cut)});
+    if (std::ranges::any_of(sharding, splits_a_head)) sharding.clear();
+    emit(Norm{op.kind, op.epsilon, shard_of(op.gain), shard_of(op.bias), local(op.in, sharding),
+              made(op.out, sharding)});
   }
 
   void add(MatMul op) {
     op.in = whole(op.in);
     for (MatMul::Part& part : op.parts) {
-      const Sharding cut = cuts_[part.out];
-      part.main = share(part.main, cut);
-      if (part.factor) part.factor = share(*part.factor, cut);
-      if (part.residual) part.residual = piece(*part.residual, cut);
-      part.out = made(part.out, cut);
+      const Sharding sharding = shardings_[part.out];
+      part.main = shard_of(part.main, sharding);
+      if (part.factor) part.factor = shard_of(*part.factor, sharding);
+      if (part.residual) part.residual = local(*part.residual, sharding);
+      part.out = made(part.out, sharding);
     }
     emit(std::move(op));
   }
 
   void add(const Experts& op) {
     const int inner_width = from_[op.experts[0].gate.weight].rows;
-    const Sharding inner_cut = even_sharding(inner_width, ranks_);
-    const Sharding out_cut = inner_cut.empty() ? Sharding() : cuts_[op.out];
-    Experts half{.rule = op.rule, .in = whole(op.in), .scores = whole(op.scores)};
-    for (const Experts::Expert& network : op.experts) {
-      half.experts.push_back({share(network.gate, inner_cut), share(network.up, inner_cut),
-                              share(network.down, out_cut)});
+    const Sharding inner_sharding = even_sharding(inner_width, ranks_);
+    const Sharding out_sharding = inner_sharding.empty() ? Sharding() : shardings_[op.out];
+    Experts phase{.rule = op.rule, .in = whole(op.in), .scores = whole(op.scores)};
+    for (const Experts::Expert& expert : op.experts) {
+      phase.experts.push_back({shard_of(expert.gate, inner_sharding),
+                               shard_of(expert.up, inner_sharding),
+                               shard_of(expert.down, out_sharding)});
     }
-    if (!inner_cut.empty()) {
-      const int runs = op.rule.top_k;
-      half.phase = Experts::Phase::gate_up;
-      half.out = to_.new_value(runs * round_up(inner_cut[rank_].count, kBlockColumns));
-      emit(half);
-      half.phase = Experts::Phase::down;
-      half.in = to_.new_value(runs * round_up(inner_width, kBlockColumns));
-      emit(AllGather{inner_cut, half.out, half.in, runs});
+    if (!inner_sharding.empty()) {
+      const int repeats = op.rule.top_k;
+      phase.phase = Experts::Phase::gate_up;
+      phase.out = to_.new_value(repeats * round_up(inner_sharding[rank_].count, kBlockColumns));
+      emit(phase);
+      phase.phase = Experts::Phase::down;
+      phase.in = to_.new_value(repeats * round_up(inner_width, kBlockColumns));
+      emit(AllGather{inner_sharding, phase.out, phase.in, repeats});
     }
-    half.out = made(op.out, out_cut);
-    emit(std::move(half));
+    phase.out = made(op.out, out_sharding);
+    emit(std::move(phase));
   }
 
   void add(Attention op) {
     Attention::Shape& shape = op.shape;
-    const HeadShardings cuts(shape.heads, shape.kv_heads, ranks_);
-    shape.heads = cuts.heads[rank_].count;
-    shape.kv_heads = cuts.groups[rank_].count;
-    op.query = piece(op.query, scaled(cuts.heads, shape.head_size));
-    op.key = piece(op.key, scaled(cuts.groups, shape.head_size));
-    op.value = piece(op.value, scaled(cuts.groups, shape.head_size));
-    op.out = made(op.out, scaled(cuts.heads, shape.head_size));
-    op.sinks = share(op.sinks, cuts.heads);
+    const HeadShardings shardings(shape.heads, shape.kv_heads, ranks_);
+    shape.heads = shardings.heads[rank_].count;
+    shape.kv_heads = shardings.groups[rank_].count;
+    op.query = local(op.query, scaled(shardings.heads, shape.head_size));
+    op.key = local(op.key, scaled(shardings.groups, shape.head_size));
+    op.value = local(op.value, scaled(shardings.groups, shape.head_size));
+    op.out = made(op.out, scaled(shardings.heads, shape.head_size));
+    op.sinks = shard_of(op.sinks, shardings.heads);
     emit(op);
   }
 
   void add(DeltaRule op) {
     DeltaRule::Shape& shape = op.shape;
-    const HeadShardings cuts(shape.value_heads, shape.key_heads, ranks_);
-    shape.value_heads = cuts.heads[rank_].count;
-    shape.key_heads = cuts.groups[rank_].count;
-    op.a_log = share(op.a_log, cuts.heads);
-    op.query = piece(op.query, scaled(cuts.groups, shape.key_size));
-    op.key = piece(op.key, scaled(cuts.groups, shape.key_size));
-    op.value = piece(op.value, scaled(cuts.heads, shape.value_size));
-    op.dt = piece(op.dt, cuts.heads);
-    op.beta = piece(op.beta, cuts.heads);
-    op.out = made(op.out, scaled(cuts.heads, shape.value_size));
+    const HeadShardings shardings(shape.value_heads, shape.key_heads, ranks_);
+    shape.value_heads = shardings.heads[rank_].count;
+    shape.key_heads = shardings.groups[rank_].count;
+    op.a_log = shard_of(op.a_log, shardings.heads);
+    op.query = local(op.query, scaled(shardings.groups, shape.key_size));
+    op.key = local(op.key, scaled(shardings.groups, shape.key_size));
+    op.value = local(op.value, scaled(shardings.heads, shape.value_size));
+    op.dt = local(op.dt, shardings.heads);
+    op.beta = local(op.beta, shardings.heads);
+    op.out = made(op.out, scaled(shardings.heads, shape.value_size));
     emit(op);
   }
 
   void add(const Convolve& op) {
-    const Sharding cut = cut_for({op.in});
-    emit(Convolve{op.taps, share(op.filters, scaled(cut, op.taps)), piece(op.in, cut),
-                  made(op.out, cut)});
+    const Sharding sharding = sharding_for({op.in});
+    emit(Convolve{op.taps, shard_of(op.filters, scaled(sharding, op.taps)), local(op.in, sharding),
+                  made(op.out, sharding)});
   }
 
   void add(const Activate& op) {
-    const Sharding cut = cut_for({op.in});
-    emit(Activate{op.activation, piece(op.in, cut), made(op.out, cut)});
+    const Sharding sharding = sharding_for({op.in});
+    emit(Activate{op.activation, local(op.in, sharding), made(op.out, sharding)});
   }
 
   void add(const Scale& op) {
-    const Sharding cut = cut_for({op.in});
-    emit(Scale{op.factor, op.cap, piece(op.in, cut), made(op.out, cut)});
+    const Sharding sharding = sharding_for({op.in});
+    emit(Scale{op.factor, op.cap, local(op.in, sharding), made(op.out, sharding)});
   }
 
   void add(const Combine& op) {
-    const Sharding cut = cut_for({op.left, op.right});
-    emit(Combine{op.kind, piece(op.left, cut), piece(op.right, cut), made(op.out, cut)});
+    const Sharding sharding = sharding_for({op.left, op.right});
+    emit(Combine{op.kind, local(op.left, sharding), local(op.right, sharding),
+                 made(op.out, sharding)});
   }
 
   void add(const Concatenate& op) {
     emit(Concatenate{whole(op.left), whole(op.right), made(op.out)});
   }
 
-  void add(const Gather& op) { emit(Gather{share(op.order), whole(op.in), made(op.out)}); }
+  void add(const Gather& op) { emit(Gather{shard_of(op.order), whole(op.in), made(op.out)}); }
 
   const Program& from_;
   int rank_;
   int ranks_;
-  ValueShardings cuts_;
+  ValueShardings shardings_;
   std::vector<Forms> forms_;
-  std::map<std::tuple<WeightId, int, int>, WeightId> shares_;
+  std::map<std::tuple<WeightId, int, int>, WeightId> shards_;
   Program to_;
 };
 

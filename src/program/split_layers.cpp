@@ -16,7 +16,8 @@ constexpr std::string_view kInputColumns = "(columns of the input)";
 
 bool marks_a_layer(const Op& op) { return token_mixing(op) == TokenMixing::whole_context; }
 
-// The body's ops that first write a value and last read it. A head or an output reads after all.
+// The indices of the body's ops that write a value and that last read it. The output stage and the
+// outputs read after all of them.
 struct Lifetime {
   int written = -1;
   int last_read = -1;
@@ -39,7 +40,8 @@ std::vector<Lifetime> body_lifetimes(const Program& program) {
   return lifetimes;
 }
 
-// Between two ops that mix tokens, the last place where the fewest floats cross: the layer's end.
+// Finds the end of a layer, as the last place between two token mixers where the fewest floats
+// cross.
 int find_first_back_op(const Program& program, std::span<const Lifetime> lifetimes,
                        int front_layers) {
   int best = 0;
@@ -109,8 +111,8 @@ class WeightKeeper {
   std::vector<std::optional<WeightId>> new_ids_;
 };
 
-// Groups of one window are interchangeable. Dealing layers round them keeps the fullest, which sets
-// the size of a page, as empty as can be.
+// Groups with the same window are interchangeable. Assigning layers to them round-robin keeps the
+// fullest, which sets the size of a page, as small as it can be.
 void deal_cache_slots(const CacheLayout& whole, Program& half) {
   std::map<int, std::vector<int>> groups_by_window;
   for (int group = 0; group < std::ssize(whole.group_windows); ++group) {
@@ -147,7 +149,7 @@ Program half_of(const Program& whole, std::span<const Op> body, std::span<const 
   return half;
 }
 
-// The ops that make the crossing values out of a back half's one input.
+// Returns the ops that make the crossing values out of a back half's one input.
 std::vector<Op> receive(std::span<const ValueId> crossing, Program& back) {
   if (crossing.size() == 1) return {Input{crossing[0]}};
   const auto row = static_cast<ValueId>(back.values.size());

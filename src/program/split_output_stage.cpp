@@ -1,4 +1,5 @@
-// The pass that spares most rows of a prompt the output layer and the last feed-forward block.
+// The pass that moves the lm_head and the last MLP to the output stage, so that most rows of a
+// prompt skip them.
 #include <algorithm>
 #include <set>
 

@@ -19,18 +19,18 @@ AllGather::Columns part_among(int count, int index, int parts) {
 Sharding even_sharding(int width, int ranks) {
   if (width < ranks) return {};
   const int unit = ceil_div(width, kPanelRows) >= ranks ? kPanelRows : 1;
-  Sharding cut(ranks);
+  Sharding sharding(ranks);
   for (int rank = 0; rank < ranks; ++rank) {
     const AllGather::Columns units = part_among(ceil_div(width, unit), rank, ranks);
-    cut[rank] = {units.first * unit, std::min(units.count * unit, width - units.first * unit)};
+    sharding[rank] = {units.first * unit, std::min(units.count * unit, width - units.first * unit)};
   }
-  return cut;
+  return sharding;
 }
 
-Sharding scaled(Sharding cut, int factor) {
-  for (AllGather::Columns& columns : cut)
+Sharding scaled(Sharding sharding, int factor) {
+  for (AllGather::Columns& columns : sharding)
     columns = {columns.first * factor, columns.count * factor};
-  return cut;
+  return sharding;
 }
 
 HeadShardings::HeadShardings(int head_count, int group_count, int ranks)
@@ -42,12 +42,12 @@ HeadShardings::HeadShardings(int head_count, int group_count, int ranks)
     return;
   }
   for (int group = 0; group < group_count; ++group) {
-    const AllGather::Columns sharers = part_among(ranks, group, group_count);
-    for (int index = 0; index < sharers.count; ++index) {
+    const AllGather::Columns group_ranks = part_among(ranks, group, group_count);
+    for (int index = 0; index < group_ranks.count; ++index) {
       // A rank for which no head is left repeats its neighbour's.
-      const AllGather::Columns own = part_among(group_size, index, sharers.count);
-      groups[sharers.first + index] = {group, 1};
-      heads[sharers.first + index] = {group * group_size + own.first, std::max(own.count, 1)};
+      const AllGather::Columns own = part_among(group_size, index, group_ranks.count);
+      groups[group_ranks.first + index] = {group, 1};
+      heads[group_ranks.first + index] = {group * group_size + own.first, std::max(own.count, 1)};
     }
   }
 }
@@ -77,7 +77,7 @@ size_t ValueShardings::class_of(ValueId id) const {
   return at;
 }
 
-// The oldest value is the root, which keeps the residual stream's tree flat.
+// The oldest value is the root, which keeps the residual's tree flat.
 void ValueShardings::link(ValueId one, ValueId other) {
   const size_t first = class_of(one);
   const size_t second = class_of(other);
@@ -105,27 +105,27 @@ void ValueShardings::link_values_of(const Op& op) {
              op);
 }
 
-void ValueShardings::pin(ValueId id, Sharding cut) {
+void ValueShardings::pin(ValueId id, Sharding sharding) {
   std::optional<Sharding>& pinned = pinned_[class_of(id)];
-  if (!pinned) pinned = std::move(cut);
+  if (!pinned) pinned = std::move(sharding);
 }
 
 void ValueShardings::pin_values_of(const Op& op) {
-  const auto pin_all = [&](std::initializer_list<ValueId> values, const Sharding& cut) {
-    for (const ValueId id : values) pin(id, cut);
+  const auto pin_all = [&](std::initializer_list<ValueId> values, const Sharding& sharding) {
+    for (const ValueId id : values) pin(id, sharding);
   };
   if (const auto* attention = std::get_if<Attention>(&op)) {
     const Attention::Shape& shape = attention->shape;
-    const HeadShardings cuts(shape.heads, shape.kv_heads, ranks_);
-    pin_all({attention->query, attention->out}, scaled(cuts.heads, shape.head_size));
-    pin_all({attention->key, attention->value}, scaled(cuts.groups, shape.head_size));
+    const HeadShardings shardings(shape.heads, shape.kv_heads, ranks_);
+    pin_all({attention->query, attention->out}, scaled(shardings.heads, shape.head_size));
+    pin_all({attention->key, attention->value}, scaled(shardings.groups, shape.head_size));
   } else if (const auto* rule = std::get_if<DeltaRule>(&op)) {
-    const HeadShardings cuts(rule->shape.value_heads, rule->shape.key_heads, ranks_);
-    pin_all({rule->query, rule->key}, scaled(cuts.groups, rule->shape.key_size));
-    pin_all({rule->value, rule->out}, scaled(cuts.heads, rule->shape.value_size));
-    pin_all({rule->dt, rule->beta}, cuts.heads);
+    const HeadShardings shardings(rule->shape.value_heads, rule->shape.key_heads, ranks_);
+    pin_all({rule->query, rule->key}, scaled(shardings.groups, rule->shape.key_size));
+    pin_all({rule->value, rule->out}, scaled(shardings.heads, rule->shape.value_size));
+    pin_all({rule->dt, rule->beta}, shardings.heads);
   } else if (const auto* experts = std::get_if<Experts>(&op)) {
-    pin(experts->scores, {});  // A router takes less time than a join.
+    pin(experts->scores, {});  // Replicating the router is faster than an all-gather.
   }
 }
 

@@ -38,7 +38,7 @@ set_source_files_properties(${root}/src/base/error.cpp ${root}/src/base/log.cpp 
 set(gtest /usr/src/googletest/googletest)
 set(gmock /usr/src/googletest/googlemock)
 file(GLOB_RECURSE tests CONFIGURE_DEPENDS ${root}/tests/backend/*.cpp)
-list(FILTER tests EXCLUDE REGEX "/(vulkan/|cuda/|check/|mpi_)")
+list(FILTER tests EXCLUDE REGEX "/(vulkan/|cuda/|standalone/|mpi_)")
 add_executable(backend_test ${tests} ${root}/tests/base/math_test.cpp ${gtest}/src/gtest-all.cc
                             ${gtest}/src/gtest_main.cc ${gmock}/src/gmock-all.cc)
 plait_compile_by_folder(backend_test)

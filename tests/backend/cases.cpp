@@ -55,8 +55,8 @@ Case mixture(std::string name, int count, const Experts::Rule& rule,
 }
 
 // The random order runs from -2 to 2, so it has both gaps and repeats.
-Case gathered_product() {
-  Case each = make("gathered product", 40,
+Case gathered_matmul() {
+  Case each = make("gathered matmul", 40,
                    [](Builder& model, ValueId x) { return model.linear(x, 40, {"w"}); });
   reorder_columns(each.recorded, {{WeightId{0}, {{"order"}, {"places"}, 70}}});
   return each;
@@ -80,9 +80,9 @@ std::vector<Case> row_cases() {
     });
     add("gate", [](Builder& model, ValueId x) { return model.gate(x, model.scale(x, 50)); });
     add("exact GELU", [](Builder& model, ValueId x) {
-      const ValueId product = model.linear(x, 40, {"w"});
+      const ValueId matmul = model.linear(x, 40, {"w"});
       return model.concatenate(model.activate(model.scale(x, 3), Activation::gelu_erf),
-                               model.activate(product, Activation::gelu_erf));
+                               model.activate(matmul, Activation::gelu_erf));
     });
     add("soft caps", [](Builder& model, ValueId x) {
       // The second reaches both ends of exp's range.
@@ -92,7 +92,7 @@ std::vector<Case> row_cases() {
   for (const int size : {6, 40, 128}) {
     cases.push_back(
         make(fmt::format("norm of heads of {}", size), 3 * size, [&](Builder& model, ValueId x) {
-          // A product reads the padding too.
+          // A matmul reads the padding too.
           return model.linear(model.rms_norm_heads(x, size, {"gain"}, 1e-2F), 40, {"w"});
         }));
   }
@@ -106,7 +106,7 @@ std::vector<Case> row_cases() {
         with_formats(make(fmt::format("{}-bit embeddings", format.bits), 8, embeddings), {format}));
   }
   cases.push_back(make("gated block", 40, gated_block));
-  cases.push_back(gathered_product());
+  cases.push_back(gathered_matmul());
   cases.push_back(
       with_formats(make("gated block of mixed formats", 40, gated_block), {kQ4, kQ8, kF16}));
   return cases;
@@ -127,10 +127,10 @@ std::vector<Case> matmul_cases() {
   }
   std::vector<Case> cases;
   for (const WeightFormat& format : formats) {
-    const auto product = [](Builder& model, ValueId x) { return model.linear(x, 70, {"w"}); };
+    const auto matmul = [](Builder& model, ValueId x) { return model.linear(x, 70, {"w"}); };
     const std::string name = fmt::format("{} bits, span {}, group {}, offset {}", format.bits,
                                          format.super_block, format.group, format.has_offset);
-    cases.push_back(with_formats(make(name, 172, product), {format}));
+    cases.push_back(with_formats(make(name, 172, matmul), {format}));
   }
   return cases;
 }
@@ -139,14 +139,14 @@ std::vector<Case> expert_cases() {
   using RoutingWeights = Experts::RoutingWeights;
   constexpr Activation kSilu = Activation::silu;
   const Experts::Rule clamped{2, RoutingWeights::softmax_of_top_k, kSilu, Experts::Clamp{3, 1.7F}};
-  const WeightFormat spans{4, 128, 16, true, true};
+  const WeightFormat k_quant{4, 128, 16, true, true};
   return {mixture("2 of 5", 5, {2, RoutingWeights::softmax_of_top_k, kSilu}, {kF32}),
           mixture("3 of 35", 35, {3, RoutingWeights::softmax_of_all, Activation::gelu_tanh}, {kF16},
                   8, 20),
           mixture("a shared expert", 1, {1, RoutingWeights::sigmoid, kSilu}, {kQ4}, 270, 300),
           mixture("all of 2", 2, {2, RoutingWeights::softmax_of_all, kSilu}, {kQ8}),
           mixture("clamped", 3, clamped, {kF32}),
-          mixture("clamped, of mixed formats", 4, clamped, {kQ4, kF16, spans, kQ6})};
+          mixture("clamped, of mixed formats", 4, clamped, {kQ4, kF16, k_quant, kQ6})};
 }
 
 std::vector<Case> attention_cases() {
@@ -189,7 +189,7 @@ std::vector<Case> recurrent_cases() {
     };
     cases.push_back(make(fmt::format("{} taps on {}", taps, width), width, convolve));
   }
-  // The larger the intervals, the sooner a head forgets.
+  // The larger dt is, the sooner a head forgets.
   const std::vector<std::pair<DeltaRule::Shape, float>> rules = {
       {{1, 1, 1, 1}, 1}, {{2, 6, 10, 20}, 0.5F}, {{2, 2, 16, 8}, 10}, {{1, 2, 40, 144}, 1}};
   for (const auto& rule : rules) {
@@ -201,7 +201,7 @@ std::vector<Case> recurrent_cases() {
       const ValueId value = part("value", shape.value_heads * shape.value_size);
       const ValueId dt = model.scale(part("interval", shape.value_heads), rule.second);
       const ValueId beta = part("strength", shape.value_heads);
-      // A product reads the padding too.
+      // A matmul reads the padding too.
       return model.linear(model.delta_rule(query, key, value, dt, beta, {"rates"}, shape), 16,
                           {"w"});
     };

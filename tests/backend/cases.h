@@ -13,7 +13,7 @@ struct Case {
 };
 
 std::vector<Case> row_cases();
-std::vector<Case> matmul_cases();  // A lone product in each format.
+std::vector<Case> matmul_cases();  // Each is a single matmul in one format.
 std::vector<Case> expert_cases();
 std::vector<Case> attention_cases();
 std::vector<Case> recurrent_cases();

@@ -18,7 +18,7 @@
 namespace plait::backend {
 namespace {
 using Floats = std::vector<float>;
-using Script = std::function<Floats(Rig&)>;
+using Scenario = std::function<Floats(Rig&)>;
 
 constexpr std::array kCacheTypes = {CacheType::f32, CacheType::f16, CacheType::q8};
 
@@ -35,7 +35,7 @@ testing::AssertionResult same_bits(const Floats& actual, const Floats& expected)
   return testing::AssertionSuccess();
 }
 
-// For tests/full/test_other_cpus.py, which compares these between x86 and Arm.
+// tests/full/test_other_cpus.py compares these hashes between x86 and Arm.
 void record_hash(const Floats& results) {
   const testing::TestResult& test =
       *testing::UnitTest::GetInstance()->current_test_info()->result();
@@ -45,22 +45,24 @@ void record_hash(const Floats& results) {
                                 std::to_string(std::hash<std::string_view>()(bytes)));
 }
 
-void expect_conformance(const Case& each, const Script& script, CacheType cache = CacheType::f16,
+void expect_conformance(const Case& each, const Scenario& scenario,
+                        CacheType cache = CacheType::f16,
                         const RandomWeights& weights = RandomWeights()) {
   const program::Program compiled = program::compile(each.recorded);
   const auto reference = make_reference_backend();
   Rig reference_rig(*reference, compiled, weights, cache);
-  const Floats expected = script(reference_rig);
+  const Floats expected = scenario(reference_rig);
   record_hash(expected);
   const auto check = [&](const std::unique_ptr<Backend>& backend) {
     Rig rig(*backend, compiled, weights, cache);
-    EXPECT_TRUE(same_bits(script(rig), expected)) << each.name << " on " << backend->description();
+    EXPECT_TRUE(same_bits(scenario(rig), expected))
+        << each.name << " on " << backend->description();
   };
   for (const int threads : {1, 5}) {
     ThreadPool pool(threads);
     for (const std::string_view name : cpu_instruction_sets()) check(make_cpu_backend(pool, name));
   }
-  // What this CPU lacks runs on a model of it.
+  // An instruction set that this CPU lacks runs on a model of its intrinsics.
   ThreadPool alone(1);
   for (const InstructionSet& model :
        {InstructionSet{"avx512", "a model of AVX-512", cpu::modelled_avx512_kernels},
@@ -83,7 +85,7 @@ TEST(Conformance, Experts) {
   for (const Case& each : expert_cases()) expect_conformance(each, steps_of_many_sizes);
 }
 
-TEST(Conformance, TheLargestCodesDoNotOverflow) {
+TEST(Conformance, TheLargestQuantsDoNotOverflow) {
   for (Case each : matmul_cases()) {
     // With a gain of zero, a layer norm gives its bias: here, the same value in every column.
     program::Builder model;
@@ -100,13 +102,13 @@ TEST(Conformance, TheLargestCodesDoNotOverflow) {
         if (weight.tensor.name == "level") std::ranges::fill(out, std::byte{0xBF});
       }
     };
-    for (const int code_byte : {0x00, 0xFF}) {
+    for (const int quant_byte : {0x00, 0xFF}) {
       expect_conformance(
           each,
           [](Rig& rig) {
             return rig.step({{0, 1}});
           },
-          CacheType::f16, Extremes(code_byte));
+          CacheType::f16, Extremes(quant_byte));
     }
   }
 }
@@ -162,13 +164,13 @@ TEST(Invariance, ChunkingAndNeighboursChangeNoBit) {
       const Floats whole = Rig(*backend, compiled, RandomWeights(), cache).step({{0, 300}});
       for (const int chunk : {1, 5, 100}) {
         Rig rig(*backend, compiled, RandomWeights(), cache);
-        Floats pieces;
+        Floats chunked;
         for (int done = 0; done < 300; done += chunk) {
           Floats both = rig.step({{0, chunk}, {1, 2}});
           both.resize(whole.size() / 300 * chunk);
-          append(pieces, both);
+          append(chunked, both);
         }
-        EXPECT_TRUE(same_bits(pieces, whole)) << each.name << " in chunks of " << chunk;
+        EXPECT_TRUE(same_bits(chunked, whole)) << each.name << " in chunks of " << chunk;
       }
     }
   }
@@ -182,12 +184,12 @@ TEST(Invariance, ChunkingAndRejectedDraftsLeaveNoTraceInAState) {
     const Floats whole = Rig(*backend, compiled, RandomWeights()).step({{0, 80}});
     for (const int chunk : {1, 5, 16, 40}) {
       Rig rig(*backend, compiled, RandomWeights());
-      Floats pieces;
+      Floats chunked;
       for (int done = 0; done < 80; done += chunk) {
-        append(pieces, rig.step({{0, chunk}}));
+        append(chunked, rig.step({{0, chunk}}));
         rig.step({{1, 2}, {.sequence = 0, .tokens = 1 + done % 21, .is_rejected = true}});
       }
-      EXPECT_TRUE(same_bits(pieces, whole)) << each.name << " in chunks of " << chunk;
+      EXPECT_TRUE(same_bits(chunked, whole)) << each.name << " in chunks of " << chunk;
     }
   }
 }

@@ -1,4 +1,9 @@
-# Each includes the kernels, for an instruction set of its own.
+# These folders hold programs of their own.
+get_target_property(backend_sources backend_test SOURCES)
+list(FILTER backend_sources EXCLUDE REGEX "/tests/backend/(cuda|gpu/standalone)/")
+set_target_properties(backend_test PROPERTIES SOURCES "${backend_sources}")
+
+# Each of these includes the kernels, for an instruction set of its own.
 set_source_files_properties(backend/modelled/avx512.cpp backend/modelled/avx_vnni.cpp PROPERTIES
                             SKIP_UNITY_BUILD_INCLUSION ON)
 # No 64-byte vector leaves this file.
@@ -12,12 +17,12 @@ endif()
 
 get_target_property(has_cuda plait_backend PLAIT_HAS_CUDA)
 if(has_cuda AND NOT PLAIT_SANITIZE)
-  add_subdirectory(cuda)
+  add_subdirectory(backend/cuda)
 endif()
 
 # scripts/test-gpu builds this as a project of its own. It is here for the linter.
-file(GLOB check_sources gpu_check/*.cpp)
-add_executable(gpu_check EXCLUDE_FROM_ALL ${check_sources} backend/cases.cpp backend/gpu_checks.cpp
+file(GLOB check_sources backend/gpu/standalone/*.cpp)
+add_executable(gpu_check EXCLUDE_FROM_ALL ${check_sources} backend/cases.cpp backend/gpu/checks.cpp
                                           backend/rig.cpp)
 plait_compile_by_folder(gpu_check)
 target_include_directories(gpu_check PRIVATE .)

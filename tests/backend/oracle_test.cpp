@@ -95,9 +95,9 @@ class Oracle {
     return y;
   }
 
-  Row expert_result(const Experts& op, const Experts::Expert& network) {
-    const Row gates = projected(network.gate, now(op.in));
-    const Row ups = projected(network.up, now(op.in));
+  Row expert_result(const Experts& op, const Experts::Expert& expert) {
+    const Row gates = projected(expert.gate, now(op.in));
+    const Row ups = projected(expert.up, now(op.in));
     Row inner = activated(op.rule.activation, gates);
     for (size_t i = 0; i < inner.size(); ++i) {
       inner[i] *= ups[i];
@@ -107,7 +107,7 @@ class Oracle {
       inner[i] = gate / (1 + std::exp(-op.rule.clamp->slope * gate)) *
                  (std::clamp(ups[i], -limit, limit) + 1);
     }
-    return projected(network.down, inner);
+    return projected(expert.down, inner);
   }
 
   Row compute(const Experts& op) {
@@ -126,10 +126,10 @@ class Oracle {
     for (size_t expert = 0; expert < scores.size(); ++expert) {
       if (!is_chosen(scores[expert])) continue;
       const double power = std::exp(scores[expert]);
-      const double share =
+      const double routing_weight =
           power / (op.rule.routing_weights == Experts::RoutingWeights::sigmoid ? 1 + power : total);
       const Row result = expert_result(op, op.experts[expert]);
-      for (size_t i = 0; i < y.size(); ++i) y[i] += share * result[i];
+      for (size_t i = 0; i < y.size(); ++i) y[i] += routing_weight * result[i];
     }
     return y;
   }
@@ -205,10 +205,10 @@ class Oracle {
       for (int past = position();
            past >= 0 && (shape.window == 0 || position() - past < shape.window); --past) {
         const double score = shape.scale * dot(query, rotated_head(op, op.key, past, kv_head));
-        const double share = std::exp(capped(score, shape.score_cap));
-        total += share;
+        const double routing_weight = std::exp(capped(score, shape.score_cap));
+        total += routing_weight;
         for (int i = 0; i < shape.head_size; ++i) {
-          sums[i] += share * at(past, op.value)[kv_head * shape.head_size + i];
+          sums[i] += routing_weight * at(past, op.value)[kv_head * shape.head_size + i];
         }
       }
       for (const double sum : sums) y.push_back(sum / total);
@@ -254,7 +254,7 @@ class Oracle {
   }
 
   const Program& program_;
-  std::map<ValueId, std::vector<Row>> matrices_;  // Of each DeltaRule: every head's columns.
+  std::map<ValueId, std::vector<Row>> matrices_;  // Each DeltaRule has every head's columns.
   std::vector<std::vector<Row>> history_;         // [position][value]
   std::map<std::pair<WeightId, int>, Row> weight_rows_;
 };
@@ -273,7 +273,7 @@ void expect_close(const Case& each, int tokens, CacheType cache = CacheType::f32
       errors += std::pow(actual.at(index++) - expected, 2);
     }
   }
-  // Integer products see their input rounded to 8 bits.
+  // Integer matmuls see their input quantized to 8 bits.
   const bool rounds = std::ranges::any_of(each.recorded.weights, [](const Weight& weight) {
     return weight.role == Weight::Role::projection && !weight.format.is_float();
   });
@@ -317,10 +317,10 @@ TEST(Oracle, AttentionThatSeesLaterTokens) {
     double total = 0;
     for (int other = 0; other < kTokens; ++other) {
       const std::vector<float> seen = Rig::input_of(0, other, kWidth);
-      const double share =
+      const double routing_weight =
           std::exp(std::inner_product(seen.begin(), seen.end(), query.begin(), 0.0) / 4);
-      sum += share * seen[0];
-      total += share;
+      sum += routing_weight * seen[0];
+      total += routing_weight;
     }
     EXPECT_NEAR(actual[token * kWidth], sum / total, 1e-5) << token;
   }

@@ -26,9 +26,9 @@ std::vector<float> random_floats(size_t count, unsigned seed) {
 
 void RandomWeights::read(const Weight& weight, int first_panel, std::span<std::byte> out) const {
   const program::WeightFormat& format = weight.format;
-  for (int piece = first_panel; !out.empty(); ++piece, out = out.subspan(weight.panel_bytes())) {
-    const auto seed = static_cast<unsigned>(std::hash<std::string>()(weight.tensor.name) + piece);
-    const int rows = std::min(kPanelRows, weight.rows - piece * kPanelRows);
+  for (int panel = first_panel; !out.empty(); ++panel, out = out.subspan(weight.panel_bytes())) {
+    const auto seed = static_cast<unsigned>(std::hash<std::string>()(weight.tensor.name) + panel);
+    const int rows = std::min(kPanelRows, weight.rows - panel * kPanelRows);
     const std::vector<float> floats = random_floats(rows * weight.columns, seed);
     if (weight.role == Weight::Role::vector) {
       std::memcpy(out.data(), floats.data(), floats.size() * sizeof(float));
@@ -37,7 +37,7 @@ void RandomWeights::read(const Weight& weight, int first_panel, std::span<std::b
     } else {
       std::minstd_rand random(seed);
       for (std::byte& byte : out.first(weight.panel_bytes())) {
-        byte = static_cast<std::byte>(code_byte_ >= 0 ? code_byte_ : random() >> 8);
+        byte = static_cast<std::byte>(quant_byte_ >= 0 ? quant_byte_ : random() >> 8);
       }
       const float unit = format.has_sub_scales ? 1e-4F : 1e-2F;
       for (int row = 0; row < kPanelRows; ++row) {
@@ -54,13 +54,13 @@ void RandomWeights::read(const Weight& weight, int first_panel, std::span<std::b
 }
 
 std::vector<float> RandomWeights::row(const Weight& weight, int index) const {
-  std::vector<std::byte> piece(weight.panel_bytes());
-  read(weight, index / kPanelRows, piece);
+  std::vector<std::byte> panel(weight.panel_bytes());
+  read(weight, index / kPanelRows, panel);
   std::vector<float> values(round_up(weight.columns, program::kBlockColumns));
   if (weight.role == Weight::Role::vector) {
-    std::memcpy(values.data(), piece.data(), piece.size());
+    std::memcpy(values.data(), panel.data(), panel.size());
   } else {
-    program::read_row(weight.format, piece.data(), index % kPanelRows, values);
+    program::read_row(weight.format, panel.data(), index % kPanelRows, values);
   }
   values.resize(weight.columns);
   return values;

@@ -11,8 +11,8 @@ namespace plait::backend {
 
 class RandomWeights : public program::WeightSource {
  public:
-  // Every byte of the codes is `code_byte`, if that is not negative.
-  explicit RandomWeights(int code_byte = -1) : code_byte_(code_byte) {}
+  // Every byte of the quants is `quant_byte`, if that is not negative.
+  explicit RandomWeights(int quant_byte = -1) : quant_byte_(quant_byte) {}
 
   void read(const program::Weight& weight, int first_panel,
             std::span<std::byte> out) const override;
@@ -20,7 +20,7 @@ class RandomWeights : public program::WeightSource {
   std::vector<float> row(const program::Weight& weight, int index) const;
 
  private:
-  int code_byte_;
+  int quant_byte_;
 };
 
 std::vector<float> random_floats(size_t count, unsigned seed);
@@ -40,7 +40,7 @@ class Rig {
   Rig(Backend& backend, const program::Program& compiled, const program::WeightSource& weights,
       const Capacity& capacity);
 
-  // The output named "out", for each token in turn.
+  // Returns the output named "out", for each token in turn.
   std::vector<float> step(const std::vector<Feed>& feeds);
 
   // Shares the parent's whole pages, and copies the last one if it has room left. Copies its state.
@@ -71,7 +71,7 @@ class Rig {
 void append(std::vector<float>& all, const std::vector<float>& more);
 
 std::vector<float> steps_of_many_sizes(Rig& rig);
-// Prompts that cross pieces, samples that share them, and both in one step.
+// Runs prompts that cross KV splits, samples that share them, and both in one step.
 std::vector<float> a_busy_server(Rig& rig);
 
 }  // namespace plait::backend

@@ -1,4 +1,4 @@
-// The choice of experts where scores leave it open.
+// MoE routing where scores tie or are not numbers.
 #include "backend/host/routing.h"
 
 #include <gmock/gmock.h>

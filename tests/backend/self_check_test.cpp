@@ -14,15 +14,15 @@ using testing::HasSubstr;
 
 const Kernels& sound() { return *cpu::portable_kernels(); }
 
-// By two places, since a later rounding may undo one.
+// It moves by two ulps, since a later rounding may undo one.
 void nudge(float& x) { x = std::nextafter(std::nextafter(x, 0.0F), 0.0F); }
 
 template <int bits>
-const Kernels* with_a_faulty_product() {
+const Kernels* with_a_faulty_matmul() {
   static Kernels faulty = sound();
-  faulty.multiply = [](const cpu::PanelProduct& product) {
-    sound().multiply(product);
-    if (product.format->bits == bits) nudge(product.sums[0]);
+  faulty.matmul = [](const cpu::PanelMatMul& job) {
+    sound().matmul(job);
+    if (job.format->bits == bits) nudge(job.sums[0]);
   };
   return &faulty;
 }
@@ -30,10 +30,10 @@ const Kernels* with_a_faulty_product() {
 template <CacheType type>
 const Kernels* with_faulty_attention() {
   static Kernels faulty = sound();
-  faulty.attend = [](const cpu::PieceAttention& piece) {
-    sound().attend(piece);
-    float* last = piece.states + (piece.visible.size() - 1) * piece.layout.state_floats();
-    if (piece.layout.type == type) nudge(last[piece.layout.total_at()]);
+  faulty.attend = [](const cpu::SplitAttention& split) {
+    sound().attend(split);
+    float* last = split.states + (split.visible.size() - 1) * split.layout.state_floats();
+    if (split.layout.type == type) nudge(last[split.layout.total_at()]);
   };
   return &faulty;
 }
@@ -45,8 +45,8 @@ TEST(SelfCheck, TheBestKernelsOfThisCpuPass) {
 
 TEST(SelfCheck, AnErrorInTheLastBitsBringsAWarningAndTheNextKernels) {
   for (const auto faulty :
-       {with_a_faulty_product<4>, with_a_faulty_product<5>, with_a_faulty_product<6>,
-        with_a_faulty_product<8>, with_a_faulty_product<16>, with_a_faulty_product<32>,
+       {with_a_faulty_matmul<4>, with_a_faulty_matmul<5>, with_a_faulty_matmul<6>,
+        with_a_faulty_matmul<8>, with_a_faulty_matmul<16>, with_a_faulty_matmul<32>,
         with_faulty_attention<CacheType::f32>, with_faulty_attention<CacheType::f16>,
         with_faulty_attention<CacheType::q8>}) {
     const std::vector<InstructionSet> sets = {
@@ -60,7 +60,7 @@ TEST(SelfCheck, AnErrorInTheLastBitsBringsAWarningAndTheNextKernels) {
 }
 
 TEST(SelfCheck, IfNoKernelsPassThatIsAnError) {
-  const std::vector<InstructionSet> sets = {{"planted", "", with_a_faulty_product<4>}};
+  const std::vector<InstructionSet> sets = {{"planted", "", with_a_faulty_matmul<4>}};
   EXPECT_THAT(test::error_of([&] { first_sound(sets); }), HasSubstr("PLAIT_CPU_KERNELS"));
 }
 

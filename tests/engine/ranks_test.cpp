@@ -19,7 +19,7 @@ using testing::AllOf;
 using testing::Each;
 using testing::HasSubstr;
 
-// What each rank threw. `vary` may give the others another config than rank 0's.
+// Returns what each rank threw. `vary` may give the others another config than rank 0's.
 std::vector<std::string> on_ranks(int ranks, EngineConfig config,
                                   const engine::RankCommand& command,
                                   const std::function<void(EngineConfig&)>& vary = {}) {
@@ -40,7 +40,7 @@ std::vector<Request> crowded_requests() {
     GenerationConfig& config = requests.back().config;
     config.ignore_eos = true;
     config.logprobs = 2;
-    if (index == 0) config.logit_bias = {{70, 100}, {71, 100}};  // So that n-grams draft.
+    if (index == 0) config.logit_bias = {{70, 100}, {71, 100}};  // This makes n-grams draft.
   }
   return requests;
 }
@@ -72,7 +72,7 @@ EngineStats expect_one_ranks_answers(const EngineConfig& config,
   return stats;
 }
 
-// The first output for each token of a short text, with no engine in between.
+// Returns the first output for each token of a short text, with no engine in between.
 std::vector<float> outputs_on(backend::Backend& backend, const engine::ModelSpec& model) {
   const program::Program& program = model.program;
   const auto executor = backend.bind(program, engine::load_weights(model, backend), {5, 5, 32});
@@ -112,8 +112,8 @@ void expect_one_ranks_outputs(const std::filesystem::path& path,
   for (const int ranks : counts) {
     const auto errors = ThreadRanks(ranks).run([&](backend::Transport& transport) {
       ThreadPool pool(1);
-      backend::ShardBackend share(backend::make_cpu_backend(pool), transport, pool);
-      const std::vector<float> outputs = run_on(share);
+      backend::ShardBackend shard(backend::make_cpu_backend(pool), transport, pool);
+      const std::vector<float> outputs = run_on(shard);
       EXPECT_TRUE(transport.rank() > 0 || outputs == expected) << path << " on " << ranks;
     });
     EXPECT_THAT(errors, Each("")) << path;
@@ -142,7 +142,7 @@ TEST_P(RanksOfEachFamily, GiveOneRanksTokensWithSamplesPreemptionAndDrafts) {
   EXPECT_GT(stats.draft_tokens, 0);
 }
 
-TEST(Ranks, ReadTheirSharesFromEveryKindOfFile) {
+TEST(Ranks, ReadTheirShardsFromEveryKindOfFile) {
   for (const char* model :
        {"gguf/quantized.gguf", "gguf/qwen2-00001-of-00002.gguf", "gguf_architectures/gpt-oss.gguf",
         "gguf_architectures/gptneox.gguf", "mlc/llama-q3f16_1", "mlc/gpt2-q4f16_0",
@@ -199,22 +199,22 @@ TEST(Ranks, MeasurePerplexityAgainstABaseline) {
   EXPECT_THAT(on_ranks(2, config, check), Each(""));
 }
 
-TEST(Ranks, JoinFourTimesALayer) {
+TEST(Ranks, AllGatherFourTimesALayer) {
   const engine::ModelSpec model = engine::read_model_spec(fixture("models/llama").string(), {});
   ThreadRanks ranks(2);
   ranks.run([&](backend::Transport& transport) {
     ThreadPool pool(1);
-    backend::ShardBackend share(backend::make_cpu_backend(pool), transport, pool);
-    outputs_on(share, model);
+    backend::ShardBackend shard(backend::make_cpu_backend(pool), transport, pool);
+    outputs_on(shard, model);
   });
   EXPECT_EQ(ranks.traffic(0).exchanges, 4 * model.hparams.layers + 2);
-  // Rank 1's heads, hidden state twice, and inner values, each padded to blocks of 32.
+  // Rank 1 sends its heads, hidden state twice, and inner values, each padded to blocks of 32.
   const int layer_floats = 64 + 32 + 96 + 32;
   EXPECT_EQ(ranks.traffic(0).received_bytes,
             5 * 4 * (64 + model.hparams.layers * layer_floats + 384 / 2));
 }
 
-TEST(Ranks, EachHoldOnlyTheirShareOfWeightsAndCache) {
+TEST(Ranks, EachHoldOnlyTheirShardOfWeightsAndCache) {
   const TempDir folder;
   folder.write("config.json", R"({"model_type": "llama", "vocab_size": 32768, "hidden_size": 2048,
       "num_hidden_layers": 2, "num_attention_heads": 32, "num_key_value_heads": 4,

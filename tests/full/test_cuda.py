@@ -1,4 +1,4 @@
-"""CUDA without a GPU: nvcc compiles it, and tests/cuda/stand_in runs it on the CPU."""
+"""CUDA without a GPU: nvcc compiles it, and tests/backend/cuda/stand_in runs it on the CPU."""
 
 import os
 import re
@@ -45,7 +45,7 @@ def test_every_kernel_compiles_for_each_architecture_and_none_spills():
 
 def test_the_driver_copes_with_odd_machines_and_failures():
     build("cuda_test")
-    assert "SKIPPED" not in output_of(FOLDER / "tests/cuda/cuda_test")
+    assert "SKIPPED" not in output_of(FOLDER / "tests/backend/cuda/cuda_test")
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Every check of tests/backend/gpu_checks.cpp on lavapipe. The quick tests run only a few."""
+"""Every check of tests/backend/gpu/checks.cpp on lavapipe. The quick tests run only a few."""
 
 import pytest
 

@@ -1,4 +1,4 @@
-"""scripts/test-gpu, and through its program, Vulkan's matrix units on a recent lavapipe."""
+"""scripts/test-gpu, and through its program, Vulkan's tensor cores on a recent lavapipe."""
 
 import os
 import re
@@ -38,14 +38,15 @@ def test_it_builds_a_program_that_needs_no_library_and_can_be_moved(tmp_path):
 
 
 @pytest.mark.skipif(not RECENT.exists(), reason="needs conda-forge's lavapipe: scripts/setup full")
-def test_matrix_units_pass_every_check(tmp_path):
+def test_tensor_cores_pass_every_check(tmp_path):
     # The folder's other headers are not meant for the system's compiler.
     for name in ("vulkan", "vk_video"):
         shutil.copytree(RECENT / "include" / name, tmp_path / name)
     folder = ROOT / "build-gpu-recent"
     tools = [f"-DPLAIT_GLSLANG={RECENT}/bin/glslang", f"-DPLAIT_VULKAN_HEADERS={tmp_path}"]
     subprocess.run(
-        ["cmake", "-S", ROOT / "tests/gpu_check", "-B", folder, "-GNinja", *tools], check=True
+        ["cmake", "-S", ROOT / "tests/backend/gpu/standalone", "-B", folder, "-GNinja", *tools],
+        check=True,
     )
     subprocess.run(
         ["cmake", "--build", folder, "-j", str(len(os.sched_getaffinity(0)))], check=True

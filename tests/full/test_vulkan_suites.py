@@ -27,7 +27,7 @@ def test_every_family_and_file_format_matches_transformers(variables):
 
 
 def test_windows_and_full_attention_match_transformers_at_long_positions():
-    gemma3 = "Fixtures/Logits.*AtLongPositions*/19"
+    gemma3 = "Fixtures/Logits.*AtLongPositions*/gemma3"
     lavapipe.run_suite("models", gemma3, lavapipe.environment())
 
 

@@ -63,7 +63,14 @@ INSTANTIATE_TEST_SUITE_P(
                     "qwen2/window-off", "qwen2/layer-types", "gpt2", "gpt2/scaled-by-layer",
                     "qwen3", "gemma", "gemma2", "gemma2/default-caps", "gemma2/no-caps", "gemma3",
                     "gemma3/rope-parameters", "gemma3-multimodal", "phi3", "phi3/short", "smollm3",
-                    "smollm3/listed", "olmo2", "granite", "gpt_neox", "gpt_neox/sequential"));
+                    "smollm3/listed", "olmo2", "granite", "gpt_neox", "gpt_neox/sequential"),
+    // tests/full/test_vulkan_suites.py selects one by its name.
+    [](const auto& test) {
+      std::string name = test.param;
+      std::ranges::replace_if(
+          name, [](char letter) { return letter == '/' || letter == '-'; }, '_');
+      return name;
+    });
 
 INSTANTIATE_TEST_SUITE_P(Mixtures, Logits,
                          testing::Values("mixtral", "mixtral/windowed", "qwen2_moe",

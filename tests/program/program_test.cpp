@@ -59,10 +59,10 @@ TEST(Compile, KeepsInTheBodyWhatAnEveryTokenOutputNeeds) {
   EXPECT_EQ(letters(compile(transformer({0}, true)).output_stage), "M");
 }
 
-TEST(Compile, LeavesAloneAProductThatIsReadTwice) {
+TEST(Compile, LeavesAloneAMatMulThatIsReadTwice) {
   Builder model;
-  const ValueId product = model.linear(model.input(8), 8, {"w"});
-  model.output("sum", model.add(model.activate(product, Activation::silu), product));
+  const ValueId matmul = model.linear(model.input(8), 8, {"w"});
+  model.output("sum", model.add(model.activate(matmul, Activation::silu), matmul));
   EXPECT_EQ(letters(compile(std::move(model).finish()).output_stage), "MFC");
 }
 
@@ -101,7 +101,7 @@ TEST(Compile, DealsLayersIntoEqualGroupsOfOneWindowEach) {
   EXPECT_EQ(places.size(), 6);
 }
 
-TEST(WeightFormat, TakesNoMoreBitsThanItsCodesAndScales) {
+TEST(WeightFormat, TakesNoMoreBitsThanItsQuantsAndScales) {
   const auto bits_per_weight = [](const WeightFormat& format) {
     return 8.0 * static_cast<double>(format.panel_bytes(4096)) / (4096 * kPanelRows);
   };
@@ -111,7 +111,7 @@ TEST(WeightFormat, TakesNoMoreBitsThanItsCodesAndScales) {
             6.5625);
 }
 
-// `with_tap` adds a product that only a second output needs, as a draft head does.
+// `with_tap` adds a matmul that only a second output needs, as a draft head does.
 Program wide_model_at_q4(int key_width, bool with_tap = false) {
   Builder model;
   ValueId x = model.embed_tokens({"embedding"}, 100, 576);
@@ -195,11 +195,11 @@ TEST(Quantize, ErrsNoMoreThanPlainRoundingAndPadsWithZeros) {
       for (int column = 0; column < columns; ++column) {
         const float* source = &weights[row * kColumns];
         const int first = column / kBlockColumns * kBlockColumns;
-        double most = 1e-30;
+        double maximum = 1e-30;
         for (int at = first; at < std::min(first + kBlockColumns, kColumns); ++at) {
-          most = std::max<double>(most, std::abs(source[at]));
+          maximum = std::max<double>(maximum, std::abs(source[at]));
         }
-        const double step = most / (std::pow(2, std::min(format.bits, 12) - 1) - 1);
+        const double step = maximum / (std::pow(2, std::min(format.bits, 12) - 1) - 1);
         plain_error += std::pow(std::remainder(source[column], step), 2);
         error += std::pow(restored[column] - source[column], 2);
       }

@@ -4,6 +4,7 @@ import functools
 import os
 import re
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -29,10 +30,23 @@ def environment(subgroup_size: int = 8, **more: str) -> dict[str, str]:
     return {**os.environ, "PLAIT_VULKAN_VALIDATE": "1", "LP_NATIVE_VECTOR_WIDTH": width, **more}
 
 
+def _lists_any(program: Path, pattern: str) -> bool:
+    command = [str(program), "--gtest_list_tests", f"--gtest_filter={pattern}"]
+    return (
+        re.search(r"^  \w", subprocess.check_output(command, text=True), re.MULTILINE) is not None
+    )
+
+
 def run_suite(layer: str, tests: str, variables: dict[str, str]) -> None:
-    """Runs those GoogleTest tests of a layer on it."""
+    """Runs the GoogleTest tests of a layer that a filter selects, on lavapipe.
+
+    Every pattern of the filter must match some test, so that a renamed test cannot drop out unseen.
+    """
+    program = BINARY.parent / "tests" / f"{layer}_test"
+    stale = [each for each in re.split("[:-]", tests) if each and not _lists_any(program, each)]
+    assert not stale, f"{program.name} has no test that matches {stale}"
     done = subprocess.run(
-        [BINARY.parent / "tests" / f"{layer}_test", "--gtest_brief=1", f"--gtest_filter={tests}"],
+        [program, "--gtest_brief=1", f"--gtest_filter={tests}"],
         env={**variables, "PLAIT_TEST_DEVICE": device()},
         capture_output=True,
         text=True,

@@ -49,7 +49,7 @@ class ThreadRanks {
     changed_.notify_all();
   }
 
-  Traffic& traffic(int rank) { return traffic_[rank]; }  // For that rank's thread.
+  Traffic& traffic(int rank) { return traffic_[rank]; }  // Only that rank's thread may call it.
 
  private:
   class End final : public backend::Transport {
@@ -60,7 +60,7 @@ class ThreadRanks {
     int ranks() const override { return all_.ranks_; }
     void abandon(const std::string& reason) override { all_.lose(reason); }
 
-    void exchange(std::span<const Outgoing> sends, std::span<const Incoming> receipts) override {
+    void exchange(std::span<const Outgoing> sends, std::span<const Incoming> receives) override {
       std::unique_lock lock(all_.mutex_);
       if (!all_.loss_.empty()) throw EngineFailure(all_.loss_);
       ++all_.traffic_[rank_].exchanges;
@@ -68,13 +68,13 @@ class ThreadRanks {
         all_.mail_[rank_ * ranks() + send.to].emplace_back(send.bytes.begin(), send.bytes.end());
       }
       all_.changed_.notify_all();
-      for (const Incoming& receipt : receipts) {
-        auto& queue = all_.mail_[receipt.from * ranks() + rank_];
+      for (const Incoming& receive : receives) {
+        auto& queue = all_.mail_[receive.from * ranks() + rank_];
         all_.changed_.wait(lock, [&] { return !queue.empty() || !all_.loss_.empty(); });
         if (queue.empty()) throw EngineFailure(all_.loss_);
-        ASSERT_EQ(queue.front().size(), receipt.bytes.size());
-        std::copy(queue.front().begin(), queue.front().end(), receipt.bytes.begin());
-        all_.traffic_[rank_].received_bytes += std::ssize(receipt.bytes);
+        ASSERT_EQ(queue.front().size(), receive.bytes.size());
+        std::copy(queue.front().begin(), queue.front().end(), receive.bytes.begin());
+        all_.traffic_[rank_].received_bytes += std::ssize(receive.bytes);
         queue.pop_front();
       }
     }
@@ -87,7 +87,7 @@ class ThreadRanks {
   int ranks_;
   std::mutex mutex_;
   std::condition_variable changed_;
-  std::vector<std::deque<std::vector<std::byte>>> mail_;  // By sender, then receiver.
+  std::vector<std::deque<std::vector<std::byte>>> mail_;  // It is indexed by sender, then receiver.
   std::vector<Traffic> traffic_;
   std::string loss_;
 };

@@ -1,4 +1,6 @@
-// Runs Attention ops: finds the queries that read the same pages, and shares them out.
+// Runs Attention ops on the paged KV cache. It groups the queries that read the same pages into
+// tiles, so that samples of one prompt read its keys once, and divides the tiles among threads.
+// kernels/attention.h has the algorithm.
 #pragma once
 #include <vector>
 
@@ -26,22 +28,22 @@ class AttentionRunner {
   // Neighbouring tokens of order_ that have pages in common.
   struct Tile {
     std::span<const int> rows;
-    Range pieces;  // That any of them sees.
+    Range splits;  // Some row sees each of these KV splits.
   };
 
   std::byte* head_in(PageId page, int kv_head) const;
   void store_keys_and_values();
   void make_tiles();
-  void attend_whole(int items);
-  void attend_split(int items, int pieces, std::int64_t piece_floats);
+  void attend_in_turn(int items);
+  void attend_in_parallel(int items, int splits, std::int64_t split_floats);
 
   const HostExecutor& step_;
   const Kernels& kernels_;
   ThreadPool& pool_;
   HeadLayout layout_;
-  int tile_queries_;  // The most that a tile can have.
-  Arena workspaces_;  // Each thread's queries and states.
-  Arena piece_states_;
+  int tile_queries_;  // A tile has at most this many queries.
+  Arena workspaces_;  // This holds each thread's queries and states.
+  Arena split_states_;
   std::vector<int> order_;
   std::vector<Tile> tiles_;
   const program::Attention* op_ = nullptr;

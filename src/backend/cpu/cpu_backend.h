@@ -15,18 +15,20 @@ struct Kernels;
 }
 
 struct InstructionSet {
-  std::string_view name;             // As in docs/cpu.md.
-  std::string_view title;            // For people.
-  const cpu::Kernels* (*kernels)();  // Gives null if this CPU cannot run them.
+  std::string_view name;             // docs/cpu.md lists these names.
+  std::string_view title;            // This is the name in logs.
+  const cpu::Kernels* (*kernels)();  // It returns null if this CPU cannot run them.
 };
 
-// The names of those that this CPU can run, best first. All give the reference back end's bits.
+// Returns the names of the sets that this CPU can run, best first. All give the reference back
+// end's bits.
 std::vector<std::string_view> cpu_instruction_sets();
 
-// The first that this CPU can run and that passes the self-check. Warns of each that fails it.
+// Returns the first set that this CPU can run and that passes the self-check. Warns of each that
+// fails it.
 const InstructionSet& first_sound(std::span<const InstructionSet> sets);
 
-// The named one, unchecked, or else the first sound one, which a process looks for only once.
+// Returns the named set, unchecked, or else first_sound(), which a process runs only once.
 const InstructionSet& choose_instruction_set(std::string_view name = {});
 
 // `pool` must outlive the back end.

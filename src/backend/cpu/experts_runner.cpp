@@ -14,29 +14,29 @@ using program::Program;
 using program::Projection;
 using program::Weight;
 
-static_assert(kPanelRows == kBlockColumns, "One product's panel is a block of the next's input.");
+static_assert(kPanelRows == kBlockColumns, "One matmul's panel is a block of the next's input.");
 
-// Of one token's input to the matrix.
+// Returns the size of one token's input to the matrix.
 std::int64_t operand_bytes(const Weight& weight) {
   const std::int64_t block_bytes =
       weight.format.is_float() ? kBlockColumns * sizeof(float) : sizeof(ActivationBlock);
   return ceil_div(weight.columns, kBlockColumns) * block_bytes;
 }
 
-bool up_has_own_operand(const Program& program, const Experts::Expert& network) {
-  return program[network.up.weight].format != program[network.gate.weight].format;
+bool up_has_own_operand(const Program& program, const Experts::Expert& expert) {
+  return program[expert.up.weight].format != program[expert.gate.weight].format;
 }
 
-std::int64_t visit_bytes(const Program& program, const Experts::Expert& network) {
-  return operand_bytes(program[network.gate.weight]) + operand_bytes(program[network.down.weight]) +
-         (up_has_own_operand(program, network) ? operand_bytes(program[network.up.weight]) : 0);
+std::int64_t assignment_bytes(const Program& program, const Experts::Expert& expert) {
+  return operand_bytes(program[expert.gate.weight]) + operand_bytes(program[expert.down.weight]) +
+         (up_has_own_operand(program, expert) ? operand_bytes(program[expert.up.weight]) : 0);
 }
 
 Range part_of(int count, int part, int parts) {
   return {count * part / parts, count * (part + 1) / parts};
 }
 
-// Calls use(panels) for as many of them at a time as one kernel call takes.
+// Calls use(panels) for as many panels at a time as one kernel call takes.
 template <class Use>
 void for_each_call(Range panels, int tokens, const Use& use) {
   const int together = std::min(kPanelTokens / tokens, kMaxPanels);
@@ -81,14 +81,14 @@ class ExpertsRunner::Operand {
   // The sums are [panel][token][row], and include the bias.
   void multiply(Range panels, float* sums) const {
     const HostWeights& weights = runner_.step_.weights();
-    runner_.kernels_.multiply({.format = &weight_.format,
-                               .first_panel = weights.panel(by_.weight, panels.first),
-                               .panels = panels.end - panels.first,
-                               .columns = columns_,
-                               .tokens = tokens_,
-                               .blocks = blocks(),
-                               .floats = floats(),
-                               .sums = sums});
+    runner_.kernels_.matmul({.format = &weight_.format,
+                             .first_panel = weights.panel(by_.weight, panels.first),
+                             .panels = panels.end - panels.first,
+                             .columns = columns_,
+                             .tokens = tokens_,
+                             .blocks = blocks(),
+                             .floats = floats(),
+                             .sums = sums});
     if (!by_.bias) return;
     for (int panel = panels.first; panel < panels.end; ++panel) {
       const float* bias = weights.vector(*by_.bias) + panel * kPanelRows;
@@ -116,7 +116,7 @@ struct ExpertsRunner::Operands {
   Operand down;
 };
 
-// The most that any of a program's ops needs, however the tokens choose.
+// Upper bounds on what a program's ops need, however the tokens are routed.
 struct ExpertsRunner::Sizes {
   Sizes(const Program& program, const Capacity& capacity) {
     add(program, program.body, capacity.step_tokens);
@@ -128,24 +128,25 @@ struct ExpertsRunner::Sizes {
       const auto* op = std::get_if<Experts>(&each);
       if (op == nullptr) continue;
       experts = std::max<std::int64_t>(experts, std::ssize(op->experts));
-      visits = std::max(visits, rows * op->rule.top_k);
-      for (const Experts::Expert& network : op->experts) {
+      assignments = std::max(assignments, rows * op->rule.top_k);
+      for (const Experts::Expert& expert : op->experts) {
         operands_bytes =
-            std::max(operands_bytes, rows * op->rule.top_k * visit_bytes(program, network));
+            std::max(operands_bytes, rows * op->rule.top_k * assignment_bytes(program, expert));
       }
     }
   }
 
-  std::int64_t groups() const { return experts + visits / kChunkTokens; }
+  std::int64_t groups() const { return experts + assignments / kChunkTokens; }
 
   std::int64_t experts = 0;
-  std::int64_t visits = 0;
+  std::int64_t assignments = 0;
   std::int64_t operands_bytes = 0;
 };
 
 std::int64_t ExpertsRunner::scratch_bytes(const Program& program, const Capacity& capacity) {
   const Sizes sizes(program, capacity);
-  return sizes.operands_bytes + sizes.visits * std::int64_t{sizeof(Choice) + sizeof(Visit)} +
+  return sizes.operands_bytes +
+         sizes.assignments * std::int64_t{sizeof(Choice) + sizeof(Assignment)} +
          sizes.experts * std::int64_t{sizeof(int)} + sizes.groups() * std::int64_t{sizeof(Group)};
 }
 
@@ -159,8 +160,8 @@ ExpertsRunner::ExpertsRunner(const HostExecutor& step, const Sizes& sizes, const
       kernels_(kernels),
       pool_(pool),
       operands_(sizes.operands_bytes, "the experts' inputs"),
-      visits_(sizes.visits) {
-  choices_.reserve(sizes.visits);
+      assignments_(sizes.assignments) {
+  choices_.reserve(sizes.assignments);
   cursors_.reserve(sizes.experts);
   groups_.reserve(sizes.groups());
 }
@@ -168,75 +169,77 @@ ExpertsRunner::ExpertsRunner(const HostExecutor& step, const Sizes& sizes, const
 void ExpertsRunner::choose_experts() {
   const Rows scores = step_.value(op_->scores);
   const Rows out = step_.value(op_->out);
-  const size_t chosen = op_->rule.top_k;
-  choices_.resize(step_.rows() * chosen);
+  const size_t top_k = op_->rule.top_k;
+  choices_.resize(step_.rows() * top_k);
   pool_.for_each(step_.rows(), [&](int row, int /*thread*/) {
-    route(op_->rule.routing_weights, scores[row],
-          std::span(choices_).subspan(row * chosen, chosen));
+    route(op_->rule.routing_weights, scores[row], std::span(choices_).subspan(row * top_k, top_k));
     if (op_->phase != Experts::Phase::gate_up) std::ranges::fill(padded(out, row), 0.0F);
   });
 }
 
-// A counting sort, after which each expert's visits are cut into nearly equal groups.
+// This is a counting sort by expert. Each expert's assignments are then cut into nearly equal
+// groups.
 void ExpertsRunner::make_groups() {
   cursors_.assign(op_->experts.size(), 0);
   for (const Choice& choice : choices_) ++cursors_[choice.expert];
   std::exclusive_scan(cursors_.begin(), cursors_.end(), cursors_.begin(), 0);
-  const int chosen = op_->rule.top_k;
+  const int top_k = op_->rule.top_k;
   for (int at = 0; at < std::ssize(choices_); ++at) {
-    visits_[cursors_[choices_[at].expert]++] = {at / chosen, at % chosen, choices_[at].share};
+    assignments_[cursors_[choices_[at].expert]++] = {at / top_k, at % top_k,
+                                                     choices_[at].routing_weight};
   }
 
   groups_.clear();
   std::byte* operands = operands_.data();
   int first = 0;
-  for (size_t expert = 0; expert < cursors_.size(); ++expert) {
-    const Experts::Expert& network = op_->experts[expert];
-    for (int parts = ceil_div(cursors_[expert] - first, kChunkTokens); parts > 0; --parts) {
-      const int tokens = ceil_div(cursors_[expert] - first, parts);
-      groups_.push_back({&network, std::span(visits_).subspan(first, tokens), operands});
-      operands += tokens * visit_bytes(step_.program(), network);
+  for (size_t index = 0; index < cursors_.size(); ++index) {
+    const Experts::Expert& expert = op_->experts[index];
+    for (int parts = ceil_div(cursors_[index] - first, kChunkTokens); parts > 0; --parts) {
+      const int tokens = ceil_div(cursors_[index] - first, parts);
+      groups_.push_back({&expert, std::span(assignments_).subspan(first, tokens), operands});
+      operands += tokens * assignment_bytes(step_.program(), expert);
       first += tokens;
     }
   }
 }
 
 ExpertsRunner::Operands ExpertsRunner::operands_of(const Group& group) const {
-  const Experts::Expert& network = *group.network;
-  const auto tokens = static_cast<int>(group.visits.size());
-  const Operand gate(*this, network.gate, tokens, group.operands);
-  const Operand up(*this, network.up, tokens,
-                   up_has_own_operand(step_.program(), network) ? gate.end() : group.operands);
-  return {gate, up, {*this, network.down, tokens, up.end()}};
+  const Experts::Expert& expert = *group.expert;
+  const auto tokens = static_cast<int>(group.assignments.size());
+  const Operand gate(*this, expert.gate, tokens, group.operands);
+  const Operand up(*this, expert.up, tokens,
+                   up_has_own_operand(step_.program(), expert) ? gate.end() : group.operands);
+  return {gate, up, {*this, expert.down, tokens, up.end()}};
 }
 
-std::span<float> ExpertsRunner::between_halves(const Visit& visit) const {
+std::span<float> ExpertsRunner::between_phases(const Assignment& assignment) const {
   const Rows between = step_.value(op_->phase == Experts::Phase::gate_up ? op_->out : op_->in);
   const int floats = between.stride / op_->rule.top_k;
-  return padded(between, visit.row).subspan(visit.turn * floats, floats);
+  return padded(between, assignment.row).subspan(assignment.turn * floats, floats);
 }
 
 void ExpertsRunner::gather(const Group& group) const {
   const Operands operands = operands_of(group);
   if (op_->phase == Experts::Phase::down) {
-    for (int token = 0; token < std::ssize(group.visits); ++token) {
-      operands.down.write(token, 0, between_halves(group.visits[token]));
+    for (int token = 0; token < std::ssize(group.assignments); ++token) {
+      operands.down.write(token, 0, between_phases(group.assignments[token]));
     }
     return;
   }
-  const bool twice = up_has_own_operand(step_.program(), *group.network);
+  const bool twice = up_has_own_operand(step_.program(), *group.expert);
   const Rows in = step_.value(op_->in);
-  for (int token = 0; token < std::ssize(group.visits); ++token) {
-    const std::span<const float> row = padded(in, group.visits[token].row);
+  for (int token = 0; token < std::ssize(group.assignments); ++token) {
+    const std::span<const float> row = padded(in, group.assignments[token].row);
     operands.gate.write(token, 0, row);
     if (twice) operands.up.write(token, 0, row);
   }
 }
 
-// From the group's input to some blocks of what its down projection reads.
-void ExpertsRunner::expand(const Group& group, Range panels) const {
+// Runs some panels of the gate and up projections, and writes those blocks of the down projection's
+// input.
+void ExpertsRunner::gate_up(const Group& group, Range panels) const {
   const Operands operands = operands_of(group);
-  const auto tokens = static_cast<int>(group.visits.size());
+  const auto tokens = static_cast<int>(group.assignments.size());
   alignas(64) float gates[kPanelTokens * kPanelRows];
   alignas(64) float ups[kPanelTokens * kPanelRows];
   alignas(64) float inner[kPanelTokens * kPanelRows];
@@ -255,7 +258,8 @@ void ExpertsRunner::expand(const Group& group, Range panels) const {
     for (int token = 0; token < tokens; ++token) {
       const auto values = std::span(inner).subspan(token * width, width);
       if (op_->phase == Experts::Phase::gate_up) {
-        std::ranges::copy(values, &between_halves(group.visits[token])[some.first * kPanelRows]);
+        std::ranges::copy(values,
+                          &between_phases(group.assignments[token])[some.first * kPanelRows]);
       } else {
         operands.down.write(token, some.first, values);
       }
@@ -267,25 +271,26 @@ void ExpertsRunner::add_results(const Group& group, Range panels) const {
   const Operand down = operands_of(group).down;
   const Rows out = step_.value(op_->out);
   alignas(64) float sums[kPanelTokens * kPanelRows];
-  for_each_call(panels, static_cast<int>(group.visits.size()), [&](Range some) {
+  for_each_call(panels, static_cast<int>(group.assignments.size()), [&](Range some) {
     down.multiply(some, sums);
     const float* results = sums;
     for (int panel = some.first; panel < some.end; ++panel) {
-      for (const Visit visit : group.visits) {
-        float* total = out[visit.row].data() + panel * kPanelRows;
-        for (int row = 0; row < kPanelRows; ++row) total[row] += visit.share * results[row];
+      for (const Assignment assignment : group.assignments) {
+        float* total = out[assignment.row].data() + panel * kPanelRows;
+        for (int row = 0; row < kPanelRows; ++row)
+          total[row] += assignment.routing_weight * results[row];
         results += kPanelRows;
       }
     }
   });
 }
 
-void ExpertsRunner::expand_all() const {
+void ExpertsRunner::gate_up_all() const {
   const auto groups = static_cast<int>(groups_.size());
   const int panels = step_.program()[op_->experts[0].gate.weight].panels();
   const int parts = std::min(panels, ceil_div(kItemsPerThread * pool_.threads(), groups));
   pool_.for_each(groups * parts, [&](int item, int /*thread*/) {
-    expand(groups_[item / parts], part_of(panels, item % parts, parts));
+    gate_up(groups_[item / parts], part_of(panels, item % parts, parts));
   });
 }
 
@@ -305,7 +310,7 @@ void ExpertsRunner::run(const Experts& op) {
   make_groups();
   pool_.for_each(static_cast<int>(groups_.size()),
                  [&](int group, int /*thread*/) { gather(groups_[group]); });
-  if (op.phase != Experts::Phase::down) expand_all();
+  if (op.phase != Experts::Phase::down) gate_up_all();
   if (op.phase != Experts::Phase::gate_up) add_all_results();
 }
 

@@ -23,17 +23,17 @@ class ExpertsRunner {
   class Operand;
   struct Sizes;
 
-  // A token's turn at one of its experts.
-  struct Visit {
+  // The assignment of one token to one of its experts.
+  struct Assignment {
     int row;
-    int turn;  // Among the token's.
-    float share;
+    int turn;  // This is the expert's index among the token's top k.
+    float routing_weight;
   };
 
-  // Visits to one expert that go through the kernels together, and their place in operands_.
+  // Assignments to one expert that go through the kernels together, and their place in operands_.
   struct Group {
-    const program::Experts::Expert* network;
-    std::span<const Visit> visits;
+    const program::Experts::Expert* expert;
+    std::span<const Assignment> assignments;
     std::byte* operands;
   };
 
@@ -45,21 +45,21 @@ class ExpertsRunner {
   void choose_experts();
   void make_groups();
   Operands operands_of(const Group& group) const;
-  std::span<float> between_halves(const Visit& visit) const;
+  std::span<float> between_phases(const Assignment& assignment) const;
   void gather(const Group& group) const;
-  void expand(const Group& group, Range panels) const;
+  void gate_up(const Group& group, Range panels) const;
   void add_results(const Group& group, Range panels) const;
-  void expand_all() const;
+  void gate_up_all() const;
   void add_all_results() const;
 
   const HostExecutor& step_;
   const Kernels& kernels_;
   ThreadPool& pool_;
   Arena operands_;
-  std::vector<Choice> choices_;  // By row.
-  std::vector<Visit> visits_;    // By expert.
-  std::vector<int> cursors_;     // For each expert, into visits_.
-  std::vector<Group> groups_;    // By expert.
+  std::vector<Choice> choices_;          // These are in the order of rows.
+  std::vector<Assignment> assignments_;  // These are sorted by expert.
+  std::vector<int> cursors_;             // Each expert has an index into assignments_.
+  std::vector<Group> groups_;            // These are sorted by expert.
   const program::Experts* op_ = nullptr;
 };
 

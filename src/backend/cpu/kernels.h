@@ -13,12 +13,13 @@
 
 namespace plait::backend::cpu {
 
-// 32 inputs of one token, prepared for weights of one format.
+// A block of 32 activations of one token, quantized for weights of one format.
 struct ActivationBlock {
   std::array<std::int8_t, program::kBlockColumns> quants;
   float scale;
-  // What the sum of codes contributes, for the block or for each half. Without an offset it is the
-  // start of the sums, which cancels the weights' zero code; with one, it multiplies the offset.
+  // This is the term that depends only on the sum of the quants, for the block or for each half. If
+  // the weights have no offset, it is the integer that the dot products start from, which cancels
+  // the zero point. Otherwise it is a float that multiplies the offset.
   union Correction {
     std::int32_t integer;
     float real;
@@ -26,19 +27,20 @@ struct ActivationBlock {
   std::array<Correction, 2> corrections;
 };
 
-// Consecutive panels times some tokens.
-struct PanelProduct {
+// One call of the matmul kernel: consecutive panels times some tokens.
+struct PanelMatMul {
   const program::WeightFormat* format;
   const std::byte* first_panel;
   int panels;
-  int columns;  // Padded.
+  int columns;  // This includes the padding.
   int tokens;
-  const ActivationBlock* blocks;  // For integer formats: [block][token].
-  const float* floats;            // For float formats: [token][column].
-  float* sums;                    // The result: [panel][token][row].
+  const ActivationBlock* blocks;  // Integer formats read this, as [block][token].
+  const float* floats;            // Float formats read this, as [token][column].
+  float* sums;                    // The result goes here, as [panel][token][row].
 };
 
-// The end of a MatMul part, for the same panels. Any pointer but `sums` and `out` may be null.
+// The fused epilogue of a MatMul part, for the same panels. Any pointer but `sums` and `out` may be
+// null.
 struct PanelEpilogue {
   int panels;
   int tokens;
@@ -49,33 +51,35 @@ struct PanelEpilogue {
   const float* factor_bias;
   const float* residual;
   float* out;
-  int stride;  // Of `residual` and `out`.
+  int stride;  // It applies to `residual` and `out`.
 };
 
 inline constexpr int kMaxHeadSize = 512;
-// Not a power of two, so that neighbouring queries fall in different cache sets.
+// This is not a power of two, so that neighbouring queries fall in different cache sets.
 inline constexpr int kQueryStride = kMaxHeadSize + 16;
 
-// One KV head's share of a page, for one layer: keys as [dimension][token], so that lanes are
+// One KV head's part of a page, for one layer: keys as [dimension][token], so that SIMD lanes are
 // positions, then values as [token][dimension].
 //
-// At q8, both are padded to value_stride() and kept in quads like 8-bit weights: keys as
-// [dimension / 4][token][4], then values as [token / 4][dimension][4]. Each token's key scale
-// follows, and each token's value scale, as half floats.
+// At q8, both are padded to value_stride() and kept in quads like 8-bit weights: keys as [dimension
+// / 4][token][4], then values as [token / 4][dimension][4]. Each token's key scale follows, and
+// then each token's value scale, as half floats.
 struct HeadLayout {
   int head_size;
   CacheType type;
 
   int value_stride() const { return round_up(head_size, kSumLanes); }
-  int code_bytes() const { return kPageTokens * value_stride(); }  // Of keys, or values, at q8.
+  // At q8, the keys take this much, and so do the values.
+  int quant_bytes() const { return kPageTokens * value_stride(); }
   int bytes() const {
-    if (type == CacheType::q8) return 2 * (code_bytes() + kPageTokens * 2);
+    if (type == CacheType::q8) return 2 * (quant_bytes() + kPageTokens * 2);
     return kPageTokens * (head_size + value_stride()) * (type == CacheType::f16 ? 2 : 4);
   }
 
-  // A softmax in progress is the weighted sum of values, the largest score, and the total weight.
+  // The state of an online softmax is the weighted sum of values, the max score and the total
+  // weight.
   int state_floats() const { return value_stride() + kSumLanes; }
-  int most_at() const { return value_stride(); }
+  int max_at() const { return value_stride(); }
   int total_at() const { return value_stride() + 1; }
 };
 
@@ -84,25 +88,26 @@ struct Range {
   int end;
 };
 
-using PiecePages = std::array<const std::byte*, kPiecePages>;
+using SplitPages = std::array<const std::byte*, kSplitPages>;
 
-// Some queries against one piece of the context.
-struct PieceAttention {
+// One call of the attention kernel: some queries against one KV split.
+struct SplitAttention {
   HeadLayout layout;
-  PiecePages pages;  // All valid to read. Those that no query sees may hold anything finite.
-  std::span<const std::byte* const> upcoming;  // Pages to fetch into the cache meanwhile.
-  std::span<const Range> visible;              // For each query, counted from the piece's start.
-  const float* queries;                        // Rotated and scaled, kQueryStride apart.
-  float* states;                               // Each query's softmax, to fold the piece into.
-  float score_cap;                             // 0 for none.
+  SplitPages pages;  // All can be read. Those that no query sees may hold anything finite.
+  std::span<const std::byte* const> upcoming;  // The kernel prefetches these pages.
+  std::span<const Range> visible;              // Each query's range counts from the split's start.
+  // They are rotated and scaled, and lie kQueryStride apart.
+  const float* queries;
+  float* states;    // The split is merged into each query's state.
+  float score_cap;  // 0 means no cap.
 };
 
-inline constexpr int kFilterColumns = 128;  // The most that one call convolves.
+inline constexpr int kFilterColumns = 128;  // One call convolves at most this many.
 
 // One value head's tokens within one block of 16 positions.
 struct DeltaBlock {
   program::DeltaRule::Shape shape;
-  Range tokens;  // Counted from the block's start. The rows below start with the first of them.
+  Range tokens;  // They count from the block's start. The rows below start with the first of them.
   Rows queries;
   Rows keys;
   Rows values;
@@ -111,7 +116,7 @@ struct DeltaBlock {
   Rows out;
   float a_log;
   float* state;
-  float* next_state;  // Written if the tokens end the block. May be `state`.
+  float* next_state;  // It is written if the tokens end the block, and may be `state`.
   bool is_cold;       // The state is unlikely to be in the processor's cache.
 };
 
@@ -126,7 +131,7 @@ struct Kernels {
 
   void (*quantize)(const program::WeightFormat& format, std::span<const float> in,
                    ActivationBlock* out, int out_stride);
-  void (*multiply)(const PanelProduct& product);
+  void (*matmul)(const PanelMatMul& job);
   void (*finish)(const PanelEpilogue& epilogue);
 
   // `filters` is [tap][kFilterColumns], and `seen` has a row for each tap.
@@ -136,14 +141,14 @@ struct Kernels {
 
   void (*rotate)(std::span<const float> head, std::span<const float> rotation, float scale,
                  float* out);
-  // For a q8 cache: replaces a rotated query's floats with ActivationBlocks.
-  void (*round_query)(int head_size, float* query);
+  // For a q8 cache, this replaces a rotated query's floats with ActivationBlocks.
+  void (*quantize_query)(int head_size, float* query);
   void (*store)(const HeadLayout& layout, const float* key, const float* value, std::byte* page,
                 int slot);
-  void (*attend)(const PieceAttention& piece);
-  void (*fold)(const HeadLayout& layout, const float* piece_state, float* state);
+  void (*attend)(const SplitAttention& split);
+  void (*merge)(const HeadLayout& layout, const float* split_state, float* state);
 
-  // For benchmarks. Returns the number of multiply-adds that it did.
+  // This measures the roofline. It returns the number of multiply-adds that it did.
   std::int64_t (*multiply_at_peak)(int rounds);
 };
 

@@ -16,7 +16,7 @@ bool same_activations(const WeightFormat& a, const WeightFormat& b) {
   return a.group == b.group && a.zero_point() == b.zero_point();
 }
 
-// One format for each form that the op's input has to be quantized to.
+// Lists one weight format for each way in which the op's input has to be quantized.
 void list_forms(const Program& program, const MatMul& op, std::vector<WeightFormat>& forms) {
   forms.clear();
   const auto add = [&](const program::Projection& by) {
@@ -33,7 +33,7 @@ void list_forms(const Program& program, const MatMul& op, std::vector<WeightForm
 }  // namespace
 
 std::int64_t MatMulRunner::scratch_bytes(const Program& program, const Capacity& capacity) {
-  std::int64_t most_blocks = 0;
+  std::int64_t max_blocks = 0;
   std::vector<WeightFormat> forms;
   for (const auto& [stage, rows] : {std::pair{&program.body, capacity.step_tokens},
                                     std::pair{&program.output_stage, capacity.picked_rows}}) {
@@ -42,10 +42,10 @@ std::int64_t MatMulRunner::scratch_bytes(const Program& program, const Capacity&
       if (matmul == nullptr) continue;
       list_forms(program, *matmul, forms);
       const std::int64_t blocks = program[matmul->in].stride() / kBlockColumns;
-      most_blocks = std::max(most_blocks, blocks * rows * std::ssize(forms));
+      max_blocks = std::max(max_blocks, blocks * rows * std::ssize(forms));
     }
   }
-  return most_blocks * std::int64_t{sizeof(ActivationBlock)};
+  return max_blocks * std::int64_t{sizeof(ActivationBlock)};
 }
 
 MatMulRunner::MatMulRunner(const HostExecutor& step, const Capacity& capacity,
@@ -79,13 +79,13 @@ void MatMulRunner::quantize_input(const MatMul& op) {
   // Threads take different columns, because a block's tokens share cache lines.
   constexpr int kMinBlocksPerItem = 128;
   const int blocks = in.stride / kBlockColumns;
-  const int slice = std::min(blocks, ceil_div(kMinBlocksPerItem, chunk(0).tokens));
-  const int slices = ceil_div(blocks, slice);
+  const int per_item = std::min(blocks, ceil_div(kMinBlocksPerItem, chunk(0).tokens));
+  const int items = ceil_div(blocks, per_item);
   for (int form = 0; form < std::ssize(forms_); ++form) {
-    pool_.for_each(chunks() * slices, [&](int item, int /*thread*/) {
-      const Chunk part = chunk(item / slices);
-      const int first = item % slices * slice;
-      const size_t columns = std::min(slice, blocks - first) * kBlockColumns;
+    pool_.for_each(chunks() * items, [&](int item, int /*thread*/) {
+      const Chunk part = chunk(item / items);
+      const int first = item % items * per_item;
+      const size_t columns = std::min(per_item, blocks - first) * kBlockColumns;
       ActivationBlock* out = blocks_of(form, part, in) + first * part.tokens;
       for (int token = 0; token < part.tokens; ++token) {
         const float* row = in[part.first_row + token].data() + first * kBlockColumns;
@@ -98,14 +98,14 @@ void MatMulRunner::quantize_input(const MatMul& op) {
 void MatMulRunner::multiply(const program::Projection& by, Range panels, Chunk chunk,
                             const Rows& in, float* sums) const {
   const WeightFormat& format = step_.program()[by.weight].format;
-  kernels_.multiply({.format = &format,
-                     .first_panel = step_.weights().panel(by.weight, panels.first),
-                     .panels = panels.end - panels.first,
-                     .columns = in.stride,
-                     .tokens = chunk.tokens,
-                     .blocks = format.is_float() ? nullptr : blocks_of(form_of(format), chunk, in),
-                     .floats = in[chunk.first_row].data(),
-                     .sums = sums});
+  kernels_.matmul({.format = &format,
+                   .first_panel = step_.weights().panel(by.weight, panels.first),
+                   .panels = panels.end - panels.first,
+                   .columns = in.stride,
+                   .tokens = chunk.tokens,
+                   .blocks = format.is_float() ? nullptr : blocks_of(form_of(format), chunk, in),
+                   .floats = in[chunk.first_row].data(),
+                   .sums = sums});
 }
 
 void MatMulRunner::run_panels(const MatMul::Part& part, Range panels, Chunk chunk,
@@ -144,7 +144,7 @@ void MatMulRunner::run(const MatMul& op) {
   std::int64_t panels = 0;
   for (const MatMul::Part& part : op.parts) panels += panels_of(part);
 
-  // An item is a stretch of the parts' panels, taken as one list, for one chunk.
+  // An item of work is one chunk of tokens times a range of panels, counted through all the parts.
   const int together = std::min(kPanelTokens / chunk(0).tokens, kMaxPanels);
   const auto per_thread = static_cast<int>(ceil_div(panels, together * pool_.threads()));
   const int stretches = std::min(per_thread, kItemsPerThread) * pool_.threads();

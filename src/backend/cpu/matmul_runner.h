@@ -1,4 +1,5 @@
-// Runs MatMul ops: quantizes the input once, and shares the panels out among threads.
+// Runs MatMul ops: quantizes the input once, and divides the panels among threads. kernels/matmul.h
+// has the kernel.
 #pragma once
 #include "backend/cpu/kernels.h"
 #include "backend/host/host_executor.h"
@@ -36,7 +37,7 @@ class MatMulRunner {
   const Kernels& kernels_;
   ThreadPool& pool_;
   Arena blocks_;
-  std::vector<program::WeightFormat> forms_;  // Those that the current input is quantized for.
+  std::vector<program::WeightFormat> forms_;  // The current input is quantized for these.
 };
 
 }  // namespace plait::backend::cpu

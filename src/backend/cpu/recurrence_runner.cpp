@@ -7,7 +7,7 @@
 namespace plait::backend::cpu {
 namespace {
 
-// Columns [first, first + kFilterColumns) of every row.
+// Convolves the columns [first, first + kFilterColumns) of every row.
 void convolve_columns(const HostExecutor& step, const program::Convolve& op, const Kernels& kernels,
                       int first) {
   const Rows in = step.value(op.in);

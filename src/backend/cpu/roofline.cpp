@@ -12,11 +12,11 @@ namespace plait::backend::cpu {
 namespace {
 
 constexpr std::int64_t kLineBytes = 64;
-constexpr int kMaxStreams = 16;
-// Of a prime number of lines to a stream, so that the streams fall in different cache sets.
-constexpr std::int64_t kChunkBytes = kMaxStreams * 4099 * kLineBytes;
+constexpr int kMaxReadStreams = 16;
+// Each read stream has a prime number of lines, so that they fall in different cache sets.
+constexpr std::int64_t kChunkBytes = kMaxReadStreams * 4099 * kLineBytes;
 
-// The amounts that the items return, for each second that all of them take.
+// Returns the sum of what the items return, divided by the seconds that all of them take.
 template <class Task>
 double rate_of(ThreadPool& pool, int items, const Task& task) {
   std::atomic<std::int64_t> amount = 0;
@@ -28,9 +28,9 @@ double rate_of(ThreadPool& pool, int items, const Task& task) {
 
 // One byte brings in its whole line, and leaves the core free to have many lines on their way.
 std::int64_t read_chunk(const char* chunk, int streams, std::int64_t prefetch_bytes) {
-  const std::int64_t stream_bytes = kChunkBytes / streams;
-  for (std::int64_t first = 0; first < stream_bytes; first += kLineBytes) {
-    for (std::int64_t at = first; at < kChunkBytes; at += stream_bytes) {
+  const std::int64_t read_stream_bytes = kChunkBytes / streams;
+  for (std::int64_t first = 0; first < read_stream_bytes; first += kLineBytes) {
+    for (std::int64_t at = first; at < kChunkBytes; at += read_stream_bytes) {
       if (prefetch_bytes > 0) __builtin_prefetch(chunk + at + prefetch_bytes);
       [[maybe_unused]] const char byte = *static_cast<const volatile char*>(chunk + at);
     }
@@ -55,7 +55,7 @@ double read_bandwidth(ThreadPool& pool, std::int64_t spare_bytes) {
                 [&](int index, int /*thread*/) { std::memset(chunk(index), 1, kChunkBytes); });
   double best = 0;
   for (int pass = 0; pass < 2; ++pass) {
-    for (int streams = 1; streams <= kMaxStreams; streams *= 2) {
+    for (int streams = 1; streams <= kMaxReadStreams; streams *= 2) {
       for (const std::int64_t ahead : {std::int64_t{0}, kPrefetchBytes}) {
         const auto read = [&](int index) { return read_chunk(chunk(index), streams, ahead); };
         best = std::max(best, rate_of(pool, chunks, read));

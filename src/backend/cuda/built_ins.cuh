@@ -8,7 +8,7 @@
 #define UNROLL _Pragma("unroll")
 #define ASSUME_GLOBAL(pointer) __builtin_assume(__isGlobal(pointer))
 
-// cuda_fp16.h has the same, and takes longer to compile than most kernels.
+// cuda_fp16.h has these conversions too, and takes longer to compile than most kernels.
 FN float widen_half(unsigned short bits) {
   float x;
   asm("cvt.f32.f16 %0, %1;" : "=f"(x) : "h"(bits));
@@ -20,7 +20,8 @@ FN unsigned short round_to_half(float x) {
   return bits;
 }
 
-// Adds the product of 16 rows and 8 columns of 32 signed bytes, all spread over the warp.
+// Runs one mma.sync, which multiplies 16 rows and 8 columns of 32 signed bytes, all spread over the
+// warp.
 FN void multiply_bytes(const unsigned (&a)[4], const unsigned (&b)[2], int (&sums)[4]) {
 #if __CUDA_ARCH__ >= 800
   asm("mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32 "
@@ -34,7 +35,7 @@ FN void multiply_bytes(const unsigned (&a)[4], const unsigned (&b)[2], int (&sum
         : "r"(a[part]), "r"(b[part / 2]));
   }
 #else
-  __trap();  // The driver reports no matrix units.
+  __trap();  // The driver reports no tensor cores.
 #endif
 }
 #endif

@@ -1,4 +1,4 @@
-// A share of a GPU's primary context, which other CUDA libraries in the process use too.
+// A reference to a GPU's primary context, which other CUDA libraries in the process use too.
 #pragma once
 #include <functional>
 
@@ -28,7 +28,7 @@ class Context {
 
    private:
     const Api& cu_;
-    bool is_pushed_;  // If not, the calls within fail and say why.
+    bool is_pushed_;  // If it is not, the calls in the scope fail and say why.
   };
 
   Context(Api api, CUdevice device, const std::string& name)

@@ -13,7 +13,7 @@ namespace plait::backend {
 namespace cuda {
 namespace {
 
-// All but the memory, which only a context can tell.
+// Describes all but the free memory, which only a context can tell.
 gpu::DeviceInfo inspect(const Api& cu, CUdevice device, const gpu::DriverOptions& options) {
   const auto attribute = [&](CUdevice_attribute which) {
     int value = 0;
@@ -45,9 +45,9 @@ gpu::DeviceInfo inspect(const Api& cu, CUdevice device, const gpu::DriverOptions
   }
   // The card runs what was built for the newest architecture that is not past its own.
   const auto multiplies = [&](int each) { return each >= 75 && each <= 10 * major + minor; };
-  if (options.most_features == gpu::Features::matrix_units &&
+  if (options.max_features == gpu::Features::tensor_cores &&
       std::ranges::any_of(built, multiplies)) {
-    info.features = gpu::Features::matrix_units;
+    info.features = gpu::Features::tensor_cores;
   }
   return info;
 }
@@ -153,11 +153,11 @@ class CudaDriver final : public gpu::Driver {
     return found;
   }
 
-  std::unique_ptr<gpu::Device> open(int index, gpu::Features most) override {
+  std::unique_ptr<gpu::Device> open(int index, gpu::Features limit) override {
     const gpu::DeviceList found = list_without_memory();
     gpu::check_can_open("CUDA", found, index);
     gpu::DeviceInfo info = found.devices[index];
-    if (most < gpu::Features::matrix_units) info.features = gpu::Features::integer_dot;
+    if (limit < gpu::Features::tensor_cores) info.features = gpu::Features::integer_dot;
     return std::make_unique<CudaDevice>(*cu_, handles_[index], info,
                                         options_.patience_for(info.kind));
   }
@@ -189,7 +189,7 @@ class CudaDriver final : public gpu::Driver {
 
   gpu::DriverOptions options_;
   std::optional<Api> cu_;
-  std::vector<CUdevice> handles_;  // As last listed.
+  std::vector<CUdevice> handles_;  // These are the devices of the last listing.
 };
 
 }  // namespace

@@ -10,17 +10,17 @@ namespace plait::backend::cuda {
 
 struct Variant {
   const char* entry;
-  std::vector<unsigned> constants;  // Those past the end are kAny.
+  std::vector<unsigned> constants;  // Constants past the end of this list are kAny.
 };
 
-// Machine code and PTX for each architecture. A driver compiles the PTX for a newer card.
+// It holds machine code and PTX for each architecture. A driver compiles the PTX for a newer card.
 struct Fatbin {
   std::string_view kernel;
-  std::string_view quant;
+  std::string_view code;
   std::vector<Variant> variants;
 };
 
 std::span<const Fatbin> embedded_fatbins();
-std::span<const int> embedded_architectures();  // Ascending: 87 for compute capability 8.7.
+std::span<const int> embedded_architectures();  // They ascend. 87 means compute capability 8.7.
 
 }  // namespace plait::backend::cuda

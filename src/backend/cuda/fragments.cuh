@@ -1,4 +1,4 @@
-// The operands of matrix units. Lane 4 * g + t has a part of the rows g and g + 8 on the left, and
+// The operands of tensor cores. Lane 4 * g + t has a part of the rows g and g + 8 on the left, and
 // of column g on the right. Its sums are the columns 2 * t and 2 * t + 1 of those rows.
 #pragma once
 #include "backend/cuda/built_ins.cuh"
@@ -36,7 +36,7 @@ struct SumFragment {
 
 FN uint fragment_lane() { return threadIdx.x % 32; }
 
-// The unit expects words t and t + 4. Any order gives the same sum if both sides share it, and
+// The tensor core expects words t and t + 4. Any order gives the same sum if both sides use it, and
 // neighbours take one load.
 FN uvec2 load_pair(const uint* words, uint pair) {
   return reinterpret_cast<const uvec2*>(words)[pair];

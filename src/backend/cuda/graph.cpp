@@ -74,7 +74,8 @@ class GraphBuilder {
   }
 
   void operator()(gpu::Barrier /*barrier*/) {
-    constexpr size_t kMaxEdges = 4;  // Into one node. More go through a node that joins them.
+    // A node gets at most this many edges. More go through an empty node.
+    constexpr size_t kMaxEdges = 4;
     if (latest_.empty()) return;
     earlier_ = std::exchange(latest_, {});
     if (earlier_.size() <= kMaxEdges) return;
@@ -95,8 +96,8 @@ class GraphBuilder {
   CUcontext context_;
   Modules& modules_;
   Owned<CUgraph> graph_;
-  std::vector<CUgraphNode> earlier_;  // Between the last two barriers.
-  std::vector<CUgraphNode> latest_;   // Since the last.
+  std::vector<CUgraphNode> earlier_;  // These nodes lie between the last two barriers.
+  std::vector<CUgraphNode> latest_;   // These nodes follow the last barrier.
 };
 
 }  // namespace

@@ -6,7 +6,7 @@ namespace plait::backend::cuda {
 
 class Graph final : public gpu::Recording {
  public:
-  // It waits for `device` before it goes.
+  // Its destructor waits for `device`.
   Graph(Context& context, gpu::Device& device, Modules& modules,
         std::span<const gpu::Command> commands);
   ~Graph() override;

@@ -6,7 +6,7 @@ namespace plait::backend::cuda {
 
 class Allocation final : public gpu::Buffer {
  public:
-  // It waits for `device` before it goes.
+  // Its destructor waits for `device`.
   Allocation(Context& context, gpu::Device& device, std::int64_t bytes, gpu::Memory memory,
              std::string_view purpose);
   ~Allocation() override;

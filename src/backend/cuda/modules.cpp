@@ -34,7 +34,7 @@ CUfunction Modules::function_for(const gpu::Dispatch& dispatch) {
   Owned<CUmodule>& loaded = loaded_[fatbin->kernel];
   if (!loaded) {
     CUmodule handle = nullptr;
-    const CUresult result = cu.cuModuleLoadData(&handle, fatbin->quant.data());
+    const CUresult result = cu.cuModuleLoadData(&handle, fatbin->code.data());
     if (result == CUDA_ERROR_UNSUPPORTED_PTX_VERSION || result == CUDA_ERROR_NO_BINARY_FOR_GPU) {
       fail(
           "This build has no kernels that NVIDIA's driver, of CUDA {}, can run on this GPU. "

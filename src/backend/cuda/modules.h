@@ -10,7 +10,7 @@ class Modules {
  public:
   explicit Modules(Context& context) : context_(context) {}
 
-  CUfunction function_for(const gpu::Dispatch& dispatch);  // Within a Context::Scope.
+  CUfunction function_for(const gpu::Dispatch& dispatch);  // Call it within a Context::Scope.
 
  private:
   Context& context_;

@@ -10,7 +10,7 @@
 #define IS_CUDA 1
 #define HAS_SUBGROUPS 1
 #define HAS_INTEGER_DOT 1
-#define HAS_MATRIX_UNITS 1
+#define HAS_TENSOR_CORES 1
 
 #define READS(index, type, name) const ReadOnly<type> name{binding<const type>(index)};
 #define WRITES(index, type, name) type* const name = binding<type>(index);

@@ -13,7 +13,7 @@ class AbsentDriver final : public Driver {
 
   DeviceList list() override { return list_; }
 
-  std::unique_ptr<Device> open(int index, Features /*most*/) override {
+  std::unique_ptr<Device> open(int index, Features /*limit*/) override {
     check_can_open(name_, list_, index);
     return nullptr;  // Not reached, since the list is empty.
   }

@@ -6,7 +6,7 @@
 namespace plait::backend::gpu {
 namespace {
 
-// About half a second on the slowest devices of each kind.
+// This is about half a second of work for the slowest devices of each kind.
 double multiply_adds_per_recording(DeviceKind kind) {
   return kind == DeviceKind::discrete ? 1e12 : 1e11;
 }

@@ -15,7 +15,7 @@ struct Launch {
   std::vector<Range> writes;
   std::vector<std::byte> parameters;
   std::array<int, 3> groups;
-  double multiply_adds = 0;  // Where that is enough to matter.
+  double multiply_adds = 0;  // It is set only where the work is large enough to matter.
 };
 
 class CommandWriter {
@@ -24,7 +24,8 @@ class CommandWriter {
 
   void add(Launch launch);
 
-  // All that was added since the last call: one recording, unless a watchdog might end that.
+  // Returns all that was added since the last call. That is one recording, unless it would run long
+  // enough for the system's watchdog to reset the GPU.
   Recordings take();
 
  private:
@@ -33,7 +34,7 @@ class CommandWriter {
   Device& device_;
   Recordings recordings_;
   std::vector<Command> commands_;
-  std::vector<Range> read_;  // Since the last barrier.
+  std::vector<Range> read_;  // These two hold the ranges since the last barrier.
   std::vector<Range> written_;
   double multiply_adds_ = 0;
 };

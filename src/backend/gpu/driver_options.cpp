@@ -24,7 +24,7 @@ struct Variable {
     if (!is_valid) fail<UsageError>("{} must be {}, not '{}'.", name, wanted, value);
   }
 
-  int number() const {  // -1 if it is none.
+  int number() const {  // Returns -1 if it is no number.
     int parsed = 0;
     const auto [end, error] = std::from_chars(value.data(), value.data() + value.size(), parsed);
     return error == std::errc() && end == value.data() + value.size() ? parsed : -1;
@@ -42,7 +42,7 @@ DriverOptions DriverOptions::from_environment() {
     const auto* named = std::ranges::find(kFeatureNames, features.value);
     features.require(named != kFeatureNames.end(),
                      "baseline, subgroups, integer_dot or matrix_units");
-    options.most_features = static_cast<Features>(named - kFeatureNames.begin());
+    options.max_features = static_cast<Features>(named - kFeatureNames.begin());
   }
   if (const Variable limit("PLAIT_GPU_MAX_BUFFER"); limit) {
     const std::int64_t bytes = parse_bytes(limit.value).value_or(0);

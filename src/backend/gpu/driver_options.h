@@ -10,8 +10,8 @@
 namespace plait::backend::gpu {
 
 struct DriverOptions {
-  // PLAIT_GPU_FEATURES: baseline, subgroups, integer_dot or matrix_units.
-  Features most_features = Features::matrix_units;
+  // PLAIT_GPU_FEATURES: baseline, subgroups, integer_dot or matrix_units (tensor cores).
+  Features max_features = Features::tensor_cores;
   // PLAIT_GPU_MAX_BUFFER. Past 2 GiB, offsets no longer fit the signed integers of some drivers.
   std::int64_t max_buffer_bytes = 2 * kGiB - kBindingAlignment;
   // PLAIT_GPU_TIMEOUT, in seconds: the longest wait(). If unset, patience_for() chooses.
@@ -20,7 +20,7 @@ struct DriverOptions {
   int subgroup_size = 0;
   // PLAIT_VULKAN_VALIDATE=1. A message from the validation layer then stops the process.
   bool validate = false;
-  // Keeps compiled pipelines between runs, unless it is empty.
+  // Compiled pipelines are cached here between runs, unless it is empty.
   std::filesystem::path cache_folder;
 
   static DriverOptions from_environment();  // Throws UsageError.

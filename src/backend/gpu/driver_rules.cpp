@@ -94,7 +94,7 @@ bool wait_to_free(Device& device, const Health& health) noexcept {
   try {
     device.wait();
   } catch (const std::exception& error) {
-    log::debug("{}", error.what());  // The device's next user is told.
+    log::debug("{}", error.what());  // The device's next user gets the error.
   }
   return !health.is_hung();
 }

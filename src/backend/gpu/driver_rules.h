@@ -25,7 +25,7 @@ class Health {
   [[noreturn]] void lose(std::string_view cause);
   [[noreturn]] void give_up(std::chrono::milliseconds waited);
 
-  // If so, the device may still be at work. Nothing of it can be freed, and trying would block.
+  // A hung device may still be at work. Nothing of it can be freed, and trying would block.
   bool is_hung() const { return is_hung_; }
 
  private:
@@ -34,7 +34,7 @@ class Health {
   bool is_hung_ = false;
 };
 
-// For destructors. Whether the device's objects may be freed now.
+// Destructors call this. It waits, and returns whether the device's objects may be freed.
 bool wait_to_free(Device& device, const Health& health) noexcept;
 
 }  // namespace plait::backend::gpu

@@ -14,8 +14,8 @@ namespace {
 using program::kBlockColumns;
 
 constexpr std::int64_t kMaxBufferBytes = 4 * kGiB;  // Kernels count words in an int.
-constexpr int kMaxBandRows = 512;
-// With these, one row's pieces are attended side by side up to a context of 128k, or 32 rows' up
+constexpr int kMaxChunkRows = 512;
+// This many slots let one row's KV splits run in parallel up to a context of 128k, or 32 rows' up
 // to 4k. Beyond that, the rows alone keep a GPU busy.
 constexpr int kMaxAttentionSlots = 1024;
 
@@ -25,72 +25,72 @@ int context_of(const Capacity& capacity) {
   return capacity.context_tokens > 0 ? capacity.context_tokens : capacity.pages * kPageTokens;
 }
 
-// Sizes a stage's buffers for bands of one height.
+// Sizes a stage's buffers for row chunks of one size.
 class StageSizer {
  public:
   StageSizer(const program::Program& program, const Capacity& capacity, const ExecutorPlan& plan,
-             program::Output::Rows kind, int bands)
+             program::Output::Rows kind, int chunks)
       : program_(program), capacity_(capacity), plan_(plan) {
     const bool is_body = kind == program::Output::Rows::every_token;
     const program::Stage& stage = is_body ? program.body : program.output_stage;
     rows_ = std::max(is_body ? capacity.step_tokens : capacity.picked_rows, 1);
-    sizes_.band_rows = ceil_div(rows_, bands);
-    sizes_.bands = ceil_div(rows_, sizes_.band_rows);
+    sizes_.chunk_rows = ceil_div(rows_, chunks);
+    sizes_.chunks = ceil_div(rows_, sizes_.chunk_rows);
     sizes_.value_bytes = kWordBytes * std::max(stage.floats_per_row, 1) * sizes_.spacing();
-    sizes_.code_bytes = kVectorBytes;
+    sizes_.quant_bytes = kVectorBytes;
     for (const program::Op& op : stage.ops) add(op);
     for (const program::Output& output : program.outputs) {
-      if (output.rows == kind) raise_to(sizes_.readback_bytes, band_bytes(output.value));
+      if (output.rows == kind) raise_to(sizes_.readback_bytes, chunk_bytes(output.value));
     }
     const std::int64_t words =
-        kStepHeaderWords + sizes_.band_rows * kRowWords + (is_body ? batch_words() : 0);
+        kStepHeaderWords + sizes_.chunk_rows * kRowWords + (is_body ? batch_words() : 0);
     sizes_.table_bytes = round_up(words * kWordBytes, kVectorBytes);
   }
 
   const StagePlan& sizes() const { return sizes_; }
 
  private:
-  std::int64_t band_bytes(program::ValueId id) const {
-    return kWordBytes * program_[id].stride() * sizes_.band_rows;
+  std::int64_t chunk_bytes(program::ValueId id) const {
+    return kWordBytes * program_[id].stride() * sizes_.chunk_rows;
   }
 
   void need(Scratch scratch, std::int64_t words) {
     raise_to(sizes_.scratch_bytes[static_cast<size_t>(scratch)], words * kWordBytes);
   }
 
-  void need_codes(int columns, int rows_each) {
-    raise_to(sizes_.code_bytes, kVectorBytes * code_vectors(ceil_div(columns, kBlockColumns)) *
-                                    rows_each * sizes_.band_rows);
+  void need_quants(int columns, int rows_each) {
+    raise_to(sizes_.quant_bytes, kVectorBytes * quant_vectors(ceil_div(columns, kBlockColumns)) *
+                                     rows_each * sizes_.chunk_rows);
   }
 
   void add(const program::Op& op) {
-    if (const auto in = rounded_input(program_, op)) need_codes(program_[*in].width, 1);
+    if (const auto in = quantized_input(program_, op)) need_quants(program_[*in].width, 1);
     std::visit(Overloaded{[&](const program::Input& input) {
-                            raise_to(sizes_.upload_bytes, band_bytes(input.out));
+                            raise_to(sizes_.upload_bytes, chunk_bytes(input.out));
                           },
-                          [&](const program::AllGather& join) { add_join(join); },
+                          [&](const program::AllGather& gather) { add_all_gather(gather); },
                           [&](const program::Experts& experts) { add_experts(experts); },
                           [&](const program::Attention& layer) { add_attention(layer.shape); },
                           [](const auto& /*other*/) {}},
                op);
   }
 
-  void add_join(const program::AllGather& op) {
-    raise_to(sizes_.readback_bytes, band_bytes(op.in));
-    raise_to(sizes_.upload_bytes, band_bytes(op.out));
-    raise_to(sizes_.join_bytes,
+  void add_all_gather(const program::AllGather& op) {
+    raise_to(sizes_.readback_bytes, chunk_bytes(op.in));
+    raise_to(sizes_.upload_bytes, chunk_bytes(op.out));
+    raise_to(sizes_.all_gather_bytes,
              kWordBytes * std::max(program_[op.in].stride(), program_[op.out].stride()) * rows_);
   }
 
   void add_experts(const program::Experts& op) {
     using Phase = program::Experts::Phase;
-    if (op.experts.size() > kMaxExperts || op.rule.top_k > kMaxChosen) {
+    if (op.experts.size() > kMaxExperts || op.rule.top_k > kMaxTopK) {
       fail(
           "A GPU can choose up to {} of {} experts, and this model chooses {} of {}. Use --device "
           "cpu.",
-          kMaxChosen, kMaxExperts, op.rule.top_k, op.experts.size());
+          kMaxTopK, kMaxExperts, op.rule.top_k, op.experts.size());
     }
-    const std::int64_t choices = std::int64_t{op.rule.top_k} * sizes_.band_rows;
+    const std::int64_t choices = std::int64_t{op.rule.top_k} * sizes_.chunk_rows;
     const program::Weight& down = program_[op.experts[0].down.weight];
     need(Scratch::choices, 2 * choices);
     need(Scratch::members, std::ssize(op.experts) * sizes_.member_words());
@@ -99,7 +99,7 @@ class StageSizer {
       need(Scratch::inner, choices * round_up(down.columns, kBlockColumns));
     }
     need(Scratch::parts, choices * program_[op.out].stride());
-    need_codes(down.columns, op.rule.top_k);
+    need_quants(down.columns, op.rule.top_k);
   }
 
   void add_attention(const program::Attention::Shape& shape) {
@@ -110,30 +110,30 @@ class StageSizer {
           kMaxAttentionHead, shape.head_size);
     }
     const std::int64_t heads = shape.heads;
-    need(Scratch::queries, heads * padded_head_size(shape.head_size) * sizes_.band_rows);
+    need(Scratch::queries, heads * padded_head_size(shape.head_size) * sizes_.chunk_rows);
     slot_words_ = std::max(slot_words_, heads * (shape.head_size + 2));
-    const std::int64_t pieces = ceil_div(context_of(capacity_), kPieceTokens);
+    const std::int64_t splits = ceil_div(context_of(capacity_), kSplitTokens);
     const std::int64_t useful =
-        std::min({std::int64_t{kMaxAttentionSlots}, pieces * sizes_.band_rows,
+        std::min({std::int64_t{kMaxAttentionSlots}, splits * sizes_.chunk_rows,
                   plan_.buffer_limit / kWordBytes / slot_words_});
-    sizes_.attention_slots = std::max(sizes_.band_rows, static_cast<int>(useful));
+    sizes_.attention_slots = std::max(sizes_.chunk_rows, static_cast<int>(useful));
     sizes_.scratch_bytes[static_cast<size_t>(Scratch::slots)] =
         kWordBytes * slot_words_ * sizes_.attention_slots;
   }
 
-  // The most that step_table.cpp writes after the rows' records.
+  // Returns an upper bound on what step_table.cpp writes after the rows' records.
   std::int64_t batch_words() const {
-    const std::int64_t rows = sizes_.band_rows;
+    const std::int64_t rows = sizes_.chunk_rows;
     std::int64_t for_run = plan_.run_words + (program_.cache.is_recurrent() ? 3 : 0);
     for (const int window : program_.cache.group_windows) {
       const int context = context_of(capacity_);
       for_run += (window > 0 ? std::min(context, window + rows_) : context) / kPageTokens + 2;
     }
     const std::int64_t runs = capacity_.segments > 0 ? capacity_.segments : rows;
-    const std::int64_t for_view =
-        kViewWords + rows * kFoldWords + std::int64_t{sizes_.attention_slots} * kItemWords;
+    const std::int64_t for_mask =
+        kMaskWords + rows * kMergeWords + std::int64_t{sizes_.attention_slots} * kItemWords;
     return std::min(runs, rows) * for_run + rows / kPageTokens +
-           std::ssize(plan_.views) * for_view +
+           std::ssize(plan_.masks) * for_mask +
            std::ssize(program_.ropes) * rows * plan_.rotation_words;
   }
 
@@ -147,16 +147,16 @@ class StageSizer {
 
 StagePlan plan_stage(const program::Program& program, const Capacity& capacity,
                      const ExecutorPlan& plan, program::Output::Rows kind, int rows) {
-  for (int bands = ceil_div(std::max(rows, 1), kMaxBandRows);; bands *= 2) {
-    const StagePlan sizes = StageSizer(program, capacity, plan, kind, bands).sizes();
+  for (int chunks = ceil_div(std::max(rows, 1), kMaxChunkRows);; chunks *= 2) {
+    const StagePlan sizes = StageSizer(program, capacity, plan, kind, chunks).sizes();
     if (sizes.largest_buffer() <= plan.buffer_limit) return sizes;
-    if (sizes.band_rows == 1) {
+    if (sizes.chunk_rows == 1) {
       fail_to_fit_a_buffer("one token's working memory", sizes.largest_buffer(), plan.buffer_limit);
     }
   }
 }
 
-// As kernels/cache.glsl describes.
+// kernels/cache.glsl describes this layout.
 std::vector<PoolPlan::Slot> page_slots(const program::CacheLayout& cache, int bits) {
   const std::int64_t for_token =
       padded_head_size(cache.head_size) * bits / 8 + (bits == 8 ? kWordBytes : 0);
@@ -186,27 +186,27 @@ int bits_of(CacheType type) {
 
 }  // namespace
 
-std::optional<program::ValueId> rounded_input(const program::Program& program,
-                                              const program::Op& op) {
-  const auto rounds = [&](const program::Projection& projection) {
+std::optional<program::ValueId> quantized_input(const program::Program& program,
+                                                const program::Op& op) {
+  const auto is_quantized = [&](const program::Projection& projection) {
     return !program[projection.weight].format.is_float();
   };
-  if (const auto* product = std::get_if<program::MatMul>(&op)) {
-    for (const program::MatMul::Part& part : product->parts) {
-      if (rounds(part.main) || (part.factor && rounds(*part.factor))) return product->in;
+  if (const auto* matmul = std::get_if<program::MatMul>(&op)) {
+    for (const program::MatMul::Part& part : matmul->parts) {
+      if (is_quantized(part.main) || (part.factor && is_quantized(*part.factor))) return matmul->in;
     }
   }
   const auto* experts = std::get_if<program::Experts>(&op);
   if (experts != nullptr && experts->phase != program::Experts::Phase::down) {
-    for (const program::Experts::Expert& network : experts->experts) {
-      if (rounds(network.gate) || rounds(network.up)) return experts->in;
+    for (const program::Experts::Expert& expert : experts->experts) {
+      if (is_quantized(expert.gate) || is_quantized(expert.up)) return experts->in;
     }
   }
   return std::nullopt;
 }
 
 std::int64_t StagePlan::largest_buffer() const {
-  return std::max({value_bytes, code_bytes, table_bytes, std::ranges::max(scratch_bytes)});
+  return std::max({value_bytes, quant_bytes, table_bytes, std::ranges::max(scratch_bytes)});
 }
 
 ExecutorPlan::ExecutorPlan(const program::Program& program, const Capacity& capacity,
@@ -221,8 +221,8 @@ ExecutorPlan::ExecutorPlan(const program::Program& program, const Capacity& capa
     const auto* layer = std::get_if<program::Attention>(&op);
     if (layer == nullptr) continue;
     const program::Attention::Shape& shape = layer->shape;
-    const View view{shape.window, shape.causal};
-    if (std::ranges::count(views, view) == 0) views.push_back(view);
+    const MaskKind mask{shape.window, shape.causal};
+    if (std::ranges::count(masks, mask) == 0) masks.push_back(mask);
     tile_rows = std::clamp(kTileQueries / (shape.heads / shape.kv_heads), 1, tile_rows);
   }
   using Rows = program::Output::Rows;

@@ -10,36 +10,36 @@
 
 namespace plait::backend::gpu {
 
-// What ops need for one band while they run.
+// The scratch buffers that ops need for one row chunk while they run.
 enum class Scratch { queries, slots, choices, members, inner, parts };
 using ScratchBytes = std::array<std::int64_t, static_cast<size_t>(Scratch::parts) + 1>;
 
-// A stage's rows are cut into bands, each with buffers of its own. That keeps those within the
+// A stage's rows are cut into row chunks, each with buffers of its own. That keeps those within the
 // device's limit, and bounds the work of a dispatch.
 struct StagePlan {
-  int band_rows = 0;
-  int bands = 0;
-  std::int64_t value_bytes = 0;  // These three are for each band.
-  std::int64_t code_bytes = 0;
+  int chunk_rows = 0;
+  int chunks = 0;
+  std::int64_t value_bytes = 0;  // These three are for each chunk.
+  std::int64_t quant_bytes = 0;
   std::int64_t table_bytes = 0;
   ScratchBytes scratch_bytes{};
-  std::int64_t upload_bytes = 0;  // For one band of a value that the host writes.
+  std::int64_t upload_bytes = 0;  // This holds one chunk of a value that the host writes.
   std::int64_t readback_bytes = 0;
-  std::int64_t join_bytes = 0;  // For all rows of either side of a Join.
+  std::int64_t all_gather_bytes = 0;  // This holds all rows of an AllGather's input or output.
   int attention_slots = 0;
 
   // Values lie this many rows apart, which aligns them for binding.
-  int spacing() const { return round_up(band_rows, 2); }
-  int member_words() const { return 1 + band_rows; }
+  int spacing() const { return round_up(chunk_rows, 2); }
+  int member_words() const { return 1 + chunk_rows; }
   std::int64_t largest_buffer() const;
 };
 
-// The positions that an attention op sees.
-struct View {
+// A kind of attention mask, which says what positions an op sees.
+struct MaskKind {
   int window;
   bool causal;
 
-  bool operator==(const View&) const = default;
+  bool operator==(const MaskKind&) const = default;
 };
 
 struct ExecutorPlan {
@@ -50,9 +50,9 @@ struct ExecutorPlan {
 
   std::int64_t buffer_limit;
   int cache_bits;
-  std::vector<View> views;
-  int tile_rows = kTileQueries;  // Of an attention item.
-  int rotation_words;            // For each row and rope.
+  std::vector<MaskKind> masks;
+  int tile_rows = kTileQueries;  // An attention item has at most this many rows.
+  int rotation_words;            // Each row has this many for each rope.
   int run_words;
   StagePlan body;
   StagePlan output_stage;
@@ -61,10 +61,11 @@ struct ExecutorPlan {
 };
 
 constexpr int padded_head_size(int head_size) { return round_up(head_size, kPageTokens); }
-constexpr int code_vectors(int blocks) { return 2 * blocks + ceil_div(blocks, 2); }  // Of a row.
+// This is the size of a row.
+constexpr int quant_vectors(int blocks) { return 2 * blocks + ceil_div(blocks, 2); }
 
-// The value that an op's products first need in 8-bit form, if any does.
-std::optional<program::ValueId> rounded_input(const program::Program& program,
-                                              const program::Op& op);
+// Returns the value that must be quantized before the op's matmuls, if there is one.
+std::optional<program::ValueId> quantized_input(const program::Program& program,
+                                                const program::Op& op);
 
 }  // namespace plait::backend::gpu

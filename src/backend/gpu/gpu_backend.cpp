@@ -4,8 +4,8 @@
 #include <deque>
 #include <map>
 
+#include "backend/gpu/captured_graph.h"
 #include "backend/gpu/roofline.h"
-#include "backend/gpu/script.h"
 #include "backend/gpu/top_k_runner.h"
 #include "backend/gpu/transfers.h"
 #include "backend/ranks/communicator.h"
@@ -18,8 +18,9 @@ namespace plait::backend {
 namespace gpu {
 namespace {
 
-// For each stage. They take the driver's memory, for which the plan has only an allowance.
-constexpr size_t kMaxKeptScripts = 24;
+// Each stage keeps its graphs in an LRU cache of this size. They take the driver's memory, for
+// which the plan has only an allowance.
+constexpr size_t kMaxCachedGraphs = 24;
 
 bool is_picked(const program::Output& output) {
   return output.rows == program::Output::Rows::picked;
@@ -31,8 +32,8 @@ std::int64_t output_bytes(const program::Program& program, const program::Output
          (is_picked(output) ? capacity.picked_rows : capacity.step_tokens);
 }
 
-std::int64_t join_side_bytes(const ExecutorPlan& plan) {
-  return std::max(plan.body.join_bytes, plan.output_stage.join_bytes);
+std::int64_t all_gather_side_bytes(const ExecutorPlan& plan) {
+  return std::max(plan.body.all_gather_bytes, plan.output_stage.all_gather_bytes);
 }
 
 class GpuExecutor final : public Executor {
@@ -44,9 +45,9 @@ class GpuExecutor final : public Executor {
         tables_(space_.program, space_.plan),
         transfers_(space_),
         top_k_(space_, capacity),
-        joined_(2 * join_side_bytes(space_.plan), "joining ranks"),
+        gathered_(2 * all_gather_side_bytes(space_.plan), "all-gathers"),
         body_{space_.body},
-        head_{space_.output_stage} {
+        output_stage_{space_.output_stage} {
     for (const program::Output& output : program.outputs) {
       outputs_.emplace_back(output_bytes(program, output, capacity));
     }
@@ -57,7 +58,7 @@ class GpuExecutor final : public Executor {
     const ExecutorPlan plan(program, capacity, max_buffer_bytes);
     Footprint sum = Workspace::footprint(plan);
     sum.staging_bytes += Transfers::staging_bytes(plan) + TopKRunner::staging_bytes(program, plan) +
-                         2 * join_side_bytes(plan);
+                         2 * all_gather_side_bytes(plan);
     for (const program::Output& output : program.outputs) {
       sum.staging_bytes += output_bytes(program, output, capacity);
     }
@@ -70,30 +71,30 @@ class GpuExecutor final : public Executor {
     space_.states.submit_copies(batch.state_copies);
     input_ = batch.input;
     ShapeClass shape = start(body_, batch.tokens.size());
-    for (int band = 0; band * space_.plan.body.band_rows < body_.rows; ++band) {
-      tables_.write_band(batch, band, space_.body.bands[band].staged_table.open<int>(), shape);
+    for (int chunk = 0; chunk * space_.plan.body.chunk_rows < body_.rows; ++chunk) {
+      tables_.write_chunk(batch, chunk, space_.body.chunks[chunk].staged_table.open<int>(), shape);
     }
     run(body_, shape);
   }
 
   void wait() override { space_.queue.wait(); }
 
-  // Does not wait: whatever asks for the results follows it in the queue.
+  // This does not wait, because whatever asks for the results follows it in the queue.
   void pick(std::span<const int> rows) override {
     PLAIT_CHECK(std::ssize(rows) <= capacity_.picked_rows);
     for (const int row : rows) PLAIT_CHECK(row >= 0 && row < body_.rows);
-    const ShapeClass shape = start(head_, rows.size());
-    for (auto band = space_.output_stage.bands.begin(); !rows.empty(); ++band) {
-      const size_t count = std::min<size_t>(rows.size(), space_.plan.output_stage.band_rows);
-      StepTableWriter::write_picks(rows.first(count), band->staged_table.open<int>());
+    const ShapeClass shape = start(output_stage_, rows.size());
+    for (auto chunk = space_.output_stage.chunks.begin(); !rows.empty(); ++chunk) {
+      const size_t count = std::min<size_t>(rows.size(), space_.plan.output_stage.chunk_rows);
+      StepTableWriter::write_picks(rows.first(count), chunk->staged_table.open<int>());
       rows = rows.subspan(count);
     }
-    run(head_, shape);
+    run(output_stage_, shape);
   }
 
   Rows read(std::string_view name) override {
     const program::Output& output = space_.program.output(name);
-    const StageState& stage = is_picked(output) ? head_ : body_;
+    const StageState& stage = is_picked(output) ? output_stage_ : body_;
     HostCopy& copy = outputs_[&output - space_.program.outputs.data()];
     const Rows rows = rows_at(copy.memory.data<float>(), output.value);
     if (copy.of_run != stage.runs)
@@ -106,19 +107,20 @@ class GpuExecutor final : public Executor {
                               std::span<const TopKRequest> requests) override {
     const program::Output& output = space_.program.output(name);
     PLAIT_CHECK(is_picked(output));
-    for (const TopKRequest& each : requests) PLAIT_CHECK(each.row >= 0 && each.row < head_.rows);
+    for (const TopKRequest& each : requests)
+      PLAIT_CHECK(each.row >= 0 && each.row < output_stage_.rows);
     return top_k_.run(output.value, requests);
   }
 
  private:
-  struct KeptScript {
-    Script script;
+  struct CachedGraph {
+    CapturedGraph graph;
     std::int64_t last_run = 0;
   };
 
   struct StageState {
     const StageBuffers& buffers;
-    std::map<ShapeClass, KeptScript> scripts;
+    std::map<ShapeClass, CachedGraph> graphs;
     int rows = 0;
     std::int64_t runs = 0;
   };
@@ -137,41 +139,41 @@ class GpuExecutor final : public Executor {
   static ShapeClass start(StageState& stage, size_t rows) {
     stage.rows = static_cast<int>(rows);
     ++stage.runs;
-    return {.rows = rows_class(stage.rows, stage.buffers.plan.band_rows)};
+    return {.rows = rows_class(stage.rows, stage.buffers.plan.chunk_rows)};
   }
 
-  // Some drivers take 64 KiB of the GPU for each dispatch, so kept scripts may use up its memory.
-  Script record(const StageState& stage, const ShapeClass& shape) {
+  // Some drivers take 64 KiB of the GPU for each dispatch, so cached graphs may use up its memory.
+  CapturedGraph record(const StageState& stage, const ShapeClass& shape) {
     try {
-      return record_script(space_, stage.buffers, shape);
+      return capture_graph(space_, stage.buffers, shape);
     } catch (const Error& error) {
       log::debug("Dropping the recorded steps, to try again. {}", error.what());
     }
-    body_.scripts.clear();
-    head_.scripts.clear();
-    return record_script(space_, stage.buffers, shape);
+    body_.graphs.clear();
+    output_stage_.graphs.clear();
+    return capture_graph(space_, stage.buffers, shape);
   }
 
-  const Script& script_for(StageState& stage, const ShapeClass& shape) {
-    auto kept = stage.scripts.find(shape);
-    if (kept == stage.scripts.end()) {
-      if (stage.scripts.size() == kMaxKeptScripts) {
-        stage.scripts.erase(std::ranges::min_element(
-            stage.scripts, {}, [](const auto& entry) { return entry.second.last_run; }));
+  const CapturedGraph& graph_for(StageState& stage, const ShapeClass& shape) {
+    auto kept = stage.graphs.find(shape);
+    if (kept == stage.graphs.end()) {
+      if (stage.graphs.size() == kMaxCachedGraphs) {
+        stage.graphs.erase(std::ranges::min_element(
+            stage.graphs, {}, [](const auto& entry) { return entry.second.last_run; }));
       }
-      kept = stage.scripts.emplace(shape, KeptScript{record(stage, shape)}).first;
+      kept = stage.graphs.emplace(shape, CachedGraph{record(stage, shape)}).first;
     }
     kept->second.last_run = stage.runs;
-    return kept->second.script;
+    return kept->second.graph;
   }
 
   void run(StageState& stage, const ShapeClass& shape) {
     if (stage.rows == 0) return;
-    for (const auto& part : script_for(stage, shape)) {
+    for (const auto& part : graph_for(stage, shape)) {
       std::visit(
           Overloaded{[&](const std::unique_ptr<Recording>& each) { space_.queue.submit(*each); },
                      [&](const program::Input* op) { upload_input(*op); },
-                     [&](const program::AllGather* op) { join(stage, *op); }},
+                     [&](const program::AllGather* op) { all_gather(stage, *op); }},
           part);
     }
   }
@@ -182,10 +184,10 @@ class GpuExecutor final : public Executor {
     transfers_.upload(input_.data(), width, body_.rows, body_.buffers, op.out);
   }
 
-  void join(const StageState& stage, const program::AllGather& op) {
+  void all_gather(const StageState& stage, const program::AllGather& op) {
     PLAIT_CHECK(capacity_.communicator != nullptr);
-    const Rows in = rows_at(joined_.data<float>(), op.in);
-    const Rows out = rows_at(in.data + join_side_bytes(space_.plan) / kWordBytes, op.out);
+    const Rows in = rows_at(gathered_.data<float>(), op.in);
+    const Rows out = rows_at(in.data + all_gather_side_bytes(space_.plan) / kWordBytes, op.out);
     transfers_.download(stage.buffers, op.in, stage.rows, in);
     capacity_.communicator->all_gather(op, stage.rows, in, out);
     transfers_.upload(out.data, out.stride, stage.rows, stage.buffers, op.out);
@@ -196,10 +198,10 @@ class GpuExecutor final : public Executor {
   StepTableWriter tables_;
   Transfers transfers_;
   TopKRunner top_k_;
-  Arena joined_;
+  Arena gathered_;
   std::deque<HostCopy> outputs_;
   StageState body_;
-  StageState head_;
+  StageState output_stage_;
   std::span<const float> input_;
 };
 

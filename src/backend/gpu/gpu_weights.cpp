@@ -4,7 +4,7 @@
 #include <cstring>
 #include <numeric>
 
-#include "backend/gpu/strips.h"
+#include "backend/gpu/micro_panels.h"
 #include "base/error.h"
 #include "base/units.h"
 
@@ -14,53 +14,55 @@ using program::kPanelRows;
 using program::Weight;
 
 constexpr std::int64_t kMaxWeightBufferBytes = kGiB;  // Larger ones may fail in fragmented memory.
-constexpr int kMaxShardPanels = kMaxGroups * kStripRows / kPanelRows;
+constexpr int kMaxPartPanels = kMaxGroups * kMicroPanelRows / kPanelRows;
 constexpr std::int64_t kBytesPerUploadJob = kMiB;
 constexpr std::int64_t kUploadBytes = 32 * kMiB;
 
 bool is_vector(const Weight& weight) { return weight.role == Weight::Role::vector; }
 
-std::int64_t device_piece_bytes(const Weight& weight) {
-  return is_vector(weight) ? weight.panel_bytes() : StripLayout(weight).panel_bytes();
+std::int64_t device_panel_bytes(const Weight& weight) {
+  return is_vector(weight) ? weight.panel_bytes() : MicroPanelLayout(weight).panel_bytes();
 }
 
 struct UploadJob {
   const Weight* weight;
   int first_panel;
-  int pieces;
+  int panels;
   Range to;
   std::int64_t staged_at = 0;
 };
 
-// Upload memory is slow unless it is written in order, so panels are repacked beside it.
-void stage_pieces(const UploadJob& job, const program::WeightSource& source, std::byte* staging) {
+// Upload memory is slow unless it is written in order, so panels are repacked in ordinary memory
+// first.
+void stage_panels(const UploadJob& job, const program::WeightSource& source, std::byte* staging) {
   const Weight& weight = *job.weight;
-  std::vector<std::byte> pieces(job.pieces * weight.panel_bytes());
-  source.read(weight, job.first_panel, pieces);
+  std::vector<std::byte> panels(job.panels * weight.panel_bytes());
+  source.read(weight, job.first_panel, panels);
   if (!is_vector(weight)) {
-    const StripLayout layout(weight);
-    std::vector<std::byte> strips(job.to.bytes);
-    for (int piece = 0; piece < job.pieces; ++piece) {
-      layout.repack(&pieces[piece * weight.panel_bytes()], &strips[piece * layout.panel_bytes()]);
+    const MicroPanelLayout layout(weight);
+    std::vector<std::byte> micro_panels(job.to.bytes);
+    for (int panel = 0; panel < job.panels; ++panel) {
+      layout.repack(&panels[panel * weight.panel_bytes()],
+                    &micro_panels[panel * layout.panel_bytes()]);
     }
-    pieces = std::move(strips);
+    panels = std::move(micro_panels);
   }
-  std::memcpy(staging + job.staged_at, pieces.data(), pieces.size());
+  std::memcpy(staging + job.staged_at, panels.data(), panels.size());
 }
 
 std::vector<UploadJob> upload_jobs(const program::Program& program, const GpuWeights& weights) {
   std::vector<UploadJob> jobs;
   for (size_t index = 0; index < program.weights.size(); ++index) {
     const Weight& weight = program.weights[index];
-    const std::int64_t panel_bytes = device_piece_bytes(weight);
+    const std::int64_t panel_bytes = device_panel_bytes(weight);
     const auto step = static_cast<int>(ceil_div(kBytesPerUploadJob, panel_bytes));
-    for (const Shard& shard : weights.shards(static_cast<program::WeightId>(index))) {
-      const int pieces = shard.rows / kPanelRows;
-      for (int first = 0; first < pieces; first += step) {
-        const int count = std::min(step, pieces - first);
-        const Range to{weights.range(shard).buffer, shard.offset + first * panel_bytes,
+    for (const WeightPart& part : weights.parts(static_cast<program::WeightId>(index))) {
+      const int panels = part.rows / kPanelRows;
+      for (int first = 0; first < panels; first += step) {
+        const int count = std::min(step, panels - first);
+        const Range to{weights.range(part).buffer, part.offset + first * panel_bytes,
                        count * panel_bytes};
-        jobs.push_back({&weight, shard.first_row / kPanelRows + first, count, to});
+        jobs.push_back({&weight, part.first_row / kPanelRows + first, count, to});
       }
     }
   }
@@ -78,18 +80,17 @@ void fail_to_fit_a_buffer(std::string_view what, std::int64_t bytes,
 WeightPlacement::WeightPlacement(const program::Program& program, std::int64_t max_buffer_bytes) {
   const std::int64_t limit = std::min(max_buffer_bytes, kMaxWeightBufferBytes);
   for (const Weight& weight : program.weights) {
-    const std::int64_t panel_bytes = device_piece_bytes(weight);
+    const std::int64_t panel_bytes = device_panel_bytes(weight);
     if (panel_bytes > limit) {
-      fail_to_fit_a_buffer("the least part of " + weight.tensor.name, panel_bytes, limit);
+      fail_to_fit_a_buffer("one panel of " + weight.tensor.name, panel_bytes, limit);
     }
-    const auto step =
-        static_cast<int>(std::min<std::int64_t>(limit / panel_bytes, kMaxShardPanels));
-    std::vector<Shard>& own = shards.emplace_back();
+    const auto step = static_cast<int>(std::min<std::int64_t>(limit / panel_bytes, kMaxPartPanels));
+    std::vector<WeightPart>& own = parts.emplace_back();
     for (int first = 0; first < weight.panels(); first += step) {
-      const int pieces = std::min(step, weight.panels() - first);
-      const std::int64_t bytes = pieces * panel_bytes;
+      const int panels = std::min(step, weight.panels() - first);
+      const std::int64_t bytes = panels * panel_bytes;
       if (buffer_bytes.empty() || buffer_bytes.back() + bytes > limit) buffer_bytes.push_back(0);
-      own.push_back({first * kPanelRows, pieces * kPanelRows,
+      own.push_back({first * kPanelRows, panels * kPanelRows,
                      static_cast<int>(buffer_bytes.size()) - 1, buffer_bytes.back(), bytes});
       buffer_bytes.back() += round_up(bytes, kBindingAlignment);
     }
@@ -115,7 +116,7 @@ GpuWeights::GpuWeights(std::shared_ptr<Device> device, const program::Program& p
   std::int64_t total_bytes = 0;
   for (const UploadJob& job : jobs) {
     room = std::max(room, job.to.bytes);
-    total_bytes += job.pieces * job.weight->panel_bytes();
+    total_bytes += job.panels * job.weight->panel_bytes();
   }
   const auto staging = device_->allocate(room, Memory::upload, "loading the weights");
   std::int64_t loaded_bytes = 0;
@@ -127,10 +128,10 @@ GpuWeights::GpuWeights(std::shared_ptr<Device> device, const program::Program& p
       job.staged_at = used;
       copies.emplace_back(Copy{{staging.get(), used, job.to.bytes}, job.to});
       used += job.to.bytes;
-      loaded_bytes += job.pieces * job.weight->panel_bytes();
+      loaded_bytes += job.panels * job.weight->panel_bytes();
     }
     pool.for_each(static_cast<int>(copies.size()), [&](int job, int /*thread*/) {
-      stage_pieces(rest[job], source, staging->host());
+      stage_panels(rest[job], source, staging->host());
     });
     const auto recording = device_->record(copies);
     device_->submit(*recording);

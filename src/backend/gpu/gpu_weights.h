@@ -9,10 +9,11 @@
 
 namespace plait::backend::gpu {
 
-// Whole panels of a matrix, or all of a vector. A matrix has several if no buffer can hold it.
-struct Shard {
+// A part is whole panels of a matrix, or all of a vector. A matrix has several if no buffer can
+// hold it.
+struct WeightPart {
   int first_row;
-  int rows;  // With the padding.
+  int rows;  // This includes the padding.
   int buffer;
   std::int64_t offset;
   std::int64_t bytes;
@@ -24,7 +25,7 @@ struct WeightPlacement {
 
   std::int64_t bytes() const;
 
-  std::vector<std::vector<Shard>> shards;  // For each weight.
+  std::vector<std::vector<WeightPart>> parts;  // There is a list for each weight.
   std::vector<std::int64_t> buffer_bytes;
 };
 
@@ -34,13 +35,13 @@ class GpuWeights final : public Weights {
              const program::WeightSource& source, ThreadPool& pool,
              const Backend::Progress& progress);
 
-  const std::vector<Shard>& shards(program::WeightId id) const {
-    return placement_.shards[static_cast<size_t>(id)];
+  const std::vector<WeightPart>& parts(program::WeightId id) const {
+    return placement_.parts[static_cast<size_t>(id)];
   }
-  Range range(const Shard& shard) const {
-    return {buffers_[shard.buffer].get(), shard.offset, shard.bytes};
+  Range range(const WeightPart& part) const {
+    return {buffers_[part.buffer].get(), part.offset, part.bytes};
   }
-  Range vector(program::WeightId id) const { return range(shards(id).front()); }
+  Range vector(program::WeightId id) const { return range(parts(id).front()); }
 
  private:
   std::shared_ptr<Device> device_;
@@ -48,7 +49,7 @@ class GpuWeights final : public Weights {
   std::vector<std::unique_ptr<Buffer>> buffers_;
 };
 
-// For something that cannot be split, such as "a row of activations".
+// `what` is something that cannot be split, such as "a row of activations".
 [[noreturn]] void fail_to_fit_a_buffer(std::string_view what, std::int64_t bytes,
                                        std::int64_t max_buffer_bytes);
 

@@ -19,7 +19,7 @@ PoolPlan::PoolPlan(const std::vector<Slot>& slots, int id_count, std::int64_t ma
   for (int slot = 0; slot < std::ssize(slots); ++slot) {
     const auto [units, unit_bytes] = slots[slot];
     const std::int64_t fitting = max_buffer_bytes / unit_bytes;
-    most_ids = static_cast<int>(std::min<std::int64_t>(most_ids, fitting));
+    max_ids = static_cast<int>(std::min<std::int64_t>(max_ids, fitting));
     bytes_each += units * unit_bytes;
     const auto step =
         static_cast<int>(std::clamp<std::int64_t>(fitting / std::max(ids, 1), 1, units));
@@ -32,11 +32,11 @@ PoolPlan::PoolPlan(const std::vector<Slot>& slots, int id_count, std::int64_t ma
 std::int64_t PoolPlan::staging_bytes() const { return parts.empty() ? 0 : kCopyListBytes; }
 
 Pool::Pool(Queue& queue, const PoolPlan& plan, std::string_view purpose) : queue_(queue) {
-  if (plan.ids > plan.most_ids) {
+  if (plan.ids > plan.max_ids) {
     fail(
         "This GPU's buffers allow {} entries in {}, and {} are needed. Lower "
         "--max-total-sequence-length or --max-num-sequence, or use --device cpu.",
-        format_count(plan.most_ids), purpose, format_count(plan.ids));
+        format_count(plan.max_ids), purpose, format_count(plan.ids));
   }
   if (plan.parts.empty()) return;
   Device& device = queue.device();

@@ -9,13 +9,13 @@
 
 namespace plait::backend::gpu {
 
-// Each op has a slot in every page or state, made of units that kernels treat apart: heads, or
+// Each op has a slot in every page or state, made of units that kernels treat separately: heads, or
 // blocks of columns. A buffer holds some units of one slot for all ids, as [id][unit], so a kernel
 // needs one binding whatever pages it meets.
 struct PoolPlan {
   struct Slot {
     int units;
-    std::int64_t unit_bytes;  // Whole vectors.
+    std::int64_t unit_bytes;  // It is a whole number of vectors.
   };
   struct Part {
     int slot;
@@ -31,11 +31,12 @@ struct PoolPlan {
 
   std::vector<Part> parts;
   int ids = 0;
-  int most_ids = std::numeric_limits<int>::max();  // That the device's buffers allow.
+  // The device's limit on a buffer's size sets this.
+  int max_ids = std::numeric_limits<int>::max();
   std::int64_t bytes_each = 0;
 };
 
-// Starts as zeros.
+// Its memory starts as zeros.
 class Pool {
  public:
   struct Part : PoolPlan::Part {

@@ -8,8 +8,8 @@
 namespace plait::backend::gpu {
 namespace {
 
-// How often `round` runs in a second, at best. Rounds are repeated within a submission until they
-// dwarf its cost, and the submissions go on until the clocks have had time to rise.
+// Returns the best rate at which `round` runs, per second. Rounds are repeated within a submission
+// until they dwarf its cost, and the submissions go on until the clocks have had time to rise.
 double rounds_per_second(Device& device, const std::vector<Command>& round) {
   constexpr double kLongEnoughSeconds = 0.02;
   constexpr double kTotalSeconds = 0.3;
@@ -73,9 +73,8 @@ double device_integer_peak(Device& device, const Range& checksums) {
            multiply_adds_per_thread;
   };
   const double dots = peak_of("multiply_at_peak", 4 * 16);
-  if (info.features < Features::matrix_units) return dots;
-  return std::max(dots,
-                  peak_of("multiply_fragments_at_peak", 4 * 16 * 16 * 32 / info.subgroup_size));
+  if (info.features < Features::tensor_cores) return dots;
+  return std::max(dots, peak_of("tensor_cores_at_peak", 4 * 16 * 16 * 32 / info.subgroup_size));
 }
 
 }  // namespace

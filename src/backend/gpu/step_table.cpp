@@ -10,7 +10,7 @@
 namespace plait::backend::gpu {
 namespace {
 
-// A longer run has enough items without giving each piece its own.
+// A longer run fills the GPU without flash decoding, which gives each KV split its own item.
 constexpr int kMaxSplitRunLength = 64;
 
 void raise_by_factors(int& bound, int factor, int needed) {
@@ -21,14 +21,14 @@ int row_record(int row) { return kStepHeaderWords + row * kRowWords; }
 
 }  // namespace
 
-int rows_class(int rows, int band_rows) {
-  if (rows > band_rows) return round_up(rows, band_rows);
-  return std::min(static_cast<int>(std::bit_ceil(static_cast<unsigned>(rows))), band_rows);
+int rows_class(int rows, int chunk_rows) {
+  if (rows > chunk_rows) return round_up(rows, chunk_rows);
+  return std::min(static_cast<int>(std::bit_ceil(static_cast<unsigned>(rows))), chunk_rows);
 }
 
 StepTableWriter::StepTableWriter(const program::Program& program, const ExecutorPlan& plan)
     : program_(program), plan_(plan) {
-  runs_.reserve(plan.body.band_rows);
+  runs_.reserve(plan.body.chunk_rows);
 }
 
 void StepTableWriter::write_picks(std::span<const int> rows, std::span<int> table) {
@@ -38,10 +38,10 @@ void StepTableWriter::write_picks(std::span<const int> rows, std::span<int> tabl
   for (int row = 0; row < count; ++row) table[row_record(row) + kRowToken] = rows[row];
 }
 
-void StepTableWriter::write_band(const Batch& batch, int band, std::span<int> table,
-                                 ShapeClass& shape) {
-  const int first_row = band * plan_.body.band_rows;
-  rows_ = std::min(static_cast<int>(batch.tokens.size()) - first_row, plan_.body.band_rows);
+void StepTableWriter::write_chunk(const Batch& batch, int chunk, std::span<int> table,
+                                  ShapeClass& shape) {
+  const int first_row = chunk * plan_.body.chunk_rows;
+  rows_ = std::min(static_cast<int>(batch.tokens.size()) - first_row, plan_.body.chunk_rows);
   table_ = table;
   used_ = row_record(rows_);
   find_runs(batch, first_row);
@@ -53,17 +53,17 @@ void StepTableWriter::write_band(const Batch& batch, int band, std::span<int> ta
     write_run(runs_[run], runs_at + run * plan_.run_words,
               std::span(batch.tokens).subspan(first_row));
   }
-  const auto views = static_cast<int>(plan_.views.size());
-  const int views_at = reserve(views * kViewWords);
-  for (int view = 0; view < views; ++view) {
-    write_view(plan_.views[view], views_at + view * kViewWords, shape);
+  const auto masks = static_cast<int>(plan_.masks.size());
+  const int masks_at = reserve(masks * kMaskWords);
+  for (int mask = 0; mask < masks; ++mask) {
+    write_mask(plan_.masks[mask], masks_at + mask * kMaskWords, shape);
   }
   table[kStepRotationsAt] = write_rotations();
   table[kStepRows] = rows_;
   table[kStepWords] = used_;
   table[kStepRuns] = runs;
   table[kStepRunsAt] = runs_at;
-  table[kStepViewsAt] = views_at;
+  table[kStepMasksAt] = masks_at;
 }
 
 int StepTableWriter::reserve(int words) {
@@ -74,7 +74,7 @@ int StepTableWriter::reserve(int words) {
 
 void StepTableWriter::find_runs(const Batch& batch, int first_row) {
   runs_.clear();
-  int start = -first_row;  // The band's row at which the segment starts.
+  int start = -first_row;  // The segment starts at this row of the chunk.
   for (const Segment& segment : batch.segments) {
     const int first = std::max(start, 0);
     const int end = std::min(start + segment.token_count, rows_);
@@ -102,7 +102,7 @@ void StepTableWriter::write_run(const Run& run, int record, std::span<const Toke
   }
 }
 
-// This and write_pages() give where the entry for position 0 would be.
+// This and write_pages() return where the entry for position 0 would be.
 int StepTableWriter::write_states(const Run& run) {
   const int first = run.position / kPageTokens;
   const int last = (run.position + run.rows) / kPageTokens;
@@ -130,42 +130,43 @@ int StepTableWriter::write_pages(const Run& run, int cache_group) {
   return start - first;
 }
 
-// Pieces are folded in the same order either way, so splitting is a free choice.
-void StepTableWriter::write_view(const View& view, int record, ShapeClass& shape) {
-  const int folds_at = reserve(rows_ * kFoldWords);
-  table_[record + kViewFoldsAt] = folds_at;
-  table_[record + kViewItemsAt] = used_;
+// KV splits are merged in the same order whether they run in parallel or in turn, so that choice
+// changes no bit.
+void StepTableWriter::write_mask(const MaskKind& mask, int record, ShapeClass& shape) {
+  const int merges_at = reserve(rows_ * kMergeWords);
+  table_[record + kMaskMergesAt] = merges_at;
+  table_[record + kMaskItemsAt] = used_;
   int items = 0;
   int slots = 0;
   int spare_slots = plan_.body.attention_slots - rows_;
   for (const Run& run : runs_) {
     for (int done = 0; done < run.rows; done += plan_.tile_rows) {
       const int rows = std::min(plan_.tile_rows, run.rows - done);
-      const int last_seen = view.causal ? run.position + done + rows - 1 : run.last_of_segment();
-      const int first = first_visible_position(run.position + done, view.window) / kPieceTokens;
-      const int pieces = last_seen / kPieceTokens + 1 - first;
-      const bool splits = run.rows <= kMaxSplitRunLength && (pieces - 1) * rows <= spare_slots;
-      const int parts = splits ? pieces : 1;
+      const int last_seen = mask.causal ? run.position + done + rows - 1 : run.last_of_segment();
+      const int first = first_visible_position(run.position + done, mask.window) / kSplitTokens;
+      const int splits = last_seen / kSplitTokens + 1 - first;
+      const bool in_parallel = run.rows <= kMaxSplitRunLength && (splits - 1) * rows <= spare_slots;
+      const int parts = in_parallel ? splits : 1;
       for (int row = 0; row < rows; ++row) {
-        const int fold = folds_at + (run.first_row + done + row) * kFoldWords;
-        table_[fold + kFoldFirstSlot] = slots + row;
-        table_[fold + kFoldSlots] = parts;
-        table_[fold + kFoldSlotStep] = rows;
+        const int merge = merges_at + (run.first_row + done + row) * kMergeWords;
+        table_[merge + kMergeFirstSlot] = slots + row;
+        table_[merge + kMergeSlots] = parts;
+        table_[merge + kMergeSlotStep] = rows;
       }
       for (int part = 0; part < parts; ++part, slots += rows) {
         const int item = reserve(kItemWords);
         table_[item + kItemFirstRow] = run.first_row + done;
         table_[item + kItemRows] = rows;
-        table_[item + kItemFirstPiece] = first + part;
-        table_[item + kItemEndPiece] = first + part + pieces / parts;
+        table_[item + kItemFirstSplit] = first + part;
+        table_[item + kItemEndSplit] = first + part + splits / parts;
         table_[item + kItemFirstSlot] = slots;
       }
       items += parts;
       spare_slots -= (parts - 1) * rows;
-      raise_by_factors(shape.rounds, 2, ceil_div(pieces / parts, kRoundPieces));
+      raise_by_factors(shape.rounds, 2, ceil_div(splits / parts, kRoundSplits));
     }
   }
-  table_[record + kViewItems] = items;
+  table_[record + kMaskItems] = items;
   raise_by_factors(shape.items, 4, items);
 }
 

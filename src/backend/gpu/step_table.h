@@ -11,22 +11,22 @@ namespace plait::backend::gpu {
 // Upper bounds that size a step's dispatches. Steps of one class share their recordings.
 struct ShapeClass {
   int rows = 0;
-  int runs = 1;    // Of any band, as are the others.
-  int items = 1;   // Of attention.
-  int rounds = 1;  // That the longest item takes.
+  int runs = 1;    // This and the others below bound every row chunk.
+  int items = 1;   // This counts attention items.
+  int rounds = 1;  // The longest item takes this many dispatches.
 
   auto operator<=>(const ShapeClass&) const = default;
 };
 
-// A power of two, or whole bands.
-int rows_class(int rows, int band_rows);
+// Rounds up to a power of two, or to whole chunks.
+int rows_class(int rows, int chunk_rows);
 
 class StepTableWriter {
  public:
   StepTableWriter(const program::Program& program, const ExecutorPlan& plan);
 
-  // Raises `shape` to cover the band. Never reads `table`.
-  void write_band(const Batch& batch, int band, std::span<int> table, ShapeClass& shape);
+  // Raises `shape` to cover the chunk. It never reads `table`, which is upload memory.
+  void write_chunk(const Batch& batch, int chunk, std::span<int> table, ShapeClass& shape);
   static void write_picks(std::span<const int> rows, std::span<int> table);
 
  private:
@@ -34,7 +34,7 @@ class StepTableWriter {
     const Segment* segment;
     int first_row;
     int rows;
-    int position;  // Of that row.
+    int position;  // This is the position of first_row.
 
     int last_of_segment() const { return segment->first_position + segment->token_count - 1; }
   };
@@ -44,7 +44,7 @@ class StepTableWriter {
   void write_run(const Run& run, int record, std::span<const TokenId> tokens);
   int write_states(const Run& run);
   int write_pages(const Run& run, int cache_group);
-  void write_view(const View& view, int record, ShapeClass& shape);
+  void write_mask(const MaskKind& mask, int record, ShapeClass& shape);
   int write_rotations();
 
   const program::Program& program_;

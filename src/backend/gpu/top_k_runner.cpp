@@ -10,52 +10,52 @@
 namespace plait::backend::gpu {
 namespace {
 
-// A hand keeps three times its part of the longest list, and some more. That it holds still more
-// of the best is very unlikely, and costs only time.
-NominateParameters hands_of(const program::Value& logits) {
-  const int hands = ceil_div(logits.stride(), kHandTokens);
+// A vocabulary chunk keeps three times its fraction of the largest k, and some more. It is very
+// unlikely to hold still more of the top k, and that would only cost a read of the whole row.
+TopKParameters vocab_chunks_of(const program::Value& logits) {
+  const int vocab_chunks = ceil_div(logits.stride(), kVocabChunkTokens);
   return {.stride = logits.stride(),
-          .hands = hands,
-          .kept = std::min(TopKRequest::kMaxK, 8 + 3 * TopKRequest::kMaxK / hands)};
+          .vocab_chunks = vocab_chunks,
+          .kept = std::min(TopKRequest::kMaxK, 8 + 3 * TopKRequest::kMaxK / vocab_chunks)};
 }
 
-int hand_words(const NominateParameters& shape) {
-  return kHandHeaderWords + shape.kept * kNomineeWords;
+int record_words(const TopKParameters& shape) {
+  return kRecordHeaderWords + shape.kept * kCandidateWords;
 }
 
-// For one top-k request.
-std::int64_t hand_bytes(const program::Program& program) {
+// Returns the size of the records for one top-k request.
+std::int64_t record_bytes(const program::Program& program) {
   int words = 1;
   for (const program::Output& output : program.outputs) {
-    const NominateParameters shape = hands_of(program[output.value]);
-    words = std::max(words, shape.hands * hand_words(shape));
+    const TopKParameters shape = vocab_chunks_of(program[output.value]);
+    words = std::max(words, shape.vocab_chunks * record_words(shape));
   }
   return words * kWordBytes;
 }
 
-int nominations_at_once(const program::Program& program, const ExecutorPlan& plan) {
-  return static_cast<int>(std::clamp<std::int64_t>(plan.buffer_limit / hand_bytes(program), 1,
-                                                   plan.output_stage.band_rows));
+int requests_at_once(const program::Program& program, const ExecutorPlan& plan) {
+  return static_cast<int>(std::clamp<std::int64_t>(plan.buffer_limit / record_bytes(program), 1,
+                                                   plan.output_stage.chunk_rows));
 }
 
-std::int64_t nomination_bytes(int count) { return (1 + count * kNominationWords) * kWordBytes; }
+std::int64_t request_bytes(int count) { return (1 + count * kRequestWords) * kWordBytes; }
 
 }  // namespace
 
 TopKRunner::TopKRunner(Workspace& space, const Capacity& capacity)
     : space_(space),
-      at_once_(nominations_at_once(space.program, space.plan)),
-      top_k_requests_(space.queue, nomination_bytes(at_once_), "sampling"),
-      hands_(space.queue.device().allocate(at_once_ * hand_bytes(space.program), Memory::readback,
-                                           "sampling")) {
-  scored_.reserve(hand_bytes(space.program) / kWordBytes / kNomineeWords);
+      at_once_(requests_at_once(space.program, space.plan)),
+      requests_(space.queue, request_bytes(at_once_), "sampling"),
+      records_(space.queue.device().allocate(at_once_ * record_bytes(space.program),
+                                             Memory::readback, "sampling")) {
+  scored_.reserve(record_bytes(space.program) / kWordBytes / kCandidateWords);
   candidates_.reserve(static_cast<size_t>(capacity.picked_rows) * TopKRequest::kMaxK);
   lists_.reserve(capacity.picked_rows);
 }
 
 std::int64_t TopKRunner::staging_bytes(const program::Program& program, const ExecutorPlan& plan) {
-  const int at_once = nominations_at_once(program, plan);
-  return nomination_bytes(at_once) + at_once * hand_bytes(program);
+  const int at_once = requests_at_once(program, plan);
+  return request_bytes(at_once) + at_once * record_bytes(program);
 }
 
 std::span<const TopK> TopKRunner::run(program::ValueId logits,
@@ -72,7 +72,7 @@ std::span<const TopK> TopKRunner::run(program::ValueId logits,
     space_.queue.wait();
     for (int at = 0; at < count; ++at) {
       PLAIT_CHECK(requests[at].ids <= space_.program[logits].width);
-      lists_.push_back(merge(hands_of(space_.program[logits]), at, requests[at].count));
+      lists_.push_back(merge(vocab_chunks_of(space_.program[logits]), at, requests[at].count));
     }
     requests = requests.subspan(count);
   }
@@ -83,67 +83,67 @@ const Recordings& TopKRunner::recordings(program::ValueId logits, int requests) 
   Recordings& found = recordings_[{logits, requests}];
   if (!found.empty()) return found;
   CommandWriter writer(space_.queue.device());
-  NominateParameters shape = hands_of(space_.program[logits]);
-  shape.rows = space_.output_stage.plan.band_rows;
-  for (int band = 0; band < space_.output_stage.plan.bands; ++band) {
-    shape.first_row = band * shape.rows;
-    writer.add({.kernel = "nominate",
-                .reads = {top_k_requests_.range(), space_.output_stage.value(logits, band)},
-                .writes = {whole(*hands_)},
+  TopKParameters shape = vocab_chunks_of(space_.program[logits]);
+  shape.rows = space_.output_stage.plan.chunk_rows;
+  for (int chunk = 0; chunk < space_.output_stage.plan.chunks; ++chunk) {
+    shape.first_row = chunk * shape.rows;
+    writer.add({.kernel = "top_k",
+                .reads = {requests_.range(), space_.output_stage.value(logits, chunk)},
+                .writes = {whole(*records_)},
                 .parameters = parameters_of(shape),
-                .groups = {shape.hands, requests, 1}});
+                .groups = {shape.vocab_chunks, requests, 1}});
   }
   return found = writer.take();
 }
 
 void TopKRunner::write(std::span<const TopKRequest> requests) {
-  std::span<std::uint32_t> list = top_k_requests_.open<std::uint32_t>();
+  std::span<std::uint32_t> list = requests_.open<std::uint32_t>();
   list[0] = requests.size();
   list = list.subspan(1);
   for (const TopKRequest& request : requests) {
     PLAIT_CHECK(request.count >= 0 && request.count <= TopKRequest::kMaxK);
     const std::uint64_t key = request.noise_key.value_or(0);
-    list[kNominationRow] = request.row;
-    list[kNominationIds] = request.ids;
-    list[kNominationCount] = request.count;
-    list[kNominationScale] = std::bit_cast<std::uint32_t>(request.scale);
-    list[kNominationHasNoise] = request.noise_key.has_value();
-    list[kNominationKey] = static_cast<std::uint32_t>(key);
-    list[kNominationKey + 1] = key >> 32;
-    list = list.subspan(kNominationWords);
+    list[kRequestRow] = request.row;
+    list[kRequestIds] = request.ids;
+    list[kRequestCount] = request.count;
+    list[kRequestScale] = std::bit_cast<std::uint32_t>(request.scale);
+    list[kRequestHasNoise] = request.noise_key.has_value();
+    list[kRequestKey] = static_cast<std::uint32_t>(key);
+    list[kRequestKey + 1] = key >> 32;
+    list = list.subspan(kRequestWords);
   }
 }
 
-TopK TopKRunner::merge(const NominateParameters& shape, int index, int count) {
-  const auto hand_at = [&](int hand) {
-    return reinterpret_cast<const float*>(hands_->host()) +
-           std::int64_t{index * shape.hands + hand} * hand_words(shape);
+TopK TopKRunner::merge(const TopKParameters& shape, int index, int count) {
+  const auto record_at = [&](int vocab_chunk) {
+    return reinterpret_cast<const float*>(records_->host()) +
+           std::int64_t{index * shape.vocab_chunks + vocab_chunk} * record_words(shape);
   };
-  float most = std::numeric_limits<float>::lowest();
-  float rest = -std::numeric_limits<float>::infinity();
-  for (int hand = 0; hand < shape.hands; ++hand) {
-    most = std::max(most, hand_at(hand)[kHandMost]);
-    rest = std::max(rest, hand_at(hand)[kHandRest]);
+  float max_score = std::numeric_limits<float>::lowest();
+  float max_omitted = -std::numeric_limits<float>::infinity();
+  for (int vocab_chunk = 0; vocab_chunk < shape.vocab_chunks; ++vocab_chunk) {
+    max_score = std::max(max_score, record_at(vocab_chunk)[kRecordMax]);
+    max_omitted = std::max(max_omitted, record_at(vocab_chunk)[kRecordMaxOmitted]);
   }
-  double weight = 0;
+  double sum_exp = 0;
   scored_.clear();
-  for (int hand = 0; hand < shape.hands; ++hand) {
-    const float* words = hand_at(hand);
-    weight += words[kHandWeight] * std::exp(double{words[kHandMost]} - most);
-    words += kHandHeaderWords;
-    for (int rank = 0; rank < std::min(count, shape.kept); ++rank, words += kNomineeWords) {
+  for (int vocab_chunk = 0; vocab_chunk < shape.vocab_chunks; ++vocab_chunk) {
+    const float* words = record_at(vocab_chunk);
+    sum_exp += words[kRecordSumExp] * std::exp(double{words[kRecordMax]} - max_score);
+    words += kRecordHeaderWords;
+    for (int rank = 0; rank < std::min(count, shape.kept); ++rank, words += kCandidateWords) {
       const auto token = std::bit_cast<TokenId>(words[0]);
       if (token >= 0) scored_.push_back({{token, words[1]}, words[2]});
     }
   }
   if (std::ssize(scored_) > count) {
     std::ranges::nth_element(scored_, scored_.begin() + count, std::greater(), &Scored::score);
-    rest = std::max(rest, scored_[count].score);
+    max_omitted = std::max(max_omitted, scored_[count].score);
     scored_.resize(count);
   }
   for (const Scored& each : scored_) candidates_.push_back(each.candidate);
-  return {std::span(candidates_).last(scored_.size()), rest,
-          static_cast<float>(most + std::log(weight))};
+  return {std::span(candidates_).last(scored_.size()), max_omitted,
+          static_cast<float>(max_score + std::log(sum_exp))};
 }
 
 }  // namespace plait::backend::gpu

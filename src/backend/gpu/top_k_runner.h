@@ -23,15 +23,15 @@ class TopKRunner {
 
   const Recordings& recordings(program::ValueId logits, int requests);
   void write(std::span<const TopKRequest> requests);
-  TopK merge(const NominateParameters& shape, int index, int count);
+  TopK merge(const TopKParameters& shape, int index, int count);
 
   Workspace& space_;
   int at_once_;
-  Outbox top_k_requests_;
-  std::unique_ptr<Buffer> hands_;
+  Outbox requests_;
+  std::unique_ptr<Buffer> records_;
   std::map<std::pair<program::ValueId, int>, Recordings> recordings_;
   std::vector<Scored> scored_;
-  std::vector<Candidate> candidates_;  // Never grows past its first capacity: the lists point here.
+  std::vector<Candidate> candidates_;  // It never reallocates, since the lists point into it.
   std::vector<TopK> lists_;
 };
 

@@ -44,26 +44,26 @@ void Transfers::submit_copy(const Range& from, const Range& to, std::int64_t byt
 void Transfers::upload(const float* from, int stride, int rows, const StageBuffers& stage,
                        program::ValueId id) {
   const program::Value& value = stage.program[id];
-  const int band_rows = stage.plan.band_rows;
-  for (int band = 0; band * band_rows < rows; ++band) {
-    const int count = std::min(rows - band * band_rows, band_rows);
+  const int chunk_rows = stage.plan.chunk_rows;
+  for (int chunk = 0; chunk * chunk_rows < rows; ++chunk) {
+    const int count = std::min(rows - chunk * chunk_rows, chunk_rows);
     float* to = outbox_->open<float>().data();
     for (int row = 0; row < count; ++row, from += stride) {
       to = std::fill_n(std::copy_n(from, value.width, to), value.stride() - value.width, 0.0F);
     }
-    submit_copy(outbox_->range(), stage.value(id, band),
-                kWordBytes * value.stride() * rows_class(count, band_rows));
+    submit_copy(outbox_->range(), stage.value(id, chunk),
+                kWordBytes * value.stride() * rows_class(count, chunk_rows));
   }
 }
 
 void Transfers::download(const StageBuffers& stage, program::ValueId id, int rows, const Rows& to) {
   const std::int64_t row_bytes = kWordBytes * to.stride;
-  const int band_rows = stage.plan.band_rows;
-  for (int band = 0; band * band_rows < rows; ++band) {
-    const int count = std::min(rows - band * band_rows, band_rows);
-    submit_copy(stage.value(id, band), whole(*inbox_), row_bytes * rows_class(count, band_rows));
+  const int chunk_rows = stage.plan.chunk_rows;
+  for (int chunk = 0; chunk * chunk_rows < rows; ++chunk) {
+    const int count = std::min(rows - chunk * chunk_rows, chunk_rows);
+    submit_copy(stage.value(id, chunk), whole(*inbox_), row_bytes * rows_class(count, chunk_rows));
     queue_.wait();
-    std::memcpy(to[band * band_rows].data(), inbox_->host(), row_bytes * count);
+    std::memcpy(to[chunk * chunk_rows].data(), inbox_->host(), row_bytes * count);
   }
 }
 

@@ -1,4 +1,4 @@
-// Moves the rows of a value between main memory and a GPU, one band at a time.
+// Moves the rows of a value between main memory and a GPU, one row chunk at a time.
 #pragma once
 #include <map>
 #include <optional>
@@ -25,7 +25,7 @@ class Transfers {
   Queue& queue_;
   std::optional<Outbox> outbox_;
   std::unique_ptr<Buffer> inbox_;
-  // By the buffer and offset of each side, and the length.
+  // Recorded copies are cached by the buffer and offset of each side, and by the length.
   using Key = std::tuple<const Buffer*, std::int64_t, const Buffer*, std::int64_t, std::int64_t>;
   std::map<Key, std::unique_ptr<Recording>> copies_;
 };

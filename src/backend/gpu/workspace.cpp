@@ -8,15 +8,15 @@ StageBuffers::StageBuffers(Queue& queue, const program::Program& compiled, const
   const auto allocate = [&](std::int64_t bytes) {
     return queue.device().allocate(bytes, Memory::device, "activations");
   };
-  for (int band = 0; band < plan.bands; ++band) {
-    bands.push_back({allocate(plan.value_bytes), allocate(plan.code_bytes),
-                     allocate(plan.table_bytes), Outbox(queue, plan.table_bytes, "page tables")});
+  for (int chunk = 0; chunk < plan.chunks; ++chunk) {
+    chunks.push_back({allocate(plan.value_bytes), allocate(plan.quant_bytes),
+                      allocate(plan.table_bytes), Outbox(queue, plan.table_bytes, "page tables")});
   }
 }
 
-Range StageBuffers::value(program::ValueId id, int band) const {
-  return {bands[band].values.get(), kWordBytes * (program[id].*offset) * plan.spacing(),
-          kWordBytes * program[id].stride() * plan.band_rows};
+Range StageBuffers::value(program::ValueId id, int chunk) const {
+  return {chunks[chunk].values.get(), kWordBytes * (program[id].*offset) * plan.spacing(),
+          kWordBytes * program[id].stride() * plan.chunk_rows};
 }
 
 Workspace::Workspace(std::shared_ptr<Device> device, program::Program compiled,
@@ -43,12 +43,12 @@ Footprint Workspace::footprint(const ExecutorPlan& plan) {
                 .page_bytes = plan.pages.bytes_each,
                 .state_bytes = plan.states.bytes_each,
                 .staging_bytes = plan.pages.staging_bytes() + plan.states.staging_bytes(),
-                .max_pages = plan.pages.most_ids,
-                .max_states = plan.states.most_ids};
+                .max_pages = plan.pages.max_ids,
+                .max_states = plan.states.max_ids};
   for (const StagePlan* stage : {&plan.body, &plan.output_stage}) {
     sum.buffers_bytes +=
-        stage->bands * (stage->value_bytes + stage->code_bytes + stage->table_bytes);
-    sum.staging_bytes += stage->bands * stage->table_bytes;
+        stage->chunks * (stage->value_bytes + stage->quant_bytes + stage->table_bytes);
+    sum.staging_bytes += stage->chunks * stage->table_bytes;
   }
   for (size_t index = 0; index < plan.body.scratch_bytes.size(); ++index) {
     sum.buffers_bytes += plan.scratch_bytes(index);

@@ -9,9 +9,9 @@
 
 namespace plait::backend::gpu {
 
-struct Band {
+struct RowChunk {
   std::unique_ptr<Buffer> values;
-  std::unique_ptr<Buffer> quants;  // The 8-bit form of one of them.
+  std::unique_ptr<Buffer> quants;  // This holds one of the values in quantized form.
   std::unique_ptr<Buffer> table;
   Outbox staged_table;
 };
@@ -20,12 +20,12 @@ struct StageBuffers {
   StageBuffers(Queue& queue, const program::Program& compiled, const StagePlan& sizes,
                int program::Value::*value_offset);
 
-  Range value(program::ValueId id, int band) const;
+  Range value(program::ValueId id, int chunk) const;
 
   const program::Program& program;
   const StagePlan& plan;
   int program::Value::*offset;
-  std::vector<Band> bands;
+  std::vector<RowChunk> chunks;
 };
 
 struct Workspace {
@@ -43,7 +43,7 @@ struct Workspace {
   const ExecutorPlan plan;
   StageBuffers body;
   StageBuffers output_stage;
-  std::vector<std::unique_ptr<Buffer>> scratches;  // Null for those that no op needs.
+  std::vector<std::unique_ptr<Buffer>> scratches;  // Those that no op needs are null.
   Pool pages;
   Pool states;
 };

@@ -50,9 +50,9 @@ class HostExecutor : public Executor {
   const Token& token(int row) const { return tokens_[row]; }
   std::byte* page(PageId id) const { return cache_.data() + id * page_bytes_; }
   std::span<const Segment> segments() const { return batch_->segments; }
-  // One recurrent op's part of the state for a position's block.
+  // Returns one recurrent op's part of the state for a position's block.
   float* state(const Segment& segment, int position, int slot) const;
-  // As write_rotation() gives it for the row's position.
+  // Returns what write_rotation() gives for the row's position.
   std::span<const float> rotation(int rope, int row) const { return rotation_row(rope, row); }
 
  protected:
@@ -91,12 +91,13 @@ class HostExecutor : public Executor {
   Capacity capacity_;
   std::int64_t page_bytes_;
   Arena cache_;
-  std::vector<std::int64_t> state_offsets_;  // In floats: of each slot, then of the end.
+  // These count floats, to each slot and then to the end.
+  std::vector<std::int64_t> state_offsets_;
   Arena states_;
   Arena body_;
   Arena head_;
   Arena rotations_;
-  int rotation_floats_;  // Per row and rope.
+  int rotation_floats_;  // Each row has this many for each rope.
   const Batch* batch_ = nullptr;
   std::vector<Token> tokens_;
   int picked_rows_ = 0;

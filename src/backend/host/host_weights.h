@@ -33,7 +33,8 @@ class HostWeights final : public Weights {
     std::int64_t panel_bytes;
   };
 
-  std::vector<std::shared_ptr<const std::byte>> in_place_;  // Null for those in `memory_`.
+  // The entry is null for a weight that is in `memory_`.
+  std::vector<std::shared_ptr<const std::byte>> in_place_;
   std::optional<Arena> memory_;
   std::vector<Place> places_;
 };

@@ -1,4 +1,4 @@
-// What an executor needs of the other ranks.
+// The collectives that an executor needs for tensor parallelism.
 #pragma once
 #include "backend/backend.h"
 

@@ -1,4 +1,4 @@
-// Runs Join ops over a transport.
+// Runs AllGather ops in main memory, over a transport.
 #pragma once
 #include <vector>
 
@@ -8,7 +8,7 @@
 
 namespace plait::backend {
 
-// Each rank sends its piece straight to every other, which is the fewest bytes and one hop.
+// Each rank sends its shard straight to every other, which takes the fewest bytes and one hop.
 class HostCommunicator final : public Communicator {
  public:
   static std::int64_t scratch_bytes(const program::Program& program, const Capacity& capacity);
@@ -19,15 +19,15 @@ class HostCommunicator final : public Communicator {
   void all_gather(const program::AllGather& op, int rows, const Rows& in, const Rows& out) override;
 
  private:
-  void trade(const program::AllGather& op, int rows, const float* own);
+  void exchange(const program::AllGather& op, int rows, const float* own);
   void assemble(const program::AllGather& op, int row, std::span<float> out) const;
 
   Transport& transport_;
   ThreadPool& pool_;
   std::vector<float> scratch_;
-  std::vector<const float*> pieces_;  // Each rank's rows of the current round.
+  std::vector<const float*> shards_;  // These point to each rank's rows of the current round.
   std::vector<Transport::Outgoing> sends_;
-  std::vector<Transport::Incoming> receipts_;
+  std::vector<Transport::Incoming> receives_;
 };
 
 }  // namespace plait::backend

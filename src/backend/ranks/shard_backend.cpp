@@ -103,9 +103,9 @@ std::unique_ptr<Executor> ShardBackend::bind(const Program& program,
   PLAIT_CHECK(communicator_.has_value());
   const Program shard = program::shard(program, rank_, ranks_);
   communicator_->make_room_for(shard, capacity);
-  Capacity joined = capacity;
-  joined.communicator = &*communicator_;
-  return inner_->bind(shard, std::move(weights), joined);
+  Capacity connected = capacity;
+  connected.communicator = &*communicator_;
+  return inner_->bind(shard, std::move(weights), connected);
 }
 
 }  // namespace plait::backend

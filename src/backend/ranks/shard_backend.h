@@ -1,4 +1,4 @@
-// One rank's part of a model, on a back end of any kind.
+// The tensor-parallel back end: it runs one rank's shard of a model on a back end of any kind.
 #pragma once
 #include <map>
 #include <memory>
@@ -8,14 +8,14 @@
 
 namespace plait::backend {
 
-// Equal for programs of one shape with the same weights in the same formats.
+// The digest is equal for programs of one shape with the same weights in the same formats.
 std::uint64_t digest_of(const program::Program& program);
 
-// Takes whole programs and sources. Its executors work only while those of all the other ranks are
-// given the same calls, and only rank 0's can be read.
+// It takes unsharded programs and sources. Its executors work only while those of all the other
+// ranks are given the same calls, and only rank 0's can be read.
 class ShardBackend : public Backend {
  public:
-  // For plans. It can neither load nor bind.
+  // This one serves memory plans. It can neither load nor bind.
   ShardBackend(std::unique_ptr<Backend> inner, int ranks);
   // `transport` and `pool` must outlive it.
   ShardBackend(std::unique_ptr<Backend> inner, Transport& transport, ThreadPool& pool);
@@ -39,7 +39,7 @@ class ShardBackend : public Backend {
   int rank_ = 0;
   int ranks_;
   std::optional<HostCommunicator> communicator_;
-  // By digest. A plan asks about one program a hundred times.
+  // The shards are cached by digest, because the planner asks about one program a hundred times.
   mutable std::map<std::uint64_t, std::vector<program::Program>> planned_;
 };
 

@@ -16,7 +16,7 @@ class Transport {
 
   struct Incoming {
     int from;
-    std::span<std::byte> bytes;  // Exactly as many as were sent.
+    std::span<std::byte> bytes;  // There must be exactly as many as were sent.
   };
 
   virtual ~Transport() = default;
@@ -24,11 +24,11 @@ class Transport {
   virtual int rank() const = 0;
   virtual int ranks() const = 0;
 
-  // Runs the transfers side by side, to their end. Those from one rank to another keep their order.
-  // Throws an EngineFailure once any rank is lost.
-  virtual void exchange(std::span<const Outgoing> sends, std::span<const Incoming> receipts) = 0;
+  // Runs the transfers concurrently, and waits for all of them. Those from one rank to another keep
+  // their order. Throws an EngineFailure once any rank is lost.
+  virtual void exchange(std::span<const Outgoing> sends, std::span<const Incoming> receives) = 0;
 
-  // For a rank that has fallen out of step with the others. They will find it lost.
+  // A rank calls this when it has fallen out of step with the others. They will then find it lost.
   virtual void abandon(const std::string& reason) = 0;
 };
 

@@ -67,12 +67,12 @@ class ReferenceExecutor final : public HostExecutor {
     }
   }
 
-  void expand(const program::Experts& op, const program::Experts::Expert& network, int row,
+  void expand(const program::Experts& op, const program::Experts::Expert& expert, int row,
               std::span<float> inner) const {
     const reference::MatMulInput in(padded(value(op.in), row));
-    for (int at = 0; at < program()[network.gate.weight].rows; ++at) {
+    for (int at = 0; at < program()[expert.gate.weight].rows; ++at) {
       inner[at] =
-          reference::gated(op.rule, project(in, network.gate, at), project(in, network.up, at));
+          reference::gated(op.rule, project(in, expert.gate, at), project(in, expert.up, at));
     }
   }
 
@@ -88,15 +88,15 @@ class ReferenceExecutor final : public HostExecutor {
       route(op.rule.routing_weights, value(op.scores)[row], choices);
       for (int turn = 0; turn < op.rule.top_k; ++turn) {
         const Choice& choice = choices[turn];
-        const program::Experts::Expert& network = op.experts[choice.expert];
+        const program::Experts::Expert& expert = op.experts[choice.expert];
         const std::span<float> inner =
             op.phase == both ? scratch
                              : padded(between, row).subspan(turn * run_floats, run_floats);
-        if (op.phase != down) expand(op, network, row, inner);
+        if (op.phase != down) expand(op, expert, row, inner);
         if (op.phase == gate_up) continue;
         const reference::MatMulInput middle(inner);
         for (int column = 0; column < out.width; ++column) {
-          out[row][column] += choice.share * project(middle, network.down, column);
+          out[row][column] += choice.routing_weight * project(middle, expert.down, column);
         }
       }
     }
@@ -120,9 +120,9 @@ class ReferenceExecutor final : public HostExecutor {
     });
     if (capacity().cache_type != CacheType::q8) return;
     const std::span<float> quants = slot.first(head.size());
-    if (side == kKeys) reference::spread(quants);
-    const int growth = side == kKeys ? spread_width(static_cast<int>(head.size())) : 1;
-    const reference::Rounded rounded(quants);
+    if (side == kKeys) reference::hadamard(quants);
+    const int growth = side == kKeys ? hadamard_size(static_cast<int>(head.size())) : 1;
+    const reference::Quantized rounded(quants);
     std::ranges::copy(rounded.quants, quants.begin());
     slot.back() = to_float(to_half(rounded.scale / static_cast<float>(growth)));
   }
@@ -146,7 +146,7 @@ class ReferenceExecutor final : public HostExecutor {
       for (int head = 0; head < shape.heads; ++head) {
         auto query = reference::rotate(head_of(op.query, row, head), rotation(op.rope, row));
         for (float& x : query) x *= shape.scale;
-        reference::Softmax softmax(std::move(query), shape.score_cap, capacity().cache_type);
+        reference::OnlineSoftmax softmax(std::move(query), shape.score_cap, capacity().cache_type);
         if (op.sinks) softmax.add_sink(weights().vector(op.sinks)[head]);
         const int kv_head = head / (shape.heads / shape.kv_heads);
         const int last = token(row).last_visible(shape.causal);

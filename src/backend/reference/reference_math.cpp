@@ -93,11 +93,11 @@ void normalize(const program::Norm& norm, std::span<const float> in, const float
   }
 }
 
-Rounded::Rounded(std::span<const float> values) {
-  float most = 0;
-  for (const float x : values) most = most > std::abs(x) ? most : std::abs(x);
-  scale = most / kMaxActivationCode;
-  const float inverse = most > kNegligibleActivation ? kMaxActivationCode / most : 0;
+Quantized::Quantized(std::span<const float> values) {
+  float maximum = 0;
+  for (const float x : values) maximum = maximum > std::abs(x) ? maximum : std::abs(x);
+  scale = maximum / kMaxActivationQuant;
+  const float inverse = maximum > kNegligibleActivation ? kMaxActivationQuant / maximum : 0;
   for (const float x : values) {
     const float quant = std::fma(x, inverse, math::kRoundingShift) - math::kRoundingShift;
     quants.push_back(std::isfinite(quant) ? static_cast<int>(quant) : 0);
@@ -106,9 +106,9 @@ Rounded::Rounded(std::span<const float> values) {
 
 MatMulInput::MatMulInput(std::span<const float> values) : values_(values) {
   for (size_t first = 0; first < values.size(); first += kBlockColumns) {
-    const Rounded block(values.subspan(first, kBlockColumns));
+    const Quantized block(values.subspan(first, kBlockColumns));
     scales_.push_back(block.scale);
-    codes_.insert(codes_.end(), block.quants.begin(), block.quants.end());
+    quants_.insert(quants_.end(), block.quants.begin(), block.quants.end());
   }
 }
 
@@ -123,13 +123,13 @@ float MatMulInput::dot(const program::WeightFormat& format, const std::byte* pan
   for (int block = 0; block < std::ssize(scales_); ++block) {
     const program::BlockRow weights = program::read_block_row(format, panel, row, block);
     for (int group = 0; group < kBlockColumns / format.group; ++group) {
-      int products = 0;
+      int dots = 0;
       int quants = 0;
       for (int at = group * format.group; at < (group + 1) * format.group; ++at) {
-        products += (weights.quants[at] - format.zero_point()) * codes_[block * kBlockColumns + at];
-        quants += codes_[block * kBlockColumns + at];
+        dots += (weights.quants[at] - format.zero_point()) * quants_[block * kBlockColumns + at];
+        quants += quants_[block * kBlockColumns + at];
       }
-      sum = std::fma(static_cast<float>(products), weights.scales[group] * scales_[block], sum);
+      sum = std::fma(static_cast<float>(dots), weights.scales[group] * scales_[block], sum);
       if (format.has_offset) {
         sum = std::fma(weights.offsets[group], static_cast<float>(quants) * scales_[block], sum);
       }
@@ -155,9 +155,9 @@ float cacheable(float value) {
   return value < kMaxHalf ? value : kMaxHalf;
 }
 
-void spread(std::span<float> head) {
+void hadamard(std::span<float> head) {
   const auto size = static_cast<int>(head.size());
-  for (int distance = 1; distance < spread_width(size); distance *= 2) {
+  for (int distance = 1; distance < hadamard_size(size); distance *= 2) {
     for (int at = 0; at < size; ++at) {
       if ((at & distance) != 0) continue;
       const float difference = head[at] - head[at + distance];
@@ -167,13 +167,13 @@ void spread(std::span<float> head) {
   }
 }
 
-Softmax::Softmax(std::vector<float> scaled_query, float score_cap, CacheType cache_type)
+OnlineSoftmax::OnlineSoftmax(std::vector<float> scaled_query, float score_cap, CacheType cache_type)
     : query_(std::move(scaled_query)),
       score_cap_(score_cap),
-      most_(kMinusInfinity),
+      max_(kMinusInfinity),
       sums_(query_.size()) {
   if (cache_type != CacheType::q8) return;
-  spread(query_);
+  hadamard(query_);
   for (std::span<const float> rest = query_; !rest.empty();) {
     const size_t count = std::min<size_t>(rest.size(), kBlockColumns);
     query_blocks_.emplace_back(rest.first(count));
@@ -181,85 +181,85 @@ Softmax::Softmax(std::vector<float> scaled_query, float score_cap, CacheType cac
   }
 }
 
-float Softmax::score_of(std::span<const float> key) const {
+float OnlineSoftmax::score_of(std::span<const float> key) const {
   float score = 0;
   if (query_blocks_.empty()) {
     for (size_t at = 0; at < key.size(); ++at) score = std::fma(query_[at], key[at], score);
     return score;
   }
   size_t at = 0;
-  for (const Rounded& block : query_blocks_) {
-    int products = 0;
-    for (const int quant : block.quants) products += quant * static_cast<int>(key[at++]);
-    score = std::fma(static_cast<float>(products), block.scale, score);
+  for (const Quantized& block : query_blocks_) {
+    int dots = 0;
+    for (const int quant : block.quants) dots += quant * static_cast<int>(key[at++]);
+    score = std::fma(static_cast<float>(dots), block.scale, score);
   }
   return score * key.back();
 }
 
-void Softmax::add_sink(float score) {
-  most_ = score;
+void OnlineSoftmax::add_sink(float score) {
+  max_ = score;
   total_ = 1;
 }
 
-void Softmax::add(int position, std::span<const float> key, std::vector<float> value) {
-  if (position % kPieceTokens == 0 && !piece_.empty()) fold_piece();
-  piece_.push_back({position, soft_cap(score_of(key), score_cap_), std::move(value)});
+void OnlineSoftmax::add(int position, std::span<const float> key, std::vector<float> value) {
+  if (position % kSplitTokens == 0 && !split_.empty()) merge_split();
+  split_.push_back({position, soft_cap(score_of(key), score_cap_), std::move(value)});
 }
 
-std::vector<float> Softmax::mix_floats(std::span<const float> shares) const {
+std::vector<float> OnlineSoftmax::sum_float_values(std::span<const float> probs) const {
   std::vector<float> sums(sums_.size());
-  for (size_t entry = 0; entry < piece_.size(); ++entry) {
+  for (size_t entry = 0; entry < split_.size(); ++entry) {
     for (size_t at = 0; at < sums.size(); ++at) {
-      sums[at] = std::fma(shares[entry], piece_[entry].value[at], sums[at]);
+      sums[at] = std::fma(probs[entry], split_[entry].value[at], sums[at]);
     }
   }
   return sums;
 }
 
-// Blocks of shares end at multiples of 32 positions.
-std::vector<float> Softmax::mix_codes(std::span<const float> shares) const {
+// The probabilities are quantized in blocks that end at multiples of 32 positions.
+std::vector<float> OnlineSoftmax::sum_quantized_values(std::span<const float> probs) const {
   std::vector<float> sums(sums_.size());
   std::vector<float> factors;
-  for (size_t last = 0; last < piece_.size(); ++last) {
-    factors.push_back(shares[last] * piece_[last].value.back());
-    if (last + 1 < piece_.size() && piece_[last + 1].position % kBlockColumns != 0) continue;
-    const Rounded block(factors);
+  for (size_t last = 0; last < split_.size(); ++last) {
+    factors.push_back(probs[last] * split_[last].value.back());
+    if (last + 1 < split_.size() && split_[last + 1].position % kBlockColumns != 0) continue;
+    const Quantized block(factors);
     for (size_t at = 0; at < sums.size(); ++at) {
-      int products = 0;
-      const Entry* entry = &piece_[last + 1 - factors.size()];
-      for (const int quant : block.quants) products += quant * static_cast<int>(entry++->value[at]);
-      sums[at] = std::fma(static_cast<float>(products), block.scale, sums[at]);
+      int dots = 0;
+      const Entry* entry = &split_[last + 1 - factors.size()];
+      for (const int quant : block.quants) dots += quant * static_cast<int>(entry++->value[at]);
+      sums[at] = std::fma(static_cast<float>(dots), block.scale, sums[at]);
     }
     factors.clear();
   }
   return sums;
 }
 
-void Softmax::fold_piece() {
-  float piece_most = kMinusInfinity;
-  for (const Entry& entry : piece_) piece_most = std::max(piece_most, entry.score);
-  Lanes piece_total{};
-  std::vector<float> shares;
-  for (const Entry& entry : piece_) {
-    shares.push_back(math::exp(entry.score - piece_most));
-    piece_total[entry.position % kSumLanes] += shares.back();
+void OnlineSoftmax::merge_split() {
+  float split_max = kMinusInfinity;
+  for (const Entry& entry : split_) split_max = std::max(split_max, entry.score);
+  Lanes split_total{};
+  std::vector<float> probs;
+  for (const Entry& entry : split_) {
+    probs.push_back(math::exp(entry.score - split_max));
+    split_total[entry.position % kSumLanes] += probs.back();
   }
-  const std::vector<float> piece_sums =
-      query_blocks_.empty() ? mix_floats(shares) : mix_codes(shares);
-  piece_.clear();
+  const std::vector<float> split_sums =
+      query_blocks_.empty() ? sum_float_values(probs) : sum_quantized_values(probs);
+  split_.clear();
 
-  const float most = std::max(most_, piece_most);
-  const float old_weight = math::exp(most_ - most);
-  const float new_weight = math::exp(piece_most - most);
-  most_ = most;
-  total_ = std::fma(total_, old_weight, sum_of(piece_total) * new_weight);
+  const float maximum = std::max(max_, split_max);
+  const float old_weight = math::exp(max_ - maximum);
+  const float new_weight = math::exp(split_max - maximum);
+  max_ = maximum;
+  total_ = std::fma(total_, old_weight, sum_of(split_total) * new_weight);
   for (size_t at = 0; at < sums_.size(); ++at) {
-    sums_[at] = std::fma(sums_[at], old_weight, piece_sums[at] * new_weight);
+    sums_[at] = std::fma(sums_[at], old_weight, split_sums[at] * new_weight);
   }
 }
 
-void Softmax::finish(std::span<float> out) {
-  fold_piece();
+void OnlineSoftmax::finish(std::span<float> out) {
+  merge_split();
   const float inverse = 1 / total_;
   for (size_t at = 0; at < sums_.size(); ++at) out[at] = sums_[at] * inverse;
 }

@@ -32,29 +32,29 @@ class Memory {
     }
   }
 
-  // One column of probe * S as of `token`, with only the first `updates` of the block.
+  // Returns one column of probe * S as of `token`, with only the first `updates` of the block.
   float recall(std::span<const float> probe, int token, int updates, int column) const {
-    const Remains remains = remains_at(token);
+    const CumulativeDecay decayed = remains_at(token);
     float sum = 0;
     for (int at = 0; at < shape_.key_size; ++at) sum = std::fma(probe[at], matrix(at, column), sum);
-    sum *= remains.of_matrix;
+    sum *= decayed.of_matrix;
     for (int past = 0; past < updates; ++past) {
       float score = 0;
       for (int at = 0; at < shape_.key_size; ++at)
         score = std::fma(probe[at], key(at, past), score);
-      sum = std::fma(score * remains.of_updates[past], update(past, column), sum);
+      sum = std::fma(score * decayed.of_updates[past], update(past, column), sum);
     }
     return sum;
   }
 
   // `next` may be this same state.
-  void fold_into(const Memory& next) const {
-    const Remains remains = remains_at(kPageTokens - 1);
+  void apply_journal_to(const Memory& next) const {
+    const CumulativeDecay decayed = remains_at(kPageTokens - 1);
     for (int at = 0; at < shape_.key_size; ++at) {
       for (int column = 0; column < shape_.value_size; ++column) {
-        float sum = matrix(at, column) * remains.of_matrix;
+        float sum = matrix(at, column) * decayed.of_matrix;
         for (int token = 0; token < kPageTokens; ++token) {
-          sum = std::fma(key(at, token), update(token, column) * remains.of_updates[token], sum);
+          sum = std::fma(key(at, token), update(token, column) * decayed.of_updates[token], sum);
         }
         next.matrix(at, column) = sum;
       }
@@ -69,8 +69,8 @@ class Memory {
   float& update(int token, int column) const {
     return floats_[layout_.updates_at + token * layout_.stride + column];
   }
-  Remains remains_at(int token) const {
-    return Remains({floats_ + layout_.decays_at, static_cast<size_t>(token) + 1});
+  CumulativeDecay remains_at(int token) const {
+    return CumulativeDecay({floats_ + layout_.decays_at, static_cast<size_t>(token) + 1});
   }
 
   program::DeltaRule::Shape shape_;
@@ -131,7 +131,7 @@ void apply_delta_rule(const HostExecutor& step, const program::DeltaRule& op) {
       for (int column = 0; column < shape.value_size; ++column) {
         value_head(op.out)[column] = memory.recall(query, in_block, in_block + 1, column);
       }
-      if (in_block == kPageTokens - 1) memory.fold_into(memory_at(token.position + 1));
+      if (in_block == kPageTokens - 1) memory.apply_journal_to(memory_at(token.position + 1));
     }
   }
 }

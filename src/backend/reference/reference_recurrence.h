@@ -1,4 +1,4 @@
-// The recurrent ops in scalars. The order of every operation here is binding.
+// The recurrent ops in scalars. The order of every operation here defines the bits.
 #pragma once
 #include "backend/host/host_executor.h"
 

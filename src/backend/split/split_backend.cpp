@@ -165,7 +165,7 @@ class SplitBackend final : public Backend {
   }
 
  private:
-  // Null if the program is to be cut.
+  // Returns null if the program is split between the two.
   Backend* only_side(const Program& program, const Placement& placement) const {
     if (placement.cpu_layers == 0) return gpu_.get();
     return placement.cpu_layers >= program::count_layers(program) ? cpu_.get() : nullptr;

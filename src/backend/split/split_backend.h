@@ -6,8 +6,8 @@
 
 namespace plait::backend {
 
-// Follows each program's cpu_layers. The embedding goes with the first layer and the head with the
-// last. footprints() are those of main memory and of the GPU's.
+// It follows each program's Placement. The embedding goes with the first layer, and the output
+// stage with the last. footprints() returns that of main memory and then the GPU's.
 std::unique_ptr<Backend> make_split_backend(std::unique_ptr<Backend> cpu,
                                             std::unique_ptr<Backend> gpu);
 

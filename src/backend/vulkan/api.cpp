@@ -11,7 +11,7 @@ namespace {
 
 constexpr const char* kValidationLayer = "VK_LAYER_KHRONOS_validation";
 
-// The layer reports only bugs of ours, and some of them after the last call that could throw.
+// The layer reports only plait's own bugs, and some of them after the last call that could throw.
 VKAPI_ATTR VkBool32 VKAPI_CALL stop_at_message(VkDebugUtilsMessageSeverityFlagBitsEXT /*severity*/,
                                                VkDebugUtilsMessageTypeFlagsEXT /*types*/,
                                                const VkDebugUtilsMessengerCallbackDataEXT* message,

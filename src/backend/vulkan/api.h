@@ -76,7 +76,7 @@ class Api {
 
   VkInstance instance() const { return instance_; }
 
-  // An extension's function, or null.
+  // Returns an extension's function, or null.
   template <class Function>
   Function find(const char* name) const {
     return reinterpret_cast<Function>(loader_(instance_, name));

@@ -6,7 +6,7 @@ namespace plait::backend::vulkan {
 
 class CommandBuffer final : public gpu::Recording {
  public:
-  // It waits for `device` before it goes.
+  // Its destructor waits for `device`.
   CommandBuffer(Context& context, gpu::Device& device, Pipelines& pipelines,
                 std::span<const gpu::Command> commands);
   ~CommandBuffer() override;

@@ -19,7 +19,8 @@ Context::Context(std::shared_ptr<Api> api, VkPhysicalDevice physical, Hardware i
                               .queueCreateInfoCount = 1,
                               .pQueueCreateInfos = &queues};
 
-  // Only what the kernels will use, so that validation shows the baseline to need nothing.
+  // This enables only what the kernels will use, so that validation shows the baseline to need
+  // nothing.
   std::vector<const char*> extensions;
   if (hardware.is_portability_subset) extensions.push_back("VK_KHR_portability_subset");
   VkPhysicalDeviceSubgroupSizeControlFeatures size_control{
@@ -39,7 +40,7 @@ Context::Context(std::shared_ptr<Api> api, VkPhysicalDevice physical, Hardware i
   }
 #ifdef VK_KHR_cooperative_matrix
   MatrixFeatures matrix_features;
-  if (info.features >= gpu::Features::matrix_units) {
+  if (info.features >= gpu::Features::tensor_cores) {
     extensions.insert(extensions.end(), {VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME,
                                          VK_KHR_VULKAN_MEMORY_MODEL_EXTENSION_NAME,
                                          VK_KHR_SHADER_FLOAT16_INT8_EXTENSION_NAME});

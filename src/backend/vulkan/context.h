@@ -19,7 +19,7 @@ class Context {
   Context(const Context&) = delete;
   Context& operator=(const Context&) = delete;
 
-  // As vulkan::require(), but a lost device stays lost.
+  // This is vulkan::require(), except that a lost device stays lost.
   void require(VkResult result, std::string_view action);
 
   template <class Handle>

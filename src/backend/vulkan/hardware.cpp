@@ -46,10 +46,10 @@ void inspect_memory(const Api& vk, VkPhysicalDevice device, bool has_budget, Har
 }
 
 #ifdef VK_KHR_cooperative_matrix
-// The largest that the kernels can tile with.
+// Returns the largest cooperative matrix shape that the kernels can tile with.
 FragmentShape best_fragments(const Api& vk, VkPhysicalDevice device,
                              const std::vector<VkExtensionProperties>& extensions) {
-  if (std::ranges::count(embedded_spirv(), Features::matrix_units, &Spirv::features) == 0 ||
+  if (std::ranges::count(embedded_spirv(), Features::tensor_cores, &Spirv::features) == 0 ||
       !offers(extensions, VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME) ||
       !offers(extensions, VK_KHR_VULKAN_MEMORY_MODEL_EXTENSION_NAME) ||
       !offers(extensions, VK_KHR_SHADER_FLOAT16_INT8_EXTENSION_NAME)) {
@@ -89,12 +89,12 @@ FragmentShape best_fragments(const Api& vk, VkPhysicalDevice device,
 }
 #endif
 
-// AMD's own drivers claim matrix units for cards that have none, and those of Intel's first Arc
+// AMD's own drivers claim tensor cores for cards that have none, and those of Intel's first Arc
 // cards, which have subgroups of 8, are reported to be slower than dot products.
-bool trusts_matrix_units(const Hardware& hardware) {
+bool trusts_tensor_cores(const Hardware& hardware) {
   return hardware.driver_id != VK_DRIVER_ID_AMD_PROPRIETARY &&
          hardware.driver_id != VK_DRIVER_ID_AMD_OPEN_SOURCE &&
-         (hardware.properties.vendorID != kIntel || hardware.least_subgroup > 8);
+         (hardware.properties.vendorID != kIntel || hardware.min_subgroup > 8);
 }
 
 DeviceKind kind_of(const Hardware& hardware) {
@@ -104,7 +104,7 @@ DeviceKind kind_of(const Hardware& hardware) {
                                                         : DeviceKind::discrete;
 }
 
-// A card's small window for the host is a heap of its own, but not more memory.
+// A card's small host-visible window (its BAR) is a heap of its own, but not more memory.
 std::uint32_t main_heap(const Hardware& hardware) {
   const auto largest = std::ranges::max_element(hardware.heaps, {}, [](const Heap& heap) {
     return std::pair(heap.is_device_local, heap.bytes);
@@ -127,17 +127,17 @@ std::string problem_of(const Hardware& hardware) {
 
 int subgroup_size_for(const Hardware& hardware, int asked) {
   const std::uint32_t vendor = hardware.properties.vendorID;
-  if (hardware.least_subgroup == 0) return 0;
-  // Shuffles give wrong results there.
+  if (hardware.min_subgroup == 0) return 0;
+  // Subgroup shuffles give wrong results on AMD under MoltenVK.
   if (vendor == kAmd && hardware.driver_id == VK_DRIVER_ID_MOLTENVK) return 0;
-  if (hardware.least_subgroup < hardware.most_subgroup && !hardware.can_require_subgroup_size) {
+  if (hardware.min_subgroup < hardware.max_subgroup && !hardware.can_require_subgroup_size) {
     return 0;
   }
   // Intel's threads have half the registers in subgroups of 32.
   const int wanted = asked > 0 ? asked : vendor == kIntel ? 16 : 32;
-  const int size = std::clamp(wanted, hardware.least_subgroup, hardware.most_subgroup);
+  const int size = std::clamp(wanted, hardware.min_subgroup, hardware.max_subgroup);
   const bool fits = !hardware.can_require_subgroup_size ||
-                    gpu::kGroupThreads / size <= hardware.most_subgroups_in_group;
+                    gpu::kGroupThreads / size <= hardware.max_subgroups_in_group;
   return fits && size >= 4 && size <= gpu::kGroupThreads ? size : 0;
 }
 
@@ -196,9 +196,9 @@ Hardware inspect(const Api& vk, VkPhysicalDevice device) {
   if (size_control.computeFullSubgroups &&
       (subgroups.supportedStages & VK_SHADER_STAGE_COMPUTE_BIT) != 0 &&
       (subgroups.supportedOperations & VK_SUBGROUP_FEATURE_SHUFFLE_BIT) != 0) {
-    hardware.least_subgroup = static_cast<int>(sizes.minSubgroupSize);
-    hardware.most_subgroup = static_cast<int>(sizes.maxSubgroupSize);
-    hardware.most_subgroups_in_group =
+    hardware.min_subgroup = static_cast<int>(sizes.minSubgroupSize);
+    hardware.max_subgroup = static_cast<int>(sizes.maxSubgroupSize);
+    hardware.max_subgroups_in_group =
         static_cast<int>(std::min<std::uint32_t>(sizes.maxComputeWorkgroupSubgroups, 1024));
     hardware.can_require_subgroup_size =
         size_control.subgroupSizeControl &&
@@ -237,10 +237,10 @@ gpu::DeviceInfo assess(const Hardware& hardware, const gpu::DriverOptions& optio
     info.features = hardware.has_integer_dot ? Features::integer_dot : Features::subgroups;
   }
   if (info.features == Features::integer_dot && hardware.fragments.rows > 0 && subgroup_size >= 8 &&
-      trusts_matrix_units(hardware)) {
-    info.features = Features::matrix_units;
+      trusts_tensor_cores(hardware)) {
+    info.features = Features::tensor_cores;
   }
-  info.features = std::min(info.features, options.most_features);
+  info.features = std::min(info.features, options.max_features);
   if (info.features != Features::baseline) info.subgroup_size = subgroup_size;
   return info;
 }
@@ -255,14 +255,15 @@ std::vector<std::uint32_t> memory_types_for(const Hardware& hardware, gpu::Memor
   std::vector<std::uint32_t> types;
   for (std::uint32_t index = 0; index < hardware.memory_types.size(); ++index) {
     const auto [flags, heap] = hardware.memory_types[index];
-    if ((flags & ~(kLocal | kVisible | kCoherent | kCached)) != 0) continue;  // Needs a feature.
+    // Other flags need a device feature.
+    if ((flags & ~(kLocal | kVisible | kCoherent | kCached)) != 0) continue;
     // Weights that spill from a card into main memory would work, at a tenth of the speed.
     if (memory == gpu::Memory::device ? !is_card || heap == main_heap(hardware)
                                       : (flags & kVisible) != 0) {
       types.push_back(index);
     }
   }
-  // The lowest comes first.
+  // The type with the lowest rank is tried first.
   const auto rank = [&](std::uint32_t index) {
     const auto has = [&](VkMemoryPropertyFlags flag) {
       return (hardware.memory_types[index].propertyFlags & flag) != 0;

@@ -1,4 +1,4 @@
-// What a Vulkan device says of itself, and what we make of that.
+// What a Vulkan device reports, and which features plait will use on it.
 #pragma once
 #include "backend/gpu/driver_options.h"
 #include "backend/vulkan/api.h"
@@ -11,7 +11,7 @@ struct Heap {
   bool is_device_local;
 };
 
-// Of a product of signed bytes on matrix units.
+// The shape of a cooperative matrix multiplication of signed bytes on tensor cores.
 struct FragmentShape {
   std::uint32_t rows = 0;
   std::uint32_t columns = 0;
@@ -23,24 +23,25 @@ struct Hardware {
   std::string driver;
   VkDriverId driver_id{};
   std::array<std::uint8_t, 16> uuid{};
-  int queue_family = -1;  // -1 if none computes.
+  int queue_family = -1;  // It is -1 if no queue can compute.
   bool is_portability_subset = false;
 
   std::vector<Heap> heaps;
   std::vector<VkMemoryType> memory_types;
   std::int64_t max_allocation_bytes = 0;
 
-  // 0 unless kernels can shuffle within full subgroups of a size that we know.
-  int least_subgroup = 0;
-  int most_subgroup = 0;
-  int most_subgroups_in_group = 0;
+  // These are 0 unless kernels can shuffle within full subgroups of a known size.
+  int min_subgroup = 0;
+  int max_subgroup = 0;
+  int max_subgroups_in_group = 0;
   bool can_require_subgroup_size = false;
   bool has_integer_dot = false;
-  FragmentShape fragments;  // All 0 unless the device and this build's kernels have one in common.
+  // It is all 0 unless the device and this build's kernels have a shape in common.
+  FragmentShape fragments;
 };
 
 #ifdef VK_KHR_cooperative_matrix
-// All that kernels need to use matrix units: to ask for as they stand, or to be filled in.
+// The features that kernels need for tensor cores. It serves both to query and to enable them.
 struct MatrixFeatures {
   template <class Head>
   void chain_to(Head& head) {
@@ -66,7 +67,7 @@ Hardware inspect(const Api& vk, VkPhysicalDevice device);
 
 gpu::DeviceInfo assess(const Hardware& hardware, const gpu::DriverOptions& options);
 
-// Indices into `memory_types`, to try in turn.
+// Returns indices into `memory_types`, to try in turn.
 std::vector<std::uint32_t> memory_types_for(const Hardware& hardware, gpu::Memory memory);
 
 }  // namespace plait::backend::vulkan

@@ -114,7 +114,7 @@ void Allocator::show_host_writes() {
 
 void Allocator::show_device_writes() {
   if (incoherent_.empty()) return;
-  show_host_writes();  // Or those made since the last submission would be dropped.
+  show_host_writes();  // Otherwise, the writes since the last submission would be dropped.
   const auto count = static_cast<std::uint32_t>(incoherent_.size());
   context_.require(
       context_.vk.vkInvalidateMappedMemoryRanges(context_.device, count, incoherent_.data()),

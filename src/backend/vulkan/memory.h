@@ -6,7 +6,7 @@ namespace plait::backend::vulkan {
 
 class Allocator {
  public:
-  // Buffers wait for `device` before they go.
+  // A buffer's destructor waits for `device`.
   Allocator(Context& context, gpu::Device& device);
 
   std::unique_ptr<gpu::Buffer> allocate(std::int64_t bytes, gpu::Memory memory,
@@ -26,7 +26,8 @@ class Allocator {
 
   Context& context_;
   gpu::Device& device_;
-  std::vector<std::int64_t> free_bytes_;  // Of each heap, if no other program has come since.
+  // This is each heap's, unless another program has allocated since.
+  std::vector<std::int64_t> free_bytes_;
   std::vector<VkMappedMemoryRange> incoherent_;
 };
 

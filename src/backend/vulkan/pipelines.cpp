@@ -15,7 +15,7 @@ namespace {
 std::string seal_of(const Context& context, std::string_view data) {
   const std::hash<std::string_view> hash;
   size_t kernels = 0;
-  for (const Spirv& spirv : embedded_spirv()) kernels = kernels * 31 + hash(spirv.quant);
+  for (const Spirv& spirv : embedded_spirv()) kernels = kernels * 31 + hash(spirv.code);
   return fmt::format("{} {} {}\n", hash(data), hash(context.info.driver), kernels);
 }
 
@@ -95,8 +95,8 @@ Owned<VkPipeline> Pipelines::compile(const gpu::Dispatch& dispatch) {
   const auto shader = context_.create(
       vk.vkCreateShaderModule, vk.vkDestroyShaderModule,
       VkShaderModuleCreateInfo{.sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
-                               .codeSize = spirv.quant.size(),
-                               .pCode = reinterpret_cast<const std::uint32_t*>(spirv.quant.data())},
+                               .codeSize = spirv.code.size(),
+                               .pCode = reinterpret_cast<const std::uint32_t*>(spirv.code.data())},
       action);
 
   // The device's constants follow the kernel's own, as in prelude.glsl.
@@ -148,7 +148,7 @@ void Pipelines::save() {
     std::filesystem::create_directories(cache_file_.parent_path());
     write_file(cache_file_, seal_of(context_, data) + data);
   } catch (const std::exception& error) {
-    log::debug("{}", error.what());  // The next start is slower, no more.
+    log::debug("{}", error.what());  // This only makes the next start slower.
   }
 }
 

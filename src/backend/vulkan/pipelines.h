@@ -15,7 +15,7 @@ class Pipelines {
 
   VkPipeline of(const gpu::Dispatch& dispatch);
 
-  // Keeps what was compiled since the last call for later runs, if it can.
+  // Caches what was compiled since the last call for later runs, if it can.
   void save();
 
  private:

@@ -4,7 +4,7 @@
 #define IS_CUDA 0
 #define HAS_SUBGROUPS (FEATURES >= 1)
 #define HAS_INTEGER_DOT (FEATURES >= 2)
-#define HAS_MATRIX_UNITS (FEATURES >= 3)
+#define HAS_TENSOR_CORES (FEATURES >= 3)
 
 #if HAS_SUBGROUPS
 #extension GL_KHR_shader_subgroup_basic : require
@@ -13,7 +13,7 @@
 #if HAS_INTEGER_DOT
 #extension GL_EXT_spirv_intrinsics : require
 #endif
-#if HAS_MATRIX_UNITS
+#if HAS_TENSOR_CORES
 #extension GL_EXT_shader_explicit_arithmetic_types_int8 : require
 #extension GL_KHR_cooperative_matrix : require
 #extension GL_KHR_memory_scope_semantics : require
@@ -74,7 +74,7 @@ uint half_bits(float x) {
   return sign_bit | (magnitude - 0x38000000u + 0xFFFu + (magnitude >> 13 & 1u)) >> 13;
 }
 
-#if HAS_MATRIX_UNITS
+#if HAS_TENSOR_CORES
 layout(constant_id = 13) const int kFragmentRows = 16;
 layout(constant_id = 14) const int kFragmentColumns = 16;
 layout(constant_id = 15) const int kFragmentDepth = 16;

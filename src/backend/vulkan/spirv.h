@@ -10,7 +10,7 @@ namespace plait::backend::vulkan {
 struct Spirv {
   std::string_view kernel;
   gpu::Features features;
-  std::string_view quant;  // Aligned for 32-bit words.
+  std::string_view code;  // It is aligned for 32-bit words.
 };
 
 // A kernel has an entry for the baseline and for each level that changes it, in ascending order.

@@ -80,7 +80,8 @@ class VulkanDevice final : public gpu::Device {
   Pipelines pipelines_;
   std::chrono::milliseconds patience_;
   std::vector<Owned<VkFence>> owned_fences_;
-  std::vector<VkFence> fences_;  // The same. The first `pending_` are in use.
+  // There is one for each pending submission. The first `pending_` are in use.
+  std::vector<VkFence> fences_;
   std::uint32_t pending_ = 0;
 };
 
@@ -105,10 +106,10 @@ class VulkanDriver final : public gpu::Driver {
     return found;
   }
 
-  std::unique_ptr<gpu::Device> open(int index, gpu::Features most) override {
+  std::unique_ptr<gpu::Device> open(int index, gpu::Features limit) override {
     gpu::check_can_open("Vulkan", list(), index);
     gpu::DriverOptions options = options_;
-    options.most_features = std::min(options.most_features, most);
+    options.max_features = std::min(options.max_features, limit);
     const VkPhysicalDevice device = physical_[index];
     return std::make_unique<VulkanDevice>(api_, device, inspect(*api_, device), options);
   }
@@ -117,7 +118,7 @@ class VulkanDriver final : public gpu::Driver {
   gpu::DriverOptions options_;
   PFN_vkGetInstanceProcAddr loader_;
   std::shared_ptr<Api> api_;
-  std::vector<VkPhysicalDevice> physical_;  // As last listed.
+  std::vector<VkPhysicalDevice> physical_;  // These are the devices of the last listing.
 };
 
 }  // namespace

@@ -5,7 +5,7 @@
 
 namespace plait::backend::vulkan {
 
-// Tests bring a `loader` of their own, to see what failures do. Null stands for the system's.
+// Tests pass a `loader` of their own, to inject failures. Null stands for the system's.
 std::unique_ptr<gpu::Driver> make_driver(const gpu::DriverOptions& options,
                                          PFN_vkGetInstanceProcAddr loader);
 

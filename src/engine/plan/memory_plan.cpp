@@ -27,7 +27,7 @@ std::string describe_place(const MemoryPlan::Place& place, bool has_ranks) {
 MemoryPlan plan_memory(const EngineConfig& config) {
   engine::check_config(config);
   std::optional<engine::Device> device;
-  const engine::Budget budget = engine::imagine_ranks(config, device);
+  const engine::Budget budget = engine::plan_ranks(config, device);
   engine::ModelSet models = engine::read_models(config, engine::Purpose::plan);
   return engine::make_plan(config, models, *device, budget).memory;
 }

@@ -15,12 +15,12 @@ namespace {
 // Each method is the other half of one in leader.cpp.
 class Follower {
  public:
-  explicit Follower(const Team& team) : team_(team), transport_(team.transport()) {}
+  explicit Follower(const ProcessGroup& group) : group_(group), transport_(group.transport()) {}
 
   void run() {
     while (true) {
-      order_.receive_from(0, transport_);
-      const auto kind = order_.next<Rpc>();
+      rpc_.receive_from(0, transport_);
+      const auto kind = rpc_.next<Rpc>();
       if (kind == Rpc::stop) return;
       if (kind == Rpc::submit || kind == Rpc::pick) {
         step(kind);
@@ -32,8 +32,8 @@ class Follower {
 
  private:
   struct Session {
-    explicit Session(const Team& team)
-        : device(team.config(), BackendFactory(), team.local_rank()) {}
+    explicit Session(const ProcessGroup& group)
+        : device(group.config(), BackendFactory(), group.local_rank()) {}
 
     Device device;
     ModelSet models;
@@ -44,12 +44,12 @@ class Follower {
 
   void step(Rpc kind) {
     try {
-      backend::Executor& executor = *session_->executors.at(order_.next<ModelRole>());
+      backend::Executor& executor = *session_->executors.at(rpc_.next<ModelRole>());
       if (kind == Rpc::pick) {
-        order_.take(rows_);
+        rpc_.take(rows_);
         return executor.pick(rows_);
       }
-      executor.submit(batch_.receive(order_, transport_));
+      executor.submit(batch_.receive(rpc_, transport_));
       executor.wait();
     } catch (const std::exception& fault) {
       transport_.abandon(fault.what());
@@ -57,7 +57,7 @@ class Follower {
     }
   }
 
-  // Rank 0 hears of any fault here, and reports it. After a loss, the next order throws.
+  // Rank 0 hears of any fault here, and reports it. After a loss, receiving the next RPC throws.
   void prepare(Rpc kind) {
     try {
       if (kind == Rpc::open) open();
@@ -71,17 +71,17 @@ class Follower {
   }
 
   void open() {
-    const EngineConfig& config = team_.config();
-    const bool is_scoring = order_.next<bool>();
-    const auto baseline = order_.next<std::string>();
+    const EngineConfig& config = group_.config();
+    const bool is_scoring = rpc_.next<bool>();
+    const auto baseline = rpc_.next<std::string>();
     Message reply;
-    team_.together([&] {
-      Session& session = session_.emplace(team_);
+    group_.collectively([&] {
+      Session& session = session_.emplace(group_);
       session.models =
           is_scoring ? read_scored_models(config, baseline) : read_models(config, Purpose::run);
       session.keeps_a_copy =
           !is_scoring && config.lora.empty() && !session.models.served().embedding;
-      put_places(reply, session.device.places(team_.budget()));
+      put_places(reply, session.device.places(group_.budget()));
       reply.put(session.device.backend().description());
       const auto wrap = [&](std::unique_ptr<backend::Backend> own) {
         return std::make_unique<backend::ShardBackend>(std::move(own), transport_,
@@ -89,14 +89,14 @@ class Follower {
       };
       session.device.lead(wrap, {});
     });
-    reply.share(transport_);
+    reply.all_gather(transport_);
   }
 
   void measure() {
     backend::Roofline own;
-    team_.together(
-        [&] { own = session_->device.backend().measure_roofline(team_.budget().bytes / 2); });
-    Message::of(own).share(transport_);
+    group_.collectively(
+        [&] { own = session_->device.backend().measure_roofline(group_.budget().bytes / 2); });
+    Message::of(own).all_gather(transport_);
   }
 
   ModelSpec& model_as(ModelRole role) {
@@ -105,13 +105,13 @@ class Follower {
   }
 
   void load() {
-    const auto role = order_.next<ModelRole>();
+    const auto role = rpc_.next<ModelRole>();
     Device& device = session_->device;
-    team_.together([&] { model_as(role); });
+    group_.collectively([&] { model_as(role); });
     const ModelSpec& model = model_as(role);
     const bool is_served = &model == &session_->models.served();
-    check_same_model(team_, model, is_served ? team_.config().lora : "", device.pool());
-    team_.together([&] {
+    check_same_model(group_, model, is_served ? group_.config().lora : "", device.pool());
+    group_.collectively([&] {
       session_->weights[role] = is_served && session_->keeps_a_copy
                                     ? load_and_keep_weights(model, device)
                                     : load_weights(model, device.backend());
@@ -119,27 +119,27 @@ class Follower {
   }
 
   void bind() {
-    const auto role = order_.next<ModelRole>();
-    const auto owner = order_.next<ModelRole>();
-    const auto capacity = order_.next<backend::Capacity>();
-    team_.together([&] {
-      // A model that borrows weights is their owner again.
+    const auto role = rpc_.next<ModelRole>();
+    const auto owner = rpc_.next<ModelRole>();
+    const auto capacity = rpc_.next<backend::Capacity>();
+    group_.collectively([&] {
+      // A model that borrows weights has the same program as their owner.
       const program::Program& program = model_as(owner).program;
       session_->executors[role] =
           session_->device.backend().bind(program, session_->weights.at(owner), capacity);
     });
   }
 
-  const Team& team_;
+  const ProcessGroup& group_;
   backend::Transport& transport_;
   std::optional<Session> session_;
-  Message order_;
+  Message rpc_;
   ReceivedBatch batch_;
   std::vector<int> rows_;
 };
 
 }  // namespace
 
-void follow(const Team& team) { Follower(team).run(); }
+void follow(const ProcessGroup& group) { Follower(group).run(); }
 
 }  // namespace plait::engine

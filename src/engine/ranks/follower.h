@@ -1,10 +1,10 @@
-// The life of every rank but the first.
+// The main loop of every rank but rank 0.
 #pragma once
-#include "engine/ranks/team.h"
+#include "engine/ranks/process_group.h"
 
 namespace plait::engine {
 
-// Carries out rank 0's orders until it says to stop. Throws if a rank is lost, or a step fails.
-void follow(const Team& team);
+// Serves rank 0's RPCs until it says to stop. Throws if a rank is lost, or a step fails.
+void follow(const ProcessGroup& group);
 
 }  // namespace plait::engine

@@ -53,7 +53,7 @@ std::vector<std::string> mpirun_command(int ranks) {
 }
 
 // This process takes the shell's place, and so keeps its terminal, signals and exit status. However
-// it ends, the shell's input does, and mpirun then ends the other ranks.
+// it ends, the shell's input closes, and mpirun then ends the other ranks.
 void start_ranks(int ranks, std::optional<ChildProcess>& mpirun) {
   set_environment(kOwnJobMark, "1");
   try {

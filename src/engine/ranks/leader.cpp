@@ -15,10 +15,10 @@ class LeadingExecutor final : public backend::Executor {
   LeadingExecutor(std::unique_ptr<Executor> own, ModelRole model, backend::Transport& transport)
       : own_(std::move(own)), model_(model), transport_(transport) {}
 
-  // The step ends here, so that no other executor's joins can come between its own.
+  // The step finishes here, so that no other executor's all-gathers can come between its own.
   void submit(const backend::Batch& batch) override {
     in_step(Rpc::submit, [&] {
-      send_batch(order_, batch, transport_);
+      send_batch(rpc_, batch, transport_);
       own_->submit(batch);
       own_->wait();
     });
@@ -27,8 +27,8 @@ class LeadingExecutor final : public backend::Executor {
 
   void pick(std::span<const int> rows) override {
     in_step(Rpc::pick, [&] {
-      order_.put(rows);
-      order_.send_to_others(transport_);
+      rpc_.put(rows);
+      rpc_.send_to_others(transport_);
       own_->pick(rows);
     });
   }
@@ -45,8 +45,8 @@ class LeadingExecutor final : public backend::Executor {
   template <class Work>
   void in_step(Rpc kind, const Work& work) {
     try {
-      order_.clear();
-      order_.put(kind, model_);
+      rpc_.clear();
+      rpc_.put(kind, model_);
       work();
     } catch (const std::exception& fault) {
       transport_.abandon(fault.what());
@@ -57,31 +57,31 @@ class LeadingExecutor final : public backend::Executor {
   std::unique_ptr<Executor> own_;
   ModelRole model_;
   backend::Transport& transport_;
-  Message order_;
+  Message rpc_;
 };
 
 class LeadingBackend final : public backend::ShardBackend {
  public:
-  LeadingBackend(std::unique_ptr<Backend> inner, const Team& team, const ModelSet& models,
+  LeadingBackend(std::unique_ptr<Backend> inner, const ProcessGroup& group, const ModelSet& models,
                  ThreadPool& pool)
-      : ShardBackend(std::move(inner), team.transport(), pool),
-        team_(team),
+      : ShardBackend(std::move(inner), group.transport(), pool),
+        group_(group),
         models_(models),
         pool_(pool) {}
 
   ~LeadingBackend() override {
     try {
-      Message::of(Rpc::close).send_to_others(team_.transport());
+      Message::of(Rpc::close).send_to_others(group_.transport());
     } catch (const EngineFailure&) {  // NOLINT(bugprone-empty-catch): the job is ending anyway.
     }
   }
 
   backend::Roofline measure_roofline(std::int64_t spare_bytes) override {
-    Message::of(Rpc::measure).send_to_others(team_.transport());
+    Message::of(Rpc::measure).send_to_others(group_.transport());
     backend::Roofline own;
-    team_.together([&] { own = ShardBackend::measure_roofline(spare_bytes); });
+    group_.collectively([&] { own = ShardBackend::measure_roofline(spare_bytes); });
     backend::Roofline sum;
-    for (Message& message : Message::of(own).share(team_.transport())) {
+    for (Message& message : Message::of(own).all_gather(group_.transport())) {
       const auto each = message.next<backend::Roofline>();
       sum.read_bytes_per_second += each.read_bytes_per_second;
       sum.integer_ops_per_second += each.integer_ops_per_second;
@@ -93,11 +93,11 @@ class LeadingBackend final : public backend::ShardBackend {
                                                const program::WeightSource& source,
                                                const LoadOptions& options) override {
     const ModelSpec& model = model_of(program);
-    Message::of(Rpc::load, model.role).send_to_others(team_.transport());
-    team_.together([] {});  // The others may have no such model.
-    check_same_model(team_, model, &model == &models_.served() ? team_.config().lora : "", pool_);
+    Message::of(Rpc::load, model.role).send_to_others(group_.transport());
+    group_.collectively([] {});  // The others may have no such model.
+    check_same_model(group_, model, &model == &models_.served() ? group_.config().lora : "", pool_);
     std::shared_ptr<const backend::Weights> weights;
-    team_.together([&] { weights = ShardBackend::load(program, source, options); });
+    group_.collectively([&] { weights = ShardBackend::load(program, source, options); });
     owners_[weights.get()] = model.role;
     return weights;
   }
@@ -106,11 +106,11 @@ class LeadingBackend final : public backend::ShardBackend {
                                           std::shared_ptr<const backend::Weights> weights,
                                           const backend::Capacity& capacity) override {
     const ModelRole model = model_of(program).role;
-    Message order = Message::of(Rpc::bind, model, owners_.at(weights.get()), capacity);
-    order.send_to_others(team_.transport());
+    Message rpc = Message::of(Rpc::bind, model, owners_.at(weights.get()), capacity);
+    rpc.send_to_others(group_.transport());
     std::unique_ptr<backend::Executor> own;
-    team_.together([&] { own = ShardBackend::bind(program, weights, capacity); });
-    return std::make_unique<LeadingExecutor>(std::move(own), model, team_.transport());
+    group_.collectively([&] { own = ShardBackend::bind(program, weights, capacity); });
+    return std::make_unique<LeadingExecutor>(std::move(own), model, group_.transport());
   }
 
  private:
@@ -121,7 +121,7 @@ class LeadingBackend final : public backend::ShardBackend {
     return *found;
   }
 
-  const Team& team_;
+  const ProcessGroup& group_;
   const ModelSet& models_;
   ThreadPool& pool_;
   std::map<const backend::Weights*, ModelRole> owners_;
@@ -135,8 +135,9 @@ bool has_experts(const ModelSpec& model) {
          std::ranges::any_of(model.program.output_stage.ops, is_mixture);
 }
 
-// What ranks must have in common. Rank 0 plans for all by its own back end. And each rank chooses
-// experts by itself, from scores whose last bits differ between kinds of GPU.
+// Describes what the ranks' devices must have in common. Rank 0 plans for all of them with its own
+// back end. In an MoE, each rank also routes by itself, from scores whose last bits differ between
+// models of GPU.
 std::string kind_of(const Place& last, const std::string& description, bool must_match_bits) {
   const std::string driver = last.device.substr(0, last.device.find(':'));
   return last.is_gpu() && must_match_bits ? fmt::format("{} ({})", driver, description) : driver;
@@ -144,15 +145,15 @@ std::string kind_of(const Place& last, const std::string& description, bool must
 
 }  // namespace
 
-void take_lead(const Team& team, const ModelSet& models, const std::optional<std::string>& baseline,
-               Device& device) {
-  backend::Transport& transport = team.transport();
+void take_lead(const ProcessGroup& group, const ModelSet& models,
+               const std::optional<std::string>& baseline, Device& device) {
+  backend::Transport& transport = group.transport();
   Message::of(Rpc::open, baseline.has_value(), baseline.value_or("")).send_to_others(transport);
-  team.together([] {});
+  group.collectively([] {});
   const bool must_match_bits = std::ranges::any_of(models, has_experts);
   const std::string kind =
       kind_of(device.places({}).back(), device.backend().description(), must_match_bits);
-  std::vector<Message> replies = Message().share(transport);
+  std::vector<Message> replies = Message().all_gather(transport);
   std::vector<Place> others;
   for (int rank = 1; rank < transport.ranks(); ++rank) {
     std::vector<Place> places = take_places(replies[rank]);
@@ -160,7 +161,7 @@ void take_lead(const Team& team, const ModelSet& models, const std::optional<std
         kind_of(places.back(), replies[rank].next<std::string>(), must_match_bits);
     if (other != kind) {
       fail("The ranks need devices of one kind, but {} has {} and {} has {}. Set --device.",
-           team.name(0), kind, team.name(rank), other);
+           group.name(0), kind, group.name(rank), other);
     }
     for (Place& place : places) {
       place.rank = rank;
@@ -168,7 +169,7 @@ void take_lead(const Team& team, const ModelSet& models, const std::optional<std
     }
   }
   const auto wrap = [&](std::unique_ptr<backend::Backend> own) {
-    return std::make_unique<LeadingBackend>(std::move(own), team, models, device.pool());
+    return std::make_unique<LeadingBackend>(std::move(own), group, models, device.pool());
   };
   device.lead(wrap, std::move(others), kTransportBytes);
 }

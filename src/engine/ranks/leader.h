@@ -5,14 +5,14 @@
 #include <string>
 
 #include "engine/load/model_set.h"
-#include "engine/ranks/team.h"
+#include "engine/ranks/process_group.h"
 
 namespace plait::engine {
 
 // Has the others read the same models and open their devices, and makes `device` lead them. Its
-// back end then takes only the programs of `models`, which must stay where they are. `baseline` is
-// set if they are perplexity's, if only to "".
-void take_lead(const Team& team, const ModelSet& models, const std::optional<std::string>& baseline,
-               Device& device);
+// back end then takes only the programs of `models`, which must stay where they are. For `plait
+// perplexity`, `baseline` is set: to the model to compare with, or to "".
+void take_lead(const ProcessGroup& group, const ModelSet& models,
+               const std::optional<std::string>& baseline, Device& device);
 
 }  // namespace plait::engine

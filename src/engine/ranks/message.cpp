@@ -29,7 +29,7 @@ void Message::receive_from(int rank, Transport& transport) {
   receive(bytes_);
 }
 
-std::vector<Message> Message::share(Transport& transport) const {
+std::vector<Message> Message::all_gather(Transport& transport) const {
   std::vector<Message> all(transport.ranks());
   for (int rank = 0; rank < transport.ranks(); ++rank) {
     if (rank == transport.rank()) {

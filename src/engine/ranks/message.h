@@ -1,4 +1,4 @@
-// What ranks tell each other. They are of one build, so values travel as their bytes.
+// The messages between ranks. All ranks run the same build, so values travel as their bytes.
 #pragma once
 #include <cstring>
 #include <string>
@@ -25,7 +25,7 @@ class Message {
     read_ = 0;
   }
 
-  // Each is plain data, or a string, vector or span of such values.
+  // Each value is plain data, or a string, vector or span of such values.
   template <class... Values>
   void put(const Values&... values) {
     (put_one(values), ...);
@@ -44,7 +44,7 @@ class Message {
   void send_to_others(backend::Transport& transport);
   void receive_from(int rank, backend::Transport& transport);
   // Every rank calls it, and gets every rank's message.
-  std::vector<Message> share(backend::Transport& transport) const;
+  std::vector<Message> all_gather(backend::Transport& transport) const;
 
  private:
   template <class Value>

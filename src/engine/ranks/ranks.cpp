@@ -12,18 +12,18 @@
 namespace plait::engine {
 namespace {
 
-// A process joins one job in its life, so engines find it here, as they find its CPUs.
-const Team* team_in_lead = nullptr;
+// A process joins at most one job, so its engines find the group in this global.
+const ProcessGroup* led_group = nullptr;
 
 class Leadership {
  public:
-  explicit Leadership(const Team& team) { team_in_lead = &team; }
+  explicit Leadership(const ProcessGroup& group) { led_group = &group; }
   Leadership(const Leadership&) = delete;
   Leadership& operator=(const Leadership&) = delete;
 
   ~Leadership() {
     try {
-      Message::of(Rpc::stop).send_to_others(std::exchange(team_in_lead, nullptr)->transport());
+      Message::of(Rpc::stop).send_to_others(std::exchange(led_group, nullptr)->transport());
     } catch (const EngineFailure& loss) {
       log::debug("{}", loss.what());
     }
@@ -34,40 +34,40 @@ class Leadership {
 
 void run_as_rank(backend::Transport& transport, const EngineConfig& config,
                  const RankCommand& command) {
-  std::optional<Team> team;
+  std::optional<ProcessGroup> group;
   try {
-    team.emplace(transport, config);
+    group.emplace(transport, config);
   } catch (const Error&) {
     if (transport.rank() == 0) throw;
     return;  // One report is enough.
   }
-  if (transport.rank() > 0) return follow(*team);
-  for (int rank = 0; rank < transport.ranks(); ++rank) log::info("Joined {}.", team->name(rank));
-  const Leadership leadership(*team);
-  command(team->config());
+  if (transport.rank() > 0) return follow(*group);
+  for (int rank = 0; rank < transport.ranks(); ++rank) log::info("Joined {}.", group->name(rank));
+  const Leadership leadership(*group);
+  command(group->config());
 }
 
 LocalRank leader_local_rank(const EngineConfig& config) {
   if (config.tensor_parallel_shards == 1) return {};
-  if (team_in_lead == nullptr) {
+  if (led_group == nullptr) {
     fail(
         "tensor_parallel_shards is {}, but ranks are processes, which only the plait command "
         "starts. Run `plait serve` with --tensor-parallel-shards, and use its API.",
         config.tensor_parallel_shards);
   }
-  return team_in_lead->local_rank();
+  return led_group->local_rank();
 }
 
 Budget lead_ranks(const EngineConfig& config, const ModelSet& models, Device& device,
                   const std::optional<std::string>& baseline) {
   if (config.tensor_parallel_shards == 1) return host_budget(config);
-  PLAIT_CHECK(team_in_lead != nullptr);
-  Budget budget = team_in_lead->budget();
-  take_lead(*team_in_lead, models, baseline, device);
+  PLAIT_CHECK(led_group != nullptr);
+  Budget budget = led_group->budget();
+  take_lead(*led_group, models, baseline, device);
   return budget;
 }
 
-Budget imagine_ranks(const EngineConfig& config, std::optional<Device>& device) {
+Budget plan_ranks(const EngineConfig& config, std::optional<Device>& device) {
   const int ranks = config.tensor_parallel_shards;
   Budget budget = config.memory_limit ? Budget{*config.memory_limit, "--memory-limit"}
                                       : budget_among(ranks, config);

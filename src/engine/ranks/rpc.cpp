@@ -21,33 +21,33 @@ std::vector<Place> take_places(Message& message) {
   return places;
 }
 
-void send_batch(Message& order, const backend::Batch& batch, backend::Transport& transport) {
-  order.put(batch.tokens, batch.copies, batch.state_copies, batch.segments.size());
+void send_batch(Message& rpc, const backend::Batch& batch, backend::Transport& transport) {
+  rpc.put(batch.tokens, batch.copies, batch.state_copies, batch.segments.size());
   for (const backend::Segment& segment : batch.segments) {
-    order.put(segment.first_position, segment.token_count, segment.page_tables, segment.states,
-              segment.long_rope);
+    rpc.put(segment.first_position, segment.token_count, segment.page_tables, segment.states,
+            segment.long_rope);
   }
-  order.put(batch.input.size());
-  order.send_to_others(transport);
+  rpc.put(batch.input.size());
+  rpc.send_to_others(transport);
   for (int other = 1; other < transport.ranks() && !batch.input.empty(); ++other) {
     transport.exchange(std::array{backend::Transport::Outgoing{other, std::as_bytes(batch.input)}},
                        {});
   }
 }
 
-const backend::Batch& ReceivedBatch::receive(Message& order, backend::Transport& transport) {
-  order.take(batch_.tokens, batch_.copies, batch_.state_copies);
-  batch_.segments.resize(order.next<size_t>());
+const backend::Batch& ReceivedBatch::receive(Message& rpc, backend::Transport& transport) {
+  rpc.take(batch_.tokens, batch_.copies, batch_.state_copies);
+  batch_.segments.resize(rpc.next<size_t>());
   if (tables_.size() < batch_.segments.size()) tables_.resize(batch_.segments.size());
   for (size_t index = 0; index < batch_.segments.size(); ++index) {
     backend::Segment& segment = batch_.segments[index];
     Tables& tables = tables_[index];
-    order.take(segment.first_position, segment.token_count, tables.pages, tables.states,
-               segment.long_rope);
+    rpc.take(segment.first_position, segment.token_count, tables.pages, tables.states,
+             segment.long_rope);
     segment.page_tables = tables.pages;
     segment.states = tables.states;
   }
-  input_.resize(order.next<size_t>());
+  input_.resize(rpc.next<size_t>());
   batch_.input = input_;
   if (!input_.empty()) {
     transport.exchange(

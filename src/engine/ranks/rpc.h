@@ -1,4 +1,4 @@
-// What rank 0 has the others do. An order is its kind, then what the comment lists.
+// The remote procedure calls (RPCs) from rank 0 to the other ranks.
 #pragma once
 #include <vector>
 
@@ -8,27 +8,27 @@
 
 namespace plait::engine {
 
-// A model is named by its place in the list that `open` has each rank read.
+// A call is its kind, followed by the arguments that its comment lists. Models are named by role.
 enum class Rpc {
-  open,     // Whether the list is perplexity's, and its baseline. Ranks describe devices.
-  measure,  // Nothing. Ranks share their roofline.
-  load,     // The model.
-  bind,     // The model, the one whose weights it runs on, and the capacity.
-  submit,   // The model and the batch. The batch's input follows on its own.
-  pick,     // The model and the rows.
-  close,    // Nothing. All since `open` is freed.
+  open,     // (is perplexity, baseline): read the models, and reply with the devices.
+  measure,  // (): measure the roofline, and all-gather it.
+  load,     // (model): load its weights.
+  bind,     // (model, owner of its weights, capacity): make an executor.
+  submit,   // (model, batch): run the body. The batch's input follows in its own message.
+  pick,     // (model, rows): run the output stage.
+  close,    // (): free everything since `open`.
   stop,
 };
 
 void put_places(Message& message, std::span<const Place> places);
 std::vector<Place> take_places(Message& message);
 
-void send_batch(Message& order, const backend::Batch& batch, backend::Transport& transport);
+void send_batch(Message& rpc, const backend::Batch& batch, backend::Transport& transport);
 
 // A batch, and all that it points to.
 class ReceivedBatch {
  public:
-  const backend::Batch& receive(Message& order, backend::Transport& transport);
+  const backend::Batch& receive(Message& rpc, backend::Transport& transport);
 
  private:
   struct Tables {
@@ -37,7 +37,7 @@ class ReceivedBatch {
   };
 
   backend::Batch batch_;
-  std::vector<Tables> tables_;  // For each segment. It never shrinks.
+  std::vector<Tables> tables_;  // Each segment has an entry. It never shrinks.
   std::vector<float> input_;
 };
 

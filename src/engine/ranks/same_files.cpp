@@ -23,7 +23,7 @@ struct Identity {
   std::string commits;  // Downloads have been checked against the hub's hashes.
 };
 
-// Weights and configs. The tokenizer matters only on rank 0.
+// Adds the weights and configs. The tokenizer matters only on rank 0.
 void add_folder(const fs::path& folder, Identity& identity) {
   std::vector<fs::path> files(fs::directory_iterator{folder}, fs::directory_iterator{});
   std::ranges::sort(files);
@@ -83,33 +83,33 @@ std::uint64_t digest_of_bytes(const Identity& identity, ThreadPool& pool) {
   return digest.value();
 }
 
-int first_with_other_files(const Team& team, const std::function<Identity()>& identify,
+int first_with_other_files(const ProcessGroup& group, const std::function<Identity()>& identify,
                            ThreadPool& pool) {
   Identity identity;
   std::uint64_t digest = 0;
-  team.together([&] {
+  group.collectively([&] {
     identity = identify();
     digest = digest_of_places(identity);
   });
-  if (team.first_to_differ(digest) == 0) return 0;
-  team.together([&] { digest = digest_of_bytes(identity, pool); });
-  return team.first_to_differ(digest);
+  if (group.first_to_differ(digest) == 0) return 0;
+  group.collectively([&] { digest = digest_of_bytes(identity, pool); });
+  return group.first_to_differ(digest);
 }
 
 }  // namespace
 
-void check_same_build(const Team& team) {
+void check_same_build(const ProcessGroup& group) {
   ThreadPool alone(1);
   const auto identify = [] { return Identity{{own_executable()}}; };
-  if (const int rank = first_with_other_files(team, identify, alone); rank > 0) {
+  if (const int rank = first_with_other_files(group, identify, alone); rank > 0) {
     fail<EngineFailure>(
         "The ranks run different builds of plait: that of {} is not that of {}. Copy one binary to "
         "every machine.",
-        team.name(rank), team.name(0));
+        group.name(rank), group.name(0));
   }
 }
 
-void check_same_model(const Team& team, const ModelSpec& model, const std::string& adapter,
+void check_same_model(const ProcessGroup& group, const ModelSpec& model, const std::string& adapter,
                       ThreadPool& pool) {
   const auto identify = [&] {
     Identity identity;
@@ -117,17 +117,17 @@ void check_same_model(const Team& team, const ModelSpec& model, const std::strin
     if (!adapter.empty()) add_model(formats::ModelFiles(adapter), identity);
     return identity;
   };
-  if (const int rank = first_with_other_files(team, identify, pool); rank > 0) {
+  if (const int rank = first_with_other_files(group, identify, pool); rank > 0) {
     fail<EngineFailure>(
         "The ranks have different model files for {}: those of {} are not those of {}. Give every "
         "rank a copy of the same files, or the same name on the hub.",
-        model.files.name(), team.name(rank), team.name(0));
+        model.files.name(), group.name(rank), group.name(0));
   }
-  if (const int rank = team.first_to_differ(backend::digest_of(model.program)); rank > 0) {
+  if (const int rank = group.first_to_differ(backend::digest_of(model.program)); rank > 0) {
     fail<EngineFailure>(
         "The ranks would run {} in different ways: {} has other options than {}. Give them all the "
         "same --quantization, --lora and --additional-models.",
-        model.files.name(), team.name(rank), team.name(0));
+        model.files.name(), group.name(rank), group.name(0));
   }
 }
 

@@ -4,7 +4,7 @@
 #include <cstring>
 #include <map>
 
-#include "backend/gpu_devices.h"
+#include "backend/gpu/devices.h"
 #include "backend/vulkan/vulkan_driver.h"
 #include "base/file.h"
 #include "support/errors.h"
@@ -145,7 +145,7 @@ TEST_F(VulkanFailure, TheNextRunGetsTheCompiledKernelsUnlessTheirFileIsDamaged) 
   EXPECT_EQ(cache_at_start(), kCompiled);
 }
 
-// Or the silence of the other tests would mean nothing.
+// Otherwise, the silence of the other tests would mean nothing.
 TEST_F(VulkanFailure, ValidationStopsAtAMissingBarrier) {
   if (!options_.validate) GTEST_SKIP() << "validation is off";
   testing::GTEST_FLAG(death_test_style) = "threadsafe";

@@ -1,4 +1,4 @@
-// What we make of devices that are laid out as well-known ones are.
+// Which features plait chooses for devices that resemble well-known ones.
 #include "backend/vulkan/hardware.h"
 
 #include <gmock/gmock.h>
@@ -18,7 +18,7 @@ constexpr VkMemoryPropertyFlags kVisible = VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT;
 constexpr VkMemoryPropertyFlags kShared = kVisible | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT;
 constexpr VkMemoryPropertyFlags kCached = VK_MEMORY_PROPERTY_HOST_CACHED_BIT;
 
-// Its own memory, main memory, and the window through which the host sees the first.
+// A card has its own memory, main memory, and the window through which the host sees the first.
 Hardware a_card() {
   return {
       .properties = {.apiVersion = VK_API_VERSION_1_3,
@@ -30,9 +30,9 @@ Hardware a_card() {
       .memory_types =
           {{0, 1}, {kLocal, 0}, {kShared, 1}, {kShared | kCached, 1}, {kLocal | kShared, 2}},
       .max_allocation_bytes = 4 * kGiB,
-      .least_subgroup = 32,
-      .most_subgroup = 64,
-      .most_subgroups_in_group = 32,
+      .min_subgroup = 32,
+      .max_subgroup = 64,
+      .max_subgroups_in_group = 32,
       .can_require_subgroup_size = true,
       .has_integer_dot = true};
 }
@@ -67,7 +67,7 @@ TEST(VulkanHardware, ReadsBackThroughTheCacheEvenIfThatIsNotCoherent) {
   EXPECT_THAT(memory_types_for(phone, Memory::readback), ElementsAre(1, 0));
 }
 
-TEST(VulkanHardware, ABufferObeysTheLeastOfTheLimits) {
+TEST(VulkanHardware, ABufferObeysTheSmallestLimit) {
   Hardware hardware = a_card();
   EXPECT_EQ(assess(hardware, {}).max_buffer_bytes, 2 * kGiB - 256);
   hardware.max_allocation_bytes = kGiB;
@@ -79,12 +79,12 @@ TEST(VulkanHardware, ABufferObeysTheLeastOfTheLimits) {
 TEST(VulkanHardware, UsesSubgroupsOnlyAtASizeThatItCanBeSureOf) {
   EXPECT_EQ(assess(a_card(), {}).subgroup_size, 32);
   EXPECT_EQ(assess(a_card(), {.subgroup_size = 64}).subgroup_size, 64);
-  EXPECT_EQ(assess(a_card(), {.most_features = Features::baseline}).subgroup_size, 0);
+  EXPECT_EQ(assess(a_card(), {.max_features = Features::baseline}).subgroup_size, 0);
 
   Hardware hardware = a_card();
   hardware.can_require_subgroup_size = false;
   EXPECT_EQ(assess(hardware, {}).features, Features::baseline);
-  hardware.least_subgroup = 64;
+  hardware.min_subgroup = 64;
   EXPECT_EQ(assess(hardware, {}).subgroup_size, 64);
   hardware.has_integer_dot = false;
   EXPECT_EQ(assess(hardware, {}).features, Features::subgroups);
@@ -97,17 +97,17 @@ TEST(VulkanHardware, UsesMatrixUnitsUnlessTheDriverClaimsThemForEveryCard) {
   Hardware hardware = a_card();
   EXPECT_EQ(assess(hardware, {}).features, Features::integer_dot);
   hardware.fragments = {16, 16, 16};
-  EXPECT_EQ(assess(hardware, {}).features, Features::matrix_units);
+  EXPECT_EQ(assess(hardware, {}).features, Features::tensor_cores);
   hardware.driver_id = VK_DRIVER_ID_AMD_PROPRIETARY;
   EXPECT_EQ(assess(hardware, {}).features, Features::integer_dot);
 }
 
 std::set<std::uint32_t> capabilities_of(const Spirv& kernel) {
   constexpr int kHeaderWords = 5;
-  constexpr std::uint32_t kOpCapability = 2 << 16 | 17;  // Two words long. They all come first.
+  // These are two words long, and all come first.
+  constexpr std::uint32_t kOpCapability = 2 << 16 | 17;
   std::set<std::uint32_t> found;
-  for (const auto* word =
-           reinterpret_cast<const std::uint32_t*>(kernel.quant.data()) + kHeaderWords;
+  for (const auto* word = reinterpret_cast<const std::uint32_t*>(kernel.code.data()) + kHeaderWords;
        word[0] == kOpCapability; word += 2) {
     found.insert(word[1]);
   }

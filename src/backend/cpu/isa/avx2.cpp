@@ -10,16 +10,16 @@ PLAIT_BEGIN_TARGET("avx2,fma,f16c")
 
 namespace plait::backend::cpu::avx2 {
 
-inline constexpr int kCodeVectors = 4;
+inline constexpr int kQuantVectors = 4;
 inline constexpr int kFewTokens = 4;
-inline constexpr int kPanelStreams = 4;
+inline constexpr int kPanelsAtOnce = 4;
 
 inline constexpr bool kNarrowSums = true;
 // At 8 bits even one pair of products overflows, unless the weight's sign moves to the input.
-inline constexpr bool kSignedCodes = true;
+inline constexpr bool kSignedQuants = true;
 
 template <int bits>
-PLAIT_INLINE Ints add_products(Ints sums, Words weights, InputQuad inputs) {
+PLAIT_INLINE Ints add_dot(Ints sums, Words weights, InputQuad inputs) {
   auto w = (__m256i)weights;
   auto x = (__m256i)(Words{} + inputs.word());
   if constexpr (bits == 8) {

@@ -7,9 +7,9 @@ namespace plait::backend::cpu::PLAIT_ISA {
 
 inline constexpr int kLanes = 16;
 inline constexpr int kAccumulators = 24;
-inline constexpr int kCodeVectors = 2;
+inline constexpr int kQuantVectors = 2;
 inline constexpr int kFewTokens = 0;
-inline constexpr int kPanelStreams = 8;
+inline constexpr int kPanelsAtOnce = 8;
 using Floats = float __attribute__((vector_size(64)));
 using Ints = std::int32_t __attribute__((vector_size(64)));
 using Words = std::uint32_t __attribute__((vector_size(64)));
@@ -35,10 +35,10 @@ PLAIT_INLINE void store_low_bytes(std::int8_t* to, Words x) {
 }
 
 inline constexpr bool kNarrowSums = false;
-inline constexpr bool kSignedCodes = false;
+inline constexpr bool kSignedQuants = false;
 
 template <int bits>
-PLAIT_INLINE Ints add_products(Ints sums, Words weights, InputQuad inputs) {
+PLAIT_INLINE Ints add_dot(Ints sums, Words weights, InputQuad inputs) {
   return (Ints)_mm512_dpbusd_epi32((__m512i)sums, (__m512i)weights,
                                    (__m512i)(Words{} + inputs.word()));
 }

@@ -14,7 +14,7 @@ PLAIT_END_TARGET
 
 const plait::backend::cpu::Kernels* plait::backend::cpu::avx_vnni_kernels() {
 #ifdef __x86_64__
-  // Not every compiler can ask about it by name.
+  // Not every compiler's __builtin_cpu_supports knows this feature.
   unsigned features = 0;
   unsigned other = 0;
   __get_cpuid_count(7, 1, &features, &other, &other, &other);

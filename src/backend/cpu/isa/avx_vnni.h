@@ -4,15 +4,15 @@
 
 namespace plait::backend::cpu::PLAIT_ISA {
 
-inline constexpr int kCodeVectors = 1;
+inline constexpr int kQuantVectors = 1;
 inline constexpr int kFewTokens = 4;
-inline constexpr int kPanelStreams = 8;
+inline constexpr int kPanelsAtOnce = 8;
 
 inline constexpr bool kNarrowSums = false;
-inline constexpr bool kSignedCodes = false;
+inline constexpr bool kSignedQuants = false;
 
 template <int bits>
-PLAIT_INLINE Ints add_products(Ints sums, Words weights, InputQuad inputs) {
+PLAIT_INLINE Ints add_dot(Ints sums, Words weights, InputQuad inputs) {
   return (Ints)_mm256_dpbusd_avx_epi32((__m256i)sums, (__m256i)weights,
                                        (__m256i)(Words{} + inputs.word()));
 }

@@ -9,14 +9,14 @@
 
 namespace plait::backend::cpu::neon {
 
-inline constexpr int kCodeVectors = 1;
+inline constexpr int kQuantVectors = 1;
 inline constexpr int kFewTokens = 0;
 
 inline constexpr bool kNarrowSums = true;
 
 template <int bits>
-PLAIT_INLINE Ints add_products(Ints sums, Words weights, InputQuad inputs) {
-  const int8x16_t w = signed_codes<bits>(weights);
+PLAIT_INLINE Ints add_dot(Ints sums, Words weights, InputQuad inputs) {
+  const int8x16_t w = signed_quants<bits>(weights);
   const auto x = (int8x16_t)vdupq_n_u32(inputs.word());
   const int16x8_t low = vmull_s8(vget_low_s8(w), vget_low_s8(x));
   return (Ints)((uint16x8_t)sums + (uint16x8_t)vpaddq_s16(low, vmull_high_s8(w, x)));

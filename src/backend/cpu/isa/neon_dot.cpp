@@ -15,17 +15,17 @@ PLAIT_BEGIN_TARGET("arch=armv8.2-a+dotprod")
 
 namespace plait::backend::cpu::neon_dot {
 
-inline constexpr int kCodeVectors = 2;
+inline constexpr int kQuantVectors = 2;
 inline constexpr int kFewTokens = 4;
 
 inline constexpr bool kNarrowSums = false;
 
 template <int bits>
-PLAIT_INLINE Ints add_products(Ints sums, Words weights, InputQuad inputs) {
-  const int8x16_t w = signed_codes<bits>(weights);
-  int8x16_t x;  // One load serves four quads, each of which is then a lane.
+PLAIT_INLINE Ints add_dot(Ints sums, Words weights, InputQuad inputs) {
+  const int8x16_t w = signed_quants<bits>(weights);
+  int8x16_t x;  // One load holds four quads, each in a lane.
   std::memcpy(&x, inputs.quants + inputs.index / 4 * 16, sizeof(x));
-  switch (inputs.index % 4) {  // A constant, once the caller's loop is unrolled.
+  switch (inputs.index % 4) {  // This is a constant once the caller's loop is unrolled.
     case 0:
       return vdotq_laneq_s32(sums, w, x, 0);
     case 1:

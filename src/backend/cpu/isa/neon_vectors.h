@@ -6,8 +6,8 @@ namespace plait::backend::cpu::PLAIT_ISA {
 
 inline constexpr int kLanes = 4;
 inline constexpr int kAccumulators = 24;
-inline constexpr int kPanelStreams = 4;
-inline constexpr bool kSignedCodes = true;
+inline constexpr int kPanelsAtOnce = 4;
+inline constexpr bool kSignedQuants = true;
 using Floats = float __attribute__((vector_size(16)));
 using Ints = std::int32_t __attribute__((vector_size(16)));
 using Words = std::uint32_t __attribute__((vector_size(16)));
@@ -38,9 +38,9 @@ PLAIT_INLINE void store_low_bytes(std::int8_t* to, Words x) {
   std::memcpy(to, &four, sizeof(four));
 }
 
-// Codes of fewer than 8 bits fit a signed byte as they are.
+// Quants of fewer than 8 bits fit a signed byte as they are.
 template <int bits>
-PLAIT_INLINE int8x16_t signed_codes(Words weights) {
+PLAIT_INLINE int8x16_t signed_quants(Words weights) {
   return (int8x16_t)(bits == 8 ? weights ^ 0x80808080U : weights);
 }
 

@@ -6,10 +6,10 @@
 namespace plait::backend::cpu::portable {
 
 inline constexpr int kLanes = 4;
-inline constexpr int kAccumulators = 12;  // Vectors of sums that can stay in registers.
-inline constexpr int kCodeVectors = 1;    // Vectors of rows that are unpacked together.
-inline constexpr int kFewTokens = 0;      // Each count up to this gets a kernel of its own.
-inline constexpr int kPanelStreams = 4;   // Panels that are read side by side.
+inline constexpr int kAccumulators = 12;  // This many vectors of sums fit in registers.
+inline constexpr int kQuantVectors = 1;   // This many vectors of rows are unpacked together.
+inline constexpr int kFewTokens = 0;      // Each count of tokens up to this gets a GEMV of its own.
+inline constexpr int kPanelsAtOnce = 4;   // This many panels are read side by side.
 using Floats = float __attribute__((vector_size(16)));
 using Ints = std::int32_t __attribute__((vector_size(16)));
 using Words = std::uint32_t __attribute__((vector_size(16)));
@@ -40,22 +40,23 @@ PLAIT_INLINE void store_low_bytes(std::int8_t* to, Words x) {
   for (int at = 0; at < kLanes; ++at) to[at] = static_cast<std::int8_t>(x[at]);
 }
 
-// Whether add_products() keeps two 16-bit sums in each lane, one for each pair of a quad's
-// products, which widen() adds up.
+// If true, add_dot() keeps two 16-bit sums in each lane, one for each half of a quad, and widen()
+// adds them up.
 inline constexpr bool kNarrowSums = false;
-// Whether add_products<8>() takes 128 from each weight code by itself.
-inline constexpr bool kSignedCodes = false;
+// If true, add_dot<8>() subtracts the zero point, 128, from each weight quant by itself.
+inline constexpr bool kSignedQuants = false;
 
-// Adds to each lane the products of its four unsigned weight codes and the four signed inputs.
+// Adds to each lane the dot product of its four unsigned weight quants and the four signed inputs.
 template <int bits>
-PLAIT_INLINE Ints add_products(Ints sums, Words weights, InputQuad inputs) {
+PLAIT_INLINE Ints add_dot(Ints sums, Words weights, InputQuad inputs) {
   for (int shift = 0; shift < 32; shift += 8) {
     sums += (Ints)(weights >> shift & 0xFF) * inputs.quants[4 * inputs.index + shift / 8];
   }
   return sums;
 }
 PLAIT_INLINE Ints widen(Ints sums) { return sums; }
-// May hold the compiler to the order in which sums are updated, if its own runs out of registers.
+// An instruction set can use this to fix the order in which sums are updated, where the compiler's
+// own order runs out of registers.
 PLAIT_INLINE void pin(Ints& /*sums*/) {}
 
 }  // namespace plait::backend::cpu::portable

@@ -31,7 +31,8 @@
 
 namespace plait::backend::cpu {
 
-// Four of a block's activation codes, by their place, so that NEON can take them as a lane.
+// Four of a block's activation quants. They are named by index, so that NEON can take them as a
+// lane.
 struct InputQuad {
   const std::int8_t* quants;
   int index;

@@ -15,15 +15,15 @@ inline constexpr Kernels kKernels = {
     .combine = combine,
     .scale = scale_row,
     .quantize = quantize,
-    .multiply = multiply,
+    .matmul = matmul,
     .finish = finish,
     .convolve = convolve,
     .delta_rule = delta_rule,
     .rotate = rotate,
-    .round_query = round_query,
+    .quantize_query = quantize_query,
     .store = store_in_page,
     .attend = attend,
-    .fold = fold_state,
+    .merge = merge_state,
     .multiply_at_peak = multiply_at_peak,
 };
 

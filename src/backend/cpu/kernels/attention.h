@@ -1,4 +1,11 @@
-// Kernels that write to the KV cache and attend over one piece of it.
+// Flash attention on the CPU (Dao et al., "FlashAttention", 2022), and the writes to the KV cache.
+//
+// One call takes a tile of queries through one KV split of 128 positions, in three steps: a small
+// GEMM for the scores, a softmax of the split, and a small GEMM with the values. The result is
+// merged into each query's running state (softmax.h), so the scores never leave the first-level
+// cache. Pages hold the keys transposed, which makes SIMD lanes positions and needs no horizontal
+// sums. The queries of a tile are all the GQA heads of one KV head, for tokens that read the same
+// pages.
 #pragma once
 #include "backend/cpu/kernels/attention_q8.h"
 #include "backend/cpu/kernels/softmax.h"
@@ -29,61 +36,63 @@ void store_token(const HeadLayout& layout, const float* key, const float* value,
 
 inline void store_in_page(const HeadLayout& layout, const float* key, const float* value,
                           std::byte* page, int slot) {
-  if (layout.type == CacheType::q8) return store_codes(layout, key, value, page, slot);
+  if (layout.type == CacheType::q8) return store_quants(layout, key, value, page, slot);
   layout.type == CacheType::f16 ? store_token<Half>(layout, key, value, page, slot)
                                 : store_token<float>(layout, key, value, page, slot);
 }
 
-// A few queries at once, so that keys and values are loaded and widened once for all of them.
+// Takes a few queries at once, so that keys and values are loaded and converted once for all of
+// them.
 template <class Element>
 struct QueryTile {
   static constexpr int kMaxQueries = kAccumulators / 2;
   static constexpr int columns_for(int queries) { return 4 * queries <= kAccumulators ? 4 : 2; }
 
   template <int queries>
-  static void run(int first, const PieceAttention& piece, Lookahead& ahead) {
-    const HeadLayout& layout = piece.layout;
-    const Range seen = union_of(piece.visible.subspan(first, queries));
+  static void run(int first, const SplitAttention& split, Lookahead& ahead) {
+    const HeadLayout& layout = split.layout;
+    const Range seen = union_of(split.visible.subspan(first, queries));
     const Range covered{seen.first / kPageTokens * kPageTokens, round_up(seen.end, kPageTokens)};
 
-    alignas(kCacheLineBytes) float scores[queries][kPieceTokens];
-    score<queries>(piece, piece.queries + first * kQueryStride, covered, scores, ahead);
-    if (piece.score_cap != 0) cap_scores(scores, queries, covered, piece.score_cap);
+    alignas(kCacheLineBytes) float scores[queries][kSplitTokens];
+    score<queries>(split, split.queries + first * kQueryStride, covered, scores, ahead);
+    if (split.score_cap != 0) cap_scores(scores, queries, covered, split.score_cap);
 
-    float* states = piece.states + first * layout.state_floats();
-    FoldWeights weights[queries];
+    float* states = split.states + first * layout.state_floats();
+    MergeWeights weights[queries];
     for (int query = 0; query < queries; ++query) {
-      weights[query] = soften(layout, scores[query], covered, piece.visible[first + query],
-                              states + query * layout.state_floats());
+      weights[query] =
+          softmax_of_split(layout, scores[query], covered, split.visible[first + query],
+                           states + query * layout.state_floats());
     }
 
     constexpr int kColumns = columns_for(queries);
     int dimension = 0;
     for (; dimension + kColumns * kLanes <= layout.value_stride(); dimension += kColumns * kLanes) {
-      mix<queries, kColumns>(piece, scores[0], seen, dimension, weights, states, ahead);
+      sum_values<queries, kColumns>(split, scores[0], seen, dimension, weights, states, ahead);
     }
     for (; dimension < layout.value_stride(); dimension += kLanes) {
-      mix<queries, 1>(piece, scores[0], seen, dimension, weights, states, ahead);
+      sum_values<queries, 1>(split, scores[0], seen, dimension, weights, states, ahead);
     }
   }
 
   template <int queries>
-  [[gnu::noinline]] static void score(const PieceAttention& piece, const float* query_rows,
-                                      Range covered, float (*scores)[kPieceTokens],
-                                      Lookahead& shared_ahead) {
+  [[gnu::noinline]] static void score(const SplitAttention& split, const float* query_rows,
+                                      Range covered, float (*scores)[kSplitTokens],
+                                      Lookahead& callers_ahead) {
     constexpr int kColumns = columns_for(queries);
     constexpr int kStep = kColumns * kLanes;
-    Lookahead ahead = shared_ahead;  // A copy, which can stay in registers.
+    Lookahead ahead = callers_ahead;  // This copy can stay in registers.
     for (int start = covered.first / kStep * kStep; start < covered.end; start += kStep) {
       const Element* keys[kColumns];
       PLAIT_UNROLL
       for (int column = 0; column < kColumns; ++column) {
         const int position = start + column * kLanes;
-        keys[column] = reinterpret_cast<const Element*>(piece.pages[position / kPageTokens]) +
+        keys[column] = reinterpret_cast<const Element*>(split.pages[position / kPageTokens]) +
                        position % kPageTokens;
       }
       Floats sums[queries][kColumns] = {};
-      accumulate(sums, query_rows, kQueryStride, keys, kPageTokens, {0, piece.layout.head_size},
+      accumulate(sums, query_rows, kQueryStride, keys, kPageTokens, {0, split.layout.head_size},
                  ahead);
       PLAIT_UNROLL
       for (int query = 0; query < queries; ++query) {
@@ -93,52 +102,53 @@ struct QueryTile {
         }
       }
     }
-    shared_ahead = ahead;
+    callers_ahead = ahead;
   }
 
   // Adds the weighted values to the states, for `columns` vectors from `dimension` on.
   template <int queries, int columns>
-  [[gnu::noinline]] static void mix(const PieceAttention& piece, const float* shares, Range seen,
-                                    int dimension, const FoldWeights* weights, float* states,
-                                    Lookahead& shared_ahead) {
-    const HeadLayout layout = piece.layout;
-    Lookahead ahead = shared_ahead;
+  [[gnu::noinline]] static void sum_values(const SplitAttention& split, const float* probs,
+                                           Range seen, int dimension, const MergeWeights* weights,
+                                           float* states, Lookahead& callers_ahead) {
+    const HeadLayout layout = split.layout;
+    Lookahead ahead = callers_ahead;
     Floats sums[queries][columns] = {};
     for (int page = seen.first / kPageTokens; page * kPageTokens < seen.end; ++page) {
       const int start = page * kPageTokens;
       const Element* values[columns];
       PLAIT_UNROLL
       for (int column = 0; column < columns; ++column) {
-        values[column] = reinterpret_cast<const Element*>(piece.pages[page]) +
+        values[column] = reinterpret_cast<const Element*>(split.pages[page]) +
                          kPageTokens * layout.head_size + dimension + column * kLanes;
       }
       const Range slots{std::max(seen.first - start, 0),
                         std::min(seen.end - start, int{kPageTokens})};
-      accumulate(sums, shares + start, kPieceTokens, values, layout.value_stride(), slots, ahead);
+      accumulate(sums, probs + start, kSplitTokens, values, layout.value_stride(), slots, ahead);
     }
     PLAIT_UNROLL
     for (int query = 0; query < queries; ++query) {
       PLAIT_UNROLL
       for (int column = 0; column < columns; ++column) {
-        fold_sums(states + query * layout.state_floats() + dimension + column * kLanes,
-                  sums[query][column], weights[query]);
+        merge_sums(states + query * layout.state_floats() + dimension + column * kLanes,
+                   sums[query][column], weights[query]);
       }
     }
-    shared_ahead = ahead;
+    callers_ahead = ahead;
   }
 };
 
-inline void attend(const PieceAttention& piece) {
-  const auto queries = static_cast<int>(piece.visible.size());
-  Lookahead ahead{piece.upcoming, piece.layout.bytes()};
-  if (piece.layout.type == CacheType::q8) {
-    for (int first = 0; first < queries; first += CodeQueries::kMax) {
-      CodeQueries(piece, first, std::min(queries - first, int{CodeQueries::kMax})).attend(ahead);
+inline void attend(const SplitAttention& split) {
+  const auto queries = static_cast<int>(split.visible.size());
+  Lookahead ahead{split.upcoming, split.layout.bytes()};
+  if (split.layout.type == CacheType::q8) {
+    for (int first = 0; first < queries; first += QuantizedQueries::kMax) {
+      QuantizedQueries(split, first, std::min(queries - first, int{QuantizedQueries::kMax}))
+          .attend(ahead);
     }
-  } else if (piece.layout.type == CacheType::f16) {
-    run_tiles<QueryTile<Half>, QueryTile<Half>::kMaxQueries>(queries, piece, ahead);
+  } else if (split.layout.type == CacheType::f16) {
+    run_tiles<QueryTile<Half>, QueryTile<Half>::kMaxQueries>(queries, split, ahead);
   } else {
-    run_tiles<QueryTile<float>, QueryTile<float>::kMaxQueries>(queries, piece, ahead);
+    run_tiles<QueryTile<float>, QueryTile<float>::kMaxQueries>(queries, split, ahead);
   }
 }
 

@@ -1,12 +1,22 @@
-// Kernels that multiply panels of weights by some tokens.
+// The CPU matmul, both GEMV and GEMM. matmul() is the entry, and finish() is the fused epilogue.
+//
+// Weights are prepacked in panels of 32 interleaved rows (program/weight_format.h), as the operands
+// of Goto and van de Geijn's GEMM are. A SIMD lane is therefore one output, and no horizontal sum
+// is needed. Integer weights are never dequantized to floats. As in llama.cpp, the activations are
+// quantized to 8 bits in blocks of 32, each block's dot product is taken in integers (block_dot.h),
+// and one fused multiply-add applies both scales.
+//
+// With few tokens (decode), memory bandwidth is the limit, and weights are unpacked in registers as
+// they arrive. With many (prefill), each block is unpacked once for all tokens. Integer sums are
+// exact and blocks are added in ascending order on both paths, so the batch changes no bit.
 #pragma once
-#include "backend/cpu/kernels/codes.h"
+#include "backend/cpu/kernels/block_dot.h"
 #include "backend/cpu/kernels/rows.h"
 #include "backend/cpu/kernels/vectors.h"
 
 namespace plait::backend::cpu::PLAIT_ISA {
 
-// Weights come from memory, and are asked for ahead so that loading overlaps arithmetic.
+// Weights are prefetched this far ahead, so that loading them from memory overlaps arithmetic.
 inline constexpr std::int64_t kPrefetchBytes = 1152;
 
 template <int bytes>
@@ -19,30 +29,30 @@ PLAIT_INLINE void prefetch_weights(const void* current, std::int64_t distance) {
   }
 }
 
-// The sums wait in the first-level cache between blocks. The panels advance side by side, because a
-// core reads several streams from memory faster than one.
+// The sums stay in the first-level cache between blocks. The panels advance side by side, because a
+// core reads memory faster through several read streams than one.
 template <int bits, int groups, bool has_offset, int few>
-void multiply_streams(int first_token, const PanelProduct& product) {
-  const WeightFormat format = *product.format;
-  const int tokens = product.tokens;
+void matmul_panels(int first_token, const PanelMatMul& job) {
+  const WeightFormat format = *job.format;
+  const int tokens = job.tokens;
   const int block_bytes = format.block_bytes();
   const int header_bytes = format.super_block_header_bytes();
-  const std::int64_t panel_bytes = format.panel_bytes(product.columns);
-  const std::int64_t all_bytes = panel_bytes * product.panels;
+  const std::int64_t panel_bytes = format.panel_bytes(job.columns);
+  const std::int64_t all_bytes = panel_bytes * job.panels;
 
-  const std::byte* block = product.first_panel;
+  const std::byte* block = job.first_panel;
   const std::byte* super_block = nullptr;
-  const ActivationBlock* inputs = product.blocks + first_token;
-  for (int column = 0, super_block_end = 0; column < product.columns; column += kBlockColumns) {
+  const ActivationBlock* inputs = job.blocks + first_token;
+  for (int column = 0, super_block_end = 0; column < job.columns; column += kBlockColumns) {
     if (column == super_block_end) {
       super_block = block;
       block += header_bytes;
       super_block_end += format.super_block;
     }
-    // Near a panel's end, what comes next is the start of its place in the following panels.
-    const bool near_end = block - product.first_panel + kPrefetchBytes >= panel_bytes;
+    // Near a panel's end, the prefetch moves on to the panel that takes its place in the next call.
+    const bool near_end = block - job.first_panel + kPrefetchBytes >= panel_bytes;
     const std::int64_t distance = kPrefetchBytes + (near_end ? all_bytes - panel_bytes : 0);
-    float* sums = product.sums + first_token * kPanelRows;
+    float* sums = job.sums + first_token * kPanelRows;
     for (std::int64_t panel = 0; panel < all_bytes; panel += panel_bytes) {
       prefetch_weights<bits * kPlaneBytes + (has_offset ? 2 : 1) * kCacheLineBytes>(block + panel,
                                                                                     distance);
@@ -56,24 +66,24 @@ void multiply_streams(int first_token, const PanelProduct& product) {
 }
 
 template <int bits, int groups, bool has_offset>
-struct CodeTile {
+struct GemvTile {
   template <int tokens>
-  static void run(int first, const PanelProduct& product) {
-    multiply_streams<bits, groups, has_offset, tokens>(first, product);
+  static void run(int first, const PanelMatMul& job) {
+    matmul_panels<bits, groups, has_offset, tokens>(first, job);
   }
 };
 
 template <int bits, int groups, bool has_offset>
-void multiply_codes(const PanelProduct& product) {
-  std::fill_n(product.sums, product.panels * product.tokens * kPanelRows, 0.0F);
-  PanelProduct some = product;
-  for (int first = 0; first < product.panels; first += kPanelStreams) {
-    some.panels = std::min(product.panels - first, int{kPanelStreams});
-    // Two tiles unpack twice, which costs too much at 5 and 6 bits.
+void matmul_quants(const PanelMatMul& job) {
+  std::fill_n(job.sums, job.panels * job.tokens * kPanelRows, 0.0F);
+  PanelMatMul some = job;
+  for (int first = 0; first < job.panels; first += kPanelsAtOnce) {
+    some.panels = std::min(job.panels - first, int{kPanelsAtOnce});
+    // A second GEMV tile unpacks the weights again, which costs too much at 5 and 6 bits.
     if (some.tokens > (bits % 4 == 0 ? 2 : 1) * kFewTokens) {
-      multiply_streams<bits, groups, has_offset, 0>(0, some);
+      matmul_panels<bits, groups, has_offset, 0>(0, some);
     } else if constexpr (kFewTokens > 0) {
-      run_tiles<CodeTile<bits, groups, has_offset>, kFewTokens>(some.tokens, some);
+      run_tiles<GemvTile<bits, groups, has_offset>, kFewTokens>(some.tokens, some);
     }
     some.first_panel += some.panels * some.format->panel_bytes(some.columns);
     some.sums += some.panels * some.tokens * kPanelRows;
@@ -87,38 +97,37 @@ struct FloatTile {
   static constexpr int kMaxTokens = std::min(8, kAccumulators / kVectors);
 
   template <int tokens>
-  static void run(int first, const PanelProduct& product) {
+  static void run(int first, const PanelMatMul& job) {
     const Element* weights[kVectors];
     PLAIT_UNROLL
     for (int at = 0; at < kVectors; ++at) {
-      weights[at] = reinterpret_cast<const Element*>(product.first_panel) + at * kLanes;
+      weights[at] = reinterpret_cast<const Element*>(job.first_panel) + at * kLanes;
     }
-    const float* inputs = product.floats + std::ptrdiff_t{first} * product.columns;
+    const float* inputs = job.floats + std::ptrdiff_t{first} * job.columns;
     Floats sums[tokens][kVectors] = {};
     Lookahead nothing;
     constexpr int kStep = 4;
-    for (int column = 0; column < product.columns; column += kStep) {
+    for (int column = 0; column < job.columns; column += kStep) {
       if (first == 0) {
         prefetch_weights<kStep * kPanelRows * sizeof(Element)>(weights[0] + column * kPanelRows,
                                                                2 * kPrefetchBytes);
       }
-      accumulate(sums, inputs, product.columns, weights, kPanelRows, {column, column + kStep},
-                 nothing);
+      accumulate(sums, inputs, job.columns, weights, kPanelRows, {column, column + kStep}, nothing);
     }
     PLAIT_UNROLL
     for (int token = 0; token < tokens; ++token) {
       PLAIT_UNROLL
       for (int at = 0; at < kVectors; ++at) {
-        store(product.sums + (first + token) * kPanelRows + at * kLanes, sums[token][at]);
+        store(job.sums + (first + token) * kPanelRows + at * kLanes, sums[token][at]);
       }
     }
   }
 };
 
 template <class Element>
-void multiply_floats(const PanelProduct& product) {
-  PanelProduct one = product;
-  for (int panel = 0; panel < product.panels; ++panel) {
+void matmul_floats(const PanelMatMul& job) {
+  PanelMatMul one = job;
+  for (int panel = 0; panel < job.panels; ++panel) {
     run_tiles<FloatTile<Element>, FloatTile<Element>::kMaxTokens>(one.tokens, one);
     one.first_panel += one.format->panel_bytes(one.columns);
     one.sums += one.tokens * kPanelRows;
@@ -126,33 +135,32 @@ void multiply_floats(const PanelProduct& product) {
 }
 
 template <int bits>
-void multiply_integers(const PanelProduct& product) {
-  const bool whole = product.format->group == kBlockColumns;
-  if (!product.format->has_offset) {
-    return whole ? multiply_codes<bits, 1, false>(product)
-                 : multiply_codes<bits, 2, false>(product);
+void matmul_integers(const PanelMatMul& job) {
+  const bool whole = job.format->group == kBlockColumns;
+  if (!job.format->has_offset) {
+    return whole ? matmul_quants<bits, 1, false>(job) : matmul_quants<bits, 2, false>(job);
   }
   PLAIT_CHECK(bits < 8);
   if constexpr (bits < 8) {
-    return whole ? multiply_codes<bits, 1, true>(product) : multiply_codes<bits, 2, true>(product);
+    return whole ? matmul_quants<bits, 1, true>(job) : matmul_quants<bits, 2, true>(job);
   }
 }
 
-inline void multiply(const PanelProduct& product) {
-  switch (product.format->bits) {
+inline void matmul(const PanelMatMul& job) {
+  switch (job.format->bits) {
     case 4:
-      return multiply_integers<4>(product);
+      return matmul_integers<4>(job);
     case 5:
-      return multiply_integers<5>(product);
+      return matmul_integers<5>(job);
     case 6:
-      return multiply_integers<6>(product);
+      return matmul_integers<6>(job);
     case 8:
-      return multiply_integers<8>(product);
+      return matmul_integers<8>(job);
     case 16:
-      return multiply_floats<Half>(product);
+      return matmul_floats<Half>(job);
     default:
-      PLAIT_CHECK(product.format->bits == 32);
-      return multiply_floats<float>(product);
+      PLAIT_CHECK(job.format->bits == 32);
+      return matmul_floats<float>(job);
   }
 }
 
@@ -161,7 +169,7 @@ PLAIT_INLINE Floats with_bias(const float* sums, const float* bias, int column) 
 }
 
 inline void finish(const PanelEpilogue& epilogue) {
-  const PanelEpilogue end = epilogue;  // A copy, which the stores below cannot alias.
+  const PanelEpilogue end = epilogue;  // The stores below cannot alias this copy.
   for (std::ptrdiff_t token = 0; token < end.tokens; ++token) {
     for (int column = 0; column < end.panels * kPanelRows; column += kLanes) {
       const auto at = (column / kPanelRows * end.tokens + token) * kPanelRows + column % kPanelRows;

@@ -1,4 +1,5 @@
-// The steps of attention that are the same for every type of cache.
+// The online softmax (Milakov and Gimelshein, 2018), which is the same for every type of cache. Two
+// partial results merge by rescaling the one with the lower max score.
 #pragma once
 #include "backend/cpu/kernels/vectors.h"
 
@@ -8,14 +9,14 @@ namespace plait::backend::cpu::PLAIT_ISA {
 PLAIT_INLINE Floats cacheable(Floats x) { return min(max(x, splat(-kMaxHalf)), splat(kMaxHalf)); }
 
 PLAIT_INLINE Range union_of(std::span<const Range> visible) {
-  Range seen{kPieceTokens, 0};
+  Range seen{kSplitTokens, 0};
   for (const Range& range : visible) {
     seen = {std::min(seen.first, range.first), std::max(seen.end, range.end)};
   }
   return seen;
 }
 
-[[gnu::noinline]] inline void cap_scores(float (*scores)[kPieceTokens], int queries, Range covered,
+[[gnu::noinline]] inline void cap_scores(float (*scores)[kSplitTokens], int queries, Range covered,
                                          float cap) {
   for (int query = 0; query < queries; ++query) {
     for (int at = covered.first; at < covered.end; at += kLanes) {
@@ -24,40 +25,42 @@ PLAIT_INLINE Range union_of(std::span<const Range> visible) {
   }
 }
 
-// What to multiply a softmax's sums and a new piece's sums by, to add them.
-struct FoldWeights {
+// The factors that rescale a running softmax and a new split before they are added.
+struct MergeWeights {
   float old;
-  float piece;
+  float split;
 };
 
-PLAIT_INLINE FoldWeights fold_totals(const HeadLayout& layout, float* state, float piece_most,
-                                     float piece_total) {
-  float& most = state[layout.most_at()];
+PLAIT_INLINE MergeWeights merge_totals(const HeadLayout& layout, float* state, float split_max,
+                                       float split_total) {
+  float& max_score = state[layout.max_at()];
   float& total = state[layout.total_at()];
   // One of the two weights is exp(0).
-  const float lesser = math::exp(-std::abs(most - piece_most));
-  const FoldWeights weights = most < piece_most ? FoldWeights{lesser, 1} : FoldWeights{1, lesser};
-  most = std::max(most, piece_most);
-  total = std::fma(total, weights.old, piece_total * weights.piece);
+  const float lesser = math::exp(-std::abs(max_score - split_max));
+  const MergeWeights weights =
+      max_score < split_max ? MergeWeights{lesser, 1} : MergeWeights{1, lesser};
+  max_score = std::max(max_score, split_max);
+  total = std::fma(total, weights.old, split_total * weights.split);
   return weights;
 }
 
-PLAIT_INLINE void fold_sums(float* sums, Floats piece_sums, FoldWeights weights) {
-  store(sums, fma(load(sums), splat(weights.old), piece_sums * weights.piece));
+PLAIT_INLINE void merge_sums(float* sums, Floats split_sums, MergeWeights weights) {
+  store(sums, fma(load(sums), splat(weights.old), split_sums * weights.split));
 }
 
-inline void fold_state(const HeadLayout& layout, const float* piece_state, float* state) {
-  const FoldWeights weights =
-      fold_totals(layout, state, piece_state[layout.most_at()], piece_state[layout.total_at()]);
+inline void merge_state(const HeadLayout& layout, const float* split_state, float* state) {
+  const MergeWeights weights =
+      merge_totals(layout, state, split_state[layout.max_at()], split_state[layout.total_at()]);
   for (int at = 0; at < layout.value_stride(); at += kLanes) {
-    fold_sums(state + at, load(piece_state + at), weights);
+    merge_sums(state + at, load(split_state + at), weights);
   }
 }
 
-// Turns one query's scores into weights, zero where it cannot see, and folds in their total.
-// `covered` is the stretch that has scores, in whole pages.
-inline FoldWeights soften(const HeadLayout& layout, float* scores, Range covered, Range visible,
-                          float* state) {
+// Turns one query's scores into unnormalized probabilities, which are zero where it cannot see, and
+// merges their max and total into its state. `covered` is the range that has scores, in whole
+// pages.
+inline MergeWeights softmax_of_split(const HeadLayout& layout, float* scores, Range covered,
+                                     Range visible, float* state) {
   if (visible.first != covered.first || visible.end != covered.end) {
     for (int at = covered.first; at < covered.end; at += kLanes) {
       store(scores + at, keep(load(scores + at), at, visible, kMinusInfinity));
@@ -67,18 +70,18 @@ inline FoldWeights soften(const HeadLayout& layout, float* scores, Range covered
   for (int at = covered.first; at < covered.end; at += kLanes) {
     largest = max(load(scores + at), largest);
   }
-  const float most = max_of(largest);
+  const float max_score = max_of(largest);
   LaneSums total{};
   for (int page = covered.first; page < covered.end; page += kSumLanes) {
     PLAIT_UNROLL
     for (int part = 0; part < kSumVectors; ++part) {
       float* lanes = scores + page + part * kLanes;
-      const Floats shares = exp(load(lanes) - most);
-      store(lanes, shares);
-      total.parts[part] += shares;
+      const Floats probs = exp(load(lanes) - max_score);
+      store(lanes, probs);
+      total.parts[part] += probs;
     }
   }
-  return fold_totals(layout, state, most, sum_of(total));
+  return merge_totals(layout, state, max_score, sum_of(total));
 }
 
 }  // namespace plait::backend::cpu::PLAIT_ISA

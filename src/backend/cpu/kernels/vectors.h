@@ -8,7 +8,7 @@ inline constexpr int kCacheLineBytes = 64;
 inline constexpr int kSumVectors = kSumLanes / kLanes;
 inline constexpr float kMinusInfinity = -std::numeric_limits<float>::infinity();
 
-// Aligned like a float, so that any address will do.
+// These are aligned like a float, so that any address will do.
 using LooseFloats [[gnu::aligned(4), gnu::may_alias]] = Floats;
 using LooseWords [[gnu::aligned(4), gnu::may_alias]] = Words;
 
@@ -16,7 +16,8 @@ PLAIT_INLINE Floats load(const float* from) { return *reinterpret_cast<const Loo
 PLAIT_INLINE void store(float* to, Floats x) { *reinterpret_cast<LooseFloats*>(to) = x; }
 PLAIT_INLINE Floats abs(Floats x) { return (Floats)((Words)x & 0x7FFFFFFFU); }
 
-// `x` in the lanes whose index, counted from `first_index`, is in the range; else `otherwise`.
+// Returns `x` in the lanes whose index, counted from `first_index`, is in the range, and
+// `otherwise` in the rest.
 PLAIT_INLINE Floats keep(Floats x, int first_index, Range range, float otherwise) {
   Ints index{};
   PLAIT_UNROLL
@@ -25,7 +26,8 @@ PLAIT_INLINE Floats keep(Floats x, int first_index, Range range, float otherwise
   return place < static_cast<std::uint32_t>(range.end - range.first) ? x : splat(otherwise);
 }
 
-// Lane i + distance, in lane i. GCC 14 wrongly warns that this reads `shifted` before it is set.
+// Moves lane i + distance to lane i. GCC 14 wrongly warns that this reads `shifted` before it is
+// set.
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wuninitialized"
 template <int distance>
@@ -69,7 +71,7 @@ PLAIT_INLINE float sum_of(LaneSums sums) {
   return sum_of(sums.parts[0]);
 }
 
-// math::exp, for x up to math::kExpMost.
+// This is math::exp on vectors, for x up to math::kExpMax.
 PLAIT_INLINE Floats exp(Floats x) {
   const Floats shifted = fma(x, splat(math::kLog2E), splat(math::kRoundingShift));
   const Floats n = shifted - math::kRoundingShift;
@@ -82,7 +84,7 @@ PLAIT_INLINE Floats exp(Floats x) {
   return x >= math::kExpMin ? (Floats)((Words)power + ((Words)shifted << 23)) : Floats{};
 }
 
-// cap * tanh(x / cap). Adding zero times x keeps a NaN, which exp would lose.
+// Returns cap * tanh(x / cap). Adding zero times x keeps a NaN, which exp would lose.
 PLAIT_INLINE Floats soft_cap(Floats x, float cap) {
   const Floats decay = exp(min(splat(math::kExpMax), x * (-2 / cap)));
   return fma(x, Floats{}, (1 - decay) / (1 + decay) * cap);
@@ -103,8 +105,8 @@ PLAIT_INLINE void advance(Lookahead& ahead) {
   if (ahead.done_bytes >= ahead.chunk_bytes) ahead = {ahead.chunks.subspan(1), ahead.chunk_bytes};
 }
 
-// The register tile of every float product: for k ascending,
-//   sums[row][column] += left[row * left_stride + k] * right[column][k * right_stride].
+// The register tile of every float matmul: for k ascending, sums[row][column] += left[row *
+// left_stride + k] * right[column][k * right_stride].
 template <int rows, int columns, class Element>
 PLAIT_INLINE void accumulate(Floats (&sums)[rows][columns], const float* left,
                              std::ptrdiff_t left_stride, const Element* const (&right)[columns],
@@ -146,17 +148,17 @@ PLAIT_INLINE void accumulate(Floats (&sums)[rows][columns], const float* left,
 }
 
 // Calls Tile::run<n>(first, arguments...) for tiles of nearly equal size that cover `count`.
-template <class Tile, int most, class... Arguments>
+template <class Tile, int max_size, class... Arguments>
 void run_tile(int size, int first, Arguments&... arguments) {
-  if (size == most) return Tile::template run<most>(first, arguments...);
-  if constexpr (most > 1) run_tile<Tile, most - 1>(size, first, arguments...);
+  if (size == max_size) return Tile::template run<max_size>(first, arguments...);
+  if constexpr (max_size > 1) run_tile<Tile, max_size - 1>(size, first, arguments...);
 }
 
-template <class Tile, int most, class... Arguments>
+template <class Tile, int max_size, class... Arguments>
 void run_tiles(int count, Arguments&... arguments) {
-  for (int first = 0, tiles = ceil_div(count, most); tiles > 0; --tiles) {
+  for (int first = 0, tiles = ceil_div(count, max_size); tiles > 0; --tiles) {
     const int size = ceil_div(count - first, tiles);
-    run_tile<Tile, most>(size, first, arguments...);
+    run_tile<Tile, max_size>(size, first, arguments...);
     first += size;
   }
 }

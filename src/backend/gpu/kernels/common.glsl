@@ -18,13 +18,13 @@ FN int row_at(int row) { return kStepHeaderWords + row * kRowWords; }
 FN uint magnitude_bits(float x) { return floatBitsToUint(x) & 0x7FFFFFFFu; }
 FN bool is_finite(float x) { return magnitude_bits(x) < kInfinityBits; }
 
-// An integer that sorts as the float does.
+// Maps a float to an integer that sorts in the same order.
 FN uint level_of(float x) {
   const uint bits = magnitude_bits(x) == 0u ? 0u : floatBitsToUint(x);
   return bits >= 0x80000000u ? ~bits : bits | 0x80000000u;
 }
 
-// Stays where dividing by it is exact enough, and clear of subnormal numbers.
+// The result stays in the range where dividing by it is accurate, and is never subnormal.
 FN float bounded_exp(float x) { return x < -64.0f ? 0.0f : exp(min(x, 80.0f)); }
 
 FN float times_sigmoid(float x, float logit) {
@@ -45,7 +45,7 @@ FN float activate(int activation, float x) {
   return activation == kNoActivation ? x : times_sigmoid(x, activation == kSilu ? x : cubic);
 }
 
-// What is not finite stays so, for the engine to notice.
+// A value that is not finite stays so, for the engine to notice.
 FN float soft_cap(float x, float cap) {
   if (cap == 0.0f) return x;
   precise float decay = bounded_exp(x * (-2.0f / cap));

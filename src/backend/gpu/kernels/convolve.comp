@@ -1,4 +1,5 @@
-// A thread takes one column through a run. Its state is as backend/recurrence.h describes.
+// A causal depthwise conv1d. A thread takes one column through the tokens of a run.
+// backend/recurrence.h describes its state.
 #include "gpu/kernels/common.glsl"
 READS(0, int, table)
 READS(1, float, source)
@@ -9,7 +10,7 @@ TAKES(ConvolveParameters)
 
 CONST int kMaxTaps = 16;
 
-// Of a position in the state's block, counted from the block's start. It may lie before that.
+// `token` counts from the start of the state's block, and is negative for the positions before it.
 FN int history_at(int state, int token, int column) {
   return (state * (op.taps - 1 + kPage) + op.taps - 1 + token) * op.columns + column;
 }
@@ -25,7 +26,7 @@ FN void main() {
   int position = table[row_at(first_row) + kRowPosition];
   int state = table[states_at + position / kPage];
 
-  float taps[kMaxTaps];  // These two have the newest first.
+  float taps[kMaxTaps];  // These two arrays have the newest entry first.
   float seen[kMaxTaps];
   UNROLL for (int age = 0; age < kMaxTaps; ++age) {
     taps[age] = 0.0f;

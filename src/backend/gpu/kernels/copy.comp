@@ -1,4 +1,4 @@
-// Copies pages or states. A thread has the same place in each, so the copies keep their order.
+// Copies pages or states. A thread handles the same offset in each, so the copies keep their order.
 #include "gpu/kernels/common.glsl"
 READS(0, int, copies)
 WRITES(1, uvec4, pool)

@@ -1,5 +1,5 @@
-// Where the delta rule finds a token's inputs: in the band's `values`, or in a state's journal.
-// `head` counts from the bound part of the states.
+// Where the delta rule finds a token's inputs: in the row chunk's `values`, or in a state's
+// journal. `head` counts from the bound part of the states.
 FN int matrix_at(int state, int head) { return (state * op.part_heads + head) * op.head_words; }
 
 FN int entry_at(int state, int head, int position) {
@@ -7,12 +7,12 @@ FN int entry_at(int state, int head, int position) {
          position % kPage * (op.key_size + op.value_size + 2);
 }
 
-// From the start of the queries or the keys.
+// The result counts from the start of the queries or the keys.
 FN int key_offset(int row, int head) {
   return row * op.key_stride + (op.first_head + head) / op.heads_per_key * op.key_size;
 }
 
-// What the row's entry in a journal holds at `index`.
+// Returns what the row's journal entry will hold at `index`.
 FN float new_input(int row, int head, int index) {
   const int column = index - op.key_size;
   const int whole_head = op.first_head + head;

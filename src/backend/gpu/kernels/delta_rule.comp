@@ -1,7 +1,9 @@
-// Takes some columns of one head's matrix through a run, in registers. It starts from the block's
-// start and goes through the journal with the code that new tokens take, so chunking changes no bit.
+// The gated delta rule (see DeltaRule in program/ops.h) in its recurrent form, one token after
+// another. A workgroup keeps some columns of one head's state matrix in registers, and a lane group
+// has one column. It loads the snapshot from the start of the block and replays the journal with
+// the same code that new tokens take, so chunked prefill changes no bit.
 #include "gpu/kernels/common.glsl"
-#include "gpu/kernels/teams.glsl"
+#include "gpu/kernels/lane_groups.glsl"
 READS(0, int, table)
 READS(1, float, values)
 READS(2, float, a_log)
@@ -9,12 +11,12 @@ WRITES(3, float, states)
 WRITES(4, float, result)
 TAKES(DeltaParameters)
 #include "gpu/kernels/delta.glsl"
-SIZE_CONSTANT(0, kDepth)  // The key dimensions of each thread.
+SIZE_CONSTANT(0, kDepth)  // Each thread holds this many key dimensions.
 // VARIANT(4)
 // VARIANT(8)
 // VARIANT(16)
 
-CONST int kTeam = 16;  // For each column.
+CONST int kLaneGroup = 16;  // This many threads work on each column.
 
 // `row` is negative for a token of the journal, which is at `entry`.
 FN float input_of(int row, int entry, int index) {
@@ -22,14 +24,15 @@ FN float input_of(int row, int entry, int index) {
 }
 
 FN float decay_of(float a_log, float dt) {
-  // A GPU's logarithm is poor near 1.
+  // A GPU's logarithm is inaccurate near 1, so softplus uses a series there.
   const float power = bounded_exp(dt);
   const float series = power * (1.0f - power * (0.5f - power * (0.33333333f - power * 0.25f)));
   const float softplus = dt > 20.0f ? dt : power < 0.03f ? series : log(1.0f + power);
   return bounded_exp(-bounded_exp(a_log) * softplus);
 }
 
-// The probe, scaled to length 1, times the team's column of the matrix. Also gives that scale.
+// Returns the L2-normalized probe times the lane group's column of the matrix, and the factor that
+// normalized it.
 FN vec2 recall(INOUT_ARRAY(float, probe, kDepth), INOUT_ARRAY(float, matrix, kDepth)) {
   float squares = 0.0f;
   float sum = 0.0f;
@@ -37,15 +40,15 @@ FN vec2 recall(INOUT_ARRAY(float, probe, kDepth), INOUT_ARRAY(float, matrix, kDe
     squares = fma(probe[at], probe[at], squares);
     sum = fma(probe[at], matrix[at], sum);
   }
-  const float scale = 1.0f / sqrt(team_sum(squares, uint(kTeam)) + 1e-6f);
-  return vec2(team_sum(sum, uint(kTeam)) * scale, scale);
+  const float scale = 1.0f / sqrt(lane_group_sum(squares, uint(kLaneGroup)) + 1e-6f);
+  return vec2(lane_group_sum(sum, uint(kLaneGroup)) * scale, scale);
 }
 
 FN void main() {
   if (int(GROUP_Z) >= table[kStepRuns]) return;
   const int head = int(GROUP_Y);
-  const int lane = thread() % kTeam;
-  const int wanted_column = int(GROUP_X) * kDeltaColumns + thread() / kTeam;
+  const int lane = thread() % kLaneGroup;
+  const int wanted_column = int(GROUP_X) * kDeltaColumns + thread() / kLaneGroup;
   const int column = min(wanted_column, op.value_size - 1);
   const int run = table[kStepRunsAt] + int(GROUP_Z) * op.run_words;
   const int first_row = table[run + kRunFirstRow];
@@ -58,7 +61,7 @@ FN void main() {
 
   float matrix[kDepth];
   UNROLL for (int at = 0; at < int(kDepth); ++at) {
-    const int dimension = at * kTeam + lane;
+    const int dimension = at * kLaneGroup + lane;
     matrix[at] = 0.0f;
     if (first >= kPage && dimension < owned) {
       matrix[at] = states[matrix_at(first_state, head) + own + dimension];
@@ -71,7 +74,7 @@ FN void main() {
     float key[kDepth];
     float query[kDepth];
     UNROLL for (int at = 0; at < int(kDepth); ++at) {
-      const int dimension = at * kTeam + lane;
+      const int dimension = at * kLaneGroup + lane;
       key[at] = 0.0f;
       query[at] = 0.0f;
       if (dimension < op.key_size) {
@@ -98,7 +101,7 @@ FN void main() {
     if ((position + 1) % kPage != 0) continue;
     const int next = matrix_at(table[states_at + (position + 1) / kPage], head) + own;
     UNROLL for (int at = 0; at < int(kDepth); ++at) {
-      if (at * kTeam + lane < owned) states[next + at * kTeam + lane] = matrix[at];
+      if (at * kLaneGroup + lane < owned) states[next + at * kLaneGroup + lane] = matrix[at];
     }
   }
 }

@@ -8,10 +8,10 @@ TAKES(EmbedParameters)
 #include "gpu/kernels/weights.glsl"
 
 FN vec4 quad_of_row(int index, int quad) {
-  const int lane = index % kStripRows;
+  const int lane = index % kMicroPanelRows;
   const int quads = 8 / units_per_block();
-  const Unit unit =
-      unpack_unit(load_unit(index / kStripRows * op.strips.vectors, lane, quad / quads), lane);
+  const Unit unit = dequantize_unit(
+      load_unit(index / kMicroPanelRows * op.micro_panels.vectors, lane, quad / quads), lane);
   const bool is_first = quad % quads < quads / 2;
   const uvec4 words = is_first ? unit.first : unit.second;
   const uint quants = quad % 4 < 2 ? (quad % 2 == 0 ? words.x : words.y)

@@ -1,4 +1,5 @@
-// Lists the choices of each expert. Their order varies, and no result depends on it.
+// Groups the tokens by expert, by listing each expert's choices. Their order varies, and no result
+// depends on it.
 #include "gpu/kernels/common.glsl"
 READS(0, int, table)
 READS(1, int, choices)

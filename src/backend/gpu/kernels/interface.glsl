@@ -4,72 +4,74 @@
 
 // The step table tells kernels all that changes between steps. It starts with these words.
 CONST int kStepRows = 0;
-CONST int kStepWords = 1;  // That are in use.
+CONST int kStepWords = 1;  // This many words of the table are in use.
 CONST int kStepRuns = 2;
 CONST int kStepRunsAt = 3;
 CONST int kStepRotationsAt = 4;  // [rope][row][cosines, then sines]
-CONST int kStepViewsAt = 5;
+CONST int kStepMasksAt = 5;
 CONST int kStepHeaderWords = 8;
 
 // Then comes a record for each row.
-CONST int kRowToken = 0;  // In the head, the row of the body that was picked.
+CONST int kRowToken = 0;  // In the output stage, this is the body's row that was picked.
 CONST int kRowPosition = 1;
 CONST int kRowRunAt = 2;
-CONST int kRowJournal = 3;  // The state that must remember this row's inputs, or -1.
+CONST int kRowJournal = 3;  // This is the state whose journal gets the row's inputs, or -1.
 CONST int kRowWords = 4;
 
-// A run is the rows of one segment that lie in one band. Its tables are indexed by position / 16.
+// A run is the rows of one segment that lie in one row chunk. Its tables are indexed by position /
+// 16.
 CONST int kRunFirstRow = 0;
 CONST int kRunRows = 1;
-CONST int kRunLastPosition = 2;  // Of the whole segment.
+CONST int kRunLastPosition = 2;  // This is the last position of the whole segment.
 CONST int kRunStatesAt = 3;
-CONST int kRunPagesAt = 4;  // A word for each cache group, which ends the record.
+CONST int kRunPagesAt = 4;  // The record ends with the address of each cache group's block table.
 
-// A view is the work of the attention ops that see the same positions.
-CONST int kViewItems = 0;
-CONST int kViewItemsAt = 1;
-CONST int kViewFoldsAt = 2;
-CONST int kViewWords = 3;
+// Each kind of attention mask has a record, which lists the work of the ops that use it.
+CONST int kMaskItems = 0;
+CONST int kMaskItemsAt = 1;
+CONST int kMaskMergesAt = 2;
+CONST int kMaskWords = 3;
 
-// An item is a few rows of a run against some pieces of their context. Each row has a slot for the
-// result.
+// An item is one workgroup's attention: a few rows of a run against some KV splits of their
+// context. Each row has a slot for the partial result.
 CONST int kItemFirstRow = 0;
 CONST int kItemRows = 1;
-CONST int kItemFirstPiece = 2;
-CONST int kItemEndPiece = 3;
+CONST int kItemFirstSplit = 2;
+CONST int kItemEndSplit = 3;
 CONST int kItemFirstSlot = 4;
 CONST int kItemWords = 5;
 
-// For each row, the slots that make up its attention, in the order of their pieces.
-CONST int kFoldFirstSlot = 0;
-CONST int kFoldSlots = 1;
-CONST int kFoldSlotStep = 2;
-CONST int kFoldWords = 3;
+// Each row has a record of the slots to merge, in the order of their KV splits.
+CONST int kMergeFirstSlot = 0;
+CONST int kMergeSlots = 1;
+CONST int kMergeSlotStep = 2;
+CONST int kMergeWords = 3;
 
-// As program::Activation.
+// These match program::Activation.
 CONST int kNoActivation = 0;
 CONST int kSilu = 1;
 CONST int kGeluTanh = 2;
 CONST int kGeluErf = 3;
 
-CONST int kMapActivate = 0;
-CONST int kMapAdd = 1;
-CONST int kMapMultiply = 2;
-CONST int kMapGate = 3;
-CONST int kMapScale = 4;
-CONST int kMapConcatenate = 5;
-CONST int kMapGather = 6;
-CONST int kMapSlice = 7;
-CONST int kMapPick = 8;
+CONST int kElementwiseActivate = 0;
+CONST int kElementwiseAdd = 1;
+CONST int kElementwiseMultiply = 2;
+CONST int kElementwiseGate = 3;
+CONST int kElementwiseScale = 4;
+CONST int kElementwiseConcatenate = 5;
+CONST int kElementwiseGather = 6;
+CONST int kElementwiseSlice = 7;
+CONST int kElementwisePick = 8;
 
-struct MapParameters {
+struct ElementwiseParameters {
   int kind;
   int width;
   int stride;
   int left_width;
   int left_stride;
   int right_stride;
-  int first;  // A slice's column, or the body's row that `left` starts with.
+  // This is a Slice's first column, or for a pick the body's row that `left` starts with.
+  int first;
   int left_rows;
   int activation;
   float factor;
@@ -82,129 +84,129 @@ struct NormParameters {
   int stride;
   int is_centred;
   int has_bias;
-  int rounds;  // Whether to write the result's 8-bit form too.
+  int quantizes;  // If set, the kernel also writes the result as 8-bit quants.
   float epsilon;
 };
 
-struct RoundParameters {
+struct QuantizeParameters {
   int blocks;
-  int rows_each;  // For each of the step's.
+  int rows_each;  // Each row of the step has this many rows to quantize.
 };
 
-// See strips.h. Offsets are in words from the strip's start.
-CONST int kStripRows = 8;
-struct Strips {
-  int vectors;  // Of each.
+// micro_panels.h describes the layout. Offsets are in words from the micro-panel's start.
+CONST int kMicroPanelRows = 8;
+struct MicroPanels {
+  int vectors;  // This is the size of one micro-panel.
   int high_bits_at;
   int scales_at;
-  int multipliers_at;  // -1 if there are none.
+  int sub_scales_at;  // It is -1 if there are none.
   int has_wide_scales;
   float super_blocks_per_block;
 };
 
 struct EmbedParameters {
-  Strips strips;
+  MicroPanels micro_panels;
   int width;
   int stride;
-  int index_word;  // Of a row's record, or -1 for none.
+  int index_word;  // This word of a row's record holds the index. -1 means none.
   int index_addend;
   int table_rows;
-  int first_row;  // Of the bound part of the table.
+  int first_row;  // The binding holds the table's rows from here to end_row.
   int end_row;
 };
 
-// The sum along a row is cut into this many slices, which are then added in order.
-CONST int kSlices = 16;
-CONST int kTileSize = 64;  // Rows and columns.
+// Split-K: the sum along a row is cut into this many K splits, which are then added in order.
+CONST int kKSplits = 16;
+CONST int kTileSize = 64;  // A GEMM's tile has this many rows and columns.
 
-// What GROUP_Z stands for in a product.
+// These say what GROUP_Z stands for in a matmul.
 CONST int kForAllRows = 0;
 CONST int kForOneChoice = 1;
 CONST int kForOneExpert = 2;
 
-struct ProductParameters {
-  Strips strips;
+struct MatMulParameters {
+  MicroPanels micro_panels;
   int blocks;
-  int in_vectors;    // From row to row.
-  int row_groups;    // Along x.
-  int first_column;  // That the bound part of the matrix makes.
-  int columns;       // Likewise. A multiple of 32.
+  int in_vectors;    // This is the stride of the input's rows.
+  int row_groups;    // This many workgroups lie along x.
+  int first_column;  // The bound part of the matrix makes the output columns from here on.
+  int columns;       // It makes this many, which is a multiple of 32.
   int width;
   int stride;
 
   int has_bias;
   int activation;
-  int has_factor;  // It waits in the output.
+  int has_factor;  // If set, the output already holds the factor, from an earlier dispatch.
   int has_residual;
   float clamp_limit;
-  float clamp_slope;  // 0 for no clamp.
+  float clamp_slope;  // 0 means no clamp.
 
   int routing;
   int top_k;
   int choices_per_input;
   int first_expert;
   int experts;
-  int expert_vectors;  // From one's matrix to the next one's.
+  int expert_vectors;  // This is the stride from one expert's matrix to the next.
   int expert_bias_words;
-  int member_words;  // For each expert: a count, then the choices of it.
+  int member_words;  // Each expert's list is a count, then the indices of the choices of it.
 };
 
-// As program::Experts::Shares.
+// These match program::Experts::RoutingWeights.
 CONST int kSoftmaxOfAll = 0;
 CONST int kSoftmaxOfTopK = 1;
-CONST int kSigmoidShares = 2;
+CONST int kSigmoidWeights = 2;
 CONST int kMaxExperts = 2048;
-CONST int kMaxChosen = 128;
+CONST int kMaxTopK = 128;
 
-// A choice is two words: an expert and its share. Row r's are those from r * chosen on.
+// A choice is two words: an expert and its routing weight. Row r's choices start at r * top_k.
 struct RouteParameters {
   int experts;
   int top_k;
   int routing_weights;
-  int stride;  // Of the scores, or of the results that are mixed.
+  int stride;  // This is the stride of the scores, or of the results that are mixed.
   int member_words;
 };
 
 CONST int kTileQueries = 16;
-CONST int kRoundPieces = 32;  // The most that an item gets through in one dispatch.
+CONST int kRoundSplits = 32;  // An item takes at most this many KV splits in one dispatch.
 CONST int kMaxAttentionHead = 1024;
 
 struct AttentionParameters {
   int heads;
   int heads_per_key;
   int head_size;
-  int padded_size;  // A multiple of 16.
+  int padded_size;  // This is head_size, rounded up to a multiple of 16.
   int query_stride;
   int key_stride;
   int rope;
   int rope_pairs;
-  int rotation_words;  // For each row.
-  int spread_width;    // 1 unless the cache is q8.
+  int rotation_words;  // Each row has this many words of cosines and sines.
+  int hadamard_size;    // It is 1 unless the cache is q8.
   float scale;
   float score_cap;
   int window;
   int is_causal;
   int has_sinks;
-  int view;
+  int mask;
   int cache_group;
-  int first_key_head;  // In the bound part of the cache.
-  int key_heads;       // Likewise.
-  int head_vectors;    // In a page.
-  int first_panel;     // Counted from each item's.
+  int first_key_head;  // These two give the KV heads in the bound part of the cache.
+  int key_heads;     
+  int head_vectors;    // One head takes this many vectors of a page.
+  int first_split;     // It counts from each item's first split.
 };
 
 struct ConvolveParameters {
   int taps;
   int width;
   int stride;
-  int first_column;  // In the bound part of the states.
-  int columns;       // Likewise.
+  int first_column;  // These two give the columns in the bound part of the states.
+  int columns;     
   int run_words;
 };
 
 // A head's state is its matrix, as [value dimension][key dimension], at the start of a block. Then
-// comes a journal of the block's tokens, each with its key, value, interval and strength.
-CONST int kDeltaColumns = 8;  // For each group of threads.
+// comes a journal of the block's tokens, each with its key, value, dt and beta.
+CONST int kDeltaColumns = 8;  // Each workgroup takes this many columns.
 struct DeltaParameters {
   int heads;
   int heads_per_key;
@@ -218,7 +220,7 @@ struct DeltaParameters {
   int value_at;
   int dt_at;
   int beta_at;
-  int first_head;  // In the bound part of the states.
+  int first_head;  // This and part_heads give the heads in the bound part of the states.
   int part_heads;
   int head_words;
   int run_words;
@@ -227,30 +229,30 @@ struct DeltaParameters {
 // The list of copies is a count, then pairs of ids.
 CONST int kMaxCopies = 63;
 struct CopyParameters {
-  int vectors;  // For each id.
+  int vectors;  // This is the size of one page or state.
 };
 
 // The list of top-k requests is a count, then a record for each.
-CONST int kNominationRow = 0;
-CONST int kNominationIds = 1;
-CONST int kNominationCount = 2;
-CONST int kNominationScale = 3;
-CONST int kNominationHasNoise = 4;
-CONST int kNominationKey = 5;  // Two words, the low one first.
-CONST int kNominationWords = 7;
+CONST int kRequestRow = 0;
+CONST int kRequestIds = 1;
+CONST int kRequestCount = 2;
+CONST int kRequestScale = 3;
+CONST int kRequestHasNoise = 4;
+CONST int kRequestKey = 5;  // The key takes two words, the low one first.
+CONST int kRequestWords = 7;
 
-// A row is dealt into hands of this many logits, and each hand gives a record.
-CONST int kHandTokens = 2048;
-CONST int kHandRest = 0;
-CONST int kHandMost = 1;    // Of logit * scale.
-CONST int kHandWeight = 2;  // The sum of exp(logit * scale - most).
-CONST int kHandHeaderWords = 3;
-CONST int kNomineeWords = 3;  // Token or -1, logit, score.
+// A row of logits is divided into vocabulary chunks of this size, and each chunk gives a record.
+CONST int kVocabChunkTokens = 2048;
+CONST int kRecordMaxOmitted = 0;
+CONST int kRecordMax = 1;    // This is the max of logit * scale.
+CONST int kRecordSumExp = 2;  // This is the sum of exp(logit * scale - max).
+CONST int kRecordHeaderWords = 3;
+CONST int kCandidateWords = 3;  // A candidate is its token (or -1), its logit and its score.
 
-struct NominateParameters {
-  int first_row;  // Of the bound logits.
+struct TopKParameters {
+  int first_row;  // The bound logits start with this picked row.
   int rows;
   int stride;
-  int hands;
-  int kept;  // The room for candidates in a hand's record.
+  int vocab_chunks;
+  int kept;  // A chunk's record has room for this many candidates.
 };

@@ -1,4 +1,4 @@
-// Adds up the results of each row's experts, times their shares.
+// Adds up the results of each row's experts, times their routing weights.
 #include "gpu/kernels/common.glsl"
 READS(0, int, table)
 READS(1, float, choices)

@@ -1,15 +1,16 @@
-// Normalizes whole rows, one for each group, and rounds them for the product that follows.
+// RMSNorm or LayerNorm of whole rows, one for each workgroup. It can also quantize the result for
+// the matmul that follows.
 #include "gpu/kernels/common.glsl"
-#include "gpu/kernels/teams.glsl"
+#include "gpu/kernels/lane_groups.glsl"
 READS(0, int, table)
 READS(1, vec4, source)
 READS(2, vec4, gains)
 READS(3, vec4, biases)
 WRITES(4, vec4, result)
 WRITES(5, uvec4, quants)
-WRITES(5, uvec2, code_scales)
+WRITES(5, uvec2, quant_scales)
 TAKES(NormParameters)
-#include "gpu/kernels/rounding.glsl"
+#include "gpu/kernels/quantized_rows.glsl"
 
 FN void main() {
   const int row = int(GROUP_X);
@@ -22,7 +23,7 @@ FN void main() {
       const vec4 x = source[start + quad];
       mean += x.x + x.y + x.z + x.w;
     }
-    mean = team_sum(mean, 128u) / float(op.size);
+    mean = lane_group_sum(mean, 128u) / float(op.size);
   }
   float squares = 0.0f;
   for (int quad = thread(); quad < op.stride / 4; quad += kThreads) {
@@ -32,7 +33,7 @@ FN void main() {
       squares = fma(offset, offset, squares);
     }
   }
-  const float factor = 1.0f / sqrt(team_sum(squares, 128u) / float(op.size) + op.epsilon);
+  const float factor = 1.0f / sqrt(lane_group_sum(squares, 128u) / float(op.size) + op.epsilon);
 
   // Gains and biases are padded with zeros, and so the result is too.
   const int blocks = op.stride / kBlock;
@@ -44,6 +45,6 @@ FN void main() {
       if (op.has_bias != 0) quads[quad] += biases[at];
     }
     UNROLL for (int quad = 0; quad < 8; ++quad) result[start + 8 * block + quad] = quads[quad];
-    if (op.rounds != 0) store_rounded(row, block, blocks, quads);
+    if (op.quantizes != 0) store_quantized(row, block, blocks, quads);
   }
 }

@@ -1,9 +1,9 @@
 // Reads a buffer once, as fast as the device can, to measure its bandwidth.
 READS(0, uvec4, source)
-WRITES(1, uint, checksums)  // One for each thread, written only if it is not 0.
+WRITES(1, uint, checksums)  // Each thread writes its own, and only if it is not 0.
 PARAMETERS(uint rounds;)
 
-CONST uint kLoads = 8u;  // In flight at once.
+CONST uint kLoads = 8u;  // This many are in flight at once.
 
 FN void main() {
   uint at = GROUP_X * p.rounds * kLoads * kGroupThreads + THREAD;

@@ -1,8 +1,8 @@
-// Brings the used part of a step table to the device. A recorded copy would take all of it.
+// Copies the used part of a step table to the device. A recorded copy command would take all of it.
 #include "gpu/kernels/common.glsl"
 READS(0, uvec4, staged)
 WRITES(1, uvec4, table)
-TAKES(CopyParameters)  // The vectors that the dispatch takes at once.
+TAKES(CopyParameters)  // `vectors` is the number of threads in the dispatch.
 
 FN void main() {
   const int vectors = (int(staged[0][kStepWords]) + 3) / 4;

@@ -1,0 +1,55 @@
+// Records the dispatches of each op for one row chunk.
+#pragma once
+#include <optional>
+
+#include "backend/gpu/command_writer.h"
+#include "backend/gpu/step_table.h"
+#include "backend/gpu/workspace.h"
+
+namespace plait::backend::gpu {
+
+struct ChunkRecorder {
+  const Workspace& space;
+  const StageBuffers& stage;
+  int chunk;
+  ShapeClass shape;  // Its rows are those of this chunk.
+  CommandWriter& writer;
+  std::optional<program::ValueId> quantized;  // The chunk's quants now hold this value.
+
+  const program::Program& program() const { return space.program; }
+  int width(program::ValueId id) const { return space.program[id].width; }
+  int stride(program::ValueId id) const { return space.program[id].stride(); }
+  Range value(program::ValueId id) const { return stage.value(id, chunk); }
+  Range quants() const { return whole(*stage.chunks[chunk].quants); }
+  // This also stands in for any binding that a dispatch does not read.
+  Range table() const { return whole(*stage.chunks[chunk].table); }
+  Range vector(std::optional<program::WeightId> id) const {
+    return id ? space.weights->vector(*id) : table();
+  }
+};
+
+// These are in row_ops.cpp.
+void record_table_upload(ChunkRecorder& chunk);
+void record_pick(ChunkRecorder& output_chunk, program::ValueId id, int body_chunk);
+void record_norm(ChunkRecorder& chunk, const program::Norm& op, bool also_quantizes);
+void record_op(ChunkRecorder& chunk, const program::Embed& op);
+void record_op(ChunkRecorder& chunk, const program::Activate& op);
+void record_op(ChunkRecorder& chunk, const program::Combine& op);
+void record_op(ChunkRecorder& chunk, const program::Concatenate& op);
+void record_op(ChunkRecorder& chunk, const program::Gather& op);
+void record_op(ChunkRecorder& chunk, const program::Scale& op);
+void record_op(ChunkRecorder& chunk, const program::Slice& op);
+
+// These are in matmul_ops.cpp. If the op has a quantized_input(), record_quantization() must come
+// first.
+void record_quantization(ChunkRecorder& chunk, program::ValueId id);
+void record_op(ChunkRecorder& chunk, const program::MatMul& op);
+void record_op(ChunkRecorder& chunk, const program::Experts& op);
+
+// These are in sequence_ops.cpp. Every chunk must store its keys and values before any attends.
+void record_kv_store(ChunkRecorder& chunk, const program::Attention& op);
+void record_op(ChunkRecorder& chunk, const program::Attention& op);
+void record_op(ChunkRecorder& chunk, const program::Convolve& op);
+void record_op(ChunkRecorder& chunk, const program::DeltaRule& op);
+
+}  // namespace plait::backend::gpu

@@ -1,0 +1,442 @@
+#include "backend/gpu/checks.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <numeric>
+#include <set>
+
+#include "backend/cases.h"
+#include "backend/reference/reference_backend.h"
+#include "backend/rig.h"
+#include "backend/self_check.h"
+#include "base/error.h"
+#include "program/builder.h"
+#include "program/compile.h"
+#include "sampling/noise.h"
+
+namespace plait::backend {
+namespace gpu_check {
+namespace {
+using program::Builder;
+using program::Program;
+using program::ValueId;
+using Floats = std::vector<float>;
+using Steps = std::function<Floats(Rig&)>;
+
+constexpr float kInfinity = std::numeric_limits<float>::infinity();
+constexpr float kNaN = std::numeric_limits<float>::quiet_NaN();
+
+// The tolerances are fractions of the results' root mean square. Sums in another order differ in
+// their last bits, and now and then that tips a rounding to 16 or 8 bits. With a q8 cache, the
+// reference also quantizes queries and probabilities, and a GPU does not.
+constexpr double kFloatTolerance = 1e-5;
+constexpr double kHalfTolerance = 1e-4;
+constexpr double kIntegerTolerance = 1e-3;
+constexpr double kQ8CacheTolerance = 2e-2;
+
+constexpr Capacity capacity_with(CacheType cache) {
+  return {.step_tokens = 320, .picked_rows = 70, .pages = 32, .cache_type = cache, .states = 20};
+}
+
+double tolerance_for(const Program& program, CacheType cache) {
+  const bool attends = program.cache.layers_per_page > 0;
+  if (attends && cache == CacheType::q8) return kQ8CacheTolerance;
+  for (const program::Weight& weight : program.weights) {
+    if (!weight.format.is_float()) return kIntegerTolerance;
+  }
+  return attends && cache == CacheType::f16 ? kHalfTolerance : kFloatTolerance;
+}
+
+void require_near(const Floats& actual, const Floats& expected, double tolerance) {
+  if (actual.size() != expected.size() || actual.empty()) {
+    fail("{} results for {}", actual.size(), expected.size());
+  }
+  const auto count = static_cast<double>(expected.size());
+  const double typical = std::sqrt(
+      std::inner_product(expected.begin(), expected.end(), expected.begin(), 0.0) / count);
+  const double max_for_one = std::min(30 * tolerance, 0.25);
+  double squares = 0;
+  for (size_t at = 0; at < actual.size(); ++at) {
+    const double error = std::abs(double{actual[at]} - expected[at]);
+    if (!(error <= max_for_one * (typical + std::abs(expected[at])))) {
+      fail("result {} is {}, not {}", at, actual[at], expected[at]);
+    }
+    squares += error * error;
+  }
+  const double error = std::sqrt(squares / count) / typical;
+  if (!(error <= tolerance)) fail("the results are off by {}, more than {}", error, tolerance);
+}
+
+void require_same_bits(const Floats& actual, const Floats& expected, std::string_view how) {
+  if (actual.size() != expected.size() || actual.empty()) {
+    fail("{}, {} results for {}", how, actual.size(), expected.size());
+  }
+  for (size_t at = 0; at < actual.size(); ++at) {
+    if (std::bit_cast<int>(actual[at]) != std::bit_cast<int>(expected[at])) {
+      fail("{}, result {} is {}, not {}", how, at, actual[at], expected[at]);
+    }
+  }
+}
+
+void require_conformance(Backend& backend, const Program& program, const Steps& steps,
+                         CacheType cache = CacheType::f16) {
+  const auto reference = make_reference_backend();
+  Rig expected(*reference, program, RandomWeights(), capacity_with(cache));
+  Rig actual(backend, program, RandomWeights(), capacity_with(cache));
+  require_near(steps(actual), steps(expected), tolerance_for(program, cache));
+}
+
+// Runs sequence 0 in one step, and then in chunks that meet each kernel, beside a neighbour and
+// with rejected drafts between them.
+void require_invariance(Backend& backend, const Program& program, const std::vector<int>& chunks,
+                        CacheType cache = CacheType::f16) {
+  const int tokens = std::accumulate(chunks.begin(), chunks.end(), 0);
+  const Floats whole =
+      Rig(backend, program, RandomWeights(), capacity_with(cache)).step({{0, tokens}});
+  Rig rig(backend, program, RandomWeights(), capacity_with(cache));
+  Floats chunked;
+  for (const int chunk : chunks) {
+    const Floats both = chunk == 1 ? rig.step({{0, 1}}) : rig.step({{1, 1}, {0, chunk}});
+    chunked.insert(chunked.end(), both.end() - std::ssize(whole) / tokens * chunk, both.end());
+    if (program.cache.is_recurrent()) {
+      rig.step({{.sequence = 0, .tokens = 1 + chunk % 21, .is_rejected = true}});
+    }
+  }
+  require_same_bits(chunked, whole, "in chunks");
+}
+
+template <class Record>
+Case case_of(std::string name, int width, const program::WeightFormat& format, Record record) {
+  Builder model;
+  model.output("out", record(model, model.input(width)), program::Output::Rows::picked);
+  Program recorded = std::move(model).finish();
+  for (program::Weight& weight : recorded.weights) {
+    if (weight.role != program::Weight::Role::vector) weight.format = format;
+  }
+  return {std::move(name), std::move(recorded)};
+}
+
+// These have K splits of several blocks, the last of them short, and matrices that outgrow a small
+// buffer.
+std::vector<Case> large_cases() {
+  const auto matmul = [](Builder& model, ValueId x) { return model.linear(x, 40, {"w"}); };
+  const auto tied = [](Builder& model, ValueId /*x*/) {
+    const ValueId tokens = model.embed_tokens({"table"}, 70, 480);
+    return model.unembed(model.add(tokens, model.embed_positions({"places"}, 100, 480)), 70,
+                         {"table"});
+  };
+  return {case_of("long rows of 4 bits", 1080, {4, 256, 32, true}, matmul),
+          case_of("long rows of 6 bits", 1080, {6, 96, 16, true}, matmul),
+          case_of("long rows of halves", 620, program::kF16, matmul),
+          case_of("a tied table", 8, program::kF32, tied)};
+}
+
+Case attention_case(std::string name, const program::Attention::Shape& shape) {
+  const int key_width = shape.kv_heads * shape.head_size;
+  return case_of(std::move(name), key_width, program::kF32, [&](Builder& model, ValueId x) {
+    ValueId query = model.rms_norm(x, {"queries"}, 0);
+    while (model.width(query) < shape.heads * shape.head_size) {
+      query = model.concatenate(query, model.rms_norm(x, {std::to_string(model.width(query))}, 0));
+    }
+    return model.attention(query, model.rms_norm(x, {"keys"}, 0), x, shape, {{1, 0.37F, 1e-3F}});
+  });
+}
+
+// Runs batches of one segment on the given pages.
+class Lone {
+ public:
+  Lone(Backend& backend, const Program& program, CacheType cache, int context_tokens = 0)
+      : executor_(backend.bind(program, backend.load(program, RandomWeights(), {}),
+                               {.step_tokens = 80,
+                                .picked_rows = 4,
+                                .pages = 8,
+                                .cache_type = cache,
+                                .context_tokens = context_tokens,
+                                .segments = 1})) {}
+
+  Executor& executor() { return *executor_; }
+
+  Floats last_row(int position, int tokens, const std::vector<PageId>& pages, const Floats& input,
+                  const std::vector<PageCopy>& copies = {}) {
+    const std::vector<std::vector<PageId>> tables = {pages};
+    const Batch batch{std::vector<TokenId>(tokens), {{position, tokens, tables}}, copies, input};
+    executor_->submit(batch);
+    executor_->wait();
+    executor_->pick(std::vector{tokens - 1});
+    const std::span<const float> row = executor_->read("out")[0];
+    return {row.begin(), row.end()};
+  }
+
+ private:
+  std::unique_ptr<Executor> executor_;
+};
+
+// The context is three pages over and over. A long run takes it in several rounds, and a lone row
+// with flash decoding.
+void check_a_long_context(Backend& backend, int position, int window) {
+  const Program program = program::compile(attention_case("", {1, 1, 8, 0.3F, window}).recorded);
+  const auto last_rows = [&](Backend& on) {
+    Lone lone(on, program, CacheType::f16, position + 80);
+    lone.last_row(0, 48, {0, 1, 2}, random_floats(48 * 8, 1));
+    std::vector<PageId> pages;
+    while (std::ssize(pages) < position / kPageTokens) pages.push_back(std::ssize(pages) % 3);
+    pages.insert(pages.end(), {3, 4, 5, 6, 7});
+    const Floats input = random_floats(66 * 8, 2);
+    const Floats in_a_run = lone.last_row(position, 66, pages, input);
+    Floats alone = lone.last_row(position + 65, 1, pages, {input.end() - 8, input.end()});
+    require_same_bits(alone, in_a_run, "alone");
+    return alone;
+  };
+  require_near(last_rows(backend), last_rows(*make_reference_backend()), kHalfTolerance);
+}
+
+// There are more copies than one dispatch takes, and each needs the one before it.
+void check_copies_in_order(Backend& backend) {
+  const Program program = program::compile(attention_case("", {2, 2, 8, 0.3F}).recorded);
+  Lone lone(backend, program, CacheType::f16);
+  lone.last_row(0, 5, {0}, random_floats(5 * 16, 1));
+  const Floats expected = lone.last_row(5, 1, {0}, random_floats(16, 2));
+  std::vector<PageCopy> copies;
+  for (int copy = 0; copy < 70; ++copy) {
+    copies.push_back({copy % 7, (copy + 1) % 7});
+    copies.push_back({7, copy % 7});
+  }
+  require_same_bits(lone.last_row(5, 1, {0}, random_floats(16, 2), copies), expected, "copied");
+}
+
+void check_a_page_after_nans(Backend& backend, CacheType cache) {
+  const auto attend = [](Builder& model, ValueId x) {
+    return model.attention(x, x, x, {1, 1, 16, 1});
+  };
+  Lone lone(backend, program::compile(case_of("", 16, program::kF32, attend).recorded), cache);
+  lone.last_row(0, 16, {0}, Floats(16 * 16, kNaN));
+  require_near(lone.last_row(0, 2, {0}, Floats(2 * 16, 3)), Floats(16, 3), kFloatTolerance);
+}
+
+void check_that_a_nan_shows(Backend& backend) {
+  const auto capped = [](Builder& model, ValueId x) {
+    return model.scale(model.linear(x, 8, {"w"}), 1, 30);
+  };
+  Lone lone(backend, program::compile(case_of("", 40, program::kQ4, capped).recorded),
+            CacheType::f16);
+  for (const float bad : {kNaN, kInfinity}) {
+    Floats input = random_floats(40, 1);
+    input[3] = bad;
+    const float result = lone.last_row(0, 1, {}, input)[0];
+    if (std::isfinite(result)) fail("an input of {} gave {}", bad, result);
+  }
+}
+
+void require_top_k(const TopK& list, const TopKRequest& asked, std::span<const float> row,
+                   const sampling::Noise& noise) {
+  std::set<TokenId> listed;
+  for (const Candidate& candidate : list.candidates) {
+    if (candidate.token >= asked.ids || !listed.insert(candidate.token).second ||
+        candidate.logit != row[candidate.token]) {
+      fail("token {} is listed wrongly", candidate.token);
+    }
+  }
+  double rest = -kInfinity;
+  double min_listed = kInfinity;
+  double weight = 0;
+  int possible = 0;
+  for (TokenId id = 0; id < asked.ids; ++id) {
+    const double scaled = double{row[id]} * asked.scale;
+    const double score = scaled + (asked.noise_key ? noise.at(id) : 0);
+    weight += std::exp(scaled);
+    possible += std::isfinite(scaled) ? 1 : 0;
+    if (listed.contains(id)) min_listed = std::min(min_listed, score);
+    if (!listed.contains(id)) rest = std::max(rest, score);
+  }
+  const auto is_near = [](double a, double b) { return a == b || std::abs(a - b) < 2e-4; };
+  if (std::ssize(listed) != std::min(asked.count, possible) || min_listed < rest - 1e-3) {
+    fail("the {} listed tokens are not the best {}", listed.size(), asked.count);
+  }
+  if (!is_near(list.max_omitted, rest)) fail("the rest reach {}, not {}", rest, list.max_omitted);
+  if (!is_near(list.log_sum_exp, std::log(weight))) {
+    fail("the log of the weight is {}, not {}", std::log(weight), list.log_sum_exp);
+  }
+}
+
+void check_top_k(Backend& backend) {
+  constexpr int kWidth = 5003;
+  const auto same = [](Builder& /*model*/, ValueId x) { return x; };
+  Lone lone(backend, program::compile(case_of("", kWidth, program::kF32, same).recorded),
+            CacheType::f16);
+  Floats logits = random_floats(4 * kWidth, 1);
+  std::fill_n(&logits[kWidth + 2], kWidth - 3, -kInfinity);
+  logits[3 * kWidth + 77] = kNaN;
+  lone.last_row(0, 4, {}, logits);
+  lone.executor().pick(std::vector{3, 2, 1, 0});
+  for (int seed = 0; seed < 6; ++seed) {
+    const sampling::Noise noise(seed, 1, 2);
+    const std::vector<TopKRequest> asked = {{1, kWidth, 1 + seed, 0.7F, noise.key()},
+                                            {2, kWidth, 5, 1},
+                                            {3, kWidth - 900 * seed, seed < 2 ? 64 : 1, 3},
+                                            {0, kWidth, 1, 1}};
+    const std::span<const TopK> lists = lone.executor().top_k("out", asked);
+    if (lists.size() != asked.size()) fail("{} lists for {}", lists.size(), asked.size());
+    for (int at = 0; at < 3; ++at) {
+      require_top_k(lists[at], asked[at],
+                    std::span(logits).subspan((3 - asked[at].row) * kWidth, kWidth), noise);
+    }
+    if (std::isfinite(lists[3].log_sum_exp)) fail("a NaN goes unnoticed");
+  }
+}
+
+class CheckList {
+ public:
+  std::vector<GpuCheck> take() {
+    if (!quick_.empty()) fail("There is no check named {}", *quick_.begin());
+    return std::move(checks_);
+  }
+
+  void add(const std::string& name, const std::function<void(Backend&)>& check,
+           bool fits_small_buffers = true) {
+    const auto run = [check](Backend& backend) -> std::string {
+      try {
+        check(backend);
+        return "";
+      } catch (const Error& error) {
+        return error.what();
+      }
+    };
+    checks_.push_back({name, run, quick_.erase(name) > 0, fits_small_buffers});
+  }
+
+  void add_rows(const Case& each, bool fits_small_buffers = true) {
+    const auto check = [each](Backend& backend) {
+      const Program program = program::compile(each.recorded);
+      require_conformance(backend, program, steps_of_many_sizes);
+      require_invariance(backend, program, {1, 3, 14, 1, 51});
+    };
+    add(each.name, check, fits_small_buffers);
+  }
+
+  void add_sequences(const Case& each, const std::string& suffix, CacheType cache,
+                     bool fits_small_buffers) {
+    const auto check = [each, cache](Backend& backend) {
+      const Program program = program::compile(each.recorded);
+      require_conformance(backend, program, a_busy_server, cache);
+      const bool is_recurrent = program.cache.is_recurrent();
+      require_invariance(backend, program,
+                         is_recurrent ? std::vector{1, 5, 10, 16, 1, 40, 7}
+                                      : std::vector{1, 120, 6, 1, 1, 100, 40, 1},
+                         cache);
+    };
+    add(each.name + suffix, check, fits_small_buffers);
+  }
+
+ private:
+  std::vector<GpuCheck> checks_;
+  std::set<std::string> quick_ = {"layer norm of 172",
+                                  "elementwise ops of 172",
+                                  "soft caps of 8",
+                                  "norm of heads of 6",
+                                  "4-bit embeddings",
+                                  "gathered matmul",
+                                  "a tied table",
+                                  "long rows of 4 bits",
+                                  "clamped",
+                                  "4 heads on 2 of size 12, window 140, f16",
+                                  "4 taps on 172",
+                                  "delta rule on 6 heads of 10 by 20",
+                                  "a late position",
+                                  "copies in order",
+                                  "a page after NaNs, f16",
+                                  "a NaN shows",
+                                  "top-k"};
+};
+
+void add_attention_checks(CheckList& list) {
+  std::vector<Case> cases = attention_cases();
+  cases.push_back(attention_case("18 heads on 1", {18, 1, 8, 0.3F}));
+  cases.push_back(attention_case("a head of 144", {1, 1, 144, 0.08F}));
+  for (const auto& each :
+       {std::pair{CacheType::f32, ", f32"}, {CacheType::f16, ", f16"}, {CacheType::q8, ", q8"}}) {
+    const CacheType cache = each.first;
+    for (const Case& layer : cases) {
+      const int head_size = program::compile(layer.recorded).cache.head_size;
+      list.add_sequences(layer, each.second, cache,
+                         head_size <= (cache == CacheType::f32 ? 16 : 32));
+    }
+    list.add(std::string("a page after NaNs") + each.second,
+             [cache](Backend& backend) { check_a_page_after_nans(backend, cache); });
+  }
+  list.add("attention that sees later tokens", [](Backend& backend) {
+    const Case encoder = attention_case(
+        "", {.heads = 2, .kv_heads = 2, .head_size = 12, .scale = 0.3F, .causal = false});
+    require_conformance(backend, program::compile(encoder.recorded), [](Rig& rig) {
+      Floats all = rig.step({{0, 17}, {1, 260}, {2, 1}, {3, 32}});
+      append(all, rig.step({{4, 129}}));
+      return all;
+    });
+  });
+  list.add("a long context", [](Backend& backend) { check_a_long_context(backend, 4352, 0); });
+  list.add("a late position", [](Backend& backend) { check_a_long_context(backend, 131008, 200); });
+  list.add("copies in order", check_copies_in_order);
+}
+
+// Real models have sizes at which threads take several elements each, or other variants run.
+void add_full_size_checks(CheckList& list) {
+  const auto matmul = [](Builder& model, ValueId x) { return model.linear(x, 8, {"w"}); };
+  const auto normed = [&](Builder& model, ValueId x) {
+    return matmul(model, model.rms_norm(x, {"gain"}, 1e-5F));
+  };
+  list.add_rows(case_of("full size: rows of 14,336", 14336, {4, 256, 32, true}, normed), false);
+
+  const auto mixture = [](Builder& model, ValueId x) {
+    std::vector<Builder::ExpertTensors> experts;
+    for (int expert = 0; expert < 160; ++expert) {
+      const auto named = [&](const char* part) {
+        return Builder::ProjectionTensors{{part + std::to_string(expert)}};
+      };
+      experts.push_back({named("gate"), named("up"), named("down")});
+    }
+    return model.experts(
+        x, model.linear(x, 160, {"router"}), 8, experts,
+        {6, program::Experts::RoutingWeights::softmax_of_all, program::Activation::silu});
+  };
+  list.add_rows(case_of("full size: 6 of 160", 8, program::kF32, mixture), false);
+
+  list.add_sequences(attention_case("full size: 4 heads on 1 of 128", {4, 1, 128, 0.09F}), "",
+                     CacheType::f16, false);
+  for (const int key_size : {128, 256}) {
+    const auto recall = [&](Builder& model, ValueId x) {
+      const auto part = [&](const char* name, int width) { return model.linear(x, width, {name}); };
+      const ValueId query = part("query", key_size);
+      const ValueId key = part("key", key_size);
+      const ValueId dt = part("interval", 1);
+      return model.delta_rule(query, key, x, dt, part("strength", 1), {"rates"},
+                              {1, 1, key_size, 8});
+    };
+    const std::string name = "full size: a delta rule with keys of " + std::to_string(key_size);
+    list.add_sequences(case_of(name, 8, program::kF32, recall), "", CacheType::f16, false);
+  }
+}
+
+}  // namespace
+}  // namespace gpu_check
+
+std::vector<GpuCheck> gpu_checks() {
+  using namespace gpu_check;
+  CheckList list;
+  for (const auto& cases : {row_cases(), matmul_cases(), large_cases(), expert_cases()}) {
+    for (const Case& each : cases) list.add_rows(each);
+  }
+  add_attention_checks(list);
+  for (const Case& each : recurrent_cases()) {
+    const bool has_large_states = each.name.ends_with("by 144") || each.name.starts_with("16 taps");
+    list.add_sequences(each, "", CacheType::f16, !has_large_states);
+  }
+  add_full_size_checks(list);
+  list.add("a NaN shows", check_that_a_nan_shows);
+  list.add("top-k", check_top_k);
+  list.add("the self-check", [](Backend& backend) {
+    if (!nears_reference(backend)) fail("plait would not use this device");
+  });
+  return list.take();
+}
+
+}  // namespace plait::backend

@@ -1,0 +1,283 @@
+// The GPU back end on whatever device is present, with Vulkan's validation on.
+#include <gmock/gmock.h>
+
+#include <climits>
+#include <cstdlib>
+#include <map>
+
+#include "backend/cases.h"
+#include "backend/gpu/checks.h"
+#include "backend/gpu/devices.h"
+#include "backend/gpu/gpu_backend.h"
+#include "backend/ranks/shard_backend.h"
+#include "backend/reference/reference_backend.h"
+#include "backend/rig.h"
+#include "base/error.h"
+#include "program/builder.h"
+#include "program/compile.h"
+#include "support/thread_ranks.h"
+
+namespace plait::backend {
+namespace {
+
+// PLAIT_TEST_GPU_CHECKS is "all", or a part of the names of those to run.
+void expect_gpu_checks_pass(const TestDevice& opened) {
+  const char* wanted = std::getenv("PLAIT_TEST_GPU_CHECKS");
+  const bool has_small_buffers = opened.device->info().max_buffer_bytes <= kSmallBufferBytes;
+  ThreadPool pool(2);
+  const auto backend = make_gpu_backend(opened.device, pool);
+  for (const GpuCheck& check : gpu_checks()) {
+    const bool is_wanted = wanted == nullptr ? check.is_quick
+                                             : std::string_view(wanted) == "all" ||
+                                                   check.name.find(wanted) != std::string::npos;
+    if (is_wanted && (check.fits_small_buffers || !has_small_buffers)) {
+      EXPECT_EQ(check.run(*backend), "") << check.name;
+    }
+  }
+}
+
+TEST(GpuKernels, PassTheChecks) {
+  const TestDevice opened = open_test_device();
+  SKIP_WITHOUT_GPU(opened);
+  RecordProperty("subgroup_size", opened.device->info().subgroup_size);
+  expect_gpu_checks_pass(opened);
+}
+
+// One rank has the device, and the other the reference.
+TEST(GpuKernels, RunTheirShardOfAProgram) {
+  const TestDevice opened = open_test_device();
+  SKIP_WITHOUT_GPU(opened);
+  const program::Program compiled = program::compile(expert_cases().front().recorded);
+  const auto expected = Rig(*make_reference_backend(), compiled, RandomWeights()).step({{0, 3}});
+  const auto errors = test::ThreadRanks(2).run([&](Transport& transport) {
+    ThreadPool pool(1);
+    ShardBackend shard(
+        transport.rank() == 1 ? make_gpu_backend(opened.device, pool) : make_reference_backend(),
+        transport, pool);
+    const auto results = Rig(shard, compiled, RandomWeights()).step({{0, 3}});
+    if (transport.rank() == 0) {
+      EXPECT_THAT(results, testing::Pointwise(testing::FloatNear(1e-2), expected));
+    }
+  });
+  EXPECT_THAT(errors, testing::Each(""));
+}
+
+// Runs nothing, and keeps count.
+class CountingDevice final : public gpu::Device {
+ public:
+  explicit CountingDevice(std::int64_t max_buffer_bytes)
+      : info_{.max_buffer_bytes = max_buffer_bytes} {}
+
+  const gpu::DeviceInfo& info() const override { return info_; }
+
+  std::unique_ptr<gpu::Buffer> allocate(std::int64_t bytes, gpu::Memory memory,
+                                        std::string_view /*purpose*/) override {
+    EXPECT_GT(bytes, 0);
+    EXPECT_LE(bytes, info_.max_buffer_bytes);
+    ++allocations;
+    return std::make_unique<Counted>(bytes,
+                                     memory == gpu::Memory::device ? device_bytes : host_bytes,
+                                     memory != gpu::Memory::device);
+  }
+
+  std::unique_ptr<gpu::Recording> record(std::span<const gpu::Command> commands) override {
+    if (live_recordings >= max_recordings) fail("Out of memory for recordings.");
+    ++recordings;
+    for (const gpu::Command& command : commands) {
+      if (std::holds_alternative<gpu::Barrier>(command)) ++barriers;
+    }
+    return std::make_unique<Live>(live_recordings);
+  }
+
+  void submit(const gpu::Recording& /*recording*/) override {
+    ++submissions;
+    is_busy_ = true;
+  }
+  void wait() override { waits += std::exchange(is_busy_, false) ? 1 : 0; }
+
+  std::int64_t device_bytes = 0;
+  std::int64_t host_bytes = 0;
+  int allocations = 0;
+  int recordings = 0;
+  int live_recordings = 0;
+  int max_recordings = INT_MAX;
+  int barriers = 0;
+  int submissions = 0;
+  int waits = 0;
+
+ private:
+  class Live final : public gpu::Recording {
+   public:
+    explicit Live(int& count) : count_(count) { ++count_; }
+    ~Live() override { --count_; }
+
+   private:
+    int& count_;
+  };
+
+  class Counted final : public gpu::Buffer {
+   public:
+    Counted(std::int64_t bytes, std::int64_t& total, bool is_mapped)
+        : bytes_(bytes), total_(total), memory_(is_mapped ? bytes : 0) {
+      total_ += bytes_;
+    }
+    ~Counted() override { total_ -= bytes_; }
+
+    std::int64_t bytes() const override { return bytes_; }
+    std::byte* host() const override { return memory_.data(); }
+
+   private:
+    std::int64_t bytes_;
+    std::int64_t& total_;
+    mutable std::vector<std::byte> memory_;
+  };
+
+  gpu::DeviceInfo info_;
+  bool is_busy_ = false;
+};
+
+program::Program llama_layers(int layers) {
+  program::Builder b;
+  program::ValueId x = b.embed_tokens({"table"}, 900, 64);
+  for (int layer = 0; layer < layers; ++layer) {
+    const auto named = [&](const char* name) {
+      return program::Tensor{name + std::to_string(layer)};
+    };
+    const auto normed = b.rms_norm(x, named("first norm"), 1e-5F);
+    const auto query = b.linear(normed, 64, named("q"));
+    const auto key = b.linear(normed, 32, named("k"));
+    const auto value = b.linear(normed, 32, named("v"));
+    x = b.add(x, b.linear(b.attention(query, key, value, {4, 2, 16, 0.25F}), 64, named("o")));
+    const auto again = b.rms_norm(x, named("second norm"), 1e-5F);
+    const auto gate = b.activate(b.linear(again, 128, named("gate")), program::Activation::silu);
+    x = b.add(x, b.linear(b.multiply(gate, b.linear(again, 128, named("up"))), 64, named("down")));
+  }
+  b.output("out", x, program::Output::Rows::every_token);
+  program::Program recorded = std::move(b).finish();
+  for (program::Weight& weight : recorded.weights) {
+    if (weight.role != program::Weight::Role::vector) weight.format = program::kQ8;
+  }
+  return program::compile(std::move(recorded));
+}
+
+TEST(GpuExecutor, TakesExactlyItsFootprintInBuffersThatTheDeviceAllows) {
+  std::vector<program::Program> programs = {llama_layers(2)};
+  for (const Case& each : {expert_cases().back(), recurrent_cases()[1], recurrent_cases()[4]}) {
+    programs.push_back(program::compile(each.recorded));
+  }
+  ThreadPool pool(1);
+  for (const std::int64_t limit : {kSmallBufferBytes, kGiB}) {
+    for (const program::Program& program : programs) {
+      const auto device = std::make_shared<CountingDevice>(limit);
+      const auto backend = make_gpu_backend(device, pool);
+      const Capacity capacity{.step_tokens = 700, .picked_rows = 9, .pages = 40, .states = 12};
+      const Footprint planned = backend->footprint(program, capacity);
+      EXPECT_EQ(device->allocations, 0);
+
+      const auto weights = backend->load(program, RandomWeights(), {});
+      EXPECT_EQ(device->device_bytes, planned.weights_bytes);
+      const auto executor = backend->bind(program, weights, capacity);
+      EXPECT_EQ(device->device_bytes, planned.weights_bytes + planned.buffers_bytes +
+                                          40 * planned.page_bytes + 12 * planned.state_bytes);
+      // The rest is the output's rows, which are in ordinary memory.
+      const program::Output& out = program.outputs[0];
+      const int rows = out.rows == program::Output::Rows::picked ? 9 : 700;
+      EXPECT_EQ(device->host_bytes, planned.staging_bytes - 4 * rows * program[out.value].stride());
+    }
+  }
+}
+
+class GpuDecoding : public testing::Test {
+ protected:
+  void bind(int layers) {
+    const program::Program program = llama_layers(layers);
+    executor_ = backend_->bind(program, backend_->load(program, RandomWeights(), {}), {64, 4, 8});
+  }
+
+  void step(int position, int tokens) {
+    const Batch batch{std::vector<TokenId>(tokens), {{position, tokens, tables_}}};
+    executor_->submit(batch);
+    executor_->wait();
+  }
+
+  std::shared_ptr<CountingDevice> device_ = std::make_shared<CountingDevice>(kGiB);
+  ThreadPool pool_{1};
+  std::unique_ptr<Backend> backend_ = make_gpu_backend(device_, pool_);
+  std::unique_ptr<Executor> executor_;
+  std::vector<std::vector<PageId>> tables_ = {{0, 1, 2, 3, 4, 5, 6, 7}};
+};
+
+TEST_F(GpuDecoding, AStepOfAKnownShapeIsOneSubmissionAndOneWait) {
+  bind(3);
+  step(0, 7);
+  device_->allocations = device_->recordings = device_->submissions = device_->waits = 0;
+  for (int position = 7; position < 107; position += 5) step(position, 5);
+  EXPECT_EQ(device_->allocations, 0);
+  EXPECT_EQ(device_->recordings, 0);
+  EXPECT_EQ(device_->submissions, 20);
+  EXPECT_EQ(device_->waits, 20);
+}
+
+TEST_F(GpuDecoding, TheOutputStageAndTopKFollowTheBodyWithNoWaitBetween) {
+  program::Builder b;
+  const auto logits = b.linear(b.embed_tokens({"table"}, 900, 64), 900, {"head"});
+  b.output(std::string(program::kLogits), logits, program::Output::Rows::picked);
+  const program::Program program = program::compile(std::move(b).finish());
+  executor_ = backend_->bind(program, backend_->load(program, RandomWeights(), {}), {64, 4, 8});
+  device_->submissions = device_->waits = 0;
+  for (int position = 0; position < 10; ++position) {
+    const Batch batch{{0}, {{position, 1}}};
+    executor_->submit(batch);
+    executor_->pick(std::array{0});
+    executor_->top_k(program::kLogits, std::array{TopKRequest{0, 900, 1, 1}});
+    executor_->wait();
+  }
+  EXPECT_EQ(device_->submissions, 30);
+  EXPECT_EQ(device_->waits, 10);
+}
+
+TEST_F(GpuDecoding, KeptRecordingsGiveWayWhenTheDriverHasNoRoomForAnother) {
+  bind(1);
+  device_->max_recordings = 2;
+  device_->submissions = 0;
+  for (const int tokens : {1, 2, 4, 8, 16, 1}) step(0, tokens);
+  EXPECT_EQ(device_->submissions, 6);
+
+  device_->max_recordings = 0;
+  EXPECT_THROW(step(0, 32), Error);
+  device_->max_recordings = 1;
+  EXPECT_NO_THROW(step(0, 32));
+}
+
+TEST_F(GpuDecoding, ALayerHasTwelveBarriers) {
+  bind(3);
+  step(0, 1);
+  EXPECT_EQ(device_->barriers, 1 + 3 * 12);
+}
+
+TEST(GpuExecutor, SaysWhatItCannotSplit) {
+  ThreadPool pool(1);
+  const auto backend = make_gpu_backend(std::make_shared<CountingDevice>(kSmallBufferBytes), pool);
+  const program::Program program = llama_layers(1);
+  const auto weights = backend->load(program, RandomWeights(), {});
+  // A head's keys and values take 1 KiB of a page.
+  EXPECT_EQ(backend->footprint(program, {8, 1, 1}).max_pages, 64);
+  EXPECT_NO_THROW(backend->bind(program, weights, {8, 1, 64}));
+  EXPECT_THAT(
+      [&] {
+        backend->bind(program, weights, {8, 1, 65});
+      },
+      testing::ThrowsMessage<Error>(testing::HasSubstr("allow 64 entries in the KV cache")));
+
+  program::Builder b;
+  b.output("out", b.linear(b.input(600), 8, {"wide"}));
+  const program::Program wide = program::compile(std::move(b).finish());
+  EXPECT_THAT(
+      [&] {
+        backend->footprint(wide, {8, 1, 1});
+      },
+      testing::ThrowsMessage<Error>(testing::HasSubstr("least part of wide takes 76")));
+}
+
+}  // namespace
+}  // namespace plait::backend
