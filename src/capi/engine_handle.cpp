@@ -99,7 +99,7 @@ std::unique_ptr<openai::Answer> EngineHandle::request(std::string_view path, std
   openai::AnswerOptions options;
   if (tag != 0) options.on_ready = [ready = ready_tags_, tag] { ready->add(tag); };
   const Use lock = use();
-  return service().start(*route, body, std::move(options));
+  return service().start(*route, body, options);
 }
 
 void EngineHandle::add_request(RequestId id, std::string_view body) {

@@ -6,6 +6,7 @@
 #include <mutex>
 
 #include "base/error.h"
+#include "base/heap.h"
 #include "base/json.h"
 #include "base/log.h"
 #include "base/progress.h"
@@ -20,7 +21,7 @@ namespace {
 // Lines wait in the engine so that a place is never empty, and records wait for those before them
 // so that one long answer holds up no other. No new line starts while either is past its bound.
 constexpr int kSpareBatchLines = 64;
-constexpr size_t kMaxRunningLineBytes = 8 * kMiB;
+constexpr size_t kMaxUnwrittenLineBytes = 16 * kMiB;
 constexpr size_t kMaxWaitingRecordBytes = 16 * kMiB;
 
 // Which answers have finished. Any thread may add to it.
@@ -51,20 +52,24 @@ class BatchJob {
         input_(input),
         output_(output),
         engine_(config),
-        service_(engine_, config.model) {}
+        service_(engine_, config.model) {
+    release_large_blocks_when_freed();
+  }
 
   void run() {
     check_defaults();
     const std::int64_t total = input_.count_lines();
     ProgressBar bar("Requests", ProgressBar::Unit::items);
     while (true) {
-      bar.update(output_.records() + std::ssize(unwritten_) - running_, total);
+      bar.update(output_.records() + std::ssize(unwritten_) - running_ - postponed_, total);
       if (has_room() && input_.peek()) {
-        start(input_.take());
+        add(input_.take());
       } else if (running_ > 0) {
         for (const std::int64_t place : finished_.wait_and_take()) {
           collect(unwritten_[place - output_.records()]);
         }
+      } else if (postponed_ > 0) {
+        retry_first();
       } else {
         return;
       }
@@ -76,10 +81,12 @@ class BatchJob {
 
  private:
   struct Entry {
+    std::unique_ptr<openai::Answer> answer;  // It runs, and then keeps the record's memory charged.
+    std::int64_t place = 0;
     RecordLabel label;
-    size_t line_bytes = 0;
-    std::unique_ptr<openai::Answer> answer;  // While it runs.
-    std::string record;                      // After that.
+    Line line;           // It is kept in case it has to run again.
+    std::string record;  // It is empty until the line is done.
+    int retries = 0;
   };
 
   // A bad flag would otherwise fail every line. The request is cancelled at once.
@@ -91,21 +98,42 @@ class BatchJob {
   }
 
   bool has_room() const {
-    return running_ < engine_.memory_plan().max_num_sequence + kSpareBatchLines &&
-           running_bytes_ < kMaxRunningLineBytes && waiting_bytes_ < kMaxWaitingRecordBytes;
+    const size_t max_line_bytes =
+        std::min(kMaxUnwrittenLineBytes, service_.ledger()->max_charge(MemoryUse::connections) / 4);
+    const bool is_retrying =
+        postponed_ > 0 || (!unwritten_.empty() && unwritten_.front().retries > 0);
+    return !is_retrying && running_ < engine_.memory_plan().max_num_sequence + kSpareBatchLines &&
+           line_bytes_ < max_line_bytes && waiting_bytes_ < kMaxWaitingRecordBytes;
   }
 
-  void start(const BatchLine& next) {
-    const std::int64_t place = output_.records() + std::ssize(unwritten_);
-    Entry& entry = unwritten_.emplace_back(
-        Entry{.label = {next.id, next.line.number}, .line_bytes = next.line.text.size()});
+  void add(BatchLine next) {
+    line_bytes_ += next.line.text.size();
+    start(unwritten_.emplace_back(Entry{.place = output_.records() + std::ssize(unwritten_),
+                                        .label = {next.id, next.line.number},
+                                        .line = std::move(next.line)}));
+  }
+
+  BatchRequest read_request(Entry& entry) const {
+    constexpr size_t kLineCopies = 6;
+    MemoryCharge memory(service_.ledger(), MemoryUse::preparation);
+    const WorkingMemory working(memory);
     try {
-      const BatchRequest request = read_batch_request(next.line, defaults_, entry.label);
-      entry.answer = service_.start(request.route, request.body,
-                                    {.streaming = openai::Streaming::never,
-                                     .on_ready = [this, place] { finished_.add(place); }});
+      WorkingMemory::take(kLineCopies * entry.line.text.size());
+      return read_batch_request(entry.line, defaults_, entry.label);
+    } catch (const MemoryShortage& shortage) {
+      openai::throw_as_error(shortage);
+    }
+  }
+
+  void start(Entry& entry) {
+    try {
+      const BatchRequest request = read_request(entry);
+      entry.answer =
+          service_.start(request.route, request.body,
+                         {.streaming = openai::Streaming::never,
+                          .on_ready = [this, place = entry.place] { finished_.add(place); },
+                          .holds_memory = true});
       ++running_;
-      running_bytes_ += entry.line_bytes;
     } catch (const Error& error) {
       hold_error(entry, error);
     }
@@ -113,18 +141,38 @@ class BatchJob {
 
   void collect(Entry& entry) {
     --running_;
-    running_bytes_ -= entry.line_bytes;
-    const std::unique_ptr<openai::Answer> answer = std::move(entry.answer);
     try {
-      hold(entry, answer_record(entry.label, answer->next().value()));
+      hold(entry, answer_record(entry.label, entry.answer->next().value()));
     } catch (const Error& error) {
+      entry.answer.reset();
       hold_error(entry, error);
     }
+  }
+
+  // A line's outcome must not depend on its neighbours. So one that they left no memory for runs
+  // again alone, and if it must, without even the answers that wait behind it.
+  void retry_first() {
+    Entry& first = unwritten_.front();
+    if (++first.retries > 1) {
+      for (Entry& later : unwritten_) {
+        if (!later.answer) continue;
+        waiting_bytes_ -= std::exchange(later.record, {}).size();
+        later.answer.reset();
+        ++postponed_;
+      }
+    }
+    --postponed_;
+    start(first);
   }
 
   // If the engine has failed, the line is not at fault, and is left for a later run.
   void hold_error(Entry& entry, const Error& error) {
     if (const std::string failure = engine_.failure(); !failure.empty()) throw Error(failure);
+    if (dynamic_cast<const openai::Overloaded*>(&error) != nullptr && entry.retries < 2) {
+      ++postponed_;
+      return;
+    }
+    line_bytes_ -= std::exchange(entry.line.text, {}).size();
     hold(entry, error_record(entry.label, error));
   }
 
@@ -134,9 +182,10 @@ class BatchJob {
   }
 
   void write_ready_records() {
-    for (; !unwritten_.empty() && !unwritten_.front().answer; unwritten_.pop_front()) {
+    for (; !unwritten_.empty() && !unwritten_.front().record.empty(); unwritten_.pop_front()) {
       output_.append(unwritten_.front().record);
       waiting_bytes_ -= unwritten_.front().record.size();
+      line_bytes_ -= unwritten_.front().line.text.size();
     }
   }
 
@@ -148,7 +197,8 @@ class BatchJob {
   openai::Service service_;
   std::deque<Entry> unwritten_;  // In the input's order.
   int running_ = 0;
-  size_t running_bytes_ = 0;
+  int postponed_ = 0;  // These lines have to run again.
+  size_t line_bytes_ = 0;
   size_t waiting_bytes_ = 0;
 };
 

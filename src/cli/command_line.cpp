@@ -98,6 +98,8 @@ void add_access_flags(CLI::App& command, server::AccessRules& access) {
   for (CLI::Option* option :
        {add_name(command, "--api-key", access.api_key,
                  "The bearer token that clients must send (default: $PLAIT_API_KEY)"),
+        add_list(command, "--allowed-hosts", access.hosts,
+                 "More names that the server answers to, or * (default: localhost's)"),
         add_list(command, "--allow-origins", access.origins,
                  "Web pages that may call the server, or * (default: only its own)"),
         add_list(command, "--allow-methods", access.methods, "What they may use (default *)"),

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/json.h"
 #include "base/json_writer.h"
+#include "base/memory_ledger.h"
 #include "base/units.h"
 
 namespace plait::openai {
@@ -31,6 +32,9 @@ std::string describe(const Json& value) {
 }
 
 std::unique_ptr<const Json> parse_body(std::string_view text) {
+  // Its strings are copied by the parser, into the typed request, and on the way to the template.
+  constexpr size_t kBodyCopies = 5;
+  WorkingMemory::take(kBodyCopies * text.size());
   try {
     return std::make_unique<const Json>(parse_json(text, "The request body", kMaxDocumentBytes));
   } catch (const Error& error) {

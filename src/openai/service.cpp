@@ -1,19 +1,46 @@
 #include "openai/service.h"
 
+#include <algorithm>
 #include <condition_variable>
 #include <deque>
 #include <mutex>
+#include <thread>
 #include <unordered_set>
 
+#include "engine/plan/request_memory.h"
 #include "openai/dispatcher.h"
 
 namespace plait::openai {
+namespace {
+
+// Running requests end whether or not anybody reads them, so room always comes.
+template <class Action>
+auto once_there_is_room(bool may_wait, const Action& action) {
+  using std::chrono::milliseconds;
+  for (milliseconds pause(5);; pause = std::min(2 * pause, milliseconds(200))) {
+    try {
+      return action();
+    } catch (const MemoryShortage& shortage) {
+      if (!may_wait || !shortage.is_temporary()) throw_as_error(shortage);
+    }
+    std::this_thread::sleep_for(pause);
+  }
+}
+
+}  // namespace
+
+void throw_as_error(const MemoryShortage& shortage) {
+  if (shortage.is_temporary()) throw Overloaded(shortage.what());
+  throw RequestError("", shortage.what());
+}
 
 // Holds an answer's pieces until they are read.
 class Mailbox final : public Recipient {
  public:
-  Mailbox(bool is_streamed, std::function<void()> on_ready)
-      : is_streamed_(is_streamed), on_ready_(std::move(on_ready)) {}
+  Mailbox(bool is_streamed, const AnswerOptions& options)
+      : is_streamed_(is_streamed),
+        holds_memory_(options.holds_memory),
+        on_ready_(options.on_ready) {}
 
   Dispatcher::Ticket ticket;  // Set before the answer is handed out.
 
@@ -32,7 +59,9 @@ class Mailbox final : public Recipient {
         is_streamed_ ? add_events(ending.text) : add(std::move(ending.text));
       error_ = std::move(ending.error);
       error_field_ = std::move(ending.error_field);
+      shortage_ = std::move(ending.shortage);
       usage_ = ending.usage;
+      if (holds_memory_) memory_ = std::move(ending.memory);
       has_ended_ = true;
     });
   }
@@ -49,6 +78,7 @@ class Mailbox final : public Recipient {
     changed_.wait(lock, [&] { return is_ready(); });
     if (pieces_.empty()) {
       if (error_.empty()) return std::nullopt;
+      if (shortage_) throw_as_error(*shortage_);
       if (error_field_.empty()) throw Error(error_);
       throw RequestError(error_field_, error_);
     }
@@ -101,7 +131,9 @@ class Mailbox final : public Recipient {
     }
   }
 
+  MemoryCharge memory_;
   const bool is_streamed_;
+  const bool holds_memory_;
   const std::function<void()> on_ready_;
   mutable std::mutex mutex_;
   std::condition_variable changed_;
@@ -110,6 +142,7 @@ class Mailbox final : public Recipient {
   bool has_ended_ = false;
   std::string error_;
   std::string error_field_;
+  std::optional<MemoryShortage> shortage_;
   Usage usage_;
 };
 
@@ -137,14 +170,18 @@ void Answer::cancel() {
 }
 
 Service::Service(Engine& engine, std::string model_name)
-    : served_(engine, std::move(model_name)), switchboard_(std::make_shared<Switchboard>()) {
+    : served_(engine, std::move(model_name)),
+      ledger_(
+          std::make_shared<MemoryLedger>(engine::request_memory_capacity(engine.memory_plan()))),
+      switchboard_(std::make_shared<Switchboard>()) {
   const auto post = [this](std::function<void()> delivery) {
     deliveries_.push([this, deliver = std::move(delivery)] {
       const std::lock_guard lock(switchboard_->mutex);
       if (switchboard_->dispatcher) deliver();
     });
   };
-  switchboard_->dispatcher = std::make_unique<Dispatcher>(engine, Dispatcher::Hooks{.post = post});
+  switchboard_->dispatcher =
+      std::make_unique<Dispatcher>(engine, ledger_, Dispatcher::Hooks{.post = post});
 }
 
 Service::~Service() {
@@ -156,14 +193,20 @@ Service::~Service() {
   }
 }
 
-std::unique_ptr<Answer> Service::start(Route route, std::string_view body, AnswerOptions options) {
-  std::unique_ptr<Task> task = prepare_task(route, body, served_, options.streaming);
-  const auto mailbox = std::make_shared<Mailbox>(task->is_streamed(), std::move(options.on_ready));
-  {
+std::unique_ptr<Answer> Service::start(Route route, std::string_view body,
+                                       const AnswerOptions& options) {
+  // Nothing is held while it waits, so that two callers never wait for each other.
+  const std::shared_ptr<Mailbox> mailbox = once_there_is_room(!options.holds_memory, [&] {
+    MemoryCharge working_memory(ledger_, MemoryUse::preparation);
+    const WorkingMemory working(working_memory);
+    const std::shared_ptr<Task> task = prepare_task(route, body, served_, options.streaming);
+    working_memory.shrink_to(task->queued_bytes());
+    auto started = std::make_shared<Mailbox>(task->is_streamed(), options);
     const std::lock_guard lock(switchboard_->mutex);
-    mailbox->ticket = switchboard_->dispatcher->start(std::move(task), mailbox);
-    switchboard_->mailboxes.insert(mailbox.get());
-  }
+    started->ticket = switchboard_->dispatcher->start(task, started);
+    switchboard_->mailboxes.insert(started.get());
+    return started;
+  });
   return std::unique_ptr<Answer>(new Answer(mailbox, switchboard_));
 }
 

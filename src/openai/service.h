@@ -15,6 +15,15 @@ namespace plait::openai {
 class Mailbox;
 struct Switchboard;
 
+// Other requests hold the memory that this one needs. It would succeed if it ran alone.
+class Overloaded : public Error {
+ public:
+  using Error::Error;
+};
+
+// Throws Overloaded if the shortage is temporary, and else a RequestError.
+[[noreturn]] void throw_as_error(const MemoryShortage& shortage);
+
 // The answer to one request, as pieces of JSON: one body, or the chunks of a stream. Chunks grow
 // fewer and larger while many are unread, so a slow reader costs no more than a whole body.
 // Any thread may use it, and it may outlive its service. Destroying it cancels the request.
@@ -26,7 +35,7 @@ class Answer {
 
   // Waits for the next piece. Gives none after the last, or once cancelled. If the request broke
   // off or the service ended, throws after the pieces that came before: a RequestError if the
-  // request is at fault, and else an Error.
+  // request is at fault, and else an Error, which may be Overloaded.
   std::optional<std::string> next();
   bool wait_for(std::chrono::milliseconds time);  // Whether next() would now return at once.
 
@@ -47,6 +56,9 @@ struct AnswerOptions {
   // wait to not having to, perhaps before start() returns. It may only pass the word on: it must
   // not wait, throw, or use the service or an answer.
   std::function<void()> on_ready;
+  // For a caller that keeps finished answers within the memory plan. Their memory stays charged
+  // until they are destroyed, so start() throws Overloaded where it would wait for room.
+  bool holds_memory = false;
 };
 
 class Service {
@@ -56,11 +68,15 @@ class Service {
   ~Service();  // Waits for the step under way. Answers that are unfinished then fail.
 
   // Parses, tokenizes and compiles schemas on the caller's thread, and holds up no other while it
-  // does. Throws RequestError.
-  std::unique_ptr<Answer> start(Route route, std::string_view body, AnswerOptions options = {});
+  // does. While other requests fill the memory for requests, it waits. Throws RequestError.
+  std::unique_ptr<Answer> start(Route route, std::string_view body,
+                                const AnswerOptions& options = {});
+
+  const std::shared_ptr<MemoryLedger>& ledger() const { return ledger_; }
 
  private:
   const Served served_;
+  const std::shared_ptr<MemoryLedger> ledger_;
   const std::shared_ptr<Switchboard> switchboard_;
   WorkQueue deliveries_;  // So that the next step need not wait while JSON is written.
 };

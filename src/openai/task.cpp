@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "openai/embeddings.h"
+#include "openai/queued_memory.h"
 #include "openai/reply.h"
 
 namespace plait::openai {
@@ -25,22 +26,19 @@ void warn_of_unknown_fields(const std::vector<std::string>& fields) {
   log::warning("A request has unknown fields, which do nothing: {}", names);
 }
 
-Ending ending_in_error(const RequestOutput& output, bool is_streamed) {
-  // The message may quote a request that is at fault, so only its field goes in the log.
-  Ending ending{.error = output.error,
-                .error_field = output.error_field,
-                .note = output.error_field.empty() ? output.error : "bad " + output.error_field};
+Ending with_error_text(Ending ending, bool is_streamed) {
   ending.text = error_json(ending.status(), ending.error, ending.error_field);
   if (is_streamed) ending.text = fmt::format("data: {}\n\ndata: [DONE]\n\n", ending.text);
   return ending;
 }
 
-size_t bytes_in_engine(const GenerationConfig& config) {
-  constexpr size_t kAutomatonBytesPerByte = 24;
-  size_t bytes = config.logit_bias.size() * (sizeof(TokenId) + sizeof(float)) +
-                 config.stop_token_ids.size() * sizeof(TokenId);
-  for (const std::string& stop : config.stop) bytes += stop.size() * kAutomatonBytesPerByte;
-  return bytes;
+Ending ending_in_error(const RequestOutput& output, bool is_streamed) {
+  // The message may quote a request that is at fault, so only its field goes in the log.
+  return with_error_text(
+      {.error = output.error,
+       .error_field = output.error_field,
+       .note = output.error_field.empty() ? output.error : "bad " + output.error_field},
+      is_streamed);
 }
 
 class CompletionTask final : public Task {
@@ -49,19 +47,23 @@ class CompletionTask final : public Task {
                  Streaming streaming)
       : served_(served), request_(parse_request(endpoint, body)) {
     warn_of_unknown_fields(std::exchange(request_.unknown_fields, {}));
+    const bool has_tools = !request_.tool_use.tools.empty();
     if (streaming == Streaming::never) request_.stream = false;
     tokenize_prompts(request_, served.engine);
     prompts_ = request_.prompts.size();
     // A count out of range is for the engine to refuse.
     samples_ = std::clamp<std::int64_t>(request_.samples(), 1, kMaxSamples);
-    settings_bytes_ = prompts_ * bytes_in_engine(request_.config);
+    // The answer's parser keeps the tools, which take no more than the body did.
+    queued_bytes_ =
+        (has_tools ? body.size() : 0) +
+        queued_bytes_of(request_, served.engine.memory_plan().max_single_sequence_length);
     is_streamed_ = request_.stream;
     is_constrained_ = request_.config.constraint.has_value();
   }
 
   size_t requests() const override { return prompts_; }
   std::int64_t samples() const override { return samples_; }
-  size_t settings_bytes() const override { return settings_bytes_; }
+  size_t queued_bytes() const override { return queued_bytes_; }
   bool is_streamed() const override { return is_streamed_; }
   bool may_yet_be_refused() const override { return is_constrained_; }
 
@@ -103,11 +105,11 @@ class CompletionTask final : public Task {
 
  private:
   const Served& served_;
-  CompletionRequest request_;  // Until the engine has accepted every prompt. Then the reply has it.
+  CompletionRequest request_;  // The reply takes it once the engine has accepted every prompt.
   std::optional<Reply> reply_;
   size_t prompts_ = 0;
   std::int64_t samples_ = 0;
-  size_t settings_bytes_ = 0;
+  size_t queued_bytes_ = 0;
   bool is_streamed_ = false;
   bool is_constrained_ = false;
 };
@@ -122,6 +124,7 @@ class EmbeddingsTask final : public Task {
 
   size_t requests() const override { return request_.inputs.size(); }
   std::int64_t samples() const override { return std::ssize(request_.inputs); }
+  size_t queued_bytes() const override { return queued_bytes_of(request_); }
   bool is_streamed() const override { return false; }
 
   void submit(size_t index, RequestId id, engine::Runner& runner) override {
@@ -157,6 +160,11 @@ class EmbeddingsTask final : public Task {
 };
 
 }  // namespace
+
+Ending ending_in_shortage(const MemoryShortage& shortage, bool is_streamed) {
+  return with_error_text({.error = shortage.what(), .note = shortage.what(), .shortage = shortage},
+                         is_streamed);
+}
 
 bool embeds_with_second_model(const MemoryPlan& plan) {
   return plan.find(ModelRole::generator) != nullptr && plan.find(ModelRole::embedder) != nullptr;

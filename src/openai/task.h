@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 
+#include "base/memory_ledger.h"
 #include "engine/loop/runner.h"
 #include "openai/logprobs.h"
 
@@ -22,49 +23,55 @@ struct Served {
   Served(const Engine& loaded, std::string name);
 
   const Engine& engine;
-  const std::string model_name;  // What replies call the models.
+  const std::string model_name;  // Replies call the models by these two names.
   const std::string embedding_model_name;
   const Vocabulary vocabulary;
 };
 
 // How a task ended.
 struct Ending {
-  std::string text;         // The whole body, or a stream's last events.
+  MemoryCharge memory;      // It pays for the text.
+  std::string text;         // This is the whole body, or a stream's last events.
   std::string error;        // If it is set, the text has it as an error object.
-  std::string error_field;  // As in RequestOutput.
-  std::string note;         // For the log. It quotes no prompt and no answer.
-  Usage usage;              // Tokens of all prompts, and times of the last one to finish.
+  std::string error_field;  // It is set if the request is at fault, as in RequestOutput.
+  std::string note;         // This is for the log. It quotes no prompt and no answer.
+  Usage usage;  // It has the tokens of all prompts, and the times of the last to finish.
+  std::optional<MemoryShortage> shortage;  // It is set if that is the error.
 
-  int status() const { return error.empty() ? 200 : error_field.empty() ? 500 : 400; }
+  int status() const {
+    if (shortage) return shortage->is_temporary() ? 429 : 400;
+    return error.empty() ? 200 : error_field.empty() ? 500 : 400;
+  }
 };
+
+Ending ending_in_shortage(const MemoryShortage& shortage, bool is_streamed);
 
 // It has no thread of its own, and one thread at a time may use it.
 class Task {
  public:
   virtual ~Task() = default;
 
-  virtual size_t requests() const = 0;
-  virtual std::int64_t samples() const = 0;  // Of all requests.
-  // What the engine's copies of the settings take, which a small body can make large.
-  virtual size_t settings_bytes() const { return 0; }
+  virtual size_t requests() const = 0;       // The engine gets one for each prompt or input.
+  virtual std::int64_t samples() const = 0;  // This counts those of all its requests.
+  virtual size_t queued_bytes() const = 0;  // It holds this much until it ends, besides its answer.
   virtual bool is_streamed() const = 0;
   // A constraint is compiled while its request waits, so the first output may still be a refusal.
   virtual bool may_yet_be_refused() const { return false; }
 
-  // Once for each request, in order. Throws RequestError.
+  // Call it once for each request, in order. Throws RequestError.
   virtual void submit(size_t index, RequestId id, engine::Runner& runner) = 0;
 
   // Takes an output for the request of that index. A stream appends server-sent events, and fewer
   // of them while its reader is behind. An ending takes the events with it.
   virtual std::optional<Ending> add(size_t index, const RequestOutput& output,
                                     bool reader_is_behind, std::string& events) = 0;
-  virtual size_t held_back_bytes() const = 0;  // What add() has taken and not yet given out.
+  virtual size_t held_back_bytes() const = 0;  // add() has taken this much and not given it out.
 };
 
 enum class Streaming { as_asked, never };
 
 // Parses, tokenizes and compiles schemas, which can be slow. Any number of threads may do so at
-// once. Throws RequestError.
+// once. Throws RequestError, or MemoryShortage if the thread has a WorkingMemory.
 std::unique_ptr<Task> prepare_task(Route route, std::string_view body, const Served& served,
                                    Streaming streaming = Streaming::as_asked);
 

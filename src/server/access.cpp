@@ -7,6 +7,7 @@
 #include "base/strings.h"
 #include "openai/field.h"
 #include "server/call.h"
+#include "server/host_names.h"
 
 namespace plait::server {
 namespace {
@@ -31,47 +32,50 @@ bool is_the_key(std::string_view given, std::string_view key) {
   return differences == 0;
 }
 
-std::string_view bearer_token(const http::Head& head) {
+std::string_view bearer_token(const http::RequestHeader& header) {
   constexpr std::string_view kScheme = "Bearer ";
-  const std::string_view value = head.header("Authorization");
+  const std::string_view value = header.field("Authorization");
   if (!http::equal_ignoring_case(value.substr(0, kScheme.size()), kScheme)) return {};
   return trim(value.substr(kScheme.size()));
 }
 
 // Any site can have its visitors' browsers post here with no preflight, and so use the machine.
 // Apps and extensions, whose origins have other schemes, were installed by the user.
-bool is_from_another_site(const http::Head& head, std::string_view origin) {
+bool is_from_another_site(const http::RequestHeader& header, std::string_view origin) {
   if (!origin.starts_with("http") && origin != "null") return false;
-  // A proxy may have changed Host, but a browser sends the other only over TLS or to localhost.
-  const std::string_view site = head.header("Sec-Fetch-Site");
+  // Sec-Fetch-Site is the better sign, since a proxy may have changed Host. But a browser sends it
+  // only over TLS or to localhost.
+  const std::string_view site = header.field("Sec-Fetch-Site");
   if (!site.empty()) return site != "same-origin";
-  return origin == "null" || !http::equal_ignoring_case(after_scheme(origin), head.header("Host"));
+  return origin == "null" || !http::equal_ignoring_case(after_scheme(origin), header.field("Host"));
 }
 
-http::Response deny(const http::Head& head, int status, const std::string& message) {
-  log::info("{} {}: {}", label_of(head.method, head.path), status, message);
+http::Response deny(const http::RequestHeader& header, int status, const std::string& message) {
+  log::info("{} {}: {}", label_of(header), status, message);
   http::Response response = error_response(status, message);
   if (status == 401) response.headers.emplace_back("WWW-Authenticate", "Bearer");
   return response;
 }
 
-http::Response deny_unlisted(const http::Head& head, std::string_view kind, std::string_view item) {
-  return deny(head, 403,
+http::Response deny_unlisted(const http::RequestHeader& header, std::string_view kind,
+                             std::string_view item) {
+  return deny(header, 403,
               fmt::format("The {0} {1} is not allowed. Start the server with --allow-{0}s.", kind,
                           openai::excerpt(item)));
 }
 
-http::Response answer_preflight(const http::Head& head, std::string_view method,
+http::Response answer_preflight(const http::RequestHeader& header, std::string_view method,
                                 const AccessRules& rules) {
-  if (!is_listed(method, rules.methods)) return deny_unlisted(head, "method", method);
-  const std::string_view names = head.header("Access-Control-Request-Headers");
+  if (!is_listed(method, rules.methods)) return deny_unlisted(header, "method", method);
+  const std::string_view names = header.field("Access-Control-Request-Headers");
   for (const std::string& name : split_list(names, ',')) {
     // No client can do without a Content-Type.
     if (!is_listed(name, rules.headers) && !http::equal_ignoring_case(name, "Content-Type")) {
-      return deny_unlisted(head, "header", name);
+      return deny_unlisted(header, "header", name);
     }
   }
-  // They are echoed, because to a browser "*" covers neither Authorization nor credentials.
+  // The method and the names are echoed, because to a browser "*" covers neither Authorization nor
+  // credentials.
   http::Response response{.status = 204,
                           .headers = {{"Access-Control-Allow-Methods", std::string(method)},
                                       {"Access-Control-Max-Age", "600"}}};
@@ -90,19 +94,26 @@ http::Headers cors_headers(std::string_view origin, const AccessRules& rules) {
   return headers;
 }
 
-std::optional<http::Response> early_answer(const http::Head& head, const AccessRules& rules,
-                                           bool is_public) {
-  if (const std::string_view origin = head.header("Origin"); !origin.empty()) {
-    const std::string_view method = head.header("Access-Control-Request-Method");
-    const bool is_preflight = head.method == "OPTIONS" && !method.empty();
-    if (!is_listed(origin, rules.origins) && (is_preflight || is_from_another_site(head, origin))) {
-      return deny_unlisted(head, "origin", origin);
-    }
-    if (is_preflight) return answer_preflight(head, method, rules);
+std::optional<http::Response> early_answer(const http::RequestHeader& header,
+                                           const AccessRules& rules, bool is_public) {
+  if (const std::string_view host = header.field("Host"); !is_allowed_host(host, rules.hosts)) {
+    return deny(header, 403,
+                fmt::format("This server does not answer to the name {}. Use localhost, or start "
+                            "it with that name in --allowed-hosts.",
+                            openai::excerpt(host)));
   }
-  const std::string_view token = bearer_token(head);
+  if (const std::string_view origin = header.field("Origin"); !origin.empty()) {
+    const std::string_view method = header.field("Access-Control-Request-Method");
+    const bool is_preflight = header.method == "OPTIONS" && !method.empty();
+    if (!is_listed(origin, rules.origins) &&
+        (is_preflight || is_from_another_site(header, origin))) {
+      return deny_unlisted(header, "origin", origin);
+    }
+    if (is_preflight) return answer_preflight(header, method, rules);
+  }
+  const std::string_view token = bearer_token(header);
   if (is_public || rules.api_key.empty() || is_the_key(token, rules.api_key)) return std::nullopt;
-  return deny(head, 401,
+  return deny(header, 401,
               token.empty() ? "The API key is missing. Send it as \"Authorization: Bearer KEY\"."
                             : "The API key is not the one that the server was started with.");
 }
@@ -110,6 +121,7 @@ std::optional<http::Response> early_answer(const http::Head& head, const AccessR
 }  // namespace
 
 void check_access_rules(const AccessRules& rules) {
+  check_allowed_hosts(rules.hosts);
   if (!std::ranges::all_of(rules.api_key, [](char byte) { return byte > ' ' && byte <= '~'; })) {
     fail<UsageError>(
         "The API key has a space, a line end or a character outside ASCII, which clients cannot "
@@ -130,8 +142,9 @@ void check_access_rules(const AccessRules& rules) {
   }
 }
 
-http::Screening screen_access(const http::Head& head, const AccessRules& rules, bool is_public) {
-  return {cors_headers(head.header("Origin"), rules), early_answer(head, rules, is_public)};
+http::Screening screen_access(const http::RequestHeader& header, const AccessRules& rules,
+                              bool is_public) {
+  return {cors_headers(header.field("Origin"), rules), early_answer(header, rules, is_public)};
 }
 
 }  // namespace plait::server

@@ -1,4 +1,5 @@
-// Who may call the server: the API key, and which web pages a browser lets through (CORS).
+// Who may call the server: the names that it answers to, the API key, and which web pages a
+// browser lets through (CORS).
 #pragma once
 #include <string>
 #include <vector>
@@ -9,8 +10,11 @@ namespace plait::server {
 
 // In the lists, "*" stands for anything.
 struct AccessRules {
-  std::string api_key;               // Empty: none is needed.
-  std::vector<std::string> origins;  // Such as "https://example.com", besides the server's own.
+  std::string api_key;  // If it is empty, none is needed.
+  // The Host names that are allowed besides those of loopback. See host_names.h.
+  std::vector<std::string> hosts;
+  // The origins that are allowed besides the server's own, such as "https://example.com".
+  std::vector<std::string> origins;
   std::vector<std::string> methods = {"*"};
   std::vector<std::string> headers = {"*"};
   bool credentials = false;
@@ -19,6 +23,7 @@ struct AccessRules {
 void check_access_rules(const AccessRules& rules);  // Throws UsageError.
 
 // Answers preflights, and requests that the rules refuse. A public path needs no key.
-http::Screening screen_access(const http::Head& head, const AccessRules& rules, bool is_public);
+http::Screening screen_access(const http::RequestHeader& header, const AccessRules& rules,
+                              bool is_public);
 
 }  // namespace plait::server

@@ -1,7 +1,5 @@
 #include "server/call.h"
 
-#include <algorithm>
-
 #include "base/log.h"
 #include "base/units.h"
 #include "openai/field.h"
@@ -17,41 +15,28 @@ http::Response error_response(int status, std::string_view message, std::string_
   return response;
 }
 
-std::string label_of(std::string_view method, std::string_view path) {
-  return fmt::format("{:.16} {}", method, openai::excerpt(path));
+std::string label_of(const http::RequestHeader& header) {
+  return fmt::format("{:.16} {}", header.method, openai::excerpt(header.path));
 }
 
-Call::Call(std::shared_ptr<http::Exchange> exchange, std::string label, http::BodyShare body_share,
+Call::Call(std::shared_ptr<http::Exchange> exchange, std::string label,
            std::shared_ptr<Backlog> backlog)
-    : exchange_(std::move(exchange)),
-      label_(std::move(label)),
-      body_share_(std::move(body_share)),
-      backlog_(std::move(backlog)) {}
+    : exchange_(std::move(exchange)), label_(std::move(label)), backlog_(std::move(backlog)) {}
 
 Call::~Call() { backlog_->samples -= samples_; }
 
 bool Call::admit(std::int64_t samples) {
   const std::int64_t others = backlog_->samples - samples_;
-  if (samples > 0 && others > 0 && backlog_->samples + samples > backlog_->most_samples) {
+  if (samples > 0 && others > 0 && backlog_->samples + samples > backlog_->max_samples) {
     reply(error_response(429,
                          fmt::format("The queue has no room for this request: it holds {} of "
                                      "the {} samples that it may. Try again shortly.",
-                                     format_count(others), format_count(backlog_->most_samples))));
+                                     format_count(others), format_count(backlog_->max_samples))));
     return false;
   }
   backlog_->samples += samples;
   samples_ += samples;
   return true;
-}
-
-bool Call::weigh(size_t bytes) {
-  // There is always room for the largest body once the others have gone.
-  bytes = std::min(bytes, http::Limits().body_bytes);
-  if (bytes <= body_share_.bytes() || body_share_.grow_to(bytes)) return true;
-  reply(error_response(429, fmt::format("There is no room for this request, whose stops and biases "
-                                        "take {} over all its prompts. Try again shortly.",
-                                        format_bytes(static_cast<std::int64_t>(bytes)))));
-  return false;
 }
 
 void Call::reply(http::Response response, std::string_view note) {
@@ -67,6 +52,8 @@ void Call::reply_to_error(const std::exception_ptr& error) {
     // The message may quote the request, so only the field goes in the log.
     reply(error_response(400, fault.what(), fault.field(), fault.code()),
           fault.field().empty() ? "" : "bad " + fault.field());
+  } catch (const MemoryShortage& fault) {
+    reply(error_response(fault.is_temporary() ? 429 : 413, fault.what()), fault.what());
   } catch (const EngineFailure& fault) {
     reply(error_response(503, fault.what()), fault.what());
   } catch (const std::exception& fault) {
@@ -75,6 +62,7 @@ void Call::reply_to_error(const std::exception_ptr& error) {
 }
 
 void Call::log(std::string_view outcome, std::string_view note) const {
+  if (label_.empty()) return;
   const std::chrono::duration<double> time = std::chrono::steady_clock::now() - arrival_;
   log::info("{} {} in {:.3f} s{}{}", label_, outcome, time.count(), note.empty() ? "" : ": ", note);
 }

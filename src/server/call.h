@@ -14,19 +14,19 @@ namespace plait::server {
 http::Response error_response(int status, std::string_view message, std::string_view field = {},
                               std::string_view code = {});
 
-std::string label_of(std::string_view method, std::string_view path);  // Safe to log.
+std::string label_of(const http::RequestHeader& header);  // The result is safe to log.
 
-// What the calls under way add up to.
+// Counts the samples of all calls under way, for --max-queue-length.
 struct Backlog {
-  std::int64_t most_samples = 0;
+  std::int64_t max_samples = 0;
   std::int64_t samples = 0;
 };
 
-// Used, and destroyed, on the serving thread only.
+// Only the serving thread may use or destroy it.
 class Call {
  public:
-  // `label` starts the log line.
-  Call(std::shared_ptr<http::Exchange> exchange, std::string label, http::BodyShare body_share,
+  // `label` starts the log line. If it is empty, the call is not logged.
+  Call(std::shared_ptr<http::Exchange> exchange, std::string label,
        std::shared_ptr<Backlog> backlog);
   ~Call();
   Call(const Call&) = delete;
@@ -36,15 +36,11 @@ class Call {
   // call that is alone always has room, since waiting could not help it.
   [[nodiscard]] bool admit(std::int64_t samples);
 
-  // Counts the body as at least this large, for a request that takes far more memory than its body
-  // did. If there is no room, answers 429 instead.
-  [[nodiscard]] bool weigh(size_t bytes);
-
   void reply(http::Response response, std::string_view note = {});
   void reply_to_error(const std::exception_ptr& error);
 
   http::Exchange& exchange() const { return *exchange_; }
-  // For a call that ends without reply(). Nothing that a prompt or an answer says may go in.
+  // Logs a call that ends without reply(). Nothing that a prompt or an answer says may go in.
   void log(std::string_view outcome, std::string_view note = {}) const;
   void log_early_end() const { log("ended before its answer"); }
 
@@ -52,7 +48,6 @@ class Call {
   std::shared_ptr<http::Exchange> exchange_;
   std::string label_;
   std::chrono::steady_clock::time_point arrival_ = std::chrono::steady_clock::now();
-  http::BodyShare body_share_;  // Outlasts the body, to stand for the prompts made of it.
   std::shared_ptr<Backlog> backlog_;
   std::int64_t samples_ = 0;
 };

@@ -10,11 +10,12 @@ void Gate::close(std::string reason) {
   why_closed_ = std::move(reason);
 }
 
-http::Screening Gate::screen(const http::Head& head) {
-  const bool is_get = head.method == "GET";
-  std::optional<http::Response> file = is_get ? page_file(head.path) : std::nullopt;
-  const bool is_public = file || (is_get && (head.path == "/health" || head.path == "/health/"));
-  http::Screening screening = screen_access(head, rules_, is_public);
+http::Screening Gate::screen(const http::RequestHeader& header) {
+  const bool is_get = header.method == "GET";
+  std::optional<http::Response> file = is_get ? page_file(header.path) : std::nullopt;
+  const bool is_public =
+      file || (is_get && (header.path == "/health" || header.path == "/health/"));
+  http::Screening screening = screen_access(header, rules_, is_public);
   if (!screening.response) screening.response = std::move(file);
   return screening;
 }

@@ -8,16 +8,16 @@
 
 namespace plait::server {
 
-// Used on the serving thread only. It starts closed, for the model to load.
+// Only the serving thread uses it. It is closed until the model has loaded.
 class Gate final : public http::Handler {
  public:
   explicit Gate(AccessRules rules) : rules_(std::move(rules)) {}
 
   void open(Routes& routes) { routes_ = &routes; }
-  void close(std::string reason);  // What requests are told, with a 503.
+  void close(std::string reason);  // Requests then get a 503 with the reason.
   bool is_open() const { return routes_ != nullptr; }
 
-  http::Screening screen(const http::Head& head) override;
+  http::Screening screen(const http::RequestHeader& header) override;
   void handle(http::Request request, std::shared_ptr<http::Exchange> exchange) override;
   http::Response refusal(int status, std::string_view message) override;
 

@@ -1,5 +1,6 @@
 // An asynchronous HTTP/1.1 server that knows nothing of models. One thread, the one inside run(),
-// serves every connection; only post() may be called from another.
+// serves every connection, and only post() may be called from another. The implementation is in
+// http/, which is the only code that sees Boost.
 #pragma once
 #include <chrono>
 #include <cstddef>
@@ -11,43 +12,49 @@
 #include <utility>
 #include <vector>
 
-#include "server/body_share.h"
+#include "base/memory_ledger.h"
 
 namespace plait::server::http {
 
 struct Limits {
   size_t header_bytes = size_t{64} << 10;
   size_t body_bytes = size_t{16} << 20;
-  // Bytes count as they arrive, and until the handler lets go of the request's share.
-  size_t all_bodies_bytes = size_t{32} << 20;
-  // What is unsent or held back. Past it, answers are given up until the rest fit.
-  size_t all_answers_bytes = size_t{16} << 20;
-  // A client that has read nothing for this long is the first to lose its answer then.
-  std::chrono::milliseconds stall_time = std::chrono::seconds(5);
-  std::chrono::milliseconds header_time = std::chrono::seconds(30);  // From its first byte.
+  // The time that a header may take, from its first byte.
+  std::chrono::milliseconds header_time = std::chrono::seconds(30);
   // How long a client may go without sending or reading. Waiting for the handler does not count.
   std::chrono::milliseconds idle_time = std::chrono::minutes(2);
-  // A body may fall behind this pace by the idle time, so no trickle holds its share for ever.
+  // A body may fall behind this rate by the idle time, so that no trickle holds memory for ever.
   size_t body_bytes_per_second = size_t{16} << 10;
+  // When memory or descriptors run short, a client that has sent next to nothing for `quiet_time`,
+  // or read nothing for `stall_time`, makes way for any other.
+  std::chrono::milliseconds quiet_time = std::chrono::seconds(1);
+  std::chrono::milliseconds stall_time = std::chrono::seconds(5);
 };
 
 using Headers = std::vector<std::pair<std::string, std::string>>;
 
 bool equal_ignoring_case(std::string_view first, std::string_view second);
 
-struct Head {
-  std::string method;  // HEAD arrives as GET, and the reply's body is dropped.
-  std::string path;    // Percent-decoded, without the query.
-  Headers headers;
+// Whether the text is an IP address by which a machine reaches only itself, such as 127.0.0.1, ::1
+// or 0.0.0.0.
+bool is_local_address(std::string_view text);
 
-  std::string_view header(std::string_view name) const;  // Empty if there is none.
+// All of a request that comes before its body.
+struct RequestHeader {
+  std::string method;  // HEAD arrives as GET, and the reply's body is dropped.
+  std::string path;    // It is percent-decoded.
+  std::string query;   // What follows the "?", as it was sent.
+  // There is at most one Host. If the target was a whole URL, Host is that URL's.
+  Headers fields;
+
+  std::string_view field(std::string_view name) const;  // Gives nothing if there is none.
+  size_t memory_bytes() const;
 };
 
+// A handler that keeps a request after it returns must charge the ledger for it.
 struct Request {
-  std::string method;  // These two, as in the head.
-  std::string path;
+  RequestHeader header;
   std::string body;
-  BodyShare share;  // Keep it for as long as the body, or anything made of it.
 };
 
 struct Response {
@@ -57,62 +64,64 @@ struct Response {
   Headers headers;
 };
 
-// What is decided from a request's head alone.
+// What the handler decides from a request's header alone.
 struct Screening {
-  Headers headers;                   // Added to the reply, whichever it turns out to be.
-  std::optional<Response> response;  // Sent at once. The body is then never kept or handled.
+  Headers headers;                   // These are added to the reply, whichever it turns out to be.
+  std::optional<Response> response;  // It is sent at once, and the body is never kept or handled.
 };
 
-// The answer to one request: either reply(), or begin_stream(), any number of write() and
-// end_stream(). Do not use it after that. Once the client has gone, or its answer has been given
-// up for lack of memory, every call does nothing.
+// Carries the reply to one request: either reply(), or begin_stream(), any number of write() and
+// end_stream(). Do not use it after that. Once the client has gone, or has been dropped for lack of
+// memory, every call does nothing.
 class Exchange {
  public:
   virtual ~Exchange() = default;
 
-  // Says how much of the answer the handler now has in memory and has not passed on.
-  virtual void hold_back(size_t bytes) = 0;
-  virtual bool reply(Response response) = 0;  // False if it will not be sent.
-  virtual void begin_stream() = 0;            // Of server-sent events, with status 200.
+  virtual bool reply(Response response) = 0;  // Gives false if it will not be sent.
+  // Sends status 200. Server-sent events (SSE) have the type "text/event-stream".
+  virtual void begin_stream(std::string_view content_type) = 0;
   virtual void write(std::string_view events) = 0;
   virtual void end_stream(std::string_view last_events) = 0;
-  // Whether much of the stream is waiting for the client.
+  // Signals backpressure: so much of the stream is unread that the writer should hold the rest.
   virtual bool is_behind() const = 0;
 
-  // Runs at most once, if the client goes or the answer is given up before its end, and never from
-  // inside one of the calls above.
+  // The action runs at most once, if the client leaves or is dropped before the reply ends, and
+  // never from inside one of the calls above.
   virtual void on_disconnect(std::function<void()> action) = 0;
 };
 
+// None of its functions may block or throw.
 class Handler {
  public:
   virtual ~Handler() = default;
 
-  // None of these may block or throw.
-  virtual Screening screen(const Head& head) = 0;
-  virtual void handle(Request request,
-                      std::shared_ptr<Exchange> exchange) = 0;  // May answer later.
-  // The reply to something that is not HTTP or is over a limit.
+  virtual Screening screen(const RequestHeader& header) = 0;
+  virtual void handle(Request request, std::shared_ptr<Exchange> exchange) = 0;  // May reply later.
+  // Gives the reply to something that is not HTTP or is over a limit.
   virtual Response refusal(int status, std::string_view message) = 0;
 };
 
 // Exchanges must be released before the server is destroyed.
 class Server {
  public:
-  // Listens at once, or throws an Error. Port 0 takes any free port.
-  Server(const std::string& host, int port, const Limits& limits = {});
+  // Listens at once, or throws an Error. Port 0 takes any free port. All that the connections hold
+  // is charged to the ledger.
+  Server(const std::string& host, int port, std::shared_ptr<MemoryLedger> ledger,
+         const Limits& limits = {});
   ~Server();
 
   const std::string& url() const;  // Such as "http://127.0.0.1:8000".
+  bool is_loopback() const;
 
   void run(Handler& handler);  // Returns after stop() or drain(), with every connection closed.
   void post(std::function<void()> task);  // Has the serving thread run the task.
-  void limit_answers(size_t bytes);       // Changes Limits::all_answers_bytes.
+  // Frees memory for replies by dropping one client that has stopped reading, if there is one.
+  bool drop_stalled_reader();
 
   void stop();
   void stop_after(std::chrono::milliseconds time);
   void drain();            // Takes no more requests, and stops once those under way are answered.
-  void stop_on_signals();  // From now on SIGTERM drains; SIGINT or a second signal stops.
+  void stop_on_signals();  // From now on SIGTERM drains, and SIGINT or a second signal stops.
 
  private:
   class Listener;

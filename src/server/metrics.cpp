@@ -57,8 +57,8 @@ std::string Metrics::text(const EngineStats& stats) const {
   write("generated_tokens_total", stats.generated_tokens, "Generated tokens, each counted once.");
   write("draft_tokens_total", stats.draft_tokens, "Tokens proposed by speculation.");
   write("draft_tokens_accepted_total", stats.draft_tokens_accepted, "Proposed tokens accepted.");
-  first_token_.write("time_to_first_token_seconds", "From a request's arrival to its first token.",
-                     out);
+  first_token_.write("time_to_first_token_seconds",
+                     "TTFT: from a request's arrival to its first token.", out);
   per_token_.write("time_per_token_seconds", "A request's mean time between two tokens.", out);
   queue_.write("queue_time_seconds", "From a request's arrival to its first step.", out);
   return out;

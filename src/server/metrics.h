@@ -33,8 +33,8 @@ class Metrics {
 
   std::int64_t finished_ = 0;
   std::int64_t aborted_ = 0;
-  Histogram first_token_;
-  Histogram per_token_;
+  Histogram first_token_;  // The time to first token (TTFT).
+  Histogram per_token_;    // The time per output token (TPOT), or mean inter-token latency.
   Histogram queue_;
 };
 

@@ -12,7 +12,7 @@ constexpr PageFile kPageFiles[] = {
 #include "page_files.inc"
 };
 
-// Nothing from elsewhere, nothing inline, and no way to turn a string into markup.
+// The page may load nothing from elsewhere, run nothing inline, and turn no string into markup.
 constexpr const char* kPagePolicy =
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
     "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "

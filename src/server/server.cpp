@@ -1,32 +1,27 @@
 #include "server/server.h"
 
-#include <algorithm>
 #include <future>
 #include <optional>
 
+#include "base/heap.h"
 #include "base/log.h"
 #include "base/process.h"
-#include "base/units.h"
+#include "engine/plan/request_memory.h"
 #include "server/gate.h"
 
 namespace plait::server {
 namespace {
 
-// For the errors of open requests to reach their clients, before the process ends.
+// This lets the errors of open requests reach their clients before the process ends.
 constexpr std::chrono::seconds kTimeAfterFailure(1);
 
-// An answer can be in memory three times while it is put together.
-size_t room_for_answers(const MemoryPlan& plan) {
-  const MemoryPlan::Place& host = plan.places.front();
-  std::int64_t spare = host.budget_bytes - host.total_bytes;
-  for (const MemoryPlan::Place& place : plan.places) {
-    if (place.is_shared && place.rank == host.rank) spare -= place.total_bytes;
-  }
-  return std::clamp<std::int64_t>(spare / 3, 16 * kMiB, kGiB);
-}
-
-bool is_loopback(std::string_view url) {
-  return url.starts_with("http://127.") || url.starts_with("http://[::1]");
+// The names by which a network reaches a server are not known, so off loopback they are checked
+// only if the user lists them.
+AccessRules rules_for(const ServerConfig& config, const http::Server& server) {
+  AccessRules rules = config.access;
+  if (!server.is_loopback() && rules.hosts.empty()) rules.hosts = {"*"};
+  rules.hosts.push_back(config.host);
+  return rules;
 }
 
 }  // namespace
@@ -34,12 +29,13 @@ bool is_loopback(std::string_view url) {
 void serve(const ServerConfig& config, const std::function<Engine()>& load) {
   check_access_rules(config.access);
   raise_open_file_limit();
-  http::Server server(config.host, config.port);
-  if (config.access.api_key.empty() && !is_loopback(server.url())) {
+  const auto ledger = std::make_shared<MemoryLedger>(engine::kMinRequestBytes);
+  http::Server server(config.host, config.port, ledger);
+  if (config.access.api_key.empty() && !server.is_loopback()) {
     log::warning("Anyone who can reach {} can use it. --api-key would ask for a key.",
                  server.url());
   }
-  Gate gate(config.access);
+  Gate gate(rules_for(config, server));
   std::optional<Engine> engine;
   std::optional<Routes> routes;
   const auto stop_if_failed = [&] {
@@ -50,14 +46,15 @@ void serve(const ServerConfig& config, const std::function<Engine()>& load) {
   };
   std::future<void> serving = std::async(std::launch::async, [&] { server.run(gate); });
   try {
-    routes.emplace(engine.emplace(load()), config, server, stop_if_failed);
+    routes.emplace(engine.emplace(load()), config, server, ledger, stop_if_failed);
   } catch (...) {
     server.stop();
     throw;
   }
+  release_large_blocks_when_freed();
+  ledger->set_capacity(engine::request_memory_capacity(engine->memory_plan()));
   server.post([&] {
     server.stop_on_signals();
-    server.limit_answers(room_for_answers(engine->memory_plan()));
     gate.open(*routes);
     log::info("Serving {0} at {1}/v1, and a chat page at {1}/", config.model_name, server.url());
   });

@@ -10,10 +10,10 @@ namespace plait::server {
 
 struct ServerConfig {
   std::string host = "127.0.0.1";
-  int port = 8000;         // 0: any free one.
-  std::string model_name;  // What replies call the model. Requests may call it anything.
+  int port = 8000;         // 0 takes any free port.
+  std::string model_name;  // Replies call the model this. Requests may call it anything.
   bool metrics = true;
-  int max_queue_length = 32'768;  // In samples, running or waiting.
+  int max_queue_length = 32'768;  // It counts samples, whether they run or wait.
   AccessRules access;
 };
 

@@ -1,4 +1,4 @@
-"""Who may call the server: the API key and CORS. Also how the page is served."""
+"""Who may call the server: host names, the API key and CORS. Also how the page is served."""
 
 import json
 import os
@@ -6,7 +6,7 @@ import os
 import pytest
 
 import openai
-from harness import MODELS, ROOT, Server
+from harness import MODELS, ROOT, Server, run
 
 KEY = "sk-swordfish"
 APP = "http://app.test:3000"
@@ -18,6 +18,7 @@ PROMPT = {"prompt": "Hello", "max_tokens": 1}
 def locked():
     flags = ["--allow-origins", json.dumps([APP, "https://other.test"]), "--allow-credentials"]
     flags += ["--allow-methods", "GET,POST", "--allow-headers", "Authorization"]
+    flags += ["--allowed-hosts", "llm.test,*.lan.test"]
     environment = {**os.environ, "PLAIT_API_KEY": KEY}
     with Server(MODELS / "llama", *flags, "--log-level", "debug", env=environment) as running:
         yield running
@@ -91,8 +92,15 @@ def test_an_allowed_page_can_read_streams_and_errors(locked, body, headers, stat
     [
         ({"Origin": APP}, 403),
         ({"Origin": "null"}, 403),
-        ({"Origin": APP, "Host": "app.test:3000"}, 200),
-        ({"Origin": APP, "Host": "app.test:3000", "Sec-Fetch-Site": "cross-site"}, 403),
+        ({"Origin": "http://localhost:3000", "Host": "localhost:3000"}, 200),
+        (
+            {
+                "Origin": "http://localhost:3000",
+                "Host": "localhost:3000",
+                "Sec-Fetch-Site": "cross-site",
+            },
+            403,
+        ),
         ({"Origin": APP, "Sec-Fetch-Site": "same-origin"}, 200),
         ({"Origin": "chrome-extension://abc", "Sec-Fetch-Site": "none"}, 200),
     ],
@@ -100,6 +108,27 @@ def test_an_allowed_page_can_read_streams_and_errors(locked, body, headers, stat
 def test_by_default_no_other_site_may_call(server, headers, status):
     reply = server.request("POST", "/v1/completions", PROMPT, headers)
     assert (reply[0], reply[1]["Access-Control-Allow-Origin"]) == (status, None)
+
+
+@pytest.mark.parametrize("path", ["/v1/models", "/health", "/"])
+def test_a_page_whose_name_was_rebound_to_loopback_is_refused(server, path):
+    host = f"other.example:{server.port}"
+    for headers in ({"Host": host}, {"Host": host, "Origin": f"http://{host}"}):
+        status, _, text = server.request("GET", path, None, headers)
+        assert (status, "--allowed-hosts" in text) == (403, True)
+    assert server.request("GET", f"http://{host}{path}", None, {"Host": "localhost"})[0] == 403
+    assert server.request("GET", path, None, {"Host": f"localhost:{server.port}"})[0] == 200
+
+
+def test_allowed_hosts_adds_names(locked):
+    expected = {"llm.test": 200, "a.lan.test:8000": 200, "localhost": 200, "app.test:3000": 403}
+    for host, status in expected.items():
+        assert locked.request("GET", "/health", None, {"Host": host})[0] == status
+
+
+def test_a_url_in_allowed_hosts_is_wrong_usage():
+    result = run("serve", MODELS / "llama", "--allowed-hosts", "https://llm.test/")
+    assert (result.returncode, "no scheme" in result.stderr) == (2, True)
 
 
 def test_the_binary_holds_the_page_byte_for_byte_under_a_strict_policy(server):

@@ -29,7 +29,7 @@ def complete(server, prompt="Once upon a time", **fields):
 def test_models_gives_the_name_and_the_real_context(server, small_server):
     [model] = server.client.models.list().data
     assert (model.id, model.object) == ("tiny", "model")
-    assert server.client.models.retrieve("org/other") == model
+    assert server.client.models.retrieve(model.id) == model
     assert small_server.client.models.list().data[0].max_model_len == 256
 
 

@@ -1,23 +1,27 @@
 """The server as a process: connections, the queue, metrics, the log and signals."""
 
+import http.client
 import json
 import os
+import re
 import resource
 import signal
 import socket
+import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from harness import MODELS, Server, read_reply, run, wait_until
+import openai
+from harness import BINARY, MODELS, Server, read_reply, run, wait_until
 from jobs import Job, needs_mpi
 
 COMPLETIONS = "/v1/completions"
-# Far more work than any test waits for.
+# This is far more work than any test waits for.
 ENDLESS = {"prompt": "Hello", "n": 128, "max_tokens": 8000, "ignore_eos": True}
 
 
@@ -39,18 +43,23 @@ def test_a_body_over_the_limit_is_a_413(server):
     assert "16" in error["message"]
 
 
-def test_large_bodies_share_a_budget_and_leave_room_for_small_ones(server):
-    large = {"prompt": "Hello", "max_tokens": 1, "user": "x" * (12 << 20)}
-    with ExitStack() as clients:
-        for _ in range(2):
-            body = {**large, **ENDLESS, "stream": True}
-            assert clients.enter_context(server.begin(body)).recv(12) == b"HTTP/1.1 200"
-        status, headers, text = server.request("POST", COMPLETIONS, large)
-        assert (status, headers["Retry-After"]) == (429, "1")
-        assert "32.0 MiB" in json.loads(text)["error"]["message"]
-        server.post("/tokenize", {"prompt": "Hello"})
-    server.wait_until_idle()
-    server.post(COMPLETIONS, large)
+def test_a_model_is_found_only_by_its_name(server):
+    assert server.client.models.retrieve("tiny").id == "tiny"
+    with pytest.raises(openai.NotFoundError, match="/v1/models"):
+        server.client.models.retrieve("anything")
+
+
+def test_a_target_may_be_a_whole_url(server):
+    assert server.request("GET", f"{server.url}/v1/models?a=b")[0] == 200
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_client_that_half_closes_gets_its_answer(server, stream):
+    body = {"prompt": "Hello", "max_tokens": 200, "ignore_eos": True, "stream": stream}
+    with server.begin(body) as client:
+        client.shutdown(socket.SHUT_WR)
+        status, text = read_reply(client)
+    assert (status, text.count('"length"')) == (200, 1)
 
 
 @pytest.mark.parametrize(
@@ -127,30 +136,6 @@ def test_a_slow_reader_loses_nothing(server):
     assert texts == [choice["text"] for choice in server.post(COMPLETIONS, body)["choices"]]
 
 
-def test_answers_that_are_too_large_or_unread_stay_within_a_small_memory_limit():
-    # Each token takes about 1.5 KB, so the whole answer would take over a gigabyte.
-    body = {**ENDLESS, "messages": [{"role": "user", "content": "Hello"}], "prompt": None}
-    body |= {"max_tokens": 6000, "logprobs": True, "top_logprobs": 20}
-    with Server(MODELS / "llama", "--memory-limit", "100MiB", "--threads", 1) as tight:
-        error = tight.post("/v1/chat/completions", body, status=400)["error"]
-        assert "Stream it" in error["message"]
-        with tight.begin({**body, "stream": True}, "/v1/chat/completions"):
-            wait_until(lambda: "Dropped a client" in tight.log)
-            tight.wait_until_idle()
-        tight.complete("Hello", max_tokens=1)
-        assert tight.memory_bytes("VmHWM") < 100 << 20
-
-
-def test_stop_strings_count_once_for_each_prompt_that_they_apply_to(server):
-    body = {**ENDLESS, "prompt": [[5]] * 16, "stop": "x" * 60_000, "stream": True}
-    with server.begin(body) as first:
-        assert first.recv(12) == b"HTTP/1.1 200"
-        status, headers, _ = server.request("POST", COMPLETIONS, body)
-        assert (status, headers["Retry-After"]) == (429, "1")
-        server.post("/tokenize", {"prompt": "Hello"})
-    server.wait_until_idle()
-
-
 def test_a_bad_prompt_in_a_list_takes_the_others_with_it(server):
     server.post(COMPLETIONS, {**ENDLESS, "prompt": [[5], [6], [9999]]}, status=400)
     server.wait_until_idle()
@@ -210,6 +195,18 @@ def test_running_out_of_descriptors_only_delays_clients():
                 assert read_reply(connection)[0] == 200
 
 
+def test_idle_connections_make_way_when_descriptors_run_out():
+    def limit_descriptors():
+        resource.setrlimit(resource.RLIMIT_NOFILE, (32, 32))
+
+    with Server(MODELS / "llama", preexec_fn=limit_descriptors) as tight, ExitStack() as clients:
+        for _ in range(30):
+            clients.enter_context(socket.create_connection(("127.0.0.1", tight.port)))
+        with tight.begin({"prompt": "Hello", "max_tokens": 1}) as ordinary:
+            ordinary.settimeout(60)  # Idle connections would time out only after twice this.
+            assert read_reply(ordinary)[0] == 200
+
+
 def test_metrics_count_each_token_once(server):
     server.wait_until_idle()
     before = server.metrics()
@@ -242,6 +239,32 @@ def test_the_log_has_a_line_per_request_and_none_of_its_content(server):
     assert "3 generated" in line
     assert "temprature" in server.log
     assert "swordfish" not in server.log
+
+
+def test_a_request_cannot_write_control_characters_or_lines_into_the_log(server):
+    server.request("GET", "/x%0A12:00:00%20info%20forged%1B%5B2J%C2%9B")
+    wait_until(lambda: "forged" in server.log)
+    assert not any(text in server.log for text in ("\n12:00:00 info forged", "\x1b", "\x9b"))
+
+
+@pytest.mark.parametrize("reader", ["stalled", "gone"])
+def test_a_blocked_or_closed_log_stops_neither_requests_nor_sigterm(reader):
+    command = [BINARY, "serve", MODELS / "llama", "--port", "0"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            [port] = next(filter(None, (re.findall(r":(\d+)/v1", line) for line in process.stderr)))
+            if reader == "gone":
+                process.stderr.close()
+            with closing(http.client.HTTPConnection("127.0.0.1", int(port), timeout=60)) as client:
+                # These lines are twice what a pipe holds.
+                for path, status in [("/" + "x" * 60, 404)] * 1200 + [("/health", 200)]:
+                    client.request("GET", path)
+                    response = client.getresponse()
+                    assert (response.status, bool(response.read())) == (status, True)
+            process.terminate()
+            assert process.wait(60) == 0
+        finally:
+            process.kill()
 
 
 def test_a_busy_port_is_reported_before_the_model_is_read(server, tmp_path):

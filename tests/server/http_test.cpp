@@ -1,13 +1,14 @@
-// The transport, with small limits, over real sockets. The routes are tested in tests/e2e.
+// Tests the transport, with small limits, over real sockets. The routes are tested in tests/e2e.
 #include "server/http.h"
 
 #include <arpa/inet.h>
+#include <fmt/core.h>
 #include <gmock/gmock.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include <future>
-#include <optional>
+#include <list>
 #include <thread>
 
 #include "support/errors.h"
@@ -24,7 +25,7 @@ using testing::StartsWith;
 class Client {
  public:
   explicit Client(int port) : socket_(::socket(AF_INET, SOCK_STREAM, 0)) {
-    const timeval patience{.tv_sec = 30};  // Only to end a hang.
+    const timeval patience{.tv_sec = 30};  // This is only to end a hang.
     ::setsockopt(socket_, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
     const sockaddr_in address{AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}};
     EXPECT_EQ(::connect(socket_, reinterpret_cast<const sockaddr*>(&address), sizeof address), 0);
@@ -35,7 +36,7 @@ class Client {
     EXPECT_EQ(::send(socket_, text.data(), text.size(), MSG_NOSIGNAL), std::ssize(text));
   }
 
-  // Up to and including `end`, or else until the server closes.
+  // Reads up to and including `end`, or else until the server closes.
   std::string read(std::string_view end = {}) const {
     std::string text;
     for (char byte = 0; end.empty() || !text.ends_with(end); text += byte) {
@@ -45,6 +46,8 @@ class Client {
     }
     return text;
   }
+
+  void half_close() const { ::shutdown(socket_, SHUT_WR); }
 
   // Takes up to that much of what has come, and says how much that was.
   size_t skip(size_t bytes) const {
@@ -59,7 +62,7 @@ class Client {
 class Http : public testing::Test, Handler {
  protected:
   void start(const Limits& limits = {}) {
-    server_ = std::make_unique<Server>("127.0.0.1", 0, limits);
+    server_ = std::make_unique<Server>("127.0.0.1", 0, ledger_, limits);
     port_ = std::stoi(server_->url().substr(server_->url().rfind(':') + 1));
     serving_ = std::async(std::launch::async, [this] { server_->run(*this); });
   }
@@ -80,8 +83,10 @@ class Http : public testing::Test, Handler {
   }
 
   void hold(const Client& client) {
+    on_serving_thread([&] { is_held_ = {}; });
+    const std::future<void> is_held = is_held_.get_future();
     client.send("GET /hold HTTP/1.1\r\n\r\n");
-    is_held_.get_future().wait();
+    is_held.wait();
   }
 
   std::string echo_of(size_t bytes) const {
@@ -95,27 +100,31 @@ class Http : public testing::Test, Handler {
     return disconnected_.wait_for(time) == std::future_status::ready;
   }
 
-  Screening screen(const Head& head) override {
+  Screening screen(const RequestHeader& header) override {
     Screening screening;
-    if (const auto tag = head.header("x-tag"); !tag.empty())
+    if (const auto tag = header.field("x-tag"); !tag.empty())
       screening.headers = {{"Tag", std::string(tag)}};
-    if (head.path == "/denied") screening.response = Response{.status = 401, .body = "<no>"};
+    if (header.path == "/denied") screening.response = Response{.status = 401, .body = "<no>"};
     return screening;
   }
 
   void handle(Request request, std::shared_ptr<Exchange> exchange) override {
-    if (request.path == "/hold") {
+    if (request.header.path == "/hold") {
       held_ = exchange;
-      held_share_.emplace(std::move(request.share));
-      held_->on_disconnect([this] { disconnect_.set_value(); });
+      held_->on_disconnect([this] {
+        if (disconnects_++ == 0) disconnect_.set_value();
+      });
       is_held_.set_value();
-    } else if (request.path == "/stream") {
-      exchange->begin_stream();
+    } else if (request.header.path == "/host") {
+      exchange->reply(
+          {.body = fmt::format("<{} {}>", request.header.field("Host"), request.header.query)});
+    } else if (request.header.path == "/stream") {
+      exchange->begin_stream("text/event-stream");
       for (const char* events : {"the first one", ""}) exchange->write(events);
       exchange->end_stream("last");
     } else {
-      exchange->reply(
-          {.body = "<" + request.method + " " + request.path + " " + request.body + ">"});
+      exchange->reply({.body = "<" + request.header.method + " " + request.header.path + " " +
+                               request.body + ">"});
     }
   }
 
@@ -123,12 +132,13 @@ class Http : public testing::Test, Handler {
     return {.status = status, .body = std::string(message)};
   }
 
+  std::shared_ptr<MemoryLedger> ledger_ = std::make_shared<MemoryLedger>(size_t{1} << 30);
   std::unique_ptr<Server> server_;
   int port_ = 0;
   std::future<void> serving_;
   std::shared_ptr<Exchange> held_;
-  std::optional<BodyShare> held_share_;
   std::promise<void> is_held_;
+  int disconnects_ = 0;
   std::promise<void> disconnect_;
   std::future<void> disconnected_ = disconnect_.get_future();
 };
@@ -140,10 +150,10 @@ TEST_F(Http, AnswersPipelinedRequestsInOrderHoweverTheyAreCut) {
       "GET /stream HTTP/1.1\r\n\r\n"
       "POST /c HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n1\r\nt\r\n2\r\nwo\r\n0\r\n\r\n"
       "HEAD /d HTTP/1.1\r\nConnection: close\r\n\r\n";
-  for (const size_t piece : {size_t{1}, size_t{7}, requests.size()}) {
+  for (const size_t length : {size_t{1}, size_t{7}, requests.size()}) {
     const Client client(port_);
-    for (size_t at = 0; at < requests.size(); at += piece) {
-      client.send(requests.substr(at, piece));
+    for (size_t at = 0; at < requests.size(); at += length) {
+      client.send(requests.substr(at, length));
       on_serving_thread([] {});
     }
     EXPECT_THAT(client.read(">"), EndsWith("Content-Length: 17\r\n\r\n<POST /a/b%2 one>"));
@@ -181,42 +191,70 @@ TEST_F(Http, RefusesWhatIsOverALimitOrIsNotHttp) {
            {chunked + "3\r\nabc\r\n3\r\ndef\r\n0\r\n\r\n", "413"},
            {chunked + "1;" + std::string(200, 'a'), "431"},
            {"POST / HTTP/1.1\r\nContent-Length: -1\r\n\r\n", "400"},
-           {"\x16\x03\x01 hello\r\n\r\n", "400"}}) {
+           {"GET / HTTP/1.1\r\nHost: localhost\r\nhost: other\r\n\r\n", "400"},
+           {"GET / HTTP/1.1\n\n", "400"},
+           {"\x16\x03\x01 hello", "400"}}) {
     const Client client(port_);
     client.send(request);
     EXPECT_THAT(client.read(), StartsWith("HTTP/1.1 " + status)) << request;
   }
 }
 
-TEST_F(Http, BodiesShareOneBudgetFromTheirFirstByteUntilTheHandlerLetsGo) {
-  start({.all_bodies_bytes = 100});
-  const auto post = [](const std::string& path, size_t declared, size_t sent) {
-    return "POST " + path + " HTTP/1.1\r\nContent-Length: " + std::to_string(declared) +
-           "\r\n\r\n" + std::string(sent, 'x');
-  };
-  const auto status_for = [&](size_t bytes) {
-    const Client client(port_);
-    client.send(post("/", bytes, bytes));
+TEST_F(Http, TakesATargetInAbsoluteFormAndItsHost) {
+  start();
+  const Client client(port_);
+  client.send("GET HTTP://a.test:80/host?q=%20 HTTP/1.1\r\nHost: localhost\r\n\r\n\r\n");
+  EXPECT_THAT(client.read(">"), EndsWith("<a.test:80 q=%20>"));
+  client.send("GET http://a.test HTTP/1.1\r\n\r\n");
+  EXPECT_THAT(client.read(">"), EndsWith("<GET / >"));
+}
+
+TEST_F(Http, ChargesABodyBeforeItArrives) {
+  ledger_->set_capacity(16 << 20);  // Connections may take a quarter.
+  start({.quiet_time = 1h});
+  const auto status_for = [](const Client& client, size_t bytes) {
+    client.send(fmt::format("POST / HTTP/1.1\r\nExpect: 100-continue\r\nContent-Length: {}\r\n\r\n",
+                            bytes));
     return client.read("\r\n").substr(9, 3);
   };
-  const Client holder(port_);
-  holder.send(post("/hold", 40, 40));
-  is_held_.get_future().wait();
-  EXPECT_EQ(status_for(48), "200");
-  EXPECT_EQ(status_for(49), "429");
+  EXPECT_EQ(status_for(Client(port_), 4 << 20), "413");
   {
     const Client uploading(port_);
-    uploading.send(post("/", 1000, 40));
-    EXPECT_EQ(status_for(16), "200");  // By now, the upload has been read.
-    EXPECT_EQ(status_for(17), "429");
-    uploading.send(std::string(9, 'x'));
-    EXPECT_THAT(uploading.read(), StartsWith("HTTP/1.1 429"));
-    EXPECT_EQ(status_for(48), "200");
+    EXPECT_EQ(status_for(uploading, 3 << 20), "100");
+    EXPECT_EQ(status_for(Client(port_), 1 << 20), "429");
+    EXPECT_THAT(echo_of(10'000), StartsWith("HTTP/1.1 200"));
   }
-  Client(port_).send(post("/", 1000, 40));
-  EXPECT_EQ(status_for(1), "200");
-  on_serving_thread([&] { held_share_.reset(); });
-  EXPECT_EQ(status_for(80), "200");
+  while (ledger_->used() > 0) std::this_thread::yield();
+  EXPECT_EQ(status_for(Client(port_), 3 << 20), "100");
+}
+
+TEST_F(Http, ChargesAChunkedBodyAsItArrives) {
+  ledger_->set_capacity(1 << 20);
+  start();
+  const Client client(port_);
+  client.send("POST / HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\nfffff\r\n" +
+              std::string(300'000, 'x'));
+  EXPECT_THAT(client.read(), AllOf(StartsWith("HTTP/1.1 413"), HasSubstr("--memory-limit")));
+}
+
+TEST_F(Http, EvictsTheSlowestUnfinishedRequestsForANewOneButNoneThatIsBeingAnswered) {
+  constexpr size_t kCapacity = 1 << 20;
+  ledger_->set_capacity(kCapacity);
+  start();
+  const Client waiting(port_);
+  hold(waiting);
+  for (const std::string& opening :
+       {std::string(), "GET / HTTP/1.1\r\nA: " + std::string(20'000, 'a'),
+        std::string("POST / HTTP/1.1\r\nContent-Length: 50000\r\n\r\n")}) {
+    std::list<Client> crowd;
+    for (int count = 0; count < 150; ++count) crowd.emplace_back(port_).send(opening);
+    EXPECT_THAT(echo_of(100), StartsWith("HTTP/1.1 200"));
+    EXPECT_LE(ledger_->used(), kCapacity / 2);
+    const std::string farewell = crowd.front().read("\r\n");
+    EXPECT_TRUE(farewell.empty() || farewell.starts_with("HTTP/1.1 429")) << farewell;
+  }
+  on_serving_thread([&] { EXPECT_TRUE(held_->reply({.body = "<late>"})); });
+  EXPECT_THAT(waiting.read(">"), EndsWith("<late>"));
 }
 
 TEST_F(Http, TimesOutSilentClientsButNotThoseThatWaitForAnAnswer) {
@@ -245,7 +283,7 @@ TEST_F(Http, ATrickleKeepsNeitherAHeaderNorABodyAlive) {
   }
 }
 
-TEST_F(Http, AnswersFromTheHeadAloneWithoutWaitingForTheBody) {
+TEST_F(Http, AnswersFromTheHeaderAloneWithoutWaitingForTheBody) {
   start();
   const Client client(port_);
   client.send("GET /denied HTTP/1.1\r\n\r\nGET /next HTTP/1.1\r\n\r\n");
@@ -272,12 +310,59 @@ TEST_F(Http, ReportsAClientThatLeavesBeforeItsAnswer) {
   on_serving_thread([&] { held_->reply({.body = "to nobody"}); });
 }
 
+TEST_F(Http, ReportsAClientThatLeavesAStreamWithNothingToWrite) {
+  start();
+  {
+    const Client client(port_);
+    hold(client);
+    on_serving_thread([&] { held_->begin_stream("text/event-stream"); });
+    client.read("\r\n\r\n");
+  }
+  EXPECT_TRUE(disconnects_within(30s));
+}
+
+TEST_F(Http, AnswersEveryRequestOfAClientThatHalfCloses) {
+  start();
+  const Client client(port_);
+  hold(client);
+  client.send("GET /next HTTP/1.1\r\n\r\n");
+  client.half_close();
+  std::string text = client.read("HT");  // The server has seen the end of the input.
+  on_serving_thread([&] { held_->reply({.body = "<late>"}); });
+  text += client.read();
+  EXPECT_THAT(text, AllOf(StartsWith("HTTP/1.1 200 OK\r\n"), HasSubstr("<late>HTTP/1.1 200 OK\r\n"),
+                          EndsWith("<GET /next >")));
+  EXPECT_FALSE(disconnects_within(0s));
+}
+
+TEST_F(Http, StreamsToAClientThatHalfCloses) {
+  start();
+  const Client client(port_);
+  hold(client);
+  on_serving_thread([&] { held_->begin_stream("text/event-stream"); });
+  client.half_close();
+  client.read("\r\n\r\n0");
+  on_serving_thread([&] { held_->end_stream("last"); });
+  EXPECT_THAT(client.read(), testing::MatchesRegex("0*4\r\nlast\r\n0\r\n\r\n"));
+}
+
+TEST_F(Http, ReportsAClientThatLeavesAfterHalfClosing) {
+  start();
+  {
+    const Client client(port_);
+    hold(client);
+    client.half_close();
+    client.read("H");
+  }
+  EXPECT_TRUE(disconnects_within(30s));
+}
+
 TEST_F(Http, ServesOthersWhileAClientNeverReadsAndThenDropsIt) {
-  start({.all_answers_bytes = 64 << 20, .idle_time = 500ms});
+  start({.idle_time = 500ms});
   const Client deaf(port_);
   hold(deaf);
   on_serving_thread([&] {
-    held_->begin_stream();
+    held_->begin_stream("text/event-stream");
     EXPECT_FALSE(held_->is_behind());
     held_->write(std::string(32 << 20, 'x'));
     EXPECT_TRUE(held_->is_behind());
@@ -288,45 +373,29 @@ TEST_F(Http, ServesOthersWhileAClientNeverReadsAndThenDropsIt) {
   EXPECT_TRUE(disconnects_within(30s));
 }
 
-TEST_F(Http, RefusesAnAnswerThatAloneIsOverTheLimit) {
-  start({.all_answers_bytes = 1000});
-  const Client growing(port_);
-  hold(growing);
-  on_serving_thread([&] { held_->hold_back(1001); });
-  EXPECT_THAT(growing.read(), AllOf(StartsWith("HTTP/1.1 400"), HasSubstr("Stream it")));
-  EXPECT_TRUE(disconnects_within(30s));
-  EXPECT_THAT(echo_of(1000), StartsWith("HTTP/1.1 400"));
-  EXPECT_THAT(echo_of(900), StartsWith("HTTP/1.1 200"));
+TEST_F(Http, RefusesAReplyThatAloneIsOverTheLimit) {
+  ledger_->set_capacity(1 << 20);
+  start();
+  const Client client(port_);
+  hold(client);
+  on_serving_thread([&] { EXPECT_FALSE(held_->reply({.body = std::string(1 << 20, 'x')})); });
+  EXPECT_THAT(client.read("--memory-limit"), StartsWith("HTTP/1.1 400"));
 }
 
-TEST_F(Http, GivesUpTheLargestAnswerWhenAllTogetherAreOverTheLimit) {
-  start({.all_answers_bytes = 10'000});
-  const Client growing(port_);
-  hold(growing);
-  on_serving_thread([&] { held_->hold_back(5500); });
-  EXPECT_THAT(echo_of(4000), StartsWith("HTTP/1.1 200"));
-  EXPECT_THAT(echo_of(6000), StartsWith("HTTP/1.1 429"));
-  EXPECT_FALSE(disconnects_within(0s));
-  EXPECT_THAT(echo_of(5000), StartsWith("HTTP/1.1 200"));
-  EXPECT_THAT(growing.read(), StartsWith("HTTP/1.1 429"));
-  on_serving_thread([&] { EXPECT_FALSE(held_->reply({.body = "too late"})); });
-}
-
-TEST_F(Http, DropsAClientThatDoesNotReadBeforeItGivesUpALargerAnswer) {
-  start({.all_answers_bytes = 64 << 20, .stall_time = 0ms});
+TEST_F(Http, DropsAClientThatDoesNotReadBeforeItRefusesALargerReply) {
+  ledger_->set_capacity(128 << 20);  // Replies may take half.
+  start({.stall_time = 0ms});
   const Client deaf(port_);
   hold(deaf);
-  on_serving_thread([&] { held_->begin_stream(); });
-  on_serving_thread([&] { held_->write(std::string(24 << 20, 'x')); });
+  on_serving_thread([&] {
+    held_->begin_stream("text/event-stream");
+    held_->write(std::string(24 << 20, 'x'));
+  });
 
   const Client patient(port_);
-  is_held_ = {};
   hold(patient);
-  on_serving_thread([&] {
-    held_->hold_back(48 << 20);
-    held_->reply({.body = "<done>"});
-  });
-  EXPECT_THAT(patient.read(">"), StartsWith("HTTP/1.1 200"));
+  on_serving_thread([&] { EXPECT_TRUE(held_->reply({.body = std::string(48 << 20, 'x')})); });
+  EXPECT_EQ(patient.read("\r\n"), "HTTP/1.1 200 OK\r\n");
   EXPECT_TRUE(disconnects_within(30s));
 }
 
@@ -344,7 +413,7 @@ TEST_F(Http, DrainingClosesIdleConnectionsAndFinishesBusyOnes) {
 
 TEST_F(Http, DrainingDoesNotWaitForAClientThatReadsALittleAtATime) {
   constexpr size_t kAnswerBytes = 64 << 20;
-  start({.all_answers_bytes = 2 * kAnswerBytes, .idle_time = 500ms});
+  start({.idle_time = 500ms});
   const Client slow(port_);
   hold(slow);
   on_serving_thread([&] {
@@ -358,7 +427,7 @@ TEST_F(Http, DrainingDoesNotWaitForAClientThatReadsALittleAtATime) {
 
 TEST_F(Http, NamesABusyPort) {
   start();
-  EXPECT_THAT(test::error_of([&] { const Server second("127.0.0.1", port_); }),
+  EXPECT_THAT(test::error_of([&] { const Server second("127.0.0.1", port_, ledger_); }),
               AllOf(HasSubstr(std::to_string(port_)), HasSubstr("--port")));
 }
 

@@ -16,8 +16,8 @@ CONNECTIONS = 256
 DISTINCT_REQUESTS_A_MINUTE = 200
 MIB = 1 << 20
 # The caches must fill in the first third, so a run with fewer answers says nothing of memory.
-LEAST_ANSWERS_FOR_MEMORY = 30_000
-MOST_GROWTH_BYTES = 2 * MIB
+MIN_ANSWERS_FOR_MEMORY = 30_000
+MAX_GROWTH_BYTES = 2 * MIB
 
 SERVED = [MODELS / "llama", "--embedding-model", EMBEDDING_MODELS / "bert"]
 ALONE = ["--threads", 1, "--prefix-cache-mode", "disable", "--speculative-mode", "disable"]
@@ -59,7 +59,7 @@ def check_memory_is_flat(samples: list[int]) -> None:
     print(
         f"resident memory: {middle / MIB:.1f} MiB in the middle third, {last / MIB:.1f} in the last"
     )
-    assert last - middle <= MOST_GROWTH_BYTES, "memory grows"
+    assert last - middle <= MAX_GROWTH_BYTES, "memory grows"
 
 
 def open_files(server: Server) -> int:
@@ -88,10 +88,10 @@ def soak(binary: Path, minutes: float, flags: list[str]) -> None:
             assert traffic.answer_in([quiet.post(path, body)]) == answer, f"differs alone: {body}"
     print(f"all answers to {len(clients.answers):,} distinct requests equal their runs alone")
 
-    if clients.tally["status 200"] >= LEAST_ANSWERS_FOR_MEMORY:
+    if clients.tally["status 200"] >= MIN_ANSWERS_FOR_MEMORY:
         check_memory_is_flat(samples)
     else:
-        print(f"memory is not judged on under {LEAST_ANSWERS_FOR_MEMORY:,} answers")
+        print(f"memory is not judged on under {MIN_ANSWERS_FOR_MEMORY:,} answers")
 
 
 if __name__ == "__main__":

@@ -18,7 +18,7 @@ class Clients:
     that are abandoned or damaged never repeat, so that a cache without a bound would show."""
 
     def __init__(self, port: int, distinct_requests: int) -> None:
-        self.answers: dict[int, int] = {}  # By the request's number.
+        self.answers: dict[int, int] = {}  # The key is the request's number.
         self.tally: Counter[str] = Counter()
         self._port = port
         self._distinct_requests = distinct_requests
@@ -42,7 +42,7 @@ class Clients:
         assert reply.status < 500 and error.get("type") != "server_error", (sent[:2000], error)
         assert reply.status == 200 or error["message"], (sent[:2000], reply)
         if reply.status == 429:
-            assert b"Retry-After: " in reply.head, reply
+            assert b"Retry-After: " in reply.header, reply
             await asyncio.sleep(0.5)
         return reply, objects
 

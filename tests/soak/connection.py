@@ -14,12 +14,12 @@ def post(path: str, body: bytes) -> bytes:
 @dataclass
 class Reply:
     status: int
-    head: bytes
+    header: bytes
     body: bytes
 
     def objects(self) -> list[Any]:
-        """A stream's chunks, or the one object of any other reply."""
-        if b"text/event-stream" not in self.head:
+        """Gives a stream's chunks, or the one object of any other reply."""
+        if b"text/event-stream" not in self.header:
             return [json.loads(self.body)]
         # No event is split between chunks, so their framing can be passed over.
         *events, last = re.findall(rb"data: (.*)\n\n", self.body)
@@ -51,17 +51,17 @@ class Connection:
     async def receive(self) -> Reply:
         assert self._streams
         reader = self._streams[0]
-        head = await reader.readuntil(b"\r\n\r\n")
-        if length := re.search(rb"Content-Length: (\d+)", head):
+        header = await reader.readuntil(b"\r\n\r\n")
+        if length := re.search(rb"Content-Length: (\d+)", header):
             body = await reader.readexactly(int(length[1]))
         else:
             body = await reader.readuntil(b"\r\n0\r\n\r\n")
-        if b"Connection: close" in head:
+        if b"Connection: close" in header:
             self.close()
-        return Reply(int(head[9:12]), head, body)
+        return Reply(int(header[9:12]), header, body)
 
     async def await_first_event(self) -> None:
-        """Or the start of an error."""
+        """Waits for the first event of a stream, or for the start of an error."""
         assert self._streams
         await self._streams[0].readuntil(b"{")
 

@@ -14,7 +14,7 @@ WRONG_VALUES: list[Any] = [-1, 1e99, 2**63, "", "\ud800", True, [], [[]], [-5], 
 
 
 def text(rng: random.Random) -> str:
-    """Most begin with one of a few prefixes, and a few are long."""
+    """Most texts begin with one of a few prefixes, and a few are long."""
     prefix = random.Random(rng.randrange(8)).choices(WORDS, k=12) * (rng.random() < 0.7)
     return " ".join(prefix + rng.choices(WORDS, k=rng.randint(1, 40 if rng.random() < 0.1 else 6)))
 
@@ -62,7 +62,7 @@ def seeded_request(number: int) -> tuple[str, dict[str, Any]]:
 
 
 def varied(number: int, rng: random.Random) -> tuple[str, dict[str, Any]]:
-    """The request, with settings that must not change its answer."""
+    """Gives the request, with settings that must not change its answer."""
     path, body = seeded_request(number)
     if path != EMBEDDINGS:
         body["stream"] = "best_of" not in body and rng.random() < 0.5
@@ -71,25 +71,25 @@ def varied(number: int, rng: random.Random) -> tuple[str, dict[str, Any]]:
 
 
 def answer_in(objects: list[Any]) -> int:
-    """A hash of all that a reply says, which is the same whether or not it was streamed."""
+    """Gives a hash of all that a reply says, which is the same whether or not it was streamed."""
     if "data" in objects[0]:
         return hash(json.dumps(objects[0]["data"]))
     parts: dict[tuple[int, str], Any] = {}
     for choice in (choice for chunk in objects for choice in chunk["choices"]):
         message = choice.get("message") or choice.get("delta") or {}
-        pieces = [("text", choice.get("text") or message.get("content"))]
-        pieces += [("finish_reason", choice["finish_reason"]), *(choice["logprobs"] or {}).items()]
+        fields = [("text", choice.get("text") or message.get("content"))]
+        fields += [("finish_reason", choice["finish_reason"]), *(choice["logprobs"] or {}).items()]
         for call in message.get("tool_calls", ()):
-            pieces += call["function"].items()
-        for name, piece in pieces:
-            if piece:
+            fields += call["function"].items()
+        for name, value in fields:
+            if value:
                 key = (choice["index"], name)
-                parts[key] = parts[key] + piece if key in parts else piece
+                parts[key] = parts[key] + value if key in parts else value
     return hash(json.dumps(sorted(parts.items())))
 
 
 def damaged_request(rng: random.Random) -> bytes:
-    """Good HTTP around a body that is most likely wrong."""
+    """Gives good HTTP around a body that is most likely wrong."""
     path, body = varied(rng.getrandbits(60), rng)
     if rng.random() < 0.5:
         body[rng.choice([*body, "n", "stop", "logit_bias", "tools"])] = rng.choice(WRONG_VALUES)
@@ -101,7 +101,7 @@ def damaged_request(rng: random.Random) -> bytes:
 
 
 def refused_request(rng: random.Random) -> tuple[bytes, int]:
-    """With the status that it must get."""
+    """Gives a request that the server must refuse, and the status that it must get."""
     if rng.random() < 0.3:
         return b"\x16" + rng.randbytes(rng.randrange(200)) + b"\r\n\r\n", 400
     return rng.choice(_REFUSED)

@@ -6,6 +6,7 @@
 #include "base/units.h"
 #include "engine/load/drafting.h"
 #include "engine/options.h"
+#include "engine/plan/request_memory.h"
 #include "formats/weights.h"
 #include "grammar/compiler.h"
 #include "kv/sizing.h"
@@ -23,8 +24,7 @@ constexpr int kPickedRows = 32;
 constexpr int kPoolTokensPerState = 1024;
 
 // The allowance for all that is not a back end's.
-constexpr std::int64_t kCodeBytes = 24 * kMiB;     // With libraries and their own data.
-constexpr std::int64_t kRequestBytes = 16 * kMiB;  // Connections, the queue and unsent replies.
+constexpr std::int64_t kCodeBytes = 24 * kMiB;  // With libraries and their own data.
 constexpr std::int64_t kTokenizerBytesPerId = 96;
 constexpr std::int64_t kThreadBytes = 256 * kKiB;  // Stack and allocator arena.
 constexpr std::int64_t kSequenceBytes = 16 * kKiB;
@@ -208,7 +208,8 @@ std::int64_t MemoryAccounting::runtime_bytes(const Plan& plan, size_t place) con
 
 std::int64_t MemoryAccounting::serving_bytes(const Plan& plan) const {
   std::int64_t bytes =
-      kRequestBytes + plan.memory.max_num_sequence * kSequenceBytes +
+      reserved_request_bytes(plan.memory.max_single_sequence_length) +
+      plan.memory.max_num_sequence * kSequenceBytes +
       plan.samplers * sampling::Sampler::memory_bytes(group_.main.hparams.vocabulary);
   if (sizes_.drafts_by_ngram) {
     bytes +=

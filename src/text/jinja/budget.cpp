@@ -1,6 +1,7 @@
 #include "text/jinja/budget.h"
 
 #include "base/error.h"
+#include "base/memory_ledger.h"
 #include "base/units.h"
 
 namespace plait::text::jinja {
@@ -26,7 +27,9 @@ void Budget::spend(size_t steps) {
 Reservation::Reservation(size_t bytes) : budget_(current) { grow(bytes); }
 
 Reservation::~Reservation() {
-  if (budget_ != nullptr) budget_->bytes_left_ += bytes_;
+  if (budget_ == nullptr) return;
+  budget_->bytes_left_ += bytes_;
+  WorkingMemory::give_back(bytes_);
 }
 
 void Reservation::grow(size_t count, size_t bytes_each) {
@@ -36,6 +39,7 @@ void Reservation::grow(size_t count, size_t bytes_each) {
   }
   const size_t bytes = count * bytes_each;
   Budget::spend_on_bytes(bytes);
+  WorkingMemory::take(bytes);
   budget_->bytes_left_ -= bytes;
   bytes_ += bytes;
 }

@@ -1,6 +1,4 @@
-// Listening, accepting and stopping.
-#include "server/http.h"
-
+// The Server of http.h: it listens, accepts connections and stops.
 #include <boost/asio/post.hpp>
 #include <boost/asio/signal_set.hpp>
 #include <boost/asio/steady_timer.hpp>
@@ -9,7 +7,8 @@
 
 #include "base/error.h"
 #include "base/log.h"
-#include "server/connections.h"
+#include "server/http.h"
+#include "server/http/connection_pool.h"
 
 namespace plait::server::http {
 namespace {
@@ -24,7 +23,8 @@ constexpr auto kAcceptRetryTime = std::chrono::milliseconds(100);
 
 class Server::Listener {
  public:
-  Listener(const std::string& host, int port, const Limits& limits);
+  Listener(const std::string& host, int port, std::shared_ptr<MemoryLedger> ledger,
+           const Limits& limits);
 
   void accept(Handler& handler);
   void drain();
@@ -32,8 +32,9 @@ class Server::Listener {
   void await_signal();
 
   asio::io_context io{1};
-  Connections connections;
+  ConnectionPool connections;
   std::string url;
+  bool is_loopback = false;
   asio::steady_timer stop_timer{io};
 
  private:
@@ -43,8 +44,9 @@ class Server::Listener {
   std::optional<asio::signal_set> signals_;
 };
 
-Server::Listener::Listener(const std::string& host, int port, const Limits& limits)
-    : connections(io, limits) {
+Server::Listener::Listener(const std::string& host, int port, std::shared_ptr<MemoryLedger> ledger,
+                           const Limits& limits)
+    : connections(io, std::move(ledger), limits) {
   error_code error;
   const auto found =
       tcp::resolver(io).resolve(host, std::to_string(port), tcp::resolver::passive, error);
@@ -67,6 +69,8 @@ Server::Listener::Listener(const std::string& host, int port, const Limits& limi
     fail("Cannot listen on {} port {}: {}. Choose another with {}.", host, port, error.message(),
          is_the_port ? "--port" : "--host");
   }
+  is_loopback =
+      !endpoint.address().is_unspecified() && is_local_address(endpoint.address().to_string());
   const std::string address = endpoint.address().to_string();
   url = fmt::format("http://{}:{}", endpoint.address().is_v6() ? "[" + address + "]" : address,
                     acceptor_.local_endpoint().port());
@@ -75,8 +79,11 @@ Server::Listener::Listener(const std::string& host, int port, const Limits& limi
 void Server::Listener::accept(Handler& handler) {
   acceptor_.async_accept([this, &handler](error_code error, tcp::socket socket) {
     if (!acceptor_.is_open()) return;
+    const bool lacks_descriptors = error == asio::error::no_descriptors ||
+                                   error == boost::system::errc::too_many_files_open_in_system;
+    if (lacks_descriptors && connections.evict_quiet_client()) return accept(handler);
     if (error) {
-      // Out of descriptors, most likely. The client stays in the backlog until one is free.
+      // The client stays in the system's backlog until there is room for it.
       if (!accept_is_failing_) log::warning("New connections must wait: {}.", error.message());
       accept_is_failing_ = true;
       accept_timer_.expires_after(kAcceptRetryTime);
@@ -111,12 +118,14 @@ void Server::Listener::await_signal() {
   });
 }
 
-Server::Server(const std::string& host, int port, const Limits& limits)
-    : listener_(std::make_unique<Listener>(host, port, limits)) {}
+Server::Server(const std::string& host, int port, std::shared_ptr<MemoryLedger> ledger,
+               const Limits& limits)
+    : listener_(std::make_unique<Listener>(host, port, std::move(ledger), limits)) {}
 
 Server::~Server() = default;
 
 const std::string& Server::url() const { return listener_->url; }
+bool Server::is_loopback() const { return listener_->is_loopback; }
 
 void Server::run(Handler& handler) {
   listener_->accept(handler);
@@ -125,7 +134,7 @@ void Server::run(Handler& handler) {
 }
 
 void Server::post(std::function<void()> task) { asio::post(listener_->io, std::move(task)); }
-void Server::limit_answers(size_t bytes) { listener_->connections.limit_answers(bytes); }
+bool Server::drop_stalled_reader() { return listener_->connections.drop_stalled_reader(); }
 void Server::stop() { listener_->io.stop(); }
 
 void Server::stop_after(std::chrono::milliseconds time) {
