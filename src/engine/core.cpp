@@ -67,9 +67,13 @@ void Core::claim(RequestId id) {
   news_.notify_one();
 }
 
-void Core::add_request(Request request) {
+void Core::check(const Request& request) const {
   check_generates();
   check_request(request, processor_, plan_.memory, context_tokens_);
+}
+
+void Core::add_request(Request request) {
+  check(request);
   auto grammar =
       request.config.constraint ? compiler_.compile(*request.config.constraint) : nullptr;
   auto state = std::make_unique<RequestState>(std::move(request), processor_, std::move(grammar));

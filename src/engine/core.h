@@ -30,6 +30,7 @@ class Core {
 
   static const Core& of(const Engine& engine) { return *engine.core_; }
 
+  void check(const Request& request) const;  // Throws what add_request() would for its values.
   void add_request(Request request);
   void add_embedding_request(EmbeddingRequest request);
   void abort_request(RequestId id);

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/types.h"
+#include "engine/core.h"
 #include "openai/field.h"
 #include "openai/request.h"
 
@@ -52,6 +53,8 @@ EmbeddingsRequest parse_embeddings_request(std::string_view text, const Engine& 
   for (Prompt& input : inputs) {
     try {
       if (input.tokens.empty()) input.tokens = engine.embedding_input(input.text);
+      // Checking each as it comes spares the work on those after a bad one.
+      engine::Core::of(engine).embedder().check({.input = input.tokens});
     } catch (const RequestError& error) {
       throw naming_input(error, request.inputs.size(), inputs.size());
     }

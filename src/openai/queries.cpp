@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/json_writer.h"
+#include "base/memory_ledger.h"
 #include "openai/conversation.h"
 
 namespace plait::openai {
@@ -41,6 +42,9 @@ std::string answer_tokenize(std::string_view text, const Engine& engine) {
   Body body(text);
   const bool with_strings = body["return_token_strs"].maybe<bool>().value_or(false);
   const std::vector<TokenId> tokens = tokens_of(body, engine);
+  // The reply is in memory twice while it grows. Control characters take six bytes each.
+  WorkingMemory::take(
+      2 * (tokens.size() * 8 + (with_strings ? tokens.size() * 3 + text.size() * 6 : 0)));
   return json_object([&](JsonWriter& json) {
     json.member("count", tokens.size());
     json.member("max_model_len", engine.memory_plan().max_single_sequence_length);

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/memory_ledger.h"
 #include "base/units.h"
 #include "engine/core.h"
 #include "openai/answer_constraint.h"
@@ -17,11 +18,23 @@ void prepare_constraint(const GenerationConfig& config, const Engine& engine) {
   if (config.constraint) engine::Core::of(engine).prepare(*config.constraint);
 }
 
+// The engine would refuse it anyway, but only after the rest had been tokenized and queued.
+void refuse_if_too_long(const CompletionRequest& request, size_t index, const Engine& engine) {
+  const std::vector<TokenId>& tokens = request.prompts[index].tokens;
+  if (std::ssize(tokens) <= engine.memory_plan().max_single_sequence_length) return;
+  try {
+    engine::Core::of(engine).check({.prompt = tokens, .config = request.config});
+  } catch (const RequestError& error) {
+    throw in_clients_terms(error, request, index);
+  }
+}
+
 // How the answers are written is known only once the template has opened their turn.
 void prepare_chat(CompletionRequest& request, const Engine& engine) {
   constexpr size_t kEndTokens = 16;
   std::vector<TokenId>& tokens = request.prompts[0].tokens;
   tokens = engine.chat_prompt(std::exchange(request.conversation, {}));
+  refuse_if_too_long(request, 0, engine);
   const engine::TextProcessor& processor = engine::Core::of(engine).processor();
   const std::string end = processor.tokenizer().decode(
       std::span(tokens).last(std::min(tokens.size(), kEndTokens)), /*skip_special_tokens=*/false);
@@ -64,6 +77,7 @@ void tokenize_prompts(CompletionRequest& request, const Engine& engine) {
     } catch (const RequestError& error) {
       throw in_clients_terms(error, request, index);
     }
+    refuse_if_too_long(request, index, engine);
   }
   if (request.echo) check_echo_size(request);
 }

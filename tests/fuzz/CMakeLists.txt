@@ -15,8 +15,11 @@ if(PLAIT_SANITIZE MATCHES "fuzzer")
   set(openai answer_constraint answer_form answer_parser conversation field request
              response_format tools xml_parameters)
   list(TRANSFORM openai REPLACE ".+" "${src}/openai/\\0.cpp")
+  set(server host_names http/message http/request_reader)
+  list(TRANSFORM server REPLACE ".+" "${src}/server/\\0.cpp")
 
-  add_executable(fuzz ${grammar} ${openai} ${src}/engine/load/text_files.cpp ../support/temp_dir.cpp)
+  add_executable(fuzz ${grammar} ${openai} ${server}
+                      ${src}/engine/load/text_files.cpp ../support/temp_dir.cpp)
   plait_compile_by_folder(fuzz)
   target_link_libraries(fuzz PRIVATE fuzz_targets)
   target_link_options(fuzz PRIVATE -fsanitize=fuzzer)

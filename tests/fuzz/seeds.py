@@ -151,6 +151,12 @@ def request():
         yield from (body + b" " * spaces for spaces in range(16))  # Its size picks the syntax.
 
 
+def http():
+    yield b"GET http://b.a.test:80/a%20b?c HTTP/1.1\r\nHost: [::1]:80\r\n\r\n" * 2
+    yield b"POST / HTTP/1.0\r\nHost: localhost\r\nContent-Length: 3\r\n\r\nabc\r\n"
+    yield b"POST / HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n1;x\r\na\r\n0\r\nA: b\r\n\r\n"
+
+
 TARGETS = {
     "safetensors": (
         safetensors,
@@ -162,6 +168,7 @@ TARGETS = {
     "tokenizer": (tokenizer, "text/hf/* text/regex_dialect.cpp"),
     "jinja": (jinja, "text/jinja/*"),
     "request": (request, "openai/*.cpp grammar/*.cpp"),
+    "http": (http, "server/host_names.cpp server/http/request_reader.cpp"),
 }
 
 

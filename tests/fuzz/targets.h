@@ -17,6 +17,7 @@ void mlc(std::string_view bundle);
 void pickle(std::string_view pickle_or_archive);
 void tokenizer(std::string_view bundle);
 void jinja(std::string_view source);
+void http(std::string_view bytes);
 void request(std::string_view body);
 
 void use_tokenizer(const text::Tokenizer& tokenizer, std::string_view text);
