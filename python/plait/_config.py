@@ -41,6 +41,7 @@ class EngineConfig(MlcOptions):
     tensor_parallel_shards: int | None = None
     embedding_model: Location | None = None
     chat_template: Location | None = None
+    generation_config: Location | None = None
 
 
 def merge_options(config: EngineConfig | None, arguments: dict[str, Any]) -> dict[str, Any]:

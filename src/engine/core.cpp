@@ -33,7 +33,7 @@ Core::Core(const EngineConfig& config, const BackendFactory& make_backend)
       plan_(announced(make_plan(config, models_, device_, lead_ranks(config, models_, device_)),
                       config, device_)),
       context_tokens_(config.context_window_size.value_or(models_.served().hparams.max_context)),
-      processor_(models_.served(), config.chat_template),
+      processor_(models_.served(), config),
       compiler_(processor_.tokenizer(), processor_.usable_ids(), processor_.defaults().end_ids,
                 [this] { wake_step(); }) {
   const bool generates = models_.find(ModelRole::generator) != nullptr;

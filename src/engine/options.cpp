@@ -142,6 +142,9 @@ constexpr std::array kOptions = {
     Option{"chat_template", "", "FILE",
            "A Jinja chat template, or a file of one, to use instead of the model's",
            parse_text<&EngineConfig::chat_template>},
+    Option{"generation_config", "", "auto|none|FILE",
+           "Sampling defaults: the model's own, none, or a generation_config.json (default: auto)",
+           parse_text<&EngineConfig::generation_config>},
 };
 
 void check_option_range(std::string_view name, std::optional<std::int64_t> value, std::int64_t min,

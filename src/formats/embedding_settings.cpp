@@ -7,13 +7,46 @@
 
 #include "base/error.h"
 #include "base/json.h"
-#include "formats/config.h"
+#include "base/log.h"
 #include "formats/json_file.h"
+#include "formats/unread_keys.h"
 
 namespace plait::formats {
 namespace {
 
 constexpr std::string_view kModulesFile = "modules.json";
+
+constexpr std::string_view kEmbeddingCure = "The vectors may differ without it";
+
+// Each of the next five lists is for one file.
+constexpr HarmlessKey kHarmlessModuleKeys[] = {{"idx"}, {"name"}, {"path"}, {"kwargs"}};
+
+constexpr HarmlessKey kHarmlessPoolingKeys[] = {
+    {"*embedding_dimension"}, {"pooling_output_dimension"}, {"pooling_mode_*", "false"}};
+
+constexpr HarmlessKey kHarmlessNormalizeKeys[] = {
+    {"module_input_name", R"("sentence_embedding")"},
+    {"module_output_name", R"("sentence_embedding")"}};
+
+// clang-format off
+constexpr HarmlessKey kHarmlessTransformerKeys[] = {
+    {"transformer_task", R"("feature-extraction")"},
+    {"module_output_name", R"("token_embeddings")"}, {"modality_config.*.method", R"("forward")"},
+    {"modality_config.*.method_output_name", R"("last_hidden_state")"}, {"modality_config.*image*"},
+    {"modality_config.*audio*"}, {"modality_config.*video*"},
+    // These choose how PyTorch loads and batches the model.
+    {"backend"}, {"unpad_inputs"}, {"*args.trust_remote_code"}, {"*args.*dtype"},
+    {"*args.attn_implementation"}, {"*args.device_map"}, {"*args.add_pooling_layer"},
+    {"*args.use_cache"}, {"*args.use_fast"}, {"*args.padding_side"},
+    // These say how to cut a long text, which plait refuses instead.
+    {"query_length"}, {"document_length"}, {"*args.truncation_side"},
+    {"processing_kwargs.text.truncation"}, {"processing_kwargs.chat_template.restore_suffix"},
+};
+// clang-format on
+
+constexpr HarmlessKey kHarmlessSentenceModelKeys[] = {
+    {"__version__"}, {"requirements"}, {"similarity_fn_name"},
+    {"prompts"},     {"prompts.*"},    {"model_type", R"("SentenceTransformer")"}};
 
 // Older files have a switch for each mode.
 constexpr std::array<std::pair<const char*, const char*>, 6> kPoolingSwitches = {{
@@ -47,6 +80,7 @@ std::vector<Config> read_modules(const std::filesystem::path& path) {
     if (place == kOrder.size() || !is_module(module, kOrder[place])) {
       module.unsupported("type", "Transformer, then Pooling, then perhaps Normalize");
     }
+    refuse_unread_keys(module, kHarmlessModuleKeys, kEmbeddingCure);
   }
   if (modules.size() < 2) fail("{} must list a Transformer and a Pooling module.", path.string());
   if (!modules[0].text("path", "").empty()) {
@@ -58,7 +92,7 @@ std::vector<Config> read_modules(const std::filesystem::path& path) {
 Pooling read_pooling(const Config& config) {
   std::vector<std::string> modes = config.texts("pooling_mode");
   for (const auto& [key, mode] : kPoolingSwitches) {
-    if (!config.has("pooling_mode") && config.flag(key, false)) modes.emplace_back(mode);
+    if (config.flag(key, false) && !config.has("pooling_mode")) modes.emplace_back(mode);
   }
   std::string named;
   for (const std::string& mode : modes) named += (named.empty() ? "" : " and ") + mode;
@@ -71,12 +105,52 @@ Pooling read_pooling(const Config& config) {
                             text_excerpt(named)));
 }
 
+// The sections come under a newer and an older name. Opening one has each of its keys accounted
+// for.
+std::optional<Config> open_arguments(const Config& transformer, const char* name,
+                                     const char* older_name) {
+  std::optional<Config> section = transformer.section(name);
+  std::optional<Config> older = transformer.section(older_name);
+  return older ? older : section;
+}
+
 std::optional<int> read_trained_tokens(const ModelFiles& files, const Config& transformer) {
-  if (transformer.has("max_seq_length")) return transformer.integer("max_seq_length", {1, INT_MAX});
   // A tokenizer with no limit states a huge one.
-  const double length = read_if_present(files, "tokenizer_config.json")
-                            .number("model_max_length", {1, 1e300}, INT_MAX);
+  constexpr Config::Range kRange{1, 1e300};
+  double length =
+      read_if_present(files, "tokenizer_config.json").number("model_max_length", kRange, INT_MAX);
+  length = transformer.number("max_seq_length", kRange, length);
+  if (const auto arguments = open_arguments(transformer, "processor_kwargs", "tokenizer_args")) {
+    length = arguments->number("model_max_length", kRange, length);
+  }
+  const auto processing = transformer.section("processing_kwargs");
+  if (const auto text = processing ? processing->section("text") : std::nullopt) {
+    length = text->number("max_length", kRange, length);
+  }
   return length < INT_MAX ? std::optional(static_cast<int>(length)) : std::nullopt;
+}
+
+// sentence-transformers lists the modality `message` for a model whose tokenizer has a chat
+// template, and then sends every text through that template.
+void read_chat_settings(const Config& transformer, EmbeddingSettings& settings) {
+  const auto modalities = transformer.section("modality_config");
+  const auto message = modalities ? modalities->section("message") : std::nullopt;
+  if (modalities && !modalities->section("text") && !message) {
+    transformer.unsupported("modality_config", "models that take text");
+  }
+  if (message) {
+    settings.chat = EmbeddingSettings::Chat::always;
+    settings.message_format = message->text("format", "auto");
+  }
+
+  const auto processing = transformer.section("processing_kwargs");
+  const auto arguments = processing ? processing->section("chat_template") : std::nullopt;
+  if (!arguments) return;
+  settings.add_generation_prompt = arguments->flag("add_generation_prompt", false);
+  if (arguments->has("enable_thinking")) {
+    settings.template_kwargs_json =
+        dump_json({{"enable_thinking", arguments->flag("enable_thinking", true)}});
+  }
 }
 
 std::string read_default_prompt(const Config& model) {
@@ -87,15 +161,27 @@ std::string read_default_prompt(const Config& model) {
   return prompts->text(name);
 }
 
+EmbeddingSettings settings_without_modules(const ModelFiles& files, const Config& model_config) {
+  const std::vector<std::string> architectures = model_config.texts("architectures");
+  const bool is_causal = !architectures.empty() && architectures[0].ends_with("ForCausalLM");
+  log::info(
+      "{} has no modules.json, so a vector is {}, not normalized, as in sentence-transformers.",
+      files.name(), is_causal ? "the last token's hidden state" : "the mean of the hidden states");
+  return {.pooling = is_causal ? Pooling::last_token : Pooling::mean,
+          .normalize = false,
+          .trained_tokens = read_trained_tokens(files, Config(Json::object(), "")),
+          .chat = EmbeddingSettings::Chat::if_it_has_a_template};
+}
+
 }  // namespace
 
 bool has_embedding_settings(const ModelFiles& files) {
   return !files.is_gguf() && files.find_optional(kModulesFile);
 }
 
-std::optional<EmbeddingSettings> read_embedding_settings(const ModelFiles& files) {
+EmbeddingSettings read_embedding_settings(const ModelFiles& files, const Config& model_config) {
   const auto path = files.find_optional(kModulesFile);
-  if (!path) return std::nullopt;
+  if (!path) return settings_without_modules(files, model_config);
   const std::vector<Config> modules = read_modules(*path);
 
   const std::string pooling_file = modules[1].text("path") + "/config.json";
@@ -106,23 +192,29 @@ std::optional<EmbeddingSettings> read_embedding_settings(const ModelFiles& files
   const Config pooling = Config::read(*pooling_path);
 
   const Config transformer = read_if_present(files, "sentence_bert_config.json");
-  if (constexpr auto kTask = "feature-extraction";
-      transformer.text("transformer_task", kTask) != kTask) {
-    transformer.unsupported("transformer_task", kTask);
-  }
-  if (transformer.section("processing_kwargs")) transformer.unsupported("processing_kwargs", "{}");
-
   const Config model = read_if_present(files, "config_sentence_transformers.json");
   if (model.has("truncate_dim")) model.unsupported("truncate_dim", "dimensions in a request");
-  const std::string prompt = read_default_prompt(model);
-  if (!prompt.empty() && !pooling.flag("include_prompt", true)) {
+
+  EmbeddingSettings settings{.pooling = read_pooling(pooling),
+                             .normalize = modules.size() == 3,
+                             .trained_tokens = read_trained_tokens(files, transformer),
+                             .lowercase = transformer.flag("do_lower_case", false),
+                             .prompt = read_default_prompt(model)};
+  read_chat_settings(transformer, settings);
+  if (!pooling.flag("include_prompt", true) && !settings.prompt.empty()) {
     pooling.unsupported("include_prompt", "true, for a model with a default prompt");
   }
-  return EmbeddingSettings{.pooling = read_pooling(pooling),
-                           .normalize = modules.size() == 3,
-                           .trained_tokens = read_trained_tokens(files, transformer),
-                           .lowercase = transformer.flag("do_lower_case", false),
-                           .prompt = prompt};
+  open_arguments(transformer, "model_kwargs", "model_args");
+  open_arguments(transformer, "config_kwargs", "config_args");
+  refuse_unread_keys(transformer, kHarmlessTransformerKeys, kEmbeddingCure);
+  refuse_unread_keys(pooling, kHarmlessPoolingKeys, kEmbeddingCure);
+  refuse_unread_keys(model, kHarmlessSentenceModelKeys, kEmbeddingCure);
+  if (const std::string folder = modules.back().text("path", "");
+      settings.normalize && !folder.empty()) {
+    refuse_unread_keys(read_if_present(files, folder + "/config.json"), kHarmlessNormalizeKeys,
+                       kEmbeddingCure);
+  }
+  return settings;
 }
 
 }  // namespace plait::formats

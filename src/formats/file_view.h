@@ -11,7 +11,7 @@ namespace plait::formats {
 
 struct FileView {
   std::string file;  // Its name among the model's files.
-  std::string name;  // For messages.
+  std::string name;  // Messages call it this.
   std::int64_t size;
   // Reads all of `out`, or throws. If the file is on disk, any number of threads may call it.
   std::function<void(std::int64_t offset, std::span<std::byte> out)> read_at;

@@ -4,6 +4,7 @@
 
 #include "base/json.h"
 #include "formats/converted/manifest.h"
+#include "formats/generation_config.h"
 #include "formats/json_file.h"
 #include "formats/packed/scheme.h"
 #include "formats/unread_keys.h"
@@ -40,7 +41,7 @@ constexpr HarmlessKey kHarmlessModelKeys[] = {
     {"loss_type"}, {"matryoshka_dimensions"}, {"num_labels"}, {"pooler_*"},
     {"predict_special_tokens"}, {"problem_type"}, {"router_jitter_noise"}, {"summary_*"},
 
-    // Token ids, which generation_config.cpp reads where they matter, as it does kGenerationKeys.
+    // Token ids, which generation_config.cpp reads where they matter.
     {"*_token_id"}, {"*_token_ids"}, {"*_token_index"},
 
     // Images, sound and multi-token prediction, none of which runs.
@@ -85,49 +86,18 @@ constexpr HarmlessKey kHarmlessModelKeys[] = {
     {"rope_*.mscale_all_dim"}, {"rope_*.original_max_position_embeddings"},
     {"rope_*.short_factor"}, {"rope_*.truncate"}, {"rope_*.type"},
 
-    // How AWQ, GPTQ or MXFP4 weights were made, and which kernel should run them.
-    {"quantization_config.act_group_aware"}, {"quantization_config.amp"},
-    {"quantization_config.backend"}, {"quantization_config.*batch_size"},
-    {"quantization_config.block_name_to_quantize"}, {"quantization_config.cache_block_outputs"},
-    {"quantization_config.damp_*"}, {"quantization_config.data_type", R"("int")"},
-    {"quantization_config.dataset"}, {"quantization_config.dequantize"},
-    {"quantization_config.desc_act"}, {"quantization_config.disable_exllama"},
-    {"quantization_config.do_fuse"}, {"quantization_config.enable_*"},
-    {"quantization_config.exllama_config"}, {"quantization_config.fuse_max_seq_len"},
-    {"quantization_config.gradient_accumulate_steps"}, {"quantization_config.iters"},
-    {"quantization_config.low_gpu_mem_usage"}, {"quantization_config.*lr"},
-    {"quantization_config.max_input_length"}, {"quantization_config.meta"},
-    {"quantization_config.model_*"}, {"quantization_config.module_name_preceding_first_block"},
-    {"quantization_config.modules_*"}, {"quantization_config.nsamples"},
-    {"quantization_config.provider"}, {"quantization_config.seqlen"},
-    {"quantization_config.static_groups"}, {"quantization_config.sym"},
-    {"quantization_config.tokenizer"}, {"quantization_config.true_sequential"},
-    {"quantization_config.use_cuda_fp16"}, {"quantization_config.use_exllama"},
-    {"quantization_config.format", R"("gptq")"}, {"quantization_config.format", R"("gptq_v2")"},
-
     // Draft heads: the model that one was made for, and how its authors sampled from it.
     {"eagle_aux_hidden_state_layer_ids"}, {"eagle_config.use_input_layernorm_in_first_layer", "true"},
     {"eagle_config.use_last_layernorm", "true"}, {"embed_requires_grad"},
     {"has_no_defaults_at_init"}, {"medusa_num_heads"}, {"medusa_num_layers"},
     {"speculators_config"}, {"target_model_type"},
 };
-
-// Before generation_config.json existed, transformers kept these in config.json.
-constexpr std::string_view kGenerationKeys[] = {
-    "bad_words_ids", "begin_suppress_tokens", "bos_token_id", "diversity_penalty", "do_sample",
-    "early_stopping", "encoder_no_repeat_ngram_size", "encoder_repetition_penalty", "eos_token_id",
-    "epsilon_cutoff", "eta_cutoff", "exponential_decay_length_penalty", "forced_bos_token_id",
-    "forced_eos_token_id", "length_penalty", "max_length", "max_new_tokens", "min_length", "min_p",
-    "no_repeat_ngram_size", "num_beam_groups", "num_beams", "num_return_sequences", "output_scores",
-    "remove_invalid_values", "repetition_penalty", "return_dict_in_generate", "suppress_tokens",
-    "temperature", "top_k", "top_p", "typical_p",
-};
 // clang-format on
 
 // A multimodal model's text model is built from `text_config` alone, except for these.
 bool applies_to_text_model(std::string_view key) {
   return key == "architectures" || key == "is_causal" || key == "quantization_config" ||
-         std::ranges::count(kGenerationKeys, key) > 0;
+         is_generation_key(key);
 }
 
 // transformers reads only `rotary_emb_base` and `rotary_pct` for GPT-NeoX. The family still has to
@@ -142,7 +112,11 @@ void drop_keys_that_gpt_neox_ignores(Json& document) {
 }
 
 void refuse_unknown_keys_of(const Config& config) {
-  for (const std::string_view key : kGenerationKeys) config.ignore(key);
+  const Json all = config.to_json();
+  for (const auto& entry : all.items()) {
+    if (is_generation_key(entry.key())) config.ignore(entry.key());
+  }
+  config.ignore(packed::kMlcQuantization);
   refuse_unread_keys(config, kHarmlessModelKeys, "The model may give other answers without it");
 }
 
@@ -173,8 +147,8 @@ Config read_text_model_config(const std::filesystem::path& config_json) {
 }
 
 void refuse_unknown_settings(const ModelFiles& files, const Config& config) {
-  // The readers of GGUF and MLC account for their own keys, and convert has checked its source.
-  if (files.is_gguf() || config.has(packed::kMlcQuantization) || converted::is_converted(config)) {
+  // The reader of GGUF accounts for its own keys, and convert has checked its source.
+  if (files.is_gguf() || converted::is_converted(config)) {
     return;
   }
   const Config whole = config.root();

@@ -14,7 +14,7 @@ using Kind = Pickled::Kind;
 constexpr std::string_view kOrderedDict = "collections.OrderedDict";
 constexpr int kMaxInstructions = 1 << 20;  // A tensor takes about 35.
 
-// Those of protocols 2 to 5 that a dictionary of tensors can have, as pickletools names them.
+// The opcodes of protocols 2 to 5 that a dictionary of tensors can have, named as in pickletools.
 enum class Opcode : unsigned char {
   mark = '(',
   empty_tuple = ')',
@@ -146,7 +146,7 @@ class Parser {
         return gather(Kind::persistent_id, 1);
       case Opcode::build:
         pop(1);
-        return;  // A state dict's `_metadata`.
+        return;  // This drops a state dict's `_metadata`.
       default:
         fail(
             "{} has the pickle instruction 0x{:02x}, which a dictionary of tensors never needs. "

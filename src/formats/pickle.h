@@ -23,7 +23,7 @@ struct Pickled {
   Kind kind;
   std::int64_t integer = 0;
   std::string text;
-  std::vector<int> items;  // Places in Pickle::objects. They may form cycles.
+  std::vector<int> items;  // These index Pickle::objects. They may form cycles.
 };
 
 struct Pickle {

@@ -11,10 +11,10 @@ inline constexpr std::int64_t kMaxCount = std::int64_t{1} << 56;  // Sums of a f
 
 inline constexpr size_t kMaxTensorNameBytes = 512;  // Each of a stack's experts gets a copy.
 
-// Nothing if a size is negative or the product passes kMaxCount.
+// Returns nothing if a size is negative or the count passes kMaxCount.
 std::optional<std::int64_t> element_count(const std::vector<std::int64_t>& shape);
 
-// `type` is spelled as in safetensors. 0 for one that cannot be read.
+// `type` is spelled as in safetensors. Returns 0 for a type that cannot be read.
 int element_bytes(std::string_view type);
 
 struct RawLayout {

@@ -8,11 +8,11 @@
 namespace plait::formats {
 namespace {
 
-// How many of the rows from `first` on are neighbours where they are stored.
-std::int64_t run_length(const RowMap& map, std::int64_t first, std::int64_t most) {
+// Counts the rows from `first` on that are also consecutive in storage, up to `max`.
+std::int64_t run_length(const RowMap& map, std::int64_t first, std::int64_t max) {
   const std::int64_t start = map(first);
   std::int64_t count = 1;
-  while (count < most && map(first + count) == start + count) ++count;
+  while (count < max && map(first + count) == start + count) ++count;
   return count;
 }
 

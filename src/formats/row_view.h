@@ -13,7 +13,7 @@ using RowMap = std::function<std::int64_t(std::int64_t row)>;  // Gives the stor
 std::shared_ptr<const StoredTensor> view_rows(std::shared_ptr<const StoredTensor> stored,
                                               std::int64_t rows, RowMap map, float addend = 0);
 
-// As read_panel(), for rows that need not be neighbours.
+// Works as StoredTensor::read_panel() does, for rows that need not be consecutive in storage.
 void read_mapped_panel(const StoredTensor& stored, const RowMap& map, std::int64_t first_row,
                        int rows, std::span<std::byte> panel);
 

@@ -90,7 +90,8 @@ class Reader {
   RawLayout layout(int tensor) const {
     const std::vector<int>& call = object(tensor, Kind::call).items;
     check(object(call[0], Kind::global).text == kRebuildTensor);
-    // (storage, first element, shape, strides, ...), and ("storage", class, key, ...).
+    // The arguments are (storage, first element, shape, strides, ...), and a storage is
+    // ("storage", class, key, ...).
     const std::vector<int>& arguments = object(call[1], Kind::tuple).items;
     check(arguments.size() >= 4);
     const std::vector<int>& storage =
@@ -149,7 +150,7 @@ class Reader {
   std::shared_ptr<const InputFile> file_;
   std::string name_;
   std::map<std::string, ZipMember> members_;
-  std::string folder_;  // Of every member.
+  std::string folder_;  // Every member's name starts with this.
   Pickle pickle_;
 };
 

@@ -4,6 +4,7 @@
 #include <span>
 #include <string_view>
 
+#include "base/ignored_names.h"
 #include "formats/config.h"
 
 namespace plait::formats {
@@ -24,12 +25,5 @@ void refuse_unread_keys(const Config& config, std::span<const HarmlessKey> harml
                         std::string_view cure);
 
 bool is_harmless(const Config::UnreadKey& key, std::span<const HarmlessKey> harmless);
-
-// Whether PLAIT_IGNORE, a list of patterns with commas between, names this setting or tensor. It is
-// the cure for a model whose files the user cannot edit, such as one from the hub.
-bool is_ignored_by_user(std::string_view name);
-
-// Whether all of `text` matches `pattern`, in which a `*` stands for any text.
-bool matches_wildcard(std::string_view pattern, std::string_view text);
 
 }  // namespace plait::formats

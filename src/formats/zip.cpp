@@ -16,7 +16,7 @@ constexpr std::string_view kEnd64 = "PK\6\6";
 constexpr std::string_view kEnd64Locator = "PK\6\7";
 
 constexpr std::uint64_t kSeeExtraField = 0xFFFFFFFF;
-constexpr std::uint64_t kMaxDirectoryBytes = 16 * kMiB;  // Over 100,000 members.
+constexpr std::uint64_t kMaxDirectoryBytes = 16 * kMiB;  // This holds over 100,000 members.
 
 class Archive {
  public:
@@ -30,7 +30,7 @@ class Archive {
       check(entry.starts_with(kDirectoryEntry));
       const std::string_view name = take(rest, number(entry, 28, 2));
       const std::string_view extras = take(rest, number(entry, 30, 2));
-      take(rest, number(entry, 32, 2));  // The comment.
+      take(rest, number(entry, 32, 2));  // This skips the entry's comment.
       members[std::string(name)] = locate(entry, extras);
     }
     return members;

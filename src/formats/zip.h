@@ -9,7 +9,7 @@
 namespace plait::formats {
 
 struct ZipMember {
-  std::int64_t offset;  // Of its contents, which lie within the file.
+  std::int64_t offset;  // Where its contents start. They lie within the file.
   std::int64_t bytes;
 };
 

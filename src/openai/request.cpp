@@ -124,6 +124,8 @@ GenerationConfig read_config(Body& body) {
       .ignore_eos = body["ignore_eos"].maybe<bool>().value_or(false) || debug_ignores_eos,
       .constraint = read_constraint(body),
       .cache_salt = body["cache_salt"].maybe<std::string>().value_or(""),
+      .presence_penalty_is_set = body["presence_penalty"].maybe<float>().has_value(),
+      .frequency_penalty_is_set = body["frequency_penalty"].maybe<float>().has_value(),
   };
 }
 

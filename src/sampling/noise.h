@@ -1,4 +1,6 @@
-// Gumbel noise that is a pure function of seed, sample, position and token id.
+// Noise for the Gumbel-max trick: the argmax of logit plus Gumbel noise is a sample of the softmax.
+// The noise is a pure function of seed, sample, position and token id, so a token does not depend
+// on the batch, and a drafter can use the same noise as the model.
 #pragma once
 #include <bit>
 #include <cstdint>
@@ -10,7 +12,7 @@ namespace plait::sampling {
 
 // Think of each token as waiting an exponential time; its noise is -log(time). The shortest wait in
 // a block of 64 is exponential with rate 64, it is equally likely to be any token's, and each other
-// token then waits a fresh exponential time more. Drawn in that order, the times are still
+// token then waits a fresh exponential time more. Generated in that order, the times are still
 // independent, and one hash bounds the noise of a whole block.
 class Noise {
  public:
@@ -18,9 +20,9 @@ class Noise {
       : key_(hash(hash(hash(0, seed), sample), position)) {}
   explicit Noise(std::uint64_t key) : key_(key) {}
 
-  std::uint64_t key() const { return key_; }  // For a device that works the noise out itself.
+  std::uint64_t key() const { return key_; }  // A GPU computes the same noise from this.
 
-  // Finite: between -4.4 and 41.
+  // The result is between -4.4 and 41.
   double at(TokenId id) const {
     const std::uint64_t bits = block_bits(id / kBlockTokens);
     const double shortest = wait(bits) / kBlockTokens;

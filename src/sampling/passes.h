@@ -17,12 +17,16 @@ void apply_mask(std::span<const std::uint32_t> allowed, Level* levels);
 
 void find_block_tops(const Level* levels, std::span<Level> tops);
 
-// How many tokens of those blocks have at least that rank.
-int count_tokens(const Level* levels, std::span<const int> blocks, Rank least);
+// Counts the tokens in `blocks` that reach `min_rank`.
+int count_tokens(const Level* levels, std::span<const int> blocks, Rank min_rank);
 
-// The sum of exp((logit - top) * scale) over the tokens that have at least that rank. It never
-// falls as `least` does.
-double sum_weights(const Level* levels, std::span<const Level> tops, Rank least, float top,
+// Sums exp((logit - top) * scale), the softmax's numerator, over the tokens that reach `min_rank`.
+// Lowering `min_rank` never lowers the result, despite rounding.
+double sum_weights(const Level* levels, std::span<const Level> tops, Rank min_rank, float top,
                    float scale);
+
+// Sums the same terms, each times its own exponent. The entropy follows from the two sums.
+double sum_weighted_logits(const Level* levels, std::span<const Level> tops, Rank min_rank,
+                           float top, float scale);
 
 }  // namespace plait::sampling

@@ -1,6 +1,7 @@
 // The order of tokens, likeliest first and then by id, as integers. Every filter keeps the tokens
 // down to some rank.
 #pragma once
+#include <algorithm>
 #include <bit>
 #include <cstdint>
 #include <limits>
@@ -22,7 +23,7 @@ constexpr float to_logit(Level level) { return std::bit_cast<float>(flip_if_nega
 
 inline constexpr Level kImpossible = to_level(-std::numeric_limits<float>::infinity());
 
-// Higher is better, and no two tokens have the same.
+// A level and a token id in one integer. Higher is better, and no two tokens have the same rank.
 using Rank = std::int64_t;
 
 inline constexpr int kIdBits = 24;
@@ -34,5 +35,13 @@ constexpr TokenId id_of(Rank rank) { return kLastId - static_cast<TokenId>(rank 
 
 // Every token with a finite logit has this rank or a higher one.
 inline constexpr Rank kMinPossible = rank_of(kImpossible + 1, kLastId);
+
+constexpr float keep_finite(double value) {
+  constexpr double kMax = std::numeric_limits<float>::max();
+  return static_cast<float>(std::clamp(value, -kMax, kMax));
+}
+
+// Exactly the tokens with this logit or a higher one reach the result.
+constexpr Rank min_rank_at(double logit) { return rank_of(to_level(keep_finite(logit)), kLastId); }
 
 }  // namespace plait::sampling

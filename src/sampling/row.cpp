@@ -39,6 +39,17 @@ bool Row::forbid_from(TokenId first) {
   return refresh_from(first / kBlockTokens);
 }
 
+void Row::forbid_above(Rank max_rank) {
+  for (int block = 0; block < blocks(); ++block) {
+    if (!may_reach(block, max_rank + 1)) continue;
+    for (TokenId id = block * kBlockTokens; id < (block + 1) * kBlockTokens; ++id) {
+      if (rank_of(levels_[id], id) > max_rank) levels_[id] = kImpossible;
+    }
+  }
+  const bool has_tokens = refresh();
+  PLAIT_CHECK(has_tokens);
+}
+
 bool Row::refresh_from(int first_block) {
   find_block_tops(&levels_[first_block * kBlockTokens], std::span(tops_).subspan(first_block));
   const auto top = std::ranges::max_element(tops_);
@@ -48,8 +59,8 @@ bool Row::refresh_from(int first_block) {
   return std::isfinite(best_logit());
 }
 
-bool Row::may_reach(int block, Rank least) const {
-  return rank_of(tops_[block], block * kBlockTokens) >= least;
+bool Row::may_reach(int block, Rank min_rank) const {
+  return rank_of(tops_[block], block * kBlockTokens) >= min_rank;
 }
 
 Rank Row::cutoff_for(int count) {
@@ -69,19 +80,21 @@ Rank Row::cutoff_for(int count) {
     if (may_reach(block, enough)) live_blocks_.push_back(block);
   }
 
-  // Searching by counting moves no data. For a large count, a sample gives the first two guesses
+  // Searching by counting moves no data. For a large count, a subset gives the first two guesses
   // and interpolation the next few. After that, no input takes bisection more than 56 rounds.
   constexpr int kGuidedRounds = 10;
   const bool guided = count > blocks();
-  const std::array<Rank, 2> sampled = guided ? bracket_by_sample(count) : std::array<Rank, 2>{};
+  const std::array<Rank, 2> bracket = guided ? bracket_by_subset(count) : std::array<Rank, 2>{};
   Rank too_few = best_ + 1;
-  double surplus = static_cast<double>(levels_.size()) - count;  // At `enough`.
-  double shortfall = count;                                      // At `too_few`.
+  double surplus =
+      static_cast<double>(levels_.size()) - count;  // How many too many reach `enough`.
+  double shortfall = count;                         // How many too few reach `too_few`.
   for (int round = 0; too_few - enough > 1; ++round) {
-    const double share = guided && round < kGuidedRounds ? surplus / (surplus + shortfall) : 0.5;
-    const Rank between = enough + static_cast<Rank>(share * static_cast<double>(too_few - enough));
+    const double fraction = guided && round < kGuidedRounds ? surplus / (surplus + shortfall) : 0.5;
+    const Rank between =
+        enough + static_cast<Rank>(fraction * static_cast<double>(too_few - enough));
     const Rank guess =
-        std::clamp(guided && round < 2 ? sampled[round] : between, enough + 1, too_few - 1);
+        std::clamp(guided && round < 2 ? bracket[round] : between, enough + 1, too_few - 1);
     const int reached = count_tokens(levels_.data(), live_blocks_, guess);
     if (reached == count) return guess;
     (reached > count ? enough : too_few) = guess;
@@ -90,7 +103,7 @@ Rank Row::cutoff_for(int count) {
   return enough;
 }
 
-std::array<Rank, 2> Row::bracket_by_sample(int count) {
+std::array<Rank, 2> Row::bracket_by_subset(int count) {
   constexpr int kStride = 4 * kBlockTokens;
   const int size = ceil_div(static_cast<int>(levels_.size()), kStride);
   for (int at = 0; at < size; ++at) block_ranks_[at] = rank_of(levels_[at * kStride], at * kStride);
@@ -104,36 +117,43 @@ std::array<Rank, 2> Row::bracket_by_sample(int count) {
   return {at_place(expected + margin), at_place(expected - margin)};
 }
 
-void Row::collect(Rank least, std::vector<Rank>& ranks) const {
+void Row::collect(Rank min_rank, std::vector<Rank>& ranks) const {
   ranks.clear();
   for (int block = 0; block < blocks(); ++block) {
-    if (!may_reach(block, least)) continue;
+    if (!may_reach(block, min_rank)) continue;
     for (TokenId id = block * kBlockTokens; id < (block + 1) * kBlockTokens; ++id) {
-      if (const Rank rank = rank_of(levels_[id], id); rank >= least) ranks.push_back(rank);
+      if (const Rank rank = rank_of(levels_[id], id); rank >= min_rank) ranks.push_back(rank);
     }
   }
   std::ranges::sort(ranks, std::greater());
 }
 
-double Row::weight(Rank least, float scale) const {
-  return sum_weights(levels_.data(), tops_, least, best_logit(), scale);
+double Row::weight(Rank min_rank, float scale) const {
+  return sum_weights(levels_.data(), tops_, min_rank, best_logit(), scale);
 }
 
-Rank Row::draw(Rank least, float scale, const Noise& noise) const {
+double Row::weighted_logits(Rank min_rank, float scale) const {
+  return sum_weighted_logits(levels_.data(), tops_, min_rank, best_logit(), scale);
+}
+
+// The Gumbel-max trick, with branch and bound: the noise of a block, and then of a token, has a
+// cheap upper bound, so the exact noise is computed only for the few tokens that might win.
+Rank Row::sample(Rank min_rank, float scale, const Noise& noise) const {
   const double top = best_logit();
   const auto scaled = [&](Level level) { return (to_logit(level) - top) * scale; };
 
   Rank winner = best_;
   double to_beat = noise.at(id_of(best_));
   for (int block = 0; block < blocks(); ++block) {
-    if (!may_reach(block, least)) continue;
+    if (!may_reach(block, min_rank)) continue;
     const double block_ceiling = noise.block_ceiling(block);
     if (scaled(tops_[block]) + block_ceiling < to_beat) continue;
 
     for (TokenId id = block * kBlockTokens; id < (block + 1) * kBlockTokens; ++id) {
       const Rank rank = rank_of(levels_[id], id);
       const double logit = scaled(levels_[id]);
-      if (rank < least || logit + block_ceiling < to_beat || logit + noise.ceiling(id) < to_beat) {
+      if (rank < min_rank || logit + block_ceiling < to_beat ||
+          logit + noise.ceiling(id) < to_beat) {
         continue;
       }
       const double score = logit + noise.at(id);

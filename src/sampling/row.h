@@ -21,35 +21,41 @@ class Row {
 
   float logit(TokenId id) const { return to_logit(levels_[id]); }
 
-  // Call refresh() after the first two. The last two return false if no token is left.
+  // Call refresh() after set_logit() or keep_only().
   void set_logit(TokenId id, float logit) { levels_[id] = to_level(logit); }
-  void keep_only(std::span<const std::uint32_t> allowed);  // As in History.
+  void keep_only(std::span<const std::uint32_t> allowed);  // The mask is as in History.
+
+  // These two return false if no token is left.
   [[nodiscard]] bool refresh() { return refresh_from(0); }
   [[nodiscard]] bool forbid_from(TokenId first);
+
+  void forbid_above(Rank max_rank);  // Some possible token must be at or below it.
 
   Rank best() const { return best_; }
   float best_logit() const { return to_logit(level_of(best_)); }
 
-  // A rank that exactly the best `count` tokens reach, or all finite ones if they are fewer.
+  // The top-k cutoff: exactly the best `count` tokens reach it, or all finite ones if fewer exist.
   Rank cutoff_for(int count);
-  void collect(Rank least, std::vector<Rank>& ranks) const;  // Best first.
+  void collect(Rank min_rank, std::vector<Rank>& ranks) const;  // It lists the best first.
 
-  // These two cover the tokens that have at least the rank `least`, which best() must have, with
-  // logits taken as (logit - best_logit()) * scale.
-  double weight(Rank least, float scale) const;                  // The sum of their exponentials.
-  Rank draw(Rank least, float scale, const Noise& noise) const;  // The argmax, with noise added.
+  // These cover the tokens that reach `min_rank`. A token's weight is exp(x), where x is
+  // (logit - best_logit()) * scale.
+  double weight(Rank min_rank, float scale) const;           // It sums the weights.
+  double weighted_logits(Rank min_rank, float scale) const;  // It sums weight * x.
+  // Returns the argmax of x plus Gumbel noise. best() must reach `min_rank`.
+  Rank sample(Rank min_rank, float scale, const Noise& noise) const;
 
  private:
   int blocks() const { return static_cast<int>(tops_.size()); }
   bool refresh_from(int first_block);
-  bool may_reach(int block, Rank least) const;
-  // Two ranks that probably have the cutoff for `count` between them.
-  std::array<Rank, 2> bracket_by_sample(int count);
+  bool may_reach(int block, Rank min_rank) const;
+  // Guesses two ranks around the cutoff for `count`, from an evenly spaced subset of the tokens.
+  std::array<Rank, 2> bracket_by_subset(int count);
 
   std::vector<Level> levels_;  // Whole blocks, padded with kImpossible.
-  std::vector<Level> tops_;    // Of each block.
+  std::vector<Level> tops_;    // The highest level in each block.
   Rank best_ = 0;
-  std::vector<Rank> block_ranks_;  // Scratch for cutoff_for(), as is the next.
+  std::vector<Rank> block_ranks_;  // These two are scratch memory for cutoff_for().
   std::vector<int> live_blocks_;
 };
 

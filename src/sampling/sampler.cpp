@@ -4,17 +4,13 @@
 #include <cmath>
 
 #include "base/math.h"
+#include "sampling/truncation.h"
 
 namespace plait::sampling {
 namespace {
 
 constexpr float kGreedyBelow = 1e-6F;    // A temperature's reciprocal must stay finite.
 constexpr double kMinLogprob = -9999.0;  // JSON has no -infinity.
-
-float keep_finite(double value) {
-  constexpr double kMax = std::numeric_limits<float>::max();
-  return static_cast<float>(std::clamp(value, -kMax, kMax));
-}
 
 }  // namespace
 
@@ -23,6 +19,12 @@ bool Settings::has_penalties() const {
 }
 
 bool Settings::is_greedy() const { return temperature < kGreedyBelow || top_p == 0 || top_k == 1; }
+
+History penalty_window(const History& history, const Settings& settings) {
+  const auto window = static_cast<size_t>(settings.penalty_last_n);
+  const auto answer = history.answer.last(std::min(window, history.answer.size()));
+  return {history.prompt.last(std::min(window - answer.size(), history.prompt.size())), answer};
+}
 
 float penalized(float logit, int answer_uses, const Settings& settings) {
   if (!std::isfinite(logit)) return logit;
@@ -50,11 +52,12 @@ std::optional<Logprobs> Sampler::sample(std::span<const float> logits, const Set
                                         const History& history, std::optional<int> top_logprobs) {
   Logprobs result{};
   if (!load(logits, top_logprobs, result)) return std::nullopt;
-  if (settings.adjusts_logits() || !history.allowed.empty()) {
-    add_bias(settings);
-    penalize(settings, history);
-    if (!history.allowed.empty()) row_.keep_only(history.allowed);
-    if (!row_.refresh()) return std::nullopt;
+  if ((settings.adjusts_logits() || !history.allowed.empty()) && !adjust(settings, history, true)) {
+    // If the model's bans leave no token, as they may under a constraint, they yield.
+    Logprobs unused{};
+    if (!settings.rules || !load(logits, {}, unused) || !adjust(settings, history, false)) {
+      return std::nullopt;
+    }
   }
   result.chosen.token = choose(settings, history);
   if (top_logprobs) result.chosen.logprob = logprob_of(logits[result.chosen.token]);
@@ -91,10 +94,29 @@ float Sampler::logprob_of(float logit) const {
   return static_cast<float>(std::max((logit - raw_top_) - raw_log_weight_, kMinLogprob));
 }
 
-void Sampler::add_bias(const Settings& settings) {
-  for (const auto& [id, bias] : settings.logit_bias) {
+// Returns false if no token is left.
+bool Sampler::adjust(const Settings& settings, const History& history, bool with_bans) {
+  add_bias(settings, history);
+  penalize(settings, penalty_window(history, settings));
+  if (settings.rules && with_bans) ban(*settings.rules, history);
+  if (!history.allowed.empty()) row_.keep_only(history.allowed);
+  return row_.refresh();
+}
+
+void Sampler::add_bias(const Settings& settings, const History& history) {
+  const auto add = [&](TokenId id, float bias) {
     if (id < usable_ids_) row_.set_logit(id, row_.logit(id) + bias);
-  }
+  };
+  for (const auto& [id, bias] : settings.logit_bias) add(id, bias);
+  if (settings.rules) settings.rules->for_each_bias(history.prompt, history.answer, add);
+}
+
+void Sampler::ban(const TokenRules& rules, const History& history) {
+  const auto forbid = [&](TokenId id) {
+    if (id < usable_ids_) row_.set_logit(id, to_logit(kImpossible));
+  };
+  std::ranges::for_each(rules.suppress_tokens, forbid);
+  rules.for_each_ban(history.prompt, history.answer, forbid);
 }
 
 void Sampler::penalize(const Settings& settings, const History& history) {
@@ -125,22 +147,29 @@ TokenId Sampler::choose(const Settings& settings, const History& history) {
   const bool has_top_k = settings.top_k > 0 && settings.top_k < usable_ids_;
   const Rank top_k_cutoff = has_top_k ? row_.cutoff_for(settings.top_k) : kMinPossible;
 
-  Rank least = top_k_cutoff;
+  Rank min_rank = top_k_cutoff;
   if (settings.min_p > 0) {
     const double logit = row_.best_logit() + settings.temperature * math::log(settings.min_p);
-    least = std::max(least, rank_of(to_level(keep_finite(logit)), kLastId));
+    min_rank = std::max(min_rank, min_rank_at(logit));
   }
 
   const Noise noise = noise_for(settings, history);
-  Rank winner = row_.draw(least, scale, noise);
+  if (settings.truncates()) {
+    if (settings.top_p < 1) {
+      min_rank = std::max(min_rank, top_p_cutoff(row_, top_k_cutoff, scale, settings.top_p));
+    }
+    return id_of(row_.sample(truncate(row_, min_rank, settings), scale, noise));
+  }
+  Rank winner = row_.sample(min_rank, scale, noise);
   if (settings.top_p == 1 || winner == row_.best()) return id_of(winner);
 
-  // top_p keeps a token if those above it weigh less than this. Its cutoff is never found: a winner
-  // that is kept is the winner among those kept, and one that is not rules out all below it. That
-  // takes 1 + log(1 / top_p) rounds on average.
+  // This is top-p (nucleus) sampling by rejection, which needs no sort. A token is in the nucleus
+  // if those above it weigh less than the limit. A winner that is in it is also the winner among
+  // the nucleus, and one that is not rules out all below it. That takes 1 + log(1 / top_p) rounds
+  // on average.
   const double limit = settings.top_p * row_.weight(top_k_cutoff, scale);
   while (winner != row_.best() && row_.weight(winner + 1, scale) >= limit) {
-    winner = row_.draw(winner + 1, scale, noise);
+    winner = row_.sample(winner + 1, scale, noise);
   }
   return id_of(winner);
 }

@@ -1,6 +1,7 @@
 // From a row of logits to a token and its logprobs.
 #pragma once
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
 #include <utility>
@@ -8,6 +9,7 @@
 
 #include "plait/request.h"
 #include "sampling/row.h"
+#include "sampling/token_rules.h"
 
 namespace plait::sampling {
 
@@ -23,8 +25,16 @@ struct Settings {
   float min_p = 0;
   std::uint64_t seed = 0;
 
+  // Only a model's files set the rest. The rules apply with logit_bias, and the filters last.
+  std::shared_ptr<const TokenRules> rules;
+  int penalty_last_n = std::numeric_limits<int>::max();  // Penalties see only this many tokens.
+  float typical_p = 1;
+  float epsilon_cutoff = 0;
+  float eta_cutoff = 0;
+
   bool has_penalties() const;
-  bool adjusts_logits() const { return !logit_bias.empty() || has_penalties(); }
+  bool adjusts_logits() const { return !logit_bias.empty() || has_penalties() || rules; }
+  bool truncates() const { return typical_p < 1 || epsilon_cutoff > 0 || eta_cutoff > 0; }
   bool is_greedy() const;
 };
 
@@ -37,7 +47,10 @@ struct History {
   std::span<const std::uint32_t> allowed;
 };
 
-// Of a token that is in the prompt, or `answer_uses` times in the answer.
+// Returns the part of a history that the penalties see.
+History penalty_window(const History& history, const Settings& settings);
+
+// Penalizes the logit of a token that is in the prompt, or `answer_uses` times in the answer.
 float penalized(float logit, int answer_uses, const Settings& settings);
 
 Noise noise_for(const Settings& settings, const History& history);
@@ -55,22 +68,24 @@ class Sampler {
   std::optional<Logprobs> sample(std::span<const float> logits, const Settings& settings,
                                  const History& history, std::optional<int> top_logprobs = {});
 
-  // For a token that is already known.
+  // Gives the logprobs of a token that is already known.
   std::optional<Logprobs> score(std::span<const float> logits, TokenId token, int top_logprobs);
 
  private:
   bool load(std::span<const float> logits, std::optional<int> top_logprobs, Logprobs& logprobs);
   float logprob_of(float logit) const;
-  void add_bias(const Settings& settings);
+  bool adjust(const Settings& settings, const History& history, bool with_bans);
+  void add_bias(const Settings& settings, const History& history);
+  void ban(const TokenRules& rules, const History& history);
   void penalize(const Settings& settings, const History& history);
   TokenId choose(const Settings& settings, const History& history);
 
   int width_;
   int usable_ids_;
   Row row_;
-  double raw_top_ = 0;  // Of the loaded row, if logprobs were asked for.
+  double raw_top_ = 0;  // These two describe the loaded row, if logprobs were asked for.
   double raw_log_weight_ = 0;
-  std::vector<std::int32_t> uses_;  // By token. All zero between calls.
+  std::vector<std::int32_t> uses_;  // It is indexed by token, and all zero between calls.
   std::vector<Rank> ranks_;
 };
 

@@ -64,7 +64,8 @@ bool DraftSampler::extend_from_list(Proposal& proposal, const backend::TopKReque
     }
     list.candidates = candidates_;
   }
-  const auto token = sampling::settle(asked, list, *proposal.settings, history_of(proposal));
+  const auto token =
+      sampling::sample_from_top_k(asked, list, *proposal.settings, history_of(proposal));
   if (token) proposal.tokens.push_back(*token);
   return token.has_value();
 }

@@ -15,22 +15,18 @@ namespace {
 
 enum class TokenType { normal = 1, unknown, control, user_defined, unused, byte };
 
-// A file only names the way that its text is cut into words.
-struct WordSplitting {
-  std::array<std::string_view, 3> names;
-  std::array<std::string_view, 6> patterns;  // Applied in turn.
-  bool whole_words_first = false;            // A word in the vocabulary is not merged.
-  bool adds_bos = false;                     // Unless the file says.
-  bool composes = false;                     // NFC, which the model's tokenizer.json has.
+// A GGUF file does not hold its pre-tokenizer, but names it in tokenizer.ggml.pre.
+struct PreTokenizer {
+  std::string_view names;                    // Separated by spaces.
+  std::array<std::string_view, 6> patterns;  // Each splits the words that those before it made.
+  bool ignore_merges = false;                // A word that is in the vocabulary is its own token.
+  bool adds_bos = false;                     // The default for add_bos_token.
+  bool composes = false;                     // The model's tokenizer.json normalizes to NFC.
 };
 
 constexpr std::string_view kLlama3Words =
     R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}|)"
     R"( ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
-constexpr std::string_view kTekkenWords =
-    R"([^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+|)"
-    R"([^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*|)"
-    R"(\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
 constexpr std::string_view kGpt4oWords =
     R"([^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+)"
     R"((?i:'s|'t|'re|'ve|'m|'ll|'d)?|)"
@@ -48,39 +44,82 @@ constexpr std::string_view kDeepSeekPunctuation =
     R"(\s?[!-/:-~\x{FF01}-\x{FF0F}\x{FF1A}-\x{FF5E}\x{2018}-\x{201F}\x{3000}-\x{3002}]+)";
 constexpr std::string_view kDeepSeekOtherScripts = R"([\x{800}-\x{9FA5}\x{AC00}-\x{D7FF}]+)";
 
-constexpr WordSplitting kSplittings[] = {
-    {.names = {"gpt-2"}, .patterns = {kGpt2Words}},
-    {.names = {"olmo", "mpt"}, .patterns = {kGpt2Words}, .composes = true},
-    {.names = {"dbrx", "smaug-bpe"}, .patterns = {kLlama3Words}},
-    {.names = {"gpt-4o"}, .patterns = {kGpt4oWords}},
-    {.names = {"llama-bpe", "llama3", "llama-v3"},
+// The names are grouped by the rules that llama.cpp gives them.
+constexpr PreTokenizer kPreTokenizers[] = {
+    {.names = "gpt-2 phi-2 gigachat a.x-4.0 mellum exaone4 jais trillion granite-docling jina-es "
+              "jina-de jina-v1-en jina-v2-es jina-v2-de jina-v2-code modern-bert roberta-bpe",
+     .patterns = {kGpt2Words}},
+    {.names = "olmo mpt", .patterns = {kGpt2Words}, .composes = true},
+    {.names = "dbrx smaug-bpe chatglm-bpe", .patterns = {kLlama3Words}},
+    {.names = "glm4 glm5", .patterns = {kLlama3Words}, .ignore_merges = true},
+    {.names = "llama-bpe llama3 llama-v3 falcon3 falcon-h1 lfm2 midm-2.0 jina-v5-nano",
      .patterns = {kLlama3Words},
-     .whole_words_first = true,
+     .ignore_merges = true,
      .adds_bos = true},
-    {.names = {"tekken"}, .patterns = {kTekkenWords}, .whole_words_first = true, .adds_bos = true},
-    {.names = {"qwen2", "deepseek-r1-qwen"}, .patterns = {kQwen2Words}, .composes = true},
-    {.names = {"smollm", "starcoder", "refact"}, .patterns = {R"(\p{N})", kGpt2Words}},
-    {.names = {"deepseek-coder"},
+    {.names = "gpt-4o llama4 kanana2 talkie minimax-m2", .patterns = {kGpt4oWords}},
+    {.names = "inkling2 granite-embed-multi-97m", .patterns = {kGpt4oWords}, .ignore_merges = true},
+    {.names = "tekken pixtral nemotron-3.5-embed",
+     .patterns = {kTekkenWords},
+     .ignore_merges = true,
+     .adds_bos = true},
+    {.names = "qwen2 deepseek-r1-qwen", .patterns = {kQwen2Words}, .composes = true},
+    {.names = "stablelm2 megrez kormo f2llmv2 domyn-edge hunyuan solar-open grok-2",
+     .patterns = {kQwen2Words}},
+    {.names = "smollm starcoder refact command-r codeshell exaone minerva-7b mellum2",
+     .patterns = {R"(\p{N})", kGpt2Words}},
+    {.names = "deepseek-coder",
      .patterns = {R"([\r\n])", R"(\s?\p{L}+)", R"(\s?\p{P}+)", kDeepSeekOtherScripts, R"(\p{N})"}},
-    {.names = {"deepseek-llm"},
+    {.names = "deepseek-llm",
      .patterns = {R"([\r\n])", kDeepSeekCasedWords, kDeepSeekPunctuation, R"((?<!\s)\s++$)",
                   kDeepSeekOtherScripts, R"(\p{N}+)"}},
-    {.names = {"deepseek-v3"},
+    {.names = "deepseek-v3 hunyuan-dense hy_v4 joyai-llm",
      .patterns = {R"(\p{N}{1,3})", R"([\x{4E00}-\x{9FA5}\x{3040}-\x{30FF}]+)", kDeepSeek3Words}},
 };
 
-const WordSplitting& find_splitting(const std::string& pre) {
+const PreTokenizer& find_pre_tokenizer(const std::string& pre) {
+  if (pre.empty()) fail("it has no tokenizer.ggml.pre, so it needs to be converted again");
   std::string known;
-  for (const WordSplitting& splitting : kSplittings) {
-    for (const std::string_view name : splitting.names) {
-      if (name.empty()) continue;
-      if (name == pre) return splitting;
-      known.append(known.empty() ? "" : ", ").append(name);
+  for (const PreTokenizer& each : kPreTokenizers) {
+    const std::string names = fmt::format(" {} ", each.names);
+    if (pre.find(' ') == pre.npos && names.find(" " + pre + " ") != names.npos) return each;
+    known.append(" ").append(each.names);
+  }
+  fail(
+      "tokenizer.ggml.pre is \"{:.60}\", which plait does not support. Name the Hugging Face "
+      "model that it was converted from. plait supports{}",
+      pre, known);
+}
+
+// Conversion keeps only one of a model's end ids, and often gives the others the wrong token type.
+// So llama.cpp knows them by their spelling, and makes each a control token whatever its type.
+constexpr std::string_view kEndSpellings[] = {
+    "<|endoftext|>", "<|end_of_text|>", "<|im_end|>", "<|eot_id|>", "<|eom_id|>", "<|eot|>",
+    "<|end|>", "<|return|>", "<|call|>", "<|calls|>", "<|flush|>", "<end_of_turn>",
+    "<end_of_utterance>", "<eos>", "</s>", "<EOT>", "_<EOT>", "[EOT]", "[EOS]", "<turn|>",
+    "<|tool_response>", "<｜end▁of▁sentence｜>", "[e~[", "<|ifm|im_end|>",
+    // In fill-in-the-middle, padding or the start of another file or repository ends the text.
+    "<|fim_pad|>", "<fim-pad>", "<fim_pad>", "<PAD>", "[PAD]", "<|fim_repo|>", "<|repo_name|>",
+    "<fim-repo>", "<REPO>", "<reponame>", "<|file_sep|>", "<|plamo:file_separator|>"};
+
+// These end nothing, but llama.cpp corrects their type too.
+constexpr std::string_view kInfillSpellings[] = {
+    "<|fim_prefix|>", "<|fim_suffix|>",  "<|fim_middle|>", "<fim_prefix>",
+    "<fim_suffix>",   "<fim_middle>",    "<fim-prefix>",   "<fim-suffix>",
+    "<fim-middle>",   "<｜fim▁begin｜>", "<｜fim▁hole｜>", "<｜fim▁end｜>"};
+
+void correct_control_types(const GgufVocabulary& file, std::vector<TokenType>& types) {
+  // Gemma has a token for each common HTML tag, so its </s> is ordinary text.
+  const bool has_html_tags = std::ranges::count(file.tokens, "</blockquote>") > 0 &&
+                             std::ranges::count(file.tokens, "<eos>") > 0;
+  for (size_t id = 0; id < types.size(); ++id) {
+    const std::string_view token = file.tokens[id];
+    if (!token.ends_with('>') && !token.starts_with('[')) continue;
+    if (token == "</s>" && has_html_tags) continue;
+    if (std::ranges::count(kEndSpellings, token) + std::ranges::count(kInfillSpellings, token) >
+        0) {
+      types[id] = TokenType::control;
     }
   }
-  if (pre.empty()) fail("it has no tokenizer.ggml.pre, so it needs to be converted again");
-  fail("tokenizer.ggml.pre is \"{:.60}\", which plait does not support. It supports {}", pre,
-       known);
 }
 
 void check_length(std::string_view key, const std::vector<float>& list,
@@ -102,6 +141,7 @@ std::vector<TokenType> read_types(const GgufVocabulary& file) {
     if (id >= std::ssize(types)) fail("its {} is {}, but it has {} tokens", role, id, types.size());
     if (role == "eos_token" || types[id] == TokenType::unused) types[id] = TokenType::control;
   }
+  correct_control_types(file, types);
   return types;
 }
 
@@ -169,17 +209,18 @@ void make_sentencepiece(const GgufVocabulary& file, const std::vector<TokenType>
   spec.normalizer.emplace_back(step::Replace{Pattern::literal(" "), space});
 }
 
-void make_byte_level(const GgufVocabulary& file, const WordSplitting& splitting,
-                     TokenizerSpec& spec) {
+void make_byte_level(const GgufVocabulary& file, const PreTokenizer& rules, TokenizerSpec& spec) {
   spec.bpe.merges.reserve(file.merges.size());
   for (const std::string& merge : file.merges) hf::add_merge_line(merge, spec.bpe);
-  spec.bpe.ignore_merges = splitting.whole_words_first;
+  spec.bpe.ignore_merges = rules.ignore_merges;
   spec.decoding = {.spelled_bytes = true, .plain_added_tokens = true};
-  if (splitting.composes) spec.normalizer.emplace_back(step::NormalizeUnicode{.compose = true});
+  if (file.nfc.value_or(rules.composes)) {
+    spec.normalizer.emplace_back(step::NormalizeUnicode{.compose = true});
+  }
   if (file.add_space_prefix.value_or(false)) {
     spec.pre_tokenizer.emplace_back(step::Prepend{.text = " ", .unless_present = true});
   }
-  for (const std::string_view pattern : splitting.patterns) {
+  for (const std::string_view pattern : rules.patterns) {
     if (!pattern.empty()) spec.pre_tokenizer.emplace_back(step::Split{Pattern::regex(pattern)});
   }
   spec.pre_tokenizer.emplace_back(step::SpellBytes{});
@@ -214,14 +255,27 @@ TokenizerSpec make_spec(const GgufVocabulary& vocabulary) {
   if (vocabulary.model == "llama") {
     make_sentencepiece(vocabulary, types, spec);
   } else {
-    const WordSplitting& splitting = find_splitting(vocabulary.pre);
-    make_byte_level(vocabulary, splitting, spec);
-    adds_bos = splitting.adds_bos;
+    const PreTokenizer& rules = find_pre_tokenizer(vocabulary.pre);
+    make_byte_level(vocabulary, rules, spec);
+    adds_bos = rules.adds_bos;
   }
   if (vocabulary.architecture == "phi3" && vocabulary.model == "llama") strip_as_phi3(spec);
   if (vocabulary.add_bos_token.value_or(adds_bos)) spec.prefix = {token_to_add(spec, "bos_token")};
   if (vocabulary.add_eos_token.value_or(false)) spec.suffix = {token_to_add(spec, "eos_token")};
   return spec;
+}
+
+std::vector<TokenId> gguf_end_ids(const Tokenizer& tokenizer) {
+  // In gpt-oss's format and its like, <|end|> closes a message but not the reply.
+  const bool has_channels = (tokenizer.find("<|call|>") || tokenizer.find("<|calls|>")) &&
+                            (tokenizer.find("<|return|>") || tokenizer.find("<|flush|>"));
+  std::vector<TokenId> ids;
+  for (const std::string_view spelling : kEndSpellings) {
+    if (spelling == "<|end|>" && has_channels) continue;
+    const auto id = tokenizer.find(spelling);
+    if (id && tokenizer.is_special(*id)) ids.push_back(*id);
+  }
+  return ids;
 }
 
 }  // namespace plait::text

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "text/spec.h"
+#include "text/tokenizer.h"
 
 namespace plait::text {
 
@@ -22,9 +23,13 @@ struct GgufVocabulary {
   std::optional<bool> add_bos_token;
   std::optional<bool> add_eos_token;
   std::optional<bool> add_space_prefix;
+  std::optional<bool> nfc;  // This is normalizer.nfc.
 };
 
 // Errors are clauses, for the caller to put after the file's name.
 TokenizerSpec make_spec(const GgufVocabulary& vocabulary);
+
+// The tokens that end a reply in llama.cpp because of their spelling.
+std::vector<TokenId> gguf_end_ids(const Tokenizer& tokenizer);
 
 }  // namespace plait::text

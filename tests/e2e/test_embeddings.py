@@ -13,6 +13,7 @@ EMBEDDINGS = "/v1/embeddings"
 BERT = EMBEDDING_MODELS / "bert"
 QWEN3 = EMBEDDING_MODELS / "qwen3"
 ONE_THREAD = ("--threads", 1)
+POOLER = {"method": "forward", "method_output_name": "pooler_output"}
 HELLO = {"messages": [{"role": "user", "content": "Hello"}], "max_tokens": 8, "temperature": 0}
 
 
@@ -193,14 +194,6 @@ def test_the_longest_input_follows_the_options_and_runs(model, options, context)
         server.post(EMBEDDINGS, {"input": [5] * (context + 1)}, status=400)
 
 
-def test_without_modules_json_bert_takes_the_mean_and_says_so(tmp_path):
-    copy = shutil.copytree(BERT, tmp_path / "model", ignore=shutil.ignore_patterns("modules.json"))
-    expected = expected_of(BERT)
-    with Server(copy, *ONE_THREAD) as server:
-        assert server.embed(expected["texts"]) == close_to(expected["vectors"])
-        assert "has no modules.json" in server.log
-
-
 def modules(*kinds):
     return [{"path": "", "type": f"sentence_transformers.models.{kind}"} for kind in kinds]
 
@@ -214,6 +207,14 @@ def modules(*kinds):
         ("1_Pooling/config.json", {"pooling_mode": "max"}, '"max", which plait does not'),
         ("1_Pooling/config.json", {"pooling_mode": ["cls", "mean"]}, "cls and mean"),
         ("sentence_bert_config.json", {"transformer_task": "fill-mask"}, "fill-mask"),
+        ("sentence_bert_config.json", {"config_args": {"layer_norm_eps": 1}}, "layer_norm_eps"),
+        ("sentence_bert_config.json", {"tokenizer_args": {"do_lower_case": False}}, "lower_case"),
+        ("sentence_bert_config.json", {"model_kwargs": {"subfolder": "b"}}, "subfolder"),
+        ("sentence_bert_config.json", {"modality_config": {"text": POOLER}}, "pooler_output"),
+        ("sentence_bert_config.json", {"next_years_setting": 1}, "next_years_setting"),
+        ("1_Pooling/config.json", {"pooling_mode_median": True}, "pooling_mode_median"),
+        ("2_Normalize/config.json", {"module_input_name": "token_embeddings"}, "token_embeddings"),
+        ("config_sentence_transformers.json", {"model_type": "CrossEncoder"}, "CrossEncoder"),
         ("config_sentence_transformers.json", {"default_prompt_name": "x"}, "not among prompts"),
         ("config.json", {"position_embedding_type": "alibi"}, "alibi"),
         ("config.json", {"architectures": ["BertForSequenceClassification"]}, "Classification"),

@@ -70,6 +70,9 @@ TEST(GgufVocabularies, FollowTheRulesThatPreNames) {
   EXPECT_THAT(ids("llama-bpe", "ab1212"), ElementsAre(0, 257, 256, '1', '2'));
   EXPECT_THAT(ids("deepseek-v3", "ab1212"), ElementsAre('a', 'b', 256, '1', '2'));
   EXPECT_THAT(ids("tekken", "abC12"), ElementsAre(0, 257, 'C', '1', '2'));
+  EXPECT_THAT(ids("pixtral", "abC12"), ElementsAre(0, 257, 'C', '1', '2'));
+  EXPECT_THAT(ids("falcon3", "ab1212"), ElementsAre(0, 257, 256, '1', '2'));
+  EXPECT_THAT(ids("glm4", "ab1212"), ElementsAre(257, 256, '1', '2'));
   EXPECT_THAT(ids("dbrx", "ab1212"), ElementsAre('a', 'b', 256, '1', '2'));
   EXPECT_THAT(ids("gpt-4o", "ab1212"), ElementsAre('a', 'b', 256, '1', '2'));
   EXPECT_THAT(ids("olmo", "0012e\u0301"), ElementsAre('0', '0', 256, 0xC3, 0xA9));
@@ -107,7 +110,30 @@ TEST(GgufVocabularies, DoNotEndAReplyWhereGptOssEndsItsReasoning) {
                            text::Tokenizer(text::make_spec(vocabulary)));
   };
   EXPECT_THAT(end_ids({"<|end|>"}), ElementsAre(258));
-  EXPECT_THAT(end_ids({"<|end|>", "<|call|>", "<|return|>"}), ElementsAre(259));
+  EXPECT_THAT(end_ids({"<|end|>", "<|call|>", "<|return|>"}), ElementsAre(260, 259));
+}
+
+// The expected values follow llama_vocab::impl::load() in llama.cpp.
+TEST(GgufVocabularies, KnowEndTokensWhateverTheirType) {
+  for (const std::string end :
+       {"<end_of_turn>", "<|im_end|>", "<eos>", "</s>", "<|return|>", "<｜end▁of▁sentence｜>",
+        "<|file_sep|>", "<|fim_pad|>", "<|repo_name|>"}) {
+    for (const float type : {1.0F, 3.0F, 4.0F}) {
+      GgufVocabulary vocabulary = byte_level("gpt-2");
+      vocabulary.token_types.assign(vocabulary.tokens.size(), 1);
+      vocabulary.tokens.push_back(end);
+      vocabulary.token_types.push_back(type);
+      const text::Tokenizer tokenizer(text::make_spec(vocabulary));
+      EXPECT_THAT(text::gguf_end_ids(tokenizer), ElementsAre(258)) << end << type;
+      EXPECT_THAT(tokenizer.encode("x" + end, false), ElementsAre('x', 258)) << end << type;
+    }
+  }
+}
+
+TEST(GgufVocabularies, DoNotEndAReplyAtGemmasHtmlTag) {
+  GgufVocabulary vocabulary = byte_level("gpt-2");
+  vocabulary.tokens.insert(vocabulary.tokens.end(), {"<eos>", "</blockquote>", "</s>"});
+  EXPECT_THAT(text::gguf_end_ids(text::Tokenizer(text::make_spec(vocabulary))), ElementsAre(258));
 }
 
 TEST(GgufVocabularies, LoseTheirPaddingAndKnowEveryEndToken) {

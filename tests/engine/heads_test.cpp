@@ -34,7 +34,7 @@ class Walk {
         device_(config_),
         models_(engine::read_models(config_, engine::Purpose::run)),
         plan_(engine::make_plan(config_, models_, device_, {kGiB})),
-        processor_(models_.served(), ""),
+        processor_(models_.served(), {}),
         target_(device_.backend().bind(models_.served().program,
                                        engine::load_weights(models_.served(), device_.backend()),
                                        plan_.capacity(models_.served()))),

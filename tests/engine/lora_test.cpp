@@ -40,6 +40,16 @@ TEST(Lora, AMergedAdapterGivesPeftsLogits) {
   }
 }
 
+TEST(Lora, TargetsTheModulesThatPeftDoes) {
+  const Json expected = read_json_file(test::fixture("settings/lora.json"));
+  for (const Json& each : expected["cases"]) {
+    const formats::lora::Targets targets(formats::Config(each["settings"], "adapter_config.json"));
+    auto modules = expected["modules"].get<std::vector<std::string>>();
+    std::erase_if(modules, [&](const std::string& module) { return !targets.include(module); });
+    EXPECT_EQ(Json(modules), each["targets"]) << each["settings"];
+  }
+}
+
 TEST(Lora, MergesIntoGgufFilesOfFloats) {
   expect_pefts_logits("gguf/llama.gguf", "llama-patterns");
   expect_pefts_logits("gguf/gpt2.gguf", "gpt2-transposed");
@@ -53,12 +63,12 @@ TEST(Lora, MergesIntoGgufFilesOfFloats) {
               HasSubstr("GGUF rearranges"));
 }
 
-TEST(Lora, AnAdapterThatPartsTiedTablesIsPlannedWithBoth) {
+TEST(Lora, AnAdapterThatUntiesTiedTablesIsPlannedWithBoth) {
   EngineConfig config =
       config_with("models/gemma", test::fixture("lora/gemma-embedding"), "quantization=f32");
-  const std::int64_t parted = plan_memory(config).weights_bytes;
+  const std::int64_t untied = plan_memory(config).weights_bytes;
   config.lora.clear();
-  EXPECT_EQ(parted - plan_memory(config).weights_bytes, 384 * 32 * 4);
+  EXPECT_EQ(untied - plan_memory(config).weights_bytes, 384 * 32 * 4);
 }
 
 TEST(Lora, ChangesTheAnswerWhateverDrafts) {
@@ -91,12 +101,13 @@ TEST(Lora, WhatCannotBeMergedIsRefusedByName) {
   };
   const std::vector<std::pair<std::string, std::string>> cases = {
       {R"("peft_type": "IA3")", R"(peft_type is "IA3", which plait does not support)"},
-      {R"("use_dora": true)", "use_dora is true, which"},
-      {R"("lora_bias": true)", "lora_bias is true, which"},
-      {R"("layer_replication": [[0, 2]])", "layer_replication is [[0,2]], which"},
-      {R"("next_years_option": 1)", "next_years_option is 1, which"},
-      {R"("init_lora_weights": "pissa")", R"(init_lora_weights is "pissa", which)"},
+      {R"("use_dora": true)", "use_dora is true, a setting"},
+      {R"("lora_bias": true)", "lora_bias is true, a setting"},
+      {R"("layer_replication": [[0, 2]])", "layer_replication is [[0,2]], a setting"},
+      {R"("next_years_option": 1)", "next_years_option is 1, a setting"},
+      {R"("init_lora_weights": "pissa")", R"(init_lora_weights is "pissa", a setting)"},
       {R"("rank_pattern": {"(": 2})", "not a regular expression"},
+      {R"("target_modules": ["x_proj"], "modules_to_save": 5)", "modules_to_save is 5"},
       {R"("r": 4)", "does not have an A of [4, 48] and a B of [96, 4]"},
   };
   for (const auto& [changes, complaint] : cases) {

@@ -101,17 +101,17 @@ TEST_F(Folder, ConfigErrorsNameTheFileAndTheKey) {
   EXPECT_THAT(error_of([&] { config("{"); }), HasSubstr("config.json is not valid JSON"));
 }
 
-TEST_F(Folder, GenerationConfigAddsToTheEndIdsAndSetsDefaults) {
+TEST_F(Folder, GenerationConfigGivesEndIdsAndDefaults) {
   const Config model = config(R"({"eos_token_id": 5, "bos_token_id": -1})");
   GenerationConfig read = read_generation_config(files(), model);
   EXPECT_THAT(read.end_ids, ElementsAre(5));
-  EXPECT_FALSE(read.begin_id || read.temperature || read.top_k);
+  EXPECT_FALSE(read.temperature || read.top_k);
 
-  write("generation_config.json", R"({"eos_token_id": [9, 5, 2], "bos_token_id": 1, "top_p": null,
+  write("generation_config.json", R"({"eos_token_id": [9, 2], "bos_token_id": 1, "top_p": null,
                                       "do_sample": false, "temperature": 0.5, "top_k": -1})");
   read = read_generation_config(files(), model);
-  EXPECT_THAT(read.end_ids, ElementsAre(2, 5, 9));
-  EXPECT_EQ(read.begin_id, 1);
+  EXPECT_THAT(read.end_ids, ElementsAre(2, 9));
+  EXPECT_THAT(read.doubtful_end_ids, ElementsAre(5));
   EXPECT_EQ(read.temperature, 0.5F);
   EXPECT_EQ(read.top_k, 0);
   EXPECT_FALSE(read.top_p);
@@ -285,7 +285,7 @@ TEST_F(Folder, NorDoesMlcsIndexOrAListOfModules) {
                             {"type": "sentence_transformers.models.Pooling", "path": ".."}])");
   const auto refusal = HasSubstr("not the name of a file within its folder");
   EXPECT_THAT(error_of([&] { open_checkpoint(files()); }), refusal);
-  EXPECT_THAT(error_of([&] { read_embedding_settings(files()); }), refusal);
+  EXPECT_THAT(error_of([&] { read_embedding_settings(files(), config("{}")); }), refusal);
 }
 
 program::Program one_linear(const program::Tensor& tensor, int rows, int columns) {

@@ -6,6 +6,7 @@
 #include <random>
 
 #include "base/file.h"
+#include "base/json.h"
 #include "formats/generation_config.h"
 #include "formats/gguf/model.h"
 #include "formats/gguf/tensor.h"
@@ -121,6 +122,34 @@ TEST_F(Gguf, GivesEndIdsAndSamplingDefaults) {
   EXPECT_EQ(config.temperature, 0.6F);
   EXPECT_EQ(config.top_k, 20);
   EXPECT_EQ(config.top_p, std::nullopt);
+}
+
+TEST_F(Gguf, GivesSuppressedTokensThePenaltyWindowAndOllamasEndIds) {
+  const ModelFiles files = open(with({{"tokenizer.ggml.suppress_tokens", list_value(0, {9, 4})},
+                                      {"tokenizer.ggml.eos_token_ids", list_value(0, {2, 6})},
+                                      {"general.sampling.mirostat", number_value(0)},
+                                      {"general.sampling.penalty_last_n", number_value(32)}}));
+  const GenerationConfig config = read_generation_config(files, read_model_config(files));
+  EXPECT_THAT(config.suppress_tokens, ElementsAre(4, 9));
+  EXPECT_THAT(config.end_ids, ElementsAre(2, 6));
+  EXPECT_EQ(config.penalty_last_n, 32);
+}
+
+TEST_F(Gguf, AKeyThatIsNotKnownToBeHarmlessIsRefused) {
+  EXPECT_THAT(fault(with({{"general.sampling.mirostat", number_value(2)}})),
+              testing::AllOf(HasSubstr("mirostat is 2"), HasSubstr("--generation-config none")));
+  for (const char* key : {"llama.attention.clamp_kqv", "llama.next_years_setting"}) {
+    EXPECT_THAT(fault(with({{key, number_value(8)}})),
+                testing::AllOf(HasSubstr(key), HasSubstr("PLAIT_IGNORE")));
+  }
+}
+
+// llama.cpp reads this key only for Grok.
+TEST_F(Gguf, YarnsAttentionFactorChangesNothing) {
+  original_ = read_file(test::fixture("gguf/llama-yarn.gguf"));
+  const Json plain = read_model_config(open(original_)).to_json();
+  const std::string file = with({{"llama.rope.scaling.yarn_attn_factor", number_value(0.878F)}});
+  EXPECT_EQ(read_model_config(open(file)).to_json(), plain);
 }
 
 TEST_F(Gguf, FollowsASlidingWindow) {

@@ -1,9 +1,12 @@
-// Packed matrices that are too large for one band, against the formats' own formulas.
+// Packed matrices that are too large for one chunk, against the formats' own formulas.
 #include <gmock/gmock.h>
 
 #include <cstring>
 
+#include "base/json.h"
 #include "formats/packed/matrix.h"
+#include "formats/packed/scheme.h"
+#include "support/errors.h"
 
 namespace plait::formats::packed {
 namespace {
@@ -39,18 +42,18 @@ class Computed final : public StoredTensor {
   Shape shape_;
 };
 
-TEST(PackedMatrix, ReadsTheSameRowsWhicheverBandTheyAreIn) {
+TEST(PackedMatrix, ReadsTheSameRowsWhicheverChunkTheyAreIn) {
   constexpr int kRows = 600;
   constexpr int kColumns = 16384;
   constexpr int kGroup = 128;
   constexpr int kAwqNibbles[] = {0, 4, 1, 5, 2, 6, 3, 7};
-  const auto bands = std::make_shared<Bands>();
+  const auto chunks = std::make_shared<RowChunks>();
   const auto make = [&](Packing::Layout layout, const Shape& quants) {
     return Matrix("w", {.layout = layout, .bits = 4, .group = kGroup},
                   {std::make_shared<Computed>(quants),
                    std::make_shared<Computed>(Shape{kColumns / kGroup, kRows}),
                    std::make_shared<Computed>(Shape{kColumns / kGroup, kRows / 8})},
-                  0, bands);
+                  0, chunks);
   };
   const Matrix awq = make(Packing::Layout::shuffled, {kColumns, kRows / 8});
   const Matrix gptq = make(Packing::Layout::columns, {kColumns / 8, kRows});
@@ -70,9 +73,61 @@ TEST(PackedMatrix, ReadsTheSameRowsWhicheverBandTheyAreIn) {
                   static_cast<float>(quant - zero) * float_at(column / kGroup * kRows + row))
             << row << ", " << column;
       }
-      EXPECT_LT(bands->mine().quants.size() * 4, kReaderBytes / 2);
+      EXPECT_LT(chunks->mine().quants.size() * 4, kReaderBytes / 2);
     }
   }
+}
+
+// Eight outputs' zero points in one word.
+class ZeroWord final : public StoredTensor {
+ public:
+  explicit ZeroWord(std::uint32_t word) : word_(word) {}
+
+  const Shape& shape() const override { return shape_; }
+  void check_readable() const override {}
+  std::vector<std::int64_t> read_integers() const override { return {}; }
+  void read(std::int64_t /*first*/, std::span<float> /*out*/) const override {}
+  void read_raw(std::string_view /*type*/, std::int64_t /*first*/,
+                std::span<std::byte> out) const override {
+    std::memcpy(out.data(), &word_, sizeof(word_));
+  }
+
+ private:
+  Shape shape_ = {1, 1};
+  std::uint32_t word_;
+};
+
+Packing gptq_with(const std::string& members) {
+  const std::string settings = R"({"quant_method": "gptq", "sym": false, )" + members + "}";
+  return *find_scheme(Config({{"quantization_config", Json::parse(settings)}}, "config.json"))
+              ->packing;
+}
+
+TEST(PackedMatrix, AGptqZeroPointOfZeroIsReadAsItsWriterStoredIt) {
+  constexpr std::uint32_t kZeros = 0x9F0800A0;
+  const std::pair<const char*, std::uint32_t> cases[] = {
+      {R"("meta": {"quantizer": ["gptqmodel:2.2.0"]})", kZeros - 0x11111111},
+      {R"("meta": {"quantizer": "gptqmodel:7.7.0"})", kZeros - 0x11111111},
+      {R"("meta": {"quantizer": ["optimum:2.0", "gptqmodel:7.10.0"]})", 0x8EF7FF9F},
+      {R"("damp_percent": 0.1)", 0x8EF7FF9F}};
+  for (const auto& [members, stored] : cases) {
+    const Matrix matrix(
+        "w", gptq_with(members),
+        {std::make_shared<Computed>(Shape{4, 8}), std::make_shared<Computed>(Shape{1, 8}),
+         std::make_shared<ZeroWord>(stored)},
+        0, std::make_shared<RowChunks>());
+    std::vector<float> values(32);
+    for (std::int64_t row = 0; row < 8; ++row) {
+      matrix.read(row * 32, values);
+      const auto zero = static_cast<int>(kZeros >> 4 * row & 15);
+      EXPECT_EQ(values[0], static_cast<float>(nibble_at(row, 0) - zero) * float_at(row)) << members;
+    }
+  }
+}
+
+TEST(PackedMatrix, AnUnknownQuantizationSettingIsRefused) {
+  EXPECT_THAT(test::error_of([] { gptq_with(R"("act_bits": 8)"); }),
+              testing::HasSubstr("quantization_config.act_bits is 8"));
 }
 
 }  // namespace

@@ -63,6 +63,10 @@ TEST(Gguf, LlamaWithBiasesAndRopeDivisorsGivesTheLogitsOfItsFolder) {
   expect_same_logits("gguf/llama.gguf", "models/llama", "models/llama");
 }
 
+TEST(Gguf, FusedQkvGivesTheLogitsOfItsFolder) {
+  expect_same_logits("gguf/llama-fused.gguf", "models/llama", "models/llama");
+}
+
 TEST(Gguf, SplitAndTiedQwen2GivesTheLogitsOfItsFolder) {
   expect_same_logits("gguf/qwen2-00001-of-00002.gguf", "models/variants/qwen2/window-off",
                      "models/qwen2");

@@ -1,4 +1,4 @@
-// A draw from a device's top-k list against the sampler's from the whole row.
+// Sampling from a device's top-k candidates, against sampling from the whole row.
 #include "sampling/device_top_k.h"
 
 #include <gmock/gmock.h>
@@ -38,8 +38,8 @@ class DeviceTopK : public testing::Test {
     const History history{std::span(earlier).first(6), std::span(earlier).last(6), 1};
     const auto asked = top_k_request(0, kUsableIds, settings, history);
     if (!asked) return false;
-    const auto token =
-        settle(*asked, test::plain_top_k(row, *asked, candidates_, random_), settings, history);
+    const auto token = sample_from_top_k(
+        *asked, test::plain_top_k(row, *asked, candidates_, random_), settings, history);
     if (token) {
       EXPECT_EQ(*token, sampler_.sample(row, settings, history).value().chosen.token);
     }
@@ -52,7 +52,7 @@ class DeviceTopK : public testing::Test {
 };
 
 TEST_F(DeviceTopK, GiveTheSamplersTokenOrNone) {
-  int settled = 0;
+  int sufficed = 0;
   for (int round = 0; round < 4000 && !HasFailure(); ++round) {
     SCOPED_TRACE(round);
     std::vector<float> row = random_row(one_of({0.001F, 1.F, 3.F, 8.F}), one_of({0.F, 0.F, 0.5F}));
@@ -65,12 +65,20 @@ TEST_F(DeviceTopK, GiveTheSamplersTokenOrNone) {
                       .top_p = one_of({1.F, 1.F, 0.5F, 0.9F, 0.999F}),
                       .min_p = one_of({0.F, 0.F, 0.05F, 1.F})};
     if (round % 5 == 0) settings.logit_bias = {{0, -100}, {7, one_of({-1.F, 9.F})}};
-    settled += expect_the_samplers_token(row, settings) ? 1 : 0;
+    if (round % 3 == 0) {
+      const auto best = static_cast<TokenId>(std::ranges::max_element(row) - row.begin());
+      settings.penalty_last_n = one_of({0, 4, 9, 64});
+      settings.rules = std::make_shared<const TokenRules>(
+          TokenRules{.suppress_tokens = {one_of({0, best})},
+                     .sequence_bias = {{{one_of({1, best})}, -0.75F}},
+                     .no_repeat_ngram_size = one_of({0, 1})});
+    }
+    sufficed += expect_the_samplers_token(row, settings) ? 1 : 0;
   }
-  EXPECT_GT(settled, 1500);
+  EXPECT_GT(sufficed, 1500);
 }
 
-TEST_F(DeviceTopK, NearlyAlwaysSettleGreedyPlainAndTheUsualDefaults) {
+TEST_F(DeviceTopK, NearlyAlwaysSufficeForGreedyPlainAndTheUsualDefaults) {
   const std::vector<Settings> usual = {
       {.temperature = 0},
       {.temperature = 1},
@@ -79,11 +87,11 @@ TEST_F(DeviceTopK, NearlyAlwaysSettleGreedyPlainAndTheUsualDefaults) {
       {.temperature = 1, .min_p = 0.05F},
       {.repetition_penalty = 1.1F, .temperature = 0.7F, .top_k = 20, .top_p = 0.8F}};
   for (const Settings& settings : usual) {
-    int settled = 0;
+    int sufficed = 0;
     for (int round = 0; round < 100; ++round) {
-      settled += expect_the_samplers_token(random_row(4), settings) ? 1 : 0;
+      sufficed += expect_the_samplers_token(random_row(4), settings) ? 1 : 0;
     }
-    EXPECT_GE(settled, 97) << &settings - usual.data();
+    EXPECT_GE(sufficed, 97) << &settings - usual.data();
   }
 }
 

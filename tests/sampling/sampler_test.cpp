@@ -1,4 +1,4 @@
-// The sampler against a plain float64 definition, draw by draw and in distribution.
+// The sampler against a plain float64 definition, token by token and in distribution.
 #include "sampling/sampler.h"
 
 #include <gtest/gtest.h>
@@ -7,6 +7,9 @@
 #include <cmath>
 #include <numeric>
 #include <random>
+
+#include "base/json.h"
+#include "support/files.h"
 
 namespace plait::sampling {
 namespace {
@@ -47,42 +50,42 @@ std::vector<double> exact_distribution(const std::vector<float>& raw, const Sett
     if (uses > 0) logits[id] -= settings.presence_penalty + settings.frequency_penalty * uses;
   }
   const std::vector<TokenId> order = likeliest_first(logits);
-  std::vector<double> chances(logits.size());
+  std::vector<double> probabilities(logits.size());
   for (int place = 0; place < std::ssize(order); ++place) {
     if (settings.top_k > 0 && place == settings.top_k) break;
-    chances[order[place]] =
+    probabilities[order[place]] =
         std::exp((logits[order[place]] - logits[order[0]]) / settings.temperature);
   }
-  normalize(chances);
+  normalize(probabilities);
   double above = 0;
-  const double top = chances[order[0]];
+  const double top = probabilities[order[0]];
   for (const TokenId id : order) {
-    const bool kept =
-        (settings.top_p == 1 || above < settings.top_p) && chances[id] >= settings.min_p * top;
-    above += chances[id];
-    if (!kept) chances[id] = 0;
+    const bool kept = (settings.top_p == 1 || above < settings.top_p) &&
+                      probabilities[id] >= settings.min_p * top;
+    above += probabilities[id];
+    if (!kept) probabilities[id] = 0;
   }
-  normalize(chances);
-  return chances;
+  normalize(probabilities);
+  return probabilities;
 }
 
-TokenId exact_draw(const std::vector<double>& chances, const Noise& noise) {
-  std::vector<double> scores(chances.size());
-  for (TokenId id = 0; id < std::ssize(chances); ++id)
-    scores[id] = std::log(chances[id]) + noise.at(id);
+TokenId exact_sample(const std::vector<double>& probabilities, const Noise& noise) {
+  std::vector<double> scores(probabilities.size());
+  for (TokenId id = 0; id < std::ssize(probabilities); ++id)
+    scores[id] = std::log(probabilities[id]) + noise.at(id);
   return static_cast<TokenId>(std::ranges::max_element(scores) - scores.begin());
 }
 
 // Pearson's statistic as a standard normal score (Wilson and Hilferty). Rare cells are pooled.
-double chi_square_score(const std::vector<int>& counts, const std::vector<double>& chances) {
-  const double draws = std::accumulate(counts.begin(), counts.end(), 0.0);
+double chi_square_score(const std::vector<int>& counts, const std::vector<double>& probabilities) {
+  const double samples = std::accumulate(counts.begin(), counts.end(), 0.0);
   double statistic = 0;
   double freedom = -1;
   double expected = 0;
   double seen = 0;
   for (size_t cell = 0; cell < counts.size(); ++cell) {
-    if (chances[cell] == 0 && counts[cell] > 0) return kInfinity;
-    expected += chances[cell] * draws;
+    if (probabilities[cell] == 0 && counts[cell] > 0) return kInfinity;
+    expected += probabilities[cell] * samples;
     seen += counts[cell];
     if (expected < 10) continue;
     statistic += (seen - expected) * (seen - expected) / expected;
@@ -117,9 +120,9 @@ TEST_P(Frequencies, PassAChiSquareTestAgainstTheExactDistribution) {
   Sampler sampler(300, 300);
 
   std::vector<int> counts(300);
-  for (int draw = 0; draw < 40'000; ++draw) {
-    settings.seed = draw / 8;
-    ++counts[token_of(sampler, logits, settings, {prompt, answer, draw % 8})];
+  for (int trial = 0; trial < 40'000; ++trial) {
+    settings.seed = trial / 8;
+    ++counts[token_of(sampler, logits, settings, {prompt, answer, trial % 8})];
   }
   EXPECT_LT(chi_square_score(counts, exact_distribution(logits, settings, {prompt, answer})),
             kOneInTenThousand);
@@ -141,7 +144,7 @@ INSTANTIATE_TEST_SUITE_P(
                     Filter{"Everything", {{{5, 4.0F}}, 1.2F, 0.5F, 0.2F, 0.8F, 60, 0.9F, 0.02F}}),
     [](const auto& test) { return test.param.name; });
 
-TEST(Sampler, DrawsAtNeighbouringPositionsSeedsAndSamplesAreIndependent) {
+TEST(Sampler, TokensAtNeighbouringPositionsSeedsAndSamplesAreIndependent) {
   const std::vector<float> logits(12, 0.0F);
   const std::vector<TokenId> one_more = {0};
   Sampler sampler(12, 12);
@@ -157,7 +160,7 @@ TEST(Sampler, DrawsAtNeighbouringPositionsSeedsAndSamplesAreIndependent) {
   }
 }
 
-TEST(Sampler, ItsShortcutsNeverChangeTheDraw) {
+TEST(Sampler, ItsShortcutsNeverChangeTheToken) {
   std::mt19937 random(2);
   const auto one_of = [&]<class T>(std::initializer_list<T> values) {
     return values.begin()[random() % values.size()];
@@ -186,10 +189,57 @@ TEST(Sampler, ItsShortcutsNeverChangeTheDraw) {
                             .seed = random()};
     Sampler sampler(width, width);
     const Noise noise(settings.seed, history.sample, static_cast<int>(tokens.size()));
-    const TokenId expected = exact_draw(exact_distribution(logits, settings, history), noise);
+    const TokenId expected = exact_sample(exact_distribution(logits, settings, history), noise);
     ASSERT_EQ(token_of(sampler, logits, settings, history), expected) << "round " << round;
     ASSERT_EQ(token_of(sampler, logits, settings, history), expected) << "again in round " << round;
   }
+}
+
+TEST(Sampler, TypicalEpsilonAndEtaSamplingKeepTheTokensThatTransformersKeeps) {
+  const Json fixture = read_json_file(test::fixture("settings/filters.json"));
+  const auto logits = fixture["logits"].get<std::vector<float>>();
+  Sampler sampler(150, 150);
+  for (const Json& each : fixture["cases"]) {
+    const Json& given = each["settings"];
+    Settings settings{.temperature = given.value("temperature", 1.0F),
+                      .top_k = given.value("top_k", 0),
+                      .top_p = given.value("top_p", 1.0F),
+                      .min_p = given.value("min_p", 0.0F),
+                      .typical_p = given.value("typical_p", 1.0F),
+                      .epsilon_cutoff = given.value("epsilon_cutoff", 0.0F),
+                      .eta_cutoff = given.value("eta_cutoff", 0.0F)};
+    std::vector<double> weights(logits.size());
+    for (const size_t id : each["kept"].get<std::vector<size_t>>()) {
+      weights[id] = std::exp(logits[id] / settings.temperature);
+    }
+    for (settings.seed = 0; settings.seed < 600; ++settings.seed) {
+      ASSERT_EQ(token_of(sampler, logits, settings), exact_sample(weights, {settings.seed, 0, 0}))
+          << given;
+    }
+  }
+}
+
+TEST(Sampler, TypicalSamplingCopesWithExtremeLogits) {
+  Sampler sampler(3, 3);
+  const Settings settings{.temperature = 1e-5F, .typical_p = 0.5F, .eta_cutoff = 0.1F};
+  EXPECT_EQ(token_of(sampler, {-3e38F, 3e38F, -kInfinity}, settings), 1);
+  EXPECT_EQ(token_of(sampler, {-kInfinity, -kInfinity, -3e38F}, settings), 2);
+}
+
+// llama.cpp's window holds the latest tokens of the prompt and the answer together.
+TEST(Sampler, PenaltiesSeeOnlyTheLastNTokens) {
+  const std::vector<TokenId> prompt = {0, 1};
+  const std::vector<TokenId> answer = {2};
+  Sampler sampler(4, 4);
+  const auto best = [&](int window) {
+    return token_of(sampler, {2, 3, 4, 1},
+                    {.repetition_penalty = 100, .temperature = 0, .penalty_last_n = window},
+                    {prompt, answer});
+  };
+  EXPECT_EQ(best(0), 2);
+  EXPECT_EQ(best(1), 1);
+  EXPECT_EQ(best(2), 0);
+  EXPECT_EQ(best(64), 3);
 }
 
 TEST(Sampler, GreedyTakesTheLowestIdOfATie) {

@@ -1,4 +1,5 @@
-// What mlc-chat-config.json adds to a model's processor.
+// The stops and the chat template that mlc-chat-config.json gives a model. Neither function does
+// anything for a model that MLC did not convert.
 #pragma once
 #include <optional>
 
@@ -9,10 +10,9 @@
 
 namespace plait::engine {
 
-// Adds its stops, and its conv_template if there is no template yet. Does nothing for a model that
-// MLC did not convert.
-void follow_mlc_chat_config(const ModelSpec& model, const text::Tokenizer& tokenizer,
-                            std::optional<text::ChatTemplate>& chat_template,
-                            formats::GenerationConfig& defaults);
+void add_mlc_stops(const ModelSpec& model, formats::GenerationConfig& generation);
+
+std::optional<text::ChatTemplate> find_mlc_chat_template(const ModelSpec& model,
+                                                         const text::Tokenizer& tokenizer);
 
 }  // namespace plait::engine

@@ -67,13 +67,7 @@ ModelSpec read_embedding_model(const formats::ModelFiles& files, const formats::
   model.open_tensors = [open = model.open_tensors] {
     return models::tensors_for_embedding(open());
   };
-  model.embedding = formats::read_embedding_settings(files);
-  if (model.embedding) return model;
-  const bool is_encoder = model.hparams.is_encoder;
-  model.embedding = formats::EmbeddingSettings{is_encoder ? formats::Pooling::mean
-                                                          : formats::Pooling::last_token};
-  log::warning("{} has no modules.json, so its vectors are {}, normalized.", files.name(),
-               is_encoder ? "the mean of its hidden states" : "its last token's hidden state");
+  model.embedding = formats::read_embedding_settings(files, config);
   return model;
 }
 

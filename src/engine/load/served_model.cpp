@@ -5,10 +5,29 @@
 #include "formats/lora/adapter.h"
 
 namespace plait::engine {
+namespace {
+
+// transformers applies an adapter that lies in a model's folder. But merged weights are often saved
+// beside their adapter too, and nothing tells the two cases apart.
+void refuse_unnamed_adapter(const formats::ModelFiles& files) {
+  if (!files.is_folder() || !files.first_of({"adapter_config.json"}) ||
+      !files.first_of({"adapter_model.safetensors", "adapter_model.bin"})) {
+    return;
+  }
+  fail(
+      "{0} holds both a model and an adapter. To apply the adapter, give --lora {0}. If it is "
+      "already merged into the weights, move adapter_config.json out of the folder.",
+      files.name());
+}
+
+}  // namespace
 
 ModelSpec read_served_model(const EngineConfig& config) {
   ModelSpec model = read_model_spec(config.model, config.quantization);
-  if (config.lora.empty()) return model;
+  if (config.lora.empty()) {
+    refuse_unnamed_adapter(model.files);
+    return model;
+  }
   if (formats::converted::is_converted(model.config)) {
     fail(
         "{} is a converted model, so --lora cannot be merged into it. Give --lora with the "
@@ -23,7 +42,7 @@ ModelSpec read_served_model(const EngineConfig& config) {
   }
 
   const formats::lora::Adapter adapter{formats::ModelFiles(config.lora)};
-  const bool unties = adapter.parts_tables_of(model.program);
+  const bool unties = adapter.unties_tables_of(model.program);
   if (unties) {
     const formats::Config untied = formats::lora::Adapter::untied(model.config);
     model = make_model_spec(model.files, untied, models::record(untied), model.quantization);

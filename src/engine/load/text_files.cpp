@@ -2,14 +2,43 @@
 
 #include "base/error.h"
 #include "base/heap.h"
-#include "formats/converted/manifest.h"
-#include "formats/gguf/header.h"
+#include "engine/load/mlc_chat.h"
+#include "formats/gguf/generation.h"
+#include "formats/gguf/settings.h"
+#include "formats/text_files.h"
+#include "formats/unread_keys.h"
 #include "text/gguf_vocabulary.h"
+#include "text/hf/folder.h"
 
 namespace plait::engine {
 namespace {
 
 namespace gguf = formats::gguf;
+
+// clang-format off
+constexpr formats::HarmlessKey kHarmlessVocabularyKeys[] = {
+    // Other functions follow these.
+    {"tokenizer.ggml.tokens"}, {"tokenizer.ggml.token_type"}, {"tokenizer.ggml.scores"},
+    {"tokenizer.ggml.merges"}, {"tokenizer.ggml.*_token_id"}, {"tokenizer.ggml.eos_token_ids"},
+    {"tokenizer.ggml.suppress_tokens"}, {"tokenizer.chat_template*"},
+    // llama.cpp does not use these with a BPE or SentencePiece vocabulary, or only to tidy a whole
+    // decoded text.
+    {"tokenizer.ggml.add_*_token"}, {"tokenizer.ggml.added_tokens"},
+    {"tokenizer.ggml.token_type_count"}, {"tokenizer.ggml.precompiled_charsmap"},
+    {"tokenizer.ggml.clean_spaces"}, {"tokenizer.huggingface.json"},
+    // These are features that plait lacks, at the values that turn them off.
+    {"tokenizer.ggml.remove_extra_whitespaces", "false"}, {"tokenizer.ggml.normalizer.*", "false"},
+    {"tokenizer.ggml.dna_auto_tags", "false"},
+    {"tokenizer.ggml.metaspace.prepend_scheme", R"("never")"},
+};
+// clang-format on
+
+void refuse_unread_vocabulary_keys(const gguf::Header& header) {
+  header.metadata.for_each_unread([&](const formats::Config::UnreadKey& key) {
+    if (!key.path.starts_with("tokenizer.") || is_harmless(key, kHarmlessVocabularyKeys)) return;
+    gguf::refuse_key(header, key.path, key.value);
+  });
+}
 
 text::GgufVocabulary read_vocabulary(const gguf::Header& header) {
   const formats::Config& metadata = header.metadata;
@@ -27,10 +56,10 @@ text::GgufVocabulary read_vocabulary(const gguf::Header& header) {
       .merges = gguf::read_texts(header, "tokenizer.ggml.merges"),
       .add_bos_token = flag("tokenizer.ggml.add_bos_token"),
       .add_eos_token = flag("tokenizer.ggml.add_eos_token"),
-      .add_space_prefix = flag("tokenizer.ggml.add_space_prefix")};
-  if (constexpr auto kKey = "tokenizer.ggml.remove_extra_whitespaces"; metadata.flag(kKey, false)) {
-    metadata.unsupported(kKey, "false");
-  }
+      .add_space_prefix = flag("tokenizer.ggml.add_space_prefix"),
+      .nfc = flag("tokenizer.ggml.normalizer.nfc")};
+  // For SentencePiece, llama.cpp goes by add_space_prefix alone.
+  if (vocabulary.model == "llama") metadata.ignore("tokenizer.ggml.metaspace.prepend_scheme");
   for (const auto& [theirs, ours] : {std::pair{"bos", "bos_token"},
                                      {"eos", "eos_token"},
                                      {"unknown", "unk_token"},
@@ -42,30 +71,33 @@ text::GgufVocabulary read_vocabulary(const gguf::Header& header) {
 
 text::Tokenizer tokenizer_within(const gguf::Header& header) {
   const text::GgufVocabulary vocabulary = read_vocabulary(header);
+  std::optional<text::Tokenizer> tokenizer;
   try {
-    return text::Tokenizer(text::make_spec(vocabulary));
+    tokenizer.emplace(text::make_spec(vocabulary));
   } catch (const Error& error) {
     std::string_view fault = error.what();
     if (fault.ends_with('.')) fault.remove_suffix(1);
     fail("Cannot use the tokenizer in {}: {}.", header.view.name, fault);
   }
+  refuse_unread_vocabulary_keys(header);
+  return *tokenizer;
 }
 
-// A model that was converted from a GGUF file keeps that file's keys.
-std::optional<gguf::Header> find_gguf_keys(const formats::ModelFiles& files) {
-  if (files.is_gguf()) return files.gguf_headers()[0];
-  const std::string file(formats::converted::kVocabularyFile);
-  const std::filesystem::path path = files.tokenizer_folder() / file;
-  if (std::error_code ignored; !exists(path, ignored)) return std::nullopt;
-  return gguf::read_header(formats::view_on_disk(file, path));
+text::Tokenizer lowercasing_tokenizer(const std::filesystem::path& folder) {
+  text::TokenizerSpec spec = text::hf::read_tokenizer_folder(folder);
+  spec.normalizer.insert(spec.normalizer.begin(), text::step::NormalizeBert{.lowercase = true});
+  return text::Tokenizer(std::move(spec));
 }
 
 }  // namespace
 
-text::Tokenizer load_tokenizer(const formats::ModelFiles& files) {
-  const auto keys = find_gguf_keys(files);
-  if (!keys) return text::Tokenizer::load(files.tokenizer_folder());
-  text::Tokenizer tokenizer = tokenizer_within(*keys);
+text::Tokenizer load_tokenizer(const formats::ModelFiles& files, bool lowercase) {
+  auto header = gguf::find_metadata(files);
+  // A folder that was converted from a GGUF file and an adapter has the adapter's files too.
+  if (header && !files.is_gguf() && formats::has_tokenizer_files(files)) header.reset();
+  if (!header && !lowercase) return text::Tokenizer::load(files.tokenizer_folder());
+  text::Tokenizer tokenizer =
+      header ? tokenizer_within(*header) : lowercasing_tokenizer(files.tokenizer_folder());
   release_free_memory();
   return tokenizer;
 }
@@ -73,12 +105,14 @@ text::Tokenizer load_tokenizer(const formats::ModelFiles& files) {
 std::optional<text::ChatTemplate> find_chat_template(const formats::ModelFiles& files,
                                                      const text::Tokenizer& tokenizer) {
   const text::SpecialTokenTexts& tokens = tokenizer.named_tokens();
-  const auto keys = find_gguf_keys(files);
-  if (!keys) return text::ChatTemplate::find(files.tokenizer_folder(), tokens);
-  const formats::Config& metadata = keys->metadata;
+  if (!files.is_gguf()) {
+    if (auto found = text::ChatTemplate::find(files.tokenizer_folder(), tokens)) return found;
+  }
+  const auto header = gguf::find_metadata(files);
+  if (!header) return std::nullopt;
   const auto source = [&](std::string_view key) -> std::optional<std::string> {
-    if (!metadata.has(key)) return std::nullopt;
-    return metadata.text(key);
+    if (!header->metadata.has(key)) return std::nullopt;
+    return header->metadata.text(key);
   };
   return text::ChatTemplate::find(source("tokenizer.chat_template"),
                                   source("tokenizer.chat_template.tool_use"), tokens);
@@ -87,17 +121,39 @@ std::optional<text::ChatTemplate> find_chat_template(const formats::ModelFiles& 
 std::vector<TokenId> implied_end_ids(const formats::ModelFiles& files,
                                      const text::Tokenizer& tokenizer) {
   std::vector<TokenId> ids;
+  if (gguf::find_metadata(files)) ids = text::gguf_end_ids(tokenizer);
   if (const auto eos = tokenizer.eos_id()) ids.push_back(*eos);
-  if (!find_gguf_keys(files)) return ids;
-  // Conversion keeps one of the end ids in generation_config.json. The others are known by sight.
-  // In gpt-oss's format, <|end|> only closes the reasoning, and <|call|> ends a reply.
-  const char* end = tokenizer.find("<|return|>") ? "<|call|>" : "<|end|>";
-  for (const char* spelling : {"<|endoftext|>", "<|end_of_text|>", "<|im_end|>", "<|eot_id|>",
-                               "<|eom_id|>", end, "<end_of_turn>"}) {
-    const auto id = tokenizer.find(spelling);
-    if (id && tokenizer.is_special(*id)) ids.push_back(*id);
-  }
   return ids;
+}
+
+text::Tokenizer served_tokenizer(const ModelSpec& model, const EngineConfig& config) {
+  const bool lowercase = model.embedding && model.embedding->lowercase;
+  if (!config.lora.empty()) {
+    const formats::ModelFiles adapter(config.lora);
+    if (formats::has_tokenizer_files(adapter)) return load_tokenizer(adapter, lowercase);
+  }
+  return load_tokenizer(model.files, lowercase);
+}
+
+std::optional<text::ChatTemplate> served_chat_template(const ModelSpec& model,
+                                                       const EngineConfig& config,
+                                                       const text::Tokenizer& tokenizer) {
+  if (!config.lora.empty()) {
+    if (const auto folder = formats::find_template_folder(formats::ModelFiles(config.lora))) {
+      return text::ChatTemplate::find(*folder, tokenizer.named_tokens());
+    }
+  }
+  auto found = find_chat_template(model.files, tokenizer);
+  return found ? found : find_mlc_chat_template(model, tokenizer);
+}
+
+GenerationDefaults served_defaults(const ModelSpec& model, const EngineConfig& config,
+                                   const text::Tokenizer& tokenizer) {
+  formats::GenerationConfig generation = formats::read_generation_config(
+      model.files, model.config, model.embedding ? "none" : config.generation_config);
+  for (const TokenId id : implied_end_ids(model.files, tokenizer)) generation.end_ids.push_back(id);
+  add_mlc_stops(model, generation);
+  return make_generation_defaults(std::move(generation), tokenizer);
 }
 
 }  // namespace plait::engine

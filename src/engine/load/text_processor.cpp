@@ -2,7 +2,6 @@
 
 #include "base/error.h"
 #include "base/units.h"
-#include "engine/load/mlc_chat.h"
 #include "engine/load/text_files.h"
 
 namespace plait::engine {
@@ -22,16 +21,14 @@ text::ChatTemplate given_template(const std::string& option,
 
 }  // namespace
 
-TextProcessor::TextProcessor(const ModelSpec& model, const std::string& chat_template)
+TextProcessor::TextProcessor(const ModelSpec& model, const EngineConfig& config)
     : vocabulary_(model.hparams.vocabulary),
       max_context_(model.hparams.max_context),
-      tokenizer_(load_tokenizer(model.files)),
-      chat_template_(chat_template.empty()
-                         ? find_chat_template(model.files, tokenizer_)
-                         : given_template(chat_template, tokenizer_.named_tokens())),
-      defaults_(formats::read_generation_config(model.files, model.config)) {
-  for (const TokenId id : implied_end_ids(model.files, tokenizer_)) defaults_.end_ids.push_back(id);
-  follow_mlc_chat_config(model, tokenizer_, chat_template_, defaults_);
+      tokenizer_(served_tokenizer(model, config)),
+      chat_template_(config.chat_template.empty()
+                         ? served_chat_template(model, config, tokenizer_)
+                         : given_template(config.chat_template, tokenizer_.named_tokens())),
+      defaults_(served_defaults(model, config, tokenizer_)) {
   if (chat_template_) chat_syntax_ = text::probe_syntax(*chat_template_);
 }
 

@@ -6,8 +6,8 @@
 #include <string_view>
 #include <vector>
 
+#include "engine/load/generation_defaults.h"
 #include "engine/load/model_spec.h"
-#include "formats/generation_config.h"
 #include "plait/chat.h"
 #include "text/chat_template.h"
 #include "text/chat_tools.h"
@@ -18,10 +18,11 @@ namespace plait::engine {
 // Immutable, so any thread may use it. Once it is made, every failure is a RequestError on `field`.
 class TextProcessor {
  public:
-  TextProcessor(const ModelSpec& model, const std::string& chat_template);
+  TextProcessor(const ModelSpec& model, const EngineConfig& config);
 
   const text::Tokenizer& tokenizer() const { return tokenizer_; }
-  const formats::GenerationConfig& defaults() const { return defaults_; }  // With every end id.
+  const GenerationDefaults& defaults() const { return defaults_; }
+  const std::optional<text::ChatTemplate>& chat_template() const { return chat_template_; }
   const text::ChatSyntax& chat_syntax() const { return chat_syntax_; }
   int vocabulary() const { return vocabulary_; }  // The model's.
   int usable_ids() const { return std::min(vocabulary_, tokenizer_.size()); }
@@ -37,7 +38,7 @@ class TextProcessor {
   text::Tokenizer tokenizer_;
   std::optional<text::ChatTemplate> chat_template_;
   text::ChatSyntax chat_syntax_;
-  formats::GenerationConfig defaults_;
+  GenerationDefaults defaults_;
 };
 
 }  // namespace plait::engine

@@ -10,12 +10,41 @@
 #include "engine/load/weights.h"
 #include "engine/loop/failed_step.h"
 #include "models/embedding.h"
-#include "text/bert_steps.h"
 
 namespace plait::engine {
 namespace {
 
 int pages_of(int tokens) { return ceil_div(tokens, kPageTokens); }
+
+bool uses_chat_template(const formats::EmbeddingSettings& settings,
+                        const TextProcessor& processor) {
+  using Chat = formats::EmbeddingSettings::Chat;
+  return settings.chat == Chat::always ||
+         (settings.chat == Chat::if_it_has_a_template && processor.chat_template());
+}
+
+// sentence-transformers gives a template that seems to expect them a list of parts for a message.
+void check_chat_template(const ModelSpec& model, const TextProcessor& processor) {
+  const formats::EmbeddingSettings& settings = *model.embedding;
+  if (!uses_chat_template(settings, processor)) return;
+  if (!processor.chat_template()) {
+    fail("{} lists `message` in modality_config, but has no chat template. Download it again.",
+         model.files.name());
+  }
+  constexpr std::string_view kSignsOfParts[] = {"content[0]", ".type", "'type'", "\"type\"",
+                                                "message.content["};
+  const auto is_mentioned = [&](auto sign) { return processor.chat_template()->mentions(sign); };
+  if (settings.message_format == "flat" ||
+      (settings.message_format == "auto" && std::ranges::none_of(kSignsOfParts, is_mentioned))) {
+    return;
+  }
+  fail(
+      "{} gives its chat template messages in the format \"structured\", which plait does not "
+      "support. If the template also takes a plain string, save the model with "
+      "sentence-transformers and set modality_config.message.format to \"flat\" in "
+      "sentence_bert_config.json.",
+      model.files.name());
+}
 
 }  // namespace
 
@@ -31,6 +60,7 @@ Embedder::Embedder(const ModelSpec& model, TextProcessor processor, const Plan& 
           device.backend().bind(model.program, load_weights(model, device.backend()), capacity_)),
       pooler_(settings_, width_),
       page_tables_(std::min(capacity_.segments, capacity_.pages)) {
+  check_chat_template(model, processor_);
   PLAIT_CHECK(model.program.cache.group_windows == std::vector{0});
   PLAIT_CHECK(pages_of(longest_input_) <= capacity_.pages);
   PLAIT_CHECK(!model.hparams.is_encoder || longest_input_ <= capacity_.step_tokens);
@@ -38,10 +68,18 @@ Embedder::Embedder(const ModelSpec& model, TextProcessor processor, const Plan& 
 
 std::vector<TokenId> Embedder::tokenize(std::string_view text) const {
   if (text.empty()) reject("input", "An input is an empty string. It needs some text.");
-  std::string whole = settings_.prompt + utf8::repair(text);
-  if (settings_.lowercase)
-    text::normalize_bert(std::exchange(whole, {}), {.lowercase = true}, whole);
-  return processor_.encode(whole, true, "input");
+  if (!uses_chat_template(settings_, processor_)) {
+    return processor_.encode(settings_.prompt + utf8::repair(text), true, "input");
+  }
+  Conversation conversation{.template_kwargs_json = settings_.template_kwargs_json,
+                            .add_generation_prompt = settings_.add_generation_prompt};
+  if (!settings_.prompt.empty()) conversation.messages.push_back({"system", settings_.prompt});
+  conversation.messages.push_back({"user", utf8::repair(text)});
+  try {
+    return processor_.chat_prompt(conversation);
+  } catch (const RequestError& error) {
+    throw RequestError("input", error.what());
+  }
 }
 
 void Embedder::check(const EmbeddingRequest& request) const {

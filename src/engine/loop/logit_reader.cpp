@@ -53,7 +53,8 @@ bool LogitReader::sample_from_top_k(backend::Executor& executor, size_t max_at_o
     if (lists.empty()) return false;
     for (size_t index = 0; index < lists.size(); ++index) {
       LogitsRow& use = logits_rows[first + index];
-      const auto token = sampling::settle(asked[index], lists[index], *use.settings, use.history);
+      const auto token =
+          sampling::sample_from_top_k(asked[index], lists[index], *use.settings, use.history);
       if (token) use.result = Logprobs{.chosen = {*token, 0}};
       has_all &= token.has_value();
     }

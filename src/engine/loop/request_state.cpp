@@ -1,7 +1,6 @@
 #include "engine/loop/request_state.h"
 
 #include <algorithm>
-#include <random>
 #include <utility>
 
 #include "base/error.h"
@@ -12,27 +11,6 @@ namespace plait::engine {
 namespace {
 
 constexpr std::int64_t kMaxBestOfBytes = 64 * kMiB;
-
-std::uint64_t random_seed() {
-  std::random_device source;
-  return std::uniform_int_distribution<std::uint64_t>()(source);
-}
-
-sampling::Settings settings_for(const GenerationConfig& config,
-                                const formats::GenerationConfig& model) {
-  return {
-      .logit_bias = {config.logit_bias.begin(), config.logit_bias.end()},
-      .repetition_penalty =
-          config.repetition_penalty.value_or(model.repetition_penalty.value_or(1)),
-      .presence_penalty = config.presence_penalty,
-      .frequency_penalty = config.frequency_penalty,
-      .temperature = config.temperature.value_or(model.temperature.value_or(1)),
-      .top_k = std::max(0, config.top_k.value_or(model.top_k.value_or(0))),
-      .top_p = config.top_p.value_or(model.top_p.value_or(1)),
-      .min_p = config.min_p.value_or(model.min_p.value_or(0)),
-      .seed = config.seed ? *config.seed : random_seed(),
-  };
-}
 
 grammar::TokenRoles roles_for(const GenerationConfig& config, const TextProcessor& processor) {
   const std::vector<TokenId>& end_ids = processor.defaults().end_ids;
@@ -69,7 +47,7 @@ bool may_begin_freely(const Constraint& constraint) {
 RequestState::RequestState(Request request, const TextProcessor& processor,
                            std::shared_ptr<const grammar::Grammar> grammar)
     : prompt_(std::move(request.prompt)),
-      settings_(settings_for(request.config, processor.defaults())),
+      settings_(processor.defaults().sampling_for(request.config)),
       roles_(roles_for(request.config, processor)),
       grammar_(std::move(grammar)),
       n_(request.config.n),

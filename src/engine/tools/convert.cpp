@@ -24,8 +24,10 @@ void check_plain_columns(const ModelSpec& model) {
   }
 }
 
-void check_tokenizer(const ModelSpec& model) {
-  [[maybe_unused]] const TextProcessor processor(model, {});
+// Sampling settings are copied as they are, for whoever serves the folder to follow or replace.
+void check_tokenizer(const ModelSpec& model, const std::string& lora = {}) {
+  [[maybe_unused]] const TextProcessor processor(model,
+                                                 {.lora = lora, .generation_config = "none"});
 }
 
 }  // namespace
@@ -36,12 +38,15 @@ Conversion convert_model(const EngineConfig& config, const std::filesystem::path
   check_plain_columns(model);
   DraftFolder draft(folder);
   draft.check_target();
-  check_tokenizer(model);  // Before the weights are fetched.
+  check_tokenizer(model, config.lora);  // Before the weights are fetched.
 
   Device device({.device = "cpu", .threads = config.threads});
   converted::write_weights(draft.path(), converted::start_manifest(model.files, model.format_name),
                            model.program.weights, *open_weights(model), device.pool());
-  converted::write_companions(draft.path(), model.files, model.config);
+  std::optional<formats::ModelFiles> adapter;
+  if (!config.lora.empty()) adapter.emplace(config.lora);
+  converted::write_companions(draft.path(), model.files, model.config,
+                              adapter ? &*adapter : nullptr);
   // The original may be deleted next, so the copy must be known to open.
   check_tokenizer(read_model_spec(draft.path().string(), std::nullopt));
   draft.publish();

@@ -188,9 +188,9 @@ ModelSet read_checked_models(const EngineConfig& config, const std::string& agai
   return models;
 }
 
-std::vector<TokenId> cut_into_windows(const ModelSet& models, std::string_view text,
-                                      std::optional<int> max_windows) {
-  const TextProcessor processor(models.served(), {});
+std::vector<TokenId> cut_into_windows(const ModelSet& models, const std::string& lora,
+                                      std::string_view text, std::optional<int> max_windows) {
+  const TextProcessor processor(models.served(), {.lora = lora, .generation_config = "none"});
   std::vector<TokenId> tokens = processor.tokenizer().encode(text, true);
   if (tokens.size() < kWindowTokens) {
     fail("The text has {} tokens, and perplexity needs at least {}. Use a longer one.",
@@ -207,7 +207,7 @@ std::vector<TokenId> cut_into_windows(const ModelSet& models, std::string_view t
   processor.check_ids(tokens, "The text");
 
   if (const ModelSpec* baseline = models.find(ModelRole::baseline)) {
-    const TextProcessor baseline_processor(*baseline, {});
+    const TextProcessor baseline_processor(*baseline, {.generation_config = "none"});
     if (!processor.tokenizer().same_vocabulary(baseline_processor.tokenizer())) {
       fail("--against needs a model with the same tokenizer, but those of {} and {} differ.",
            models.served().files.name(), baseline->files.name());
@@ -225,7 +225,7 @@ PerplexityResult measure_perplexity(const EngineConfig& config, std::string_view
   if (settings.chunks && *settings.chunks < 1)
     fail<UsageError>("--chunks must be at least 1, not {}.", *settings.chunks);
   ModelSet models = read_checked_models(config, settings.against);
-  const std::vector<TokenId> tokens = cut_into_windows(models, text, settings.chunks);
+  const std::vector<TokenId> tokens = cut_into_windows(models, config.lora, text, settings.chunks);
 
   EngineConfig sizes = config;
   if (config.speculative_mode || config.spec_draft_length > 0 ||

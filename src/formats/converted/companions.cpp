@@ -6,47 +6,31 @@
 #include "formats/converted/writer.h"
 #include "formats/generation_config.h"
 #include "formats/gguf/header.h"
+#include "formats/text_files.h"
 
 namespace plait::formats::converted {
 namespace fs = std::filesystem;
 namespace {
 
-constexpr std::string_view kCopiedFiles[] = {
-    "tokenizer.json",
-    "tokenizer.model",
-    kVocabularyFile,
-    "vocab.json",
-    "vocab.txt",
-    "merges.txt",
-    "tokenizer_config.json",
-    "special_tokens_map.json",
-    "added_tokens.json",
-    "chat_template.jinja",
-    "chat_template.json",
-    "additional_chat_templates/tool_use.jinja",
-    "mlc-chat-config.json",
-    "modules.json",
-    "1_Pooling/config.json",
-    "sentence_bert_config.json",
-    "config_sentence_transformers.json",
+constexpr std::string_view kTokenizerFiles[] = {"tokenizer.json",
+                                                "tokenizer.model",
+                                                "vocab.json",
+                                                "vocab.txt",
+                                                "merges.txt",
+                                                "tokenizer_config.json",
+                                                "special_tokens_map.json",
+                                                "added_tokens.json"};
+
+constexpr std::string_view kTemplateFiles[] = {"chat_template.jinja", "chat_template.json",
+                                               "additional_chat_templates/tool_use.jinja"};
+
+constexpr std::string_view kOtherCopiedFiles[] = {
+    kVocabularyFile,         "mlc-chat-config.json",      "modules.json",
+    "1_Pooling/config.json", "sentence_bert_config.json", "config_sentence_transformers.json",
 };
 
 void write_json(const fs::path& path, const Json& value) {
   write_file(path, value.dump(2, ' ', false, Json::error_handler_t::replace) + "\n");
-}
-
-Json sampling_settings(const GenerationConfig& defaults) {
-  Json settings = {{"eos_token_id", defaults.end_ids}};
-  const auto add = [&](const char* key, const auto& value) {
-    if (value) settings[key] = *value;
-  };
-  add("bos_token_id", defaults.begin_id);
-  add("temperature", defaults.temperature);
-  add("top_p", defaults.top_p);
-  add("top_k", defaults.top_k);
-  add("min_p", defaults.min_p);
-  add("repetition_penalty", defaults.repetition_penalty);
-  return settings;
 }
 
 // The file's keys alone: a GGUF file with no tensors.
@@ -65,18 +49,48 @@ void copy_if_present(const fs::path& from, const fs::path& to) {
   write_file(to, read_file(from));
 }
 
+void replace_files(std::span<const std::string_view> names, const fs::path& from,
+                   const fs::path& to) {
+  for (const std::string_view name : names) {
+    std::error_code ignored;
+    fs::remove(to / name, ignored);
+    copy_if_present(from / name, to / name);
+  }
+}
+
+// A template within tokenizer_config.json gets a file of its own, unless there is one already.
+void extract_template(const fs::path& from, const fs::path& to) {
+  const fs::path config = from / "tokenizer_config.json";
+  if (!exists(config) || exists(to / kTemplateFiles[0]) || exists(to / kTemplateFiles[1])) return;
+  const Json source = Config::read(config).to_json()["chat_template"];
+  if (!source.is_null()) write_json(to / "chat_template.json", {{"chat_template", source}});
+}
+
+// The adapter's tokenizer and template each replace the model's, as they do with --lora.
+void copy_text_files_of_adapter(const ModelFiles& adapter, const fs::path& folder) {
+  extract_template(folder, folder);
+  if (has_tokenizer_files(adapter))
+    replace_files(kTokenizerFiles, adapter.tokenizer_folder(), folder);
+  if (const auto source = find_template_folder(adapter)) {
+    replace_files(kTemplateFiles, *source, folder);
+    extract_template(*source, folder);
+  }
+}
+
 }  // namespace
 
-void write_companions(const fs::path& folder, const ModelFiles& files, const Config& config) {
+void write_companions(const fs::path& folder, const ModelFiles& files, const Config& config,
+                      const ModelFiles* adapter) {
   if (files.is_gguf()) {
     write_file(folder / kVocabularyFile, without_tensors(files.gguf_headers()[0]));
   } else {
     const fs::path original = files.tokenizer_folder();
-    for (const std::string_view file : kCopiedFiles)
-      copy_if_present(original / file, folder / file);
+    replace_files(kTokenizerFiles, original, folder);
+    replace_files(kTemplateFiles, original, folder);
+    replace_files(kOtherCopiedFiles, original, folder);
   }
-  write_json(folder / "generation_config.json",
-             sampling_settings(read_generation_config(files, config)));
+  if (adapter) copy_text_files_of_adapter(*adapter, folder);
+  write_json(folder / "generation_config.json", own_generation_settings(files, config));
   Json settings = config.to_json();
   settings.erase("text_config");  // Its keys are at the top now.
   settings[std::string(kConfigMark)] = true;

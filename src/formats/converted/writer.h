@@ -19,7 +19,8 @@ void write_weights(const std::filesystem::path& folder, Manifest manifest,
                    ThreadPool& pool, std::int64_t spare_bytes = 0);
 
 // Writes the config and the sampling defaults, and copies the tokenizer and chat templates.
+// `adapter` is the one that was merged into the weights, if any.
 void write_companions(const std::filesystem::path& folder, const ModelFiles& files,
-                      const Config& config);
+                      const Config& config, const ModelFiles* adapter = nullptr);
 
 }  // namespace plait::formats::converted

@@ -209,7 +209,7 @@ void finish_phi3(Settings& file, Json& config) {
   if (file.number(kWindow, 0) != 0) config["sliding_window"] = file.number(kWindow);
 }
 
-// Files do not say whether the chosen experts' shares add up to one. From Qwen3 on, they do.
+// Files do not say whether the routing weights add up to one. From Qwen3 on, they do.
 void finish_qwen_moe(Settings& file, Json& config) {
   add_experts(file, config);
   file.copy(kExpertSizes, config);

@@ -8,7 +8,7 @@
 
 namespace plait::formats::gguf {
 
-// Both lack the final ".weight" or ".bias". A # stands for the layer's number.
+// Both names omit the final ".weight" or ".bias". A # stands for the layer's number.
 struct TensorName {
   std::string_view gguf;
   std::string_view ours;
@@ -27,11 +27,12 @@ struct Architecture {
   Rope rope = Rope::whole;
   std::span<const Setting> settings;
   std::span<const TensorName> tensors;
-  std::span<const TensorName> other_tensors;  // These come before `tensors`.
+  std::span<const TensorName> other_tensors;  // These override `tensors`.
   // Adds what else the family needs, once the settings above and RoPE's are in `config`.
   void (*finish)(Settings& file, Json& config) = nullptr;
 };
 
-const Architecture& find_architecture(const Config& metadata);  // Or throws an Error.
+const Architecture& find_architecture(
+    const Config& metadata);  // Throws an Error for an unknown one.
 
 }  // namespace plait::formats::gguf

@@ -17,12 +17,12 @@ namespace {
 
 static_assert(std::endian::native == std::endian::little);
 
-// Several times what any real file has.
+// These limits are several times what any real file has.
 constexpr std::int64_t kMaxHeaderBytes = 128 * kMiB;
 constexpr std::int64_t kMaxKeys = 4096;
 constexpr std::int64_t kMaxListItems = 1 << 21;
 constexpr std::int64_t kMaxNameBytes = 512;
-constexpr std::int64_t kKeptTextBytes = 4 * kMiB;  // Of all strings outside lists together.
+constexpr std::int64_t kKeptTextBytes = 4 * kMiB;  // It bounds all strings outside lists.
 constexpr std::int64_t kMaxDimensions = 4;
 
 enum ValueType : std::uint32_t { u8, i8, u16, i16, u32, i32, f32, flag, text, list, u64, i64, f64 };
@@ -66,10 +66,10 @@ class Reader {
   }
 
   template <class T = std::uint64_t>
-  std::int64_t bounded(std::int64_t most, std::string_view what) {
+  std::int64_t bounded(std::int64_t max, std::string_view what) {
     const T value = next<T>();
-    if (value > static_cast<std::uint64_t>(most)) {
-      damaged(fmt::format("{} is {}, and the limit is {}", what, value, most));
+    if (value > static_cast<std::uint64_t>(max)) {
+      damaged(fmt::format("{} is {}, and the limit is {}", what, value, max));
     }
     return static_cast<std::int64_t>(value);
   }

@@ -16,9 +16,9 @@ namespace plait::formats::gguf {
 inline constexpr int kMaxTensors = 1 << 16;
 
 struct TensorEntry {
-  std::vector<std::int64_t> shape;  // Outermost first. Its product is at most kMaxCount.
+  std::vector<std::int64_t> shape;  // Outermost first. There are at most kMaxCount elements.
   std::uint32_t type;
-  std::int64_t offset;  // From the start of the file, which may end before it.
+  std::int64_t offset;  // It counts from the start of the file, and may lie past its end.
 };
 
 struct Header {

@@ -17,8 +17,7 @@ inline constexpr std::string_view kRopeDivisors = "rope_freqs.weight";
 inline constexpr std::string_view kLongRopeFactors = "rope_factors_long.weight";
 inline constexpr std::string_view kShortRopeFactors = "rope_factors_short.weight";
 
-// Sampling defaults are in its section `generation_config`. Throws an Error for an architecture or
-// a setting that is not supported.
+// Throws an Error for an architecture or a setting that is not supported.
 Config make_config(Parts parts);
 
 // Reads no weights. Throws an Error for a tensor or a type that is not supported.

@@ -1,4 +1,4 @@
-// The metadata of a GGUF model, as the config that families read.
+// Translates the metadata of a GGUF model into the config that families read.
 #include <algorithm>
 
 #include "base/error.h"
@@ -11,21 +11,10 @@
 namespace plait::formats::gguf {
 namespace {
 
-// Each is checked more closely by whoever uses it.
-constexpr Config::Range kSamplingRange{-1, 1e15};
-
 constexpr Setting kYarnSettings[] = {
     {"rope.scaling.original_context_length", "original_max_position_embeddings", false},
     {"rope.scaling.yarn_beta_fast", "beta_fast", false},
     {"rope.scaling.yarn_beta_slow", "beta_slow", false},
-};
-
-constexpr Setting kSamplingSettings[] = {
-    {"temp", "temperature"},
-    {"top_p", "top_p"},
-    {"top_k", "top_k"},
-    {"min_p", "min_p"},
-    {"penalty_repeat", "repetition_penalty"},
 };
 
 class Translator {
@@ -45,20 +34,14 @@ class Translator {
                        "Name the Hugging Face model that it was converted from");
     }
     file_.require_true("attention.causal");
-    add_what_tensors_tell();
+    add_settings_from_tensors();
     if (architecture_.rope != Architecture::Rope::none) {
       add_heads();
       add_rope_scaling();
     }
     if (architecture_.finish) architecture_.finish(file_, config_);
     if (!config_.contains("num_experts")) file_.require("expert_count", 0);
-    add_generation();
-    // These change nothing, or repeat what others tell.
-    for (const char* suffix :
-         {"vocab_size", "expert_used_count", "use_parallel_residual", "rope.scaling.finetuned"}) {
-      file_.key(suffix);
-    }
-    file_.report_unread_keys();
+    file_.refuse_unread_keys();
     return {std::move(config_), parts_[0].view.name};
   }
 
@@ -75,7 +58,7 @@ class Translator {
     return *part;
   }
 
-  void add_what_tensors_tell() {
+  void add_settings_from_tensors() {
     const std::string embedding = "token_embd.weight";
     config_["vocab_size"] = make_tensor(part_that_must_have(embedding), embedding)->shape()[0];
     config_["tie_word_embeddings"] = !part_with("output.weight");
@@ -83,7 +66,7 @@ class Translator {
     config_["mlp_bias"] = part_with("blk.0.ffn_up.bias") != nullptr;
   }
 
-  // All are stated, because a family's defaults need not be GGUF's.
+  // These are always written out, because a family's defaults need not be GGUF's.
   void add_heads() {
     const int heads = file_.count("attention.head_count");
     const double size =
@@ -94,7 +77,7 @@ class Translator {
     config_["rope_theta"] = file_.number("rope.freq_base", 10000);
     constexpr std::string_view kRotated = "rope.dimension_count";
     if (architecture_.rope != Architecture::Rope::partial) return file_.require(kRotated, size);
-    // The family multiplies this share out again and rounds down, so it must not fall short.
+    // The family multiplies this fraction by the head size and rounds down, hence the half.
     const double rotated = file_.number(kRotated, size);
     config_["partial_rotary_factor"] = rotated == size ? 1 : (rotated + 0.5) / size;
   }
@@ -145,19 +128,6 @@ class Translator {
     std::vector<float> factors(tensor->shape()[0]);
     tensor->read(0, factors);
     return factors;
-  }
-
-  void add_generation() {
-    if (const auto id = find_token_id(parts_[0], "bos")) config_["bos_token_id"] = *id;
-    for (const char* role : {"eos", "eot", "eom"}) {
-      if (const auto id = find_token_id(parts_[0], role)) config_["eos_token_id"].push_back(*id);
-    }
-    for (const Setting& setting : kSamplingSettings) {
-      const std::string name = fmt::format("general.sampling.{}", setting.gguf);
-      if (!metadata_.has(name)) continue;
-      config_["generation_config"][std::string(setting.ours)] =
-          metadata_.number(name, kSamplingRange);
-    }
   }
 
   Parts parts_;

@@ -6,10 +6,47 @@
 
 #include "base/error.h"
 #include "base/json.h"
-#include "base/log.h"
 #include "formats/json_file.h"
+#include "formats/unread_keys.h"
 
 namespace plait::formats::gguf {
+namespace {
+
+// Keys are listed without the architecture's name. One that the architecture reads never gets here.
+// clang-format off
+constexpr HarmlessKey kHarmlessArchitectureKeys[] = {
+    // These repeat what the tensors or other keys say.
+    {"vocab_size"}, {"tensor_data_layout"}, {"rope.scaling.finetuned"},
+    // The converter copies these from any config that has them, but llama.cpp reads them only for
+    // the architectures that plait reads them for.
+    {"expert_used_count"}, {"expert_feed_forward_length"}, {"use_parallel_residual"},
+    {"attention.head_count_kv"}, {"attention.key_length"}, {"attention.value_length"},
+    {"attention.layer_norm_epsilon"}, {"attention.layer_norm_rms_epsilon"},
+    // This holds either `attention_factor` or `attn_factor`, which mean different things. llama.cpp
+    // does not read it for any of these architectures.
+    {"rope.scaling.yarn_attn_factor"},
+    // These belong to a vision encoder, which a text prompt never runs.
+    {"vision.*"}, {"mm.*"},
+    // These are features that plait lacks, at the values that turn them off.
+    {"rope.scaling.yarn_ext_factor", "1"}, {"rope.scaling.yarn_log_multiplier", "0"},
+    {"attention.max_alibi_bias", "0"}, {"attention.clamp_kqv", "0"},
+    {"attention.sliding_window", "0"}, {"attn_logit_softcapping", "0"},
+    {"final_logit_softcapping", "0"}, {"nextn_predict_layers", "0"},
+    {"expert_shared_feed_forward_length", "0"}, {"expert_shared_count", "0"},
+    {"expert_group_*count", "0"}, {"expert_group_*count", "1"}, {"expert_weights_scale", "1"},
+    {"expert_gating_func", "1"},  // This is softmax.
+};
+// clang-format on
+
+}  // namespace
+
+void refuse_key(const Header& header, const std::string& key, const Json& value) {
+  if (is_ignored_by_user(key)) return;
+  fail(
+      "{0} sets {1} to {2}, which plait does not support. Name the Hugging Face model that it was "
+      "converted from. To run without the setting, set PLAIT_IGNORE to {1}.",
+      header.view.name, text_excerpt(key), excerpt(value));
+}
 
 Settings::Settings(const Header& header)
     : header_(header), prefix_(header.metadata.text("general.architecture") + ".") {}
@@ -23,7 +60,7 @@ bool Settings::has(std::string_view suffix) { return header_.metadata.has(key(su
 bool Settings::is_list(std::string_view suffix) { return header_.lists.contains(key(suffix)); }
 
 double Settings::number(std::string_view suffix, std::optional<double> fallback) {
-  constexpr Config::Range kAnyRange{-1, 1e15};  // Whoever uses it checks more closely.
+  constexpr Config::Range kAnyRange{-1, 1e15};  // The family checks the range that it needs.
   if (!is_list(suffix)) return header_.metadata.number(key(suffix), kAnyRange, fallback);
   const std::vector<float> numbers = read_numbers(header_, key(suffix));
   if (numbers.empty() ||
@@ -73,14 +110,14 @@ void Settings::copy(std::span<const Setting> settings, Json& to) {
   }
 }
 
-void Settings::report_unread_keys() {
+void Settings::refuse_unread_keys() const {
+  const Json metadata = header_.metadata.to_json();
   for (const std::string& name : header_.keys) {
     if (!name.starts_with(prefix_) || read_.contains(name)) continue;
-    if (name.starts_with(prefix_ + "rope.")) {
-      fail("{} sets {}, which plait does not support.", header_.view.name, text_excerpt(name));
-    }
-    log::warning("{} sets {}, which plait has no use for in this architecture.", header_.view.name,
-                 text_excerpt(name));
+    const Json& value = metadata[name];
+    if (is_harmless({name.substr(prefix_.size()), name, value}, kHarmlessArchitectureKeys))
+      continue;
+    refuse_key(header_, name, value);
   }
 }
 

@@ -12,6 +12,10 @@
 
 namespace plait::formats::gguf {
 
+// Throws an Error for a key that plait does not follow, unless PLAIT_IGNORE lists it.
+void refuse_key(const Header& header, const std::string& key, const Json& value);
+
+// A GGUF key, and transformers' name for it.
 struct Setting {
   std::string_view gguf;
   std::string_view ours;
@@ -23,12 +27,12 @@ class Settings {
  public:
   explicit Settings(const Header& header);
 
-  // The whole name of a key, which now counts as read.
+  // Returns the full name of a key, and counts the key as read.
   std::string key(std::string_view suffix);
   bool has(std::string_view suffix);
   bool is_list(std::string_view suffix);
 
-  // A list counts if it has the same number for every layer.
+  // Also accepts a list that has the same number for every layer.
   double number(std::string_view suffix, std::optional<double> fallback = {});
   int count(std::string_view suffix, std::optional<int> fallback = {});  // 1 to 65,536.
   bool flag(std::string_view suffix, bool fallback);
@@ -40,8 +44,8 @@ class Settings {
 
   void copy(std::span<const Setting> settings, Json& to);
 
-  // Refuses those about RoPE, and warns of the others.
-  void report_unread_keys();
+  // Throws for a key of the architecture that was not read and is not known to be harmless.
+  void refuse_unread_keys() const;
 
  private:
   const Header& header_;

@@ -70,14 +70,11 @@ class GgufTensor final : public StoredTensor {
   }
 
  private:
-  // As if the rows were stored in order.
+  // Reads as if the rows were stored in order.
   void read_bytes(std::int64_t first, std::span<std::uint8_t> out) const {
     if (head_rows_ == 0) return view_.read_at(entry_.offset + first, std::as_writable_bytes(out));
-    const std::int64_t half = head_rows_ / 2;
     while (!out.empty()) {
-      const std::int64_t row = first / row_bytes_;
-      const std::int64_t in_head = row % head_rows_;
-      const std::int64_t stored_row = row - in_head + in_head % half * 2 + in_head / half;
+      const std::int64_t stored_row = interleaved_row(first / row_bytes_, head_rows_);
       const std::int64_t in_row = first % row_bytes_;
       const auto count = std::min<std::int64_t>(row_bytes_ - in_row, std::ssize(out));
       view_.read_at(entry_.offset + stored_row * row_bytes_ + in_row,

@@ -23,8 +23,8 @@ struct TensorType {
   std::int64_t bytes(std::int64_t weights) const { return weights / unit_weights() * unit_bytes; }
 };
 
-const TensorType* find_type(std::uint32_t id);  // Null if it is not supported.
-std::string type_name(std::uint32_t id);        // Of any type.
+const TensorType* find_type(std::uint32_t id);  // Returns null if it is not supported.
+std::string type_name(std::uint32_t id);        // Knows unsupported types too.
 std::string supported_types();
 
 // `stored` is a whole number of units.

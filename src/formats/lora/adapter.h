@@ -15,21 +15,21 @@ class Merger {
  public:
   Checkpoint operator()(const Checkpoint& model) const;
 
-  std::int64_t reader_bytes() const;  // For each thread that reads the result.
+  std::int64_t reader_bytes() const;  // The memory that each reading thread needs.
 
  private:
   friend class Adapter;
 
   struct Change {
     program::Weight weight;
-    std::shared_ptr<const StoredTensor> replacement;  // If the tensor was saved whole.
+    std::shared_ptr<const StoredTensor> replacement;  // Set if the adapter saved it whole.
     std::optional<Delta> delta;
-    bool is_looked_up = false;  // Then its rows are the delta's inputs.
+    bool is_embedding = false;  // An embedding's rows are the delta's inputs.
   };
 
   std::string adapter_name_;
   std::map<std::string, Change> changes_;  // By the program's names.
-  std::vector<std::string> parted_tables_;
+  std::vector<std::string> untied_tables_;
 };
 
 class Adapter {
@@ -38,14 +38,14 @@ class Adapter {
 
   // PEFT adapts the two uses of a tied table separately, so such a model must be recorded again
   // from untied(config).
-  bool parts_tables_of(const program::Program& program) const;
+  bool unties_tables_of(const program::Program& program) const;
   static Config untied(const Config& config);
 
   // Throws an Error unless each of the adapter's tensors fits a weight.
   Merger fit(const program::Program& program, bool was_untied) const;
 
  private:
-  std::optional<Delta> find_delta(const program::Weight& weight, bool is_looked_up) const;
+  std::optional<Delta> find_delta(const program::Weight& weight, bool is_embedding) const;
 
   Settings settings_;
   Checkpoint tensors_;  // Under the names of the modules that PEFT wrapped.

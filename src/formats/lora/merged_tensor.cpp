@@ -8,7 +8,7 @@
 namespace plait::formats::lora {
 namespace {
 
-// Of the columns whose sums stay in registers while every rank is added.
+// This many columns' sums stay in registers while every rank is added.
 constexpr int kRunColumns = 32;
 
 class MergedTensor final : public StoredTensor {
@@ -40,7 +40,7 @@ class MergedTensor final : public StoredTensor {
     std::int64_t column = first_element % columns_;
     for (std::int64_t row = 0; row < rows; ++row, column = 0) {
       const auto part = out.first(std::min<std::int64_t>(std::ssize(out), columns_ - column));
-      add_product(&across[row * rank_], &along[column], part);
+      add_low_rank_update(&across[row * rank_], &along[column], part);
       out = out.subspan(part.size());
     }
   }
@@ -67,7 +67,7 @@ class MergedTensor final : public StoredTensor {
     return kept.values;
   }
 
-  // [row][rank]
+  // Returns the other factor for some rows, as [row][rank].
   std::vector<float> factor_across_rows(std::int64_t first_row, std::int64_t rows) const {
     std::vector<float> values(rows * rank_);
     if (!transposed_) {
@@ -82,7 +82,7 @@ class MergedTensor final : public StoredTensor {
     return values;
   }
 
-  void add_product(const float* across, const float* along, std::span<float> out) const {
+  void add_low_rank_update(const float* across, const float* along, std::span<float> out) const {
     for (size_t first = 0; first < out.size(); first += kRunColumns) {
       std::array<float, kRunColumns> sums{};
       for (std::int64_t at = 0; at < rank_; ++at) {

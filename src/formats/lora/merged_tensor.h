@@ -1,11 +1,11 @@
-// A stored matrix plus the product of two thin ones, added as it is read.
+// A stored matrix with LoRA's low-rank update (Hu et al., 2021), which is added as it is read.
 #pragma once
 #include "formats/checkpoint.h"
 #include "formats/per_thread.h"
 
 namespace plait::formats::lora {
 
-// scale * B * A.
+// The update is scale * B * A.
 struct Delta {
   std::shared_ptr<const StoredTensor> a;  // [rank, inputs]
   std::shared_ptr<const StoredTensor> b;  // [outputs, rank]
@@ -23,7 +23,7 @@ std::shared_ptr<const StoredTensor> make_merged_tensor(std::shared_ptr<const Sto
                                                        Delta delta, bool transposed,
                                                        std::shared_ptr<PerThread<KeptFactor>> kept);
 
-// The most that a thread holds for reading such a matrix.
+// Returns the max memory that a thread needs to read such a matrix.
 std::int64_t merging_bytes(const Delta& delta, std::int64_t stored_columns);
 
 }  // namespace plait::formats::lora

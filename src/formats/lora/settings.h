@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "formats/config.h"
+#include "formats/lora/targets.h"
 #include "formats/name_pattern.h"
 
 namespace plait::formats::lora {
@@ -15,6 +16,7 @@ class Settings {
   explicit Settings(const Config& config);
 
   // `module` is as the adapter's tensors spell it: "model.layers.0.self_attn.q_proj".
+  bool is_target(const std::string& module) const { return targets_.include(module); }
   int rank(const std::string& module) const;
   float scale(const std::string& module) const;
 
@@ -33,6 +35,7 @@ class Settings {
   Choice rank_;
   Choice alpha_;
   bool rank_stabilized_;
+  Targets targets_;
 };
 
 }  // namespace plait::formats::lora

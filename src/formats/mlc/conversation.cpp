@@ -4,13 +4,26 @@
 
 #include "base/json.h"
 #include "formats/config.h"
+#include "formats/unread_keys.h"
 
 namespace plait::formats::mlc {
 namespace {
 
 constexpr Config::Range kIdRange{-1, std::numeric_limits<TokenId>::max()};
 
-// `conv` is set before it.
+constexpr HarmlessKey kHarmlessConversationKeys[] = {
+    {"name"},
+    {"use_function_calling"},
+    {"image_token_index"},
+    // A request cannot have other roles.
+    {"roles.*"},
+    {"role_templates.*"},
+    // read_stops() follows these.
+    {"stop_str"},
+    {"stop_token_ids"},
+};
+
+// MLC's way of making a prompt, in Jinja. make_chat_template() puts the definition of `conv` first.
 constexpr std::string_view kTemplate = R"(
 {%- if tools and not conv.takes_tools -%}
   {{- raise_exception("The model's conv_template has no place for tools.") -}}
@@ -89,6 +102,8 @@ std::optional<std::string> make_chat_template(const std::filesystem::path& chat_
        {"system_message", "role_content_sep", "role_empty_sep", "function_string"}) {
     conv[key] = stated.text(key, "");
   }
+  refuse_unread_keys(stated, kHarmlessConversationKeys,
+                     "You can replace the template with --chat-template");
   const bool takes_tools = dump_json(conv).find("{function_string}") != std::string::npos;
   conv["takes_tools"] = takes_tools;
   return "{%- set conv = " + dump_json(conv) + " -%}" + std::string(kTemplate);

@@ -10,8 +10,8 @@
 
 namespace plait::formats::mlc {
 
-// Jinja that makes the prompt that MLC would. `spell` gives the text of a token. Nothing if the
-// file only names its template, as early ones do.
+// Returns Jinja that makes the prompt that MLC would. `spell` gives the text of a token. Returns
+// nothing if the file only names its template, as early ones do.
 std::optional<std::string> make_chat_template(const std::filesystem::path& chat_config,
                                               const std::function<std::string(TokenId)>& spell);
 

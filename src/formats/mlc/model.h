@@ -10,15 +10,17 @@ namespace plait::formats::mlc {
 
 inline constexpr std::string_view kChatConfig = "mlc-chat-config.json";
 
-// Nothing unless the model's weights are in MLC's format.
+// Returns nothing unless the model's weights are in MLC's format.
 std::optional<std::filesystem::path> find_chat_config(const ModelFiles& files);
 
-// Sampling defaults are in its section `generation_config`. Throws an Error for a family or a
-// quantization that is not supported.
+// Throws an Error for a family, a quantization or a setting that is not supported.
 Config make_config(const std::filesystem::path& chat_config);
 
-// Of the settings that only MLC's engine has.
-void warn_of_unused_settings(const std::filesystem::path& chat_config);
+// The mlc-chat-config.json of a model whose config was made from one, converted or not.
+std::optional<std::filesystem::path> chat_config_of(const ModelFiles& files, const Config& config);
+
+// The file's sampling defaults, with the names that generation_config.json has for them.
+Json generation_settings(const std::filesystem::path& chat_config);
 
 // Downloads the shards if need be, and checks that they are whole.
 Checkpoint open_checkpoint(const ModelFiles& files, const Config& config);

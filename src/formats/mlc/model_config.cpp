@@ -3,11 +3,11 @@
 
 #include "base/error.h"
 #include "base/json.h"
-#include "base/log.h"
 #include "formats/json_file.h"
 #include "formats/mlc/model.h"
 #include "formats/mlc/shards.h"
 #include "formats/packed/scheme.h"
+#include "formats/unread_keys.h"
 
 namespace plait::formats::mlc {
 namespace {
@@ -17,6 +17,27 @@ constexpr Config::Range kLengthRange{-1, 1 << 24};  // -1 is for none.
 constexpr std::string_view kFamilies[] = {
     "gemma",   "gemma2", "gemma3", "gemma3_text", "gpt2",      "gpt_neox", "llama",    "mistral",
     "mixtral", "olmo2",  "phi3",   "qwen2",       "qwen2_moe", "qwen3",    "qwen3_moe"};
+
+constexpr const char* kSamplingKeys[] = {"temperature", "top_p", "repetition_penalty",
+                                         "presence_penalty", "frequency_penalty"};
+
+// clang-format off
+constexpr HarmlessKey kHarmlessChatConfigKeys[] = {
+    // These describe MLC's compiled library and its cache.
+    {"version"}, {"prefill_chunk_size"}, {"max_batch_size"}, {"tensor_parallel_shards"},
+    {"pipeline_parallel_stages"}, {"disaggregation"}, {"model_lib"}, {"model_name"},
+    {"model_category"}, {"local_id"}, {"num_shards"}, {"use_presharded_weights"},
+    {"model_task", R"("chat")"},
+    // Attention sinks are how MLC's cache evicts tokens. A model attends as it does in
+    // transformers.
+    {"attention_sink_size"},
+    // The tokenizer's own files say these.
+    {"tokenizer_files"}, {"tokenizer_info"}, {"token_table_postproc_method"}, {"bos_token_id"},
+    {"pad_token_id"}, {"active_vocab_size"},
+    // Old files have these, and MLC no longer reads them.
+    {"mean_gen_len"}, {"max_gen_len"}, {"shift_fill_factor"}, {"max_window_size"},
+};
+// clang-format on
 
 std::string read_family(const Config& file) {
   std::string family = file.text("model_type");
@@ -32,7 +53,8 @@ bool has_windows(const std::string& family) {
   return family == "mistral" || family == "mixtral" || family.starts_with("gemma3");
 }
 
-// Later sections win. MLC writes 0 or -1 for a size that is not set.
+// Merges the nested sections into one object, in which later ones win. MLC writes 0 or -1 for a
+// size that is not set.
 Json flatten(const Config& file) {
   const std::optional<Config> model = file.section("model_config");
   if (!model) file.refuse("model_config", "is missing. Convert the model again with a newer MLC");
@@ -75,7 +97,8 @@ void add_context(const Config& file, const std::string& family, Json& config) {
 
 std::optional<std::filesystem::path> find_chat_config(const ModelFiles& files) {
   if (files.is_gguf()) return std::nullopt;
-  // A few keep the original config.json. Asking the hub about every model would slow all the rest.
+  // A few MLC folders keep the original config.json too. Asking the hub for both files would slow
+  // the start of every other model, so the name decides which comes first.
   const bool is_likely =
       files.is_folder() ? find_index(files).has_value() : files.name().ends_with("-MLC");
   auto path = is_likely ? files.first_of({kChatConfig, "config.json"})
@@ -98,28 +121,33 @@ Config make_config(const std::filesystem::path& chat_config) {
   if (family.starts_with("gemma")) config["hidden_activation"] = "gelu_pytorch_tanh";
   add_context(file, family, config);
 
-  Json generation = Json::object();
-  for (const char* key : {"temperature", "top_p", "repetition_penalty"}) {
-    if (file.has(key)) generation[key] = document[key];
+  // What remains of model_config is accounted for as a config.json is.
+  for (const char* key : {"position_embedding_base", "context_window_size", "is_text_model"})
+    config.erase(key);
+  for (const HarmlessKey& key : kHarmlessChatConfigKeys) config.erase(std::string(key.pattern));
+
+  // Other functions follow these.
+  for (const char* key : kSamplingKeys) file.ignore(key);
+  for (const char* key :
+       {"model_config", "vocab_size", "context_window_size", "conv_template", "eos_token_id"}) {
+    file.ignore(key);
   }
-  config["generation_config"] = std::move(generation);
+  refuse_unread_keys(file, kHarmlessChatConfigKeys,
+                     "Name the Hugging Face model that it was converted from");
   return {std::move(config), chat_config.string()};
 }
 
-void warn_of_unused_settings(const std::filesystem::path& chat_config) {
-  const Config file = Config::read(chat_config);
-  const auto warn = [&](std::string_view key, std::string_view reason) {
-    log::warning("{} sets {}, which is not used: {}.", chat_config.string(), key, reason);
-  };
-  for (const char* key : {"presence_penalty", "frequency_penalty"}) {
-    if (file.number(key, {-2, 2}, 0) != 0) warn(key, "only a request can set it");
+std::optional<std::filesystem::path> chat_config_of(const ModelFiles& files, const Config& config) {
+  return config.has(packed::kMlcQuantization) ? files.find_optional(kChatConfig) : std::nullopt;
+}
+
+Json generation_settings(const std::filesystem::path& chat_config) {
+  const Json file = Config::read(chat_config).to_json();
+  Json settings = Json::object();
+  for (const char* key : kSamplingKeys) {
+    if (file.contains(key)) settings[key] = file[key];
   }
-  if (file.integer("sliding_window_size", kLengthRange, -1) <= 0) return;
-  if (!has_windows(read_family(file))) {
-    warn("sliding_window_size", "this family attends to its whole context");
-  } else if (file.integer("attention_sink_size", kLengthRange, -1) > 0) {
-    warn("attention_sink_size", "a window holds the latest tokens only, as it did in training");
-  }
+  return settings;
 }
 
 }  // namespace plait::formats::mlc

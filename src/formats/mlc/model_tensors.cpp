@@ -15,7 +15,7 @@ using Stored = std::shared_ptr<const StoredTensor>;
 
 constexpr Config::Range kSizeRange{1, 1 << 18};
 
-// Applied in turn, wherever the first of a pair occurs in a name.
+// These replacements are made in order, anywhere in a name.
 constexpr std::pair<std::string_view, std::string_view> kRenames[] = {
     {"self_attn.c_attn", "self_attn.qkv_proj"},
     {".moe.e1_e3", ".mlp.moe_gate_up_proj"},
@@ -76,7 +76,7 @@ class Translator {
     return name;
   }
 
-  // The width between the two halves of the feed-forward network that `module` is in.
+  // Returns the intermediate size of the MLP that `module` is in.
   std::int64_t inner_size(const std::string& module) const {
     if (family_ == "gpt2") return size("n_inner", 4 * hidden_);
     if (module.find(".shared_expert.") != module.npos)
@@ -85,7 +85,7 @@ class Translator {
     return size(is_expert && family_ != "mixtral" ? "moe_intermediate_size" : "intermediate_size");
   }
 
-  // The codes are padded to whole groups, so only the config tells.
+  // The codes are padded to whole groups, so only the config has the true width.
   std::int64_t inputs_of(const std::string& module) const {
     if (module.ends_with("down_proj") || module.ends_with("mlp.c_proj") ||
         module.ends_with("4h_to_h")) {
@@ -106,7 +106,7 @@ class Translator {
     const auto columns = static_cast<int>(std::min<std::int64_t>(inputs_of(module), 1 << 20));
     return std::make_shared<packed::Matrix>(
         fmt::format("{}: {}", shards_.name, text_excerpt(codes)), packing,
-        packed::Parts{shards_.tensors.at(codes), shards_.tensors.at(scales)}, columns, bands_);
+        packed::Parts{shards_.tensors.at(codes), shards_.tensors.at(scales)}, columns, chunks_);
   }
 
   // The projections that MLC stacked into `module`, relative to its parent. Empty if it is just
@@ -163,7 +163,7 @@ class Translator {
   Stored whole(const std::string& module, const Stored& tensor) const {
     const std::int64_t rows = tensor->shape()[0];
     if (module.ends_with(".query_key_value")) {
-      // In transformers each head's query, key and value take turns. MLC sorts them apart.
+      // transformers interleaves query, key and value head by head. MLC stacks the three whole.
       check_rows(module, tensor, 3 * heads_ * head_size_);
       return view_rows(tensor, rows, [head = head_size_, rows](std::int64_t row) {
         return row / head % 3 * (rows / 3) + row / (3 * head) * head + row % head;
@@ -182,7 +182,7 @@ class Translator {
   std::int64_t hidden_;
   std::int64_t heads_;
   std::int64_t head_size_;
-  std::shared_ptr<packed::Bands> bands_ = std::make_shared<packed::Bands>();
+  std::shared_ptr<packed::RowChunks> chunks_ = std::make_shared<packed::RowChunks>();
 };
 
 }  // namespace

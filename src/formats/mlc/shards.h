@@ -6,7 +6,7 @@ namespace plait::formats::mlc {
 
 std::optional<std::filesystem::path> find_index(const ModelFiles& files);
 
-// Under MLC's names. A stack of experts is one matrix of all their rows.
+// The tensors keep MLC's names. A stack of experts is one matrix of all their rows.
 Checkpoint open_shards(const ModelFiles& files);
 
 }  // namespace plait::formats::mlc

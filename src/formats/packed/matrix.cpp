@@ -16,7 +16,7 @@ using Shape = std::vector<std::int64_t>;
 
 constexpr int kWordOutputs = 8;
 constexpr std::int64_t kMaxColumns = 1 << 18;
-constexpr int kMiddleCode = 8;
+constexpr int kMiddleQuant = 8;
 
 void read_run(const StoredTensor& tensor, std::int64_t first, std::span<float> out) {
   tensor.read(first, out);
@@ -26,7 +26,7 @@ void read_run(const StoredTensor& tensor, std::int64_t first, std::span<std::uin
   tensor.read_raw("I32", first * 4, std::as_writable_bytes(out));
 }
 
-// The tensor's rows from `first` to `end` or, if `transposed`, those of its columns.
+// Reads the tensor's rows from `first` to `end` or, if `transposed`, its columns.
 template <class T>
 void read_lines(const StoredTensor& tensor, bool transposed, std::int64_t first, std::int64_t end,
                 std::vector<T>& out) {
@@ -61,7 +61,7 @@ std::vector<int> regular_places(const Packing& packing, int columns) {
   return places;
 }
 
-// As a panel holds it.
+// One row, with its columns in the order that a panel has them in.
 struct Matrix::Row {
   std::vector<std::uint8_t> quants;
   std::vector<std::uint8_t> stored_quants;
@@ -70,11 +70,11 @@ struct Matrix::Row {
 };
 
 Matrix::Matrix(std::string name, const Packing& packing, Parts parts, int columns,
-               std::shared_ptr<Bands> bands)
+               std::shared_ptr<RowChunks> chunks)
     : name_(std::move(name)),
       packing_(packing),
       parts_(std::move(parts)),
-      bands_(std::move(bands)),
+      chunks_(std::move(chunks)),
       columns_(columns) {
   const Shape& quants = parts_.quants->shape();
   if (quants.size() != 2 || std::ranges::min(quants) == 0 ||
@@ -136,39 +136,42 @@ std::vector<int> Matrix::places() const {
   return places;
 }
 
-void Matrix::load(std::int64_t row, Band& band) const {
-  if (band.matrix == this && row >= band.first_row && row < band.end_row) return;
-  if (std::exchange(band.matrix, nullptr) != this) band.places = places();
+void Matrix::load(std::int64_t row, RowChunk& chunk) const {
+  if (chunk.matrix == this && row >= chunk.first_row && row < chunk.end_row) return;
+  if (std::exchange(chunk.matrix, nullptr) != this) chunk.places = places();
   const bool transposed = packing_.layout != Layout::rows;
   const std::int64_t panel_bytes = kPanelRows * (columns_ / 2 + groups_ * std::int64_t{5});
   const std::int64_t rows =
       kPanelRows * (transposed ? std::max<std::int64_t>(kReaderBytes / 2 / panel_bytes, 1) : 1);
-  const std::int64_t first = band.first_row = row - row % rows;
-  const std::int64_t end = band.end_row = std::min(first + rows, shape_[0]);
+  const std::int64_t first = chunk.first_row = row - row % rows;
+  const std::int64_t end = chunk.end_row = std::min(first + rows, shape_[0]);
 
   const int outputs = packing_.layout == Layout::shuffled ? kWordOutputs : 1;
-  read_lines(*parts_.quants, transposed, first / outputs, end / outputs, band.quants);
-  read_lines(*parts_.scales, transposed, first, end, band.scales);
+  read_lines(*parts_.quants, transposed, first / outputs, end / outputs, chunk.quants);
+  read_lines(*parts_.scales, transposed, first, end, chunk.scales);
   if (parts_.zeros) {
-    read_lines(*parts_.zeros, true, first / kWordOutputs, ceil_div(end, kWordOutputs), band.zeros);
+    read_lines(*parts_.zeros, true, first / kWordOutputs, ceil_div(end, kWordOutputs), chunk.zeros);
   }
-  band.matrix = this;
+  chunk.matrix = this;
 }
 
-void Matrix::unpack(std::int64_t row, Band& band, Row& out) const {
-  load(row, band);
-  const std::int64_t line = row - band.first_row;
+void Matrix::unpack(std::int64_t row, RowChunk& chunk, Row& out) const {
+  load(row, chunk);
+  const std::int64_t line = row - chunk.first_row;
   const bool shuffled = packing_.layout == Layout::shuffled;
   const auto in_word = static_cast<int>(line % kWordOutputs);
   const int shift = 4 * (shuffled ? in_word % 2 * 4 + in_word / 2 : in_word);
 
-  out.scales = std::span(band.scales).subspan(line * groups_, groups_);
+  out.scales = std::span(chunk.scales).subspan(line * groups_, groups_);
   out.zeros.assign(groups_, packing_.zero.value_or(0));
   for (int group = 0; parts_.zeros && group < groups_; ++group) {
-    const std::uint32_t stored = band.zeros[line / kWordOutputs * groups_ + group] >> shift & 15;
-    if (!packing_.zero) {
+    const std::uint32_t word = chunk.zeros[line / kWordOutputs * groups_ + group];
+    const std::uint32_t stored = word >> shift & 15;
+    if (!packing_.zero && packing_.zeros_borrow) {
+      out.zeros[group] = static_cast<int>((word + 0x11111111U) >> shift & 15);
+    } else if (!packing_.zero) {
       out.zeros[group] = (static_cast<int>(stored) + packing_.zero_addend) % 16;
-    } else if (stored != kMiddleCode && stored != kMiddleCode - 1) {
+    } else if (stored != kMiddleQuant && stored != kMiddleQuant - 1) {
       // Both pass, because files of GPTQ's two versions are often labelled as the other.
       fail("{} is not symmetric, as quantization_config says. Set sym to false there.", name_);
     }
@@ -176,7 +179,7 @@ void Matrix::unpack(std::int64_t row, Band& band, Row& out) const {
 
   const std::int64_t words = parts_.quants->shape()[packing_.layout == Layout::rows ? 1 : 0];
   const auto from =
-      std::span(band.quants).subspan(line / (shuffled ? kWordOutputs : 1) * words, words);
+      std::span(chunk.quants).subspan(line / (shuffled ? kWordOutputs : 1) * words, words);
   const size_t held = size_t{1} * groups_ * format_.super_block;
   const bool reorders = packing_.reorders(columns_);
   std::vector<std::uint8_t>& quants = reorders ? out.stored_quants : out.quants;
@@ -193,16 +196,16 @@ void Matrix::unpack(std::int64_t row, Band& band, Row& out) const {
   out.quants.resize(held);
   std::uint8_t* to = out.quants.data();
   const std::uint8_t* next = quants.data();
-  for (const int place : band.places) to[place] = *next++;
+  for (const int place : chunk.places) to[place] = *next++;
 }
 
 void Matrix::read(std::int64_t first_element, std::span<float> out) const {
   PLAIT_CHECK(first_element % columns_ == 0 && out.size() % columns_ == 0);
-  Band& band = bands_->mine();
+  RowChunk& chunk = chunks_->mine();
   Row row;
   std::vector<float> held(size_t{1} * groups_ * format_.super_block);
   for (std::int64_t done = 0; done < std::ssize(out); done += columns_) {
-    unpack((first_element + done) / columns_, band, row);
+    unpack((first_element + done) / columns_, chunk, row);
     for (int group = 0, at = 0; group < groups_; ++group) {
       const int zero = row.zeros[group];
       const float scale = row.scales[group];
@@ -211,7 +214,7 @@ void Matrix::read(std::int64_t first_element, std::span<float> out) const {
       }
     }
     for (int column = 0; column < columns_; ++column)
-      out[done + column] = held[band.places[column]];
+      out[done + column] = held[chunk.places[column]];
   }
 }
 
@@ -222,13 +225,13 @@ std::vector<std::int64_t> Matrix::read_integers() const {
 void Matrix::read_panel(std::int64_t first_row, int rows, std::span<std::byte> panel) const {
   // Panels without offsets have their zero at 8. MLC's 7 would push quant 15 out of range, so its
   // quants are mirrored and its scales negated.
-  const bool mirrored = packing_.zero && *packing_.zero < kMiddleCode;
-  const int mirror = kMiddleCode + packing_.zero.value_or(0);
+  const bool mirrored = packing_.zero && *packing_.zero < kMiddleQuant;
+  const int mirror = kMiddleQuant + packing_.zero.value_or(0);
   const int blocks = ceil_div(packing_.held_columns(columns_), kBlockColumns);
-  Band& band = bands_->mine();
+  RowChunk& chunk = chunks_->mine();
   Row row;
   for (int at = 0; at < rows; ++at) {
-    unpack(first_row + at, band, row);
+    unpack(first_row + at, chunk, row);
     for (int block = 0; block < blocks; ++block) {
       program::BlockQuants quants;
       std::memcpy(quants.data(), &row.quants[size_t{1} * block * kBlockColumns], quants.size());

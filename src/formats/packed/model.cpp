@@ -72,7 +72,7 @@ Checkpoint join_parts(Checkpoint checkpoint, const ModelFiles& files) {
         checkpoint.name);
   }
 
-  const auto bands = std::make_shared<Bands>();
+  const auto chunks = std::make_shared<RowChunks>();
   for (const std::string& module : modules) {
     const auto take = [&](std::string_view part, bool required) {
       const std::string name = module + std::string(part);
@@ -85,7 +85,7 @@ Checkpoint join_parts(Checkpoint checkpoint, const ModelFiles& files) {
                 take(".g_idx", packing.scattered)};
     checkpoint.tensors[module + ".weight"] =
         std::make_shared<Matrix>(fmt::format("{}: {}", checkpoint.name, text_excerpt(module)),
-                                 packing, std::move(parts), 0, bands);
+                                 packing, std::move(parts), 0, chunks);
   }
   return checkpoint;
 }
@@ -117,7 +117,7 @@ Checkpoint with_column_orders(Checkpoint checkpoint, const program::Program& pro
     const program::Tensor& tensor = weight.tensor;
     const auto stored = weight.format.is_float() ? nullptr : checkpoint.find(tensor.name);
     const int columns = tensor.stored_columns > 0 ? tensor.stored_columns : weight.columns;
-    // Whoever reads the weights tells of a missing tensor or a wrong shape.
+    // The weight reader reports a missing tensor or a wrong shape.
     if (!stored || (stored->own_format() && stored->shape().back() != columns)) continue;
     if (stored->own_format() != weight.format) {
       fail("{}: tensor {} is not packed as the config's {} settings say. {}", checkpoint.name,

@@ -9,7 +9,7 @@
 namespace plait::formats::packed {
 
 struct Packing {
-  // Of the quants. The first has scales as [outputs, groups]; the others as [groups, outputs].
+  // How the quants are arranged. Scales are [outputs, groups] in the first, else [groups, outputs].
   enum class Layout {
     rows,      // [outputs, words], a word holding neighbouring inputs, the first lowest.
     columns,   // The transpose of that.
@@ -17,12 +17,14 @@ struct Packing {
   };
 
   Layout layout;
-  int bits;                 // 3 or 4.
-  int group;                // 0: the whole row.
-  std::optional<int> zero;  // Nothing if each group has its own, stored less `zero_addend`.
+  int bits;   // 3 or 4.
+  int group;  // 0: the whole row.
+  std::optional<int>
+      zero;  // The zero point. Unset if each group stores its own less `zero_addend`.
   int zero_addend = 0;
-  bool half_scales = false;  // Every scale is sure to be an f16.
-  bool scattered = false;    // A list says which group each column is in.
+  bool zeros_borrow = false;  // The addend was subtracted from whole words, not from each field.
+  bool half_scales = false;   // Every scale is sure to be an f16.
+  bool scattered = false;     // A list says which group each column is in.
 
   int quants_per_word() const { return 32 / bits; }
   int group_size(int columns) const { return group > 0 ? std::min(group, columns) : columns; }

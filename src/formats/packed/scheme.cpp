@@ -2,12 +2,15 @@
 
 #include <algorithm>
 #include <cctype>
+#include <charconv>
 
 #include "base/error.h"
 #include "base/json.h"
+#include "formats/converted/manifest.h"
 #include "formats/json_file.h"
 #include "formats/mxfp4.h"
 #include "formats/name_pattern.h"
+#include "formats/unread_keys.h"
 
 namespace plait::formats::packed {
 namespace {
@@ -18,7 +21,7 @@ using program::Weight;
 
 struct MlcScheme {
   std::string_view name;
-  int bits;  // Of a quant, or of a float.
+  int bits;  // The width of a quant, or of a float.
   Layout layout = Layout::rows;
   bool half_scales = true;
   bool packs_tables = true;
@@ -38,7 +41,30 @@ constexpr MlcScheme kMlcSchemes[] = {
     {"q4f32_1", 4, Layout::rows, false},
 };
 
-// What a draft head adds to the model is in none of its layers.
+// clang-format off
+constexpr HarmlessKey kHarmlessQuantizationKeys[] = {
+    // These steered the quantizer (AutoGPTQ, GPTQModel, AutoAWQ or AutoRound), and the stored
+    // weights already show their effect.
+    {"damp_*"}, {"true_sequential"}, {"static_groups"}, {"act_group_aware"}, {"hyb_act"}, {"mse"},
+    {"v2*"}, {"gptaq*"}, {"dataset"}, {"tokenizer"}, {"pad_token_id"}, {"*batch_size"}, {"*seqlen"},
+    {"cache_block_outputs"}, {"module_name_preceding_first_block"}, {"iters"}, {"lr"},
+    {"minmax_lr"}, {"nsamples"}, {"n_samples"}, {"train_bs"}, {"amp"}, {"enable_*"},
+    {"use_quant_input"}, {"gradient_accumulate_steps"}, {"low_*_mem_usage"}, {"scale_dtype"},
+    {"pack_impl"}, {"offload_*"}, {"*_version"}, {"provider"}, {"model_name_or_path"},
+    {"model_file_base_name"}, {"_*"}, {"data_type", R"("int")"},
+    // These say which matrices are packed. One that is not as expected is an error when it is read.
+    {"block_name_to_quantize"}, {"modules_to_not_convert"}, {"modules_in_block_to_quantize"},
+    {"to_quant_block_names"}, {"quant_block_list"},
+    // These choose another engine's kernels.
+    {"backend"}, {"dequantize"}, {"*exllama*"}, {"use_cuda_fp16"}, {"max_input_length"},
+    {"do_fuse"}, {"fuse_max_seq_len"}, {"modules_to_fuse"},
+    // These repeat other keys, or are GPTQ's keys in a config of AWQ.
+    {"method"}, {"format"}, {"w_bit", "4"}, {"q_group_size"}, {"desc_act", "false"}, {"sym"},
+    {"is_marlin_format", "false"},
+};
+// clang-format on
+
+// The extra matrices of a draft head belong to no numbered layer.
 bool is_in_a_layer(const Weight& weight) {
   const std::string& name = weight.tensor.name;
   const auto is_number = [](char dot, char next) {
@@ -68,6 +94,26 @@ Packing awq(const Config& settings) {
   return {.layout = Layout::shuffled, .bits = 4, .group = read_group(settings)};
 }
 
+// GPTQ's first format stores each zero point less one, so a zero point of 0 underflows. GPTQModel
+// subtracts from the whole word up to version 7.7, so the underflow borrows from the next output's
+// field. Its later code, like other loaders, works field by field. The stored bits do not tell the
+// two apart, so the writer's name and version decide.
+bool zeros_borrow(const Config& settings) {
+  constexpr std::pair kFirstWithoutBorrow(7, 8);
+  constexpr std::string_view kWriter = "gptqmodel:";
+  const std::optional<Config> meta = settings.section("meta");
+  if (!meta) return false;
+  for (const std::string& writer : meta->texts("quantizer")) {
+    if (!writer.starts_with(kWriter)) continue;
+    std::pair version(0, 0);
+    const char* end = writer.data() + writer.size();
+    const char* dot = std::from_chars(writer.data() + kWriter.size(), end, version.first).ptr;
+    if (dot != end) std::from_chars(dot + 1, end, version.second);
+    return version < kFirstWithoutBorrow;
+  }
+  return false;
+}
+
 Packing gptq(const Config& settings) {
   const char* key = settings.has("checkpoint_format") ? "checkpoint_format" : "format";
   const std::string format = settings.text(key, "gptq");
@@ -78,7 +124,15 @@ Packing gptq(const Config& settings) {
           .group = read_group(settings),
           .zero = settings.flag("sym", true) ? std::optional(8) : std::nullopt,
           .zero_addend = format == "gptq" ? 1 : 0,
+          .zeros_borrow = format == "gptq" && zeros_borrow(settings),
           .scattered = settings.flag("desc_act", false) && !settings.flag("static_groups", false)};
+}
+
+void refuse_unread_quantization_keys(const Config& config, const Config& settings) {
+  config.ignore("quantization_config");
+  if (converted::is_converted(config)) return;  // Its weights are no longer in this form.
+  refuse_unread_keys(settings, kHarmlessQuantizationKeys,
+                     "Name the original model: plait quantizes it as it loads");
 }
 
 // The modules that were left as floats.
@@ -93,6 +147,7 @@ class Exceptions {
     }
     const auto dynamic = settings.section("dynamic");
     const Json rules = dynamic ? dynamic->to_json() : Json::object();
+    settings.ignore("dynamic");
     for (const auto& rule : rules.items()) {
       if (!rule.key().starts_with("-:")) {
         settings.unsupported("dynamic", "only rules that start with -: and so leave modules out");
@@ -141,7 +196,11 @@ Scheme mlc_scheme(const Config& config, std::string_view key) {
 std::optional<Scheme> find_scheme(const Config& config) {
   if (config.has(kMlcQuantization)) return mlc_scheme(config, kMlcQuantization);
   const std::optional<Config> section = config.section("quantization_config");
-  if (!section || has_mxfp4_experts(config)) return std::nullopt;
+  if (!section) return std::nullopt;
+  if (has_mxfp4_experts(config)) {
+    refuse_unread_quantization_keys(config, *section);
+    return std::nullopt;
+  }
   const Config& settings = *section;
   const std::string method = settings.text("quant_method");
   if (method != "awq" && method != "gptq") {
@@ -159,8 +218,10 @@ std::optional<Scheme> find_scheme(const Config& config) {
     const std::string& name = weight.tensor.name;
     return (name == "lm_head.weight" ? head : is_in_a_layer(weight)) && !exceptions.include(name);
   };
-  if (method == "awq") return Scheme{"AWQ", Quantization::f16, awq(settings), packs};
-  return Scheme{"GPTQ", Quantization::f16, gptq(settings), packs};
+  const Packing packing = method == "awq" ? awq(settings) : gptq(settings);
+  settings.ignore("meta");
+  refuse_unread_quantization_keys(config, settings);
+  return Scheme{method == "awq" ? "AWQ" : "GPTQ", Quantization::f16, packing, packs};
 }
 
 }  // namespace plait::formats::packed

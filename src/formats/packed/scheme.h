@@ -15,12 +15,13 @@ inline constexpr std::string_view kMlcQuantization = "mlc_quantization";
 
 struct Scheme {
   std::string name;                // Such as "q4f16_1" or "AWQ".
-  program::Quantization floats;    // Holds the matrices that are not packed.
-  std::optional<Packing> packing;  // Nothing if none is.
+  program::Quantization floats;    // The format of the matrices that are not packed.
+  std::optional<Packing> packing;  // It is unset if no matrix is packed.
   std::function<bool(const program::Weight&)> packs;
 };
 
-// Nothing for a model of plain floats. Both throw an Error for a scheme that is not supported.
+// The first returns nothing for a model of plain floats. Both throw an Error for a scheme that is
+// not supported.
 std::optional<Scheme> find_scheme(const Config& config);
 Scheme mlc_scheme(const Config& config, std::string_view key);
 

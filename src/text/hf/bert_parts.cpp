@@ -33,11 +33,11 @@ step::NormalizeBert read_bert_normalizer(const Json& settings) {
 WordPieceSpec read_word_piece_model(const Json& model, const Vocabulary& vocabulary) {
   WordPieceSpec spec{find_unknown(vocabulary, string_at(model, "unk_token", "[UNK]")),
                      string_at(model, "continuing_subword_prefix", "##")};
-  if (const Json& most = member(model, "max_input_chars_per_word"); !most.is_null()) {
-    if (!most.is_number_unsigned() || most.get<double>() > INT_MAX) {
+  if (const Json& max = member(model, "max_input_chars_per_word"); !max.is_null()) {
+    if (!max.is_number_unsigned() || max.get<double>() > INT_MAX) {
       fail("\"max_input_chars_per_word\" must be a whole number from 0 to {}", INT_MAX);
     }
-    spec.most_characters = most.get<int>();
+    spec.most_characters = max.get<int>();
   }
   return spec;
 }

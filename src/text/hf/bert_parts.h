@@ -6,14 +6,14 @@
 
 namespace plait::text::hf {
 
-// From tokenizer.json.
+// These four read parts of tokenizer.json.
 step::NormalizeBert read_bert_normalizer(const Json& settings);
 WordPieceSpec read_word_piece_model(const Json& model, const Vocabulary& vocabulary);
 void add_bert_processing(const Json& settings, TokenizerSpec& spec);
 Decoding read_word_piece_decoder(const Json& settings);
 
-// What BertTokenizer puts around a vocab.txt: from tokenizer_config.json, and from the named
-// tokens.
+// These two add what transformers' BertTokenizer builds from tokenizer_config.json and from the
+// named tokens.
 void add_bert_steps(const Json& config, TokenizerSpec& spec);
 void add_bert_tokens(TokenizerSpec& spec);
 

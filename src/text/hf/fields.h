@@ -21,7 +21,7 @@ inline bool flag(const Json& object, const char* key, bool fallback = false) {
   return value.get<bool>();
 }
 
-// Required, unless there is a fallback.
+// The member is required unless there is a fallback.
 inline std::string string_at(const Json& object, const char* key, const char* fallback = nullptr) {
   const Json& value = member(object, key);
   if (value.is_null() && fallback) return fallback;

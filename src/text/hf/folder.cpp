@@ -11,6 +11,8 @@
 #include "text/folder_files.h"
 #include "text/hf/bert_parts.h"
 #include "text/hf/fields.h"
+#include "text/hf/known_keys.h"
+#include "text/hf/overrides.h"
 #include "text/hf/tokenizer_json.h"
 #include "text/hf/vocabulary_files.h"
 #include "text/sentencepiece_model.h"
@@ -66,7 +68,7 @@ std::string read_family(const fs::path& folder, const Json& config) {
   return family == "codegen" ? "gpt2" : family;
 }
 
-// These files hold no steps: the family implies them.
+// These two files hold no normalizer or pre-tokenizer, so the tokenizer class decides them.
 TokenizerSpec read_vocab_and_merges(const fs::path& folder, const std::string& family,
                                     bool add_prefix_space) {
   if (family != "gpt2" && family != "qwen2") {
@@ -94,14 +96,15 @@ TokenizerSpec read_vocab_and_merges(const fs::path& folder, const std::string& f
 
 // The special tokens that the settings files mention. A later file overrides an earlier one.
 struct SpecialTokens {
-  std::map<std::string, AddedToken> by_role;  // With an empty text if the role is set to null.
+  std::map<std::string, AddedToken> by_role;  // A role that is set to null has an empty text.
   std::vector<AddedToken> others;
 
   void read(const Json& settings) {
     for (const auto& entry : settings.items()) {
       const std::string& key = entry.key();
       const Json& value = entry.value();
-      if (key == "additional_special_tokens" || key == "extra_special_tokens") {
+      if (key == "additional_special_tokens" || key == "extra_special_tokens" ||
+          key == "model_specific_special_tokens") {
         read_extras(value);
       } else if (key.ends_with("_token") && (value.is_string() || value.is_object())) {
         by_role[key] = read_added_token(value, true);
@@ -118,7 +121,7 @@ struct SpecialTokens {
     }
   }
 
-  // In the order in which transformers gives them ids, should the vocabulary lack them.
+  // Returns them in the order in which transformers numbers those that the vocabulary lacks.
   std::vector<AddedToken> all() const {
     std::vector<AddedToken> tokens;
     for (const char* role : {"bos_token", "eos_token", "unk_token", "sep_token", "pad_token"}) {
@@ -167,11 +170,13 @@ void add_settings(const fs::path& folder, const Json& config, const std::string&
   TokensById listed;
   const Json& decoder = member(config, "added_tokens_decoder");
   about(folder / "tokenizer_config.json", [&] {
-    if (flag(config, "split_special_tokens")) fail("split_special_tokens is not supported");
+    if (flag(config, "split_special_tokens")) {
+      fail("split_special_tokens is not supported. Set it to false in a copy of the model");
+    }
     specials.read(config);
     listed = read_added_tokens_decoder(decoder);
   });
-  if (decoder.is_null()) {  // It replaced these two files, which yield to tokenizer.json.
+  if (decoder.is_null()) {  // Older folders have these two files instead.
     const Json roles = read_optional_object(folder / "special_tokens_map.json");
     about(folder / "special_tokens_map.json", [&] { specials.read(roles); });
     const Json ids = read_optional_object(folder / "added_tokens.json");
@@ -212,13 +217,19 @@ TokenizerSpec read_bert_folder(const fs::path& folder, const Json& config) {
 TokenizerSpec read_tokenizer_folder(const fs::path& folder) {
   const fs::path config_path = folder / "tokenizer_config.json";
   const Json config = read_optional_object(config_path);
+  about(config_path, [&] { refuse_unknown_config_keys(config); });
   const std::string family = read_family(folder, config);
   TokenizerSpec spec;
 
-  // This file says how to encode. As in transformers, add_bos_token and its like yield to it.
+  // As in transformers, add_bos_token and add_eos_token yield to this file.
   if (const fs::path path = folder / "tokenizer.json"; is_present(path)) {
     std::string text = read_model_text(path);
     about(path, [&] { spec = read_tokenizer_json(std::move(text)); });
+    about(config_path, [&] {
+      apply_overrides(config, family, spec);
+      if (!flag(config, "fix_mistral_regex")) return;
+      fix_mistral_regex(read_optional_object(folder / "config.json"), spec);
+    });
     add_settings(folder, config, family, spec);
     return spec;
   }

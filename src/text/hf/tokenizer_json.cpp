@@ -6,6 +6,7 @@
 #include "text/bert_steps.h"
 #include "text/hf/bert_parts.h"
 #include "text/hf/fields.h"
+#include "text/hf/known_keys.h"
 #include "text/hf/vocabulary_files.h"
 #include "text/pipeline.h"
 
@@ -55,7 +56,7 @@ Matches read_behavior(const Json& settings) {
 }
 
 std::string read_prepend_scheme(const Json& settings) {
-  if (!flag(settings, "add_prefix_space", true)) return "never";  // The older way to say it.
+  if (!flag(settings, "add_prefix_space", true)) return "never";  // Older files say it this way.
   std::string scheme = string_at(settings, "prepend_scheme", "always");
   if (scheme != "always" && scheme != "first" && scheme != "never") {
     fail("the prepend_scheme {} is not supported", scheme);
@@ -125,7 +126,7 @@ void add_pre_tokenizer(const Part& part, std::vector<Step>& steps) {
 }
 
 void add_post_processor(const Part& part, TokenizerSpec& spec) {
-  if (part.type == "ByteLevel") return;  // Changes only offsets.
+  if (part.type == "ByteLevel") return;  // It changes only offsets.
   if (part.type == "BertProcessing") return add_bert_processing(part.settings, spec);
   if (part.type != "TemplateProcessing") fail("the post-processor {} is not supported", part.type);
 
@@ -151,7 +152,7 @@ void add_post_processor(const Part& part, TokenizerSpec& spec) {
   spec.prefix.insert(spec.prefix.begin(), prefix.begin(), prefix.end());
 }
 
-// Text is streamed, so a decoder must act on each token alone, but for the first space.
+// Text is streamed, so a decoder must act on each token alone, except to drop the first space.
 Decoding read_decoding(const std::vector<Part>& parts) {
   using LeadingSpace = Decoding::LeadingSpace;
   if (parts.empty())
@@ -225,6 +226,7 @@ TokenizerSpec read_tokenizer_json(std::string text) {
     add_post_processor(part, spec);
   }
   spec.decoding = read_decoding(parts_of(root, "decoder", "decoders"));
+  refuse_unknown_pipeline_keys(root);
   return spec;
 }
 

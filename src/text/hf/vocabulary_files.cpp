@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/json.h"
 #include "base/utf8.h"
 
 namespace plait::text::hf {
@@ -25,7 +26,7 @@ Wanted expect(Element element, std::string_view complaint) {
 }
 
 dom::object parse_object(dom::parser& parser, std::string text) {
-  text.reserve(text.size() + simdjson::SIMDJSON_PADDING);  // Spares the parser a copy.
+  text.reserve(text.size() + simdjson::SIMDJSON_PADDING);  // This spares the parser a copy.
   dom::element root;
   if (const simdjson::error_code error = parser.parse(text).get(root)) {
     fail("it is cut short or is not JSON ({}); download it again", simdjson::error_message(error));
@@ -77,13 +78,12 @@ void read_merges(dom::array merges, BpeSpec& bpe) {
   }
 }
 
-// Those of the members that the object has, each followed by a comma.
-std::string copy_members(dom::object object, std::initializer_list<std::string_view> keys) {
+// Returns the object's members as JSON, each followed by a comma, except for those in `skipped`.
+std::string copy_members(dom::object object, std::initializer_list<std::string_view> skipped) {
   std::string members;
-  for (const std::string_view key : keys) {
-    if (dom::element value; object[key].get(value) == simdjson::SUCCESS) {
-      members += fmt::format("\"{}\":{},", key, simdjson::minify(value));
-    }
+  for (const dom::key_value_pair member : object) {
+    if (std::ranges::count(skipped, member.key) > 0) continue;
+    members += fmt::format("{}:{},", dump_json(Json(member.key)), simdjson::minify(member.value));
   }
   return members;
 }
@@ -119,12 +119,8 @@ std::string read_tokenizer_json_vocabulary(std::string text, BpeSpec& bpe) {
 
   // "truncation" and "padding" are left over from training; transformers turns them off too.
   return fmt::format(R"({{{}"model":{{{}"type":"{}"}}}})",
-                     copy_members(root, {"added_tokens", "normalizer", "pre_tokenizer",
-                                         "post_processor", "decoder"}),
-                     copy_members(model, {"dropout", "unk_token", "fuse_unk", "byte_fallback",
-                                          "ignore_merges", "continuing_subword_prefix",
-                                          "end_of_word_suffix", "max_input_chars_per_word"}),
-                     type);
+                     copy_members(root, {"model", "truncation", "padding"}),
+                     copy_members(model, {"vocab", "merges", "type"}), type);
 }
 
 void read_vocab_json(std::string text, BpeSpec& bpe) {

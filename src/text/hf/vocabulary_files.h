@@ -12,9 +12,9 @@ namespace plait::text::hf {
 std::string read_tokenizer_json_vocabulary(std::string text, BpeSpec& bpe);
 
 void read_vocab_json(std::string text, BpeSpec& bpe);
-void read_vocab_txt(std::string_view text, BpeSpec& bpe);  // A token on each line.
+void read_vocab_txt(std::string_view text, BpeSpec& bpe);  // Each line is a token.
 
-// After the vocabulary.
+// Call these two once the vocabulary has been read.
 void read_merges_txt(std::string_view text, BpeSpec& bpe);
 void add_merge_line(std::string_view line, BpeSpec& bpe);
 

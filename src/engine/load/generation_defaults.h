@@ -1,0 +1,25 @@
+// What a model's own files add to every request: its end ids, stops and sampling defaults.
+#pragma once
+#include <string>
+#include <vector>
+
+#include "formats/generation_config.h"
+#include "plait/request.h"
+#include "sampling/sampler.h"
+#include "text/tokenizer.h"
+
+namespace plait::engine {
+
+struct GenerationDefaults {
+  std::vector<TokenId> end_ids;
+  std::vector<std::string> stop;  // These texts end a reply, as an end id does.
+  sampling::Settings sampling;
+
+  // Takes each value from the request if it has one, or else from the model.
+  sampling::Settings sampling_for(const GenerationConfig& request) const;
+};
+
+GenerationDefaults make_generation_defaults(formats::GenerationConfig file,
+                                            const text::Tokenizer& tokenizer);
+
+}  // namespace plait::engine
