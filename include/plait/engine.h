@@ -48,7 +48,7 @@ class PLAIT_API Engine {
   // Checks the request at once, throwing RequestError, and queues it for the next step, or for the
   // first after its constraint has been compiled on a thread of the engine's own.
   void add_request(Request request);
-  void add_embedding_request(EmbeddingRequest request);  // These finish in the order of arrival.
+  void add_embedding_request(EmbeddingRequest request);  // One client's finish in their order.
 
   // The next step frees the request's work. Only a step already under way can still give output
   // for it. Unknown and finished ids are ignored.

@@ -1,13 +1,14 @@
-// How often drafts turn out right.
+// Estimates acceptance rates from the drafts that have been verified.
 #pragma once
 #include <algorithm>
 #include <array>
 
 namespace plait::speculation {
 
-inline constexpr int kGrades = 8;  // Higher ones count as the last.
+// A grade is a drafter's confidence in a draft (see Outlook). Higher grades count as the last.
+inline constexpr int kGrades = 8;
 
-// By grade: the chance that a draft is right, given that those before it were.
+// For each grade, the probability that a draft is accepted, given that those before it were.
 class AcceptanceRates {
  public:
   double& operator[](int grade) { return values_[std::min(grade, kGrades - 1)]; }
@@ -17,16 +18,17 @@ class AcceptanceRates {
   std::array<double, kGrades> values_{};
 };
 
-// Counts of trials that fade, so that old evidence gives way and every grade gets another try.
+// Counts of trials and acceptances. They decay exponentially, so that old evidence gives way and
+// every grade gets another try. A rate is the posterior mean under a beta prior.
 class Acceptance {
  public:
-  // Of a proposal whose first draft has `grade`, `right` drafts were right, then one was wrong if
-  // `missed`. Earlier evidence keeps the share `kept` of its weight.
-  void record(int grade, int right, bool missed, double kept);
+  // Records a proposal whose first draft has `grade`. Its first `right` drafts were accepted, and
+  // the next was rejected if `missed`. Earlier evidence is multiplied by `decay`.
+  void record(int grade, int right, bool missed, double decay);
 
-  // For a record of all sequences. A grade with little evidence is taken to be like the one below.
+  // This is for the counts of all sequences. A grade's prior is the rate of the grade below.
   AcceptanceRates rates() const;
-  // For the record of one sequence, which with little evidence is taken to be like the rest.
+  // This is for the counts of one sequence. Its prior is the rate of all sequences.
   AcceptanceRates rates(const AcceptanceRates& usual) const;
 
  private:

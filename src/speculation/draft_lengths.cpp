@@ -1,18 +1,19 @@
-// Chooses the draft lengths that give a step the most tokens per second.
 #include "speculation/draft_lengths.h"
 
 namespace plait::speculation {
 namespace {
 
 constexpr int kMaxAdaptiveDrafts = 15;
-// AcceptanceRates and costs are estimates, and acting on every apparent gain would pick their
+// Acceptance rates and costs are estimates, and acting on every apparent gain would pick their
 // errors.
 constexpr double kCostMargin = 1.15;
 
 }  // namespace
 
-// A draft is worth having if it yields tokens faster than the step does without it. Each yields
-// less than the one before, so lengths can grow a pass at a time until one no longer pays.
+// This is a greedy search for the highest goodput, which is accepted tokens per second. A draft is
+// worth having if it yields tokens faster than the step does without it. Each draft is less likely
+// to be accepted than the one before, so lengths grow by one in each pass, until a pass no longer
+// pays.
 double choose_lengths(std::span<Candidate> candidates, const PlainStep& plain,
                       double pass_seconds) {
   for (Candidate& candidate : candidates) {

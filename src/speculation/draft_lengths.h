@@ -7,16 +7,19 @@
 
 namespace plait::speculation {
 
+// A sequence that could get drafts in the next step.
 struct Candidate {
   const Sequence* sequence = nullptr;
   Outlook outlook;
   AcceptanceRates rates;
-  double seconds_per_draft = 0;  // To draft it and to verify it.
+  double seconds_per_draft = 0;  // This covers both drafting and verifying.
 
-  int length = 0;    // The choice.
-  double reach = 1;  // The chance that all `length` drafts are right.
+  // choose_lengths() sets these two.
+  int length = 0;
+  double reach = 1;  // This is the probability that all `length` drafts are accepted.
 };
 
+// The next step as it would be without drafts.
 struct PlainStep {
   int tokens;
   double seconds;

@@ -1,4 +1,3 @@
-// Draws drafts with the target's chain and noise.
 #include "speculation/draft_sampler.h"
 
 #include <algorithm>
@@ -26,7 +25,7 @@ void DraftSampler::extend(std::span<Proposal* const> proposals, backend::Executo
     if (proposals[row] == nullptr) continue;
     const auto request = top_k_request(*proposals[row], row, logits);
     if (!request) {
-      top_k_requests_.clear();  // Rows are read all together.
+      top_k_requests_.clear();  // If one row must be read, all are.
       break;
     }
     top_k_requests_.push_back(*request);
@@ -50,7 +49,7 @@ std::optional<backend::TopKRequest> DraftSampler::top_k_request(const Proposal& 
   const bool is_mapped = !logits.target_ids.empty();
   const int ids = is_mapped ? logits.width : std::min(logits.width, usable_ids_);
   const auto request = sampling::top_k_request(row, ids, *proposal.settings, history_of(proposal));
-  // Noise goes by the target's ids, which the device does not know.
+  // The noise depends on the target's ids, which the device does not know.
   return request && request->noise_key && is_mapped ? std::nullopt : request;
 }
 

@@ -1,4 +1,4 @@
-// Draws drafts with the target's chain and noise, so that equal logits give an equal token.
+// Samples drafts with the target's settings and noise, so that equal logits give an equal token.
 #pragma once
 #include <span>
 #include <vector>
@@ -32,7 +32,7 @@ class DraftSampler {
   bool extend_from_list(Proposal& proposal, const backend::TopKRequest& asked, backend::TopK list,
                         const Logits& logits);
   void extend_from_row(Proposal& proposal, std::span<const float> row, const Logits& logits);
-  sampling::History history_of(const Proposal& proposal);  // Lasts until the next call.
+  sampling::History history_of(const Proposal& proposal);  // It is valid until the next call.
 
   int usable_ids_;
   sampling::Sampler sampler_;

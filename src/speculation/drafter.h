@@ -16,19 +16,20 @@ using scheduler::Sequence;
 // What a drafter could do for a sequence just now.
 struct Outlook {
   int max_drafts = 0;
-  // Known positions that it must compute first, besides the one that yields the first draft.
+  // The drafter must first compute this many known positions, besides the one that yields a draft.
   int backlog = 0;
-  // Acceptance is learned for each grade. The first draft has this one, the next one more, and so
-  // on. A drafter that cannot tell its good guesses from its bad ones leaves it at 0.
+  // The grade is the drafter's confidence, and an acceptance rate is learned for each. The first
+  // draft has this grade, the next has one more, and so on. A drafter that cannot tell its good
+  // guesses from its bad ones leaves it at 0.
   int grade = 0;
 };
 
 struct Proposal {
   const Sequence* sequence = nullptr;
   const sampling::Settings* settings = nullptr;
-  int length = 0;                       // Asked for: from 1 to the outlook's max_drafts.
-  std::vector<TokenId> tokens;          // Starts empty. The drafter adds up to `length`.
-  grammar::Matcher* matcher = nullptr;  // If the answer is constrained.
+  int length = 0;                       // It is from 1 to the outlook's max_drafts.
+  std::vector<TokenId> tokens;          // The drafter adds up to `length` drafts here.
+  grammar::Matcher* matcher = nullptr;  // It is null unless the answer is constrained.
 };
 
 // A drafter keeps its state by Sequence::slot. Until forget(slot), the slot's tokens only grow.
@@ -40,22 +41,23 @@ class Drafter {
  public:
   virtual ~Drafter() = default;
 
-  // A first guess at the time of a pass, as a share of the target's over the same rows.
+  // A first guess at the time of a pass, as a fraction of the target model's over the same rows.
   virtual double relative_cost() const = 0;
 
-  // As soon as the target has run a batch, and before any of its tokens is committed.
+  // This is called as soon as the target has run a batch, and before any of its tokens is
+  // committed.
   virtual void observe(const backend::Batch& /*batch*/, backend::Executor& /*target*/) {}
 
   // The slot's sample has ended or was preempted. It may be one that the drafter never saw.
   virtual void forget(int slot) = 0;
 
-  // Only for sequences that are decoding. Must be cheap.
+  // This is called only for sequences that are decoding, and must be cheap.
   virtual Outlook outlook(const Sequence& sequence) = 0;
 
-  // Works off up to `positions` of the backlog.
+  // Computes up to `positions` of the backlog.
   virtual void catch_up(const Sequence& /*sequence*/, int /*positions*/) {}
 
-  // Works off whatever backlog is left, and drafts for all the sequences as one batch.
+  // Computes whatever backlog is left, and drafts for all the sequences as one batch.
   virtual void propose(std::span<Proposal> proposals) = 0;
 };
 

@@ -1,6 +1,10 @@
-// The head's row for a position pairs that position's features with the next token. Rows of known
-// tokens use the target's features and stay in the head's cache. Rows of drafts use the head's own
-// guesses at them, and are dropped even if the drafts are right.
+// EAGLE (Li et al., "EAGLE: Speculative Sampling Requires Rethinking Feature Uncertainty", 2024) is
+// a small decoder that reads the target model's hidden states, or features. Its row for a position
+// pairs that position's features with the next token, and predicts the next features, from which a
+// draft is sampled.
+//
+// Rows of known tokens use the target's features, and stay in the draft head's KV cache. Rows of
+// drafts use its own predictions, and are dropped even if the drafts are accepted.
 #include "speculation/eagle.h"
 
 #include <fmt/core.h>
@@ -56,7 +60,8 @@ class EagleDrafter final : public ModelDrafter {
   void catch_up(const Sequence& sequence, int positions) override {
     kv::BlockTables& tables = states_[sequence.slot].tables;
     const auto tokens = row_tokens(sequence);
-    cache().skip_cached(tables, tokens.first(tokens.size() - 1));  // Another sample's work.
+    cache().skip_cached(tables,
+                        tokens.first(tokens.size() - 1));  // Another sample may have done it.
     for (int left = std::min(positions, backlog(sequence)); left > 0;) {
       const int count = room(tables, left);
       if (count == 0) return;
@@ -77,9 +82,9 @@ class EagleDrafter final : public ModelDrafter {
  private:
   struct State {
     kv::BlockTables tables;
-    int start = 0;               // The target's position for the head's first row.
+    int start = 0;               // The first row is at this position of the target.
     bool long_features = false;  // The target made the features with its long RoPE factors.
-    std::vector<float> guessed;  // The features that the last draft was sampled from.
+    std::vector<float> guessed;  // The last draft was sampled from these features.
   };
 
   static int next_position(const State& state) { return state.start + state.tables.length(); }
@@ -88,8 +93,8 @@ class EagleDrafter final : public ModelDrafter {
     return std::span(sequence.tokens).subspan(states_[sequence.slot].start + 1);
   }
 
-  // The head reads from the beginning if it can. A text that is too long for it is cut to half of
-  // its context, so that reading again is rare.
+  // The draft head reads from the beginning if it can. A text that is too long for it is cut to
+  // half of its context, so that reading again is rare.
   void start_over(const Sequence& sequence, int first_held) {
     forget(sequence.slot);
     State& state = states_[sequence.slot];

@@ -9,7 +9,8 @@
 
 namespace plait::speculation {
 
-// `target_ids` has the target's id for each of the head's logits, or is empty if they are the same.
+// `target_ids` has the target's id for each of the draft head's logits, or is empty if they are the
+// same.
 std::unique_ptr<Drafter> make_eagle_drafter(DraftModel head, std::vector<TokenId> target_ids,
                                             std::unique_ptr<FeatureStore> features,
                                             DraftSampler sampler, int slots, kv::Reuse reuse);

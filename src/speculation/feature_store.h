@@ -1,4 +1,5 @@
-// Keeps the target's features for each token in its KV cache, for a draft head to read later.
+// Keeps the target model's hidden states, or features, for each token in its KV cache, so that a
+// draft head can read them later.
 #pragma once
 #include <cstdint>
 #include <span>
@@ -23,14 +24,15 @@ class FeatureStore {
   // Every batch of the target must pass through here.
   void record(const backend::Batch& batch, backend::Executor& target);
 
-  // Those from here to the last computed one can be read. It is 0 unless every layer has a window.
+  // Positions from this one to the last computed one can be read. It is 0 unless every layer has a
+  // window.
   int first_position(const scheduler::Sequence& sequence) const;
   void read(const scheduler::Sequence& sequence, int first, std::span<float> rows) const;
 
  private:
   std::byte* row(PageId page, int position) const;
 
-  int group_;  // The cache group that holds its pages for longest.
+  int group_;  // This cache group holds its pages for longest.
   int width_;
   bool narrow_;
   std::int64_t row_bytes_;

@@ -1,3 +1,6 @@
+// Medusa (Cai et al., 2024) adds small draft heads to the target model. Draft head k predicts the
+// token k + 2 places ahead from the last hidden state, so all drafts come from one pass, with no KV
+// cache. Only each one's sampled token is used, so the drafts form a chain.
 #include "speculation/medusa.h"
 
 #include <algorithm>
@@ -74,7 +77,7 @@ class MedusaDrafter final : public Drafter {
   std::unique_ptr<FeatureStore> features_;
   DraftSampler sampler_;
   std::vector<std::string> outputs_;
-  std::vector<int> rows_;  // 0, 1, 2...
+  std::vector<int> rows_;  // It counts up from 0.
   std::vector<Proposal*> sampling_for_;
   std::vector<float> input_;
   backend::Batch batch_;

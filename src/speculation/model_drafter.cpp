@@ -6,7 +6,7 @@
 namespace plait::speculation {
 namespace {
 
-// A backlog up to this long rides along with the first draft, in one batch with other sequences.
+// A backlog up to this long is computed in the first draft's pass, batched with other sequences.
 constexpr int kMaxCarriedRows = 4;
 
 }  // namespace
@@ -65,10 +65,6 @@ void ModelDrafter::run_batch() {
     sample_drafts(sampling_for_, *model_.executor);
   }
   model_.executor->wait();
-  clear_batch();
-}
-
-void ModelDrafter::clear_batch() {
   batch_.clear();
   rows_.clear();
   sampling_for_.clear();

@@ -1,4 +1,4 @@
-// What drafters share if they run a model with a KV cache: a pass for each draft, in batches.
+// The base of drafters that run a model with a KV cache. They make one batched pass for each draft.
 #pragma once
 #include <memory>
 
@@ -13,7 +13,7 @@ struct DraftModel {
   std::unique_ptr<backend::Executor> executor;
   backend::Capacity capacity;
   program::CacheLayout layout;
-  int vocabulary;  // Of its embedding.
+  int vocabulary;  // This counts the rows of its embedding.
   int context_tokens;
   double relative_cost;
 };
@@ -36,15 +36,15 @@ class ModelDrafter : public Drafter {
   const DraftModel& model() const { return model_; }
   kv::Cache& cache() { return cache_; }
 
-  // How many of `count` more positions one segment can have. One that draws counts as drafts.
+  // How many of `count` more positions one segment can have. A segment that is sampled from counts
+  // as drafts.
   int room(const kv::BlockTables& tables, int count,
            kv::TokenKind kind = kv::TokenKind::known) const;
-  // First runs the batch if it is full. The last row draws for `sampling_for`, if there is one.
-  // Gives the segment's input rows, to be filled in.
+  // Adds a segment, after running the batch if it is full. If `sampling_for` is given, its next
+  // draft is sampled from the last row. Returns the segment's input rows, for the caller to fill.
   std::span<float> add_segment(kv::BlockTables& tables, std::span<const TokenId> tokens,
                                Proposal* sampling_for = nullptr);
   void run_batch();
-  void clear_batch();
 
  private:
   DraftModel model_;
@@ -53,8 +53,9 @@ class ModelDrafter : public Drafter {
 
   backend::Batch batch_;
   std::vector<float> input_;
-  std::vector<int> rows_;                // To pick...
-  std::vector<Proposal*> sampling_for_;  // ...and for whom.
+  // These are the rows to sample from, and the proposal that each one extends.
+  std::vector<int> rows_;
+  std::vector<Proposal*> sampling_for_;
 };
 
 }  // namespace plait::speculation

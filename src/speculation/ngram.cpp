@@ -1,4 +1,6 @@
-// Drafts by finding where the sequence's last tokens occurred before, and copying what followed.
+// This is prompt lookup decoding, over the answer as well as the prompt. Earlier occurrences of the
+// last two tokens are found through hash chains, as in an LZ77 compressor, and the one that matches
+// furthest back is copied from.
 #include "speculation/ngram.h"
 
 #include <limits>
@@ -14,9 +16,9 @@ constexpr int kBucketBits = 12;
 // Chains the places where each pair of tokens ends, latest first. A place is the position after
 // the pair, so 0 ends a chain.
 struct PairIndex {
-  std::vector<int> latest;   // By bucket.
-  std::vector<int> earlier;  // By place.
-  int match = 0;             // The place that outlook() found.
+  std::vector<int> latest;   // It has the latest place of each hash bucket.
+  std::vector<int> earlier;  // It has the place before each place in its chain.
+  int match = 0;             // outlook() found this place.
 };
 
 size_t bucket_at(std::span<const TokenId> tokens, int place) {
@@ -41,7 +43,7 @@ class NgramDrafter final : public Drafter {
 
   void forget(int slot) override { indexes_[slot].earlier.clear(); }
 
-  // The longer the match, the likelier its sequel, so its length is the grade.
+  // The longer the match, the likelier what follows it, so its length is the grade.
   Outlook outlook(const Sequence& sequence) override {
     PairIndex& index = indexes_[sequence.slot];
     if (index.earlier.empty()) {
@@ -72,10 +74,10 @@ class NgramDrafter final : public Drafter {
   void propose(std::span<Proposal> proposals) override {
     for (Proposal& proposal : proposals) {
       const Sequence& sequence = *proposal.sequence;
-      const auto sequel = std::span(sequence.tokens).subspan(indexes_[sequence.slot].match);
+      const auto continuation = std::span(sequence.tokens).subspan(indexes_[sequence.slot].match);
       // A copy that runs into the end is a repetition, which goes on from its own start.
       for (int draft = 0; draft < proposal.length; ++draft) {
-        proposal.tokens.push_back(sequel[draft % sequel.size()]);
+        proposal.tokens.push_back(continuation[draft % continuation.size()]);
       }
     }
   }

@@ -9,7 +9,7 @@ namespace plait::speculation {
 
 std::unique_ptr<Drafter> make_ngram_drafter(int slots);
 
-// For `slots` sequences that hold `tokens` between them.
+// The memory that it takes for `slots` sequences that hold `tokens` between them.
 std::int64_t ngram_memory_bytes(int slots, int tokens);
 
 }  // namespace plait::speculation

@@ -1,5 +1,6 @@
-// Drafts with a smaller model. It has its own pages and prefix cache, and computes nothing for a
-// sequence until it is asked to.
+// This is speculative decoding with a draft model (Leviathan et al., 2023), though drafts are
+// verified by equality with the target's sample and not by rejection sampling. The draft model has
+// its own pages and prefix cache, and computes nothing for a sequence until it is asked to.
 #include "speculation/small_draft.h"
 
 #include <algorithm>
@@ -56,7 +57,7 @@ class SmallDrafter final : public ModelDrafter {
  private:
   struct State {
     kv::BlockTables tables;
-    std::vector<TokenId> stored_drafts;  // The last positions of `tables`, until they are checked.
+    std::vector<TokenId> stored_drafts;  // These end `tables` until they are verified.
   };
 
   static std::span<const TokenId> all_but_last(const Sequence& sequence) {

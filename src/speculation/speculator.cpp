@@ -1,4 +1,3 @@
-// Decides, before each step, who gets how many drafts, and learns from how they fare.
 #include "speculation/speculator.h"
 
 #include <algorithm>
@@ -13,13 +12,15 @@ namespace {
 using scheduler::CostModel;
 using scheduler::Work;
 
-constexpr double kProbeFraction = 0.02;     // Of the target's time.
-constexpr double kOpeningProbeSteps = 2.5;  // Once, so that the first answer can already gain.
-constexpr double kSequenceEvidenceKept = 0.93;
-constexpr double kOverallEvidenceKept = 0.995;
+// Probes get a fraction of the target's time. They also get the time of a few steps at the start,
+// so that the very first answer can gain.
+constexpr double kProbeFraction = 0.02;
+constexpr double kOpeningProbeSteps = 2.5;
+constexpr double kSequenceEvidenceDecay = 0.93;
+constexpr double kOverallEvidenceDecay = 0.995;
 
 constexpr int kTrivialBacklog = 4;
-constexpr double kCatchUpSecondsPerStep = 0.1;  // Every stream waits for it.
+constexpr double kCatchUpSecondsPerStep = 0.1;  // Every request waits for this.
 constexpr int kMinCatchUpPositions = 16;
 // An answer is expected to go on for as long as it has, and for at least this many tokens.
 constexpr int kMinTokensToCome = 96;
@@ -115,14 +116,15 @@ void Speculator::follow_slots(const scheduler::Scheduler& scheduler) {
   }
 }
 
-// By the tokens that came, so it does not matter how many of the drafts the step took.
+// Compares the drafts with the tokens that were committed, so it does not matter how many of the
+// drafts the step took.
 void Speculator::judge(Slot& slot) {
   const auto came = std::span(slot.sequence->tokens).subspan(slot.position);
   const auto ends = std::ranges::mismatch(slot.drafts, came);
   const int right = static_cast<int>(ends.in1 - slot.drafts.begin());
   const bool missed = ends.in1 != slot.drafts.end() && ends.in2 != came.end();
-  slot.acceptance.record(slot.grade, right, missed, kSequenceEvidenceKept);
-  acceptance_.record(slot.grade, right, missed, kOverallEvidenceKept);
+  slot.acceptance.record(slot.grade, right, missed, kSequenceEvidenceDecay);
+  acceptance_.record(slot.grade, right, missed, kOverallEvidenceDecay);
   slot.drafts.clear();
 }
 
@@ -171,7 +173,8 @@ void Speculator::choose_adaptively(const PlainStep& plain, const CostModel& cost
     candidate.outlook.max_drafts = 0;
     withdrawn = true;
   }
-  // Among those that are ready, since lengths that pay together may not pay alone.
+  // Lengths that pay together may not pay alone, so they are chosen again among the sequences that
+  // have no backlog.
   for (Candidate& candidate : candidates_) {
     if (withdrawn && candidate.outlook.backlog > kTrivialBacklog) candidate.outlook.max_drafts = 0;
   }
@@ -205,7 +208,7 @@ void Speculator::add_probes(const PlainStep& plain, const CostModel& costs) {
     candidate.length = 1;
     slots_[candidate.sequence->slot].is_probe = true;
   }
-  // What good times leave unspent must not be heaped on a later request.
+  // An allowance that is not needed does not pile up, or a later request would pay for it at once.
   double& opening = *opening_allowance_seconds_;
   opening = std::clamp(probe_allowance_seconds_, 0.0, opening);
   if (!saving_up) probe_allowance_seconds_ = std::min(probe_allowance_seconds_, opening);
@@ -218,7 +221,7 @@ double Speculator::backlog_seconds(const Candidate& candidate, const CostModel& 
                                   (backlog > kTrivialBacklog ? pass_seconds(costs) : 0));
 }
 
-// Does as much as this step has time for, and returns whether that was all.
+// Computes as much of the backlog as this step has time for, and returns whether that was all.
 bool Speculator::catch_up(Candidate& candidate, const CostModel& costs) {
   if (catch_up_seconds_left_ <= 0) return false;
   const Sequence& sequence = *candidate.sequence;

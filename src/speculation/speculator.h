@@ -1,4 +1,4 @@
-// Decides, before each step, who gets how many drafts, and learns from how they fare.
+// Decides before each step how many drafts each sequence gets, and learns how often they are right.
 #pragma once
 #include <functional>
 #include <memory>
@@ -14,33 +14,33 @@ namespace plait::speculation {
 
 // With a fixed length, every answer gets that many drafts wherever they fit.
 //
-// Otherwise a sequence gets those that are expected to pay, and a drafter's backlog is worked off
+// Otherwise a sequence gets those that are expected to pay, and a drafter's backlog is computed
 // only if the rest of the answer should repay it. Sequences that get none are probed: one draft is
 // made, not offered, and compared with the token that comes. Probes have a small allowance of
 // time, which is about all that a useless drafter can cost.
 class Speculator {
  public:
   struct Options {
-    int fixed_length;  // 0: adaptive.
+    int fixed_length;  // At 0, lengths are adaptive.
     int slots;
     int step_tokens;
     std::function<const sampling::Settings&(scheduler::RequestId)> settings_of;
     std::function<double()> now_seconds;
-    // Null for a sample that is not constrained.
+    // It gives null for a sample that is not constrained.
     std::function<grammar::Matcher*(scheduler::SampleId)> matcher_of = [](auto) { return nullptr; };
   };
 
   Speculator(std::unique_ptr<Drafter> drafter, Options options);
 
-  // Before plan().
+  // Call this before plan(). If the drafter throws, it is never used again, and no request fails.
   void offer_drafts(scheduler::Scheduler& scheduler);
-  // As soon as the target has run the step's batch.
+  // Call this as soon as the target has run the step's batch.
   void observe(const backend::Batch& batch, backend::Executor& target) {
     if (!has_failed_) drafter_->observe(batch, target);
   }
-  // After complete(), with the same `seconds`.
+  // Call this after complete(), with the same `seconds`.
   void learn(const scheduler::Scheduler& scheduler, const scheduler::Step& step, double seconds);
-  // Forgets samples that no longer run. Needed only when one scheduler replaces another.
+  // Forgets samples that no longer run. Callers need it only when one scheduler replaces another.
   void follow_slots(const scheduler::Scheduler& scheduler);
 
  private:
@@ -48,14 +48,14 @@ class Speculator {
     const Sequence* sequence = nullptr;
     std::optional<scheduler::SampleId> sample;
     Acceptance acceptance;
-    // The last proposal, until it is judged.
+    // These four describe the last proposal, until it is judged.
     std::vector<TokenId> drafts;
     int position = 0;
     int grade = 0;
     bool is_probe = false;
   };
 
-  // The drafter's time as a share of the target's for the same work, mostly as of late.
+  // A moving average of the drafter's time over the target's time for the same work.
   class CostRatio {
    public:
     explicit CostRatio(double guess) : value_(guess) {}
@@ -85,9 +85,10 @@ class Speculator {
   CostRatio pass_cost_;
   CostRatio backlog_cost_;
   double probe_allowance_seconds_ = 0;
-  std::optional<double> opening_allowance_seconds_;  // What is left of it, once it is given.
+  // A first allowance is given once. This is what is left of it.
+  std::optional<double> opening_allowance_seconds_;
 
-  // For the step being prepared.
+  // These describe the step that is being prepared.
   double catch_up_seconds_left_ = 0;
   std::vector<Candidate> candidates_;
   std::vector<Proposal> proposals_;

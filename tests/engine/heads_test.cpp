@@ -43,7 +43,7 @@ class Walk {
                    {plan_.capacity(models_.served()).step_tokens, plan_.memory.max_num_sequence,
                     1000, plan_.capacity(models_.served()).pages}) {}
 
-  // Asks for proposals after every `interval` steps. Gives the share that are as PyTorch's.
+  // Asks for proposals after every `interval` steps. Gives the fraction that equal PyTorch's.
   double agreement(int prompt_length, int samples, int interval) {
     scheduler_.add({Tokens(text_.begin(), text_.begin() + prompt_length), samples,
                     static_cast<int>(text_.size()) - prompt_length});

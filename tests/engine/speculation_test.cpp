@@ -1,4 +1,5 @@
-// Speculation changes the speed and never the text. Also its start-up errors and its memory plan.
+// Speculation changes the speed and never the text. These also test its start-up errors and its
+// memory plan.
 #include <gmock/gmock.h>
 
 #include <fstream>
@@ -29,7 +30,8 @@ EngineConfig drafting(const std::string& model, const std::string& drafter, int 
   return config;
 }
 
-// Greedy and seeded, with samples, penalties and logprobs. Biases make answers repeat themselves.
+// These are greedy or seeded, with samples, penalties and logprobs. Biases make answers repeat
+// themselves.
 std::vector<Request> mixed_requests(int max_tokens) {
   const std::map<TokenId, float> few_tokens = {{70, 100}, {71, 100}};
   std::vector<Request> requests = {
@@ -86,7 +88,7 @@ TEST(Speculation, KeepsTokensAndLogprobsAtEveryBatchLimitAndDraftLength) {
   }
 }
 
-// Brief enough for a software driver.
+// This is brief enough for a software driver.
 TEST(Speculation, EachDrafterKeepsThemAloneAndInACrampedBatch) {
   auto requests = mixed_requests(36);
   requests.erase(requests.begin() + 1, requests.begin() + 3);

@@ -93,6 +93,8 @@ TEST(LongRope, HasTheShortFactorsUpToTheOriginalContext) {
   EXPECT_EQ(both.original_context, 1024);
   EXPECT_EQ(both.frequencies, short_only.frequencies);
   EXPECT_EQ(short_only.original_context, 0);
+  EXPECT_EQ(record_folder(test::fixture("mlc/phi3-q4f16_1")).program.ropes.at(0).original_context,
+            64);
 }
 
 Model record_json(const std::string& json) {

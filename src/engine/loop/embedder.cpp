@@ -192,8 +192,8 @@ std::vector<RequestOutput> Embedder::retry_after(const std::exception& fault) {
     if (++input.failed_steps == kMaxFailedSteps)
       outputs.push_back(finish(input, failed_step_error(fault)));
   }
-  log::error("A step failed, and {} inputs end while the others start again: {}", outputs.size(),
-             fault.what());
+  log::error("A step failed: {}. Its inputs start again, but for {} that failed {} times.",
+             fault.what(), outputs.size(), kMaxFailedSteps);
   return outputs;
 }
 

@@ -33,8 +33,8 @@ void LogitReader::read(backend::Executor& executor, int slice_rows,
   }
 }
 
-// Returns whether that gave every result. Rows are read all together, so if one use is sure
-// to need its row, no list is asked for.
+// Tries to sample from the device's top-k candidates, and returns whether that gave every result.
+// Rows are copied from the device all together, so if one is sure to be needed, this does nothing.
 bool LogitReader::sample_from_top_k(backend::Executor& executor, size_t max_at_once,
                                     std::span<LogitsRow> logits_rows) {
   top_k_requests_.clear();

@@ -10,16 +10,17 @@
 
 namespace plait::engine {
 
-// One use of one row of logits.
+// One use of a row of logits: to sample a token, or to give the logprob of a known one.
 struct LogitsRow {
   int row;
   std::optional<int> top_logprobs;
 
-  const sampling::Settings* settings = nullptr;  // To draw a token after `history`...
+  // With settings, a token is sampled to follow `history`. Without, `known_token` is scored.
+  const sampling::Settings* settings = nullptr;
   sampling::History history;
-  TokenId known_token = 0;  // ...or, if it is null, to score this one.
+  TokenId known_token = 0;
 
-  std::optional<Logprobs> result;  // Empty if the logits make no distribution.
+  std::optional<Logprobs> result;  // It stays empty if the logits make no distribution.
 };
 
 class LogitReader {
@@ -39,8 +40,8 @@ class LogitReader {
   ThreadPool& pool_;
   int usable_ids_;
   std::vector<sampling::Sampler> samplers_;
-  std::vector<int> rows_;    // Of the current slice.
-  std::vector<int> places_;  // Of each of its logits_rows in `rows_`.
+  std::vector<int> rows_;    // These rows of the batch make the current slice.
+  std::vector<int> places_;  // Each LogitsRow of the slice has its index in `rows_` here.
   std::vector<backend::TopKRequest> top_k_requests_;
 };
 

@@ -235,7 +235,9 @@ std::vector<RequestOutput> Loop::restart_after(const std::exception& fault) {
     state->fail(failed_step_error(fault));
     ++ended;
   }
-  log::error("A step failed, and {} requests end while the others resume: {}", ended, fault.what());
+  log::error(
+      "A step failed: {}. Requests resume from their tokens, but for {} that failed {} times.",
+      fault.what(), ended, kMaxFailedSteps);
   std::vector<RequestOutput> outputs = take_outputs();
   before_restart_ = stats();
   scheduler_.emplace(layout_, limits_);

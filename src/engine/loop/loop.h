@@ -1,4 +1,5 @@
-// The step: plan, execute, commit. For one thread at a time.
+// The engine's step for a generating model: plan, execute, sample, commit. Only one thread at a
+// time may use it.
 #pragma once
 #include <memory>
 #include <optional>
@@ -47,17 +48,17 @@ class Loop {
   std::unique_ptr<backend::Executor> executor_;
   LogitReader reader_;
   size_t mask_words_;
-  std::optional<scheduler::Scheduler> scheduler_;  // Replaced after a fault.
+  std::optional<scheduler::Scheduler> scheduler_;  // It is replaced after a failed step.
   std::optional<speculation::Speculator> speculator_;
   EngineStats before_restart_;
 
   std::unordered_map<scheduler::RequestId, std::unique_ptr<RequestState>> requests_;
   std::unordered_map<RequestId, scheduler::RequestId> scheduled_as_;
 
-  // For the step under way.
-  std::vector<LogitsRow> logits_rows_;         // Those of its scores, then those of its samples.
+  // These describe the step under way.
+  std::vector<LogitsRow> logits_rows_;         // Scored rows come before sampled ones.
   std::vector<std::uint32_t> masks_;           // Of the logits_rows that are constrained.
-  std::vector<scheduler::RequestId> touched_;  // May have output. May repeat.
+  std::vector<scheduler::RequestId> touched_;  // These may have output, and may repeat.
 };
 
 }  // namespace plait::engine

@@ -15,7 +15,8 @@ class Pooler {
   // An input's tokens come in order, and position 0 starts the next input.
   void add(int position, std::span<const float> hidden_state);
 
-  // The first `dimensions` values, normalized if the model does that. Nothing unless it is finite.
+  // Gives the first `dimensions` values, normalized if the model does that, or nothing if any of
+  // them is NaN or infinite.
   std::optional<std::vector<float>> vector(int dimensions) const;
 
  private:

@@ -16,10 +16,10 @@ constexpr std::int64_t kMaxStopBytes = 64 * kKiB;
 constexpr std::int64_t kMaxSaltBytes = kKiB;
 
 template <class Number>
-void check_range(const char* field, std::type_identity_t<std::optional<Number>> value, Number least,
-                 Number most) {
-  if (value && !(*value >= least && *value <= most)) {
-    reject(field, "{} must be from {} to {}, not {}.", field, least, most, *value);
+void check_range(const char* field, std::type_identity_t<std::optional<Number>> value, Number min,
+                 Number max) {
+  if (value && !(*value >= min && *value <= max)) {
+    reject(field, "{} must be from {} to {}, not {}.", field, min, max, *value);
   }
 }
 

@@ -6,7 +6,7 @@
 
 namespace plait::engine {
 
-// The checks that need no model. Throws RequestError.
+// Makes the checks that need no model. Throws RequestError.
 void check_ranges(const GenerationConfig& config);
 
 // Throws RequestError. `context_tokens` is the limit that the model or the options set, whatever

@@ -146,8 +146,8 @@ bool RequestState::add_token(int index, Logprobs sampled, bool is_last, Clock::t
     output.logprobs.push_back(std::move(sampled));
   }
 
-  const auto stops_after = [&](std::string_view piece) {
-    const auto [text, stopped] = sample.stops.push(piece);
+  const auto stops_after = [&](std::string_view decoded) {
+    const auto [text, stopped] = sample.stops.push(decoded);
     output.text += text;
     output_bytes_ += std::ssize(text);
     return stopped;

@@ -22,19 +22,20 @@ using Clock = std::chrono::steady_clock;
 
 class RequestState {
  public:
-  // The request must have been checked, and `grammar` is of its constraint, if it has one. The
-  // processor must outlive the job.
+  // The request must have been checked, and `grammar` is compiled from its constraint, if it has
+  // one. The processor must outlive this object.
   RequestState(Request request, const TextProcessor& processor,
                std::shared_ptr<const grammar::Grammar> grammar);
 
-  // Whether it need not wait for its grammar. If that was refused, the job then has finished.
+  // Returns false while its grammar is being compiled. If the grammar is refused, the request
+  // fails.
   bool settle();
 
   RequestId id() const { return output_.id; }
   // Describes what is left of the request, which is all of it unless a step has failed.
   scheduler::RequestSpec to_schedule() const;
 
-  // What samplers need. Several threads may read these at once.
+  // Samplers read these, from several threads at once.
   std::span<const TokenId> prompt() const { return prompt_; }
   const sampling::Settings& settings() const { return settings_; }
   std::optional<int> top_logprobs() const {
@@ -42,19 +43,20 @@ class RequestState {
   }
   int top_prompt_logprobs() const { return prompt_logprobs_.value_or(0); }
 
-  // The sample's answer so far, followed by `drafts`. Valid until the next call for this sample.
+  // The sample's answer so far, followed by `drafts`. It lasts until the next call for this sample.
   std::span<const TokenId> answer_with(int sample, std::span<const TokenId> drafts);
 
   bool is_constrained() const { return grammar_ != nullptr; }
   grammar::Matcher* matcher(int sample);  // Null if there is no constraint.
 
-  // Events, in the order in which they happen.
+  // The loop reports these events, in this order.
   void start(Clock::time_point now);
   void add_prompt_logprobs(Logprobs logprobs);
   void end_prompt(int cached_tokens, Clock::time_point now);
   // Returns whether the sample has ended. `is_last` says that it has room for no more.
   bool add_token(int sample, Logprobs sampled, bool is_last, Clock::time_point now);
-  bool fail_if_too_large();  // Samples of which the best are picked pile up until all have ended.
+  // With best_of, output piles up until every sample has ended. This bounds it.
+  bool fail_if_too_large();
   void fail(std::string error, std::string field = {});  // With a field, the request is at fault.
   void fail_on_constraint(std::string_view reason);
   // Prepares the request to be scheduled again. Returns how many steps have failed since its last
@@ -97,16 +99,16 @@ class RequestState {
   std::optional<std::uint64_t> client_;
 
   std::vector<Sample> samples_;
-  std::vector<std::unique_ptr<grammar::Matcher>> matchers_;  // Of the samples under way.
+  std::vector<std::unique_ptr<grammar::Matcher>> matchers_;  // Only samples under way have one.
   int live_samples_;
-  RequestOutput output_;           // What has not been taken yet.
-  std::int64_t output_bytes_ = 0;  // Of all tokens so far.
+  RequestOutput output_;           // This has not been taken yet.
+  std::int64_t output_bytes_ = 0;  // This counts all tokens so far.
   bool has_started_ = false;
   bool has_prefilled_ = false;
   int failed_steps_ = 0;
   Usage usage_;
   Clock::time_point arrival_ = Clock::now();
-  Clock::duration gap_time_{};  // Between consecutive tokens of a sample.
+  Clock::duration gap_time_{};  // This sums the inter-token latencies.
   std::int64_t gaps_ = 0;
 };
 

@@ -21,7 +21,8 @@ class Runner {
   Runner(const Runner&) = delete;
   Runner& operator=(const Runner&) = delete;
 
-  // As Engine's, from any thread. Outputs may reach the sink before add_request() returns.
+  // These work as Engine's do, from any thread. Outputs may reach the sink before add_request()
+  // returns.
   void add_request(Request request);
   void add_embedding_request(EmbeddingRequest request);
   void abort_request(RequestId id);
