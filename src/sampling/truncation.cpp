@@ -13,8 +13,8 @@
 namespace plait::sampling {
 namespace {
 
-// Returns the least value in (low, high] for which `holds`, which must hold for `high` and for all
-// that lie above one for which it holds.
+// Returns the smallest value in (low, high] for which `holds`, which must hold for `high` and for
+// all that lie above one for which it holds.
 template <class Predicate>
 std::int64_t first_that(std::int64_t low, std::int64_t high, Predicate holds) {
   while (high - low > 1) {

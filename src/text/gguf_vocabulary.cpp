@@ -108,13 +108,15 @@ constexpr std::string_view kInfillSpellings[] = {
     "<fim-middle>",   "<｜fim▁begin｜>", "<｜fim▁hole｜>", "<｜fim▁end｜>"};
 
 void correct_control_types(const GgufVocabulary& file, std::vector<TokenType>& types) {
-  // Gemma has a token for each common HTML tag, so its </s> is ordinary text.
-  const bool has_html_tags = std::ranges::count(file.tokens, "</blockquote>") > 0 &&
-                             std::ranges::count(file.tokens, "<eos>") > 0;
+  // </s> is also an HTML tag. Gemma has a token for each common tag, and in Qwen a merge makes this
+  // one. llama.cpp ends a reply there too, but these models were trained on it as ordinary text.
+  const bool has_html_tag = (std::ranges::count(file.tokens, "</blockquote>") > 0 &&
+                             std::ranges::count(file.tokens, "<eos>") > 0) ||
+                            std::ranges::count(file.merges, "</s >") > 0;
   for (size_t id = 0; id < types.size(); ++id) {
     const std::string_view token = file.tokens[id];
     if (!token.ends_with('>') && !token.starts_with('[')) continue;
-    if (token == "</s>" && has_html_tags) continue;
+    if (token == "</s>" && has_html_tag) continue;
     if (std::ranges::count(kEndSpellings, token) + std::ranges::count(kInfillSpellings, token) >
         0) {
       types[id] = TokenType::control;

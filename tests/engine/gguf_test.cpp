@@ -130,10 +130,15 @@ TEST(GgufVocabularies, KnowEndTokensWhateverTheirType) {
   }
 }
 
-TEST(GgufVocabularies, DoNotEndAReplyAtGemmasHtmlTag) {
+TEST(GgufVocabularies, DoNotEndAReplyAtAnHtmlTag) {
   GgufVocabulary vocabulary = byte_level("gpt-2");
   vocabulary.tokens.insert(vocabulary.tokens.end(), {"<eos>", "</blockquote>", "</s>"});
   EXPECT_THAT(text::gguf_end_ids(text::Tokenizer(text::make_spec(vocabulary))), ElementsAre(258));
+
+  GgufVocabulary qwen = byte_level("qwen2");
+  qwen.tokens.insert(qwen.tokens.end(), {"</s", "</s>"});
+  qwen.merges.emplace_back("</s >");
+  EXPECT_THAT(text::gguf_end_ids(text::Tokenizer(text::make_spec(qwen))), ElementsAre());
 }
 
 TEST(GgufVocabularies, LoseTheirPaddingAndKnowEveryEndToken) {

@@ -63,7 +63,7 @@ std::string text_of(const std::string& text) { return bytes_of<std::uint64_t>(te
 std::string number_value(float number) { return bytes_of(6) + bytes_of(number); }
 std::string text_value(const std::string& text) { return bytes_of(8) + text_of(text); }
 
-// Of one-byte items: numbers if `type` is 0, and flags if it is 7.
+// Encodes a list of one-byte items: numbers if `type` is 0, and flags if it is 7.
 std::string list_value(int type, const std::string& items) {
   return bytes_of(9) + bytes_of(type) + text_of(items);
 }

@@ -128,7 +128,7 @@ void mlc(std::string_view bundle) {
   const std::filesystem::path config = folder.path() / formats::mlc::kChatConfig;
   may_refuse([&] {
     formats::mlc::read_stops(config);
-    formats::mlc::warn_of_unused_settings(config);
+    formats::mlc::generation_settings(config);
     formats::mlc::make_chat_template(config, [](TokenId id) { return std::to_string(id); });
   });
 }

@@ -38,11 +38,11 @@ void expect_same_logits(const std::string& file, const std::string& config,
 
 class ConvertedByLlamaCpp : public testing::TestWithParam<std::string> {
  protected:
-  static void expect_as_in_transformers(size_t most_tokens) {
+  static void expect_as_in_transformers(size_t max_tokens) {
     const std::string stem = "gguf_architectures/" + GetParam();
     ThreadPool pool(1);
     test::expect_logits(*test::make_test_backend(pool), record_at(stem + ".gguf"),
-                        files_at(stem + ".gguf"), test::fixture(stem + ".logits"), most_tokens);
+                        files_at(stem + ".gguf"), test::fixture(stem + ".logits"), max_tokens);
   }
 };
 

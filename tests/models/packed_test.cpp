@@ -168,7 +168,7 @@ TEST(MlcFolders, WhatCannotRunIsNamed) {
   const std::vector<std::array<std::string, 4>> cases = {
       {config, "q4f16_0", "q4f16_ft", R"(quantization is "q4f16_ft", which plait does not)"},
       {config, R"("llama")", R"("rwkv6")", R"(model_type is "rwkv6", which plait does not)"},
-      {config, "q4f16_0", "q4f16_1", "has codes that do not fit"},
+      {config, "q4f16_0", "q4f16_1", "has quants that do not fit"},
       {config, R"(value_heads": 2)", R"(value_heads": 1)", "64 rows, and the config implies 48"},
       {config, "model_config", "other", "model_config is missing"},
       {index, "uint32", "int8", R"(dtype is "int8", which)"},

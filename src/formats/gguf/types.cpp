@@ -17,11 +17,11 @@ using program::kBlockColumns;
 constexpr int kSuperBlock = 256;
 constexpr int kMaxGroups = 16;
 
-// In the terms of program/weight_format.h. A decoder finds the quants zeroed.
+// One decoded super-block, in the terms of program/weight_format.h. The quants start as zeros.
 struct SuperBlock {
   float scale = 0;
   float offset = 0;
-  std::array<program::SubScales, kMaxGroups> sub_scales{};  // For each group.
+  std::array<program::SubScales, kMaxGroups> sub_scales{};  // Each group has its own.
   std::array<std::uint8_t, kSuperBlock> quants{};
 };
 
@@ -50,7 +50,7 @@ void add_fields(Bytes __restrict bytes, int count, std::uint8_t* __restrict out,
   }
 }
 
-// Q4_0, Q4_1, Q5_0 and Q5_1.
+// This decodes Q4_0, Q4_1, Q5_0 and Q5_1.
 template <int bits, bool has_offset>
 void decode_plain(Bytes bytes, SuperBlock& out) {
   out.scale = float_at<Half>(bytes);
@@ -171,7 +171,7 @@ constexpr std::pair<std::uint32_t, std::string_view> kOtherTypes[] = {
     {28, "F64"},   {29, "IQ1_M"}, {34, "TQ1_0"},   {35, "TQ2_0"},  {40, "NVFP4"},   {41, "Q1_0"},
 };
 
-// Calls use(index, super-block) for each super-block of an integer type.
+// Calls use(index, super_block) for each super-block of an integer type.
 template <class Use>
 void for_each_super_block(const TensorType& type, std::span<const std::uint8_t> stored, Use use) {
   SuperBlock super_block;

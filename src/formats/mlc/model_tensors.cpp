@@ -85,7 +85,7 @@ class Translator {
     return size(is_expert && family_ != "mixtral" ? "moe_intermediate_size" : "intermediate_size");
   }
 
-  // The codes are padded to whole groups, so only the config has the true width.
+  // The quants are padded to whole groups, so only the config has the true width.
   std::int64_t inputs_of(const std::string& module) const {
     if (module.ends_with("down_proj") || module.ends_with("mlp.c_proj") ||
         module.ends_with("4h_to_h")) {
@@ -94,8 +94,8 @@ class Translator {
     return module.ends_with(".o_proj") ? heads_ * head_size_ : hidden_;
   }
 
-  Stored unpacked(const std::string& codes, const std::string& module) const {
-    const std::string scales = codes.substr(0, codes.rfind('.')) + ".q_scale";
+  Stored unpacked(const std::string& quants, const std::string& module) const {
+    const std::string scales = quants.substr(0, quants.rfind('.')) + ".q_scale";
     if (!shards_.tensors.contains(scales)) {
       fail("{} lacks the tensor {}. Download it again.", shards_.name, text_excerpt(scales));
     }
@@ -105,8 +105,8 @@ class Translator {
     }
     const auto columns = static_cast<int>(std::min<std::int64_t>(inputs_of(module), 1 << 20));
     return std::make_shared<packed::Matrix>(
-        fmt::format("{}: {}", shards_.name, text_excerpt(codes)), packing,
-        packed::Parts{shards_.tensors.at(codes), shards_.tensors.at(scales)}, columns, chunks_);
+        fmt::format("{}: {}", shards_.name, text_excerpt(quants)), packing,
+        packed::Parts{shards_.tensors.at(quants), shards_.tensors.at(scales)}, columns, chunks_);
   }
 
   // The projections that MLC stacked into `module`, relative to its parent. Empty if it is just

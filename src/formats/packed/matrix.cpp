@@ -79,7 +79,7 @@ Matrix::Matrix(std::string name, const Packing& packing, Parts parts, int column
   const Shape& quants = parts_.quants->shape();
   if (quants.size() != 2 || std::ranges::min(quants) == 0 ||
       quants[packing.layout == Layout::rows ? 1 : 0] > kMaxColumns) {
-    fail("{} has codes of a shape that no matrix has. Download it again.", name_);
+    fail("{} has quants of a shape that no matrix has. Download it again.", name_);
   }
   const bool shuffled = packing.layout == Layout::shuffled;
   if (columns == 0)
@@ -103,8 +103,8 @@ void Matrix::check_shapes() const {
   };
   if (packing_.layout != Layout::shuffled) {
     const std::int64_t room = parts_.quants->shape()[by_rows ? 1 : 0] * packing_.quants_per_word();
-    check(room == columns_ || room == std::int64_t{groups_} * packing_.group, "codes");
-    check(room >= columns_, "codes");
+    check(room == columns_ || room == std::int64_t{groups_} * packing_.group, "quants");
+    check(room >= columns_, "quants");
   }
   check(parts_.scales->shape() == (by_rows ? Shape{rows, groups_} : Shape{groups_, rows}),
         "scales");
