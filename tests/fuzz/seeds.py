@@ -42,6 +42,17 @@ def safetensors():
                 data = content[end:] if folder.name.startswith("gptq") else b""
                 files[path.name] = content[8:end] + b"\n" + data
             yield bundle(files)
+    for case in load(FIXTURES / "settings/generation.json").values():
+        edits = {
+            name: edit for name, edit in case["edits"].items() if name != "config.json" and edit
+        }
+        yield bundle({"config.json": {"model_type": "llama"}} | edits)
+    for case in load(FIXTURES / "settings/embeddings.json").values():
+        folder = FIXTURES / case["fixture"]
+        files = {name: load(folder / name) for name in ["config.json", "modules.json"]}
+        files["pooling.json"] = load(folder / "1_Pooling/config.json")
+        edits = {name: edit for name, edit in case["edits"].items() if isinstance(edit, dict)}
+        yield bundle(files | edits)
     yield bundle({"model.safetensors": b"\2\0\0\0\0\0\0\0{}"})
 
 

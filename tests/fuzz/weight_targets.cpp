@@ -8,6 +8,7 @@
 #include "engine/load/text_files.h"
 #include "formats/checkpoint.h"
 #include "formats/converted/manifest.h"
+#include "formats/embedding_settings.h"
 #include "formats/generation_config.h"
 #include "formats/gguf/model.h"
 #include "formats/lora/adapter.h"
@@ -58,6 +59,7 @@ void read_model(const formats::ModelFiles& files) {
     const formats::Config config = formats::read_model_config(files);
     formats::read_generation_config(files, config);
     config.to_json();
+    formats::read_embedding_settings(files, config);
   });
   may_refuse([&] { read_tensors(formats::open_checkpoint(files)); });
 }
@@ -98,6 +100,8 @@ void safetensors(std::string_view bundle) {
   for (const auto& [name, content] : unbundle(bundle)) {
     if (name.ends_with(".safetensors")) {
       folder.write(name, with_header_length(content), kWeightBytes);
+    } else if (name == "pooling.json") {  // A bundle has no folders.
+      folder.write("1_Pooling/config.json", content);
     } else {
       folder.write(name, content);
     }
