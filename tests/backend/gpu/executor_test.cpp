@@ -276,7 +276,7 @@ TEST(GpuExecutor, SaysWhatItCannotSplit) {
       [&] {
         backend->footprint(wide, {8, 1, 1});
       },
-      testing::ThrowsMessage<Error>(testing::HasSubstr("least part of wide takes 76")));
+      testing::ThrowsMessage<Error>(testing::HasSubstr("one panel of wide takes 76")));
 }
 
 }  // namespace
