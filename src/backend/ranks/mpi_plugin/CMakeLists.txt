@@ -7,20 +7,23 @@ endif()
 # This makes an existing build configure itself again once Debian's libopenmpi-dev is installed.
 file(GLOB debian_headers CONFIGURE_DEPENDS /usr/lib/${CMAKE_LIBRARY_ARCHITECTURE}/openmpi/include/mpi.h)
 
-set(MPI_CXX_SKIP_MPICXX ON)
-find_package(MPI QUIET COMPONENTS CXX)
+# Debian's openmpi-bin has the compiler wrapper but no headers, and FindMPI would then stop CMake.
+find_program(MPI_CXX_COMPILER mpicxx HINTS ${MPI_HOME} ENV MPI_HOME PATH_SUFFIXES bin)
+set(lacks_headers OFF)
+if(MPI_CXX_COMPILER)
+  file(WRITE ${CMAKE_CURRENT_BINARY_DIR}/probe.cpp "#include <mpi.h>\n")
+  execute_process(COMMAND ${MPI_CXX_COMPILER} -E ${CMAKE_CURRENT_BINARY_DIR}/probe.cpp
+                  RESULT_VARIABLE lacks_headers OUTPUT_QUIET ERROR_QUIET)
+endif()
+if(NOT lacks_headers)
+  set(MPI_CXX_SKIP_MPICXX ON)
+  find_package(MPI QUIET COMPONENTS CXX)
+endif()
 if(NOT MPI_CXX_FOUND)
   if(NOT PLAIT_MPI STREQUAL AUTO)
     message(FATAL_ERROR "PLAIT_MPI is on, but there is no mpi.h (libopenmpi-dev)")
   endif()
   message(STATUS "This build has no MPI plug-in: it was made without mpi.h (libopenmpi-dev)")
-  # FindMPI would otherwise reuse what it half found, such as a compiler wrapper without headers.
-  get_cmake_property(remembered CACHE_VARIABLES)
-  list(FILTER remembered INCLUDE REGEX "^MPI_(CXX_|[a-z].*_LIBRARY$)")
-  list(REMOVE_ITEM remembered MPI_CXX_COMPILER)
-  foreach(name IN LISTS remembered)
-    unset(${name} CACHE)
-  endforeach()
   return()
 endif()
 
