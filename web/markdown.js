@@ -18,6 +18,13 @@ parser.block.ruler.before(
   (state, ...lines) => state.level >= MAX_DEPTH && paragraph(state, ...lines),
 );
 
+// Before version 12, markdown-it keeps the backslash of an escaped bar in a table cell's code.
+parser.core.ruler.before("inline", "cell_bars", ({ tokens }) => {
+  for (const [at, token] of tokens.entries()) {
+    if (/^t[dh]_open$/.test(tokens[at - 1]?.type)) token.content = token.content.replaceAll("\\|", "|");
+  }
+});
+
 function codeBlock(token) {
   const text = token.content.replace(/\n$/, "");
   const language = element("span", {}, token.info.trim().split(/\s/)[0]);
