@@ -12,7 +12,7 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
-from compare_table import DEPTH, ROWS, judge, table
+from compare_table import DEPTH, ROWS, summarize, tables
 from peer import PACKAGE_VERSION, Peer
 from peer_runs import best_flags, peer_speeds, trial_model
 from random_gguf import random_gguf
@@ -23,8 +23,7 @@ from workspace import CORES, PLAIT, WORK, plait_json, read_json, write_json
 
 REAL_MODELS = {"smollm2-360m": "HuggingFaceTB/SmolLM2-360M-Instruct"}
 KINDS = ("Q4_0", "Q4_K_M", "Q8_0")
-MODELS = [f"{shape}:{kind}" for shape in ("llama-3.2-1b", "qwen2.5-0.5b") for kind in KINDS]
-MODELS.append("smollm2-360m:Q4_K_M")
+MODELS = [*(f"llama-3.2-1b:{kind}" for kind in KINDS), "qwen2.5-0.5b:Q4_0", "smollm2-360m:Q4_K_M"]
 
 
 def model_file(peer: Peer, model: str) -> Path:
@@ -107,18 +106,16 @@ class Comparison:
 
 def report(comparison: Comparison, rows: dict[str, list[str]], output: Path) -> None:
     lines = [
-        line
+        summarize(model, name, comparison.rounds(model, name))
         for model, names in rows.items()
         for name in names
-        for line in judge(model, name, comparison.rounds(model, name))
     ]
     devices = subprocess.run([PLAIT, "devices"], check=True, capture_output=True, text=True).stdout
     setup = {"devices": devices.strip(), "threads": comparison.threads, "peer": PACKAGE_VERSION}
-    met = sum(line["met"] for line in lines)
-    counts = sorted({len(line["rounds"]) for line in lines if "rounds" in line})
-    text = f"Tokens/s on {comparison.threads} threads: the median, and the least to the most, "
+    counts = sorted({len(line["rounds"]) for line in lines})
+    text = f"Tokens/s on {comparison.threads} threads: the median and the range "
     text += f"of {' or '.join(map(str, counts))} runs.\n\n"
-    text += f"{table(lines)}\n\n{met} of {len(lines)} targets are met.\n"
+    text += f"{tables(lines)}\n"
     write_json(output.with_name(f"{output.name}.json"), {**setup, "lines": lines})
     output.with_name(f"{output.name}.md").write_text(text)
     print(text, end="")

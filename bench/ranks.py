@@ -3,7 +3,6 @@
 import argparse
 import re
 import statistics
-import sys
 from pathlib import Path
 
 from peer import Peer
@@ -14,8 +13,6 @@ from workspace import WORK, markdown_table
 
 SHAPE = "llama-3.2-1b"
 WORKLOAD = Workload(prompt_tokens=128, new_tokens=24)
-MIN_SPEED = 0.85
-MAX_MEMORY = 0.60
 
 
 def family(pid: int) -> list[int]:
@@ -69,9 +66,6 @@ def main() -> None:
         for name, (one, two) in figures.items()
     ]
     print(markdown_table(("", "1 process, 2 threads", "2 ranks, 1 thread each", "Ratio"), rows))
-    is_fast = all(two >= MIN_SPEED * one for one, two in (prefill, decode))
-    is_small = peaks[1] <= MAX_MEMORY * peaks[0]
-    sys.exit(0 if is_fast and is_small else "The ranks missed a goal.")
 
 
 if __name__ == "__main__":

@@ -7,10 +7,11 @@ from pathlib import Path
 
 from huggingface_hub import hf_hub_download
 
+from fetch_test_data import data_folder
 from random_model import hugging_face_folder
 from workspace import BUILD, ROOT, WORK
 
-MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 
 
 def useless_draft() -> Path:
@@ -23,7 +24,9 @@ def useless_draft() -> Path:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("questions", type=Path, help="Spec-Bench's question.jsonl")
+    questions = data_folder() / "prompts" / "question.jsonl"
+    parser.add_argument("questions", type=Path, nargs="?", default=questions, help="Spec-Bench's")
+    parser.add_argument("--model", default=MODEL, help="one of the SmolLM2 family")
     parser.add_argument("--streams", nargs="+", default=["1", "8"])
     parser.add_argument("--drafters", nargs="+", default=["ngram", "useless"], help="or models")
     options = parser.parse_args()
@@ -34,7 +37,7 @@ def main() -> None:
         print(f"\n{streams} at a time", flush=True)
         prompts = (options.questions, ROOT / "bench" / "editing_prompts.jsonl")
         program = BUILD / "bench" / "speculation_bench"
-        subprocess.run([program, MODEL, streams, drafters, *prompts], check=True)
+        subprocess.run([program, options.model, streams, drafters, *prompts], check=True)
 
 
 if __name__ == "__main__":

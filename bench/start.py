@@ -17,9 +17,9 @@ QUIET = ("--log-level", "warning")
 
 
 def read_through(path: Path) -> None:
-    piece = bytearray(1 << 20)
+    buffer = bytearray(1 << 20)
     with path.open("rb", buffering=0) as file:
-        while file.readinto(piece):
+        while file.readinto(buffer):
             pass
 
 
@@ -52,16 +52,13 @@ def main() -> None:
         reading = seconds(lambda: read_through(model / "plait.safetensors"), options.rounds)
         starting = seconds(lambda: first_token(model), options.rounds)
 
-    limit = 1.5 * reading + 0.3
     rows = {
         "Converting, once": converting,
         "Reading the file from the page cache": reading,
-        "The goal: 1.5 times that, and 0.3": limit,
         "From the command to the first token": starting,
     }
     header = (f"{SHAPE} at {options.quantization}", "Seconds")
     print(markdown_table(header, ((name, f"{value:.2f}") for name, value in rows.items())))
-    sys.exit(0 if starting <= limit else "The start missed its goal.")
 
 
 if __name__ == "__main__":

@@ -10,26 +10,28 @@ namespace plait::cli {
 namespace {
 using engine::Throughput;
 
-// Each is 0 if the ceiling is unknown, or if the work makes no use of it.
-struct Shares {
+// Each is a fraction of a roofline's ceiling. It is 0 if that ceiling is unknown or unused.
+struct Utilization {
   double read_bandwidth;
   double integer_peak;
 };
 
-Shares shares_of(const Throughput& throughput, const backend::Roofline& roofline) {
-  const auto share = [](double rate, double ceiling) { return ceiling > 0 ? rate / ceiling : 0; };
-  return {share(throughput.read_bytes_per_second, roofline.read_bytes_per_second),
-          share(throughput.integer_ops_per_second, roofline.integer_ops_per_second)};
+Utilization utilization_of(const Throughput& throughput, const backend::Roofline& roofline) {
+  const auto fraction = [](double rate, double ceiling) {
+    return ceiling > 0 ? rate / ceiling : 0;
+  };
+  return {fraction(throughput.read_bytes_per_second, roofline.read_bytes_per_second),
+          fraction(throughput.integer_ops_per_second, roofline.integer_ops_per_second)};
 }
 
 Json null_if_zero(double value) { return value > 0 ? Json(value) : Json(); }
 
 Json throughput_json(const std::string& prefix, const Throughput& throughput,
                      const backend::Roofline& roofline) {
-  const Shares shares = shares_of(throughput, roofline);
+  const Utilization used = utilization_of(throughput, roofline);
   return {{prefix + "tokens_per_second", throughput.tokens_per_second},
-          {prefix + "share_of_read_bandwidth", null_if_zero(shares.read_bandwidth)},
-          {prefix + "share_of_integer_peak", null_if_zero(shares.integer_peak)}};
+          {prefix + "share_of_read_bandwidth", null_if_zero(used.read_bandwidth)},
+          {prefix + "share_of_integer_peak", null_if_zero(used.integer_peak)}};
 }
 
 Json phases_json(const Throughput& prefill, const Throughput& decode,
@@ -47,7 +49,9 @@ Json run_json(const engine::SpeedRun& run, const backend::Roofline& roofline) {
   return json;
 }
 
-std::string percent(double share) { return share > 0 ? fmt::format("{:.0f}%", 100 * share) : "-"; }
+std::string percent(double fraction) {
+  return fraction > 0 ? fmt::format("{:.0f}%", 100 * fraction) : "-";
+}
 
 std::string giga(double rate, std::string_view unit) {
   return rate > 0 ? fmt::format("{:.1f} {}", rate / 1e9, unit) : "unknown";
@@ -67,9 +71,9 @@ std::string SpeedReport::text() const {
   text += fmt::format("{:<36}{:>10}{:>14}{:>9}\n", "", "tokens/s", "of bandwidth", "of peak");
   const auto add_row = [&](const std::string& work, const Throughput& throughput,
                            std::string_view note = "") {
-    const Shares shares = shares_of(throughput, roofline);
+    const Utilization used = utilization_of(throughput, roofline);
     text += fmt::format("{:<36}{:10.1f}{:>14}{:>9}{}\n", work, throughput.tokens_per_second,
-                        percent(shares.read_bandwidth), percent(shares.integer_peak), note);
+                        percent(used.read_bandwidth), percent(used.integer_peak), note);
   };
   const engine::SpeedRun& median = result.median;
   add_row(fmt::format("prefill of {} tokens", settings.prompt_tokens), median.prefill);

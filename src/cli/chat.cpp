@@ -35,7 +35,7 @@ Ctrl-C stops an answer. Esc then Enter adds a line. Up and Ctrl-R find earlier m
 constexpr std::string_view kHowToMakeRoom =
     "/drop forgets the oldest question and its answer, and /reset forgets them all.";
 
-// "/usr/bin/env is missing" is a message.
+// Not every line that starts with a slash is a command: "/usr/bin/env is missing" is a message.
 std::string_view command_of(std::string_view line) {
   const std::string_view word = line.substr(0, line.find_first_of(" \t\n"));
   return word.starts_with('/') && word.find('/', 1) == word.npos ? word : "";
@@ -52,7 +52,7 @@ class Chat {
       try_out(fields_);
     } catch (const RequestError& error) {
       if (error.field() != "messages") throw;
-      throw Error(error.what());  // The model's fault, and no flag's.
+      throw Error(error.what());  // No flag is at fault, so this is not a usage error.
     }
   }
 
@@ -178,9 +178,9 @@ class Chat {
         return value.is_string() ? value.get<std::string>() : "";
       };
       printer.add_reasoning(read(choice.at("delta"), "reasoning_content"));
-      const std::string piece = read(choice.at("delta"), "content");
-      printer.add_text(piece);
-      text += piece;
+      const std::string delta_text = read(choice.at("delta"), "content");
+      printer.add_text(delta_text);
+      text += delta_text;
       ending = read(choice, "finish_reason");
     }
     printer.finish();
@@ -210,7 +210,7 @@ class Chat {
   Engine engine_;
   openai::Service service_;
   std::vector<Turn> turns_;
-  std::optional<Usage> usage_;  // Of the last answer that finished.
+  std::optional<Usage> usage_;  // It describes the last answer that finished.
   bool has_ended_ = false;
   int failed_lines_ = 0;
 };

@@ -24,9 +24,9 @@ void print_json(const Json& value) { print(dump_json(value) + "\n"); }
 
 std::string read_stdin() {
   std::string text;
-  std::array<char, 4096> piece{};
-  while (const size_t count = std::fread(piece.data(), 1, piece.size(), stdin))
-    text.append(piece.data(), count);
+  std::array<char, 4096> buffer{};
+  while (const size_t count = std::fread(buffer.data(), 1, buffer.size(), stdin))
+    text.append(buffer.data(), count);
   if (std::ferror(stdin) != 0) fail("Cannot read the standard input.");
   return text;
 }
@@ -147,7 +147,7 @@ void perplexity(const EngineConfig& config, const std::string& file,
 }
 
 void bench(const EngineConfig& config, const engine::SpeedSettings& settings, bool as_json) {
-  // One after the other, so that each has the whole memory budget.
+  // The speed and the roofline are measured in turn, so that each has the whole memory budget.
   const SpeedReport report{config.model, settings, engine::measure_speed(config, settings),
                            engine::measure_roofline(config)};
   print(as_json ? report.json() : report.text());

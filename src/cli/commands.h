@@ -15,7 +15,7 @@ void generate(const EngineConfig& config, const std::string& prompt,
               const GenerationConfig& settings);
 void plan(const EngineConfig& config, bool as_json);
 void convert(const EngineConfig& config, const std::string& folder);
-void tokenize(const std::string& model, const std::string& file);  // No file: stdin.
+void tokenize(const std::string& model, const std::string& file);  // An empty `file` is stdin.
 void perplexity(const EngineConfig& config, const std::string& file,
                 const engine::PerplexitySettings& settings, bool as_json);
 void bench(const EngineConfig& config, const engine::SpeedSettings& settings, bool as_json);

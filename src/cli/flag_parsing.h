@@ -63,7 +63,8 @@ CLI::Option* add_number(CLI::App& command, const std::string& flag, Number& numb
   return option;
 }
 
-// For a text whose absence has a meaning, which an unset shell variable must not bring about.
+// Adds a flag that refuses an empty value, so that an unset shell variable is not taken for leaving
+// the flag out.
 inline CLI::Option* add_name(CLI::App& command, const std::string& flag, std::string& name,
                              const std::string& help) {
   return command.add_option(flag, name, help)->check([](const std::string& text) {

@@ -88,8 +88,8 @@ LineEditor::~LineEditor() {
 }
 
 std::optional<std::string> LineEditor::read() {
-  // While editing, Ctrl-C is a key. Entering that mode copies the terminal's own keys, so it is
-  // first.
+  // While editing, Ctrl-C is an ordinary key. Entering edit mode resets the bindings to the
+  // terminal's, so it must come before ours.
   el_set(editor_, EL_PREP_TERM, 1);
   el_set(editor_, EL_SETTY, "-d", "intr=", nullptr);
   ask_for_paste_marks(true);

@@ -23,9 +23,9 @@ double seconds_between(Clock::time_point start, Clock::time_point end) {
 }
 
 void check(const LoadSettings& settings) {
-  const auto check_range = [](std::string_view flag, int value, int least, int most) {
-    if (value < least || value > most)
-      fail<UsageError>("{} must be from {} to {}, not {}.", flag, least, most, value);
+  const auto check_range = [](std::string_view flag, int value, int min, int max) {
+    if (value < min || value > max)
+      fail<UsageError>("{} must be from {} to {}, not {}.", flag, min, max, value);
   };
   check_range("--clients", settings.clients, 1, 16384);
   if (settings.requests) check_range("--requests", *settings.requests, settings.clients, 1 << 24);
@@ -90,7 +90,7 @@ class Bodies {
   }
 
  private:
-  // Ids that every vocabulary has, and words that most take as one token.
+  // Every vocabulary has these ids, and most have each of these words as one token.
   static constexpr int kFirstId = 32;
   static constexpr int kEndId = 256;
   static constexpr std::string_view kLetters =
@@ -103,13 +103,13 @@ class Bodies {
   Json body_;
 };
 
-// Has one request at a time under way.
+// A client has one request in flight at a time.
 class Client {
  public:
   Client(const LoadSettings& settings, CURLM* transfers)
       : settings_(settings), transfers_(transfers) {
     if (!curl_) fail("libcurl failed to start.");
-    // Without an empty Expect, libcurl waits for leave to send a long body.
+    // Without an empty Expect, libcurl waits for permission to send a long body.
     for (const char* line : {"Content-Type: application/json", "Expect:"}) add_header(line);
     if (!settings.api_key.empty()) add_header("Authorization: Bearer " + settings.api_key);
     set(CURLOPT_URL, route_of(settings.url).c_str());
@@ -174,7 +174,7 @@ class Client {
         return client.refusal_.append(data, size).size() < kMaxRefusalLength ? size : 0;
       client.answer_->read({data, size}, seconds_between(client.sent_, Clock::now()));
       return size;
-    } catch (const std::exception& fault) {  // It cannot pass through libcurl.
+    } catch (const std::exception& fault) {  // An exception cannot pass through libcurl.
       client.fault_ = fault.what();
       return 0;
     }
@@ -190,7 +190,7 @@ class Client {
   std::string refusal_;
 };
 
-// By nearest rank, so each is a value that was seen.
+// Percentiles use the nearest rank, so each is a value that was seen.
 template <class Field>
 std::optional<Percentiles> percentiles_of(const std::vector<Delivery>& deliveries, Field field) {
   std::vector<double> values;

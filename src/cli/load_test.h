@@ -12,12 +12,12 @@ struct LoadSettings {
   std::string model;
   std::string api_key;
   int clients = 1;              // Each sends its next request when its last one ends.
-  std::optional<int> requests;  // In all. Unset: four for each client.
+  std::optional<int> requests;  // The total. The default is four for each client.
   int prompt_tokens = 0;
   int max_tokens = 0;
   int n = 1;
-  int timeout_seconds = 600;          // For each request.
-  std::optional<std::uint64_t> seed;  // Of the prompts. Unset: a random one.
+  int timeout_seconds = 600;          // It applies to each request.
+  std::optional<std::uint64_t> seed;  // It seeds the prompts, and is random if unset.
   std::string extra_body = "{}";      // Merged into each request. A null removes its field.
 };
 
@@ -31,13 +31,13 @@ struct LoadResult {
   std::string url;
   int requests = 0;
   int completed = 0;
-  int short_answers = 0;      // Completed, with fewer tokens than were asked for.
-  int uncounted_answers = 0;  // Short ones that came with no count. Their chunks were counted.
-  std::map<std::string, int> failures;  // By reason.
+  int short_answers = 0;      // These completed with fewer tokens than were asked for.
+  int uncounted_answers = 0;  // These were short and had no usage, so chunks were counted.
+  std::map<std::string, int> failures;  // Counts the failed requests by their reason.
 
   std::int64_t tokens = 0;
   double seconds = 0;                        // From the first request to the last token.
-  std::optional<double> mean_prompt_tokens;  // By the server's count.
+  std::optional<double> mean_prompt_tokens;  // The server counts these.
   std::optional<Percentiles> first_token_seconds;
   std::optional<Percentiles> seconds_per_token;
   std::optional<Percentiles> request_seconds;

@@ -23,7 +23,7 @@ Json parse_setting(std::string_view name, std::string_view text) {
   if (text.empty()) return nullptr;
   if (name == "stop") return split_list(text, ',');
   const bool is_switch = name == "enable_thinking";
-  // JSON has no ".5".
+  // People write ".5", which JSON does not allow.
   Json value = Json::parse((text[0] == '.' ? "0" : "") + std::string(text), nullptr, false);
   if (is_switch ? !value.is_boolean() : !value.is_number()) {
     fail<UsageError>("{} must be {}, not \"{}\".", name, is_switch ? "true or false" : "a number",
@@ -36,7 +36,7 @@ Json parse_setting(std::string_view name, std::string_view text) {
 
 Json request_fields(const GenerationConfig& flags) {
   Json fields = Json::object();
-  // Through text, so that 0.9F shows as 0.9.
+  // The float goes through text, so that 0.9F shows as 0.9.
   const auto add = [&](const char* name, const auto& flag) {
     if (flag) fields[name] = parse_setting(name, fmt::format("{}", *flag));
   };

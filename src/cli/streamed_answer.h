@@ -1,4 +1,4 @@
-// Follows the server-sent events of one completion, to tell what was delivered and when.
+// Follows the server-sent events (SSE) of one completion, to tell what was delivered and when.
 #pragma once
 #include <cstdint>
 #include <optional>
@@ -12,7 +12,7 @@ namespace plait::cli {
 
 // Times count from the sending of the request.
 struct Delivery {
-  std::int64_t tokens = 0;      // Of all samples.
+  std::int64_t tokens = 0;      // It is summed over all samples.
   bool counted_chunks = false;  // The server gave no count, so `tokens` may be too low.
   std::optional<std::int64_t> prompt_tokens;
   double first_token_seconds = 0;
@@ -30,7 +30,7 @@ class StreamedAnswer {
 
  private:
   struct Sample {
-    int chunks = 0;  // With text.
+    int chunks = 0;  // Only chunks with text count.
     double first_seconds = 0;
     double last_seconds = 0;
     std::string finish_reason;
@@ -45,7 +45,7 @@ class StreamedAnswer {
   std::vector<Sample> samples_;
   std::string unended_line_;
   bool any_event_ = false;
-  std::vector<std::int64_t> reported_apart_;  // In chunks with no choice.
+  std::vector<std::int64_t> reported_apart_;  // Token counts from chunks that had no choice.
   std::optional<std::int64_t> prompt_tokens_;
 };
 

@@ -12,7 +12,7 @@ namespace {
 
 constexpr std::chrono::milliseconds kMaxWait(20);
 
-// Comes before the weights are fetched, so that whoever dislikes it has not waited for them.
+// The plan is logged before the weights are fetched, so that a user can stop without waiting.
 Plan announced(Plan plan, const EngineConfig& config, const Device& device) {
   const MemoryPlan& memory = plan.memory;
   log::info("Memory plan for {}:\n{}", device.backend().description(), describe(memory));
@@ -114,7 +114,7 @@ std::vector<RequestOutput> Core::step() {
   for (const RequestOutput& output : outputs) {
     if (!output.finished) continue;
     unfinished_.erase(output.id);
-    std::erase(aborts_, output.id);  // It must not hit the id's next owner.
+    std::erase(aborts_, output.id);  // A late abort must not hit a request that reuses the id.
   }
   update_stats();
   return outputs;

@@ -1,4 +1,4 @@
-"""plait bench: a model against the machine's ceilings, and the load test of a server."""
+"""plait bench: a model against the machine's roofline, and the load test of a server."""
 
 import json
 import socket
@@ -29,7 +29,7 @@ def pause(seconds):
     return lambda: time.sleep(seconds)
 
 
-def test_each_result_is_a_share_of_the_ceilings():
+def test_each_result_is_a_fraction_of_the_roofline():
     sizes = ("--prompt-tokens", "040", "--new-tokens", 4, "--n", 2, "--repeats", 3)
     extras = ("--depths", "300,100", "--step-tokens", "4,1", "--memory-limit", "260MiB")
     result = bench(LLAMA, *sizes, *extras, "--threads", 1)

@@ -7,6 +7,7 @@ import pytest
 from harness import ROOT, run
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("src/**/*.md")])
+REFERENCE = ("cli.md", "options.md", "from-mlc.md")
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 
 
@@ -49,7 +50,7 @@ def test_the_readme_leads_to_every_page():
 
 
 def test_the_manual_has_every_command_and_flag():
-    manual = "".join((ROOT / "docs" / name).read_text() for name in ("cli.md", "options.md"))
+    manual = "".join((ROOT / "docs" / name).read_text() for name in REFERENCE)
     commands = re.findall(r"(?m)^  (\w+) ", run("--help").stdout)
     assert {"serve", "devices"} <= set(commands)
     for command in commands:

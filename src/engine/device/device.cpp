@@ -13,9 +13,10 @@
 namespace plait::engine {
 namespace {
 
-constexpr double kUsualGpuShare = 0.85;
+constexpr double kDefaultGpuUtilization = 0.85;
 
-// A driver's libraries and its compiler, and on the GPU its kernels and recorded commands.
+// A GPU's driver takes host memory for its libraries and its compiler, and GPU memory for kernels
+// and recorded commands.
 constexpr std::int64_t kDriverHostBytes = 256 * kMiB;
 constexpr std::int64_t kDriverGpuBytes = 64 * kMiB;
 constexpr std::int64_t kMaxGpuHeadroomBytes = 512 * kMiB;
@@ -25,14 +26,14 @@ int threads_for(const EngineConfig& config) {
 }
 
 Budget gpu_budget(const EngineConfig& config, const Gpu& gpu) {
-  const auto share =
-      static_cast<std::int64_t>(config.gpu_memory_utilization.value_or(kUsualGpuShare) *
+  const auto allowed =
+      static_cast<std::int64_t>(config.gpu_memory_utilization.value_or(kDefaultGpuUtilization) *
                                 static_cast<double>(gpu.info.total_bytes));
   // Drivers round every buffer up, and recorded commands may outgrow their allowance.
   const std::int64_t headroom = std::min(gpu.info.total_bytes / 16, kMaxGpuHeadroomBytes);
   const std::int64_t usable = std::max<std::int64_t>(gpu.info.free_bytes - headroom, 0);
-  if (usable < share) return {usable / gpu.sharers, "free memory"};
-  return {share / gpu.sharers, "--gpu-memory-utilization"};
+  if (usable < allowed) return {usable / gpu.ranks_on_it, "free memory"};
+  return {allowed / gpu.ranks_on_it, "--gpu-memory-utilization"};
 }
 
 }  // namespace

@@ -30,7 +30,7 @@ struct Place {
   bool is_gpu() const { return device != "cpu"; }
 };
 
-// The least of --memory-limit, the cgroup's limit and free memory.
+// Returns the smallest of --memory-limit, the cgroup's limit and free memory.
 Budget host_budget(const EngineConfig& config);
 
 std::string_view cpu_kernels();  // The instruction set: PLAIT_CPU_KERNELS's, or else the best.
@@ -50,7 +50,7 @@ class Device {
   // rank's main memory gets an allowance of `transport_bytes`.
   void lead(const Wrap& wrap, std::vector<Place> others, std::int64_t transport_bytes = 0);
 
-  // One for each of the back end's footprints(). `host` is this process's budget.
+  // There is one place for each of the back end's footprints(). `host` is this process's budget.
   std::vector<Place> places(const Budget& host) const;
 
   ThreadPool& pool() { return pool_; }
@@ -61,7 +61,7 @@ class Device {
   void choose(const EngineConfig& config, const Gpus& gpus, LocalRank local_rank);
 
   ThreadPool pool_;
-  std::vector<Place> places_ = {{"cpu"}};  // The first lacks its budget.
+  std::vector<Place> places_ = {{"cpu"}};  // places() fills in the first one's budget.
   std::unique_ptr<backend::Backend> backend_;
 };
 

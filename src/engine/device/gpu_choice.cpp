@@ -20,7 +20,7 @@ using backend::gpu::DeviceInfo;
 using backend::gpu::DeviceKind;
 using backend::gpu::Features;
 
-// One card under one driver.
+// A card as one driver lists it. CUDA and Vulkan may both list the same card.
 struct Listing {
   const Gpus::Driver* driver;
   int index;
@@ -48,13 +48,13 @@ class GpuChooser {
       return give_up();
     }
     for (const Gpus::Driver& driver : gpus_.drivers) list(driver);
-    const int sharers = put_in_order(local_rank);
+    const int ranks_on_it = put_in_order(local_rank);
     for (const Card& card : cards_) {
       for (const Listing& listing : card) {
         auto opened = open(listing);
         if (!opened) continue;
-        if (index().empty()) log::info("Using {}: {}.", listing.title(), merit(listing));
-        return Gpu{listing.name(), listing.info, std::move(opened), sharers};
+        if (index().empty()) log::info("Using {}: {}.", listing.title(), reason_for(listing));
+        return Gpu{listing.name(), listing.info, std::move(opened), ranks_on_it};
       }
     }
     return give_up();
@@ -119,7 +119,8 @@ class GpuChooser {
     }
   }
 
-  // Best first, but starting at the local_rank's own. Gives the number of seats that start there.
+  // Sorts the cards, best first, and then rotates this rank's own to the front. Returns how many
+  // ranks take that card.
   int put_in_order(LocalRank local_rank) {
     if (cards_.empty()) return 1;
     // Free memory changes while ranks start, and all of them must come to one order.
@@ -134,7 +135,8 @@ class GpuChooser {
     return ceil_div(local_rank.count - own, equals);
   }
 
-  // Null if no kernels work on it. Each try opens it anew, since a failure may have lost it.
+  // Returns null if no kernels work on the GPU. Each try opens it anew, since a failure may have
+  // lost the device.
   std::unique_ptr<backend::Backend> open(const Listing& listing) {
     std::string fault;
     for (const Features features : {listing.info.features, Features::baseline}) {
@@ -165,7 +167,7 @@ class GpuChooser {
         listing.title(), fault, listing.info.driver);
   }
 
-  std::string merit(const Listing& listing) const {
+  std::string reason_for(const Listing& listing) const {
     if (listing.info.kind == DeviceKind::software) return "a software driver, for want of a GPU";
     if (has_failed_) {
       return fmt::format("it passed its self-check, but {}", fmt::join(obstacles_, "; "));

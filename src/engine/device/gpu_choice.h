@@ -15,7 +15,7 @@ namespace plait::engine {
 // The ways to reach a GPU. Tests bring their own.
 struct Gpus {
   struct Driver {
-    std::string name;  // As --device has it.
+    std::string name;  // It is spelled as in --device.
     std::shared_ptr<backend::gpu::Driver> driver;
   };
 
@@ -23,7 +23,7 @@ struct Gpus {
   std::function<std::unique_ptr<backend::Backend>(std::shared_ptr<backend::gpu::Device>,
                                                   ThreadPool&)>
       make_backend;
-  bool may_be_present = true;  // If not, `auto` loads no driver.
+  bool may_be_present = true;  // If it is false, `auto` loads no driver.
   std::optional<std::string> cuda_visible_devices;
 };
 
@@ -41,7 +41,7 @@ struct Gpu {
   std::string name;  // "vulkan:0"
   backend::gpu::DeviceInfo info;
   std::unique_ptr<backend::Backend> backend;
-  int sharers = 1;  // The seats that take it.
+  int ranks_on_it = 1;  // They divide its budget.
 };
 
 // Opens the best GPU that `wanted` allows and that passes its self-check, and logs why. `wanted` is

@@ -11,7 +11,7 @@
 namespace plait::engine {
 
 struct PerplexitySettings {
-  std::optional<int> chunks;  // The most windows to score. Unset: all of them.
+  std::optional<int> chunks;  // At most this many windows are scored.
   std::string against;        // A model to run at f32 and compare with, or empty.
 };
 
@@ -22,9 +22,9 @@ struct Estimate {
 
 struct PerplexityResult {
   struct Comparison {
-    Estimate perplexity;     // Of the other model.
+    Estimate perplexity;     // This is the baseline model's.
     Estimate kl_divergence;  // KL(other || this), in nats per token.
-    double same_top_token;   // The share of places where both rank the same token first.
+    double same_top_token;   // The fraction of positions where both rank the same token first.
   };
 
   int chunks;

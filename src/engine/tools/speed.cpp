@@ -16,7 +16,7 @@ namespace {
 
 constexpr int kTimedSteps = 16;
 
-// One request.
+// The sizes of one measured request.
 struct Load {
   int prompt_tokens;
   int decode_tokens;
@@ -24,9 +24,9 @@ struct Load {
 };
 
 void check(const SpeedSettings& settings) {
-  const auto check_range = [](std::string_view what, int value, int least, int most) {
-    if (value < least || value > most)
-      fail<UsageError>("The {} must be from {} to {}, not {}.", what, least, most, value);
+  const auto check_range = [](std::string_view what, int value, int min, int max) {
+    if (value < min || value > max)
+      fail<UsageError>("The {} must be from {} to {}, not {}.", what, min, max, value);
   };
   check_range("number of prompt tokens", settings.prompt_tokens, 1, 1 << 24);
   check_range("number of tokens to decode", settings.decode_tokens, settings.depths.empty() ? 0 : 1,
@@ -61,7 +61,7 @@ EngineConfig with_room_for(const SpeedSettings& settings, EngineConfig config) {
   return config;
 }
 
-// What the matrices of a stage ask of the hardware. A step reads at least one token's experts.
+// The bytes and operations that a stage's matmuls need. A step reads at least one token's experts.
 struct Demand {
   double step_bytes = 0;
   double row_integer_ops = 0;
@@ -80,7 +80,7 @@ Demand demand_of(const program::Program& program, const program::Stage& stage) {
 // Equal salts give prompts that begin alike, and that may share the cache.
 Request make_request(const Load& load, int salt, int usable_ids) {
   std::mt19937 random(salt);
-  // Random weights make all tokens likely, and drawing from them all would be unusually slow.
+  // Random weights make all tokens likely, and sampling from them all would be unusually slow.
   Request request{.prompt = std::vector<TokenId>(load.prompt_tokens),
                   .config = {.n = load.n,
                              .max_tokens = load.decode_tokens + 1,
@@ -99,7 +99,7 @@ struct Tally {
   int decode_steps = 0;
   double decoded_tokens = 0;
   double decode_seconds = 0;
-  double pages_read = 0;  // In decoding.
+  double pages_read = 0;  // Only decode steps count.
   int peak_kv_pages = 0;
 };
 
@@ -127,7 +127,7 @@ Tally run_request(Core& core, const Load& load, int salt) {
 
 SpeedRun speed_of(const Tally& tally, const Core& core) {
   const Demand body = demand_of(core.program(), core.program().body);
-  const Demand head = demand_of(core.program(), core.program().output_stage);
+  const Demand output = demand_of(core.program(), core.program().output_stage);
   const auto throughput = [](double tokens, double bytes, double ops, double seconds) {
     return tokens > 0 ? Throughput{tokens / seconds, bytes / seconds, ops / seconds} : Throughput{};
   };
@@ -135,16 +135,17 @@ SpeedRun speed_of(const Tally& tally, const Core& core) {
   const double page_bytes =
       static_cast<double>(core.memory_plan().find(ModelRole::generator)->kv_cache_bytes) /
       core.stats().kv_pages;
-  return {.prefill = throughput(prefilled, tally.prefill_steps * body.step_bytes + head.step_bytes,
-                                prefilled * body.row_integer_ops + head.row_integer_ops,
-                                tally.usage.first_token_seconds),
-          .decode = throughput(tally.decoded_tokens,
-                               tally.decode_steps * (body.step_bytes + head.step_bytes) +
-                                   tally.pages_read * page_bytes,
-                               tally.decoded_tokens * (body.row_integer_ops + head.row_integer_ops),
-                               tally.decode_seconds),
-          .first_token_seconds = tally.usage.first_token_seconds,
-          .peak_kv_pages = tally.peak_kv_pages};
+  return {
+      .prefill = throughput(prefilled, tally.prefill_steps * body.step_bytes + output.step_bytes,
+                            prefilled * body.row_integer_ops + output.row_integer_ops,
+                            tally.usage.first_token_seconds),
+      .decode = throughput(tally.decoded_tokens,
+                           tally.decode_steps * (body.step_bytes + output.step_bytes) +
+                               tally.pages_read * page_bytes,
+                           tally.decoded_tokens * (body.row_integer_ops + output.row_integer_ops),
+                           tally.decode_seconds),
+      .first_token_seconds = tally.usage.first_token_seconds,
+      .peak_kv_pages = tally.peak_kv_pages};
 }
 
 SpeedRun median_of(std::vector<SpeedRun> runs) {
@@ -204,7 +205,8 @@ SpeedResult measure_speed(const EngineConfig& config, const SpeedSettings& setti
   check(settings);
   check_config(config);
   EngineConfig chosen = with_room_for(settings, config);
-  // Answers to made-up prompts tend to loop, so drafts that nobody asked for would flatter.
+  // Answers to made-up prompts tend to loop, so drafts that nobody asked for would inflate the
+  // speed.
   if (!config.speculative_mode && drafts_by_ngram(config) && config.spec_draft_length == 0) {
     chosen.speculative_mode = SpeculativeMode::disable;
   }
