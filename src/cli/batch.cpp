@@ -132,7 +132,8 @@ class BatchJob {
           service_.start(request.route, request.body,
                          {.streaming = openai::Streaming::never,
                           .on_ready = [this, place = entry.place] { finished_.add(place); },
-                          .holds_memory = true});
+                          .holds_memory = true,
+                          .is_in_order = true});
       ++running_;
     } catch (const Error& error) {
       hold_error(entry, error);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <condition_variable>
 #include <deque>
+#include <limits>
 #include <mutex>
 #include <thread>
 #include <unordered_set>
@@ -200,6 +201,7 @@ std::unique_ptr<Answer> Service::start(Route route, std::string_view body,
     MemoryCharge working_memory(ledger_, MemoryUse::preparation);
     const WorkingMemory working(working_memory);
     const std::shared_ptr<Task> task = prepare_task(route, body, served_, options.streaming);
+    if (options.is_in_order) task->set_client(std::numeric_limits<std::uint64_t>::max());
     working_memory.shrink_to(task->queued_bytes());
     auto started = std::make_shared<Mailbox>(task->is_streamed(), options);
     const std::lock_guard lock(switchboard_->mutex);

@@ -59,6 +59,9 @@ struct AnswerOptions {
   // For a caller that keeps finished answers within the memory plan. Their memory stays charged
   // until they are destroyed, so start() throws Overloaded where it would wait for room.
   bool holds_memory = false;
+  // Such answers start in their order, and do not take turns with each other. Nobody waits for one
+  // line of a batch job, and taking turns would compute a prompt again for each wave of samples.
+  bool is_in_order = false;
 };
 
 class Service {

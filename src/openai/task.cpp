@@ -74,7 +74,7 @@ class CompletionTask final : public Task {
                           .prompt = request_.echo ? tokens : std::move(tokens),
                           .config = request_.config,
                           .starts_new_text = request_.endpoint == Endpoint::chat,
-                          .client = id - index});
+                          .client = client_of(index, id)});
     } catch (const RequestError& error) {
       throw in_clients_terms(error, request_, index);
     }
@@ -132,7 +132,7 @@ class EmbeddingsTask final : public Task {
       runner.add_embedding_request({.id = id,
                                     .input = std::move(request_.inputs[index]),
                                     .dimensions = request_.dimensions,
-                                    .client = id - index});
+                                    .client = client_of(index, id)});
     } catch (const RequestError& error) {
       throw naming_input(error, index, requests());
     }

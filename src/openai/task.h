@@ -51,6 +51,9 @@ class Task {
  public:
   virtual ~Task() = default;
 
+  // A task is one client of the engine's scheduler, unless this makes it part of another.
+  void set_client(std::uint64_t client) { client_ = client; }
+
   virtual size_t requests() const = 0;       // The engine gets one for each prompt or input.
   virtual std::int64_t samples() const = 0;  // This counts those of all its requests.
   virtual size_t queued_bytes() const = 0;  // It holds this much until it ends, besides its answer.
@@ -66,6 +69,12 @@ class Task {
   virtual std::optional<Ending> add(size_t index, const RequestOutput& output,
                                     bool reader_is_behind, std::string& events) = 0;
   virtual size_t held_back_bytes() const = 0;  // add() has taken this much and not given it out.
+
+ protected:
+  std::uint64_t client_of(size_t index, RequestId id) const { return client_.value_or(id - index); }
+
+ private:
+  std::optional<std::uint64_t> client_;
 };
 
 enum class Streaming { as_asked, never };

@@ -56,7 +56,7 @@ struct Trial {
   }
 };
 
-enum class Bug { none, drops_page_copies, drops_state_copies };
+enum class Bug { none, drops_page_copies, drops_state_copies, admits_oldest_first };
 
 class Scenario {
  public:
@@ -84,7 +84,9 @@ class Scenario {
     for (int step = 0; arrived < trials_.size() || !scheduler_.idle(); ++step) {
       require(step < 100'000, "it ends");
       for (; arrived < trials_.size() && trials_[arrived].arrival_step <= step; ++arrived) {
-        require(scheduler_.add(trials_[arrived].request) == RequestId(arrived), "ids count up");
+        RequestSpec request = trials_[arrived].request;
+        if (bug_ == Bug::admits_oldest_first) request.client = 0;
+        require(scheduler_.add(std::move(request)) == RequestId(arrived), "ids count up");
         fairness_.add(trials_[arrived].request);
       }
       const auto maybe_cancel = [&] {
@@ -383,6 +385,20 @@ TEST(Simulation, EveryScenarioEndsLeaksNothingIsFairAndGivesSoloOutputs) {
               tally.scenarios / 20);
     EXPECT_GT(tally.reclaimed, tally.scenarios / 100);
   }
+}
+
+TEST(Simulation, CatchesAdmissionThatIsOldestFirst) {
+  int caught = 0;
+  for (int seed = 0; seed < 200; ++seed) {
+    try {
+      Scenario(seed, Bug::admits_oldest_first).run();
+    } catch (const std::logic_error& broken) {
+      const std::string promise = broken.what();
+      EXPECT_TRUE(promise == "clients take turns" || promise == "borrowed slots return") << promise;
+      ++caught;
+    }
+  }
+  EXPECT_GT(caught, 20);
 }
 
 TEST(Simulation, CatchesAPlantedCopyOnWriteBug) {
