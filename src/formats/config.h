@@ -30,7 +30,7 @@ class Config {
   static Config read(const std::filesystem::path& path);
 
   bool has(std::string_view key) const;
-  bool is_null(std::string_view key) const;  // For the few keys where null and missing differ.
+  bool is_null(std::string_view key) const;  // For a few keys, null and missing differ.
 
   bool flag(std::string_view key, bool fallback) const;
   int integer(std::string_view key, Range range, std::optional<int> fallback = {}) const;
@@ -42,26 +42,27 @@ class Config {
   std::vector<double> numbers(std::string_view key, Range range) const;
   std::vector<std::string> texts(std::string_view key) const;
 
-  // The object under `key`, or nothing if it is missing or empty.
+  // Returns the object under `key`, or nothing if it is missing or empty.
   std::optional<Config> section(std::string_view key) const;
-  Config root() const;  // The whole file that this object is a part of.
+  Config root() const;  // Returns the whole file that this object is a part of.
 
-  // This object, backed by the object in `json` for keys that it lacks. A null is not replaced.
+  // Returns this object, backed by the object in `json` for keys that it lacks. A null is not
+  // replaced.
   Config with_defaults(std::string_view json) const;
-  // This object, with the keys of the object in `json` in place of its own.
+  // Returns this object, with the keys of the object in `json` in place of its own.
   Config with_values(std::string_view json) const;
-  // This object, with those keys of `other` that pass `filter`, and are not null, in place of its
-  // own. Both must be parts of one file.
+  // Returns this object, with those keys of `other` that pass `filter`, and are not null, in place
+  // of its own. Both must be parts of one file.
   using KeyFilter = bool (*)(std::string_view key);
   Config with_values_of(const Config& other, KeyFilter filter) const;
-  Json to_json() const;  // One object with every key that the getters see.
+  Json to_json() const;  // Returns one object with every key that the getters see.
 
-  // Counts a key, with all that is inside it, as read: for one whose value cannot matter here.
+  // Counts a key, with all that is inside it, as read. Use it where the value cannot matter.
   void ignore(std::string_view key) const;
 
   struct UnreadKey {
-    std::string path;  // From this object, with dots between the sections: "rope_scaling.factor".
-    std::string name;  // For messages: "FILE: text_config.rope_scaling.factor".
+    std::string path;  // It starts at this object, as in "rope_scaling.factor".
+    std::string name;  // Messages use this: "FILE: text_config.rope_scaling.factor".
     const Json& value;
   };
   // Calls `visit` for each key that nothing has read, in this object and in the sections that were
@@ -102,8 +103,8 @@ class Config {
   std::shared_ptr<ReadLog> log_;
 };
 
-// The text model's part of config.json, or what GGUF or MLC says in its place. Refuses formats
-// whose weights cannot be read.
+// Returns the text model's part of config.json, or what GGUF or MLC says in its place. Refuses
+// formats whose weights cannot be read.
 Config read_model_config(const ModelFiles& files);
 
 }  // namespace plait::formats

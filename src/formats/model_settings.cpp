@@ -22,9 +22,10 @@ constexpr HarmlessKey kHarmlessModelKeys[] = {
     // Notes about the file, and what tools leave in it.
     {"_*"}, {"*_version"}, {"*name_or_path"}, {"architectures"}, {"auto_map"}, {"base_model"},
     {"custom_pipelines"}, {"is_llama_config"}, {"keys_to_ignore_at_inference"}, {"license"},
-    {"model_name"}, {"model_type"}, {"name"}, {"neuron"}, {"sentence_transformers"},
-    {"task_specific_params"}, {"tokenizer_class"}, {"tokenizer_padding_side"},
-    {"transformers.js_config"}, {"unsloth*"}, {"version"},
+    {"model_name"}, {"model_type"}, {"name"}, {"neuron"}, {"num_steps"}, {"pre_trained"},
+    {"sentence_transformers"}, {"task_specific_params"}, {"tokenizer_class"},
+    {"tokenizer_padding_side"}, {"total_flos"}, {"transformers.js_config"}, {"unsloth*"},
+    {"version"},
     {"transformers_weights", R"("model.safetensors")"},
     {"transformers_weights", R"("model.safetensors.index.json")"},
 
@@ -33,13 +34,14 @@ constexpr HarmlessKey kHarmlessModelKeys[] = {
     {"experts_implementation"}, {"bf16"}, {"fp16"}, {"output_attentions"},
     {"output_hidden_states"}, {"output_past"}, {"output_router_logits"}, {"pretraining_tp"},
     {"reorder_and_upcast_attn"}, {"return_dict"}, {"tf_legacy_loss"}, {"torchscript"},
-    {"use_bfloat16"}, {"use_cache"}, {"use_flash_att*"},
+    {"use_bfloat16"}, {"use_cache"}, {"use_flash_att*"}, {"xla_device"},
 
     // Training, and the output stages of other tasks.
     {"*dropout*"}, {"*pdrop"}, {"*_loss_coef"}, {"directionality"}, {"finetuning_task"},
     {"gradient_checkpointing"}, {"id2label"}, {"initializer_*"}, {"is_matryoshka"}, {"label2id"},
     {"loss_type"}, {"matryoshka_dimensions"}, {"num_labels"}, {"pooler_*"},
     {"predict_special_tokens"}, {"problem_type"}, {"router_jitter_noise"}, {"summary_*"},
+    {"type_sequence_label_size"}, {"value_head_prefix"},
 
     // Token ids, which generation_config.cpp reads where they matter.
     {"*_token_id"}, {"*_token_ids"}, {"*_token_index"},
@@ -71,11 +73,11 @@ constexpr HarmlessKey kHarmlessModelKeys[] = {
     {"is_causal", "true"},
 
     // Published configs of these families have these, and no family's class uses them.
-    {"attn_output_gate"}, {"bias"}, {"embedding_size"}, {"experts_per_token"}, {"full_attn_mod"},
-    {"initial_context_length"}, {"interleaved_sliding_window"}, {"interpolate_factor"},
-    {"lm_head_bias"}, {"max_seq_len*"}, {"max_sequence_length"}, {"model_max_length"}, {"n_ctx"},
-    {"n_special"}, {"rope_interleaved"}, {"seq_length"}, {"sliding_window_size"},
-    {"tie_embeddings"}, {"tokenizer_model_max_length"},
+    {"attn_output_gate"}, {"bias"}, {"dual_chunk_attention_config"}, {"emb_size"},
+    {"embedding_size"}, {"experts_per_token"}, {"full_attn_mod"}, {"initial_context_length"},
+    {"interleaved_sliding_window"}, {"interpolate_factor"}, {"lm_head_bias"}, {"max_seq_len*"},
+    {"max_sequence_length"}, {"model_max_length"}, {"n_ctx"}, {"n_special"}, {"rope_interleaved"},
+    {"seq_length"}, {"sliding_window_size"}, {"tie_embeddings"}, {"tokenizer_model_max_length"},
     {"output_gate_type", R"("silu")"}, {"output_gate_type", R"("swish")"},
 
     // In RoPE's section: the settings of other types than the one named, and of none.
@@ -87,7 +89,8 @@ constexpr HarmlessKey kHarmlessModelKeys[] = {
     {"rope_*.short_factor"}, {"rope_*.truncate"}, {"rope_*.type"},
 
     // Draft heads: the model that one was made for, and how its authors sampled from it.
-    {"eagle_aux_hidden_state_layer_ids"}, {"eagle_config.use_input_layernorm_in_first_layer", "true"},
+    {"eagle_aux_hidden_state_layer_ids"},
+    {"eagle_config.use_input_layernorm_in_first_layer", "true"},
     {"eagle_config.use_last_layernorm", "true"}, {"embed_requires_grad"},
     {"has_no_defaults_at_init"}, {"medusa_num_heads"}, {"medusa_num_layers"},
     {"speculators_config"}, {"target_model_type"},

@@ -99,6 +99,14 @@ bool has_own_lm_head(const Checkpoint& checkpoint, const program::Program& progr
   return !are_equal(*embedding, *find_lm_head(checkpoint));
 }
 
+void refuse_own_lm_head(const Checkpoint& checkpoint, const program::Program& program) {
+  if (!has_own_lm_head(checkpoint, program)) return;
+  fail<OwnLmHead>(
+      "{} has an lm_head of its own, though its config ties it to the embedding. Now that the "
+      "weights are here, run the command again, or set tie_word_embeddings to false.",
+      checkpoint.name);
+}
+
 std::vector<std::string> unused_tensors(const Checkpoint& checkpoint,
                                         const program::Program& program) {
   std::set<const StoredTensor*> used;
@@ -114,12 +122,7 @@ std::vector<std::string> unused_tensors(const Checkpoint& checkpoint,
 }
 
 void refuse_unused_tensors(const Checkpoint& checkpoint, const program::Program& program) {
-  if (has_own_lm_head(checkpoint, program)) {
-    fail<OwnLmHead>(
-        "{} has an lm_head of its own, though its config ties it to the embedding. Now that the "
-        "weights are here, run the command again, or set tie_word_embeddings to false.",
-        checkpoint.name);
-  }
+  refuse_own_lm_head(checkpoint, program);
   const std::vector<std::string> unused = unused_tensors(checkpoint, program);
   if (unused.empty()) return;
   fail(

@@ -29,6 +29,9 @@ bool stores_tied_table_twice(const Checkpoint& checkpoint, const program::Progra
 // says.
 bool has_own_lm_head(const Checkpoint& checkpoint, const program::Program& program);
 
+// Throws OwnLmHead if they do.
+void refuse_own_lm_head(const Checkpoint& checkpoint, const program::Program& program);
+
 // Returns the tensors that the program does not use, except those that are known to be harmless.
 std::vector<std::string> unused_tensors(const Checkpoint& checkpoint,
                                         const program::Program& program);

@@ -14,6 +14,7 @@
 #include "formats/lora/adapter.h"
 #include "formats/mlc/conversation.h"
 #include "formats/mlc/model.h"
+#include "formats/model_settings.h"
 #include "formats/torch_file.h"
 #include "support/temp_dir.h"
 #include "targets.h"
@@ -60,6 +61,7 @@ void read_model(const formats::ModelFiles& files) {
     formats::read_generation_config(files, config);
     config.to_json();
     formats::read_embedding_settings(files, config);
+    formats::refuse_unknown_settings(files, config);
   });
   may_refuse([&] { read_tensors(formats::open_checkpoint(files)); });
 }

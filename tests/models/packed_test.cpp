@@ -36,7 +36,7 @@ struct Kept {
     source = formats::make_weight_source(tensors, model.program);
   }
 
-  // With any gaps and padding.
+  // This counts any gaps and padding.
   std::vector<float> held_row(const Weight& weight, int row) const {
     std::vector<std::byte> panel(weight.panel_bytes());
     source->read(weight, row / kPanelRows, panel);
@@ -93,7 +93,7 @@ TEST_P(Packed, DecodedWeightsGiveTransformersLogits) {
                       folder_ / "expected-logits.bin");
 }
 
-// What is left is the rounding of activations to 8 bits.
+// The remaining error comes from the rounding of activations to 8 bits.
 TEST_P(Packed, WeightsAsTheyAreStoredComeCloseOnTheIntegerKernels) {
   const Kept kept(folder_);
   test::expect_logits(*backend_, kept.model, kept.tensors, folder_ / "expected-logits.bin", 0.1F);
@@ -129,7 +129,7 @@ TEST(MlcIndexes, EveryTensorOfAPublishedOneIsAWeightOfTheRightShape) {
     const test::TempDir folder;
     fs::copy(path.parent_path(), folder.path());
     const Json document = read_json_file(path);
-    for (const Json& shard : document["records"]) {  // As files that are all one hole.
+    for (const Json& shard : document["records"]) {  // Each becomes a sparse file.
       fs::resize_file(folder.write(shard["dataPath"].get<std::string>(), ""), shard["nbytes"]);
     }
 
@@ -148,7 +148,7 @@ TEST(MlcIndexes, EveryTensorOfAPublishedOneIsAWeightOfTheRightShape) {
   }
 }
 
-// Loads all of a fixture, with one piece of one of its files replaced.
+// Loads all of a fixture, with some text in one of its files replaced.
 std::string error_with(const std::string& fixture, const std::string& file, const std::string& old,
                        const std::string& replacement) {
   const test::TempDir folder;

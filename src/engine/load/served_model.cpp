@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "formats/converted/manifest.h"
 #include "formats/lora/adapter.h"
+#include "formats/tensor_checks.h"
 
 namespace plait::engine {
 namespace {
@@ -45,7 +46,14 @@ ModelSpec read_served_model(const EngineConfig& config) {
   const bool unties = adapter.unties_tables_of(model.program);
   if (unties) {
     const formats::Config untied = formats::lora::Adapter::untied(model.config);
+    // The merge copies the embedding to the lm_head, which must not replace a different one.
+    const auto open_tied = [open = model.open_tensors, tied = model.program] {
+      formats::Checkpoint tensors = open();
+      formats::refuse_own_lm_head(tensors, tied);
+      return tensors;
+    };
     model = make_model_spec(model.files, untied, models::record(untied), model.quantization);
+    model.open_tensors = open_tied;
   }
   const formats::lora::Merger merge = adapter.fit(model.program, unties);
   model.open_tensors = [merge, open = model.open_tensors] { return merge(open()); };

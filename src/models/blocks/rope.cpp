@@ -201,7 +201,7 @@ Positions read_rope(const Config& config, std::string_view layer_type, int head_
   } else if (type == "llama3") {
     scale_as_llama3(*scaling, original_context, result.rope);
   } else if (type == "longrope" || type == "su" ||
-             (type == "yarn" && dialect.yarn_means_longrope)) {
+             (type == "yarn" && dialect.yarn_means_longrope && scaling->has("long_factor"))) {
     result.rope = longrope(*scaling, theta, dimensions, original_context, stated_context);
   } else if (type == "yarn") {
     // transformers overlooks this key in the section of a layer type, so its meaning is in doubt.
