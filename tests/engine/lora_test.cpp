@@ -33,8 +33,9 @@ void expect_pefts_logits(const std::string& model, const std::string& adapter) {
 }
 
 TEST(Lora, AMergedAdapterGivesPeftsLogits) {
-  for (const std::string adapter : {"llama-patterns", "phi3-stacked", "gpt2-transposed",
-                                    "gpt_neox-interleaved", "gemma-embedding", "granite-output"}) {
+  for (const std::string adapter :
+       {"llama-patterns", "phi3-stacked", "gpt2-transposed", "gpt_neox-interleaved",
+        "gemma-embedding", "granite-output", "gpt_neox-output"}) {
     SCOPED_TRACE(adapter);
     expect_pefts_logits("models/" + adapter.substr(0, adapter.find('-')), adapter);
   }
