@@ -12,6 +12,7 @@
 namespace plait::text {
 namespace {
 
+constexpr std::int32_t kNoEntry = -1;
 constexpr std::int64_t kMaxAddedBytes = 8 * kMiB;  // The automaton takes 40 times as much.
 
 std::vector<std::string> reversed_texts(const std::vector<AddedTokenFinder::Entry>& entries) {
@@ -52,10 +53,20 @@ const Pattern& space() {
 }  // namespace
 
 AddedTokenFinder::AddedTokenFinder(std::vector<Entry> entries)
-    : entries_(std::move(entries)), backwards_(reversed_texts(entries_)) {}
+    : entries_(std::move(entries)), backwards_(reversed_texts(entries_)) {
+  shorter_.reserve(entries_.size());
+  for (const Entry& entry : entries_) {
+    const std::string& text = entry.token.text;
+    Automaton::State state = Automaton::kStart;
+    for (std::size_t end = text.size(); end > 1; --end)
+      state = backwards_.next(state, text[end - 2]);
+    const Automaton::Match match = backwards_.longest_match(state);
+    shorter_.push_back(match.bytes > 0 ? match.index : kNoEntry);
+  }
+}
 
 void AddedTokenFinder::split(std::string_view text, bool at_start, std::vector<TokenId>& out,
-                             const PieceSink& between) const {
+                             const PieceSink& between, const TokenFilter& filter) const {
   if (text.size() > UINT32_MAX) fail("A text of {} bytes is too long to tokenize.", text.size());
   struct Found {
     std::uint32_t begin;
@@ -73,8 +84,13 @@ void AddedTokenFinder::split(std::string_view text, bool at_start, std::vector<T
   std::size_t done = 0;        // The text before this has been passed on.
   std::size_t match_end = 0;   // Of the last match, even one that was turned down.
   std::size_t spaces_end = 0;  // Of the last run of spaces that a token took.
-  for (const auto& [begin, entry] : found) {
+  for (auto [begin, entry] : found) {
     if (begin < match_end) continue;
+    while (filter && entry != kNoEntry &&
+           !filter(entries_[entry].id, text.substr(begin, entries_[entry].token.text.size()))) {
+      entry = shorter_[entry];
+    }
+    if (entry == kNoEntry) continue;
     const AddedToken& token = entries_[entry].token;
     match_end = begin + token.text.size();
     if (token.single_word && touches_word(text.substr(0, begin), text.substr(match_end))) continue;
@@ -98,8 +114,19 @@ void AddedTokenFinder::split(std::string_view text, bool at_start, std::vector<T
   between(text.substr(done), at_start && done == 0);
 }
 
+void AddedTokenFinder::for_each_match(
+    std::string_view text, const std::function<void(TokenId, std::string_view)>& visit) const {
+  std::vector<TokenId> none;
+  const TokenFilter turn_down = [&](TokenId id, std::string_view match) {
+    visit(id, match);
+    return false;
+  };
+  split(
+      text, true, none, [](std::string_view, bool) {}, turn_down);
+}
+
 std::int64_t AddedTokenFinder::memory_bytes() const {
-  std::size_t bytes = entries_.capacity() * sizeof(Entry);
+  std::size_t bytes = entries_.capacity() * sizeof(Entry) + shorter_.size() * sizeof(shorter_[0]);
   for (const Entry& entry : entries_) bytes += entry.token.text.size();
   return static_cast<std::int64_t>(bytes) + backwards_.memory_bytes();
 }

@@ -67,7 +67,8 @@ std::size_t Bpe::seam(TokenId left, TokenId right) const {
 void Bpe::Encoder::encode(std::string_view word) {
   const BpeSpec& spec = bpe_.spec_;
   if (word.size() > INT32_MAX) fail("A word of {} bytes is too long to tokenize.", word.size());
-  if (const auto whole = spec.ignore_merges ? spec.vocabulary.find(word) : std::nullopt) {
+  if (const auto whole = spec.ignore_merges ? spec.vocabulary.find(word) : std::nullopt;
+      whole && !is_barred(*whole)) {
     out_.push_back(*whole);
     return;
   }
@@ -83,7 +84,7 @@ void Bpe::Encoder::encode(std::string_view word) {
     word.remove_prefix(next.bytes);
     if (const auto id = bpe_.find_character(character, next.code)) {
       add_unknown();
-      add(*id);
+      if (!is_barred(*id) || !add_as_bytes(character)) add(*id);
     } else if (!add_as_bytes(character)) {
       if (!spec.fuse_unknown) add_unknown();
       unknown = spec.unknown;
@@ -138,7 +139,7 @@ void Bpe::Encoder::flush() {
 void Bpe::Encoder::offer(std::int32_t left) {
   if (left < 0 || symbols_[left].next == std::ssize(symbols_)) return;
   const std::int32_t rank = bpe_.rank(symbols_[left].id, symbols_[symbols_[left].next].id);
-  if (rank == HashIndex::kAbsent) return;
+  if (rank == HashIndex::kAbsent || is_barred(bpe_.spec_.merges[rank].result)) return;
   candidates_.push_back(pack(rank, left));
   std::ranges::push_heap(candidates_, std::greater{});
 }

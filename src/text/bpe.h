@@ -22,7 +22,9 @@ class Bpe {
   // Appends the tokens of one word after another to a list.
   class Encoder {
    public:
-    Encoder(const Bpe& bpe, std::vector<TokenId>& out) : bpe_(bpe), out_(out) {}
+    // `barred`, if given, marks by id the tokens that are to be spelled with others instead.
+    Encoder(const Bpe& bpe, std::vector<TokenId>& out, const std::vector<bool>* barred = nullptr)
+        : bpe_(bpe), out_(out), barred_(barred) {}
     void encode(std::string_view word);
 
    private:
@@ -33,6 +35,7 @@ class Bpe {
     };
     static constexpr TokenId kMerged = -1;
 
+    bool is_barred(TokenId id) const { return barred_ != nullptr && (*barred_)[id]; }
     bool add_as_bytes(std::string_view character);
     void add(TokenId id);
     void flush();
@@ -41,6 +44,7 @@ class Bpe {
 
     const Bpe& bpe_;
     std::vector<TokenId>& out_;
+    const std::vector<bool>* barred_;
     std::vector<TokenId> characters_;   // Since the last place that no merge can span.
     std::vector<std::int32_t> starts_;  // Where in those each of their tokens begins.
     std::vector<Symbol> symbols_;

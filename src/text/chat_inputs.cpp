@@ -1,5 +1,7 @@
 #include "text/chat_inputs.h"
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "base/json.h"
 #include "text/folder_files.h"
@@ -14,8 +16,19 @@ using jinja::Items;
 using jinja::Kind;
 using jinja::Value;
 
+Value users_text(const std::string& text) { return MarkedText(text, Author::user); }
+
+// Templates build turn markers around the role, as in '<|' + role + '|>', so a role that is one
+// word counts as the template's own. The API takes only the five standard roles.
+Value role_value(const std::string& role) {
+  const bool is_word = std::ranges::all_of(role, [](char letter) {
+    return (letter >= 'a' && letter <= 'z') || (letter >= 'A' && letter <= 'Z') || letter == '_';
+  });
+  return is_word ? Value(role) : users_text(role);
+}
+
 Value to_value(const Json& json) {
-  if (json.is_string()) return json.get_ref<const std::string&>();
+  if (json.is_string()) return users_text(json.get_ref<const std::string&>());
   if (json.is_boolean()) return json.get<bool>();
   if (json.is_number()) {
     const bool is_huge = json.is_number_unsigned() && json.get<std::uint64_t>() > INT64_MAX;
@@ -30,7 +43,7 @@ Value to_value(const Json& json) {
   if (json.is_null()) return Value::none();
   Entries entries;
   for (const auto& [key, item] : json.get_ref<const Json::object_t&>()) {
-    entries.emplace_back(key, to_value(item));
+    entries.emplace_back(users_text(key), to_value(item));
   }
   return Value(std::move(entries));
 }
@@ -55,31 +68,33 @@ Value arguments_value(const std::string& text) {
     parsed = parse_json(text, "arguments");
   } catch (const Error&) {
     // A call that the model got wrong, or that was cut short, is still part of the history.
-    return text;
+    return users_text(text);
   }
   return to_value(parsed);
 }
 
 Value call_value(const ToolCall& call, MessageStyle style) {
-  const Value arguments =
-      style.arguments_as_text ? Value(call.arguments_json) : arguments_value(call.arguments_json);
+  const Value arguments = style.arguments_as_text ? users_text(call.arguments_json)
+                                                  : arguments_value(call.arguments_json);
   Entries fields;
-  if (!call.id.empty()) fields.emplace_back("id", call.id);
+  if (!call.id.empty()) fields.emplace_back("id", users_text(call.id));
   fields.emplace_back("type", "function");
-  fields.emplace_back("function", Value(Entries{{"name", call.name}, {"arguments", arguments}}));
+  fields.emplace_back("function",
+                      Value(Entries{{"name", users_text(call.name)}, {"arguments", arguments}}));
   return Value(std::move(fields));
 }
 
-Value message_value(const Message& message, MessageStyle style) {
+Value message_value(const MarkedMessage& message, MessageStyle style) {
   Entries fields;
-  const auto add = [&](const char* key, const std::optional<std::string>& text) {
+  const auto add = [&](const char* key, const std::optional<MarkedText>& text) {
     if (text) fields.emplace_back(key, *text);
   };
   add("thinking", message.reasoning_content);  // transformers gives it both names.
-  add("role", message.role);
-  add("content", style.empty_for_no_content ? message.content.value_or("") : message.content);
-  add("name", message.name);
-  add("tool_call_id", message.tool_call_id);
+  fields.emplace_back("role", role_value(message.role));
+  add("content", message.content);
+  if (!message.content && style.empty_for_no_content) fields.emplace_back("content", "");
+  if (message.name) fields.emplace_back("name", users_text(*message.name));
+  if (message.tool_call_id) fields.emplace_back("tool_call_id", users_text(*message.tool_call_id));
   add("reasoning_content", message.reasoning_content);
   if (!message.tool_calls.empty()) {
     Items calls;
@@ -132,13 +147,13 @@ TemplateSources read_template_sources(const fs::path& model_folder) {
   return sources;
 }
 
-Value message_values(std::span<const Message> messages, MessageStyle style) {
+Value message_values(std::span<const MarkedMessage> messages, MessageStyle style) {
   Items values;
-  for (const Message& message : messages) values.push_back(message_value(message, style));
+  for (const MarkedMessage& message : messages) values.push_back(message_value(message, style));
   return Value(std::move(values));
 }
 
-Entries request_variables(const Conversation& conversation) {
+Entries request_variables(const MarkedConversation& conversation) {
   const std::string keywords_field = "chat_template_kwargs";
   Entries variables;
   if (!conversation.template_kwargs_json.empty()) {

@@ -4,8 +4,8 @@
 #include <span>
 #include <string>
 
-#include "plait/chat.h"
 #include "text/jinja/value.h"
+#include "text/marked_conversation.h"
 
 namespace plait::text {
 
@@ -23,9 +23,10 @@ struct MessageStyle {
   bool arguments_as_text = false;
 };
 
-jinja::Value message_values(std::span<const Message> messages, MessageStyle style);
+jinja::Value message_values(std::span<const MarkedMessage> messages, MessageStyle style);
 
-// Everything but `messages`. Throws a RequestError if the tools or the keywords are malformed.
-jinja::Entries request_variables(const Conversation& conversation);
+// Returns every variable but `messages`. Throws a RequestError if the tools or the keywords are
+// malformed.
+jinja::Entries request_variables(const MarkedConversation& conversation);
 
 }  // namespace plait::text

@@ -4,20 +4,11 @@
 
 namespace plait::text {
 
-void add_paragraph(std::optional<std::string>& text, const std::optional<std::string>& more) {
-  if (!more || more->empty()) return;
-  if (text && !text->empty()) {
-    text->append("\n\n").append(*more);
-  } else {
-    text = more;
-  }
-}
-
-std::vector<Message> adapt_roles(std::span<const Message> messages, RoleSupport support) {
-  std::vector<Message> result;
-  std::optional<std::string> unplaced;  // Instructions that wait for a user turn.
+std::vector<MarkedMessage> adapt_roles(std::vector<MarkedMessage> messages, RoleSupport support) {
+  std::vector<MarkedMessage> result;
+  std::optional<MarkedText> unplaced;  // These instructions wait for a user turn.
   bool after_developer = false;
-  for (Message message : messages) {
+  for (MarkedMessage& message : messages) {
     const bool was_developer = message.role == "developer" && !support.developer;
     if (was_developer) message.role = "system";
     const bool touches_developer = std::exchange(after_developer, was_developer) || was_developer;

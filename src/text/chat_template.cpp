@@ -23,8 +23,8 @@ constexpr MessageStyle kStyles[] = {
     {.empty_for_no_content = true, .arguments_as_text = true},
 };
 
-bool differs_from_usual(MessageStyle style, std::span<const Message> messages) {
-  return std::ranges::any_of(messages, [&](const Message& message) {
+bool differs_from_usual(MessageStyle style, std::span<const MarkedMessage> messages) {
+  return std::ranges::any_of(messages, [&](const MarkedMessage& message) {
     return style.arguments_as_text ? !message.tool_calls.empty() : !message.content;
   });
 }
@@ -42,15 +42,17 @@ class ParsedTemplate {
     roles_ = probe_roles();
   }
 
-  std::string render(const Conversation& conversation, Time now) const {
-    return render(adapt_roles(conversation.messages, roles_), conversation, now);
+  MarkedText render(MarkedConversation conversation, Time now) const {
+    conversation.messages = adapt_roles(std::move(conversation.messages), roles_);
+    return render_as_given(conversation, now);
   }
 
+  const std::string& source() const { return source_; }
   bool mentions(std::string_view text) const { return source_.find(text) != std::string::npos; }
 
  private:
-  std::string render(std::span<const Message> messages, const Conversation& request,
-                     Time now) const {
+  MarkedText render_as_given(const MarkedConversation& request, Time now) const {
+    const std::vector<MarkedMessage>& messages = request.messages;
     const jinja::Budget budget;
     std::optional<std::string> failure;
     for (const MessageStyle& style : kStyles) {
@@ -58,7 +60,7 @@ class ParsedTemplate {
       try {
         jinja::Entries variables = request_variables(request);
         variables.emplace_back("messages", message_values(messages, style));
-        // After the request's keywords, which take precedence.
+        // These come last, so that the request's keywords take precedence.
         for (const auto& [name, text] : tokens_) variables.emplace_back(name, text);
         return jinja::render(statements_, std::move(variables), now);
       } catch (const RequestError&) {
@@ -77,7 +79,8 @@ class ParsedTemplate {
     const Message assistant{"assistant", "Answer"};
     const auto shows_mark = [&](const std::vector<Message>& messages) {
       try {
-        return render(messages, {}, Time()).find(mark) != std::string::npos;
+        return render_as_given(mark_authors({messages}), Time()).text().find(mark) !=
+               std::string::npos;
       } catch (const RequestError&) {
         return false;
       }
@@ -164,11 +167,20 @@ ChatTemplate ChatTemplate::from_source(std::string_view source, const SpecialTok
 }
 
 std::string ChatTemplate::render(const Conversation& conversation, Time now) const {
+  return render_marked(mark_authors(conversation), now).text();
+}
+
+MarkedText ChatTemplate::render_marked(MarkedConversation conversation, Time now) const {
   if (conversation.messages.empty()) reject("messages", "Give at least one message.");
   const Slot& slot =
       state_->tool_use && !conversation.tools_json.empty() ? *state_->tool_use : state_->standard;
   if (!slot.parsed) throw RequestError("messages", slot.problem);
-  return slot.parsed->render(conversation, now);
+  return slot.parsed->render(std::move(conversation), now);
+}
+
+std::string ChatTemplate::sources() const {
+  const auto source_of = [](const Slot& slot) { return slot.parsed ? slot.parsed->source() : ""; };
+  return source_of(state_->standard) + (state_->tool_use ? source_of(*state_->tool_use) : "");
 }
 
 bool ChatTemplate::mentions(std::string_view text) const {

@@ -9,6 +9,7 @@
 #include <string_view>
 
 #include "plait/chat.h"
+#include "text/marked_conversation.h"
 
 namespace plait::text {
 
@@ -39,7 +40,13 @@ class ChatTemplate {
   std::string render(const Conversation& conversation, std::chrono::system_clock::time_point now =
                                                            std::chrono::system_clock::now()) const;
 
-  bool mentions(std::string_view text) const;  // In its source.
+  // Gives the same text with its authors marked, which is what a prompt must be tokenized from.
+  MarkedText render_marked(
+      MarkedConversation conversation,
+      std::chrono::system_clock::time_point now = std::chrono::system_clock::now()) const;
+
+  bool mentions(std::string_view text) const;  // Searches the source of the default template.
+  std::string sources() const;  // Returns the source of the default template, then that for tools.
 
  private:
   struct State;

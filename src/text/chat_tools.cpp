@@ -6,18 +6,16 @@
 
 #include "base/error.h"
 #include "base/json.h"
-#include "text/chat_roles.h"
 
 namespace plait::text {
 namespace {
 
-constexpr std::string_view kToolsLesson = R"(You can call these functions:
-<tools>
-{}</tools>
+constexpr std::string_view kBeforeTools = "You can call these functions:\n<tools>\n";
+constexpr std::string_view kAfterTools = R"(</tools>
 
 To call one, write its name and its arguments like this:
 <tool_call>
-{{"name": "the name", "arguments": {{"a parameter": "its value"}}}}
+{"name": "the name", "arguments": {"a parameter": "its value"}}
 </tool_call>
 Its result will come to you inside <tool_response> tags. If no function is needed, answer as usual.)";
 
@@ -25,7 +23,7 @@ bool has_part(std::string_view text, std::string_view part) {
   return text.find(part) != std::string_view::npos;
 }
 
-// From a prompt that offers the function "probe" and holds a call of it.
+// `prompt` offers the function "probe" and holds a call of it.
 CallSyntax syntax_seen_in(std::string_view prompt) {
   if (has_part(prompt, "to=functions.probe")) return CallSyntax::harmony;
   if (has_part(prompt, "[TOOL_CALLS]probe")) return CallSyntax::mistral;
@@ -65,33 +63,36 @@ void complete_tools(std::string& tools_json) {
   tools_json = dump_json(tools);
 }
 
-void teach_tools(Conversation& conversation) {
+void teach_tools(MarkedConversation& conversation) {
   std::string list;
   for (const Json& tool : parse_tools(std::exchange(conversation.tools_json, {}))) {
     list += dump_json(tool.value("function", tool)) + '\n';
   }
-  std::vector<Message>& messages = conversation.messages;
+  std::vector<MarkedMessage>& messages = conversation.messages;
   if (list.empty() || messages.empty()) return;
   if (messages[0].role != "system" && messages[0].role != "developer") {
     messages.insert(messages.begin(), {.role = "system"});
   }
-  add_paragraph(messages[0].content, fmt::format(kToolsLesson, list));
+  add_paragraph(messages[0].content,
+                MarkedText().append(kBeforeTools).append(list, Author::user).append(kAfterTools));
 }
 
 // Calls become the assistant's text and results the user's, so that the two still alternate.
-std::vector<Message> with_calls_as_text(std::vector<Message> messages) {
-  std::vector<Message> result;
+std::vector<MarkedMessage> with_calls_as_text(std::vector<MarkedMessage> messages) {
+  std::vector<MarkedMessage> result;
   bool after_result = false;
-  for (Message& message : messages) {
+  for (MarkedMessage& message : messages) {
     for (const ToolCall& call : std::exchange(message.tool_calls, {})) {
-      add_paragraph(message.content,
-                    fmt::format("<tool_call>\n{{\"name\": {}, \"arguments\": {}}}\n</tool_call>",
-                                dump_json(call.name), call.arguments_json));
+      MarkedText text("<tool_call>\n{\"name\": ");
+      text.append(dump_json(call.name), Author::user).append(", \"arguments\": ");
+      text.append(call.arguments_json, Author::user).append("}\n</tool_call>");
+      add_paragraph(message.content, text);
     }
     const bool is_result = message.role == "tool";
     if (is_result) {
-      message = {"user", fmt::format("<tool_response>\n{}\n</tool_response>",
-                                     message.content.value_or(""))};
+      MarkedText text("<tool_response>\n");
+      text.append(message.content.value_or(MarkedText())).append("\n</tool_response>");
+      message = {"user", std::move(text)};
     }
     if (std::exchange(after_result, is_result) && message.role == "user") {
       add_paragraph(result.back().content, message.content);
@@ -103,16 +104,17 @@ std::vector<Message> with_calls_as_text(std::vector<Message> messages) {
 }
 
 // Gives each call a turn of its own, followed by its result.
-std::vector<Message> with_calls_in_turn(std::vector<Message> messages) {
-  std::vector<Message> result;
+std::vector<MarkedMessage> with_calls_in_turn(std::vector<MarkedMessage> messages) {
+  std::vector<MarkedMessage> result;
   for (auto turn = messages.begin(); turn != messages.end();) {
     if (turn->tool_calls.size() < 2) {
       result.push_back(std::move(*turn++));
       continue;
     }
-    const auto end = std::find_if(turn + 1, messages.end(),
-                                  [](const Message& message) { return message.role != "tool"; });
-    std::multimap<std::string, Message> results;
+    const auto end = std::find_if(turn + 1, messages.end(), [](const MarkedMessage& message) {
+      return message.role != "tool";
+    });
+    std::multimap<std::string, MarkedMessage> results;
     for (auto message = turn + 1; message != end; ++message) {
       std::string id = message->tool_call_id.value_or("");
       results.emplace(std::move(id), std::move(*message));
@@ -128,6 +130,37 @@ std::vector<Message> with_calls_in_turn(std::vector<Message> messages) {
     turn = end;
   }
   return result;
+}
+
+bool involves_tools(const MarkedConversation& conversation) {
+  return !conversation.tools_json.empty() ||
+         std::ranges::any_of(conversation.messages, [](const MarkedMessage& message) {
+           return !message.tool_calls.empty();
+         });
+}
+
+// Rewrites what the template would drop or refuse, and nothing else.
+void adapt_tools(MarkedConversation& conversation, const ChatSyntax& syntax) {
+  std::vector<MarkedMessage>& messages = conversation.messages;
+  const bool has_tools = !conversation.tools_json.empty();
+  const bool teaches = has_tools && !syntax.shows_tools;
+  if (teaches) {
+    teach_tools(conversation);
+  } else if (has_tools && !syntax.takes_bare_tools) {
+    complete_tools(conversation.tools_json);
+  }
+
+  if (teaches || !syntax.shows_calls) {
+    messages = with_calls_as_text(std::move(messages));
+  } else if (!syntax.shows_parallel_calls) {
+    messages = with_calls_in_turn(std::move(messages));
+  }
+  for (MarkedMessage& message : messages) {
+    if (syntax.takes_text_and_reasoning || message.tool_calls.empty()) continue;
+    if (message.reasoning_content) {
+      add_paragraph(message.reasoning_content, std::exchange(message.content, std::nullopt));
+    }
+  }
 }
 
 }  // namespace
@@ -171,34 +204,11 @@ ChatSyntax probe_syntax(const ChatTemplate& chat_template) {
   return syntax;
 }
 
-bool involves_tools(const Conversation& conversation) {
-  return !conversation.tools_json.empty() ||
-         std::ranges::any_of(conversation.messages,
-                             [](const Message& message) { return !message.tool_calls.empty(); });
-}
-
-Conversation adapt_tools(Conversation conversation, const ChatSyntax& syntax) {
-  std::vector<Message>& messages = conversation.messages;
-  const bool has_tools = !conversation.tools_json.empty();
-  const bool teaches = has_tools && !syntax.shows_tools;
-  if (teaches) {
-    teach_tools(conversation);
-  } else if (has_tools && !syntax.takes_bare_tools) {
-    complete_tools(conversation.tools_json);
-  }
-
-  if (teaches || !syntax.shows_calls) {
-    messages = with_calls_as_text(std::move(messages));
-  } else if (!syntax.shows_parallel_calls) {
-    messages = with_calls_in_turn(std::move(messages));
-  }
-  for (Message& message : messages) {
-    if (syntax.takes_text_and_reasoning || message.tool_calls.empty()) continue;
-    if (message.reasoning_content) {
-      add_paragraph(message.reasoning_content, std::exchange(message.content, std::nullopt));
-    }
-  }
-  return conversation;
+MarkedText render_prompt(const ChatTemplate& chat_template, const ChatSyntax& syntax,
+                         const Conversation& conversation) {
+  MarkedConversation marked = mark_authors(conversation);
+  if (involves_tools(marked)) adapt_tools(marked, syntax);
+  return chat_template.render_marked(std::move(marked));
 }
 
 }  // namespace plait::text

@@ -18,23 +18,21 @@ enum class CallSyntax {
 
 // What a template was seen to do.
 struct ChatSyntax {
-  CallSyntax calls = CallSyntax::hermes;  // adapt_tools() teaches this if the template is silent.
+  CallSyntax calls = CallSyntax::hermes;  // render_prompt() teaches this if the template has none.
   bool thinks = false;                    // Its model may begin an answer with <think>.
 
   bool shows_tools = false;
-  bool shows_calls = false;              // Those of earlier turns.
-  bool shows_parallel_calls = false;     // Several in one turn.
-  bool takes_bare_tools = true;          // Those without a description or parameters.
-  bool takes_text_and_reasoning = true;  // Both in a turn that makes a call.
+  bool shows_calls = false;              // It shows the calls of earlier turns.
+  bool shows_parallel_calls = false;     // It shows several calls in one turn.
+  bool takes_bare_tools = true;          // It takes tools without a description or parameters.
+  bool takes_text_and_reasoning = true;  // It takes both in a turn that makes a call.
 };
 
 ChatSyntax probe_syntax(const ChatTemplate& chat_template);
 
-// Whether adapt_tools() could change anything.
-bool involves_tools(const Conversation& conversation);
-
-// Rewrites what the template would drop or refuse, and nothing else. Throws a RequestError if the
-// tools are malformed.
-Conversation adapt_tools(Conversation conversation, const ChatSyntax& syntax);
+// Renders a conversation, after rewriting the tools and calls that the template would drop or
+// refuse. Every failure is a RequestError.
+MarkedText render_prompt(const ChatTemplate& chat_template, const ChatSyntax& syntax,
+                         const Conversation& conversation);
 
 }  // namespace plait::text

@@ -10,6 +10,7 @@
 #include "text/added_tokens.h"
 #include "text/bpe.h"
 #include "text/byte_spelling.h"
+#include "text/control_tokens.h"
 #include "text/hf/folder.h"
 #include "text/pipeline.h"
 #include "text/spec.h"
@@ -65,6 +66,7 @@ AddedTokenFinder finder_of(const AddedTokens& added, bool normalized) {
 struct Tokenizer::Tables {
   explicit Tables(TokenizerSpec spec);
 
+  std::string_view spelling_of(TokenId id) const;
   std::optional<TokenId> find(std::string_view spelling) const;
   std::vector<TokenId> find_all(const std::vector<std::string>& spellings) const;
   AddedTokens resolve(const std::vector<AddedToken>& tokens) const;
@@ -102,6 +104,11 @@ Tokenizer::Tables::Tables(TokenizerSpec spec)
   raw_tokens = finder_of(added, false);
   normalized_tokens = finder_of(added, true);
   describe_tokens(added, std::move(spec.decoding));
+}
+
+std::string_view Tokenizer::Tables::spelling_of(TokenId id) const {
+  const Vocabulary& vocabulary = bpe.vocabulary();
+  return id < vocabulary.size() ? vocabulary[id] : extra[id - vocabulary.size()];
 }
 
 std::optional<TokenId> Tokenizer::Tables::find(std::string_view spelling) const {
@@ -144,8 +151,7 @@ void Tokenizer::Tables::describe_tokens(const AddedTokens& added, Decoding decod
     kinds[id] = token.special ? TokenKind::special : TokenKind::added;
 
   for (TokenId id = 0; id < std::ssize(kinds); ++id) {
-    std::string_view spelling =
-        id < vocabulary.size() ? vocabulary[id] : extra[id - vocabulary.size()];
+    std::string_view spelling = spelling_of(id);
     if (kinds[id] == TokenKind::added) spelling = added.at(id).text;
     // Tokens past the vocabulary are only ever matched as plain text: "ü" is not the byte 0xFC.
     if (id == vocabulary.size()) decoding.spelled_bytes = false;
@@ -166,28 +172,94 @@ Tokenizer Tokenizer::load(const std::filesystem::path& folder) {
 Tokenizer::Tokenizer(TokenizerSpec spec)
     : tables_(std::make_shared<const Tables>(std::move(spec))) {}
 
+// Takes one text through the stages of a Hugging Face tokenizer. It cuts out the added tokens,
+// normalizes the segments between them, cuts out the added tokens that count only once normalized,
+// splits the rest into words, and encodes each word. Each stage appends the ids that it finds.
+class Tokenizer::Encoder {
+ public:
+  Encoder(const Tables& tables, std::size_t text_bytes, std::vector<TokenId>& ids,
+          const ControlTokens* control = nullptr)
+      : tables_(tables),
+        ids_(ids),
+        control_(control),
+        bpe_(tables.bpe, ids, control ? &control->by_id() : nullptr),
+        pre_tokenizer_(tables.pre_tokenizer, text_bytes,
+                       [this](std::string_view word, bool) { encode_word(word); }),
+        normalizer_(tables.normalizer, text_bytes, [this](std::string_view segment, bool at_start) {
+          tables_.normalized_tokens.split(segment, at_start, ids_, pre_tokenize_,
+                                          normalized_filter_);
+        }) {}
+
+  void encode(std::string_view text) { tables_.raw_tokens.split(text, true, ids_, normalize_); }
+
+  void encode_chat(const MarkedText& prompt) {
+    const TokenFilter by_author = [&](TokenId id, std::string_view match) {
+      return control_->allows(id, prompt.author_of(match));
+    };
+    const PieceSink encode_segment = [&](std::string_view segment, bool at_start) {
+      if (!forges_normalized_token(segment, at_start, by_author))
+        return normalize_(segment, at_start);
+      // Normalizing loses the marks. So the allowed control tokens are cut out before it, and none
+      // is matched after it.
+      normalized_filter_ = [this](TokenId id, std::string_view) { return !control_->by_id()[id]; };
+      control_->normalized().split(segment, at_start, ids_, normalize_, by_author);
+      normalized_filter_ = nullptr;
+    };
+    tables_.raw_tokens.split(prompt.text(), true, ids_, encode_segment, by_author);
+  }
+
+ private:
+  void encode_word(std::string_view word) {
+    tables_.word_piece ? tables_.word_piece->encode(word, ids_) : bpe_.encode(word);
+  }
+
+  // Whether normalizing the segment could give a control token other than those that its allowed
+  // spellings give. NFKC, for one, makes "<s>" of full-width signs.
+  bool forges_normalized_token(std::string_view segment, bool at_start,
+                               const TokenFilter& by_author) const {
+    if (control_->normalized().entries().empty()) return false;
+    bool forges = false;
+    Pipeline normalizer(tables_.normalizer, segment.size(), [&](std::string_view text, bool) {
+      tables_.normalized_tokens.for_each_match(
+          text, [&](TokenId id, std::string_view) { forges = forges || control_->by_id()[id]; });
+    });
+    std::vector<TokenId> allowed;
+    control_->normalized().split(
+        segment, at_start, allowed,
+        [&](std::string_view rest, bool starts) { normalizer.feed(rest, starts); },
+        [&](TokenId id, std::string_view match) {
+          forges = forges || !by_author(id, match);
+          return true;
+        });
+    return forges;
+  }
+
+  const Tables& tables_;
+  std::vector<TokenId>& ids_;
+  const ControlTokens* control_;
+  Bpe::Encoder bpe_;
+  Pipeline pre_tokenizer_;
+  Pipeline normalizer_;
+  TokenFilter normalized_filter_;
+  const PieceSink pre_tokenize_ = std::bind_front(&Pipeline::feed, &pre_tokenizer_);
+  const PieceSink normalize_ = std::bind_front(&Pipeline::feed, &normalizer_);
+};
+
 std::vector<TokenId> Tokenizer::encode(std::string_view text, bool add_special_tokens) const {
   const Tables& tables = *tables_;
   const std::string valid = utf8::repair(text);
   std::vector<TokenId> ids;
   if (add_special_tokens) ids = tables.prefix;
-
-  // The text flows up through these stages, and each appends the ids that it finds.
-  Bpe::Encoder bpe(tables.bpe, ids);
-  Pipeline pre_tokenizer(tables.pre_tokenizer, valid.size(), [&](std::string_view word, bool) {
-    tables.word_piece ? tables.word_piece->encode(word, ids) : bpe.encode(word);
-  });
-  const PieceSink pre_tokenize = [&](std::string_view piece, bool at_start) {
-    pre_tokenizer.feed(piece, at_start);
-  };
-  Pipeline normalizer(tables.normalizer, valid.size(), [&](std::string_view piece, bool at_start) {
-    tables.normalized_tokens.split(piece, at_start, ids, pre_tokenize);
-  });
-  tables.raw_tokens.split(valid, true, ids, [&](std::string_view piece, bool at_start) {
-    normalizer.feed(piece, at_start);
-  });
-
+  Encoder(tables, valid.size(), ids).encode(valid);
   if (add_special_tokens) ids.insert(ids.end(), tables.suffix.begin(), tables.suffix.end());
+  return ids;
+}
+
+std::vector<TokenId> Tokenizer::encode_chat(const MarkedText& prompt,
+                                            const ControlTokens& control) const {
+  if (!utf8::is_valid(prompt.text())) return encode_chat(prompt.repaired(), control);
+  std::vector<TokenId> ids;
+  Encoder(*tables_, prompt.text().size(), ids, &control).encode_chat(prompt);
   return ids;
 }
 
@@ -229,6 +301,17 @@ const std::map<std::string, std::string>& Tokenizer::named_tokens() const {
 std::optional<TokenId> Tokenizer::eos_id() const {
   const auto named = named_tokens().find("eos_token");
   return named == named_tokens().end() ? std::nullopt : find(named->second);
+}
+
+std::span<const TokenId> Tokenizer::prefix_ids() const { return tables_->prefix; }
+
+std::vector<AddedTokenFinder::Entry> Tokenizer::added_tokens() const {
+  std::vector<AddedTokenFinder::Entry> tokens = tables_->raw_tokens.entries();
+  for (AddedTokenFinder::Entry entry : tables_->normalized_tokens.entries()) {
+    entry.token.text = tables_->spelling_of(entry.id);
+    tokens.push_back(std::move(entry));
+  }
+  return tokens;
 }
 
 bool Tokenizer::same_vocabulary(const Tokenizer& other) const {

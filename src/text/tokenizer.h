@@ -11,10 +11,12 @@
 #include <vector>
 
 #include "base/types.h"
+#include "text/added_tokens.h"
 
 namespace plait::text {
 
-struct TokenizerSpec;
+class ControlTokens;
+class MarkedText;
 
 // Immutable, so any number of threads may share one. Copies are cheap and share the tables.
 class Tokenizer {
@@ -25,10 +27,14 @@ class Tokenizer {
   explicit Tokenizer(TokenizerSpec spec);
 
   // Special tokens spelled out in `text` always become their ids. `add_special_tokens` also puts
-  // the model's own around it (usually a BOS): true for a raw prompt, false for a rendered chat.
+  // the model's own around it (usually a BOS): pass true for a raw prompt.
   // Bytes that are not UTF-8 are read as U+FFFD. Throws an Error if the model's patterns give up.
   // Needs up to about 20 bytes of memory for each byte of text.
   std::vector<TokenId> encode(std::string_view text, bool add_special_tokens) const;
+
+  // Encodes a rendered chat. A control token that `control` does not allow its author is encoded as
+  // plain text. If there is none such, the ids are those of encode(prompt.text(), false).
+  std::vector<TokenId> encode_chat(const MarkedText& prompt, const ControlTokens& control) const;
 
   // Always valid UTF-8. For text that arrives a token at a time, see StreamDecoder.
   std::string decode(std::span<const TokenId> ids, bool skip_special_tokens = true) const;
@@ -47,6 +53,8 @@ class Tokenizer {
   // Spellings by role, as chat templates name them: "bos_token", "eos_token", "pad_token"...
   const std::map<std::string, std::string>& named_tokens() const;
   std::optional<TokenId> eos_id() const;
+  std::span<const TokenId> prefix_ids() const;  // `add_special_tokens` puts these before a text.
+  std::vector<AddedTokenFinder::Entry> added_tokens() const;  // Their texts are not normalized.
 
   // Whether every id that both have stands for the same text, as a draft model needs. Added tokens
   // may be renamed, or known to only one: base and chat models of one family differ in those.
@@ -61,6 +69,7 @@ class Tokenizer {
  private:
   friend class StreamDecoder;
   struct Tables;
+  class Encoder;
 
   std::string opening_bytes(TokenId id) const;  // What a token adds when it begins a text.
 

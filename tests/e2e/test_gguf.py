@@ -1,6 +1,7 @@
 """Running GGUF files, from the disk and from a mock hub."""
 
 import json
+import struct
 
 import pytest
 from mock_hub import MODEL, MockHub
@@ -32,6 +33,31 @@ def test_a_served_file_chats_as_its_folder_does(server):
         assert "warning" not in other.log.lower()
     assert reply.choices[0].message.content == expected.choices[0].message.content
     assert reply.usage.prompt_tokens == expected.usage.prompt_tokens
+
+
+def test_a_chat_gets_one_bos_if_the_vocabulary_asks_for_it(tmp_path):
+    def text(value):
+        return struct.pack("<Q", len(value)) + value
+
+    # The second key only pads the two to a multiple of the tensors' alignment.
+    keys = text(b"tokenizer.ggml.add_bos_token") + struct.pack("<I?", 7, True)
+    keys += text(b"general.url") + struct.pack("<I", 8) + text(b"x" * 24)
+    original = (GGUF / "llama.gguf").read_bytes()
+    [key_count] = struct.unpack_from("<Q", original, 16)
+    file = tmp_path / "bos.gguf"
+    file.write_bytes(original[:16] + struct.pack("<Q", key_count + 2) + keys + original[24:])
+    succeed("convert", file, "-o", tmp_path / "converted")
+    template = "{{ bos_token if messages[1] }}{{ messages[0].content }}"
+    for model in (file, tmp_path / "converted"):
+        with Server(model, "--chat-template", template, "--threads", 1) as server:
+            raw = server.post("/tokenize", {"prompt": "Hi"})["tokens"]
+            assert (
+                raw[1:]
+                == server.post("/tokenize", {"prompt": "Hi", "add_special_tokens": False})["tokens"]
+            )
+            for count in (1, 2):
+                messages = [{"role": "user", "content": "Hi"}] * count
+                assert server.post("/tokenize", {"messages": messages})["tokens"] == raw
 
 
 def test_a_quantized_file_runs_as_it_is_unless_told_otherwise():

@@ -47,7 +47,7 @@ void follow_chat(std::string_view body) {
       "{{ tools | tojson }}{{ enable_thinking }}{% for m in messages %}{{ m }}{% endfor %}", {});
   const openai::CompletionRequest chat = openai::parse_request(openai::Endpoint::chat, body);
   const text::ChatSyntax syntax = syntax_for(body.size());
-  chat_template.render(text::adapt_tools(chat.conversation, syntax));
+  text::render_prompt(chat_template, syntax, chat.conversation);
 
   const std::optional<Constraint>& format = chat.config.constraint;
   const openai::AnswerForm form = answer_form(syntax, "", chat.tool_use, format.has_value());

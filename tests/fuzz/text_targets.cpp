@@ -6,6 +6,8 @@
 #include "support/temp_dir.h"
 #include "targets.h"
 #include "text/chat_inputs.h"
+#include "text/chat_template.h"
+#include "text/control_tokens.h"
 #include "text/jinja/parser.h"
 #include "text/jinja/renderer.h"
 #include "text/tokenizer.h"
@@ -17,7 +19,14 @@ void use_tokenizer(const text::Tokenizer& tokenizer, std::string_view text) {
   for (const TokenId id : ids) PLAIT_CHECK(id >= 0 && id < tokenizer.size());
   ids.insert(ids.end(), {0, tokenizer.size() - 1, tokenizer.size()});
   const std::string decoded = tokenizer.decode(ids, false);
-  PLAIT_CHECK(utf8::repair(decoded) == decoded);
+  PLAIT_CHECK(utf8::is_valid(decoded));
+
+  static const auto chat = text::ChatTemplate::from_source("<s>{{ messages[0].content }}</s>", {});
+  const text::MarkedText prompt =
+      chat.render_marked(text::mark_authors({{{"user", std::string(text)}}}));
+  for (const TokenId id : tokenizer.encode_chat(prompt, {tokenizer, chat, {}})) {
+    PLAIT_CHECK(id >= 0 && id < tokenizer.size());
+  }
 }
 
 // The file "prompt" is what gets encoded.
@@ -31,12 +40,12 @@ void tokenizer(std::string_view bundle) {
 
 void jinja(std::string_view source) {
   using text::jinja::Budget;
-  static const Conversation conversation = {
-      {{"system", " Be brief.\n"},
-       {"user", "Ça va? 你好 <b>&'\""},
-       {.role = "assistant", .tool_calls = {{"call00001", "f", R"({"x": [1, 2.5, null]})"}}},
-       {.role = "tool", .content = "7", .tool_call_id = "call00001"}},
-      R"([{"type": "function", "function": {"name": "f", "parameters": {"type": "object"}}}])"};
+  static const text::MarkedConversation conversation = text::mark_authors(
+      {{{"system", " Be brief.\n"},
+        {"user", "Ça va? 你好 <b>&'\""},
+        {.role = "assistant", .tool_calls = {{"call00001", "f", R"({"x": [1, 2.5, null]})"}}},
+        {.role = "tool", .content = "7", .tool_call_id = "call00001"}},
+       R"([{"type": "function", "function": {"name": "f", "parameters": {"type": "object"}}}])"});
 
   may_refuse([&] {
     const text::jinja::Block statements = text::jinja::parse(source);
@@ -47,8 +56,8 @@ void jinja(std::string_view source) {
     Budget::spend(Budget::kSteps - Budget::kBytes / 64 - 50'000);
     text::jinja::Entries variables = text::request_variables(conversation);
     variables.emplace_back("messages", text::message_values(conversation.messages, {}));
-    const std::string prompt = text::jinja::render(statements, std::move(variables), {});
-    PLAIT_CHECK(std::ssize(prompt) <= kMiB);
+    const text::MarkedText prompt = text::jinja::render(statements, std::move(variables), {});
+    PLAIT_CHECK(std::ssize(prompt.text()) <= kMiB);
   });
 }
 

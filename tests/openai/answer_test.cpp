@@ -282,11 +282,11 @@ TEST(ChatSyntax, ReadsBackTheCallThatEachPublicTemplateWrites) {
     EXPECT_EQ(syntax.calls, calls);
 
     Conversation conversation{{{"user", "Question"}}, tools};
-    const std::string prompt = chat.render(text::adapt_tools(conversation, syntax));
+    const std::string prompt = text::render_prompt(chat, syntax, conversation).text();
     conversation.messages.push_back(
         {.role = "assistant", .tool_calls = {{"abcdefghi", "f", arguments}}});
     conversation.add_generation_prompt = false;
-    const std::string whole = chat.render(text::adapt_tools(conversation, syntax));
+    const std::string whole = text::render_prompt(chat, syntax, conversation).text();
     ASSERT_THAT(whole, testing::StartsWith(prompt));
 
     // The end token is left as content.
@@ -315,7 +315,7 @@ TEST(ChatSyntax, KeepsEveryToolCallAndResultInThePrompt) {
     const auto chat =
         text::ChatTemplate::from_file(file.path(), {{"bos_token", "<s>"}, {"eos_token", "</s>"}});
     const std::string prompt =
-        chat.render(text::adapt_tools(conversation, text::probe_syntax(chat)));
+        text::render_prompt(chat, text::probe_syntax(chat), conversation).text();
     for (const char* part : {"second", "111", "222", "333", "444"}) {
       EXPECT_THAT(prompt, testing::HasSubstr(part)) << file.path();
     }

@@ -219,6 +219,15 @@ TEST(ChatTemplate, AModelsBrokenTemplateFailsOnlyChats) {
   }
 }
 
+TEST(ChatTemplate, RefusesUtf16WithoutAByteOrderMark) {
+  std::string wide;
+  for (const char byte : kEcho) wide += {byte, '\0'};
+  const test::TempDir model;
+  model.write("chat_template.jinja", wide);
+  EXPECT_THAT(error_of([&] { ChatTemplate::find(model.path(), kTokens)->render(kQuestion); }),
+              AllOf(HasSubstr("chat_template.jinja"), HasSubstr("Save it as UTF-8")));
+}
+
 TEST(ChatTemplate, AUsersBrokenFileFailsAtOnce) {
   const test::TempDir folder;
   const auto load = [&](std::string_view source) {

@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/units.h"
 #include "engine/load/text_files.h"
+#include "formats/gguf/generation.h"
 
 namespace plait::engine {
 namespace {
@@ -19,6 +20,17 @@ text::ChatTemplate given_template(const std::string& option,
   }
 }
 
+// The tokenizer's own errors name no field.
+std::vector<TokenId> blaming(const char* field, const auto& encode) {
+  try {
+    return encode();
+  } catch (const RequestError&) {
+    throw;
+  } catch (const Error& error) {
+    throw RequestError(field, error.what());
+  }
+}
+
 }  // namespace
 
 TextProcessor::TextProcessor(const ModelSpec& model, const EngineConfig& config)
@@ -29,7 +41,14 @@ TextProcessor::TextProcessor(const ModelSpec& model, const EngineConfig& config)
                          ? served_chat_template(model, config, tokenizer_)
                          : given_template(config.chat_template, tokenizer_.named_tokens())),
       defaults_(served_defaults(model, config, tokenizer_)) {
-  if (chat_template_) chat_syntax_ = text::probe_syntax(*chat_template_);
+  if (!chat_template_) return;
+  chat_syntax_ = text::probe_syntax(*chat_template_);
+  control_tokens_.emplace(tokenizer_, *chat_template_, defaults_.end_ids);
+  // transformers leaves the BOS to the template. llama.cpp adds it if the vocabulary asks for one,
+  // and some exporters of GGUF files rely on that and delete it from the template.
+  if (!tokenizer_.prefix_ids().empty() && formats::gguf::find_metadata(model.files)) {
+    chat_bos_ = tokenizer_.prefix_ids().front();
+  }
 }
 
 void TextProcessor::check_ids(std::span<const TokenId> ids, const char* field) const {
@@ -41,25 +60,25 @@ void TextProcessor::check_ids(std::span<const TokenId> ids, const char* field) c
   }
 }
 
+// Encoding takes about 20 times a text's size, so a huge one is first judged by its start. The
+// factor of two is far more than cutting a text can add to its tokens.
+void TextProcessor::refuse_if_far_too_long(std::string_view text, const char* field) const {
+  for (size_t bytes = kMiB / 2; 2 * bytes < text.size(); bytes *= 2) {
+    const size_t tokens = tokenizer_.encode(text.substr(0, bytes), false).size();
+    if (tokens / 2 > static_cast<size_t>(max_context_)) {
+      reject_as_too_long(field, max_context_,
+                         "but the first {} of this {} text already make {}. Shorten it.",
+                         format_bytes(bytes), format_bytes(std::ssize(text)), tokens);
+    }
+  }
+}
+
 std::vector<TokenId> TextProcessor::encode(std::string_view text, bool add_special_tokens,
                                            const char* field) const {
-  try {
-    // Encoding takes about 20 times a text's size, so a huge one is first judged by its start. The
-    // factor of two is far more than cutting a text can add to its tokens.
-    for (size_t bytes = kMiB / 2; 2 * bytes < text.size(); bytes *= 2) {
-      const size_t tokens = tokenizer_.encode(text.substr(0, bytes), false).size();
-      if (tokens / 2 > static_cast<size_t>(max_context_)) {
-        reject_as_too_long(field, max_context_,
-                           "but the first {} of this {} text already make {}. Shorten it.",
-                           format_bytes(bytes), format_bytes(std::ssize(text)), tokens);
-      }
-    }
+  return blaming(field, [&] {
+    refuse_if_far_too_long(text, field);
     return tokenizer_.encode(text, add_special_tokens);
-  } catch (const RequestError&) {
-    throw;
-  } catch (const Error& error) {
-    throw RequestError(field, error.what());
-  }
+  });
 }
 
 std::vector<TokenId> TextProcessor::chat_prompt(const Conversation& conversation) const {
@@ -68,12 +87,13 @@ std::vector<TokenId> TextProcessor::chat_prompt(const Conversation& conversation
            "This model has no chat template. Give one with --chat-template, or send a raw prompt "
            "instead.");
   }
-  const std::string text =
-      text::involves_tools(conversation)
-          ? chat_template_->render(text::adapt_tools(conversation, chat_syntax_))
-          : chat_template_->render(conversation);
-  // A model that wants a BOS has a template that writes one.
-  return encode(text, false, "messages");
+  const text::MarkedText prompt = text::render_prompt(*chat_template_, chat_syntax_, conversation);
+  std::vector<TokenId> ids = blaming("messages", [&] {
+    refuse_if_far_too_long(prompt.text(), "messages");
+    return tokenizer_.encode_chat(prompt, *control_tokens_);
+  });
+  if (chat_bos_ && (ids.empty() || ids.front() != *chat_bos_)) ids.insert(ids.begin(), *chat_bos_);
+  return ids;
 }
 
 }  // namespace plait::engine

@@ -11,11 +11,12 @@
 #include "plait/chat.h"
 #include "text/chat_template.h"
 #include "text/chat_tools.h"
+#include "text/control_tokens.h"
 #include "text/tokenizer.h"
 
 namespace plait::engine {
 
-// Immutable, so any thread may use it. Once it is made, every failure is a RequestError on `field`.
+// It is immutable, so any thread may use it. A bad request gets a RequestError.
 class TextProcessor {
  public:
   TextProcessor(const ModelSpec& model, const EngineConfig& config);
@@ -24,7 +25,7 @@ class TextProcessor {
   const GenerationDefaults& defaults() const { return defaults_; }
   const std::optional<text::ChatTemplate>& chat_template() const { return chat_template_; }
   const text::ChatSyntax& chat_syntax() const { return chat_syntax_; }
-  int vocabulary() const { return vocabulary_; }  // The model's.
+  int vocabulary() const { return vocabulary_; }  // This is the model's size.
   int usable_ids() const { return std::min(vocabulary_, tokenizer_.size()); }
 
   void check_ids(std::span<const TokenId> ids, const char* field) const;
@@ -33,12 +34,16 @@ class TextProcessor {
   std::vector<TokenId> chat_prompt(const Conversation& conversation) const;
 
  private:
+  void refuse_if_far_too_long(std::string_view text, const char* field) const;
+
   int vocabulary_;
   int max_context_;
   text::Tokenizer tokenizer_;
   std::optional<text::ChatTemplate> chat_template_;
   text::ChatSyntax chat_syntax_;
   GenerationDefaults defaults_;
+  std::optional<text::ControlTokens> control_tokens_;  // They exist if the template does.
+  std::optional<TokenId> chat_bos_;  // Every chat prompt gets it, unless the template wrote it.
 };
 
 }  // namespace plait::engine

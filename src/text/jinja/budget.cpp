@@ -46,15 +46,32 @@ void Reservation::grow(size_t count, size_t bytes_each) {
 
 Writer& Writer::operator<<(std::string_view text) {
   memory_.grow(text.size());
-  text_ += text;
-  return *this;
+  text_.append(text, author_);
+  return pay_for_marks();
 }
 
-void Writer::repeat(std::string_view text, size_t count) {
-  if (text.empty()) return;
-  memory_.grow(count, text.size());
+Writer& Writer::write(const MarkedText& text, std::string_view part) {
+  memory_.grow(part.size());
+  text_.append(text, part);
+  return pay_for_marks();
+}
+
+void Writer::repeat(const MarkedText& text, size_t count) {
+  if (text.text().empty()) return;
+  memory_.grow(count, text.text().size());
   Budget::spend(count);
-  for (size_t copy = 0; copy < count; ++copy) text_ += text;
+  for (size_t copy = 0; copy < count; ++copy) {
+    text_.append(text);
+    pay_for_marks();
+  }
+}
+
+Writer& Writer::pay_for_marks() {
+  if (const size_t bytes = text_.mark_bytes(); bytes > paid_mark_bytes_) {
+    memory_.grow(bytes - paid_mark_bytes_);
+    paid_mark_bytes_ = bytes;
+  }
+  return *this;
 }
 
 Nesting::Nesting(int& depth, int limit) : depth_(depth) { depth = checked_depth(depth + 1, limit); }

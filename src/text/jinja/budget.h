@@ -4,6 +4,8 @@
 #include <string>
 #include <string_view>
 
+#include "text/marked_text.h"
+
 namespace plait::text::jinja {
 
 // While one exists, it pays for all template work on its thread, so that no operation has to be
@@ -43,16 +45,25 @@ class Reservation {
   size_t bytes_ = 0;
 };
 
-// Text that is paid for as it grows.
+// Builds a marked text, which is paid for as it grows.
 class Writer {
  public:
+  // Plain strings count as the template's own, unless set_author() has named another author.
   Writer& operator<<(std::string_view text);
-  void repeat(std::string_view text, size_t count);
-  std::string take() { return std::move(text_); }
+  void set_author(Author author) { author_ = author; }
+
+  Writer& operator<<(const MarkedText& text) { return write(text, text.text()); }
+  Writer& write(const MarkedText& text, std::string_view part);
+  void repeat(const MarkedText& text, size_t count);
+  MarkedText take() { return std::move(text_); }
 
  private:
-  std::string text_;
+  Writer& pay_for_marks();
+
+  MarkedText text_;
+  Author author_ = Author::chat_template;
   Reservation memory_;
+  size_t paid_mark_bytes_ = 0;
 };
 
 // One level of recursion, counted in `depth` for as long as this lives.

@@ -82,9 +82,12 @@ Value entry_pairs(const Value& dict, Kind kind) {
   return Value(std::move(pairs), kind);
 }
 
-std::string join(const Items& items, std::string_view separator) {
+MarkedText join(const Items& items, const MarkedText& separator) {
   Writer out;
-  for (const Value& item : items) print(out << (&item == &items.front() ? "" : separator), item);
+  for (const Value& item : items) {
+    if (&item != &items.front()) out << separator;
+    print(out, item);
+  }
   return out.take();
 }
 

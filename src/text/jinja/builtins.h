@@ -59,6 +59,6 @@ Value apply_filter(std::string_view name, const Value& value, const Arguments& a
 bool apply_test(std::string_view name, const Value& value, const Arguments& arguments);
 
 Value entry_pairs(const Value& dict, Kind kind);  // Its (key, value) tuples.
-std::string join(const Items& items, std::string_view separator);
+MarkedText join(const Items& items, const MarkedText& separator);
 
 }  // namespace plait::text::jinja

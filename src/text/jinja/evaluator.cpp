@@ -106,7 +106,8 @@ Arguments Evaluator::arguments(const Expression& call, const Scope& scope) {
       for (const Value& element : source.elements()) {
         memory.grow(2, sizeof(Value));
         if (argument.value.truthy()) {
-          set_entry(result.named, element.text(), get_item(source, element));
+          if (!element.is_text()) element.fail_as_not("a string");
+          set_entry(result.named, element, get_item(source, element));
         } else {
           result.positional.push_back(element);
         }

@@ -44,7 +44,7 @@ Value range(const Arguments& arguments) {
 }
 
 Value raise_exception(const Arguments& arguments) {
-  throw Error(excerpt(to_text(arguments.bind({{"message"}})[0])));
+  throw Error(excerpt(to_string(arguments.bind({{"message"}})[0]).text()));
 }
 
 }  // namespace
@@ -75,7 +75,7 @@ Value Globals::find(const Value& name) {
     return make_function([this](const Arguments& arguments) {
       const auto [format] = arguments.bind({{"format"}});
       Budget::spend(16 + format.text().size());
-      return Value(format_local_time(now_, format.text()));
+      return format.derive(format_local_time(now_, format.text()));
     });
   }
   return Value::missing(name);

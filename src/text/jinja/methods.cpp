@@ -15,26 +15,30 @@ namespace {
 template <std::string_view (*Strip)(std::string_view, const Value&)>
 Value stripped(const Value& self, const Arguments& arguments) {
   const auto [characters] = arguments.bind({{"chars", Value::none()}});
-  return Strip(self.text(), characters);
+  return self.part(Strip(self.text(), characters));
 }
 
-template <Items (*Split)(std::string_view, const Value&, std::int64_t)>
+template <Items (*Split)(const Value&, const Value&, std::int64_t)>
 Value parts(const Value& self, const Arguments& arguments) {
   const auto [separator, limit] = arguments.bind({{"sep", Value::none()}, {"maxsplit", -1}});
-  return Value(Split(self.text(), separator, limit.integer()));
+  return Value(Split(self, separator, limit.integer()));
 }
 
 Value lines(const Value& self, const Arguments& arguments) {
   const auto [keep_ends] = arguments.bind({{"keepends", false}});
-  return Value(split_lines(self.text(), keep_ends.truthy()));
+  return Value(split_lines(self, keep_ends.truthy()));
 }
 
 template <bool FromRight>
 Value partition(const Value& self, const Arguments& arguments) {
   const auto [separator] = arguments.bind({{"sep"}});
-  const Items sides = (FromRight ? split_from_right : split)(self.text(), separator.text(), 1);
-  if (sides.size() == 2) return Value(Items{sides[0], separator, sides[1]}, Kind::tuple);
-  return Value(FromRight ? Items{"", "", self} : Items{self, "", ""}, Kind::tuple);
+  const Items sides = (FromRight ? split_from_right : split)(self, separator.text(), 1);
+  if (sides.size() == 1) {
+    return Value(FromRight ? Items{"", "", self} : Items{self, "", ""}, Kind::tuple);
+  }
+  const std::string_view middle =
+      std::string_view(self.text()).substr(sides[0].text().size(), separator.text().size());
+  return Value(Items{sides[0], self.part(middle), sides[1]}, Kind::tuple);
 }
 
 template <bool AtEnd>
@@ -52,7 +56,8 @@ template <bool AtEnd>
 Value without_affix(const Value& self, const Arguments& arguments) {
   if (!has_affix<AtEnd>(self, arguments).truthy()) return self;
   const size_t size = arguments.bind({{"affix"}})[0].text().size();
-  return self.text().substr(AtEnd ? 0 : size, self.text().size() - size);
+  const std::string_view text = self.text();
+  return self.part(text.substr(AtEnd ? 0 : size, text.size() - size));
 }
 
 template <bool Last>
@@ -74,12 +79,12 @@ Value required_position(const Value& self, const Arguments& arguments) {
 Value count_parts(const Value& self, const Arguments& arguments) {
   const auto [part] = arguments.bind({{"sub"}});
   if (part.text().empty()) return self.length() + 1;
-  return Value(split(self.text(), part, -1)).length() - 1;
+  return Value(split(self, part, -1)).length() - 1;
 }
 
 Value replace_parts(const Value& self, const Arguments& arguments) {
   const auto [old_part, new_part, limit] = arguments.bind({{"old"}, {"new"}, {"count", -1}});
-  return replace(self.text(), old_part.text(), new_part.text(), limit.integer());
+  return replace(self.marked(), old_part.text(), new_part.marked(), limit.integer());
 }
 
 Value join_texts(const Value& self, const Arguments& arguments) {
@@ -87,7 +92,7 @@ Value join_texts(const Value& self, const Arguments& arguments) {
   for (const Value& text : texts) {
     if (!text.is_text()) text.fail_as_not("a string");
   }
-  return join(texts, self.text());
+  return join(texts, self.marked());
 }
 
 // `field` is what stands between the braces: a name, an index, or nothing for the next argument.
@@ -107,7 +112,7 @@ Value format_with_braces(const Value& self, const Arguments& arguments) {
   size_t next = 0;
   for (std::string_view rest = self.text(); !rest.empty();) {
     if (rest.starts_with("{{") || rest.starts_with("}}")) {
-      out << rest.substr(0, 1);
+      out.write(self.marked(), rest.substr(0, 1));
       rest.remove_prefix(2);
     } else if (rest[0] == '{' || rest[0] == '}') {
       const size_t close = rest.find('}');
@@ -115,7 +120,7 @@ Value format_with_braces(const Value& self, const Arguments& arguments) {
       print(out, format_field(rest.substr(1, close - 1), arguments, next));
       rest.remove_prefix(close + 1);
     } else {
-      out << take_character(rest);
+      out.write(self.marked(), take_character(rest));
     }
   }
   return out.take();
@@ -129,7 +134,7 @@ Value consists_of(const Value& self) {
 }
 
 constexpr Builtin kStringMethods[] = {
-    {"capitalize", [](const Value& self) { return Value(capitalize(self.text())); }},
+    {"capitalize", [](const Value& self) { return self.derive(capitalize(self.text())); }},
     {"count", count_parts},
     {"endswith", has_affix<true>},
     {"find", position<false>},
@@ -142,7 +147,7 @@ constexpr Builtin kStringMethods[] = {
     {"isspace", consists_of<is_space>},
     {"isupper", [](const Value& self) { return Value(is_upper(self.text())); }},
     {"join", join_texts},
-    {"lower", [](const Value& self) { return Value(lower(self.text())); }},
+    {"lower", [](const Value& self) { return self.derive(lower(self.text())); }},
     {"lstrip", stripped<strip_left>},
     {"partition", partition<false>},
     {"removeprefix", without_affix<false>},
@@ -156,8 +161,9 @@ constexpr Builtin kStringMethods[] = {
     {"splitlines", lines},
     {"startswith", has_affix<false>},
     {"strip", stripped<strip>},
-    {"title", [](const Value& self) { return Value(title(self.text(), is_cased, capitalize)); }},
-    {"upper", [](const Value& self) { return Value(upper(self.text())); }},
+    {"title",
+     [](const Value& self) { return self.derive(title(self.text(), is_cased, capitalize)); }},
+    {"upper", [](const Value& self) { return self.derive(upper(self.text())); }},
 };
 
 Value copy(const Value& self) { return self; }

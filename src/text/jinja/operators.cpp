@@ -24,19 +24,26 @@ double divisor(Operand value) {
   return value.real();
 }
 
+MarkedText joined(const MarkedText& left, const MarkedText& right) {
+  MarkedText both;
+  both.reserve(left.text().size() + right.text().size());
+  both.append(left).append(right);
+  return both;
+}
+
 Value add_texts(Operand left, Operand right) {
-  if (left.is(Kind::string) && right.is(Kind::string)) return left.text() + right.text();
+  if (left.is(Kind::string) && right.is(Kind::string)) return joined(left.marked(), right.marked());
   const auto safe = [](Operand side) {
-    return side.is(Kind::markup) ? side.text() : escape_html(side.text());
+    return side.is(Kind::markup) ? side.marked() : escape_html(side.marked());
   };
-  return Value::markup(safe(left) + safe(right));
+  return Value::markup(joined(safe(left), safe(right)));
 }
 
 Value repeat(Operand value, std::int64_t times) {
   const size_t count = std::max<std::int64_t>(times, 0);
   if (value.is_text()) {
     Writer out;
-    out.repeat(value.text(), count);
+    out.repeat(value.marked(), count);
     return out.take();
   }
   const Items& part = value.items();
@@ -48,7 +55,9 @@ Value repeat(Operand value, std::int64_t times) {
   return Value(std::move(items), value.kind());
 }
 
-Value concatenate(Operand left, Operand right) { return to_text(left) + to_text(right); }
+Value concatenate(Operand left, Operand right) {
+  return add_texts(to_string(left), to_string(right));
+}
 
 bool at_most(Operand left, Operand right) { return less(left, right) || equal(left, right); }
 
@@ -110,7 +119,7 @@ Value floor_divide(Operand left, Operand right) {
 }
 
 Value modulo(Operand left, Operand right) {
-  if (left.is_text()) return percent_format(left.text(), right);
+  if (left.is_text()) return percent_format(left.marked(), right);
   const double by = divisor(right);
   const Value rest = !integral(left, right)  ? Value(std::fmod(left.real(), by))
                      : right.integer() == -1 ? Value(0)
@@ -181,7 +190,7 @@ Value get_item(Operand value, Operand key) {
     const std::int64_t length = value.length();
     const std::int64_t index = key.integer() + (key.integer() < 0 ? length : 0);
     if (index < 0 || index >= length) return {};
-    return value.is_text() ? Value(substring(value.text(), index, 1)) : value.items()[index];
+    return value.is_text() ? value.part(substring(value.text(), index, 1)) : value.items()[index];
   }
   return key.is_text() ? get_attribute(value, key) : Value();
 }
@@ -201,7 +210,7 @@ Value slice(Operand value, Operand start, Operand stop, Operand step) {
   const std::int64_t first = position(start, stride > 0 ? lowest : highest);
   const std::int64_t end = position(stop, stride > 0 ? highest : lowest);
   if (value.is_text() && stride == 1) {
-    return substring(value.text(), first, std::max(first, end) - first);
+    return value.part(substring(value.text(), first, std::max(first, end) - first));
   }
 
   const Value source = value.is_text() ? Value(value.elements()) : value;
@@ -210,9 +219,7 @@ Value slice(Operand value, Operand start, Operand stop, Operand step) {
     picked.push_back(source.items()[at]);
   }
   if (!value.is_text()) return Value(std::move(picked), value.kind());
-  std::string text;
-  for (Operand character : picked) text += character.text();
-  return text;
+  return join(picked, MarkedText());
 }
 
 }  // namespace plait::text::jinja

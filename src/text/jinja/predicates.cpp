@@ -54,8 +54,8 @@ constexpr Builtin kTests[] = {
     {"even", [](const Value& self) { return Value(equal(modulo(self, 2), 0)); }},
     {"odd", [](const Value& self) { return Value(equal(modulo(self, 2), 1)); }},
     {"divisibleby", is_divisible},
-    {"lower", [](const Value& self) { return Value(is_lower(to_text(self))); }},
-    {"upper", [](const Value& self) { return Value(is_upper(to_text(self))); }},
+    {"lower", [](const Value& self) { return Value(is_lower(to_string(self).text())); }},
+    {"upper", [](const Value& self) { return Value(is_upper(to_string(self).text())); }},
 };
 
 constexpr std::pair<std::string_view, std::string_view> kComparisonWords[] = {

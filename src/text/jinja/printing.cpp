@@ -25,10 +25,12 @@ bool write_short_escape(Writer& out, char32_t code) {
   return true;
 }
 
-void write_quoted(Writer& out, std::string_view text) {
+void write_quoted(Writer& out, const Value& string) {
+  std::string_view text = string.text();
   const auto has = [&](char byte) { return text.find(byte) != std::string_view::npos; };
   const std::string_view quote = has('\'') && !has('"') ? "\"" : "'";
   out << quote;
+  out.set_author(string.author());
   while (!text.empty()) {
     const std::string_view character = take_character(text);
     std::string_view undecoded = character;
@@ -42,13 +44,14 @@ void write_quoted(Writer& out, std::string_view text) {
       out << (code <= 0xFFFF ? fmt::format("\\u{:04x}", code) : fmt::format("\\U{:08x}", code));
     }
   }
+  out.set_author(Author::chat_template);
   out << quote;
 }
 
 void write_repr(Writer& out, const Value& value) {
   std::string_view separator;
   if (value.is_text()) {
-    write_quoted(out, value.text());
+    write_quoted(out, value);
   } else if (value.is(Kind::boolean)) {
     out << (value.truthy() ? "True" : "False");
   } else if (value.is_number()) {
@@ -72,14 +75,14 @@ void write_repr(Writer& out, const Value& value) {
   }
 }
 
-class JsonWriter {
+class JsonPrinter {
  public:
-  explicit JsonWriter(const JsonStyle& style) : style_(style) {}
+  explicit JsonPrinter(const JsonStyle& style) : style_(style) {}
 
-  std::string take() { return out_.take(); }
+  MarkedText take() { return out_.take(); }
 
   void write(const Value& value, size_t level) {
-    if (value.is_text()) return write_string(value.text());
+    if (value.is_text()) return write_string(value);
     if (value.is(Kind::dict)) return write_object(value.entries(), level);
     if (value.is_array()) return write_array(value.items(), level);
     out_ << scalar_text(value);
@@ -111,7 +114,7 @@ class JsonWriter {
     for (const auto& [key, item] : entries) {
       if (&key != &entries.front().first) out_ << style_.after_item;
       start_line(level + 1);
-      write_string(key.is_text() ? key.text() : scalar_text(key));
+      write_string(key.is_text() ? key : Value(scalar_text(key)));
       out_ << style_.after_key;
       write(item, level + 1);
     }
@@ -123,18 +126,21 @@ class JsonWriter {
     if (style_.indent) (out_ << "\n").repeat(*style_.indent, level);
   }
 
-  void write_string(std::string_view text) {
+  void write_string(const Value& string) {
+    std::string_view text = string.text();
     const auto is_plain = [&](unsigned char byte) {
       return byte >= ' ' && byte != '"' && byte != '\\' && (byte < 0x7F || !style_.ascii_only);
     };
     Budget::spend(text.size() / 16);
     out_ << "\"";
+    out_.set_author(string.author());
     while (!text.empty()) {
       const size_t plain = std::ranges::find_if_not(text, is_plain) - text.begin();
       out_ << text.substr(0, plain);
       text.remove_prefix(plain);
       if (!text.empty()) write_escape(take_code(text));
     }
+    out_.set_author(Author::chat_template);
     out_ << "\"";
   }
 
@@ -169,7 +175,7 @@ int take_count(std::string_view& text) {
 }
 
 // Reads one conversion, such as "05.2f", from the start of `format`.
-std::string convert(std::string_view& format, const Value& value) {
+Value convert(std::string_view& format, const Value& value) {
   const bool to_left = take_prefix(format, '-');
   const bool with_zeros = take_prefix(format, '0') && !to_left;
   const int width = take_count(format);
@@ -186,55 +192,54 @@ std::string convert(std::string_view& format, const Value& value) {
     return fmt::format(fmt::runtime(sized + (type == "x" ? "x}" : "}")), truncate(value));
   }
   if (precision >= 0 || (type != "s" && type != "r")) fail("unsupported conversion in a format");
-  const std::string text = type == "s" ? to_text(value) : to_repr(value);
-  const std::string padding(std::max<std::int64_t>(0, width - count_characters(text)), ' ');
-  return to_left ? text + padding : padding + text;
+  Writer converted;
+  type == "s" ? print(converted, value) : write_repr(converted, value);
+  const Value text = converted.take();
+  const std::string padding(std::max<std::int64_t>(0, width - text.length()), ' ');
+  Writer out;
+  return (out << (to_left ? "" : padding) << text.marked() << (to_left ? padding : "")).take();
 }
 
 }  // namespace
 
 void print(Writer& out, const Value& value) {
   if (value.is_text()) {
-    out << value.text();
+    out << value.marked();
   } else if (!value.is(Kind::undefined)) {
     write_repr(out, value);
   }
 }
 
-std::string to_text(const Value& value) {
+Value to_string(const Value& value) {
+  if (value.is(Kind::string)) return value;
   Writer out;
   print(out, value);
   return out.take();
 }
 
-std::string to_repr(const Value& value) {
-  Writer out;
-  write_repr(out, value);
-  return out.take();
-}
-
-std::string to_json(const Value& value, const JsonStyle& style) {
-  JsonWriter writer(style);
+MarkedText to_json(const Value& value, const JsonStyle& style) {
+  JsonPrinter writer(style);
   writer.write(value, 0);
   return writer.take();
 }
 
-std::string percent_format(std::string_view format, const Value& values) {
+MarkedText percent_format(const MarkedText& pattern, const Value& values) {
+  std::string_view format = pattern.text();
   const Items items = values.is(Kind::tuple) ? values.items() : Items{values};
   Writer out;
   size_t used = 0;
   for (size_t at = 0; (at = format.find('%')) != std::string_view::npos;) {
-    out << format.substr(0, at);
+    out.write(pattern, format.substr(0, at));
     format.remove_prefix(at + 1);
     if (take_prefix(format, '%')) {
       out << "%";
     } else {
       if (used == items.size()) fail("a format has more conversions than values");
-      out << convert(format, items[used++]);
+      out << convert(format, items[used++]).marked();
     }
   }
   if (used != items.size()) fail("a format has more values than conversions");
-  return (out << format).take();
+  return out.write(pattern, format).take();
 }
 
 }  // namespace plait::text::jinja

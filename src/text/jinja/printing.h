@@ -8,19 +8,18 @@
 namespace plait::text::jinja {
 
 void print(Writer& out, const Value& value);  // An undefined value prints as nothing.
-std::string to_text(const Value& value);
-std::string to_repr(const Value& value);
+Value to_string(const Value& value);
 
 struct JsonStyle {
   bool ascii_only = false;
   bool sort_keys = false;
-  std::optional<std::string> indent;  // Without one, everything goes on one line.
-  std::string after_item = ", ";
-  std::string after_key = ": ";
+  std::optional<MarkedText> indent;  // Without one, everything goes on one line.
+  MarkedText after_item{", "};
+  MarkedText after_key{": "};
 };
-std::string to_json(const Value& value, const JsonStyle& style);
+MarkedText to_json(const Value& value, const JsonStyle& style);
 
-// `format % values`, for %s, %r, %d, %i, %x, %f, %e and %g.
-std::string percent_format(std::string_view format, const Value& values);
+// Computes `pattern % values`, for %s, %r, %d, %i, %x, %f, %e and %g.
+MarkedText percent_format(const MarkedText& pattern, const Value& values);
 
 }  // namespace plait::text::jinja

@@ -23,7 +23,7 @@ class Renderer {
  public:
   explicit Renderer(std::chrono::system_clock::time_point now) : evaluator_(now) {}
 
-  std::string render(const Block& statements, Entries variables) {
+  MarkedText render(const Block& statements, Entries variables) {
     const ScopePointer scope = open_scope(nullptr);
     scope->variables = std::move(variables);
     try {
@@ -193,8 +193,8 @@ class Renderer {
 
 }  // namespace
 
-std::string render(const Block& statements, Entries variables,
-                   std::chrono::system_clock::time_point now) {
+MarkedText render(const Block& statements, Entries variables,
+                  std::chrono::system_clock::time_point now) {
   return Renderer(now).render(statements, std::move(variables));
 }
 

@@ -18,33 +18,35 @@ Value with_default(const Value& self, const Arguments& arguments) {
 }
 
 Value escape(const Value& self) {
-  return self.is(Kind::markup) ? self : Value::markup(escape_html(to_text(self)));
+  return self.is(Kind::markup) ? self : Value::markup(escape_html(to_string(self).marked()));
 }
 
 Value format_with_percents(const Value& self, const Arguments& arguments) {
   if (!arguments.named.empty()) fail("format takes no named arguments");
-  return percent_format(to_text(self), Value(arguments.positional, Kind::tuple));
+  return percent_format(to_string(self).marked(), Value(arguments.positional, Kind::tuple));
 }
 
-std::string paid_copy(const Value& text) {
+MarkedText paid_copy(const Value& text) {
   Budget::spend_on_bytes(text.text().size());
-  return text.text();
+  return text.marked();
 }
 
 // A string as it is, or that many spaces.
-std::string indentation(const Value& width) {
+MarkedText indentation(const Value& width) {
   return paid_copy(width.is_text() ? width : multiply(" ", width));
 }
 
 Value indent(const Value& self, const Arguments& arguments) {
   const auto [width, first, blank] =
       arguments.bind({{"width", 4}, {"first", false}, {"blank", false}});
-  const std::string margin = indentation(width);
-  const Items lines = split_lines(self.text() + "\n", false);
+  const MarkedText margin = indentation(width);
+  const Items lines = split_lines(add(self.marked(), "\n"), false);
   Writer out;
-  out << (first.truthy() ? margin : "") << lines[0].text();
-  for (const Value& line : std::span(lines).subspan(1)) {
-    out << "\n" << (line.truthy() || blank.truthy() ? margin : "") << line.text();
+  for (const Value& line : lines) {
+    const bool is_first = &line == &lines.front();
+    if (!is_first) out << "\n";
+    if (is_first ? first.truthy() : line.truthy() || blank.truthy()) out << margin;
+    out << line.marked();
   }
   return out.take();
 }
@@ -52,7 +54,7 @@ Value indent(const Value& self, const Arguments& arguments) {
 Value replace_in_text(const Value& self, const Arguments& arguments) {
   const auto [old_part, new_part, count] =
       arguments.bind({{"old"}, {"new"}, {"count", Value::none()}});
-  return replace(to_text(self), to_text(old_part), to_text(new_part),
+  return replace(to_string(self).marked(), to_string(old_part).text(), to_string(new_part).marked(),
                  count.is(Kind::none) ? -1 : count.integer());
 }
 
@@ -61,7 +63,15 @@ bool continues_word(char32_t code) {
   return !is_space(code) && std::u32string_view(U"-({[<").find(code) == std::u32string_view::npos;
 }
 
-// The one of transformers, which is json.dumps, and not Jinja's, which escapes HTML.
+std::string title_case(std::string_view text) { return title(text, continues_word, upper); }
+
+template <std::string (*Change)(std::string_view)>
+Value with_case(const Value& self) {
+  const Value string = to_string(self);
+  return string.derive(Change(string.text()));
+}
+
+// This is transformers' filter, which is json.dumps. Jinja's own would escape HTML.
 Value tojson(const Value& self, const Arguments& arguments) {
   const auto [ascii_only, width, separators, sort_keys] =
       arguments.bind({{"ensure_ascii", false},
@@ -71,7 +81,7 @@ Value tojson(const Value& self, const Arguments& arguments) {
   JsonStyle style{.ascii_only = ascii_only.truthy(), .sort_keys = sort_keys.truthy()};
   if (!width.is(Kind::none)) {
     style.indent = indentation(width);
-    style.after_item = ",";
+    style.after_item = MarkedText(",");
   }
   if (!separators.is(Kind::none)) {
     if (separators.length() != 2) fail("tojson takes two separators");
@@ -83,7 +93,8 @@ Value tojson(const Value& self, const Arguments& arguments) {
 
 Value trim(const Value& self, const Arguments& arguments) {
   const auto [characters] = arguments.bind({{"chars", Value::none()}});
-  return strip(to_text(self), characters);
+  const Value string = to_string(self);
+  return string.part(strip(string.text(), characters));
 }
 
 Value truncate_text(const Value& self, const Arguments& arguments) {
@@ -91,7 +102,7 @@ Value truncate_text(const Value& self, const Arguments& arguments) {
       arguments.bind({{"length", 255}, {"killwords", false}, {"end", "..."}, {"leeway", 5}});
   if (!less(add(length, leeway), self.length())) return self;
   const Value kept = slice(self, 0, subtract(length, ending.length()), Value::none());
-  return add(cut_words.truthy() ? kept : split_from_right(kept.text(), " ", 1)[0], ending);
+  return add(cut_words.truthy() ? kept : split_from_right(kept, " ", 1)[0], ending);
 }
 
 template <class Number>
@@ -146,7 +157,7 @@ Value round(const Value& self, const Arguments& arguments) {
 
 constexpr Builtin kScalarFilters[] = {
     {"abs", [](const Value& self) { return self.real() < 0 ? negate(self) : add(self, 0); }},
-    {"capitalize", [](const Value& self) { return Value(capitalize(to_text(self))); }},
+    {"capitalize", with_case<capitalize>},
     {"d", with_default},
     {"default", with_default},
     {"e", escape},
@@ -155,16 +166,16 @@ constexpr Builtin kScalarFilters[] = {
     {"format", format_with_percents},
     {"indent", indent},
     {"int", to_int},
-    {"lower", [](const Value& self) { return Value(lower(to_text(self))); }},
+    {"lower", with_case<lower>},
     {"replace", replace_in_text},
     {"round", round},
-    {"safe", [](const Value& self) { return Value::markup(to_text(self)); }},
-    {"string", [](const Value& self) { return self.is_text() ? self : Value(to_text(self)); }},
-    {"title", [](const Value& self) { return Value(title(to_text(self), continues_word, upper)); }},
+    {"safe", [](const Value& self) { return Value::markup(to_string(self).marked()); }},
+    {"string", [](const Value& self) { return self.is_text() ? self : to_string(self); }},
+    {"title", with_case<title_case>},
     {"tojson", tojson},
     {"trim", trim},
     {"truncate", truncate_text},
-    {"upper", [](const Value& self) { return Value(upper(to_text(self))); }},
+    {"upper", with_case<upper>},
 };
 
 }  // namespace

@@ -13,7 +13,7 @@ namespace {
 Value pick(Value item, const Value& path) {
   if (path.is(Kind::none)) return item;
   if (!path.is_text()) return get_item(item, path);
-  for (const Value& key : split(path.text(), ".", -1)) {
+  for (const Value& key : split(path, ".", -1)) {
     item = get_item(item, has_only(key.text(), is_digit) ? apply_filter("int", key, {}) : key);
   }
   return item;
@@ -124,7 +124,7 @@ Value select(const Value& self, const Arguments& arguments) {
 
 Value join_elements(const Value& self, const Arguments& arguments) {
   const auto [separator, path] = arguments.bind({{"d", ""}, {"attribute", Value::none()}});
-  return join(pick_each(self.elements(), path), separator.text());
+  return join(pick_each(self.elements(), path), separator.marked());
 }
 
 Value sum(const Value& self, const Arguments& arguments) {

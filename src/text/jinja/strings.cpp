@@ -44,6 +44,39 @@ std::string map_codes(std::string_view text, utf8proc_int32_t (*map)(utf8proc_in
   return result;
 }
 
+std::string mirrored(std::string_view text) {
+  std::string result(text.size(), '\0');
+  while (!text.empty()) {
+    const std::string_view character = take_character(text);
+    character.copy(&result[text.size()], character.size());
+  }
+  return result;
+}
+
+// `to_part` turns a view into the text into an item of the result.
+Items split_with(std::string_view text, const Value& separator, std::int64_t limit,
+                 const auto& to_part) {
+  Items parts;
+  if (separator.is(Kind::none)) {
+    for (text = strip_left(text); !text.empty() && std::ssize(parts) != limit;) {
+      std::string_view after = text;
+      for (auto rest = text; !rest.empty() && !is_space(take_code(rest));) after = rest;
+      parts.push_back(to_part(text.substr(0, text.size() - after.size())));
+      text = strip_left(after);
+    }
+    if (text.empty()) return parts;
+  } else {
+    const std::string& mark = separator.text();
+    if (mark.empty()) fail("cannot split on an empty separator");
+    for (size_t at = 0; std::ssize(parts) != limit && (at = find_first(text, mark)) != kNowhere;) {
+      parts.push_back(to_part(text.substr(0, at)));
+      text.remove_prefix(at + mark.size());
+    }
+  }
+  parts.push_back(to_part(text));
+  return parts;
+}
+
 }  // namespace
 
 bool is_space(char32_t code) {
@@ -127,70 +160,58 @@ std::string_view strip(std::string_view text, const Value& characters) {
   return strip_right(strip_left(text, characters), characters);
 }
 
-Items split(std::string_view text, const Value& separator, std::int64_t limit) {
-  Items parts;
-  if (separator.is(Kind::none)) {
-    for (text = strip_left(text); !text.empty() && std::ssize(parts) != limit;) {
-      std::string_view after = text;
-      for (auto rest = text; !rest.empty() && !is_space(take_code(rest));) after = rest;
-      parts.emplace_back(text.substr(0, text.size() - after.size()));
-      text = strip_left(after);
-    }
-    if (text.empty()) return parts;
-  } else {
-    const std::string& mark = separator.text();
-    if (mark.empty()) fail("cannot split on an empty separator");
-    for (size_t at = 0; std::ssize(parts) != limit && (at = find_first(text, mark)) != kNowhere;) {
-      parts.emplace_back(text.substr(0, at));
-      text.remove_prefix(at + mark.size());
-    }
-  }
-  parts.emplace_back(text);
-  return parts;
+Items split(const Value& whole, const Value& separator, std::int64_t limit) {
+  return split_with(whole.text(), separator, limit,
+                    [&](std::string_view view) { return whole.part(view); });
 }
 
-Items split_from_right(std::string_view text, const Value& separator, std::int64_t limit) {
-  const auto mirror = [](const Value& value) -> Value {
-    if (value.is(Kind::none)) return value;
-    std::string result(value.text().size(), '\0');
-    for (std::string_view rest = value.text(); !rest.empty();) {
-      const std::string_view character = take_character(rest);
-      character.copy(&result[rest.size()], character.size());
-    }
-    return result;
-  };
-  Items parts = split(mirror(text).text(), mirror(separator), limit);
-  for (Value& part : parts) part = mirror(part);
+// Splits the text's mirror image, and takes each part from the matching place in the text.
+Items split_from_right(const Value& whole, const Value& separator, std::int64_t limit) {
+  const std::string_view text = whole.text();
+  const std::string image = mirrored(text);
+  const Value mark = separator.is(Kind::none) ? separator : Value(mirrored(separator.text()));
+  Items parts = split_with(image, mark, limit, [&](std::string_view view) {
+    const size_t end = text.size() - (view.data() - image.data());
+    return whole.part(text.substr(end - view.size(), view.size()));
+  });
   std::ranges::reverse(parts);
   return parts;
 }
 
-Items split_lines(std::string_view text, bool keep_ends) {
+Items split_lines(const Value& whole, bool keep_ends) {
   Items lines;
+  std::string_view text = whole.text();
   for (std::string_view rest = text; !rest.empty();) {
     const size_t length = text.size() - rest.size();
     const char32_t code = take_code(rest);
     if (!ends_line(code)) continue;
     if (code == '\r' && rest.starts_with('\n')) rest.remove_prefix(1);
-    lines.emplace_back(text.substr(0, keep_ends ? text.size() - rest.size() : length));
+    lines.push_back(whole.part(text.substr(0, keep_ends ? text.size() - rest.size() : length)));
     text = rest;
   }
-  if (!text.empty()) lines.emplace_back(text);
+  if (!text.empty()) lines.push_back(whole.part(text));
   return lines;
+}
+
+MarkedText replace(const MarkedText& whole, std::string_view old_part, const MarkedText& new_part,
+                   std::int64_t limit) {
+  Writer out;
+  std::string_view text = whole.text();
+  for (std::int64_t done = 0; done != limit; ++done) {
+    const size_t at = find_first(text, old_part);
+    if (at == kNowhere) break;
+    out.write(whole, text.substr(0, at)) << new_part;
+    text.remove_prefix(at + old_part.size());
+    if (text.empty()) break;
+    if (old_part.empty()) out.write(whole, take_character(text));
+  }
+  return out.write(whole, text).take();
 }
 
 std::string replace(std::string_view text, std::string_view old_part, std::string_view new_part,
                     std::int64_t limit) {
-  Writer out;
-  for (std::int64_t done = 0; done != limit; ++done) {
-    const size_t at = find_first(text, old_part);
-    if (at == kNowhere) break;
-    out << text.substr(0, at) << new_part;
-    text.remove_prefix(at + old_part.size());
-    if (text.empty()) break;
-    if (old_part.empty()) out << take_character(text);
-  }
-  return (out << text).take();
+  return replace(MarkedText(std::string(text)), old_part, MarkedText(std::string(new_part)), limit)
+      .text();
 }
 
 std::string upper(std::string_view text) {
@@ -221,10 +242,13 @@ std::string title(std::string_view text, bool (*in_word)(char32_t),
   return result;
 }
 
-std::string escape_html(std::string_view text) {
-  std::string result = replace(text, "&", "&amp;", -1);
-  result = replace(replace(result, "<", "&lt;", -1), ">", "&gt;", -1);
-  return replace(replace(result, "'", "&#39;", -1), "\"", "&#34;", -1);
+MarkedText escape_html(const MarkedText& text) {
+  MarkedText result = text;
+  for (const auto& [sign, entity] :
+       {std::pair{"&", "&amp;"}, {"<", "&lt;"}, {">", "&gt;"}, {"'", "&#39;"}, {"\"", "&#34;"}}) {
+    result = replace(result, sign, MarkedText(entity), -1);
+  }
+  return result;
 }
 
 }  // namespace plait::text::jinja

@@ -31,9 +31,11 @@ std::string_view strip_right(std::string_view text, const Value& characters = Va
 std::string_view strip(std::string_view text, const Value& characters = Value::none());
 
 // `separator` is a string, or none for runs of white space. A negative limit means no limit.
-Items split(std::string_view text, const Value& separator, std::int64_t limit);
-Items split_from_right(std::string_view text, const Value& separator, std::int64_t limit);
-Items split_lines(std::string_view text, bool keep_ends);
+Items split(const Value& whole, const Value& separator, std::int64_t limit);
+Items split_from_right(const Value& whole, const Value& separator, std::int64_t limit);
+Items split_lines(const Value& whole, bool keep_ends);
+MarkedText replace(const MarkedText& whole, std::string_view old_part, const MarkedText& new_part,
+                   std::int64_t limit);
 std::string replace(std::string_view text, std::string_view old_part, std::string_view new_part,
                     std::int64_t limit);
 
@@ -47,6 +49,6 @@ bool is_cased(char32_t code);
 std::string title(std::string_view text, bool (*in_word)(char32_t),
                   std::string (*initial)(std::string_view));
 
-std::string escape_html(std::string_view text);
+MarkedText escape_html(const MarkedText& text);
 
 }  // namespace plait::text::jinja

@@ -11,7 +11,7 @@
 namespace plait::text::jinja {
 namespace {
 
-constexpr size_t kCellOverheadBytes = 96;
+constexpr size_t kCellOverheadBytes = 120;
 
 template <class Content>
 struct Holder final : Cell {
@@ -19,9 +19,12 @@ struct Holder final : Cell {
   const Content content;
 };
 
+size_t bytes_held_by(const MarkedText& text) { return text.text().capacity() + text.mark_bytes(); }
+size_t bytes_held_by(const auto& items) { return items.capacity() * sizeof(items[0]); }
+
 template <class Content>
 std::shared_ptr<Cell> hold(Content content, int depth) {
-  const size_t bytes = content.capacity() * sizeof(content[0]);
+  const size_t bytes = bytes_held_by(content);
   return std::make_shared<Holder<Content>>(std::move(content), bytes, depth);
 }
 
@@ -46,7 +49,7 @@ Cell::Cell(size_t bytes, int depth)
 
 Value::Value(double value) : kind_(Kind::real), number_(std::bit_cast<std::int64_t>(value)) {}
 
-Value::Value(std::string text) : kind_(Kind::string), cell_(hold(std::move(text), 0)) {}
+Value::Value(MarkedText text) : kind_(Kind::string), cell_(hold(std::move(text), 0)) {}
 
 Value::Value(Items items, Kind kind) : kind_(kind) {
   int deepest = 0;
@@ -82,7 +85,7 @@ Value Value::missing(const Value& name) {
   return value;
 }
 
-Value Value::markup(std::string text) {
+Value Value::markup(MarkedText text) {
   Value value(std::move(text));
   value.kind_ = Kind::markup;
   return value;
@@ -100,7 +103,7 @@ std::string_view Value::type_name() const {
 
 void Value::require_defined() const {
   if (!is(Kind::undefined)) return;
-  if (cell_) fail("'{}' is undefined", excerpt(content_of<std::string>(*cell_)));
+  if (cell_) fail("'{}' is undefined", excerpt(content_of<MarkedText>(*cell_).text()));
   fail("a value is undefined");
 }
 
@@ -119,9 +122,11 @@ double Value::real() const {
   return is(Kind::real) ? std::bit_cast<double>(number_) : static_cast<double>(number_);
 }
 
-const std::string& Value::text() const {
+const std::string& Value::text() const { return marked().text(); }
+
+const MarkedText& Value::marked() const {
   if (!is_text()) fail_as_not("a string");
-  return content_of<std::string>(*cell_);
+  return content_of<MarkedText>(*cell_);
 }
 
 const Items& Value::items() const {
@@ -157,7 +162,9 @@ std::int64_t Value::length() const {
 Items Value::elements() const {
   Items result;
   if (is_text()) {
-    for (std::string_view rest = text(); !rest.empty();) result.emplace_back(take_character(rest));
+    for (std::string_view rest = text(); !rest.empty();) {
+      result.push_back(part(take_character(rest)));
+    }
   } else if (is(Kind::dict)) {
     for (const auto& entry : entries()) result.push_back(entry.first);
   } else if (!is(Kind::undefined)) {

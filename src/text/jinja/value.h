@@ -56,7 +56,10 @@ class Value {
   Value(int value) : kind_(Kind::integer), number_(value) {}
   Value(std::int64_t value) : kind_(Kind::integer), number_(value) {}
   Value(double value);
-  Value(std::string text);
+  Value(MarkedText text);
+  // A plain string counts as the template's own. So an operation on a string must make its result
+  // with part(), derive() or a Writer, which keep the marks.
+  Value(std::string text) : Value(MarkedText(std::move(text))) {}
   Value(std::string_view text) : Value(std::string(text)) {}
   Value(const char* text) : Value(std::string(text)) {}
   explicit Value(Items items, Kind kind = Kind::list);
@@ -72,7 +75,7 @@ class Value {
 
   static Value none();
   static Value missing(const Value& name);  // Undefined, with a name for error messages.
-  static Value markup(std::string text);
+  static Value markup(MarkedText text);
   static Value pair(Value first, Value second);
 
   Kind kind() const { return kind_; }
@@ -89,11 +92,17 @@ class Value {
   std::int64_t integer() const;
   double real() const;  // Of any number.
   const std::string& text() const;
+  const MarkedText& marked() const;
   const Items& items() const;
   const Entries& entries() const;
   Object& object() const;
   void require_defined() const;
   [[noreturn]] void fail_as_not(std::string_view wanted) const;
+
+  // These are for strings. `view` must lie within text().
+  Author author() const { return marked().author_of(text()); }
+  Value part(std::string_view view) const { return marked().copy_of(view); }
+  Value derive(std::string result) const { return MarkedText(std::move(result), author()); }
 
   bool truthy() const;
   std::int64_t length() const;

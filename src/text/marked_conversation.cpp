@@ -1,0 +1,30 @@
+#include "text/marked_conversation.h"
+
+namespace plait::text {
+
+MarkedConversation mark_authors(const Conversation& conversation) {
+  MarkedConversation marked{.tools_json = conversation.tools_json,
+                            .template_kwargs_json = conversation.template_kwargs_json,
+                            .add_generation_prompt = conversation.add_generation_prompt};
+  for (const Message& message : conversation.messages) {
+    const Author author = message.role == "assistant" ? Author::assistant : Author::user;
+    const auto mark = [&](const std::optional<std::string>& text) {
+      return text ? std::optional(MarkedText(*text, author)) : std::nullopt;
+    };
+    marked.messages.push_back({message.role, mark(message.content), message.name,
+                               message.tool_call_id, mark(message.reasoning_content),
+                               message.tool_calls});
+  }
+  return marked;
+}
+
+void add_paragraph(std::optional<MarkedText>& text, const std::optional<MarkedText>& more) {
+  if (!more || more->text().empty()) return;
+  if (text && !text->text().empty()) {
+    text->append("\n\n").append(*more);
+  } else {
+    text = more;
+  }
+}
+
+}  // namespace plait::text

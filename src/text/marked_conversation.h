@@ -1,0 +1,35 @@
+// A conversation on its way to the chat template. Adapting it to a template mixes plait's own text
+// into its messages, so each of them is marked by author.
+#pragma once
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "plait/chat.h"
+#include "text/marked_text.h"
+
+namespace plait::text {
+
+// The fields are those of Message and Conversation. The plain strings count as the user's.
+struct MarkedMessage {
+  std::string role;
+  std::optional<MarkedText> content;
+  std::optional<std::string> name;
+  std::optional<std::string> tool_call_id;
+  std::optional<MarkedText> reasoning_content;
+  std::vector<ToolCall> tool_calls;
+};
+
+struct MarkedConversation {
+  std::vector<MarkedMessage> messages;
+  std::string tools_json;
+  std::string template_kwargs_json;
+  bool add_generation_prompt = true;
+};
+
+MarkedConversation mark_authors(const Conversation& conversation);
+
+// Appends `more`, if it has any text, after a blank line.
+void add_paragraph(std::optional<MarkedText>& text, const std::optional<MarkedText>& more);
+
+}  // namespace plait::text

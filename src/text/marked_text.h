@@ -1,0 +1,51 @@
+// Text that remembers who wrote each part of it. This is taint tracking: the marks follow a
+// request's strings through the chat template, so that the tokenizer can tell a turn marker that
+// the template wrote from one that a user merely spelled. llama.cpp's Jinja marks its input strings
+// likewise.
+#pragma once
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace plait::text {
+
+// These go from the most trusted to the least.
+enum class Author : std::uint8_t {
+  chat_template,  // This includes what plait writes in a template's stead.
+  assistant,      // The content and the reasoning of assistant messages.
+  user,           // Everything else that a request holds.
+};
+
+// Wherever a function takes a `part`, that must be a view into the marked text's own string.
+class MarkedText {
+ public:
+  MarkedText() = default;
+  explicit MarkedText(std::string text, Author author = Author::chat_template);
+
+  const std::string& text() const { return text_; }
+  Author author_of(std::string_view part) const;  // Returns the least trusted of its authors.
+  MarkedText copy_of(std::string_view part) const;
+  MarkedText repaired() const;  // Has U+FFFD for bytes that are not UTF-8.
+  std::size_t mark_bytes() const { return marks_.capacity() * sizeof(Mark); }
+
+  void reserve(std::size_t bytes) { text_.reserve(bytes); }
+  MarkedText& append(std::string_view text, Author author = Author::chat_template);
+  MarkedText& append(const MarkedText& other) { return append(other, other.text_); }
+  MarkedText& append(const MarkedText& other, std::string_view part);
+
+ private:
+  struct Mark {
+    std::size_t begin;
+    std::size_t end;
+    Author author;
+  };
+
+  void for_each_run(std::string_view part, const auto& visit) const;
+
+  std::string text_;
+  std::vector<Mark> marks_;  // They are in order, and what they leave out is the template's.
+};
+
+}  // namespace plait::text
