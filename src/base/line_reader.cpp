@@ -7,17 +7,17 @@
 
 namespace plait {
 
-LineReader::LineReader(const std::filesystem::path& path, std::int64_t most_line_bytes)
+LineReader::LineReader(const std::filesystem::path& path, std::int64_t max_line_bytes)
     : name_(path.string()),
       file_(std::fopen(path.c_str(), "rbe"), std::fclose),
-      most_line_bytes_(most_line_bytes) {
+      max_line_bytes_(max_line_bytes) {
   if (!file_) fail_to("read", name_, errno);
 }
 
-LineReader::LineReader(std::int64_t most_line_bytes)
+LineReader::LineReader(std::int64_t max_line_bytes)
     : name_("the standard input"),
       file_(stdin, [](std::FILE* /*borrowed*/) { return 0; }),
-      most_line_bytes_(most_line_bytes) {}
+      max_line_bytes_(max_line_bytes) {}
 
 std::optional<Line> LineReader::next() {
   while (std::feof(file_.get()) == 0) {
@@ -61,7 +61,7 @@ Line LineReader::read_line() {
   const bool is_utf16 = !utf16_mark_.empty();
   std::string bytes = is_utf16 ? "\xFE\xFF" : "";
   for (std::int64_t count = 0; unit != EOF && unit != '\n' && unit != '\r'; unit = read_unit()) {
-    line.is_too_long = ++count > most_line_bytes_;
+    line.is_too_long = ++count > max_line_bytes_;
     if (line.is_too_long) continue;
     if (is_utf16) bytes += static_cast<char>(unit >> 8);
     bytes += static_cast<char>(unit);

@@ -21,8 +21,8 @@ struct Line {
 // Every failure is an Error that names the file.
 class LineReader {
  public:
-  LineReader(const std::filesystem::path& path, std::int64_t most_line_bytes);
-  explicit LineReader(std::int64_t most_line_bytes);  // Reads the standard input.
+  LineReader(const std::filesystem::path& path, std::int64_t max_line_bytes);
+  explicit LineReader(std::int64_t max_line_bytes);  // Reads the standard input.
 
   // Skips blank lines. Never waits for more than the line that it gives.
   std::optional<Line> next();
@@ -34,7 +34,7 @@ class LineReader {
 
   std::string name_;
   std::unique_ptr<std::FILE, int (*)(std::FILE*)> file_;
-  std::int64_t most_line_bytes_;
+  std::int64_t max_line_bytes_;
   std::string utf16_mark_;  // Empty for UTF-8.
   std::int64_t offset_ = 0;
   std::int64_t lines_ = 0;

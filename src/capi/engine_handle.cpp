@@ -45,7 +45,7 @@ void EngineHandle::load(const EngineConfig& config) {
 }
 
 void EngineHandle::close() {
-  is_closed_ = true;  // First, so that no new use keeps the lock from coming.
+  is_closed_ = true;  // This comes first, so that new calls cannot starve the lock.
   const std::lock_guard lock(lifetime_);
   service_.reset();
   stepper_.reset();

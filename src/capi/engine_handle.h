@@ -41,10 +41,10 @@ class EngineHandle {
   Stepper& stepper();
 
   const std::shared_ptr<ReadyTags> ready_tags_ = std::make_shared<ReadyTags>();
-  std::atomic<bool> is_claimed_ = false;  // By a load that has not failed.
+  std::atomic<bool> is_claimed_ = false;  // A load has begun and has not failed.
   std::atomic<bool> is_closed_ = false;
 
-  std::shared_mutex lifetime_;  // Of the rest.
+  std::shared_mutex lifetime_;  // It guards the lifetime of the members below.
   std::string model_name_;
   std::optional<Engine> engine_;
   std::mutex choosing_;

@@ -12,7 +12,7 @@ struct plait_engine : plait::capi::EngineHandle {};
 
 struct plait_answer {
   std::unique_ptr<plait::openai::Answer> answer;
-  std::mutex reading;  // So that no other reader takes the piece that one has waited for.
+  std::mutex reading;  // It keeps other readers from taking the chunk that one has waited for.
 };
 
 namespace plait::capi {
@@ -29,7 +29,7 @@ plait_status note_error(plait_status status, const char* message, const char* fi
   try {
     last_error = {message, field};
   } catch (const std::bad_alloc&) {
-    last_error = {"Out of memory."};  // Short enough to need none.
+    last_error = {"Out of memory."};  // This is short enough to need no allocation.
   }
   return status;
 }
@@ -58,7 +58,7 @@ T* given(T* argument, const char* name) {
   return argument;
 }
 
-// An output argument, which is null until it is set.
+// Returns an output argument, after setting it to null.
 template <class T>
 T& cleared(T* argument, const char* name) {
   return *given(argument, name) = T{};

@@ -16,7 +16,7 @@ class Stepper {
 
   void add_request(RequestId id, std::string_view body);  // Throws RequestError.
   void abort_request(RequestId id) { engine_.abort_request(id); }
-  std::optional<std::string> step();  // None if there is no work.
+  std::optional<std::string> step();  // Returns nothing if there is no work.
 
  private:
   void write_output(JsonWriter& json, const RequestOutput& output) const;

@@ -1,4 +1,4 @@
-// What holds a chat answer to its tools and its format, while leaving it free to think.
+// Builds the grammar that constrains a chat answer to its tools and format, after any reasoning.
 #pragma once
 #include <optional>
 

@@ -55,7 +55,7 @@ AnswerForm answer_form(const text::ChatSyntax& syntax, std::string_view prompt_e
         thinking_after(prompt_end, syntax.thinks, is_formatted || form.tool_use.is_required);
   }
   if (form.syntax == CallSyntax::qwen_xml) {
-    for (Tool& tool : form.tool_use.tools) tool.spellings = parameter_spellings(tool.schema);
+    for (Tool& tool : form.tool_use.tools) tool.encodings = parameter_encodings(tool.schema);
   }
   return form;
 }

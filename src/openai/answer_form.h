@@ -18,7 +18,7 @@ inline constexpr std::string_view kThinkingEnd = "</think>";
 enum class Thinking {
   absent,
   possible,  // The answer may begin with <think>.
-  begun,     // The prompt ends with it.
+  begun,     // The prompt ends with <think>.
 };
 
 // By default, an answer is all content.
@@ -26,11 +26,11 @@ struct AnswerForm {
   CallSyntax syntax = CallSyntax::hermes;
   Thinking thinking = Thinking::absent;
   ToolUse tool_use;
-  bool is_formatted = false;  // By response_format, so no call can follow the start of the content.
+  bool is_formatted = false;  // It has a response_format, so no call can follow content.
 
-  // What announces a call. Llama may leave it out.
+  // Returns the text that opens a call. Llama may leave it out.
   std::string_view call_opener() const;
-  std::vector<std::string> markers() const;  // For GenerationConfig.
+  std::vector<std::string> markers() const;  // Returns GenerationConfig::markers.
 };
 
 // `prompt_end` is the last few tokens' text. Throws a RequestError if calls could not be read.

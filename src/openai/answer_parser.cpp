@@ -11,14 +11,14 @@
 namespace plait::openai {
 namespace {
 
-// The longest end of `text` that could be the start of `marker`.
+// Returns the size of the longest suffix of `text` that could be the start of `marker`.
 size_t overlap(std::string_view text, std::string_view marker) {
   size_t bytes = std::min(text.size(), marker.size());
   while (!text.ends_with(marker.substr(0, bytes))) --bytes;
   return bytes;
 }
 
-// A call whose keys are not in the usual order, or whose arguments are in a string or absent.
+// Reads a call whose keys are not in the usual order, or whose arguments are in a string or absent.
 std::optional<ParsedAnswer::Call> read_unusual_call(std::string_view text, bool needs_arguments) {
   try {
     const Json object = parse_json(text, "The call");
@@ -49,7 +49,7 @@ size_t AnswerParser::ObjectScanner::scan(std::string_view text) {
     if (is_in_string) {
       is_in_string = is_escaped || next != '"';
       is_escaped = !is_escaped && next == '\\';
-    } else if (next == '<') {  // A closing tag, after an object that lacks a brace.
+    } else if (next == '<') {  // A closing tag ends an object that lacks its last brace.
       has_ended = true;
       break;
     } else {
@@ -99,8 +99,8 @@ std::string_view AnswerParser::take(size_t bytes) {
   return taken;
 }
 
-// The marker is passed, and is no part of the piece.
-AnswerParser::Piece AnswerParser::take_until(std::string_view marker) {
+// Skips the marker too, but leaves it out of the result.
+AnswerParser::Stretch AnswerParser::take_until(std::string_view marker) {
   const size_t found = rest().find(marker);
   if (found == std::string_view::npos) {
     return {take(rest().size() - (has_ended_ ? 0 : overlap(rest(), marker))), false};
@@ -108,7 +108,7 @@ AnswerParser::Piece AnswerParser::take_until(std::string_view marker) {
   return {take(found + marker.size()).substr(0, found), true};
 }
 
-// For markup that a model may leave out, or that the answer's end may cut. False: wait for more.
+// Skips markup that a model may leave out, or that the answer's end may cut. Returns false to wait.
 bool AnswerParser::skip_markup(const Lookahead& look) {
   if (must_wait(look)) return false;
   take(look.matches() ? look.length() : look.is_undecided() ? rest().size() : 0);
@@ -138,31 +138,31 @@ bool AnswerParser::before_thinking() {
 }
 
 bool AnswerParser::in_thinking() {
-  const Piece piece = take_until(kThinkingEnd);
-  write(piece.text, answer_->reasoning);
-  if (!piece.is_last) return false;
+  const Stretch stretch = take_until(kThinkingEnd);
+  write(stretch.text, answer_->reasoning);
+  if (!stretch.is_last) return false;
   has_text_ = false;
   return enter(&AnswerParser::before_content);
 }
 
-// Also between calls.
+// This is also the state between calls.
 bool AnswerParser::before_content() {
   if (form_->tool_use.tools.empty()) return enter(&AnswerParser::in_final_content);
   hold_space();
   const Lookahead look = Lookahead(rest()).text(form_->call_opener());
   if (must_wait(look)) return false;
-  if (form_->syntax == CallSyntax::llama && rest().starts_with('{')) return enter_call_head();
+  if (form_->syntax == CallSyntax::llama && rest().starts_with('{')) return enter_call_header();
   if (!look.matches()) return give_up_call();
   held_ = take(look.length());
-  return enter_call_head();
+  return enter_call_header();
 }
 
 bool AnswerParser::in_content() {
-  const Piece piece = take_until(form_->call_opener());
-  write(piece.text, answer_->content);
-  if (!piece.is_last) return false;
+  const Stretch stretch = take_until(form_->call_opener());
+  write(stretch.text, answer_->content);
+  if (!stretch.is_last) return false;
   held_ = form_->call_opener();
-  return enter_call_head();
+  return enter_call_header();
 }
 
 // No markup can follow, so nothing need wait.
@@ -172,11 +172,11 @@ bool AnswerParser::in_final_content() {
   return false;
 }
 
-bool AnswerParser::enter_call_head() {
+bool AnswerParser::enter_call_header() {
   is_in_list_ = false;
-  if (form_->syntax == CallSyntax::qwen_xml) return enter(&AnswerParser::in_xml_head);
-  if (form_->call_opener() == "[TOOL_CALLS]") return enter(&AnswerParser::in_mistral_head);
-  return enter(&AnswerParser::in_json_head);
+  if (form_->syntax == CallSyntax::qwen_xml) return enter(&AnswerParser::in_xml_header);
+  if (form_->call_opener() == "[TOOL_CALLS]") return enter(&AnswerParser::in_mistral_header);
+  return enter(&AnswerParser::in_json_header);
 }
 
 bool AnswerParser::give_up_call() {
@@ -184,7 +184,7 @@ bool AnswerParser::give_up_call() {
   return enter(form_->is_formatted ? &AnswerParser::in_final_content : &AnswerParser::in_content);
 }
 
-// False if there is no such tool.
+// Returns false if there is no such tool.
 bool AnswerParser::begin_call(std::string_view name) {
   tool_ = form_->tool_use.find(name);
   if (!tool_) return false;
@@ -208,11 +208,11 @@ std::string& AnswerParser::arguments() {
   return answer_->calls.back().arguments;
 }
 
-// As in [{"name": "f", "arguments": {
-bool AnswerParser::in_json_head() {
+// Reads a header such as [{"name": "f", "arguments": {
+bool AnswerParser::in_json_header() {
   Lookahead start = Lookahead(rest()).space();
   const size_t space = start.length();
-  if (!is_in_list_) start.perhaps("[").space();
+  if (!is_in_list_) start.optionally("[").space();
   Lookahead key = Lookahead(start).text("{").space();
   std::string_view name;
   Lookahead usual = Lookahead(key).text(R"("name")").token(":").token("\"").name(name).text("\"");
@@ -245,23 +245,26 @@ bool AnswerParser::in_unusual_object() {
   return enter(&AnswerParser::after_list_item);
 }
 
-// As in f[CALL_ID]abcdefghi[ARGS]{. The model's id is not used, since it could repeat.
-bool AnswerParser::in_mistral_head() {
+// Reads f[CALL_ID]abcdefghi[ARGS]{. The model's id is not used, since it could repeat.
+bool AnswerParser::in_mistral_header() {
   std::string_view name;
   std::string_view id;
   Lookahead look = Lookahead(rest()).space().name(name);
-  look.perhaps(Lookahead(look).text("[CALL_ID]").name(id)).perhaps("[ARGS]").space().before("{");
+  look.optionally(Lookahead(look).text("[CALL_ID]").name(id))
+      .optionally("[ARGS]")
+      .space()
+      .before("{");
   if (must_wait(look)) return false;
-  if (!look.matches() || !begin_call(name)) return enter(&AnswerParser::in_json_head);
+  if (!look.matches() || !begin_call(name)) return enter(&AnswerParser::in_json_header);
   take(look.length());
   return stream_arguments(&AnswerParser::after_call);
 }
 
-bool AnswerParser::in_xml_head() {
+bool AnswerParser::in_xml_header() {
   std::string_view name;
   const Lookahead look = Lookahead(rest()).token("<function=").name(name).text(">");
   if (must_wait(look)) return false;
-  if (!look.matches() || !begin_call(name)) return enter(&AnswerParser::in_json_head);
+  if (!look.matches() || !begin_call(name)) return enter(&AnswerParser::in_json_header);
   take(look.length());
   return enter(&AnswerParser::between_parameters);
 }
@@ -281,7 +284,7 @@ bool AnswerParser::between_parameters() {
     return stream_arguments(&AnswerParser::after_call);
   }
   std::string_view key;
-  const Lookahead look = Lookahead(start).text("<parameter=").until(">", key).perhaps("\n");
+  const Lookahead look = Lookahead(start).text("<parameter=").until(">", key).optionally("\n");
   if (look.is_undecided()) return false;
 
   std::string& out = arguments();
@@ -294,36 +297,37 @@ bool AnswerParser::between_parameters() {
   take(look.length());
   if (std::exchange(has_parameters_, true)) out += ", ";
   out += json_string(key);
-  const auto known = tool_->spellings.find(key);
-  spelling_ = known == tool_->spellings.end() ? Spelling::json : known->second;
-  out += spelling_ == Spelling::text ? ": \"" : ": ";
+  const auto known = tool_->encodings.find(key);
+  encoding_ = known == tool_->encodings.end() ? ValueEncoding::json : known->second;
+  out += encoding_ == ValueEncoding::text ? ": \"" : ": ";
   return enter(&AnswerParser::in_parameter);
 }
 
 bool AnswerParser::in_parameter() {
-  const Piece piece = take_until("</parameter>");
-  held_ += piece.text;
-  if (spelling_ != Spelling::text && !piece.is_last && !has_ended_) return false;
+  const Stretch stretch = take_until("</parameter>");
+  held_ += stretch.text;
+  if (encoding_ != ValueEncoding::text && !stretch.is_last && !has_ended_) return false;
 
   // The line break before the closing tag is no part of the value.
   const size_t length = held_.size() - (held_.ends_with('\n') ? 1 : 0);
   const std::string_view value(held_.data(), length);
-  if (spelling_ == Spelling::text) {
+  if (encoding_ == ValueEncoding::text) {
     // The string is streamed, so its quotes are written apart from its text.
     const std::string quoted = json_string(value);
     if (!value.empty()) arguments().append(quoted, 1, quoted.size() - 2);
-    if (piece.is_last) arguments() += '"';
+    if (stretch.is_last) arguments() += '"';
   } else {
-    arguments() += parameter_json(value, spelling_);
+    arguments() += parameter_json(value, encoding_);
   }
-  held_.erase(0, piece.is_last || has_ended_ ? held_.size() : length);
-  return piece.is_last && enter(&AnswerParser::between_parameters);
+  held_.erase(0, stretch.is_last || has_ended_ ? held_.size() : length);
+  return stretch.is_last && enter(&AnswerParser::between_parameters);
 }
 
 bool AnswerParser::after_json_arguments() {
   std::string_view id;
   Lookahead look(rest());
-  look.perhaps(Lookahead(look).token(",").token(R"("id")").token(":").token("\"").until("\"", id));
+  look.optionally(
+      Lookahead(look).token(",").token(R"("id")").token(":").token("\"").until("\"", id));
   return skip_markup(look.token("}")) && enter(&AnswerParser::after_list_item);
 }
 
@@ -332,7 +336,7 @@ bool AnswerParser::after_list_item() {
   const Lookahead comma = Lookahead(rest()).token(",");
   if (comma.matches()) {
     held_ = take(comma.length());
-    return enter(&AnswerParser::in_json_head);
+    return enter(&AnswerParser::in_json_header);
   }
   return skip_markup(Lookahead(rest()).token("]")) && enter(&AnswerParser::after_call);
 }
@@ -343,12 +347,12 @@ bool AnswerParser::after_call() {
     return skip_markup(look.space().one_of({"<|call|>", "<|end|>"})) &&
            enter(&AnswerParser::in_harmony_header);
   }
-  look.perhaps(Lookahead(look).token("</function>"));
-  look.perhaps(Lookahead(look).token(form_->syntax == CallSyntax::llama ? ";" : "</tool_call>"));
+  look.optionally(Lookahead(look).token("</function>"));
+  look.optionally(Lookahead(look).token(form_->syntax == CallSyntax::llama ? ";" : "</tool_call>"));
   return skip_markup(look) && enter(&AnswerParser::before_content);
 }
 
-// As in <|start|>assistant<|channel|>commentary to=functions.f <|constrain|>json<|message|>
+// Reads <|start|>assistant<|channel|>commentary to=functions.f <|constrain|>json<|message|>
 bool AnswerParser::in_harmony_header() {
   const Lookahead start = Lookahead(rest()).space().one_of({"<|start|>", "<|channel|>", "to="});
   if (must_wait(start)) return false;
@@ -375,9 +379,9 @@ bool AnswerParser::in_harmony_header() {
 }
 
 bool AnswerParser::in_harmony_message() {
-  const Piece piece = take_until("<|end|>");
-  (is_analysis_ ? answer_->reasoning : answer_->content) += piece.text;
-  return piece.is_last && enter(&AnswerParser::in_harmony_header);
+  const Stretch stretch = take_until("<|end|>");
+  (is_analysis_ ? answer_->reasoning : answer_->content) += stretch.text;
+  return stretch.is_last && enter(&AnswerParser::in_harmony_header);
 }
 
 }  // namespace plait::openai

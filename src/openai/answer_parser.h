@@ -1,4 +1,5 @@
-// Takes a chat answer apart, as it arrives, into reasoning, content and function calls.
+// The streaming reasoning parser and tool-call parser. It is a state machine that takes a chat
+// answer apart, as it arrives, into reasoning, content and function calls.
 #pragma once
 #include <memory>
 #include <string>
@@ -14,7 +15,7 @@ namespace plait::openai {
 struct ParsedAnswer {
   struct Call {
     int index = 0;
-    std::string name;  // Empty if the call began in an earlier part.
+    std::string name;  // It is empty if the call began in an earlier delta.
     std::string arguments;
   };
 
@@ -23,7 +24,7 @@ struct ParsedAnswer {
   std::vector<Call> calls;
 };
 
-// One per sample. The result does not depend on how the text is cut, and takes time linear in it.
+// Each sample has one. The result does not depend on how the text is cut, and takes linear time.
 // Only markup and the whitespace around it are dropped: what turns out to be no call is content.
 class AnswerParser {
  public:
@@ -38,7 +39,7 @@ class AnswerParser {
  private:
   // Finds the end of a JSON object without checking it.
   struct ObjectScanner {
-    size_t scan(std::string_view text);  // How much of the text belongs to the object.
+    size_t scan(std::string_view text);  // Returns how many bytes belong to the object.
 
     int depth = 0;
     bool is_in_string = false;
@@ -46,22 +47,22 @@ class AnswerParser {
     bool has_ended = false;
   };
 
-  struct Piece {
+  struct Stretch {
     std::string_view text;
     bool is_last;
   };
 
-  // The states. Each takes what it can of the text, and returns false when it needs more.
+  // Each of these states takes what it can of the text, and returns false when it needs more.
   using State = bool (AnswerParser::*)();
   bool before_thinking();
   bool in_thinking();
   bool before_content();
   bool in_content();
   bool in_final_content();
-  bool in_json_head();
+  bool in_json_header();
   bool in_unusual_object();
-  bool in_mistral_head();
-  bool in_xml_head();
+  bool in_mistral_header();
+  bool in_xml_header();
   bool in_arguments();
   bool between_parameters();
   bool in_parameter();
@@ -75,13 +76,13 @@ class AnswerParser {
   bool enter(State state);
   std::string_view rest() const { return std::string_view(text_).substr(at_); }
   std::string_view take(size_t bytes);
-  Piece take_until(std::string_view marker);
+  Stretch take_until(std::string_view marker);
   bool must_wait(const Lookahead& look) const { return look.is_undecided() && !has_ended_; }
   bool skip_markup(const Lookahead& look);
   void hold_space();
   void write(std::string_view text, std::string& to);
 
-  bool enter_call_head();
+  bool enter_call_header();
   bool give_up_call();
   bool begin_call(std::string_view name);
   bool stream_arguments(State next);
@@ -89,27 +90,27 @@ class AnswerParser {
 
   std::shared_ptr<const AnswerForm> form_;
   State state_;
-  ParsedAnswer* answer_ = nullptr;  // During a call of push() or finish().
+  ParsedAnswer* answer_ = nullptr;  // It is valid only within push() and finish().
 
-  std::string text_;  // Between calls, no more than one Lookahead's worth.
+  std::string text_;  // Between pushes, it holds no more than one Lookahead reads.
   size_t at_ = 0;
   bool has_ended_ = false;
 
-  std::string space_;  // Whitespace that is dropped if markup follows.
-  std::string held_;   // What may be the start of a call, or a value that cannot stream.
+  std::string space_;  // This whitespace is dropped if markup follows.
+  std::string held_;   // This may be the start of a call, or is a value that cannot stream.
   bool has_markup_ = false;
-  bool has_text_ = false;  // In the part that is being written.
+  bool has_text_ = false;  // The current reasoning or content has some text already.
 
   int calls_ = 0;
-  const Tool* tool_ = nullptr;  // Of the last call.
+  const Tool* tool_ = nullptr;  // The last call was of this tool.
   bool is_in_call_ = false;
   bool is_in_list_ = false;
   bool has_parameters_ = false;
-  Spelling spelling_ = Spelling::json;
+  ValueEncoding encoding_ = ValueEncoding::json;
   ObjectScanner scanner_;
   State after_arguments_ = nullptr;
 
-  bool is_analysis_ = false;  // Harmony's current message.
+  bool is_analysis_ = false;  // The current harmony message is on the analysis channel.
   bool has_analysis_ = false;
 };
 

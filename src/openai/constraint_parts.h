@@ -12,14 +12,18 @@ namespace plait::openai::parts {
 using Kind = Constraint::Kind;
 using List = std::vector<Constraint>;
 
-inline Constraint exactly(std::string_view text) { return {Kind::text, std::string(text)}; }
-inline Constraint without(std::string_view text) { return {Kind::text_without, std::string(text)}; }
+inline Constraint literal(std::string_view text) { return {Kind::text, std::string(text)}; }
+inline Constraint text_without(std::string_view text) {
+  return {Kind::text_without, std::string(text)};
+}
 inline Constraint pattern(std::string_view regex) { return {Kind::regex, std::string(regex)}; }
 inline Constraint json(std::string schema) { return {Kind::json_schema, std::move(schema)}; }
 
-inline Constraint in_turn(List list) { return {Kind::sequence, "", std::move(list)}; }
+inline Constraint sequence(List list) { return {Kind::sequence, "", std::move(list)}; }
 inline Constraint one_of(List list) { return {Kind::choice, "", std::move(list)}; }
-inline Constraint repeated(List list) { return {Kind::repetition, "", std::move(list)}; }
-inline Constraint perhaps(List list) { return one_of({in_turn(std::move(list)), in_turn({})}); }
+inline Constraint zero_or_more(List list) { return {Kind::repetition, "", std::move(list)}; }
+inline Constraint zero_or_one(List list) {
+  return one_of({sequence(std::move(list)), sequence({})});
+}
 
 }  // namespace plait::openai::parts

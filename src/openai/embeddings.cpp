@@ -17,7 +17,7 @@ namespace {
 // A vector that ignored one would be wrong without a sign.
 void reject_other_servers_fields(Body& body) {
   for (const char* name : {"truncate_prompt_tokens", "truncate", "messages", "prompt_name"}) {
-    if (!body[name].is_inert()) reject(name, "{} is not supported. Leave it out.", name);
+    if (!body[name].is_unset()) reject(name, "{} is not supported. Leave it out.", name);
   }
   for (const char* name : {"normalize", "add_special_tokens"}) {
     if (body[name]) reject(name, "{} is the model's own choice. Leave it out.", name);
@@ -56,7 +56,7 @@ EmbeddingsRequest parse_embeddings_request(std::string_view text, const Engine& 
       // Checking each as it comes spares the work on those after a bad one.
       engine::Core::of(engine).embedder().check({.input = input.tokens});
     } catch (const RequestError& error) {
-      throw naming_input(error, request.inputs.size(), inputs.size());
+      throw with_input_index(error, request.inputs.size(), inputs.size());
     }
     request.inputs.push_back(std::move(input.tokens));
   }
@@ -64,7 +64,7 @@ EmbeddingsRequest parse_embeddings_request(std::string_view text, const Engine& 
   return request;
 }
 
-RequestError naming_input(const RequestError& error, size_t index, size_t count) {
+RequestError with_input_index(const RequestError& error, size_t index, size_t count) {
   if (error.field() != "input" || count == 1) return error;
   const std::string field = fmt::format("input[{}]", index);
   return {field, fmt::format("{}: {}", field, error.what()), error.code()};

@@ -22,18 +22,18 @@ struct EmbeddingsRequest {
 // Tokenizes too, so it takes time in proportion to the body. Throws RequestError.
 EmbeddingsRequest parse_embeddings_request(std::string_view body, const Engine& engine);
 
-// The engine's error for one of `count` inputs, saying which.
-RequestError naming_input(const RequestError& error, size_t index, size_t count);
+// Rewrites the engine's error for one of `count` inputs to say which input it is.
+RequestError with_input_index(const RequestError& error, size_t index, size_t count);
 
 class EmbeddingsReply {
  public:
   EmbeddingsReply(const EmbeddingsRequest& request, std::string_view model);
 
-  void add(const RequestOutput& output);  // The inputs', in order, and with no error.
+  void add(const RequestOutput& output);  // Takes each input's output in order, but no error.
   bool finished() const { return added_ == inputs_; }
   std::int64_t prompt_tokens() const { return prompt_tokens_; }
   size_t held_back_bytes() const { return body_.size(); }
-  std::string take_json();  // Once it is finished.
+  std::string take_json();  // The reply must be finished.
 
  private:
   size_t inputs_;

@@ -55,7 +55,7 @@ bool Field::is_token_list() const {
   return is_array() && !value_->empty() && value_->front().is_number();
 }
 
-bool Field::is_inert() const {
+bool Field::is_unset() const {
   if (!value_) return true;
   if (value_->is_boolean()) return !value_->get<bool>();
   if (value_->is_number()) return value_->get<double>() == 0;

@@ -25,10 +25,10 @@ class Field {
   bool is_string() const;
   bool is_array() const;
   bool is_object() const;
-  bool is_token_list() const;  // An array that begins with a number.
-  bool is_inert() const;       // Absent, false, zero or empty.
+  bool is_token_list() const;  // Whether it is an array that begins with a number.
+  bool is_unset() const;       // Whether it is absent, false, zero or empty.
 
-  // For the types listed below. std::uint64_t also takes the bits of a negative number.
+  // These take the types listed below. std::uint64_t also takes the bits of a negative number.
   template <class T>
   T as() const;
   template <class T>
@@ -43,7 +43,8 @@ class Field {
   std::vector<std::pair<std::string, Field>> members() const;
 
   std::string json() const;
-  [[noreturn]] void reject_as_not(std::string_view expected) const;  // Such as "a string".
+  [[noreturn]] void reject_as_not(
+      std::string_view expected) const;  // `expected` is "a string", say.
 
  private:
   const Json* value_;
@@ -77,7 +78,7 @@ class Body {
   std::vector<std::string_view> read_keys_;
 };
 
-// The start of a client's text, in quotes, made safe for a message or the log.
+// Returns the start of a client's text, in quotes, made safe for a message or the log.
 std::string excerpt(std::string_view text);
 
 }  // namespace plait::openai

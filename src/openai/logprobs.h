@@ -50,7 +50,7 @@ class LogprobsWriter {
   JsonArray top_logprobs_;
   JsonArray text_offsets_;
 
-  size_t characters_ = 0;  // Of the choice's text so far, as Python would count them.
+  size_t characters_ = 0;  // This counts the code points of the choice's text so far.
   std::string partial_character_;
 };
 

@@ -17,9 +17,8 @@ class Lookahead {
   explicit Lookahead(std::string_view text) : text_(text.substr(0, kMaxBytes)) {}
 
   bool matches() const { return state_ == State::matches; }
-  bool is_undecided() const {
-    return state_ == State::undecided;
-  }  // More text could make it match.
+  // Whether more text could still make it match.
+  bool is_undecided() const { return state_ == State::undecided; }
   size_t length() const { return at_; }
 
   Lookahead& text(std::string_view wanted) {
@@ -42,12 +41,14 @@ class Lookahead {
   }
 
   // Takes `longer`, a copy of this one that has gone further, unless it has turned out to differ.
-  Lookahead& perhaps(const Lookahead& longer) {
+  Lookahead& optionally(const Lookahead& longer) {
     return longer.state_ == State::differs ? *this : *this = longer;
   }
-  Lookahead& perhaps(std::string_view wanted) { return perhaps(Lookahead(*this).text(wanted)); }
+  Lookahead& optionally(std::string_view wanted) {
+    return optionally(Lookahead(*this).text(wanted));
+  }
 
-  // Demands `wanted` without passing it.
+  // Requires `wanted` to come next, but does not skip it.
   Lookahead& before(std::string_view wanted) {
     return text(wanted).matches() ? (at_ -= wanted.size(), *this) : *this;
   }
@@ -62,7 +63,7 @@ class Lookahead {
     return found.size() == left.size() ? run_out() : advance(found.size());
   }
 
-  // Passes `end` too.
+  // Skips `end` too.
   Lookahead& until(std::string_view end, std::string_view& found) {
     if (!matches()) return *this;
     const size_t length = rest().find(end);

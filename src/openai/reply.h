@@ -35,17 +35,17 @@ class Reply {
   void set_reader_is_behind(bool is_behind) { reader_is_behind_ = is_behind; }
 
   bool finished() const { return unfinished_prompts_ == 0; }
-  size_t held_back_bytes() const { return held_back_bytes_; }  // Added, and not yet written.
+  size_t held_back_bytes() const { return held_back_bytes_; }  // They await writing.
   const std::string& id() const { return id_; }
-  const Usage& usage() const { return usage_; }  // Token counts, over the finished prompts.
+  const Usage& usage() const { return usage_; }  // It counts the finished prompts' tokens.
 
  private:
-  // What has not been written yet of one choice.
+  // Holds the part of one choice that has not been written yet.
   struct Choice {
     LogprobsWriter logprobs;
     AnswerParser parser;
     ParsedAnswer answer;
-    std::string_view finish_reason;  // Empty until it is known.
+    std::string_view finish_reason;  // It is empty until the sample ends.
     size_t bytes = 0;
     bool has_begun = false;
   };
@@ -64,8 +64,8 @@ class Reply {
   std::string id_;
   std::string model_;
   std::time_t created_;
-  std::vector<Choice> choices_;                         // By prompt, then by sample.
-  std::vector<std::vector<Logprobs>> prompt_logprobs_;  // By prompt, until it is finished.
+  std::vector<Choice> choices_;                         // They go by prompt, then sample.
+  std::vector<std::vector<Logprobs>> prompt_logprobs_;  // Each is freed when its prompt ends.
   size_t unfinished_prompts_;
   size_t held_back_bytes_ = 0;
   bool reader_is_behind_ = false;

@@ -67,7 +67,7 @@ constexpr UnsupportedField kUnsupportedFields[] = {
 void reject_unsupported(Body& body) {
   for (const UnsupportedField& known : kUnsupportedFields) {
     const Field field = body[known.name];
-    if (field.is_inert() || (known.neutral != 0 && field.as<float>() == known.neutral)) continue;
+    if (field.is_unset() || (known.neutral != 0 && field.as<float>() == known.neutral)) continue;
     reject(known.name, "{} is not supported. Leave it out.", known.name);
   }
   const Field modalities = body["modalities"];
@@ -95,7 +95,7 @@ std::vector<std::string> read_stop(const Field& field) {
   if (field && !field.is_string() && !field.is_array()) {
     field.reject_as_not("a string or an array of strings");
   }
-  if (field.is_inert()) return {};
+  if (field.is_unset()) return {};
   if (field.is_string()) return {field.as<std::string>()};
   std::vector<std::string> stops(field.size());
   for (size_t index = 0; index < stops.size(); ++index)
@@ -190,7 +190,7 @@ void read_chat_fields(Body& body, CompletionRequest& request) {
     reject(request.max_tokens_field, "{} must be at least 1, not {}.", request.max_tokens_field,
            *request.config.max_tokens);
   }
-  if (!body["echo"].is_inert()) reject("echo", "echo is supported only by /v1/completions.");
+  if (!body["echo"].is_unset()) reject("echo", "echo is supported only by /v1/completions.");
 }
 
 }  // namespace
@@ -236,8 +236,8 @@ CompletionRequest parse_request(Endpoint endpoint, std::string_view text) {
   return request;
 }
 
-RequestError in_clients_terms(const RequestError& error, const CompletionRequest& request,
-                              size_t prompt) {
+RequestError with_wire_names(const RequestError& error, const CompletionRequest& request,
+                             size_t prompt) {
   const bool is_chat = request.endpoint == Endpoint::chat;
   std::string field = error.field();
   std::string message = error.what();

@@ -1,4 +1,8 @@
 // The body of /v1/chat/completions or /v1/completions, as a typed request.
+//
+// A request takes these forms in turn. Its JSON is a Body, which parse_request() reads into a
+// CompletionRequest. tokenize_prompts() adds the token ids. A Task (openai/task.h) then submits one
+// plait::Request to the engine for each prompt, and has a Reply write their outputs as JSON.
 #pragma once
 #include <cstdint>
 #include <memory>
@@ -15,15 +19,15 @@ namespace plait::openai {
 enum class Endpoint { chat, completions };
 
 inline constexpr int kMaxPrompts = 2048;
-inline constexpr int kMaxSamples = 16'384;  // Over all of a request's prompts.
+inline constexpr int kMaxSamples = 16'384;  // This counts all of a request's prompts.
 
-// Given as one or the other. tokenize_prompts() fills in what is needed of the rest.
+// The client gives the text or the tokens. tokenize_prompts() fills in the other if it is needed.
 struct Prompt {
   std::string text;
   std::vector<TokenId> tokens;
 };
 
-// A text, token ids, or a list of either.
+// Reads a text, token ids, or a list of either.
 std::vector<Prompt> read_prompts(const Field& field);
 
 // Each prompt becomes one request to the engine, all with the same config.
@@ -32,7 +36,7 @@ struct CompletionRequest {
   std::vector<Prompt> prompts;
   GenerationConfig config;
 
-  // For chat. tokenize_prompts() turns the first two into the one prompt and the third.
+  // These are for chat. tokenize_prompts() makes the prompt and `form` from the other two.
   Conversation conversation;
   ToolUse tool_use;
   std::shared_ptr<const AnswerForm> form = std::make_shared<const AnswerForm>();
@@ -42,7 +46,7 @@ struct CompletionRequest {
   bool echo = false;
   bool add_special_tokens = true;
 
-  std::string max_tokens_field = "max_tokens";  // It has two names.
+  std::string max_tokens_field = "max_tokens";  // Errors use the name that the client used.
   std::vector<std::string> unknown_fields;      // They had no effect, and deserve a warning.
 
   std::int64_t samples() const { return std::ssize(prompts) * config.best_of.value_or(config.n); }
@@ -54,8 +58,8 @@ CompletionRequest parse_request(Endpoint endpoint, std::string_view body);
 // Takes time in proportion to the prompts and the tools. Throws RequestError.
 void tokenize_prompts(CompletionRequest& request, const Engine& engine);
 
-// The engine's error for the prompt of that index, with its field named as the client named it.
-RequestError in_clients_terms(const RequestError& error, const CompletionRequest& request,
-                              size_t prompt);
+// Rewrites the engine's error for the prompt of that index to name fields as the client did.
+RequestError with_wire_names(const RequestError& error, const CompletionRequest& request,
+                             size_t prompt);
 
 }  // namespace plait::openai

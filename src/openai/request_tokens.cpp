@@ -25,7 +25,7 @@ void refuse_if_too_long(const CompletionRequest& request, size_t index, const En
   try {
     engine::Core::of(engine).check({.prompt = tokens, .config = request.config});
   } catch (const RequestError& error) {
-    throw in_clients_terms(error, request, index);
+    throw with_wire_names(error, request, index);
   }
 }
 
@@ -75,7 +75,7 @@ void tokenize_prompts(CompletionRequest& request, const Engine& engine) {
         prompt.text = engine.detokenize(prompt.tokens);
       }
     } catch (const RequestError& error) {
-      throw in_clients_terms(error, request, index);
+      throw with_wire_names(error, request, index);
     }
     refuse_if_too_long(request, index, engine);
   }

@@ -76,7 +76,7 @@ struct ConstraintField {
   Constraint (*read)(const Field&);
 };
 
-// Of llama.cpp, SGLang and vLLM.
+// These are the fields of llama.cpp, SGLang and vLLM.
 constexpr std::array<ConstraintField, 8> kOtherServersFields = {{
     {"json_schema", schema_constraint},
     {"grammar", grammar_constraint},
@@ -102,7 +102,7 @@ std::optional<Constraint> read_constraint(Body& body) {
   std::optional<Constraint> constraint = read_response_format(body["response_format"]);
   const auto take = [&](const Field& field, const ConstraintField& known) {
     const bool is_empty_schema = field.is_object() && known.read == schema_constraint;
-    if (field.is_inert() && !is_empty_schema) return;
+    if (field.is_unset() && !is_empty_schema) return;
     if (constraint) {
       reject(field.path(), "{} and {} both constrain the answer. Keep one.", constraint->field,
              field.path());
@@ -114,7 +114,7 @@ std::optional<Constraint> read_constraint(Body& body) {
     const auto known = std::ranges::find(kStructuredOutputs, member.first, &ConstraintField::name);
     if (known != kStructuredOutputs.end()) {
       take(member.second, *known);
-    } else if (!member.second.is_inert()) {
+    } else if (!member.second.is_unset()) {
       reject("structured_outputs", "{} in structured_outputs is not supported.",
              excerpt(member.first));
     }

@@ -7,7 +7,7 @@
 
 namespace plait::openai {
 
-// From response_format, or from a field by which another server asks for the same. The engine
+// Reads response_format, or a field by which another server asks for the same. The engine
 // checks the source.
 std::optional<Constraint> read_constraint(Body& body);
 

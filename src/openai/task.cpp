@@ -76,7 +76,7 @@ class CompletionTask final : public Task {
                           .starts_new_text = request_.endpoint == Endpoint::chat,
                           .client = client_of(index, id)});
     } catch (const RequestError& error) {
-      throw in_clients_terms(error, request_, index);
+      throw with_wire_names(error, request_, index);
     }
     if (index + 1 == prompts_) {
       reply_.emplace(std::move(request_), served_.model_name, served_.vocabulary);
@@ -134,7 +134,7 @@ class EmbeddingsTask final : public Task {
                                     .dimensions = request_.dimensions,
                                     .client = client_of(index, id)});
     } catch (const RequestError& error) {
-      throw naming_input(error, index, requests());
+      throw with_input_index(error, index, requests());
     }
   }
 

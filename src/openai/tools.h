@@ -15,26 +15,26 @@ namespace plait::openai {
 inline constexpr size_t kMaxToolNameLength = 128;
 
 // How a parameter's value is written in a syntax that is not JSON.
-enum class Spelling {
+enum class ValueEncoding {
   json,
-  text,          // A string, as it is.
-  text_or_null,  // The same, unless it spells null.
-  quoted,        // A string whose schema can be enforced only on JSON.
+  text,          // A string is written without quotes.
+  text_or_null,  // So is this one, but the word null means null.
+  quoted,        // A string is quoted, since its schema can be enforced only on JSON.
 };
 
 struct Tool {
   std::string name;
-  std::string schema;  // Of an object.
-  std::string path;    // For errors: "tools[1].function.parameters".
+  std::string schema;  // It describes the object of arguments.
+  std::string path;    // Errors name it, as in "tools[1].function.parameters".
   bool is_strict = false;
-  std::map<std::string, Spelling, std::less<>> spellings;  // Only for CallSyntax::qwen_xml.
+  std::map<std::string, ValueEncoding, std::less<>> encodings;  // Only qwen_xml has these.
 };
 
 struct ToolUse {
-  std::vector<Tool> tools;  // Those that may be called. The prompt may show more.
+  std::vector<Tool> tools;  // These may be called. The prompt may show more.
   bool is_required = false;
   bool is_parallel = true;
-  bool is_restricted = false;  // By tool_choice, to some of those that the prompt shows.
+  bool is_restricted = false;  // tool_choice allows only some of those that the prompt shows.
 
   const Tool* find(std::string_view name) const;
 };
@@ -44,7 +44,7 @@ bool is_tool_name_character(char character);
 // Reads tools, tool_choice and parallel_tool_calls.
 ToolUse read_tool_use(Body& body);
 
-// Views of the keys that a schema requires, if its `properties`, which must be an object, has them
+// Returns the keys that a schema requires, if its `properties`, which must be an object, has them
 // all.
 std::optional<std::set<std::string_view>> required_properties(const Json& schema);
 

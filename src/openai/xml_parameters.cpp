@@ -23,18 +23,19 @@ const Json& member_of(const Json& object, const char* key) {
   return object.is_object() && object.contains(key) ? object[key] : kAbsent;
 }
 
-// Whether a schema says nothing, apart from remarks, but through these keywords.
+// Whether a schema has only these keywords, apart from annotations.
 bool says_only(const Json& schema, std::initializer_list<std::string_view> keywords) {
-  constexpr std::string_view kRemarks[] = {"title", "description", "default", "examples",
-                                           "$schema"};
+  constexpr std::string_view kAnnotations[] = {"title", "description", "default", "examples",
+                                               "$schema"};
   if (!schema.is_object()) return false;
   return std::ranges::all_of(schema.get_ref<const Json::object_t&>(), [&](const auto& entry) {
-    return std::ranges::count(keywords, entry.first) + std::ranges::count(kRemarks, entry.first) >
+    return std::ranges::count(keywords, entry.first) +
+               std::ranges::count(kAnnotations, entry.first) >
            0;
   });
 }
 
-// Pydantic puts each enum behind a reference. Empty if the schema is not just such a reference.
+// Pydantic puts each enum behind a reference. Returns an empty name for any other schema.
 std::string_view definition_name(const Json& schema) {
   const Json& reference = member_of(schema, "$ref");
   if (!reference.is_string() || !says_only(schema, {"$ref"})) return {};
@@ -74,19 +75,20 @@ bool is_string_enum(const Json& schema) {
          });
 }
 
-Spelling spelling_of(const Json& schema) {
-  if (is_any_string(schema) || is_string_enum(schema)) return Spelling::text;
-  if (is_any_string_or_null(schema)) return Spelling::text_or_null;
-  return member_of(schema, "type") == "string" ? Spelling::quoted : Spelling::json;
+ValueEncoding encoding_of(const Json& schema) {
+  if (is_any_string(schema) || is_string_enum(schema)) return ValueEncoding::text;
+  if (is_any_string_or_null(schema)) return ValueEncoding::text_or_null;
+  return member_of(schema, "type") == "string" ? ValueEncoding::quoted : ValueEncoding::json;
 }
 
 Constraint value_of(const Json& property, const Json& root) {
   const Json& target = dereferenced(property, root);
-  if (is_any_string(target) || is_any_string_or_null(target)) return parts::without(kParameterEnd);
+  if (is_any_string(target) || is_any_string_or_null(target))
+    return parts::text_without(kParameterEnd);
   if (is_string_enum(target)) {
     parts::List values;
     for (const Json& value : target["enum"])
-      values.push_back(parts::exactly(value.get<std::string>()));
+      values.push_back(parts::literal(value.get<std::string>()));
     return parts::one_of(std::move(values));
   }
   Json schema = property;
@@ -123,57 +125,59 @@ bool is_flat(const Json& schema) {
 
 }  // namespace
 
-std::map<std::string, Spelling, std::less<>> parameter_spellings(std::string_view schema) {
-  std::map<std::string, Spelling, std::less<>> spellings;
+std::map<std::string, ValueEncoding, std::less<>> parameter_encodings(std::string_view schema) {
+  std::map<std::string, ValueEncoding, std::less<>> encodings;
   const Json root = parse_json(schema, "parameters");
   const Json& properties = member_of(root, "properties");
-  if (!properties.is_object()) return spellings;
+  if (!properties.is_object()) return encodings;
   // Each definition is read once, however many properties refer to it.
-  std::map<std::string_view, Spelling> defined;
+  std::map<std::string_view, ValueEncoding> defined;
   if (const Json& definitions = member_of(root, "$defs"); definitions.is_object()) {
     for (const auto& [name, definition] : definitions.get_ref<const Json::object_t&>()) {
-      if (!name.empty()) defined[name] = spelling_of(definition);
+      if (!name.empty()) defined[name] = encoding_of(definition);
     }
   }
   for (const auto& [key, property] : properties.get_ref<const Json::object_t&>()) {
     const auto found = defined.find(definition_name(property));
-    spellings[key] = found == defined.end() ? spelling_of(property) : found->second;
+    encodings[key] = found == defined.end() ? encoding_of(property) : found->second;
   }
-  return spellings;
+  return encodings;
 }
 
-std::string parameter_json(std::string_view value, Spelling spelling) {
+std::string parameter_json(std::string_view value, ValueEncoding encoding) {
   // The templates print past values as Python does.
   const std::string_view word = trim(value);
-  if (spelling == Spelling::json || spelling == Spelling::text_or_null) {
+  if (encoding == ValueEncoding::json || encoding == ValueEncoding::text_or_null) {
     if (word == "None" || word == "null") return "null";
   }
-  if (spelling == Spelling::json && word == "True") return "true";
-  if (spelling == Spelling::json && word == "False") return "false";
-  if (spelling == Spelling::json || (spelling == Spelling::quoted && word.starts_with('"'))) {
+  if (encoding == ValueEncoding::json && word == "True") return "true";
+  if (encoding == ValueEncoding::json && word == "False") return "false";
+  if (encoding == ValueEncoding::json ||
+      (encoding == ValueEncoding::quoted && word.starts_with('"'))) {
     if (Json::accept(word)) return std::string(word);
   }
   return json_string(value);
 }
 
 Constraint xml_parameters(const std::string& schema) {
-  const Constraint end = parts::exactly(fmt::format("\n{}\n", kParameterEnd));
+  const Constraint end = parts::literal(fmt::format("\n{}\n", kParameterEnd));
   const Json root = parse_json(schema, "parameters");
   if (says_only(root, {"type"})) {
-    return parts::repeated({parts::pattern(R"(<parameter=[A-Za-z0-9_-]{1,64}>\n)"),
-                            parts::without(kParameterEnd), end});
+    return parts::zero_or_more({parts::pattern(R"(<parameter=[A-Za-z0-9_-]{1,64}>\n)"),
+                                parts::text_without(kParameterEnd), end});
   }
-  if (!is_flat(root)) return parts::in_turn({parts::json(schema), parts::exactly("\n")});
+  if (!is_flat(root)) return parts::sequence({parts::json(schema), parts::literal("\n")});
 
   const std::set<std::string_view> required = *required_properties(root);
   parts::List tags;
   for (const auto& [key, property] : root["properties"].get_ref<const Json::object_t&>()) {
-    parts::List tag = {parts::exactly(fmt::format("<parameter={}>\n", key)),
+    parts::List tag = {parts::literal(fmt::format("<parameter={}>\n", key)),
                        value_of(property, root), end};
     const bool is_required = required.contains(key);
-    tags.push_back(is_required ? parts::in_turn(std::move(tag)) : parts::perhaps(std::move(tag)));
+    tags.push_back(is_required ? parts::sequence(std::move(tag))
+                               : parts::zero_or_one(std::move(tag)));
   }
-  return parts::in_turn(std::move(tags));
+  return parts::sequence(std::move(tags));
 }
 
 }  // namespace plait::openai

@@ -10,13 +10,13 @@
 
 namespace plait::openai {
 
-std::map<std::string, Spelling, std::less<>> parameter_spellings(std::string_view schema);
+std::map<std::string, ValueEncoding, std::less<>> parameter_encodings(std::string_view schema);
 
-// The JSON for a value. One that does not fit its spelling becomes a string.
-std::string parameter_json(std::string_view value, Spelling spelling);
+// Returns the JSON for a value. One that does not fit its encoding becomes a string.
+std::string parameter_json(std::string_view value, ValueEncoding encoding);
 
-// What may stand between <function=...> and </function>. Where a schema cannot be enforced tag by
-// tag, that is its JSON.
+// Matches what stands between <function=...> and </function>. Where a schema cannot be enforced tag
+// by tag, that is its JSON.
 Constraint xml_parameters(const std::string& schema);
 
 }  // namespace plait::openai

@@ -28,7 +28,7 @@ std::vector<std::string> reversed_texts(const std::vector<AddedTokenFinder::Entr
   return texts;
 }
 
-// The size of the character at that end of the text if it is of the kind, else zero.
+// These two return the size of the text's first or last character if it is of the kind, else zero.
 std::size_t first_is(const Pattern& kind, std::string_view text) {
   if (text.empty()) return 0;
   text = text.substr(0, utf8::first_character(text).bytes);
@@ -66,7 +66,7 @@ AddedTokenFinder::AddedTokenFinder(std::vector<Entry> entries)
 }
 
 void AddedTokenFinder::split(std::string_view text, bool at_start, std::vector<TokenId>& out,
-                             const PieceSink& between, const TokenFilter& filter) const {
+                             const SegmentSink& between, const TokenFilter& filter) const {
   if (text.size() > UINT32_MAX) fail("A text of {} bytes is too long to tokenize.", text.size());
   struct Found {
     std::uint32_t begin;
@@ -82,8 +82,8 @@ void AddedTokenFinder::split(std::string_view text, bool at_start, std::vector<T
   }
 
   std::size_t done = 0;        // The text before this has been passed on.
-  std::size_t match_end = 0;   // Of the last match, even one that was turned down.
-  std::size_t spaces_end = 0;  // Of the last run of spaces that a token took.
+  std::size_t match_end = 0;   // The last match ends here, even if it was no whole word.
+  std::size_t spaces_end = 0;  // The last run of spaces that a token took ends here.
   for (auto [begin, entry] : found) {
     if (begin < match_end) continue;
     while (filter && entry != kNoEntry &&

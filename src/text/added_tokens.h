@@ -1,4 +1,5 @@
-// Cuts added tokens out of a text, in time linear in the text.
+// Cuts added tokens out of a text in linear time. Matching is leftmost-longest, as in `tokenizers`,
+// and uses an Aho-Corasick automaton of the reversed tokens.
 #pragma once
 #include <cstdint>
 #include <functional>
@@ -28,7 +29,7 @@ class AddedTokenFinder {
   // From left to right, appends the tokens to `out` and gives the text between them to `between`.
   // Of the tokens that begin at one place, the longest that the filter allows counts.
   void split(std::string_view text, bool at_start, std::vector<TokenId>& out,
-             const PieceSink& between, const TokenFilter& filter = {}) const;
+             const SegmentSink& between, const TokenFilter& filter = {}) const;
 
   // Visits every match, even those that overlap.
   void for_each_match(std::string_view text,
@@ -40,7 +41,7 @@ class AddedTokenFinder {
  private:
   std::vector<Entry> entries_;
   Automaton backwards_;  // Run from the text's end, it tells the longest token that begins here.
-  std::vector<std::int32_t> shorter_;  // Each entry's longest proper prefix among the entries.
+  std::vector<std::int32_t> shorter_;  // Gives the entry that is each one's longest proper prefix.
 };
 
 }  // namespace plait::text

@@ -10,13 +10,13 @@ namespace plait::text {
 
 class Automaton {
  public:
-  // Stands for the longest end of the text so far that begins one of the strings.
+  // A state stands for the longest suffix of the text so far that is a prefix of some string.
   using State = std::int32_t;
   static constexpr State kStart = 0;
 
   struct Match {
-    std::int32_t bytes = 0;  // Zero if there is none.
-    std::int32_t index = 0;  // Into the strings.
+    std::int32_t bytes = 0;  // It is zero if nothing matches.
+    std::int32_t index = 0;  // It says which of the strings matched.
   };
 
   explicit Automaton(std::span<const std::string> strings);  // Empty strings never match.
@@ -30,7 +30,7 @@ class Automaton {
   }
 
   std::int32_t depth(State state) const { return nodes_[state].depth; }
-  Match longest_match(State state) const { return nodes_[state].match; }  // That ends here.
+  Match longest_match(State state) const { return nodes_[state].match; }  // It ends at this state.
   std::int64_t memory_bytes() const;
 
  private:
@@ -43,7 +43,7 @@ class Automaton {
     unsigned char byte = 0;
   };
 
-  State child(State parent, unsigned char byte) const;  // kStart if there is none.
+  State child(State parent, unsigned char byte) const;  // Returns kStart if there is none.
 
   std::vector<Node> nodes_;
   std::array<State, 256> from_start_{};

@@ -12,7 +12,7 @@
 namespace plait::text {
 namespace {
 
-constexpr int kSeamBits = 20;
+constexpr int kJunctionBits = 20;
 
 std::uint64_t pack(std::uint32_t high, std::uint32_t low) {
   return std::uint64_t{high} << 32 | low;
@@ -27,13 +27,13 @@ auto is_merge_of(const std::vector<BpeSpec::Merge>& merges, TokenId left, TokenI
 }  // namespace
 
 Bpe::Bpe(BpeSpec spec)
-    : spec_(std::move(spec)), ranks_(spec_.merges.size()), seams_(1 << kSeamBits) {
+    : spec_(std::move(spec)), ranks_(spec_.merges.size()), junctions_(1 << kJunctionBits) {
   spec_.merges.shrink_to_fit();
   std::int32_t next_rank = 0;
   for (const BpeSpec::Merge& merge : spec_.merges) {
     ranks_.put(pack(merge.left, merge.right), is_merge_of(spec_.merges, merge.left, merge.right),
                next_rank++);
-    seams_[seam(merge.left, merge.right)] = true;
+    junctions_[junction(merge.left, merge.right)] = true;
   }
   for (char32_t code = 0; code < low_characters_.size(); ++code) {
     std::string character;
@@ -46,7 +46,7 @@ Bpe::Bpe(BpeSpec spec)
 }
 
 std::int64_t Bpe::memory_bytes() const {
-  const auto own = spec_.merges.size() * sizeof(BpeSpec::Merge) + seams_.size() / 8;
+  const auto own = spec_.merges.size() * sizeof(BpeSpec::Merge) + junctions_.size() / 8;
   return static_cast<std::int64_t>(own) + vocabulary().memory_bytes() + ranks_.memory_bytes();
 }
 
@@ -58,10 +58,10 @@ std::int32_t Bpe::rank(TokenId left, TokenId right) const {
   return ranks_.find(pack(left, right), is_merge_of(spec_.merges, left, right));
 }
 
-std::size_t Bpe::seam(TokenId left, TokenId right) const {
+std::size_t Bpe::junction(TokenId left, TokenId right) const {
   const std::uint64_t characters = pack(utf8::last_character(vocabulary()[left]).code,
                                         utf8::first_character(vocabulary()[right]).code);
-  return characters * 0x9E3779B97F4A7C15 >> (64 - kSeamBits);
+  return characters * 0x9E3779B97F4A7C15 >> (64 - kJunctionBits);
 }
 
 void Bpe::Encoder::encode(std::string_view word) {
@@ -102,7 +102,7 @@ bool Bpe::Encoder::add_as_bytes(std::string_view character) {
 }
 
 void Bpe::Encoder::add(TokenId id) {
-  if (!characters_.empty() && !bpe_.seams_[bpe_.seam(characters_.back(), id)]) flush();
+  if (!characters_.empty() && !bpe_.junctions_[bpe_.junction(characters_.back(), id)]) flush();
   characters_.push_back(id);
 }
 

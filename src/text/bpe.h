@@ -1,4 +1,6 @@
-// Byte-pair encoding: a word starts as characters, and the best-ranked neighbours merge in turn.
+// Byte-pair encoding, or BPE (Sennrich, Haddow and Birch, 2016). A word starts as characters, and
+// the adjacent pair with the best merge rank is merged until no pair has one. The symbols form a
+// linked list, and the candidate pairs a priority queue.
 #pragma once
 #include <array>
 #include <cstdint>
@@ -29,7 +31,7 @@ class Bpe {
 
    private:
     struct Symbol {
-      TokenId id;  // kMerged once it is part of the one before it.
+      TokenId id;  // It becomes kMerged when the symbol joins the one before it.
       std::int32_t previous;
       std::int32_t next;
     };
@@ -39,28 +41,28 @@ class Bpe {
     bool add_as_bytes(std::string_view character);
     void add(TokenId id);
     void flush();
-    void merge(std::span<const TokenId> characters);  // Into symbols_.
+    void merge(std::span<const TokenId> characters);  // Leaves the result in symbols_.
     void offer(std::int32_t left);
 
     const Bpe& bpe_;
     std::vector<TokenId>& out_;
     const std::vector<bool>* barred_;
-    std::vector<TokenId> characters_;   // Since the last place that no merge can span.
-    std::vector<std::int32_t> starts_;  // Where in those each of their tokens begins.
+    std::vector<TokenId> characters_;   // They start at the last place that no merge can span.
+    std::vector<std::int32_t> starts_;  // Each of their tokens begins at one of these indices.
     std::vector<Symbol> symbols_;
-    std::vector<std::uint64_t> candidates_;  // A heap of rank << 32 | left symbol, least on top.
+    std::vector<std::uint64_t> candidates_;  // This is a min-heap of rank << 32 | left symbol.
   };
 
  private:
   std::optional<TokenId> find_character(std::string_view character, char32_t code) const;
-  std::int32_t rank(TokenId left, TokenId right) const;  // Or HashIndex::kAbsent.
-  std::size_t seam(TokenId left, TokenId right) const;
+  std::int32_t rank(TokenId left, TokenId right) const;  // May return HashIndex::kAbsent.
+  std::size_t junction(TokenId left, TokenId right) const;
 
   BpeSpec spec_;
   HashIndex ranks_;
   // Marks, by hash, each pair of characters that some merge joins. A word can be cut between any
   // others, which keeps the work local even for models that take a whole text as one word.
-  std::vector<bool> seams_;
+  std::vector<bool> junctions_;
   std::array<std::optional<TokenId>, 0x180> low_characters_;  // Covers the byte-level alphabet.
   std::array<std::optional<TokenId>, 256> byte_tokens_;
 };

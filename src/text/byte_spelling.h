@@ -8,7 +8,7 @@ namespace plait::text {
 
 // Byte-level vocabularies give each byte a visible character: a space is "Ġ".
 void spell_bytes(std::string_view bytes, std::string& out);
-std::optional<std::string> unspell_bytes(std::string_view spelling);  // If all are such characters.
+std::optional<std::string> unspell_bytes(std::string_view spelling);  // Fails on other characters.
 
 // SentencePiece-style vocabularies have a token for each byte: a line feed is "<0x0A>".
 std::string byte_token(unsigned char byte);

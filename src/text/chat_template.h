@@ -16,16 +16,16 @@ namespace plait::text {
 // Texts by the names that templates know them under: "bos_token", "eos_token", ...
 using SpecialTokenTexts = std::map<std::string, std::string>;
 
-// Immutable, cheap to copy, and safe to use from any number of threads.
+// It is immutable, cheap to copy, and safe to use from any number of threads.
 class ChatTemplate {
  public:
-  // A model's own: from chat_template.jinja, else chat_template.json, else tokenizer_config.json.
-  // Empty if it has none. One that cannot be read or parsed logs a warning and fails only when it
+  // Finds a model's own, in chat_template.jinja, chat_template.json or tokenizer_config.json.
+  // It may have none. One that cannot be read or parsed logs a warning and fails only when it
   // is rendered, so that the model still serves raw completions.
   static std::optional<ChatTemplate> find(const std::filesystem::path& model_folder,
                                           const SpecialTokenTexts& tokens);
 
-  // The same, from the sources themselves. `tool_use` is for conversations that have tools.
+  // Does the same with the sources themselves. `tool_use` is for conversations that have tools.
   static std::optional<ChatTemplate> find(const std::optional<std::string>& standard,
                                           const std::optional<std::string>& tool_use,
                                           const SpecialTokenTexts& tokens);
@@ -34,7 +34,7 @@ class ChatTemplate {
   static ChatTemplate from_file(const std::filesystem::path& path, const SpecialTokenTexts& tokens);
   static ChatTemplate from_source(std::string_view source, const SpecialTokenTexts& tokens);
 
-  // The text that transformers' apply_chat_template gives, BOS included if the template writes
+  // Returns what transformers' apply_chat_template does, with a BOS if the template writes
   // one. `now` is for templates that print the date. Every failure is a RequestError, on "tools",
   // "chat_template_kwargs" or "messages".
   std::string render(const Conversation& conversation, std::chrono::system_clock::time_point now =

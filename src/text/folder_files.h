@@ -7,11 +7,11 @@
 
 namespace plait::text {
 
-bool is_present(const std::filesystem::path& path);  // A broken link is, and is reported when read.
+bool is_present(const std::filesystem::path& path);  // A broken link counts, and fails when read.
 
 // These refuse a file that is far larger than any real one, or is a device or a pipe.
 std::string read_model_bytes(const std::filesystem::path& path);
-std::string read_model_text(const std::filesystem::path& path);  // As read_text_file() gives it.
+std::string read_model_text(const std::filesystem::path& path);  // Decodes as read_text_file().
 Json read_model_json(const std::filesystem::path& path);
 
 }  // namespace plait::text

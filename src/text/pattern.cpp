@@ -22,12 +22,12 @@ std::string describe(int error) {
   return reinterpret_cast<const char*>(message.data());
 }
 
-// What a search writes to.
+// Holds the scratch memory of a search.
 class Searcher {
  public:
   Searcher() {
     if (!data_ || !context_) throw std::bad_alloc();
-    pcre2_set_heap_limit(context_.get(), 64 * 1024);  // In KiB.
+    pcre2_set_heap_limit(context_.get(), 64 * 1024);  // The unit is KiB.
   }
 
   // Returns PCRE2's status, which is negative unless `match` was set.

@@ -10,7 +10,7 @@ struct pcre2_real_code_8;
 
 namespace plait::text {
 
-// Immutable. Copies are cheap.
+// It is immutable, and copies are cheap.
 class Pattern {
  public:
   struct Match {
@@ -19,11 +19,11 @@ class Pattern {
   };
 
   static Pattern literal(std::string text);
-  static Pattern regex(std::string_view source);  // In Oniguruma's syntax, as tokenizer.json is.
+  static Pattern regex(std::string_view source);  // Takes Oniguruma's syntax.
 
   bool occurs_in(std::string_view text) const { return find(text, 0).has_value(); }
 
-  // The match after `previous`, or the first. An empty match never touches the one before it.
+  // Returns the match after `previous`, or the first. An empty one never touches the one before it.
   std::optional<Match> next(std::string_view text, std::optional<Match> previous = {}) const;
 
  private:
@@ -31,7 +31,7 @@ class Pattern {
   std::optional<Match> find(std::string_view text, std::size_t from) const;
 
   std::string source_;
-  std::shared_ptr<const pcre2_real_code_8> code_;  // Null for a literal.
+  std::shared_ptr<const pcre2_real_code_8> code_;  // It is null for a literal.
 };
 
 }  // namespace plait::text

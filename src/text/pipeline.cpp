@@ -23,30 +23,31 @@ bool stay_together(step::Split::Matches matches, bool first_matched, bool second
 
 }  // namespace
 
-Pipeline::Pipeline(std::span<const Step> steps, std::size_t input_bytes, PieceSink sink)
+Pipeline::Pipeline(std::span<const Step> steps, std::size_t input_bytes, SegmentSink sink)
     : steps_(steps),
       sink_(std::move(sink)),
       outputs_(steps.size()),
       allowance_bytes_(kMaxGrowth * (input_bytes + 16)) {}
 
-void Pipeline::run(std::size_t index, std::string_view piece, bool at_start) {
-  if (piece.empty()) return;
+void Pipeline::run(std::size_t index, std::string_view segment, bool at_start) {
+  if (segment.empty()) return;
   if (index == steps_.size()) {
-    sink_(piece, at_start);
+    sink_(segment, at_start);
   } else if (std::holds_alternative<step::Split>(steps_[index])) {
-    split(index, piece, at_start);
+    split(index, segment, at_start);
   } else {
     std::string& out = outputs_[index];
     out.clear();
-    rewrite(steps_[index], piece, at_start, out);
+    rewrite(steps_[index], segment, at_start, out);
     check_growth(out);
     allowance_bytes_ -= out.size();
     run(index + 1, out, at_start);
   }
 }
 
-// The piece is a row of parts, each a match or the text between two. Neighbours may stay together.
-void Pipeline::split(std::size_t index, std::string_view piece, bool at_start) {
+// The segment is a row of parts, each a match or the text between two. Neighbours may stay
+// together.
+void Pipeline::split(std::size_t index, std::string_view segment, bool at_start) {
   const auto& how = std::get<step::Split>(steps_[index]);
   std::size_t begin = 0;
   std::size_t end = 0;
@@ -54,7 +55,7 @@ void Pipeline::split(std::size_t index, std::string_view piece, bool at_start) {
 
   const auto pass_on = [&] {
     if (!last_matched || how.matches != step::Split::Matches::removed) {
-      run(index + 1, piece.substr(begin, end - begin), at_start && begin == 0);
+      run(index + 1, segment.substr(begin, end - begin), at_start && begin == 0);
     }
     begin = end;
   };
@@ -64,35 +65,35 @@ void Pipeline::split(std::size_t index, std::string_view piece, bool at_start) {
     last_matched = matched;
   };
 
-  for (auto match = how.pattern.next(piece); match; match = how.pattern.next(piece, match)) {
+  for (auto match = how.pattern.next(segment); match; match = how.pattern.next(segment, match)) {
     if (match->begin > end) add_part(match->begin, how.invert);
     add_part(match->end, !how.invert);
   }
-  if (end < piece.size()) add_part(piece.size(), how.invert);
+  if (end < segment.size()) add_part(segment.size(), how.invert);
   pass_on();
 }
 
-void Pipeline::rewrite(const Step& step, std::string_view piece, bool at_start,
+void Pipeline::rewrite(const Step& step, std::string_view segment, bool at_start,
                        std::string& out) const {
   if (const auto* form = std::get_if<step::NormalizeUnicode>(&step)) {
-    normalize_unicode(piece, *form, out);
+    normalize_unicode(segment, *form, out);
   } else if (const auto* parts = std::get_if<step::NormalizeBert>(&step)) {
-    normalize_bert(piece, *parts, out);
+    normalize_bert(segment, *parts, out);
   } else if (const auto* prepend = std::get_if<step::Prepend>(&step)) {
-    const bool present = prepend->unless_present && piece.starts_with(prepend->text);
+    const bool present = prepend->unless_present && segment.starts_with(prepend->text);
     if (!present && (at_start || !prepend->only_at_start)) out += prepend->text;
-    out += piece;
+    out += segment;
   } else if (const auto* replace = std::get_if<step::Replace>(&step)) {
     const Pattern& pattern = replace->pattern;
     std::size_t done = 0;
-    for (auto match = pattern.next(piece); match; match = pattern.next(piece, match)) {
-      out.append(piece, done, match->begin - done).append(replace->replacement);
+    for (auto match = pattern.next(segment); match; match = pattern.next(segment, match)) {
+      out.append(segment, done, match->begin - done).append(replace->replacement);
       check_growth(out);
       done = match->end;
     }
-    out.append(piece, done);
+    out.append(segment, done);
   } else {
-    spell_bytes(piece, out);
+    spell_bytes(segment, out);
   }
 }
 

@@ -14,7 +14,7 @@ namespace {
   fail("it is cut short or is not a SentencePiece model; download it again, or add tokenizer.json");
 }
 
-// One message. Numbers of every width are kept as their bits.
+// Holds the fields of one message. Numbers of every width are kept as their bits.
 class Fields {
  public:
   explicit Fields(std::string_view bytes) : rest_(bytes) {
@@ -135,7 +135,8 @@ TokenizerSpec read_sentencepiece_model(std::string_view bytes, const PrefixSpace
   name("pad_token", kPadId, -1);
 
   TokenizerSpec spec = make_spec(lists);
-  for (AddedToken& token : spec.added_tokens) token.normalized = !token.special;  // They spell ▁.
+  for (AddedToken& token : spec.added_tokens)
+    token.normalized = !token.special;  // They are spelled with ▁.
   if (prefix_space.wanted.value_or(normalizer.number(kDummyPrefix, 1) != 0)) {
     spec.pre_tokenizer.emplace_back(step::Prepend{
         .text = spec.decoding.space_symbol, .only_at_start = !prefix_space.after_added_tokens});

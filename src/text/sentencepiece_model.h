@@ -8,8 +8,8 @@ namespace plait::text {
 
 // What tokenizer_config.json has to say about the space that SentencePiece puts before a text.
 struct PrefixSpace {
-  std::optional<bool> wanted;  // In place of the file's own setting.
-  bool after_added_tokens;     // Each piece of text between them gets one too.
+  std::optional<bool> wanted;  // It overrides the file's own setting.
+  bool after_added_tokens;     // Each segment between added tokens gets one too.
 };
 
 // It adds no BOS. Errors are clauses, for the caller to put after the file's name.

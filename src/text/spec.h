@@ -13,18 +13,18 @@
 
 namespace plait::text {
 
-// What is done to a text on its way to becoming words. Each step sees every piece so far.
+// The steps of normalizers and pre-tokenizers. Each runs on every segment that earlier ones made.
 namespace step {
 
 struct NormalizeUnicode {
-  bool compose;        // NFC or NFKC.
-  bool compatibility;  // NFKC or NFKD.
+  bool compose;        // It is set for NFC and NFKC.
+  bool compatibility;  // It is set for NFKC and NFKD.
 };
 
 // BERT's normalizer. The parts that are on run in this order.
 struct NormalizeBert {
   bool clean = false;           // Drops control characters, and makes all white space a space.
-  bool pad_ideographs = false;  // With a space on each side.
+  bool pad_ideographs = false;  // Puts a space on each side of one.
   bool strip_accents = false;
   bool lowercase = false;
 };
@@ -32,7 +32,7 @@ struct NormalizeBert {
 struct Prepend {
   std::string text;
   bool unless_present = false;
-  bool only_at_start = false;  // Of the whole input.
+  bool only_at_start = false;  // Prepends only to the first segment of the input.
 };
 
 struct Replace {
@@ -76,11 +76,11 @@ struct BpeSpec {
 
 struct WordPieceSpec {
   TokenId unknown = 0;
-  std::string continuation = "##";  // Starts the spelling of each piece of a word but the first.
-  int most_characters = 100;        // A longer word is unknown.
+  std::string continuation = "##";  // Starts the spelling of each subword but the first.
+  int max_characters = 100;         // A longer word is unknown.
 };
 
-// Cut out of the text before the steps run. If the vocabulary lacks it, it takes the next free id.
+// It is cut out before the steps run. If the vocabulary lacks it, it takes the next free id.
 struct AddedToken {
   std::string text;
   bool special = false;
@@ -98,10 +98,10 @@ struct Decoding {
   bool byte_tokens = false;    // <0xE9> is that byte.
   bool space_before_tokens = false;
   std::string continuation;         // If not empty, a token drops this start, and gets no space.
-  bool attach_punctuation = false;  // Nor does one such as "." or "'s".
+  bool attach_punctuation = false;  // A token such as "." or "'s" gets no space.
   std::string space_symbol;         // Stands for a space, if not empty.
   LeadingSpace leading_space = LeadingSpace::kept;
-  bool plain_added_tokens = false;  // Those within the vocabulary are not spelled bytes either.
+  bool plain_added_tokens = false;  // No added token is decoded as spelled bytes.
 };
 
 struct TokenizerSpec {
@@ -112,7 +112,7 @@ struct TokenizerSpec {
   std::optional<WordPieceSpec> word_piece;  // Runs in place of the merges, on the same vocabulary.
   Decoding decoding;
 
-  // Spellings of the tokens that `add_special_tokens` puts around a text.
+  // `add_special_tokens` puts the tokens with these spellings around a text.
   std::vector<std::string> prefix;
   std::vector<std::string> suffix;
   std::map<std::string, std::string> named_tokens;

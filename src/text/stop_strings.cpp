@@ -13,12 +13,12 @@ StopStrings::StopStrings(std::span<const std::string> stops) {
 
 StopMatcher::StopMatcher(StopStrings stops) : stops_(std::move(stops)) {}
 
-StopMatcher::Result StopMatcher::push(std::string_view piece) {
+StopMatcher::Result StopMatcher::push(std::string_view delta) {
   if (stopped_) return {{}, true};
   // Moving no more than is dropped keeps the total linear, however much is held back.
   if (2 * released_ >= buffer_.size()) buffer_.erase(0, std::exchange(released_, 0));
   const std::size_t old_size = buffer_.size();
-  buffer_ += piece;
+  buffer_ += delta;
 
   std::size_t end = buffer_.size();
   if (const Automaton* automaton = stops_.automaton_.get()) {

@@ -1,4 +1,4 @@
-// Finds a request's stop strings in text that arrives in pieces.
+// Finds a request's stop strings in text that arrives in deltas.
 #pragma once
 #include <cstddef>
 #include <cstdint>
@@ -11,7 +11,7 @@ namespace plait::text {
 
 class Automaton;
 
-// Compiled once per request, in time linear in the strings. Copies are cheap and share the result.
+// They are compiled once per request, in linear time. Copies are cheap and share the automaton.
 class StopStrings {
  public:
   StopStrings() = default;                                   // Matches nothing.
@@ -20,24 +20,24 @@ class StopStrings {
  private:
   friend class StopMatcher;
 
-  std::shared_ptr<const Automaton> automaton_;  // Null if there are no strings.
+  std::shared_ptr<const Automaton> automaton_;  // It is null if there are no strings.
 };
 
-// One per sample. The text that it returns lasts until its next call, and is whole characters if
-// the pieces and the stop strings are.
+// Each sample has one. Returned text lasts until its next call, and is whole characters if
+// the deltas and the stop strings are.
 class StopMatcher {
  public:
   struct Result {
-    std::string_view text;  // Safe to send: no part of it can belong to a stop string.
+    std::string_view text;  // It is safe to send: no part of it can belong to a stop string.
     bool stopped;           // A stop string followed `text`. Later calls return no more text.
   };
 
   explicit StopMatcher(StopStrings stops = {});
 
-  // If `piece` completes several stop strings, the text is cut before the one that begins first.
-  Result push(std::string_view piece);
+  // If `delta` completes several stop strings, the text is cut before the one that begins first.
+  Result push(std::string_view delta);
 
-  // For when the text ends some other way: what was held back as the possible start of a stop.
+  // When the text ends some other way, returns what was held back as the possible start of a stop.
   std::string_view finish();
 
  private:

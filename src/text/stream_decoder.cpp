@@ -32,22 +32,22 @@ std::string_view StreamDecoder::add(TokenId id, std::string_view bytes) {
     unfinished_ += bytes;
   }
 
-  piece_.clear();
+  delta_.clear();
   std::string_view rest = unfinished_;
   while (!rest.empty()) {
     const utf8::Character character = utf8::first_character(rest);
     if (character.status == utf8::Character::Status::truncated) break;
-    utf8::append(piece_, character.code);
+    utf8::append(delta_, character.code);
     rest.remove_prefix(character.bytes);
   }
   unfinished_.erase(0, unfinished_.size() - rest.size());
-  return piece_;
+  return delta_;
 }
 
 std::string_view StreamDecoder::finish() {
-  piece_ = utf8::repair(unfinished_);
+  delta_ = utf8::repair(unfinished_);
   unfinished_.clear();
-  return piece_;
+  return delta_;
 }
 
 }  // namespace plait::text

@@ -1,4 +1,5 @@
-// Turns tokens into text as they are generated, in whole characters only.
+// The incremental detokenizer. It turns tokens into text as they are generated, in whole
+// characters.
 #pragma once
 #include <span>
 #include <string>
@@ -9,7 +10,7 @@
 
 namespace plait::text {
 
-// One per sample. The pieces that it returns are valid UTF-8 and last until its next call.
+// Each sample has one. The deltas that it returns are valid UTF-8 and last until its next call.
 class StreamDecoder {
  public:
   // SentencePiece-style models drop the space that begins a text. To continue a text and keep that
@@ -18,13 +19,13 @@ class StreamDecoder {
   explicit StreamDecoder(const Tokenizer& tokenizer, std::span<const TokenId> after = {},
                          bool skip_special_tokens = true);
 
-  // The characters that this token completes. Ids that have no token add nothing.
+  // Returns the characters that this token completes. Ids that have no token add nothing.
   std::string_view push(TokenId id);
-  std::string_view push_shown(TokenId id);  // Even if it is special.
+  std::string_view push_shown(TokenId id);  // Decodes the token even if it is special.
 
   void keep_leading_space() { at_start_ = false; }
 
-  // U+FFFD if the text ended in the middle of a character, else nothing.
+  // Returns U+FFFD if the text ended in the middle of a character, else nothing.
   std::string_view finish();
 
  private:
@@ -34,8 +35,8 @@ class StreamDecoder {
   const Tokenizer* tokenizer_;
   bool skip_special_tokens_;
   bool at_start_;
-  std::string unfinished_;  // The first bytes of a character.
-  std::string piece_;
+  std::string unfinished_;  // It holds the first bytes of a character.
+  std::string delta_;
 };
 
 }  // namespace plait::text

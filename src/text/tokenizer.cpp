@@ -42,7 +42,7 @@ std::string decode_spelling(std::string_view spelling, const Decoding& decoding)
   return text;
 }
 
-// The tokens that the vocabulary lacks, each once, in order.
+// Returns the tokens that the vocabulary lacks, each once, in order.
 Vocabulary missing_from(const Vocabulary& vocabulary, const std::vector<AddedToken>& tokens) {
   std::set<std::string_view> seen;
   std::vector<std::string_view> missing;
@@ -136,7 +136,7 @@ AddedTokens Tokenizer::Tables::resolve(const std::vector<AddedToken>& tokens) co
     if (token.normalized) {
       const std::string raw = std::exchange(token.text, {});
       Pipeline pipeline(normalizer, raw.size(),
-                        [&](std::string_view piece, bool) { token.text = piece; });
+                        [&](std::string_view segment, bool) { token.text = segment; });
       pipeline.feed(raw, true);
     }
     resolved[*id] = std::move(token);
@@ -196,7 +196,7 @@ class Tokenizer::Encoder {
     const TokenFilter by_author = [&](TokenId id, std::string_view match) {
       return control_->allows(id, prompt.author_of(match));
     };
-    const PieceSink encode_segment = [&](std::string_view segment, bool at_start) {
+    const SegmentSink encode_segment = [&](std::string_view segment, bool at_start) {
       if (!forges_normalized_token(segment, at_start, by_author))
         return normalize_(segment, at_start);
       // Normalizing loses the marks. So the allowed control tokens are cut out before it, and none
@@ -241,8 +241,8 @@ class Tokenizer::Encoder {
   Pipeline pre_tokenizer_;
   Pipeline normalizer_;
   TokenFilter normalized_filter_;
-  const PieceSink pre_tokenize_ = std::bind_front(&Pipeline::feed, &pre_tokenizer_);
-  const PieceSink normalize_ = std::bind_front(&Pipeline::feed, &normalizer_);
+  const SegmentSink pre_tokenize_ = std::bind_front(&Pipeline::feed, &pre_tokenizer_);
+  const SegmentSink normalize_ = std::bind_front(&Pipeline::feed, &normalizer_);
 };
 
 std::vector<TokenId> Tokenizer::encode(std::string_view text, bool add_special_tokens) const {

@@ -18,7 +18,7 @@ namespace plait::text {
 class ControlTokens;
 class MarkedText;
 
-// Immutable, so any number of threads may share one. Copies are cheap and share the tables.
+// It is immutable, so any number of threads may use one. Copies are cheap and share the tables.
 class Tokenizer {
  public:
   // Reads tokenizer.json, or else vocab.json and merges.txt, vocab.txt or tokenizer.model, with
@@ -36,21 +36,22 @@ class Tokenizer {
   // plain text. If there is none such, the ids are those of encode(prompt.text(), false).
   std::vector<TokenId> encode_chat(const MarkedText& prompt, const ControlTokens& control) const;
 
-  // Always valid UTF-8. For text that arrives a token at a time, see StreamDecoder.
+  // The result is always valid UTF-8. For text that arrives a token at a time, see StreamDecoder.
   std::string decode(std::span<const TokenId> ids, bool skip_special_tokens = true) const;
 
-  // One more than the largest id. A model may have more embedding rows than this.
+  // Returns one more than the largest id. A model may have more embedding rows than this.
   TokenId size() const;
 
-  // What a token adds in the middle of a text: leading space included, and perhaps only part of a
+  // Returns what a token adds within a text: its leading space too, and perhaps only part of a
   // character. A special token gives its spelling; an id that has no token gives nothing.
   std::string_view token_bytes(TokenId id) const;
   bool is_special(TokenId id) const;
 
-  // By its spelling in the vocabulary, such as "<|im_end|>" or "Ġthe".
+  // Finds a token by its spelling in the vocabulary, such as "<|im_end|>" or "Ġthe".
   std::optional<TokenId> find(std::string_view spelling) const;
 
-  // Spellings by role, as chat templates name them: "bos_token", "eos_token", "pad_token"...
+  // Returns spellings by role, as chat templates name them: "bos_token", "eos_token",
+  // "pad_token"...
   const std::map<std::string, std::string>& named_tokens() const;
   std::optional<TokenId> eos_id() const;
   std::span<const TokenId> prefix_ids() const;  // `add_special_tokens` puts these before a text.
@@ -60,10 +61,10 @@ class Tokenizer {
   // may be renamed, or known to only one: base and chat models of one family differ in those.
   bool same_vocabulary(const Tokenizer& other) const;
 
-  // The most that token_bytes() gives.
+  // Returns the maximum size of token_bytes().
   int longest_token_bytes() const;
 
-  // The size of the tables, for the memory plan. Loading returns the rest of what it used.
+  // Returns the size of the tables, for the memory plan. Loading frees all else that it used.
   std::int64_t memory_bytes() const;
 
  private:

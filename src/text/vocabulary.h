@@ -31,7 +31,7 @@ class StringTable {
 class Vocabulary {
  public:
   Vocabulary() = default;
-  // By id. An id with an empty spelling has no token.
+  // `spellings` is indexed by id. An id with an empty spelling has no token.
   explicit Vocabulary(std::span<const std::string_view> spellings);
 
   TokenId size() const { return spellings_.size(); }

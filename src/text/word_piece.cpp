@@ -12,21 +12,21 @@ namespace plait::text {
 WordPiece::WordPiece(WordPieceSpec spec, const Vocabulary& vocabulary)
     : spec_(std::move(spec)), vocabulary_(vocabulary) {
   for (TokenId id = 0; id < vocabulary.size(); ++id) {
-    longest_bytes_ = std::max(longest_bytes_, vocabulary[id].size());
+    max_spelling_bytes_ = std::max(max_spelling_bytes_, vocabulary[id].size());
   }
-  // Finding one piece takes time quadratic in the longest that a word could begin with.
-  constexpr std::size_t kMaxPieceLength = 1024;
-  if (std::min(longest_bytes_, 4 * static_cast<std::size_t>(spec_.most_characters)) >
-      kMaxPieceLength) {
-    fail("The tokenizer has a WordPiece token of {} bytes, and the limit is {}.", longest_bytes_,
-         kMaxPieceLength);
+  // Finding one subword takes time quadratic in the longest that a word could begin with.
+  constexpr std::size_t kMaxSubwordBytes = 1024;
+  if (std::min(max_spelling_bytes_, 4 * static_cast<std::size_t>(spec_.max_characters)) >
+      kMaxSubwordBytes) {
+    fail("The tokenizer has a WordPiece token of {} bytes, and the limit is {}.",
+         max_spelling_bytes_, kMaxSubwordBytes);
   }
 }
 
 void WordPiece::encode(std::string_view word, std::vector<TokenId>& out) const {
   const auto starts_character = [](char byte) { return (byte & 0xC0) != 0x80; };
   const std::size_t before = out.size();
-  if (std::ranges::count_if(word, starts_character) <= spec_.most_characters &&
+  if (std::ranges::count_if(word, starts_character) <= spec_.max_characters &&
       try_encode(word, out)) {
     return;
   }
@@ -34,12 +34,12 @@ void WordPiece::encode(std::string_view word, std::vector<TokenId>& out) const {
   out.push_back(spec_.unknown);
 }
 
-// Spellings are whole characters, so a piece that ends inside one is never found.
+// Spellings are whole characters, so a subword that ends inside one is never found.
 bool WordPiece::try_encode(std::string_view word, std::vector<TokenId>& out) const {
   std::string spelling;
   while (!word.empty()) {
     const std::size_t marker_bytes = spelling.size();
-    spelling += word.substr(0, longest_bytes_);
+    spelling += word.substr(0, max_spelling_bytes_);
     std::optional<TokenId> id;
     for (; spelling.size() > marker_bytes; spelling.pop_back()) {
       id = vocabulary_.find(spelling);

@@ -1,4 +1,4 @@
-// WordPiece: a word is cut from the left into the longest pieces that the vocabulary has.
+// WordPiece: a word is cut from the left into the longest subwords that the vocabulary has.
 #pragma once
 #include <cstddef>
 #include <string_view>
@@ -12,7 +12,7 @@ class WordPiece {
  public:
   WordPiece(WordPieceSpec spec, const Vocabulary& vocabulary);  // The vocabulary must outlive it.
 
-  // Appends the word's pieces or, if they cannot spell all of it, one unknown token.
+  // Appends the word's subwords or, if they cannot spell all of it, one unknown token.
   void encode(std::string_view word, std::vector<TokenId>& out) const;
 
  private:
@@ -20,7 +20,7 @@ class WordPiece {
 
   WordPieceSpec spec_;
   const Vocabulary& vocabulary_;
-  std::size_t longest_bytes_ = 0;  // Of a spelling.
+  std::size_t max_spelling_bytes_ = 0;
 };
 
 // Whether WordPiece's decoder, when it cleans up, leaves out the space before the token.

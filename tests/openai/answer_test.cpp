@@ -26,7 +26,7 @@ std::shared_ptr<const AnswerForm> form_of(const text::ChatSyntax& syntax,
 
 // As "(reasoning)content|f{...}|g{...}", with "..." after a call that is cut off.
 std::string parsed(const std::shared_ptr<const AnswerForm>& form,
-                   const std::vector<std::string_view>& pieces) {
+                   const std::vector<std::string_view>& deltas) {
   AnswerParser parser(form);
   std::string reasoning;
   std::string content;
@@ -41,9 +41,9 @@ std::string parsed(const std::shared_ptr<const AnswerForm>& form,
       calls += (call.name.empty() ? "" : "|") + call.name + call.arguments;
     }
   };
-  for (const std::string_view piece : pieces) {
+  for (const std::string_view delta : deltas) {
     ParsedAnswer part;
-    parser.push(piece, part);
+    parser.push(delta, part);
     join(part);
   }
   ParsedAnswer last;
@@ -225,30 +225,30 @@ TEST(AnswerParser, GivesTheSameHoweverTheTextIsCut) {
     std::string text = random() % 2 == 0 ? std::string(form->call_opener()) : "";
     if (random() % 2 == 0) text += scraps[std::array{6, 8, 12}[random() % 3]];
     while (random() % 12 != 0) text += scraps[random() % scraps.size()];
-    std::vector<std::string_view> pieces;
+    std::vector<std::string_view> deltas;
     for (const std::string_view character : characters_of(text)) {
-      if (pieces.empty() || random() % (character == " " ? 20 : 2) == 0) {
-        pieces.push_back(character);
+      if (deltas.empty() || random() % (character == " " ? 20 : 2) == 0) {
+        deltas.push_back(character);
       } else {
-        pieces.back() = {pieces.back().data(), pieces.back().size() + character.size()};
+        deltas.back() = {deltas.back().data(), deltas.back().size() + character.size()};
       }
     }
     const std::string whole = parsed(form, {text});
-    ASSERT_EQ(parsed(form, pieces), whole) << text;
+    ASSERT_EQ(parsed(form, deltas), whole) << text;
     with_calls += whole.find("|f{") == std::string::npos ? 0 : 1;
   }
   EXPECT_GT(with_calls, 300);
 }
 
-// Each of these would take minutes if what is held back were scanned again for every piece.
+// Each of these would take minutes if what is held back were scanned again for every delta.
 TEST(AnswerParser, HoldsLongStretchesBackWithoutRereadingThem) {
   const std::string spaces(1 << 20, ' ');
   for (const std::string start : {"", "<think>a", "<tool_call>", R"(<tool_call>{"arguments":)",
                                   "<tool_call><function=f><parameter=n>"}) {
-    std::vector<std::string_view> pieces(1 << 14, std::string_view(spaces).substr(0, 64));
-    pieces.insert(pieces.begin(), start);
-    pieces.emplace_back("a");
-    EXPECT_THAT(parsed(form_of({CallSyntax::qwen_xml}), pieces), testing::HasSubstr(spaces + "a"));
+    std::vector<std::string_view> deltas(1 << 14, std::string_view(spaces).substr(0, 64));
+    deltas.insert(deltas.begin(), start);
+    deltas.emplace_back("a");
+    EXPECT_THAT(parsed(form_of({CallSyntax::qwen_xml}), deltas), testing::HasSubstr(spaces + "a"));
   }
 }
 

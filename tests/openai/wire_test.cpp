@@ -96,8 +96,8 @@ TEST(Request, BoundsWhatAListOfPromptsMultiplies) {
 }
 
 TEST(Request, NamesTheEnginesFieldsAsTheClientDid) {
-  const RequestError error = in_clients_terms({"max_tokens", "max_tokens is too large."},
-                                              chat(R"("max_completion_tokens":9)"), 0);
+  const RequestError error = with_wire_names({"max_tokens", "max_tokens is too large."},
+                                             chat(R"("max_completion_tokens":9)"), 0);
   EXPECT_EQ(error.field(), "max_completion_tokens");
   EXPECT_STREQ(error.what(), "max_completion_tokens is too large.");
 }

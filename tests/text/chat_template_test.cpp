@@ -286,9 +286,9 @@ TEST(ChatTemplate, GivesTextOrALineForDamagedTemplates) {
   for (const auto& snippet : snippets.items()) {
     for (int round = 0; round < 30; ++round) {
       std::string source = snippet.key();
-      const std::string piece = source.substr(random() % source.size(), random() % 6);
+      const std::string fragment = source.substr(random() % source.size(), random() % 6);
       const size_t at = random() % source.size();
-      source.replace(at, random() % 6, piece);
+      source.replace(at, random() % 6, fragment);
       EXPECT_THAT(failure(source), testing::AnyOf(HasSubstr("rendered "), HasSubstr("line ")));
     }
   }

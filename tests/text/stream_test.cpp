@@ -68,7 +68,7 @@ TEST(StreamDecoder, SendsASpaceAtOnceAndTheCharacterAfterItWhenWhole) {
   EXPECT_EQ(decoder.push(1), "日");
 }
 
-TEST(StreamDecoder, GivesValidPiecesThatAddUpToTheRepairedBytes) {
+TEST(StreamDecoder, GivesValidDeltasThatAddUpToTheRepairedBytes) {
   const Tokenizer tokenizer = Tokenizer::load(test::fixture("tokenizers/byte-level"));
   std::mt19937 random(1);
   StreamDecoder decoder(tokenizer, {}, false);
@@ -77,9 +77,9 @@ TEST(StreamDecoder, GivesValidPiecesThatAddUpToTheRepairedBytes) {
   for (int count = 0; count < 20'000; ++count) {
     const auto id = static_cast<TokenId>(random() % tokenizer.size());
     bytes += tokenizer.token_bytes(id);
-    const std::string_view piece = decoder.push(id);
-    ASSERT_EQ(piece, utf8::repair(piece));
-    text += piece;
+    const std::string_view delta = decoder.push(id);
+    ASSERT_EQ(delta, utf8::repair(delta));
+    text += delta;
   }
   text += decoder.finish();
   EXPECT_TRUE(text == utf8::repair(bytes));
@@ -89,7 +89,7 @@ StopMatcher matcher_for(const std::vector<std::string>& stops) {
   return StopMatcher(StopStrings(stops));
 }
 
-TEST(StopMatcher, CutsInsideAPieceAndSaysNoMore) {
+TEST(StopMatcher, CutsInsideADeltaAndSaysNoMore) {
   StopMatcher matcher = matcher_for({"\n"});
   const StopMatcher::Result result = matcher.push("x\n import");
   EXPECT_EQ(result.text, "x");
@@ -152,9 +152,9 @@ TEST(StopMatcher, SendsExactlyWhatAPlainSearchAllows) {
     std::string text;
     std::string sent;
     for (bool stopped = false; !stopped && text.size() < 40;) {
-      const std::string piece = some_text(0);
-      const StopMatcher::Result result = matcher.push(piece);
-      text += piece;
+      const std::string delta = some_text(0);
+      const StopMatcher::Result result = matcher.push(delta);
+      text += delta;
       sent += result.text;
       stopped = result.stopped;
 

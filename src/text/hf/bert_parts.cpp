@@ -37,7 +37,7 @@ WordPieceSpec read_word_piece_model(const Json& model, const Vocabulary& vocabul
     if (!max.is_number_unsigned() || max.get<double>() > INT_MAX) {
       fail("\"max_input_chars_per_word\" must be a whole number from 0 to {}", INT_MAX);
     }
-    spec.most_characters = max.get<int>();
+    spec.max_characters = max.get<int>();
   }
   return spec;
 }

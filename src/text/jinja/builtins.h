@@ -17,7 +17,7 @@ struct Arguments {
   Items positional;
   Entries named;
 
-  // One value for each parameter. Throws if an argument is missing or left over.
+  // Returns one value for each parameter. Throws if an argument is missing or left over.
   template <size_t Count>
   std::array<Value, Count> bind(const Parameter (&parameters)[Count]) const {
     std::array<Value, Count> values;
@@ -46,19 +46,19 @@ class Builtin {
   WithArguments with_arguments_ = nullptr;
 };
 
-// Null if there is none of that name.
+// These return null if there is none of that name.
 const Builtin* find_builtin(std::span<const Builtin> table, std::string_view name);
 const Builtin* find_scalar_filter(std::string_view name);
 const Builtin* find_sequence_filter(std::string_view name);
 const Builtin* find_method(const Value& self, std::string_view name);
 
-// A function that calls `method` on `self`. `method` must be static.
+// Returns a function that calls `method` on `self`. `method` must be static.
 Value bind_method(const Builtin& method, const Value& self);
 
 Value apply_filter(std::string_view name, const Value& value, const Arguments& arguments);
 bool apply_test(std::string_view name, const Value& value, const Arguments& arguments);
 
-Value entry_pairs(const Value& dict, Kind kind);  // Its (key, value) tuples.
+Value entry_pairs(const Value& dict, Kind kind);  // Returns its (key, value) tuples.
 MarkedText join(const Items& items, const MarkedText& separator);
 
 }  // namespace plait::text::jinja

@@ -48,7 +48,7 @@ Value Evaluator::look_up(const Value& name, const Scope& scope) {
   return globals_.find(name);
 }
 
-// For the expressions that need all their operands.
+// Evaluates the expressions that need all their operands.
 Value Evaluator::operate(const Expression& expression, const Scope& scope) {
   const Reservation memory(expression.operands.size() * sizeof(Value));
   Items values;

@@ -6,7 +6,7 @@
 
 namespace plait::text::jinja {
 
-// The variables of the template, of one turn of a loop, or of one call of a macro.
+// The variables of the template, of one iteration of a loop, or of one call of a macro.
 struct Scope {
   explicit Scope(const Scope* enclosing) : parent(enclosing) {}
 
@@ -18,7 +18,7 @@ class Evaluator {
  public:
   explicit Evaluator(std::chrono::system_clock::time_point now) : globals_(now) {}
 
-  int line() const { return line_; }  // Where it is, for error messages.
+  int line() const { return line_; }  // Error messages give this line.
   [[nodiscard]] Nesting nest() { return {depth_, kMaxDepth}; }
 
   Value evaluate(const Expression& expression, const Scope& scope);

@@ -12,7 +12,7 @@ namespace {
 // A chain such as a.b.c deepens the tree without deepening the parser.
 constexpr int kMaxHeight = 400;
 
-// From the loosest binding to the tightest. All group from the left, even the power.
+// These go from the lowest precedence to the highest. All are left-associative, even the power.
 constexpr std::string_view kArithmetic[][4] = {{"+", "-"}, {"~"}, {"*", "/", "//", "%"}, {"**"}};
 constexpr std::string_view kComparisons[] = {"==", "!=", "<", "<=", ">", ">=", "in"};
 

@@ -15,7 +15,7 @@ class ExpressionParser {
   int line() const { return peek().line; }
   const Token& peek(size_t ahead = 0) const;
   const Token& next();
-  bool at(std::string_view word, size_t ahead = 0) const;  // A symbol or a name.
+  bool at(std::string_view word, size_t ahead = 0) const;  // `word` is a symbol or a name.
   bool accept(std::string_view word);
   void expect(std::string_view word);
   [[noreturn]] void fail_expecting(std::string_view wanted) const;
@@ -24,9 +24,9 @@ class ExpressionParser {
   Expression constant(Value value) const;
   Expression variable();
   Expression expression();
-  // Expressions that commas may join into a tuple. Without `conditionals`, `if` ends them.
+  // Reads expressions that commas may join into a tuple. Without `conditionals`, `if` ends them.
   Expression expressions(bool conditionals = true);
-  Expression target();                  // What can be assigned to.
+  Expression target();                  // Reads the target of an assignment.
   Expression filter(Expression input);  // Starts after the bar.
   std::vector<Expression> parameters();
 

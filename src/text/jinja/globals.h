@@ -27,7 +27,7 @@ class Globals {
   Globals(const Globals&) = delete;
   Globals& operator=(const Globals&) = delete;
 
-  Value find(const Value& name);  // Undefined if there is no such function.
+  Value find(const Value& name);  // Returns undefined if there is no such function.
 
  private:
   Value make_namespace(const Arguments& arguments);

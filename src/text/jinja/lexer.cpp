@@ -44,7 +44,7 @@ class Lexer {
     return tag.size() > 2 && (tag[2] == '-' || tag[2] == '+') ? 3 : 2;
   }
 
-  // If `text` starts with `closer`, signed or not: what follows it and the space that it swallows.
+  // If `text` starts with `closer`, signed or not, skips that and the white space that it strips.
   static std::optional<std::string_view> after_closer(std::string_view text,
                                                       std::string_view closer, bool trims_newline) {
     if (text.starts_with(closer)) {
@@ -57,7 +57,7 @@ class Lexer {
     return std::nullopt;
   }
 
-  // If `text` starts with {% word %}: what follows that.
+  // If `text` starts with {% word %}, returns what follows that.
   static std::optional<std::string_view> after_word_tag(std::string_view text,
                                                         std::string_view word) {
     if (!text.starts_with("{%")) return std::nullopt;
@@ -151,7 +151,7 @@ class Lexer {
 
   void read_number() {
     const auto digit_at = [&](size_t at) { return at < rest_.size() && is_decimal(rest_[at]); };
-    // Where the digits after `at` end, if one of `marks` is there. Otherwise `at`.
+    // If one of `marks` is at `at`, returns the end of the digits after it. Otherwise returns `at`.
     const auto digits_after = [&](size_t at, std::initializer_list<std::string_view> marks) {
       for (const std::string_view mark : marks) {
         if (!rest_.substr(at).starts_with(mark) || !digit_at(at + mark.size())) continue;

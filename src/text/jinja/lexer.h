@@ -11,7 +11,7 @@ struct Token {
   enum class Type { text, name, string, integer, real, symbol, end };
 
   Type type;
-  std::string text;  // A string's has its escapes resolved.
+  std::string text;  // In a string, the escapes are already resolved.
   int line;
 };
 

@@ -14,7 +14,7 @@ Value power(const Value& left, const Value& right);
 Value negate(const Value& number);
 bool contains(const Value& container, const Value& item);
 
-// The operator that is written `symbol`, such as "+", "<=" or "not in". Null if there is none.
+// Returns the operator that is written `symbol`, such as "+" or "not in", or else null.
 using BinaryOperator = Value (*)(const Value& left, const Value& right);
 BinaryOperator find_operator(std::string_view symbol);
 

@@ -10,7 +10,7 @@
 namespace plait::text::jinja {
 namespace {
 
-constexpr size_t kStepsPerTurn = 4;  // A turn of a loop allocates a scope.
+constexpr size_t kStepsPerIteration = 4;  // Each iteration of a loop allocates a scope.
 
 // Only the statement that opened a scope owns it. Macros, which it holds, refer to it weakly.
 using ScopePointer = std::shared_ptr<Scope>;
@@ -37,7 +37,7 @@ class Renderer {
 
  private:
   using Type = Statement::Type;
-  enum class Flow { onward, next_turn, leave_loop };
+  enum class Flow { onward, next_iteration, leave_loop };
 
   Flow run(const Block& block, const ScopePointer& scope, Writer& out) {
     const Nesting nesting = evaluator_.nest();
@@ -75,7 +75,7 @@ class Renderer {
       case Type::loop_break:
         return Flow::leave_loop;
       case Type::loop_continue:
-        return Flow::next_turn;
+        return Flow::next_iteration;
       case Type::branch:  // Runs as part of its choice.
         break;
     }
@@ -99,17 +99,17 @@ class Renderer {
     };
     const auto loop = std::make_shared<Loop>(evaluator_.evaluate(parts[1], *scope), condition);
     const Value name = "loop";
-    bool completed_a_turn = false;
+    bool completed_an_iteration = false;
     for (Flow flow = Flow::onward; flow != Flow::leave_loop && loop->advance();) {
-      Budget::spend(kStepsPerTurn);
-      const ScopePointer turn = open_scope(scope);
-      turn->variables.emplace_back(name, Value(loop));
-      evaluator_.assign(parts[0], loop->current(), *turn);
-      flow = run(statement.body, turn, out);
-      completed_a_turn |= flow == Flow::onward;
+      Budget::spend(kStepsPerIteration);
+      const ScopePointer iteration = open_scope(scope);
+      iteration->variables.emplace_back(name, Value(loop));
+      evaluator_.assign(parts[0], loop->current(), *iteration);
+      flow = run(statement.body, iteration, out);
+      completed_an_iteration |= flow == Flow::onward;
     }
     loop->finish();
-    return completed_a_turn ? Flow::onward : run(statement.otherwise, open_scope(scope), out);
+    return completed_an_iteration ? Flow::onward : run(statement.otherwise, open_scope(scope), out);
   }
 
   Flow run_filtered(const Statement& statement, const ScopePointer& scope, Writer& out) {

@@ -31,7 +31,7 @@ MarkedText paid_copy(const Value& text) {
   return text.marked();
 }
 
-// A string as it is, or that many spaces.
+// Returns a string as it is, and for a number that many spaces.
 MarkedText indentation(const Value& width) {
   return paid_copy(width.is_text() ? width : multiply(" ", width));
 }
@@ -150,7 +150,7 @@ Value round(const Value& self, const Arguments& arguments) {
     return self.is_integral() ? Value(truncate(rounded)) : Value(rounded);
   }
   if (self.is_integral()) return self.integer();
-  // Through decimal digits, because scaling would round twice.
+  // It goes through decimal digits, because scaling would round twice.
   const std::int64_t digits = std::min<std::int64_t>(precision.integer(), 330);
   return to_float(fmt::format("{:.{}f}", self.real(), digits), {});
 }

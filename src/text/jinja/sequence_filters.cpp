@@ -24,7 +24,7 @@ Items pick_each(Items items, const Value& path) {
   return items;
 }
 
-// Each element after the key that it is sorted or compared by.
+// Pairs each element with the key that it is sorted or compared by.
 Entries with_keys(const Value& self, const Value& path, const Value& case_sensitive) {
   Entries keyed;
   for (const Value& item : self.elements()) {
@@ -80,7 +80,7 @@ Value extreme(const Value& self, const Arguments& arguments) {
   return get_item(sorted(with_keys(self, arguments), Greatest), 0);
 }
 
-// The arguments after the first `count`, which name what gets them.
+// Returns the arguments after the first `count`, which name the filter or test that gets the rest.
 Arguments passed_on(const Arguments& arguments, size_t count) {
   const auto rest = std::span(arguments.positional).subspan(count);
   Budget::spend(rest.size() + arguments.named.size());

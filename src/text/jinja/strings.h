@@ -12,16 +12,16 @@ bool is_space(char32_t code);
 bool is_letter(char32_t code);
 bool is_digit(char32_t code);
 bool is_printable(char32_t code);
-bool has_only(std::string_view text, bool (*belongs)(char32_t));  // False if it is empty.
+bool has_only(std::string_view text, bool (*belongs)(char32_t));  // An empty text fails.
 
 // These two remove the first character of `text`, which must have one, and return it.
 std::string_view take_character(std::string_view& text);
 char32_t take_code(std::string_view& text);
 
 std::int64_t count_characters(std::string_view text);
-std::string excerpt(std::string_view text);  // Short enough for an error message.
+std::string excerpt(std::string_view text);  // Shortens a text for an error message.
 
-// Byte offsets, or npos. Unlike string_view's own, they pay for their quadratic worst case.
+// These return a byte offset or npos, and charge the budget for their quadratic worst case.
 size_t find_first(std::string_view text, std::string_view part, size_t from = 0);
 size_t find_last(std::string_view text, std::string_view part);
 

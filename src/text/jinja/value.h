@@ -27,8 +27,8 @@ enum class Kind : std::uint8_t {
   markup,  // A string marked safe: text that is added to it gets escaped for HTML.
   list,
   tuple,
-  view,       // Of a dict's keys, values or items. Cannot be indexed.
-  generator,  // What `map` and `select` give. Always true, and has no length.
+  view,       // A view of a dict's keys, values or items cannot be indexed.
+  generator,  // `map` and `select` give one. It is always true, and has no length.
   dict,
   object,
 };
@@ -48,7 +48,7 @@ class Cell {
   int depth_;
 };
 
-// Cheap to copy. Only objects ever change.
+// A value is cheap to copy. Only objects ever change.
 class Value {
  public:
   Value() = default;  // Undefined.
@@ -66,7 +66,7 @@ class Value {
   explicit Value(Entries entries);
   explicit Value(std::shared_ptr<Object> object);
 
-  // Out of line, because inlined reference counting doubles the time to compile this folder.
+  // These are out of line, because inlined reference counting doubles the compile time.
   Value(const Value& other);
   Value(Value&& other) noexcept;
   Value& operator=(const Value& other);
@@ -74,7 +74,7 @@ class Value {
   ~Value();
 
   static Value none();
-  static Value missing(const Value& name);  // Undefined, with a name for error messages.
+  static Value missing(const Value& name);  // Makes an undefined value that errors can name.
   static Value markup(MarkedText text);
   static Value pair(Value first, Value second);
 
@@ -90,7 +90,7 @@ class Value {
 
   // Each throws an Error if the value is of another kind.
   std::int64_t integer() const;
-  double real() const;  // Of any number.
+  double real() const;  // Takes any number.
   const std::string& text() const;
   const MarkedText& marked() const;
   const Items& items() const;
@@ -106,8 +106,8 @@ class Value {
 
   bool truthy() const;
   std::int64_t length() const;
-  Items elements() const;                     // What a loop over it visits.
-  const Value* find(const Value& key) const;  // In a dict. Null if absent.
+  Items elements() const;                     // Returns what a loop over it visits.
+  const Value* find(const Value& key) const;  // Searches a dict, and may return null.
 
  private:
   Kind kind_ = Kind::undefined;
@@ -125,7 +125,7 @@ class Object : public Cell {
   virtual bool is_callable() const { return false; }
 };
 
-std::int64_t truncate(const Value& number);  // Towards zero.
+std::int64_t truncate(const Value& number);  // Rounds towards zero.
 bool equal(const Value& left, const Value& right);
 bool less(const Value& left, const Value& right);  // Throws if the two have no order.
 
