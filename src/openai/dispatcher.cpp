@@ -78,17 +78,17 @@ void Dispatcher::deliver(const RequestOutput& output) {
     if (output.error.empty() && hooks_.on_finished) hooks_.on_finished(output.usage);
   }
   std::string events;
-  std::optional<Ending> ending = active->task->add(output.id - active->ticket.first, output,
-                                                   active->recipient->is_behind(), events);
-  if (ending && !ending->error.empty()) return end(*active, std::move(*ending));
+  std::optional<TaskResult> result = active->task->add(output.id - active->ticket.first, output,
+                                                       active->recipient->is_behind(), events);
+  if (result && !result->error.empty()) return end(*active, std::move(*result));
   if (!events.empty()) active->recipient->write(events);
 
   const size_t bytes =
-      kAnswerCopies * (ending ? ending->text.size() : active->task->held_back_bytes());
+      kAnswerCopies * (result ? result->text.size() : active->task->held_back_bytes());
   if (!make_room(*active, bytes)) return end_for_lack_of_memory(*active, bytes);
-  if (!ending) return;
-  ending->memory = std::move(active->reply_memory);
-  end(*active, std::move(*ending));
+  if (!result) return;
+  result->memory = std::move(active->reply_memory);
+  end(*active, std::move(*result));
 }
 
 // Clients that have stopped reading go first, and then the largest answers.
@@ -108,12 +108,12 @@ bool Dispatcher::make_room(ActiveTask& active, size_t bytes) {
 
 void Dispatcher::end_for_lack_of_memory(ActiveTask& active, size_t bytes) {
   end(active,
-      ending_in_shortage(ledger_->shortage(MemoryUse::replies, bytes), active.task->is_streamed()));
+      shortage_result(ledger_->shortage(MemoryUse::replies, bytes), active.task->is_streamed()));
 }
 
-void Dispatcher::end(ActiveTask& active, Ending ending) {
+void Dispatcher::end(ActiveTask& active, TaskResult result) {
   cancel(active.ticket);  // After an error, some of the task's requests may still be running.
-  active.recipient->finish(std::move(ending));
+  active.recipient->finish(std::move(result));
 }
 
 }  // namespace plait::openai

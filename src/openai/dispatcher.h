@@ -21,7 +21,7 @@ class Recipient {
   virtual bool is_behind() const = 0;
   virtual void write(std::string_view events) = 0;  // Takes whole server-sent events (SSE).
   virtual void finish(
-      Ending ending) = 0;  // It is called once and last, unless the task is cancelled.
+      TaskResult result) = 0;  // It is called once and last, unless the task is cancelled.
 };
 
 // It steps the engine on a thread of its own. All else is for one thread at a time, its owner's.
@@ -63,7 +63,7 @@ class Dispatcher {
   void deliver(const RequestOutput& output);
   bool make_room(ActiveTask& active, size_t bytes);
   void end_for_lack_of_memory(ActiveTask& active, size_t bytes);
-  void end(ActiveTask& active, Ending ending);
+  void end(ActiveTask& active, TaskResult result);
 
   const std::shared_ptr<MemoryLedger> ledger_;
   const Hooks hooks_;

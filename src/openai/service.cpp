@@ -35,15 +35,15 @@ void throw_as_error(const MemoryShortage& shortage) {
   throw RequestError("", shortage.what());
 }
 
-// Holds an answer's pieces until they are read.
-class Mailbox final : public Recipient {
+// Holds an answer's chunks until they are read.
+class ChunkQueue final : public Recipient {
  public:
-  Mailbox(bool is_streamed, const AnswerOptions& options)
+  ChunkQueue(bool is_streamed, const AnswerOptions& options)
       : is_streamed_(is_streamed),
         holds_memory_(options.holds_memory),
         on_ready_(options.on_ready) {}
 
-  Dispatcher::Ticket ticket;  // Set before the answer is handed out.
+  Dispatcher::Ticket ticket;  // It is set before the answer is handed out.
 
   bool is_behind() const override {
     const std::lock_guard lock(mutex_);
@@ -54,15 +54,15 @@ class Mailbox final : public Recipient {
     change([&] { add_events(events); });
   }
 
-  void finish(Ending ending) override {
+  void finish(TaskResult result) override {
     change([&] {
-      if (ending.error.empty())
-        is_streamed_ ? add_events(ending.text) : add(std::move(ending.text));
-      error_ = std::move(ending.error);
-      error_field_ = std::move(ending.error_field);
-      shortage_ = std::move(ending.shortage);
-      usage_ = ending.usage;
-      if (holds_memory_) memory_ = std::move(ending.memory);
+      if (result.error.empty())
+        is_streamed_ ? add_events(result.text) : add(std::move(result.text));
+      error_ = std::move(result.error);
+      error_field_ = std::move(result.error_field);
+      shortage_ = std::move(result.shortage);
+      usage_ = result.usage;
+      if (holds_memory_) memory_ = std::move(result.memory);
       has_ended_ = true;
     });
   }
@@ -70,23 +70,23 @@ class Mailbox final : public Recipient {
   void cancel() {
     change([&] { has_ended_ = true; });
     const std::lock_guard lock(mutex_);
-    pieces_.clear();
+    chunks_.clear();
     error_.clear();
   }
 
   std::optional<std::string> next() {
     std::unique_lock lock(mutex_);
     changed_.wait(lock, [&] { return is_ready(); });
-    if (pieces_.empty()) {
+    if (chunks_.empty()) {
       if (error_.empty()) return std::nullopt;
       if (shortage_) throw_as_error(*shortage_);
       if (error_field_.empty()) throw Error(error_);
       throw RequestError(error_field_, error_);
     }
-    std::string piece = std::move(pieces_.front());
-    pieces_.pop_front();
-    unread_bytes_ -= piece.size();
-    return piece;
+    std::string chunk = std::move(chunks_.front());
+    chunks_.pop_front();
+    unread_bytes_ -= chunk.size();
+    return chunk;
   }
 
   bool wait_for(std::chrono::milliseconds time) {
@@ -102,7 +102,7 @@ class Mailbox final : public Recipient {
  private:
   static constexpr size_t kMaxUnreadBytes = 64 << 10;
 
-  bool is_ready() const { return has_ended_ || !pieces_.empty(); }
+  bool is_ready() const { return has_ended_ || !chunks_.empty(); }
 
   template <class Action>
   void change(const Action& action) {
@@ -117,9 +117,9 @@ class Mailbox final : public Recipient {
     if (on_ready_) on_ready_();
   }
 
-  void add(std::string piece) {
-    unread_bytes_ += piece.size();
-    pieces_.push_back(std::move(piece));
+  void add(std::string chunk) {
+    unread_bytes_ += chunk.size();
+    chunks_.push_back(std::move(chunk));
   }
 
   void add_events(std::string_view events) {
@@ -138,7 +138,7 @@ class Mailbox final : public Recipient {
   const std::function<void()> on_ready_;
   mutable std::mutex mutex_;
   std::condition_variable changed_;
-  std::deque<std::string> pieces_;
+  std::deque<std::string> chunks_;
   size_t unread_bytes_ = 0;
   bool has_ended_ = false;
   std::string error_;
@@ -147,69 +147,69 @@ class Mailbox final : public Recipient {
   Usage usage_;
 };
 
-// What a service shares with its answers, which may outlive it.
-struct Switchboard {
+// A service and its answers both own this, since the answers may outlive the service.
+struct AnswerRegistry {
   std::mutex mutex;                        // Whoever holds it is the dispatcher's owner.
-  std::unique_ptr<Dispatcher> dispatcher;  // Null once the service has ended.
-  std::unordered_set<Mailbox*> mailboxes;  // Of the answers that are not cancelled.
+  std::unique_ptr<Dispatcher> dispatcher;  // It is null once the service has ended.
+  std::unordered_set<ChunkQueue*> queues;  // Each answer has one here until it is cancelled.
 };
 
-Answer::Answer(std::shared_ptr<Mailbox> mailbox, std::shared_ptr<Switchboard> switchboard)
-    : mailbox_(std::move(mailbox)), switchboard_(std::move(switchboard)) {}
+Answer::Answer(std::shared_ptr<ChunkQueue> queue, std::shared_ptr<AnswerRegistry> registry)
+    : queue_(std::move(queue)), registry_(std::move(registry)) {}
 
 Answer::~Answer() { cancel(); }
 
-std::optional<std::string> Answer::next() { return mailbox_->next(); }
-bool Answer::wait_for(std::chrono::milliseconds time) { return mailbox_->wait_for(time); }
-Usage Answer::usage() const { return mailbox_->usage(); }
+std::optional<std::string> Answer::next() { return queue_->next(); }
+bool Answer::wait_for(std::chrono::milliseconds time) { return queue_->wait_for(time); }
+Usage Answer::usage() const { return queue_->usage(); }
 
 void Answer::cancel() {
-  mailbox_->cancel();
-  const std::lock_guard lock(switchboard_->mutex);
-  switchboard_->mailboxes.erase(mailbox_.get());
-  if (switchboard_->dispatcher) switchboard_->dispatcher->cancel(mailbox_->ticket);
+  queue_->cancel();
+  const std::lock_guard lock(registry_->mutex);
+  registry_->queues.erase(queue_.get());
+  if (registry_->dispatcher) registry_->dispatcher->cancel(queue_->ticket);
 }
 
 Service::Service(Engine& engine, std::string model_name)
     : served_(engine, std::move(model_name)),
       ledger_(
           std::make_shared<MemoryLedger>(engine::request_memory_capacity(engine.memory_plan()))),
-      switchboard_(std::make_shared<Switchboard>()) {
+      registry_(std::make_shared<AnswerRegistry>()) {
   const auto post = [this](std::function<void()> delivery) {
     deliveries_.push([this, deliver = std::move(delivery)] {
-      const std::lock_guard lock(switchboard_->mutex);
-      if (switchboard_->dispatcher) deliver();
+      const std::lock_guard lock(registry_->mutex);
+      if (registry_->dispatcher) deliver();
     });
   };
-  switchboard_->dispatcher =
+  registry_->dispatcher =
       std::make_unique<Dispatcher>(engine, ledger_, Dispatcher::Hooks{.post = post});
 }
 
 Service::~Service() {
-  std::unique_ptr<Dispatcher> dispatcher;  // Destroyed once the lock is free, since that waits.
-  const std::lock_guard lock(switchboard_->mutex);
-  dispatcher = std::move(switchboard_->dispatcher);
-  for (Mailbox* mailbox : switchboard_->mailboxes) {
-    mailbox->finish({.error = "The engine was closed before the answer was complete."});
+  std::unique_ptr<Dispatcher> dispatcher;  // Its destructor waits, so it runs after the unlock.
+  const std::lock_guard lock(registry_->mutex);
+  dispatcher = std::move(registry_->dispatcher);
+  for (ChunkQueue* queue : registry_->queues) {
+    queue->finish({.error = "The engine was closed before the answer was complete."});
   }
 }
 
 std::unique_ptr<Answer> Service::start(Route route, std::string_view body,
                                        const AnswerOptions& options) {
   // Nothing is held while it waits, so that two callers never wait for each other.
-  const std::shared_ptr<Mailbox> mailbox = once_there_is_room(!options.holds_memory, [&] {
+  const std::shared_ptr<ChunkQueue> queue = once_there_is_room(!options.holds_memory, [&] {
     MemoryCharge working_memory(ledger_, MemoryUse::preparation);
     const WorkingMemory working(working_memory);
     const std::shared_ptr<Task> task = prepare_task(route, body, served_, options.streaming);
     if (options.is_in_order) task->set_client(std::numeric_limits<std::uint64_t>::max());
     working_memory.shrink_to(task->queued_bytes());
-    auto started = std::make_shared<Mailbox>(task->is_streamed(), options);
-    const std::lock_guard lock(switchboard_->mutex);
-    started->ticket = switchboard_->dispatcher->start(task, started);
-    switchboard_->mailboxes.insert(started.get());
+    auto started = std::make_shared<ChunkQueue>(task->is_streamed(), options);
+    const std::lock_guard lock(registry_->mutex);
+    started->ticket = registry_->dispatcher->start(task, started);
+    registry_->queues.insert(started.get());
     return started;
   });
-  return std::unique_ptr<Answer>(new Answer(mailbox, switchboard_));
+  return std::unique_ptr<Answer>(new Answer(queue, registry_));
 }
 
 }  // namespace plait::openai

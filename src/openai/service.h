@@ -12,8 +12,8 @@
 
 namespace plait::openai {
 
-class Mailbox;
-struct Switchboard;
+class ChunkQueue;
+struct AnswerRegistry;
 
 // Other requests hold the memory that this one needs. It would succeed if it ran alone.
 class Overloaded : public Error {
@@ -24,7 +24,7 @@ class Overloaded : public Error {
 // Throws Overloaded if the shortage is temporary, and else a RequestError.
 [[noreturn]] void throw_as_error(const MemoryShortage& shortage);
 
-// The answer to one request, as pieces of JSON: one body, or the chunks of a stream. Chunks grow
+// The answer to one request, as JSON: one chunk for a whole body, or those of a stream. They grow
 // fewer and larger while many are unread, so a slow reader costs no more than a whole body.
 // Any thread may use it, and it may outlive its service. Destroying it cancels the request.
 class Answer {
@@ -33,27 +33,27 @@ class Answer {
   Answer(const Answer&) = delete;
   Answer& operator=(const Answer&) = delete;
 
-  // Waits for the next piece. Gives none after the last, or once cancelled. If the request broke
-  // off or the service ended, throws after the pieces that came before: a RequestError if the
+  // Waits for the next chunk. Gives none after the last, or once cancelled. If the request broke
+  // off or the service ended, throws after the chunks that came before: a RequestError if the
   // request is at fault, and else an Error, which may be Overloaded.
   std::optional<std::string> next();
   bool wait_for(std::chrono::milliseconds time);  // Whether next() would now return at once.
 
   void cancel();
-  Usage usage() const;  // Once next() has given the last piece.
+  Usage usage() const;  // It is known once next() has given the last chunk.
 
  private:
   friend class Service;
-  Answer(std::shared_ptr<Mailbox> mailbox, std::shared_ptr<Switchboard> switchboard);
+  Answer(std::shared_ptr<ChunkQueue> queue, std::shared_ptr<AnswerRegistry> registry);
 
-  const std::shared_ptr<Mailbox> mailbox_;
-  const std::shared_ptr<Switchboard> switchboard_;
+  const std::shared_ptr<ChunkQueue> queue_;
+  const std::shared_ptr<AnswerRegistry> registry_;
 };
 
 struct AnswerOptions {
   Streaming streaming = Streaming::as_asked;
-  // For waiting on many answers. Runs, on any thread, each time that next() goes from having to
-  // wait to not having to, perhaps before start() returns. It may only pass the word on: it must
+  // Lets one thread wait for many. It runs, on any thread, each time that next() goes from having
+  // to wait to not having to, perhaps before start() returns. It may only pass the word on: it must
   // not wait, throw, or use the service or an answer.
   std::function<void()> on_ready;
   // For a caller that keeps finished answers within the memory plan. Their memory stays charged
@@ -78,10 +78,10 @@ class Service {
   const std::shared_ptr<MemoryLedger>& ledger() const { return ledger_; }
 
  private:
-  const Served served_;
+  const ServedModels served_;
   const std::shared_ptr<MemoryLedger> ledger_;
-  const std::shared_ptr<Switchboard> switchboard_;
-  WorkQueue deliveries_;  // So that the next step need not wait while JSON is written.
+  const std::shared_ptr<AnswerRegistry> registry_;
+  WorkQueue deliveries_;  // It writes the JSON, so that the next step need not wait.
 };
 
 }  // namespace plait::openai

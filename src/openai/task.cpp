@@ -26,13 +26,13 @@ void warn_of_unknown_fields(const std::vector<std::string>& fields) {
   log::warning("A request has unknown fields, which do nothing: {}", names);
 }
 
-Ending with_error_text(Ending ending, bool is_streamed) {
-  ending.text = error_json(ending.status(), ending.error, ending.error_field);
-  if (is_streamed) ending.text = fmt::format("data: {}\n\ndata: [DONE]\n\n", ending.text);
-  return ending;
+TaskResult with_error_text(TaskResult result, bool is_streamed) {
+  result.text = error_json(result.status(), result.error, result.error_field);
+  if (is_streamed) result.text = fmt::format("data: {}\n\ndata: [DONE]\n\n", result.text);
+  return result;
 }
 
-Ending ending_in_error(const RequestOutput& output, bool is_streamed) {
+TaskResult error_result(const RequestOutput& output, bool is_streamed) {
   // The message may quote a request that is at fault, so only its field goes in the log.
   return with_error_text(
       {.error = output.error,
@@ -43,7 +43,7 @@ Ending ending_in_error(const RequestOutput& output, bool is_streamed) {
 
 class CompletionTask final : public Task {
  public:
-  CompletionTask(Endpoint endpoint, std::string_view body, const Served& served,
+  CompletionTask(Endpoint endpoint, std::string_view body, const ServedModels& served,
                  Streaming streaming)
       : served_(served), request_(parse_request(endpoint, body)) {
     warn_of_unknown_fields(std::exchange(request_.unknown_fields, {}));
@@ -83,9 +83,9 @@ class CompletionTask final : public Task {
     }
   }
 
-  std::optional<Ending> add(size_t index, const RequestOutput& output, bool reader_is_behind,
-                            std::string& events) override {
-    if (!output.error.empty()) return ending_in_error(output, is_streamed_);
+  std::optional<TaskResult> add(size_t index, const RequestOutput& output, bool reader_is_behind,
+                                std::string& events) override {
+    if (!output.error.empty()) return error_result(output, is_streamed_);
     reply_->set_reader_is_behind(reader_is_behind);
     reply_->add(index, output, events);
     if (!reply_->finished()) return std::nullopt;
@@ -94,7 +94,7 @@ class CompletionTask final : public Task {
     usage.prompt_tokens = reply_->usage().prompt_tokens;
     usage.cached_tokens = reply_->usage().cached_tokens;
     usage.completion_tokens = reply_->usage().completion_tokens;
-    return Ending{
+    return TaskResult{
         .text = std::exchange(events, {}),
         .note = fmt::format("{}, {} prompt tokens ({} cached), {} generated", reply_->id(),
                             usage.prompt_tokens, usage.cached_tokens, usage.completion_tokens),
@@ -104,7 +104,7 @@ class CompletionTask final : public Task {
   size_t held_back_bytes() const override { return reply_->held_back_bytes(); }
 
  private:
-  const Served& served_;
+  const ServedModels& served_;
   CompletionRequest request_;  // The reply takes it once the engine has accepted every prompt.
   std::optional<Reply> reply_;
   size_t prompts_ = 0;
@@ -116,7 +116,7 @@ class CompletionTask final : public Task {
 
 class EmbeddingsTask final : public Task {
  public:
-  EmbeddingsTask(std::string_view body, const Served& served)
+  EmbeddingsTask(std::string_view body, const ServedModels& served)
       : request_(parse_embeddings_request(body, served.engine)),
         reply_(request_, served.embedding_model_name) {
     warn_of_unknown_fields(std::exchange(request_.unknown_fields, {}));
@@ -138,18 +138,18 @@ class EmbeddingsTask final : public Task {
     }
   }
 
-  std::optional<Ending> add(size_t /*index*/, const RequestOutput& output,
-                            bool /*reader_is_behind*/, std::string& /*events*/) override {
-    if (!output.error.empty()) return ending_in_error(output, false);
+  std::optional<TaskResult> add(size_t /*index*/, const RequestOutput& output,
+                                bool /*reader_is_behind*/, std::string& /*events*/) override {
+    if (!output.error.empty()) return error_result(output, false);
     reply_.add(output);
     if (!reply_.finished()) return std::nullopt;
 
     Usage usage = output.usage;
     usage.prompt_tokens = static_cast<int>(reply_.prompt_tokens());
-    return Ending{.text = reply_.take_json(),
-                  .note = fmt::format("{} input{}, {} tokens", requests(),
-                                      requests() == 1 ? "" : "s", usage.prompt_tokens),
-                  .usage = usage};
+    return TaskResult{.text = reply_.take_json(),
+                      .note = fmt::format("{} input{}, {} tokens", requests(),
+                                          requests() == 1 ? "" : "s", usage.prompt_tokens),
+                      .usage = usage};
   }
 
   size_t held_back_bytes() const override { return reply_.held_back_bytes(); }
@@ -161,7 +161,7 @@ class EmbeddingsTask final : public Task {
 
 }  // namespace
 
-Ending ending_in_shortage(const MemoryShortage& shortage, bool is_streamed) {
+TaskResult shortage_result(const MemoryShortage& shortage, bool is_streamed) {
   return with_error_text({.error = shortage.what(), .note = shortage.what(), .shortage = shortage},
                          is_streamed);
 }
@@ -177,7 +177,7 @@ std::optional<Route> route_at(std::string_view path) {
   return std::nullopt;
 }
 
-Served::Served(const Engine& loaded, std::string name)
+ServedModels::ServedModels(const Engine& loaded, std::string name)
     : engine(loaded),
       model_name(std::move(name)),
       embedding_model_name(embeds_with_second_model(loaded.memory_plan())
@@ -185,7 +185,7 @@ Served::Served(const Engine& loaded, std::string name)
                                : model_name),
       vocabulary(Vocabulary::of(loaded)) {}
 
-std::unique_ptr<Task> prepare_task(Route route, std::string_view body, const Served& served,
+std::unique_ptr<Task> prepare_task(Route route, std::string_view body, const ServedModels& served,
                                    Streaming streaming) {
   if (route == Route::embeddings) return std::make_unique<EmbeddingsTask>(body, served);
   const Endpoint endpoint = route == Route::completions ? Endpoint::completions : Endpoint::chat;

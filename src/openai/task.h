@@ -19,8 +19,8 @@ std::optional<Route> route_at(std::string_view path);  // Such as "/v1/completio
 bool embeds_with_second_model(const MemoryPlan& plan);
 
 // What all tasks on one engine have in common. It and the engine must outlive them.
-struct Served {
-  Served(const Engine& loaded, std::string name);
+struct ServedModels {
+  ServedModels(const Engine& loaded, std::string name);
 
   const Engine& engine;
   const std::string model_name;  // Replies call the models by these two names.
@@ -29,7 +29,7 @@ struct Served {
 };
 
 // How a task ended.
-struct Ending {
+struct TaskResult {
   MemoryCharge memory;      // It pays for the text.
   std::string text;         // This is the whole body, or a stream's last events.
   std::string error;        // If it is set, the text has it as an error object.
@@ -44,7 +44,7 @@ struct Ending {
   }
 };
 
-Ending ending_in_shortage(const MemoryShortage& shortage, bool is_streamed);
+TaskResult shortage_result(const MemoryShortage& shortage, bool is_streamed);
 
 // It has no thread of its own, and one thread at a time may use it.
 class Task {
@@ -65,9 +65,9 @@ class Task {
   virtual void submit(size_t index, RequestId id, engine::Runner& runner) = 0;
 
   // Takes an output for the request of that index. A stream appends server-sent events, and fewer
-  // of them while its reader is behind. An ending takes the events with it.
-  virtual std::optional<Ending> add(size_t index, const RequestOutput& output,
-                                    bool reader_is_behind, std::string& events) = 0;
+  // of them while its reader is behind. A result takes the events with it.
+  virtual std::optional<TaskResult> add(size_t index, const RequestOutput& output,
+                                        bool reader_is_behind, std::string& events) = 0;
   virtual size_t held_back_bytes() const = 0;  // add() has taken this much and not given it out.
 
  protected:
@@ -81,7 +81,7 @@ enum class Streaming { as_asked, never };
 
 // Parses, tokenizes and compiles schemas, which can be slow. Any number of threads may do so at
 // once. Throws RequestError, or MemoryShortage if the thread has a WorkingMemory.
-std::unique_ptr<Task> prepare_task(Route route, std::string_view body, const Served& served,
+std::unique_ptr<Task> prepare_task(Route route, std::string_view body, const ServedModels& served,
                                    Streaming streaming = Streaming::as_asked);
 
 }  // namespace plait::openai

@@ -12,17 +12,17 @@ void CallRecipient::write(std::string_view events) {
   call_->exchange().write(events);
 }
 
-void CallRecipient::finish(openai::Ending ending) {
-  ending.memory.shrink_to(0);  // The connection charges for the text from here on.
-  const int status = ending.status();
+void CallRecipient::finish(openai::TaskResult result) {
+  result.memory.shrink_to(0);  // The connection charges for the text from here on.
+  const int status = result.status();
   if (status == 200 && is_streamed_) begin_stream();
   if (is_streaming_) {
-    call_->exchange().end_stream(ending.text);
-    call_->log(std::to_string(status), ending.note);
+    call_->exchange().end_stream(result.text);
+    call_->log(std::to_string(status), result.note);
   } else if (status == 200) {
-    call_->reply({.body = std::move(ending.text)}, ending.note);
+    call_->reply({.body = std::move(result.text)}, result.note);
   } else {
-    call_->reply(error_response(status, ending.error, ending.error_field), ending.note);
+    call_->reply(error_response(status, result.error, result.error_field), result.note);
   }
 }
 

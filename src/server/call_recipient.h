@@ -17,7 +17,7 @@ class CallRecipient final : public openai::Recipient {
 
   bool is_behind() const override { return call_->exchange().is_behind(); }
   void write(std::string_view events) override;
-  void finish(openai::Ending ending) override;
+  void finish(openai::TaskResult result) override;
 
  private:
   std::shared_ptr<Call> call_;

@@ -48,7 +48,7 @@ class Routes {
   const std::vector<Model> models_;  // The served model comes first, then any --embedding-model.
   const std::vector<Route> table_;
   const std::shared_ptr<Backlog> backlog_;
-  const openai::Served served_;
+  const openai::ServedModels served_;
   Metrics metrics_;
   openai::Dispatcher dispatcher_;
   Preparer preparer_;

@@ -42,7 +42,7 @@ void read_tensor(const formats::StoredTensor& tensor, bool may_have_gaps) {
   if (const auto format = tensor.own_format(); format && !format->is_float() && rows > 1) {
     // A packed group is padded to whole blocks, which at most doubles it.
     std::vector<std::byte> panel(
-        format->panel_bytes(may_have_gaps ? 2 * columns + format->span : columns));
+        format->panel_bytes(may_have_gaps ? 2 * columns + format->super_block : columns));
     tensor.read_panel(rows - 2, 2, panel);
   }
 }
