@@ -20,8 +20,8 @@ class Recipient {
   // Signals backpressure. While much of a stream is unread, the task writes fewer, larger events.
   virtual bool is_behind() const = 0;
   virtual void write(std::string_view events) = 0;  // Takes whole server-sent events (SSE).
-  virtual void finish(
-      TaskResult result) = 0;  // It is called once and last, unless the task is cancelled.
+  // It is called once and last, unless the task is cancelled.
+  virtual void finish(TaskResult result) = 0;
 };
 
 // It steps the engine on a thread of its own. All else is for one thread at a time, its owner's.

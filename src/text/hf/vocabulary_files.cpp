@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "base/error.h"
-#include "base/json.h"
+#include "base/json_writer.h"
 #include "base/utf8.h"
 
 namespace plait::text::hf {
@@ -78,14 +78,12 @@ void read_merges(dom::array merges, BpeSpec& bpe) {
   }
 }
 
-// Returns the object's members as JSON, each followed by a comma, except for those in `skipped`.
-std::string copy_members(dom::object object, std::initializer_list<std::string_view> skipped) {
-  std::string members;
+void copy_members(dom::object object, std::initializer_list<std::string_view> skipped,
+                  JsonWriter& json) {
   for (const dom::key_value_pair member : object) {
     if (std::ranges::count(skipped, member.key) > 0) continue;
-    members += fmt::format("{}:{},", dump_json(Json(member.key)), simdjson::minify(member.value));
+    json.key(member.key).raw(simdjson::minify(member.value));
   }
-  return members;
 }
 
 }  // namespace
@@ -118,9 +116,13 @@ std::string read_tokenizer_json_vocabulary(std::string text, BpeSpec& bpe) {
   }
 
   // "truncation" and "padding" are left over from training; transformers turns them off too.
-  return fmt::format(R"({{{}"model":{{{}"type":"{}"}}}})",
-                     copy_members(root, {"model", "truncation", "padding"}),
-                     copy_members(model, {"vocab", "merges", "type"}), type);
+  return json_object([&](JsonWriter& json) {
+    copy_members(root, {"model", "truncation", "padding"}, json);
+    json.key("model").object([&] {
+      copy_members(model, {"vocab", "merges", "type"}, json);
+      json.member("type", type);
+    });
+  });
 }
 
 void read_vocab_json(std::string text, BpeSpec& bpe) {
@@ -135,7 +137,7 @@ void read_vocab_txt(std::string_view text, BpeSpec& bpe) {
     std::string_view line = text.substr(0, text.find('\n'));
     text.remove_prefix(std::min(line.size() + 1, text.size()));
     line = line.substr(0, line.find_last_not_of(" \t\r") + 1);
-    if (utf8::repair(line) != line) fail("line {} is not UTF-8", spellings.size() + 1);
+    if (!utf8::is_valid(line)) fail("line {} is not UTF-8", spellings.size() + 1);
     if (spellings.size() == kMaxTokens) fail("it has more than {} lines", kMaxTokens);
     // A repeated token has the id of its last line.
     if (const auto earlier = ids.find(line); earlier != ids.end()) spellings[earlier->second] = {};
