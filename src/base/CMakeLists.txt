@@ -1,8 +1,10 @@
 find_package(spdlog REQUIRED)
-# Only the headers of these two are used.
+# Only the headers of these three are used.
 find_path(RAPIDJSON_INCLUDE_DIR rapidjson/writer.h REQUIRED)
 find_path(ICU_INCLUDE_DIR unicode/utf8.h REQUIRED)
+find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 
 plait_layer(base PUBLIC fmt::fmt nlohmann_json::nlohmann_json Threads::Threads
                  PRIVATE spdlog::spdlog ${CMAKE_DL_LIBS})
-target_include_directories(plait_base SYSTEM PRIVATE ${RAPIDJSON_INCLUDE_DIR} ${ICU_INCLUDE_DIR})
+target_include_directories(plait_base SYSTEM PRIVATE ${RAPIDJSON_INCLUDE_DIR} ${ICU_INCLUDE_DIR}
+                                                     ${XXHASH_INCLUDE_DIR})

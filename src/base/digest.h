@@ -1,26 +1,45 @@
-// A hash for telling whether two processes of one build hold the same data. Not for storing.
+// XXH3 (64 bits, seed 0), from xxHash. It finds damage and mix-ups, but is no defence against
+// forgery. Its values are the same on every platform and in every release, so they may be stored.
 #pragma once
 #include <concepts>
+#include <cstddef>
 #include <cstdint>
-#include <functional>
+#include <filesystem>
+#include <memory>
+#include <span>
 #include <string_view>
 
 namespace plait {
 
+std::uint64_t xxh3(std::span<const std::byte> bytes);
+std::uint64_t xxh3(std::string_view bytes);
+std::uint64_t xxh3_of_file(const std::filesystem::path& path);
+
+// The hash of data that arrives in parts.
 class Digest {
  public:
-  void add(std::string_view bytes) { mix(std::hash<std::string_view>()(bytes)); }
-  void add(std::integral auto... numbers) { (mix(static_cast<std::uint64_t>(numbers)), ...); }
+  Digest();
+  ~Digest();
+  Digest(const Digest&) = delete;
+  Digest& operator=(const Digest&) = delete;
 
-  std::uint64_t value() const { return value_; }
+  // The result is xxh3() of all the bytes, however they were divided.
+  void add_bytes(std::span<const std::byte> bytes);
 
- private:
-  void mix(std::uint64_t word) {
-    value_ = (value_ ^ word) * 0x9E3779B97F4A7C15;
-    value_ ^= value_ >> 32;
+  // These two add separate values: "ab" and "c" give another hash than "a" and "bc".
+  void add(std::string_view text);
+  void add(std::integral auto... numbers) {
+    (add_number(static_cast<std::uint64_t>(numbers)), ...);
   }
 
-  std::uint64_t value_ = 1;
+  std::uint64_t value() const;
+
+ private:
+  struct State;
+
+  void add_number(std::uint64_t number);
+
+  std::unique_ptr<State> state_;
 };
 
 }  // namespace plait

@@ -79,11 +79,21 @@ void write_file(const fs::path& path, std::string_view content) {
 InputFile::InputFile(fs::path path)
     : path_(std::move(path)), descriptor_(::open(path_.c_str(), O_RDONLY | O_CLOEXEC)) {
   if (descriptor_ < 0) fail_to("read", path_.native(), errno);
-  struct stat status {};
-  if (::fstat(descriptor_, &status) == 0) size_ = status.st_size;
+  opened_ = stamp();
 }
 
 InputFile::~InputFile() { ::close(descriptor_); }
+
+FileStamp InputFile::stamp() const {
+  struct stat status {};
+  if (::fstat(descriptor_, &status) != 0) return {};
+  // The arithmetic is unsigned, because a file's time may be centuries away.
+  const auto nanoseconds = [](const timespec& time) {
+    return static_cast<std::int64_t>(static_cast<std::uint64_t>(time.tv_sec) * 1'000'000'000 +
+                                     time.tv_nsec);
+  };
+  return {status.st_size, nanoseconds(status.st_mtim), nanoseconds(status.st_ctim)};
+}
 
 void InputFile::read_at(std::int64_t offset, std::span<std::byte> out) const {
   while (!out.empty()) {
@@ -97,6 +107,10 @@ void InputFile::read_at(std::int64_t offset, std::span<std::byte> out) const {
       out = out.subspan(count);
       offset += count;
     }
+  }
+  if (stamp().shows_write_since(opened_)) {
+    fail("{} was written to while it was being read. Try again once it is complete.",
+         path_.string());
   }
 }
 

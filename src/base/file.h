@@ -25,6 +25,18 @@ std::string decode_text(std::string bytes);
 // Readers see the old content or the new, never a part.
 void write_file(const std::filesystem::path& path, std::string_view content);
 
+// What the system records about a file's last change.
+struct FileStamp {
+  std::int64_t size = 0;
+  std::int64_t modified_ns = 0;  // The mtime, which a writer can set back.
+  std::int64_t changed_ns = 0;   // The ctime, which it cannot. A rename or a chmod moves it too.
+
+  bool operator==(const FileStamp&) const = default;
+  bool shows_write_since(const FileStamp& earlier) const {
+    return size != earlier.size || modified_ns != earlier.modified_ns;
+  }
+};
+
 // Any number of threads may read it at any offsets. Unlike a mapping, it adds no resident memory.
 class InputFile {
  public:
@@ -34,8 +46,11 @@ class InputFile {
   InputFile& operator=(const InputFile&) = delete;
 
   const std::filesystem::path& path() const { return path_; }
-  std::int64_t size() const { return size_; }
-  void read_at(std::int64_t offset, std::span<std::byte> out) const;  // Fills `out`, or throws.
+  std::int64_t size() const { return opened_.size; }
+  FileStamp stamp() const;  // As it is now.
+
+  // Fills all of `out`. Throws if the file is too short, or was written to since it was opened.
+  void read_at(std::int64_t offset, std::span<std::byte> out) const;
 
  private:
   friend std::string read_file(const std::filesystem::path& path);
@@ -43,7 +58,7 @@ class InputFile {
 
   std::filesystem::path path_;
   int descriptor_;
-  std::int64_t size_ = 0;
+  FileStamp opened_;
 };
 
 }  // namespace plait

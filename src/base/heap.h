@@ -10,4 +10,8 @@ void release_free_memory();
 // process, so it is for the commands and not for the libraries.
 void release_large_blocks_when_freed();
 
+// Under `ulimit -v`, stops the allocator from reserving 64 MiB of address space for each thread.
+// Otherwise it does nothing.
+void fit_heap_to_address_space_limit();
+
 }  // namespace plait

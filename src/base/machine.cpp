@@ -34,7 +34,7 @@ bool lists(std::string_view comma_list, std::string_view name) {
   return std::ranges::count(split(comma_list, ','), name) > 0;
 }
 
-// Nothing for "max" and -1, which both mean no limit.
+// Gives nothing for "max", "unlimited" and -1, which all mean that there is no limit.
 std::optional<std::int64_t> leading_number(std::string_view text) {
   text.remove_prefix(std::min(text.find_first_not_of(" \t"), text.size()));
   std::int64_t number = -1;
@@ -53,7 +53,7 @@ std::optional<std::int64_t> number_after(std::string_view text, std::string_view
   return std::nullopt;
 }
 
-// This process's group in the hierarchy of a version 1 controller or, given "", of version 2.
+// Finds this process's group under a cgroup v1 controller, or under v2 if `controller` is empty.
 std::optional<fs::path> own_cgroup(std::string_view memberships, std::string_view controller) {
   for (const std::string_view line : split(memberships, '\n')) {
     const auto fields = split(line, ':');
@@ -94,12 +94,14 @@ std::optional<std::int64_t> cpu_quota(const fs::path& folder) {
   const auto period = both.empty() ? number_in(folder / "cpu.cfs_period_us")
                                    : leading_number(split(both, ' ').back());
   if (!quota || period <= 0) return std::nullopt;
-  // Rounded down: when one thread is throttled, all the others wait for it.
+  // This rounds down, because when one thread is throttled, all the others wait for it.
   return *quota / *period;
 }
 
 std::optional<std::int64_t> memory_headroom(const fs::path& folder) {
-  std::optional<std::int64_t> limit;
+  const std::string stat = read_or_empty(folder / "memory.stat");
+  // In cgroup v1, this is the only sign of a limit on an ancestor that is not mounted.
+  std::optional<std::int64_t> limit = number_after(stat, "hierarchical_memory_limit ");
   for (const char* file : {"memory.max", "memory.high", "memory.limit_in_bytes"}) {
     const auto bytes = number_in(folder / file);
     if (bytes && (!limit || bytes < limit)) limit = bytes;
@@ -108,14 +110,26 @@ std::optional<std::int64_t> memory_headroom(const fs::path& folder) {
 
   const auto current = number_in(folder / "memory.current");
   std::int64_t used = current ? *current : number_in(folder / "memory.usage_in_bytes").value_or(0);
-  const std::string stat = read_or_empty(folder / "memory.stat");
   for (const std::string key : {"active_file ", "inactive_file "}) {
     used -= number_after(stat, current ? key : "total_" + key).value_or(0);
   }
   return *limit - std::clamp<std::int64_t>(used, 0, *limit);
 }
 
-// For a list such as "0-3,8".
+// A ulimit counts what is reserved, not what is resident. So it must also leave room for the stacks
+// of the threads that start after the memory is planned.
+std::optional<std::int64_t> ulimit_headroom(const fs::path& root, std::string_view limit_key,
+                                            std::string_view usage_key) {
+  constexpr int kLaterThreads = 6;
+  const std::string limits = read_or_empty(root / "proc/self/limits");
+  const auto limit = number_after(limits, limit_key);
+  if (!limit) return std::nullopt;
+  const auto used_kib = number_after(read_or_empty(root / "proc/self/status"), usage_key);
+  const std::int64_t stack = number_after(limits, "Max stack size").value_or(8 * kMiB);
+  return std::max<std::int64_t>(*limit - used_kib.value_or(0) * kKiB - kLaterThreads * stack, 0);
+}
+
+// `ranges` is a list such as "0-3,8".
 bool lists_cpu(std::string_view ranges, int cpu) {
   return std::ranges::any_of(split(ranges, ','), [&](std::string_view range) {
     const auto first = leading_number(range);
@@ -123,7 +137,7 @@ bool lists_cpu(std::string_view ranges, int cpu) {
   });
 }
 
-// Of each physical core among `cpus`, fastest first. The fastest kind of core has 1,024.
+// Gives the speed of each physical core among `cpus`, fastest first. Full speed is 1,024.
 std::vector<std::int64_t> core_speeds(std::span<const int> cpus, const fs::path& root) {
   constexpr std::int64_t kFullSpeed = 1024;
   // Arm states each core's capacity. Intel lists its efficiency cores, which are about half as
@@ -175,7 +189,8 @@ std::string host_name() {
 
 std::string boot_id() { return read_or_empty("/proc/sys/kernel/random/boot_id"); }
 
-std::vector<int> numa_share(std::span<const int> cpus, int index, int count, const fs::path& root) {
+std::vector<int> numa_partition(std::span<const int> cpus, int index, int count,
+                                const fs::path& root) {
   const fs::path system = root / "sys/devices/system";
   std::map<std::int64_t, std::string> nodes;
   std::error_code no_nodes;
@@ -185,7 +200,8 @@ std::vector<int> numa_share(std::span<const int> cpus, int index, int count, con
     const auto node = name.starts_with("node") ? leading_number(name.substr(4)) : std::nullopt;
     if (node) nodes[*node] = read_or_empty(folder / "cpulist");
   }
-  std::map<std::pair<std::int64_t, std::int64_t>, std::vector<int>> cores;  // By node, first CPU.
+  // A core's key is its node and its first CPU.
+  std::map<std::pair<std::int64_t, std::int64_t>, std::vector<int>> cores;
   for (const int cpu : cpus) {
     const auto node =
         std::ranges::find_if(nodes, [&](const auto& each) { return lists_cpu(each.second, cpu); });
@@ -196,26 +212,26 @@ std::vector<int> numa_share(std::span<const int> cpus, int index, int count, con
   if (std::ssize(cores) < count || cores.begin()->first.first == cores.rbegin()->first.first) {
     return {cpus.begin(), cpus.end()};
   }
-  std::vector<int> share;
+  std::vector<int> part;
   std::int64_t place = 0;
   for (const auto& [key, siblings] : cores) {
     if (place++ * count / std::ssize(cores) != index) continue;
-    share.insert(share.end(), siblings.begin(), siblings.end());
+    part.insert(part.end(), siblings.begin(), siblings.end());
   }
-  return share;
+  return part;
 }
 
 int usable_threads(std::span<const int> cpus, const fs::path& root) {
   const std::vector<std::int64_t> speeds = core_speeds(cpus, root);
-  std::int64_t most = std::ssize(speeds);
+  std::int64_t max_threads = std::ssize(speeds);
   for (const fs::path& folder : cgroup_folders(root, "cpu")) {
-    most = std::min(most, cpu_quota(folder).value_or(most));
+    max_threads = std::min(max_threads, cpu_quota(folder).value_or(max_threads));
   }
   // A job ends with its slowest thread, so n cores are worth n of their slowest. That speed counts
   // twice, because slow cores add no memory bandwidth and should join only for a clear gain.
   const auto worth = [&](int count) { return count * speeds[count - 1] * speeds[count - 1]; };
   int best = 1;
-  for (int count = 2; count <= most; ++count) {
+  for (int count = 2; count <= max_threads; ++count) {
     if (worth(count) > worth(best)) best = count;
   }
   return best;
@@ -230,15 +246,19 @@ bool has_arm_dot_product() {
 }
 
 std::optional<FreeMemory> free_memory(const fs::path& root) {
-  std::optional<FreeMemory> least;
+  std::optional<FreeMemory> tightest;
+  const auto consider = [&](std::optional<std::int64_t> bytes, const char* limit) {
+    if (bytes && (!tightest || *bytes < tightest->bytes)) tightest = FreeMemory{*bytes, limit};
+  };
   if (const auto kib = number_after(read_or_empty(root / "proc/meminfo"), "MemAvailable:")) {
-    least = {*kib * kKiB, false};
+    consider(*kib * kKiB, "");
   }
   for (const fs::path& folder : cgroup_folders(root, "memory")) {
-    const auto bytes = memory_headroom(folder);
-    if (bytes && (!least || *bytes < least->bytes)) least = {*bytes, true};
+    consider(memory_headroom(folder), "the cgroup's limit");
   }
-  return least;
+  consider(ulimit_headroom(root, "Max address space", "VmSize:"), "ulimit -v");
+  consider(ulimit_headroom(root, "Max data size", "VmData:"), "ulimit -d");
+  return tightest;
 }
 
 }  // namespace plait

@@ -9,34 +9,34 @@
 
 namespace plait {
 
-std::vector<int> allowed_cpus();  // The affinity mask. Never empty.
+std::vector<int> allowed_cpus();  // The CPUs of the affinity mask. There is at least one.
 
-// Applies to the calling thread, and to those that it starts later. May be refused, silently.
+// Applies to the calling thread, and to those that it starts later. The system may ignore it.
 void confine_to_cpus(std::span<const int> cpus);
 
 std::string host_name();
-std::string boot_id();  // Tells machines of one name apart. Empty if the system has none.
+std::string boot_id();  // Tells machines of one name apart. It may be empty.
 
 bool has_arm_dot_product();  // Only the operating system may ask the CPU.
 
 // Below, `root` is the folder that holds proc/ and sys/.
 
-// One for each physical core among `cpus`, up to the cgroup's quota. Slow cores count only if
-// they far outnumber the fast ones. At least 1.
+// Gives one thread for each physical core among `cpus`, up to the cgroup's quota, and at least one.
+// Slow cores count only if they far outnumber the fast ones.
 int usable_threads(std::span<const int> cpus, const std::filesystem::path& root = "/");
 
-// One of `count` runs of `cpus` in the order of their NUMA nodes, with equally many physical cores.
-// All of `cpus` if they are on one node, where the system spreads threads well enough by itself.
-std::vector<int> numa_share(std::span<const int> cpus, int index, int count,
-                            const std::filesystem::path& root = "/");
+// Sorts `cpus` by NUMA node, divides them into `count` parts with equally many physical cores, and
+// gives part `index`. On a single node it gives them all, since the system spreads threads well.
+std::vector<int> numa_partition(std::span<const int> cpus, int index, int count,
+                                const std::filesystem::path& root = "/");
 
 struct FreeMemory {
   std::int64_t bytes;
-  bool set_by_cgroup;
+  std::string limit;  // Names the limit that leaves only this much, such as "ulimit -v", if any.
 };
 
-// What can be taken without swapping or passing a cgroup's limit. File cache counts as free.
-// Nothing if the system does not say.
+// What can be taken without swapping, or passing a cgroup's or a ulimit's limit. The page cache
+// counts as free. Gives nothing if the system does not say.
 std::optional<FreeMemory> free_memory(const std::filesystem::path& root = "/");
 
 }  // namespace plait

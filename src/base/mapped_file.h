@@ -1,30 +1,61 @@
-// A file's bytes, read where the system caches them.
+// A memory-mapped file, and the means to notice when another process writes to it.
 #pragma once
 #include <cstddef>
 #include <cstdint>
+#include <memory>
+#include <mutex>
 #include <span>
+#include <vector>
 
 #include "base/file.h"
 
 namespace plait {
 
-// Processes that map one file share its memory. The file may be deleted or replaced meanwhile, but
-// not written to.
+// Processes that map one file share its memory, so a write to the file shows in all of them at
+// once. Deleting the file, or replacing it by a rename, has no effect on the mapping.
+//
+// If the file is truncated or its disk fails, the mapping reads as zeros from then on, where the
+// system would end the process with SIGBUS. Any thread may use it.
 class MappedFile {
  public:
-  explicit MappedFile(std::filesystem::path path);
+  struct Part {
+    std::span<const std::byte> bytes;
+    std::uint64_t xxh3;
+  };
+
+  enum class State {
+    unchanged,
+    rewritten,  // The parts have their bytes, but may not have had them since the last check.
+    changed,    // This one is final.
+  };
+
+  explicit MappedFile(std::shared_ptr<const InputFile> file);
   ~MappedFile();
   MappedFile(const MappedFile&) = delete;
   MappedFile& operator=(const MappedFile&) = delete;
 
-  const InputFile& file() const { return file_; }
+  const InputFile& file() const { return *file_; }
 
-  // Makes a part resident, so that a faulty disk gives an Error here and not a signal later.
-  std::span<const std::byte> fetch(std::int64_t offset, std::int64_t bytes) const;
+  // Makes a part resident, and adds it to those that check() watches.
+  Part fetch(std::int64_t offset, std::int64_t bytes);
+
+  // Takes one system call, unless the file's times have changed. Then it hashes the parts again,
+  // because a rename or a chmod looks the same as a write whose author restored the mtime.
+  State check();
 
  private:
-  InputFile file_;
-  std::byte* start_ = nullptr;  // Null if the file is empty.
+  class FaultGuard;
+
+  FileStamp settled_stamp() const;
+
+  std::shared_ptr<const InputFile> file_;
+  std::byte* start_ = nullptr;
+  std::unique_ptr<FaultGuard> guard_;
+
+  std::mutex mutex_;  // Guards the members below.
+  std::vector<Part> parts_;
+  FileStamp stamp_;
+  bool has_changed_ = false;
 };
 
 }  // namespace plait

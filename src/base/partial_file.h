@@ -21,8 +21,8 @@ class PartialFile {
   void append(std::string_view bytes);
   void truncate(std::int64_t size);
   void clear() { truncate(0); }
-  void sync();  // Flushes to disk. Pipes and terminals have none.
-  // False if another process has the lock. It ends with this object, or with the process.
+  void sync();  // Flushes to disk. It does nothing for a pipe or a terminal.
+  // Returns false if another process has the lock. The lock ends with this object or the process.
   [[nodiscard]] bool try_lock() const;
   void finish_as(const std::filesystem::path& target);  // Flushes to disk, then renames.
 

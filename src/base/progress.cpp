@@ -40,6 +40,10 @@ InterruptScope::InterruptScope(const std::atomic<bool>& flag)
 
 InterruptScope::~InterruptScope() { interrupt_flag = outer_; }
 
+void throw_if_interrupted() {
+  if (interrupt_flag && *interrupt_flag) throw Interrupted();
+}
+
 ProgressBar::ProgressBar(std::string label, Unit unit)
     : label_(std::move(label)),
       unit_(unit),

@@ -3,6 +3,7 @@
 #include <string>
 #include <string_view>
 
+#include "base/heap.h"
 #include "base/process.h"
 #include "base/stderr_writer.h"
 #include "cli/command_line.h"
@@ -24,6 +25,7 @@ int report(std::string_view message, int status) {
 PLAIT_API int main(int argc, char** argv) {
   try {
     plait::reserve_standard_streams();
+    plait::fit_heap_to_address_space_limit();
     plait::cli::run_command_line({argv + (argc > 0 ? 1 : 0), argv + argc});
     return 0;
   } catch (const plait::UsageError& error) {

@@ -16,7 +16,7 @@ include_directories(${root}/src ${root}/include ${root}/tests)
 
 file(GLOB_RECURSE product CONFIGURE_DEPENDS ${root}/src/program/*.cpp ${root}/src/backend/*.cpp)
 list(FILTER product EXCLUDE REGEX "/ranks/mpi_")
-foreach(name arena error file log machine math thread_pool units utf8)
+foreach(name arena digest error file log machine math thread_pool units utf8)
   list(APPEND product ${root}/src/base/${name}.cpp)
 endforeach()
 add_library(product STATIC ${product})

@@ -50,13 +50,14 @@ class Machine : public testing::Test {
 };
 
 TEST_F(Machine, RanksDivideCoresNodeByNodeButOnlyIfThereAreSeveralNodes) {
-  EXPECT_EQ(numa_share(all_cpus, 1, 2, root.path()), all_cpus);
+  EXPECT_EQ(numa_partition(all_cpus, 1, 2, root.path()), all_cpus);
   root.write("sys/devices/system/node/node0/cpulist", "0-3,8-11,16-19,24-27\n");
   root.write("sys/devices/system/node/node1/cpulist", "4-7,12-15,20-23,28-31\n");
-  EXPECT_EQ(numa_share(all_cpus, 1, 4, root.path()), (std::vector{8, 24, 9, 25, 10, 26, 11, 27}));
-  EXPECT_EQ(numa_share(all_cpus, 2, 4, root.path()), (std::vector{4, 20, 5, 21, 6, 22, 7, 23}));
+  EXPECT_EQ(numa_partition(all_cpus, 1, 4, root.path()),
+            (std::vector{8, 24, 9, 25, 10, 26, 11, 27}));
+  EXPECT_EQ(numa_partition(all_cpus, 2, 4, root.path()), (std::vector{4, 20, 5, 21, 6, 22, 7, 23}));
   const std::vector one_node = {4, 5, 6, 7};
-  EXPECT_EQ(numa_share(one_node, 0, 2, root.path()), one_node);
+  EXPECT_EQ(numa_partition(one_node, 0, 2, root.path()), one_node);
 }
 
 TEST_F(Machine, GivesAThreadToEachPhysicalCoreInTheAffinityMask) {
@@ -99,13 +100,13 @@ TEST_F(Machine, FileCacheInAContainerCountsAsFree) {
   join_version_2("/");
   set("memory.max", "max");
   EXPECT_EQ(free_bytes(), 100 * kGiB);
-  EXPECT_FALSE(free_memory(root.path())->set_by_cgroup);
+  EXPECT_EQ(free_memory(root.path())->limit, "");
 
   set("memory.max", gib(8));
   set("memory.current", gib(8));
   set("memory.stat", "anon " + gib(1) + "\ninactive_file " + gib(4) + "\nactive_file " + gib(3));
   EXPECT_EQ(free_bytes(), 7 * kGiB);
-  EXPECT_TRUE(free_memory(root.path())->set_by_cgroup);
+  EXPECT_EQ(free_memory(root.path())->limit, "the cgroup's limit");
 }
 
 TEST_F(Machine, ReadsVersion1Groups) {
@@ -123,6 +124,32 @@ TEST_F(Machine, ReadsVersion1Groups) {
       "inactive_file 0\ntotal_inactive_file " + gib(2) + "\ntotal_active_file " + gib(1));
   EXPECT_EQ(threads(), 3);
   EXPECT_EQ(free_bytes(), 6 * kGiB);
+}
+
+TEST_F(Machine, ObeysTheLimitOfAVersion1AncestorThatIsNotMounted) {
+  join_version_1_as_docker_does();
+  set("memory/memory.limit_in_bytes", "9223372036854771712");
+  set("memory/memory.usage_in_bytes", gib(1));
+  set("memory/memory.stat", "cache 0\nhierarchical_memory_limit " + gib(3));
+  EXPECT_EQ(free_bytes(), 2 * kGiB);
+}
+
+TEST_F(Machine, ObeysUlimitsLessWhatIsReservedAlready) {
+  const auto set_limits = [&](const std::string& address_space, const std::string& data) {
+    root.write("proc/self/limits", "Max data size    " + data + "  unlimited  bytes\n" +
+                                       "Max stack size   1048576  unlimited  bytes\n" +
+                                       "Max address space   " + address_space + "  unlimited\n");
+  };
+  root.write("proc/self/status", "VmSize:\t 2097152 kB\nVmData:\t 1048576 kB\n");
+  set_limits("unlimited", "unlimited");
+  EXPECT_EQ(free_bytes(), 100 * kGiB);
+  set_limits(gib(8), "unlimited");
+  EXPECT_NEAR(free_bytes(), 6 * kGiB - 8 * kMiB, 7 * kMiB);
+  EXPECT_EQ(free_memory(root.path())->limit, "ulimit -v");
+  set_limits(gib(8), gib(4));
+  EXPECT_NEAR(free_bytes(), 3 * kGiB - 8 * kMiB, 7 * kMiB);
+  set_limits(gib(1), gib(4));
+  EXPECT_EQ(free_bytes(), 0);
 }
 
 TEST_F(Machine, CopesWithASystemThatSaysNothing) {

@@ -6,6 +6,7 @@
 #include "backend/cpu/cpu_backend.h"
 #include "backend/split/split_backend.h"
 #include "base/error.h"
+#include "base/heap.h"
 #include "base/log.h"
 #include "base/machine.h"
 #include "base/units.h"
@@ -44,12 +45,14 @@ std::string_view cpu_kernels() {
 }
 
 Budget host_budget(const EngineConfig& config) {
+  fit_heap_to_address_space_limit();
   const auto free = free_memory();
   if (config.memory_limit && (!free || *config.memory_limit <= free->bytes)) {
     return {*config.memory_limit, "--memory-limit"};
   }
   if (!free) fail("Cannot tell how much memory is free. Give --memory-limit.");
-  return {free->bytes, free->set_by_cgroup ? "what the cgroup's limit leaves" : "free memory"};
+  return {free->bytes,
+          free->limit.empty() ? "free memory" : fmt::format("what {} leaves", free->limit)};
 }
 
 Device::Device(const EngineConfig& config, const BackendFactory& make_backend, LocalRank local_rank)

@@ -48,7 +48,7 @@ void ProcessGroup::find_local_rank() {
     if (all[rank].next<std::vector<int>>() == cpus) count_in(among_cpus);
   }
 
-  const std::vector<int> own = numa_share(cpus, among_cpus.index, among_cpus.count);
+  const std::vector<int> own = numa_partition(cpus, among_cpus.index, among_cpus.count);
   if (own != cpus) confine_to_cpus(own);
   if (config_.threads) return;
   config_.threads = std::clamp(usable_threads(cpus) / among_cpus.count, 1, usable_threads(own));

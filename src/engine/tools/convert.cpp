@@ -1,7 +1,7 @@
 #include "engine/tools/convert.h"
 
-#include "base/draft_folder.h"
 #include "base/error.h"
+#include "base/temp_folder.h"
 #include "engine/load/served_model.h"
 #include "engine/load/text_processor.h"
 #include "engine/load/weights.h"
@@ -36,20 +36,20 @@ Conversion convert_model(const EngineConfig& config, const std::filesystem::path
   check_config(config);
   const ModelSpec model = read_served_model(config);
   check_plain_columns(model);
-  DraftFolder draft(folder);
-  draft.check_target();
+  TempFolder temp(folder);
+  temp.check_target();
   check_tokenizer(model, config.lora);  // Before the weights are fetched.
 
   Device device({.device = "cpu", .threads = config.threads});
-  converted::write_weights(draft.path(), converted::start_manifest(model.files, model.format_name),
+  converted::write_weights(temp.path(), converted::start_manifest(model.files, model.format_name),
                            model.program.weights, *open_weights(model), device.pool());
   std::optional<formats::ModelFiles> adapter;
   if (!config.lora.empty()) adapter.emplace(config.lora);
-  converted::write_companions(draft.path(), model.files, model.config,
+  converted::write_companions(temp.path(), model.files, model.config,
                               adapter ? &*adapter : nullptr);
   // The original may be deleted next, so the copy must be known to open.
-  check_tokenizer(read_model_spec(draft.path().string(), std::nullopt));
-  draft.publish();
+  check_tokenizer(read_model_spec(temp.path().string(), std::nullopt));
+  temp.publish();
 
   Conversion result{model.format_name, 0, model.program.parameter_count()};
   for (const program::Weight& weight : model.program.weights)

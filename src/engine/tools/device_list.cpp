@@ -17,7 +17,7 @@ std::string describe_cpu() {
                                  usable_threads(cpus), cpus.size());
   if (const auto free = free_memory()) {
     line += fmt::format(", {} free{}", format_bytes(free->bytes),
-                        free->set_by_cgroup ? " under the cgroup's limit" : "");
+                        free->limit.empty() ? "" : " under " + free->limit);
   }
   return line;
 }

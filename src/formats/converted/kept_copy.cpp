@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cctype>
 
-#include "base/draft_folder.h"
 #include "base/log.h"
+#include "base/temp_folder.h"
 #include "base/units.h"
 #include "formats/converted/writer.h"
 #include "formats/hub/settings.h"
@@ -55,13 +55,13 @@ std::shared_ptr<const MappedWeights> KeptCopy::open() const {
 
 std::shared_ptr<const MappedWeights> KeptCopy::make(const program::WeightSource& source,
                                                     ThreadPool& pool) const {
-  DraftFolder draft(folder_);
+  TempFolder temp(folder_);
   if (auto ready = open()) return ready;
   discard();
-  write_weights(draft.path(), wanted_, weights_, source, pool, kSpareBytes);
-  auto written = std::make_shared<const MappedWeights>(read_manifest(draft.path() / kManifestFile),
-                                                       draft.path() / kWeightsFile);
-  draft.publish();
+  write_weights(temp.path(), wanted_, weights_, source, pool, kSpareBytes);
+  auto written = std::make_shared<const MappedWeights>(read_manifest(temp.path() / kManifestFile),
+                                                       temp.path() / kWeightsFile);
+  temp.publish();
   log::info("The converted weights are kept in {}.", folder_.string());
   return written;
 }

@@ -1,4 +1,4 @@
-#include "base/draft_folder.h"
+#include "base/temp_folder.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -19,7 +19,7 @@ void check_created(const fs::path& path, const std::error_code& error) {
   if (error) fail_to("create", path.native(), error.value());
 }
 
-// Without links, dots or a final slash, so that it has a parent and a name.
+// Removes links, dots and a final slash, so that the path has a parent and a name.
 fs::path resolved(const fs::path& path) {
   std::error_code error;
   fs::path whole = fs::absolute(path, error);
@@ -30,23 +30,23 @@ fs::path resolved(const fs::path& path) {
 
 }  // namespace
 
-DraftFolder::DraftFolder(const fs::path& target)
+TempFolder::TempFolder(const fs::path& target)
     : target_(resolved(target)), path_(target_.string() + ".plait-incomplete") {
-  while (!take_turn()) ::close(descriptor_);
+  while (!lock_folder()) ::close(descriptor_);
   std::error_code ignored;
   for (fs::directory_iterator left(path_, ignored), end; left != end; left.increment(ignored)) {
     fs::remove_all(left->path(), ignored);
   }
 }
 
-DraftFolder::~DraftFolder() {
+TempFolder::~TempFolder() {
   std::error_code ignored;
   if (!published_) fs::remove_all(path_, ignored);
   ::close(descriptor_);
 }
 
-// False if whoever came before has taken the folder away.
-bool DraftFolder::take_turn() {
+// Returns false if the process that held the lock has renamed or removed the folder.
+bool TempFolder::lock_folder() {
   std::error_code error;
   fs::create_directories(path_, error);
   check_created(path_, error);
@@ -63,7 +63,7 @@ bool DraftFolder::take_turn() {
          held.st_ino == named.st_ino;
 }
 
-void DraftFolder::check_target() const {
+void TempFolder::check_target() const {
   struct stat target {};
   if (::lstat(target_.c_str(), &target) != 0) return;
   std::error_code ignored;
@@ -72,18 +72,18 @@ void DraftFolder::check_target() const {
         "{} already exists, and plait overwrites nothing. Name a new folder, or remove that first.",
         target_.string());
   }
-  struct stat draft {};
-  ::fstat(descriptor_, &draft);
-  if (target.st_dev != draft.st_dev || fs::equivalent(target_, ".", ignored)) {
+  struct stat temp {};
+  ::fstat(descriptor_, &temp);
+  if (target.st_dev != temp.st_dev || fs::equivalent(target_, ".", ignored)) {
     fail("{} is a mount point or the current folder. Name a new folder within it.",
          target_.string());
   }
 }
 
-void DraftFolder::publish() {
+void TempFolder::publish() {
   ::fsync(descriptor_);
   std::error_code error;
-  fs::rename(path_, target_, error);  // Fails, rather than replace a folder that has files.
+  fs::rename(path_, target_, error);  // This never replaces a folder that has files.
   check_created(target_, error);
   published_ = true;
 }

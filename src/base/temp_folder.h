@@ -1,0 +1,31 @@
+// A folder that appears whole or not at all.
+#pragma once
+#include <filesystem>
+
+namespace plait {
+
+// The folder is filled under a temp name, TARGET.plait-incomplete, by one process at a time, and is
+// then renamed. Each process clears what a killed one left there.
+class TempFolder {
+ public:
+  explicit TempFolder(const std::filesystem::path& target);  // Waits for any other writer.
+  ~TempFolder();                                             // Removes it unless published.
+  TempFolder(const TempFolder&) = delete;
+  TempFolder& operator=(const TempFolder&) = delete;
+
+  const std::filesystem::path& path() const { return path_; }
+
+  // Throws if publish() could not work: the target must be absent, or an empty folder.
+  void check_target() const;
+  void publish();
+
+ private:
+  bool lock_folder();
+
+  std::filesystem::path target_;
+  std::filesystem::path path_;
+  int descriptor_ = -1;  // Holds the lock.
+  bool published_ = false;
+};
+
+}  // namespace plait
