@@ -16,6 +16,7 @@
 #include "engine/load/untying.h"
 #include "engine/tools/convert.h"
 #include "engine/tools/device_list.h"
+#include "formats/converted/companion_checksums.h"
 
 namespace plait::cli {
 namespace {
@@ -114,7 +115,11 @@ void convert(const EngineConfig& config, const std::string& folder) {
 }
 
 void tokenize(const std::string& model, const std::string& file) {
-  const auto tokenizer = engine::load_tokenizer(formats::ModelFiles(model));
+  const formats::ModelFiles files(model);
+  if (files.is_folder() && files.find_on_disk(formats::converted::kManifestFile)) {
+    formats::converted::check_companions(files, formats::converted::read_manifest(files));
+  }
+  const auto tokenizer = engine::load_tokenizer(files);
   print_json(tokenizer.encode(file.empty() ? read_stdin() : read_text_file(file), false));
 }
 

@@ -13,7 +13,7 @@
 namespace plait::formats {
 namespace {
 
-// The names of the tensors that each file holds.
+// Gives the names of the tensors that each shard holds.
 std::map<std::string, std::vector<std::string>> read_index(const std::filesystem::path& path) {
   const Json index = read_bounded_json(path);
   const auto files = index.find("weight_map");
@@ -29,14 +29,8 @@ std::map<std::string, std::vector<std::string>> read_index(const std::filesystem
 Checkpoint open_file(const ModelFiles& files, std::string_view file) {
   const auto path = files.first_of({file});
   if (!path) fail("{} lacks {}, which its index names.", files.name(), excerpt(file));
-  const auto open =
-      file.ends_with(".bin") || file.ends_with(".pt") ? open_torch_file : open_safetensors;
-  try {
-    return open(*path);
-  } catch (const Error&) {
-    if (!files.repair(file)) throw;
-  }
-  return open(*path);
+  const bool is_torch = file.ends_with(".bin") || file.ends_with(".pt");
+  return is_torch ? open_torch_file(*path) : open_safetensors(*path);
 }
 
 }  // namespace

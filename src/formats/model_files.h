@@ -2,6 +2,7 @@
 #pragma once
 #include <filesystem>
 #include <initializer_list>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -17,47 +18,55 @@ namespace hub {
 class Repository;
 }
 
-// Use it from one thread at a time. Every failure is an Error.
+// Use it and its copies from one thread at a time. Every failure is an Error. A file from the hub
+// has been checked against its checksum, in this process, by the time that its path is given out.
 class ModelFiles {
  public:
-  // `model` is a folder, a GGUF file, `org/name`, `org/name:TYPE` or `org/name:FILE.gguf`; the last
-  // three may follow `HF://`. Reads the headers of GGUF files, and downloads nothing yet.
+  // `model` is a folder, a GGUF file, or a name or link that formats/hub/model_name.h describes.
+  // This reads the headers of GGUF files, and downloads nothing yet.
   explicit ModelFiles(std::string_view model);
 
-  const std::string& name() const { return name_; }  // As given, less any `HF://`.
-  std::string commit() const;  // Of a model on the hub whose config has been read; else empty.
+  // A path as it was given, or the shortest spelling of a name on the hub.
+  const std::string& name() const { return name_; }
+  std::string repository() const;  // "org/name" for a model on the hub, and otherwise empty.
+  // "org/name@commit", followed by ":FILE.gguf" for a GGUF model. It identifies a model on the hub
+  // once its config has been read, and is empty for any other.
+  std::string origin() const;
   bool is_folder() const { return !repository_ && !is_gguf(); }
   bool is_gguf() const { return gguf_headers_ != nullptr; }
 
-  // Of each part of a GGUF model. What is not in the cache is read from the hub, and not kept.
+  // The header of each part of a GGUF model. One that is not in the cache is read from the hub.
   const std::vector<gguf::Header>& gguf_headers() const { return *gguf_headers_; }
-  // The same, once every part is on disk and whole.
+  // Gives the same, once every part is on disk and whole.
   std::vector<gguf::Header> download_gguf() const;
 
-  // Names are relative, such as "config.json". Both give nothing if the model has no such file.
+  // Names are relative, such as "config.json". All three give nothing if there is no such file.
   std::optional<std::filesystem::path> first_of(
       std::initializer_list<std::string_view> files) const;
-  // For a file that the model can run without. If a cached model's hub is out of reach, a file that
-  // is not in the cache counts as absent.
+  // This is for a file that the model can run without. Under HF_HUB_OFFLINE it counts as absent if
+  // the cache does not know of it, where first_of() would throw.
   std::optional<std::filesystem::path> find_optional(std::string_view file) const;
-
-  // If a downloaded file no longer has its checksum, downloads it again and returns true.
-  bool repair(std::string_view file) const;
+  std::optional<std::filesystem::path> find_on_disk(std::string_view file) const;  // No download.
 
   // A folder that holds whichever tokenizer files and chat templates the model has.
   std::filesystem::path tokenizer_folder() const;
+
+  // The files that have been found so far, through this object or its copies, by their names.
+  const std::map<std::string, std::filesystem::path>& found() const { return *found_; }
 
  private:
   enum class Extent { header, whole };
 
   void open_gguf(const std::string& file);
-  std::string find_gguf_on_hub(const std::string& repository, const std::string& choice) const;
   gguf::Header open_gguf_part(const std::string& file, Extent extent) const;
+  std::optional<std::filesystem::path> note_found(std::string_view file,
+                                                  std::optional<std::filesystem::path> path) const;
 
   std::string name_;
-  std::filesystem::path folder_;                 // Of a model that is not on the hub.
-  std::shared_ptr<hub::Repository> repository_;  // Of one that is.
+  std::filesystem::path folder_;                 // This is set unless the model is on the hub,
+  std::shared_ptr<hub::Repository> repository_;  // and this is set if it is.
   std::shared_ptr<const std::vector<gguf::Header>> gguf_headers_;
+  std::shared_ptr<std::map<std::string, std::filesystem::path>> found_;
 };
 
 }  // namespace plait::formats

@@ -202,8 +202,8 @@ void BackSource::read(const Weight& weight, int first_panel, std::span<std::byte
   std::memcpy(out.data(), order.data(), order.size() * sizeof(float));
 }
 
-std::shared_ptr<const std::byte> BackSource::in_place(const Weight& weight) const {
-  return weight.tensor.name == kInputColumns ? nullptr : whole_.in_place(weight);
+MappedWeight BackSource::in_place(const Weight& weight) const {
+  return weight.tensor.name == kInputColumns ? MappedWeight() : whole_.in_place(weight);
 }
 
 }  // namespace plait::program

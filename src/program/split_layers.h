@@ -25,7 +25,7 @@ class BackSource final : public WeightSource {
   explicit BackSource(const WeightSource& whole) : whole_(whole) {}
 
   void read(const Weight& weight, int first_panel, std::span<std::byte> out) const override;
-  std::shared_ptr<const std::byte> in_place(const Weight& weight) const override;
+  MappedWeight in_place(const Weight& weight) const override;
 
  private:
   const WeightSource& whole_;

@@ -58,6 +58,21 @@ struct Weight {
   std::int64_t bytes() const { return panels() * panel_bytes(); }
 };
 
+// A mapped file of weights, which another process could write to while they are in use.
+class WeightMapping {
+ public:
+  virtual ~WeightMapping() = default;
+
+  // Throws EngineFailure if the weights are no longer those that were loaded. Returns false if they
+  // are, but the file was written to since the last call, so that work done meanwhile is in doubt.
+  virtual bool check_unchanged() = 0;
+};
+
+struct MappedWeight {
+  const std::byte* bytes = nullptr;
+  std::shared_ptr<WeightMapping> mapping;  // It keeps the bytes alive.
+};
+
 // Supplies the bytes of weights. Back ends call it from several threads at once.
 class WeightSource {
  public:
@@ -68,7 +83,7 @@ class WeightSource {
 
   // Returns all of the weight's bytes if they can be used without a copy, as from a mapped file.
   // They outlive the source.
-  virtual std::shared_ptr<const std::byte> in_place(const Weight& /*weight*/) const { return {}; }
+  virtual MappedWeight in_place(const Weight& /*weight*/) const { return {}; }
 };
 
 }  // namespace plait::program

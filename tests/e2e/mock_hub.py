@@ -1,13 +1,17 @@
 """A Hugging Face hub on loopback, with a second server as the storage for large files."""
 
 import hashlib
+import json
 import threading
+import time
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import unquote, urlsplit
+from urllib.parse import parse_qs, quote, unquote, urlsplit
 
 MODEL = "acme/tiny"
 LARGE = (".safetensors", ".gguf")
+LISTING = "(listing)"  # This stands for a file's name in requests to the API.
+PAGE_FILES = 4
 
 
 @dataclass
@@ -18,12 +22,20 @@ class Seen:
     file: str
     range: str | None
     authorization: str | None
+    time: float
 
 
 def checksum(name, content):
     if name.endswith(LARGE):
         return hashlib.sha256(content).hexdigest()
     return hashlib.sha1(b"blob %d\0" % len(content) + content).hexdigest()
+
+
+def tree_entry(name, content):
+    entry = {"type": "file", "oid": checksum(name, content), "size": len(content), "path": name}
+    if name.endswith(LARGE):  # The outer oid is then that of the file's pointer.
+        entry |= {"oid": "f" * 40, "lfs": {"oid": entry["oid"], "size": len(content)}}
+    return entry
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -46,26 +58,51 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_GET(self):
         hub = self.server.hub
-        _, org, name, route, revision, file = unquote(urlsplit(self.path).path).split("/", 5)
+        path = urlsplit(self.path).path
+        is_api = path.startswith("/api/models/")
+        parts = f"{path.removeprefix('/api/models')}/{LISTING}" if is_api else path
+        _, org, name, route, revision, file = map(unquote, parts.split("/", 5))
         token = self.headers["Authorization"]
-        hub.seen.append(
-            Seen(self.server.role, self.command, self.path, file, self.headers["Range"], token)
-        )
-        commit = hub.main if revision == "main" else revision
+        request = (self.command, self.path, file, self.headers["Range"], token, time.monotonic())
+        hub.seen.append(Seen(self.server.role, *request))
+        commit = hub.refs.get(revision, revision)
+        not_found = {"X-Error-Code": "EntryNotFound", "X-Repo-Commit": commit}
         if hub.down:
             self.close_connection = True
+        elif hub.refusals.get(file):
+            self.reply(*hub.refusals[file].pop(0))
+        elif token and token == hub.expired_token:
+            self.reply(401, {"X-Error-Message": "The token has expired"})
         elif f"{org}/{name}" == "acme/old-name":
-            self.reply(307, {"Location": f"/{MODEL}/{route}/{revision}/{file}"})
-        elif f"{org}/{name}" != MODEL and hub.redirects:
+            self.reply(307, {"Location": self.path.replace("acme/old-name", hub.name)})
+        elif f"{org}/{name}" != hub.name and hub.redirects:
             self.reply(401, {"X-Error-Code": "RepoNotFound"})
-        elif f"{org}/{name}" != MODEL:
+        elif f"{org}/{name}" != hub.name or (is_api and not hub.lists):
             self.reply(404, {})
+        elif commit not in hub.commits:
+            self.reply(404, {"X-Error-Code": "RevisionNotFound"} if hub.explains_404 else {})
+        elif is_api:
+            self.answer_api(hub, route, commit)
         elif self.server.role == "hub" and hub.authorization not in (None, token):
             self.reply(401, {"X-Error-Code": "GatedRepo"}, b"Access is restricted.")
         elif file not in hub.commits[commit]:
-            self.reply(404, {"X-Error-Code": "EntryNotFound", "X-Repo-Commit": commit})
+            self.reply(404, not_found if hub.explains_404 else {})
         else:
             self.answer_for_file(hub, route, commit, file)
+
+    def answer_api(self, hub, route, commit):
+        if route == "revision":
+            return self.reply(200, {}, json.dumps({"id": hub.name, "sha": commit}).encode())
+        files = hub.commits[commit]
+        folders = sorted({name.rpartition("/")[0] for name in files} - {""})
+        entries = [{"type": "directory", "oid": "d" * 40, "path": name} for name in folders]
+        entries += [tree_entry(*file) for file in sorted(files.items())]
+        address = urlsplit(self.path)
+        first = int(parse_qs(address.query).get("cursor", ["0"])[0])
+        end = first + PAGE_FILES
+        link = f'<{hub.url}{address.path}?recursive=true&cursor={end}>; rel="next"'
+        headers = {"Link": link} if end < len(entries) else {}
+        return self.reply(200, headers, json.dumps(entries[first:end]).encode())
 
     def answer_for_file(self, hub, route, commit, file):
         content = hub.commits[commit][file]
@@ -75,7 +112,7 @@ class Handler(BaseHTTPRequestHandler):
             self.send_content(hub, file, content, facts)
         elif route == "resolve":
             facts = {"X-Repo-Commit": commit, "X-Linked-Etag": etag}
-            place = f"/{MODEL}/stored/{commit}/{file}"
+            place = f"/{hub.name}/stored/{commit}/{quote(file)}"
             if file.endswith(LARGE):
                 facts |= {"X-Linked-Size": len(content), "Location": hub.storage_url + place}
                 self.reply(302, facts)
@@ -91,9 +128,12 @@ class Handler(BaseHTTPRequestHandler):
         faults = hub.faults.get(file) if self.command == "GET" else None
         fault = faults.pop(0) if faults else None
         if fault == "busy":
-            return self.reply(503, {}, b"Try later.")
+            return self.reply(503, {"Retry-After": 0}, b"Try later.")
         if fault == "corrupt":
             content = content[:-1] + bytes([content[-1] ^ 1])
+        if fault == "corrupt header":
+            at = content.index(b"rope.freq_base") + 19  # This is within its value.
+            content = content[:at] + bytes([content[at] ^ 1]) + content[at + 1 :]
         if fault == "too long":
             content += b"more"
         status = 200
@@ -109,9 +149,15 @@ class Handler(BaseHTTPRequestHandler):
 class MockHub:
     def __init__(self, files):
         self.commits = {}
+        self.refs = {}
+        self.name = MODEL
         self.publish(files)
         self.seen = []
         self.faults = {}  # For a file: what goes wrong with each of its next downloads.
+        self.refusals = {}  # For a file: the status and headers for each of its next requests.
+        self.lists = True  # Some mirrors have no API.
+        self.explains_404 = True  # Some mirrors give no X-Error-Code.
+        self.expired_token = None
         self.header_overrides = {}
         self.redirects = True  # As the real hub does. Mirrors answer at once.
         self.authorization = None  # The header that it demands.
@@ -120,9 +166,14 @@ class MockHub:
         self.servers = [self.start("hub"), self.start("storage")]
         self.url, self.storage_url = (f"http://127.0.0.1:{s.server_port}" for s in self.servers)
 
-    def publish(self, files):
-        self.main = f"{len(self.commits) + 1:040x}"
-        self.commits[self.main] = dict(files)
+    def publish(self, files, ref="main"):
+        self.refs[ref] = f"{len(self.commits) + 1:040x}"
+        self.commits[self.refs[ref]] = dict(files)
+        return self.refs[ref]
+
+    @property
+    def main(self):
+        return self.refs["main"]
 
     @property
     def files(self):

@@ -1,16 +1,20 @@
 """`convert`, the format that it writes, and the copies that are kept of models from a mock hub."""
 
 import json
+import os
+import re
+import resource
 import shutil
 import signal
 import struct
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+import xxhash
 from full_disk import FULL_DISK, limit_file_size
 from mock_hub import MODEL, MockHub
 
-from harness import MODELS, Server, run
+from harness import MODELS, Server, read_reply, run, wait_until
 
 FIXTURES = MODELS.parent
 LLAMA = MODELS / "llama"
@@ -98,13 +102,23 @@ def test_a_converted_embedding_model_gives_the_same_vectors(name, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["phi3", "gguf"])
-def test_format_version_1_still_opens(name):
-    folder = FIXTURES / "converted-v1" / name
+@pytest.mark.parametrize("version", [1, 2])
+def test_every_format_version_still_opens(version, name):
+    folder = FIXTURES / f"converted-v{version}" / name
     expected = json.loads((folder / "expected.json").read_text())
     for flags, tolerance in [([], 0.15), (["--quantization", "f32"], 1e-3)]:
         with Server(folder, "--threads", 1, *flags) as server:
             actual = prompt_logprobs(server, expected["prompt"])
         assert actual == pytest.approx(expected["logprobs"], abs=tolerance)
+
+
+@pytest.mark.parametrize("name", ["phi3", "gguf", "llama"])
+def test_a_folder_from_the_first_release_gives_that_releases_tokens_and_logprobs(name):
+    recorded = json.loads((FIXTURES / "converted-v1" / name / "answers.json").read_text())
+    with Server(FIXTURES / "converted-v1" / name, "--threads", 1, "--device", "cpu") as server:
+        for case in recorded:
+            choice = server.post(case["path"], case["request"])["choices"][0]
+            assert {key: choice[key] for key in case["choice"]} == case["choice"]
 
 
 def test_the_weights_are_mapped(converted):
@@ -121,8 +135,21 @@ def test_the_safetensors_header_agrees_with_the_manifest(converted):
     for weight in weights:
         first, end = (start + at for at in header[weight["name"]]["data_offsets"])
         assert (first, end - first) == (weight["offset"], weight["bytes"])
-        words = struct.unpack(f"<{weight['bytes'] // 8}Q", content[first:end])
-        assert sum(words) % 2**64 == int(weight["sum"], 16)
+        assert xxhash.xxh3_64_hexdigest(content[first:end]) == weight["xxh3"]
+
+
+def seal(manifest):
+    """Gives the manifest its own checksum, by the rule in docs/converting.md."""
+    covered = {key: value for key, value in manifest.items() if key not in ("files", "xxh3")}
+    text = json.dumps(covered, separators=(",", ":"))
+    return manifest | {"xxh3": xxhash.xxh3_64_hexdigest(text.encode())}
+
+
+def test_the_manifest_has_a_checksum_of_itself_and_of_every_other_file(converted):
+    manifest = json.loads((converted / "plait.json").read_text())
+    assert manifest == seal(manifest)
+    others = {name: data for name, data in files_of(converted).items() if "plait." not in name}
+    assert manifest["files"] == {n: xxhash.xxh3_64_hexdigest(data) for n, data in others.items()}
 
 
 def test_another_quantization_is_followed_with_a_warning(converted, tmp_path):
@@ -170,6 +197,16 @@ def replace(old, new):
     return lambda content: content.replace(old, new, 1)
 
 
+def resealed(old, new):
+    """A manifest that was written wrong, and not damaged later."""
+    return lambda text: json.dumps(seal(json.loads(text.replace(old, new, 1)))).encode()
+
+
+def swap_blocks(content):
+    at = len(content) // 2 // 4096 * 4096
+    return content[:at] + content[at + 64 : at + 128] + content[at : at + 64] + content[at + 128 :]
+
+
 @pytest.mark.parametrize(
     ("file", "damage", "complaint"),
     [
@@ -177,18 +214,95 @@ def replace(old, new):
         (WEIGHTS, lambda _: b"", f"{WEIGHTS} is damaged: it has 0 bytes"),
         (WEIGHTS, lambda content: flip(content, 30), "its header has the wrong checksum"),
         (WEIGHTS, lambda content: flip(content, 30_000), "has the wrong checksum"),
+        (WEIGHTS, swap_blocks, "has the wrong checksum"),
         ("plait.json", lambda content: content[:-9], "plait.json"),
-        ("plait.json", replace(b'version":1', b'version":2'), "plait.json has format version 2"),
-        ("plait.json", replace(b'"bits":4', b'"bits":7'), "format is not a layout"),
-        ("plait.json", replace(b'"bits":4', b'"bits":8'), "does not fit its format"),
-        ("plait.json", replace(b"model.norm", b"other"), "lacks the weight model.norm.weight"),
-        ("config.json", replace(b'"vocab_size": ', b'"vocab_size": 1'), "config.json implies"),
+        ("plait.json", replace(b'version": 2', b'version": 3'), "plait.json has format version 3"),
+        ("plait.json", replace(b'"q4"', b'"f32"'), "plait.json is damaged: it has the wrong"),
+        ("plait.json", replace(b'"config.json"', b'"config.jsoo"'), 'lacks "config.jsoo"'),
+        ("plait.json", resealed(b'"bits": 4', b'"bits": 7'), "format is not a layout"),
+        ("plait.json", resealed(b'"bits": 4', b'"bits": 8'), "does not fit its format"),
+        ("plait.json", resealed(b"model.norm", b"other"), "lacks the weight model.norm.weight"),
+        (
+            "config.json",
+            replace(b'"rope_theta": ', b'"rope_theta": 1'),
+            "config.json has the wrong",
+        ),
+        ("generation_config.json", replace(b"{", b'{"top_k": 1,'), "config.json has the wrong"),
+        ("tokenizer.json", replace(b'"H"', b'"I"'), "tokenizer.json has the wrong checksum"),
     ],
 )
 def test_a_damaged_file_is_named(converted, file, damage, complaint):
     (converted / file).write_bytes(damage((converted / file).read_bytes()))
     for flags in [[], ["--quantization", "f32"]]:
         assert complaint in refusal("generate", converted, *GENERATE, *flags)
+
+
+def test_other_line_ends_and_byte_order_marks_are_no_damage(converted):
+    text = generate(converted).stdout
+    for path in converted.glob("*.json"):
+        path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n"))
+    assert generate(converted).stdout == text
+
+
+def test_a_deliberate_edit_is_kept_by_doing_what_the_refusal_says(converted):
+    manifest, template = converted / "plait.json", converted / "chat_template.json"
+    template.write_text("{}")
+    entry = re.search(r'add (".*") to "files"', refusal("tokenize", converted))[1]
+    manifest.write_text(manifest.read_text().replace('"files": {', f'"files": {{{entry},'))
+    succeed("plan", converted)
+
+    template.write_text('{"chat_template": "Hi"}')
+    old, new = re.search(r'replace (".*") with (".*") in', refusal("plan", converted)).groups()
+    manifest.write_text(manifest.read_text().replace(old, new))
+    succeed("plan", converted)
+
+
+def overwrite_in_place(path, keep_time=False):
+    before = path.stat()
+    with path.open("r+b") as file:
+        file.seek(before.st_size // 2)
+        file.write(bytes(4096))
+    if keep_time:
+        os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+@pytest.mark.parametrize("in_mid_request", [False, True])
+@pytest.mark.parametrize(
+    "change",
+    [
+        pytest.param(overwrite_in_place, id="overwritten"),
+        pytest.param(lambda path: overwrite_in_place(path, keep_time=True), id="time-kept"),
+        pytest.param(lambda path: os.truncate(path, 0), id="truncated"),
+    ],
+)
+def test_weights_that_change_end_the_server_and_give_no_text(converted, change, in_mid_request):
+    server = Server(converted, "--threads", 1, "--device", "cpu")
+    try:
+        body = {"prompt": "Hello", "max_tokens": 16_000, "ignore_eos": True}
+        if in_mid_request:
+            connection = server.begin(body)
+            wait_until(lambda: server.metrics()["requests_running"])
+            change(converted / WEIGHTS)
+        else:
+            change(converted / WEIGHTS)
+            connection = server.begin(body)
+        with connection:
+            status, reply = read_reply(connection)
+        assert status >= 500 and "while its weights were in use" in reply
+        assert server.process.wait(30) == 1
+    finally:
+        server.process.kill()
+
+
+def test_renaming_deleting_or_touching_served_weights_is_harmless(converted):
+    weights, other = converted / WEIGHTS, converted / "other"
+    other.write_bytes(bytes(weights.stat().st_size))
+    changes = [weights.touch, lambda: other.replace(weights), lambda: shutil.rmtree(converted)]
+    with Server(converted, "--threads", 1, "--device", "cpu") as server:
+        expected = prompt_logprobs(server, [5, 9, 30, 7])
+        for change in changes:
+            change()
+            assert prompt_logprobs(server, [5, 9, 30, 7]) == expected
 
 
 def test_what_cannot_be_followed_is_refused(converted, tmp_path):
@@ -249,10 +363,64 @@ def test_a_damaged_copy_is_made_again(hub, file):
     text = generate(MODEL, env=hub.environment).stdout
     (path,) = hub.kept.glob(f"*/{file}")
     content = path.read_bytes()
-    path.write_bytes(flip(content, len(content) - 2))
+    path.write_bytes(flip(content, len(content) - 3))
     again = generate(MODEL, env=hub.environment)
     assert again.stdout == text and "is made again" in again.stderr
     assert path.read_bytes() == content
+
+
+def test_a_damaged_download_is_not_converted(hub, tmp_path):
+    text = generate(MODEL, env=hub.environment | {"PLAIT_CACHE": "off"}).stdout
+    for command in [("generate", MODEL, *GENERATE), ("convert", MODEL, "-o", tmp_path / "model")]:
+        hub.seen.clear()
+        overwrite_in_place(next(tmp_path.glob("**/snapshots/*/model.safetensors")))
+        succeed(*command, env=hub.environment)
+        assert hub.downloads() == ["model.safetensors"]
+    assert (
+        generate(MODEL, env=hub.environment).stdout == generate(tmp_path / "model").stdout == text
+    )
+
+
+def test_a_copy_in_format_version_1_is_made_again_from_checked_files(hub):
+    text = generate(MODEL, "--quantization", "q4", env=hub.environment).stdout
+    (copy,) = hub.kept.iterdir()
+    content, source = files_of(copy), json.loads((copy / "plait.json").read_text())["source"]
+    old = FIXTURES / "converted-v1/llama"
+    manifest = json.loads((old / "plait.json").read_text()) | {"source": source}
+    (copy / "plait.json").write_text(json.dumps(manifest))
+    shutil.copy(old / WEIGHTS, copy)
+    offline = hub.environment | {"HF_HUB_OFFLINE": "1"}
+    assert generate(MODEL, "--quantization", "q4", env=offline).stdout == text
+    assert files_of(copy) == content
+
+
+def test_a_damaged_gguf_header_is_noticed_though_the_weights_come_from_the_copy(hub, tmp_path):
+    hub.publish({"tiny.gguf": (FIXTURES / "gguf/llama.gguf").read_bytes()})
+    text = generate(MODEL, env=hub.environment).stdout
+    (cached,) = tmp_path.glob("**/snapshots/*/tiny.gguf")
+    content = cached.read_bytes()
+    cached.write_bytes(flip(content, content.index(b"rope.freq_base") + 19))
+    assert generate(MODEL, env=hub.environment).stdout == text
+    assert cached.read_bytes() == content
+
+
+def test_a_limit_on_address_space_is_planned_for_and_costs_no_copy(hub):
+    def under(mebibytes):
+        limit = (mebibytes << 20,) * 2
+        limited = {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_AS, limit)}
+        return run("generate", MODEL, *GENERATE, "--device", "cpu", env=hub.environment, **limited)
+
+    if under(1000).returncode == -signal.SIGABRT:
+        pytest.skip("AddressSanitizer needs terabytes of address space")
+    text = generate(MODEL, env=hub.environment).stdout
+    (weights,) = hub.kept.glob(f"*/{WEIGHTS}")
+    made = weights.stat()
+    small, large = under(120), under(300)
+    assert small.returncode == 1 and "ulimit -v" in small.stderr
+    assert (
+        large.stdout == text and int(re.search(r"a budget of (\d+)\.\d MiB", large.stderr)[1]) < 300
+    )
+    assert weights.stat().st_ctime_ns == made.st_ctime_ns
 
 
 def test_a_cache_that_is_off_unusable_or_full_does_not_stop_a_start(hub):

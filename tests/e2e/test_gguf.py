@@ -141,10 +141,9 @@ def test_what_cannot_run_is_refused_before_it_is_downloaded(hub):
     hub.files["tiny-F16.gguf"] = QUANTIZED.read_bytes().replace(b"llama", b"mamba")
     for model, complaint in [
         (f"{MODEL}:F16", '"mamba", which plait does not support'),
-        (f"{MODEL}:Q2_K", f"name one as {MODEL}:FILE.gguf"),
+        (f"{MODEL}:Q2_K", 'It has "F16", "Q4_0", "Q8_0"'),
         (f"{MODEL}:other.gguf", 'needs the file "other.gguf"'),
         (f"{MODEL}:../other.gguf", "not the name of a file within its folder"),
-        (MODEL, f"name one, as in {MODEL}:Q4_K_M"),
     ]:
         result = run("generate", model, *GENERATE, env=hub.environment)
         assert result.returncode == 1 and complaint in result.stderr

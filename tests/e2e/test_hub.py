@@ -3,17 +3,19 @@
 import base64
 import json
 import os
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from full_disk import disk_with_room
-from mock_hub import MODEL, MockHub, checksum
+from mock_hub import LISTING, MODEL, MockHub, checksum
 
-from harness import MODELS, run
+from harness import EMBEDDING_MODELS, MODELS, run
 
 FOLDER = MODELS / "qwen2"
 SHARDS = sorted(path.name for path in FOLDER.glob("*.safetensors"))
 SHARD = SHARDS[1]
+GGUF = MODELS.parent / "gguf"
 INDEX = "model.safetensors.index.json"
 GENERATE = ["--prompt", "Hello", "--max-tokens", "8", "--temperature", "0", "--threads", "1"]
 
@@ -36,9 +38,27 @@ class User:
         return result.stderr if status else result.stdout
 
 
+def files_of(folder):
+    paths = [path for path in folder.rglob("*") if path.is_file()]
+    return {str(path.relative_to(folder)): path.read_bytes() for path in paths}
+
+
+def cache_as_another_tool(user, hub, files):
+    """Leaves the files of the hub's main commit in the cache, with no notes on what it lacks."""
+    for file in files:
+        blob = user.cache / "blobs" / checksum(file, hub.files[file])
+        link = user.cache / "snapshots" / hub.main / file
+        for path in [blob, link, user.cache / "refs/main"]:
+            path.parent.mkdir(parents=True, exist_ok=True)
+        blob.write_bytes(hub.files[file])
+        link.unlink(missing_ok=True)
+        link.symlink_to(blob)
+    (user.cache / "refs/main").write_text(hub.main)
+
+
 @pytest.fixture
 def hub():
-    hub = MockHub({path.name: path.read_bytes() for path in FOLDER.iterdir()})
+    hub = MockHub(files_of(FOLDER))
     yield hub
     hub.close()
 
@@ -86,25 +106,100 @@ def test_an_unsupported_family_is_refused_before_its_weights_are_fetched(hub, us
     assert not set(hub.downloads()) & {INDEX, *SHARDS}
 
 
-def test_a_cached_model_starts_with_no_request(hub, user, text):
+@pytest.mark.parametrize(("lists", "explains_404"), [(True, True), (True, False), (False, False)])
+def test_a_model_that_ran_once_starts_with_no_request(hub, user, text, lists, explains_404):
+    hub.lists, hub.explains_404 = lists, explains_404
     user.run()
     hub.seen.clear()
     assert user.run() == text
     assert hub.seen == []
 
 
-def test_a_cache_that_another_tool_filled_works_with_the_hub_down(hub, user, text):
-    snapshot = user.cache / "snapshots" / hub.main
-    snapshot.mkdir(parents=True)
-    for file, content in hub.files.items():
-        (snapshot / file).write_bytes(content)
-    (user.cache / "refs").mkdir()
-    (user.cache / "refs/main").write_text(hub.main)
+def test_a_whole_repository_that_another_tool_cached_works_with_the_hub_down(hub, user, text):
+    cache_as_another_tool(user, hub, hub.files)
     hub.down = True
     assert user.run(HF_HUB_OFFLINE=1) == text
     assert hub.seen == []
+
+    # huggingface_hub notes the listing, and its older releases leave .gitattributes as a sign.
+    tree = user.cache / "trees" / f"{hub.main}.json"
+    tree.parent.mkdir()
+    files = {name: {"size": 1, "blob_id": checksum(name, data)} for name, data in hub.files.items()}
+    tree.write_text(json.dumps({"format_version": 1, "files": files}))
     assert user.run() == text
-    assert len(hub.seen) == 1
+    assert hub.seen == []
+    tree.unlink()
+    shutil.rmtree(user.cache / ".no_exist")
+    (user.cache / "snapshots" / hub.main / ".gitattributes").write_text("")
+    assert user.run() == text
+
+
+def embed(user, tmp_path, model, status=0, **environment):
+    (tmp_path / "in").write_text('{"input": "Hello there"}')
+    (tmp_path / "out").write_text("")
+    files = ["--input", tmp_path / "in", "--output", tmp_path / "out", "--threads", 1]
+    result = run("generate", model, *files, env=user.environment | environment)
+    assert result.returncode == status, result.stderr
+    if status:
+        return result.stderr
+    return json.loads((tmp_path / "out").read_text())["response"]["body"]["data"]
+
+
+@pytest.mark.parametrize("lists", [True, False])
+def test_a_failed_probe_never_changes_the_result(hub, user, tmp_path, lists):
+    folder = shutil.copytree(EMBEDDING_MODELS / "bert", tmp_path / "bert")
+    pooling = folder / "1_Pooling/config.json"
+    pooling.write_text(pooling.read_text().replace('"mean"', '"cls"'))
+    hub.publish(files_of(folder))
+    hub.lists = lists
+    as_automodel_leaves_it = [
+        file for file in hub.files if file.startswith(("config.", "model.", "tokenizer"))
+    ]
+    cache_as_another_tool(user, hub, as_automodel_leaves_it)
+
+    assert "modules.json" in embed(user, tmp_path, MODEL, status=1, HF_HUB_OFFLINE="1")
+    hub.refusals["modules.json"] = [(403, {})]
+    assert "status 403" in embed(user, tmp_path, MODEL, status=1)
+    hub.refusals["modules.json"] = [(429, {"Retry-After": 0})]
+    assert embed(user, tmp_path, MODEL) == embed(user, tmp_path, folder)
+
+
+def test_a_file_is_not_taken_for_absent_when_the_hub_cannot_tell(hub, user):
+    cache_as_another_tool(user, hub, set(hub.files) - {"generation_config.json"})
+    hub.down = True
+    assert "set HF_HUB_OFFLINE=1" in user.run(status=1)
+
+    hub.down, hub.explains_404 = False, False
+    del hub.commits[hub.main]
+    assert f"does not have commit {hub.main}" in user.run(status=1)
+
+
+@pytest.mark.parametrize(
+    ("status", "headers"),
+    [
+        (429, {"Retry-After": 1}),
+        (429, {"RateLimit": '"api";r=7;t=900, "resolvers";r=0;t=1'}),
+        (503, {}),
+    ],
+)
+def test_a_busy_hub_is_given_the_time_that_it_asks_for(hub, user, status, headers):
+    hub.refusals["tokenizer.json"] = [(status, headers)]
+    user.run("tokenize")
+    first, second = [seen.time for seen in hub.seen if seen.file == "tokenizer.json"][:2]
+    assert second - first >= 1
+
+
+def test_a_hub_that_stays_busy_is_tried_six_times_or_not_waited_for(hub, user):
+    hub.refusals["config.json"] = [(429, {"Retry-After": 0})] * 99
+    assert "set HF_TOKEN for a higher rate limit" in user.run(status=1)
+    assert len(hub.seen) == 6
+    hub.refusals["config.json"] = [(429, {"Retry-After": "Fri, 01 Jan 2100 00:00:00 GMT"})] * 99
+    assert "asked for a wait of" in user.run(status=1)
+
+
+def test_a_listing_that_fails_halfway_is_not_used(hub, user, text):
+    hub.refusals[LISTING] = [(200, {"Link": '<?cursor=4>; rel="next"'}, b"[]"), (403, {})]
+    assert user.run() == text
 
 
 def test_a_model_that_is_not_cached_needs_the_hub(hub, user):
@@ -118,6 +213,72 @@ def test_every_file_comes_from_one_commit(hub, user, text):
     user.run("plan")
     hub.publish(dict.fromkeys(hub.files, b"changed"))
     assert user.run() == text
+
+
+def other_weights(hub):
+    return hub.files | {shard: zero_the_end(hub.files[shard]) for shard in SHARDS}
+
+
+def test_a_model_moves_to_a_new_commit_only_once_that_is_cached_whole(hub, user, text):
+    user.run()
+    hub.publish(other_weights(hub))
+    cache_as_another_tool(user, hub, ["config.json"])
+    hub.seen.clear()
+    assert user.run() == user.run(HF_HUB_OFFLINE=1) == text
+    assert hub.seen == []
+    cache_as_another_tool(user, hub, hub.files)  # As `hf download` does.
+    assert user.run() == user.run(model=user.cache / "snapshots" / hub.main) != text
+
+
+@pytest.mark.parametrize("revision", ["v1.0", "refs/pr/7", "the commit"])
+def test_a_revision_can_be_named_and_then_runs_offline(hub, user, text, revision):
+    commit = hub.publish(hub.files, revision)
+    hub.publish(other_weights(hub))
+    model = f"{MODEL}@{commit if revision == 'the commit' else revision}"
+    assert user.run(model=model) == user.run(model=model, HF_HUB_OFFLINE=1) == text
+    assert f"name {MODEL}@{commit}" in user.run(status=1, HF_HUB_OFFLINE=1)
+    assert "has no revision v9" in user.run(model=f"{MODEL}@v9", status=1)
+
+
+def test_a_pasted_link_leads_to_the_hub_that_is_set(hub, user):
+    hub.publish({"Q8_0/any name.gguf": (GGUF / "llama.gguf").read_bytes()}, "v2")
+    ids = user.run("tokenize", GGUF / "llama.gguf")
+    for link in [
+        f"https://huggingface.co/{MODEL}/blob/v2/Q8_0/any%20name.gguf?download=true",
+        f"{hub.url}/{MODEL}/tree/v2/Q8_0",
+        f"hf.co/{MODEL}@v2:q8_0",
+    ]:
+        assert user.run("tokenize", link) == ids
+    assert "no GGUF file in the folder" in user.run("tokenize", f"hf://{MODEL}/onnx", status=1)
+
+
+@pytest.mark.parametrize("explains_404", [True, False])
+def test_a_gguf_repository_is_listed_and_gives_q4_k_m_by_default(hub, user, explains_404):
+    others = {
+        f"unsloth.{kind}.gguf": b"other" for kind in ["BF16", "Q2_K", "Q3_K_M", "Q4_0", "Q8_0"]
+    }
+    chosen = {"unsloth.Q4_K_M.gguf": (GGUF / "llama.gguf").read_bytes()}
+    hub.publish(others | chosen | ({"config.json": b"{}"} if explains_404 else {}))
+    hub.explains_404 = explains_404
+    text = user.run(model=GGUF / "llama.gguf")
+    assert user.run() == text
+    assert set(hub.downloads()) == set(chosen)
+    assert user.run() == user.run(model=f"{MODEL}:q4_k_m") == text
+    assert '"BF16", "Q2_K", "Q3_K_M"' in user.run(model=f"{MODEL}:F16", status=1)
+    assert hub.seen == []
+
+
+def test_a_gguf_header_that_was_read_ahead_must_agree_with_the_download(hub, user):
+    hub.publish({"tiny.gguf": (GGUF / "llama.gguf").read_bytes()})
+    hub.faults["tiny.gguf"] = ["corrupt header"]
+    assert "arrived damaged" in user.run(status=1)
+    assert user.run() == user.run(model=GGUF / "llama.gguf")
+
+
+def test_a_mirror_that_lists_nothing_is_asked_for_the_usual_gguf_names(hub, user):
+    hub.publish({"tiny-Q8_0.gguf": (GGUF / "llama.gguf").read_bytes()})
+    hub.lists = False
+    assert user.run(model=f"{MODEL}:Q8_0") == user.run(model=GGUF / "llama.gguf")
 
 
 def test_a_dropped_connection_is_resumed_by_the_next_run(hub, user, text):
@@ -183,12 +344,32 @@ def test_a_file_that_keeps_failing_its_checksum_leaves_nothing_to_clean(hub, use
     assert hub.downloads() == [SHARDS[-1]]
 
 
-def test_a_cached_shard_that_was_cut_short_is_fetched_again(hub, user, text):
-    user.run()
+def zero_the_end(content):
+    return content[:-2000] + bytes(2000)
+
+
+@pytest.mark.parametrize("symlinks", ["", "1"])
+@pytest.mark.parametrize(
+    ("file", "damage"),
+    [
+        (SHARD, lambda content: content[:5000]),
+        (SHARD, zero_the_end),
+        ("config.json", lambda content: content.replace(b'"rope_theta": ', b'"rope_theta": 1')),
+    ],
+)
+def test_a_damaged_file_in_the_cache_is_fetched_again_alone(
+    hub, user, text, file, damage, symlinks
+):
+    user.run(HF_HUB_DISABLE_SYMLINKS=symlinks)
     hub.seen.clear()
-    os.truncate(user.cache / "snapshots" / hub.main / SHARD, 5000)
+    path = user.cache / "snapshots" / hub.main / file
+    assert path.is_symlink() != bool(symlinks)
+    damaged = damage(path.read_bytes())
+    path.write_bytes(damaged)
+    assert "does not match the hub's checksum" in user.run(status=1, HF_HUB_OFFLINE=1)
     assert user.run() == text
-    assert hub.downloads() == [SHARD]
+    assert hub.downloads() == [file]
+    assert (user.cache / ".plait/replaced" / file).read_bytes() == damaged
 
 
 def test_processes_that_start_together_download_each_file_once(hub, user, text):
@@ -218,9 +399,22 @@ def test_a_password_in_the_endpoint_reaches_only_the_hub(hub, user, text):
     assert f"from {hub.url}:" in user.run(status=1, HF_ENDPOINT=endpoint)
     assert "must start with" in user.run(status=1, HF_ENDPOINT=endpoint.removeprefix("http://"))
     hub.down = False
-    assert user.run(HF_ENDPOINT=endpoint) == text
+    assert user.run(HF_ENDPOINT=endpoint, HF_TOKEN="made-up") == text
     assert {seen.authorization for seen in hub.seen if seen.server == "storage"} == {None}
     assert "made-up" not in user.printed
+
+
+def test_an_expired_token_is_named_and_does_not_stop_a_public_model(hub, user, text, tmp_path):
+    hub.expired_token = "Bearer old"
+    assert user.run(HF_TOKEN="old") == text
+    hub.authorization = "Bearer new"
+    message = user.run(status=1, HF_TOKEN="old", HF_HOME=tmp_path / "other")
+    assert "The token has expired" in message and "hf auth login" in message
+
+
+def test_the_implicit_token_can_be_disabled(hub, user):
+    user.run("tokenize", HF_TOKEN="made-up", HF_HUB_DISABLE_IMPLICIT_TOKEN=1)
+    assert {seen.authorization for seen in hub.seen} == {None}
 
 
 def test_the_token_may_come_from_its_file(hub, user, tmp_path):
@@ -251,6 +445,14 @@ def test_the_cache_can_be_moved(user, tmp_path, variable, below):
     assert not user.cache.exists()
 
 
+@pytest.mark.parametrize("value", ["~/x", "$HOME/x", "${HOME}/$PART", "~/$UNSET/${PART}y"])
+def test_variables_in_a_path_are_expanded_as_in_python(user, tmp_path, monkeypatch, value):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("PART", "x")
+    user.run("tokenize", HF_HOME=value, PART="x")
+    assert os.path.isdir(f"{os.path.expandvars(os.path.expanduser(value))}/hub/{user.cache.name}")
+
+
 def test_a_proxy_is_used(hub, user):
     hub.redirects = False
     user.run("tokenize", http_proxy=hub.storage_url)
@@ -267,6 +469,9 @@ def test_no_name_from_the_server_leads_out_of_the_cache(hub, user, text, tmp_pat
     assert user.run() == text
 
     hub.header_overrides = {}
+    hub.files["../escaped-Q4_K_M.gguf"] = b"GGUF"
+    message = user.run(model=f"{MODEL}:Q4_K_M", status=1, HF_HOME=tmp_path / "third")
+    assert "not the name of a file within its folder" in message
     hub.files[INDEX] = json.dumps({"weight_map": {"t": "../../../escaped"}}).encode()
     message = user.run(status=1, HF_HOME=tmp_path / "second")
     assert "not the name of a file within its folder" in message

@@ -30,7 +30,7 @@ def bundle(files):
 
 
 def safetensors():
-    for group in ["models", "packed", "lora", "converted-v1"]:
+    for group in ["models", "packed", "lora", "converted-v1", "converted-v2"]:
         for folder in sorted((FIXTURES / group).iterdir()):
             settings = "config adapter_config generation_config plait model.safetensors.index"
             paths = [folder / f"{name}.json" for name in settings.split()]
@@ -168,6 +168,20 @@ def http():
     yield b"POST / HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n1;x\r\na\r\n0\r\nA: b\r\n\r\n"
 
 
+def hub():
+    paths = ["X-UD-Q4_K_M.gguf", "Q8_0/X-Q8_0-00001-of-00002.gguf", "mmproj-F16.gguf"]
+    page = [{"type": "file", "path": path, "lfs": {"oid": "a" * 64}} for path in paths]
+    cached = {"format_version": 1, "files": {path: {"blob_id": "a" * 40} for path in paths}}
+    for line in [
+        b"a/X@v1:Q8_0",
+        b"hf://models/a/X@refs/pr/1/config.json",
+        b"https://huggingface.co/a/X/blob/v%2F1/x.gguf?show_file_info=y.gguf#top",
+        b'"api";r=0;t=55',
+        b"Wed, 21 Oct 2015 07:28:00 GMT",
+    ]:
+        yield from (line + b"\n" + compact(listing) for listing in [page, cached])
+
+
 TARGETS = {
     "safetensors": (
         safetensors,
@@ -175,6 +189,7 @@ TARGETS = {
     ),
     "gguf": (gguf, "formats/gguf/* text/gguf_vocabulary.cpp engine/load/text_files.cpp"),
     "mlc": (mlc, "formats/mlc/* formats/packed/scheme.cpp"),
+    "hub": (hub, "formats/hub/* formats/gguf/file_choice.cpp"),
     "pickle": (pickle, "formats/pickle.cpp formats/torch_file.cpp"),
     "tokenizer": (tokenizer, "text/hf/* text/regex_dialect.cpp"),
     "jinja": (jinja, "text/jinja/*"),

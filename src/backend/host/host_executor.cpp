@@ -142,7 +142,9 @@ void HostExecutor::compute_rotations() {
 
 void HostExecutor::run(const program::Stage& stage) {
   if (rows() == 0) return;
-  for (const program::Op& op : stage.ops) std::visit([this](const auto& each) { run(each); }, op);
+  weights_->use([&] {
+    for (const program::Op& op : stage.ops) std::visit([this](const auto& each) { run(each); }, op);
+  });
 }
 
 void HostExecutor::run(const program::Input& op) {

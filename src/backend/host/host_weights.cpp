@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <mutex>
 
+#include "base/error.h"
 #include "base/units.h"
 
 namespace plait::backend {
@@ -24,8 +25,7 @@ std::int64_t HostWeights::bytes(const program::Program& program) {
 }
 
 HostWeights::HostWeights(const program::Program& program, const program::WeightSource& source,
-                         ThreadPool& pool, const Backend::Progress& progress)
-    : in_place_(program.weights.size()) {
+                         ThreadPool& pool, const Backend::Progress& progress) {
   const std::vector<program::Weight>& weights = program.weights;
   std::int64_t total_bytes = 0;
   for (const program::Weight& weight : weights) total_bytes += weight.bytes();
@@ -37,13 +37,18 @@ HostWeights::HostWeights(const program::Program& program, const program::WeightS
     if (progress) progress(loaded_bytes, total_bytes);
   };
 
+  std::vector<program::MappedWeight> mapped(weights.size());
   pool.for_each(static_cast<int>(weights.size()), [&](int index, int /*thread*/) {
-    in_place_[index] = source.in_place(weights[index]);
-    if (in_place_[index]) report(weights[index].bytes());
+    mapped[index] = source.in_place(weights[index]);
+    if (mapped[index].bytes) report(weights[index].bytes());
   });
   std::int64_t copied_bytes = 0;
   for (size_t index = 0; index < weights.size(); ++index) {
-    if (!in_place_[index]) copied_bytes += aligned_bytes(weights[index]);
+    if (mapped[index].bytes) {
+      mappings_.insert(mapped[index].mapping);
+    } else {
+      copied_bytes += aligned_bytes(weights[index]);
+    }
   }
 
   struct Job {
@@ -55,7 +60,7 @@ HostWeights::HostWeights(const program::Program& program, const program::WeightS
   std::byte* start = memory_.emplace(copied_bytes, "the weights").data();
   for (const program::Weight& weight : weights) {
     const std::int64_t panel_bytes = weight.panel_bytes();
-    const std::byte* offered = in_place_[places_.size()].get();
+    const std::byte* offered = mapped[places_.size()].bytes;
     places_.push_back({offered ? offered : start, panel_bytes});
     if (offered) continue;
     const auto step = static_cast<int>(ceil_div(kBytesPerJob, panel_bytes));
@@ -70,6 +75,15 @@ HostWeights::HostWeights(const program::Program& program, const program::WeightS
     source.read(*job.weight, job.first_panel, job.out);
     report(std::ssize(job.out));
   });
+}
+
+void HostWeights::use(const std::function<void()>& work) const {
+  for (const auto& mapping : mappings_) mapping->check_unchanged();
+  work();
+  for (const auto& mapping : mappings_) {
+    if (mapping->check_unchanged()) continue;
+    fail("The file of the model's weights was written to during a step. Send the request again.");
+  }
 }
 
 }  // namespace plait::backend

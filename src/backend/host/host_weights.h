@@ -1,6 +1,8 @@
 // Weights in main memory.
 #pragma once
+#include <functional>
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "backend/backend.h"
@@ -27,14 +29,17 @@ class HostWeights final : public Weights {
     return id ? vector(*id) : nullptr;
   }
 
+  // Calls `work`, which reads the weights. Throws if they are mapped from a file, and another
+  // process has changed them before or during the call.
+  void use(const std::function<void()>& work) const;
+
  private:
   struct Place {
     const std::byte* start;
     std::int64_t panel_bytes;
   };
 
-  // The entry is null for a weight that is in `memory_`.
-  std::vector<std::shared_ptr<const std::byte>> in_place_;
+  std::set<std::shared_ptr<program::WeightMapping>> mappings_;
   std::optional<Arena> memory_;
   std::vector<Place> places_;
 };

@@ -1,12 +1,11 @@
 #include "engine/load/weights.h"
 
-#include <atomic>
-
 #include "base/error.h"
 #include "base/heap.h"
 #include "base/log.h"
 #include "base/progress.h"
 #include "engine/options.h"
+#include "formats/converted/companion_checksums.h"
 #include "formats/converted/kept_copy.h"
 #include "formats/weights.h"
 #include "models/draft_heads/draft_head.h"
@@ -30,7 +29,7 @@ class HookedSource final : public program::WeightSource {
   void read(const Weight& weight, int first_panel, std::span<std::byte> out) const override {
     source_of(weight).read(weight, first_panel, out);
   }
-  std::shared_ptr<const std::byte> in_place(const Weight& weight) const override {
+  program::MappedWeight in_place(const Weight& weight) const override {
     return source_of(weight).in_place(weight);
   }
 
@@ -43,35 +42,7 @@ class HookedSource final : public program::WeightSource {
   Source hook_;
 };
 
-// Tells a source's faults from those of the back end that reads it, such as a GPU that is full.
-class WatchedSource final : public program::WeightSource {
- public:
-  WatchedSource(Source inner, std::atomic<bool>& has_failed)
-      : inner_(std::move(inner)), has_failed_(has_failed) {}
-
-  void read(const Weight& weight, int first_panel, std::span<std::byte> out) const override {
-    watch([&] { inner_->read(weight, first_panel, out); });
-  }
-  std::shared_ptr<const std::byte> in_place(const Weight& weight) const override {
-    return watch([&] { return inner_->in_place(weight); });
-  }
-
- private:
-  template <class Call>
-  std::invoke_result_t<Call> watch(const Call& call) const {
-    try {
-      return call();
-    } catch (const Error&) {
-      has_failed_ = true;
-      throw;
-    }
-  }
-
-  Source inner_;
-  std::atomic<bool>& has_failed_;
-};
-
-// Null if no draft head adds weights to the model's program.
+// Gives null if no draft head adds weights to the model's program.
 Source open_hook(const ModelSpec& model) {
   program::Program hook{.weights = model.program.weights};
   std::erase_if(hook.weights, [](const Weight& weight) { return !belongs_to_hook(weight); });
@@ -87,7 +58,7 @@ std::shared_ptr<const backend::Weights> load_from(Source source, const ModelSpec
   ProgressBar bar("Loading weights");
   const auto progress = [&](std::int64_t loaded, std::int64_t total) { bar.update(loaded, total); };
   auto weights = backend.load(model.program, *source, {progress, model.placement});
-  // The memory plan counts on loading's scratch being gone before the KV cache fills.
+  // The memory plan assumes that loading has freed its scratch memory before the KV cache fills.
   source.reset();
   release_free_memory();
   return weights;
@@ -98,6 +69,7 @@ std::shared_ptr<const backend::Weights> load_from(Source source, const ModelSpec
 std::string follow_manifest(const formats::ModelFiles& files, std::optional<Quantization> asked,
                             program::Program& program) {
   const converted::Manifest manifest = converted::read_manifest(files);
+  converted::check_companions(files, manifest);
   const bool as_stored = !asked || name_of(*asked) == manifest.quantization;
   bool rounds_again = false;
   for (Weight& weight : program.weights) {
@@ -130,20 +102,19 @@ std::shared_ptr<const backend::Weights> load_and_keep_weights(const ModelSpec& m
   if (!copy || converted::is_converted(model.config)) return load_weights(model, device.backend());
 
   const Source hook = open_hook(model);
-  std::atomic<bool> is_copys_fault = true;
+  bool is_damaged = false;
+  // Any other failure, such as a lack of memory, is not the copy's fault, and leaves it in place.
   try {
     if (const Source kept = copy->open()) {
-      is_copys_fault = false;
-      const auto watched = std::make_shared<WatchedSource>(kept, is_copys_fault);
-      return load_from(std::make_shared<HookedSource>(watched, hook), model, device.backend());
+      return load_from(std::make_shared<HookedSource>(kept, hook), model, device.backend());
     }
-  } catch (const Error& error) {
-    if (!is_copys_fault) throw;
+  } catch (const converted::DamageError& error) {
     log::warning("The copy in {} cannot be used, so it is made again.", copy->folder().string());
     log::debug("{}", error.what());
-    copy->discard();
+    is_damaged = true;
   }
   Source source = open_weights(model);
+  if (is_damaged) copy->discard();
   try {
     source = std::make_shared<HookedSource>(copy->make(*source, device.pool()), hook);
   } catch (const Error& error) {

@@ -7,19 +7,19 @@
 
 namespace plait::engine {
 
-// Gives a converted model's program the formats that are stored, unless others are asked for.
-// Returns their name if it does.
+// Checks a converted model's small files. Then gives its program the formats that are stored, and
+// returns their name, unless others are asked for.
 std::string follow_manifest(const formats::ModelFiles& files, std::optional<Quantization> asked,
                             program::Program& program);
 
-// All three download the weights if need be.
+// These three download the weights if need be.
 std::shared_ptr<const program::WeightSource> open_weights(const ModelSpec& model);
 
-// Shows progress.
+// Shows progress as it loads.
 std::shared_ptr<const backend::Weights> load_weights(const ModelSpec& model,
                                                      backend::Backend& backend);
 
-// The same, but a model from the hub is converted only once, if the cache has room for it.
+// Does the same, but a model from the hub is converted only once, if the cache has room for it.
 std::shared_ptr<const backend::Weights> load_and_keep_weights(const ModelSpec& model,
                                                               Device& device);
 

@@ -44,8 +44,8 @@ void add_folder(const fs::path& folder, Identity& identity) {
 
 void add_model(const formats::ModelFiles& files, Identity& identity) {
   if (files.is_folder()) return add_folder(files.name(), identity);
-  if (!files.is_gguf()) {
-    identity.commits += files.name() + files.commit();
+  if (!files.repository().empty()) {
+    identity.commits += files.origin();
     return;
   }
   for (const formats::gguf::Header& part : files.download_gguf()) {

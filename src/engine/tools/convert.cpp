@@ -6,6 +6,7 @@
 #include "engine/load/text_processor.h"
 #include "engine/load/weights.h"
 #include "engine/options.h"
+#include "formats/converted/companion_checksums.h"
 #include "formats/converted/writer.h"
 
 namespace plait::engine {
@@ -38,15 +39,18 @@ Conversion convert_model(const EngineConfig& config, const std::filesystem::path
   check_plain_columns(model);
   TempFolder temp(folder);
   temp.check_target();
-  check_tokenizer(model, config.lora);  // Before the weights are fetched.
+  check_tokenizer(model, config.lora);  // It should fail before the weights are downloaded.
 
   Device device({.device = "cpu", .threads = config.threads});
-  converted::write_weights(temp.path(), converted::start_manifest(model.files, model.format_name),
-                           model.program.weights, *open_weights(model), device.pool());
+  converted::Manifest manifest = converted::start_manifest(model.files, model.format_name);
+  converted::write_weights(temp.path(), manifest, model.program.weights, *open_weights(model),
+                           device.pool());
   std::optional<formats::ModelFiles> adapter;
   if (!config.lora.empty()) adapter.emplace(config.lora);
   converted::write_companions(temp.path(), model.files, model.config,
                               adapter ? &*adapter : nullptr);
+  manifest.files = converted::hash_companions(temp.path());
+  converted::write_manifest(temp.path() / converted::kManifestFile, manifest);
   // The original may be deleted next, so the copy must be known to open.
   check_tokenizer(read_model_spec(temp.path().string(), std::nullopt));
   temp.publish();

@@ -14,7 +14,7 @@ namespace {
 
 constexpr std::int64_t kSpareBytes = kGiB;  // A convenience must not fill the disk.
 
-// Two names may come out the same. Their manifests tell them apart.
+// Two names may give the same result. The sources in their manifests then tell them apart.
 std::string as_file_name(std::string_view name) {
   std::string result;
   for (const char letter : name) {
@@ -41,16 +41,21 @@ std::optional<KeptCopy> KeptCopy::of(const ModelFiles& files, const std::string&
 std::shared_ptr<const MappedWeights> KeptCopy::open() const {
   std::error_code ignored;
   if (!exists(folder_ / kManifestFile, ignored)) return nullptr;
-  Manifest kept = read_manifest(folder_ / kManifestFile);
-  const auto is_kept = [&](const program::Weight& weight) {
-    const auto found = kept.weights.find(key_of(weight));
-    return found != kept.weights.end() && found->second.format == weight.format;
-  };
-  if (kept.source != wanted_.source || kept.written_by != wanted_.written_by ||
-      kept.weights.size() > weights_.size() || !std::ranges::all_of(weights_, is_kept)) {
-    return nullptr;
+  try {
+    Manifest kept = read_manifest(folder_ / kManifestFile);
+    const auto is_kept = [&](const program::Weight& weight) {
+      const auto found = kept.weights.find(key_of(weight));
+      return found != kept.weights.end() && found->second.format == weight.format;
+    };
+    if (kept.version != wanted_.version || kept.source != wanted_.source ||
+        kept.written_by != wanted_.written_by || kept.weights.size() > weights_.size() ||
+        !std::ranges::all_of(weights_, is_kept)) {
+      return nullptr;
+    }
+    return std::make_shared<const MappedWeights>(std::move(kept), folder_ / kWeightsFile);
+  } catch (const Error& error) {
+    throw DamageError(error.what());
   }
-  return std::make_shared<const MappedWeights>(std::move(kept), folder_ / kWeightsFile);
 }
 
 std::shared_ptr<const MappedWeights> KeptCopy::make(const program::WeightSource& source,
@@ -58,12 +63,12 @@ std::shared_ptr<const MappedWeights> KeptCopy::make(const program::WeightSource&
   TempFolder temp(folder_);
   if (auto ready = open()) return ready;
   discard();
-  write_weights(temp.path(), wanted_, weights_, source, pool, kSpareBytes);
-  auto written = std::make_shared<const MappedWeights>(read_manifest(temp.path() / kManifestFile),
-                                                       temp.path() / kWeightsFile);
+  Manifest manifest = wanted_;
+  write_weights(temp.path(), manifest, weights_, source, pool, kSpareBytes);
+  write_manifest(temp.path() / kManifestFile, manifest);
   temp.publish();
   log::info("The converted weights are kept in {}.", folder_.string());
-  return written;
+  return std::make_shared<const MappedWeights>(std::move(manifest), folder_ / kWeightsFile);
 }
 
 void KeptCopy::discard() const {

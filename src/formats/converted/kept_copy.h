@@ -11,16 +11,17 @@
 namespace plait::formats::converted {
 
 // A model has one copy for each quantization. It is used only if the commit, the release of plait
-// and every weight's format are the same, so it has the bits that converting would give.
+// and every weight's format are the same, so it has the bits that converting would give. A copy in
+// format version 1 is out of date, because it was made from downloads that nothing had checked.
 class KeptCopy {
  public:
-  // Nothing if the model is not from the hub, or the cache is off. `weights` must outlive it.
+  // Gives nothing if the model is not from the hub, or the cache is off. `weights` must outlive it.
   static std::optional<KeptCopy> of(const ModelFiles& files, const std::string& quantization,
                                     std::span<const program::Weight> weights);
 
   const std::filesystem::path& folder() const { return folder_; }
 
-  // Null if there is none, or it is out of date. Throws if it is damaged.
+  // Gives null if there is no copy, or it is out of date. Throws a DamageError if it is unreadable.
   std::shared_ptr<const MappedWeights> open() const;
   // Replaces the copy, unless another process has just done so. Throws if it cannot.
   std::shared_ptr<const MappedWeights> make(const program::WeightSource& source,

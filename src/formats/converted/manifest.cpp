@@ -1,10 +1,9 @@
 #include "formats/converted/manifest.h"
 
-#include <array>
 #include <charconv>
 #include <climits>
-#include <cstring>
 
+#include "base/digest.h"
 #include "base/error.h"
 #include "base/file.h"
 #include "base/json.h"
@@ -20,6 +19,7 @@ using program::WeightFormat;
 constexpr Config::Range kSizeRange{1, INT_MAX};
 constexpr Config::Range kBytesRange{0, 1e15};
 constexpr int kHexadecimal = 16;
+constexpr size_t kMaxCompanions = 256;
 
 Json to_json(const WeightFormat& format) {
   // A new member stops the build here, until it is recorded too.
@@ -51,21 +51,41 @@ WeightFormat read_format(const Config& entry) {
 Json to_json(const Extent& extent) {
   return {{"offset", extent.offset},
           {"bytes", extent.bytes},
-          {"sum", fmt::format("{:016x}", extent.sum)}};
+          {"xxh3", format_checksum(extent.checksum)}};
 }
 
-Extent read_extent(const Config& fields) {
+Extent read_extent(const Config& fields, int version) {
   const auto aligned = [&](std::string_view key) {
     const auto count = static_cast<std::int64_t>(fields.number(key, kBytesRange));
     if (count % kAlignment != 0) fields.refuse(key, "is not aligned");
     return count;
   };
   Extent extent{aligned("offset"), aligned("bytes"), 0};
-  const std::string sum = fields.text("sum");
+  const std::string_view key = version == 1 ? "sum" : "xxh3";
+  const std::string text = fields.text(key);
   const auto [end, error] =
-      std::from_chars(sum.data(), sum.data() + sum.size(), extent.sum, kHexadecimal);
-  if (error != std::errc() || *end != '\0') fields.refuse("sum", "is not a checksum");
+      std::from_chars(text.data(), text.data() + text.size(), extent.checksum, kHexadecimal);
+  if (error != std::errc() || *end != '\0') fields.refuse(key, "is not a checksum");
   return extent;
+}
+
+// Removes a member from the document, and gives its value, or null.
+Json take_member(Json& document, const char* key) {
+  if (!document.contains(key)) return {};
+  Json value = std::move(document[key]);
+  document.erase(key);
+  return value;
+}
+
+std::map<std::string, std::string> read_companions(const Json& files, std::string_view name) {
+  if (!files.is_object() || files.size() > kMaxCompanions) {
+    refuse_damaged(name, "it lacks the list of files");
+  }
+  std::map<std::string, std::string> checksums;
+  for (const auto& [file, checksum] : files.get_ref<const Json::object_t&>()) {
+    checksums[file] = checksum.is_string() ? checksum.get<std::string>() : "";
+  }
+  return checksums;
 }
 
 }  // namespace
@@ -97,40 +117,40 @@ std::string key_of(const Weight& weight) {
   return tensor.total_rows > 0 ? fmt::format("{}@{}", tensor.name, tensor.first_row) : tensor.name;
 }
 
-std::uint64_t checksum(std::span<const std::byte> bytes) {
-  using Words = std::uint64_t __attribute__((vector_size(kAlignment / 2)));
-  PLAIT_CHECK(bytes.size() % kAlignment == 0);
-  std::array<Words, 2> sums{};
-  for (size_t at = 0; at < bytes.size(); at += kAlignment) {
-    std::array<Words, 2> words;
-    std::memcpy(words.data(), &bytes[at], kAlignment);
-    sums[0] += words[0];
-    sums[1] += words[1];
-  }
-  return sums[0][0] + sums[0][1] + sums[1][0] + sums[1][1];
-}
+std::string format_checksum(std::uint64_t checksum) { return fmt::format("{:016x}", checksum); }
 
 Manifest read_manifest(const std::filesystem::path& path) {
   Json document = read_bounded_json(path);
-  // A Config would search so long a list too slowly.
-  Json list = document.contains("weights") ? std::move(document["weights"]) : Json();
+  // The manifest's own checksum leaves out "files", so that a user can accept an edit there. Damage
+  // to that member still shows, as a file that does not match.
+  const Json files = take_member(document, "files");
+  const Json own_checksum = take_member(document, "xxh3");
+  const bool is_intact = own_checksum == format_checksum(xxh3(dump_json(document)));
+  Json list = take_member(document, "weights");  // A Config would search it too slowly.
   const Config fields(std::move(document), path.string());
-  if (const int version = fields.integer("format_version", kSizeRange); version > kFormatVersion) {
+  const int version = fields.integer("format_version", kSizeRange);
+  if (version > kFormatVersion) {
     fail(
         "{} has format version {}, and this release of plait reads versions up to {}. Update "
         "plait, or convert the original model again.",
         path.string(), version, kFormatVersion);
   }
+  if (version > 1 && !is_intact) refuse_damaged(path.string(), "it has the wrong checksum");
   const auto header = fields.section("header");
   if (!header || !list.is_array()) refuse_damaged(path.string(), "it lacks a header or weights");
-  Manifest manifest{path.string(), fields.text("source", ""), fields.text("written_by", ""),
-                    fields.text("quantization"), read_extent(*header)};
+  Manifest manifest{path.string(),
+                    version,
+                    fields.text("source", ""),
+                    fields.text("written_by", ""),
+                    fields.text("quantization"),
+                    read_extent(*header, version)};
+  if (version > 1) manifest.files = read_companions(files, manifest.name);
   for (Json& item : list) {
     const Config entry(std::move(item),
                        fmt::format("{}, weight {}", manifest.name, manifest.weights.size() + 1));
     manifest.weights[entry.text("name")] = {entry.integer("rows", kSizeRange),
                                             entry.integer("columns", kSizeRange),
-                                            read_format(entry), read_extent(entry)};
+                                            read_format(entry), read_extent(entry, version)};
   }
   return manifest;
 }
@@ -142,26 +162,26 @@ Manifest read_manifest(const ModelFiles& files) {
 }
 
 void write_manifest(const std::filesystem::path& path, const Manifest& manifest) {
-  std::string text = dump_json({{"format_version", kFormatVersion},
-                                {"written_by", manifest.written_by},
-                                {"source", manifest.source},
-                                {"quantization", manifest.quantization},
-                                {"header", to_json(manifest.header)}});
-  text.pop_back();
-  text += ",\"weights\":[";
+  Json document = {{"format_version", kFormatVersion},   {"written_by", manifest.written_by},
+                   {"source", manifest.source},          {"quantization", manifest.quantization},
+                   {"header", to_json(manifest.header)}, {"weights", Json::array()}};
   for (const auto& [key, entry] : manifest.weights) {
     Json item = {{"name", key},
                  {"rows", entry.rows},
                  {"columns", entry.columns},
                  {"format", to_json(entry.format)}};
     item.update(to_json(entry.extent));
-    text += (text.ends_with('[') ? "\n" : ",\n") + dump_json(item);
+    document["weights"].push_back(std::move(item));
   }
-  write_file(path, text + "\n]}\n");
+  // What a user may have to edit comes first.
+  Json whole = {{"files", Json(manifest.files)},
+                {"xxh3", format_checksum(xxh3(dump_json(document)))}};
+  whole.update(document);
+  write_file(path, whole.dump(1, ' ', false, Json::error_handler_t::replace) + "\n");
 }
 
 void refuse_damaged(std::string_view file, std::string_view fault) {
-  fail("{} is damaged: {}. Copy or convert the model again.", file, fault);
+  fail<DamageError>("{} is damaged: {}. Copy or convert the model again.", file, fault);
 }
 
 }  // namespace plait::formats::converted

@@ -7,12 +7,13 @@
 #include <string>
 
 #include "formats/config.h"
+#include "plait/error.h"
 #include "program/weight.h"
 
 namespace plait::formats::converted {
 
 // Every release opens every earlier version. Raise it if an older release would misread the files.
-inline constexpr int kFormatVersion = 1;
+inline constexpr int kFormatVersion = 2;
 
 inline constexpr std::string_view kManifestFile = "plait.json";
 inline constexpr std::string_view kWeightsFile = "plait.safetensors";
@@ -21,11 +22,17 @@ inline constexpr std::string_view kConfigMark = "plait_converted";  // A flag in
 
 inline constexpr int kAlignment = 32;  // Divides the offset and the size of every extent.
 
+// The files are at fault, and not the machine that reads them.
+class DamageError : public Error {
+ public:
+  using Error::Error;
+};
+
 // A run of bytes in the weights file.
 struct Extent {
   std::int64_t offset;
   std::int64_t bytes;
-  std::uint64_t sum;  // Their checksum.
+  std::uint64_t checksum;  // This is XXH3, or in version 1 the sum of the 64-bit words.
 };
 
 struct Entry {
@@ -36,12 +43,14 @@ struct Entry {
 };
 
 struct Manifest {
-  std::string name;          // For messages.
-  std::string source;        // "org/name@commit", or empty.
+  std::string name;  // For messages.
+  int version = kFormatVersion;
+  std::string source;        // The original's ModelFiles::origin().
   std::string written_by;    // The release.
-  std::string quantization;  // Only a name, such as "q4". Each entry has its own format.
+  std::string quantization;  // This is only a name, such as "q4". Each entry has its own format.
   Extent header{};
-  std::map<std::string, Entry> weights;  // By key_of().
+  std::map<std::string, Entry> weights;      // By key_of().
+  std::map<std::string, std::string> files;  // The checksum of each other file, in hexadecimal.
 
   // Throws unless there is one, and it has the weight's shape.
   const Entry& entry_for(const program::Weight& weight) const;
@@ -52,8 +61,7 @@ bool is_converted(const Config& config);
 // The tensor's name, followed by the first row if the weight is only a part of it.
 std::string key_of(const program::Weight& weight);
 
-// The sum of the 64-bit words. Those of the parts add up to that of the whole.
-std::uint64_t checksum(std::span<const std::byte> bytes);
+std::string format_checksum(std::uint64_t checksum);
 
 Manifest read_manifest(const std::filesystem::path& path);
 Manifest read_manifest(const ModelFiles& files);  // Downloads no weights.

@@ -1,8 +1,11 @@
 #include "formats/converted/reader.h"
 
 #include <algorithm>
+#include <cstring>
 
+#include "base/digest.h"
 #include "base/error.h"
+#include "base/mapped_file.h"
 #include "base/units.h"
 #include "formats/raw_tensor.h"
 #include "program/panel.h"
@@ -43,54 +46,113 @@ class Table final : public StoredTensor {
 
 std::int64_t end_of(const Extent& extent) { return extent.offset + extent.bytes; }
 
+// This was the checksum of version 1. The sums of the parts add up to that of the whole.
+std::uint64_t sum_of_words(std::span<const std::byte> bytes) {
+  std::uint64_t sum = 0;
+  for (size_t at = 0; at + sizeof sum <= bytes.size(); at += sizeof sum) {
+    std::uint64_t word = 0;
+    std::memcpy(&word, &bytes[at], sizeof word);
+    sum += word;
+  }
+  return sum;
+}
+
 }  // namespace
 
+class MappedWeights::Mapping final : public program::WeightMapping {
+ public:
+  explicit Mapping(std::shared_ptr<const InputFile> file) : file_(std::move(file)) {}
+
+  MappedFile::Part fetch(const Extent& extent) {
+    try {
+      return file_.fetch(extent.offset, extent.bytes);
+    } catch (const Error& error) {
+      throw DamageError(error.what());
+    }
+  }
+
+  bool check_unchanged() override {
+    const MappedFile::State state = file_.check();
+    if (state != MappedFile::State::changed) return state == MappedFile::State::unchanged;
+    fail<EngineFailure>(
+        "{} was overwritten, truncated or lost while its weights were in use. Start plait again. "
+        "To replace a model that is being served, rename the new files over the old ones.",
+        file_.file().path().string());
+  }
+
+ private:
+  MappedFile file_;
+};
+
 MappedWeights::MappedWeights(Manifest manifest, const std::filesystem::path& weights_file)
-    : manifest_(std::move(manifest)), mapping_(std::make_shared<const MappedFile>(weights_file)) {
-  const InputFile& file = mapping_->file();
+    : manifest_(std::move(manifest)), file_(std::make_shared<const InputFile>(weights_file)) {
   std::int64_t end = end_of(manifest_.header);
-  for (const auto& [key, entry] : manifest_.weights) end = std::max(end, end_of(entry.extent));
-  if (file.size() != end) {
-    if (file.size() >= kAlignment) check_not_lfs_pointer(file);
+  for (const auto& [key, entry] : manifest_.weights) {
+    end = std::max(end, end_of(entry.extent));
+    is_verified_[&entry] = false;
+  }
+  if (file_->size() != end) {
+    if (file_->size() >= kAlignment) check_not_lfs_pointer(*file_);
     refuse_damaged(weights_file.string(),
-                   fmt::format("it has {} bytes, and should have {}", format_count(file.size()),
+                   fmt::format("it has {} bytes, and should have {}", format_count(file_->size()),
                                format_count(end)));
   }
   verify(manifest_.header, "its header");
 }
 
-// Not through the mapping, whose pages would count as memory in use.
+// This does not use the mapping, whose pages would count as memory in use.
 void MappedWeights::verify(const Extent& extent, std::string_view what) const {
-  std::vector<std::byte> part;
+  std::vector<std::byte> chunk;
+  Digest digest;
   std::uint64_t sum = 0;
-  for (std::int64_t done = 0; done < extent.bytes; done += std::ssize(part)) {
-    part.resize(std::min(extent.bytes - done, 64 * kKiB));
-    mapping_->file().read_at(extent.offset + done, part);
-    sum += checksum(part);
+  for (std::int64_t done = 0; done < extent.bytes; done += std::ssize(chunk)) {
+    chunk.resize(std::min(extent.bytes - done, 64 * kKiB));
+    file_->read_at(extent.offset + done, chunk);
+    if (manifest_.version == 1) {
+      sum += sum_of_words(chunk);
+    } else {
+      digest.add_bytes(chunk);
+    }
   }
-  check_sum(extent, sum, what);
+  compare(extent, manifest_.version == 1 ? sum : digest.value(), what);
 }
 
-void MappedWeights::check_sum(const Extent& extent, std::uint64_t sum,
-                              std::string_view what) const {
-  if (sum == extent.sum) return;
-  refuse_damaged(mapping_->file().path().string(), fmt::format("{} has the wrong checksum", what));
+void MappedWeights::compare(const Extent& extent, std::uint64_t checksum,
+                            std::string_view what) const {
+  if (checksum == extent.checksum) return;
+  refuse_damaged(file_->path().string(), fmt::format("{} has the wrong checksum", what));
 }
 
-std::shared_ptr<const std::byte> MappedWeights::in_place(const Weight& weight) const {
+// Other threads need not wait for the one that verifies, since its failure fails the whole load.
+const Entry& MappedWeights::verified_entry(const Weight& weight) const {
   const Entry& entry = manifest_.entry_for(weight);
-  if (entry.format != weight.format) return nullptr;
-  const std::span<const std::byte> bytes = mapping_->fetch(entry.extent.offset, entry.extent.bytes);
-  check_sum(entry.extent, checksum(bytes), key_of(weight));
-  return {mapping_, bytes.data()};
+  if (!is_verified_.at(&entry).exchange(true)) verify(entry.extent, key_of(weight));
+  return entry;
+}
+
+std::shared_ptr<MappedWeights::Mapping> MappedWeights::mapping() const {
+  const std::lock_guard lock(mutex_);
+  if (!mapping_) mapping_ = std::make_shared<Mapping>(file_);
+  return mapping_;
+}
+
+program::MappedWeight MappedWeights::in_place(const Weight& weight) const {
+  const Entry& entry = manifest_.entry_for(weight);
+  // Mapping a whole file for its few vectors would waste address space when the matrices are
+  // converted, and they are quickly copied.
+  if (entry.format != weight.format || weight.role == Weight::Role::vector) return {};
+  const std::shared_ptr<Mapping> mapped = mapping();
+  const MappedFile::Part part = mapped->fetch(entry.extent);
+  compare(entry.extent, manifest_.version == 1 ? sum_of_words(part.bytes) : part.xxh3,
+          key_of(weight));
+  return {part.bytes.data(), mapped};
 }
 
 void MappedWeights::read(const Weight& weight, int first_panel, std::span<std::byte> out) const {
-  const Entry& entry = manifest_.entry_for(weight);
+  const Entry& entry = verified_entry(weight);
   const std::int64_t panel_bytes = weight.panel_bytes();
-  if (first_panel == 0) verify(entry.extent, key_of(weight));
   if (entry.format == weight.format) {
-    return mapping_->file().read_at(entry.extent.offset + first_panel * panel_bytes, out);
+    return file_->read_at(entry.extent.offset + first_panel * panel_bytes, out);
   }
   std::vector<float> rows;
   for (int panel = first_panel; !out.empty(); ++panel, out = out.subspan(panel_bytes)) {
@@ -102,9 +164,9 @@ void MappedWeights::read(const Weight& weight, int first_panel, std::span<std::b
 }
 
 void MappedWeights::read_rows(const Weight& weight, int panel, std::span<float> out) const {
-  const Entry& entry = manifest_.entry_for(weight);
+  const Entry& entry = verified_entry(weight);
   std::vector<std::byte> stored(entry.format.panel_bytes(weight.columns));
-  mapping_->file().read_at(entry.extent.offset + panel * std::ssize(stored), stored);
+  file_->read_at(entry.extent.offset + panel * std::ssize(stored), stored);
   std::vector<float> padded(round_up(weight.columns, kBlockColumns));
   for (int row = 0; !out.empty(); ++row, out = out.subspan(weight.columns)) {
     program::read_row(entry.format, stored.data(), row, padded);

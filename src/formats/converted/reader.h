@@ -1,33 +1,43 @@
 // Reads the weights of a converted model.
 #pragma once
+#include <atomic>
+#include <map>
 #include <memory>
+#include <mutex>
 #include <span>
 
-#include "base/mapped_file.h"
+#include "base/file.h"
 #include "formats/checkpoint.h"
 #include "formats/converted/manifest.h"
 
 namespace plait::formats::converted {
 
 // Offers a weight in place if it is wanted in its stored format, and converts it otherwise. Each
-// one's checksum is verified as it is taken.
+// weight's checksum is verified when it is first used. A wrong one gives a DamageError.
 class MappedWeights final : public program::WeightSource {
  public:
   MappedWeights(Manifest manifest, const std::filesystem::path& weights_file);
 
   void read(const program::Weight& weight, int first_panel,
             std::span<std::byte> out) const override;
-  std::shared_ptr<const std::byte> in_place(const program::Weight& weight) const override;
+  program::MappedWeight in_place(const program::Weight& weight) const override;
 
-  // Of a matrix, as floats: from a panel's first row to at most its last. Verifies nothing.
+  // Dequantizes a matrix's rows, from a panel's first row to at most its last.
   void read_rows(const program::Weight& weight, int panel, std::span<float> out) const;
 
  private:
+  class Mapping;
+
+  const Entry& verified_entry(const program::Weight& weight) const;
   void verify(const Extent& extent, std::string_view what) const;
-  void check_sum(const Extent& extent, std::uint64_t sum, std::string_view what) const;
+  void compare(const Extent& extent, std::uint64_t checksum, std::string_view what) const;
+  std::shared_ptr<Mapping> mapping() const;
 
   Manifest manifest_;
-  std::shared_ptr<const MappedFile> mapping_;
+  std::shared_ptr<const InputFile> file_;
+  mutable std::map<const Entry*, std::atomic<bool>> is_verified_;  // Its keys never change.
+  mutable std::mutex mutex_;
+  mutable std::shared_ptr<Mapping> mapping_;  // It takes address space, so it is made on demand.
 };
 
 // Downloads the weights if need be.

@@ -1,6 +1,7 @@
-// Streams a program's weights into a safetensors file.
+// Writes a program's weights to a safetensors file, some megabytes at a time.
 #include <algorithm>
 
+#include "base/digest.h"
 #include "base/error.h"
 #include "base/json.h"
 #include "base/partial_file.h"
@@ -15,20 +16,20 @@ namespace {
 using program::Weight;
 
 constexpr std::int64_t kBatchBytes = 16 * kMiB;
-// What is written in whole huge pages may be cached in them, and then decodes as fast as an arena.
+// The system may cache what is written in whole huge pages in such pages, which speeds up decoding.
 constexpr std::int64_t kHugePageBytes = 2 * kMiB;
 constexpr int kHeaderAlignment = 64;
 
 std::string safetensors_header(std::span<const Weight> weights) {
-  std::string text = R"({"__metadata__":{"format":"plait"})";
+  nlohmann::json header = {{"__metadata__", {{"format", "plait"}}}};  // Json adds keys too slowly.
   std::int64_t offset = 0;
   for (const Weight& weight : weights) {
-    text += fmt::format(R"(,{}:{{"dtype":"U8","shape":[{},{}],"data_offsets":[{},{}]}})",
-                        dump_json(key_of(weight)), weight.panels(), weight.panel_bytes(), offset,
-                        offset + weight.bytes());
+    header[key_of(weight)] = {{"dtype", "U8"},
+                              {"shape", {weight.panels(), weight.panel_bytes()}},
+                              {"data_offsets", {offset, offset + weight.bytes()}}};
     offset += weight.bytes();
   }
-  text += '}';
+  std::string text = header.dump();
   const std::uint64_t length =
       round_up(sizeof(std::uint64_t) + text.size(), kHeaderAlignment) - sizeof(std::uint64_t);
   text.resize(length, ' ');
@@ -43,9 +44,9 @@ void check_room(const std::filesystem::path& folder, std::int64_t bytes) {
        format_bytes(available), format_bytes(bytes));
 }
 
-class Stream {
+class WeightsFile {
  public:
-  Stream(const std::filesystem::path& path, std::string header, std::int64_t total_bytes)
+  WeightsFile(const std::filesystem::path& path, std::string header, std::int64_t total_bytes)
       : file_(path),
         pending_(std::move(header)),
         done_bytes_(std::ssize(pending_)),
@@ -55,21 +56,24 @@ class Stream {
 
   Extent add(const Weight& weight, const program::WeightSource& source, ThreadPool& pool) {
     Extent extent{done_bytes_, weight.bytes(), 0};
+    Digest digest;
     const std::int64_t panel_bytes = weight.panel_bytes();
     const auto batch = static_cast<int>(std::max<std::int64_t>(kBatchBytes / panel_bytes, 1));
     for (int first = 0; first < weight.panels(); first += batch) {
       const int count = std::min(batch, weight.panels() - first);
       const std::span<std::byte> out = grow(count * panel_bytes);
-      const int share = ceil_div(count, pool.threads());
-      pool.for_each(ceil_div(count, share), [&](int item, int /*thread*/) {
-        const int start = item * share;
-        source.read(weight, first + start,
-                    out.subspan(start * panel_bytes, std::min(share, count - start) * panel_bytes));
+      const int per_thread = ceil_div(count, pool.threads());
+      pool.for_each(ceil_div(count, per_thread), [&](int item, int /*thread*/) {
+        const int start = item * per_thread;
+        source.read(
+            weight, first + start,
+            out.subspan(start * panel_bytes, std::min(per_thread, count - start) * panel_bytes));
       });
-      extent.sum += checksum(out);
+      digest.add_bytes(out);
       write(pending_.size() - pending_.size() % kHugePageBytes);
       bar_.update(done_bytes_, total_bytes_);
     }
+    extent.checksum = digest.value();
     return extent;
   }
 
@@ -100,30 +104,28 @@ class Stream {
 }  // namespace
 
 Manifest start_manifest(const ModelFiles& files, std::string quantization) {
-  const std::string commit = files.commit();
-  return {.source = commit.empty() ? "" : fmt::format("{}@{}", files.name(), commit),
+  return {.source = files.origin(),
           .written_by =
               fmt::format("plait {}, quantizer {}", PLAIT_VERSION, program::kQuantizerRevision),
           .quantization = std::move(quantization)};
 }
 
-void write_weights(const std::filesystem::path& folder, Manifest manifest,
+void write_weights(const std::filesystem::path& folder, Manifest& manifest,
                    std::span<const Weight> weights, const program::WeightSource& source,
                    ThreadPool& pool, std::int64_t spare_bytes) {
   std::string header = safetensors_header(weights);
-  manifest.header = {0, std::ssize(header), checksum(std::as_bytes(std::span(header)))};
+  manifest.header = {0, std::ssize(header), xxh3(header)};
   std::int64_t total_bytes = std::ssize(header);
   for (const Weight& weight : weights) total_bytes += weight.bytes();
   check_room(folder, total_bytes + spare_bytes);
 
-  Stream stream(folder / kWeightsFile, std::move(header), total_bytes);
+  WeightsFile file(folder / kWeightsFile, std::move(header), total_bytes);
   for (const Weight& weight : weights) {
-    const Entry entry{weight.rows, weight.columns, weight.format, stream.add(weight, source, pool)};
+    const Entry entry{weight.rows, weight.columns, weight.format, file.add(weight, source, pool)};
     const bool is_new = manifest.weights.emplace(key_of(weight), entry).second;
     PLAIT_CHECK(is_new);
   }
-  stream.finish();
-  write_manifest(folder / kManifestFile, manifest);
+  file.finish();
 }
 
 }  // namespace plait::formats::converted

@@ -12,9 +12,9 @@ namespace plait::formats::converted {
 // A manifest that says who converted what, and has no weights yet.
 Manifest start_manifest(const ModelFiles& files, std::string quantization);
 
-// Writes the weights file and the manifest, some megabytes at a time, and shows progress. Throws at
+// Writes the weights file, shows progress, and adds the weights to the manifest. Throws at
 // once if that would not leave `spare_bytes` of the disk free.
-void write_weights(const std::filesystem::path& folder, Manifest manifest,
+void write_weights(const std::filesystem::path& folder, Manifest& manifest,
                    std::span<const program::Weight> weights, const program::WeightSource& source,
                    ThreadPool& pool, std::int64_t spare_bytes = 0);
 

@@ -1,27 +1,11 @@
 #include "formats/gguf/parts.h"
 
-#include <algorithm>
-#include <cctype>
-
 #include "base/error.h"
 
 namespace plait::formats::gguf {
 namespace {
 
 constexpr int kMaxParts = 512;
-constexpr int kMaxGuessedParts = 4;
-
-std::string in_case(std::string_view text, bool upper) {
-  std::string result;
-  for (const unsigned char c : text) {
-    result += static_cast<char>(upper ? std::toupper(c) : std::tolower(c));
-  }
-  return result;
-}
-
-std::string part_ending(int index, int count) {
-  return fmt::format("-{:05}-of-{:05}.gguf", index + 1, count);
-}
 
 int part_count(const Header& part) {
   return part.metadata.integer("split.count", {0, kMaxParts}, 1);
@@ -30,34 +14,8 @@ int part_index(const Header& part) { return part.metadata.integer("split.no", {0
 
 }  // namespace
 
-std::vector<std::string> usual_file_names(std::string_view repository, std::string_view type) {
-  std::string stem(repository.substr(repository.find('/') + 1));
-  for (const std::string_view ending : {"-gguf", ".gguf", "_gguf"}) {
-    if (in_case(stem, false).ends_with(ending)) stem.resize(stem.size() - ending.size());
-  }
-  const std::string small_stem = in_case(stem, false);
-  const std::string large_type = in_case(type, true);
-  const std::string small_type = in_case(type, false);
-
-  std::vector<std::string> names;
-  const auto add = [&](const std::string& name) {
-    if (std::ranges::find(names, name) == names.end()) names.push_back(name);
-  };
-  for (const char separator : {'-', '.', '_'}) {
-    for (const std::string& start : {stem, small_stem}) {
-      for (const std::string& end : {large_type, small_type}) {
-        add(fmt::format("{}{}{}.gguf", start, separator, end));
-      }
-    }
-  }
-  for (int count = 2; count <= kMaxGuessedParts; ++count) {
-    const std::string ending = part_ending(0, count);
-    add(fmt::format("{}-{}{}", stem, large_type, ending));
-    add(fmt::format("{}-{}{}", small_stem, small_type, ending));
-    add(fmt::format("{1}/{0}-{1}{2}", stem, large_type, ending));
-    add(fmt::format("{0}-{1}/{0}-{1}{2}", stem, large_type, ending));
-  }
-  return names;
+std::string part_ending(int index, int count) {
+  return fmt::format("-{:05}-of-{:05}.gguf", index + 1, count);
 }
 
 std::vector<Header> with_other_parts(Header first,

@@ -40,10 +40,10 @@ bool has_checksum(const std::filesystem::path& path, std::string_view checksum) 
   ProgressBar bar("Checking the download");
   std::vector<std::byte> buffer(256 * kKiB);
   for (std::int64_t done = 0; done < file.size();) {
-    const auto piece = std::span(buffer).first(std::min(std::ssize(buffer), file.size() - done));
-    file.read_at(done, piece);
-    EVP_DigestUpdate(hash.get(), piece.data(), piece.size());
-    done += std::ssize(piece);
+    const auto chunk = std::span(buffer).first(std::min(std::ssize(buffer), file.size() - done));
+    file.read_at(done, chunk);
+    EVP_DigestUpdate(hash.get(), chunk.data(), chunk.size());
+    done += std::ssize(chunk);
     bar.update(done, file.size());
   }
 

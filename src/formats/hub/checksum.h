@@ -5,9 +5,9 @@
 
 namespace plait::formats::hub {
 
-bool is_sha1(std::string_view text);  // In lower-case hex, as is a commit's id.
-
-// A large file's SHA-256, or the SHA-1 that Git gives a small one.
+// Both must be in lower-case hex. A commit's id is a SHA-1. A file's checksum is its SHA-256 if it
+// is in Git LFS, and otherwise the SHA-1 that Git gives it.
+bool is_sha1(std::string_view text);
 bool is_checksum(std::string_view text);
 
 bool has_checksum(const std::filesystem::path& path, std::string_view checksum);

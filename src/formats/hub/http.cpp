@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "base/strings.h"
+#include "formats/hub/retry.h"
 
 namespace plait::formats::hub {
 namespace {
@@ -50,25 +51,9 @@ size_t on_body(char* data, size_t /*one*/, size_t size, void* context) {
   }
 }
 
-// The scheme, host and port as they are written.
+// Gives the scheme, host and port as they are written.
 std::string_view origin_of(std::string_view url) {
   return url.substr(0, url.find('/', url.find("://") + 3));
-}
-
-// A location is relative unless it starts with a scheme.
-std::string resolve(const std::string& base, const std::string& location) {
-  const std::unique_ptr<CURLU, void (*)(CURLU*)> url(curl_url(), curl_url_cleanup);
-  char* text = nullptr;
-  if (curl_url_set(url.get(), CURLUPART_URL, base.c_str(), 0) == CURLUE_OK &&
-      curl_url_set(url.get(), CURLUPART_URL, location.c_str(), 0) == CURLUE_OK) {
-    curl_url_get(url.get(), CURLUPART_URL, &text, 0);
-  }
-  std::string result = text ? text : "";
-  curl_free(text);
-  if (!result.starts_with("https://") && !result.starts_with("http://")) {
-    fail("{} redirects to something that is not a web address.", origin_of(base));
-  }
-  return result;
 }
 
 }  // namespace
@@ -97,7 +82,7 @@ Response HttpClient::exchange(const Request& request) {
   std::string url = request.url;
   if (is_to_hub) url.insert(url.find("://") + 3, settings_.login);
   set(CURLOPT_URL, url.c_str());
-  set(CURLOPT_USERAGENT, "plait");
+  set(CURLOPT_USERAGENT, settings_.user_agent.c_str());
   set(CURLOPT_NOBODY, request.sink ? 0L : 1L);
   set(CURLOPT_NOSIGNAL, 1L);
   set(CURLOPT_CONNECTTIMEOUT, std::min(kConnectSeconds, stall_seconds));
@@ -112,37 +97,68 @@ Response HttpClient::exchange(const Request& request) {
   if (request.first_byte > 0) set(CURLOPT_RANGE, fmt::format("{}-", request.first_byte).c_str());
   if (!settings_.ca_file.empty()) set(CURLOPT_CAINFO, settings_.ca_file.c_str());
   if (!settings_.ca_folder.empty()) set(CURLOPT_CAPATH, settings_.ca_folder.c_str());
-  if (is_to_hub && !settings_.token.empty()) {
+  if (is_to_hub && !settings_.token.empty() && !request.is_anonymous) {
     set(CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
     set(CURLOPT_XOAUTH2_BEARER, settings_.token.c_str());
   }
 
   const CURLcode code = curl_easy_perform(curl_.get());
-  curl_easy_reset(curl_.get());  // It points into this frame.
+  curl_easy_reset(curl_.get());  // The options point into this frame.
   if (transfer.exception) std::rethrow_exception(transfer.exception);
   if (code != CURLE_OK && !transfer.skipped_body) {
     throw NetworkError(
         std::string(trim(reason[0] != 0 ? reason.data() : curl_easy_strerror(code))));
   }
   Response& response = transfer.response;
-  if (response.status >= 500 || response.status == 408 || response.status == 429) {
-    fail<NetworkError>("the server answered with status {}", response.status);
+  const bool is_server_fault = response.status >= 500 && response.status != 501;
+  if (is_server_fault || response.status == 408 || response.status == 429) {
+    const auto wait = requested_wait(response);
+    NetworkError busy(
+        fmt::format("the server answered with status {}{}", response.status,
+                    wait ? fmt::format(" and asked for a wait of {} s", wait->count()) : ""));
+    busy.status = response.status;
+    busy.requested_wait = wait;
+    throw busy;
   }
   if (response.status / 100 == 3) {
-    response.redirect = resolve(request.url, response.header("location"));
+    response.redirect = resolve_url(request.url, response.header("location"));
   }
   return std::move(response);
 }
 
-std::string escape_path(std::string_view path) {
+std::string escape(std::string_view text, std::string_view plain) {
   std::string escaped;
-  for (const char c : path) {
+  for (const char c : text) {
     const auto byte = static_cast<unsigned char>(c);
-    const bool plain =
-        byte < 0x80 && (std::isalnum(byte) != 0 || std::string_view("/-._").find(c) != path.npos);
-    escaped += plain ? std::string(1, c) : fmt::format("%{:02X}", byte);
+    const bool is_plain = (byte < 0x80 && std::isalnum(byte) != 0) || c == '-' || c == '.' ||
+                          c == '_' || plain.find(c) != plain.npos;
+    escaped += is_plain ? std::string(1, c) : fmt::format("%{:02X}", byte);
   }
   return escaped;
+}
+
+std::string unescape(std::string_view text) {
+  if (text.empty()) return "";
+  int size = 0;
+  const std::unique_ptr<char, void (*)(void*)> plain(
+      curl_easy_unescape(nullptr, text.data(), static_cast<int>(text.size()), &size), curl_free);
+  if (!plain) throw std::bad_alloc();
+  return {plain.get(), static_cast<size_t>(size)};
+}
+
+std::string resolve_url(const std::string& base, const std::string& link) {
+  const std::unique_ptr<CURLU, void (*)(CURLU*)> url(curl_url(), curl_url_cleanup);
+  char* text = nullptr;
+  if (curl_url_set(url.get(), CURLUPART_URL, base.c_str(), 0) == CURLUE_OK &&
+      curl_url_set(url.get(), CURLUPART_URL, link.c_str(), 0) == CURLUE_OK) {
+    curl_url_get(url.get(), CURLUPART_URL, &text, 0);
+  }
+  std::string result = text ? text : "";
+  curl_free(text);
+  if (!result.starts_with("https://") && !result.starts_with("http://")) {
+    fail("{} points to something that is not a web address.", origin_of(base));
+  }
+  return result;
 }
 
 }  // namespace plait::formats::hub

@@ -5,6 +5,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -17,14 +18,17 @@ namespace plait::formats::hub {
 class NetworkError : public Error {
  public:
   using Error::Error;
+
+  int status = 0;  // It is 0 if no whole reply came.
+  std::optional<std::chrono::seconds> requested_wait;
 };
 
 struct Response {
   int status = 0;
-  std::map<std::string, std::string> headers;  // By lower-case name.
-  std::string redirect;                        // An absolute URL, or empty.
+  std::map<std::string, std::string> headers;  // The names are in lower case.
+  std::string redirect;                        // This is an absolute URL, or empty.
 
-  std::string header(const std::string& name) const;  // Empty if absent.
+  std::string header(const std::string& name) const;  // Gives "" if there is none.
   bool succeeded() const { return status / 100 == 2; }
 };
 
@@ -35,6 +39,7 @@ struct Request {
   std::chrono::seconds stall_timeout;
   Sink sink;  // Takes the body of a successful reply, and may throw. With none, the method is HEAD.
   std::int64_t first_byte = 0;
+  bool is_anonymous = false;  // The token is left out.
 };
 
 // Keeps connections open between exchanges. Sends secrets to the hub's own origin and no other.
@@ -47,9 +52,14 @@ class HttpClient {
 
  private:
   Settings settings_;
-  std::unique_ptr<void, void (*)(void*)> curl_;  // Made on first use: a cached model needs none.
+  std::unique_ptr<void, void (*)(void*)> curl_;  // It is made when first needed.
 };
 
-std::string escape_path(std::string_view path);
+// Percent-encodes every byte but letters, digits, "-._" and those in `plain`.
+std::string escape(std::string_view text, std::string_view plain = "");
+std::string unescape(std::string_view text);
+
+// Makes a link absolute. Throws unless the result is an http or https URL.
+std::string resolve_url(const std::string& base, const std::string& link);
 
 }  // namespace plait::formats::hub

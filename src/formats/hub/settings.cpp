@@ -11,7 +11,7 @@ namespace plait::formats::hub {
 namespace fs = std::filesystem;
 namespace {
 
-// The first that is set and not empty.
+// Gives the first of the variables that is set and not empty.
 std::string variable(std::initializer_list<const char*> names, std::string fallback = {}) {
   for (const char* name : names) {
     if (const char* value = std::getenv(name); value && *value) return value;
@@ -19,61 +19,112 @@ std::string variable(std::initializer_list<const char*> names, std::string fallb
   return fallback;
 }
 
-// A leading ~ is still there if the value came from a unit file or a Dockerfile.
-fs::path path_variable(std::initializer_list<const char*> names, const fs::path& fallback) {
-  const std::string path = variable(names, fallback.string());
-  return path.starts_with("~/") ? variable({"HOME"}, ".") + path.substr(1) : path;
+// A unit file or a Dockerfile leaves ~, $NAME and ${NAME} in a value, so huggingface_hub expands
+// them with Python's expanduser() and expandvars(). Those leave a variable that is not set as it
+// is.
+std::string expand_path(std::string path) {
+  if (path == "~" || path.starts_with("~/")) path.replace(0, 1, variable({"HOME"}, "."));
+  const auto is_in_name = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_'; };
+  for (size_t at = path.find('$'); at != path.npos; at = path.find('$', at)) {
+    const bool has_braces = path[at + 1] == '{';
+    const auto first = path.begin() + static_cast<std::ptrdiff_t>(at + (has_braces ? 2 : 1));
+    const auto last = has_braces ? std::find(first, path.end(), '}')
+                                 : std::find_if_not(first, path.end(), is_in_name);
+    const char* value = std::getenv(std::string(first, last).c_str());
+    if (!value || (has_braces && last == path.end())) {
+      ++at;
+      continue;
+    }
+    path.replace(at, last - first + (has_braces ? 3 : 1), value);
+    at += std::string_view(value).size();
+  }
+  return path;
 }
 
-fs::path user_caches() { return path_variable({"XDG_CACHE_HOME"}, "~/.cache"); }
+fs::path path_variable(std::initializer_list<const char*> names, const fs::path& fallback) {
+  const std::string path = variable(names);
+  return path.empty() ? fallback : fs::path(expand_path(path));
+}
 
-bool is_true(std::string value) {
+fs::path user_caches() { return path_variable({"XDG_CACHE_HOME"}, expand_path("~/.cache")); }
+
+bool flag_variable(std::initializer_list<const char*> names) {
+  std::string value = variable(names);
   std::ranges::transform(value, value.begin(), [](unsigned char c) { return std::tolower(c); });
   return value == "1" || value == "on" || value == "yes" || value == "true";
 }
 
-std::string take_login(std::string& url) {
+std::chrono::seconds seconds_variable(const char* name, std::chrono::seconds fallback) {
+  constexpr long long kMaxSeconds = 24LL * 60 * 60;
+  const std::string text = variable({name}, "0");
+  char* end = nullptr;
+  const long long seconds = std::strtoll(text.c_str(), &end, 10);
+  if (end == text.c_str() || seconds < 0) {
+    fail("{} is \"{}\", but must be a number of seconds.", name, text);
+  }
+  return seconds == 0 ? fallback : std::chrono::seconds(std::min(seconds, kMaxSeconds));
+}
+
+struct Endpoint {
+  std::string url;
+  std::string login;
+};
+
+Endpoint read_endpoint() {
+  Endpoint endpoint{variable({"HF_ENDPOINT"}, "https://huggingface.co")};
+  std::string& url = endpoint.url;
   const size_t scheme_end = url.find("://");
   const size_t start = scheme_end == url.npos ? 0 : scheme_end + 3;
-  const size_t mark = url.rfind('@', url.find('/', start));
-  if (mark == url.npos || mark < start) return {};
-  std::string login = url.substr(start, mark + 1 - start);
-  url.erase(start, login.size());
-  return login;
+  if (const size_t mark = url.rfind('@', url.find('/', start)); mark != url.npos && mark >= start) {
+    endpoint.login = url.substr(start, mark + 1 - start);
+    url.erase(start, endpoint.login.size());
+  }
+  while (url.ends_with('/')) url.pop_back();
+  return endpoint;
+}
+
+// No line end may get into an HTTP header.
+std::string without_blanks(std::string text) {
+  std::erase_if(text, [](unsigned char c) { return c <= ' '; });
+  return text;
 }
 
 std::string read_token(const fs::path& home) {
+  if (flag_variable({"HF_HUB_DISABLE_IMPLICIT_TOKEN"})) return "";
   std::string token = variable({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"});
   const fs::path path = path_variable({"HF_TOKEN_PATH"}, home / "token");
   std::error_code ignored;
   if (token.empty() && fs::is_regular_file(path, ignored)) token = read_text_file(path);
-  std::erase_if(token, [](unsigned char c) { return c <= ' '; });
-  return token;
+  return without_blanks(token);
 }
 
 }  // namespace
 
 Settings Settings::from_environment() {
   const fs::path home = path_variable({"HF_HOME"}, user_caches() / "huggingface");
+  const Endpoint hub = read_endpoint();
+  if (!hub.url.starts_with("https://") && !hub.url.starts_with("http://")) {
+    fail("HF_ENDPOINT is \"{}\", but must start with https:// or http://.", hub.url);
+  }
+  const std::string origin = without_blanks(variable({"HF_HUB_USER_AGENT_ORIGIN"}));
   Settings settings{.cache = path_variable({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}, home / "hub"),
-                    .endpoint = variable({"HF_ENDPOINT"}, "https://huggingface.co"),
-                    .token = read_token(home),
+                    .endpoint = hub.url,
+                    .login = hub.login,
+                    // Both need the Authorization header, and huggingface_hub sends the login.
+                    .token = hub.login.empty() ? read_token(home) : "",
+                    .user_agent = origin.empty() ? "plait" : "plait; origin/" + origin,
                     .ca_file = variable({"SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"}),
                     .ca_folder = variable({"SSL_CERT_DIR"}),
-                    .offline = is_true(variable({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"}))};
-
-  settings.login = take_login(settings.endpoint);
-  while (settings.endpoint.ends_with('/')) settings.endpoint.pop_back();
-  if (!settings.endpoint.starts_with("https://") && !settings.endpoint.starts_with("http://")) {
-    fail("HF_ENDPOINT is \"{}\", but must start with https:// or http://.", settings.endpoint);
-  }
-  if (const std::string text = variable({"HF_HUB_DOWNLOAD_TIMEOUT"}); !text.empty()) {
-    const long seconds = std::strtol(text.c_str(), nullptr, 10);
-    if (seconds < 1) fail("HF_HUB_DOWNLOAD_TIMEOUT is \"{}\", but must be 1 second or more.", text);
-    settings.stall_timeout = std::chrono::seconds(std::min(seconds, 24L * 60 * 60));
-  }
+                    .offline = flag_variable({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"}),
+                    .shows_progress = !flag_variable({"HF_HUB_DISABLE_PROGRESS_BARS"}),
+                    .uses_symlinks = !flag_variable({"HF_HUB_DISABLE_SYMLINKS"})};
+  settings.download_timeout =
+      seconds_variable("HF_HUB_DOWNLOAD_TIMEOUT", settings.download_timeout);
+  settings.metadata_timeout = seconds_variable("HF_HUB_ETAG_TIMEOUT", settings.download_timeout);
   return settings;
 }
+
+std::string endpoint_from_environment() { return read_endpoint().url; }
 
 std::optional<fs::path> plait_cache() {
   const fs::path folder = path_variable({"PLAIT_CACHE"}, user_caches() / "plait");

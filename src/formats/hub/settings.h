@@ -1,4 +1,4 @@
-// The environment variables that Hugging Face's own tools obey, and the one that plait adds.
+// The environment variables that huggingface_hub obeys, and the one that plait adds.
 #pragma once
 #include <chrono>
 #include <filesystem>
@@ -7,20 +7,28 @@
 
 namespace plait::formats::hub {
 
+// A string is empty if its variable is not set.
 struct Settings {
   static Settings from_environment();
 
   std::filesystem::path cache;
-  std::string endpoint;  // With no slash at the end, and no login, so that messages may quote it.
-  std::string login;     // "user:password@", if HF_ENDPOINT has that.
-  std::string token;     // Empty for none, as are the next two.
+  std::string endpoint;  // It has no final slash, and no login, so that messages may quote it.
+  std::string login;     // "user:password@", from HF_ENDPOINT.
+  std::string token;
+  std::string user_agent;
   std::string ca_file;
   std::string ca_folder;
   bool offline = false;
-  std::chrono::seconds stall_timeout{30};
+  bool shows_progress = true;
+  bool uses_symlinks = true;
+  // How long the server may be silent during a download, and when it is asked about a file.
+  std::chrono::seconds download_timeout{30};
+  std::chrono::seconds metadata_timeout{30};
 };
 
-// Where plait keeps what it makes of downloaded models. Nothing if that is turned off.
+std::string endpoint_from_environment();  // Settings::endpoint, unchecked.
+
+// The folder where plait keeps converted copies of downloaded models, unless that is turned off.
 std::optional<std::filesystem::path> plait_cache();
 
 }  // namespace plait::formats::hub

@@ -100,7 +100,7 @@ std::optional<std::filesystem::path> find_chat_config(const ModelFiles& files) {
   // A few MLC folders keep the original config.json too. Asking the hub for both files would slow
   // the start of every other model, so the name decides which comes first.
   const bool is_likely =
-      files.is_folder() ? find_index(files).has_value() : files.name().ends_with("-MLC");
+      files.is_folder() ? find_index(files).has_value() : files.repository().ends_with("-MLC");
   auto path = is_likely ? files.first_of({kChatConfig, "config.json"})
                         : files.first_of({"config.json", kChatConfig});
   if (path && path->filename() != kChatConfig) path.reset();

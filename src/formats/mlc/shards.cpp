@@ -56,7 +56,6 @@ std::shared_ptr<const InputFile> open_shard(const ModelFiles& files, const Confi
   const std::int64_t bytes = byte_count(shard, "nbytes");
   const auto path = files.first_of({name});
   if (!path) fail("{} lacks {}, which its index names.", files.name(), text_excerpt(name));
-  if (InputFile(*path).size() != bytes) files.repair(name);
   auto file = std::make_shared<const InputFile>(*path);
   if (file->size() == bytes) return file;
   if (file->size() >= 8) check_not_lfs_pointer(*file);

@@ -1,0 +1,97 @@
+#include "formats/hub/gguf_lookup.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/error.h"
+#include "formats/gguf/file_choice.h"
+#include "formats/json_file.h"
+
+namespace plait::formats::hub {
+namespace {
+
+// Other .bin files, such as training_args.bin, hold no model.
+bool holds_other_weights(std::string_view file) {
+  const auto starts = [&](std::string_view start) { return file.starts_with(start); };
+  if (file.find('/') != file.npos) return false;
+  return file.ends_with(".safetensors") ||
+         ((file.ends_with(".bin") || file.ends_with(".pt")) &&
+          std::ranges::any_of(
+              std::array{"pytorch_model", "adapter_model", "params_shard", "medusa_lm_head"},
+              starts));
+}
+
+std::vector<std::string> paths_in(const Listing& listing) {
+  std::vector<std::string> paths;
+  for (const auto& entry : listing) paths.push_back(entry.first);
+  return paths;
+}
+
+std::optional<std::string> find_default(Repository& repository) {
+  const std::vector<std::string> cached = repository.cached_files();
+  if (std::ranges::any_of(cached, holds_other_weights)) return std::nullopt;
+  std::vector<std::string> files = cached;
+  const Listing* listing = nullptr;
+  try {
+    listing = repository.listing();
+  } catch (const Error&) {
+    // A model that has a tokenizer of its own is no mere GGUF repository, and needs no listing.
+    constexpr std::array<std::string_view, 6> kSigns = {"tokenizer.json",      "tokenizer.model",
+                                                        "vocab.json",          "vocab.txt",
+                                                        "adapter_config.json", "plait.json"};
+    if (repository.commit().empty() ||
+        !repository.locate(std::vector<std::string>(kSigns.begin(), kSigns.end()))) {
+      throw;
+    }
+    return std::nullopt;
+  }
+  if (listing) files = paths_in(*listing);
+  if (std::ranges::any_of(files, holds_other_weights)) return std::nullopt;
+  const std::vector<std::string> models = gguf::model_files_among(std::move(files));
+  if (models.empty()) return std::nullopt;
+  // The cache may hold only some of the types, so only the default one is sure to be meant.
+  return gguf::choose_file(repository.name(), models, listing ? "" : gguf::kDefaultType);
+}
+
+std::string find_in_folder(Repository& repository, const ModelName& name) {
+  const Listing* listing = repository.listing();
+  std::vector<std::string> models =
+      gguf::model_files_among(listing ? paths_in(*listing) : repository.cached_files());
+  std::erase_if(models, [&](const auto& file) { return !file.starts_with(name.folder + "/"); });
+  if (!models.empty()) return gguf::choose_file(name.repository, models, name.gguf);
+  fail(
+      "plait finds no GGUF file in the folder {0} of {1}, and runs other models only from the top "
+      "of a repository. Name {1}, or download that folder and name the copy.",
+      text_excerpt(name.folder), name.repository);
+}
+
+std::string find_by_type(Repository& repository, const std::string& type) {
+  const std::vector<std::string> usual = gguf::usual_file_names(repository.name(), type);
+  const std::vector<std::string> cached = gguf::model_files_among(repository.cached_files());
+  // A usual name would be the choice from a listing too, so the hub need not be asked.
+  const auto known = std::ranges::find_first_of(usual, cached);
+  if (known != usual.end() && !repository.has_listing()) return *known;
+
+  if (const Listing* listing = repository.listing()) {
+    return gguf::choose_file(repository.name(), gguf::model_files_among(paths_in(*listing)), type);
+  }
+  if (repository.is_offline() && !cached.empty()) {
+    return gguf::choose_file(repository.name(), cached, type);
+  }
+  if (auto guessed = repository.locate(usual)) return std::move(*guessed);
+  fail(
+      "The hub does not list the files of {0}, and has no {1}, nor another usual name for that "
+      "type. Look at its files, and name one as {0}:FILE.gguf.",
+      repository.name(), usual.front());
+}
+
+}  // namespace
+
+std::optional<std::string> find_gguf(Repository& repository, const ModelName& name) {
+  if (name.gguf.ends_with(".gguf")) return name.gguf;
+  if (!name.folder.empty()) return find_in_folder(repository, name);
+  if (name.gguf.empty()) return find_default(repository);
+  return find_by_type(repository, name.gguf);
+}
+
+}  // namespace plait::formats::hub
