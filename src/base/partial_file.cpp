@@ -1,6 +1,7 @@
 #include "base/partial_file.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -28,6 +29,13 @@ PartialFile::~PartialFile() { ::close(descriptor_); }
 
 std::int64_t PartialFile::size() const { return ::lseek(descriptor_, 0, SEEK_END); }
 
+bool PartialFile::is_at(const fs::path& path) const {
+  struct stat held {};
+  struct stat named {};
+  return ::fstat(descriptor_, &held) == 0 && ::stat(path.c_str(), &named) == 0 &&
+         held.st_dev == named.st_dev && held.st_ino == named.st_ino;
+}
+
 void PartialFile::append(std::string_view bytes) {
   if (!write_all(descriptor_, bytes)) cannot_write(path_);
 }
@@ -46,6 +54,7 @@ void PartialFile::finish_as(const fs::path& target) {
   if (::fsync(descriptor_) != 0 || ::rename(path_.c_str(), target.c_str()) != 0) {
     cannot_write(target);
   }
+  path_ = target;
 }
 
 FileLock::FileLock(const fs::path& path, const std::function<void()>& before_waiting)

@@ -17,6 +17,8 @@ class PartialFile {
 
   const std::filesystem::path& path() const { return path_; }
   std::int64_t size() const;
+  bool is_at(
+      const std::filesystem::path& path) const;  // Whether the path still leads to this file.
 
   void append(std::string_view bytes);
   void truncate(std::int64_t size);

@@ -13,6 +13,7 @@
 #include "cli/batch_output.h"
 #include "cli/batch_records.h"
 #include "cli/request_fields.h"
+#include "engine/options.h"
 #include "openai/service.h"
 
 namespace plait::cli {
@@ -47,8 +48,10 @@ class FinishedList {
 
 class BatchJob {
  public:
-  BatchJob(const EngineConfig& config, const Json& defaults, BatchInput& input, BatchOutput& output)
-      : defaults_(defaults),
+  BatchJob(const EngineConfig& config, const BatchSettings& settings, BatchInput& input,
+           BatchOutput& output)
+      : settings_(settings),
+        defaults_(settings.defaults()),
         input_(input),
         output_(output),
         engine_(config),
@@ -66,7 +69,7 @@ class BatchJob {
         add(input_.take());
       } else if (running_ > 0) {
         for (const std::int64_t place : finished_.wait_and_take()) {
-          collect(unwritten_[place - output_.records()]);
+          collect(unwritten_[place - written_]);
         }
       } else if (postponed_ > 0) {
         retry_first();
@@ -108,9 +111,10 @@ class BatchJob {
 
   void add(BatchLine next) {
     line_bytes_ += next.line.text.size();
-    start(unwritten_.emplace_back(Entry{.place = output_.records() + std::ssize(unwritten_),
-                                        .label = {next.id, next.line.number},
-                                        .line = std::move(next.line)}));
+    start(unwritten_.emplace_back(
+        Entry{.place = written_ + std::ssize(unwritten_),
+              .label = {settings_.id_of(next), next.line.number, next.index},
+              .line = std::move(next.line)}));
   }
 
   BatchRequest read_request(Entry& entry) const {
@@ -184,12 +188,14 @@ class BatchJob {
 
   void write_ready_records() {
     for (; !unwritten_.empty() && !unwritten_.front().record.empty(); unwritten_.pop_front()) {
-      output_.append(unwritten_.front().record);
+      output_.write(unwritten_.front().label.line_index, unwritten_.front().record);
+      ++written_;
       waiting_bytes_ -= unwritten_.front().record.size();
       line_bytes_ -= unwritten_.front().line.text.size();
     }
   }
 
+  const BatchSettings& settings_;
   const Json& defaults_;
   BatchInput& input_;
   BatchOutput& output_;
@@ -197,17 +203,12 @@ class BatchJob {
   Engine engine_;
   openai::Service service_;
   std::deque<Entry> unwritten_;  // In the input's order.
+  std::int64_t written_ = 0;     // In this run.
   int running_ = 0;
   int postponed_ = 0;  // These lines have to run again.
   size_t line_bytes_ = 0;
   size_t waiting_bytes_ = 0;
 };
-
-// Its last part, so that a job can go on with a model that has moved.
-std::string short_model_name(std::string_view model) {
-  while (model.ends_with('/')) model.remove_suffix(1);
-  return std::string(model.substr(model.rfind('/') + 1));
-}
 
 }  // namespace
 
@@ -218,12 +219,16 @@ void run_batch(const EngineConfig& config, const GenerationConfig& flags, const 
     fail<UsageError>("--output is the same file as --input. Name another.");
   }
   const Json defaults = request_fields(flags);
-  BatchInput requests(input, short_model_name(config.model) + dump_json(defaults));
-  BatchOutput records(output, requests);
+  BatchInput requests(input);
+  engine::check_config(config);
+  BatchSettings settings(config, defaults);
+  BatchOutput records(output, requests, settings);
   if (requests.peek()) {
-    if (records.records() > 0)
-      log::info("Going on after {} records.", format_count(records.records()));
-    BatchJob job(config, defaults, requests, records);
+    if (records.records() + records.retries() > 0) {
+      log::info("Resuming. Records that stay: {}. Failed lines that run again: {}.",
+                format_count(records.records()), format_count(records.retries()));
+    }
+    BatchJob job(config, settings, requests, records);
     const auto start = std::chrono::steady_clock::now();
     job.run();
     const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;

@@ -1,4 +1,4 @@
-// A batch job: a file of requests in, a file of records out, in the same order.
+// Runs a batch job: it reads a file of requests, and writes a record for each, in the same order.
 #pragma once
 #include <string>
 

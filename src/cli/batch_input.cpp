@@ -7,21 +7,24 @@
 #include "base/strings.h"
 
 namespace plait::cli {
-namespace {
 
-// FNV-1a. Unlike std::hash, it is the same in the build that resumes the job.
-std::uint64_t stable_hash(std::string_view text, std::uint64_t hash = 0xCBF29CE484222325) {
+std::uint64_t fnv1a(std::string_view text, std::uint64_t hash) {
   for (const char byte : text) hash = (hash ^ static_cast<unsigned char>(byte)) * 0x100000001B3;
   return hash;
 }
 
-}  // namespace
+std::string BatchLine::hash() const {
+  return fmt::format("{:016x}", fnv1a(std::to_string(index), fnv1a(trim(line.text))));
+}
 
-BatchInput::BatchInput(std::string path, std::string_view settings)
-    : path_(std::move(path)),
-      id_prefix_(fmt::format("{}{:08x}", kBatchIdPrefix, stable_hash(settings) & 0xFFFFFFFF)),
-      lines_(path_, kMaxBatchLineBytes) {
+BatchInput::BatchInput(std::string path)
+    : path_(std::move(path)), lines_(path_, kMaxBatchLineBytes) {
   peek();  // A folder opens, and fails only when it is read.
+}
+
+BatchInput::~BatchInput() {
+  std::error_code ignored;
+  if (aside_file_) std::filesystem::remove(aside_file_->path(), ignored);
 }
 
 std::int64_t BatchInput::count_lines() const {
@@ -32,17 +35,39 @@ std::int64_t BatchInput::count_lines() const {
 }
 
 const BatchLine* BatchInput::peek() {
+  if (!next_aside_) next_aside_ = read_set_aside();
+  if (next_aside_) return &*next_aside_;
   if (next_) return &*next_;
   std::optional<Line> line = lines_.next();
   if (!line) return nullptr;
-  const std::uint64_t hash = stable_hash(std::to_string(taken_), stable_hash(trim(line->text)));
-  next_ = BatchLine{std::move(*line), fmt::format("{}{:016x}", id_prefix_, hash)};
+  next_ = BatchLine{std::move(*line), lines_read_++};
   return &*next_;
 }
 
 BatchLine BatchInput::take() {
-  ++taken_;
-  return *std::exchange(next_, std::nullopt);
+  return *std::exchange(next_aside_ ? next_aside_ : next_, std::nullopt);
+}
+
+// Each takes two lines of the file: its numbers, and its text behind a mark that keeps it as it is.
+void BatchInput::set_aside(const BatchLine& line, const std::filesystem::path& temp_file) {
+  if (!aside_file_) aside_file_.emplace(temp_file).clear();
+  aside_file_->append(fmt::format("{} {} {:d}\n>{}\n", line.index, line.line.number,
+                                  line.line.is_too_long, line.line.text));
+}
+
+void BatchInput::rewind() {
+  if (aside_file_) aside_lines_.emplace(aside_file_->path(), INT64_MAX);
+}
+
+std::optional<BatchLine> BatchInput::read_set_aside() {
+  const std::optional<Line> numbers = aside_lines_ ? aside_lines_->next() : std::nullopt;
+  if (!numbers) return std::nullopt;
+  const std::vector<std::string> fields = split_list(numbers->text, ' ');
+  return BatchLine{{.text = aside_lines_->next().value().text.substr(1),
+                    .number = std::stoll(fields.at(1)),
+                    .is_ended = true,
+                    .is_too_long = fields.at(2) == "1"},
+                   std::stoll(fields.at(0))};
 }
 
 }  // namespace plait::cli

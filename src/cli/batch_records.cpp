@@ -36,7 +36,7 @@ openai::Route route_implied_by(const openai::Field& body) {
   reject("", "The line needs messages, prompt or input, or else a url and a body.");
 }
 
-std::string record_head(const RecordLabel& label) {
+std::string record_opening(const RecordLabel& label) {
   return fmt::format(R"({}","custom_id":{},"response":)", record_start(label.id),
                      label.custom_id_json);
 }
@@ -69,7 +69,7 @@ BatchRequest read_batch_request(const Line& line, const Json& defaults, RecordLa
 
 std::string answer_record(const RecordLabel& label, std::string_view body) {
   return fmt::format(R"({}{{"status_code":200,"request_id":"{}","body":{}}},{})",
-                     record_head(label), label.id, body, kNoError) +
+                     record_opening(label), label.id, body, kNoError) +
          '\n';
 }
 
@@ -80,11 +80,21 @@ std::string error_record(const RecordLabel& label, const Error& error) {
       {"message", error.what()},
       {"param", refusal && !refusal->field().empty() ? Json(refusal->field()) : Json()},
       {"line", label.line_number}};
-  return fmt::format("{}null,\"error\":{}}}\n", record_head(label), dump_json(details));
+  return fmt::format("{}null,\"error\":{}}}\n", record_opening(label), dump_json(details));
 }
 
 std::string record_start(std::string_view id) { return fmt::format(R"({{"id":"{})", id); }
 
-bool is_error_record(std::string_view record) { return !trim(record).ends_with(kNoError); }
+std::string_view id_of_record(std::string_view record) {
+  if (!record.starts_with(record_start(kBatchIdPrefix))) return {};
+  record.remove_prefix(record_start("").size());
+  return record.substr(0, record.find('"'));
+}
+
+// Only an error has a null response. Within a string, those quotes would be escaped.
+bool is_error_record(std::string_view record) {
+  return !trim(record).ends_with(kNoError) &&
+         record.find(R"(,"response":null,"error":{"code":)") != record.npos;
+}
 
 }  // namespace plait::cli

@@ -14,6 +14,7 @@ namespace plait::cli {
 struct RecordLabel {
   std::string id;
   std::int64_t line_number = 0;
+  std::int64_t line_index = 0;
   std::string custom_id_json = "null";
 };
 
@@ -25,11 +26,13 @@ struct BatchRequest {
 // Takes a batch line or a bare body. Sets the label's custom id before it may throw RequestError.
 BatchRequest read_batch_request(const Line& line, const Json& defaults, RecordLabel& label);
 
-// Records end in a line end.
+// Both results include the line end.
 std::string answer_record(const RecordLabel& label, std::string_view body);
 std::string error_record(const RecordLabel& label, const Error& error);
 
-std::string record_start(std::string_view id);  // What one with that id, or a longer, starts with.
+// How a record starts if its id starts with `id`.
+std::string record_start(std::string_view id);
+std::string_view id_of_record(std::string_view record);  // It is empty if the text is no record.
 bool is_error_record(std::string_view record);
 
 }  // namespace plait::cli

@@ -3,15 +3,18 @@
 import json
 import os
 import re
-import resource
+import shutil
 import signal
 import subprocess
 
 import pytest
+from full_disk import disk_with_room
 
 from harness import BINARY, EMBEDDING_MODELS, MODELS, ROOT, Server, run, wait_until
 
 LLAMA = MODELS / "llama"
+FIXTURES = MODELS.parent
+TEMPLATE = "{{ messages[0].content }}"
 CHAT = {"messages": [{"role": "user", "content": "Héllo 😀"}], "max_tokens": 5, "seed": 1}
 
 
@@ -160,12 +163,8 @@ def test_a_killed_job_resumes_and_a_second_one_is_refused_meanwhile(job):
 
 
 def test_a_full_disk_stops_the_job_and_loses_nothing(job):
-    def allow_2000_bytes():
-        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-        resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000))
-
     job.write(numbered(10))
-    assert "same command will go on" in job.run(status=1, preexec_fn=allow_2000_bytes)
+    assert "same command will go on" in job.run(status=1, **disk_with_room(2000))
     assert job.output.stat().st_size == 2000
     job.run()
     assert [record["custom_id"] for record in job.records()] == list(range(10))
@@ -192,6 +191,12 @@ def test_an_output_that_is_not_this_jobs_is_left_alone(job):
     job.output.write_bytes(job.output.read_bytes() + b'{"id":"ba')
     check_refused("other sampling flags", "--top-k", 5)
     check_refused("another model", model=MODELS / "qwen2")
+    check_refused("Cannot find the model", model=MODELS / "absent/llama")
+    check_refused("another --lora", "--lora", FIXTURES / "lora/llama-patterns")
+    check_refused("another --quantization", "--quantization", "q4")
+    check_refused("--kv-cache-dtype", "--kv-cache-dtype", "q8")
+    check_refused("another chat template", "--chat-template", TEMPLATE)
+    check_refused("another --context-window-size", "--context-window-size", 64)
     job.write(numbered(2))
     check_refused("more records")
     job.write([*numbered(1), "", CHAT])
@@ -200,6 +205,103 @@ def test_an_output_that_is_not_this_jobs_is_left_alone(job):
     check_refused("not a whole record")
     job.output.write_bytes(job.input.read_bytes())
     check_refused("not a whole record")
+
+
+def flip_last_byte(content):
+    return content[:-1] + bytes([content[-1] ^ 1])
+
+
+@pytest.mark.parametrize(
+    ("file", "edit", "difference"),
+    [
+        ("model.safetensors", flip_last_byte, "another model"),
+        ("generation_config.json", lambda _: b'{"top_k": 2}', "another model"),
+        ("chat_template.jinja", lambda _: TEMPLATE.encode(), "another chat template"),
+    ],
+)
+def test_a_model_is_known_by_its_content_and_not_its_name(job, tmp_path, file, edit, difference):
+    job.write([CHAT])
+    job.run()
+    moved = shutil.copytree(LLAMA, tmp_path / "moved")
+    (moved / "optimizer.pt").write_text("This decides nothing.")
+    job.write([CHAT, CHAT])
+    job.run("--quantization", "q8", "--max-num-sequence", 1, "--memory-limit", "1GiB", model=moved)
+
+    (moved / file).touch()
+    (moved / file).write_bytes(edit((moved / file).read_bytes()))
+    assert difference in job.run(model=moved, status=1)
+
+
+@pytest.fixture
+def base_model(tmp_path):
+    """It has no chat template."""
+    folder = shutil.copytree(LLAMA, tmp_path / "base")
+    (folder / "chat_template.jinja").unlink(missing_ok=True)
+    settings = json.loads((folder / "tokenizer_config.json").read_text())
+    settings.pop("chat_template", None)
+    (folder / "tokenizer_config.json").write_text(json.dumps(settings))
+    return folder
+
+
+def test_lines_that_failed_run_again_once_they_are_cured(job, base_model):
+    first, second, third = numbered(3)
+    long = {"prompt": "a", "max_tokens": 40, "seed": 1}
+    job.write([CHAT, first, long, "not JSON", {"prompt": "a", "n": 0}, second, CHAT])
+    assert "Answers: 2. Errors: 5." in job.run("--context-window-size", 32, model=base_model)
+    before = job.output.read_bytes().splitlines()
+    job.output.chmod(0o600)
+
+    job.write([CHAT, first, long, "not JSON", third, second, CHAT, first])
+    text, job.input = job.input.read_bytes(), "/dev/stdin"
+    cured = {"model": base_model, "stdin": text}
+    assert "Answers: 7. Errors: 1." in job.run("--chat-template", TEMPLATE, **cured)
+    assert "Memory plan" not in job.run("--chat-template", TEMPLATE, **cured)
+    assert "another chat template" in job.run(status=1, **cured)
+    after, records = job.output.read_bytes().splitlines(), job.records()
+    assert [after[at] for at in (1, 3, 5)] == [before[at] for at in (1, 3, 5)]
+    assert job.output.stat().st_mode & 0o777 == 0o600
+    assert list(job.output.parent.glob("out.*")) == [job.output]
+
+    job.output.unlink()
+    job.run("--chat-template", TEMPLATE, **cured)
+    for old, new in zip(records, job.records(), strict=True):
+        assert (
+            old["error"] or old["response"]["body"]["choices"] == new["response"]["body"]["choices"]
+        )
+
+
+def test_a_cure_is_refused_if_it_would_have_changed_an_earlier_answer(job):
+    job.write([{"prompt": "a", "ignore_eos": True}, {"prompt": "a", "max_tokens": 40}])
+    job.run("--context-window-size", 32)
+    assert "another --context-window-size" in job.run("--context-window-size", 64, status=1)
+
+
+def test_a_job_that_stops_while_it_replaces_errors_loses_no_answer(job, base_model):
+    job.write([CHAT] * 10 + numbered(1))
+    job.run(model=base_model)
+    before = job.output.read_bytes()
+    stopped = job.run(
+        "--chat-template", TEMPLATE, model=base_model, status=1, **disk_with_room(2000)
+    )
+    assert "same command will go on" in stopped and job.output.read_bytes() == before
+    saved = job.output.with_suffix(".jsonl.plait-incomplete").read_bytes().splitlines()[:-1]
+    assert "Answers: 11. Errors: 0." in job.run("--chat-template", TEMPLATE, model=base_model)
+    after = job.output.read_bytes().splitlines()
+    assert saved and after[: len(saved)] == saved and after[-1] == before.splitlines()[-1]
+
+
+def test_an_output_of_the_first_release_resumes_with_nothing_lost(job, tmp_path):
+    old = FIXTURES / "batch-v1"
+    before = (old / "out.jsonl").read_bytes()
+    job.output.write_bytes(before)
+    job.write([*(old / "in.jsonl").read_text().splitlines(), CHAT])
+    options = {"cwd": FIXTURES, "model": "models/llama"}
+    assert "other sampling flags" in job.run("--max-tokens", 4, status=1, **options)
+    namesake = shutil.copytree(MODELS / "qwen2", tmp_path / "llama")
+    assert "another model" in job.run("--max-tokens", 3, status=1, cwd=FIXTURES, model=namesake)
+    for _ in range(2):
+        assert "Answers: 3. Errors: 1." in job.run("--max-tokens", 3, **options)
+        assert job.output.read_bytes().startswith(before)
 
 
 def test_a_missing_input_makes_no_output(job):

@@ -1,0 +1,130 @@
+#include "cli/batch_settings.h"
+
+#include <algorithm>
+#include <filesystem>
+#include <utility>
+
+#include "base/digest.h"
+#include "base/error.h"
+#include "base/json.h"
+#include "base/log.h"
+#include "cli/batch_records.h"
+#include "engine/load/identity.h"
+
+namespace plait::cli {
+namespace {
+
+constexpr size_t kSettingDigits = 8;
+
+std::string setting_digits(std::uint64_t hash) { return fmt::format("{:08x}", hash & 0xFFFFFFFF); }
+
+// Gives null for whatever is not there.
+const Json& member_at(const Json& value, std::initializer_list<const char*> keys) {
+  static const Json null;
+  const Json* inner = &value;
+  for (const char* key : keys) inner = inner->contains(key) ? &(*inner)[key] : &null;
+  return *inner;
+}
+
+std::string_view last_path_part(std::string_view model) {
+  while (model.ends_with('/')) model.remove_suffix(1);
+  return model.substr(model.rfind('/') + 1);
+}
+
+bool holds_another_model(const std::string& path, const std::string& model) {
+  std::error_code absent;
+  if (!std::filesystem::exists(path, absent) || std::filesystem::equivalent(path, model, absent)) {
+    return false;
+  }
+  try {
+    return engine::identify({.model = path}).model != engine::identify({.model = model}).model;
+  } catch (const Error&) {
+    return false;  // The model has moved, and left its folder behind.
+  }
+}
+
+}  // namespace
+
+BatchSettings::BatchSettings(const EngineConfig& config, const Json& defaults)
+    : config_(config), defaults_(defaults) {
+  const engine::Identity identity = engine::identify(config);
+  // Records that are on disk depend on this order.
+  settings_ = {
+      {"another model", identity.model, Affects::all},
+      {"another --lora", identity.adapter, Affects::all},
+      {"another --quantization or --kv-cache-dtype", identity.precision, Affects::all},
+      {"other sampling flags", xxh3(dump_json(defaults)), Affects::all},
+      {"another chat template", identity.chat_template, Affects::chats, true},
+      {"another --context-window-size", identity.context, Affects::cut_answers, true},
+      {"another --max-total-sequence-length", identity.kv_cache_size, Affects::cut_answers},
+      {"another --embedding-model", identity.embedding_model, Affects::embeddings},
+  };
+  for (const Setting& setting : settings_) digits_ += setting_digits(setting.hash);
+}
+
+std::string BatchSettings::id_of(const BatchLine& line) const {
+  return fmt::format("{}{}{}", kBatchIdPrefix, digits_, line.hash());
+}
+
+std::optional<std::string_view> BatchSettings::compare(std::string_view id, std::string_view record,
+                                                       const Line& line) {
+  std::string_view digits = id.substr(kBatchIdPrefix.size());
+  digits.remove_suffix(std::min(digits.size(), kLineHashDigits));
+  if (digits.size() == kSettingDigits) return compare_first_format(digits, record);
+  if (digits.size() != digits_.size()) return "a later release of plait";
+  size_t at = 0;
+  for (Setting& setting : settings_) {
+    const bool is_same = digits.substr(at, kSettingDigits) == digits_.substr(at, kSettingDigits);
+    at += kSettingDigits;
+    (is_same ? setting.was_same : setting.was_other) = true;
+    if (!is_same && is_affected(setting.affects, record, line)) return setting.difference;
+  }
+  return std::nullopt;
+}
+
+std::optional<std::string_view> BatchSettings::idle_change() const {
+  for (const Setting& setting : settings_) {
+    if (setting.changes_only_as_a_cure && setting.was_other && !setting.was_same) {
+      return setting.difference;
+    }
+  }
+  return std::nullopt;
+}
+
+bool BatchSettings::is_affected(Affects affects, std::string_view record, const Line& line) const {
+  if (affects == Affects::all) return true;
+  RecordLabel unused;
+  const BatchRequest request = read_batch_request(line, defaults_, unused);
+  if (affects == Affects::chats) return request.route == openai::Route::chat_completions;
+  if (affects == Affects::embeddings) return request.route == openai::Route::embeddings;
+  // A request whose own limit does not fit is refused, so only one without a limit is cut short.
+  const Json body = parse_json(request.body, "The request");
+  if (!member_at(body, {"max_tokens"}).is_null() ||
+      !member_at(body, {"max_completion_tokens"}).is_null()) {
+    return false;
+  }
+  const Json answer = parse_json(record, "The record");
+  const Json& choices = member_at(answer, {"response", "body", "choices"});
+  return std::any_of(choices.begin(), choices.end(), [](const Json& choice) {
+    return member_at(choice, {"finish_reason"}) == "length";
+  });
+}
+
+// The first ids had a single hash, of the flags and the last part of the model's name. The answer
+// has the whole name, which tells two folders called "final" apart as long as both are there.
+std::optional<std::string_view> BatchSettings::compare_first_format(std::string_view digits,
+                                                                    std::string_view record) {
+  const std::string text = std::string(last_path_part(config_.model)) + dump_json(defaults_);
+  if (digits != setting_digits(fnv1a(text))) return "another model, or with other sampling flags";
+  if (std::exchange(has_seen_first_format_, true)) return std::nullopt;
+
+  const Json answer = parse_json(record, "The record");
+  const Json& name = member_at(answer, {"response", "body", "model"});
+  if (name.is_string() && holds_another_model(name.get<std::string>(), config_.model)) {
+    return "another model";
+  }
+  log::info("The output is from an earlier release, which noted only the model's name and flags.");
+  return std::nullopt;
+}
+
+}  // namespace plait::cli

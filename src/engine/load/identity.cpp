@@ -1,0 +1,91 @@
+#include "engine/load/identity.h"
+
+#include "base/digest.h"
+#include "base/file.h"
+#include "engine/load/served_model.h"
+#include "formats/converted/manifest.h"
+#include "formats/lora/adapter.h"
+#include "formats/settings_files.h"
+
+namespace plait::engine {
+namespace {
+
+// A folder may hold much else, such as an optimizer's state or a job's output, so only the files
+// that loading has asked for count.
+void add_found_files(const formats::ModelFiles& files, Digest& model, Digest& templates) {
+  if (!files.repository().empty()) return model.add(files.origin());
+  if (files.is_folder()) {
+    for (const std::string_view name : formats::kSettingsFiles) files.find_on_disk(name);
+  }
+  for (const auto& [name, path] : files.found()) {
+    // A manifest changes with the checksum of an edited template. Its weights are added apart.
+    if (name == formats::converted::kManifestFile) continue;
+    const bool is_template = files.is_folder() && formats::is_chat_template_file(name);
+    Digest& digest = is_template ? templates : model;
+    digest.add(files.is_folder() ? name : "");  // A GGUF file may be renamed.
+    digest.add(xxh3_of_file(path));
+  }
+}
+
+void add_model_files(const ModelSpec& spec, Digest& model, Digest& templates) {
+  namespace converted = formats::converted;
+  const formats::ModelFiles& files = spec.files;
+  if (files.is_folder() && converted::is_converted(spec.config)) {
+    const converted::Manifest manifest = converted::read_manifest(files);
+    for (const auto& [key, entry] : manifest.weights) {
+      model.add(key);
+      model.add(entry.extent.checksum);
+    }
+    if (manifest.version == 1) files.find_on_disk(converted::kWeightsFile);  // Its sums are weak.
+  } else if (files.is_folder()) {
+    formats::open_checkpoint(files);
+  }
+  add_found_files(files, model, templates);
+}
+
+template <class... Values>
+std::uint64_t hash_of(const Values&... values) {
+  Digest digest;
+  (digest.add(values), ...);
+  return digest.value();
+}
+
+}  // namespace
+
+Identity identify(const EngineConfig& config) {
+  const ModelSpec spec = read_served_model(config);
+  Digest model;
+  Digest templates;
+  add_model_files(spec, model, templates);
+
+  Digest adapter;
+  if (!config.lora.empty()) {
+    const formats::ModelFiles files(config.lora);
+    [[maybe_unused]] const formats::lora::Adapter opened(files);
+    add_found_files(files, adapter, templates);
+  }
+
+  std::error_code not_a_file;
+  templates.add(std::filesystem::is_regular_file(config.chat_template, not_a_file)
+                    ? read_text_file(config.chat_template)
+                    : config.chat_template);
+
+  Digest embedding;
+  if (!config.embedding_model.empty()) {
+    add_model_files(read_model_spec(config.embedding_model, std::nullopt), embedding, embedding);
+  }
+
+  const KvCacheDtype cache_type = config.kv_cache_dtype.value_or(
+      spec.quantization == Quantization::f32 ? KvCacheDtype::f32 : KvCacheDtype::f16);
+  const int context = config.context_window_size.value_or(spec.hparams.max_context);
+  return {.model = model.value(),
+          .adapter = adapter.value(),
+          .precision = hash_of(spec.format_name, static_cast<int>(cache_type)),
+          .chat_template = templates.value(),
+          .context = hash_of(context),
+          .kv_cache_size = hash_of(
+              std::min(config.max_total_sequence_length.value_or(context), context) - context),
+          .embedding_model = embedding.value()};
+}
+
+}  // namespace plait::engine

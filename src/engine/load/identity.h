@@ -1,0 +1,24 @@
+// Hashes of all that decides which answers an engine gives, found without loading any weights.
+#pragma once
+#include <cstdint>
+
+#include "plait/config.h"
+
+namespace plait::engine {
+
+// The hashes may be stored. They depend on what files hold, not on where they are. Options that
+// cannot change a token, such as threads and speculation, have no part in them.
+struct Identity {
+  std::uint64_t model = 0;  // The weights, config, tokenizer and sampling defaults.
+  std::uint64_t adapter = 0;
+  std::uint64_t precision = 0;  // The quantization and the KV cache's type.
+  std::uint64_t chat_template = 0;
+  std::uint64_t context = 0;
+  std::uint64_t kv_cache_size = 0;  // As far as it is set, and shortens the context.
+  std::uint64_t embedding_model = 0;
+};
+
+// A model on the hub is known by its commit. The files of any other are read through once.
+Identity identify(const EngineConfig& config);
+
+}  // namespace plait::engine
