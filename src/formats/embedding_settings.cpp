@@ -180,7 +180,8 @@ bool has_embedding_settings(const ModelFiles& files) {
 }
 
 EmbeddingSettings read_embedding_settings(const ModelFiles& files, const Config& model_config) {
-  const auto path = files.find_optional(kModulesFile);
+  // Under HF_HUB_OFFLINE, this throws unless the model is known to lack the file.
+  const auto path = files.is_gguf() ? std::nullopt : files.first_of({kModulesFile});
   if (!path) return settings_without_modules(files, model_config);
   const std::vector<Config> modules = read_modules(*path);
 

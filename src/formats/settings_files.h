@@ -1,34 +1,31 @@
 // The names of the files, besides weights, that can decide what a model answers.
 #pragma once
+#include <algorithm>
 #include <array>
 #include <string_view>
 
 namespace plait::formats {
 
-inline constexpr auto kSettingsFiles = std::to_array<std::string_view>({
-    "config.json",
-    "generation_config.json",
-    "tokenizer.json",
-    "tokenizer.model",
-    "tokenizer.gguf",
-    "vocab.json",
-    "vocab.txt",
-    "merges.txt",
-    "tokenizer_config.json",
-    "special_tokens_map.json",
-    "added_tokens.json",
-    "chat_template.jinja",
-    "chat_template.json",
-    "additional_chat_templates/tool_use.jinja",
-    "mlc-chat-config.json",
-    "modules.json",
-    "1_Pooling/config.json",
-    "sentence_bert_config.json",
-    "config_sentence_transformers.json",
-});
+inline constexpr auto kTokenizerFiles = std::to_array<std::string_view>(
+    {"tokenizer.json", "tokenizer.model", "vocab.json", "vocab.txt", "merges.txt",
+     "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json"});
 
-inline bool is_chat_template_file(std::string_view name) {
-  return name.find("chat_template") != std::string_view::npos;
-}
+inline constexpr auto kTemplateFiles = std::to_array<std::string_view>(
+    {"chat_template.jinja", "chat_template.json", "additional_chat_templates/tool_use.jinja"});
+
+inline constexpr auto kOtherSettingsFiles = std::to_array<std::string_view>(
+    {"tokenizer.gguf", "mlc-chat-config.json", "modules.json", "1_Pooling/config.json",
+     "sentence_bert_config.json", "config_sentence_transformers.json"});
+
+// These are all of the above, and the two configs.
+inline constexpr auto kSettingsFiles = [] {
+  constexpr size_t kCount =
+      2 + kTokenizerFiles.size() + kTemplateFiles.size() + kOtherSettingsFiles.size();
+  std::array<std::string_view, kCount> all = {"config.json", "generation_config.json"};
+  auto end = std::copy(kTokenizerFiles.begin(), kTokenizerFiles.end(), all.begin() + 2);
+  end = std::copy(kTemplateFiles.begin(), kTemplateFiles.end(), end);
+  std::copy(kOtherSettingsFiles.begin(), kOtherSettingsFiles.end(), end);
+  return all;
+}();
 
 }  // namespace plait::formats

@@ -1,5 +1,7 @@
 #include "engine/load/identity.h"
 
+#include <algorithm>
+
 #include "base/digest.h"
 #include "base/file.h"
 #include "engine/load/served_model.h"
@@ -20,7 +22,7 @@ void add_found_files(const formats::ModelFiles& files, Digest& model, Digest& te
   for (const auto& [name, path] : files.found()) {
     // A manifest changes with the checksum of an edited template. Its weights are added apart.
     if (name == formats::converted::kManifestFile) continue;
-    const bool is_template = files.is_folder() && formats::is_chat_template_file(name);
+    const bool is_template = std::ranges::count(formats::kTemplateFiles, name) > 0;
     Digest& digest = is_template ? templates : model;
     digest.add(files.is_folder() ? name : "");  // A GGUF file may be renamed.
     digest.add(xxh3_of_file(path));

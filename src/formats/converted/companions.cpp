@@ -6,34 +6,18 @@
 #include "formats/converted/writer.h"
 #include "formats/generation_config.h"
 #include "formats/gguf/header.h"
+#include "formats/settings_files.h"
 #include "formats/text_files.h"
 
 namespace plait::formats::converted {
 namespace fs = std::filesystem;
 namespace {
 
-constexpr std::string_view kTokenizerFiles[] = {"tokenizer.json",
-                                                "tokenizer.model",
-                                                "vocab.json",
-                                                "vocab.txt",
-                                                "merges.txt",
-                                                "tokenizer_config.json",
-                                                "special_tokens_map.json",
-                                                "added_tokens.json"};
-
-constexpr std::string_view kTemplateFiles[] = {"chat_template.jinja", "chat_template.json",
-                                               "additional_chat_templates/tool_use.jinja"};
-
-constexpr std::string_view kOtherCopiedFiles[] = {
-    kVocabularyFile,         "mlc-chat-config.json",      "modules.json",
-    "1_Pooling/config.json", "sentence_bert_config.json", "config_sentence_transformers.json",
-};
-
 void write_json(const fs::path& path, const Json& value) {
   write_file(path, value.dump(2, ' ', false, Json::error_handler_t::replace) + "\n");
 }
 
-// The file's keys alone: a GGUF file with no tensors.
+// Gives a GGUF file that has the header's keys and no tensors.
 std::string without_tensors(const gguf::Header& header) {
   constexpr int kTensorCountOffset = 8;
   std::string bytes(header.keys_end, '\0');
@@ -85,16 +69,18 @@ void write_companions(const fs::path& folder, const ModelFiles& files, const Con
     write_file(folder / kVocabularyFile, without_tensors(files.gguf_headers()[0]));
   } else {
     const fs::path original = files.tokenizer_folder();
+    // Finding a cached download checks it.
+    for (const std::string_view name : kSettingsFiles) files.find_on_disk(name);
     replace_files(kTokenizerFiles, original, folder);
     replace_files(kTemplateFiles, original, folder);
-    replace_files(kOtherCopiedFiles, original, folder);
+    replace_files(kOtherSettingsFiles, original, folder);
   }
   if (adapter) copy_text_files_of_adapter(*adapter, folder);
   write_json(folder / "generation_config.json", own_generation_settings(files, config));
   Json settings = config.to_json();
   settings.erase("text_config");  // Its keys are at the top now.
   settings[std::string(kConfigMark)] = true;
-  write_json(folder / "config.json", settings);  // Last: without it, a folder is no model.
+  write_json(folder / "config.json", settings);
 }
 
 }  // namespace plait::formats::converted
