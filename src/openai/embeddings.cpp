@@ -50,11 +50,14 @@ EmbeddingsRequest parse_embeddings_request(std::string_view text, const Engine& 
   EmbeddingsRequest request{.dimensions = body["dimensions"].maybe<int>(),
                             .as_base64 = asks_for_base64(body["encoding_format"])};
   std::vector<Prompt> inputs = read_prompts(body["input"]);
+  const engine::Embedder& embedder = engine::Core::of(engine).embedder();
   for (Prompt& input : inputs) {
     try {
-      if (input.tokens.empty()) input.tokens = engine.embedding_input(input.text);
+      if (input.tokens.empty()) {
+        input.tokens = embedder.tokenize(input.text, engine.memory_plan().max_embedding_input);
+      }
       // Checking each as it comes spares the work on those after a bad one.
-      engine::Core::of(engine).embedder().check({.input = input.tokens});
+      embedder.check({.input = input.tokens});
     } catch (const RequestError& error) {
       throw with_input_index(error, request.inputs.size(), inputs.size());
     }

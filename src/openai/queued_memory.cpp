@@ -24,12 +24,6 @@ size_t count_within(std::int64_t count, std::int64_t max) {
   return count >= 0 && count <= max ? count : 0;
 }
 
-size_t source_bytes(const Constraint& constraint) {
-  size_t bytes = sizeof(constraint) + constraint.source.size();
-  for (const Constraint& part : constraint.parts) bytes += source_bytes(part);
-  return bytes;
-}
-
 // The engine has a copy of the settings for each prompt.
 size_t settings_bytes(const GenerationConfig& config) {
   size_t bytes = config.logit_bias.size() * (sizeof(TokenId) + sizeof(float)) +
@@ -45,7 +39,7 @@ size_t given_settings_bytes(const CompletionRequest& request) {
   size_t bytes = config.logit_bias.size() * kMapNodeBytes +
                  config.stop_token_ids.size() * sizeof(TokenId) +
                  config.stop.size() * sizeof(std::string);
-  if (config.constraint) bytes += kConstraintCopies * source_bytes(*config.constraint);
+  if (config.constraint) bytes += kConstraintCopies * constraint_bytes(*config.constraint);
   return bytes;
 }
 

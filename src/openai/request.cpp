@@ -135,12 +135,6 @@ Prompt read_prompt(const Field& field) {
   return {.tokens = field.as<std::vector<TokenId>>()};
 }
 
-size_t bytes_of(const Constraint& constraint) {
-  size_t bytes = sizeof(constraint) + constraint.source.size();
-  for (const Constraint& part : constraint.parts) bytes += bytes_of(part);
-  return bytes;
-}
-
 void check_batch_size(const CompletionRequest& request) {
   const auto prompts = static_cast<std::int64_t>(request.prompts.size());
   if (prompts == 1) return;
@@ -154,7 +148,7 @@ void check_batch_size(const CompletionRequest& request) {
   size_t settings =
       config.logit_bias.size() + config.stop_token_ids.size() + config.cache_salt.size();
   for (const std::string& stop : config.stop) settings += stop.size() + 1;
-  if (config.constraint) settings += bytes_of(*config.constraint);
+  if (config.constraint) settings += constraint_bytes(*config.constraint);
   if (prompts * static_cast<std::int64_t>(settings) > kMaxCopiedSettings) {
     reject("prompt",
            "logit_bias, stop, stop_token_ids, response_format and cache_salt are too large to "
@@ -194,6 +188,12 @@ void read_chat_fields(Body& body, CompletionRequest& request) {
 }
 
 }  // namespace
+
+size_t constraint_bytes(const Constraint& constraint) {
+  size_t bytes = sizeof(constraint) + constraint.source.size();
+  for (const Constraint& part : constraint.parts) bytes += constraint_bytes(part);
+  return bytes;
+}
 
 std::vector<Prompt> read_prompts(const Field& field) {
   if (!field.is_array() || field.is_token_list() || field.size() == 0) return {read_prompt(field)};

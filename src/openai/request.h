@@ -52,6 +52,8 @@ struct CompletionRequest {
   std::int64_t samples() const { return std::ssize(prompts) * config.best_of.value_or(config.n); }
 };
 
+size_t constraint_bytes(const Constraint& constraint);  // This counts its parts too.
+
 // Checks types and how fields combine; the engine checks ranges. Throws RequestError.
 CompletionRequest parse_request(Endpoint endpoint, std::string_view body);
 

@@ -15,13 +15,22 @@ namespace {
 constexpr std::int64_t kMaxEchoedTokens = 1 << 20;
 
 void prepare_constraint(const GenerationConfig& config, const Engine& engine) {
-  if (config.constraint) engine::Core::of(engine).prepare(*config.constraint);
+  if (!config.constraint) return;
+  // Translating takes this much for each byte of a source, and gives up at once past 1 MiB.
+  constexpr size_t kMemoryPerByte = 28;
+  WorkingMemory::take_briefly(kMemoryPerByte *
+                              std::min<size_t>(constraint_bytes(*config.constraint), kMiB));
+  engine::Core::of(engine).prepare(*config.constraint);
+}
+
+int max_prompt_tokens(const Engine& engine) {
+  return engine.memory_plan().max_single_sequence_length;
 }
 
 // The engine would refuse it anyway, but only after the rest had been tokenized and queued.
 void refuse_if_too_long(const CompletionRequest& request, size_t index, const Engine& engine) {
   const std::vector<TokenId>& tokens = request.prompts[index].tokens;
-  if (std::ssize(tokens) <= engine.memory_plan().max_single_sequence_length) return;
+  if (std::ssize(tokens) <= max_prompt_tokens(engine)) return;
   try {
     engine::Core::of(engine).check({.prompt = tokens, .config = request.config});
   } catch (const RequestError& error) {
@@ -33,9 +42,11 @@ void refuse_if_too_long(const CompletionRequest& request, size_t index, const En
 void prepare_chat(CompletionRequest& request, const Engine& engine) {
   constexpr size_t kEndTokens = 16;
   std::vector<TokenId>& tokens = request.prompts[0].tokens;
-  tokens = engine.chat_prompt(std::exchange(request.conversation, {}));
-  refuse_if_too_long(request, 0, engine);
+  engine::Core::of(engine).check_generates();
   const engine::TextProcessor& processor = engine::Core::of(engine).processor();
+  tokens =
+      processor.chat_prompt(std::exchange(request.conversation, {}), max_prompt_tokens(engine));
+  refuse_if_too_long(request, 0, engine);
   const std::string end = processor.tokenizer().decode(
       std::span(tokens).last(std::min(tokens.size(), kEndTokens)), /*skip_special_tokens=*/false);
 
@@ -70,7 +81,9 @@ void tokenize_prompts(CompletionRequest& request, const Engine& engine) {
     Prompt& prompt = request.prompts[index];
     try {
       if (prompt.tokens.empty()) {
-        prompt.tokens = engine.tokenize(prompt.text, request.add_special_tokens);
+        prompt.tokens = engine::Core::of(engine).processor().encode(
+            prompt.text, request.add_special_tokens, "prompt", max_prompt_tokens(engine));
+        prompt.tokens.shrink_to_fit();
       } else if (request.echo) {
         prompt.text = engine.detokenize(prompt.tokens);
       }

@@ -173,8 +173,20 @@ def test_5000_short_requests_finish_in_a_small_pool_and_leak_nothing(small_serve
     small_server.wait_until_idle()
 
 
-def test_others_are_served_while_a_huge_prompt_is_tokenized(server):
-    with server.begin({"prompt": "thestrands" * 1_000_000}) as huge:
+@pytest.mark.parametrize("route", ["completions", "chat/completions"])
+def test_tokenizing_stops_once_a_prompt_is_surely_too_long(small_server, route):
+    text = "the strand " * 50_000
+    body = (
+        {"messages": [{"role": "user", "content": text}]} if "chat" in route else {"prompt": text}
+    )
+    error = small_server.post(f"/v1/{route}", body, status=400)["error"]
+    assert error["code"] == "context_length_exceeded"
+    assert re.search("256 tokens, but the first 16.0 KiB", error["message"])
+    assert small_server.post("/tokenize", {"prompt": text[:50_000]})["count"] > 256
+
+
+def test_others_are_served_while_a_long_list_is_tokenized(server):
+    with server.begin({"prompt": ["thestrands" * 500] * 2000 + ["x " * 20_000]}) as huge:
         server.complete("Hello", max_tokens=1)
         huge.setblocking(False)
         with pytest.raises(BlockingIOError):

@@ -1,6 +1,9 @@
 #include "engine/load/text_processor.h"
 
+#include <algorithm>
+
 #include "base/error.h"
+#include "base/memory_ledger.h"
 #include "base/units.h"
 #include "engine/load/text_files.h"
 #include "formats/gguf/generation.h"
@@ -60,28 +63,38 @@ void TextProcessor::check_ids(std::span<const TokenId> ids, const char* field) c
   }
 }
 
-// Encoding takes about 20 times a text's size, so a huge one is first judged by its start. The
-// factor of two is far more than cutting a text can add to its tokens.
-void TextProcessor::refuse_if_far_too_long(std::string_view text, const char* field) const {
-  for (size_t bytes = kMiB / 2; 2 * bytes < text.size(); bytes *= 2) {
+// Encoding takes about 20 times a text's size, so a long one is first judged by ever longer parts
+// of its start. The factor of two is far more than cutting a text can add to its tokens.
+void TextProcessor::prepare_to_encode(std::string_view text, const char* field,
+                                      std::optional<int> max_tokens) const {
+  constexpr size_t kMemoryPerByte = 20;
+  constexpr std::int64_t kProbeBytesPerToken = 16;
+  constexpr std::int64_t kMaxFirstProbe = kMiB / 2;
+  const int limit = max_tokens.value_or(max_context_);
+  size_t bytes = max_tokens ? std::clamp(limit * kProbeBytesPerToken, 16 * kKiB, kMaxFirstProbe)
+                            : kMaxFirstProbe;
+  for (; 2 * bytes < text.size(); bytes *= 2) {
+    WorkingMemory::take_briefly(kMemoryPerByte * bytes);
     const size_t tokens = tokenizer_.encode(text.substr(0, bytes), false).size();
-    if (tokens / 2 > static_cast<size_t>(max_context_)) {
-      reject_as_too_long(field, max_context_,
+    if (tokens / 2 > static_cast<size_t>(limit)) {
+      reject_as_too_long(field, limit,
                          "but the first {} of this {} text already make {}. Shorten it.",
                          format_bytes(bytes), format_bytes(std::ssize(text)), tokens);
     }
   }
+  WorkingMemory::take_briefly(kMemoryPerByte * text.size());
 }
 
 std::vector<TokenId> TextProcessor::encode(std::string_view text, bool add_special_tokens,
-                                           const char* field) const {
+                                           const char* field, std::optional<int> max_tokens) const {
   return blaming(field, [&] {
-    refuse_if_far_too_long(text, field);
+    prepare_to_encode(text, field, max_tokens);
     return tokenizer_.encode(text, add_special_tokens);
   });
 }
 
-std::vector<TokenId> TextProcessor::chat_prompt(const Conversation& conversation) const {
+std::vector<TokenId> TextProcessor::chat_prompt(const Conversation& conversation,
+                                                std::optional<int> max_tokens) const {
   if (!chat_template_) {
     reject("messages",
            "This model has no chat template. Give one with --chat-template, or send a raw prompt "
@@ -89,7 +102,7 @@ std::vector<TokenId> TextProcessor::chat_prompt(const Conversation& conversation
   }
   const text::MarkedText prompt = text::render_prompt(*chat_template_, chat_syntax_, conversation);
   std::vector<TokenId> ids = blaming("messages", [&] {
-    refuse_if_far_too_long(prompt.text(), "messages");
+    prepare_to_encode(prompt.text(), "messages", max_tokens);
     return tokenizer_.encode_chat(prompt, *control_tokens_);
   });
   if (chat_bos_ && (ids.empty() || ids.front() != *chat_bos_)) ids.insert(ids.begin(), *chat_bos_);

@@ -29,12 +29,17 @@ class TextProcessor {
   int usable_ids() const { return std::min(vocabulary_, tokenizer_.size()); }
 
   void check_ids(std::span<const TokenId> ids, const char* field) const;
-  std::vector<TokenId> encode(std::string_view text, bool add_special_tokens,
-                              const char* field) const;
-  std::vector<TokenId> chat_prompt(const Conversation& conversation) const;
+  // These two give up on a text as soon as it is surely past `max_tokens`. Without that, they count
+  // any text up to 1 MiB to its end.
+  std::vector<TokenId> encode(std::string_view text, bool add_special_tokens, const char* field,
+                              std::optional<int> max_tokens = {}) const;
+  std::vector<TokenId> chat_prompt(const Conversation& conversation,
+                                   std::optional<int> max_tokens = {}) const;
 
  private:
-  void refuse_if_far_too_long(std::string_view text, const char* field) const;
+  // Refuses a text that is far too long, and charges the memory that encoding it will take.
+  void prepare_to_encode(std::string_view text, const char* field,
+                         std::optional<int> max_tokens) const;
 
   int vocabulary_;
   int max_context_;

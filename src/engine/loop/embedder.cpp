@@ -66,19 +66,20 @@ Embedder::Embedder(const ModelSpec& model, TextProcessor processor, const Plan& 
   PLAIT_CHECK(!model.hparams.is_encoder || longest_input_ <= capacity_.step_tokens);
 }
 
-std::vector<TokenId> Embedder::tokenize(std::string_view text) const {
+std::vector<TokenId> Embedder::tokenize(std::string_view text,
+                                        std::optional<int> max_tokens) const {
   if (text.empty()) reject("input", "An input is an empty string. It needs some text.");
   if (!uses_chat_template(settings_, processor_)) {
-    return processor_.encode(settings_.prompt + utf8::repair(text), true, "input");
+    return processor_.encode(settings_.prompt + utf8::repair(text), true, "input", max_tokens);
   }
   Conversation conversation{.template_kwargs_json = settings_.template_kwargs_json,
                             .add_generation_prompt = settings_.add_generation_prompt};
   if (!settings_.prompt.empty()) conversation.messages.push_back({"system", settings_.prompt});
   conversation.messages.push_back({"user", utf8::repair(text)});
   try {
-    return processor_.chat_prompt(conversation);
+    return processor_.chat_prompt(conversation, max_tokens);
   } catch (const RequestError& error) {
-    throw RequestError("input", error.what());
+    throw RequestError("input", error.what(), error.code());
   }
 }
 

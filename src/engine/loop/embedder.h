@@ -33,7 +33,7 @@ class Embedder {
   Embedder(const ModelSpec& model, TextProcessor processor, const Plan& plan, Device& device);
 
   // Any thread may call these two, which throw RequestError.
-  std::vector<TokenId> tokenize(std::string_view text) const;
+  std::vector<TokenId> tokenize(std::string_view text, std::optional<int> max_tokens = {}) const;
   void check(const EmbeddingRequest& request) const;
 
   // The rest are for one thread at a time.
