@@ -9,6 +9,7 @@
 #pragma clang attribute pop
 #endif
 
+#include <algorithm>
 #include <array>
 #include <charconv>
 #include <cmath>
@@ -45,8 +46,8 @@ struct JsonWriter::State {
   explicit State(std::string& out) : output{&out} {}
 
   // Has the writer count a value and put its separator, so that the text can be appended whole.
-  std::string& start_raw_value() {
-    writer.RawValue("", 0, rapidjson::kObjectType);
+  std::string& start_raw_value(rapidjson::Type type = rapidjson::kObjectType) {
+    writer.RawValue("", 0, type);
     return *output.text;
   }
 
@@ -60,6 +61,12 @@ JsonWriter::JsonWriter(std::string& out) : state_(std::make_unique<State>(out)) 
 JsonWriter::~JsonWriter() = default;
 
 void JsonWriter::value(std::string_view text) {
+  // Keys and ids, which are most of a streamed chunk, need no escapes and are copied whole.
+  const auto is_plain = [](char c) { return c >= ' ' && c <= '~' && c != '"' && c != '\\'; };
+  if (std::ranges::all_of(text, is_plain)) {
+    (state_->start_raw_value(rapidjson::kStringType) += '"').append(text) += '"';
+    return;
+  }
   if (!utf8::is_valid(text)) return value(utf8::repair(text));
   if (text.size() > UINT32_MAX) fail("A text of {} bytes is too long for JSON.", text.size());
   state_->writer.String(text.data(), static_cast<rapidjson::SizeType>(text.size()));
