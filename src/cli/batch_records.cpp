@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/json.h"
+#include "base/json_writer.h"
 #include "base/strings.h"
 #include "openai/field.h"
 
@@ -36,9 +37,14 @@ openai::Route route_implied_by(const openai::Field& body) {
   reject("", "The line needs messages, prompt or input, or else a url and a body.");
 }
 
-std::string record_opening(const RecordLabel& label) {
-  return fmt::format(R"({}","custom_id":{},"response":)", record_start(label.id),
-                     label.custom_id_json);
+// Resuming a job reads records by their start and end, so the order of the members is fixed.
+std::string record_line(const RecordLabel& label, const auto& write_outcome) {
+  return json_object([&](JsonWriter& json) {
+           json.member("id", label.id);
+           json.key("custom_id").raw(label.custom_id_json);
+           write_outcome(json);
+         }) +
+         '\n';
 }
 
 }  // namespace
@@ -68,19 +74,27 @@ BatchRequest read_batch_request(const Line& line, const Json& defaults, RecordLa
 }
 
 std::string answer_record(const RecordLabel& label, std::string_view body) {
-  return fmt::format(R"({}{{"status_code":200,"request_id":"{}","body":{}}},{})",
-                     record_opening(label), label.id, body, kNoError) +
-         '\n';
+  return record_line(label, [&](JsonWriter& json) {
+    json.key("response").object([&] {
+      json.member("status_code", 200);
+      json.member("request_id", label.id);
+      json.key("body").raw(body);
+    });
+    json.member("error", nullptr);
+  });
 }
 
 std::string error_record(const RecordLabel& label, const Error& error) {
   const auto* refusal = dynamic_cast<const RequestError*>(&error);
-  const Json details = {
-      {"code", refusal ? "invalid_request" : "server_error"},
-      {"message", error.what()},
-      {"param", refusal && !refusal->field().empty() ? Json(refusal->field()) : Json()},
-      {"line", label.line_number}};
-  return fmt::format("{}null,\"error\":{}}}\n", record_opening(label), dump_json(details));
+  return record_line(label, [&](JsonWriter& json) {
+    json.member("response", nullptr);
+    json.key("error").object([&] {
+      json.member("code", refusal ? "invalid_request" : "server_error");
+      json.member("message", error.what());
+      json.key("param").text_or_null(refusal ? refusal->field() : "");
+      json.member("line", label.line_number);
+    });
+  });
 }
 
 std::string record_start(std::string_view id) { return fmt::format(R"({{"id":"{})", id); }
