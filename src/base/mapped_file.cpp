@@ -1,5 +1,6 @@
 #include "base/mapped_file.h"
 
+#include <sys/inotify.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -90,8 +91,36 @@ class MappedFile::FaultGuard {
   GuardedRange* range_ = nullptr;
 };
 
+// On tmpfs, a write through another mapping need not move the file's times. inotify then still
+// tells when the writer closes the file. If it is not available, the times are all there is.
+class MappedFile::WriterWatch {
+ public:
+  explicit WriterWatch(int file) : events_(::inotify_init1(IN_NONBLOCK | IN_CLOEXEC)) {
+    ::inotify_add_watch(events_, fmt::format("/proc/self/fd/{}", file).c_str(), IN_CLOSE_WRITE);
+  }
+  ~WriterWatch() {
+    if (events_ >= 0) ::close(events_);
+  }
+  WriterWatch(const WriterWatch&) = delete;
+  WriterWatch& operator=(const WriterWatch&) = delete;
+
+  // Whether a writer has closed the file since the last call.
+  bool take_news() const {
+    std::array<char, 1024> events;
+    bool has_news = false;
+    while (::read(events_, events.data(), events.size()) > 0) has_news = true;
+    return has_news;
+  }
+
+ private:
+  int events_;
+};
+
 MappedFile::MappedFile(std::shared_ptr<const InputFile> file)
-    : file_(std::move(file)), guard_(std::make_unique<FaultGuard>()), stamp_(settled_stamp()) {
+    : file_(std::move(file)),
+      guard_(std::make_unique<FaultGuard>()),
+      writers_(std::make_unique<WriterWatch>(file_->descriptor_)),
+      stamp_(settled_stamp()) {
   void* start = ::mmap(nullptr, file_->size(), PROT_READ, MAP_SHARED, file_->descriptor_, 0);
   if (start == MAP_FAILED) fail_to("map", file_->path().native(), errno);
   start_ = static_cast<std::byte*>(start);
@@ -136,13 +165,14 @@ MappedFile::Part MappedFile::fetch(std::int64_t offset, std::int64_t bytes) {
 MappedFile::State MappedFile::check() {
   const std::lock_guard lock(mutex_);
   const FileStamp before = stamp_;
-  if (!has_changed_ && !guard_->has_faulted() && file_->stamp() != before) {
+  const bool had_writer = writers_->take_news();
+  if (!has_changed_ && !guard_->has_faulted() && (had_writer || file_->stamp() != before)) {
     stamp_ = settled_stamp();
     has_changed_ =
         std::ranges::any_of(parts_, [](const Part& part) { return xxh3(part.bytes) != part.xxh3; });
   }
   if (has_changed_ || guard_->has_faulted()) return State::changed;
-  return stamp_.shows_write_since(before) ? State::rewritten : State::unchanged;
+  return had_writer || stamp_.shows_write_since(before) ? State::rewritten : State::unchanged;
 }
 
 }  // namespace plait

@@ -39,18 +39,20 @@ class MappedFile {
   // Makes a part resident, and adds it to those that check() watches.
   Part fetch(std::int64_t offset, std::int64_t bytes);
 
-  // Takes one system call, unless the file's times have changed. Then it hashes the parts again,
+  // Takes two system calls, unless the file's times have changed. Then it hashes the parts again,
   // because a rename or a chmod looks the same as a write whose author restored the mtime.
   State check();
 
  private:
   class FaultGuard;
+  class WriterWatch;
 
   FileStamp settled_stamp() const;
 
   std::shared_ptr<const InputFile> file_;
   std::byte* start_ = nullptr;
   std::unique_ptr<FaultGuard> guard_;
+  std::unique_ptr<WriterWatch> writers_;
 
   std::mutex mutex_;  // Guards the members below.
   std::vector<Part> parts_;

@@ -173,7 +173,7 @@ void Cache::note_header_hash(std::string_view commit, std::string_view file,
 
 std::optional<fs::path> Cache::back_up(std::string_view commit, std::string_view file) const {
   const fs::path path = path_of(commit, file);
-  const fs::path copy = notes_ / "replaced" / file;
+  fs::path copy = notes_ / "replaced" / file;
   if (InputFile(path).size() > kMaxJsonBytes || !write_note(copy, read_file(path))) {
     return std::nullopt;
   }
