@@ -184,19 +184,19 @@ Config find_own_settings(const ModelFiles& files, const Config& model_config) {
   return {std::move(settings), name};
 }
 
-Config read_given_settings(const std::filesystem::path& given) {
+}  // namespace
+
+std::filesystem::path find_given_generation_config(const std::filesystem::path& given) {
   std::error_code ignored;
-  const auto path = is_directory(given, ignored) ? given / kGenerationFile : given;
+  std::filesystem::path path = is_directory(given, ignored) ? given / kGenerationFile : given;
   if (!exists(path, ignored)) {
     fail<UsageError>(
         "--generation-config takes auto, none, or the path of a generation_config.json, but "
         "there is no {}.",
         text_excerpt(path.string()));
   }
-  return Config::read(path);
+  return path;
 }
-
-}  // namespace
 
 bool is_generation_key(std::string_view key) {
   return std::ranges::count(kFollowedGenerationKeys, key) > 0 ||
@@ -208,7 +208,8 @@ GenerationConfig read_generation_config(const ModelFiles& files, const Config& m
   const Config own = find_own_settings(files, model_config);
   GenerationConfig result;
   if (choice != "none") {
-    result = parse_generation_settings(choice == "auto" ? own : read_given_settings(choice));
+    result = parse_generation_settings(
+        choice == "auto" ? own : Config::read(find_given_generation_config(choice)));
   }
   if (result.end_ids.empty()) result.end_ids = token_ids(own, "eos_token_id");
   // Once generation_config.json names end ids, transformers no longer looks at config.json's.

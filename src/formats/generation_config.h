@@ -1,6 +1,7 @@
 // How a model's authors want it to be sampled and stopped: generation_config.json, and what stands
 // for it in config.json, GGUF files and MLC folders.
 #pragma once
+#include <filesystem>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -48,6 +49,9 @@ struct GenerationConfig {
 // whatever it is. Throws an Error that names any setting that plait does not follow.
 GenerationConfig read_generation_config(const ModelFiles& files, const Config& model_config,
                                         const std::string& choice = "auto");
+
+// Returns the file that a path in --generation-config stands for, or throws a UsageError.
+std::filesystem::path find_given_generation_config(const std::filesystem::path& given);
 
 // Whether read_generation_config() accounts for this key of config.json.
 bool is_generation_key(std::string_view key);

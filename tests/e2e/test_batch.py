@@ -190,6 +190,8 @@ def test_an_output_that_is_not_this_jobs_is_left_alone(job):
     job.run()
     job.output.write_bytes(job.output.read_bytes() + b'{"id":"ba')
     check_refused("other sampling flags", "--top-k", 5)
+    check_refused("other sampling flags", "--generation-config", "none")
+    check_refused("other sampling flags", "--generation-config", MODELS / "llama")
     check_refused("another model", model=MODELS / "qwen2")
     check_refused("Cannot find the model", model=MODELS / "absent/llama")
     check_refused("another --lora", "--lora", FIXTURES / "lora/llama-patterns")

@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "engine/load/served_model.h"
 #include "formats/converted/manifest.h"
+#include "formats/generation_config.h"
 #include "formats/lora/adapter.h"
 #include "formats/settings_files.h"
 
@@ -52,6 +53,12 @@ std::uint64_t hash_of(const Values&... values) {
   return digest.value();
 }
 
+std::uint64_t hash_of_generation_config(const std::string& choice) {
+  if (choice == "auto") return 0;
+  if (choice == "none") return hash_of(choice);
+  return xxh3_of_file(formats::find_given_generation_config(choice));
+}
+
 }  // namespace
 
 Identity identify(const EngineConfig& config) {
@@ -83,6 +90,7 @@ Identity identify(const EngineConfig& config) {
   return {.model = model.value(),
           .adapter = adapter.value(),
           .precision = hash_of(spec.format_name, static_cast<int>(cache_type)),
+          .generation_config = hash_of_generation_config(config.generation_config),
           .chat_template = templates.value(),
           .context = hash_of(context),
           .kv_cache_size = hash_of(

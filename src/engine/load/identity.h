@@ -11,7 +11,8 @@ namespace plait::engine {
 struct Identity {
   std::uint64_t model = 0;  // The weights, config, tokenizer and sampling defaults.
   std::uint64_t adapter = 0;
-  std::uint64_t precision = 0;  // The quantization and the KV cache's type.
+  std::uint64_t precision = 0;          // The quantization and the KV cache's type.
+  std::uint64_t generation_config = 0;  // It is 0 unless an option replaces the model's own.
   std::uint64_t chat_template = 0;
   std::uint64_t context = 0;
   std::uint64_t kv_cache_size = 0;  // As far as it is set, and shortens the context.
