@@ -2,13 +2,6 @@
 include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
 
-# XGrammar is compiled in, and picojson with it, so their notices go wherever the binaries do.
-get_directory_property(xgrammar DIRECTORY src/grammar/xgrammar DEFINITION xgrammar_SOURCE_DIR)
-file(READ ${xgrammar}/3rdparty/picojson/picojson.h picojson LIMIT 4096)
-string(REGEX REPLACE "\\*/.*" "*/\n" picojson "${picojson}")
-file(CONFIGURE OUTPUT LICENSE.picojson CONTENT "${picojson}" @ONLY)
-set(notices ${xgrammar}/LICENSE ${xgrammar}/NOTICE ${PROJECT_BINARY_DIR}/LICENSE.picojson)
-
 # backend/ranks/mpi_loader.cpp looks for the MPI plug-in in ../lib/plait from the executable.
 function(plait_install_mpi_plugin executable bin_folder)
   if(TARGET plait_mpi)
@@ -31,7 +24,6 @@ if(SKBUILD)
                                                LIBRARY DESTINATION plait/lib)
   plait_install_mpi_plugin(plait_launcher plait/bin)
   install(FILES python/plait_command.py DESTINATION .)
-  install(FILES ${notices} DESTINATION ${SKBUILD_METADATA_DIR}/licenses/xgrammar)
   return()
 endif()
 
@@ -42,7 +34,6 @@ write_basic_package_version_file(plaitConfigVersion.cmake COMPATIBILITY SameMino
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/plait)
 install(FILES LICENSE TYPE DOC)
-install(FILES ${notices} DESTINATION ${CMAKE_INSTALL_DOCDIR}/xgrammar)
 install(TARGETS plait)
 plait_install_mpi_plugin(plait ${CMAKE_INSTALL_BINDIR})
 install(TARGETS plait_library EXPORT plait INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})

@@ -104,9 +104,9 @@ void Core::abort_request(RequestId id) {
 std::vector<RequestOutput> Core::step() {
   if (!failure().empty()) return {};
   std::vector<RequestOutput> outputs;
-  take_inbox(outputs);
+  take_inbox();
   try {
-    if (outputs.empty()) outputs = step_one_model();
+    outputs = step_one_model();
   } catch (const EngineFailure& failure) {
     return fail_all(failure);
   }
@@ -143,12 +143,12 @@ void Core::wake_step() {
   news_.notify_one();
 }
 
-void Core::take_inbox(std::vector<RequestOutput>& refusals) {
+void Core::take_inbox() {
   std::unique_lock lock(mutex_);
   if (is_idle()) {
     news_.wait_for(lock, kMaxWait, [&] {
       return arrivals_.empty() || !arrived_inputs_.empty() ||
-             std::ranges::any_of(arrivals_, &RequestState::settle);
+             std::ranges::any_of(arrivals_, &RequestState::is_ready);
     });
   }
   for (const RequestId id : aborts_) {
@@ -157,13 +157,7 @@ void Core::take_inbox(std::vector<RequestOutput>& refusals) {
     unfinished_.erase(id);
   }
   for (std::unique_ptr<RequestState>& state : arrivals_) {
-    if (!state->settle()) continue;
-    if (state->finished()) {
-      refusals.push_back(state->take_output());
-      state.reset();
-    } else {
-      loop_->add(std::move(state));
-    }
+    if (state->is_ready()) loop_->add(std::move(state));
   }
   for (Embedder::Input& input : arrived_inputs_) embedder_->add(std::move(input));
   aborts_.clear();

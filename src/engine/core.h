@@ -53,7 +53,7 @@ class Core {
 
  private:
   void claim(RequestId id);
-  void take_inbox(std::vector<RequestOutput>& refusals);
+  void take_inbox();
   bool is_idle() const;
   void wake_step();
   std::vector<RequestOutput> fail_all(const EngineFailure& failure);
@@ -71,7 +71,7 @@ class Core {
 
   mutable std::mutex mutex_;      // Guards the rest, and is never held while the model runs.
   std::condition_variable news_;  // For a step that has only grammars to wait for.
-  // Requests stay here until their grammars are compiled.
+  // Requests stay here while their grammars wait for memory.
   std::vector<std::unique_ptr<RequestState>> arrivals_;
   std::vector<Embedder::Input> arrived_inputs_;
   std::vector<RequestId> aborts_;

@@ -11,28 +11,39 @@ namespace {
 
 using States = std::vector<Automaton::State>;
 
-constexpr int kMaxDraftStates = 20'000;
+constexpr int kMaxExploredStates = 20'000;
 constexpr int kNoState = -1;
 
-void drop_dead_ends(States& states) {
+// A breadth-first search backwards from the accepting states. A dead end gets kUnbounded.
+std::vector<int> distances_in(const States& states) {
   std::vector<std::vector<int>> sources(states.size());
-  std::vector<bool> is_live(states.size());
+  std::vector<int> distances(states.size(), kUnbounded);
   std::vector<int> found;
   for (int id = 0; id < std::ssize(states); ++id) {
     for (const Automaton::Edge& edge : states[id].edges) sources[edge.target].push_back(id);
-    if (states[id].accepts) found.push_back(id);
+    if (!states[id].accepts) continue;
+    distances[id] = 0;
+    found.push_back(id);
   }
-  while (!found.empty()) {
-    const int id = found.back();
-    found.pop_back();
-    if (is_live[id]) continue;
-    is_live[id] = true;
-    found.insert(found.end(), sources[id].begin(), sources[id].end());
+  for (size_t done = 0; done < found.size(); ++done) {
+    const int id = found[done];
+    for (const int source : sources[id]) {
+      if (distances[source] != kUnbounded) continue;
+      distances[source] = distances[id] + 1;
+      found.push_back(source);
+    }
   }
+  return distances;
+}
+
+void drop_dead_ends(States& states) {
+  const std::vector<int> distances = distances_in(states);
   for (Automaton::State& state : states) {
-    std::erase_if(state.edges, [&](const Automaton::Edge& edge) { return !is_live[edge.target]; });
+    std::erase_if(state.edges, [&](const Automaton::Edge& edge) {
+      return distances[edge.target] == kUnbounded;
+    });
   }
-  if (!is_live[0]) states.clear();
+  if (distances[0] == kUnbounded) states.clear();
 }
 
 template <class NewTarget>
@@ -49,24 +60,25 @@ Automaton::State retargeted(const Automaton::State& state, NewTarget new_target)
   return result;
 }
 
-// Merges states that have the same edges. That finds nearly all equal states, save in long cycles.
-States merge_twins(const States& states, Budget& budget) {
-  std::vector<int> twins(states.size());
-  std::iota(twins.begin(), twins.end(), 0);
+// Merges states that have the same edges, until none do. Unlike a full DFA minimization, that
+// misses equivalent states within long cycles.
+States minimized(const States& states, Budget& budget) {
+  std::vector<int> equals(states.size());
+  std::iota(equals.begin(), equals.end(), 0);
   const auto kept_for = [&](int id) {
-    while (twins[id] != id) id = twins[id] = twins[twins[id]];
+    while (equals[id] != id) id = equals[id] = equals[equals[id]];
     return id;
   };
   for (bool merged = true; std::exchange(merged, false);) {
     std::map<Automaton::State, int> seen;
     for (int id = static_cast<int>(states.size()) - 1; id >= 0; --id) {
-      if (twins[id] != id) continue;
+      if (equals[id] != id) continue;
       budget.spend(1 + std::ssize(states[id].edges));
       const auto target_or_self = [&](int to) {
         return kept_for(to) == id ? kNoState : kept_for(to);
       };
-      twins[id] = seen.try_emplace(retargeted(states[id], target_or_self), id).first->second;
-      merged |= twins[id] != id;
+      equals[id] = seen.try_emplace(retargeted(states[id], target_or_self), id).first->second;
+      merged |= equals[id] != id;
     }
   }
 
@@ -91,29 +103,31 @@ States merge_twins(const States& states, Budget& budget) {
 
 Automaton::Automaton(std::vector<State> states, Budget& budget) {
   drop_dead_ends(states);
-  if (!states.empty()) states_ = merge_twins(states, budget);
+  if (!states.empty()) states_ = minimized(states, budget);
 }
 
 void Automaton::check_size(size_t states) {
-  if (states > kMaxDraftStates) {
-    fail("It needs over {} states. Lower its counts and lengths.", format_count(kMaxDraftStates));
+  if (states > kMaxExploredStates) {
+    fail("It needs over {} states. Lower its counts and lengths.",
+         format_count(kMaxExploredStates));
   }
 }
 
-Automaton Automaton::of_lengths(int least, int most, Budget& budget) {
+Automaton Automaton::of_lengths(Counts lengths, Budget& budget) {
   const CharacterSet all = CharacterSet::all();
   return explore(0, budget, [&](int length, auto add_edge) {
-    const int next = most == kUnbounded ? std::min(length + 1, least) : length + 1;
+    const int next = lengths.max == kUnbounded ? std::min(length + 1, lengths.min) : length + 1;
     for (const CharacterRange& range : all.ranges()) {
-      if (length < most) add_edge(range.first, range.last, next);
+      if (length < lengths.max) add_edge(range.first, range.last, next);
     }
-    return length >= least;
+    return length >= lengths.min;
   });
 }
 
 Automaton Automaton::of_texts(std::vector<std::u32string> texts, Budget& budget) {
   std::ranges::sort(texts);
-  using Key = std::array<size_t, 3>;  // A run of texts, and the length of the start they share.
+  // A state is a run of texts and the length of their common prefix.
+  using Key = std::array<size_t, 3>;
   return explore(Key{0, texts.size(), 0}, budget, [&](const Key& key, auto add_edge) {
     const size_t length = key[2];
     size_t at = key[0];
@@ -138,6 +152,7 @@ Automaton Automaton::subtract(const Automaton& other, Budget& budget) const {
   return other.empty() ? *this : product(other, false, budget);
 }
 
+// The product construction: a state is a pair of states, of which the second may be missing.
 Automaton Automaton::product(const Automaton& other, bool other_must_accept, Budget& budget) const {
   if (empty()) return *this;
   const State fallen_off;
@@ -150,12 +165,12 @@ Automaton Automaton::product(const Automaton& other, bool other_must_accept, Bud
     for (const Edge& edge : ours.edges) {
       for (char32_t first = edge.first; first <= edge.last;) {
         while (their != theirs.edges.end() && their->last < first) ++their;
-        const bool is_shared = their != theirs.edges.end() && their->first <= first;
+        const bool is_in_both = their != theirs.edges.end() && their->first <= first;
         char32_t last = edge.last;
         if (their != theirs.edges.end())
-          last = std::min<char32_t>(last, is_shared ? their->last : their->first - 1);
-        if (is_shared || !other_must_accept) {
-          add_edge(first, last, Key{edge.target, is_shared ? their->target : kNoState});
+          last = std::min<char32_t>(last, is_in_both ? their->last : their->first - 1);
+        if (is_in_both || !other_must_accept) {
+          add_edge(first, last, Key{edge.target, is_in_both ? their->target : kNoState});
         }
         first = last + 1;
       }
@@ -163,6 +178,8 @@ Automaton Automaton::product(const Automaton& other, bool other_must_accept, Bud
     return ours.accepts && theirs.accepts == other_must_accept;
   });
 }
+
+std::vector<int> Automaton::distances_to_accept() const { return distances_in(states_); }
 
 bool Automaton::accepts(std::u32string_view text) const {
   if (empty()) return false;

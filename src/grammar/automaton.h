@@ -1,5 +1,5 @@
-// Deterministic automata over characters. Unlike grammars, they can be intersected and subtracted,
-// which is how a string comes to meet several keywords at once.
+// Deterministic finite automata (DFAs) over characters. Unlike grammars, they can be intersected
+// and subtracted, which is how a string comes to meet several keywords at once.
 #pragma once
 #include <map>
 #include <string>
@@ -7,6 +7,7 @@
 
 #include "grammar/budget.h"
 #include "grammar/characters.h"
+#include "grammar/counts.h"
 
 namespace plait::grammar {
 
@@ -23,17 +24,17 @@ class Automaton {
   };
   struct State {
     bool accepts = false;
-    std::vector<Edge> edges;  // Rising.
+    std::vector<Edge> edges;  // They are sorted by character.
 
     auto operator<=>(const State&) const = default;
   };
 
-  // Of the states that can be reached from `start`, each known by a key. `visit(key, add_edge)`
+  // Builds the states that can be reached from `start`, each known by a key. `visit(key, add_edge)`
   // calls `add_edge(first, last, next_key)` for rising ranges, and says whether the state accepts.
   template <class Key, class Visit>
   static Automaton explore(Key start, Budget& budget, Visit visit);
 
-  static Automaton of_lengths(int least, int most, Budget& budget);
+  static Automaton of_lengths(Counts lengths, Budget& budget);
   static Automaton of_texts(std::vector<std::u32string> texts, Budget& budget);
 
   Automaton intersect(const Automaton& other, Budget& budget) const;
@@ -42,6 +43,8 @@ class Automaton {
   const std::vector<State>& states() const { return states_; }
   bool empty() const { return states_.empty(); }
   bool accepts(std::u32string_view text) const;
+  // Gives the fewest characters that lead from each state to one that accepts.
+  std::vector<int> distances_to_accept() const;
 
  private:
   Automaton(std::vector<State> states, Budget& budget);

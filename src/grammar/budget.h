@@ -6,7 +6,8 @@
 
 namespace plait::grammar {
 
-// A unit is about one edge of an automaton.
+// It counts work, not time, so that a constraint is accepted or refused alike on every machine. A
+// unit is about one edge of an automaton.
 class Budget {
  public:
   void spend(std::int64_t units) {

@@ -1,4 +1,4 @@
-// Whether a constraint can be enforced, which does not depend on the model.
+// Checks whether a constraint can be enforced, which does not depend on the model.
 #pragma once
 #include "plait/request.h"
 

@@ -1,11 +1,9 @@
 #include "grammar/compiler.h"
 
-#include <algorithm>
 #include <chrono>
 
-#include "base/error.h"
 #include "base/units.h"
-#include "grammar/check.h"
+#include "grammar/mask_cache.h"
 #include "grammar/translate.h"
 
 namespace plait::grammar {
@@ -13,45 +11,19 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr std::int64_t kIndexBytesPerId = 96;
-constexpr std::int64_t kRuleCacheBytesPerId = 24;
-
-// In the parser's steps, of which a core does some 100 million a second.
-constexpr std::int64_t kMaxGrammarWork = 2'000'000'000;
-constexpr std::int64_t kMaxWorkAtOnce = 50'000'000;
-
-// For all the grammars that are in use or kept. One may take three quarters.
-std::int64_t most_grammar_bytes(int vocabulary) {
-  return 16 * kMiB + 192 * std::int64_t{vocabulary};
-}
-
-std::vector<std::string> token_texts(const text::Tokenizer& tokenizer, int usable_ids,
-                                     std::span<const TokenId> end_ids) {
-  std::vector<std::string> texts(usable_ids);
-  for (TokenId id = 0; id < usable_ids; ++id) {
-    if (std::ranges::count(end_ids, id) == 0) texts[id] = tokenizer.token_bytes(id);
-  }
-  return texts;
-}
+// Large grammars leave the last part to small ones, which so never wait behind them.
+constexpr std::int64_t kSmallGrammarBytes = 256 * kKiB;
+constexpr std::int64_t kLargeGrammarsBytes = kMaxNetworkBytes + kMaxSourceBytes + kKiB;
+constexpr std::int64_t kAllGrammarsBytes = kLargeGrammarsBytes + 2 * kMiB;
 
 }  // namespace
 
-GrammarTokens::GrammarTokens(const text::Tokenizer& tokenizer, int usable_ids,
-                             std::span<const TokenId> end_ids)
-    : index(token_texts(tokenizer, usable_ids, end_ids), kRuleCacheBytesPerId * usable_ids),
-      ordinary(ceil_div(usable_ids, 32)) {
-  for (TokenId id = 0; id < usable_ids; ++id) {
-    if (!tokenizer.is_special(id)) ordinary[id / 32] |= 1U << (id % 32);
-  }
-}
-
 Compiler::Compiler(text::Tokenizer tokenizer, int usable_ids, std::vector<TokenId> end_ids,
-                   std::function<void()> on_settled)
+                   std::function<void()> on_ready)
     : tokenizer_(std::move(tokenizer)),
       usable_ids_(usable_ids),
       end_ids_(std::move(end_ids)),
-      on_settled_(std::move(on_settled)),
-      most_bytes_(most_grammar_bytes(usable_ids)) {}
+      on_ready_(std::move(on_ready)) {}
 
 Compiler::~Compiler() {
   {
@@ -63,9 +35,15 @@ Compiler::~Compiler() {
 }
 
 std::int64_t Compiler::memory_bytes(int vocabulary, int samples) {
-  const std::int64_t mask_bytes = vocabulary / 8;  // The parser has one, and the step another.
-  return (kIndexBytesPerId + kRuleCacheBytesPerId) * vocabulary + most_grammar_bytes(vocabulary) +
-         2 * mask_bytes * samples;
+  return Vocabulary::memory_bytes(vocabulary) + kAllGrammarsBytes +
+         MaskCache::planned_bytes(vocabulary, samples);
+}
+
+std::shared_ptr<const Vocabulary> Compiler::vocabulary() {
+  std::call_once(vocabulary_made_, [&] {
+    vocabulary_ = std::make_shared<const Vocabulary>(tokenizer_, usable_ids_, end_ids_);
+  });
+  return vocabulary_;
 }
 
 std::shared_ptr<const Grammar> Compiler::compile(const Constraint& constraint) {
@@ -73,20 +51,29 @@ std::shared_ptr<const Grammar> Compiler::compile(const Constraint& constraint) {
   std::unique_lock lock(mutex_);
   if (auto grammar = find(identity)) return grammar;
   lock.unlock();
-  // The rules are made again in their turn, since a queue of them could fill the memory.
-  check(constraint);
+  Network network = translate(constraint);
+  std::shared_ptr<const Vocabulary> tokens = vocabulary();
   lock.lock();
   if (auto grammar = find(identity)) return grammar;
 
-  const std::int64_t bytes = 2 * std::ssize(identity) + kKiB;
-  entries_.push_front({.identity = std::move(identity),
-                       .constraint = constraint,
-                       .bytes = bytes,
-                       .work_left = kMaxGrammarWork,
-                       .arrival = ++clock_});
+  identity.shrink_to_fit();
+  const std::int64_t bytes = network.memory_bytes() + std::ssize(identity) + kKiB / 2;
+  // Grammars of a size take their turns in order, or a large one might wait for ever.
+  const bool must_queue = bytes > kSmallGrammarBytes && !waiting_.empty();
+  const bool fits = !must_queue && make_room(bytes);
+  const auto grammar = std::make_shared<Grammar>(++serial_, std::move(tokens));
+  entries_.push_front({std::move(identity), grammar, bytes, std::nullopt});
   by_identity_[entries_.front().identity] = entries_.begin();
-  auto grammar = find(entries_.front().identity);
-  evict();
+  if (fits) {
+    bytes_ += bytes;
+    grammar->network_ = std::move(network);
+    grammar->is_ready_ = true;
+  } else {
+    entries_.front().waiting = constraint;
+    waiting_.push_back(entries_.begin());
+    if (!thread_.joinable()) thread_ = std::thread([this] { run(); });
+    woken_.notify_one();
+  }
   return grammar;
 }
 
@@ -94,102 +81,57 @@ std::shared_ptr<const Grammar> Compiler::find(const std::string& identity) {
   const auto found = by_identity_.find(identity);
   if (found == by_identity_.end()) return nullptr;
   entries_.splice(entries_.begin(), entries_, found->second);
-  if (!entries_.front().grammar->is_settled()) {
-    if (!thread_.joinable()) thread_ = std::thread([this] { run(); });
-    woken_.notify_one();
-  }
   return entries_.front().grammar;
 }
 
-void Compiler::evict() {
-  std::int64_t bytes = 0;
-  for (const Entry& entry : entries_) bytes += entry.bytes;
-  for (auto entry = entries_.end(); bytes > most_bytes_ && entry != entries_.begin();) {
-    if ((--entry)->is_held()) continue;
-    bytes -= entry->bytes;
+// Evicts grammars that nobody holds. Returns whether one of that size then fits.
+bool Compiler::make_room(std::int64_t bytes) {
+  const std::int64_t limit = bytes > kSmallGrammarBytes ? kLargeGrammarsBytes : kAllGrammarsBytes;
+  for (auto entry = entries_.end(); bytes_ + bytes > limit && entry != entries_.begin();) {
+    if ((--entry)->is_held() || entry->waiting) continue;
+    bytes_ -= entry->bytes;
     by_identity_.erase(entry->identity);
     entry = entries_.erase(entry);
   }
+  return bytes_ + bytes <= limit;
 }
 
-// When memory is short, only the oldest grammar goes on, and it waits for those in use to be freed.
-Compiler::Entry* Compiler::next_turn(bool& some_wait) {
-  std::int64_t settled_bytes = 0;
-  std::int64_t held_bytes = 0;
-  std::vector<Entry*> wanted;
-  for (Entry& entry : entries_) {
-    if (!entry.is_held()) continue;
-    held_bytes += entry.bytes;
-    if (entry.grammar->is_settled()) {
-      settled_bytes += entry.bytes;
-    } else {
-      wanted.push_back(&entry);
-    }
+// Gives the oldest waiting grammar if it fits, or else the oldest small one if that does.
+Compiler::Entry* Compiler::next_to_compile() {
+  std::erase_if(waiting_, [&](std::list<Entry>::iterator entry) {
+    if (entry->is_held()) return false;
+    by_identity_.erase(entry->identity);
+    entries_.erase(entry);
+    return true;
+  });
+  const auto small = std::ranges::find_if(
+      waiting_, [](const auto& entry) { return entry->bytes <= kSmallGrammarBytes; });
+  for (const auto candidate : {waiting_.begin(), small}) {
+    if (candidate == waiting_.end() || !make_room((*candidate)->bytes)) continue;
+    Entry* entry = &**candidate;
+    waiting_.erase(candidate);
+    return entry;
   }
-  some_wait = !wanted.empty();
-  const bool is_short = held_bytes > most_bytes_;
-  if (wanted.empty() || (is_short && settled_bytes > most_bytes_ / 4)) return nullptr;
-  return *std::ranges::min_element(wanted, {}, is_short ? &Entry::arrival : &Entry::last_turn);
+  return nullptr;
 }
 
 void Compiler::run() {
   std::unique_lock lock(mutex_);
   while (!stopping_) {
-    bool some_wait = false;
-    Entry* entry = next_turn(some_wait);
+    Entry* entry = next_to_compile();
     if (entry == nullptr) {
-      // Nobody says when a grammar is let go.
-      woken_.wait_for(lock, some_wait ? std::chrono::milliseconds(20) : 24h);
+      // It polls, since nobody says when a grammar is let go.
+      woken_.wait_for(lock, waiting_.empty() ? 24h : 20ms);
       continue;
     }
-    const std::shared_ptr<Grammar> grammar = entry->grammar;  // Keeps the entry from eviction.
+    bytes_ += entry->bytes;
+    const std::shared_ptr<Grammar> grammar = entry->grammar;  // This keeps it from eviction.
+    const Constraint constraint = *std::exchange(entry->waiting, std::nullopt);
     lock.unlock();
-    const bool is_settled = take_turn(*entry);
+    grammar->network_ = translate(constraint);  // It was accepted before, so it cannot be refused.
+    grammar->is_ready_ = true;
+    on_ready_();
     lock.lock();
-    entry->last_turn = ++clock_;
-    entry->bytes = 2 * std::ssize(entry->identity) +
-                   (grammar->masks_ ? grammar->masks_->memory_bytes() : kKiB);
-    evict();
-    if (!is_settled) continue;
-    grammar->is_settled_ = true;
-    lock.unlock();
-    on_settled_();
-    lock.lock();
-  }
-}
-
-bool Compiler::take_turn(Entry& entry) {
-  Grammar& grammar = *entry.grammar;
-  try {
-    const auto end = std::chrono::steady_clock::now() + 10ms;
-    do {
-      advance(entry);
-    } while (!grammar.masks_->is_complete() && std::chrono::steady_clock::now() < end);
-    return grammar.masks_->is_complete();
-  } catch (const TooMuchWork&) {
-    grammar.refusal_ =
-        "It takes too long to compile. Lower its counts and lengths, or make it less ambiguous.";
-  } catch (const std::exception& error) {
-    grammar.refusal_ = error.what();
-  }
-  grammar.masks_.reset();
-  return true;
-}
-
-void Compiler::advance(Entry& entry) {
-  Grammar& grammar = *entry.grammar;
-  const std::int64_t allowed = std::min(entry.work_left, kMaxWorkAtOnce);
-  std::int64_t left = allowed;
-  if (grammar.masks_) {
-    grammar.masks_->add_next_mask(left);
-  } else {
-    if (!tokens_) tokens_ = std::make_shared<GrammarTokens>(tokenizer_, usable_ids_, end_ids_);
-    grammar.tokens_ = tokens_;
-    grammar.masks_.emplace(tokens_->index, translate(std::exchange(entry.constraint, {})), left);
-  }
-  entry.work_left -= allowed - left;
-  if (grammar.masks_->memory_bytes() > most_bytes_ / 4 * 3) {
-    fail("Its token masks need over {}. Simplify it.", format_bytes(most_bytes_ / 4 * 3));
   }
 }
 

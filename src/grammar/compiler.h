@@ -1,4 +1,4 @@
-// Compiles constraints for one vocabulary, on a thread of its own, and keeps the latest.
+// Compiles constraints for one vocabulary, and keeps the latest grammars in an LRU cache.
 #pragma once
 #include <atomic>
 #include <condition_variable>
@@ -11,86 +11,81 @@
 #include <unordered_map>
 #include <vector>
 
-#include "grammar/xgrammar/bridge.h"
+#include "grammar/network.h"
+#include "grammar/vocabulary.h"
 #include "plait/request.h"
 #include "text/tokenizer.h"
 
 namespace plait::grammar {
 
-struct GrammarTokens {
-  // `end_ids`, and ids from `usable_ids` on, stand for no text.
-  GrammarTokens(const text::Tokenizer& tokenizer, int usable_ids, std::span<const TokenId> end_ids);
-
-  TokenIndex index;
-  std::vector<std::uint32_t> ordinary;  // A bit for each token that is not special.
-};
-
 class Grammar {
  public:
-  bool is_settled() const { return is_settled_; }
+  Grammar(std::uint64_t serial, std::shared_ptr<const Vocabulary> vocabulary)
+      : serial_(serial), vocabulary_(std::move(vocabulary)) {}
 
-  // These are for once it is settled. It can be used unless there is a refusal.
-  const std::string& refusal() const { return refusal_; }
-  const MaskTable& masks() const { return *masks_; }
-  const GrammarTokens& tokens() const { return *tokens_; }
+  // It is false while the grammar waits for memory.
+  bool is_ready() const { return is_ready_; }
+
+  std::uint64_t serial() const { return serial_; }  // No other grammar of its compiler has it.
+  const Vocabulary& vocabulary() const { return *vocabulary_; }
+  const Network& network() const { return network_; }  // The grammar must be ready.
 
  private:
   friend class Compiler;
 
-  std::atomic<bool> is_settled_ = false;
-  std::string refusal_;
-  std::shared_ptr<const GrammarTokens> tokens_;
-  std::optional<MaskTable> masks_;
+  std::uint64_t serial_;
+  std::shared_ptr<const Vocabulary> vocabulary_;
+  std::atomic<bool> is_ready_ = false;
+  Network network_;
 };
 
-// Grammars take turns, so that a large one holds up no other. One that nobody holds is not worked
-// on. The thread and the tables of tokens are made at the first need.
+// A constraint is compiled on the caller's thread, with no lock held, so a slow one holds up no
+// other. If the grammars in use leave no room for the result, only its source is kept, and a thread
+// compiles it again once there is room.
 class Compiler {
  public:
-  // `on_settled` is called on the compiler's thread, with no lock held.
+  // `on_ready` is called on that thread, with no lock held.
   Compiler(text::Tokenizer tokenizer, int usable_ids, std::vector<TokenId> end_ids,
-           std::function<void()> on_settled);
-  ~Compiler();  // Waits for the mask under way.
+           std::function<void()> on_ready);
+  ~Compiler();
 
-  // With what that many samples need while they are constrained.
+  // What the memory plan sets aside for grammars and masks, with that many running samples.
   static std::int64_t memory_bytes(int vocabulary, int samples);
 
-  // From any thread. Unless the constraint was seen lately, this checks it, which can take some
-  // tenths of a second. Throws RequestError.
+  // Any thread may call it. A large constraint can take some tenths of a second, unless it was seen
+  // lately. Throws RequestError.
   std::shared_ptr<const Grammar> compile(const Constraint& constraint);
 
  private:
   struct Entry {
     std::string identity;
-    Constraint constraint;  // Until it has been translated.
-    std::shared_ptr<Grammar> grammar = std::make_shared<Grammar>();
-    std::int64_t bytes = 0;
-    std::int64_t work_left = 0;
-    std::int64_t arrival = 0;
-    std::int64_t last_turn = 0;
+    std::shared_ptr<Grammar> grammar;
+    std::int64_t bytes = 0;  // They count once the grammar is ready.
+    std::optional<Constraint> waiting;
 
     bool is_held() const { return grammar.use_count() > 1; }
   };
 
+  std::shared_ptr<const Vocabulary> vocabulary();
   std::shared_ptr<const Grammar> find(const std::string& identity);
-  void evict();
-  Entry* next_turn(bool& some_wait);
+  bool make_room(std::int64_t bytes);
+  Entry* next_to_compile();
   void run();
-  bool take_turn(Entry& entry);
-  void advance(Entry& entry);
 
   const text::Tokenizer tokenizer_;
   const int usable_ids_;
   const std::vector<TokenId> end_ids_;
-  const std::function<void()> on_settled_;
-  const std::int64_t most_bytes_;
-  std::shared_ptr<const GrammarTokens> tokens_;  // For the thread alone.
+  const std::function<void()> on_ready_;
+  std::once_flag vocabulary_made_;  // It is made at the first need.
+  std::shared_ptr<const Vocabulary> vocabulary_;
 
   std::mutex mutex_;
   std::condition_variable woken_;
-  std::list<Entry> entries_;  // The one last asked for is first.
+  std::list<Entry> entries_;  // The most recently used is first.
   std::unordered_map<std::string_view, std::list<Entry>::iterator> by_identity_;
-  std::int64_t clock_ = 0;
+  std::vector<std::list<Entry>::iterator> waiting_;  // The oldest is first.
+  std::int64_t bytes_ = 0;
+  std::uint64_t serial_ = 0;
   bool stopping_ = false;
   std::thread thread_;
 };

@@ -73,7 +73,7 @@ class EbnfParser {
       } else if (const std::optional<Counts> counts = in_.take_quantifier()) {
         if (sequences.back().empty()) in_.fail("a quantifier has nothing to repeat");
         Symbol& last = sequences.back().back();
-        last = rules_.repeated(last, counts->least, counts->most);
+        last = rules_.repeated(std::move(last), *counts);
       } else {
         sequences.back().push_back(element(depth));
       }

@@ -1,4 +1,4 @@
-// Grammars as people write them: the EBNF of llama.cpp and XGrammar.
+// Reads grammars in GBNF, llama.cpp's dialect of EBNF.
 #pragma once
 #include <string_view>
 

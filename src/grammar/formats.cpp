@@ -20,10 +20,10 @@ std::string duration_regex() {
 }
 
 std::string ipv6_regex() {
-  const auto groups = [](int least, int most) {
-    if (most == 0) return std::string();
-    return fmt::format("({0}(:{0}){{{1},{2}}}){3}", "[0-9a-fA-F]{1,4}", least > 0 ? least - 1 : 0,
-                       most - 1, least == 0 ? "?" : "");
+  const auto groups = [](int min, int max) {
+    if (max == 0) return std::string();
+    return fmt::format("({0}(:{0}){{{1},{2}}}){3}", "[0-9a-fA-F]{1,4}", min > 0 ? min - 1 : 0,
+                       max - 1, min == 0 ? "?" : "");
   };
   std::string regex = groups(8, 8);
   for (int before = 0; before < 8; ++before) {

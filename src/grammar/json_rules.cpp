@@ -9,6 +9,7 @@
 #include "base/units.h"
 #include "grammar/formats.h"
 #include "grammar/numbers.h"
+#include "grammar/one_of.h"
 #include "grammar/regex.h"
 #include "grammar/schema_logic.h"
 
@@ -19,7 +20,7 @@ constexpr int kMaxIndent = 32;
 // A schema that lists properties and is silent on others gets as many of those again, or this many.
 // A weak model would invent them for ever.
 constexpr int kFewStrayKeys = 4;
-constexpr int kMaxStringStates = 1000;
+constexpr int kMaxStringStates = 2000;
 constexpr int kMaxDivisor = 1000;
 
 NumberLimit to_limit(const Shape::Limit& limit, bool is_whole, double inwards) {
@@ -36,9 +37,10 @@ NumberLimit to_limit(const Shape::Limit& limit, bool is_whole, double inwards) {
 
 class SchemaWriter {
  public:
-  SchemaWriter(RuleSet& rules, Speller& speller, const JsonSpaces& spaces, std::string_view schema)
+  SchemaWriter(RuleSet& rules, AutomatonWriter& automata, const JsonSpaces& spaces,
+               std::string_view schema)
       : rules_(rules),
-        speller_(speller),
+        automata_(automata),
         budget_(rules.budget()),
         logic_(schema, budget_),
         space_(spaces.around_items),
@@ -54,7 +56,7 @@ class SchemaWriter {
   }
 
  private:
-  // It is defined later, so that schemas may refer to themselves.
+  // The rule is defined later, so that schemas may refer to themselves.
   Symbol rule_for(const Conjunction& conjunction) {
     const auto [entry, is_new] = rule_of_.try_emplace(logic_.shape_of(conjunction).parts);
     if (is_new) {
@@ -72,7 +74,7 @@ class SchemaWriter {
 
   std::vector<Sequence> alternatives(const Shape& shape) {
     if (shape.values) return listed_values(shape);
-    if (!shape.forks.empty()) return branches(shape, shape.forks[0]);
+    if (!shape.choices.empty()) return branches(shape, shape.choices[0]);
     const unsigned types = shape.wanted_types();
     std::vector<Sequence> all;
     if ((types & kNull) != 0) all.push_back({literal("null")});
@@ -93,8 +95,8 @@ class SchemaWriter {
     return all;
   }
 
-  // As it is, or with all that is not ASCII escaped.
-  Symbol spelled(const Json& scalar, const std::string& suffix = "") {
+  // Derives the value as it is, or with its non-ASCII characters escaped.
+  Symbol scalar_symbol(const Json& scalar, const std::string& suffix = "") {
     const Symbol plain = literal(scalar.dump() + suffix);
     const Symbol escaped = literal(scalar.dump(-1, ' ', true) + suffix);
     return plain.text == escaped.text ? plain : rules_.add({{plain}, {escaped}});
@@ -102,42 +104,31 @@ class SchemaWriter {
 
   void append_value(Sequence& sequence, const Json& value) {
     budget_.spend(8);
-    if (!value.is_structured()) return sequence.push_back(spelled(value));
+    if (!value.is_structured()) return sequence.push_back(scalar_symbol(value));
     sequence.push_back(literal(value.is_array() ? "[" : "{"));
     for (auto item = value.begin(); item != value.end(); ++item) {
       sequence.insert(sequence.end(), {literal(item == value.begin() ? "" : ","), space_});
-      if (value.is_object()) sequence.insert(sequence.end(), {spelled(item.key(), ":"), gap_});
+      if (value.is_object())
+        sequence.insert(sequence.end(), {scalar_symbol(item.key(), ":"), gap_});
       append_value(sequence, *item);
     }
     sequence.insert(sequence.end(), {space_, literal(value.is_array() ? "]" : "}")});
   }
 
-  std::vector<Sequence> branches(const Shape& shape, const Shape::Keyword& fork) {
+  std::vector<Sequence> branches(const Shape& shape, const Shape::Keyword& choice) {
+    const bool is_one_of = std::string_view(choice.name) == "oneOf";
+    std::vector<Conjunction> chosen;
     std::vector<Sequence> all;
-    for (const Json& branch : *fork.value) {
-      Conjunction chosen = shape.with_branch(fork, branch);
-      if (std::string_view(fork.name) == "oneOf") {
-        const Shape chosen_shape = logic_.shape_of(chosen);
-        if (chosen_shape.forks.empty()) chosen.types = chosen_shape.wanted_types();
-        check_excludes_others(chosen, fork, branch);
+    for (const Json& branch : *choice.value) {
+      Conjunction& conjunction = chosen.emplace_back(shape.with_branch(choice, branch));
+      if (is_one_of) {
+        const Shape narrowed = logic_.shape_of(conjunction);
+        if (narrowed.choices.empty()) conjunction.types = narrowed.wanted_types();
       }
-      all.push_back({rule_for(chosen)});
+      all.push_back({rule_for(conjunction)});
     }
+    if (is_one_of) check_branches_exclusive(logic_, choice, chosen);
     return all;
-  }
-
-  void check_excludes_others(const Conjunction& chosen, const Shape::Keyword& fork,
-                             const Json& branch) {
-    for (const Json& other : *fork.value) {
-      Conjunction both = chosen;
-      both.schemas.push_back(&other);
-      if (&other == &branch || logic_.is_impossible(both)) continue;
-      logic_.document().refuse(
-          *fork.schema, "oneOf",
-          fmt::format("cannot be enforced, since a value might meet both its branches {} and {}. "
-                      "Use anyOf, or give each branch its own type or its own const property.",
-                      &branch - &fork.value->front(), &other - &fork.value->front()));
-    }
   }
 
   Symbol number(const Shape& shape) {
@@ -164,11 +155,11 @@ class SchemaWriter {
                                   ? make()
                                   : logic_.blaming(*shape.divisors[0].schema, "multipleOf", make);
     if (numbers.empty()) note_contradiction(shape, "minimum, maximum and multipleOf");
-    return numbers_[kind] = speller_.text(numbers);
+    return numbers_[kind] = automata_.text(numbers);
   }
 
   // Gives nothing if lengths are all that matter.
-  std::optional<Automaton> patterned_strings(const Shape& shape) {
+  std::optional<Automaton> patterned_strings(const Shape& shape, Counts lengths) {
     std::optional<Automaton> strings;
     const auto narrow = [&](const Json& schema, const char* keyword, const auto& make) {
       strings = logic_.blaming(schema, keyword, [&] {
@@ -189,43 +180,47 @@ class SchemaWriter {
           logic_.pattern(*pattern.schema, "pattern", pattern.value->get<std::string>());
       narrow(*pattern.schema, "pattern", [&] { return matching; });
     }
-    if (strings && (shape.lengths.least > 0 || shape.lengths.most != kUnbounded)) {
-      narrow(
-          *shape.parts.schemas.back(), shape.lengths.most == kUnbounded ? "minLength" : "maxLength",
-          [&] { return Automaton::of_lengths(shape.lengths.least, shape.lengths.most, budget_); });
+    if (strings && lengths != Counts()) {
+      narrow(*shape.parts.schemas.back(), lengths.max == kUnbounded ? "minLength" : "maxLength",
+             [&] { return Automaton::of_lengths(lengths, budget_); });
     }
     return strings;
   }
 
+  // The maximum length is left to the parser's count, so that it adds no states.
   Symbol string(const Shape& shape) {
-    const std::optional<Automaton> strings = patterned_strings(shape);
-    if (strings ? strings->empty() : shape.lengths.least > shape.lengths.most) {
+    const auto [min, max] = shape.lengths;
+    const std::optional<Automaton> strings = patterned_strings(shape, {min, kUnbounded});
+    if (min > max || (strings && (strings->empty() || strings->distances_to_accept()[0] > max))) {
       note_contradiction(shape, "pattern, format, minLength and maxLength");
     }
-    if (!strings) return speller_.string_of_length(shape.lengths.least, shape.lengths.most);
-    const auto [entry, is_new] = strings_.try_emplace(strings->states());
-    if (is_new) entry->second = speller_.string(*strings);
+    return strings ? string_rule(*strings, max) : automata_.string_of_length(shape.lengths);
+  }
+
+  Symbol string_rule(const Automaton& strings, int max_length = kUnbounded) {
+    const auto [entry, is_new] = strings_.try_emplace({strings.states(), max_length});
+    if (is_new) entry->second = automata_.string(strings, max_length);
     return entry->second;
   }
 
   Symbol array(const Shape& shape) {
-    const Shape::Sizes sizes = shape.items;
-    if (sizes.least > sizes.most) {
+    const Counts sizes = shape.items;
+    if (sizes.min > sizes.max) {
       note_contradiction(shape, "minItems and maxItems");
       return rules_.reserve();
     }
     // The first item has no comma before it, so it counts as listed.
-    const int listed = std::min(std::max(shape.listed_items, 1), sizes.most);
+    const int listed = std::min(std::max(shape.listed_items, 1), sizes.max);
     const Symbol more = rules_.add({{literal(","), space_, rule_for(shape.of_item(listed))}});
-    const int most_more = sizes.most == kUnbounded ? kUnbounded : sizes.most - listed;
-    Sequence rest = {rules_.repeated(more, std::max(sizes.least - listed, 0), most_more), space_,
+    const int max_more = sizes.max == kUnbounded ? kUnbounded : sizes.max - listed;
+    Sequence rest = {rules_.repeated(more, {std::max(sizes.min - listed, 0), max_more}), space_,
                      literal("]")};
     for (int index = listed - 1; index >= 0; --index) {
       rest.insert(rest.begin(),
                   {literal(index == 0 ? "" : ","), space_, rule_for(shape.of_item(index))});
       std::vector<Sequence> ways = {std::move(rest)};
-      if (index >= sizes.least) ways.push_back({space_, literal("]")});
-      rest = {rules_.add(std::move(ways))};
+      if (index >= sizes.min) ways.push_back({space_, literal("]")});
+      rest = {rules_.add(ways)};
     }
     rest.insert(rest.begin(), literal("["));
     return rules_.add({std::move(rest)});
@@ -241,15 +236,16 @@ class SchemaWriter {
       }
       return Automaton::of_texts(std::move(names), budget_);
     }
-    if (!shape.forks.empty()) {
-      logic_.document().refuse(*shape.forks[0].schema, shape.forks[0].name,
+    if (!shape.choices.empty()) {
+      logic_.document().refuse(*shape.choices[0].schema, shape.choices[0].name,
                                "cannot be enforced in propertyNames. Use pattern or enum.");
     }
-    if (std::optional<Automaton> names = patterned_strings(shape)) return std::move(*names);
-    return Automaton::of_lengths(shape.lengths.least, shape.lengths.most, budget_);
+    if (std::optional<Automaton> names = patterned_strings(shape, shape.lengths))
+      return std::move(*names);
+    return Automaton::of_lengths(shape.lengths, budget_);
   }
 
-  // The members whose keys the schema does not list, by the patterns that they match.
+  // Gives the members whose keys the schema does not list, by the patterns that they match.
   std::vector<Sequence> other_members(const Shape& shape) {
     struct Kind {
       Automaton keys;
@@ -281,28 +277,28 @@ class SchemaWriter {
     for (const Kind& kind : kinds) {
       const Conjunction value = value_of(kind.patterns);
       if (kind.keys.empty() || logic_.shape_of(value).types == 0) continue;
-      members.push_back({speller_.string(kind.keys), literal(":"), gap_, rule_for(value)});
+      members.push_back({string_rule(kind.keys), literal(":"), gap_, rule_for(value)});
     }
     return members;
   }
 
-  // The rest of an object, from some key on.
+  // These rules derive the rest of an object, from some key on.
   struct Rest {
     Symbol from_key;     // It has at least one more member.
     Symbol after_value;  // It starts with a comma, or ends.
   };
 
-  // After the listed keys, of which `count` were written. Other keys may repeat, so at most one of
-  // them counts towards minProperties.
+  // Gives what follows the listed keys, of which `count` were written. Other keys may repeat, so at
+  // most one of them counts towards minProperties.
   Rest rest_of_others(const Shape& shape, const Symbol& other, const Symbol& more, int count) {
-    const int needed = std::max(shape.members.least - count, 0);
-    int room = shape.members.most == kUnbounded ? kUnbounded : shape.members.most - count;
+    const int needed = std::max(shape.members.min - count, 0);
+    int room = shape.members.max == kUnbounded ? kUnbounded : shape.members.max - count;
     if (shape.lists_properties && !shape.mentions_other_keys) {
       room = std::min(room, std::max(kFewStrayKeys, static_cast<int>(shape.keys.size())));
     }
     Rest rest{rules_.reserve(), rules_.reserve()};
     if (needed <= 1 && room > 0) {
-      const Symbol further = rules_.repeated(more, 0, room == kUnbounded ? room : room - 1);
+      const Symbol further = rules_.repeated(more, {0, room == kUnbounded ? room : room - 1});
       rules_.define(rest.from_key, {{other, further, space_, literal("}")}});
     }
     define_after_value(rest, needed == 0);
@@ -312,27 +308,27 @@ class SchemaWriter {
   void define_after_value(const Rest& rest, bool may_end) {
     std::vector<Sequence> ways = {{literal(","), space_, rest.from_key}};
     if (may_end) ways.push_back({space_, literal("}")});
-    rules_.define(rest.after_value, std::move(ways));
+    rules_.define(rest.after_value, ways);
   }
 
   Symbol object(const Shape& shape) {
-    const Shape::Sizes sizes = shape.members;
+    const Counts sizes = shape.members;
     const int keys = static_cast<int>(shape.keys.size());
     std::vector<Sequence> others = other_members(shape);
-    if (!others.empty() && sizes.least > keys + 1) {
+    if (!others.empty() && sizes.min > keys + 1) {
       logic_.document().refuse(
           *shape.parts.schemas.back(), "minProperties",
           "cannot be enforced beyond one key that is not listed, since keys might repeat.");
     }
-    if (sizes.least > (others.empty() ? keys : sizes.most) ||
-        std::ranges::count(shape.is_required, true) > sizes.most) {
+    if (sizes.min > (others.empty() ? keys : sizes.max) ||
+        std::ranges::count(shape.is_required, true) > sizes.max) {
       note_contradiction(shape, "minProperties and maxProperties");
     }
-    const Symbol other = rules_.add(std::move(others));
+    const Symbol other = rules_.add(others);
     const Symbol more = rules_.add({{literal(","), space_, other}});
 
     // Members are counted only as far as that makes a difference.
-    const int top = std::min(keys, sizes.most == kUnbounded ? sizes.least : sizes.most);
+    const int top = std::min(keys, sizes.max == kUnbounded ? sizes.min : sizes.max);
     std::vector<Rest> rests;
     for (int count = 0; count <= top; ++count)
       rests.push_back(rest_of_others(shape, other, more, count));
@@ -346,22 +342,22 @@ class SchemaWriter {
       const std::vector<Rest> later = std::exchange(rests, {});
       for (int count = 0; count <= std::min(top, place); ++count) {
         std::vector<Sequence> ways;
-        if (count < sizes.most) {
+        if (count < sizes.max) {
           ways.push_back(
-              {spelled(key, ":"), gap_, value, later[std::min(count + 1, top)].after_value});
+              {scalar_symbol(key, ":"), gap_, value, later[std::min(count + 1, top)].after_value});
         }
         if (!shape.is_required[place]) ways.push_back({later[count].from_key});
-        rests.push_back({rules_.add(std::move(ways)), rules_.reserve()});
-        define_after_value(rests.back(), may_end && count >= sizes.least);
+        rests.push_back({rules_.add(ways), rules_.reserve()});
+        define_after_value(rests.back(), may_end && count >= sizes.min);
       }
     }
     std::vector<Sequence> ways = {{literal("{"), space_, rests[0].from_key}};
-    if (may_end && sizes.least == 0) ways.push_back({literal("{"), space_, literal("}")});
-    return rules_.add(std::move(ways));
+    if (may_end && sizes.min == 0) ways.push_back({literal("{"), space_, literal("}")});
+    return rules_.add(ways);
   }
 
   RuleSet& rules_;
-  Speller& speller_;
+  AutomatonWriter& automata_;
   Budget& budget_;
   SchemaLogic logic_;
   const Symbol space_;
@@ -370,25 +366,21 @@ class SchemaWriter {
   std::map<Conjunction, Symbol> rule_of_;
   std::deque<const Conjunction*> unwritten_;
   std::map<NumberKind, Symbol> numbers_;
-  std::map<std::vector<Automaton::State>, Symbol> strings_;
+  std::map<std::pair<std::vector<Automaton::State>, int>, Symbol> strings_;
   std::string contradiction_;
 };
 
 }  // namespace
 
 JsonSpaces::JsonSpaces(RuleSet& rules) {
-  const CharacterSet next = CharacterSet::of("\"{}[]-0123456789tfn");
-  Symbol indent = literal("");
-  for (int width = 0; width < kMaxIndent; ++width) {
-    indent = rules.add({{}, {one_of(CharacterSet::of(" \t")), indent}}, next);
-  }
-  around_items = rules.add({{}, {literal(" ")}, {literal("\n"), indent}}, next);
-  after_colon = rules.add({{}, {literal(" ")}}, next);
+  const Symbol indent = rules.repeated(one_of(CharacterSet::of(" \t")), {0, kMaxIndent});
+  around_items = rules.add({{}, {literal(" ")}, {literal("\n"), indent}});
+  after_colon = rules.repeated(literal(" "), {0, 1});
 }
 
-SchemaRules add_json_schema(RuleSet& rules, Speller& speller, const JsonSpaces& spaces,
+SchemaRules add_json_schema(RuleSet& rules, AutomatonWriter& automata, const JsonSpaces& spaces,
                             std::string_view schema) {
-  return SchemaWriter(rules, speller, spaces, schema).write();
+  return SchemaWriter(rules, automata, spaces, schema).write();
 }
 
 }  // namespace plait::grammar

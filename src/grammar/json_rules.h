@@ -4,12 +4,12 @@
 #include <string>
 #include <string_view>
 
+#include "grammar/automaton_writer.h"
 #include "grammar/rule_set.h"
-#include "grammar/speller.h"
 
 namespace plait::grammar {
 
-// Rules that all the schemas of one grammar share.
+// All the schemas of one grammar use these rules.
 struct JsonSpaces {
   explicit JsonSpaces(RuleSet& rules);
 
@@ -19,11 +19,11 @@ struct JsonSpaces {
 
 struct SchemaRules {
   Symbol root;
-  std::string contradiction;  // The first that was seen, which may be why `root` derives nothing.
+  std::string contradiction;  // The first one found. It may be why `root` derives nothing.
 };
 
 // Throws an Error that names the keyword at fault.
-SchemaRules add_json_schema(RuleSet& rules, Speller& speller, const JsonSpaces& spaces,
+SchemaRules add_json_schema(RuleSet& rules, AutomatonWriter& automata, const JsonSpaces& spaces,
                             std::string_view schema);
 
 }  // namespace plait::grammar

@@ -1,6 +1,7 @@
 #include "grammar/matcher.h"
 
 #include <algorithm>
+#include <limits>
 
 #include "base/error.h"
 #include "grammar/compiler.h"
@@ -8,92 +9,177 @@
 namespace plait::grammar {
 namespace {
 
-// Every stream waits for it. It is enough for a grammar that has to try each token at each step.
-std::int64_t most_work_per_token(const GrammarTokens& tokens) {
-  return 500'000 + 48 * (32 * std::ssize(tokens.ordinary));
-}
-
-std::uint32_t bit_of(TokenId id) { return 1U << (id % 32); }
+// The cache can make room after each such stretch, in which the parser grows by at most 100 KB.
+constexpr Work kWorkAtOnce = 10'000;
+constexpr Work kUnlimitedWork = std::numeric_limits<Work>::max();
+constexpr std::int64_t kMaxStateItems = 100'000;
 
 }  // namespace
 
-Matcher::Matcher(const Grammar& grammar, const TokenRoles& roles)
-    : grammar_(grammar),
+Matcher::Matcher(MaskCache& cache, const Grammar& grammar, const TokenRoles& roles, Work& allowance)
+    : cache_(cache),
+      entry_(cache.join(grammar, *this)),
+      vocabulary_(grammar.vocabulary()),
       roles_(roles),
-      parser_(std::make_unique<Parser>(grammar.masks(), most_work_per_token(grammar.tokens()))) {}
+      allowance_(allowance),
+      positions_(1),
+      waiting_since_(++cache.clock_) {}
 
-Matcher::~Matcher() = default;
+Matcher::~Matcher() { cache_.leave(entry_, *this); }
 
-template <class Action>
-void Matcher::guarded(Action action) {
-  if (!fault_.empty()) return;
-  try {
-    action();
-  } catch (const TooMuchWork&) {
-    fault_ = "The answer can be parsed in too many ways. Make the grammar less ambiguous.";
-  } catch (const std::exception& error) {
-    fault_ = error.what();
+bool Matcher::prepare() {
+  last_asked_ = ++cache_.clock_;
+  return positions_[0].is_ready() || work_on_last(allowance_);
+}
+
+void Matcher::release_masks() {
+  positions_.resize(1);
+  if (std::exchange(positions_[0].tokens, nullptr)) positions_[0].markers.clear();
+}
+
+bool Matcher::work_on_last(Work& work_left) {
+  while (!positions_.back().is_ready() && work_left > 0) {
+    const Work granted = std::min(work_left, kWorkAtOnce);
+    Work left = granted;
+    if (!builder_ && read_text(left)) start_mask(left);
+    if (builder_) continue_mask(left);
+    work_left -= granted - left;
+    cache_.note_use(entry_);
+  }
+  return positions_.back().is_ready();
+}
+
+// Brings the last position's state up to the end of its text. Returns whether it got there.
+bool Matcher::read_text(Work& work_left) {
+  Position& position = positions_.back();
+  const std::string_view text =
+      positions_.size() == 1 ? text_ : vocabulary_.text_of(position.draft);
+  if (position.state == kUnknownState) position.state = parser().start(work_left);
+  for (; position.bytes_read < text.size() && work_left > 0; --work_left) {
+    const auto byte = static_cast<std::uint8_t>(text[position.bytes_read++]);
+    position.state = parser().next(position.state, byte, work_left);
+    PLAIT_CHECK(position.state > 0);  // A mask has allowed these bytes.
+  }
+  return position.bytes_read == text.size();
+}
+
+void Matcher::start_mask(Work& work_left) {
+  Position& position = positions_.back();
+  position.is_too_costly = position.state == kOverflowState;
+  if (position.is_too_costly) return;
+  state_items_ = parser().reachable_items(position.state);
+  work_left -= 4 * state_items_;
+  position.is_too_costly = state_items_ > kMaxStateItems;
+  for (const TokenId marker : roles_.markers) {
+    StateId state = position.state;
+    for (const char byte : vocabulary_.text_of(marker)) {
+      if (state > 0) state = parser().next(state, static_cast<std::uint8_t>(byte), work_left);
+    }
+    if (state > 0) position.markers.push_back(marker);
+    position.is_too_costly |= state == kOverflowState;
+  }
+  if (position.is_too_costly) return;
+
+  if (const auto known = entry_.masks.find(position.state); known != entry_.masks.end()) {
+    position.tokens = known->second;
+  } else {
+    builder_.emplace(vocabulary_, position.state);
+    work_left -= vocabulary_.mask_words() / 2;
   }
 }
 
-int Matcher::push(std::span<const TokenId> drafts) {
-  const std::vector<std::uint32_t>& ordinary = grammar_.tokens().ordinary;
-  int pushed = 0;
-  for (const TokenId id : drafts) {
-    const bool has_text =
-        (id / 32 < std::ssize(ordinary) && (ordinary[id / 32] & bit_of(id)) != 0) ||
-        std::ranges::count(roles_.markers, id) > 0;
-    if (!has_text || std::ranges::binary_search(roles_.stops, id) || !parser_->try_push(id)) break;
-    ++pushed;
+void Matcher::continue_mask(Work& work_left) {
+  const MaskBuilder::Status status = builder_->run(parser(), work_left);
+  if (status == MaskBuilder::Status::pending) return;
+  Position& position = positions_.back();
+  position.is_too_costly = status == MaskBuilder::Status::too_costly;
+  if (!position.is_too_costly) {
+    std::shared_ptr<const TokenSet>& cached = entry_.masks[position.state];
+    if (!cached) {
+      cached = std::make_shared<const TokenSet>(builder_->mask());
+      entry_.mask_bytes += cached->memory_bytes();
+    }
+    position.tokens = cached;
   }
-  return pushed;
+  builder_.reset();
 }
 
+bool Matcher::allows(const Position& position, TokenId token) const {
+  return position.tokens && !std::ranges::binary_search(roles_.stops, token) &&
+         (position.tokens->contains(token) || std::ranges::count(position.markers, token) > 0);
+}
+
+// A draft whose mask is too costly is left out like a wrong one. Only if the model itself samples
+// that token does the request fail, just as it would with no draft.
 int Matcher::count_allowed(std::span<const TokenId> drafts) {
-  int count = 0;
-  guarded([&] {
-    count = push(drafts);
-    parser_->pop(count);
-  });
-  return count;
-}
-
-void Matcher::list_continuations(std::span<std::uint32_t> mask) {
-  parser_->list_allowed(mask);
-  std::vector<TokenId> markers = roles_.markers;
-  std::erase_if(markers, [&](TokenId id) { return (mask[id / 32] & bit_of(id)) == 0; });
-  std::ranges::transform(mask, grammar_.tokens().ordinary, mask.begin(), std::bit_and());
-  for (const TokenId id : markers) mask[id / 32] |= bit_of(id);
+  if (!positions_[0].is_ready()) return 0;
+  size_t count = 0;
+  for (; count < drafts.size(); ++count) {
+    if (count + 1 < positions_.size() && positions_[count + 1].draft == drafts[count]) continue;
+    positions_.resize(count + 1);
+    if (!allows(positions_.back(), drafts[count])) break;
+    const StateId state = positions_.back().state;
+    positions_.push_back({.draft = drafts[count], .state = state});
+    if (!work_on_last(allowance_) || positions_.back().is_too_costly) {
+      builder_.reset();
+      positions_.pop_back();
+      break;
+    }
+  }
+  return static_cast<int>(count);
 }
 
 void Matcher::list_allowed(std::span<const TokenId> drafts, std::span<std::uint32_t> mask) {
-  bool is_listed = false;
-  guarded([&] {
-    const int pushed = push(drafts);
-    if (pushed == std::ssize(drafts)) {
-      list_continuations(mask);
-      is_listed = true;
-      for (const TokenId id :
-           std::span(roles_.stops).first(parser_->may_end() ? roles_.stops.size() : 0)) {
-        if (id / 32 < std::ssize(mask)) mask[id / 32] |= bit_of(id);
-      }
-    }
-    parser_->pop(pushed);
-  });
-  if (!is_listed) std::ranges::fill(mask, 0);
+  if (Work unlimited = kUnlimitedWork; drafts.empty() && !positions_[0].is_ready()) {
+    work_on_last(unlimited);
+  }
+  if (count_allowed(drafts) < std::ssize(drafts) || !positions_[drafts.size()].tokens) {
+    std::ranges::fill(mask, 0);
+    return;
+  }
+  const Position& position = positions_[drafts.size()];
+  position.tokens->write(mask);
+  for (const TokenId id : position.markers) add_token(mask, id);
+  if (!parser().accepts(position.state)) return;
+  for (const TokenId id : roles_.stops) {
+    if (id / 32 < std::ssize(mask)) add_token(mask, id);
+  }
 }
 
 bool Matcher::advance(TokenId token) {
-  bool is_complete = false;
-  guarded([&] {
-    if (!parser_->try_push(token))
-      fail("The parser refused the token {}, which it had allowed.", token);
-    if (!parser_->may_end()) return;
-    std::vector<std::uint32_t> mask(grammar_.tokens().ordinary.size());
-    list_continuations(mask);
-    is_complete = std::ranges::all_of(mask, [](std::uint32_t word) { return word == 0; });
-  });
-  return is_complete;
+  const size_t bytes_read = positions_[0].bytes_read;
+  text_ += vocabulary_.text_of(token);
+  waiting_since_ = ++cache_.clock_;
+  if (positions_.size() > 1 && positions_[1].draft == token) {
+    positions_.erase(positions_.begin());
+    positions_[0].bytes_read = text_.size();
+  } else {
+    builder_.reset();
+    positions_ = {{.bytes_read = bytes_read, .state = positions_[0].state}};
+    for (bool is_read = false; !is_read; cache_.note_use(entry_)) {
+      Work left = kWorkAtOnce;
+      is_read = read_text(left);
+    }
+  }
+  return !parser().can_read(positions_[0].state);
+}
+
+std::string_view Matcher::fault() const {
+  if (!positions_[0].is_too_costly) return {};
+  return "The answer is nested too deeply, or can be parsed in too many ways. Make the grammar "
+         "less ambiguous.";
+}
+
+void Matcher::list_roots(std::vector<StateId*>& roots) {
+  for (Position& position : positions_) roots.push_back(&position.state);
+  if (builder_) builder_->list_roots(roots);
+}
+
+bool Matcher::drop_state() {
+  const bool had_state = positions_[0].state != kUnknownState;
+  builder_.reset();
+  positions_.assign(1, Position());
+  return had_state;
 }
 
 }  // namespace plait::grammar

@@ -2,53 +2,94 @@
 #pragma once
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
-#include "plait/request.h"
+#include "grammar/mask_cache.h"
 
 namespace plait::grammar {
 
-class Grammar;
-class Parser;
-
-// What a request makes of certain tokens.
+// The tokens that have a meaning of their own in a request.
 struct TokenRoles {
   std::vector<TokenId> stops;    // Allowed wherever the answer may end. Sorted.
   std::vector<TokenId> markers;  // The special tokens that the grammar may spell out.
 };
 
-// `drafts` are tokens that may follow the answer. No call but advance() changes where it stands.
+// The mask after a text, and whether the matcher gives up there, depend only on the grammar, the
+// roles and that text. Drafts, the allowance and the cache decide only when a mask is ready.
 class Matcher {
  public:
-  // The grammar must be usable. Both must outlive the matcher.
-  Matcher(const Grammar& grammar, const TokenRoles& roles);
+  // The grammar must be ready. `allowance` is the work that the matcher may still do: it lowers it,
+  // and its owner raises it. All four must outlive the matcher.
+  Matcher(MaskCache& cache, const Grammar& grammar, const TokenRoles& roles, Work& allowance);
+  Matcher(const Matcher&) = delete;
+  Matcher& operator=(const Matcher&) = delete;
   ~Matcher();
 
   static int mask_words(int usable_ids) { return (usable_ids + 31) / 32; }
 
-  // How many of the first drafts the answer could take, and go on.
+  // Works on the next token's mask, within the allowance. Returns whether it is ready.
+  bool prepare();
+  // The lower this is, the longer the matcher has been waiting for that mask.
+  std::int64_t waiting_since() const { return waiting_since_; }
+
+  // Frees the masks that are ready, for a sample that will not run for a while.
+  void release_masks();
+
+  // Counts the first drafts that the answer can take, and whose following masks could be made
+  // within the allowance. Those masks stay ready.
   int count_allowed(std::span<const TokenId> drafts);
-  // As sampling::History::allowed has it. No token is allowed after a wrong draft, or a fault.
+  // Writes the mask for the token after `drafts`, as sampling::History::allowed has it. It is empty
+  // after a fault, and after drafts that count_allowed() would not count. With no drafts, it is
+  // made whatever the allowance.
   void list_allowed(std::span<const TokenId> drafts, std::span<std::uint32_t> mask);
 
-  // By a token that was allowed, and is no stop. Returns whether that completes the answer, so
-  // that nothing can follow.
+  // Takes a token that was allowed, and is no stop. Returns whether nothing can follow it.
   bool advance(TokenId token);
 
-  const std::string& fault() const { return fault_; }  // Empty unless it had to give up.
+  // Says why the next token's mask could not be made, or is empty.
+  std::string_view fault() const;
 
  private:
-  template <class Action>
-  void guarded(Action action);
-  int push(std::span<const TokenId> drafts);
-  void list_continuations(std::span<std::uint32_t> mask);
+  friend class MaskCache;
 
-  const Grammar& grammar_;
+  // The answer so far, or that and some drafts.
+  struct Position {
+    TokenId draft = -1;
+    size_t bytes_read = 0;  // Of the answer's text, or of the draft's.
+    StateId state = kUnknownState;
+    std::shared_ptr<const TokenSet> tokens;  // Null until the mask is ready.
+    std::vector<TokenId> markers;            // Those that are allowed.
+    bool is_too_costly = false;
+
+    bool is_ready() const { return tokens != nullptr || is_too_costly; }
+  };
+
+  Parser& parser() const { return entry_.parser; }
+  bool work_on_last(Work& work_left);
+  bool read_text(Work& work_left);
+  void start_mask(Work& work_left);
+  void continue_mask(Work& work_left);
+  bool allows(const Position& position, TokenId token) const;
+
+  // These two are for the cache. The second returns whether there was a state to drop.
+  void list_roots(std::vector<StateId*>& roots);
+  bool drop_state();
+
+  MaskCache& cache_;
+  MaskCache::Entry& entry_;
+  const Vocabulary& vocabulary_;
   const TokenRoles& roles_;
-  std::unique_ptr<Parser> parser_;
-  std::string fault_;
+  Work& allowance_;
+
+  std::string text_;
+  std::vector<Position> positions_;     // Only the last can be unready.
+  std::optional<MaskBuilder> builder_;  // It works on the last position.
+  std::int64_t state_items_ = 0;        // The size of the state whose mask was last begun.
+  std::int64_t waiting_since_;          // These two are times on the cache's clock.
+  std::int64_t last_asked_ = 0;
 };
 
 }  // namespace plait::grammar

@@ -40,13 +40,13 @@ class Comparison {
   struct Progress {
     bool is_negative = false;
     Part part = Part::whole;
-    size_t digits = 0;  // Of this part, as far as they matter.
-    int order = 0;      // By the first digit that differs.
+    size_t digits = 0;  // It counts the digits of this part, as far as they matter.
+    int order = 0;      // The first digit that differs decides it.
 
     auto operator<=>(const Progress&) const = default;
   };
 
-  // If the number were to end here.
+  // Compares the magnitudes as if the number ended here.
   int magnitude_order(const Progress& now) const {
     if (now.part == Part::whole && now.digits != whole_.size()) {
       return now.digits < whole_.size() ? -1 : 1;

@@ -8,7 +8,7 @@
 namespace plait::grammar {
 
 struct NumberLimit {
-  std::string decimal;  // Such as "-0.25". It has no exponent.
+  std::string decimal;  // It is written like "-0.25", with no exponent.
   bool is_exclusive = false;
 
   auto operator<=>(const NumberLimit&) const = default;
@@ -18,7 +18,7 @@ struct NumberKind {
   bool is_whole = false;
   std::vector<NumberLimit> lower_limits;
   std::vector<NumberLimit> upper_limits;
-  std::vector<int> divisors;  // Only for whole numbers.
+  std::vector<int> divisors;  // Only whole numbers have any.
 
   auto operator<=>(const NumberKind&) const = default;
 };

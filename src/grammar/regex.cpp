@@ -75,7 +75,7 @@ class RegexParser {
   Budget& budget_;
 };
 
-// Thompson's construction, and then the sets of its nodes as states.
+// Makes an NFA by Thompson's construction, and a DFA from it by the subset construction.
 class Determinizer {
  public:
   Determinizer(const Expression& regex, Match match, Budget& budget) : budget_(budget) {
@@ -90,7 +90,8 @@ class Determinizer {
   }
 
   Automaton automaton() {
-    using Key = std::pair<std::vector<int>, bool>;  // The nodes, and whether nothing was read yet.
+    // A state is a set of nodes, and whether nothing has been read yet.
+    using Key = std::pair<std::vector<int>, bool>;
     const Key start{closure({start_}, true, false), true};
     return Automaton::explore(start, budget_, [&](const Key& key, auto add_edge) {
       const std::vector<char32_t> cuts = cuts_in(key.first);
@@ -134,27 +135,27 @@ class Determinizer {
     if (expression.kind != Expression::Kind::choice) {
       return add_node({expression.kind, expression.characters, {next}});
     }
-    Node fork;
-    for (const Expression& part : expression.parts) fork.next.push_back(add(part, next));
-    return add_node(std::move(fork));
+    Node choice;
+    for (const Expression& part : expression.parts) choice.next.push_back(add(part, next));
+    return add_node(std::move(choice));
   }
 
   int add_repetition(const Expression& part, Counts counts, int next) {
     int entry = next;
-    if (counts.most == kUnbounded) {
+    if (counts.max == kUnbounded) {
       entry = add_node({});
       const int body = add(part, entry);
       nodes_[entry].next = {body, next};
     } else {
-      for (int count = counts.least; count < counts.most; ++count) {
+      for (int count = counts.min; count < counts.max; ++count) {
         entry = add_node({.next = {add(part, entry), next}});
       }
     }
-    for (int count = 0; count < counts.least; ++count) entry = add(part, entry);
+    for (int count = 0; count < counts.min; ++count) entry = add(part, entry);
     return entry;
   }
 
-  // The nodes, sorted, at which one comes to rest without reading.
+  // Gives the epsilon closure, sorted, without the nodes that only lead on to others.
   std::vector<int> closure(std::vector<int> pending, bool at_start, bool at_end) {
     ++visit_;
     std::vector<int> resting;
@@ -177,7 +178,8 @@ class Determinizer {
     return resting;
   }
 
-  // Between two of these, all characters lead to the same nodes.
+  // Gives the characters at which a range starts or ends. Between two of them, all characters lead
+  // to the same nodes.
   std::vector<char32_t> cuts_in(const std::vector<int>& ids) {
     std::vector<char32_t> cuts;
     for (const int id : ids) {
@@ -203,19 +205,57 @@ class Determinizer {
   Budget& budget_;
   std::vector<Node> nodes_;
   int start_ = 0;
-  std::optional<int> matched_;  // Where a search loops once it has found the regex.
-  std::vector<int> visits_;     // The last closure that met each node.
+  std::optional<int> matched_;  // A search loops here once it has found the regex.
+  std::vector<int> visits_;     // For each node, this is the last closure that met it.
   int visit_ = 0;
 };
 
+// Says whether each anchor stands where a whole match meets it anyway.
+bool anchors_are_idle(const Expression& expression, bool is_first, bool is_last) {
+  using Kind = Expression::Kind;
+  if (expression.kind == Kind::at_start) return is_first;
+  if (expression.kind == Kind::at_end) return is_last;
+  const bool is_choice = expression.kind == Kind::choice;
+  const bool is_sequence = expression.kind == Kind::sequence;
+  return std::ranges::all_of(expression.parts, [&](const Expression& part) {
+    return anchors_are_idle(
+        part, is_first && (is_choice || (is_sequence && &part == &expression.parts.front())),
+        is_last && (is_choice || (is_sequence && &part == &expression.parts.back())));
+  });
+}
+
+Symbol symbol_for(const Expression& expression, RuleSet& rules) {
+  using Kind = Expression::Kind;
+  if (expression.kind == Kind::characters) return one_of(expression.characters);
+  if (expression.kind == Kind::repetition) {
+    return rules.repeated(symbol_for(expression.parts[0], rules), expression.counts);
+  }
+  if (expression.kind != Kind::choice) return literal("");
+  std::vector<Sequence> alternatives;
+  for (const Expression& sequence : expression.parts) {
+    alternatives.emplace_back();
+    for (const Expression& part : sequence.parts) {
+      alternatives.back().push_back(symbol_for(part, rules));
+    }
+  }
+  return rules.add(alternatives);
+}
+
 }  // namespace
+
+// Rules count repetitions, which a DFA would unroll. Only an anchor in the middle needs the DFA.
+Symbol add_regex(RuleSet& rules, AutomatonWriter& automata, std::string_view regex) {
+  const Expression expression = RegexParser(regex, rules.budget()).parse();
+  if (anchors_are_idle(expression, true, true)) return symbol_for(expression, rules);
+  return automata.text(Determinizer(expression, Match::whole, rules.budget()).automaton());
+}
 
 Automaton regex_automaton(std::string_view regex, Match match, Budget& budget) {
   return Determinizer(RegexParser(regex, budget).parse(), match, budget).automaton();
 }
 
 Automaton texts_without(std::string_view part, Budget& budget) {
-  Automaton all = Automaton::of_lengths(0, kUnbounded, budget);
+  Automaton all = Automaton::of_lengths({0, kUnbounded}, budget);
   if (part.empty()) return all;
   std::string regex;
   for (const char32_t character : to_characters(part)) {

@@ -2,207 +2,169 @@
 
 #include <algorithm>
 
-#include "base/units.h"
-
 namespace plait::grammar {
 namespace {
 
-constexpr int kMaxRules = 20'000;
-constexpr int kMaxPlaces = 200'000;
-constexpr int kMaxUnrolled = 128;  // XGrammar's own limit, for classes.
-constexpr int kMaxCopiedPlaces = 256;
-// For each rule in a sequence, XGrammar keeps a copy of all that follows it there.
-constexpr int kMaxSequenceLength = 128;
+constexpr Counts kOnce{1, 1};
 
-std::int64_t places_of(const std::vector<Sequence>& alternatives) {
-  std::int64_t places = std::ssize(alternatives);
-  for (const Sequence& sequence : alternatives) {
-    for (const Symbol& symbol : sequence) {
-      const int copies = symbol.most == kUnbounded ? symbol.least + 1 : symbol.most;
-      places += (symbol.kind == Symbol::Kind::rule ? 1 : std::ssize(symbol.text)) +
-                std::ssize(symbol.ranges) * std::min(copies, 2 * kMaxUnrolled);
-    }
-  }
-  return places;
-}
-
-bool is_reference(const Symbol& symbol) { return symbol.kind == Symbol::Kind::rule; }
-
-bool is_leaf(const Rule& rule) {
-  return std::ranges::all_of(rule.alternatives, [](const Sequence& sequence) {
-    return std::ranges::none_of(sequence, is_reference);
-  });
+bool is_plain_reference(const Symbol& symbol) {
+  return symbol.kind == Symbol::Kind::rule && symbol.times == kOnce;
 }
 
 }  // namespace
 
-Symbol literal(std::string text) { return {.kind = Symbol::Kind::text, .text = std::move(text)}; }
+Symbol literal(std::string text) { return {.text = std::move(text)}; }
 
 Symbol one_of(const CharacterSet& characters) {
-  return {.kind = Symbol::Kind::characters, .ranges = characters.ranges()};
+  return {.kind = Symbol::Kind::characters, .characters = characters};
 }
 
-void RuleSet::grow(std::int64_t size) {
-  if ((size_ += size) <= kMaxPlaces && rules_.size() <= kMaxRules) return;
-  fail("It makes a grammar of over {} rules or {} symbols. Simplify it.", format_count(kMaxRules),
-       format_count(kMaxPlaces));
-}
+Symbol RuleSet::reserve() { return {.kind = Symbol::Kind::rule, .rule = builder_.add_node()}; }
 
-Symbol RuleSet::reserve() {
-  rules_.emplace_back();
-  grow(0);
-  return {.kind = Symbol::Kind::rule, .rule = static_cast<RuleId>(rules_.size()) - 1};
-}
-
-void RuleSet::define(const Symbol& rule, std::vector<Sequence> alternatives,
-                     const CharacterSet& followed_by) {
-  for (Sequence& sequence : alternatives) {
-    std::erase_if(sequence, [](const Symbol& symbol) {
-      return symbol.most == 0 || (symbol.kind == Symbol::Kind::text && symbol.text.empty());
-    });
-  }
-  std::erase_if(alternatives, [](const Sequence& sequence) {
-    return std::ranges::any_of(sequence, [](const Symbol& symbol) {
-      return symbol.kind == Symbol::Kind::characters && symbol.ranges.empty();
-    });
-  });
-  for (Sequence& sequence : alternatives) {
-    while (sequence.size() > kMaxSequenceLength) {
-      const auto cut = sequence.end() - kMaxSequenceLength;
-      *cut = add({Sequence(cut, sequence.end())});
-      sequence.erase(cut + 1, sequence.end());
-    }
-  }
-  grow(places_of(alternatives));
-  rules_[rule.rule] = {std::move(alternatives), followed_by.ranges()};
-}
-
-Symbol RuleSet::add(std::vector<Sequence> alternatives, const CharacterSet& followed_by) {
+Symbol RuleSet::add(const std::vector<Sequence>& alternatives) {
   Symbol rule = reserve();
-  define(rule, std::move(alternatives), followed_by);
+  define(rule, alternatives);
   return rule;
 }
 
-Symbol RuleSet::repeated(Symbol symbol, int least, int most) {
-  if (!symbol.ranges.empty() && symbol.least == 1 && symbol.most == 1) {
-    symbol.least = least;
-    symbol.most = most;
-    return symbol;
-  }
-  if (!is_reference(symbol)) symbol = add({{symbol}});
-  Symbol rest = most == kUnbounded ? reserve() : up_to(symbol, most - least);
-  if (most == kUnbounded) {
-    define(rest, {{}, {symbol, rest}});
-    loops_.push_back(rest.rule);
-  }
-  return least == 0 ? rest : add({{times(symbol, least), rest}});
+Symbol RuleSet::repeated(Symbol symbol, Counts times) {
+  if (symbol.times != kOnce) symbol = add({{symbol}});
+  symbol.times = times;
+  return symbol;
 }
 
-Symbol RuleSet::times(const Symbol& symbol, int count) {
-  if (count == 1) return symbol;
-  if (count <= kMaxUnrolled) return add({Sequence(count, symbol)});
-  const Symbol half = times(symbol, count / 2);
-  return add({{half, half, count % 2 == 1 ? symbol : literal("")}});
-}
-
-// A large count is taken in blocks, so that the rules grow with its logarithm. Each count can be
-// parsed in one way only.
-Symbol RuleSet::up_to(const Symbol& symbol, int count) {
-  if (count <= kMaxUnrolled) {
-    Symbol rest = literal("");
-    while (count-- > 0) rest = add({{}, {symbol, rest}});
-    return rest;
-  }
-  Symbol block = symbol;       // Exactly 2^bit times.
-  Symbol below = literal("");  // Fewer times than that.
-  Symbol rest = literal("");   // At most as many as the lower bits of `count` say.
-  for (; count > 0; count /= 2) {
-    if (count % 2 == 1) rest = add({{below}, {block, rest}});
-    below = add({{below}, {block, below}});
-    block = add({{block, block}});
-  }
-  return rest;
-}
-
-// A token that outlasts its rule must be tried at each step. So a loop takes in the alternatives of
-// what it repeats, which may be single characters.
-void RuleSet::open_up(RuleId loop) {
-  std::vector<Sequence> opened;
-  for (const Sequence& sequence : rules_[loop].alternatives) {
-    if (sequence.size() < 2 || !is_reference(sequence[0]) ||
-        places_of(rules_[sequence[0].rule].alternatives) > kMaxCopiedPlaces) {
-      opened.push_back(sequence);
-      continue;
-    }
-    for (Sequence start : rules_[sequence[0].rule].alternatives) {
-      start.insert(start.end(), sequence.begin() + 1, sequence.end());
-      if (start.size() > 1) opened.push_back(std::move(start));
-    }
-  }
-  if (places_of(opened) > kMaxCopiedPlaces) return;
-  grow(places_of(opened));
-  rules_[loop].alternatives = std::move(opened);
-}
-
-void RuleSet::prune() {
-  struct Alternative {
-    RuleId rule;
-    std::int64_t unproven;  // References to rules that are not yet known to derive text.
+// Direct left recursion becomes a loop: E ::= E a E | p E | E s | b derives p* b (s | a p* b)*.
+// That also takes the ambiguity out of the usual grammars of expressions.
+void RuleSet::define(const Symbol& rule, const std::vector<Sequence>& alternatives) {
+  const auto is_itself = [&](const Symbol& symbol) {
+    return is_plain_reference(symbol) && symbol.rule == rule.rule;
   };
-  std::vector<Alternative> alternatives;
-  std::vector<std::vector<size_t>> users(rules_.size());
-  std::vector<RuleId> found;
-  for (RuleId id = 0; id < std::ssize(rules_); ++id) {
-    for (const Sequence& sequence : rules_[id].alternatives) {
-      for (const Symbol& symbol : sequence) {
-        if (is_reference(symbol)) users[symbol.rule].push_back(alternatives.size());
-      }
-      alternatives.push_back({id, std::ranges::count_if(sequence, is_reference)});
-      if (alternatives.back().unproven == 0) found.push_back(id);
-    }
+  const auto starts_with_itself = [&](const Sequence& sequence) {
+    return !sequence.empty() && is_itself(sequence[0]);
+  };
+  NodeId end = Network::kReturnNode;
+  if (std::ranges::any_of(alternatives, starts_with_itself)) {
+    end = builder_.add_node();
+    builder_.add_jump(end, Network::kReturnNode);
   }
-  std::vector<bool> is_proven(rules_.size());
-  while (!found.empty()) {
-    const RuleId id = found.back();
-    found.pop_back();
-    if (is_proven[id]) continue;
-    is_proven[id] = true;
-    for (const size_t user : users[id]) {
-      if (--alternatives[user].unproven == 0) found.push_back(alternatives[user].rule);
-    }
+  for (const Sequence& sequence : alternatives) {
+    const bool is_left = starts_with_itself(sequence);
+    const auto rest = std::span(sequence).subspan(is_left ? 1 : 0);
+    const bool is_right = !rest.empty() && is_itself(rest.back());
+    write_sequence(is_left ? end : rule.rule, rest.first(rest.size() - (is_right ? 1 : 0)),
+                   is_right ? rule.rule : end);
   }
-  auto alternative = alternatives.begin();
-  for (Rule& rule : rules_) {
-    std::vector<Sequence> kept;
-    for (Sequence& sequence : rule.alternatives) {
-      if (alternative++->unproven == 0) kept.push_back(std::move(sequence));
-    }
-    rule.alternatives = std::move(kept);
+  prefixes_.clear();
+}
+
+void RuleSet::write_sequence(NodeId from, std::span<const Symbol> symbols, NodeId to) {
+  if (to == Network::kReturnNode && !symbols.empty() && is_plain_reference(symbols.back())) {
+    to = symbols.back().rule;
+    symbols = symbols.first(symbols.size() - 1);
+  }
+  if (symbols.empty()) return builder_.add_jump(from, to);
+  for (const Symbol& symbol : symbols) {
+    const NodeId next = &symbol == &symbols.back() ? to : builder_.add_node();
+    write_symbol(std::exchange(from, next), symbol, next);
   }
 }
 
-std::vector<Rule> RuleSet::take() {
-  for (const RuleId loop : loops_) {
-    open_up(loop);
-    open_up(loop);  // A group, and the rules in it.
+void RuleSet::write_symbol(NodeId from, const Symbol& symbol, NodeId to) {
+  const auto [min, max] = symbol.times;
+  if (min == 0) builder_.add_jump(from, to);
+  if (max == 0) return;
+  if (max == 1) return write_once(from, symbol, to);
+
+  const NodeId body = builder_.add_node();
+  if (min <= 1 && max == kUnbounded) {
+    const NodeId after = builder_.add_node();
+    builder_.add_jump(from, body);
+    write_once(body, symbol, after);
+    builder_.add_jump(after, body);
+    builder_.add_jump(after, to);
+  } else {
+    write_once(body, symbol, Network::kReturnNode);
+    builder_.add_call(from, builder_.add_repeat(body, {std::max(min, 1), max}), to);
   }
-  // XGrammar copies a rule that refers to no other to wherever an alternative starts with it.
-  std::vector<std::int64_t> copied_places;
-  for (const Rule& rule : rules_) {
-    copied_places.push_back(is_leaf(rule) ? places_of(rule.alternatives) : 0);
+}
+
+void RuleSet::write_once(NodeId from, const Symbol& symbol, NodeId to) {
+  switch (symbol.kind) {
+    case Symbol::Kind::text:
+      return write_text(from, symbol.text, to);
+    case Symbol::Kind::rule:
+      return builder_.add_call(from, symbol.rule, to);
+    case Symbol::Kind::characters:
+      return write_characters(from, symbol.characters, to);
+    case Symbol::Kind::count:
+      return builder_.add_count(from, symbol.max_count, to);
   }
-  for (Rule& rule : rules_) {
-    for (const Sequence& sequence : rule.alternatives) {
-      if (sequence.empty() || !is_reference(sequence[0])) continue;
-      const std::int64_t copies = std::ssize(rules_[sequence[0].rule].alternatives);
-      const std::int64_t places = copied_places[sequence[0].rule];
-      if (places > 0) grow(places + copies * (places_of({sequence}) - 2));
+}
+
+void RuleSet::write_text(NodeId from, std::string_view text, NodeId to) {
+  if (text.empty()) return builder_.add_jump(from, to);
+  // Few texts have more in common, and a long one would fill the map.
+  constexpr size_t kMaxSharedBytes = 16;
+  for (size_t at = 0; at < text.size(); ++at) {
+    const int byte = static_cast<unsigned char>(text[at]);
+    if (at + 1 == text.size()) return builder_.add_edge(from, byte, byte, to);
+    NodeId unshared = 0;
+    NodeId& next = at < kMaxSharedBytes ? prefixes_[{from, text[at]}] : unshared;
+    if (next == 0) {
+      next = builder_.add_node();
+      builder_.add_edge(from, byte, byte, next);
+    }
+    from = next;
+  }
+}
+
+void RuleSet::write_characters(NodeId from, const CharacterSet& characters, NodeId to) {
+  struct Encoding {
+    CharacterRange characters;
+    int prefix;
+    int bytes_after;
+  };
+  constexpr std::array<Encoding, 4> kEncodings = {{{{0, 0x7F}, 0, 0},
+                                                   {{0x80, 0x7FF}, 0xC0, 1},
+                                                   {{0x800, 0xFFFF}, 0xE0, 2},
+                                                   {{0x10000, kLastCharacter}, 0xF0, 3}}};
+  for (const CharacterRange& range : characters.ranges()) {
+    for (const Encoding& encoding : kEncodings) {
+      const CharacterRange part{std::max(range.first, encoding.characters.first),
+                                std::min(range.last, encoding.characters.last)};
+      if (part.first > part.last) continue;
+      write_utf8(from, part, encoding.prefix, encoding.bytes_after, to);
     }
   }
-  for (Rule& rule : rules_) {
-    if (rule.alternatives.empty()) rule.alternatives.emplace_back();  // Nothing refers to it.
+}
+
+// Splits a range of code bits by its next byte. Only the two ends need nodes of their own, since
+// any continuation bytes may follow the bytes between them.
+void RuleSet::write_utf8(NodeId from, CharacterRange bits, int prefix, int bytes_after, NodeId to) {
+  const int shift = 6 * bytes_after;
+  const char32_t all_low = (char32_t{1} << shift) - 1;
+  const CharacterRange low{bits.first & all_low, bits.last & all_low};
+  int first = prefix | static_cast<int>(bits.first >> shift);
+  int last = prefix | static_cast<int>(bits.last >> shift);
+  const auto write_end = [&](int byte, CharacterRange rest) {
+    const NodeId next = builder_.add_node();
+    builder_.add_edge(from, byte, byte, next);
+    write_utf8(next, rest, 0x80, bytes_after - 1, to);
+  };
+  if (first == last && (low.first != 0 || low.last != all_low)) return write_end(first, low);
+  if (low.first != 0) write_end(first++, {low.first, all_low});
+  if (low.last != all_low) write_end(last--, {0, low.last});
+  if (first <= last) builder_.add_edge(from, first, last, continuation_bytes(bytes_after, to));
+}
+
+NodeId RuleSet::continuation_bytes(int count, NodeId to) {
+  if (count == 0) return to;
+  NodeId& node = continuations_[{count, to}];
+  if (node == 0) {
+    node = builder_.add_node();
+    builder_.add_edge(node, 0x80, 0xBF, continuation_bytes(count - 1, to));
   }
-  return std::move(rules_);
+  return node;
 }
 
 }  // namespace plait::grammar

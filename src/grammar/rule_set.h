@@ -1,16 +1,35 @@
-// A grammar in the making.
+// Takes the rules of a context-free grammar, and writes each into a network as it is defined.
 #pragma once
-#include <cstdint>
+#include <map>
+#include <span>
 #include <string>
 #include <vector>
 
 #include "grammar/budget.h"
 #include "grammar/characters.h"
-#include "grammar/rule.h"
+#include "grammar/network_builder.h"
 
 namespace plait::grammar {
 
-Symbol literal(std::string text);  // It may be empty here.
+struct Symbol {
+  enum class Kind {
+    text,
+    rule,
+    characters,  // One of the set.
+    count,  // Reads nothing. It counts a character of a string, which may then have `max_count`.
+  };
+
+  Kind kind = Kind::text;
+  NodeId rule = 0;
+  int max_count = 0;
+  Counts times{1, 1};
+  std::string text;
+  CharacterSet characters;
+};
+
+using Sequence = std::vector<Symbol>;
+
+Symbol literal(std::string text);
 Symbol one_of(const CharacterSet& characters);
 
 // Any call may throw an Error, once the grammar is too large.
@@ -18,28 +37,31 @@ class RuleSet {
  public:
   Budget& budget() { return budget_; }
 
-  // Gives a rule that derives nothing until it is defined. The first is the root.
-  Symbol reserve();
-  void define(const Symbol& rule, std::vector<Sequence> alternatives,
-              const CharacterSet& followed_by = {});
-  Symbol add(std::vector<Sequence> alternatives, const CharacterSet& followed_by = {});
-  Symbol repeated(Symbol symbol, int least, int most);
+  Symbol reserve();  // Gives a rule that derives nothing until it is defined.
+  void define(const Symbol& rule, const std::vector<Sequence>& alternatives);
+  Symbol add(const std::vector<Sequence>& alternatives);
+  Symbol repeated(Symbol symbol, Counts times);
 
-  // Drops all that can never be completed, so that no answer can run into a dead end.
-  void prune();
-  bool derives_text(const Symbol& rule) const { return !rules_[rule.rule].alternatives.empty(); }
-  std::vector<Rule> take();  // After prune().
+  // NetworkBuilder describes these three.
+  void prune() { builder_.prune(); }
+  bool derives_text(const Symbol& rule) const { return builder_.derives_text(rule.rule); }
+  Network pack(const Symbol& root) const { return builder_.pack(root.rule); }
 
  private:
-  void grow(std::int64_t size);
-  Symbol times(const Symbol& symbol, int count);
-  Symbol up_to(const Symbol& symbol, int count);
-  void open_up(RuleId loop);
+  // These add paths from `from` to `to`, and never an arc into `from` or out of `to`.
+  void write_sequence(NodeId from, std::span<const Symbol> symbols, NodeId to);
+  void write_symbol(NodeId from, const Symbol& symbol, NodeId to);
+  void write_once(NodeId from, const Symbol& symbol, NodeId to);
+  void write_text(NodeId from, std::string_view text, NodeId to);
+  void write_characters(NodeId from, const CharacterSet& characters, NodeId to);
+  void write_utf8(NodeId from, CharacterRange bits, int prefix, int bytes_after, NodeId to);
+  NodeId continuation_bytes(int count, NodeId to);
 
   Budget budget_;
-  std::vector<Rule> rules_;
-  std::vector<RuleId> loops_;
-  std::int64_t size_ = 0;  // About the places in the grammar, each of which needs a token mask.
+  NetworkBuilder builder_;
+  // The texts of the rule that is being defined share their prefixes, as in a trie.
+  std::map<std::pair<NodeId, char>, NodeId> prefixes_;
+  std::map<std::pair<int, NodeId>, NodeId> continuations_;  // By count and target.
 };
 
 }  // namespace plait::grammar

@@ -49,18 +49,18 @@ std::optional<Counts> Scanner::take_quantifier() {
   if (skip(U"?")) return Counts{0, 1};
   const size_t start = position_;
   if (!skip(U"{")) return std::nullopt;
-  const std::optional<int> least = take_number();
-  std::optional<int> most = least;
+  const std::optional<int> min = take_number();
+  std::optional<int> max = min;
   if (skip(U",")) {
     while (skip(U" ")) continue;
-    most = take_number();
+    max = take_number();
   }
-  if ((!least && !most) || !skip(U"}")) {
+  if ((!min && !max) || !skip(U"}")) {
     position_ = start;
     return std::nullopt;
   }
-  const Counts counts{least.value_or(0), most.value_or(kUnbounded)};
-  if (counts.least > counts.most) fail("the counts are in the wrong order");
+  const Counts counts{min.value_or(0), max.value_or(kUnbounded)};
+  if (counts.min > counts.max) fail("the counts are in the wrong order");
   return counts;
 }
 
@@ -77,7 +77,7 @@ char32_t Scanner::take_hex(int digits) {
   return code;
 }
 
-// After \u, which spells a character past U+FFFF as two.
+// Reads what follows \u. A character past U+FFFF may be written as a surrogate pair.
 char32_t Scanner::take_code() {
   const char32_t high = take_hex(4);
   const size_t after = position_;
@@ -150,7 +150,7 @@ CharacterSet Scanner::take_set() {
 
 void Scanner::fail(std::string_view problem) const {
   const auto before = std::u32string_view(text_).substr(0, position_);
-  const size_t column = position_ - before.rfind('\n');  // Of npos, too.
+  const size_t column = position_ - before.rfind('\n');  // On line 1, npos acts as -1.
   if (text_.find('\n') == std::u32string::npos)
     plait::fail("At character {}, {}.", column, problem);
   plait::fail("At line {}, column {}, {}.", 1 + std::ranges::count(before, U'\n'), column, problem);

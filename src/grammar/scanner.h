@@ -5,17 +5,13 @@
 #include <string_view>
 
 #include "grammar/characters.h"
+#include "grammar/counts.h"
 
 namespace plait::grammar {
 
-struct Counts {
-  int least;
-  int most;
-};
-
 class Scanner {
  public:
-  static constexpr int kMaxDepth = 64;  // Of parentheses.
+  static constexpr int kMaxDepth = 64;  // Parentheses may nest this deeply.
 
   explicit Scanner(std::string_view text) : text_(to_characters(text)) {}
 
@@ -27,8 +23,8 @@ class Scanner {
   size_t position() const { return position_; }
   void go_to(size_t position) { position_ = position; }
 
-  std::optional<Counts> take_quantifier();  // *, +, ?, {2}, {2,}, {,5} or {2,5}.
-  // A character, an escaped one, one of \d \s \w \D \S \W, or a class in brackets.
+  std::optional<Counts> take_quantifier();  // Reads *, +, ?, {2}, {2,}, {,5} or {2,5}.
+  // Reads a character, an escaped one, one of \d \s \w \D \S \W, or a class in brackets.
   CharacterSet take_set();
   char32_t take_character();
 

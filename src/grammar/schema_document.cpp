@@ -52,6 +52,7 @@ SchemaDocument::SchemaDocument(std::string_view text, Budget& budget)
   const std::string dialect = text_member(*root_, "$schema");
   is_old_draft_ = dialect.find("/draft-0") != std::string::npos;
   if (dialect.find("/draft-04") != std::string::npos) id_keyword_ = "id";
+  note_parents(*root_);
   index(*root_);
 }
 
@@ -69,20 +70,55 @@ void SchemaDocument::index(const Json& node) {
     named_.emplace("#" + anchor, &node);
   }
   if (!node.is_structured()) return;
+  for (const Json& child : node) index(child);
+}
+
+void SchemaDocument::note_parents(const Json& node) const {
+  if (!node.is_structured()) return;
   for (const Json& child : node) {
     budget_.spend(8);
     parents_[&child] = &node;
-    index(child);
+    note_parents(child);
   }
 }
 
+// The branches count as lying where `needs` does, for references and for messages.
+const Json& SchemaDocument::branches_of_dependency(const std::string& key,
+                                                   const Json& needs) const {
+  std::unique_ptr<const Json>& branches = dependency_branches_[&needs];
+  if (branches) return *branches;
+  Json missing;
+  missing["properties"][key] = false;
+  Json present;
+  present["required"] = needs.is_array() ? needs : Json::array();
+  present["required"].push_back(key);
+  if (!needs.is_array()) present["allOf"].push_back(needs);
+  branches = std::make_unique<const Json>(Json::array({std::move(missing), std::move(present)}));
+  parents_[branches.get()] = &needs;
+  note_parents(*branches);
+  return *branches;
+}
+
+bool SchemaDocument::is_derived(const Json& schema) const {
+  if (&schema == root_.get() || parents_.at(&schema) == root_.get()) return false;
+  const Json* list = parents_.at(&schema);
+  const auto found = dependency_branches_.find(parents_.at(list));
+  return found != dependency_branches_.end() && found->second.get() == list;
+}
+
 const Json& SchemaDocument::target_of(const Json& schema) const {
+  const Json*& target = targets_[&schema];
+  if (target == nullptr) target = &resolve(schema);
+  return *target;
+}
+
+const Json& SchemaDocument::resolve(const Json& schema) const {
   const std::string reference = text_member(schema, "$ref");
   if (const auto entry = named_.find(reference); entry != named_.end()) return *entry->second;
 
   const size_t hash = std::min(reference.find('#'), reference.size());
   const Json* node = nullptr;
-  if (reference.starts_with('#')) {  // In the nearest schema that has an address of its own.
+  if (reference.starts_with('#')) {  // It starts at the nearest schema with an id of its own.
     node = is_old_draft_ && &schema != root_.get() ? parents_.at(&schema) : &schema;
     for (; node != root_.get(); node = parents_.at(node)) {
       budget_.spend(std::ssize(*node) / 8);
@@ -102,7 +138,7 @@ const Json& SchemaDocument::target_of(const Json& schema) const {
   return *node;
 }
 
-// The schemas that it applies to the value itself, and not to a part of it.
+// Gives the schemas that it applies to the value itself, and not to a part of it.
 std::vector<const Json*> SchemaDocument::applied_with(const Json& schema) const {
   std::vector<const Json*> applied;
   budget_.spend(8 + std::ssize(schema));
@@ -148,7 +184,7 @@ std::string SchemaDocument::path_of(const Json& node) const {
     if (&item.value() == &node)
       return path_of(parent) + "/" + utf8::repair(item.key().substr(0, 60));
   }
-  return "";
+  return path_of(parent);
 }
 
 void SchemaDocument::refuse(const Json& schema, std::string_view keyword,

@@ -17,19 +17,25 @@ class SchemaDocument {
   ~SchemaDocument();
 
   const Json& root() const { return *root_; }
-  // In drafts 4 to 7, a schema with a $ref says nothing else.
+  // In JSON Schema drafts 4 to 7, a schema with a $ref says nothing else.
   bool is_old_draft() const { return is_old_draft_; }
-  const Json& target_of(const Json& schema) const;  // Of its $ref.
+  const Json& target_of(const Json& schema) const;  // Follows its $ref.
   // Refuses references that lead back to a schema for the same value, which no check could finish.
   void refuse_loops(const Json& start) const;
 
-  std::string path_of(const Json& node) const;  // Such as "#/properties/name".
+  // Gives the two branches of the anyOf that says the same as a dependency of `key` on `needs`.
+  const Json& branches_of_dependency(const std::string& key, const Json& needs) const;
+  bool is_derived(const Json& schema) const;  // Says whether it is one of those branches.
+
+  std::string path_of(const Json& node) const;  // Gives a path such as "#/properties/name".
   // Throws an Error that names the keyword and the schema's place.
   [[noreturn]] void refuse(const Json& schema, std::string_view keyword,
                            std::string_view reason) const;
 
  private:
   void index(const Json& node);
+  void note_parents(const Json& node) const;
+  const Json& resolve(const Json& schema) const;
   std::string id_of(const Json& node) const;
   std::vector<const Json*> applied_with(const Json& schema) const;
 
@@ -37,11 +43,13 @@ class SchemaDocument {
   Budget& budget_;
   bool is_old_draft_ = false;
   const char* id_keyword_ = "$id";
-  std::unordered_map<const Json*, const Json*> parents_;
-  std::unordered_map<std::string, const Json*> named_;         // By id, or by "#" and anchor.
-  mutable std::unordered_map<const Json*, bool> has_no_loop_;  // False while it is being searched.
+  mutable std::unordered_map<const Json*, const Json*> parents_;
+  std::unordered_map<std::string, const Json*> named_;  // A key is an id, or "#" and an anchor.
+  mutable std::unordered_map<const Json*, const Json*> targets_;
+  mutable std::unordered_map<const Json*, std::unique_ptr<const Json>> dependency_branches_;
+  mutable std::unordered_map<const Json*, bool> has_no_loop_;  // It is false during the search.
 };
 
-const Json* find_member(const Json& object, std::string_view key);  // Null if there is none.
+const Json* find_member(const Json& object, std::string_view key);  // Gives null if there is none.
 
 }  // namespace plait::grammar

@@ -68,11 +68,11 @@ bool SchemaLogic::admits(const Conjunction& conjunction, const Json& value, int 
 
 bool SchemaLogic::admits_by_type(const Shape& shape, const Json& value, int depth) {
   if ((shape.types & type_of(value)) == 0) return false;
-  for (const Shape::Keyword& fork : shape.forks) {
-    const auto met = std::count_if(fork.value->begin(), fork.value->end(), [&](const Json& branch) {
-      return admits({{&branch}}, value, depth + 1);
-    });
-    if (met == 0 || (met > 1 && std::string_view(fork.name) == "oneOf")) return false;
+  for (const Shape::Keyword& choice : shape.choices) {
+    const auto met =
+        std::count_if(choice.value->begin(), choice.value->end(),
+                      [&](const Json& branch) { return admits({{&branch}}, value, depth + 1); });
+    if (met == 0 || (met > 1 && std::string_view(choice.name) == "oneOf")) return false;
   }
   if (value.is_number()) return admits_number(shape, value);
   if (value.is_object()) return admits_object(shape, value, depth);
@@ -118,13 +118,13 @@ bool SchemaLogic::is_impossible(const Conjunction& conjunction, int depth) {
 
   unsigned types = shape.types;
   if (has_no_number(shape)) types &= ~(kWhole | kFractional);
-  if (shape.lengths.least > shape.lengths.most) types &= ~kString;
-  if (shape.items.least > shape.items.most) types &= ~kArray;
+  if (shape.lengths.min > shape.lengths.max) types &= ~kString;
+  if (shape.items.min > shape.items.max) types &= ~kArray;
   if (types == 0 || (types == kObject && has_no_object(shape, depth))) return true;
-  if (shape.forks.empty()) return false;
-  const Shape::Keyword& fork = shape.forks[0];
-  return std::all_of(fork.value->begin(), fork.value->end(), [&](const Json& branch) {
-    return is_impossible(shape.with_branch(fork, branch), depth + 1);
+  if (shape.choices.empty()) return false;
+  const Shape::Keyword& choice = shape.choices[0];
+  return std::all_of(choice.value->begin(), choice.value->end(), [&](const Json& branch) {
+    return is_impossible(shape.with_branch(choice, branch), depth + 1);
   });
 }
 
@@ -137,7 +137,7 @@ bool SchemaLogic::has_no_object(const Shape& shape, int depth) {
     if (is_forbidden || (member.schemas.size() > 1 && is_impossible(member, depth + 1)))
       return true;
   }
-  return shape.members.least > shape.members.most;
+  return shape.members.min > shape.members.max;
 }
 
 }  // namespace plait::grammar

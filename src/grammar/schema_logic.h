@@ -1,4 +1,4 @@
-// Questions about a JSON schema that a grammar alone cannot answer.
+// Answers the questions about a JSON schema that a grammar alone cannot answer.
 #pragma once
 #include <map>
 #include <string>
@@ -18,12 +18,12 @@ class SchemaLogic {
   Shape shape_of(const Conjunction& conjunction) const { return {document_, conjunction, budget_}; }
   Conjunction of_member(const Shape& shape, const std::string& key);
 
-  // The strings in which `regex`, the value of that keyword, is found.
+  // Accepts the strings in which `regex`, the value of that keyword, is found.
   const Automaton& pattern(const Json& schema, const char* keyword, const std::string& regex);
 
   bool admits(const Conjunction& conjunction, const Json& value, int depth = 0);
-  std::vector<const Json*> admitted_values(const Shape& shape);  // Of those that it lists.
-  // True only if no value can meet it. It does not find every such case.
+  std::vector<const Json*> admitted_values(const Shape& shape);  // It filters shape.values.
+  // It is true only if no value can meet it. It does not find every such case.
   bool is_impossible(const Conjunction& conjunction, int depth = 0);
 
   // Gives what `make` does, and blames the keyword for any Error.

@@ -10,14 +10,11 @@
 namespace plait::grammar {
 namespace {
 
-// The standard's other keywords that restrict a value. It says to ignore those that it lacks.
+// These keywords of the standard restrict a value too. The standard says to ignore unknown ones.
 constexpr std::array kUnenforcedKeywords = {"not",
                                             "if",
                                             "contains",
                                             "uniqueItems",
-                                            "dependencies",
-                                            "dependentRequired",
-                                            "dependentSchemas",
                                             "unevaluatedItems",
                                             "unevaluatedProperties",
                                             "$dynamicRef",
@@ -38,11 +35,14 @@ constexpr std::array<std::pair<std::string_view, unsigned>, 7> kTypeNames = {{
 
 bool is_schema(const Json& value) { return value.is_object() || value.is_boolean(); }
 
+bool is_array_of_strings(const Json& value) {
+  return value.is_array() && std::all_of(value.begin(), value.end(), std::mem_fn(&Json::is_string));
+}
+
 bool restricts_nothing(const Json& schema, std::string_view keyword, const Json& value) {
   if (keyword == "uniqueItems") return value == false;
   if (keyword == "if") return !schema.contains("then") && !schema.contains("else");
-  if (keyword.starts_with("unevaluated")) return value == true || value == Json::object();
-  return keyword.starts_with("depend") && value == Json::object();
+  return keyword.starts_with("unevaluated") && (value == true || value == Json::object());
 }
 
 class ShapeReader {
@@ -81,12 +81,17 @@ class ShapeReader {
       read_strings();
       read_arrays();
       read_objects();
+      read_dependencies();
     }
     if (refers) {
       document_.refuse_loops(*schema_);
       pending_.push_back(&document_.target_of(*schema_));
     }
     return restricts_;
+  }
+
+  bool is_decided(const Json& branches) const {
+    return std::ranges::count(shape_.parts.decided, &branches) > 0;
   }
 
   template <class Test>
@@ -96,7 +101,7 @@ class ShapeReader {
     if (!std::invoke(is_right, *value)) {
       document_.refuse(*schema_, keyword, fmt::format("must be {}.", expected));
     }
-    if (value->is_structured()) budget_.spend(std::ssize(*value));
+    if (value->is_structured() && !is_decided(*value)) budget_.spend(std::ssize(*value));
     restricts_ |= std::string_view(keyword) != "allOf";
     return value;
   }
@@ -106,7 +111,7 @@ class ShapeReader {
                 [](const Json& value) { return value.is_array() && !value.empty(); });
   }
 
-  void take_sizes(const char* least, const char* most, Shape::Sizes& sizes) {
+  void take_sizes(const char* min, const char* max, Counts& sizes) {
     const auto size_in = [&](const char* keyword, int otherwise) {
       const Json* size = take(keyword, "a whole number, 0 or more", [](const Json& value) {
         return type_of(value) == kWhole && value >= 0;
@@ -114,8 +119,8 @@ class ShapeReader {
       return size == nullptr ? otherwise
                              : static_cast<int>(std::min<double>(size->get<double>(), kUnbounded));
     };
-    sizes.least = std::max(sizes.least, std::min(size_in(least, 0), kUnbounded - 1));
-    sizes.most = std::min(sizes.most, size_in(most, kUnbounded));
+    sizes.min = std::max(sizes.min, std::min(size_in(min, 0), kUnbounded - 1));
+    sizes.max = std::min(sizes.max, size_in(max, kUnbounded));
   }
 
   void refuse_unenforced() const {
@@ -163,8 +168,8 @@ class ShapeReader {
     }
     for (const char* keyword : {"anyOf", "oneOf"}) {
       const Json* branches = take_schemas(keyword);
-      if (branches != nullptr && std::ranges::count(shape_.parts.decided, branches) == 0) {
-        shape_.forks.push_back({schema_, keyword, branches});
+      if (branches != nullptr && !is_decided(*branches)) {
+        shape_.choices.push_back({schema_, keyword, branches});
       }
     }
     if (const Json* all = take_schemas("allOf")) {
@@ -232,13 +237,10 @@ class ShapeReader {
     const Json* patterns = take("patternProperties", "an object", &Json::is_object);
     const Json* others = take("additionalProperties", "a schema", is_schema);
     const Json* names = take("propertyNames", "a schema", is_schema);
-    const Json* required = take("required", "an array of strings", [](const Json& value) {
-      return value.is_array() &&
-             std::all_of(value.begin(), value.end(), std::mem_fn(&Json::is_string));
-    });
+    const Json* required = take("required", "an array of strings", is_array_of_strings);
     if (properties != nullptr) {
       for (const auto& property : properties->items()) place_of(property.key());
-      shape_.lists_properties |= !properties->empty();
+      shape_.lists_properties |= !properties->empty() && !document_.is_derived(*schema_);
     }
     if (patterns != nullptr)
       shape_.key_patterns.push_back({schema_, "patternProperties", patterns});
@@ -248,14 +250,33 @@ class ShapeReader {
     }
     const bool mentions_others = patterns != nullptr || others != nullptr || names != nullptr;
     shape_.mentions_other_keys |= mentions_others;
-    if (mentions_others || properties != nullptr || required != nullptr)
+    if (mentions_others || properties != nullptr || required != nullptr) {
       shape_.implied_types |= kObject;
+    }
+  }
+
+  // A dependency is a choice: either its key is missing, or it is there with all that it needs.
+  void read_dependencies() {
+    const auto is_keys_or_schema = [](const Json& needs) {
+      return is_schema(needs) || is_array_of_strings(needs);
+    };
+    for (const char* keyword : {"dependencies", "dependentRequired", "dependentSchemas"}) {
+      const Json* all =
+          take(keyword, "an object of schemas or arrays of strings", [&](const Json& value) {
+            return value.is_object() && std::all_of(value.begin(), value.end(), is_keys_or_schema);
+          });
+      if (all == nullptr) continue;
+      for (const auto& entry : all->items()) {
+        const Json& branches = document_.branches_of_dependency(entry.key(), entry.value());
+        if (!is_decided(branches)) shape_.choices.push_back({schema_, keyword, &branches});
+      }
+    }
   }
 
   Shape& shape_;
   const SchemaDocument& document_;
   Budget& budget_;
-  std::vector<const Json*> pending_;  // The next is the last.
+  std::vector<const Json*> pending_;  // The last one is read next.
   const Json* schema_ = nullptr;
   bool restricts_ = false;
   std::vector<std::string> required_;
@@ -287,10 +308,10 @@ Shape::Shape(const SchemaDocument& document, const Conjunction& conjunction, Bud
   ShapeReader(*this, document, budget).read(conjunction.schemas);
 }
 
-Conjunction Shape::with_branch(const Keyword& fork, const Json& branch) const {
+Conjunction Shape::with_branch(const Keyword& choice, const Json& branch) const {
   Conjunction chosen = parts;
   chosen.schemas.push_back(&branch);
-  chosen.decided.push_back(fork.value);
+  chosen.decided.push_back(choice.value);
   return chosen;
 }
 

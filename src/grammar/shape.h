@@ -5,12 +5,12 @@
 #include <string>
 #include <vector>
 
-#include "grammar/rule.h"
+#include "grammar/counts.h"
 #include "grammar/schema_document.h"
 
 namespace plait::grammar {
 
-// Bits. A number is whole or fractional.
+// Each type is one bit. A number is whole or fractional.
 enum JsonTypes : unsigned {
   kNull = 1,
   kBoolean = 2,
@@ -23,12 +23,13 @@ enum JsonTypes : unsigned {
 };
 
 unsigned type_of(const Json& value);
-bool same_value(const Json& left, const Json& right);  // Whatever the order of their keys.
+bool same_value(const Json& left, const Json& right);  // It ignores the order of keys.
 
 // Schemas that a value must all meet.
 struct Conjunction {
   std::vector<const Json*> schemas;
-  std::vector<const Json*> decided;  // Lists of anyOf and oneOf that have a branch among those.
+  // These lists of anyOf and oneOf already have one of their branches in `schemas`.
+  std::vector<const Json*> decided;
   unsigned types = kAnyType;
 
   auto operator<=>(const Conjunction&) const = default;
@@ -44,45 +45,40 @@ struct Shape {
     const Json* number;
     bool is_exclusive;
   };
-  struct Sizes {
-    int least = 0;
-    int most = kUnbounded;
-
-    bool has(size_t size) const { return size >= size_t(least) && size <= size_t(most); }
-  };
   using KeyTest = std::function<bool(const Json& schema, const std::string& pattern)>;
 
   // Follows $ref and allOf. Throws an Error for a keyword that is malformed or cannot be enforced.
   Shape(const SchemaDocument& document, const Conjunction& conjunction, Budget& budget);
 
-  Conjunction with_branch(const Keyword& fork, const Json& branch) const;
-  // For an object's member: one of `keys`, or else any other that `matches` describes.
+  Conjunction with_branch(const Keyword& choice, const Json& branch) const;
+  // Gives the schemas of an object's member. With no `key`, it is any that `matches` describes.
   Conjunction of_member(const std::string* key, const KeyTest& matches) const;
   Conjunction of_item(int index) const;
   // A schema with no type but with the keywords of objects or arrays is taken to want one.
   unsigned wanted_types() const;
 
-  Conjunction parts;  // Without the schemas that only refer to others, or only describe.
+  Conjunction parts;  // It leaves out the schemas that only refer to others, or only describe.
   unsigned types = kAnyType;
   bool names_types = false;
   unsigned implied_types = 0;
-  std::optional<std::vector<const Json*>> values;  // Of enum and const.
-  std::vector<Keyword> forks;                      // anyOf and oneOf, if undecided.
+  std::optional<std::vector<const Json*>> values;  // The values that enum and const allow.
+  std::vector<Keyword> choices;                    // The anyOf and oneOf that are undecided.
 
   std::vector<Limit> lower_limits;
   std::vector<Limit> upper_limits;
   std::vector<Keyword> divisors;
 
-  Sizes lengths;
+  Counts lengths;
   std::vector<Keyword> patterns;
   std::vector<Keyword> formats;
 
-  Sizes items;
-  int listed_items = 0;  // That have schemas of their own.
+  Counts items;
+  int listed_items = 0;  // This many items have schemas of their own.
 
-  Sizes members;
-  std::vector<std::string> keys;  // Those of properties in their order, then other required ones.
-  std::vector<bool> is_required;  // For each.
+  Counts members;
+  // The keys of `properties` come first, in their order, and then the other required ones.
+  std::vector<std::string> keys;
+  std::vector<bool> is_required;  // It has an entry for each key.
   std::vector<Keyword> key_patterns;
   Conjunction key_names;
   bool lists_properties = false;

@@ -9,9 +9,7 @@
 namespace plait::grammar {
 namespace {
 
-constexpr std::int64_t kMaxSourceBytes = kMiB;
 constexpr int kMaxNesting = 32;
-constexpr int kMaxRegexStates = 2000;
 
 void append_identity(std::string& identity, const Constraint& constraint, const std::string& field,
                      int depth) {
@@ -37,15 +35,20 @@ auto blaming_field(const std::string& field, Action action) {
 
 class Translator {
  public:
-  std::vector<Rule> translate(const Constraint& constraint) {
-    rules_.define(root_, {{add(constraint, field_of(constraint))}});
+  Network translate(const Constraint& constraint) {
+    const Symbol root = add(constraint, field_of(constraint));
     rules_.prune();
     for (const Part& part : parts_) {
       if (rules_.derives_text(part.rule)) continue;
       reject(part.field, "{}: No answer can meet it.{}{}", part.field, part.hint.empty() ? "" : " ",
              part.hint);
     }
-    return rules_.take();
+    Network network = rules_.pack(root);
+    if (network.memory_bytes() > kMaxNetworkBytes) {
+      fail("Its grammar takes {}, and may take {}. Simplify it.",
+           format_bytes(network.memory_bytes()), format_bytes(kMaxNetworkBytes));
+    }
+    return network;
   }
 
  private:
@@ -71,15 +74,14 @@ class Translator {
     using Kind = Constraint::Kind;
     const std::string& source = constraint.source;
     if (constraint.kind == Kind::json_schema) {
-      SchemaRules schema = add_json_schema(rules_, speller_, spaces_, source);
+      SchemaRules schema = add_json_schema(rules_, automata_, spaces_, source);
       hint = std::move(schema.contradiction);
       return schema.root;
     }
     if (constraint.kind == Kind::grammar) return add_ebnf(rules_, source);
-    if (constraint.kind == Kind::regex)
-      return spelled(regex_automaton(source, Match::whole, rules_.budget()));
+    if (constraint.kind == Kind::regex) return add_regex(rules_, automata_, source);
     if (constraint.kind == Kind::text_without)
-      return spelled(texts_without(source, rules_.budget()));
+      return automata_.text(texts_without(source, rules_.budget()));
     if (constraint.kind == Kind::text)
       return rules_.add({{literal(to_utf8(to_characters(source)))}});
 
@@ -88,25 +90,16 @@ class Translator {
       if (constraint.kind == Kind::choice) ways.emplace_back();
       ways.back().push_back(add(part, field));
     }
-    const Symbol rule = rules_.add(std::move(ways));
-    return constraint.kind == Kind::repetition ? rules_.repeated(rule, 0, kUnbounded) : rule;
-  }
-
-  Symbol spelled(const Automaton& automaton) {
-    const std::int64_t states = std::ssize(automaton.states());
-    if (states > kMaxRegexStates) {
-      fail("It needs {} states, and may have {}. Lower its counts.", format_count(states),
-           format_count(kMaxRegexStates));
-    }
-    return speller_.text(automaton);
+    Symbol rule = rules_.add(ways);
+    if (constraint.kind != Kind::repetition) return rule;
+    return rules_.add({{rules_.repeated(std::move(rule), {0, kUnbounded})}});
   }
 
   RuleSet rules_;
-  Symbol root_ = rules_.reserve();
-  Speller speller_{rules_};
+  AutomatonWriter automata_{rules_};
   JsonSpaces spaces_{rules_};
   std::map<Leaf, Symbol> leaves_;
-  std::vector<Part> parts_;  // Inner ones first.
+  std::vector<Part> parts_;  // The inner ones come first.
 };
 
 }  // namespace
@@ -121,8 +114,8 @@ std::string identity_of(const Constraint& constraint) {
   return identity;
 }
 
-std::vector<Rule> translate(const Constraint& constraint) {
-  identity_of(constraint);  // For its limits.
+Network translate(const Constraint& constraint) {
+  identity_of(constraint);  // It checks the size and the depth.
   return blaming_field(field_of(constraint), [&] { return Translator().translate(constraint); });
 }
 

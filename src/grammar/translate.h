@@ -1,18 +1,20 @@
-// From a constraint to its grammar.
+// Translates a constraint of any kind to a network.
 #pragma once
 #include <string>
-#include <vector>
 
-#include "grammar/rule.h"
+#include "base/units.h"
+#include "grammar/network.h"
 #include "plait/request.h"
 
 namespace plait::grammar {
 
-// The first rule is the root. Throws RequestError.
-std::vector<Rule> translate(const Constraint& constraint);
+inline constexpr std::int64_t kMaxSourceBytes = kMiB;
+inline constexpr std::int64_t kMaxNetworkBytes = 4 * kMiB;
 
-// Equal for constraints that differ at most in their fields. Throws RequestError if it is too
-// large.
+Network translate(const Constraint& constraint);  // Throws RequestError.
+
+// It is equal for constraints that differ at most in their fields. Throws RequestError if the
+// constraint is too large.
 std::string identity_of(const Constraint& constraint);
 
 std::string field_of(const Constraint& constraint);

@@ -144,7 +144,7 @@ def test_each_form_works_on_both_routes(server, fields, expected):
         ({"type": "text", "schema": "{}"}, "schema", "json_object"),
         ({"type": "regex", "regex": "(?=a)"}, "regex", "lookahead"),
         ({"type": "grammar", "grammar": "root ::= x"}, "grammar", "not defined"),
-        ({"type": "grammar", "grammar": f'root ::= "{"x" * 50_000}"'}, "grammar", "token masks"),
+        ({"type": "grammar", "grammar": f'root ::= "{"x" * 600_000}"'}, "grammar", "Simplify it"),
         ({"type": "yaml"}, "type", "yaml"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -166,6 +166,22 @@ def test_grammars_with_many_rules_take_memory_in_proportion():
         status = Path(f"/proc/{own.process.pid}/status").read_text()
     # By the square of its rules, each of the three would take over 150 MiB.
     assert int(re.search(r"VmHWM:\s*(\d+) kB", status)[1]) < 100 << 10
+
+
+@pytest.mark.parametrize(
+    "grammar",
+    [
+        'root ::= ([a-zA-Z]+ " "?)+',
+        'root ::= sentence+\nsentence ::= word+ "."\nword ::= [a-zA-Z]+ " "?',
+    ],
+    ids=["words", "sentences"],
+)
+def test_an_ambiguous_grammar_of_words_runs_at_length(server, grammar):
+    reply = server.complete("x", max_tokens=200, n=16, seed=1, ignore_eos=True, grammar=grammar)
+    for choice in reply["choices"]:
+        assert choice["finish_reason"] == "length"
+        assert re.fullmatch(r"[a-zA-Z. ]+", choice["text"])
+        assert not re.search(r"(^|[ .])[ ]|(^|\.)\.", choice["text"])
 
 
 def test_two_constraints_are_a_400(server):

@@ -58,10 +58,6 @@ TEST(Constraints, GiveTheSameTokensAloneTogetherPreemptedAndWithEveryDrafter) {
       config.additional_models = {fixture("models") / drafter};
     }
     Engine engine(config);
-    for (Request request : constrained_requests()) {  // Compiled grammars let all start together.
-      request.config.max_tokens = 0;
-      run(engine, request);
-    }
     const std::vector<Result> results = run_together(engine, constrained_requests());
     for (size_t index = 0; index < results.size(); ++index)
       EXPECT_EQ(results[index].answers, expected[index]);
@@ -122,21 +118,49 @@ TEST(Constraints, MarkersAppearInTheText) {
   EXPECT_EQ(run(engine, request).answers.at(0).text, "<|im_start|>7");
 }
 
-TEST(Constraints, ARequestThatWaitsForItsGrammarHoldsUpNoOther) {
+TEST(Constraints, ACostlyOneHoldsUpNoOtherRequestAndGivesTheSameTokens) {
+  std::string source = "root ::=";
+  for (int count = 0; count < 3000; ++count) source += " [ -~]?";
+  GenerationConfig config{.n = 16, .max_tokens = 3, .temperature = 1, .seed = 1};
+  config.constraint = matching("[ -~]{0,3000}");
   Engine engine(config_for("llama"));
-  std::string slow = "root ::=";
-  for (int count = 0; count < 1000; ++count) slow += " .*";
-  engine.add_request({.id = 1,
-                      .prompt = {5},
-                      .config = {.constraint = Constraint{Constraint::Kind::grammar, slow}}});
+  const Result expected = run(engine, {.prompt = {5}, .config = config});
+
+  config.constraint = Constraint{Constraint::Kind::grammar, source};
+  engine.add_request({.id = 1, .prompt = {5}, .config = config});
   engine.add_request({.id = 2, .prompt = {5}, .config = {.max_tokens = 3, .ignore_eos = true}});
-  engine.add_request({.id = 3, .prompt = {5}, .config = {.constraint = matching("12")}});
+  engine.add_request({.id = 3, .prompt = {5}, .config = {.constraint = matching("123")}});
   Results results;
-  while (!results[2].finished || !results[3].finished) gather(engine.step(), results);
+  gather(engine.step(), results);
   EXPECT_FALSE(results.contains(1));
-  EXPECT_EQ(engine.stats().requests_waiting, 1);
-  engine.abort_request(1);
-  EXPECT_FALSE(engine.has_work());
+  for (int step = 0; step < 3; ++step) gather(engine.step(), results);
+  EXPECT_TRUE(results[2].finished && results[3].finished);
+  drain(engine, results);
+  EXPECT_EQ(results[1].answers, expected.answers);
+}
+
+// After a 1, the grammar forks into more parses than the parser may have. The prompt makes the
+// n-gram drafter guess 1, and the bias makes the model choose 2.
+TEST(Constraints, ADraftThatIsTooCostlyFailsNothing) {
+  std::string source = R"(root ::= "2"* "1" ("z")";
+  std::string wide = R"(wide ::= "z")";
+  for (int copy = 0; copy < 400; ++copy) {
+    source += R"( | (wide | "z") ")" + std::to_string(copy) + '"';
+    wide += R"( | [%] "!")";
+  }
+  EngineConfig config = config_for("llama");
+  config.speculative_mode = SpeculativeMode::ngram;
+  config.spec_draft_length = 4;
+  Engine engine(config);
+  const std::vector<TokenId> prompt = engine.tokenize("2221222122212221");
+  const TokenId one = prompt.back();
+  const TokenId two = prompt[prompt.size() - 2];
+  Request request{.prompt = prompt, .config = {.max_tokens = 9, .temperature = 0}};
+  request.config.constraint = Constraint{Constraint::Kind::grammar, source + ")\n" + wide};
+  request.config.logit_bias = {{two, 100}};
+  EXPECT_EQ(run(engine, request).answers.at(0).text, "222222222");
+  request.config.logit_bias = {{one, 100}};
+  EXPECT_THAT(run(engine, request).error, HasSubstr("less ambiguous"));
 }
 
 TEST(Constraints, ABadOneFailsOnlyItsOwnRequest) {
@@ -145,16 +169,12 @@ TEST(Constraints, ABadOneFailsOnlyItsOwnRequest) {
                 engine.add_request({.prompt = {5}, .config = {.constraint = matching("(")}});
               }),
               HasSubstr("constraint: "));
-  // Its masks are too large, which shows only in the making. The other wants an end that it
-  // ignores.
-  const Constraint huge{Constraint::Kind::text, std::string(50'000, 'x')};
+  // The first wants an end that it ignores.
   const auto results = run_together(
-      engine, {{.prompt = {5}, .config = {.constraint = huge}},
-               {.prompt = {5}, .config = {.ignore_eos = true, .constraint = matching("")}},
+      engine, {{.prompt = {5}, .config = {.ignore_eos = true, .constraint = matching("")}},
                {.prompt = {5}, .config = {.constraint = matching("12")}}});
-  EXPECT_THAT(results[0].error, HasSubstr("constraint: Its token masks need over"));
-  EXPECT_THAT(results[1].error, HasSubstr("no token with which to go on"));
-  EXPECT_EQ(results[2].answers.at(0).text, "12");
+  EXPECT_THAT(results[0].error, HasSubstr("no token with which to go on"));
+  EXPECT_EQ(results[1].answers.at(0).text, "12");
 }
 
 TEST(Failure, OfTheDeviceEndsEveryRequestAndRefusesLaterOnes) {

@@ -85,7 +85,7 @@ def test_the_wheel_is_typed_and_holds_the_engine_once(wheel):
     with zipfile.ZipFile(wheel) as archive:
         sizes = {entry.filename: entry.file_size for entry in archive.infolist()}
     assert "plait/py.typed" in sizes
-    assert any(name.endswith("licenses/xgrammar/NOTICE") for name in sizes)
+    assert any(name.endswith("licenses/LICENSE") for name in sizes)
     assert [name for name, size in sizes.items() if size > 200_000] == ["plait/lib/libplait.so"]
 
 

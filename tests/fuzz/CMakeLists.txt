@@ -4,21 +4,21 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(fuzz_targets OBJECT ${sources})
 plait_compile_by_folder(fuzz_targets)
 target_include_directories(fuzz_targets PUBLIC ..)
-target_link_libraries(fuzz_targets PUBLIC plait_formats plait_text)
+target_link_libraries(fuzz_targets PUBLIC plait_formats plait_grammar plait_text)
+target_compile_definitions(fuzz_targets PRIVATE
+                           PLAIT_FUZZ_MODEL="${PROJECT_SOURCE_DIR}/tests/fixtures/models/llama")
 
 if(PLAIT_SANITIZE MATCHES "fuzzer")
-  # The engine and XGrammar would take most of the build's time, so the parsers in the layers that
-  # use them are compiled apart.
+  # The engine would take most of the build's time, so the parsers in the layers that use it are
+  # compiled apart.
   set(src ${PROJECT_SOURCE_DIR}/src)
-  file(GLOB grammar CONFIGURE_DEPENDS ${src}/grammar/*.cpp)
-  list(FILTER grammar EXCLUDE REGEX "/(compiler|matcher)\\.cpp$")
   set(openai answer_constraint answer_form answer_parser conversation field request
              response_format tools xml_parameters)
   list(TRANSFORM openai REPLACE ".+" "${src}/openai/\\0.cpp")
   set(server host_names http/message http/request_reader)
   list(TRANSFORM server REPLACE ".+" "${src}/server/\\0.cpp")
 
-  add_executable(fuzz ${grammar} ${openai} ${server}
+  add_executable(fuzz ${openai} ${server}
                       ${src}/engine/load/text_files.cpp ../support/temp_dir.cpp)
   plait_compile_by_folder(fuzz)
   target_link_libraries(fuzz PRIVATE fuzz_targets)

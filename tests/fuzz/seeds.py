@@ -182,6 +182,14 @@ def hub():
         yield from (line + b"\n" + compact(listing) for listing in [page, cached])
 
 
+def grammar():
+    for case in load("schemas.json"):
+        yield b"0" + compact(case["schema"])
+    yield rb"1^(?:a|[^b-d\s]\d{1,3})+\.?$|(.{2,40}e)*"
+    yield b'2root ::= "a" item* | [^x-z]{2,}\nitem ::= ("b" root)? # note'
+    yield b'2root ::= root "+" root | (sum | "e"?){2,5}\nsum ::= term "t"\nterm ::= sum | "("'
+
+
 TARGETS = {
     "safetensors": (
         safetensors,
@@ -193,6 +201,7 @@ TARGETS = {
     "pickle": (pickle, "formats/pickle.cpp formats/torch_file.cpp"),
     "tokenizer": (tokenizer, "text/hf/* text/regex_dialect.cpp"),
     "jinja": (jinja, "text/jinja/*"),
+    "grammar": (grammar, "grammar/*.cpp"),
     "request": (request, "openai/*.cpp grammar/*.cpp"),
     "http": (http, "server/host_names.cpp server/http/request_reader.cpp"),
 }

@@ -1,4 +1,4 @@
-// EBNF, constraints made of parts, the matcher and the compiler.
+// EBNF, constraints made of parts, and the matcher.
 #include <gmock/gmock.h>
 
 #include "grammar/rig.h"
@@ -12,10 +12,6 @@ using testing::HasSubstr;
 using testing::IsEmpty;
 using testing::Not;
 using Kind = Constraint::Kind;
-
-std::vector<TokenId> tokens_of(std::string_view text) {
-  return tiny_tokenizer().encode(text, false);
-}
 
 TEST(Ebnf, ReadsTheUsualSyntax) {
   const Judge judge(ebnf(R"g(
@@ -131,6 +127,7 @@ TEST(Matcher, AllowsExactlyTheTokensThatContinueTheText) {
 TEST(Matcher, LooksPastDraftsWithoutMoving) {
   const Judge judge(regex("123|124"));
   Matcher matcher = judge.start();
+  ASSERT_TRUE(matcher.prepare());
   EXPECT_EQ(matcher.count_allowed(tokens_of("1253")), 2);
   EXPECT_EQ(Judge::allowed(matcher, tokens_of("12")), tokens_of("34"));
   EXPECT_THAT(Judge::allowed(matcher, tokens_of("13")), IsEmpty());
@@ -146,42 +143,6 @@ TEST(Matcher, AllowsASpecialTokenOnlyAsAMarker) {
   const Judge marked({Kind::text, "<|im_start|>a"}, {kImStart});
   EXPECT_TRUE(marked.takes("<|im_start|>a"));
   EXPECT_FALSE(marked.takes("<|im_start|><|im_start|>"));
-}
-
-TEST(Matcher, GivesUpOnAGrammarThatGetsEverSlower) {
-  const Judge judge(ebnf("root ::= root root root | [a-z] | \"\""));
-  Matcher matcher = judge.start();
-  for (int count = 0; count < 10'000 && !Judge::allowed(matcher).empty(); ++count) {
-    matcher.advance(tokens_of("lcome").back());
-  }
-  EXPECT_THAT(matcher.fault(), HasSubstr("less ambiguous"));
-}
-
-TEST(Compiler, SharesAGrammarAndLetsASmallOnePassALargeOne) {
-  std::atomic<int> settled = 0;
-  Compiler compiler(tiny_tokenizer(), tiny_tokenizer().size(), {kEnd}, [&] { ++settled; });
-  std::string source = "root ::=";
-  for (int count = 0; count < 300; ++count) source += " .*";
-  const auto large = compiler.compile(ebnf(source));
-  const auto small = compiler.compile(regex("a"));
-  wait_for(*small);
-  EXPECT_FALSE(large->is_settled());
-  EXPECT_LE(settled, 1);
-  EXPECT_EQ(compiler.compile(regex("a")), small);
-}
-
-TEST(Compiler, ForgetsOldGrammarsThatNobodyHolds) {
-  Compiler compiler(tiny_tokenizer(), tiny_tokenizer().size(), {kEnd}, [] {});
-  const auto held = compiler.compile(regex("held"));
-  const std::weak_ptr<const Grammar> dropped = compiler.compile(regex("dropped"));
-  EXPECT_FALSE(dropped.expired());
-  wait_for(*held);
-  for (int index = 0; index < 100 && !dropped.expired(); ++index) {
-    wait_for(*compiler.compile(
-        schema(std::to_string(index).insert(0, 300'000, ' ').insert(0, "{\"const\":") + "}")));
-  }
-  EXPECT_TRUE(dropped.expired());
-  EXPECT_EQ(compiler.compile(regex("held")), held);
 }
 
 }  // namespace

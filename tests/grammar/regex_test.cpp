@@ -54,6 +54,42 @@ TEST(Regex, MatchesWhatPcre2Does) {
   }
 }
 
+TEST(Regex, AsAConstraintTakesWhatPcre2Matches) {
+  std::mt19937 random(6);
+  for (int round = 0; round < 100; ++round) {
+    const std::string source = random_regex(random, 2);
+    if (!refusal_of(regex(source)).empty()) {
+      Budget budget;
+      ASSERT_TRUE(regex_automaton(source, Match::whole, budget).empty()) << source;
+      continue;
+    }
+    const Judge judge(regex(source));
+    const auto reference = text::Pattern::regex("^(?:" + source + ")$");
+    for (int trial = 0; trial < 30; ++trial) {
+      std::string text(random() % 6, ' ');
+      for (char& character : text) character = "ab1-"[random() % 4];
+      ASSERT_EQ(judge.takes(text), reference.occurs_in(text)) << source << " on " << text;
+    }
+  }
+}
+
+TEST(Regex, TakesARangeOfCharactersAtEveryBorderOfUtf8) {
+  const std::vector<int> borders = {0x7F,   0x80,    0xBF,    0xC0,    0x7FF,
+                                    0x800,  0xFFF,   0x1041,  0xD7FF,  0xE000,
+                                    0xFFFF, 0x10000, 0x3FFFF, 0x41041, 0x10FFFF};
+  for (const int first : borders) {
+    for (const int last : borders) {
+      if (last < first) continue;
+      const Judge judge(regex(fmt::format(R"([\u{{{:x}}}-\u{{{:x}}}])", first, last)));
+      for (const int code : {first - 1, first, (first + last) / 2, last, last + 1}) {
+        if (code > 0x10FFFF || (code >= 0xD800 && code < 0xE000)) continue;
+        ASSERT_EQ(judge.takes(to_utf8(std::u32string(1, code))), code >= first && code <= last)
+            << std::hex << code << " in " << first << "-" << last;
+      }
+    }
+  }
+}
+
 TEST(Regex, GeneratesOnlyWhatMatches) {
   std::mt19937 random(2);
   for (const std::string source : {R"([A-Z][a-z]+( [a-z]+){0,3}[.!])", R"([^,\n]{1,12},[0-9]{2})",
@@ -92,9 +128,8 @@ TEST(Regex, RefusesWhatNoAutomatonCanDo) {
       {"\xFF", "not valid UTF-8"},
       {"a^b", "No answer can meet it"},
       {std::string(100'000, '('), "nested too deeply"},
-      {"a{3000}", "needs 3,001 states"},
-      {"((a{999}){999}){999}", "too complex"},
-      {"((){99999}){99999}", "too complex"},
+      {"(a{999}){999}($|b)c?", "too complex"},
+      {"((){99999}){99999}($|b)c?", "too complex"},
   };
   for (const auto& [source, message] : cases)
     EXPECT_THAT(refusal_of(regex(source)), HasSubstr(message));

@@ -11,14 +11,13 @@ std::shared_ptr<const Grammar> compiled(const Constraint& constraint) {
   static Compiler compiler(tiny_tokenizer(), tiny_tokenizer().size(), {kEnd}, [] {});
   std::shared_ptr<const Grammar> grammar = compiler.compile(constraint);
   wait_for(*grammar);
-  if (!grammar->refusal().empty()) throw Error(grammar->refusal());
   return grammar;
 }
 
 bool is_allowed(Matcher& matcher, TokenId token) {
   std::vector<std::uint32_t> mask(Matcher::mask_words(tiny_tokenizer().size()));
   matcher.list_allowed({}, mask);
-  return (mask[token / 32] >> (token % 32) & 1) != 0;
+  return has_token(mask, token);
 }
 
 }  // namespace
@@ -28,12 +27,22 @@ const text::Tokenizer& tiny_tokenizer() {
   return tokenizer;
 }
 
+std::vector<TokenId> tokens_of(std::string_view text) {
+  return tiny_tokenizer().encode(text, false);
+}
+
+TokenId token_of(std::string_view text) {
+  const std::vector<TokenId> tokens = tokens_of(text);
+  EXPECT_EQ(tokens.size(), 1) << text;
+  return tokens.at(0);
+}
+
 Constraint schema(std::string source) { return {Constraint::Kind::json_schema, std::move(source)}; }
 Constraint regex(std::string source) { return {Constraint::Kind::regex, std::move(source)}; }
 Constraint ebnf(std::string source) { return {Constraint::Kind::grammar, std::move(source)}; }
 
 void wait_for(const Grammar& grammar) {
-  while (!grammar.is_settled()) std::this_thread::sleep_for(std::chrono::microseconds(200));
+  while (!grammar.is_ready()) std::this_thread::sleep_for(std::chrono::microseconds(200));
 }
 
 std::string refusal_of(const Constraint& constraint) {
@@ -50,10 +59,11 @@ Judge::Judge(const Constraint& constraint, std::vector<TokenId> markers)
 
 std::vector<TokenId> Judge::allowed(Matcher& matcher, std::vector<TokenId> drafts) {
   std::vector<std::uint32_t> mask(Matcher::mask_words(tiny_tokenizer().size()));
+  matcher.prepare();
   matcher.list_allowed(drafts, mask);
   std::vector<TokenId> ids;
   for (TokenId id = 0; id < 32 * std::ssize(mask); ++id) {
-    if ((mask[id / 32] >> (id % 32) & 1) != 0) ids.push_back(id);
+    if (has_token(mask, id)) ids.push_back(id);
   }
   return ids;
 }

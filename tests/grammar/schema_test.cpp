@@ -11,7 +11,7 @@ namespace {
 using testing::AllOf;
 using testing::HasSubstr;
 
-// The first `properties` in the schema that lists all of the object's keys.
+// Finds the first `properties` in the schema that lists all of the object's keys.
 const Json* properties_for(const Json& object, const Json& schema) {
   if (!schema.is_structured()) return nullptr;
   bool lists_all = schema.contains("properties");
@@ -121,19 +121,48 @@ TEST(Schema, CountsLongArraysExactly) {
   EXPECT_TRUE(Judge(schema(R"({"type": "array", "maxItems": 2000000000})")).takes("[1,2]"));
 }
 
+TEST(Schema, ServesALargeTaggedUnionAndStillFindsItsOverlap) {
+  Json branches = Json::array();
+  for (int index = 0; index < 1000; ++index) {
+    branches.push_back(Json::parse(fmt::format(
+        R"({{"type": "object", "required": ["kind", "v{0}"],
+             "properties": {{"kind": {{"const": "k{0}"}}, "v{0}": {{"type": "integer"}}}}}})",
+        index)));
+  }
+  const Judge judge(schema(Json{{"oneOf", branches}}.dump()));
+  EXPECT_TRUE(judge.takes(R"({"kind": "k737", "v737": 1})"));
+  EXPECT_FALSE(judge.takes(R"({"kind": "k737", "v73": 1})"));
+  branches[900]["properties"]["kind"] = Json::parse(R"({"enum": ["other", "k3"]})");
+  EXPECT_THAT(refusal_of(schema(Json{{"oneOf", branches}}.dump())), HasSubstr("3 and 900"));
+}
+
+TEST(Schema, CountsTheLengthOfAFormattedStringAndNeverRunsOutOfRoom) {
+  const Judge url(
+      schema(R"({"type": "string", "format": "uri", "minLength": 1, "maxLength": 2083})"));
+  const std::string start = "\"https://a.b/" + std::string(2083 - 15, 'x');
+  EXPECT_TRUE(url.takes(start + "%20\""));
+  EXPECT_FALSE(url.takes(start + "%20x\""));
+
+  const Judge judge(schema(R"({"type": "string", "pattern": "^a+bc$", "maxLength": 4})"));
+  Matcher matcher = judge.start();
+  for (const char* text : {"\"", "a", "a"}) matcher.advance(token_of(text));
+  EXPECT_EQ(Judge::allowed(matcher), tokens_of("b"));
+}
+
 TEST(Schema, RefusesByKeywordAndPlace) {
   const std::vector<std::pair<std::string, std::string>> cases = {
       {"not", R"("not": {"type": "null"})"},
       {"if", R"("if": {}, "then": {})"},
       {"uniqueItems", R"("uniqueItems": true)"},
       {"contains", R"("contains": {})"},
-      {"dependentRequired", R"("dependentRequired": {"a": ["b"]})"},
+      {"dependentRequired", R"("dependentRequired": {"a": [1]})"},
       {"unevaluatedProperties", R"("unevaluatedProperties": false)"},
       {"oneOf", R"("oneOf": [{"type": "number"}, {"type": "integer"}])"},
       {"oneOf", R"("oneOf": [{"required": ["a"]}, {"required": ["b"]}])"},
+      {"oneOf", R"("oneOf": [{"const": 1}, {"const": 2}, {"enum": [3, 1.0]}])"},
       {"multipleOf", R"("multipleOf": 0.01)"},
       {"pattern", R"re("pattern": "^(?!x)")re"},
-      {"maxLength", R"("pattern": "^a+b+$", "maxLength": 900)"},
+      {"minLength", R"("pattern": "^a+b+$", "minLength": 1500)"},
       {"patternProperties", R"("patternProperties": {"(": {}})"},
       {"minProperties", R"("minProperties": 2)"},
       {"$ref", R"("$ref": "#/$defs/missing")"},
@@ -178,11 +207,11 @@ TEST(Schema, RefusesReferencesThatLoopOnOneValue) {
 }
 
 TEST(Schema, RefusesWhatIsTooLarge) {
-  Json forks = Json::array();
+  Json choices = Json::array();
   for (int index = 0; index < 40; ++index) {
-    forks.push_back(Json::parse(R"({"anyOf": [{"minimum": 1}, {"maximum": 2}]})"));
+    choices.push_back(Json::parse(R"({"anyOf": [{"minimum": 1}, {"maximum": 2}]})"));
   }
-  EXPECT_THAT(refusal_of(schema(Json{{"allOf", forks}}.dump())), HasSubstr("Simplify it"));
+  EXPECT_THAT(refusal_of(schema(Json{{"allOf", choices}}.dump())), HasSubstr("Simplify it"));
   EXPECT_THAT(refusal_of(schema(std::string(100'000, '['))), HasSubstr("The schema"));
   EXPECT_THAT(refusal_of(schema(std::string(2 << 20, ' '))), HasSubstr("over the limit"));
 }

@@ -28,7 +28,11 @@ Loop::Loop(const EngineConfig& config, const ModelSet& models, const Plan& plan,
               .prefix_cache = config.prefix_cache_mode == PrefixCacheMode::radix,
               .states = capacity_.states},
       reader_(device.pool(), plan.samplers, processor.vocabulary(), processor.usable_ids()),
-      mask_words_(grammar::Matcher::mask_words(processor.usable_ids())),
+      masker_(processor.usable_ids(), limits_.max_sequences,
+              [this](scheduler::RequestId request) {
+                const auto found = requests_.find(request);
+                return found == requests_.end() ? nullptr : found->second.get();
+              }),
       scheduler_(std::in_place, layout_, limits_) {
   check_drafter_matches(models, processor);
   // An adapter changes the weights, and a kept copy is known by its model's name alone.
@@ -57,6 +61,7 @@ void Loop::add(std::unique_ptr<RequestState> state) {
   const scheduler::RequestId request = scheduler_->add(state->to_schedule());
   scheduled_as_[state->id()] = request;
   requests_[request] = std::move(state);
+  masker_.add(request, *scheduler_);
 }
 
 void Loop::abort(RequestId id) {
@@ -79,6 +84,7 @@ std::vector<RequestOutput> Loop::step() {
 }
 
 void Loop::run_step() {
+  masker_.prepare(*scheduler_, last_step_seconds_);
   if (speculator_) speculator_->offer_drafts(*scheduler_);
   const Clock::time_point start = Clock::now();
   const scheduler::Step& step = scheduler_->plan();
@@ -86,12 +92,13 @@ void Loop::run_step() {
   if (step.batch.tokens.empty()) return scheduler_->complete(0);  // Samples are blocked.
   executor_->submit(step.batch);
   list_logits_rows(step);
-  mask_logits_rows(step);
+  masker_.apply(step, logits_rows_);
   if (speculator_) speculator_->observe(step.batch, *executor_);
   reader_.read(*executor_, capacity_.picked_rows, logits_rows_);
   executor_->wait();
   commit(step);
   const double seconds = seconds_since(start);
+  last_step_seconds_ = seconds;
   scheduler_->complete(seconds);
   if (speculator_) speculator_->learn(*scheduler_, step, seconds);
 }
@@ -119,40 +126,6 @@ void Loop::list_logits_rows(const scheduler::Step& step) {
                               .settings = &owner.settings(),
                               .history = {owner.prompt(), before, sampled.sample.index}});
     }
-  }
-}
-
-// The first tokens of a request's samples come from one row, and so share one mask.
-void Loop::mask_logits_rows(const scheduler::Step& step) {
-  size_t sampled_rows = 0;
-  size_t masks = 0;
-  int last_row = -1;
-  for (const scheduler::SampleRows& sampled : step.samples) {
-    sampled_rows += sampled.draft_count + 1;
-    const bool is_new_row = std::exchange(last_row, sampled.row) != sampled.row;
-    if (is_new_row && state_of(sampled.sample.request).is_constrained())
-      masks += sampled.draft_count + 1;
-  }
-  if (masks == 0) return;
-  masks_.resize(masks * mask_words_);
-
-  std::span<std::uint32_t> unused = masks_;
-  std::span<LogitsRow> logits_rows = std::span(logits_rows_).last(sampled_rows);
-  std::span<std::uint32_t> mask;
-  last_row = -1;
-  for (const scheduler::SampleRows& sampled : step.samples) {
-    RequestState& owner = state_of(sampled.sample.request);
-    const bool is_new_row = std::exchange(last_row, sampled.row) != sampled.row;
-    const auto drafts = std::span(step.batch.tokens).subspan(sampled.row + 1, sampled.draft_count);
-    for (int offset = 0; owner.is_constrained() && offset <= sampled.draft_count; ++offset) {
-      if (is_new_row) {
-        mask = unused.first(mask_words_);
-        unused = unused.subspan(mask_words_);
-        owner.matcher(sampled.sample.index)->list_allowed(drafts.first(offset), mask);
-      }
-      logits_rows[offset].history.allowed = mask;
-    }
-    logits_rows = logits_rows.subspan(sampled.draft_count + 1);
   }
 }
 
@@ -208,7 +181,7 @@ void Loop::fail_to_sample(scheduler::SampleId sample, const LogitsRow& row) {
   if (mask.empty() || std::ranges::any_of(mask, std::identity()))
     return fail_on_bad_logits(sample.request);
   RequestState& stuck = state_of(sample.request);
-  const std::string& fault = stuck.matcher(sample.index)->fault();
+  const std::string_view fault = stuck.matcher(sample.index)->fault();
   stuck.fail_on_constraint(fault.empty() ? "The model has no token with which to go on." : fault);
   scheduler_->cancel(sample.request);
 }
@@ -241,6 +214,7 @@ std::vector<RequestOutput> Loop::restart_after(const std::exception& fault) {
   std::vector<RequestOutput> outputs = take_outputs();
   before_restart_ = stats();
   scheduler_.emplace(layout_, limits_);
+  masker_.forget_requests();
   if (speculator_) speculator_->follow_slots(*scheduler_);
 
   std::map<scheduler::RequestId, std::unique_ptr<RequestState>> oldest_first;

@@ -8,6 +8,7 @@
 
 #include "engine/device/device.h"
 #include "engine/loop/logit_reader.h"
+#include "engine/loop/masker.h"
 #include "engine/loop/request_state.h"
 #include "engine/plan/planner.h"
 #include "plait/engine.h"
@@ -31,7 +32,6 @@ class Loop {
  private:
   void run_step();
   void list_logits_rows(const scheduler::Step& step);
-  void mask_logits_rows(const scheduler::Step& step);
   void commit(const scheduler::Step& step);
   void commit_sample(const scheduler::SampleRows& sampled, std::span<LogitsRow> logits_rows,
                      Clock::time_point now);
@@ -47,7 +47,8 @@ class Loop {
   scheduler::Limits limits_;
   std::unique_ptr<backend::Executor> executor_;
   LogitReader reader_;
-  size_t mask_words_;
+  Masker masker_;  // The requests are declared later, since it must outlive them.
+  double last_step_seconds_ = 0;
   std::optional<scheduler::Scheduler> scheduler_;  // It is replaced after a failed step.
   std::optional<speculation::Speculator> speculator_;
   EngineStats before_restart_;
@@ -57,7 +58,6 @@ class Loop {
 
   // These describe the step under way.
   std::vector<LogitsRow> logits_rows_;         // Scored rows come before sampled ones.
-  std::vector<std::uint32_t> masks_;           // Of the logits_rows that are constrained.
   std::vector<scheduler::RequestId> touched_;  // These may have output, and may repeat.
 };
 

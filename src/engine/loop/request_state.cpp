@@ -76,13 +76,6 @@ RequestState::RequestState(Request request, const TextProcessor& processor,
   usage_.prompt_tokens = static_cast<int>(prompt_.size());
 }
 
-bool RequestState::settle() {
-  if (!grammar_) return true;
-  if (!grammar_->is_settled()) return false;
-  if (!grammar_->refusal().empty()) fail_on_constraint(grammar_->refusal());
-  return true;
-}
-
 scheduler::RequestSpec RequestState::to_schedule() const {
   scheduler::RequestSpec spec{.prompt = prompt_,
                               .sample_count = static_cast<int>(samples_.size()),
@@ -108,8 +101,15 @@ std::span<const TokenId> RequestState::answer_with(int sample, std::span<const T
 
 grammar::Matcher* RequestState::matcher(int sample) {
   if (!grammar_) return nullptr;
-  if (!matchers_[sample]) matchers_[sample] = std::make_unique<grammar::Matcher>(*grammar_, roles_);
+  if (!matchers_[sample]) {
+    matchers_[sample] =
+        std::make_unique<grammar::Matcher>(*mask_cache_, *grammar_, roles_, mask_allowance_.work);
+  }
   return matchers_[sample].get();
+}
+
+void RequestState::release_mask(int sample) {
+  if (matchers_[sample]) matchers_[sample]->release_masks();
 }
 
 void RequestState::start(Clock::time_point now) {

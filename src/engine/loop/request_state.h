@@ -20,6 +20,12 @@ namespace plait::engine {
 
 using Clock = std::chrono::steady_clock;
 
+// What a request may still spend on its grammar masks. The Masker sets it for each step.
+struct MaskAllowance {
+  grammar::Work work = 0;
+  int costly_steps = 0;  // For this many more steps, it counts as costly.
+};
+
 class RequestState {
  public:
   // The request must have been checked, and `grammar` is compiled from its constraint, if it has
@@ -27,9 +33,8 @@ class RequestState {
   RequestState(Request request, const TextProcessor& processor,
                std::shared_ptr<const grammar::Grammar> grammar);
 
-  // Returns false while its grammar is being compiled. If the grammar is refused, the request
-  // fails.
-  bool settle();
+  // It is false while its grammar waits for memory.
+  bool is_ready() const { return !grammar_ || grammar_->is_ready(); }
 
   RequestId id() const { return output_.id; }
   // Describes what is left of the request, which is all of it unless a step has failed.
@@ -47,7 +52,11 @@ class RequestState {
   std::span<const TokenId> answer_with(int sample, std::span<const TokenId> drafts);
 
   bool is_constrained() const { return grammar_ != nullptr; }
-  grammar::Matcher* matcher(int sample);  // Null if there is no constraint.
+  int sample_count() const { return static_cast<int>(samples_.size()); }
+  void use_mask_cache(grammar::MaskCache& cache) { mask_cache_ = &cache; }
+  MaskAllowance& mask_allowance() { return mask_allowance_; }
+  grammar::Matcher* matcher(int sample);  // Gives null if there is no constraint.
+  void release_mask(int sample);
 
   // The loop reports these events, in this order.
   void start(Clock::time_point now);
@@ -90,6 +99,8 @@ class RequestState {
   sampling::Settings settings_;
   grammar::TokenRoles roles_;
   std::shared_ptr<const grammar::Grammar> grammar_;
+  grammar::MaskCache* mask_cache_ = nullptr;
+  MaskAllowance mask_allowance_;
   std::string constraint_field_;
   int n_;
   std::optional<int> max_tokens_;
