@@ -80,7 +80,6 @@ std::vector<Config> read_modules(const std::filesystem::path& path) {
     if (place == kOrder.size() || !is_module(module, kOrder[place])) {
       module.unsupported("type", "Transformer, then Pooling, then perhaps Normalize");
     }
-    refuse_unread_keys(module, kHarmlessModuleKeys, kEmbeddingCure);
   }
   if (modules.size() < 2) fail("{} must list a Transformer and a Pooling module.", path.string());
   if (!modules[0].text("path", "").empty()) {
@@ -204,6 +203,11 @@ EmbeddingSettings read_embedding_settings(const ModelFiles& files, const Config&
   read_chat_settings(transformer, settings);
   if (!pooling.flag("include_prompt", true) && !settings.prompt.empty()) {
     pooling.unsupported("include_prompt", "true, for a model with a default prompt");
+  }
+  if (keeps_unknown_keys(path->parent_path())) return settings;
+
+  for (const Config& module : modules) {
+    refuse_unread_keys(module, kHarmlessModuleKeys, kEmbeddingCure);
   }
   open_arguments(transformer, "model_kwargs", "model_args");
   open_arguments(transformer, "config_kwargs", "config_args");

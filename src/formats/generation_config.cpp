@@ -47,7 +47,8 @@ constexpr HarmlessKey kHarmlessGenerationKeys[] = {
     // that is sampled and runs to its end.
     {"do_sample"}, {"max_length"}, {"max_new_tokens"}, {"num_return_sequences"},
     // The tokenizer decides these.
-    {"bos_token_id"}, {"pad_token_id"}, {"unk_token_id"},
+    {"bos_token_id"}, {"pad_token_id"}, {"unk_token_id"}, {"sep_token_id"}, {"cls_token_id"},
+    {"mask_token_id"}, {"bos_token"}, {"eos_token"}, {"pad_token"}, {"padding_side"},
     // These choose how transformers computes the tokens, and what it returns beside them.
     {"use_cache"}, {"cache_implementation"}, {"cache_config"}, {"max_cache_len"},
     {"compile_config"}, {"disable_compile"}, {"continuous_batching_config"}, {"prefill_chunk_size"},
@@ -56,11 +57,11 @@ constexpr HarmlessKey kHarmlessGenerationKeys[] = {
     {"return_legacy_cache"}, {"return_dict"}, {"use_mtp"}, {"is_assistant"},
     {"num_assistant_tokens*"}, {"assistant_confidence_threshold"}, {"assistant_early_exit"},
     {"*_lookbehind"}, {"prompt_lookup_num_tokens"}, {"max_matching_ngram_size"},
-    {"speculation_type"},
+    {"speculation_type"}, {"output_router_logits"}, {"skip_special_tokens"},
     // Notes and loading arguments that tools leave behind.
     {"_*"}, {"*_version"}, {"trust_remote_code"}, {"attn_implementation"}, {"use_flash_attn*"},
     {"dtype"}, {"torch_dtype"}, {"device_map"}, {"chat_format"}, {"max_window_size"},
-    {"max_sequence_length"},
+    {"max_sequence_length"}, {"model_max_length"}, {"unsloth_*"},
 };
 // clang-format on
 
@@ -171,6 +172,8 @@ Config find_own_settings(const ModelFiles& files, const Config& model_config) {
   if (const auto header = gguf::find_metadata(files)) {
     settings = gguf::generation_settings(*header);
     name = header->view.name;
+    // A converted folder's sampling settings are those that convert put in its own file.
+    if (!files.is_gguf()) settings = {{"eos_token_id", settings["eos_token_id"]}};
   } else if (const auto path = mlc::chat_config_of(files, model_config)) {
     settings = mlc::generation_settings(*path);
     name = path->string();

@@ -21,7 +21,8 @@ constexpr HarmlessKey kHarmlessModelKeys[] = {
 
     // Notes about the file, and what tools leave in it.
     {"_*"}, {"*_version"}, {"*name_or_path"}, {"architectures"}, {"auto_map"}, {"base_model"},
-    {"custom_pipelines"}, {"is_llama_config"}, {"keys_to_ignore_at_inference"}, {"license"},
+    {"author"}, {"base_model_*_plan"}, {"created_date"}, {"custom_pipelines"}, {"is_llama_config"},
+    {"keys_to_ignore_at_inference"}, {"language"}, {"library_name"}, {"license"}, {"pipeline_tag"},
     {"model_name"}, {"model_type"}, {"name"}, {"neuron"}, {"num_steps"}, {"pre_trained"},
     {"sentence_transformers"}, {"task_specific_params"}, {"tokenizer_class"},
     {"tokenizer_padding_side"}, {"total_flos"}, {"transformers.js_config"}, {"unsloth*"},
@@ -34,22 +35,26 @@ constexpr HarmlessKey kHarmlessModelKeys[] = {
     {"experts_implementation"}, {"bf16"}, {"fp16"}, {"output_attentions"},
     {"output_hidden_states"}, {"output_past"}, {"output_router_logits"}, {"pretraining_tp"},
     {"reorder_and_upcast_attn"}, {"return_dict"}, {"tf_legacy_loss"}, {"torchscript"},
-    {"use_bfloat16"}, {"use_cache"}, {"use_flash_att*"}, {"xla_device"},
+    {"use_bfloat16"}, {"use_cache"}, {"use_flash_att*"}, {"xla_device"}, {"flash_attn"},
+    {"use_memory_efficient_attention"},
 
     // Training, and the output stages of other tasks.
     {"*dropout*"}, {"*pdrop"}, {"*_loss_coef"}, {"directionality"}, {"finetuning_task"},
     {"gradient_checkpointing"}, {"id2label"}, {"initializer_*"}, {"is_matryoshka"}, {"label2id"},
     {"loss_type"}, {"matryoshka_dimensions"}, {"num_labels"}, {"pooler_*"},
     {"predict_special_tokens"}, {"problem_type"}, {"router_jitter_noise"}, {"summary_*"},
-    {"type_sequence_label_size"}, {"value_head_prefix"},
+    {"type_sequence_label_size"}, {"value_head_prefix"}, {"init_method"}, {"neftune_noise_alpha"},
 
-    // Token ids, which generation_config.cpp reads where they matter.
-    {"*_token_id"}, {"*_token_ids"}, {"*_token_index"},
+    // Token ids, which generation_config.cpp reads where they matter, and notes of what the
+    // tokenizer's own files decide.
+    {"*_token_id"}, {"*_token_ids"}, {"*_token_index"}, {"bos_token"}, {"eos_token"}, {"pad_token"},
+    {"unk_token"}, {"chat_template"}, {"padding_side"},
 
     // Images, sound and multi-token prediction, none of which runs.
     {"audio_*"}, {"downsample_ratio"}, {"ignore_index"}, {"image_*"}, {"language_model_only"},
     {"mm_*"}, {"mtp_*"}, {"multimodal_*"}, {"num_nextn_predict_layers"}, {"projector_*"},
     {"spatial_*"}, {"use_image_newline_parameter"}, {"video_*"}, {"vision_*"},
+    {"perceiver_config"}, {"pixel_shuffle_factor"}, {"scale_factor"},
 
     // Settings of some family. Each family reads all that its class in transformers uses, so the
     // rest have no effect on it, and neither has any of these outside `text_config`.
@@ -78,6 +83,7 @@ constexpr HarmlessKey kHarmlessModelKeys[] = {
     {"interleaved_sliding_window"}, {"interpolate_factor"}, {"lm_head_bias"}, {"max_seq_len*"},
     {"max_sequence_length"}, {"model_max_length"}, {"n_ctx"}, {"n_special"}, {"rope_interleaved"},
     {"seq_length"}, {"sliding_window_size"}, {"tie_embeddings"}, {"tokenizer_model_max_length"},
+    {"ffn_dim_multiplier"}, {"multiple_of"}, {"use_qk_norm"},
     {"output_gate_type", R"("silu")"}, {"output_gate_type", R"("swish")"},
 
     // In RoPE's section: the settings of other types than the one named, and of none.
@@ -88,12 +94,8 @@ constexpr HarmlessKey kHarmlessModelKeys[] = {
     {"rope_*.mscale_all_dim"}, {"rope_*.original_max_position_embeddings"},
     {"rope_*.short_factor"}, {"rope_*.truncate"}, {"rope_*.type"},
 
-    // Draft heads: the model that one was made for, and how its authors sampled from it.
-    {"eagle_aux_hidden_state_layer_ids"},
-    {"eagle_config.use_input_layernorm_in_first_layer", "true"},
-    {"eagle_config.use_last_layernorm", "true"}, {"embed_requires_grad"},
-    {"has_no_defaults_at_init"}, {"medusa_num_heads"}, {"medusa_num_layers"},
-    {"speculators_config"}, {"target_model_type"},
+    // A whole model may have Medusa's heads inside.
+    {"medusa_num_heads"}, {"medusa_num_layers"},
 };
 // clang-format on
 
@@ -155,10 +157,8 @@ void refuse_unknown_settings(const ModelFiles& files, const Config& config) {
     return;
   }
   const Config whole = config.root();
-  for (const std::string_view key : {"text_config", "transformer_layer_config"}) {
-    if (const auto model = whole.section(key)) refuse_unknown_keys_of(*model);
-    whole.ignore(key);
-  }
+  if (const auto model = whole.section("text_config")) refuse_unknown_keys_of(*model);
+  whole.ignore("text_config");
   refuse_unknown_keys_of(whole);
 }
 

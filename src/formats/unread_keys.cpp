@@ -4,9 +4,16 @@
 
 #include "base/error.h"
 #include "base/json.h"
+#include "formats/converted/manifest.h"
 #include "formats/json_file.h"
 
 namespace plait::formats {
+
+bool keeps_unknown_keys(const std::filesystem::path& folder) {
+  const std::filesystem::path manifest = folder / converted::kManifestFile;
+  std::error_code ignored;
+  return exists(manifest, ignored) && converted::read_manifest(manifest).version == 1;
+}
 
 bool is_harmless(const Config::UnreadKey& key, std::span<const HarmlessKey> harmless) {
   if (is_ignored_by_user(key.path)) return true;

@@ -1,6 +1,7 @@
 // Keeps a settings file from being followed only in part. A reader first reads every key that it
 // follows, and then calls refuse_unread_keys() with its one list of the keys that are harmless.
 #pragma once
+#include <filesystem>
 #include <span>
 #include <string_view>
 
@@ -23,6 +24,10 @@ struct HarmlessKey {
 // message starts "FILE: KEY is VALUE, a setting that plait does not follow. `cure`."
 void refuse_unread_keys(const Config& config, std::span<const HarmlessKey> harmless,
                         std::string_view cure);
+
+// Whether `folder` is a converted model of format 1. The release that wrote those passed over
+// unknown keys in the files that it copied, and they must open with every later release.
+bool keeps_unknown_keys(const std::filesystem::path& folder);
 
 bool is_harmless(const Config::UnreadKey& key, std::span<const HarmlessKey> harmless);
 

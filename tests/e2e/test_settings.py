@@ -83,6 +83,45 @@ def test_an_unknown_key_is_refused_by_name(file, edit, tmp_path):
     assert run("generate", model, "--prompt", "a", "--max-tokens", 1, env=cured).returncode == 0
 
 
+def greedy_text(*args):
+    done = run("generate", *args, "--prompt", "Hello", "--max-tokens", 8, "--temperature", 0)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def test_keys_that_transformers_ignores_in_published_models_change_nothing(tmp_path):
+    edits = {
+        "tokenizer_config.json": {"pretokenize_regex": r"\p{N}", "model_type": "llama"},
+        "generation_config.json": {"sep_token_id": 3, "unsloth_fixed": True, "pad_token": "a"},
+    }
+    model = edited(tmp_path / "model", "models/llama", edits)
+    assert greedy_text(model, *EXACT) == greedy_text(MODELS / "llama", *EXACT)
+
+
+def test_a_draft_head_may_have_unknown_keys_since_it_cannot_change_an_answer(tmp_path):
+    head = edited(tmp_path / "head", "heads/eagle", {"config.json": {"next_years_setting": 1}})
+    drafted = greedy_text(MODELS / "llama", "--additional-models", head, *EXACT)
+    assert drafted == greedy_text(MODELS / "llama", *EXACT)
+
+
+@pytest.mark.parametrize("file", ["config.json", "tokenizer.json", "tokenizer_config.json"])
+def test_a_folder_in_format_1_opens_whatever_keys_were_copied_into_it(file, tmp_path):
+    model = edited(tmp_path / "model", "converted-v1/llama", {file: {"next_years_setting": 1}})
+    original = FIXTURES / "converted-v1/llama"
+    assert greedy_text(model, "--threads", 1) == greedy_text(original, "--threads", 1)
+
+
+def test_a_folder_in_format_1_opens_whatever_keys_its_gguf_file_had(tmp_path):
+    model = edited(tmp_path / "model", "converted-v1/gguf", {})
+    expected = greedy_text(model, "--threads", 1)
+    data = bytearray((model / "tokenizer.gguf").read_bytes())
+    for key in (b"general.sampling.mirostat", b"tokenizer.ggml.next_years_setting"):
+        data[24:24] = struct.pack("<Q", len(key)) + key + struct.pack("<II", 4, 2)
+        data[16] += 1  # This is the count of keys.
+    (model / "tokenizer.gguf").write_bytes(data)
+    assert greedy_text(model, "--threads", 1) == expected
+
+
 def test_a_converted_folder_keeps_every_sampling_setting(tmp_path):
     case = cases("generation")["bad_words_ids"]
     model = edited(tmp_path / "model", "models/llama", case["edits"])

@@ -170,6 +170,14 @@ TEST_F(Gguf, FollowsAPatternOfWindows) {
   EXPECT_THAT(error_of([&] { types(list_value(7, {1})); }), HasSubstr("lists 1 layers"));
 }
 
+TEST_F(Gguf, FollowsOllamasNamesForGemmasRopeBases) {
+  start_from("gemma3");
+  const Config config =
+      read_model_config(open(with({{"gemma3.rope.global.freq_base", number_value(700)},
+                                   {"gemma3.rope.local.freq_base", number_value(30)}})));
+  EXPECT_EQ(config.number("rope_theta", {1, 1e9}), 700);
+}
+
 TEST_F(Gguf, KnowsTheScoreScaleOfTheLargestGemmasByTheirDepth) {
   for (const auto& [name, depth] : {std::pair<std::string, int>{"gemma2", 46}, {"gemma3", 62}}) {
     start_from(name);

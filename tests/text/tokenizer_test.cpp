@@ -83,6 +83,52 @@ TEST(Tokenizer, EncodesAndDecodesLikeThePackageWithEveryKindOfPart) {
   }
 }
 
+// Each pair has parts of a file in version 1.0, and what tokenizers 1.0.1 saves in their place.
+TEST(Tokenizer, ReadsVersion2LikeTheFileThatItWasSavedFrom) {
+  const Json pairs = Json::parse(R"json([
+    ["byte-level",
+     {"pre_tokenizer": {"type": "ByteLevel", "add_prefix_space": true, "use_regex": true}},
+     {"model": {"byte_level": true}, "piece_normalizer": {"type": "PrefixSpace"}, "decoder": null,
+      "pre_tokenizer": {"type": "Split", "pattern": {"Regex": {"syntax": "fancy_regex", "pattern":
+        "'s|'t|'re|'ve|'m|'ll|'d| ?\\p{L}+| ?\\p{N}+| ?[^\\s\\p{L}\\p{N}]+|\\s+(?!\\S)|\\s+"}}}}],
+    ["sentencepiece",
+     {"normalizer": null, "pre_tokenizer":
+        {"type": "Metaspace", "replacement": "▁", "prepend_scheme": "first", "split": false}},
+     {"normalizer": null, "piece_normalizer": {"type": "Metaspace", "replacement": "▁",
+                                               "prepend": "first", "whitespace_match": "only_space"},
+      "post_processor": {"type": "TemplateProcessing", "single": [{"ids": [1]}, {"seq": "A"}]}}],
+    ["word-piece", {},
+     {"post_processor":
+        {"type": "TemplateProcessing", "single": [{"ids": [1]}, {"seq": "A"}, {"ids": [2]}]}}]])json");
+  const std::vector<std::string> texts = read_fixture("texts.json");
+  for (Json pair : pairs) {
+    pair[2]["version"] = "2.0";
+    const Tokenizer original = load_changed(pair[0], pair[1]);
+    const Tokenizer saved = load_changed(pair[0], pair[2]);
+    for (const std::string& text : texts) {
+      const Ids ids = original.encode(text, true);
+      EXPECT_EQ(saved.encode(text, true), ids) << pair[0] << text;
+      EXPECT_EQ(saved.decode(ids), original.decode(ids)) << pair[0] << text;
+    }
+  }
+}
+
+TEST(Tokenizer, RefusesWhatItWouldMisreadInLaterVersions) {
+  const auto refusal = [](const std::string& change) {
+    return error_of([&] { byte_level_with(change); });
+  };
+  EXPECT_THAT(refusal(R"({"version": "3.0"})"), HasSubstr("its version is 3.0"));
+  EXPECT_THAT(refusal(R"({"pre_tokenizer": {"type": "Split", "pattern":
+                            {"Regex": {"pattern": "^a", "syntax": "fancy_regex"}}}})"),
+              HasSubstr("in the syntax fancy_regex"));
+  EXPECT_THAT(refusal(R"({"piece_normalizer": {"type": "Metaspace", "replacement": "_",
+                                               "whitespace_match": "any_unicode"}})"),
+              HasSubstr("any_unicode"));
+  EXPECT_THAT(
+      refusal(R"({"post_processor": {"type": "TemplateProcessing", "single": [{"ids": [9999]}]}})"),
+      HasSubstr("the id 9999"));
+}
+
 TEST(Tokenizer, ReadsTheSettingsFilesLikeTransformers) {
   const std::vector<std::string> texts = read_fixture("texts.json");
   const Json base = read_fixture("byte-level/tokenizer.json");

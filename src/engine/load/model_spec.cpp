@@ -62,8 +62,9 @@ std::string follow_mxfp4(const formats::ModelFiles& files, std::optional<Quantiz
 
 ModelSpec read_embedding_model(const formats::ModelFiles& files, const formats::Config& config,
                                std::optional<Quantization> quantization) {
-  ModelSpec model =
-      make_model_spec(files, config, models::record_embedding_model(config), quantization);
+  models::Model recorded = models::record_embedding_model(config);
+  formats::refuse_unknown_settings(files, config);
+  ModelSpec model = make_model_spec(files, config, std::move(recorded), quantization);
   model.open_tensors = [open = model.open_tensors] {
     return models::tensors_for_embedding(open());
   };
@@ -128,7 +129,9 @@ ModelSpec read_model_spec(std::string_view model, std::optional<Quantization> qu
 
 ModelSpec read_generating_model(const formats::ModelFiles& files, const formats::Config& config,
                                 std::optional<Quantization> quantization) {
-  ModelSpec model = make_model_spec(files, config, models::record(config), quantization);
+  models::Model recorded = models::record(config);
+  formats::refuse_unknown_settings(files, config);
+  ModelSpec model = make_model_spec(files, config, std::move(recorded), quantization);
   if (!must_untie(model)) return model;
   log::info("{} has an lm_head of its own, so tie_word_embeddings is not followed.", files.name());
   const formats::Config untied = config.with_values(R"({"tie_word_embeddings": false})");
@@ -137,7 +140,6 @@ ModelSpec read_generating_model(const formats::ModelFiles& files, const formats:
 
 ModelSpec make_model_spec(const formats::ModelFiles& files, const formats::Config& config,
                           models::Model recorded, std::optional<Quantization> quantization) {
-  formats::refuse_unknown_settings(files, config);
   program::Program& program = recorded.program;
   const Quantization chosen = quantization.value_or(usual_quantization(program));
   program::choose_formats(program, same_quantization<program::Quantization>(chosen));

@@ -38,7 +38,7 @@ ModelSpec read_model_spec(std::string_view model, std::optional<Quantization> qu
 // Records a model that generates text, and unties its lm_head if its weights have their own.
 ModelSpec read_generating_model(const formats::ModelFiles& files, const formats::Config& config,
                                 std::optional<Quantization> quantization);
-// Throws an Error if `config` has a setting that `recorded` does not follow.
+// Unlike those two, this lets unknown settings pass. A draft head's cannot change an answer.
 ModelSpec make_model_spec(const formats::ModelFiles& files, const formats::Config& config,
                           models::Model recorded, std::optional<Quantization> quantization);
 

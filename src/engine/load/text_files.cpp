@@ -14,6 +14,7 @@ namespace plait::engine {
 namespace {
 
 namespace gguf = formats::gguf;
+using text::hf::UnknownKeys;
 
 // clang-format off
 constexpr formats::HarmlessKey kHarmlessVocabularyKeys[] = {
@@ -69,7 +70,7 @@ text::GgufVocabulary read_vocabulary(const gguf::Header& header) {
   return vocabulary;
 }
 
-text::Tokenizer tokenizer_within(const gguf::Header& header) {
+text::Tokenizer tokenizer_within(const gguf::Header& header, UnknownKeys unknown) {
   const text::GgufVocabulary vocabulary = read_vocabulary(header);
   std::optional<text::Tokenizer> tokenizer;
   try {
@@ -79,13 +80,16 @@ text::Tokenizer tokenizer_within(const gguf::Header& header) {
     if (fault.ends_with('.')) fault.remove_suffix(1);
     fail("Cannot use the tokenizer in {}: {}.", header.view.name, fault);
   }
-  refuse_unread_vocabulary_keys(header);
+  if (unknown == UnknownKeys::refused) refuse_unread_vocabulary_keys(header);
   return *tokenizer;
 }
 
-text::Tokenizer lowercasing_tokenizer(const std::filesystem::path& folder) {
-  text::TokenizerSpec spec = text::hf::read_tokenizer_folder(folder);
-  spec.normalizer.insert(spec.normalizer.begin(), text::step::NormalizeBert{.lowercase = true});
+text::Tokenizer tokenizer_in(const std::filesystem::path& folder, bool lowercase,
+                             UnknownKeys unknown) {
+  text::TokenizerSpec spec = text::hf::read_tokenizer_folder(folder, unknown);
+  if (lowercase) {
+    spec.normalizer.insert(spec.normalizer.begin(), text::step::NormalizeBert{.lowercase = true});
+  }
   return text::Tokenizer(std::move(spec));
 }
 
@@ -95,9 +99,10 @@ text::Tokenizer load_tokenizer(const formats::ModelFiles& files, bool lowercase)
   auto header = gguf::find_metadata(files);
   // A folder that was converted from a GGUF file and an adapter has the adapter's files too.
   if (header && !files.is_gguf() && formats::has_tokenizer_files(files)) header.reset();
-  if (!header && !lowercase) return text::Tokenizer::load(files.tokenizer_folder());
-  text::Tokenizer tokenizer =
-      header ? tokenizer_within(*header) : lowercasing_tokenizer(files.tokenizer_folder());
+  const bool keeps = !files.is_gguf() && formats::keeps_unknown_keys(files.tokenizer_folder());
+  const UnknownKeys unknown = keeps ? UnknownKeys::ignored : UnknownKeys::refused;
+  text::Tokenizer tokenizer = header ? tokenizer_within(*header, unknown)
+                                     : tokenizer_in(files.tokenizer_folder(), lowercase, unknown);
   release_free_memory();
   return tokenizer;
 }

@@ -169,7 +169,10 @@ void finish_gemma2(Settings& file, Json& config) {
 void finish_gemma3(Settings& file, Json& config) {
   add_mixed_windows(file, config, file.number(kWindow, 0), 6);
   add_gemma_score_scale(file, config, 62);
-  config["rope_local_base_freq"] = file.number("rope.freq_base_swa", 10000);
+  // Ollama's files have their own names for the two bases.
+  config["rope_theta"] = file.number("rope.global.freq_base", config["rope_theta"].get<double>());
+  config["rope_local_base_freq"] =
+      file.number("rope.freq_base_swa", file.number("rope.local.freq_base", 10000));
   const double cap = file.number("final_logit_softcapping", 0);
   if (cap != 0) config["final_logit_softcapping"] = cap;
 }

@@ -14,7 +14,8 @@ constexpr HarmlessKey kHarmlessAdapterKeys[] = {
     // These bear only on training, or describe where the adapter came from.
     {"auto_mapping"}, {"base_model_name_or_path"}, {"revision"}, {"task_type"}, {"*_version"},
     {"inference_mode"}, {"lora_dropout"}, {"eva_config"}, {"loftq_config"}, {"megatron_core"},
-    {"merge_weights"}, {"qalora_group_size"}, {"runtime_config"}, {"unsloth_*"},
+    {"merge_weights"}, {"qalora_group_size"}, {"runtime_config"}, {"unsloth_*"}, {"lorap_*"},
+    {"lora_dtype"},
     // The adapter's tensors show these.
     {"bias"}, {"fan_in_fan_out"},
     // Other initializations, such as PiSSA, change the base weights as well.

@@ -102,8 +102,10 @@ std::optional<std::string> make_chat_template(const std::filesystem::path& chat_
        {"system_message", "role_content_sep", "role_empty_sep", "function_string"}) {
     conv[key] = stated.text(key, "");
   }
-  refuse_unread_keys(stated, kHarmlessConversationKeys,
-                     "You can replace the template with --chat-template");
+  if (!keeps_unknown_keys(chat_config.parent_path())) {
+    refuse_unread_keys(stated, kHarmlessConversationKeys,
+                       "You can replace the template with --chat-template");
+  }
   const bool takes_tools = dump_json(conv).find("{function_string}") != std::string::npos;
   conv["takes_tools"] = takes_tools;
   return "{%- set conv = " + dump_json(conv) + " -%}" + std::string(kTemplate);

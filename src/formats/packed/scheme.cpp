@@ -51,13 +51,16 @@ constexpr HarmlessKey kHarmlessQuantizationKeys[] = {
     {"minmax_lr"}, {"nsamples"}, {"n_samples"}, {"train_bs"}, {"amp"}, {"enable_*"},
     {"use_quant_input"}, {"gradient_accumulate_steps"}, {"low_*_mem_usage"}, {"scale_dtype"},
     {"pack_impl"}, {"offload_*"}, {"*_version"}, {"provider"}, {"model_name_or_path"},
-    {"model_file_base_name"}, {"_*"}, {"data_type", R"("int")"},
+    {"model_file_base_name"}, {"_*"}, {"data_type", R"("int")"}, {"device"}, {"parallel_packing"},
+    // AutoRound's other act_ keys matter only if it quantizes activations too.
+    {"act_bits", "16"}, {"act_bits", "32"}, {"act_data_type"}, {"act_dynamic"}, {"act_group_size"},
+    {"act_sym"},
     // These say which matrices are packed. One that is not as expected is an error when it is read.
     {"block_name_to_quantize"}, {"modules_to_not_convert"}, {"modules_in_block_to_quantize"},
     {"to_quant_block_names"}, {"quant_block_list"},
     // These choose another engine's kernels.
     {"backend"}, {"dequantize"}, {"*exllama*"}, {"use_cuda_fp16"}, {"max_input_length"},
-    {"do_fuse"}, {"fuse_max_seq_len"}, {"modules_to_fuse"},
+    {"do_fuse"}, {"fuse_max_seq_len"}, {"modules_to_fuse"}, {"use_triton"},
     // These repeat other keys, or are GPTQ's keys in a config of AWQ.
     {"method"}, {"format"}, {"w_bit", "4"}, {"q_group_size"}, {"desc_act", "false"}, {"sym"},
     {"is_marlin_format", "false"},

@@ -214,17 +214,19 @@ TokenizerSpec read_bert_folder(const fs::path& folder, const Json& config) {
 
 }  // namespace
 
-TokenizerSpec read_tokenizer_folder(const fs::path& folder) {
+TokenizerSpec read_tokenizer_folder(const fs::path& folder, UnknownKeys unknown) {
   const fs::path config_path = folder / "tokenizer_config.json";
   const Json config = read_optional_object(config_path);
-  about(config_path, [&] { refuse_unknown_config_keys(config); });
+  if (unknown == UnknownKeys::refused) {
+    about(config_path, [&] { refuse_unknown_config_keys(config); });
+  }
   const std::string family = read_family(folder, config);
   TokenizerSpec spec;
 
   // As in transformers, add_bos_token and add_eos_token yield to this file.
   if (const fs::path path = folder / "tokenizer.json"; is_present(path)) {
     std::string text = read_model_text(path);
-    about(path, [&] { spec = read_tokenizer_json(std::move(text)); });
+    about(path, [&] { spec = read_tokenizer_json(std::move(text), unknown); });
     about(config_path, [&] {
       apply_overrides(config, family, spec);
       if (!flag(config, "fix_mistral_regex")) return;

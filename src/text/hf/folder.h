@@ -2,10 +2,12 @@
 #pragma once
 #include <filesystem>
 
+#include "text/hf/known_keys.h"
 #include "text/spec.h"
 
 namespace plait::text::hf {
 
-TokenizerSpec read_tokenizer_folder(const std::filesystem::path& folder);
+TokenizerSpec read_tokenizer_folder(const std::filesystem::path& folder,
+                                    UnknownKeys unknown = UnknownKeys::refused);
 
 }  // namespace plait::text::hf

@@ -25,6 +25,10 @@ constexpr std::string_view kKnownConfigKeys[] = {
     "clean_up_tokenization_spaces", "spaces_between_special_tokens", "do_basic_tokenize",
     "never_split", "errors", "sp_model_kwargs", "use_default_system_prompt", "keep_accents",
     "remove_space", "vocab_size", "*_token_id", "*_token_ids", "suffix_first",
+    // Older versions saved these, or a model's authors did, and no tokenizer class reads them.
+    "pretokenize_regex", "spaces_for_interleaved_special_tokens", "max_model_input_sizes",
+    "max_len_*", "max_position_embeddings", "model_type", "tokenizer_name", "tokenizer_type",
+    "tokenizer_padding_side", "add_generation_prompt", "model_revision", "is_fast",
     // These describe other parts of a model, or are for other programs.
     "processor_class", "image_*", "video_*", "audio_*", "*_pixels", "response_schema",
     "response_template", "chat_template_*", "tool_parser_type", "unsloth_*", "*_version",
@@ -48,9 +52,10 @@ constexpr std::string_view kKnownPipelineKeys[] = {
     "max_input_chars_per_word", "clean_text", "handle_chinese_chars", "strip_accents", "lowercase",
     "prepend", "pattern", "strip_left", "strip_right", "add_prefix_space", "use_regex",
     "replacement", "prepend_scheme", "split", "behavior", "invert", "individual_digits", "single",
-    "special_tokens", "cls", "sep", "prefix", "cleanup", "start", "stop",
+    "special_tokens", "cls", "sep", "prefix", "cleanup", "start", "stop", "byte_level",
+    "piece_normalizer", "whitespace_match",
     // These change nothing in the ids of one whole text.
-    "version", "truncation", "padding", "id", "pair", "trim_offsets", "str_rep",
+    "version", "truncation", "padding", "id", "pair", "trim_offsets", "str_rep", "control",
 };
 // clang-format on
 
@@ -76,7 +81,8 @@ void refuse_unknown_config_keys(const Json& tokenizer_config) {
 
 void refuse_unknown_pipeline_keys(const Json& tokenizer_json) {
   refuse_unknown_keys(tokenizer_json, kKnownPipelineKeys);
-  for (const char* key : {"model", "normalizer", "pre_tokenizer", "post_processor", "decoder"}) {
+  for (const char* key :
+       {"model", "normalizer", "piece_normalizer", "pre_tokenizer", "post_processor", "decoder"}) {
     if (const Json& part = member(tokenizer_json, key); part.is_object()) {
       refuse_unknown_pipeline_keys(part);
     }

@@ -5,6 +5,8 @@
 
 namespace plait::text::hf {
 
+enum class UnknownKeys { refused, ignored };
+
 void refuse_unknown_config_keys(const Json& tokenizer_config);
 void refuse_unknown_pipeline_keys(const Json& tokenizer_json);
 

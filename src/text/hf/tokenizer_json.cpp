@@ -1,5 +1,6 @@
 #include "text/hf/tokenizer_json.h"
 
+#include <algorithm>
 #include <utility>
 #include <vector>
 
@@ -14,6 +15,9 @@ namespace plait::text::hf {
 namespace {
 
 using Matches = step::Split::Matches;
+
+constexpr std::string_view kDialectMarks[] = {"^",  "$",  "}+",  "}?",  "{,",  "&&",  "--",
+                                              "~~", "[:", "(?m", "(?s", "(?x", "(?U", "(?i)"};
 
 struct Part {
   std::string type;
@@ -39,10 +43,40 @@ std::vector<Part> parts_of(const Json& root, const char* key, const char* list_k
   return parts;
 }
 
+// Whether a pattern has nothing that Rust's fancy-regex may read otherwise than Oniguruma: anchors,
+// flags, word and hex classes, operations on classes, or a quantifier after an interval.
+bool means_the_same_in_oniguruma(const std::string& source) {
+  for (std::size_t at = 0; at < source.size(); ++at) {
+    const std::string_view rest = std::string_view(source).substr(at);
+    const auto starts = [&](std::string_view text) { return rest.starts_with(text); };
+    if (starts("\\p{") || starts("\\P{")) {
+      at = std::min(source.find('}', at), source.size());
+    } else if (starts("\\")) {
+      if (rest.substr(1, 1).find_first_of("bBhHwWZ<>") != rest.npos) return false;
+      ++at;
+    } else if (starts("[^")) {
+      ++at;
+    } else if (std::ranges::any_of(kDialectMarks, starts)) {
+      return false;
+    }
+  }
+  return true;
+}
+
 Pattern read_pattern(const Json& settings) {
   const Json& pattern = member(settings, "pattern");
-  return pattern.contains("Regex") ? Pattern::regex(string_at(pattern, "Regex"))
-                                   : Pattern::literal(string_at(pattern, "String"));
+  if (!pattern.contains("Regex")) return Pattern::literal(string_at(pattern, "String"));
+  const Json& regex = member(pattern, "Regex");
+  if (!regex.is_object()) return Pattern::regex(string_at(pattern, "Regex"));
+  const std::string source = string_at(regex, "pattern");
+  const std::string syntax = string_at(regex, "syntax", "fancy_regex");
+  if (syntax != "oniguruma" && !(syntax == "fancy_regex" && means_the_same_in_oniguruma(source))) {
+    fail(
+        "the pattern {:.80} is not supported in the syntax {:.40}. Write it in the syntax "
+        "oniguruma",
+        source, syntax);
+  }
+  return Pattern::regex(source);
 }
 
 Matches read_behavior(const Json& settings) {
@@ -55,13 +89,23 @@ Matches read_behavior(const Json& settings) {
   fail("the split behavior {} is not supported", name);
 }
 
-std::string read_prepend_scheme(const Json& settings) {
-  if (!flag(settings, "add_prefix_space", true)) return "never";  // Older files say it this way.
-  std::string scheme = string_at(settings, "prepend_scheme", "always");
+std::string checked_prepend_scheme(std::string scheme) {
   if (scheme != "always" && scheme != "first" && scheme != "never") {
     fail("the prepend_scheme {} is not supported", scheme);
   }
   return scheme;
+}
+
+std::string read_prepend_scheme(const Json& settings) {
+  if (!flag(settings, "add_prefix_space", true)) return "never";  // Older files say it this way.
+  return checked_prepend_scheme(string_at(settings, "prepend_scheme", "always"));
+}
+
+void add_metaspace(const std::string& symbol, const std::string& scheme, std::vector<Step>& steps) {
+  steps.emplace_back(step::Replace{Pattern::literal(" "), symbol});
+  if (scheme == "never") return;
+  steps.emplace_back(
+      step::Prepend{.text = symbol, .unless_present = true, .only_at_start = scheme == "first"});
 }
 
 void add_normalizer(const Part& part, std::vector<Step>& steps) {
@@ -86,6 +130,22 @@ void add_normalizer(const Part& part, std::vector<Step>& steps) {
   }
 }
 
+// Version 2.0 has this part, which runs on each segment between added tokens, before it is split.
+void add_piece_normalizer(const Json& settings, std::vector<Step>& steps) {
+  if (settings.is_null()) return;
+  const std::string type = string_at(settings, "type");
+  if (type == "PrefixSpace") {
+    steps.emplace_back(step::Prepend{.text = " ", .unless_present = true});
+    return;
+  }
+  if (type != "Metaspace" ||
+      string_at(settings, "whitespace_match", "only_space") != "only_space") {
+    fail("the piece_normalizer {:.200} is not supported", dump_json(settings));
+  }
+  add_metaspace(string_at(settings, "replacement"),
+                checked_prepend_scheme(string_at(settings, "prepend", "always")), steps);
+}
+
 void add_pre_tokenizer(const Part& part, std::vector<Step>& steps) {
   const auto& [type, settings] = part;
   if (type == "ByteLevel") {
@@ -98,11 +158,7 @@ void add_pre_tokenizer(const Part& part, std::vector<Step>& steps) {
     steps.emplace_back(step::SpellBytes{});
   } else if (type == "Metaspace") {
     const std::string symbol = string_at(settings, "replacement");
-    steps.emplace_back(step::Replace{Pattern::literal(" "), symbol});
-    if (const std::string scheme = read_prepend_scheme(settings); scheme != "never") {
-      steps.emplace_back(step::Prepend{
-          .text = symbol, .unless_present = true, .only_at_start = scheme == "first"});
-    }
+    add_metaspace(symbol, read_prepend_scheme(settings), steps);
     if (flag(settings, "split", true)) {
       steps.emplace_back(step::Split{Pattern::literal(symbol), Matches::merged_with_next});
     }
@@ -125,6 +181,27 @@ void add_pre_tokenizer(const Part& part, std::vector<Step>& steps) {
   }
 }
 
+// Version 1.0 names the tokens of a template's item, and version 2.0 gives their ids.
+const Json& read_template_tokens(const Json& item, const Json& settings) {
+  if (item.contains("ids")) return list_at(item, "ids");
+  const std::string name = string_at(member(item, "SpecialToken"), "id");
+  const Json& tokens = list_at(member(member(settings, "special_tokens"), name.c_str()), "tokens");
+  if (tokens.is_null()) fail("the template uses \"{}\" without defining it", name);
+  return tokens;
+}
+
+// As in the package, the added tokens that the vocabulary lacks are numbered after it, in order.
+std::string spelling_of(const Json& token, const TokenizerSpec& spec) {
+  if (!token.is_number_unsigned()) return read_added_token(token, true).text;
+  const Vocabulary& vocabulary = spec.bpe.vocabulary;
+  TokenId next = vocabulary.size();
+  if (token < next) return std::string(vocabulary[token.get<TokenId>()]);
+  for (const AddedToken& added : spec.added_tokens) {
+    if (!vocabulary.find(added.text) && token == next++) return added.text;
+  }
+  fail("the template adds the id {}, which no token has", dump_json(token));
+}
+
 void add_post_processor(const Part& part, TokenizerSpec& spec) {
   if (part.type == "ByteLevel") return;  // It changes only offsets.
   if (part.type == "BertProcessing") return add_bert_processing(part.settings, spec);
@@ -136,17 +213,16 @@ void add_post_processor(const Part& part, TokenizerSpec& spec) {
   const Json& items = list_at(part.settings, "single");
   if (items.size() > kMaxTokens) fail("the template has more than {} items", kMaxTokens);
   for (const Json& item : items) {
-    if (item.contains("Sequence")) {
+    if (item.contains("Sequence") || item.contains("seq")) {
       ++texts;
       continue;
     }
-    const std::string name = string_at(member(item, "SpecialToken"), "id");
-    const Json& tokens =
-        list_at(member(member(part.settings, "special_tokens"), name.c_str()), "tokens");
-    if (tokens.is_null()) fail("the template uses \"{}\" without defining it", name);
+    const Json& tokens = read_template_tokens(item, part.settings);
     auto& side = texts == 0 ? prefix : spec.suffix;
-    for (const Json& token : tokens) side.push_back(read_added_token(token, true).text);
-    if (side.size() > kMaxTokens) fail("the template adds more than {} tokens", kMaxTokens);
+    if (side.size() + tokens.size() > kMaxTokens) {
+      fail("the template adds more than {} tokens", kMaxTokens);
+    }
+    for (const Json& token : tokens) side.push_back(spelling_of(token, spec));
   }
   if (texts != 1) fail("the template must hold the text once, not {} times", texts);
   spec.prefix.insert(spec.prefix.begin(), prefix.begin(), prefix.end());
@@ -205,9 +281,13 @@ void read_model_settings(const Json& model, BpeSpec& bpe) {
 
 }  // namespace
 
-TokenizerSpec read_tokenizer_json(std::string text) {
+TokenizerSpec read_tokenizer_json(std::string text, UnknownKeys unknown) {
   TokenizerSpec spec;
   const Json root = parse_json(read_tokenizer_json_vocabulary(std::move(text), spec.bpe), "it");
+  const std::string version = string_at(root, "version", "1.0");
+  if (version != "1.0" && version != "2.0") {
+    fail("its version is {:.40}, and plait reads 1.0 and 2.0. Update plait", version);
+  }
   if (const Json& model = member(root, "model"); string_at(model, "type") == "WordPiece") {
     spec.word_piece = read_word_piece_model(model, spec.bpe.vocabulary);
   } else {
@@ -219,6 +299,7 @@ TokenizerSpec read_tokenizer_json(std::string text) {
   for (const Part& part : parts_of(root, "normalizer", "normalizers")) {
     add_normalizer(part, spec.normalizer);
   }
+  add_piece_normalizer(member(root, "piece_normalizer"), spec.pre_tokenizer);
   for (const Part& part : parts_of(root, "pre_tokenizer", "pretokenizers")) {
     add_pre_tokenizer(part, spec.pre_tokenizer);
   }
@@ -226,7 +307,15 @@ TokenizerSpec read_tokenizer_json(std::string text) {
     add_post_processor(part, spec);
   }
   spec.decoding = read_decoding(parts_of(root, "decoder", "decoders"));
-  refuse_unknown_pipeline_keys(root);
+  // In version 2.0 the model itself turns bytes into their spellings, and back.
+  if (flag(member(root, "model"), "byte_level")) {
+    if (!member(root, "decoder").is_null() && !spec.decoding.spelled_bytes) {
+      fail("a byte_level model is supported only with the decoder ByteLevel");
+    }
+    spec.pre_tokenizer.emplace_back(step::SpellBytes{});
+    spec.decoding = {.spelled_bytes = true};
+  }
+  if (unknown == UnknownKeys::refused) refuse_unknown_pipeline_keys(root);
   return spec;
 }
 
