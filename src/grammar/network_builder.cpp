@@ -10,6 +10,7 @@ namespace plait::grammar {
 namespace {
 
 constexpr int kMaxArcs = 500'000;
+constexpr size_t kBytesPerArc = 56;  // It covers the tables of prune() and pack() too.
 constexpr NodeId kNoNode = -1;
 
 void check_network_size(std::int64_t size) {
@@ -38,6 +39,7 @@ NodeId NetworkBuilder::add_node() {
 
 void NetworkBuilder::add_arc(const Arc& arc) {
   check_network_size(std::ssize(arcs_));
+  budget_.hold(kBytesPerArc);
   arcs_.push_back(arc);
 }
 

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "grammar/budget.h"
 #include "grammar/network.h"
 
 namespace plait::grammar {
@@ -10,6 +11,8 @@ namespace plait::grammar {
 // Any call may throw an Error, once the grammar is too large.
 class NetworkBuilder {
  public:
+  explicit NetworkBuilder(Budget& budget) : budget_(budget) {}
+
   NodeId add_node();
   void add_edge(NodeId from, int first_byte, int last_byte, NodeId target);
   void add_jump(NodeId from, NodeId target) { add_link(from, {Kind::jump, target, 0}); }
@@ -46,6 +49,7 @@ class NetworkBuilder {
   void add_arc(const Arc& arc);
   std::vector<NodeId> resolve_aliases(const std::vector<std::int32_t>& first_arc) const;
 
+  Budget& budget_;
   NodeId nodes_ = Network::kReturnNode + 1;
   std::vector<Arc> arcs_;
   std::vector<Counts> repeats_;

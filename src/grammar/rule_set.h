@@ -58,7 +58,7 @@ class RuleSet {
   NodeId continuation_bytes(int count, NodeId to);
 
   Budget budget_;
-  NetworkBuilder builder_;
+  NetworkBuilder builder_{budget_};
   // The texts of the rule that is being defined share their prefixes, as in a trie.
   std::map<std::pair<NodeId, char>, NodeId> prefixes_;
   std::map<std::pair<int, NodeId>, NodeId> continuations_;  // By count and target.

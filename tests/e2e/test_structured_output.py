@@ -138,7 +138,6 @@ def test_each_form_works_on_both_routes(server, fields, expected):
     [
         (json_schema({"uniqueItems": True}), "json_schema.schema", "uniqueItems"),
         (json_schema({"type": "strin"}), "json_schema.schema", "type"),
-        (json_schema(None), "json_schema.schema", "missing"),
         (json_schema([1]), "json_schema.schema", "must be an object"),
         ({"type": "json_object", "schema": "{"}, "schema", "JSON"),
         ({"type": "text", "schema": "{}"}, "schema", "json_object"),

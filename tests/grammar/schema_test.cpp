@@ -76,8 +76,7 @@ TEST(Schema, TakesTheValidAndRejectsTheInvalidInstancesOfRealSchemas) {
     ++cases;
     accepted += check_case(read_json_file(file.path()));
   }
-  RecordProperty("accepted", accepted);
-  EXPECT_GE(accepted, 0.9 * cases);
+  EXPECT_EQ(accepted, cases);
 }
 
 TEST(Schema, KeepsKeysInItsOrderAndBoundsWhitespaceDigitsAndStrayKeys) {
