@@ -93,6 +93,8 @@ constexpr HarmlessKey kHarmlessModelKeys[] = {
     {"rope_*.mrope_interleaved"}, {"rope_*.mrope_section"}, {"rope_*.mscale"},
     {"rope_*.mscale_all_dim"}, {"rope_*.original_max_position_embeddings"},
     {"rope_*.short_factor"}, {"rope_*.truncate"}, {"rope_*.type"},
+    // MLC repeats this in Phi-3's section.
+    {"rope_*.max_position_embeddings"},
 
     // A whole model may have Medusa's heads inside.
     {"medusa_num_heads"}, {"medusa_num_layers"},

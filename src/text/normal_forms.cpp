@@ -22,9 +22,10 @@ bool contains(std::span<const CodeRange> ranges, char32_t code) {
 }
 
 // Such a character stays as it is, and nothing combines across it.
-bool is_inert(char32_t code) {
+bool is_inert(char32_t code, step::NormalizeUnicode form) {
   constexpr char32_t kLastHangulVowel = 0x11A7;  // utf8proc 2.8 takes it for a final consonant.
-  return code == kLastHangulVowel || contains(kNeverNormalized, code) ||
+  return code == kLastHangulVowel ||
+         (!form.recent_characters && contains(kNeverNormalized, code)) ||
          contains(kNewCharacters, code);
 }
 
@@ -71,7 +72,7 @@ void normalize_unicode(std::string_view text, step::NormalizeUnicode form, std::
     if (character.bytes == 1) {  // ASCII combines only with what follows it.
       flush(codes, form.compose, out);
       codes.push_back(static_cast<Code>(character.code));
-    } else if (is_inert(character.code)) {
+    } else if (is_inert(character.code, form)) {
       flush(codes, form.compose, out);
       utf8::append(out, character.code);
     } else {

@@ -19,6 +19,8 @@ namespace step {
 struct NormalizeUnicode {
   bool compose;        // It is set for NFC and NFKC.
   bool compatibility;  // It is set for NFKC and NFKD.
+  // From its release 1.0 on, the `tokenizers` package also normalizes kNeverNormalized.
+  bool recent_characters = false;
 };
 
 // BERT's normalizer. The parts that are on run in this order.

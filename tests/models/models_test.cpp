@@ -212,7 +212,8 @@ TEST(Config, WhatToolsLeaveBehindChangesNothing) {
       "auto_map": {"AutoConfig": "a.B"}, "id2label": {"0": "LABEL_0"}, "top_k": 50, "num_beams": 1,
       "tie_encoder_decoder": false, "is_causal": true, "sliding_window": 4, "pad_token_id": 0,
       "neftune_noise_alpha": 0.0, "perceiver_config": {"depth": 6}, "pixel_shuffle_factor": 4,
-      "scale_factor": 4, "use_qk_norm": true, "eos_token": "</s>", "multiple_of": 256)";
+      "scale_factor": 4, "use_qk_norm": true, "eos_token": "</s>", "multiple_of": 256,
+      "rope_scaling": {"rope_type": "default", "max_position_embeddings": 131072})";
   const Model model = record_json(config("llama", strays));
   EXPECT_EQ(model.program.ropes,
             record_json(config("llama", R"("use_cache": true)")).program.ropes);

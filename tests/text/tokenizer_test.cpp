@@ -113,6 +113,17 @@ TEST(Tokenizer, ReadsVersion2LikeTheFileThatItWasSavedFrom) {
   }
 }
 
+// tokenizers 0.23 leaves this character of Unicode 12.1 alone, and 1.0.1 decomposes it.
+TEST(Tokenizer, Version2NormalizesMoreRecentCharacters) {
+  const auto normalized = [](const std::string& version) {
+    const Tokenizer tokenizer =
+        byte_level_with(R"({"normalizer": {"type": "NFKC"}, "version": ")" + version + R"("})");
+    return tokenizer.decode(tokenizer.encode("㋿", false));
+  };
+  EXPECT_EQ(normalized("1.0"), "㋿");
+  EXPECT_EQ(normalized("2.0"), "令和");
+}
+
 TEST(Tokenizer, RefusesWhatItWouldMisreadInLaterVersions) {
   const auto refusal = [](const std::string& change) {
     return error_of([&] { byte_level_with(change); });

@@ -108,10 +108,11 @@ void add_metaspace(const std::string& symbol, const std::string& scheme, std::ve
       step::Prepend{.text = symbol, .unless_present = true, .only_at_start = scheme == "first"});
 }
 
-void add_normalizer(const Part& part, std::vector<Step>& steps) {
+void add_normalizer(const Part& part, bool is_version_2, std::vector<Step>& steps) {
   const auto& [type, settings] = part;
   if (type == "NFC" || type == "NFD" || type == "NFKC" || type == "NFKD") {
-    steps.emplace_back(step::NormalizeUnicode{type.ends_with('C'), type.starts_with("NFK")});
+    steps.emplace_back(
+        step::NormalizeUnicode{type.ends_with('C'), type.starts_with("NFK"), is_version_2});
   } else if (type == "BertNormalizer") {
     steps.emplace_back(read_bert_normalizer(settings));
   } else if (type == "Lowercase") {
@@ -297,7 +298,7 @@ TokenizerSpec read_tokenizer_json(std::string text, UnknownKeys unknown) {
     spec.added_tokens.push_back(read_added_token(token, false));
   }
   for (const Part& part : parts_of(root, "normalizer", "normalizers")) {
-    add_normalizer(part, spec.normalizer);
+    add_normalizer(part, version == "2.0", spec.normalizer);
   }
   add_piece_normalizer(member(root, "piece_normalizer"), spec.pre_tokenizer);
   for (const Part& part : parts_of(root, "pre_tokenizer", "pretokenizers")) {
