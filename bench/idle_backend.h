@@ -32,7 +32,7 @@ class IdleBackend : public backend::Backend {
   }
   std::shared_ptr<const backend::Weights> load(const program::Program&,
                                                const program::WeightSource&,
-                                               const backend::LoadOptions&) override {
+                                               const LoadOptions&) override {
     return nullptr;
   }
   std::unique_ptr<backend::Executor> bind(const program::Program& program,
