@@ -46,8 +46,7 @@ ValueId record_experts(program::Builder& model, ValueId in) {
                        {2, program::Experts::RoutingWeights::softmax_of_top_k, Activation::silu});
 }
 
-// Each result goes straight to the output, so that no later rounding hides a fault.
-Program record_layer() {
+std::vector<WeightFormat> checked_formats() {
   std::vector<WeightFormat> formats = {program::kF32, program::kF16};
   for (const int bits : {4, 5, 6, 8}) {
     formats.push_back({.bits = bits});
@@ -57,7 +56,28 @@ Program record_layer() {
                        .has_sub_scales = true,
                        .has_offset = bits < 6});
   }
+  return formats;
+}
 
+// Ends a layer with a matmul of `in` in each format, and with experts. Each result goes straight to
+// the output, after `out`, so that no later rounding hides a fault.
+Program finish_with_matmuls(program::Builder model, ValueId out, ValueId in, ValueId experts_in) {
+  const std::vector<WeightFormat> formats = checked_formats();
+  for (size_t index = 0; index < formats.size(); ++index) {
+    out = model.concatenate(out, model.linear(in, kHeadSize, {std::to_string(index)}));
+  }
+  model.output("out", model.concatenate(out, record_experts(model, experts_in)));
+
+  Program recorded = std::move(model).finish();
+  auto format = formats.begin();
+  for (program::Weight& weight : recorded.weights) {
+    if (weight.role != program::Weight::Role::projection) continue;
+    weight.format = format == formats.end() ? program::kQ8 : *format++;
+  }
+  return program::compile(std::move(recorded));
+}
+
+Program record_layer() {
   program::Builder model;
   const ValueId value = model.embed_tokens({"embedding"}, 2 * kHeadSize, kHeadSize);
   const ValueId key = model.layer_norm(value, {"gain"}, {"bias"}, 1e-5F);
@@ -68,19 +88,26 @@ Program record_layer() {
       model.delta_rule(model.convolve(key, {.name = "filters", .filter_taps = 4}), key, value, rate,
                        rate, {"log rate"}, {1, 1, kHeadSize, kHeadSize});
   const ValueId gate = model.activate(model.scale(mixed, 2, 3), Activation::silu);
-  ValueId out = model.concatenate(model.concatenate(mixed, recalled), model.multiply(gate, mixed));
-  for (size_t index = 0; index < formats.size(); ++index) {
-    out = model.concatenate(out, model.linear(mixed, kHeadSize, {std::to_string(index)}));
-  }
-  model.output("out", model.concatenate(out, record_experts(model, value)));
+  const ValueId out =
+      model.concatenate(model.concatenate(mixed, recalled), model.multiply(gate, mixed));
+  return finish_with_matmuls(std::move(model), out, mixed, value);
+}
 
-  Program recorded = std::move(model).finish();
-  auto format = formats.begin();
-  for (program::Weight& weight : recorded.weights) {
-    if (weight.role != program::Weight::Role::projection) continue;
-    weight.format = format == formats.end() ? program::kQ8 : *format++;
-  }
-  return program::compile(std::move(recorded));
+// Its matmuls have several blocks in each K split, and its heads are as wide as most models'.
+Program record_wide_layer() {
+  constexpr int kWidth = 1024;
+  constexpr int kWideHead = 128;
+  program::Builder model;
+  const auto embed = [&](const char* name, int width) {
+    return model.embed_tokens({name}, 2 * kHeadSize, width);
+  };
+  const ValueId query = embed("queries", 2 * kWideHead);
+  const ValueId key = embed("keys", kWideHead);
+  const ValueId value = embed("values", kWideHead);
+  const ValueId mixed =
+      model.attention(query, key, value, {2, 1, kWideHead, 0.3F}, {.frequencies = {1, 0.1F}});
+  const ValueId in = model.rms_norm(embed("embedding", kWidth), {"gain"}, 1e-5F);
+  return finish_with_matmuls(std::move(model), mixed, in, in);
 }
 
 // Checks the top-k of a back end that has one.
@@ -125,14 +152,62 @@ std::vector<float> results_of(Backend& backend, const Program& layer, int many_r
   return results;
 }
 
+// One sequence on the wide layer, long enough for three KV splits.
+class LongSequence {
+ public:
+  static constexpr int kPositions = 300;
+
+  LongSequence(Backend& backend, const Program& layer)
+      : executor_(backend.bind(layer, backend.load(layer, ArbitraryWeights(), {}),
+                               {.step_tokens = kPositions, .picked_rows = 64, .pages = kPages})) {
+    std::iota(tables_[0].begin(), tables_[0].end(), 0);
+  }
+
+  // Runs the last `tokens` positions as one batch, and returns the results of the last `picked`.
+  // The first call must run all positions.
+  std::vector<float> last_rows(int tokens, int picked) {
+    Batch batch{.segments = {{kPositions - tokens, tokens, tables_}}};
+    for (int position = kPositions - tokens; position < kPositions; ++position) {
+      batch.tokens.push_back(position % (2 * kHeadSize - 3));
+    }
+    executor_->submit(batch);
+    executor_->wait();
+    std::vector<int> rows(picked);
+    std::iota(rows.begin(), rows.end(), tokens - picked);
+    executor_->pick(rows);
+    const Rows out = executor_->read("out");
+    std::vector<float> results;
+    for (int row = 0; row < picked; ++row)
+      results.insert(results.end(), out[row].begin(), out[row].end());
+    return results;
+  }
+
+ private:
+  static constexpr int kPages = ceil_div(kPositions, kPageTokens);
+
+  std::unique_ptr<Executor> executor_;
+  std::vector<std::vector<PageId>> tables_ = {std::vector<PageId>(kPages)};
+};
+
+bool has_same_bits(std::span<const float> found, std::span<const float> expected) {
+  const auto bits = [](float x) { return std::bit_cast<std::uint32_t>(x); };
+  return std::ranges::equal(found, expected, {}, bits, bits);
+}
+
 // Quantizing at other places moves results by about 1% of the largest beside them.
 bool is_near(std::span<const float> found, std::span<const float> expected) {
   constexpr float kTolerance = 0.05F;
-  float largest = 0;
-  for (const float x : expected) largest = std::max(largest, std::abs(x));
-  return std::ranges::equal(found, expected, [&](float one, float other) {
-    return std::abs(one - other) <= kTolerance * largest;
-  });
+  if (found.size() != expected.size()) return false;
+  for (size_t at = 0; at < expected.size(); at += kHeadSize) {
+    const std::span<const float> block = expected.subspan(at, kHeadSize);
+    float largest = 0;
+    for (const float x : block) largest = std::max(largest, std::abs(x));
+    const auto agree = [&](float one, float other) {
+      return std::abs(one - other) <= kTolerance * largest;
+    };
+    if (!std::ranges::equal(found.subspan(at, kHeadSize), block, agree)) return false;
+  }
+  return true;
 }
 
 }  // namespace
@@ -140,21 +215,31 @@ bool is_near(std::span<const float> found, std::span<const float> expected) {
 bool gives_reference_bits(Backend& backend) {
   constexpr int kManyRows = 10;
   const Program layer = record_layer();
-  const auto bits = [](float x) { return std::bit_cast<std::uint32_t>(x); };
-  return std::ranges::equal(results_of(backend, layer, kManyRows),
-                            results_of(*make_reference_backend(), layer, kManyRows), {}, bits,
-                            bits);
+  return has_same_bits(results_of(backend, layer, kManyRows),
+                       results_of(*make_reference_backend(), layer, kManyRows));
 }
 
-bool nears_reference(Backend& backend) {
+std::optional<std::string_view> find_gpu_fault(Backend& backend) {
+  constexpr std::string_view kWrong = "wrong results";
+  const auto reference = make_reference_backend();
   const Program layer = record_layer();
-  const std::vector<float> found = results_of(backend, layer, kTokens);
-  const std::vector<float> expected = results_of(*make_reference_backend(), layer, kTokens);
-  if (found.size() != expected.size()) return false;
-  for (size_t at = 0; at < expected.size(); at += kHeadSize) {
-    if (!is_near({&found[at], kHeadSize}, {&expected[at], kHeadSize})) return false;
+  if (!is_near(results_of(backend, layer, kTokens), results_of(*reference, layer, kTokens)))
+    return kWrong;
+
+  const Program wide = record_wide_layer();
+  const std::vector<float> expected =
+      LongSequence(*reference, wide).last_rows(LongSequence::kPositions, 1);
+  LongSequence sequence(backend, wide);
+  const std::vector<float> prefilled = sequence.last_rows(LongSequence::kPositions, kTokens);
+  if (!is_near(std::span(prefilled).last(expected.size()), expected)) return kWrong;
+  // These take flash decoding, which the prefill did not, and the GEMM and both forms of the GEMV.
+  for (const int rows : {kTokens, 4, 1}) {
+    const std::vector<float> again = sequence.last_rows(rows, rows);
+    if (!has_same_bits(again, std::span(prefilled).last(again.size()))) {
+      return "results that depend on the batch size";
+    }
   }
-  return true;
+  return std::nullopt;
 }
 
 }  // namespace plait::backend

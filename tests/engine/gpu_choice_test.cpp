@@ -123,6 +123,34 @@ TEST_F(GpuChoice, FallsBackToTheBaselineThenTheNextDeviceThenTheCpu) {
   EXPECT_THAT(said, AllOf(HasSubstr("Using the CPU"), HasSubstr("The GPU was lost")));
 }
 
+TEST_F(GpuChoice, StepsDownOneLevelOfFeaturesAtATime) {
+  using backend::gpu::Features;
+  vulkan = {card("Card", kGiB)};
+  vulkan[0].info.features = Features::tensor_cores;
+  vulkan[0].fault = wrong_best_kernels;
+  for (const auto& [sound, name] : {std::pair{Features::integer_dot, "used: integer_dot."},
+                                    {Features::subgroups, "used: subgroups."}}) {
+    vulkan[0].sound_features = sound;
+    EXPECT_EQ(chosen(), "vulkan:0 Card");
+    EXPECT_THAT(said, HasSubstr(name));
+  }
+  // A driver with no such level would run the kernels that have just failed.
+  vulkan[0].min_features = Features::integer_dot;
+  EXPECT_EQ(chosen(), "cpu");
+}
+
+TEST_F(GpuChoice, RefusesFaultsThatShowOnlyAtRealSizesOrInTheLastBit) {
+  vulkan = {card("Card", kGiB)};
+  vulkan[0].info.features = backend::gpu::Features::baseline;
+  for (const auto fault :
+       {gemm_rounds_differently, gemv_of_4_rounds_differently, flash_decoding_rounds_differently}) {
+    vulkan[0].fault = fault;
+    EXPECT_THAT(chosen("vulkan"), HasSubstr("(results that depend on the batch size)"));
+  }
+  vulkan[0].fault = wrong_wide_matmuls;
+  EXPECT_THAT(chosen("vulkan"), HasSubstr("(wrong results)"));
+}
+
 TEST_F(GpuChoice, ANamedDeviceThatIsAbsentOrBrokenIsAnError) {
   vulkan = {card("Broken", kGiB), card("Old", kGiB)};
   vulkan[0].fault = wrong_kernels;

@@ -1,5 +1,7 @@
 #include "engine/stand_in_gpu.h"
 
+#include <algorithm>
+#include <cmath>
 #include <cstdlib>
 
 #include "backend/cpu/cpu_backend.h"
@@ -14,18 +16,32 @@ using Fault = StandInCard::Fault;
 
 class StandInExecutor final : public backend::Executor {
  public:
-  StandInExecutor(std::unique_ptr<Executor> inner, Fault fault, LogitTraffic& traffic)
-      : inner_(std::move(inner)), fault_(fault), traffic_(traffic) {}
+  StandInExecutor(std::unique_ptr<Executor> inner, Fault fault, bool is_wide, LogitTraffic& traffic)
+      : inner_(std::move(inner)), fault_(fault), is_wide_(is_wide), traffic_(traffic) {}
 
-  void submit(const backend::Batch& batch) override { inner_->submit(batch); }
+  void submit(const backend::Batch& batch) override {
+    merges_splits_ = batch.tokens.size() <= 64 && !batch.segments.empty() &&
+                     batch.segments[0].first_position >= 256;
+    inner_->submit(batch);
+  }
   void wait() override {
     if (fault_ == Fault::lost) fail<EngineFailure>("The GPU was lost.");
   }
-  void pick(std::span<const int> rows) override { inner_->pick(rows); }
+  void pick(std::span<const int> rows) override {
+    picked_ = rows.size();
+    inner_->pick(rows);
+  }
   backend::Rows read(std::string_view output) override {
     if (output.starts_with(program::kLogits)) ++traffic_.row_reads;
     const backend::Rows rows = inner_->read(output);
     if (fault_ == Fault::wrong_kernels) rows[0].back() = 1e6;
+    if (fault_ == Fault::wrong_wide_matmuls && is_wide_) {
+      for (int row = 0; row < static_cast<int>(picked_); ++row) rows[row].back() = 1e30F;
+    }
+    if (rounds_differently()) {
+      float& last = rows[static_cast<int>(picked_) - 1].back();
+      last = std::nextafter(last, 0.0F);
+    }
     return rows;
   }
   std::span<const backend::TopK> top_k(std::string_view output,
@@ -43,8 +59,18 @@ class StandInExecutor final : public backend::Executor {
   }
 
  private:
+  // As on real GPUs, these faults show only in long sums.
+  bool rounds_differently() const {
+    return (fault_ == Fault::gemm_rounds_differently && is_wide_ && picked_ > 32) ||
+           (fault_ == Fault::gemv_of_4_rounds_differently && is_wide_ && picked_ == 4) ||
+           (fault_ == Fault::flash_decoding_rounds_differently && merges_splits_);
+  }
+
   std::unique_ptr<Executor> inner_;
   Fault fault_;
+  bool is_wide_;
+  bool merges_splits_ = false;
+  size_t picked_ = 0;
   LogitTraffic& traffic_;
   std::vector<backend::TopK> lists_;
   std::vector<std::vector<backend::Candidate>> candidates_;
@@ -78,8 +104,10 @@ class StandInBackend final : public backend::Backend {
   std::unique_ptr<backend::Executor> bind(const program::Program& program,
                                           std::shared_ptr<const backend::Weights> weights,
                                           const backend::Capacity& capacity) override {
+    const bool is_wide = std::ranges::any_of(
+        program.weights, [](const program::Weight& weight) { return weight.columns >= 1024; });
     return std::make_unique<StandInExecutor>(inner_->bind(program, std::move(weights), capacity),
-                                             card_.fault, traffic_);
+                                             card_.fault, is_wide, traffic_);
   }
 
  private:
@@ -112,11 +140,11 @@ class StandInDriver final : public gpu::Driver {
     for (const StandInCard& each : cards_) found.devices.push_back(each.info);
     return found;
   }
-  std::unique_ptr<gpu::Device> open(int index, gpu::Features most) override {
+  std::unique_ptr<gpu::Device> open(int index, gpu::Features limit) override {
     StandInCard opened = cards_.at(index);
-    opened.info.features = std::min(opened.info.features, most);
+    opened.info.features = std::clamp(limit, opened.min_features, opened.info.features);
     if (opened.fault == Fault::wrong_best_kernels) {
-      opened.fault = most == gpu::Features::baseline ? Fault::none : Fault::wrong_kernels;
+      opened.fault = limit <= opened.sound_features ? Fault::none : Fault::wrong_kernels;
     }
     return std::make_unique<StandInDevice>(std::move(opened));
   }

@@ -15,6 +15,10 @@ struct StandInCard {
     wrong_best_kernels,
     wrong_kernels,
     wrong_top_k,
+    wrong_wide_matmuls,
+    gemm_rounds_differently,
+    gemv_of_4_rounds_differently,
+    flash_decoding_rounds_differently,
     lost,
     refuses_wide_heads
   };
@@ -22,6 +26,9 @@ struct StandInCard {
   backend::gpu::DeviceInfo info;
   Fault fault = Fault::none;
   int max_pages = INT_MAX;
+  // With wrong_best_kernels, the levels up to this one work.
+  backend::gpu::Features sound_features = backend::gpu::Features::baseline;
+  backend::gpu::Features min_features = backend::gpu::Features::baseline;  // CUDA's is higher.
 };
 
 // A discrete one, all free.

@@ -12,7 +12,7 @@ class GraphCapturer {
   GraphCapturer(const Workspace& space, const StageBuffers& stage, const ShapeClass& shape)
       : space_(space),
         is_output_stage_(&stage == &space.output_stage),
-        writer_(space.queue.device()) {
+        writer_(space.queue.device(), space.rates) {
     ShapeClass of_chunk = shape;
     of_chunk.rows = std::min(shape.rows, stage.plan.chunk_rows);
     for (int chunk = 0; chunk * of_chunk.rows < shape.rows; ++chunk) {

@@ -6,10 +6,9 @@
 namespace plait::backend::gpu {
 namespace {
 
-// This is about half a second of work for the slowest devices of each kind.
-double multiply_adds_per_recording(DeviceKind kind) {
-  return kind == DeviceKind::discrete ? 1e12 : 1e11;
-}
+// Windows and amdgpu reset a GPU after two seconds. The margin is for rough estimates, throttling
+// and other programs.
+constexpr double kSecondsPerRecording = 0.1;
 
 bool any_overlap(const std::vector<Range>& these, const std::vector<Range>& those) {
   return std::ranges::any_of(these, [&](const Range& a) {
@@ -22,10 +21,9 @@ bool any_overlap(const std::vector<Range>& these, const std::vector<Range>& thos
 }  // namespace
 
 void CommandWriter::add(Launch launch) {
-  if (multiply_adds_ + launch.multiply_adds > multiply_adds_per_recording(device_.info().kind)) {
-    end_recording();
-  }
-  multiply_adds_ += launch.multiply_adds;
+  const double seconds = launch.multiply_adds / (launch.is_float ? rates_.floats : rates_.integer);
+  if (seconds_ + seconds > kSecondsPerRecording) end_recording();
+  seconds_ += seconds;
   if (any_overlap(launch.reads, written_) || any_overlap(launch.writes, written_) ||
       any_overlap(launch.writes, read_)) {
     commands_.emplace_back(Barrier{});
@@ -46,7 +44,7 @@ void CommandWriter::end_recording() {
   commands_.clear();
   read_.clear();
   written_.clear();
-  multiply_adds_ = 0;
+  seconds_ = 0;
 }
 
 Recordings CommandWriter::take() {

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "backend/gpu/driver.h"
+#include "backend/gpu/work_rates.h"
 
 namespace plait::backend::gpu {
 
@@ -15,12 +16,15 @@ struct Launch {
   std::vector<Range> writes;
   std::vector<std::byte> parameters;
   std::array<int, 3> groups;
-  double multiply_adds = 0;  // It is set only where the work is large enough to matter.
+  // The launch takes about as long as a GEMM of this size. Small launches leave it at 0.
+  double multiply_adds = 0;
+  bool is_float = true;  // That GEMM has float weights.
 };
 
 class CommandWriter {
  public:
-  explicit CommandWriter(Device& device) : device_(device) {}
+  explicit CommandWriter(Device& device, const WorkRates& rates = {})
+      : device_(device), rates_(rates) {}
 
   void add(Launch launch);
 
@@ -32,11 +36,12 @@ class CommandWriter {
   void end_recording();
 
   Device& device_;
+  WorkRates rates_;
   Recordings recordings_;
   std::vector<Command> commands_;
   std::vector<Range> read_;  // These two hold the ranges since the last barrier.
   std::vector<Range> written_;
-  double multiply_adds_ = 0;
+  double seconds_ = 0;
 };
 
 }  // namespace plait::backend::gpu

@@ -15,9 +15,12 @@ using program::kBlockColumns;
 
 constexpr std::int64_t kMaxBufferBytes = 4 * kGiB;  // Kernels count words in an int.
 constexpr int kMaxChunkRows = 512;
-// This many slots let one row's KV splits run in parallel up to a context of 128k, or 32 rows' up
-// to 4k. Beyond that, the rows alone keep a GPU busy.
-constexpr int kMaxAttentionSlots = 1024;
+// Flash decoding needs a slot for each row and KV split. There are enough for this many rows at the
+// longest context, which is a token and the longest adaptive draft. For Llama 3 8B they take 1.6%
+// as much as that context's KV cache.
+constexpr int kFullContextRows = 16;
+// There are also enough for a row of every sequence, up to this many, which serve 512k positions.
+constexpr std::int64_t kMaxSlotsForSequences = 4096;
 
 void raise_to(std::int64_t& bytes, std::int64_t needed) { bytes = std::max(bytes, needed); }
 
@@ -112,10 +115,17 @@ class StageSizer {
     const std::int64_t heads = shape.heads;
     need(Scratch::queries, heads * padded_head_size(shape.head_size) * sizes_.chunk_rows);
     slot_words_ = std::max(slot_words_, heads * (shape.head_size + 2));
-    const std::int64_t splits = ceil_div(context_of(capacity_), kSplitTokens);
+    int splits = ceil_div(context_of(capacity_), kSplitTokens);
+    if (shape.window > 0 && shape.causal)
+      splits = std::min(splits, shape.window / kSplitTokens + 3);
+    max_splits_ = std::max<std::int64_t>(max_splits_, splits);
+    const int sequences = capacity_.segments > 0 ? capacity_.segments : sizes_.chunk_rows;
+    const std::int64_t wanted = std::max(max_splits_ * kFullContextRows,
+                                         std::min(max_splits_ * sequences, kMaxSlotsForSequences));
+    // The rows of prompts take a slot each besides. Each item is a workgroup along x.
     const std::int64_t useful =
-        std::min({std::int64_t{kMaxAttentionSlots}, splits * sizes_.chunk_rows,
-                  plan_.buffer_limit / kWordBytes / slot_words_});
+        std::min({wanted + sizes_.chunk_rows, max_splits_ * sizes_.chunk_rows,
+                  std::int64_t{kMaxGroups}, plan_.buffer_limit / kWordBytes / slot_words_});
     sizes_.attention_slots = std::max(sizes_.chunk_rows, static_cast<int>(useful));
     sizes_.scratch_bytes[static_cast<size_t>(Scratch::slots)] =
         kWordBytes * slot_words_ * sizes_.attention_slots;
@@ -142,6 +152,7 @@ class StageSizer {
   const ExecutorPlan& plan_;
   int rows_;
   std::int64_t slot_words_ = 0;
+  std::int64_t max_splits_ = 0;
   StagePlan sizes_;
 };
 

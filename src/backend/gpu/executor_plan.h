@@ -63,6 +63,15 @@ struct ExecutorPlan {
 constexpr int padded_head_size(int head_size) { return round_up(head_size, kPageTokens); }
 // This is the size of a row.
 constexpr int quant_vectors(int blocks) { return 2 * blocks + ceil_div(blocks, 2); }
+// This is the size of a row of a matmul's input, which is quantized unless the weights are floats.
+constexpr int input_vectors(const program::WeightFormat& format, int blocks) {
+  return format.is_float() ? blocks * 8 : quant_vectors(blocks);
+}
+
+inline std::string_view gemm_kernel(const DeviceInfo& info, const program::WeightFormat& format) {
+  return info.features == Features::tensor_cores && !format.is_float() ? "gemm_tensor_cores"
+                                                                       : "gemm";
+}
 
 // Returns the value that must be quantized before the op's matmuls, if there is one.
 std::optional<program::ValueId> quantized_input(const program::Program& program,

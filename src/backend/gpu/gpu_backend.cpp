@@ -39,9 +39,10 @@ std::int64_t all_gather_side_bytes(const ExecutorPlan& plan) {
 class GpuExecutor final : public Executor {
  public:
   GpuExecutor(std::shared_ptr<Device> device, const program::Program& program,
-              std::shared_ptr<const GpuWeights> weights, const Capacity& capacity)
+              std::shared_ptr<const GpuWeights> weights, const Capacity& capacity,
+              const WorkRates& rates)
       : capacity_(capacity),
-        space_(std::move(device), program, std::move(weights), capacity),
+        space_(std::move(device), program, std::move(weights), capacity, rates),
         tables_(space_.program, space_.plan),
         transfers_(space_),
         top_k_(space_, capacity),
@@ -236,12 +237,23 @@ class GpuBackend final : public Backend {
                                  const Capacity& capacity) override {
     auto own = std::dynamic_pointer_cast<const GpuWeights>(weights);
     PLAIT_CHECK(own != nullptr);
-    return std::make_unique<GpuExecutor>(device_, program, std::move(own), capacity);
+    return std::make_unique<GpuExecutor>(device_, program, std::move(own), capacity, work_rates());
   }
 
  private:
+  // The self-check is the first to bind, so this runs before a model fills the memory. The rates
+  // only decide where submissions end, which changes no result. Software has no watchdog.
+  const WorkRates& work_rates() {
+    if (!rates_) {
+      rates_ =
+          device_->info().kind == DeviceKind::software ? WorkRates{} : measure_work_rates(*device_);
+    }
+    return *rates_;
+  }
+
   std::shared_ptr<Device> device_;
   ThreadPool& pool_;
+  std::optional<WorkRates> rates_;
 };
 
 }  // namespace

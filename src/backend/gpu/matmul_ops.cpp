@@ -18,6 +18,8 @@ static_assert(static_cast<int>(Experts::RoutingWeights::softmax_of_all) == kSoft
 // Up to this many rows, a GEMM's tiles would be mostly empty, and too few to keep memory busy.
 constexpr int kMaxGemvRows = 32;
 constexpr int kGemvRowsAtOnce = 4;
+// Reading a matrix counts as long as multiplying this many rows by it.
+constexpr int kRowsPerWeightRead = 8;
 
 // One input times one matrix, or times those of some experts.
 struct MatMulJob {
@@ -81,7 +83,7 @@ void record_run(ChunkRecorder& chunk, const MatMulJob& job, const MatrixRun& run
   MatMulParameters fields = job.fields;
   fields.micro_panels = layout.micro_panels();
   fields.blocks = ceil_div(weight.columns, program::kBlockColumns);
-  fields.in_vectors = is_float ? fields.blocks * 8 : quant_vectors(fields.blocks);
+  fields.in_vectors = input_vectors(weight.format, fields.blocks);
   fields.first_column = run.part.first_row;
   fields.columns = run.part.rows;
   fields.width = weight.rows;
@@ -100,10 +102,8 @@ void record_run(ChunkRecorder& chunk, const MatMulJob& job, const MatrixRun& run
   };
   const int matrices =
       fields.routing == kForOneChoice ? chunk.shape.rows * fields.top_k : run.count;
-  const bool has_tensor_cores =
-      chunk.space.queue.device().info().features == Features::tensor_cores;
   Launch launch{
-      .kernel = has_tensor_cores && !is_float ? "gemm_tensor_cores" : "gemm",
+      .kernel = gemm_kernel(chunk.space.queue.device().info(), weight.format),
       .constants = layout.kernel_constants(),
       .reads = {chunk.table(), is_float ? job.floats : chunk.quants(),
                 spanning(run.part, run.spacing),
@@ -111,7 +111,9 @@ void record_run(ChunkRecorder& chunk, const MatMulJob& job, const MatrixRun& run
                 job.residual.value_or(chunk.table()), job.routes.value_or(chunk.table())},
       .writes = {job.out},
       .groups = {ceil_div(job.rows_each, kTileSize), ceil_div(fields.columns, kTileSize), matrices},
-      .multiply_adds = 1.0 * matrices * job.rows_each * fields.columns * weight.columns};
+      .multiply_adds = 1.0 * matrices * std::max(job.rows_each, kRowsPerWeightRead) *
+                       fields.columns * weight.columns,
+      .is_float = is_float};
   if (job.rows_each <= kMaxGemvRows) {
     const int at_once = job.rows_each == 1 ? 1 : kGemvRowsAtOnce;
     launch.kernel = "gemv";

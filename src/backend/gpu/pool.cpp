@@ -11,6 +11,8 @@ namespace {
 
 constexpr std::int64_t kCopyListBytes = kGroupThreads * kWordBytes;
 static_assert(1 + 2 * kMaxCopies <= kGroupThreads);
+// One submission fills this much, which takes 100 ms even at 2.7 GB/s.
+constexpr std::int64_t kMaxFillBytes = 256 * kMiB;
 
 }  // namespace
 
@@ -40,16 +42,34 @@ Pool::Pool(Queue& queue, const PoolPlan& plan, std::string_view purpose) : queue
   }
   if (plan.parts.empty()) return;
   Device& device = queue.device();
-  std::vector<Command> fills;
   for (const PoolPlan::Part& part : plan.parts) {
     const std::int64_t bytes = part.unit_bytes * part.units * plan.ids;
     parts_.push_back({part, device.allocate(bytes, Memory::device, purpose)});
-    fills.emplace_back(Fill{whole(*parts_.back().buffer)});
   }
   copies_.emplace(queue, kCopyListBytes, purpose);
-  const auto recording = device.record(fills);
-  queue.submit(*recording);
-  queue.wait();
+  fill_with_zeros();
+}
+
+void Pool::fill_with_zeros() {
+  std::vector<Command> fills;
+  std::int64_t room = kMaxFillBytes;
+  const auto submit = [&] {
+    const auto recording = queue_.device().record(fills);
+    queue_.submit(*recording);
+    queue_.wait();
+    fills.clear();
+    room = kMaxFillBytes;
+  };
+  for (const Part& part : parts_) {
+    for (std::int64_t done = 0; done < part.buffer->bytes();) {
+      if (room == 0) submit();
+      const std::int64_t bytes = std::min(part.buffer->bytes() - done, room);
+      fills.emplace_back(Fill{{part.buffer.get(), done, bytes}});
+      done += bytes;
+      room -= bytes;
+    }
+  }
+  submit();
 }
 
 std::span<const Pool::Part> Pool::parts(int slot) const {

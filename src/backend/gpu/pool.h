@@ -49,6 +49,7 @@ class Pool {
   void submit_copies(std::span<const PageCopy> copies);
 
  private:
+  void fill_with_zeros();
   Recordings record_copies() const;
 
   Queue& queue_;

@@ -41,6 +41,10 @@ std::vector<std::uint32_t> cache_constants(const ChunkRecorder& chunk) {
   return {static_cast<std::uint32_t>(chunk.space.plan.cache_bits)};
 }
 
+// A token decays, reads, updates and reads again each element of the state. Tokens run in turn, on
+// few workgroups, so each of the four counts as eight of a GEMM's multiply-adds.
+constexpr double kDeltaCost = 32;
+
 // These are the variants of kernels/delta_rule.comp.
 std::uint32_t delta_depth(int key_size) { return key_size <= 64 ? 4 : (key_size <= 128 ? 8 : 16); }
 
@@ -70,13 +74,17 @@ void record_op(ChunkRecorder& chunk, const program::Attention& op) {
   const int window_rounds = ceil_div(op.shape.window / kSplitTokens + 3, kRoundSplits);
   const bool is_windowed = op.shape.window > 0 && op.shape.causal;
   const int rounds = is_windowed ? std::min(window_rounds, chunk.shape.rounds) : chunk.shape.rounds;
+  const int parallel_splits =
+      std::min(chunk.shape.items * std::min(chunk.shape.rows, chunk.space.plan.tile_rows),
+               chunk.stage.plan.attention_slots);
   for (int round = 0; round < rounds; ++round) {
     fields.first_split = round * kRoundSplits;
+    // The first round also has all the splits that run in parallel.
+    const int splits = chunk.shape.rows * kRoundSplits + (round == 0 ? parallel_splits : 0);
     for (const Pool::Part& part : chunk.space.pages.parts(op.cache_slot)) {
-      // Attention has two sums in floats, which take about four times as long as a matmul's
-      // integers.
-      const double for_row =
-          8.0 * part.units * fields.heads_per_key * fields.head_size * kRoundSplits * kSplitTokens;
+      // Attention has two sums, and each is taken to be four times as slow as a GEMM's.
+      const double for_split =
+          8.0 * part.units * fields.heads_per_key * fields.head_size * kSplitTokens;
       chunk.writer.add({.kernel = "flash_attention",
                         .constants = cache_constants(chunk),
                         .reads = {chunk.table(), queries, whole(*part.buffer)},
@@ -84,7 +92,7 @@ void record_op(ChunkRecorder& chunk, const program::Attention& op) {
                         .parameters = parameters_of(for_part(fields, part)),
                         .groups = {std::min(chunk.shape.items, chunk.stage.plan.attention_slots),
                                    part.units, ceil_div(fields.heads_per_key, kTileQueries)},
-                        .multiply_adds = for_row * chunk.shape.rows});
+                        .multiply_adds = for_split * splits});
     }
   }
   chunk.writer.add({.kernel = "merge_attention",
@@ -140,7 +148,9 @@ void record_op(ChunkRecorder& chunk, const program::DeltaRule& op) {
          .reads = {chunk.table(), values, chunk.vector(op.a_log)},
          .writes = {whole(*part.buffer), chunk.value(op.out)},
          .parameters = parameters_of(fields),
-         .groups = {ceil_div(shape.value_size, kDeltaColumns), part.units, chunk.shape.runs}});
+         .groups = {ceil_div(shape.value_size, kDeltaColumns), part.units, chunk.shape.runs},
+         .multiply_adds =
+             kDeltaCost * part.units * shape.key_size * shape.value_size * chunk.shape.rows});
     chunk.writer.add({.kernel = "delta_journal",
                       .reads = {chunk.table(), values},
                       .writes = {whole(*part.buffer), chunk.value(op.out)},

@@ -10,8 +10,9 @@
 namespace plait::backend::gpu {
 namespace {
 
-// A longer run fills the GPU without flash decoding, which gives each KV split its own item.
-constexpr int kMaxSplitRunLength = 64;
+// A longer run fills the GPU without flash decoding, which gives each KV split its own item. This
+// is a token and the max drafts.
+constexpr int kMaxSplitRunLength = 65;
 
 void raise_by_factors(int& bound, int factor, int needed) {
   while (bound < needed) bound *= factor;
@@ -29,6 +30,7 @@ int rows_class(int rows, int chunk_rows) {
 StepTableWriter::StepTableWriter(const program::Program& program, const ExecutorPlan& plan)
     : program_(program), plan_(plan) {
   runs_.reserve(plan.body.chunk_rows);
+  tiles_.reserve(plan.body.chunk_rows);
 }
 
 void StepTableWriter::write_picks(std::span<const int> rows, std::span<int> table) {
@@ -130,41 +132,70 @@ int StepTableWriter::write_pages(const Run& run, int cache_group) {
   return start - first;
 }
 
-// KV splits are merged in the same order whether they run in parallel or in turn, so that choice
-// changes no bit.
-void StepTableWriter::write_mask(const MaskKind& mask, int record, ShapeClass& shape) {
-  const int merges_at = reserve(rows_ * kMergeWords);
-  table_[record + kMaskMergesAt] = merges_at;
-  table_[record + kMaskItemsAt] = used_;
-  int items = 0;
-  int slots = 0;
-  int spare_slots = plan_.body.attention_slots - rows_;
+void StepTableWriter::find_tiles(const MaskKind& mask) {
+  tiles_.clear();
   for (const Run& run : runs_) {
     for (int done = 0; done < run.rows; done += plan_.tile_rows) {
       const int rows = std::min(plan_.tile_rows, run.rows - done);
       const int last_seen = mask.causal ? run.position + done + rows - 1 : run.last_of_segment();
       const int first = first_visible_position(run.position + done, mask.window) / kSplitTokens;
-      const int splits = last_seen / kSplitTokens + 1 - first;
-      const bool in_parallel = run.rows <= kMaxSplitRunLength && (splits - 1) * rows <= spare_slots;
-      const int parts = in_parallel ? splits : 1;
-      for (int row = 0; row < rows; ++row) {
-        const int merge = merges_at + (run.first_row + done + row) * kMergeWords;
-        table_[merge + kMergeFirstSlot] = slots + row;
-        table_[merge + kMergeSlots] = parts;
-        table_[merge + kMergeSlotStep] = rows;
-      }
-      for (int part = 0; part < parts; ++part, slots += rows) {
-        const int item = reserve(kItemWords);
-        table_[item + kItemFirstRow] = run.first_row + done;
-        table_[item + kItemRows] = rows;
-        table_[item + kItemFirstSplit] = first + part;
-        table_[item + kItemEndSplit] = first + part + splits / parts;
-        table_[item + kItemFirstSlot] = slots;
-      }
-      items += parts;
-      spare_slots -= (parts - 1) * rows;
-      raise_by_factors(shape.rounds, 2, ceil_div(splits / parts, kRoundSplits));
+      tiles_.push_back({run.first_row + done, rows, first, last_seen / kSplitTokens + 1 - first,
+                        run.rows <= kMaxSplitRunLength});
     }
+  }
+}
+
+// This is 1 unless slots are short. A step waits for its longest item, so a shortage is spread over
+// all long tiles, by bisection.
+int StepTableWriter::min_splits_in_turn() const {
+  const auto fits = [&](int in_turn) {
+    std::int64_t slots = 0;
+    for (const QueryTile& tile : tiles_) slots += std::int64_t{tile.items(in_turn)} * tile.rows;
+    return slots <= plan_.body.attention_slots;
+  };
+  int low = 1;
+  int high = 1;
+  for (const QueryTile& tile : tiles_) high = std::max(high, tile.splits);
+  while (low < high) {
+    if (const int middle = (low + high) / 2; fits(middle)) {
+      high = middle;
+    } else {
+      low = middle + 1;
+    }
+  }
+  return low;
+}
+
+// KV splits are merged one by one in ascending order, whether they run in parallel or in turn, so
+// that choice changes no bit. That is why only a tile's first item may take several.
+void StepTableWriter::write_mask(const MaskKind& mask, int record, ShapeClass& shape) {
+  const int merges_at = reserve(rows_ * kMergeWords);
+  table_[record + kMaskMergesAt] = merges_at;
+  table_[record + kMaskItemsAt] = used_;
+  find_tiles(mask);
+  const int in_turn = min_splits_in_turn();
+  int items = 0;
+  int slots = 0;
+  for (const QueryTile& tile : tiles_) {
+    const int parts = tile.items(in_turn);
+    const int leading = tile.splits + 1 - parts;
+    for (int row = 0; row < tile.rows; ++row) {
+      const int merge = merges_at + (tile.first_row + row) * kMergeWords;
+      table_[merge + kMergeFirstSlot] = slots + row;
+      table_[merge + kMergeSlots] = parts;
+      table_[merge + kMergeSlotStep] = tile.rows;
+    }
+    for (int part = 0; part < parts; ++part, slots += tile.rows) {
+      const int item = reserve(kItemWords);
+      const int end = tile.first_split + leading + part;
+      table_[item + kItemFirstRow] = tile.first_row;
+      table_[item + kItemRows] = tile.rows;
+      table_[item + kItemFirstSplit] = part == 0 ? tile.first_split : end - 1;
+      table_[item + kItemEndSplit] = end;
+      table_[item + kItemFirstSlot] = slots;
+    }
+    items += parts;
+    raise_by_factors(shape.rounds, 2, ceil_div(leading, kRoundSplits));
   }
   table_[record + kMaskItems] = items;
   raise_by_factors(shape.items, 4, items);

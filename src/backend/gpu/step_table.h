@@ -1,5 +1,6 @@
 // Describes a batch to the kernels, in the tables that kernels/interface.glsl lays out.
 #pragma once
+#include <algorithm>
 #include <compare>
 #include <span>
 #include <vector>
@@ -39,17 +40,32 @@ class StepTableWriter {
     int last_of_segment() const { return segment->first_position + segment->token_count - 1; }
   };
 
+  // Rows of one run that attend together, and the KV splits that they see.
+  struct QueryTile {
+    int first_row;
+    int rows;
+    int first_split;
+    int splits;
+    bool may_split;
+
+    // The first item takes up to `in_turn` splits, and each later one takes a single split.
+    int items(int in_turn) const { return may_split ? std::max(splits - in_turn, 0) + 1 : 1; }
+  };
+
   int reserve(int words);
   void find_runs(const Batch& batch, int first_row);
   void write_run(const Run& run, int record, std::span<const TokenId> tokens);
   int write_states(const Run& run);
   int write_pages(const Run& run, int cache_group);
+  void find_tiles(const MaskKind& mask);
+  int min_splits_in_turn() const;
   void write_mask(const MaskKind& mask, int record, ShapeClass& shape);
   int write_rotations();
 
   const program::Program& program_;
   const ExecutorPlan& plan_;
   std::vector<Run> runs_;
+  std::vector<QueryTile> tiles_;
   int rows_ = 0;
   std::span<int> table_;
   int used_ = 0;

@@ -20,8 +20,10 @@ Range StageBuffers::value(program::ValueId id, int chunk) const {
 }
 
 Workspace::Workspace(std::shared_ptr<Device> device, program::Program compiled,
-                     std::shared_ptr<const GpuWeights> loaded, const Capacity& capacity)
+                     std::shared_ptr<const GpuWeights> loaded, const Capacity& capacity,
+                     const WorkRates& measured)
     : queue(std::move(device)),
+      rates(measured),
       program(std::move(compiled)),
       weights(std::move(loaded)),
       plan(program, capacity, queue.device().info().max_buffer_bytes),

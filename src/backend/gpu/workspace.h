@@ -6,6 +6,7 @@
 #include "backend/gpu/gpu_weights.h"
 #include "backend/gpu/pool.h"
 #include "backend/gpu/queue.h"
+#include "backend/gpu/work_rates.h"
 
 namespace plait::backend::gpu {
 
@@ -30,7 +31,8 @@ struct StageBuffers {
 
 struct Workspace {
   Workspace(std::shared_ptr<Device> device, program::Program compiled,
-            std::shared_ptr<const GpuWeights> loaded, const Capacity& capacity);
+            std::shared_ptr<const GpuWeights> loaded, const Capacity& capacity,
+            const WorkRates& measured);
 
   // Leaves out the weights.
   static Footprint footprint(const ExecutorPlan& plan);
@@ -38,6 +40,7 @@ struct Workspace {
   Range scratch(Scratch which) const { return whole(*scratches[static_cast<size_t>(which)]); }
 
   Queue queue;
+  const WorkRates rates;
   const program::Program program;
   const std::shared_ptr<const GpuWeights> weights;
   const ExecutorPlan plan;

@@ -141,6 +141,18 @@ int subgroup_size_for(const Hardware& hardware, int asked) {
   return fits && size >= 4 && size <= gpu::kGroupThreads ? size : 0;
 }
 
+// Drivers offer integer dot products even on cards that have no such instruction. A software driver
+// keeps them, since it is there to test the kernels.
+Features best_features(const Hardware& hardware, int subgroup_size) {
+  if (!hardware.has_integer_dot) return Features::subgroups;
+  if (hardware.fragments.rows > 0 && subgroup_size >= 8 && trusts_tensor_cores(hardware)) {
+    return Features::tensor_cores;
+  }
+  return hardware.accelerates_integer_dot || kind_of(hardware) == DeviceKind::software
+             ? Features::integer_dot
+             : Features::subgroups;
+}
+
 }  // namespace
 
 Hardware inspect(const Api& vk, VkPhysicalDevice device) {
@@ -167,6 +179,8 @@ Hardware inspect(const Api& vk, VkPhysicalDevice device) {
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_SIZE_CONTROL_FEATURES};
   VkPhysicalDeviceShaderIntegerDotProductFeatures dot{
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_INTEGER_DOT_PRODUCT_FEATURES};
+  VkPhysicalDeviceShaderIntegerDotProductProperties dot_speeds{
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_INTEGER_DOT_PRODUCT_PROPERTIES};
 
   chain(properties, id);
   chain(properties, allocation);
@@ -177,7 +191,10 @@ Hardware inspect(const Api& vk, VkPhysicalDevice device) {
     chain(properties, sizes);
     chain(features, size_control);
   }
-  if (offers(extensions, VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME)) chain(features, dot);
+  if (offers(extensions, VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME)) {
+    chain(properties, dot_speeds);
+    chain(features, dot);
+  }
   vk.vkGetPhysicalDeviceProperties2(device, &properties);
   vk.vkGetPhysicalDeviceFeatures2(device, &features);
 
@@ -205,6 +222,7 @@ Hardware inspect(const Api& vk, VkPhysicalDevice device) {
         (sizes.requiredSubgroupSizeStages & VK_SHADER_STAGE_COMPUTE_BIT) != 0;
   }
   hardware.has_integer_dot = dot.shaderIntegerDotProduct;
+  hardware.accelerates_integer_dot = dot_speeds.integerDotProduct4x8BitPackedSignedAccelerated;
 #ifdef VK_KHR_cooperative_matrix
   hardware.fragments = best_fragments(vk, device, extensions);
 #endif
@@ -233,13 +251,7 @@ gpu::DeviceInfo assess(const Hardware& hardware, const gpu::DriverOptions& optio
   info.max_buffer_bytes -= info.max_buffer_bytes % gpu::kBindingAlignment;
 
   const int subgroup_size = subgroup_size_for(hardware, options.subgroup_size);
-  if (subgroup_size > 0) {
-    info.features = hardware.has_integer_dot ? Features::integer_dot : Features::subgroups;
-  }
-  if (info.features == Features::integer_dot && hardware.fragments.rows > 0 && subgroup_size >= 8 &&
-      trusts_tensor_cores(hardware)) {
-    info.features = Features::tensor_cores;
-  }
+  if (subgroup_size > 0) info.features = best_features(hardware, subgroup_size);
   info.features = std::min(info.features, options.max_features);
   if (info.features != Features::baseline) info.subgroup_size = subgroup_size;
   return info;

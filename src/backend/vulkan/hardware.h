@@ -36,6 +36,7 @@ struct Hardware {
   int max_subgroups_in_group = 0;
   bool can_require_subgroup_size = false;
   bool has_integer_dot = false;
+  bool accelerates_integer_dot = false;  // If not, the driver emulates the instruction.
   // It is all 0 unless the device and this build's kernels have a shape in common.
   FragmentShape fragments;
 };

@@ -92,12 +92,13 @@ Owned<VkPipeline> Pipelines::compile(const gpu::Dispatch& dispatch) {
   const std::string action =
       fmt::format("compile the kernel {} for {}", dispatch.kernel, context_.info.name);
   const Spirv& spirv = best_spirv(dispatch.kernel, context_.info.features);
-  const auto shader = context_.create(
-      vk.vkCreateShaderModule, vk.vkDestroyShaderModule,
-      VkShaderModuleCreateInfo{.sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
-                               .codeSize = spirv.code.size(),
-                               .pCode = reinterpret_cast<const std::uint32_t*>(spirv.code.data())},
-      action);
+  const std::vector<std::uint32_t> words = words_for_driver(spirv);
+  const auto shader =
+      context_.create(vk.vkCreateShaderModule, vk.vkDestroyShaderModule,
+                      VkShaderModuleCreateInfo{.sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
+                                               .codeSize = words.size() * sizeof words[0],
+                                               .pCode = words.data()},
+                      action);
 
   // The device's constants follow the kernel's own, as in prelude.glsl.
   const auto subgroup_size = static_cast<std::uint32_t>(context_.info.subgroup_size);

@@ -2,6 +2,7 @@
 #pragma once
 #include <span>
 #include <string_view>
+#include <vector>
 
 #include "backend/gpu/driver.h"
 
@@ -15,5 +16,8 @@ struct Spirv {
 
 // A kernel has an entry for the baseline and for each level that changes it, in ascending order.
 std::span<const Spirv> embedded_spirv();
+
+// Returns the kernel with every Fma decorated NoContraction. Only this may be given to a driver.
+std::vector<std::uint32_t> words_for_driver(const Spirv& spirv);
 
 }  // namespace plait::backend::vulkan

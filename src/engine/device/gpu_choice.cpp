@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <tuple>
 
+#include "backend/gpu/driver_options.h"
 #include "backend/gpu/gpu_backend.h"
 #include "backend/self_check.h"
 #include "base/error.h"
@@ -135,36 +136,41 @@ class GpuChooser {
     return ceil_div(local_rank.count - own, equals);
   }
 
-  // Returns null if no kernels work on the GPU. Each try opens it anew, since a failure may have
-  // lost the device.
+  // Steps down one level of features at a time, and returns null if no kernels work on the GPU.
+  // Each try opens it anew, since a failure may have lost the device.
   std::unique_ptr<backend::Backend> open(const Listing& listing) {
     std::string fault;
-    for (const Features features : {listing.info.features, Features::baseline}) {
+    for (auto level = static_cast<int>(listing.info.features); level >= 0; --level) {
+      const auto features = static_cast<Features>(level);
       try {
-        auto opened =
-            gpus_.make_backend(listing.driver->driver->open(listing.index, features), pool_);
+        auto device = listing.driver->driver->open(listing.index, features);
+        if (device->info().features > features) break;  // CUDA has no lower level.
+        auto opened = gpus_.make_backend(std::move(device), pool_);
         // Software takes many seconds to compile the check, and is used only on request.
-        if (listing.info.kind == DeviceKind::software || backend::nears_reference(*opened)) {
-          if (!fault.empty()) warn_of_baseline(listing, fault);
+        const auto found = listing.info.kind == DeviceKind::software
+                               ? std::nullopt
+                               : backend::find_gpu_fault(*opened);
+        if (!found) {
+          if (!fault.empty()) warn_of_slower_kernels(listing, features, fault);
           return opened;
         }
-        fault = "wrong results";
+        fault = *found;
       } catch (const Error& error) {
         fault = error.what();
         if (fault.ends_with('.')) fault.pop_back();
       }
-      if (features == Features::baseline) break;
     }
     obstacles_.push_back(fmt::format("{} failed its self-check ({})", listing.title(), fault));
     has_failed_ = true;
     return nullptr;
   }
 
-  static void warn_of_baseline(const Listing& listing, std::string_view fault) {
+  static void warn_of_slower_kernels(const Listing& listing, Features features,
+                                     std::string_view fault) {
     log::warning(
-        "The best kernels failed their self-check on {} ({}), so slower ones are used. Please "
+        "The best kernels failed their self-check on {} ({}), so slower ones are used: {}. Please "
         "report this, with your driver: {}.",
-        listing.title(), fault, listing.info.driver);
+        listing.title(), fault, backend::gpu::name_of(features), listing.info.driver);
   }
 
   std::string reason_for(const Listing& listing) const {

@@ -186,6 +186,9 @@ void check_a_long_context(Backend& backend, int position, int window) {
     const Floats in_a_run = lone.last_row(position, 66, pages, input);
     Floats alone = lone.last_row(position + 65, 1, pages, {input.end() - 8, input.end()});
     require_same_bits(alone, in_a_run, "alone");
+    // So many rows are short of slots, so each takes its first splits in turn.
+    require_same_bits(lone.last_row(position + 42, 24, pages, {input.end() - 24 * 8, input.end()}),
+                      in_a_run, "among 24");
     return alone;
   };
   require_near(last_rows(backend), last_rows(*make_reference_backend()), kHalfTolerance);
@@ -433,9 +436,12 @@ std::vector<GpuCheck> gpu_checks() {
   add_full_size_checks(list);
   list.add("a NaN shows", check_that_a_nan_shows);
   list.add("top-k", check_top_k);
-  list.add("the self-check", [](Backend& backend) {
-    if (!nears_reference(backend)) fail("plait would not use this device");
-  });
+  list.add(
+      "the self-check",
+      [](Backend& backend) {
+        if (const auto fault = find_gpu_fault(backend)) fail("it gives {}", *fault);
+      },
+      false);
   return list.take();
 }
 

@@ -2,10 +2,13 @@
 #include <gmock/gmock.h>
 
 #include <climits>
+#include <cmath>
 #include <cstdlib>
+#include <cstring>
 #include <map>
 
 #include "backend/cases.h"
+#include "backend/gpu/captured_graph.h"
 #include "backend/gpu/checks.h"
 #include "backend/gpu/devices.h"
 #include "backend/gpu/gpu_backend.h"
@@ -83,9 +86,12 @@ class CountingDevice final : public gpu::Device {
   std::unique_ptr<gpu::Recording> record(std::span<const gpu::Command> commands) override {
     if (live_recordings >= max_recordings) fail("Out of memory for recordings.");
     ++recordings;
+    std::int64_t filled = 0;
     for (const gpu::Command& command : commands) {
+      if (const auto* fill = std::get_if<gpu::Fill>(&command)) filled += fill->range.bytes;
       if (std::holds_alternative<gpu::Barrier>(command)) ++barriers;
     }
+    if (filled > 0) fills.push_back(filled);
     return std::make_unique<Live>(live_recordings);
   }
 
@@ -104,6 +110,7 @@ class CountingDevice final : public gpu::Device {
   int barriers = 0;
   int submissions = 0;
   int waits = 0;
+  std::vector<std::int64_t> fills;  // These are the bytes of each recording that fills any.
 
  private:
   class Live final : public gpu::Recording {
@@ -251,8 +258,117 @@ TEST_F(GpuDecoding, KeptRecordingsGiveWayWhenTheDriverHasNoRoomForAnother) {
 
 TEST_F(GpuDecoding, ALayerHasTwelveBarriers) {
   bind(3);
+  device_->barriers = 0;
   step(0, 1);
   EXPECT_EQ(device_->barriers, 1 + 3 * 12);
+}
+
+// Its clock advances as if GEMMs ran at the given rates, after 50 microseconds for a submission.
+class SimulatedDevice final : public gpu::Device {
+ public:
+  explicit SimulatedDevice(const gpu::WorkRates& rates) : rates_(rates) {}
+
+  const gpu::DeviceInfo& info() const override { return memory_.info(); }
+  std::unique_ptr<gpu::Buffer> allocate(std::int64_t bytes, gpu::Memory memory,
+                                        std::string_view purpose) override {
+    return memory_.allocate(bytes, memory, purpose);
+  }
+  std::unique_ptr<gpu::Recording> record(std::span<const gpu::Command> commands) override {
+    auto timed = std::make_unique<Timed>();
+    for (const gpu::Command& command : commands) {
+      const auto* dispatch = std::get_if<gpu::Dispatch>(&command);
+      if (dispatch == nullptr || dispatch->kernel != "gemm") continue;
+      gpu::MatMulParameters fields{};
+      std::memcpy(&fields, dispatch->parameters.data(), sizeof fields);
+      timed->seconds += 64.0 * dispatch->groups[0] * fields.columns * fields.blocks * 32 /
+                        (dispatch->constants[0] >= 16 ? rates_.floats : rates_.integer);
+    }
+    longest = std::max(longest, timed->seconds);
+    return timed;
+  }
+  void submit(const gpu::Recording& recording) override {
+    now += std::chrono::round<std::chrono::nanoseconds>(
+        std::chrono::duration<double>(static_cast<const Timed&>(recording).seconds));
+  }
+  void wait() override {}
+
+  std::chrono::steady_clock::time_point now;
+  double longest = 0;  // This is in seconds, of any recording.
+
+ private:
+  struct Timed final : gpu::Recording {
+    double seconds = 50e-6;
+  };
+
+  CountingDevice memory_{kGiB};
+  gpu::WorkRates rates_;
+};
+
+size_t submissions_of_512_rows(const std::shared_ptr<gpu::Device>& device,
+                               const program::Program& program, const gpu::WorkRates& rates) {
+  ThreadPool pool(1);
+  const auto weights = std::make_shared<gpu::GpuWeights>(device, program, RandomWeights(), pool,
+                                                         Backend::Progress());
+  const gpu::Workspace space(device, program, weights, {512, 1, 32}, rates);
+  return gpu::capture_graph(space, space.body, {.rows = 512}).size();
+}
+
+program::Program chain_of_matmuls(const program::WeightFormat& format) {
+  program::Builder b;
+  program::ValueId x = b.embed_tokens({"table"}, 32, 128);
+  for (int layer = 0; layer < 100; ++layer) x = b.linear(x, 128, {"shared"});
+  b.output("out", x, program::Output::Rows::every_token);
+  program::Program recorded = std::move(b).finish();
+  recorded.weights.back().format = format;
+  return program::compile(std::move(recorded));
+}
+
+TEST(GpuWatchdog, TheRatesOfSlowAndFastGpusAreMeasuredInShortSubmissions) {
+  for (const gpu::WorkRates real : {gpu::WorkRates{1e9, 2e8}, {1.7e11, 4e11}, {6e13, 1e13}}) {
+    SimulatedDevice device(real);
+    const gpu::WorkRates found = gpu::measure_work_rates(device, [&] { return device.now; });
+    EXPECT_NEAR(found.integer / real.integer, 0.95, 0.05);
+    EXPECT_NEAR(found.floats / real.floats, 0.95, 0.05);
+    EXPECT_LT(device.longest, 0.1);
+  }
+}
+
+TEST(GpuWatchdog, TheMeasurementRunsOnADevice) {
+  const TestDevice opened = open_test_device();
+  SKIP_WITHOUT_GPU(opened);
+  const gpu::WorkRates rates = gpu::measure_work_rates(*opened.device);
+  for (const double rate : {rates.integer, rates.floats})
+    EXPECT_TRUE(rate > 0 && std::isfinite(rate));
+}
+
+TEST(GpuWatchdog, ASubmissionHoldsATenthOfASecondAtTheRateOfItsWeights) {
+  // A matmul has 512 * 128 * 128 multiply-adds, so 23 fit as integers, and 5 as floats.
+  constexpr gpu::WorkRates kRates{2e9, 5e8};
+  for (const auto& [format, submissions] : {std::pair{program::kQ4, 5}, {program::kF16, 20}}) {
+    const auto device = std::make_shared<SimulatedDevice>(kRates);
+    EXPECT_EQ(submissions_of_512_rows(device, chain_of_matmuls(format), kRates), submissions);
+    EXPECT_NEAR(device->longest, 0.09, 0.01);
+  }
+}
+
+TEST(GpuWatchdog, TheDeltaRuleCountsAsWork) {
+  program::Builder b;
+  program::ValueId x = b.embed_tokens({"table"}, 32, 128);
+  const program::ValueId rate = b.embed_tokens({"rate"}, 32, 1);
+  for (int layer = 0; layer < 6; ++layer)
+    x = b.delta_rule(x, x, x, rate, rate, {"log rate"}, {1, 1, 128, 128});
+  b.output("out", x, program::Output::Rows::every_token);
+  const program::Program program = program::compile(std::move(b).finish());
+  const auto device = std::make_shared<CountingDevice>(kGiB);
+  EXPECT_EQ(submissions_of_512_rows(device, program, {.floats = 1e12}), 1);
+  EXPECT_EQ(submissions_of_512_rows(device, program, {.floats = 3e9}), 6);
+}
+
+TEST(GpuWatchdog, ALargeCacheIsZeroedInManySubmissions) {
+  const auto device = std::make_shared<CountingDevice>(kGiB);
+  gpu::Queue queue(device);
+  const gpu::Pool pool(queue, gpu::PoolPlan({{3, kMiB}, {3, kMiB}}, 100, kGiB), "the KV cache");
+  EXPECT_THAT(device->fills, testing::ElementsAre(256 * kMiB, 256 * kMiB, 88 * kMiB));
 }
 
 TEST(GpuExecutor, SaysWhatItCannotSplit) {

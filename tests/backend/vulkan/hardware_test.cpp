@@ -34,7 +34,8 @@ Hardware a_card() {
       .max_subgroup = 64,
       .max_subgroups_in_group = 32,
       .can_require_subgroup_size = true,
-      .has_integer_dot = true};
+      .has_integer_dot = true,
+      .accelerates_integer_dot = true};
 }
 
 TEST(VulkanHardware, ACardHasOnlyItsOwnMemoryAndStagesInMainMemory) {
@@ -100,6 +101,36 @@ TEST(VulkanHardware, UsesMatrixUnitsUnlessTheDriverClaimsThemForEveryCard) {
   EXPECT_EQ(assess(hardware, {}).features, Features::tensor_cores);
   hardware.driver_id = VK_DRIVER_ID_AMD_PROPRIETARY;
   EXPECT_EQ(assess(hardware, {}).features, Features::integer_dot);
+}
+
+TEST(VulkanHardware, DoesNotCountEmulatedDotProducts) {
+  Hardware polaris = a_card();
+  polaris.accelerates_integer_dot = false;
+  EXPECT_EQ(assess(polaris, {}).features, Features::subgroups);
+  polaris.properties.deviceType = VK_PHYSICAL_DEVICE_TYPE_CPU;
+  EXPECT_EQ(assess(polaris, {}).features, Features::integer_dot);
+}
+
+TEST(VulkanSpirv, NoKernelHasABareFma) {
+  constexpr std::uint32_t kOpDecorateWithNoOperand = 3 << 16 | 71;
+  constexpr std::uint32_t kOpExtInstWithThreeOperands = 8 << 16 | 12;
+  std::set<std::string_view> with_fma;
+  for (const Spirv& kernel : embedded_spirv()) {
+    const std::vector<std::uint32_t> words = words_for_driver(kernel);
+    std::multiset<std::uint32_t> no_contraction;
+    size_t at = 5;
+    for (; at < words.size(); at += words[at] >> 16) {
+      if (words[at] == kOpDecorateWithNoOperand && words[at + 2] == 42) {
+        no_contraction.insert(words[at + 1]);
+      } else if (words[at] == kOpExtInstWithThreeOperands && words[at + 4] == 50) {
+        EXPECT_EQ(no_contraction.count(words[at + 2]), 1) << kernel.kernel;
+        with_fma.insert(kernel.kernel);
+      }
+    }
+    EXPECT_EQ(at, words.size()) << kernel.kernel;
+  }
+  EXPECT_THAT(with_fma,
+              testing::IsSupersetOf({"gemv", "gemm", "flash_attention", "merge_attention"}));
 }
 
 std::set<std::uint32_t> capabilities_of(const Spirv& kernel) {
