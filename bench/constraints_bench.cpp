@@ -1,6 +1,6 @@
 // What constraints cost on a real model: the wait for a new schema, and the time of each step.
 //
-// Usage: constraints_bench MODEL FOLDER [STREAMS] [SCHEMAS]
+// Usage: constraints_bench MODEL FOLDER [SEQUENCES] [SCHEMAS]
 //   FOLDER has JSON files with a "schema", as JSONSchemaBench's do. Two engines take steps in turn,
 //   one with the constraints and one without, so that both meet the same machine.
 #include <fmt/core.h>
@@ -50,12 +50,12 @@ struct Timings {
 };
 
 // Until the first of the samples ends, since the batches differ from then on.
-void race(Engine& constrained, Engine& free, const Constraint& schema, int streams,
+void race(Engine& constrained, Engine& free, const Constraint& schema, int sequences,
           Timings& timings) {
   Request request{
       .prompt = free.tokenize("A short example, as JSON:\n"),
       .config = {
-          .n = streams, .max_tokens = 64, .temperature = 0.7F, .seed = 1, .ignore_eos = true}};
+          .n = sequences, .max_tokens = 64, .temperature = 0.7F, .seed = 1, .ignore_eos = true}};
   free.add_request(request);
   while (free.step().empty()) continue;
   request.config.constraint = schema;
@@ -88,7 +88,7 @@ double wait_for_grammar(Engine& engine, const Constraint& schema) {
   return outputs[0].usage.queue_seconds;
 }
 
-void run(const std::string& model, const std::string& folder, int streams, int count) {
+void run(const std::string& model, const std::string& folder, int sequences, int count) {
   log::set_level(log::Level::warning);
   const EngineConfig config{.model = model, .speculative_mode = SpeculativeMode::disable};
   Engine constrained(config);
@@ -98,15 +98,15 @@ void run(const std::string& model, const std::string& folder, int streams, int c
   Timings timings;
   for (const Constraint& schema : read_schemas(folder, count)) {
     timings.waits.push_back(wait_for_grammar(constrained, schema));
-    race(constrained, free, schema, streams, timings);
+    race(constrained, free, schema, sequences, timings);
   }
   std::ranges::sort(timings.waits);
   fmt::print("A new schema waits {:.0f} ms at the median, and {:.0f} at most.\n",
              1e3 * timings.waits.at(timings.waits.size() / 2), 1e3 * timings.waits.back());
   fmt::print(
-      "{} steps of {} streams take {:.2f} ms each with constraints, and {:.2f} without: "
+      "{} steps of {} sequences take {:.2f} ms each with constraints, and {:.2f} without: "
       "{:+.1f}%.\n",
-      timings.steps, streams, 1e3 * timings.constrained / timings.steps,
+      timings.steps, sequences, 1e3 * timings.constrained / timings.steps,
       1e3 * timings.free / timings.steps, 100 * (timings.constrained / timings.free - 1));
 }
 
@@ -115,7 +115,7 @@ void run(const std::string& model, const std::string& folder, int streams, int c
 
 int main(int count, char** arguments) {
   if (count < 3) {
-    fmt::print(stderr, "usage: constraints_bench MODEL FOLDER [STREAMS] [SCHEMAS]\n");
+    fmt::print(stderr, "usage: constraints_bench MODEL FOLDER [SEQUENCES] [SCHEMAS]\n");
     return 2;
   }
   plait::run(arguments[1], arguments[2], count > 3 ? std::stoi(arguments[3]) : 1,

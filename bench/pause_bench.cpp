@@ -29,7 +29,7 @@ Request request(RequestId id, int prompt_tokens, int first_token, int max_tokens
 struct Prefill {
   Engine& engine;
   double seconds = 0;
-  double pause = 0;  // Since the answer's last token.
+  double pause = 0;  // Seconds since the answer's last token.
   double longest_pause = 0;
   bool done = false;
 

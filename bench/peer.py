@@ -43,7 +43,7 @@ def fetch_source(work: Path) -> Path:
 @dataclass(frozen=True)
 class BenchTest:
     tokens: int
-    prefill: bool = False  # Or else decode.
+    prefill: bool = False  # If it is false, the test decodes.
     depth: int = 0
 
 

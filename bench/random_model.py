@@ -117,5 +117,5 @@ def hugging_face_folder(name: str, work: Path) -> Path:
         "rope_theta": ROPE_THETA,
         "rms_norm_eps": NORM_EPSILON,
     }
-    (folder / "config.json").write_text(json.dumps(config))  # Last: it marks the folder complete.
+    (folder / "config.json").write_text(json.dumps(config))  # This marks the folder complete.
     return folder

@@ -22,7 +22,7 @@ def family(pid: int) -> list[int]:
 
 
 def peak_mib(server: Server) -> float:
-    """Of the largest of its processes."""
+    """Measures the largest of the job's processes."""
     statuses = "".join(Path(f"/proc/{pid}/status").read_text() for pid in family(server.pid))
     return max(map(int, re.findall(r"VmHWM:\s*(\d+) kB", statuses))) / 1024
 

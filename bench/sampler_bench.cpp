@@ -10,10 +10,10 @@
 namespace plait::sampling {
 namespace {
 
-constexpr int kWidth = 151'936;  // Qwen's, as is the next.
+constexpr int kWidth = 151'936;  // These two sizes are those of Qwen's vocabulary.
 constexpr int kUsableIds = 151'665;
 constexpr int kRows = 16;
-constexpr int kDraws = 400;
+constexpr int kSamples = 400;
 
 using Rows = std::vector<std::vector<float>>;
 
@@ -44,11 +44,11 @@ double microseconds_per_row(const Rows& rows, Case test) {
 
   Sampler sampler(kWidth, kUsableIds);
   const std::clock_t start = std::clock();
-  for (int draw = 0; draw < kDraws; ++draw) {
-    test.settings.seed = draw;
-    sampler.sample(rows[draw % kRows], test.settings, history, test.top_logprobs).value();
+  for (int sample = 0; sample < kSamples; ++sample) {
+    test.settings.seed = sample;
+    sampler.sample(rows[sample % kRows], test.settings, history, test.top_logprobs).value();
   }
-  return 1e6 * static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC / kDraws;
+  return 1e6 * static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC / kSamples;
 }
 
 void run() {

@@ -1,6 +1,6 @@
 // Speed with each drafter against speed without one, by category of prompt, on a real model.
 //
-// Usage: speculation_bench MODEL STREAMS DRAFTERS PROMPT_FILE...
+// Usage: speculation_bench MODEL SEQUENCES DRAFTERS PROMPT_FILE...
 //   DRAFTERS is a comma-separated list of "ngram" and draft models. The files are JSON Lines with
 //   "category" and "turns", as Spec-Bench's are.
 #include <fmt/core.h>
@@ -55,7 +55,7 @@ bool loops(const Tokens& answer) {
 
 struct Tally {
   double seconds = 0;
-  double decode_seconds = 0;  // Of steps that begin when every request has its first token.
+  double decode_seconds = 0;  // Counts the steps after every request has its first token.
   std::int64_t tokens = 0;
   std::int64_t drafts = 0;
   std::int64_t accepted = 0;
@@ -132,12 +132,12 @@ std::vector<Run> run_in_turns(std::vector<Engine>& engines, std::span<const std:
   return runs;
 }
 
-void measure(std::vector<Engine>& engines, const Category& category, size_t streams) {
+void measure(std::vector<Engine>& engines, const Category& category, size_t sequences) {
   std::vector<Tally> tallies(engines.size());
   size_t counted = 0;
   std::vector<std::string> waiting = category.prompts;
   while (!waiting.empty()) {
-    const auto prompts = std::span(waiting).first(std::min(streams, waiting.size()));
+    const auto prompts = std::span(waiting).first(std::min(sequences, waiting.size()));
     const std::vector<Run> runs = run_in_turns(engines, prompts);
     const auto looping = std::ranges::count_if(runs[0].answers(), loops);
     // The others are run again without those that loop.
@@ -162,7 +162,8 @@ void measure(std::vector<Engine>& engines, const Category& category, size_t stre
 }
 
 void run(std::span<char*> arguments) {
-  if (arguments.size() < 4) fail("Usage: speculation_bench MODEL STREAMS DRAFTERS PROMPT_FILE...");
+  if (arguments.size() < 4)
+    fail("Usage: speculation_bench MODEL SEQUENCES DRAFTERS PROMPT_FILE...");
   std::vector<Category> categories;
   for (const char* path : arguments.subspan(3)) read_prompts(path, categories);
 

@@ -97,7 +97,7 @@ def never_normalized() -> Iterable[tuple[str, str]]:
             if decompose.normalize_str(probe) != unicodedata.normalize("NFKD", probe):
                 yield character, unicodedata.category(character)
                 last = unicodedata.normalize("NFD", character)[-1]
-                if last != character:  # Nor is it composed again.
+                if last != character:  # The package does not compose it again either.
                     yield last, unicodedata.category(last)
 
 
@@ -118,14 +118,14 @@ def bert_tables() -> tuple[str, ...]:
     decompose = normalizers.NFD()
     # Accents are dropped once the text is decomposed.
     accents = (c for c, made in bert_changes("strip_accents").items() if not made)
-    # Between letters, only punctuation is left as a piece of one character.
-    pieces = pre_tokenizers.Punctuation().pre_tokenize_str("aa".join(["", *CHARACTERS, ""]))
+    # Between letters, only punctuation is left as a part of one character.
+    parts = pre_tokenizers.Punctuation().pre_tokenize_str("aa".join(["", *CHARACTERS, ""]))
     classes = [
         [c for c, made in cleaned.items() if not made],
         [c for c, made in cleaned.items() if made],
         list(bert_changes("handle_chinese_chars")),
         [c for c in accents if decompose.normalize_str(c) == c],
-        [piece for piece, _ in pieces if len(piece) == 1],
+        [part for part, _ in parts if len(part) == 1],
     ]
     letters = ((c, made) for c, made in bert_changes("lowercase").items() if made != c.lower())
     return (

@@ -4,7 +4,7 @@ import { inTab } from "./storage.js";
 export class ApiError extends Error {
   constructor(status, message) {
     super(message);
-    this.status = status; // 0: the server was not reached.
+    this.status = status; // It is 0 if the server was not reached.
   }
 }
 

@@ -7,7 +7,7 @@ const POINTS = 61;
 const SMOOTHING = 3; // A rate is taken over this many periods.
 const HEIGHT = 100;
 
-const percent = (share) => `${(100 * share).toFixed(share > 0 && share < 0.1 ? 1 : 0)}%`;
+const percent = (fraction) => `${(100 * fraction).toFixed(fraction > 0 && fraction < 0.1 ? 1 : 0)}%`;
 const gain = (from, to, name) => to[name] - from[name];
 const acceptance = (from, to) =>
   gain(from, to, "draft_tokens_accepted_total") / gain(from, to, "draft_tokens_total");

@@ -24,7 +24,7 @@ struct Message {
 
 struct Conversation {
   std::vector<Message> messages;
-  std::string tools_json;            // A JSON array of tools in OpenAI's form. Empty for none.
+  std::string tools_json;            // A JSON array of tools in OpenAI's form, or empty.
   std::string template_kwargs_json;  // A JSON object, such as {"enable_thinking": false}, or empty.
   bool add_generation_prompt = true;  // Whether to end by opening the assistant's turn.
 };

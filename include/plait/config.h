@@ -15,30 +15,30 @@ enum class SpeculativeMode { disable, small_draft, eagle, medusa, ngram };
 
 // Options that are set are honoured or refused. The mode fills in the rest, shrinking them to fit.
 struct EngineConfig {
-  std::string model;  // A folder, a file, org/name or HF://org/name.
+  std::string model;  // A folder, a GGUF file, or a Hugging Face name or link.
   Mode mode = Mode::local;
   std::string device = "auto";
   std::optional<Quantization> quantization;
-  std::string lora;  // A PEFT adapter to merge into the model, named as one is. Empty: none.
-  std::optional<KvCacheDtype> kv_cache_dtype;  // Unset: f32 with f32 weights, else f16.
+  std::string lora;  // The folder or Hugging Face name of a PEFT adapter to merge, if any.
+  std::optional<KvCacheDtype> kv_cache_dtype;  // The default is f16, or f32 with f32 weights.
 
   std::optional<int> max_num_sequence;           // Samples that run at once.
   std::optional<int> max_total_sequence_length;  // The KV cache, in tokens.
   std::optional<int> context_window_size;        // A prompt and its answer, in tokens.
   std::optional<int> prefill_chunk_size;         // Tokens in one step.
-  std::optional<int> gpu_layers;                 // The last so many. Unset: as many as fit.
+  std::optional<int> gpu_layers;                 // By default, as many as fit.
   std::optional<double> gpu_memory_utilization;
   std::optional<std::int64_t> memory_limit;  // In bytes.
   std::optional<int> threads;
   PrefixCacheMode prefix_cache_mode = PrefixCacheMode::radix;
 
-  std::optional<SpeculativeMode> speculative_mode;  // Unset: ngram, or what additional_models is.
+  std::optional<SpeculativeMode> speculative_mode;  // By default it suits the drafter, or is ngram.
   std::vector<std::string> additional_models;
-  int spec_draft_length = 0;  // 0: adaptive.
+  int spec_draft_length = 0;  // At 0, the length adapts to the acceptance rate.
   int tensor_parallel_shards = 1;
 
   std::string embedding_model;  // Served beside `model`, which must then generate text.
-  std::string chat_template;    // A Jinja file, or the template itself. Empty: the model's own.
+  std::string chat_template;    // A Jinja file or its text, which replaces the model's own.
   // Where the sampling defaults come from: "auto" for the model's own, "none", or the path of a
   // generation_config.json or of its folder.
   std::string generation_config = "auto";

@@ -29,7 +29,7 @@ struct EngineStats {
   // Totals since the start. A token that is recomputed after a preemption counts once.
   std::int64_t preemptions = 0;
   std::int64_t prompt_tokens = 0;
-  std::int64_t cached_prompt_tokens = 0;  // A part of prompt_tokens.
+  std::int64_t cached_prompt_tokens = 0;  // prompt_tokens includes these.
   std::int64_t generated_tokens = 0;
   std::int64_t draft_tokens = 0;
   std::int64_t draft_tokens_accepted = 0;
@@ -45,10 +45,10 @@ class PLAIT_API Engine {
   Engine& operator=(Engine&& other) noexcept;
   ~Engine();
 
-  // Checks the request at once, throwing RequestError, and queues it for the next step, or for the
-  // first after its constraint has been compiled on a thread of the engine's own.
+  // These two check the request at once, throwing RequestError, and queue it for the next step.
+  // Clients take turns, so requests of different clients may start out of order.
   void add_request(Request request);
-  void add_embedding_request(EmbeddingRequest request);  // One client's finish in their order.
+  void add_embedding_request(EmbeddingRequest request);
 
   // The next step frees the request's work. Only a step already under way can still give output
   // for it. Unknown and finished ids are ignored.
@@ -63,8 +63,8 @@ class PLAIT_API Engine {
   // later ones are refused with an EngineFailure.
   std::string failure() const;
 
-  // Special tokens are those that the tokenizer puts around a text, such as BOS. To bound
-  // memory, a text over 1 MiB that is far longer than the model's context is a RequestError.
+  // Special tokens are those that the tokenizer puts around a text, such as BOS. A text of up to
+  // 1 MiB is always encoded. A longer one is a RequestError if its start is twice the context.
   std::vector<TokenId> tokenize(std::string_view text, bool add_special_tokens = true) const;
 
   // These two throw RequestError for an id that the model does not have.

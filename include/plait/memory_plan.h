@@ -14,7 +14,7 @@ enum class ModelRole {
   generator,  // Generates text.
   drafter,    // A draft model or draft head, which proposes tokens for the generator to verify.
   embedder,   // Makes embeddings.
-  baseline,   // The model that `plait perplexity --against` compares the generator with.
+  baseline,   // The reference model of `plait perplexity --against`.
 };
 
 struct MemoryPlan {
@@ -30,7 +30,7 @@ struct MemoryPlan {
 
   // The main memory of one process, or the memory of its GPU.
   struct Place {
-    std::string device;  // As --device names it.
+    std::string device;  // It is spelled as in --device.
     int rank = 0;
     int layers = 0;          // How many of the served model's layers are here.
     bool is_shared = false;  // A GPU that uses main memory, whose budget it counts against too.
@@ -61,7 +61,7 @@ struct MemoryPlan {
   int prefill_chunk_size = 0;
   int max_embedding_input = 0;  // In tokens. It is 0 if no model embeds.
 
-  // Null if no model has that role.
+  // Returns null if no model has that role.
   const Model* find(ModelRole role) const {
     for (const Model& model : models) {
       if (model.role == role) return &model;
@@ -74,7 +74,7 @@ struct MemoryPlan {
 // cannot be met, throws an Error that lists every term.
 PLAIT_API MemoryPlan plan_memory(const EngineConfig& config);
 
-// A table for people, with no final newline.
+// Formats the plan as a table, with no final newline.
 PLAIT_API std::string describe(const MemoryPlan& plan);
 
 }  // namespace plait

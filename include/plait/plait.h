@@ -27,19 +27,19 @@ typedef enum plait_status {
 typedef struct plait_engine plait_engine;
 typedef struct plait_answer plait_answer;
 
-// About this thread's last negative status, and valid until its next. Neither is ever null.
+// These describe this thread's last negative status, and last until its next. Neither is null.
 PLAIT_API const char* plait_error_message(void);
 PLAIT_API const char* plait_error_field(void);  // The request's field at fault, or empty.
 
 PLAIT_API const char* plait_version(void);
-// What reaches stderr, from all engines: "debug", "info" (at first), "warning", "error" or "off".
+// Sets the level for all engines: "debug", "info" (the default), "warning", "error" or "off".
 PLAIT_API plait_status plait_set_log_level(const char* level);
-PLAIT_API void plait_string_free(char* string);  // Each of the functions that free takes null too.
+PLAIT_API void plait_string_free(char* string);  // Every _free function accepts null.
 
 // ---- Engines
 
 PLAIT_API plait_engine* plait_engine_new(void);  // Null if there is no memory.
-// Once for each engine. Takes the options of docs/options.md: {"model": "org/name", "threads": 4}.
+// Call it once, with the options of docs/options.md, as in {"model": "org/name", "threads": 4}.
 PLAIT_API plait_status plait_engine_load(plait_engine* engine, const char* options);
 // Unloads the model, once the step under way is over. Unfinished answers and later calls fail, and
 // so does a load that is under way, soon after.

@@ -38,17 +38,17 @@ struct GenerationConfig {
   // Generates this many samples and gives the `n` with the highest mean logprob, best first. If it
   // is above `n`, they all come whole, in the request's last output.
   std::optional<int> best_of;
-  std::optional<int> max_tokens;  // Unset: as many as fit. 0 only scores the prompt.
+  std::optional<int> max_tokens;  // By default, as many as fit. 0 only scores the prompt.
 
   std::optional<float> temperature;  // 0 is greedy.
   std::optional<float> top_p;        // 0 is greedy.
-  std::optional<int> top_k;          // 0 or -1: no limit.
+  std::optional<int> top_k;          // 0 and -1 turn it off.
   std::optional<float> min_p;
-  std::optional<float> repetition_penalty;  // On tokens of the prompt and the answer.
-  float presence_penalty = 0;               // These two, on tokens of the answer.
+  std::optional<float> repetition_penalty;  // Counts the prompt's tokens and the answer's.
+  float presence_penalty = 0;               // These two count only the answer's tokens.
   float frequency_penalty = 0;
   std::map<TokenId, float> logit_bias;
-  std::optional<std::uint64_t> seed;  // Unset: a random one.
+  std::optional<std::uint64_t> seed;  // By default, the seed is random.
 
   std::vector<std::string> stop;
   std::vector<TokenId> stop_token_ids;
@@ -77,8 +77,8 @@ struct Request {
   RequestId id = 0;  // The caller's choice, unique among the engine's unfinished requests.
   std::vector<TokenId> prompt;
   GenerationConfig config;
-  // For a chat reply, which does not continue the prompt's text. SentencePiece-style tokenizers
-  // then drop its leading space.
+  // Set it for a chat reply, which does not continue the prompt's text. SentencePiece-style
+  // tokenizers then drop its leading space.
   bool starts_new_text = false;
   // The engine is fair between clients. Requests with the same value, such as the prompts of one
   // list, count as one client and start in their order. If it is unset, the request is its own.
@@ -86,10 +86,10 @@ struct Request {
 };
 
 struct EmbeddingRequest {
-  RequestId id = 0;  // As in Request, and distinct from those too.
+  RequestId id = 0;  // No unfinished request of either kind may have the same id.
   std::vector<TokenId> input;
   std::optional<int> dimensions;  // Keeps this many of the vector's first values, then normalizes.
-  std::optional<std::uint64_t> client;  // As in Request.
+  std::optional<std::uint64_t> client;  // It works as Request::client does.
 };
 
 // Logprobs are the raw model's, before bias, penalties, temperature and filters. They are finite.
@@ -116,7 +116,7 @@ enum class FinishReason {
 
 // What one sample gained in a step.
 struct SampleOutput {
-  int index = 0;     // Below n.
+  int index = 0;     // It is from 0 to n - 1.
   std::string text;  // Valid UTF-8. It lags the tokens while a character or a stop may be forming.
   std::vector<TokenId> tokens;
   std::vector<Logprobs> logprobs;             // One for each token, if asked for.
@@ -126,7 +126,7 @@ struct SampleOutput {
 struct Usage {
   int prompt_tokens = 0;
   int cached_tokens = 0;               // Prompt tokens that came from the prefix cache.
-  std::int64_t completion_tokens = 0;  // Of all samples, best_of's too.
+  std::int64_t completion_tokens = 0;  // Sums all samples, even those that best_of drops.
 
   double queue_seconds = 0;        // From arrival to the start of the request's first step.
   double first_token_seconds = 0;  // From arrival to its first token.
@@ -140,12 +140,12 @@ struct RequestOutput {
   // If asked for, in the request's first output: one for each prompt token but the first.
   std::vector<Logprobs> prompt_logprobs;
   std::vector<SampleOutput> samples;
-  std::vector<float> embedding;  // In an EmbeddingRequest's only output.
+  std::vector<float> embedding;  // Only an EmbeddingRequest's output has one.
 
   bool finished = false;  // This is the request's last output, and the two below are set.
   Usage usage;
   std::string error;        // Why the request broke off, or empty. Other requests are unaffected.
-  std::string error_field;  // As in RequestError, if the request is at fault and not the engine.
+  std::string error_field;  // Names the field at fault, if any, as RequestError::field() does.
 };
 
 }  // namespace plait

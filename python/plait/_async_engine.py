@@ -122,7 +122,7 @@ class AsyncEmbeddings(_Resource):
 
 
 class AsyncEngine(BaseEngine):
-    """As `Engine`, for any number of event loops. Only its construction and `close` block."""
+    """An `Engine` for any number of event loops. Only its construction and `close` block."""
 
     def _set_up(self) -> None:
         self._client = Client(self._session)

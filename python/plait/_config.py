@@ -65,7 +65,7 @@ class _Settings(BaseModel):
 
 
 class DebugConfig(_Settings):
-    """MLC's. Only `ignore_eos` has an effect."""
+    """MLC's debug settings, of which only `ignore_eos` has an effect."""
 
     ignore_eos: bool = False
     pinned_system_prompt: bool = False
@@ -85,7 +85,7 @@ class GenerationConfig(_Settings):
     n: int = 1
     best_of: int | None = None
     max_tokens: int | None = -1
-    """-1: as many as fit."""
+    """-1 means as many as fit."""
     temperature: float | None = None
     top_p: float | None = None
     top_k: int | None = None

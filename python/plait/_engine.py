@@ -1,4 +1,4 @@
-"""OpenAI's API for ordinary code."""
+"""OpenAI's API for synchronous code."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any, Literal, overload

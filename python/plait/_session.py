@@ -1,4 +1,4 @@
-"""What the three engines share: their options, their tokenizer and their end."""
+"""What the three engines share: their options, their tokenizer and closing."""
 
 import warnings
 from collections.abc import Iterable

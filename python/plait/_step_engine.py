@@ -75,7 +75,7 @@ def _as_list(prompts: Prompt | Sequence[Prompt]) -> list[Prompt]:
         return [prompts]
     if all(isinstance(item, str | Data) or hasattr(item, "__len__") for item in prompts):
         return list(cast(Sequence[Prompt], prompts))
-    return [cast(Prompt, prompts)]  # Token ids.
+    return [cast(Prompt, prompts)]  # These are the token ids of a single prompt.
 
 
 class StepEngine(BaseEngine):
@@ -93,7 +93,7 @@ class StepEngine(BaseEngine):
         request_stream_callback: Callback | None = None,
         **options: Any,
     ) -> None:
-        """As `Engine`. The callback gets the outputs of each step that has any."""
+        """Takes `Engine`'s options. The callback gets the outputs of each step that has any."""
         super().__init__(
             model,
             device,

@@ -58,14 +58,14 @@ class SampleOutput:
     request_final_usage_json_str: str | None = None
     """Set in a last output that holds nothing else, unless the request was aborted."""
     extra_prefix_string: str = ""
-    """MLC's. Always empty."""
+    """Only MLC fills this in, so it is always empty."""
 
 
 @dataclass
 class RequestOutput:
     request_id: str
     samples: list[SampleOutput]
-    """All `n` of them."""
+    """It lists all `n` samples."""
     error: Error | None = None
     """Why the request broke off. Other requests are unaffected."""
 

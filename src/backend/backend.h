@@ -53,7 +53,7 @@ struct Batch {
   std::vector<Segment> segments;
   std::vector<PageCopy> copies;        // Made first, in order.
   std::span<const float> input;        // For a program with an Input op: its rows, back to back.
-  std::vector<PageCopy> state_copies;  // As `copies`.
+  std::vector<PageCopy> state_copies;  // These work as `copies` do, on recurrent states.
 
   void clear() {
     tokens.clear();
@@ -115,7 +115,7 @@ struct TopKRequest {
 
   int row;    // An index into the picked rows.
   int ids;    // Only the token ids below this are considered.
-  int count;  // This is k.
+  int count;  // The k of top-k.
   float scale;
   std::optional<std::uint64_t> noise_key;
 };

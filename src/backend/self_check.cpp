@@ -17,7 +17,7 @@ using program::Program;
 using program::ValueId;
 using program::WeightFormat;
 
-// This is whole blocks and panels, so no weight needs zeros as padding.
+// A head fills whole blocks and panels, so no weight needs zeros as padding.
 constexpr int kHeadSize = 32;
 constexpr int kTokens = 40;
 

@@ -64,12 +64,12 @@ ChildProcess::~ChildProcess() {
 
 std::optional<std::string> ChildProcess::read_until(std::string_view last) const {
   std::string text;
-  std::array<char, 4096> piece{};
+  std::array<char, 4096> buffer{};
   while (!text.ends_with(last)) {
-    const ssize_t count = ::read(output_, piece.data(), piece.size());
+    const ssize_t count = ::read(output_, buffer.data(), buffer.size());
     if (count < 0 && errno == EINTR) continue;
     if (count <= 0) return std::nullopt;
-    text.append(piece.data(), count);
+    text.append(buffer.data(), count);
   }
   return text;
 }

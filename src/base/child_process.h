@@ -1,4 +1,4 @@
-// Starting another program.
+// Starts another program, and watches it.
 #pragma once
 #include <optional>
 #include <string>
@@ -16,10 +16,10 @@ class ChildProcess {
   ChildProcess(const ChildProcess&) = delete;
   ChildProcess& operator=(const ChildProcess&) = delete;
 
-  // Its output, up to a read that ends in `last`. Nothing if the output ends first.
+  // Gives its output, up to a read that ends in `last`, or nothing if the output ends first.
   std::optional<std::string> read_until(std::string_view last) const;
 
-  // Nothing while it runs. As in a shell, 128 plus the number of a signal that ended it.
+  // Gives nothing while it runs. As in a shell, a signal that ended it gives 128 plus its number.
   std::optional<int> exit_status();
 
  private:

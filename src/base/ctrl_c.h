@@ -1,9 +1,9 @@
-// Ctrl-C as something to ask about, instead of the end of the process.
+// Turns Ctrl-C into a flag that can be polled, where it would end the process.
 #pragma once
 
 namespace plait {
 
-// In force for as long as it lives. There may be one at a time.
+// Ctrl-C is caught for as long as this object lives. There may be one at a time.
 class CtrlC {
  public:
   CtrlC();

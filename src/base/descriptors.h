@@ -11,12 +11,12 @@
 
 namespace plait {
 
-// "Cannot `verb` `name`: No such file or directory."
+// Throws an Error such as "Cannot `verb` `name`: No such file or directory."
 [[noreturn]] inline void fail_to(std::string_view verb, std::string_view name, int code) {
   fail("Cannot {} {}: {}.", verb, name, std::generic_category().message(code));
 }
 
-// If not, errno says why.
+// Returns whether it wrote everything. If it did not, errno says why.
 inline bool write_all(int descriptor, std::string_view bytes) {
   while (!bytes.empty()) {
     const ssize_t count = ::write(descriptor, bytes.data(), bytes.size());

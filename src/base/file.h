@@ -18,7 +18,7 @@ std::string read_text_file(const std::filesystem::path& path);
 // Does the same for a file that is already in memory.
 std::string decode_text_file(std::string bytes, std::string_view name);
 
-// These are the two steps of that which a reader of single lines needs. The first checks nothing.
+// A line reader needs these parts of decode_text_file(). decode_text() checks nothing.
 std::string decode_text(std::string bytes);
 [[noreturn]] void refuse_zero_bytes(std::string_view name);
 
@@ -47,7 +47,7 @@ class InputFile {
 
   const std::filesystem::path& path() const { return path_; }
   std::int64_t size() const { return opened_.size; }
-  FileStamp stamp() const;  // As it is now.
+  FileStamp stamp() const;  // Asks the system again on every call.
 
   // Fills all of `out`. Throws if the file is too short, or was written to since it was opened.
   void read_at(std::int64_t offset, std::span<std::byte> out) const;

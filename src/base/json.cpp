@@ -14,7 +14,7 @@ namespace {
 
 // These sizes include the allocator's overhead, and the spare room of a growing array.
 constexpr std::int64_t kValueBytes = 32;
-constexpr std::int64_t kAllocationBytes = 64;  // For a string, an array or an object.
+constexpr std::int64_t kAllocationBytes = 64;  // A string, an array or an object adds this.
 constexpr std::int64_t kKeyBytes = 160;
 
 // The library's own builder has no depth limit, and searches an object's keys for each new one.

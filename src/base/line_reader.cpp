@@ -37,7 +37,7 @@ int LineReader::read_byte() {
   return byte;
 }
 
-// A byte, or in UTF-16 two of them, or EOF.
+// Gives the next code unit, which is a byte or in UTF-16 two of them, or EOF.
 int LineReader::read_unit() {
   const int first = read_byte();
   if (offset_ == 1 && (first == 0xFF || first == 0xFE)) {

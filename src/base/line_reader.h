@@ -11,10 +11,10 @@
 namespace plait {
 
 struct Line {
-  std::string text;  // In UTF-8, without its end.
+  std::string text;  // It is UTF-8, and has no line end.
   std::int64_t number = 0;
-  std::int64_t offset = 0;   // Of its first byte in the file.
-  bool is_ended = false;     // Only the last line may not be.
+  std::int64_t offset = 0;   // Where the line starts in the file.
+  bool is_ended = false;     // Only the last line may lack a line end.
   bool is_too_long = false;  // The text is then only its start.
 };
 
@@ -35,7 +35,7 @@ class LineReader {
   std::string name_;
   std::unique_ptr<std::FILE, int (*)(std::FILE*)> file_;
   std::int64_t max_line_bytes_;
-  std::string utf16_mark_;  // Empty for UTF-8.
+  std::string utf16_mark_;  // The byte-order mark, if the file is UTF-16.
   std::int64_t offset_ = 0;
   std::int64_t lines_ = 0;
   bool follows_return_ = false;

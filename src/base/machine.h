@@ -17,7 +17,7 @@ void confine_to_cpus(std::span<const int> cpus);
 std::string host_name();
 std::string boot_id();  // Tells machines of one name apart. It may be empty.
 
-bool has_arm_dot_product();  // Only the operating system may ask the CPU.
+bool has_arm_dot_product();  // On Arm, only the operating system can tell.
 
 // Below, `root` is the folder that holds proc/ and sys/.
 

@@ -25,8 +25,8 @@ class MappedFile {
 
   enum class State {
     unchanged,
-    rewritten,  // The parts have their bytes, but may not have had them since the last check.
-    changed,    // This one is final.
+    rewritten,  // The bytes are right now, but may have been wrong since the last check.
+    changed,    // A file never leaves this state.
   };
 
   explicit MappedFile(std::shared_ptr<const InputFile> file);

@@ -51,7 +51,7 @@ double pow(double base, double exponent) {
 }
 
 SineCosine sine_cosine(double radians) {
-  // This is pi / 2 in two parts. The first has 25 bits, so its multiples are exact.
+  // These two add up to pi / 2. The first has 25 bits, so its multiples are exact.
   constexpr double kHalfPiHigh = 0x1.921FB5p0;
   constexpr double kHalfPiLow = 0x1.110B4611A6263p-26;
   const double quarters = round_to_integer(radians * (2 / std::numbers::pi));

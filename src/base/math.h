@@ -43,6 +43,6 @@ struct SineCosine {
   double sine;
   double cosine;
 };
-SineCosine sine_cosine(double radians);  // For |radians| up to 1e8.
+SineCosine sine_cosine(double radians);  // |radians| may be up to 1e8.
 
 }  // namespace plait::math

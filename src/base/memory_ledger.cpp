@@ -12,13 +12,13 @@ namespace plait {
 namespace {
 
 struct UseRule {
-  std::size_t sixteenths;  // The most that it may take of the capacity.
+  std::size_t sixteenths;  // The use may take at most this much of the capacity.
   const char* subject;
   const char* holders;
   const char* cure;
 };
 
-// In the order of MemoryUse. The limits overlap, but one request that is alone can reach each.
+// The rules follow MemoryUse's order. The limits overlap, but a lone request can reach each.
 constexpr UseRule kUseRules[] = {
     {4, "Receiving this request", "requests that are arriving", "Send less in each request"},
     {12, "Reading this request", "reading requests", "Send less in each request"},
@@ -91,9 +91,9 @@ bool MemoryLedger::try_grow(MemoryUse use, std::size_t from, std::size_t to) {
   const auto index = static_cast<std::size_t>(use);
   const std::lock_guard lock(mutex_);
   // The last sixteenth is kept for connections, so that a full server can still say that it is.
-  const std::size_t ceiling = use == MemoryUse::connections ? capacity_ : capacity_ / 16 * 15;
+  const std::size_t total_limit = use == MemoryUse::connections ? capacity_ : capacity_ / 16 * 15;
   if (!fits_under(limit_of(use, capacity_), used_[index] - from, to) ||
-      !fits_under(ceiling, total_ - from, to)) {
+      !fits_under(total_limit, total_ - from, to)) {
     return false;
   }
   total_ += to - from;

@@ -18,13 +18,13 @@ enum class MemoryUse {
   replies,      // Replies that are being built, or that wait for their readers.
 };
 
-// Not an Error, so that no code on the way takes it for a fault in the request's content.
+// It is not an Error, so that no caller takes it for a fault in the request's content.
 class MemoryShortage : public std::runtime_error {
  public:
   MemoryShortage(const std::string& message, bool is_temporary)
       : std::runtime_error(message), is_temporary_(is_temporary) {}
 
-  bool is_temporary() const { return is_temporary_; }  // There would be room without the others.
+  bool is_temporary() const { return is_temporary_; }  // It would fit if it were alone.
 
  private:
   bool is_temporary_;
@@ -37,7 +37,7 @@ class MemoryLedger {
 
   void set_capacity(std::size_t bytes);
   std::size_t used() const;
-  std::size_t max_charge(MemoryUse use) const;  // The largest that fits if it is alone.
+  std::size_t max_charge(MemoryUse use) const;  // A charge this large fits if it is alone.
 
   // The error for a charge of that size that did not fit.
   MemoryShortage shortage(MemoryUse use, std::size_t bytes) const;
@@ -57,7 +57,7 @@ class MemoryLedger {
   std::size_t capacity_;
   std::size_t total_ = 0;
   std::array<std::size_t, kUses> used_{};
-  std::array<std::size_t, kUses> peaks_{};  // Since free memory was last handed back.
+  std::array<std::size_t, kUses> peaks_{};  // Releasing free memory resets them.
   bool may_have_late_frees_ = false;
 };
 
@@ -97,7 +97,7 @@ class WorkingMemory {
 
   static void take(std::size_t bytes);  // Throws MemoryShortage.
   static void give_back(std::size_t bytes);
-  // For memory that is freed again before anything else is taken.
+  // Charges memory that is freed again before anything else is taken.
   static void take_briefly(std::size_t bytes) {
     take(bytes);
     give_back(bytes);

@@ -7,10 +7,11 @@
 namespace plait {
 
 std::filesystem::path own_executable();
-std::vector<std::string> own_arguments();  // Without the program's name.
+std::vector<std::string> own_arguments();  // The program's name is left out.
 int own_process_id();
 
-void set_environment(const std::string& name, const std::string& value);  // Before any thread runs.
+void set_environment(const std::string& name,
+                     const std::string& value);  // Call before threads run.
 
 // Makes a write to a closed connection fail, where it would end the process.
 void ignore_broken_pipes();

@@ -27,7 +27,7 @@ class InterruptScope {
   const std::atomic<bool>* outer_;
 };
 
-void throw_if_interrupted();  // For a long wait that shows no bar.
+void throw_if_interrupted();  // Call it during a long wait that shows no bar.
 
 // A terminal gets a bar that is redrawn in place, and anything else a log line every few seconds.
 // Work that ends quickly shows nothing. Use it from one thread at a time.

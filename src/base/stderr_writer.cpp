@@ -55,8 +55,7 @@ class StderrWriter {
  private:
   using Clock = std::chrono::steady_clock;
 
-  static constexpr size_t kMaxQueuedBytes =
-      kMiB / 2;  // As much again may be in the thread's hands.
+  static constexpr size_t kMaxQueuedBytes = kMiB / 2;  // The thread may be writing as much again.
   static constexpr std::chrono::milliseconds kMaxWait{100};
   static constexpr std::chrono::seconds kBackOffTime{5};
   static constexpr std::chrono::seconds kStallTime{2};

@@ -1,4 +1,4 @@
-// Lists and blanks in what people type.
+// Trims and splits text that people type.
 #pragma once
 #include <string>
 #include <string_view>
@@ -6,7 +6,7 @@
 
 namespace plait {
 
-std::string_view trim(std::string_view text);  // Of spaces, tabs and line ends.
+std::string_view trim(std::string_view text);  // Removes spaces, tabs and line ends.
 
 // Gives every part, empty ones included, so there is always at least one.
 std::vector<std::string_view> split(std::string_view text, char separator);

@@ -1,4 +1,4 @@
-// Small vocabulary that every layer shares.
+// The small types and constants that every layer uses.
 #pragma once
 #include <cstdint>
 

@@ -25,7 +25,7 @@ constexpr int kSpareBatchLines = 64;
 constexpr size_t kMaxUnwrittenLineBytes = 16 * kMiB;
 constexpr size_t kMaxWaitingRecordBytes = 16 * kMiB;
 
-// Which answers have finished. Any thread may add to it.
+// Lists the answers that have finished. Any thread may add to it.
 class FinishedList {
  public:
   void add(std::int64_t place) {
@@ -202,8 +202,8 @@ class BatchJob {
   FinishedList finished_;  // Outlives the service and the answers, which add to it.
   Engine engine_;
   openai::Service service_;
-  std::deque<Entry> unwritten_;  // In the input's order.
-  std::int64_t written_ = 0;     // In this run.
+  std::deque<Entry> unwritten_;  // They are in the input's order.
+  std::int64_t written_ = 0;     // Counts the records that this run has written.
   int running_ = 0;
   int postponed_ = 0;  // These lines have to run again.
   size_t line_bytes_ = 0;

@@ -21,7 +21,7 @@ std::uint64_t fnv1a(std::string_view text, std::uint64_t hash = 0xCBF29CE4842223
 
 struct BatchLine {
   Line line;
-  std::int64_t index = 0;  // Its place among the lines that are not blank, and so its record's.
+  std::int64_t index = 0;  // Counts the earlier lines that are not blank.
 
   std::string hash() const;  // This covers the text and the index, and ends the record's id.
 };

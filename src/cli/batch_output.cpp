@@ -94,7 +94,7 @@ void BatchOutput::resume(BatchInput& input, BatchSettings& settings) {
   input.rewind();
 }
 
-// An error is worth nothing to keep, so its line may have been corrected since.
+// An error record holds no answer, so its line may have been corrected since.
 bool BatchOutput::keeps(const Line& record, const BatchLine& line, BatchSettings& settings,
                         const std::string& input_path) const {
   const std::string_view id = id_of_record(record.text);

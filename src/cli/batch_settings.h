@@ -38,7 +38,7 @@ class BatchSettings {
     std::uint64_t hash;
     Affects affects;
     bool changes_only_as_a_cure = false;
-    bool was_other = false;  // These two tell what the earlier answers had.
+    bool was_other = false;  // These two describe the earlier run's answers.
     bool was_same = false;
   };
 

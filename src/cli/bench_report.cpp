@@ -10,16 +10,14 @@ namespace plait::cli {
 namespace {
 using engine::Throughput;
 
-// Each is a fraction of a roofline's ceiling. It is 0 if that ceiling is unknown or unused.
+// Each is a fraction of a peak of the roofline. It is 0 if that peak is unknown or unused.
 struct Utilization {
   double read_bandwidth;
   double integer_peak;
 };
 
 Utilization utilization_of(const Throughput& throughput, const backend::Roofline& roofline) {
-  const auto fraction = [](double rate, double ceiling) {
-    return ceiling > 0 ? rate / ceiling : 0;
-  };
+  const auto fraction = [](double rate, double peak) { return peak > 0 ? rate / peak : 0; };
   return {fraction(throughput.read_bytes_per_second, roofline.read_bytes_per_second),
           fraction(throughput.integer_ops_per_second, roofline.integer_ops_per_second)};
 }

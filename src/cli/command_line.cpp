@@ -86,7 +86,7 @@ CLI::App& add_model_command(CLI::App& app, const std::string& name, const std::s
                             Arguments& arguments,
                             const std::function<void(const EngineConfig&)>& action) {
   CLI::App& command = add_command(app, name, help, [&arguments, action] {
-    engine::check_ranges(arguments.generation);  // Before minutes of downloading and loading.
+    engine::check_ranges(arguments.generation);  // Fail before minutes of downloading and loading.
     engine::run_on_ranks(arguments.engine_config(), action);
   });
   command.add_option("MODEL", arguments.model, kModelHelp)->required();

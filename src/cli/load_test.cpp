@@ -75,16 +75,16 @@ class Bodies {
   }
 
   std::string next() {
-    std::vector<std::uint64_t> draws(prompt_tokens_);
-    std::ranges::generate(draws, std::ref(random_));
-    draws[0] = first_++;
+    std::vector<std::uint64_t> numbers(prompt_tokens_);
+    std::ranges::generate(numbers, std::ref(random_));
+    numbers[0] = first_++;
     if (is_chat_) {
       std::string text;
-      for (const std::uint64_t draw : draws) text += {' ', kLetters[draw % kLetters.size()]};
+      for (const std::uint64_t number : numbers) text += {' ', kLetters[number % kLetters.size()]};
       body_["messages"] = Json::array({{{"role", "user"}, {"content", text}}});
     } else {
-      for (std::uint64_t& draw : draws) draw = kFirstId + draw % (kEndId - kFirstId);
-      body_["prompt"] = draws;
+      for (std::uint64_t& number : numbers) number = kFirstId + number % (kEndId - kFirstId);
+      body_["prompt"] = numbers;
     }
     return dump_json(body_);
   }

@@ -1,9 +1,9 @@
-// Results on the standard output.
+// Writes results to the standard output.
 #pragma once
 #include <string_view>
 
 namespace plait::cli {
 
-void print(std::string_view text);  // At once, or throws an Error.
+void print(std::string_view text);  // Flushes at once. Throws an Error if the write fails.
 
 }  // namespace plait::cli

@@ -8,12 +8,12 @@
 
 namespace plait::cli {
 
-Json request_fields(const GenerationConfig& flags);  // An object of those that were given.
+Json request_fields(const GenerationConfig& flags);  // Has a field for each flag that was given.
 
 // Takes "a=1;b=2", where an empty value removes its field. Checks names and types, but no ranges.
 // Throws UsageError.
 void set_fields(Json& fields, std::string_view assignments);
 
-std::string describe_fields(const Json& fields);  // A line for each that set_fields() knows.
+std::string describe_fields(const Json& fields);  // Gives a line for each field that can be set.
 
 }  // namespace plait::cli

@@ -12,7 +12,7 @@ namespace plait::cli {
 
 // Times count from the sending of the request.
 struct Delivery {
-  std::int64_t tokens = 0;      // It is summed over all samples.
+  std::int64_t tokens = 0;      // The sum over all samples.
   bool counted_chunks = false;  // The server gave no count, so `tokens` may be too low.
   std::optional<std::int64_t> prompt_tokens;
   double first_token_seconds = 0;

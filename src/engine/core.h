@@ -1,4 +1,4 @@
-// What is behind Engine: sets the parts up, and passes requests from any thread to the loop.
+// Implements Engine: sets the parts up, and passes requests from any thread to the loop.
 #pragma once
 #include <condition_variable>
 #include <memory>
@@ -39,7 +39,7 @@ class Core {
   std::string failure() const;
   EngineStats stats() const;
 
-  // Checks it, so that an add_request() that soon follows has next to nothing to do for it.
+  // Checks a constraint ahead of time, so that add_request() soon after has little to do for it.
   void prepare(const Constraint& constraint) const { compiler_.compile(constraint); }
 
   // These two throw a RequestError if the engine has no model of that kind.
@@ -70,13 +70,13 @@ class Core {
   bool embedded_last_ = false;
 
   mutable std::mutex mutex_;      // Guards the rest, and is never held while the model runs.
-  std::condition_variable news_;  // For a step that has only grammars to wait for.
+  std::condition_variable news_;  // Wakes a step that waits only for grammars.
   // Requests stay here while their grammars wait for memory.
   std::vector<std::unique_ptr<RequestState>> arrivals_;
   std::vector<Embedder::Input> arrived_inputs_;
   std::vector<RequestId> aborts_;
   std::unordered_set<RequestId> unfinished_;
-  EngineStats stats_;  // Of the loop and the embedder.
+  EngineStats stats_;  // Sums those of the loop and the embedder.
   std::string failure_;
 
   mutable grammar::Compiler compiler_;  // It has its own lock. Its thread ends before all else.

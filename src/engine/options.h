@@ -14,7 +14,7 @@ inline constexpr int kMaxDrafts = 64;
 struct Option {
   std::string_view name;   // The field of EngineConfig, such as "max_num_sequence".
   std::string_view alias;  // It may be empty.
-  std::string_view value;  // For --help: "N", "local|interactive|server".
+  std::string_view value;  // What --help shows for it, such as "N" or "radix|disable".
   std::string_view help;
   void (*parse)(EngineConfig& config, std::string_view text);  // Call it through set_option().
 };

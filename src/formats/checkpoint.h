@@ -36,7 +36,7 @@ class StoredTensor {
 };
 
 struct Checkpoint {
-  std::string name;  // For messages.
+  std::string name;  // Messages use this name.
   std::map<std::string, std::shared_ptr<const StoredTensor>, std::less<>> tensors;
   // In a GGUF file, every matrix is [outputs, inputs], stacked projections are not interleaved, and
   // a norm's weights already include any addend, such as Gemma's 1.

@@ -57,7 +57,7 @@ class Slice final : public StoredTensor {
 
 // A tensor that holds one or two projections of every expert.
 struct Stack {
-  std::string_view name;  // This follows kExperts.
+  std::string_view name;  // The part of the name after kExperts.
   size_t rank;
   std::array<std::string_view, 2> parts;  // These name each expert's own tensors.
 };

@@ -4,7 +4,7 @@
 
 namespace plait::formats {
 
-inline constexpr int kMaxExperts = 1024;  // This is per layer.
+inline constexpr int kMaxExperts = 1024;  // The limit applies to each layer.
 
 // A few bytes of an index can stand for thousands of experts, so whoever takes a stack apart calls
 // this after it. Throws if there are more tensors than any model has.

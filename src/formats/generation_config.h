@@ -25,14 +25,14 @@ struct GenerationConfig {
   // Defaults for requests that leave them out.
   std::optional<float> temperature;
   std::optional<float> top_p;
-  std::optional<int> top_k;  // 0: no limit.
+  std::optional<int> top_k;  // At 0 there is no limit.
   std::optional<float> min_p;
   std::optional<float> repetition_penalty;
   std::optional<float> presence_penalty;
   std::optional<float> frequency_penalty;
 
   // Settings that hold for every request.
-  std::optional<int> penalty_last_n;  // From llama.cpp. Unset: penalties see the whole sequence.
+  std::optional<int> penalty_last_n;  // llama.cpp's window for the penalties, if any.
   float typical_p = 1;
   float epsilon_cutoff = 0;
   float eta_cutoff = 0;
@@ -41,8 +41,8 @@ struct GenerationConfig {
   int min_length = 0;
   std::vector<TokenId> suppress_tokens;
   std::vector<TokenId> begin_suppress_tokens;
-  std::vector<std::vector<TokenId>> bad_words_ids;                    // No sequence is empty,
-  std::vector<std::pair<std::vector<TokenId>, float>> sequence_bias;  // here or here.
+  std::vector<std::vector<TokenId>> bad_words_ids;                    // No sequence is empty.
+  std::vector<std::pair<std::vector<TokenId>, float>> sequence_bias;  // No sequence is empty.
 };
 
 // `choice` is the value of --generation-config: "auto", "none" or a path. The model's end ids hold

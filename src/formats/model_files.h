@@ -43,8 +43,8 @@ class ModelFiles {
   // Names are relative, such as "config.json". All three give nothing if there is no such file.
   std::optional<std::filesystem::path> first_of(
       std::initializer_list<std::string_view> files) const;
-  // This is for a file that the model can run without. Under HF_HUB_OFFLINE it counts as absent if
-  // the cache does not know of it, where first_of() would throw.
+  // Finds a file that the model can run without. Under HF_HUB_OFFLINE it counts as absent if the
+  // cache does not know of it, where first_of() would throw.
   std::optional<std::filesystem::path> find_optional(std::string_view file) const;
   std::optional<std::filesystem::path> find_on_disk(std::string_view file) const;  // No download.
 
@@ -63,8 +63,8 @@ class ModelFiles {
                                                   std::optional<std::filesystem::path> path) const;
 
   std::string name_;
-  std::filesystem::path folder_;                 // This is set unless the model is on the hub,
-  std::shared_ptr<hub::Repository> repository_;  // and this is set if it is.
+  std::filesystem::path folder_;                 // Only a local model has one.
+  std::shared_ptr<hub::Repository> repository_;  // Only a model on the hub has one.
   std::shared_ptr<const std::vector<gguf::Header>> gguf_headers_;
   std::shared_ptr<std::map<std::string, std::filesystem::path>> found_;
 };

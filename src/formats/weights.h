@@ -1,4 +1,4 @@
-// From a checkpoint's tensors to a program's weights.
+// Turns a checkpoint's tensors into a program's weights.
 #pragma once
 #include <cstdint>
 #include <memory>

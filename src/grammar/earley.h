@@ -70,7 +70,7 @@ class EarleyClosure {
   std::vector<Item> items_;
   std::vector<std::int32_t> slots_ = std::vector<std::int32_t>(64, -1);  // A hash set of items_.
   std::vector<Prediction> predictions_;
-  std::vector<std::int32_t> prediction_of_;  // By rule. An entry may be left from an earlier run.
+  std::vector<std::int32_t> prediction_of_;  // The index is the rule. An entry may be stale.
   std::vector<Call> calls_;
   std::vector<std::int32_t> ready_;
   std::vector<Item> result_;

@@ -56,7 +56,7 @@ class MaskCache {
   std::int64_t clock_ = 0;
   std::int64_t last_trim_ = 0;
   EarleyClosure closure_;
-  std::unordered_map<std::uint64_t, Entry> entries_;  // By the grammar's serial number.
+  std::unordered_map<std::uint64_t, Entry> entries_;  // The key is a grammar's serial number.
 };
 
 }  // namespace plait::grammar

@@ -63,7 +63,7 @@ class Parser {
   std::array<std::uint16_t, 256> columns_{};
   std::array<std::uint8_t, 256> class_ends_{};
   ItemSets sets_;
-  std::vector<StateId> states_;            // By set. Most sets are no state.
+  std::vector<StateId> states_;            // The index is the set. Most sets have no state.
   std::vector<std::int32_t> table_ = {0};  // Nothing starts at the offset of kUnknownState.
   std::vector<Item> kernel_;
   StateId start_ = kUnknownState;

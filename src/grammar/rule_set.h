@@ -61,7 +61,7 @@ class RuleSet {
   NetworkBuilder builder_{budget_};
   // The texts of the rule that is being defined share their prefixes, as in a trie.
   std::map<std::pair<NodeId, char>, NodeId> prefixes_;
-  std::map<std::pair<int, NodeId>, NodeId> continuations_;  // By count and target.
+  std::map<std::pair<int, NodeId>, NodeId> continuations_;  // The key is a count and a target.
 };
 
 }  // namespace plait::grammar

@@ -23,7 +23,7 @@ class SchemaLogic {
 
   bool admits(const Conjunction& conjunction, const Json& value, int depth = 0);
   std::vector<const Json*> admitted_values(const Shape& shape);  // It filters shape.values.
-  // It is true only if no value can meet it. It does not find every such case.
+  // Returns true only if no value can meet it. It does not find every such case.
   bool is_impossible(const Conjunction& conjunction, int depth = 0);
 
   // Gives what `make` does, and blames the keyword for any Error.

@@ -12,7 +12,7 @@ inline constexpr std::string_view kHiddenStates = "hidden states";
 
 bool is_embedding_model(const formats::ModelFiles& files, const formats::Config& config);
 
-// This is like record(), but the only output is kHiddenStates. No layer has a window.
+// Works like record(), but the only output is kHiddenStates. No layer has a window.
 Model record_embedding_model(const formats::Config& config);
 
 // Gives old BERT tensors today's names, and drops the output stages that only training used.

@@ -11,7 +11,7 @@
 namespace plait::models {
 
 struct Hyperparameters {
-  std::string family;  // This is the config's model_type.
+  std::string family;  // The config's model_type.
   int vocabulary;      // The embedding has this many rows. The tokenizer may have fewer tokens.
   int max_context;
   int hidden_size;
@@ -19,7 +19,7 @@ struct Hyperparameters {
   bool is_encoder = false;  // Tokens see later ones too, so a step must hold a whole input.
 };
 
-// Records the features that a draft head takes as input. `residuals` has the residual stream as it
+// A hidden-state hook records a draft head's input. `residuals` has the residual stream as it
 // enters each layer and as it leaves the last, and `hidden` is the state after the final norm.
 using HiddenStateHook = std::function<program::ValueId(
     program::Builder&, std::span<const program::ValueId> residuals, program::ValueId hidden)>;

@@ -35,7 +35,7 @@ class Reply {
   void set_reader_is_behind(bool is_behind) { reader_is_behind_ = is_behind; }
 
   bool finished() const { return unfinished_prompts_ == 0; }
-  size_t held_back_bytes() const { return held_back_bytes_; }  // They await writing.
+  size_t held_back_bytes() const { return held_back_bytes_; }  // Not yet written.
   const std::string& id() const { return id_; }
   const Usage& usage() const { return usage_; }  // It counts the finished prompts' tokens.
 

@@ -31,12 +31,12 @@ struct ServedModels {
 // How a task ended.
 struct TaskResult {
   MemoryCharge memory;      // It pays for the text.
-  std::string text;         // This is the whole body, or a stream's last events.
+  std::string text;         // The whole body, or a stream's last events.
   std::string error;        // If it is set, the text has it as an error object.
-  std::string error_field;  // It is set if the request is at fault, as in RequestOutput.
-  std::string note;         // This is for the log. It quotes no prompt and no answer.
+  std::string error_field;  // Names the field at fault, as in RequestOutput.
+  std::string note;         // A remark for the log, which quotes no prompt and no answer.
   Usage usage;  // It has the tokens of all prompts, and the times of the last to finish.
-  std::optional<MemoryShortage> shortage;  // It is set if that is the error.
+  std::optional<MemoryShortage> shortage;  // Says so if the error is a lack of memory.
 
   int status() const {
     if (shortage) return shortage->is_temporary() ? 429 : 400;

@@ -27,7 +27,7 @@ class Fuser {
   std::vector<Op> take() { return std::move(ops_); }
 
  private:
-  using Host = std::optional<size_t>;  // This is the index of the op that absorbed the work.
+  using Host = std::optional<size_t>;  // The index of the op that absorbed the work.
 
   static Host absorb(const auto& /*op*/) { return std::nullopt; }
 

@@ -30,12 +30,12 @@ class Noise {
   }
 
   // Upper bounds on at(), which take no logarithm.
-  double block_ceiling(int block) const {
-    return ceiling_for(block_bits(block)) + kAboveLn2 * std::countr_zero(unsigned{kBlockTokens});
+  double block_bound(int block) const {
+    return bound_for(block_bits(block)) + kAboveLn2 * std::countr_zero(unsigned{kBlockTokens});
   }
-  double ceiling(TokenId id) const {
+  double bound(TokenId id) const {
     const int block = id / kBlockTokens;
-    return is_first(block_bits(block), id) ? block_ceiling(block) : ceiling_for(hash(key_, id));
+    return is_first(block_bits(block), id) ? block_bound(block) : bound_for(hash(key_, id));
   }
 
  private:
@@ -53,7 +53,7 @@ class Noise {
   static double wait(std::uint64_t bits) {
     return -math::log(1 - (static_cast<double>(bits >> 12) + 0.5) * 0x1p-52);
   }
-  static double ceiling_for(std::uint64_t bits) { return kAboveLn2 * (std::countl_zero(bits) + 1); }
+  static double bound_for(std::uint64_t bits) { return kAboveLn2 * (std::countl_zero(bits) + 1); }
 
   static bool is_first(std::uint64_t bits, TokenId id) { return (bits ^ id) % kBlockTokens == 0; }
   std::uint64_t block_bits(int block) const { return hash(key_, kLastId + 1 + block); }

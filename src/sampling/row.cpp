@@ -146,14 +146,13 @@ Rank Row::sample(Rank min_rank, float scale, const Noise& noise) const {
   double to_beat = noise.at(id_of(best_));
   for (int block = 0; block < blocks(); ++block) {
     if (!may_reach(block, min_rank)) continue;
-    const double block_ceiling = noise.block_ceiling(block);
-    if (scaled(tops_[block]) + block_ceiling < to_beat) continue;
+    const double block_bound = noise.block_bound(block);
+    if (scaled(tops_[block]) + block_bound < to_beat) continue;
 
     for (TokenId id = block * kBlockTokens; id < (block + 1) * kBlockTokens; ++id) {
       const Rank rank = rank_of(levels_[id], id);
       const double logit = scaled(levels_[id]);
-      if (rank < min_rank || logit + block_ceiling < to_beat ||
-          logit + noise.ceiling(id) < to_beat) {
+      if (rank < min_rank || logit + block_bound < to_beat || logit + noise.bound(id) < to_beat) {
         continue;
       }
       const double score = logit + noise.at(id);

@@ -8,8 +8,8 @@ namespace plait::scheduler {
 struct Work {
   enum Term { steps, rows, logit_rows, positions_read, positions_attended, kTermCount };
 
-  static Work step() { return {.amounts = {1}}; }  // This is a step without rows.
-  // This is `count` rows of one sequence from position `first`, of which `logit_count` need logits.
+  static Work step() { return {.amounts = {1}}; }  // The work of a step without rows.
+  // The work of `count` rows of one sequence from position `first`. `logit_count` need logits.
   static Work segment(int first, int count, int logit_count);
   Work& operator+=(const Work& other);
 
@@ -33,8 +33,8 @@ class CostModel {
 
   struct Forecast {
     double seconds;
-    Vector covariance;  // This is between log(seconds) and the log of each unit cost.
-    double variance;    // This is the variance of log(seconds).
+    Vector covariance;  // The covariance of log(seconds) with the log of each unit cost.
+    double variance;    // The variance of log(seconds).
   };
 
   Forecast forecast(const Work& work) const;

@@ -117,7 +117,7 @@ void Scheduler::schedule_drafts() {
 // then takes what it can use of the rest, and the longer prefills take what is left.
 void Scheduler::schedule_prefills() {
   if (prefilling_.empty()) return;
-  spare_at_refusal_.reset();  // The new pages may be cache hits for the head of the queue.
+  spare_at_refusal_.reset();  // The new pages may be cache hits for the next in the queue.
   double deadline = kNoDeadline;
   double halfway = kNoDeadline;
   if (!decoding_.empty()) {

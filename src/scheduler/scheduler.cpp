@@ -46,7 +46,7 @@ RequestId Scheduler::add(RequestSpec request) {
   } else {
     resume(group, id);
   }
-  spare_at_refusal_.reset();  // The request may have gone to the head of the queue.
+  spare_at_refusal_.reset();  // The request may have gone to the front of the queue.
   return id;
 }
 

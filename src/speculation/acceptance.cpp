@@ -3,7 +3,7 @@
 namespace plait::speculation {
 namespace {
 
-// This is low enough that an untried draft model must prove itself in probes before much is spent
+// The rate is low, so that an untried draft model must prove itself in probes before much is spent
 // on it.
 constexpr double kUntriedRate = 0.15;
 // Each prior weighs as much as this many trials.

@@ -26,9 +26,9 @@ class Acceptance {
   // the next was rejected if `missed`. Earlier evidence is multiplied by `decay`.
   void record(int grade, int right, bool missed, double decay);
 
-  // This is for the counts of all sequences. A grade's prior is the rate of the grade below.
+  // Use this on the counts of all sequences. A grade's prior is the rate of the grade below.
   AcceptanceRates rates() const;
-  // This is for the counts of one sequence. Its prior is the rate of all sequences.
+  // Use this on the counts of one sequence. Its prior is the rate of all sequences.
   AcceptanceRates rates(const AcceptanceRates& usual) const;
 
  private:

@@ -16,7 +16,7 @@ struct Candidate {
 
   // choose_lengths() sets these two.
   int length = 0;
-  double reach = 1;  // This is the probability that all `length` drafts are accepted.
+  double reach = 1;  // The probability that all `length` drafts are accepted.
 };
 
 // The next step as it would be without drafts.

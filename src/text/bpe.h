@@ -50,7 +50,7 @@ class Bpe {
     std::vector<TokenId> characters_;   // They start at the last place that no merge can span.
     std::vector<std::int32_t> starts_;  // Each of their tokens begins at one of these indices.
     std::vector<Symbol> symbols_;
-    std::vector<std::uint64_t> candidates_;  // This is a min-heap of rank << 32 | left symbol.
+    std::vector<std::uint64_t> candidates_;  // A min-heap of rank << 32 | left symbol.
   };
 
  private:

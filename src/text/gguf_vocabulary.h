@@ -23,7 +23,7 @@ struct GgufVocabulary {
   std::optional<bool> add_bos_token;
   std::optional<bool> add_eos_token;
   std::optional<bool> add_space_prefix;
-  std::optional<bool> nfc;  // This is normalizer.nfc.
+  std::optional<bool> nfc;  // The value of normalizer.nfc.
 };
 
 // Errors are clauses, for the caller to put after the file's name.

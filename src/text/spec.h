@@ -17,8 +17,8 @@ namespace plait::text {
 namespace step {
 
 struct NormalizeUnicode {
-  bool compose;        // It is set for NFC and NFKC.
-  bool compatibility;  // It is set for NFKC and NFKD.
+  bool compose;        // True for NFC and NFKC.
+  bool compatibility;  // True for NFKC and NFKD.
   // From its release 1.0 on, the `tokenizers` package also normalizes kNeverNormalized.
   bool recent_characters = false;
 };

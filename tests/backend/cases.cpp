@@ -128,8 +128,9 @@ std::vector<Case> matmul_cases() {
   std::vector<Case> cases;
   for (const WeightFormat& format : formats) {
     const auto matmul = [](Builder& model, ValueId x) { return model.linear(x, 70, {"w"}); };
-    const std::string name = fmt::format("{} bits, span {}, group {}, offset {}", format.bits,
-                                         format.super_block, format.group, format.has_offset);
+    const std::string name =
+        fmt::format("{} bits, super-block {}, group {}, offset {}", format.bits, format.super_block,
+                    format.group, format.has_offset);
     cases.push_back(with_formats(make(name, 172, matmul), {format}));
   }
   return cases;
@@ -200,7 +201,7 @@ std::vector<Case> recurrent_cases() {
       const ValueId key = part("key", shape.key_heads * shape.key_size);
       const ValueId value = part("value", shape.value_heads * shape.value_size);
       const ValueId dt = model.scale(part("interval", shape.value_heads), rule.second);
-      const ValueId beta = part("strength", shape.value_heads);
+      const ValueId beta = part("beta", shape.value_heads);
       // A matmul reads the padding too.
       return model.linear(model.delta_rule(query, key, value, dt, beta, {"rates"}, shape), 16,
                           {"w"});

@@ -41,12 +41,12 @@ void RandomWeights::read(const Weight& weight, int first_panel, std::span<std::b
       }
       const float unit = format.has_sub_scales ? 1e-4F : 1e-2F;
       for (int row = 0; row < kPanelRows; ++row) {
-        for (int span = 0; span * format.super_block < weight.columns; ++span) {
+        for (int index = 0; index * format.super_block < weight.columns; ++index) {
           const auto pick = [&] {
             return row < rows ? floats[random() % floats.size()] * unit : 0;
           };
           const float scale = pick();
-          program::write_super_block_scale(format, out.data(), row, span, scale, pick());
+          program::write_super_block_scale(format, out.data(), row, index, scale, pick());
         }
       }
     }

@@ -108,21 +108,21 @@ class Handler(BaseHTTPRequestHandler):
         content = hub.commits[commit][file]
         etag = f'"{checksum(file, content)}"'
         if not hub.redirects:
-            facts = {"X-Repo-Commit": commit, "ETag": f"W/{etag}"} | hub.header_overrides
-            self.send_content(hub, file, content, facts)
+            fields = {"X-Repo-Commit": commit, "ETag": f"W/{etag}"} | hub.header_overrides
+            self.send_content(hub, file, content, fields)
         elif route == "resolve":
-            facts = {"X-Repo-Commit": commit, "X-Linked-Etag": etag}
+            fields = {"X-Repo-Commit": commit, "X-Linked-Etag": etag}
             place = f"/{hub.name}/stored/{commit}/{quote(file)}"
             if file.endswith(LARGE):
-                facts |= {"X-Linked-Size": len(content), "Location": hub.storage_url + place}
-                self.reply(302, facts)
+                fields |= {"X-Linked-Size": len(content), "Location": hub.storage_url + place}
+                self.reply(302, fields)
             else:
-                facts["Location"] = hub.small_files_url + place
-                self.reply(307, facts, b"Temporary redirect.")
+                fields["Location"] = hub.small_files_url + place
+                self.reply(307, fields, b"Temporary redirect.")
         else:
             in_storage = self.server.role == "storage"
-            facts = {"ETag": f'"{"e" * 64}"'} if in_storage else {"ETag": etag}
-            self.send_content(hub, file, content, facts | {"X-Repo-Commit": commit})
+            fields = {"ETag": f'"{"e" * 64}"'} if in_storage else {"ETag": etag}
+            self.send_content(hub, file, content, fields | {"X-Repo-Commit": commit})
 
     def send_content(self, hub, file, content, headers):
         faults = hub.faults.get(file) if self.command == "GET" else None
@@ -153,7 +153,7 @@ class MockHub:
         self.name = MODEL
         self.publish(files)
         self.seen = []
-        self.faults = {}  # For a file: what goes wrong with each of its next downloads.
+        self.faults = {}  # Maps a file to the faults of its next downloads.
         self.refusals = {}  # For a file: the status and headers for each of its next requests.
         self.lists = True  # Some mirrors have no API.
         self.explains_404 = True  # Some mirrors give no X-Error-Code.
@@ -161,7 +161,7 @@ class MockHub:
         self.header_overrides = {}
         self.redirects = True  # As the real hub does. Mirrors answer at once.
         self.authorization = None  # The header that it demands.
-        self.small_files_url = ""  # Where those are redirected to, if not the hub itself.
+        self.small_files_url = ""  # Small files are redirected there, if it is set.
         self.down = False
         self.servers = [self.start("hub"), self.start("storage")]
         self.url, self.storage_url = (f"http://127.0.0.1:{s.server_port}" for s in self.servers)

@@ -25,7 +25,7 @@ HANG_UP = object()
 class MockServer(ThreadingHTTPServer):
     """Request i gets replies[i], or the last of them.
 
-    A reply is a status and a body, or the pieces of a stream. A piece is text, a function to call
+    A reply is a status and a body, or the parts of a stream. A part is text, a function to call
     at that point, or HANG_UP.
     """
 
@@ -58,18 +58,18 @@ class Handler(BaseHTTPRequestHandler):
         with server.lock:
             reply = server.replies[min(len(server.requests), len(server.replies) - 1)]
             server.requests.append((self.path, self.headers, body))
-        status, pieces = (reply[0], [reply[1]]) if isinstance(reply, tuple) else (200, reply)
+        status, parts = (reply[0], [reply[1]]) if isinstance(reply, tuple) else (200, reply)
         self.send_response(status)
         self.send_header("Transfer-Encoding", "chunked")
         self.end_headers()
-        for piece in pieces:
-            if piece is HANG_UP:
+        for part in parts:
+            if part is HANG_UP:
                 self.close_connection = True
                 return
-            if callable(piece):
-                piece()
+            if callable(part):
+                part()
             else:
-                self.wfile.write(b"%x\r\n%s\r\n" % (len(piece.encode()), piece.encode()))
+                self.wfile.write(b"%x\r\n%s\r\n" % (len(part.encode()), part.encode()))
         self.wfile.write(b"0\r\n\r\n")
 
     def log_message(self, *_):

@@ -23,7 +23,7 @@ def numbered(count, tokens=3):
     return [{"custom_id": i, "prompt": f"Item {i}", "seed": i, **body} for i in range(count)]
 
 
-class Job:
+class BatchJob:
     def __init__(self, folder):
         self.input, self.output = folder / "in.jsonl", folder / "out.jsonl"
 
@@ -43,13 +43,13 @@ class Job:
         return [json.loads(line) for line in self.output.read_bytes().splitlines()]
 
     def results(self):
-        """What of the records is the same in every run."""
+        """Gives the parts of the records that are the same in every run."""
         return [(r["id"], r["custom_id"], r["response"]["body"]["choices"]) for r in self.records()]
 
 
 @pytest.fixture
 def job(tmp_path):
-    return Job(tmp_path)
+    return BatchJob(tmp_path)
 
 
 def test_bodies_and_batch_lines_get_the_servers_answers_in_order(server, job):

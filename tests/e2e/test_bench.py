@@ -38,10 +38,10 @@ def test_each_result_is_a_fraction_of_the_roofline():
     assert [entry["depth"] for entry in result["depths"]] == [100, 300]
     assert [entry["tokens"] for entry in result["steps"]] == [1, 4]
 
-    def per_token(entry, prefix, share, ceiling):
-        return entry[prefix + share] * result[ceiling] / entry[f"{prefix}tokens_per_second"]
+    def per_token(entry, prefix, fraction, peak):
+        return entry[prefix + fraction] * result[peak] / entry[f"{prefix}tokens_per_second"]
 
-    # From config.json: 2 layers with q, o, k, v and three of the feed-forward block, and the head.
+    # From config.json: 2 layers with q, o, k, v and the MLP's three matrices, and the lm_head.
     weights = 2 * 48 * (2 * 96 + 2 * 48 + 3 * 172) + 48 * 384
     operations = per_token(result, "decode_", "share_of_integer_peak", "integer_ops_per_second")
     assert operations == pytest.approx(2 * weights)

@@ -16,13 +16,13 @@ def prose_of(page):
 
 
 def anchors_of(page):
-    """As GitHub makes them from the headings."""
+    """Makes anchors from the headings, as GitHub does."""
     titles = re.findall(r"(?m)^#+ (.*)", prose_of(page))
     return {re.sub(r"[^\w\- ]", "", title).lower().replace(" ", "-") for title in titles}
 
 
 def links_of(page):
-    """The relative ones, as a path and an anchor."""
+    """Gives each relative link as a path and an anchor."""
     targets = re.findall(r'(?:\]\(|src=")([^)"\s]+)', re.sub(r"`[^`]*`", "", prose_of(page)))
     parts = (target.partition("#") for target in targets if "://" not in target)
     return [(page.parent / path if path else page, anchor) for path, _, anchor in parts]

@@ -24,7 +24,7 @@ LLAMA = MODELS / "llama"
 STORY = "Once upon a time"
 MESSAGES = [{"role": "user", "content": STORY}]
 SAMPLED = {"max_tokens": 12, "seed": 3, "n": 2, "ignore_eos": True}
-ENDLESS = {"prompt": STORY, "ignore_eos": True, "n": 8}  # Minutes of work.
+ENDLESS = {"prompt": STORY, "ignore_eos": True, "n": 8}  # This is minutes of work.
 
 
 @pytest.fixture(scope="module")

@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from harness import BINARY, MODELS, run
-from jobs import LOCAL_MPIRUN, Job, needs_mpi
+from jobs import LOCAL_MPIRUN, MpiJob, needs_mpi
 
 MODEL = MODELS / "llama"
 PLUGIN = BINARY.parent / "libplait_mpi.so"
@@ -40,7 +40,7 @@ def mpirun_two(first, second):
 
 @needs_mpi
 def test_its_own_ranks_answer_as_one_sleep_when_idle_and_stop_on_ctrl_c(server):
-    with Job(MODEL, *TWO) as job:
+    with MpiJob(MODEL, *TWO) as job:
         assert len(job.ranks) == 2 and job.ranks[0] == job.process.pid
         assert answers(job) == answers(server)
         before = sum(map(cpu_seconds, job.processes))
@@ -58,7 +58,7 @@ def test_generate_prints_the_same_text_on_three_ranks():
 
 @needs_mpi
 def test_under_mpirun_it_joins_over_tcp_and_a_killed_rank_ends_the_job(server):
-    with Job(MODEL, "--threads", 1, launcher=(*LOCAL_MPIRUN, "-n", "3")) as job:
+    with MpiJob(MODEL, "--threads", 1, launcher=(*LOCAL_MPIRUN, "-n", "3")) as job:
         assert answers(job) == answers(server)
         connection = job.begin_endless_answer()
         os.kill(job.ranks[1], signal.SIGKILL)
@@ -68,7 +68,7 @@ def test_under_mpirun_it_joins_over_tcp_and_a_killed_rank_ends_the_job(server):
 @needs_mpi
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGSTOP], ids=["killed", "silent"])
 def test_a_lost_rank_fails_open_requests_and_ends_its_own_job(how):
-    with Job(MODEL, *TWO) as job:
+    with MpiJob(MODEL, *TWO) as job:
         connection = job.begin_endless_answer()
         os.kill(job.ranks[1], how)
         job.expect_failure(connection)
@@ -77,7 +77,7 @@ def test_a_lost_rank_fails_open_requests_and_ends_its_own_job(how):
 @needs_mpi
 @pytest.mark.parametrize("rank", [0, 1])
 def test_no_process_outlives_a_rank_that_is_killed_while_idle(rank):
-    with Job(MODEL, *TWO) as job:
+    with MpiJob(MODEL, *TWO) as job:
         os.kill(job.ranks[rank], signal.SIGKILL)
         assert job.wait_for_end() == (1 if rank else -signal.SIGKILL)
 

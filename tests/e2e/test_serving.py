@@ -18,7 +18,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 import openai
 from harness import BINARY, MODELS, Server, read_reply, run, wait_until
-from jobs import Job, needs_mpi
+from jobs import MpiJob, needs_mpi
 
 COMPLETIONS = "/v1/completions"
 # This is far more work than any test waits for.
@@ -288,7 +288,7 @@ def test_a_busy_port_is_reported_before_the_model_is_read(server, tmp_path):
 
 @needs_mpi
 def test_a_failed_engine_fails_health_and_then_ends_the_server():
-    with Job(MODELS / "llama", "--tensor-parallel-shards", 2, "--threads", 1) as job:
+    with MpiJob(MODELS / "llama", "--tensor-parallel-shards", 2, "--threads", 1) as job:
         with job.begin_endless_answer() as client:
             os.kill(job.ranks[1], signal.SIGKILL)
             assert read_reply(client)[0] == 500

@@ -75,7 +75,7 @@ def test_json_mode_ends_at_the_closing_brace(server, closing):
         assert isinstance(json.loads(choice.message.content), dict)
 
 
-def test_json_mode_never_draws_an_id_that_only_pads_the_embedding(server, closing):
+def test_json_mode_never_samples_an_id_that_only_pads_the_embedding(server, closing):
     padding = dict.fromkeys(range(380, 384), 100)  # The tokenizer has 380 ids, and the model 384.
     fields = closing | {"response_format": {"type": "json_object"}, "n": 8, "logprobs": 0}
     favoured = server.complete("x", **fields | {"logit_bias": closing["logit_bias"] | padding})

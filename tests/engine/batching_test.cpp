@@ -141,7 +141,7 @@ TEST(PrefixCache, IsUnharmedByARequestThatEndedOnAStopString) {
   const Result expected = run_alone("llama", {request})[0];
   Engine engine(config_for("llama"));
   Request stopped = request;
-  stopped.config.stop = {expected.pieces[20] + expected.pieces[21] + expected.pieces[22]};
+  stopped.config.stop = {expected.deltas[20] + expected.deltas[21] + expected.deltas[22]};
   EXPECT_EQ(run(engine, stopped).answers[0].finish_reason, FinishReason::stop_string);
   EXPECT_EQ(run(engine, request).answers, expected.answers);
 }
@@ -225,12 +225,12 @@ TEST(ParallelSampling, BestOfGivesTheHighestMeanLogprobsAndCountsEverySample) {
   for (Answer& answer : best) answer.logprobs.clear();
   const Result picked = run(engine, request);
   EXPECT_EQ(picked.answers, best);
-  EXPECT_EQ(picked.pieces.size(), 1U);
+  EXPECT_EQ(picked.deltas.size(), 1U);
   EXPECT_EQ(picked.usage.completion_tokens, all.usage.completion_tokens);
 
   request.config.best_of = 2;
   request.config.stop.clear();
-  EXPECT_EQ(run(engine, request).pieces.size(), 12U) << "best_of equal to n streams";
+  EXPECT_EQ(run(engine, request).deltas.size(), 12U) << "best_of equal to n streams";
 }
 
 int peak_pages(Engine& engine, const Request& request) {

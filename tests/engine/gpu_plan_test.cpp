@@ -60,7 +60,7 @@ TEST_F(GpuPlan, AModelThatFitsLeavesNoWeightsOrCacheInMainMemory) {
   EXPECT_EQ(memory.places[1].kv_cache_bytes, 32768 * 32 * kLayerTokenBytes);
 }
 
-TEST_F(GpuPlan, TheBudgetIsAShareOfTheCardAndNeverAllThatIsFree) {
+TEST_F(GpuPlan, TheBudgetIsAFractionOfTheCardAndNeverAllThatIsFree) {
   StandInCard gpu = card("GPU", 20 * kGiB);
   EXPECT_EQ(plan(gpu).places[1].budget_bytes, 17 * kGiB);
   const MemoryPlan::Place half = plan(gpu, "gpu_memory_utilization=0.5;mode=server").places[1];

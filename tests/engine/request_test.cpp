@@ -57,7 +57,7 @@ TEST_F(Scripted, AStopInsideATokenCutsTheTextThere) {
 }
 
 TEST_F(Scripted, NoPartOfAStopSpreadOverTokensIsEverStreamed) {
-  EXPECT_THAT(say(spell("xENyENDz"), {.stop = {"END"}}).pieces,
+  EXPECT_THAT(say(spell("xENyENDz"), {.stop = {"END"}}).deltas,
               ElementsAre("x", "", "", "ENy", "", "", ""));
 }
 
@@ -76,7 +76,7 @@ TEST_F(Scripted, AStopThatTheLastTokenCompletesIsAStop) {
 }
 
 TEST_F(Scripted, CharactersAreStreamedWholeAndBrokenOnesAreReplaced) {
-  EXPECT_THAT(say(spell(" €")).pieces, ElementsAre(" ", "", "", "€"));
+  EXPECT_THAT(say(spell(" €")).deltas, ElementsAre(" ", "", "", "€"));
   EXPECT_EQ(say(spell("a\xFFz\xE2\x82")).answers[0].text, "a\uFFFDz\uFFFD");
 }
 

@@ -33,7 +33,7 @@ class EditingExecutor : public backend::Executor {
     has_waited_ = true;
   }
   void pick(std::span<const int> rows) override {
-    EXPECT_FALSE(has_waited_) << "A GPU would stand idle between the body and the head.";
+    EXPECT_FALSE(has_waited_) << "A GPU would stand idle between the layers and the lm_head.";
     inner_->pick(rows);
     const backend::Rows logits = read(program::kLogits);
     for (int place = 0; place < std::ssize(rows); ++place)
@@ -125,7 +125,7 @@ void gather(const std::vector<RequestOutput>& outputs, Results& results) {
       append(answer.tokens, sample.tokens);
       append(answer.logprobs, sample.logprobs);
       answer.finish_reason = sample.finish_reason;
-      if (sample.index == 0) result.pieces.push_back(sample.text);
+      if (sample.index == 0) result.deltas.push_back(sample.text);
     }
     result.usage = output.usage;
     result.error = output.error;

@@ -37,7 +37,7 @@ void PrintTo(const Answer& answer, std::ostream* out);
 struct Result {
   std::vector<Answer> answers;
   std::vector<Logprobs> prompt_logprobs;
-  std::vector<std::string> pieces;  // Of the first answer's text, as they came.
+  std::vector<std::string> deltas;  // The first answer's text, as it came in each output.
   Usage usage;
   std::string error;
   bool finished = false;

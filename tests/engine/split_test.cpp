@@ -102,7 +102,7 @@ TEST(Split, AnEncoderGivesTheSameVector) {
               testing::AllOf(testing::Not(testing::IsEmpty()), vector_from(Engine(config))));
 }
 
-// EAGLE-3 reads streams from both sides of the cut.
+// EAGLE-3 reads residuals from both sides of the cut.
 TEST(Split, DraftersProposeTheSameTokens) {
   const std::vector<std::pair<std::string, std::string>> pairs = {
       {"llama", "models/llama"},          {"llama", "models/llama-draft"},

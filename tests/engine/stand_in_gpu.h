@@ -31,7 +31,7 @@ struct StandInCard {
   backend::gpu::Features min_features = backend::gpu::Features::baseline;  // CUDA's is higher.
 };
 
-// A discrete one, all free.
+// Makes a discrete card whose memory is all free.
 StandInCard card(const std::string& name, std::int64_t bytes);
 
 engine::Gpus stand_in_gpus(std::vector<StandInCard> cuda, std::vector<StandInCard> vulkan);

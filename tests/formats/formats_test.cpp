@@ -311,7 +311,7 @@ TEST_F(Folder, WeightsAreCheckedAgainstTheProgramBeforeLoading) {
   }
 }
 
-TEST_F(Folder, ATiedTableMayBeSavedAsTheOutputHead) {
+TEST_F(Folder, ATiedEmbeddingMayBeSavedAsTheLmHead) {
   program::Builder builder;
   builder.unembed(builder.embed_tokens({"model.table"}, 2, 3), 2, {"model.table"});
   const program::Program tied = std::move(builder).finish();
@@ -323,7 +323,7 @@ TEST_F(Folder, ATiedTableMayBeSavedAsTheOutputHead) {
 }
 
 TEST_F(Folder, StackedAndTransposedTensorsLandInTheRightPanels) {
-  // Wide enough that a transposed read takes several bands.
+  // The tensor is wide enough that a transposed read takes several row chunks.
   constexpr int kTotalRows = 170;
   constexpr int kFirstRow = 7;
   constexpr int kRows = 150;

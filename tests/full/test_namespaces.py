@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from harness import BINARY, Server, run
-from jobs import MPIRUN, OVER_TCP, Job, needs_mpi
+from jobs import MPIRUN, OVER_TCP, MpiJob, needs_mpi
 
 pytestmark = needs_mpi
 
@@ -94,7 +94,7 @@ def test_they_serve_a_model_that_neither_can_hold_until_their_link_is_cut(launch
     assert "does not fit" in run("generate", MODEL, "--prompt", "a", *OPTIONS).stderr
 
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
-    with inside(NAMES[0]), Job(MODEL, *OPTIONS, launcher=launcher) as job:
+    with inside(NAMES[0]), MpiJob(MODEL, *OPTIONS, launcher=launcher) as job:
         for name, pid in zip(NAMES, job.ranks, strict=True):
             assert ip("netns", "identify", str(pid)).strip() == name
             assert Path(f"/proc/{pid}/exe").samefile(BINARY)

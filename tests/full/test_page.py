@@ -194,11 +194,11 @@ def test_markdown_streams_to_what_markdown_it_gives(page, server):
 
 
 @pytest.mark.parametrize(
-    "piece", ["> ", "- ", "*a ", "*a **b** ", "[", "[a](", "`` ` ", "|-", "http://("]
+    "fragment", ["> ", "- ", "*a ", "*a **b** ", "[", "[a](", "`` ` ", "|-", "http://("]
 )
-def test_a_model_stuck_in_a_loop_does_not_break_the_page(page, server, piece):
+def test_a_model_stuck_in_a_loop_does_not_break_the_page(page, server, fragment):
     visit(page, server)
-    answer_with(page, {"content": piece * 5000 + "end" + "* a" * 5000})
+    answer_with(page, {"content": fragment * 5000 + "end" + "* a" * 5000})
     ask(page, "Hello")
     expect(page.locator("article")).to_contain_text("end")
 

@@ -28,9 +28,9 @@ def logits_from_plait(model, tokens, positions, scratch):
     return torch.frombuffer(bytearray(output), dtype=torch.float32).view(len(positions), -1)
 
 
-def check_logits(model, most_tokens, scratch):
+def check_logits(model, max_tokens, scratch):
     reference = AutoModelForCausalLM.from_pretrained(model, dtype=torch.float32)
-    count = min(most_tokens, reference.config.max_position_embeddings)
+    count = min(max_tokens, reference.config.max_position_embeddings)
     text = WIKITEXT.read_text(encoding="utf-8")[:20_000]
     tokens = AutoTokenizer.from_pretrained(model)(text).input_ids[:count]
     positions = [*range(64), *range(127, count, 64)]

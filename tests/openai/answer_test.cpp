@@ -24,7 +24,7 @@ std::shared_ptr<const AnswerForm> form_of(const text::ChatSyntax& syntax,
       answer_form(syntax, prompt_end, {.tools = {{"f", kSchemaOfF}, {"g", "{}"}}}, is_formatted));
 }
 
-// As "(reasoning)content|f{...}|g{...}", with "..." after a call that is cut off.
+// Gives "(reasoning)content|f{...}|g{...}", with "..." after a call that is cut off.
 std::string parsed(const std::shared_ptr<const AnswerForm>& form,
                    const std::vector<std::string_view>& deltas) {
   AnswerParser parser(form);

@@ -20,7 +20,7 @@ CompletionRequest chat(const std::string& fields) {
                        R"({"messages":[{"role":"user","content":"Hi"}],)" + fields + "}");
 }
 
-// As "field: message".
+// Gives the error as "field: message".
 std::string refusal(CompletionRequest (*parse)(const std::string&), const std::string& fields) {
   try {
     parse(fields);

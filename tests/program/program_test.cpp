@@ -111,8 +111,8 @@ TEST(WeightFormat, TakesNoMoreBitsThanItsQuantsAndScales) {
             6.5625);
 }
 
-// `with_tap` adds a matmul that only a second output needs, as a draft head does.
-Program wide_model_at_q4(int key_width, bool with_tap = false) {
+// `with_hook` adds a matmul that only a second output needs, as a draft head does.
+Program wide_model_at_q4(int key_width, bool with_hook = false) {
   Builder model;
   ValueId x = model.embed_tokens({"embedding"}, 100, 576);
   for (int layer = 0; layer < 20; ++layer) {
@@ -124,7 +124,7 @@ Program wide_model_at_q4(int key_width, bool with_tap = false) {
     x = model.linear(model.linear(mixed, 4096, named("up")), 576, named("down"));
   }
   model.output(kLogits, model.unembed(x, 100, {"embedding"}));
-  if (with_tap) model.output("features", model.linear(x, 100'000, {"tap"}));
+  if (with_hook) model.output("features", model.linear(x, 100'000, {"hook"}));
   Program program = std::move(model).finish();
   choose_formats(program, Quantization::q4);
   return program;

@@ -1,4 +1,4 @@
-// For checking what an error tells the user.
+// Lets tests check what an error tells the user.
 #pragma once
 #include <string>
 

@@ -40,7 +40,7 @@ def descendants(pid: int) -> list[int]:
     return children + [each for child in children for each in descendants(child)]
 
 
-class Job(Server):
+class MpiJob(Server):
     """A server on ranks. Leaving its `with` block checks that none of its processes is left."""
 
     def __init__(self, *args: object, launcher: tuple[str, ...] = ()) -> None:
@@ -68,7 +68,7 @@ class Job(Server):
         return connection
 
     def expect_failure(self, connection: socket.socket) -> None:
-        """Call it as a rank is lost. Ten seconds is the product's promise."""
+        """Call it as a rank is lost. Ten seconds is what the docs promise."""
         start = time.monotonic()
         with connection:
             try:

@@ -17,7 +17,7 @@ def _listed() -> str:
 
 
 def device() -> str:
-    """Its --device name. Skips the test if it is not installed."""
+    """Gives lavapipe's --device name. Skips the test if it is not installed."""
     found = re.search(r"^(vulkan:\d+) +llvmpipe", _listed(), re.MULTILINE)
     if not found:
         pytest.skip("needs lavapipe, from mesa-vulkan-drivers")

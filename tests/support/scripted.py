@@ -29,8 +29,8 @@ CHATML = (
 
 
 def _encode(text: str) -> list[int]:
-    pieces = re.split(f"({'|'.join(map(re.escape, ADDED))})", text)
-    return [i for piece in pieces for i in ([IDS[piece]] if piece in IDS else piece.encode())]
+    parts = re.split(f"({'|'.join(map(re.escape, ADDED))})", text)
+    return [i for part in parts for i in ([IDS[part]] if part in IDS else part.encode())]
 
 
 def _code(token: int, size: float) -> list[float]:

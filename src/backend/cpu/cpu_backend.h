@@ -16,7 +16,7 @@ struct Kernels;
 
 struct InstructionSet {
   std::string_view name;             // docs/cpu.md lists these names.
-  std::string_view title;            // This is the name in logs.
+  std::string_view title;            // The name that logs show.
   const cpu::Kernels* (*kernels)();  // It returns null if this CPU cannot run them.
 };
 

@@ -26,7 +26,7 @@ class ExpertsRunner {
   // The assignment of one token to one of its experts.
   struct Assignment {
     int row;
-    int turn;  // This is the expert's index among the token's top k.
+    int turn;  // The expert's index among the token's top k.
     float routing_weight;
   };
 

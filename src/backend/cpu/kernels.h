@@ -55,7 +55,7 @@ struct PanelEpilogue {
 };
 
 inline constexpr int kMaxHeadSize = 512;
-// This is not a power of two, so that neighbouring queries fall in different cache sets.
+// The stride is no power of two, so that neighbouring queries fall in different cache sets.
 inline constexpr int kQueryStride = kMaxHeadSize + 16;
 
 // One KV head's part of a page, for one layer: keys as [dimension][token], so that SIMD lanes are

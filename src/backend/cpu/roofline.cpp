@@ -27,8 +27,8 @@ double rate_of(ThreadPool& pool, int items, const Task& task) {
 }
 
 // One byte brings in its whole line, and leaves the core free to have many lines on their way.
-std::int64_t read_chunk(const char* chunk, int streams, std::int64_t prefetch_bytes) {
-  const std::int64_t read_stream_bytes = kChunkBytes / streams;
+std::int64_t read_chunk(const char* chunk, int read_streams, std::int64_t prefetch_bytes) {
+  const std::int64_t read_stream_bytes = kChunkBytes / read_streams;
   for (std::int64_t first = 0; first < read_stream_bytes; first += kLineBytes) {
     for (std::int64_t at = first; at < kChunkBytes; at += read_stream_bytes) {
       if (prefetch_bytes > 0) __builtin_prefetch(chunk + at + prefetch_bytes);
@@ -55,9 +55,9 @@ double read_bandwidth(ThreadPool& pool, std::int64_t spare_bytes) {
                 [&](int index, int /*thread*/) { std::memset(chunk(index), 1, kChunkBytes); });
   double best = 0;
   for (int pass = 0; pass < 2; ++pass) {
-    for (int streams = 1; streams <= kMaxReadStreams; streams *= 2) {
+    for (int read_streams = 1; read_streams <= kMaxReadStreams; read_streams *= 2) {
       for (const std::int64_t ahead : {std::int64_t{0}, kPrefetchBytes}) {
-        const auto read = [&](int index) { return read_chunk(chunk(index), streams, ahead); };
+        const auto read = [&](int index) { return read_chunk(chunk(index), read_streams, ahead); };
         best = std::max(best, rate_of(pool, chunks, read));
       }
     }

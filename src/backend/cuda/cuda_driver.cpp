@@ -189,7 +189,7 @@ class CudaDriver final : public gpu::Driver {
 
   gpu::DriverOptions options_;
   std::optional<Api> cu_;
-  std::vector<CUdevice> handles_;  // These are the devices of the last listing.
+  std::vector<CUdevice> handles_;  // The devices of the last listing.
 };
 
 }  // namespace

@@ -34,7 +34,7 @@ struct DeviceInfo {
   std::array<std::uint8_t, 16> uuid{};  // A card has the same one under both drivers.
 
   std::int64_t total_bytes = 0;
-  // This is as of the listing, or the total if the driver does not say.
+  // What was free when the device was listed, or the total if the driver does not say.
   std::int64_t free_bytes = 0;
   bool shares_host_memory = false;
 

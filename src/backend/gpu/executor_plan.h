@@ -61,7 +61,7 @@ struct ExecutorPlan {
 };
 
 constexpr int padded_head_size(int head_size) { return round_up(head_size, kPageTokens); }
-// This is the size of a row.
+// Gives the size of one row of quantized activations.
 constexpr int quant_vectors(int blocks) { return 2 * blocks + ceil_div(blocks, 2); }
 // This is the size of a row of a matmul's input, which is quantized unless the weights are floats.
 constexpr int input_vectors(const program::WeightFormat& format, int blocks) {

@@ -23,7 +23,7 @@ constexpr int kRowsPerWeightRead = 8;
 
 // One input times one matrix, or times those of some experts.
 struct MatMulJob {
-  Range floats;  // This is the input. Its quantized form is in the chunk's quants.
+  Range floats;  // The input. Its quantized form is in the chunk's quants.
   Range out;
   std::optional<Range> residual;
   std::optional<Range> routes;

@@ -35,7 +35,7 @@ class StepTableWriter {
     const Segment* segment;
     int first_row;
     int rows;
-    int position;  // This is the position of first_row.
+    int position;  // The position of first_row.
 
     int last_of_segment() const { return segment->first_position + segment->token_count - 1; }
   };

@@ -51,12 +51,12 @@ HostWeights::HostWeights(const program::Program& program, const program::WeightS
     }
   }
 
-  struct Job {
+  struct LoadJob {
     const program::Weight* weight;
     int first_panel;
     std::span<std::byte> out;
   };
-  std::vector<Job> jobs;
+  std::vector<LoadJob> jobs;
   std::byte* start = memory_.emplace(copied_bytes, "the weights").data();
   for (const program::Weight& weight : weights) {
     const std::int64_t panel_bytes = weight.panel_bytes();
@@ -71,7 +71,7 @@ HostWeights::HostWeights(const program::Program& program, const program::WeightS
     start += aligned_bytes(weight);
   }
   pool.for_each(static_cast<int>(jobs.size()), [&](int item, int /*thread*/) {
-    const Job& job = jobs[item];
+    const LoadJob& job = jobs[item];
     source.read(*job.weight, job.first_panel, job.out);
     report(std::ssize(job.out));
   });

@@ -26,7 +26,7 @@ class Allocator {
 
   Context& context_;
   gpu::Device& device_;
-  // This is each heap's, unless another program has allocated since.
+  // Each heap has this much free, unless another program has allocated since.
   std::vector<std::int64_t> free_bytes_;
   std::vector<VkMappedMemoryRange> incoherent_;
 };

@@ -118,7 +118,7 @@ class VulkanDriver final : public gpu::Driver {
   gpu::DriverOptions options_;
   PFN_vkGetInstanceProcAddr loader_;
   std::shared_ptr<Api> api_;
-  std::vector<VkPhysicalDevice> physical_;  // These are the devices of the last listing.
+  std::vector<VkPhysicalDevice> physical_;  // The devices of the last listing.
 };
 
 }  // namespace

@@ -16,12 +16,12 @@ namespace plait::engine {
 
 struct Budget {
   std::int64_t bytes;
-  std::string source;  // For messages: "--memory-limit".
+  std::string source;  // Messages name the limit by this, such as "--memory-limit".
 };
 
 // The main memory of one process, or the memory of its GPU.
 struct Place {
-  std::string device;  // As --device names it.
+  std::string device;  // It is spelled as in --device.
   Budget budget;
   bool is_shared = false;  // A GPU that uses main memory, whose budget it counts against too.
   int rank = 0;
@@ -35,7 +35,7 @@ Budget host_budget(const EngineConfig& config);
 
 std::string_view cpu_kernels();  // The instruction set: PLAIT_CPU_KERNELS's, or else the best.
 
-// For tests and benchmarks, which bring their own back end.
+// Tests and benchmarks bring their own back end through this.
 using BackendFactory = std::function<std::unique_ptr<backend::Backend>(ThreadPool& pool)>;
 
 class Device {

@@ -15,7 +15,7 @@ struct Identity {
   std::uint64_t generation_config = 0;  // It is 0 unless an option replaces the model's own.
   std::uint64_t chat_template = 0;
   std::uint64_t context = 0;
-  std::uint64_t kv_cache_size = 0;  // As far as it is set, and shortens the context.
+  std::uint64_t kv_cache_size = 0;  // It counts only if it shortens the context.
   std::uint64_t embedding_model = 0;
 };
 

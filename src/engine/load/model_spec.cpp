@@ -50,7 +50,7 @@ std::string follow_gguf(const formats::ModelFiles& files, std::optional<Quantiza
   return "";
 }
 
-// Likewise for safetensors whose experts are in MXFP4.
+// Does what follow_gguf() does, for safetensors whose experts are in MXFP4.
 std::string follow_mxfp4(const formats::ModelFiles& files, std::optional<Quantization> asked,
                          program::Program& program) {
   if (asked == Quantization::q8 || asked == Quantization::q4)
@@ -72,7 +72,7 @@ ModelSpec read_embedding_model(const formats::ModelFiles& files, const formats::
   return model;
 }
 
-// The same goes for what MLC, AWQ or GPTQ packed. MLC's floats keep the width that it gave them.
+// MLC, AWQ and GPTQ weights keep their formats too. MLC's floats keep the width that it gave them.
 ModelSpec packed_spec(const formats::ModelFiles& files, const formats::Config& config,
                       models::Model recorded, std::optional<Quantization> asked,
                       const formats::packed::Scheme& scheme) {

@@ -27,8 +27,8 @@ struct ModelSpec {
   program::Program program;                           // Compiled, with its weights' formats set.
   std::function<formats::Checkpoint()> open_tensors;  // Downloads the weights if need be.
   bool borrows_weights = false;  // A drafter that is the generator itself uses its weights.
-  std::optional<models::DraftHeadKind> head_kind;       // It is set if the model is a draft head.
-  std::optional<formats::EmbeddingSettings> embedding;  // It is set for an embedding model.
+  std::optional<models::DraftHeadKind> head_kind;       // Only a draft head has one.
+  std::optional<formats::EmbeddingSettings> embedding;  // Only an embedding model has these.
   backend::Placement placement;                         // The memory plan sets it.
   std::int64_t reader_bytes = 0;          // Scratch memory for each thread that reads its tensors.
   ModelRole role = ModelRole::generator;  // ModelSet assigns it.

@@ -25,7 +25,7 @@ class TextProcessor {
   const GenerationDefaults& defaults() const { return defaults_; }
   const std::optional<text::ChatTemplate>& chat_template() const { return chat_template_; }
   const text::ChatSyntax& chat_syntax() const { return chat_syntax_; }
-  int vocabulary() const { return vocabulary_; }  // This is the model's size.
+  int vocabulary() const { return vocabulary_; }  // The tokenizer may have fewer ids.
   int usable_ids() const { return std::min(vocabulary_, tokenizer_.size()); }
 
   void check_ids(std::span<const TokenId> ids, const char* field) const;

@@ -44,7 +44,7 @@ class Embedder {
   void add_to(EngineStats& stats) const;
 
  private:
-  using Place = std::pair<std::int64_t, std::int64_t>;  // It is the round, then the arrival.
+  using Place = std::pair<std::int64_t, std::int64_t>;  // The round, then the order of arrival.
   struct Client {
     std::int64_t last_round = 0;
     int inputs = 0;

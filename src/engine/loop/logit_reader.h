@@ -41,7 +41,7 @@ class LogitReader {
   int usable_ids_;
   std::vector<sampling::Sampler> samplers_;
   std::vector<int> rows_;    // These rows of the batch make the current slice.
-  std::vector<int> places_;  // Each LogitsRow of the slice has its index in `rows_` here.
+  std::vector<int> places_;  // Maps each LogitsRow of the slice to its index in `rows_`.
   std::vector<backend::TopKRequest> top_k_requests_;
 };
 

@@ -89,7 +89,7 @@ void Loop::run_step() {
   const Clock::time_point start = Clock::now();
   const scheduler::Step& step = scheduler_->plan();
   for (const scheduler::RequestId request : step.started) state_of(request).start(start);
-  if (step.batch.tokens.empty()) return scheduler_->complete(0);  // Samples are blocked.
+  if (step.batch.tokens.empty()) return scheduler_->complete(0);  // All wait for masks.
   executor_->submit(step.batch);
   list_logits_rows(step);
   masker_.apply(step, logits_rows_);

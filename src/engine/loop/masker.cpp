@@ -14,7 +14,7 @@ constexpr int kCostlySteps = 16;
 constexpr Work kCostlyRequestWork = 10'000;
 constexpr double kCostlyWorkPerStepSecond = 0.25 * 200e6;
 
-// A debt is carried over, since one step of the parser can overdraw the allowance by far.
+// A debt is carried over, since one step of the parser can far exceed the allowance.
 void grant(MaskAllowance& allowance, Work work) {
   allowance.work = std::min<Work>(allowance.work, 0) + work;
 }

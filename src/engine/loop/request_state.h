@@ -112,14 +112,14 @@ class RequestState {
   std::vector<Sample> samples_;
   std::vector<std::unique_ptr<grammar::Matcher>> matchers_;  // Only samples under way have one.
   int live_samples_;
-  RequestOutput output_;           // This has not been taken yet.
-  std::int64_t output_bytes_ = 0;  // This counts all tokens so far.
+  RequestOutput output_;           // The output that has not been taken yet.
+  std::int64_t output_bytes_ = 0;  // The size of all output so far.
   bool has_started_ = false;
   bool has_prefilled_ = false;
   int failed_steps_ = 0;
   Usage usage_;
   Clock::time_point arrival_ = Clock::now();
-  Clock::duration gap_time_{};  // This sums the inter-token latencies.
+  Clock::duration gap_time_{};  // The sum of the inter-token latencies.
   std::int64_t gaps_ = 0;
 };
 

@@ -24,7 +24,7 @@ constexpr int kPickedRows = 32;
 constexpr int kPoolTokensPerState = 1024;
 
 // The allowance for all that is not a back end's.
-constexpr std::int64_t kCodeBytes = 24 * kMiB;  // With libraries and their own data.
+constexpr std::int64_t kCodeBytes = 24 * kMiB;  // It includes the libraries and their data.
 constexpr std::int64_t kTokenizerBytesPerId = 96;
 constexpr std::int64_t kThreadBytes = 256 * kKiB;  // Stack and allocator arena.
 constexpr std::int64_t kSequenceBytes = 16 * kKiB;

@@ -31,7 +31,7 @@ class MemoryAccounting {
   Plan plan(int step_tokens, int pool_tokens) const;
 
   std::span<const Place> places() const { return places_; }
-  int layers() const { return layers_; }  // The main model has this many.
+  int layers() const { return layers_; }  // Counts the main model's.
   // These two are what the options ask for. A small KV cache may allow less.
   int context() const { return context_; }
   int sequences() const { return sequences_; }

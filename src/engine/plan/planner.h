@@ -27,8 +27,8 @@ struct Plan {
   }
 };
 
-// Also sets each model's placement. `budget` is that of this process's main memory. If the
-// options cannot be met, it throws an Error with the memory breakdown.
+// Makes the plan, and sets each model's placement. `budget` is that of this process's main memory.
+// If the options cannot be met, it throws an Error with the memory breakdown.
 Plan make_plan(const EngineConfig& config, ModelSet& models, const Device& device,
                const Budget& budget);
 

@@ -12,7 +12,7 @@ inline constexpr std::int64_t kMinRequestBytes = 16 * kMiB;
 // Every plan sets this much aside. It is enough to read a prompt that fills the context.
 std::int64_t reserved_request_bytes(int context_tokens);
 
-// That reserve, and most of what the plan leaves of this process's budget.
+// Gives that reserve, plus most of what the plan leaves of this process's budget.
 std::int64_t request_memory_capacity(const MemoryPlan& plan);
 
 }  // namespace plait::engine

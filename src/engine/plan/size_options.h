@@ -21,10 +21,10 @@ struct SizeOptions {
 // The options as the user gave them, for a model that generates text.
 SizeOptions sizes_for_generator(const EngineConfig& config);
 
-// For an embedding model that is served alone. Throws an Error for an option that it cannot honour.
+// Sizes an embedding model that is served alone. Throws an Error for an option it cannot honour.
 SizeOptions sizes_for_embedder(const EngineConfig& config, const ModelSpec& model);
 
-// For --embedding-model. The user's options are meant for the generator beside it.
+// Sizes the model of --embedding-model. The user's options are meant for the generator.
 SizeOptions sizes_for_second_embedder(const EngineConfig& config, const ModelSpec& model);
 
 }  // namespace plait::engine

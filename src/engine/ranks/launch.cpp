@@ -41,7 +41,7 @@ std::vector<std::string> mpirun_command(int ranks) {
   add({"mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none"});
   add({"--mca", "pml", "ob1", "--mca", "btl", "self,vader"});
   add({"--mca", "orte_execute_quiet", "1"});                  // Release 5 has no --quiet.
-  add({"--mca", "btl_vader_single_copy_mechanism", "none"});  // Containers forbid that.
+  add({"--mca", "btl_vader_single_copy_mechanism", "none"});  // Containers forbid CMA.
   add({"--mca", "odls_base_sigkill_timeout", "0"});
   // A shell tells the ranks apart, as some builds of mpirun crash when given two programs. It also
   // hides arguments, such as a lone colon, that mpirun would take for its own.

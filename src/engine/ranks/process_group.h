@@ -10,8 +10,8 @@
 
 namespace plait::engine {
 
-// This is the allowance for MPI in each process: its libraries, and its buffers for the other
-// ranks.
+// The memory plan allows each process this much for MPI's libraries, and for its buffers for the
+// other ranks.
 inline constexpr std::int64_t kTransportBytes = std::int64_t{32} << 20;
 
 // Returns the free memory of a machine, divided among its ranks, or else a lower --memory-limit.
@@ -29,10 +29,10 @@ class ProcessGroup {
   Budget budget() const { return budget_among(ranks_here_, config_); }
   const std::string& name(int rank) const { return names_[rank]; }  // "rank 1 (process 7 on b)"
 
-  // This is a collective. If `work` throws on any rank, this throws on all of them.
+  // Every rank must call it. If `work` throws on any rank, this throws on all of them.
   void collectively(const std::function<void()>& work) const;
 
-  // This is a collective. Returns the first rank whose digest differs from rank 0's, or 0.
+  // Every rank must call it. Returns the first rank whose digest differs from rank 0's, or 0.
   int first_to_differ(std::uint64_t digest) const;
 
  private:
@@ -41,7 +41,7 @@ class ProcessGroup {
   backend::Transport& transport_;
   EngineConfig config_;
   LocalRank local_rank_ = {0, 0};
-  int ranks_here_ = 0;  // This counts the ranks on this machine.
+  int ranks_here_ = 0;  // Counts the ranks on this machine.
   std::vector<std::string> names_;
 };
 

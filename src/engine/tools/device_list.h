@@ -1,4 +1,4 @@
-// The hardware that plait can use, for people.
+// Describes the hardware that plait can use, for `plait devices`.
 #pragma once
 #include <string>
 
@@ -6,7 +6,7 @@
 
 namespace plait::engine {
 
-// A line for each, led by its --device name, and for each driver that has none. No final newline.
+// Gives a line for each device, and for each driver that has none, with no final newline.
 std::string describe_devices(const Gpus& gpus = system_gpus());
 
 }  // namespace plait::engine

@@ -22,7 +22,7 @@ struct Estimate {
 
 struct PerplexityResult {
   struct Comparison {
-    Estimate perplexity;     // This is the baseline model's.
+    Estimate perplexity;     // The baseline model's own perplexity.
     Estimate kl_divergence;  // KL(other || this), in nats per token.
     double same_top_token;   // The fraction of positions where both rank the same token first.
   };

@@ -26,7 +26,7 @@ struct Throughput {
 
 struct SpeedRun {
   Throughput prefill;
-  Throughput decode;                        // It is summed over all samples.
+  Throughput decode;                        // The sum over all samples.
   double first_token_seconds = 0;           // Time to first token (TTFT).
   double repeated_first_token_seconds = 0;  // The TTFT when the prompt is sent again.
   int peak_kv_pages = 0;

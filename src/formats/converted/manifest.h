@@ -32,7 +32,7 @@ class DamageError : public Error {
 struct Extent {
   std::int64_t offset;
   std::int64_t bytes;
-  std::uint64_t checksum;  // This is XXH3, or in version 1 the sum of the 64-bit words.
+  std::uint64_t checksum;  // XXH3, or in version 1 the sum of the 64-bit words.
 };
 
 struct Entry {
@@ -43,13 +43,13 @@ struct Entry {
 };
 
 struct Manifest {
-  std::string name;  // For messages.
+  std::string name;  // Messages use this name.
   int version = kFormatVersion;
   std::string source;        // The original's ModelFiles::origin().
   std::string written_by;    // The release.
   std::string quantization;  // This is only a name, such as "q4". Each entry has its own format.
   Extent header{};
-  std::map<std::string, Entry> weights;      // By key_of().
+  std::map<std::string, Entry> weights;      // The keys come from key_of().
   std::map<std::string, std::string> files;  // The checksum of each other file, in hexadecimal.
 
   // Throws unless there is one, and it has the weight's shape.

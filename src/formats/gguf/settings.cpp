@@ -34,7 +34,7 @@ constexpr HarmlessKey kHarmlessArchitectureKeys[] = {
     {"final_logit_softcapping", "0"}, {"nextn_predict_layers", "0"},
     {"expert_shared_feed_forward_length", "0"}, {"expert_shared_count", "0"},
     {"expert_group_*count", "0"}, {"expert_group_*count", "1"}, {"expert_weights_scale", "1"},
-    {"expert_gating_func", "1"},  // This is softmax.
+    {"expert_gating_func", "1"},  // 1 means softmax.
 };
 // clang-format on
 

@@ -26,7 +26,7 @@ class NetworkError : public Error {
 struct Response {
   int status = 0;
   std::map<std::string, std::string> headers;  // The names are in lower case.
-  std::string redirect;                        // This is an absolute URL, or empty.
+  std::string redirect;                        // An absolute URL, or empty.
 
   std::string header(const std::string& name) const;  // Gives "" if there is none.
   bool succeeded() const { return status / 100 == 2; }

@@ -40,7 +40,7 @@ class Repository {
 
   // Gives null if the hub is a mirror that does not list files, or HF_HUB_OFFLINE forbids asking.
   const Listing* listing();
-  bool has_listing() const { return listing_.has_value(); }  // Without asking the hub.
+  bool has_listing() const { return listing_.has_value(); }  // Sends no request.
   std::vector<std::string> cached_files() const { return cache_.files(commit_); }
   // Gives the first of the names that the model has.
   std::optional<std::string> locate(std::span<const std::string> files);

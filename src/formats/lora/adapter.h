@@ -28,7 +28,7 @@ class Merger {
   };
 
   std::string adapter_name_;
-  std::map<std::string, Change> changes_;  // By the program's names.
+  std::map<std::string, Change> changes_;  // The keys are the program's names.
   std::vector<std::string> untied_tables_;
 };
 

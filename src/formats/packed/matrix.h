@@ -28,7 +28,7 @@ struct Parts {
   std::shared_ptr<const StoredTensor> quants;
   std::shared_ptr<const StoredTensor> scales;
   std::shared_ptr<const StoredTensor> zeros;            // [groups, words of eight outputs], if any.
-  std::shared_ptr<const StoredTensor> group_of_column;  // If any.
+  std::shared_ptr<const StoredTensor> group_of_column;  // It may be null.
 };
 
 // Returns where a panel holds each column, if each group is a run of consecutive columns.

@@ -18,7 +18,7 @@ struct Packing {
 
   Layout layout;
   int bits;   // 3 or 4.
-  int group;  // 0: the whole row.
+  int group;  // At 0, the whole row is one group.
   std::optional<int>
       zero;  // The zero point. Unset if each group stores its own less `zero_addend`.
   int zero_addend = 0;

@@ -67,7 +67,7 @@ void divide(const Config& scaling, program::Rope& rope) {
 }
 
 float yarn_magnitude(const Config& scaling, double factor) {
-  const auto boost = [&](double strength) { return 0.1 * strength * math::log(factor) + 1; };
+  const auto boost = [&](double mscale) { return 0.1 * mscale * math::log(factor) + 1; };
   const double own = scaling.number("mscale", kMagnitudeRange, 0);
   const double shared = scaling.number("mscale_all_dim", kMagnitudeRange, 0);
   const double usual = own > 0 && shared > 0 ? boost(own) / boost(shared) : boost(1);

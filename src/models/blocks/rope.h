@@ -12,7 +12,7 @@ inline constexpr std::string_view kSlidingLayer = "sliding_attention";
 
 struct Positions {
   program::Rope rope;
-  int context;  // This is the stated one, unless the scaling reaches further.
+  int context;  // The config's context, unless the scaling reaches further.
 };
 
 // Where a family's config departs from Llama's.

@@ -35,7 +35,7 @@ struct Expression {
   Type type = Type::constant;
   int line = 0;
   Value value;
-  std::vector<Expression> operands;       // The numbers above.
+  std::vector<Expression> operands;       // A number in a comment above is an index into this.
   std::vector<BinaryOperator> operators;  // Those between the operands.
   int height = 0;
 };
@@ -60,7 +60,7 @@ struct Statement {
   };
 
   Type type = Type::output;
-  std::vector<Expression> expressions;  // The numbers above.
+  std::vector<Expression> expressions;  // A number in a comment above is an index into this.
   Block body;
   Block otherwise;
   // A macro takes surplus arguments only if it reads `varargs` or `kwargs`.

@@ -411,8 +411,7 @@ void add_full_size_checks(CheckList& list) {
       const ValueId query = part("query", key_size);
       const ValueId key = part("key", key_size);
       const ValueId dt = part("interval", 1);
-      return model.delta_rule(query, key, x, dt, part("strength", 1), {"rates"},
-                              {1, 1, key_size, 8});
+      return model.delta_rule(query, key, x, dt, part("beta", 1), {"rates"}, {1, 1, key_size, 8});
     };
     const std::string name = "full size: a delta rule with keys of " + std::to_string(key_size);
     list.add_sequences(case_of(name, 8, program::kF32, recall), "", CacheType::f16, false);

@@ -1,4 +1,4 @@
-// What gpu/driver.h promises, on the device at hand.
+// What gpu/driver.h promises, on this machine's device.
 #include <gmock/gmock.h>
 
 #include <cstdlib>

@@ -240,7 +240,7 @@ class QuantizedQueries {
   const SplitAttention& split_;
   int first_;
   int count_;
-  Range covered_;  // This is what any of the queries sees, in whole blocks.
+  Range covered_;  // The positions that any query sees, in whole blocks.
 };
 
 }  // namespace plait::backend::cpu::PLAIT_ISA

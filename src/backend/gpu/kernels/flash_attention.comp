@@ -42,7 +42,7 @@ struct Tile {
   int pages_at;
   int first_page;  // These two bound the pages that any query sees.
   int last_page;
-  int last_position;  // This is the segment's last position.
+  int last_position;  // The segment's last position.
 };
 
 FN int first_visible(int position) { return op.window > 0 ? max(0, position + 1 - op.window) : 0; }

@@ -15,14 +15,14 @@ CONST int kStepHeaderWords = 8;
 CONST int kRowToken = 0;  // In the output stage, this is the body's row that was picked.
 CONST int kRowPosition = 1;
 CONST int kRowRunAt = 2;
-CONST int kRowJournal = 3;  // This is the state whose journal gets the row's inputs, or -1.
+CONST int kRowJournal = 3;  // The state whose journal gets the row's inputs, or -1.
 CONST int kRowWords = 4;
 
 // A run is the rows of one segment that lie in one row chunk. Its tables are indexed by position /
 // 16.
 CONST int kRunFirstRow = 0;
 CONST int kRunRows = 1;
-CONST int kRunLastPosition = 2;  // This is the last position of the whole segment.
+CONST int kRunLastPosition = 2;  // The last position of the whole segment.
 CONST int kRunStatesAt = 3;
 CONST int kRunPagesAt = 4;  // The record ends with the address of each cache group's block table.
 
@@ -96,7 +96,7 @@ struct QuantizeParameters {
 // micro_panels.h describes the layout. Offsets are in words from the micro-panel's start.
 CONST int kMicroPanelRows = 8;
 struct MicroPanels {
-  int vectors;  // This is the size of one micro-panel.
+  int vectors;  // The size of one micro-panel.
   int high_bits_at;
   int scales_at;
   int sub_scales_at;  // It is -1 if there are none.
@@ -127,7 +127,7 @@ CONST int kForOneExpert = 2;
 struct MatMulParameters {
   MicroPanels micro_panels;
   int blocks;
-  int in_vectors;    // This is the stride of the input's rows.
+  int in_vectors;    // The stride of the input's rows.
   int row_groups;    // This many workgroups lie along x.
   int first_column;  // The bound part of the matrix makes the output columns from here on.
   int columns;       // It makes this many, which is a multiple of 32.
@@ -146,7 +146,7 @@ struct MatMulParameters {
   int choices_per_input;
   int first_expert;
   int experts;
-  int expert_vectors;  // This is the stride from one expert's matrix to the next.
+  int expert_vectors;  // The stride from one expert's matrix to the next.
   int expert_bias_words;
   int member_words;  // Each expert's list is a count, then the indices of the choices of it.
 };
@@ -163,7 +163,7 @@ struct RouteParameters {
   int experts;
   int top_k;
   int routing_weights;
-  int stride;  // This is the stride of the scores, or of the results that are mixed.
+  int stride;  // The stride of the scores, or of the results that are mixed.
   int member_words;
 };
 
@@ -229,7 +229,7 @@ struct DeltaParameters {
 // The list of copies is a count, then pairs of ids.
 CONST int kMaxCopies = 63;
 struct CopyParameters {
-  int vectors;  // This is the size of one page or state.
+  int vectors;  // The size of one page or state.
 };
 
 // The list of top-k requests is a count, then a record for each.
@@ -244,8 +244,8 @@ CONST int kRequestWords = 7;
 // A row of logits is divided into vocabulary chunks of this size, and each chunk gives a record.
 CONST int kVocabChunkTokens = 2048;
 CONST int kRecordMaxOmitted = 0;
-CONST int kRecordMax = 1;    // This is the max of logit * scale.
-CONST int kRecordSumExp = 2;  // This is the sum of exp(logit * scale - max).
+CONST int kRecordMax = 1;    // The max of logit * scale.
+CONST int kRecordSumExp = 2;  // The sum of exp(logit * scale - max).
 CONST int kRecordHeaderWords = 3;
 CONST int kCandidateWords = 3;  // A candidate is its token (or -1), its logit and its score.
 

@@ -12,7 +12,7 @@ READS(2, uvec4, weights)
 READS(2, uint, weight_words)
 READS(3, float, biases)
 READS(4, float, residual)
-READS(5, int, routes)  // These are the choices, or each expert's list of them.
+READS(5, int, routes)  // The choices, or each expert's list of them.
 WRITES(6, float, result)
 TAKES(MatMulParameters)
 #include "gpu/kernels/weights.glsl"
@@ -23,7 +23,7 @@ FN int units_per_k_split() { return (op.blocks + kKSplits - 1) / kKSplits * unit
 // The rows that are multiplied by one matrix.
 struct Work {
   int rows;
-  int matrix;  // This is an index into the bound matrices.
+  int matrix;  // An index into the bound matrices.
 };
 
 FN int members_at() { return (op.first_expert + int(GROUP_Z)) * op.member_words; }

@@ -161,7 +161,7 @@ class Stepper {
 };
 
 struct Work {
-  double step_bytes = 0;  // This is the size of the matrices that a step reads.
+  double step_bytes = 0;  // The size of the matrices that a step reads.
   double token_ops = 0;   // This counts the matmuls that every token of a prompt goes through.
 };
 
@@ -190,8 +190,8 @@ void print_row(const std::string& work, int tokens, double seconds, const std::s
               1000 * seconds, note.c_str());
 }
 
-std::string unsharded_size(double rate, double ceiling, const char* name) {
-  return ceiling > 0 ? fmt::format(", {:.0f}% of {}", 100 * rate / ceiling, name) : "";
+std::string percent_of(double rate, double peak, const char* name) {
+  return peak > 0 ? fmt::format(", {:.0f}% of {}", 100 * rate / peak, name) : "";
 }
 
 }  // namespace
@@ -219,14 +219,14 @@ void run_benchmark(Backend& backend, const gpu::DeviceInfo& info) {
   const double prefill = stepper.median_seconds(0, prompt, 1);
   const double ops = prompt * work.token_ops / prefill;
   print_row(fmt::format("prefill of {}", prompt), prompt, prefill,
-            fmt::format("{:.3f} TOPS{}", ops / 1e12, unsharded_size(ops, cublas, "cuBLAS")));
+            fmt::format("{:.3f} TOPS{}", ops / 1e12, percent_of(ops, cublas, "cuBLAS")));
   const auto decode = [&](int depth, int tokens) {
     const double seconds = stepper.median_seconds(depth, tokens, tokens);
     const int pages = depth / kPageTokens;
     const double rate = (work.step_bytes + static_cast<double>(page_bytes * pages)) / seconds;
     print_row(
         fmt::format("decode of {} at depth {}", tokens, depth), tokens, seconds,
-        fmt::format("{:.1f} GB/s{}", rate / 1e9, unsharded_size(rate, bandwidth, "the bandwidth")));
+        fmt::format("{:.1f} GB/s{}", rate / 1e9, percent_of(rate, bandwidth, "the bandwidth")));
   };
   for (int tokens = 1; tokens <= kMaxRows; tokens *= 2) decode(prompt, tokens);
   // A slow device is spared the minutes that it would take to get there.
