@@ -10,8 +10,8 @@ std::filesystem::path own_executable();
 std::vector<std::string> own_arguments();  // The program's name is left out.
 int own_process_id();
 
-void set_environment(const std::string& name,
-                     const std::string& value);  // Call before threads run.
+// Call it before any other thread starts.
+void set_environment(const std::string& name, const std::string& value);
 
 // Makes a write to a closed connection fail, where it would end the process.
 void ignore_broken_pipes();

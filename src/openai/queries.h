@@ -10,7 +10,8 @@
 namespace plait::openai {
 
 std::string model_json(std::string_view name, std::time_t created, int max_tokens);
-std::string model_list_json(std::span<const std::string_view> models);  // Takes model_json()'s.
+// Each of `models` is a result of model_json().
+std::string model_list_json(std::span<const std::string_view> models);
 
 // These follow vLLM's shapes. They take time in proportion to the body, and throw RequestError.
 std::string answer_tokenize(std::string_view body, const Engine& engine);
