@@ -24,6 +24,8 @@ class LineReader {
   LineReader(const std::filesystem::path& path, std::int64_t max_line_bytes);
   explicit LineReader(std::int64_t max_line_bytes);  // Reads the standard input.
 
+  void set_max_line_bytes(std::int64_t bytes) { max_line_bytes_ = bytes; }
+
   // Skips blank lines. Never waits for more than the line that it gives.
   std::optional<Line> next();
 

@@ -24,6 +24,9 @@ namespace {
 constexpr int kSpareBatchLines = 64;
 constexpr size_t kMaxUnwrittenLineBytes = 16 * kMiB;
 constexpr size_t kMaxWaitingRecordBytes = 16 * kMiB;
+// Parsing a line takes this many times its size, and reading it, as its buffer grows, this many.
+constexpr size_t kLineCopies = 6;
+constexpr size_t kReadingCopies = 2;
 
 // Lists the answers that have finished. Any thread may add to it.
 class FinishedList {
@@ -55,7 +58,13 @@ class BatchJob {
         input_(input),
         output_(output),
         engine_(config),
-        service_(engine_, config.model) {
+        service_(engine_, config.model),
+        lines_memory_(service_.ledger(), MemoryUse::connections),
+        // A line of this size could never be parsed, so the rest of it need not be kept.
+        cut_bytes_(std::min<size_t>(
+            kMaxBatchLineBytes,
+            service_.ledger()->max_charge(MemoryUse::preparation) / kLineCopies + kKiB)) {
+    input_.cut_lines_at(static_cast<std::int64_t>(cut_bytes_));
     release_large_blocks_when_freed();
   }
 
@@ -65,7 +74,7 @@ class BatchJob {
     ProgressBar bar("Requests", ProgressBar::Unit::items);
     while (true) {
       bar.update(output_.records() + std::ssize(unwritten_) - running_ - postponed_, total);
-      if (has_room() && input_.peek()) {
+      if (has_room() && read_line()) {
         add(input_.take());
       } else if (running_ > 0) {
         for (const std::int64_t place : finished_.wait_and_take()) {
@@ -109,6 +118,16 @@ class BatchJob {
            line_bytes_ < max_line_bytes && waiting_bytes_ < kMaxWaitingRecordBytes;
   }
 
+  // Gives false at the end of the input, and while running lines leave no memory to read another.
+  bool read_line() {
+    MemoryCharge reading(service_.ledger(), MemoryUse::preparation);
+    if (!reading.try_resize(kReadingCopies * cut_bytes_) && !unwritten_.empty()) return false;
+    const BatchLine* next = input_.peek();
+    if (next == nullptr) return false;
+    reading.shrink_to(0);
+    return lines_memory_.try_resize(line_bytes_ + next->line.text.size()) || unwritten_.empty();
+  }
+
   void add(BatchLine next) {
     line_bytes_ += next.line.text.size();
     start(unwritten_.emplace_back(
@@ -118,7 +137,6 @@ class BatchJob {
   }
 
   BatchRequest read_request(Entry& entry) const {
-    constexpr size_t kLineCopies = 6;
     MemoryCharge memory(service_.ledger(), MemoryUse::preparation);
     const WorkingMemory working(memory);
     try {
@@ -193,6 +211,7 @@ class BatchJob {
       waiting_bytes_ -= unwritten_.front().record.size();
       line_bytes_ -= unwritten_.front().line.text.size();
     }
+    lines_memory_.shrink_to(line_bytes_);
   }
 
   const BatchSettings& settings_;
@@ -202,6 +221,8 @@ class BatchJob {
   FinishedList finished_;  // Outlives the service and the answers, which add to it.
   Engine engine_;
   openai::Service service_;
+  MemoryCharge lines_memory_;  // It pays for line_bytes_.
+  size_t cut_bytes_;
   std::deque<Entry> unwritten_;  // They are in the input's order.
   std::int64_t written_ = 0;     // Counts the records that this run has written.
   int running_ = 0;

@@ -30,8 +30,19 @@ BatchInput::~BatchInput() {
 std::int64_t BatchInput::count_lines() const {
   if (!std::filesystem::is_regular_file(path_)) return 0;
   std::int64_t count = 0;
-  for (LineReader lines(path_, kMaxBatchLineBytes); lines.next();) ++count;
+  for (LineReader lines(path_, kKiB); lines.next();) ++count;
   return count;
+}
+
+void BatchInput::cut_lines_at(std::int64_t bytes) {
+  if (bytes == kMaxBatchLineBytes) return;
+  lines_.set_max_line_bytes(bytes);
+  if (aside_lines_) aside_lines_->set_max_line_bytes(bytes + 1);  // Their texts follow a mark.
+  if (next_ && std::ssize(next_->line.text) > bytes) {
+    next_->line.text.resize(bytes);
+    next_->line.text.shrink_to_fit();
+    next_->line.is_too_long = true;
+  }
 }
 
 const BatchLine* BatchInput::peek() {
@@ -63,10 +74,12 @@ std::optional<BatchLine> BatchInput::read_set_aside() {
   const std::optional<Line> numbers = aside_lines_ ? aside_lines_->next() : std::nullopt;
   if (!numbers) return std::nullopt;
   const std::vector<std::string> fields = split_list(numbers->text, ' ');
-  return BatchLine{{.text = aside_lines_->next().value().text.substr(1),
+  Line marked = aside_lines_->next().value();
+  marked.text.erase(0, 1);
+  return BatchLine{{.text = std::move(marked.text),
                     .number = std::stoll(fields.at(1)),
                     .is_ended = true,
-                    .is_too_long = fields.at(2) == "1"},
+                    .is_too_long = marked.is_too_long || fields.at(2) == "1"},
                    std::stoll(fields.at(0))};
 }
 

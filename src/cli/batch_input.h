@@ -36,6 +36,9 @@ class BatchInput {
   const std::string& path() const { return path_; }
   std::int64_t count_lines() const;  // Gives 0 for a pipe, which can be read only once.
 
+  // From now on, only this much of a line is kept. It must not be more than kMaxBatchLineBytes.
+  void cut_lines_at(std::int64_t bytes);
+
   const BatchLine* peek();  // Gives null at the end.
   BatchLine take();         // Takes the line that peek() gave.
 

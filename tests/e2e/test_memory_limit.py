@@ -180,6 +180,16 @@ def test_a_batch_line_that_could_never_fit_fails_alone(tmp_path):
     assert 0 < peak < LIMIT
 
 
+def test_a_batch_line_too_long_to_parse_is_not_held_whole(tmp_path):
+    ordinary = {"prompt": "Hello", "max_tokens": 2}
+    _, usual_peak = run_batch(tmp_path, [ordinary] * 200, *TIGHT, "--seed", 1)
+    records, peak = run_batch(tmp_path, [ordinary, {"prompt": "a" * (40 * MIB)}, ordinary], *TIGHT)
+    assert [record["error"] is None for record in records] == [True, False, True]
+    assert "--memory-limit" in records[1]["error"]["message"]
+    print(f"peak {peak / MIB:.1f} MiB, usually {usual_peak / MIB:.1f}")
+    assert peak < usual_peak + 16 * MIB
+
+
 def test_batch_lines_that_fit_only_one_at_a_time_get_their_usual_answers(tmp_path):
     lines = [{**WORDY, "n": 8, "max_tokens": 300 - 10 * seed, "seed": seed} for seed in range(4)]
     records, peak = run_batch(tmp_path, lines, *TIGHT)
