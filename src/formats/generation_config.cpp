@@ -23,7 +23,8 @@ constexpr std::string_view kFollowedGenerationKeys[] = {
     "temperature", "top_p", "top_k", "min_p", "typical_p", "epsilon_cutoff", "eta_cutoff",
     "repetition_penalty", "no_repeat_ngram_size", "suppress_tokens", "begin_suppress_tokens",
     "bad_words_ids", "sequence_bias", "stop_strings", "min_length", "min_new_tokens",
-    "presence_penalty", "frequency_penalty", "penalty_last_n", "eos_token_id",
+    "presence_penalty", "frequency_penalty", "penalty_last_n", "eos_token_id", "do_sample",
+    "max_length", "max_new_tokens",
 };
 // clang-format on
 
@@ -43,9 +44,8 @@ constexpr HarmlessKey kHarmlessGenerationKeys[] = {
     // These matter only to beam search or to an encoder-decoder model.
     {"early_stopping"}, {"length_penalty"}, {"num_beam_groups"}, {"diversity_penalty"},
     {"low_memory"}, {"decoder_start_token_id"},
-    // The protocol has its own defaults for these: a client that leaves them out expects one reply
-    // that is sampled and runs to its end.
-    {"do_sample"}, {"max_length"}, {"max_new_tokens"}, {"num_return_sequences"},
+    // A client that leaves `n` out expects one reply.
+    {"num_return_sequences"},
     // The tokenizer decides these.
     {"bos_token_id"}, {"pad_token_id"}, {"unk_token_id"}, {"sep_token_id"}, {"cls_token_id"},
     {"mask_token_id"}, {"bos_token"}, {"eos_token"}, {"pad_token"}, {"padding_side"},
@@ -126,6 +126,16 @@ void read_stopping(const Config& config, GenerationConfig& result) {
   result.min_length = config.integer("min_length", {0, kMaxId}, 0);
   // transformers lets the count of new tokens override the total.
   if (config.has("min_new_tokens")) result.min_length = 0;
+
+  // transformers has written its own default into many files, whose authors never chose it.
+  constexpr int kDefaultMaxLength = 20;
+  if (const int count = config.integer("max_new_tokens", {-1, kMaxId}, 0); count > 0) {
+    result.max_new_tokens = count;
+  }
+  const double length = config.number("max_length", {-1, std::numeric_limits<double>::max()}, 0);
+  if (length >= 1 && length != kDefaultMaxLength && length <= kMaxId) {
+    result.max_length = static_cast<int>(length);
+  }
 }
 
 GenerationConfig parse_generation_settings(const Config& config) {
@@ -136,6 +146,7 @@ GenerationConfig parse_generation_settings(const Config& config) {
   GenerationConfig result;
   result.end_ids = token_ids(config, "eos_token_id");
   result.temperature = setting("temperature", {0, 100});
+  if (!config.flag("do_sample", true)) result.temperature = 0;
   result.top_p = setting("top_p", {0, 1});
   if (config.has("top_k")) result.top_k = std::max(0, config.integer("top_k", {-1, kMaxId}));
   result.min_p = setting("min_p", {0, 1});
@@ -163,6 +174,8 @@ Json generation_keys_of(const Config& model_config) {
   for (const auto& entry : all.items()) {
     if (is_generation_key(entry.key())) settings[entry.key()] = entry.value();
   }
+  // Those versions also wrote out their default of false, so here it is nobody's choice.
+  settings.erase("do_sample");
   return settings;
 }
 

@@ -23,13 +23,15 @@ struct GenerationConfig {
   std::vector<std::string> stop_strings;
 
   // Defaults for requests that leave them out.
-  std::optional<float> temperature;
+  std::optional<float> temperature;  // It is 0 if do_sample is false.
   std::optional<float> top_p;
   std::optional<int> top_k;  // At 0 there is no limit.
   std::optional<float> min_p;
   std::optional<float> repetition_penalty;
   std::optional<float> presence_penalty;
   std::optional<float> frequency_penalty;
+  std::optional<int> max_new_tokens;
+  std::optional<int> max_length;  // This counts the prompt too.
 
   // Settings that hold for every request.
   std::optional<int> penalty_last_n;  // llama.cpp's window for the penalties, if any.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/ignored_names.h"
 #include "base/json.h"
 #include "formats/converted/manifest.h"
 #include "formats/generation_config.h"
@@ -162,6 +163,24 @@ void refuse_unknown_settings(const ModelFiles& files, const Config& config) {
   if (const auto model = whole.section("text_config")) refuse_unknown_keys_of(*model);
   whole.ignore("text_config");
   refuse_unknown_keys_of(whole);
+}
+
+void refuse_stray_window(const Config& config, int context_tokens) {
+  constexpr std::string_view kKey = "sliding_window";
+  constexpr std::string_view kFamiliesWithoutWindows[] = {"gemma",   "gpt2",  "gpt_neox",
+                                                          "granite", "llama", "olmo2"};
+  if (std::ranges::count(kFamiliesWithoutWindows, config.text("model_type", "")) == 0 ||
+      converted::is_converted(config) || is_ignored_by_user(kKey)) {
+    return;
+  }
+  const Json window = config.to_json().value(kKey, Json());
+  if (!window.is_number() || window <= 0 || window >= context_tokens) return;
+  const std::vector<std::string> layers = config.texts("layer_types");
+  if (!layers.empty() && std::ranges::count(layers, "sliding_attention") == 0) return;
+  config.refuse(kKey, fmt::format("is {}, but this family has no sliding window, and transformers "
+                                  "applies it only to generated tokens. To attend to the whole "
+                                  "text, set it to null, or set PLAIT_IGNORE to \"{}\"",
+                                  excerpt(window), kKey));
 }
 
 }  // namespace plait::formats

@@ -15,4 +15,9 @@ Config read_text_model_config(const std::filesystem::path& config_json);
 // Error for a key of config.json that is neither read nor known to be harmless.
 void refuse_unknown_settings(const ModelFiles& files, const Config& config);
 
+// Some families have no sliding window, yet the cache of transformers' generate() applies one that
+// their config names: to the answer, but not to the prompt. Throws if it is within
+// `context_tokens`.
+void refuse_stray_window(const Config& config, int context_tokens);
+
 }  // namespace plait::formats

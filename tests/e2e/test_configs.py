@@ -101,6 +101,43 @@ def test_an_lm_head_of_its_own_is_used_and_planned_whatever_the_config_says(edit
     assert planned["weights_bytes"] == untied_bytes
 
 
+def test_damage_to_a_cached_lm_head_does_not_untie_it(edited, tmp_path):
+    folder = edited("llama", tie_word_embeddings=True)
+    weights = bytearray((folder / "model.safetensors").read_bytes())
+    start = 8 + int.from_bytes(weights[:8], "little")
+    header = json.loads(weights[8:start])
+    lm_head, embedding = (
+        slice(*(start + at for at in header[name]["data_offsets"]))
+        for name in ("lm_head.weight", "model.embed_tokens.weight")
+    )
+    weights[lm_head] = weights[embedding]
+    (folder / "model.safetensors").write_bytes(weights)
+
+    hub = MockHub({path.name: path.read_bytes() for path in folder.iterdir()})
+    env = {"HOME": str(tmp_path / "home"), "HF_ENDPOINT": hub.url, "PLAIT_CACHE": "off"}
+    generate = ["generate", MODEL, "--prompt", "Hello", "--max-tokens", 8, "--temperature", 0]
+    try:
+        sound = run(*generate, env=env)
+        (cached,) = tmp_path.glob("home/**/snapshots/*/model.safetensors")
+        weights[lm_head.start] ^= 1
+        cached.write_bytes(weights)
+        damaged = run(*generate, env=env)
+    finally:
+        hub.close()
+    assert "downloaded again" in damaged.stderr and "of its own" not in damaged.stderr
+    assert (damaged.returncode, damaged.stdout) == (0, sound.stdout)
+
+
+@pytest.mark.parametrize("family", ["llama", "granite", "gemma", "olmo2", "gpt2", "gpt_neox"])
+def test_a_window_that_only_transformers_cache_applies_is_refused(edited, family):
+    # With this key, generate() gives other tokens for each of these, and forward() the same logits.
+    folder = edited(family, sliding_window=4)
+    result = run("plan", folder)
+    assert result.returncode == 1 and "config.json: sliding_window is 4" in result.stderr
+    assert run("plan", folder, env=os.environ | {"PLAIT_IGNORE": "sliding_window"}).returncode == 0
+    assert run("plan", edited(family, sliding_window=262144)).returncode == 0
+
+
 def test_an_unknown_setting_is_refused_until_the_user_waives_it(edited):
     folder = edited("llama", attention_chunk_size=8, novel=True)
     result = run("plan", folder)

@@ -87,7 +87,7 @@ def test_a_download_fills_the_standard_cache(hub, user, text, redirects):
 
 def test_each_command_fetches_only_what_it_needs(hub, user):
     user.run("tokenize")
-    assert hub.downloads() == ["tokenizer.json", "tokenizer_config.json"]
+    assert hub.downloads() == ["tokenizer.json", "tokenizer_config.json", "config.json"]
     user.run("plan")
     assert not set(hub.downloads()) & {INDEX, *SHARDS}
 

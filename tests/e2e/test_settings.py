@@ -55,7 +55,59 @@ def test_tokenizer_config_overrides_tokenizer_json_as_in_transformers(name, tmp_
         return json.loads(run("tokenize", folder, stdin=case["text"].encode()).stdout)
 
     assert ids(edited(tmp_path / "model", case["fixture"], case["edits"])) == case["tokens"]
-    assert ids(FIXTURES / case["fixture"]) != case["tokens"]
+    assert (ids(FIXTURES / case["fixture"]) == case["tokens"]) == ("unused" in name)
+
+
+def test_a_converted_folder_of_format_1_keeps_the_steps_of_its_tokenizer_json(tmp_path):
+    case = cases("tokenizers")["llama_class"]
+    tokenizer = (FIXTURES / case["fixture"] / "tokenizer.json").read_text()
+    settings = json.dumps(case["edits"]["tokenizer_config.json"])
+    edits = {"tokenizer.json": tokenizer, "tokenizer_config.json": settings}
+    done = run(
+        "tokenize",
+        edited(tmp_path / "old", "converted-v1/llama", edits),
+        stdin=case["text"].encode(),
+    )
+    assert json.loads(done.stdout) == cases("tokenizers")["llama_class_unused_by_phi3"]["tokens"]
+
+
+@pytest.mark.parametrize("name", cases("lengths"))
+def test_do_sample_and_lengths_are_defaults_as_in_transformers(name, tmp_path):
+    case = cases("lengths")[name]
+    with Server(edited(tmp_path / "model", "models/llama", case["edits"]), *EXACT) as server:
+        reply = server.complete(case["prompt"])
+        assert reply["choices"][0]["text"] == case["text"]
+        assert reply["choices"][0]["finish_reason"] == "length"
+        assert reply["usage"]["completion_tokens"] == len(case["tokens"])
+        own = server.complete(case["prompt"], temperature=2, seed=1, max_tokens=30, ignore_eos=True)
+        assert own["usage"]["completion_tokens"] == 30
+        assert not own["choices"][0]["text"].startswith(case["text"])
+
+
+@pytest.mark.parametrize(
+    "edits",
+    [
+        {"generation_config.json": None, "config.json": {"do_sample": False, "max_length": 20}},
+        {"generation_config.json": {"max_new_tokens": 2048}},
+        {"generation_config.json": {"max_length": 2}},
+    ],
+    ids=["dumped defaults", "past the context", "within the prompt"],
+)
+def test_a_length_that_cannot_be_meant_leaves_a_sampled_reply_to_fill_the_context(edits, tmp_path):
+    model = edited(tmp_path / "model", "models/llama", edits)
+    with Server(model, "--context-window-size", 40, *EXACT) as server:
+        reply = server.complete([5, 9], n=2, seed=1, ignore_eos=True)
+    assert reply["usage"]["completion_tokens"] == 2 * 38
+    assert reply["choices"][0]["text"] != reply["choices"][1]["text"]
+
+
+def test_a_window_imposed_on_an_mlc_folder_bounds_its_context(tmp_path):
+    sizes = {"sliding_window_size": 512, "attention_sink_size": 4}
+    for context, expected in ((32768, 512), (-1, 131072)):
+        edits = {"mlc-chat-config.json": sizes | {"context_window_size": context}}
+        model = edited(tmp_path / str(context), "mlc/mistral-q4f16_2", edits)
+        shutil.copy(MODELS / "llama/tokenizer.json", model)
+        assert json.loads(run("plan", model, "--json").stdout)["context_window_size"] == expected
 
 
 @pytest.mark.parametrize("name", cases("embeddings"))

@@ -108,7 +108,7 @@ TEST_F(Folder, GenerationConfigGivesEndIdsAndDefaults) {
   EXPECT_FALSE(read.temperature || read.top_k);
 
   write("generation_config.json", R"({"eos_token_id": [9, 2], "bos_token_id": 1, "top_p": null,
-                                      "do_sample": false, "temperature": 0.5, "top_k": -1})");
+                                      "do_sample": true, "temperature": 0.5, "top_k": -1})");
   read = read_generation_config(files(), model);
   EXPECT_THAT(read.end_ids, ElementsAre(2, 9));
   EXPECT_THAT(read.doubtful_end_ids, ElementsAre(5));

@@ -51,6 +51,15 @@ sampling::Settings GenerationDefaults::sampling_for(const GenerationConfig& requ
   return settings;
 }
 
+std::optional<int> GenerationDefaults::max_tokens_for(const GenerationConfig& request,
+                                                      int prompt_tokens) const {
+  if (request.max_tokens) return request.max_tokens;
+  if (max_new_tokens) return max_new_tokens;
+  // A prompt that is already past max_length fits the context, so it still deserves an answer.
+  if (max_length && *max_length > prompt_tokens) return *max_length - prompt_tokens;
+  return std::nullopt;
+}
+
 GenerationDefaults make_generation_defaults(formats::GenerationConfig file,
                                             const text::Tokenizer& tokenizer) {
   GenerationDefaults defaults{
@@ -63,7 +72,9 @@ GenerationDefaults make_generation_defaults(formats::GenerationConfig file,
                    .min_p = file.min_p.value_or(0),
                    .typical_p = file.typical_p,
                    .epsilon_cutoff = file.epsilon_cutoff,
-                   .eta_cutoff = file.eta_cutoff}};
+                   .eta_cutoff = file.eta_cutoff},
+      .max_new_tokens = file.max_new_tokens,
+      .max_length = file.max_length};
   if (file.penalty_last_n) defaults.sampling.penalty_last_n = *file.penalty_last_n;
   add_stops(file, tokenizer, defaults);
 

@@ -131,11 +131,14 @@ ModelSpec read_generating_model(const formats::ModelFiles& files, const formats:
                                 std::optional<Quantization> quantization) {
   models::Model recorded = models::record(config);
   formats::refuse_unknown_settings(files, config);
+  formats::refuse_stray_window(config, recorded.hparams.max_context);
   ModelSpec model = make_model_spec(files, config, std::move(recorded), quantization);
-  if (!must_untie(model)) return model;
+  if (!looks_untied(model)) return model;
+  const formats::Config changed = config.with_values(R"({"tie_word_embeddings": false})");
+  ModelSpec untied = make_model_spec(files, changed, models::record(changed), quantization);
+  if (!confirm_untied(model, untied)) return model;
   log::info("{} has an lm_head of its own, so tie_word_embeddings is not followed.", files.name());
-  const formats::Config untied = config.with_values(R"({"tie_word_embeddings": false})");
-  return make_model_spec(files, untied, models::record(untied), quantization);
+  return untied;
 }
 
 ModelSpec make_model_spec(const formats::ModelFiles& files, const formats::Config& config,

@@ -84,13 +84,30 @@ text::Tokenizer tokenizer_within(const gguf::Header& header, UnknownKeys unknown
   return *tokenizer;
 }
 
-text::Tokenizer tokenizer_in(const std::filesystem::path& folder, bool lowercase,
-                             UnknownKeys unknown) {
-  text::TokenizerSpec spec = text::hf::read_tokenizer_folder(folder, unknown);
+// This reads no more of the config, because a model that cannot run can still tokenize.
+std::string model_type_of(const formats::ModelFiles& files) {
+  auto path = files.find_on_disk("mlc-chat-config.json");
+  if (!path) path = files.find_optional("config.json");
+  if (!path) path = files.find_optional("mlc-chat-config.json");
+  if (!path) return "";
+  const formats::Config config = formats::Config::read(*path);
+  return config.section("text_config").value_or(config).text("model_type", "");
+}
+
+text::Tokenizer tokenizer_in(const formats::ModelFiles& files, bool lowercase,
+                             const std::string& model_type) {
+  const std::filesystem::path folder = files.tokenizer_folder();
+  // A converted folder of format 1 keeps the tokens that it has always given.
+  text::TokenizerSpec spec =
+      formats::keeps_unknown_keys(folder)
+          ? text::hf::read_tokenizer_folder(folder, UnknownKeys::ignored)
+          : text::hf::read_tokenizer_folder(folder, UnknownKeys::refused, model_type);
   if (lowercase) {
     spec.normalizer.insert(spec.normalizer.begin(), text::step::NormalizeBert{.lowercase = true});
   }
-  return text::Tokenizer(std::move(spec));
+  text::Tokenizer tokenizer(std::move(spec));
+  release_free_memory();
+  return tokenizer;
 }
 
 }  // namespace
@@ -99,10 +116,10 @@ text::Tokenizer load_tokenizer(const formats::ModelFiles& files, bool lowercase)
   auto header = gguf::find_metadata(files);
   // A folder that was converted from a GGUF file and an adapter has the adapter's files too.
   if (header && !files.is_gguf() && formats::has_tokenizer_files(files)) header.reset();
+  if (!header) return tokenizer_in(files, lowercase, model_type_of(files));
   const bool keeps = !files.is_gguf() && formats::keeps_unknown_keys(files.tokenizer_folder());
-  const UnknownKeys unknown = keeps ? UnknownKeys::ignored : UnknownKeys::refused;
-  text::Tokenizer tokenizer = header ? tokenizer_within(*header, unknown)
-                                     : tokenizer_in(files.tokenizer_folder(), lowercase, unknown);
+  text::Tokenizer tokenizer =
+      tokenizer_within(*header, keeps ? UnknownKeys::ignored : UnknownKeys::refused);
   release_free_memory();
   return tokenizer;
 }
@@ -135,7 +152,9 @@ text::Tokenizer served_tokenizer(const ModelSpec& model, const EngineConfig& con
   const bool lowercase = model.embedding && model.embedding->lowercase;
   if (!config.lora.empty()) {
     const formats::ModelFiles adapter(config.lora);
-    if (formats::has_tokenizer_files(adapter)) return load_tokenizer(adapter, lowercase);
+    if (formats::has_tokenizer_files(adapter)) {
+      return tokenizer_in(adapter, lowercase, model.config.text("model_type", ""));
+    }
   }
   return load_tokenizer(model.files, lowercase);
 }

@@ -26,7 +26,7 @@ bool has_kept_copy(const ModelSpec& model) {
 
 }  // namespace
 
-bool must_untie(const ModelSpec& model) {
+bool looks_untied(const ModelSpec& model) {
   // The configs of GGUF files and converted models say what their weights have.
   if (model.files.is_gguf() || formats::converted::is_converted(model.config) ||
       formats::vocabulary_tables(model.program).size() != 1) {
@@ -38,6 +38,15 @@ bool must_untie(const ModelSpec& model) {
            !has_kept_copy(model) && formats::has_own_lm_head(*checkpoint, model.program);
   } catch (const Error&) {
     return false;  // A plan needs no weights, and loading reports what is wrong with them.
+  }
+}
+
+bool confirm_untied(const ModelSpec& tied, const ModelSpec& untied) {
+  if (tied.files.is_folder() || has_kept_copy(untied)) return true;
+  try {
+    return formats::has_own_lm_head(formats::open_checkpoint(tied.files), tied.program);
+  } catch (const Error&) {
+    return false;
   }
 }
 

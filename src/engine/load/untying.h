@@ -7,11 +7,15 @@
 
 namespace plait::engine {
 
-// Whether the model's weights are on this machine and must be untied. Downloads nothing.
-bool must_untie(const ModelSpec& model);
+// Whether the model's weights are on this machine and look untied. It is quick, because it checks
+// no cached file against its hash, and downloads nothing.
+bool looks_untied(const ModelSpec& model);
+
+// Whether that is so, and is not the work of damage to the cache, which this repairs.
+bool confirm_untied(const ModelSpec& tied, const ModelSpec& untied);
 
 // The memory plan comes before the download, and takes the config's word. If the weights turn out
-// otherwise, this runs `start` once more, and must_untie() then finds them on this machine.
+// otherwise, this runs `start` once more, and looks_untied() then finds them on this machine.
 template <class Start>
 auto start_again_if_untied(const Start& start) {
   try {

@@ -85,7 +85,10 @@ void add_context(const Config& file, const std::string& family, Json& config) {
   const char* key = family == "gpt2" ? "n_positions" : "max_position_embeddings";
   if (family == "phi3" && config.contains(key)) return;
   if (const int context = file.integer("context_window_size", kLengthRange, -1); context > 0) {
-    config[key] = context;
+    // MLC gives Mistral a window or a context. With both, whoever converted it may have imposed the
+    // window, so the original model's answers are known only within it.
+    const bool may_be_imposed = window > 0 && (family == "mistral" || family == "mixtral");
+    config[key] = may_be_imposed ? std::min(window, context) : context;
   } else if (config.contains("context_window_size")) {
     config[key] = Json(config["context_window_size"]);
   } else if (window > 0 && !has_windows(family)) {

@@ -214,7 +214,8 @@ TokenizerSpec read_bert_folder(const fs::path& folder, const Json& config) {
 
 }  // namespace
 
-TokenizerSpec read_tokenizer_folder(const fs::path& folder, UnknownKeys unknown) {
+TokenizerSpec read_tokenizer_folder(const fs::path& folder, UnknownKeys unknown,
+                                    const std::optional<std::string>& model_type) {
   const fs::path config_path = folder / "tokenizer_config.json";
   const Json config = read_optional_object(config_path);
   if (unknown == UnknownKeys::refused) {
@@ -229,6 +230,7 @@ TokenizerSpec read_tokenizer_folder(const fs::path& folder, UnknownKeys unknown)
     about(path, [&] { spec = read_tokenizer_json(std::move(text), unknown); });
     about(config_path, [&] {
       apply_overrides(config, family, spec);
+      if (model_type) apply_llama_class(config, *model_type, spec);
       if (!flag(config, "fix_mistral_regex")) return;
       fix_mistral_regex(read_optional_object(folder / "config.json"), spec);
     });
@@ -249,6 +251,7 @@ TokenizerSpec read_tokenizer_folder(const fs::path& folder, UnknownKeys unknown)
     if (!member(config, "add_prefix_space").is_null()) space.wanted = is_set("add_prefix_space");
     const std::string bytes = read_model_bytes(path);
     about(path, [&] { spec = read_sentencepiece_model(bytes, space); });
+    if (model_type) about(config_path, [&] { apply_llama_class(config, *model_type, spec); });
   } else {
     fail("{} has no tokenizer.json. Copy that file from the model's repository.", folder.string());
   }

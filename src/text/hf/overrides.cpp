@@ -23,20 +23,9 @@ void override_byte_level_prefix(bool wanted, const std::string& family, Tokenize
   steps.insert(place, step::Prepend{.text = " ", .unless_present = true});
 }
 
-void override_metaspace_prefix(bool wanted, bool legacy, TokenizerSpec& spec) {
-  if (!wanted) {
-    std::erase_if(spec.normalizer, is_step<step::Prepend>);
-    std::erase_if(spec.pre_tokenizer, is_step<step::Prepend>);
-    spec.decoding.leading_space = Decoding::LeadingSpace::kept;
-  } else if (std::ranges::none_of(spec.normalizer, is_step<step::Prepend>) &&
-             std::ranges::none_of(spec.pre_tokenizer, is_step<step::Prepend>)) {
-    const std::string& symbol = spec.decoding.space_symbol;
-    spec.pre_tokenizer = {
-        step::Replace{Pattern::literal(" "), symbol},
-        step::Prepend{.text = symbol, .unless_present = true, .only_at_start = !legacy}};
-    spec.decoding.leading_space = Decoding::LeadingSpace::one_dropped;
-  }
-}
+// For these models AutoTokenizer disregards a tokenizer_class of LlamaTokenizer.
+constexpr std::string_view kTypesWithoutLlamaClass[] = {
+    "granite", "ministral", "mistral", "mixtral", "olmo2", "phi3", "qwen2"};
 
 }  // namespace
 
@@ -51,9 +40,24 @@ void apply_overrides(const Json& tokenizer_config, const std::string& family, To
   if (spec.decoding.spelled_bytes &&
       (family == "gpt2" || family == "qwen2" || family == "gptneox" || family == "gpt_neox")) {
     override_byte_level_prefix(wanted, family, spec);
-  } else if (family == "llama" && !spec.decoding.space_symbol.empty()) {
-    override_metaspace_prefix(wanted, flag(tokenizer_config, "legacy"), spec);
   }
+}
+
+void apply_llama_class(const Json& tokenizer_config, const std::string& model_type,
+                       TokenizerSpec& spec) {
+  const std::string name = string_at(tokenizer_config, "tokenizer_class", "");
+  const std::string& symbol = spec.decoding.space_symbol;  // A byte-level vocabulary has none.
+  if ((name != "LlamaTokenizer" && name != "LlamaTokenizerFast") || symbol.empty() ||
+      std::ranges::count(kTypesWithoutLlamaClass, model_type) > 0) {
+    return;
+  }
+  spec.normalizer.clear();
+  spec.pre_tokenizer = {step::Replace{Pattern::literal(" "), symbol}};
+  spec.decoding.leading_space = Decoding::LeadingSpace::kept;
+  if (!flag(tokenizer_config, "add_prefix_space", true)) return;
+  spec.pre_tokenizer.emplace_back(step::Prepend{
+      .text = symbol, .unless_present = true, .only_at_start = !flag(tokenizer_config, "legacy")});
+  spec.decoding.leading_space = Decoding::LeadingSpace::one_dropped;
 }
 
 // Mistral's Tekken vocabularies were converted with another model's pattern before transformers 5.
