@@ -125,8 +125,8 @@ class Device {
   // This is slow the first time that it meets a kernel with those constants.
   virtual std::unique_ptr<Recording> record(std::span<const Command> commands) = 0;
 
-  // Returns at once. Recordings run in the order of submission. Some systems reset a GPU that
-  // spends two seconds on one of them.
+  // Returns at once, unless this same recording is still pending. Recordings run in the order of
+  // submission. Some systems reset a GPU that spends two seconds on one of them.
   virtual void submit(const Recording& recording) = 0;
 
   // Waits for all that was submitted. The device counts as lost if that takes far too long.

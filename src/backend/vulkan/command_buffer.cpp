@@ -35,8 +35,8 @@ CommandBuffer::CommandBuffer(Context& context, gpu::Device& device, Pipelines& p
                                             .commandBufferCount = 1};
   context.require(vk.vkAllocateCommandBuffers(context.device, &request, &handle_), kAction);
 
-  const VkCommandBufferBeginInfo begin{.sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO,
-                                       .flags = VK_COMMAND_BUFFER_USAGE_SIMULTANEOUS_USE_BIT};
+  // It is not marked for simultaneous use, for which a tiling GPU may copy it at each submission.
+  const VkCommandBufferBeginInfo begin{.sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO};
   context.require(vk.vkBeginCommandBuffer(handle_, &begin), kAction);
   for (const gpu::Command& command : commands) {
     std::visit([this](const auto& each) { add(each); }, command);
@@ -46,6 +46,11 @@ CommandBuffer::CommandBuffer(Context& context, gpu::Device& device, Pipelines& p
 }
 
 CommandBuffer::~CommandBuffer() { gpu::wait_to_free(device_, context_.health); }
+
+VkBuffer CommandBuffer::use(const gpu::Range& range) {
+  if (const auto part = Allocator::incoherent_part(range)) incoherent_.push_back(*part);
+  return Allocator::handle_of(range);
+}
 
 void CommandBuffer::add(const gpu::Dispatch& dispatch) {
   const Api& vk = context_.vk;
@@ -58,8 +63,7 @@ void CommandBuffer::add(const gpu::Dispatch& dispatch) {
   context_.require(vk.vkAllocateDescriptorSets(context_.device, &request, &set), "bind buffers");
   for (std::uint32_t index = 0; index < dispatch.bindings.size(); ++index) {
     const gpu::Range& range = dispatch.bindings[index];
-    const VkDescriptorBufferInfo buffer{Allocator::handle_of(range),
-                                        static_cast<VkDeviceSize>(range.offset),
+    const VkDescriptorBufferInfo buffer{use(range), static_cast<VkDeviceSize>(range.offset),
                                         static_cast<VkDeviceSize>(range.bytes)};
     const VkWriteDescriptorSet write{.sType = VK_STRUCTURE_TYPE_WRITE_DESCRIPTOR_SET,
                                      .dstSet = set,
@@ -85,13 +89,12 @@ void CommandBuffer::add(const gpu::Copy& copy) {
   const VkBufferCopy region{static_cast<VkDeviceSize>(copy.from.offset),
                             static_cast<VkDeviceSize>(copy.to.offset),
                             static_cast<VkDeviceSize>(copy.to.bytes)};
-  context_.vk.vkCmdCopyBuffer(handle_, Allocator::handle_of(copy.from),
-                              Allocator::handle_of(copy.to), 1, &region);
+  context_.vk.vkCmdCopyBuffer(handle_, use(copy.from), use(copy.to), 1, &region);
 }
 
 void CommandBuffer::add(const gpu::Fill& fill) {
-  context_.vk.vkCmdFillBuffer(handle_, Allocator::handle_of(fill.range), fill.range.offset,
-                              fill.range.bytes, fill.word);
+  context_.vk.vkCmdFillBuffer(handle_, use(fill.range), fill.range.offset, fill.range.bytes,
+                              fill.word);
 }
 
 void CommandBuffer::add(gpu::Barrier /*barrier*/, bool for_host_too) {

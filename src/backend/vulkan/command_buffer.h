@@ -12,8 +12,11 @@ class CommandBuffer final : public gpu::Recording {
   ~CommandBuffer() override;
 
   VkCommandBuffer handle() const { return handle_; }
+  // These are the ranges of its commands that the host must flush and refresh.
+  std::span<const VkMappedMemoryRange> incoherent() const { return incoherent_; }
 
  private:
+  VkBuffer use(const gpu::Range& range);
   void add(const gpu::Dispatch& dispatch);
   void add(const gpu::Copy& copy);
   void add(const gpu::Fill& fill);
@@ -25,6 +28,7 @@ class CommandBuffer final : public gpu::Recording {
   Owned<VkDescriptorPool> descriptors_;
   Owned<VkCommandPool> pool_;
   VkCommandBuffer handle_ = VK_NULL_HANDLE;
+  std::vector<VkMappedMemoryRange> incoherent_;
 };
 
 }  // namespace plait::backend::vulkan

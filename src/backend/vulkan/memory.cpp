@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/types.h"
+
 namespace plait::backend::vulkan {
 
 class Allocator::Allocation final : public gpu::Buffer {
@@ -45,11 +47,6 @@ class Allocator::Allocation final : public gpu::Buffer {
 
     if (memory != gpu::Memory::device) {
       require(vk.vkMapMemory(context.device, backing, 0, VK_WHOLE_SIZE, 0, &host_));
-      if ((type_.propertyFlags & VK_MEMORY_PROPERTY_HOST_COHERENT_BIT) == 0) {
-        owner.incoherent_.push_back({.sType = VK_STRUCTURE_TYPE_MAPPED_MEMORY_RANGE,
-                                     .memory = backing,
-                                     .size = VK_WHOLE_SIZE});
-      }
     }
     owner.free_bytes_[type_.heapIndex] -= bytes;
   }
@@ -57,13 +54,15 @@ class Allocator::Allocation final : public gpu::Buffer {
   ~Allocation() override {
     gpu::wait_to_free(owner_.device_, owner_.context_.health);
     owner_.free_bytes_[type_.heapIndex] += bytes_;
-    std::erase_if(owner_.incoherent_,
-                  [&](const VkMappedMemoryRange& range) { return range.memory == memory_.get(); });
   }
 
   std::int64_t bytes() const override { return bytes_; }
   std::byte* host() const override { return static_cast<std::byte*>(host_); }
   VkBuffer handle() const { return buffer_.get(); }
+  VkDeviceMemory memory() const { return memory_.get(); }
+  bool is_incoherent() const {
+    return host_ != nullptr && (type_.propertyFlags & VK_MEMORY_PROPERTY_HOST_COHERENT_BIT) == 0;
+  }
 
  private:
   Allocator& owner_;
@@ -104,20 +103,32 @@ VkBuffer Allocator::handle_of(const gpu::Range& range) {
   return static_cast<const Allocation*>(range.buffer)->handle();
 }
 
-void Allocator::show_host_writes() {
-  if (incoherent_.empty()) return;
-  const auto count = static_cast<std::uint32_t>(incoherent_.size());
-  context_.require(
-      context_.vk.vkFlushMappedMemoryRanges(context_.device, count, incoherent_.data()),
-      "flush the host's cache");
+std::optional<VkMappedMemoryRange> Allocator::incoherent_part(const gpu::Range& range) {
+  constexpr std::int64_t kAtomBytes = 256;  // No device's nonCoherentAtomSize is larger.
+  const auto& allocation = *static_cast<const Allocation*>(range.buffer);
+  if (!allocation.is_incoherent()) return std::nullopt;
+  const std::int64_t start = range.offset / kAtomBytes * kAtomBytes;
+  const std::int64_t end = round_up(range.offset + range.bytes, kAtomBytes);
+  return VkMappedMemoryRange{
+      .sType = VK_STRUCTURE_TYPE_MAPPED_MEMORY_RANGE,
+      .memory = allocation.memory(),
+      .offset = static_cast<VkDeviceSize>(start),
+      .size = end > allocation.bytes() ? VK_WHOLE_SIZE : static_cast<VkDeviceSize>(end - start)};
 }
 
-void Allocator::show_device_writes() {
-  if (incoherent_.empty()) return;
-  show_host_writes();  // Otherwise, the writes since the last submission would be dropped.
-  const auto count = static_cast<std::uint32_t>(incoherent_.size());
+void Allocator::show_host_writes(std::span<const VkMappedMemoryRange> ranges) {
+  if (ranges.empty()) return;
+  const auto count = static_cast<std::uint32_t>(ranges.size());
+  context_.require(context_.vk.vkFlushMappedMemoryRanges(context_.device, count, ranges.data()),
+                   "flush the host's cache");
+}
+
+void Allocator::show_device_writes(std::span<const VkMappedMemoryRange> ranges) {
+  if (ranges.empty()) return;
+  show_host_writes(ranges);  // Otherwise, the writes since the last submission would be dropped.
+  const auto count = static_cast<std::uint32_t>(ranges.size());
   context_.require(
-      context_.vk.vkInvalidateMappedMemoryRanges(context_.device, count, incoherent_.data()),
+      context_.vk.vkInvalidateMappedMemoryRanges(context_.device, count, ranges.data()),
       "refresh the host's cache");
 }
 

@@ -1,5 +1,7 @@
 // Buffers, each with an allocation of its own.
 #pragma once
+#include <optional>
+
 #include "backend/vulkan/context.h"
 
 namespace plait::backend::vulkan {
@@ -14,9 +16,11 @@ class Allocator {
 
   static VkBuffer handle_of(const gpu::Range& range);
 
-  // On phones and Jetsons, memory that the host caches is not coherent with the GPU.
-  void show_host_writes();
-  void show_device_writes();
+  // On phones and Jetsons, memory that the host caches is not coherent with the GPU. If `range` is
+  // in such memory, this returns what to pass to the two functions below.
+  static std::optional<VkMappedMemoryRange> incoherent_part(const gpu::Range& range);
+  void show_host_writes(std::span<const VkMappedMemoryRange> ranges);
+  void show_device_writes(std::span<const VkMappedMemoryRange> ranges);
 
  private:
   class Allocation;
@@ -28,7 +32,6 @@ class Allocator {
   gpu::Device& device_;
   // Each heap has this much free, unless another program has allocated since.
   std::vector<std::int64_t> free_bytes_;
-  std::vector<VkMappedMemoryRange> incoherent_;
 };
 
 }  // namespace plait::backend::vulkan

@@ -40,31 +40,36 @@ class VulkanDevice final : public gpu::Device {
   void submit(const gpu::Recording& recording) override {
     const Api& vk = context_.vk;
     context_.health.check();
-    if (pending_ == fences_.size()) {
+    const auto& buffer = static_cast<const CommandBuffer&>(recording);
+    const VkCommandBuffer commands = buffer.handle();
+    if (std::ranges::count(pending_, commands) > 0) wait();
+    if (pending_.size() == fences_.size()) {
       owned_fences_.push_back(
           context_.create(vk.vkCreateFence, vk.vkDestroyFence,
                           VkFenceCreateInfo{VK_STRUCTURE_TYPE_FENCE_CREATE_INFO}, "make a fence"));
       fences_.push_back(owned_fences_.back().get());
     }
-    allocator_.show_host_writes();
-    const VkCommandBuffer commands = static_cast<const CommandBuffer&>(recording).handle();
+    allocator_.show_host_writes(buffer.incoherent());
     const VkSubmitInfo submission{.sType = VK_STRUCTURE_TYPE_SUBMIT_INFO,
                                   .commandBufferCount = 1,
                                   .pCommandBuffers = &commands};
-    lose_unless(vk.vkQueueSubmit(context_.queue, 1, &submission, fences_[pending_]));
-    ++pending_;
+    lose_unless(vk.vkQueueSubmit(context_.queue, 1, &submission, fences_[pending_.size()]));
+    pending_.push_back(commands);
+    in_use_.insert(in_use_.end(), buffer.incoherent().begin(), buffer.incoherent().end());
   }
 
   void wait() override {
     const Api& vk = context_.vk;
     // Even on a lost device, objects may go only when their submissions have ended.
-    if (const std::uint32_t count = std::exchange(pending_, 0); count > 0) {
+    if (const auto count = static_cast<std::uint32_t>(pending_.size()); count > 0) {
+      pending_.clear();
+      const std::vector<VkMappedMemoryRange> used = std::exchange(in_use_, {});
       const VkResult result = vk.vkWaitForFences(context_.device, count, fences_.data(), VK_TRUE,
                                                  std::chrono::nanoseconds(patience_).count());
       if (result == VK_TIMEOUT) context_.health.give_up(patience_);
       lose_unless(result);
       lose_unless(vk.vkResetFences(context_.device, count, fences_.data()));
-      allocator_.show_device_writes();
+      allocator_.show_device_writes(used);
     }
     context_.health.check();
   }
@@ -80,9 +85,10 @@ class VulkanDevice final : public gpu::Device {
   Pipelines pipelines_;
   std::chrono::milliseconds patience_;
   std::vector<Owned<VkFence>> owned_fences_;
-  // There is one for each pending submission. The first `pending_` are in use.
+  // There is one for each pending submission. Any after those are spare.
   std::vector<VkFence> fences_;
-  std::uint32_t pending_ = 0;
+  std::vector<VkCommandBuffer> pending_;
+  std::vector<VkMappedMemoryRange> in_use_;  // These are the incoherent ranges of those.
 };
 
 class VulkanDriver final : public gpu::Driver {

@@ -3,6 +3,7 @@
 
 #include <cstring>
 #include <map>
+#include <set>
 
 #include "backend/gpu/devices.h"
 #include "backend/vulkan/vulkan_driver.h"
@@ -115,6 +116,59 @@ TEST_F(VulkanFailure, MemoryThatIsNotCoherentIsFlushedBeforeAndRefreshedAfter) {
   EXPECT_EQ(calls, "flush ");
   device->wait();
   EXPECT_THAT(calls, testing::EndsWith("refresh "));
+}
+
+TEST_F(VulkanFailure, OnlyTheRangesInUseAreFlushedAndRefreshed) {
+  using Ranges = std::set<std::pair<VkDeviceSize, VkDeviceSize>>;
+  static Ranges flushed;
+  static Ranges refreshed;
+  flushed.clear();
+  refreshed.clear();
+  REPLACE(vkGetPhysicalDeviceMemoryProperties2, [](auto device, auto query) {
+    ORIGINAL(vkGetPhysicalDeviceMemoryProperties2)(device, query);
+    for (VkMemoryType& type : query->memoryProperties.memoryTypes) {
+      type.propertyFlags &= ~VK_MEMORY_PROPERTY_HOST_COHERENT_BIT;
+    }
+  });
+  REPLACE(vkFlushMappedMemoryRanges, [](auto device, auto count, auto ranges) {
+    for (const auto& range : std::span(ranges, count)) flushed.emplace(range.offset, range.size);
+    return ORIGINAL(vkFlushMappedMemoryRanges)(device, count, ranges);
+  });
+  REPLACE(vkInvalidateMappedMemoryRanges, [](auto device, auto count, auto ranges) {
+    for (const auto& range : std::span(ranges, count)) refreshed.emplace(range.offset, range.size);
+    return ORIGINAL(vkInvalidateMappedMemoryRanges)(device, count, ranges);
+  });
+  const auto device = open();
+  const auto unused = device->allocate(kMiB, gpu::Memory::readback, "a test");
+  const auto in = device->allocate(1100, gpu::Memory::upload, "a test");
+  const auto out = device->allocate(kMiB, gpu::Memory::readback, "a test");
+  device->submit(*device->record(
+      std::vector<gpu::Command>{gpu::Copy{{in.get(), 800, 300}, {out.get(), 260, 300}}}));
+  device->wait();
+  EXPECT_EQ(flushed, (Ranges{{256, 512}, {768, VK_WHOLE_SIZE}}));
+  EXPECT_EQ(refreshed, flushed);
+}
+
+TEST_F(VulkanFailure, ARecordingIsNeverInSimultaneousUse) {
+  static std::string calls;
+  calls.clear();
+  REPLACE(vkBeginCommandBuffer, [](auto buffer, auto begin) {
+    EXPECT_EQ(begin->flags, 0U);
+    return ORIGINAL(vkBeginCommandBuffer)(buffer, begin);
+  });
+  REPLACE(vkQueueSubmit, [](auto... arguments) {
+    calls += "submit ";
+    return ORIGINAL(vkQueueSubmit)(arguments...);
+  });
+  REPLACE(vkWaitForFences, [](auto... arguments) {
+    calls += "wait ";
+    return ORIGINAL(vkWaitForFences)(arguments...);
+  });
+  const auto device = open();
+  const auto first = device->record({});
+  const auto second = device->record({});
+  for (const auto* each : {first.get(), second.get(), first.get()}) device->submit(*each);
+  EXPECT_EQ(calls, "submit submit wait submit ");
 }
 
 TEST_F(VulkanFailure, TheNextRunGetsTheCompiledKernelsUnlessTheirFileIsDamaged) {
