@@ -209,6 +209,8 @@ def test_tokenize_needs_only_the_tokenizer(server, tmp_path):
     expected = server.post("/tokenize", {"prompt": text})["tokens"]
     assert json.loads(output("tokenize", model, stdin=text.encode())) == expected
     assert output("tokenize", model) == "[]\n"
+    text = text.replace("\0", "")  # In a file, that would be a sign of UTF-16 without its mark.
+    expected = server.post("/tokenize", {"prompt": text})["tokens"]
     for encoding in ("utf-8", "utf-8-sig", "utf-16"):
         (tmp_path / "text").write_bytes(text.encode(encoding))
         assert json.loads(output("tokenize", model, "--file", tmp_path / "text")) == expected
