@@ -36,10 +36,10 @@ std::size_t limit_of(MemoryUse use, std::size_t capacity) {
   return capacity / 16 * rule_of(use).sixteenths;
 }
 
-// A charge must leave room for eight more of its size, or else an eighth of the limit. So large
+// A charge must leave room for eight more of its size, or else `max_margin`. So large
 // requests never shut out small ones.
-bool fits_under(std::size_t limit, std::size_t others, std::size_t bytes) {
-  return bytes <= limit && others + bytes + std::min(8 * bytes, limit / 8) <= limit;
+bool fits_under(std::size_t limit, std::size_t max_margin, std::size_t others, std::size_t bytes) {
+  return bytes <= limit && others + bytes + std::min(8 * bytes, max_margin) <= limit;
 }
 
 std::string ledger_amount(std::size_t bytes) {
@@ -92,8 +92,11 @@ bool MemoryLedger::try_grow(MemoryUse use, std::size_t from, std::size_t to) {
   const std::lock_guard lock(mutex_);
   // The last sixteenth is kept for connections, so that a full server can still say that it is.
   const std::size_t total_limit = use == MemoryUse::connections ? capacity_ : capacity_ / 16 * 15;
-  if (!fits_under(limit_of(use, capacity_), used_[index] - from, to) ||
-      !fits_under(total_limit, total_ - from, to)) {
+  const std::size_t limit = limit_of(use, capacity_);
+  // The second margin is smaller so that the largest body and the largest charge for reading it
+  // fit together. Otherwise a request that is alone could be told to try again, for ever.
+  if (!fits_under(limit, limit / 8, used_[index] - from, to) ||
+      !fits_under(total_limit, capacity_ / 32, total_ - from, to)) {
     return false;
   }
   total_ += to - from;
@@ -146,14 +149,18 @@ void MemoryCharge::shrink_to(std::size_t bytes) {
   if (bytes < bytes_) ledger_->give_back(use_, std::exchange(bytes_, bytes) - bytes);
 }
 
-WorkingMemory::WorkingMemory(MemoryCharge& charge)
-    : charge_(charge), outer_(std::exchange(current_working_memory, this)) {}
+WorkingMemory::WorkingMemory(MemoryCharge& charge, std::size_t max_work_bytes)
+    : charge_(charge),
+      outer_(std::exchange(current_working_memory, this)),
+      work_left_(max_work_bytes) {}
 
 WorkingMemory::~WorkingMemory() { current_working_memory = outer_; }
 
 void WorkingMemory::take(std::size_t bytes) {
   WorkingMemory* const self = current_working_memory;
   if (self == nullptr) return;
+  if (bytes > self->work_left_) throw WorkLimitReached();
+  self->work_left_ -= bytes;
   // The charge runs a step ahead, so that the many small amounts need no lock.
   const std::size_t taken = self->taken_ + bytes;
   if (taken > self->charge_.bytes()) self->charge_.resize(taken + kWorkingStepBytes);

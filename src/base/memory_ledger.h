@@ -3,6 +3,7 @@
 #pragma once
 #include <array>
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <mutex>
 #include <stdexcept>
@@ -85,12 +86,20 @@ class MemoryCharge {
   std::size_t bytes_ = 0;
 };
 
+// Work has passed the limit of its WorkingMemory. Like MemoryShortage, it is not an Error.
+class WorkLimitReached : public std::runtime_error {
+ public:
+  WorkLimitReached() : std::runtime_error("The work has passed its limit.") {}
+};
+
 // While one exists, its charge pays for what the JSON parser, the template interpreter and the
 // tokenizer take on this thread, so none of them has to be handed a ledger. The charge follows the
 // peak. On a thread that has none, the static functions do nothing.
 class WorkingMemory {
  public:
-  explicit WorkingMemory(MemoryCharge& charge);
+  // All that is taken, given back or not, is a measure of work that is the same on every machine.
+  // Past `max_work_bytes` of it, take() throws WorkLimitReached.
+  explicit WorkingMemory(MemoryCharge& charge, std::size_t max_work_bytes = SIZE_MAX);
   ~WorkingMemory();
   WorkingMemory(const WorkingMemory&) = delete;
   WorkingMemory& operator=(const WorkingMemory&) = delete;
@@ -107,6 +116,7 @@ class WorkingMemory {
   MemoryCharge& charge_;
   WorkingMemory* outer_;
   std::size_t taken_ = 0;
+  std::size_t work_left_;
 };
 
 }  // namespace plait

@@ -39,8 +39,10 @@ class Core {
   std::string failure() const;
   EngineStats stats() const;
 
-  // Checks a constraint ahead of time, so that add_request() soon after has little to do for it.
-  void prepare(const Constraint& constraint) const { compiler_.compile(constraint); }
+  // Compiles a constraint ahead of time. While the result is held, add_request() finds it cached.
+  std::shared_ptr<const grammar::Grammar> prepare(const Constraint& constraint) const {
+    return compiler_.compile(constraint);
+  }
 
   // These two throw a RequestError if the engine has no model of that kind.
   void check_generates() const;

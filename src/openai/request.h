@@ -14,6 +14,10 @@
 #include "openai/field.h"
 #include "plait/engine.h"
 
+namespace plait::grammar {
+class Grammar;
+}
+
 namespace plait::openai {
 
 enum class Endpoint { chat, completions };
@@ -35,6 +39,8 @@ struct CompletionRequest {
   Endpoint endpoint = Endpoint::completions;
   std::vector<Prompt> prompts;
   GenerationConfig config;
+  // This keeps the compiled constraint cached, or the thread that submits might compile it again.
+  std::shared_ptr<const grammar::Grammar> grammar;
 
   // These are for chat. tokenize_prompts() makes the prompt and `form` from the other two.
   Conversation conversation;

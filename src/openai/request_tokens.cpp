@@ -14,13 +14,14 @@ namespace {
 // Bounds what a small request can be multiplied into.
 constexpr std::int64_t kMaxEchoedTokens = 1 << 20;
 
-void prepare_constraint(const GenerationConfig& config, const Engine& engine) {
+void prepare_constraint(CompletionRequest& request, const Engine& engine) {
+  const GenerationConfig& config = request.config;
   if (!config.constraint) return;
   // Translating takes this much for each byte of a source, and gives up at once past 1 MiB.
   constexpr size_t kMemoryPerByte = 28;
   WorkingMemory::take_briefly(kMemoryPerByte *
                               std::min<size_t>(constraint_bytes(*config.constraint), kMiB));
-  engine::Core::of(engine).prepare(*config.constraint);
+  request.grammar = engine::Core::of(engine).prepare(*config.constraint);
 }
 
 int max_prompt_tokens(const Engine& engine) {
@@ -55,7 +56,7 @@ void prepare_chat(CompletionRequest& request, const Engine& engine) {
       processor.chat_syntax(), end, std::move(request.tool_use), config.constraint.has_value()));
   config.constraint = answer_constraint(*request.form, config.constraint);
   config.markers = request.form->markers();
-  prepare_constraint(config, engine);
+  prepare_constraint(request, engine);
 }
 
 void check_echo_size(const CompletionRequest& request) {
@@ -76,7 +77,7 @@ void check_echo_size(const CompletionRequest& request) {
 
 void tokenize_prompts(CompletionRequest& request, const Engine& engine) {
   if (request.endpoint == Endpoint::chat) return prepare_chat(request, engine);
-  prepare_constraint(request.config, engine);
+  prepare_constraint(request, engine);
   for (size_t index = 0; index < request.prompts.size(); ++index) {
     Prompt& prompt = request.prompts[index];
     try {

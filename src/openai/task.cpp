@@ -79,6 +79,7 @@ class CompletionTask final : public Task {
       throw with_wire_names(error, request_, index);
     }
     if (index + 1 == prompts_) {
+      request_.grammar.reset();
       reply_.emplace(std::move(request_), served_.model_name, served_.vocabulary);
     }
   }

@@ -1,6 +1,7 @@
 #include "server/preparer.h"
 
 #include <atomic>
+#include <cstdint>
 #include <utility>
 
 #include "base/units.h"
@@ -8,61 +9,111 @@
 namespace plait::server {
 namespace {
 
-constexpr size_t kSmallBodyBytes = 256 * kKiB;
+constexpr size_t kTinyBodyBytes = 4 * kKiB;
+constexpr size_t kSmallBodyBytes = 32 * kKiB;
+constexpr size_t kMediumBodyBytes = 256 * kKiB;
 
-struct Preparation {
+// Work is counted as WorkingMemory does. The constant part takes a few milliseconds, and the other
+// is about three times what parsing, rendering and tokenizing need.
+size_t usual_work_bytes(size_t body_bytes) { return 512 * kKiB + 128 * body_bytes; }
+
+}  // namespace
+
+struct Preparer::Preparation {
+  enum class Outcome { done, too_costly, crowded_out };
+
   void run() {
-    try {
-      const WorkingMemory working(working_memory);
-      if (!has_client_left) continuation = work(request);
-    } catch (const std::exception&) {
-      continuation.run = [error = std::current_exception()](const std::shared_ptr<Call>& call) {
-        call->reply_to_error(error);
-      };
+    outcome = attempt();
+    if (outcome == Outcome::done) {
+      std::exchange(request, {});  // Assigning would keep the strings' memory.
+      request_memory.shrink_to(0);
     }
-    std::exchange(request, {});  // Assigning would keep the strings' memory.
-    request_memory.shrink_to(0);
     working_memory.shrink_to(continuation.bytes);
   }
 
-  void resume(const std::shared_ptr<Call>& call) const {
-    if (has_client_left) return call->log_early_end();
+  Outcome attempt() {
     try {
-      continuation.run(call);
+      const WorkingMemory working(working_memory, max_work_bytes);
+      if (!has_client_left) continuation = work(request);
+    } catch (const WorkLimitReached&) {
+      return Outcome::too_costly;
+    } catch (const MemoryShortage& shortage) {
+      if (shortage.is_temporary() && !is_last_attempt) return Outcome::crowded_out;
+      keep_current_error();
     } catch (const std::exception&) {
-      call->reply_to_error(std::current_exception());
+      keep_current_error();
     }
+    return Outcome::done;
+  }
+
+  void keep_current_error() {
+    continuation.run = [error = std::current_exception()](const std::shared_ptr<Call>& call) {
+      call->reply_to_error(error);
+    };
   }
 
   MemoryCharge request_memory;
   MemoryCharge working_memory;
   http::Request request;
-  Preparer::Work work;
-  Preparer::Continuation continuation;
+  Work work;
+  size_t max_work_bytes = 0;
+  bool is_last_attempt = false;
+  Outcome outcome = Outcome::done;
+  Continuation continuation;
   std::atomic<bool> has_client_left = false;
 };
-
-}  // namespace
 
 void Preparer::start(Work work, http::Request request, std::shared_ptr<Call> call) {
   auto preparation = std::make_shared<Preparation>();
   preparation->request_memory = {ledger_, MemoryUse::queue};
   preparation->request_memory.resize(request.header.memory_bytes() + request.body.size());
   preparation->working_memory = {ledger_, MemoryUse::preparation};
-  WorkQueue& queue = request.body.size() <= kSmallBodyBytes ? small_bodies_ : large_bodies_;
+  preparation->max_work_bytes = usual_work_bytes(request.body.size());
+  WorkQueue& queue = queue_for(request.body.size());
   preparation->request = std::move(request);
   preparation->work = std::move(work);
 
   call->exchange().on_disconnect([weak = std::weak_ptr(preparation)] {
     if (const auto abandoned = weak.lock()) abandoned->has_client_left = true;
   });
+  enqueue(queue, std::move(preparation), std::move(call));
+}
+
+WorkQueue& Preparer::queue_for(size_t body_bytes) {
+  if (body_bytes <= kTinyBodyBytes) return tiny_bodies_;
+  if (body_bytes <= kSmallBodyBytes) return small_bodies_;
+  return body_bytes <= kMediumBodyBytes ? medium_bodies_ : large_bodies_;
+}
+
+void Preparer::enqueue(WorkQueue& queue, std::shared_ptr<Preparation> preparation,
+                       std::shared_ptr<Call> call) {
+  preparation->is_last_attempt = &queue == &last_attempts_;
+  if (preparation->is_last_attempt || &queue == &costly_bodies_) {
+    preparation->max_work_bytes = SIZE_MAX;
+  }
   // Both are moved along, so that the serving thread is the one to destroy them.
   queue.push([this, preparation = std::move(preparation), call = std::move(call)]() mutable {
     preparation->run();
-    server_.post([prepared = std::move(preparation), waiting = std::move(call)] {
-      prepared->resume(waiting);
+    server_.post([this, prepared = std::move(preparation), waiting = std::move(call)] {
+      follow_up(prepared, waiting);
     });
   });
+}
+
+// Requests that were read at once and left each other no memory are read again one at a time.
+void Preparer::follow_up(const std::shared_ptr<Preparation>& preparation,
+                         const std::shared_ptr<Call>& call) {
+  using Outcome = Preparation::Outcome;
+  if (preparation->has_client_left) return call->log_early_end();
+  if (preparation->outcome == Outcome::too_costly)
+    return enqueue(costly_bodies_, preparation, call);
+  if (preparation->outcome == Outcome::crowded_out)
+    return enqueue(last_attempts_, preparation, call);
+  try {
+    preparation->continuation.run(call);
+  } catch (const std::exception&) {
+    call->reply_to_error(std::current_exception());
+  }
 }
 
 }  // namespace plait::server

@@ -1,5 +1,9 @@
 // Runs the part of a request whose time and memory grow with its body (parsing, rendering,
 // tokenizing) away from the serving thread, and charges that memory to the ledger.
+//
+// So that a cheap request never waits behind costly ones, this is a multilevel feedback queue, with
+// threads for each level. A request starts at the level for its body's size. If its work proves far
+// greater than that size suggests, as a schema's can, it starts again among the costly ones.
 #pragma once
 #include <functional>
 #include <memory>
@@ -28,12 +32,22 @@ class Preparer {
   void start(Work work, http::Request request, std::shared_ptr<Call> call);
 
  private:
+  struct Preparation;
+
+  WorkQueue& queue_for(size_t body_bytes);
+  void enqueue(WorkQueue& queue, std::shared_ptr<Preparation> preparation,
+               std::shared_ptr<Call> call);
+  void follow_up(const std::shared_ptr<Preparation>& preparation,
+                 const std::shared_ptr<Call>& call);
+
   http::Server& server_;
   const std::shared_ptr<MemoryLedger> ledger_;
-  // Large bodies have their own queue, so that they hold up no ordinary request and take their
-  // memory one at a time. A small body can be slow too, by its schema, so those have four threads.
-  WorkQueue small_bodies_{4};
+  WorkQueue tiny_bodies_{2};
+  WorkQueue small_bodies_;
+  WorkQueue medium_bodies_{2};
   WorkQueue large_bodies_;
+  WorkQueue costly_bodies_{2};
+  WorkQueue last_attempts_;
 };
 
 }  // namespace plait::server

@@ -59,6 +59,20 @@ TEST_F(Ledger, CallsAShortageTemporaryExactlyIfTheChargeWouldFitAlone) {
   }
 }
 
+TEST_F(Ledger, HasRoomToReadTheLargestBodyThatCanArrive) {
+  held_.emplace_back(ledger_, MemoryUse::queue).resize(ledger_->max_charge(MemoryUse::connections));
+  held_.emplace_back(ledger_, MemoryUse::replies).resize(100'000);
+  EXPECT_TRUE(has_room(MemoryUse::preparation, ledger_->max_charge(MemoryUse::preparation)));
+}
+
+TEST_F(Ledger, CountsWhatWasGivenBackAsWork) {
+  MemoryCharge charge(ledger_, MemoryUse::preparation);
+  const WorkingMemory working(charge, /*max_work_bytes=*/1000);
+  WorkingMemory::take_briefly(600);
+  WorkingMemory::take_briefly(400);
+  EXPECT_THROW(WorkingMemory::take(1), WorkLimitReached);
+}
+
 TEST_F(Ledger, AFloodLeavesRoomForSmallerChargesAndForOtherUses) {
   for (const MemoryUse flooded : kEveryUse) {
     flood(flooded, 30'000);
