@@ -14,12 +14,16 @@
 namespace plait::openai {
 namespace {
 
-// Running requests end whether or not anybody reads them, so room always comes.
+// Running requests end whether or not anybody reads them, so room always comes. Retries take
+// turns, since callers that all tried at once could each get part of the memory, for ever.
 template <class Action>
-auto once_there_is_room(bool may_wait, const Action& action) {
+auto once_there_is_room(bool may_wait, std::mutex& retry_mutex, const Action& action) {
   using std::chrono::milliseconds;
-  for (milliseconds pause(5);; pause = std::min(2 * pause, milliseconds(200))) {
+  constexpr milliseconds kFirstPause(5);
+  for (milliseconds pause = kFirstPause;; pause = std::min(2 * pause, milliseconds(200))) {
     try {
+      std::unique_lock turn(retry_mutex, std::defer_lock);
+      if (pause > kFirstPause) turn.lock();
       return action();
     } catch (const MemoryShortage& shortage) {
       if (!may_wait || !shortage.is_temporary()) throw_as_error(shortage);
@@ -197,18 +201,19 @@ Service::~Service() {
 std::unique_ptr<Answer> Service::start(Route route, std::string_view body,
                                        const AnswerOptions& options) {
   // Nothing is held while it waits, so that two callers never wait for each other.
-  const std::shared_ptr<ChunkQueue> queue = once_there_is_room(!options.holds_memory, [&] {
-    MemoryCharge working_memory(ledger_, MemoryUse::preparation);
-    const WorkingMemory working(working_memory);
-    const std::shared_ptr<Task> task = prepare_task(route, body, served_, options.streaming);
-    if (options.is_in_order) task->set_client(std::numeric_limits<std::uint64_t>::max());
-    working_memory.shrink_to(task->queued_bytes());
-    auto started = std::make_shared<ChunkQueue>(task->is_streamed(), options);
-    const std::lock_guard lock(registry_->mutex);
-    started->ticket = registry_->dispatcher->start(task, started);
-    registry_->queues.insert(started.get());
-    return started;
-  });
+  const std::shared_ptr<ChunkQueue> queue =
+      once_there_is_room(!options.holds_memory, retry_mutex_, [&] {
+        MemoryCharge working_memory(ledger_, MemoryUse::preparation);
+        const WorkingMemory working(working_memory);
+        const std::shared_ptr<Task> task = prepare_task(route, body, served_, options.streaming);
+        if (options.is_in_order) task->set_client(std::numeric_limits<std::uint64_t>::max());
+        working_memory.shrink_to(task->queued_bytes());
+        auto started = std::make_shared<ChunkQueue>(task->is_streamed(), options);
+        const std::lock_guard lock(registry_->mutex);
+        started->ticket = registry_->dispatcher->start(task, started);
+        registry_->queues.insert(started.get());
+        return started;
+      });
   return std::unique_ptr<Answer>(new Answer(queue, registry_));
 }
 

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <functional>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -81,6 +82,7 @@ class Service {
   const ServedModels served_;
   const std::shared_ptr<MemoryLedger> ledger_;
   const std::shared_ptr<AnswerRegistry> registry_;
+  std::mutex retry_mutex_;
   WorkQueue deliveries_;  // It writes the JSON, so that the next step need not wait.
 };
 

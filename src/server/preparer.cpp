@@ -92,12 +92,24 @@ void Preparer::enqueue(WorkQueue& queue, std::shared_ptr<Preparation> preparatio
     preparation->max_work_bytes = SIZE_MAX;
   }
   // Both are moved along, so that the serving thread is the one to destroy them.
-  queue.push([this, preparation = std::move(preparation), call = std::move(call)]() mutable {
-    preparation->run();
-    server_.post([this, prepared = std::move(preparation), waiting = std::move(call)] {
-      follow_up(prepared, waiting);
-    });
-  });
+  queue.push(
+      [this, &queue, preparation = std::move(preparation), call = std::move(call)]() mutable {
+        run_in(queue, *preparation);
+        server_.post([this, prepared = std::move(preparation), waiting = std::move(call)] {
+          follow_up(prepared, waiting);
+        });
+      });
+}
+
+// A last attempt runs beside no large or costly one, so that it has the memory if it ever could.
+void Preparer::run_in(const WorkQueue& queue, Preparation& preparation) {
+  std::unique_lock alone(heavy_work_, std::defer_lock);
+  std::shared_lock together(heavy_work_, std::defer_lock);
+  if (preparation.is_last_attempt || &queue == &large_bodies_ || &queue == &costly_bodies_) {
+    const std::lock_guard turn(turnstile_);
+    preparation.is_last_attempt ? alone.lock() : together.lock();
+  }
+  preparation.run();
 }
 
 // Requests that were read at once and left each other no memory are read again one at a time.

@@ -7,6 +7,8 @@
 #pragma once
 #include <functional>
 #include <memory>
+#include <mutex>
+#include <shared_mutex>
 #include <string_view>
 
 #include "base/work_queue.h"
@@ -37,11 +39,14 @@ class Preparer {
   WorkQueue& queue_for(size_t body_bytes);
   void enqueue(WorkQueue& queue, std::shared_ptr<Preparation> preparation,
                std::shared_ptr<Call> call);
+  void run_in(const WorkQueue& queue, Preparation& preparation);
   void follow_up(const std::shared_ptr<Preparation>& preparation,
                  const std::shared_ptr<Call>& call);
 
   http::Server& server_;
   const std::shared_ptr<MemoryLedger> ledger_;
+  std::mutex turnstile_;  // It keeps a last attempt from waiting for ever for the next lock.
+  std::shared_mutex heavy_work_;
   WorkQueue tiny_bodies_{2};
   WorkQueue small_bodies_;
   WorkQueue medium_bodies_{2};

@@ -152,6 +152,14 @@ def test_1000_streams_and_2048_inputs_still_fit(tight):
     assert len(tight.embed(["a b"] * 2048)) == 2048
 
 
+def test_requests_that_fit_only_one_at_a_time_are_all_served(tight):
+    regex = "(a|b)*a(a|b){12}($|b)c?"  # Compiling it takes most of the memory for requests.
+    with ExitStack() as clients:
+        bodies = [{"prompt": "a", "max_tokens": 1, "guided_regex": regex + tag} for tag in "uvwxyz"]
+        sent = [clients.enter_context(tight.begin(body)) for body in bodies]
+        assert [read_reply(client)[0] for client in sent] == [200] * 6
+
+
 def run_batch(folder, lines, *flags):
     """Gives the job's records and its peak resident memory."""
     requests, answers = folder / "requests.jsonl", folder / f"answers{len(flags)}.jsonl"

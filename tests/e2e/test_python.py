@@ -466,3 +466,16 @@ for thread in set(threading.enumerate()) - {{threading.main_thread()}}:
         released.set()
         script.kill()
         hub.close()
+
+
+def test_calls_that_fit_in_memory_only_one_at_a_time_all_end():
+    def complete(tag):
+        costly = {"guided_regex": f"(a|b)*a(a|b){{12}}($|b)c?{tag}"}
+        return tight.completions.create(prompt="a", max_tokens=1, extra_body=costly)
+
+    with (
+        plait.Engine(LLAMA, threads=1, memory_limit=100 << 20) as tight,
+        ThreadPoolExecutor(24) as callers,
+    ):
+        replies = list(callers.map(complete, range(24)))
+    assert [reply.usage.completion_tokens for reply in replies] == [1] * 24
