@@ -7,6 +7,7 @@
 #include "base/process.h"
 #include "base/stderr_writer.h"
 #include "cli/command_line.h"
+#include "engine/device/gpu_probe.h"
 #include "plait/error.h"
 
 namespace {
@@ -26,7 +27,9 @@ PLAIT_API int main(int argc, char** argv) {
   try {
     plait::reserve_standard_streams();
     plait::fit_heap_to_address_space_limit();
-    plait::cli::run_command_line({argv + (argc > 0 ? 1 : 0), argv + argc});
+    const std::vector<std::string> arguments(argv + (argc > 0 ? 1 : 0), argv + argc);
+    plait::engine::serve_gpu_probe(arguments);
+    plait::cli::run_command_line(arguments);
     return 0;
   } catch (const plait::UsageError& error) {
     return report(error.what(), kWrongUsage);

@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdlib>
+#include <map>
+#include <sstream>
+#include <thread>
 
 #include "backend/cpu/cpu_backend.h"
 #include "base/error.h"
@@ -84,6 +87,8 @@ class StandInBackend final : public backend::Backend {
         card_(std::move(card)),
         traffic_(traffic != nullptr ? *traffic : uncounted_) {}
 
+  double speedup() const { return card_.speedup; }
+
   std::string description() const override {
     return card_.info.name + (card_.info.features == gpu::Features::baseline ? ", baseline" : "");
   }
@@ -137,11 +142,19 @@ class StandInDriver final : public gpu::Driver {
 
   gpu::DeviceList list() override {
     gpu::DeviceList found{.problem = cards_.empty() ? "it is not installed" : ""};
-    for (const StandInCard& each : cards_) found.devices.push_back(each.info);
+    for (const StandInCard& each : cards_) {
+      if (each.fault == Fault::crashes_listing) std::abort();
+      found.devices.push_back(each.info);
+    }
     return found;
   }
   std::unique_ptr<gpu::Device> open(int index, gpu::Features limit) override {
     StandInCard opened = cards_.at(index);
+    if (opened.fault == Fault::crashes ||
+        (opened.fault == Fault::crashes_at_best && limit == opened.info.features)) {
+      std::abort();
+    }
+    if (opened.fault == Fault::hangs) std::this_thread::sleep_for(std::chrono::hours(1));
     opened.info.features = std::clamp(limit, opened.min_features, opened.info.features);
     if (opened.fault == Fault::wrong_best_kernels) {
       opened.fault = limit <= opened.sound_features ? Fault::none : Fault::wrong_kernels;
@@ -164,11 +177,37 @@ StandInCard card(const std::string& name, std::int64_t bytes) {
 }
 
 engine::Gpus stand_in_gpus(std::vector<StandInCard> cuda, std::vector<StandInCard> vulkan) {
-  return {{{"cuda", std::make_shared<StandInDriver>(std::move(cuda))},
-           {"vulkan", std::make_shared<StandInDriver>(std::move(vulkan))}},
-          [](const std::shared_ptr<gpu::Device>& device, ThreadPool& pool) {
-            return make_stand_in_gpu(pool, dynamic_cast<const StandInDevice&>(*device).card);
-          }};
+  engine::Gpus gpus{{{"cuda", std::make_shared<StandInDriver>(std::move(cuda))},
+                     {"vulkan", std::make_shared<StandInDriver>(std::move(vulkan))}},
+                    [](const std::shared_ptr<gpu::Device>& device, ThreadPool& pool) {
+                      return make_stand_in_gpu(pool,
+                                               dynamic_cast<const StandInDevice&>(*device).card);
+                    }};
+  gpus.time_matmuls = [](backend::Backend& timed) {
+    const auto* stand_in = dynamic_cast<const StandInBackend*>(&timed);
+    const double seconds = stand_in != nullptr ? 1 / stand_in->speedup() : 1;
+    return backend::MatmulTimes{seconds, seconds};
+  };
+  return gpus;
+}
+
+engine::Gpus gpus_named(const std::string& words) {
+  const std::map<std::string, Fault> faults = {{"crashes", Fault::crashes},
+                                               {"crashes-at-best", Fault::crashes_at_best},
+                                               {"crashes-listing", Fault::crashes_listing},
+                                               {"hangs", Fault::hangs},
+                                               {"fast-lost", Fault::lost}};
+  std::vector<StandInCard> cards;
+  std::istringstream rest(words);
+  for (std::string word; rest >> word;) {
+    // "slow+" is the card "slow" on a better day, and "slow+new" has a new driver too.
+    StandInCard& made = cards.emplace_back(card(word.substr(0, word.find_first_of("+-")), 1000));
+    if (faults.contains(word)) made.fault = faults.at(word);
+    if (word == "slow") made.speedup = 0.5;
+    if (word.ends_with("new")) made.info.driver = "driver 2.0";
+    if (word == "crashes-at-best") made.info.name = word;
+  }
+  return stand_in_gpus({}, cards);
 }
 
 std::unique_ptr<backend::Backend> make_stand_in_gpu(ThreadPool& pool, const StandInCard& card,

@@ -20,7 +20,11 @@ struct StandInCard {
     gemv_of_4_rounds_differently,
     flash_decoding_rounds_differently,
     lost,
-    refuses_wide_heads
+    refuses_wide_heads,
+    crashes,
+    crashes_at_best,
+    crashes_listing,
+    hangs
   };
 
   backend::gpu::DeviceInfo info;
@@ -29,12 +33,16 @@ struct StandInCard {
   // With wrong_best_kernels, the levels up to this one work.
   backend::gpu::Features sound_features = backend::gpu::Features::baseline;
   backend::gpu::Features min_features = backend::gpu::Features::baseline;  // CUDA's is higher.
+  double speedup = 10;  // It is the claimed speed over the CPU's.
 };
 
 // Makes a discrete card whose memory is all free.
 StandInCard card(const std::string& name, std::int64_t bytes);
 
 engine::Gpus stand_in_gpus(std::vector<StandInCard> cuda, std::vector<StandInCard> vulkan);
+
+// Makes a Vulkan card of 1,000 bytes for each word, so that a child process can make the same.
+engine::Gpus gpus_named(const std::string& words);
 
 struct LogitTraffic {
   int top_k_lists = 0;

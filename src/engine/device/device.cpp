@@ -73,7 +73,8 @@ void Device::choose(const EngineConfig& config, const Gpus& gpus, LocalRank loca
   backend_ = backend::make_cpu_backend(pool_, cpu_kernels());
   std::optional<Gpu> gpu;
   if (!config.device.starts_with("cpu") && config.gpu_layers != 0) {
-    gpu = choose_gpu(config.device, gpus, pool_, local_rank);
+    // Whoever sets --gpu-layers wants a GPU, however slow.
+    gpu = choose_gpu({config.device, cpu_kernels(), !config.gpu_layers, local_rank}, gpus, pool_);
   }
   if (!gpu) {
     if (config.gpu_layers > 0) {

@@ -13,6 +13,8 @@
 #include "base/error.h"
 #include "base/gpu_files.h"
 #include "base/log.h"
+#include "engine/device/gpu_verdict.h"
+#include "formats/hub/settings.h"
 
 namespace plait::engine {
 namespace {
@@ -26,6 +28,7 @@ struct Listing {
   const Gpus::Driver* driver;
   int index;
   DeviceInfo info;
+  std::optional<Verdict> verdict;  // Only `auto` has one.
 
   std::string name() const { return fmt::format("{}:{}", driver->name, index); }
   std::string title() const { return fmt::format("{} ({})", name(), info.name); }
@@ -40,18 +43,20 @@ bool is_same_card(const Listing& one, const Listing& other) {
 
 class GpuChooser {
  public:
-  GpuChooser(std::string_view wanted, const Gpus& gpus, ThreadPool& pool)
-      : wanted_(wanted), gpus_(gpus), pool_(pool) {}
+  GpuChooser(const GpuRequest& request, const Gpus& gpus, ThreadPool& pool)
+      : request_(request), wanted_(request.device), gpus_(gpus), pool_(pool) {}
 
-  std::optional<Gpu> choose(LocalRank local_rank) {
+  std::optional<Gpu> choose() {
     if (is_auto() && !gpus_.may_be_present) {
       obstacles_.emplace_back("this machine has no GPU");
       return give_up();
     }
     for (const Gpus::Driver& driver : gpus_.drivers) list(driver);
-    const int ranks_on_it = put_in_order(local_rank);
-    for (const Card& card : cards_) {
-      for (const Listing& listing : card) {
+    if (is_auto() && request_.local_rank.count > 1) keep_worthy_cards();
+    const int ranks_on_it = put_in_order(request_.local_rank);
+    for (Card& card : cards_) {
+      for (Listing& listing : card) {
+        if (is_auto() && !is_worthy(listing, ranks_on_it)) continue;
         auto opened = open(listing);
         if (!opened) continue;
         if (index().empty()) log::info("Using {}: {}.", listing.title(), reason_for(listing));
@@ -76,7 +81,8 @@ class GpuChooser {
 
   void list(const Gpus::Driver& driver) {
     if (!is_auto() && driver.name != kind()) return;
-    const backend::gpu::DeviceList found = driver.driver->list();
+    const backend::gpu::DeviceList found =
+        is_auto() ? list_in_child(gpus_, driver) : driver.driver->list();
     if (found.devices.empty()) {
       obstacles_.push_back(fmt::format("{} has no device ({})", driver.name, found.problem));
       return;
@@ -120,6 +126,34 @@ class GpuChooser {
     }
   }
 
+  // Ranks that share a card share its speed, while each has threads of its own.
+  bool is_worthy(Listing& listing, int ranks_on_it) {
+    if (!listing.verdict) {
+      listing.verdict = judge_gpu(gpus_, *listing.driver, listing.index, listing.info,
+                                  {pool_.threads(), std::string(request_.cpu_kernels)});
+    }
+    const Verdict& verdict = *listing.verdict;
+    const double speedup = verdict.speedup / ranks_on_it;
+    if (speedup > (request_.must_beat_cpu ? 1 : 0)) return true;
+    has_failed_ |= speedup == 0;
+    obstacles_.push_back(
+        speedup == 0
+            ? fmt::format("{} failed its self-check ({})", listing.title(), verdict.fault)
+            : fmt::format("{} has {:.2f} times the CPU's speed", listing.title(), speedup));
+    if (!verdict.file.empty()) {
+      obstacles_.back() += fmt::format(" (delete {} to try it again)", verdict.file.string());
+    }
+    return false;
+  }
+
+  // Ranks take the cards in turn, so each must first know which ones the others will pass over.
+  void keep_worthy_cards() {
+    for (Card& card : cards_) {
+      while (!card.empty() && !is_worthy(card[0], 1)) card.erase(card.begin());
+    }
+    std::erase_if(cards_, [](const Card& card) { return card.empty(); });
+  }
+
   // Sorts the cards, best first, and then rotates this rank's own to the front. Returns how many
   // ranks take that card.
   int put_in_order(LocalRank local_rank) {
@@ -138,13 +172,15 @@ class GpuChooser {
 
   // Steps down one level of features at a time, and returns null if no kernels work on the GPU.
   // Each try opens it anew, since a failure may have lost the device.
-  std::unique_ptr<backend::Backend> open(const Listing& listing) {
-    std::string fault;
-    for (auto level = static_cast<int>(listing.info.features); level >= 0; --level) {
+  std::unique_ptr<backend::Backend> open(Listing& listing) {
+    std::string fault = listing.verdict ? listing.verdict->fault : "";
+    const Features best = listing.verdict ? listing.verdict->features : listing.info.features;
+    for (auto level = static_cast<int>(best); level >= 0; --level) {
       const auto features = static_cast<Features>(level);
       try {
         auto device = listing.driver->driver->open(listing.index, features);
-        if (device->info().features > features) break;  // CUDA has no lower level.
+        if (device->info().features > features) break;        // CUDA has no lower level.
+        listing.info.free_bytes = device->info().free_bytes;  // A listing may only estimate it.
         auto opened = gpus_.make_backend(std::move(device), pool_);
         // Software takes many seconds to compile the check, and is used only on request.
         const auto found = listing.info.kind == DeviceKind::software
@@ -175,6 +211,10 @@ class GpuChooser {
 
   std::string reason_for(const Listing& listing) const {
     if (listing.info.kind == DeviceKind::software) return "a software driver, for want of a GPU";
+    if (listing.verdict && !has_failed_) {
+      return fmt::format("the {} GPU, with {:.1f} times the CPU's speed",
+                         cards_.size() == 1 ? "only" : "best", listing.verdict->speedup);
+    }
     if (has_failed_) {
       return fmt::format("it passed its self-check, but {}", fmt::join(obstacles_, "; "));
     }
@@ -193,6 +233,7 @@ class GpuChooser {
     return std::nullopt;
   }
 
+  const GpuRequest& request_;
   std::string_view wanted_;
   const Gpus& gpus_;
   ThreadPool& pool_;
@@ -210,16 +251,19 @@ std::optional<std::string> cuda_visible_devices() {
 }
 
 Gpus system_gpus() {
+  const auto cache = formats::hub::plait_cache();
   return {
       {{"cuda", backend::gpu::make_cuda_driver()}, {"vulkan", backend::gpu::make_vulkan_driver()}},
       backend::make_gpu_backend,
       may_have_gpu(),
-      cuda_visible_devices()};
+      cuda_visible_devices(),
+      [](backend::Backend& timed) { return backend::time_matmuls(timed); },
+      gpu_probe_command(),
+      cache ? *cache / "gpus" : std::filesystem::path()};
 }
 
-std::optional<Gpu> choose_gpu(std::string_view wanted, const Gpus& gpus, ThreadPool& pool,
-                              LocalRank local_rank) {
-  return GpuChooser(wanted, gpus, pool).choose(local_rank);
+std::optional<Gpu> choose_gpu(const GpuRequest& request, const Gpus& gpus, ThreadPool& pool) {
+  return GpuChooser(request, gpus, pool).choose();
 }
 
 }  // namespace plait::engine
