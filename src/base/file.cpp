@@ -10,6 +10,7 @@
 
 #include "base/descriptors.h"
 #include "base/error.h"
+#include "base/page_cache.h"
 #include "base/utf8.h"
 
 namespace plait {
@@ -96,6 +97,7 @@ FileStamp InputFile::stamp() const {
 }
 
 void InputFile::read_at(std::int64_t offset, std::span<std::byte> out) const {
+  FilesRead::note(path_);
   while (!out.empty()) {
     const ssize_t count = ::pread(descriptor_, out.data(), out.size(), offset);
     if (count == 0) {

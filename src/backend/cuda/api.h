@@ -16,6 +16,7 @@
   X(cuDeviceGetUuid)             \
   X(cuDevicePrimaryCtxRelease)   \
   X(cuDevicePrimaryCtxRetain)    \
+  X(cuDeviceTotalMem)            \
   X(cuDriverGetVersion)          \
   X(cuGetErrorString)            \
   X(cuGraphAddEmptyNode)         \

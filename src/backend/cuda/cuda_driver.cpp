@@ -8,12 +8,15 @@
 #include "backend/cuda/fatbins.h"
 #include "backend/cuda/graph.h"
 #include "backend/cuda/memory.h"
+#include "backend/cuda/nvml.h"
+#include "backend/gpu/roofline.h"
 
 namespace plait::backend {
 namespace cuda {
 namespace {
 
-// Describes all but the free memory, which only a context can tell.
+// Opens no context, which would take seconds, and memory on cards that others use. So all memory
+// counts as free.
 gpu::DeviceInfo inspect(const Api& cu, CUdevice device, const gpu::DriverOptions& options) {
   const auto attribute = [&](CUdevice_attribute which) {
     int value = 0;
@@ -32,6 +35,9 @@ gpu::DeviceInfo inspect(const Api& cu, CUdevice device, const gpu::DriverOptions
           options.max_buffer_bytes / gpu::kBindingAlignment * gpu::kBindingAlignment,
       .features = gpu::Features::integer_dot,
       .subgroup_size = 32};
+  size_t total = 0;
+  cu.require(cu.cuDeviceTotalMem(&total, device), "measure the GPU's memory");
+  info.total_bytes = info.free_bytes = static_cast<std::int64_t>(total);
   CUuuid uuid{};
   cu.cuDeviceGetUuid(&uuid, device);
   std::memcpy(info.uuid.data(), uuid.bytes, info.uuid.size());
@@ -50,6 +56,14 @@ gpu::DeviceInfo inspect(const Api& cu, CUdevice device, const gpu::DriverOptions
     info.features = gpu::Features::tensor_cores;
   }
   return info;
+}
+
+// The GTX 16 series has the instructions of compute capability 7.5, but no tensor cores to run
+// them.
+bool may_lack_tensor_cores(const Api& cu, CUdevice device) {
+  int major = 0;
+  cu.cuDeviceGetAttribute(&major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device);
+  return major == 7;
 }
 
 void measure_memory(const Context& context, gpu::DeviceInfo& info) {
@@ -80,6 +94,7 @@ class CudaDevice final : public gpu::Device {
   ~CudaDevice() override { gpu::wait_to_free(*this, context_.health); }
 
   const gpu::DeviceInfo& info() const override { return info_; }
+  void avoid_tensor_cores() { info_.features = gpu::Features::integer_dot; }
 
   std::unique_ptr<gpu::Buffer> allocate(std::int64_t bytes, gpu::Memory memory,
                                         std::string_view purpose) override {
@@ -142,12 +157,9 @@ class CudaDriver final : public gpu::Driver {
 
   gpu::DeviceList list() override {
     gpu::DeviceList found = list_without_memory();
-    for (size_t index = 0; index < found.devices.size(); ++index) {
-      gpu::DeviceInfo& info = found.devices[index];
-      try {
-        if (info.problem.empty()) measure_memory(Context(*cu_, handles_[index], info.name), info);
-      } catch (const Error& error) {
-        info.problem = as_reason(error);  // It is full, or another program has it to itself.
+    for (gpu::DeviceInfo& info : found.devices) {
+      if (!info.shares_host_memory) {
+        info.free_bytes = nvml_free_bytes(info.uuid).value_or(info.total_bytes);
       }
     }
     return found;
@@ -158,8 +170,14 @@ class CudaDriver final : public gpu::Driver {
     gpu::check_can_open("CUDA", found, index);
     gpu::DeviceInfo info = found.devices[index];
     if (limit < gpu::Features::tensor_cores) info.features = gpu::Features::integer_dot;
-    return std::make_unique<CudaDevice>(*cu_, handles_[index], info,
-                                        options_.patience_for(info.kind));
+    auto device =
+        std::make_unique<CudaDevice>(*cu_, handles_[index], info, options_.patience_for(info.kind));
+    // Both kinds of kernel give the same bits, so this timing changes no result.
+    if (info.features == gpu::Features::tensor_cores &&
+        may_lack_tensor_cores(*cu_, handles_[index]) && !gpu::has_fast_tensor_cores(*device)) {
+      device->avoid_tensor_cores();
+    }
+    return device;
   }
 
  private:

@@ -1,5 +1,7 @@
 #include "backend/cuda/memory.h"
 
+#include "base/page_cache.h"
+
 namespace plait::backend::cuda {
 
 Allocation::Allocation(Context& context, gpu::Device& device, std::int64_t bytes,
@@ -12,15 +14,22 @@ Allocation::Allocation(Context& context, gpu::Device& device, std::int64_t bytes
     }
     cu.require(result, fmt::format("allocate {} for {}", format_bytes(bytes), purpose));
   };
+  // A Jetson's driver fails where the page cache holds the memory that it needs.
+  const auto require_with_retry = [&](const auto& allocate) {
+    const CUresult result = allocate();
+    const bool retries = result == CUDA_ERROR_OUT_OF_MEMORY && device.info().shares_host_memory &&
+                         evict_page_cache(bytes);
+    require(retries ? allocate() : result);
+  };
   gpu::check_buffer_size(device.info(), bytes, purpose);
   const Context::Scope scope(context);
   // Even a Jetson needs its own kind of memory, as its GPU does not cache what is pinned.
   if (memory == gpu::Memory::device) {
-    require(cu.cuMemAlloc(&address_, bytes));
+    require_with_retry([&] { return cu.cuMemAlloc(&address_, bytes); });
     return;
   }
   void* start = nullptr;
-  require(cu.cuMemHostAlloc(&start, bytes, CU_MEMHOSTALLOC_DEVICEMAP));
+  require_with_retry([&] { return cu.cuMemHostAlloc(&start, bytes, CU_MEMHOSTALLOC_DEVICEMAP); });
   host_ = context.own(static_cast<std::byte*>(start), cu.cuMemFreeHost);
   require(cu.cuMemHostGetDevicePointer(&address_, start, 0));
 }

@@ -50,6 +50,11 @@ void check_commands(std::span<const Command> commands) {
   }
 }
 
+std::int64_t preferred_buffer_bytes(const DeviceInfo& info) {
+  return info.kind == DeviceKind::integrated ? std::min(info.max_buffer_bytes, 256 * kMiB)
+                                             : info.max_buffer_bytes;
+}
+
 void check_buffer_size(const DeviceInfo& info, std::int64_t bytes, std::string_view purpose) {
   PLAIT_CHECK(bytes > 0);
   if (bytes <= info.max_buffer_bytes) return;

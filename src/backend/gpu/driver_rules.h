@@ -11,6 +11,10 @@ void check_can_open(std::string_view api, const DeviceList& list, int index);
 // Stops the process if a command breaks the rules of driver.h, which a GPU would not notice.
 void check_commands(std::span<const Command> commands);
 
+// Weights and pools are split into buffers of this size where they can be. On an integrated GPU,
+// larger ones may fail while there is memory enough.
+std::int64_t preferred_buffer_bytes(const DeviceInfo& info);
+
 void check_buffer_size(const DeviceInfo& info, std::int64_t bytes, std::string_view purpose);
 
 [[noreturn]] void fail_to_allocate(const DeviceInfo& info, std::int64_t bytes, Memory memory,

@@ -221,13 +221,14 @@ std::int64_t StagePlan::largest_buffer() const {
 }
 
 ExecutorPlan::ExecutorPlan(const program::Program& program, const Capacity& capacity,
-                           std::int64_t max_buffer_bytes)
+                           std::int64_t max_buffer_bytes, std::int64_t preferred_pool_bytes)
     : buffer_limit(std::min(max_buffer_bytes, kMaxBufferBytes)),
       cache_bits(bits_of(capacity.cache_type)),
       rotation_words(rotation_floats(program)),
       run_words(kRunPagesAt + static_cast<int>(program.cache.group_windows.size())),
-      pages(page_slots(program.cache, cache_bits), capacity.pages, buffer_limit),
-      states(state_slots(program), capacity.states, buffer_limit) {
+      pages(page_slots(program.cache, cache_bits), capacity.pages, buffer_limit,
+            preferred_pool_bytes),
+      states(state_slots(program), capacity.states, buffer_limit, preferred_pool_bytes) {
   for (const program::Op& op : program.body.ops) {
     const auto* layer = std::get_if<program::Attention>(&op);
     if (layer == nullptr) continue;

@@ -44,7 +44,7 @@ struct MaskKind {
 
 struct ExecutorPlan {
   ExecutorPlan(const program::Program& program, const Capacity& capacity,
-               std::int64_t max_buffer_bytes);
+               std::int64_t max_buffer_bytes, std::int64_t preferred_pool_bytes = INT64_MAX);
 
   std::int64_t scratch_bytes(size_t index) const;
 

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "backend/gpu/captured_graph.h"
+#include "backend/gpu/driver_rules.h"
 #include "backend/gpu/roofline.h"
 #include "backend/gpu/top_k_runner.h"
 #include "backend/gpu/transfers.h"
@@ -222,7 +223,7 @@ class GpuBackend final : public Backend {
   Footprint footprint(const program::Program& program, const Capacity& capacity) const override {
     const std::int64_t limit = device_->info().max_buffer_bytes;
     Footprint sum = GpuExecutor::footprint(program, capacity, limit);
-    sum.weights_bytes = WeightPlacement(program, limit).bytes();
+    sum.weights_bytes = WeightPlacement(program, preferred_buffer_bytes(device_->info())).bytes();
     return sum;
   }
 

@@ -4,8 +4,10 @@
 #include <cstring>
 #include <numeric>
 
+#include "backend/gpu/driver_rules.h"
 #include "backend/gpu/micro_panels.h"
 #include "base/error.h"
+#include "base/page_cache.h"
 #include "base/units.h"
 
 namespace plait::backend::gpu {
@@ -104,7 +106,7 @@ std::int64_t WeightPlacement::bytes() const {
 GpuWeights::GpuWeights(std::shared_ptr<Device> device, const program::Program& program,
                        const program::WeightSource& source, ThreadPool& pool,
                        const Backend::Progress& progress)
-    : device_(std::move(device)), placement_(program, device_->info().max_buffer_bytes) {
+    : device_(std::move(device)), placement_(program, preferred_buffer_bytes(device_->info())) {
   for (const std::int64_t bytes : placement_.buffer_bytes) {
     buffers_.push_back(device_->allocate(bytes, Memory::device, "the weights"));
   }
@@ -119,6 +121,7 @@ GpuWeights::GpuWeights(std::shared_ptr<Device> device, const program::Program& p
     total_bytes += job.panels * job.weight->panel_bytes();
   }
   const auto staging = device_->allocate(room, Memory::upload, "loading the weights");
+  FilesRead files;
   std::int64_t loaded_bytes = 0;
   for (std::span<UploadJob> rest = jobs; !rest.empty();) {
     std::vector<Command> copies;
@@ -131,6 +134,7 @@ GpuWeights::GpuWeights(std::shared_ptr<Device> device, const program::Program& p
       loaded_bytes += job.panels * job.weight->panel_bytes();
     }
     pool.for_each(static_cast<int>(copies.size()), [&](int job, int /*thread*/) {
+      const FilesRead::Scope noting(files);
       stage_panels(rest[job], source, staging->host());
     });
     const auto recording = device_->record(copies);
@@ -139,6 +143,8 @@ GpuWeights::GpuWeights(std::shared_ptr<Device> device, const program::Program& p
     rest = rest.subspan(copies.size());
     if (progress) progress(loaded_bytes, total_bytes);
   }
+  // The KV cache and any draft model are allocated next, from the memory that the files now fill.
+  if (device_->info().kind == DeviceKind::integrated) files.drop_from_page_cache();
 }
 
 }  // namespace plait::backend::gpu

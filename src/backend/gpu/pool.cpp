@@ -16,15 +16,17 @@ constexpr std::int64_t kMaxFillBytes = 256 * kMiB;
 
 }  // namespace
 
-PoolPlan::PoolPlan(const std::vector<Slot>& slots, int id_count, std::int64_t max_buffer_bytes)
+PoolPlan::PoolPlan(const std::vector<Slot>& slots, int id_count, std::int64_t max_buffer_bytes,
+                   std::int64_t preferred_bytes)
     : ids(id_count) {
   for (int slot = 0; slot < std::ssize(slots); ++slot) {
     const auto [units, unit_bytes] = slots[slot];
     const std::int64_t fitting = max_buffer_bytes / unit_bytes;
     max_ids = static_cast<int>(std::min<std::int64_t>(max_ids, fitting));
     bytes_each += units * unit_bytes;
+    const std::int64_t wanted = std::min(fitting, preferred_bytes / unit_bytes);
     const auto step =
-        static_cast<int>(std::clamp<std::int64_t>(fitting / std::max(ids, 1), 1, units));
+        static_cast<int>(std::clamp<std::int64_t>(wanted / std::max(ids, 1), 1, units));
     for (int first = 0; first < units; first += step) {
       parts.push_back({slot, first, std::min(step, units - first), unit_bytes});
     }

@@ -25,7 +25,9 @@ struct PoolPlan {
   };
 
   PoolPlan() = default;
-  PoolPlan(const std::vector<Slot>& slots, int id_count, std::int64_t max_buffer_bytes);
+  // A buffer exceeds `preferred_bytes` only if it holds a single unit.
+  PoolPlan(const std::vector<Slot>& slots, int id_count, std::int64_t max_buffer_bytes,
+           std::int64_t preferred_bytes = INT64_MAX);
 
   std::int64_t staging_bytes() const;
 

@@ -9,4 +9,7 @@ namespace plait::backend::gpu {
 // bandwidth is 0 if that is too little to be sure of missing the caches.
 Roofline measure_roofline(Device& device, std::int64_t spare_bytes);
 
+// Whether their peak is above that of dot products. It takes a fifth of a second.
+bool has_fast_tensor_cores(Device& device);
+
 }  // namespace plait::backend::gpu

@@ -1,5 +1,7 @@
 #include "backend/gpu/workspace.h"
 
+#include "backend/gpu/driver_rules.h"
+
 namespace plait::backend::gpu {
 
 StageBuffers::StageBuffers(Queue& queue, const program::Program& compiled, const StagePlan& sizes,
@@ -26,7 +28,8 @@ Workspace::Workspace(std::shared_ptr<Device> device, program::Program compiled,
       rates(measured),
       program(std::move(compiled)),
       weights(std::move(loaded)),
-      plan(program, capacity, queue.device().info().max_buffer_bytes),
+      plan(program, capacity, queue.device().info().max_buffer_bytes,
+           preferred_buffer_bytes(queue.device().info())),
       body(queue, program, plan.body, &program::Value::body_offset),
       output_stage(queue, program, plan.output_stage, &program::Value::output_offset),
       scratches(plan.body.scratch_bytes.size()),

@@ -8,6 +8,8 @@ target_include_directories(cuda_stand_in PRIVATE ../.. ${PROJECT_SOURCE_DIR}/src
 target_include_directories(cuda_stand_in SYSTEM PRIVATE ${PLAIT_CUDA_HEADERS})
 set_target_properties(cuda_stand_in PROPERTIES OUTPUT_NAME cuda SOVERSION 1
                       LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/stand_in)
+add_custom_command(TARGET cuda_stand_in POST_BUILD WORKING_DIRECTORY ${PROJECT_BINARY_DIR}/stand_in
+                   COMMAND ${CMAKE_COMMAND} -E create_symlink libcuda.so.1 libnvidia-ml.so.1)
 
 add_executable(cuda_test cuda_driver_test.cpp)
 target_link_libraries(cuda_test PRIVATE plait_backend cuda_stand_in test_support)

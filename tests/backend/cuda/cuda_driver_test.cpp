@@ -26,7 +26,7 @@ class Cuda : public testing::Test {
   std::unique_ptr<Driver> driver_ = make_cuda_driver({.patience = std::chrono::milliseconds(20)});
 };
 
-TEST_F(Cuda, ListsEachCardWithWhatIsFreeAndKeepsNoContext) {
+TEST_F(Cuda, ListsEachCardWithWhatIsFreeAndOpensNoContext) {
   machine().gpus = 2;
   machine().used_bytes = kGiB;
   const DeviceList list = driver_->list();
@@ -35,7 +35,33 @@ TEST_F(Cuda, ListsEachCardWithWhatIsFreeAndKeepsNoContext) {
   EXPECT_EQ(list.devices[1].total_bytes, 4 * kGiB);
   EXPECT_EQ(list.devices[1].free_bytes, 3 * kGiB);
   EXPECT_NE(list.devices[0].uuid, list.devices[1].uuid);
-  EXPECT_EQ(machine().live_objects, 0);
+  EXPECT_EQ(list.devices[0].free_bytes, 4 * kGiB) << "NVML does not know this one";
+  EXPECT_EQ(machine().contexts_opened, 0);
+  machine().has_nvml = false;
+  EXPECT_EQ(driver_->list().devices.at(1).free_bytes, 4 * kGiB);
+  EXPECT_EQ(driver_->open(1)->info().free_bytes, 3 * kGiB);
+}
+
+TEST_F(Cuda, OnlyAJetsonTriesAFailedAllocationAgainAndOnlyOnce) {
+  const auto fails = [&](bool is_integrated, int refusals) {
+    machine().is_integrated = is_integrated;
+    const auto device = driver_->open(0, Features::integer_dot);
+    machine().refused_allocations = refusals;
+    return error_of([&] { device->allocate(kMiB, Memory::device, "a test"); }).find("no room") !=
+           std::string::npos;
+  };
+  EXPECT_FALSE(fails(true, 1));
+  EXPECT_TRUE(fails(true, 2));
+  EXPECT_TRUE(fails(false, 1));
+}
+
+TEST_F(Cuda, TuringUsesTensorCoresOnlyIfTheyAreTheFaster) {
+  machine().capability = 75;
+  if (driver_->list().devices.at(0).features != Features::tensor_cores)
+    return;  // Not built for it.
+  EXPECT_EQ(driver_->open(0)->info().features, Features::tensor_cores);
+  machine().slow_peak = "tensor_cores";
+  EXPECT_EQ(driver_->open(0)->info().features, Features::integer_dot);
 }
 
 TEST_F(Cuda, AJetsonSharesMemoryAndItsFileCacheDoesNotCountAsUsed) {
@@ -54,9 +80,9 @@ TEST_F(Cuda, SaysWhyThereIsNoDevice) {
   EXPECT_THAT(error_of([&] { driver_->open(0); }), HasSubstr("driver found no GPU"));
 }
 
-TEST_F(Cuda, ListsACardThatIsTooOldOrTakenWithItsProblem) {
+TEST_F(Cuda, SaysThatACardIsTooOldOrTaken) {
   machine().opening = CUDA_ERROR_DEVICE_UNAVAILABLE;
-  EXPECT_THAT(driver_->list().devices.at(0).problem, HasSubstr("could not open"));
+  EXPECT_THAT(error_of([&] { driver_->open(0); }), HasSubstr("could not open"));
   machine() = {.capability = 52};
   EXPECT_THAT(driver_->list().devices.at(0).problem, HasSubstr("compute capability is 5.2"));
   EXPECT_THAT(error_of([&] { driver_->open(0); }), HasSubstr("compute capability is 5.2"));
@@ -71,6 +97,7 @@ TEST_F(Cuda, TensorCoresCanBeRuledOutButDotProductsCannot) {
 TEST_F(Cuda, ARecordingIsOneLaunchAndNothingIsLeftBehind) {
   {
     const auto device = driver_->open(0);
+    machine().graph_launches = 0;
     const auto out = device->allocate(512, Memory::readback, "a test");
     device->submit(*record_a_kernel(*device, *out));
     EXPECT_EQ(machine().graph_launches, 1);
@@ -90,7 +117,7 @@ TEST_F(Cuda, AFailedAllocationSaysWhatItWasForAndTheDeviceGoesOn) {
 
 TEST_F(Cuda, ADriverThatCannotCompileOurPtxIsNamed) {
   machine().loading = CUDA_ERROR_UNSUPPORTED_PTX_VERSION;
-  const auto device = driver_->open(0);
+  const auto device = driver_->open(0, Features::integer_dot);
   const auto out = device->allocate(512, Memory::device, "a test");
   EXPECT_THAT(error_of([&] { record_a_kernel(*device, *out); }), HasSubstr("Update the driver"));
 }

@@ -13,6 +13,7 @@
 #include <memory>
 #include <mutex>
 #include <set>
+#include <thread>
 #include <utility>
 #include <vector>
 
@@ -179,8 +180,34 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute which, CUdevice /*d
   return CUDA_SUCCESS;
 }
 
+CUresult cuDeviceTotalMem(size_t* bytes, CUdevice /*device*/) {
+  *bytes = machine().total_bytes;
+  return CUDA_SUCCESS;
+}
+
+// The library is also found as libnvidia-ml.so.1. NVIDIA chose these names.
+// NOLINTBEGIN(readability-identifier-naming)
+#pragma GCC visibility push(default)
+extern "C" {
+int nvmlInit_v2() { return machine().has_nvml ? 0 : 1; }
+int nvmlShutdown() { return 0; }
+int nvmlDeviceGetHandleByUUID(const char* uuid, void** card) {
+  *card = nullptr;
+  return std::strcmp(uuid, "GPU-02020202-0202-0202-0202-020202020202");  // It knows the second.
+}
+int nvmlDeviceGetMemoryInfo(void* /*card*/, unsigned long long* bytes) {
+  bytes[0] = machine().total_bytes;
+  bytes[1] = machine().total_bytes - machine().used_bytes;
+  bytes[2] = machine().used_bytes;
+  return 0;
+}
+}
+#pragma GCC visibility pop
+// NOLINTEND(readability-identifier-naming)
+
 CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice /*device*/) {
   const std::lock_guard lock(calls);
+  ++machine().contexts_opened;
   *context = &primary;
   if (machine().opening == CUDA_SUCCESS) ++machine().live_objects;
   return machine().opening;
@@ -213,6 +240,10 @@ CUresult cuMemGetInfo(size_t* free, size_t* total) {
 
 CUresult cuMemAlloc(CUdeviceptr* address, size_t bytes) {
   const auto lock = enter();
+  if (machine().refused_allocations > 0) {
+    --machine().refused_allocations;
+    return CUDA_ERROR_OUT_OF_MEMORY;
+  }
   if (machine().used_bytes + bytes > machine().total_bytes) return CUDA_ERROR_OUT_OF_MEMORY;
   *address = allocate(bytes, false);
   return CUDA_SUCCESS;
@@ -262,6 +293,13 @@ CUresult cuGraphAddEmptyNode(CUgraphNode* node, CUgraph graph, const CUgraphNode
 CUresult cuGraphAddKernelNode(CUgraphNode* node, CUgraph graph, const CUgraphNode* after,
                               size_t count, const CUDA_KERNEL_NODE_PARAMS* given) {
   expect(given->blockDimX == 128 && given->blockDimY * given->blockDimZ == 1, "an odd block");
+  Dl_info symbol{};
+  dladdr(given->func, &symbol);
+  if (const std::string name = symbol.dli_sname;
+      name.find("_at_peak") != std::string::npos && given->gridDimX > 1000) {
+    const std::chrono::milliseconds taken(name.starts_with(machine().slow_peak) ? 60 : 0);
+    return add_node(node, graph, after, count, [taken] { std::this_thread::sleep_for(taken); });
+  }
   const auto arguments = *static_cast<const Arguments*>(given->kernelParams[0]);
   return add_node(node, graph, after, count, [launch = *given, arguments] {
     for (const CUdeviceptr binding : arguments.bindings) {

@@ -5,6 +5,7 @@
 
 #include <cstdio>
 #include <cstdlib>
+#include <string>
 
 namespace plait::stand_in {
 
@@ -16,6 +17,10 @@ struct Machine {
   bool is_integrated = false;
   size_t total_bytes = size_t{4} << 30;
   size_t used_bytes = 0;
+  int refused_allocations = 0;  // This many of the next ones fail, though there is room.
+  bool has_nvml = true;
+  // A full grid of a kernel that measures a peak is not run. It takes long if its name starts so.
+  std::string slow_peak = "multiply";
   CUresult opening = CUDA_SUCCESS;  // Asking for a context returns this.
   CUresult loading = CUDA_SUCCESS;  // Loading a module returns this.
   // Launched work returns this. CUDA_ERROR_NOT_READY simulates a hang.
@@ -24,6 +29,7 @@ struct Machine {
   // This counts allocations, modules, graphs, CUstreams and references to the context.
   int live_objects = 0;
   int graph_launches = 0;
+  int contexts_opened = 0;
 };
 
 [[gnu::visibility("default")]] Machine& machine();
