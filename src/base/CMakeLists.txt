@@ -8,3 +8,5 @@ plait_layer(base PUBLIC fmt::fmt nlohmann_json::nlohmann_json Threads::Threads
                  PRIVATE spdlog::spdlog ${CMAKE_DL_LIBS})
 target_include_directories(plait_base SYSTEM PRIVATE ${RAPIDJSON_INCLUDE_DIR} ${ICU_INCLUDE_DIR}
                                                      ${XXHASH_INCLUDE_DIR})
+# At -Og, GCC cannot inline what xxHash says must be inlined.
+target_compile_definitions(plait_base PRIVATE $<$<NOT:$<CONFIG:Release>>:XXH_NO_INLINE_HINTS>)
