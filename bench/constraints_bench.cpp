@@ -81,11 +81,14 @@ void race(Engine& constrained, Engine& free, const Constraint& schema, int seque
   }
 }
 
+// add_request() compiles the constraint.
 double wait_for_grammar(Engine& engine, const Constraint& schema) {
+  const Clock::time_point start = Clock::now();
   engine.add_request({.prompt = {0}, .config = {.max_tokens = 0, .constraint = schema}});
+  const double compiling = seconds_since(start);
   std::vector<RequestOutput> outputs;
   while (outputs.empty()) outputs = engine.step();
-  return outputs[0].usage.queue_seconds;
+  return compiling + outputs[0].usage.queue_seconds;
 }
 
 void run(const std::string& model, const std::string& folder, int sequences, int count) {
@@ -101,7 +104,7 @@ void run(const std::string& model, const std::string& folder, int sequences, int
     race(constrained, free, schema, sequences, timings);
   }
   std::ranges::sort(timings.waits);
-  fmt::print("A new schema waits {:.0f} ms at the median, and {:.0f} at most.\n",
+  fmt::print("A new schema waits {:.1f} ms at the median, and {:.1f} at most.\n",
              1e3 * timings.waits.at(timings.waits.size() / 2), 1e3 * timings.waits.back());
   fmt::print(
       "{} steps of {} sequences take {:.2f} ms each with constraints, and {:.2f} without: "

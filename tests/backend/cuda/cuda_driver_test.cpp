@@ -57,8 +57,9 @@ TEST_F(Cuda, OnlyAJetsonTriesAFailedAllocationAgainAndOnlyOnce) {
 
 TEST_F(Cuda, TuringUsesTensorCoresOnlyIfTheyAreTheFaster) {
   machine().capability = 75;
-  if (driver_->list().devices.at(0).features != Features::tensor_cores)
-    return;  // Not built for it.
+  if (driver_->list().devices.at(0).features != Features::tensor_cores) {
+    GTEST_SKIP() << "needs a build for compute capability 7.5";
+  }
   EXPECT_EQ(driver_->open(0)->info().features, Features::tensor_cores);
   machine().slow_peak = "tensor_cores";
   EXPECT_EQ(driver_->open(0)->info().features, Features::integer_dot);
