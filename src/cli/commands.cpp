@@ -1,5 +1,6 @@
 #include "cli/commands.h"
 
+#include <algorithm>
 #include <array>
 #include <cstdio>
 #include <cstdlib>
@@ -10,6 +11,7 @@
 #include "base/log.h"
 #include "base/process.h"
 #include "base/units.h"
+#include "base/utf8.h"
 #include "cli/bench_report.h"
 #include "cli/print.h"
 #include "engine/load/text_files.h"
@@ -22,6 +24,14 @@ namespace plait::cli {
 namespace {
 
 void print_json(const Json& value) { print(dump_json(value) + "\n"); }
+
+// A text to tokenize may hold U+0000, which other text files may not. Zeros in a quarter of the
+// bytes are still a sign of UTF-16 without a byte-order mark.
+std::string read_any_text(const std::string& file) {
+  std::string text = decode_text(read_file(file));
+  if (utf8::is_valid(text) && 4 * std::ranges::count(text, '\0') < std::ssize(text)) return text;
+  return decode_text_file(std::move(text), file);
+}
 
 std::string read_stdin() {
   std::string text;
@@ -120,7 +130,7 @@ void tokenize(const std::string& model, const std::string& file) {
     formats::converted::check_companions(files, formats::converted::read_manifest(files));
   }
   const auto tokenizer = engine::load_tokenizer(files);
-  print_json(tokenizer.encode(file.empty() ? read_stdin() : read_text_file(file), false));
+  print_json(tokenizer.encode(file.empty() ? read_stdin() : read_any_text(file), false));
 }
 
 void perplexity(const EngineConfig& config, const std::string& file,

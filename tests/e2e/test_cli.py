@@ -209,11 +209,13 @@ def test_tokenize_needs_only_the_tokenizer(server, tmp_path):
     expected = server.post("/tokenize", {"prompt": text})["tokens"]
     assert json.loads(output("tokenize", model, stdin=text.encode())) == expected
     assert output("tokenize", model) == "[]\n"
-    text = text.replace("\0", "")  # In a file, that would be a sign of UTF-16 without its mark.
-    expected = server.post("/tokenize", {"prompt": text})["tokens"]
     for encoding in ("utf-8", "utf-8-sig", "utf-16"):
         (tmp_path / "text").write_bytes(text.encode(encoding))
         assert json.loads(output("tokenize", model, "--file", tmp_path / "text")) == expected
+    for encoding in ("latin-1", "utf-16-le"):
+        (tmp_path / "text").write_bytes("naïve".encode(encoding))
+        refused = run("tokenize", model, "--file", tmp_path / "text")
+        assert refused.returncode == 1 and "Save it as UTF-8" in refused.stderr
 
 
 def test_perplexity_is_that_of_each_windows_second_half(server, tmp_path):

@@ -51,10 +51,14 @@ void apply_llama_class(const Json& tokenizer_config, const std::string& model_ty
       std::ranges::count(kTypesWithoutLlamaClass, model_type) > 0) {
     return;
   }
+  // Without a model it is unknown whether the class applies, so the file's steps stand unless a
+  // setting turns them off.
+  const bool adds_prefix = flag(tokenizer_config, "add_prefix_space", true);
+  if (model_type.empty() && adds_prefix) return;
   spec.normalizer.clear();
   spec.pre_tokenizer = {step::Replace{Pattern::literal(" "), symbol}};
   spec.decoding.leading_space = Decoding::LeadingSpace::kept;
-  if (!flag(tokenizer_config, "add_prefix_space", true)) return;
+  if (!adds_prefix) return;
   spec.pre_tokenizer.emplace_back(step::Prepend{
       .text = symbol, .unless_present = true, .only_at_start = !flag(tokenizer_config, "legacy")});
   spec.decoding.leading_space = Decoding::LeadingSpace::one_dropped;

@@ -10,7 +10,6 @@
 #include "base/units.h"
 #include "program/builder.h"
 #include "program/compile.h"
-#include "support/temp_dir.h"
 
 namespace plait::backend::gpu {
 namespace {
@@ -78,10 +77,11 @@ bool is_in_page_cache(const std::filesystem::path& path) {
 class SharedMemory : public testing::Test {
  protected:
   SharedMemory() { write_file(path, std::string(kMiB, 'x')); }
+  ~SharedMemory() override { std::filesystem::remove(path); }
 
   ThreadPool pool{1};
-  test::TempDir folder;
-  std::filesystem::path path = folder.path() / "weights";
+  // The temporary folder is often a tmpfs, whose files never leave the page cache.
+  std::filesystem::path path = "weights-" + std::to_string(::getpid());
 };
 
 TEST_F(SharedMemory, WeightsAndTheCacheComeInBuffersOf256MiB) {
@@ -109,7 +109,7 @@ TEST_F(SharedMemory, UploadedFilesLeaveThePageCache) {
   const int descriptor = ::open(path.c_str(), O_RDONLY);
   ::posix_fadvise(descriptor, 0, 0, POSIX_FADV_DONTNEED);
   ::close(descriptor);
-  if (is_in_page_cache(path)) return;  // A file system in memory can drop nothing.
+  if (is_in_page_cache(path)) GTEST_SKIP() << "needs a file system that is not in memory";
   for (const auto kind : {DeviceKind::discrete, DeviceKind::integrated}) {
     make_gpu_backend(std::make_shared<SizingDevice>(kind), pool)
         ->load(attention_on_a_table(32), WeightsOfAFile(path), {});
