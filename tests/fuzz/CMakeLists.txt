@@ -17,9 +17,10 @@ if(PLAIT_SANITIZE MATCHES "fuzzer")
   list(TRANSFORM openai REPLACE ".+" "${src}/openai/\\0.cpp")
   set(server host_names http/message http/request_reader)
   list(TRANSFORM server REPLACE ".+" "${src}/server/\\0.cpp")
+  set(engine generation_defaults mlc_chat text_files)
+  list(TRANSFORM engine REPLACE ".+" "${src}/engine/load/\\0.cpp")
 
-  add_executable(fuzz ${openai} ${server}
-                      ${src}/engine/load/text_files.cpp ../support/temp_dir.cpp)
+  add_executable(fuzz ${openai} ${server} ${engine} ../support/temp_dir.cpp)
   plait_compile_by_folder(fuzz)
   target_link_libraries(fuzz PRIVATE fuzz_targets)
   target_link_options(fuzz PRIVATE -fsanitize=fuzzer)
