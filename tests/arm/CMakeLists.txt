@@ -16,8 +16,8 @@ include_directories(${root}/src ${root}/include ${root}/tests)
 
 file(GLOB_RECURSE backends CONFIGURE_DEPENDS ${root}/src/program/*.cpp ${root}/src/backend/*.cpp)
 list(FILTER backends EXCLUDE REGEX "/ranks/mpi_")
-foreach(name arena digest error file log machine math page_cache stderr_writer strings
-             thread_pool units utf8)
+foreach(name arena digest error file log machine math page_cache process stderr_writer
+             strings thread_pool units utf8)
   list(APPEND backends ${root}/src/base/${name}.cpp)
 endforeach()
 add_library(backends STATIC ${backends})

@@ -22,7 +22,7 @@ if(PLAIT_SANITIZE MATCHES "fuzzer")
 
   add_executable(fuzz ${openai} ${server} ${engine} ../support/temp_dir.cpp)
   plait_compile_by_folder(fuzz)
-  target_link_libraries(fuzz PRIVATE fuzz_targets)
+  target_link_libraries(fuzz PRIVATE fuzz_targets plait_sampling)
   target_link_options(fuzz PRIVATE -fsanitize=fuzzer)
   set_target_properties(fuzz PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 else()

@@ -288,13 +288,16 @@ class Scenario {
     for (const Prefilled& done : step.prefilled) {
       Trial& trial = trials_[done.request];
       ++trial.prefills;
-      if (trial.request.max_tokens == 0) fairness_.end_all(done.request);
       prompt_tokens_ += std::ssize(trial.request.prompt);
       require(done.cached_tokens < std::ssize(trial.request.prompt), "the last token is computed");
       require(limits_.prefix_cache || done.cached_tokens == 0, "a disabled cache has no hits");
     }
     for (const SampleRows& sampled : step.samples) {
       if (!trials_[sampled.sample.request].cancelled) commit_sample(sampled, logits);
+    }
+    // A request that only scores its prompt ends in complete(), after the step's samples.
+    for (const Prefilled& done : step.prefilled) {
+      if (trials_[done.request].request.max_tokens == 0) fairness_.end_all(done.request);
     }
   }
 
