@@ -20,9 +20,10 @@ if(PLAIT_SANITIZE MATCHES "fuzzer")
   set(engine generation_defaults mlc_chat text_files)
   list(TRANSFORM engine REPLACE ".+" "${src}/engine/load/\\0.cpp")
 
-  add_executable(fuzz ${openai} ${server} ${engine} ../support/temp_dir.cpp)
+  add_executable(fuzz ${openai} ${server} ${engine} ${src}/sampling/token_rules.cpp
+                      ../support/temp_dir.cpp)
   plait_compile_by_folder(fuzz)
-  target_link_libraries(fuzz PRIVATE fuzz_targets plait_sampling)
+  target_link_libraries(fuzz PRIVATE fuzz_targets)
   target_link_options(fuzz PRIVATE -fsanitize=fuzzer)
   set_target_properties(fuzz PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 else()
