@@ -27,6 +27,22 @@ struct Conversation {
   std::string tools_json;            // A JSON array of tools in OpenAI's form, or empty.
   std::string template_kwargs_json;  // A JSON object, such as {"enable_thinking": false}, or empty.
   bool add_generation_prompt = true;  // Whether to end by opening the assistant's turn.
+  // Leaves the last message open, so that the answer goes on from its text. It takes the place of
+  // the generation prompt.
+  bool continue_final_message = false;
+};
+
+// A gap in a file, for a model that was trained to fill in the middle (FIM).
+struct Infill {
+  struct File {
+    std::string name;
+    std::string text;
+  };
+
+  std::string prefix;       // The text before the gap.
+  std::string suffix;       // The text after it.
+  std::string middle;       // How the answer starts, if that is known.
+  std::vector<File> files;  // Other files, which the model reads first.
 };
 
 }  // namespace plait

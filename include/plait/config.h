@@ -13,6 +13,21 @@ enum class KvCacheDtype { f32, f16, q8 };
 enum class PrefixCacheMode { radix, disable };
 enum class SpeculativeMode { disable, small_draft, eagle, medusa, ngram };
 
+// Values for requests that leave them unset. They override the model's own defaults.
+struct RequestDefaults {
+  std::optional<float> temperature;
+  std::optional<float> top_p;
+  std::optional<int> top_k;
+  std::optional<float> min_p;
+  std::optional<float> repetition_penalty;
+  std::optional<float> presence_penalty;
+  std::optional<float> frequency_penalty;
+  std::optional<int> max_tokens;
+  std::optional<int> thinking_token_budget;
+  std::optional<bool> enable_thinking;
+  std::string template_kwargs_json;  // A JSON object, or empty. A request's own keys win.
+};
+
 // Options that are set are honoured or refused. The mode fills in the rest, shrinking them to fit.
 struct EngineConfig {
   std::string model;  // A folder, a GGUF file, or a Hugging Face name or link.
@@ -42,6 +57,8 @@ struct EngineConfig {
   // Where the sampling defaults come from: "auto" for the model's own, "none", or the path of a
   // generation_config.json or of its folder.
   std::string generation_config = "auto";
+  RequestDefaults request_defaults;
+  bool auto_truncate = false;  // Cuts an embedding's input to fit, unless its request forbids that.
 };
 
 }  // namespace plait

@@ -77,6 +77,11 @@ class PLAIT_API Engine {
   // The text as the embedding model reads it, which may have its own tokenizer. Throws
   // RequestError.
   std::vector<TokenId> embedding_input(std::string_view text) const;
+  std::vector<TokenId> embedding_input(std::string_view text, const Truncation& truncation) const;
+
+  // A request with the prompt that asks for the gap, and the stop ids that end it. Throws
+  // RequestError if the model has no tokens for this.
+  Request infill_request(const Infill& infill) const;
 
   const MemoryPlan& memory_plan() const;
   std::string device_description() const;  // Such as "CPU, AVX2, 8 threads".

@@ -71,6 +71,13 @@ struct GenerationConfig {
   // that the 0 is meant.
   bool presence_penalty_is_set = false;
   bool frequency_penalty_is_set = false;
+
+  // No end id, stop id or stop string ends the answer before it has this many tokens. A constraint
+  // that lets nothing more follow still does.
+  std::optional<int> min_tokens;
+  // Once the model has thought for this many tokens, its thinking is closed and it must answer. -1
+  // lifts the engine's default. It does nothing for a model that does not think.
+  std::optional<int> thinking_token_budget;
 };
 
 struct Request {
@@ -83,6 +90,12 @@ struct Request {
   // The engine is fair between clients. Requests with the same value, such as the prompts of one
   // list, count as one client and start in their order. If it is unset, the request is its own.
   std::optional<std::uint64_t> client;
+};
+
+// How to cut an embedding's input that is too long. The special tokens around it stay.
+struct Truncation {
+  std::optional<int> max_tokens;  // By default, as many as the model takes.
+  bool keeps_end = false;         // Cuts the start off, and not the end.
 };
 
 struct EmbeddingRequest {
