@@ -6,6 +6,22 @@ set(PLAIT_CUDA_ARCHITECTURES "" CACHE STRING
 
 cmake_path(SET PLAIT_BACKEND_FOLDER NORMALIZE ${CMAKE_CURRENT_LIST_DIR}/../src/backend)
 
+# Sets `result` to whether PLAIT_GLSLANG and PLAIT_VULKAN_HEADERS both know cooperative matrices.
+function(plait_knows_cooperative_matrices result)
+  set(probe ${CMAKE_CURRENT_BINARY_DIR}/glslang_probe.comp)
+  file(WRITE ${probe} "#version 450\n#extension GL_KHR_cooperative_matrix : require\nvoid main() {}\n")
+  execute_process(COMMAND ${PLAIT_GLSLANG} --target-env vulkan1.1 ${probe} -o ${probe}.spv
+                  RESULT_VARIABLE failed OUTPUT_QUIET ERROR_QUIET)
+  set(${result} OFF PARENT_SCOPE)
+  if(PLAIT_VULKAN_HEADERS AND NOT failed)
+    file(STRINGS ${PLAIT_VULKAN_HEADERS}/vulkan/vulkan_core.h is_declared
+         REGEX "define VK_KHR_cooperative_matrix ")
+    if(is_declared)
+      set(${result} ON PARENT_SCOPE)
+    endif()
+  endif()
+endfunction()
+
 # Sets `why_not` to the reason for leaving Vulkan out, or to nothing.
 function(plait_find_vulkan why_not)
   set(${why_not} "PLAIT_VULKAN was off" PARENT_SCOPE)
@@ -14,6 +30,17 @@ function(plait_find_vulkan why_not)
   endif()
   find_path(PLAIT_VULKAN_HEADERS vulkan/vulkan_core.h HINTS ENV VULKAN_SDK PATH_SUFFIXES include)
   find_program(PLAIT_GLSLANG NAMES glslang glslangValidator HINTS ENV VULKAN_SDK PATH_SUFFIXES bin)
+  # scripts/setup fills this folder where the system's tools are too old. It is not cached, since it
+  # may come and go.
+  cmake_path(SET fetched NORMALIZE ${PLAIT_BACKEND_FOLDER}/../../build-tools/vulkan)
+  file(GLOB fetched_glslang CONFIGURE_DEPENDS ${fetched}/bin/glslang)
+  plait_knows_cooperative_matrices(is_enough)
+  if(fetched_glslang AND NOT is_enough)
+    set(PLAIT_GLSLANG ${fetched_glslang})
+    set(PLAIT_VULKAN_HEADERS ${fetched}/include)
+    set(PLAIT_GLSLANG ${PLAIT_GLSLANG} PARENT_SCOPE)
+    set(PLAIT_VULKAN_HEADERS ${PLAIT_VULKAN_HEADERS} PARENT_SCOPE)
+  endif()
   if(PLAIT_VULKAN_HEADERS)
     file(STRINGS ${PLAIT_VULKAN_HEADERS}/vulkan/vulkan_core.h is_recent
          REGEX "define VK_VERSION_1_3 ")
@@ -136,13 +163,8 @@ function(plait_add_spirv target kernels)
   set(prelude ${PLAIT_BACKEND_FOLDER}/vulkan/prelude.glsl)
   # The list is indexed by gpu::Features. A kernel is compiled for each level whose words it mentions.
   set(level_words "." "HAS_SUBGROUPS" "HAS_INTEGER_DOT|dot4")
-  file(WRITE ${folder}/probe.comp
-       "#version 450\n#extension GL_KHR_cooperative_matrix : require\nvoid main() {}\n")
-  execute_process(COMMAND ${PLAIT_GLSLANG} --target-env vulkan1.1 ${folder}/probe.comp
-                          -o ${folder}/probe.spv RESULT_VARIABLE failed OUTPUT_QUIET ERROR_QUIET)
-  file(STRINGS ${PLAIT_VULKAN_HEADERS}/vulkan/vulkan_core.h is_declared
-       REGEX "define VK_KHR_cooperative_matrix ")
-  if(is_declared AND NOT failed)
+  plait_knows_cooperative_matrices(has_matrices)
+  if(has_matrices)
     list(APPEND level_words HAS_TENSOR_CORES)
   else()
     message(STATUS "Vulkan will use no tensor cores, which need glslang 13 and headers of 1.3.255")
