@@ -73,6 +73,8 @@ class PLAIT_API Engine {
 
   // The conversation, through the chat template, as a prompt. Throws RequestError.
   std::vector<TokenId> chat_prompt(const Conversation& conversation) const;
+  // A request with that prompt, which also says where the chat's next turn will go on from.
+  Request chat_request(const Conversation& conversation) const;
 
   // The text as the embedding model reads it, which may have its own tokenizer. Throws
   // RequestError.

@@ -90,6 +90,9 @@ struct Request {
   // The engine is fair between clients. Requests with the same value, such as the prompts of one
   // list, count as one client and start in their order. If it is unset, the request is its own.
   std::optional<std::uint64_t> client;
+  // Up to two lengths of the prompt from which later requests are likely to go on. A recurrent
+  // model keeps snapshots there, and not at the prompt's end. They never change the answer.
+  std::vector<int> cache_breakpoints;
 };
 
 // How to cut an embedding's input that is too long. The special tokens around it stay.
