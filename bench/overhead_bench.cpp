@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <ctime>
 
+#include "api/openai/reply.h"
 #include "idle_backend.h"
-#include "openai/reply.h"
 
 namespace plait {
 namespace {
@@ -35,22 +35,22 @@ std::string body_of(int index, int round) {
 }
 
 double microseconds_per_token(Engine& engine, int round) {
-  const openai::Vocabulary vocabulary = openai::Vocabulary::of(engine);
+  const api::openai::Vocabulary vocabulary = api::openai::Vocabulary::of(engine);
   const std::int64_t tokens_before = engine.stats().generated_tokens;
   const std::clock_t start = std::clock();
 
-  std::vector<openai::Reply> replies;
+  std::vector<api::openai::Reply> replies;
   replies.reserve(kRequests);
   for (int index = 0; index < kRequests; ++index) {
-    auto request = openai::parse_request(openai::Endpoint::chat, body_of(index, round));
-    openai::tokenize_prompts(request, engine);
+    auto request = api::openai::parse_request(api::openai::Endpoint::chat, body_of(index, round));
+    api::openai::tokenize_prompts(request, engine);
     engine.add_request({replies.size(), request.prompts[0].tokens, request.config, true});
     replies.emplace_back(std::move(request), "idle", vocabulary);
   }
   while (engine.has_work()) {
     for (const RequestOutput& output : engine.step()) {
       if (!output.error.empty()) throw Error(output.error);
-      std::string events;
+      api::StreamEvents events;
       replies[output.id].add(0, output, events);
     }
   }

@@ -1,8 +1,9 @@
-plait_layer(capi USES openai)
+plait_layer(capi USES api)
 target_compile_definitions(plait_capi PRIVATE PLAIT_VERSION="${PROJECT_VERSION}")
 
 # libplait.so. Nothing in it calls the public functions, so their objects are named outright.
-add_library(plait_library SHARED $<TARGET_OBJECTS:plait_capi> $<TARGET_OBJECTS:plait_engine>)
+add_library(plait_library SHARED $<TARGET_OBJECTS:plait_capi> $<TARGET_OBJECTS:plait_chat>
+                                 $<TARGET_OBJECTS:plait_engine>)
 add_library(plait::plait ALIAS plait_library)
 target_link_libraries(plait_library PRIVATE plait_capi)
 target_include_directories(plait_library INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)

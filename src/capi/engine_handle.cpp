@@ -1,10 +1,10 @@
 #include "capi/engine_handle.h"
 
+#include "api/queries.h"
 #include "base/error.h"
 #include "base/heap.h"
 #include "base/json_writer.h"
 #include "base/progress.h"
-#include "openai/queries.h"
 
 namespace plait::capi {
 namespace {
@@ -67,7 +67,7 @@ EngineHandle::Use EngineHandle::use() {
   return lock;
 }
 
-openai::Service& EngineHandle::service() {
+api::Service& EngineHandle::service() {
   const std::lock_guard lock(choosing_);
   if (stepper_) fail<UsageError>("This engine is driven step by step, so it cannot step itself.");
   return service_ ? *service_ : service_.emplace(*engine_, model_name_);
@@ -81,22 +81,22 @@ Stepper& EngineHandle::stepper() {
 
 std::string EngineHandle::query(std::string_view path, std::string_view body) {
   const Use lock = use();
-  if (path == "/tokenize") return openai::answer_tokenize(body, *engine_);
-  if (path == "/detokenize") return openai::answer_detokenize(body, *engine_);
+  if (path == "/tokenize") return api::answer_tokenize(body, *engine_);
+  if (path == "/detokenize") return api::answer_detokenize(body, *engine_);
   if (path == "/stats") return stats_json(engine_->stats());
   fail<UsageError>("There is no query {}. There are /tokenize, /detokenize and /stats.",
-                   openai::excerpt(path));
+                   api::excerpt(path));
 }
 
-std::unique_ptr<openai::Answer> EngineHandle::request(std::string_view path, std::string_view body,
-                                                      std::uint64_t tag) {
-  const std::optional<openai::Route> route = openai::route_at(path);
+std::unique_ptr<api::Answer> EngineHandle::request(std::string_view path, std::string_view body,
+                                                   std::uint64_t tag) {
+  const std::optional<api::Route> route = api::route_at(path);
   if (!route) {
     fail<UsageError>(
         "There is no route {}. There are /v1/chat/completions, /v1/completions and /v1/embeddings.",
-        openai::excerpt(path));
+        api::excerpt(path));
   }
-  openai::AnswerOptions options;
+  api::AnswerOptions options;
   if (tag != 0) options.on_ready = [ready = ready_tags_, tag] { ready->add(tag); };
   const Use lock = use();
   return service().start(*route, body, options);

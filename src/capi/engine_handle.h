@@ -8,9 +8,9 @@
 #include <string>
 #include <string_view>
 
+#include "api/service.h"
 #include "capi/ready_tags.h"
 #include "capi/stepper.h"
-#include "openai/service.h"
 
 namespace plait::capi {
 
@@ -23,8 +23,8 @@ class EngineHandle {
   void close();
 
   std::string query(std::string_view path, std::string_view body);
-  std::unique_ptr<openai::Answer> request(std::string_view path, std::string_view body,
-                                          std::uint64_t tag);
+  std::unique_ptr<api::Answer> request(std::string_view path, std::string_view body,
+                                       std::uint64_t tag);
   ReadyTags& ready_tags() { return *ready_tags_; }
 
   void add_request(RequestId id, std::string_view body);
@@ -37,7 +37,7 @@ class EngineHandle {
   void check_open() const;
   [[nodiscard]] Use use();  // Keeps the engine loaded.
   // The first of these to be called rules out the other.
-  openai::Service& service();
+  api::Service& service();
   Stepper& stepper();
 
   const std::shared_ptr<ReadyTags> ready_tags_ = std::make_shared<ReadyTags>();
@@ -48,7 +48,7 @@ class EngineHandle {
   std::string model_name_;
   std::optional<Engine> engine_;
   std::mutex choosing_;
-  std::optional<openai::Service> service_;
+  std::optional<api::Service> service_;
   std::optional<Stepper> stepper_;
 };
 

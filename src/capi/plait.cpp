@@ -11,7 +11,7 @@
 struct plait_engine : plait::capi::EngineHandle {};
 
 struct plait_answer {
-  std::unique_ptr<plait::openai::Answer> answer;
+  std::unique_ptr<plait::api::Answer> answer;
   std::mutex reading;  // It keeps other readers from taking the chunk that one has waited for.
 };
 
@@ -134,7 +134,7 @@ plait_status plait_engine_request(plait_engine* engine, const char* path, const 
 plait_status plait_answer_next(plait_answer* answer, int timeout_ms, char** json) {
   return guarded([&] {
     char*& out = cleared(json, "json");
-    plait::openai::Answer& source = *given(answer, "answer")->answer;
+    plait::api::Answer& source = *given(answer, "answer")->answer;
     const std::lock_guard lock(answer->reading);
     if (timeout_ms >= 0 && !source.wait_for(std::chrono::milliseconds(timeout_ms))) {
       return PLAIT_PENDING;

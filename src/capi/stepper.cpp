@@ -1,21 +1,23 @@
 #include "capi/stepper.h"
 
+#include "api/openai/reply.h"
 #include "base/error.h"
-#include "openai/reply.h"
 
 namespace plait::capi {
 
-Stepper::Stepper(Engine& engine) : engine_(engine), vocabulary_(openai::Vocabulary::of(engine)) {}
+Stepper::Stepper(Engine& engine)
+    : engine_(engine), vocabulary_(api::openai::Vocabulary::of(engine)) {}
 
 void Stepper::add_request(RequestId id, std::string_view body) {
-  openai::CompletionRequest request = openai::parse_request(openai::Endpoint::completions, body);
+  api::openai::CompletionRequest request =
+      api::openai::parse_request(api::openai::Endpoint::completions, body);
   if (!request.unknown_fields.empty()) {
     reject(request.unknown_fields[0], "A request has no field {}.",
-           openai::excerpt(request.unknown_fields[0]));
+           api::excerpt(request.unknown_fields[0]));
   }
   if (request.prompts.size() != 1) reject("prompt", "Add each prompt as a request of its own.");
   if (request.echo) reject("echo", "echo is supported only by /v1/completions.");
-  openai::tokenize_prompts(request, engine_);
+  api::openai::tokenize_prompts(request, engine_);
   engine_.add_request({.id = id,
                        .prompt = std::move(request.prompts[0].tokens),
                        .config = std::move(request.config)});
@@ -39,7 +41,7 @@ void Stepper::write_output(JsonWriter& json, const RequestOutput& output) const 
       for (const SampleOutput& sample : output.samples) write_sample(json, sample);
     });
     json.key("usage");
-    output.finished ? openai::write_usage(json, output.usage) : json.value(nullptr);
+    output.finished ? api::openai::write_usage(json, output.usage) : json.value(nullptr);
     json.key("error");
     if (output.error.empty()) return json.value(nullptr);
     json.object([&] {
@@ -50,7 +52,7 @@ void Stepper::write_output(JsonWriter& json, const RequestOutput& output) const 
 }
 
 void Stepper::write_sample(JsonWriter& json, const SampleOutput& sample) const {
-  openai::LogprobsWriter logprobs(openai::Endpoint::chat, vocabulary_);
+  api::openai::LogprobsWriter logprobs(api::openai::Endpoint::chat, vocabulary_);
   for (const Logprobs& entry : sample.logprobs) logprobs.add(entry);
   const std::optional<FinishReason> reason = sample.finish_reason;
   json.object([&] {

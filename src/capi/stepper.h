@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "openai/logprobs.h"
+#include "api/openai/logprobs.h"
 
 namespace plait::capi {
 
@@ -23,7 +23,7 @@ class Stepper {
   void write_sample(JsonWriter& json, const SampleOutput& sample) const;
 
   Engine& engine_;
-  const openai::Vocabulary vocabulary_;
+  const api::openai::Vocabulary vocabulary_;
   std::mutex stepping_;
 };
 

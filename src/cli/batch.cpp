@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <mutex>
 
+#include "api/service.h"
 #include "base/error.h"
 #include "base/heap.h"
 #include "base/json.h"
@@ -14,7 +15,6 @@
 #include "cli/batch_records.h"
 #include "cli/request_fields.h"
 #include "engine/options.h"
-#include "openai/service.h"
 
 namespace plait::cli {
 namespace {
@@ -93,7 +93,7 @@ class BatchJob {
 
  private:
   struct Entry {
-    std::unique_ptr<openai::Answer> answer;  // It runs, and then keeps the record's memory charged.
+    std::unique_ptr<api::Answer> answer;  // It runs, and then keeps the record's memory charged.
     std::int64_t place = 0;
     RecordLabel label;
     Line line;           // It is kept in case it has to run again.
@@ -106,7 +106,7 @@ class BatchJob {
     if (defaults_.empty()) return;
     Json body = defaults_;
     body["prompt"] = Json::array({0});
-    service_.start(openai::Route::completions, dump_json(body));
+    service_.start(api::Route::completions, dump_json(body));
   }
 
   bool has_room() const {
@@ -143,7 +143,7 @@ class BatchJob {
       WorkingMemory::take(kLineCopies * entry.line.text.size());
       return read_batch_request(entry.line, defaults_, entry.label);
     } catch (const MemoryShortage& shortage) {
-      openai::throw_as_error(shortage);
+      api::throw_as_error(shortage);
     }
   }
 
@@ -152,7 +152,7 @@ class BatchJob {
       const BatchRequest request = read_request(entry);
       entry.answer =
           service_.start(request.route, request.body,
-                         {.streaming = openai::Streaming::never,
+                         {.streaming = api::Streaming::never,
                           .on_ready = [this, place = entry.place] { finished_.add(place); },
                           .holds_memory = true,
                           .is_in_order = true});
@@ -191,7 +191,7 @@ class BatchJob {
   // If the engine has failed, the line is not at fault, and is left for a later run.
   void hold_error(Entry& entry, const Error& error) {
     if (const std::string failure = engine_.failure(); !failure.empty()) throw Error(failure);
-    if (dynamic_cast<const openai::Overloaded*>(&error) != nullptr && entry.retries < 2) {
+    if (dynamic_cast<const api::Overloaded*>(&error) != nullptr && entry.retries < 2) {
       ++postponed_;
       return;
     }
@@ -220,7 +220,7 @@ class BatchJob {
   BatchOutput& output_;
   FinishedList finished_;  // Outlives the service and the answers, which add to it.
   Engine engine_;
-  openai::Service service_;
+  api::Service service_;
   MemoryCharge lines_memory_;  // It pays for line_bytes_.
   size_t cut_bytes_;
   std::deque<Entry> unwritten_;  // They are in the input's order.

@@ -1,10 +1,10 @@
 #include "cli/batch_records.h"
 
+#include "api/field.h"
 #include "base/error.h"
 #include "base/json.h"
 #include "base/json_writer.h"
 #include "base/strings.h"
-#include "openai/field.h"
 
 namespace plait::cli {
 namespace {
@@ -25,15 +25,15 @@ Json parse_batch_line(const Line& line) {
   return value;
 }
 
-openai::Route route_named_by(const openai::Field& url) {
-  if (const auto route = openai::route_at(url.as<std::string>())) return *route;
+api::Route route_named_by(const api::Field& url) {
+  if (const auto route = api::route_at(url.as<std::string>())) return *route;
   url.reject_as_not("/v1/chat/completions, /v1/completions or /v1/embeddings");
 }
 
-openai::Route route_implied_by(const openai::Field& body) {
-  if (body["messages"]) return openai::Route::chat_completions;
-  if (body["prompt"]) return openai::Route::completions;
-  if (body["input"]) return openai::Route::embeddings;
+api::Route route_implied_by(const api::Field& body) {
+  if (body["messages"]) return api::Route::chat_completions;
+  if (body["prompt"]) return api::Route::completions;
+  if (body["input"]) return api::Route::embeddings;
   reject("", "The line needs messages, prompt or input, or else a url and a body.");
 }
 
@@ -54,7 +54,7 @@ BatchRequest read_batch_request(const Line& line, const Json& defaults, RecordLa
   label.custom_id_json = dump_json(value.value("custom_id", Json()));
   value.erase("custom_id");
 
-  const openai::Field whole(&value, "");
+  const api::Field whole(&value, "");
   const bool is_bare = !whole["url"] && !whole["body"];
   if (!is_bare) {
     if (!whole["body"].is_object()) whole["body"].reject_as_not("an object");
@@ -62,10 +62,10 @@ BatchRequest read_batch_request(const Line& line, const Json& defaults, RecordLa
       whole["method"].reject_as_not("\"POST\"");
     }
   }
-  const openai::Route route = whole["url"] ? route_named_by(whole["url"])
-                                           : route_implied_by(is_bare ? whole : whole["body"]);
+  const api::Route route = whole["url"] ? route_named_by(whole["url"])
+                                        : route_implied_by(is_bare ? whole : whole["body"]);
   Json& body = is_bare ? value : value["body"];
-  if (route != openai::Route::embeddings) {
+  if (route != api::Route::embeddings) {
     for (const auto& field : defaults.items()) {
       if (body[field.key()].is_null()) body[field.key()] = field.value();
     }

@@ -4,9 +4,9 @@
 #include <string>
 #include <string_view>
 
+#include "api/routes.h"
 #include "base/json_fwd.h"
 #include "cli/batch_input.h"
-#include "openai/task.h"
 
 namespace plait::cli {
 
@@ -19,7 +19,7 @@ struct RecordLabel {
 };
 
 struct BatchRequest {
-  openai::Route route;
+  api::Route route;
   std::string body;
 };
 

@@ -96,8 +96,8 @@ bool BatchSettings::is_affected(Affects affects, std::string_view record, const 
   if (affects == Affects::all) return true;
   RecordLabel unused;
   const BatchRequest request = read_batch_request(line, defaults_, unused);
-  if (affects == Affects::chats) return request.route == openai::Route::chat_completions;
-  if (affects == Affects::embeddings) return request.route == openai::Route::embeddings;
+  if (affects == Affects::chats) return request.route == api::Route::chat_completions;
+  if (affects == Affects::embeddings) return request.route == api::Route::embeddings;
   // A request whose own limit does not fit is refused, so only one without a limit is cut short.
   const Json body = parse_json(request.body, "The request");
   if (!member_at(body, {"max_tokens"}).is_null() ||

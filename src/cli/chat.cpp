@@ -2,6 +2,7 @@
 
 #include <iostream>
 
+#include "api/service.h"
 #include "base/ctrl_c.h"
 #include "base/error.h"
 #include "base/json.h"
@@ -13,7 +14,6 @@
 #include "cli/line_editor.h"
 #include "cli/print.h"
 #include "cli/request_fields.h"
-#include "openai/service.h"
 
 namespace plait::cli {
 namespace {
@@ -122,8 +122,8 @@ class Chat {
   // The engine checks a request as it takes it. This one is cancelled at once.
   void try_out(const Json& fields) { start(fields, {}, "Hello"); }
 
-  std::unique_ptr<openai::Answer> start(Json body, std::span<const Turn> turns,
-                                        const std::string& question) {
+  std::unique_ptr<api::Answer> start(Json body, std::span<const Turn> turns,
+                                     const std::string& question) {
     const auto add = [&](const char* role, const std::string& content) {
       body["messages"].push_back({{"role", role}, {"content", content}});
     };
@@ -134,13 +134,13 @@ class Chat {
     }
     add("user", question);
     body["stream"] = true;
-    return service_.start(openai::Route::chat_completions, dump_json(body));
+    return service_.start(api::Route::chat_completions, dump_json(body));
   }
 
   void ask(const std::string& question) {
     std::optional<CtrlC> ctrl_c;
     if (stdin_is_terminal()) ctrl_c.emplace();
-    std::unique_ptr<openai::Answer> answer;
+    std::unique_ptr<api::Answer> answer;
     try {
       answer = start(fields_, turns_, question);
     } catch (const RequestError& error) {
@@ -164,7 +164,7 @@ class Chat {
   }
 
   // Gives the finish reason, which is empty after Ctrl-C.
-  static std::string stream(openai::Answer& answer, const std::optional<CtrlC>& ctrl_c,
+  static std::string stream(api::Answer& answer, const std::optional<CtrlC>& ctrl_c,
                             std::string& text) {
     AnswerPrinter printer;
     std::string ending;
@@ -208,7 +208,7 @@ class Chat {
   Json fields_;
   std::string system_;
   Engine engine_;
-  openai::Service service_;
+  api::Service service_;
   std::vector<Turn> turns_;
   std::optional<Usage> usage_;  // It describes the last answer that finished.
   bool has_ended_ = false;

@@ -1,7 +1,7 @@
 # Beast and Asio are header-only. Only http/ includes them, because they are slow to compile.
 find_package(Boost 1.74 REQUIRED CONFIG)
 
-plait_layer(server USES openai PRIVATE Boost::headers)
+plait_layer(server USES api PRIVATE Boost::headers)
 
 include(${PROJECT_SOURCE_DIR}/cmake/Page.cmake)
 plait_embed_page(plait_server)

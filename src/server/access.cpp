@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
+#include "api/field.h"
 #include "base/error.h"
 #include "base/log.h"
 #include "base/strings.h"
-#include "openai/field.h"
 #include "server/call.h"
 #include "server/host_names.h"
 
@@ -61,7 +61,7 @@ http::Response deny_unlisted(const http::RequestHeader& header, std::string_view
                              std::string_view item) {
   return deny(header, 403,
               fmt::format("The {0} {1} is not allowed. Start the server with --allow-{0}s.", kind,
-                          openai::excerpt(item)));
+                          api::excerpt(item)));
 }
 
 http::Response answer_preflight(const http::RequestHeader& header, std::string_view method,
@@ -100,7 +100,7 @@ std::optional<http::Response> early_answer(const http::RequestHeader& header,
     return deny(header, 403,
                 fmt::format("This server does not answer to the name {}. Use localhost, or start "
                             "it with that name in --allowed-hosts.",
-                            openai::excerpt(host)));
+                            api::excerpt(host)));
   }
   if (const std::string_view origin = header.field("Origin"); !origin.empty()) {
     const std::string_view method = header.field("Access-Control-Request-Method");
@@ -134,7 +134,7 @@ void check_access_rules(const AccessRules& rules) {
       fail<UsageError>(
           "--allow-origins takes \"*\", or origins such as http://localhost:3000 with no path, "
           "not {}.",
-          openai::excerpt(origin));
+          api::excerpt(origin));
     }
   }
   if (rules.credentials && rules.origins.empty()) {

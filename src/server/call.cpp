@@ -1,22 +1,23 @@
 #include "server/call.h"
 
+#include "api/field.h"
+#include "api/openai/reply.h"
 #include "base/log.h"
 #include "base/units.h"
-#include "openai/field.h"
-#include "openai/reply.h"
 
 namespace plait::server {
 
 http::Response error_response(int status, std::string_view message, std::string_view field,
                               std::string_view code) {
   http::Response response{.status = status,
-                          .body = openai::error_json(status, message, field, code)};
+                          .body = api::openai::error_json({status, std::string(message),
+                                                           std::string(field), std::string(code)})};
   if (status == 429 || status == 503) response.headers = {{"Retry-After", "1"}};
   return response;
 }
 
 std::string label_of(const http::RequestHeader& header) {
-  return fmt::format("{:.16} {}", header.method, openai::excerpt(header.path));
+  return fmt::format("{:.16} {}", header.method, api::excerpt(header.path));
 }
 
 Call::Call(std::shared_ptr<http::Exchange> exchange, std::string label,
@@ -46,19 +47,9 @@ void Call::reply(http::Response response, std::string_view note) {
 }
 
 void Call::reply_to_error(const std::exception_ptr& error) {
-  try {
-    std::rethrow_exception(error);
-  } catch (const RequestError& fault) {
-    // The message may quote the request, so only the field goes in the log.
-    reply(error_response(400, fault.what(), fault.field(), fault.code()),
-          fault.field().empty() ? "" : "bad " + fault.field());
-  } catch (const MemoryShortage& fault) {
-    reply(error_response(fault.is_temporary() ? 429 : 413, fault.what()), fault.what());
-  } catch (const EngineFailure& fault) {
-    reply(error_response(503, fault.what()), fault.what());
-  } catch (const std::exception& fault) {
-    reply(error_response(500, fault.what()), fault.what());
-  }
+  const api::Failure failure = api::failure_of(error);
+  reply(error_response(failure.status, failure.message, failure.field, failure.code),
+        failure.note());
 }
 
 void Call::log(std::string_view outcome, std::string_view note) const {

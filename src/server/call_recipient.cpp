@@ -1,28 +1,49 @@
 #include "server/call_recipient.h"
 
 namespace plait::server {
+namespace {
+
+std::string frame(const api::StreamEvents& events, api::StreamFormat format) {
+  std::string text;
+  for (const api::StreamEvent& event : events) {
+    if (format == api::StreamFormat::ndjson) {
+      text.append(event.data) += '\n';
+      continue;
+    }
+    if (!event.name.empty()) text.append("event: ").append(event.name) += '\n';
+    text.append("data: ").append(event.data) += "\n\n";
+  }
+  return text;
+}
+
+}  // namespace
 
 void CallRecipient::begin_stream() {
   if (std::exchange(is_streaming_, true)) return;
-  call_->exchange().begin_stream("text/event-stream; charset=utf-8");
+  call_->exchange().begin_stream(format_ == api::StreamFormat::ndjson
+                                     ? "application/x-ndjson"
+                                     : "text/event-stream; charset=utf-8");
 }
 
-void CallRecipient::write(std::string_view events) {
+void CallRecipient::write(api::StreamEvents events) {
   begin_stream();
-  call_->exchange().write(events);
+  call_->exchange().write(frame(events, format_));
 }
 
-void CallRecipient::finish(openai::TaskResult result) {
+void CallRecipient::finish(api::TaskResult result) {
   result.memory.shrink_to(0);  // The connection charges for the text from here on.
-  const int status = result.status();
-  if (status == 200 && is_streamed_) begin_stream();
+  if (!result.failure && format_ != api::StreamFormat::none) begin_stream();
   if (is_streaming_) {
-    call_->exchange().end_stream(result.text);
-    call_->log(std::to_string(status), result.note);
-  } else if (status == 200) {
-    call_->reply({.body = std::move(result.text)}, result.note);
+    if (format_ == api::StreamFormat::sse_with_done) result.events.push_back({"[DONE]"});
+    const std::string last = frame(std::exchange(result.events, {}), format_);
+    call_->exchange().end_stream(last);
+    call_->log(std::to_string(result.failure ? result.failure->status : 200), result.note);
+  } else if (result.failure) {
+    call_->reply(
+        error_response(result.failure->status, result.failure->message, result.failure->field),
+        result.note);
   } else {
-    call_->reply(error_response(status, result.error, result.error_field), result.note);
+    call_->reply({.body = std::move(result.body)}, result.note);
   }
 }
 

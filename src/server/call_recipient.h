@@ -1,27 +1,27 @@
-// Passes a task's answer to its HTTP client, whole or as a stream of server-sent events (SSE).
+// Passes a task's answer to its HTTP client, whole or as a stream, which it frames.
 #pragma once
 #include <memory>
 #include <utility>
 
-#include "openai/dispatcher.h"
+#include "api/dispatcher.h"
 #include "server/call.h"
 
 namespace plait::server {
 
-class CallRecipient final : public openai::Recipient {
+class CallRecipient final : public api::Recipient {
  public:
-  CallRecipient(std::shared_ptr<Call> call, bool is_streamed)
-      : call_(std::move(call)), is_streamed_(is_streamed) {}
+  CallRecipient(std::shared_ptr<Call> call, api::StreamFormat format)
+      : call_(std::move(call)), format_(format) {}
 
   void begin_stream();  // The status is 200 from then on, whatever follows.
 
   bool is_behind() const override { return call_->exchange().is_behind(); }
-  void write(std::string_view events) override;
-  void finish(openai::TaskResult result) override;
+  void write(api::StreamEvents events) override;
+  void finish(api::TaskResult result) override;
 
  private:
   std::shared_ptr<Call> call_;
-  bool is_streamed_;
+  api::StreamFormat format_;
   bool is_streaming_ = false;
 };
 

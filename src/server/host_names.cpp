@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cctype>
 
+#include "api/field.h"
 #include "base/error.h"
-#include "openai/field.h"
 #include "server/http.h"
 
 namespace plait::server {
@@ -57,7 +57,7 @@ void check_allowed_hosts(const std::vector<std::string>& allowed) {
     fail<UsageError>(
         "--allowed-hosts takes names such as llm.example.com or *.example.com, with no scheme or "
         "path, or \"*\", not {}.",
-        openai::excerpt(entry));
+        api::excerpt(entry));
   }
 }
 

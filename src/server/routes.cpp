@@ -1,9 +1,7 @@
 #include "server/routes.h"
 
-#include <ctime>
-
-#include "openai/field.h"
-#include "openai/queries.h"
+#include "api/field.h"
+#include "api/queries.h"
 #include "server/call_recipient.h"
 
 namespace plait::server {
@@ -15,10 +13,10 @@ http::Response no_route(std::string_view path, const std::string& allowed_method
         404, fmt::format("There is no route {}. The main ones are /v1/chat/completions, "
                          "/v1/completions, /v1/embeddings and /v1/models, so a client's base URL "
                          "ends in /v1.",
-                         openai::excerpt(path)));
+                         api::excerpt(path)));
   }
   http::Response response =
-      error_response(405, fmt::format("{} takes only {}.", openai::excerpt(path), allowed_methods));
+      error_response(405, fmt::format("{} takes only {}.", api::excerpt(path), allowed_methods));
   response.headers.emplace_back("Allow", allowed_methods);
   return response;
 }
@@ -28,7 +26,6 @@ http::Response no_route(std::string_view path, const std::string& allowed_method
 Routes::Routes(Engine& engine, const ServerConfig& config, http::Server& server,
                const std::shared_ptr<MemoryLedger>& ledger, const std::function<void()>& after_step)
     : engine_(engine),
-      models_(list_models(config.model_name, engine.memory_plan())),
       table_(make_table(config)),
       backlog_(std::make_shared<Backlog>(Backlog{.max_samples = config.max_queue_length})),
       served_(engine, config.model_name),
@@ -42,15 +39,15 @@ std::vector<Route> Routes::make_table(const ServerConfig& config) {
     };
   };
   std::vector<Route> table = {
-      {"POST", "/v1/chat/completions", task_handler(openai::Route::chat_completions)},
-      {"POST", "/v1/completions", task_handler(openai::Route::completions)},
-      {"POST", "/v1/embeddings", task_handler(openai::Route::embeddings)},
-      {"POST", "/tokenize", query_handler(openai::answer_tokenize)},
-      {"POST", "/detokenize", query_handler(openai::answer_detokenize)},
+      {"POST", "/tokenize", query_handler(api::answer_tokenize)},
+      {"POST", "/detokenize", query_handler(api::answer_detokenize)},
       {"GET", "/v1/models", at_once(&Routes::get_models)},
       {"GET", "/v1/models/{id}", at_once(&Routes::get_model)},
       {"GET", "/health", at_once(&Routes::get_health), /*is_logged=*/false},
   };
+  for (const api::TaskRoute& task : api::task_routes()) {
+    table.push_back({"POST", task.path, task_handler(task.route)});
+  }
   if (config.metrics) {
     table.push_back({"GET", "/metrics", at_once(&Routes::get_metrics), /*is_logged=*/false});
   }
@@ -72,8 +69,8 @@ void Routes::handle(http::Request request, std::shared_ptr<http::Exchange> excha
   }
 }
 
-openai::Dispatcher::Hooks Routes::hooks(http::Server& server,
-                                        const std::function<void()>& after_step) {
+api::Dispatcher::Hooks Routes::hooks(http::Server& server,
+                                     const std::function<void()>& after_step) {
   const auto post = [&server, after_step](std::function<void()> delivery) {
     server.post([after_step, deliver = std::move(delivery)] {
       deliver();
@@ -86,22 +83,9 @@ openai::Dispatcher::Hooks Routes::hooks(http::Server& server,
           .drop_stalled_reader = [&server] { return server.drop_stalled_reader(); }};
 }
 
-std::vector<Routes::Model> Routes::list_models(const std::string& served_name,
-                                               const MemoryPlan& plan) {
-  std::vector<Model> models;
-  const auto add = [&](const std::string& name, int max_tokens) {
-    models.push_back({name, openai::model_json(name, std::time(nullptr), max_tokens)});
-  };
-  add(served_name, plan.max_single_sequence_length);
-  if (openai::embeds_with_second_model(plan)) {
-    add(plan.find(ModelRole::embedder)->name, plan.max_embedding_input);
-  }
-  return models;
-}
-
-Route::Handler Routes::task_handler(openai::Route route) {
+Route::Handler Routes::task_handler(api::Route route) {
   return prepared_by([this, route](const http::Request& request) -> Preparer::Continuation {
-    const std::shared_ptr<openai::Task> task = openai::prepare_task(route, request.body, served_);
+    const std::shared_ptr<api::Task> task = api::prepare_task(route, request.body, {served_});
     return {[this, task](const std::shared_ptr<Call>& call) { start_task(task, call); },
             task->queued_bytes()};
   });
@@ -126,10 +110,9 @@ Route::Handler Routes::prepared_by(Preparer::Work work) {
       };
 }
 
-void Routes::start_task(const std::shared_ptr<openai::Task>& task,
-                        const std::shared_ptr<Call>& call) {
+void Routes::start_task(const std::shared_ptr<api::Task>& task, const std::shared_ptr<Call>& call) {
   if (!call->admit(task->samples() - 1)) return;
-  const auto recipient = std::make_shared<CallRecipient>(call, task->is_streamed());
+  const auto recipient = std::make_shared<CallRecipient>(call, task->stream_format());
   const auto ticket = dispatcher_.start(task, recipient);
   call->exchange().on_disconnect([this, ticket, weak = std::weak_ptr(call)] {
     if (const auto abandoned = weak.lock()) {
@@ -150,21 +133,16 @@ http::Response Routes::get_metrics(const RoutedRequest& /*request*/) const {
 }
 
 http::Response Routes::get_models(const RoutedRequest& /*request*/) const {
-  std::vector<std::string_view> list;
-  for (const Model& model : models_) list.push_back(model.json);
-  return {.body = openai::model_list_json(list)};
+  return {.body = api::model_list_json(served_)};
 }
 
 http::Response Routes::get_model(const RoutedRequest& request) const {
-  for (const Model& model : models_) {
-    // A folder's name may end in a slash, which the path has lost.
-    if (model.name == request.parameter || model.name == request.parameter + '/') {
-      return {.body = model.json};
-    }
+  if (const api::ServedModel* model = served_.find(request.parameter)) {
+    return {.body = api::model_json(*model)};
   }
   return error_response(404,
                         fmt::format("There is no model {}. GET /v1/models lists those served here.",
-                                    openai::excerpt(request.parameter)),
+                                    api::excerpt(request.parameter)),
                         "model", "model_not_found");
 }
 

@@ -5,7 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "openai/dispatcher.h"
+#include "api/dispatcher.h"
+#include "api/routes.h"
 #include "server/call.h"
 #include "server/metrics.h"
 #include "server/preparer.h"
@@ -24,20 +25,14 @@ class Routes {
   void handle(http::Request request, std::shared_ptr<http::Exchange> exchange);
 
  private:
-  struct Model {
-    std::string name;
-    std::string json;
-  };
-
-  static std::vector<Model> list_models(const std::string& served_name, const MemoryPlan& plan);
   std::vector<Route> make_table(const ServerConfig& config);
-  openai::Dispatcher::Hooks hooks(http::Server& server, const std::function<void()>& after_step);
+  api::Dispatcher::Hooks hooks(http::Server& server, const std::function<void()>& after_step);
 
   // A task runs the model. A query needs only the tokenizer.
-  Route::Handler task_handler(openai::Route route);
+  Route::Handler task_handler(api::Route route);
   Route::Handler query_handler(std::string (*answer)(std::string_view, const Engine&));
   Route::Handler prepared_by(Preparer::Work work);
-  void start_task(const std::shared_ptr<openai::Task>& task, const std::shared_ptr<Call>& call);
+  void start_task(const std::shared_ptr<api::Task>& task, const std::shared_ptr<Call>& call);
 
   http::Response get_health(const RoutedRequest& request) const;
   http::Response get_metrics(const RoutedRequest& request) const;
@@ -45,12 +40,11 @@ class Routes {
   http::Response get_model(const RoutedRequest& request) const;
 
   Engine& engine_;
-  const std::vector<Model> models_;  // The served model comes first, then any --embedding-model.
   const std::vector<Route> table_;
   const std::shared_ptr<Backlog> backlog_;
-  const openai::ServedModels served_;
+  const api::ServedModels served_;
   Metrics metrics_;
-  openai::Dispatcher dispatcher_;
+  api::Dispatcher dispatcher_;
   Preparer preparer_;
 };
 

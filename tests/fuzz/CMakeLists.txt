@@ -12,15 +12,16 @@ if(PLAIT_SANITIZE MATCHES "fuzzer")
   # The engine would take most of the build's time, so the parsers in the layers that use it are
   # compiled apart.
   set(src ${PROJECT_SOURCE_DIR}/src)
-  set(openai answer_constraint answer_form answer_parser conversation field request
-             response_format tools xml_parameters)
-  list(TRANSFORM openai REPLACE ".+" "${src}/openai/\\0.cpp")
+  set(chat answer_constraint answer_form answer_parser tools xml_parameters)
+  list(TRANSFORM chat REPLACE ".+" "${src}/chat/\\0.cpp")
+  set(api field openai/conversation openai/request openai/response_format openai/tools)
+  list(TRANSFORM api REPLACE ".+" "${src}/api/\\0.cpp")
   set(server host_names http/message http/request_reader)
   list(TRANSFORM server REPLACE ".+" "${src}/server/\\0.cpp")
   set(engine generation_defaults mlc_chat text_files)
   list(TRANSFORM engine REPLACE ".+" "${src}/engine/load/\\0.cpp")
 
-  add_executable(fuzz ${openai} ${server} ${engine} ${src}/sampling/token_rules.cpp
+  add_executable(fuzz ${chat} ${api} ${server} ${engine} ${src}/sampling/token_rules.cpp
                       ../support/temp_dir.cpp)
   plait_compile_by_folder(fuzz)
   target_link_libraries(fuzz PRIVATE fuzz_targets)

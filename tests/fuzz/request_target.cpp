@@ -1,10 +1,10 @@
 // A request's body, through all that is done to it without a model.
+#include "api/openai/request.h"
 #include "base/error.h"
 #include "base/utf8.h"
+#include "chat/answer_constraint.h"
+#include "chat/answer_parser.h"
 #include "grammar/check.h"
-#include "openai/answer_constraint.h"
-#include "openai/answer_parser.h"
-#include "openai/request.h"
 #include "targets.h"
 #include "text/chat_tools.h"
 
@@ -24,15 +24,15 @@ text::ChatSyntax syntax_for(size_t size) {
           bit(5)};
 }
 
-void check_cuts_do_not_matter(const openai::AnswerForm& form, std::string_view answer) {
-  const auto shared = std::make_shared<const openai::AnswerForm>(form);
-  openai::ParsedAnswer whole;
-  openai::AnswerParser at_once(shared);
+void check_cuts_do_not_matter(const chat::AnswerForm& form, std::string_view answer) {
+  const auto shared = std::make_shared<const chat::AnswerForm>(form);
+  chat::ParsedAnswer whole;
+  chat::AnswerParser at_once(shared);
   at_once.push(answer, whole);
   at_once.finish(whole);
 
-  openai::ParsedAnswer streamed;
-  openai::AnswerParser by_character(shared);
+  chat::ParsedAnswer streamed;
+  chat::AnswerParser by_character(shared);
   for (size_t bytes = 0; !answer.empty(); answer.remove_prefix(bytes)) {
     bytes = utf8::first_character(answer).bytes;
     by_character.push(answer.substr(0, bytes), streamed);
@@ -45,13 +45,16 @@ void check_cuts_do_not_matter(const openai::AnswerForm& form, std::string_view a
 void follow_chat(std::string_view body) {
   static const auto chat_template = text::ChatTemplate::from_source(
       "{{ tools | tojson }}{{ enable_thinking }}{% for m in messages %}{{ m }}{% endfor %}", {});
-  const openai::CompletionRequest chat = openai::parse_request(openai::Endpoint::chat, body);
+  api::openai::CompletionRequest read =
+      api::openai::parse_request(api::openai::Endpoint::chat, body);
+  const ChatRequest asked = api::openai::take_chat_request(read);
   const text::ChatSyntax syntax = syntax_for(body.size());
-  text::render_prompt(chat_template, syntax, chat.conversation);
+  text::render_prompt(chat_template, syntax, asked.conversation);
 
-  const std::optional<Constraint>& format = chat.config.constraint;
-  const openai::AnswerForm form = answer_form(syntax, "", chat.tool_use, format.has_value());
-  check_cuts_do_not_matter(form, chat.conversation.messages.back().content.value_or(""));
+  const std::optional<Constraint>& format = asked.config.constraint;
+  const chat::AnswerForm form =
+      chat::answer_form(syntax, "", chat::tool_use_of(asked), format.has_value());
+  check_cuts_do_not_matter(form, asked.conversation.messages.back().content.value_or(""));
   if (body.size() % 16 != 0)
     return;  // A grammar of calls takes a hundred times as long as the rest.
   if (const auto constraint = answer_constraint(form, format)) grammar::check(*constraint);
@@ -62,7 +65,7 @@ void follow_chat(std::string_view body) {
 void request(std::string_view body) {
   may_refuse<RequestError>([&] { follow_chat(body); });
   may_refuse<RequestError>([&] {
-    const auto completion = openai::parse_request(openai::Endpoint::completions, body);
+    const auto completion = api::openai::parse_request(api::openai::Endpoint::completions, body);
     if (completion.config.constraint) grammar::check(*completion.config.constraint);
   });
 }

@@ -202,7 +202,7 @@ TARGETS = {
     "tokenizer": (tokenizer, "text/hf/* text/regex_dialect.cpp"),
     "jinja": (jinja, "text/jinja/*"),
     "grammar": (grammar, "grammar/*.cpp"),
-    "request": (request, "openai/*.cpp grammar/*.cpp"),
+    "request": (request, "api/*.cpp api/*/*.cpp chat/*.cpp grammar/*.cpp"),
     "http": (http, "server/host_names.cpp server/http/request_reader.cpp"),
 }
 

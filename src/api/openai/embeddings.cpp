@@ -1,0 +1,97 @@
+#include "api/openai/embeddings.h"
+
+#include <bit>
+#include <span>
+
+#include "api/field.h"
+#include "api/openai/request.h"
+#include "base/base64.h"
+#include "base/error.h"
+#include "engine/core.h"
+
+namespace plait::api::openai {
+namespace {
+
+// A vector that ignored one would be wrong without a sign.
+void reject_other_servers_fields(Body& body) {
+  for (const char* name : {"truncate_prompt_tokens", "truncate", "messages", "prompt_name"}) {
+    if (!body[name].is_unset()) reject(name, "{} is not supported. Leave it out.", name);
+  }
+  for (const char* name : {"normalize", "add_special_tokens"}) {
+    if (body[name]) reject(name, "{} is the model's own choice. Leave it out.", name);
+  }
+}
+
+bool asks_for_base64(const Field& field) {
+  const std::string format = field.maybe<std::string>().value_or("float");
+  if (format != "float" && format != "base64") field.reject_as_not(R"("float" or "base64")");
+  return format == "base64";
+}
+
+std::string base64_of(std::span<const float> values) {
+  static_assert(std::endian::native == std::endian::little);
+  return to_base64(std::as_bytes(values));
+}
+
+}  // namespace
+
+EmbeddingsRequest parse_embeddings_request(std::string_view text, const Engine& engine) {
+  Body body(text);
+  reject_other_servers_fields(body);
+  body["model"].maybe<std::string>();  // The one embedding model answers to any name.
+  body["user"];
+  EmbeddingsRequest request{.dimensions = body["dimensions"].maybe<int>(),
+                            .as_base64 = asks_for_base64(body["encoding_format"])};
+  std::vector<Prompt> inputs = read_prompts(body["input"]);
+  const engine::Embedder& embedder = engine::Core::of(engine).embedder();
+  for (Prompt& input : inputs) {
+    try {
+      if (input.tokens.empty()) {
+        input.tokens = embedder.tokenize(input.text, engine.memory_plan().max_embedding_input);
+      }
+      // Checking each as it comes spares the work on those after a bad one.
+      embedder.check({.input = input.tokens});
+    } catch (const RequestError& error) {
+      throw with_input_index(error, request.inputs.size(), inputs.size());
+    }
+    request.inputs.push_back(std::move(input.tokens));
+  }
+  request.unknown_fields = body.unread_keys();
+  return request;
+}
+
+RequestError with_input_index(const RequestError& error, size_t index, size_t count) {
+  if (error.field() != "input" || count == 1) return error;
+  const std::string field = fmt::format("input[{}]", index);
+  return {field, fmt::format("{}: {}", field, error.what()), error.code()};
+}
+
+EmbeddingsReply::EmbeddingsReply(const EmbeddingsRequest& request, std::string_view model)
+    : inputs_(request.inputs.size()), as_base64_(request.as_base64) {
+  json_.begin_object();
+  json_.member("object", "list");
+  json_.member("model", model);
+  json_.key("data").begin_array();
+}
+
+void EmbeddingsReply::add(const RequestOutput& output) {
+  json_.object([&] {
+    json_.member("object", "embedding");
+    json_.member("index", added_++);
+    json_.key("embedding");
+    as_base64_ ? json_.value(base64_of(output.embedding)) : json_.array_of(output.embedding);
+  });
+  prompt_tokens_ += output.usage.prompt_tokens;
+}
+
+std::string EmbeddingsReply::take_json() {
+  json_.end_array();
+  json_.key("usage").object([&] {
+    json_.member("prompt_tokens", prompt_tokens_);
+    json_.member("total_tokens", prompt_tokens_);
+  });
+  json_.end_object();
+  return std::move(body_);
+}
+
+}  // namespace plait::api::openai

@@ -1,0 +1,260 @@
+#include "api/openai/request.h"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+
+#include "api/field.h"
+#include "api/openai/conversation.h"
+#include "api/openai/response_format.h"
+#include "api/openai/tools.h"
+#include "base/error.h"
+#include "base/units.h"
+
+namespace plait::api::openai {
+namespace {
+
+// Bounds what a small request can be multiplied into.
+constexpr std::int64_t kMaxCopiedSettings = 1 << 20;
+
+// These cannot change an answer. They are for bookkeeping, or are hints about speed and caching.
+constexpr std::array kHarmlessFields = {"user",
+                                        "metadata",
+                                        "store",
+                                        "service_tier",
+                                        "safety_identifier",
+                                        "prediction",
+                                        "request_id",
+                                        "prompt_cache_key",
+                                        "prompt_cache_retention",
+                                        "prompt_cache_options"};
+
+struct UnsupportedField {
+  const char* name;
+  float neutral = 0;  // Besides zero, this value also asks for nothing.
+};
+
+// These are OpenAI's, vLLM's and llama.cpp's. An answer that ignored one would be silently wrong.
+constexpr UnsupportedField kUnsupportedFields[] = {
+    {"suffix"},
+    {"audio"},
+    {"web_search_options"},
+    {"moderation"},
+    {"functions"},
+    {"function_call"},
+    {"min_tokens"},
+    {"use_beam_search"},
+    {"bad_words"},
+    {"allowed_token_ids"},
+    {"truncate_prompt_tokens"},
+    {"include_stop_str_in_output"},
+    {"continue_final_message"},
+    {"chat_template"},
+    {"documents"},
+    {"prompt_logprobs"},
+    {"prompt_embeds"},
+    {"logits_processors"},
+    {"mirostat"},
+    {"dynatemp_range"},
+    {"dry_multiplier"},
+    {"xtc_probability"},
+    {"lora"},
+    {"typical_p", 1},
+    {"repeat_penalty", 1},
+    {"top_n_sigma", -1},
+    {"n_predict", -1},
+};
+
+void reject_unsupported(Body& body) {
+  for (const UnsupportedField& known : kUnsupportedFields) {
+    const Field field = body[known.name];
+    if (field.is_unset() || (known.neutral != 0 && field.as<float>() == known.neutral)) continue;
+    reject(known.name, "{} is not supported. Leave it out.", known.name);
+  }
+  const Field modalities = body["modalities"];
+  for (size_t index = 0; index < modalities.size(); ++index) {
+    if (modalities[index].as<std::string>() != "text") {
+      reject("modalities", "modalities other than \"text\" are not supported.");
+    }
+  }
+}
+
+std::map<TokenId, float> read_logit_bias(const Field& field) {
+  std::map<TokenId, float> biases;
+  for (const auto& [key, bias] : field.members()) {
+    TokenId token = 0;
+    const auto [end, error] = std::from_chars(key.data(), key.data() + key.size(), token);
+    if (error != std::errc() || end != key.data() + key.size()) {
+      reject("logit_bias", "The keys of logit_bias must be token ids, not {}.", excerpt(key));
+    }
+    biases[token] = bias.as<float>();
+  }
+  return biases;
+}
+
+std::vector<std::string> read_stop(const Field& field) {
+  if (field && !field.is_string() && !field.is_array()) {
+    field.reject_as_not("a string or an array of strings");
+  }
+  if (field.is_unset()) return {};
+  if (field.is_string()) return {field.as<std::string>()};
+  std::vector<std::string> stops(field.size());
+  for (size_t index = 0; index < stops.size(); ++index)
+    stops[index] = field[index].as<std::string>();
+  return stops;
+}
+
+GenerationConfig read_config(Body& body) {
+  const bool debug_ignores_eos = body["debug_config"]["ignore_eos"].maybe<bool>().value_or(false);
+  return {
+      .n = body["n"].maybe<int>().value_or(1),
+      .best_of = body["best_of"].maybe<int>(),
+      .max_tokens = body["max_tokens"].maybe<int>(),
+      .temperature = body["temperature"].maybe<float>(),
+      .top_p = body["top_p"].maybe<float>(),
+      .top_k = body["top_k"].maybe<int>(),
+      .min_p = body["min_p"].maybe<float>(),
+      .repetition_penalty = body["repetition_penalty"].maybe<float>(),
+      .presence_penalty = body["presence_penalty"].maybe<float>().value_or(0),
+      .frequency_penalty = body["frequency_penalty"].maybe<float>().value_or(0),
+      .logit_bias = read_logit_bias(body["logit_bias"]),
+      .seed = body["seed"].maybe<std::uint64_t>(),
+      .stop = read_stop(body["stop"]),
+      .stop_token_ids =
+          body["stop_token_ids"].maybe<std::vector<TokenId>>().value_or(std::vector<TokenId>()),
+      .ignore_eos = body["ignore_eos"].maybe<bool>().value_or(false) || debug_ignores_eos,
+      .constraint = read_constraint(body),
+      .cache_salt = body["cache_salt"].maybe<std::string>().value_or(""),
+      .presence_penalty_is_set = body["presence_penalty"].maybe<float>().has_value(),
+      .frequency_penalty_is_set = body["frequency_penalty"].maybe<float>().has_value(),
+  };
+}
+
+Prompt read_prompt(const Field& field) {
+  if (field.is_string()) return {.text = field.as<std::string>()};
+  if (!field.is_token_list()) field.reject_as_not("a string or an array of token ids");
+  return {.tokens = field.as<std::vector<TokenId>>()};
+}
+
+void check_batch_size(const CompletionRequest& request) {
+  const auto prompts = static_cast<std::int64_t>(request.prompts.size());
+  if (prompts == 1) return;
+  const GenerationConfig& config = request.config;
+  if (request.samples() > kMaxSamples) {
+    const char* field = config.best_of ? "best_of" : "n";
+    reject(field, "{} prompts with {} = {} are over the limit of {} samples in one request.",
+           format_count(prompts), field, config.best_of.value_or(config.n),
+           format_count(kMaxSamples));
+  }
+  size_t settings =
+      config.logit_bias.size() + config.stop_token_ids.size() + config.cache_salt.size();
+  for (const std::string& stop : config.stop) settings += stop.size() + 1;
+  if (config.constraint) settings += chat::constraint_bytes(*config.constraint);
+  if (prompts * static_cast<std::int64_t>(settings) > kMaxCopiedSettings) {
+    reject("prompt",
+           "logit_bias, stop, stop_token_ids, response_format and cache_salt are too large to "
+           "apply to {} prompts at once. Send fewer prompts in each request.",
+           format_count(prompts));
+  }
+}
+
+void read_completion_fields(Body& body, CompletionRequest& request) {
+  request.prompts = read_prompts(body["prompt"]);
+  request.echo = body["echo"].maybe<bool>().value_or(false);
+  request.add_special_tokens = body["add_special_tokens"].maybe<bool>().value_or(true);
+  request.config.logprobs = body["logprobs"].maybe<int>();
+  if (request.echo) request.config.prompt_logprobs = request.config.logprobs;
+  check_batch_size(request);
+  if (body["tools"].size() > 0) reject("tools", "tools is supported only by /v1/chat/completions.");
+  read_tool_choice(body, {});
+}
+
+void read_chat_fields(Body& body, CompletionRequest& request) {
+  request.conversation = read_conversation(body);
+  request.tools = read_tools(body["tools"]);
+  request.tool_choice = read_tool_choice(body, request.tools);
+  request.prompts.resize(1);
+  const int alternatives = body["top_logprobs"].maybe<int>().value_or(0);
+  if (body["logprobs"].maybe<bool>().value_or(false)) {
+    request.config.logprobs = alternatives;
+  } else if (alternatives != 0) {
+    reject("top_logprobs", "top_logprobs needs logprobs to be true.");
+  }
+  if (request.config.max_tokens && *request.config.max_tokens < 1) {
+    reject(request.max_tokens_field, "{} must be at least 1, not {}.", request.max_tokens_field,
+           *request.config.max_tokens);
+  }
+  if (!body["echo"].is_unset()) reject("echo", "echo is supported only by /v1/completions.");
+}
+
+}  // namespace
+
+ChatRequest take_chat_request(CompletionRequest& request) {
+  return {std::move(request.conversation), std::move(request.tools), std::move(request.tool_choice),
+          request.config};
+}
+
+std::vector<Prompt> read_prompts(const Field& field) {
+  if (!field.is_array() || field.is_token_list() || field.size() == 0) return {read_prompt(field)};
+  if (field.size() > kMaxPrompts) {
+    reject(field.path(), "{0} lists {1} {0}s, and the limit is {2}. Send them in several requests.",
+           field.path(), format_count(static_cast<std::int64_t>(field.size())),
+           format_count(kMaxPrompts));
+  }
+  std::vector<Prompt> prompts(field.size());
+  for (size_t index = 0; index < prompts.size(); ++index)
+    prompts[index] = read_prompt(field[index]);
+  return prompts;
+}
+
+CompletionRequest parse_request(Endpoint endpoint, std::string_view text) {
+  Body body(text);
+  reject_unsupported(body);
+  for (const char* name : kHarmlessFields) body[name];
+
+  CompletionRequest request{.endpoint = endpoint,
+                            .model = body["model"].maybe<std::string>().value_or(""),
+                            .config = read_config(body)};
+  if (const Field limit = body["max_completion_tokens"]) {
+    request.config.max_tokens = limit.as<int>();
+    request.max_tokens_field = limit.path();
+  }
+  request.stream = body["stream"].maybe<bool>().value_or(false);
+  request.include_usage = body["stream_options"]["include_usage"].maybe<bool>().value_or(false);
+  if (const auto best_of = request.config.best_of; request.stream && best_of > request.config.n) {
+    reject("best_of",
+           "best_of above n cannot stream, because the best are known only at the end. "
+           "Set stream to false, or leave best_of out.");
+  }
+
+  if (endpoint == Endpoint::chat) {
+    read_chat_fields(body, request);
+  } else {
+    read_completion_fields(body, request);
+  }
+  request.unknown_fields = body.unread_keys();
+  return request;
+}
+
+RequestError with_wire_names(const RequestError& error, const CompletionRequest& request,
+                             size_t prompt) {
+  const bool is_chat = request.endpoint == Endpoint::chat;
+  std::string field = error.field();
+  std::string message = error.what();
+  const auto rename = [&](const std::string& from, const std::string& to) {
+    for (size_t at = message.find(from); at != std::string::npos;
+         at = message.find(from, at + to.size())) {
+      message.replace(at, from.size(), to);
+    }
+    if (field == from) field = to;
+  };
+  rename("max_tokens", request.max_tokens_field);
+  if (field == "prompt_logprobs") rename("prompt_logprobs", "logprobs");
+  if (is_chat && field == "logprobs") rename("logprobs", "top_logprobs");
+  if (field == "prompt" || field == "tokens") field = is_chat ? "messages" : "prompt";
+  if (field == "prompt" && request.prompts.size() > 1) field += fmt::format("[{}]", prompt);
+  if (message.find(field) == std::string::npos) message = fmt::format("{}: {}", field, message);
+  return {field, message, error.code()};
+}
+
+}  // namespace plait::api::openai

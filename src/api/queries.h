@@ -1,0 +1,17 @@
+// The requests that are answered without running the model. Each gives a JSON body.
+#pragma once
+#include <string>
+#include <string_view>
+
+#include "api/served_models.h"
+
+namespace plait::api {
+
+std::string model_json(const ServedModel& model);
+std::string model_list_json(const ServedModels& models);
+
+// These follow vLLM's shapes. They take time in proportion to the body, and throw RequestError.
+std::string answer_tokenize(std::string_view body, const Engine& engine);
+std::string answer_detokenize(std::string_view body, const Engine& engine);
+
+}  // namespace plait::api

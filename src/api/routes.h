@@ -1,0 +1,32 @@
+// The requests that run a model, in every protocol.
+#pragma once
+#include <memory>
+#include <optional>
+#include <span>
+#include <string_view>
+
+#include "api/task.h"
+
+namespace plait::api {
+
+enum class Route {
+  chat_completions,
+  completions,
+  embeddings,
+};
+
+struct TaskRoute {
+  Route route;
+  std::string_view path;  // Such as "/v1/completions".
+  std::unique_ptr<Task> (*prepare)(std::string_view body, const RequestContext& context);
+};
+
+std::span<const TaskRoute> task_routes();
+std::optional<Route> route_at(std::string_view path);
+
+// Parses, tokenizes and compiles schemas, which can be slow. Any number of threads may do so at
+// once. Throws RequestError, or MemoryShortage if the thread has a WorkingMemory.
+std::unique_ptr<Task> prepare_task(Route route, std::string_view body,
+                                   const RequestContext& context);
+
+}  // namespace plait::api

@@ -1,0 +1,37 @@
+// The models that requests may name.
+#pragma once
+#include <ctime>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "plait/engine.h"
+
+namespace plait::api {
+
+struct ServedModel {
+  const Engine& engine;
+  std::string name;  // Replies call it this.
+  const MemoryPlan::Model& plan;
+  int max_tokens;
+  std::time_t created;
+};
+
+// It and the engine must outlive all tasks. Any thread may use it.
+class ServedModels {
+ public:
+  ServedModels(const Engine& engine, std::string name);
+
+  // The served model comes first, then any --embedding-model.
+  const std::vector<ServedModel>& all() const { return models_; }
+  const ServedModel* find(std::string_view name) const;  // Gives null if none has that name.
+
+  // These give the model that serves a request for `name`. The only one of its kind answers to any.
+  const ServedModel& generator(std::string_view /*name*/) const { return models_.front(); }
+  const ServedModel& embedder(std::string_view /*name*/) const { return models_.back(); }
+
+ private:
+  std::vector<ServedModel> models_;
+};
+
+}  // namespace plait::api

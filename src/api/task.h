@@ -1,0 +1,92 @@
+// One request body, from its JSON to the engine's requests, and from their outputs back to JSON.
+#pragma once
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "api/failure.h"
+#include "api/served_models.h"
+#include "base/memory_ledger.h"
+#include "engine/loop/runner.h"
+
+namespace plait::api {
+
+// One piece of a stream. Only a transport frames it, as a server-sent event (SSE) or as a line.
+struct StreamEvent {
+  std::string data;       // It is JSON.
+  std::string_view name;  // A literal, for SSE's "event:", or empty.
+};
+using StreamEvents = std::vector<StreamEvent>;
+
+enum class StreamFormat {
+  none,  // The answer is one body.
+  sse,
+  sse_with_done,  // The last event is "[DONE]".
+  ndjson,
+};
+
+// How a task ended.
+struct TaskResult {
+  MemoryCharge memory;  // It pays for the next two.
+  std::string body;     // This is for an answer that is not streamed.
+  StreamEvents events;  // A stream's last events, which tell of any failure.
+  std::optional<Failure> failure;
+  std::optional<MemoryShortage> shortage;  // Says so if the failure is a lack of memory.
+  std::string note;  // A remark for the log, which quotes no prompt and no answer.
+  Usage usage;       // It has the tokens of all prompts, and the times of the last to finish.
+
+  size_t bytes() const;
+};
+
+std::string usage_note(std::string_view id, const Usage& usage);  // Gives TaskResult::note.
+
+// It has no thread of its own, and one thread at a time may use it.
+class Task {
+ public:
+  virtual ~Task() = default;
+
+  // A task is one client of the engine's scheduler, unless this makes it part of another.
+  void set_client(std::uint64_t client) { client_ = client; }
+
+  virtual size_t requests() const = 0;       // The engine gets one for each prompt or input.
+  virtual std::int64_t samples() const = 0;  // This counts those of all its requests.
+  virtual size_t queued_bytes() const = 0;  // It holds this much until it ends, besides its answer.
+  virtual StreamFormat stream_format() const { return StreamFormat::none; }
+  bool is_streamed() const { return stream_format() != StreamFormat::none; }
+  // A constraint is compiled while its request waits, so the first output may still be a refusal.
+  virtual bool may_yet_be_refused() const { return false; }
+
+  // Call it once for each request, in order. Throws RequestError.
+  virtual void submit(size_t index, RequestId id, engine::Runner& runner) = 0;
+
+  // Takes an output that is no error, for the request of that index. A stream appends events, and
+  // fewer of them while its reader is behind. A result takes the events with it.
+  virtual std::optional<TaskResult> add(size_t index, const RequestOutput& output,
+                                        bool reader_is_behind, StreamEvents& events) = 0;
+  // These two are for streams, once all is submitted. The first appends events that say nothing
+  // new but that clients count, and the second those that end a stream that has broken off.
+  virtual void keep_alive(StreamEvents& /*events*/) {}
+  virtual void break_off(const Failure& /*failure*/, StreamEvents& /*events*/) {}
+  virtual size_t held_back_bytes() const = 0;  // add() has taken this much and not given it out.
+
+ protected:
+  std::uint64_t client_of(size_t index, RequestId id) const { return client_.value_or(id - index); }
+
+ private:
+  std::optional<std::uint64_t> client_;
+};
+
+enum class Streaming { as_asked, never };
+
+// What a request is read in the light of, besides its body.
+struct RequestContext {
+  const ServedModels& models;
+  Streaming streaming = Streaming::as_asked;
+};
+
+void warn_of_unknown_fields(const std::vector<std::string>& fields);
+
+}  // namespace plait::api

@@ -1,0 +1,66 @@
+#include "chat/prepare.h"
+
+#include <algorithm>
+#include <span>
+#include <utility>
+
+#include "base/memory_ledger.h"
+#include "base/units.h"
+#include "chat/answer_constraint.h"
+#include "engine/core.h"
+
+namespace plait::chat {
+namespace {
+
+Conversation shown_conversation(ChatRequest& request, const ToolUse& use) {
+  Conversation conversation = std::move(request.conversation);
+  if (conversation.tools_json.empty()) conversation.tools_json = tools_json(request.tools);
+  // A model that is shown tools tends to call them.
+  if (use.tools.empty() && !request.tools.empty()) conversation.tools_json.clear();
+  return conversation;
+}
+
+}  // namespace
+
+std::shared_ptr<const grammar::Grammar> compile_constraint(const Engine& engine,
+                                                           const GenerationConfig& config) {
+  if (!config.constraint) return nullptr;
+  // Translating takes this much for each byte of a source, and gives up at once past 1 MiB.
+  constexpr size_t kMemoryPerByte = 28;
+  WorkingMemory::take_briefly(kMemoryPerByte *
+                              std::min<size_t>(constraint_bytes(*config.constraint), kMiB));
+  return engine::Core::of(engine).prepare(*config.constraint);
+}
+
+std::vector<TokenId> prompt_of(const Engine& engine, ChatRequest request) {
+  return engine.chat_prompt(shown_conversation(request, tool_use_of(request)));
+}
+
+// How the answers are written is known only once the template has opened their turn.
+PreparedChat prepare(const Engine& engine, ChatRequest request) {
+  constexpr size_t kEndTokens = 16;
+  const engine::Core& core = engine::Core::of(engine);
+  const engine::TextProcessor& processor = core.processor();
+  const int context = engine.memory_plan().max_single_sequence_length;
+  core.check_generates();
+  ToolUse tool_use = tool_use_of(request);
+  PreparedChat chat{.prompt = processor.chat_prompt(shown_conversation(request, tool_use), context),
+                    .config = std::move(request.config),
+                    .starts_new_text = true};
+  // The engine would refuse it anyway, but only after the grammar had been compiled.
+  if (std::ssize(chat.prompt) >= context)
+    core.check({.prompt = chat.prompt, .config = chat.config});
+  const std::string end = processor.tokenizer().decode(
+      std::span(chat.prompt).last(std::min(chat.prompt.size(), kEndTokens)),
+      /*skip_special_tokens=*/false);
+
+  GenerationConfig& config = chat.config;
+  chat.form = std::make_shared<const AnswerForm>(answer_form(
+      processor.chat_syntax(), end, std::move(tool_use), config.constraint.has_value()));
+  config.constraint = answer_constraint(*chat.form, config.constraint);
+  config.markers = chat.form->markers();
+  chat.grammar = compile_constraint(engine, config);
+  return chat;
+}
+
+}  // namespace plait::chat
