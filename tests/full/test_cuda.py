@@ -43,15 +43,30 @@ def test_every_kernel_compiles_for_each_architecture_and_none_spills():
         assert re.findall(r"code=sm_(\d+)", command) == ARCHITECTURES
 
 
+def test_the_stand_in_lays_out_fragments_as_cute_does(tmp_path):
+    cute = ROOT / ".venv/cutlass/cutlass_library/source/include"
+    source = ROOT / "tests/backend/cuda/cute_layouts.cpp"
+    output_of(
+        "nvcc", "-std=c++17", "-w", "-I", cute, "-I", ROOT / "tests", source, "-o", tmp_path / "a"
+    )
+    assert output_of(tmp_path / "a") == "0 of 1920 elements differ\n"
+
+
 def test_the_driver_copes_with_odd_machines_and_failures():
     build("cuda_test")
     assert "SKIPPED" not in output_of(FOLDER / "tests/backend/cuda/cuda_test")
 
 
 @pytest.mark.parametrize(
-    ("features", "checks"), [("matrix_units", "all"), ("integer_dot", "quick")]
+    ("features", "warp_size", "checks"),
+    [
+        ("native", 32, "all"),
+        ("matrix_units", 32, "quick"),
+        ("integer_dot", 16, "quick"),
+        ("integer_dot", 64, "quick"),
+    ],
 )
-def test_the_kernels_pass_their_checks_on_the_stand_in(features, checks):
+def test_the_kernels_pass_their_checks_on_the_stand_in(features, warp_size, checks):
     build("backend_test", "cuda_stand_in")
     report = output_of(
         FOLDER / "tests/backend_test",
@@ -60,6 +75,7 @@ def test_the_kernels_pass_their_checks_on_the_stand_in(features, checks):
         PLAIT_TEST_DEVICE="cuda:0",
         PLAIT_TEST_GPU_CHECKS=checks,
         PLAIT_GPU_FEATURES=features,
+        CUDA_STAND_IN_WARP_SIZE=str(warp_size),
     )
     assert "OK ] GpuKernels." in report
     assert "SKIPPED" not in report

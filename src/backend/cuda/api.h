@@ -18,6 +18,7 @@
   X(cuDevicePrimaryCtxRetain)    \
   X(cuDeviceTotalMem)            \
   X(cuDriverGetVersion)          \
+  X(cuFuncSetAttribute)          \
   X(cuGetErrorString)            \
   X(cuGraphAddEmptyNode)         \
   X(cuGraphAddKernelNode)        \

@@ -5,39 +5,7 @@
 
 // Tests compile the kernels for the CPU, and bring their own versions of these and of CUDA's.
 #ifdef __CUDACC__
-#define UNROLL _Pragma("unroll")
-#define ASSUME_GLOBAL(pointer) __builtin_assume(__isGlobal(pointer))
-
-// cuda_fp16.h has these conversions too, and takes longer to compile than most kernels.
-FN float widen_half(unsigned short bits) {
-  float x;
-  asm("cvt.f32.f16 %0, %1;" : "=f"(x) : "h"(bits));
-  return x;
-}
-FN unsigned short round_to_half(float x) {
-  unsigned short bits;
-  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(x));
-  return bits;
-}
-
-// Runs one mma.sync, which multiplies 16 rows and 8 columns of 32 signed bytes, all spread over the
-// warp.
-FN void multiply_bytes(const unsigned (&a)[4], const unsigned (&b)[2], int (&sums)[4]) {
-#if __CUDA_ARCH__ >= 800
-  asm("mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32 "
-      "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
-      : "+r"(sums[0]), "+r"(sums[1]), "+r"(sums[2]), "+r"(sums[3])
-      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
-#elif __CUDA_ARCH__ >= 750
-  UNROLL for (int part = 0; part < 4; ++part) {
-    asm("mma.sync.aligned.m8n8k16.row.col.s32.s8.s8.s32 {%0, %1}, {%2}, {%3}, {%0, %1};"
-        : "+r"(sums[part % 2 * 2]), "+r"(sums[part % 2 * 2 + 1])
-        : "r"(a[part]), "r"(b[part / 2]));
-  }
-#else
-  __trap();  // The driver reports no tensor cores.
-#endif
-}
+#include "backend/cuda/ptx.cuh"
 #endif
 
 namespace plait::backend::cuda {

@@ -34,7 +34,9 @@ gpu::DeviceInfo inspect(const Api& cu, CUdevice device, const gpu::DriverOptions
       .max_buffer_bytes =
           options.max_buffer_bytes / gpu::kBindingAlignment * gpu::kBindingAlignment,
       .features = gpu::Features::integer_dot,
-      .subgroup_size = 32};
+      .subgroup_size = attribute(CU_DEVICE_ATTRIBUTE_WARP_SIZE),
+      .cores = attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
+      .max_shared_bytes = attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)};
   size_t total = 0;
   cu.require(cu.cuDeviceTotalMem(&total, device), "measure the GPU's memory");
   info.total_bytes = info.free_bytes = static_cast<std::int64_t>(total);
@@ -50,11 +52,12 @@ gpu::DeviceInfo inspect(const Api& cu, CUdevice device, const gpu::DriverOptions
                                minor, built.front() / 10, built.front() % 10);
   }
   // The card runs what was built for the newest architecture that is not past its own.
-  const auto multiplies = [&](int each) { return each >= 75 && each <= 10 * major + minor; };
-  if (options.max_features == gpu::Features::tensor_cores &&
-      std::ranges::any_of(built, multiplies)) {
-    info.features = gpu::Features::tensor_cores;
+  for (const int each : built) {
+    if (each > 10 * major + minor) break;
+    if (each >= 75) info.features = gpu::Features::tensor_cores;
+    if (each >= 80) info.features = gpu::Features::native;
   }
+  info.features = std::clamp(options.max_features, gpu::Features::integer_dot, info.features);
   return info;
 }
 
@@ -169,7 +172,7 @@ class CudaDriver final : public gpu::Driver {
     const gpu::DeviceList found = list_without_memory();
     gpu::check_can_open("CUDA", found, index);
     gpu::DeviceInfo info = found.devices[index];
-    if (limit < gpu::Features::tensor_cores) info.features = gpu::Features::integer_dot;
+    info.features = std::clamp(limit, gpu::Features::integer_dot, info.features);
     auto device =
         std::make_unique<CudaDevice>(*cu_, handles_[index], info, options_.patience_for(info.kind));
     // Both kinds of kernel give the same bits, so this timing changes no result.

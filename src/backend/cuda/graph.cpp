@@ -37,7 +37,8 @@ class GraphBuilder {
     launch.gridDimX = dispatch.groups[0];
     launch.gridDimY = dispatch.groups[1];
     launch.gridDimZ = dispatch.groups[2];
-    launch.blockDimX = gpu::kGroupThreads;
+    launch.blockDimX = dispatch.threads;
+    launch.sharedMemBytes = dispatch.shared_bytes;
     launch.blockDimY = launch.blockDimZ = 1;
     launch.kernelParams = &list;
     add(cu_.cuGraphAddKernelNode, &launch);

@@ -46,6 +46,13 @@ CUfunction Modules::function_for(const gpu::Dispatch& dispatch) {
   }
   CUfunction function = nullptr;
   cu.require(cu.cuModuleGetFunction(&function, loaded.get(), variant->entry), "find a kernel");
+  // More than 48 KiB must be asked for. The limit only rises, since earlier graphs rely on it.
+  if (int& allowed = shared_bytes_[function]; dispatch.shared_bytes > allowed) {
+    cu.require(cu.cuFuncSetAttribute(function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                                     dispatch.shared_bytes),
+               fmt::format("give shared memory to the kernel {}", dispatch.kernel));
+    allowed = dispatch.shared_bytes;
+  }
   return function;
 }
 

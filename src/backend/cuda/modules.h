@@ -15,6 +15,7 @@ class Modules {
  private:
   Context& context_;
   std::map<std::string_view, Owned<CUmodule>> loaded_;
+  std::map<CUfunction, int> shared_bytes_;  // The dynamic shared memory that each may take.
 };
 
 }  // namespace plait::backend::cuda

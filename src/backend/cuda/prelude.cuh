@@ -25,12 +25,9 @@
 #define SIZE_CONSTANT(index, name)                             \
   static constexpr uint name = Nth<index, kVariant...>::value; \
   static_assert(name != kAny, "Every VARIANT must give " #name);
-#define SHARED(type, name, count)               \
-  struct name##_array {                         \
-    FN type& operator[](uint at) const {        \
-      __shared__ __align__(16) type all[count]; \
-      return all[at];                           \
-    }                                           \
+#define SHARED(type, name, count) \
+  struct name##_array { \
+    FN type& operator[](uint at) const { RETURN_SHARED(type, count, at); } \
   } name;
 #define CONST static constexpr
 #define INOUT_ARRAY(type, name, count) type(&name)[count]
@@ -41,17 +38,20 @@
 #define GROUP_Y blockIdx.y
 #define GROUP_Z blockIdx.z
 
-#define KERNEL_ENTRY(entry, ...)                                                            \
-  extern "C" __global__ void __launch_bounds__(kGroupThreads, blocks_per_core(__VA_ARGS__)) \
-      entry(const Arguments arguments) {                                                    \
-    Kernel<__VA_ARGS__> kernel(arguments);                                                  \
-    kernel.main();                                                                          \
+#define ENTRY_WITH_BOUNDS(entry, threads, blocks, ...) \
+  extern "C" __global__ void __launch_bounds__(threads, blocks) entry(const Arguments arguments) { \
+    CHECK_THREADS(threads); \
+    Kernel<__VA_ARGS__> kernel(arguments); \
+    kernel.main(); \
   }
+#define KERNEL_ENTRY(entry, ...) \
+  ENTRY_WITH_BOUNDS(entry, kGroupThreads, blocks_per_core(__VA_ARGS__), __VA_ARGS__)
+#define NATIVE_ENTRY(entry, ...) \
+  ENTRY_WITH_BOUNDS(entry, (Kernel<__VA_ARGS__>::kBlockThreads), (Kernel<__VA_ARGS__>::kBlocksPerCore), __VA_ARGS__)
 
 namespace plait::backend::cuda {
 
 constexpr uint kGroupThreads = 128;
-constexpr uint kSubgroupSize = 32;
 
 // Unless it is told how few blocks on a core will do, ptxas spills registers to fit more. A variant
 // that reads its first constant at run time, such as the weights' format, needs more of them.

@@ -36,7 +36,8 @@ void CommandWriter::add(Launch launch) {
   std::vector<Range> bindings = std::move(launch.reads);
   bindings.insert(bindings.end(), launch.writes.begin(), launch.writes.end());
   commands_.emplace_back(Dispatch{launch.kernel, std::move(launch.constants), std::move(bindings),
-                                  std::move(launch.parameters), launch.groups});
+                                  std::move(launch.parameters), launch.groups, launch.threads,
+                                  launch.shared_bytes});
 }
 
 void CommandWriter::end_recording() {

@@ -18,7 +18,9 @@ struct Launch {
   std::array<int, 3> groups;
   // The launch takes about as long as a GEMM of this size. Small launches leave it at 0.
   double multiply_adds = 0;
-  bool is_float = true;  // That GEMM has float weights.
+  bool is_float = true;         // That GEMM has float weights.
+  int threads = kGroupThreads;  // These two are as in Dispatch.
+  int shared_bytes = 0;
 };
 
 class CommandWriter {

@@ -23,8 +23,8 @@ inline constexpr int kBindingAlignment = 256;
 enum class DeviceKind { discrete, integrated, software };
 
 // What kernels may use. Each level includes those before it. Vulkan calls the use of tensor cores
-// "cooperative matrix".
-enum class Features { baseline, subgroups, integer_dot, tensor_cores };
+// "cooperative matrix". The last level adds cuda/kernels/, for compute capability 8.0 and later.
+enum class Features { baseline, subgroups, integer_dot, tensor_cores, native };
 
 struct DeviceInfo {
   std::string name;     // "NVIDIA GeForce RTX 4090"
@@ -42,6 +42,9 @@ struct DeviceInfo {
   std::int64_t max_buffer_bytes = 0;
   Features features = Features::baseline;
   int subgroup_size = 0;  // It is a power of two from 4 to 128, or 0 with the baseline features.
+  // Only CUDA reports these two: its SMs, and the most dynamic shared memory that a group may take.
+  int cores = 0;
+  int max_shared_bytes = 0;
 };
 
 enum class Memory {
@@ -71,11 +74,14 @@ struct Range {
 inline Range whole(const Buffer& buffer) { return {&buffer, 0, buffer.bytes()}; }
 
 struct Dispatch {
-  std::string_view kernel;  // "norm" for kernels/norm.comp.
+  std::string_view kernel;  // "norm" for kernels/norm.comp, or else for cuda/kernels/norm.cu.
   std::vector<std::uint32_t> constants;
   std::vector<Range> bindings;  // These are all that the kernel declares. They may overlap.
   std::vector<std::byte> parameters;
   std::array<int, 3> groups = {1, 1, 1};  // Each is from 1 to kMaxGroups.
+  // Only a native kernel may change these two. The second is its dynamic shared memory.
+  int threads = kGroupThreads;
+  int shared_bytes = 0;
 };
 
 // `fields` is a struct of 32-bit numbers, as in the kernel's PARAMETERS.
@@ -145,9 +151,8 @@ class Driver {
 
   virtual DeviceList list() = 0;  // Does not throw.
 
-  // CUDA's kernels always use integer dot products, so there `limit` can only rule out tensor
-  // cores.
-  virtual std::unique_ptr<Device> open(int index, Features limit = Features::tensor_cores) = 0;
+  // CUDA's kernels always use integer dot products, so there `limit` goes no lower.
+  virtual std::unique_ptr<Device> open(int index, Features limit = Features::native) = 0;
 };
 
 // Each loads the system's library when first used. In a build without it, the list says so.

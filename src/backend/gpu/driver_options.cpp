@@ -10,8 +10,8 @@
 namespace plait::backend::gpu {
 namespace {
 
-constexpr std::array<std::string_view, 4> kFeatureNames = {"baseline", "subgroups", "integer_dot",
-                                                           "matrix_units"};
+constexpr std::array<std::string_view, 5> kFeatureNames = {"baseline", "subgroups", "integer_dot",
+                                                           "matrix_units", "native"};
 
 struct Variable {
   explicit Variable(const char* its_name) : name(its_name) {
@@ -41,7 +41,7 @@ DriverOptions DriverOptions::from_environment() {
   if (const Variable features("PLAIT_GPU_FEATURES"); features) {
     const auto* named = std::ranges::find(kFeatureNames, features.value);
     features.require(named != kFeatureNames.end(),
-                     "baseline, subgroups, integer_dot or matrix_units");
+                     "baseline, subgroups, integer_dot, matrix_units or native");
     options.max_features = static_cast<Features>(named - kFeatureNames.begin());
   }
   if (const Variable limit("PLAIT_GPU_MAX_BUFFER"); limit) {

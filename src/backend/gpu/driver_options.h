@@ -10,8 +10,8 @@
 namespace plait::backend::gpu {
 
 struct DriverOptions {
-  // PLAIT_GPU_FEATURES: baseline, subgroups, integer_dot or matrix_units (tensor cores).
-  Features max_features = Features::tensor_cores;
+  // PLAIT_GPU_FEATURES: baseline, subgroups, integer_dot, matrix_units (tensor cores) or native.
+  Features max_features = Features::native;
   // PLAIT_GPU_MAX_BUFFER. Past 2 GiB, offsets no longer fit the signed integers of some drivers.
   std::int64_t max_buffer_bytes = 2 * kGiB - kBindingAlignment;
   // PLAIT_GPU_TIMEOUT, in seconds: the longest wait(). If unset, patience_for() chooses.

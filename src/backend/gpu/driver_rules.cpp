@@ -19,6 +19,8 @@ void check_dispatch(const Dispatch& dispatch) {
   PLAIT_CHECK(dispatch.parameters.size() <= kMaxParameterBytes);
   for (const Range& binding : dispatch.bindings) check_range(binding, kBindingAlignment);
   for (const int groups : dispatch.groups) PLAIT_CHECK(groups >= 1 && groups <= kMaxGroups);
+  PLAIT_CHECK(dispatch.threads >= 32 && dispatch.threads <= 1024 && dispatch.threads % 32 == 0);
+  PLAIT_CHECK(dispatch.shared_bytes >= 0);
 }
 
 void check_copy(const Copy& copy) {

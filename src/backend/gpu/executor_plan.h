@@ -69,7 +69,7 @@ constexpr int input_vectors(const program::WeightFormat& format, int blocks) {
 }
 
 inline std::string_view gemm_kernel(const DeviceInfo& info, const program::WeightFormat& format) {
-  return info.features == Features::tensor_cores && !format.is_float() ? "gemm_tensor_cores"
+  return info.features >= Features::tensor_cores && !format.is_float() ? "gemm_tensor_cores"
                                                                        : "gemm";
 }
 

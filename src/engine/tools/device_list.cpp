@@ -25,7 +25,8 @@ std::string describe_cpu() {
 std::string describe_gpu(const backend::gpu::DeviceInfo& info) {
   if (!info.problem.empty()) return fmt::format("{}, unfit: {}", info.name, info.problem);
   constexpr std::array kKinds = {"discrete", "integrated", "software (never chosen by auto)"};
-  constexpr std::array kFeatures = {"baseline", "subgroup", "integer dot product", "tensor core"};
+  constexpr std::array kFeatures = {"baseline", "subgroup", "integer dot product", "tensor core",
+                                    "native"};
   return fmt::format("{}, {}, {} kernels, {} free of {}{}, {}", info.name,
                      kKinds.at(static_cast<size_t>(info.kind)),
                      kFeatures.at(static_cast<size_t>(info.features)),

@@ -3,6 +3,15 @@
 get_target_property(kernels plait_backend PLAIT_CUDA_SOURCES)
 set_source_files_properties(${kernels} PROPERTIES LANGUAGE CXX COMPILE_OPTIONS
   "-O1;-w;-fno-strict-aliasing;-include;${CMAKE_CURRENT_SOURCE_DIR}/stand_in/intrinsics.h")
+# The subgroup size is chosen at run time, but for kernels that need it as a constant.
+foreach(kernel IN LISTS kernels)
+  file(STRINGS ${kernel} path REGEX "/kernels/")
+  string(REGEX REPLACE ".*\"(.*)\"" "${PROJECT_SOURCE_DIR}/src/\\1" path "${path}")
+  file(READ ${path} text)
+  if(path MATCHES "[.]cu$" OR text MATCHES "HAS_TENSOR_CORES")
+    set_source_files_properties(${kernel} PROPERTIES COMPILE_DEFINITIONS HAS_FIXED_WARP_SIZE)
+  endif()
+endforeach()
 add_library(cuda_stand_in SHARED stand_in/driver_api.cpp stand_in/threads.cpp ${kernels})
 target_include_directories(cuda_stand_in PRIVATE ../.. ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/src/backend)
 target_include_directories(cuda_stand_in SYSTEM PRIVATE ${PLAIT_CUDA_HEADERS})

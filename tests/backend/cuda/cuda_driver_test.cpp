@@ -89,9 +89,9 @@ TEST_F(Cuda, SaysThatACardIsTooOldOrTaken) {
   EXPECT_THAT(error_of([&] { driver_->open(0); }), HasSubstr("compute capability is 5.2"));
 }
 
-TEST_F(Cuda, TensorCoresCanBeRuledOutButDotProductsCannot) {
-  EXPECT_EQ(driver_->open(0)->info().features,
-            machine().capability >= 75 ? Features::tensor_cores : Features::integer_dot);
+TEST_F(Cuda, NativeKernelsAndTensorCoresCanBeRuledOutButDotProductsCannot) {
+  EXPECT_EQ(driver_->open(0)->info().features, Features::native);
+  EXPECT_EQ(driver_->open(0, Features::tensor_cores)->info().features, Features::tensor_cores);
   EXPECT_EQ(driver_->open(0, Features::baseline)->info().features, Features::integer_dot);
 }
 

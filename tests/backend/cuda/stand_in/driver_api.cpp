@@ -59,6 +59,7 @@ std::mutex calls;
 CUctx_st primary;
 thread_local int pushed_contexts = 0;
 std::map<CUdeviceptr, Block> blocks;
+std::map<CUfunction, unsigned> allowed_shared_bytes;
 
 // The lock is held during each call that needs a context.
 std::unique_lock<std::mutex> enter() {
@@ -173,7 +174,9 @@ CUresult cuDeviceGetUuid(CUuuid* uuid, CUdevice device) {
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute which, CUdevice /*device*/) {
   const std::map<CUdevice_attribute, int> known = {
       {CU_DEVICE_ATTRIBUTE_INTEGRATED, machine().is_integrated},
-      {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK, 48 << 10},
+      {CU_DEVICE_ATTRIBUTE_WARP_SIZE, machine().warp_size},
+      {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, machine().cores},
+      {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, machine().max_shared_bytes},
       {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, machine().capability / 10},
       {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, machine().capability % 10}};
   *value = known.at(which);
@@ -278,6 +281,14 @@ CUresult cuModuleGetFunction(CUfunction* function, CUmodule /*loaded*/, const ch
   return *function != nullptr ? CUDA_SUCCESS : CUDA_ERROR_NOT_FOUND;
 }
 
+CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute which, int value) {
+  const auto lock = enter();
+  expect(which == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, "an odd attribute");
+  if (value > machine().max_shared_bytes) return CUDA_ERROR_INVALID_VALUE;
+  allowed_shared_bytes[function] = value;
+  return CUDA_SUCCESS;
+}
+
 CUresult cuGraphCreate(CUgraph* graph, unsigned /*flags*/) {
   const auto lock = enter();
   return create(graph);
@@ -292,7 +303,7 @@ CUresult cuGraphAddEmptyNode(CUgraphNode* node, CUgraph graph, const CUgraphNode
 
 CUresult cuGraphAddKernelNode(CUgraphNode* node, CUgraph graph, const CUgraphNode* after,
                               size_t count, const CUDA_KERNEL_NODE_PARAMS* given) {
-  expect(given->blockDimX == 128 && given->blockDimY * given->blockDimZ == 1, "an odd block");
+  expect(given->blockDimX <= 1024 && given->blockDimY * given->blockDimZ == 1, "an odd block");
   Dl_info symbol{};
   dladdr(given->func, &symbol);
   if (const std::string name = symbol.dli_sname;
@@ -305,6 +316,10 @@ CUresult cuGraphAddKernelNode(CUgraphNode* node, CUgraph graph, const CUgraphNod
     for (const CUdeviceptr binding : arguments.bindings) {
       if (binding != 0) block_around(binding, 4);
     }
+    expect(launch.sharedMemBytes <= allowed_shared_bytes[launch.func],
+           "a kernel did not ask for its shared memory");
+    plait::stand_in::block_size = {launch.blockDimX, 1, 1};
+    plait::stand_in::grid_size = {launch.gridDimX, launch.gridDimY, launch.gridDimZ};
     const std::function<void()> kernel = [&] {
       reinterpret_cast<void (*)(Arguments)>(launch.func)(arguments);
     };
@@ -313,7 +328,7 @@ CUresult cuGraphAddKernelNode(CUgraphNode* node, CUgraph graph, const CUgraphNod
       const unsigned row = block / launch.gridDimX;
       plait::stand_in::block_index = {block % launch.gridDimX, row % launch.gridDimY,
                                       row / launch.gridDimY};
-      plait::stand_in::run_block(kernel);
+      plait::stand_in::run_block(kernel, launch.sharedMemBytes);
     }
   });
 }

@@ -7,20 +7,16 @@
 #include <cstdint>
 #include <cstring>
 
-#include "backend/cuda/stand_in/stand_in.h"
-#include "backend/cuda/stand_in/threads.h"
-#include "base/half.h"
+#include "backend/cuda/stand_in/ptx.h"
 
 #define __device__
 #define __forceinline__ inline
 #define __global__ __attribute__((visibility("default")))
 #define __launch_bounds__(...)
-#define __shared__ static
 #define __align__(bytes) __attribute__((aligned(bytes)))
 #define threadIdx plait::stand_in::thread_index
 #define blockIdx plait::stand_in::block_index
-#define UNROLL
-#define ASSUME_GLOBAL(pointer)
+#define gridDim plait::stand_in::grid_size
 
 struct alignas(8) uint2 {
   unsigned x, y;
@@ -41,7 +37,7 @@ inline void __syncthreads() { plait::stand_in::meet_block(); }
 template <class T>
 T __shfl_xor_sync(unsigned /*lanes*/, T x, int mask) {
   const auto* all = plait::stand_in::meet_warp({std::bit_cast<unsigned>(x)});
-  return std::bit_cast<T>(all[(threadIdx.x ^ mask) % 32][0]);
+  return std::bit_cast<T>(all[(threadIdx.x ^ mask) % plait::stand_in::warp_size][0]);
 }
 
 inline int __dp4a(int a, int b, int sum) {
@@ -65,22 +61,28 @@ inline unsigned atomicOr(unsigned* at, unsigned mask) {
   return __atomic_fetch_or(at, mask, __ATOMIC_RELAXED);
 }
 
-// built_ins.cuh has these in PTX.
-inline float widen_half(unsigned short bits) { return to_float(plait::Half{bits}); }
-inline unsigned short round_to_half(float x) {
-  return static_cast<unsigned short>(plait::to_half(x));
+inline void __threadfence() {}
+inline void __syncwarp() { plait::stand_in::meet_warp({}); }
+
+template <class T>
+T __ldcg(const T* at) {
+  return __ldg(at);
 }
 
-// mma.m16n8k32 on signed bytes. Lane 4 * g + t holds word t of each half of the rows g and g + 8 of
-// A, and of column g of B. It gets the columns 2 * t and 2 * t + 1 of those rows.
-inline void multiply_bytes(const unsigned (&a)[4], const unsigned (&b)[2], int (&sums)[4]) {
-  const auto* lanes = plait::stand_in::meet_warp({a[0], a[1], a[2], a[3], b[0], b[1]});
-  const unsigned lane = threadIdx.x % 32;
-  for (unsigned at = 0; at < 4; ++at) {
-    const unsigned column = lane % 4 * 2 + at % 2;
-    for (unsigned word = 0; word < 8; ++word) {
-      sums[at] = __dp4a(lanes[lane / 4 * 4 + word % 4][at / 2 + word / 4 * 2],
-                        lanes[4 * column + word % 4][4 + word / 4], sums[at]);
-    }
-  }
+template <class T>
+T __shfl_sync(unsigned /*lanes*/, T x, int lane) {
+  const auto* all = plait::stand_in::meet_warp({std::bit_cast<unsigned>(x)});
+  return std::bit_cast<T>(all[lane % plait::stand_in::warp_size][0]);
+}
+
+inline bool __any_sync(unsigned /*lanes*/, bool holds) {
+  const auto* all = plait::stand_in::meet_warp({holds});
+  return std::any_of(all, all + plait::stand_in::warp_size, [](auto& each) { return each[0]; });
+}
+
+inline unsigned __byte_perm(unsigned low, unsigned high, unsigned selector) {
+  const std::uint64_t bytes = std::uint64_t{high} << 32 | low;
+  unsigned word = 0;
+  for (int at = 0; at < 4; ++at) word |= (bytes >> 8 * (selector >> 4 * at & 7) & 0xFF) << 8 * at;
+  return word;
 }

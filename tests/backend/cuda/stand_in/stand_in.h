@@ -9,11 +9,19 @@
 
 namespace plait::stand_in {
 
+inline int number_in(const char* variable, int otherwise) {
+  const char* text = std::getenv(variable);
+  return text != nullptr ? std::atoi(text) : otherwise;
+}
+
 // Tests that link with the library may change this between calls.
 struct Machine {
   int driver_version = CUDA_VERSION;
   int gpus = 1;
   int capability = 87;
+  int cores = 2;
+  int max_shared_bytes = 99 << 10;  // No card of compute capability 8.0 or later has less.
+  int warp_size = number_in("CUDA_STAND_IN_WARP_SIZE", 32);
   bool is_integrated = false;
   size_t total_bytes = size_t{4} << 30;
   size_t used_bytes = 0;
