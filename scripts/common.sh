@@ -100,3 +100,13 @@ test_with_sanitizers() {
     --parallel "$(job_count)" --tests-regex "^($(IFS='|' && echo "$*"))\."
   "$root/.venv/bin/python" "$root/scripts/report_tests.py" "$root/$folder/test-reports"
 }
+
+# run_packages COMMAND TARGET: becomes the program in scripts/packages.
+run_packages() {
+  case $2 in
+  native) ;;
+  windows-x86_64 | wheels) "$root/scripts/setup" package mingw ;;
+  *) "$root/scripts/setup" package ;;
+  esac
+  CMAKE_BUILD_PARALLEL_LEVEL=$(job_count) PYTHONPATH=$root/scripts exec python3 -m packages "$@"
+}

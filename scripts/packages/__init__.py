@@ -1,0 +1,1 @@
+"""What scripts/package and scripts/dependencies run. It needs only Python's standard library."""
