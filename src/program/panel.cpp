@@ -1,6 +1,7 @@
 #include "program/panel.h"
 
 #include <bit>
+#include <cmath>
 #include <cstring>
 
 #include "base/error.h"
@@ -41,14 +42,68 @@ std::int64_t block_start(const WeightFormat& format, int block) {
 // bits that makes up a quad's quants.
 template <class Visit>
 void for_each_field(int bits, int quad, Visit visit) {
-  if (bits == 8) return visit(quad, 0, 0xFF * kEachByte, 0);
-  PLAIT_CHECK(bits >= 4 && bits <= 6);
-  visit(quad / 2, quad % 2 * 4, 0x0F * kEachByte, 0);
-  const int high = bits - 4;
-  if (high > 0) visit(4 + quad * high / 8, quad * high % 8, ((1U << high) - 1) * kEachByte, 4);
+  const int low = static_cast<int>(std::bit_floor(static_cast<unsigned>(bits)));
+  const int high = bits - low;
+  visit(quad * low / 8, quad * low % 8, ((1U << low) - 1) * kEachByte, 0);
+  if (high > 0) visit(low + quad * high / 8, quad * high % 8, ((1U << high) - 1) * kEachByte, low);
+}
+
+BlockQuants read_quants(int bits, const std::byte* planes, int row) {
+  Quads quads{};
+  for (int quad = 0; quad < kQuads; ++quad) {
+    for_each_field(bits, quad, [&](int plane, int shift, std::uint32_t mask, int place) {
+      const auto word = load<std::uint32_t>(planes, plane * kPanelRows + row);
+      quads[quad] |= (word >> shift & mask) << place;
+    });
+  }
+  return std::bit_cast<BlockQuants>(quads);
+}
+
+SubScales read_sub_scales(const WeightFormat& format, const std::byte* header, int row, int group) {
+  if (!format.has_sub_scales) return {};
+  if (format.sub_scale_type == SubScaleType::int8) {
+    if (!format.has_offset) return {load<std::int8_t>(header, group * kPanelRows + row)};
+    return {load<std::int8_t>(header, 2 * group * kPanelRows + row),
+            load<std::int8_t>(header, (2 * group + 1) * kPanelRows + row)};
+  }
+  const int byte = load<std::uint8_t>(header, group * kPanelRows + row);
+  return format.has_offset ? SubScales{byte & 15, byte >> 4} : SubScales{byte};
+}
+
+int nibble_of_block(const WeightFormat& format, int block) {
+  return 4 * (block % (format.super_block / kBlockColumns));
+}
+
+LatticeBlock read_lattice_block(const WeightFormat& format, const std::byte* panel, int row,
+                                int block) {
+  const LatticeShape& shape = shape_of(format.lattice);
+  const std::byte* header = panel + block_start(format, block);
+  PackedLatticeBlock packed;
+  for (int at = 0; at < shape.header_bytes(); ++at) {
+    packed.fields |= load<std::uint8_t>(header, at * kPanelRows + row) << (8 * at);
+  }
+  if (shape.has_header_nibble()) {
+    const std::byte* nibbles = panel + super_block_start(format, block) + format.scale_bytes();
+    const std::uint32_t nibble =
+        load<std::uint32_t>(nibbles, row) >> nibble_of_block(format, block);
+    packed.fields |= (nibble & 15) << (8 * shape.header_bytes());
+  }
+  for (int at = 0; at < shape.planes(); ++at) {
+    packed.planes[at] =
+        load<std::uint32_t>(header + format.block_header_bytes(), at * kPanelRows + row);
+  }
+  return unpack(format.lattice, packed);
 }
 
 }  // namespace
+
+float sub_scale_value(SubScaleType type, int stored) {
+  if (type == SubScaleType::e8m0) return std::ldexp(1.0F, stored - 128);
+  if (type != SubScaleType::e4m3) return static_cast<float>(stored);
+  const int exponent = stored >> 3 & 15;
+  const int mantissa = (stored & 7) + (exponent > 0 ? 8 : 0);
+  return std::ldexp(static_cast<float>(mantissa), std::max(exponent, 1) - 10);
+}
 
 BlockRow read_block_row(const WeightFormat& format, const std::byte* panel, int row, int block) {
   const std::byte* super_block = panel + super_block_start(format, block);
@@ -56,26 +111,31 @@ BlockRow read_block_row(const WeightFormat& format, const std::byte* panel, int 
     return format.wide_scales ? load<float>(super_block, index)
                               : to_float(load<Half>(super_block, index));
   };
-  const std::byte* next = panel + block_start(format, block);
-  const auto multiplied = [&](float value) {
-    if (!format.has_sub_scales) return value;
-    value *= static_cast<float>(load<std::int8_t>(next, row));
-    next += kPanelRows;
-    return value;
-  };
-
   BlockRow result{};
-  for (int group = 0; group < kBlockColumns / format.group; ++group) {
-    result.scales[group] = multiplied(super_block_value(row));
-    if (format.has_offset) result.offsets[group] = multiplied(super_block_value(kPanelRows + row));
+  if (format.is_lattice()) {
+    const LatticeBlock values = read_lattice_block(format, panel, row, block);
+    const float scale = super_block_value(row) * shape_of(format.lattice).factor;
+    for (int group = 0; group < format.groups(); ++group) {
+      result.scales[group] = scale * static_cast<float>(2 * values.scales[group] + 1);
+    }
+    result.quants = expand(format.lattice, values);
+  } else {
+    const std::byte* header = panel + block_start(format, block);
+    for (int group = 0; group < format.groups(); ++group) {
+      const SubScales by = read_sub_scales(format, header, row, group);
+      result.scales[group] =
+          super_block_value(row) * sub_scale_value(format.sub_scale_type, by.scale);
+      if (!format.has_offset) continue;
+      result.offsets[group] = super_block_value(kPanelRows + row) * static_cast<float>(by.offset);
+    }
+    result.quants = read_quants(format.bits, header + format.block_header_bytes(), row);
   }
-  Quads quads{};
-  for (int quad = 0; quad < kQuads; ++quad) {
-    for_each_field(format.bits, quad, [&](int plane, int shift, std::uint32_t mask, int place) {
-      quads[quad] |= (load<std::uint32_t>(next, plane * kPanelRows + row) >> shift & mask) << place;
-    });
+  if (format.has_codebook()) {
+    const int zero = format.zero_point();
+    for (std::uint8_t& quant : result.quants) {
+      quant = static_cast<std::uint8_t>(format.codebook[quant] + zero);
+    }
   }
-  result.quants = std::bit_cast<BlockQuants>(quads);
   return result;
 }
 
@@ -89,11 +149,12 @@ void read_row(const WeightFormat& format, const std::byte* panel, int row, std::
     }
     return;
   }
+  const int zero = format.zero_point();
   for (int block = 0; block < columns / kBlockColumns; ++block) {
     const BlockRow part = read_block_row(format, panel, row, block);
-    for (int group = 0; group < kBlockColumns / format.group; ++group) {
+    for (int group = 0; group < format.groups(); ++group) {
       for (int at = group * format.group; at < (group + 1) * format.group; ++at) {
-        const auto level = static_cast<float>(part.quants[at] - format.zero_point());
+        const auto level = static_cast<float>(part.quants[at] - zero);
         out[block * kBlockColumns + at] = part.scales[group] * level + part.offsets[group];
       }
     }
@@ -120,8 +181,31 @@ void write_sub_scales(const WeightFormat& format, std::byte* panel, int row, int
     next += kPanelRows;
   };
   for (const SubScales& group : groups) {
-    write(group.scale);
-    if (format.has_offset) write(group.offset);
+    if (format.sub_scale_type == SubScaleType::uint4) {
+      write(group.scale | group.offset << 4);
+    } else {
+      write(group.scale);
+      if (format.has_offset) write(group.offset);
+    }
+  }
+}
+
+void write_lattice_block(const WeightFormat& format, std::byte* panel, int row, int block,
+                         const LatticeBlock& values) {
+  const LatticeShape& shape = shape_of(format.lattice);
+  const PackedLatticeBlock packed = pack(format.lattice, values);
+  std::byte* header = panel + block_start(format, block);
+  for (int at = 0; at < shape.header_bytes(); ++at) {
+    store(header, at * kPanelRows + row, static_cast<std::uint8_t>(packed.fields >> (8 * at)));
+  }
+  if (shape.has_header_nibble()) {
+    std::byte* nibbles = panel + super_block_start(format, block) + format.scale_bytes();
+    const std::uint32_t nibble = packed.fields >> (8 * shape.header_bytes());
+    store(nibbles, row,
+          load<std::uint32_t>(nibbles, row) | nibble << nibble_of_block(format, block));
+  }
+  for (int at = 0; at < shape.planes(); ++at) {
+    store(header + format.block_header_bytes(), at * kPanelRows + row, packed.planes[at]);
   }
 }
 
@@ -147,7 +231,8 @@ void copy_rows(const WeightFormat& format, std::span<const std::byte> from, int 
   };
   if (format.is_float()) return copy_arrays(static_cast<int>(from.size()), format.bits / 8);
   while (at < from.size()) {
-    copy_arrays(format.super_block_header_bytes(), format.wide_scales ? 4 : 2);
+    copy_arrays(format.scale_bytes(), format.wide_scales ? 4 : 2);
+    copy_arrays(format.super_block_header_bytes() - format.scale_bytes(), 4);
     for (int block = 0; block < format.super_block / kBlockColumns; ++block) {
       copy_arrays(format.block_header_bytes(), 1);
       copy_arrays(format.block_bytes() - format.block_header_bytes(), 4);

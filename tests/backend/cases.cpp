@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "base/error.h"
 #include "program/builder.h"
 #include "program/column_order.h"
 
@@ -112,26 +113,50 @@ std::vector<Case> row_cases() {
   return cases;
 }
 
+// A codebook has the two extremes of its width, and uneven levels between them.
+static WeightFormat format_of(const program::QuantKind& kind, bool has_sub_scales) {
+  WeightFormat format{kind.bits, has_sub_scales ? 128 : 32, 32 / kind.groups, has_sub_scales,
+                      kind.has_offset};
+  const int last = (1 << kind.bits) - 1;
+  for (int at = 0; kind.codebook_bits > 0 && at <= last; ++at) {
+    const int span = (1 << kind.codebook_bits) - 1;
+    const int level = span - span * (last - at) * (last - at) / (last * last) - (span + 1) / 2;
+    format.codebook[at] = static_cast<std::int8_t>(level);
+  }
+  return format;
+}
+
 std::vector<Case> matmul_cases() {
+  using program::SubScaleType;
   std::vector<WeightFormat> formats = {
       kF32,
       kF16,
       {.bits = 4, .super_block = 64, .wide_scales = true},
       {.bits = 4, .super_block = 128, .has_offset = true, .wide_scales = true}};
-  for (const int bits : {4, 5, 6, 8}) {
-    for (const bool offset : {false, true}) {
-      if (offset && bits == 8) continue;
-      formats.push_back({.bits = bits, .has_offset = offset});
-      for (const int group : {16, 32}) formats.push_back({bits, 128, group, true, offset});
-    }
+  for (const program::QuantKind& kind : program::kQuantKinds) {
+    if (kind.groups == 1) formats.push_back(format_of(kind, false));
+    formats.push_back(format_of(kind, true));
+  }
+  for (const SubScaleType type : {SubScaleType::uint4, SubScaleType::e4m3, SubScaleType::e8m0}) {
+    using program::QuantKind;
+    formats.push_back(format_of(type == SubScaleType::uint4  ? QuantKind{2, 2, true}
+                                : type == SubScaleType::e4m3 ? QuantKind{4, 2, false, 6}
+                                                             : QuantKind{4, 1, false, 5},
+                                true));
+    formats.back().sub_scale_type = type;
+  }
+  for (int lattice = 1; lattice < program::kLattices; ++lattice) {
+    formats.push_back(lattice_format(static_cast<program::Lattice>(lattice)));
   }
   std::vector<Case> cases;
   for (const WeightFormat& format : formats) {
+    PLAIT_CHECK(is_supported(format));
     const auto matmul = [](Builder& model, ValueId x) { return model.linear(x, 70, {"w"}); };
-    const std::string name =
-        fmt::format("{} bits, super-block {}, group {}, offset {}", format.bits, format.super_block,
-                    format.group, format.has_offset);
-    cases.push_back(with_formats(make(name, 172, matmul), {format}));
+    const std::string name = fmt::format(
+        "{} bits, super-block {}, group {}, offset {}, codebook {}, sub-scales {}, lattice {}",
+        format.bits, format.super_block, format.group, format.has_offset, format.codebook_bits(),
+        static_cast<int>(format.sub_scale_type), shape_of(format.lattice).name);
+    cases.push_back(with_formats(make(name, format.is_lattice() ? 300 : 172, matmul), {format}));
   }
   return cases;
 }

@@ -48,6 +48,14 @@ void RandomWeights::read(const Weight& weight, int first_panel, std::span<std::b
           const float scale = pick();
           program::write_super_block_scale(format, out.data(), row, index, scale, pick());
         }
+        // Any other exponent would overflow, or vanish.
+        const int blocks = format.sub_scale_type == program::SubScaleType::e8m0
+                               ? round_up(weight.columns, format.super_block) / 32
+                               : 0;
+        for (int block = 0; block < blocks; ++block) {
+          const program::SubScales power{128 + static_cast<int>(random() % 7)};
+          program::write_sub_scales(format, out.data(), row, block, {&power, 1});
+        }
       }
     }
   }

@@ -73,8 +73,8 @@ class ExpertsRunner::Operand {
     if (weight_.format.is_float()) {
       std::ranges::copy(values, floats() + token * columns_ + first_block * kBlockColumns);
     } else {
-      runner_.kernels_.quantize(weight_.format, values, blocks() + first_block * tokens_ + token,
-                                tokens_);
+      runner_.kernels_.quantize(ActivationForm(weight_.format), values,
+                                blocks() + first_block * tokens_ + token, tokens_);
     }
   }
 

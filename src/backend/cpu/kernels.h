@@ -13,7 +13,17 @@
 
 namespace plait::backend::cpu {
 
-// A block of 32 activations of one token, quantized for weights of one format.
+// What quantized activations need to know of the weights that they will meet.
+struct ActivationForm {
+  int groups;
+  int zero_point;  // 0 means that the weights have an offset.
+
+  constexpr explicit ActivationForm(const program::WeightFormat& format)
+      : groups(format.groups()), zero_point(format.zero_point()) {}
+  bool operator==(const ActivationForm&) const = default;
+};
+
+// A block of 32 activations of one token, quantized in one form.
 struct ActivationBlock {
   std::array<std::int8_t, program::kBlockColumns> quants;
   float scale;
@@ -129,8 +139,8 @@ struct Kernels {
                   float* out);
   void (*scale)(const program::Scale& op, std::span<const float> in, float* out);
 
-  void (*quantize)(const program::WeightFormat& format, std::span<const float> in,
-                   ActivationBlock* out, int out_stride);
+  void (*quantize)(const ActivationForm& form, std::span<const float> in, ActivationBlock* out,
+                   int out_stride);
   void (*matmul)(const PanelMatMul& job);
   void (*finish)(const PanelEpilogue& epilogue);
 

@@ -12,17 +12,14 @@ using program::MatMul;
 using program::Program;
 using program::WeightFormat;
 
-bool same_activations(const WeightFormat& a, const WeightFormat& b) {
-  return a.group == b.group && a.zero_point() == b.zero_point();
-}
-
-// Lists one weight format for each way in which the op's input has to be quantized.
-void list_forms(const Program& program, const MatMul& op, std::vector<WeightFormat>& forms) {
+// Lists the forms in which the op's input has to be quantized.
+void list_forms(const Program& program, const MatMul& op, std::vector<ActivationForm>& forms) {
   forms.clear();
   const auto add = [&](const program::Projection& by) {
     const WeightFormat& format = program[by.weight].format;
-    const auto serves = [&](const WeightFormat& form) { return same_activations(form, format); };
-    if (!format.is_float() && std::ranges::none_of(forms, serves)) forms.push_back(format);
+    if (format.is_float()) return;
+    const ActivationForm form(format);
+    if (std::ranges::find(forms, form) == forms.end()) forms.push_back(form);
   };
   for (const MatMul::Part& part : op.parts) {
     add(part.main);
@@ -34,7 +31,7 @@ void list_forms(const Program& program, const MatMul& op, std::vector<WeightForm
 
 std::int64_t MatMulRunner::scratch_bytes(const Program& program, const Capacity& capacity) {
   std::int64_t max_blocks = 0;
-  std::vector<WeightFormat> forms;
+  std::vector<ActivationForm> forms;
   for (const auto& [stage, rows] : {std::pair{&program.body, capacity.step_tokens},
                                     std::pair{&program.output_stage, capacity.picked_rows}}) {
     for (const program::Op& op : stage->ops) {
@@ -68,9 +65,7 @@ ActivationBlock* MatMulRunner::blocks_of(int form, Chunk chunk, const Rows& in) 
 }
 
 int MatMulRunner::form_of(const WeightFormat& format) const {
-  int form = 0;
-  while (!same_activations(forms_[form], format)) ++form;
-  return form;
+  return static_cast<int>(std::ranges::find(forms_, ActivationForm(format)) - forms_.begin());
 }
 
 void MatMulRunner::quantize_input(const MatMul& op) {

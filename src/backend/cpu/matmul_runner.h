@@ -37,7 +37,7 @@ class MatMulRunner {
   const Kernels& kernels_;
   ThreadPool& pool_;
   Arena blocks_;
-  std::vector<program::WeightFormat> forms_;  // The current input is quantized for these.
+  std::vector<ActivationForm> forms_;  // The current input is quantized for these.
 };
 
 }  // namespace plait::backend::cpu

@@ -29,7 +29,9 @@ std::uint64_t digest_of(const Program& program) {
     const program::WeightFormat& format = weight.format;
     digest.add(weight.tensor.name);
     digest.add(weight.rows, weight.columns, format.bits, format.super_block, format.group,
-               format.has_sub_scales, format.has_offset, format.wide_scales);
+               format.has_sub_scales, format.has_offset, format.wide_scales,
+               static_cast<int>(format.sub_scale_type), static_cast<int>(format.lattice));
+    digest.add_bytes(std::as_bytes(std::span(format.codebook)));
   }
   for (const program::Value& value : program.values) digest.add(value.width);
   for (const program::Output& output : program.outputs) digest.add(output.name);

@@ -120,13 +120,14 @@ float MatMulInput::dot(const program::WeightFormat& format, const std::byte* pan
     for (size_t at = 0; at < weights.size(); ++at) sum = std::fma(weights[at], values_[at], sum);
     return sum;
   }
+  const int zero = format.zero_point();
   for (int block = 0; block < std::ssize(scales_); ++block) {
     const program::BlockRow weights = program::read_block_row(format, panel, row, block);
     for (int group = 0; group < kBlockColumns / format.group; ++group) {
       int dots = 0;
       int quants = 0;
       for (int at = group * format.group; at < (group + 1) * format.group; ++at) {
-        dots += (weights.quants[at] - format.zero_point()) * quants_[block * kBlockColumns + at];
+        dots += (weights.quants[at] - zero) * quants_[block * kBlockColumns + at];
         quants += quants_[block * kBlockColumns + at];
       }
       sum = std::fma(static_cast<float>(dots), weights.scales[group] * scales_[block], sum);

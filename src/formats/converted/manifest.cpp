@@ -1,5 +1,6 @@
 #include "formats/converted/manifest.h"
 
+#include <algorithm>
 #include <charconv>
 #include <climits>
 
@@ -21,31 +22,54 @@ constexpr Config::Range kBytesRange{0, 1e15};
 constexpr int kHexadecimal = 16;
 constexpr size_t kMaxCompanions = 256;
 
+constexpr std::string_view kSubScaleTypes[] = {"int8", "uint4", "e4m3", "e8m0"};
+
 Json to_json(const WeightFormat& format) {
   // A new member stops the build here, until it is recorded too.
-  const auto& [bits, super_block, group, has_sub_scales, has_offset, wide_scales] = format;
+  const auto& [bits, super_block, group, has_sub_scales, has_offset, wide_scales, sub_scale_type,
+               lattice, codebook] = format;
   if (format.is_float()) return {{"bits", bits}};
-  return {{"bits", bits},         {"span", super_block},
-          {"group", group},       {"multipliers", has_sub_scales},
-          {"offset", has_offset}, {"wide_scales", wide_scales}};
+  if (format.is_lattice()) return {{"lattice", shape_of(lattice).name}};
+  Json fields = {{"bits", bits},         {"span", super_block},
+                 {"group", group},       {"multipliers", has_sub_scales},
+                 {"offset", has_offset}, {"wide_scales", wide_scales}};
+  if (has_sub_scales) fields["multiplier_type"] = kSubScaleTypes[static_cast<int>(sub_scale_type)];
+  if (format.has_codebook()) fields["codebook"] = codebook;
+  return fields;
+}
+
+// Returns nothing if a name in it is not known.
+std::optional<WeightFormat> read_layout(const Config& fields) {
+  if (const std::string name = fields.text("lattice", ""); !name.empty()) {
+    const auto& shapes = program::kLatticeShapes;
+    const auto found = std::ranges::find(shapes, name, &program::LatticeShape::name);
+    if (found == shapes.end()) return std::nullopt;
+    return lattice_format(static_cast<program::Lattice>(found - shapes.begin()));
+  }
+  WeightFormat format{.bits = fields.integer("bits", {1, 32})};
+  if (format == program::kF32 || format == program::kF16) return format;
+  format.super_block = fields.integer("span", {kBlockColumns, 1 << 20});
+  format.group = fields.integer("group", {16, kBlockColumns});
+  format.has_sub_scales = fields.flag("multipliers", false);
+  format.has_offset = fields.flag("offset", false);
+  format.wide_scales = fields.flag("wide_scales", false);
+  const auto* type = std::ranges::find(kSubScaleTypes, fields.text("multiplier_type", "int8"));
+  if (type == std::end(kSubScaleTypes)) return std::nullopt;
+  format.sub_scale_type = static_cast<program::SubScaleType>(type - kSubScaleTypes);
+  if (!fields.has("codebook")) return format;
+  const auto levels = fields.integers("codebook", {INT8_MIN, INT8_MAX});
+  if (levels.size() != format.codebook.size()) return std::nullopt;
+  std::ranges::transform(levels, format.codebook.begin(),
+                         [](int level) { return static_cast<std::int8_t>(level); });
+  return format;
 }
 
 WeightFormat read_format(const Config& entry) {
   const auto fields = entry.section("format");
   if (!fields) entry.refuse("format", "is missing");
-  WeightFormat format{.bits = fields->integer("bits", {4, 32})};
-  if (format == program::kF32 || format == program::kF16) return format;
-  format.super_block = fields->integer("span", {kBlockColumns, 1 << 20});
-  format.group = fields->integer("group", {16, kBlockColumns});
-  format.has_sub_scales = fields->flag("multipliers", false);
-  format.has_offset = fields->flag("offset", false);
-  format.wide_scales = fields->flag("wide_scales", false);
-  const bool quants_exist = format.bits <= 6 || (format.bits == 8 && !format.has_offset);
-  if (!quants_exist || format.super_block % kBlockColumns != 0 ||
-      kBlockColumns % format.group != 0) {
-    entry.refuse("format", "is not a layout that plait has");
-  }
-  return format;
+  const std::optional<WeightFormat> format = read_layout(*fields);
+  if (!format || !is_supported(*format)) entry.refuse("format", "is not a layout that plait has");
+  return *format;
 }
 
 Json to_json(const Extent& extent) {

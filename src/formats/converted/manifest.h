@@ -13,7 +13,7 @@
 namespace plait::formats::converted {
 
 // Every release opens every earlier version. Raise it if an older release would misread the files.
-inline constexpr int kFormatVersion = 2;
+inline constexpr int kFormatVersion = 3;
 
 inline constexpr std::string_view kManifestFile = "plait.json";
 inline constexpr std::string_view kWeightsFile = "plait.safetensors";

@@ -424,7 +424,11 @@ void add_full_size_checks(CheckList& list) {
 std::vector<GpuCheck> gpu_checks() {
   using namespace gpu_check;
   CheckList list;
-  for (const auto& cases : {row_cases(), matmul_cases(), large_cases(), expert_cases()}) {
+  std::vector<Case> matmuls = matmul_cases();
+  std::erase_if(matmuls, [](const Case& each) {
+    return each.name.starts_with("2 bits") || each.name.find("codebook 0") == std::string::npos;
+  });
+  for (const auto& cases : {row_cases(), matmuls, large_cases(), expert_cases()}) {
     for (const Case& each : cases) list.add_rows(each);
   }
   add_attention_checks(list);

@@ -10,6 +10,7 @@ PLAIT_BEGIN_TARGET("avx2,fma,f16c")
 // These hide the real intrinsics from the kernels.
 namespace plait::backend::cpu::PLAIT_ISA {
 #undef _mm512_cvtps_ph
+#undef _mm512_i32gather_epi32
 
 template <class Vector, class Lane>
 Vector by_lane(Lane lane) {
@@ -37,8 +38,15 @@ __m256i _mm512_cvtps_ph(__m512 a, int rounding) {
   PLAIT_CHECK(rounding == _MM_FROUND_TO_NEAREST_INT);
   return (__m256i)by_lane<__v16hu>([&](size_t at) { return std::uint16_t(to_half(a[at])); });
 }
-__m512 _mm512_cvtepi32_ps(__m512i a) {
-  return by_lane<__m512>([&](size_t at) { return static_cast<float>(((__v16si)a)[at]); });
+__m512i _mm512_i32gather_epi32(__m512i indices, const std::uint32_t* from, int scale) {
+  PLAIT_CHECK(scale == sizeof(*from));
+  return (__m512i)by_lane<__v16su>([&](size_t at) { return from[((__v16si)indices)[at]]; });
+}
+__m512i _mm512_shuffle_epi8(__m512i a, __m512i b) {
+  return (__m512i)by_lane<__v64qu>([&](size_t at) {
+    const int index = ((__v64qu)b)[at];
+    return index >= 0x80 ? 0 : ((__v64qu)a)[at / 16 * 16 + index % 16];
+  });
 }
 __m512i _mm512_cvtepi8_epi32(__m128i a) {
   return (__m512i)by_lane<__v16si>([&](size_t at) { return int{((__v16qs)a)[at]}; });

@@ -18,8 +18,14 @@ PLAIT_INLINE Floats min(Floats a, Floats b) { return _mm256_min_ps(a, b); }
 PLAIT_INLINE Floats load(const Half* from) {
   return _mm256_cvtph_ps(_mm_loadu_si128(reinterpret_cast<const __m128i*>(from)));
 }
-PLAIT_INLINE Floats load(const std::int8_t* from) {
-  return _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(_mm_loadu_si64(from)));
+PLAIT_INLINE Ints load_ints(const std::int8_t* from) {
+  return (Ints)_mm256_cvtepi8_epi32(_mm_loadu_si64(from));
+}
+PLAIT_INLINE Words gather(const std::uint32_t* from, Words indices) {
+  return (Words)_mm256_i32gather_epi32(reinterpret_cast<const int*>(from), (__m256i)indices, 4);
+}
+PLAIT_INLINE Words shuffle_bytes(Words table, Words indices) {
+  return (Words)_mm256_shuffle_epi8((__m256i)table, (__m256i)indices);
 }
 PLAIT_INLINE void store(Half* to, Floats x) {
   _mm_storeu_si128(reinterpret_cast<__m128i*>(to), _mm256_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT));

@@ -22,9 +22,14 @@ PLAIT_INLINE Floats min(Floats a, Floats b) { return _mm512_min_ps(a, b); }
 PLAIT_INLINE Floats load(const Half* from) {
   return _mm512_cvtph_ps(_mm256_loadu_si256(reinterpret_cast<const __m256i*>(from)));
 }
-PLAIT_INLINE Floats load(const std::int8_t* from) {
-  const __m128i bytes = _mm_loadu_si128(reinterpret_cast<const __m128i*>(from));
-  return _mm512_cvtepi32_ps(_mm512_cvtepi8_epi32(bytes));
+PLAIT_INLINE Ints load_ints(const std::int8_t* from) {
+  return (Ints)_mm512_cvtepi8_epi32(_mm_loadu_si128(reinterpret_cast<const __m128i*>(from)));
+}
+PLAIT_INLINE Words gather(const std::uint32_t* from, Words indices) {
+  return (Words)_mm512_i32gather_epi32((__m512i)indices, from, 4);
+}
+PLAIT_INLINE Words shuffle_bytes(Words table, Words indices) {
+  return (Words)_mm512_shuffle_epi8((__m512i)table, (__m512i)indices);
 }
 PLAIT_INLINE void store(Half* to, Floats x) {
   _mm256_storeu_si256(reinterpret_cast<__m256i*>(to),

@@ -23,10 +23,16 @@ PLAIT_INLINE Floats load(const Half* from) {
   std::memcpy(&halves, from, sizeof(halves));
   return vcvt_f32_f16(halves);
 }
-PLAIT_INLINE Floats load(const std::int8_t* from) {
+PLAIT_INLINE Ints load_ints(const std::int8_t* from) {
   std::int32_t four = 0;
   std::memcpy(&four, from, sizeof(four));
-  return vcvtq_f32_s32(vmovl_s16(vget_low_s16(vmovl_s8((int8x8_t)vdup_n_s32(four)))));
+  return vmovl_s16(vget_low_s16(vmovl_s8((int8x8_t)vdup_n_s32(four))));
+}
+PLAIT_INLINE Words gather(const std::uint32_t* from, Words indices) {
+  return Words{from[indices[0]], from[indices[1]], from[indices[2]], from[indices[3]]};
+}
+PLAIT_INLINE Words shuffle_bytes(Words table, Words indices) {
+  return (Words)vqtbl1q_u8((uint8x16_t)table, (uint8x16_t)indices);
 }
 PLAIT_INLINE void store(Half* to, Floats x) {
   const float16x4_t halves = vcvt_f16_f32(x);

@@ -30,8 +30,18 @@ PLAIT_INLINE Floats min(Floats a, Floats b) { return a < b ? a : b; }
 PLAIT_INLINE Floats load(const Half* from) {
   return by_lane<Floats>([&](int at) { return to_float(from[at]); });
 }
-PLAIT_INLINE Floats load(const std::int8_t* from) {
-  return by_lane<Floats>([&](int at) { return static_cast<float>(from[at]); });
+PLAIT_INLINE Ints load_ints(const std::int8_t* from) {
+  return by_lane<Ints>([&](int at) { return std::int32_t{from[at]}; });
+}
+PLAIT_INLINE Words gather(const std::uint32_t* from, Words indices) {
+  return by_lane<Words>([&](int at) { return from[indices[at]]; });
+}
+// Each byte of `indices` is below 16, and picks one of the same 16 bytes of `table`.
+PLAIT_INLINE Words shuffle_bytes(Words table, Words indices) {
+  using Bytes = std::uint8_t __attribute__((vector_size(16)));
+  Bytes picked{};
+  for (int at = 0; at < 16; ++at) picked[at] = ((Bytes)table)[((Bytes)indices)[at]];
+  return (Words)picked;
 }
 PLAIT_INLINE void store(Half* to, Floats x) {
   for (int at = 0; at < kLanes; ++at) to[at] = to_half(x[at]);

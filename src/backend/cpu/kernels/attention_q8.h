@@ -6,6 +6,8 @@
 
 namespace plait::backend::cpu::PLAIT_ISA {
 
+inline constexpr ActivationForm kQ8Form{program::kQ8};
+
 inline constexpr int kSplitBlocks = kSplitTokens / kBlockColumns;
 inline constexpr int kHeadBlocks = kMaxHeadSize / kBlockColumns;
 inline constexpr int kKeyQuadBytes = kPageTokens * 4;
@@ -57,7 +59,7 @@ inline void quantize_query(int head_size, float* query) {
   hadamard(head, hadamard_size(head_size));
   ActivationBlock blocks[kHeadBlocks];
   static_assert(sizeof(blocks) <= kQueryStride * sizeof(float));
-  quantize(program::kQ8, {head.floats, static_cast<size_t>(head.size)}, blocks, 1);
+  quantize(kQ8Form, {head.floats, static_cast<size_t>(head.size)}, blocks, 1);
   std::memcpy(query, blocks, head.size / kBlockColumns * sizeof(ActivationBlock));
 }
 
@@ -74,7 +76,7 @@ inline Half quantize_for_cache(const float* from, int head_size, int width, std:
   const float inverse = amax > kNegligibleActivation ? kMaxActivationQuant / amax : 0;
   for (int at = 0; at < head.size; at += kLanes) {
     const Floats shifted = fma(load(x + at), splat(inverse), splat(math::kRoundingShift));
-    store_low_bytes(quants + at, (Words)shifted + program::kQ8.zero_point());
+    store_low_bytes(quants + at, (Words)shifted + kQ8Form.zero_point);
   }
   return to_half(amax / kMaxActivationQuant / static_cast<float>(width));
 }
@@ -200,7 +202,7 @@ class QuantizedQueries {
       }
     }
     for (int query = 0; query < count_; ++query) {
-      quantize(program::kQ8, {scores_[query] + covered.first, scores_[query] + covered.end},
+      quantize(kQ8Form, {scores_[query] + covered.first, scores_[query] + covered.end},
                inputs(covered.first / kBlockColumns) + query, kMax);
     }
   }

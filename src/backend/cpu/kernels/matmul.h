@@ -11,6 +11,7 @@
 // exact and blocks are added in ascending order on both paths, so the batch changes no bit.
 #pragma once
 #include "backend/cpu/kernels/block_dot.h"
+#include "backend/cpu/kernels/lattice.h"
 #include "backend/cpu/kernels/rows.h"
 #include "backend/cpu/kernels/vectors.h"
 
@@ -31,7 +32,7 @@ PLAIT_INLINE void prefetch_weights(const void* current, std::int64_t distance) {
 
 // The sums stay in the first-level cache between blocks. The panels advance side by side, because a
 // core reads memory faster through several read streams than one.
-template <int bits, int groups, bool has_offset, int few>
+template <QuantKind kind, int few>
 void matmul_panels(int first_token, const PanelMatMul& job) {
   const WeightFormat format = *job.format;
   const int tokens = job.tokens;
@@ -39,6 +40,11 @@ void matmul_panels(int first_token, const PanelMatMul& job) {
   const int header_bytes = format.super_block_header_bytes();
   const std::int64_t panel_bytes = format.panel_bytes(job.columns);
   const std::int64_t all_bytes = panel_bytes * job.panels;
+  const BlockReader reader(format.expanded());
+  constexpr bool kMayBeLattice = kind.bits == 4 && kind.codebook_bits > 0;
+  const ExpandBlock expand = kMayBeLattice ? expander_of(format.lattice) : nullptr;
+  const std::uint32_t* points = expand ? program::points_of(format.lattice).data() : nullptr;
+  ExpandedBlock expanded;
 
   const std::byte* block = job.first_panel;
   const std::byte* super_block = nullptr;
@@ -54,10 +60,16 @@ void matmul_panels(int first_token, const PanelMatMul& job) {
     const std::int64_t distance = kPrefetchBytes + (near_end ? all_bytes - panel_bytes : 0);
     float* sums = job.sums + first_token * kPanelRows;
     for (std::int64_t panel = 0; panel < all_bytes; panel += panel_bytes) {
-      prefetch_weights<bits * kPlaneBytes + (has_offset ? 2 : 1) * kCacheLineBytes>(block + panel,
-                                                                                    distance);
-      add_block<bits, groups, has_offset, few>(format, super_block + panel, block + panel, inputs,
-                                               tokens, sums);
+      constexpr int kLines = (kind.has_offset ? 2 : 1) + kind.bits * kPlaneBytes / kCacheLineBytes;
+      prefetch_weights<kLines * kCacheLineBytes>(block + panel, distance);
+      const std::byte* scales = super_block + panel;
+      const std::byte* quants = block + panel;
+      if (kMayBeLattice && expand != nullptr) {
+        expand(points, scales, quants, column / kBlockColumns % 8, expanded);
+        scales = reinterpret_cast<const std::byte*>(expanded.scales);
+        quants = expanded.block;
+      }
+      add_block<kind, few>(reader, scales, quants, inputs, tokens, sums);
       sums += tokens * kPanelRows;
     }
     block += block_bytes;
@@ -65,25 +77,26 @@ void matmul_panels(int first_token, const PanelMatMul& job) {
   }
 }
 
-template <int bits, int groups, bool has_offset>
+template <QuantKind kind>
 struct GemvTile {
   template <int tokens>
   static void run(int first, const PanelMatMul& job) {
-    matmul_panels<bits, groups, has_offset, tokens>(first, job);
+    matmul_panels<kind, tokens>(first, job);
   }
 };
 
-template <int bits, int groups, bool has_offset>
+template <QuantKind kind>
 void matmul_quants(const PanelMatMul& job) {
+  // A second GEMV tile unpacks the weights again, which pays only where that is one step.
+  constexpr int kGemvTiles = kind.bits % 4 == 0 && kind.codebook_bits == 0 ? 2 : 1;
   std::fill_n(job.sums, job.panels * job.tokens * kPanelRows, 0.0F);
   PanelMatMul some = job;
   for (int first = 0; first < job.panels; first += kPanelsAtOnce) {
     some.panels = std::min(job.panels - first, int{kPanelsAtOnce});
-    // A second GEMV tile unpacks the weights again, which costs too much at 5 and 6 bits.
-    if (some.tokens > (bits % 4 == 0 ? 2 : 1) * kFewTokens) {
-      matmul_panels<bits, groups, has_offset, 0>(0, some);
+    if (some.tokens > kGemvTiles * kFewTokens) {
+      matmul_panels<kind, 0>(0, some);
     } else if constexpr (kFewTokens > 0) {
-      run_tiles<GemvTile<bits, groups, has_offset>, kFewTokens>(some.tokens, some);
+      run_tiles<GemvTile<kind>, kFewTokens>(some.tokens, some);
     }
     some.first_panel += some.panels * some.format->panel_bytes(some.columns);
     some.sums += some.panels * some.tokens * kPanelRows;
@@ -134,34 +147,18 @@ void matmul_floats(const PanelMatMul& job) {
   }
 }
 
-template <int bits>
-void matmul_integers(const PanelMatMul& job) {
-  const bool whole = job.format->group == kBlockColumns;
-  if (!job.format->has_offset) {
-    return whole ? matmul_quants<bits, 1, false>(job) : matmul_quants<bits, 2, false>(job);
-  }
-  PLAIT_CHECK(bits < 8);
-  if constexpr (bits < 8) {
-    return whole ? matmul_quants<bits, 1, true>(job) : matmul_quants<bits, 2, true>(job);
-  }
+template <size_t index = 0>
+void matmul_integers(const QuantKind& kind, const PanelMatMul& job) {
+  constexpr QuantKind kCompiled = program::kQuantKinds[index];
+  if (kind == kCompiled) return matmul_quants<kCompiled>(job);
+  PLAIT_CHECK(index + 1 < std::size(program::kQuantKinds));
+  if constexpr (index + 1 < std::size(program::kQuantKinds)) matmul_integers<index + 1>(kind, job);
 }
 
 inline void matmul(const PanelMatMul& job) {
-  switch (job.format->bits) {
-    case 4:
-      return matmul_integers<4>(job);
-    case 5:
-      return matmul_integers<5>(job);
-    case 6:
-      return matmul_integers<6>(job);
-    case 8:
-      return matmul_integers<8>(job);
-    case 16:
-      return matmul_floats<Half>(job);
-    default:
-      PLAIT_CHECK(job.format->bits == 32);
-      return matmul_floats<float>(job);
-  }
+  if (job.format->bits == 32) return matmul_floats<float>(job);
+  if (job.format->bits == 16) return matmul_floats<Half>(job);
+  matmul_integers(job.format->kind(), job);
 }
 
 PLAIT_INLINE Floats with_bias(const float* sums, const float* bias, int column) {

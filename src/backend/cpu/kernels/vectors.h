@@ -13,6 +13,9 @@ using LooseFloats [[gnu::aligned(4), gnu::may_alias]] = Floats;
 using LooseWords [[gnu::aligned(4), gnu::may_alias]] = Words;
 
 PLAIT_INLINE Floats load(const float* from) { return *reinterpret_cast<const LooseFloats*>(from); }
+PLAIT_INLINE Floats load(const std::int8_t* from) {
+  return __builtin_convertvector(load_ints(from), Floats);
+}
 PLAIT_INLINE void store(float* to, Floats x) { *reinterpret_cast<LooseFloats*>(to) = x; }
 PLAIT_INLINE Floats abs(Floats x) { return (Floats)((Words)x & 0x7FFFFFFFU); }
 
