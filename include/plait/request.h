@@ -38,7 +38,9 @@ struct GenerationConfig {
   // Generates this many samples and gives the `n` with the highest mean logprob, best first. If it
   // is above `n`, they all come whole, in the request's last output.
   std::optional<int> best_of;
-  std::optional<int> max_tokens;  // By default, as many as fit. 0 only scores the prompt.
+  // A ceiling: an answer also ends where the context does. -1 is no ceiling, and 0 only scores the
+  // prompt.
+  std::optional<int> max_tokens;
 
   std::optional<float> temperature;  // 0 is greedy.
   std::optional<float> top_p;        // 0 is greedy.
@@ -137,6 +139,7 @@ struct SampleOutput {
   std::vector<TokenId> tokens;
   std::vector<Logprobs> logprobs;             // One for each token, if asked for.
   std::optional<FinishReason> finish_reason;  // Set in the sample's last output.
+  std::string stop_string;                    // The one that matched, if that is the reason.
 };
 
 struct Usage {

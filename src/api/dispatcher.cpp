@@ -25,6 +25,10 @@ Dispatcher::~Dispatcher() {
 
 Dispatcher::Ticket Dispatcher::start(std::shared_ptr<Task> task,
                                      std::shared_ptr<Recipient> recipient) {
+  if (task->requests() == 0) {
+    recipient->finish(task->take_ready_result());
+    return {};
+  }
   MemoryCharge queue_memory(ledger_, MemoryUse::queue);
   queue_memory.resize(task->queued_bytes());
   const Ticket ticket{next_id_, next_id_ + task->requests()};
@@ -41,7 +45,24 @@ Dispatcher::Ticket Dispatcher::start(std::shared_ptr<Task> task,
       ActiveTask{std::move(queue_memory), MemoryCharge(ledger_, MemoryUse::replies), ticket,
                  std::move(task), std::move(recipient)});
   for (RequestId id = ticket.first; id < ticket.end; ++id) unfinished_.emplace(id, active);
+  if (active->task->is_streamed()) {
+    StreamEvents events;
+    active->task->open_stream(events);
+    active->recipient->write(std::move(events));
+  }
   return ticket;
+}
+
+void Dispatcher::keep_alive(Ticket ticket) {
+  for (RequestId id = ticket.first; id < ticket.end; ++id) {
+    const auto found = unfinished_.find(id);
+    if (found == unfinished_.end()) continue;
+    const std::shared_ptr<ActiveTask> active = found->second;
+    StreamEvents events;
+    // A reader that is behind has enough to read.
+    if (!active->recipient->is_behind()) active->task->keep_alive(events);
+    return active->recipient->write(std::move(events));
+  }
 }
 
 void Dispatcher::cancel(Ticket ticket) {

@@ -47,8 +47,10 @@ class Dispatcher {
   ~Dispatcher();
 
   // Either all of the task's requests run, or this throws a RequestError or a MemoryShortage.
+  // A stream opens at once. A task with no requests ends at once.
   Ticket start(std::shared_ptr<Task> task, std::shared_ptr<Recipient> recipient);
-  void cancel(Ticket ticket);  // Lets go of the recipient. A task that has ended is ignored.
+  void cancel(Ticket ticket);      // Lets go of the recipient. A task that has ended is ignored.
+  void keep_alive(Ticket ticket);  // Has a stream that has not ended show a sign of life.
 
  private:
   struct ActiveTask {

@@ -4,17 +4,29 @@
 #include "base/error.h"
 #include "base/json_writer.h"
 #include "base/memory_ledger.h"
+#include "engine/core.h"
 
 namespace plait::api {
 namespace {
 
-std::vector<TokenId> tokens_of(Body& body, const Engine& engine) {
+const ServedModel& model_named_in(Body& body, const ServedModels& models) {
+  const std::string name = body["model"].maybe<std::string>().value_or("");
+  const ServedModel* named = models.find(name);
+  return named ? *named : models.generator(name);
+}
+
+const engine::TextProcessor& processor_of(const ServedModel& model) {
+  const engine::Core& core = engine::Core::of(model.engine);
+  return model.plan.role == ModelRole::embedder ? core.embedder().processor() : core.processor();
+}
+
+std::vector<TokenId> tokens_of(Body& body, const engine::TextProcessor& processor) {
   if (!body["messages"]) {
-    return engine.tokenize(body["prompt"].as<std::string>(),
-                           body["add_special_tokens"].maybe<bool>().value_or(true));
+    return processor.encode(body["prompt"].as<std::string>(),
+                            body["add_special_tokens"].maybe<bool>().value_or(true), "prompt");
   }
   if (body["prompt"]) reject("prompt", "Give either prompt or messages, not both.");
-  return engine.chat_prompt(openai::read_conversation(body));
+  return processor.chat_prompt(openai::read_conversation(body));
 }
 
 }  // namespace
@@ -38,27 +50,32 @@ std::string model_list_json(const ServedModels& models) {
   });
 }
 
-std::string answer_tokenize(std::string_view text, const Engine& engine) {
+std::string answer_tokenize(std::string_view text, const RequestContext& context) {
   Body body(text);
+  const ServedModel& model = model_named_in(body, context.models);
+  const engine::TextProcessor& processor = processor_of(model);
   const bool with_strings = body["return_token_strs"].maybe<bool>().value_or(false);
-  const std::vector<TokenId> tokens = tokens_of(body, engine);
+  const std::vector<TokenId> tokens = tokens_of(body, processor);
   // The reply is in memory twice while it grows. Control characters take six bytes each.
   WorkingMemory::take(
       2 * (tokens.size() * 8 + (with_strings ? tokens.size() * 3 + text.size() * 6 : 0)));
   return json_object([&](JsonWriter& json) {
     json.member("count", tokens.size());
-    json.member("max_model_len", engine.memory_plan().max_single_sequence_length);
+    json.member("max_model_len", model.max_tokens);
     json.key("tokens").array_of(tokens);
     if (!with_strings) return;
     json.key("token_strs").array([&] {
-      for (const TokenId token : tokens) json.value(engine.token_bytes(token));
+      for (const TokenId token : tokens) json.value(processor.tokenizer().token_bytes(token));
     });
   });
 }
 
-std::string answer_detokenize(std::string_view text, const Engine& engine) {
+std::string answer_detokenize(std::string_view text, const RequestContext& context) {
   Body body(text);
-  const std::string prompt = engine.detokenize(body["tokens"].as<std::vector<TokenId>>());
+  const ServedModel& model = model_named_in(body, context.models);
+  const engine::TextProcessor& processor = processor_of(model);
+  const auto tokens = body["tokens"].as<std::vector<TokenId>>();
+  const std::string prompt = processor.decode(tokens, /*skip_special_tokens=*/false);
   return json_object([&](JsonWriter& json) { json.member("prompt", prompt); });
 }
 

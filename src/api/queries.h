@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-#include "api/served_models.h"
+#include "api/task.h"
 
 namespace plait::api {
 
@@ -11,7 +11,7 @@ std::string model_json(const ServedModel& model);
 std::string model_list_json(const ServedModels& models);
 
 // These follow vLLM's shapes. They take time in proportion to the body, and throw RequestError.
-std::string answer_tokenize(std::string_view body, const Engine& engine);
-std::string answer_detokenize(std::string_view body, const Engine& engine);
+std::string answer_tokenize(std::string_view body, const RequestContext& context);
+std::string answer_detokenize(std::string_view body, const RequestContext& context);
 
 }  // namespace plait::api

@@ -2,11 +2,38 @@
 
 #include <algorithm>
 #include <atomic>
+#include <utility>
 
 #include "api/field.h"
 #include "base/log.h"
 
 namespace plait::api {
+namespace {
+
+class AnsweredTask final : public Task {
+ public:
+  explicit AnsweredTask(std::string body) : body_(std::move(body)) {}
+
+  size_t requests() const override { return 0; }
+  std::int64_t samples() const override { return 1; }
+  size_t queued_bytes() const override { return body_.size(); }
+  TaskResult take_ready_result() override { return {.body = std::move(body_)}; }
+  void submit(size_t /*index*/, RequestId /*id*/, engine::Runner& /*runner*/) override {}
+  std::optional<TaskResult> add(size_t /*index*/, const RequestOutput& /*output*/,
+                                bool /*reader_is_behind*/, StreamEvents& /*events*/) override {
+    return std::nullopt;
+  }
+  size_t held_back_bytes() const override { return 0; }
+
+ private:
+  std::string body_;
+};
+
+}  // namespace
+
+std::unique_ptr<Task> make_answered_task(std::string body) {
+  return std::make_unique<AnsweredTask>(std::move(body));
+}
 
 size_t TaskResult::bytes() const {
   size_t total = body.size();

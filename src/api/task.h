@@ -56,8 +56,8 @@ class Task {
   virtual size_t queued_bytes() const = 0;  // It holds this much until it ends, besides its answer.
   virtual StreamFormat stream_format() const { return StreamFormat::none; }
   bool is_streamed() const { return stream_format() != StreamFormat::none; }
-  // A constraint is compiled while its request waits, so the first output may still be a refusal.
-  virtual bool may_yet_be_refused() const { return false; }
+  // A task with no requests has its result from the start.
+  virtual TaskResult take_ready_result() { return {}; }
 
   // Call it once for each request, in order. Throws RequestError.
   virtual void submit(size_t index, RequestId id, engine::Runner& runner) = 0;
@@ -66,8 +66,9 @@ class Task {
   // fewer of them while its reader is behind. A result takes the events with it.
   virtual std::optional<TaskResult> add(size_t index, const RequestOutput& output,
                                         bool reader_is_behind, StreamEvents& events) = 0;
-  // These two are for streams, once all is submitted. The first appends events that say nothing
-  // new but that clients count, and the second those that end a stream that has broken off.
+  // These three are for streams, once all is submitted. They append the first events, some that say
+  // nothing new but that clients count, and those that end a stream that has broken off.
+  virtual void open_stream(StreamEvents& /*events*/) {}
   virtual void keep_alive(StreamEvents& /*events*/) {}
   virtual void break_off(const Failure& /*failure*/, StreamEvents& /*events*/) {}
   virtual size_t held_back_bytes() const = 0;  // add() has taken this much and not given it out.
@@ -78,6 +79,8 @@ class Task {
  private:
   std::optional<std::uint64_t> client_;
 };
+
+std::unique_ptr<Task> make_answered_task(std::string body);  // It needs nothing of the engine.
 
 enum class Streaming { as_asked, never };
 

@@ -118,11 +118,40 @@ class DocumentBuilder {
   Json root_;
 };
 
+// Gives 'H' or 'L' if the text starts with the escape of a high or a low surrogate, and else 0.
+char surrogate_escape_at(std::string_view text) {
+  if (text.size() < 6 || !(text.starts_with("\\ud") || text.starts_with("\\uD"))) return 0;
+  if (text.substr(3, 3).find_first_not_of("0123456789abcdefABCDEF") != text.npos) return 0;
+  const auto is_one_of = [&](std::string_view digits) { return digits.find(text[3]) != text.npos; };
+  return is_one_of("89abAB") ? 'H' : is_one_of("cdefCDEF") ? 'L' : 0;
+}
+
+// JavaScript and Python write half a pair where a string was cut inside an emoji. That is valid
+// JSON, but the library refuses it. Gives nothing if there is none.
+std::string with_lone_surrogates_replaced(std::string_view text) {
+  constexpr size_t kEscapeBytes = 6;
+  std::string repaired;
+  for (size_t at = text.find('\\'); at != text.npos; at = text.find('\\', at + 2)) {
+    const char half = surrogate_escape_at(text.substr(at));
+    if (half == 'H' && surrogate_escape_at(text.substr(at + kEscapeBytes)) == 'L') {
+      at += kEscapeBytes;
+    } else if (half != 0) {
+      if (repaired.empty()) {
+        WorkingMemory::take(text.size());
+        repaired = text;
+      }
+      repaired.replace(at, kEscapeBytes, "\\ufffd");
+    }
+  }
+  return repaired;
+}
+
 }  // namespace
 
 Json parse_json(std::string_view text, std::string_view what, std::int64_t max_bytes) {
   DocumentBuilder builder(what, max_bytes);
-  Json::sax_parse(text, &builder);
+  const std::string repaired = with_lone_surrogates_replaced(text);
+  Json::sax_parse(repaired.empty() ? text : std::string_view(repaired), &builder);
   return builder.take();
 }
 

@@ -12,18 +12,20 @@ namespace plait {
 namespace {
 
 struct UseRule {
-  std::size_t sixteenths;  // The use may take at most this much of the capacity.
+  std::size_t thirty_seconds;  // The use may take at most this much of the capacity.
   const char* subject;
   const char* holders;
   const char* cure;
 };
 
-// The rules follow MemoryUse's order. The limits overlap, but a lone request can reach each.
+// The rules follow MemoryUse's order. The limits overlap, but a lone request can reach each. What
+// is stored stays, so it has only the share that the largest request leaves.
 constexpr UseRule kUseRules[] = {
-    {4, "Receiving this request", "requests that are arriving", "Send less in each request"},
-    {12, "Reading this request", "reading requests", "Send less in each request"},
-    {6, "This request", "the queue", "Ask for fewer prompts, samples or tokens in each request"},
-    {8, "This answer", "answers", "Stream it, ask for less in each request"}};
+    {8, "Receiving this request", "requests that are arriving", "Send less in each request"},
+    {24, "Reading this request", "reading requests", "Send less in each request"},
+    {12, "This request", "the queue", "Ask for fewer prompts, samples or tokens in each request"},
+    {16, "This answer", "answers", "Stream it, ask for less in each request"},
+    {1, "This response", "stored responses", "Set store to false"}};
 
 constexpr std::size_t kMinReleaseBytes = 2 * kMiB;
 constexpr std::size_t kWorkingStepBytes = 4 * kKiB;
@@ -33,7 +35,7 @@ thread_local WorkingMemory* current_working_memory = nullptr;
 const UseRule& rule_of(MemoryUse use) { return kUseRules[static_cast<std::size_t>(use)]; }
 
 std::size_t limit_of(MemoryUse use, std::size_t capacity) {
-  return capacity / 16 * rule_of(use).sixteenths;
+  return capacity / 32 * rule_of(use).thirty_seconds;
 }
 
 // A charge must leave room for eight more of its size, or else `max_margin`. So large

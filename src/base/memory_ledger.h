@@ -17,6 +17,7 @@ enum class MemoryUse {
   preparation,  // Parsing, rendering and tokenizing.
   queue,        // Requests that have arrived, until they are answered.
   replies,      // Replies that are being built, or that wait for their readers.
+  stored,       // Responses that are kept for later requests.
 };
 
 // It is not an Error, so that no caller takes it for a fault in the request's content.
@@ -49,7 +50,7 @@ class MemoryLedger {
 
  private:
   friend class MemoryCharge;
-  static constexpr std::size_t kUses = 4;
+  static constexpr std::size_t kUses = 5;
 
   bool try_grow(MemoryUse use, std::size_t from, std::size_t to);
   void give_back(MemoryUse use, std::size_t bytes);

@@ -81,8 +81,9 @@ Stepper& EngineHandle::stepper() {
 
 std::string EngineHandle::query(std::string_view path, std::string_view body) {
   const Use lock = use();
-  if (path == "/tokenize") return api::answer_tokenize(body, *engine_);
-  if (path == "/detokenize") return api::answer_detokenize(body, *engine_);
+  const api::ServedModels models(*engine_, model_name_);
+  if (path == "/tokenize") return api::answer_tokenize(body, {models});
+  if (path == "/detokenize") return api::answer_detokenize(body, {models});
   if (path == "/stats") return stats_json(engine_->stats());
   fail<UsageError>("There is no query {}. There are /tokenize, /detokenize and /stats.",
                    api::excerpt(path));

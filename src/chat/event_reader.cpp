@@ -36,6 +36,7 @@ void EventReader::read(const SampleOutput& sample, std::vector<ChatEvent>& event
   if (const std::optional<FinishReason> reason = sample.finish_reason) {
     add(ChatFinish{.reason = *reason,
                    .calls_tools = reason != FinishReason::length && parser_.has_whole_calls(),
+                   .stop_string = sample.stop_string,
                    .reasoning_tokens = reasoning_tokens_});
   }
 }

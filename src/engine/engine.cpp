@@ -31,13 +31,7 @@ std::vector<TokenId> Engine::tokenize(std::string_view text, bool add_special_to
 }
 
 std::string Engine::detokenize(std::span<const TokenId> tokens, bool skip_special_tokens) const {
-  core_->processor().check_ids(tokens, "tokens");
-  // A few bytes of ids can stand for much text, which is then copied into a reply.
-  constexpr size_t kTextCopies = 4;
-  for (const TokenId token : tokens) {
-    WorkingMemory::take(kTextCopies * core_->processor().tokenizer().token_bytes(token).size());
-  }
-  return core_->processor().tokenizer().decode(tokens, skip_special_tokens);
+  return core_->processor().decode(tokens, skip_special_tokens);
 }
 
 std::string Engine::token_bytes(TokenId token) const {

@@ -13,13 +13,13 @@ class CallRecipient final : public api::Recipient {
   CallRecipient(std::shared_ptr<Call> call, api::StreamFormat format)
       : call_(std::move(call)), format_(format) {}
 
-  void begin_stream();  // The status is 200 from then on, whatever follows.
-
   bool is_behind() const override { return call_->exchange().is_behind(); }
   void write(api::StreamEvents events) override;
   void finish(api::TaskResult result) override;
 
  private:
+  void begin_stream();  // The status is 200 from then on, whatever follows.
+
   std::shared_ptr<Call> call_;
   api::StreamFormat format_;
   bool is_streaming_ = false;

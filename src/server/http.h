@@ -29,6 +29,8 @@ struct Limits {
   // or read nothing for `stall_time`, makes way for any other.
   std::chrono::milliseconds quiet_time = std::chrono::seconds(1);
   std::chrono::milliseconds stall_time = std::chrono::seconds(5);
+  // Proxies and clients give up on a stream that is silent for long. See Exchange::on_silence().
+  std::chrono::milliseconds silence_time = std::chrono::seconds(5);
 };
 
 using Headers = std::vector<std::pair<std::string, std::string>>;
@@ -68,6 +70,8 @@ struct Response {
 struct Screening {
   Headers headers;                   // These are added to the reply, whichever it turns out to be.
   std::optional<Response> response;  // It is sent at once, and the body is never kept or handled.
+  // If it is set, it takes the place of Handler::refusal() for this request.
+  std::function<Response(int status, std::string_view message)> refusal;
 };
 
 // Carries the reply to one request: either reply(), or begin_stream(), any number of write() and
@@ -88,6 +92,8 @@ class Exchange {
   // The action runs at most once, if the client leaves or is dropped before the reply ends, and
   // never from inside one of the calls above.
   virtual void on_disconnect(std::function<void()> action) = 0;
+  // The action runs each time that the stream has gone without a write() for the silence time.
+  virtual void on_silence(std::function<void()> action) = 0;
 };
 
 // None of its functions may block or throw.

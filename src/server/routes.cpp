@@ -91,9 +91,10 @@ Route::Handler Routes::task_handler(api::Route route) {
   });
 }
 
-Route::Handler Routes::query_handler(std::string (*answer)(std::string_view, const Engine&)) {
+Route::Handler Routes::query_handler(std::string (*answer)(std::string_view,
+                                                           const api::RequestContext&)) {
   return prepared_by([this, answer](const http::Request& request) -> Preparer::Continuation {
-    http::Response response{.body = answer(request.body, engine_)};
+    http::Response response{.body = answer(request.body, {served_})};
     const size_t bytes = response.body.size();
     return {[ready = std::move(response)](const std::shared_ptr<Call>& call) mutable {
               call->reply(std::move(ready));
@@ -114,13 +115,15 @@ void Routes::start_task(const std::shared_ptr<api::Task>& task, const std::share
   if (!call->admit(task->samples() - 1)) return;
   const auto recipient = std::make_shared<CallRecipient>(call, task->stream_format());
   const auto ticket = dispatcher_.start(task, recipient);
+  if (task->requests() == 0) return;
   call->exchange().on_disconnect([this, ticket, weak = std::weak_ptr(call)] {
     if (const auto abandoned = weak.lock()) {
       dispatcher_.cancel(ticket);
       abandoned->log_early_end();
     }
   });
-  if (task->is_streamed() && !task->may_yet_be_refused()) recipient->begin_stream();
+  if (task->is_streamed())
+    call->exchange().on_silence([this, ticket] { dispatcher_.keep_alive(ticket); });
 }
 
 http::Response Routes::get_health(const RoutedRequest& /*request*/) const {

@@ -30,7 +30,7 @@ class Routes {
 
   // A task runs the model. A query needs only the tokenizer.
   Route::Handler task_handler(api::Route route);
-  Route::Handler query_handler(std::string (*answer)(std::string_view, const Engine&));
+  Route::Handler query_handler(std::string (*answer)(std::string_view, const api::RequestContext&));
   Route::Handler prepared_by(Preparer::Work work);
   void start_task(const std::shared_ptr<api::Task>& task, const std::shared_ptr<Call>& call);
 

@@ -26,6 +26,7 @@ StopMatcher::Result StopMatcher::push(std::string_view delta) {
       state_ = automaton->next(state_, buffer_[at]);
       if (const std::int32_t bytes = automaton->longest_match(state_).bytes; bytes > 0) {
         stopped_ = true;
+        if (at + 1 - bytes < end) match_bytes_ = bytes;
         end = std::min(end, at + 1 - bytes);
       }
     }
@@ -39,6 +40,10 @@ std::string_view StopMatcher::finish() {
   if (stopped_) return {};
   state_ = Automaton::kStart;
   return std::string_view(buffer_).substr(std::exchange(released_, buffer_.size()));
+}
+
+std::string_view StopMatcher::match() const {
+  return std::string_view(buffer_).substr(released_, match_bytes_);
 }
 
 }  // namespace plait::text

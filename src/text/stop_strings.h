@@ -40,10 +40,13 @@ class StopMatcher {
   // When the text ends some other way, returns what was held back as the possible start of a stop.
   std::string_view finish();
 
+  std::string_view match() const;  // Gives the stop string that ended the text, if one did.
+
  private:
   StopStrings stops_;
   std::int32_t state_ = 0;
   bool stopped_ = false;
+  std::size_t match_bytes_ = 0;
   std::string buffer_;
   std::size_t released_ = 0;  // This much of the buffer has been returned already.
 };

@@ -182,6 +182,18 @@ TEST(Reply, AlignsEchoedTokensWithATextThatLacksTheirBosAndFirstSpace) {
       "text_offset": [0, 0, 1, 2, 3]})"));
 }
 
+TEST(Reply, KeepsAStreamAliveWithChunksOfNoText) {
+  Reply reply(chat(R"("stream":true)"), "m", kVocabulary);
+  StreamEvents out;
+  reply.keep_alive(out);
+  reply.keep_alive(out);
+  reply.add(0, {.samples = {{.text = "a"}}}, out);
+  Json deltas;
+  for (const StreamEvent& event : out) deltas.push_back(json(event.data)["choices"][0]["delta"]);
+  EXPECT_EQ(deltas,
+            json(R"([{"role":"assistant", "content":""}, {"content":""}, {"content":"a"}])"));
+}
+
 TEST(Reply, GathersTokensWhileItsReaderIsBehind) {
   Reply reply(chat(R"("stream":true)"), "m", kVocabulary);
   const auto chunks_for = [&](const char* text, bool is_behind) {

@@ -159,6 +159,15 @@ def test_an_embedding_model_runs_beside_a_chat_model(server):
         _, listed = both.client.models.list().data
         assert (listed.id, listed.max_model_len) == (str(BERT), 300)
 
+        vocabulary = json.loads((BERT / "tokenizer.json").read_text())["model"]["vocab"]
+        named = both.post("/tokenize", {"model": str(BERT), "prompt": "a"})
+        assert named["tokens"] == [vocabulary[token] for token in ("[CLS]", "a", "[SEP]")]
+        assert named["max_model_len"] == 300
+        back = both.post("/detokenize", {"model": str(BERT), "tokens": [vocabulary["a"]]})
+        assert back["prompt"] == "a"
+        other = {"model": "any", "prompt": "a"}
+        assert both.post("/tokenize", other) == server.post("/tokenize", other)
+
 
 def test_only_small_models_default_to_f32_and_none_to_q4(tmp_path):
     assert plan_of(BERT)["models"][0]["quantization"] == "f32"

@@ -3,9 +3,9 @@
 import json
 import math
 
+import openai
 import pytest
 
-import openai
 from harness import EMBEDDING_MODELS, MODELS, Server
 from specification import validate
 
@@ -199,12 +199,28 @@ def test_clients_can_recognize_a_context_overflow(small_server):
         lambda: chat(small_server, [{"role": "user", "content": long}]),
         lambda: complete(small_server, ["short", long]),
         lambda: complete(small_server, long * 50),
-        lambda: complete(small_server, max_tokens=256),
     ):
         with pytest.raises(openai.BadRequestError) as raised:
             request()
         assert raised.value.code == "context_length_exceeded"
         assert "This model's maximum context length is " in raised.value.body["message"]
+
+
+@pytest.mark.parametrize("ceiling", [256, 32_000, 2**31 - 1, -1])
+def test_max_tokens_is_a_ceiling(small_server, ceiling):
+    for path, body in (CHAT, {"messages": HELLO}), (COMPLETIONS, {"prompt": "Hello"}):
+        reply = small_server.post(path, body | {"max_tokens": ceiling, "ignore_eos": True})
+        assert reply["choices"][0]["finish_reason"] == "length"
+        assert reply["usage"]["total_tokens"] == 256
+
+
+@pytest.mark.parametrize(
+    "escaped", [r"a\ud83d", r"\uDE00\ud83d\ud83d\ude00", r"\\ud83d\ude00", r"\ud83d\n", r"\ud7ff"]
+)
+def test_half_a_surrogate_pair_is_a_replacement_character(server, escaped):
+    whole = json.loads(f'"{escaped}"').encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    cut = server.post("/tokenize", f'{{"prompt": "{escaped}"}}'.encode())
+    assert cut == server.post("/tokenize", {"prompt": whole})
 
 
 def test_a_model_without_a_template_names_the_cure_and_the_cure_works():

@@ -13,10 +13,10 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import openai
 import pytest
 from mock_hub import MODEL, MockHub
 
-import openai
 import plait
 from harness import EMBEDDING_MODELS, MODELS, ROOT, Server, run, wait_until
 
@@ -145,8 +145,6 @@ def test_a_bad_request_names_its_field_and_spares_the_others(engine, server):
     with pytest.raises(plait.RequestError, match="temperature") as caught:
         engine.completions.create(prompt=STORY, temperature=-1, stream=True)
     assert caught.value.field == "temperature"
-    with pytest.raises(plait.RequestError):
-        engine.completions.create(prompt="\ud800")
     with pytest.raises(TypeError, match="max_token"):
         engine.completions.create(prompt=STORY, max_token=1)
     assert ["".join(texts(c)[0] for c in stream)] == served(server, **SAMPLED | {"n": 1})

@@ -154,8 +154,7 @@ TEST(Request, AValueOutOfRangeIsRefusedByItsName) {
       {"n", {.n = 1'000'000}},
       {"best_of", {.n = 3, .best_of = 2}},
       {"best_of", {.best_of = 1'000'000}},
-      {"max_tokens", {.max_tokens = -1}},
-      {"max_tokens", {.max_tokens = std::numeric_limits<int>::max()}},
+      {"max_tokens", {.max_tokens = -2}},
       {"temperature", {.temperature = -0.1F}},
       {"temperature", {.temperature = std::nanf("")}},
       {"top_p", {.top_p = 1.1F}},
@@ -189,8 +188,6 @@ TEST(Limits, APromptOverTheContextIsRefusedWithBothNumbers) {
   EXPECT_THAT(refusal(engine, {.prompt = random_prompt(300, 1)}),
               AllOf(StartsWith("prompt: "), HasSubstr("300"), HasSubstr("256")));
   EXPECT_THAT(refusal(engine, {.prompt = random_prompt(256, 1)}), StartsWith("prompt: "));
-  EXPECT_THAT(refusal(engine, {0, random_prompt(250, 1), {.max_tokens = 7}}),
-              AllOf(StartsWith("max_tokens: "), HasSubstr("257")));
   EXPECT_EQ(run(engine, {0, random_prompt(256, 1), {.max_tokens = 0, .prompt_logprobs = 0}})
                 .prompt_logprobs.size(),
             255U);

@@ -105,6 +105,9 @@ class Http : public testing::Test, Handler {
     if (const auto tag = header.field("x-tag"); !tag.empty())
       screening.headers = {{"Tag", std::string(tag)}};
     if (header.path == "/denied") screening.response = Response{.status = 401, .body = "<no>"};
+    if (header.path == "/own") {
+      screening.refusal = [](int status, std::string_view) { return Response{status, "<own>"}; };
+    }
     return screening;
   }
 
@@ -115,6 +118,11 @@ class Http : public testing::Test, Handler {
         if (disconnects_++ == 0) disconnect_.set_value();
       });
       is_held_.set_value();
+    } else if (request.header.path == "/silent") {
+      held_ = exchange;
+      held_->begin_stream("text/event-stream");
+      held_->on_silence(
+          [this] { ++silences_ < 3 ? held_->write("ping") : held_->end_stream("end"); });
     } else if (request.header.path == "/host") {
       exchange->reply(
           {.body = fmt::format("<{} {}>", request.header.field("Host"), request.header.query)});
@@ -138,10 +146,25 @@ class Http : public testing::Test, Handler {
   std::future<void> serving_;
   std::shared_ptr<Exchange> held_;
   std::promise<void> is_held_;
+  int silences_ = 0;
   int disconnects_ = 0;
   std::promise<void> disconnect_;
   std::future<void> disconnected_ = disconnect_.get_future();
 };
+
+TEST_F(Http, TellsOfEachSilenceUntilTheStreamEnds) {
+  start({.silence_time = std::chrono::milliseconds(1)});
+  const Client client(port_);
+  client.send("GET /silent HTTP/1.1\r\nConnection: close\r\n\r\n");
+  EXPECT_THAT(client.read(), EndsWith("4\r\nping\r\n4\r\nping\r\n3\r\nend\r\n0\r\n\r\n"));
+}
+
+TEST_F(Http, RefusesARequestInTheWordsThatItsScreeningChose) {
+  start({.body_bytes = 1});
+  const Client client(port_);
+  client.send("POST /own HTTP/1.1\r\nContent-Length: 2\r\n\r\n");
+  EXPECT_THAT(client.read(), AllOf(StartsWith("HTTP/1.1 413"), EndsWith("<own>")));
+}
 
 TEST_F(Http, AnswersPipelinedRequestsInOrderHoweverTheyAreCut) {
   start();

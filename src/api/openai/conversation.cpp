@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "api/settings.h"
 #include "base/error.h"
-#include "base/json.h"
 #include "base/json_writer.h"
 
 namespace plait::api::openai {
@@ -92,20 +92,6 @@ std::string read_tools_json(const Field& tools) {
   return list;
 }
 
-// Only a template can act on reasoning_effort and verbosity, so they become its variables.
-std::string read_template_kwargs(Body& body) {
-  const Field kwargs = body["chat_template_kwargs"];
-  if (kwargs && !kwargs.is_object()) kwargs.reject_as_not("an object");
-  const auto effort = body["reasoning_effort"].maybe<std::string>();
-  const auto verbosity = body["verbosity"].maybe<std::string>();
-  if (!effort && !verbosity) return kwargs.json();
-  Json merged = kwargs ? parse_json(kwargs.json(), kwargs.path()) : Json::object();
-  if (effort) merged.emplace("reasoning_effort", *effort);
-  if (effort == "none") merged.emplace("enable_thinking", false);
-  if (verbosity) merged.emplace("verbosity", *verbosity);
-  return dump_json(merged);
-}
-
 }  // namespace
 
 Conversation read_conversation(Body& body) {
@@ -116,7 +102,9 @@ Conversation read_conversation(Body& body) {
     conversation.messages.push_back(read_message(messages[index]));
   }
   conversation.tools_json = read_tools_json(body["tools"]);
-  conversation.template_kwargs_json = read_template_kwargs(body);
+  conversation.template_kwargs_json =
+      read_template_kwargs(body, {.effort = body["reasoning_effort"].maybe<std::string>(),
+                                  .verbosity = body["verbosity"].maybe<std::string>()});
   conversation.add_generation_prompt = body["add_generation_prompt"].maybe<bool>().value_or(true);
   return conversation;
 }

@@ -60,14 +60,8 @@ EmbeddingsRequest parse_embeddings_request(std::string_view text, const Engine& 
   return request;
 }
 
-RequestError with_input_index(const RequestError& error, size_t index, size_t count) {
-  if (error.field() != "input" || count == 1) return error;
-  const std::string field = fmt::format("input[{}]", index);
-  return {field, fmt::format("{}: {}", field, error.what()), error.code()};
-}
-
 EmbeddingsReply::EmbeddingsReply(const EmbeddingsRequest& request, std::string_view model)
-    : inputs_(request.inputs.size()), as_base64_(request.as_base64) {
+    : as_base64_(request.as_base64) {
   json_.begin_object();
   json_.member("object", "list");
   json_.member("model", model);
@@ -81,14 +75,13 @@ void EmbeddingsReply::add(const RequestOutput& output) {
     json_.key("embedding");
     as_base64_ ? json_.value(base64_of(output.embedding)) : json_.array_of(output.embedding);
   });
-  prompt_tokens_ += output.usage.prompt_tokens;
 }
 
-std::string EmbeddingsReply::take_json() {
+std::string EmbeddingsReply::take_body(const Usage& usage) {
   json_.end_array();
   json_.key("usage").object([&] {
-    json_.member("prompt_tokens", prompt_tokens_);
-    json_.member("total_tokens", prompt_tokens_);
+    json_.member("prompt_tokens", usage.prompt_tokens);
+    json_.member("total_tokens", usage.prompt_tokens);
   });
   json_.end_object();
   return std::move(body_);

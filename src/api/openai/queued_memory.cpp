@@ -2,18 +2,12 @@
 
 #include <algorithm>
 
+#include "api/task_memory.h"
 #include "base/units.h"
 
 namespace plait::api::openai {
 namespace {
 
-constexpr size_t kTaskBytes = kKiB;
-constexpr size_t kPromptBytes = kKiB;  // The job, its place in the scheduler, and their indexes.
-constexpr size_t kSampleBytes = kKiB;  // The decoder, stop matcher and parser of one choice.
-constexpr size_t kInputBytes = 512;
-constexpr size_t kAutomatonBytesPerStopByte = 24;
-// The request, the compiler's queue and the key of its cache each hold a constraint's source.
-constexpr size_t kConstraintCopies = 4;
 constexpr size_t kLogprobJsonBytes = 48;
 // The engine fails a best_of whose samples pass 64 MiB, and their vectors may have as much to
 // spare.
@@ -22,25 +16,6 @@ constexpr size_t kMaxBestOfMemory = 128 * kMiB;
 // Values out of range are left for the engine, whose messages name them.
 size_t count_within(std::int64_t count, std::int64_t max) {
   return count >= 0 && count <= max ? count : 0;
-}
-
-// The engine has a copy of the settings for each prompt.
-size_t settings_bytes(const GenerationConfig& config) {
-  size_t bytes = config.logit_bias.size() * (sizeof(TokenId) + sizeof(float)) +
-                 config.stop_token_ids.size() * sizeof(TokenId) + 2 * config.cache_salt.size();
-  for (const std::string& stop : config.stop) bytes += stop.size() * kAutomatonBytesPerStopByte;
-  return bytes;
-}
-
-// The task keeps the settings once more, as they were given.
-size_t given_settings_bytes(const CompletionRequest& request) {
-  constexpr size_t kMapNodeBytes = 48;
-  const GenerationConfig& config = request.config;
-  size_t bytes = config.logit_bias.size() * kMapNodeBytes +
-                 config.stop_token_ids.size() * sizeof(TokenId) +
-                 config.stop.size() * sizeof(std::string);
-  if (config.constraint) bytes += kConstraintCopies * chat::constraint_bytes(*config.constraint);
-  return bytes;
 }
 
 size_t logprobs_bytes(int alternatives) {
@@ -61,7 +36,8 @@ size_t echo_bytes(const CompletionRequest& request, const Prompt& prompt) {
 // The samples of a best_of stay in the engine until all have ended, and then also come at once.
 size_t best_of_bytes(const GenerationConfig& config, int context_tokens) {
   if (config.best_of <= config.n) return 0;
-  const size_t tokens = count_within(config.max_tokens.value_or(context_tokens), context_tokens);
+  const int ceiling = config.max_tokens.value_or(-1);
+  const size_t tokens = ceiling < 0 ? context_tokens : std::min(ceiling, context_tokens);
   constexpr size_t kTokenAndTextBytes = 16;
   size_t kept = kTokenAndTextBytes;
   size_t written = kTokenAndTextBytes;
@@ -78,10 +54,10 @@ size_t best_of_bytes(const GenerationConfig& config, int context_tokens) {
 
 size_t queued_bytes_of(const CompletionRequest& request, int context_tokens) {
   const GenerationConfig& config = request.config;
-  const size_t each_prompt =
-      kPromptBytes + settings_bytes(config) + best_of_bytes(config, context_tokens) +
-      count_within(config.best_of.value_or(config.n), kMaxSamples) * kSampleBytes;
-  size_t bytes = kTaskBytes + given_settings_bytes(request) + request.prompts.size() * each_prompt;
+  size_t bytes =
+      queued_settings_bytes(config, request.prompts.size(),
+                            count_within(config.best_of.value_or(config.n), kMaxSamples)) +
+      request.prompts.size() * best_of_bytes(config, context_tokens);
   size_t largest_echo = 0;
   for (const Prompt& prompt : request.prompts) {
     // The job and the scheduler each have the tokens, and an echo keeps them a third time.
@@ -94,13 +70,6 @@ size_t queued_bytes_of(const CompletionRequest& request, int context_tokens) {
     largest_echo = std::max(largest_echo, echo_bytes(request, prompt));
   }
   return bytes + largest_echo;
-}
-
-size_t queued_bytes_of(const EmbeddingsRequest& request) {
-  size_t bytes = kTaskBytes;
-  for (const auto& input : request.inputs)
-    bytes += kInputBytes + input.capacity() * sizeof(TokenId);
-  return bytes;
 }
 
 }  // namespace plait::api::openai

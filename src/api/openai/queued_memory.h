@@ -3,13 +3,11 @@
 #pragma once
 #include <cstddef>
 
-#include "api/openai/embeddings.h"
 #include "api/openai/request.h"
 
 namespace plait::api::openai {
 
 // The prompts must have been tokenized. `context_tokens` bounds the length of an answer.
 size_t queued_bytes_of(const CompletionRequest& request, int context_tokens);
-size_t queued_bytes_of(const EmbeddingsRequest& request);
 
 }  // namespace plait::api::openai

@@ -2,12 +2,11 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 
 #include "api/field.h"
 #include "api/openai/conversation.h"
-#include "api/openai/response_format.h"
 #include "api/openai/tools.h"
+#include "api/settings.h"
 #include "base/error.h"
 #include "base/units.h"
 
@@ -79,57 +78,6 @@ void reject_unsupported(Body& body) {
   }
 }
 
-std::map<TokenId, float> read_logit_bias(const Field& field) {
-  std::map<TokenId, float> biases;
-  for (const auto& [key, bias] : field.members()) {
-    TokenId token = 0;
-    const auto [end, error] = std::from_chars(key.data(), key.data() + key.size(), token);
-    if (error != std::errc() || end != key.data() + key.size()) {
-      reject("logit_bias", "The keys of logit_bias must be token ids, not {}.", excerpt(key));
-    }
-    biases[token] = bias.as<float>();
-  }
-  return biases;
-}
-
-std::vector<std::string> read_stop(const Field& field) {
-  if (field && !field.is_string() && !field.is_array()) {
-    field.reject_as_not("a string or an array of strings");
-  }
-  if (field.is_unset()) return {};
-  if (field.is_string()) return {field.as<std::string>()};
-  std::vector<std::string> stops(field.size());
-  for (size_t index = 0; index < stops.size(); ++index)
-    stops[index] = field[index].as<std::string>();
-  return stops;
-}
-
-GenerationConfig read_config(Body& body) {
-  const bool debug_ignores_eos = body["debug_config"]["ignore_eos"].maybe<bool>().value_or(false);
-  return {
-      .n = body["n"].maybe<int>().value_or(1),
-      .best_of = body["best_of"].maybe<int>(),
-      .max_tokens = body["max_tokens"].maybe<int>(),
-      .temperature = body["temperature"].maybe<float>(),
-      .top_p = body["top_p"].maybe<float>(),
-      .top_k = body["top_k"].maybe<int>(),
-      .min_p = body["min_p"].maybe<float>(),
-      .repetition_penalty = body["repetition_penalty"].maybe<float>(),
-      .presence_penalty = body["presence_penalty"].maybe<float>().value_or(0),
-      .frequency_penalty = body["frequency_penalty"].maybe<float>().value_or(0),
-      .logit_bias = read_logit_bias(body["logit_bias"]),
-      .seed = body["seed"].maybe<std::uint64_t>(),
-      .stop = read_stop(body["stop"]),
-      .stop_token_ids =
-          body["stop_token_ids"].maybe<std::vector<TokenId>>().value_or(std::vector<TokenId>()),
-      .ignore_eos = body["ignore_eos"].maybe<bool>().value_or(false) || debug_ignores_eos,
-      .constraint = read_constraint(body),
-      .cache_salt = body["cache_salt"].maybe<std::string>().value_or(""),
-      .presence_penalty_is_set = body["presence_penalty"].maybe<float>().has_value(),
-      .frequency_penalty_is_set = body["frequency_penalty"].maybe<float>().has_value(),
-  };
-}
-
 Prompt read_prompt(const Field& field) {
   if (field.is_string()) return {.text = field.as<std::string>()};
   if (!field.is_token_list()) field.reject_as_not("a string or an array of token ids");
@@ -180,9 +128,10 @@ void read_chat_fields(Body& body, CompletionRequest& request) {
   } else if (alternatives != 0) {
     reject("top_logprobs", "top_logprobs needs logprobs to be true.");
   }
-  if (request.config.max_tokens && *request.config.max_tokens < 1) {
-    reject(request.max_tokens_field, "{} must be at least 1, not {}.", request.max_tokens_field,
-           *request.config.max_tokens);
+  if (const std::optional<int> limit = request.config.max_tokens;
+      limit && *limit < 1 && *limit != -1) {
+    reject(request.max_tokens_field, "{} must be at least 1, or -1 for no limit, not {}.",
+           request.max_tokens_field, *request.config.max_tokens);
   }
   if (!body["echo"].is_unset()) reject("echo", "echo is supported only by /v1/completions.");
 }

@@ -26,7 +26,6 @@ class CompletionTask final : public Task {
     // The answer's parser keeps the tools, which take no more than the body did.
     queued_bytes_ = (has_tools ? body.size() : 0) + queued_bytes_of(request_, model_.max_tokens);
     is_streamed_ = request_.stream;
-    is_constrained_ = request_.config.constraint.has_value();
   }
 
   size_t requests() const override { return prompts_; }
@@ -35,7 +34,6 @@ class CompletionTask final : public Task {
   StreamFormat stream_format() const override {
     return is_streamed_ ? StreamFormat::sse_with_done : StreamFormat::none;
   }
-  bool may_yet_be_refused() const override { return is_constrained_; }
 
   void submit(size_t index, RequestId id, engine::Runner& runner) override {
     std::vector<TokenId>& tokens = request_.prompts[index].tokens;
@@ -89,49 +87,6 @@ class CompletionTask final : public Task {
   std::int64_t samples_ = 0;
   size_t queued_bytes_ = 0;
   bool is_streamed_ = false;
-  bool is_constrained_ = false;
-};
-
-class EmbeddingsTask final : public Task {
- public:
-  EmbeddingsTask(std::string_view body, const ServedModel& model)
-      : request_(parse_embeddings_request(body, model.engine)), reply_(request_, model.name) {
-    warn_of_unknown_fields(std::exchange(request_.unknown_fields, {}));
-  }
-
-  size_t requests() const override { return request_.inputs.size(); }
-  std::int64_t samples() const override { return std::ssize(request_.inputs); }
-  size_t queued_bytes() const override { return queued_bytes_of(request_); }
-
-  void submit(size_t index, RequestId id, engine::Runner& runner) override {
-    try {
-      runner.add_embedding_request({.id = id,
-                                    .input = std::move(request_.inputs[index]),
-                                    .dimensions = request_.dimensions,
-                                    .client = client_of(index, id)});
-    } catch (const RequestError& error) {
-      throw with_input_index(error, index, requests());
-    }
-  }
-
-  std::optional<TaskResult> add(size_t /*index*/, const RequestOutput& output,
-                                bool /*reader_is_behind*/, StreamEvents& /*events*/) override {
-    reply_.add(output);
-    if (!reply_.finished()) return std::nullopt;
-
-    Usage usage = output.usage;
-    usage.prompt_tokens = static_cast<int>(reply_.prompt_tokens());
-    return TaskResult{.body = reply_.take_json(),
-                      .note = fmt::format("{} input{}, {} tokens", requests(),
-                                          requests() == 1 ? "" : "s", usage.prompt_tokens),
-                      .usage = usage};
-  }
-
-  size_t held_back_bytes() const override { return reply_.held_back_bytes(); }
-
- private:
-  EmbeddingsRequest request_;
-  EmbeddingsReply reply_;
 };
 
 }  // namespace
@@ -146,7 +101,11 @@ std::unique_ptr<Task> prepare_completion(std::string_view body, const RequestCon
 }
 
 std::unique_ptr<Task> prepare_embeddings(std::string_view body, const RequestContext& context) {
-  return std::make_unique<EmbeddingsTask>(body, context.models.embedder({}));
+  const ServedModel& model = context.models.embedder({});
+  EmbeddingsRequest request = parse_embeddings_request(body, model.engine);
+  warn_of_unknown_fields(request.unknown_fields);
+  auto reply = std::make_unique<EmbeddingsReply>(request, model.name);
+  return make_embedding_task(std::move(request.inputs), request.dimensions, std::move(reply));
 }
 
 }  // namespace plait::api::openai

@@ -53,6 +53,7 @@ sampling::Settings GenerationDefaults::sampling_for(const GenerationConfig& requ
 
 std::optional<int> GenerationDefaults::max_tokens_for(const GenerationConfig& request,
                                                       int prompt_tokens) const {
+  if (request.max_tokens == -1) return std::nullopt;
   if (request.max_tokens) return request.max_tokens;
   if (max_new_tokens) return max_new_tokens;
   // A prompt that is already past max_length fits the context, so it still deserves an answer.

@@ -63,6 +63,16 @@ void TextProcessor::check_ids(std::span<const TokenId> ids, const char* field) c
   }
 }
 
+std::string TextProcessor::decode(std::span<const TokenId> tokens, bool skip_special_tokens) const {
+  check_ids(tokens, "tokens");
+  // A few bytes of ids can stand for much text, which is then copied into a reply.
+  constexpr size_t kTextCopies = 4;
+  for (const TokenId token : tokens) {
+    WorkingMemory::take(kTextCopies * tokenizer_.token_bytes(token).size());
+  }
+  return tokenizer_.decode(tokens, skip_special_tokens);
+}
+
 // Encoding takes about 20 times a text's size, so a long one is first judged by ever longer parts
 // of its start. The factor of two is far more than cutting a text can add to its tokens.
 void TextProcessor::prepare_to_encode(std::string_view text, const char* field,

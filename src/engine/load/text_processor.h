@@ -29,6 +29,7 @@ class TextProcessor {
   int usable_ids() const { return std::min(vocabulary_, tokenizer_.size()); }
 
   void check_ids(std::span<const TokenId> ids, const char* field) const;
+  std::string decode(std::span<const TokenId> tokens, bool skip_special_tokens) const;
   // These two give up on a text as soon as it is surely past `max_tokens`. Without that, they count
   // any text up to 1 MiB to its end.
   std::vector<TokenId> encode(std::string_view text, bool add_special_tokens, const char* field,

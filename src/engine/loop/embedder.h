@@ -35,6 +35,7 @@ class Embedder {
   // Any thread may call these two, which throw RequestError.
   std::vector<TokenId> tokenize(std::string_view text, std::optional<int> max_tokens = {}) const;
   void check(const EmbeddingRequest& request) const;
+  const TextProcessor& processor() const { return processor_; }
 
   // The rest are for one thread at a time.
   void add(Input input);

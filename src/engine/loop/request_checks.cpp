@@ -30,8 +30,8 @@ void check_counts(const GenerationConfig& config) {
            *config.best_of);
   }
   check_range("best_of", config.best_of, 1, kMaxSamples);
-  if (config.max_tokens && *config.max_tokens < 0) {
-    reject("max_tokens", "max_tokens must be 0 or more, not {}. Leave it out for no limit.",
+  if (config.max_tokens && *config.max_tokens < -1) {
+    reject("max_tokens", "max_tokens must be 0 or more, or -1 for no limit, not {}.",
            *config.max_tokens);
   }
   check_range("logprobs", config.logprobs, 0, kMaxTopLogprobs);
@@ -78,26 +78,21 @@ void check_stops(const GenerationConfig& config) {
 void check_length(const Request& request, const MemoryPlan& plan, int context_tokens) {
   const std::int64_t prompt = std::ssize(request.prompt);
   if (prompt == 0) reject("prompt", "The prompt is empty. It needs at least one token.");
-  const std::optional<int> max_tokens = request.config.max_tokens;
-  const std::int64_t needed = prompt + max_tokens.value_or(1);
+  // max_tokens is only a ceiling, so room for one token will do.
+  const std::int64_t needed = prompt + (request.config.max_tokens == 0 ? 0 : 1);
   const int longest = plan.max_single_sequence_length;
   if (needed <= longest) return;
 
-  const char* field = prompt < longest ? "max_tokens" : "prompt";
-  const char* cure = prompt < longest ? "Lower max_tokens, leave it out, or shorten the prompt"
-                                      : "Shorten the prompt";
   const std::string sum =
-      max_tokens
-          ? fmt::format("{} prompt tokens + {} max_tokens make {}", prompt, *max_tokens, needed)
-          : fmt::format("{} prompt tokens and an answer need at least {}", prompt, needed);
+      fmt::format("{} prompt tokens and an answer need at least {}", prompt, needed);
   if (needed > context_tokens && longest == context_tokens) {
-    reject_as_too_long(field, longest, "but {}. {}.", sum, cure);
+    reject_as_too_long("prompt", longest, "but {}. Shorten the prompt.", sum);
   }
   reject_as_too_long(
-      field, longest,
+      "prompt", longest,
       "which is all that the KV cache ({}, {} tokens) allows. This request can never fit: "
-      "{}. {}{}.",
-      format_bytes(plan.kv_cache_bytes), plan.kv_cache_tokens, sum, cure,
+      "{}. Shorten the prompt{}.",
+      format_bytes(plan.kv_cache_bytes), plan.kv_cache_tokens, sum,
       needed > context_tokens ? ""
                               : fmt::format(", or start with --max-total-sequence-length {}",
                                             round_up(needed, kPageTokens)));

@@ -162,6 +162,7 @@ bool RequestState::add_token(int index, Logprobs sampled, bool is_last, Clock::t
 
   stopped = stopped || stops_after(sample.decoder.finish());
   if (!stopped) output.text += sample.stops.finish();
+  if (!is_stop_token) output.stop_string = sample.stops.match();
   end_sample(index, is_stop_token ? FinishReason::stop_token
                     : stopped     ? FinishReason::stop_string
                     : is_complete ? FinishReason::complete

@@ -35,7 +35,8 @@ Connection::Connection(ConnectionPool& pool, tcp::socket socket, Handler& handle
       memory_(pool.ledger(), MemoryUse::connections),
       socket_(std::move(socket)),
       reader_(limits_),
-      deadline_(pool.io(), [this] { on_timeout(); }) {
+      deadline_(pool.io(), [this] { on_timeout(); }),
+      silence_(pool.io(), [this] { report_silence(); }) {
   error_code ignored;
   socket_.set_option(tcp::no_delay(true), ignored);
   socket_.non_blocking(true, ignored);
@@ -44,6 +45,7 @@ Connection::Connection(ConnectionPool& pool, tcp::socket socket, Handler& handle
 void Connection::await_request() {
   state_ = State::receiving;
   has_begun_ = false;
+  screened_refusal_ = nullptr;
   writer_.reset();
   pool_.mark_receiving(*this);
   expire_after(limits_.idle_time);
@@ -77,6 +79,7 @@ void Connection::close() {
   error_code ignored;
   socket_.close(ignored);
   deadline_.cancel();
+  stop_reporting_silence();
   reader_.discard();
   writer_ = {};
   memory_.shrink_to(0);
@@ -94,7 +97,7 @@ bool Connection::reply(Response response) {
   const bool fits = bytes <= kSmallReplyBytes || charge(MemoryUse::replies, bytes);
   if (!fits) {
     const MemoryShortage shortage = pool_.ledger()->shortage(MemoryUse::replies, bytes);
-    response = handler_.refusal(shortage.is_temporary() ? 429 : 400, shortage.what());
+    response = refusal(shortage.is_temporary() ? 429 : 400, shortage.what());
   }
   writer_.add_response(std::move(response));
   finish_reply();
@@ -109,6 +112,7 @@ void Connection::begin_stream(std::string_view content_type) {
 
 void Connection::write(std::string_view events) {
   if (state_ != State::answering) return;
+  if (on_silence_) silence_.set(limits_.silence_time, shared_from_this());
   writer_.add_chunk(events);
   flush();
 }
@@ -125,6 +129,12 @@ bool Connection::is_behind() const { return writer_.unsent_bytes() > kBackpressu
 void Connection::on_disconnect(std::function<void()> action) {
   on_disconnect_ = std::move(action);
   if (state_ == State::closed || was_refused_) report_disconnect();
+}
+
+void Connection::on_silence(std::function<void()> action) {
+  if (state_ != State::answering) return;
+  on_silence_ = std::move(action);
+  silence_.set(limits_.silence_time, shared_from_this());
 }
 
 // It keeps reading while a request is being answered, because that is how a disconnect shows.
@@ -199,6 +209,7 @@ void Connection::parse() {
 void Connection::screen() {
   Screening screening = handler_.screen(reader_.header());
   writer_.reset(reader_.framing(), std::move(screening.headers));
+  screened_refusal_ = std::move(screening.refusal);
   body_start_ = Clock::now();
   credited_body_bytes_ = 0;
   if (!screening.response) return;
@@ -232,9 +243,11 @@ void Connection::dispatch() {
   writer_.is_streaming() ? close() : refuse_for_lack_of_memory(MemoryUse::replies);
 }
 
-void Connection::refuse(int status, std::string_view message) {
-  refuse(handler_.refusal(status, message));
+Response Connection::refusal(int status, std::string_view message) {
+  return screened_refusal_ ? screened_refusal_(status, message) : handler_.refusal(status, message);
 }
+
+void Connection::refuse(int status, std::string_view message) { refuse(refusal(status, message)); }
 
 void Connection::refuse(Response response) {
   was_refused_ = true;
@@ -254,6 +267,7 @@ void Connection::refuse_for_lack_of_memory(MemoryUse use) {
 void Connection::finish_reply() {
   state_ = State::flushing;
   on_disconnect_ = nullptr;
+  stop_reporting_silence();
   flush();
 }
 
@@ -344,6 +358,18 @@ void Connection::on_timeout() {
 
 void Connection::report_disconnect() {
   if (on_disconnect_) asio::post(pool_.io(), std::exchange(on_disconnect_, nullptr));
+}
+
+void Connection::report_silence() {
+  if (!on_silence_) return;
+  silence_.set(limits_.silence_time, shared_from_this());
+  const std::function<void()> action = on_silence_;  // Its write may close the connection.
+  action();
+}
+
+void Connection::stop_reporting_silence() {
+  on_silence_ = nullptr;
+  silence_.cancel();
 }
 
 }  // namespace plait::server::http

@@ -32,6 +32,7 @@ class Connection final : public Exchange, public std::enable_shared_from_this<Co
   void end_stream(std::string_view last_events) override;
   bool is_behind() const override;
   void on_disconnect(std::function<void()> action) override;
+  void on_silence(std::function<void()> action) override;
 
   ConnectionPool::Place place;  // The pool alone uses this.
 
@@ -49,6 +50,7 @@ class Connection final : public Exchange, public std::enable_shared_from_this<Co
   void await_body();
   void dispatch();
 
+  Response refusal(int status, std::string_view message);
   void refuse(int status, std::string_view message);
   void refuse(Response response);
   void refuse_for_lack_of_memory(MemoryUse use);
@@ -63,6 +65,8 @@ class Connection final : public Exchange, public std::enable_shared_from_this<Co
   void expire_after(Clock::duration time) { deadline_.set(time, shared_from_this()); }
   void on_timeout();
   void report_disconnect();
+  void report_silence();
+  void stop_reporting_silence();
 
   ConnectionPool& pool_;
   const Limits& limits_;
@@ -72,8 +76,11 @@ class Connection final : public Exchange, public std::enable_shared_from_this<Co
   RequestReader reader_;
   ResponseWriter writer_;
   Deadline deadline_;
+  Deadline silence_;
   State state_ = State::receiving;
   std::function<void()> on_disconnect_;
+  std::function<void()> on_silence_;
+  std::function<Response(int, std::string_view)> screened_refusal_;
 
   bool is_reading_ = false;
   bool has_begun_ = false;  // Some of the request has come.

@@ -1,12 +1,11 @@
-#include "api/openai/response_format.h"
+#include "api/response_format.h"
 
 #include <algorithm>
 #include <array>
 
 #include "base/error.h"
 
-namespace plait::api::openai {
-namespace {
+namespace plait::api {
 
 // MLC sends a schema as a string.
 Constraint schema_constraint(const Field& field) {
@@ -14,6 +13,14 @@ Constraint schema_constraint(const Field& field) {
           .source = field.is_string() ? field.as<std::string>() : field.json(),
           .field = field.path()};
 }
+
+Constraint any_object(const Field& field) {
+  Constraint object = Constraint::json_object();
+  object.field = field.path();
+  return object;
+}
+
+namespace {
 
 Constraint regex_constraint(const Field& field) {
   return {
@@ -32,12 +39,6 @@ Constraint choice_constraint(const Field& field) {
     choice.parts.push_back({Constraint::Kind::text, field[index].as<std::string>()});
   }
   return choice;
-}
-
-Constraint any_object(const Field& field) {
-  Constraint object = Constraint::json_object();
-  object.field = field.path();
-  return object;
 }
 
 std::optional<Constraint> read_response_format(const Field& format) {
@@ -122,4 +123,4 @@ std::optional<Constraint> read_constraint(Body& body) {
   return constraint;
 }
 
-}  // namespace plait::api::openai
+}  // namespace plait::api

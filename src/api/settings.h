@@ -1,0 +1,26 @@
+// The fields that mean the same in several protocols, whether as their own or as extensions.
+#pragma once
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "api/field.h"
+#include "plait/request.h"
+
+namespace plait::api {
+
+// Reads the sampling settings, stops and constraints, by their names in a chat completion.
+GenerationConfig read_config(Body& body);
+std::vector<std::string> read_stop(const Field& field);
+
+// Only a template can act on these, so they become its variables.
+struct TemplateHints {
+  std::optional<std::string> effort;
+  std::optional<std::string> verbosity;
+  std::optional<bool> thinks;
+};
+
+// Reads chat_template_kwargs, whose own keys win over the hints.
+std::string read_template_kwargs(Body& body, const TemplateHints& hints);
+
+}  // namespace plait::api
