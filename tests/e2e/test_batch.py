@@ -96,7 +96,7 @@ def test_a_bad_line_gets_an_error_with_its_number_and_the_rest_run(job):
         ({"url": "/v1/images", "body": {}}, "/v1/embeddings"),
         ({"url": "/v1/completions"}, "body is missing"),
         ({"method": "GET", "body": CHAT}, "POST"),
-        ({"prompt": "a", "max_tokens": 99999}, "16384"),
+        ({"prompt": [5] * 16384}, "16384"),
         ("x" * (17 << 20), "16.0 MiB"),
     ]
     job.write(["", *(line for line, _ in bad), CHAT], end="\r\n")
@@ -112,7 +112,6 @@ def test_a_bad_line_gets_an_error_with_its_number_and_the_rest_run(job):
 def test_a_bad_flag_is_wrong_usage_and_not_an_error_in_every_record(job):
     job.write([CHAT])
     assert "top_p" in job.run("--top-p", 2, status=2)
-    assert "16384" in job.run("--max-tokens", 20_000, status=2)
     assert job.records() == []
 
 
@@ -247,7 +246,7 @@ def base_model(tmp_path):
 
 def test_lines_that_failed_run_again_once_they_are_cured(job, base_model):
     first, second, third = numbered(3)
-    long = {"prompt": "a", "max_tokens": 40, "seed": 1}
+    long = {"prompt": [5] * 40, "max_tokens": 4, "seed": 1}
     job.write([CHAT, first, long, "not JSON", {"prompt": "a", "n": 0}, second, CHAT])
     assert "Answers: 2. Errors: 5." in job.run("--context-window-size", 32, model=base_model)
     before = job.output.read_bytes().splitlines()

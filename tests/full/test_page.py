@@ -225,7 +225,7 @@ def test_reasoning_is_folded_and_not_sent_back(page, server):
 
 
 def test_a_refused_message_comes_back_with_the_reason(page, server):
-    visit(page, server, max_tokens=99999)
+    visit(page, server, system="~" * 20_000)
     ask(page, "Hello")
     expect(page.get_by_role("alert")).to_contain_text("16384")
     expect(page.get_by_label("Message")).to_have_value("Hello")
