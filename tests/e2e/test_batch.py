@@ -112,7 +112,7 @@ def test_a_bad_line_gets_an_error_with_its_number_and_the_rest_run(job):
 def test_a_bad_flag_is_wrong_usage_and_not_an_error_in_every_record(job):
     job.write([CHAT])
     assert "top_p" in job.run("--top-p", 2, status=2)
-    assert job.records() == []
+    assert not job.output.exists()
 
 
 def test_encodings_line_ends_and_pipes_make_no_difference(job):
