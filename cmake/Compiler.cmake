@@ -8,6 +8,8 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 
+include(${CMAKE_CURRENT_LIST_DIR}/Platform.cmake)
+
 # Without contraction, a multiply and an add fuse only where the source says so. Equal bits on
 # every CPU depend on it.
 add_compile_options(-ffp-contract=off -fno-math-errno)

@@ -20,7 +20,7 @@ endfunction()
 # use only layers below it, and may include only from those that it uses, directly or not.
 function(plait_layer name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "USES;PUBLIC;PRIVATE")
-  file(GLOB_RECURSE files CONFIGURE_DEPENDS *.cpp *.h)
+  plait_glob(files ${CMAKE_CURRENT_SOURCE_DIR} *.cpp *.h)
   set(sources ${files})
   list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
   add_library(plait_${name} STATIC ${sources})
@@ -28,6 +28,7 @@ function(plait_layer name)
   target_include_directories(plait_${name} PUBLIC ${PROJECT_SOURCE_DIR}/src
                                                   ${PROJECT_SOURCE_DIR}/include)
   target_link_libraries(plait_${name} PUBLIC ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})
+  target_compile_definitions(plait_${name} PUBLIC $<$<PLATFORM_ID:Windows>:PLAIT_EXPORTS>)
 
   set(visible ${name})
   foreach(layer IN LISTS arg_USES)

@@ -1,7 +1,7 @@
 # One test program per layer, made of every source in the folder of the same name.
 find_package(GTest REQUIRED)
 
-file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
+plait_glob(support_sources ${CMAKE_CURRENT_SOURCE_DIR}/support *.cpp)
 add_library(test_support STATIC ${support_sources})
 target_include_directories(test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(test_support PUBLIC plait_base GTest::gmock GTest::gtest_main)
@@ -9,7 +9,7 @@ target_link_libraries(test_support PUBLIC plait_base GTest::gmock GTest::gtest_m
 target_compile_options(test_support PUBLIC -O0)
 
 foreach(layer IN LISTS PLAIT_LAYERS)
-  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${layer}/*.cpp)
+  plait_glob(sources ${CMAKE_CURRENT_SOURCE_DIR}/${layer} *.cpp)
   if(sources)
     add_executable(${layer}_test ${sources})
     plait_compile_by_folder(${layer}_test)

@@ -1,31 +1,40 @@
 #include "base/arena.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
-#include <cerrno>
-#include <system_error>
 
+#include "base/descriptors.h"
 #include "base/error.h"
+#include "base/types.h"
 #include "base/units.h"
+#include "base/virtual_memory.h"
 
 namespace plait {
 
-Arena::Arena(std::int64_t bytes, std::string_view purpose)
-    : bytes_(std::max<std::int64_t>(bytes, 1)) {
-  start_ = ::mmap(nullptr, bytes_, PROT_READ | PROT_WRITE,
-                  MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  if (start_ == MAP_FAILED) {
-    const std::string reason = std::generic_category().message(errno);
-    fail("Cannot reserve {} for {}: {}. Set a lower --memory-limit.", format_bytes(bytes), purpose,
-         reason);
+Arena::Arena(std::int64_t bytes, std::string_view purpose, Commit when)
+    : purpose_(purpose), bytes_(std::max<std::int64_t>(bytes, 1)), start_(reserve_memory(bytes_)) {
+  if (start_ != nullptr && when == Commit::on_demand) return;
+  if (start_ != nullptr && commit_memory(start_, bytes_)) {
+    committed_ = bytes_;
+    return;
   }
-#ifdef MADV_HUGEPAGE
-  // This is only advice, but decoding is slower without it.
-  ::madvise(start_, bytes_, MADV_HUGEPAGE);
-#endif
+  const std::string reason = last_error().message();
+  if (start_ != nullptr) release_memory(start_, bytes_);
+  fail("Cannot reserve {} for {}: {}. Set a lower --memory-limit.", format_bytes(bytes), purpose,
+       reason);
 }
 
-Arena::~Arena() { ::munmap(start_, bytes_); }
+Arena::~Arena() { release_memory(start_, bytes_); }
+
+void Arena::commit(std::int64_t bytes) {
+  constexpr std::int64_t kStepBytes = 2 * kMiB;
+  if (bytes <= committed_) return;
+  const std::int64_t end = std::min(round_up(bytes, kStepBytes), bytes_);
+  if (end > committed_ && !commit_memory(data() + committed_, end - committed_)) {
+    const std::string reason = last_error().message();
+    fail("Cannot commit {} for {}: {}. Close other programs, or set a lower --memory-limit.",
+         format_bytes(end), purpose_, reason);
+  }
+  committed_ = end;
+}
 
 }  // namespace plait

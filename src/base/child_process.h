@@ -1,9 +1,12 @@
 // Starts another program, and watches it.
 #pragma once
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
+
+#include "base/file.h"
 
 namespace plait {
 
@@ -23,9 +26,9 @@ class ChildProcess {
   std::optional<int> exit_status();
 
  private:
-  int id_ = 0;
-  int input_ = -1;
-  int output_ = -1;
+  std::intptr_t process_ = 0;  // Its id, or on Windows its handle.
+  Descriptor input_ = kNoDescriptor;
+  Descriptor output_ = kNoDescriptor;
   std::optional<int> status_;
 };
 

@@ -1,16 +1,12 @@
 #include "base/file.h"
 
-#include <fcntl.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <atomic>
-#include <cerrno>
 
 #include "base/descriptors.h"
 #include "base/error.h"
 #include "base/page_cache.h"
+#include "base/process.h"
 #include "base/utf8.h"
 
 namespace plait {
@@ -22,10 +18,10 @@ std::string read_file(const fs::path& path) {
   size_t filled = 0;
   while (true) {
     if (filled == content.size()) content.resize(2 * filled);
-    const ssize_t count = ::read(file.descriptor_, &content[filled], content.size() - filled);
+    const std::int64_t count = read_some(file.descriptor_, std::span(content).subspan(filled));
     if (count == 0) break;
-    if (count < 0 && errno != EINTR) fail_to("read", path.native(), errno);
-    if (count > 0) filled += count;
+    if (count < 0) fail_to("read", path);
+    filled += count;
   }
   content.resize(filled);
   return content;
@@ -64,51 +60,40 @@ std::string read_text_file(const fs::path& path) {
 
 void write_file(const fs::path& path, std::string_view content) {
   static std::atomic<int> serial;
-  const std::string temp = fmt::format("{}.{}-{}.tmp", path.string(), ::getpid(), serial++);
-  const int descriptor = ::open(temp.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
-  if (descriptor < 0) fail_to("write", path.native(), errno);
-  const bool done = write_all(descriptor, content) && ::fsync(descriptor) == 0 &&
-                    ::rename(temp.c_str(), path.c_str()) == 0;
-  const int code = errno;
-  ::close(descriptor);
+  const fs::path temp = fmt::format("{}.{}-{}.tmp", path.string(), own_process_id(), serial++);
+  const Descriptor file = open_file(temp, OpenMode::replace);
+  if (file == kNoDescriptor) fail_to("write", path);
+  const bool done = write_all(file, content) && sync_file(file) && rename_over(temp, path);
+  const std::error_code reason = last_error();
+  close_file(file);
   if (!done) {
-    ::unlink(temp.c_str());
-    fail_to("write", path.native(), code);
+    std::error_code ignored;
+    fs::remove(temp, ignored);
+    fail_to("write", path, reason);
   }
 }
 
 InputFile::InputFile(fs::path path)
-    : path_(std::move(path)), descriptor_(::open(path_.c_str(), O_RDONLY | O_CLOEXEC)) {
-  if (descriptor_ < 0) fail_to("read", path_.native(), errno);
+    : path_(std::move(path)), descriptor_(open_file(path_, OpenMode::read)) {
+  if (descriptor_ == kNoDescriptor) fail_to("read", path_);
   opened_ = stamp();
 }
 
-InputFile::~InputFile() { ::close(descriptor_); }
+InputFile::~InputFile() { close_file(descriptor_); }
 
-FileStamp InputFile::stamp() const {
-  struct stat status {};
-  if (::fstat(descriptor_, &status) != 0) return {};
-  // The arithmetic is unsigned, because a file's time may be centuries away.
-  const auto nanoseconds = [](const timespec& time) {
-    return static_cast<std::int64_t>(static_cast<std::uint64_t>(time.tv_sec) * 1'000'000'000 +
-                                     time.tv_nsec);
-  };
-  return {status.st_size, nanoseconds(status.st_mtim), nanoseconds(status.st_ctim)};
-}
+FileStamp InputFile::stamp() const { return stamp_of(descriptor_); }
 
 void InputFile::read_at(std::int64_t offset, std::span<std::byte> out) const {
   FilesRead::note(path_);
   while (!out.empty()) {
-    const ssize_t count = ::pread(descriptor_, out.data(), out.size(), offset);
+    const std::int64_t count = read_some_at(descriptor_, offset, out);
     if (count == 0) {
       fail("{} is truncated: it ends at byte {}, and {} more are needed. Download it again.",
            path_.string(), offset, out.size());
     }
-    if (count < 0 && errno != EINTR) fail_to("read", path_.native(), errno);
-    if (count > 0) {
-      out = out.subspan(count);
-      offset += count;
-    }
+    if (count < 0) fail_to("read", path_);
+    out = out.subspan(count);
+    offset += count;
   }
   if (stamp().shows_write_since(opened_)) {
     fail("{} was written to while it was being read. Try again once it is complete.",

@@ -9,6 +9,9 @@
 
 namespace plait {
 
+using Descriptor = std::intptr_t;  // A file descriptor, or on Windows a handle.
+inline constexpr Descriptor kNoDescriptor = -1;
+
 // Returns the exact bytes. Pipes and files under /proc work too.
 std::string read_file(const std::filesystem::path& path);
 
@@ -57,7 +60,7 @@ class InputFile {
   friend class MappedFile;
 
   std::filesystem::path path_;
-  int descriptor_;
+  Descriptor descriptor_;
   FileStamp opened_;
 };
 

@@ -1,26 +1,33 @@
 #include "base/line_reader.h"
 
-#include <cerrno>
+#include <algorithm>
+#include <cstdio>
 
 #include "base/descriptors.h"
-#include "base/file.h"
+#include "base/units.h"
 
 namespace plait {
 
 LineReader::LineReader(const std::filesystem::path& path, std::int64_t max_line_bytes)
     : name_(path.string()),
-      file_(std::fopen(path.c_str(), "rbe"), std::fclose),
+      file_(open_file(path, OpenMode::read)),
+      owns_file_(true),
       max_line_bytes_(max_line_bytes) {
-  if (!file_) fail_to("read", name_, errno);
+  if (file_ == kNoDescriptor) fail_to("read", path);
 }
 
 LineReader::LineReader(std::int64_t max_line_bytes)
     : name_("the standard input"),
-      file_(stdin, [](std::FILE* /*borrowed*/) { return 0; }),
+      file_(standard_input()),
+      owns_file_(false),
       max_line_bytes_(max_line_bytes) {}
 
+LineReader::~LineReader() {
+  if (owns_file_) close_file(file_);
+}
+
 std::optional<Line> LineReader::next() {
-  while (std::feof(file_.get()) == 0) {
+  while (!is_at_end_) {
     Line line = read_line();
     if (line.text.find_first_not_of(" \t") != std::string::npos || line.is_too_long) return line;
   }
@@ -28,13 +35,18 @@ std::optional<Line> LineReader::next() {
 }
 
 int LineReader::read_byte() {
-  const int byte = getc_unlocked(file_.get());
-  if (byte != EOF) {
-    ++offset_;
-  } else if (std::ferror(file_.get()) != 0) {
-    fail_to("read", name_, errno);
+  if (position_ == buffer_.size() && !is_at_end_) {
+    buffer_.resize(16 * kKiB);
+    const std::int64_t count = read_some(file_, buffer_);
+    const std::error_code reason = last_error();
+    buffer_.resize(std::max<std::int64_t>(count, 0));
+    position_ = 0;
+    if (count < 0) fail_to("read", name_, reason);
+    is_at_end_ = count == 0;
   }
-  return byte;
+  if (is_at_end_) return EOF;
+  ++offset_;
+  return static_cast<unsigned char>(buffer_[position_++]);
 }
 
 // Gives the next code unit, which is a byte or in UTF-16 two of them, or EOF.

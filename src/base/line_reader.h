@@ -2,11 +2,11 @@
 // LF, CRLF or CR between lines.
 #pragma once
 #include <cstdint>
-#include <cstdio>
 #include <filesystem>
-#include <memory>
 #include <optional>
 #include <string>
+
+#include "base/file.h"
 
 namespace plait {
 
@@ -23,6 +23,9 @@ class LineReader {
  public:
   LineReader(const std::filesystem::path& path, std::int64_t max_line_bytes);
   explicit LineReader(std::int64_t max_line_bytes);  // Reads the standard input.
+  ~LineReader();
+  LineReader(const LineReader&) = delete;
+  LineReader& operator=(const LineReader&) = delete;
 
   void set_max_line_bytes(std::int64_t bytes) { max_line_bytes_ = bytes; }
 
@@ -35,7 +38,11 @@ class LineReader {
   Line read_line();
 
   std::string name_;
-  std::unique_ptr<std::FILE, int (*)(std::FILE*)> file_;
+  Descriptor file_;
+  bool owns_file_;
+  std::string buffer_;
+  size_t position_ = 0;  // In the buffer.
+  bool is_at_end_ = false;
   std::int64_t max_line_bytes_;
   std::string utf16_mark_;  // The byte-order mark, if the file is UTF-16.
   std::int64_t offset_ = 0;

@@ -1,7 +1,6 @@
 // How much of the machine this process may use.
 #pragma once
 #include <cstdint>
-#include <filesystem>
 #include <optional>
 #include <span>
 #include <string>
@@ -18,17 +17,18 @@ std::string host_name();
 std::string boot_id();  // Tells machines of one name apart. It may be empty.
 
 bool has_arm_dot_product();  // On Arm, only the operating system can tell.
+std::string cpu_model();     // Tells kinds of CPU apart. It is not meant to be shown.
 
-// Below, `root` is the folder that holds proc/ and sys/.
+// Whether the system has a GPU at all, found without loading a driver, which costs time and memory.
+bool may_have_gpu();
 
 // Gives one thread for each physical core among `cpus`, up to the cgroup's quota, and at least one.
 // Slow cores count only if they far outnumber the fast ones.
-int usable_threads(std::span<const int> cpus, const std::filesystem::path& root = "/");
+int usable_threads(std::span<const int> cpus);
 
 // Sorts `cpus` by NUMA node, divides them into `count` parts with equally many physical cores, and
 // gives part `index`. On a single node it gives them all, since the system spreads threads well.
-std::vector<int> numa_partition(std::span<const int> cpus, int index, int count,
-                                const std::filesystem::path& root = "/");
+std::vector<int> numa_partition(std::span<const int> cpus, int index, int count);
 
 struct FreeMemory {
   std::int64_t bytes;
@@ -37,6 +37,6 @@ struct FreeMemory {
 
 // What can be taken without swapping, or passing a cgroup's or a ulimit's limit. The page cache
 // counts as free. Gives nothing if the system does not say.
-std::optional<FreeMemory> free_memory(const std::filesystem::path& root = "/");
+std::optional<FreeMemory> free_memory();
 
 }  // namespace plait

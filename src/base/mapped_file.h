@@ -11,11 +11,14 @@
 
 namespace plait {
 
+class FileMapping;
+
 // Processes that map one file share its memory, so a write to the file shows in all of them at
 // once. Deleting the file, or replacing it by a rename, has no effect on the mapping.
 //
 // If the file is truncated or its disk fails, the mapping reads as zeros from then on, where the
-// system would end the process with SIGBUS. Any thread may use it.
+// system would end the process with SIGBUS. Windows instead keeps writers out while it is mapped.
+// Any thread may use it.
 class MappedFile {
  public:
   struct Part {
@@ -44,15 +47,10 @@ class MappedFile {
   State check();
 
  private:
-  class FaultGuard;
-  class WriterWatch;
-
   FileStamp settled_stamp() const;
 
   std::shared_ptr<const InputFile> file_;
-  std::byte* start_ = nullptr;
-  std::unique_ptr<FaultGuard> guard_;
-  std::unique_ptr<WriterWatch> writers_;
+  std::unique_ptr<FileMapping> mapping_;
 
   std::mutex mutex_;  // Guards the members below.
   std::vector<Part> parts_;

@@ -1,4 +1,5 @@
 // Frees the page cache for a GPU that shares main memory. A Jetson's driver does not evict it.
+// Only Linux needs this, and elsewhere it does nothing.
 #pragma once
 #include <cstdint>
 #include <filesystem>
@@ -27,6 +28,8 @@ class FilesRead {
   mutable std::mutex mutex_;
   std::set<std::filesystem::path> paths_;
 };
+
+void drop_file_from_page_cache(const std::filesystem::path& path);
 
 // Has the kernel evict enough of the page cache to leave `bytes` free, which needs no privilege.
 // Returns false, having done nothing, if that much is not available.

@@ -5,6 +5,8 @@
 #include <functional>
 #include <string_view>
 
+#include "base/file.h"
+
 namespace plait {
 
 // Opens the file or creates it. Whatever was appended stays for a later run to continue.
@@ -30,7 +32,7 @@ class PartialFile {
 
  private:
   std::filesystem::path path_;
-  int descriptor_;
+  Descriptor descriptor_;
 };
 
 // An exclusive lock of the kind that Python's filelock takes. It ends with the process.
@@ -42,7 +44,7 @@ class FileLock {
   FileLock& operator=(const FileLock&) = delete;
 
  private:
-  int descriptor_;
+  Descriptor descriptor_;
 };
 
 }  // namespace plait

@@ -1,8 +1,5 @@
 #include "base/progress.h"
 
-#include <sys/ioctl.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <utility>
 
@@ -29,8 +26,8 @@ std::string format_time_left(double seconds) {
 }
 
 size_t terminal_columns() {
-  winsize size{};
-  return ::ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
+  const int columns = stderr_columns();
+  return columns > 0 ? columns : 80;
 }
 
 }  // namespace

@@ -1,13 +1,8 @@
 #include "base/stderr_writer.h"
 
-#include <poll.h>
-#include <pthread.h>
-#include <sys/stat.h>
-
+#include <algorithm>
 #include <chrono>
-#include <climits>
 #include <condition_variable>
-#include <csignal>
 #include <cstdlib>
 #include <mutex>
 #include <string>
@@ -15,6 +10,7 @@
 #include <utility>
 
 #include "base/descriptors.h"
+#include "base/process.h"
 #include "base/units.h"
 
 namespace plait {
@@ -26,8 +22,8 @@ class StderrWriter {
  public:
   void write(std::string_view text) {
     std::unique_lock lock(mutex_);
-    if (!is_writing_ && is_regular_file()) {
-      write_all(STDERR_FILENO, text);
+    if (!is_writing_ && is_regular(standard_error())) {
+      write_all(standard_error(), text);
       return;
     }
     if (dropped_ > 0 || (is_writing_ && queued_.size() + text.size() > kMaxQueuedBytes)) {
@@ -61,22 +57,13 @@ class StderrWriter {
   static constexpr std::chrono::seconds kStallTime{2};
   static constexpr std::chrono::seconds kMaxFlushTime{10};
 
-  static bool is_regular_file() {
-    struct stat status {};
-    return ::fstat(STDERR_FILENO, &status) == 0 && S_ISREG(status.st_mode);
-  }
-
   // Gives how much it has dealt with. What cannot be written at all counts as dealt with.
-  static size_t write_some(std::string_view text) {
+  static size_t write_lines(std::string_view text) {
     // A pipe keeps a write of PIPE_BUF whole, so the lines of several processes do not mix.
-    text = text.substr(0, PIPE_BUF);
+    text = text.substr(0, 4 * kKiB);
     if (const size_t last = text.rfind('\n'); last != text.npos) text = text.substr(0, last + 1);
-    const ssize_t count = ::write(STDERR_FILENO, text.data(), text.size());
-    if (count >= 0) return count;
-    if (errno != EAGAIN && errno != EINTR) return text.size();
-    pollfd writable{.fd = STDERR_FILENO, .events = POLLOUT, .revents = 0};
-    ::poll(&writable, 1, -1);
-    return 0;
+    const std::int64_t count = write_some(standard_error(), text);
+    return count < 0 ? text.size() : count;
   }
 
   bool start_thread() {
@@ -92,10 +79,7 @@ class StderrWriter {
 
   void run() {
     // SIGPIPE goes to the thread that wrote, so the program's own handling of it is untouched.
-    sigset_t signals;
-    sigemptyset(&signals);
-    sigaddset(&signals, SIGPIPE);
-    ::pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+    ignore_broken_pipes_in_this_thread();
 
     std::unique_lock lock(mutex_);
     while (!queued_.empty() || dropped_ > 0) {
@@ -106,7 +90,7 @@ class StderrWriter {
       }
       for (std::string_view rest = text; !rest.empty();) {
         lock.unlock();
-        rest.remove_prefix(write_some(rest));
+        rest.remove_prefix(write_lines(rest));
         lock.lock();
         last_progress_ = Clock::now();
       }
@@ -129,7 +113,7 @@ StderrWriter*& stderr_writer() {
   static StderrWriter* instance = [] {
     std::atexit(flush_stderr);
     // A forked child has none of its parent's threads.
-    ::pthread_atfork(nullptr, nullptr, [] { stderr_writer() = new StderrWriter; });
+    call_in_forked_children([] { stderr_writer() = new StderrWriter; });
     return new StderrWriter;
   }();
   return instance;

@@ -2,6 +2,8 @@
 #pragma once
 #include <filesystem>
 
+#include "base/file.h"
+
 namespace plait {
 
 // The folder is filled under a temp name, TARGET.plait-incomplete, by one process at a time, and is
@@ -20,11 +22,9 @@ class TempFolder {
   void publish();
 
  private:
-  bool lock_folder();
-
   std::filesystem::path target_;
   std::filesystem::path path_;
-  int descriptor_ = -1;  // Holds the lock.
+  Descriptor lock_ = kNoDescriptor;
   bool published_ = false;
 };
 

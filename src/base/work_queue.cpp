@@ -12,7 +12,7 @@ WorkQueue::~WorkQueue() {
     stopping_ = true;
   }
   changed_.notify_all();
-  for (std::thread& thread : threads_) thread.join();
+  for (Thread& thread : threads_) thread.join();
 }
 
 void WorkQueue::push(std::function<void()> task) {

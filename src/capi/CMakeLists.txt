@@ -8,8 +8,9 @@ add_library(plait::plait ALIAS plait_library)
 target_link_libraries(plait_library PRIVATE plait_capi)
 target_include_directories(plait_library INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_compile_features(plait_library INTERFACE cxx_std_20)
-set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
-target_link_options(plait_library PRIVATE LINKER:--version-script=${exports})
+# What include/plait marks PLAIT_API, the types of its exceptions, and a wheel's main().
+plait_export_only(plait_library plait_* _ZN5plait6Engine* _ZNK5plait6Engine* _ZN5plait11plan_memory*
+                  _ZN5plait8describe* _ZTIN5plait* _ZTSN5plait* _ZTVN5plait* main*)
 set_target_properties(plait_library PROPERTIES
-  OUTPUT_NAME plait EXPORT_NAME plait LINKER_LANGUAGE CXX LINK_DEPENDS ${exports}
-  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+  OUTPUT_NAME plait EXPORT_NAME plait LINKER_LANGUAGE CXX
+  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR} RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

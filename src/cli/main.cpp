@@ -25,9 +25,9 @@ int report(std::string_view message, int status) {
 // In a wheel this is part of the shared library.
 PLAIT_API int main(int argc, char** argv) {
   try {
-    plait::reserve_standard_streams();
+    plait::prepare_standard_streams();
     plait::fit_heap_to_address_space_limit();
-    const std::vector<std::string> arguments(argv + (argc > 0 ? 1 : 0), argv + argc);
+    const std::vector<std::string> arguments = plait::arguments_of_main(argc, argv);
     plait::engine::serve_gpu_probe(arguments);
     plait::cli::run_command_line(arguments);
     return 0;

@@ -71,7 +71,7 @@ std::shared_ptr<const Grammar> Compiler::compile(const Constraint& constraint) {
   } else {
     entries_.front().waiting = constraint;
     waiting_.push_back(entries_.begin());
-    if (!thread_.joinable()) thread_ = std::thread([this] { run(); });
+    if (!thread_.joinable()) thread_ = Thread([this] { run(); });
     woken_.notify_one();
   }
   return grammar;

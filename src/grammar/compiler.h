@@ -7,10 +7,10 @@
 #include <memory>
 #include <mutex>
 #include <optional>
-#include <thread>
 #include <unordered_map>
 #include <vector>
 
+#include "base/thread.h"
 #include "grammar/network.h"
 #include "grammar/vocabulary.h"
 #include "plait/request.h"
@@ -87,7 +87,7 @@ class Compiler {
   std::int64_t bytes_ = 0;
   std::uint64_t serial_ = 0;
   bool stopping_ = false;
-  std::thread thread_;
+  Thread thread_;
 };
 
 }  // namespace plait::grammar

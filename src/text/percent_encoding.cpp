@@ -1,19 +1,20 @@
 #include "text/percent_encoding.h"
 
-#include <curl/curl.h>
-
-#include <memory>
-#include <new>
+#include <charconv>
 
 namespace plait::text {
 
 std::string percent_decode(std::string_view text) {
-  if (text.empty()) return {};  // curl takes a length of 0 to mean a C string.
-  int length = 0;
-  const std::unique_ptr<char, decltype(&curl_free)> decoded(
-      curl_easy_unescape(nullptr, text.data(), static_cast<int>(text.size()), &length), curl_free);
-  if (!decoded) throw std::bad_alloc();
-  return {decoded.get(), static_cast<size_t>(length)};
+  std::string decoded;
+  for (size_t at = 0; at < text.size(); ++at) {
+    unsigned char byte = 0;
+    const char* digits = text.data() + at + 1;
+    const bool is_escape = text[at] == '%' && at + 2 < text.size() &&
+                           std::from_chars(digits, digits + 2, byte, 16).ptr == digits + 2;
+    decoded += is_escape ? static_cast<char>(byte) : text[at];
+    if (is_escape) at += 2;
+  }
+  return decoded;
 }
 
 }  // namespace plait::text

@@ -16,11 +16,8 @@ include_directories(${root}/src ${root}/include ${root}/tests)
 
 file(GLOB_RECURSE backends CONFIGURE_DEPENDS ${root}/src/program/*.cpp ${root}/src/backend/*.cpp)
 list(FILTER backends EXCLUDE REGEX "/ranks/mpi_")
-foreach(name arena digest error file log machine math page_cache process stderr_writer
-             strings thread_pool units utf8)
-  list(APPEND backends ${root}/src/base/${name}.cpp)
-endforeach()
-add_library(backends STATIC ${backends})
+plait_base_sources(base json json_writer)
+add_library(backends STATIC ${backends} ${base})
 plait_compile_by_folder(backends)
 set(PLAIT_VULKAN OFF)
 set(PLAIT_CUDA OFF)
@@ -38,7 +35,7 @@ set_source_files_properties(${root}/src/base/error.cpp ${root}/src/base/log.cpp 
 
 set(gtest /usr/src/googletest/googletest)
 set(gmock /usr/src/googletest/googlemock)
-file(GLOB_RECURSE tests CONFIGURE_DEPENDS ${root}/tests/backend/*.cpp)
+plait_glob(tests ${root}/tests/backend *.cpp)
 list(FILTER tests EXCLUDE REGEX "/(vulkan/|cuda/|standalone/|mpi_)")
 add_executable(backend_test ${tests} ${root}/tests/base/math_test.cpp ${gtest}/src/gtest-all.cc
                             ${gtest}/src/gtest_main.cc ${gmock}/src/gmock-all.cc)

@@ -1,10 +1,8 @@
 // Finding libraries and GPUs that may not be there.
 #include <gmock/gmock.h>
 
-#include "base/gpu_files.h"
 #include "base/shared_library.h"
 #include "support/errors.h"
-#include "support/files.h"
 
 namespace plait {
 namespace {
@@ -18,15 +16,6 @@ TEST(SharedLibrary, TakesTheFirstThatOpensAndSaysWhatIsMissing) {
             "libm.so.6 is too old: it lacks cube");
   EXPECT_EQ(test::error_of([&] { return SharedLibrary(std::span(names).first(1)); }),
             "libplait-absent.so.1 is not installed");
-}
-
-TEST(GpuFiles, ADisplayChipIsNoGpu) {
-  const test::TempDir root;
-  EXPECT_FALSE(may_have_gpu(root.path()));
-  root.write("dev/dri/card0", "");
-  EXPECT_FALSE(may_have_gpu(root.path()));
-  root.write("dev/dri/renderD128", "");
-  EXPECT_TRUE(may_have_gpu(root.path()));
 }
 
 }  // namespace

@@ -1,7 +1,5 @@
 #include "backend/cuda/api.h"
 
-#include <array>
-
 #include "base/error.h"
 #include "base/shared_library.h"
 
@@ -10,7 +8,7 @@
 namespace plait::backend::cuda {
 
 Api::Api() {
-  const SharedLibrary library(std::array<std::string, 1>{"libcuda.so.1"});
+  const SharedLibrary library(SystemLibrary::cuda);
   library.bind(cuDriverGetVersion, "cuDriverGetVersion");
   int number = 0;
   cuDriverGetVersion(&number);

@@ -15,7 +15,7 @@ std::optional<std::int64_t> nvml_free_bytes(const std::array<std::uint8_t, 16>& 
   int (*find)(const char*, void**) = nullptr;
   int (*measure)(void*, Bytes*) = nullptr;
   try {
-    const SharedLibrary library(std::array{std::string("libnvidia-ml.so.1")});
+    const SharedLibrary library(SystemLibrary::nvml);
     library.bind(start, "nvmlInit_v2");
     library.bind(stop, "nvmlShutdown");
     library.bind(find, "nvmlDeviceGetHandleByUUID");

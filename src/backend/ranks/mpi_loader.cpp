@@ -9,19 +9,19 @@
 namespace plait::backend {
 
 std::filesystem::path find_mpi_plugin() {
-  constexpr std::string_view kName = "libplait_mpi.so";
+  const std::string name = library_file_name("plait_mpi");
   const std::filesystem::path beside = own_executable().parent_path();
   const std::filesystem::path installed = beside.parent_path() / "lib/plait";
   for (const std::filesystem::path& folder : {beside, installed}) {
     std::error_code ignored;
-    if (std::filesystem::exists(folder / kName, ignored)) return folder / kName;
+    if (std::filesystem::exists(folder / name, ignored)) return folder / name;
   }
   fail(
       "Ranks need plait's MPI plug-in, {}, which is in neither {} nor {}. If you copied plait "
       "here, "
       "copy that file too. Otherwise install MPI with its headers (on Debian and Ubuntu, "
       "openmpi-bin and libopenmpi-dev), and build or install plait again.",
-      kName, beside.string(), installed.string());
+      name, beside.string(), installed.string());
 }
 
 Mpi& load_mpi_plugin(const std::filesystem::path& file) {

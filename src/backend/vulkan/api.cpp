@@ -22,9 +22,8 @@ VKAPI_ATTR VkBool32 VKAPI_CALL stop_at_message(VkDebugUtilsMessageSeverityFlagBi
 }  // namespace
 
 PFN_vkGetInstanceProcAddr system_loader() {
-  const std::array<std::string, 2> names = {"libvulkan.so.1", "libvulkan.so"};
   PFN_vkGetInstanceProcAddr loader = nullptr;
-  SharedLibrary(names).bind(loader, "vkGetInstanceProcAddr");
+  SharedLibrary(SystemLibrary::vulkan).bind(loader, "vkGetInstanceProcAddr");
   return loader;
 }
 

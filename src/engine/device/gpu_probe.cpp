@@ -1,12 +1,11 @@
 #include "engine/device/gpu_probe.h"
 
-#include <dlfcn.h>
-
 #include "backend/cpu/cpu_backend.h"
 #include "backend/self_check.h"
 #include "base/error.h"
 #include "base/json.h"
 #include "base/log.h"
+#include "base/process.h"
 #include "base/timed_child.h"
 
 namespace plait::backend::gpu {
@@ -121,16 +120,13 @@ void serve_gpu_probe(std::span<const std::string> arguments,
 }
 
 std::vector<std::string> gpu_probe_command() {
-  // This path holds even after an upgrade has replaced the file.
-  if (executable_serves_probes) return {"/proc/self/exe"};
-  Dl_info library{};
-  if (::dladdr(&executable_serves_probes, &library) == 0 || library.dli_fname == nullptr) return {};
-  std::error_code ignored;
-  const std::filesystem::path file = std::filesystem::canonical(library.dli_fname, ignored);
+  if (executable_serves_probes) return {running_executable().string()};
+  const std::filesystem::path file = own_module();
   if (!file.filename().string().starts_with("libplait.")) return {};
   // These are the layouts of a build folder, of lib/ or a wheel, and of lib/x86_64-linux-gnu/.
-  for (const char* relative : {"plait", "../bin/plait", "../../bin/plait"}) {
-    const std::filesystem::path found = file.parent_path() / relative;
+  for (const char* relative : {"", "../bin", "../../bin"}) {
+    const auto found = file.parent_path() / relative / executable_file_name("plait");
+    std::error_code ignored;
     if (std::filesystem::is_regular_file(found, ignored)) return {found.string()};
   }
   return {};

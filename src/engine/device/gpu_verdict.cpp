@@ -2,35 +2,23 @@
 
 #include <fmt/ranges.h>
 
-#include <fstream>
-#include <set>
-
 #include "base/digest.h"
 #include "base/error.h"
 #include "base/file.h"
 #include "base/json.h"
 #include "base/log.h"
+#include "base/machine.h"
 #include "base/partial_file.h"
 
 namespace plait::engine {
 namespace {
-
-// x86 names its model, and Arm numbers each kind of core.
-std::set<std::string> cpu_models() {
-  std::set<std::string> models;
-  std::ifstream lines("/proc/cpuinfo");
-  for (std::string line; std::getline(lines, line);) {
-    if (line.starts_with("model name") || line.starts_with("CPU part")) models.insert(line);
-  }
-  return models;
-}
 
 std::string verdict_name(const Gpus::Driver& driver, const backend::gpu::DeviceInfo& info,
                          const CpuSide& cpu) {
   const std::string key =
       fmt::format("{}|{}|{}|{}|{}|{}|{}|{}|{}", PLAIT_VERSION, info.name, fmt::join(info.uuid, ","),
                   info.driver, static_cast<int>(info.features), info.subgroup_size,
-                  fmt::join(cpu_models(), ","), cpu.kernels, cpu.threads);
+                  cpu_model(), cpu.kernels, cpu.threads);
   return fmt::format("{}-{:016x}.json", driver.name, xxh3(key));
 }
 

@@ -3,9 +3,9 @@
 #include <condition_variable>
 #include <functional>
 #include <mutex>
-#include <thread>
 #include <vector>
 
+#include "base/thread.h"
 #include "plait/engine.h"
 
 namespace plait::engine {
@@ -36,7 +36,7 @@ class Runner {
   std::mutex mutex_;
   std::condition_variable woken_;
   bool stopping_ = false;
-  std::thread thread_;
+  Thread thread_;
 };
 
 }  // namespace plait::engine

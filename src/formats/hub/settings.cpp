@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/process.h"
 
 namespace plait::formats::hub {
 namespace fs = std::filesystem;
@@ -14,33 +15,12 @@ namespace {
 // Gives the first of the variables that is set and not empty.
 std::string variable(std::initializer_list<const char*> names, std::string fallback = {}) {
   for (const char* name : names) {
-    if (const char* value = std::getenv(name); value && *value) return value;
+    if (auto value = environment_variable(name); value && !value->empty()) return *value;
   }
   return fallback;
 }
 
-// A unit file or a Dockerfile leaves ~, $NAME and ${NAME} in a value, so huggingface_hub expands
-// them with Python's expanduser() and expandvars(). Those leave a variable that is not set as it
-// is.
-std::string expand_path(std::string path) {
-  if (path == "~" || path.starts_with("~/")) path.replace(0, 1, variable({"HOME"}, "."));
-  const auto is_in_name = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_'; };
-  for (size_t at = path.find('$'); at != path.npos; at = path.find('$', at)) {
-    const bool has_braces = path[at + 1] == '{';
-    const auto first = path.begin() + static_cast<std::ptrdiff_t>(at + (has_braces ? 2 : 1));
-    const auto last = has_braces ? std::find(first, path.end(), '}')
-                                 : std::find_if_not(first, path.end(), is_in_name);
-    const char* value = std::getenv(std::string(first, last).c_str());
-    if (!value || (has_braces && last == path.end())) {
-      ++at;
-      continue;
-    }
-    path.replace(at, last - first + (has_braces ? 3 : 1), value);
-    at += std::string_view(value).size();
-  }
-  return path;
-}
-
+// A unit file or a Dockerfile leaves ~ and $NAME in a value, so huggingface_hub expands them.
 fs::path path_variable(std::initializer_list<const char*> names, const fs::path& fallback) {
   const std::string path = variable(names);
   return path.empty() ? fallback : fs::path(expand_path(path));

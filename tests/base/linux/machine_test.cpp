@@ -1,5 +1,5 @@
 // Threads and memory, as read from made-up /proc and /sys trees.
-#include "base/machine.h"
+#include "base/linux/system_files.h"
 
 #include <gtest/gtest.h>
 
@@ -42,7 +42,7 @@ class Machine : public testing::Test {
   }
   static std::string gib(int count) { return std::to_string(count * kGiB); }
 
-  int threads() const { return usable_threads(all_cpus, root.path()); }
+  int threads() const { return read_topology(all_cpus, root.path()).usable_threads(); }
   std::int64_t free_bytes() const { return free_memory(root.path()).value().bytes; }
 
   test::TempDir root;
@@ -50,25 +50,25 @@ class Machine : public testing::Test {
 };
 
 TEST_F(Machine, RanksDivideCoresNodeByNodeButOnlyIfThereAreSeveralNodes) {
-  EXPECT_EQ(numa_partition(all_cpus, 1, 2, root.path()), all_cpus);
+  EXPECT_EQ(read_topology(all_cpus, root.path()).numa_partition(1, 2), all_cpus);
   root.write("sys/devices/system/node/node0/cpulist", "0-3,8-11,16-19,24-27\n");
   root.write("sys/devices/system/node/node1/cpulist", "4-7,12-15,20-23,28-31\n");
-  EXPECT_EQ(numa_partition(all_cpus, 1, 4, root.path()),
+  EXPECT_EQ(read_topology(all_cpus, root.path()).numa_partition(1, 4),
             (std::vector{8, 24, 9, 25, 10, 26, 11, 27}));
-  EXPECT_EQ(numa_partition(all_cpus, 2, 4, root.path()), (std::vector{4, 20, 5, 21, 6, 22, 7, 23}));
+  EXPECT_EQ(read_topology(all_cpus, root.path()).numa_partition(2, 4), (std::vector{4, 20, 5, 21, 6, 22, 7, 23}));
   const std::vector one_node = {4, 5, 6, 7};
-  EXPECT_EQ(numa_partition(one_node, 0, 2, root.path()), one_node);
+  EXPECT_EQ(read_topology(one_node, root.path()).numa_partition(0, 2), one_node);
 }
 
 TEST_F(Machine, GivesAThreadToEachPhysicalCoreInTheAffinityMask) {
   EXPECT_EQ(threads(), 16);
-  EXPECT_EQ(usable_threads(std::vector{0, 1, 16}, root.path()), 2);
+  EXPECT_EQ(read_topology(std::vector{0, 1, 16}, root.path()).usable_threads(), 2);
 }
 
 TEST_F(Machine, LeavesOutIntelsEfficiencyCoresUnlessTheyFarOutnumberTheRest) {
   root.write("sys/devices/cpu_atom/cpus", "6-15,22-31\n");
   EXPECT_EQ(threads(), 6);
-  EXPECT_EQ(usable_threads(std::vector{6, 7, 15}, root.path()), 3);
+  EXPECT_EQ(read_topology(std::vector{6, 7, 15}, root.path()).usable_threads(), 3);
   root.write("sys/devices/cpu_atom/cpus", "2,3-15,18-31\n");
   EXPECT_EQ(threads(), 16);
 }
@@ -79,7 +79,7 @@ TEST_F(Machine, UsesAPhonesBigAndMiddleCoresButNotItsLittleOnes) {
       root.write("sys/devices/system/cpu/cpu" + std::to_string(cpu) + "/cpu_capacity",
                  std::to_string(capacities[cpu]) + "\n");
     }
-    return usable_threads(std::span(all_cpus).first(capacities.size()), root.path());
+    return read_topology(std::span(all_cpus).first(capacities.size()), root.path()).usable_threads();
   };
   EXPECT_EQ(threads_for({280, 280, 280, 850, 850, 850, 850, 1024}), 5);
   EXPECT_EQ(threads_for({530, 530, 530, 530, 1024, 1024, 1024, 1024}), 4);
@@ -154,9 +154,18 @@ TEST_F(Machine, ObeysUlimitsLessWhatIsReservedAlready) {
 
 TEST_F(Machine, CopesWithASystemThatSaysNothing) {
   const test::TempDir empty;
-  EXPECT_EQ(usable_threads(all_cpus, empty.path()), 32);
+  EXPECT_EQ(read_topology(all_cpus, empty.path()).usable_threads(), 32);
   EXPECT_FALSE(free_memory(empty.path()));
   EXPECT_FALSE(allowed_cpus().empty());
+}
+
+TEST(GpuFiles, ADisplayChipIsNoGpu) {
+  const test::TempDir root;
+  EXPECT_FALSE(may_have_gpu(root.path()));
+  root.write("dev/dri/card0", "");
+  EXPECT_FALSE(may_have_gpu(root.path()));
+  root.write("dev/dri/renderD128", "");
+  EXPECT_TRUE(may_have_gpu(root.path()));
 }
 
 }  // namespace

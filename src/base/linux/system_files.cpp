@@ -1,15 +1,8 @@
-#include "base/machine.h"
-
-#include <sched.h>
-#include <sys/auxv.h>
-#include <sys/utsname.h>
+#include "base/linux/system_files.h"
 
 #include <algorithm>
 #include <charconv>
 #include <map>
-#include <numeric>
-#include <string>
-#include <thread>
 
 #include "base/error.h"
 #include "base/file.h"
@@ -20,15 +13,6 @@ namespace plait {
 namespace {
 
 namespace fs = std::filesystem;
-
-// Which of these files exist differs from kernel to kernel.
-std::string read_or_empty(const fs::path& path) {
-  try {
-    return read_file(path);
-  } catch (const Error&) {
-    return {};
-  }
-}
 
 bool lists(std::string_view comma_list, std::string_view name) {
   return std::ranges::count(split(comma_list, ','), name) > 0;
@@ -137,112 +121,49 @@ bool lists_cpu(std::string_view ranges, int cpu) {
   });
 }
 
-// Gives the speed of each physical core among `cpus`, fastest first. Full speed is 1,024.
-std::vector<std::int64_t> core_speeds(std::span<const int> cpus, const fs::path& root) {
-  constexpr std::int64_t kFullSpeed = 1024;
-  // Arm states each core's capacity. Intel lists its efficiency cores, which are about half as
-  // fast.
-  const std::string efficient = read_or_empty(root / "sys/devices/cpu_atom/cpus");
-  std::map<std::string, std::int64_t> cores;
-  for (const int cpu : cpus) {
-    const fs::path folder = root / fmt::format("sys/devices/system/cpu/cpu{}", cpu);
-    const std::string siblings = read_or_empty(folder / "topology/thread_siblings_list");
-    cores[siblings.empty() ? std::to_string(cpu) : siblings] =
-        lists_cpu(efficient, cpu) ? kFullSpeed / 2
-                                  : number_in(folder / "cpu_capacity").value_or(kFullSpeed);
-  }
-  std::vector<std::int64_t> speeds;
-  for (const auto& [siblings, speed] : cores) speeds.push_back(speed);
-  std::ranges::sort(speeds, std::greater());
-  return speeds;
-}
-
-}  // namespace
-
-std::vector<int> allowed_cpus() {
-  std::vector<int> cpus;
-  cpu_set_t mask;
-  if (sched_getaffinity(0, sizeof mask, &mask) == 0) {
-    for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
-      if (CPU_ISSET(cpu, &mask)) cpus.push_back(cpu);
-    }
-  }
-  if (cpus.empty()) {
-    cpus.resize(std::max(1U, std::thread::hardware_concurrency()));
-    std::iota(cpus.begin(), cpus.end(), 0);
-  }
-  return cpus;
-}
-
-void confine_to_cpus(std::span<const int> cpus) {
-  cpu_set_t mask;
-  CPU_ZERO(&mask);
-  for (const int cpu : cpus) CPU_SET(cpu, &mask);
-  sched_setaffinity(0, sizeof mask, &mask);
-}
-
-std::string host_name() {
-  utsname names{};
-  uname(&names);
-  return names.nodename;
-}
-
-std::string boot_id() { return read_or_empty("/proc/sys/kernel/random/boot_id"); }
-
-std::vector<int> numa_partition(std::span<const int> cpus, int index, int count,
-                                const fs::path& root) {
-  const fs::path system = root / "sys/devices/system";
+// Gives each NUMA node's list of CPUs.
+std::map<std::int64_t, std::string> numa_nodes(const fs::path& root) {
   std::map<std::int64_t, std::string> nodes;
   std::error_code no_nodes;
-  for (const auto& entry : fs::directory_iterator(system / "node", no_nodes)) {
+  for (const auto& entry : fs::directory_iterator(root / "sys/devices/system/node", no_nodes)) {
     const fs::path& folder = entry.path();
     const std::string name = folder.filename();
     const auto node = name.starts_with("node") ? leading_number(name.substr(4)) : std::nullopt;
     if (node) nodes[*node] = read_or_empty(folder / "cpulist");
   }
-  // A core's key is its node and its first CPU.
-  std::map<std::pair<std::int64_t, std::int64_t>, std::vector<int>> cores;
-  for (const int cpu : cpus) {
-    const auto node =
-        std::ranges::find_if(nodes, [&](const auto& each) { return lists_cpu(each.second, cpu); });
-    const auto first =
-        number_in(system / fmt::format("cpu/cpu{}/topology/thread_siblings_list", cpu));
-    cores[{node == nodes.end() ? 0 : node->first, first.value_or(cpu)}].push_back(cpu);
-  }
-  if (std::ssize(cores) < count || cores.begin()->first.first == cores.rbegin()->first.first) {
-    return {cpus.begin(), cpus.end()};
-  }
-  std::vector<int> part;
-  std::int64_t place = 0;
-  for (const auto& [key, siblings] : cores) {
-    if (place++ * count / std::ssize(cores) != index) continue;
-    part.insert(part.end(), siblings.begin(), siblings.end());
-  }
-  return part;
+  return nodes;
 }
 
-int usable_threads(std::span<const int> cpus, const fs::path& root) {
-  const std::vector<std::int64_t> speeds = core_speeds(cpus, root);
-  std::int64_t max_threads = std::ssize(speeds);
+}  // namespace
+
+std::string read_or_empty(const fs::path& path) {
+  try {
+    return read_file(path);
+  } catch (const Error&) {
+    return {};
+  }
+}
+
+Topology read_topology(std::span<const int> cpus, const fs::path& root) {
+  Topology topology;
+  const auto nodes = numa_nodes(root);
+  // Arm states each core's capacity, and Intel lists its efficiency cores.
+  const std::string efficient = read_or_empty(root / "sys/devices/cpu_atom/cpus");
+  for (const int id : cpus) {
+    const fs::path folder = root / fmt::format("sys/devices/system/cpu/cpu{}", id);
+    Cpu cpu{id, number_in(folder / "topology/thread_siblings_list").value_or(id)};
+    cpu.speed = lists_cpu(efficient, id) ? Cpu::kEfficiencyCoreSpeed
+                                         : number_in(folder / "cpu_capacity").value_or(cpu.speed);
+    for (const auto& [node, members] : nodes) {
+      if (lists_cpu(members, id)) cpu.node = node;
+    }
+    topology.cpus.push_back(cpu);
+  }
   for (const fs::path& folder : cgroup_folders(root, "cpu")) {
-    max_threads = std::min(max_threads, cpu_quota(folder).value_or(max_threads));
+    const auto quota = cpu_quota(folder);
+    if (quota && (!topology.quota || quota < topology.quota)) topology.quota = quota;
   }
-  // A job ends with its slowest thread, so n cores are worth n of their slowest. That speed counts
-  // twice, because slow cores add no memory bandwidth and should join only for a clear gain.
-  const auto worth = [&](int count) { return count * speeds[count - 1] * speeds[count - 1]; };
-  int best = 1;
-  for (int count = 2; count <= max_threads; ++count) {
-    if (worth(count) > worth(best)) best = count;
-  }
-  return best;
-}
-
-bool has_arm_dot_product() {
-#ifdef __aarch64__
-  return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
-#else
-  return false;
-#endif
+  return topology;
 }
 
 std::optional<FreeMemory> free_memory(const fs::path& root) {
@@ -259,6 +180,20 @@ std::optional<FreeMemory> free_memory(const fs::path& root) {
   consider(ulimit_headroom(root, "Max address space", "VmSize:"), "ulimit -v");
   consider(ulimit_headroom(root, "Max data size", "VmData:"), "ulimit -d");
   return tightest;
+}
+
+bool may_have_gpu(const fs::path& root) {
+  std::error_code ignored;
+  // NVIDIA's cards, before and after their first use; Jetson; WSL; Arm Mali; Qualcomm Adreno.
+  for (const char* file : {"proc/driver/nvidia", "dev/nvidiactl", "dev/nvgpu", "dev/nvhost-gpu",
+                           "dev/dxg", "dev/mali0", "dev/kgsl-3d0"}) {
+    if (fs::exists(root / file, ignored)) return true;
+  }
+  // A server's display chip has a card, but no render node.
+  for (const auto& entry : fs::directory_iterator(root / "dev/dri", ignored)) {
+    if (entry.path().filename().string().starts_with("renderD")) return true;
+  }
+  return false;
 }
 
 }  // namespace plait

@@ -3,15 +3,17 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <spawn.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include <array>
+#include <cerrno>
 #include <csignal>
 #include <thread>
 
 #include "base/descriptors.h"
+#include "base/posix/variant.h"
 
 namespace plait {
 namespace {
@@ -32,7 +34,7 @@ pid_t spawn_answering(std::vector<std::string> words, int answer) {
   ::posix_spawnattr_init(&settings);
   ::posix_spawnattr_setflags(&settings, POSIX_SPAWN_SETSID);
   pid_t id = 0;
-  const int error = ::posix_spawn(&id, arguments[0], &files, &settings, arguments.data(), environ);
+  const int error = ::posix_spawn(&id, arguments[0], &files, &settings, arguments.data(), environment_block());
   ::posix_spawnattr_destroy(&settings);
   ::posix_spawn_file_actions_destroy(&files);
   return error == 0 ? id : 0;
@@ -74,7 +76,7 @@ int reap_child(pid_t id) {
 
 ChildAnswer ask_child(const std::vector<std::string>& command, std::chrono::milliseconds limit) {
   std::array<int, 2> ends = {-1, -1};
-  if (::pipe2(ends.data(), O_CLOEXEC) != 0) return {ChildAnswer::Status::not_started};
+  if (!open_pipe(ends)) return {ChildAnswer::Status::not_started};
   const pid_t id = spawn_answering(command, ends[1]);
   ::close(ends[1]);
   ChildAnswer answer =
@@ -91,7 +93,7 @@ ChildAnswer ask_child(const std::vector<std::string>& command, std::chrono::mill
 }
 
 void begin_as_child() {
-  ::prctl(PR_SET_PDEATHSIG, SIGKILL);
+  die_with_parent();
   const rlimit none{0, 0};
   ::setrlimit(RLIMIT_CORE, &none);
   ::fcntl(kAnswerDescriptor, F_SETFD, FD_CLOEXEC);

@@ -15,7 +15,12 @@ SharedLibrary::SharedLibrary(std::span<const std::string> names) {
     if (reason.empty()) reason = dlerror();
   }
   PLAIT_CHECK(!names.empty());
-  if (reason.starts_with(names[0] + ": cannot open")) fail("{} is not installed", names[0]);
+  // These are the words of glibc, musl and macOS.
+  if (reason.starts_with(names[0] + ": cannot open") ||
+      reason.starts_with("Error loading shared library " + names[0] + ": No such file") ||
+      reason.find("tried: '" + names[0] + "' (no such file)") != reason.npos) {
+    fail("{} is not installed", names[0]);
+  }
   fail("{} could not be loaded: {}", names[0], reason);
 }
 
