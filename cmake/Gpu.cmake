@@ -146,17 +146,18 @@ endfunction()
 
 # Appends C++ to the variable `text` that makes the bytes of `file` a std::string_view, `name`.
 function(plait_embed text name file)
-  set(symbol plait_${name})
+  set(script ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/ToLiteral.cmake)
+  add_custom_command(OUTPUT ${file}.inc DEPENDS ${file} ${script} COMMENT ""
+                     COMMAND ${CMAKE_COMMAND} -DFILE=${file} -P ${script} VERBATIM)
   string(APPEND ${text}
-    "asm(\".pushsection .rodata\\n.balign 16\\n${symbol}:\\n.incbin \\\"${file}\\\"\\n\"\n"
-    "    \"${symbol}_end:\\n.popsection\");\n"
-    "extern \"C\" [[gnu::visibility(\"hidden\")]] const char ${symbol}[], ${symbol}_end[];\n"
-    "static std::string_view ${name}() { return {${symbol}, ${symbol}_end}; }\n")
+    "static std::string_view ${name}() {\n  alignas(16) static const char bytes[] =\n"
+    "#include \"${file}.inc\"\n  ;\n  return {bytes, sizeof bytes - 1};\n}\n")
   set(${text} "${${text}}" PARENT_SCOPE)
 endfunction()
 
 function(plait_add_table target file text binaries)
   file(CONFIGURE OUTPUT ${file} CONTENT "${text}" @ONLY)
+  list(TRANSFORM binaries APPEND .inc)
   target_sources(${target} PRIVATE ${file} ${binaries})
   set_source_files_properties(${file} PROPERTIES OBJECT_DEPENDS "${binaries}"
                                                  SKIP_UNITY_BUILD_INCLUSION ON)

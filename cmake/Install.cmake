@@ -18,6 +18,7 @@ if(SKBUILD)
   file(CONFIGURE OUTPUT empty.cpp CONTENT "")
   add_executable(plait_launcher ${PROJECT_BINARY_DIR}/empty.cpp)
   target_link_libraries(plait_launcher PRIVATE plait_library)
+  plait_add_manifest(plait_launcher)
   set_target_properties(plait_launcher PROPERTIES
     OUTPUT_NAME plait RUNTIME_OUTPUT_DIRECTORY wheel INSTALL_RPATH $ORIGIN/../lib)
   install(TARGETS plait_launcher plait_library RUNTIME DESTINATION plait/bin
@@ -34,8 +35,10 @@ write_basic_package_version_file(plaitConfigVersion.cmake COMPATIBILITY SameMino
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/plait)
 install(FILES LICENSE TYPE DOC)
-install(TARGETS plait)
-plait_install_mpi_plugin(plait ${CMAKE_INSTALL_BINDIR})
+if(PLAIT_CLI)
+  install(TARGETS plait)
+  plait_install_mpi_plugin(plait ${CMAKE_INSTALL_BINDIR})
+endif()
 install(TARGETS plait_library EXPORT plait INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY include/plait TYPE INCLUDE)
 install(EXPORT plait NAMESPACE plait:: FILE plaitConfig.cmake DESTINATION ${package_folder})

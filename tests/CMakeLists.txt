@@ -31,4 +31,6 @@ endforeach()
 set_source_files_properties(support/files.cpp PROPERTIES COMPILE_DEFINITIONS
                             "PLAIT_ROOT=\"${PROJECT_SOURCE_DIR}\"")
 
-add_subdirectory(fuzz)
+if(PLAIT_SERVER AND NOT CMAKE_CROSSCOMPILING)
+  add_subdirectory(fuzz)
+endif()

@@ -30,7 +30,8 @@ enum class OpenMode {
   lock,     // As `append`, for a file that only stands for a lock.
 };
 
-// Gives kNoDescriptor if it fails. The file can still be renamed, and child processes do not get it.
+// Gives kNoDescriptor if it fails. The file can still be renamed, and child processes do not get
+// it.
 Descriptor open_file(const std::filesystem::path& path, OpenMode mode);
 void close_file(Descriptor file);
 

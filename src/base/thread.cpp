@@ -32,7 +32,8 @@ Thread::Thread(std::function<void()> body) : state_(std::make_unique<State>()) {
   ::pthread_attr_init(&settings);
   size_t usual_bytes = 0;
   ::pthread_attr_getstacksize(&settings, &usual_bytes);
-  // glibc follows `ulimit -s`, as the memory plan expects. On Windows 0 means the executable's size.
+  // glibc follows `ulimit -s`, as the memory plan expects. On Windows 0 means the executable's
+  // size.
   if (usual_bytes > 0 && usual_bytes < kMiB) ::pthread_attr_setstacksize(&settings, 8 * kMiB);
   const auto run = [](void* state) noexcept -> void* {
     static_cast<State*>(state)->body();

@@ -5,8 +5,8 @@
 
 namespace plait {
 
-// A thread with a stack as large as the main thread's. The parsers' limits on nesting count on that,
-// and musl and macOS give other threads far less.
+// A thread with a stack as large as the main thread's. The parsers' limits on nesting count on
+// that, and musl and macOS give other threads far less.
 class Thread {
  public:
   Thread();

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "base/thread.h"
 #include "capi/engine_handle.h"
 #include "capi/options_json.h"
 
@@ -23,13 +24,13 @@ struct LastError {
   std::string field;
 };
 
-thread_local LastError last_error;
+LastError& last_failure() { return thread_instance<LastError>(); }
 
 plait_status note_error(plait_status status, const char* message, const char* field = "") {
   try {
-    last_error = {message, field};
+    last_failure() = {message, field};
   } catch (const std::bad_alloc&) {
-    last_error = {"Out of memory."};  // This is short enough to need no allocation.
+    last_failure() = {"Out of memory."};  // This is short enough to need no allocation.
   }
   return status;
 }
@@ -79,8 +80,8 @@ using plait::capi::given;
 using plait::capi::guarded;
 using plait::capi::hand_over;
 
-const char* plait_error_message() { return plait::capi::last_error.message.c_str(); }
-const char* plait_error_field() { return plait::capi::last_error.field.c_str(); }
+const char* plait_error_message() { return plait::capi::last_failure().message.c_str(); }
+const char* plait_error_field() { return plait::capi::last_failure().field.c_str(); }
 const char* plait_version() { return PLAIT_VERSION; }
 
 plait_status plait_set_log_level(const char* level) {

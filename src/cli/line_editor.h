@@ -1,10 +1,8 @@
-// Reads what is typed at a terminal, with editing and history. Its source alone sees libedit.
+// Reads what is typed at a terminal, with editing and history.
 #pragma once
+#include <memory>
 #include <optional>
 #include <string>
-
-struct editline;
-struct history;
 
 namespace plait::cli {
 
@@ -21,8 +19,9 @@ class LineEditor {
   std::optional<std::string> read();
 
  private:
-  struct ::editline* editor_;
-  struct ::history* history_;
+  struct State;
+
+  std::unique_ptr<State> state_;
 };
 
 }  // namespace plait::cli

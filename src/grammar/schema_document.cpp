@@ -3,8 +3,8 @@
 #include <charconv>
 
 #include "base/json.h"
+#include "base/percent_encoding.h"
 #include "base/utf8.h"
-#include "text/percent_encoding.h"
 
 namespace plait::grammar {
 namespace {
@@ -16,7 +16,7 @@ std::string text_member(const Json& object, std::string_view key) {
 
 // One step of a JSON pointer in a URI, without its escapes.
 std::string pointer_step(std::string_view written) {
-  const std::string decoded = text::percent_decode(written);
+  const std::string decoded = percent_decode(written);
   std::string step;
   for (size_t at = 0; at < decoded.size(); ++at) {
     const std::string_view rest = std::string_view(decoded).substr(at);

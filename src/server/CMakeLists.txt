@@ -2,6 +2,9 @@
 find_package(Boost 1.74 REQUIRED CONFIG)
 
 plait_layer(server USES api PRIVATE Boost::headers)
+if(WIN32)
+  target_link_libraries(plait_server PUBLIC ws2_32 mswsock)
+endif()
 
 include(${PROJECT_SOURCE_DIR}/cmake/Page.cmake)
 plait_embed_page(plait_server)

@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/thread.h"
 #include "base/utf8.h"
 #include "text/regex_dialect.h"
 
@@ -91,7 +92,7 @@ std::optional<Pattern::Match> Pattern::find(std::string_view text, std::size_t f
     return Match{begin, begin + source_.size()};
   }
 
-  thread_local Searcher searcher;
+  Searcher& searcher = thread_instance<Searcher>();
   Match match{};
   int status = searcher.search(code_.get(), text, from, 0, match);
   if (status == PCRE2_ERROR_JIT_STACKLIMIT) {

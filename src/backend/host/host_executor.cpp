@@ -38,6 +38,21 @@ std::vector<std::int64_t> state_offsets(const Program& program) {
   return offsets;
 }
 
+// The highest page and the highest state that a step touches.
+std::pair<PageId, PageId> highest_ids(const Batch& batch) {
+  PageId page = kNoPage;
+  PageId state = kNoPage;
+  for (const Segment& segment : batch.segments) {
+    for (const std::vector<PageId>& table : segment.page_tables) {
+      for (const PageId id : table) page = std::max(page, id);
+    }
+    for (const StateSpan& span : segment.states) state = std::max(state, span.state);
+  }
+  for (const PageCopy& copy : batch.copies) page = std::max({page, copy.from, copy.to});
+  for (const PageCopy& copy : batch.state_copies) state = std::max({state, copy.from, copy.to});
+  return {page, state};
+}
+
 }  // namespace
 
 std::int64_t HostExecutor::state_bytes(const Program& program) {
@@ -55,9 +70,10 @@ HostExecutor::HostExecutor(Program program, std::shared_ptr<const Weights> weigh
       weights_(std::dynamic_pointer_cast<const HostWeights>(std::move(weights))),
       capacity_(capacity),
       page_bytes_(page_bytes),
-      cache_(page_bytes * capacity.pages, "the KV cache"),
+      cache_(page_bytes * capacity.pages, "the KV cache", Arena::Commit::on_demand),
       state_offsets_(state_offsets(program_)),
-      states_(state_bytes(program_) * capacity.states, "recurrent states"),
+      states_(state_bytes(program_) * capacity.states, "recurrent states",
+              Arena::Commit::on_demand),
       body_(body_bytes(program_, capacity), "activations"),
       head_(head_bytes(program_, capacity), "logits"),
       rotations_(rotation_bytes(program_, capacity), "rotary positions"),
@@ -77,6 +93,9 @@ void HostExecutor::submit(const Batch& batch) {
   }
   PLAIT_CHECK(tokens_.size() == batch.tokens.size());
 
+  const auto [last_page, last_state] = highest_ids(batch);
+  cache_.commit((last_page + std::int64_t{1}) * page_bytes_);
+  states_.commit((last_state + std::int64_t{1}) * kFloatBytes * state_offsets_.back());
   for (const PageCopy& copy : batch.copies) {
     std::memmove(page(copy.to), page(copy.from), page_bytes_);
   }

@@ -7,7 +7,9 @@ namespace plait {
 
 std::filesystem::path running_executable() { return "/proc/self/exe"; }
 
-std::filesystem::path own_executable() { return std::filesystem::read_symlink(running_executable()); }
+std::filesystem::path own_executable() {
+  return std::filesystem::read_symlink(running_executable());
+}
 
 std::vector<std::string> own_arguments() {
   const std::string line = read_file("/proc/self/cmdline");

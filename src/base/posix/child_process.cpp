@@ -28,7 +28,8 @@ int spawn(const std::vector<std::string>& command, int input, int output, pid_t&
   posix_spawnattr_t settings;
   ::posix_spawnattr_init(&settings);
   ::posix_spawnattr_setflags(&settings, POSIX_SPAWN_SETSID);
-  const int error = ::posix_spawnp(&id, arguments[0], &files, &settings, arguments.data(), environment_block());
+  const int error =
+      ::posix_spawnp(&id, arguments[0], &files, &settings, arguments.data(), environment_block());
   ::posix_spawnattr_destroy(&settings);
   ::posix_spawn_file_actions_destroy(&files);
   return error;

@@ -34,7 +34,8 @@ pid_t spawn_answering(std::vector<std::string> words, int answer) {
   ::posix_spawnattr_init(&settings);
   ::posix_spawnattr_setflags(&settings, POSIX_SPAWN_SETSID);
   pid_t id = 0;
-  const int error = ::posix_spawn(&id, arguments[0], &files, &settings, arguments.data(), environment_block());
+  const int error =
+      ::posix_spawn(&id, arguments[0], &files, &settings, arguments.data(), environment_block());
   ::posix_spawnattr_destroy(&settings);
   ::posix_spawn_file_actions_destroy(&files);
   return error == 0 ? id : 0;

@@ -22,8 +22,9 @@ void die_with_parent();
 void prefer_huge_pages(void* start, size_t bytes);
 void read_ahead(void* page, size_t bytes);
 
-// Tells when a writer has closed a file, where that is the only sign of a write. The descriptor does
-// not block, and has something to read after each such close. It is -1 if there is no need or means.
+// Tells when a writer has closed a file, where that is the only sign of a write. The descriptor
+// does not block, and has something to read after each such close. It is -1 if there is no need or
+// means.
 int watch_for_writers(int file);
 
 }  // namespace plait

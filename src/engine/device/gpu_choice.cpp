@@ -11,8 +11,8 @@
 #include "backend/gpu/gpu_backend.h"
 #include "backend/self_check.h"
 #include "base/error.h"
-#include "base/machine.h"
 #include "base/log.h"
+#include "base/machine.h"
 #include "engine/device/gpu_verdict.h"
 #include "formats/hub/settings.h"
 

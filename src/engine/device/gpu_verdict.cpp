@@ -17,8 +17,8 @@ std::string verdict_name(const Gpus::Driver& driver, const backend::gpu::DeviceI
                          const CpuSide& cpu) {
   const std::string key =
       fmt::format("{}|{}|{}|{}|{}|{}|{}|{}|{}", PLAIT_VERSION, info.name, fmt::join(info.uuid, ","),
-                  info.driver, static_cast<int>(info.features), info.subgroup_size,
-                  cpu_model(), cpu.kernels, cpu.threads);
+                  info.driver, static_cast<int>(info.features), info.subgroup_size, cpu_model(),
+                  cpu.kernels, cpu.threads);
   return fmt::format("{}-{:016x}.json", driver.name, xxh3(key));
 }
 

@@ -58,11 +58,6 @@ std::string_view origin_of(std::string_view url) {
 
 }  // namespace
 
-std::string Response::header(const std::string& name) const {
-  const auto found = headers.find(name);
-  return found == headers.end() ? "" : found->second;
-}
-
 HttpClient::HttpClient(Settings settings)
     : settings_(std::move(settings)), curl_(nullptr, curl_easy_cleanup) {}
 
@@ -126,24 +121,9 @@ Response HttpClient::exchange(const Request& request) {
   return std::move(response);
 }
 
-std::string escape(std::string_view text, std::string_view plain) {
-  std::string escaped;
-  for (const char c : text) {
-    const auto byte = static_cast<unsigned char>(c);
-    const bool is_plain = (byte < 0x80 && std::isalnum(byte) != 0) || c == '-' || c == '.' ||
-                          c == '_' || plain.find(c) != plain.npos;
-    escaped += is_plain ? std::string(1, c) : fmt::format("%{:02X}", byte);
-  }
-  return escaped;
-}
-
-std::string unescape(std::string_view text) {
-  if (text.empty()) return "";
-  int size = 0;
-  const std::unique_ptr<char, void (*)(void*)> plain(
-      curl_easy_unescape(nullptr, text.data(), static_cast<int>(text.size()), &size), curl_free);
-  if (!plain) throw std::bad_alloc();
-  return {plain.get(), static_cast<size_t>(size)};
+std::optional<std::time_t> parse_http_date(const std::string& text) {
+  const std::time_t time = curl_getdate(text.c_str(), nullptr);
+  return time < 0 ? std::nullopt : std::optional(time);
 }
 
 std::string resolve_url(const std::string& base, const std::string& link) {

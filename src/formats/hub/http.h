@@ -2,6 +2,7 @@
 #pragma once
 #include <chrono>
 #include <cstdint>
+#include <ctime>
 #include <functional>
 #include <map>
 #include <memory>
@@ -57,7 +58,8 @@ class HttpClient {
 
 // Percent-encodes every byte but letters, digits, "-._" and those in `plain`.
 std::string escape(std::string_view text, std::string_view plain = "");
-std::string unescape(std::string_view text);
+
+std::optional<std::time_t> parse_http_date(const std::string& text);
 
 // Makes a link absolute. Throws unless the result is an http or https URL.
 std::string resolve_url(const std::string& base, const std::string& link);

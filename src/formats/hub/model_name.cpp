@@ -6,8 +6,8 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/percent_encoding.h"
 #include "base/strings.h"
-#include "formats/hub/http.h"
 #include "formats/json_file.h"
 
 namespace plait::formats::hub {
@@ -66,7 +66,7 @@ std::string take_revision(std::string_view& path) {
   for (int part = 0; is_special && part < 2; ++part) {
     revision += fmt::format("/{}", take_until(path, '/'));
   }
-  return unescape(revision);
+  return percent_decode(revision);
 }
 
 // A link to one of a model's ordinary files stands for the model.
@@ -97,13 +97,13 @@ void follow_page(std::string_view rest, std::string_view query, ModelName& name)
   // Any other page, such as a discussion, is about the model as a whole.
   if (is_one_of(take_until(rest, '/'), {"tree", "blob", "resolve", "raw", "blame", "commit"})) {
     if (!rest.empty()) name.revision = take_revision(rest);
-    follow_path(unescape(rest), name);
+    follow_path(percent_decode(rest), name);
   }
   // A model's page has this in its address while it shows one of the GGUF files.
   for (const std::string& parameter : split_list(query, '&')) {
     std::string_view value = parameter;
     if (take_prefix(value, {"show_file_info="}) && value.ends_with(".gguf")) {
-      name.gguf = unescape(value);
+      name.gguf = percent_decode(value);
     }
   }
 }
@@ -161,7 +161,7 @@ std::optional<ModelName> parse_model_name(std::string_view text, std::string_vie
   const bool has_revision = take_prefix(rest, {"@"});
   if (has_revision) {
     while (rest.ends_with('/')) rest.remove_suffix(1);
-    name.revision = is_uri ? take_revision(rest) : unescape(std::exchange(rest, {}));
+    name.revision = is_uri ? take_revision(rest) : percent_decode(std::exchange(rest, {}));
   } else if (const size_t mark = choice.rfind('@');
              mark != choice.npos && !choice.ends_with(".gguf")) {
     name.revision = choice.substr(mark + 1);  // Some write org/name:TYPE@REVISION.

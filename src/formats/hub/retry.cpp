@@ -1,7 +1,5 @@
 #include "formats/hub/retry.h"
 
-#include <curl/curl.h>
-
 #include <algorithm>
 #include <charconv>
 #include <ctime>
@@ -45,11 +43,10 @@ std::optional<std::chrono::seconds> wait_for_quotas(std::string_view header) {
 std::optional<std::chrono::seconds> wait_for_retry_after(const Response& response) {
   const std::string header = response.header("retry-after");
   if (const auto seconds = parse_seconds(header)) return seconds;
-  const std::time_t then = curl_getdate(header.c_str(), nullptr);
-  if (then < 0) return std::nullopt;
-  const std::time_t sent = curl_getdate(response.header("date").c_str(), nullptr);
-  return std::chrono::seconds(
-      std::max<std::time_t>(then - (sent < 0 ? std::time(nullptr) : sent), 0));
+  const auto then = parse_http_date(header);
+  if (!then) return std::nullopt;
+  const std::time_t sent = parse_http_date(response.header("date")).value_or(std::time(nullptr));
+  return std::chrono::seconds(std::max<std::time_t>(*then - sent, 0));
 }
 
 }  // namespace

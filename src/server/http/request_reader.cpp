@@ -8,8 +8,8 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/percent_encoding.h"
 #include "base/units.h"
-#include "text/percent_encoding.h"
 
 namespace plait::server::http {
 namespace {
@@ -91,7 +91,7 @@ RequestReader::Event RequestReader::copy_header() {
   const std::optional<std::string_view> authority = take_authority(target);
   const std::string_view path = target.substr(0, target.find('?'));
   header_ = {.method = std::string(framing_.is_head_method ? "GET" : view(message.method_string())),
-             .path = path.empty() ? "/" : text::percent_decode(path),
+             .path = path.empty() ? "/" : percent_decode(path),
              .query = std::string(target.substr(std::min(path.size() + 1, target.size())))};
   if (authority) {
     message.erase("Host");

@@ -55,7 +55,8 @@ TEST_F(Machine, RanksDivideCoresNodeByNodeButOnlyIfThereAreSeveralNodes) {
   root.write("sys/devices/system/node/node1/cpulist", "4-7,12-15,20-23,28-31\n");
   EXPECT_EQ(read_topology(all_cpus, root.path()).numa_partition(1, 4),
             (std::vector{8, 24, 9, 25, 10, 26, 11, 27}));
-  EXPECT_EQ(read_topology(all_cpus, root.path()).numa_partition(2, 4), (std::vector{4, 20, 5, 21, 6, 22, 7, 23}));
+  EXPECT_EQ(read_topology(all_cpus, root.path()).numa_partition(2, 4),
+            (std::vector{4, 20, 5, 21, 6, 22, 7, 23}));
   const std::vector one_node = {4, 5, 6, 7};
   EXPECT_EQ(read_topology(one_node, root.path()).numa_partition(0, 2), one_node);
 }
@@ -79,7 +80,8 @@ TEST_F(Machine, UsesAPhonesBigAndMiddleCoresButNotItsLittleOnes) {
       root.write("sys/devices/system/cpu/cpu" + std::to_string(cpu) + "/cpu_capacity",
                  std::to_string(capacities[cpu]) + "\n");
     }
-    return read_topology(std::span(all_cpus).first(capacities.size()), root.path()).usable_threads();
+    return read_topology(std::span(all_cpus).first(capacities.size()), root.path())
+        .usable_threads();
   };
   EXPECT_EQ(threads_for({280, 280, 280, 850, 850, 850, 850, 1024}), 5);
   EXPECT_EQ(threads_for({530, 530, 530, 530, 1024, 1024, 1024, 1024}), 4);

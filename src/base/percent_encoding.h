@@ -3,9 +3,9 @@
 #include <string>
 #include <string_view>
 
-namespace plait::text {
+namespace plait {
 
 // Turns each %XX into its byte. A percent sign that starts no such escape stays, and so does "+".
 std::string percent_decode(std::string_view text);
 
-}  // namespace plait::text
+}  // namespace plait

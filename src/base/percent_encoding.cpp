@@ -1,8 +1,8 @@
-#include "text/percent_encoding.h"
+#include "base/percent_encoding.h"
 
 #include <charconv>
 
-namespace plait::text {
+namespace plait {
 
 std::string percent_decode(std::string_view text) {
   std::string decoded;
@@ -17,4 +17,4 @@ std::string percent_decode(std::string_view text) {
   return decoded;
 }
 
-}  // namespace plait::text
+}  // namespace plait

@@ -55,46 +55,53 @@ void ask_for_paste_marks(bool is_on) {
 
 }  // namespace
 
-LineEditor::LineEditor() {
-  if (!std::setlocale(LC_CTYPE, "C.UTF-8")) std::setlocale(LC_CTYPE, "");
-  editor_ = el_init("plait", stdin, stderr, stderr);
-  history_ = history_init();
-  if (!editor_ || !history_) throw std::bad_alloc();
-  HistEvent event;
-  ::history(history_, &event, H_SETSIZE, kHistoryLines);
-  ::history(history_, &event, H_SETUNIQUE, 1);
-  el_set(editor_, EL_HIST, ::history, history_);
-  el_set(editor_, EL_EDITOR, "emacs");
-  el_set(editor_, EL_PROMPT, editor_prompt);
-  el_set(editor_, EL_SIGNAL, 1);
+struct LineEditor::State {
+  EditLine* editor = nullptr;
+  History* lines = nullptr;
+};
 
-  add_key(editor_, L"^C", L"plait-cancel", on_ctrl_c);
-  add_key(editor_, L"\\e[200~", L"plait-paste", on_paste);
-  add_key(editor_, L"\\e\\n", L"plait-new-line", on_new_line);
+LineEditor::LineEditor() : state_(std::make_unique<State>()) {
+  auto& [editor, lines] = *state_;
+  if (!std::setlocale(LC_CTYPE, "C.UTF-8")) std::setlocale(LC_CTYPE, "");
+  editor = el_init("plait", stdin, stderr, stderr);
+  lines = history_init();
+  if (!editor || !lines) throw std::bad_alloc();
+  HistEvent event;
+  ::history(lines, &event, H_SETSIZE, kHistoryLines);
+  ::history(lines, &event, H_SETUNIQUE, 1);
+  el_set(editor, EL_HIST, ::history, lines);
+  el_set(editor, EL_EDITOR, "emacs");
+  el_set(editor, EL_PROMPT, editor_prompt);
+  el_set(editor, EL_SIGNAL, 1);
+
+  add_key(editor, L"^C", L"plait-cancel", on_ctrl_c);
+  add_key(editor, L"\\e[200~", L"plait-paste", on_paste);
+  add_key(editor, L"\\e\\n", L"plait-new-line", on_new_line);
   for (const auto& [keys, name] : {std::pair{"\\e\\r", "plait-new-line"},
                                    {"^W", "ed-delete-prev-word"},
                                    {"^R", "em-inc-search-prev"},
                                    {"\\e[3~", "ed-delete-next-char"},
                                    {"\\e[1;5C", "em-next-word"},
                                    {"\\e[1;5D", "ed-prev-word"}}) {
-    el_set(editor_, EL_BIND, keys, name, nullptr);
+    el_set(editor, EL_BIND, keys, name, nullptr);
   }
-  el_source(editor_, nullptr);  // The user's ~/.editrc.
+  el_source(editor, nullptr);  // The user's ~/.editrc.
 }
 
 LineEditor::~LineEditor() {
-  el_end(editor_);
-  history_end(history_);
+  el_end(state_->editor);
+  history_end(state_->lines);
 }
 
 std::optional<std::string> LineEditor::read() {
+  auto& [editor, lines] = *state_;
   // While editing, Ctrl-C is an ordinary key. Entering edit mode resets the bindings to the
   // terminal's, so it must come before ours.
-  el_set(editor_, EL_PREP_TERM, 1);
-  el_set(editor_, EL_SETTY, "-d", "intr=", nullptr);
+  el_set(editor, EL_PREP_TERM, 1);
+  el_set(editor, EL_SETTY, "-d", "intr=", nullptr);
   ask_for_paste_marks(true);
   int count = 0;
-  const char* typed = el_gets(editor_, &count);
+  const char* typed = el_gets(editor, &count);
   ask_for_paste_marks(false);
   if (!typed) {
     std::fputc('\n', stderr);
@@ -103,7 +110,7 @@ std::optional<std::string> LineEditor::read() {
   std::string text = typed;
   if (text.ends_with('\n')) text.pop_back();
   HistEvent event;
-  if (!trim(text).empty()) ::history(history_, &event, H_ENTER, text.c_str());
+  if (!trim(text).empty()) ::history(lines, &event, H_ENTER, text.c_str());
   return text;
 }
 
