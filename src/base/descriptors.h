@@ -62,8 +62,9 @@ bool sync_file(Descriptor file);  // It does nothing for a pipe or a terminal.
 bool rename_over(const std::filesystem::path& from, const std::filesystem::path& to);
 
 // A lock ends with its descriptor. Some network file systems have no locks, and there the work goes
-// ahead without one.
-bool lock_if_free(Descriptor file);
+// ahead without one. Windows locks one byte, which others then cannot read: by default the first,
+// as Python's filelock does.
+bool lock_if_free(Descriptor file, std::int64_t byte = 0);
 void wait_for_lock(Descriptor file);
 
 // Creates the folder and locks it. Gives nothing if it must be called again, because the process

@@ -35,7 +35,10 @@ void PartialFile::sync() {
   if (!sync_file(descriptor_)) fail_to("write", path_);
 }
 
-bool PartialFile::try_lock() const { return lock_if_free(descriptor_); }
+bool PartialFile::try_lock() const {
+  constexpr std::int64_t kPastAnyContent = std::int64_t{1} << 62;
+  return lock_if_free(descriptor_, kPastAnyContent);
+}
 
 void PartialFile::finish_as(const fs::path& target) {
   if (!sync_file(descriptor_) || !rename_over(path_, target)) fail_to("write", target);

@@ -10,7 +10,8 @@ target_include_directories(plait_library INTERFACE $<BUILD_INTERFACE:${PROJECT_S
 target_compile_features(plait_library INTERFACE cxx_std_20)
 # What include/plait marks PLAIT_API, the types of its exceptions, and a wheel's main().
 plait_export_only(plait_library plait_* _ZN5plait6Engine* _ZNK5plait6Engine* _ZN5plait11plan_memory*
-                  _ZN5plait8describe* _ZTIN5plait* _ZTSN5plait* _ZTVN5plait* main*)
+                  _ZN5plait8describe* _ZN5plait8ChatTurn* _ZNK5plait8ChatTurn*
+                  _ZTIN5plait* _ZTSN5plait* _ZTVN5plait* main*)
 set_target_properties(plait_library PROPERTIES
   OUTPUT_NAME plait EXPORT_NAME plait LINKER_LANGUAGE CXX
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR} RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

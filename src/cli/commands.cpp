@@ -58,8 +58,9 @@ Json to_json(const engine::Estimate& estimate) {
 
 void serve(const EngineConfig& config, server::ServerConfig server_config) {
   if (server_config.model_name.empty()) server_config.model_name = config.model;
-  if (const char* key = std::getenv("PLAIT_API_KEY"); key && server_config.access.api_key.empty()) {
-    server_config.access.api_key = key;
+  if (auto key = environment_variable("PLAIT_API_KEY");
+      key && server_config.access.api_key.empty()) {
+    server_config.access.api_key = *key;
   }
   server::serve(server_config, [&] { return Engine(config); });
 }

@@ -93,7 +93,7 @@ bool rename_over(const fs::path& from, const fs::path& to) {
   return std::rename(from.c_str(), to.c_str()) == 0;
 }
 
-bool lock_if_free(Descriptor file) {
+bool lock_if_free(Descriptor file, std::int64_t /*byte*/) {
   return ::flock(file, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK;
 }
 

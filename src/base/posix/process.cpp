@@ -15,6 +15,7 @@
 #include <initializer_list>
 
 #include "base/machine.h"
+#include "base/sockets.h"
 #include "base/variables.h"
 
 namespace plait {
@@ -100,6 +101,8 @@ int stderr_columns() {
   winsize size{};
   return ::ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 ? size.ws_col : 0;
 }
+
+bool listeners_need_address_reuse() { return true; }
 
 void raise_open_file_limit() {
   rlimit limit{};

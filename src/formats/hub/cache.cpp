@@ -205,7 +205,8 @@ void Cache::store(const RemoteFile& file, const std::function<void(PartialFile&)
   // Not every file system has links. Another snapshot may still need a blob that was there before.
   if (has_blob) {
     const fs::path temp = blob.string() + ".incomplete";
-    fs::copy_file(blob, temp, fs::copy_options::overwrite_existing, error);
+    fs::remove(temp, error);
+    fs::copy_file(blob, temp, error);
     if (!error) fs::rename(temp, link, error);
   } else {
     fs::rename(blob, link, error);

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "base/sockets.h"
 #include "server/http.h"
 #include "server/http/connection_pool.h"
 
@@ -60,7 +61,8 @@ Server::Listener::Listener(const std::string& host, int port, std::shared_ptr<Me
     if (endpoint.address().is_v6() && entry.endpoint().address().is_v4()) endpoint = entry;
   }
   acceptor_.open(endpoint.protocol(), error);
-  if (!error) acceptor_.set_option(tcp::acceptor::reuse_address(true), error);
+  if (!error)
+    acceptor_.set_option(tcp::acceptor::reuse_address(listeners_need_address_reuse()), error);
   if (!error) acceptor_.bind(endpoint, error);
   if (!error) acceptor_.listen(tcp::acceptor::max_listen_connections, error);
   if (error) {
