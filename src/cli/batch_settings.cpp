@@ -27,8 +27,8 @@ const Json& member_at(const Json& value, std::initializer_list<const char*> keys
 }
 
 std::string_view last_path_part(std::string_view model) {
-  while (model.ends_with('/')) model.remove_suffix(1);
-  return model.substr(model.rfind('/') + 1);
+  model = model.substr(0, model.find_last_not_of("/\\") + 1);
+  return model.substr(model.find_last_of("/\\") + 1);
 }
 
 bool holds_another_model(const std::string& path, const std::string& model) {

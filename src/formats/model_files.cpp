@@ -15,10 +15,10 @@ namespace plait::formats {
 namespace fs = std::filesystem;
 namespace {
 
-// A shard index, or the hub, may name any file at all.
+// A shard index, or the hub, may name any file at all. On Windows "/a" and "C:a" count as relative.
 void check_stays_inside(std::string_view model, std::string_view file) {
   const fs::path path(file);
-  bool inside = path.is_relative() && path.has_filename() &&
+  bool inside = !path.has_root_path() && path.has_filename() &&
                 file.find_first_of(std::string_view("\\\0", 2)) == std::string_view::npos;
   for (const fs::path& part : path) inside = inside && part != "..";
   if (!inside || path != path.lexically_normal() || path == ".") {

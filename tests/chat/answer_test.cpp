@@ -294,7 +294,11 @@ TEST(ChatSyntax, ReadsBackTheCallThatEachPublicTemplateWrites) {
     const size_t call = answer.find("|f{");
     ASSERT_NE(call, std::string::npos) << answer;
     EXPECT_EQ(dump_json(parse_json(answer.substr(call + 2), "The arguments")), arguments);
-    EXPECT_THAT(answer.substr(0, call), testing::MatchesRegex("(<[^>]*>\\s*)*"));
+    bool is_in_tag = false;
+    for (const char letter : answer.substr(0, call)) {
+      EXPECT_TRUE(is_in_tag || letter == '<' || std::isspace(letter & 0xFF)) << answer;
+      is_in_tag = letter == '<' || (is_in_tag && letter != '>');
+    }
   }
 }
 

@@ -20,8 +20,8 @@ class GpuProbe : public testing::Test {
   // The child has the same cards, and the same times unless `child_cards` says otherwise.
   engine::Gpus probed(const std::string& cards, const std::string& child_cards = "") const {
     engine::Gpus gpus = gpus_named(cards);
-    gpus.probe_command = {own_executable().parent_path() / "gpu_probe_child",
-                          child_cards.empty() ? cards : child_cards};
+    const auto child = own_executable().parent_path() / executable_file_name("gpu_probe_child");
+    gpus.probe_command = {child.string(), child_cards.empty() ? cards : child_cards};
     gpus.verdict_folder = folder.path() / "gpus";
     return gpus;
   }
@@ -105,7 +105,7 @@ TEST_F(GpuProbe, ADamagedOrUnwritableCacheIsOnlyAMiss) {
 
 TEST_F(GpuProbe, WithoutItsExecutableALibraryProbesInItsOwnProcess) {
   engine::Gpus gpus = probed("slow fast");
-  gpus.probe_command = {folder.path() / "absent"};
+  gpus.probe_command = {(folder.path() / "absent").string()};
   EXPECT_EQ(place_of(gpus), "vulkan:1");
 }
 

@@ -1,16 +1,14 @@
 // Tests the transport, with small limits, over real sockets. The routes are tested in tests/e2e.
 #include "server/http.h"
 
-#include <arpa/inet.h>
 #include <fmt/core.h>
 #include <gmock/gmock.h>
-#include <sys/socket.h>
-#include <unistd.h>
 
 #include <future>
 #include <list>
 #include <thread>
 
+#include "server/test_socket.h"
 #include "support/errors.h"
 
 namespace plait::server::http {
@@ -24,38 +22,31 @@ using testing::StartsWith;
 
 class Client {
  public:
-  explicit Client(int port) : socket_(::socket(AF_INET, SOCK_STREAM, 0)) {
-    const timeval patience{.tv_sec = 30};  // This is only to end a hang.
-    ::setsockopt(socket_, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
-    const sockaddr_in address{AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}};
-    EXPECT_EQ(::connect(socket_, reinterpret_cast<const sockaddr*>(&address), sizeof address), 0);
-  }
-  ~Client() { ::close(socket_); }
+  explicit Client(int port) : socket_(port) {}
 
-  void send(std::string_view text) const {
-    EXPECT_EQ(::send(socket_, text.data(), text.size(), MSG_NOSIGNAL), std::ssize(text));
-  }
+  void send(std::string_view text) const { EXPECT_EQ(socket_.send(text), std::ssize(text)); }
 
   // Reads up to and including `end`, or else until the server closes.
   std::string read(std::string_view end = {}) const {
     std::string text;
     for (char byte = 0; end.empty() || !text.ends_with(end); text += byte) {
-      const ssize_t count = ::recv(socket_, &byte, 1, 0);
+      const int count = socket_.receive({&byte, 1});
       EXPECT_GE(count, 0) << "after: " << text;
       if (count <= 0) break;
     }
     return text;
   }
 
-  void half_close() const { ::shutdown(socket_, SHUT_WR); }
+  void half_close() const { socket_.half_close(); }
 
   // Takes up to that much of what has come, and says how much that was.
   size_t skip(size_t bytes) const {
-    return std::max<ssize_t>(::recv(socket_, nullptr, bytes, MSG_TRUNC), 0);
+    std::vector<char> ignored(bytes);
+    return std::max(socket_.receive(ignored), 0);
   }
 
  private:
-  int socket_;
+  test::Socket socket_;
 };
 
 // Echoes requests, but streams for /stream and leaves /hold to the test.

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "backend/gpu/devices.h"
+#include "base/process.h"
 #include "support/errors.h"
 
 namespace plait::backend::gpu {
@@ -94,11 +95,11 @@ TEST(Driver, ADeviceThatIsNotThereIsAnError) {
 
 DriverOptions options_with(const char* name, const char* value) {
   struct Restorer {
-    ~Restorer() { setenv(variable, before.c_str(), 1); }
+    ~Restorer() { set_environment(variable, before); }
     const char* variable;
     std::string before;
-  } restorer{name, std::getenv(name) != nullptr ? std::getenv(name) : ""};
-  setenv(name, value, 1);
+  } restorer{name, environment_variable(name).value_or("")};
+  set_environment(name, value);
   return DriverOptions::from_environment();
 }
 

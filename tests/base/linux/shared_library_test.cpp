@@ -1,4 +1,3 @@
-// Finding libraries and GPUs that may not be there.
 #include <gmock/gmock.h>
 
 #include "base/shared_library.h"

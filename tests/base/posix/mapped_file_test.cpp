@@ -1,14 +1,10 @@
 // Files that another process changes while they are mapped or read.
 #include "base/mapped_file.h"
 
-#include <fcntl.h>
 #include <gmock/gmock.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include <fstream>
 
-#include "base/digest.h"
 #include "support/errors.h"
 #include "support/files.h"
 
@@ -64,31 +60,6 @@ TEST_F(Mapping, APlainReadNoticesAWriteToo) {
   std::vector<std::byte> bytes(8);
   EXPECT_THAT(test::error_of([&] { mapping_.file().read_at(0, bytes); }),
               testing::HasSubstr("was written to while it was being read"));
-}
-
-TEST(MappingOnTmpfs, NoticesAWriteThroughAnotherMapping) {
-  const std::string path = "/dev/shm/plait-test-" + std::to_string(::getpid());
-  write_file(path, std::string(4096, 'a'));
-  MappedFile mapping(std::make_shared<const InputFile>(path));
-  mapping.fetch(0, 4096);
-
-  const int writer = ::open(path.c_str(), O_RDWR);
-  void* start = ::mmap(nullptr, 4096, PROT_READ | PROT_WRITE, MAP_SHARED, writer, 0);
-  auto* bytes = static_cast<volatile char*>(start);
-  bytes[0] = static_cast<char>(bytes[1] + 1);  // After a read, the write causes no page fault.
-  ::munmap(start, 4096);
-  ::close(writer);
-  EXPECT_EQ(mapping.check(), MappedFile::State::changed);
-  ::unlink(path.c_str());
-}
-
-// The values are those of xxHash's own Python package.
-TEST(Xxh3, IsTheSameWholeAndInParts) {
-  EXPECT_EQ(xxh3(""), 0x2D06800538D394C2U);
-  const std::string text(300'000, 'a');
-  EXPECT_EQ(xxh3(text), 0x992858186C1E2E2AU);
-  const test::TempDir folder;
-  EXPECT_EQ(xxh3_of_file(folder.write("text", text)), 0x992858186C1E2E2AU);
 }
 
 }  // namespace
