@@ -7,6 +7,7 @@
 #include <memory>
 #include <random>
 
+#include "base/certificates.h"
 #include "base/error.h"
 #include "base/json.h"
 #include "base/process.h"
@@ -120,6 +121,9 @@ class Client {
     set(CURLOPT_WRITEFUNCTION, on_body);
     set(CURLOPT_WRITEDATA, this);
     set(CURLOPT_PRIVATE, this);
+    const auto trusted = trusted_certificates(curl_version_info(CURLVERSION_NOW)->ssl_version);
+    if (!trusted.file.empty()) set(CURLOPT_CAINFO, trusted.file.c_str());
+    if (!trusted.folder.empty()) set(CURLOPT_CAPATH, trusted.folder.c_str());
   }
   ~Client() { curl_multi_remove_handle(transfers_, curl_.get()); }
   Client(const Client&) = delete;

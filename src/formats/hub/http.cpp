@@ -7,6 +7,7 @@
 #include <cctype>
 #include <exception>
 
+#include "base/certificates.h"
 #include "base/error.h"
 #include "base/strings.h"
 #include "formats/hub/retry.h"
@@ -90,8 +91,9 @@ Response HttpClient::exchange(const Request& request) {
   set(CURLOPT_WRITEFUNCTION, on_body);
   set(CURLOPT_WRITEDATA, &transfer);
   if (request.first_byte > 0) set(CURLOPT_RANGE, fmt::format("{}-", request.first_byte).c_str());
-  if (!settings_.ca_file.empty()) set(CURLOPT_CAINFO, settings_.ca_file.c_str());
-  if (!settings_.ca_folder.empty()) set(CURLOPT_CAPATH, settings_.ca_folder.c_str());
+  const auto trusted = trusted_certificates(curl_version_info(CURLVERSION_NOW)->ssl_version);
+  if (!trusted.file.empty()) set(CURLOPT_CAINFO, trusted.file.c_str());
+  if (!trusted.folder.empty()) set(CURLOPT_CAPATH, trusted.folder.c_str());
   if (is_to_hub && !settings_.token.empty() && !request.is_anonymous) {
     set(CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
     set(CURLOPT_XOAUTH2_BEARER, settings_.token.c_str());

@@ -93,8 +93,6 @@ Settings Settings::from_environment() {
                     // Both need the Authorization header, and huggingface_hub sends the login.
                     .token = hub.login.empty() ? read_token(home) : "",
                     .user_agent = origin.empty() ? "plait" : "plait; origin/" + origin,
-                    .ca_file = variable({"SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"}),
-                    .ca_folder = variable({"SSL_CERT_DIR"}),
                     .offline = flag_variable({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"}),
                     .shows_progress = !flag_variable({"HF_HUB_DISABLE_PROGRESS_BARS"}),
                     .uses_symlinks = !flag_variable({"HF_HUB_DISABLE_SYMLINKS"})};

@@ -16,8 +16,6 @@ struct Settings {
   std::string login;     // "user:password@", from HF_ENDPOINT.
   std::string token;
   std::string user_agent;
-  std::string ca_file;
-  std::string ca_folder;
   bool offline = false;
   bool shows_progress = true;
   bool uses_symlinks = true;
