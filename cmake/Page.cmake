@@ -5,7 +5,8 @@ set(PLAIT_MARKDOWN_IT "" CACHE FILEPATH
 # Debian ships markdown-it only as Node modules, which a browser cannot load.
 function(plait_bundle_markdown_it bundle)
   find_program(PLAIT_ESBUILD esbuild)
-  find_path(PLAIT_NODE_MODULES markdown-it/package.json PATH_SUFFIXES share/nodejs lib/node_modules)
+  find_path(PLAIT_NODE_MODULES markdown-it/package.json PATHS /usr/local /usr
+            PATH_SUFFIXES share/nodejs lib/node_modules NO_CMAKE_FIND_ROOT_PATH)
   if(NOT PLAIT_ESBUILD OR NOT PLAIT_NODE_MODULES)
     message(FATAL_ERROR "The chat page needs esbuild and markdown-it. Run scripts/setup, or install "
                         "them with `npm install --global esbuild markdown-it`.")
