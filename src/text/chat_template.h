@@ -34,8 +34,9 @@ class ChatTemplate {
   static ChatTemplate from_file(const std::filesystem::path& path, const SpecialTokenTexts& tokens);
   static ChatTemplate from_source(std::string_view source, const SpecialTokenTexts& tokens);
 
-  // Returns what transformers' apply_chat_template does, with a BOS if the template writes
-  // one. `now` is for templates that print the date. Every failure is a RequestError, on "tools",
+  // Returns what transformers' apply_chat_template does, with a BOS if the template writes one.
+  // But a conversation that the template would refuse, or lose a part of, is adapted to it first.
+  // `now` is for templates that print the date. Every failure is a RequestError, on "tools",
   // "chat_template_kwargs" or "messages".
   std::string render(const Conversation& conversation, std::chrono::system_clock::time_point now =
                                                            std::chrono::system_clock::now()) const;
@@ -43,6 +44,12 @@ class ChatTemplate {
   // Gives the same text with its authors marked, which is what a prompt must be tokenized from.
   MarkedText render_marked(
       MarkedConversation conversation,
+      std::chrono::system_clock::time_point now = std::chrono::system_clock::now(),
+      const CallPrinter& print_calls = {}) const;
+
+  // Adapts nothing, and so shows what the template itself does.
+  std::string render_exact(
+      const Conversation& conversation,
       std::chrono::system_clock::time_point now = std::chrono::system_clock::now()) const;
 
   bool mentions(std::string_view text) const;  // Searches the source of the default template.

@@ -1,11 +1,26 @@
 #include "text/marked_conversation.h"
 
+#include <algorithm>
+#include <tuple>
+
 namespace plait::text {
+
+bool MarkedMessage::operator==(const MarkedMessage& other) const {
+  const auto fields = [](const MarkedMessage& of) {
+    return std::tie(of.role, of.content, of.name, of.tool_call_id, of.reasoning_content);
+  };
+  const auto call_fields = [](const ToolCall& of) {
+    return std::tie(of.id, of.name, of.arguments_json);
+  };
+  return fields(*this) == fields(other) &&
+         std::ranges::equal(tool_calls, other.tool_calls, {}, call_fields, call_fields);
+}
 
 MarkedConversation mark_authors(const Conversation& conversation) {
   MarkedConversation marked{.tools_json = conversation.tools_json,
                             .template_kwargs_json = conversation.template_kwargs_json,
-                            .add_generation_prompt = conversation.add_generation_prompt};
+                            .add_generation_prompt = conversation.add_generation_prompt,
+                            .continue_final_message = conversation.continue_final_message};
   for (const Message& message : conversation.messages) {
     const Author author = message.role == "assistant" ? Author::assistant : Author::user;
     const auto mark = [&](const std::optional<std::string>& text) {

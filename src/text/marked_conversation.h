@@ -1,7 +1,9 @@
 // A conversation on its way to the chat template. Adapting it to a template mixes plait's own text
 // into its messages, so each of them is marked by author.
 #pragma once
+#include <functional>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -18,6 +20,8 @@ struct MarkedMessage {
   std::optional<std::string> tool_call_id;
   std::optional<MarkedText> reasoning_content;
   std::vector<ToolCall> tool_calls;
+
+  bool operator==(const MarkedMessage& other) const;
 };
 
 struct MarkedConversation {
@@ -25,7 +29,12 @@ struct MarkedConversation {
   std::string tools_json;
   std::string template_kwargs_json;
   bool add_generation_prompt = true;
+  bool continue_final_message = false;
 };
+
+// Writes a turn's calls as its model would, for a template that cannot. What it takes from the
+// calls must be marked as the user's.
+using CallPrinter = std::function<MarkedText(std::span<const ToolCall>)>;
 
 MarkedConversation mark_authors(const Conversation& conversation);
 

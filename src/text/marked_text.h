@@ -5,6 +5,7 @@
 #pragma once
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -18,20 +19,34 @@ enum class Author : std::uint8_t {
   user,           // Everything else that a request holds.
 };
 
+// Who wrote a text, and which of a request's strings it is from, if a Trace has numbered them.
+struct Origin {
+  Origin(Author who = Author::chat_template, std::uint32_t number = 0)
+      : author(who), source(number) {}
+  bool operator==(const Origin&) const = default;
+
+  Author author;
+  std::uint32_t source;
+};
+
 // Wherever a function takes a `part`, that must be a view into the marked text's own string.
 class MarkedText {
  public:
   MarkedText() = default;
-  explicit MarkedText(std::string text, Author author = Author::chat_template);
+  explicit MarkedText(std::string text, Origin origin = {});
+  bool operator==(const MarkedText&) const = default;
 
   const std::string& text() const { return text_; }
-  Author author_of(std::string_view part) const;  // Returns the least trusted of its authors.
+  Origin origin_of(std::string_view part) const;  // Returns that of its least trusted author.
+  Author author_of(std::string_view part) const { return origin_of(part).author; }
+  // Visits each stretch of the text that has one origin.
+  void for_each_run(const std::function<void(std::string_view, Origin)>& visit) const;
   MarkedText copy_of(std::string_view part) const;
   MarkedText repaired() const;  // Has U+FFFD for bytes that are not UTF-8.
   std::size_t mark_bytes() const { return marks_.capacity() * sizeof(Mark); }
 
   void reserve(std::size_t bytes) { text_.reserve(bytes); }
-  MarkedText& append(std::string_view text, Author author = Author::chat_template);
+  MarkedText& append(std::string_view text, Origin origin = {});
   MarkedText& append(const MarkedText& other) { return append(other, other.text_); }
   MarkedText& append(const MarkedText& other, std::string_view part);
 
@@ -39,7 +54,9 @@ class MarkedText {
   struct Mark {
     std::size_t begin;
     std::size_t end;
-    Author author;
+    Origin origin;
+
+    bool operator==(const Mark&) const = default;
   };
 
   void for_each_run(std::string_view part, const auto& visit) const;

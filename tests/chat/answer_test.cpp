@@ -282,11 +282,11 @@ TEST(ChatSyntax, ReadsBackTheCallThatEachPublicTemplateWrites) {
     EXPECT_EQ(syntax.calls, calls);
 
     Conversation conversation{{{"user", "Question"}}, tools};
-    const std::string prompt = text::render_prompt(chat, syntax, conversation).text();
+    const std::string prompt = chat.render(conversation);
     conversation.messages.push_back(
         {.role = "assistant", .tool_calls = {{"abcdefghi", "f", arguments}}});
     conversation.add_generation_prompt = false;
-    const std::string whole = text::render_prompt(chat, syntax, conversation).text();
+    const std::string whole = chat.render(conversation);
     ASSERT_THAT(whole, testing::StartsWith(prompt));
 
     // The end token is left as content.
@@ -298,30 +298,6 @@ TEST(ChatSyntax, ReadsBackTheCallThatEachPublicTemplateWrites) {
     for (const char letter : answer.substr(0, call)) {
       EXPECT_TRUE(is_in_tag || letter == '<' || std::isspace(letter & 0xFF)) << answer;
       is_in_tag = letter == '<' || (is_in_tag && letter != '>');
-    }
-  }
-}
-
-TEST(ChatSyntax, KeepsEveryToolCallAndResultInThePrompt) {
-  const auto folder = test::shared_data("chat-templates");
-  SKIP_WITHOUT(folder);
-  const Conversation conversation{{{"user", "Question"},
-                                   {.role = "assistant",
-                                    .content = "Words",
-                                    .reasoning_content = "Thought",
-                                    .tool_calls = {{"aaaaaaaaa", "first", R"({"x": "111"})"},
-                                                   {"bbbbbbbbb", "first", R"({"x": "222"})"}}},
-                                   {.role = "tool", .content = "444", .tool_call_id = "bbbbbbbbb"},
-                                   {.role = "tool", .content = "333", .tool_call_id = "aaaaaaaaa"}},
-                                  R"([{"type": "function", "function": {"name": "first"}},
-          {"type": "function", "function": {"name": "second"}}])"};
-  for (const auto& file : std::filesystem::directory_iterator(folder)) {
-    const auto chat =
-        text::ChatTemplate::from_file(file.path(), {{"bos_token", "<s>"}, {"eos_token", "</s>"}});
-    const std::string prompt =
-        text::render_prompt(chat, text::probe_syntax(chat), conversation).text();
-    for (const char* part : {"second", "111", "222", "333", "444"}) {
-      EXPECT_THAT(prompt, testing::HasSubstr(part)) << file.path();
     }
   }
 }

@@ -49,7 +49,7 @@ void follow_chat(std::string_view body) {
       api::openai::parse_request(api::openai::Endpoint::chat, body);
   const ChatRequest asked = api::openai::take_chat_request(read);
   const text::ChatSyntax syntax = syntax_for(body.size());
-  text::render_prompt(chat_template, syntax, asked.conversation);
+  chat_template.render(asked.conversation);
 
   const std::optional<Constraint>& format = asked.config.constraint;
   const chat::AnswerForm form =

@@ -5,11 +5,11 @@
 #include "bundle.h"
 #include "support/temp_dir.h"
 #include "targets.h"
-#include "text/chat_inputs.h"
 #include "text/chat_template.h"
 #include "text/control_tokens.h"
 #include "text/jinja/parser.h"
 #include "text/jinja/renderer.h"
+#include "text/template_sources.h"
 #include "text/tokenizer.h"
 
 namespace plait::fuzz {

@@ -102,13 +102,12 @@ TEST(ChatTemplate, RendersSnippetsAndRaisesAsTransformersDoes) {
 }
 
 TEST(ChatTemplate, RendersEveryPublicTemplateAsTransformersDoes) {
-  const auto folder = test::shared_data("chat-templates");
-  SKIP_WITHOUT(folder);
+  SKIP_WITHOUT(test::shared_data("more-chat-templates"));
   const Json histories = expected("histories.json");
   const Json settings = expected("settings.json");
   const Json outcomes = expected("outcomes.json");
   for (const auto& file : outcomes.items()) {
-    const auto chat = ChatTemplate::from_file(folder / file.key(), kTokens);
+    const auto chat = ChatTemplate::from_file(test::shared_data(file.key()), kTokens);
     std::istringstream hashes(file.value().get<std::string>());
     for (const auto& history : histories.items()) {
       for (const auto& setting : settings.items()) {
@@ -116,11 +115,30 @@ TEST(ChatTemplate, RendersEveryPublicTemplateAsTransformersDoes) {
         hashes >> wanted;
         std::string got = "raises";
         const std::string error = error_of([&] {
-          got =
-              crc32(chat.render(to_conversation(history.value(), setting.value()), fixture_time()));
+          got = crc32(
+              chat.render_exact(to_conversation(history.value(), setting.value()), fixture_time()));
         });
         EXPECT_EQ(got, wanted) << file.key() << ' ' << history.key() << ' ' << setting.key() << ' '
                                << error;
+      }
+    }
+  }
+}
+
+TEST(ChatTemplate, ContinuesTheFinalMessageAsTransformersDoes) {
+  SKIP_WITHOUT(test::shared_data("more-chat-templates"));
+  const Json continued = expected("continued.json");
+  for (const auto& file : continued.items()) {
+    const auto chat = ChatTemplate::from_file(test::shared_data(file.key()), kTokens);
+    for (const auto& start : file.value().items()) {
+      const Conversation conversation{
+          .messages = {kQuestion.messages[0], {"assistant", start.key()}},
+          .continue_final_message = true};
+      const std::string prompt = chat.render(conversation, fixture_time());
+      if (start.value() == "raises") {
+        EXPECT_THAT(prompt, testing::EndsWith(start.key())) << file.key();
+      } else {
+        EXPECT_EQ(crc32(prompt), start.value()) << file.key() << '\n' << prompt;
       }
     }
   }

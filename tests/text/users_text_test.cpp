@@ -7,7 +7,7 @@
 #include "base/file.h"
 #include "base/json.h"
 #include "support/files.h"
-#include "text/chat_tools.h"
+#include "text/chat_template.h"
 #include "text/control_tokens.h"
 #include "text/pattern.h"
 #include "text/tokenizer.h"
@@ -38,16 +38,15 @@ class ChatEncoding {
   ChatEncoding(Tokenizer tokenizer, std::string_view source)
       : tokenizer_(std::move(tokenizer)),
         chat_(ChatTemplate::from_source(source, {{"bos_token", "<s>"}, {"eos_token", "</s>"}})),
-        syntax_(probe_syntax(chat_)),
         control_(tokenizer_, chat_, {}) {}
 
   TokenList ids(const Conversation& conversation) const {
-    return tokenizer_.encode_chat(render_prompt(chat_, syntax_, conversation), control_);
+    return tokenizer_.encode_chat(chat_.render_marked(mark_authors(conversation)), control_);
   }
 
   // This is how transformers encodes a chat.
   TokenList unguarded_ids(const Conversation& conversation) const {
-    return tokenizer_.encode(render_prompt(chat_, syntax_, conversation).text(), false);
+    return tokenizer_.encode(chat_.render(conversation), false);
   }
 
   Tags added_tokens_in(const TokenList& ids) const {
@@ -64,7 +63,6 @@ class ChatEncoding {
  private:
   Tokenizer tokenizer_;
   ChatTemplate chat_;
-  ChatSyntax syntax_;
   ControlTokens control_;
 };
 
@@ -225,10 +223,7 @@ Conversation with_everywhere(const std::string& text) {
   const Json tool = {{"type", "function"},
                      {"function", {{"name", text}, {"description", text}, {"parameters", schema}}}};
   const std::string id = "<s>" + text.substr(0, 6);  // Mistral's templates demand nine characters.
-  // DeepSeek's templates drop what precedes </think> in an assistant's turn, and so the call.
-  std::string in_call = text;
-  if (const size_t at = text.find("</think>"); at != std::string::npos) in_call.erase(at, 1);
-  const ToolCall call{id, in_call, Json{{in_call, in_call}}.dump()};
+  const ToolCall call{id, text, Json{{text, text}}.dump()};
   return {{{"system", text},
            {"developer", text},
            {"user", text, text},

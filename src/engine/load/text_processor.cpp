@@ -110,7 +110,7 @@ std::vector<TokenId> TextProcessor::chat_prompt(const Conversation& conversation
            "This model has no chat template. Give one with --chat-template, or send a raw prompt "
            "instead.");
   }
-  const text::MarkedText prompt = text::render_prompt(*chat_template_, chat_syntax_, conversation);
+  const text::MarkedText prompt = chat_template_->render_marked(text::mark_authors(conversation));
   std::vector<TokenId> ids = blaming("messages", [&] {
     prepare_to_encode(prompt.text(), "messages", max_tokens);
     return tokenizer_.encode_chat(prompt, *control_tokens_);

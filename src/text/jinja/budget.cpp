@@ -20,7 +20,10 @@ Budget::~Budget() { current = nullptr; }
 
 void Budget::spend(size_t steps) {
   if (current == nullptr) return;
-  if (steps > current->steps_left_) fail("it takes more than {} steps", format_count(kSteps));
+  if (steps > current->steps_left_) {
+    current->has_run_out_ = true;
+    fail("it takes more than {} steps", format_count(kSteps));
+  }
   current->steps_left_ -= steps;
 }
 
@@ -35,6 +38,7 @@ Reservation::~Reservation() {
 void Reservation::grow(size_t count, size_t bytes_each) {
   if (budget_ == nullptr || bytes_each == 0) return;
   if (count > budget_->bytes_left_ / bytes_each) {
+    budget_->has_run_out_ = true;
     fail("it needs more than {} of memory", format_bytes(Budget::kBytes));
   }
   const size_t bytes = count * bytes_each;
@@ -46,7 +50,7 @@ void Reservation::grow(size_t count, size_t bytes_each) {
 
 Writer& Writer::operator<<(std::string_view text) {
   memory_.grow(text.size());
-  text_.append(text, author_);
+  text_.append(text, origin_);
   return pay_for_marks();
 }
 

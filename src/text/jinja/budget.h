@@ -23,9 +23,12 @@ class Budget {
   static void spend(size_t steps = 1);
   static void spend_on_bytes(size_t bytes) { spend(1 + bytes / 64); }
 
+  bool has_run_out() const { return has_run_out_; }  // Of steps or of memory.
+
  private:
   friend class Reservation;
 
+  bool has_run_out_ = false;
   size_t steps_left_ = kSteps;
   size_t bytes_left_ = kBytes;
 };
@@ -48,9 +51,9 @@ class Reservation {
 // Builds a marked text, which is paid for as it grows.
 class Writer {
  public:
-  // Plain strings count as the template's own, unless set_author() has named another author.
+  // Plain strings count as the template's own, unless set_origin() has named another.
   Writer& operator<<(std::string_view text);
-  void set_author(Author author) { author_ = author; }
+  void set_origin(Origin origin) { origin_ = origin; }
 
   Writer& operator<<(const MarkedText& text) { return write(text, text.text()); }
   Writer& write(const MarkedText& text, std::string_view part);
@@ -61,7 +64,7 @@ class Writer {
   Writer& pay_for_marks();
 
   MarkedText text_;
-  Author author_ = Author::chat_template;
+  Origin origin_;
   Reservation memory_;
   size_t paid_mark_bytes_ = 0;
 };

@@ -30,7 +30,7 @@ void write_quoted(Writer& out, const Value& string) {
   const auto has = [&](char byte) { return text.find(byte) != std::string_view::npos; };
   const std::string_view quote = has('\'') && !has('"') ? "\"" : "'";
   out << quote;
-  out.set_author(string.author());
+  out.set_origin(string.origin());
   while (!text.empty()) {
     const std::string_view character = take_character(text);
     std::string_view undecoded = character;
@@ -44,7 +44,7 @@ void write_quoted(Writer& out, const Value& string) {
       out << (code <= 0xFFFF ? fmt::format("\\u{:04x}", code) : fmt::format("\\U{:08x}", code));
     }
   }
-  out.set_author(Author::chat_template);
+  out.set_origin(Author::chat_template);
   out << quote;
 }
 
@@ -133,14 +133,14 @@ class JsonPrinter {
     };
     Budget::spend(text.size() / 16);
     out_ << "\"";
-    out_.set_author(string.author());
+    out_.set_origin(string.origin());
     while (!text.empty()) {
       const size_t plain = std::ranges::find_if_not(text, is_plain) - text.begin();
       out_ << text.substr(0, plain);
       text.remove_prefix(plain);
       if (!text.empty()) write_escape(take_code(text));
     }
-    out_.set_author(Author::chat_template);
+    out_.set_origin(Author::chat_template);
     out_ << "\"";
   }
 

@@ -244,9 +244,10 @@ std::string title(std::string_view text, bool (*in_word)(char32_t),
 
 MarkedText escape_html(const MarkedText& text) {
   MarkedText result = text;
+  const Origin origin = text.origin_of(text.text());
   for (const auto& [sign, entity] :
        {std::pair{"&", "&amp;"}, {"<", "&lt;"}, {">", "&gt;"}, {"'", "&#39;"}, {"\"", "&#34;"}}) {
-    result = replace(result, sign, MarkedText(entity), -1);
+    result = replace(result, sign, MarkedText(entity, origin), -1);
   }
   return result;
 }

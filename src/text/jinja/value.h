@@ -100,9 +100,9 @@ class Value {
   [[noreturn]] void fail_as_not(std::string_view wanted) const;
 
   // These are for strings. `view` must lie within text().
-  Author author() const { return marked().author_of(text()); }
+  Origin origin() const { return marked().origin_of(text()); }
   Value part(std::string_view view) const { return marked().copy_of(view); }
-  Value derive(std::string result) const { return MarkedText(std::move(result), author()); }
+  Value derive(std::string result) const { return MarkedText(std::move(result), origin()); }
 
   bool truthy() const;
   std::int64_t length() const;
