@@ -15,8 +15,8 @@ _CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"))
 WORK = Path(os.environ.get("PLAIT_BENCH_FOLDER", _CACHE / "plait-bench"))
 
 
-def plait_json(*arguments: object) -> Any:
-    command = [str(PLAIT), *map(str, arguments), "--json", "--log-level", "warning"]
+def plait_json(*arguments: object, program: Path = PLAIT) -> Any:
+    command = [str(program), *map(str, arguments), "--json", "--log-level", "warning"]
     return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
 
 

@@ -261,8 +261,8 @@ template <uint... kVariant>\nstruct Kernel : Thread {\nusing Thread::Thread;
     add_custom_command(
       OUTPUT ${binary} DEPENDS ${files} ${prelude} ${folder}/${name}.cu
       COMMENT "Compiling ${path} for CUDA"
-      COMMAND ${PLAIT_NVCC} ${options} ${codes_of_${kind}} -fatbin ${folder}/${name}.cu -o ${binary}
-      VERBATIM)
+      COMMAND ${CMAKE_CUDA_COMPILER_LAUNCHER} ${PLAIT_NVCC} ${options} ${codes_of_${kind}}
+              -fatbin ${folder}/${name}.cu -o ${binary} VERBATIM)
     list(APPEND binaries ${binary})
     set_property(TARGET ${target} APPEND PROPERTY PLAIT_CUDA_SOURCES ${folder}/${name}.cu)
     plait_embed(embedded fatbin_${name} ${binary})

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-pytest.register_assert_rewrite("example_checks", "harness", "jobs")
+pytest.register_assert_rewrite("every_fixture", "example_checks", "harness", "jobs", "packaged")
 
 # No test may fill the user's cache with converted models. Those that need one name their own.
 os.environ["PLAIT_CACHE"] = "off"

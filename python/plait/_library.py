@@ -42,13 +42,15 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {  # The result, and then the argument
 def _find() -> str:
     if named := os.environ.get("PLAIT_LIBRARY"):
         return named
+    names = {"win32": "bin/libplait.dll", "darwin": "lib/libplait.dylib"}
+    name = names.get(sys.platform, "lib/libplait.so")
     # An editable install spreads the package over two folders.
     for folder in sys.modules["plait"].__path__:
-        if (path := Path(folder, "lib", "libplait.so")).exists():
+        if (path := Path(folder, name)).exists():
             return str(path)
     raise ImportError(
-        "The plait package has no lib/libplait.so. Install it with pip, or name a library that "
-        "you have built in PLAIT_LIBRARY."
+        f"The plait package has no {name}. Install it with pip, or name a library that you have "
+        "built in PLAIT_LIBRARY."
     )
 
 
@@ -57,8 +59,8 @@ def _load() -> ctypes.CDLL:
         loaded = ctypes.CDLL(_find())
     except OSError as error:
         raise ImportError(
-            f"Cannot load plait's library: {error}. A wheel needs the system libraries that it "
-            "was built with. Install those, or build one on this machine."
+            f"Cannot load plait's library: {error}. A wheel that pip compiled needs the system "
+            "libraries that it was built with. Install those, or build one on this machine."
         ) from None
     for name, (result, *arguments) in _PROTOTYPES.items():
         function = getattr(loaded, name)

@@ -1,5 +1,6 @@
 """Builds the pinned libraries, static and with few features, where a toolchain file finds them."""
 
+import os
 import re
 import shutil
 import tempfile
@@ -63,11 +64,15 @@ class CMake:
         # No binary names the cache.
         flags = f"-ffile-prefix-map={source.parent}/="
         with tempfile.TemporaryDirectory() as build:
+            environment = {
+                "CFLAGS": f"{os.environ.get('CFLAGS', '')} {flags} {self.c_flags}",
+                "CXXFLAGS": f"{os.environ.get('CXXFLAGS', '')} {flags}",
+            }
             run(
                 *("cmake", "-S", RECIPES / self.project if self.project else source, "-B", build),
                 *("-G", "Ninja", "--toolchain", target.toolchain),
                 *(f"-D{setting}" for setting in settings),
-                env={"CFLAGS": f"{flags} {self.c_flags}", "CXXFLAGS": flags},
+                env=environment,
             )
             run("cmake", "--build", build, "--target", "install")
 
@@ -131,7 +136,8 @@ def library_recipes(target: Target) -> dict[Source, Recipe]:
         f"{threads} -DMBEDTLS_SHA256_USE_ARMV8_A_CRYPTO_IF_PRESENT",
     )
     if target.system == "darwin":
-        recipes[pins.CURL] = MacOsCurl()
+        if target.zig_triple:  # Apple's SDK has these files.
+            recipes[pins.CURL] = MacOsCurl()
     elif target.system == "win32":
         recipes[pins.CURL] = CMake(f"{CURL_OPTIONS} CURL_USE_SCHANNEL=ON ENABLE_UNICODE=ON")
     else:

@@ -8,13 +8,17 @@ from pathlib import Path
 from .workshop import CACHE, ROOT, die, once, run, say
 
 TOOLS = CACHE / "tools"
-ZIG = "ziglang==0.17.1"
+ZIG = ("ziglang==0.17.1",)
 # The x86 kernels are tuned with GCC 12. GCC also gives the C++ API the ABI that users' code has.
 GCC_X86_64 = ("gxx_impl_linux-64=12.4.0", "sysroot_linux-64=2.28")
 GCC_AARCH64 = ("gxx_impl_linux-aarch64=14.3.0", "sysroot_linux-aarch64=2.28")
 # What CUDA 13 compiles does not load on JetPack 6, or on any driver before 580.
-CUDA = ("cuda-nvcc-tools=12.9.86", "cuda-nvcc-dev_linux-64=12.9.86", *GCC_X86_64)
-CUDA += ("cuda-crt-dev_linux-64=12.9.86", "cuda-cudart-dev_linux-64=12.9")
+CUDA = (
+    "cuda-nvcc-tools=12.8.93",
+    "cuda-nvcc-dev_linux-64=12.8.93",
+    "cuda-cudart-dev_linux-64=12.8.90",
+    *GCC_X86_64,
+)
 
 
 @dataclass(frozen=True)
@@ -38,7 +42,9 @@ class Target:
 
 _PACKAGED = (
     Target("linux-x86_64", "linux", GCC_X86_64, has_cuda=True, wheel_tag="manylinux_2_28_x86_64"),
-    Target("linux-aarch64", "linux", GCC_AARCH64, has_cuda=True, wheel_tag="manylinux_2_28_aarch64"),
+    Target(
+        "linux-aarch64", "linux", GCC_AARCH64, has_cuda=True, wheel_tag="manylinux_2_28_aarch64"
+    ),
     Target("windows-x86_64", "win32", has_cuda=True, wheel_tag="win_amd64"),
     Target("macos-arm64", "darwin", zig_triple="aarch64-macos.13.3"),
 )
@@ -66,13 +72,21 @@ def install_from_conda(name: str, packages: tuple[str, ...]) -> Path:
     return folder
 
 
-def install_zig(target: Target) -> None:
-    folder = TOOLS / "zig"
+def install_from_pypi(name: str, packages: tuple[str, ...]) -> Path:
+    """Gives a virtual environment."""
+    folder = TOOLS / name
 
     def step() -> None:
-        say(f"installing {ZIG} into {folder}")
+        say(f"installing {packages[0]} into {folder}")
         run(sys.executable, "-m", "venv", "--clear", folder)
-        run(folder / "bin/python", "-m", "pip", "install", "--no-compile", ZIG)
+        run(folder / "bin/python", "-m", "pip", "install", "--no-compile", *packages)
+
+    once(f"tools/{name}", " ".join(packages), step)
+    return folder
+
+
+def install_zig(target: Target) -> None:
+    folder = install_from_pypi("zig", ZIG)
 
     def write_commands() -> None:
         [zig] = folder.glob("lib/python*/site-packages/ziglang/zig")
@@ -85,12 +99,16 @@ def install_zig(target: Target) -> None:
     # zig compiles libc++ again for each level of optimization that it links with, so all get one.
     flags = f"-target {target.zig_triple} -O2 -g0 -fno-sanitize=undefined"
     commands = {"cc": f"cc {flags}", "c++": f"c++ {flags}", "ar": "ar", "ranlib": "ranlib"}
-    once("tools/zig", ZIG, step)
     once(f"tools/{target.name}", (ZIG, commands), write_commands)
 
 
 def install_compiler(target: Target) -> None:
     if target.conda:
-        install_from_conda(target.name, target.conda)
+        folder = install_from_conda(target.name, target.conda)
+        # Its GCC would have every binary look for libraries in its own folder.
+        rpath = f"%{{!static:-rpath {folder}/lib}}"
+        for specs in folder.glob("lib/gcc/*/*/specs"):
+            if rpath in (text := specs.read_text()):
+                specs.write_text(text.replace(rpath, ""))
     if target.zig_triple:
         install_zig(target)

@@ -1,4 +1,4 @@
-"""The scripts that fetch the public test files and count skipped tests."""
+"""The scripts that fetch pinned sources and the public test files, and count skipped tests."""
 
 import functools
 import hashlib
@@ -7,11 +7,13 @@ import json
 import os
 import subprocess
 import sys
+import tarfile
 import threading
 
 import pytest
 
 from harness import BINARY, ROOT
+from packages import sources, workshop
 
 COLUMNS = "file\trepository\tcommit\tpath\tpart\tlicence\tsha256\n"
 
@@ -63,6 +65,33 @@ def test_public_files_are_checked_and_a_second_run_fetches_only_the_rest(mirror,
     (served / "changed").write_text("right")
     assert script(*arguments, PLAIT_SHARED_DATA=str(data)).returncode == 0
     assert [(data / file).read_text() for file, *_ in wanted] == [text for *_, text in wanted]
+
+
+def test_without_apt_a_pinned_source_is_checked_and_fetched_once(mirror, tmp_path, monkeypatch):
+    url, served = mirror
+    for module in (sources, workshop):
+        monkeypatch.setattr(module, "CACHE", tmp_path / "cache")
+    monkeypatch.setattr(sources, "DOWNLOADS", tmp_path / "downloads")
+    monkeypatch.setattr(sources, "debian_mirror", lambda: "")
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    archive = served / "v1.tar.gz"
+    with tarfile.open(archive, "w:gz") as tar:
+        for name in ("LICENSE", "include/a.h", "tests/a.c"):
+            tar.add(ROOT / "LICENSE", f"thing-1/{name}")
+
+    def pinned(sha256):
+        address = f"{url}/org/name/c/{archive.name}"
+        return sources.Source(
+            "thing", address, sha256, sources.Debian(""), "LICENSE", ("include/*",)
+        )
+
+    digest = hashlib.sha256(archive.read_bytes()).hexdigest()
+    with pytest.raises(SystemExit, match=f"has SHA-256 {digest}, and should have 0000"):
+        sources.unpack(pinned("0" * 64))
+    folder = sources.unpack(pinned(digest))
+    archive.unlink()
+    assert sources.unpack(pinned(digest)) == folder
+    assert sorted(path.name for path in folder.rglob("*")) == ["LICENSE", "a.h", "include"]
 
 
 def test_a_skipped_cpp_test_is_counted_with_its_reason_and_can_fail_the_run(tmp_path):
