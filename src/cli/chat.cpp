@@ -30,8 +30,7 @@ constexpr std::string_view kChatHelp =
 /help           Show this
 /exit           Leave, as Ctrl-D does
 
-Ctrl-C stops an answer. Esc then Enter adds a line. Up and Ctrl-R find earlier messages.
-)";
+Ctrl-C stops an answer. )";
 constexpr std::string_view kHowToMakeRoom =
     "/drop forgets the oldest question and its answer, and /reset forgets them all.";
 
@@ -94,7 +93,7 @@ class Chat {
     } else if (command == "/stats" || command == "/metrics") {
       print(stats());
     } else if (command == "/help" || command == "/?") {
-      print(kChatHelp);
+      print(fmt::format("{}{}\n", kChatHelp, LineEditor::describe_keys()));
     } else if (command == "/exit" || command == "/quit") {
       has_ended_ = true;
     } else {

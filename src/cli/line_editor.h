@@ -3,6 +3,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 
 namespace plait::cli {
 
@@ -14,8 +15,10 @@ class LineEditor {
   LineEditor(const LineEditor&) = delete;
   LineEditor& operator=(const LineEditor&) = delete;
 
-  // Esc Enter and pasting put line ends in the text. Ctrl-C empties it. Gives nothing after Ctrl-C
-  // or Ctrl-D on an empty line.
+  static std::string_view describe_keys();
+
+  // A key and pasting put line ends in the text. Ctrl-C empties it. Gives nothing after Ctrl-C or
+  // Ctrl-D on an empty line.
   std::optional<std::string> read();
 
  private:

@@ -44,7 +44,7 @@ std::int64_t write_to_console(HANDLE console, std::string_view text) {
 
 std::error_code last_error() {
   const DWORD number = ::GetLastError();
-  if (number == ERROR_DIRECTORY_NOT_SUPPORTED) return make_error_code(std::errc::is_a_directory);
+  if (number == kIsADirectory) return make_error_code(std::errc::is_a_directory);
   const std::error_code error(static_cast<int>(number), std::system_category());
   const std::error_condition usual = error.default_error_condition();
   // errno would say "Permission denied" of a file that is in use.
@@ -64,7 +64,7 @@ Descriptor open_file(const fs::path& path, OpenMode mode) {
   if (file == INVALID_HANDLE_VALUE && ::GetLastError() == ERROR_ACCESS_DENIED) {
     std::error_code ignored;
     const bool is_folder = fs::is_directory(path, ignored);
-    ::SetLastError(is_folder ? ERROR_DIRECTORY_NOT_SUPPORTED : ERROR_ACCESS_DENIED);
+    ::SetLastError(is_folder ? kIsADirectory : ERROR_ACCESS_DENIED);
   }
   return descriptor_of(file);
 }

@@ -16,6 +16,11 @@ bool is_among(const GROUP_AFFINITY& set, int cpu) {
   return set.Group == cpu / kGroupCpus && (set.Mask >> cpu % kGroupCpus & 1) != 0;
 }
 
+// A higher class is faster. MinGW's headers do not name this field.
+int efficiency_class(const PROCESSOR_RELATIONSHIP& core) {
+  return reinterpret_cast<const BYTE*>(&core)[1];
+}
+
 template <class Visit>
 void visit_processors(LOGICAL_PROCESSOR_RELATIONSHIP kind, Visit visit) {
   using Entry = SYSTEM_LOGICAL_PROCESSOR_INFORMATION_EX;
@@ -92,14 +97,14 @@ Topology read_topology(std::span<const int> cpus) {
   for (const int id : cpus) topology.cpus.push_back({id, id});
   int fastest_class = 0;
   visit_processors(RelationProcessorCore, [&](const auto& entry) {
-    fastest_class = std::max<int>(fastest_class, entry.Processor.EfficiencyClass);
+    fastest_class = std::max(fastest_class, efficiency_class(entry.Processor));
   });
   std::int64_t core = 0;
   visit_processors(RelationProcessorCore, [&](const auto& entry) {
     for (Cpu& cpu : topology.cpus) {
       if (!is_among(entry.Processor.GroupMask[0], cpu.id)) continue;
       cpu.core = core;
-      if (entry.Processor.EfficiencyClass < fastest_class) cpu.speed = Cpu::kEfficiencyCoreSpeed;
+      if (efficiency_class(entry.Processor) < fastest_class) cpu.speed = Cpu::kEfficiencyCoreSpeed;
     }
     ++core;
   });

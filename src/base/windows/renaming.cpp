@@ -64,7 +64,7 @@ bool rename_after_moving_aside(const fs::path& from, const fs::path& to) {
 bool rename_over(const fs::path& from, const fs::path& to) {
   const bool is_folder = has_attribute(from, FILE_ATTRIBUTE_DIRECTORY);
   if (has_attribute(to, FILE_ATTRIBUTE_DIRECTORY)) {
-    ::SetLastError(ERROR_DIRECTORY_NOT_SUPPORTED);
+    ::SetLastError(kIsADirectory);
     if (!is_folder || !::RemoveDirectoryW(to.c_str())) return false;
   }
   for (int tries = 1;; ++tries) {

@@ -28,6 +28,9 @@ inline OwnedHandle own(HANDLE handle) {
   return OwnedHandle(handle == INVALID_HANDLE_VALUE ? nullptr : handle);
 }
 
+// This is ERROR_DIRECTORY_NOT_SUPPORTED, which MinGW's headers lack.
+inline constexpr DWORD kIsADirectory = 336;
+
 inline constexpr DWORD kShareAll = FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE;
 
 std::wstring to_wide(std::string_view text);

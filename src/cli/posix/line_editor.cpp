@@ -93,6 +93,10 @@ LineEditor::~LineEditor() {
   history_end(state_->lines);
 }
 
+std::string_view LineEditor::describe_keys() {
+  return "Esc then Enter adds a line. Up and Ctrl-R find earlier messages.";
+}
+
 std::optional<std::string> LineEditor::read() {
   auto& [editor, lines] = *state_;
   // While editing, Ctrl-C is an ordinary key. Entering edit mode resets the bindings to the

@@ -12,6 +12,10 @@ struct LineEditor::State {};
 LineEditor::LineEditor() = default;
 LineEditor::~LineEditor() = default;
 
+std::string_view LineEditor::describe_keys() {
+  return "Ctrl-Enter adds a line. Up and F8 find earlier messages.";
+}
+
 // The console does not tell what Ctrl-C has discarded, so it takes two in a row to give nothing.
 std::optional<std::string> LineEditor::read() {
   using enum ConsoleLine::End;
