@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cctype>
 
+#include "base/error.h"
 #include "base/log.h"
 #include "base/temp_folder.h"
 #include "base/units.h"
@@ -63,6 +64,9 @@ std::shared_ptr<const MappedWeights> KeptCopy::make(const program::WeightSource&
   TempFolder temp(folder_);
   if (auto ready = open()) return ready;
   discard();
+  if (std::error_code ignored; exists(folder_, ignored)) {
+    fail("Cannot remove the old copy in {}, which another process may be using.", folder_.string());
+  }
   Manifest manifest = wanted_;
   write_weights(temp.path(), manifest, weights_, source, pool, kSpareBytes);
   write_manifest(temp.path() / kManifestFile, manifest);
