@@ -19,7 +19,7 @@ class Fuser {
 
   void add(const Op& op) {
     const std::optional<size_t> host =
-        std::visit([this](const auto& each) { return absorb(each); }, op);
+        std::visit([this](const auto& each) { return this->absorb(each); }, op);
     for (const ValueId value : outputs_of(op)) producer_[value] = host.value_or(ops_.size());
     if (!host) ops_.push_back(op);
   }

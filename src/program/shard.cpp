@@ -25,7 +25,7 @@ class Sharder {
 
   Program run() {
     for (const Stage* stage : {&from_.body, &from_.output_stage}) {
-      for (const Op& op : stage->ops) std::visit([this](const auto& each) { add(each); }, op);
+      for (const Op& op : stage->ops) std::visit([this](const auto& each) { this->add(each); }, op);
     }
     for (const Output& output : from_.outputs) {
       to_.outputs.push_back({output.name, on_first_rank(output.value), output.rows});

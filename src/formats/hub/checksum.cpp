@@ -23,7 +23,8 @@ bool has_checksum(const std::filesystem::path& path, std::string_view checksum) 
   ProgressBar bar("Checking the download");
   std::vector<std::byte> buffer(256 * kKiB);
   for (std::int64_t done = 0; done < file.size();) {
-    const auto chunk = std::span(buffer).first(std::min(std::ssize(buffer), file.size() - done));
+    const auto chunk =
+        std::span(buffer).first(std::min<std::int64_t>(std::ssize(buffer), file.size() - done));
     file.read_at(done, chunk);
     hash.add(chunk);
     done += std::ssize(chunk);
