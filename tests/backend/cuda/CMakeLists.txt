@@ -12,7 +12,8 @@ foreach(kernel IN LISTS kernels)
     set_source_files_properties(${kernel} PROPERTIES COMPILE_DEFINITIONS HAS_FIXED_WARP_SIZE)
   endif()
 endforeach()
-add_library(cuda_stand_in SHARED stand_in/driver_api.cpp stand_in/threads.cpp ${kernels})
+add_library(cuda_stand_in SHARED stand_in/driver_api.cpp stand_in/tensor_cores.cpp stand_in/threads.cpp
+            ${kernels})
 target_include_directories(cuda_stand_in PRIVATE ../.. ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/src/backend)
 target_include_directories(cuda_stand_in SYSTEM PRIVATE ${PLAIT_CUDA_HEADERS})
 set_target_properties(cuda_stand_in PROPERTIES OUTPUT_NAME cuda SOVERSION 1

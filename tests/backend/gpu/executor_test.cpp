@@ -23,20 +23,24 @@
 namespace plait::backend {
 namespace {
 
-// PLAIT_TEST_GPU_CHECKS is "all", or a part of the names of those to run.
+// PLAIT_TEST_GPU_CHECKS is "quick" (the default), "all", or a part of the names of those to run.
 void expect_gpu_checks_pass(const TestDevice& opened) {
-  const char* wanted = std::getenv("PLAIT_TEST_GPU_CHECKS");
+  const char* named = std::getenv("PLAIT_TEST_GPU_CHECKS");
+  const std::string_view wanted = named != nullptr ? named : "quick";
+  int run = 0;
   const bool has_small_buffers = opened.device->info().max_buffer_bytes <= kSmallBufferBytes;
   ThreadPool pool(2);
   const auto backend = make_gpu_backend(opened.device, pool);
   for (const GpuCheck& check : gpu_checks()) {
-    const bool is_wanted = wanted == nullptr ? check.is_quick
-                                             : std::string_view(wanted) == "all" ||
-                                                   check.name.find(wanted) != std::string::npos;
+    const bool is_wanted = wanted == "quick"
+                               ? check.is_quick
+                               : wanted == "all" || check.name.find(wanted) != std::string::npos;
     if (is_wanted && (check.fits_small_buffers || !has_small_buffers)) {
       EXPECT_EQ(check.run(*backend), "") << check.name;
+      ++run;
     }
   }
+  EXPECT_GT(run, 0) << "No check is named " << wanted;
 }
 
 TEST(GpuKernels, PassTheChecks) {

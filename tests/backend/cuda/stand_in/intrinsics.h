@@ -61,6 +61,7 @@ inline unsigned atomicOr(unsigned* at, unsigned mask) {
   return __atomic_fetch_or(at, mask, __ATOMIC_RELAXED);
 }
 
+inline float __fdividef(float a, float b) { return a / b; }
 inline void __threadfence() {}
 inline void __syncwarp() { plait::stand_in::meet_warp({}); }
 

@@ -5,16 +5,16 @@
 #include <cstdint>
 #include <cstring>
 
-#include "backend/cuda/stand_in/fragment_layouts.h"
 #include "backend/cuda/stand_in/stand_in.h"
 #include "backend/cuda/stand_in/threads.h"
 #include "base/half.h"
 
 #define UNROLL
 #define ASSUME_GLOBAL(pointer)
-#define CHECK_THREADS(threads)                                                                 \
-  plait::stand_in::expect(plait::stand_in::block_size.x == (threads), "a block has the wrong " \
-                                                                      "size")
+#define CHECK_THREADS(threads)                                        \
+  plait::stand_in::expect(plait::stand_in::block_size.x == (threads), \
+                          "a block has the wrong "                    \
+                          "size")
 // A block finds the array full of NaNs.
 #define RETURN_SHARED(type, count, at)                                          \
   alignas(16) static type all[count];                                           \
@@ -32,45 +32,15 @@ static const unsigned& kSubgroupSize = plait::stand_in::warp_size;
 
 namespace plait::stand_in {
 
-inline int own_lane() {
-  expect(warp_size == 32, "tensor cores need warps of 32");
-  return static_cast<int>(thread_index.x % 32);
-}
-
 inline bool is_aligned(const void* at, int bytes) {
   return reinterpret_cast<std::uintptr_t>(at) % bytes == 0;
 }
 
-// Each lane offers the elements of its A and then those of its B.
-template <int kPerWord, class Element, class Total, class Sum>
-void multiply_offers(const Offer& mine, Sum (&sums)[4]) {
-  const Offer* lanes = meet_warp(mine);
-  const auto element = [&](Holder holder, int first) {
-    return Total(reinterpret_cast<const Element*>(lanes[holder.lane].data())[first + holder.index]);
-  };
-  for (int at = 0; at < 4; ++at) {
-    const Holder sum{own_lane(), at};
-    Total total = sums[at];
-    for (int depth = 0; depth < 8 * kPerWord; ++depth) {
-      total += element(holder_of_left(kPerWord, row_of_sum(sum), depth), 0) *
-               element(holder_of_right(kPerWord, column_of_sum(sum), depth), 4 * kPerWord);
-    }
-    sums[at] = static_cast<Sum>(total);
-  }
-}
-
-// A lane reads its row as it arrives, so a missing barrier within a warp shows too.
-inline void load_rows(unsigned (&words)[4], const void* row, bool is_transposed) {
-  expect(is_aligned(row, 16), "a matrix's row is misaligned");
-  Offer mine{};
-  std::memcpy(mine.data(), row, 16);
-  const Offer* lanes = meet_warp(mine);
-  for (int at = 0; at < 8; ++at) {
-    const Holder from = source_of_loaded(is_transposed, {own_lane(), at});
-    reinterpret_cast<std::uint16_t*>(words)[at] =
-        reinterpret_cast<const std::uint16_t*>(lanes[from.lane].data())[from.index];
-  }
-}
+// These are in tensor_cores.cpp. Each mma of half floats rounds once. A card's rounding is not
+// documented, and differs.
+void multiply(const unsigned* a, const unsigned* b, int* sums);
+void multiply(const unsigned* a, const unsigned* b, float* sums);
+void load_rows(unsigned* words, const void* row, bool is_transposed);
 
 }  // namespace plait::stand_in
 
@@ -94,18 +64,10 @@ inline unsigned fma_halves(unsigned a, unsigned b, unsigned c) {
 inline unsigned subtract_halves(unsigned a, unsigned b) { return fma_halves(b, 0xBC00BC00, a); }
 
 inline void multiply_bytes(const unsigned (&a)[4], const unsigned (&b)[2], int (&sums)[4]) {
-  plait::stand_in::multiply_offers<4, std::int8_t, std::int64_t>(
-      {a[0], a[1], a[2], a[3], b[0], b[1]}, sums);
+  plait::stand_in::multiply(a, b, sums);
 }
-
-// Each instruction rounds once. A card's rounding is not documented, and differs.
 inline void multiply_halves(const unsigned (&a)[4], const unsigned (&b)[2], float (&sums)[4]) {
-  plait::stand_in::Offer mine;
-  for (int at = 0; at < 12; ++at) {
-    const unsigned word = at < 8 ? a[at / 2] : b[at / 2 - 4];
-    mine[at] = std::bit_cast<unsigned>(widen_half(word >> at % 2 * 16));
-  }
-  plait::stand_in::multiply_offers<2, float, double>(mine, sums);
+  plait::stand_in::multiply(a, b, sums);
 }
 
 inline void load_matrices(unsigned (&words)[4], const void* row) {

@@ -23,7 +23,7 @@ void run_block(const std::function<void()>& kernel, size_t shared_bytes);
 // These stop the process unless all the threads of the block, or of the warp, call them alike.
 void meet_block();
 
-using Offer = std::array<unsigned, 12>;
+using Offer = std::array<unsigned, 6>;
 // Returns the offers of all the lanes, which last until the next call.
 const Offer* meet_warp(const Offer& mine);
 
