@@ -115,6 +115,8 @@ FN float fma(float a, float b, float c) { return fmaf(a, b, c); }
 FN float roundEven(float x) { return rintf(x); }
 FN float sqrt(float x) { return sqrtf(x); }
 FN float exp(float x) { return expf(x); }
+FN float exp2(float x) { return exp2f(x); }
+FN float ceil(float x) { return ceilf(x); }
 FN float log(float x) { return logf(x); }
 
 FN uint floatBitsToUint(float x) { return bit_cast<uint>(x); }

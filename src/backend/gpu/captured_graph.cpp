@@ -25,6 +25,11 @@ class GraphCapturer {
     if (is_output_stage_) add_picks();
     for (later_ = (is_output_stage_ ? space_.program.output_stage : space_.program.body).ops;
          !later_.empty();) {
+      if (const auto fused = fuse_attention(space_.program, later_)) {
+        later_ = fused->later;
+        record_attention(chunks_, *fused);
+        continue;
+      }
       const program::Op& op = later_.front();
       later_ = later_.subspan(1);
       if (const auto in = quantized_input(space_.program, op)) {
@@ -71,10 +76,7 @@ class GraphCapturer {
     for (ChunkRecorder& chunk : chunks_) record_norm(chunk, op, next_quantized == op.out);
   }
 
-  void add(const program::Attention& op) {
-    for (ChunkRecorder& chunk : chunks_) record_kv_store(chunk, op);
-    for (ChunkRecorder& chunk : chunks_) record_op(chunk, op);
-  }
+  void add(const program::Attention& /*op*/) {}  // fuse_attention() takes them all.
 
   const Workspace& space_;
   bool is_output_stage_;

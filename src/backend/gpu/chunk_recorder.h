@@ -1,6 +1,7 @@
 // Records the dispatches of each op for one row chunk.
 #pragma once
 #include <optional>
+#include <span>
 
 #include "backend/gpu/command_writer.h"
 #include "backend/gpu/step_table.h"
@@ -46,9 +47,21 @@ void record_quantization(ChunkRecorder& chunk, program::ValueId id);
 void record_op(ChunkRecorder& chunk, const program::MatMul& op);
 void record_op(ChunkRecorder& chunk, const program::Experts& op);
 
-// These are in sequence_ops.cpp. Every chunk must store its keys and values before any attends.
-void record_kv_store(ChunkRecorder& chunk, const program::Attention& op);
-void record_op(ChunkRecorder& chunk, const program::Attention& op);
+// An attention op, with the QK-norms that are fused into it.
+struct FusedAttention {
+  const program::Attention& op;
+  const program::Norm* query_norm = nullptr;
+  const program::Norm* key_norm = nullptr;
+  std::span<const program::Op> later;  // These ops follow it.
+};
+
+// These are in attention_ops.cpp. The first gives nothing unless `ops` start with an attention op,
+// or with norms that can be fused into one.
+std::optional<FusedAttention> fuse_attention(const program::Program& program,
+                                             std::span<const program::Op> ops);
+void record_attention(std::span<ChunkRecorder> chunks, const FusedAttention& fused);
+
+// These are in sequence_ops.cpp.
 void record_op(ChunkRecorder& chunk, const program::Convolve& op);
 void record_op(ChunkRecorder& chunk, const program::DeltaRule& op);
 

@@ -42,6 +42,7 @@ struct DeviceInfo {
   std::int64_t max_buffer_bytes = 0;
   Features features = Features::baseline;
   int subgroup_size = 0;  // It is a power of two from 4 to 128, or 0 with the baseline features.
+  bool has_half_fragments = false;  // Vulkan's tensor cores also take half floats.
   // Only CUDA reports these two: its SMs, and the most dynamic shared memory that a group may take.
   int cores = 0;
   int max_shared_bytes = 0;

@@ -113,8 +113,10 @@ class StageSizer {
           kMaxAttentionHead, shape.head_size);
     }
     const std::int64_t heads = shape.heads;
-    need(Scratch::queries, heads * padded_head_size(shape.head_size) * sizes_.chunk_rows);
-    slot_words_ = std::max(slot_words_, heads * (shape.head_size + 2));
+    const int padded_size = padded_head_size(shape.head_size);
+    // Tensor cores read a whole tile, wherever it starts.
+    need(Scratch::queries, (heads * sizes_.chunk_rows + kTileQueries) * padded_size);
+    slot_words_ = std::max(slot_words_, heads * (kSlotHeaderWords + padded_size));
     int splits = ceil_div(context_of(capacity_), kSplitTokens);
     if (shape.window > 0 && shape.causal)
       splits = std::min(splits, shape.window / kSplitTokens + 3);
@@ -197,6 +199,10 @@ int bits_of(CacheType type) {
 
 }  // namespace
 
+int attention_tile_queries(const DeviceInfo& info, CacheType cache) {
+  return has_native_attention(info, bits_of(cache)) ? kNativeTileQueries : kTileQueries;
+}
+
 std::optional<program::ValueId> quantized_input(const program::Program& program,
                                                 const program::Op& op) {
   const auto is_quantized = [&](const program::Projection& projection) {
@@ -221,9 +227,11 @@ std::int64_t StagePlan::largest_buffer() const {
 }
 
 ExecutorPlan::ExecutorPlan(const program::Program& program, const Capacity& capacity,
-                           std::int64_t max_buffer_bytes, std::int64_t preferred_pool_bytes)
+                           std::int64_t max_buffer_bytes, std::int64_t preferred_pool_bytes,
+                           int tile_queries)
     : buffer_limit(std::min(max_buffer_bytes, kMaxBufferBytes)),
       cache_bits(bits_of(capacity.cache_type)),
+      tile_rows(tile_queries),
       rotation_words(rotation_floats(program)),
       run_words(kRunPagesAt + static_cast<int>(program.cache.group_windows.size())),
       pages(page_slots(program.cache, cache_bits), capacity.pages, buffer_limit,
@@ -235,7 +243,7 @@ ExecutorPlan::ExecutorPlan(const program::Program& program, const Capacity& capa
     const program::Attention::Shape& shape = layer->shape;
     const MaskKind mask{shape.window, shape.causal};
     if (std::ranges::count(masks, mask) == 0) masks.push_back(mask);
-    tile_rows = std::clamp(kTileQueries / (shape.heads / shape.kv_heads), 1, tile_rows);
+    tile_rows = std::clamp(tile_queries / (shape.heads / shape.kv_heads), 1, tile_rows);
   }
   using Rows = program::Output::Rows;
   body = plan_stage(program, capacity, *this, Rows::every_token, capacity.step_tokens);

@@ -44,15 +44,16 @@ struct MaskKind {
 
 struct ExecutorPlan {
   ExecutorPlan(const program::Program& program, const Capacity& capacity,
-               std::int64_t max_buffer_bytes, std::int64_t preferred_pool_bytes = INT64_MAX);
+               std::int64_t max_buffer_bytes, std::int64_t preferred_pool_bytes = INT64_MAX,
+               int tile_queries = kTileQueries);
 
   std::int64_t scratch_bytes(size_t index) const;
 
   std::int64_t buffer_limit;
   int cache_bits;
   std::vector<MaskKind> masks;
-  int tile_rows = kTileQueries;  // An attention item has at most this many rows.
-  int rotation_words;            // Each row has this many for each rope.
+  int tile_rows;       // An attention item has at most this many rows. No size depends on it.
+  int rotation_words;  // Each row has this many for each rope.
   int run_words;
   StagePlan body;
   StagePlan output_stage;
@@ -60,7 +61,7 @@ struct ExecutorPlan {
   PoolPlan states;
 };
 
-constexpr int padded_head_size(int head_size) { return round_up(head_size, kPageTokens); }
+constexpr int padded_head_size(int head_size) { return round_up(head_size, kStripSize); }
 // Gives the size of one row of quantized activations.
 constexpr int quant_vectors(int blocks) { return 2 * blocks + ceil_div(blocks, 2); }
 // This is the size of a row of a matmul's input, which is quantized unless the weights are floats.
@@ -72,6 +73,11 @@ inline std::string_view gemm_kernel(const DeviceInfo& info, const program::Weigh
   return info.features >= Features::tensor_cores && !format.is_float() ? "gemm_tensor_cores"
                                                                        : "gemm";
 }
+
+inline bool has_native_attention(const DeviceInfo& info, int cache_bits) {
+  return info.features == Features::native && cache_bits < 32;
+}
+int attention_tile_queries(const DeviceInfo& info, CacheType cache);
 
 // Returns the value that must be quantized before the op's matmuls, if there is one.
 std::optional<program::ValueId> quantized_input(const program::Program& program,

@@ -195,6 +195,7 @@ void StepTableWriter::write_mask(const MaskKind& mask, int record, ShapeClass& s
       table_[item + kItemFirstSlot] = slots;
     }
     items += parts;
+    shape.has_long_items |= leading > 1;
     raise_by_factors(shape.rounds, 2, ceil_div(leading, kRoundSplits));
   }
   table_[record + kMaskItems] = items;

@@ -12,9 +12,10 @@ namespace plait::backend::gpu {
 // Upper bounds that size a step's dispatches. Steps of one class share their recordings.
 struct ShapeClass {
   int rows = 0;
-  int runs = 1;    // This and the others below bound every row chunk.
-  int items = 1;   // This counts attention items.
-  int rounds = 1;  // The longest item takes this many dispatches.
+  int runs = 1;                 // This and the others below bound every row chunk.
+  int items = 1;                // This counts attention items.
+  int rounds = 1;               // The longest item takes this many dispatches.
+  bool has_long_items = false;  // Some item takes several KV splits in turn.
 
   auto operator<=>(const ShapeClass&) const = default;
 };

@@ -44,6 +44,7 @@ Context::Context(std::shared_ptr<Api> api, VkPhysicalDevice physical, Hardware i
     extensions.insert(extensions.end(), {VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME,
                                          VK_KHR_VULKAN_MEMORY_MODEL_EXTENSION_NAME,
                                          VK_KHR_SHADER_FLOAT16_INT8_EXTENSION_NAME});
+    matrix_features.bytes.shaderFloat16 = info.has_half_fragments;
     matrix_features.chain_to(settings);
   }
 #endif

@@ -46,14 +46,14 @@ void inspect_memory(const Api& vk, VkPhysicalDevice device, bool has_budget, Har
 }
 
 #ifdef VK_KHR_cooperative_matrix
-// Returns the largest cooperative matrix shape that the kernels can tile with.
-FragmentShape best_fragments(const Api& vk, VkPhysicalDevice device,
-                             const std::vector<VkExtensionProperties>& extensions) {
+// Finds the largest cooperative matrix shapes that the kernels can tile with.
+void inspect_fragments(const Api& vk, VkPhysicalDevice device,
+                       const std::vector<VkExtensionProperties>& extensions, Hardware& hardware) {
   if (std::ranges::count(embedded_spirv(), Features::tensor_cores, &Spirv::features) == 0 ||
       !offers(extensions, VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME) ||
       !offers(extensions, VK_KHR_VULKAN_MEMORY_MODEL_EXTENSION_NAME) ||
       !offers(extensions, VK_KHR_SHADER_FLOAT16_INT8_EXTENSION_NAME)) {
-    return {};
+    return;
   }
   VkPhysicalDeviceFeatures2 features{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2};
   MatrixFeatures needed;
@@ -64,7 +64,7 @@ FragmentShape best_fragments(const Api& vk, VkPhysicalDevice device,
   if (!needed.matrices.cooperativeMatrix || !needed.memory_model.vulkanMemoryModel ||
       !needed.memory_model.vulkanMemoryModelDeviceScope || !needed.bytes.shaderInt8 ||
       query == nullptr) {
-    return {};
+    return;
   }
 
   std::uint32_t count = 0;
@@ -74,18 +74,25 @@ FragmentShape best_fragments(const Api& vk, VkPhysicalDevice device,
   query(device, &count, kinds.data());
   const auto volume = [](FragmentShape shape) { return shape.rows * shape.columns * shape.depth; };
   const auto is_side = [](std::uint32_t size) { return size == 8 || size == 16; };
-  FragmentShape best;
-  for (const VkCooperativeMatrixPropertiesKHR& kind : kinds) {
-    const FragmentShape shape{kind.MSize, kind.NSize, kind.KSize};
-    if (kind.AType == VK_COMPONENT_TYPE_SINT8_KHR && kind.BType == kind.AType &&
-        kind.CType == VK_COMPONENT_TYPE_SINT32_KHR && kind.ResultType == kind.CType &&
-        kind.scope == VK_SCOPE_SUBGROUP_KHR && !kind.saturatingAccumulation &&
-        is_side(shape.rows) && is_side(shape.columns) &&
-        (is_side(shape.depth) || shape.depth == 32) && volume(shape) > volume(best)) {
-      best = shape;
+  const auto best_for = [&](VkComponentTypeKHR operands, VkComponentTypeKHR sums,
+                            std::uint32_t max_depth) {
+    FragmentShape best;
+    for (const VkCooperativeMatrixPropertiesKHR& kind : kinds) {
+      const FragmentShape shape{kind.MSize, kind.NSize, kind.KSize};
+      if (kind.AType == operands && kind.BType == operands && kind.CType == sums &&
+          kind.ResultType == sums && kind.scope == VK_SCOPE_SUBGROUP_KHR &&
+          !kind.saturatingAccumulation && is_side(shape.rows) && is_side(shape.columns) &&
+          (is_side(shape.depth) || shape.depth == max_depth) && volume(shape) > volume(best)) {
+        best = shape;
+      }
     }
+    return best;
+  };
+  hardware.fragments = best_for(VK_COMPONENT_TYPE_SINT8_KHR, VK_COMPONENT_TYPE_SINT32_KHR, 32);
+  if (needed.bytes.shaderFloat16) {
+    hardware.half_fragments =
+        best_for(VK_COMPONENT_TYPE_FLOAT16_KHR, VK_COMPONENT_TYPE_FLOAT32_KHR, 16);
   }
-  return best;
 }
 #endif
 
@@ -224,7 +231,7 @@ Hardware inspect(const Api& vk, VkPhysicalDevice device) {
   hardware.has_integer_dot = dot.shaderIntegerDotProduct;
   hardware.accelerates_integer_dot = dot_speeds.integerDotProduct4x8BitPackedSignedAccelerated;
 #ifdef VK_KHR_cooperative_matrix
-  hardware.fragments = best_fragments(vk, device, extensions);
+  inspect_fragments(vk, device, extensions, hardware);
 #endif
   return hardware;
 }
@@ -254,6 +261,8 @@ gpu::DeviceInfo assess(const Hardware& hardware, const gpu::DriverOptions& optio
   if (subgroup_size > 0) info.features = best_features(hardware, subgroup_size);
   info.features = std::min(info.features, options.max_features);
   if (info.features != Features::baseline) info.subgroup_size = subgroup_size;
+  info.has_half_fragments =
+      info.features == Features::tensor_cores && hardware.half_fragments.rows > 0;
   return info;
 }
 

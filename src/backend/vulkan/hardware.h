@@ -11,7 +11,7 @@ struct Heap {
   bool is_device_local;
 };
 
-// The shape of a cooperative matrix multiplication of signed bytes on tensor cores.
+// The shape of a cooperative matrix multiplication on tensor cores.
 struct FragmentShape {
   std::uint32_t rows = 0;
   std::uint32_t columns = 0;
@@ -37,8 +37,9 @@ struct Hardware {
   bool can_require_subgroup_size = false;
   bool has_integer_dot = false;
   bool accelerates_integer_dot = false;  // If not, the driver emulates the instruction.
-  // It is all 0 unless the device and this build's kernels have a shape in common.
-  FragmentShape fragments;
+  // Each is all 0 unless the device and this build's kernels have a shape in common.
+  FragmentShape fragments;       // This is for signed bytes.
+  FragmentShape half_fragments;  // This is for half floats, with sums in floats.
 };
 
 #ifdef VK_KHR_cooperative_matrix

@@ -103,9 +103,12 @@ Owned<VkPipeline> Pipelines::compile(const gpu::Dispatch& dispatch) {
   // The device's constants follow the kernel's own, as in prelude.glsl.
   const auto subgroup_size = static_cast<std::uint32_t>(context_.info.subgroup_size);
   const auto [rows, columns, depth] = context_.hardware.fragments;
-  std::array<std::uint32_t, gpu::kMaxConstants + 4> values{};
+  const FragmentShape& halves = context_.hardware.half_fragments;
+  std::array<std::uint32_t, gpu::kMaxConstants + 7> values{};
   std::ranges::copy(dispatch.constants, values.begin());
-  std::ranges::copy(std::array{subgroup_size, rows, columns, depth}, &values[gpu::kMaxConstants]);
+  std::ranges::copy(
+      std::array{subgroup_size, rows, columns, depth, halves.rows, halves.columns, halves.depth},
+      &values[gpu::kMaxConstants]);
   std::array<VkSpecializationMapEntry, values.size()> places;
   for (std::uint32_t id = 0; id < places.size(); ++id) places[id] = {id, 4 * id, 4};
   const VkSpecializationInfo constants{places.size(), places.data(), sizeof values, values.data()};

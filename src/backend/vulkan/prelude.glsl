@@ -15,6 +15,7 @@
 #endif
 #if HAS_TENSOR_CORES
 #extension GL_EXT_shader_explicit_arithmetic_types_int8 : require
+#extension GL_EXT_shader_explicit_arithmetic_types_float16 : require
 #extension GL_KHR_cooperative_matrix : require
 #extension GL_KHR_memory_scope_semantics : require
 #endif
@@ -94,4 +95,17 @@ layout(constant_id = 15) const int kFragmentDepth = 16;
 #define STORE_SUMS(fragment, words, at, stride) \
   coopMatStore(fragment, words, uint(at), uint(stride), BY_ROWS)
 #define multiply_fragments coopMatMulAdd
+
+// A kernel that uses these needs DeviceInfo::has_half_fragments.
+layout(constant_id = 16) const int kHalfRows = 16;
+layout(constant_id = 17) const int kHalfColumns = 16;
+layout(constant_id = 18) const int kHalfDepth = 16;
+
+#define LeftHalves coopmat<float16_t, gl_ScopeSubgroup, kHalfRows, kHalfDepth, gl_MatrixUseA>
+#define RightHalves coopmat<float16_t, gl_ScopeSubgroup, kHalfDepth, kHalfColumns, gl_MatrixUseB>
+#define FloatSums coopmat<float, gl_ScopeSubgroup, kHalfRows, kHalfColumns, gl_MatrixUseAccumulator>
+#define LOAD_BY_ROWS(fragment, array, at, stride) \
+  coopMatLoad(fragment, array, uint(at), uint(stride), BY_ROWS)
+#define LOAD_BY_COLUMNS(fragment, array, at, stride) \
+  coopMatLoad(fragment, array, uint(at), uint(stride), BY_COLUMNS)
 #endif

@@ -11,7 +11,7 @@
 namespace plait::backend::gpu {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DeviceInfo, name, driver, problem, kind, uuid, total_bytes,
                                    free_bytes, shares_host_memory, max_buffer_bytes, features,
-                                   subgroup_size, cores, max_shared_bytes)
+                                   subgroup_size, has_half_fragments, cores, max_shared_bytes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DeviceList, devices, problem)
 }  // namespace plait::backend::gpu
 

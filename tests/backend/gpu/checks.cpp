@@ -29,9 +29,10 @@ constexpr float kNaN = std::numeric_limits<float>::quiet_NaN();
 
 // The tolerances are fractions of the results' root mean square. Sums in another order differ in
 // their last bits, and now and then that tips a rounding to 16 or 8 bits. With a q8 cache, the
-// reference also quantizes queries and probabilities, and a GPU does not.
+// reference also quantizes queries and probabilities, and a GPU does not. Tensor cores take them as
+// half floats, each within 2^-11, where the reference has floats.
 constexpr double kFloatTolerance = 1e-5;
-constexpr double kHalfTolerance = 1e-4;
+constexpr double kHalfTolerance = 1e-3;
 constexpr double kIntegerTolerance = 1e-3;
 constexpr double kQ8CacheTolerance = 2e-2;
 
@@ -143,6 +144,17 @@ Case attention_case(std::string name, const program::Attention::Shape& shape) {
   });
 }
 
+// The norms of heads are fused into the attention, unless something else reads their result.
+Case normed_heads_case(std::string name, int head_size, bool shares_keys) {
+  return case_of(std::move(name), 2 * head_size, program::kF32, [&](Builder& model, ValueId x) {
+    const ValueId raw = model.concatenate(x, model.scale(x, 3, 2));
+    const ValueId query = model.rms_norm_heads(raw, head_size, {"queries"}, 1e-2F);
+    const ValueId key = model.rms_norm_heads(x, head_size, {"keys"}, 0.3F);
+    return model.attention(query, key, shares_keys ? key : x, {4, 2, head_size, 0.2F},
+                           {{1, 0.37F, 1e-3F}});
+  });
+}
+
 // Runs batches of one segment on the given pages.
 class Lone {
  public:
@@ -174,24 +186,39 @@ class Lone {
 
 // The context is three pages over and over. A long run takes it in several rounds, and a lone row
 // with flash decoding.
-void check_a_long_context(Backend& backend, int position, int window) {
-  const Program program = program::compile(attention_case("", {1, 1, 8, 0.3F, window}).recorded);
+void check_a_long_context(Backend& backend, int position, int window, int size = 8) {
+  const Program program = program::compile(attention_case("", {1, 1, size, 0.3F, window}).recorded);
   const auto last_rows = [&](Backend& on) {
     Lone lone(on, program, CacheType::f16, position + 80);
-    lone.last_row(0, 48, {0, 1, 2}, random_floats(48 * 8, 1));
+    lone.last_row(0, 48, {0, 1, 2}, random_floats(48 * size, 1));
     std::vector<PageId> pages;
     while (std::ssize(pages) < position / kPageTokens) pages.push_back(std::ssize(pages) % 3);
     pages.insert(pages.end(), {3, 4, 5, 6, 7});
-    const Floats input = random_floats(66 * 8, 2);
+    const Floats input = random_floats(66 * size, 2);
     const Floats in_a_run = lone.last_row(position, 66, pages, input);
-    Floats alone = lone.last_row(position + 65, 1, pages, {input.end() - 8, input.end()});
+    Floats alone = lone.last_row(position + 65, 1, pages, {input.end() - size, input.end()});
     require_same_bits(alone, in_a_run, "alone");
     // So many rows are short of slots, so each takes its first splits in turn.
-    require_same_bits(lone.last_row(position + 42, 24, pages, {input.end() - 24 * 8, input.end()}),
-                      in_a_run, "among 24");
+    require_same_bits(
+        lone.last_row(position + 42, 24, pages, {input.end() - 24 * size, input.end()}), in_a_run,
+        "among 24");
     return alone;
   };
   require_near(last_rows(backend), last_rows(*make_reference_backend()), kHalfTolerance);
+}
+
+// This is for shapes that are too slow to emulate in a busy server.
+void check_a_short_context(Backend& backend, const program::Attention::Shape& shape) {
+  const Program program = program::compile(attention_case("", shape).recorded);
+  for (const CacheType cache : {CacheType::f16, CacheType::q8}) {
+    require_conformance(
+        backend, program,
+        [](Rig& rig) {
+          return rig.step({{0, 19}, {1, 1}});
+        },
+        cache);
+    require_invariance(backend, program, {3, 1, 2}, cache);
+  }
 }
 
 // There are more copies than one dispatch takes, and each needs the one before it.
@@ -214,7 +241,8 @@ void check_a_page_after_nans(Backend& backend, CacheType cache) {
   };
   Lone lone(backend, program::compile(case_of("", 16, program::kF32, attend).recorded), cache);
   lone.last_row(0, 16, {0}, Floats(16 * 16, kNaN));
-  require_near(lone.last_row(0, 2, {0}, Floats(2 * 16, 3)), Floats(16, 3), kFloatTolerance);
+  require_near(lone.last_row(0, 2, {0}, Floats(2 * 16, 3)), Floats(16, 3),
+               cache == CacheType::q8 ? kHalfTolerance : kFloatTolerance);
 }
 
 void check_that_a_nan_shows(Backend& backend) {
@@ -343,6 +371,7 @@ class CheckList {
                                   "long rows of 4 bits",
                                   "clamped",
                                   "4 heads on 2 of size 12, window 140, f16",
+                                  "normed heads, q8",
                                   "4 taps on 172",
                                   "delta rule on 6 heads of 10 by 20",
                                   "a late position",
@@ -356,6 +385,8 @@ void add_attention_checks(CheckList& list) {
   std::vector<Case> cases = attention_cases();
   cases.push_back(attention_case("18 heads on 1", {18, 1, 8, 0.3F}));
   cases.push_back(attention_case("a head of 144", {1, 1, 144, 0.08F}));
+  cases.push_back(normed_heads_case("normed heads", 24, false));
+  cases.push_back(normed_heads_case("normed heads that are also values", 8, true));
   for (const auto& each :
        {std::pair{CacheType::f32, ", f32"}, {CacheType::f16, ", f16"}, {CacheType::q8, ", q8"}}) {
     const CacheType cache = each.first;
@@ -377,6 +408,21 @@ void add_attention_checks(CheckList& list) {
     });
   });
   list.add("a long context", [](Backend& backend) { check_a_long_context(backend, 4352, 0); });
+  list.add(
+      "a long context with a head of 136",
+      [](Backend& backend) { check_a_long_context(backend, 4352, 0, 136); }, false);
+  list.add(
+      "more heads than a tile takes",
+      [](Backend& backend) {
+        check_a_short_context(backend, {70, 1, 8, 0.3F});
+      },
+      false);
+  list.add(
+      "a head of 576",
+      [](Backend& backend) {
+        check_a_short_context(backend, {2, 1, 576, 0.04F});
+      },
+      false);
   list.add("a late position", [](Backend& backend) { check_a_long_context(backend, 131008, 200); });
   list.add("copies in order", check_copies_in_order);
 }
@@ -405,6 +451,8 @@ void add_full_size_checks(CheckList& list) {
 
   list.add_sequences(attention_case("full size: 4 heads on 1 of 128", {4, 1, 128, 0.09F}), "",
                      CacheType::f16, false);
+  list.add_sequences(attention_case("full size: 4 heads on 1 of 128", {4, 1, 128, 0.09F}), ", q8",
+                     CacheType::q8, false);
   for (const int key_size : {128, 256}) {
     const auto recall = [&](Builder& model, ValueId x) {
       const auto part = [&](const char* name, int width) { return model.linear(x, width, {name}); };

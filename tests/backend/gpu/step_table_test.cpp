@@ -29,7 +29,7 @@ program::Program llama_3_attention() {
 // Returns the max splits that one item takes in turn. It also checks that each row's slots, in the
 // order of their merging, cover its context once, and that only the first holds several splits.
 int longest_item(int context, const std::vector<Decode>& decodes,
-                 std::int64_t max_buffer_bytes = 2 * kGiB) {
+                 std::int64_t max_buffer_bytes = 2 * kGiB, int tile_queries = kTileQueries) {
   const program::Program program = llama_3_attention();
   const ExecutorPlan plan(program,
                           {.step_tokens = 512,
@@ -37,7 +37,7 @@ int longest_item(int context, const std::vector<Decode>& decodes,
                            .pages = 16,
                            .context_tokens = context,
                            .segments = 32},
-                          max_buffer_bytes);
+                          max_buffer_bytes, INT64_MAX, tile_queries);
   const std::vector<std::vector<PageId>> pages = {std::vector<PageId>(context / kPageTokens + 1)};
   Batch batch;
   for (const Decode& each : decodes) {
@@ -60,6 +60,7 @@ int longest_item(int context, const std::vector<Decode>& decodes,
     }
   }
   EXPECT_LE(longest, shape.rounds * kRoundSplits);
+  EXPECT_EQ(shape.has_long_items, longest > 1);
   for (int row = 0; row < std::ssize(batch.tokens); ++row) {
     const int* merge = &table[mask[kMaskMergesAt] + row * kMergeWords];
     int next = 0;
@@ -85,6 +86,15 @@ TEST(FlashDecoding, EverySplitOfALongContextHasItsOwnItem) {
   EXPECT_EQ(longest_item(1 << 20, {{(1 << 20) - 4, 4}}), 1);
 }
 
+TEST(FlashDecoding, NoRowOfFiveStreamsOrOfAnyDraftIsLeftUnsplitInEitherSizeOfTile) {
+  for (const int tile : {kTileQueries, kNativeTileQueries}) {
+    EXPECT_EQ(longest_item(32768, std::vector<Decode>(5, {32767}), 2 * kGiB, tile), 1);
+    for (int rows = 2; rows <= 16; ++rows) {
+      EXPECT_EQ(longest_item(33000, {{33000 - rows, rows}}, 2 * kGiB, tile), 1) << rows;
+    }
+  }
+}
+
 TEST(FlashDecoding, APromptBesideTheDecodesTakesNoneOfTheirSlots) {
   std::vector<Decode> step(5, {32767});
   step.insert(step.begin(), {0, 500});
@@ -92,8 +102,8 @@ TEST(FlashDecoding, APromptBesideTheDecodesTakesNoneOfTheirSlots) {
 }
 
 TEST(FlashDecoding, AShortageOfSlotsIsSpreadOverTheLongRows) {
-  // A slot takes 32 * 130 floats, so 32 MiB holds 2,016. Each of 8 rows gets 252 for 256 splits.
-  EXPECT_EQ(longest_item(32768, std::vector<Decode>(8, {32767}), 32 * kMiB), 5);
+  // A slot takes 32 * 132 floats, so 32 MiB holds 1,985. Each of 8 rows gets 248 for 256 splits.
+  EXPECT_EQ(longest_item(32768, std::vector<Decode>(8, {32767}), 32 * kMiB), 9);
 }
 
 }  // namespace

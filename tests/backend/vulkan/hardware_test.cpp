@@ -145,15 +145,17 @@ std::set<std::uint32_t> capabilities_of(const Spirv& kernel) {
   return found;
 }
 
-TEST(VulkanHardware, NoKernelNeedsHalfFloatsAndTheBaselineNeedsNothingOptional) {
+TEST(VulkanHardware, OnlyOneKernelNeedsHalfFloatsAndTheBaselineNeedsNothingOptional) {
   constexpr std::uint32_t kShader = 1;
   constexpr std::uint32_t kFloat16 = 9;
   constexpr std::uint32_t kStorageBuffer16BitAccess = 4433;
   ASSERT_FALSE(embedded_spirv().empty());
   for (const Spirv& kernel : embedded_spirv()) {
     const std::set<std::uint32_t> needed = capabilities_of(kernel);
-    EXPECT_FALSE(needed.contains(kFloat16) || needed.contains(kStorageBuffer16BitAccess))
+    EXPECT_EQ(needed.contains(kFloat16), kernel.kernel == "flash_attention_tensor_cores" &&
+                                             kernel.features == Features::tensor_cores)
         << kernel.kernel;
+    EXPECT_FALSE(needed.contains(kStorageBuffer16BitAccess)) << kernel.kernel;
     if (kernel.features != Features::baseline) continue;
     EXPECT_THAT(needed, ElementsAre(kShader)) << kernel.kernel;
   }

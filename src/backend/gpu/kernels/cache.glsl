@@ -1,22 +1,26 @@
-// The layout of one KV head's part of a page. Both of attention's sums run along a vector, and
-// neighbouring threads read neighbouring vectors, so loads are coalesced:
-//   keys    [vector of dimensions][token]
-//   values  [vector of tokens][dimension]
+// The layout of one KV head's part of a page, and of the prepared queries. A head is padded with
+// zeros to whole strips. One strip of a page is an operand of a tensor core, and its tokens are
+// neighbours, so loads by token are coalesced too:
+//   keys    [strip][token][dimension]
+//   values  [strip][token][dimension]
 //   If the cache is q8, a float scale for each key follows, and then one for each value.
 // Every number in a page is finite, so a stale one times a probability of zero is zero.
-SIZE_CONSTANT(0, kCacheBits)
+CONSTANT(0, kCacheBits)
 
-FN int per_vector() { return 128 / int(kCacheBits); }
-FN int side_vectors() { return op.padded_size * kPage / per_vector(); }
-FN int head_start(int page, int head) { return (page * op.key_heads + head) * op.head_vectors; }
+FN int key_strips() { return strips_of(op.heads.key_size); }
+FN int value_strips() { return strips_of(op.heads.value_size); }
+FN int strip_vectors() { return kPage * kStripSize * int(kCacheBits) / 128; }
 
-// These three return indices of words.
-FN int scales_at(int start) { return 4 * (start + 2 * side_vectors()); }
-FN int key_at(int start, int token, int dimension) {
-  return 4 * (start + dimension / per_vector() * kPage + token) +
-         dimension % per_vector() * int(kCacheBits) / 32;
+// These two return indices of vectors. `key_head` counts within the bound part.
+FN int head_start(int page, int key_head) {
+  return (page * op.heads.key_heads + key_head) * op.heads.head_vectors;
 }
-FN int value_at(int start, int token, int dimension) {
-  return 4 * (start + side_vectors() + token / per_vector() * op.padded_size + dimension) +
-         token % per_vector() * int(kCacheBits) / 32;
+FN int scales_start(int start) { return start + (key_strips() + value_strips()) * strip_vectors(); }
+
+// An octet is 8 dimensions of a token. Those of the value follow those of the key.
+FN int octet_in_head(int token, int octet) { return (octet / 2 * kPage + token) * 2 + octet % 2; }
+
+FN int query_index(int key_head, int row, int member) {
+  return ((op.heads.first_key_head + key_head) * op.heads.chunk_rows + row) * op.heads.per_key +
+         member;
 }

@@ -13,6 +13,7 @@ CONST uint kNaNBits = 0x7FC00000u;
 
 FN int thread() { return int(THREAD); }
 FN int row_at(int row) { return kStepHeaderWords + row * kRowWords; }
+FN int strips_of(int head_size) { return int(uint(head_size + kStripSize - 1) / uint(kStripSize)); }
 
 // Compilers may assume that floats are finite, so these look at the bits.
 FN uint magnitude_bits(float x) { return floatBitsToUint(x) & 0x7FFFFFFFu; }

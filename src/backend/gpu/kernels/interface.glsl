@@ -167,32 +167,68 @@ struct RouteParameters {
   int member_words;
 };
 
-CONST int kTileQueries = 16;
+CONST int kTileQueries = 16;  // A workgroup takes up to this many queries of one KV head.
 CONST int kRoundSplits = 32;  // An item takes at most this many KV splits in one dispatch.
 CONST int kMaxAttentionHead = 1024;
+CONST int kStripSize = 16;  // Heads are stored in strips of this many dimensions.
+CONST int kSlotHeaderWords = 4;
 
-struct AttentionParameters {
-  int heads;
-  int heads_per_key;
-  int head_size;
-  int padded_size;  // This is head_size, rounded up to a multiple of 16.
+// The native kernel streams keys and values through a ring of stages in shared memory. A stage
+// holds a panel, which is some strips of a whole KV split.
+CONST int kNativeTileQueries = 64;
+CONST int kPanelStrips = 4;
+CONST int kAttentionStages = 3;
+CONST int kMaxHeldPanels = 2;  // A warp has registers for the sums of this many panels.
+CONST int kDecodeBlocksPerCore = 3;
+
+struct AttentionHeads {
+  int count;    // This counts query heads.
+  int per_key;  // This many of them read each KV head.
+  int key_size;
+  int value_size;
+  int chunk_rows;  // The prepared queries are [KV head][row of a chunk][head of its group].
+  int cache_group;
+  int first_key_head;  // These two give the KV heads in the bound part of the cache.
+  int key_heads;
+  int head_vectors;  // One head takes this many vectors of a page.
+};
+
+// A row has these members for each KV head: the key, the value, and then the queries.
+CONST int kKeyMember = 0;
+CONST int kValueMember = 1;
+CONST int kFirstQueryMember = 2;
+
+struct PrepareParameters {
+  AttentionHeads heads;
+  int first_member;
+  int members;
   int query_stride;
   int key_stride;
+  int value_stride;
+  float query_epsilon;  // These two are negative if there is no such norm.
+  float key_epsilon;
   int rope;
   int rope_pairs;
   int rotation_words;  // Each row has this many words of cosines and sines.
-  int hadamard_size;    // It is 1 unless the cache is q8.
+  int hadamard_size;   // It is 1 unless the cache is q8.
   float scale;
+  int query_bits;  // Tensor cores take half floats.
+};
+
+struct AttentionParameters {
+  AttentionHeads heads;
   float score_cap;
   int window;
   int is_causal;
-  int has_sinks;
   int mask;
-  int cache_group;
-  int first_key_head;  // These two give the KV heads in the bound part of the cache.
-  int key_heads;     
-  int head_vectors;    // One head takes this many vectors of a page.
-  int first_split;     // It counts from each item's first split.
+  int first_split;  // It counts from each item's first split.
+};
+
+struct MergeParameters {
+  AttentionHeads heads;
+  int mask;
+  int has_sinks;
+  int stride;
 };
 
 struct ConvolveParameters {
