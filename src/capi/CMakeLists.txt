@@ -12,6 +12,8 @@ target_compile_features(plait_library INTERFACE cxx_std_20)
 plait_export_only(plait_library plait_* _ZN5plait6Engine* _ZNK5plait6Engine* _ZN5plait11plan_memory*
                   _ZN5plait8describe* _ZN5plait8ChatTurn* _ZNK5plait8ChatTurn*
                   _ZTIN5plait* _ZTSN5plait* _ZTVN5plait* main*)
+# Its signal handler and the destructors of its threads must outlast a dlclose().
+target_link_options(plait_library PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:-z,nodelete>)
 set_target_properties(plait_library PROPERTIES
   OUTPUT_NAME plait EXPORT_NAME plait LINKER_LANGUAGE CXX
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR} RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

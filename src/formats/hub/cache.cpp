@@ -203,14 +203,11 @@ void Cache::store(const RemoteFile& file, const std::function<void(PartialFile&)
   if (uses_symlinks_) fs::create_symlink(blob.lexically_relative(link.parent_path()), link, error);
   if (uses_symlinks_ && !error) return;
   // Not every file system has links. Another snapshot may still need a blob that was there before.
-  if (has_blob) {
-    const fs::path temp = blob.string() + ".incomplete";
-    fs::remove(temp, error);
-    fs::copy_file(blob, temp, error);
-    if (!error) fs::rename(temp, link, error);
-  } else {
-    fs::rename(blob, link, error);
-  }
+  if (!has_blob) return PartialFile(blob).finish_as(link);
+  const fs::path temp = blob.string() + ".incomplete";
+  fs::remove(temp, error);
+  fs::copy_file(blob, temp, error);
+  if (!error) fs::rename(temp, link, error);
   if (error) fail("Cannot create {}: {}.", link.string(), error.message());
 }
 
