@@ -86,9 +86,10 @@ TEST_F(Files, ALockWaitsForItsHolder) {
 TEST_F(Files, AFolderTakesThePlaceOfAnEmptyOneAndTheNextWriterFindsItWhole) {
   const fs::path target = folder.path() / "模型";
   fs::create_directory(target);
+  std::future<std::string> second;  // It must outlast the first, for which it waits.
   std::optional<TempFolder> first(target);
   first->check_target();
-  auto second = std::async(std::launch::async, [&] {
+  second = std::async(std::launch::async, [&] {
     return test::error_of([&] { TempFolder(target).check_target(); });
   });
   write_file(first->path() / "weights", "a");

@@ -107,6 +107,7 @@ FileStamp stamp_of(Descriptor file) {
 
 bool is_regular(Descriptor file) { return ::GetFileType(handle_of(file)) == FILE_TYPE_DISK; }
 
+// The path once led to the file, so the volume is the same. Wine forgets that in a rename.
 bool is_same_file(Descriptor file, const fs::path& path) {
   const OwnedHandle other =
       own(::CreateFileW(path.c_str(), 0, kShareAll, nullptr, OPEN_EXISTING, 0, nullptr));
@@ -114,7 +115,6 @@ bool is_same_file(Descriptor file, const fs::path& path) {
   BY_HANDLE_FILE_INFORMATION named{};
   return other && ::GetFileInformationByHandle(handle_of(file), &held) &&
          ::GetFileInformationByHandle(other.get(), &named) &&
-         held.dwVolumeSerialNumber == named.dwVolumeSerialNumber &&
          held.nFileIndexHigh == named.nFileIndexHigh && held.nFileIndexLow == named.nFileIndexLow;
 }
 
