@@ -89,9 +89,8 @@ TEST_F(Files, AFolderTakesThePlaceOfAnEmptyOneAndTheNextWriterFindsItWhole) {
   std::future<std::string> second;  // It must outlast the first, for which it waits.
   std::optional<TempFolder> first(target);
   first->check_target();
-  second = std::async(std::launch::async, [&] {
-    return test::error_of([&] { TempFolder(target).check_target(); });
-  });
+  second = std::async(std::launch::async,
+                      [&] { return test::error_of([&] { TempFolder(target).check_target(); }); });
   write_file(first->path() / "weights", "a");
   first->publish();
   first.reset();

@@ -81,7 +81,8 @@ Response HttpClient::exchange(const Request& request) {
   set(CURLOPT_USERAGENT, settings_.user_agent.c_str());
   set(CURLOPT_NOBODY, request.sink ? 0L : 1L);
   set(CURLOPT_NOSIGNAL, 1L);
-  // Windows would refuse a certificate whose revocation list is out of reach, as a proxy's often is.
+  // Windows would refuse a certificate whose revocation list is out of reach, as a proxy's often
+  // is.
   set(CURLOPT_SSL_OPTIONS, long{CURLSSLOPT_REVOKE_BEST_EFFORT});
   set(CURLOPT_CONNECTTIMEOUT, std::min(kConnectSeconds, stall_seconds));
   set(CURLOPT_LOW_SPEED_LIMIT, 1L);
