@@ -46,7 +46,7 @@ std::vector<std::string> mpirun_command(int ranks) {
   // A shell tells the ranks apart, as some builds of mpirun crash when given two programs. It also
   // hides arguments, such as a lone colon, that mpirun would take for its own.
   std::string line = R"([ "$OMPI_COMM_WORLD_RANK" = 0 ] && { env -0; printf '\0\n'; exec cat; }; )";
-  line += "exec " + quoted_for_shell(own_executable());
+  line += "exec " + quoted_for_shell(own_executable().string());
   for (const std::string& argument : own_arguments()) line += " " + quoted_for_shell(argument);
   add({"--host", "localhost", "-n", std::to_string(ranks), "sh", "-c", line});
   return command;
