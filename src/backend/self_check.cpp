@@ -52,7 +52,7 @@ std::vector<WeightFormat> checked_formats() {
     formats.push_back({.bits = bits});
     formats.push_back({.bits = bits,
                        .super_block = 2 * kHeadSize,
-                       .group = bits < 6 ? 32 : 16,
+                       .group = bits == 6 ? 16 : 32,
                        .has_sub_scales = true,
                        .has_offset = bits < 6});
   }
