@@ -79,10 +79,18 @@ function(plait_find_cuda why_not)
   find_path(PLAIT_CUDA_HEADERS cuda.h HINTS ${programs}/../include
             ${programs}/../targets/${CMAKE_SYSTEM_PROCESSOR}-linux/include)
 
-  # An nvcc refuses host compilers that are newer than itself.
+  # An older one is untried, and a kernel that it rejected would fail the whole build.
+  execute_process(COMMAND ${PLAIT_NVCC} --version OUTPUT_VARIABLE version)
+  if(PLAIT_CUDA STREQUAL AUTO AND version MATCHES "release ([0-9]+)" AND CMAKE_MATCH_1 LESS 12)
+    set(${why_not} "its nvcc was older than 12.0, which only -DPLAIT_CUDA=ON tries" PARENT_SCOPE)
+    return()
+  endif()
+
+  # An nvcc refuses host compilers that are newer than itself, or fails in their headers.
   set(probe ${CMAKE_CURRENT_BINARY_DIR}/nvcc_probe.cu)
-  file(WRITE ${probe} "")
-  execute_process(COMMAND ${PLAIT_NVCC} -std=c++17 -ptx ${probe} -o ${probe}.ptx
+  file(WRITE ${probe} "#include \"backend/cuda/prelude.cuh\"\n")
+  execute_process(COMMAND ${PLAIT_NVCC} -std=c++17 -I${PLAIT_BACKEND_FOLDER}/.. -arch=compute_75
+                          -ptx ${probe} -o ${probe}.ptx
                   RESULT_VARIABLE failed ERROR_VARIABLE errors)
   if(failed OR NOT PLAIT_CUDA_HEADERS)
     message(WARNING "${PLAIT_NVCC} is of no use: cuda.h is ${PLAIT_CUDA_HEADERS}. ${errors}")
