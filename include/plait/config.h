@@ -42,6 +42,8 @@ struct EngineConfig {
   std::optional<int> context_window_size;        // A prompt and its answer, in tokens.
   std::optional<int> prefill_chunk_size;         // Tokens in one step.
   std::optional<int> gpu_layers;                 // By default, as many as fit.
+  std::optional<int>
+      cpu_experts;  // Layers whose experts stay on the CPU. By default, as few as must.
   std::optional<double> gpu_memory_utilization;
   std::optional<std::int64_t> memory_limit;  // In bytes.
   std::optional<int> threads;

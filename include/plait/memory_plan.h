@@ -40,6 +40,7 @@ struct MemoryPlan {
     std::int64_t buffers_bytes = 0;
     std::int64_t runtime_bytes = 0;
     std::int64_t total_bytes = 0;
+    int cpu_experts = 0;  // This many of a GPU's layers keep their experts in main memory.
   };
 
   // This process's main memory comes first. The byte counts below are sums over all places, with

@@ -29,6 +29,7 @@ class EngineConfig(MlcOptions):
     context_window_size: int | None = None
     prefill_chunk_size: int | None = None
     gpu_layers: int | None = None
+    cpu_experts: int | None = None
     gpu_memory_utilization: float | None = None
     memory_limit: int | str | None = None
     threads: int | None = None

@@ -47,6 +47,9 @@ struct PageCopy {
   PageId to;
 };
 
+// In a batch of Executor::top_k_and_submit(), this stands for the token of that request's draw.
+constexpr TokenId drawn_token(int request) { return -1 - request; }
+
 // One step's work. Row i of the step is tokens[i]; the segments cover the rows in order.
 struct Batch {
   std::vector<TokenId> tokens;
@@ -76,11 +79,21 @@ struct Rows {
 
 class Communicator;
 
+// Computes a program's Offload ops in main memory.
+class Offloader {
+ public:
+  virtual ~Offloader() = default;
+
+  virtual Rows run(const program::Offload& op, int rows, const Rows& in) = 0;
+};
+
 enum class CacheType { f32, f16, q8 };
 
 // Where a program's layers run. The memory plan decides it, and only the split back end reads it.
 struct Placement {
   int cpu_layers = 0;  // This many of the first layers stay off the GPU.
+  // Of the GPU's layers that have routed experts, this many of the first leave them to the CPU.
+  int cpu_experts = 0;
 };
 
 // The sizes that an executor is built for. It allocates nothing afterwards.
@@ -95,6 +108,8 @@ struct Capacity {
   Communicator* communicator = nullptr;
   int segments = 0;  // The max segments in one batch. 0 means as many as its tokens.
   Placement placement = {};
+  // A program with Offload ops needs one. It must outlive the executor.
+  Offloader* offloader = nullptr;
 };
 
 struct Footprint {
@@ -113,11 +128,24 @@ struct Footprint {
 struct TopKRequest {
   static constexpr int kMaxK = 64;
 
+  // How the device draws a token of its own from the candidates, which are filtered and then get
+  // noise. With a `top_k` of 1, it takes the best score as it is. 0 is no limit.
+  struct Draw {
+    int top_k = 1;
+    float top_p = 1;
+    float min_p = 0;
+    std::uint64_t noise_key = 0;
+  };
+
   int row;    // An index into the picked rows.
   int ids;    // Only the token ids below this are considered.
   int count;  // The k of top-k.
   float scale;
   std::optional<std::uint64_t> noise_key;
+  // Unless it is empty, only tokens whose bit is set are considered: bit id % 32 of word id / 32.
+  std::span<const std::uint32_t> allowed = {};
+  TokenId token = 0;  // Its logit comes back too.
+  Draw draw = {};
 };
 
 struct Candidate {
@@ -132,8 +160,11 @@ struct TopK {
   // whole row has to be read.
   std::span<const Candidate> candidates;
   float max_omitted;  // No omitted token scores higher. It is -infinity if none is omitted.
-  float
-      log_sum_exp;  // It sums over logit * scale, and is not finite if a logit is NaN or +infinity.
+  // It sums over logit * scale, and is not finite if a logit is NaN or +infinity, even one that is
+  // not allowed. The same row and request always give the same bits.
+  double log_sum_exp;
+  float logit = 0;    // That of the request's token.
+  TokenId drawn = 0;  // Only top_k_and_submit() sets it. It is nearly always the sampler's token.
 };
 
 // A compiled program bound to weights, buffers and a KV cache. A row's results depend only on its
@@ -152,6 +183,10 @@ class Executor {
 
   // Returns the named output of the last batch or, if it is for picked rows, of the last pick().
   virtual Rows read(std::string_view output) = 0;
+  // As read(), but only the listed rows, which must ascend, are sure to be filled in.
+  virtual Rows read_some(std::string_view output, std::span<const int> /*rows*/) {
+    return read(output);
+  }
 
   // Selects candidates on the device, so that whole rows of logits need not be copied from it.
   // Takes at most Capacity::picked_rows requests, and returns a list for each that lasts until the
@@ -160,6 +195,20 @@ class Executor {
                                       std::span<const TopKRequest> /*requests*/) {
     return {};
   }
+
+  // Whether submit() leaves the host free, and needs nothing of the batch once it has returned. The
+  // next batch may then be submitted without a wait(), and the last pick() can still be read.
+  virtual bool can_queue() const { return false; }
+  // Only if can_queue(). It is top_k(), but submits `next` before it waits, so the device does not
+  // stand idle while the host samples. `next` may hold drawn_token()s. There must be a request.
+  virtual std::span<const TopK> top_k_and_submit(std::string_view /*output*/,
+                                                 std::span<const TopKRequest> /*requests*/,
+                                                 const Batch& /*next*/) {
+    return {};
+  }
+
+  // Does now what would otherwise delay the first step of each size, such as compiling kernels.
+  virtual void warm_up() {}
 };
 
 // A program's weights in a back end's memory.

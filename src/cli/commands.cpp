@@ -94,6 +94,7 @@ void plan(const EngineConfig& config, bool as_json) {
     places.push_back({{"device", place.device},
                       {"rank", place.rank},
                       {"layers", place.layers},
+                      {"cpu_experts", place.cpu_experts},
                       {"is_shared", place.is_shared},
                       {"budget_bytes", place.budget_bytes},
                       {"weights_bytes", place.weights_bytes},

@@ -105,11 +105,15 @@ constexpr std::array kOptions = {
     Option{"context_window_size", "max_single_sequence_length", "TOKENS",
            "Longest prompt plus answer (default: the model's, if it fits)",
            parse_count<&EngineConfig::context_window_size>},
-    Option{"prefill_chunk_size", "", "TOKENS", "Maximum tokens in one step (default: 512)",
+    Option{"prefill_chunk_size", "", "TOKENS",
+           "Maximum tokens in one step (default: 512, or up to 2048 on a graphics card)",
            parse_count<&EngineConfig::prefill_chunk_size>},
     Option{"gpu_layers", "", "N",
            "Layers on the GPU, with the rest on the CPU (default: as many as fit)",
            parse_count<&EngineConfig::gpu_layers>},
+    Option{"cpu_experts", "", "N",
+           "Layers on the GPU whose experts stay on the CPU (default: as few as must)",
+           parse_count<&EngineConfig::cpu_experts>},
     Option{"gpu_memory_utilization", "", "FRACTION",
            "Fraction of a GPU's memory to use (default: 0.85)",
            [](EngineConfig& config, std::string_view text) {
@@ -257,6 +261,7 @@ void check_config(const EngineConfig& config) {
     fail<UsageError>("--gpu-memory-utilization must be above 0 and at most 1, not {}.", *used);
   }
   check_option_range("gpu_layers", config.gpu_layers, 0, 1 << 20);
+  check_option_range("cpu_experts", config.cpu_experts, 0, 1 << 20);
   check_device(config.device);
   check_speculation(config);
 }

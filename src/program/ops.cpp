@@ -15,6 +15,7 @@ Values inputs_of(const Op& op) {
                  [](const Scale& scale) { return Values{scale.in}; },
                  [](const Slice& slice) { return Values{slice.in}; },
                  [](const AllGather& gather) { return Values{gather.in}; },
+                 [](const Offload& offload) { return Values{offload.in}; },
                  [](const Combine& combine) {
                    return Values{combine.left, combine.right};
                  },

@@ -242,8 +242,15 @@ struct AllGather {
   bool root_only = false;  // Only rank 0 gets the result. Elsewhere, `out` is one unused column.
 };
 
+// Has another device compute `out` from `in`. split_experts() makes these.
+struct Offload {
+  int callee;  // Counts the program's Offload ops from 0.
+  ValueId in;
+  ValueId out;
+};
+
 using Op = std::variant<Input, Embed, Norm, MatMul, Experts, Attention, Activate, Combine,
-                        Concatenate, Gather, Scale, Convolve, DeltaRule, Slice, AllGather>;
+                        Concatenate, Gather, Scale, Convolve, DeltaRule, Slice, AllGather, Offload>;
 
 std::vector<ValueId> inputs_of(const Op& op);
 std::vector<ValueId> outputs_of(const Op& op);

@@ -112,6 +112,7 @@ class Sharder {
 
   static void add(const Slice& /*op*/) { PLAIT_CHECK(false); }
   static void add(const AllGather& /*op*/) { PLAIT_CHECK(false); }
+  static void add(const Offload& /*op*/) { PLAIT_CHECK(false); }
 
   void add(const Input& op) { emit(Input{made(op.out)}); }
 

@@ -6,8 +6,8 @@
 #include <numeric>
 
 #include "base/error.h"
-#include "base/overloaded.h"
 #include "program/compile.h"
+#include "program/kept_weights.h"
 
 namespace plait::program {
 namespace {
@@ -63,54 +63,6 @@ int find_first_back_op(const Program& program, std::span<const Lifetime> lifetim
   return best;
 }
 
-// Gives a half a list of its own of the weights that its ops name.
-class WeightKeeper {
- public:
-  WeightKeeper(const Program& whole, Program& half)
-      : whole_(whole), half_(half), new_ids_(whole.weights.size()) {}
-
-  void keep_for(Op& op) {
-    std::visit(Overloaded{[](Input&) {}, [](Activate&) {}, [](Combine&) {}, [](Concatenate&) {},
-                          [](Scale&) {}, [](AllGather&) {}, [](Slice&) {},
-                          [this](Embed& embed) { keep(embed.table); },
-                          [this](Norm& norm) { keep(norm.gain, norm.bias); },
-                          [this](Attention& attention) { keep(attention.sinks); },
-                          [this](Convolve& filter) { keep(filter.filters); },
-                          [this](DeltaRule& rule) { keep(rule.a_log); },
-                          [this](Gather& gather) { keep(gather.order); },
-                          [this](MatMul& matmul) {
-                            for (MatMul::Part& part : matmul.parts) keep(part.main, part.factor);
-                          },
-                          [this](Experts& experts) {
-                            for (auto& each : experts.experts) keep(each.gate, each.up, each.down);
-                          }},
-               op);
-  }
-
- private:
-  template <class... Uses>
-  void keep(Uses&... uses) {
-    (rename(uses), ...);
-  }
-  template <class Use>
-  void rename(std::optional<Use>& use) {
-    if (use) rename(*use);
-  }
-  void rename(Projection& projection) { keep(projection.weight, projection.bias); }
-  void rename(WeightId& id) {
-    std::optional<WeightId>& new_id = new_ids_[static_cast<size_t>(id)];
-    if (!new_id) {
-      new_id = static_cast<WeightId>(half_.weights.size());
-      half_.weights.push_back(whole_[id]);
-    }
-    id = *new_id;
-  }
-
-  const Program& whole_;
-  Program& half_;
-  std::vector<std::optional<WeightId>> new_ids_;
-};
-
 // Groups with the same window are interchangeable. Assigning layers to them round-robin keeps the
 // fullest, which sets the size of a page, as small as it can be.
 void deal_cache_slots(const CacheLayout& whole, Program& half) {
@@ -142,9 +94,7 @@ Program half_of(const Program& whole, std::span<const Op> body, std::span<const 
                .body = {{body.begin(), body.end()}},
                .output_stage = {{head.begin(), head.end()}}};
   for (const Value& value : whole.values) half.values.push_back({value.width});
-  WeightKeeper keeper(whole, half);
-  for (Op& op : half.body.ops) keeper.keep_for(op);
-  for (Op& op : half.output_stage.ops) keeper.keep_for(op);
+  keep_own_weights(whole, half);
   deal_cache_slots(whole.cache, half);
   return half;
 }

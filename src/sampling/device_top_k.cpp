@@ -6,8 +6,7 @@
 // - With no filter, the GPU ranks tokens by logit plus noise. The winner stands if it beats the
 //   best omitted score.
 // - With top-k, top-p or min-p, the GPU ranks them by logit. The winner stands if the filters'
-// cutoff
-//   lies within the list, and the winner is clearly above it.
+//   cutoff lies within the list, and the winner is clearly above it.
 //
 // The GPU's arithmetic is approximate, so its numbers serve only as bounds, with a margin. Bias,
 // penalties and bans may only lower logits, which keeps those bounds valid. Whenever the proof
@@ -26,6 +25,7 @@ using backend::TopKRequest;
 
 constexpr int kFewCandidates = 2;
 constexpr int kCandidatesIfLowered = 16;
+constexpr int kSpareTopLogprobs = 4;
 constexpr double kWeightError =
     1e-4;  // It is relative, and covers the sampler's float exponentials.
 
@@ -53,6 +53,14 @@ void apply_bans(const TokenRules& rules, const History& history,
   });
 }
 
+void sort_possible(std::vector<Candidate>& candidates) {
+  std::erase_if(candidates,
+                [](const Candidate& candidate) { return !std::isfinite(candidate.logit); });
+  std::ranges::sort(candidates, std::greater(), [](const Candidate& candidate) {
+    return rank_of(to_level(candidate.logit), candidate.token);
+  });
+}
+
 // Applies bias, penalties and bans as Sampler does, and returns the possible candidates, best
 // first.
 std::vector<Candidate> adjusted_candidates(const TopK& list, const Settings& settings,
@@ -76,11 +84,7 @@ std::vector<Candidate> adjusted_candidates(const TopK& list, const Settings& set
       candidate.logit = penalized(candidate.logit, uses, settings);
     }
   }
-  std::erase_if(candidates,
-                [](const Candidate& candidate) { return !std::isfinite(candidate.logit); });
-  std::ranges::sort(candidates, std::greater(), [](const Candidate& candidate) {
-    return rank_of(to_level(candidate.logit), candidate.token);
-  });
+  sort_possible(candidates);
   return candidates;
 }
 
@@ -186,21 +190,26 @@ class FilteredSampler {
 
 std::optional<TopKRequest> top_k_request(int row, int usable_ids, const Settings& settings,
                                          const History& history) {
-  if (!history.allowed.empty() || may_raise_logits(settings)) return std::nullopt;
+  if (may_raise_logits(settings)) return std::nullopt;
   const int few = settings.adjusts_logits() ? kCandidatesIfLowered : kFewCandidates;
-  if (settings.is_greedy()) return TopKRequest{row, usable_ids, few, 1};
+  TopKRequest request{
+      .row = row, .ids = usable_ids, .count = few, .scale = 1, .allowed = history.allowed};
+  if (settings.is_greedy()) return request;
 
   if (settings.truncates()) return std::nullopt;
-  const float scale = 1 / settings.temperature;
+  request.scale = 1 / settings.temperature;
+  const std::uint64_t key = noise_for(settings, history).key();
   const bool has_top_k = settings.top_k > 0 && settings.top_k < usable_ids;
   if (has_top_k && settings.top_k <= TopKRequest::kMaxK) {
-    return TopKRequest{row, usable_ids, std::min(settings.top_k + few, TopKRequest::kMaxK), scale};
+    request.count = std::min(settings.top_k + few, TopKRequest::kMaxK);
+  } else if (settings.top_p < 1 || settings.min_p > 0) {
+    request.count = TopKRequest::kMaxK;
+  } else {
+    request.noise_key = key;
+    return has_top_k ? std::nullopt : std::optional(request);
   }
-  if (settings.top_p < 1 || settings.min_p > 0) {
-    return TopKRequest{row, usable_ids, TopKRequest::kMaxK, scale};
-  }
-  if (has_top_k) return std::nullopt;
-  return TopKRequest{row, usable_ids, few, scale, noise_for(settings, history).key()};
+  request.draw = {has_top_k ? settings.top_k : 0, settings.top_p, settings.min_p, key};
+  return request;
 }
 
 std::optional<TokenId> sample_from_top_k(const TopKRequest& asked, const TopK& list,
@@ -211,6 +220,33 @@ std::optional<TokenId> sample_from_top_k(const TopKRequest& asked, const TopK& l
   const Noise noise = noise_for(settings, history);
   if (asked.noise_key) return sample_unfiltered(candidates, asked.scale, list.max_omitted, noise);
   return FilteredSampler(asked, list, candidates, settings).sample(noise);
+}
+
+bool can_draw(const Settings& settings) {
+  return !settings.has_penalties() && settings.logit_bias.empty();
+}
+
+TopKRequest logprobs_request(int row, int width, int top, TokenId token) {
+  const int count = top == 0 ? 0 : std::min(top + kSpareTopLogprobs, TopKRequest::kMaxK);
+  return {.row = row, .ids = width, .count = count, .scale = 1, .token = token};
+}
+
+float logprob_from(float logit, double log_sum_exp) {
+  return static_cast<float>(std::clamp(logit - log_sum_exp, kMinLogprob, 0.0));
+}
+
+std::optional<std::vector<TokenLogprob>> top_logprobs_from(const TopK& list, int top,
+                                                           int usable_ids) {
+  if (!std::isfinite(list.log_sum_exp)) return std::nullopt;
+  std::vector<Candidate> candidates(list.candidates.begin(), list.candidates.end());
+  std::erase_if(candidates, [&](const Candidate& each) { return each.token >= usable_ids; });
+  sort_possible(candidates);
+  std::vector<TokenLogprob> listed;
+  for (const auto& [token, logit] : candidates) {
+    if (std::ssize(listed) == top || !(logit > upper_bound_of(list.max_omitted))) break;
+    listed.push_back({token, logprob_from(logit, list.log_sum_exp)});
+  }
+  return std::ssize(listed) == top ? std::optional(std::move(listed)) : std::nullopt;
 }
 
 }  // namespace plait::sampling

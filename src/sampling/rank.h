@@ -36,6 +36,8 @@ constexpr TokenId id_of(Rank rank) { return kLastId - static_cast<TokenId>(rank 
 // Every token with a finite logit has this rank or a higher one.
 inline constexpr Rank kMinPossible = rank_of(kImpossible + 1, kLastId);
 
+inline constexpr double kMinLogprob = -9999.0;  // JSON has no -infinity.
+
 constexpr float keep_finite(double value) {
   constexpr double kMax = std::numeric_limits<float>::max();
   return static_cast<float>(std::clamp(value, -kMax, kMax));

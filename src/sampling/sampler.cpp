@@ -9,8 +9,7 @@
 namespace plait::sampling {
 namespace {
 
-constexpr float kGreedyBelow = 1e-6F;    // A temperature's reciprocal must stay finite.
-constexpr double kMinLogprob = -9999.0;  // JSON has no -infinity.
+constexpr float kGreedyBelow = 1e-6F;  // A temperature's reciprocal must stay finite.
 
 }  // namespace
 

@@ -19,6 +19,7 @@ constexpr double kNoDeadline = std::numeric_limits<double>::infinity();
 const Step& Scheduler::plan() {
   PLAIT_CHECK(!idle());
   step_.clear();
+  if (take_queued_step()) return step_;
   step_work_ = Work::step();
   rows_left_ = limits_.step_tokens;
 

@@ -135,6 +135,7 @@ void Scheduler::complete(double seconds) {
     if (found != groups_.end() && found->second.request.max_tokens == 0) cancel(done.request);
   }
   for (Sequence* sequence : running_) {
+    if (sequence->queued) continue;  // plan_next() has settled it.
     settle(*sequence);
     PLAIT_CHECK(sequence->uncomputed() > 0);  // A token was committed for each of step_.samples.
     if (sequence->tables.long_rope() != layout_.uses_long_rope(sequence->known())) {
@@ -184,7 +185,9 @@ void Scheduler::open_tables(Sequence& sequence) {
 }
 
 void Scheduler::settle(Sequence& sequence) {
-  const int verified = sequence.tables.length() - sequence.unverified_drafts;
+  const int verified =
+      sequence.tables.length() - sequence.unverified_drafts - (sequence.queued ? 1 : 0);
+  sequence.queued.reset();
   cache_.settle(sequence.tables, std::span(sequence.tokens).first(verified));
   sequence.drafts.clear();
   sequence.unverified_drafts = 0;

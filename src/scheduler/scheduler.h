@@ -79,6 +79,8 @@ struct Counters {
 // A batch that was planned must be run, since the prefix cache already counts on its pages. add()
 // and set_blocked() may be called at any time, and finish() and cancel() unless the batch is
 // running.
+//
+// To keep a GPU busy, the loop may also submit the batch of plan_next() before it commits.
 class Scheduler {
  public:
   Scheduler(const program::CacheLayout& layout, const Limits& limits);
@@ -113,6 +115,15 @@ class Scheduler {
   // The scheduler must not be idle. The batch can be empty only if the oldest running sample is
   // blocked, and complete() must follow even then. The step stays valid until the next plan().
   const Step& plan();
+  // Plans the step after this one, if that would only give the same samples their next tokens, or
+  // else returns null. Call it once this step's batch is submitted, which it leaves invalid, and
+  // before any commit(). The result must be submitted before that too, and run after this step.
+  // Its tokens are backend::drawn_token()s, which count the step's samples.
+  const backend::Batch* plan_next();
+  // Says which tokens that batch was run with. The next plan() gives a step that `was_queued`,
+  // unless no row is of use: a row is dropped if its sample has ended or is blocked by then, or if
+  // another token was committed.
+  void note_drawn(std::span<const TokenId> drawn);
   // The sample must not have ended.
   Outcome commit(SampleId sample, TokenId token);
   // Ends the step, which took `seconds` from plan() to now, and rolls back rejected drafts.
@@ -184,6 +195,10 @@ class Scheduler {
   bool schedule_chunk(Sequence& sequence, int max_rows, double max_seconds);
   void write_segment(const Sequence& sequence);
 
+  // queueing.cpp plans a step ahead.
+  bool only_decoding_follows() const;
+  bool take_queued_step();
+
   program::CacheLayout layout_;
   Limits limits_;
   int longest_sample_;
@@ -208,6 +223,10 @@ class Scheduler {
   int rows_left_ = 0;
   std::vector<Sequence*> decoding_;
   std::vector<Sequence*> prefilling_;
+
+  backend::Batch next_batch_;
+  Work next_work_;
+  bool drafts_were_dropped_ = false;  // They were offered for a step that was queued already.
 };
 
 }  // namespace plait::scheduler

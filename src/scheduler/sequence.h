@@ -1,6 +1,7 @@
 // A sample while it runs: its tokens, and the KV pages of those that have been computed.
 #pragma once
 #include <cstdint>
+#include <optional>
 #include <string_view>
 #include <vector>
 
@@ -28,8 +29,17 @@ struct Sequence {
   int step_tokens = 0;
   int unverified_drafts = 0;  // So many of the last drafts have positions in `tables`.
 
+  // Its row in the step that Scheduler::plan_next() queued. Like a draft, that has the last
+  // position in `tables`, and counts as computed only once its token proves to be the committed
+  // one.
+  struct Queued {
+    int row;
+    TokenId token;
+  };
+  std::optional<Queued> queued;
+
   int known() const { return static_cast<int>(tokens.size()); }
-  int uncomputed() const { return known() - tables.length(); }
+  int uncomputed() const { return known() - tables.length() + (queued ? 1 : 0); }
   // Between steps, this says whether one more row gives the next token of an answer under way.
   bool is_decoding() const { return known() > prompt_length && uncomputed() == 1; }
   // The most drafts that the next step could verify.

@@ -53,8 +53,12 @@ struct Step {
   // Rows ascend. The first tokens of a request's samples all come from one row, so sampling must
   // leave the logits as they were.
   std::vector<SampleRows> samples;
+  // The batch came from Scheduler::plan_next(), and is running already. Only its number of tokens
+  // is kept here, and `slots` lists the sequences whose rows are of use.
+  bool was_queued = false;
 
   void clear() {
+    was_queued = false;
     batch.clear();
     slots.clear();
     started.clear();

@@ -57,6 +57,7 @@ class Oracle {
   // No recorded program has these.
   static Row compute(const Slice& /*op*/) { return {}; }
   static Row compute(const AllGather& /*op*/) { return {}; }
+  static Row compute(const Offload& /*op*/) { return {}; }
 
   Row compute(const Embed& op) {
     if (op.row) return weight(op.table, *op.row);

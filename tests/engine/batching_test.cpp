@@ -95,6 +95,19 @@ TEST_P(EachFamily, AFewRequestsKeepTheirBitsInABatchAndInSmallStepsWithPreemptio
   expect_same(run_together(cramped, requests), alone);
 }
 
+// Alone, a request's steps are queued behind each other. In a batch with a penalty, the host draws.
+TEST(Batching, TokensAreTheSameWhoeverDrawsThem) {
+  std::vector<Request> requests = mixed_requests();
+  requests.resize(8);
+  for (Request& request : requests) request.config.logprobs.reset();
+  requests[4].config.constraint = Constraint{Constraint::Kind::regex, "[a-f ]{30}"};
+  Engine engine(config_for("llama"));
+  const std::vector<Result> together = run_together(engine, requests);
+  for (size_t index = 0; index < requests.size(); ++index) {
+    EXPECT_EQ(run(engine, requests[index]).answers, together[index].answers) << index;
+  }
+}
+
 TEST_P(EachFamily, AFullyCachedPromptAroundAPageBoundaryGivesTheRightFirstToken) {
   Engine engine(config_for(GetParam()));
   for (const int length : {31, 32, 33}) {

@@ -31,6 +31,7 @@ class GpuPlan : public testing::Test {
   MemoryPlan plan(const StandInCard& gpu, const std::string& options = "") {
     EngineConfig config = config_for(folder.path(), "device=vulkan:0");
     config.gpu_layers.reset();
+    config.cpu_experts.reset();
     engine::apply_overrides(config, options);
     engine::ModelSet models = engine::read_models(config, engine::Purpose::plan);
     const engine::Device device(config, stand_in_gpus({}, {gpu}));
@@ -99,6 +100,37 @@ TEST_F(GpuPlan, GpuLayersFixesTheSplit) {
   EXPECT_EQ(plan(24 * kGiB, "gpu_layers=0").places.size(), 1U);
   EXPECT_THAT(error_of([&] { plan(24 * kGiB, "device=cpu;gpu_layers=5"); }),
               HasSubstr("no GPU is in use"));
+}
+
+TEST_F(GpuPlan, AMixtureKeepsEveryLayerOnTheCardAndAsFewExpertsOffItAsMust) {
+  write_config(R"("model_type": "mixtral", "num_local_experts": 8, "num_experts_per_tok": 2)");
+  host_bytes = 32 * kGiB;
+  const MemoryPlan whole = plan(48 * kGiB);
+  EXPECT_EQ(whole.places[1].cpu_experts, 0);
+  const MemoryPlan memory = plan(12 * kGiB);
+  const int moved = memory.places[1].cpu_experts;
+  EXPECT_EQ(memory.places[1].layers, 32);
+  EXPECT_THAT(moved, AllOf(testing::Gt(16), testing::Lt(32)));
+  EXPECT_EQ(memory.weights_bytes, whole.weights_bytes);
+  EXPECT_EQ(memory.places[0].kv_cache_bytes, 0);
+  EXPECT_THAT(describe(memory),
+              HasSubstr("32 layers (" + std::to_string(moved) + " with experts on the CPU)"));
+  const std::string fewer = "cpu_experts=" + std::to_string(moved - 1);
+  EXPECT_LT(plan(12 * kGiB, fewer).places[1].layers, 32);
+  EXPECT_THAT(error_of([&] { plan(12 * kGiB, "gpu_layers=32;cpu_experts=3"); }),
+              HasSubstr("leave out --cpu-experts"));
+
+  EXPECT_EQ(plan(48 * kGiB, "cpu_experts=5").places[1].cpu_experts, 5);
+  EXPECT_EQ(plan(48 * kGiB, "cpu_experts=99;gpu_layers=7").places[1].cpu_experts, 7);
+  const MemoryPlan::Place tiny = plan(1536 * kMiB).places[1];
+  EXPECT_THAT(tiny.layers, AllOf(testing::Gt(0), testing::Lt(32), tiny.cpu_experts));
+}
+
+TEST_F(GpuPlan, ACardWithEveryLayerTakesLargerStepsIfTheyCostLittleCache) {
+  EXPECT_EQ(plan(24 * kGiB).prefill_chunk_size, 2048);
+  EXPECT_EQ(plan(24 * kGiB, "mode=server").prefill_chunk_size, 2048);
+  EXPECT_EQ(plan(24 * kGiB, "prefill_chunk_size=100").prefill_chunk_size, 100);
+  EXPECT_EQ(plan(24 * kGiB, "gpu_layers=31").prefill_chunk_size, 512);
 }
 
 TEST_F(GpuPlan, ATightHostPushesLayersOntoTheGpuAtTheCostOfTheCache) {

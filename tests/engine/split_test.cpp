@@ -14,8 +14,8 @@ namespace {
 // Cuts every program that can be cut at one layer.
 class CutAt final : public backend::Backend {
  public:
-  CutAt(int cpu_layers, ThreadPool& pool, LogitTraffic* traffic)
-      : cpu_layers_(cpu_layers),
+  CutAt(backend::Placement placement, ThreadPool& pool, LogitTraffic* traffic)
+      : placement_(placement),
         split_(backend::make_split_backend(backend::make_cpu_backend(pool),
                                            make_stand_in_gpu(pool, {}, traffic))) {}
 
@@ -40,20 +40,22 @@ class CutAt final : public backend::Backend {
     const bool is_draft_head = std::ranges::any_of(program.body.ops, [](const program::Op& op) {
       return std::holds_alternative<program::Input>(op);
     });
-    return {.cpu_layers = is_draft_head ? 0 : cpu_layers_};
+    return is_draft_head ? backend::Placement() : placement_;
   }
   backend::Capacity placed(const program::Program& program, backend::Capacity capacity) const {
     capacity.placement = placement_of(program);
     return capacity;
   }
 
-  int cpu_layers_;
+  backend::Placement placement_;
   std::unique_ptr<Backend> split_;
 };
 
-Engine cut_at(int cpu_layers, const EngineConfig& config, LogitTraffic* traffic = nullptr) {
-  return engine::Core::engine_on(
-      config, [&](ThreadPool& pool) { return std::make_unique<CutAt>(cpu_layers, pool, traffic); });
+Engine cut_at(int cpu_layers, const EngineConfig& config, LogitTraffic* traffic = nullptr,
+              int cpu_experts = 0) {
+  return engine::Core::engine_on(config, [&](ThreadPool& pool) {
+    return std::make_unique<CutAt>(backend::Placement{cpu_layers, cpu_experts}, pool, traffic);
+  });
 }
 
 EngineConfig on_cpu(const std::string& model, const std::string& overrides = "") {
@@ -92,6 +94,19 @@ TEST(Split, EveryFamilyGivesTheSameBitsWhereverItIsCut) {
   }
 }
 
+TEST(Split, EveryMixtureGivesTheSameBitsWithItsExpertsOnTheCpu) {
+  for (const char* model : {"mixtral", "qwen2_moe", "qwen3_moe", "gpt_oss", "gpt_oss-mxfp4",
+                            "qwen3_5_moe-multimodal"}) {
+    const EngineConfig config = on_cpu(model, "prefill_chunk_size=40");
+    Engine whole(config);
+    const auto expected = forked_answers(whole, 1);
+    for (const auto& [cpu_layers, cpu_experts] : {std::pair{0, 1}, {0, 99}, {1, 1}}) {
+      Engine parts = cut_at(cpu_layers, config, nullptr, cpu_experts);
+      EXPECT_EQ(forked_answers(parts, 1), expected) << model << " with " << cpu_experts;
+    }
+  }
+}
+
 TEST(Split, AnEncoderGivesTheSameVector) {
   const EngineConfig config = on_cpu(fixture("embeddings/bert"));
   const auto vector_from = [](Engine engine) {
@@ -126,7 +141,7 @@ TEST(Split, DraftersProposeTheSameTokens) {
   }
 }
 
-TEST(DeviceTopK, BringBackTokensAndNoRowsUnlessLogprobsAreWanted) {
+TEST(DeviceTopK, BringBackTokensAndLogprobsAndNoRows) {
   const EngineConfig config =
       on_cpu("llama", "spec_draft_length=2;additional_models=" + fixture("models/llama").string());
   Engine plain(config);
@@ -134,9 +149,67 @@ TEST(DeviceTopK, BringBackTokensAndNoRowsUnlessLogprobsAreWanted) {
   Engine engine = cut_at(0, config, &traffic);
   EXPECT_EQ(forked_answers(engine, {}), forked_answers(plain, {}));
   EXPECT_GT(traffic.top_k_lists, 10);
-  EXPECT_EQ(traffic.row_reads, 0);
   EXPECT_EQ(forked_answers(engine, 0), forked_answers(plain, 0));
-  EXPECT_GT(traffic.row_reads, 0);
+  EXPECT_EQ(forked_answers(engine, 2), forked_answers(plain, 2));
+  EXPECT_EQ(traffic.row_reads, 0);
+}
+
+// They stop early, are constrained, have penalties or repeat themselves, and end at different
+// steps.
+std::vector<Request> requests_to_queue(bool with_penalties) {
+  std::vector<Request> requests;
+  for (int index = 0; index < 8; ++index) {
+    Request& request =
+        requests.emplace_back(Request{.prompt = random_prompt(3 + 5 * index, index % 3)});
+    GenerationConfig& config = request.config;
+    config = {.n = 1 + index / 7,
+              .max_tokens = 20 + 3 * index,
+              .temperature = index % 2 * 1.0F,
+              .seed = index};
+    if (index % 4 == 1) config.top_k = 3;
+    if (index % 3 == 0) config.logprobs = 2;
+    if (index == 2) config.stop = {"e", "th"};
+    if (index == 3) config.constraint = Constraint{Constraint::Kind::regex, "[a-f ]{30}"};
+    if (index == 4 && with_penalties) config.repetition_penalty = 1.3F;
+  }
+  return requests;
+}
+
+TEST(QueuedSteps, ChangeNoTokenOrLogprob) {
+  for (const char* model : {"llama", "mistral", "qwen3_5"}) {
+    for (const bool with_penalties : {false, true}) {
+      Engine plain(on_cpu(model));
+      const std::vector<Result> expected = run_together(plain, requests_to_queue(with_penalties));
+      for (const char* options : {"", "max_total_sequence_length=128", "speculative_mode=ngram"}) {
+        LogitTraffic traffic;
+        Engine engine = cut_at(0, on_cpu(model, options), &traffic);
+        const std::vector<Result> results = run_together(engine, requests_to_queue(with_penalties));
+        for (size_t index = 0; index < results.size(); ++index) {
+          EXPECT_EQ(results[index].answers, expected[index].answers) << model << options << index;
+        }
+        EXPECT_GT(traffic.drawn_steps, 0) << model << options;
+      }
+    }
+  }
+}
+
+TEST(QueuedSteps, AreSubmittedBeforeTheirTokenIsReturnedAndMayBeAbandoned) {
+  for (const float penalty : {1.0F, 1.3F}) {
+    const Request request{
+        .prompt = random_prompt(14, 1),
+        .config = {.max_tokens = 9, .temperature = 0, .repetition_penalty = penalty}};
+    LogitTraffic traffic;
+    Engine engine = cut_at(0, on_cpu("qwen3_5"), &traffic);
+    engine.add_request(request);
+    engine.step();
+    engine.step();
+    EXPECT_EQ(traffic.submissions, 3);
+    EXPECT_EQ(traffic.drawn_steps, penalty == 1 ? 1 : 0);
+    engine.abort_request(request.id);
+    engine.step();
+    Engine plain(on_cpu("qwen3_5"));
+    EXPECT_EQ(run(engine, request).answers, run(plain, request).answers);
+  }
 }
 
 }  // namespace

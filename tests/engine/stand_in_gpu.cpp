@@ -9,7 +9,9 @@
 
 #include "backend/cpu/cpu_backend.h"
 #include "base/error.h"
+#include "base/math.h"
 #include "sampling/plain_top_k.h"
+#include "sampling/row.h"
 
 namespace plait::test {
 namespace {
@@ -25,6 +27,7 @@ class StandInExecutor final : public backend::Executor {
   void submit(const backend::Batch& batch) override {
     merges_splits_ = batch.tokens.size() <= 64 && !batch.segments.empty() &&
                      batch.segments[0].first_position >= 256;
+    ++traffic_.submissions;
     inner_->submit(batch);
   }
   void wait() override {
@@ -56,12 +59,37 @@ class StandInExecutor final : public backend::Executor {
       const std::span<const float> row = inner_->read(output)[asked.row];
       PLAIT_CHECK(asked.ids <= std::ssize(row));
       lists_.push_back(plain_top_k(row, asked, candidates_[lists_.size()], random_));
+      if (asked.scale == 1 && asked.allowed.empty()) match_the_cpus_sum(row.first(asked.ids));
     }
     if (fault_ == Fault::wrong_top_k) ++candidates_[0][0].token;
     return lists_;
   }
 
+  bool can_queue() const override { return true; }
+  // It draws with no regard for filters, and now and then at random, so it is often wrong.
+  std::span<const backend::TopK> top_k_and_submit(std::string_view output,
+                                                  std::span<const backend::TopKRequest> requests,
+                                                  const backend::Batch& next) override {
+    ++traffic_.drawn_steps;
+    top_k(output, requests);
+    for (backend::TopK& list : lists_) {
+      if (!list.candidates.empty())
+        list.drawn = list.candidates[random_() % 8 == 0 ? list.candidates.size() - 1 : 0].token;
+    }
+    backend::Batch batch = next;
+    for (TokenId& token : batch.tokens) token = lists_.at(backend::drawn_token(0) - token).drawn;
+    submit(batch);
+    return lists_;
+  }
+
  private:
+  // Logprobs can then be compared with the CPU's bit for bit.
+  void match_the_cpus_sum(std::span<const float> logits) {
+    sampling::Row row(static_cast<int>(logits.size()));
+    if (!row.load(logits)) return;
+    lists_.back().log_sum_exp = row.best_logit() + math::log(row.weight(sampling::kMinPossible, 1));
+  }
+
   // As on real GPUs, these faults show only in long sums.
   bool rounds_differently() const {
     return (fault_ == Fault::gemm_rounds_differently && is_wide_ && picked_ > 32) ||

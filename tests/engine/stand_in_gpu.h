@@ -47,6 +47,8 @@ engine::Gpus gpus_named(const std::string& words);
 struct LogitTraffic {
   int top_k_lists = 0;
   int row_reads = 0;
+  int submissions = 0;
+  int drawn_steps = 0;  // These were submitted with tokens that the device drew.
 };
 
 // Counts in `traffic`, if there is one, how logits leave it.

@@ -4,17 +4,22 @@ import os
 import re
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
 import lavapipe
-from harness import ROOT
+from harness import BINARY, ROOT
+from lavapipe import RECENT
 
-RECENT = ROOT / ".venv/mesa"  # scripts/setup fills it, if it finds micromamba.
+
+@pytest.fixture(autouse=True)
+def reports_go_elsewhere(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
 
 
-def script(*arguments, **variables):
-    command = [ROOT / "scripts/test-gpu", *arguments]
+def script(*arguments, folder=ROOT, **variables):
+    command = [folder / "scripts/test-gpu", *arguments]
     environment = lavapipe.environment(**variables)
     return subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
 
@@ -22,7 +27,35 @@ def script(*arguments, **variables):
 def assert_passed(done):
     assert done.returncode == 0, done.stdout + done.stderr[-4000:]
     assert re.search(r"([1-9]\d*) of \1 checks passed", done.stdout)
-    assert re.search(r"decode of 1 .*% of the bandwidth", done.stdout)
+    assert re.search(r"32 streams at depth .*% of the bandwidth", done.stdout)
+    assert "the bits are equal" in done.stdout
+
+
+def test_a_failed_or_killed_stage_stops_no_other(tmp_path):
+    fake = tmp_path / "gpu_check"
+    fake.write_text(
+        "#!/bin/sh\n"
+        'case $1 in list) echo "a card"; echo chosen vulkan:0 baseline;; speed) kill -KILL $$;;\n'
+        'bits) exit 1;; *) echo "ran $1";; esac\n'
+    )
+    fake.chmod(0o755)
+    done = script("--binary", fake)
+    assert done.returncode == 1
+    report = (tmp_path / "gpu-report.txt").read_text()
+    assert re.findall(r"ran (\w+)", report) == ["checks", "kernels"]
+    assert re.findall(r"FAILED: (\w+)", report) == ["speed", "bits"]
+
+
+def test_a_kit_runs_its_three_commands_somewhere_else(tmp_path):
+    assert script("pack", "--plait", BINARY).returncode == 0
+    kit = Path(shutil.move(ROOT / "build-gpu-kit", tmp_path))
+    for command in ("check", "confirm"):
+        done = script(command, lavapipe.device(), folder=kit)
+        assert_passed(done)
+        assert "the text that the CPU gives" in done.stdout
+    tuned = script("tune", lavapipe.device(), folder=kit)
+    assert tuned.returncode == 0, tuned.stdout
+    assert re.search(r"with baseline\n(.*\n)+.* us +gemv", tuned.stdout)
 
 
 def test_it_builds_a_program_that_needs_no_library_and_can_be_moved(tmp_path):
@@ -38,21 +71,9 @@ def test_it_builds_a_program_that_needs_no_library_and_can_be_moved(tmp_path):
 
 
 @pytest.mark.skipif(not RECENT.exists(), reason="needs conda-forge's lavapipe: scripts/setup full")
-def test_tensor_cores_pass_every_check(tmp_path):
-    # The folder's other headers are not meant for the system's compiler.
-    for name in ("vulkan", "vk_video"):
-        shutil.copytree(RECENT / "include" / name, tmp_path / name)
-    folder = ROOT / "build-gpu-recent"
-    tools = [f"-DPLAIT_GLSLANG={RECENT}/bin/glslang", f"-DPLAIT_VULKAN_HEADERS={tmp_path}"]
-    subprocess.run(
-        ["cmake", "-S", ROOT / "tests/backend/gpu/standalone", "-B", folder, "-GNinja", *tools],
-        check=True,
-    )
-    subprocess.run(
-        ["cmake", "--build", folder, "-j", str(len(os.sched_getaffinity(0)))], check=True
-    )
+def test_tensor_cores_pass_every_check_in_the_default_build():
     done = script(
-        *("--binary", folder / "gpu_check", "--all"),
+        "--all",
         VK_ICD_FILENAMES=str(next(RECENT.glob("share/vulkan/icd.d/lvp*.json"))),
         VK_LAYER_PATH=str(RECENT / "share/vulkan/explicit_layer.d"),
         LD_LIBRARY_PATH=str(RECENT / "lib"),

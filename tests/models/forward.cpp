@@ -1,5 +1,7 @@
 #include "forward.h"
 
+#include <gtest/gtest.h>
+
 #include <algorithm>
 #include <cstdlib>
 #include <numeric>
@@ -11,6 +13,17 @@
 #include "program/compile.h"
 
 namespace plait::test {
+namespace {
+
+// All tests use one device, since a new one compiles every kernel again.
+struct SharedGpu final : testing::Environment {
+  void TearDown() override { device.reset(); }
+
+  std::shared_ptr<backend::gpu::Device> device;
+};
+SharedGpu* const shared_gpu = static_cast<SharedGpu*>(AddGlobalTestEnvironment(new SharedGpu));
+
+}  // namespace
 
 std::string test_device() {
   const char* named = std::getenv("PLAIT_TEST_DEVICE");
@@ -20,11 +33,13 @@ std::string test_device() {
 std::unique_ptr<backend::Backend> make_test_backend(ThreadPool& pool) {
   const std::string name = test_device();
   if (name == "cpu") return backend::make_cpu_backend(pool);
+  if (shared_gpu->device) return backend::make_gpu_backend(shared_gpu->device, pool);
   const auto driver = name.starts_with("cuda") ? backend::gpu::make_cuda_driver()
                                                : backend::gpu::make_vulkan_driver();
   const size_t colon = name.find(':');
   const int index = colon == std::string::npos ? 0 : std::stoi(name.substr(colon + 1));
-  return backend::make_gpu_backend(driver->open(index), pool);
+  shared_gpu->device = driver->open(index);
+  return backend::make_gpu_backend(shared_gpu->device, pool);
 }
 
 FloatRows forward(backend::Backend& backend, const models::Model& model,

@@ -29,13 +29,14 @@ class DeviceTopK : public testing::Test {
   }
 
   // Returns whether the list was enough.
-  bool expect_the_samplers_token(std::span<const float> row, Settings settings) {
+  bool expect_the_samplers_token(std::span<const float> row, Settings settings,
+                                 std::span<const std::uint32_t> allowed = {}) {
     settings.seed = random_();
     std::vector<TokenId> earlier(12);
     for (TokenId& token : earlier) token = static_cast<TokenId>(random_() % kUsableIds);
     earlier[random_() % earlier.size()] =
         static_cast<TokenId>(std::ranges::max_element(row.first(kUsableIds)) - row.begin());
-    const History history{std::span(earlier).first(6), std::span(earlier).last(6), 1};
+    const History history{std::span(earlier).first(6), std::span(earlier).last(6), 1, allowed};
     const auto asked = top_k_request(0, kUsableIds, settings, history);
     if (!asked) return false;
     const auto token = sample_from_top_k(
@@ -73,7 +74,10 @@ TEST_F(DeviceTopK, GiveTheSamplersTokenOrNone) {
                      .sequence_bias = {{{one_of({1, best})}, -0.75F}},
                      .no_repeat_ngram_size = one_of({0, 1})});
     }
-    sufficed += expect_the_samplers_token(row, settings) ? 1 : 0;
+    std::vector<std::uint32_t> mask(one_of({0, 0, kRowWidth / 32}));
+    const std::uint32_t density = one_of({0xFFFFFFFFU, 0x101U});
+    for (std::uint32_t& word : mask) word = random_() & density;
+    sufficed += expect_the_samplers_token(row, settings, mask) ? 1 : 0;
   }
   EXPECT_GT(sufficed, 1500);
 }
@@ -95,9 +99,29 @@ TEST_F(DeviceTopK, NearlyAlwaysSufficeForGreedyPlainAndTheUsualDefaults) {
   }
 }
 
-TEST_F(DeviceTopK, LeaveMasksAndBrokenRowsToTheSampler) {
-  const std::vector<std::uint32_t> mask(kRowWidth / 32, 1);
-  EXPECT_FALSE(top_k_request(0, kUsableIds, {}, {.allowed = mask}));
+TEST_F(DeviceTopK, GiveTheSamplersTopLogprobsOrNone) {
+  int sufficed = 0;
+  for (int round = 0; round < 300; ++round) {
+    const std::vector<float> row = random_row(one_of({0.001F, 3.F}), one_of({0.F, 0.F, 0.5F}));
+    const int top = one_of({0, 1, 5, 20});
+    const backend::TopK list =
+        test::plain_top_k(row, logprobs_request(0, kRowWidth, top, 7), candidates_, random_);
+    const Logprobs expected = sampler_.score(row, 7, top).value();
+    EXPECT_NEAR(logprob_from(list.logit, list.log_sum_exp), expected.chosen.logprob, 2e-3);
+    const auto listed = top_logprobs_from(list, top, kUsableIds);
+    if (!listed) continue;
+    ++sufficed;
+    ASSERT_EQ(listed->size(), expected.top.size());
+    for (int at = 0; at < top; ++at) {
+      EXPECT_EQ((*listed)[at].token, expected.top[at].token);
+      EXPECT_NEAR((*listed)[at].logprob, expected.top[at].logprob, 2e-3);
+    }
+  }
+  EXPECT_GT(sufficed, 150);
+}
+
+TEST_F(DeviceTopK, LeaveBrokenRowsToTheSampler) {
+  EXPECT_FALSE(expect_the_samplers_token(random_row(1), {}, std::vector(kRowWidth / 32, 0U)));
   for (const float broken : {NAN, INFINITY}) {
     std::vector<float> row = random_row(1);
     row[100] = broken;

@@ -22,6 +22,12 @@ inline backend::TopK plain_top_k(std::span<const float> logits, const backend::T
   candidates.clear();
   if (std::ranges::any_of(logits, [](float x) { return std::isnan(x); })) return {{}, 0, NAN};
 
+  const float asked_logit = logits[asked.token];
+  std::vector<float> masked(logits.begin(), logits.end());
+  for (TokenId id = 0; id < asked.ids && !asked.allowed.empty(); ++id) {
+    if ((asked.allowed[id / 32] >> id % 32 & 1) == 0) masked[id] = -INFINITY;
+  }
+  logits = masked;
   const double top = double{std::ranges::max(logits)} * asked.scale;
   double weight = 0;
   std::vector<std::pair<float, TokenId>> scores;
@@ -35,9 +41,9 @@ inline backend::TopK plain_top_k(std::span<const float> logits, const backend::T
   scores.emplace_back(-INFINITY, -1);
   std::ranges::nth_element(scores, scores.begin() + count, std::greater());
   for (const auto& [score, id] : std::span(scores).first(count)) {
-    candidates.push_back({id, logits[id]});
+    if (id >= 0) candidates.push_back({id, logits[id]});
   }
-  return {candidates, scores[count].first, roughly(top + std::log(weight))};
+  return {candidates, scores[count].first, roughly(top + std::log(weight)), asked_logit};
 }
 
 }  // namespace plait::test

@@ -56,7 +56,13 @@ struct Trial {
   }
 };
 
-enum class Bug { none, drops_page_copies, drops_state_copies, admits_oldest_first };
+enum class Bug {
+  none,
+  drops_page_copies,
+  drops_state_copies,
+  admits_oldest_first,
+  hides_wrong_draws
+};
 
 class Scenario {
  public:
@@ -75,11 +81,14 @@ class Scenario {
   bool is_recurrent() const { return layout_.is_recurrent(); }
   bool had_contention() const { return fairness_.has_seen_contention(); }
 
+  bool used_a_queued_step() const { return queued_steps_ > 0; }
+
   // Throws if a promise is broken.
   Counters run() {
     const int draft_odds = one_of({0, 1, 3});
     const int cancel_odds = one_of({0, 0, 10, 60});
     const int block_odds = one_of({0, 0, 2, 10});
+    const bool queues = chance(2);
     size_t arrived = 0;
     for (int step = 0; arrived < trials_.size() || !scheduler_.idle(); ++step) {
       require(step < 100'000, "it ends");
@@ -101,8 +110,9 @@ class Scenario {
       maybe_cancel();
       if (scheduler_.idle()) continue;
       const Step& planned = scheduler_.plan();
-      fairness_.check(scheduler_, planned);
-      const auto logits = execute(planned);
+      if (!planned.was_queued) fairness_.check(scheduler_, planned);
+      const std::vector<Hash> logits = planned.was_queued ? take_queued(planned) : execute(planned);
+      if (queues) queue_next(planned, logits);
       maybe_cancel();
       commit(planned, logits);
       scheduler_.complete(one_of({0.0, 1e-4, 0.05, 2.0}));
@@ -252,7 +262,7 @@ class Scenario {
     }
   }
 
-  std::span<const Hash> execute(const Step& step) {
+  std::vector<Hash> execute(const Step& step) {
     require(!step.batch.tokens.empty() || blocked_.contains(scheduler_.running()[0]->sample),
             "every step has work");
     require(std::ssize(step.batch.tokens) <= limits_.step_tokens, "the budget holds");
@@ -271,10 +281,47 @@ class Scenario {
       owners.push_back(slot_owners.at(step.slots[index]));
       slot_owners.erase(step.slots[index]);  // A sequence has at most one segment.
     }
-    backend::Batch batch = step.batch;
+    return run_batch(step.batch, owners);
+  }
+
+  std::vector<Hash> run_batch(backend::Batch batch, std::span<const Hash> owners) {
     if (bug_ == Bug::drops_page_copies) batch.copies.clear();
     if (bug_ == Bug::drops_state_copies) batch.state_copies.clear();
-    return model_.run(batch, owners);
+    const std::span<const Hash> logits = model_.run(batch, owners);
+    return {logits.begin(), logits.end()};
+  }
+
+  // As on a GPU, the next batch runs before this step's tokens are committed, on draws that may be
+  // wrong.
+  void queue_next(const Step& step, std::span<const Hash> logits) {
+    const backend::Batch* next = scheduler_.plan_next();
+    if (next == nullptr) return;
+    std::vector<TokenId> right;
+    std::vector<TokenId> drawn;
+    for (const SampleRows& sampled : step.samples) {
+      const Trial& trial = trials_[sampled.sample.request];
+      right.push_back(trial.token_from(logits[sampled.row], sampled.sample.index));
+      drawn.push_back(chance(8) ? between(0, kVocabulary - 1) : right.back());
+    }
+    backend::Batch batch = *next;
+    std::vector<Hash> owners;
+    for (size_t row = 0; row < batch.tokens.size(); ++row) {
+      require(batch.segments[row].first_position < limits_.context_tokens, "the context holds");
+      const int index = backend::drawn_token(0) - batch.tokens[row];
+      batch.tokens[row] = drawn.at(index);
+      owners.push_back(trials_[step.samples[index].sample.request].owner);
+    }
+    queued_logits_ = run_batch(batch, owners);
+    scheduler_.note_drawn(bug_ == Bug::hides_wrong_draws ? right : drawn);
+  }
+
+  std::vector<Hash> take_queued(const Step& step) {
+    require(!queued_logits_.empty(), "a step is queued once");
+    for (const SampleRows& sampled : step.samples) {
+      require(!blocked_.contains(sampled.sample), "a blocked sample has no rows");
+    }
+    ++queued_steps_;
+    return std::exchange(queued_logits_, {});
   }
 
   void commit(const Step& step, std::span<const Hash> logits) {
@@ -354,6 +401,8 @@ class Scenario {
   test::FairnessMonitor fairness_;
   std::set<SampleId> blocked_;
   std::vector<Trial> trials_;  // The index is the request id.
+  std::vector<Hash> queued_logits_;
+  int queued_steps_ = 0;
   std::int64_t prompt_tokens_ = 0;
   std::int64_t generated_tokens_ = 0;
 };
@@ -362,7 +411,7 @@ TEST(Simulation, EveryScenarioEndsLeaksNothingIsFairAndGivesSoloOutputs) {
   const char* const setting = std::getenv("PLAIT_SIMULATION_SCENARIOS");
   const int scenarios = setting ? std::stoi(setting) : 2000;
   struct Tally {
-    int scenarios, preempted, hit, drafted, contended, reclaimed;
+    int scenarios, preempted, hit, drafted, contended, reclaimed, queued;
   };
   std::map<bool, Tally> tallies;  // The key says whether the model is recurrent.
   for (int seed = 0; seed < scenarios; ++seed) {
@@ -374,6 +423,7 @@ TEST(Simulation, EveryScenarioEndsLeaksNothingIsFairAndGivesSoloOutputs) {
     tally.preempted += counters.preemptions > 0;
     tally.contended += scenario.had_contention();
     tally.reclaimed += counters.reclaimed_slots > 0;
+    tally.queued += scenario.used_a_queued_step();
     tally.hit += counters.cached_tokens > 0;
     tally.drafted += counters.accepted_draft_tokens > 0;
   }
@@ -383,8 +433,8 @@ TEST(Simulation, EveryScenarioEndsLeaksNothingIsFairAndGivesSoloOutputs) {
               << " scenarios: " << tally.preempted << " with preemption, " << tally.hit
               << " with cache hits, " << tally.drafted << " with accepted drafts, "
               << tally.contended << " with a client waiting, " << tally.reclaimed
-              << " with reclaimed slots\n";
-    EXPECT_GT(std::min({tally.preempted, tally.hit, tally.drafted, tally.contended}),
+              << " with reclaimed slots, " << tally.queued << " with queued steps\n";
+    EXPECT_GT(std::min({tally.preempted, tally.hit, tally.drafted, tally.contended, tally.queued}),
               tally.scenarios / 20);
     EXPECT_GT(tally.reclaimed, tally.scenarios / 100);
   }
@@ -404,8 +454,8 @@ TEST(Simulation, CatchesAdmissionThatIsOldestFirst) {
   EXPECT_GT(caught, 20);
 }
 
-TEST(Simulation, CatchesAPlantedCopyOnWriteBug) {
-  for (const Bug bug : {Bug::drops_page_copies, Bug::drops_state_copies}) {
+TEST(Simulation, CatchesAPlantedBugInCopiesOrDraws) {
+  for (const Bug bug : {Bug::drops_page_copies, Bug::drops_state_copies, Bug::hides_wrong_draws}) {
     int caught = 0;
     for (int seed = 0; seed < 300; ++seed) {
       try {

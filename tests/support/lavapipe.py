@@ -8,7 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from harness import BINARY, run
+from harness import BINARY, ROOT, run
+
+RECENT = ROOT / ".venv/mesa"  # scripts/setup fills it, if it finds micromamba.
 
 
 @functools.cache
@@ -28,6 +30,18 @@ def environment(subgroup_size: int = 8, **more: str) -> dict[str, str]:
     """With it, any message from the validation layer stops the process."""
     width = str(32 * subgroup_size)
     return {**os.environ, "PLAIT_VULKAN_VALIDATE": "1", "LP_NATIVE_VECTOR_WIDTH": width, **more}
+
+
+def checked_environment(subgroup_size: int = 8, **more: str) -> dict[str, str]:
+    """Adds GPU-assisted validation, without which lavapipe hides a stray read or write.
+
+    Debian 12's layer sees only those past a whole buffer, and the recent one those past a binding.
+    The driver stays the system's, since Mesa 26.2 crashes under that layer's instrumentation.
+    """
+    if RECENT.exists():
+        more["VK_LAYER_PATH"] = str(RECENT / "share/vulkan/explicit_layer.d")
+        more["LD_LIBRARY_PATH"] = str(RECENT / "lib")
+    return environment(subgroup_size, PLAIT_VULKAN_VALIDATE="2", **more)
 
 
 def _lists_any(program: Path, pattern: str) -> bool:

@@ -19,6 +19,10 @@
   X(cuDeviceTotalMem)            \
   X(cuDriverGetVersion)          \
   X(cuFuncSetAttribute)          \
+  X(cuEventCreate)               \
+  X(cuEventDestroy)              \
+  X(cuEventQuery)                \
+  X(cuEventRecord)               \
   X(cuGetErrorString)            \
   X(cuGraphAddEmptyNode)         \
   X(cuGraphAddKernelNode)        \

@@ -91,6 +91,11 @@ class CudaDevice final : public gpu::Device {
     CUstream stream = nullptr;
     cu.require(cu.cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING), "open " + info_.name);
     stream_ = context_.own(stream, cu.cuStreamDestroy);
+    for (Owned<CUevent>& owned : ends_) {
+      CUevent event = nullptr;
+      cu.require(cu.cuEventCreate(&event, CU_EVENT_DISABLE_TIMING), "open " + info_.name);
+      owned = context_.own(event, cu.cuEventDestroy);
+    }
     measure_memory(context_, info_);
   }
 
@@ -117,30 +122,47 @@ class CudaDevice final : public gpu::Device {
     is_busy_ = true;
     lose_unless(
         context_.cu.cuGraphLaunch(static_cast<const Graph&>(recording).handle(), stream_.get()));
+    lose_unless(
+        context_.cu.cuEventRecord(ends_[submissions_++ % ends_.size()].get(), stream_.get()));
   }
 
-  // CUDA's own wait has no time limit. This one spins for as long as a quick step takes.
   void wait() override {
-    using namespace std::chrono_literals;
     if (std::exchange(is_busy_, false)) {
-      const Context::Scope scope(context_);
-      const auto start = std::chrono::steady_clock::now();
-      CUresult result = CUDA_SUCCESS;
-      while ((result = context_.cu.cuStreamQuery(stream_.get())) == CUDA_ERROR_NOT_READY) {
-        const auto waited = std::chrono::steady_clock::now() - start;
-        if (waited > patience_) context_.health.give_up(patience_);
-        if (waited < 10ms) {
-          std::this_thread::yield();
-        } else {
-          std::this_thread::sleep_for(100us);
-        }
-      }
-      lose_unless(result);
+      poll([&] { return context_.cu.cuStreamQuery(stream_.get()); });
     }
     context_.health.check();
   }
 
+  void wait_for_all_but(int latest) override {
+    context_.health.check();
+    const size_t spared = std::min<size_t>(latest, ends_.size() - 1);
+    if (!is_busy_ || spared >= submissions_) return;
+    CUevent end = ends_[(submissions_ - 1 - spared) % ends_.size()].get();
+    poll([&] { return context_.cu.cuEventQuery(end); });
+  }
+
  private:
+  // CUDA's own waits have no time limit. This one spins for as long as a quick step takes.
+  void poll(const std::function<CUresult()>& query) {
+    using namespace std::chrono_literals;
+    const Context::Scope scope(context_);
+    const auto start = std::chrono::steady_clock::now();
+    CUresult result = CUDA_SUCCESS;
+    while ((result = query()) == CUDA_ERROR_NOT_READY) {
+      const auto waited = std::chrono::steady_clock::now() - start;
+      if (waited > patience_) {
+        is_busy_ = false;
+        context_.health.give_up(patience_);
+      }
+      if (waited < 10ms) {
+        std::this_thread::yield();
+      } else {
+        std::this_thread::sleep_for(100us);
+      }
+    }
+    lose_unless(result);
+  }
+
   // A kernel's fault spoils the context for good.
   void lose_unless(CUresult result) {
     if (result != CUDA_SUCCESS) context_.health.lose(context_.cu.describe(result));
@@ -150,6 +172,9 @@ class CudaDevice final : public gpu::Device {
   Context context_;
   Modules modules_;
   Owned<CUstream> stream_;
+  std::array<Owned<CUevent>, 16>
+      ends_;  // A ring, with an event after each of the last submissions.
+  size_t submissions_ = 0;
   std::chrono::milliseconds patience_;
   bool is_busy_ = false;
 };

@@ -63,6 +63,11 @@ class GraphCapturer {
     graph_.emplace_back(&op);
   }
 
+  void add(const program::Offload& op) {
+    end_recordings();
+    graph_.emplace_back(&op);
+  }
+
   void add(const program::AllGather& op) {
     end_recordings();
     graph_.emplace_back(&op);

@@ -138,6 +138,8 @@ class Device {
 
   // Waits for all that was submitted. The device counts as lost if that takes far too long.
   virtual void wait() = 0;
+  // As wait(), but this many of the latest submissions may go on running.
+  virtual void wait_for_all_but(int /*latest*/) { wait(); }
 };
 
 struct DeviceList {

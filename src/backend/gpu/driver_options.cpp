@@ -60,8 +60,9 @@ DriverOptions DriverOptions::from_environment() {
                  "a power of two from 4 to 128");
   }
   if (const Variable validate("PLAIT_VULKAN_VALIDATE"); validate) {
-    validate.require(validate.value == "0" || validate.value == "1", "0 or 1");
-    options.validate = validate.value == "1";
+    validate.require(validate.number() >= 0 && validate.number() <= 2, "0, 1 or 2");
+    options.validate = validate.number() >= 1;
+    options.validate_accesses = validate.number() == 2;
   }
   if (const Variable caches("XDG_CACHE_HOME"); caches) {
     options.cache_folder = std::filesystem::path(caches.value) / "plait/pipelines";

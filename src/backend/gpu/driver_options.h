@@ -20,6 +20,8 @@ struct DriverOptions {
   int subgroup_size = 0;
   // PLAIT_VULKAN_VALIDATE=1. A message from the validation layer then stops the process.
   bool validate = false;
+  // PLAIT_VULKAN_VALIDATE=2 adds GPU-assisted validation, which checks each access of a kernel.
+  bool validate_accesses = false;
   // Compiled pipelines are cached here between runs, unless it is empty.
   std::filesystem::path cache_folder;
 

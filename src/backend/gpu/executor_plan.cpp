@@ -68,21 +68,23 @@ class StageSizer {
 
   void add(const program::Op& op) {
     if (const auto in = quantized_input(program_, op)) need_quants(program_[*in].width, 1);
-    std::visit(Overloaded{[&](const program::Input& input) {
-                            raise_to(sizes_.upload_bytes, chunk_bytes(input.out));
-                          },
-                          [&](const program::AllGather& gather) { add_all_gather(gather); },
-                          [&](const program::Experts& experts) { add_experts(experts); },
-                          [&](const program::Attention& layer) { add_attention(layer.shape); },
-                          [](const auto& /*other*/) {}},
-               op);
+    std::visit(
+        Overloaded{[&](const program::Input& input) {
+                     raise_to(sizes_.upload_bytes, chunk_bytes(input.out));
+                   },
+                   [&](const program::AllGather& gather) { add_host_op(gather.in, gather.out); },
+                   [&](const program::Offload& call) { add_host_op(call.in, call.out); },
+                   [&](const program::Experts& experts) { add_experts(experts); },
+                   [&](const program::Attention& layer) { add_attention(layer.shape); },
+                   [](const auto& /*other*/) {}},
+        op);
   }
 
-  void add_all_gather(const program::AllGather& op) {
-    raise_to(sizes_.readback_bytes, chunk_bytes(op.in));
-    raise_to(sizes_.upload_bytes, chunk_bytes(op.out));
-    raise_to(sizes_.all_gather_bytes,
-             kWordBytes * std::max(program_[op.in].stride(), program_[op.out].stride()) * rows_);
+  void add_host_op(program::ValueId in, program::ValueId out) {
+    raise_to(sizes_.readback_bytes, chunk_bytes(in));
+    raise_to(sizes_.upload_bytes, chunk_bytes(out));
+    raise_to(sizes_.host_op_bytes,
+             kWordBytes * std::max(program_[in].stride(), program_[out].stride()) * rows_);
   }
 
   void add_experts(const program::Experts& op) {

@@ -25,7 +25,7 @@ struct StagePlan {
   ScratchBytes scratch_bytes{};
   std::int64_t upload_bytes = 0;  // This holds one chunk of a value that the host writes.
   std::int64_t readback_bytes = 0;
-  std::int64_t all_gather_bytes = 0;  // This holds all rows of an AllGather's input or output.
+  std::int64_t host_op_bytes = 0;  // This holds all rows of a side of an AllGather or Offload.
   int attention_slots = 0;
 
   // Values lie this many rows apart, which aligns them for binding.

@@ -19,9 +19,10 @@ namespace plait::backend {
 namespace gpu {
 namespace {
 
-// Each stage keeps its graphs in an LRU cache of this size. They take the driver's memory, for
-// which the plan has only an allowance.
-constexpr size_t kMaxCachedGraphs = 24;
+// Each stage keeps its graphs in an LRU cache. They take the driver's memory, for which the plan
+// has only an allowance, so the cache holds at most this many ops, counted once for each row chunk.
+// That is about 70 graphs of Llama 3 8B.
+constexpr std::int64_t kMaxCachedOps = 16384;
 
 bool is_picked(const program::Output& output) {
   return output.rows == program::Output::Rows::picked;
@@ -33,8 +34,8 @@ std::int64_t output_bytes(const program::Program& program, const program::Output
          (is_picked(output) ? capacity.picked_rows : capacity.step_tokens);
 }
 
-std::int64_t all_gather_side_bytes(const ExecutorPlan& plan) {
-  return std::max(plan.body.all_gather_bytes, plan.output_stage.all_gather_bytes);
+std::int64_t host_op_side_bytes(const ExecutorPlan& plan) {
+  return std::max(plan.body.host_op_bytes, plan.output_stage.host_op_bytes);
 }
 
 class GpuExecutor final : public Executor {
@@ -47,7 +48,7 @@ class GpuExecutor final : public Executor {
         tables_(space_.program, space_.plan),
         transfers_(space_),
         top_k_(space_, capacity),
-        gathered_(2 * all_gather_side_bytes(space_.plan), "all-gathers"),
+        host_rows_(2 * host_op_side_bytes(space_.plan), "activations"),
         body_{space_.body},
         output_stage_{space_.output_stage} {
     for (const program::Output& output : program.outputs) {
@@ -59,8 +60,8 @@ class GpuExecutor final : public Executor {
                              std::int64_t max_buffer_bytes) {
     const ExecutorPlan plan(program, capacity, max_buffer_bytes);
     Footprint sum = Workspace::footprint(plan);
-    sum.staging_bytes += Transfers::staging_bytes(plan) + TopKRunner::staging_bytes(program, plan) +
-                         2 * all_gather_side_bytes(plan);
+    sum.staging_bytes += Transfers::staging_bytes(plan) + 2 * host_op_side_bytes(plan);
+    TopKRunner::add_footprint(program, plan, sum);
     for (const program::Output& output : program.outputs) {
       sum.staging_bytes += output_bytes(program, output, capacity);
     }
@@ -72,11 +73,8 @@ class GpuExecutor final : public Executor {
     space_.pages.submit_copies(batch.copies);
     space_.states.submit_copies(batch.state_copies);
     input_ = batch.input;
-    ShapeClass shape = start(body_, batch.tokens.size());
-    for (int chunk = 0; chunk * space_.plan.body.chunk_rows < body_.rows; ++chunk) {
-      tables_.write_chunk(batch, chunk, space_.body.chunks[chunk].staged_table.open<int>(), shape);
-    }
-    run(body_, shape);
+    run(body_, write_tables(batch));
+    space_.queue.mark();
   }
 
   void wait() override { space_.queue.wait(); }
@@ -105,18 +103,61 @@ class GpuExecutor final : public Executor {
     return rows;
   }
 
+  Rows read_some(std::string_view name, std::span<const int> wanted) override {
+    const program::Output& output = space_.program.output(name);
+    const StageState& stage = is_picked(output) ? output_stage_ : body_;
+    // Each row is a submission of its own.
+    if (4 * std::ssize(wanted) > stage.rows) return read(name);
+    HostCopy& copy = outputs_[&output - space_.program.outputs.data()];
+    const Rows rows = rows_at(copy.memory.data<float>(), output.value);
+    transfers_.download_some(stage.buffers, output.value, wanted, rows);
+    return rows;
+  }
+
   std::span<const TopK> top_k(std::string_view name,
                               std::span<const TopKRequest> requests) override {
-    const program::Output& output = space_.program.output(name);
-    PLAIT_CHECK(is_picked(output));
-    for (const TopKRequest& each : requests)
-      PLAIT_CHECK(each.row >= 0 && each.row < output_stage_.rows);
-    return top_k_.run(output.value, requests);
+    return top_k_.run(picked_value(name, requests), requests);
+  }
+
+  bool can_queue() const override { return host_op_side_bytes(space_.plan) == 0; }
+
+  // submit() has to wait for the last body, whose table and recording it reuses. The lm_head keeps
+  // the device busy meanwhile.
+  std::span<const TopK> top_k_and_submit(std::string_view name,
+                                         std::span<const TopKRequest> requests,
+                                         const Batch& next) override {
+    PLAIT_CHECK(!requests.empty());
+    return top_k_.run(picked_value(name, requests), requests, [&] { submit(next); });
+  }
+
+  // This runs nothing. Software compiles a kernel only when it first runs.
+  void warm_up() override {
+    if (space_.queue.device().info().kind == DeviceKind::software) return;
+    const int most = space_.plan.body.chunk_rows;
+    const std::vector<std::vector<PageId>> pages(space_.program.cache.group_windows.size(),
+                                                 std::vector<PageId>(ceil_div(most, kPageTokens)));
+    for (int bound = 1; bound < 2 * most; bound *= 2) {
+      const int rows = std::min(bound, most);
+      Batch batch{.tokens = std::vector<TokenId>(rows)};
+      if (capacity_.segments == 0 || rows <= capacity_.segments) {
+        batch.segments.assign(rows, {0, 1, pages, kLoneState});
+        graph_for(body_, write_tables(batch));
+      }
+      if (rows > 1 && (capacity_.context_tokens == 0 || rows <= capacity_.context_tokens)) {
+        batch.segments.assign(1, {0, rows, pages, kLoneState});
+        graph_for(body_, write_tables(batch));
+      }
+      graph_for(output_stage_, start(output_stage_, std::min(rows, capacity_.picked_rows)));
+    }
+    for (const program::Output& output : space_.program.outputs) {
+      if (is_picked(output)) top_k_.warm_up(output.value);
+    }
   }
 
  private:
   struct CachedGraph {
     CapturedGraph graph;
+    std::int64_t ops = 0;
     std::int64_t last_run = 0;
   };
 
@@ -144,6 +185,23 @@ class GpuExecutor final : public Executor {
     return {.rows = rows_class(stage.rows, stage.buffers.plan.chunk_rows)};
   }
 
+  ShapeClass write_tables(const Batch& batch) {
+    ShapeClass shape = start(body_, batch.tokens.size());
+    for (int chunk = 0; chunk * space_.plan.body.chunk_rows < body_.rows; ++chunk) {
+      tables_.write_chunk(batch, chunk, space_.body.chunks[chunk].staged_table.open<int>(), shape);
+    }
+    return shape;
+  }
+
+  program::ValueId picked_value(std::string_view name,
+                                std::span<const TopKRequest> requests) const {
+    const program::Output& output = space_.program.output(name);
+    PLAIT_CHECK(is_picked(output));
+    for (const TopKRequest& each : requests)
+      PLAIT_CHECK(each.row >= 0 && each.row < output_stage_.rows);
+    return output.value;
+  }
+
   // Some drivers take 64 KiB of the GPU for each dispatch, so cached graphs may use up its memory.
   CapturedGraph record(const StageState& stage, const ShapeClass& shape) {
     try {
@@ -159,11 +217,19 @@ class GpuExecutor final : public Executor {
   const CapturedGraph& graph_for(StageState& stage, const ShapeClass& shape) {
     auto kept = stage.graphs.find(shape);
     if (kept == stage.graphs.end()) {
-      if (stage.graphs.size() == kMaxCachedGraphs) {
-        stage.graphs.erase(std::ranges::min_element(
-            stage.graphs, {}, [](const auto& entry) { return entry.second.last_run; }));
+      const program::Stage& ops =
+          &stage == &body_ ? space_.program.body : space_.program.output_stage;
+      const std::int64_t added =
+          std::ssize(ops.ops) * ceil_div(shape.rows, stage.buffers.plan.chunk_rows);
+      std::int64_t total = added;
+      for (const auto& entry : stage.graphs) total += entry.second.ops;
+      while (total > kMaxCachedOps && !stage.graphs.empty()) {
+        const auto oldest = std::ranges::min_element(
+            stage.graphs, {}, [](const auto& entry) { return entry.second.last_run; });
+        total -= oldest->second.ops;
+        stage.graphs.erase(oldest);
       }
-      kept = stage.graphs.emplace(shape, CachedGraph{record(stage, shape)}).first;
+      kept = stage.graphs.emplace(shape, CachedGraph{record(stage, shape), added}).first;
     }
     kept->second.last_run = stage.runs;
     return kept->second.graph;
@@ -175,7 +241,8 @@ class GpuExecutor final : public Executor {
       std::visit(
           Overloaded{[&](const std::unique_ptr<Recording>& each) { space_.queue.submit(*each); },
                      [&](const program::Input* op) { upload_input(*op); },
-                     [&](const program::AllGather* op) { all_gather(stage, *op); }},
+                     [&](const program::AllGather* op) { all_gather(stage, *op); },
+                     [&](const program::Offload* op) { offload(stage, *op); }},
           part);
     }
   }
@@ -188,10 +255,18 @@ class GpuExecutor final : public Executor {
 
   void all_gather(const StageState& stage, const program::AllGather& op) {
     PLAIT_CHECK(capacity_.communicator != nullptr);
-    const Rows in = rows_at(gathered_.data<float>(), op.in);
-    const Rows out = rows_at(in.data + all_gather_side_bytes(space_.plan) / kWordBytes, op.out);
+    const Rows in = rows_at(host_rows_.data<float>(), op.in);
+    const Rows out = rows_at(in.data + host_op_side_bytes(space_.plan) / kWordBytes, op.out);
     transfers_.download(stage.buffers, op.in, stage.rows, in);
     capacity_.communicator->all_gather(op, stage.rows, in, out);
+    transfers_.upload(out.data, out.stride, stage.rows, stage.buffers, op.out);
+  }
+
+  void offload(const StageState& stage, const program::Offload& op) {
+    PLAIT_CHECK(capacity_.offloader != nullptr);
+    const Rows in = rows_at(host_rows_.data<float>(), op.in);
+    transfers_.download(stage.buffers, op.in, stage.rows, in);
+    const Rows out = capacity_.offloader->run(op, stage.rows, in);
     transfers_.upload(out.data, out.stride, stage.rows, stage.buffers, op.out);
   }
 
@@ -200,7 +275,7 @@ class GpuExecutor final : public Executor {
   StepTableWriter tables_;
   Transfers transfers_;
   TopKRunner top_k_;
-  Arena gathered_;
+  Arena host_rows_;
   std::deque<HostCopy> outputs_;
   StageState body_;
   StageState output_stage_;

@@ -1,7 +1,9 @@
 // Submits an executor's work, and knows when the host may write its memory again.
 #pragma once
+#include <algorithm>
 #include <memory>
 #include <utility>
+#include <vector>
 
 #include "backend/gpu/driver.h"
 
@@ -12,17 +14,35 @@ class Queue {
   explicit Queue(std::shared_ptr<Device> device) : device_(std::move(device)) {}
 
   Device& device() const { return *device_; }
-  std::int64_t waits() const { return waits_; }
+  std::int64_t submissions() const { return submitted_; }
 
-  void submit(const Recording& recording) { device_->submit(recording); }
+  void submit(const Recording& recording) {
+    device_->submit(recording);
+    ++submitted_;
+  }
   void wait() {
     device_->wait();
-    ++waits_;
+    ended_ = submitted_;
+    marks_.clear();
+  }
+
+  // Ends a piece of work, which can then be waited for apart from what follows.
+  void mark() { marks_.push_back(submitted_); }
+  // Waits for the piece of work that holds this submission, counting from 0.
+  void wait_for(std::int64_t submission) {
+    if (submission < ended_) return;
+    const auto mark = std::ranges::upper_bound(marks_, submission);
+    if (mark == marks_.end() || *mark == submitted_) return wait();
+    device_->wait_for_all_but(static_cast<int>(submitted_ - *mark));
+    ended_ = *mark;
+    marks_.erase(marks_.begin(), mark + 1);
   }
 
  private:
   std::shared_ptr<Device> device_;
-  std::int64_t waits_ = 0;
+  std::int64_t submitted_ = 0;  // These three count submissions.
+  std::int64_t ended_ = 0;
+  std::vector<std::int64_t> marks_;
 };
 
 // Memory that the host writes for the next submission to read.
@@ -36,8 +56,8 @@ class Outbox {
   // Waits first, if what was written last time may still be unread.
   template <class T>
   std::span<T> open() {
-    if (opened_at_ == queue_->waits()) queue_->wait();
-    opened_at_ = queue_->waits();
+    queue_->wait_for(opened_at_);
+    opened_at_ = queue_->submissions();
     return {reinterpret_cast<T*>(buffer_->host()), buffer_->bytes() / sizeof(T)};
   }
 

@@ -97,12 +97,13 @@ void record_op(ChunkRecorder& chunk, const program::Embed& op) {
         .table_rows = table.rows,
         .first_row = part.first_row,
         .end_row = part.first_row + part.rows};
-    chunk.writer.add({.kernel = "embed",
-                      .constants = layout.kernel_constants(),
-                      .reads = {chunk.table(), chunk.space.weights->range(part)},
-                      .writes = {chunk.value(op.out)},
-                      .parameters = parameters_of(embed),
-                      .groups = {ceil_div(embed.stride / 4, kGroupThreads), chunk.shape.rows, 1}});
+    chunk.writer.add(
+        {.kernel = "embed",
+         .constants = layout.kernel_constants(),
+         .reads = {chunk.table(), chunk.space.weights->range(part), whole(*chunk.space.draws)},
+         .writes = {chunk.value(op.out)},
+         .parameters = parameters_of(embed),
+         .groups = {ceil_div(embed.stride / 4, kGroupThreads), chunk.shape.rows, 1}});
   }
 }
 

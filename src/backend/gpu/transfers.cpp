@@ -67,4 +67,25 @@ void Transfers::download(const StageBuffers& stage, program::ValueId id, int row
   }
 }
 
+void Transfers::download_some(const StageBuffers& stage, program::ValueId id,
+                              std::span<const int> rows, const Rows& to) {
+  const std::int64_t row_bytes = kWordBytes * to.stride;
+  const int chunk_rows = stage.plan.chunk_rows;
+  while (!rows.empty()) {
+    const int chunk = rows.front() / chunk_rows;
+    const std::span<const int> own(rows.begin(),
+                                   std::ranges::lower_bound(rows, (chunk + 1) * chunk_rows));
+    const Range all = stage.value(id, chunk);
+    for (const int row : own) {
+      const std::int64_t offset = row % chunk_rows * row_bytes;
+      submit_copy({all.buffer, all.offset + offset}, {inbox_.get(), offset}, row_bytes);
+    }
+    queue_.wait();
+    for (const int row : own) {
+      std::memcpy(to[row].data(), inbox_->host() + row % chunk_rows * row_bytes, row_bytes);
+    }
+    rows = rows.subspan(own.size());
+  }
+}
+
 }  // namespace plait::backend::gpu

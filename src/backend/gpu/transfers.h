@@ -18,6 +18,9 @@ class Transfers {
               program::ValueId id);
   // Waits for all that was submitted.
   void download(const StageBuffers& stage, program::ValueId id, int rows, const Rows& to);
+  // Fills in only the listed rows, which must ascend.
+  void download_some(const StageBuffers& stage, program::ValueId id, std::span<const int> rows,
+                     const Rows& to);
 
  private:
   void submit_copy(const Range& from, const Range& to, std::int64_t bytes);

@@ -3,6 +3,13 @@
 #include "backend/gpu/driver_rules.h"
 
 namespace plait::backend::gpu {
+namespace {
+
+std::int64_t draw_bytes(const ExecutorPlan& plan) {
+  return kWordBytes * plan.output_stage.chunks * plan.output_stage.chunk_rows;
+}
+
+}  // namespace
 
 StageBuffers::StageBuffers(Queue& queue, const program::Program& compiled, const StagePlan& sizes,
                            int program::Value::*value_offset)
@@ -34,6 +41,7 @@ Workspace::Workspace(std::shared_ptr<Device> device, program::Program compiled,
       body(queue, program, plan.body, &program::Value::body_offset),
       output_stage(queue, program, plan.output_stage, &program::Value::output_offset),
       scratches(plan.body.scratch_bytes.size()),
+      draws(queue.device().allocate(draw_bytes(plan), Memory::device, "sampling")),
       pages(queue, plan.pages, "the KV cache"),
       states(queue, plan.states, "the recurrent states") {
   for (size_t index = 0; index < scratches.size(); ++index) {
@@ -45,7 +53,7 @@ Workspace::Workspace(std::shared_ptr<Device> device, program::Program compiled,
 
 Footprint Workspace::footprint(const ExecutorPlan& plan) {
   Footprint sum{.weights_bytes = 0,
-                .buffers_bytes = 0,
+                .buffers_bytes = draw_bytes(plan),
                 .page_bytes = plan.pages.bytes_each,
                 .state_bytes = plan.states.bytes_each,
                 .staging_bytes = plan.pages.staging_bytes() + plan.states.staging_bytes(),

@@ -47,6 +47,7 @@ struct Workspace {
   StageBuffers body;
   StageBuffers output_stage;
   std::vector<std::unique_ptr<Buffer>> scratches;  // Those that no op needs are null.
+  std::unique_ptr<Buffer> draws;  // The token that each of the last top-k requests drew.
   Pool pages;
   Pool states;
 };

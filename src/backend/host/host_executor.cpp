@@ -104,7 +104,7 @@ void HostExecutor::submit(const Batch& batch) {
   }
   compute_rotations();
   in_head_ = false;
-  run(program_.body);
+  run_ops(program_.body.ops);
 }
 
 void HostExecutor::pick(std::span<const int> rows) {
@@ -119,13 +119,22 @@ void HostExecutor::pick(std::span<const int> rows) {
     }
   }
   in_head_ = true;
-  run(program_.output_stage);
+  run_ops(program_.output_stage.ops);
 }
 
 Rows HostExecutor::read(std::string_view output) {
   const program::Output& found = program_.output(output);
   return found.rows == program::Output::Rows::picked ? head_value(found.value)
                                                      : body_value(found.value);
+}
+
+Rows HostExecutor::call(std::span<const program::Op> ops, int rows, const Rows& in) {
+  PLAIT_CHECK(rows <= capacity_.step_tokens);
+  tokens_.assign(rows, {});
+  in_head_ = false;
+  copy_rows(in, std::get<program::Input>(ops.front()).out);
+  run_ops(ops.subspan(1));
+  return value(program::outputs_of(ops.back()).front());
 }
 
 float* HostExecutor::state(const Segment& segment, int position, int slot) const {
@@ -159,11 +168,19 @@ void HostExecutor::compute_rotations() {
   }
 }
 
-void HostExecutor::run(const program::Stage& stage) {
+void HostExecutor::run_ops(std::span<const program::Op> ops) {
   if (rows() == 0) return;
   weights_->use([&] {
-    for (const program::Op& op : stage.ops) std::visit([this](const auto& each) { run(each); }, op);
+    for (const program::Op& op : ops) std::visit([this](const auto& each) { run(each); }, op);
   });
+}
+
+void HostExecutor::copy_rows(const Rows& from, program::ValueId to) const {
+  const Rows out = value(to);
+  for (int row = 0; row < rows(); ++row) {
+    std::ranges::copy(from[row], out[row].begin());
+    clear_padding(out, row);
+  }
 }
 
 void HostExecutor::run(const program::Input& op) {
@@ -219,6 +236,11 @@ void HostExecutor::run(const program::Slice& op) {
 void HostExecutor::run(const program::AllGather& op) {
   PLAIT_CHECK(capacity_.communicator != nullptr);
   capacity_.communicator->all_gather(op, rows(), value(op.in), value(op.out));
+}
+
+void HostExecutor::run(const program::Offload& op) {
+  PLAIT_CHECK(capacity_.offloader != nullptr);
+  copy_rows(capacity_.offloader->run(op, rows(), value(op.in)), op.out);
 }
 
 void HostExecutor::run(const program::Concatenate& op) {

@@ -29,6 +29,10 @@ class HostExecutor : public Executor {
   void pick(std::span<const int> rows) final;
   Rows read(std::string_view output) final;
 
+  // Runs some of the body's ops alone, on rows that belong to no sequence. The first op is an
+  // Input, which gets `in`. Returns the result of the last.
+  Rows call(std::span<const program::Op> ops, int rows, const Rows& in);
+
   struct Token {
     int position;
     const Segment* segment;
@@ -79,7 +83,9 @@ class HostExecutor : public Executor {
   void run(const program::Gather& op);
   void run(const program::Slice& op);
   void run(const program::AllGather& op);
-  void run(const program::Stage& stage);
+  void run(const program::Offload& op);
+  void run_ops(std::span<const program::Op> ops);
+  void copy_rows(const Rows& from, program::ValueId to) const;
   float* state(PageId id) const { return states_.data<float>() + id * state_offsets_.back(); }
   void compute_rotations();
   std::span<float> rotation_row(int rope, int row) const;

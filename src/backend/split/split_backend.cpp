@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "backend/split/expert_offload.h"
+#include "backend/split/two_devices.h"
 #include "base/error.h"
 #include "program/split_layers.h"
 
@@ -17,12 +19,6 @@ int crossing_floats(const Program& front) {
   return floats;
 }
 
-std::int64_t total_weight_bytes(const Program& program) {
-  std::int64_t bytes = 0;
-  for (const program::Weight& weight : program.weights) bytes += weight.bytes();
-  return bytes;
-}
-
 // A half may have no layer that uses pages, or none that uses states.
 Capacity capacity_of(const Program& half, Capacity whole) {
   if (half.cache.layers_per_page == 0) whole.pages = 0;
@@ -30,14 +26,10 @@ Capacity capacity_of(const Program& half, Capacity whole) {
   return whole;
 }
 
-struct SplitWeights final : Weights {
-  std::shared_ptr<const Weights> front;
-  std::shared_ptr<const Weights> back;
-};
-
 class HalfExecutor {
  public:
-  HalfExecutor(Backend& backend, const Program& half, std::shared_ptr<const Weights> weights,
+  template <class Binder>
+  HalfExecutor(Binder& backend, const Program& half, std::shared_ptr<const Weights> weights,
                const Capacity& whole)
       : capacity_(capacity_of(half, whole)),
         executor_(backend.bind(half, std::move(weights), capacity_)) {}
@@ -57,15 +49,15 @@ class HalfExecutor {
   std::unique_ptr<Executor> executor_;
 };
 
-class SplitExecutor final : public Executor {
+class SplitExecutor final : public GpuLedExecutor {
  public:
-  SplitExecutor(Backend& cpu, Backend& gpu, const LayerSplit& halves, const SplitWeights& weights,
-                const Capacity& capacity)
+  SplitExecutor(Backend& cpu, const ExpertOffload& gpu, const LayerSplit& halves,
+                const SplitWeights& weights, const Capacity& capacity)
       : crossing_(halves.front.outputs),
         width_(crossing_floats(halves.front)),
         input_(width_ * capacity.step_tokens),
-        front_(cpu, halves.front, weights.front, capacity),
-        back_(gpu, halves.back, weights.back, capacity) {}
+        front_(cpu, halves.front, weights.on_cpu, capacity),
+        back_(gpu, halves.back, weights.on_gpu, capacity) {}
 
   void submit(const Batch& batch) override {
     front_.submit(batch, {});
@@ -80,15 +72,10 @@ class SplitExecutor final : public Executor {
     }
     back_.submit(batch, std::span(input_).first(width_ * batch.tokens.size()));
   }
-  void wait() override { back_.executor().wait(); }
-  void pick(std::span<const int> rows) override { back_.executor().pick(rows); }
-  Rows read(std::string_view output) override { return back_.executor().read(output); }
-  std::span<const TopK> top_k(std::string_view output,
-                              std::span<const TopKRequest> requests) override {
-    return back_.executor().top_k(output, requests);
-  }
 
  private:
+  Executor& on_gpu() override { return back_.executor(); }
+
   std::vector<program::Output> crossing_;
   size_t width_;
   std::vector<float> input_;
@@ -99,7 +86,7 @@ class SplitExecutor final : public Executor {
 class SplitBackend final : public Backend {
  public:
   SplitBackend(std::unique_ptr<Backend> cpu, std::unique_ptr<Backend> gpu)
-      : cpu_(std::move(cpu)), gpu_(std::move(gpu)) {}
+      : cpu_(std::move(cpu)), gpu_(std::move(gpu)), gpu_layers_(*cpu_, *gpu_) {}
 
   std::string description() const override { return gpu_->description(); }
 
@@ -116,16 +103,20 @@ class SplitBackend final : public Backend {
 
   std::vector<Footprint> footprints(const Program& program,
                                     const Capacity& capacity) const override {
-    Footprint on_cpu{};
-    Footprint on_gpu{};
-    if (const Backend* only = only_side(program, capacity.placement)) {
-      (only == cpu_.get() ? on_cpu : on_gpu) = only->footprint(program, capacity);
+    if (is_all_on_cpu(program, capacity.placement)) return {cpu_->footprint(program, capacity), {}};
+    std::array<Footprint, 2> both{};
+    auto& [on_cpu, on_gpu] = both;
+    if (capacity.placement.cpu_layers == 0) {
+      both = gpu_layers_.footprints(program, capacity);
     } else {
       const LayerSplit halves = program::split_layers(program, capacity.placement.cpu_layers);
-      on_cpu = cpu_->footprint(halves.front, capacity_of(halves.front, capacity));
-      on_gpu = gpu_->footprint(halves.back, capacity_of(halves.back, capacity));
-      on_cpu.buffers_bytes +=
-          std::int64_t{sizeof(float)} * crossing_floats(halves.front) * capacity.step_tokens;
+      both = gpu_layers_.footprints(halves.back, capacity_of(halves.back, capacity));
+      const Footprint experts =
+          std::exchange(on_cpu, cpu_->footprint(halves.front, capacity_of(halves.front, capacity)));
+      on_cpu.weights_bytes += experts.weights_bytes;
+      on_cpu.buffers_bytes += experts.buffers_bytes + std::int64_t{sizeof(float)} *
+                                                          crossing_floats(halves.front) *
+                                                          capacity.step_tokens;
     }
     on_cpu.buffers_bytes += std::exchange(on_gpu.staging_bytes, 0);
     return {on_cpu, on_gpu};
@@ -133,46 +124,42 @@ class SplitBackend final : public Backend {
 
   std::shared_ptr<const Weights> load(const Program& program, const program::WeightSource& source,
                                       const LoadOptions& options) override {
-    if (Backend* only = only_side(program, options.placement))
-      return only->load(program, source, options);
-    const Progress& progress = options.progress;
+    if (options.placement.cpu_layers == 0) return gpu_layers_.load(program, source, options);
+    if (is_all_on_cpu(program, options.placement)) return cpu_->load(program, source, options);
     const LayerSplit halves = program::split_layers(program, options.placement.cpu_layers);
-    const std::int64_t back_bytes = total_weight_bytes(halves.back);
-    const std::int64_t all_bytes = back_bytes + total_weight_bytes(halves.front);
-    const auto after = [&](std::int64_t earlier) -> Progress {
-      if (!progress) return {};
-      return [&, earlier](std::int64_t loaded, std::int64_t /*total*/) {
-        progress(std::min(earlier + loaded, all_bytes), all_bytes);
-      };
-    };
-    // The GPU goes first: it is the likelier to refuse.
-    auto weights = std::make_shared<SplitWeights>();
-    weights->back = gpu_->load(halves.back, program::BackSource(source), {after(0)});
-    weights->front = cpu_->load(halves.front, source, {after(back_bytes)});
-    return weights;
+    return load_both(
+        halves.back,
+        [&](auto progress) {
+          return gpu_layers_.load(halves.back, program::BackSource(source),
+                                  {progress, options.placement});
+        },
+        halves.front, [&](auto progress) { return cpu_->load(halves.front, source, {progress}); },
+        options.progress);
   }
 
   std::unique_ptr<Executor> bind(const Program& program, std::shared_ptr<const Weights> weights,
                                  const Capacity& capacity) override {
-    if (Backend* only = only_side(program, capacity.placement)) {
-      return only->bind(program, std::move(weights), capacity);
+    if (capacity.placement.cpu_layers == 0) {
+      return gpu_layers_.bind(program, std::move(weights), capacity);
+    }
+    if (is_all_on_cpu(program, capacity.placement)) {
+      return cpu_->bind(program, std::move(weights), capacity);
     }
     const auto* both = dynamic_cast<const SplitWeights*>(weights.get());
     PLAIT_CHECK(both != nullptr);
     return std::make_unique<SplitExecutor>(
-        *cpu_, *gpu_, program::split_layers(program, capacity.placement.cpu_layers), *both,
+        *cpu_, gpu_layers_, program::split_layers(program, capacity.placement.cpu_layers), *both,
         capacity);
   }
 
  private:
-  // Returns null if the program is split between the two.
-  Backend* only_side(const Program& program, const Placement& placement) const {
-    if (placement.cpu_layers == 0) return gpu_.get();
-    return placement.cpu_layers >= program::count_layers(program) ? cpu_.get() : nullptr;
+  static bool is_all_on_cpu(const Program& program, const Placement& placement) {
+    return placement.cpu_layers > 0 && placement.cpu_layers >= program::count_layers(program);
   }
 
   std::unique_ptr<Backend> cpu_;
   std::unique_ptr<Backend> gpu_;
+  ExpertOffload gpu_layers_;
 };
 
 }  // namespace

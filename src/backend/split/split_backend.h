@@ -1,4 +1,4 @@
-// The back end that gives a program's first layers to the CPU and the rest to a GPU.
+// The back end that gives a program's first layers, or experts, to the CPU and the rest to a GPU.
 #pragma once
 #include <memory>
 

@@ -16,6 +16,9 @@ VKAPI_ATTR VkBool32 VKAPI_CALL stop_at_message(VkDebugUtilsMessageSeverityFlagBi
                                                VkDebugUtilsMessageTypeFlagsEXT /*types*/,
                                                const VkDebugUtilsMessengerCallbackDataEXT* message,
                                                void* /*context*/) {
+  // This one says which features GPU-assisted validation has turned on for itself.
+  const std::string_view id = message->pMessageIdName != nullptr ? message->pMessageIdName : "";
+  if (id == "WARNING-Setting-Limit-Adjusted") return VK_FALSE;
   broken_invariant(message->pMessage, __FILE__, __LINE__);
 }
 
@@ -27,7 +30,8 @@ PFN_vkGetInstanceProcAddr system_loader() {
   return loader;
 }
 
-Api::Api(PFN_vkGetInstanceProcAddr loader, bool validate) : loader_(loader) {
+Api::Api(PFN_vkGetInstanceProcAddr loader, bool validate, bool validate_accesses)
+    : loader_(loader) {
   if (find<PFN_vkVoidFunction>("vkEnumerateInstanceVersion") == nullptr) {
     fail("the Vulkan loader is of version 1.0, and 1.1 is needed");
   }
@@ -38,10 +42,11 @@ Api::Api(PFN_vkGetInstanceProcAddr loader, bool validate) : loader_(loader) {
                             .pApplicationInfo = &application};
   std::vector<const char*> extensions;
 
-  const auto synchronization = VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT;
+  const std::array features = {VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT,
+                               VK_VALIDATION_FEATURE_ENABLE_GPU_ASSISTED_EXT};
   VkValidationFeaturesEXT checks{.sType = VK_STRUCTURE_TYPE_VALIDATION_FEATURES_EXT,
-                                 .enabledValidationFeatureCount = 1,
-                                 .pEnabledValidationFeatures = &synchronization};
+                                 .enabledValidationFeatureCount = validate_accesses ? 2U : 1U,
+                                 .pEnabledValidationFeatures = features.data()};
   if (validate) {
     info.enabledLayerCount = 1;
     info.ppEnabledLayerNames = &kValidationLayer;

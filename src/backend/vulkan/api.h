@@ -69,7 +69,7 @@ PFN_vkGetInstanceProcAddr system_loader();  // Throws if there is none.
 // An instance of Vulkan 1.1.
 class Api {
  public:
-  Api(PFN_vkGetInstanceProcAddr loader, bool validate);  // Throws.
+  Api(PFN_vkGetInstanceProcAddr loader, bool validate, bool validate_accesses);  // Throws.
   ~Api();
   Api(const Api&) = delete;
   Api& operator=(const Api&) = delete;

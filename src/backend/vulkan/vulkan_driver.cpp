@@ -42,7 +42,7 @@ class VulkanDevice final : public gpu::Device {
     context_.health.check();
     const auto& buffer = static_cast<const CommandBuffer&>(recording);
     const VkCommandBuffer commands = buffer.handle();
-    if (std::ranges::count(pending_, commands) > 0) wait();
+    if (std::ranges::count(pending_, &buffer) > 0) wait();
     if (pending_.size() == fences_.size()) {
       owned_fences_.push_back(
           context_.create(vk.vkCreateFence, vk.vkDestroyFence,
@@ -54,21 +54,30 @@ class VulkanDevice final : public gpu::Device {
                                   .commandBufferCount = 1,
                                   .pCommandBuffers = &commands};
     lose_unless(vk.vkQueueSubmit(context_.queue, 1, &submission, fences_[pending_.size()]));
-    pending_.push_back(commands);
-    in_use_.insert(in_use_.end(), buffer.incoherent().begin(), buffer.incoherent().end());
+    pending_.push_back(&buffer);
   }
 
-  void wait() override {
+  void wait() override { wait_for_all_but(0); }
+
+  void wait_for_all_but(int latest) override {
     const Api& vk = context_.vk;
     // Even on a lost device, objects may go only when their submissions have ended.
-    if (const auto count = static_cast<std::uint32_t>(pending_.size()); count > 0) {
-      pending_.clear();
-      const std::vector<VkMappedMemoryRange> used = std::exchange(in_use_, {});
+    if (const auto ended = std::ssize(pending_) - latest; ended > 0) {
+      const auto count = static_cast<std::uint32_t>(ended);
+      std::vector<VkMappedMemoryRange> used;
+      for (const CommandBuffer* buffer : std::span(pending_).first(count)) {
+        used.insert(used.end(), buffer->incoherent().begin(), buffer->incoherent().end());
+      }
       const VkResult result = vk.vkWaitForFences(context_.device, count, fences_.data(), VK_TRUE,
                                                  std::chrono::nanoseconds(patience_).count());
-      if (result == VK_TIMEOUT) context_.health.give_up(patience_);
+      pending_.erase(pending_.begin(), pending_.begin() + ended);
+      std::rotate(fences_.begin(), fences_.begin() + ended, fences_.end());
+      if (result == VK_TIMEOUT) {
+        pending_.clear();
+        context_.health.give_up(patience_);
+      }
       lose_unless(result);
-      lose_unless(vk.vkResetFences(context_.device, count, fences_.data()));
+      lose_unless(vk.vkResetFences(context_.device, count, &*(fences_.end() - ended)));
       allocator_.show_device_writes(used);
     }
     context_.health.check();
@@ -87,8 +96,7 @@ class VulkanDevice final : public gpu::Device {
   std::vector<Owned<VkFence>> owned_fences_;
   // There is one for each pending submission. Any after those are spare.
   std::vector<VkFence> fences_;
-  std::vector<VkCommandBuffer> pending_;
-  std::vector<VkMappedMemoryRange> in_use_;  // These are the incoherent ranges of those.
+  std::vector<const CommandBuffer*> pending_;
 };
 
 class VulkanDriver final : public gpu::Driver {
@@ -99,7 +107,8 @@ class VulkanDriver final : public gpu::Driver {
   gpu::DeviceList list() override {
     try {
       if (!api_)
-        api_ = std::make_shared<Api>(loader_ ? loader_ : system_loader(), options_.validate);
+        api_ = std::make_shared<Api>(loader_ ? loader_ : system_loader(), options_.validate,
+                                     options_.validate_accesses);
     } catch (const Error& error) {
       return {.problem = error.what()};
     }

@@ -1,5 +1,6 @@
 // Gets tokens and logprobs out of a finished batch, a bounded slice of logits at a time.
 #pragma once
+#include <functional>
 #include <optional>
 #include <span>
 #include <vector>
@@ -32,17 +33,45 @@ class LogitReader {
   // logits.
   void read(backend::Executor& executor, int slice_rows, std::span<LogitsRow> logits_rows);
 
+  // Does the same for rows that all sample, and submits `next` as early as it can: before the
+  // results are known, if the device can draw the tokens itself. In `next`, drawn_token(i) is the
+  // token of row i. Returns those tokens as they were run, which may differ from the results.
+  std::span<const TokenId> read_and_submit(backend::Executor& executor, int slice_rows,
+                                           std::span<LogitsRow> logits_rows,
+                                           const backend::Batch& next);
+
  private:
-  bool sample_from_top_k(backend::Executor& executor, size_t max_at_once,
-                         std::span<LogitsRow> logits_rows);
-  void sample(const backend::Rows& logits, std::span<LogitsRow> logits_rows);
+  // What the device has said of a row's own distribution.
+  struct RawLogprobs {
+    std::optional<double> log_sum_exp;
+    std::optional<std::vector<TokenLogprob>> top;
+  };
+
+  using UseList = std::function<void(size_t index, const backend::TopKRequest& asked,
+                                     const backend::TopK& list)>;
+
+  void read_slices(backend::Executor& executor, int slice_rows, std::span<LogitsRow> logits_rows,
+                   const backend::Batch* next);
+  void ask(backend::Executor& executor, size_t max_at_once, const backend::Batch* next,
+           const UseList& use_list);
+  void score_from_top_k(backend::Executor& executor, size_t max_at_once,
+                        std::span<LogitsRow> slice);
+  void sample_from_top_k(backend::Executor& executor, size_t max_at_once,
+                         std::span<LogitsRow> slice, const backend::Batch* next);
+  void finish_from_rows(backend::Executor& executor, std::span<LogitsRow> slice);
 
   ThreadPool& pool_;
+  int vocabulary_;
   int usable_ids_;
   std::vector<sampling::Sampler> samplers_;
-  std::vector<int> rows_;    // These rows of the batch make the current slice.
-  std::vector<int> places_;  // Maps each LogitsRow of the slice to its index in `rows_`.
-  std::vector<backend::TopKRequest> top_k_requests_;
+  std::vector<int> rows_;         // These rows of the batch make the current slice.
+  std::vector<int> places_;       // Maps each LogitsRow of the slice to its index in `rows_`.
+  std::vector<RawLogprobs> raw_;  // Each LogitsRow of the slice has one.
+  std::vector<int> unfinished_places_;
+  std::vector<backend::TopKRequest> requests_;
+  std::vector<size_t> askers_;  // Maps each request to its LogitsRow of the slice.
+  std::vector<TokenId> drawn_;
+  backend::Batch next_;
 };
 
 }  // namespace plait::engine

@@ -7,6 +7,7 @@
 #include "engine/load/drafting.h"
 #include "engine/load/weights.h"
 #include "engine/loop/failed_step.h"
+#include "engine/options.h"
 
 namespace plait::engine {
 namespace {
@@ -39,7 +40,11 @@ Loop::Loop(const EngineConfig& config, const ModelSet& models, const Plan& plan,
   const auto weights = config.lora.empty() ? load_and_keep_weights(models.served(), device)
                                            : load_weights(models.served(), device.backend());
   executor_ = device.backend().bind(models.served().program, weights, capacity_);
+  executor_->warm_up();
   auto drafter = make_drafter(config, models, plan, processor, device.backend(), weights);
+  // A queued step takes no drafts, and hides the last batch from a drafter's model.
+  queues_steps_ = executor_->can_queue() &&
+                  (!drafter || (drafts_by_ngram(config) && config.spec_draft_length == 0));
   if (!drafter) return;
   speculator_.emplace(
       std::move(drafter),
@@ -90,12 +95,17 @@ void Loop::run_step() {
   const scheduler::Step& step = scheduler_->plan();
   for (const scheduler::RequestId request : step.started) state_of(request).start(start);
   if (step.batch.tokens.empty()) return scheduler_->complete(0);  // All wait for masks.
-  executor_->submit(step.batch);
+  if (!step.was_queued) executor_->submit(step.batch);
   list_logits_rows(step);
   masker_.apply(step, logits_rows_);
   if (speculator_) speculator_->observe(step.batch, *executor_);
-  reader_.read(*executor_, capacity_.picked_rows, logits_rows_);
-  executor_->wait();
+  if (const backend::Batch* next = queues_steps_ ? scheduler_->plan_next() : nullptr) {
+    scheduler_->note_drawn(
+        reader_.read_and_submit(*executor_, capacity_.picked_rows, logits_rows_, *next));
+  } else {
+    reader_.read(*executor_, capacity_.picked_rows, logits_rows_);
+    executor_->wait();
+  }
   commit(step);
   const double seconds = seconds_since(start);
   last_step_seconds_ = seconds;

@@ -49,6 +49,7 @@ class Loop {
   LogitReader reader_;
   Masker masker_;  // The requests are declared later, since it must outlive them.
   double last_step_seconds_ = 0;
+  bool queues_steps_ = false;  // The next step is submitted while this one runs, where it can be.
   std::optional<scheduler::Scheduler> scheduler_;  // It is replaced after a failed step.
   std::optional<speculation::Speculator> speculator_;
   EngineStats before_restart_;

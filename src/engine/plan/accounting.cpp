@@ -10,6 +10,7 @@
 #include "formats/weights.h"
 #include "grammar/compiler.h"
 #include "kv/sizing.h"
+#include "program/split_experts.h"
 #include "program/split_layers.h"
 #include "sampling/sampler.h"
 #include "speculation/ngram.h"
@@ -18,6 +19,8 @@ namespace plait::engine {
 namespace {
 
 constexpr int kPickedRows = 32;
+// A GPU runs the lm_head once for all sequences, since each slice reads it again and costs a wait.
+constexpr int kMaxPickedRowsOnGpu = 256;
 
 // A recurrent state is as large as the keys and values of a few thousand tokens, so the number of
 // states follows the size of the pool.
@@ -98,12 +101,16 @@ Plan MemoryAccounting::plan(int step_tokens, int pool_tokens) const {
   const int running = std::min(memory.max_num_sequence, memory.prefill_chunk_size);
   const int picked_rows = std::min({kPickedRows, step_tokens / 4, memory.prefill_chunk_size});
   plan.samplers = std::min(device_.threads(), picked_rows);
+  const bool samples_on_gpu = group_.main.role == ModelRole::generator && places_.back().is_gpu() &&
+                              memory.places.back().layers > 0;
+  const int all_rows =
+      samples_on_gpu ? std::min({running, kMaxPickedRowsOnGpu, step_tokens / 4}) : 0;
 
   for (const ModelSpec* model : group_.members()) {
     const program::CacheLayout& cache = model->program.cache;
     plan.capacities[model->role] = {
         .step_tokens = memory.prefill_chunk_size,
-        .picked_rows = picked_rows,
+        .picked_rows = model == group_.drafter ? picked_rows : std::max(picked_rows, all_rows),
         .pages =
             kv::pool_pages(cache, pool_tokens, memory.max_num_sequence, memory.prefill_chunk_size),
         .cache_type = cache_type(sizes_, *model),
@@ -144,6 +151,10 @@ std::vector<MemoryPlan::Place> MemoryAccounting::empty_places() const {
     if (place.is_gpu()) places.back().layers = cpu_layers;
     places.push_back({place.device, place.rank, place.is_gpu() ? layers_ - cpu_layers : layers_,
                       place.is_shared, place.budget.bytes});
+    if (!place.is_gpu()) continue;
+    places.back().cpu_experts =
+        std::min(group_.main.placement.cpu_experts,
+                 program::count_routed_layers(group_.main.program, cpu_layers));
   }
   return places;
 }

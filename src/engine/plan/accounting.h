@@ -23,7 +23,7 @@ struct ModelGroup {
 class MemoryAccounting {
  public:
   // `beside` is a second embedder's plan, or empty, and every total includes it. Totals follow the
-  // models' cpu_layers as they stand at each call. The group must outlive this.
+  // models' placements as they stand at each call. The group must outlive this.
   MemoryAccounting(const ModelGroup& group, const Device& device, const Budget& budget,
                    Plan beside);
 

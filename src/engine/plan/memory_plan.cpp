@@ -14,12 +14,14 @@ namespace {
 
 std::string describe_place(const MemoryPlan::Place& place, bool has_ranks) {
   return fmt::format(
-      "\n  {}{}: {} layer{}, {} of {}{} (weights {}, KV cache {}, buffers {}, runtime {})",
+      "\n  {}{}: {} layer{}{}, {} of {}{} (weights {}, KV cache {}, buffers {}, runtime {})",
       has_ranks ? fmt::format("rank {}, ", place.rank) : "", place.device, place.layers,
-      place.layers == 1 ? "" : "s", format_bytes(place.total_bytes),
-      format_bytes(place.budget_bytes), place.is_shared ? " in main memory" : "",
-      format_bytes(place.weights_bytes), format_bytes(place.kv_cache_bytes),
-      format_bytes(place.buffers_bytes), format_bytes(place.runtime_bytes));
+      place.layers == 1 ? "" : "s",
+      place.cpu_experts > 0 ? fmt::format(" ({} with experts on the CPU)", place.cpu_experts) : "",
+      format_bytes(place.total_bytes), format_bytes(place.budget_bytes),
+      place.is_shared ? " in main memory" : "", format_bytes(place.weights_bytes),
+      format_bytes(place.kv_cache_bytes), format_bytes(place.buffers_bytes),
+      format_bytes(place.runtime_bytes));
 }
 
 }  // namespace

@@ -9,11 +9,14 @@
 #include "engine/options.h"
 #include "engine/plan/accounting.h"
 #include "engine/plan/refusal.h"
+#include "program/split_experts.h"
 
 namespace plait::engine {
 namespace {
 
 constexpr int kMinStepTokens = 16;  // Smaller steps make prefill crawl.
+// A graphics card needs steps this large to keep all of its cores busy.
+constexpr int kCardStepTokens = 2048;
 
 constexpr int kMinPoolTokens = 256;         // A refusal is more useful than a smaller KV cache.
 constexpr int kEssentialPoolTokens = 4096;  // Up to this size, the cache may take all memory.
@@ -61,17 +64,18 @@ class Planner {
         sizes_.gpu_layers != 0) {
       fail("Each of several ranks keeps all of its layers on one device. Leave out --gpu-layers.");
     }
-    if (can_split(places_))
-      put_on_gpu(sizes_.gpu_layers ? *sizes_.gpu_layers : gpu_layers_if_able());
+    if (places_.back().rank > 0 && places_.back().is_gpu() && sizes_.cpu_experts > 0) {
+      fail(
+          "Each of several ranks keeps all of its experts on one device. Leave out --cpu-experts.");
+    }
+    if (can_split(places_)) put_on_gpu(split_if_able());
 
     const int wanted = wanted_pool_tokens();
+    if (std::optional<Plan> plan = plan_with_large_steps(wanted)) return std::move(*plan);
     // Halving the step shrinks the buffers. That helps until the KV cache is large enough, or is
     // already four times their size.
     for (int step_tokens = kStepTokens;; step_tokens /= 2) {
-      const int min_tokens = min_pool_tokens(step_tokens, wanted);
-      const int tokens = max_tokens_where(min_tokens, wanted, [&](int size) {
-        return mode_allows(accounting_.plan(step_tokens, size));
-      });
+      const int tokens = pool_tokens_for(step_tokens, wanted);
       Plan plan = accounting_.plan(step_tokens, tokens);
       const MemoryPlan& memory = plan.memory;
       if (plan.passes_buffer_limit) {
@@ -91,42 +95,91 @@ class Planner {
   }
 
  private:
+  struct Split {
+    int gpu_layers;
+    int cpu_experts;
+  };
+
+  int pool_tokens_for(int step_tokens, int wanted) const {
+    return max_tokens_where(min_pool_tokens(step_tokens, wanted), wanted, [&](int size) {
+      return mode_allows(accounting_.plan(step_tokens, size));
+    });
+  }
+
+  // A card that has every layer gets larger steps, unless they cost over an eighth of the KV cache.
+  std::optional<Plan> plan_with_large_steps(int wanted) const {
+    if (!places_.back().is_gpu() || places_.back().is_shared || sizes_.prefill_chunk_size ||
+        group_.main.role != ModelRole::generator || group_.main.placement.cpu_layers > 0) {
+      return std::nullopt;
+    }
+    const int usual = pool_tokens_for(kStepTokens, wanted);
+    const int enough = std::max(usual - usual / 8, std::min(wanted, kEssentialPoolTokens));
+    for (int step_tokens = kCardStepTokens; step_tokens > kStepTokens; step_tokens /= 2) {
+      const int tokens = pool_tokens_for(step_tokens, wanted);
+      Plan plan = accounting_.plan(step_tokens, tokens);
+      if (tokens >= enough && !plan.passes_buffer_limit && !first_over_budget(plan.memory)) {
+        return plan;
+      }
+    }
+    return std::nullopt;
+  }
+
   // A drafter is small and runs often, so it is on the GPU if any layer is. A baseline is large,
   // and should not depend on the device that it measures.
-  void put_on_gpu(int gpu_layers) {
+  void put_on_gpu(Split split) {
     for (ModelSpec* model : group_.members()) {
-      int& cpu_layers = model->placement.cpu_layers;
-      if (gpu_layers == 0 || model->role == ModelRole::baseline) {
-        cpu_layers = INT_MAX;
+      if (split.gpu_layers == 0 || model->role == ModelRole::baseline) {
+        model->placement = {.cpu_layers = INT_MAX};
       } else if (model == &group_.main || model->borrows_weights) {
-        cpu_layers = std::max(layers_ - gpu_layers, 0);
+        model->placement = {std::max(layers_ - split.gpu_layers, 0), split.cpu_experts};
       } else {
-        cpu_layers = 0;
+        model->placement = {};
       }
     }
   }
 
+  // Lists the splits that the options leave open, from the least on the GPU to the most. Experts
+  // come last, since a token reads few of their bytes.
+  std::vector<Split> open_splits() const {
+    const int most_layers = std::min(sizes_.gpu_layers.value_or(layers_), layers_);
+    const int routed = program::count_routed_layers(group_.main.program, layers_ - most_layers);
+    const int most_experts = sizes_.cpu_experts.value_or(routed);
+    std::vector<Split> splits;
+    for (int gpu_layers = sizes_.gpu_layers ? most_layers : 0; gpu_layers < most_layers;
+         ++gpu_layers) {
+      splits.push_back({gpu_layers, most_experts});
+    }
+    for (int cpu_experts = most_experts; cpu_experts >= sizes_.cpu_experts.value_or(0);
+         --cpu_experts) {
+      splits.push_back({most_layers, cpu_experts});
+    }
+    return splits;
+  }
+
   // A GPU's back end refuses a few shapes. Under --device auto, such a model runs on the CPU.
-  int gpu_layers_if_able() {
+  Split split_if_able() {
     try {
-      return choose_gpu_layers();
+      return choose_split();
     } catch (const Error& refusal) {
-      if (config_.device != "auto" && group_.is_served) throw;
+      if (sizes_.gpu_layers || (config_.device != "auto" && group_.is_served)) throw;
       log::warning("{} runs on the CPU. {}", group_.main.files.name(), refusal.what());
-      return 0;
+      return {0, 0};
     }
   }
 
-  // Offloads as many layers as leave the GPU room for kEssentialPoolTokens of KV cache. If main
-  // memory cannot hold the other layers, it offloads more, and the cache shrinks.
-  int choose_gpu_layers() {
+  // Gives the GPU as much as leaves it room for kEssentialPoolTokens of KV cache. If main memory
+  // cannot hold the rest, it gives more, and the cache shrinks.
+  Split choose_split() {
+    const std::vector<Split> splits = open_splits();
+    const int last = static_cast<int>(splits.size()) - 1;
+    if (last == 0) return splits[0];
     const int wanted = wanted_pool_tokens();
     const int essential =
         std::max(min_pool_tokens(kStepTokens, wanted), std::min(wanted, kEssentialPoolTokens));
     int roomy = 0;
-    for (int upper = layers_; roomy < upper;) {
-      const int middle = upper == layers_ ? upper : upper - (upper - roomy) / 2;
-      put_on_gpu(middle);
+    for (int upper = last; roomy < upper;) {
+      const int middle = upper == last ? upper : upper - (upper - roomy) / 2;
+      put_on_gpu(splits[middle]);
       const MemoryPlan::Place gpu = accounting_.plan(kStepTokens, essential).memory.places[1];
       if (gpu.total_bytes <= gpu.budget_bytes) {
         roomy = middle;
@@ -135,15 +188,15 @@ class Planner {
       }
     }
     const int min_tokens = min_pool_tokens(kMinStepTokens, wanted);
-    for (int gpu_layers = roomy; gpu_layers <= layers_; ++gpu_layers) {
-      put_on_gpu(gpu_layers);
+    for (int index = roomy; index <= last; ++index) {
+      put_on_gpu(splits[index]);
       const MemoryPlan memory = accounting_.plan(kMinStepTokens, min_tokens).memory;
-      if (!first_over_budget(memory)) return gpu_layers;
+      if (!first_over_budget(memory)) return splits[index];
       if (memory.places[1].total_bytes > memory.places[1].budget_bytes) {
-        return std::max(gpu_layers - 1, 0);
+        return splits[std::max(index - 1, 0)];
       }
     }
-    return layers_;
+    return splits[last];
   }
 
   int wanted_pool_tokens() const {

@@ -16,6 +16,7 @@ void refuse_plan(const EngineConfig& config, const ModelSpec& served, std::span<
     if (applies) cures += fmt::format("{}, ", cure);
   };
   suggest(can_split(places) && config.gpu_layers, "leave out --gpu-layers");
+  suggest(can_split(places) && config.cpu_experts, "leave out --cpu-experts");
   if (charged.weights_bytes < budget.bytes) {
     suggest(config.max_total_sequence_length.has_value(), "lower --max-total-sequence-length");
     suggest(config.context_window_size && !config.max_total_sequence_length,

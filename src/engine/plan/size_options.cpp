@@ -80,6 +80,7 @@ SizeOptions sizes_for_generator(const EngineConfig& config) {
           .context_window_size = config.context_window_size,
           .prefill_chunk_size = config.prefill_chunk_size,
           .gpu_layers = config.gpu_layers,
+          .cpu_experts = config.cpu_experts,
           .kv_cache_dtype = config.kv_cache_dtype,
           .drafts_by_ngram = drafts_by_ngram(config)};
 }

@@ -14,6 +14,7 @@ struct SizeOptions {
   std::optional<int> context_window_size;
   std::optional<int> prefill_chunk_size;
   std::optional<int> gpu_layers;
+  std::optional<int> cpu_experts;
   std::optional<KvCacheDtype> kv_cache_dtype;
   bool drafts_by_ngram = false;
 };

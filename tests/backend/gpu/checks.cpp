@@ -259,8 +259,13 @@ void check_that_a_nan_shows(Backend& backend) {
   }
 }
 
+bool is_allowed(const TopKRequest& asked, TokenId id) {
+  return asked.allowed.empty() || (asked.allowed[id / 32] >> id % 32 & 1) != 0;
+}
+
 void require_top_k(const TopK& list, const TopKRequest& asked, std::span<const float> row,
                    const sampling::Noise& noise) {
+  if (list.logit != row[asked.token]) fail("token {} has the logit {}", asked.token, list.logit);
   std::set<TokenId> listed;
   for (const Candidate& candidate : list.candidates) {
     if (candidate.token >= asked.ids || !listed.insert(candidate.token).second ||
@@ -273,7 +278,7 @@ void require_top_k(const TopK& list, const TopKRequest& asked, std::span<const f
   double weight = 0;
   int possible = 0;
   for (TokenId id = 0; id < asked.ids; ++id) {
-    const double scaled = double{row[id]} * asked.scale;
+    const double scaled = is_allowed(asked, id) ? double{row[id]} * asked.scale : -kInfinity;
     const double score = scaled + (asked.noise_key ? noise.at(id) : 0);
     weight += std::exp(scaled);
     possible += std::isfinite(scaled) ? 1 : 0;
@@ -302,10 +307,12 @@ void check_top_k(Backend& backend) {
   lone.executor().pick(std::vector{3, 2, 1, 0});
   for (int seed = 0; seed < 6; ++seed) {
     const sampling::Noise noise(seed, 1, 2);
-    const std::vector<TopKRequest> asked = {{1, kWidth, 1 + seed, 0.7F, noise.key()},
-                                            {2, kWidth, 5, 1},
-                                            {3, kWidth - 900 * seed, seed < 2 ? 64 : 1, 3},
-                                            {0, kWidth, 1, 1}};
+    const std::vector<std::uint32_t> mask(seed % 2 * ceil_div(kWidth, 32), 0x10204081U << seed / 2);
+    const std::vector<TopKRequest> asked = {
+        {1, kWidth, 1 + seed, 0.7F, noise.key(), mask},
+        {2, kWidth, 5, 1},
+        {3, kWidth - 900 * seed, seed < 2 ? 64 : 1, 3, {}, mask, 99 * seed},
+        {0, kWidth, 1, 1}};
     const std::span<const TopK> lists = lone.executor().top_k("out", asked);
     if (lists.size() != asked.size()) fail("{} lists for {}", lists.size(), asked.size());
     for (int at = 0; at < 3; ++at) {
@@ -313,6 +320,66 @@ void check_top_k(Backend& backend) {
                     std::span(logits).subspan((3 - asked[at].row) * kWidth, kWidth), noise);
     }
     if (std::isfinite(lists[3].log_sum_exp)) fail("a NaN goes unnoticed");
+  }
+}
+
+// Samples by the textbook: it sorts, filters and adds noise.
+TokenId plain_draw(std::span<const float> row, const TopKRequest& asked) {
+  std::vector<TokenId> ids(asked.ids);
+  std::iota(ids.begin(), ids.end(), 0);
+  std::ranges::stable_sort(ids, std::greater(), [&](TokenId id) { return row[id]; });
+  const auto weight = [&](TokenId id) {
+    return std::exp((double{row[id]} - row[ids[0]]) * asked.scale);
+  };
+  if (asked.draw.top_k > 0 && !asked.noise_key) ids.resize(asked.draw.top_k);
+  double total = 0;
+  for (const TokenId id : ids) total += weight(id);
+  const sampling::Noise noise(asked.noise_key.value_or(asked.draw.noise_key));
+  const auto score = [&](TokenId id) { return std::log(weight(id)) + noise.at(id); };
+  TokenId winner = ids[0];
+  double above = 0;
+  for (const TokenId id : ids) {
+    if (above >= asked.draw.top_p * total || weight(id) < asked.draw.min_p) break;
+    if (score(id) > score(winner)) winner = id;
+    above += weight(id);
+  }
+  return winner;
+}
+
+// The logits are a token's own embedding, so each step shows which tokens it was run with.
+void check_queued_steps(Backend& backend) {
+  constexpr int kWidth = 200;
+  Builder model;
+  model.output("out", model.embed_tokens({"table"}, kWidth, kWidth), program::Output::Rows::picked);
+  const Program program = program::compile(std::move(model).finish());
+  const auto executor =
+      backend.bind(program, backend.load(program, RandomWeights(), {}), {8, 5, 0});
+  Batch batch{.tokens = {0, 1, 2, 3, 4}, .segments = std::vector<Segment>(5, {0, 1})};
+  std::vector<TokenId> tokens = batch.tokens;
+  executor->submit(batch);
+  for (int row = 0; row < 5; ++row) batch.tokens[row] = drawn_token(4 - row);
+  for (std::uint64_t key = 0; key < 4; ++key) {
+    std::vector<Floats> rows;
+    for (const TokenId token : tokens)
+      rows.push_back(RandomWeights().row(program.weights[0], token));
+    const float scale = 4 / std::ranges::max(rows[0]);
+    const std::vector<TopKRequest> asked = {
+        {.row = 0, .ids = kWidth, .count = 2, .scale = 1},
+        {.row = 1, .ids = kWidth, .count = 2, .scale = scale, .noise_key = key},
+        {.row = 2, .ids = kWidth, .count = 22, .scale = scale, .draw = {20, 0.8F, 0, key}},
+        {.row = 3, .ids = kWidth, .count = 64, .scale = scale, .draw = {0, 0.3F, 0, key}},
+        {.row = 4, .ids = kWidth, .count = 64, .scale = scale, .draw = {0, 1, 0.5F, key}}};
+    executor->pick(std::vector{0, 1, 2, 3, 4});
+    const std::span<const TopK> lists = executor->top_k_and_submit("out", asked, batch);
+    for (int row = 0; row < 5; ++row) {
+      tokens[4 - row] = plain_draw(rows[row], asked[row]);
+      if (lists[row].drawn != tokens[4 - row]) {
+        fail("request {} drew {}, not {}", row, lists[row].drawn, tokens[4 - row]);
+      }
+    }
+    const std::span<const float> last = executor->read_some("out", std::vector{3})[3];
+    require_same_bits({last.begin(), last.end()}, {rows[3].begin(), rows[3].begin() + kWidth},
+                      "behind a queued step");
   }
 }
 
@@ -378,6 +445,7 @@ class CheckList {
                                   "copies in order",
                                   "a page after NaNs, f16",
                                   "a NaN shows",
+                                  "queued steps",
                                   "top-k"};
 };
 
@@ -487,6 +555,7 @@ std::vector<GpuCheck> gpu_checks() {
   add_full_size_checks(list);
   list.add("a NaN shows", check_that_a_nan_shows);
   list.add("top-k", check_top_k);
+  list.add("queued steps", check_queued_steps);
   list.add(
       "the self-check",
       [](Backend& backend) {

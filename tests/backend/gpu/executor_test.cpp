@@ -104,6 +104,7 @@ class CountingDevice final : public gpu::Device {
     is_busy_ = true;
   }
   void wait() override { waits += std::exchange(is_busy_, false) ? 1 : 0; }
+  void wait_for_all_but(int latest) override { left_running.push_back(latest); }
 
   std::int64_t device_bytes = 0;
   std::int64_t host_bytes = 0;
@@ -114,6 +115,7 @@ class CountingDevice final : public gpu::Device {
   int barriers = 0;
   int submissions = 0;
   int waits = 0;
+  std::vector<int> left_running;    // Each wait for a part left this many submissions.
   std::vector<std::int64_t> fills;  // These are the bytes of each recording that fills any.
 
  private:
@@ -245,6 +247,27 @@ TEST_F(GpuDecoding, TheOutputStageAndTopKFollowTheBodyWithNoWaitBetween) {
   }
   EXPECT_EQ(device_->submissions, 30);
   EXPECT_EQ(device_->waits, 10);
+}
+
+TEST_F(GpuDecoding, QueuedStepsNeverLeaveTheDeviceWithoutWorkNorRecordAfterAWarmUp) {
+  program::Builder b;
+  const auto logits = b.linear(b.embed_tokens({"table"}, 900, 64), 900, {"head"});
+  b.output(std::string(program::kLogits), logits, program::Output::Rows::picked);
+  const program::Program program = program::compile(std::move(b).finish());
+  executor_ = backend_->bind(program, backend_->load(program, RandomWeights(), {}), {64, 4, 8});
+  executor_->warm_up();
+  device_->recordings = device_->waits = 0;
+  executor_->submit({{0, 0, 0}, {{0, 3}}});
+  for (int position = 3; position < 6; ++position) {
+    executor_->pick(std::array{0});
+    executor_->top_k_and_submit(program::kLogits, std::array{TopKRequest{0, 900, 1, 1}},
+                                {{drawn_token(0)}, {{position, 1}}});
+  }
+  EXPECT_EQ(device_->recordings, 0);
+  EXPECT_EQ(device_->waits, 0);
+  // The output stage and top-k run while the next body is submitted, and that while the host
+  // samples.
+  EXPECT_THAT(device_->left_running, testing::ElementsAre(2, 1, 2, 1, 2, 1));
 }
 
 TEST_F(GpuDecoding, KeptRecordingsGiveWayWhenTheDriverHasNoRoomForAnother) {

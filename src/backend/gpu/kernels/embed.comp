@@ -3,7 +3,8 @@
 READS(0, int, table)
 READS(1, uvec4, weights)
 READS(1, uint, weight_words)
-WRITES(2, vec4, result)
+READS(2, int, draws)
+WRITES(3, vec4, result)
 TAKES(EmbedParameters)
 #include "gpu/kernels/weights.glsl"
 
@@ -31,8 +32,9 @@ FN void main() {
   const int quad = int(GROUP_X) * kThreads + thread();
   const int row = int(GROUP_Y);
   if (row >= table[kStepRows] || quad >= op.stride / 4) return;
-  int index = op.index_addend;
-  if (op.index_word >= 0) index += table[row_at(row) + op.index_word];
+  int index = op.index_word >= 0 ? table[row_at(row) + op.index_word] : 0;
+  if (index < 0) index = draws[-1 - index];  // It is a drawn_token().
+  index += op.index_addend;
   if (index < 0 || index >= op.table_rows) {
     result[row * op.stride / 4 + quad] = vec4(0.0f);
   } else if (index >= op.first_row && index < op.end_row) {

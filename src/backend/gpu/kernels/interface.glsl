@@ -268,21 +268,32 @@ struct CopyParameters {
   int vectors;  // The size of one page or state.
 };
 
-// The list of top-k requests is a count, then a record for each.
+// The list of top-k requests has a header, a record for each, and then their masks. Like a step
+// table, it has its size in word kStepWords.
+CONST int kListRequests = 0;
+CONST int kListFirstDraw = 2;  // The requests' draws are stored from this index on.
+CONST int kListHeaderWords = 4;
+
 CONST int kRequestRow = 0;
 CONST int kRequestIds = 1;
 CONST int kRequestCount = 2;
 CONST int kRequestScale = 3;
 CONST int kRequestHasNoise = 4;
-CONST int kRequestKey = 5;  // The key takes two words, the low one first.
-CONST int kRequestWords = 7;
+CONST int kRequestKey = 5;     // The key takes two words, the low one first.
+CONST int kRequestMaskAt = 7;  // It is 0 if there is no mask.
+CONST int kRequestToken = 8;
+CONST int kRequestTopK = 9;  // These three are the filters of the draw.
+CONST int kRequestTopP = 10;
+CONST int kRequestMinP = 11;
+CONST int kRequestWords = 12;
 
 // A row of logits is divided into vocabulary chunks of this size, and each chunk gives a record.
 CONST int kVocabChunkTokens = 2048;
 CONST int kRecordMaxOmitted = 0;
 CONST int kRecordMax = 1;    // The max of logit * scale.
 CONST int kRecordSumExp = 2;  // The sum of exp(logit * scale - max).
-CONST int kRecordHeaderWords = 3;
+CONST int kRecordLogit = 3;   // The logit of kRequestToken.
+CONST int kRecordHeaderWords = 4;
 CONST int kCandidateWords = 3;  // A candidate is its token (or -1), its logit and its score.
 
 struct TopKParameters {

@@ -8,12 +8,17 @@ READS(0, uint, requests)
 READS(1, float, logits)
 WRITES(2, uint, records)
 TAKES(TopKParameters)
-SHARED(uint, request, 8)
+SHARED(uint, request, 16)
 SHARED(float, scores, kVocabChunkTokens)  // Each thread uses only its own entries.
 
 CONST float kMin = -3e38f;  // This marks padding, and tokens that are taken or impossible.
 
 FN int token_at(int place) { return (place / 4 * op.vocab_chunks + int(GROUP_X)) * 4 + place % 4; }
+
+FN bool is_allowed(int token) {
+  const int mask_at = int(request[kRequestMaskAt]);
+  return mask_at == 0 || (requests[mask_at + token / 32] >> (token % 32) & 1u) != 0u;
+}
 
 FN int best_place() {
   int best = thread();
@@ -26,7 +31,8 @@ FN int best_place() {
 FN void main() {
   if (thread() <= kRequestWords) {
     request[thread()] =
-        requests[thread() < kRequestWords ? 1 + int(GROUP_Y) * kRequestWords + thread() : 0];
+        requests[thread() < kRequestWords ? kListHeaderWords + int(GROUP_Y) * kRequestWords + thread()
+                                          : kListRequests];
   }
   barrier();
   const int row = int(request[kRequestRow]) - op.first_row;
@@ -40,7 +46,7 @@ FN void main() {
     float score = kMin;
     if (token_at(place) < int(request[kRequestIds])) {
       const float scaled = logits[row * op.stride + token_at(place)] * scale;
-      if (is_finite(scaled)) score = max(scaled, kMin);
+      if (is_finite(scaled) && is_allowed(token_at(place))) score = max(scaled, kMin);
       if (!is_finite(scaled) && floatBitsToUint(scaled) != 0xFF800000u) is_broken = 1u;
     }
     scores[place] = score;
@@ -79,4 +85,6 @@ FN void main() {
       max_omitted > kMin ? floatBitsToUint(max_omitted) : 0xFF800000u;
   records[record + kRecordMax] = floatBitsToUint(max_score);
   records[record + kRecordSumExp] = floatBitsToUint(sum_exp);
+  records[record + kRecordLogit] =
+      floatBitsToUint(logits[row * op.stride + int(request[kRequestToken])]);
 }

@@ -41,6 +41,11 @@ struct CUgraphExec_st {
 };
 struct CUstream_st {
   std::vector<CUgraphExec> pending;
+  size_t ended = 0;  // This many launches have run.
+};
+struct CUevent_st {
+  CUstream stream = nullptr;
+  size_t launches = 0;  // It follows this many of the stream's.
 };
 
 plait::stand_in::Machine& plait::stand_in::machine() {
@@ -384,10 +389,31 @@ CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {
   return CUDA_SUCCESS;
 }
 
+CUresult cuEventCreate(CUevent* event, unsigned /*flags*/) {
+  const auto lock = enter();
+  return create(event);
+}
+
+CUresult cuEventDestroy(CUevent event) { return destroy(event); }
+
+CUresult cuEventRecord(CUevent event, CUstream stream) {
+  const auto lock = enter();
+  *event = {stream, stream->ended + stream->pending.size()};
+  return CUDA_SUCCESS;
+}
+
 CUresult cuStreamQuery(CUstream stream) {
+  CUevent_st end;
+  cuEventRecord(&end, stream);
+  return cuEventQuery(&end);
+}
+
+CUresult cuEventQuery(CUevent event) {
   const auto lock = enter();
   if (machine().running == CUDA_ERROR_NOT_READY) return CUDA_ERROR_NOT_READY;
-  for (CUgraphExec executable : std::exchange(stream->pending, {})) {
+  for (CUstream stream = event->stream; stream->ended < event->launches; ++stream->ended) {
+    CUgraphExec executable = stream->pending.front();
+    stream->pending.erase(stream->pending.begin());
     for (const CUgraphNode_st& node : executable->nodes) node.work();
     --executable->launches_pending;
   }

@@ -1,4 +1,6 @@
 // Checks GPUs against the reference back end, and times them. See scripts/test-gpu.
+//
+// Usage: gpu_check [STAGE] [--all | --quick] [DEVICE...]. With no stage, it checks and then times.
 #include <algorithm>
 #include <cstdio>
 #include <set>
@@ -22,17 +24,19 @@ struct Target {
   bool is_real() const { return info.kind != gpu::DeviceKind::software; }
 };
 
-std::vector<Target> list_targets() {
+std::vector<Target> list_targets(bool prints) {
   std::vector<Target> targets;
   const auto add = [&](const char* api, const std::shared_ptr<gpu::Driver>& driver) {
     const gpu::DeviceList list = driver->list();
-    if (list.devices.empty()) std::printf("%s: none, since %s\n", api, list.problem.c_str());
+    if (prints && list.devices.empty())
+      std::printf("%s: none, since %s\n", api, list.problem.c_str());
     for (int index = 0; index < std::ssize(list.devices); ++index) {
       const gpu::DeviceInfo& info = list.devices[index];
       const std::string name = fmt::format("{}:{}", api, index);
+      if (info.problem.empty()) targets.push_back({name, driver, index, info});
+      if (!prints) continue;
       fmt::print(stdout, "{}: {}, {}, {}\n", name, info.name, info.driver,
                  info.problem.empty() ? format_bytes(info.free_bytes) + " free" : info.problem);
-      if (info.problem.empty()) targets.push_back({name, driver, index, info});
     }
   };
   add("cuda", gpu::make_cuda_driver());
@@ -74,16 +78,29 @@ int count_failures(Backend& backend, bool runs_all) {
   return failed;
 }
 
-bool passes(const Target& target, bool runs_all) {
+constexpr std::array<std::string_view, 6> kStages = {"list",  "checks",  "bits",
+                                                     "speed", "kernels", "layers"};
+
+bool passes(const Target& target, std::string_view stage, bool runs_all) {
+  if (stage == "list") {
+    fmt::print(stdout, "chosen {} {}\n", target.name, name_of(target.info.features));
+    return true;
+  }
   ThreadPool pool(usable_threads(allowed_cpus()));
   try {
     const std::shared_ptr<gpu::Device> device = target.driver->open(target.index);
     const gpu::DeviceInfo& info = device->info();
-    fmt::print(stdout, "\n{}, with {} and subgroups of {}\n", target.name, name_of(info.features),
+    fmt::print(stdout, "  {}, with {} and subgroups of {}\n", target.name, name_of(info.features),
                info.subgroup_size);
     const auto backend = make_gpu_backend(device, pool);
-    if (count_failures(*backend, runs_all) > 0) return false;
-    run_benchmark(*backend, info);
+    if (stage == "checks") return count_failures(*backend, runs_all) == 0;
+    if (stage == "bits") compare_bits(*backend, info);
+    if (stage == "kernels") time_kernels(device, pool);
+    if (stage == "layers") run_two_layers(*backend, info);
+    if (stage == "speed") {
+      time_workloads(*backend, info,
+                     [&] { return target.driver->list().devices.at(target.index).free_bytes; });
+    }
     return true;
   } catch (const Error& error) {
     std::printf("  FAILED: %s\n", error.what());
@@ -99,10 +116,18 @@ int main(int count, char** arguments) {
   std::setvbuf(stdout, nullptr, _IOLBF, 0);
   std::set<std::string> names(arguments + 1, arguments + count);
   const bool wants_all = names.erase("--all") > 0;
+  const bool wants_quick = names.erase("--quick") > 0;
+  std::vector<std::string_view> stages;
+  for (const std::string_view stage : kStages) {
+    if (names.erase(std::string(stage)) > 0) stages.push_back(stage);
+  }
+  if (stages.empty()) stages = {"checks", "speed"};
   try {
     bool all_passed = true;
-    for (const Target& target : choose(list_targets(), names)) {
-      all_passed &= passes(target, wants_all || target.is_real());
+    for (const Target& target : choose(list_targets(stages[0] == "list"), names)) {
+      for (const std::string_view stage : stages) {
+        all_passed &= passes(target, stage, wants_all || (target.is_real() && !wants_quick));
+      }
     }
     return all_passed ? 0 : 1;
   } catch (const plait::Error& error) {
