@@ -181,15 +181,25 @@ Automaton Automaton::product(const Automaton& other, bool other_must_accept, Bud
 
 std::vector<int> Automaton::distances_to_accept() const { return distances_in(states_); }
 
+int Automaton::next(int state, char32_t character) const {
+  const std::vector<Edge>& edges = states_[state].edges;
+  const auto edge = std::ranges::lower_bound(edges, character, {}, &Edge::last);
+  return edge == edges.end() || edge->first > character ? kNoState : edge->target;
+}
+
+bool Automaton::takes_anything_from(int state) const {
+  static const CharacterSet all = CharacterSet::all();
+  return states_[state].accepts &&
+         std::ranges::equal(states_[state].edges, all.ranges(),
+                            [&](const Edge& edge, const CharacterRange& range) {
+                              return edge == Edge{range.first, range.last, state};
+                            });
+}
+
 bool Automaton::accepts(std::u32string_view text) const {
-  if (empty()) return false;
-  const State* state = states_.data();
-  for (const char32_t character : text) {
-    const auto edge = std::ranges::lower_bound(state->edges, character, {}, &Edge::last);
-    if (edge == state->edges.end() || edge->first > character) return false;
-    state = &states_[edge->target];
-  }
-  return state->accepts;
+  int state = empty() ? kNoState : 0;
+  for (size_t at = 0; at < text.size() && state != kNoState; ++at) state = next(state, text[at]);
+  return state != kNoState && states_[state].accepts;
 }
 
 }  // namespace plait::grammar

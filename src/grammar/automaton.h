@@ -43,6 +43,8 @@ class Automaton {
   const std::vector<State>& states() const { return states_; }
   bool empty() const { return states_.empty(); }
   bool accepts(std::u32string_view text) const;
+  int next(int state, char32_t character) const;  // Gives -1 if there is no edge.
+  bool takes_anything_from(int state) const;
   // Gives the fewest characters that lead from each state to one that accepts.
   std::vector<int> distances_to_accept() const;
 

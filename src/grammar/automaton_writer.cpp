@@ -33,6 +33,12 @@ std::map<int, CharacterSet> by_target(const Automaton::State& state) {
   return sets;
 }
 
+// Under a maximum length, a character may be taken only if the shortest way to finish still fits.
+Sequence counting(int max_length, int distance) {
+  if (max_length == kUnbounded) return {};
+  return {{.kind = Symbol::Kind::count, .max_count = max_length - distance}};
+}
+
 }  // namespace
 
 AutomatonWriter::AutomatonWriter(RuleSet& rules) : rules_(rules), rest_of_string_(rules.reserve()) {
@@ -56,8 +62,9 @@ AutomatonWriter::AutomatonWriter(RuleSet& rules) : rules_(rules), rest_of_string
   any_string_ = rules.add({{literal("\""), rest_of_string_}});
 }
 
-Symbol AutomatonWriter::text(const Automaton& automaton) {
-  if (automaton.empty()) return rules_.reserve();
+Symbol AutomatonWriter::text(const Automaton& automaton, int max_length) {
+  const std::vector<int> distances = automaton.distances_to_accept();
+  if (automaton.empty() || distances[0] > max_length) return rules_.reserve();
   std::vector<Symbol> states(automaton.states().size());
   for (Symbol& state : states) state = rules_.reserve();
   for (size_t id = 0; id < states.size(); ++id) {
@@ -65,14 +72,14 @@ Symbol AutomatonWriter::text(const Automaton& automaton) {
     rules_.budget().spend(8 + 2 * std::ssize(state.edges));
     std::vector<Sequence> steps(state.accepts ? 1 : 0);
     for (const auto& [target, characters] : by_target(state)) {
-      steps.push_back({one_of(characters), states[target]});
+      Sequence& step = steps.emplace_back(counting(max_length, distances[target]));
+      step.insert(step.end(), {one_of(characters), states[target]});
     }
     rules_.define(states[id], steps);
   }
   return states[0];
 }
 
-// Under a maximum length, a character may be taken only if the shortest way to finish still fits.
 Symbol AutomatonWriter::string(const Automaton& automaton, int max_length) {
   const std::vector<int> distances = automaton.distances_to_accept();
   if (automaton.empty() || distances[0] > max_length) return rules_.reserve();
@@ -81,8 +88,7 @@ Symbol AutomatonWriter::string(const Automaton& automaton, int max_length) {
   for (const Automaton::State& state : automaton.states()) {
     rules_.budget().spend(8 + 2 * std::ssize(state.edges));
     const bool takes_any_rest =
-        !is_counted && state.accepts &&
-        by_target(state)[static_cast<int>(states.size())].contains(CharacterSet::all());
+        !is_counted && automaton.takes_anything_from(static_cast<int>(states.size()));
     states.push_back(takes_any_rest ? rest_of_string_ : rules_.reserve());
   }
   for (size_t id = 0; id < states.size(); ++id) {
@@ -90,8 +96,7 @@ Symbol AutomatonWriter::string(const Automaton& automaton, int max_length) {
     std::vector<Sequence> steps;
     if (automaton.states()[id].accepts) steps.push_back({literal("\"")});
     for (const auto& [target, characters] : by_target(automaton.states()[id])) {
-      const Symbol count{.kind = Symbol::Kind::count, .max_count = max_length - distances[target]};
-      add_string_steps(steps, Sequence(is_counted ? 1 : 0, count), characters, states[target]);
+      add_string_steps(steps, counting(max_length, distances[target]), characters, states[target]);
     }
     rules_.define(states[id], steps);
   }

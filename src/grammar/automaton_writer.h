@@ -14,8 +14,9 @@ class AutomatonWriter {
  public:
   explicit AutomatonWriter(RuleSet& rules);
 
-  Symbol text(const Automaton& automaton);
-  // These two derive JSON strings, with their quotes. Lengths are counted, not unrolled.
+  // Lengths are counted, not unrolled.
+  Symbol text(const Automaton& automaton, int max_length = kUnbounded);
+  // These two derive JSON strings, with their quotes.
   Symbol string(const Automaton& automaton, int max_length = kUnbounded);
   Symbol string_of_length(Counts lengths);
 

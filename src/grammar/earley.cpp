@@ -27,7 +27,8 @@ bool EarleyClosure::run(const Network& network, ItemSets& sets, std::span<const 
   resolve_predictions();
   result_.clear();
   for (const Item& item : items_) {
-    if (item.node == Network::kAcceptNode || !network.edges_of(item.node).empty()) {
+    if (item.node == Network::kAcceptNode || !network.edges_of(item.node).empty() ||
+        network.is_marked(item.node)) {
       result_.push_back(resolved(item));
     }
   }
@@ -69,12 +70,18 @@ void EarleyClosure::add(const Item& item) {
 
 void EarleyClosure::follow(const Item& item, const Network::Link& link) {
   using Kind = Network::Link::Kind;
-  if (link.kind == Kind::jump) {
+  if (link.kind == Kind::jump || link.kind == Kind::mark) {
     add({link.target, item.callers, item.count});
   } else if (link.kind == Kind::call) {
     predict(link.value, {link.target, item.callers, item.count});
   } else if (link.kind == Kind::count) {
     if (item.count < link.value) add({link.target, item.callers, item.count + 1});
+  } else if (link.kind == Kind::guard) {
+    const Network::Guard& guard = network_->guards[link.value];
+    const std::int32_t field = item.count & guard.mask;
+    if (field >= guard.low && field <= guard.high) {
+      add({link.target, item.callers, item.count + guard.addend});
+    }
   } else {
     const auto [min, max] = network_->repeats[link.value];
     if (item.count >= min) add({Network::kReturnNode, item.callers, 0});

@@ -29,7 +29,7 @@ class EarleyClosure {
   bool run(const Network& network, ItemSets& sets, std::span<const Item> kernel);
 
   int steps() const { return steps_; }
-  // The items that can read a byte or that accept, sorted.
+  // The items that can read a byte, accept or are marked, sorted.
   std::vector<Item>& result() { return result_; }
 
  private:

@@ -17,7 +17,7 @@ inline constexpr SetId kEmptySet = 0;
 struct Item {
   NodeId node;
   SetId callers;
-  std::int32_t count;  // How often a counted repetition has run. It is 0 outside of one.
+  std::int32_t count;  // How often a counted repetition has run, or what guards have noted.
 
   auto operator<=>(const Item&) const = default;
 

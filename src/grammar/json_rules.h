@@ -4,18 +4,10 @@
 #include <string>
 #include <string_view>
 
-#include "grammar/automaton_writer.h"
+#include "grammar/notation.h"
 #include "grammar/rule_set.h"
 
 namespace plait::grammar {
-
-// All the schemas of one grammar use these rules.
-struct JsonSpaces {
-  explicit JsonSpaces(RuleSet& rules);
-
-  Symbol around_items;
-  Symbol after_colon;
-};
 
 struct SchemaRules {
   Symbol root;
@@ -23,7 +15,7 @@ struct SchemaRules {
 };
 
 // Throws an Error that names the keyword at fault.
-SchemaRules add_json_schema(RuleSet& rules, AutomatonWriter& automata, const JsonSpaces& spaces,
+SchemaRules add_json_schema(RuleSet& rules, AutomatonWriter& automata, Notation& notation,
                             std::string_view schema);
 
 }  // namespace plait::grammar

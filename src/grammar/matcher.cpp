@@ -43,6 +43,7 @@ bool Matcher::work_on_last(Work& work_left) {
     Work left = granted;
     if (!builder_ && read_text(left)) start_mask(left);
     if (builder_) continue_mask(left);
+    if (positions_.back().tokens && positions_.back().unique.is_in_array()) keep_items_unique(left);
     work_left -= granted - left;
     cache_.note_use(entry_);
   }
@@ -59,6 +60,7 @@ bool Matcher::read_text(Work& work_left) {
     const auto byte = static_cast<std::uint8_t>(text[position.bytes_read++]);
     position.state = parser().next(position.state, byte, work_left);
     PLAIT_CHECK(position.state > 0);  // A mask has allowed these bytes.
+    position.unique.read(static_cast<char>(byte), parser(), position.state);
   }
   return position.bytes_read == text.size();
 }
@@ -104,6 +106,23 @@ void Matcher::continue_mask(Work& work_left) {
   builder_.reset();
 }
 
+// The result depends on the text, and not only on the state, so it is not cached.
+void Matcher::keep_items_unique(Work& work_left) {
+  Position& position = positions_.back();
+  std::vector<std::uint32_t> mask(vocabulary_.mask_words());
+  position.tokens->write(mask);
+  position.unique.filter(mask, vocabulary_, parser(), position.state, work_left);
+  position.tokens = std::make_shared<const TokenSet>(mask);
+  std::erase_if(position.markers, [&](TokenId marker) {
+    return !position.unique.allows(vocabulary_.text_of(marker), parser(), position.state,
+                                   work_left);
+  });
+  position.is_out_of_items = std::ranges::count(mask, 0U) == std::ssize(mask);
+  if (!position.is_out_of_items) return;
+  position.tokens = nullptr;
+  position.is_too_costly = true;
+}
+
 bool Matcher::allows(const Position& position, TokenId token) const {
   return position.tokens && !std::ranges::binary_search(roles_.stops, token) &&
          (position.tokens->contains(token) || std::ranges::count(position.markers, token) > 0);
@@ -118,8 +137,8 @@ int Matcher::count_allowed(std::span<const TokenId> drafts) {
     if (count + 1 < positions_.size() && positions_[count + 1].draft == drafts[count]) continue;
     positions_.resize(count + 1);
     if (!allows(positions_.back(), drafts[count])) break;
-    const StateId state = positions_.back().state;
-    positions_.push_back({.draft = drafts[count], .state = state});
+    const Position& last = positions_.back();
+    positions_.push_back({.draft = drafts[count], .state = last.state, .unique = last.unique});
     if (!work_on_last(allowance_) || positions_.back().is_too_costly) {
       builder_.reset();
       positions_.pop_back();
@@ -155,7 +174,9 @@ bool Matcher::advance(TokenId token) {
     positions_[0].bytes_read = text_.size();
   } else {
     builder_.reset();
-    positions_ = {{.bytes_read = bytes_read, .state = positions_[0].state}};
+    positions_ = {{.bytes_read = bytes_read,
+                   .state = positions_[0].state,
+                   .unique = std::move(positions_[0].unique)}};
     for (bool is_read = false; !is_read; cache_.note_use(entry_)) {
       Work left = kWorkAtOnce;
       is_read = read_text(left);
@@ -166,6 +187,9 @@ bool Matcher::advance(TokenId token) {
 
 std::string_view Matcher::fault() const {
   if (!positions_[0].is_too_costly) return {};
+  if (positions_[0].is_out_of_items) {
+    return "An array needs another item, and uniqueItems leaves none. Lower its minItems.";
+  }
   return "The answer is nested too deeply, or can be parsed in too many ways. Make the grammar "
          "less ambiguous.";
 }

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "grammar/mask_cache.h"
+#include "grammar/unique_items.h"
 
 namespace plait::grammar {
 
@@ -60,9 +61,11 @@ class Matcher {
     TokenId draft = -1;
     size_t bytes_read = 0;  // Of the answer's text, or of the draft's.
     StateId state = kUnknownState;
+    UniqueItems unique;
     std::shared_ptr<const TokenSet> tokens;  // Null until the mask is ready.
     std::vector<TokenId> markers;            // Those that are allowed.
     bool is_too_costly = false;
+    bool is_out_of_items = false;
 
     bool is_ready() const { return tokens != nullptr || is_too_costly; }
   };
@@ -72,6 +75,7 @@ class Matcher {
   bool read_text(Work& work_left);
   void start_mask(Work& work_left);
   void continue_mask(Work& work_left);
+  void keep_items_unique(Work& work_left);
   bool allows(const Position& position, TokenId token) const;
 
   // These two are for the cache. The second returns whether there was a state to drop.

@@ -31,11 +31,21 @@ struct Network {
       call,    // Runs the rule that starts at the node `value`, and then goes to `target`.
       repeat,  // Runs the rule at `target` as often as repeats[value] says, and then returns.
       count,   // Adds one to the item's count, which may reach `value`, and goes to `target`.
+      guard,   // Goes to `target` if the item's count passes guards[value].
+      mark,    // Goes to `target`, and stays in the state: an array of unique items begins.
     };
 
     Kind kind;
     NodeId target;
     std::int32_t value;
+  };
+
+  // It passes a count whose bits under `mask` lie in a range, and then adds to it.
+  struct Guard {
+    std::int32_t mask = 0;
+    std::int32_t low = 0;
+    std::int32_t high = 0;
+    std::int32_t addend = 0;
   };
 
   struct Offsets {
@@ -55,10 +65,15 @@ struct Network {
     const std::span<const Link> own = links_of(node);
     return !own.empty() && own[0].kind == Link::Kind::repeat ? &repeats[own[0].value] : nullptr;
   }
+  bool is_marked(NodeId node) const {
+    const std::span<const Link> own = links_of(node);
+    return !own.empty() && own[0].kind == Link::Kind::mark;
+  }
   std::int64_t memory_bytes() const {
     return static_cast<std::int64_t>(
         sizeof(Network) + offsets.capacity() * sizeof(Offsets) + edges.capacity() * sizeof(Edge) +
-        links.capacity() * sizeof(Link) + repeats.capacity() * sizeof(Counts));
+        links.capacity() * sizeof(Link) + repeats.capacity() * sizeof(Counts) +
+        guards.capacity() * sizeof(Guard));
   }
 
   NodeId root = 0;
@@ -66,6 +81,7 @@ struct Network {
   std::vector<Edge> edges;
   std::vector<Link> links;
   std::vector<Counts> repeats;
+  std::vector<Guard> guards;
   // No edge tells two bytes of one class apart. The classes are consecutive ranges of bytes.
   std::array<std::uint8_t, 256> byte_class{};
 };

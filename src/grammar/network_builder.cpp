@@ -52,6 +52,11 @@ void NetworkBuilder::add_link(NodeId from, Network::Link link) {
   add_arc({from, link.target, link.value, link.kind, false, 0, 0});
 }
 
+void NetworkBuilder::add_guard(NodeId from, const Network::Guard& guard, NodeId target) {
+  add_link(from, {Kind::guard, target, static_cast<std::int32_t>(guards_.size())});
+  guards_.push_back(guard);
+}
+
 NodeId NetworkBuilder::add_repeat(NodeId rule, Counts counts) {
   const NodeId node = add_node();
   add_link(node, {Kind::repeat, rule, static_cast<std::int32_t>(repeats_.size())});
@@ -68,13 +73,13 @@ void NetworkBuilder::prune() {
   for (std::int32_t arc = 0; arc < std::ssize(arcs_); ++arc) {
     const std::int32_t use = 2 * arc;
     next_use[use] = std::exchange(first_use[arcs_[arc].target], use);
-    if (arcs_[arc].is_link(Kind::call)) {
+    if (arcs_[arc].needs_rule()) {
       next_use[use + 1] = std::exchange(first_use[arcs_[arc].value], use + 1);
     }
   }
   is_productive_.assign(nodes_, false);
   const auto is_usable = [&](const Arc& arc) {
-    return is_productive_[arc.target] && (!arc.is_link(Kind::call) || is_productive_[arc.value]);
+    return is_productive_[arc.target] && (!arc.needs_rule() || is_productive_[arc.value]);
   };
   is_productive_[Network::kReturnNode] = true;
   for (std::vector<NodeId> found = {Network::kReturnNode}; !found.empty();) {
@@ -128,7 +133,8 @@ Network NetworkBuilder::pack(NodeId root) const {
   renumbered(Network::kAcceptNode);
   renumbered(Network::kReturnNode);
 
-  Network network{.root = renumbered(root), .offsets = {{}}, .repeats = repeats_};
+  Network network{
+      .root = renumbered(root), .offsets = {{}}, .repeats = repeats_, .guards = guards_};
   while (network.offsets.size() <= order.size()) {
     const NodeId node = order[network.offsets.size() - 1];
     for (std::int32_t index = first_arc[node]; index < first_arc[node + 1]; ++index) {

@@ -22,6 +22,12 @@ class NetworkBuilder {
   void add_count(NodeId from, int max, NodeId target) {
     add_link(from, {Kind::count, target, max});
   }
+  void add_guard(NodeId from, const Network::Guard& guard, NodeId target);
+  void add_mark(NodeId from, NodeId target) { add_link(from, {Kind::mark, target, 0}); }
+  // Adds a jump that exists only if `rule` derives some text.
+  void add_condition(NodeId from, NodeId rule, NodeId target) {
+    add_link(from, {Kind::jump, target, rule});
+  }
   // Gives a new rule that repeats `rule`. The minimum must be at least 1.
   NodeId add_repeat(NodeId rule, Counts counts);
 
@@ -43,6 +49,7 @@ class NetworkBuilder {
     std::uint8_t last_byte;
 
     bool is_link(Kind wanted) const { return !is_edge && kind == wanted; }
+    bool needs_rule() const { return is_link(Kind::call) || (is_link(Kind::jump) && value != 0); }
   };
 
   void add_link(NodeId from, Network::Link link);
@@ -53,6 +60,7 @@ class NetworkBuilder {
   NodeId nodes_ = Network::kReturnNode + 1;
   std::vector<Arc> arcs_;
   std::vector<Counts> repeats_;
+  std::vector<Network::Guard> guards_;
   std::vector<bool> is_productive_;
 };
 

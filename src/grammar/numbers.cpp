@@ -79,13 +79,23 @@ class Comparison {
   std::string fraction_;
 };
 
-Automaton multiples_of(int divisor, Budget& budget) {
-  return Automaton::explore(0, budget, [&](int remainder, auto add_edge) {
-    add_edge('-', '-', remainder);
-    for (int digit = 0; digit < 10; ++digit) {
-      add_edge('0' + digit, '0' + digit, static_cast<int>((10LL * remainder + digit) % divisor));
+Automaton multiples_of(Divisor divisor, Budget& budget) {
+  // A state is the remainder of the digits so far, and how many follow the point, or -1 before it.
+  using Key = std::pair<int, int>;
+  return Automaton::explore(Key{0, -1}, budget, [&](const Key& key, auto add_edge) {
+    const auto [remainder, decimals] = key;
+    add_edge('-', '-', key);
+    if (divisor.decimals > 0) add_edge('.', '.', Key{remainder, 0});
+    if (decimals == divisor.decimals) add_edge('0', '0', key);
+    for (int digit = 0; digit < 10 && decimals < divisor.decimals; ++digit) {
+      add_edge('0' + digit, '0' + digit,
+               Key{(10 * remainder + digit) % divisor.digits, decimals < 0 ? -1 : decimals + 1});
     }
-    return remainder == 0;
+    int scaled = remainder;
+    for (int place = std::max(decimals, 0); place < divisor.decimals; ++place) {
+      scaled = 10 * scaled % divisor.digits;
+    }
+    return scaled == 0;
   });
 }
 
@@ -94,8 +104,11 @@ Automaton multiples_of(int divisor, Budget& budget) {
 Automaton number_automaton(const NumberKind& kind, Budget& budget) {
   std::string syntax = "-?(0|[1-9][0-9]{0,19})";
   if (!kind.is_whole) syntax += "(\\.[0-9]{1,20})?";
+  // With more digits, a double might round the fraction away.
+  if (kind.is_fractional) syntax = "-?(0|[1-9][0-9]{0,6})\\.[0-9]{0,7}[1-9]";
   // An exponent cannot change a sign, but it would upset any other comparison.
-  if (!kind.is_whole && std::ranges::all_of(kind.lower_limits, is_zero) &&
+  if (!kind.is_whole && !kind.is_fractional && kind.divisors.empty() &&
+      std::ranges::all_of(kind.lower_limits, is_zero) &&
       std::ranges::all_of(kind.upper_limits, is_zero)) {
     syntax += "([eE][-+]?[0-9]{1,2})?";
   }
@@ -109,7 +122,7 @@ Automaton number_automaton(const NumberKind& kind, Budget& budget) {
           numbers.intersect(Comparison(limit).numbers(side, limit.is_exclusive, budget), budget);
     }
   }
-  for (const int divisor : kind.divisors) {
+  for (const Divisor divisor : kind.divisors) {
     numbers = numbers.intersect(multiples_of(divisor, budget), budget);
   }
   return numbers;

@@ -14,11 +14,20 @@ struct NumberLimit {
   auto operator<=>(const NumberLimit&) const = default;
 };
 
+// It stands for `digits` divided by 10 to the power of `decimals`.
+struct Divisor {
+  int digits;
+  int decimals;
+
+  auto operator<=>(const Divisor&) const = default;
+};
+
 struct NumberKind {
   bool is_whole = false;
+  bool is_fractional = false;
   std::vector<NumberLimit> lower_limits;
   std::vector<NumberLimit> upper_limits;
-  std::vector<int> divisors;  // Only whole numbers have any.
+  std::vector<Divisor> divisors;
 
   auto operator<=>(const NumberKind&) const = default;
 };

@@ -59,8 +59,9 @@ std::vector<std::optional<Tags>> best_tags(SchemaLogic& logic,
 }  // namespace
 
 // Branches with different tags need no proof, so a tagged union is checked in linear time.
-void check_branches_exclusive(SchemaLogic& logic, const Shape::Keyword& keyword,
-                              std::span<const Conjunction> chosen) {
+std::set<std::pair<size_t, size_t>> overlapping_branches(SchemaLogic& logic,
+                                                         const Shape::Keyword& keyword,
+                                                         std::span<const Conjunction> chosen) {
   const std::vector<std::optional<Tags>> tags = best_tags(logic, chosen);
   std::vector<size_t> untagged;
   std::map<std::string_view, std::vector<size_t>> by_tag;
@@ -76,18 +77,14 @@ void check_branches_exclusive(SchemaLogic& logic, const Shape::Keyword& keyword,
   std::vector<size_t> all(chosen.size());
   std::iota(all.begin(), all.end(), 0);
 
+  std::set<std::pair<size_t, size_t>> overlaps;
   for (size_t branch = 0; branch < chosen.size(); ++branch) {
     const auto check_against = [&](const std::vector<size_t>& others) {
       for (const size_t other : others) {
         if (other == branch) continue;
         Conjunction both = chosen[branch];
         both.schemas.push_back(&(*keyword.value)[other]);
-        if (logic.is_impossible(both)) continue;
-        logic.document().refuse(
-            *keyword.schema, "oneOf",
-            fmt::format("cannot be enforced, since a value might meet both its branches {} and {}. "
-                        "Use anyOf, or give each branch its own type or its own const property.",
-                        branch, other));
+        if (!logic.is_impossible(both)) overlaps.emplace(branch, other);
       }
     };
     check_against(tags[branch] ? untagged : all);
@@ -96,6 +93,7 @@ void check_branches_exclusive(SchemaLogic& logic, const Shape::Keyword& keyword,
       check_against(by_tag[tag]);
     }
   }
+  return overlaps;
 }
 
 }  // namespace plait::grammar

@@ -1,14 +1,17 @@
-// A grammar can enforce oneOf only as anyOf, so no value may meet two of its branches.
+// A grammar can enforce oneOf as anyOf, as far as no value meets two of its branches.
 #pragma once
+#include <set>
 #include <span>
+#include <utility>
 
 #include "grammar/schema_logic.h"
 
 namespace plait::grammar {
 
-// `chosen` has what the grammar takes for each branch. Throws an Error that names two branches,
-// unless it can prove that they all exclude each other.
-void check_branches_exclusive(SchemaLogic& logic, const Shape::Keyword& keyword,
-                              std::span<const Conjunction> chosen);
+// `chosen` has what the grammar takes for each branch. Gives the pairs of branches of which it
+// cannot prove that the first excludes the second.
+std::set<std::pair<size_t, size_t>> overlapping_branches(SchemaLogic& logic,
+                                                         const Shape::Keyword& keyword,
+                                                         std::span<const Conjunction> chosen);
 
 }  // namespace plait::grammar

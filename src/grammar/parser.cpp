@@ -43,6 +43,12 @@ bool Parser::can_read(StateId state) const {
   return sets_[set_of(state)][accepts(state) ? 1 : 0].node != kWeightNode;
 }
 
+bool Parser::is_marked(StateId state) const {
+  const std::span<const Item> items = sets_[set_of(state)];
+  return std::ranges::any_of(items.first(items.size() - 1),
+                             [&](const Item& item) { return network_.is_marked(item.node); });
+}
+
 // The result is also stored for the neighbouring bytes that this state's edges treat alike.
 StateId Parser::compute_next(StateId state, std::uint8_t byte, Work& work_left) {
   int first = 0;

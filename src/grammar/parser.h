@@ -40,6 +40,7 @@ class Parser {
 
   bool accepts(StateId state) const;
   bool can_read(StateId state) const;
+  bool is_marked(StateId state) const;
   // How costly it is to reach the state from the one before, in units of 256 Earley steps.
   int weight(StateId state) const { return table_[state + kWeightColumn]; }
   std::int64_t reachable_items(StateId state) { return sets_.reachable_items(set_of(state)); }

@@ -98,6 +98,12 @@ void RuleSet::write_once(NodeId from, const Symbol& symbol, NodeId to) {
       return write_characters(from, symbol.characters, to);
     case Symbol::Kind::count:
       return builder_.add_count(from, symbol.max_count, to);
+    case Symbol::Kind::guard:
+      return builder_.add_guard(from, symbol.guard, to);
+    case Symbol::Kind::mark:
+      return builder_.add_mark(from, to);
+    case Symbol::Kind::condition:
+      return builder_.add_condition(from, symbol.rule, to);
   }
 }
 

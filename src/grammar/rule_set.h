@@ -17,11 +17,16 @@ struct Symbol {
     rule,
     characters,  // One of the set.
     count,  // Reads nothing. It counts a character of a string, which may then have `max_count`.
+    // These read nothing either. Network and NetworkBuilder describe them.
+    guard,
+    mark,
+    condition,
   };
 
   Kind kind = Kind::text;
   NodeId rule = 0;
   int max_count = 0;
+  Network::Guard guard;
   Counts times{1, 1};
   std::string text;
   CharacterSet characters;

@@ -4,11 +4,13 @@
 
 #include "base/error.h"
 #include "base/units.h"
+#include "text/unicode_properties.h"
 
 namespace plait::grammar {
 namespace {
 
 constexpr int kMaxCount = 1'000'000;
+constexpr int kMaxProperties = 256;
 constexpr std::u32string_view kDecimalDigits = U"0123456789";
 
 bool is_alphanumeric(char32_t character) {
@@ -115,7 +117,21 @@ std::optional<CharacterSet> Scanner::take_shorthand() {
   if (skip(U"\\W")) return ~word;
   if (skip(U"\\s")) return spaces;
   if (skip(U"\\S")) return ~spaces;
+  if (skip(U"\\p{")) return take_property();
+  if (skip(U"\\P{")) return ~take_property();
   return std::nullopt;
+}
+
+CharacterSet Scanner::take_property() {
+  if (++properties_ > kMaxProperties) fail(fmt::format("there are over {} of \\p", kMaxProperties));
+  std::u32string name;
+  while (!skip(U"}")) name += take();
+  std::vector<CharacterRange> ranges;
+  for (const auto& [first, last] : text::ranges_with_property(to_utf8(name))) {
+    ranges.push_back({first, last});
+  }
+  if (ranges.empty()) fail("\\p takes only general categories, such as L or Nd");
+  return CharacterSet(std::move(ranges));
 }
 
 CharacterSet Scanner::take_class() {

@@ -20,11 +20,12 @@ class Scanner {
   bool skip(std::u32string_view expected);
   char32_t take();
 
+  int properties() const { return properties_; }  // It counts each \p{...} that was read.
   size_t position() const { return position_; }
   void go_to(size_t position) { position_ = position; }
 
   std::optional<Counts> take_quantifier();  // Reads *, +, ?, {2}, {2,}, {,5} or {2,5}.
-  // Reads a character, an escaped one, one of \d \s \w \D \S \W, or a class in brackets.
+  // Reads a character, an escaped one, one of \d \s \w \D \S \W \p \P, or a class in brackets.
   CharacterSet take_set();
   char32_t take_character();
 
@@ -35,10 +36,12 @@ class Scanner {
   char32_t take_hex(int digits);
   char32_t take_code();
   std::optional<CharacterSet> take_shorthand();
+  CharacterSet take_property();
   CharacterSet take_class();
 
   std::u32string text_;
   size_t position_ = 0;
+  int properties_ = 0;
 };
 
 }  // namespace plait::grammar

@@ -52,7 +52,7 @@ SchemaDocument::SchemaDocument(std::string_view text, Budget& budget)
   const std::string dialect = text_member(*root_, "$schema");
   is_old_draft_ = dialect.find("/draft-0") != std::string::npos;
   if (dialect.find("/draft-04") != std::string::npos) id_keyword_ = "id";
-  note_parents(*root_);
+  note_parents(*root_, false);
   index(*root_);
 }
 
@@ -73,42 +73,73 @@ void SchemaDocument::index(const Json& node) {
   for (const Json& child : node) index(child);
 }
 
-void SchemaDocument::note_parents(const Json& node) const {
+void SchemaDocument::note_parents(const Json& node, bool are_derived) const {
+  if (are_derived) derived_nodes_.insert(&node);
   if (!node.is_structured()) return;
   for (const Json& child : node) {
     budget_.spend(8);
     parents_[&child] = &node;
-    note_parents(child);
+    note_parents(child, are_derived);
   }
 }
 
-// The branches count as lying where `needs` does, for references and for messages.
+const Json& SchemaDocument::derive(Json schema, const Json& source) const {
+  std::string text = schema.dump();
+  budget_.spend(32 + std::ssize(text));
+  std::unique_ptr<const Json>& kept = derived_[{&source, std::move(text)}];
+  if (!kept) {
+    kept = std::make_unique<const Json>(std::move(schema));
+    parents_[kept.get()] = &source;
+    note_parents(*kept, true);
+  }
+  return *kept;
+}
+
+// Its $ref is an index into referents_.
+Json SchemaDocument::reference_to(const Json& schema) const {
+  const auto [entry, is_new] =
+      referent_indices_.try_emplace(&referent_of(schema), referents_.size());
+  if (is_new) referents_.push_back(entry->first);
+  return {{"$ref", entry->second}};
+}
+
+const Json& SchemaDocument::referent_of(const Json& schema) const {
+  const Json* index = is_derived(schema) ? find_member(schema, "$ref") : nullptr;
+  return index == nullptr ? schema : *referents_[index->get<size_t>()];
+}
+
 const Json& SchemaDocument::branches_of_dependency(const std::string& key,
                                                    const Json& needs) const {
-  std::unique_ptr<const Json>& branches = dependency_branches_[&needs];
-  if (branches) return *branches;
+  const Json*& branches = branches_[&needs];
+  if (branches != nullptr) return *branches;
   Json missing;
   missing["properties"][key] = false;
   Json present;
   present["required"] = needs.is_array() ? needs : Json::array();
   present["required"].push_back(key);
-  if (!needs.is_array()) present["allOf"].push_back(needs);
-  branches = std::make_unique<const Json>(Json::array({std::move(missing), std::move(present)}));
-  parents_[branches.get()] = &needs;
-  note_parents(*branches);
+  if (!needs.is_array()) present["allOf"].push_back(reference_to(needs));
+  branches = &derive(Json::array({std::move(missing), std::move(present)}), needs);
   return *branches;
 }
 
-bool SchemaDocument::is_derived(const Json& schema) const {
-  if (&schema == root_.get() || parents_.at(&schema) == root_.get()) return false;
-  const Json* list = parents_.at(&schema);
-  const auto found = dependency_branches_.find(parents_.at(list));
-  return found != dependency_branches_.end() && found->second.get() == list;
+const Json& SchemaDocument::branches_of_condition(const Json& schema) const {
+  const Json& condition = *find_member(schema, "if");
+  const Json*& branches = branches_[&condition];
+  if (branches != nullptr) return *branches;
+  Json both = Json::array();
+  both[0]["allOf"].push_back(reference_to(condition));
+  both[1]["not"] = reference_to(condition);
+  for (const size_t index : {0, 1}) {
+    const Json* outcome = find_member(schema, index == 0 ? "then" : "else");
+    if (outcome != nullptr) both[index]["allOf"].push_back(reference_to(*outcome));
+  }
+  branches = &derive(std::move(both), condition);
+  return *branches;
 }
 
 const Json& SchemaDocument::target_of(const Json& schema) const {
   const Json*& target = targets_[&schema];
-  if (target == nullptr) target = &resolve(schema);
+  if (target == nullptr) target = is_derived(schema) ? &referent_of(schema) : &resolve(schema);
   return *target;
 }
 
@@ -150,6 +181,9 @@ std::vector<const Json*> SchemaDocument::applied_with(const Json& schema) const 
     const Json* branches = find_member(schema, keyword);
     if (branches == nullptr || !branches->is_array()) continue;
     for (const Json& branch : *branches) applied.push_back(&branch);
+  }
+  for (const char* keyword : {"not", "if", "then", "else"}) {
+    if (const Json* inner = find_member(schema, keyword)) applied.push_back(inner);
   }
   return applied;
 }

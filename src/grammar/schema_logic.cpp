@@ -74,20 +74,28 @@ bool SchemaLogic::admits_by_type(const Shape& shape, const Json& value, int dept
                       [&](const Json& branch) { return admits({{&branch}}, value, depth + 1); });
     if (met == 0 || (met > 1 && std::string_view(choice.name) == "oneOf")) return false;
   }
+  for (const Shape::Keyword& negation : shape.negations) {
+    if (admits({{negation.value}}, value, depth + 1)) return false;
+  }
   if (value.is_number()) return admits_number(shape, value);
   if (value.is_object()) return admits_object(shape, value, depth);
   if (value.is_string()) {
     const std::u32string text = to_characters(value.get_ref<const std::string&>());
-    return shape.lengths.has(text.size()) &&
-           std::ranges::all_of(shape.patterns, [&](const Shape::Keyword& keyword) {
-             budget_.spend(std::ssize(text));
-             return pattern(*keyword.schema, keyword.name, keyword.value->get<std::string>())
-                 .accepts(text);
-           });
+    const auto is_found = [&](const Shape::Keyword& keyword) {
+      budget_.spend(std::ssize(text));
+      return pattern(*keyword.schema, keyword.name, keyword.value->get<std::string>())
+          .accepts(text);
+    };
+    return shape.lengths.has(text.size()) && std::ranges::all_of(shape.patterns, is_found) &&
+           std::ranges::none_of(shape.failed_patterns, is_found);
   }
   if (!value.is_array()) return true;
   for (int index = 0; index < std::ssize(value); ++index) {
     if (!admits(shape.of_item(index), value[index], depth + 1)) return false;
+    if (!shape.has_unique_items) continue;
+    budget_.spend(index);
+    const auto is_same = [&](const Json& earlier) { return same_value(earlier, value[index]); };
+    if (std::any_of(value.begin(), value.begin() + index, is_same)) return false;
   }
   return shape.items.has(value.size());
 }
@@ -121,11 +129,24 @@ bool SchemaLogic::is_impossible(const Conjunction& conjunction, int depth) {
   if (shape.lengths.min > shape.lengths.max) types &= ~kString;
   if (shape.items.min > shape.items.max) types &= ~kArray;
   if (types == 0 || (types == kObject && has_no_object(shape, depth))) return true;
+  for (const Shape::Keyword& negation : shape.negations) {
+    if (is_implied(shape, *negation.value)) return true;
+  }
   if (shape.choices.empty()) return false;
   const Shape::Keyword& choice = shape.choices[0];
   return std::all_of(choice.value->begin(), choice.value->end(), [&](const Json& branch) {
     return is_impossible(shape.with_branch(choice, branch), depth + 1);
   });
+}
+
+// It sees only the schemas that ask for nothing but types.
+bool SchemaLogic::is_implied(const Shape& shape, const Json& schema) {
+  const Shape other = shape_of({{&schema}});
+  return (shape.types & ~other.types) == 0 &&
+         std::ranges::all_of(other.parts.schemas, [](const Json* part) {
+           return part->size() == size_t{part->contains("type")} + part->contains("description") +
+                                      part->contains("title");
+         });
 }
 
 bool SchemaLogic::has_no_object(const Shape& shape, int depth) {

@@ -11,11 +11,13 @@ namespace plait::grammar {
 
 class SchemaLogic {
  public:
-  SchemaLogic(std::string_view schema, Budget& budget)
-      : document_(schema, budget), budget_(budget) {}
+  SchemaLogic(std::string_view schema, Budget& budget, Unenforced unenforced = Unenforced::refused)
+      : document_(schema, budget), budget_(budget), unenforced_(unenforced) {}
 
   const SchemaDocument& document() const { return document_; }
-  Shape shape_of(const Conjunction& conjunction) const { return {document_, conjunction, budget_}; }
+  Shape shape_of(const Conjunction& conjunction) const {
+    return {document_, conjunction, budget_, unenforced_};
+  }
   Conjunction of_member(const Shape& shape, const std::string& key);
 
   // Accepts the strings in which `regex`, the value of that keyword, is found.
@@ -39,10 +41,12 @@ class SchemaLogic {
  private:
   bool admits_by_type(const Shape& shape, const Json& value, int depth);
   bool admits_object(const Shape& shape, const Json& object, int depth);
+  bool is_implied(const Shape& shape, const Json& schema);
   bool has_no_object(const Shape& shape, int depth);
 
   SchemaDocument document_;
   Budget& budget_;
+  Unenforced unenforced_;
   std::map<std::string, Automaton> patterns_;
 };
 

@@ -11,17 +11,10 @@ namespace plait::grammar {
 namespace {
 
 // These keywords of the standard restrict a value too. The standard says to ignore unknown ones.
-constexpr std::array kUnenforcedKeywords = {"not",
-                                            "if",
-                                            "contains",
-                                            "uniqueItems",
-                                            "unevaluatedItems",
-                                            "unevaluatedProperties",
-                                            "$dynamicRef",
-                                            "$recursiveRef",
-                                            "divisibleBy",
-                                            "disallow",
-                                            "extends"};
+constexpr std::array kUnenforcedKeywords = {
+    "contains",    "unevaluatedItems", "unevaluatedProperties",
+    "$dynamicRef", "$recursiveRef",    "divisibleBy",
+    "disallow",    "extends"};
 
 constexpr std::array<std::pair<std::string_view, unsigned>, 7> kTypeNames = {{
     {"null", kNull},
@@ -39,16 +32,14 @@ bool is_array_of_strings(const Json& value) {
   return value.is_array() && std::all_of(value.begin(), value.end(), std::mem_fn(&Json::is_string));
 }
 
-bool restricts_nothing(const Json& schema, std::string_view keyword, const Json& value) {
-  if (keyword == "uniqueItems") return value == false;
-  if (keyword == "if") return !schema.contains("then") && !schema.contains("else");
+bool restricts_nothing(std::string_view keyword, const Json& value) {
   return keyword.starts_with("unevaluated") && (value == true || value == Json::object());
 }
 
 class ShapeReader {
  public:
-  ShapeReader(Shape& shape, const SchemaDocument& document, Budget& budget)
-      : shape_(shape), document_(document), budget_(budget) {}
+  ShapeReader(Shape& shape, const SchemaDocument& document, Budget& budget, Unenforced unenforced)
+      : shape_(shape), document_(document), budget_(budget), unenforced_(unenforced) {}
 
   void read(const std::vector<const Json*>& schemas) {
     pending_.assign(schemas.rbegin(), schemas.rend());
@@ -75,13 +66,15 @@ class ShapeReader {
     restricts_ = false;
     const bool refers = schema_->contains("$ref");
     if (!refers || !document_.is_old_draft()) {
-      refuse_unenforced();
+      if (unenforced_ == Unenforced::refused) refuse_unenforced();
       read_general();
       read_numbers();
       read_strings();
       read_arrays();
       read_objects();
       read_dependencies();
+      read_conditions();
+      if (document_.is_derived(*schema_)) read_derived();
     }
     if (refers) {
       document_.refuse_loops(*schema_);
@@ -126,7 +119,7 @@ class ShapeReader {
   void refuse_unenforced() const {
     for (const char* keyword : kUnenforcedKeywords) {
       const Json* value = find_member(*schema_, keyword);
-      if (value == nullptr || restricts_nothing(*schema_, keyword, *value)) continue;
+      if (value == nullptr || restricts_nothing(keyword, *value)) continue;
       document_.refuse(*schema_, keyword,
                        "cannot be enforced. Leave it out, and check the answer.");
     }
@@ -210,6 +203,9 @@ class ShapeReader {
 
   void read_arrays() {
     take_sizes("minItems", "maxItems", shape_.items);
+    if (const Json* unique = take("uniqueItems", "true or false", &Json::is_boolean)) {
+      shape_.has_unique_items |= unique->get<bool>();
+    }
     take("additionalItems", "a schema", is_schema);
     const Json* listed = take("prefixItems", "an array of schemas", &Json::is_array);
     const Json* items = take("items", "a schema", [&](const Json& value) {
@@ -273,9 +269,32 @@ class ShapeReader {
     }
   }
 
+  void read_conditions() {
+    const Json* negated = take("not", "a schema", is_schema);
+    if (negated != nullptr && !is_decided(*negated)) {
+      document_.refuse_loops(*schema_);
+      shape_.negations.push_back({schema_, "not", negated});
+    }
+    if (!schema_->contains("then") && !schema_->contains("else")) return;
+    if (take("if", "a schema", is_schema) == nullptr) return;
+    document_.refuse_loops(*schema_);
+    const Json& branches = document_.branches_of_condition(*schema_);
+    if (!is_decided(branches)) shape_.choices.push_back({schema_, "if", &branches});
+  }
+
+  void read_derived() {
+    if (const Json* types = take(kTypesKeyword, "", &Json::is_number)) {
+      shape_.types &= types->get<unsigned>();
+    }
+    if (const Json* pattern = take(kUnlikeKeyword, "", &Json::is_string)) {
+      shape_.failed_patterns.push_back({schema_, "not", pattern});
+    }
+  }
+
   Shape& shape_;
   const SchemaDocument& document_;
   Budget& budget_;
+  Unenforced unenforced_;
   std::vector<const Json*> pending_;  // The last one is read next.
   const Json* schema_ = nullptr;
   bool restricts_ = false;
@@ -303,9 +322,11 @@ bool same_value(const Json& left, const Json& right) {
   });
 }
 
-Shape::Shape(const SchemaDocument& document, const Conjunction& conjunction, Budget& budget)
-    : parts{.decided = conjunction.decided, .types = conjunction.types}, types(conjunction.types) {
-  ShapeReader(*this, document, budget).read(conjunction.schemas);
+Shape::Shape(const SchemaDocument& document, const Conjunction& conjunction, Budget& budget,
+             Unenforced unenforced)
+    : parts{.decided = conjunction.decided, .types = conjunction.types, .place = conjunction.place},
+      types(conjunction.types) {
+  ShapeReader(*this, document, budget, unenforced).read(conjunction.schemas);
 }
 
 Conjunction Shape::with_branch(const Keyword& choice, const Json& branch) const {

@@ -25,15 +25,26 @@ enum JsonTypes : unsigned {
 unsigned type_of(const Json& value);
 bool same_value(const Json& left, const Json& right);  // It ignores the order of keys.
 
+// Where a value stands, which decides how it is spelled.
+enum class Place { literal, parameter_list, parameter };
+
+// Only derived schemas have these keywords: JsonTypes, and a pattern that must not be found.
+inline constexpr const char* kTypesKeyword = "$types";
+inline constexpr const char* kUnlikeKeyword = "$unlike";
+
 // Schemas that a value must all meet.
 struct Conjunction {
   std::vector<const Json*> schemas;
-  // These lists of anyOf and oneOf already have one of their branches in `schemas`.
+  // These lists of branches, and schemas under `not`, already have a way in `schemas`.
   std::vector<const Json*> decided;
   unsigned types = kAnyType;
+  Place place = Place::literal;
 
   auto operator<=>(const Conjunction&) const = default;
 };
+
+// What becomes of a keyword that no grammar can enforce.
+enum class Unenforced { refused, ignored };
 
 struct Shape {
   struct Keyword {
@@ -48,7 +59,8 @@ struct Shape {
   using KeyTest = std::function<bool(const Json& schema, const std::string& pattern)>;
 
   // Follows $ref and allOf. Throws an Error for a keyword that is malformed or cannot be enforced.
-  Shape(const SchemaDocument& document, const Conjunction& conjunction, Budget& budget);
+  Shape(const SchemaDocument& document, const Conjunction& conjunction, Budget& budget,
+        Unenforced unenforced);
 
   Conjunction with_branch(const Keyword& choice, const Json& branch) const;
   // Gives the schemas of an object's member. With no `key`, it is any that `matches` describes.
@@ -63,6 +75,7 @@ struct Shape {
   unsigned implied_types = 0;
   std::optional<std::vector<const Json*>> values;  // The values that enum and const allow.
   std::vector<Keyword> choices;                    // The anyOf and oneOf that are undecided.
+  std::vector<Keyword> negations;                  // Likewise for `not`.
 
   std::vector<Limit> lower_limits;
   std::vector<Limit> upper_limits;
@@ -70,10 +83,12 @@ struct Shape {
 
   Counts lengths;
   std::vector<Keyword> patterns;
+  std::vector<Keyword> failed_patterns;
   std::vector<Keyword> formats;
 
   Counts items;
   int listed_items = 0;  // This many items have schemas of their own.
+  bool has_unique_items = false;
 
   Counts members;
   // The keys of `properties` come first, in their order, and then the other required ones.

@@ -1,6 +1,12 @@
 #include "grammar/translate.h"
 
+#include <algorithm>
+#include <list>
+#include <optional>
+#include <set>
+
 #include "base/units.h"
+#include "grammar/arguments.h"
 #include "grammar/check.h"
 #include "grammar/ebnf.h"
 #include "grammar/json_rules.h"
@@ -33,11 +39,26 @@ auto blaming_field(const std::string& field, Action action) {
   }
 }
 
+// The arguments that need not be strict, and whose schemas have given way.
+struct Relaxed {
+  std::set<std::string_view> schemas;
+  bool all = false;
+};
+
+// All parts share one budget, however many tools a request has.
 class Translator {
  public:
-  Network translate(const Constraint& constraint) {
+  explicit Translator(Relaxed& relaxed) : relaxed_(relaxed) {}
+
+  // Gives nothing if it has found more to relax, and must be run anew.
+  std::optional<Network> translate(const Constraint& constraint) {
     const Symbol root = add(constraint, field_of(constraint));
     rules_.prune();
+    const size_t relaxed_before = relaxed_.schemas.size();
+    for (const auto& [schema, rule] : relaxable_) {
+      if (!rules_.derives_text(rule)) relaxed_.schemas.insert(schema);
+    }
+    if (relaxed_.schemas.size() > relaxed_before) return std::nullopt;
     for (const Part& part : parts_) {
       if (rules_.derives_text(part.rule)) continue;
       reject(part.field, "{}: No answer can meet it.{}{}", part.field, part.hint.empty() ? "" : " ",
@@ -52,7 +73,7 @@ class Translator {
   }
 
  private:
-  using Leaf = std::pair<Constraint::Kind, std::string_view>;
+  using Leaf = std::tuple<Constraint::Kind, std::string_view, std::string_view>;
   struct Part {
     Symbol rule;
     std::string field;
@@ -61,20 +82,51 @@ class Translator {
 
   Symbol add(const Constraint& constraint, const std::string& outer_field) {
     const std::string& field = constraint.field.empty() ? outer_field : constraint.field;
-    const Leaf leaf{constraint.kind, constraint.source};
-    if (constraint.parts.empty() && leaves_.contains(leaf)) return leaves_[leaf];
+    const bool is_leaf =
+        constraint.parts.empty() || constraint.kind == Constraint::Kind::json_schema;
+    const Leaf leaf{constraint.kind, constraint.source,
+                    constraint.parts.empty() ? std::string_view() : constraint.parts[0].source};
+    if (is_leaf && leaves_.contains(leaf)) return leaves_[leaf];
     std::string hint;
     Symbol rule = blaming_field(field, [&] { return rule_of(constraint, field, hint); });
     parts_.push_back({rule, field, std::move(hint)});
-    if (constraint.parts.empty()) leaves_[leaf] = rule;
+    if (is_leaf) leaves_[leaf] = rule;
     return rule;
+  }
+
+  Notation& notation_for(const std::optional<text::ArgumentSyntax>& syntax) {
+    rules_.budget().spend(std::ssize(notations_));
+    const auto known = std::ranges::find(notations_, syntax, &Notation::syntax);
+    return known != notations_.end() ? *known : notations_.emplace_back(rules_, automata_, syntax);
+  }
+
+  SchemaRules rules_of_schema(const Constraint& constraint) {
+    const std::string_view schema = constraint.source;
+    if (constraint.parts.empty())
+      return add_json_schema(rules_, automata_, notation_for({}), schema);
+    const ArgumentRules arguments = read_argument_rules(constraint.parts[0].source);
+    Notation& notation = notation_for(arguments.syntax);
+    if (arguments.is_strict) return add_json_schema(rules_, automata_, notation, schema);
+    if (!relaxed_.all && !relaxed_.schemas.contains(schema)) {
+      try {
+        SchemaRules written = add_json_schema(rules_, automata_, notation, schema);
+        relaxable_.emplace_back(schema, written.root);
+        return written;
+      } catch (const Error&) {
+        relaxed_.schemas.insert(schema);  // If the budget is spent, what follows fails too.
+      }
+    }
+    if (!any_arguments_.contains(&notation)) {
+      any_arguments_[&notation] = add_json_schema(rules_, automata_, notation, "{}").root;
+    }
+    return {any_arguments_[&notation]};
   }
 
   Symbol rule_of(const Constraint& constraint, const std::string& field, std::string& hint) {
     using Kind = Constraint::Kind;
     const std::string& source = constraint.source;
     if (constraint.kind == Kind::json_schema) {
-      SchemaRules schema = add_json_schema(rules_, automata_, spaces_, source);
+      SchemaRules schema = rules_of_schema(constraint);
       hint = std::move(schema.contradiction);
       return schema.root;
     }
@@ -95,12 +147,38 @@ class Translator {
     return rules_.add({{rules_.repeated(std::move(rule), {0, kUnbounded})}});
   }
 
+  Relaxed& relaxed_;
   RuleSet rules_;
   AutomatonWriter automata_{rules_};
-  JsonSpaces spaces_{rules_};
+  std::list<Notation> notations_;
+  std::map<const Notation*, Symbol> any_arguments_;
+  std::vector<std::pair<std::string_view, Symbol>> relaxable_;
   std::map<Leaf, Symbol> leaves_;
   std::vector<Part> parts_;  // The inner ones come first.
 };
+
+bool can_relax(const Constraint& constraint) {
+  if (constraint.kind != Constraint::Kind::json_schema) {
+    return std::ranges::any_of(constraint.parts, can_relax);
+  }
+  return !constraint.parts.empty() && !read_argument_rules(constraint.parts[0].source).is_strict;
+}
+
+// A second pass does without the schemas that used up the budget or that no value meets, and a
+// third without all that need not be strict.
+Network translate_relaxing(const Constraint& constraint) {
+  Relaxed relaxed;
+  for (int pass = 0;; ++pass) {
+    relaxed.all = relaxed.all || pass == 2;
+    const size_t relaxed_before = relaxed.schemas.size();
+    try {
+      if (auto network = Translator(relaxed).translate(constraint)) return std::move(*network);
+    } catch (const Error&) {
+      if (relaxed.all || !can_relax(constraint)) throw;
+      relaxed.all = relaxed.schemas.size() == relaxed_before;
+    }
+  }
+}
 
 }  // namespace
 
@@ -114,9 +192,18 @@ std::string identity_of(const Constraint& constraint) {
   return identity;
 }
 
+bool is_within_source_limit(const Constraint& constraint) {
+  try {
+    identity_of(constraint);
+    return true;
+  } catch (const RequestError&) {
+    return false;
+  }
+}
+
 Network translate(const Constraint& constraint) {
   identity_of(constraint);  // It checks the size and the depth.
-  return blaming_field(field_of(constraint), [&] { return Translator().translate(constraint); });
+  return blaming_field(field_of(constraint), [&] { return translate_relaxing(constraint); });
 }
 
 void check(const Constraint& constraint) { translate(constraint); }

@@ -17,6 +17,7 @@ Network translate(const Constraint& constraint);  // Throws RequestError.
 // constraint is too large.
 std::string identity_of(const Constraint& constraint);
 
+bool is_within_source_limit(const Constraint& constraint);
 std::string field_of(const Constraint& constraint);
 
 }  // namespace plait::grammar

@@ -5,10 +5,10 @@ import re
 from dataclasses import dataclass
 
 import jsonschema
+import openai
 import pydantic
 import pytest
 
-import openai
 from example_checks import code_in
 from harness import SHARED_DATA
 from scripted import CHATML, IDS, ScriptedServer
@@ -319,14 +319,14 @@ def test_the_client_parses_a_strict_call_into_its_pydantic_model(plain):
 
 
 def test_a_schema_that_cannot_be_enforced_is_refused_only_where_that_was_asked_for(plain):
-    odd = tool("weather", {"tags": {"type": "array", "uniqueItems": True}}, [])
+    odd = tool("weather", {"tags": {"type": "array", "contains": {}}}, [])
     [choice] = create(plain, plain.cue(hermes(IN_ZURICH), tools=[odd])).choices
     assert calls_in(choice) == [IN_ZURICH]
     strict = {"type": "function", "function": odd["function"] | {"strict": True}}
     for fields in ({"tools": [strict]}, {"tools": [odd], "tool_choice": "required"}):
         error = plain.post(CHAT, {"messages": QUESTION, **fields}, status=400)["error"]
         assert error["param"] == "tools[0].function.parameters"
-        assert "uniqueItems" in error["message"]
+        assert "contains" in error["message"]
 
 
 def test_reasoning_effort_and_keywords_reach_the_template():

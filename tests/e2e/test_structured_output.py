@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Literal
 
 import jsonschema
+import openai
 import pydantic
 import pytest
 
-import openai
 from harness import MODELS, ROOT, SHARED_DATA, Server
 
 CHAT = "/v1/chat/completions"
@@ -136,12 +136,12 @@ def test_each_form_works_on_both_routes(server, fields, expected):
 @pytest.mark.parametrize(
     ("fields", "param", "word"),
     [
-        (json_schema({"uniqueItems": True}), "json_schema.schema", "uniqueItems"),
+        (json_schema({"contains": {}}), "json_schema.schema", "contains"),
         (json_schema({"type": "strin"}), "json_schema.schema", "type"),
         (json_schema([1]), "json_schema.schema", "must be an object"),
         ({"type": "json_object", "schema": "{"}, "schema", "JSON"),
         ({"type": "text", "schema": "{}"}, "schema", "json_object"),
-        ({"type": "regex", "regex": "(?=a)"}, "regex", "lookahead"),
+        ({"type": "regex", "regex": "(?<=a)"}, "regex", "lookbehind"),
         ({"type": "grammar", "grammar": "root ::= x"}, "grammar", "not defined"),
         ({"type": "grammar", "grammar": f'root ::= "{"x" * 600_000}"'}, "grammar", "Simplify it"),
         ({"type": "yaml"}, "type", "yaml"),

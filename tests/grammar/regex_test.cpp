@@ -111,11 +111,30 @@ TEST(Regex, ReadsEscapesAndOddClasses) {
                   .takes("é😀😀\t.]\naab{x"));
 }
 
+// PCRE2 is the reference. Every text of up to five letters is tried.
+TEST(Regex, LooksAheadAsPcreDoes) {
+  std::vector<std::string> texts = {""};
+  for (size_t done = 0; texts[done].size() < 5; ++done) {
+    for (const char letter : {'a', 'b', 'c'}) texts.push_back(texts[done] + letter);
+  }
+  for (const char* source :
+       {"^(?=.*a)(?=.*b)(?!.*cc).{3,}$", "^((?!ab).)*$", "a(?=b|$)", "^(?!^a*$)[ab]+c?$",
+        "^(?=a(?!b))..", "b(?!^)(?!c)", "^(a|(?=.{2}$)b+)c?$", "^(?!)", "^(?=(ab)+c)a"}) {
+    Budget budget;
+    const Automaton ours = regex_automaton(source, Match::anywhere, budget);
+    const text::Pattern theirs = text::Pattern::regex(source);
+    for (const std::string& text : texts) {
+      ASSERT_EQ(ours.accepts(to_characters(text)), theirs.occurs_in(text)) << source << " " << text;
+    }
+  }
+}
+
 TEST(Regex, RefusesWhatNoAutomatonCanDo) {
   const std::vector<std::pair<std::string, std::string>> cases = {
       {R"((a)\1)", R"(At character 4, \1 is not supported)"},
       {R"(\bword)", R"(\b is not supported)"},
-      {"(?=a)b", "lookaheads"},
+      {"(?=a)b", "No answer can meet it"},
+      {R"(\p{Klingon})", "general categories"},
       {"(?<!a)b", "lookbehinds"},
       {"(?i)a", "flags"},
       {"(a", "a ) is missing"},
@@ -148,7 +167,7 @@ TEST(Numbers, AreWithinTheirLimitsExactlyWhenStrtodSaysSo) {
     const NumberLimit low{decimal(false), random() % 2 == 0};
     const NumberLimit high{decimal(false), random() % 2 == 0};
     NumberKind kind{.is_whole = round % 2 == 0, .lower_limits = {low}, .upper_limits = {high}};
-    if (round % 4 == 0) kind.divisors = {5};
+    if (round % 4 == 0) kind.divisors = {{5, 0}};
     Budget budget;
     const Automaton numbers = number_automaton(kind, budget);
     for (int trial = 0; trial < 200; ++trial) {

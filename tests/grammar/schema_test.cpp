@@ -1,7 +1,10 @@
 // The grammars of JSON schemas: what they take, what they reject, and which schemas are refused.
 #include <gmock/gmock.h>
 
+#include <set>
+
 #include "base/json.h"
+#include "grammar/arguments.h"
 #include "grammar/rig.h"
 #include "support/files.h"
 
@@ -132,7 +135,9 @@ TEST(Schema, ServesALargeTaggedUnionAndStillFindsItsOverlap) {
   EXPECT_TRUE(judge.takes(R"({"kind": "k737", "v737": 1})"));
   EXPECT_FALSE(judge.takes(R"({"kind": "k737", "v73": 1})"));
   branches[900]["properties"]["kind"] = Json::parse(R"({"enum": ["other", "k3"]})");
-  EXPECT_THAT(refusal_of(schema(Json{{"oneOf", branches}}.dump())), HasSubstr("3 and 900"));
+  const Judge overlapping(schema(Json{{"oneOf", branches}}.dump()));
+  EXPECT_TRUE(overlapping.takes(R"({"kind": "k3", "v3": 1})"));
+  EXPECT_FALSE(overlapping.takes(R"({"kind": "k3", "v3": 1, "v900": 1})"));
 }
 
 TEST(Schema, CountsTheLengthOfAFormattedStringAndNeverRunsOutOfRoom) {
@@ -148,19 +153,102 @@ TEST(Schema, CountsTheLengthOfAFormattedStringAndNeverRunsOutOfRoom) {
   EXPECT_EQ(Judge::allowed(matcher), tokens_of("b"));
 }
 
+TEST(Schema, LeadsAroundRepeatedItemsWithoutADeadEnd) {
+  std::mt19937 random(2);
+  for (const char* items :
+       {R"({"enum": ["a", "ab", 1, 12, null]})",
+        R"({"type": "integer", "minimum": 0, "maximum": 11})",
+        R"({"type": "string", "pattern": "^[aé\\n]?$"})",
+        R"({"type": "number", "minimum": 1, "maximum": 1})",
+        R"({"properties": {"a": {"type": "boolean"}}, "additionalProperties": false})",
+        R"({"type": "array", "items": {"enum": [1, 2]}, "uniqueItems": true})"}) {
+    const Judge judge(
+        schema(fmt::format(R"({{"type": "array", "uniqueItems": true, "items": {}}})", items)));
+    size_t longest = 0;
+    for (int round = 0; round < 12; ++round) {
+      const std::optional<std::string> text = judge.random_text(random, ",");
+      if (!text) continue;
+      const Json array = Json::parse(*text);
+      EXPECT_EQ(std::set<Json>(array.begin(), array.end()).size(), array.size()) << *text;
+      longest = std::max(longest, array.size());
+    }
+    EXPECT_GT(longest, 0) << items;
+  }
+  const Judge judge(schema(R"({"items": {"type": ["string", "number"]}, "uniqueItems": true})"));
+  EXPECT_TRUE(judge.takes(R"(["a,", "a", "1", 1, 10, "\"", ""])"));
+  for (const char* text :
+       {R"(["é", "\u00e9"])", "[10, 1e1]", "[0, -0.0]", R"(["😀","\ud83d\ude00"])"}) {
+    EXPECT_FALSE(judge.takes(text)) << text;
+  }
+}
+
+TEST(Schema, SaysSoWhenUniqueItemsRunOut) {
+  const Judge judge(schema(R"({"items": {"const": 1}, "uniqueItems": true, "minItems": 2})"));
+  Matcher matcher = judge.start();
+  for (const char* text : {"[", "1"}) matcher.advance(token_of(text));
+  EXPECT_THAT(Judge::allowed(matcher), testing::IsEmpty());
+  EXPECT_THAT(std::string(matcher.fault()), HasSubstr("minItems"));
+}
+
+TEST(Arguments, ComeInAnyOrderAndEachOnce) {
+  const Judge judge(arguments_constraint(R"({"required": ["b"], "additionalProperties": false,
+      "properties": {"a": {"type": "null"}, "b": {"required": ["x", "y"]}, "c": {"const": 1}}})",
+                                         {}));
+  for (const char* text :
+       {R"({"b": {"y": 1, "x": 2}})", R"({"c": 1, "b": {"x": 1, "y": 2}, "a": null})"}) {
+    EXPECT_TRUE(judge.takes(text)) << text;
+  }
+  for (const char* text : {"{}", R"({"c": 1})", R"({"b": {"y": 1}})", R"({"b": {"y": 1, "x": 2},})",
+                           R"({"c": 1, "b": {"x": 1, "y": 2}, "c": 1})"}) {
+    EXPECT_FALSE(judge.takes(text)) << text;
+  }
+}
+
+TEST(Arguments, AreAllRequiredHoweverManyTheyAre) {
+  Json source;
+  Json all;
+  for (int index = 0; index < 40; ++index) {
+    const std::string key = fmt::format("k{}", index);
+    source["properties"][key] = {{"const", 1}};
+    source["required"].push_back(key);
+    all[fmt::format("k{}", index < 20 ? 19 - index : index)] = 1;
+  }
+  const Judge judge(arguments_constraint(source.dump(), {}));
+  EXPECT_TRUE(judge.takes(all.dump()));
+  for (const char* key : {"k3", "k30", "k39"}) {
+    Json fewer = all;
+    fewer.erase(key);
+    EXPECT_FALSE(judge.takes(fewer.dump())) << key;
+  }
+}
+
+TEST(Arguments, ThatNeedNotBeStrictGiveWayAloneOrAllTogether) {
+  const auto loose = [](std::string source) {
+    return arguments_constraint(std::move(source), {.is_strict = false});
+  };
+  const Constraint plain = loose(R"({"properties": {"a": {"const": 1}}})");
+  const Constraint odd = loose(R"({"properties": {"a": {"contains": {}}}})");
+  const Constraint impossible = loose(R"({"properties": {"a": false}, "required": ["a"]})");
+  const Judge judge({Constraint::Kind::sequence, "", {plain, odd, impossible}});
+  EXPECT_TRUE(judge.takes(R"({"a":1}{"a":2}{})"));
+  EXPECT_FALSE(judge.takes(R"({"a":2}{"a":2}{})"));
+
+  // Each would use up a budget of its own.
+  Constraint many{Constraint::Kind::choice, "", {plain}};
+  for (int index = 0; index < 1000; ++index) {
+    many.parts.push_back(loose(fmt::format(
+        R"({{"propertyNames": {{"pattern": "((){{99999}}){{9999{}}}"}}}})", index % 100)));
+  }
+  EXPECT_TRUE(Judge({Constraint::Kind::sequence, "", {plain, many}}).takes(R"({"a":2}{})"));
+}
+
 TEST(Schema, RefusesByKeywordAndPlace) {
   const std::vector<std::pair<std::string, std::string>> cases = {
-      {"not", R"("not": {"type": "null"})"},
-      {"if", R"("if": {}, "then": {})"},
-      {"uniqueItems", R"("uniqueItems": true)"},
       {"contains", R"("contains": {})"},
       {"dependentRequired", R"("dependentRequired": {"a": [1]})"},
       {"unevaluatedProperties", R"("unevaluatedProperties": false)"},
-      {"oneOf", R"("oneOf": [{"type": "number"}, {"type": "integer"}])"},
-      {"oneOf", R"("oneOf": [{"required": ["a"]}, {"required": ["b"]}])"},
-      {"oneOf", R"("oneOf": [{"const": 1}, {"const": 2}, {"enum": [3, 1.0]}])"},
-      {"multipleOf", R"("multipleOf": 0.01)"},
-      {"pattern", R"re("pattern": "^(?!x)")re"},
+      {"multipleOf", R"("multipleOf": 0.12345)"},
+      {"pattern", R"re("pattern": "^(?<!x)")re"},
       {"minLength", R"("pattern": "^a+b+$", "minLength": 1500)"},
       {"patternProperties", R"("patternProperties": {"(": {}})"},
       {"minProperties", R"("minProperties": 2)"},
