@@ -4,7 +4,7 @@ plait_cross_compile(windows-x86_64 Windows AMD64)
 set(CMAKE_C_COMPILER x86_64-w64-mingw32-gcc-posix)
 set(CMAKE_CXX_COMPILER x86_64-w64-mingw32-g++-posix)
 set(CMAKE_RC_COMPILER x86_64-w64-mingw32-windres)
-set(CMAKE_CXX_FLAGS_INIT -DUTF8PROC_STATIC)  # Its pkg-config file does not say so.
+set(CMAKE_CXX_FLAGS_INIT "-DPCRE2_STATIC -DUTF8PROC_STATIC")  # pkg-config does not say so.
 set(CMAKE_EXE_LINKER_FLAGS_INIT -static)
 set(CMAKE_SHARED_LINKER_FLAGS_INIT -static)
 set(CMAKE_CROSSCOMPILING_EMULATOR wine)

@@ -23,8 +23,11 @@ TEST(Math, AgreesWithTheCLibrary) {
     const double exponent = between(-1, 1);
     ASSERT_NEAR(math::pow(positive, exponent) / std::pow(positive, exponent), 1, 2e-14);
     const double angle = between(-2e6, 2e6);
-    ASSERT_NEAR(math::sine_cosine(angle).sine, std::sin(angle), 1e-15) << angle;
-    ASSERT_NEAR(math::sine_cosine(angle).cosine, std::cos(angle), 1e-15) << angle;
+    // MinGW's sin() is inexact far from 0, so whole turns are taken off, with 2 pi in two parts.
+    const long double turns = std::round(angle / 6.283185307179586);
+    const long double rest = angle - turns * 0x1.921fb544p+2L - turns * 2.430840202602477e-10L;
+    ASSERT_NEAR(math::sine_cosine(angle).sine, std::sin(rest), 1e-15) << angle;
+    ASSERT_NEAR(math::sine_cosine(angle).cosine, std::cos(rest), 1e-15) << angle;
   }
 }
 
