@@ -7,5 +7,8 @@ find_package(plait 0.1 REQUIRED)
 add_executable(batch batch.cpp)
 target_link_libraries(batch PRIVATE plait::plait)
 
+add_executable(tools tools.cpp)
+target_link_libraries(tools PRIVATE plait::plait)
+
 add_executable(stream stream.c)
 target_link_libraries(stream PRIVATE plait::plait)

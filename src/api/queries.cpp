@@ -1,6 +1,9 @@
 #include "api/queries.h"
 
+#include <fmt/chrono.h>
+
 #include "api/openai/conversation.h"
+#include "api/settings.h"
 #include "base/error.h"
 #include "base/json_writer.h"
 #include "base/memory_ledger.h"
@@ -8,17 +11,6 @@
 
 namespace plait::api {
 namespace {
-
-const ServedModel& model_named_in(Body& body, const ServedModels& models) {
-  const std::string name = body["model"].maybe<std::string>().value_or("");
-  const ServedModel* named = models.find(name);
-  return named ? *named : models.generator(name);
-}
-
-const engine::TextProcessor& processor_of(const ServedModel& model) {
-  const engine::Core& core = engine::Core::of(model.engine);
-  return model.plan.role == ModelRole::embedder ? core.embedder().processor() : core.processor();
-}
 
 std::vector<TokenId> tokens_of(Body& body, const engine::TextProcessor& processor) {
   if (!body["messages"]) {
@@ -30,6 +22,10 @@ std::vector<TokenId> tokens_of(Body& body, const engine::TextProcessor& processo
 }
 
 }  // namespace
+
+std::string rfc3339(std::time_t time) {
+  return fmt::format("{:%Y-%m-%dT%H:%M:%SZ}", fmt::gmtime(time));
+}
 
 std::string model_json(const ServedModel& model) {
   return json_object([&](JsonWriter& json) {
@@ -52,8 +48,8 @@ std::string model_list_json(const ServedModels& models) {
 
 std::string answer_tokenize(std::string_view text, const RequestContext& context) {
   Body body(text);
-  const ServedModel& model = model_named_in(body, context.models);
-  const engine::TextProcessor& processor = processor_of(model);
+  const ServedModel& model = context.models.of_any_kind(read_model_name(body));
+  const engine::TextProcessor& processor = model.processor();
   const bool with_strings = body["return_token_strs"].maybe<bool>().value_or(false);
   const std::vector<TokenId> tokens = tokens_of(body, processor);
   // The reply is in memory twice while it grows. Control characters take six bytes each.
@@ -72,8 +68,8 @@ std::string answer_tokenize(std::string_view text, const RequestContext& context
 
 std::string answer_detokenize(std::string_view text, const RequestContext& context) {
   Body body(text);
-  const ServedModel& model = model_named_in(body, context.models);
-  const engine::TextProcessor& processor = processor_of(model);
+  const ServedModel& model = context.models.of_any_kind(read_model_name(body));
+  const engine::TextProcessor& processor = model.processor();
   const auto tokens = body["tokens"].as<std::vector<TokenId>>();
   const std::string prompt = processor.decode(tokens, /*skip_special_tokens=*/false);
   return json_object([&](JsonWriter& json) { json.member("prompt", prompt); });

@@ -1,11 +1,14 @@
 // The requests that are answered without running the model. Each gives a JSON body.
 #pragma once
+#include <ctime>
 #include <string>
 #include <string_view>
 
 #include "api/task.h"
 
 namespace plait::api {
+
+std::string rfc3339(std::time_t time);  // Such as "2025-01-31T12:00:00Z".
 
 std::string model_json(const ServedModel& model);
 std::string model_list_json(const ServedModels& models);

@@ -2,7 +2,13 @@
 
 #include <algorithm>
 
+#include "api/anthropic/reply.h"
+#include "api/anthropic/routes.h"
+#include "api/ollama/reply.h"
+#include "api/ollama/routes.h"
+#include "api/openai/reply.h"
 #include "api/openai/tasks.h"
+#include "api/responses/routes.h"
 
 namespace plait::api {
 namespace {
@@ -11,6 +17,12 @@ constexpr TaskRoute kTaskRoutes[] = {
     {Route::chat_completions, "/v1/chat/completions", openai::prepare_chat_completion},
     {Route::completions, "/v1/completions", openai::prepare_completion},
     {Route::embeddings, "/v1/embeddings", openai::prepare_embeddings},
+    {Route::responses, "/v1/responses", responses::prepare_response},
+    {Route::messages, "/v1/messages", anthropic::prepare_message},
+    {Route::ollama_chat, "/api/chat", ollama::prepare_chat},
+    {Route::ollama_generate, "/api/generate", ollama::prepare_generate},
+    {Route::ollama_embed, "/api/embed", ollama::prepare_embed},
+    {Route::ollama_embeddings, "/api/embeddings", ollama::prepare_embeddings},
 };
 
 }  // namespace
@@ -25,6 +37,17 @@ std::optional<Route> route_at(std::string_view path) {
 std::unique_ptr<Task> prepare_task(Route route, std::string_view body,
                                    const RequestContext& context) {
   return std::ranges::find(kTaskRoutes, route, &TaskRoute::route)->prepare(body, context);
+}
+
+Protocol protocol_of(std::string_view path, bool is_anthropic_client) {
+  if (path.starts_with("/api/")) return Protocol::ollama;
+  if (path.starts_with("/v1/messages")) return Protocol::anthropic;
+  return is_anthropic_client && !route_at(path) ? Protocol::anthropic : Protocol::openai;
+}
+
+std::string error_json(Protocol protocol, const Failure& failure) {
+  if (protocol == Protocol::anthropic) return anthropic::error_json(failure);
+  return protocol == Protocol::ollama ? ollama::error_json(failure) : openai::error_json(failure);
 }
 
 }  // namespace plait::api

@@ -13,6 +13,12 @@ enum class Route {
   chat_completions,
   completions,
   embeddings,
+  responses,
+  messages,
+  ollama_chat,
+  ollama_generate,
+  ollama_embed,
+  ollama_embeddings,
 };
 
 struct TaskRoute {
@@ -28,5 +34,11 @@ std::optional<Route> route_at(std::string_view path);
 // once. Throws RequestError, or MemoryShortage if the thread has a WorkingMemory.
 std::unique_ptr<Task> prepare_task(Route route, std::string_view body,
                                    const RequestContext& context);
+
+enum class Protocol { openai, anthropic, ollama };
+
+// It is decided by the path, but for those that OpenAI and Anthropic share, or that neither has.
+Protocol protocol_of(std::string_view path, bool is_anthropic_client);
+std::string error_json(Protocol protocol, const Failure& failure);
 
 }  // namespace plait::api

@@ -2,7 +2,18 @@
 
 #include <utility>
 
+#include "engine/core.h"
+
 namespace plait::api {
+
+const engine::TextProcessor& ServedModel::processor() const {
+  const plait::engine::Core& core = plait::engine::Core::of(engine);
+  return generates() ? core.processor() : core.embedder().processor();
+}
+
+const models::Hyperparameters& ServedModel::hparams() const {
+  return plait::engine::Core::of(engine).models().find(plan.role)->hparams;
+}
 
 ServedModels::ServedModels(const Engine& engine, std::string name) {
   const MemoryPlan& plan = engine.memory_plan();
@@ -22,6 +33,11 @@ const ServedModel* ServedModels::find(std::string_view name) const {
     if (model.name == name || model.name == std::string(name) + '/') return &model;
   }
   return nullptr;
+}
+
+const ServedModel& ServedModels::of_any_kind(std::string_view name) const {
+  const ServedModel* named = find(name);
+  return named ? *named : generator(name);
 }
 
 }  // namespace plait::api

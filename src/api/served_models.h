@@ -1,15 +1,30 @@
 // The models that requests may name.
 #pragma once
 #include <ctime>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "plait/engine.h"
 
+namespace plait::engine {
+class TextProcessor;
+}
+namespace plait::models {
+struct Hyperparameters;
+}
+
 namespace plait::api {
 
 struct ServedModel {
+  const plait::engine::TextProcessor& processor() const;
+  const models::Hyperparameters& hparams() const;
+  std::function<std::string(TokenId)> token_bytes() const {
+    return [this](TokenId token) { return engine.token_bytes(token); };
+  }
+  bool generates() const { return plan.role == ModelRole::generator; }
+
   const Engine& engine;
   std::string name;  // Replies call it this.
   const MemoryPlan::Model& plan;
@@ -27,6 +42,7 @@ class ServedModels {
   const ServedModel* find(std::string_view name) const;  // Gives null if none has that name.
 
   // These give the model that serves a request for `name`. The only one of its kind answers to any.
+  const ServedModel& of_any_kind(std::string_view name) const;
   const ServedModel& generator(std::string_view /*name*/) const { return models_.front(); }
   const ServedModel& embedder(std::string_view /*name*/) const { return models_.back(); }
 

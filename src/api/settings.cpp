@@ -64,6 +64,22 @@ GenerationConfig read_config(Body& body) {
   };
 }
 
+GenerationConfig read_single_config(Body& body) {
+  GenerationConfig config = read_config(body);
+  if (config.n != 1 || config.best_of.value_or(1) != 1) {
+    reject(config.n != 1 ? "n" : "best_of",
+           "This route gives one answer. For n and best_of, use /v1/chat/completions.");
+  }
+  return config;
+}
+
+std::optional<int> read_top_logprobs(Body& body, bool wants_logprobs) {
+  const int alternatives = body["top_logprobs"].maybe<int>().value_or(0);
+  return wants_logprobs || alternatives != 0 ? std::optional(alternatives) : std::nullopt;
+}
+
+std::string read_model_name(Body& body) { return body["model"].maybe<std::string>().value_or(""); }
+
 std::string read_template_kwargs(Body& body, const TemplateHints& hints) {
   const Field kwargs = body["chat_template_kwargs"];
   if (kwargs && !kwargs.is_object()) kwargs.reject_as_not("an object");

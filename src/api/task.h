@@ -14,6 +14,10 @@
 
 namespace plait::api {
 
+namespace responses {
+class Store;
+}
+
 // One piece of a stream. Only a transport frames it, as a server-sent event (SSE) or as a line.
 struct StreamEvent {
   std::string data;       // It is JSON.
@@ -88,6 +92,8 @@ enum class Streaming { as_asked, never };
 struct RequestContext {
   const ServedModels& models;
   Streaming streaming = Streaming::as_asked;
+  responses::Store* store = nullptr;  // Without one, no response is stored.
+  std::string_view owner;             // A stored response is found only by the same owner.
 };
 
 void warn_of_unknown_fields(const std::vector<std::string>& fields);

@@ -94,7 +94,8 @@ std::unique_ptr<api::Answer> EngineHandle::request(std::string_view path, std::s
   const std::optional<api::Route> route = api::route_at(path);
   if (!route) {
     fail<UsageError>(
-        "There is no route {}. There are /v1/chat/completions, /v1/completions and /v1/embeddings.",
+        "There is no route {}. The main ones are /v1/chat/completions, /v1/completions and "
+        "/v1/embeddings.",
         api::excerpt(path));
   }
   api::AnswerOptions options;

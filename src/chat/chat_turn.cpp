@@ -18,13 +18,7 @@ ChatTurn::ChatTurn(ChatTurn&& other) noexcept = default;
 ChatTurn& ChatTurn::operator=(ChatTurn&& other) noexcept = default;
 ChatTurn::~ChatTurn() = default;
 
-Request ChatTurn::request(RequestId id) const {
-  const chat::PreparedChat& prepared = state_->prepared;
-  return {.id = id,
-          .prompt = prepared.prompt,
-          .config = prepared.config,
-          .starts_new_text = prepared.starts_new_text};
-}
+Request ChatTurn::request(RequestId id) const { return chat::request_of(state_->prepared, id); }
 
 std::vector<ChatEvent> ChatTurn::read(const RequestOutput& output) {
   if (!output.error.empty()) {

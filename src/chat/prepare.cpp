@@ -32,6 +32,20 @@ std::shared_ptr<const grammar::Grammar> compile_constraint(const Engine& engine,
   return engine::Core::of(engine).prepare(*config.constraint);
 }
 
+PreparedChat prepare_raw(const Engine& engine, std::vector<TokenId> prompt,
+                         GenerationConfig config) {
+  PreparedChat chat{.prompt = std::move(prompt), .config = std::move(config)};
+  chat.grammar = compile_constraint(engine, chat.config);
+  return chat;
+}
+
+Request request_of(PreparedChat chat, RequestId id) {
+  return {.id = id,
+          .prompt = std::move(chat.prompt),
+          .config = std::move(chat.config),
+          .starts_new_text = chat.starts_new_text};
+}
+
 std::vector<TokenId> prompt_of(const Engine& engine, ChatRequest request) {
   return engine.chat_prompt(shown_conversation(request, tool_use_of(request)));
 }

@@ -27,6 +27,12 @@ PreparedChat prepare(const Engine& engine, ChatRequest request);
 // Gives only the prompt, however long it is.
 std::vector<TokenId> prompt_of(const Engine& engine, ChatRequest request);
 
+// For a prompt that has been through no template. Its answer is all text.
+PreparedChat prepare_raw(const Engine& engine, std::vector<TokenId> prompt,
+                         GenerationConfig config);
+
+Request request_of(PreparedChat chat, RequestId id);
+
 // Gives null if the config has no constraint.
 std::shared_ptr<const grammar::Grammar> compile_constraint(const Engine& engine,
                                                            const GenerationConfig& config);

@@ -26,7 +26,11 @@ Json parse_batch_line(const Line& line) {
 }
 
 api::Route route_named_by(const api::Field& url) {
-  if (const auto route = api::route_at(url.as<std::string>())) return *route;
+  const std::optional<api::Route> route = api::route_at(url.as<std::string>());
+  if (route == api::Route::chat_completions || route == api::Route::completions ||
+      route == api::Route::embeddings) {
+    return *route;
+  }
   url.reject_as_not("/v1/chat/completions, /v1/completions or /v1/embeddings");
 }
 

@@ -51,6 +51,7 @@ class Core {
   const TextProcessor& processor() const { return processor_; }
   const MemoryPlan& memory_plan() const { return plan_.memory; }
   const Device& device() const { return device_; }
+  const ModelSet& models() const { return models_; }
   const program::Program& program() const { return models_.served().program; }
 
  private:

@@ -52,7 +52,7 @@ bool is_from_another_site(const http::RequestHeader& header, std::string_view or
 
 http::Response deny(const http::RequestHeader& header, int status, const std::string& message) {
   log::info("{} {}: {}", label_of(header), status, message);
-  http::Response response = error_response(status, message);
+  http::Response response = error_response(protocol_of(header), {status, message});
   if (status == 401) response.headers.emplace_back("WWW-Authenticate", "Bearer");
   return response;
 }
@@ -111,11 +111,16 @@ std::optional<http::Response> early_answer(const http::RequestHeader& header,
     }
     if (is_preflight) return answer_preflight(header, method, rules);
   }
+  if (is_public || rules.api_key.empty()) return std::nullopt;
+  // Anthropic's clients may send both.
   const std::string_view token = bearer_token(header);
-  if (is_public || rules.api_key.empty() || is_the_key(token, rules.api_key)) return std::nullopt;
-  return deny(header, 401,
-              token.empty() ? "The API key is missing. Send it as \"Authorization: Bearer KEY\"."
-                            : "The API key is not the one that the server was started with.");
+  const std::string_view key = header.field("x-api-key");
+  if (is_the_key(token, rules.api_key) || is_the_key(key, rules.api_key)) return std::nullopt;
+  return deny(
+      header, 401,
+      token.empty() && key.empty()
+          ? R"(The API key is missing. Send it as "Authorization: Bearer KEY" or "x-api-key: KEY".)"
+          : "The API key is not the one that the server was started with.");
 }
 
 }  // namespace

@@ -7,12 +7,13 @@
 #include <string>
 #include <string_view>
 
+#include "api/routes.h"
 #include "server/http.h"
 
 namespace plait::server {
 
-http::Response error_response(int status, std::string_view message, std::string_view field = {},
-                              std::string_view code = {});
+api::Protocol protocol_of(const http::RequestHeader& header);
+http::Response error_response(api::Protocol protocol, const api::Failure& failure);
 
 std::string label_of(const http::RequestHeader& header);  // The result is safe to log.
 
@@ -26,7 +27,7 @@ struct Backlog {
 class Call {
  public:
   // `label` starts the log line. If it is empty, the call is not logged.
-  Call(std::shared_ptr<http::Exchange> exchange, std::string label,
+  Call(std::shared_ptr<http::Exchange> exchange, api::Protocol protocol, std::string label,
        std::shared_ptr<Backlog> backlog);
   ~Call();
   Call(const Call&) = delete;
@@ -37,6 +38,9 @@ class Call {
   [[nodiscard]] bool admit(std::int64_t samples);
 
   void reply(http::Response response, std::string_view note = {});
+  void fail(const api::Failure& failure, std::string_view note = {}) {
+    reply(error_response(protocol_, failure), note);
+  }
   void reply_to_error(const std::exception_ptr& error);
 
   http::Exchange& exchange() const { return *exchange_; }
@@ -46,6 +50,7 @@ class Call {
 
  private:
   std::shared_ptr<http::Exchange> exchange_;
+  api::Protocol protocol_;
   std::string label_;
   std::chrono::steady_clock::time_point arrival_ = std::chrono::steady_clock::now();
   std::shared_ptr<Backlog> backlog_;

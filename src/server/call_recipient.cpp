@@ -39,9 +39,7 @@ void CallRecipient::finish(api::TaskResult result) {
     call_->exchange().end_stream(last);
     call_->log(std::to_string(result.failure ? result.failure->status : 200), result.note);
   } else if (result.failure) {
-    call_->reply(
-        error_response(result.failure->status, result.failure->message, result.failure->field),
-        result.note);
+    call_->fail(*result.failure, result.note);
   } else {
     call_->reply({.body = std::move(result.body)}, result.note);
   }

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "api/dispatcher.h"
+#include "api/responses/store.h"
 #include "api/routes.h"
 #include "server/call.h"
 #include "server/metrics.h"
@@ -38,11 +39,16 @@ class Routes {
   http::Response get_metrics(const RoutedRequest& request) const;
   http::Response get_models(const RoutedRequest& request) const;
   http::Response get_model(const RoutedRequest& request) const;
+  http::Response get_response(const RoutedRequest& request) const;
+  http::Response delete_response(const RoutedRequest& request) const;
+
+  api::RequestContext context() const { return {.models = served_, .store = &store_}; }
 
   Engine& engine_;
   const std::vector<Route> table_;
   const std::shared_ptr<Backlog> backlog_;
   const api::ServedModels served_;
+  mutable api::responses::Store store_;  // It has its own lock.
   Metrics metrics_;
   api::Dispatcher dispatcher_;
   Preparer preparer_;

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from example_checks import PYTHON_CHECKS, QUESTIONS, answer_of, check_programs, code_in, output_of
-from harness import BINARY, LIBRARY, ROOT, wait_until
+from harness import BINARY, LIBRARY, MODELS, ROOT, wait_until
 
 
 def python(*arguments):
@@ -24,6 +24,19 @@ def test_python(check, server):
 def test_c_and_cpp(server):
     folder = BINARY.parent / "tests"
     check_programs(folder / "example_batch", folder / "example_stream", server)
+
+
+def test_cpp_calls_a_function_as_the_server_does(server):
+    cities = {"properties": {"city": {"enum": ["Oslo", "Bern"]}}, "required": ["city"]}
+    function = {"name": "weather", "description": "Gives the weather in a city."}
+    body = {"messages": [{"role": "user", "content": "Is it raining in Oslo?"}], "temperature": 0}
+    body["tools"] = [{"type": "function", "function": function | {"parameters": cities}}]
+    reply = server.post(
+        "/v1/chat/completions", body | {"tool_choice": "required", "parallel_tool_calls": False}
+    )
+    [call] = reply["choices"][0]["message"]["tool_calls"]
+    printed = output_of(BINARY.parent / "tests" / "example_tools", MODELS / "llama")
+    assert printed.startswith(f"weather {call['function']['arguments']}\n")
 
 
 def test_the_library_exports_only_its_public_api():

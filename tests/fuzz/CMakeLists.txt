@@ -15,7 +15,8 @@ if(PLAIT_SANITIZE MATCHES "fuzzer")
   set(chat answer_constraint answer_form answer_parser tools xml_parameters)
   list(TRANSFORM chat REPLACE ".+" "${src}/chat/\\0.cpp")
   set(api field openai/conversation openai/request openai/tools response_format settings
-          tool_reading)
+          tool_reading content anthropic/request ollama/request responses/items responses/lark
+          responses/lark_parser responses/request responses/store responses/tools)
   list(TRANSFORM api REPLACE ".+" "${src}/api/\\0.cpp")
   set(server host_names http/message http/request_reader)
   list(TRANSFORM server REPLACE ".+" "${src}/server/\\0.cpp")

@@ -13,11 +13,17 @@ namespace {
 using Target = void (*)(std::string_view input);
 
 Target chosen_target() {
-  const std::map<std::string_view, Target> targets = {
-      {"safetensors", safetensors}, {"gguf", gguf},           {"mlc", mlc},
-      {"pickle", pickle},           {"tokenizer", tokenizer}, {"jinja", jinja},
-      {"request", request},         {"http", http},           {"hub", hub},
-      {"grammar", constraint}};
+  const std::map<std::string_view, Target> targets = {{"safetensors", safetensors},
+                                                      {"gguf", gguf},
+                                                      {"mlc", mlc},
+                                                      {"pickle", pickle},
+                                                      {"tokenizer", tokenizer},
+                                                      {"jinja", jinja},
+                                                      {"request", request},
+                                                      {"agent", agent},
+                                                      {"http", http},
+                                                      {"hub", hub},
+                                                      {"grammar", constraint}};
   const char* name = std::getenv("PLAIT_FUZZ_TARGET");
   if (name == nullptr || !targets.contains(name)) fail("PLAIT_FUZZ_TARGET must name a target.");
   log::set_level(log::Level::off);

@@ -1,5 +1,9 @@
 // A request's body, through all that is done to it without a model.
+#include "api/anthropic/request.h"
+#include "api/ollama/request.h"
 #include "api/openai/request.h"
+#include "api/responses/lark.h"
+#include "api/responses/request.h"
 #include "base/error.h"
 #include "base/utf8.h"
 #include "chat/answer_constraint.h"
@@ -68,6 +72,17 @@ void request(std::string_view body) {
     const auto completion = api::openai::parse_request(api::openai::Endpoint::completions, body);
     if (completion.config.constraint) grammar::check(*completion.config.constraint);
   });
+}
+
+void agent(std::string_view body) {
+  may_refuse<RequestError>(
+      [&] { chat::tool_use_of(api::anthropic::parse_messages_request(body).chat); });
+  may_refuse<RequestError>([&] { chat::tool_use_of(api::ollama::parse_chat_request(body).chat); });
+  may_refuse<RequestError>([&] { api::ollama::parse_generate_request(body); });
+  may_refuse<RequestError>(
+      [&] { chat::tool_use_of(api::responses::parse_response_request(body, nullptr, {}).chat); });
+  api::responses::custom_input(std::string(body));
+  may_refuse([&] { api::responses::lark_to_regex(body); });
 }
 
 }  // namespace plait::fuzz

@@ -125,6 +125,34 @@ def jinja():
     return (source.encode() for source in load("chat_templates/snippets.json"))
 
 
+def agent():
+    lark = 'start: a+ ["x"i] | start /b./s\n?a.1: "0".."9"~2 -> c\n  | "(" start ")" WS{1,}\n'
+    lark += "%import common (WS, LF)\n%ignore LF"
+    yield lark.encode()
+
+    schema = {"type": "object", "properties": {"x": {"type": "string"}}}
+    custom = {"type": "custom", "name": "g"}
+    custom["format"] = {"type": "grammar", "syntax": "lark", "definition": lark}
+    tools = [{"type": "function", "name": "f", "parameters": schema}]
+    items = [
+        {"role": "user", "content": [{"type": "input_text", "text": "Hi"}]},
+        {"type": "reasoning", "summary": [{"type": "summary_text", "text": "Hm"}]},
+        {"type": "custom_tool_call", "call_id": "1", "name": "g", "input": "a"},
+        {"type": "function_call_output", "call_id": "1", "output": "b"},
+    ]
+    space = {"type": "namespace", "name": "n", "tools": tools}
+    yield compact({"input": items, "tools": [custom, space], "tool_choice": custom})
+
+    use = {"type": "tool_use", "id": "1", "name": "f", "input": {}}
+    result = {"type": "tool_result", "tool_use_id": "1", "content": [{"type": "text", "text": "a"}]}
+    turns = [{"role": "assistant", "content": [use]}, {"role": "user", "content": [result]}]
+    tools = [{"name": "f", "input_schema": schema}]
+    yield compact({"system": "a", "messages": turns, "tools": tools, "thinking": {"type": "a"}})
+
+    turns = [{"role": "assistant", "thinking": "a", "tool_calls": [{"function": {"name": "f"}}]}]
+    yield compact({"messages": turns, "prompt": "a", "options": {"seed": 1}, "format": "json"})
+
+
 def request():
     question = [{"role": "user", "content": [{"type": "text", "text": "Hi"}]}]
     sampling = {"n": 2, "best_of": 2, "max_tokens": 5, "temperature": 0.5, "top_k": 3, "seed": -1}
@@ -203,6 +231,7 @@ TARGETS = {
     "jinja": (jinja, "text/jinja/*"),
     "grammar": (grammar, "grammar/*.cpp"),
     "request": (request, "api/*.cpp api/*/*.cpp chat/*.cpp grammar/*.cpp"),
+    "agent": (agent, "api/*.cpp api/*/*.cpp"),
     "http": (http, "server/host_names.cpp server/http/request_reader.cpp"),
 }
 

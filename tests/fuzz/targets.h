@@ -20,6 +20,7 @@ void tokenizer(std::string_view bundle);
 void jinja(std::string_view source);
 void http(std::string_view bytes);
 void request(std::string_view body);
+void agent(std::string_view body_or_lark_grammar);
 void constraint(std::string_view kind_and_source);
 
 void use_tokenizer(const text::Tokenizer& tokenizer, std::string_view text);

@@ -107,6 +107,9 @@ class ScriptedServer(Server):
         with self._model:
             super().__exit__(*arguments)
 
+    def prompt_length(self, script: str) -> int:
+        return self._prompt_lengths[script]
+
     def prompt(self, **body: Any) -> str:
         tokens = self.post("/tokenize", body)["tokens"]
         return self.post("/detokenize", {"tokens": tokens})["prompt"]

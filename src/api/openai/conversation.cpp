@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "api/content.h"
 #include "api/settings.h"
 #include "base/error.h"
 #include "base/json_writer.h"
@@ -14,21 +15,9 @@ namespace {
 constexpr std::array<std::string_view, 5> kRoles = {"system", "developer", "user", "assistant",
                                                     "tool"};
 
-std::string read_content(const Field& content) {
-  if (content.is_string()) return content.as<std::string>();
-  if (!content.is_array()) content.reject_as_not("a string or an array of text parts");
-  std::string text;
-  for (size_t index = 0; index < content.size(); ++index) {
-    const Field part = content[index];
-    const auto type = part["type"].as<std::string>();
-    if (type != "text" && type != "refusal") {
-      reject(part.path(), "{} has type {}, but only text is supported: no images, audio or files.",
-             part.path(), excerpt(type));
-    }
-    if (index > 0) text += '\n';
-    text += part[type].as<std::string>();
-  }
-  return text;
+std::string read_chat_part(const Field& part, const std::string& type) {
+  if (type != "text" && type != "refusal") reject_media(part, type);
+  return part[type].as<std::string>();
 }
 
 ToolCall read_tool_call(const Field& call) {
@@ -41,34 +30,6 @@ ToolCall read_tool_call(const Field& call) {
       arguments.is_object() ? arguments.json() : arguments.maybe<std::string>().value_or("");
   if (result.arguments_json.empty()) result.arguments_json = "{}";
   return result;
-}
-
-Message read_message(const Field& field) {
-  if (!field) field.reject_as_not("an object");
-  Message message{.role = field["role"].as<std::string>()};
-  if (std::ranges::count(kRoles, message.role) == 0) {
-    field["role"].reject_as_not("system, developer, user, assistant or tool");
-  }
-  if (const Field content = field["content"]; content || message.role != "assistant") {
-    message.content = read_content(content);
-  } else {
-    message.content = field["refusal"].maybe<std::string>();
-  }
-  message.name = field["name"].maybe<std::string>();
-  message.tool_call_id = field["tool_call_id"].maybe<std::string>();
-  message.reasoning_content = field["reasoning_content"].maybe<std::string>();
-  if (!message.reasoning_content)
-    message.reasoning_content = field["reasoning"].maybe<std::string>();
-  const Field calls = field["tool_calls"];
-  for (size_t index = 0; index < calls.size(); ++index) {
-    message.tool_calls.push_back(read_tool_call(calls[index]));
-  }
-  for (const char* key : {"function_call", "audio"}) {
-    if (const Field other = field[key]) {
-      reject(other.path(), "{} is not supported. Use content and tool_calls.", other.path());
-    }
-  }
-  return message;
 }
 
 // Leaves out the null members of a tool and of its function. Within a schema, a null is a value.
@@ -93,6 +54,35 @@ std::string read_tools_json(const Field& tools) {
 }
 
 }  // namespace
+
+Message read_message(const Field& field, bool needs_content) {
+  if (!field) field.reject_as_not("an object");
+  Message message{.role = field["role"].as<std::string>()};
+  if (std::ranges::count(kRoles, message.role) == 0) {
+    field["role"].reject_as_not("system, developer, user, assistant or tool");
+  }
+  if (const Field content = field["content"];
+      content || (needs_content && message.role != "assistant")) {
+    message.content = read_content(content, read_chat_part);
+  } else {
+    message.content = field["refusal"].maybe<std::string>();
+  }
+  message.name = field["name"].maybe<std::string>();
+  message.tool_call_id = field["tool_call_id"].maybe<std::string>();
+  message.reasoning_content = field["reasoning_content"].maybe<std::string>();
+  if (!message.reasoning_content)
+    message.reasoning_content = field["reasoning"].maybe<std::string>();
+  const Field calls = field["tool_calls"];
+  for (size_t index = 0; index < calls.size(); ++index) {
+    message.tool_calls.push_back(read_tool_call(calls[index]));
+  }
+  for (const char* key : {"function_call", "audio"}) {
+    if (const Field other = field[key]) {
+      reject(other.path(), "{} is not supported. Use content and tool_calls.", other.path());
+    }
+  }
+  return message;
+}
 
 Conversation read_conversation(Body& body) {
   Conversation conversation;

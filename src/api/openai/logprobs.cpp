@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "api/token_logprobs.h"
 #include "base/error.h"
 #include "base/utf8.h"
 
@@ -17,14 +18,6 @@ std::string completion_spelling(std::string_view bytes) {
     spelling += fmt::format("\\x{:02x}", static_cast<unsigned char>(byte));
   }
   return spelling;
-}
-
-void write_chat_token(JsonWriter& json, std::string_view bytes, float logprob) {
-  json.member("token", bytes);
-  json.member("logprob", logprob);
-  json.key("bytes").array([&] {
-    for (const char byte : bytes) json.value(static_cast<unsigned char>(byte));
-  });
 }
 
 }  // namespace
@@ -82,15 +75,7 @@ void LogprobsWriter::move_to(JsonWriter& json) {
 
 void LogprobsWriter::add_chat_entry(const Logprobs& logprobs) {
   JsonWriter json = tokens_.add();
-  json.object([&] {
-    write_chat_token(json, vocabulary_->bytes(logprobs.chosen.token), logprobs.chosen.logprob);
-    json.key("top_logprobs").array([&] {
-      for (const TokenLogprob& other : logprobs.top) {
-        json.object(
-            [&] { write_chat_token(json, vocabulary_->bytes(other.token), other.logprob); });
-      }
-    });
-  });
+  write_token_logprobs(json, logprobs, vocabulary_->bytes);
 }
 
 void LogprobsWriter::add_completion_entry(std::string_view bytes, const Logprobs* logprobs) {

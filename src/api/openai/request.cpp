@@ -161,9 +161,8 @@ CompletionRequest parse_request(Endpoint endpoint, std::string_view text) {
   reject_unsupported(body);
   for (const char* name : kHarmlessFields) body[name];
 
-  CompletionRequest request{.endpoint = endpoint,
-                            .model = body["model"].maybe<std::string>().value_or(""),
-                            .config = read_config(body)};
+  CompletionRequest request{
+      .endpoint = endpoint, .model = read_model_name(body), .config = read_config(body)};
   if (const Field limit = body["max_completion_tokens"]) {
     request.config.max_tokens = limit.as<int>();
     request.max_tokens_field = limit.path();

@@ -1,0 +1,20 @@
+// The body of /v1/messages, as a typed request.
+#pragma once
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "plait/chat_turn.h"
+
+namespace plait::api::anthropic {
+
+struct MessagesRequest {
+  std::string model;
+  ChatRequest chat;
+  bool stream = false;
+  std::vector<std::string> unknown_fields;  // They had no effect, and deserve a warning.
+};
+
+MessagesRequest parse_messages_request(std::string_view body);  // Throws RequestError.
+
+}  // namespace plait::api::anthropic

@@ -1,0 +1,28 @@
+// The bodies of /api/chat and /api/generate, as typed requests.
+#pragma once
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "plait/chat_turn.h"
+
+namespace plait::api::ollama {
+
+// With no messages, it only asks for the model to be loaded.
+struct AnswerRequest {
+  std::string model;
+  ChatRequest chat;  // A prompt is the last message.
+  bool stream = true;
+  std::vector<std::string> unknown_fields;  // They had no effect, and deserve a warning.
+
+  // These are for /api/generate.
+  bool is_raw = false;
+  std::string suffix;
+  std::vector<TokenId> context;  // An earlier reply's tokens, which go before the prompt.
+};
+
+// These throw RequestError.
+AnswerRequest parse_chat_request(std::string_view body);
+AnswerRequest parse_generate_request(std::string_view body);
+
+}  // namespace plait::api::ollama
