@@ -3,9 +3,9 @@
 import json
 import os
 
+import openai
 import pytest
 
-import openai
 from harness import MODELS, ROOT, Server, run
 
 KEY = "sk-swordfish"

@@ -13,10 +13,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
+import openai
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-import openai
 from harness import BINARY, MODELS, Server, read_reply, run, wait_until
 from jobs import MpiJob, needs_mpi
 

@@ -1,6 +1,5 @@
 """The protocols' official clients on a real model, and streams that wait behind a long prefill."""
 
-
 from contextlib import ExitStack
 
 import pytest
@@ -16,7 +15,9 @@ QUESTION = "What is the weather in Oslo? Use the tool, then tell me the temperat
 def model(tmp_path_factory):
     greedy = tmp_path_factory.mktemp("greedy") / "generation_config.json"
     greedy.write_text('{"do_sample": false}')
-    with Server(MODEL, "--quantization", "q8", "--generation-config", greedy, "--threads", 2) as server:
+    with Server(
+        MODEL, "--quantization", "q8", "--generation-config", greedy, "--threads", 2
+    ) as server:
         yield server
 
 

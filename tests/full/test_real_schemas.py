@@ -4,9 +4,9 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 
 import jsonschema
+import openai
 import pytest
 
-import openai
 from harness import SHARED_DATA, Server
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"

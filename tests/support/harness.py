@@ -12,9 +12,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import openai
 from prometheus_client.parser import text_string_to_metric_families
 
-import openai
 from fetch_test_data import data_folder
 
 ROOT = Path(__file__).resolve().parents[2]
