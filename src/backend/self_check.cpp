@@ -93,9 +93,10 @@ Program record_layer() {
   return finish_with_matmuls(std::move(model), out, mixed, value);
 }
 
-// Its matmuls have several blocks in each K split, and its heads are as wide as most models'.
+// Its matmuls have several K splits of several rounds each, and its heads are as wide as most
+// models'.
 Program record_wide_layer() {
-  constexpr int kWidth = 1024;
+  constexpr int kWidth = 2112;
   constexpr int kWideHead = 128;
   program::Builder model;
   const auto embed = [&](const char* name, int width) {
@@ -156,10 +157,12 @@ std::vector<float> results_of(Backend& backend, const Program& layer, int many_r
 class LongSequence {
  public:
   static constexpr int kPositions = 300;
+  static constexpr int kManyRows = 130;  // These take the largest tiles of any device.
 
   LongSequence(Backend& backend, const Program& layer)
-      : executor_(backend.bind(layer, backend.load(layer, ArbitraryWeights(), {}),
-                               {.step_tokens = kPositions, .picked_rows = 64, .pages = kPages})) {
+      : executor_(
+            backend.bind(layer, backend.load(layer, ArbitraryWeights(), {}),
+                         {.step_tokens = kPositions, .picked_rows = kManyRows, .pages = kPages})) {
     std::iota(tables_[0].begin(), tables_[0].end(), 0);
   }
 
@@ -230,10 +233,11 @@ std::optional<std::string_view> find_gpu_fault(Backend& backend) {
   const std::vector<float> expected =
       LongSequence(*reference, wide).last_rows(LongSequence::kPositions, 1);
   LongSequence sequence(backend, wide);
-  const std::vector<float> prefilled = sequence.last_rows(LongSequence::kPositions, kTokens);
+  const std::vector<float> prefilled =
+      sequence.last_rows(LongSequence::kPositions, LongSequence::kManyRows);
   if (!is_near(std::span(prefilled).last(expected.size()), expected)) return kWrong;
-  // These take flash decoding, which the prefill did not, and the GEMM and both forms of the GEMV.
-  for (const int rows : {kTokens, 4, 1}) {
+  // These take flash decoding, which the prefill did not, and the matmuls' other kernels.
+  for (const int rows : {20, 4, 1}) {
     const std::vector<float> again = sequence.last_rows(rows, rows);
     if (!has_same_bits(again, std::span(prefilled).last(again.size()))) {
       return "results that depend on the batch size";

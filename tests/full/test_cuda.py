@@ -49,7 +49,7 @@ def test_the_stand_in_lays_out_fragments_as_cute_does(tmp_path):
     output_of(
         "nvcc", "-std=c++17", "-w", "-I", cute, "-I", ROOT / "tests", source, "-o", tmp_path / "a"
     )
-    assert output_of(tmp_path / "a") == "0 of 1920 elements differ\n"
+    assert output_of(tmp_path / "a") == "0 of 2240 elements differ\n"
 
 
 def test_the_driver_copes_with_odd_machines_and_failures():

@@ -13,6 +13,7 @@
 #define HAS_TENSOR_CORES 1
 
 #define READS(index, type, name) const ReadOnly<type> name{binding<const type>(index)};
+#define READ_AT(name, at, offset) name.from(at).from(offset)[0]
 #define WRITES(index, type, name) type* const name = binding<type>(index);
 #define PARAMETERS(fields) \
   struct Parameters {      \
@@ -33,7 +34,7 @@
 #define INOUT_ARRAY(type, name, count) type(&name)[count]
 #define precise
 
-#define THREAD threadIdx.x
+#define THREAD thread_
 #define GROUP_X blockIdx.x
 #define GROUP_Y blockIdx.y
 #define GROUP_Z blockIdx.z
@@ -44,8 +45,9 @@
     Kernel<__VA_ARGS__> kernel(arguments); \
     kernel.main(); \
   }
-#define KERNEL_ENTRY(entry, ...) \
-  ENTRY_WITH_BOUNDS(entry, kGroupThreads, blocks_per_core(__VA_ARGS__), __VA_ARGS__)
+#define KERNEL_ENTRY(entry, ...)                                                               \
+  ENTRY_WITH_BOUNDS(entry, kGroupThreads, (blocks_per_core<Kernel<__VA_ARGS__>>(__VA_ARGS__)), \
+                    __VA_ARGS__)
 #define NATIVE_ENTRY(entry, ...) \
   ENTRY_WITH_BOUNDS(entry, (Kernel<__VA_ARGS__>::kBlockThreads), (Kernel<__VA_ARGS__>::kBlocksPerCore), __VA_ARGS__)
 
@@ -55,9 +57,9 @@ constexpr uint kGroupThreads = 128;
 
 // Unless it is told how few blocks on a core will do, ptxas spills registers to fit more. A variant
 // that reads its first constant at run time, such as the weights' format, needs more of them.
-template <class... Constants>
+template <class Kernel, class... Constants>
 constexpr int blocks_per_core(uint first, Constants... /*rest*/) {
-  return first == kAny ? 2 : 3;
+  return first == kAny ? 2 : Kernel::kBlocksPerCore;
 }
 
 template <uint index, uint... values>
@@ -73,6 +75,8 @@ template <class T>
 struct ReadOnly {
   const T* start;
 
+  FN ReadOnly from(int at) const { return {start + at}; }
+
   FN T operator[](uint at) const {
     if constexpr (alignof(T) == 16 && sizeof(T) == 16) {
       return bit_cast<T>(__ldg(reinterpret_cast<const uint4*>(start + at)));
@@ -87,6 +91,8 @@ struct ReadOnly {
 };
 
 struct Thread {
+  CONST int kBlocksPerCore = 3;  // A kernel may define its own.
+
   FN explicit Thread(const Arguments& arguments) : arguments_(arguments) {}
 
   template <class T>
@@ -107,6 +113,7 @@ struct Thread {
   }
 
   const Arguments& arguments_;
+  uint thread_ = threadIdx.x;
 };
 
 }  // namespace plait::backend::cuda

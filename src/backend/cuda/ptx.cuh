@@ -3,6 +3,7 @@
 #pragma once
 
 #define UNROLL _Pragma("unroll")
+#define NO_UNROLL _Pragma("unroll 1")
 #define ASSUME_GLOBAL(pointer) __builtin_assume(__isGlobal(pointer))
 #define CHECK_THREADS(threads)
 #define RETURN_SHARED(type, count, at)      \
@@ -78,6 +79,25 @@ FN void multiply_halves(const unsigned (&a)[4], const unsigned (&b)[2], float (&
       "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
       : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
       : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
+}
+
+// mma.m16n8k8, with one float in each word, of which only the top 19 bits count.
+FN void multiply_tf32(const unsigned (&a)[4], const unsigned (&b)[2], float (&sums)[4]) {
+  asm("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 "
+      "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
+}
+FN unsigned round_to_tf32(unsigned bits) {
+  asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(bits) : "f"(__uint_as_float(bits)));
+  return bits;
+}
+
+// Copies a word to another register, here and now, which ptxas would not do for a plain copy. It
+// must not be able to tell that `zero` is 0.
+FN unsigned copy_now(unsigned word, unsigned zero) {
+  asm volatile("xor.b32 %0, %0, %1;" : "+r"(word) : "r"(zero));
+  return word;
 }
 
 FN unsigned shared_address(const void* at) { return unsigned(__cvta_generic_to_shared(at)); }

@@ -8,7 +8,7 @@
 namespace plait::backend::gpu {
 namespace {
 
-constexpr int kPanelSize = kPanelStrips * kStripSize;
+constexpr int kKvPanelSize = kPanelStrips * kStripSize;
 constexpr float kLog2E = std::numbers::log2e_v<float>;  // The softmax is in base 2.
 
 enum class AttentionKernel { floats, tensor_cores, native };
@@ -94,12 +94,12 @@ void record_preparation(ChunkRecorder& chunk, const FusedAttention& fused, Prepa
 void make_native(const ChunkRecorder& chunk, const AttentionHeads& heads, Launch& launch) {
   const DeviceInfo& info = chunk.space.queue.device().info();
   const int bits = chunk.space.plan.cache_bits;
-  const int panels = ceil_div(std::max(heads.key_size, heads.value_size), kPanelSize);
+  const int panels = ceil_div(std::max(heads.key_size, heads.value_size), kKvPanelSize);
   const bool merges = chunk.shape.has_long_items;
   launch.kernel = "flash_attention_native";
   launch.constants.push_back(merges && panels <= kMaxHeldPanels ? panels : 0);
   launch.shared_bytes =
-      kAttentionStages * kSplitTokens * (kPanelSize * bits / 8 + (bits == 8 ? 8 : 0));
+      kAttentionStages * kSplitTokens * (kKvPanelSize * bits / 8 + (bits == 8 ? 8 : 0));
 
   const int tiles = ceil_div(launch.groups[2] * kTileQueries, kNativeTileQueries);
   const int resident =

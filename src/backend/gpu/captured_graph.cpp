@@ -33,7 +33,7 @@ class GraphCapturer {
       const program::Op& op = later_.front();
       later_ = later_.subspan(1);
       if (const auto in = quantized_input(space_.program, op)) {
-        for (ChunkRecorder& chunk : chunks_) record_quantization(chunk, *in);
+        for (ChunkRecorder& chunk : chunks_) record_quantization(chunk, {*in});
       }
       std::visit([this](const auto& each) { this->add(each); }, op);
     }
@@ -73,12 +73,63 @@ class GraphCapturer {
     graph_.emplace_back(&op);
   }
 
-  void add(const program::Norm& op) {
-    std::optional<program::ValueId> next_quantized;
-    for (auto next = later_.begin(); next != later_.end() && !next_quantized; ++next) {
-      next_quantized = quantized_input(space_.program, *next);
+  // Returns the first of `ops` that has a quantized input, if that input is `id`.
+  const program::Op* first_to_quantize(program::ValueId id,
+                                       std::span<const program::Op> ops) const {
+    for (const program::Op& op : ops) {
+      if (const auto in = quantized_input(space_.program, op)) return in == id ? &op : nullptr;
     }
-    for (ChunkRecorder& chunk : chunks_) record_norm(chunk, op, next_quantized == op.out);
+    return nullptr;
+  }
+
+  // Returns the matmul that a norm is deferred to, if any. Deferring changes roundings, so it must
+  // not depend on whether a drafter reads the norm's result too. That rules out the lm_head, whose
+  // norm a drafter moves to another stage.
+  const program::MatMul* deferred_to(const program::Norm& op,
+                                     std::span<const program::Op> after) const {
+    const program::Program& program = space_.program;
+    const auto* matmul = std::get_if<program::MatMul>(first_to_quantize(op.out, after));
+    const bool is_deferred =
+        matmul != nullptr && op.kind != program::Norm::Kind::layer && !op.bias &&
+        program[op.gain].columns == program[op.out].width &&
+        program[matmul->parts[0].main.weight].role == program::Weight::Role::projection;
+    return is_deferred ? matmul : nullptr;
+  }
+
+  // Says whether the input of a later matmul is needed as floats, by it or by anything else.
+  bool needs_floats(const program::MatMul& matmul) const {
+    const program::Program& program = space_.program;
+    const auto is_float = [&](const program::MatMul::Part& part) {
+      return program[part.main.weight].format.is_float() ||
+             (part.factor && program[part.factor->weight].format.is_float());
+    };
+    std::ptrdiff_t reads = std::ranges::count(program.carried, matmul.in) +
+                           std::ranges::count(program.outputs, matmul.in, &program::Output::value);
+    for (const program::Op& op : later_) reads += std::ranges::count(inputs_of(op), matmul.in);
+    return reads > 1 || std::ranges::any_of(matmul.parts, is_float);
+  }
+
+  std::optional<Quantized> next_quantized() const {
+    if (later_.empty()) return std::nullopt;
+    const auto* norm = std::get_if<program::Norm>(&later_.front());
+    if (norm != nullptr && deferred_to(*norm, later_.subspan(1)) != nullptr)
+      return Quantized{norm->out, norm};
+    if (const auto in = quantized_input(space_.program, later_.front())) return Quantized{*in};
+    return std::nullopt;
+  }
+
+  void add(const program::MatMul& op) {
+    for (ChunkRecorder& chunk : chunks_) record_matmul(chunk, op, next_quantized());
+  }
+
+  void add(const program::Norm& op) {
+    const program::MatMul* matmul = deferred_to(op, later_);
+    if (matmul != nullptr) {
+      for (ChunkRecorder& chunk : chunks_) record_quantization(chunk, {op.out, &op});
+      if (!needs_floats(*matmul)) return;
+    }
+    const bool quantizes = matmul == nullptr && first_to_quantize(op.out, later_) != nullptr;
+    for (ChunkRecorder& chunk : chunks_) record_norm(chunk, op, quantizes);
   }
 
   void add(const program::Attention& /*op*/) {}  // fuse_attention() takes them all.

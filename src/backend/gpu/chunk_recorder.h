@@ -9,19 +9,32 @@
 
 namespace plait::backend::gpu {
 
+// A value in the form that matmuls with integer weights read.
+struct Quantized {
+  program::ValueId value;
+  // If set, this op makes the value, and is deferred as kernels/quantized_rows.glsl describes.
+  const program::Norm* norm = nullptr;
+
+  program::ValueId source() const { return norm != nullptr ? norm->in : value; }
+};
+
 struct ChunkRecorder {
   const Workspace& space;
   const StageBuffers& stage;
   int chunk;
   ShapeClass shape;  // Its rows are those of this chunk.
   CommandWriter& writer;
-  std::optional<program::ValueId> quantized;  // The chunk's quants now hold this value.
+  std::optional<Quantized> quantized;  // This is what quants() now holds.
+  size_t current_quants = 0;
 
   const program::Program& program() const { return space.program; }
   int width(program::ValueId id) const { return space.program[id].width; }
   int stride(program::ValueId id) const { return space.program[id].stride(); }
   Range value(program::ValueId id) const { return stage.value(id, chunk); }
-  Range quants() const { return whole(*stage.chunks[chunk].quants); }
+  Range quants() const { return whole(*stage.chunks[chunk].quants[current_quants]); }
+  // A matmul quantizes its result into the other buffer, which then takes over.
+  Range next_quants() const { return whole(*stage.chunks[chunk].quants[1 - current_quants]); }
+  void swap_quants() { current_quants = 1 - current_quants; }
   // This also stands in for any binding that a dispatch does not read.
   Range table() const { return whole(*stage.chunks[chunk].table); }
   Range vector(std::optional<program::WeightId> id) const {
@@ -42,9 +55,10 @@ void record_op(ChunkRecorder& chunk, const program::Scale& op);
 void record_op(ChunkRecorder& chunk, const program::Slice& op);
 
 // These are in matmul_ops.cpp. If the op has a quantized_input(), record_quantization() must come
-// first.
-void record_quantization(ChunkRecorder& chunk, program::ValueId id);
-void record_op(ChunkRecorder& chunk, const program::MatMul& op);
+// first. `next` is the quantized input of the op that follows, which a matmul makes if it can.
+void record_quantization(ChunkRecorder& chunk, const Quantized& wanted);
+void record_matmul(ChunkRecorder& chunk, const program::MatMul& op,
+                   const std::optional<Quantized>& next);
 void record_op(ChunkRecorder& chunk, const program::Experts& op);
 
 // An attention op, with the QK-norms that are fused into it.

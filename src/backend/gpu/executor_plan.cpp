@@ -62,8 +62,9 @@ class StageSizer {
   }
 
   void need_quants(int columns, int rows_each) {
-    raise_to(sizes_.quant_bytes, kVectorBytes * quant_vectors(ceil_div(columns, kBlockColumns)) *
-                                     rows_each * sizes_.chunk_rows);
+    raise_to(sizes_.quant_bytes, kWordBytes * kQuantizedBlockWords *
+                                     ceil_div(columns, kBlockColumns) * rows_each *
+                                     sizes_.chunk_rows);
   }
 
   void add(const program::Op& op) {

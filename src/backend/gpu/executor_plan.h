@@ -20,7 +20,7 @@ struct StagePlan {
   int chunk_rows = 0;
   int chunks = 0;
   std::int64_t value_bytes = 0;  // These three are for each chunk.
-  std::int64_t quant_bytes = 0;
+  std::int64_t quant_bytes = 0;  // There are two of these, for a matmul's input and its result.
   std::int64_t table_bytes = 0;
   ScratchBytes scratch_bytes{};
   std::int64_t upload_bytes = 0;  // This holds one chunk of a value that the host writes.
@@ -62,17 +62,6 @@ struct ExecutorPlan {
 };
 
 constexpr int padded_head_size(int head_size) { return round_up(head_size, kStripSize); }
-// Gives the size of one row of quantized activations.
-constexpr int quant_vectors(int blocks) { return 2 * blocks + ceil_div(blocks, 2); }
-// This is the size of a row of a matmul's input, which is quantized unless the weights are floats.
-constexpr int input_vectors(const program::WeightFormat& format, int blocks) {
-  return format.is_float() ? blocks * 8 : quant_vectors(blocks);
-}
-
-inline std::string_view gemm_kernel(const DeviceInfo& info, const program::WeightFormat& format) {
-  return info.features >= Features::tensor_cores && !format.is_float() ? "gemm_tensor_cores"
-                                                                       : "gemm";
-}
 
 inline bool has_native_attention(const DeviceInfo& info, int cache_bits) {
   return info.features == Features::native && cache_bits < 32;

@@ -5,7 +5,7 @@
 #include <numeric>
 
 #include "backend/gpu/driver_rules.h"
-#include "backend/gpu/micro_panels.h"
+#include "backend/gpu/panel_layout.h"
 #include "base/error.h"
 #include "base/page_cache.h"
 #include "base/units.h"
@@ -16,14 +16,13 @@ using program::kPanelRows;
 using program::Weight;
 
 constexpr std::int64_t kMaxWeightBufferBytes = kGiB;  // Larger ones may fail in fragmented memory.
-constexpr int kMaxPartPanels = kMaxGroups * kMicroPanelRows / kPanelRows;
 constexpr std::int64_t kBytesPerUploadJob = kMiB;
 constexpr std::int64_t kUploadBytes = 32 * kMiB;
 
 bool is_vector(const Weight& weight) { return weight.role == Weight::Role::vector; }
 
 std::int64_t device_panel_bytes(const Weight& weight) {
-  return is_vector(weight) ? weight.panel_bytes() : MicroPanelLayout(weight).panel_bytes();
+  return is_vector(weight) ? weight.panel_bytes() : PanelLayout(weight).panel_bytes();
 }
 
 struct UploadJob {
@@ -41,13 +40,12 @@ void stage_panels(const UploadJob& job, const program::WeightSource& source, std
   std::vector<std::byte> panels(job.panels * weight.panel_bytes());
   source.read(weight, job.first_panel, panels);
   if (!is_vector(weight)) {
-    const MicroPanelLayout layout(weight);
-    std::vector<std::byte> micro_panels(job.to.bytes);
+    const PanelLayout layout(weight);
+    std::vector<std::byte> repacked(job.to.bytes);
     for (int panel = 0; panel < job.panels; ++panel) {
-      layout.repack(&panels[panel * weight.panel_bytes()],
-                    &micro_panels[panel * layout.panel_bytes()]);
+      layout.repack(&panels[panel * weight.panel_bytes()], &repacked[panel * layout.panel_bytes()]);
     }
-    panels = std::move(micro_panels);
+    panels = std::move(repacked);
   }
   std::memcpy(staging + job.staged_at, panels.data(), panels.size());
 }
@@ -83,14 +81,16 @@ WeightPlacement::WeightPlacement(const program::Program& program, std::int64_t m
   const std::int64_t limit = std::min(max_buffer_bytes, kMaxWeightBufferBytes);
   for (const Weight& weight : program.weights) {
     const std::int64_t panel_bytes = device_panel_bytes(weight);
-    if (panel_bytes > limit) {
-      fail_to_fit_a_buffer("one panel of " + weight.tensor.name, panel_bytes, limit);
+    const std::int64_t overrun = is_vector(weight) ? 0 : PanelLayout(weight).overrun_bytes();
+    if (panel_bytes + overrun > limit) {
+      fail_to_fit_a_buffer("one panel of " + weight.tensor.name, panel_bytes + overrun, limit);
     }
-    const auto step = static_cast<int>(std::min<std::int64_t>(limit / panel_bytes, kMaxPartPanels));
+    const auto step =
+        static_cast<int>(std::min<std::int64_t>((limit - overrun) / panel_bytes, kMaxGroups));
     std::vector<WeightPart>& own = parts.emplace_back();
     for (int first = 0; first < weight.panels(); first += step) {
       const int panels = std::min(step, weight.panels() - first);
-      const std::int64_t bytes = panels * panel_bytes;
+      const std::int64_t bytes = panels * panel_bytes + overrun;
       if (buffer_bytes.empty() || buffer_bytes.back() + bytes > limit) buffer_bytes.push_back(0);
       own.push_back({first * kPanelRows, panels * kPanelRows,
                      static_cast<int>(buffer_bytes.size()) - 1, buffer_bytes.back(), bytes});

@@ -1,8 +1,10 @@
 // The dispatches of matmuls, alone and in mixtures of experts.
 #include <algorithm>
+#include <cstdlib>
+#include <tuple>
 
 #include "backend/gpu/chunk_recorder.h"
-#include "backend/gpu/micro_panels.h"
+#include "backend/gpu/matmul_launch.h"
 
 namespace plait::backend::gpu {
 namespace {
@@ -15,18 +17,12 @@ static_assert(static_cast<int>(program::Activation::silu) == kSilu &&
 static_assert(static_cast<int>(Experts::RoutingWeights::softmax_of_all) == kSoftmaxOfAll &&
               static_cast<int>(Experts::RoutingWeights::sigmoid) == kSigmoidWeights);
 
-// Up to this many rows, a GEMM's tiles would be mostly empty, and too few to keep memory busy.
-constexpr int kMaxGemvRows = 32;
-constexpr int kGemvRowsAtOnce = 4;
-// Reading a matrix counts as long as multiplying this many rows by it.
-constexpr int kRowsPerWeightRead = 8;
-
 // One input times one matrix, or times those of some experts.
 struct MatMulJob {
   Range floats;  // The input. Its quantized form is in the chunk's quants.
   Range out;
   std::optional<Range> residual;
-  std::optional<Range> routes;
+  std::optional<Range> routes_or_gains;
   // One matrix gets at most this many rows or, for experts, about this many.
   int rows_each;
   MatMulParameters fields;  // The fields that follow from the matrix are filled in later.
@@ -52,6 +48,16 @@ struct MatrixRun {
            follows(part, next.part, spacing) && next.bias.has_value() == bias.has_value() &&
            (!bias || follows(*bias, *next.bias, bias_spacing));
   }
+
+  // Says whether one dispatch can take both, as a gated matmul and its factor.
+  bool pairs_with(const MatrixRun& other) const {
+    const auto key = [](const MatrixRun& run) {
+      return std::tuple(run.first, run.count, run.weight->format, run.part.first_row, run.part.rows,
+                        run.part.buffer, run.spacing, run.bias ? run.bias->buffer : -1,
+                        run.bias_spacing);
+    };
+    return key(*this) == key(other);
+  }
 };
 
 std::vector<MatrixRun> runs_of(const ChunkRecorder& chunk,
@@ -76,69 +82,78 @@ std::vector<MatrixRun> runs_of(const ChunkRecorder& chunk,
   return runs;
 }
 
-void record_run(ChunkRecorder& chunk, const MatMulJob& job, const MatrixRun& run) {
-  const program::Weight& weight = *run.weight;
-  const MicroPanelLayout layout(weight);
-  const bool is_float = weight.format.is_float();
+// `factor` is the same as `run` unless the dispatch makes a factor too.
+void record_run(ChunkRecorder& chunk, const MatMulJob& job, const MatrixRun& run,
+                const MatrixRun& factor) {
+  const bool is_float = run.weight->format.is_float();
   MatMulParameters fields = job.fields;
-  fields.micro_panels = layout.micro_panels();
-  fields.blocks = ceil_div(weight.columns, program::kBlockColumns);
-  fields.in_vectors = input_vectors(weight.format, fields.blocks);
   fields.first_column = run.part.first_row;
   fields.columns = run.part.rows;
-  fields.width = weight.rows;
-  fields.stride = round_up(weight.rows, program::kPanelRows);
-  fields.has_bias = run.bias.has_value();
-  fields.has_residual = job.residual.has_value();
+  fields.flags |= (run.bias ? kHasBias : 0) | (job.residual ? kHasResidual : 0);
   fields.first_expert = run.first;
   fields.experts = run.count;
-  fields.expert_vectors = static_cast<int>(run.spacing / kVectorBytes);
-  fields.expert_bias_words = static_cast<int>(run.bias_spacing / kWordBytes);
+  const auto vectors = [](std::int64_t bytes) { return static_cast<int>(bytes / kVectorBytes); };
+  fields.expert_vectors = vectors(run.spacing);
+  fields.expert_bias_vectors = vectors(run.bias_spacing);
+  fields.factor_vectors = vectors(factor.part.offset - run.part.offset);
+  if (run.bias) fields.factor_bias_vectors = vectors(factor.bias->offset - run.bias->offset);
+  if (!is_float && chunk.quantized && chunk.quantized->norm != nullptr) {
+    fields.norm_size = run.weight->columns;
+    fields.norm_epsilon = chunk.quantized->norm->epsilon;
+  }
 
-  const auto spanning = [&](const WeightPart& first, std::int64_t spacing) {
-    Range range = chunk.space.weights->range(first);
-    range.bytes += (run.count - 1) * spacing;
+  const auto spanning = [&](const WeightPart& one, const WeightPart& other, std::int64_t spacing) {
+    Range range = chunk.space.weights->range(one.offset < other.offset ? one : other);
+    range.bytes += std::abs(one.offset - other.offset) + (run.count - 1) * spacing;
     return range;
   };
   const int matrices =
       fields.routing == kForOneChoice ? chunk.shape.rows * fields.top_k : run.count;
-  Launch launch{
-      .kernel = gemm_kernel(chunk.space.queue.device().info(), weight.format),
-      .constants = layout.kernel_constants(),
-      .reads = {chunk.table(), is_float ? job.floats : chunk.quants(),
-                spanning(run.part, run.spacing),
-                run.bias ? spanning(*run.bias, run.bias_spacing) : chunk.table(),
-                job.residual.value_or(chunk.table()), job.routes.value_or(chunk.table())},
-      .writes = {job.out},
-      .groups = {ceil_div(job.rows_each, kTileSize), ceil_div(fields.columns, kTileSize), matrices},
-      .multiply_adds = 1.0 * matrices * std::max(job.rows_each, kRowsPerWeightRead) *
-                       fields.columns * weight.columns,
-      .is_float = is_float};
-  if (job.rows_each <= kMaxGemvRows) {
-    const int at_once = job.rows_each == 1 ? 1 : kGemvRowsAtOnce;
-    launch.kernel = "gemv";
-    launch.constants.push_back(at_once);
-    launch.groups = {ceil_div(job.rows_each, at_once), fields.columns / kMicroPanelRows, matrices};
-  }
-  fields.row_groups = launch.groups[0];
-  launch.parameters = parameters_of(fields);
+  Launch launch = matmul_launch(chunk.space.queue.device().info(), *run.weight,
+                                {job.rows_each, matrices}, fields);
+  launch.reads = {chunk.table(),
+                  is_float ? job.floats : chunk.quants(),
+                  spanning(run.part, factor.part, run.spacing),
+                  run.bias ? spanning(*run.bias, *factor.bias, run.bias_spacing) : chunk.table(),
+                  job.residual.value_or(chunk.table()),
+                  job.routes_or_gains.value_or(chunk.table())};
+  launch.writes = {job.out, fields.out_pitch != 0 ? chunk.next_quants() : job.out};
   chunk.writer.add(std::move(launch));
 }
 
-void record_matmul(ChunkRecorder& chunk, const MatMulJob& job,
-                   std::span<const Projection> projections) {
-  for (const MatrixRun& run : runs_of(chunk, projections)) record_run(chunk, job, run);
+// `factors` is empty unless the matmul is gated. Where they cannot share the dispatches of the main
+// matrices, they go first, with the same result.
+void record_job(ChunkRecorder& chunk, MatMulJob job, std::span<const Projection> mains,
+                std::span<const Projection> factors = {}) {
+  const std::vector<MatrixRun> runs = runs_of(chunk, mains);
+  const std::vector<MatrixRun> factor_runs = runs_of(chunk, factors);
+  const bool are_paired = std::ranges::equal(runs, factor_runs, &MatrixRun::pairs_with);
+  if (!are_paired) {
+    MatMulJob plain = job;
+    plain.residual.reset();
+    plain.fields.flags = plain.fields.out_pitch = 0;
+    plain.fields.activation = kNoActivation;
+    plain.fields.clamp_slope = 0;
+    for (const MatrixRun& run : factor_runs) record_run(chunk, plain, run, run);
+  }
+  job.fields.flags |= (factors.empty() ? 0 : kHasFactor) | (are_paired ? kMakesFactor : 0);
+  for (size_t at = 0; at < runs.size(); ++at) {
+    record_run(chunk, job, runs[at], are_paired ? factor_runs[at] : runs[at]);
+  }
 }
 
-void record_quantize(ChunkRecorder& chunk, Range floats, int columns, int rows_each) {
-  const QuantizeParameters quantize{ceil_div(columns, program::kBlockColumns), rows_each};
-  const int blocks = chunk.shape.rows * rows_each * quantize.blocks;
-  chunk.writer.add({.kernel = "quantize",
-                    .reads = {chunk.table(), floats},
-                    .writes = {chunk.quants()},
-                    .parameters = parameters_of(quantize),
-                    .groups = {ceil_div(blocks, kGroupThreads), 1, 1}});
-  chunk.quantized.reset();
+void record_quantize(ChunkRecorder& chunk, Range floats, int columns, int rows_each,
+                     std::optional<program::WeightId> gain = {}) {
+  const QuantizeParameters quantize{.blocks = ceil_div(columns, program::kBlockColumns),
+                                    .rows_each = rows_each,
+                                    .pitch = chunk.shape.rows * rows_each,
+                                    .has_gains = gain.has_value()};
+  chunk.writer.add(
+      {.kernel = "quantize",
+       .reads = {chunk.table(), floats, chunk.vector(gain)},
+       .writes = {chunk.quants()},
+       .parameters = parameters_of(quantize),
+       .groups = {ceil_div(8 * quantize.blocks, kGroupThreads), chunk.shape.rows, rows_each}});
 }
 
 class ExpertsRecorder {
@@ -164,6 +179,7 @@ class ExpertsRecorder {
   }
 
  private:
+  int choice_count() const { return chunk_.shape.rows * route_.top_k; }
   Range choices() const { return chunk_.space.scratch(Scratch::choices); }
   Range members() const { return chunk_.space.scratch(Scratch::members); }
 
@@ -174,12 +190,13 @@ class ExpertsRecorder {
   }
 
   MatMulJob job_for(Range floats, Range out, int choices_per_input) const {
-    const int average = ceil_div(chunk_.shape.rows * route_.top_k, route_.experts);
+    const int average = ceil_div(choice_count(), route_.experts);
     return {.floats = floats,
             .out = out,
-            .routes = is_grouped_ ? members() : choices(),
+            .routes_or_gains = is_grouped_ ? members() : choices(),
             .rows_each = average,
-            .fields = {.routing = is_grouped_ ? kForOneExpert : kForOneChoice,
+            .fields = {.in_pitch = choice_count() / choices_per_input,
+                       .routing = is_grouped_ ? kForOneExpert : kForOneChoice,
                        .top_k = route_.top_k,
                        .choices_per_input = choices_per_input,
                        .member_words = route_.member_words}};
@@ -199,27 +216,37 @@ class ExpertsRecorder {
                        .groups = {route_.experts, 1, 1}});
   }
 
+  bool has_quantized_downs() const {
+    return std::ranges::any_of(op_.experts, [&](const Experts::Expert& expert) {
+      return !chunk_.program()[expert.down.weight].format.is_float();
+    });
+  }
+
   void gate_up(Range inner) {
     MatMulJob gated = job_for(chunk_.value(op_.in), inner, route_.top_k);
-    record_matmul(chunk_, gated, each(&Experts::Expert::up));
     gated.fields.activation = static_cast<int>(op_.rule.activation);
-    gated.fields.has_factor = 1;
     if (op_.rule.clamp) {
       gated.fields.clamp_limit = op_.rule.clamp->limit;
       gated.fields.clamp_slope = op_.rule.clamp->slope;
     }
-    record_matmul(chunk_, gated, each(&Experts::Expert::gate));
+    if (op_.phase == Experts::Phase::both && has_quantized_downs()) {
+      gated.fields.out_pitch = choice_count();
+    }
+    record_job(chunk_, gated, each(&Experts::Expert::gate), each(&Experts::Expert::up));
   }
 
   void down_and_sum(Range inner) {
     const std::vector<Projection> downs = each(&Experts::Expert::down);
-    const auto weight_of = [&](const Projection& down) { return &chunk_.program()[down.weight]; };
-    if (std::ranges::any_of(
-            downs, [&](const Projection& down) { return !weight_of(down)->format.is_float(); })) {
-      record_quantize(chunk_, inner, weight_of(downs[0])->columns, route_.top_k);
+    if (has_quantized_downs()) {
+      chunk_.quantized.reset();
+      if (op_.phase == Experts::Phase::both) {
+        chunk_.swap_quants();
+      } else {
+        record_quantize(chunk_, inner, chunk_.program()[downs[0].weight].columns, route_.top_k);
+      }
     }
     const Range parts = chunk_.space.scratch(Scratch::parts);
-    record_matmul(chunk_, job_for(inner, parts, 1), downs);
+    record_job(chunk_, job_for(inner, parts, 1), downs);
 
     RouteParameters mix = route_;
     mix.stride = chunk_.stride(op_.out);
@@ -238,30 +265,40 @@ class ExpertsRecorder {
 
 }  // namespace
 
-void record_quantization(ChunkRecorder& chunk, program::ValueId id) {
-  if (chunk.quantized != id) record_quantize(chunk, chunk.value(id), chunk.width(id), 1);
-  chunk.quantized = id;
+void record_quantization(ChunkRecorder& chunk, const Quantized& wanted) {
+  if (chunk.quantized && chunk.quantized->value == wanted.value) return;
+  record_quantize(chunk, chunk.value(wanted.source()), chunk.width(wanted.value), 1,
+                  wanted.norm != nullptr ? std::optional(wanted.norm->gain) : std::nullopt);
+  chunk.quantized = wanted;
 }
 
-// The factors are computed first, into the outputs. The parts of each pass need no barrier between
-// them.
-void record_op(ChunkRecorder& chunk, const program::MatMul& op) {
-  const auto plain = [&](const program::MatMul::Part& part) {
-    return MatMulJob{.floats = chunk.value(op.in),
-                     .out = chunk.value(part.out),
-                     .rows_each = chunk.shape.rows,
-                     .fields = {.routing = kForAllRows, .choices_per_input = 1}};
-  };
+// The parts need no barrier between them, so they run side by side.
+void record_matmul(ChunkRecorder& chunk, const program::MatMul& op,
+                   const std::optional<Quantized>& next) {
+  bool makes_next = false;
   for (const program::MatMul::Part& part : op.parts) {
-    if (part.factor) record_matmul(chunk, plain(part), {&*part.factor, 1});
-  }
-  for (const program::MatMul::Part& part : op.parts) {
-    MatMulJob job = plain(part);
-    job.fields.activation = static_cast<int>(part.activation);
-    job.fields.has_factor = part.factor.has_value();
+    MatMulJob job{.floats = chunk.value(op.in),
+                  .out = chunk.value(part.out),
+                  .rows_each = chunk.shape.rows,
+                  .fields = {.in_pitch = chunk.shape.rows,
+                             .activation = static_cast<int>(part.activation),
+                             .routing = kForAllRows,
+                             .choices_per_input = 1}};
     if (part.residual) job.residual = chunk.value(*part.residual);
-    record_matmul(chunk, job, {&part.main, 1});
+    if (next && next->source() == part.out) {
+      makes_next = true;
+      job.fields.out_pitch = chunk.shape.rows;
+      if (next->norm != nullptr) {
+        job.fields.flags = kHasGains;
+        job.routes_or_gains = chunk.vector(next->norm->gain);
+      }
+    }
+    record_job(chunk, job, {&part.main, 1},
+               part.factor ? std::span(&*part.factor, 1) : std::span<const Projection>());
   }
+  if (!makes_next) return;
+  chunk.swap_quants();
+  chunk.quantized = next;
 }
 
 void record_op(ChunkRecorder& chunk, const Experts& op) { ExpertsRecorder(chunk, op).record(); }

@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "backend/gpu/chunk_recorder.h"
-#include "backend/gpu/micro_panels.h"
+#include "backend/gpu/panel_layout.h"
 
 namespace plait::backend::gpu {
 namespace {
@@ -66,7 +66,7 @@ void record_norm(ChunkRecorder& chunk, const program::Norm& op, bool also_quanti
                             .stride = chunk.stride(op.out),
                             .is_centred = op.kind == program::Norm::Kind::layer,
                             .has_bias = op.bias.has_value(),
-                            .quantizes = also_quantizes,
+                            .quant_pitch = also_quantizes ? chunk.shape.rows : 0,
                             .epsilon = op.epsilon};
   Launch launch{
       .kernel = "norm_heads",
@@ -78,18 +78,18 @@ void record_norm(ChunkRecorder& chunk, const program::Norm& op, bool also_quanti
     launch.kernel = "norm";
     launch.writes.push_back(chunk.quants());
     launch.groups = {chunk.shape.rows, 1, 1};
-    if (also_quantizes) chunk.quantized = op.out;
+    if (also_quantizes) chunk.quantized = {op.out};
   }
   chunk.writer.add(std::move(launch));
 }
 
 void record_op(ChunkRecorder& chunk, const program::Embed& op) {
   const program::Weight& table = chunk.program()[op.table];
-  const MicroPanelLayout layout(table);
+  const PanelLayout layout(table);
   const bool by_position = table.role == program::Weight::Role::positions;
   for (const WeightPart& part : chunk.space.weights->parts(op.table)) {
     const EmbedParameters embed{
-        .micro_panels = layout.micro_panels(),
+        .panels = layout.offsets(),
         .width = chunk.width(op.out),
         .stride = chunk.stride(op.out),
         .index_word = op.row ? -1 : (by_position ? kRowPosition : kRowToken),

@@ -2,8 +2,7 @@
 
 #include <algorithm>
 
-#include "backend/gpu/executor_plan.h"
-#include "backend/gpu/micro_panels.h"
+#include "backend/gpu/matmul_launch.h"
 
 namespace plait::backend::gpu {
 namespace {
@@ -24,7 +23,7 @@ class GemmTimer {
   double rate_of(const program::WeightFormat& format) {
     constexpr double kLongEnoughSeconds = 0.005;
     constexpr int kMaxRepeats = 64;
-    int side = std::min(kTileSize, max_side_);
+    int side = std::min(64, max_side_);
     for (int repeats = 1;;) {
       const double seconds = time(gemm(format, side), side, repeats);
       if (seconds >= kLongEnoughSeconds || repeats == kMaxRepeats) {
@@ -42,27 +41,20 @@ class GemmTimer {
   std::int64_t matrix_bytes() const { return kWordBytes * max_side_ * max_side_; }
 
   Dispatch gemm(const program::WeightFormat& format, int side) const {
-    const MicroPanelLayout layout({.role = program::Weight::Role::projection,
-                                   .rows = side,
-                                   .columns = side,
-                                   .format = format});
-    const int blocks = side / program::kBlockColumns;
-    const int tiles = ceil_div(side, kTileSize);
-    const MatMulParameters fields{.micro_panels = layout.micro_panels(),
-                                  .blocks = blocks,
-                                  .in_vectors = input_vectors(format, blocks),
-                                  .row_groups = tiles,
-                                  .columns = side,
-                                  .width = side,
-                                  .stride = side,
-                                  .routing = kForAllRows,
-                                  .choices_per_input = 1};
+    const program::Weight matrix{
+        .role = program::Weight::Role::projection, .rows = side, .columns = side, .format = format};
+    const Launch launch = matmul_launch(
+        device_.info(), matrix, {.rows = side},
+        {.in_pitch = side, .columns = side, .routing = kForAllRows, .choices_per_input = 1});
     const Range zeros = whole(*zeros_);
-    return {.kernel = gemm_kernel(device_.info(), format),
-            .constants = layout.kernel_constants(),
-            .bindings = {whole(*table_), zeros, zeros, zeros, zeros, zeros, whole(*out_)},
-            .parameters = parameters_of(fields),
-            .groups = {tiles, tiles, 1}};
+    return {
+        .kernel = launch.kernel,
+        .constants = launch.constants,
+        .bindings = {whole(*table_), zeros, zeros, zeros, zeros, zeros, whole(*out_), whole(*out_)},
+        .parameters = launch.parameters,
+        .groups = launch.groups,
+        .threads = launch.threads,
+        .shared_bytes = launch.shared_bytes};
   }
 
   // Returns the best of three runs, since the first may compile the kernel or wake the GPU.

@@ -18,8 +18,10 @@ StageBuffers::StageBuffers(Queue& queue, const program::Program& compiled, const
     return queue.device().allocate(bytes, Memory::device, "activations");
   };
   for (int chunk = 0; chunk < plan.chunks; ++chunk) {
-    chunks.push_back({allocate(plan.value_bytes), allocate(plan.quant_bytes),
-                      allocate(plan.table_bytes), Outbox(queue, plan.table_bytes, "page tables")});
+    chunks.push_back({allocate(plan.value_bytes),
+                      {allocate(plan.quant_bytes), allocate(plan.quant_bytes)},
+                      allocate(plan.table_bytes),
+                      Outbox(queue, plan.table_bytes, "page tables")});
   }
 }
 
@@ -61,7 +63,7 @@ Footprint Workspace::footprint(const ExecutorPlan& plan) {
                 .max_states = plan.states.max_ids};
   for (const StagePlan* stage : {&plan.body, &plan.output_stage}) {
     sum.buffers_bytes +=
-        stage->chunks * (stage->value_bytes + stage->quant_bytes + stage->table_bytes);
+        stage->chunks * (stage->value_bytes + 2 * stage->quant_bytes + stage->table_bytes);
     sum.staging_bytes += stage->chunks * stage->table_bytes;
   }
   for (size_t index = 0; index < plan.body.scratch_bytes.size(); ++index) {

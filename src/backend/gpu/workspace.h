@@ -1,5 +1,6 @@
 // All that an executor's kernels bind.
 #pragma once
+#include <array>
 #include <vector>
 
 #include "backend/gpu/executor_plan.h"
@@ -12,7 +13,7 @@ namespace plait::backend::gpu {
 
 struct RowChunk {
   std::unique_ptr<Buffer> values;
-  std::unique_ptr<Buffer> quants;  // This holds one of the values in quantized form.
+  std::array<std::unique_ptr<Buffer>, 2> quants;  // Each holds a value in quantized form.
   std::unique_ptr<Buffer> table;
   Outbox staged_table;
 };

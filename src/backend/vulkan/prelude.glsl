@@ -22,6 +22,7 @@
 
 #define READS(index, type, name) \
   layout(std430, binding = index) readonly buffer name##_block { type name[]; };
+#define READ_AT(name, at, offset) name[(at) + (offset)]
 #define WRITES(index, type, name) \
   layout(std430, binding = index) buffer name##_block { type name[]; };
 #define PARAMETERS(fields) layout(push_constant) uniform Parameters { fields } p;

@@ -52,6 +52,7 @@ void compare_ldmatrix(bool is_transposed) {
 }  // namespace
 
 int main() {
+  compare_mma<cute::SM80_16x8x8_F32TF32TF32F32_TN>(1);
   compare_mma<cute::SM80_16x8x16_F32F16F16F32_TN>(2);
   compare_mma<cute::SM80_16x8x32_S32S8S8S32_TN>(4);
   compare_ldmatrix<cute::SM75_U32x4_LDSM_N>(false);

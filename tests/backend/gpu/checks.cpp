@@ -33,19 +33,32 @@ constexpr float kNaN = std::numeric_limits<float>::quiet_NaN();
 // half floats, each within 2^-11, where the reference has floats.
 constexpr double kFloatTolerance = 1e-5;
 constexpr double kHalfTolerance = 1e-3;
+// Tensor cores round the inputs of half weights to 11 bits, which tips many later roundings to 8.
+constexpr double kTf32Tolerance = 1e-3;
+constexpr double kTf32AndIntegerTolerance = 5e-3;
 constexpr double kIntegerTolerance = 1e-3;
 constexpr double kQ8CacheTolerance = 2e-2;
 
-constexpr Capacity capacity_with(CacheType cache) {
-  return {.step_tokens = 320, .picked_rows = 70, .pages = 32, .cache_type = cache, .states = 20};
+constexpr Capacity capacity_with(CacheType cache, int picked_rows = 70) {
+  return {.step_tokens = 320,
+          .picked_rows = picked_rows,
+          .pages = 32,
+          .cache_type = cache,
+          .states = 20};
 }
 
 double tolerance_for(const Program& program, CacheType cache) {
   const bool attends = program.cache.layers_per_page > 0;
   if (attends && cache == CacheType::q8) return kQ8CacheTolerance;
+  bool has_integers = false;
+  bool multiplies_halves = false;
   for (const program::Weight& weight : program.weights) {
-    if (!weight.format.is_float()) return kIntegerTolerance;
+    has_integers |= !weight.format.is_float();
+    multiplies_halves |=
+        weight.role == program::Weight::Role::projection && weight.format == program::kF16;
   }
+  if (multiplies_halves) return has_integers ? kTf32AndIntegerTolerance : kTf32Tolerance;
+  if (has_integers) return kIntegerTolerance;
   return attends && cache == CacheType::f16 ? kHalfTolerance : kFloatTolerance;
 }
 
@@ -91,11 +104,10 @@ void require_conformance(Backend& backend, const Program& program, const Steps& 
 // Runs sequence 0 in one step, and then in chunks that meet each kernel, beside a neighbour and
 // with rejected drafts between them.
 void require_invariance(Backend& backend, const Program& program, const std::vector<int>& chunks,
-                        CacheType cache = CacheType::f16) {
+                        const Capacity& capacity = capacity_with(CacheType::f16)) {
   const int tokens = std::accumulate(chunks.begin(), chunks.end(), 0);
-  const Floats whole =
-      Rig(backend, program, RandomWeights(), capacity_with(cache)).step({{0, tokens}});
-  Rig rig(backend, program, RandomWeights(), capacity_with(cache));
+  const Floats whole = Rig(backend, program, RandomWeights(), capacity).step({{0, tokens}});
+  Rig rig(backend, program, RandomWeights(), capacity);
   Floats chunked;
   for (const int chunk : chunks) {
     const Floats both = chunk == 1 ? rig.step({{0, 1}}) : rig.step({{1, 1}, {0, chunk}});
@@ -131,6 +143,27 @@ std::vector<Case> large_cases() {
           case_of("long rows of 6 bits", 1080, {6, 96, 16, true}, matmul),
           case_of("long rows of halves", 620, program::kF16, matmul),
           case_of("a tied table", 8, program::kF32, tied)};
+}
+
+// Each matmul quantizes its result for the next, with and without a deferred norm. The weights take
+// the formats in turn, and the gate shares a dispatch with its factor only if theirs are the same.
+Case fused_block(std::string name, int width, const std::vector<program::WeightFormat>& formats) {
+  Builder model;
+  const ValueId x = model.input(width);
+  const ValueId normed = model.rms_norm(x, {"first gain"}, 1e-5F);
+  const ValueId gate = model.linear(normed, 140, {"gate"}, program::Tensor{"gate bias"});
+  const ValueId up = model.linear(normed, 140, {"up"}, program::Tensor{"up bias"});
+  const ValueId inner = model.multiply(model.activate(gate, program::Activation::silu), up);
+  const ValueId sum = model.add(x, model.linear(inner, width, {"down"}));
+  const ValueId last = model.linear(model.rms_norm(sum, {"second gain"}, 0.5F), 8, {"w"});
+  model.output("out", last);
+  Program recorded = std::move(model).finish();
+  size_t next = 0;
+  for (program::Weight& weight : recorded.weights) {
+    if (weight.role != program::Weight::Role::vector)
+      weight.format = formats[next++ % formats.size()];
+  }
+  return {std::move(name), std::move(recorded)};
 }
 
 Case attention_case(std::string name, const program::Attention::Shape& shape) {
@@ -217,7 +250,7 @@ void check_a_short_context(Backend& backend, const program::Attention::Shape& sh
           return rig.step({{0, 19}, {1, 1}});
         },
         cache);
-    require_invariance(backend, program, {3, 1, 2}, cache);
+    require_invariance(backend, program, {3, 1, 2}, capacity_with(cache));
   }
 }
 
@@ -412,6 +445,16 @@ class CheckList {
     add(each.name, check, fits_small_buffers);
   }
 
+  // The whole takes the largest tiles of any device, and the chunks take each of the others.
+  void add_every_tile(const Case& each, bool fits_small_buffers = true) {
+    const auto check = [each](Backend& backend) {
+      const Program program = program::compile(each.recorded);
+      require_conformance(backend, program, [](Rig& rig) { return rig.step({{0, 19}}); });
+      require_invariance(backend, program, {1, 3, 7, 19, 100}, capacity_with(CacheType::f16, 130));
+    };
+    add(each.name, check, fits_small_buffers);
+  }
+
   void add_sequences(const Case& each, const std::string& suffix, CacheType cache,
                      bool fits_small_buffers) {
     const auto check = [each, cache](Backend& backend) {
@@ -421,7 +464,7 @@ class CheckList {
       require_invariance(backend, program,
                          is_recurrent ? std::vector{1, 5, 10, 16, 1, 40, 7}
                                       : std::vector{1, 120, 6, 1, 1, 100, 40, 1},
-                         cache);
+                         capacity_with(cache));
     };
     add(each.name + suffix, check, fits_small_buffers);
   }
@@ -437,6 +480,7 @@ class CheckList {
                                   "a tied table",
                                   "long rows of 4 bits",
                                   "clamped",
+                                  "a fused block of 4 bits",
                                   "4 heads on 2 of size 12, window 140, f16",
                                   "normed heads, q8",
                                   "4 taps on 172",
@@ -495,6 +539,19 @@ void add_attention_checks(CheckList& list) {
   list.add("copies in order", check_copies_in_order);
 }
 
+void add_fusion_checks(CheckList& list) {
+  using program::kF16;
+  const program::WeightFormat four{4, 256, 32, true};
+  const program::WeightFormat six{6, 256, 16, true};
+  list.add_every_tile(fused_block("a fused block of 4 bits", 72, {four}));
+  list.add_every_tile(fused_block("a fused block of halves", 72, {kF16}));
+  list.add_every_tile(fused_block("a fused block of mixed formats", 72, {six, four, kF16, six}));
+  list.add_every_tile(fused_block("a fused block with a float gate", 72, {kF16, four, four, four}));
+  // Its rows have more than eight K splits, of two rounds each.
+  list.add_every_tile(fused_block("a fused block of long rows", 2150, {{5, 256, 32, true, true}}),
+                      false);
+}
+
 // Real models have sizes at which threads take several elements each, or other variants run.
 void add_full_size_checks(CheckList& list) {
   const auto matmul = [](Builder& model, ValueId x) { return model.linear(x, 8, {"w"}); };
@@ -547,6 +604,7 @@ std::vector<GpuCheck> gpu_checks() {
   for (const auto& cases : {row_cases(), matmuls, large_cases(), expert_cases()}) {
     for (const Case& each : cases) list.add_rows(each);
   }
+  add_fusion_checks(list);
   add_attention_checks(list);
   for (const Case& each : recurrent_cases()) {
     const bool has_large_states = each.name.ends_with("by 144") || each.name.starts_with("16 taps");

@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <map>
+#include <valarray>
 
 #include "backend/cases.h"
 #include "backend/gpu/captured_graph.h"
@@ -94,6 +95,8 @@ class CountingDevice final : public gpu::Device {
     for (const gpu::Command& command : commands) {
       if (const auto* fill = std::get_if<gpu::Fill>(&command)) filled += fill->range.bytes;
       if (std::holds_alternative<gpu::Barrier>(command)) ++barriers;
+      if (const auto* dispatch = std::get_if<gpu::Dispatch>(&command))
+        kernels.push_back(dispatch->kernel);
     }
     if (filled > 0) fills.push_back(filled);
     return std::make_unique<Live>(live_recordings);
@@ -113,6 +116,7 @@ class CountingDevice final : public gpu::Device {
   int live_recordings = 0;
   int max_recordings = INT_MAX;
   int barriers = 0;
+  std::vector<std::string_view> kernels;
   int submissions = 0;
   int waits = 0;
   std::vector<int> left_running;    // Each wait for a part left this many submissions.
@@ -283,11 +287,25 @@ TEST_F(GpuDecoding, KeptRecordingsGiveWayWhenTheDriverHasNoRoomForAnother) {
   EXPECT_NO_THROW(step(0, 32));
 }
 
-TEST_F(GpuDecoding, ALayerHasTwelveBarriers) {
-  bind(3);
-  device_->barriers = 0;
-  step(0, 1);
-  EXPECT_EQ(device_->barriers, 1 + 3 * 12);
+// Norms, quantization, the gate and the residuals take no kernel of their own. The queries, keys
+// and values are made side by side, so a layer's six matmuls are four stages.
+TEST_F(GpuDecoding, ALayerIsFourStagesOfMatMulsAndItsAttention) {
+  for (const int tokens : {1, 32}) {
+    const auto counts_for = [&](int layers) {
+      bind(layers);
+      device_->barriers = 0;
+      device_->kernels.clear();
+      step(0, tokens);
+      const auto is_matmul = [](std::string_view kernel) { return kernel.starts_with("gem"); };
+      return std::valarray<std::ptrdiff_t>{device_->barriers, std::ssize(device_->kernels),
+                                           std::ranges::count_if(device_->kernels, is_matmul)};
+    };
+    const std::valarray<std::ptrdiff_t> two = counts_for(2);
+    const std::valarray<std::ptrdiff_t> layer = counts_for(3) - two;
+    EXPECT_EQ(layer[0], 8) << "stages";
+    EXPECT_EQ(layer[1], 10) << "dispatches";
+    EXPECT_EQ(layer[2], 6) << "matmuls";
+  }
 }
 
 // Its clock advances as if GEMMs ran at the given rates, after 50 microseconds for a submission.
@@ -307,7 +325,8 @@ class SimulatedDevice final : public gpu::Device {
       if (dispatch == nullptr || dispatch->kernel != "gemm") continue;
       gpu::MatMulParameters fields{};
       std::memcpy(&fields, dispatch->parameters.data(), sizeof fields);
-      timed->seconds += 64.0 * dispatch->groups[0] * fields.columns * fields.blocks * 32 /
+      timed->seconds += 1.0 * dispatch->constants[3] * dispatch->groups[0] * fields.columns *
+                        fields.blocks * 32 /
                         (dispatch->constants[0] >= 16 ? rates_.floats : rates_.integer);
     }
     longest = std::max(longest, timed->seconds);

@@ -9,10 +9,10 @@ TAKES(EmbedParameters)
 #include "gpu/kernels/weights.glsl"
 
 FN vec4 quad_of_row(int index, int quad) {
-  const int lane = index % kMicroPanelRows;
+  const int lane = index % kPanelSize;
   const int quads = 8 / units_per_block();
   const Unit unit = dequantize_unit(
-      load_unit(index / kMicroPanelRows * op.micro_panels.vectors, lane, quad / quads), lane);
+      load_unit(index / kPanelSize * op.panels.vectors, lane, quad / quads, 0), lane);
   const bool is_first = quad % quads < quads / 2;
   const uvec4 words = is_first ? unit.first : unit.second;
   const uint quants = quad % 4 < 2 ? (quad % 2 == 0 ? words.x : words.y)

@@ -2,26 +2,39 @@
 // CUDA. It is an int8 GEMM with a scale for each block, as llama.cpp's MMQ kernels are, and tiles
 // the output as gemm.comp does.
 //
-// The workgroup stages two blocks of quants in shared memory while the next two load. Each subgroup
+// The workgroup stages 2 or 4 blocks of quants in shared memory while the next load. Each subgroup
 // multiplies its fragments into int32 sums, which are exact, and then applies the scales in floats
 // with the arithmetic of add_group(). `sums` covers one K split and `totals` those before it, so
 // the result has the bits of gemv.comp's.
 
-// VARIANT(4, 1, 0)
-// VARIANT(5, 1, 0)
-// VARIANT(6, 1, 0)
-// VARIANT(8, 1, 0)
-// VARIANT(4, 1, 1)
-// VARIANT(5, 1, 1)
-// VARIANT(6, 2, 0)
-// VARIANT(ANY, 1, ANY)
-// VARIANT(ANY, 2, ANY)
+// VARIANT(4, 1, 0, 32)
+// VARIANT(4, 1, 0, 64)
+// VARIANT(5, 1, 0, 32)
+// VARIANT(5, 1, 0, 64)
+// VARIANT(6, 1, 0, 32)
+// VARIANT(6, 1, 0, 64)
+// VARIANT(8, 1, 0, 32)
+// VARIANT(8, 1, 0, 64)
+// VARIANT(4, 1, 1, 32)
+// VARIANT(4, 1, 1, 64)
+// VARIANT(5, 1, 1, 32)
+// VARIANT(5, 1, 1, 64)
+// VARIANT(6, 2, 0, 32)
+// VARIANT(6, 2, 0, 64)
+// VARIANT(ANY, 1, ANY, 32)
+// VARIANT(ANY, 1, ANY, 64)
+// VARIANT(ANY, 2, ANY, 32)
+// VARIANT(ANY, 2, ANY, 64)
 #if HAS_TENSOR_CORES
 #include "gpu/kernels/matmul.glsl"
+SIZE_CONSTANT(3, kTileSize)  // 64 or 32.
+CONST int kTile = int(kTileSize);
+CONST int kStageBlocks = kThreads / kTile;
 
-// This holds two blocks of both operands, and at the end the tile's results. A place is indexed by
-// the block (0 or 1), then by the tile's row or column. Each thread fills one place.
-SHARED(uint, tile, 4096)
+// This holds a stage of both operands, and at the end a slab of the tile's results. A place is
+// indexed by the stage's block, then by the tile's row or column. Each thread fills one place.
+SHARED(uint, tile, 3968)
+CONST int kSlabRows = 32;
 CONST int kInputQuantsAt = 0;       // [place][8 words]
 CONST int kWeightQuantsAt = 1024;   // [group][place][8 words], with zeros outside the group.
 CONST int kInputScalesAt = 3072;   // [place]
@@ -32,9 +45,10 @@ CONST int kWeightOffsetsAt = 3712;
 // Subgroups divide the tile's columns, and its rows too if there are enough of them.
 CONST int kSubgroups = kThreads / int(kSubgroupSize);
 CONST int kAcross =
-    kSubgroups < kTileSize / kFragmentColumns ? kSubgroups : kTileSize / kFragmentColumns;
-CONST int kOwnColumns = kTileSize / kFragmentColumns / kAcross;  // These two count fragments.
-CONST int kOwnRows = kTileSize / kFragmentRows / (kSubgroups / kAcross);
+    kSubgroups < kTile / kFragmentColumns ? kSubgroups : kTile / kFragmentColumns;
+CONST int kOwnColumns = kTile / kFragmentColumns / kAcross;  // These two count fragments.
+CONST int kDown = kSubgroups / kAcross;
+CONST int kOwnRows = (kTile / kFragmentRows + kDown - 1) / kDown;
 CONST int kSteps = kBlock / kFragmentDepth;
 
 // An integer that is added to the bits of 1.5 * 2^23 turns into a float by one subtraction, which
@@ -46,8 +60,14 @@ CONST float kPivot = 12582912.0f;
 SumFragment sums[kOwnRows * kOwnColumns];
 SumFragment totals[kOwnRows * kOwnColumns];
 
+FN vec4 tile_sums(int row, int column) {
+  const int at = row * kTile + column;
+  return uintBitsToFloat(uvec4(tile[at], tile[at + 1], tile[at + 2], tile[at + 3]));
+}
+#include "gpu/kernels/epilogue.glsl"
+
 FN int own_row(int index) {
-  return (index * (kSubgroups / kAcross) + thread() / int(kSubgroupSize) / kAcross) * kFragmentRows;
+  return (index * kDown + thread() / int(kSubgroupSize) / kAcross) * kFragmentRows;
 }
 
 FN int own_column(int index) {
@@ -111,12 +131,12 @@ FN SumFragment add_fragment(SumFragment start, int row, int column, int group) {
 FN void add_shared_block(int which, int rows) {
   UNROLL for (int group = 0; group < int(kGroups); ++group) {
     UNROLL for (int row = 0; row < kOwnRows; ++row) {
-      if (row == 0 || own_row(row) < rows) {
+      if (own_row(row) < rows) {
         UNROLL for (int column = 0; column < kOwnColumns; ++column) {
           const int own = row * kOwnColumns + column;
           sums[own] =
-              add_fragment(sums[own], which * kTileSize + own_row(row),
-                           group * kThreads + which * kTileSize + own_column(column), group);
+              add_fragment(sums[own], which * kTile + own_row(row),
+                           group * kThreads + which * kTile + own_column(column), group);
         }
       }
     }
@@ -134,52 +154,57 @@ FN void end_k_split() {
 }
 
 FN void make_tile(Work work, int first_member, int first_column) {
-  const int column = min(first_column + thread() % kTileSize, op.columns - 1);
-  const int micro_panel = micro_panel_start(work, column);
-  const int lane = column % kMicroPanelRows;
-  const int start = input_start(work, first_member + thread() % kTileSize);
-  const int rows = min(work.rows - first_member, kTileSize);
+  const int column = min(first_column + thread() % kTile, op.columns - 1);
+  const int panel = panel_start(work, column);
+  const int lane = column % kPanelSize;
+  const int row = input_row(work, first_member + thread() % kTile);
+  const int rows = min(work.rows - first_member, kTile);
   const int last = op.blocks - 1;
 
   UNROLL for (int own = 0; own < kOwnRows * kOwnColumns; ++own) {
     sums[own] = SumFragment(0);
     totals[own] = SumFragment(0);
   }
-  Packed next_weights = load_unit(micro_panel, lane, min(thread() / kTileSize, last));
-  Unit next_input = load_input(start, min(thread() / kTileSize, last));
+  Packed next_weights = load_unit(panel, lane, min(thread() / kTile, last), 0);
+  Unit next_input = load_input(row, min(thread() / kTile, last));
   int k_split_end = units_per_k_split();
-  for (int block = 0; block <= last; ++block) {
-    if (block % 2 == 0) {
-      barrier();
-      stage_block(dequantize_unit(next_weights, lane), next_input);
-      barrier();
-      const int ahead = min(block + 2 + thread() / kTileSize, last);
-      next_weights = load_unit(micro_panel, lane, ahead);
-      next_input = load_input(start, ahead);
+  for (int first = 0; first <= last; first += kStageBlocks) {
+    barrier();
+    stage_block(dequantize_unit(next_weights, lane), next_input);
+    barrier();
+    if (first + kStageBlocks <= last) {
+      const int ahead = min(first + kStageBlocks + thread() / kTile, last);
+      next_input = load_input(row, ahead);
+      next_weights = load_unit(panel, lane, ahead, 0);
     }
-    add_shared_block(block % 2, rows);
-    if (block + 1 == k_split_end || block == last) {
+    for (int which = 0; which < min(kStageBlocks, last + 1 - first); ++which) {
+      add_shared_block(which, rows);
+    }
+    if (first + kStageBlocks > min(k_split_end - 1, last)) {
       k_split_end += units_per_k_split();
       end_k_split();
     }
   }
 
-  barrier();
-  UNROLL for (int own = 0; own < kOwnRows * kOwnColumns; ++own) {
-    const int at = own_row(own / kOwnColumns) * kTileSize + own_column(own % kOwnColumns);
-    STORE_SUMS(totals[own], tile, at, kTileSize);
-  }
-  barrier();
-  for (int at = thread(); at < rows * kTileSize; at += kThreads) {
-    epilogue(work, first_member + at / kTileSize, first_column + at % kTileSize,
-           uintBitsToFloat(tile[at]));
+  for (int first = 0; first < rows; first += kSlabRows) {
+    barrier();
+    UNROLL for (int own = 0; own < kOwnRows * kOwnColumns; ++own) {
+      const int slab_row = own_row(own / kOwnColumns) - first;
+      if (slab_row >= 0 && slab_row < kSlabRows) {
+        STORE_SUMS(totals[own], tile, slab_row * kTile + own_column(own % kOwnColumns), kTile);
+      }
+    }
+    barrier();
+    finish_tile(work, first_member + first, kSlabRows, first_column, kTile, kThreads);
   }
 }
 
 FN void main() {
   const Work work = find_work();
-  for (int index = int(GROUP_X); index * kTileSize < work.rows; index += op.row_groups) {
-    make_tile(work, index * kTileSize, int(GROUP_Y) * kTileSize);
+  for (int member = int(GROUP_X) * kTile; member < work.rows; member += op.row_groups * kTile) {
+    for (int pass = 0; pass < passes(); ++pass) {
+      make_tile(in_pass(work, pass), member, int(GROUP_Y) * kTile);
+    }
   }
 }
 #else

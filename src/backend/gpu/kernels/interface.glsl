@@ -78,34 +78,45 @@ struct ElementwiseParameters {
   float cap;
 };
 
+// Quantized activations lie block by block, so that the rows of a tile are neighbours. `pitch` rows
+// have room. First come the quants, as [block][row][8 words], and then planes of floats, each
+// [block][row].
+CONST int kScalePlane = 0;
+CONST int kSumPlane = 1;      // The sum of the block's values, as they are after rounding.
+CONST int kHalfSumPlane = 2;  // This and the next have those of its two halves.
+CONST int kSquaresPlane = 4;  // It alone is [row][block]. quantized_rows.glsl says what it is for.
+CONST int kQuantizedBlockWords = 13;
+
 struct NormParameters {
   int size;
   int heads;
   int stride;
   int is_centred;
   int has_bias;
-  int quantizes;  // If set, the kernel also writes the result as 8-bit quants.
+  int quant_pitch;  // Unless it is 0, the kernel also writes the result as 8-bit quants.
   float epsilon;
 };
 
 struct QuantizeParameters {
   int blocks;
   int rows_each;  // Each row of the step has this many rows to quantize.
+  int pitch;
+  int has_gains;
 };
 
-// micro_panels.h describes the layout. Offsets are in words from the micro-panel's start.
-CONST int kMicroPanelRows = 8;
-struct MicroPanels {
-  int vectors;  // The size of one micro-panel.
+// panel_layout.h describes the layout. Offsets are in words from the panel's start.
+CONST int kPanelSize = 32;  // A panel has this many rows, and so makes a block of each output.
+struct PanelOffsets {
+  int vectors;  // The size of one panel.
   int high_bits_at;
   int scales_at;
   int sub_scales_at;  // It is -1 if there are none.
   int has_wide_scales;
-  float super_blocks_per_block;
+  int super_blocks_per_block;  // It has 30 bits after the point.
 };
 
 struct EmbedParameters {
-  MicroPanels micro_panels;
+  PanelOffsets panels;
   int width;
   int stride;
   int index_word;  // This word of a row's record holds the index. -1 means none.
@@ -115,29 +126,46 @@ struct EmbedParameters {
   int end_row;
 };
 
-// Split-K: the sum along a row is cut into this many K splits, which are then added in order.
+// Split-K: the sum along a row is cut into up to this many K splits, which are added in order.
 CONST int kKSplits = 16;
-CONST int kTileSize = 64;  // A GEMM's tile has this many rows and columns.
+CONST int kRoundUnits = 4;  // Kernels load this many blocks at once, so K splits have a multiple.
+
+// These size the shared memory of CUDA's native kernels.
+CONST int kMmaTileRows = 64;
+CONST int kMmaTileColumns = 128;
+CONST int kMmaTileWords = kMmaTileRows * (kMmaTileColumns + 4);
+CONST int kMmaSlabWordsPerRow = 11;
+CONST int kMmaSlabPadding = 24;
 
 // These say what GROUP_Z stands for in a matmul.
 CONST int kForAllRows = 0;
 CONST int kForOneChoice = 1;
 CONST int kForOneExpert = 2;
 
+// These are a matmul's flags. A gated matmul multiplies its result by that of a second matrix, the
+// factor, which is first written to the output.
+CONST int kHasBias = 1;
+CONST int kHasFactor = 2;
+CONST int kMakesFactor = 4;  // Otherwise an earlier dispatch has made it.
+CONST int kHasResidual = 8;
+CONST int kHasGains = 16;  // The result is quantized for a deferred norm.
+
 struct MatMulParameters {
-  MicroPanels micro_panels;
+  PanelOffsets panels;
   int blocks;
-  int in_vectors;    // The stride of the input's rows.
+  int in_pitch;      // The pitch of the input, if it is quantized.
   int row_groups;    // This many workgroups lie along x.
   int first_column;  // The bound part of the matrix makes the output columns from here on.
   int columns;       // It makes this many, which is a multiple of 32.
   int width;
-  int stride;
 
-  int has_bias;
+  int flags;
+  int factor_vectors;  // The factor's matrix and bias lie this far after the main ones, or before.
+  int factor_bias_vectors;
+  int norm_size;  // Unless it is 0, the input has a deferred norm.
+  float norm_epsilon;
+  int out_pitch;  // Unless it is 0, the result is also quantized.
   int activation;
-  int has_factor;  // If set, the output already holds the factor, from an earlier dispatch.
-  int has_residual;
   float clamp_limit;
   float clamp_slope;  // 0 means no clamp.
 
@@ -147,7 +175,7 @@ struct MatMulParameters {
   int first_expert;
   int experts;
   int expert_vectors;  // The stride from one expert's matrix to the next.
-  int expert_bias_words;
+  int expert_bias_vectors;
   int member_words;  // Each expert's list is a count, then the indices of the choices of it.
 };
 

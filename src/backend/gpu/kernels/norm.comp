@@ -7,8 +7,7 @@ READS(1, vec4, source)
 READS(2, vec4, gains)
 READS(3, vec4, biases)
 WRITES(4, vec4, result)
-WRITES(5, uvec4, quants)
-WRITES(5, uvec2, quant_scales)
+WRITES(5, uint, quants)
 TAKES(NormParameters)
 #include "gpu/kernels/quantized_rows.glsl"
 
@@ -36,15 +35,14 @@ FN void main() {
   const float factor = 1.0f / sqrt(lane_group_sum(squares, 128u) / float(op.size) + op.epsilon);
 
   // Gains and biases are padded with zeros, and so the result is too.
-  const int blocks = op.stride / kBlock;
-  for (int block = thread(); block < blocks; block += kThreads) {
-    vec4 quads[8];
-    UNROLL for (int quad = 0; quad < 8; ++quad) {
-      const int at = 8 * block + quad;
-      quads[quad] = (source[start + at] - vec4(mean)) * vec4(factor) * gains[at];
-      if (op.has_bias != 0) quads[quad] += biases[at];
+  for (int first = 0; first < op.stride / 4; first += kThreads) {
+    const bool is_real = first + thread() < op.stride / 4;
+    const int quad = is_real ? first + thread() : 0;
+    vec4 x = (source[start + quad] - vec4(mean)) * vec4(factor) * gains[quad];
+    if (op.has_bias != 0) x += biases[quad];
+    if (is_real) result[start + quad] = x;
+    if (op.quant_pitch != 0) {
+      store_quantized(quad_place(is_real, row, quad, op.stride / kBlock, op.quant_pitch), x);
     }
-    UNROLL for (int quad = 0; quad < 8; ++quad) result[start + 8 * block + quad] = quads[quad];
-    if (op.quantizes != 0) store_quantized(row, block, blocks, quads);
   }
 }

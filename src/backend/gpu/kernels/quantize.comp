@@ -1,16 +1,21 @@
-// Activation quantization: turns the input of a matmul into 8-bit quants. A thread takes a block.
+// Activation quantization, for an input of a matmul that the kernel before it has not quantized. A
+// thread takes a quad.
 #include "gpu/kernels/common.glsl"
+#include "gpu/kernels/lane_groups.glsl"
 READS(0, int, table)
 READS(1, vec4, source)
-WRITES(2, uvec4, quants)
-WRITES(2, uvec2, quant_scales)
+READS(2, vec4, gains)
+WRITES(3, uint, quants)
 TAKES(QuantizeParameters)
 #include "gpu/kernels/quantized_rows.glsl"
 
 FN void main() {
-  const int at = int(GROUP_X) * kThreads + thread();
-  if (at >= table[kStepRows] * op.rows_each * op.blocks) return;
-  vec4 quads[8];
-  UNROLL for (int quad = 0; quad < 8; ++quad) quads[quad] = source[8 * at + quad];
-  store_quantized(at / op.blocks, at % op.blocks, op.blocks, quads);
+  if (int(GROUP_Y) >= table[kStepRows]) return;
+  const int row = int(GROUP_Y) * op.rows_each + int(GROUP_Z);
+  const bool is_real = int(GROUP_X) * kThreads + thread() < 8 * op.blocks;
+  const int quad = is_real ? int(GROUP_X) * kThreads + thread() : 0;
+  const QuadPlace place = quad_place(is_real, row, quad, op.blocks, op.pitch);
+  vec4 x = source[row * 8 * op.blocks + quad];
+  if (op.has_gains != 0) x = defer_norm(place, x, gains[quad]);
+  store_quantized(place, x);
 }

@@ -1,24 +1,36 @@
-// Loads and dequantizes the micro-panels that micro_panels.h describes. The kernel binds `weights`
-// as uvec4 and `weight_words` as uint, and has `op.micro_panels`. A micro-panel is named by its
-// first vector, and a lane is one of its rows.
+// Loads and unpacks the panels that panel_layout.h describes. The kernel binds `weights` as uvec4
+// and `weight_words` as uint, and has `op.panels`. A panel is named by its first vector, and a lane
+// is one of its rows.
+//
+// No other kernel source knows the formats. A unit of a row is one block of quants, or eight
+// floats. Unpacked, it is eight words: quads of signed bytes, or floats. They come in four pairs.
+// So a new format needs load_unit(), load_pair() and unpack_pair(), and VARIANT lines to be fast on
+// CUDA.
+//
+// The loads take the unit `first + ahead`, where `ahead` is a constant. It may lie up to the end of
+// the row's last round, and then has arbitrary quants and finite scales.
 CONSTANT(0, kBits)
 CONSTANT(1, kGroups)  // A block has this many groups.
 CONSTANT(2, kOffsets)
 
 FN bool has_float_weights() { return kBits >= 16u; }
+FN int units_per_block() { return has_float_weights() ? 4 : 1; }
+FN int vectors_per_unit() { return kBits == 8u || kBits == 32u ? 2 : 1; }
+FN int sub_scale_bytes() { return int(kGroups * (1u + kOffsets)); }
 
-// One unit of a row as it lies in memory: eight floats, of which half floats need only `low`, or
-// one block of quants. Loading is separate from dequantizing, so that it can run ahead.
-struct Packed {
-  uvec4 low;
-  uvec4 high;
+// Loading is separate from unpacking, so that it can run ahead.
+struct PackedScales {
   uint sub_scales;
   uint scale;
   uint offset;
 };
 
-// A unit that is ready to multiply: eight floats, or 32 signed quants with a float scale and offset
-// for each group.
+struct Packed {
+  uvec2 pairs[4];  // Each has the words that hold a pair's bits.
+  PackedScales scales;
+};
+
+// A unit that is ready to multiply, with a scale and an offset for each group of quants.
 struct Unit {
   uvec4 first;
   uvec4 second;
@@ -26,54 +38,87 @@ struct Unit {
   vec2 offsets;
 };
 
-FN int units_per_block() { return has_float_weights() ? 4 : 1; }
-FN int sub_scale_bytes() { return int(kGroups * (1u + kOffsets)); }
-
-FN Packed load_unit(int micro_panel, int lane, int unit) {
-  Packed loaded;
-  const int vectors = kBits == 8u || kBits == 32u ? 2 : 1;
-  const int at = micro_panel + unit * vectors * kMicroPanelRows + lane;
-  loaded.low = weights[at];
-  loaded.high = uvec4(0u);
-  if (vectors == 2) loaded.high = weights[at + kMicroPanelRows];
-  loaded.sub_scales = 0x01010101u;
+// This and unpack_scales() choose without branches. Across one, Mesa moves a load down to its use.
+FN PackedScales load_scales(int panel, int lane, int first, int ahead) {
+  PackedScales loaded;
+  loaded.sub_scales = 0u;
   loaded.scale = 0u;
   loaded.offset = 0u;
   if (has_float_weights()) return loaded;
 
-  const int start = 4 * micro_panel;
-  if (kBits == 5u || kBits == 6u) {
-    const int high_at =
-        start + op.micro_panels.high_bits_at + unit * int(kBits - 4u) * kMicroPanelRows + lane;
-    loaded.high.x = weight_words[high_at];
-    if (kBits == 6u) loaded.high.y = weight_words[high_at + kMicroPanelRows];
-  }
-  if (op.micro_panels.sub_scales_at >= 0) {
-    const int byte_at = (unit * kMicroPanelRows + lane) * sub_scale_bytes();
-    loaded.sub_scales = weight_words[start + op.micro_panels.sub_scales_at + (byte_at >> 2)];
-  }
-  const int super_block = int((float(unit) + 0.5f) * op.micro_panels.super_blocks_per_block);
-  const int halves = (1 + op.micro_panels.has_wide_scales) * int(1u + kOffsets);
-  const int scale_at =
-      start + op.micro_panels.scales_at + ((super_block * kMicroPanelRows + lane) * halves >> 1);
-  loaded.scale = weight_words[scale_at];
-  if (halves == 4) loaded.offset = weight_words[scale_at + 1];
+  const int step = kPanelSize / 4 * sub_scale_bytes();
+  const int own = 4 * panel + max(op.panels.sub_scales_at, 0) + (lane * sub_scale_bytes() >> 2);
+  loaded.sub_scales = READ_AT(weight_words, own + first * step, ahead * step);
+  uint super_block;
+  uint fraction;
+  umulExtended(uint(4 * (first + ahead) + 2), uint(op.panels.super_blocks_per_block), super_block,
+               fraction);
+  const int halves = (1 + op.panels.has_wide_scales) * int(1u + kOffsets);
+  const int at = 4 * panel + op.panels.scales_at + (lane * halves >> 1) +
+                 int(super_block) * (kPanelSize / 2 * halves);
+  loaded.scale = READ_AT(weight_words, at, 0);
+  if (kOffsets != 0u) loaded.offset = READ_AT(weight_words, at + op.panels.has_wide_scales, 0);
   return loaded;
 }
 
-FN uvec4 halves_as_floats(uint first, uint second) {
-  return uvec4(floatBitsToUint(low_half(first)), floatBitsToUint(high_half(first)),
-               floatBitsToUint(low_half(second)), floatBitsToUint(high_half(second)));
+FN int low_vectors(int units) { return units * vectors_per_unit() * kPanelSize; }
+FN int high_planes() { return kBits == 5u || kBits == 6u ? int(kBits) - 4 : 0; }
+
+FN uint load_high_bits(int panel, int lane, int first, int ahead, int plane, int offset) {
+  if (high_planes() == 0) return 0u;
+  const int step = high_planes() * kPanelSize;
+  return READ_AT(weight_words,
+                 4 * panel + op.panels.high_bits_at + lane + plane * kPanelSize + first * step,
+                 ahead * step + offset);
 }
 
-FN uint signed_quad(Packed loaded, int quad) {
-  if (kBits == 8u) return (quad < 4 ? loaded.low[quad & 3] : loaded.high[quad & 3]) ^ 0x80808080u;
-  uint quants = loaded.low[quad / 2] >> (quad % 2 * 4) & 0x0F0F0F0Fu;
-  if (kBits == 5u) quants |= (loaded.high.x >> quad & 0x01010101u) << 4;
-  if (kBits == 6u) quants |= (loaded.high[quad / 4] >> (quad % 4 * 2) & 0x03030303u) << 4;
-  if (kOffsets != 0u) return quants;
-  // This subtracts the zero point from each byte, with no borrow from the next.
-  return (quants + (128u - (1u << (kBits - 1u))) * 0x01010101u) ^ 0x80808080u;
+// This is for a thread that takes the whole unit.
+FN Packed load_unit(int panel, int lane, int first, int ahead) {
+  const int at = panel + lane + low_vectors(first);
+  const uvec4 low = READ_AT(weights, at, low_vectors(ahead));
+  Packed loaded;
+  if (vectors_per_unit() == 2) {
+    const uvec4 more = READ_AT(weights, at, low_vectors(ahead) + kPanelSize);
+    UNROLL for (int pair = 0; pair < 2; ++pair) {
+      loaded.pairs[pair] = uvec2(low[2 * pair], low[2 * pair + 1]);
+      loaded.pairs[2 + pair] = uvec2(more[2 * pair], more[2 * pair + 1]);
+    }
+  } else {
+    UNROLL for (int pair = 0; pair < 4; ++pair) {
+      const int offset = pair * high_planes() / 4 * kPanelSize;
+      loaded.pairs[pair] = uvec2(low[pair], load_high_bits(panel, lane, first, ahead, 0, offset));
+    }
+  }
+  loaded.scales = load_scales(panel, lane, first, ahead);
+  return loaded;
+}
+
+// This is for a tensor core's operand, where four threads take a pair each. The row is `lane +
+// down`, and `down` is a constant.
+FN uvec2 load_pair(int panel, int lane, int down, int first, int ahead, int pair) {
+  const int at = 4 * (panel + lane + low_vectors(first));
+  const int offset = 4 * (down + low_vectors(ahead));
+  if (vectors_per_unit() == 2) {
+    const int own = at + pair / 2 * 4 * kPanelSize + pair % 2 * 2;
+    return uvec2(READ_AT(weight_words, own, offset), READ_AT(weight_words, own, offset + 1));
+  }
+  return uvec2(READ_AT(weight_words, at + pair, offset),
+               load_high_bits(panel, lane, first, ahead, pair * high_planes() / 4, down));
+}
+
+// A signed quant goes to the top of its byte, which extends its sign for free.
+FN uint quant_shift() { return kOffsets != 0u ? 0u : 8u - kBits; }
+
+FN uvec2 unpack_pair(uvec2 bits, int pair) {
+  if (kBits == 32u) return bits;
+  if (kBits == 16u) return floatBitsToUint(vec2(low_half(bits.x), high_half(bits.x)));
+  if (kBits == 8u) return bits;
+  const uint shift = quant_shift();
+  const uvec2 low = uvec2(bits.x << shift, bits.x >> (4u - shift)) & (0x0F0F0F0Fu << shift);
+  if (high_planes() == 0) return low;
+  const uint width = uint(high_planes());
+  const uvec2 high = uvec2(bits.y, bits.y >> width) >> (2u * uint(pair) * width % 8u);
+  return low | (high << (4u + shift) & ((2u * width - 1u) * 0x10101010u << shift));
 }
 
 FN float signed_byte(uint word, int index) { return float(int(word << (24 - 8 * index)) >> 24); }
@@ -81,36 +126,38 @@ FN float signed_byte(uint word, int index) { return float(int(word << (24 - 8 * 
 // Converts the word's low half. Many super-block scales are subnormal half floats, which Vulkan
 // lets a device flush to zero.
 FN float half_scale(uint word) {
-  if (IS_CUDA != 0 || (word & 0x7C00u) != 0u) return low_half(word);
-  return float(word & 0x3FFu) * ((word & 0x8000u) != 0u ? -5.9604645e-8f : 5.9604645e-8f);  // 2^-24
+  const float normal = low_half(word);
+  const float sign_and_unit = uintBitsToFloat((word << 16 & 0x80000000u) | 0x33800000u);  // 2^-24
+  const float subnormal = float(word & 0x3FFu) * sign_and_unit;
+  return IS_CUDA != 0 || (word & 0x7C00u) != 0u ? normal : subnormal;
 }
 
-FN Unit dequantize_unit(Packed loaded, int lane) {
-  Unit unit;
-  unit.first = loaded.low;
-  unit.second = loaded.high;
-  unit.scales = vec2(0.0f);
-  unit.offsets = vec2(0.0f);
-  if (kBits == 16u) {
-    unit.first = halves_as_floats(loaded.low.x, loaded.low.y);
-    unit.second = halves_as_floats(loaded.low.z, loaded.low.w);
-  }
-  if (has_float_weights()) return unit;
-
-  UNROLL for (int quad = 0; quad < 4; ++quad) {
-    unit.first[quad] = signed_quad(loaded, quad);
-    unit.second[quad] = signed_quad(loaded, 4 + quad);
-  }
-  const bool is_wide = op.micro_panels.has_wide_scales != 0;
+// Returns the scales of the two groups, and then their offsets. A scale has at most 22 significant
+// bits, which cuda/kernels/matmul_mma.cuh needs.
+FN vec4 unpack_scales(PackedScales loaded, int lane) {
+  const bool is_wide = op.panels.has_wide_scales != 0;
   const uint narrow = kOffsets == 0u ? loaded.scale >> ((lane & 1) * 16) : loaded.scale;
-  const float scale = is_wide ? uintBitsToFloat(loaded.scale) : half_scale(narrow);
-  const float offset = is_wide ? uintBitsToFloat(loaded.offset) : half_scale(narrow >> 16);
-  const uint sub_scales = loaded.sub_scales >> ((lane * sub_scale_bytes() & 3) * 8);
+  const vec2 of_halves = vec2(half_scale(narrow), half_scale(narrow >> 16));
+  const vec2 of_floats = uintBitsToFloat(uvec2(loaded.scale, loaded.offset));
+  const vec2 both = is_wide ? of_floats : of_halves;
+  precise float scale = both.x * uintBitsToFloat((127u - quant_shift()) << 23);
+  const float offset = both.y;
+  const uint own = loaded.sub_scales >> ((lane * sub_scale_bytes() & 3) * 8);
+  const uint sub_scales = op.panels.sub_scales_at >= 0 ? own : 0x01010101u;
   precise vec2 scales = vec2(scale * signed_byte(sub_scales, 0),
                              scale * signed_byte(sub_scales, int(1u + kOffsets)));
   precise vec2 offsets =
       vec2(offset * signed_byte(sub_scales, 1), offset * signed_byte(sub_scales, 3));
-  unit.scales = scales;
-  if (kOffsets != 0u) unit.offsets = offsets;
+  return vec4(uintBitsToFloat(floatBitsToUint(scales) & ~3u),
+              kOffsets != 0u ? offsets : vec2(0.0f));
+}
+
+FN Unit dequantize_unit(Packed loaded, int lane) {
+  Unit unit;
+  unit.first = uvec4(unpack_pair(loaded.pairs[0], 0), unpack_pair(loaded.pairs[1], 1));
+  unit.second = uvec4(unpack_pair(loaded.pairs[2], 2), unpack_pair(loaded.pairs[3], 3));
+  const vec4 factors = has_float_weights() ? vec4(0.0f) : unpack_scales(loaded.scales, lane);
+  unit.scales = vec2(factors.x, factors.y);
+  unit.offsets = vec2(factors.z, factors.w);
   return unit;
 }

@@ -10,7 +10,8 @@ struct Holder {
   int index;
 };
 
-// `per_word` is 2 for mma.m16n8k16 on half floats, and 4 for mma.m16n8k32 on bytes.
+// `per_word` is 1 for mma.m16n8k8 on TF32, 2 for m16n8k16 on half floats, and 4 for m16n8k32 on
+// bytes.
 constexpr Holder holder_of_left(int per_word, int row, int depth) {
   const int word = depth / per_word;
   return {row % 8 * 4 + word % 4, (word / 4 * 2 + row / 8) * per_word + depth % per_word};

@@ -16,6 +16,7 @@
 #define __align__(bytes) __attribute__((aligned(bytes)))
 #define threadIdx plait::stand_in::thread_index
 #define blockIdx plait::stand_in::block_index
+#define blockDim plait::stand_in::block_size
 #define gridDim plait::stand_in::grid_size
 
 struct alignas(8) uint2 {

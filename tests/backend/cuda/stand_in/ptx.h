@@ -10,11 +10,10 @@
 #include "base/half.h"
 
 #define UNROLL
+#define NO_UNROLL
 #define ASSUME_GLOBAL(pointer)
-#define CHECK_THREADS(threads)                                        \
-  plait::stand_in::expect(plait::stand_in::block_size.x == (threads), \
-                          "a block has the wrong "                    \
-                          "size")
+#define CHECK_THREADS(threads) \
+  plait::stand_in::expect(plait::stand_in::block_size.x <= (threads), "a block is too large")
 // A block finds the array full of NaNs.
 #define RETURN_SHARED(type, count, at)                                          \
   alignas(16) static type all[count];                                           \
@@ -40,6 +39,7 @@ inline bool is_aligned(const void* at, int bytes) {
 // documented, and differs.
 void multiply(const unsigned* a, const unsigned* b, int* sums);
 void multiply(const unsigned* a, const unsigned* b, float* sums);
+void multiply_floats(const unsigned* a, const unsigned* b, float* sums);
 void load_rows(unsigned* words, const void* row, bool is_transposed);
 
 }  // namespace plait::stand_in
@@ -69,6 +69,15 @@ inline void multiply_bytes(const unsigned (&a)[4], const unsigned (&b)[2], int (
 inline void multiply_halves(const unsigned (&a)[4], const unsigned (&b)[2], float (&sums)[4]) {
   plait::stand_in::multiply(a, b, sums);
 }
+
+inline void multiply_tf32(const unsigned (&a)[4], const unsigned (&b)[2], float (&sums)[4]) {
+  plait::stand_in::multiply_floats(a, b, sums);
+}
+inline unsigned round_to_tf32(unsigned bits) {
+  return std::isfinite(std::bit_cast<float>(bits)) ? (bits + 0x1000) & ~0x1FFFU : bits;
+}
+
+inline unsigned copy_now(unsigned word, unsigned zero) { return word ^ zero; }
 
 inline void load_matrices(unsigned (&words)[4], const void* row) {
   plait::stand_in::load_rows(words, row, false);

@@ -22,6 +22,7 @@ Element element_of(const Offer* lanes, Holder holder, int first_word = 0) {
 
 double value_of(std::int8_t x) { return x; }
 double value_of(Half x) { return to_float(x); }
+double value_of(float x) { return x; }
 
 // Lane 0 is the first to go on once all have met, so it multiplies for all.
 template <class Element>
@@ -61,6 +62,14 @@ void multiply(const unsigned* a, const unsigned* b, int* sums) {
   add_products<std::int8_t>(a, b, sums);
 }
 void multiply(const unsigned* a, const unsigned* b, float* sums) { add_products<Half>(a, b, sums); }
+
+// TF32 ignores the low 13 bits of a float.
+void multiply_floats(const unsigned* a, const unsigned* b, float* sums) {
+  const auto cut = [](unsigned word) { return word & ~0x1FFFU; };
+  const std::array left = {cut(a[0]), cut(a[1]), cut(a[2]), cut(a[3])};
+  const std::array right = {cut(b[0]), cut(b[1])};
+  add_products<float>(left.data(), right.data(), sums);
+}
 
 // A lane reads its row as it arrives, so a missing barrier within a warp shows too.
 void load_rows(unsigned* words, const void* row, bool is_transposed) {
