@@ -22,6 +22,9 @@ CUDA = [
     ("cuda/kernels/gemm_mma.cu", "4, 1, 0", "IMMA", 15, 24),
     ("cuda/kernels/gemm_mma.cu", "4, 1, 1", "IMMA", 22, 16),
     ("cuda/kernels/gemm_mma.cu", "16, 1, 0", "HMMA", 5.7, 16),
+    ("cuda/kernels/flash_attention_native.cu", "16, 0", "HMMA", 14, 16),
+    ("cuda/kernels/flash_attention_native.cu", "16, 2", "HMMA", 8.5, 16),
+    ("cuda/kernels/flash_attention_native.cu", "8, 0", "HMMA", 25, 8),
     ("gpu/kernels/gemv.comp", "4, 1, 0, 1", "IDP", 8.5, 12),
 ]
 
@@ -56,6 +59,7 @@ AMD = [
     (RX_6800, "gemv", [16, 1, 0, 1], "v_fma_mix", 4, 4, 64),
     (RX_6800, "gemm", [4, 1, 0, 32], "v_dot4", 3.5, 4, 96),
     (RX_6800, "gemm", [4, 1, 0, 64], "v_dot4", 3.1, 4, 184),
+    (RX_6800, "flash_attention", [16], "v_fma_mix", 6.7, 4, 104),
     # It has no dot product, so this counts the instruction that extracts a byte.
     (RX_580, "gemm", [4, 1, 0, 32], "v_bfe_i32", 5.5, 4, 128),
 ]

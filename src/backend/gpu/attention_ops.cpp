@@ -141,16 +141,21 @@ void record_flash_attention(ChunkRecorder& chunk, const program::Attention& op,
   chunk.writer.add(std::move(launch));
 }
 
-void record_merge(ChunkRecorder& chunk, const program::Attention& op) {
+void record_merge(ChunkRecorder& chunk, const FusedAttention& fused) {
+  const program::Attention& op = fused.op;
+  const bool quantizes =
+      !fused.later.empty() && quantized_input(chunk.program(), fused.later.front()) == op.out;
+  if (quantizes) chunk.quantized = {op.out};
   const MergeParameters fields{
       .heads = heads_of(chunk, op, chunk.space.pages.parts(op.cache_slot)[0]),
       .mask = mask_of(chunk.space.plan, op.shape),
       .has_sinks = op.sinks.has_value(),
-      .stride = chunk.stride(op.out)};
+      .stride = chunk.stride(op.out),
+      .quant_pitch = quantizes ? chunk.shape.rows : 0};
   chunk.writer.add(
       {.kernel = "merge_attention",
        .reads = {chunk.table(), chunk.space.scratch(Scratch::slots), chunk.vector(op.sinks)},
-       .writes = {chunk.value(op.out)},
+       .writes = {chunk.value(op.out), chunk.quants()},
        .parameters = parameters_of(fields),
        .groups = {ceil_div(fields.stride, kGroupThreads), chunk.shape.rows, 1}});
 }
@@ -204,7 +209,7 @@ void record_attention(std::span<ChunkRecorder> chunks, const FusedAttention& fus
       for (const Pool::Part& part : chunk.space.pages.parts(op.cache_slot))
         record_flash_attention(chunk, op, part, round);
     }
-    record_merge(chunk, op);
+    record_merge(chunk, fused);
   }
 }
 

@@ -120,9 +120,10 @@ void require_invariance(Backend& backend, const Program& program, const std::vec
 }
 
 template <class Record>
-Case case_of(std::string name, int width, const program::WeightFormat& format, Record record) {
+Case case_of(std::string name, int width, const program::WeightFormat& format, Record record,
+             program::Output::Rows rows = program::Output::Rows::picked) {
   Builder model;
-  model.output("out", record(model, model.input(width)), program::Output::Rows::picked);
+  model.output("out", record(model, model.input(width)), rows);
   Program recorded = std::move(model).finish();
   for (program::Weight& weight : recorded.weights) {
     if (weight.role != program::Weight::Role::vector) weight.format = format;
@@ -481,6 +482,7 @@ class CheckList {
                                   "long rows of 4 bits",
                                   "clamped",
                                   "a fused block of 4 bits",
+                                  "attention quantized for a matmul",
                                   "4 heads on 2 of size 12, window 140, f16",
                                   "normed heads, q8",
                                   "4 taps on 172",
@@ -547,6 +549,19 @@ void add_fusion_checks(CheckList& list) {
   list.add_every_tile(fused_block("a fused block of halves", 72, {kF16}));
   list.add_every_tile(fused_block("a fused block of mixed formats", 72, {six, four, kF16, six}));
   list.add_every_tile(fused_block("a fused block with a float gate", 72, {kF16, four, four, four}));
+  const auto attended = [](Builder& model, ValueId x) {
+    return model.linear(model.attention(x, x, x, {7, 7, 20, 0.2F}), 8, {"w"});
+  };
+  list.add("attention quantized for a matmul", [attended](Backend& backend) {
+    const Program program = program::compile(
+        case_of("", 140, program::kQ8, attended, program::Output::Rows::every_token).recorded);
+    require_conformance(
+        backend, program,
+        [](Rig& rig) {
+          return rig.step({{0, 3}, {1, 2}});
+        },
+        CacheType::f32);
+  });
   // Its rows have more than eight K splits, of two rounds each.
   list.add_every_tile(fused_block("a fused block of long rows", 2150, {{5, 256, 32, true, true}}),
                       false);

@@ -302,8 +302,8 @@ TEST_F(GpuDecoding, ALayerIsFourStagesOfMatMulsAndItsAttention) {
     };
     const std::valarray<std::ptrdiff_t> two = counts_for(2);
     const std::valarray<std::ptrdiff_t> layer = counts_for(3) - two;
-    EXPECT_EQ(layer[0], 8) << "stages";
-    EXPECT_EQ(layer[1], 10) << "dispatches";
+    EXPECT_EQ(layer[0], 7) << "stages";
+    EXPECT_EQ(layer[1], 9) << "dispatches";
     EXPECT_EQ(layer[2], 6) << "matmuls";
   }
 }

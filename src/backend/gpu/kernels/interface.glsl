@@ -257,6 +257,7 @@ struct MergeParameters {
   int mask;
   int has_sinks;
   int stride;
+  int quant_pitch;  // Unless it is 0, the kernel also writes the result as 8-bit quants.
 };
 
 struct ConvolveParameters {

@@ -1,13 +1,18 @@
 // The second pass of flash decoding. A thread takes one column of a row. It merges the slots in
-// order, then the attention sink, and normalizes the result.
+// order, then the attention sink, and normalizes the result. It can also quantize that for the
+// matmul that follows.
 #include "gpu/kernels/common.glsl"
+#include "gpu/kernels/lane_groups.glsl"
 READS(0, int, table)
 READS(1, float, slots)
 READS(1, vec2, slot_headers)
 READS(2, float, sinks)
 WRITES(3, float, result)
+WRITES(4, uint, quants)
 TAKES(MergeParameters)
 #include "gpu/kernels/online_softmax.glsl"
+#include "gpu/kernels/quantized_rows.glsl"
+SHARED(float, columns, 128)
 
 CONST int kInFlight = 16;  // Only the additions are in order. This many slots are loaded at once.
 CONST float kLog2E = 1.44269504f;
@@ -73,4 +78,13 @@ FN void main() {
   float x = 0.0f;
   if (head < op.heads.count) x = attended(row, head, column % op.heads.value_size);
   if (column < op.stride) result[row * op.stride + column] = x;
+  if (op.quant_pitch == 0) return;
+
+  columns[thread()] = x;
+  barrier();
+  const int at = 4 * thread() % kThreads;
+  const int first = int(GROUP_X) * kThreads + at;
+  const bool is_real = 4 * thread() < kThreads && first < op.stride;
+  store_quantized(quad_place(is_real, row, first / 4, op.stride / kBlock, op.quant_pitch),
+                  vec4(columns[at], columns[at + 1], columns[at + 2], columns[at + 3]));
 }
