@@ -1,63 +1,67 @@
 #include "chat/answer_form.h"
 
-#include "base/error.h"
+#include <algorithm>
+#include <utility>
+
 #include "base/strings.h"
-#include "chat/xml_parameters.h"
+#include "text/syntax/pieces.h"
 
 namespace plait::chat {
 namespace {
 
-Thinking thinking_after(std::string_view prompt_end, bool template_thinks, bool is_constrained) {
+Thinking thinking_after(std::string_view prompt_end, const text::AnswerSyntax& syntax,
+                        bool is_constrained) {
+  if (!syntax.next_message.empty()) return Thinking::possible;
   prompt_end = trim(prompt_end);
-  if (prompt_end.ends_with(kThinkingStart)) return Thinking::begun;
+  if (prompt_end.ends_with(syntax.thinking[0].open)) return Thinking::begun;
   // Fine-tuned models often think without their template's knowledge. But a constraint leaves room
   // for thinking only where it is to be expected.
-  const bool is_expected = template_thinks && !prompt_end.ends_with(kThinkingEnd);
+  const bool is_expected = syntax.thinks && !prompt_end.ends_with(syntax.thinking[0].close);
   return is_expected || !is_constrained ? Thinking::possible : Thinking::absent;
 }
 
 }  // namespace
 
-std::string_view AnswerForm::call_opener() const {
-  if (syntax == CallSyntax::llama) return "<|python_tag|>";
-  if (syntax == CallSyntax::mistral || syntax == CallSyntax::mistral_list) return "[TOOL_CALLS]";
-  return syntax == CallSyntax::harmony ? "to=functions." : "<tool_call>";
-}
-
 std::vector<std::string> AnswerForm::markers() const {
-  if (syntax == CallSyntax::harmony) {
-    return {"<|start|>", "<|channel|>", "<|constrain|>", "<|message|>", "<|end|>"};
+  std::vector<std::string> list = syntax.markers;
+  if (thinking == Thinking::absent) {
+    std::erase_if(list, [&](const std::string& marker) {
+      return std::ranges::any_of(syntax.thinking, [&](const text::Tags& tags) {
+        return (tags.open + tags.close).find(marker) != std::string::npos;
+      });
+    });
   }
-  std::vector<std::string> list;
-  if (thinking != Thinking::absent) list = {std::string(kThinkingStart), std::string(kThinkingEnd)};
-  if (tool_use.tools.empty()) return list;
-  list.emplace_back(call_opener());
-  if (syntax == CallSyntax::mistral) list.insert(list.end(), {"[CALL_ID]", "[ARGS]"});
-  if (call_opener() == "<tool_call>") list.emplace_back("</tool_call>");
+  if (!tool_use.tools.empty()) {
+    list.insert(list.end(), syntax.call_markers.begin(), syntax.call_markers.end());
+  }
   return list;
 }
 
-AnswerForm answer_form(const text::ChatSyntax& syntax, std::string_view prompt_end,
+AnswerForm answer_form(const text::AnswerSyntax& syntax, std::string_view prompt_end,
                        ToolUse tool_use, bool is_formatted) {
-  AnswerForm form{
-      .syntax = syntax.calls, .tool_use = std::move(tool_use), .is_formatted = is_formatted};
-  if (form.syntax == CallSyntax::unknown) {
-    if (!form.tool_use.tools.empty() && !form.tool_use.is_required) {
-      reject("tools",
-             "This model's chat template offers tools with a call syntax that plait cannot read. "
-             "Set tool_choice to \"required\" or to a function, or give another template with "
-             "--chat-template.");
-    }
-    form.syntax = CallSyntax::hermes;
-  }
-  if (form.syntax != CallSyntax::harmony) {
-    form.thinking =
-        thinking_after(prompt_end, syntax.thinks, is_formatted || form.tool_use.is_required);
-  }
-  if (form.syntax == CallSyntax::qwen_xml) {
-    for (Tool& tool : form.tool_use.tools) tool.encodings = parameter_encodings(tool.schema);
-  }
+  const bool is_guaranteed = tool_use.is_required || !tool_use.is_parallel ||
+                             tool_use.is_restricted || tool_use.forbids_calls ||
+                             std::ranges::any_of(tool_use.tools, &Tool::is_strict);
+  const Thinking thinking =
+      thinking_after(prompt_end, syntax, is_formatted || tool_use.is_required);
+  AnswerForm form{syntax, thinking, std::move(tool_use), is_formatted, is_guaranteed};
+  if (is_guaranteed || is_formatted) form.syntax.stray_calls.clear();
   return form;
+}
+
+void continue_answer(AnswerForm& form, std::string_view content) {
+  if (content.empty()) return;
+  const text::Tags& tags = form.syntax.thinking[0];
+  const size_t open = content.rfind(tags.open);
+  const bool thinks =
+      open != std::string_view::npos && content.find(tags.close, open) == std::string_view::npos;
+  form.thinking = thinks ? Thinking::begun : Thinking::absent;
+  form.is_continued = true;
+}
+
+bool is_bare_opener(std::string_view open) {
+  return open.empty() || open[0] == '{' ||
+         (open[0] == '[' && !text::is_tag(text::pieces_of(open)[0]));
 }
 
 }  // namespace plait::chat

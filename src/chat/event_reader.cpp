@@ -14,7 +14,7 @@ constexpr size_t kCallIdLength = 9;
 void EventReader::read(const SampleOutput& sample, std::vector<ChatEvent>& events) {
   ParsedAnswer part;
   parser_.push(sample.text, part);
-  if (sample.finish_reason) parser_.finish(part);
+  if (sample.finish_reason) parser_.finish(part, sample.finish_reason == FinishReason::length);
   tokens_ += static_cast<int>(sample.tokens.size());
 
   const auto add = [&](auto value) { events.push_back({sample.index, std::move(value)}); };

@@ -1,10 +1,12 @@
 // Matching the start of a text that is still arriving.
 #pragma once
 #include <algorithm>
-#include <initializer_list>
+#include <span>
+#include <string>
 #include <string_view>
 
 #include "chat/tools.h"
+#include "text/syntax/argument_syntax.h"
 
 namespace plait::chat {
 
@@ -14,66 +16,96 @@ inline constexpr std::string_view kWhitespace = " \t\r\n";
 // text arrives, so it may look only so far ahead, which keeps the total time linear.
 class Lookahead {
  public:
-  explicit Lookahead(std::string_view text) : text_(text.substr(0, kMaxBytes)) {}
+  // Once the text has ended, a choice no longer waits for a way that ran out of it.
+  Lookahead(std::string_view text, bool has_ended)
+      : text_(text.substr(0, kMaxBytes)), has_ended_(has_ended) {}
 
   bool matches() const { return state_ == State::matches; }
-  // Whether more text could still make it match.
-  bool is_undecided() const { return state_ == State::undecided; }
+  bool ran_out() const { return state_ == State::ran_out; }  // More text could make it match.
+  bool must_wait() const { return ran_out() && !has_ended_; }
   size_t length() const { return at_; }
 
   Lookahead& text(std::string_view wanted) {
     if (!matches()) return *this;
     if (rest().starts_with(wanted)) return advance(wanted.size());
-    if (wanted.starts_with(rest())) return run_out();
-    state_ = State::differs;
+    return wanted.starts_with(rest()) ? run_out() : differ();
+  }
+
+  // Matches a delimiter with any whitespace before it, where it has some, and around its brackets.
+  // It does not skip whitespace at the end.
+  Lookahead& delimiter(std::string_view wanted) {
+    const auto is_in = [](std::string_view set, char byte) {
+      return set.find(byte) != std::string_view::npos;
+    };
+    char previous = ' ';
+    for (size_t at = 0; at < wanted.size() && matches(); previous = wanted[at++]) {
+      const char next = wanted[at];
+      if (is_in(kWhitespace, next)) continue;
+      if (is_in(" \t\r\n>{}],", previous) || is_in("{}", next) ||
+          (previous == '"' && is_in(",:", next)) || (previous == ':' && next == '"')) {
+        space();
+      }
+      std::string_view ignored;
+      if (next == text::kAnyWord) {
+        const char end = at + 1 < wanted.size() ? wanted[at + 1] : ' ';
+        run_of([&](char byte) { return byte != end && is_tool_name_character(byte); }, ignored);
+      } else if (next == text::kAnyNumber) {
+        run_of([](char byte) { return byte >= '0' && byte <= '9'; }, ignored);
+      } else {
+        text({&next, 1});
+      }
+    }
     return *this;
   }
 
-  // None of them may begin with another.
-  Lookahead& one_of(std::initializer_list<std::string_view> choices) {
-    Lookahead best = *this;
-    for (const std::string_view choice : choices) {
-      const Lookahead tried = Lookahead(*this).text(choice);
-      if (tried.matches()) return *this = tried;
-      if (!best.is_undecided()) best = tried;
+  // Takes the first of the ways that matches. `step(look, way)` tries one.
+  Lookahead& first_of(const auto& ways, const auto& step) {
+    if (!matches()) return *this;
+    bool some_ran_out = false;
+    for (const auto& way : ways) {
+      Lookahead tried = *this;
+      step(tried, way);
+      if (tried.matches() || tried.must_wait()) return *this = tried;
+      some_ran_out = some_ran_out || tried.ran_out();
     }
-    return *this = best;
+    return some_ran_out ? run_out() : differ();
+  }
+  Lookahead& one_of(std::span<const std::string> delimiters) {
+    return first_of(delimiters,
+                    [](Lookahead& look, const std::string& way) { look.delimiter(way); });
   }
 
   // Takes `longer`, a copy of this one that has gone further, unless it has turned out to differ.
   Lookahead& optionally(const Lookahead& longer) {
     return longer.state_ == State::differs ? *this : *this = longer;
   }
-  Lookahead& optionally(std::string_view wanted) {
-    return optionally(Lookahead(*this).text(wanted));
-  }
 
-  // Requires `wanted` to come next, but does not skip it.
-  Lookahead& before(std::string_view wanted) {
-    return text(wanted).matches() ? (at_ -= wanted.size(), *this) : *this;
+  // Requires one of the bytes to come next, but does not skip it.
+  Lookahead& before_any(std::string_view bytes) {
+    if (!matches()) return *this;
+    if (rest().empty()) return run_out();
+    return bytes.find(rest()[0]) == std::string_view::npos ? differ() : *this;
   }
 
   Lookahead& space() { return matches() ? advance(rest().find_first_not_of(kWhitespace)) : *this; }
-  Lookahead& token(std::string_view wanted) { return space().text(wanted); }
 
-  Lookahead& name(std::string_view& found) {
+  // Takes one or more bytes that pass the test.
+  Lookahead& run_of(const auto& is_member, std::string_view& found) {
     if (!matches()) return *this;
     const std::string_view left = rest();
-    found = {left.begin(), std::ranges::find_if_not(left, is_tool_name_character)};
-    return found.size() == left.size() ? run_out() : advance(found.size());
+    found = {left.begin(), std::ranges::find_if_not(left, is_member)};
+    if (found.size() == left.size()) return run_out();
+    return found.empty() ? differ() : advance(found.size());
   }
 
-  // Skips `end` too.
-  Lookahead& until(std::string_view end, std::string_view& found) {
-    if (!matches()) return *this;
-    const size_t length = rest().find(end);
-    found = rest().substr(0, length);
-    return advance(length).text(end);
+  Lookahead& differ() {
+    state_ = State::differs;
+    return *this;
   }
 
  private:
-  enum class State { matches, undecided, differs };
-  static constexpr size_t kMaxBytes = kMaxToolNameLength + 384;
+  enum class State { matches, ran_out, differs };
+  static constexpr size_t kMaxBytes = kMaxToolNameLength + 512;
 
   std::string_view rest() const { return text_.substr(at_); }
 
@@ -84,11 +116,12 @@ class Lookahead {
   }
 
   Lookahead& run_out() {
-    state_ = text_.size() < kMaxBytes ? State::undecided : State::differs;
+    state_ = text_.size() < kMaxBytes ? State::ran_out : State::differs;
     return *this;
   }
 
   std::string_view text_;
+  bool has_ended_;
   size_t at_ = 0;
   State state_ = State::matches;
 };

@@ -12,11 +12,10 @@
 namespace plait::chat {
 namespace {
 
-Conversation shown_conversation(ChatRequest& request, const ToolUse& use) {
+// The tools stay in the prompt whatever tool_choice is, so that it stays cached.
+Conversation shown_conversation(ChatRequest& request) {
   Conversation conversation = std::move(request.conversation);
   if (conversation.tools_json.empty()) conversation.tools_json = tools_json(request.tools);
-  // A model that is shown tools tends to call them.
-  if (use.tools.empty() && !request.tools.empty()) conversation.tools_json.clear();
   return conversation;
 }
 
@@ -47,7 +46,8 @@ Request request_of(PreparedChat chat, RequestId id) {
 }
 
 std::vector<TokenId> prompt_of(const Engine& engine, ChatRequest request) {
-  return engine.chat_prompt(shown_conversation(request, tool_use_of(request)));
+  tool_use_of(request);  // It checks the tools.
+  return engine.chat_prompt(shown_conversation(request));
 }
 
 // How the answers are written is known only once the template has opened their turn.
@@ -58,7 +58,8 @@ PreparedChat prepare(const Engine& engine, ChatRequest request) {
   const int context = engine.memory_plan().max_single_sequence_length;
   core.check_generates();
   ToolUse tool_use = tool_use_of(request);
-  PreparedChat chat{.prompt = processor.chat_prompt(shown_conversation(request, tool_use), context),
+  const Conversation conversation = shown_conversation(request);
+  PreparedChat chat{.prompt = processor.chat_prompt(conversation, context),
                     .config = std::move(request.config),
                     .starts_new_text = true};
   // The engine would refuse it anyway, but only after the grammar had been compiled.
@@ -69,8 +70,12 @@ PreparedChat prepare(const Engine& engine, ChatRequest request) {
       /*skip_special_tokens=*/false);
 
   GenerationConfig& config = chat.config;
-  chat.form = std::make_shared<const AnswerForm>(answer_form(
-      processor.chat_syntax(), end, std::move(tool_use), config.constraint.has_value()));
+  AnswerForm form = answer_form(processor.answer_syntax(), end, std::move(tool_use),
+                                config.constraint.has_value());
+  if (conversation.continue_final_message) {
+    continue_answer(form, conversation.messages.back().content.value_or(""));
+  }
+  chat.form = std::make_shared<const AnswerForm>(std::move(form));
   config.constraint = answer_constraint(*chat.form, config.constraint);
   config.markers = chat.form->markers();
   chat.grammar = compile_constraint(engine, config);

@@ -106,6 +106,9 @@ ToolUse tool_use_of(const ChatRequest& request) {
   ToolUse use{.is_required = choice.mode == ToolChoice::Mode::required,
               .is_parallel = choice.parallel,
               .is_restricted = choice.allowed.has_value()};
+  const bool allows_none =
+      choice.mode == ToolChoice::Mode::none || (choice.allowed && choice.allowed->empty());
+  use.forbids_calls = allows_none && !request.tools.empty();
   if (choice.mode == ToolChoice::Mode::none) return use;
   std::set<std::string_view> allowed;
   if (choice.allowed) allowed.insert(choice.allowed->begin(), choice.allowed->end());

@@ -1,7 +1,5 @@
 // The functions that a request offers, and what it demands of their use.
 #pragma once
-#include <functional>
-#include <map>
 #include <optional>
 #include <set>
 #include <string>
@@ -16,20 +14,11 @@ namespace plait::chat {
 inline constexpr size_t kMaxTools = 1024;
 inline constexpr size_t kMaxToolNameLength = 128;
 
-// How a parameter's value is written in a syntax that is not JSON.
-enum class ValueEncoding {
-  json,
-  text,          // A string is written without quotes.
-  text_or_null,  // So is this one, but the word null means null.
-  quoted,        // A string is quoted, since its schema can be enforced only on JSON.
-};
-
 struct Tool {
   std::string name;
   std::string schema;  // It describes the object of arguments.
   std::string path;    // Errors name it, as in "tools[1].function.parameters".
   bool is_strict = false;
-  std::map<std::string, ValueEncoding, std::less<>> encodings;  // Only qwen_xml has these.
 };
 
 struct ToolUse {
@@ -37,6 +26,7 @@ struct ToolUse {
   bool is_required = false;
   bool is_parallel = true;
   bool is_restricted = false;  // tool_choice allows only some of those that the prompt shows.
+  bool forbids_calls = false;  // It allows none of them.
 
   const Tool* find(std::string_view name) const;
 };

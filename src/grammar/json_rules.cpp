@@ -108,8 +108,20 @@ std::vector<Sequence> SchemaWriter::branches(const Shape& shape, const Shape::Ke
           &document.derive({{"not", document.reference_to(failed)}}, failed));
     }
   }
+  // Each dependency or condition doubles the grammar. So a branch that nothing meets is left out at
+  // once, and where there are many, a key that needs others is left out too if it may be.
+  constexpr size_t kMaxFreeDependencies = 6;
+  const bool is_derived = logic_.document().is_derived(*choice.value);
+  const bool takes_one = std::string_view(choice.name).starts_with("depend") &&
+                         shape.choices.size() > kMaxFreeDependencies;
   std::vector<Sequence> all;
-  for (const Conjunction& conjunction : chosen) all.push_back({rule_for(conjunction)});
+  for (const Conjunction& conjunction : chosen) {
+    Conjunction wanted = conjunction;
+    wanted.types &= shape.wanted_types();
+    if (is_derived && logic_.is_impossible(wanted)) continue;
+    all.push_back({rule_for(conjunction)});
+    if (takes_one) break;
+  }
   return all;
 }
 

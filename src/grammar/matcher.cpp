@@ -188,7 +188,8 @@ bool Matcher::advance(TokenId token) {
 std::string_view Matcher::fault() const {
   if (!positions_[0].is_too_costly) return {};
   if (positions_[0].is_out_of_items) {
-    return "An array needs another item, and uniqueItems leaves none. Lower its minItems.";
+    return "The answer needs another item or key, and all are used. Lower minItems or "
+           "minProperties.";
   }
   return "The answer is nested too deeply, or can be parsed in too many ways. Make the grammar "
          "less ambiguous.";

@@ -14,7 +14,7 @@ constexpr int kFewStrayKeys = 4;
 
 int max_other_keys(const Shape& shape) {
   if (!shape.lists_properties || shape.mentions_other_keys) return kUnbounded;
-  return std::max(kFewStrayKeys, static_cast<int>(shape.keys.size()));
+  return std::max({kFewStrayKeys, static_cast<int>(shape.keys.size()), shape.members.min});
 }
 
 // Divides an Earley item's count into small counters, with which a rule remembers what it has read.
@@ -100,16 +100,16 @@ std::vector<Sequence> SchemaWriter::other_members(const Shape& shape) {
   return members;
 }
 
-// Gives what follows the listed keys, of which `count` were written. Other keys may repeat, so at
-// most one of them counts towards minProperties.
+// Gives what follows the listed keys, of which `count` were written.
 SchemaWriter::Rest SchemaWriter::rest_of_others(const Shape& shape, const Symbol& other,
                                                 const Symbol& more, int count) {
   const int needed = std::max(shape.members.min - count, 0);
   int room = shape.members.max == kUnbounded ? kUnbounded : shape.members.max - count;
   room = std::min(room, max_other_keys(shape));
   Rest rest{rules_.reserve(), rules_.reserve()};
-  if (needed <= 1 && room > 0) {
-    const Symbol further = rules_.repeated(more, {0, room == kUnbounded ? room : room - 1});
+  if (room >= std::max(needed, 1)) {
+    const Symbol further =
+        rules_.repeated(more, {std::max(needed - 1, 0), room == kUnbounded ? room : room - 1});
     rules_.define(rest.from_key, {{other, further, space_, literal("}")}});
   }
   define_after_value(rest, needed == 0);
@@ -148,8 +148,8 @@ Symbol SchemaWriter::object_in_order(const Shape& shape, const std::vector<Seque
       define_after_value(rests.back(), may_end && count >= sizes.min);
     }
   }
-  std::vector<Sequence> ways = {{literal("{"), space_, rests[0].from_key}};
-  if (may_end && sizes.min == 0) ways.push_back({literal("{"), space_, literal("}")});
+  std::vector<Sequence> ways = {{space_, rests[0].from_key}};
+  if (may_end && sizes.min == 0) ways.push_back({space_, literal("}")});
   return rules_.add(ways);
 }
 
@@ -163,6 +163,8 @@ Symbol SchemaWriter::members_in_any_order(const Shape& shape, const std::vector<
   const int max_optional =
       shape.members.max == kUnbounded ? kUnbounded : shape.members.max - required;
   if (max_optional < 0) return rules_.reserve();
+  // Keys that might repeat would be counted twice, unless the matcher keeps them apart.
+  const bool may_repeat = min_optional <= 1 || (!is_list && !notation_.has_own_quote());
 
   constexpr int kMaxCounted = 255;
   CountFields fields;
@@ -201,12 +203,12 @@ Symbol SchemaWriter::members_in_any_order(const Shape& shape, const std::vector<
         if (queue.bits == 0) fail("An object of it requires too many keys.");
         add_way(queue.guard(queued, queued, true), true, own);
         ++queued;
-      } else if (seen.bits > 0 || min_optional <= 1) {  // Keys that may repeat count only once.
+      } else if (seen.bits > 0 || may_repeat) {
         add_way(seen.guard(0, 0, true), is_required, own);
       }
     }
   }
-  if (!others.empty() && min_optional <= 1) {
+  if (!others.empty() && may_repeat) {
     add_way(strays.guard(0, std::min(max_strays, 15) - 1, true), false, rules_.add(others));
   }
   end.push_back(queue.guard(queued, queued, false));
@@ -220,20 +222,23 @@ Symbol SchemaWriter::object(const Shape& shape) {
   const Counts sizes = shape.members;
   const int keys = static_cast<int>(shape.keys.size());
   const std::vector<Sequence> others = other_members(shape);
-  if (!others.empty() && sizes.min > keys + 1) {
-    logic_.document().refuse(
-        *shape.parts.schemas.back(), "minProperties",
-        "cannot be enforced beyond one key that is not listed, since keys might repeat.");
-  }
   if (sizes.min > (others.empty() ? keys : sizes.max) ||
       std::ranges::count(shape.is_required, true) > sizes.max) {
     note_contradiction(shape, "minProperties and maxProperties");
     return rules_.reserve();
   }
-  if (!notation_.syntax()) return object_in_order(shape, others);
-  const Symbol members = members_in_any_order(shape, others);
-  if (shape.parts.place == Place::parameter_list) return members;
-  return rules_.add({{literal("{"), members, space_, literal("}")}});
+  if (shape.parts.place == Place::parameter_list) return members_in_any_order(shape, others);
+  Sequence whole = {literal("{")};
+  const auto required = std::ranges::count(shape.is_required, true);
+  if (sizes.min > required + 1 && !notation_.has_own_quote()) {
+    whole.push_back({.kind = Symbol::Kind::mark});
+  }
+  if (notation_.syntax()) {
+    whole.insert(whole.end(), {members_in_any_order(shape, others), space_, literal("}")});
+  } else {
+    whole.push_back(object_in_order(shape, others));
+  }
+  return rules_.add({std::move(whole)});
 }
 
 }  // namespace plait::grammar

@@ -7,7 +7,6 @@
 
 #include "base/json.h"
 #include "base/units.h"
-#include "grammar/formats.h"
 #include "grammar/negation.h"
 #include "grammar/schema_writer.h"
 
@@ -86,10 +85,8 @@ SchemaWriter::Strings SchemaWriter::strings_of(const Shape& shape) {
     });
   };
   for (const Shape::Keyword& format : shape.formats) {
-    const std::optional<std::string> regex = format_regex(format.value->get<std::string>());
-    if (!regex) continue;
-    const Automaton& formatted = logic_.pattern(*format.schema, "format", "^(" + *regex + ")$");
-    narrow(*format.schema, "format", [&] { return formatted; });
+    const Automaton* formatted = logic_.formatted(format);
+    if (formatted != nullptr) narrow(*format.schema, "format", [&] { return *formatted; });
   }
   for (const Shape::Keyword& pattern : shape.patterns) {
     narrow(*pattern.schema, "pattern", [&] {

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/json.h"
+#include "grammar/formats.h"
 #include "grammar/regex.h"
 
 namespace plait::grammar {
@@ -126,7 +127,7 @@ bool SchemaLogic::is_impossible(const Conjunction& conjunction, int depth) {
 
   unsigned types = shape.types;
   if (has_no_number(shape)) types &= ~(kWhole | kFractional);
-  if (shape.lengths.min > shape.lengths.max) types &= ~kString;
+  if (shape.lengths.min > shape.lengths.max || has_clashing_formats(shape)) types &= ~kString;
   if (shape.items.min > shape.items.max) types &= ~kArray;
   if (types == 0 || (types == kObject && has_no_object(shape, depth))) return true;
   for (const Shape::Keyword& negation : shape.negations) {
@@ -137,6 +138,19 @@ bool SchemaLogic::is_impossible(const Conjunction& conjunction, int depth) {
   return std::all_of(choice.value->begin(), choice.value->end(), [&](const Json& branch) {
     return is_impossible(shape.with_branch(choice, branch), depth + 1);
   });
+}
+
+const Automaton* SchemaLogic::formatted(const Shape::Keyword& format) {
+  const std::optional<std::string> regex = format_regex(format.value->get<std::string>());
+  return regex ? &pattern(*format.schema, "format", "^(" + *regex + ")$") : nullptr;
+}
+
+bool SchemaLogic::has_clashing_formats(const Shape& shape) {
+  if (shape.formats.size() < 2) return false;
+  const Automaton* first = formatted(shape.formats.front());
+  const Automaton* last = formatted(shape.formats.back());
+  return first != nullptr && last != nullptr && first != last &&
+         first->intersect(*last, budget_).empty();
 }
 
 // It sees only the schemas that ask for nothing but types.

@@ -22,6 +22,7 @@ class SchemaLogic {
 
   // Accepts the strings in which `regex`, the value of that keyword, is found.
   const Automaton& pattern(const Json& schema, const char* keyword, const std::string& regex);
+  const Automaton* formatted(const Shape::Keyword& format);  // It is null for an unknown format.
 
   bool admits(const Conjunction& conjunction, const Json& value, int depth = 0);
   std::vector<const Json*> admitted_values(const Shape& shape);  // It filters shape.values.
@@ -41,6 +42,7 @@ class SchemaLogic {
  private:
   bool admits_by_type(const Shape& shape, const Json& value, int depth);
   bool admits_object(const Shape& shape, const Json& object, int depth);
+  bool has_clashing_formats(const Shape& shape);
   bool is_implied(const Shape& shape, const Json& schema);
   bool has_no_object(const Shape& shape, int depth);
 

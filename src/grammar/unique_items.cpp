@@ -54,11 +54,12 @@ bool UniqueItems::Array::read(char byte) {
     item += number.is_number() ? fmt::format("{};", number.get<double>() + 0.0) : unread;
     unread.clear();
   }
-  if (depth == 0 && (byte == ',' || byte == ']')) {
-    const bool is_new = earlier.find(item + kItemSeparator) == std::string::npos;
-    earlier.append(item, 1) += kItemSeparator;
+  if (depth == 0 && (byte == ',' || byte == ':' || byte == ']' || byte == '}')) {
+    const bool is_new = is_in_value || earlier.find(item + kItemSeparator) == std::string::npos;
+    if (!is_in_value) earlier.append(item, 1) += kItemSeparator;
     item.resize(1);
-    if (byte == ']') depth = -1;
+    is_in_value = byte == ':';
+    if (byte == ']' || byte == '}') depth = -1;
     return is_new;
   }
   if (byte == '[' || byte == '{') ++depth;
@@ -69,14 +70,15 @@ bool UniqueItems::Array::read(char byte) {
 }
 
 bool UniqueItems::Array::may_repeat() const {
-  return earlier.find(item) < earlier.size() - 1;  // No item follows the last separator.
+  // No item follows the last separator.
+  return !is_in_value && earlier.find(item) < earlier.size() - 1;
 }
 
 bool UniqueItems::read(char byte, const Parser& parser, StateId state) {
   bool is_unique = true;
   for (Array& array : arrays_) is_unique = array.read(byte) && is_unique;
   std::erase_if(arrays_, [](const Array& array) { return array.depth < 0; });
-  if (byte == '[' && parser.is_marked(state)) {
+  if ((byte == '[' || byte == '{') && parser.is_marked(state)) {
     arrays_.push_back({.earlier = {kItemSeparator}, .item = {kItemSeparator}});
   }
   return is_unique;

@@ -1,5 +1,6 @@
 // uniqueItems, which no context-free grammar can enforce. The grammar only marks such arrays. This
 // follows their text, and takes out of a mask the tokens after which an item could only repeat.
+// The keys of an object count as items where minProperties needs them to differ.
 #pragma once
 #include <cstdint>
 #include <span>
@@ -37,6 +38,7 @@ class UniqueItems {
     std::string unread;   // An escape or a number that is under way.
     int depth = 0;        // Of the item's own brackets. It is -1 once the array has ended.
     bool is_in_string = false;
+    bool is_in_value = false;  // It is past the key of a member.
   };
 
   bool can_avoid_repeating(Parser& parser, StateId state, int& steps_left, Work& work_left) const;

@@ -1,65 +1,14 @@
-// Taking answers apart, and recognizing from a template how they will be written.
+// Taking answers apart as they arrive.
 #include <gmock/gmock.h>
 
 #include <random>
 
 #include "base/error.h"
 #include "base/json.h"
-#include "base/utf8.h"
-#include "chat/answer_parser.h"
-#include "support/files.h"
+#include "chat/rig.h"
 
 namespace plait::chat {
 namespace {
-
-const std::string kSchemaOfF = R"({"type": "object", "$defs": {"E": {"enum": ["1", "2"]}},
-    "properties": {"s": {"type": "string"}, "n": {"type": "number"}, "b": {"type": "boolean"},
-                   "o": {"type": "object"}, "e": {"$ref": "#/$defs/E"},
-                   "m": {"type": ["string", "null"]}, "p": {"type": "string", "maxLength": 5}}})";
-
-std::shared_ptr<const AnswerForm> form_of(const text::ChatSyntax& syntax,
-                                          std::string_view prompt_end = "",
-                                          bool is_formatted = false) {
-  return std::make_shared<AnswerForm>(
-      answer_form(syntax, prompt_end, {.tools = {{"f", kSchemaOfF}, {"g", "{}"}}}, is_formatted));
-}
-
-// Gives "(reasoning)content|f{...}|g{...}", with "..." after a call that is cut off.
-std::string parsed(const std::shared_ptr<const AnswerForm>& form,
-                   const std::vector<std::string_view>& deltas) {
-  AnswerParser parser(form);
-  std::string reasoning;
-  std::string content;
-  std::string calls;
-  int count = 0;
-  const auto join = [&](const ParsedAnswer& part) {
-    reasoning += part.reasoning;
-    content += part.content;
-    for (const ParsedAnswer::Call& call : part.calls) {
-      if (!call.name.empty()) ++count;
-      EXPECT_EQ(call.index, count - 1);
-      calls += (call.name.empty() ? "" : "|") + call.name + call.arguments;
-    }
-  };
-  for (const std::string_view delta : deltas) {
-    ParsedAnswer part;
-    parser.push(delta, part);
-    join(part);
-  }
-  ParsedAnswer last;
-  parser.finish(last);
-  join(last);
-  if (count > 0 && !parser.has_whole_calls()) calls += "...";
-  return (reasoning.empty() ? "" : "(" + reasoning + ")") + content + calls;
-}
-
-std::vector<std::string_view> characters_of(std::string_view text) {
-  std::vector<std::string_view> characters;
-  for (; !text.empty(); text.remove_prefix(characters.back().size())) {
-    characters.push_back(text.substr(0, utf8::first_character(text).bytes));
-  }
-  return characters;
-}
 
 using Cases = std::vector<std::pair<std::string, std::string>>;
 
@@ -71,21 +20,20 @@ void expect_cases(const std::shared_ptr<const AnswerForm>& form, const Cases& ca
 }
 
 TEST(AnswerParser, SetsThinkingApartOnlyAtTheStart) {
-  expect_cases(form_of({}),
-               {{"\n<think>\n a \n\nb\n</think>\n\n c \n", "(a \n\nb)c \n"},
-                {"<think>\n\n</think>\n\nc", "c"},
-                {"<think>cut </thi", "(cut </thi)"},
-                {"<think><tool_call>{\"name\":\"g\"}", "(<tool_call>{\"name\":\"g\"})"},
-                {" a<think>b</think> ", " a<think>b</think> "},
-                {" <thin", " <thin"},
-                {" \n", " \n"}});
-  expect_cases(form_of({}, "assistant\n<think>\n"),
+  expect_cases(form_of("hermes"), {{"\n<think>\n a \n\nb\n</think>\n\n c \n", "(a \n\nb)c \n"},
+                                   {"<think>\n\n</think>\n\nc", "c"},
+                                   {"<think>cut </thi", "(cut </thi)"},
+                                   {"[THINK]a[/THINK]b", "(a)b"},
+                                   {" a<think>b</think> ", " a<think>b</think> "},
+                                   {" <thin", " <thin"},
+                                   {" \n", " \n"}});
+  expect_cases(form_of("hermes", "assistant\n<think>\n"),
                {{"a</think>b", "(a)b"}, {"<think>a</think>b", "(a)b"}, {"a", "(a)"}});
 }
 
 TEST(AnswerParser, ReadsHermesCalls) {
   expect_cases(
-      form_of({CallSyntax::hermes}),
+      form_of("hermes"),
       {{"Oh.\n<tool_call>\n{\"name\": \"f\", \"arguments\": {\"s\": \"\\\"}</tool_call>\\\\\"}}\n"
         "</tool_call>\n<tool_call>{\"name\":\"g\",\"parameters\":{}}</tool_call>\nDone.\n",
         "Oh.\nDone.|f{\"s\": \"\\\"}</tool_call>\\\\\"}|g{}"},
@@ -99,7 +47,7 @@ TEST(AnswerParser, ReadsHermesCalls) {
 
 TEST(AnswerParser, ReadsLlamaCallsAtTheStartOrAfterTheirTag) {
   const std::string call = R"({"name": "f", "parameters": {"n": 1}})";
-  expect_cases(form_of({CallSyntax::llama}),
+  expect_cases(form_of("bare json"),
                {{call + "; " + call + "\n" + call, R"(|f{"n": 1}|f{"n": 1}|f{"n": 1})"},
                 {"Oh. <|python_tag|>" + call, R"(Oh.|f{"n": 1})"},
                 {R"({"type": "function", "name": "g", "parameters": {}})", "|g{}"},
@@ -107,8 +55,8 @@ TEST(AnswerParser, ReadsLlamaCallsAtTheStartOrAfterTheirTag) {
 }
 
 TEST(AnswerParser, ReadsBothOfMistralsForms) {
-  for (const CallSyntax syntax : {CallSyntax::mistral, CallSyntax::mistral_list}) {
-    expect_cases(form_of({syntax}),
+  for (const char* syntax : {"name and id", "json list"}) {
+    expect_cases(form_of(syntax),
                  {{R"([TOOL_CALLS] [{"name": "f", "arguments": {"n": 1}, "id": "abcdefghi"}, )"
                    R"({"name": "g", "arguments": {}}])",
                    R"(|f{"n": 1}|g{})"},
@@ -123,7 +71,7 @@ TEST(AnswerParser, TypesXmlParametersByTheirSchema) {
         "<tool_call>\n<function=f>\n<parameter={}>\n{}\n</parameter>\n</function>\n</tool_call>",
         key, value);
   };
-  expect_cases(form_of({CallSyntax::qwen_xml}),
+  expect_cases(form_of("parameter tags"),
                {{call("s", "1"), R"(|f{"s": "1"})"},
                 {call("s", "\n \"a\"\n"), R"(|f{"s": "\n \"a\"\n"})"},
                 {call("s", ""), R"(|f{"s": ""})"},
@@ -133,7 +81,8 @@ TEST(AnswerParser, TypesXmlParametersByTheirSchema) {
                 {call("o", R"({"a": [null]})"), R"(|f{"o": {"a": [null]}})"},
                 {call("e", "2"), R"(|f{"e": "2"})"},
                 {call("m", "2") + call("m", "None"), R"(|f{"m": "2"}|f{"m": null})"},
-                {call("p", "12") + call("p", R"("12")"), R"(|f{"p": "12"}|f{"p": "12"})"},
+                {call("p", "12") + call("p", R"("12")"), R"(|f{"p": "12"}|f{"p": "\"12\""})"},
+                {call("s", "a</parameter> b"), R"(|f{"s": "a</parameter> b"})"},
                 {"<tool_call><function=g></function></tool_call>", "|g{}"},
                 {"<tool_call><function=g>\n{\"a\": 1}\n</function></tool_call>", R"(|g{"a": 1})"},
                 {"<tool_call><function=f><parameter=n>1</parameter><parameter=s>a b",
@@ -143,35 +92,33 @@ TEST(AnswerParser, TypesXmlParametersByTheirSchema) {
 TEST(AnswerParser, ReadsHarmonysChannels) {
   const std::string thought = "<|channel|>analysis<|message|>Hm.<|end|><|start|>assistant";
   expect_cases(
-      form_of({CallSyntax::harmony}),
+      form_of("harmony"),
       {{thought + thought + "<|channel|>final<|message|>Hi", "(Hm.\nHm.)Hi"},
        {thought + " to=functions.g<|channel|>commentary json<|message|>{}<|call|>", "(Hm.)|g{}"},
        {"<|channel|>commentary<|message|>Wait.<|end|><|start|>assistant<|channel|>commentary "
         "to=functions.f <|constrain|>json<|message|>{\"s\": \"<|end|>\"}",
         "Wait.|f{\"s\": \"<|end|>\"}"},
-       {"<|channel|>analysis to=python code<|message|>1 + 1", "to=python 1 + 1"},
        {thought + "<|channel|>fin", "(Hm.)"},
        {"to", "to"}});
 }
 
 TEST(AnswerParser, LeavesWhatOnlyLooksLikeACallAsItIs) {
-  for (const CallSyntax syntax : {CallSyntax::hermes, CallSyntax::qwen_xml, CallSyntax::llama,
-                                  CallSyntax::mistral, CallSyntax::harmony}) {
+  for (const char* syntax : {"hermes", "parameter tags", "bare json", "name and id", "harmony"}) {
     for (const std::string text :
          {"Use <tool_call> or [TOOL_CALLS] or <|python_tag|> ", " <tool_ca", "[TOOL_CALLS]f",
           R"(<tool_call>{"name": "h", "arguments": {}}</tool_call>)", R"({"name": "f"} )",
           R"( {"name": "h", "parameters": {}})", R"(<tool_call> {"name": "f", "argu)",
           R"(<tool_call>{"arguments": {"n": 1)", "<tool_call>\n<function=h>\n</function>"}) {
-      expect_cases(form_of({syntax}), {{text, text}});
+      expect_cases(form_of(syntax), {{text, text}});
     }
   }
 }
 
 TEST(AnswerParser, FindsNoCallInsideFormattedContent) {
-  const std::string call = R"(<tool_call>{"name": "g"}</tool_call>)";
-  expect_cases(form_of({.thinks = true}, "", true),
+  const std::string call = "<tool_call><function=g></function></tool_call>";
+  expect_cases(form_of("parameter tags", "", true),
                {{"<think>a</think>b" + call, "(a)b" + call}, {call, "|g{}"}});
-  expect_cases(form_of({}, "", true), {{"<think>a</think>", "<think>a</think>"}});
+  expect_cases(form_of("hermes", "", true), {{"<think>a</think>", "<think>a</think>"}});
 }
 
 TEST(AnswerParser, GivesTheSameHoweverTheTextIsCut) {
@@ -213,17 +160,25 @@ TEST(AnswerParser, GivesTheSameHoweverTheTextIsCut) {
                                            "1",
                                            std::string(300, ' ')};
   std::vector<std::shared_ptr<const AnswerForm>> forms;
-  for (int syntax = 0; syntax < static_cast<int>(CallSyntax::unknown); ++syntax) {
-    const text::ChatSyntax chat{static_cast<CallSyntax>(syntax), true};
+  std::vector<std::string> answers;
+  const Json templates = small_templates();
+  for (const auto& entry : templates.items()) {
+    const std::string& chat = entry.key();
     forms.insert(forms.end(), 4, form_of(chat));
     forms.insert(forms.end(), {form_of(chat, "<think>"), form_of(chat, "", true)});
+    answers.resize(forms.size(), entry.value()["answer"].get<std::string>());
   }
   std::mt19937 random(1);
   int with_calls = 0;
-  for (int round = 0; round < 3600; ++round) {
+  for (int round = 0; round < 2400; ++round) {
     const auto& form = forms[round % forms.size()];
-    std::string text = random() % 2 == 0 ? std::string(form->call_opener()) : "";
-    if (random() % 2 == 0) text += scraps[std::array{6, 8, 12}[random() % 3]];
+    std::string text = random() % 2 == 0 ? "" : "<think>";
+    const std::string& good = answers[round % forms.size()];
+    for (const std::string_view character : characters_of(good)) {
+      if (random() % 100 == 0) break;
+      if (random() % 60 == 0) text += scraps[random() % scraps.size()];
+      text += character;
+    }
     while (random() % 12 != 0) text += scraps[random() % scraps.size()];
     std::vector<std::string_view> deltas;
     for (const std::string_view character : characters_of(text)) {
@@ -248,58 +203,48 @@ TEST(AnswerParser, HoldsLongStretchesBackWithoutRereadingThem) {
     std::vector<std::string_view> deltas(1 << 14, std::string_view(spaces).substr(0, 64));
     deltas.insert(deltas.begin(), start);
     deltas.emplace_back("a");
-    EXPECT_THAT(parsed(form_of({CallSyntax::qwen_xml}), deltas), testing::HasSubstr(spaces + "a"));
+    EXPECT_THAT(parsed(form_of("parameter tags"), deltas), testing::HasSubstr(spaces + "a"));
   }
 }
 
-// A template writes a past turn as its model was trained to write a new one.
-TEST(ChatSyntax, ReadsBackTheCallThatEachPublicTemplateWrites) {
-  const auto folder = test::shared_data("chat-templates");
-  SKIP_WITHOUT(folder);
-  const std::string arguments = R"({"s":"1 \"é\"\n2","n":1.5,"b":true,"o":{"a":[null]}})";
-  const std::string tools = R"([{"type": "function", "function": {"name": "f"}}])";
-  const std::pair<const char*, CallSyntax> templates[] = {
-      {"Qwen-Qwen2.5-7B-Instruct", CallSyntax::hermes},
-      {"Qwen-Qwen3-0.6B", CallSyntax::hermes},
-      {"NousResearch-Hermes-3-Llama-3.1-8B-tool_use", CallSyntax::hermes},
-      {"Qwen3-Coder", CallSyntax::qwen_xml},
-      {"Qwen3.5-4B", CallSyntax::qwen_xml},
-      {"meta-llama-Llama-3.1-8B-Instruct", CallSyntax::llama},
-      {"meta-llama-Llama-3.2-3B-Instruct", CallSyntax::llama},
-      {"mistralai-Mistral-Nemo-Instruct-2407", CallSyntax::mistral_list},
-      {"Mistral-Small-3.2-24B-Instruct-2506", CallSyntax::mistral},
-      {"openai-gpt-oss-120b", CallSyntax::harmony},
-      // These have no tools of their own.
-      {"google-gemma-3-it", CallSyntax::hermes},
-      {"HuggingFaceTB-SmolLM3-3B", CallSyntax::hermes},
-      {"microsoft-Phi-3.5-mini-instruct", CallSyntax::hermes},
-  };
-  for (const auto& [name, calls] : templates) {
-    SCOPED_TRACE(name);
-    const auto chat = text::ChatTemplate::from_file(folder / fmt::format("{}.jinja", name),
-                                                    {{"bos_token", "<s>"}, {"eos_token", "</s>"}});
-    const text::ChatSyntax syntax = text::probe_syntax(chat);
-    EXPECT_EQ(syntax.calls, calls);
+TEST(AnswerParser, TakesACallThatEndsTheThinkingButNotOneRehearsedInIt) {
+  const std::string call = "<tool_call>\n<function=g>\n</function>\n</tool_call>";
+  const auto form = form_of("parameter tags", "<think>\n");
+  const Cases cases = {{"Hm.\n" + call, "(Hm.)|g{}"},
+                       {"Hm.\n" + call + "\n" + call + "\n</think>\n\n", "(Hm.)|g{}|g{}"},
+                       {call + " or " + call, "(" + call + " or)|g{}"},
+                       {call + " No.</think>Hi", "(" + call + " No.)Hi"},
+                       {call + "</think>Hi", "(" + call + ")Hi"},
+                       {"<tool_call><function=f><parameter=s>a</think>" + call,
+                        "(<tool_call><function=f><parameter=s>a)|g{}"}};
+  expect_cases(form, cases);
+  for (const auto& [text, wanted] : cases) EXPECT_TRUE(is_allowed(*form, text)) << text;
 
-    Conversation conversation{{{"user", "Question"}}, tools};
-    const std::string prompt = chat.render(conversation);
-    conversation.messages.push_back(
-        {.role = "assistant", .tool_calls = {{"abcdefghi", "f", arguments}}});
-    conversation.add_generation_prompt = false;
-    const std::string whole = chat.render(conversation);
-    ASSERT_THAT(whole, testing::StartsWith(prompt));
+  AnswerParser cut(form);
+  ParsedAnswer answer;
+  cut.push(call, answer);
+  cut.finish(answer, /*is_cut=*/true);
+  EXPECT_EQ(answer.reasoning, call);
 
-    // The end token is left as content.
-    const std::string answer = parsed(form_of(syntax, prompt), {whole.substr(prompt.size())});
-    const size_t call = answer.find("|f{");
-    ASSERT_NE(call, std::string::npos) << answer;
-    EXPECT_EQ(dump_json(parse_json(answer.substr(call + 2), "The arguments")), arguments);
-    bool is_in_tag = false;
-    for (const char letter : answer.substr(0, call)) {
-      EXPECT_TRUE(is_in_tag || letter == '<' || std::isspace(letter & 0xFF)) << answer;
-      is_in_tag = letter == '<' || (is_in_tag && letter != '>');
-    }
+  // No grammar has checked a thought, so a strict tool's arguments are checked afterwards.
+  const std::string wrong = "<tool_call><function=f><parameter=n>x</parameter></function>";
+  auto strict = std::make_shared<AnswerForm>(*form);
+  strict->tool_use.tools[0].is_strict = true;
+  expect_cases(strict, {{wrong, "(" + wrong + ")"}});
+}
+
+TEST(AnswerParser, KeepsTheFirstSpaceOfAContinuedAnswer) {
+  for (const auto& [start, wanted] : Cases{{"So", " a</think>b"}, {"<think>So", "( a)b"}}) {
+    auto form = std::make_shared<AnswerForm>(*form_of("hermes"));
+    continue_answer(*form, start);
+    expect_cases(form, {{" a</think>b", wanted}});
   }
+}
+
+TEST(AnswerParser, ReadsLiteralsThatAreNotJson) {
+  expect_cases(form_of("python"),
+               {{R"x(<calls>f(n = 1, o={'a': (True, None,)}, s='it\'s\x41)')</calls>)x",
+                 R"x(|f{"n": 1, "o": {"a": [true, null]}, "s": "it'sA)"})x"}});
 }
 
 }  // namespace

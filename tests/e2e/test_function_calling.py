@@ -284,10 +284,13 @@ def test_the_opening_tag_begins_a_call_for_sure_only_if_a_tool_is_strict(plain):
     check_fit(calls_in(choice))
 
 
-def test_with_tool_choice_none_nothing_is_a_call(plain):
-    [choice] = create(plain, plain.cue(hermes(IN_ZURICH), tools=TOOLS, tool_choice="none")).choices
-    assert (choice.message.tool_calls, choice.finish_reason) == (None, "stop")
-    assert json.loads(choice.message.content)["name"] == "weather"
+def test_with_tool_choice_none_the_prompt_stays_and_nothing_is_a_call(plain):
+    body = plain.cue(hermes(IN_ZURICH), tools=TOOLS, tool_choice="none")
+    [choice] = create(plain, body | {"max_tokens": 40}).choices
+    assert choice.message.tool_calls is None
+    assert "<tool_call>" not in (choice.message.content or "")
+    shown = {"messages": QUESTION, "tools": TOOLS}
+    assert plain.prompt(**shown, tool_choice="none") == plain.prompt(**shown)
 
 
 @pytest.mark.parametrize("mode", ["auto", "required"])
@@ -332,9 +335,10 @@ def test_a_schema_that_cannot_be_enforced_is_refused_only_where_that_was_asked_f
 def test_reasoning_effort_and_keywords_reach_the_template():
     template = "{{ messages[0].content }} {{ reasoning_effort }} {{ enable_thinking }} {{ more }}"
     with ScriptedServer(template, [], 64) as server:
-        assert server.prompt(messages=QUESTION, reasoning_effort="none") == "Hi none False "
+        messages = [{"role": "user", "content": "Hi"}]
+        assert server.prompt(messages=messages, reasoning_effort="none") == "Hi none False "
         fields = {"reasoning_effort": "low", "chat_template_kwargs": {"more": 1}}
-        assert server.prompt(messages=QUESTION, **fields) == "Hi low  1"
+        assert server.prompt(messages=messages, **fields) == "Hi low  1"
 
 
 def test_with_thinking_turned_off_a_forced_call_comes_at_once():
@@ -343,11 +347,16 @@ def test_with_thinking_turned_off_a_forced_call_comes_at_once():
     assert all(calls_in(choice) and reasoning_in(choice) is None for choice in choices)
 
 
-def test_a_syntax_that_cannot_be_read_is_refused_unless_the_call_is_forced():
-    with ScriptedServer(template_of("GLM-4.6"), []) as server:
-        error = server.post(CHAT, {"messages": QUESTION, "tools": TOOLS}, status=400)["error"]
-        assert "--chat-template" in error["message"]
-        assert all(map(calls_in, at_random(server, tool_choice="required")))
+def test_a_syntax_that_only_the_template_knows_is_read_and_enforced():
+    def glm(days):
+        pairs = {"days": days, "city": "Two\nlines"}.items()
+        tags = "".join(f"<arg_key>{k}</arg_key>\n<arg_value>{v}</arg_value>\n" for k, v in pairs)
+        return f"<tool_call>weather\n{tags}</tool_call>"
+
+    with ScriptedServer(template_of("GLM-4.6"), [glm(2)]) as server:
+        for choice in ("auto", "required"):
+            [answer] = create(server, server.cue(glm(2), tools=TOOLS, tool_choice=choice)).choices
+            assert calls_in(answer) == [("weather", {"days": 2, "city": "Two\nlines"})]
 
 
 def function(**fields):

@@ -6,13 +6,15 @@ plait_compile_by_folder(fuzz_targets)
 target_include_directories(fuzz_targets PUBLIC ..)
 target_link_libraries(fuzz_targets PUBLIC plait_formats plait_grammar plait_text)
 target_compile_definitions(fuzz_targets PRIVATE
-                           PLAIT_FUZZ_MODEL="${PROJECT_SOURCE_DIR}/tests/fixtures/models/llama")
+                           PLAIT_FUZZ_MODEL="${PROJECT_SOURCE_DIR}/tests/fixtures/models/llama"
+                           PLAIT_FUZZ_SYNTAXES="${PROJECT_SOURCE_DIR}/tests/fixtures/call_syntaxes.json")
 
 if(PLAIT_SANITIZE MATCHES "fuzzer")
   # The engine would take most of the build's time, so the parsers in the layers that use it are
   # compiled apart.
   set(src ${PROJECT_SOURCE_DIR}/src)
-  set(chat answer_constraint answer_form answer_parser tools xml_parameters)
+  set(chat answer_constraint answer_form answer_parser argument_reader call_reader literals
+           parameter_types tools)
   list(TRANSFORM chat REPLACE ".+" "${src}/chat/\\0.cpp")
   set(api field openai/conversation openai/request openai/tools response_format settings
           tool_reading content anthropic/request ollama/request responses/items responses/lark

@@ -21,6 +21,7 @@ Target chosen_target() {
                                                       {"jinja", jinja},
                                                       {"request", request},
                                                       {"agent", agent},
+                                                      {"answer", answer},
                                                       {"http", http},
                                                       {"hub", hub},
                                                       {"grammar", constraint}};

@@ -218,6 +218,12 @@ def grammar():
     yield b'2root ::= root "+" root | (sum | "e"?){2,5}\nsum ::= term "t"\nterm ::= sum | "("'
 
 
+def answer():
+    for index, case in enumerate(load("call_syntaxes.json").values()):
+        for choices in range(4):
+            yield bytes([index, choices]) + f"<think>Hm.</think>Oh. {case['answer']}".encode()
+
+
 TARGETS = {
     "safetensors": (
         safetensors,
@@ -232,6 +238,7 @@ TARGETS = {
     "grammar": (grammar, "grammar/*.cpp"),
     "request": (request, "api/*.cpp api/*/*.cpp chat/*.cpp grammar/*.cpp"),
     "agent": (agent, "api/*.cpp api/*/*.cpp"),
+    "answer": (answer, "chat/*.cpp text/syntax/known_syntaxes.cpp"),
     "http": (http, "server/host_names.cpp server/http/request_reader.cpp"),
 }
 

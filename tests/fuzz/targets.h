@@ -7,7 +7,8 @@
 
 namespace plait::text {
 class Tokenizer;
-}
+struct AnswerSyntax;
+}  // namespace plait::text
 
 namespace plait::fuzz {
 
@@ -21,8 +22,10 @@ void jinja(std::string_view source);
 void http(std::string_view bytes);
 void request(std::string_view body);
 void agent(std::string_view body_or_lark_grammar);
+void answer(std::string_view choices_and_text);
 void constraint(std::string_view kind_and_source);
 
+const text::AnswerSyntax& syntax_number(size_t number);  // It has one of each kind.
 void use_tokenizer(const text::Tokenizer& tokenizer, std::string_view text);
 
 template <class Refusal = Error, class Action>

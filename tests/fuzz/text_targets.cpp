@@ -7,6 +7,7 @@
 #include "targets.h"
 #include "text/chat_template.h"
 #include "text/control_tokens.h"
+#include "text/history/variables.h"
 #include "text/jinja/parser.h"
 #include "text/jinja/renderer.h"
 #include "text/template_sources.h"
@@ -54,8 +55,10 @@ void jinja(std::string_view source) {
     const Budget budget;
     const text::jinja::Reservation taken(Budget::kBytes - kMiB);
     Budget::spend(Budget::kSteps - Budget::kBytes / 64 - 50'000);
-    text::jinja::Entries variables = text::request_variables(conversation);
-    variables.emplace_back("messages", text::message_values(conversation.messages, {}));
+    const text::history::TemplateWords words(source);
+    text::history::Trace trace(words, text::history::HiddenTags::in_calls);
+    text::jinja::Entries variables = text::history::variables_of(
+        conversation, {}, text::history::ToolDetail::outline, words, trace);
     const text::MarkedText prompt = text::jinja::render(statements, std::move(variables), {});
     PLAIT_CHECK(std::ssize(prompt.text()) <= kMiB);
   });

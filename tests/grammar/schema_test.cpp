@@ -174,6 +174,9 @@ TEST(Schema, LeadsAroundRepeatedItemsWithoutADeadEnd) {
     }
     EXPECT_GT(longest, 0) << items;
   }
+  const Judge keys(schema(R"({"type": "object", "minProperties": 2})"));
+  EXPECT_TRUE(keys.takes(R"({"a": {"a": "b"}, "b": "b"})"));
+  EXPECT_FALSE(keys.takes(R"({"a": 1, "a": 2})"));
   const Judge judge(schema(R"({"items": {"type": ["string", "number"]}, "uniqueItems": true})"));
   EXPECT_TRUE(judge.takes(R"(["a,", "a", "1", 1, 10, "\"", ""])"));
   for (const char* text :
@@ -251,7 +254,6 @@ TEST(Schema, RefusesByKeywordAndPlace) {
       {"pattern", R"re("pattern": "^(?<!x)")re"},
       {"minLength", R"("pattern": "^a+b+$", "minLength": 1500)"},
       {"patternProperties", R"("patternProperties": {"(": {}})"},
-      {"minProperties", R"("minProperties": 2)"},
       {"$ref", R"("$ref": "#/$defs/missing")"},
       {"$ref", R"("$ref": "other.json")"},
       {"$ref", R"("$ref": 5)"},

@@ -118,8 +118,7 @@ class ScriptedServer(Server):
         """The body of a chat request whose prompt is as long as `script` needs."""
         messages = [{"role": "system", "content": "Hi"}, {"role": "user", "content": "x"}]
         body = {"model": "any", "messages": messages, "temperature": 0, **fields}
-        shown = body | {"tools": None} if body.get("tool_choice") == "none" else body
-        missing = self._prompt_lengths[script] - self.post("/tokenize", shown)["count"]
+        missing = self._prompt_lengths[script] - self.post("/tokenize", body)["count"]
         assert missing >= 0, "the prompt needs more room"
         messages[1]["content"] += "x" * missing
         return body

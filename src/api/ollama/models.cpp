@@ -52,7 +52,7 @@ void write_capabilities(JsonWriter& json, const ServedModel& model) {
     json.value(model.generates() ? "completion" : "embedding");
     if (!model.generates()) return;
     if (processor.chat_template()) json.value("tools");
-    if (processor.chat_syntax().thinks) json.value("thinking");
+    if (processor.answer_syntax().thinks) json.value("thinking");
   });
 }
 

@@ -34,6 +34,18 @@ std::vector<TokenId> blaming(const char* field, const auto& encode) {
   }
 }
 
+text::SpecialTexts special_texts(const text::Tokenizer& tokenizer, std::span<const TokenId> ends) {
+  text::SpecialTexts texts;
+  for (const auto& [token, id] : tokenizer.added_tokens()) {
+    if (std::ranges::count(ends, id) > 0) {
+      texts.ends.push_back(token.text);
+    } else if (tokenizer.is_special(id)) {
+      texts.all.push_back(token.text);
+    }
+  }
+  return texts;
+}
+
 }  // namespace
 
 TextProcessor::TextProcessor(const ModelSpec& model, const EngineConfig& config)
@@ -45,7 +57,8 @@ TextProcessor::TextProcessor(const ModelSpec& model, const EngineConfig& config)
                          : given_template(config.chat_template, tokenizer_.named_tokens())),
       defaults_(served_defaults(model, config, tokenizer_)) {
   if (!chat_template_) return;
-  chat_syntax_ = text::probe_syntax(*chat_template_);
+  answer_syntax_ =
+      text::learn_syntax(*chat_template_, special_texts(tokenizer_, defaults_.end_ids));
   control_tokens_.emplace(tokenizer_, *chat_template_, defaults_.end_ids);
   // transformers leaves the BOS to the template. llama.cpp adds it if the vocabulary asks for one,
   // and some exporters of GGUF files rely on that and delete it from the template.
@@ -110,7 +123,8 @@ std::vector<TokenId> TextProcessor::chat_prompt(const Conversation& conversation
            "This model has no chat template. Give one with --chat-template, or send a raw prompt "
            "instead.");
   }
-  const text::MarkedText prompt = chat_template_->render_marked(text::mark_authors(conversation));
+  const text::MarkedText prompt = chat_template_->render_marked(
+      text::mark_authors(conversation), std::chrono::system_clock::now(), answer_syntax_.printer());
   std::vector<TokenId> ids = blaming("messages", [&] {
     prepare_to_encode(prompt.text(), "messages", max_tokens);
     return tokenizer_.encode_chat(prompt, *control_tokens_);

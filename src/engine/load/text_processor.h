@@ -10,8 +10,8 @@
 #include "engine/load/model_spec.h"
 #include "plait/chat.h"
 #include "text/chat_template.h"
-#include "text/chat_tools.h"
 #include "text/control_tokens.h"
+#include "text/syntax/answer_syntax.h"
 #include "text/tokenizer.h"
 
 namespace plait::engine {
@@ -24,7 +24,7 @@ class TextProcessor {
   const text::Tokenizer& tokenizer() const { return tokenizer_; }
   const GenerationDefaults& defaults() const { return defaults_; }
   const std::optional<text::ChatTemplate>& chat_template() const { return chat_template_; }
-  const text::ChatSyntax& chat_syntax() const { return chat_syntax_; }
+  const text::AnswerSyntax& answer_syntax() const { return answer_syntax_; }
   int vocabulary() const { return vocabulary_; }  // The tokenizer may have fewer ids.
   int usable_ids() const { return std::min(vocabulary_, tokenizer_.size()); }
 
@@ -46,7 +46,7 @@ class TextProcessor {
   int max_context_;
   text::Tokenizer tokenizer_;
   std::optional<text::ChatTemplate> chat_template_;
-  text::ChatSyntax chat_syntax_;
+  text::AnswerSyntax answer_syntax_ = text::default_syntax();
   GenerationDefaults defaults_;
   std::optional<text::ControlTokens> control_tokens_;  // They exist if the template does.
   std::optional<TokenId> chat_bos_;  // Every chat prompt gets it, unless the template wrote it.
