@@ -54,7 +54,8 @@ def test_the_same_arm_binary_runs_on_a_raspberry_pi_4s_cpu(tmp_path):
 @pytest.mark.parametrize("suite", ["base_test", "capi_test"])
 def test_the_core_library_passes_with_musl_and_libcxx(suite):
     program = arm_suite(suite, "linux-aarch64-musl")
-    assert "[  PASSED  ]" in succeed(*on_arm(), program, "--gtest_brief=1")
+    # These programs are static, and so can load no library.
+    assert "[  PASSED  ]" in succeed(*on_arm(), program, "--gtest_filter=-SharedLibrary.*")
 
 
 def test_the_binary_gives_the_same_text_on_an_x86_cpu_without_avx():
