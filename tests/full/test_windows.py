@@ -13,7 +13,7 @@ import sys
 import pytest
 
 from harness import BINARY, MODELS, ROOT, Server, run, wait_until
-from packaged import build_tests, succeed, unpacked, wine_environment
+from packaged import build_tests, start_wine, succeed, unpacked, wine_environment
 
 sys.path.append(str(ROOT / "tests/e2e"))
 from mock_hub import MODEL, MockHub  # noqa: E402
@@ -42,9 +42,7 @@ def environment():
         os.close(writer)
         with os.fdopen(reader) as number:
             variables = wine_environment() | {"DISPLAY": f":{int(number.readline())}"}
-        # Its services would otherwise inherit the first program's pipes, and hold them open.
-        subprocess.run(["wineserver", "--persistent=20"], env=variables, check=False)
-        subprocess.run(["wine", "cmd", "/c", "exit"], env=variables, check=True)
+        start_wine(variables)
         yield {name: value for name, value in variables.items() if not name.startswith("HF_")}
         display.terminate()
 

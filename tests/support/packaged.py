@@ -80,11 +80,23 @@ def wine_environment():
     return environment
 
 
+def start_wine(environment):
+    """Its services would otherwise inherit each program's pipes, and hold them open."""
+    subprocess.run(["wineserver", "--persistent=20"], env=environment, check=False)
+    subprocess.run(["wine", "cmd", "/c", "exit"], env=environment, check=True)
+
+
+@functools.cache
+def running_wine():
+    start_wine(wine_environment())
+    return wine_environment()
+
+
 def run_package(target, *arguments):
     """Gives what the package's plait prints."""
     programs = unpacked(target) / "bin"
     if target == "windows-x86_64":
-        return succeed("wine", programs / "plait.exe", *arguments, env=wine_environment())
+        return succeed("wine", programs / "plait.exe", *arguments, env=running_wine())
     return succeed(*(on_arm() if target == "linux-aarch64" else []), programs / "plait", *arguments)
 
 
