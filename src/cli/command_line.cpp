@@ -281,6 +281,7 @@ void add_bench(CLI::App& app, Arguments& arguments) {
 
 void run_command_line(std::vector<std::string> words) {
   CLI::App app("Runs and serves large language models.", "plait");
+  app.allow_windows_style_options(false);  // It would take the path /models for a flag.
   app.set_version_flag("--version", "plait " PLAIT_VERSION);
   app.require_subcommand(0, 1);
   app.get_formatter()->column_width(36);

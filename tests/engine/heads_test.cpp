@@ -18,7 +18,7 @@ using testing::AllOf;
 using testing::HasSubstr;
 using Tokens = std::vector<TokenId>;
 
-EngineConfig with_head(const std::string& model, const std::filesystem::path& head,
+EngineConfig with_head(const std::string& model, const test::Path& head,
                        const std::string& overrides = "") {
   return config_for(model,
                     "additional_models=" + (fixture("heads") / head).string() + ";" + overrides);

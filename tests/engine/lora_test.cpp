@@ -16,7 +16,7 @@ namespace {
 using test::error_of;
 using testing::HasSubstr;
 
-EngineConfig config_with(const std::string& model, const std::filesystem::path& adapter,
+EngineConfig config_with(const std::string& model, const test::Path& adapter,
                          const std::string& overrides = "") {
   EngineConfig config = test::config_for("llama", overrides);
   config.model = test::fixture(model).string();
@@ -25,7 +25,7 @@ EngineConfig config_with(const std::string& model, const std::filesystem::path& 
 }
 
 void expect_pefts_logits(const std::string& model, const std::string& adapter) {
-  const std::filesystem::path folder = test::fixture("lora/" + adapter);
+  const test::Path folder = test::fixture("lora/" + adapter);
   const ModelSpec spec = read_served_model(config_with(model, folder));
   ThreadPool pool(2);
   test::expect_logits(*test::make_test_backend(pool), models::record(spec.config),
@@ -91,7 +91,7 @@ TEST(Lora, ChangesTheAnswerWhateverDrafts) {
 }
 
 TEST(Lora, WhatCannotBeMergedIsRefusedByName) {
-  const std::filesystem::path adapter = test::fixture("lora/llama-patterns");
+  const test::Path adapter = test::fixture("lora/llama-patterns");
   const auto error = [&](const std::string& model, const std::string& changes) {
     const test::TempDir folder;
     std::filesystem::copy(adapter, folder.path());

@@ -91,8 +91,7 @@ std::vector<float> outputs_on(backend::Backend& backend, const engine::ModelSpec
 }
 
 // Some fixtures have one layer and no tokenizer, and would be taken for draft heads.
-engine::ModelSpec spec_of(const std::filesystem::path& path,
-                          std::optional<Quantization> quantization) {
+engine::ModelSpec spec_of(const test::Path& path, std::optional<Quantization> quantization) {
   if (path.parent_path().filename() == "embeddings") {
     return engine::read_model_spec(path.string(), quantization);
   }
@@ -101,8 +100,7 @@ engine::ModelSpec spec_of(const std::filesystem::path& path,
   return engine::make_model_spec(files, config, models::record(config), quantization);
 }
 
-void expect_one_ranks_outputs(const std::filesystem::path& path,
-                              std::optional<Quantization> quantization,
+void expect_one_ranks_outputs(const test::Path& path, std::optional<Quantization> quantization,
                               std::initializer_list<int> counts) {
   const auto run_on = [&](backend::Backend& backend) {
     return outputs_on(backend, spec_of(path, quantization));

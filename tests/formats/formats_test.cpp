@@ -266,7 +266,7 @@ TEST_F(Folder, AConfigIsNotCopiedIfItHasThousandsOfKeys) {
 
 TEST_F(Folder, AnIndexNamesOnlyFilesInItsFolder) {
   const std::string outside =
-      folder_.write("outside", one_tensor("t", "F32", "[1]", "1234")).string();
+      folder_.write("outside", one_tensor("t", "F32", "[1]", "1234")).generic_string();
   const auto open = [&](const std::string& shard) {
     write("model/model.safetensors.index.json", R"({"weight_map": {"t": ")" + shard + "\"}}");
     return error_of([&] { open_checkpoint(ModelFiles((folder_.path() / "model").string())); });

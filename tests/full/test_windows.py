@@ -20,7 +20,9 @@ from mock_hub import MODEL, MockHub  # noqa: E402
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="runs x86-64 programs")
 TARGET = "windows-x86_64"
-LAYERS = sorted(path.name for path in (ROOT / "src").iterdir() if (ROOT / "tests" / path.name).exists())
+LAYERS = sorted(
+    path.name for path in (ROOT / "src").iterdir() if (ROOT / "tests" / path.name).exists()
+)
 LLAMA = MODELS / "llama"
 FOREIGN = "Zoë 模型 🙂"
 PROMPT = 'Say "привет"? \\" * 你好 \\'
@@ -78,7 +80,12 @@ def test_a_suite_passes(layer, environment, tmp_path):
     tests = build_tests(TARGET, f"{layer}_test") / "tests" / f"{layer}_test.exe"
     (tmp_path / FOREIGN).mkdir()
     # Wine sets TMP itself, so it takes a Windows shell to change that.
-    line = ["set", f"TMP={windows_path(tmp_path / FOREIGN)}&&", windows_path(tests), "--gtest_brief=1"]
+    line = [
+        "set",
+        f"TMP={windows_path(tmp_path / FOREIGN)}&&",
+        windows_path(tests),
+        "--gtest_brief=1",
+    ]
     output = succeed("wine", "cmd", "/c", *line, env=environment, cwd=tmp_path)
     assert re.search(r"PASSED  \] [1-9]", output)
 
@@ -139,7 +146,7 @@ def test_a_converted_model_takes_any_prompt_and_prints_the_native_bytes(plait, t
 def test_a_batch_job_replaces_its_open_output_to_retry_a_line(plait, tmp_path):
     requests, output = tmp_path / "in.jsonl", tmp_path / f"{FOREIGN}.jsonl"
     lines = [json.dumps({"prompt": text, "max_tokens": 4, "temperature": 0}) for text in "abc"]
-    job = ["batch", LLAMA, "--input", requests, "--output", output, *ON_CPU]
+    job = ["generate", LLAMA, "--input", requests, "--output", output, *ON_CPU]
     requests.write_text("\r\n".join([lines[0], "{", lines[2]]))
     run(*job)
     requests.write_text("\r\n".join(lines))
@@ -159,7 +166,7 @@ def test_the_console_edits_lines_in_any_script_and_survives_ctrl_c(program, envi
         nonlocal screen
         screen = b""
         os.write(terminal, keys.encode())
-        while text.encode() not in screen:
+        while text.encode() not in re.sub(rb"\x1b\[[?\d;]*\w", b"", screen):
             assert select.select([terminal], [], [], 60)[0], screen
             screen += os.read(terminal, 4096)
 
@@ -167,7 +174,7 @@ def test_the_console_edits_lines_in_any_script_and_survives_ctrl_c(program, envi
         type_and_await("", ">>>")
         type_and_await("discarded", "d")
         type_and_await("\x03", ">>>")
-        type_and_await("/жx\x7f\x7fhelp\r", "/exit")
+        type_and_await("/жx\x7fя\r", "/жя.")  # It says that there is no such command.
         type_and_await("\x04", "")
         status = wait_until(lambda: (ended := os.waitpid(child, os.WNOHANG))[0] and ended)[1]
         assert os.waitstatus_to_exitcode(status) == 0

@@ -21,7 +21,7 @@ using test::error_of;
 using testing::ElementsAre;
 using testing::HasSubstr;
 
-Model record_folder(const std::filesystem::path& folder) {
+Model record_folder(const test::Path& folder) {
   const formats::ModelFiles files(folder.string());
   const formats::Config config = formats::read_model_config(files);
   Model model = record(config);

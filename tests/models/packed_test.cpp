@@ -26,7 +26,7 @@ using testing::HasSubstr;
 
 // A model as the engine takes it when no --quantization is given.
 struct Kept {
-  explicit Kept(const fs::path& folder) {
+  explicit Kept(const test::Path& folder) {
     const formats::ModelFiles files(folder.string());
     const formats::Config config = formats::read_model_config(files);
     const packed::Scheme scheme = packed::find_scheme(config).value();
@@ -82,7 +82,7 @@ std::vector<std::string> fixtures() {
 
 class Packed : public testing::TestWithParam<std::string> {
  protected:
-  fs::path folder_ = test::fixture(GetParam());
+  test::Path folder_ = test::fixture(GetParam());
   formats::ModelFiles files_{folder_.string()};
   ThreadPool pool_{2};
   std::unique_ptr<backend::Backend> backend_ = test::make_test_backend(pool_);
@@ -125,7 +125,7 @@ TEST(MlcIndexes, EveryTensorOfAPublishedOneIsAWeightOfTheRightShape) {
   SKIP_WITHOUT(test::shared_data("configs"));
   for (const std::string index : {"mlc-phi-3-mini-128k-q4f16_1/ndarray-cache.json",
                                   "mlc-readerlm-v2-q4f16_1/tensor-cache.json"}) {
-    const fs::path path = test::shared_data("configs/" + index);
+    const test::Path path = test::shared_data("configs/" + index);
     const test::TempDir folder;
     fs::copy(path.parent_path(), folder.path());
     const Json document = read_json_file(path);

@@ -47,7 +47,7 @@ struct OpenedFixture {
     return test::error_of([&] { formats::make_weight_source(weights, model.program); });
   }
 
-  std::filesystem::path folder;
+  test::Path folder;
   formats::ModelFiles files;
   Model model;
   formats::Checkpoint weights;

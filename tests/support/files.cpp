@@ -5,12 +5,12 @@
 namespace plait::test {
 namespace fs = std::filesystem;
 
-fs::path fixture(std::string_view relative) {
+Path fixture(std::string_view relative) {
   return fs::path(PLAIT_ROOT) / "tests" / "fixtures" / relative;
 }
 
 // scripts/fetch_test_data.py has the same rule.
-fs::path shared_data(std::string_view relative) {
+Path shared_data(std::string_view relative) {
   const char* named = std::getenv("PLAIT_SHARED_DATA");
   if (named != nullptr && *named != '\0') return fs::path(named) / relative;
   const fs::path root = PLAIT_ROOT;

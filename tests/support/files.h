@@ -10,10 +10,10 @@
 namespace plait::test {
 
 // A file under tests/fixtures.
-std::filesystem::path fixture(std::string_view relative);
+Path fixture(std::string_view relative);
 
 // A public file that scripts/fetch_test_data.py downloads. It may not exist: see SKIP_WITHOUT.
-std::filesystem::path shared_data(std::string_view relative);
+Path shared_data(std::string_view relative);
 
 }  // namespace plait::test
 

@@ -19,8 +19,7 @@ TempDir::~TempDir() {
   fs::remove_all(path_, ignored);
 }
 
-fs::path TempDir::write(std::string_view relative, std::string_view content,
-                        std::int64_t zeros) const {
+Path TempDir::write(std::string_view relative, std::string_view content, std::int64_t zeros) const {
   fs::path file = path_ / relative;
   fs::create_directories(file.parent_path());
   write_file(file, content);

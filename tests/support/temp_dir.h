@@ -4,6 +4,8 @@
 #include <filesystem>
 #include <string_view>
 
+#include "support/path.h"
+
 namespace plait::test {
 
 // An empty folder that is removed, with its contents, on destruction.
@@ -14,14 +16,13 @@ class TempDir {
   TempDir(const TempDir&) = delete;
   TempDir& operator=(const TempDir&) = delete;
 
-  const std::filesystem::path& path() const { return path_; }
+  const Path& path() const { return path_; }
 
   // The zeros follow the content, and take no room on the disk.
-  std::filesystem::path write(std::string_view relative, std::string_view content,
-                              std::int64_t zeros = 0) const;
+  Path write(std::string_view relative, std::string_view content, std::int64_t zeros = 0) const;
 
  private:
-  std::filesystem::path path_;
+  Path path_;
 };
 
 }  // namespace plait::test
