@@ -172,8 +172,7 @@ def test_the_console_edits_lines_in_any_script_and_survives_ctrl_c(program, envi
 
     try:
         type_and_await("", ">>>")
-        type_and_await("discarded", "d")
-        type_and_await("\x03", ">>>")
+        type_and_await("\x03", "^C")  # Unlike Windows, Wine goes on with the same read.
         type_and_await("/жx\x7fя\r", "/жя.")  # It says that there is no such command.
         type_and_await("\x04", "")
         status = wait_until(lambda: (ended := os.waitpid(child, os.WNOHANG))[0] and ended)[1]
