@@ -47,6 +47,18 @@ def test_half_of_the_layers_in_small_buffers_answer_as_the_cpu_does(on_cpu):
         assert texts(choices(server)) == texts(scored) == texts(on_cpu)
 
 
+def test_a_mixture_with_its_experts_on_the_cpu_answers_as_the_cpu_does():
+    mixture = [MODELS / "qwen2_moe", *LLAMA[1:]]
+    with Server(*mixture, "--device", "cpu") as server:
+        expected = choices(server, logprobs=0)
+    options = [*mixture, "--device", lavapipe.device(), "--cpu-experts", 99]
+    with Server(*options, env=lavapipe.environment()) as server:
+        assert "with experts on the CPU" in server.log
+        scored = choices(server, logprobs=0)
+    assert texts(scored) == texts(expected)
+    assert logprobs(scored) == pytest.approx(logprobs(expected), abs=1e-3)
+
+
 @pytest.mark.parametrize("drafter", ["models/llama-draft", "heads/eagle"])
 def test_four_drafts_for_one_sequence_keep_the_text(drafter, on_cpu):
     options = [*LLAMA, "--device", lavapipe.device(), "--max-num-sequence", 1]

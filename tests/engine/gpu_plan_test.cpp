@@ -131,6 +131,9 @@ TEST_F(GpuPlan, ACardWithEveryLayerTakesLargerStepsIfTheyCostLittleCache) {
   EXPECT_EQ(plan(24 * kGiB, "mode=server").prefill_chunk_size, 2048);
   EXPECT_EQ(plan(24 * kGiB, "prefill_chunk_size=100").prefill_chunk_size, 100);
   EXPECT_EQ(plan(24 * kGiB, "gpu_layers=31").prefill_chunk_size, 512);
+  const MemoryPlan tight = plan(6656 * kMiB, "mode=server");
+  EXPECT_EQ(tight.places[1].layers, 32);
+  EXPECT_LT(tight.prefill_chunk_size, 2048);
 }
 
 TEST_F(GpuPlan, ATightHostPushesLayersOntoTheGpuAtTheCostOfTheCache) {

@@ -88,7 +88,6 @@ TEST(Speculation, KeepsTokensAndLogprobsAtEveryBatchLimitAndDraftLength) {
   }
 }
 
-// This is brief enough for a software driver.
 TEST(Speculation, EachDrafterKeepsThemAloneAndInACrampedBatch) {
   auto requests = mixed_requests(36);
   requests.erase(requests.begin() + 1, requests.begin() + 3);

@@ -5,7 +5,7 @@ import pytest
 import lavapipe
 
 SETUPS = {
-    "subgroups-of-8": lavapipe.environment(8),
+    "subgroups-of-8": lavapipe.checked_environment(8),
     "subgroups-of-4-in-small-buffers": lavapipe.environment(4, PLAIT_GPU_MAX_BUFFER="64KiB"),
     "baseline": lavapipe.environment(8, PLAIT_GPU_FEATURES="baseline"),
 }

@@ -1,4 +1,9 @@
-"""The tests of whole models and of the engine, and a real model, on lavapipe."""
+"""The tests of whole models and of the engine on lavapipe, with GPU-assisted validation.
+
+lavapipe takes about 20 ms for each token that a tiny model decodes, and a second to compile each
+variant of a kernel, for each subgroup size. So only brief tests of the engine run here, and only a
+family of each kind runs in a second setup. test_gpu_kernels.py has every op in every setup.
+"""
 
 import json
 
@@ -10,37 +15,53 @@ from harness import SHARED_DATA, Server, run
 REAL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 WIKITEXT = SHARED_DATA / "text/wiki.test.raw"
 
-SETUPS = {
-    "subgroups-of-8": lavapipe.environment(8),
-    # The least in which one head's keys and values for 500 tokens fit, in every family.
-    "subgroups-of-4-in-small-buffers": lavapipe.environment(4, PLAIT_GPU_MAX_BUFFER="512KiB"),
-}
-on_each_setup = pytest.mark.parametrize("variables", SETUPS.values(), ids=SETUPS.keys())
+CHECKED = lavapipe.checked_environment()
+# The least in which one head's keys and values for 500 tokens fit, in every family.
+CRAMPED = lavapipe.checked_environment(4, PLAIT_GPU_MAX_BUFFER="512KiB")
 
-INVARIANCE = "*EachFamily.AFewRequests*:Recurrent.*:KvCacheDtype.Q8Keeps*:Embedding.*"
-DRAFTERS = "*Proposals.ArePyTorchs*:Speculation.EachDrafterKeepsThem*"
+KINDS = ("llama", "gemma3", "gpt_oss", "qwen3_5")  # Dense, windowed, a mixture and recurrent.
+MIXTURES = ("mixtral", "qwen2_moe", "qwen3_moe", "gpt_oss")
 
 
-@on_each_setup
-def test_every_family_and_file_format_matches_transformers(variables):
-    lavapipe.run_suite("models", "-*Reference*:*AtLongPositions*", variables)
+def invariance_of(*families):
+    return ":".join(f"*EachFamily.AFewRequests*/{name}" for name in families)
+
+
+def test_every_family_and_file_format_matches_transformers():
+    lavapipe.run_suite("models", "-*Reference*:*AtLongPositions*", CHECKED)
 
 
 def test_windows_and_full_attention_match_transformers_at_long_positions():
-    gemma3 = "Fixtures/Logits.*AtLongPositions*/gemma3"
-    lavapipe.run_suite("models", gemma3, lavapipe.environment())
+    lavapipe.run_suite("models", "Fixtures/Logits.*AtLongPositions*/gemma3", CHECKED)
 
 
-@on_each_setup
-@pytest.mark.parametrize("tests", [INVARIANCE, DRAFTERS], ids=["invariance", "drafters"])
-def test_the_engine(tests, variables):
-    lavapipe.run_suite("engine", tests, variables)
+def test_every_family_is_invariant():
+    lavapipe.run_suite("engine", invariance_of("*"), CHECKED)
+
+
+def test_drafters_recurrent_states_q8_queued_steps_and_embeddings_are_invariant():
+    tests = "Brief.*:Batching.TokensAreTheSameWhoeverDraws*:Embedding.*:*Proposals.ArePyTorchs*"
+    lavapipe.run_suite("engine", tests, CHECKED)
+
+
+def test_each_kind_of_family_with_subgroups_of_4_in_small_buffers():
+    logits = ":".join(f"*Logits.MatchTransformersOnTheDevice/{name}" for name in KINDS[:2])
+    lavapipe.run_suite("models", f"{logits}:Recurrent/*OnTheDevice/*", CRAMPED)
+    lavapipe.run_suite("engine", invariance_of(*KINDS[1:]), CRAMPED)
+
+
+def test_every_mixture_is_invariant_with_experts_on_the_cpu():
+    variables = {**CHECKED, "PLAIT_TEST_OVERRIDES": "cpu_experts=1"}
+    lavapipe.run_suite("engine", invariance_of(*MIXTURES[:2]), variables)
+    variables["PLAIT_TEST_OVERRIDES"] = (
+        "cpu_experts=99"  # The last layer's are in the output stage.
+    )
+    lavapipe.run_suite("engine", invariance_of(*MIXTURES[2:]), variables)
 
 
 def test_the_engine_with_one_layer_on_the_gpu():
-    variables = lavapipe.environment(PLAIT_TEST_OVERRIDES="gpu_layers=1")
-    families = (f"*.AFewRequests*/{name}" for name in ("llama", "gemma3", "gpt_oss", "qwen3_5"))
-    lavapipe.run_suite("engine", ":".join([*families, DRAFTERS]), variables)
+    variables = {**CHECKED, "PLAIT_TEST_OVERRIDES": "gpu_layers=1"}
+    lavapipe.run_suite("engine", invariance_of(*KINDS) + ":Brief.EachDrafter*", variables)
 
 
 def perplexity(*options):

@@ -2,27 +2,20 @@
 
 #include <algorithm>
 #include <deque>
-#include <map>
 
-#include "backend/gpu/captured_graph.h"
 #include "backend/gpu/driver_rules.h"
+#include "backend/gpu/graph_cache.h"
 #include "backend/gpu/roofline.h"
 #include "backend/gpu/top_k_runner.h"
 #include "backend/gpu/transfers.h"
 #include "backend/ranks/communicator.h"
 #include "base/arena.h"
 #include "base/error.h"
-#include "base/log.h"
 #include "base/overloaded.h"
 
 namespace plait::backend {
 namespace gpu {
 namespace {
-
-// Each stage keeps its graphs in an LRU cache. They take the driver's memory, for which the plan
-// has only an allowance, so the cache holds at most this many ops, counted once for each row chunk.
-// That is about 70 graphs of Llama 3 8B.
-constexpr std::int64_t kMaxCachedOps = 16384;
 
 bool is_picked(const program::Output& output) {
   return output.rows == program::Output::Rows::picked;
@@ -45,6 +38,7 @@ class GpuExecutor final : public Executor {
               const WorkRates& rates)
       : capacity_(capacity),
         space_(std::move(device), program, std::move(weights), capacity, rates),
+        graphs_(space_),
         tables_(space_.program, space_.plan),
         transfers_(space_),
         top_k_(space_, capacity),
@@ -141,13 +135,14 @@ class GpuExecutor final : public Executor {
       Batch batch{.tokens = std::vector<TokenId>(rows)};
       if (capacity_.segments == 0 || rows <= capacity_.segments) {
         batch.segments.assign(rows, {0, 1, pages, kLoneState});
-        graph_for(body_, write_tables(batch));
+        graphs_.graph_for(space_.body, write_tables(batch));
       }
       if (rows > 1 && (capacity_.context_tokens == 0 || rows <= capacity_.context_tokens)) {
         batch.segments.assign(1, {0, rows, pages, kLoneState});
-        graph_for(body_, write_tables(batch));
+        graphs_.graph_for(space_.body, write_tables(batch));
       }
-      graph_for(output_stage_, start(output_stage_, std::min(rows, capacity_.picked_rows)));
+      graphs_.graph_for(space_.output_stage,
+                        start(output_stage_, std::min(rows, capacity_.picked_rows)));
     }
     for (const program::Output& output : space_.program.outputs) {
       if (is_picked(output)) top_k_.warm_up(output.value);
@@ -155,15 +150,8 @@ class GpuExecutor final : public Executor {
   }
 
  private:
-  struct CachedGraph {
-    CapturedGraph graph;
-    std::int64_t ops = 0;
-    std::int64_t last_run = 0;
-  };
-
   struct StageState {
     const StageBuffers& buffers;
-    std::map<ShapeClass, CachedGraph> graphs;
     int rows = 0;
     std::int64_t runs = 0;
   };
@@ -202,42 +190,9 @@ class GpuExecutor final : public Executor {
     return output.value;
   }
 
-  // Some drivers take 64 KiB of the GPU for each dispatch, so cached graphs may use up its memory.
-  CapturedGraph record(const StageState& stage, const ShapeClass& shape) {
-    try {
-      return capture_graph(space_, stage.buffers, shape);
-    } catch (const Error& error) {
-      log::debug("Dropping the recorded steps, to try again. {}", error.what());
-    }
-    body_.graphs.clear();
-    output_stage_.graphs.clear();
-    return capture_graph(space_, stage.buffers, shape);
-  }
-
-  const CapturedGraph& graph_for(StageState& stage, const ShapeClass& shape) {
-    auto kept = stage.graphs.find(shape);
-    if (kept == stage.graphs.end()) {
-      const program::Stage& ops =
-          &stage == &body_ ? space_.program.body : space_.program.output_stage;
-      const std::int64_t added =
-          std::ssize(ops.ops) * ceil_div(shape.rows, stage.buffers.plan.chunk_rows);
-      std::int64_t total = added;
-      for (const auto& entry : stage.graphs) total += entry.second.ops;
-      while (total > kMaxCachedOps && !stage.graphs.empty()) {
-        const auto oldest = std::ranges::min_element(
-            stage.graphs, {}, [](const auto& entry) { return entry.second.last_run; });
-        total -= oldest->second.ops;
-        stage.graphs.erase(oldest);
-      }
-      kept = stage.graphs.emplace(shape, CachedGraph{record(stage, shape), added}).first;
-    }
-    kept->second.last_run = stage.runs;
-    return kept->second.graph;
-  }
-
-  void run(StageState& stage, const ShapeClass& shape) {
+  void run(const StageState& stage, const ShapeClass& shape) {
     if (stage.rows == 0) return;
-    for (const auto& part : graph_for(stage, shape)) {
+    for (const auto& part : graphs_.graph_for(stage.buffers, shape)) {
       std::visit(
           Overloaded{[&](const std::unique_ptr<Recording>& each) { space_.queue.submit(*each); },
                      [&](const program::Input* op) { upload_input(*op); },
@@ -272,6 +227,7 @@ class GpuExecutor final : public Executor {
 
   Capacity capacity_;
   Workspace space_;
+  GraphCache graphs_;
   StepTableWriter tables_;
   Transfers transfers_;
   TopKRunner top_k_;

@@ -214,6 +214,23 @@ TEST_F(VulkanFailure, ValidationStopsAtAMissingBarrier) {
   EXPECT_DEATH(race(), "READ.AFTER.WRITE");
 }
 
+// The software driver itself gives zeros for such a read.
+TEST_F(VulkanFailure, GpuAssistedValidationStopsAtAReadPastABuffer) {
+  if (!options_.validate) GTEST_SKIP() << "validation is off";
+  testing::GTEST_FLAG(death_test_style) = "threadsafe";
+  options_.validate_accesses = true;
+  const auto overrun = [&] {
+    const auto device = open();
+    const auto in = device->allocate(256, gpu::Memory::device, "a test");
+    const auto out = device->allocate(512, gpu::Memory::device, "a test");
+    const auto recording = device->record(std::vector<gpu::Command>{
+        gpu::Dispatch{"read_memory", {}, {whole(*in), whole(*out)}, gpu::parameters_of(1)}});
+    device->submit(*recording);
+    device->wait();
+  };
+  EXPECT_DEATH(overrun(), "out of bounds");
+}
+
 #undef REPLACE
 #undef ORIGINAL
 

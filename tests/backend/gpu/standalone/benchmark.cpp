@@ -119,7 +119,7 @@ void compare_bits(Backend& backend, const gpu::DeviceInfo& info) {
   const LlamaShape shape = two_layers(backend, info);
   const bool is_toy = shape.shrink > 1;
   const int length = is_toy ? 140 : 1300;
-  const int rounds = is_toy ? 1 : 20;
+  const int rounds = is_toy ? 2 : 20;
   Streams streams(backend, info, shape, {{1, 0, length}});
   const std::vector<float> whole = streams.last_logits({1, 0, length});
   for (int round = 0; round < rounds; ++round) {
