@@ -43,6 +43,18 @@ class EngineConfig(MlcOptions):
     embedding_model: Location | None = None
     chat_template: Location | None = None
     generation_config: Location | None = None
+    temperature: float | None = None
+    top_p: float | None = None
+    top_k: int | None = None
+    min_p: float | None = None
+    repetition_penalty: float | None = None
+    presence_penalty: float | None = None
+    frequency_penalty: float | None = None
+    max_tokens: int | None = None
+    thinking_token_budget: int | None = None
+    enable_thinking: bool | None = None
+    chat_template_kwargs: dict[str, Any] | None = None
+    auto_truncate: bool | None = None
 
 
 def merge_options(config: EngineConfig | None, arguments: dict[str, Any]) -> dict[str, Any]:
@@ -87,6 +99,8 @@ class GenerationConfig(_Settings):
     best_of: int | None = None
     max_tokens: int | None = -1
     """-1 means as many as fit."""
+    min_tokens: int | None = None
+    thinking_token_budget: int | None = None
     temperature: float | None = None
     top_p: float | None = None
     top_k: int | None = None

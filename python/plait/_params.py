@@ -21,6 +21,8 @@ class _GenerationParams(_CommonParams, total=False):
     n: int | None
     best_of: int | None
     max_tokens: int | None
+    min_tokens: int | None
+    thinking_token_budget: int | None
     temperature: float | None
     top_p: float | None
     top_k: int | None
@@ -49,6 +51,7 @@ class ChatParams(_GenerationParams, total=False):
     reasoning_effort: str | None
     chat_template_kwargs: Mapping[str, Any] | None
     add_generation_prompt: bool | None
+    continue_final_message: bool | None
 
 
 class CompletionParams(_GenerationParams, total=False):
@@ -63,3 +66,6 @@ class EmbeddingParams(_CommonParams, total=False):
     input: Required[Prompts]
     dimensions: int | None
     encoding_format: Literal["float"] | None
+    truncate: bool | None
+    truncate_prompt_tokens: int | None
+    truncation_side: Literal["left", "right"] | None

@@ -4,6 +4,7 @@
 
 #include "api/anthropic/reply.h"
 #include "api/anthropic/routes.h"
+#include "api/llama_cpp/infill.h"
 #include "api/ollama/reply.h"
 #include "api/ollama/routes.h"
 #include "api/openai/reply.h"
@@ -23,6 +24,7 @@ constexpr TaskRoute kTaskRoutes[] = {
     {Route::ollama_generate, "/api/generate", ollama::prepare_generate},
     {Route::ollama_embed, "/api/embed", ollama::prepare_embed},
     {Route::ollama_embeddings, "/api/embeddings", ollama::prepare_embeddings},
+    {Route::infill, "/infill", llama_cpp::prepare_infill},
 };
 
 }  // namespace

@@ -19,6 +19,7 @@ enum class Route {
   ollama_generate,
   ollama_embed,
   ollama_embeddings,
+  infill,
 };
 
 struct TaskRoute {

@@ -39,6 +39,8 @@ std::vector<std::string> read_stop(const Field& field) {
 }
 
 GenerationConfig read_config(Body& body) {
+  const auto budget = body["thinking_token_budget"].maybe<int>();
+  const auto budget_as_llama_cpp_has_it = body["thinking_budget_tokens"].maybe<int>();
   const bool debug_ignores_eos = body["debug_config"]["ignore_eos"].maybe<bool>().value_or(false);
   return {
       .n = body["n"].maybe<int>().value_or(1),
@@ -61,6 +63,8 @@ GenerationConfig read_config(Body& body) {
       .cache_salt = body["cache_salt"].maybe<std::string>().value_or(""),
       .presence_penalty_is_set = body["presence_penalty"].maybe<float>().has_value(),
       .frequency_penalty_is_set = body["frequency_penalty"].maybe<float>().has_value(),
+      .min_tokens = body["min_tokens"].maybe<int>(),
+      .thinking_token_budget = budget ? budget : budget_as_llama_cpp_has_it,
   };
 }
 

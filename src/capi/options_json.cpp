@@ -17,8 +17,9 @@ Json parse_options(std::string_view json) {
 
 std::string option_text(std::string_view name, const Json& value) {
   if (value.is_string()) return value.get<std::string>();
-  if (!value.is_number()) {
-    fail<UsageError>("The option {} must be a string or a number, not {}.", name, dump_json(value));
+  if (!value.is_number() && !value.is_boolean() && name != "chat_template_kwargs") {
+    fail<UsageError>("The option {} must be a string, a number or a boolean, not {}.", name,
+                     dump_json(value));
   }
   return dump_json(value);
 }

@@ -42,7 +42,8 @@ Request request_of(PreparedChat chat, RequestId id) {
   return {.id = id,
           .prompt = std::move(chat.prompt),
           .config = std::move(chat.config),
-          .starts_new_text = chat.starts_new_text};
+          .starts_new_text = chat.starts_new_text,
+          .cache_breakpoints = std::move(chat.cache_breakpoints)};
 }
 
 std::vector<TokenId> prompt_of(const Engine& engine, ChatRequest request) {
@@ -59,9 +60,11 @@ PreparedChat prepare(const Engine& engine, ChatRequest request) {
   core.check_generates();
   ToolUse tool_use = tool_use_of(request);
   const Conversation conversation = shown_conversation(request);
-  PreparedChat chat{.prompt = processor.chat_prompt(conversation, context),
+  Request opened = processor.chat_request(conversation, context);
+  PreparedChat chat{.prompt = std::move(opened.prompt),
                     .config = std::move(request.config),
-                    .starts_new_text = true};
+                    .starts_new_text = opened.starts_new_text,
+                    .cache_breakpoints = std::move(opened.cache_breakpoints)};
   // The engine would refuse it anyway, but only after the grammar had been compiled.
   if (std::ssize(chat.prompt) >= context)
     core.check({.prompt = chat.prompt, .config = chat.config});

@@ -17,6 +17,7 @@ struct PreparedChat {
   std::vector<TokenId> prompt;
   GenerationConfig config;
   bool starts_new_text = false;
+  std::vector<int> cache_breakpoints;
   std::shared_ptr<const AnswerForm> form = std::make_shared<const AnswerForm>();
   // This keeps the compiled constraint cached, or the thread that submits might compile it again.
   std::shared_ptr<const grammar::Grammar> grammar;

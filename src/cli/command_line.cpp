@@ -51,6 +51,10 @@ CLI::Option* add_engine_option(CLI::App& command, const engine::Option& option,
     arguments.engine_flags.emplace_back(option.name, values[0]);
     return true;
   };
+  if (option.value.empty()) {
+    return command.add_flag_callback(
+        flags, [collect] { collect({"true"}); }, std::string(option.help));
+  }
   return command.add_option(flags, CLI::callback_t(collect), std::string(option.help))
       ->type_name(std::string(option.value));
 }
@@ -68,6 +72,14 @@ void add_engine_options(CLI::App& command, Arguments& arguments) {
       ->group(group);
   for (const engine::Option& option : engine::mlc_options()) {
     add_engine_option(command, option, arguments)->group("For MLC-LLM's command lines");
+  }
+}
+
+// Leaves out those that the command has as flags of its own.
+void add_request_defaults(CLI::App& command, Arguments& arguments) {
+  for (const engine::Option& option : engine::request_default_options()) {
+    if (command.get_option_no_throw(engine::flag_of(option.name)) != nullptr) continue;
+    add_engine_option(command, option, arguments)->group("Defaults for requests");
   }
 }
 
@@ -295,6 +307,12 @@ void run_command_line(std::vector<std::string> words) {
   add_perplexity(app, arguments);
   add_bench(app, arguments);
   add_command(app, "devices", "List the hardware that plait can use", devices);
+  for (const char* name : {"serve", "chat", "generate", "plan"}) {
+    for (CLI::App* command :
+         app.get_subcommands([&](CLI::App* each) { return each->get_name() == name; })) {
+      add_request_defaults(*command, arguments);
+    }
+  }
   parse_and_run(app, std::move(words));
 }
 

@@ -11,6 +11,7 @@
 
 #include "base/error.h"
 #include "base/strings.h"
+#include "cli/flag_hints.h"
 #include "cli/print.h"
 
 namespace plait::cli {
@@ -102,6 +103,27 @@ inline void separate_empty_values(const CLI::App& command, std::vector<std::stri
   }
 }
 
+// Says what to write instead of the first flag that only another engine has, or is empty. It runs
+// before CLI11, which would read -hf as -h.
+inline std::string hint_for_foreign_flag(const CLI::App& command,
+                                         const std::vector<std::string>& words) {
+  for (size_t at = 0; at < words.size() && words[at] != "--"; ++at) {
+    if (!words[at].starts_with('-')) continue;
+    const std::string flag = words[at].substr(0, words[at].find('='));
+    if (const CLI::Option* option = command.get_option_no_throw(flag)) {
+      if (flag == words[at] && option->get_items_expected_min() > 0) ++at;
+      continue;
+    }
+    const std::string ours = own_flag_for(flag);
+    if (command.get_option_no_throw(ours) == nullptr) continue;
+    return fmt::format("{} has no flag {}. {}", command.get_name(), flag,
+                       ours == "MODEL" ? fmt::format("Name the model without one: plait {} MODEL",
+                                                     command.get_name())
+                                       : fmt::format("Use {}.", ours));
+  }
+  return {};
+}
+
 // CLI11 lists all that is left over, backwards. The first word is the one at fault.
 inline std::string describe_leftover(const CLI::App& app, const CLI::App& command) {
   const std::string word = app.remaining(/*recurse=*/true).at(0);
@@ -120,6 +142,7 @@ inline void parse_and_run(CLI::App& app, std::vector<std::string> words) {
                      named.empty() ? "" : command.get_name() + " ");
   };
   separate_empty_values(command, words);
+  if (const std::string hint = hint_for_foreign_flag(command, words); !hint.empty()) refuse(hint);
   std::ranges::reverse(words);  // CLI11 takes them from the back.
   try {
     app.parse(words);

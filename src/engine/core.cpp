@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "engine/load/preflight.h"
 #include "engine/loop/request_checks.h"
 #include "engine/ranks/ranks.h"
 
@@ -36,6 +37,8 @@ Core::Core(const EngineConfig& config, const BackendFactory& make_backend)
       processor_(models_.served(), config),
       compiler_(processor_.tokenizer(), processor_.usable_ids(), processor_.defaults().end_ids,
                 [this] { wake_step(); }) {
+  auto_truncates_ = config.auto_truncate;
+  check_tensor_names(models_);
   const bool generates = models_.find(ModelRole::generator) != nullptr;
   if (const ModelSpec* embedder = models_.find(ModelRole::embedder)) {
     embedder_.emplace(*embedder, generates ? TextProcessor(*embedder, {}) : processor_, plan_,

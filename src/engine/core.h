@@ -48,6 +48,7 @@ class Core {
   void check_generates() const;
   const Embedder& embedder() const;
 
+  bool auto_truncates() const { return auto_truncates_; }
   const TextProcessor& processor() const { return processor_; }
   const MemoryPlan& memory_plan() const { return plan_.memory; }
   const Device& device() const { return device_; }
@@ -71,6 +72,7 @@ class Core {
   std::optional<Loop> loop_;  // At least one of these two is there.
   std::optional<Embedder> embedder_;
   bool embedded_last_ = false;
+  bool auto_truncates_ = false;
 
   mutable std::mutex mutex_;      // Guards the rest, and is never held while the model runs.
   std::condition_variable news_;  // Wakes a step that waits only for grammars.

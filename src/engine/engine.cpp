@@ -2,6 +2,7 @@
 
 #include "base/memory_ledger.h"
 #include "engine/core.h"
+#include "engine/load/infill.h"
 #include "engine/load/untying.h"
 #include "engine/options.h"
 
@@ -44,8 +45,24 @@ std::vector<TokenId> Engine::chat_prompt(const Conversation& conversation) const
   return core_->processor().chat_prompt(conversation);
 }
 
+Request Engine::chat_request(const Conversation& conversation) const {
+  core_->check_generates();
+  return core_->processor().chat_request(conversation);
+}
+
+Request Engine::infill_request(const Infill& infill) const {
+  core_->check_generates();
+  return engine::make_infill_request(infill, core_->processor(),
+                                     memory_plan().max_single_sequence_length);
+}
+
 std::vector<TokenId> Engine::embedding_input(std::string_view text) const {
-  return core_->embedder().tokenize(text);
+  return core_->auto_truncates() ? embedding_input(text, {}) : core_->embedder().tokenize(text);
+}
+
+std::vector<TokenId> Engine::embedding_input(std::string_view text,
+                                             const Truncation& truncation) const {
+  return core_->embedder().truncated(text, truncation);
 }
 
 const MemoryPlan& Engine::memory_plan() const { return core_->memory_plan(); }

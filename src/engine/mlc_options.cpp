@@ -28,6 +28,19 @@ void ignore_library(EngineConfig& /*config*/, std::string_view text) {
 constexpr std::array kMlcOptions = {
     Option{"model_lib", "", "FILE", "Not used: plait needs no compiled library", ignore_library},
     Option{"embedding_model_lib", "", "FILE", "Not used either", ignore_library},
+    Option{"opt", "", "TEXT", "plait has no compiler flags", nullptr},
+    Option{"prefill_mode", "", "MODE", "prefill and decode always share steps", nullptr},
+    Option{"enable_debug", "", "", "there are no debug routes", nullptr},
+    Option{"enable_tracing", "", "", "see /metrics instead", nullptr},
+    Option{"max_history_size", "", "N", "the memory plan counts recurrent states", nullptr},
+    Option{"max_batch_size", "", "N", "see --max-num-sequence", nullptr},
+    Option{"kv_cache_page_size", "", "N", "a page has 16 tokens", nullptr},
+    Option{"spec_tree_width", "", "N", "drafts are a chain", nullptr},
+    Option{"prefix_cache_max_num_recycling_seqs", "", "N", "prefixes stay while there is room",
+           nullptr},
+    Option{"pipeline_parallel_stages", "", "N", "see --tensor-parallel-shards", nullptr},
+    Option{"sliding_window_size", "", "N", "attention is as the model's config says", nullptr},
+    Option{"attention_sink_size", "", "N", "attention is as the model's config says", nullptr},
 };
 
 }  // namespace

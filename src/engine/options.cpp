@@ -7,9 +7,11 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "base/log.h"
 #include "base/strings.h"
 #include "base/units.h"
 #include "engine/mlc_options.h"
+#include "engine/request_defaults.h"
 
 namespace plait::engine {
 namespace {
@@ -62,6 +64,18 @@ void parse_count(EngineConfig& config, std::string_view text) {
 template <auto member>
 void parse_text(EngineConfig& config, std::string_view text) {
   config.*member = text;
+}
+
+template <auto member>
+void parse_default(EngineConfig& config, std::string_view text) {
+  auto& value = config.request_defaults.*member;
+  value = number<typename std::remove_reference_t<decltype(value)>::value_type>(text);
+}
+
+bool truth(std::string_view text) {
+  if (text == "true" || text == "True" || text == "on" || text == "1") return true;
+  if (text == "false" || text == "False" || text == "off" || text == "0") return false;
+  throw Expected{"true or false"};
 }
 
 void parse_quantization(EngineConfig& config, std::string_view text) {
@@ -151,6 +165,37 @@ constexpr std::array kOptions = {
            parse_text<&EngineConfig::generation_config>},
 };
 
+constexpr std::array kDefaultOptions = {
+    Option{"temperature", "", "N", "0 is greedy", parse_default<&RequestDefaults::temperature>},
+    Option{"top_p", "", "N", "Sample from the likeliest tokens that add up to this",
+           parse_default<&RequestDefaults::top_p>},
+    Option{"top_k", "", "N", "Sample from this many of the likeliest tokens",
+           parse_default<&RequestDefaults::top_k>},
+    Option{"min_p", "", "N", "Leave out tokens below this fraction of the likeliest",
+           parse_default<&RequestDefaults::min_p>},
+    Option{"repetition_penalty", "", "N", "Above 1, discourages repeats",
+           parse_default<&RequestDefaults::repetition_penalty>},
+    Option{"presence_penalty", "", "N", "Above 0, discourages tokens that the answer has",
+           parse_default<&RequestDefaults::presence_penalty>},
+    Option{"frequency_penalty", "", "N", "The same, for each time that it has them",
+           parse_default<&RequestDefaults::frequency_penalty>},
+    Option{"max_tokens", "", "N", "Maximum tokens in an answer",
+           parse_default<&RequestDefaults::max_tokens>},
+    Option{"thinking_token_budget", "", "N", "Maximum tokens of thinking before an answer",
+           parse_default<&RequestDefaults::thinking_token_budget>},
+    Option{"enable_thinking", "", "true|false", "Whether the model thinks before it answers",
+           [](EngineConfig& config, std::string_view text) {
+             config.request_defaults.enable_thinking = truth(text);
+           }},
+    Option{"chat_template_kwargs", "default_chat_template_kwargs", "JSON",
+           "Variables for the chat template",
+           [](EngineConfig& config, std::string_view text) {
+             config.request_defaults.template_kwargs_json = text;
+           }},
+    Option{"auto_truncate", "", "", "Cut an embedding's input that is too long",
+           [](EngineConfig& config, std::string_view text) { config.auto_truncate = truth(text); }},
+};
+
 void check_option_range(std::string_view name, std::optional<std::int64_t> value, std::int64_t min,
                         std::int64_t max) {
   if (value && (*value < min || *value > max)) {
@@ -195,6 +240,7 @@ void check_device(std::string_view device) {
 }  // namespace
 
 std::span<const Option> engine_options() { return kOptions; }
+std::span<const Option> request_default_options() { return kDefaultOptions; }
 
 std::string flag_of(std::string_view name) {
   std::string flag = fmt::format("--{}", name);
@@ -210,10 +256,12 @@ std::string_view name_of(Quantization quantization) {
 
 void set_option(EngineConfig& config, std::string_view name, std::string_view text) {
   const std::string flag = flag_of(name);
-  for (const std::span<const Option> table : {engine_options(), mlc_options()}) {
+  for (const std::span<const Option> table :
+       {engine_options(), request_default_options(), mlc_options()}) {
     for (const Option& option : table) {
       if (flag != flag_of(option.name) && (option.alias.empty() || flag != flag_of(option.alias)))
         continue;
+      if (option.parse == nullptr) return log::warning("{} has no effect: {}.", flag, option.help);
       try {
         return option.parse(config, text);
       } catch (const Expected& expected) {
@@ -222,8 +270,10 @@ void set_option(EngineConfig& config, std::string_view name, std::string_view te
     }
   }
   std::string names;
-  for (const Option& option : kOptions)
-    names += fmt::format("{}{}", names.empty() ? "" : ", ", option.name);
+  for (const std::span<const Option> table : {engine_options(), request_default_options()}) {
+    for (const Option& option : table)
+      names += fmt::format("{}{}", names.empty() ? "" : ", ", option.name);
+  }
   fail<UsageError>("There is no engine option \"{}\". The options are {}.", name, names);
 }
 
@@ -264,6 +314,7 @@ void check_config(const EngineConfig& config) {
   check_option_range("cpu_experts", config.cpu_experts, 0, 1 << 20);
   check_device(config.device);
   check_speculation(config);
+  check_request_defaults(config.request_defaults);
 }
 
 }  // namespace plait::engine

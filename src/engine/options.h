@@ -14,12 +14,14 @@ inline constexpr int kMaxDrafts = 64;
 struct Option {
   std::string_view name;   // The field of EngineConfig, such as "max_num_sequence".
   std::string_view alias;  // It may be empty.
-  std::string_view value;  // What --help shows for it, such as "N" or "radix|disable".
+  std::string_view value;  // What --help shows for it, such as "N". A plain switch has none.
   std::string_view help;
-  void (*parse)(EngineConfig& config, std::string_view text);  // Call it through set_option().
+  // Call it through set_option(). It is null if the option has no effect, and `help` says why.
+  void (*parse)(EngineConfig& config, std::string_view text);
 };
 
 std::span<const Option> engine_options();
+std::span<const Option> request_default_options();
 
 std::string flag_of(std::string_view name);  // "--max-num-sequence"
 std::string_view name_of(Quantization quantization);

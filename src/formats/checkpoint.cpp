@@ -46,14 +46,18 @@ void StoredTensor::read_panel(std::int64_t /*first_row*/, int /*rows*/,
 }
 
 // A bare decoder is saved without the first part of each name; a multimodal model adds a part.
-std::shared_ptr<const StoredTensor> Checkpoint::find(const std::string& tensor) const {
+std::vector<std::string> spellings_of(const std::string& tensor) {
   const std::string bare = tensor.substr(tensor.find('.') + 1);
-  for (const std::string& spelling :
-       {tensor, bare, "language_model." + tensor, "model.language_model." + bare}) {
+  return {tensor, bare, "language_model." + tensor, "model.language_model." + bare};
+}
+
+std::shared_ptr<const StoredTensor> Checkpoint::find(const std::string& tensor) const {
+  for (const std::string& spelling : spellings_of(tensor)) {
     if (const auto found = tensors.find(spelling); found != tensors.end()) return found->second;
   }
   // transformers 5 calls GPT-NeoX's embed_out lm_head, and may save it under either name.
-  return tensor.starts_with("embed_out.") ? find("lm_head." + bare) : nullptr;
+  return tensor.starts_with("embed_out.") ? find("lm_head" + tensor.substr(tensor.find('.')))
+                                          : nullptr;
 }
 
 Checkpoint open_checkpoint(const ModelFiles& files) {

@@ -46,6 +46,9 @@ struct Checkpoint {
   std::shared_ptr<const StoredTensor> find(const std::string& tensor) const;
 };
 
+std::vector<std::string> spellings_of(
+    const std::string& tensor);  // Checkpoint::find() tries these.
+
 // Downloads the weights if need be, and checks that the files are well formed and whole.
 Checkpoint open_checkpoint(const ModelFiles& files);
 std::optional<Checkpoint> find_checkpoint(const ModelFiles& files);  // It may have no weights.

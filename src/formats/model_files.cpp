@@ -135,6 +135,12 @@ gguf::Header ModelFiles::open_gguf_part(const std::string& file, Extent extent) 
   return header;
 }
 
+std::optional<FileView> ModelFiles::peek(const std::string& file) const {
+  if (repository_ && !repository_->is_offline()) return repository_->peek(file);
+  const auto path = find_on_disk(file);
+  return path ? std::optional(view_on_disk(file, *path)) : std::nullopt;
+}
+
 std::optional<fs::path> ModelFiles::note_found(std::string_view file,
                                                std::optional<fs::path> path) const {
   if (path) found_->emplace(file, *path);

@@ -9,6 +9,8 @@
 #include <string_view>
 #include <vector>
 
+#include "formats/file_view.h"
+
 namespace plait::formats {
 
 namespace gguf {
@@ -47,6 +49,9 @@ class ModelFiles {
   // cache does not know of it, where first_of() would throw.
   std::optional<std::filesystem::path> find_optional(std::string_view file) const;
   std::optional<std::filesystem::path> find_on_disk(std::string_view file) const;  // No download.
+
+  // Opens a file without downloading it. The view must not outlive this object.
+  std::optional<FileView> peek(const std::string& file) const;
 
   // A folder that holds whichever tokenizer files and chat templates the model has.
   std::filesystem::path tokenizer_folder() const;

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/error.h"
+#include "base/json.h"
 #include "formats/json_file.h"
 #include "formats/unread_keys.h"
 
@@ -59,10 +60,32 @@ bool is_zero_bias(const std::string& name, const StoredTensor& tensor) {
   return std::ranges::count(values, 0.0F) == shape[0];
 }
 
-bool is_harmless_tensor(const std::string& name, const StoredTensor& tensor) {
+bool is_harmless_name(const std::string& name) {
   const auto matches = [&](std::string_view pattern) { return matches_wildcard(pattern, name); };
-  return std::ranges::any_of(kHarmlessTensors, matches) || is_ignored_by_user(name) ||
-         is_zero_bias(name, tensor);
+  return std::ranges::any_of(kHarmlessTensors, matches) || is_ignored_by_user(name);
+}
+
+bool is_harmless_tensor(const std::string& name, const StoredTensor& tensor) {
+  return is_harmless_name(name) || is_zero_bias(name, tensor);
+}
+
+// Gives an object with a key for each tensor, or anything else if they cannot be listed.
+Json listed_tensors(const ModelFiles& files) {
+  try {
+    if (const std::optional<FileView> file = files.peek("model.safetensors")) {
+      std::uint64_t length = 0;
+      file->read_at(0, std::as_writable_bytes(std::span(&length, 1)));
+      if (length > kMaxJsonBytes) return {};
+      std::string header(length, '\0');
+      file->read_at(sizeof length, std::as_writable_bytes(std::span(header)));
+      return parse_json(header, "The header");
+    }
+    const auto path = files.find_optional("model.safetensors.index.json");
+    const Json index = path ? read_bounded_json(*path) : Json();
+    return index.contains("weight_map") ? index["weight_map"] : Json();
+  } catch (const Error&) {
+    return {};
+  }
 }
 
 }  // namespace
@@ -130,6 +153,36 @@ void refuse_unused_tensors(const Checkpoint& checkpoint, const program::Program&
       "than the config describes. Check that they are from one model. To run without those "
       "tensors, set PLAIT_IGNORE to their names, in which * stands for any text.",
       checkpoint.name, unused.size(), text_excerpt(unused.front()));
+}
+
+void check_text_model_names(const ModelFiles& files, const program::Program& program) {
+  const Json listed = listed_tensors(files);
+  if (!listed.is_object()) return;
+  // The last norm is stored as it is in every format, and its name tells where the others are.
+  const auto norm = std::find_if(
+      program.weights.rbegin(), program.weights.rend(),
+      [](const program::Weight& weight) { return weight.tensor.name == "model.norm.weight"; });
+  if (norm == program.weights.rend()) return;
+  const std::vector<std::string> names = spellings_of(norm->tensor.name);
+  const auto found =
+      std::ranges::find_if(names, [&](const auto& name) { return listed.contains(name); });
+  const std::string_view cure = "Use the text model that it was made from, or a GGUF file of it.";
+  if (found == names.end()) {
+    fail("{} is a multimodal model whose text model plait cannot find: it lacks the tensor {}. {}",
+         files.name(), norm->tensor.name, cure);
+  }
+  const std::string_view prefix = std::string_view(*found).substr(0, found->rfind("norm.weight"));
+  for (const auto& entry : listed.items()) {
+    const std::string& name = entry.key();
+    if (name.starts_with(prefix) || name == "__metadata__" || name.ends_with(".bias") ||
+        name.find("lm_head.") != std::string::npos || is_harmless_name(name)) {
+      continue;
+    }
+    fail(
+        "{} has tensors that its config has no use for, such as {}. {} To run without those "
+        "tensors, set PLAIT_IGNORE to their names, in which * stands for any text.",
+        files.name(), text_excerpt(name), cure);
+  }
 }
 
 }  // namespace plait::formats

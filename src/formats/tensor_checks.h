@@ -39,4 +39,9 @@ std::vector<std::string> unused_tensors(const Checkpoint& checkpoint,
 // Throws OwnLmHead, or an Error that names an unused tensor.
 void refuse_unused_tensors(const Checkpoint& checkpoint, const program::Program& program);
 
+// For a multimodal model in safetensors, refuses a text model that is saved under names that plait
+// does not know, or that has unknown parts beside it. It downloads no weights, and leaves any other
+// fault for loading to find.
+void check_text_model_names(const ModelFiles& files, const program::Program& program);
+
 }  // namespace plait::formats

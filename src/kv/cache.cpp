@@ -59,16 +59,13 @@ void Cache::close(BlockTables& tables) {
   tables.length_ = 0;
 }
 
-void Cache::skip_cached(BlockTables& tables, std::span<const TokenId> tokens) {
+void Cache::skip_cached(BlockTables& tables, std::span<const TokenId> tokens,
+                        std::span<const int> breakpoints) {
   const int first = tables.published_blocks();
   PLAIT_CHECK(first == tables.length_ / kPageTokens);
   const Hit hit = longest_hit(tables, tokens);
   const int end = hit.blocks;
-  // Snapshots are wanted where later requests are likeliest to resume: where this text diverges
-  // from a cached one, and at its end.
-  const auto if_ahead = [&](int block) { return block > end ? block : 0; };
-  tables.states_.wanted_snapshots = {if_ahead(hit.page_blocks), if_ahead(full_blocks_of(tokens))};
-  if (end == first) return;
+  if (end == first) return choose_snapshots(tables, tokens, breakpoints, hit.page_blocks);
   drop_blocks_from(tables, first);
   tables.length_ = end * kPageTokens;
   slide_windows(tables);
@@ -83,6 +80,26 @@ void Cache::skip_cached(BlockTables& tables, std::span<const TokenId> tokens) {
     }
   }
   if (states_) states_->resume(tables.states_, tables.path_);
+  choose_snapshots(tables, tokens, breakpoints, hit.page_blocks);
+}
+
+// Snapshots are wanted where later requests are likeliest to resume: where this text diverges from
+// a cached one, and at its breakpoints or else its end.
+void Cache::choose_snapshots(BlockTables& tables, std::span<const TokenId> tokens,
+                             std::span<const int> breakpoints, int page_blocks) {
+  if (!states_) return;
+  States& states = tables.states_;
+  const int reached = tables.published_blocks();
+  const auto if_ahead = [&](int block) { return block > reached ? block : 0; };
+  states.wanted_snapshots = {if_ahead(page_blocks),
+                             breakpoints.empty() ? if_ahead(full_blocks_of(tokens)) : 0};
+  states.breakpoints = {};
+  for (size_t index = 0; index < breakpoints.size(); ++index) {
+    int block = std::clamp(breakpoints[index] / kPageTokens, 0, full_blocks_of(tokens));
+    // For one that is behind, the nearest snapshot that an earlier request left will do.
+    while (block > 0 && block < reached && !states_->has_snapshot(tables.path_[block])) --block;
+    if (std::ranges::count(states.breakpoints, block) == 0) states.breakpoints.at(index) = block;
+  }
 }
 
 // A boundary is a hit if each group has every page that the next position can see.
@@ -132,7 +149,10 @@ int Cache::appendable(const BlockTables& tables, int count, TokenKind kind, int 
 }
 
 void Cache::append(BlockTables& tables, int count, TokenKind kind, backend::Batch& batch) {
-  if (states_) states_->append(tables.states_, tables.length_, count, kind, batch.state_copies);
+  if (states_) {
+    states_->refresh(tables.states_, tables.path_);
+    states_->append(tables.states_, tables.length_, count, kind, batch.state_copies);
+  }
   const int blocks = blocks_of(tables.length_ + count);
   for (int group = 0; group < group_count(); ++group) {
     auto& table = tables.groups_[group];

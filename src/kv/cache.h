@@ -62,8 +62,10 @@ class Cache {
   void close(BlockTables& tables);
 
   // Looks `tokens` up in the prefix cache, and moves on to the furthest block boundary that cached
-  // pages can serve. A recurrent layout also needs a snapshot there.
-  void skip_cached(BlockTables& tables, std::span<const TokenId> tokens);
+  // pages can serve. A recurrent layout also needs a snapshot there, and keeps one at each of
+  // `breakpoints`, which are lengths of `tokens`.
+  void skip_cached(BlockTables& tables, std::span<const TokenId> tokens,
+                   std::span<const int> breakpoints = {});
 
   // How many pages append() would allocate.
   int pages_to_append(const BlockTables& tables, int count) const;
@@ -107,6 +109,8 @@ class Cache {
   int first_visible_block(int group, int position) const;
   bool must_copy_last_page(const BlockTables& tables, int group) const;
   Hit longest_hit(const BlockTables& tables, std::span<const TokenId> tokens);
+  void choose_snapshots(BlockTables& tables, std::span<const TokenId> tokens,
+                        std::span<const int> breakpoints, int page_blocks);
   void drop_page(BlockTables& tables, int group, int block);
   void drop_blocks_from(BlockTables& tables, int first_block);
   void slide_windows(BlockTables& tables);

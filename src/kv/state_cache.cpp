@@ -9,8 +9,13 @@ namespace {
 
 int last_block_of(std::span<const NodeId> path) { return static_cast<int>(path.size()) - 1; }
 
+bool is_breakpoint(const States& states, int block) {
+  return block > 0 && std::ranges::count(states.breakpoints, block) > 0;
+}
+
 bool is_wanted(const States& states, int block) {
-  return block > 0 && std::ranges::count(states.wanted_snapshots, block) > 0;
+  return is_breakpoint(states, block) ||
+         (block > 0 && std::ranges::count(states.wanted_snapshots, block) > 0);
 }
 
 }  // namespace
@@ -30,6 +35,7 @@ void StateCache::close(States& states, std::span<const NodeId> path) {
   if (!states.spans.empty()) publish(states.spans.front(), path);
   release_all(states);
   states.wanted_snapshots = {};
+  states.breakpoints = {};
   --claims_;
 }
 
@@ -37,6 +43,15 @@ void StateCache::resume(States& states, std::span<const NodeId> path) {
   release_all(states);
   states.spans.push_back({last_block_of(path), tree_.page(path.back(), group_)});
   pool_.retain(states.spans.back().state);
+}
+
+void StateCache::refresh(const States& states, std::span<const NodeId> path) {
+  for (const int block : states.breakpoints) {
+    if (block == 0 || block > last_block_of(path) || !has_snapshot(path[block])) continue;
+    const PageId state = tree_.page(path[block], group_);
+    pool_.retain(state);
+    pool_.release(state);
+  }
 }
 
 int StateCache::appendable(const States& states, int length, int count, TokenKind kind) const {
@@ -59,7 +74,7 @@ void StateCache::append(States& states, int length, int count, TokenKind kind,
     spans.back().state = copies.back().to;
   }
   for (int block = length / kPageTokens + 1; block <= (length + count) / kPageTokens; ++block) {
-    if (kind == TokenKind::drafts || (is_worth_keeping(states) && unclaimed() > 0)) {
+    if (kind == TokenKind::drafts || keeps_snapshot(states)) {
       spans.push_back({block, pool_.allocate()});
       ++claims_;
     } else {
@@ -88,9 +103,16 @@ void StateCache::settle(States& states, std::span<const NodeId> path) {
 
 int StateCache::unclaimed() const { return std::max(count_ - claims_, 0); }
 
-bool StateCache::is_worth_keeping(const States& states) const {
+// Whether to leave the current state behind at its boundary. Each breakpoint has a state set aside.
+bool StateCache::keeps_snapshot(const States& states) const {
   const backend::StateSpan& current = states.spans.back();
-  return pool_.is_published(current.state) || is_wanted(states, current.last_block);
+  if (is_breakpoint(states, current.last_block)) return unclaimed() > 0;
+  const auto set_aside = std::ranges::count_if(states.breakpoints, [&](int block) {
+    return block > 0 &&
+           std::ranges::count(states.spans, block, &backend::StateSpan::last_block) == 0;
+  });
+  return (pool_.is_published(current.state) || is_wanted(states, current.last_block)) &&
+         unclaimed() > set_aside;
 }
 
 void StateCache::publish(const backend::StateSpan& span, std::span<const NodeId> path) {

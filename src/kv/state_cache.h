@@ -27,10 +27,14 @@ namespace plait::kv {
 // Drafts may be rolled back after they have been computed, and known tokens never are.
 enum class TokenKind { known, drafts };
 
+inline constexpr size_t kMaxBreakpoints = 2;
+
 // One sequence's references to states.
 struct States {
   std::vector<backend::StateSpan> spans;  // Between steps there is one, or none at position 0.
   std::array<int, 2> wanted_snapshots{};  // These are block boundaries ahead, or 0 for none.
+  // Later requests will go on from these boundaries, so their snapshots come before all others.
+  std::array<int, kMaxBreakpoints> breakpoints{};
 };
 
 // Every open sequence has a claim to one state, so known tokens always find one if no more are open
@@ -51,6 +55,9 @@ class StateCache {
   // Moves on to the snapshot at the end of the path.
   void resume(States& states, std::span<const NodeId> path);
 
+  // Keeps the snapshots at the breakpoints from being the next that are evicted.
+  void refresh(const States& states, std::span<const NodeId> path);
+
   int appendable(const States& states, int length, int count, TokenKind kind) const;
   void append(States& states, int length, int count, TokenKind kind,
               std::vector<backend::PageCopy>& copies);
@@ -62,7 +69,7 @@ class StateCache {
 
  private:
   int unclaimed() const;
-  bool is_worth_keeping(const States& states) const;
+  bool keeps_snapshot(const States& states) const;
   void publish(const backend::StateSpan& span, std::span<const NodeId> path);
   void release_all(States& states);
 

@@ -190,7 +190,7 @@ class FilteredSampler {
 
 std::optional<TopKRequest> top_k_request(int row, int usable_ids, const Settings& settings,
                                          const History& history) {
-  if (may_raise_logits(settings)) return std::nullopt;
+  if (may_raise_logits(settings) || forced_token(settings, history)) return std::nullopt;
   const int few = settings.adjusts_logits() ? kCandidatesIfLowered : kFewCandidates;
   TopKRequest request{
       .row = row, .ids = usable_ids, .count = few, .scale = 1, .allowed = history.allowed};

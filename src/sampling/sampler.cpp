@@ -35,6 +35,16 @@ float penalized(float logit, int answer_uses, const Settings& settings) {
   return keep_finite(result);
 }
 
+std::optional<TokenId> forced_token(const Settings& settings, const History& history) {
+  const auto id =
+      settings.thinking ? settings.thinking->forced_after(history.answer) : std::nullopt;
+  if (!id || history.allowed.empty()) return id;
+  const size_t word = *id / 32;
+  return word < history.allowed.size() && (history.allowed[word] >> *id % 32 & 1) != 0
+             ? id
+             : std::nullopt;
+}
+
 Noise noise_for(const Settings& settings, const History& history) {
   return {settings.seed, history.sample,
           static_cast<int>(history.prompt.size() + history.answer.size())};
@@ -51,6 +61,10 @@ std::optional<Logprobs> Sampler::sample(std::span<const float> logits, const Set
                                         const History& history, std::optional<int> top_logprobs) {
   Logprobs result{};
   if (!load(logits, top_logprobs, result)) return std::nullopt;
+  if (const auto id = forced_token(settings, history); id && *id < usable_ids_) {
+    result.chosen = {*id, top_logprobs ? logprob_of(logits[*id]) : 0};
+    return result;
+  }
   if ((settings.adjusts_logits() || !history.allowed.empty()) && !adjust(settings, history, true)) {
     // If the model's bans leave no token, as they may under a constraint, they yield.
     Logprobs unused{};

@@ -9,6 +9,7 @@
 
 #include "plait/request.h"
 #include "sampling/row.h"
+#include "sampling/thinking_budget.h"
 #include "sampling/token_rules.h"
 
 namespace plait::sampling {
@@ -25,12 +26,16 @@ struct Settings {
   float min_p = 0;
   std::uint64_t seed = 0;
 
-  // Only a model's files set the rest. The rules apply with logit_bias, and the filters last.
+  // A model's files set these, and min_tokens adds a rule. The rules apply with logit_bias, and the
+  // filters last.
   std::shared_ptr<const TokenRules> rules;
   int penalty_last_n = std::numeric_limits<int>::max();  // Penalties see only this many tokens.
   float typical_p = 1;
   float epsilon_cutoff = 0;
   float eta_cutoff = 0;
+
+  std::shared_ptr<const ThinkingBudget>
+      thinking;  // A token that it forces overrides all the above.
 
   bool has_penalties() const;
   bool adjusts_logits() const { return !logit_bias.empty() || has_penalties() || rules; }
@@ -52,6 +57,9 @@ History penalty_window(const History& history, const Settings& settings);
 
 // Penalizes the logit of a token that is in the prompt, or `answer_uses` times in the answer.
 float penalized(float logit, int answer_uses, const Settings& settings);
+
+// Returns the token that must come next, if there is one and the history allows it.
+std::optional<TokenId> forced_token(const Settings& settings, const History& history);
 
 Noise noise_for(const Settings& settings, const History& history);
 

@@ -51,6 +51,7 @@ void TokenRules::for_each_ban(std::span<const TokenId> prompt, std::span<const T
   if (std::ssize(answer) < min_new_tokens || std::ssize(tokens) < min_length) {
     std::ranges::for_each(end_ids, std::cref(visit));
   }
+  if (std::ssize(answer) < min_new_tokens) std::ranges::for_each(stop_ids, std::cref(visit));
   for (const std::vector<TokenId>& word : bad_words_ids) {
     // transformers never takes a lone end id for a bad word.
     if (word.size() == 1 && std::ranges::count(end_ids, word[0]) > 0) continue;

@@ -21,6 +21,7 @@ struct TokenRules {
   int min_new_tokens = 0;        // `end_ids` are banned until the answer is this long,
   int min_length = 0;            // and until the whole sequence is this long.
   std::vector<TokenId> end_ids;
+  std::vector<TokenId> stop_ids;  // These too are banned until `min_new_tokens`.
 
   bool empty() const;
 

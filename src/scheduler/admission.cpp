@@ -47,7 +47,8 @@ bool Scheduler::try_admit(SampleId sample, int& spare) {
   const int available = cache_.pages_available();
   Sequence& sequence = assign_slot(group, sample);
   open_tables(sequence);
-  cache_.skip_cached(sequence.tables, skippable_tokens(sequence));
+  cache_.skip_cached(sequence.tables, skippable_tokens(sequence),
+                     group_of(sequence).request.cache_breakpoints);
   const int wanted = available - cache_.pages_available() + pages_wanted(sequence);
   if (wanted > spare && running_.size() > 1) {
     release_slot(sequence);

@@ -172,7 +172,8 @@ void Scheduler::pass_lead(const Sequence& lead) {
 }
 
 void Scheduler::skip_cached(Sequence& sequence) {
-  cache_.skip_cached(sequence.tables, skippable_tokens(sequence));
+  cache_.skip_cached(sequence.tables, skippable_tokens(sequence),
+                     group_of(sequence).request.cache_breakpoints);
   count_skipped(sequence);
 }
 

@@ -46,6 +46,7 @@ struct RequestSpec {
   // A request whose prompt another scheduler completed resumes from these. Each sample has its
   // tokens so far, or nothing if it has ended. A new request has no entries.
   std::vector<std::optional<std::vector<TokenId>>> answers;
+  std::vector<int> cache_breakpoints;  // See kv::Cache::skip_cached().
 };
 
 // What became of a committed token.

@@ -13,7 +13,7 @@ StopStrings::StopStrings(std::span<const std::string> stops) {
 
 StopMatcher::StopMatcher(StopStrings stops) : stops_(std::move(stops)) {}
 
-StopMatcher::Result StopMatcher::push(std::string_view delta) {
+StopMatcher::Result StopMatcher::push(std::string_view delta, bool may_stop) {
   if (stopped_) return {{}, true};
   // Moving no more than is dropped keeps the total linear, however much is held back.
   if (2 * released_ >= buffer_.size()) buffer_.erase(0, std::exchange(released_, 0));
@@ -24,7 +24,8 @@ StopMatcher::Result StopMatcher::push(std::string_view delta) {
   if (const Automaton* automaton = stops_.automaton_.get()) {
     for (std::size_t at = old_size; at < buffer_.size(); ++at) {
       state_ = automaton->next(state_, buffer_[at]);
-      if (const std::int32_t bytes = automaton->longest_match(state_).bytes; bytes > 0) {
+      if (const std::int32_t bytes = automaton->longest_match(state_).bytes;
+          may_stop && bytes > 0) {
         stopped_ = true;
         if (at + 1 - bytes < end) match_bytes_ = bytes;
         end = std::min(end, at + 1 - bytes);

@@ -35,7 +35,8 @@ class StopMatcher {
   explicit StopMatcher(StopStrings stops = {});
 
   // If `delta` completes several stop strings, the text is cut before the one that begins first.
-  Result push(std::string_view delta);
+  // Without `may_stop`, those that it completes are passed over.
+  Result push(std::string_view delta, bool may_stop = true);
 
   // When the text ends some other way, returns what was held back as the possible start of a stop.
   std::string_view finish();

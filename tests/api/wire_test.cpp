@@ -77,7 +77,7 @@ TEST(Request, SaysWhatWasExpectedAndWhatCame) {
 }
 
 TEST(Request, RefusesWhatItCannotHonourButNotItsDefaults) {
-  EXPECT_THAT(refusal(chat, R"("min_tokens":3)"), HasSubstr("not supported"));
+  EXPECT_THAT(refusal(chat, R"("mirostat":2)"), HasSubstr("not supported"));
   EXPECT_THAT(refusal(chat, R"("response_format":{"type":"json_schema"})"),
               HasSubstr("json_schema"));
   EXPECT_THAT(chat(R"("min_tokens":0, "suffix":"", "tools":[], "tool_choice":"auto", "user":"u",

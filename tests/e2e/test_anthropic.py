@@ -15,11 +15,12 @@ EVERYTHING = "<think>\nHm.\n</think>\n\nLook.\n" + "\n".join(
     call_of("weather", city=city) for city in ("Oslo", "Bern")
 )
 LIST = " one, two; three"
+LONG_THOUGHT = "<think>\n" + "Hm. " * 20 + "\n</think>\n\nYes."
 
 
 @pytest.fixture(scope="module")
 def model():
-    with ScriptedServer(TEMPLATE, [EVERYTHING, LIST], room=600) as server:
+    with ScriptedServer(TEMPLATE, [EVERYTHING, LIST, LONG_THOUGHT], room=600) as server:
         yield server
 
 
@@ -72,9 +73,12 @@ def test_a_prefilled_turn_goes_on_up_to_a_stop_sequence(client, model):
     assert open_turn == model.prompt_length(LIST)
 
 
-def test_thinking_is_off_unless_asked_for(client, model):
+def test_thinking_is_off_unless_asked_for_and_keeps_to_its_budget(client, model):
     off = chat_prompt_tokens(model, messages=HELLO, chat_template_kwargs={"enable_thinking": False})
     assert client.messages.count_tokens(model="any", messages=HELLO).input_tokens == off
+
+    body = cue(client, model, LONG_THOUGHT, thinking={"type": "enabled", "budget_tokens": 9})
+    assert 0 < len(client.messages.create(**body).content[0].thinking) <= 9
 
 
 def test_a_schema_or_a_chosen_tool_binds_a_model_that_says_anything(server):

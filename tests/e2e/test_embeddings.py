@@ -114,7 +114,7 @@ def test_a_vector_has_the_same_bits_in_any_batch(model):
         ({"dimensions": 0}, "dimensions", "from 1 to 24"),
         ({"dimensions": 25}, "dimensions", "from 1 to 24"),
         ({"encoding_format": "int8"}, "encoding_format", '"float" or "base64"'),
-        ({"truncate_prompt_tokens": 8}, "truncate_prompt_tokens", "not supported"),
+        ({"truncate_prompt_tokens": 2}, "truncate_prompt_tokens", "The shortest has 3"),
         ({"normalize": False}, "normalize", "Leave it out"),
     ],
 )

@@ -130,5 +130,6 @@ def test_the_models_are_described_and_one_embeds():
         assert client.embed("any", ["a", "b"]).embeddings == both.embed(["a", "b"])
         assert client.embeddings("any", "a").embedding == both.embed("a")[0]
         assert client.embed("any", []).embeddings == []
+        assert client.embed("any", "a " * 1000).prompt_eval_count == 300
         with pytest.raises(ollama.ResponseError, match="exceeds the context length"):
             client.embed("any", "a " * 1000, truncate=False)

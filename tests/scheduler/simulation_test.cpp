@@ -192,6 +192,10 @@ class Scenario {
         std::min<size_t>(request.prompt.size(), longest - std::min(request.max_tokens, 1)));
     trial.owner = limits_.prefix_cache ? request.cache_salt.size() : trials_.size();
     trial.seed = between(0, 2);
+    // Deriving them draws no random number, and any length is allowed.
+    const int length = static_cast<int>(request.prompt.size());
+    if (length % 3 > 0)
+      request.cache_breakpoints = {length * static_cast<int>(trial.seed) / 3, length - 5};
     trial.stop_odds = one_of({0, 0, 4, 30});
     trial.arrival_step =
         (trials_.empty() ? 0 : trials_.back().arrival_step) + one_of({0, 0, 1, between(0, 40)});

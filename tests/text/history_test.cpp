@@ -9,6 +9,7 @@
 #include "base/json.h"
 #include "support/errors.h"
 #include "support/files.h"
+#include "text/chat_clock.h"
 #include "text/chat_template.h"
 
 namespace plait::text {
@@ -312,6 +313,21 @@ TEST_F(Adapting, TeachesToolsInTheSyntaxThatTheTemplatePrints) {
       prompt("deepseek-ai-DeepSeek-V3.1", {ask_}, tools),
       HasSubstr("like this:\n<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>the_name<｜tool▁sep｜>"));
   EXPECT_THAT(prompt("google-gemma-3-it", {ask_}, tools), HasSubstr("like this:\n<tool_call>"));
+}
+
+TEST(ChatClock, StandsStillWhileAChatIsUnderWay) {
+  using std::chrono::minutes;
+  const ChatClock::Time start = std::chrono::system_clock::now();
+  const Conversation opening = {{{"user", "A"}}};
+  const Conversation later = {{{"user", "A"}, {"assistant", "B"}, {"user", "C"}}};
+  const Conversation another = {{{"user", "D"}, {"assistant", "B"}, {"user", "C"}}};
+  ChatClock clock;
+  EXPECT_EQ(clock.time_for(opening, start), start);
+  EXPECT_EQ(clock.time_for(later, start + minutes(50)), start);
+  EXPECT_EQ(clock.time_for(another, start + minutes(60)), start + minutes(60));
+  EXPECT_EQ(clock.time_for(later, start + minutes(100)), start);
+  EXPECT_EQ(clock.time_for(later, start + minutes(170)), start + minutes(170));
+  EXPECT_EQ(clock.time_for(opening, start + minutes(171)), start + minutes(171));
 }
 
 TEST(History, BecomesATranscriptForATemplateThatShowsOneMessage) {

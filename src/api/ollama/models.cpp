@@ -46,6 +46,15 @@ std::string list_json(const ServedModels& models, const auto& write_more) {
   });
 }
 
+bool fills_gaps(const ServedModel& model) {
+  try {
+    model.engine.infill_request({"a", "b"});
+    return true;
+  } catch (const RequestError&) {
+    return false;
+  }
+}
+
 void write_capabilities(JsonWriter& json, const ServedModel& model) {
   const engine::TextProcessor& processor = model.processor();
   json.key("capabilities").array([&] {
@@ -53,6 +62,7 @@ void write_capabilities(JsonWriter& json, const ServedModel& model) {
     if (!model.generates()) return;
     if (processor.chat_template()) json.value("tools");
     if (processor.answer_syntax().thinks) json.value("thinking");
+    if (fills_gaps(model)) json.value("insert");
   });
 }
 
@@ -76,7 +86,9 @@ std::string answer_show(std::string_view text, const RequestContext& context) {
     json.member("modified_at", rfc3339(model.created));
     json.member("modelfile", "");
     json.member("parameters", fmt::format("num_ctx {}", model.max_tokens));
-    json.member("template", "{{ .Prompt }}");
+    // Continue looks in the template for whether it may send a suffix.
+    json.member("template", model.generates() && fills_gaps(model) ? "{{ .Prompt }}{{ .Suffix }}"
+                                                                   : "{{ .Prompt }}");
     write_details(json, model);
     json.key("model_info").object([&] {
       json.member("general.architecture", hparams.family);

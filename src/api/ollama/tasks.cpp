@@ -21,7 +21,9 @@ chat::PreparedChat prepare_prompt(AnswerRequest& request, const ServedModel& mod
   ChatRequest& asked = request.chat;
   std::string& prompt = *asked.conversation.messages.back().content;
   if (!request.suffix.empty()) {
-    throw RequestError("suffix", "suffix is not supported: plait cannot fill in the middle.");
+    Request gap = model.engine.infill_request({std::move(prompt), std::move(request.suffix)});
+    asked.config.stop_token_ids = std::move(gap.config.stop_token_ids);
+    return chat::prepare_raw(model.engine, std::move(gap.prompt), std::move(asked.config));
   }
   const engine::TextProcessor& processor = model.processor();
   // A base model continues the prompt, as it does in Ollama.
@@ -98,7 +100,7 @@ std::unique_ptr<Task> prepare_vectors(Body& body, const Field& input, bool is_li
                                       const RequestContext& context) {
   for (const char* name : {"keep_alive", "options"}) body[name];
   const ServedModel& model = context.models.embedder(read_model_name(body));
-  body["truncate"].maybe<bool>();  // A long input is refused, whatever this allows.
+  const bool truncates = body["truncate"].maybe<bool>().value_or(true);
   std::optional<int> dimensions = body["dimensions"].maybe<int>();
   if (dimensions == 0) dimensions.reset();
   warn_of_unknown_fields(body.unread_keys());
@@ -110,7 +112,8 @@ std::unique_ptr<Task> prepare_vectors(Body& body, const Field& input, bool is_li
   for (openai::Prompt& text : texts) {
     try {
       if (text.tokens.empty()) {
-        text.tokens = embedder.tokenize(text.text, model.max_tokens);
+        text.tokens = truncates ? model.engine.embedding_input(text.text, {})
+                                : embedder.tokenize(text.text, model.max_tokens);
       }
       embedder.check({.input = text.tokens});
     } catch (const RequestError& error) {

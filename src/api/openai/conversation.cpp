@@ -26,8 +26,7 @@ ToolCall read_tool_call(const Field& call) {
   ToolCall result{.id = call["id"].maybe<std::string>().value_or(""),
                   .name = function["name"].as<std::string>()};
   // OpenAI's clients send the arguments as a string, and MLC's as an object.
-  result.arguments_json =
-      arguments.is_object() ? arguments.json() : arguments.maybe<std::string>().value_or("");
+  result.arguments_json = arguments.is_string() ? arguments.as<std::string>() : arguments.json();
   if (result.arguments_json.empty()) result.arguments_json = "{}";
   return result;
 }
@@ -62,7 +61,7 @@ Message read_message(const Field& field, bool needs_content) {
     field["role"].reject_as_not("system, developer, user, assistant or tool");
   }
   if (const Field content = field["content"];
-      content || (needs_content && message.role != "assistant")) {
+      content || (needs_content && message.role == "user")) {
     message.content = read_content(content, read_chat_part);
   } else {
     message.content = field["refusal"].maybe<std::string>();
@@ -96,6 +95,8 @@ Conversation read_conversation(Body& body) {
       read_template_kwargs(body, {.effort = body["reasoning_effort"].maybe<std::string>(),
                                   .verbosity = body["verbosity"].maybe<std::string>()});
   conversation.add_generation_prompt = body["add_generation_prompt"].maybe<bool>().value_or(true);
+  conversation.continue_final_message =
+      body["continue_final_message"].maybe<bool>().value_or(false);
   return conversation;
 }
 

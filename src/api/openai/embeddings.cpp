@@ -14,12 +14,31 @@ namespace {
 
 // A vector that ignored one would be wrong without a sign.
 void reject_other_servers_fields(Body& body) {
-  for (const char* name : {"truncate_prompt_tokens", "truncate", "messages", "prompt_name"}) {
+  for (const char* name : {"messages", "prompt_name"}) {
     if (!body[name].is_unset()) reject(name, "{} is not supported. Leave it out.", name);
   }
   for (const char* name : {"normalize", "add_special_tokens"}) {
     if (body[name]) reject(name, "{} is the model's own choice. Leave it out.", name);
   }
+}
+
+// Reads the fields of vLLM and of Text Embeddings Inference.
+std::optional<Truncation> read_truncation(Body& body, bool by_default) {
+  Truncation truncation;
+  for (const char* name : {"truncation_side", "truncation_direction"}) {
+    const std::string side = body[name].maybe<std::string>().value_or("right");
+    if (side == "left" || side == "Left") {
+      truncation.keeps_end = true;
+    } else if (side != "right" && side != "Right") {
+      body[name].reject_as_not(R"("left" or "right")");
+    }
+  }
+  const bool is_asked = body["truncate"].maybe<bool>().value_or(by_default);
+  const Field limit = body["truncate_prompt_tokens"];
+  if (limit.is_unset()) return is_asked ? std::optional(truncation) : std::nullopt;
+  if (limit.as<int>() < -1) limit.reject_as_not("a number of tokens, or -1 for all that fit");
+  if (limit.as<int>() > 0) truncation.max_tokens = limit.as<int>();
+  return truncation;
 }
 
 bool asks_for_base64(const Field& field) {
@@ -44,9 +63,14 @@ EmbeddingsRequest parse_embeddings_request(std::string_view text, const Engine& 
                             .as_base64 = asks_for_base64(body["encoding_format"])};
   std::vector<Prompt> inputs = read_prompts(body["input"]);
   const engine::Embedder& embedder = engine::Core::of(engine).embedder();
+  const auto truncation = read_truncation(body, engine::Core::of(engine).auto_truncates());
   for (Prompt& input : inputs) {
     try {
-      if (input.tokens.empty()) {
+      if (truncation && input.tokens.empty()) {
+        input.tokens = embedder.truncated(input.text, *truncation);
+      } else if (truncation) {
+        embedder.truncate(input.tokens, *truncation);
+      } else if (input.tokens.empty()) {
         input.tokens = embedder.tokenize(input.text, engine.memory_plan().max_embedding_input);
       }
       // Checking each as it comes spares the work on those after a bad one.

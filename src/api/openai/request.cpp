@@ -35,19 +35,16 @@ struct UnsupportedField {
 
 // These are OpenAI's, vLLM's and llama.cpp's. An answer that ignored one would be silently wrong.
 constexpr UnsupportedField kUnsupportedFields[] = {
-    {"suffix"},
     {"audio"},
     {"web_search_options"},
     {"moderation"},
     {"functions"},
     {"function_call"},
-    {"min_tokens"},
     {"use_beam_search"},
     {"bad_words"},
     {"allowed_token_ids"},
     {"truncate_prompt_tokens"},
     {"include_stop_str_in_output"},
-    {"continue_final_message"},
     {"chat_template"},
     {"documents"},
     {"prompt_logprobs"},
@@ -97,12 +94,14 @@ void check_batch_size(const CompletionRequest& request) {
   size_t settings =
       config.logit_bias.size() + config.stop_token_ids.size() + config.cache_salt.size();
   for (const std::string& stop : config.stop) settings += stop.size() + 1;
+  if (request.infill) settings += request.infill->suffix.size();
   if (config.constraint) settings += chat::constraint_bytes(*config.constraint);
   if (prompts * static_cast<std::int64_t>(settings) > kMaxCopiedSettings) {
-    reject("prompt",
-           "logit_bias, stop, stop_token_ids, response_format and cache_salt are too large to "
-           "apply to {} prompts at once. Send fewer prompts in each request.",
-           format_count(prompts));
+    reject(
+        "prompt",
+        "logit_bias, stop, stop_token_ids, suffix, response_format and cache_salt are too large to "
+        "apply to {} prompts at once. Send fewer prompts in each request.",
+        format_count(prompts));
   }
 }
 
@@ -112,6 +111,14 @@ void read_completion_fields(Body& body, CompletionRequest& request) {
   request.add_special_tokens = body["add_special_tokens"].maybe<bool>().value_or(true);
   request.config.logprobs = body["logprobs"].maybe<int>();
   if (request.echo) request.config.prompt_logprobs = request.config.logprobs;
+  if (const Field suffix = body["suffix"]; !suffix.is_unset()) {
+    request.infill = Infill{.suffix = suffix.as<std::string>()};
+    if (request.echo) reject("suffix", "suffix cannot be combined with echo.");
+  }
+  if (!body["continue_final_message"].is_unset()) {
+    reject("continue_final_message",
+           "continue_final_message is supported only by /v1/chat/completions.");
+  }
   check_batch_size(request);
   if (body["tools"].size() > 0) reject("tools", "tools is supported only by /v1/chat/completions.");
   read_tool_choice(body, {});
@@ -133,7 +140,9 @@ void read_chat_fields(Body& body, CompletionRequest& request) {
     reject(request.max_tokens_field, "{} must be at least 1, or -1 for no limit, not {}.",
            request.max_tokens_field, *request.config.max_tokens);
   }
-  if (!body["echo"].is_unset()) reject("echo", "echo is supported only by /v1/completions.");
+  for (const char* name : {"echo", "suffix"}) {
+    if (!body[name].is_unset()) reject(name, "{} is supported only by /v1/completions.", name);
+  }
 }
 
 }  // namespace

@@ -6,6 +6,7 @@
 #pragma once
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -44,6 +45,9 @@ struct CompletionRequest {
   ToolChoice tool_choice;
   std::shared_ptr<const chat::AnswerForm> form = std::make_shared<const chat::AnswerForm>();
   bool starts_new_text = false;
+  std::vector<int> cache_breakpoints;
+
+  std::optional<Infill> infill;  // If it is set, each prompt's text ends the prefix of this gap.
 
   bool stream = false;
   bool include_usage = false;

@@ -33,12 +33,23 @@ void prepare_chat(CompletionRequest& request, const Engine& engine) {
     request.prompts[0].tokens = std::move(prepared.prompt);
     request.config = std::move(prepared.config);
     request.starts_new_text = prepared.starts_new_text;
+    request.cache_breakpoints = std::move(prepared.cache_breakpoints);
     request.form = std::move(prepared.form);
     request.grammar = std::move(prepared.grammar);
   } catch (const RequestError& error) {
     if (error.code() != RequestError::kContextLengthExceeded || error.field() == "messages") throw;
     throw with_wire_names(error, request, 0);
   }
+}
+
+void make_infill_prompt(CompletionRequest& request, size_t index, const Engine& engine) {
+  Prompt& prompt = request.prompts[index];
+  Infill infill = *request.infill;
+  infill.prefix += prompt.tokens.empty() ? prompt.text : engine.detokenize(prompt.tokens);
+  Request made = engine.infill_request(infill);
+  prompt = {.tokens = std::move(made.prompt)};
+  if (index > 0) return;
+  for (const TokenId id : made.config.stop_token_ids) request.config.stop_token_ids.push_back(id);
 }
 
 void check_echo_size(const CompletionRequest& request) {
@@ -63,7 +74,9 @@ void tokenize_prompts(CompletionRequest& request, const Engine& engine) {
   for (size_t index = 0; index < request.prompts.size(); ++index) {
     Prompt& prompt = request.prompts[index];
     try {
-      if (prompt.tokens.empty()) {
+      if (request.infill) {
+        make_infill_prompt(request, index, engine);
+      } else if (prompt.tokens.empty()) {
         prompt.tokens = engine::Core::of(engine).processor().encode(
             prompt.text, request.add_special_tokens, "prompt", max_prompt_tokens(engine));
         prompt.tokens.shrink_to_fit();
@@ -75,6 +88,7 @@ void tokenize_prompts(CompletionRequest& request, const Engine& engine) {
     }
     refuse_if_too_long(request, index, engine);
   }
+  request.infill.reset();
   if (request.echo) check_echo_size(request);
 }
 

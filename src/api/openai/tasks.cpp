@@ -42,7 +42,8 @@ class CompletionTask final : public Task {
                           .prompt = request_.echo ? tokens : std::move(tokens),
                           .config = request_.config,
                           .starts_new_text = request_.starts_new_text,
-                          .client = client_of(index, id)});
+                          .client = client_of(index, id),
+                          .cache_breakpoints = request_.cache_breakpoints});
     } catch (const RequestError& error) {
       throw with_wire_names(error, request_, index);
     }

@@ -1,7 +1,10 @@
 #include "engine/load/generation_defaults.h"
 
+#include <fmt/core.h>
 #include <algorithm>
 #include <random>
+
+#include "engine/request_defaults.h"
 
 namespace plait::engine {
 namespace {
@@ -47,6 +50,13 @@ sampling::Settings GenerationDefaults::sampling_for(const GenerationConfig& requ
   settings.top_k = std::max(0, request.top_k.value_or(sampling.top_k));
   settings.top_p = request.top_p.value_or(sampling.top_p);
   settings.min_p = request.min_p.value_or(sampling.min_p);
+  if (request.min_tokens && (request.min_tokens > 0 || sampling.rules)) {
+    sampling::TokenRules rules =
+        sampling.rules ? *sampling.rules : sampling::TokenRules{.end_ids = end_ids};
+    rules.min_new_tokens = *request.min_tokens;
+    rules.stop_ids = request.stop_token_ids;
+    settings.rules = std::make_shared<const sampling::TokenRules>(std::move(rules));
+  }
   settings.seed = request.seed ? *request.seed : random_seed();
   return settings;
 }
@@ -91,6 +101,33 @@ GenerationDefaults make_generation_defaults(formats::GenerationConfig file,
     defaults.sampling.rules = std::make_shared<const sampling::TokenRules>(std::move(rules));
   }
   return defaults;
+}
+
+void apply_request_defaults(const RequestDefaults& given, const text::ChatTemplate* chat_template,
+                            GenerationDefaults& defaults) {
+  sampling::Settings& sampling = defaults.sampling;
+  sampling.temperature = given.temperature.value_or(sampling.temperature);
+  sampling.top_p = given.top_p.value_or(sampling.top_p);
+  sampling.top_k = given.top_k.value_or(sampling.top_k);
+  sampling.min_p = given.min_p.value_or(sampling.min_p);
+  sampling.repetition_penalty = given.repetition_penalty.value_or(sampling.repetition_penalty);
+  sampling.presence_penalty = given.presence_penalty.value_or(sampling.presence_penalty);
+  sampling.frequency_penalty = given.frequency_penalty.value_or(sampling.frequency_penalty);
+  if (given.max_tokens) {
+    defaults.max_length.reset();
+    defaults.max_new_tokens = given.max_tokens == -1 ? std::nullopt : given.max_tokens;
+  }
+  defaults.thinking_token_budget = given.thinking_token_budget.value_or(-1);
+  defaults.template_kwargs_json = given.template_kwargs_json;
+  if (!given.enable_thinking || chat_template == nullptr) return;
+
+  // Most templates have one of two names for the switch. Without one, thinking is closed at once.
+  const bool has_usual_switch = chat_template->mentions("enable_thinking");
+  defaults.template_kwargs_json = with_default_kwargs(
+      fmt::format(R"({{"{}": {}}})", has_usual_switch ? "enable_thinking" : "thinking",
+                  *given.enable_thinking),
+      given.template_kwargs_json);
+  if (!has_usual_switch && !*given.enable_thinking) defaults.thinking_token_budget = 0;
 }
 
 }  // namespace plait::engine

@@ -5,6 +5,7 @@
 #include "base/digest.h"
 #include "base/file.h"
 #include "engine/load/served_model.h"
+#include "engine/request_defaults.h"
 #include "formats/converted/manifest.h"
 #include "formats/generation_config.h"
 #include "formats/lora/adapter.h"
@@ -86,11 +87,13 @@ Identity identify(const EngineConfig& config) {
 
   const KvCacheDtype cache_type = config.kv_cache_dtype.value_or(
       spec.quantization == Quantization::f32 ? KvCacheDtype::f32 : KvCacheDtype::f16);
+  const std::string defaults = describe_request_defaults(config.request_defaults);
   const int context = config.context_window_size.value_or(spec.hparams.max_context);
   return {.model = model.value(),
           .adapter = adapter.value(),
           .precision = hash_of(spec.format_name, static_cast<int>(cache_type)),
-          .generation_config = hash_of_generation_config(config.generation_config),
+          .generation_config = hash_of_generation_config(config.generation_config) ^
+                               (defaults.empty() ? 0 : xxh3(defaults)),
           .chat_template = templates.value(),
           .context = hash_of(context),
           .kv_cache_size = hash_of(

@@ -5,7 +5,9 @@
 #include "base/error.h"
 #include "base/memory_ledger.h"
 #include "base/units.h"
+#include "engine/load/next_turn.h"
 #include "engine/load/text_files.h"
+#include "engine/request_defaults.h"
 #include "formats/gguf/generation.h"
 
 namespace plait::engine {
@@ -56,7 +58,15 @@ TextProcessor::TextProcessor(const ModelSpec& model, const EngineConfig& config)
                          ? served_chat_template(model, config, tokenizer_)
                          : given_template(config.chat_template, tokenizer_.named_tokens())),
       defaults_(served_defaults(model, config, tokenizer_)) {
+  apply_request_defaults(config.request_defaults, chat_template_ ? &*chat_template_ : nullptr,
+                         defaults_);
   if (!chat_template_) return;
+  if (chat_template_->sources().find("strftime_now") != std::string::npos) {
+    clock_ = std::make_shared<text::ChatClock>();
+  }
+  wants_breakpoints_ =
+      model.program.cache.is_recurrent() && config.prefix_cache_mode == PrefixCacheMode::radix;
+
   answer_syntax_ =
       text::learn_syntax(*chat_template_, special_texts(tokenizer_, defaults_.end_ids));
   control_tokens_.emplace(tokenizer_, *chat_template_, defaults_.end_ids);
@@ -118,13 +128,43 @@ std::vector<TokenId> TextProcessor::encode(std::string_view text, bool add_speci
 
 std::vector<TokenId> TextProcessor::chat_prompt(const Conversation& conversation,
                                                 std::optional<int> max_tokens) const {
+  return encode_chat(render(conversation, time_for(conversation)), max_tokens);
+}
+
+Request TextProcessor::chat_request(const Conversation& conversation,
+                                    std::optional<int> max_tokens) const {
+  const text::ChatClock::Time now = time_for(conversation);
+  const text::MarkedText prompt = render(conversation, now);
+  Request request{.prompt = encode_chat(prompt, max_tokens),
+                  .starts_new_text = !conversation.continue_final_message};
+  if (!wants_breakpoints_) return request;
+  WorkingMemory::take_briefly(3 * prompt.text().size());
+  request.cache_breakpoints =
+      breakpoints_for_next_turn(conversation, prompt.text(), request.prompt, tokenizer_,
+                                [&](const Conversation& next) { return render(next, now).text(); });
+  return request;
+}
+
+text::ChatClock::Time TextProcessor::time_for(const Conversation& conversation) const {
+  const auto now = std::chrono::system_clock::now();
+  return clock_ ? clock_->time_for(conversation, now) : now;
+}
+
+text::MarkedText TextProcessor::render(const Conversation& conversation,
+                                       text::ChatClock::Time now) const {
   if (!chat_template_) {
     reject("messages",
            "This model has no chat template. Give one with --chat-template, or send a raw prompt "
            "instead.");
   }
-  const text::MarkedText prompt = chat_template_->render_marked(
-      text::mark_authors(conversation), std::chrono::system_clock::now(), answer_syntax_.printer());
+  text::MarkedConversation marked = text::mark_authors(conversation);
+  marked.template_kwargs_json =
+      with_default_kwargs(marked.template_kwargs_json, defaults_.template_kwargs_json);
+  return chat_template_->render_marked(std::move(marked), now, answer_syntax_.printer());
+}
+
+std::vector<TokenId> TextProcessor::encode_chat(const text::MarkedText& prompt,
+                                                std::optional<int> max_tokens) const {
   std::vector<TokenId> ids = blaming("messages", [&] {
     prepare_to_encode(prompt.text(), "messages", max_tokens);
     return tokenizer_.encode_chat(prompt, *control_tokens_);

@@ -1,5 +1,6 @@
 // How a model reads and writes: its tokenizer, chat template, end ids and sampling defaults.
 #pragma once
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -9,6 +10,7 @@
 #include "engine/load/generation_defaults.h"
 #include "engine/load/model_spec.h"
 #include "plait/chat.h"
+#include "text/chat_clock.h"
 #include "text/chat_template.h"
 #include "text/control_tokens.h"
 #include "text/syntax/answer_syntax.h"
@@ -16,7 +18,7 @@
 
 namespace plait::engine {
 
-// It is immutable, so any thread may use it. A bad request gets a RequestError.
+// Any thread may use it. A bad request gets a RequestError.
 class TextProcessor {
  public:
   TextProcessor(const ModelSpec& model, const EngineConfig& config);
@@ -36,8 +38,14 @@ class TextProcessor {
                               std::optional<int> max_tokens = {}) const;
   std::vector<TokenId> chat_prompt(const Conversation& conversation,
                                    std::optional<int> max_tokens = {}) const;
+  Request chat_request(const Conversation& conversation, std::optional<int> max_tokens = {}) const;
 
  private:
+  text::MarkedText render(const Conversation& conversation, text::ChatClock::Time now) const;
+  std::vector<TokenId> encode_chat(const text::MarkedText& prompt,
+                                   std::optional<int> max_tokens) const;
+  text::ChatClock::Time time_for(const Conversation& conversation) const;
+
   // Refuses a text that is far too long, and charges the memory that encoding it will take.
   void prepare_to_encode(std::string_view text, const char* field,
                          std::optional<int> max_tokens) const;
@@ -50,6 +58,8 @@ class TextProcessor {
   GenerationDefaults defaults_;
   std::optional<text::ControlTokens> control_tokens_;  // They exist if the template does.
   std::optional<TokenId> chat_bos_;  // Every chat prompt gets it, unless the template wrote it.
+  std::shared_ptr<text::ChatClock> clock_;  // Only a template that prints the time has one.
+  bool wants_breakpoints_ = false;
 };
 
 }  // namespace plait::engine

@@ -23,6 +23,8 @@ bool uses_chat_template(const formats::EmbeddingSettings& settings,
          (settings.chat == Chat::if_it_has_a_template && processor.chat_template());
 }
 
+}  // namespace
+
 // sentence-transformers gives a template that seems to expect them a list of parts for a message.
 void check_chat_template(const ModelSpec& model, const TextProcessor& processor) {
   const formats::EmbeddingSettings& settings = *model.embedding;
@@ -46,8 +48,6 @@ void check_chat_template(const ModelSpec& model, const TextProcessor& processor)
       model.files.name());
 }
 
-}  // namespace
-
 Embedder::Embedder(const ModelSpec& model, TextProcessor processor, const Plan& plan,
                    Device& device)
     : processor_(std::move(processor)),
@@ -56,11 +56,11 @@ Embedder::Embedder(const ModelSpec& model, TextProcessor processor, const Plan& 
       width_(model.hparams.hidden_size),
       longest_input_(plan.memory.max_embedding_input),
       layout_(model.program.cache),
-      executor_(
-          device.backend().bind(model.program, load_weights(model, device.backend()), capacity_)),
       pooler_(settings_, width_),
       page_tables_(std::min(capacity_.segments, capacity_.pages)) {
   check_chat_template(model, processor_);
+  executor_ =
+      device.backend().bind(model.program, load_weights(model, device.backend()), capacity_);
   PLAIT_CHECK(model.program.cache.group_windows == std::vector{0});
   PLAIT_CHECK(pages_of(longest_input_) <= capacity_.pages);
   PLAIT_CHECK(!model.hparams.is_encoder || longest_input_ <= capacity_.step_tokens);
@@ -83,6 +83,44 @@ std::vector<TokenId> Embedder::tokenize(std::string_view text,
   }
 }
 
+// Only as much of a long text is read as surely fills the input. Where it is cut, its tokens may
+// differ, so that place is far past those that are kept.
+std::vector<TokenId> Embedder::truncated(std::string_view text,
+                                         const Truncation& truncation) const {
+  constexpr int kNoLimit = 1 << 28;
+  for (size_t bytes = size_t{16} * (longest_input_ + 64);; bytes *= 2) {
+    const size_t size = std::min(bytes, text.size());
+    std::vector<TokenId> ids =
+        tokenize(text.substr(truncation.keeps_end ? text.size() - size : 0, size), kNoLimit);
+    if (size < text.size() && std::ssize(ids) < std::int64_t{2} * longest_input_ + 64) continue;
+    truncate(ids, truncation);
+    ids.shrink_to_fit();
+    return ids;
+  }
+}
+
+void Embedder::truncate(std::vector<TokenId>& ids, const Truncation& truncation) const {
+  const int limit = std::min(truncation.max_tokens.value_or(longest_input_), longest_input_);
+  if (std::ssize(ids) <= limit) return;
+  // What any two inputs share at the end that is cut is not their text, but a special token or
+  // such.
+  const std::vector<TokenId> one = tokenize("a");
+  const std::vector<TokenId> other = tokenize("the");
+  const auto shared_with = [&](const std::vector<TokenId>& input) {
+    return truncation.keeps_end
+               ? std::ranges::mismatch(one, input).in1 - one.begin()
+               : std::mismatch(one.rbegin(), one.rend(), input.rbegin(), input.rend()).first -
+                     one.rbegin();
+  };
+  const auto frame = std::min(shared_with(other), shared_with(ids));
+  if (limit < std::ssize(one)) {
+    reject("truncate_prompt_tokens", "An input cannot be cut to {} tokens. The shortest has {}.",
+           limit, one.size());
+  }
+  const auto cut = ids.begin() + (truncation.keeps_end ? frame : limit - frame);
+  ids.erase(cut, cut + (std::ssize(ids) - limit));
+}
+
 void Embedder::check(const EmbeddingRequest& request) const {
   if (const auto dimensions = request.dimensions;
       dimensions && (*dimensions < 1 || *dimensions > width_)) {
@@ -92,7 +130,9 @@ void Embedder::check(const EmbeddingRequest& request) const {
   }
   if (request.input.empty()) reject("input", "An input is empty. It needs at least one token.");
   if (std::ssize(request.input) > longest_input_) {
-    reject_as_too_long("input", longest_input_, "but an input has {}. Split it into shorter texts.",
+    reject_as_too_long("input", longest_input_,
+                       "but an input has {}. Split it into shorter texts, or set truncate to true, "
+                       "or start with --auto-truncate.",
                        request.input.size());
   }
   processor_.check_ids(request.input, "input");

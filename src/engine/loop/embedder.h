@@ -19,6 +19,9 @@
 
 namespace plait::engine {
 
+// Throws an Error if the model needs a chat template that it lacks, or that plait cannot follow.
+void check_chat_template(const ModelSpec& model, const TextProcessor& processor);
+
 class Embedder {
  public:
   struct Input {
@@ -32,8 +35,10 @@ class Embedder {
   // Loads the model's weights. The device must outlive the embedder.
   Embedder(const ModelSpec& model, TextProcessor processor, const Plan& plan, Device& device);
 
-  // Any thread may call these two, which throw RequestError.
+  // Any thread may call these four, which throw RequestError.
   std::vector<TokenId> tokenize(std::string_view text, std::optional<int> max_tokens = {}) const;
+  std::vector<TokenId> truncated(std::string_view text, const Truncation& truncation) const;
+  void truncate(std::vector<TokenId>& ids, const Truncation& truncation) const;
   void check(const EmbeddingRequest& request) const;
   const TextProcessor& processor() const { return processor_; }
 

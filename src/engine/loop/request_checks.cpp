@@ -1,10 +1,12 @@
 #include "engine/loop/request_checks.h"
 
+#include <climits>
 #include <cmath>
 
 #include "base/error.h"
 #include "base/units.h"
 #include "base/utf8.h"
+#include "kv/state_cache.h"
 
 namespace plait::engine {
 namespace {
@@ -34,6 +36,9 @@ void check_counts(const GenerationConfig& config) {
     reject("max_tokens", "max_tokens must be 0 or more, or -1 for no limit, not {}.",
            *config.max_tokens);
   }
+  check_range("min_tokens", config.min_tokens, 0,
+              config.max_tokens >= 0 ? *config.max_tokens : INT_MAX);
+  check_range("thinking_token_budget", config.thinking_token_budget, -1, INT_MAX);
   check_range("logprobs", config.logprobs, 0, kMaxTopLogprobs);
   check_range("prompt_logprobs", config.prompt_logprobs, 0, kMaxTopLogprobs);
   if (std::ssize(config.cache_salt) > kMaxSaltBytes) {
@@ -112,6 +117,10 @@ void check_request(const Request& request, const TextProcessor& processor, const
   for (const auto& [id, bias] : request.config.logit_bias)
     processor.check_ids({&id, 1}, "logit_bias");
   processor.check_ids(request.config.stop_token_ids, "stop_token_ids");
+  if (request.cache_breakpoints.size() > kv::kMaxBreakpoints) {
+    reject("cache_breakpoints", "cache_breakpoints lists {} lengths, and may list at most {}.",
+           request.cache_breakpoints.size(), kv::kMaxBreakpoints);
+  }
   check_length(request, plan, context_tokens);
   processor.check_ids(request.prompt, "prompt");
 }

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/units.h"
+#include "engine/load/thinking.h"
 #include "grammar/translate.h"
 
 namespace plait::engine {
@@ -27,6 +28,12 @@ grammar::TokenRoles roles_for(const GenerationConfig& config, const TextProcesso
   return roles;
 }
 
+sampling::Settings settings_for(const Request& request, const TextProcessor& processor) {
+  sampling::Settings settings = processor.defaults().sampling_for(request.config);
+  settings.thinking = thinking_budget_for(request, processor);
+  return settings;
+}
+
 bool is_optional(const Constraint& constraint) {
   using Kind = Constraint::Kind;
   if (constraint.kind == Kind::choice) return std::ranges::any_of(constraint.parts, is_optional);
@@ -46,17 +53,19 @@ bool may_begin_freely(const Constraint& constraint) {
 
 RequestState::RequestState(Request request, const TextProcessor& processor,
                            std::shared_ptr<const grammar::Grammar> grammar)
-    : prompt_(std::move(request.prompt)),
-      settings_(processor.defaults().sampling_for(request.config)),
+    : settings_(settings_for(request, processor)),
+      prompt_(std::move(request.prompt)),
       roles_(roles_for(request.config, processor)),
       grammar_(std::move(grammar)),
       n_(request.config.n),
       max_tokens_(
           processor.defaults().max_tokens_for(request.config, static_cast<int>(prompt_.size()))),
+      min_tokens_(request.config.min_tokens.value_or(0)),
       logprobs_(request.config.logprobs),
       prompt_logprobs_(request.config.prompt_logprobs),
       cache_salt_(std::move(request.config.cache_salt)),
       client_(request.client),
+      cache_breakpoints_(std::move(request.cache_breakpoints)),
       live_samples_(request.config.best_of.value_or(n_)) {
   const std::optional<Constraint>& constraint = request.config.constraint;
   if (!request.config.ignore_eos && !constraint) {
@@ -83,7 +92,8 @@ scheduler::RequestSpec RequestState::to_schedule() const {
                               .max_tokens = max_tokens_.value_or(std::numeric_limits<int>::max()),
                               .score_prompt = prompt_logprobs_.has_value(),
                               .cache_salt = cache_salt_,
-                              .client = client_};
+                              .client = client_,
+                              .cache_breakpoints = cache_breakpoints_};
   if (!has_prefilled_) return spec;
   for (const Sample& sample : samples_) {
     auto& answer = spec.answers.emplace_back();
@@ -148,7 +158,7 @@ bool RequestState::add_token(int index, Logprobs sampled, bool is_last, Clock::t
   }
 
   const auto stops_after = [&](std::string_view decoded) {
-    const auto [text, stopped] = sample.stops.push(decoded);
+    const auto [text, stopped] = sample.stops.push(decoded, sample.length > min_tokens_);
     output.text += text;
     output_bytes_ += std::ssize(text);
     return stopped;

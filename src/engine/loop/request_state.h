@@ -95,8 +95,8 @@ class RequestState {
   void end_sample(int sample, FinishReason reason);
   void keep_best();
 
-  std::vector<TokenId> prompt_;
   sampling::Settings settings_;
+  std::vector<TokenId> prompt_;
   grammar::TokenRoles roles_;
   std::shared_ptr<const grammar::Grammar> grammar_;
   grammar::MaskCache* mask_cache_ = nullptr;
@@ -104,10 +104,12 @@ class RequestState {
   std::string constraint_field_;
   int n_;
   std::optional<int> max_tokens_;
+  int min_tokens_;
   std::optional<int> logprobs_;
   std::optional<int> prompt_logprobs_;
   std::string cache_salt_;
   std::optional<std::uint64_t> client_;
+  std::vector<int> cache_breakpoints_;
 
   std::vector<Sample> samples_;
   std::vector<std::unique_ptr<grammar::Matcher>> matchers_;  // Only samples under way have one.

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/units.h"
+#include "engine/load/preflight.h"
 #include "engine/options.h"
 #include "engine/plan/planner.h"
 #include "engine/ranks/ranks.h"
@@ -31,7 +32,10 @@ MemoryPlan plan_memory(const EngineConfig& config) {
   std::optional<engine::Device> device;
   const engine::Budget budget = engine::plan_ranks(config, device);
   engine::ModelSet models = engine::read_models(config, engine::Purpose::plan);
-  return engine::make_plan(config, models, *device, budget).memory;
+  MemoryPlan plan = engine::make_plan(config, models, *device, budget).memory;
+  engine::check_text_files(config, models);
+  engine::check_tensor_names(models);
+  return plan;
 }
 
 std::string describe(const MemoryPlan& plan) {
