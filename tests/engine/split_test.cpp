@@ -84,7 +84,7 @@ std::vector<std::vector<Answer>> forked_answers(Engine& engine, std::optional<in
 TEST(Split, EveryFamilyGivesTheSameBitsWhereverItIsCut) {
   for (const auto& folder : std::filesystem::directory_iterator(fixture("models"))) {
     if (!std::filesystem::exists(folder.path() / "config.json")) continue;
-    const EngineConfig config = on_cpu(folder.path(), "prefill_chunk_size=40");
+    const EngineConfig config = on_cpu(folder.path().string(), "prefill_chunk_size=40");
     Engine whole(config);
     const auto expected = forked_answers(whole, 1);
     for (int layer = 1; layer <= whole.memory_plan().places[0].layers; ++layer) {

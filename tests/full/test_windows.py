@@ -86,7 +86,9 @@ def test_a_suite_passes(layer, environment, tmp_path):
         windows_path(tests),
         "--gtest_brief=1",
     ]
-    output = succeed("wine", "cmd", "/c", *line, env=environment, cwd=tmp_path)
+    variables = environment | {"PLAIT_VULKAN_VALIDATE": "0"}  # Wine has no validation layer.
+    output = succeed("wine", "cmd", "/c", *line, env=variables, cwd=tmp_path)
+    assert "needs a GPU" not in output
     assert re.search(r"PASSED  \] [1-9]", output)
 
 
@@ -172,8 +174,9 @@ def test_the_console_edits_lines_in_any_script_and_survives_ctrl_c(program, envi
 
     try:
         type_and_await("", ">>>")
-        type_and_await("\x03", "^C")  # Unlike Windows, Wine goes on with the same read.
         type_and_await("/жx\x7fя\r", "/жя.")  # It says that there is no such command.
+        type_and_await("\x03", "")  # Unlike Windows, Wine goes on with the same read.
+        type_and_await("/again\r", "/again.")
         type_and_await("\x04", "")
         status = wait_until(lambda: (ended := os.waitpid(child, os.WNOHANG))[0] and ended)[1]
         assert os.waitstatus_to_exitcode(status) == 0

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <bit>
 #include <charconv>
-#include <cstdlib>
 
 #include "base/error.h"
+#include "base/process.h"
 
 namespace plait::backend::gpu {
 namespace {
@@ -14,9 +14,8 @@ constexpr std::array<std::string_view, 5> kFeatureNames = {"baseline", "subgroup
                                                            "matrix_units", "native"};
 
 struct Variable {
-  explicit Variable(const char* its_name) : name(its_name) {
-    if (const char* text = std::getenv(name)) value = text;
-  }
+  explicit Variable(const char* its_name)
+      : name(its_name), value(environment_variable(its_name).value_or("")) {}
 
   explicit operator bool() const { return !value.empty(); }
 
@@ -31,7 +30,7 @@ struct Variable {
   }
 
   const char* name;
-  std::string_view value;
+  std::string value;
 };
 
 }  // namespace
@@ -66,8 +65,8 @@ DriverOptions DriverOptions::from_environment() {
   }
   if (const Variable caches("XDG_CACHE_HOME"); caches) {
     options.cache_folder = std::filesystem::path(caches.value) / "plait/pipelines";
-  } else if (const Variable home("HOME"); home) {
-    options.cache_folder = std::filesystem::path(home.value) / ".cache/plait/pipelines";
+  } else if (const std::string home = expand_path("~"); home != ".") {
+    options.cache_folder = std::filesystem::path(home) / ".cache/plait/pipelines";
   }
   return options;
 }

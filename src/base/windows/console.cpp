@@ -6,26 +6,41 @@
 #include <algorithm>
 #include <array>
 #include <cstdio>
-#include <cstdlib>
+#include <iostream>
 
 #include "base/ctrl_c.h"
+#include "base/descriptors.h"
 #include "base/process.h"
 #include "base/windows/win32.h"
 
 namespace plait {
 namespace {
 
-UINT shell_code_page = 0;
+// The C runtime would pass UTF-8 through the console's code page. Changing that would affect the
+// shell too, so the streams go around it.
+class ConsoleBuffer final : public std::streambuf {
+ public:
+  explicit ConsoleBuffer(HANDLE console) : console_(descriptor_of(console)) {}
 
-// The console outlives the program, and the shell expects its own code page.
-void restore_code_page() {
-  std::fflush(nullptr);
-  ::SetConsoleOutputCP(shell_code_page);
-}
+ private:
+  std::streamsize xsputn(const char* text, std::streamsize count) override {
+    return write_all(console_, {text, static_cast<size_t>(count)}) ? count : 0;
+  }
+  int_type overflow(int_type code) override {
+    if (code == traits_type::eof()) return 0;
+    const char byte = traits_type::to_char_type(code);
+    return xsputn(&byte, 1) == 1 ? code : traits_type::eof();
+  }
 
-BOOL WINAPI restore_code_page_before_ending(DWORD /*event*/) {
-  ::SetConsoleOutputCP(shell_code_page);
-  return FALSE;
+  Descriptor console_;
+};
+
+void prepare_console(DWORD number, std::ostream& stream) {
+  HANDLE console = ::GetStdHandle(number);
+  DWORD mode = 0;
+  if (!::GetConsoleMode(console, &mode)) return;
+  ::SetConsoleMode(console, mode | ENABLE_PROCESSED_OUTPUT | ENABLE_VIRTUAL_TERMINAL_PROCESSING);
+  stream.rdbuf(new ConsoleBuffer(console));  // It must last as long as the stream, past exit().
 }
 
 bool has_typed_ahead(HANDLE console) {
@@ -42,19 +57,8 @@ bool has_typed_ahead(HANDLE console) {
 
 void prepare_standard_streams() {
   for (std::FILE* stream : {stdin, stdout, stderr}) ::_setmode(::_fileno(stream), _O_BINARY);
-  for (const DWORD stream : {STD_OUTPUT_HANDLE, STD_ERROR_HANDLE}) {
-    HANDLE console = ::GetStdHandle(stream);
-    if (DWORD mode = 0; ::GetConsoleMode(console, &mode)) {
-      ::SetConsoleMode(console,
-                       mode | ENABLE_PROCESSED_OUTPUT | ENABLE_VIRTUAL_TERMINAL_PROCESSING);
-    }
-  }
-  shell_code_page = ::GetConsoleOutputCP();
-  if (shell_code_page == 0 || shell_code_page == CP_UTF8) return;
-  // Handlers that are added later come first, so this one runs only if Ctrl-C ends the program.
-  ::SetConsoleCtrlHandler(restore_code_page_before_ending, TRUE);
-  std::atexit(restore_code_page);
-  ::SetConsoleOutputCP(CP_UTF8);
+  prepare_console(STD_OUTPUT_HANDLE, std::cout);
+  prepare_console(STD_ERROR_HANDLE, std::cerr);
 }
 
 bool stdin_is_terminal() { return is_console(::GetStdHandle(STD_INPUT_HANDLE)); }

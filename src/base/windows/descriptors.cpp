@@ -25,7 +25,7 @@ std::int64_t read_from(Descriptor file, void* out, size_t bytes, OVERLAPPED* pla
   return ::GetLastError() == ERROR_HANDLE_EOF || ::GetLastError() == ERROR_BROKEN_PIPE ? 0 : -1;
 }
 
-// A library cannot choose the console's code page, and UTF-16 needs none.
+// UTF-16 does not depend on the console's code page.
 std::int64_t write_to_console(HANDLE console, std::string_view text) {
   size_t whole = 0;
   while (whole < text.size()) {
