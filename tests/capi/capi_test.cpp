@@ -24,7 +24,7 @@ class CApi : public testing::Test {
   ~CApi() override { plait_engine_free(engine_); }
 
   plait_status load() {
-    const std::string model = plait::test::fixture("models/llama").string();
+    const std::string model = plait::test::fixture("models/llama").generic_string();
     return plait_engine_load(engine_, (R"({"threads": 1, "model": ")" + model + "\"}").c_str());
   }
 

@@ -9,6 +9,7 @@ import select
 import signal
 import subprocess
 import sys
+import termios
 
 import pytest
 
@@ -174,6 +175,7 @@ def test_the_console_edits_lines_in_any_script_and_survives_ctrl_c(program, envi
 
     try:
         type_and_await("", ">>>")
+        wait_until(lambda: not termios.tcgetattr(terminal)[3] & termios.ICANON)  # Wine is reading.
         type_and_await("/жx\x7fя\r", "/жя.")  # It says that there is no such command.
         type_and_await("\x03", "")  # Unlike Windows, Wine goes on with the same read.
         type_and_await("/again\r", "/again.")
