@@ -10,6 +10,7 @@ import signal
 import subprocess
 import sys
 import termios
+import time
 
 import pytest
 
@@ -177,8 +178,10 @@ def test_the_console_edits_lines_in_any_script_and_survives_ctrl_c(program, envi
         type_and_await("", ">>>")
         wait_until(lambda: not termios.tcgetattr(terminal)[3] & termios.ICANON)  # Wine is reading.
         type_and_await("/жx\x7fя\r", "/жя.")  # It says that there is no such command.
+        type_and_await("/ag", "/ag")
         type_and_await("\x03", "")  # Unlike Windows, Wine goes on with the same read.
-        type_and_await("/again\r", "/again.")
+        time.sleep(1)  # Nothing shows that the signal has come.
+        type_and_await("ain\r", "/again.")
         type_and_await("\x04", "")
         status = wait_until(lambda: (ended := os.waitpid(child, os.WNOHANG))[0] and ended)[1]
         assert os.waitstatus_to_exitcode(status) == 0
