@@ -80,16 +80,8 @@ class WineServer(Server):
 @pytest.mark.parametrize("layer", LAYERS)
 def test_a_suite_passes(layer, environment, tmp_path):
     tests = build_tests(TARGET, f"{layer}_test") / "tests" / f"{layer}_test.exe"
-    (tmp_path / FOREIGN).mkdir()
-    # Wine sets TMP itself, so it takes a Windows shell to change that.
-    line = [
-        "set",
-        f"TMP={windows_path(tmp_path / FOREIGN)}&&",
-        windows_path(tests),
-        "--gtest_brief=1",
-    ]
     variables = environment | {"PLAIT_VULKAN_VALIDATE": "0"}  # Wine has no validation layer.
-    output = succeed("wine", "cmd", "/c", *line, env=variables, cwd=tmp_path)
+    output = succeed("wine", tests, "--gtest_brief=1", env=variables, cwd=tmp_path)
     assert "needs a GPU" not in output
     assert re.search(r"PASSED  \] [1-9]", output)
 
