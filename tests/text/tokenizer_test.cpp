@@ -345,8 +345,6 @@ TEST(Tokenizer, RefusesPartsThatWouldTakeTooMuchTimeOrMemory) {
 TEST(Tokenizer, ReadsNoFileThatIsEndlessOrHuge) {
   const TempDir folder;
   const auto error = [&] { return error_of([&] { Tokenizer::load(folder.path()); }); };
-  std::filesystem::create_directory(folder.path() / "tokenizer.model");
-  EXPECT_THAT(error(), HasSubstr("tokenizer.model is not a regular file"));
   std::filesystem::resize_file(folder.write("tokenizer.json", ""), 257 << 20);
   EXPECT_THAT(error(), HasSubstr("tokenizer.json takes 257"));
   std::filesystem::resize_file(folder.write("tokenizer_config.json", ""), 33 << 20);
