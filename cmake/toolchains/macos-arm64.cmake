@@ -5,4 +5,6 @@ set(CMAKE_SYSTEM_VERSION 22.4)
 plait_use_zig()
 # zig signs what it links, so nothing may edit a binary afterwards.
 set(CMAKE_BUILD_WITH_INSTALL_RPATH ON)
+set(CMAKE_BUILD_WITH_INSTALL_NAME_DIR ON)
+set(CMAKE_INSTALL_NAME_DIR @rpath)
 set(CMAKE_INSTALL_NAME_TOOL false CACHE FILEPATH "")

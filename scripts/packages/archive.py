@@ -60,7 +60,7 @@ def compile_plait(target: Target) -> None:
 
 def licences_of(target: Target, sources: list[Source]) -> dict[str, Path]:
     """GCC's runtime and the headers of CUDA ask for no notice."""
-    files = {source.name: next(source.folder.glob(source.licence)) for source in sources}
+    files = {source.name: next(source.folder.rglob(source.licence)) for source in sources}
     packages = PAGE_LIBRARIES + (("mingw-w64-common",) if target.system == "win32" else ())
     for package in packages:
         files[package.removeprefix("node-")] = Path("/usr/share/doc", package, "copyright")

@@ -75,6 +75,7 @@ def test_macos_needs_only_its_own_libraries_and_is_signed():
         needed = set(re.findall(r"LC_LOAD_DYLIB\n.*\n +name (\S+)", text))
         assert needed == {"/usr/lib/libSystem.B.dylib", "/usr/lib/libcurl.4.dylib"}
         assert "ARM64" in text and "LC_CODE_SIGNATURE" in text
+        assert re.findall(r"LC_ID_DYLIB\n.*\n +name ([^@]\S+)", text) == []
 
 
 @pytest.mark.parametrize("case", CASES)
