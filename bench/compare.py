@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from compare_table import DEPTH, ROWS, summarize, tables
-from peer import PACKAGE_VERSION, Peer
+from peer import LLAMA_CPP, Peer
 from peer_runs import best_flags, peer_speeds, trial_model
 from random_gguf import random_gguf
 from random_model import SHAPES
@@ -63,7 +63,7 @@ class Comparison:
     def __init__(self, peer: Peer, threads: int, *, afresh: bool) -> None:
         self.peer, self.threads = peer, threads
         build = hashlib.sha256(PLAIT.read_bytes()).hexdigest()[:12]
-        self.path = WORK / "results" / f"compare-{build}-{PACKAGE_VERSION}-{threads}.json"
+        self.path = WORK / "results" / f"compare-{build}-{LLAMA_CPP.version}-{threads}.json"
         self.saved = {} if afresh else read_json(self.path)
 
     def rounds(self, model: str, name: str) -> list[Any]:
@@ -111,7 +111,7 @@ def report(comparison: Comparison, rows: dict[str, list[str]], output: Path) -> 
         for name in names
     ]
     devices = subprocess.run([PLAIT, "devices"], check=True, capture_output=True, text=True).stdout
-    setup = {"devices": devices.strip(), "threads": comparison.threads, "peer": PACKAGE_VERSION}
+    setup = {"devices": devices.strip(), "threads": comparison.threads, "peer": LLAMA_CPP.version}
     counts = sorted({len(line["rounds"]) for line in lines})
     text = f"Tokens/s on {comparison.threads} threads: the median and the range "
     text += f"of {' or '.join(map(str, counts))} runs.\n\n"

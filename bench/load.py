@@ -10,7 +10,7 @@ from typing import Any
 from compare_table import ROWS
 from peer import Peer
 from peer_runs import best_flags
-from plot import Point, plot
+from plot import Axis, Point, plot
 from random_gguf import random_gguf
 from random_model import SHAPES
 from servers import peer_server, plait_server
@@ -71,7 +71,9 @@ def main() -> None:
     title = f"{options.shape} shape, {KIND}, {options.threads} threads: "
     title += f"{WORKLOAD.prompt_tokens} tokens in, {WORKLOAD.new_tokens} out"
     curves = {engine: list(map(point, runs)) for engine, runs in results.items()}
-    options.plot.write_text(plot(title, curves))
+    latency = Axis("Median seconds for a whole answer", is_log=True)
+    speed = Axis("Tokens/s. Each point is a number of clients.", from_zero=True)
+    options.plot.write_text(plot(title, latency, speed, curves))
     print(f"Written to {options.plot}", file=sys.stderr)
 
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from compare_table import ROWS, Row
-from peer import PACKAGE_VERSION, Peer
+from peer import LLAMA_CPP, Peer
 from random_gguf import random_gguf
 from random_model import SHAPES
 from servers import peer_server
@@ -60,7 +60,7 @@ def _try(peer: Peer, model: Path, row: Row, flags: str) -> float:
 
 def best_flags(peer: Peer, shape: str, row: str, threads: int) -> str:
     """The trial's speeds are kept in the work folder, so it runs once."""
-    path = WORK / "results" / f"trials-{PACKAGE_VERSION}.json"
+    path = WORK / "results" / f"trials-{LLAMA_CPP.version}.json"
     trials = read_json(path)
     speeds: dict[str, float] = trials.setdefault(shape, {}).setdefault(row, {})
     candidates = [f"-t {threads} {flags}" for flags in _candidates(ROWS[row])]

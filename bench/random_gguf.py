@@ -14,7 +14,7 @@ from typing import Any
 import gguf
 import numpy as np
 
-from peer import PACKAGE_VERSION, Peer
+from peer import LLAMA_CPP, Peer
 from random_model import NORM_EPSILON, ROPE_THETA, Shape, made_up_tokens
 from workspace import WORK
 
@@ -100,7 +100,7 @@ def _blocks(peer: Peer, kind: Any) -> Any:
 
 def random_gguf(peer: Peer, name: str, shape: Shape, kind: str) -> Path:
     """`kind` is a mix of types that llama-quantize knows, such as Q4_K_M. The file is kept."""
-    path = WORK / f"random-{PACKAGE_VERSION}" / f"{name}-{kind}.gguf"
+    path = WORK / f"random-{LLAMA_CPP.version}" / f"{name}-{kind}.gguf"
     if path.exists():
         return path
     path.parent.mkdir(parents=True, exist_ok=True)

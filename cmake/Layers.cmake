@@ -1,5 +1,5 @@
 # The folders of src/, lowest first.
-set(PLAIT_LAYERS base program backend formats models kv sampling text grammar scheduler speculation
+set(PLAIT_LAYERS base program backend calibration formats models kv sampling text grammar scheduler speculation
                  engine chat api capi server cli)
 
 # Most of a source's compile time goes to headers, so the sources of a folder are compiled together.

@@ -8,7 +8,7 @@
 namespace plait {
 
 enum class Mode { local, interactive, server };
-enum class Quantization { f32, f16, q8, q4 };
+enum class Quantization { f32, f16, q8, q4, q2, q3, q5, q6 };
 enum class KvCacheDtype { f32, f16, q8 };
 enum class PrefixCacheMode { radix, disable };
 enum class SpeculativeMode { disable, small_draft, eagle, medusa, ngram };

@@ -15,6 +15,7 @@
 #include "cli/batch_records.h"
 #include "cli/request_fields.h"
 #include "engine/options.h"
+#include "engine/plan/planner.h"
 
 namespace plait::cli {
 namespace {
@@ -233,7 +234,7 @@ class BatchJob {
 
 }  // namespace
 
-void run_batch(const EngineConfig& config, const GenerationConfig& flags, const std::string& input,
+void run_batch(const EngineConfig& given, const GenerationConfig& flags, const std::string& input,
                const std::string& output) {
   if (std::error_code absent; std::filesystem::is_regular_file(input, absent) &&
                               std::filesystem::equivalent(input, output, absent)) {
@@ -241,7 +242,8 @@ void run_batch(const EngineConfig& config, const GenerationConfig& flags, const 
   }
   const Json defaults = request_fields(flags);
   BatchInput requests(input);
-  engine::check_config(config);
+  engine::check_config(given);
+  const EngineConfig config = engine::with_fitting_quantization(given);
   BatchSettings settings(config, defaults);
   BatchOutput records(output, requests, settings);
   if (requests.peek()) {

@@ -197,14 +197,18 @@ void add_plan(CLI::App& app, Arguments& arguments) {
 }
 
 void add_convert(CLI::App& app, Arguments& arguments) {
-  CLI::App& command = add_command(app, "convert", "Quantize a model once, for instant starts",
-                                  [&] { convert(arguments.engine_config(), arguments.file); });
+  CLI::App& command = add_command(app, "convert", "Quantize a model once, for instant starts", [&] {
+    convert(arguments.engine_config(), arguments.output, arguments.file);
+  });
   command.add_option("MODEL", arguments.model, kModelHelp)->required();
-  add_name(command, "-o,--output", arguments.file, "A new or empty folder")
+  add_name(command, "-o,--output", arguments.output, "A new or empty folder")
       ->type_name("DIR")
       ->required();
+  add_name(command, "--calibrate", arguments.file,
+           "A text like those that the model will read (default: a mixed one)");
   for (const engine::Option& option : engine::engine_options()) {
-    if (option.name == "quantization" || option.name == "lora" || option.name == "threads") {
+    if (option.name == "quantization" || option.name == "lora" || option.name == "threads" ||
+        option.name == "memory_limit") {
       add_engine_option(command, option, arguments);
     }
   }
@@ -224,12 +228,15 @@ void add_perplexity(CLI::App& app, Arguments& arguments) {
                         [&](const EngineConfig& config) {
                           perplexity(config, arguments.file, arguments.perplexity, arguments.json);
                         });
-  add_name(command, "--file", arguments.file, "The text")->required();
+  add_name(command, "--file", arguments.file, "The text");
   add_number(command, "--chunks", arguments.perplexity.chunks, "Maximum 512-token windows to score")
       ->check(CLI::Range(1, INT_MAX).description(""));
   add_name(command, "--against", arguments.perplexity.against,
            "Also give the KL divergence from this model at f32")
       ->type_name("MODEL");
+  add_name(command, "--against-logits", arguments.perplexity.against_logits,
+           "Take the text and the baseline from llama-perplexity's --kl-divergence-base file")
+      ->excludes("--file", "--against");
   command.add_flag("--json", arguments.json, "Print JSON");
 }
 

@@ -50,6 +50,17 @@ std::string with_unix_line_ends(std::string_view text) {
   return result;
 }
 
+std::string read_calibration_text(const std::string& file) {
+  constexpr std::int64_t kMaxBytes = 256 * kMiB;
+  std::error_code not_regular;
+  const auto size = static_cast<std::int64_t>(std::filesystem::file_size(file, not_regular));
+  if (!not_regular && size > kMaxBytes) {
+    fail("{} has {}, and --calibrate takes at most {}. A megabyte of it is enough.", file,
+         format_bytes(size), format_bytes(kMaxBytes));
+  }
+  return with_unix_line_ends(read_text_file(file));
+}
+
 Json to_json(const engine::Estimate& estimate) {
   return {{"value", estimate.value}, {"standard_error", estimate.standard_error}};
 }
@@ -118,9 +129,12 @@ void plan(const EngineConfig& config, bool as_json) {
               {"places", places}});
 }
 
-void convert(const EngineConfig& config, const std::string& folder) {
+void convert(const EngineConfig& config, const std::string& folder, const std::string& text_file) {
+  const std::string own = text_file.empty() ? "" : read_calibration_text(text_file);
+  std::optional<engine::CalibrationText> text;
+  if (!text_file.empty()) text = {own, text_file};
   const engine::Conversion result =
-      engine::start_again_if_untied([&] { return engine::convert_model(config, folder); });
+      engine::start_again_if_untied([&] { return engine::convert_model(config, folder, text); });
   print(fmt::format("{}: {}, {} of weights, {:.2f} bits each\n", folder, result.quantization,
                     format_bytes(result.weights_bytes),
                     8.0 * result.weights_bytes / result.parameters));
@@ -137,7 +151,8 @@ void tokenize(const std::string& model, const std::string& file) {
 
 void perplexity(const EngineConfig& config, const std::string& file,
                 const engine::PerplexitySettings& settings, bool as_json) {
-  const std::string text = with_unix_line_ends(read_text_file(file));
+  if (file.empty() && settings.against_logits.empty()) fail<UsageError>("--file is required.");
+  const std::string text = file.empty() ? "" : with_unix_line_ends(read_text_file(file));
   const engine::PerplexityResult result = engine::start_again_if_untied(
       [&] { return engine::measure_perplexity(config, text, settings); });
   if (as_json) {

@@ -14,7 +14,7 @@ void serve(const EngineConfig& config, server::ServerConfig server_config);
 void generate(const EngineConfig& config, const std::string& prompt,
               const GenerationConfig& settings);
 void plan(const EngineConfig& config, bool as_json);
-void convert(const EngineConfig& config, const std::string& folder);
+void convert(const EngineConfig& config, const std::string& folder, const std::string& text_file);
 void tokenize(const std::string& model, const std::string& file);  // An empty `file` is stdin.
 void perplexity(const EngineConfig& config, const std::string& file,
                 const engine::PerplexitySettings& settings, bool as_json);

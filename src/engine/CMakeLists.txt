@@ -1,3 +1,3 @@
-plait_layer(engine USES base program backend formats models kv sampling text grammar
+plait_layer(engine USES base program backend calibration formats models kv sampling text grammar
                         scheduler speculation)
 target_compile_definitions(plait_engine PRIVATE PLAIT_VERSION="${PROJECT_VERSION}")

@@ -31,7 +31,8 @@ Plan announced(Plan plan, const EngineConfig& config, const Device& device) {
 Core::Core(const EngineConfig& config, const BackendFactory& make_backend)
     : device_(config, make_backend, leader_local_rank(config)),
       models_(read_models(config, Purpose::run)),
-      plan_(announced(make_plan(config, models_, device_, lead_ranks(config, models_, device_)),
+      plan_(announced(make_plan_that_fits(config, Purpose::run, models_, device_,
+                                          lead_ranks(config, models_, device_)),
                       config, device_)),
       context_tokens_(config.context_window_size.value_or(models_.served().hparams.max_context)),
       processor_(models_.served(), config),

@@ -18,7 +18,7 @@ namespace {
 
 constexpr std::string_view kModes = "local|interactive|server";
 constexpr std::string_view kDevices = "auto|cpu|vulkan[:N]|cuda[:N]";
-constexpr std::string_view kQuantizations = "f32|f16|q8|q4";
+constexpr std::string_view kQuantizations = "f32|f16|q8|q4|q2|q3|q5|q6";
 constexpr std::string_view kKvCacheDtypes = "f32|f16|q8";
 constexpr std::string_view kPrefixCacheModes = "radix|disable";
 constexpr std::string_view kSpeculativeModes = "disable|small_draft|eagle|medusa|ngram";
@@ -99,7 +99,8 @@ constexpr std::array kOptions = {
            parse_text<&EngineConfig::device>},
     Option{
         "quantization", "", kQuantizations,
-        "Format of the weights (default: a quantized file's own; q8 under 3B parameters; else q4)",
+        "Format of the weights (default: a quantized file's own; q8 under 3B parameters; else q4; "
+        "fewer bits, down to q3, if it would not fit)",
         parse_quantization},
     Option{"kv_cache_dtype", "", kKvCacheDtypes,
            "Format of the KV cache; q8 halves it (default: f32 with f32 weights, else f16)",

@@ -120,6 +120,15 @@ int count_layers(const Program& program) {
   return static_cast<int>(std::ranges::count_if(program.body.ops, marks_a_layer));
 }
 
+std::vector<int> layer_starts(const Program& program) {
+  const std::vector<Lifetime> lifetimes = body_lifetimes(program);
+  std::vector<int> starts;
+  for (int layer = 1, layers = count_layers(program); layer < layers; ++layer) {
+    starts.push_back(find_first_back_op(program, lifetimes, layer));
+  }
+  return starts;
+}
+
 LayerSplit split_layers(const Program& program, int front_layers) {
   PLAIT_CHECK(front_layers > 0 && front_layers < count_layers(program));
   const std::span<const Op> body = program.body.ops;

@@ -1,6 +1,7 @@
 // The pass that splits a compiled program in two between layers, for two devices to run in turn.
 #pragma once
 #include <span>
+#include <vector>
 
 #include "program/program.h"
 
@@ -8,6 +9,9 @@ namespace plait::program {
 
 // Counts the ops that mix the whole context, of which each layer has one.
 int count_layers(const Program& program);
+
+// For each layer but the first, the index of the body's op that starts it.
+std::vector<int> layer_starts(const Program& program);
 
 // Both halves take the same batches and page tables as the whole, and together give its bits. Each
 // has only the weights, the slots of a page and the parts of a state that its own layers use.

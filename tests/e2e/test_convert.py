@@ -101,8 +101,9 @@ def test_a_converted_embedding_model_gives_the_same_vectors(name, tmp_path):
     assert vectors(tmp_path) == vectors(FIXTURES / "embeddings" / name)
 
 
-@pytest.mark.parametrize("name", ["phi3", "gguf"])
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize(
+    ("version", "name"), [(1, "phi3"), (1, "gguf"), (2, "phi3"), (2, "gguf"), (3, "phi3")]
+)
 def test_every_format_version_still_opens(version, name):
     folder = FIXTURES / f"converted-v{version}" / name
     expected = json.loads((folder / "expected.json").read_text())

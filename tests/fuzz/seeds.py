@@ -63,6 +63,10 @@ def gguf():
         yield content[: last_name + 64] if last_name > 0 else content
 
 
+def logits():
+    yield b"_logits_" + b"".join(count.to_bytes(4, "little") for count in (8, 5, 2))
+
+
 def mlc():
     for path in sorted(FIXTURES.glob("mlc/*/*-cache.json")):
         index = load(path)
@@ -230,6 +234,7 @@ TARGETS = {
         "formats/*.cpp formats/packed/* formats/lora/* formats/converted/*",
     ),
     "gguf": (gguf, "formats/gguf/* text/gguf_vocabulary.cpp engine/load/text_files.cpp"),
+    "logits": (logits, "formats/saved_logits.cpp"),
     "mlc": (mlc, "formats/mlc/* formats/packed/scheme.cpp"),
     "hub": (hub, "formats/hub/* formats/gguf/file_choice.cpp"),
     "pickle": (pickle, "formats/pickle.cpp formats/torch_file.cpp"),

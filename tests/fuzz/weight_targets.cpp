@@ -15,6 +15,7 @@
 #include "formats/mlc/conversation.h"
 #include "formats/mlc/model.h"
 #include "formats/model_settings.h"
+#include "formats/saved_logits.h"
 #include "formats/torch_file.h"
 #include "support/temp_dir.h"
 #include "targets.h"
@@ -112,6 +113,15 @@ void safetensors(std::string_view bundle) {
   read_model(files);
   may_refuse([&] { const formats::lora::Adapter adapter(files); });
   may_refuse([&] { formats::converted::read_manifest(files); });
+}
+
+void logits(std::string_view header) {
+  const test::TempDir folder;
+  may_refuse([&] {
+    const formats::SavedLogits saved(folder.write("base.logits", header, kWeightBytes));
+    const auto windows = static_cast<int>(saved.tokens().size()) / saved.window_tokens();
+    saved.logprobs(windows - 1, saved.window_tokens() / 2 - 2);
+  });
 }
 
 void gguf(std::string_view header) {

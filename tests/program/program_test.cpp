@@ -140,7 +140,7 @@ std::vector<int> bits_of(const Program& program) {
 }
 
 TEST(ChooseFormats, WidensSensitiveProjectionsAsFarAsFourAndAHalfBitsAllow) {
-  EXPECT_THAT(bits_of(wide_model_at_q4(64)), ElementsAre(6, 6, 6, 6, 4, 4));
+  EXPECT_THAT(bits_of(wide_model_at_q4(64)), ElementsAre(6, 6, 5, 5, 5, 5));
   EXPECT_THAT(bits_of(wide_model_at_q4(576)), ElementsAre(6, 5, 5, 5, 4, 4));
   for (const int key_width : {64, 192, 576}) {
     double spare_bits = 0;

@@ -130,6 +130,25 @@ struct DeltaBlock {
   bool is_cold;       // The state is unlikely to be in the processor's cache.
 };
 
+// One block of a panel, to round with error feedback (calibration/rounding.h). Matrices are
+// [column][row], and the columns are taken from the last to the first.
+struct BlockRounding {
+  static constexpr int kScalesAtOnce = 4;
+
+  const float* weights;
+  const float* corrections;  // What the errors of earlier blocks add to each weight.
+  const float* feedback;     // [column][later column]: the share of that one's error that it gets.
+  const float* importance;   // What a squared error costs in each column.
+  // Each row's scale is a multiple of its unit that fits a byte or, if this is null, a half float.
+  const float* units;
+  std::span<const float> levels;  // They ascend.
+  // Each gives a scale to try, which takes the largest weight to it. They come kScalesAtOnce at a
+  // time.
+  std::span<const float> reaches;
+  float* scales;  // These two get the result: a scale for each row, and a level for each weight.
+  float* chosen;
+};
+
 struct Kernels {
   // Rows are whole blocks, padded with zeros.
   void (*normalize)(const program::Norm& norm, std::span<const float> in, const float* gain,
@@ -157,6 +176,8 @@ struct Kernels {
                 int slot);
   void (*attend)(const SplitAttention& split);
   void (*merge)(const HeadLayout& layout, const float* split_state, float* state);
+
+  void (*round_block)(const BlockRounding& block);
 
   // This measures the roofline. It returns the number of multiply-adds that it did.
   std::int64_t (*multiply_at_peak)(int rounds);

@@ -11,12 +11,17 @@
 #include "base/thread_pool.h"
 #include "engine/device/gpu_choice.h"
 #include "plait/config.h"
+#include "plait/error.h"
 
 namespace plait::engine {
 
 struct Budget {
   std::int64_t bytes;
   std::string source;  // Messages name the limit by this, such as "--memory-limit".
+};
+
+struct DoesNotFit : Error {
+  using Error::Error;
 };
 
 // The main memory of one process, or the memory of its GPU.

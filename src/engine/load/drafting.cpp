@@ -62,6 +62,8 @@ ModelSpec attach_draft_head(ModelSpec& generator, const formats::ModelFiles& fil
                               plain.quantization);
   ModelSpec drafter = make_model_spec(files, config, head.model, plain.quantization);
   drafter.head_kind = head.kind;
+  generator.lora = plain.lora;
+  generator.calibrated_from = plain.calibrated_from;
   generator.reader_bytes = drafter.reader_bytes = plain.reader_bytes;
 
   const auto open_target = plain.open_tensors;

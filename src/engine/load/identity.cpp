@@ -47,6 +47,13 @@ void add_model_files(const ModelSpec& spec, Digest& model, Digest& templates) {
   add_found_files(files, model, templates);
 }
 
+void add_adapter_files(const ModelSpec& spec, Digest& adapter, Digest& templates) {
+  if (spec.lora.empty()) return;
+  const formats::ModelFiles files(spec.lora);
+  [[maybe_unused]] const formats::lora::Adapter opened(files);
+  add_found_files(files, adapter, templates);
+}
+
 template <class... Values>
 std::uint64_t hash_of(const Values&... values) {
   Digest digest;
@@ -62,6 +69,17 @@ std::uint64_t hash_of_generation_config(const std::string& choice) {
 
 }  // namespace
 
+std::uint64_t identify_weights(const ModelSpec& model) {
+  // The files that were found so far depend on the command, so they are looked for afresh.
+  const ModelSpec spec = read_served_model(
+      {.model = model.files.name(), .quantization = model.quantization, .lora = model.lora});
+  Digest weights;
+  Digest templates;
+  add_model_files(spec, weights, templates);
+  add_adapter_files(spec, weights, templates);
+  return weights.value();
+}
+
 Identity identify(const EngineConfig& config) {
   const ModelSpec spec = read_served_model(config);
   Digest model;
@@ -69,11 +87,7 @@ Identity identify(const EngineConfig& config) {
   add_model_files(spec, model, templates);
 
   Digest adapter;
-  if (!config.lora.empty()) {
-    const formats::ModelFiles files(config.lora);
-    [[maybe_unused]] const formats::lora::Adapter opened(files);
-    add_found_files(files, adapter, templates);
-  }
+  add_adapter_files(spec, adapter, templates);
 
   std::error_code not_a_file;
   templates.add(std::filesystem::is_regular_file(config.chat_template, not_a_file)

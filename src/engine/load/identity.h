@@ -2,6 +2,7 @@
 #pragma once
 #include <cstdint>
 
+#include "engine/load/model_spec.h"
 #include "plait/config.h"
 
 namespace plait::engine {
@@ -21,5 +22,8 @@ struct Identity {
 
 // A model on the hub is known by its commit. The files of any other are read through once.
 Identity identify(const EngineConfig& config);
+
+// A hash of the model's files and its adapter's, but for their chat templates.
+std::uint64_t identify_weights(const ModelSpec& model);
 
 }  // namespace plait::engine

@@ -21,7 +21,9 @@ namespace {
 template <class To, class From>
 To same_quantization(From from) {
   static_assert(int(To::f32) == int(From::f32) && int(To::f16) == int(From::f16) &&
-                int(To::q8) == int(From::q8) && int(To::q4) == int(From::q4));
+                int(To::q8) == int(From::q8) && int(To::q4) == int(From::q4) &&
+                int(To::q2) == int(From::q2) && int(To::q3) == int(From::q3) &&
+                int(To::q5) == int(From::q5) && int(To::q6) == int(From::q6));
   return static_cast<To>(from);
 }
 
@@ -45,16 +47,14 @@ std::string follow_gguf(const formats::ModelFiles& files, std::optional<Quantiza
     formats::keep_stored_formats(program, stored);
     return types;
   }
-  if (asked == Quantization::q8 || asked == Quantization::q4)
-    warn_of_rounding_again(files, types, *asked);
+  if (asked >= Quantization::q8) warn_of_rounding_again(files, types, *asked);
   return "";
 }
 
 // Does what follow_gguf() does, for safetensors whose experts are in MXFP4.
 std::string follow_mxfp4(const formats::ModelFiles& files, std::optional<Quantization> asked,
                          program::Program& program) {
-  if (asked == Quantization::q8 || asked == Quantization::q4)
-    warn_of_rounding_again(files, "MXFP4", *asked);
+  if (asked >= Quantization::q8) warn_of_rounding_again(files, "MXFP4", *asked);
   if (asked) return "";
   formats::keep_experts_as_mxfp4(program);
   return "MXFP4+q8";
@@ -78,7 +78,7 @@ ModelSpec packed_spec(const formats::ModelFiles& files, const formats::Config& c
                       const formats::packed::Scheme& scheme) {
   if (!asked) formats::packed::keep_formats(recorded.program, scheme);
   if (!asked && !scheme.packing) asked = same_quantization<Quantization>(scheme.floats);
-  if (scheme.packing && (asked == Quantization::q8 || asked == Quantization::q4)) {
+  if (scheme.packing && asked >= Quantization::q8) {
     warn_of_rounding_again(files, scheme.name, *asked);
   }
   ModelSpec spec{files,
@@ -99,9 +99,8 @@ ModelSpec packed_spec(const formats::ModelFiles& files, const formats::Config& c
 ModelSpec converted_spec(const formats::ModelFiles& files, const formats::Config& config,
                          models::Model recorded, std::optional<Quantization> quantization) {
   const std::string kept = follow_manifest(files, quantization, recorded.program);
-  for (const Quantization each :
-       {Quantization::f32, Quantization::f16, Quantization::q8, Quantization::q4}) {
-    if (name_of(each) == kept) quantization = each;
+  for (int each = 0; each <= static_cast<int>(Quantization::q6); ++each) {
+    if (name_of(Quantization{each}) == kept) quantization = Quantization{each};
   }
   const auto open_tables = [files, weights = recorded.program.weights] {
     return formats::converted::open_tables(files, weights);

@@ -32,6 +32,10 @@ struct ModelSpec {
   backend::Placement placement;                         // The memory plan sets it.
   std::int64_t reader_bytes = 0;          // Scratch memory for each thread that reads its tensors.
   ModelRole role = ModelRole::generator;  // ModelSet assigns it.
+  std::string lora;                       // The adapter that is merged in, if any.
+  // If the weights are calibrated, this is the model that is run for that. It has no draft head's
+  // additions, so that a drafter cannot change them.
+  std::shared_ptr<const ModelSpec> calibrated_from;
 };
 
 ModelSpec read_model_spec(std::string_view model, std::optional<Quantization> quantization);

@@ -1,6 +1,7 @@
 #include "engine/load/served_model.h"
 
 #include "base/error.h"
+#include "engine/load/calibration.h"
 #include "formats/converted/manifest.h"
 #include "formats/lora/adapter.h"
 #include "formats/tensor_checks.h"
@@ -21,9 +22,7 @@ void refuse_unnamed_adapter(const formats::ModelFiles& files) {
       files.name());
 }
 
-}  // namespace
-
-ModelSpec read_served_model(const EngineConfig& config) {
+ModelSpec read_with_adapter(const EngineConfig& config) {
   ModelSpec model = read_model_spec(config.model, config.quantization);
   if (config.lora.empty()) {
     refuse_unnamed_adapter(model.files);
@@ -58,6 +57,15 @@ ModelSpec read_served_model(const EngineConfig& config) {
   const formats::lora::Merger merge = adapter.fit(model.program, unties);
   model.open_tensors = [merge, open = model.open_tensors] { return merge(open()); };
   model.reader_bytes += merge.reader_bytes();
+  model.lora = config.lora;
+  return model;
+}
+
+}  // namespace
+
+ModelSpec read_served_model(const EngineConfig& config) {
+  ModelSpec model = read_with_adapter(config);
+  if (needs_calibration(model)) model.calibrated_from = std::make_shared<const ModelSpec>(model);
   return model;
 }
 

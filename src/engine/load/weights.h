@@ -15,12 +15,14 @@ std::string follow_manifest(const formats::ModelFiles& files, std::optional<Quan
 // These three download the weights if need be.
 std::shared_ptr<const program::WeightSource> open_weights(const ModelSpec& model);
 
-// Shows progress as it loads.
+// Shows progress as it loads. The model must need no calibration.
 std::shared_ptr<const backend::Weights> load_weights(const ModelSpec& model,
                                                      backend::Backend& backend);
 
-// Does the same, but a model from the hub is converted only once, if the cache has room for it.
+// Calibrated weights are always kept on disk, if the cache has room for them. With `always`, so are
+// those of any model from the hub that has no adapter.
+enum class Keep { calibrated, always };
 std::shared_ptr<const backend::Weights> load_and_keep_weights(const ModelSpec& model,
-                                                              Device& device);
+                                                              Device& device, Keep keep);
 
 }  // namespace plait::engine

@@ -36,9 +36,7 @@ Loop::Loop(const EngineConfig& config, const ModelSet& models, const Plan& plan,
               }),
       scheduler_(std::in_place, layout_, limits_) {
   check_drafter_matches(models, processor);
-  // An adapter changes the weights, and a kept copy is known by its model's name alone.
-  const auto weights = config.lora.empty() ? load_and_keep_weights(models.served(), device)
-                                           : load_weights(models.served(), device.backend());
+  const auto weights = load_and_keep_weights(models.served(), device, Keep::always);
   executor_ = device.backend().bind(models.served().program, weights, capacity_);
   executor_->warm_up();
   auto drafter = make_drafter(config, models, plan, processor, device.backend(), weights);

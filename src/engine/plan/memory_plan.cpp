@@ -32,7 +32,8 @@ MemoryPlan plan_memory(const EngineConfig& config) {
   std::optional<engine::Device> device;
   const engine::Budget budget = engine::plan_ranks(config, device);
   engine::ModelSet models = engine::read_models(config, engine::Purpose::plan);
-  MemoryPlan plan = engine::make_plan(config, models, *device, budget).memory;
+  MemoryPlan plan =
+      engine::make_plan_that_fits(config, engine::Purpose::plan, models, *device, budget).memory;
   engine::check_text_files(config, models);
   engine::check_tensor_names(models);
   return plan;

@@ -1,11 +1,14 @@
 #include "engine/plan/planner.h"
 
 #include <algorithm>
+#include <array>
 #include <climits>
 
 #include "base/error.h"
 #include "base/log.h"
 #include "base/units.h"
+#include "engine/load/calibration.h"
+#include "engine/load/served_model.h"
 #include "engine/options.h"
 #include "engine/plan/accounting.h"
 #include "engine/plan/refusal.h"
@@ -281,6 +284,10 @@ Plan plan_every_model(const EngineConfig& config, ModelSet& models, const Device
 Plan make_plan(const EngineConfig& config, ModelSet& models, const Device& device,
                const Budget& budget) {
   Plan plan = plan_every_model(config, models, device, budget);
+  if (const auto& plain = models.served().calibrated_from) {
+    const calibration::Effort& effort = calibration::kQuickEffort;
+    check_calibration_fits(*plain, effort, effort.tokens, device.threads(), budget);
+  }
   if (plan.memory.max_single_sequence_length < plan.memory.context_window_size) {
     log::warning(
         "--context-window-size is {}, but --max-total-sequence-length lets no request pass {} "
@@ -289,6 +296,49 @@ Plan make_plan(const EngineConfig& config, ModelSet& models, const Device& devic
         format_count(plan.memory.max_single_sequence_length));
   }
   return plan;
+}
+
+Plan make_plan_that_fits(const EngineConfig& config, Purpose purpose, ModelSet& models,
+                         const Device& device, const Budget& budget) {
+  const ModelSpec& served = models.served();
+  // Other ranks have read their models by now, and a quantized file is never rounded again unasked.
+  if (config.quantization || config.tensor_parallel_shards > 1 || served.embedding ||
+      served.quantization < Quantization::q8 || formats::converted::is_converted(served.config)) {
+    return make_plan(config, models, device, budget);
+  }
+  using enum Quantization;
+  constexpr std::array kBestFirst = {q8, q6, q5, q4, q3};
+  const std::string usual = served.format_name;
+  auto tried = std::ranges::find(kBestFirst, served.quantization);
+  EngineConfig smaller = config;
+  while (true) {
+    try {
+      Plan plan = make_plan(smaller, models, device, budget);
+      if (smaller.quantization) {
+        log::warning(
+            "The model does not fit at {}, so it runs at {}, which is less accurate. "
+            "--quantization fixes the choice.",
+            usual, name_of(*smaller.quantization));
+      }
+      return plan;
+    } catch (const DoesNotFit&) {
+      if (++tried == kBestFirst.end()) throw;
+    }
+    smaller.quantization = *tried;
+    models = read_models(smaller, purpose);
+  }
+}
+
+EngineConfig with_fitting_quantization(EngineConfig config) {
+  if (config.quantization || config.tensor_parallel_shards > 1) return config;
+  try {
+    const std::string usual = read_served_model(config).format_name;
+    const std::string planned = plan_memory(config).models.front().quantization;
+    if (planned != usual) set_option(config, "quantization", planned);
+  } catch (const Error&) {
+    return config;  // The engine reports it, unless the job is complete and needs none.
+  }
+  return config;
 }
 
 }  // namespace plait::engine

@@ -32,4 +32,13 @@ struct Plan {
 Plan make_plan(const EngineConfig& config, ModelSet& models, const Device& device,
                const Budget& budget);
 
+// Does the same. But if the default quantization does not fit, this reads the models again at the
+// best that does, down to q3.
+Plan make_plan_that_fits(const EngineConfig& config, Purpose purpose, ModelSet& models,
+                         const Device& device, const Budget& budget);
+
+// Names the quantization that make_plan_that_fits() would choose now, if that is not the default. A
+// job that can be resumed records it, since free memory may differ the next time.
+EngineConfig with_fitting_quantization(EngineConfig config);
+
 }  // namespace plait::engine

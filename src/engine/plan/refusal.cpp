@@ -30,8 +30,12 @@ void refuse_plan(const EngineConfig& config, const ModelSpec& served, std::span<
   }
   suggest(!config.additional_models.empty(), "leave out --additional-models");
   suggest(!config.embedding_model.empty(), "leave out --embedding-model");
-  suggest(served.quantization != Quantization::q4,
-          served.quantization ? "use --quantization q4" : "take a file with fewer bits");
+  suggest(!served.quantization, "take a file with fewer bits");
+  suggest(served.quantization == Quantization::q4, "use --quantization q3");
+  suggest(served.quantization == Quantization::q3, "use --quantization q2");
+  suggest(served.quantization &&
+              (served.quantization < Quantization::q4 || served.quantization > Quantization::q3),
+          "use --quantization q4");
   suggest(places.back().rank > 0, "use more ranks, on more GPUs or machines");
   suggest(can_split(places) && memory.places[1].layers == 0, "use --device cpu");
   suggest(true, budget.source.starts_with("--") ? "raise " + budget.source : "free some memory");
@@ -39,7 +43,7 @@ void refuse_plan(const EngineConfig& config, const ModelSpec& served, std::span<
   std::string where;
   if (places.size() > 1) where = place.is_gpu() ? " on " + place.device : " of main memory";
   if (places.back().rank > 0) where += fmt::format(" for rank {}", place.rank);
-  fail(
+  fail<DoesNotFit>(
       "The model does not fit: it needs {}{}, and the budget ({}) is {}, which is {} short.\n{}\n"
       "To make it fit, {}or choose a smaller model.",
       format_bytes(charged.total_bytes), where, budget.source, format_bytes(budget.bytes),

@@ -79,8 +79,7 @@ class Follower {
       Session& session = session_.emplace(group_);
       session.models =
           is_scoring ? read_scored_models(config, baseline) : read_models(config, Purpose::run);
-      session.keeps_a_copy =
-          !is_scoring && config.lora.empty() && !session.models.served().embedding;
+      session.keeps_a_copy = !is_scoring && !session.models.served().embedding;
       put_places(reply, session.device.places(group_.budget()));
       reply.put(session.device.backend().description());
       const auto wrap = [&](std::unique_ptr<backend::Backend> own) {
@@ -112,9 +111,8 @@ class Follower {
     const bool is_served = &model == &session_->models.served();
     check_same_model(group_, model, is_served ? group_.config().lora : "", device.pool());
     group_.collectively([&] {
-      session_->weights[role] = is_served && session_->keeps_a_copy
-                                    ? load_and_keep_weights(model, device)
-                                    : load_weights(model, device.backend());
+      const Keep keep = is_served && session_->keeps_a_copy ? Keep::always : Keep::calibrated;
+      session_->weights[role] = load_and_keep_weights(model, device, keep);
     });
   }
 

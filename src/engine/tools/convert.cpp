@@ -33,18 +33,35 @@ void check_tokenizer(const ModelSpec& model, const std::string& lora = {}) {
 
 }  // namespace
 
-Conversion convert_model(const EngineConfig& config, const std::filesystem::path& folder) {
+Conversion convert_model(const EngineConfig& config, const std::filesystem::path& folder,
+                         const std::optional<CalibrationText>& text) {
   check_config(config);
   const ModelSpec model = read_served_model(config);
   check_plain_columns(model);
+  if (text && !model.calibrated_from) {
+    fail(
+        "--calibrate is for rounding a model that generates text to q2, q3, q4, q5 or q6, and {} "
+        "would be written as {}. Give such a --quantization, or leave --calibrate out.",
+        model.files.name(), model.format_name);
+  }
   TempFolder temp(folder);
   temp.check_target();
   check_tokenizer(model, config.lora);  // It should fail before the weights are downloaded.
 
   Device device({.device = "cpu", .threads = config.threads});
   converted::Manifest manifest = converted::start_manifest(model.files, model.format_name);
-  converted::write_weights(temp.path(), manifest, model.program.weights, *open_weights(model),
-                           device.pool());
+  if (model.calibrated_from) {
+    const calibration::Effort& effort = calibration::kBestEffort;
+    calibration::Windows windows =
+        calibration_windows(model, effort, text.value_or(CalibrationText()));
+    check_calibration_fits(model, effort, static_cast<int>(windows.tokens.size()), device.threads(),
+                           host_budget(config));
+    write_calibrated_weights(temp.path(), manifest, model, std::move(windows), effort,
+                             device.pool());
+  } else {
+    converted::write_weights(temp.path(), manifest, model.program.weights, *open_weights(model),
+                             device.pool());
+  }
   std::optional<formats::ModelFiles> adapter;
   if (!config.lora.empty()) adapter.emplace(config.lora);
   converted::write_companions(temp.path(), model.files, model.config,

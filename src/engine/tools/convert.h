@@ -2,8 +2,10 @@
 #pragma once
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <string>
 
+#include "engine/load/calibration.h"
 #include "plait/config.h"
 
 namespace plait::engine {
@@ -15,6 +17,7 @@ struct Conversion {
 };
 
 // `folder` must be new or empty. It appears only once it is complete.
-Conversion convert_model(const EngineConfig& config, const std::filesystem::path& folder);
+Conversion convert_model(const EngineConfig& config, const std::filesystem::path& folder,
+                         const std::optional<CalibrationText>& text = {});
 
 }  // namespace plait::engine

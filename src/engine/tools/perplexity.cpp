@@ -11,6 +11,7 @@
 #include "engine/options.h"
 #include "engine/plan/planner.h"
 #include "engine/ranks/ranks.h"
+#include "formats/saved_logits.h"
 
 namespace plait::engine {
 namespace {
@@ -52,6 +53,13 @@ class Distribution {
     log_sum_ = logits[top_] + std::log(sum);
   }
 
+  static Distribution saved(std::span<const float> logprobs) {
+    Distribution result(logprobs);
+    result.log_sum_ = 0;
+    result.floor_ = formats::SavedLogits::kFloor;
+    return result;
+  }
+
   size_t top() const { return top_; }
   double logprob(size_t id) const { return logits_[id] - log_sum_; }
 
@@ -59,7 +67,7 @@ class Distribution {
   double divergence(const Distribution& other) const {
     double sum = 0;
     for (size_t id = 0; id < std::min(logits_.size(), other.logits_.size()); ++id) {
-      sum += std::exp(logprob(id)) * (logprob(id) - other.logprob(id));
+      if (logprob(id) > floor_) sum += std::exp(logprob(id)) * (logprob(id) - other.logprob(id));
     }
     return sum;
   }
@@ -68,17 +76,20 @@ class Distribution {
   std::span<const float> logits_;
   size_t top_;
   double log_sum_;
+  double floor_ = -HUGE_VAL;  // Tokens below it are not known.
 };
 
 // Runs one model, or two side by side, over windows. Only a slice of logits is ever held.
 class Scorer {
  public:
-  Scorer(const ModelSet& models, const Plan& plan, Device& device)
-      : pool_(device.pool()), capacity_(plan.capacity(models.served())) {
+  Scorer(const ModelSet& models, const Plan& plan, Device& device,
+         const formats::SavedLogits* saved)
+      : pool_(device.pool()), saved_(saved), capacity_(plan.capacity(models.served())) {
     for (const ModelSpec& model : models) {
       Runner& runner = runners_.emplace_back();
-      runner.executor = device.backend().bind(model.program, load_weights(model, device.backend()),
-                                              plan.capacity(model));
+      runner.executor = device.backend().bind(
+          model.program, load_and_keep_weights(model, device, Keep::calibrated),
+          plan.capacity(model));
       runner.long_rope = model.program.cache.uses_long_rope(kWindowTokens);
       runner.page_tables.resize(model.program.cache.group_windows.size(),
                                 std::vector<PageId>(kWindowPages));
@@ -104,7 +115,7 @@ class Scorer {
       }
       for (int row = std::max(0, kFirstScoredRow - first); row < count;
            row += capacity_.picked_rows) {
-        score_rows(row,
+        score_rows(row, first + row,
                    window.subspan(first + row + 1, std::min(capacity_.picked_rows, count - row)));
       }
       for (Runner& runner : runners_) runner.executor->wait();
@@ -114,7 +125,7 @@ class Scorer {
 
   PerplexityResult result() const {
     PerplexityResult result{windows_, nll_.count(), nll_.exponential()};
-    if (runners_.size() > 1) {
+    if (runners_.size() > 1 || saved_ != nullptr) {
       result.against = {other_nll_.exponential(), divergence_.estimate(),
                         same_top_.estimate().value};
     }
@@ -136,7 +147,7 @@ class Scorer {
     bool same_top;
   };
 
-  void score_rows(int first_row, std::span<const TokenId> next_tokens) {
+  void score_rows(int first_row, int first_position, std::span<const TokenId> next_tokens) {
     std::vector<int> rows(next_tokens.size());
     std::iota(rows.begin(), rows.end(), first_row);
     std::vector<backend::Rows> logits;
@@ -148,8 +159,12 @@ class Scorer {
     pool_.for_each(static_cast<int>(rows.size()), [&](int row, int) {
       const Distribution own(logits[0][row]);
       scores[row].nll = -own.logprob(next_tokens[row]);
-      if (logits.size() == 1) return;
-      const Distribution other(logits[1][row]);
+      if (logits.size() == 1 && saved_ == nullptr) return;
+      std::vector<float> read;
+      if (saved_ != nullptr)
+        read = saved_->logprobs(windows_, first_position + row - kFirstScoredRow);
+      const auto other =
+          saved_ != nullptr ? Distribution::saved(read) : Distribution(logits[1][row]);
       scores[row].other_nll = -other.logprob(next_tokens[row]);
       scores[row].divergence = other.divergence(own);
       scores[row].same_top = other.top() == own.top();
@@ -163,6 +178,7 @@ class Scorer {
   }
 
   ThreadPool& pool_;
+  const formats::SavedLogits* saved_;  // It may be null.
   backend::Capacity capacity_;
   std::vector<Runner> runners_;
   int windows_ = 0;
@@ -189,9 +205,19 @@ ModelSet read_checked_models(const EngineConfig& config, const std::string& agai
 }
 
 std::vector<TokenId> cut_into_windows(const ModelSet& models, const std::string& lora,
-                                      std::string_view text, std::optional<int> max_windows) {
+                                      std::string_view text, const formats::SavedLogits* saved,
+                                      std::optional<int> max_windows) {
   const TextProcessor processor(models.served(), {.lora = lora, .generation_config = "none"});
-  std::vector<TokenId> tokens = processor.tokenizer().encode(text, true);
+  if (saved != nullptr &&
+      (saved->window_tokens() != kWindowTokens || saved->vocabulary() != processor.vocabulary())) {
+    fail(
+        "--against-logits needs windows of {} tokens from a vocabulary of {}, and the file has {} "
+        "from {}. Write it with `-c {}`, from the same model.",
+        kWindowTokens, processor.vocabulary(), saved->window_tokens(), saved->vocabulary(),
+        kWindowTokens);
+  }
+  std::vector<TokenId> tokens =
+      saved != nullptr ? saved->tokens() : processor.tokenizer().encode(text, true);
   if (tokens.size() < kWindowTokens) {
     fail("The text has {} tokens, and perplexity needs at least {}. Use a longer one.",
          tokens.size(), kWindowTokens);
@@ -225,7 +251,11 @@ PerplexityResult measure_perplexity(const EngineConfig& config, std::string_view
   if (settings.chunks && *settings.chunks < 1)
     fail<UsageError>("--chunks must be at least 1, not {}.", *settings.chunks);
   ModelSet models = read_checked_models(config, settings.against);
-  const std::vector<TokenId> tokens = cut_into_windows(models, config.lora, text, settings.chunks);
+  const auto saved = settings.against_logits.empty()
+                         ? nullptr
+                         : std::make_unique<formats::SavedLogits>(settings.against_logits);
+  const std::vector<TokenId> tokens =
+      cut_into_windows(models, config.lora, text, saved.get(), settings.chunks);
 
   EngineConfig sizes = config;
   if (config.speculative_mode || config.spec_draft_length > 0 ||
@@ -241,7 +271,7 @@ PerplexityResult measure_perplexity(const EngineConfig& config, std::string_view
   sizes.max_num_sequence = kWindowPages;  // With fewer, sliding windows would get fewer pages.
   Device device(config, BackendFactory(), leader_local_rank(config));
   const Budget budget = lead_ranks(config, models, device, settings.against);
-  Scorer scorer(models, make_plan(sizes, models, device, budget), device);
+  Scorer scorer(models, make_plan(sizes, models, device, budget), device, saved.get());
 
   const size_t windows = tokens.size() / kWindowTokens;
   for (size_t window = 0; window < windows; ++window) {

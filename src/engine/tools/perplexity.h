@@ -11,8 +11,9 @@
 namespace plait::engine {
 
 struct PerplexitySettings {
-  std::optional<int> chunks;  // At most this many windows are scored.
-  std::string against;        // A model to run at f32 and compare with, or empty.
+  std::optional<int> chunks;   // At most this many windows are scored.
+  std::string against;         // A model to run at f32 and compare with, or empty.
+  std::string against_logits;  // A file of formats::SavedLogits, which replaces that and the text.
 };
 
 struct Estimate {

@@ -4,16 +4,12 @@
 #include <cctype>
 
 #include "base/error.h"
-#include "base/log.h"
 #include "base/temp_folder.h"
-#include "base/units.h"
 #include "formats/converted/writer.h"
 #include "formats/hub/settings.h"
 
 namespace plait::formats::converted {
 namespace {
-
-constexpr std::int64_t kSpareBytes = kGiB;  // A convenience must not fill the disk.
 
 // Two names may give the same result. The sources in their manifests then tell them apart.
 std::string as_file_name(std::string_view name) {
@@ -31,10 +27,16 @@ std::string as_file_name(std::string_view name) {
 std::optional<KeptCopy> KeptCopy::of(const ModelFiles& files, const std::string& quantization,
                                      std::span<const program::Weight> weights) {
   const auto cache = hub::plait_cache();
+  if (!cache || files.origin().empty()) return std::nullopt;
+  return in(*cache, files.name(), start_manifest(files, quantization), weights);
+}
+
+KeptCopy KeptCopy::in(const std::filesystem::path& cache, std::string_view name, Manifest wanted,
+                      std::span<const program::Weight> weights) {
   KeptCopy copy;
-  copy.wanted_ = start_manifest(files, quantization);
-  if (!cache || copy.wanted_.source.empty()) return std::nullopt;
-  copy.folder_ = *cache / "converted" / as_file_name(files.name() + "/" + quantization);
+  copy.folder_ =
+      cache / "converted" / as_file_name(fmt::format("{}/{}", name, wanted.quantization));
+  copy.wanted_ = std::move(wanted);
   copy.weights_ = weights;
   return copy;
 }
@@ -59,8 +61,7 @@ std::shared_ptr<const MappedWeights> KeptCopy::open() const {
   }
 }
 
-std::shared_ptr<const MappedWeights> KeptCopy::make(const program::WeightSource& source,
-                                                    ThreadPool& pool) const {
+std::shared_ptr<const MappedWeights> KeptCopy::make(const Write& write_weights) const {
   TempFolder temp(folder_);
   if (auto ready = open()) return ready;
   discard();
@@ -68,10 +69,9 @@ std::shared_ptr<const MappedWeights> KeptCopy::make(const program::WeightSource&
     fail("Cannot remove the old copy in {}, which another process may be using.", folder_.string());
   }
   Manifest manifest = wanted_;
-  write_weights(temp.path(), manifest, weights_, source, pool, kSpareBytes);
+  write_weights(temp.path(), manifest);
   write_manifest(temp.path() / kManifestFile, manifest);
   temp.publish();
-  log::info("The converted weights are kept in {}.", folder_.string());
   return std::make_shared<const MappedWeights>(std::move(manifest), folder_ / kWeightsFile);
 }
 

@@ -46,11 +46,13 @@ void check_room(const std::filesystem::path& folder, std::int64_t bytes) {
 
 class WeightsFile {
  public:
-  WeightsFile(const std::filesystem::path& path, std::string header, std::int64_t total_bytes)
+  WeightsFile(const std::filesystem::path& path, std::string header, std::int64_t total_bytes,
+              std::string label)
       : file_(path),
         pending_(std::move(header)),
         done_bytes_(std::ssize(pending_)),
-        total_bytes_(total_bytes) {
+        total_bytes_(total_bytes),
+        bar_(std::move(label)) {
     pending_.reserve(std::min(total_bytes, kBatchBytes + kHugePageBytes));
   }
 
@@ -98,7 +100,7 @@ class WeightsFile {
   std::string pending_;
   std::int64_t done_bytes_;
   std::int64_t total_bytes_;
-  ProgressBar bar_{"Converting"};
+  ProgressBar bar_;
 };
 
 }  // namespace
@@ -112,15 +114,17 @@ Manifest start_manifest(const ModelFiles& files, std::string quantization) {
 
 void write_weights(const std::filesystem::path& folder, Manifest& manifest,
                    std::span<const Weight> weights, const program::WeightSource& source,
-                   ThreadPool& pool, std::int64_t spare_bytes) {
+                   ThreadPool& pool, std::int64_t spare_bytes, const Prepare& prepare) {
   std::string header = safetensors_header(weights);
   manifest.header = {0, std::ssize(header), xxh3(header)};
   std::int64_t total_bytes = std::ssize(header);
   for (const Weight& weight : weights) total_bytes += weight.bytes();
   check_room(folder, total_bytes + spare_bytes);
 
-  WeightsFile file(folder / kWeightsFile, std::move(header), total_bytes);
+  WeightsFile file(folder / kWeightsFile, std::move(header), total_bytes,
+                   prepare ? "Calibrating" : "Converting");
   for (const Weight& weight : weights) {
+    if (prepare) prepare(weight);
     const Entry entry{weight.rows, weight.columns, weight.format, file.add(weight, source, pool)};
     const bool is_new = manifest.weights.emplace(key_of(weight), entry).second;
     PLAIT_CHECK(is_new);

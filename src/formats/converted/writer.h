@@ -1,6 +1,7 @@
 // Writes the files of a converted model.
 #pragma once
 #include <filesystem>
+#include <functional>
 #include <span>
 #include <string>
 
@@ -12,11 +13,14 @@ namespace plait::formats::converted {
 // A manifest that says who converted what, and has no weights yet.
 Manifest start_manifest(const ModelFiles& files, std::string quantization);
 
+// It is called before each weight is read, from the thread that may use the pool.
+using Prepare = std::function<void(const program::Weight&)>;
+
 // Writes the weights file, shows progress, and adds the weights to the manifest. Throws at
 // once if that would not leave `spare_bytes` of the disk free.
 void write_weights(const std::filesystem::path& folder, Manifest& manifest,
                    std::span<const program::Weight> weights, const program::WeightSource& source,
-                   ThreadPool& pool, std::int64_t spare_bytes = 0);
+                   ThreadPool& pool, std::int64_t spare_bytes = 0, const Prepare& prepare = {});
 
 // Writes the config and the sampling defaults, and copies the tokenizer and chat templates.
 // `adapter` is the one that was merged into the weights, if any.

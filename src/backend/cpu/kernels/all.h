@@ -5,6 +5,7 @@
 #include "backend/cpu/kernels/matmul.h"
 #include "backend/cpu/kernels/peak.h"
 #include "backend/cpu/kernels/recurrence.h"
+#include "backend/cpu/kernels/rounding.h"
 #include "backend/cpu/kernels/rows.h"
 
 namespace plait::backend::cpu::PLAIT_ISA {
@@ -24,6 +25,7 @@ inline constexpr Kernels kKernels = {
     .store = store_in_page,
     .attend = attend,
     .merge = merge_state,
+    .round_block = round_block,
     .multiply_at_peak = multiply_at_peak,
 };
 
