@@ -31,7 +31,8 @@ macro(plait_use_conda_gcc)
   set(CMAKE_C_COMPILER ${PLAIT_TOOLS}/bin/${PLAIT_TRIPLE}-gcc)
   set(CMAKE_CXX_COMPILER ${PLAIT_TOOLS}/bin/${PLAIT_TRIPLE}-g++)
   set(CMAKE_EXE_LINKER_FLAGS_INIT "-static-libstdc++ -static-libgcc -Wl,-z,relro,-z,now")
-  set(CMAKE_SHARED_LINKER_FLAGS_INIT "${CMAKE_EXE_LINKER_FLAGS_INIT} -Wl,--no-undefined")
+  # The library shares libgcc_s with its caller, since an exception cannot cross two unwinders.
+  set(CMAKE_SHARED_LINKER_FLAGS_INIT "-static-libstdc++ -Wl,-z,relro,-z,now,--no-undefined")
 endmacro()
 
 # zig, which is clang with libc++ and the headers of each system.

@@ -55,9 +55,11 @@ def test_an_archive_has_the_program_the_library_the_headers_and_the_licences(tar
 
 @pytest.mark.parametrize("target", LINUX)
 def test_linux_needs_only_glibc_2_28(target):
-    for text in headers_of(target):
+    glibc = r"libc|libdl|libm|libpthread|librt|ld-linux-[\w-]+"
+    # The library must share its caller's unwinder.
+    for text, allowed in zip(headers_of(target), (glibc, f"{glibc}|libgcc_s"), strict=True):
         for name in re.findall(r"NEEDED +(\S+)", text):
-            assert re.match(r"(libc|libdl|libm|libpthread|librt|ld-linux-[\w-]+)\.so", name)
+            assert re.match(rf"({allowed})\.so", name)
         assert max(map(int, re.findall(r"GLIBC_2\.(\d+)", text))) <= 28
         assert not re.search("RPATH|RUNPATH", text)
 
