@@ -11,8 +11,8 @@ from gguf import quants
 
 HEADER = """\
 // Made by scripts/lattice_tables.py. These points are part of the GGUF format, as the gguf package
-// lists them. A number's digits, lowest first, rank the weights of one point: in base 8 for IQ3, and
-// in base 3 for the others.
+// lists them. A number's digits, lowest first, rank the weights of one point: in base 8 for IQ3,
+// and in base 3 for the others.
 #pragma once
 #include <cstdint>
 

@@ -10,10 +10,7 @@ namespace {
 using program::kBlockColumns;
 using Bytes = std::vector<std::uint8_t>;
 
-const gguf::TensorType& gguf_type() {
-  constexpr std::uint32_t kId = 39;
-  return *gguf::find_type(kId);
-}
+const gguf::TensorType& gguf_type() { return *gguf::find_type(gguf::kMxfp4Id); }
 
 class Mxfp4Tensor final : public StoredTensor {
  public:
@@ -27,7 +24,9 @@ class Mxfp4Tensor final : public StoredTensor {
 
   const std::vector<std::int64_t>& shape() const override { return shape_; }
   bool is_output_major() const override { return true; }
-  std::optional<program::WeightFormat> own_format() const override { return gguf_type().format; }
+  std::optional<program::WeightFormat> own_format() const override {
+    return gguf_type().format(shape_[1]);
+  }
 
   void check_readable() const override {
     blocks_->read_raw("U8", 0, {});
@@ -109,7 +108,7 @@ void keep_experts_as_mxfp4(program::Program& program) {
   for (program::Weight& weight : program.weights) {
     if (weight.role == program::Weight::Role::projection &&
         weight.tensor.name.find(".experts.") != std::string::npos) {
-      weight.format = gguf_type().format;
+      weight.format = gguf_type().format(weight.columns);
     }
   }
 }

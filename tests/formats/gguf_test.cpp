@@ -10,6 +10,7 @@
 #include "formats/generation_config.h"
 #include "formats/gguf/model.h"
 #include "formats/gguf/tensor.h"
+#include "formats/gguf/types.h"
 #include "program/panel.h"
 #include "support/errors.h"
 #include "support/files.h"
@@ -52,7 +53,37 @@ TEST_P(GgufType, DecodesExactlyAsThePackageDoes) {
 INSTANTIATE_TEST_SUITE_P(All, GgufType,
                          testing::Values("F32", "F16", "BF16", "Q4_0", "Q4_1", "Q5_0", "Q5_1",
                                          "Q8_0", "Q2_K", "Q3_K", "Q4_K", "Q5_K", "Q6_K", "IQ4_NL",
-                                         "IQ4_XS", "MXFP4"));
+                                         "IQ4_XS", "MXFP4", "IQ1_S", "IQ1_M", "IQ2_XXS", "IQ2_XS",
+                                         "IQ2_S", "IQ3_XXS", "IQ3_S", "TQ1_0", "TQ2_0", "NVFP4"));
+
+// The package has no decoder for these two. Each is a half float, then quants from the lowest bit.
+TEST(GgufTypes, OneAndTwoBitsAreInOrder) {
+  std::vector<std::uint8_t> stored(18, 0b11100100);
+  stored[0] = 0x00;
+  stored[1] = 0x38;
+  std::vector<float> values(128);
+  gguf::to_floats(*gguf::find_type(41), stored, values);
+  EXPECT_THAT(std::vector(values.end() - 8, values.end()),
+              ElementsAre(-.5, -.5, .5, -.5, -.5, .5, .5, .5));
+  values.resize(64);
+  gguf::to_floats(*gguf::find_type(42), stored, values);
+  EXPECT_THAT(std::vector(values.end() - 4, values.end()), ElementsAre(-.5, 0, .5, 1));
+}
+
+TEST(GgufTypes, EachQuantizedTypeRunsAtItsOwnSize) {
+  constexpr int kColumns = 512;
+  int quantized = 0;
+  for (std::uint32_t id = 0; id < 64; ++id) {
+    const gguf::TensorType* type = gguf::find_type(id);
+    if (type == nullptr || type->is_float()) continue;
+    ++quantized;
+    const program::WeightFormat format = type->format(kColumns);
+    EXPECT_TRUE(is_supported(format)) << type->name;
+    EXPECT_LE(100 * format.panel_bytes(kColumns), 106 * type->bytes(program::kPanelRows * kColumns))
+        << type->name;
+  }
+  EXPECT_EQ(quantized, 25);
+}
 
 template <class T>
 std::string bytes_of(T value) {
@@ -211,8 +242,8 @@ TEST_F(Gguf, WhatIsNotSupportedIsRefusedByName) {
   EXPECT_THAT(fault(patched(original_, after("general.architecture"), text_value("mamba"))),
               testing::AllOf(HasSubstr("is \"mamba\""), HasSubstr("qwen2, qwen2moe")));
   const size_t type = after("blk.0.attn_v.weight") + 4 + 16;
-  EXPECT_THAT(fault(patched(original_, type, bytes_of(16))),
-              testing::AllOf(HasSubstr("has type IQ2_XXS"), HasSubstr("Q4_K, Q5_K")));
+  EXPECT_THAT(fault(patched(original_, type, bytes_of(15))),
+              testing::AllOf(HasSubstr("has type Q8_K"), HasSubstr("Q4_K, Q5_K")));
   EXPECT_THAT(fault(patched(original_, type, bytes_of(12))), HasSubstr("whole Q4_K blocks"));
   EXPECT_THAT(fault(patched(original_, after("blk.0.attn_v.weight") - 8, "x")),
               HasSubstr("the tensor \"blk.0.attn_x.weight\""));

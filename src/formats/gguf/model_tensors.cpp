@@ -123,7 +123,7 @@ std::string describe_quantization(Parts parts) {
   for (const Header& part : parts) {
     for (const auto& [name, entry] : part.tensors) {
       const TensorType* type = find_type(entry.type);
-      if (!type || type->format.is_float()) continue;
+      if (!type || type->is_float()) continue;
       weights[type->name] += static_cast<double>(element_count(entry.shape).value_or(0));
     }
   }

@@ -20,8 +20,8 @@ const TensorType& checked_type(const Header& header, std::string_view name,
   }
   const bool is_stack = entry.shape.size() == 3 && name.ends_with("_exps.weight");
   const bool is_matrix =
-      (entry.shape.size() == 2 || is_stack) && entry.shape.back() % type->unit_weights() == 0;
-  const bool is_vector = entry.shape.size() == 1 && type->format.is_float();
+      (entry.shape.size() == 2 || is_stack) && entry.shape.back() % type->unit_weights == 0;
+  const bool is_vector = entry.shape.size() == 1 && type->is_float();
   if ((!is_matrix && !is_vector) || element_count(entry.shape) == 0) {
     fail("{}: tensor {} is neither a vector of floats nor a matrix with rows of whole {} blocks.",
          header.view.name, text_excerpt(name), type->name);
@@ -43,8 +43,8 @@ class GgufTensor final : public StoredTensor {
 
   void read(std::int64_t first_element, std::span<float> out) const override {
     constexpr std::int64_t kStepWeights = 16384;
-    PLAIT_CHECK(first_element % type_.unit_weights() == 0);
-    PLAIT_CHECK(std::ssize(out) % type_.unit_weights() == 0);
+    PLAIT_CHECK(first_element % type_.unit_weights == 0);
+    PLAIT_CHECK(std::ssize(out) % type_.unit_weights == 0);
     std::vector<std::uint8_t> stored;
     for (std::int64_t done = 0; done < std::ssize(out); done += kStepWeights) {
       const std::int64_t count = std::min<std::int64_t>(kStepWeights, std::ssize(out) - done);
@@ -58,7 +58,9 @@ class GgufTensor final : public StoredTensor {
     fail("{} holds {} weights where integers are needed.", view_.name, type_.name);
   }
 
-  std::optional<program::WeightFormat> own_format() const override { return type_.format; }
+  std::optional<program::WeightFormat> own_format() const override {
+    return type_.format(entry_.shape.back());
+  }
 
   void read_panel(std::int64_t first_row, int rows, std::span<std::byte> panel) const override {
     std::vector<std::uint8_t> stored(rows * row_bytes_);
