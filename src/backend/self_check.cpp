@@ -56,6 +56,20 @@ std::vector<WeightFormat> checked_formats() {
                        .has_sub_scales = true,
                        .has_offset = bits < 6});
   }
+  // Each costs a GPU's driver some pipelines, so these four stand for all ways to decode the rest.
+  using program::SubScaleType;
+  formats.insert(formats.end(),
+                 {{.bits = 2,
+                   .group = 16,
+                   .has_sub_scales = true,
+                   .has_offset = true,
+                   .sub_scale_type = SubScaleType::uint4},
+                  {.bits = 3, .has_sub_scales = true, .codebook = {-15, -9, -5, -2, 1, 4, 8, 14}},
+                  {.bits = 4,
+                   .has_sub_scales = true,
+                   .sub_scale_type = SubScaleType::e4m3,
+                   .codebook = {0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12}},
+                  lattice_format(program::Lattice::iq2_xs)});
   return formats;
 }
 

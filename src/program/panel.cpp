@@ -74,6 +74,8 @@ int nibble_of_block(const WeightFormat& format, int block) {
   return 4 * (block % (format.super_block / kBlockColumns));
 }
 
+}  // namespace
+
 LatticeBlock read_lattice_block(const WeightFormat& format, const std::byte* panel, int row,
                                 int block) {
   const LatticeShape& shape = shape_of(format.lattice);
@@ -94,8 +96,6 @@ LatticeBlock read_lattice_block(const WeightFormat& format, const std::byte* pan
   }
   return unpack(format.lattice, packed);
 }
-
-}  // namespace
 
 float sub_scale_value(SubScaleType type, int stored) {
   if (type == SubScaleType::e8m0) return std::ldexp(1.0F, stored - 128);

@@ -28,6 +28,9 @@ float sub_scale_value(SubScaleType type, int stored);
 
 BlockRow read_block_row(const WeightFormat& format, const std::byte* panel, int row, int block);
 
+LatticeBlock read_lattice_block(const WeightFormat& format, const std::byte* panel, int row,
+                                int block);
+
 // Dequantizes one row, in any format. `out` is a whole number of blocks.
 void read_row(const WeightFormat& format, const std::byte* panel, int row, std::span<float> out);
 

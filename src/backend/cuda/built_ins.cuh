@@ -123,6 +123,7 @@ FN uint floatBitsToUint(float x) { return bit_cast<uint>(x); }
 FN int floatBitsToInt(float x) { return bit_cast<int>(x); }
 FN float uintBitsToFloat(uint bits) { return bit_cast<float>(bits); }
 FN float intBitsToFloat(int bits) { return bit_cast<float>(bits); }
+FN int bitCount(uint bits) { return __popc(bits); }
 FN void umulExtended(uint a, uint b, uint& high, uint& low) {
   high = __umulhi(a, b);
   low = a * b;

@@ -13,6 +13,7 @@
 namespace plait::backend::gpu {
 namespace {
 using program::kPanelRows;
+using program::Lattice;
 using program::Weight;
 
 constexpr std::int64_t kMaxWeightBufferBytes = kGiB;  // Larger ones may fail in fragmented memory.
@@ -25,19 +26,32 @@ std::int64_t device_panel_bytes(const Weight& weight) {
   return is_vector(weight) ? weight.panel_bytes() : PanelLayout(weight).panel_bytes();
 }
 
+std::int64_t bytes_of_points(Lattice lattice) {
+  return kWordBytes * std::ssize(points_of(lattice));
+}
+
 struct UploadJob {
-  const Weight* weight;
+  const Weight* weight;  // If it is null, the job uploads `points`.
   int first_panel;
   int panels;
   Range to;
+  std::span<const std::uint32_t> points;
   std::int64_t staged_at = 0;
+
+  std::int64_t source_bytes() const {
+    return weight != nullptr ? panels * weight->panel_bytes() : 0;
+  }
 };
 
 // Upload memory is slow unless it is written in order, so panels are repacked in ordinary memory
 // first.
 void stage_panels(const UploadJob& job, const program::WeightSource& source, std::byte* staging) {
+  if (job.weight == nullptr) {
+    std::memcpy(staging + job.staged_at, job.points.data(), job.points.size_bytes());
+    return;
+  }
   const Weight& weight = *job.weight;
-  std::vector<std::byte> panels(job.panels * weight.panel_bytes());
+  std::vector<std::byte> panels(job.source_bytes());
   source.read(weight, job.first_panel, panels);
   if (!is_vector(weight)) {
     const PanelLayout layout(weight);
@@ -62,7 +76,7 @@ std::vector<UploadJob> upload_jobs(const program::Program& program, const GpuWei
         const int count = std::min(step, panels - first);
         const Range to{weights.range(part).buffer, part.offset + first * panel_bytes,
                        count * panel_bytes};
-        jobs.push_back({&weight, part.first_row / kPanelRows + first, count, to});
+        jobs.push_back({&weight, part.first_row / kPanelRows + first, count, to, {}});
       }
     }
   }
@@ -79,22 +93,41 @@ void fail_to_fit_a_buffer(std::string_view what, std::int64_t bytes,
 
 WeightPlacement::WeightPlacement(const program::Program& program, std::int64_t max_buffer_bytes) {
   const std::int64_t limit = std::min(max_buffer_bytes, kMaxWeightBufferBytes);
+  const auto room_beside = [&](Lattice lattice) {
+    std::int64_t room = limit - buffer_bytes.back() - bytes_of_points(lattice);
+    for (const auto& [other, offset] : point_offsets.back()) {
+      if (other != lattice) room -= bytes_of_points(other);
+    }
+    return room;
+  };
   for (const Weight& weight : program.weights) {
     const std::int64_t panel_bytes = device_panel_bytes(weight);
     const std::int64_t overrun = is_vector(weight) ? 0 : PanelLayout(weight).overrun_bytes();
-    if (panel_bytes + overrun > limit) {
-      fail_to_fit_a_buffer("one panel of " + weight.tensor.name, panel_bytes + overrun, limit);
+    const Lattice lattice = weight.format.lattice;
+    const std::int64_t extra = overrun + bytes_of_points(lattice);
+    if (panel_bytes + extra > limit) {
+      fail_to_fit_a_buffer("one panel of " + weight.tensor.name, panel_bytes + extra, limit);
     }
     const auto step =
-        static_cast<int>(std::min<std::int64_t>((limit - overrun) / panel_bytes, kMaxGroups));
+        static_cast<int>(std::min<std::int64_t>((limit - extra) / panel_bytes, kMaxGroups));
     std::vector<WeightPart>& own = parts.emplace_back();
     for (int first = 0; first < weight.panels(); first += step) {
       const int panels = std::min(step, weight.panels() - first);
       const std::int64_t bytes = panels * panel_bytes + overrun;
-      if (buffer_bytes.empty() || buffer_bytes.back() + bytes > limit) buffer_bytes.push_back(0);
+      if (buffer_bytes.empty() || bytes > room_beside(lattice)) {
+        buffer_bytes.push_back(0);
+        point_offsets.emplace_back();
+      }
       own.push_back({first * kPanelRows, panels * kPanelRows,
                      static_cast<int>(buffer_bytes.size()) - 1, buffer_bytes.back(), bytes});
       buffer_bytes.back() += round_up(bytes, kBindingAlignment);
+      if (weight.format.is_lattice()) point_offsets.back().try_emplace(lattice);
+    }
+  }
+  for (size_t buffer = 0; buffer < buffer_bytes.size(); ++buffer) {
+    for (auto& [lattice, offset] : point_offsets[buffer]) {
+      offset = buffer_bytes[buffer];
+      buffer_bytes[buffer] += bytes_of_points(lattice);
     }
   }
 }
@@ -112,13 +145,19 @@ GpuWeights::GpuWeights(std::shared_ptr<Device> device, const program::Program& p
   }
   std::vector<UploadJob> jobs = upload_jobs(program, *this);
   if (jobs.empty()) return;
+  for (size_t buffer = 0; buffer < buffers_.size(); ++buffer) {
+    for (const auto& [lattice, offset] : placement_.point_offsets[buffer]) {
+      const Range to{buffers_[buffer].get(), offset, bytes_of_points(lattice)};
+      jobs.push_back({nullptr, 0, 0, to, points_of(lattice)});
+    }
+  }
 
   std::int64_t room =
       std::min({kUploadBytes, device_->info().max_buffer_bytes, placement_.bytes()});
   std::int64_t total_bytes = 0;
   for (const UploadJob& job : jobs) {
     room = std::max(room, job.to.bytes);
-    total_bytes += job.panels * job.weight->panel_bytes();
+    total_bytes += job.source_bytes();
   }
   const auto staging = device_->allocate(room, Memory::upload, "loading the weights");
   FilesRead files;
@@ -131,7 +170,7 @@ GpuWeights::GpuWeights(std::shared_ptr<Device> device, const program::Program& p
       job.staged_at = used;
       copies.emplace_back(Copy{{staging.get(), used, job.to.bytes}, job.to});
       used += job.to.bytes;
-      loaded_bytes += job.panels * job.weight->panel_bytes();
+      loaded_bytes += job.source_bytes();
     }
     pool.for_each(static_cast<int>(copies.size()), [&](int job, int /*thread*/) {
       const FilesRead::Scope noting(files);
@@ -145,6 +184,18 @@ GpuWeights::GpuWeights(std::shared_ptr<Device> device, const program::Program& p
   }
   // The KV cache and any draft model are allocated next, from the memory that the files now fill.
   if (device_->info().kind == DeviceKind::integrated) files.drop_from_page_cache();
+}
+
+MatrixBinding GpuWeights::matrices(const WeightPart& part,
+                                   const program::WeightFormat& format) const {
+  MatrixBinding binding{range(part)};
+  if (format.is_lattice()) {
+    const std::int64_t ahead =
+        placement_.point_offsets[part.buffer].at(format.lattice) - part.offset;
+    binding.range.bytes = ahead + bytes_of_points(format.lattice);
+    binding.points_at = static_cast<int>(ahead / kWordBytes);
+  }
+  return binding;
 }
 
 }  // namespace plait::backend::gpu

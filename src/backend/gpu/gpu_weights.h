@@ -1,5 +1,6 @@
 // Weights in a GPU's memory.
 #pragma once
+#include <map>
 #include <memory>
 #include <vector>
 
@@ -19,7 +20,8 @@ struct WeightPart {
   std::int64_t bytes;
 };
 
-// Weights lie in the order of the program's list, so experts of one shape are evenly spaced.
+// Weights lie in the order of the program's list, so experts of one shape are evenly spaced. A
+// buffer ends with the points of each lattice that its weights use.
 struct WeightPlacement {
   WeightPlacement(const program::Program& program, std::int64_t max_buffer_bytes);
 
@@ -27,6 +29,13 @@ struct WeightPlacement {
 
   std::vector<std::vector<WeightPart>> parts;  // There is a list for each weight.
   std::vector<std::int64_t> buffer_bytes;
+  std::vector<std::map<program::Lattice, std::int64_t>> point_offsets;  // Each buffer has a map.
+};
+
+// Kernels have no binding to spare for a lattice's points, so that of its matrices reaches them.
+struct MatrixBinding {
+  Range range;
+  int points_at = 0;
 };
 
 class GpuWeights final : public Weights {
@@ -42,6 +51,7 @@ class GpuWeights final : public Weights {
     return {buffers_[part.buffer].get(), part.offset, part.bytes};
   }
   Range vector(program::WeightId id) const { return range(parts(id).front()); }
+  MatrixBinding matrices(const WeightPart& part, const program::WeightFormat& format) const;
 
  private:
   std::shared_ptr<Device> device_;

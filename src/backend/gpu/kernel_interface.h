@@ -4,6 +4,8 @@
 
 namespace plait::backend::gpu {
 
+using uint = std::uint32_t;
+
 #define CONST inline constexpr
 #include "backend/gpu/kernels/interface.glsl"
 #undef CONST

@@ -68,11 +68,9 @@ Launch matmul_launch(const DeviceInfo& device, const program::Weight& matrix, Ma
   fields.blocks = ceil_div(matrix.columns, program::kBlockColumns);
   fields.width = matrix.rows;
   fields.row_groups = groups[0];
-  std::vector<std::uint32_t> constants = layout.kernel_constants();
-  constants.push_back(tiling.rows);
   const double passes = (fields.flags & kMakesFactor) != 0 ? 2 : 1;
   return {.kernel = tiling.kernel,
-          .constants = std::move(constants),
+          .constants = layout.kernel_constants(tiling.rows),
           .parameters = parameters_of(fields),
           .groups = groups,
           .multiply_adds = passes * batch.matrices * std::max(batch.rows, kRowsPerWeightRead) *

@@ -103,20 +103,25 @@ void record_run(ChunkRecorder& chunk, const MatMulJob& job, const MatrixRun& run
   }
 
   const auto spanning = [&](const WeightPart& one, const WeightPart& other, std::int64_t spacing) {
-    Range range = chunk.space.weights->range(one.offset < other.offset ? one : other);
-    range.bytes += std::abs(one.offset - other.offset) + (run.count - 1) * spacing;
-    return range;
+    WeightPart both = one.offset < other.offset ? one : other;
+    both.bytes += std::abs(one.offset - other.offset) + (run.count - 1) * spacing;
+    return both;
   };
+  const GpuWeights& weights = *chunk.space.weights;
+  const MatrixBinding bound =
+      weights.matrices(spanning(run.part, factor.part, run.spacing), run.weight->format);
+  fields.points_at = bound.points_at;
   const int matrices =
       fields.routing == kForOneChoice ? chunk.shape.rows * fields.top_k : run.count;
   Launch launch = matmul_launch(chunk.space.queue.device().info(), *run.weight,
                                 {job.rows_each, matrices}, fields);
-  launch.reads = {chunk.table(),
-                  is_float ? job.floats : chunk.quants(),
-                  spanning(run.part, factor.part, run.spacing),
-                  run.bias ? spanning(*run.bias, *factor.bias, run.bias_spacing) : chunk.table(),
-                  job.residual.value_or(chunk.table()),
-                  job.routes_or_gains.value_or(chunk.table())};
+  launch.reads = {
+      chunk.table(),
+      is_float ? job.floats : chunk.quants(),
+      bound.range,
+      run.bias ? weights.range(spanning(*run.bias, *factor.bias, run.bias_spacing)) : chunk.table(),
+      job.residual.value_or(chunk.table()),
+      job.routes_or_gains.value_or(chunk.table())};
   launch.writes = {job.out, fields.out_pitch != 0 ? chunk.next_quants() : job.out};
   chunk.writer.add(std::move(launch));
 }

@@ -88,6 +88,7 @@ void record_op(ChunkRecorder& chunk, const program::Embed& op) {
   const PanelLayout layout(table);
   const bool by_position = table.role == program::Weight::Role::positions;
   for (const WeightPart& part : chunk.space.weights->parts(op.table)) {
+    const MatrixBinding bound = chunk.space.weights->matrices(part, table.format);
     const EmbedParameters embed{
         .panels = layout.offsets(),
         .width = chunk.width(op.out),
@@ -96,14 +97,14 @@ void record_op(ChunkRecorder& chunk, const program::Embed& op) {
         .index_addend = op.row.value_or(0) - table.shard_first,
         .table_rows = table.rows,
         .first_row = part.first_row,
-        .end_row = part.first_row + part.rows};
-    chunk.writer.add(
-        {.kernel = "embed",
-         .constants = layout.kernel_constants(),
-         .reads = {chunk.table(), chunk.space.weights->range(part), whole(*chunk.space.draws)},
-         .writes = {chunk.value(op.out)},
-         .parameters = parameters_of(embed),
-         .groups = {ceil_div(embed.stride / 4, kGroupThreads), chunk.shape.rows, 1}});
+        .end_row = part.first_row + part.rows,
+        .points_at = bound.points_at};
+    chunk.writer.add({.kernel = "embed",
+                      .constants = layout.kernel_constants(),
+                      .reads = {chunk.table(), bound.range, whole(*chunk.space.draws)},
+                      .writes = {chunk.value(op.out)},
+                      .parameters = parameters_of(embed),
+                      .groups = {ceil_div(embed.stride / 4, kGroupThreads), chunk.shape.rows, 1}});
   }
 }
 

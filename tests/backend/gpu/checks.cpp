@@ -477,6 +477,7 @@ class CheckList {
                                   "soft caps of 8",
                                   "norm of heads of 6",
                                   "4-bit embeddings",
+                                  "codings: some embeddings",
                                   "gathered matmul",
                                   "a tied table",
                                   "long rows of 4 bits",
@@ -539,6 +540,55 @@ void add_attention_checks(CheckList& list) {
       false);
   list.add("a late position", [](Backend& backend) { check_a_long_context(backend, 131008, 200); });
   list.add("copies in order", check_copies_in_order);
+}
+
+// matmul_cases() has every format, but only in a lone matmul of a few rows.
+void add_coding_checks(CheckList& list) {
+  using program::Lattice;
+  using program::SubScaleType;
+  using program::WeightFormat;
+  const auto coded = [](int bits, int group, const program::Codebook& levels) {
+    return WeightFormat{bits, 256, group, true, false, false, {}, {}, levels};
+  };
+  const WeightFormat q2_k{2, 256, 16, true, true, false, SubScaleType::uint4};
+  const WeightFormat q3_k = coded(3, 16, {-4, -3, -2, -1, 0, 1, 2, 3});
+  const WeightFormat iq1_s = lattice_format(Lattice::iq1_s);
+  const WeightFormat iq3_s = lattice_format(Lattice::iq3_s);
+  WeightFormat mxfp4 = coded(4, 32, {0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12});
+  mxfp4.sub_scale_type = SubScaleType::e8m0;
+  WeightFormat wide_with_nibbles = q2_k;
+  wide_with_nibbles.bits = 4;
+
+  list.add_every_tile(fused_block("codings: k-quants", 72, {q3_k, q3_k, q2_k, wide_with_nibbles}));
+  list.add_every_tile(fused_block(
+      "codings: codebooks", 72,
+      {mxfp4, mxfp4, coded(2, 32, {-1, 0, 1, 2}), coded(3, 32, {-15, -9, -5, -2, 1, 4, 8, 14})}));
+  list.add_every_tile(fused_block("codings: lattices", 72, {iq3_s, iq3_s, iq1_s, iq3_s}));
+  for (const WeightFormat& format : {mxfp4, iq1_s}) {
+    Case mixture = expert_cases().back();
+    mixture.name = format.is_lattice() ? "codings: experts on a lattice" : "codings: FP4 experts";
+    for (program::Weight& weight : std::span(mixture.recorded.weights).subspan(1)) {
+      if (weight.role != program::Weight::Role::vector) weight.format = format;
+    }
+    list.add_rows(mixture);
+  }
+
+  // An embedding shows each weight, and costs a software driver only one small pipeline.
+  const auto embed = [](Builder& model, ValueId /*x*/) {
+    return model.embed_tokens({"table"}, 50, 300);
+  };
+  const auto add_embeddings = [&](const std::string& name, std::vector<WeightFormat> formats) {
+    list.add(name, [embed, formats = std::move(formats)](Backend& backend) {
+      for (const WeightFormat& format : formats) {
+        const Program program = program::compile(case_of("", 8, format, embed).recorded);
+        require_conformance(backend, program, [](Rig& rig) { return rig.step({{0, 50}}); });
+      }
+    });
+  };
+  add_embeddings("codings: some embeddings", {q2_k, q3_k, mxfp4, iq1_s, iq3_s});
+  std::vector<WeightFormat> formats;
+  for (const Case& each : matmul_cases()) formats.push_back(each.recorded.weights[0].format);
+  add_embeddings("codings: embeddings in every format", formats);
 }
 
 void add_fusion_checks(CheckList& list) {
@@ -612,13 +662,10 @@ void add_full_size_checks(CheckList& list) {
 std::vector<GpuCheck> gpu_checks() {
   using namespace gpu_check;
   CheckList list;
-  std::vector<Case> matmuls = matmul_cases();
-  std::erase_if(matmuls, [](const Case& each) {
-    return each.name.starts_with("2 bits") || each.name.find("codebook 0") == std::string::npos;
-  });
-  for (const auto& cases : {row_cases(), matmuls, large_cases(), expert_cases()}) {
+  for (const auto& cases : {row_cases(), matmul_cases(), large_cases(), expert_cases()}) {
     for (const Case& each : cases) list.add_rows(each);
   }
+  add_coding_checks(list);
   add_fusion_checks(list);
   add_attention_checks(list);
   for (const Case& each : recurrent_cases()) {

@@ -13,6 +13,7 @@
 #include "backend/gpu/checks.h"
 #include "backend/gpu/devices.h"
 #include "backend/gpu/gpu_backend.h"
+#include "backend/gpu/panel_layout.h"
 #include "backend/ranks/shard_backend.h"
 #include "backend/reference/reference_backend.h"
 #include "backend/rig.h"
@@ -68,6 +69,27 @@ TEST(GpuKernels, RunTheirShardOfAProgram) {
     }
   });
   EXPECT_THAT(errors, testing::Each(""));
+}
+
+TEST(GpuWeights, EveryFormatKeepsItsSize) {
+  // These are the bytes that GGUF takes for 256 weights, in the order of program::Lattice.
+  constexpr int kGgufBytes[] = {0, 66, 74, 82, 98, 110, 50, 56, 54};
+  for (Case each : matmul_cases()) {
+    program::Weight& matrix = each.recorded.weights[0];
+    matrix.rows = matrix.columns = 2048;
+    const std::int64_t stored = matrix.format.is_lattice()
+                                    ? 2048 * 8 * kGgufBytes[static_cast<int>(matrix.format.lattice)]
+                                    : matrix.bytes();
+    const std::int64_t placed = gpu::WeightPlacement(each.recorded, kGiB).bytes();
+    EXPECT_LE(placed, stored * (matrix.format.is_lattice() ? 106 : 100) / 100) << each.name;
+  }
+}
+
+TEST(GpuWeights, AFormatWithoutKernelsIsAnError) {
+  program::Weight matrix = matmul_cases().front().recorded.weights[0];
+  matrix.format = {.bits = 7};
+  EXPECT_THAT([&] { return gpu::PanelLayout(matrix); },
+              testing::ThrowsMessage<Error>(testing::HasSubstr("have 7 bits")));
 }
 
 // Runs nothing, and keeps count.

@@ -10,10 +10,15 @@
 // VARIANT(5, 1, 1)
 // VARIANT(6, 2, 0)
 // VARIANT(16, 1, 0)
-// VARIANT(ANY, 1, 0)
-// VARIANT(ANY, 1, 1)
+// VARIANT(4, 1, 4)
+// VARIANT(3, 1, 4)
+// VARIANT(2, 1, 4)
+// VARIANT(3, 2, 4)
+// VARIANT(2, 2, 3)
 // VARIANT(ANY, 2, 0)
 // VARIANT(ANY, 2, 1)
+// VARIANT(ANY, 1, 4)
+// VARIANT(ANY, 2, 4)
 CONST int kTileRows = kMmaTileRows;
 CONST int kBlockThreads = kMmaTileColumns;
 CONST int kCopiers = kBlockThreads;

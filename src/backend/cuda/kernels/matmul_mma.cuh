@@ -13,10 +13,12 @@ CONST uint kKnownBits = Nth<0, kVariant...>::value;
 CONST bool kIsHalves = kKnownBits == 16;
 CONST int kRowFragments = kTileRows / 8;
 // A stage loads while the last is multiplied. Formats that take more registers have shorter ones.
-CONST bool kIsPlain = Nth<1, kVariant...>::value == 1 && Nth<2, kVariant...>::value == 0;
-CONST int kStageUnits = kIsHalves || (kKnownBits <= 4 && kIsPlain) ? kMaxStageUnits
-                        : kKnownBits != kAny || kTileRows == 8   ? kMaxStageUnits / 2
-                                                                   : 1;
+CONST uint kKnownCoding = Nth<2, kVariant...>::value;
+CONST bool kIsPlain = (kKnownBits == 2 || kKnownBits == 4) && Nth<1, kVariant...>::value == 1 &&
+                      (kKnownCoding == kSigned || (kKnownCoding == kWithCodebook && kTileRows == 8));
+CONST int kStageUnits = kIsHalves || kIsPlain                  ? kMaxStageUnits
+                        : kKnownBits != kAny || kTileRows == 8 ? kMaxStageUnits / 2
+                                                               : 1;
 // A slab is one unit of the tile's inputs: [row][8 words], and then the planes of their scales and
 // of each group's sums.
 CONST int kPlaneWords = kTileRows < 16 ? 16 : kTileRows;
@@ -170,7 +172,9 @@ FN void add_quants(Sums& sums, const uvec2 (&quads)[4], vec4 factors, const floa
 
 FN void add_panel_unit(Sums& sums, const PanelUnit& loaded, const float* slab) {
   uvec2 w[4];
-  UNROLL for (int at = 0; at < 4; ++at) w[at] = unpack_pair(loaded.pairs[at], lane() % 4);
+  UNROLL for (int at = 0; at < 4; ++at) {
+    w[at] = unpack_pair(loaded.pairs[at], lane() / 4 + 8 * at, lane() % 4);
+  }
   if constexpr (kIsHalves) {
     add_halves(sums, w, slab);
   } else {
@@ -188,7 +192,7 @@ FN PanelUnit take(PanelUnit unit) {
   const uint zero = opaque_zero();
   UNROLL for (uvec2& pair : unit.pairs) {
     pair.x = copy_now(pair.x, zero);
-    if (vectors_per_unit() == 2 || high_planes() > 0) pair.y = copy_now(pair.y, zero);
+    if (pair_has_two_words()) pair.y = copy_now(pair.y, zero);
   }
   if (kIsHalves) return unit;
   unit.scales.sub_scales = copy_now(unit.scales.sub_scales, zero);

@@ -115,6 +115,16 @@ struct PanelOffsets {
   int super_blocks_per_block;  // It has 30 bits after the point.
 };
 
+// A format's coding says how its quants become levels. Those with offsets are odd.
+CONST uint kSigned = 0u;
+CONST uint kWithOffsets = 1u;
+CONST uint kWithNibbleOffsets = 3u;  // Its sub-scales and sub-offsets have four bits.
+CONST uint kWithCodebook = 4u;
+CONST uint kLatticeBits = 0u;
+// These match program::SubScaleType.
+CONST uint kE4m3SubScales = 2u;
+CONST uint kE8m0SubScales = 3u;
+
 struct EmbedParameters {
   PanelOffsets panels;
   int width;
@@ -124,6 +134,7 @@ struct EmbedParameters {
   int table_rows;
   int first_row;  // The binding holds the table's rows from here to end_row.
   int end_row;
+  int points_at;  // A lattice's points lie this many words into the weights' binding.
 };
 
 // Split-K: the sum along a row is cut into up to this many K splits, which are added in order.
@@ -177,6 +188,7 @@ struct MatMulParameters {
   int expert_vectors;  // The stride from one expert's matrix to the next.
   int expert_bias_vectors;
   int member_words;  // Each expert's list is a count, then the indices of the choices of it.
+  int points_at;     // As in EmbedParameters.
 };
 
 // These match program::Experts::RoutingWeights.

@@ -49,6 +49,7 @@ inline int __dp4a(int a, int b, int sum) {
   return static_cast<int>(total);
 }
 
+inline int __popc(unsigned bits) { return std::popcount(bits); }
 inline unsigned __umulhi(unsigned a, unsigned b) { return std::uint64_t{a} * b >> 32; }
 
 template <class T>
