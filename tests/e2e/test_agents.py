@@ -126,6 +126,22 @@ def test_thinking_is_closed_at_its_budget_whatever_the_batch_and_drafts(thinker)
     assert not messages(thinker, body)[0]["content"]
 
 
+@pytest.mark.parametrize("tags", [("[THINK]", "[/THINK]"), ("<|muse|>", "<|say|>")])
+def test_a_budget_closes_thinking_with_the_templates_own_tag(tags):
+    template = (
+        "{% for m in messages %}{{ m.role }}: "
+        "{% if m.reasoning_content %}OPEN{{ m.reasoning_content }}CLOSE{% endif %}"
+        "{{ m.content }}\n{% endfor %}{% if add_generation_prompt %}assistant: OPEN{% endif %}"
+    )
+    template = template.replace("OPEN", tags[0]).replace("CLOSE", tags[1])
+    with Server(LLAMA, "--chat-template", template, *ONE_THREAD) as muser:
+        [letter] = muser.post("/tokenize", {"prompt": "x", "add_special_tokens": False})["tokens"]
+        body = {"messages": HI, "max_tokens": 30, "logit_bias": {letter: 100}}
+        [choice] = muser.post(CHAT, body | {"thinking_token_budget": 5})["choices"]
+    assert choice["message"]["reasoning_content"] == "xxxxx"
+    assert set(choice["message"]["content"]) == {"x"}
+
+
 def test_a_constraint_takes_over_once_the_budget_is_spent(thinker):
     form = {"type": "json_schema", "json_schema": {"name": "a", "schema": {"enum": [[1, 2]]}}}
     body = {"messages": HI, "n": 4, "seed": 1, "max_tokens": 80, "response_format": form}
@@ -200,6 +216,12 @@ def test_the_middle_is_filled_in(server, tmp_path):
         prompt = "<|fim_prefix|>def f(<|fim_suffix|>):<|fim_middle|>"
         reply = coder.complete("def f(", suffix="):", **greedy)
         assert (reply["choices"][0]["text"], reply["usage"]["prompt_tokens"]) == raw(prompt)
+
+        body = {"model": "any", "prompt": "def f(", "suffix": "):", "stream": False}
+        reply = coder.post(
+            "/api/generate", body | {"options": {"temperature": 0, "num_predict": 8}}
+        )
+        assert (reply["response"], reply["prompt_eval_count"]) == raw(prompt)
 
         body = {
             "input_prefix": "def f(",

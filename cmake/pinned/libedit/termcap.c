@@ -7,11 +7,10 @@
 
 // Only what a VT102 has, and the cursor keys, which libedit also binds in their other spellings.
 static const char* const kStrings[][2] = {
-    {"bl", "\a"},       {"cd", "\33[J"},    {"ce", "\33[K"},    {"cl", "\33[H\33[J"},
-    {"dc", "\33[P"},    {"ho", "\33[H"},    {"nd", "\33[C"},    {"up", "\33[A"},
-    {"DC", "\33[%dP"},  {"LE", "\33[%dD"},  {"RI", "\33[%dC"},  {"UP", "\33[%dA"},
-    {"ku", "\33[A"},    {"kd", "\33[B"},    {"kr", "\33[C"},    {"kl", "\33[D"},
-    {"kh", "\33[1~"},   {"@7", "\33[4~"},   {"kD", "\33[3~"},
+    {"bl", "\a"},      {"cd", "\33[J"},   {"ce", "\33[K"},  {"cl", "\33[H\33[J"}, {"dc", "\33[P"},
+    {"ho", "\33[H"},   {"nd", "\33[C"},   {"up", "\33[A"},  {"DC", "\33[%dP"},    {"LE", "\33[%dD"},
+    {"RI", "\33[%dC"}, {"UP", "\33[%dA"}, {"ku", "\33[A"},  {"kd", "\33[B"},      {"kr", "\33[C"},
+    {"kl", "\33[D"},   {"kh", "\33[1~"},  {"@7", "\33[4~"}, {"kD", "\33[3~"},
 };
 
 static int is_dumb;
