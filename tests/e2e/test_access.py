@@ -34,7 +34,9 @@ def test_the_openai_client_needs_the_key_and_no_key_is_logged(locked):
         with pytest.raises(openai.AuthenticationError, match="API key"):
             locked.client.with_options(api_key=wrong).completions.create(model="any", **PROMPT)
     locked.client.with_options(api_key=KEY).completions.create(model="any", **PROMPT)
-    assert locked.request("GET", f"/v1/models?api_key={KEY}", headers={"X-Api-Key": KEY})[0] == 401
+    assert locked.request("GET", f"/v1/models?api_key={KEY}")[0] == 401
+    for key, status in ((KEY, 200), (KEY + "x", 401)):
+        assert locked.request("GET", "/v1/models", headers={"X-Api-Key": key})[0] == status
     assert "401" in locked.log
     assert "swordfis" not in locked.log.lower()
 

@@ -47,7 +47,7 @@ def test_a_chat_gets_one_bos_if_the_vocabulary_asks_for_it(tmp_path):
     file = tmp_path / "bos.gguf"
     file.write_bytes(original[:16] + struct.pack("<Q", key_count + 2) + keys + original[24:])
     succeed("convert", file, "-o", tmp_path / "converted")
-    template = "{{ bos_token if messages[1] }}{{ messages[0].content }}"
+    template = "{{ bos_token if messages[1] }}{{ messages | map(attribute='content') | join }}"
     for model in (file, tmp_path / "converted"):
         with Server(model, "--chat-template", template, "--threads", 1) as server:
             raw = server.post("/tokenize", {"prompt": "Hi"})["tokens"]
@@ -55,8 +55,8 @@ def test_a_chat_gets_one_bos_if_the_vocabulary_asks_for_it(tmp_path):
                 raw[1:]
                 == server.post("/tokenize", {"prompt": "Hi", "add_special_tokens": False})["tokens"]
             )
-            for count in (1, 2):
-                messages = [{"role": "user", "content": "Hi"}] * count
+            for parts in (["Hi"], ["H", "i"]):
+                messages = [{"role": "user", "content": part} for part in parts]
                 assert server.post("/tokenize", {"messages": messages})["tokens"] == raw
 
 
