@@ -217,7 +217,7 @@ def swap_blocks(content):
         (WEIGHTS, lambda content: flip(content, 30_000), "has the wrong checksum"),
         (WEIGHTS, swap_blocks, "has the wrong checksum"),
         ("plait.json", lambda content: content[:-9], "plait.json"),
-        ("plait.json", replace(b'version": 2', b'version": 3'), "plait.json has format version 3"),
+        ("plait.json", replace(b't_version": ', b't_version": 9'), "json has format version 9"),
         ("plait.json", replace(b'"q4"', b'"f32"'), "plait.json is damaged: it has the wrong"),
         ("plait.json", replace(b'"config.json"', b'"config.jsoo"'), 'lacks "config.jsoo"'),
         ("plait.json", resealed(b'"bits": 4', b'"bits": 7'), "format is not a layout"),
