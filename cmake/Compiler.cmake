@@ -16,6 +16,9 @@ add_compile_options(-ffp-contract=off -fno-math-errno)
 
 # No binary names the folder that it was built from, so checkouts can share a compiler cache.
 add_compile_options(-fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=)
+if(PLAIT_BUILD_CACHE)  # Boost's errors name its headers.
+  add_compile_options(-fmacro-prefix-map=${PLAIT_BUILD_CACHE}/=)
+endif()
 
 if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   # Arm's char is unsigned. Text is handled as on x86, where the tests of it run.

@@ -26,6 +26,8 @@ def names(pattern):
 
 
 NOT_MODELS = {"models/variants", "gguf/types.gguf", "gguf/qwen2-00002-of-00002.gguf"}
+NOT_MODELS |= {"gguf/llama-linear.gguf", "gguf/llama-yarn.gguf"}  # They are headers alone.
+NOT_MODELS |= {"heads/eagle3"}  # It names no layers, and its default ones need a deeper model.
 KINDS = "models/* models/variants/*/* gguf/* gguf_architectures/* mlc/* packed/* converted-v*/*"
 KINDS += " longrope lora/* heads/* embeddings/*"
 # A case is a fixture, and any options after it.
