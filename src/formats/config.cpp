@@ -10,6 +10,7 @@
 #include "formats/json_file.h"
 #include "formats/mlc/model.h"
 #include "formats/model_settings.h"
+#include "formats/packed/float_scheme.h"
 #include "formats/packed/scheme.h"
 
 namespace plait::formats {
@@ -242,7 +243,7 @@ Config read_model_config(const ModelFiles& files) {
         "weights and a tokenizer. If it has GGUF files, name one, as in {}{}.",
         files.name(), files.name(), files.is_folder() ? "/FILE.gguf" : ":Q4_K_M");
   }
-  Config config = read_text_model_config(*path);
+  Config config = packed::with_modelopt_settings(read_text_model_config(*path), files);
   packed::find_scheme(config);
   return config;
 }

@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "base/error.h"
+#include "base/float8.h"
 #include "base/half.h"
 #include "formats/json_file.h"
 
@@ -14,10 +15,10 @@ namespace {
 
 static_assert(std::endian::native == std::endian::little);
 
-// The stored values lie in the upper half of `out`. Writes trail reads, so no buffer is needed.
+// The stored values lie at the end of `out`. Writes trail reads, so no buffer is needed.
 template <class Narrow>
 void widen_in_place(std::span<float> out) {
-  const std::byte* stored = std::as_bytes(out).data() + out.size() * sizeof(Narrow);
+  const std::byte* stored = std::as_bytes(out).last(out.size() * sizeof(Narrow)).data();
   std::array<Narrow, 256> narrow{};
   std::array<float, narrow.size()> wide{};
   for (size_t at = 0; at < out.size(); at += narrow.size()) {
@@ -38,8 +39,11 @@ class RawTensor final : public StoredTensor {
 
   const std::vector<std::int64_t>& shape() const override { return layout_.shape; }
 
+  std::string_view type() const { return layout_.type; }
+
   void check_readable() const override {
-    check(element_bytes_ > 1 && !layout_.type.starts_with('I'), "F32, F16 and BF16");
+    check(element_bytes_ > 0 && layout_.type.find('F') != std::string::npos,
+          "F32, F16, BF16, F8_E4M3 and F8_E5M2");
   }
 
   void read(std::int64_t first_element, std::span<float> out) const override {
@@ -47,6 +51,9 @@ class RawTensor final : public StoredTensor {
                    std::as_writable_bytes(out).last(out.size() * element_bytes_));
     if (layout_.type == "F16") widen_in_place<Half>(out);
     if (layout_.type == "BF16") widen_in_place<BFloat16>(out);
+    if (layout_.type == "F8_E4M3") widen_in_place<E4M3>(out);
+    if (layout_.type == "F8_E5M2") widen_in_place<E5M2>(out);
+    if (layout_.type == "F8_E8M0") widen_in_place<E8M0>(out);
   }
 
   std::vector<std::int64_t> read_integers() const override {
@@ -97,7 +104,8 @@ std::optional<std::int64_t> element_count(const std::vector<std::int64_t>& shape
 }
 
 int element_bytes(std::string_view type) {
-  if (type == "U8") return 1;
+  if (type == "U8" || type == "I8") return 1;
+  if (type == "F8_E4M3" || type == "F8_E5M2" || type == "F8_E8M0") return 1;
   if (type == "F16" || type == "BF16") return 2;
   if (type == "F32" || type == "I32") return 4;
   return type == "I64" ? 8 : 0;
@@ -110,6 +118,11 @@ std::shared_ptr<const StoredTensor> make_raw_tensor(std::shared_ptr<const InputF
          file->path().string(), text_excerpt(name), kMaxTensorNameBytes);
   }
   return std::make_shared<RawTensor>(std::move(file), name, std::move(layout));
+}
+
+std::string_view raw_type(const StoredTensor& tensor) {
+  const auto* raw = dynamic_cast<const RawTensor*>(&tensor);
+  return raw ? raw->type() : "";
 }
 
 void check_not_lfs_pointer(const InputFile& file) {

@@ -28,6 +28,9 @@ struct RawLayout {
 std::shared_ptr<const StoredTensor> make_raw_tensor(std::shared_ptr<const InputFile> file,
                                                     std::string_view name, RawLayout layout);
 
+// The type of a tensor that make_raw_tensor() made, and otherwise empty.
+std::string_view raw_type(const StoredTensor& tensor);
+
 // Throws for the text that Git leaves in place of a large file.
 void check_not_lfs_pointer(const InputFile& file);
 [[noreturn]] void refuse_lfs_pointer(std::string_view file_name);

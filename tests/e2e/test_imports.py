@@ -1,7 +1,8 @@
-"""Running what other tools made: MLC folders, AWQ, GPTQ and LoRA adapters."""
+"""Running what other tools made: MLC folders, AWQ, GPTQ, FP8, NVFP4 and LoRA adapters."""
 
 import json
 import shutil
+import struct
 
 import pytest
 from mock_hub import MODEL, MockHub
@@ -106,3 +107,31 @@ def test_an_adapter_may_come_from_the_hub(tmp_path):
         assert succeed(*command, env=environment) == text
     finally:
         hub.close()
+
+
+def test_an_adapter_merges_into_fp8_and_into_nvfp4_only_once_it_is_decoded(tmp_path):
+    adapter, stem = tmp_path / "adapter", "base_model.model.model.layers.0.mlp.up_proj.lora_"
+    adapter.mkdir()
+    settings = {"peft_type": "LORA", "r": 1, "lora_alpha": 1, "target_modules": ["up_proj"]}
+    (adapter / "adapter_config.json").write_text(json.dumps(settings))
+    factors = {
+        stem + "A.weight": {"dtype": "F32", "shape": [1, 64], "data_offsets": [0, 256]},
+        stem + "B.weight": {"dtype": "F32", "shape": [64, 1], "data_offsets": [256, 512]},
+    }
+    header = json.dumps(factors).encode()
+    data = struct.pack("<Q", len(header)) + header + struct.pack("<128f", *[0.3, -0.2] * 64)
+    (adapter / "adapter_model.safetensors").write_bytes(data)
+
+    def logprobs(folder, *options):
+        with Server(folder, "--threads", 1, *options) as server:
+            reply = server.complete(list(range(3, 30)), echo=True, logprobs=0, max_tokens=0)
+            return reply["choices"][0]["logprobs"]["token_logprobs"][1:], server.log
+
+    fp8 = with_tokenizer("fp8/modelopt", tmp_path / "fp8")
+    (plain, log), (merged, _) = logprobs(fp8), logprobs(fp8, "--lora", adapter)
+    assert "at q8" in log and "warning" not in log.lower()
+    assert merged != pytest.approx(plain, abs=0.1)
+
+    nvfp4 = with_tokenizer("nvfp4/mixed", tmp_path / "nvfp4")
+    assert "is already quantized (NVFP4+q8)" in run("plan", nvfp4, "--lora", adapter).stderr
+    assert logprobs(nvfp4, "--lora", adapter, "--quantization", "q8")[0] != logprobs(nvfp4)[0]

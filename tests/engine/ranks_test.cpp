@@ -145,6 +145,7 @@ TEST(Ranks, ReadTheirShardsFromEveryKindOfFile) {
        {"gguf/quantized.gguf", "gguf/qwen2-00001-of-00002.gguf", "gguf_architectures/gpt-oss.gguf",
         "gguf_architectures/gptneox.gguf", "mlc/llama-q3f16_1", "mlc/gpt2-q4f16_0",
         "packed/awq-experts", "packed/gptq-act-order", "converted-v1/phi3", "models/gpt_oss-mxfp4",
+        "fp8/block-experts", "nvfp4/modelopt", "mlc/llama-q4f16_ft",
         "models/qwen3_5_moe-multimodal", "embeddings/bert", "embeddings/qwen3"}) {
     expect_one_ranks_outputs(fixture(model), std::nullopt, {3});
   }

@@ -1,8 +1,10 @@
 // Packed matrices that are too large for one chunk, against the formats' own formulas.
 #include <gmock/gmock.h>
 
+#include <cmath>
 #include <cstring>
 
+#include "base/float8.h"
 #include "base/json.h"
 #include "formats/packed/matrix.h"
 #include "formats/packed/scheme.h"
@@ -128,6 +130,26 @@ TEST(PackedMatrix, AGptqZeroPointOfZeroIsReadAsItsWriterStoredIt) {
 TEST(PackedMatrix, AnUnknownQuantizationSettingIsRefused) {
   EXPECT_THAT(test::error_of([] { gptq_with(R"("act_bits": 8)"); }),
               testing::HasSubstr("quantization_config.act_bits is 8"));
+}
+
+// The formulas are those of the OCP's specifications.
+TEST(Float8, EveryCodeHasItsValue) {
+  for (int code = 0; code < 256; ++code) {
+    const auto value = [code](int mantissa_bits, int bias) {
+      const int exponent = (code & 127) >> mantissa_bits;
+      const double fraction = std::ldexp(code & ((1 << mantissa_bits) - 1), -mantissa_bits);
+      return (code < 128 ? 1 : -1) *
+             std::ldexp(fraction + (exponent > 0 ? 1 : 0), std::max(exponent, 1) - bias);
+    };
+    const auto byte = static_cast<std::uint8_t>(code);
+    const auto expect = [code](float actual, bool is_finite, double wanted) {
+      EXPECT_EQ(std::isfinite(actual), is_finite) << code;
+      EXPECT_TRUE(!is_finite || actual == wanted) << code;
+    };
+    expect(to_float(E4M3{byte}), code % 128 < 127, value(3, 7));
+    expect(to_float(E5M2{byte}), code % 128 < 124, value(2, 15));
+    expect(to_float(E8M0{byte}), code < 255, std::ldexp(1.0, code - 127));
+  }
 }
 
 }  // namespace

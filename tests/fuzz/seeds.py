@@ -30,16 +30,18 @@ def bundle(files):
 
 
 def safetensors():
-    for group in ["models", "packed", "lora", "converted-v1", "converted-v2"]:
+    for group in ["models", "packed", "fp8", "nvfp4", "lora", "converted-v1", "converted-v2"]:
         for folder in sorted((FIXTURES / group).iterdir()):
             settings = "config adapter_config generation_config plait model.safetensors.index"
+            settings += " hf_quant_config"
             paths = [folder / f"{name}.json" for name in settings.split()]
             files = {path.name: load(path) for path in paths if path.exists()}
             for path in folder.glob("*model*.safetensors"):
                 content = path.read_bytes()
                 end = 8 + int.from_bytes(content[:8], "little")
-                # Only GPTQ's readers look at the data.
-                data = content[end:] if folder.name.startswith("gptq") else b""
+                # Only the readers of GPTQ and NVFP4 look at the data.
+                is_read = folder.name.startswith("gptq") or group == "nvfp4"
+                data = content[end:] if is_read else b""
                 files[path.name] = content[8:end] + b"\n" + data
             yield bundle(files)
     for case in load(FIXTURES / "settings/generation.json").values():

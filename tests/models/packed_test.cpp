@@ -1,4 +1,4 @@
-// MLC folders, AWQ and GPTQ against transformers on the weights that their writers rounded.
+// MLC folders, AWQ, GPTQ, FP8 and NVFP4 against transformers on the weights as they were rounded.
 #include <gmock/gmock.h>
 
 #include <algorithm>
@@ -72,7 +72,7 @@ class HeldMatrix final : public formats::StoredTensor {
 
 std::vector<std::string> fixtures() {
   std::set<std::string> names;
-  for (const std::string kind : {"mlc", "packed"}) {
+  for (const std::string kind : {"mlc", "packed", "fp8", "nvfp4"}) {
     for (const auto& entry : fs::directory_iterator(test::fixture(kind))) {
       names.insert(kind + "/" + entry.path().filename().string());
     }
@@ -106,7 +106,8 @@ TEST_P(Packed, PanelsHoldTheDecodedWeightsInTheOrderOfTheirInputs) {
   formats::Checkpoint tensors;
   int packed_weights = 0;
   for (Weight& weight : model.program.weights) {
-    if (weight.format.is_float()) {
+    // FP8 weights are rounded to q8, so no panel holds them exactly.
+    if (weight.format.is_float() || weight.format == program::kQ8) {
       tensors.tensors[weight.tensor.name] = kept.tensors.find(weight.tensor.name);
     } else {
       const std::string name = std::to_string(++packed_weights);
@@ -115,7 +116,8 @@ TEST_P(Packed, PanelsHoldTheDecodedWeightsInTheOrderOfTheirInputs) {
     }
     weight.format = program::kF32;
   }
-  EXPECT_EQ(packed_weights >= 4, GetParam().find("-q0") == std::string::npos);
+  const auto has = [](const char* part) { return GetParam().find(part) != std::string::npos; };
+  EXPECT_EQ(packed_weights >= 3, !has("-q0") && !has("fp8") && !has("e4m3") && !has("e5m2"));
   test::expect_logits(*backend_, model, tensors, folder_ / "expected-logits.bin", 2e-5F);
 }
 
@@ -166,12 +168,12 @@ TEST(MlcFolders, WhatCannotRunIsNamed) {
   const std::string config = "mlc-chat-config.json";
   const std::string index = "tensor-cache.json";
   const std::vector<std::array<std::string, 4>> cases = {
-      {config, "q4f16_0", "q4f16_ft", R"(quantization is "q4f16_ft", which plait does not)"},
+      {config, "q4f16_0", "q8f16_1", R"(quantization is "q8f16_1", which plait does not)"},
       {config, R"("llama")", R"("rwkv6")", R"(model_type is "rwkv6", which plait does not)"},
       {config, "q4f16_0", "q4f16_1", "has quants that do not fit"},
       {config, R"(value_heads": 2)", R"(value_heads": 1)", "64 rows, and the config implies 48"},
       {config, "model_config", "other", "model_config is missing"},
-      {index, "uint32", "int8", R"(dtype is "int8", which)"},
+      {index, "uint32", "int16", R"(dtype is "int16", which)"},
       {index, "o_proj.q_scale", "o_proj.other", "lacks the tensor"},
       {index, R"("byteOffset":0)", R"("byteOffset":99999)", "past the end of its shard"},
       {index, R"("shape":[48])", R"("shape":[49])", "nbytes does not fit the shape"},
@@ -204,6 +206,84 @@ TEST(PackedSafetensors, WhatCannotRunIsNamed) {
   for (const auto& [fixture, old, replacement, complaint] : cases) {
     EXPECT_THAT(error_with("packed/" + fixture, "config.json", old, replacement),
                 HasSubstr(complaint));
+  }
+}
+
+TEST(FloatCheckpoints, WhatCannotRunIsNamed) {
+  const std::string config = "config.json";
+  const std::string modelopt = "hf_quant_config.json";
+  const std::string weights = "model.safetensors";
+  const std::vector<std::array<std::string, 5>> cases = {
+      {"fp8/block", config, "16,", "8,", "scales, which do not fit"},
+      {"fp8/block", config, "16,", "", "weight_block_size must have two sizes"},
+      {"fp8/block", config, R"("fmt")", R"("rotate")", "a setting that plait does not follow"},
+      {"fp8/block", weights, "o_proj.weight_scale_inv", "o_proj.weight_scale_xyz",
+       "lacks the tensor"},
+      {"fp8/modelopt", modelopt, R"("FP8")", R"("W4A8_AWQ")",
+       R"(hf_quant_config.json: quantization.quant_algo is "W4A8_AWQ", which)"},
+      {"fp8/compressed-tensors", config, R"("float")", R"("int")", R"(type is "int", which)"},
+      {"fp8/compressed-tensors", config, R"(symmetric": true)", R"(symmetric": false)",
+       "symmetric is false"},
+      {"fp8/compressed-tensors", config, R"(transform_config": {})",
+       R"(transform_config": {"config_groups": 1})", "transform_config is"},
+      {"nvfp4/modelopt", modelopt, "16", "32", "group_size is 32, which"},
+      {"nvfp4/modelopt", modelopt, "*.o_proj*", "other", "o_proj.weight is not packed as"},
+      {"nvfp4/modelopt", weights, "q_proj.weight_scale_2", "q_proj.weight_scale_3",
+       "lacks the tensor"},
+  };
+  for (const auto& [fixture, file, old, replacement, complaint] : cases) {
+    EXPECT_THAT(error_with(fixture, file, old, replacement), HasSubstr(complaint)) << fixture;
+  }
+}
+
+TEST(FloatCheckpoints, ScalesAreNotDroppedWhenNoConfigExplainsThem) {
+  const test::TempDir folder;
+  fs::copy(test::fixture("fp8/modelopt"), folder.path());
+  fs::remove(folder.path() / "hf_quant_config.json");
+  const formats::ModelFiles files(folder.path().string());
+  EXPECT_THAT(error_of([&] { formats::open_checkpoint(files); }), HasSubstr("has scales such as"));
+}
+
+// Here each row takes half of its quants from the next one.
+TEST(MlcFolders, AnotherOrderOfFasterTransformersQuantsIsRefused) {
+  const test::TempDir folder;
+  fs::copy(test::fixture("mlc/llama-q4f16_ft"), folder.path());
+  const Json index = read_json_file(folder.path() / "tensor-cache.json");
+  for (const Json& shard : index["records"]) {
+    const auto file = shard["dataPath"].get<std::string>();
+    std::string bytes = read_file(folder.path() / file);
+    for (const Json& record : shard["records"]) {
+      if (record["dtype"] != "int8") continue;
+      const auto first = bytes.begin() + record["byteOffset"].get<int>();
+      std::rotate(first, first + 16, first + record["nbytes"].get<int>());
+    }
+    folder.write(file, bytes);
+  }
+  const Kept kept(folder.path());
+  ThreadPool pool(1);
+  EXPECT_THAT(
+      error_of([&] { test::make_test_backend(pool)->load(kept.model.program, *kept.source, {}); }),
+      HasSubstr("is not in the order that q4f16_ft has"));
+}
+
+// llama.cpp's converter made these of the two ModelOpt fixtures.
+TEST(GgufScales, MultiplyEachMatrixAndEachExpert) {
+  ThreadPool pool(2);
+  const auto backend = test::make_test_backend(pool);
+  for (const std::string kind : {"fp8", "nvfp4"}) {
+    SCOPED_TRACE(kind);
+    const formats::ModelFiles files(test::fixture("gguf_scaled/" + kind + ".gguf").string());
+    const test::Path logits = test::fixture(kind + "/modelopt/expected-logits.bin");
+    Model model = record(formats::read_model_config(files));
+    test::expect_logits(*backend, model, files, logits);
+
+    const formats::Checkpoint tensors = formats::open_checkpoint(files);
+    formats::keep_stored_formats(model.program, tensors);
+    const auto is_kept = [&](const Weight& weight) {
+      return weight.format.bits == (kind == "fp8" ? 8 : 4);
+    };
+    EXPECT_EQ(std::ranges::count_if(model.program.weights, is_kept), kind == "fp8" ? 7 : 9);
+    test::expect_logits(*backend, model, tensors, logits, 0.05F);
   }
 }
 

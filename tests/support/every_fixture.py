@@ -29,7 +29,7 @@ NOT_MODELS = {"models/variants", "gguf/types.gguf", "gguf/qwen2-00002-of-00002.g
 NOT_MODELS |= {"gguf/llama-linear.gguf", "gguf/llama-yarn.gguf"}  # They are headers alone.
 NOT_MODELS |= {"heads/eagle3"}  # It names no layers, and its default ones need a deeper model.
 KINDS = "models/* models/variants/*/* gguf/* gguf_architectures/* mlc/* packed/* converted-v*/*"
-KINDS += " longrope lora/* heads/* embeddings/*"
+KINDS += " fp8/* nvfp4/* longrope lora/* heads/* embeddings/*"
 # A case is a fixture, and any options after it.
 CASES = [name for kind in KINDS.split() for name in names(kind) if name not in NOT_MODELS]
 CASES += [f"models/llama --quantization {name}" for name in ("q4", "q8", "f16", "f32")]

@@ -72,13 +72,13 @@ ModelSpec read_embedding_model(const formats::ModelFiles& files, const formats::
   return model;
 }
 
-// MLC, AWQ and GPTQ weights keep their formats too. MLC's floats keep the width that it gave them.
+// MLC, AWQ, GPTQ and NVFP4 weights keep their formats too. Floats keep the width that they have.
 ModelSpec packed_spec(const formats::ModelFiles& files, const formats::Config& config,
                       models::Model recorded, std::optional<Quantization> asked,
                       const formats::packed::Scheme& scheme) {
   if (!asked) formats::packed::keep_formats(recorded.program, scheme);
-  if (!asked && !scheme.packing) asked = same_quantization<Quantization>(scheme.floats);
-  if (scheme.packing && asked >= Quantization::q8) {
+  if (!asked && !scheme.keeps_quants()) asked = same_quantization<Quantization>(scheme.floats);
+  if (scheme.keeps_quants() && asked >= Quantization::q8) {
     warn_of_rounding_again(files, scheme.name, *asked);
   }
   ModelSpec spec{files,
@@ -88,7 +88,8 @@ ModelSpec packed_spec(const formats::ModelFiles& files, const formats::Config& c
                  asked ? std::string(name_of(*asked)) : scheme.name,
                  program::compile(std::move(recorded.program)),
                  [files] { return formats::open_checkpoint(files); }};
-  if (scheme.packing) spec.reader_bytes = formats::packed::kReaderBytes;
+  if (scheme.keeps_quants() || !scheme.blocks.empty())
+    spec.reader_bytes = formats::packed::kReaderBytes;
   if (asked) return spec;
   spec.open_tensors = [files, scheme, program = spec.program] {
     return formats::packed::with_column_orders(formats::open_checkpoint(files), program, scheme);

@@ -23,7 +23,7 @@ Config make_config(Parts parts);
 // Reads no weights. Throws an Error for a tensor or a type that is not supported.
 Checkpoint make_checkpoint(Parts parts);
 
-// The integer types, commonest first, such as "Q4_K+Q6_K". Empty if every tensor is of floats.
+// The quantized types, commonest first, such as "Q4_K+Q6_K". Empty if there are none.
 std::string describe_quantization(Parts parts);
 
 }  // namespace plait::formats::gguf

@@ -5,6 +5,7 @@
 #include "formats/experts.h"
 #include "formats/gguf/architectures.h"
 #include "formats/gguf/model.h"
+#include "formats/gguf/scales.h"
 #include "formats/gguf/tensor.h"
 #include "formats/gguf/types.h"
 #include "formats/json_file.h"
@@ -57,12 +58,12 @@ using NamedTensors = std::vector<std::pair<std::string, std::shared_ptr<const St
 
 // The converter's --fuse-qkv stacks the rows of the three projections. Returns the three, under the
 // names that they have in a file without that option.
-NamedTensors split_fused_qkv(const Architecture& architecture, const Header& metadata,
-                             const Header& part, const std::string& name) {
-  Settings file(metadata);
+NamedTensors split_fused_qkv(const Architecture& architecture, Parts parts, const Header& part,
+                             const std::string& name) {
+  Settings file(parts[0]);
   const int heads = file.count("attention.head_count");
   const int kv_heads = file.count("attention.head_count_kv", heads);
-  const auto fused = make_tensor(part, name);
+  const auto fused = make_scaled_tensor(parts, part, name);
   const std::int64_t head_size = fused->shape()[0] / (heads + 2 * kv_heads);
   if (fused->shape()[0] != head_size * (heads + 2 * kv_heads) || head_size % 2 != 0) {
     fail("{}: the {} rows of tensor {} do not make {} query heads and {} key and value heads.",
@@ -106,11 +107,12 @@ Checkpoint make_checkpoint(Parts parts) {
       const bool is_of_rope =
           name == kRopeDivisors || name == kLongRopeFactors || name == kShortRopeFactors;
       if (is_of_rope && architecture.rope != Architecture::Rope::none) continue;
+      if (is_scale(parts, name)) continue;
       if (name.find(".attn_qkv.") == name.npos || our_name(architecture, name)) {
-        add(part, name, make_tensor(part, name, heads.of(name)));
+        add(part, name, make_scaled_tensor(parts, part, name, heads.of(name)));
         continue;
       }
-      for (const auto& [each, view] : split_fused_qkv(architecture, parts[0], part, name)) {
+      for (const auto& [each, view] : split_fused_qkv(architecture, parts, part, name)) {
         add(part, each, view);
       }
     }
@@ -123,7 +125,7 @@ std::string describe_quantization(Parts parts) {
   for (const Header& part : parts) {
     for (const auto& [name, entry] : part.tensors) {
       const TensorType* type = find_type(entry.type);
-      if (!type || type->is_float()) continue;
+      if (!type || (type->is_float() && type->id != kFp8Id)) continue;
       weights[type->name] += static_cast<double>(element_count(entry.shape).value_or(0));
     }
   }

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 
+#include "base/float8.h"
 #include "formats/gguf/units.h"
 
 namespace plait::formats::gguf {
@@ -132,6 +133,7 @@ constexpr TensorType kTypes[] = {
     {0, "F32", 1, 4, program::kF32},
     {1, "F16", 1, 2, program::kF16},
     {kBFloat16Id, "BF16", 1, 2, program::kF32},
+    {kFp8Id, "F8_E4M3", 1, 1, program::kF16},
     {41, "Q1_0", 128, 18, {.bits = 1, .super_block = 128, .codebook = {-1, 1}}, decode_in_order<1>},
     {42,
      "Q2_0",
@@ -170,8 +172,7 @@ constexpr TensorType kTypes[] = {
 };
 
 constexpr std::pair<std::uint32_t, std::string_view> kOtherTypes[] = {
-    {9, "Q8_1"}, {15, "Q8_K"}, {24, "I8"},  {25, "I16"},
-    {26, "I32"}, {27, "I64"},  {28, "F64"}, {43, "F8_E4M3"},
+    {9, "Q8_1"}, {15, "Q8_K"}, {24, "I8"}, {25, "I16"}, {26, "I32"}, {27, "I64"}, {28, "F64"},
 };
 
 // Calls use(first column, unit) for each unit of a quantized type.
@@ -227,6 +228,7 @@ std::string supported_types() {
 void to_floats(const TensorType& type, std::span<const std::uint8_t> stored, std::span<float> out) {
   const WeightFormat format = type.layout;
   if (type.id == kBFloat16Id) return widen<BFloat16>(stored.data(), out);
+  if (type.id == kFp8Id) return widen<E4M3>(stored.data(), out);
   if (format == program::kF16) return widen<Half>(stored.data(), out);
   if (format == program::kF32) return widen<float>(stored.data(), out);
 

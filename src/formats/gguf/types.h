@@ -32,6 +32,7 @@ struct TensorType {
 
 inline constexpr std::uint32_t kMxfp4Id = 39;
 inline constexpr std::uint32_t kNvfp4Id = 40;
+inline constexpr std::uint32_t kFp8Id = 43;
 
 const TensorType* find_type(std::uint32_t id);  // Returns null if it is not supported.
 std::string type_name(std::uint32_t id);        // Knows unsupported types too.

@@ -137,7 +137,9 @@ Config make_config(const std::filesystem::path& chat_config) {
   }
   refuse_unread_keys(file, kHarmlessChatConfigKeys,
                      "Name the Hugging Face model that it was converted from");
-  return {std::move(config), chat_config.string()};
+  Config made(std::move(config), chat_config.string());
+  packed::find_scheme(made);  // It reads the keys that describe the quantization.
+  return made;
 }
 
 std::optional<std::filesystem::path> chat_config_of(const ModelFiles& files, const Config& config) {

@@ -1,11 +1,15 @@
 // The tensors of an MLC model, under the names and in the shapes that families ask for.
+#include <algorithm>
+
 #include "base/error.h"
 #include "formats/experts.h"
 #include "formats/json_file.h"
+#include "formats/mlc/faster_transformer.h"
 #include "formats/mlc/model.h"
 #include "formats/mlc/shards.h"
 #include "formats/packed/matrix.h"
 #include "formats/packed/scheme.h"
+#include "formats/raw_tensor.h"
 #include "formats/row_view.h"
 
 namespace plait::formats::mlc {
@@ -31,6 +35,11 @@ constexpr std::pair<std::string_view, std::string_view> kPhi3Renames[] = {
     {".out_proj", ".o_proj"},
 };
 
+// These are read with the weights that they belong to, or serve only MLC's FP8 activations.
+constexpr std::string_view kScaleSuffixes[] = {
+    ".q_scale",         ".scales", ".qzeros", ".weight_scale_inv", ".q_calibration_scale",
+    ".activation_scale"};
+
 class Translator {
  public:
   Translator(Checkpoint shards, const Config& config)
@@ -38,7 +47,7 @@ class Translator {
         result_{shards_.name},
         config_(config),
         family_(config.text("model_type")),
-        packing_(packed::mlc_scheme(config, packed::kMlcQuantization).packing),
+        scheme_(packed::mlc_scheme(config, packed::kMlcQuantization)),
         hidden_(size(family_ == "gpt2" ? "n_embd" : "hidden_size")),
         heads_(size(family_ == "gpt2" ? "n_head" : "num_attention_heads")),
         head_size_(size("head_dim", hidden_ / heads_)) {}
@@ -48,9 +57,13 @@ class Translator {
       const std::string ours = renamed(name);
       const std::string module = ours.substr(0, ours.rfind('.'));
       const std::string suffix = ours.substr(module.size());
-      if (suffix == ".q_weight" && packing_) {
+      const bool has_fp8 = !scheme_.blocks.empty();
+      if ((has_fp8 || scheme_.packing) && std::ranges::count(kScaleSuffixes, suffix) > 0) continue;
+      if (scheme_.packing && (suffix == ".q_weight" || suffix == ".qweight")) {
         add(module, ".weight", unpacked(name, module));
-      } else if (suffix != ".q_scale" || !packing_) {
+      } else if (raw_type(*tensor).starts_with("F8_")) {
+        add(module, ".weight", scaled(name, module));
+      } else {
         add(module, suffix, tensor);
       }
     }
@@ -94,19 +107,47 @@ class Translator {
     return module.ends_with(".o_proj") ? heads_ * head_size_ : hidden_;
   }
 
-  Stored unpacked(const std::string& quants, const std::string& module) const {
-    const std::string scales = quants.substr(0, quants.rfind('.')) + ".q_scale";
-    if (!shards_.tensors.contains(scales)) {
-      fail("{} lacks the tensor {}. Download it again.", shards_.name, text_excerpt(scales));
+  std::string label(const std::string& tensor) const {
+    return fmt::format("{}: {}", shards_.name, text_excerpt(tensor));
+  }
+
+  Stored sibling(const std::string& tensor, const char* suffix) const {
+    const std::string name = tensor.substr(0, tensor.rfind('.')) + suffix;
+    const auto found = shards_.tensors.find(name);
+    if (found != shards_.tensors.end()) return found->second;
+    fail("{} lacks the tensor {}. Download it again.", shards_.name, text_excerpt(name));
+  }
+
+  int experts() const {
+    return config_.integer(family_ == "mixtral" ? "num_local_experts" : "num_experts",
+                           {1, kMaxExperts});
+  }
+
+  Stored unpacked(const std::string& name, const std::string& module) const {
+    using Layout = packed::Packing::Layout;
+    const Stored& quants = shards_.tensors.at(name);
+    if (raw_type(*quants) == "I8") {
+      return make_ft_matrix(label(name), quants, sibling(name, ".q_scale"));
     }
-    packed::Packing packing = *packing_;
+    packed::Packing packing = scheme_.packing.value();
+    if (packing.layout == Layout::shuffled) {
+      const packed::Parts parts{quants, sibling(name, ".scales"), sibling(name, ".qzeros")};
+      return std::make_shared<packed::Matrix>(label(name), packing, parts, 0, chunks_);
+    }
     for (const char* untransposed : {"embed_tokens", "embed_in", ".wte", ".wpe", ".moe_"}) {
-      if (module.find(untransposed) != module.npos) packing.layout = packed::Packing::Layout::rows;
+      if (module.find(untransposed) != module.npos) packing.layout = Layout::rows;
     }
     const auto columns = static_cast<int>(std::min<std::int64_t>(inputs_of(module), 1 << 20));
     return std::make_shared<packed::Matrix>(
-        fmt::format("{}: {}", shards_.name, text_excerpt(quants)), packing,
-        packed::Parts{shards_.tensors.at(quants), shards_.tensors.at(scales)}, columns, chunks_);
+        label(name), packing, packed::Parts{quants, sibling(name, ".q_scale")}, columns, chunks_);
+  }
+
+  Stored scaled(const std::string& name, const std::string& module) const {
+    const Stored& weights = shards_.tensors.at(name);
+    if (scheme_.name == "e5m2_e5m2_f16" && raw_type(*weights) == "F8_E5M2") return weights;
+    const char* suffix = name.ends_with(".q_weight") ? ".q_scale" : ".weight_scale_inv";
+    return apply_scales(label(name), weights, sibling(name, suffix), scheme_.blocks,
+                        module.find(".moe_") == module.npos ? 1 : experts());
   }
 
   // The projections that MLC stacked into `module`, relative to its parent. Empty if it is just
@@ -124,15 +165,13 @@ class Translator {
     if (module.ends_with(".moe_down_proj")) parts = {{"down_proj", hidden_}};
     if (module.find(".moe_") == module.npos) return parts;
 
-    std::vector<Part> experts;
-    const int count = config_.integer(family_ == "mixtral" ? "num_local_experts" : "num_experts",
-                                      {1, kMaxExperts});
-    for (int expert = 0; expert < count; ++expert) {
+    std::vector<Part> all;
+    for (int expert = 0, count = experts(); expert < count; ++expert) {
       for (const Part& part : parts) {
-        experts.push_back({fmt::format("experts.{}.{}", expert, part.name), part.rows});
+        all.push_back({fmt::format("experts.{}.{}", expert, part.name), part.rows});
       }
     }
-    return experts;
+    return all;
   }
 
   void check_rows(const std::string& module, const Stored& tensor, std::int64_t rows) const {
@@ -178,7 +217,7 @@ class Translator {
   Checkpoint result_;
   const Config& config_;
   std::string family_;
-  std::optional<packed::Packing> packing_;
+  packed::Scheme scheme_;
   std::int64_t hidden_;
   std::int64_t heads_;
   std::int64_t head_size_;

@@ -27,11 +27,15 @@ std::string read_type(const Config& record) {
   const std::string format = record.text("format", "raw");
   if (format != "raw" && format != "f32-to-bf16") record.unsupported("format", "raw, f32-to-bf16");
   const std::string type = record.text("dtype");
-  if (type == "uint32") return "I32";
+  if (type == "uint32" || type == "int32") return "I32";
+  if (type == "int8") return "I8";
+  // TVM has renamed these two.
+  if (type == "float8_e4m3fn" || type == "e4m3_float8") return "F8_E4M3";
+  if (type == "float8_e5m2" || type == "e5m2_float8") return "F8_E5M2";
   if (type == "float16") return "F16";
   if (type == "bfloat16") return "BF16";
   if (type == "float32") return format == "raw" ? "F32" : "BF16";
-  record.unsupported("dtype", "uint32, float16, bfloat16 and float32");
+  record.unsupported("dtype", "uint32, int32, int8, and floats of 8, 16 and 32 bits");
 }
 
 RawLayout read_layout(const Config& record, std::int64_t shard_bytes) {

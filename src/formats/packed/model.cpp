@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "formats/json_file.h"
+#include "formats/packed/float_parts.h"
 #include "formats/packed/matrix.h"
 #include "program/column_order.h"
 #include "program/format_choice.h"
@@ -63,7 +64,7 @@ Checkpoint join_parts(Checkpoint checkpoint, const ModelFiles& files) {
           checkpoint.name, text_excerpt(name));
     }
   }
-  if (modules.empty()) return checkpoint;
+  if (modules.empty()) return join_float_parts(std::move(checkpoint), files);
   const std::optional<Scheme> scheme = find_scheme(read_model_config(files));
   if (!scheme || !scheme->packing) {
     fail(
@@ -92,17 +93,23 @@ Checkpoint join_parts(Checkpoint checkpoint, const ModelFiles& files) {
 
 void keep_formats(program::Program& recorded, const Scheme& scheme) {
   program::choose_formats(recorded, scheme.floats);
-  if (!scheme.packing) return;
-  const Packing& packing = *scheme.packing;
   std::map<program::WeightId, program::ColumnOrder> orders;
   for (size_t id = 0; id < recorded.weights.size(); ++id) {
     Weight& weight = recorded.weights[id];
-    if (weight.tensor.stays_float || !scheme.packs(weight)) continue;
+    if (weight.tensor.stays_float) continue;
+    if (const auto format = scheme.other_format ? scheme.other_format(weight) : std::nullopt) {
+      weight.format = *format;
+      continue;
+    }
+    if (!scheme.packing || !scheme.packs(weight)) continue;
+    const Packing& packing = *scheme.packing;
     weight.format = packing.format(weight.columns);
     if (!packing.reorders(weight.columns)) continue;
     orders.emplace(static_cast<program::WeightId>(id),
                    order_of(weight.tensor.name, weight.columns, packing));
   }
+  if (orders.empty()) return;
+  const Packing& packing = scheme.packing.value();
   const std::vector<program::WeightId> left = program::reorder_columns(recorded, orders);
   if (left.empty()) return;
   fail("Experts such as {} cannot run as {} stores them, in {}. {}", recorded[left[0]].tensor.name,
@@ -115,7 +122,8 @@ Checkpoint with_column_orders(Checkpoint checkpoint, const program::Program& pro
   decltype(checkpoint.tensors) orders;
   for (const Weight& weight : program.weights) {
     const program::Tensor& tensor = weight.tensor;
-    const auto stored = weight.format.is_float() ? nullptr : checkpoint.find(tensor.name);
+    const bool is_kept = !weight.format.is_float() && weight.format != program::kQ8;
+    const auto stored = is_kept ? checkpoint.find(tensor.name) : nullptr;
     const int columns = tensor.stored_columns > 0 ? tensor.stored_columns : weight.columns;
     // The weight reader reports a missing tensor or a wrong shape.
     if (!stored || (stored->own_format() && stored->shape().back() != columns)) continue;

@@ -1,4 +1,4 @@
-// Running a model on the weights that MLC, AWQ or GPTQ packed, as they are.
+// Running a model on the weights that another tool has quantized.
 #pragma once
 #include "formats/checkpoint.h"
 #include "formats/packed/scheme.h"
@@ -6,7 +6,7 @@
 
 namespace plait::formats::packed {
 
-// Makes one matrix of each module's qweight, scales, qzeros and g_idx, if there are any.
+// Makes one matrix of each module's quants, scales, zero points and groups, if there are any.
 Checkpoint join_parts(Checkpoint checkpoint, const ModelFiles& files);
 
 // Gives each weight a format that holds it exactly. It needs no weights, and comes before

@@ -47,4 +47,8 @@ struct Packing {
   }
 };
 
+// This gives the format of MLC's q4f16_ft, which has a layout of its own.
+inline constexpr Packing kFtPacking{
+    .layout = Packing::Layout::rows, .bits = 4, .group = 0, .zero = 8, .half_scales = true};
+
 }  // namespace plait::formats::packed

@@ -10,7 +10,7 @@
 #include "formats/json_file.h"
 #include "formats/mxfp4.h"
 #include "formats/name_pattern.h"
-#include "formats/unread_keys.h"
+#include "formats/packed/float_scheme.h"
 
 namespace plait::formats::packed {
 namespace {
@@ -39,6 +39,13 @@ constexpr MlcScheme kMlcSchemes[] = {
     {"q4bf16_0", 4, Layout::columns, false},
     {"q4bf16_1", 4, Layout::rows, false},
     {"q4f32_1", 4, Layout::rows, false},
+    {"q4f16_autoawq", 4, Layout::shuffled, false, false},
+    {"q4f16_ft", 4},
+    {"e5m2_e5m2_f16", 8},
+    {"e4m3_e4m3_f16", 8},
+    {"e4m3_e4m3_f16_max_calibrate", 8},
+    {"fp8_e4m3fn_bf16_block_scale", 8},
+    {"fp8_e4m3fn_bf16_block_scale_static_activation", 8},
 };
 
 // clang-format off
@@ -134,8 +141,25 @@ Packing gptq(const Config& settings) {
 void refuse_unread_quantization_keys(const Config& config, const Config& settings) {
   config.ignore("quantization_config");
   if (converted::is_converted(config)) return;  // Its weights are no longer in this form.
-  refuse_unread_keys(settings, kHarmlessQuantizationKeys,
-                     "Name the original model: plait quantizes it as it loads");
+  refuse_unread_settings(settings, kHarmlessQuantizationKeys);
+}
+
+// FasterTransformer's kernels give only halves, in eights. MLC packs the tables and any other
+// linear layer as q4f16_1 does, and leaves experts as floats.
+void follow_ft(const Config& config, Scheme& scheme) {
+  const auto is_expert = [](const Weight& weight) {
+    return weight.tensor.name.find(".experts.") != std::string::npos;
+  };
+  scheme.packs = [=, packs = scheme.packs](const Weight& weight) {
+    return packs(weight) && !is_expert(weight);
+  };
+  const bool wide_mlp = config.text("model_type") == "gpt_neox" &&
+                        config.text("ffn_out_dtype", "float32") == "float32";
+  scheme.other_format = [=](const Weight& weight) -> std::optional<program::WeightFormat> {
+    const bool is_wide = wide_mlp && weight.tensor.name.find(".mlp.") != std::string::npos;
+    if (!is_in_a_layer(weight) || is_expert(weight) || is_wide || weight.rows % 8 != 0) return {};
+    return kFtPacking.format(weight.columns);
+  };
 }
 
 // The modules that were left as floats.
@@ -185,6 +209,9 @@ Scheme mlc_scheme(const Config& config, std::string_view key) {
   }
   Scheme scheme{name, found->bits == 32 ? Quantization::f32 : Quantization::f16};
   if (found->bits >= 16) return scheme;
+  if (found->bits == 8) {
+    return {.name = name, .floats = Quantization::q8, .blocks = read_scale_blocks(config)};
+  }
   scheme.packing = Packing{.layout = found->layout,
                            .bits = found->bits,
                            .group = found->bits == 3 ? 40 : 32,
@@ -193,7 +220,15 @@ Scheme mlc_scheme(const Config& config, std::string_view key) {
   scheme.packs = [tables = found->packs_tables](const Weight& weight) {
     return weight.role == Weight::Role::vocabulary ? tables : is_in_a_layer(weight);
   };
+  if (found->layout == Layout::shuffled) {
+    scheme.packing = Packing{.layout = Layout::shuffled, .bits = 4, .group = 128};
+  }
+  if (name == "q4f16_ft") follow_ft(config, scheme);
   return scheme;
+}
+
+void refuse_unread_settings(const Config& settings, std::span<const HarmlessKey> harmless) {
+  refuse_unread_keys(settings, harmless, "Name the original model: plait quantizes it as it loads");
 }
 
 std::optional<Scheme> find_scheme(const Config& config) {
@@ -206,10 +241,16 @@ std::optional<Scheme> find_scheme(const Config& config) {
   }
   const Config& settings = *section;
   const std::string method = settings.text("quant_method");
+  if (is_float_method(method)) {
+    // A converted model's weights are no longer in this form.
+    auto scheme = converted::is_converted(config) ? std::nullopt : float_scheme(settings);
+    config.ignore("quantization_config");
+    return scheme;
+  }
   if (method != "awq" && method != "gptq") {
     settings.unsupported("quant_method",
-                         "awq and gptq, and mxfp4 for gpt-oss. Or name the original model: plait "
-                         "quantizes it as it loads");
+                         "awq, gptq, fp8, fbgemm_fp8, compressed-tensors, modelopt, and mxfp4 for "
+                         "gpt-oss. Or name the original model: plait quantizes it as it loads");
   }
   if (settings.integer("bits", {0, 64}, 4) != 4) settings.unsupported("bits", "4");
   require(settings, "pack_dtype", "int32");
