@@ -60,10 +60,14 @@ TEST(ConvTemplate, ToolsGoToTheLastPlaceForThemOrAreRefused) {
             R"(Q:Hi/;A:Yes?;Q:Bye/[{"name": "f"}];A)");
   EXPECT_THAT(test::error_of([&] { prompt_with(R"("name": "plain")", chat); }),
               HasSubstr("no place for tools"));
-  EXPECT_THAT(test::error_of([&] {
-                prompt_with(R"("name": "plain")", {{{"tool", "7"}}});
-              }),
-              HasSubstr("no place for the role tool"));
+}
+
+TEST(ConvTemplate, ARoleThatItLacksBecomesTheUsersText) {
+  const auto prompt_for = [](const char* role) {
+    return prompt_with(R"("name": "plain")", {{{role, "7"}}});
+  };
+  EXPECT_EQ(prompt_for("tool"), "Q:<tool_response>\n7\n</tool_response>;A");
+  EXPECT_EQ(prompt_for("critic"), "Q:critic: 7;A");
 }
 
 }  // namespace
