@@ -6,6 +6,8 @@ set_target_properties(backend_test PROPERTIES SOURCES "${backend_sources}")
 # Each of these includes the kernels, for an instruction set of its own.
 set_source_files_properties(backend/modelled/avx512.cpp backend/modelled/avx_vnni.cpp PROPERTIES
                             SKIP_UNITY_BUILD_INCLUSION ON)
+# Sanitizers would find in it only what they find in the kernels for AVX2.
+set_source_files_properties(backend/modelled/avx_vnni.cpp PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
 # No 64-byte vector leaves this file.
 set_source_files_properties(backend/modelled/avx512.cpp PROPERTIES COMPILE_OPTIONS -Wno-psabi)
 
