@@ -1,10 +1,72 @@
 #include "grammar/determinizer.h"
 
 #include <algorithm>
+#include <map>
 #include <optional>
 
 namespace plait::grammar {
 namespace {
+
+Expression any_text() {
+  return {.kind = Expression::Kind::repetition,
+          .parts = {{Expression::Kind::characters, CharacterSet::all()}},
+          .counts = {0, kUnbounded}};
+}
+
+// What matters of the text so far: whether it is empty, and the state of each lookbehind's DFA,
+// which is -1 once that has died.
+struct Past {
+  bool is_empty = true;
+  std::vector<int> states;
+
+  auto operator<=>(const Past&) const = default;
+};
+
+// Each is a DFA for the texts that end as it says.
+class Lookbehinds {
+ public:
+  Lookbehinds(const Expression& regex, Budget& budget) { collect(regex, budget); }
+
+  Past start() const {
+    Past past;
+    for (const Automaton& automaton : automata_) past.states.push_back(automaton.empty() ? -1 : 0);
+    return past;
+  }
+
+  Past after(Past past, char32_t character) const {
+    past.is_empty = false;
+    for (size_t index = 0; index < automata_.size(); ++index) {
+      int& state = past.states[index];
+      if (state >= 0) state = automata_[index].next(state, character);
+    }
+    return past;
+  }
+
+  const Automaton::State& state_of(size_t index, const Past& past) const {
+    return past.states[index] < 0 ? dead_ : automata_[index].states()[past.states[index]];
+  }
+
+  bool holds(const Expression& behind, const Past& past) const {
+    return state_of(indices_.at(&behind), past).accepts ==
+           (behind.kind == Expression::Kind::lookbehind);
+  }
+
+ private:
+  void collect(const Expression& expression, Budget& budget) {
+    if (!expression.looks_behind()) {
+      for (const Expression& part : expression.parts) collect(part, budget);
+      return;
+    }
+    indices_[&expression] = automata_.size();
+    automata_.push_back(determinize(
+        {.kind = Expression::Kind::sequence, .parts = {any_text(), expression.parts[0]}},
+        Match::whole, budget));
+  }
+
+  std::vector<Automaton> automata_;
+  std::map<const Expression*, size_t> indices_;
+  const Automaton::State dead_{};
+};
 
 // Makes an NFA by Thompson's construction, and a DFA from it by the subset construction.
 //
@@ -12,12 +74,9 @@ namespace {
 // DFA's state along, dies with it, and accepts only if it does.
 class Determinizer {
  public:
-  // A lookahead's text may begin in the middle of the whole, where ^ does not match.
-  Determinizer(const Expression& regex, Match match, bool begins_text, Budget& budget)
-      : budget_(budget), begins_text_(begins_text) {
-    const Expression anything{.kind = Expression::Kind::repetition,
-                              .parts = {{Expression::Kind::characters, CharacterSet::all()}},
-                              .counts = {0, kUnbounded}};
+  Determinizer(const Expression& regex, Match match, const Lookbehinds& lookbehinds, Budget& budget)
+      : budget_(budget), lookbehinds_(lookbehinds) {
+    const Expression anything = any_text();
     add_node({});  // kAccepted
     if (match != Match::whole) matched_ = add(anything, kAccepted);
     start_ = add(regex, matched_.value_or(kAccepted));
@@ -25,16 +84,19 @@ class Determinizer {
     visits_.resize(nodes_.size());
   }
 
-  Automaton automaton() {
-    // A state is a set of threads, and whether nothing has been read yet.
-    using Key = std::pair<std::vector<int>, bool>;
-    const Key start{closure({start_}, begins_text_, false), begins_text_};
+  // A lookahead's text has a past, since it may begin in the middle of the whole.
+  Automaton automaton(const Past& past) {
+    using Key = std::pair<std::vector<int>, Past>;  // A state has a set of threads.
+    const Key start{closure({start_}, past, false), past};
     return Automaton::explore(start, budget_, [&](const Key& key, auto add_edge) {
-      const std::vector<char32_t> cuts = cuts_in(key.first);
+      const std::vector<char32_t> cuts = cuts_in(key.first, key.second);
       for (size_t cut = 1; cut < cuts.size(); ++cut) {
         std::vector<int> next = after(key.first, cuts[cut - 1]);
         if (next.empty()) continue;
-        add_edge(cuts[cut - 1], cuts[cut] - 1, Key{closure(std::move(next), false, false), false});
+        budget_.spend(std::ssize(key.second.states));
+        const Past longer = lookbehinds_.after(key.second, cuts[cut - 1]);
+        add_edge(cuts[cut - 1], cuts[cut] - 1,
+                 Key{closure(std::move(next), longer, false), longer});
       }
       return std::ranges::any_of(closure(key.first, key.second, true),
                                  [&](int thread) { return accepts(thread); });
@@ -48,7 +110,7 @@ class Determinizer {
     Expression::Kind kind = Expression::Kind::choice;
     CharacterSet characters;
     std::vector<int> next;
-    const Expression* ahead = nullptr;
+    const Expression* lookaround = nullptr;
   };
   // The lookaheads that are under way: for each, an index into lookaheads_ and a state. Sorted.
   using Pending = std::vector<std::pair<int, int>>;
@@ -74,8 +136,8 @@ class Determinizer {
       return add_repetition(expression.parts[0], expression.counts, next);
     }
     if (expression.kind != Expression::Kind::choice) {
-      const Expression* ahead = expression.parts.empty() ? nullptr : &expression;
-      return add_node({expression.kind, expression.characters, {next}, ahead});
+      const Expression* lookaround = expression.parts.empty() ? nullptr : &expression;
+      return add_node({expression.kind, expression.characters, {next}, lookaround});
     }
     Node choice;
     for (const Expression& part : expression.parts) choice.next.push_back(add(part, next));
@@ -125,12 +187,13 @@ class Determinizer {
     return entry->second;
   }
 
-  int lookahead_for(const Expression& ahead, bool at_start) {
+  int lookahead_for(const Expression& ahead, const Past& past) {
+    budget_.spend(std::ssize(past.states));
     const auto [entry, is_new] =
-        lookahead_ids_.try_emplace({&ahead, at_start}, static_cast<int>(lookaheads_.size()));
+        lookahead_ids_.try_emplace({&ahead, past}, static_cast<int>(lookaheads_.size()));
     if (is_new) {
       const Automaton found =
-          Determinizer(ahead.parts[0], Match::at_start, at_start, budget_).automaton();
+          Determinizer(ahead.parts[0], Match::at_start, lookbehinds_, budget_).automaton(past);
       lookaheads_.push_back(ahead.kind == Expression::Kind::lookahead
                                 ? found
                                 : Automaton::of_lengths({}, budget_).subtract(found, budget_));
@@ -145,7 +208,7 @@ class Determinizer {
   }
 
   // Gives the epsilon closure, sorted, without the threads that only lead on to others.
-  std::vector<int> closure(std::vector<int> open, bool at_start, bool at_end) {
+  std::vector<int> closure(std::vector<int> open, const Past& past, bool at_end) {
     ++visit_;
     std::vector<int> resting;
     while (!open.empty()) {
@@ -159,12 +222,14 @@ class Determinizer {
       if (node_of(id) == kAccepted || node.kind == Expression::Kind::characters ||
           (node.kind == Expression::Kind::at_end && !at_end)) {
         resting.push_back(id);
-      } else if (node.ahead != nullptr) {
+      } else if (node.lookaround != nullptr && node.lookaround->looks_ahead()) {
         Pending pending = pending_of(id);
-        pending.emplace_back(lookahead_for(*node.ahead, at_start), 0);
+        pending.emplace_back(lookahead_for(*node.lookaround, past), 0);
         if (lookaheads_[pending.back().first].empty()) continue;
         open.push_back(thread_at(node.next[0], std::move(pending)));
-      } else if (node.kind != Expression::Kind::at_start || at_start) {
+      } else if (node.lookaround != nullptr
+                     ? lookbehinds_.holds(*node.lookaround, past)
+                     : node.kind != Expression::Kind::at_start || past.is_empty) {
         for (const int next : node.next) open.push_back(thread_at(next, pending_of(id)));
       }
     }
@@ -174,7 +239,7 @@ class Determinizer {
 
   // Gives the characters at which a range starts or ends. Between two of them, all characters lead
   // to the same threads.
-  std::vector<char32_t> cuts_in(const std::vector<int>& threads) {
+  std::vector<char32_t> cuts_in(const std::vector<int>& threads, const Past& past) {
     std::vector<char32_t> cuts;
     const auto cut_at = [&](const auto& ranges) {
       budget_.spend(std::ssize(ranges));
@@ -183,6 +248,9 @@ class Determinizer {
     for (const int thread : threads) {
       cut_at(nodes_[node_of(thread)].characters.ranges());
       for (const auto& lookahead : pending_of(thread)) cut_at(state_of(lookahead).edges);
+    }
+    for (size_t index = 0; index < past.states.size(); ++index) {
+      cut_at(lookbehinds_.state_of(index, past).edges);
     }
     std::ranges::sort(cuts);
     cuts.erase(std::unique(cuts.begin(), cuts.end()), cuts.end());
@@ -207,7 +275,7 @@ class Determinizer {
   }
 
   Budget& budget_;
-  bool begins_text_;
+  const Lookbehinds& lookbehinds_;
   std::vector<Node> nodes_;
   int start_ = 0;
   std::optional<int> matched_;  // A search loops here once it has found the regex.
@@ -215,7 +283,7 @@ class Determinizer {
   int visit_ = 0;
 
   std::vector<Automaton> lookaheads_;
-  std::map<std::pair<const Expression*, bool>, int> lookahead_ids_;
+  std::map<std::pair<const Expression*, Past>, int> lookahead_ids_;
   std::map<Thread, int> thread_ids_;
   std::vector<const Thread*> threads_;
   const Pending nothing_;
@@ -224,7 +292,8 @@ class Determinizer {
 }  // namespace
 
 Automaton determinize(const Expression& regex, Match match, Budget& budget) {
-  return Determinizer(regex, match, true, budget).automaton();
+  const Lookbehinds lookbehinds(regex, budget);
+  return Determinizer(regex, match, lookbehinds, budget).automaton(lookbehinds.start());
 }
 
 }  // namespace plait::grammar

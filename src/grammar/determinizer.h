@@ -16,12 +16,19 @@ struct Expression {
     repetition,
     lookahead,
     negative_lookahead,
+    lookbehind,  // These two must have no lookaround and no at_end inside.
+    negative_lookbehind,
   };
 
   Kind kind;
   CharacterSet characters;
   std::vector<Expression> parts;
   Counts counts{};
+
+  bool looks_ahead() const { return kind == Kind::lookahead || kind == Kind::negative_lookahead; }
+  bool looks_behind() const {
+    return kind == Kind::lookbehind || kind == Kind::negative_lookbehind;
+  }
 };
 
 // Where in a text the regex must be found.

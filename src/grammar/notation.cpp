@@ -26,21 +26,24 @@ std::string follower_regex(std::string_view follower) {
 }
 
 // Matches the texts in which a bare string would not end early. A closing tag on a line of its own
-// always ends it, so that a model which has written that must go on with the call.
-std::string bare_text_regex(const text::ArgumentSyntax& syntax) {
+// also ends it if any tag follows, or always if the call is strict. So a model which has written
+// that must go on with the call.
+std::string bare_text_regex(const text::ArgumentSyntax& syntax, bool is_strict) {
   std::string followers = R"([^\s\S])";
   for (const std::string& follower : syntax.followers) followers += '|' + follower_regex(follower);
   std::string end =
       fmt::format(R"({}[ \t\r\n]*({}))", regex_for(trim(syntax.string_close)), followers);
-  if (syntax.string_close.starts_with('\n')) end += '|' + regex_for(syntax.string_close);
+  if (syntax.string_close.starts_with('\n')) {
+    end += '|' + regex_for(syntax.string_close) + (is_strict ? "" : R"(\s*(<|$))");
+  }
   return fmt::format("(?![^]*({}))[^]*", end);
 }
 
 }  // namespace
 
 Notation::Notation(RuleSet& rules, AutomatonWriter& automata,
-                   std::optional<text::ArgumentSyntax> syntax)
-    : rules_(rules), automata_(automata), syntax_(std::move(syntax)) {
+                   std::optional<text::ArgumentSyntax> syntax, bool is_strict)
+    : rules_(rules), automata_(automata), syntax_(std::move(syntax)), is_strict_(is_strict) {
   const Symbol indent = rules.repeated(one_of(CharacterSet::of(" \t")), {0, kMaxIndent});
   space_ = rules.add({{}, {literal(" ")}, {literal("\n"), indent}});
   colon_ = rules.add({{literal(":"), rules.repeated(literal(" "), {0, 1})}});
@@ -144,9 +147,10 @@ Symbol Notation::bare_string(const Automaton& texts, int max_length) {
   const auto spelled = [&](const std::string& text) {
     return is_free ? delimiter(text) : literal(text);
   };
-  return strings_[key] = rules_.add({{literal(syntax_->string_open),
-                                      narrowed(texts, bare_text_regex(*syntax_), max_length),
-                                      spelled(syntax_->string_close)}});
+  return strings_[key] =
+             rules_.add({{literal(syntax_->string_open),
+                          narrowed(texts, bare_text_regex(*syntax_, is_strict_), max_length),
+                          spelled(syntax_->string_close)}});
 }
 
 Symbol Notation::literal_parameter(const Symbol& value) {

@@ -16,9 +16,11 @@ namespace plait::grammar {
 class Notation {
  public:
   // Without a syntax, it is plain JSON, whose keys keep their schema's order.
-  Notation(RuleSet& rules, AutomatonWriter& automata, std::optional<text::ArgumentSyntax> syntax);
+  Notation(RuleSet& rules, AutomatonWriter& automata, std::optional<text::ArgumentSyntax> syntax,
+           bool is_strict);
 
   const std::optional<text::ArgumentSyntax>& syntax() const { return syntax_; }
+  bool is_strict() const { return is_strict_; }
   bool has_own_quote() const { return syntax_ && syntax_->quote != "\""; }
   const Symbol& space() const { return space_; }  // It may stand around items.
 
@@ -51,6 +53,7 @@ class Notation {
   RuleSet& rules_;
   AutomatonWriter& automata_;
   std::optional<text::ArgumentSyntax> syntax_;
+  bool is_strict_;
   Symbol space_;
   Symbol colon_;
   std::map<std::tuple<Form, std::vector<Automaton::State>, int>, Symbol> strings_;

@@ -9,6 +9,14 @@ namespace plait::grammar {
 namespace {
 
 constexpr std::int64_t kUnitsPerProperty = 4000;
+constexpr std::string_view kWordBoundary = R"((?<=\w)(?!\w)|(?<!\w)(?=\w))";
+constexpr std::string_view kNoWordBoundary = R"((?<=\w)(?=\w)|(?<!\w)(?!\w))";
+
+bool looks_past_itself(const Expression& expression) {
+  return expression.looks_ahead() || expression.looks_behind() ||
+         expression.kind == Expression::Kind::at_end ||
+         std::ranges::any_of(expression.parts, looks_past_itself);
+}
 
 class RegexParser {
  public:
@@ -48,44 +56,74 @@ class RegexParser {
     if (in_.skip(U"$") || in_.skip(U"\\Z") || in_.skip(U"\\z")) {
       return {.kind = Expression::Kind::at_end};
     }
+    if (in_.skip(U"\\b")) return RegexParser(kWordBoundary, budget_).parse();
+    if (in_.skip(U"\\B")) return RegexParser(kNoWordBoundary, budget_).parse();
     if (in_.take_quantifier()) in_.fail("a quantifier has nothing to repeat");
     const int properties = in_.properties();
-    CharacterSet set = in_.skip(U".") ? ~CharacterSet::of("\n\r\u2028\u2029") : in_.take_set();
+    CharacterSet set = !in_.skip(U".")        ? in_.take_set(flags_.ignores_case)
+                       : flags_.dot_takes_all ? CharacterSet::all()
+                                              : ~CharacterSet::of("\n\r\u2028\u2029");
     budget_.spend(kUnitsPerProperty * (in_.properties() - properties));
     return {Expression::Kind::characters, std::move(set)};
   }
 
+  void read_flags() {
+    for (bool is_on = true; !in_.at_one_of(U":)");) {
+      if (!in_.at_one_of(U"isu-")) in_.fail("only the flags i, s and u are supported");
+      const char32_t flag = in_.take();
+      if (flag == '-') is_on = false;
+      if (flag == 'i') flags_.ignores_case = is_on;
+      if (flag == 's') flags_.dot_takes_all = is_on;
+    }
+  }
+
+  std::optional<Expression::Kind> take_lookaround() {
+    if (in_.skip(U"?=")) return Expression::Kind::lookahead;
+    if (in_.skip(U"?!")) return Expression::Kind::negative_lookahead;
+    if (in_.skip(U"?<=")) return Expression::Kind::lookbehind;
+    if (in_.skip(U"?<!")) return Expression::Kind::negative_lookbehind;
+    return std::nullopt;
+  }
+
   Expression group(int depth) {
     if (depth > Scanner::kMaxDepth) in_.fail("groups are nested too deeply");
-    std::optional<Expression> ahead;
-    if (in_.skip(U"?=")) {
-      ahead = {.kind = Expression::Kind::lookahead};
-    } else if (in_.skip(U"?!")) {
-      ahead = {.kind = Expression::Kind::negative_lookahead};
-    } else if (in_.skip(U"?") && !in_.skip(U":")) {
-      const bool is_named = (in_.skip(U"<") || in_.skip(U"P<")) && !in_.at_one_of(U"=!");
-      if (!is_named) in_.fail("lookbehinds and flags are not supported");
+    const Flags outer_flags = flags_;
+    const std::optional<Expression::Kind> kind = take_lookaround();
+    if (!kind && (in_.skip(U"?<") || in_.skip(U"?P<"))) {
       while (in_.take() != '>') continue;
+    } else if (!kind && in_.skip(U"?")) {
+      read_flags();
+      // Flags alone hold for the rest of the group around them.
+      if (in_.take() == ')') return {.kind = Expression::Kind::sequence};
     }
     Expression inside = choice(depth);
     if (!in_.skip(U")")) in_.fail("a ) is missing");
-    if (!ahead) return inside;
-    ahead->parts.push_back(std::move(inside));
-    return std::move(*ahead);
+    flags_ = outer_flags;
+    if (!kind) return inside;
+    Expression lookaround{.kind = *kind};
+    if (lookaround.looks_behind() && looks_past_itself(inside)) {
+      in_.fail("a lookbehind can hold no lookaround, \\b or $");
+    }
+    lookaround.parts.push_back(std::move(inside));
+    return lookaround;
   }
 
+  struct Flags {
+    bool ignores_case = false;
+    bool dot_takes_all = false;
+  };
+
+  Flags flags_;
   Scanner in_;
   Budget& budget_;
 };
 
-// Says whether there is no lookahead, and each anchor stands where a whole match meets it anyway.
+// Says whether there is no lookaround, and each anchor stands where a whole match meets it anyway.
 bool anchors_are_idle(const Expression& expression, bool is_first, bool is_last) {
   using Kind = Expression::Kind;
   if (expression.kind == Kind::at_start) return is_first;
   if (expression.kind == Kind::at_end) return is_last;
-  if (expression.kind == Kind::lookahead || expression.kind == Kind::negative_lookahead) {
-    return false;
-  }
+  if (expression.looks_ahead() || expression.looks_behind()) return false;
   const bool is_choice = expression.kind == Kind::choice;
   const bool is_sequence = expression.kind == Kind::sequence;
   return std::ranges::all_of(expression.parts, [&](const Expression& part) {
@@ -132,7 +170,7 @@ Counts* counts_of_lengths(std::span<Expression> parts) {
 
 }  // namespace
 
-// Rules count repetitions, which a DFA would unroll. Only lookaheads and anchors in the
+// Rules count repetitions, which a DFA would unroll. Only lookarounds and anchors in the
 // middle need the DFA.
 Symbol add_regex(RuleSet& rules, AutomatonWriter& automata, std::string_view regex) {
   const Expression expression = RegexParser(regex, rules.budget()).parse();

@@ -84,10 +84,6 @@ SchemaWriter::Strings SchemaWriter::strings_of(const Shape& shape) {
            format_count(std::ssize(both.states())), format_count(kMaxStringStates));
     });
   };
-  for (const Shape::Keyword& format : shape.formats) {
-    const Automaton* formatted = logic_.formatted(format);
-    if (formatted != nullptr) narrow(*format.schema, "format", [&] { return *formatted; });
-  }
   for (const Shape::Keyword& pattern : shape.patterns) {
     narrow(*pattern.schema, "pattern", [&] {
       const auto& regex = pattern.value->get_ref<const std::string&>();
@@ -99,6 +95,14 @@ SchemaWriter::Strings SchemaWriter::strings_of(const Shape& shape) {
                          std::min(strings.lengths.max, counted.lengths.max)};
       return counted.texts;
     });
+  }
+  for (const Shape::Keyword& format : shape.formats) {
+    const Automaton* formatted = logic_.formatted(format);
+    if (formatted == nullptr) continue;
+    // zod names a format beside a pattern that breaks it, such as a time without a zone.
+    const bool gives_way =
+        &format == shape.formats.data() && texts && texts->intersect(*formatted, budget_).empty();
+    if (!gives_way) narrow(*format.schema, "format", [&] { return *formatted; });
   }
   for (const Shape::Keyword& pattern : shape.failed_patterns) {
     const Automaton& matching =

@@ -18,6 +18,16 @@ bool is_alphanumeric(char32_t character) {
          (character >= 'a' && character <= 'z');
 }
 
+// Only ASCII letters count as having a case.
+CharacterSet in_both_cases(const CharacterSet& set) {
+  std::vector<CharacterRange> ranges = set.ranges();
+  for (char32_t upper = 'A', lower = 'a'; upper <= 'Z'; ++upper, ++lower) {
+    if (set.contains(upper)) ranges.push_back({lower, lower});
+    if (set.contains(lower)) ranges.push_back({upper, upper});
+  }
+  return CharacterSet(std::move(ranges));
+}
+
 }  // namespace
 
 bool Scanner::at_one_of(std::u32string_view characters) const {
@@ -117,15 +127,19 @@ std::optional<CharacterSet> Scanner::take_shorthand() {
   if (skip(U"\\W")) return ~word;
   if (skip(U"\\s")) return spaces;
   if (skip(U"\\S")) return ~spaces;
-  if (skip(U"\\p{")) return take_property();
-  if (skip(U"\\P{")) return ~take_property();
+  if (skip(U"\\p")) return take_property();
+  if (skip(U"\\P")) return ~take_property();
   return std::nullopt;
 }
 
 CharacterSet Scanner::take_property() {
   if (++properties_ > kMaxProperties) fail(fmt::format("there are over {} of \\p", kMaxProperties));
   std::u32string name;
-  while (!skip(U"}")) name += take();
+  if (!skip(U"{")) {
+    name += take();
+  } else {
+    while (!skip(U"}")) name += take();
+  }
   std::vector<CharacterRange> ranges;
   for (const auto& [first, last] : text::ranges_with_property(to_utf8(name))) {
     ranges.push_back({first, last});
@@ -134,7 +148,24 @@ CharacterSet Scanner::take_property() {
   return CharacterSet(std::move(ranges));
 }
 
-CharacterSet Scanner::take_class() {
+// JavaScript would read these as a list of letters, which nobody means.
+std::optional<CharacterSet> Scanner::take_posix_class() {
+  constexpr std::pair<std::u32string_view, std::string_view> kClasses[] = {
+      {U"[:alnum:]", "[a-zA-Z0-9]"}, {U"[:alpha:]", "[a-zA-Z]"},
+      {U"[:digit:]", "[0-9]"},       {U"[:lower:]", "[a-z]"},
+      {U"[:upper:]", "[A-Z]"},       {U"[:xdigit:]", "[a-fA-F0-9]"},
+      {U"[:space:]", "[ \t-\r]"},    {U"[:blank:]", "[ \t]"},
+      {U"[:print:]", "[ -~]"},       {U"[:graph:]", "[!-~]"},
+      {U"[:word:]", "\\w"},          {U"[:punct:]", "[!-/:-@[-`{-~]"},
+      {U"[:ascii:]", "[\\0-\x7F]"},  {U"[:cntrl:]", "[\\0-\x1F\x7F]"}};
+  if (!at_one_of(U"[")) return std::nullopt;
+  for (const auto& [name, members] : kClasses) {
+    if (skip(name)) return Scanner(members).take_set();
+  }
+  return std::nullopt;
+}
+
+CharacterSet Scanner::take_class(bool ignores_case) {
   const bool is_negated = skip(U"^");
   // Some dialects take this bracket for a member, and others for the end.
   if (at_one_of(U"]") && (!is_negated || text_[position_ + 1] == ']')) {
@@ -142,7 +173,9 @@ CharacterSet Scanner::take_class() {
   }
   std::vector<CharacterRange> ranges;
   while (!skip(U"]")) {
-    if (const auto shorthand = take_shorthand()) {
+    std::optional<CharacterSet> shorthand = take_posix_class();
+    if (!shorthand) shorthand = take_shorthand();
+    if (shorthand) {
       ranges.insert(ranges.end(), shorthand->ranges().begin(), shorthand->ranges().end());
       continue;
     }
@@ -153,15 +186,17 @@ CharacterSet Scanner::take_class() {
     ranges.push_back({first, is_range ? take_character() : first});
     if (ranges.back().last < first) fail("a range runs backwards");
   }
-  const CharacterSet members(std::move(ranges));
+  CharacterSet members(std::move(ranges));
+  if (ignores_case) members = in_both_cases(members);
   return is_negated ? ~members : members;
 }
 
-CharacterSet Scanner::take_set() {
-  if (skip(U"[")) return take_class();
+CharacterSet Scanner::take_set(bool ignores_case) {
+  if (skip(U"[")) return take_class(ignores_case);
   if (auto shorthand = take_shorthand()) return std::move(*shorthand);
   const char32_t character = take_character();
-  return {{character, character}};
+  const CharacterSet alone = {{character, character}};
+  return ignores_case ? in_both_cases(alone) : alone;
 }
 
 void Scanner::fail(std::string_view problem) const {

@@ -26,7 +26,7 @@ class Scanner {
 
   std::optional<Counts> take_quantifier();  // Reads *, +, ?, {2}, {2,}, {,5} or {2,5}.
   // Reads a character, an escaped one, one of \d \s \w \D \S \W \p \P, or a class in brackets.
-  CharacterSet take_set();
+  CharacterSet take_set(bool ignores_case = false);
   char32_t take_character();
 
   [[noreturn]] void fail(std::string_view problem) const;
@@ -37,7 +37,8 @@ class Scanner {
   char32_t take_code();
   std::optional<CharacterSet> take_shorthand();
   CharacterSet take_property();
-  CharacterSet take_class();
+  std::optional<CharacterSet> take_posix_class();
+  CharacterSet take_class(bool ignores_case);
 
   std::u32string text_;
   size_t position_ = 0;

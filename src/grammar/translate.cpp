@@ -94,18 +94,21 @@ class Translator {
     return rule;
   }
 
-  Notation& notation_for(const std::optional<text::ArgumentSyntax>& syntax) {
+  Notation& notation_for(const std::optional<text::ArgumentSyntax>& syntax, bool is_strict) {
     rules_.budget().spend(std::ssize(notations_));
-    const auto known = std::ranges::find(notations_, syntax, &Notation::syntax);
-    return known != notations_.end() ? *known : notations_.emplace_back(rules_, automata_, syntax);
+    is_strict = is_strict && syntax && syntax->has_bare_strings;  // Nothing else depends on it.
+    for (Notation& known : notations_) {
+      if (known.syntax() == syntax && known.is_strict() == is_strict) return known;
+    }
+    return notations_.emplace_back(rules_, automata_, syntax, is_strict);
   }
 
   SchemaRules rules_of_schema(const Constraint& constraint) {
     const std::string_view schema = constraint.source;
     if (constraint.parts.empty())
-      return add_json_schema(rules_, automata_, notation_for({}), schema);
+      return add_json_schema(rules_, automata_, notation_for({}, true), schema);
     const ArgumentRules arguments = read_argument_rules(constraint.parts[0].source);
-    Notation& notation = notation_for(arguments.syntax);
+    Notation& notation = notation_for(arguments.syntax, arguments.is_strict);
     if (arguments.is_strict) return add_json_schema(rules_, automata_, notation, schema);
     if (!relaxed_.all && !relaxed_.schemas.contains(schema)) {
       try {

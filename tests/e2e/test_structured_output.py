@@ -141,7 +141,7 @@ def test_each_form_works_on_both_routes(server, fields, expected):
         (json_schema([1]), "json_schema.schema", "must be an object"),
         ({"type": "json_object", "schema": "{"}, "schema", "JSON"),
         ({"type": "text", "schema": "{}"}, "schema", "json_object"),
-        ({"type": "regex", "regex": "(?<=a)"}, "regex", "lookbehind"),
+        ({"type": "regex", "regex": "(?<=a$)"}, "regex", "lookbehind"),
         ({"type": "grammar", "grammar": "root ::= x"}, "grammar", "not defined"),
         ({"type": "grammar", "grammar": f'root ::= "{"x" * 600_000}"'}, "grammar", "Simplify it"),
         ({"type": "yaml"}, "type", "yaml"),

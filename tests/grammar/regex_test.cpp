@@ -109,17 +109,38 @@ TEST(Regex, GeneratesOnlyWhatMatches) {
 TEST(Regex, ReadsEscapesAndOddClasses) {
   EXPECT_TRUE(Judge(regex(R"(\u00e9\ud83d\ude00\u{1F600}\t\.[[\]][^](?<n>a{,2})b{x)"))
                   .takes("é😀😀\t.]\naab{x"));
+  EXPECT_TRUE(Judge(regex("(?s:.).")).takes("\na"));
+  EXPECT_FALSE(Judge(regex("(?s:.).")).takes("a\n"));
 }
 
-// PCRE2 is the reference. Every text of up to five letters is tried.
-TEST(Regex, LooksAheadAsPcreDoes) {
+// PCRE2 is the reference. Every text of up to four characters is tried.
+TEST(Regex, LooksAroundAndTakesFlagsAsPcreDoes) {
   std::vector<std::string> texts = {""};
-  for (size_t done = 0; texts[done].size() < 5; ++done) {
-    for (const char letter : {'a', 'b', 'c'}) texts.push_back(texts[done] + letter);
+  for (size_t done = 0; texts[done].size() < 4; ++done) {
+    for (const char letter : {'a', 'b', 'c', 'B', '-'}) texts.push_back(texts[done] + letter);
   }
-  for (const char* source :
-       {"^(?=.*a)(?=.*b)(?!.*cc).{3,}$", "^((?!ab).)*$", "a(?=b|$)", "^(?!^a*$)[ab]+c?$",
-        "^(?=a(?!b))..", "b(?!^)(?!c)", "^(a|(?=.{2}$)b+)c?$", "^(?!)", "^(?=(ab)+c)a"}) {
+  for (const char* source : {"^(?=.*a)(?=.*b)(?!.*cc).{3,}$",
+                             "^((?!ab).)*$",
+                             "a(?=b|$)",
+                             "^(?!^a*$)[ab]+c?$",
+                             "^(?=a(?!b))..",
+                             "b(?!^)(?!c)",
+                             "^(a|(?=.{2}$)b+)c?$",
+                             "^(?!)",
+                             "^(?=(ab)+c)a",
+                             "^[a-c-]+(?<!-)$",
+                             "(?<=ab)c",
+                             "(?<!^a)b",
+                             "(?<=^|-)a(?<!ca)",
+                             R"(\bab?\b)",
+                             R"(a\B.)",
+                             R"(^(?!.*\bb\b).+)",
+                             "a(?=.(?<=ab))",
+                             "(?i)^ab+$",
+                             "^((?i)b)[^b]",
+                             "^(?i:[^b]|a(?-i)b)b",
+                             "^[[:upper:]-][^[:alpha:]]",
+                             R"(^\pL+$)"}) {
     Budget budget;
     const Automaton ours = regex_automaton(source, Match::anywhere, budget);
     const text::Pattern theirs = text::Pattern::regex(source);
@@ -132,11 +153,10 @@ TEST(Regex, LooksAheadAsPcreDoes) {
 TEST(Regex, RefusesWhatNoAutomatonCanDo) {
   const std::vector<std::pair<std::string, std::string>> cases = {
       {R"((a)\1)", R"(At character 4, \1 is not supported)"},
-      {R"(\bword)", R"(\b is not supported)"},
       {"(?=a)b", "No answer can meet it"},
       {R"(\p{Klingon})", "general categories"},
-      {"(?<!a)b", "lookbehinds"},
-      {"(?i)a", "flags"},
+      {"(?<!a$)b", "a lookbehind can hold no"},
+      {"(?x)a", "flags"},
       {"(a", "a ) is missing"},
       {"a)", "closes nothing"},
       {"[a", "ends too soon"},

@@ -153,6 +153,14 @@ TEST(Schema, CountsTheLengthOfAFormattedStringAndNeverRunsOutOfRoom) {
   EXPECT_EQ(Judge::allowed(matcher), tokens_of("b"));
 }
 
+TEST(Schema, LetsAFormatGiveWayOnlyToAPatternThatBreaksIt) {
+  const Judge without_zone(schema(R"({"format": "time", "pattern": "^\\d\\d:\\d\\d$"})"));
+  EXPECT_TRUE(without_zone.takes(R"("08:30")"));
+  const Judge narrowed(schema(R"({"format": "date", "pattern": "^20"})"));
+  EXPECT_TRUE(narrowed.takes(R"("2024-02-29")"));
+  EXPECT_FALSE(narrowed.takes(R"("2023-02-29")"));
+}
+
 TEST(Schema, LeadsAroundRepeatedItemsWithoutADeadEnd) {
   std::mt19937 random(2);
   for (const char* items :
@@ -251,7 +259,7 @@ TEST(Schema, RefusesByKeywordAndPlace) {
       {"dependentRequired", R"("dependentRequired": {"a": [1]})"},
       {"unevaluatedProperties", R"("unevaluatedProperties": false)"},
       {"multipleOf", R"("multipleOf": 0.12345)"},
-      {"pattern", R"re("pattern": "^(?<!x)")re"},
+      {"pattern", R"re("pattern": "(?x)a")re"},
       {"minLength", R"("pattern": "^a+b+$", "minLength": 1500)"},
       {"patternProperties", R"("patternProperties": {"(": {}})"},
       {"$ref", R"("$ref": "#/$defs/missing")"},
