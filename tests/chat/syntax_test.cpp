@@ -148,16 +148,15 @@ TEST(LearnedSyntax, ReadsBackAndAllowsWhatEachPublicTemplatePrints) {
       const text::AnswerSyntax syntax = text::learn_syntax(chat);
       if (syntax.origin == text::SyntaxOrigin::listed) listed.insert(file.path().stem().string());
       learned += syntax.origin == text::SyntaxOrigin::learned ? 1 : 0;
-      if (chat.mentions("tool_calls") && !chat.mentions(".append(formatted_id)")) {
+      if (chat.mentions("tool_calls")) {
         EXPECT_NE(syntax.origin, text::SyntaxOrigin::taught);
         EXPECT_GE(check_template(chat, syntax), 7);
       }
     }
   }
-  EXPECT_GE(learned, 24);
-  EXPECT_THAT(listed,
-              testing::ElementsAre("Kimi-K2-Instruct", "LFM2-8B-A1B",
-                                   "ibm-granite-granite-3.3-2B-Instruct", "openai-gpt-oss-120b"));
+  EXPECT_GE(learned, 25);
+  EXPECT_THAT(listed, testing::ElementsAre("LFM2-8B-A1B", "ibm-granite-granite-3.3-2B-Instruct",
+                                           "openai-gpt-oss-120b"));
 }
 
 TEST(LearnedSyntax, ReadsBackAndAllowsEachKindOfSyntax) {
@@ -181,6 +180,22 @@ TEST(LearnedSyntax, ReadsBackAndAllowsEachKindOfSyntax) {
     EXPECT_FALSE(is_allowed(none, answer));
     EXPECT_TRUE(is_allowed(none, "No call."));
   }
+}
+
+TEST(LearnedSyntax, LetsABareStringHoldALineWithItsClosingTagUnlessTheCallIsStrict) {
+  const auto call = [](const std::string& value) {
+    return "<tool_call>\n<function=f>\n<parameter=s>\n" + value +
+           "\n</parameter>\n</function>\n</tool_call>";
+  };
+  const auto form = form_of("parameter tags");
+  const std::string answer = call("a\n</parameter>\nb");
+  EXPECT_EQ(parsed(form, characters_of(answer)), R"(|f{"s": "a\n</parameter>\nb"})");
+  const grammar::Network network = grammar_of(*form);
+  EXPECT_TRUE(is_allowed(network, answer));
+  EXPECT_FALSE(is_allowed(network, call("a\n</parameter>\n<param=n>")));
+  ToolUse use = usual_tools();
+  use.tools[0].is_strict = true;
+  EXPECT_FALSE(is_allowed(answer_form(form->syntax, "", use, false), answer));
 }
 
 TEST(LearnedSyntax, KnowsWhatSomeTemplatesOnlyDescribe) {

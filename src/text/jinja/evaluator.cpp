@@ -6,6 +6,30 @@ namespace plait::text::jinja {
 
 using Type = Expression::Type;
 
+namespace {
+
+bool changes_a_list(const Expression& callee) {
+  return callee.type == Type::attribute &&
+         (callee.value.text() == "append" || callee.value.text() == "pop");
+}
+
+// Gives what the method returns.
+Value change_items(Items& items, std::string_view method, const Arguments& arguments) {
+  Budget::spend(items.size());
+  if (method == "append") {
+    items.push_back(arguments.bind({{"object"}})[0]);
+    return Value::none();
+  }
+  std::int64_t index = arguments.bind({{"index", -1}})[0].integer();
+  if (index < 0) index += std::ssize(items);
+  if (index < 0 || index >= std::ssize(items)) fail("pop's index is out of range");
+  Value item = std::move(items[index]);
+  items.erase(items.begin() + index);
+  return item;
+}
+
+}  // namespace
+
 Value Evaluator::evaluate(const Expression& expression, const Scope& scope) {
   Budget::spend();
   line_ = expression.line;
@@ -33,6 +57,8 @@ Value Evaluator::evaluate(const Expression& expression, const Scope& scope) {
     case Type::comparison:
       return chain(expression, scope);
     case Type::call:
+      if (changes_a_list(expression.operands[0])) return change_list(expression, scope);
+      [[fallthrough]];
     case Type::filter:
     case Type::test:
       return invoke(expression, operand(0), scope);
@@ -75,6 +101,35 @@ Value Evaluator::chain(const Expression& expression, const Scope& scope) {
     left = std::move(compares ? right : result);
   }
   return compares ? Value(true) : left;
+}
+
+// Lists never change, so the variable or the namespace gets a new one. That is as in Python only if
+// nothing else has the old one.
+Value Evaluator::change_list(const Expression& call, const Scope& scope) {
+  const std::string& method = call.operands[0].value.text();
+  const Expression& place = call.operands[0].operands[0];
+  const Arguments given = arguments(call, scope);
+  const Value owner = place.type == Type::attribute ? evaluate(place.operands[0], scope) : Value();
+  auto* space = owner.is(Kind::object) ? dynamic_cast<Namespace*>(&owner.object()) : nullptr;
+  const Scope* level = place.type == Type::variable ? &scope : nullptr;
+  while (level != nullptr && find_entry(level->variables, place.value) == nullptr) {
+    level = level->parent;
+  }
+  const Value* list = space != nullptr   ? space->find(place.value)
+                      : level != nullptr ? find_entry(level->variables, place.value)
+                                         : nullptr;
+  line_ = call.line;
+  if (list == nullptr || !list->is(Kind::list) || list->has_copies()) {
+    fail("{} takes only a list that one variable or one namespace has", method);
+  }
+  Items items = list->items();
+  Value result = change_items(items, method, given);
+  if (space != nullptr) {
+    space->set(place.value, Value(std::move(items)));
+  } else {
+    set_entry(level->variables, place.value, Value(std::move(items)));
+  }
+  return result;
 }
 
 Value Evaluator::invoke(const Expression& expression, const Value& subject, const Scope& scope) {

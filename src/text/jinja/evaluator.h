@@ -11,7 +11,7 @@ struct Scope {
   explicit Scope(const Scope* enclosing) : parent(enclosing) {}
 
   const Scope* parent;
-  Entries variables;
+  mutable Entries variables;  // An inner scope may change a list in them.
 };
 
 class Evaluator {
@@ -32,6 +32,7 @@ class Evaluator {
   Value look_up(const Value& name, const Scope& scope);
   Value operate(const Expression& expression, const Scope& scope);
   Value chain(const Expression& expression, const Scope& scope);
+  Value change_list(const Expression& call, const Scope& scope);
   Value invoke(const Expression& expression, const Value& subject, const Scope& scope);
 
   Globals globals_;

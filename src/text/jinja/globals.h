@@ -11,6 +11,7 @@ class Namespace final : public Object {
  public:
   std::string_view type_name() const override { return "namespace"; }
   Value attribute(const Value& self, const Value& name) override;
+  const Value* find(const Value& name) const { return find_entry(attributes_, name); }
   void set(const Value& name, Value value);
   void clear() { attributes_.clear(); }
 

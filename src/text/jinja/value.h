@@ -86,6 +86,7 @@ class Value {
   bool is_array() const { return is(Kind::list) || is(Kind::tuple); }
   bool has_items() const { return is_array() || is(Kind::view) || is(Kind::generator); }
   int depth() const { return cell_ ? cell_->depth() : 0; }
+  bool has_copies() const { return cell_.use_count() > 1; }
   std::string_view type_name() const;
 
   // Each throws an Error if the value is of another kind.

@@ -19,14 +19,6 @@ CallSyntax lfm2_calls() {
           .arguments = {.is_object = false, .literal_open = "=", .separator = ", ", .quote = "'"}};
 }
 
-// One of its templates changes a list to print calls, which transformers' sandbox forbids.
-CallSyntax kimi_calls() {
-  return {.open = {"<|tool_calls_section_begin|><|tool_call_begin|>functions."},
-          .after_name = {":\x02<|tool_call_argument_begin|>"},
-          .between = {"<|tool_call_end|><|tool_call_begin|>functions."},
-          .close = {"<|tool_call_end|><|tool_calls_section_end|>"}};
-}
-
 // gpt-oss writes the parts of a message's header in other orders than its template.
 void use_harmony(AnswerSyntax& syntax) {
   syntax.calls = {.open = {"to=functions.", "<|channel|>commentary to=functions.",
@@ -71,9 +63,6 @@ void add_known_syntax(const ChatTemplate& chat_template, AnswerSyntax& syntax) {
   const bool prints_calls = syntax.origin == SyntaxOrigin::learned;
   if (mentions("<|channel|>analysis")) {
     use_harmony(syntax);
-    syntax.origin = SyntaxOrigin::listed;
-  } else if (!prints_calls && mentions("<|tool_calls_section_begin|>")) {
-    syntax.calls = kimi_calls();
     syntax.origin = SyntaxOrigin::listed;
   } else if (!prints_calls && mentions("<|tool_list_start|>")) {
     syntax.calls = lfm2_calls();
