@@ -5,8 +5,6 @@ import os
 import warnings
 from typing import Any, Literal
 
-from ._errors import UsageError
-
 # These only tune MLC's speed and memory, so ignoring them changes no answer.
 _WITHOUT_EFFECT = (
     "opt",
@@ -17,7 +15,7 @@ _WITHOUT_EFFECT = (
     "prefix_cache_max_num_recycling_seqs",
     "spec_tree_width",
 )
-# plait lacks these features, so it accepts only the values that turn them off.
+# plait lacks these features, so only the values that turn them off get no warning.
 _OFF_VALUES = {
     "attention_sink_size": (-1, 0),
     "pipeline_parallel_stages": (1,),
@@ -46,14 +44,12 @@ class MlcOptions:
 
 
 def without_mlc_options(options: dict[str, Any]) -> dict[str, Any]:
-    """The options that the library takes. Of the others, it warns or refuses."""
+    """The options that the library takes. Of the others, it warns."""
     options, defaults = dict(options), MlcOptions()
-    for name in _WITHOUT_EFFECT:
-        if (value := options.pop(name, None)) not in (None, getattr(defaults, name)):
+    silent = {name: (getattr(defaults, name),) for name in _WITHOUT_EFFECT} | _OFF_VALUES
+    for name, values in silent.items():
+        if (value := options.pop(name, None)) not in (None, *values):
             warnings.warn(f"{name}={value!r} has no effect in plait.", stacklevel=3)
-    for name, off in _OFF_VALUES.items():
-        if (value := options.pop(name, None)) not in (None, *off):
-            raise UsageError(f"{name}={value} is not supported. Leave it out.")
     # MLC pairs each additional model with its compiled library.
     if isinstance(models := options.get("additional_models"), list | tuple):
         options["additional_models"] = [m[0] if isinstance(m, list | tuple) else m for m in models]

@@ -58,7 +58,10 @@ BatchSettings::BatchSettings(const EngineConfig& config, const Json& defaults)
       {"another chat template", identity.chat_template, Affects::chats, true},
       {"another --context-window-size", identity.context, Affects::cut_answers, true},
       {"another --max-total-sequence-length", identity.kv_cache_size, Affects::cut_answers},
-      {"another --embedding-model", identity.embedding_model, Affects::embeddings},
+      // --auto-truncate cures errors, and changes no answer that was given without it.
+      {"another --embedding-model or --auto-truncate",
+       identity.embedding_model ^ (config.auto_truncate ? xxh3("--auto-truncate") : 0),
+       Affects::embeddings, false, identity.embedding_model},
   };
   for (const Setting& setting : settings_) digits_ += setting_digits(setting.hash);
 }
@@ -75,7 +78,9 @@ std::optional<std::string_view> BatchSettings::compare(std::string_view id, std:
   if (digits.size() != digits_.size()) return "a later release of plait";
   size_t at = 0;
   for (Setting& setting : settings_) {
-    const bool is_same = digits.substr(at, kSettingDigits) == digits_.substr(at, kSettingDigits);
+    const std::string_view own = digits.substr(at, kSettingDigits);
+    const bool is_same = own == digits_.substr(at, kSettingDigits) ||
+                         (setting.harmless_hash && own == setting_digits(*setting.harmless_hash));
     at += kSettingDigits;
     (is_same ? setting.was_same : setting.was_other) = true;
     if (!is_same && is_affected(setting.affects, record, line)) return setting.difference;
@@ -98,17 +103,18 @@ bool BatchSettings::is_affected(Affects affects, std::string_view record, const 
   const BatchRequest request = read_batch_request(line, defaults_, unused);
   if (affects == Affects::chats) return request.route == api::Route::chat_completions;
   if (affects == Affects::embeddings) return request.route == api::Route::embeddings;
-  // A request whose own limit does not fit is refused, so only one without a limit is cut short.
-  const Json body = parse_json(request.body, "The request");
-  if (!member_at(body, {"max_tokens"}).is_null() ||
-      !member_at(body, {"max_completion_tokens"}).is_null()) {
-    return false;
-  }
+  // An answer that ends by its length met either its own limit or the context's.
   const Json answer = parse_json(record, "The record");
   const Json& choices = member_at(answer, {"response", "body", "choices"});
-  return std::any_of(choices.begin(), choices.end(), [](const Json& choice) {
+  const auto cut = std::count_if(choices.begin(), choices.end(), [](const Json& choice) {
     return member_at(choice, {"finish_reason"}) == "length";
   });
+  const Json body = parse_json(request.body, "The request");
+  const Json& newer_limit = member_at(body, {"max_completion_tokens"});
+  const Json& limit = newer_limit.is_null() ? member_at(body, {"max_tokens"}) : newer_limit;
+  if (!limit.is_number() || limit < 0) return cut > 0;
+  return member_at(answer, {"response", "body", "usage", "completion_tokens"}) <
+         static_cast<double>(cut) * limit.get<double>();
 }
 
 // The first ids had a single hash, of the flags and the last part of the model's name. The answer

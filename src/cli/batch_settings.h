@@ -38,7 +38,8 @@ class BatchSettings {
     std::uint64_t hash;
     Affects affects;
     bool changes_only_as_a_cure = false;
-    bool was_other = false;  // These two describe the earlier run's answers.
+    std::optional<std::uint64_t> harmless_hash;  // An answer given under this one is the same.
+    bool was_other = false;                      // These two describe the earlier run's answers.
     bool was_same = false;
   };
 

@@ -271,8 +271,17 @@ def test_lines_that_failed_run_again_once_they_are_cured(job, base_model):
         )
 
 
-def test_a_cure_is_refused_if_it_would_have_changed_an_earlier_answer(job):
-    job.write([{"prompt": "a", "ignore_eos": True}, {"prompt": "a", "max_tokens": 40}])
+def test_auto_truncate_may_cure_a_job_but_not_be_taken_back(job):
+    job.write([{"input": "a"}, {"input": "a " * 400}])
+    bert = {"model": EMBEDDING_MODELS / "bert"}
+    assert "Errors: 1." in job.run(**bert)
+    assert "Answers: 2. Errors: 0." in job.run("--auto-truncate", **bert)
+    assert "--auto-truncate" in job.run(status=1, **bert)
+
+
+@pytest.mark.parametrize("limit", [None, -1, 40])
+def test_a_cure_is_refused_if_it_would_have_changed_an_earlier_answer(job, limit):
+    job.write([{"prompt": "a", "ignore_eos": True, "max_tokens": limit}, {"prompt": [5] * 40}])
     job.run("--context-window-size", 32)
     assert "another --context-window-size" in job.run("--context-window-size", 64, status=1)
 

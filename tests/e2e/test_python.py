@@ -157,7 +157,6 @@ def test_a_bad_request_names_its_field_and_spares_the_others(engine, server):
         ({"thread": 1}, "no engine option"),
         ({"quantization": "q7"}, "q7"),
         ({"mode": "server", "engine_config": plait.EngineConfig(mode="local")}, "only one"),
-        ({"engine_config": plait.EngineConfig(sliding_window_size=64)}, "sliding_window_size"),
     ],
 )
 def test_bad_options_are_usage_errors(options, message):
@@ -308,10 +307,15 @@ def test_generate_takes_every_form_of_prompt(stepped, server):
 
 
 def test_mlcs_options_are_never_ignored_in_silence():
-    config = plait.EngineConfig(spec_tree_width=2, kv_cache_page_size=16, sliding_window_size=-1)
+    config = plait.EngineConfig(
+        spec_tree_width=2, kv_cache_page_size=16, sliding_window_size=64, attention_sink_size=-1
+    )
     with pytest.warns(UserWarning) as heard:
         plait.StepEngine(MODELS / "llama", engine_config=config, threads=1).close()
-    assert [str(each.message) for each in heard] == ["spec_tree_width=2 has no effect in plait."]
+    assert [str(each.message) for each in heard] == [
+        "spec_tree_width=2 has no effect in plait.",
+        "sliding_window_size=64 has no effect in plait.",
+    ]
 
 
 def test_generate_takes_mlcs_fields(stepped, server):

@@ -1,5 +1,8 @@
 #include "engine/load/preflight.h"
 
+#include <algorithm>
+#include <filesystem>
+
 #include "engine/load/drafting.h"
 #include "engine/loop/embedder.h"
 #include "formats/converted/manifest.h"
@@ -15,11 +18,20 @@ bool lacks_tokenizer(const ModelSpec& model) {
          !formats::gguf::find_metadata(model.files);
 }
 
+bool is_config_alone(const ModelSpec& model) {
+  if (!lacks_tokenizer(model)) return false;
+  return std::ranges::none_of(std::filesystem::directory_iterator(model.files.tokenizer_folder()),
+                              [](const std::filesystem::directory_entry& file) {
+                                const std::filesystem::path extension = file.path().extension();
+                                return extension == ".safetensors" || extension == ".bin";
+                              });
+}
+
 }  // namespace
 
 void check_text_files(const EngineConfig& config, const ModelSet& models) {
   const ModelSpec& served = models.served();
-  if (lacks_tokenizer(served)) {
+  if (is_config_alone(served)) {
     if (!served.embedding) {
       formats::read_generation_config(served.files, served.config, config.generation_config);
     }
@@ -30,7 +42,7 @@ void check_text_files(const EngineConfig& config, const ModelSet& models) {
     if (drafter != nullptr && !lacks_tokenizer(*drafter)) check_drafter_matches(models, processor);
   }
   const ModelSpec* embedder = models.find(ModelRole::embedder);
-  if (embedder != nullptr && embedder != &served && !lacks_tokenizer(*embedder)) {
+  if (embedder != nullptr && embedder != &served && !is_config_alone(*embedder)) {
     check_chat_template(*embedder, TextProcessor(*embedder, {}));
   }
 }

@@ -5,7 +5,7 @@
 namespace plait::engine {
 
 // Throws what starting an engine would, for tokenizers, templates and generation settings. A folder
-// that has no tokenizer yet can still be planned.
+// that has neither weights nor a tokenizer can still be planned.
 void check_text_files(const EngineConfig& config, const ModelSet& models);
 
 // Refuses a multimodal model whose text model plait could not find, by the names of its tensors.
