@@ -59,6 +59,9 @@ def replay(model: str, template: Path, folder: Path, toggles_thinking: bool = Fa
     copy = shutil.copytree(MODELS / model, folder / model)
     config = json.loads((copy / "config.json").read_text()) | {"max_position_embeddings": 16384}
     (copy / "config.json").write_text(json.dumps(config))
+    tokens = json.loads((copy / "tokenizer_config.json").read_text())
+    tokens["bos_token"] = tokens["eos_token"]  # Llama's templates need one.
+    (copy / "tokenizer_config.json").write_text(json.dumps(tokens))
     prompts: list[list[int]] = []
     with Server(
         copy, "--chat-template", template, "--mode", "interactive", "--threads", 1

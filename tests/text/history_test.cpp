@@ -294,6 +294,27 @@ TEST_F(Adapting, PairsEachResultWithItsCall) {
               HasSubstr(R"(functions.g to=assistant<|channel|>commentary<|message|>"of g")"));
 }
 
+TEST_F(Adapting, LeavesCallsAndResultsToATemplateThatKeepsAQueueOfThem) {
+  EXPECT_THAT(
+      prompt("Kimi-K2-Instruct", {ask_, calling({{"a", "f", "{}"}, {"b", "g", "{}"}}),
+                                  result("b", "of g"), result("a", "of f")}),
+      testing::ContainsRegex("Return of functions.f:0\nof f.*Return of functions.g:1\nof g"));
+}
+
+TEST(ChatTemplate, ChangesAListOnlyIfNothingElseHasIt) {
+  const auto output = [](const std::string& source) {
+    return ChatTemplate::from_source(source, {}).render_exact({{{"user", "A"}}});
+  };
+  EXPECT_EQ(output("{% set l = [] %}{% for i in range(4) %}{% set _ = l.append(i) %}{% endfor %}"
+                   "{{ l.pop() }}{{ l.pop(0) }}{{ l.append(l | length) }}{{ l }}"),
+            "30None[1, 2, 2]");
+  for (const char* source : {"{% set a = [] %}{% set b = a %}{{ b.append(1) }}{{ a }}",
+                             "{% set a = [] %}{{ a.append(a) }}", "{% set a = [] %}{{ a.pop() }}",
+                             "{% set a = {} %}{{ a.pop(1) }}", "{{ missing.pop() }}"}) {
+    EXPECT_THAT(test::error_of([&] { output(source); }), HasSubstr("cannot render")) << source;
+  }
+}
+
 TEST_F(Adapting, DropsThinkingButNotWhatOnlyMentionsItsTag) {
   const auto after = [&](const char* answer) {
     return prompt("Qwen-Qwen3-0.6B", {ask_, {"assistant", answer}, ask_});
@@ -313,6 +334,16 @@ TEST_F(Adapting, TeachesToolsInTheSyntaxThatTheTemplatePrints) {
       prompt("deepseek-ai-DeepSeek-V3.1", {ask_}, tools),
       HasSubstr("like this:\n<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>the_name<｜tool▁sep｜>"));
   EXPECT_THAT(prompt("google-gemma-3-it", {ask_}, tools), HasSubstr("like this:\n<tool_call>"));
+}
+
+TEST_F(Adapting, TellsAModelWithoutToolsToGoOnAfterResultsUnlessTheUserSpeaks) {
+  std::vector<Message> messages = {ask_, calling({{"a", "f", "{}"}, {"b", "g", "{}"}}),
+                                   result("a", "A"), result("b", "B")};
+  EXPECT_THAT(
+      prompt("google-gemma-3-it", messages),
+      HasSubstr("A\n</tool_response>\n\n<tool_response>\nB\n</tool_response>\n\nContinue."));
+  messages.push_back(ask_);
+  EXPECT_THAT(prompt("google-gemma-3-it", messages), HasSubstr("B\n</tool_response>\n\nQ<"));
 }
 
 TEST(ChatClock, StandsStillWhileAChatIsUnderWay) {

@@ -85,13 +85,18 @@ void place(Messages& messages, bool one_call_a_turn) {
 }
 
 // Results join each other and a user's turn that follows, so that the roles still alternate.
-void chosen_results_as_text(Messages& messages, const std::vector<bool>& chosen) {
+// `cue` ends a turn that has only results.
+void chosen_results_as_text(Messages& messages, const std::vector<bool>& chosen,
+                            std::string_view cue = {}) {
   Messages result;
   for (size_t at = 0; at < messages.size(); ++at) {
     MarkedMessage& message = messages[at];
     if (chosen[at]) {
       MarkedText text("<tool_response>\n");
       text.append(message.content.value_or(MarkedText())).append("\n</tool_response>");
+      const bool is_last =
+          at + 1 == messages.size() || (!chosen[at + 1] && messages[at + 1].role != "user");
+      if (is_last) text.append(cue);
       message = {"user", std::move(text)};
     }
     if (at > 0 && chosen[at - 1] && message.role == "user") {
@@ -210,10 +215,14 @@ void stray_results_as_text(Messages& messages) {
   chosen_results_as_text(messages, chosen);
 }
 
+// A small model that has never seen a result would repeat its call. Firmer words keep it from
+// making a second call that it needs.
 void results_as_text(Messages& messages) {
+  constexpr std::string_view kCue =
+      "\n\nContinue. Once you have all that you need, answer in plain words, without tags.";
   std::vector<bool> chosen;
   for (const MarkedMessage& message : messages) chosen.push_back(is_result(message));
-  chosen_results_as_text(messages, chosen);
+  chosen_results_as_text(messages, chosen, kCue);
 }
 
 void calls_as_text(Messages& messages, const CallPrinter& print_calls) {
