@@ -37,6 +37,14 @@ std::vector<std::string> AnswerForm::markers() const {
   return list;
 }
 
+// A model that knows of calls only from its prompt often goes on to make up their results. The
+// parser does without the closing tag.
+std::vector<std::string> AnswerForm::stops() const {
+  if (syntax.origin != text::SyntaxOrigin::taught || tool_use.tools.empty()) return {};
+  return {"</tool_call><tool_response>", "</tool_call>\n<tool_response>",
+          "</tool_call>\n\n<tool_response>"};
+}
+
 AnswerForm answer_form(const text::AnswerSyntax& syntax, std::string_view prompt_end,
                        ToolUse tool_use, bool is_formatted) {
   const bool is_guaranteed = tool_use.is_required || !tool_use.is_parallel ||

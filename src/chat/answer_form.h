@@ -1,11 +1,13 @@
 // How the answers to one chat request are written: what is parsed out of them, and enforced.
 #pragma once
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "chat/tools.h"
 #include "text/syntax/answer_syntax.h"
+#include "text/tokenizer.h"
 
 namespace plait::chat {
 
@@ -24,8 +26,10 @@ struct AnswerForm {
   // The request promises something of every call, so only the enforced syntax is read.
   bool is_guaranteed = false;
   bool is_continued = false;  // The prompt ends in the middle of its thought or its content.
+  std::optional<text::Tokenizer> tokenizer;  // With it, a thought's last token is found.
 
   std::vector<std::string> markers() const;  // Returns GenerationConfig::markers.
+  std::vector<std::string> stops() const;    // These join the request's own.
 };
 
 // `prompt_end` is the last few tokens' text.

@@ -1,5 +1,7 @@
 #include "chat/event_reader.h"
 
+#include <algorithm>
+
 #include "chat/random_id.h"
 
 namespace plait::chat {
@@ -11,11 +13,25 @@ constexpr size_t kCallIdLength = 9;
 
 }  // namespace
 
+// It goes by tokens and not by outputs, so that accepted drafts do not change the count.
+void EventReader::count_token(TokenId token) {
+  if (has_closed_thought_ || form_->thinking == Thinking::absent) return;
+  ++thought_tokens_;
+  if (!form_->tokenizer) return;
+  thought_end_ += form_->tokenizer->token_bytes(token);
+  size_t longest = 0;
+  for (const text::Tags& tags : form_->syntax.thinking) {
+    has_closed_thought_ |= thought_end_.find(tags.close) != std::string::npos;
+    longest = std::max(longest, tags.close.size());
+  }
+  thought_end_.erase(0, thought_end_.size() - std::min(longest, thought_end_.size()));
+}
+
 void EventReader::read(const SampleOutput& sample, std::vector<ChatEvent>& events) {
   ParsedAnswer part;
   parser_.push(sample.text, part);
   if (sample.finish_reason) parser_.finish(part, sample.finish_reason == FinishReason::length);
-  tokens_ += static_cast<int>(sample.tokens.size());
+  for (const TokenId token : sample.tokens) count_token(token);
 
   const auto add = [&](auto value) { events.push_back({sample.index, std::move(value)}); };
   const auto add_call = [&](ParsedAnswer::Call& call) {
@@ -27,7 +43,7 @@ void EventReader::read(const SampleOutput& sample, std::vector<ChatEvent>& event
   auto call = part.calls.begin();
   if (call != part.calls.end() && call->name.empty()) add_call(*call++);
   if (!part.reasoning.empty()) {
-    reasoning_tokens_ = tokens_;
+    has_reasoning_ = true;
     add(ReasoningDelta{std::move(part.reasoning)});
   }
   if (!part.content.empty()) add(TextDelta{std::move(part.content)});
@@ -37,7 +53,7 @@ void EventReader::read(const SampleOutput& sample, std::vector<ChatEvent>& event
     add(ChatFinish{.reason = *reason,
                    .calls_tools = reason != FinishReason::length && parser_.has_whole_calls(),
                    .stop_string = sample.stop_string,
-                   .reasoning_tokens = reasoning_tokens_});
+                   .reasoning_tokens = has_reasoning_ ? thought_tokens_ : 0});
   }
 }
 

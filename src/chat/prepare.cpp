@@ -75,12 +75,14 @@ PreparedChat prepare(const Engine& engine, ChatRequest request) {
   GenerationConfig& config = chat.config;
   AnswerForm form = answer_form(processor.answer_syntax(), end, std::move(tool_use),
                                 config.constraint.has_value());
+  form.tokenizer = processor.tokenizer();
   if (conversation.continue_final_message) {
     continue_answer(form, conversation.messages.back().content.value_or(""));
   }
   chat.form = std::make_shared<const AnswerForm>(std::move(form));
   config.constraint = answer_constraint(*chat.form, config.constraint);
   config.markers = chat.form->markers();
+  for (std::string& stop : chat.form->stops()) config.stop.push_back(std::move(stop));
   chat.grammar = compile_constraint(engine, config);
   return chat;
 }

@@ -128,21 +128,23 @@ ToolUse tool_use_of(const ChatRequest& request) {
   return use;
 }
 
+void write_tool(JsonWriter& json, const ToolDefinition& tool) {
+  json.object([&] {
+    json.member("type", "function");
+    json.key("function").object([&] {
+      json.member("name", tool.name);
+      if (!tool.description.empty()) json.member("description", tool.description);
+      if (!tool.parameters_json.empty()) json.key("parameters").raw(tool.parameters_json);
+    });
+  });
+}
+
 std::string tools_json(const std::vector<ToolDefinition>& tools) {
   std::string list;
   if (tools.empty()) return list;
   JsonWriter json(list);
   json.array([&] {
-    for (const ToolDefinition& tool : tools) {
-      json.object([&] {
-        json.member("type", "function");
-        json.key("function").object([&] {
-          json.member("name", tool.name);
-          if (!tool.description.empty()) json.member("description", tool.description);
-          if (!tool.parameters_json.empty()) json.key("parameters").raw(tool.parameters_json);
-        });
-      });
-    }
+    for (const ToolDefinition& tool : tools) write_tool(json, tool);
   });
   return list;
 }

@@ -9,6 +9,10 @@
 #include "base/json_fwd.h"
 #include "plait/chat_turn.h"
 
+namespace plait {
+class JsonWriter;
+}
+
 namespace plait::chat {
 
 inline constexpr size_t kMaxTools = 1024;
@@ -36,8 +40,9 @@ bool is_tool_name(std::string_view name);
 
 ToolUse tool_use_of(const ChatRequest& request);  // Throws RequestError.
 
-// Returns Conversation::tools_json.
+// These give Conversation::tools_json, and one item of it.
 std::string tools_json(const std::vector<ToolDefinition>& tools);
+void write_tool(JsonWriter& json, const ToolDefinition& tool);
 
 size_t constraint_bytes(const Constraint& constraint);  // This counts its parts too.
 

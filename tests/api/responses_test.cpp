@@ -3,9 +3,9 @@
 
 #include <regex>
 
-#include "api/responses/lark.h"
+#include "api/custom_tool.h"
+#include "api/lark.h"
 #include "api/responses/store.h"
-#include "api/responses/tools.h"
 #include "base/error.h"
 #include "support/errors.h"
 
@@ -29,6 +29,7 @@ TEST(Lark, ReadsEachKindOfTerm) {
       %import common.DIGIT -> N)",
                   {"A.b\n1\"A", "a.B\nAAA", "\\c\n/12", "cc/00"},
                   {"axb\nAA", "a.b\n3AA", "a.b\nA", "a.b\nAAAA", "++cc/00", "cc/0"});
+  EXPECT_EQ(lark_to_regex("start: /a/i /b/"), "(?i:a)(?:b)");
 }
 
 TEST(Lark, LetsWhatIsIgnoredStandOnlyBetweenTerminals) {

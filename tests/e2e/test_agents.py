@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+import plait
 from agent_session import replay
 from harness import EMBEDDING_MODELS, MODELS, SHARED_DATA, Server, run
 
@@ -118,6 +119,14 @@ def test_thinking_is_closed_at_its_budget_whatever_the_batch_and_drafts(thinker)
     flags = ("--speculative-mode", "disable", "--max-num-sequence", 1)
     with Server(LLAMA, "--chat-template", THINKER, *flags, *ONE_THREAD) as plain:
         assert [messages(plain, asked) for asked in bodies] == together
+        end = json.loads((LLAMA / "config.json").read_text())["eos_token_id"]
+        eager = body | {"logit_bias": {end: 100}, "min_tokens": 9, "thinking_token_budget": 2}
+        assert messages(plain, eager) == messages(thinker, eager)
+        for budget in range(1, 7):
+            asked = {"input": HI, "max_output_tokens": 20, "thinking_token_budget": budget}
+            asked |= {"seed": 1, "logit_bias": body["logit_bias"]}
+            drafted, undrafted = (s.post("/v1/responses", asked)["usage"] for s in (thinker, plain))
+            assert drafted["output_tokens_details"] == undrafted["output_tokens_details"]
     for asked, answers in zip(bodies, together, strict=True):
         for answer in answers:
             assert len(answer.get("reasoning_content", "")) == asked["thinking_token_budget"]
@@ -140,6 +149,27 @@ def test_a_budget_closes_thinking_with_the_templates_own_tag(tags):
         [choice] = muser.post(CHAT, body | {"thinking_token_budget": 5})["choices"]
     assert choice["message"]["reasoning_content"] == "xxxxx"
     assert set(choice["message"]["content"]) == {"x"}
+
+
+def test_python_and_batch_files_take_a_budget_and_min_tokens(thinker, tmp_path):
+    end = json.loads((LLAMA / "config.json").read_text())["eos_token_id"]
+    body = {"messages": HI, "seed": 1, "logit_bias": {end: 100}}
+    body |= {"min_tokens": 20, "thinking_token_budget": 3}
+    wanted = thinker.post(CHAT, body)["choices"][0]["message"]
+    assert wanted["reasoning_content"] and wanted["content"]
+
+    with plait.Engine(LLAMA, chat_template=THINKER, threads=1) as engine:
+        reply = engine.chat.completions.create(**body)
+    assert (reply.choices[0].message.content, reply.usage.completion_tokens) == (
+        wanted["content"],
+        21,
+    )
+
+    lines, records = tmp_path / "in.jsonl", tmp_path / "out.jsonl"
+    lines.write_text(json.dumps(body))
+    files = ("--input", lines, "--output", records)
+    run("generate", LLAMA, *files, "--chat-template", THINKER, *ONE_THREAD)
+    assert json.loads(records.read_text())["response"]["body"]["choices"][0]["message"] == wanted
 
 
 def test_a_constraint_takes_over_once_the_budget_is_spent(thinker):
@@ -306,6 +336,7 @@ def nest_the_text_model(model):
             lambda model: (model / "generation_config.json").write_text('{"num_beams": 4}'),
             "num_beams",
         ),
+        (lambda model: [file.unlink() for file in model.glob("tokenizer*")], "tokenizer.json"),
         (nest_the_text_model, "whose text model plait cannot find"),
     ],
 )

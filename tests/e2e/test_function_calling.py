@@ -37,6 +37,7 @@ CLOCK = tool("clock", {"zone": {"type": "string", "pattern": "^[0-9]{2}$"}}, ["z
 TOOLS = [WEATHER, CLOCK]
 IN_ZURICH = ("weather", {"city": 'Zürich "<1>"', "days": 2})
 IN_OSLO = ("weather", {"city": "7", "unit": "C", "days": 1})
+RUN = ("run", {"input": 'echo "é"\n'})
 
 
 def hermes(*calls):
@@ -104,6 +105,7 @@ LOOKALIKE = '{"name": "Bob"} is no <tool_call >, nor is [TOOL]. '
 MENTION = "Write <tool_call> first."
 BAD_DAYS = ("weather", {"city": "Bern", "days": 0})
 REPORT = '{"sky": "<tool_call></think>"}'
+MADE_UP = hermes(IN_ZURICH, IN_OSLO) + "\n<tool_response>\nSunny"
 
 
 def template_of(name):
@@ -128,7 +130,13 @@ def model(family):
 @pytest.fixture(scope="module")
 def plain():
     """A model whose template knows nothing of tools."""
-    scripts = [hermes(IN_ZURICH), "Sure. " + hermes(IN_OSLO), MENTION]
+    scripts = [
+        hermes(IN_ZURICH),
+        "Sure. " + hermes(IN_OSLO),
+        MENTION,
+        hermes(RUN, IN_OSLO),
+        MADE_UP,
+    ]
     with ScriptedServer(CHATML, scripts, room=1200) as server:
         yield server
 
@@ -276,6 +284,12 @@ def test_text_before_a_call_is_content_and_every_token_has_its_logprob(plain):
     assert len(choice.logprobs.content) == reply.usage.completion_tokens
 
 
+def test_a_model_that_was_only_taught_to_call_cannot_make_up_the_result(plain):
+    [choice] = create(plain, plain.cue(MADE_UP, tools=TOOLS)).choices
+    assert (choice.message.content, choice.finish_reason) == (None, "tool_calls")
+    assert calls_in(choice) == [IN_ZURICH, IN_OSLO]
+
+
 def test_the_opening_tag_begins_a_call_for_sure_only_if_a_tool_is_strict(plain):
     assert create(plain, plain.cue(MENTION, tools=[CLOCK])).choices[0].message.content == MENTION
     strict = {"type": "function", "function": CLOCK["function"] | {"strict": True}}
@@ -319,6 +333,42 @@ def test_the_client_parses_a_strict_call_into_its_pydantic_model(plain):
         seed=1,
     )
     assert isinstance(reply.choices[0].message.tool_calls[0].function.parsed_arguments, Move)
+
+
+def test_a_custom_tool_takes_free_text_streamed_or_not_and_its_grammar_is_enforced(plain):
+    tools = [WEATHER, {"type": "custom", "custom": {"name": "run", "description": "Runs it"}}]
+    body = plain.cue(hermes(RUN, IN_OSLO), tools=tools)
+    reply = plain.post(CHAT, body)
+    validate("CreateChatCompletionResponse", reply)
+    message = reply["choices"][0]["message"]
+    custom, function = message["tool_calls"]
+    assert (custom["type"], custom["custom"]) == ("custom", {"name": "run", **RUN[1]})
+    assert json.loads(function["function"]["arguments"]) == IN_OSLO[1]
+    deltas = (chunk["choices"][0]["delta"] for chunk in plain.events(CHAT, body))
+    first, *rest = (call for delta in deltas for call in delta.get("tool_calls", []))
+    assert (first["custom"], {call["index"] for call in rest}) == (custom["custom"], {1})
+    assert re.search(
+        "Runs it.*echo", plain.prompt(messages=[*QUESTION, message], tools=tools), re.S
+    )
+
+    grammar = {"syntax": "lark", "definition": 'start: "ls " "a".."c"~3'}
+    tools[1]["custom"]["format"] = {"type": "grammar", "grammar": grammar}
+    chosen = {"type": "custom", "custom": {"name": "run"}}
+    for choice in at_random(plain, tools=tools, tool_choice=chosen):
+        assert re.fullmatch("ls [a-c]{3}", choice.message.tool_calls[0].custom.input)
+
+
+def test_a_history_in_the_older_form_of_calls_gives_the_same_prompt(plain):
+    function = {"name": "f", "arguments": '{"a": 1}'}
+    older = [
+        {"role": "assistant", "content": None, "function_call": function},
+        {"role": "function", "name": "f", "content": "Done"},
+    ]
+    newer = [
+        {"role": "assistant", "tool_calls": [{"id": "a", "function": function}]},
+        {"role": "tool", "tool_call_id": "a", "content": "Done"},
+    ]
+    assert plain.prompt(messages=QUESTION + older) == plain.prompt(messages=QUESTION + newer)
 
 
 def test_a_schema_that_cannot_be_enforced_is_refused_only_where_that_was_asked_for(plain):
@@ -368,7 +418,7 @@ def function(**fields):
     [
         ({"tools": {}}, "tools"),
         ({"tools": [None]}, "tools[0]"),
-        ({"tools": [{"type": "custom", "custom": {"name": "f"}}]}, "tools[0].type"),
+        ({"tools": [{"type": "plugin", "plugin": {"name": "f"}}]}, "tools[0].type"),
         ({"tools": [CLOCK, CLOCK]}, "tools[1].function.name"),
         (function(), "tools[0].function.name"),
         (function(name='a"b'), "tools[0].function.name"),

@@ -3,9 +3,12 @@
 import json
 import re
 
+import anthropic
+import ollama
+import openai
 import pytest
 
-from clients import FUNCTION, ROUND_TRIPS, SCHEMA, anthropic_client
+from clients import FUNCTION, ROUND_TRIPS, SCHEMA, anthropic_client, ollama_client
 from harness import MODELS, Server, wait_until
 from protocols import TEMPLATE, call_of
 from scripted import ScriptedServer
@@ -168,6 +171,35 @@ def test_every_refusal_has_its_protocols_shape(guarded, path):
     assert "queue" in message_of(path, reply, 429)
     assert reply[1]["Retry-After"]
     wait_until(lambda: guarded.request("POST", path, b"{", key)[0] == 400)
+
+
+def test_each_client_raises_an_error_that_comes_in_the_middle_of_a_stream(server):
+    schema = {"type": "array", "items": {"enum": [1, 2]}, "minItems": 3, "uniqueItems": True}
+    named = {"name": "a", "schema": schema}
+    asked = {"model": "any", "stream": True}
+    with anthropic_client(server) as claude, ollama_client(server) as llama:
+        streams = [
+            server.client.chat.completions.create(
+                messages=HELLO,
+                response_format={"type": "json_schema", "json_schema": named},
+                **asked,
+            ),
+            server.client.responses.create(
+                input="Hello", text={"format": {"type": "json_schema", **named}}, **asked
+            ),
+            claude.messages.create(
+                messages=HELLO,
+                max_tokens=500,
+                output_config={"format": {"type": "json_schema", "schema": schema}},
+                **asked,
+            ),
+            llama.chat(messages=HELLO, format=schema, **asked),
+        ]
+        errors = (openai.APIError, anthropic.APIStatusError, ollama.ResponseError)
+        for stream in streams:
+            next(stream)
+            with pytest.raises(errors, match="all are used"):
+                list(stream)
 
 
 def test_anthropics_client_sends_its_key_and_lists_the_models(guarded):

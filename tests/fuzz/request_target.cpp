@@ -1,8 +1,8 @@
 // A request's body, through all that is done to it without a model.
 #include "api/anthropic/request.h"
+#include "api/lark.h"
 #include "api/ollama/request.h"
 #include "api/openai/request.h"
-#include "api/responses/lark.h"
 #include "api/responses/request.h"
 #include "base/error.h"
 #include "chat/answer_constraint.h"
@@ -48,7 +48,7 @@ void agent(std::string_view body) {
   may_refuse<RequestError>(
       [&] { chat::tool_use_of(api::responses::parse_response_request(body, nullptr, {}).chat); });
   api::responses::custom_input(std::string(body));
-  may_refuse([&] { api::responses::lark_to_regex(body); });
+  may_refuse([&] { api::lark_to_regex(body); });
 }
 
 }  // namespace plait::fuzz

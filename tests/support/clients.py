@@ -140,10 +140,12 @@ def through_chat_completions(server: Server, question: str, weather: Weather) ->
 
     first = ask()
     [call] = first.choices[0].message.tool_calls
+    assert not first.choices[0].message.content, "the model made up a result"
     arguments = json.loads(call.function.arguments)
     result = {"role": "tool", "tool_call_id": call.id, "content": weather(**arguments)}
     messages += [first.choices[0].message.to_dict(), result]
     second = ask()
+    assert second.choices[0].finish_reason == "stop"
     counts = [reply.usage.prompt_tokens for reply in (first, second)]
     return RoundTrip(arguments, second.choices[0].message.content, counts)
 

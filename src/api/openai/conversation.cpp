@@ -2,11 +2,12 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "api/content.h"
+#include "api/custom_tool.h"
+#include "api/openai/tools.h"
 #include "api/settings.h"
-#include "base/error.h"
-#include "base/json_writer.h"
 
 namespace plait::api::openai {
 namespace {
@@ -20,36 +21,21 @@ std::string read_chat_part(const Field& part, const std::string& type) {
   return part[type].as<std::string>();
 }
 
-ToolCall read_tool_call(const Field& call) {
-  const Field function = call["function"];
+ToolCall read_function_call(const Field& function) {
   const Field arguments = function["arguments"];
-  ToolCall result{.id = call["id"].maybe<std::string>().value_or(""),
-                  .name = function["name"].as<std::string>()};
   // OpenAI's clients send the arguments as a string, and MLC's as an object.
-  result.arguments_json = arguments.is_string() ? arguments.as<std::string>() : arguments.json();
-  if (result.arguments_json.empty()) result.arguments_json = "{}";
-  return result;
+  std::string json = arguments.is_string() ? arguments.as<std::string>() : arguments.json();
+  return {.name = function["name"].as<std::string>(),
+          .arguments_json = json.empty() ? "{}" : std::move(json)};
 }
 
-// Leaves out the null members of a tool and of its function. Within a schema, a null is a value.
-void write_tool(JsonWriter& json, const Field& object, bool is_function = false) {
-  json.object([&] {
-    for (const auto& member : object.members()) {
-      const bool opens = !is_function && member.first == "function" && member.second.is_object();
-      json.key(member.first);
-      opens ? write_tool(json, member.second, true) : json.raw(member.second.json());
-    }
-  });
-}
-
-std::string read_tools_json(const Field& tools) {
-  std::string list;
-  if (tools.size() == 0) return list;
-  JsonWriter json(list);
-  json.array([&] {
-    for (size_t index = 0; index < tools.size(); ++index) write_tool(json, tools[index]);
-  });
-  return list;
+ToolCall read_tool_call(const Field& field) {
+  const Field custom = field["custom"];
+  ToolCall call = is_custom(field) ? ToolCall{"", custom["name"].as<std::string>(),
+                                              custom_arguments(custom["input"].as<std::string>())}
+                                   : read_function_call(field["function"]);
+  call.id = field["id"].maybe<std::string>().value_or("");
+  return call;
 }
 
 }  // namespace
@@ -57,6 +43,7 @@ std::string read_tools_json(const Field& tools) {
 Message read_message(const Field& field, bool needs_content) {
   if (!field) field.reject_as_not("an object");
   Message message{.role = field["role"].as<std::string>()};
+  if (message.role == "function") message.role = "tool";  // It answers a function_call.
   if (std::ranges::count(kRoles, message.role) == 0) {
     field["role"].reject_as_not("system, developer, user, assistant or tool");
   }
@@ -75,11 +62,10 @@ Message read_message(const Field& field, bool needs_content) {
   for (size_t index = 0; index < calls.size(); ++index) {
     message.tool_calls.push_back(read_tool_call(calls[index]));
   }
-  for (const char* key : {"function_call", "audio"}) {
-    if (const Field other = field[key]) {
-      reject(other.path(), "{} is not supported. Use content and tool_calls.", other.path());
-    }
+  if (const Field call = field["function_call"]) {
+    message.tool_calls.push_back(read_function_call(call));
   }
+  if (const Field audio = field["audio"]) reject_media(audio, "audio");
   return message;
 }
 

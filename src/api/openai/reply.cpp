@@ -4,6 +4,7 @@
 #include <chrono>
 #include <variant>
 
+#include "api/custom_tool.h"
 #include "base/error.h"
 #include "base/overloaded.h"
 #include "chat/random_id.h"
@@ -136,17 +137,31 @@ void Reply::take_events(Choice& choice, const SampleOutput& sample) {
   Unwritten& answer = choice.answer;
   std::vector<ChatEvent> events;
   choice.reader.read(sample, events);
+  const auto end_custom_call = [&] {
+    if (!choice.custom_call) return;
+    answer.calls.push_back(*std::exchange(choice.custom_call, std::nullopt));
+    answer.calls.back().arguments = custom_input(answer.calls.back().arguments);
+  };
   const plait::Overloaded take{
       [&](ReasoningDelta& delta) { answer.reasoning += delta.text; },
       [&](TextDelta& delta) { answer.content += delta.text; },
       [&](ToolCallDelta& delta) {
-        if (answer.calls.empty() || answer.calls.back().index != delta.index) {
+        if (!delta.name.empty()) end_custom_call();
+        if (choice.custom_call) {
+          choice.custom_call->arguments += delta.arguments;
+        } else if (request_.custom_tools.contains(delta.name)) {
+          choice.custom_call = std::move(delta);
+        } else if (answer.calls.empty() || answer.calls.back().index != delta.index) {
           answer.calls.push_back(std::move(delta));
         } else {
           answer.calls.back().arguments += delta.arguments;
         }
       },
-      [&](ChatFinish& finish) { choice.finish_reason = wire_name(finish); }, [](Usage&) {}};
+      [&](ChatFinish& finish) {
+        end_custom_call();
+        choice.finish_reason = wire_name(finish);
+      },
+      [](Usage&) {}};
   for (ChatEvent& event : events) std::visit(take, event.value);
 }
 
@@ -220,15 +235,17 @@ void Reply::write_message(JsonWriter& json, const Unwritten& answer) const {
 void Reply::write_calls(JsonWriter& json, std::span<const ToolCallDelta> calls) const {
   json.key("tool_calls").array([&] {
     for (const ToolCallDelta& call : calls) {
+      const bool has_input = request_.custom_tools.contains(call.name);
+      const char* type = has_input ? "custom" : "function";
       json.object([&] {
         if (request_.stream) json.member("index", call.index);
         if (!call.name.empty()) {
           json.member("id", call.id);
-          json.member("type", "function");
+          json.member("type", type);
         }
-        json.key("function").object([&] {
+        json.key(type).object([&] {
           if (!call.name.empty()) json.member("name", call.name);
-          json.member("arguments", call.arguments);
+          json.member(has_input ? "input" : "arguments", call.arguments);
         });
       });
     }

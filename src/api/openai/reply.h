@@ -52,7 +52,8 @@ class Reply {
     LogprobsWriter logprobs;
     chat::EventReader reader;
     Unwritten answer;
-    std::string_view finish_reason;  // It is empty until the sample ends.
+    std::optional<ToolCallDelta> custom_call;  // Its input is inside JSON, so it waits to be whole.
+    std::string_view finish_reason;            // It is empty until the sample ends.
     size_t bytes = 0;
     bool has_begun = false;
     bool has_role = false;

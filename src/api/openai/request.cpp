@@ -126,7 +126,11 @@ void read_completion_fields(Body& body, CompletionRequest& request) {
 
 void read_chat_fields(Body& body, CompletionRequest& request) {
   request.conversation = read_conversation(body);
-  request.tools = read_tools(body["tools"]);
+  const Field tools = body["tools"];
+  request.tools = read_tools(tools);
+  for (size_t index = 0; index < tools.size(); ++index) {
+    if (is_custom(tools[index])) request.custom_tools.insert(request.tools[index].name);
+  }
   request.tool_choice = read_tool_choice(body, request.tools);
   request.prompts.resize(1);
   const int alternatives = body["top_logprobs"].maybe<int>().value_or(0);

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -43,6 +44,7 @@ struct CompletionRequest {
   Conversation conversation;
   std::vector<ToolDefinition> tools;
   ToolChoice tool_choice;
+  std::set<std::string> custom_tools;  // Their names.
   std::shared_ptr<const chat::AnswerForm> form = std::make_shared<const chat::AnswerForm>();
   bool starts_new_text = false;
   std::vector<int> cache_breakpoints;

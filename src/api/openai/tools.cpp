@@ -1,17 +1,40 @@
 #include "api/openai/tools.h"
 
+#include "api/custom_tool.h"
 #include "api/tool_reading.h"
 #include "base/error.h"
+#include "base/json_writer.h"
+#include "chat/tools.h"
 
 namespace plait::api::openai {
 namespace {
 
+// Gives the part that has the name.
 Field function_of(const Field& tool) {
   if (!tool) tool.reject_as_not("an object");
-  if (const Field type = tool["type"]; type && type.as<std::string>() != "function") {
-    type.reject_as_not(R"("function", the only kind of tool that is supported)");
+  const std::string type = tool["type"].maybe<std::string>().value_or("function");
+  if (type != "function" && type != "custom") {
+    tool["type"].reject_as_not(R"("function" or "custom")");
   }
-  return tool["function"];
+  return tool[type];
+}
+
+Field grammar_of(const Field& custom_tool) { return custom_tool["custom"]["format"]["grammar"]; }
+
+void add_shown_tool(const Field& tool, std::vector<ToolDefinition>& tools) {
+  add_tool(function_of(tool), "parameters", tools);
+  if (is_custom(tool)) show_as_function(tools.back(), grammar_of(tool));
+}
+
+// Leaves out the null members of a tool and of its function. Within a schema, a null is a value.
+void write_tool(JsonWriter& json, const Field& object, bool is_function = false) {
+  json.object([&] {
+    for (const auto& member : object.members()) {
+      const bool opens = !is_function && member.first == "function" && member.second.is_object();
+      json.key(member.first);
+      opens ? write_tool(json, member.second, true) : json.raw(member.second.json());
+    }
+  });
 }
 
 ToolChoice read_allowed_tools(const Field& allowed, const std::vector<ToolDefinition>& tools) {
@@ -40,12 +63,33 @@ ToolChoice read_choice(const Field& choice, const std::vector<ToolDefinition>& t
 
 }  // namespace
 
+bool is_custom(const Field& tool) { return tool["type"].maybe<std::string>() == "custom"; }
+
 std::vector<ToolDefinition> read_tools(const Field& list) {
   std::vector<ToolDefinition> tools;
   for (size_t index = 0; index < list.size(); ++index) {
-    add_tool(function_of(list[index]), "parameters", tools);
+    add_shown_tool(list[index], tools);
+    if (is_custom(list[index])) enforce_grammar(tools.back(), grammar_of(list[index]));
   }
   return tools;
+}
+
+std::string read_tools_json(const Field& list) {
+  std::string text;
+  if (list.size() == 0) return text;
+  JsonWriter json(text);
+  json.array([&] {
+    for (size_t index = 0; index < list.size(); ++index) {
+      if (!is_custom(list[index])) {
+        write_tool(json, list[index]);
+        continue;
+      }
+      std::vector<ToolDefinition> alone;
+      add_shown_tool(list[index], alone);
+      chat::write_tool(json, alone[0]);
+    }
+  });
+  return text;
 }
 
 ToolChoice read_tool_choice(Body& body, const std::vector<ToolDefinition>& tools) {

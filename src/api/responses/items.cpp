@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "api/content.h"
+#include "api/custom_tool.h"
 #include "base/error.h"
 #include "base/json.h"
 #include "base/strings.h"

@@ -3,6 +3,7 @@
 #include <span>
 #include <utility>
 
+#include "api/custom_tool.h"
 #include "api/responses/items.h"
 
 namespace plait::api::responses {

@@ -3,40 +3,12 @@
 #include <optional>
 #include <utility>
 
-#include "api/responses/lark.h"
+#include "api/custom_tool.h"
 #include "api/tool_reading.h"
-#include "base/error.h"
-#include "base/json.h"
-#include "base/json_writer.h"
 #include "chat/tools.h"
 
 namespace plait::api::responses {
 namespace {
-
-std::string input_schema(std::string_view pattern) {
-  return json_object([&](JsonWriter& json) {
-    json.member("type", "object");
-    json.key("properties").object([&] {
-      json.key("input").object([&] {
-        json.member("type", "string");
-        if (!pattern.empty()) json.member("pattern", pattern);
-      });
-    });
-    json.key("required").array([&] { json.value("input"); });
-  });
-}
-
-std::string pattern_of(const Field& format) {
-  const auto syntax = format["syntax"].as<std::string>();
-  if (syntax != "lark" && syntax != "regex") format["syntax"].reject_as_not(R"("lark" or "regex")");
-  const Field definition = format["definition"];
-  const auto source = definition.as<std::string>();
-  try {
-    return fmt::format("^(?:{})$", syntax == "lark" ? lark_to_regex(source) : source);
-  } catch (const Error& error) {
-    reject(definition.path(), "{}: {}", definition.path(), error.what());
-  }
-}
 
 std::string type_of_tool(const Field& tool) { return tool["type"].as<std::string>(); }
 
@@ -57,23 +29,15 @@ void ToolReader::add(const Field& list, const std::string& namespace_name) {
 }
 
 void ToolReader::add_custom(const Field& tool) {
-  ToolDefinition& function = shown_.back();
-  function.parameters_json = input_schema({});
   const Field format = tool["format"];
-  if (format["type"].maybe<std::string>() != "grammar") return;
-  patterns_[shown_.size() - 1] = pattern_of(format);
-  function.strict = true;
-  function.field = format["definition"].path();
-  function.description +=
-      fmt::format("{}The input follows this {}:\n{}", function.description.empty() ? "" : "\n\n",
-                  format["syntax"].as<std::string>() == "lark" ? "Lark grammar" : "regex",
-                  format["definition"].as<std::string>());
+  const bool has_grammar = format["type"].maybe<std::string>() == "grammar";
+  show_as_function(shown_.back(), has_grammar ? format : Field(nullptr, {}));
+  if (has_grammar) grammars_.emplace(shown_.size() - 1, format);
 }
 
 void ToolReader::move_to(ChatRequest& chat, WireTools& wire_tools) {
   chat.conversation.tools_json = chat::tools_json(shown_);
-  for (const auto& [index, pattern] : patterns_)
-    shown_[index].parameters_json = input_schema(pattern);
+  for (const auto& [index, grammar] : grammars_) enforce_grammar(shown_[index], grammar);
   chat.tools = std::move(shown_);
   wire_tools = std::move(wire_tools_);
 }
@@ -112,24 +76,6 @@ std::string model_name_of(const Field& call) {
   const std::string name = call["name"].as<std::string>();
   const std::string space = call["namespace"].maybe<std::string>().value_or("");
   return space.empty() ? name : space + '.' + name;
-}
-
-std::string custom_arguments(std::string_view input) {
-  return json_object([&](JsonWriter& json) { json.member("input", input); });
-}
-
-std::string custom_input(const std::string& arguments) {
-  // The endings close arguments that were cut after, or inside, the string.
-  for (const char* ending : {"", "}", "\"}"}) {
-    try {
-      const Json object = parse_json(arguments + ending, "The arguments");
-      if (!object.is_object() || object.size() != 1 || !object.front().is_string()) break;
-      return object.front().get<std::string>();
-    } catch (const Error&) {
-      continue;
-    }
-  }
-  return arguments;
 }
 
 }  // namespace plait::api::responses

@@ -1,5 +1,5 @@
 // The tools of a response. To the model each is a function: one in a namespace is called
-// "namespace.name", and a custom one has a single string parameter.
+// "namespace.name".
 #pragma once
 #include <map>
 #include <string>
@@ -32,14 +32,10 @@ class ToolReader {
   std::string read_chosen_name(const Field& tool) const;
 
   std::vector<ToolDefinition> shown_;
-  std::map<size_t, std::string> patterns_;  // By index. They are enforced, but not shown.
+  std::map<size_t, Field> grammars_;  // Those of custom tools, by index.
   WireTools wire_tools_;
 };
 
 std::string model_name_of(const Field& call);  // It reads `namespace` and `name`.
-
-// These convert between a custom tool's input and its function's arguments, which may be cut short.
-std::string custom_arguments(std::string_view input);
-std::string custom_input(const std::string& arguments);
 
 }  // namespace plait::api::responses

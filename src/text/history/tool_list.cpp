@@ -109,12 +109,13 @@ void adapt_tool_list(MarkedConversation& conversation, const ParsedTemplate& par
   if (!traits.prints_tools) return describe_in_system_message(conversation, traits);
   if (traits.tool_sample.empty()) return;
 
-  const auto prints = [&](std::string tools_json, ToolDetail detail) {
-    const MarkedConversation sample{traits.tool_sample, std::move(tools_json),
-                                    conversation.template_kwargs_json};
+  const auto prints = [&](std::string tools_json, ToolDetail detail, std::string kwargs = {}) {
+    const MarkedConversation sample{traits.tool_sample, std::move(tools_json), std::move(kwargs)};
     return parsed.render(sample, {.detail = detail}).is_whole();
   };
-  if (prints(conversation.tools_json, ToolDetail::parameters)) return;
+  // They may be large, so they are not read again for each tool.
+  const std::string& kwargs = conversation.template_kwargs_json;
+  if (prints(conversation.tools_json, ToolDetail::parameters, kwargs)) return;
 
   Json tools = parse_tools(conversation.tools_json);
   for (Json& tool : tools) {
@@ -130,7 +131,7 @@ void adapt_tool_list(MarkedConversation& conversation, const ParsedTemplate& par
       return describe_in_system_message(conversation, traits);
     }
   }
-  if (!prints(dump_json(tools), ToolDetail::outline)) {
+  if (!prints(dump_json(tools), ToolDetail::outline, kwargs)) {
     return describe_in_system_message(conversation, traits);
   }
   conversation.tools_json = dump_json(tools);

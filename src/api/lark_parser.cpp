@@ -1,4 +1,4 @@
-#include "api/responses/lark_parser.h"
+#include "api/lark_parser.h"
 
 #include <algorithm>
 #include <utility>
@@ -6,7 +6,7 @@
 #include "base/error.h"
 #include "base/memory_ledger.h"
 
-namespace plait::api::responses {
+namespace plait::api {
 namespace {
 
 constexpr std::string_view kDigits = "0123456789";
@@ -229,13 +229,12 @@ class LarkParser {
     return fmt::format("[{}-{}]", escaped(text, false), escaped(quoted('"'), false));
   }
 
-  // Without its flags i and u, a regex matches no text that it would not with them.
   std::string regex() {
     const std::string_view source = quoted('/');
     const std::string_view flags = take_all("imslux");
     if (flags.find_first_of("mlx") != flags.npos)
       stop("a regex may have only the flags i, s and u");
-    std::string out = "(?:";
+    std::string out = is_among('i', flags) ? "(?i:" : "(?:";
     bool is_in_class = false;
     for (size_t at = 0; at < source.size(); ++at) {
       const char next = source[at];
@@ -259,4 +258,4 @@ class LarkParser {
 
 LarkGrammar parse_lark(std::string_view source) { return LarkParser(source).parse(); }
 
-}  // namespace plait::api::responses
+}  // namespace plait::api

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-namespace plait::api::responses {
+namespace plait::api {
 
 struct LarkNode {
   enum class Kind { regex, name, sequence, choice, repetition };
@@ -22,4 +22,4 @@ struct LarkGrammar {
 
 LarkGrammar parse_lark(std::string_view source);  // Throws an Error that gives the line.
 
-}  // namespace plait::api::responses
+}  // namespace plait::api

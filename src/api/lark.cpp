@@ -1,4 +1,4 @@
-#include "api/responses/lark.h"
+#include "api/lark.h"
 
 #include <algorithm>
 #include <functional>
@@ -8,12 +8,12 @@
 #include <utility>
 #include <vector>
 
-#include "api/responses/lark_parser.h"
+#include "api/lark_parser.h"
 #include "base/error.h"
 #include "base/memory_ledger.h"
 #include "base/units.h"
 
-namespace plait::api::responses {
+namespace plait::api {
 namespace {
 
 constexpr size_t kMaxGrammarBytes = 64 * kKiB;
@@ -178,4 +178,4 @@ std::string lark_to_regex(std::string_view source) {
   return *deepest;
 }
 
-}  // namespace plait::api::responses
+}  // namespace plait::api
