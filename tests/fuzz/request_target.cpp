@@ -1,5 +1,6 @@
 // A request's body, through all that is done to it without a model.
 #include "api/anthropic/request.h"
+#include "api/custom_tool.h"
 #include "api/lark.h"
 #include "api/ollama/request.h"
 #include "api/openai/request.h"
@@ -47,7 +48,7 @@ void agent(std::string_view body) {
   may_refuse<RequestError>([&] { api::ollama::parse_generate_request(body); });
   may_refuse<RequestError>(
       [&] { chat::tool_use_of(api::responses::parse_response_request(body, nullptr, {}).chat); });
-  api::responses::custom_input(std::string(body));
+  api::custom_input(std::string(body));
   may_refuse([&] { api::lark_to_regex(body); });
 }
 
