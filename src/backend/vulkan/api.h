@@ -58,6 +58,7 @@
   X(vkInvalidateMappedMemoryRanges)           \
   X(vkMapMemory)                              \
   X(vkQueueSubmit)                            \
+  X(vkQueueWaitIdle)                          \
   X(vkResetFences)                            \
   X(vkUpdateDescriptorSets)                   \
   X(vkWaitForFences)
@@ -75,6 +76,7 @@ class Api {
   Api& operator=(const Api&) = delete;
 
   VkInstance instance() const { return instance_; }
+  bool is_validated() const { return messenger_ != VK_NULL_HANDLE; }
 
   // Returns an extension's function, or null.
   template <class Function>

@@ -45,7 +45,13 @@ CommandBuffer::CommandBuffer(Context& context, gpu::Device& device, Pipelines& p
   context.require(vk.vkEndCommandBuffer(handle_), kAction);
 }
 
-CommandBuffer::~CommandBuffer() { gpu::wait_to_free(device_, context_.health); }
+// The validation layer of version 1.4.341 ends a wait for a fence a moment before it drops the
+// submission. If the buffer is freed in that moment, the next submission crashes in the layer.
+CommandBuffer::~CommandBuffer() {
+  if (gpu::wait_to_free(device_, context_.health) && context_.vk.is_validated()) {
+    context_.vk.vkQueueWaitIdle(context_.queue);
+  }
+}
 
 VkBuffer CommandBuffer::use(const gpu::Range& range) {
   if (const auto part = Allocator::incoherent_part(range)) incoherent_.push_back(*part);
