@@ -17,6 +17,7 @@ CUDA = [
     ("cuda/kernels/gemv_mma.cu", "4, 1, 0, 8", "IMMA", 48, 24),
     ("cuda/kernels/gemv_mma.cu", "4, 1, 0, 32", "IMMA", 24, 16),
     ("cuda/kernels/gemv_mma.cu", "4, 1, 1, 32", "IMMA", 34, 10),
+    ("cuda/kernels/gemv_mma.cu", "4, 1, 4, 8", "IMMA", 92, 24),
     ("cuda/kernels/gemv_mma.cu", "6, 1, 0, 8", "IMMA", 80, 20),
     ("cuda/kernels/gemv_mma.cu", "16, 1, 0, 8", "HMMA", 19, 16),
     ("cuda/kernels/gemm_mma.cu", "4, 1, 0", "IMMA", 15, 24),
@@ -51,11 +52,13 @@ def test_nvidias_code_keeps_to_its_budget(budget, architecture, tmp_path):
 # The chip, its subgroup size, and the level of gpu::Features that it has.
 RX_580 = ("polaris10", 64, 1)
 RX_6800 = ("navi21", 32, 2)
+IQ4_LEVELS = [0xBFAD9881, 0xF6EADDCF, 0x26190D01, 0x71594535]
 
 # These also have the most vector registers. Drivers differ, so the budgets are a quarter above.
 AMD = [
     (RX_6800, "gemv", [4, 1, 0, 1], "v_dot4", 12, 12, 80),
     (RX_6800, "gemv", [4, 1, 0, 4], "v_dot4", 5.5, 12, 104),
+    (RX_6800, "gemv", [4, 1, 4, 1, *IQ4_LEVELS], "v_dot4", 20, 12, 80),
     (RX_6800, "gemv", [16, 1, 0, 1], "v_fma_mix", 4, 4, 64),
     (RX_6800, "gemm", [4, 1, 0, 32], "v_dot4", 3.5, 4, 96),
     (RX_6800, "gemm", [4, 1, 0, 64], "v_dot4", 3.1, 4, 184),

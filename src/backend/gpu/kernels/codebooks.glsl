@@ -35,13 +35,16 @@ FN uvec4 repeated_levels(int at) {
   return (uvec4(kLevels0, kLevels1, kLevels2, kLevels3) >> 8 * at & 0xFFu) * 0x01010101u;
 }
 
+FN uint unsigned_lowest() { return repeated_levels(0).x ^ 0x80808080u; }
+
+// Levels that count upwards, as Q3_K's do, need only an addition.
+FN bool counts_upwards(uint quant_bits) {
+  return quant_bits < 4u && (kLevels0 ^ 0x80808080u) == unsigned_lowest() + 0x03020100u &&
+         (quant_bits < 3u || (kLevels1 ^ 0x80808080u) == unsigned_lowest() + 0x07060504u);
+}
+
 FN uint look_up_quad(uint quants, uint quant_bits) {
-  // Levels that count upwards, as Q3_K's do, need only an addition.
-  const uint lowest = repeated_levels(0).x ^ 0x80808080u;
-  if (quant_bits < 4u && (kLevels0 ^ 0x80808080u) == lowest + 0x03020100u &&
-      (quant_bits < 3u || (kLevels1 ^ 0x80808080u) == lowest + 0x07060504u)) {
-    return ((quants & 0x07070707u) + lowest) ^ 0x80808080u;
-  }
+  if (counts_upwards(quant_bits)) return ((quants & 0x07070707u) + unsigned_lowest()) ^ 0x80808080u;
   const uvec4 odd = uvec4(byte_masks(quants, 0));
   const uvec4 even_twos = CHOOSE(odd, repeated_levels(0), repeated_levels(1));
   if (quant_bits == 1u) return even_twos.x;
@@ -52,7 +55,28 @@ FN uint look_up_quad(uint quants, uint quant_bits) {
   return quant_bits == 3u ? eights.x : CHOOSE(byte_masks(quants, 3), eights.x, eights.y);
 }
 
+// That is too slow for the GEMV, which uses a weight only once. It has room for a table, where each
+// byte finds its two levels in the two halves of a word.
+#ifdef HAS_LEVEL_TABLE
+SHARED(uint, level_table, kCoding == kWithCodebook ? 256 : 1)
+
+FN void fill_level_table() {
+  UNROLL for (uint first = 0u; first < 256u; first += kGroupThreads) {
+    const uint both = first + THREAD;
+    level_table[both] = look_up_quad((both | both << 12) & 0x000F000Fu, 4u) & 0x00FF00FFu;
+  }
+  barrier();
+}
+#endif
+
 FN uvec2 look_up(uint quants, uint quant_bits) {
+#ifdef HAS_LEVEL_TABLE
+  if (quant_bits > 1u && !counts_upwards(quant_bits)) {
+    const uint front = level_table[quants & 0xFFu] | level_table[quants >> 8 & 0xFFu] << 8;
+    const uint back = level_table[quants >> 16 & 0xFFu] | level_table[quants >> 24] << 8;
+    return uvec2((front & 0xFFFFu) | back << 16, front >> 16 | (back & 0xFFFF0000u));
+  }
+#endif
   return uvec2(look_up_quad(quants, quant_bits), look_up_quad(quants >> 4, quant_bits));
 }
 #endif

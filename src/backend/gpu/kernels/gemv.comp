@@ -1,6 +1,7 @@
 // The GEMV, for one row or a few, where reading the weights is the limit. It uses split-K: a
 // workgroup takes one panel, and a thread a quarter of the K splits of one of its rows. The loads
 // of a round of four units are in flight together.
+#define HAS_LEVEL_TABLE
 #include "gpu/kernels/matmul.glsl"
 // A workgroup takes this many rows. Others take the rest, and find the weights in the cache.
 SIZE_CONSTANT(3, kRows)
@@ -82,6 +83,9 @@ FN void sum_k_splits(Work work, int first_member, int first_column) {
 }
 
 FN void main() {
+#if !IS_CUDA
+  if (has_codebook()) fill_level_table();
+#endif
   const Work work = find_work();
   const int rows = int(kRows);
   const int column = int(GROUP_Y) * kPanelSize;
