@@ -15,10 +15,13 @@
 // VARIANT(2, 1, 4)
 // VARIANT(3, 2, 4)
 // VARIANT(2, 2, 3)
+// VARIANT(0, 1, 4)
+// VARIANT(0, 2, 4)
+// VARIANT(1, 1, 4)
+// VARIANT(2, 2, 4)
+// VARIANT(4, 2, 4)
 // VARIANT(ANY, 2, 0)
 // VARIANT(ANY, 2, 1)
-// VARIANT(ANY, 1, 4)
-// VARIANT(ANY, 2, 4)
 CONST int kTileRows = kMmaTileRows;
 CONST int kBlockThreads = kMmaTileColumns;
 CONST int kCopiers = kBlockThreads;

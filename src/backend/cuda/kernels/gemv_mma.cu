@@ -21,7 +21,6 @@
 // VARIANT(4, 1, 4, 8)
 // VARIANT(4, 1, 4, 32)
 // VARIANT(3, 1, 4, 8)
-// VARIANT(3, 1, 4, 32)
 // VARIANT(2, 1, 4, 8)
 // VARIANT(2, 1, 4, 32)
 // VARIANT(3, 2, 4, 8)
@@ -37,7 +36,8 @@
 // VARIANT(ANY, 2, 4, 8)
 // VARIANT(ANY, 2, 4, 32)
 SIZE_CONSTANT(3, kRows)
-// A variant for any format has no registers for 32 rows, and takes them in two turns.
+// A variant for any format has no registers for 32 rows, and takes them in two turns. It also
+// serves (3, 1, 4), which would spill.
 CONST int kTileRows = Nth<0, kVariant...>::value == kAny && kRows > 16 ? 16 : int(kRows);
 CONST int kCopiers = 32;
 CONST int kMaxStageUnits = kRows == 8 ? 4 : 2;

@@ -16,9 +16,10 @@ CONST int kRowFragments = kTileRows / 8;
 CONST uint kKnownCoding = Nth<2, kVariant...>::value;
 CONST bool kIsPlain = (kKnownBits == 2 || kKnownBits == 4) && Nth<1, kVariant...>::value == 1 &&
                       (kKnownCoding == kSigned || (kKnownCoding == kWithCodebook && kTileRows == 8));
-CONST int kStageUnits = kIsHalves || kIsPlain                  ? kMaxStageUnits
-                        : kKnownBits != kAny || kTileRows == 8 ? kMaxStageUnits / 2
-                                                               : 1;
+CONST bool kIsTight = kKnownBits == kAny || kKnownBits == kLatticeBits;
+CONST int kStageUnits = kIsHalves || kIsPlain         ? kMaxStageUnits
+                        : !kIsTight || kTileRows == 8 ? kMaxStageUnits / 2
+                                                      : 1;
 // A slab is one unit of the tile's inputs: [row][8 words], and then the planes of their scales and
 // of each group's sums.
 CONST int kPlaneWords = kTileRows < 16 ? 16 : kTileRows;
