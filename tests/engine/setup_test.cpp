@@ -155,8 +155,8 @@ TEST_F(Planning, HonoursEverySizeThatIsSet) {
 TEST_F(Planning, ARefusalListsEveryTermAndTheOptionAtFault) {
   const auto every_term = AllOf(HasSubstr("weights"), HasSubstr("KV cache"), HasSubstr("buffers"),
                                 HasSubstr("runtime"), HasSubstr("total"));
-  EXPECT_THAT(refusal("memory_limit=4GiB"),
-              AllOf(every_term, HasSubstr("4.00 GiB"), HasSubstr("raise --memory-limit")));
+  EXPECT_THAT(refusal("memory_limit=3GiB"),
+              AllOf(every_term, HasSubstr("3.00 GiB"), HasSubstr("raise --memory-limit")));
   EXPECT_THAT(refusal("memory_limit=8GiB;max_total_sequence_length=65536"),
               AllOf(every_term, HasSubstr("lower --max-total-sequence-length")));
   EXPECT_THAT(refusal("memory_limit=8GiB;context_window_size=65536"),
