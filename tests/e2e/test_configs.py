@@ -82,7 +82,9 @@ def test_an_lm_head_of_its_own_is_used_and_planned_whatever_the_config_says(edit
     shutil.copy(variant / "config.json", folder)
     assert scores(folder) == scores(MODELS / "llama")
     untied_bytes = plan(MODELS / "llama")["weights_bytes"]
-    assert plan(folder)["weights_bytes"] == untied_bytes > plan(variant)["weights_bytes"]
+    (tmp_path / "alone").mkdir()
+    shutil.copy(variant / "config.json", tmp_path / "alone")
+    assert plan(folder)["weights_bytes"] == untied_bytes > plan(tmp_path / "alone")["weights_bytes"]
 
     hub = MockHub({path.name: path.read_bytes() for path in folder.iterdir()})
     env = {"HOME": str(tmp_path / "home"), "HF_ENDPOINT": hub.url}

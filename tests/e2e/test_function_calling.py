@@ -294,7 +294,7 @@ def test_the_opening_tag_begins_a_call_for_sure_only_if_a_tool_is_strict(plain):
     assert create(plain, plain.cue(MENTION, tools=[CLOCK])).choices[0].message.content == MENTION
     strict = {"type": "function", "function": CLOCK["function"] | {"strict": True}}
     [choice] = create(plain, plain.cue(MENTION, tools=[strict])).choices
-    assert [name for name, _ in calls_in(choice)] == ["clock"]
+    assert {name for name, _ in calls_in(choice)} == {"clock"}  # The toy model may call twice.
     check_fit(calls_in(choice))
 
 

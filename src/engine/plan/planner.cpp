@@ -331,8 +331,8 @@ Plan make_plan_that_fits(const EngineConfig& config, Purpose purpose, ModelSet& 
 
 EngineConfig with_fitting_quantization(EngineConfig config) {
   if (config.quantization || config.tensor_parallel_shards > 1) return config;
+  const std::string usual = read_served_model(config).format_name;
   try {
-    const std::string usual = read_served_model(config).format_name;
     const std::string planned = plan_memory(config).models.front().quantization;
     if (planned != usual) set_option(config, "quantization", planned);
   } catch (const Error&) {
