@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <system_error>
+#include <vector>
 
 #include "base/descriptors.h"
 #include "base/error.h"
@@ -22,6 +23,20 @@ fs::path resolved(const fs::path& path) {
 
 }  // namespace
 
+bool remove_tree(const fs::path& path) {
+  std::error_code ignored;
+  std::vector<fs::path> found = {path};
+  for (size_t at = 0; at < found.size(); ++at) {
+    if (!fs::is_directory(fs::symlink_status(found[at], ignored))) continue;
+    for (fs::directory_iterator entry(found[at], ignored), end; entry != end;
+         entry.increment(ignored)) {
+      found.push_back(entry->path());
+    }
+  }
+  for (; !found.empty(); found.pop_back()) fs::remove(found.back(), ignored);
+  return !fs::exists(fs::symlink_status(path, ignored));
+}
+
 TempFolder::TempFolder(const fs::path& target)
     : target_(resolved(target)), path_(target_.string() + ".plait-incomplete") {
   const auto announce = [this] {
@@ -32,13 +47,12 @@ TempFolder::TempFolder(const fs::path& target)
   lock_ = *lock;
   std::error_code ignored;
   for (fs::directory_iterator left(path_, ignored), end; left != end; left.increment(ignored)) {
-    fs::remove_all(left->path(), ignored);
+    remove_tree(left->path());
   }
 }
 
 TempFolder::~TempFolder() {
-  std::error_code ignored;
-  if (!published_) fs::remove_all(path_, ignored);
+  if (!published_) remove_tree(path_);
   close_file(lock_);
 }
 

@@ -6,6 +6,10 @@
 
 namespace plait {
 
+// Removes a file, or what it can of a folder, and says whether all is gone. GCC's remove_all()
+// never returns on Windows if one of the files is open.
+bool remove_tree(const std::filesystem::path& path);
+
 // The folder is filled under a temp name, TARGET.plait-incomplete, by one process at a time, and is
 // then renamed. Each process clears what a killed one left there.
 class TempFolder {

@@ -1,5 +1,6 @@
 #include "engine/load/weights.h"
 
+#include <mutex>
 #include <random>
 
 #include "base/digest.h"
@@ -7,6 +8,7 @@
 #include "base/heap.h"
 #include "base/log.h"
 #include "base/progress.h"
+#include "base/temp_folder.h"
 #include "engine/load/calibration.h"
 #include "engine/load/identity.h"
 #include "engine/options.h"
@@ -123,13 +125,25 @@ class ScratchFolder {
   ScratchFolder(const ScratchFolder&) = delete;
   ScratchFolder& operator=(const ScratchFolder&) = delete;
   ~ScratchFolder() {
-    std::error_code ignored;
-    remove_all(path_, ignored);
+    if (remove_tree(path_)) return;
+    // Windows keeps a file until it is closed.
+    static Leftovers leftovers;
+    const std::lock_guard lock(leftovers.mutex);
+    leftovers.paths.push_back(path_);
   }
 
   const std::filesystem::path& path() const { return path_; }
 
  private:
+  struct Leftovers {
+    ~Leftovers() {
+      for (const std::filesystem::path& path : paths) remove_tree(path);
+    }
+
+    std::mutex mutex;
+    std::vector<std::filesystem::path> paths;
+  };
+
   std::filesystem::path path_;
 };
 

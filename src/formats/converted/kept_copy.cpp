@@ -75,9 +75,6 @@ std::shared_ptr<const MappedWeights> KeptCopy::make(const Write& write_weights) 
   return std::make_shared<const MappedWeights>(std::move(manifest), folder_ / kWeightsFile);
 }
 
-void KeptCopy::discard() const {
-  std::error_code ignored;
-  remove_all(folder_, ignored);
-}
+void KeptCopy::discard() const { remove_tree(folder_); }
 
 }  // namespace plait::formats::converted
