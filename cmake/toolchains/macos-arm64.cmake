@@ -4,6 +4,7 @@ plait_cross_compile(macos-arm64 Darwin arm64)
 set(CMAKE_SYSTEM_VERSION 22.4)
 plait_use_zig()
 # zig signs what it links, so nothing may edit a binary afterwards.
+add_link_options(-s)
 set(CMAKE_BUILD_WITH_INSTALL_RPATH ON)
 set(CMAKE_BUILD_WITH_INSTALL_NAME_DIR ON)
 set(CMAKE_INSTALL_NAME_DIR @rpath)
