@@ -109,20 +109,52 @@ ValueId Builder::attention(ValueId query, ValueId key, ValueId value, const Atte
   return record(op, width(query));
 }
 
-ValueId Builder::convolve(ValueId in, const Tensor& filters) {
+ValueId Builder::convolve(ValueId in, const Tensor& filters, const std::optional<Tensor>& bias,
+                          bool is_main_mixer) {
   const int taps = filters.filter_taps;
   PLAIT_CHECK(taps > 0 && taps <= Convolve::kMaxTaps);
-  return record(Convolve{taps, vector(filters, width(in) * taps), in}, width(in));
+  Convolve op{taps, vector(filters, width(in) * taps), {}, is_main_mixer, in};
+  if (bias) op.bias = vector(*bias, width(in));
+  return record(op, width(in));
+}
+
+ValueId Builder::linear_attention(LinearAttention op, const Tensor& a_log,
+                                  const std::optional<Tensor>& bonus) {
+  const LinearAttention::Shape& shape = op.shape;
+  const int heads = shape.value_heads;
+  PLAIT_CHECK(heads % shape.key_heads == 0 && width(op.value) == heads * shape.value_size);
+  PLAIT_CHECK(std::max(shape.key_size, shape.value_size) <= LinearAttention::kMaxHeadSize);
+  PLAIT_CHECK(width(op.key) == shape.key_heads * shape.key_size);
+  PLAIT_CHECK(width(op.query) == width(op.key));
+  PLAIT_CHECK(!op.dt || width(*op.dt) == heads * op.decays_per_head());
+  PLAIT_CHECK(!op.beta || width(*op.beta) == heads);
+  op.a_log = vector(a_log, heads * op.weights_per_head());
+  if (bonus) op.bonus = vector(*bonus, heads * op.weights_per_head());
+  return record(op, width(op.value));
 }
 
 ValueId Builder::delta_rule(ValueId query, ValueId key, ValueId value, ValueId dt, ValueId beta,
-                            const Tensor& a_log, const DeltaRule::Shape& shape) {
-  const int heads = shape.value_heads;
-  PLAIT_CHECK(heads % shape.key_heads == 0 && width(dt) == heads && width(beta) == heads);
-  PLAIT_CHECK(std::max(shape.key_size, shape.value_size) <= DeltaRule::kMaxHeadSize);
-  PLAIT_CHECK(width(query) == shape.key_heads * shape.key_size && width(key) == width(query));
-  PLAIT_CHECK(width(value) == heads * shape.value_size);
-  return record(DeltaRule{shape, vector(a_log, heads), query, key, value, dt, beta}, width(value));
+                            const Tensor& a_log, const LinearAttention::Shape& shape) {
+  using enum LinearAttention::Rule;
+  const auto rule = width(dt) == shape.value_heads ? delta : channel_delta;
+  return linear_attention({rule, shape, {}, {}, query, key, value, dt, beta}, a_log);
+}
+
+ValueId Builder::selective_scan(ValueId query, ValueId key, ValueId value, ValueId dt,
+                                const Tensor& a_log, const Tensor& bonus,
+                                const LinearAttention::Shape& shape,
+                                const LinearAttention::StepLimits& limits) {
+  PLAIT_CHECK(limits.min_step <= limits.max_step);
+  return linear_attention(
+      {LinearAttention::Rule::mamba, shape, {}, {}, query, key, value, dt, {}, limits}, a_log,
+      bonus);
+}
+
+ValueId Builder::wkv(ValueId query, ValueId key, ValueId value, std::optional<ValueId> dt,
+                     const Tensor& a_log, const Tensor& bonus,
+                     const LinearAttention::Shape& shape) {
+  return linear_attention({LinearAttention::Rule::rwkv, shape, {}, {}, query, key, value, dt},
+                          a_log, bonus);
 }
 
 ValueId Builder::activate(ValueId in, Activation activation) {

@@ -39,9 +39,17 @@ class Builder {
 
   ValueId attention(ValueId query, ValueId key, ValueId value, const Attention::Shape& shape,
                     const Rope& rope = {}, const std::optional<Tensor>& sinks = {});
-  ValueId convolve(ValueId in, const Tensor& filters);
+  ValueId convolve(ValueId in, const Tensor& filters, const std::optional<Tensor>& bias = {},
+                   bool is_main_mixer = false);
+  // These record LinearAttention. A delta rule's `dt` has a column for each value head, or for
+  // each of its key channels.
   ValueId delta_rule(ValueId query, ValueId key, ValueId value, ValueId dt, ValueId beta,
-                     const Tensor& a_log, const DeltaRule::Shape& shape);
+                     const Tensor& a_log, const LinearAttention::Shape& shape);
+  ValueId selective_scan(ValueId query, ValueId key, ValueId value, ValueId dt, const Tensor& a_log,
+                         const Tensor& bonus, const LinearAttention::Shape& shape,
+                         const LinearAttention::StepLimits& limits);
+  ValueId wkv(ValueId query, ValueId key, ValueId value, std::optional<ValueId> dt,
+              const Tensor& a_log, const Tensor& bonus, const LinearAttention::Shape& shape);
 
   ValueId activate(ValueId in, Activation activation);
   ValueId scale(ValueId in, float factor, float cap = 0);  // Records no op that changes nothing.
@@ -61,6 +69,8 @@ class Builder {
   Projection projection(const ProjectionTensors& tensors, int outputs, int inputs);
   ValueId project(ValueId in, const Projection& projection);
   ValueId elementwise(Combine::Kind kind, ValueId left, ValueId right);
+  ValueId linear_attention(LinearAttention op, const Tensor& a_log,
+                           const std::optional<Tensor>& bonus = {});
   template <class SomeOp>
   ValueId record(SomeOp op, int width);
 

@@ -23,7 +23,7 @@ void assign_cache_groups(Program& program) {
   std::map<int, std::vector<Attention*>> layers_by_window;
   for (Op& op : program.body.ops) {
     if (auto* filter = std::get_if<Convolve>(&op)) filter->state_slot = cache.state_slots++;
-    if (auto* rule = std::get_if<DeltaRule>(&op)) rule->state_slot = cache.state_slots++;
+    if (auto* rule = std::get_if<LinearAttention>(&op)) rule->state_slot = cache.state_slots++;
     auto* layer = std::get_if<Attention>(&op);
     if (layer == nullptr) continue;
     const Attention::Shape& shape = layer->shape;

@@ -16,8 +16,8 @@ class WeightKeeper {
                           [this](Embed& embed) { keep(embed.table); },
                           [this](Norm& norm) { keep(norm.gain, norm.bias); },
                           [this](Attention& attention) { keep(attention.sinks); },
-                          [this](Convolve& filter) { keep(filter.filters); },
-                          [this](DeltaRule& rule) { keep(rule.a_log); },
+                          [this](Convolve& filter) { keep(filter.filters, filter.bias); },
+                          [this](LinearAttention& heads) { keep(heads.a_log, heads.bonus); },
                           [this](Gather& gather) { keep(gather.order); },
                           [this](MatMul& matmul) {
                             for (MatMul::Part& part : matmul.parts) keep(part.main, part.factor);

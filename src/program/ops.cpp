@@ -29,8 +29,11 @@ Values inputs_of(const Op& op) {
                    return Values{heads.query, heads.key, heads.value};
                  },
                  [](const Convolve& filter) { return Values{filter.in}; },
-                 [](const DeltaRule& rule) {
-                   return Values{rule.query, rule.key, rule.value, rule.dt, rule.beta};
+                 [](const LinearAttention& heads) {
+                   Values values{heads.query, heads.key, heads.value};
+                   if (heads.dt) values.push_back(*heads.dt);
+                   if (heads.beta) values.push_back(*heads.beta);
+                   return values;
                  },
                  [](const MatMul& matmul) {
                    Values values{matmul.in};
@@ -42,11 +45,13 @@ Values inputs_of(const Op& op) {
       op);
 }
 
-TokenMixing token_mixing(const Op& op) {
-  if (std::holds_alternative<Attention>(op) || std::holds_alternative<DeltaRule>(op)) {
-    return TokenMixing::whole_context;
-  }
-  return std::holds_alternative<Convolve>(op) ? TokenMixing::local : TokenMixing::none;
+bool mixes_tokens(const Op& op) {
+  return std::holds_alternative<Convolve>(op) || marks_a_layer(op);
+}
+
+bool marks_a_layer(const Op& op) {
+  if (const auto* filter = std::get_if<Convolve>(&op)) return filter->is_main_mixer;
+  return std::holds_alternative<Attention>(op) || std::holds_alternative<LinearAttention>(op);
 }
 
 Values outputs_of(const Op& op) {

@@ -1,5 +1,5 @@
 // The operations that programs are made of. Each treats every token's row on its own, except the
-// token mixers: Attention, Convolve and DeltaRule.
+// token mixers: Attention, Convolve and LinearAttention.
 #pragma once
 #include <optional>
 #include <variant>
@@ -148,19 +148,38 @@ struct Convolve {
 
   int taps;
   WeightId filters;  // [column][tap], oldest first.
+  std::optional<WeightId> bias;
+  bool is_main_mixer;  // Its layer has no attention of either kind, as in LFM2.
   ValueId in;
   ValueId out;
   int state_slot = 0;  // compile() sets this op's place within each recurrent state.
 };
 
-// The gated delta rule of Gated DeltaNet (Yang, Kautz and Hatamizadeh, 2024). Each value head has a
-// state matrix S, which starts at 0. For each token:
-//   S *= exp(-exp(a_log) * softplus(dt))
-//   S += sigmoid(beta) * key' * (value - key * S)
-//   out = query * S / sqrt(key_size)
-// Queries and keys are L2-normalized first. Each key head serves consecutive value heads.
-struct DeltaRule {
+// Gated linear attention. Each value head has a state matrix S, as [key channel][value channel],
+// which starts at 0. Each key head serves consecutive value heads. A token decays S, adds the outer
+// product of its key and an update, and reads S with its query.
+struct LinearAttention {
   static constexpr int kMaxHeadSize = 256;
+
+  enum class Rule {
+    // Gated DeltaNet (Yang, Kautz and Hatamizadeh, 2024). Queries and keys are L2-normalized first.
+    //   S *= exp(-exp(a_log) * softplus(dt))
+    //   S += sigmoid(beta) * key' * (value - key * S)
+    //   out = query * S / sqrt(key_size)
+    delta,
+    // Kimi Delta Attention (Kimi Team, 2025) is the same, with a dt for each key channel.
+    channel_delta,
+    // Mamba-2 (Dao and Gu, 2024), which calls the query C, the key B and the bonus D.
+    //   step = clamp(softplus(dt), min_step, max_step)
+    //   S = S * exp(-exp(a_log) * step) + key' * value * step
+    //   out = query * S + bonus * value
+    mamba,
+    // RWKV 5 and 6 (Peng and others, 2024). Each key channel has its own a_log, bonus and dt, and
+    // without a dt it counts as 0.
+    //   out = query * (S + (bonus * key)' * value)
+    //   S = S * exp(-exp(a_log + dt)) + key' * value
+    rwkv,
+  };
 
   struct Shape {
     int key_heads;
@@ -169,15 +188,29 @@ struct DeltaRule {
     int value_size;
   };
 
+  struct StepLimits {
+    float min_step;
+    float max_step;
+  };
+
+  Rule rule;
   Shape shape;
-  WeightId a_log;  // This, `dt` and `beta` have one column for each value head.
+  WeightId a_log;
+  std::optional<WeightId> bonus;
   ValueId query;
   ValueId key;
   ValueId value;
-  ValueId dt;
-  ValueId beta;
-  ValueId out;
+  std::optional<ValueId> dt;
+  std::optional<ValueId> beta;  // It has one column for each value head.
+  StepLimits limits = {};
+  ValueId out = {};
   int state_slot = 0;  // compile() sets this op's place within each recurrent state.
+
+  bool is_delta_rule() const { return rule == Rule::delta || rule == Rule::channel_delta; }
+  bool decays_by_channel() const { return rule == Rule::channel_delta || rule == Rule::rwkv; }
+  // Each value head has this many columns of `dt`, and this many elements of `a_log` and `bonus`.
+  int decays_per_head() const { return decays_by_channel() ? shape.key_size : 1; }
+  int weights_per_head() const { return rule == Rule::rwkv ? shape.key_size : 1; }
 };
 
 struct Activate {
@@ -249,15 +282,17 @@ struct Offload {
   ValueId out;
 };
 
-using Op = std::variant<Input, Embed, Norm, MatMul, Experts, Attention, Activate, Combine,
-                        Concatenate, Gather, Scale, Convolve, DeltaRule, Slice, AllGather, Offload>;
+using Op =
+    std::variant<Input, Embed, Norm, MatMul, Experts, Attention, Activate, Combine, Concatenate,
+                 Gather, Scale, Convolve, LinearAttention, Slice, AllGather, Offload>;
 
 std::vector<ValueId> inputs_of(const Op& op);
 std::vector<ValueId> outputs_of(const Op& op);
 
-// Which other tokens an op's result depends on. Each layer has exactly one op that mixes the whole
-// context.
-enum class TokenMixing { none, local, whole_context };
-TokenMixing token_mixing(const Op& op);
+bool mixes_tokens(const Op& op);  // Whether its result depends on other tokens.
+
+// Whether it is its layer's main token mixer. The passes find layers by these, so a layer that has
+// none, such as one that is only an MLP, counts as a part of the layer before it.
+bool marks_a_layer(const Op& op);
 
 }  // namespace plait::program

@@ -190,25 +190,29 @@ class Sharder {
     emit(op);
   }
 
-  void add(DeltaRule op) {
-    DeltaRule::Shape& shape = op.shape;
+  void add(LinearAttention op) {
+    LinearAttention::Shape& shape = op.shape;
     const HeadShardings shardings(shape.value_heads, shape.key_heads, ranks_);
     shape.value_heads = shardings.heads[rank_].count;
     shape.key_heads = shardings.groups[rank_].count;
-    op.a_log = shard_of(op.a_log, shardings.heads);
+    op.a_log = shard_of(op.a_log, scaled(shardings.heads, op.weights_per_head()));
+    op.bonus = shard_of(op.bonus, scaled(shardings.heads, op.weights_per_head()));
     op.query = local(op.query, scaled(shardings.groups, shape.key_size));
     op.key = local(op.key, scaled(shardings.groups, shape.key_size));
     op.value = local(op.value, scaled(shardings.heads, shape.value_size));
-    op.dt = local(op.dt, shardings.heads);
-    op.beta = local(op.beta, shardings.heads);
+    if (op.dt) op.dt = local(*op.dt, scaled(shardings.heads, op.decays_per_head()));
+    if (op.beta) op.beta = local(*op.beta, shardings.heads);
     op.out = made(op.out, scaled(shardings.heads, shape.value_size));
     emit(op);
   }
 
-  void add(const Convolve& op) {
+  void add(Convolve op) {
     const Sharding sharding = sharding_for({op.in});
-    emit(Convolve{op.taps, shard_of(op.filters, scaled(sharding, op.taps)), local(op.in, sharding),
-                  made(op.out, sharding)});
+    op.filters = shard_of(op.filters, scaled(sharding, op.taps));
+    op.bias = shard_of(op.bias, sharding);
+    op.in = local(op.in, sharding);
+    op.out = made(op.out, sharding);
+    emit(op);
   }
 
   void add(const Activate& op) {

@@ -32,7 +32,7 @@ int count_routed_layers(const Program& program, int skipped_layers) {
   int routed = 0;
   for (const Stage* stage : {&program.body, &program.output_stage}) {
     for (const Op& op : stage->ops) {
-      if (token_mixing(op) == TokenMixing::whole_context) ++layers;
+      if (marks_a_layer(op)) ++layers;
       if (routed_experts(op) != nullptr && (skipped_layers == 0 || layers > skipped_layers))
         ++routed;
     }

@@ -14,8 +14,6 @@ namespace {
 
 constexpr std::string_view kInputColumns = "(columns of the input)";
 
-bool marks_a_layer(const Op& op) { return token_mixing(op) == TokenMixing::whole_context; }
-
 // The indices of the body's ops that write a value and that last read it. The output stage and the
 // outputs read after all of them.
 struct Lifetime {
@@ -74,7 +72,7 @@ void deal_cache_slots(const CacheLayout& whole, Program& half) {
   CacheLayout& cache = half.cache;
   for (Op& op : half.body.ops) {
     if (auto* filter = std::get_if<Convolve>(&op)) filter->state_slot = cache.state_slots++;
-    if (auto* rule = std::get_if<DeltaRule>(&op)) rule->state_slot = cache.state_slots++;
+    if (auto* rule = std::get_if<LinearAttention>(&op)) rule->state_slot = cache.state_slots++;
     auto* layer = std::get_if<Attention>(&op);
     if (layer == nullptr) continue;
     const std::vector<int>& groups = groups_by_window[layer->shape.window];

@@ -7,7 +7,7 @@
 
 namespace plait::program {
 
-// Counts the ops that mix the whole context, of which each layer has one.
+// Counts layers as marks_a_layer() finds them.
 int count_layers(const Program& program);
 
 // For each layer but the first, the index of the body's op that starts it.

@@ -119,11 +119,12 @@ void ValueShardings::pin_values_of(const Op& op) {
     const HeadShardings shardings(shape.heads, shape.kv_heads, ranks_);
     pin_all({attention->query, attention->out}, scaled(shardings.heads, shape.head_size));
     pin_all({attention->key, attention->value}, scaled(shardings.groups, shape.head_size));
-  } else if (const auto* rule = std::get_if<DeltaRule>(&op)) {
+  } else if (const auto* rule = std::get_if<LinearAttention>(&op)) {
     const HeadShardings shardings(rule->shape.value_heads, rule->shape.key_heads, ranks_);
     pin_all({rule->query, rule->key}, scaled(shardings.groups, rule->shape.key_size));
     pin_all({rule->value, rule->out}, scaled(shardings.heads, rule->shape.value_size));
-    pin_all({rule->dt, rule->beta}, shardings.heads);
+    if (rule->dt) pin(*rule->dt, scaled(shardings.heads, rule->decays_per_head()));
+    if (rule->beta) pin(*rule->beta, shardings.heads);
   } else if (const auto* experts = std::get_if<Experts>(&op)) {
     pin(experts->scores, {});  // Replicating the router is faster than an all-gather.
   }

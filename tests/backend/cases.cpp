@@ -27,6 +27,34 @@ Case with_formats(Case each, const std::vector<WeightFormat>& formats) {
   return each;
 }
 
+// The larger `dt_scale` is, the sooner a head forgets. At 0, the op has no dt.
+Case linear_attention_case(std::string_view name, LinearAttention::Rule rule,
+                           const LinearAttention::Shape& shape, float dt_scale) {
+  using enum LinearAttention::Rule;
+  const auto recall = [&](Builder& model, ValueId x) {
+    const auto part = [&](const char* tensor, int width) {
+      return model.linear(x, width, {tensor});
+    };
+    const ValueId query = part("query", shape.key_heads * shape.key_size);
+    const ValueId key = part("key", shape.key_heads * shape.key_size);
+    const ValueId value = part("value", shape.value_heads * shape.value_size);
+    const int dts = shape.value_heads * (rule == delta || rule == mamba ? 1 : shape.key_size);
+    std::optional<ValueId> dt;
+    if (dt_scale > 0) dt = model.scale(part("interval", dts), dt_scale);
+    if (rule == rwkv) return model.wkv(query, key, value, dt, {"rates"}, {"bonus"}, shape);
+    if (rule == mamba) {
+      return model.selective_scan(query, key, value, *dt, {"rates"}, {"bonus"}, shape, {0.2F, 3});
+    }
+    return model.delta_rule(query, key, value, *dt, part("beta", shape.value_heads), {"rates"},
+                            shape);
+  };
+  // A matmul reads the padding too.
+  return make(fmt::format("{} on {} heads of {} by {}", name, shape.value_heads, shape.key_size,
+                          shape.value_size),
+              8,
+              [&](Builder& model, ValueId x) { return model.linear(recall(model, x), 16, {"w"}); });
+}
+
 ValueId gated_block(Builder& model, ValueId x) {
   const ValueId gate = model.linear(x, 172, {"gate"}, Tensor{"gate bias"});
   const ValueId up = model.linear(x, 172, {"up"}, Tensor{"up bias"});
@@ -211,30 +239,21 @@ std::vector<Case> recurrent_cases() {
   for (const auto& [width, taps] : {std::pair{8, 1}, {172, 4}, {32, Convolve::kMaxTaps}}) {
     const auto convolve = [filter_taps = taps](Builder& model, ValueId x) {
       const ValueId once = model.convolve(x, {.name = "first", .filter_taps = filter_taps});
-      return model.convolve(once, {.name = "second", .filter_taps = 2});
+      return model.convolve(once, {.name = "second", .filter_taps = 2}, Tensor{"bias"});
     };
     cases.push_back(make(fmt::format("{} taps on {}", taps, width), width, convolve));
   }
-  // The larger dt is, the sooner a head forgets.
-  const std::vector<std::pair<DeltaRule::Shape, float>> rules = {
-      {{1, 1, 1, 1}, 1}, {{2, 6, 10, 20}, 0.5F}, {{2, 2, 16, 8}, 10}, {{1, 2, 40, 144}, 1}};
-  for (const auto& rule : rules) {
-    const DeltaRule::Shape& shape = rule.first;
-    const auto recall = [&](Builder& model, ValueId x) {
-      const auto part = [&](const char* name, int width) { return model.linear(x, width, {name}); };
-      const ValueId query = part("query", shape.key_heads * shape.key_size);
-      const ValueId key = part("key", shape.key_heads * shape.key_size);
-      const ValueId value = part("value", shape.value_heads * shape.value_size);
-      const ValueId dt = model.scale(part("interval", shape.value_heads), rule.second);
-      const ValueId beta = part("beta", shape.value_heads);
-      // A matmul reads the padding too.
-      return model.linear(model.delta_rule(query, key, value, dt, beta, {"rates"}, shape), 16,
-                          {"w"});
-    };
-    cases.push_back(make(fmt::format("delta rule on {} heads of {} by {}", shape.value_heads,
-                                     shape.key_size, shape.value_size),
-                         8, recall));
-  }
+  using enum LinearAttention::Rule;
+  cases.insert(cases.end(),
+               {linear_attention_case("delta rule", delta, {1, 1, 1, 1}, 1),
+                linear_attention_case("delta rule", delta, {2, 6, 10, 20}, 0.5F),
+                linear_attention_case("delta rule", delta, {2, 2, 16, 8}, 10),
+                linear_attention_case("delta rule", delta, {1, 2, 40, 144}, 1),
+                linear_attention_case("channel delta rule", channel_delta, {2, 4, 20, 6}, 1),
+                linear_attention_case("channel delta rule", channel_delta, {1, 1, 8, 18}, 10),
+                linear_attention_case("Mamba-2", mamba, {2, 4, 18, 6}, 2),
+                linear_attention_case("RWKV 5", rwkv, {2, 2, 8, 8}, 0),
+                linear_attention_case("RWKV 6", rwkv, {3, 3, 20, 6}, 2)});
   return cases;
 }
 

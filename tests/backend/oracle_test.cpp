@@ -220,6 +220,7 @@ class Oracle {
   Row compute(const Convolve& op) {
     Row y(now(op.in).size());
     for (size_t i = 0; i < y.size(); ++i) {
+      if (op.bias) y[i] = weight(*op.bias)[i];
       for (int age = 0; age < op.taps && age <= position(); ++age) {
         y[i] += weight(op.filters)[(i + 1) * op.taps - 1 - age] * at(position() - age, op.in)[i];
       }
@@ -227,35 +228,58 @@ class Oracle {
     return y;
   }
 
-  Row compute(const DeltaRule& op) {
-    const DeltaRule::Shape& shape = op.shape;
+  Row compute(const LinearAttention& op) {
+    const LinearAttention::Shape& shape = op.shape;
     std::vector<Row>& columns = matrices_[op.out];
     columns.resize(now(op.value).size(), Row(shape.key_size));
     Row y;
     for (int i = 0; i < std::ssize(columns); ++i) {
       const int head = i / shape.value_size;
-      const auto unit = [&](ValueId id) {
+      const auto key_head = [&](ValueId id) {
         const auto first =
             now(id).begin() + head * shape.key_heads / shape.value_heads * shape.key_size;
         Row x(first, first + shape.key_size);
-        const double length = std::sqrt(dot(x, x) + 1e-6);
+        const double length = op.is_delta_rule() ? std::sqrt(dot(x, x) + 1e-6) : 1;
         for (double& value : x) value /= length;
         return x;
       };
-      const Row key = unit(op.key);
+      const Row key = key_head(op.key);
+      const Row query = key_head(op.query);
+      const double value = now(op.value)[i];
+      const auto softplus = [&](int at) { return std::log1p(std::exp(now(*op.dt)[at])); };
+      Row& column = columns[i];
+      if (op.rule == LinearAttention::Rule::rwkv) {
+        y.push_back(0);
+        for (int j = 0, at = head * shape.key_size; j < shape.key_size; ++j, ++at) {
+          y[i] += query[j] * (column[j] + weight(*op.bonus)[at] * key[j] * value);
+          const double rate = std::exp(weight(op.a_log)[at] + (op.dt ? now(*op.dt)[at] : 0));
+          column[j] = column[j] * std::exp(-rate) + key[j] * value;
+        }
+        continue;
+      }
       const double rate = std::exp(weight(op.a_log)[head]);
-      const double decay = std::pow(1 + std::exp(now(op.dt)[head]), -rate);
-      for (double& value : columns[i]) value *= decay;
-      const double change =
-          (now(op.value)[i] - dot(key, columns[i])) / (1 + std::exp(-now(op.beta)[head]));
-      for (int j = 0; j < shape.key_size; ++j) columns[i][j] += key[j] * change;
-      y.push_back(dot(unit(op.query), columns[i]) / std::sqrt(shape.key_size));
+      if (op.rule == LinearAttention::Rule::mamba) {
+        const auto step =
+            std::clamp<double>(softplus(head), op.limits.min_step, op.limits.max_step);
+        for (int j = 0; j < shape.key_size; ++j) {
+          column[j] = column[j] * std::exp(-rate * step) + key[j] * value * step;
+        }
+        y.push_back(dot(query, column) + weight(*op.bonus)[head] * value);
+        continue;
+      }
+      for (int j = 0; j < shape.key_size; ++j) {
+        const int at = op.decays_by_channel() ? head * shape.key_size + j : head;
+        column[j] *= std::exp(-rate * softplus(at));
+      }
+      const double change = (value - dot(key, column)) / (1 + std::exp(-now(*op.beta)[head]));
+      for (int j = 0; j < shape.key_size; ++j) column[j] += key[j] * change;
+      y.push_back(dot(query, column) / std::sqrt(shape.key_size));
     }
     return y;
   }
 
   const Program& program_;
-  std::map<ValueId, std::vector<Row>> matrices_;  // Each DeltaRule has every head's columns.
+  std::map<ValueId, std::vector<Row>> matrices_;  // Each LinearAttention has every head's columns.
   std::vector<std::vector<Row>> history_;         // [position][value]
   std::map<std::pair<WeightId, int>, Row> weight_rows_;
 };

@@ -102,8 +102,8 @@ class CpuExecutor final : public HostExecutor {
   void run(const program::Experts& op) override { experts_.run(op); }
   void run(const program::Attention& op) override { attention_.run(op); }
   void run(const program::Convolve& op) override { cpu::convolve(*this, op, kernels_, pool_); }
-  void run(const program::DeltaRule& op) override {
-    cpu::apply_delta_rule(*this, op, kernels_, pool_);
+  void run(const program::LinearAttention& op) override {
+    cpu::attend_linearly(*this, op, kernels_, pool_);
   }
 
   const Kernels& kernels_;

@@ -115,16 +115,17 @@ struct SplitAttention {
 inline constexpr int kFilterColumns = 128;  // One call convolves at most this many.
 
 // One value head's tokens within one block of 16 positions.
-struct DeltaBlock {
-  program::DeltaRule::Shape shape;
+struct RecurrenceBlock {
+  const program::LinearAttention& op;
   Range tokens;  // They count from the block's start. The rows below start with the first of them.
   Rows queries;
   Rows keys;
   Rows values;
-  Rows dts;
+  Rows dts;  // This and `betas` have a width of 0 if the op has none.
   Rows betas;
   Rows out;
-  float a_log;
+  const float* a_log;
+  const float* bonus;
   float* state;
   float* next_state;  // It is written if the tokens end the block, and may be `state`.
   bool is_cold;       // The state is unlikely to be in the processor's cache.
@@ -163,10 +164,10 @@ struct Kernels {
   void (*matmul)(const PanelMatMul& job);
   void (*finish)(const PanelEpilogue& epilogue);
 
-  // `filters` is [tap][kFilterColumns], and `seen` has a row for each tap.
+  // `filters` is [tap][kFilterColumns] and then the bias, and `seen` has a row for each tap.
   void (*convolve)(const float* filters, int taps, const float* seen, int stride,
                    std::span<float> out);
-  void (*delta_rule)(const DeltaBlock& block);
+  void (*linear_attention)(const RecurrenceBlock& block);
 
   void (*rotate)(std::span<const float> head, std::span<const float> rotation, float scale,
                  float* out);

@@ -1,6 +1,7 @@
 #include "backend/cpu/recurrence_runner.h"
 
 #include <algorithm>
+#include <optional>
 
 #include "backend/recurrence.h"
 
@@ -14,7 +15,10 @@ void convolve_columns(const HostExecutor& step, const program::Convolve& op, con
   const Rows out = step.value(op.out);
   const int columns = std::min(kFilterColumns, in.stride - first);
   const float* const stored = step.weights().vector(op.filters) + first * op.taps;
-  float filters[program::Convolve::kMaxTaps * kFilterColumns];
+  float filters[(program::Convolve::kMaxTaps + 1) * kFilterColumns];
+  float* const bias = filters + op.taps * kFilterColumns;
+  std::fill_n(bias, columns, 0.0F);
+  if (op.bias) std::copy_n(step.weights().vector(*op.bias) + first, columns, bias);
   for (int tap = 0; tap < op.taps; ++tap) {
     for (int column = 0; column < columns; ++column) {
       filters[tap * kFilterColumns + column] =
@@ -40,37 +44,42 @@ void convolve_columns(const HostExecutor& step, const program::Convolve& op, con
   }
 }
 
-void run_head(const HostExecutor& step, const program::DeltaRule& op, const Kernels& kernels,
+void run_head(const HostExecutor& step, const program::LinearAttention& op, const Kernels& kernels,
               int first_row, int head) {
-  const program::DeltaRule::Shape& shape = op.shape;
+  const program::LinearAttention::Shape& shape = op.shape;
   const Segment& segment = *step.token(first_row).segment;
-  const DeltaLayout layout(shape);
+  const StateLayout layout(op);
   const auto state_at = [&](int position) {
     return step.state(segment, position, op.state_slot) + head * layout.floats;
+  };
+  const auto weights = [&](program::WeightId id) {
+    return step.weights().vector(id) + head * op.weights_per_head();
   };
   if (segment.first_position == 0) std::fill_n(state_at(0), layout.floats, 0.0F);
 
   const int key_head = head / (shape.value_heads / shape.key_heads);
   for (int done = 0; done < segment.token_count;) {
-    const auto part = [&](program::ValueId id, int index, int size) {
-      const Rows whole = step.value(id);
+    const auto part = [&](std::optional<program::ValueId> id, int index, int size) {
+      if (!id) return Rows{};
+      const Rows whole = step.value(*id);
       return Rows{&whole[first_row + done][index * size], size, whole.stride};
     };
     const int position = segment.first_position + done;
     const int first = position % kPageTokens;
     const int count = std::min(kPageTokens - first, segment.token_count - done);
-    kernels.delta_rule({.shape = shape,
-                        .tokens = {first, first + count},
-                        .queries = part(op.query, key_head, shape.key_size),
-                        .keys = part(op.key, key_head, shape.key_size),
-                        .values = part(op.value, head, shape.value_size),
-                        .dts = part(op.dt, head, 1),
-                        .betas = part(op.beta, head, 1),
-                        .out = part(op.out, head, shape.value_size),
-                        .a_log = step.weights().vector(op.a_log)[head],
-                        .state = state_at(position),
-                        .next_state = state_at(position + count),
-                        .is_cold = done == 0});
+    kernels.linear_attention({.op = op,
+                              .tokens = {first, first + count},
+                              .queries = part(op.query, key_head, shape.key_size),
+                              .keys = part(op.key, key_head, shape.key_size),
+                              .values = part(op.value, head, shape.value_size),
+                              .dts = part(op.dt, head, op.decays_per_head()),
+                              .betas = part(op.beta, head, 1),
+                              .out = part(op.out, head, shape.value_size),
+                              .a_log = weights(op.a_log),
+                              .bonus = op.bonus ? weights(*op.bonus) : nullptr,
+                              .state = state_at(position),
+                              .next_state = state_at(position + count),
+                              .is_cold = done == 0});
     done += count;
   }
 }
@@ -84,8 +93,8 @@ void convolve(const HostExecutor& step, const program::Convolve& op, const Kerne
   });
 }
 
-void apply_delta_rule(const HostExecutor& step, const program::DeltaRule& op,
-                      const Kernels& kernels, ThreadPool& pool) {
+void attend_linearly(const HostExecutor& step, const program::LinearAttention& op,
+                     const Kernels& kernels, ThreadPool& pool) {
   const int heads = op.shape.value_heads;
   const std::span<const Segment> segments = step.segments();
   pool.for_each(static_cast<int>(segments.size()) * heads, [&](int item, int /*thread*/) {

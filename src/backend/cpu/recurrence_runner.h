@@ -8,7 +8,7 @@ namespace plait::backend::cpu {
 
 void convolve(const HostExecutor& step, const program::Convolve& op, const Kernels& kernels,
               ThreadPool& pool);
-void apply_delta_rule(const HostExecutor& step, const program::DeltaRule& op,
-                      const Kernels& kernels, ThreadPool& pool);
+void attend_linearly(const HostExecutor& step, const program::LinearAttention& op,
+                     const Kernels& kernels, ThreadPool& pool);
 
 }  // namespace plait::backend::cpu

@@ -77,6 +77,6 @@ void record_attention(std::span<ChunkRecorder> chunks, const FusedAttention& fus
 
 // These are in sequence_ops.cpp.
 void record_op(ChunkRecorder& chunk, const program::Convolve& op);
-void record_op(ChunkRecorder& chunk, const program::DeltaRule& op);
+void record_op(ChunkRecorder& chunk, const program::LinearAttention& op);
 
 }  // namespace plait::backend::gpu

@@ -186,10 +186,11 @@ std::vector<PoolPlan::Slot> state_slots(const program::Program& program) {
     if (const auto* filter = std::get_if<program::Convolve>(&op)) {
       slots[filter->state_slot] = {program[filter->in].stride() / kBlockColumns,
                                    kWordBytes * kBlockColumns * history_rows(*filter)};
-    } else if (const auto* rule = std::get_if<program::DeltaRule>(&op)) {
-      const program::DeltaRule::Shape& shape = rule->shape;
+    } else if (const auto* rule = std::get_if<program::LinearAttention>(&op)) {
+      const program::LinearAttention::Shape& shape = rule->shape;
       const int words =
-          shape.key_size * shape.value_size + kPageTokens * (shape.key_size + shape.value_size + 2);
+          shape.key_size * shape.value_size +
+          kPageTokens * (shape.key_size + shape.value_size + rule->decays_per_head() + 1);
       slots[rule->state_slot] = {shape.value_heads, round_up(words * kWordBytes, kVectorBytes)};
     }
   }

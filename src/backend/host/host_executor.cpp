@@ -31,8 +31,8 @@ std::vector<std::int64_t> state_offsets(const Program& program) {
   for (const program::Op& op : program.body.ops) {
     if (const auto* filter = std::get_if<program::Convolve>(&op)) {
       offsets.push_back(offsets.back() + history_rows(*filter) * program[filter->in].stride());
-    } else if (const auto* rule = std::get_if<program::DeltaRule>(&op)) {
-      offsets.push_back(offsets.back() + rule->shape.value_heads * DeltaLayout(rule->shape).floats);
+    } else if (const auto* rule = std::get_if<program::LinearAttention>(&op)) {
+      offsets.push_back(offsets.back() + rule->shape.value_heads * StateLayout(*rule).floats);
     }
   }
   return offsets;

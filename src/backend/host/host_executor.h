@@ -74,7 +74,7 @@ class HostExecutor : public Executor {
   virtual void run(const program::Combine& op) = 0;
   virtual void run(const program::Scale& op) = 0;
   virtual void run(const program::Convolve& op) = 0;
-  virtual void run(const program::DeltaRule& op) = 0;
+  virtual void run(const program::LinearAttention& op) = 0;
 
  private:
   void run(const program::Input& op);

@@ -164,9 +164,9 @@ class ReferenceExecutor final : public HostExecutor {
     reference::convolve(*this, op);
   }
 
-  void run(const program::DeltaRule& op) override {
+  void run(const program::LinearAttention& op) override {
     cleared(op.out);
-    reference::apply_delta_rule(*this, op);
+    reference::attend_linearly(*this, op);
   }
 
   void run(const program::Activate& op) override {

@@ -78,6 +78,14 @@ float sum_of_squares(std::span<const float> values, float centre) {
   return sum_of(squares);
 }
 
+float sum_of_products(std::span<const float> left, const float* right) {
+  Lanes sums{};
+  for (size_t at = 0; at < left.size(); ++at) {
+    sums[at % kSumLanes] = std::fma(left[at], right[at], sums[at % kSumLanes]);
+  }
+  return sum_of(sums);
+}
+
 void normalize(const program::Norm& norm, std::span<const float> in, const float* gain,
                const float* bias, std::span<float> out) {
   const auto count = static_cast<float>(in.size());

@@ -22,6 +22,7 @@ float gated(const program::Experts::Rule& rule, float gate, float up);
 float soft_cap(float x, float cap);
 
 float sum_of_squares(std::span<const float> values, float centre = 0);
+float sum_of_products(std::span<const float> left, const float* right);
 
 // `bias` may be null.
 void normalize(const program::Norm& norm, std::span<const float> in, const float* gain,

@@ -6,6 +6,6 @@ namespace plait::backend::reference {
 
 // Both leave the padding of their output as it is.
 void convolve(const HostExecutor& step, const program::Convolve& op);
-void apply_delta_rule(const HostExecutor& step, const program::DeltaRule& op);
+void attend_linearly(const HostExecutor& step, const program::LinearAttention& op);
 
 }  // namespace plait::backend::reference

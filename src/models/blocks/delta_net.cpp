@@ -37,8 +37,8 @@ ValueId DeltaNet::operator()(Builder& b, ValueId x, const Layer& layer) const {
 }
 
 DeltaNet read_delta_net(const Config& config) {
-  constexpr Config::Range kSizeRange{1, program::DeltaRule::kMaxHeadSize};
-  const program::DeltaRule::Shape shape{
+  constexpr Config::Range kSizeRange{1, program::LinearAttention::kMaxHeadSize};
+  const program::LinearAttention::Shape shape{
       .key_heads = config.integer("linear_num_key_heads", kHeadsRange, 16),
       .value_heads = config.integer("linear_num_value_heads", kHeadsRange, 32),
       .key_size = config.integer("linear_key_head_dim", kSizeRange, 128),

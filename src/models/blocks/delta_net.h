@@ -7,7 +7,7 @@
 namespace plait::models {
 
 struct DeltaNet {
-  program::DeltaRule::Shape shape;
+  program::LinearAttention::Shape shape;
   int kernel_size;  // Queries, keys and values first pass a causal convolution this long.
   program::Activation activation;
   RmsNorm norm;

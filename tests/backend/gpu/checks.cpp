@@ -488,6 +488,7 @@ class CheckList {
                                   "normed heads, q8",
                                   "4 taps on 172",
                                   "delta rule on 6 heads of 10 by 20",
+                                  "RWKV 5 on 2 heads of 8 by 8",
                                   "a late position",
                                   "copies in order",
                                   "a page after NaNs, f16",

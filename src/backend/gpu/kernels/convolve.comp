@@ -4,8 +4,9 @@
 READS(0, int, table)
 READS(1, float, source)
 READS(2, float, filters)
-WRITES(3, float, states)  // [state][row of history][column]
-WRITES(4, float, result)
+READS(3, float, biases)
+WRITES(4, float, states)  // [state][row of history][column]
+WRITES(5, float, result)
 TAKES(ConvolveParameters)
 
 CONST int kMaxTaps = 16;
@@ -36,10 +37,11 @@ FN void main() {
       seen[age] = states[history_at(state, position % kPage - 1 - age, own)];
     }
   }
+  const float bias = op.has_bias != 0 ? biases[column] : 0.0f;
   for (int row = first_row; row < end_row; ++row) {
     UNROLL for (int age = kMaxTaps - 1; age > 0; --age) seen[age] = seen[age - 1];
     seen[0] = source[row * op.stride + column];
-    precise float sum = 0.0f;
+    precise float sum = bias;
     UNROLL for (int age = kMaxTaps - 1; age >= 0; --age) {
       sum = age < op.taps ? fma(taps[age], seen[age], sum) : sum;
     }

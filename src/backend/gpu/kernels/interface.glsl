@@ -274,6 +274,7 @@ struct MergeParameters {
 
 struct ConvolveParameters {
   int taps;
+  int has_bias;
   int width;
   int stride;
   int first_column;  // These two give the columns in the bound part of the states.
@@ -281,22 +282,32 @@ struct ConvolveParameters {
   int run_words;
 };
 
-// A head's state is its matrix, as [value dimension][key dimension], at the start of a block. Then
-// comes a journal of the block's tokens, each with its key, value, dt and beta.
-CONST int kDeltaColumns = 8;  // Each workgroup takes this many columns.
-struct DeltaParameters {
+// The values of LinearAttention::Rule.
+CONST uint kDeltaRule = 0u;
+CONST uint kChannelDeltaRule = 1u;
+CONST uint kMambaRule = 2u;
+CONST uint kRwkvRule = 3u;
+
+// A head's state is its matrix, as [value channel][key channel], at the start of a block. Then
+// comes a journal of the block's tokens, each with its key, value, dts and beta.
+CONST int kStateColumns = 8;  // Each workgroup takes this many columns.
+struct LinearAttentionParameters {
   int heads;
   int heads_per_key;
   int key_size;
   int value_size;
   int key_stride;
   int value_stride;
-  int head_stride;
+  int dts;  // Each head has this many.
+  int dt_stride;
+  int beta_stride;
   int query_at;
   int key_at;
   int value_at;
-  int dt_at;
+  int dt_at;  // These two are negative if the op has none.
   int beta_at;
+  float min_step;
+  float max_step;
   int first_head;  // This and part_heads give the heads in the bound part of the states.
   int part_heads;
   int head_words;

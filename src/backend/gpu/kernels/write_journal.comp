@@ -1,12 +1,12 @@
-// Writes a row's inputs to its state's journal, once the delta rule has read what was there. Also
-// pads the rule's result.
+// Writes a row's inputs to its state's journal, once linear attention has read what was there. Also
+// pads the result.
 #include "gpu/kernels/common.glsl"
 READS(0, int, table)
 READS(1, float, values)
 WRITES(2, float, states)
 WRITES(3, float, result)
-TAKES(DeltaParameters)
-#include "gpu/kernels/delta.glsl"
+TAKES(LinearAttentionParameters)
+#include "gpu/kernels/journal.glsl"
 
 FN void main() {
   const int head = int(GROUP_X);
@@ -18,7 +18,7 @@ FN void main() {
   const int state = table[row_at(row) + kRowJournal];
   if (state < 0) return;
   const int entry = entry_at(state, head, table[row_at(row) + kRowPosition]);
-  for (int at = thread(); at < op.key_size + op.value_size + 2; at += kThreads) {
+  for (int at = thread(); at < entry_words(); at += kThreads) {
     states[entry + at] = new_input(row, head, at);
   }
 }
