@@ -12,10 +12,6 @@ namespace plait::program {
 
 // A tensor of the checkpoint, or a part of one, seen as [outputs, inputs].
 struct Tensor {
-  // RWKV's token shift is a convolution of two taps, whose filters come from a stored vector m.
-  // They are (m, 1 - m), (1 - m, m) or, whatever m is, (1, -1).
-  enum class Shift { none, share_of_previous, share_of_current, difference };
-
   std::string name;
   bool transposed = false;  // Stored as [inputs, outputs].
   // For a tensor that stacks several projections: this weight starts at `first_row` of its
@@ -31,7 +27,6 @@ struct Tensor {
   // If not 0, the tensor has this many columns, and the weight holds them sorted by quantization
   // group (see column_order.h).
   int stored_columns = 0;
-  Shift shift = Shift::none;
 
   bool operator==(const Tensor&) const = default;
 };
