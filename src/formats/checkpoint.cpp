@@ -71,7 +71,7 @@ Checkpoint open_checkpoint(const ModelFiles& files) {
 std::optional<Checkpoint> find_checkpoint(const ModelFiles& files) {
   if (files.is_gguf()) return gguf::make_checkpoint(files.download_gguf());
   if (const auto config = mlc::find_chat_config(files)) {
-    return mlc::open_checkpoint(files, mlc::make_config(*config));
+    return mlc::open_checkpoint(files, *config);
   }
   const auto path = files.first_of({"model.safetensors", "model.safetensors.index.json",
                                     "medusa_lm_head.safetensors", "pytorch_model.bin",

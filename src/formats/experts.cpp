@@ -8,12 +8,12 @@
 #include "formats/json_file.h"
 #include "formats/mxfp4.h"
 #include "formats/raw_tensor.h"
+#include "formats/tensor_edits.h"
 
 namespace plait::formats {
 namespace {
 
 using Shape = std::vector<std::int64_t>;
-using TensorPointer = std::shared_ptr<const StoredTensor>;
 
 constexpr std::string_view kExperts = ".mlp.experts.";
 
@@ -118,10 +118,7 @@ class Unstacker {
 
  private:
   void add(const std::string& name, TensorPointer tensor) {
-    if (!checkpoint_.tensors.emplace(name, std::move(tensor)).second) {
-      fail("{} has the tensor {} in two forms. Check that its files are from one model.",
-           checkpoint_.name, text_excerpt(name));
-    }
+    TensorEdits(checkpoint_).add(name, std::move(tensor));
   }
 
   void unstack(const std::string& prefix, const Stack& stack, const TensorPointer& whole) {

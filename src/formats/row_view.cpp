@@ -18,11 +18,8 @@ std::int64_t run_length(const RowMap& map, std::int64_t first, std::int64_t max)
 
 class RowView final : public StoredTensor {
  public:
-  RowView(std::shared_ptr<const StoredTensor> stored, std::int64_t rows, RowMap map, float addend)
-      : stored_(std::move(stored)),
-        shape_(stored_->shape()),
-        map_(std::move(map)),
-        addend_(addend) {
+  RowView(std::shared_ptr<const StoredTensor> stored, std::int64_t rows, RowMap map)
+      : stored_(std::move(stored)), shape_(stored_->shape()), map_(std::move(map)) {
     PLAIT_CHECK(shape_.size() == 1 || shape_.size() == 2);
     shape_[0] = rows;
   }
@@ -42,8 +39,6 @@ class RowView final : public StoredTensor {
       count = run_length(map_, first + row, rows - row);
       stored_->read(map_(first + row) * width, out.subspan(row * width, count * width));
     }
-    if (addend_ == 0) return;
-    for (float& value : out) value += addend_;
   }
 
   void read_panel(std::int64_t first_row, int rows, std::span<std::byte> panel) const override {
@@ -54,14 +49,13 @@ class RowView final : public StoredTensor {
   std::shared_ptr<const StoredTensor> stored_;
   std::vector<std::int64_t> shape_;
   RowMap map_;
-  float addend_;
 };
 
 }  // namespace
 
 std::shared_ptr<const StoredTensor> view_rows(std::shared_ptr<const StoredTensor> stored,
-                                              std::int64_t rows, RowMap map, float addend) {
-  return std::make_shared<RowView>(std::move(stored), rows, std::move(map), addend);
+                                              std::int64_t rows, RowMap map) {
+  return std::make_shared<RowView>(std::move(stored), rows, std::move(map));
 }
 
 void read_mapped_panel(const StoredTensor& stored, const RowMap& map, std::int64_t first_row,

@@ -8,10 +8,9 @@ namespace plait::formats {
 
 using RowMap = std::function<std::int64_t(std::int64_t row)>;  // Gives the stored row.
 
-// The view is [outputs, inputs], as `stored` must be. `addend` is added to the floats that it
-// reads.
+// The view is [outputs, inputs], as `stored` must be.
 std::shared_ptr<const StoredTensor> view_rows(std::shared_ptr<const StoredTensor> stored,
-                                              std::int64_t rows, RowMap map, float addend = 0);
+                                              std::int64_t rows, RowMap map);
 
 // Works as StoredTensor::read_panel() does, for rows that need not be consecutive in storage.
 void read_mapped_panel(const StoredTensor& stored, const RowMap& map, std::int64_t first_row,

@@ -8,6 +8,7 @@
 
 #include "engine/loop/runner.h"
 #include "engine/rig.h"
+#include "support/families.h"
 #include "support/files.h"
 
 namespace plait::test {
@@ -62,14 +63,13 @@ std::vector<Result> run_alone(const std::string& model, const std::vector<Reques
 }
 
 class EachFamily : public testing::TestWithParam<std::string> {};
-INSTANTIATE_TEST_SUITE_P(Batching, EachFamily,
-                         testing::Values("llama", "mistral", "qwen2", "gpt2", "qwen3", "gemma",
-                                         "gemma2", "gemma3", "phi3", "smollm3", "olmo2", "granite",
-                                         "gpt_neox", "mixtral", "qwen2_moe", "qwen3_moe", "gpt_oss",
-                                         "qwen3_5"),
-                         [](const auto& test) { return test.param; });
+INSTANTIATE_TEST_SUITE_P(Batching, EachFamily, testing::ValuesIn(every_family()), named_by_fixture);
 
-TEST_P(EachFamily, TokensAndLogprobsAreTheSameWhateverElseGoesOn) {
+class EachKind : public testing::TestWithParam<std::string> {};
+INSTANTIATE_TEST_SUITE_P(Batching, EachKind, testing::ValuesIn(each_kind_of_family()),
+                         named_by_fixture);
+
+TEST_P(EachKind, TokensAndLogprobsAreTheSameWhateverElseGoesOn) {
   const std::vector<Request> requests = mixed_requests();
   const std::vector<Result> alone = run_alone(GetParam(), requests);
   for (const char* options : {"", "threads=4", "prefill_chunk_size=1", "prefill_chunk_size=7",
@@ -108,7 +108,7 @@ TEST(Batching, TokensAreTheSameWhoeverDrawsThem) {
   }
 }
 
-TEST_P(EachFamily, AFullyCachedPromptAroundAPageBoundaryGivesTheRightFirstToken) {
+TEST_P(EachKind, AFullyCachedPromptAroundAPageBoundaryGivesTheRightFirstToken) {
   Engine engine(config_for(GetParam()));
   for (const int length : {31, 32, 33}) {
     const Request request = seeded(random_prompt(length, length), 3);
@@ -120,7 +120,7 @@ TEST_P(EachFamily, AFullyCachedPromptAroundAPageBoundaryGivesTheRightFirstToken)
   }
 }
 
-TEST_P(EachFamily, ALongPromptSentAgainOrExtendedByATurnReusesTheCache) {
+TEST_P(EachKind, ALongPromptSentAgainOrExtendedByATurnReusesTheCache) {
   Engine engine(config_for(GetParam()));
   const Request first = seeded(random_prompt(50, 1), 20);
   const Result answered = run(engine, first);
@@ -135,7 +135,7 @@ TEST_P(EachFamily, ALongPromptSentAgainOrExtendedByATurnReusesTheCache) {
   EXPECT_EQ(results[1].usage.cached_tokens, 64);
 }
 
-TEST_P(EachFamily, ScoringAnAnswerAsAPromptGivesItsLogprobs) {
+TEST_P(EachKind, ScoringAnAnswerAsAPromptGivesItsLogprobs) {
   Engine engine(config_for(GetParam()));
   Request request = seeded(random_prompt(5, 1), 70);
   const Answer answer = run(engine, request).answers[0];

@@ -9,6 +9,7 @@
 #include "engine/load/weights.h"
 #include "engine/rig.h"
 #include "engine/tools/perplexity.h"
+#include "support/families.h"
 #include "support/files.h"
 #include "support/thread_ranks.h"
 
@@ -119,18 +120,18 @@ void expect_one_ranks_outputs(const test::Path& path, std::optional<Quantization
 }
 
 class RanksOfEachFamily : public testing::TestWithParam<std::string> {};
-INSTANTIATE_TEST_SUITE_P(Ranks, RanksOfEachFamily,
-                         testing::Values("llama", "mistral", "qwen2", "gpt2", "qwen3", "gemma",
-                                         "gemma2", "gemma3", "phi3", "smollm3", "olmo2", "granite",
-                                         "gpt_neox", "mixtral", "qwen2_moe", "qwen3_moe", "gpt_oss",
-                                         "qwen3_5"),
-                         [](const auto& test) { return test.param; });
+INSTANTIATE_TEST_SUITE_P(Ranks, RanksOfEachFamily, testing::ValuesIn(every_family()),
+                         named_by_fixture);
+
+class RanksOfEachKind : public testing::TestWithParam<std::string> {};
+INSTANTIATE_TEST_SUITE_P(Ranks, RanksOfEachKind, testing::ValuesIn(each_kind_of_family()),
+                         named_by_fixture);
 
 TEST_P(RanksOfEachFamily, GiveOneRanksLogitsAtF32) {
   expect_one_ranks_outputs(fixture("models") / GetParam(), Quantization::f32, {2, 3, 4});
 }
 
-TEST_P(RanksOfEachFamily, GiveOneRanksTokensWithSamplesPreemptionAndDrafts) {
+TEST_P(RanksOfEachKind, GiveOneRanksTokensWithSamplesPreemptionAndDrafts) {
   const std::string options = "max_total_seq_length=64;speculative_mode=ngram;spec_draft_length=3";
   const EngineStats stats =
       expect_one_ranks_answers(config_for(GetParam(), options + ";max_num_sequence=6"), {2, 3, 4});

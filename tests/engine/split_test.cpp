@@ -3,9 +3,11 @@
 
 #include "backend/cpu/cpu_backend.h"
 #include "backend/split/split_backend.h"
+#include "base/file.h"
 #include "engine/core.h"
 #include "engine/rig.h"
 #include "engine/stand_in_gpu.h"
+#include "support/families.h"
 #include "support/files.h"
 
 namespace plait::test {
@@ -81,29 +83,23 @@ std::vector<std::vector<Answer>> forked_answers(Engine& engine, std::optional<in
   return all;
 }
 
-TEST(Split, EveryFamilyGivesTheSameBitsWhereverItIsCut) {
-  for (const auto& folder : std::filesystem::directory_iterator(fixture("models"))) {
-    if (!std::filesystem::exists(folder.path() / "config.json")) continue;
-    const EngineConfig config = on_cpu(folder.path().string(), "prefill_chunk_size=40");
-    Engine whole(config);
-    const auto expected = forked_answers(whole, 1);
-    for (int layer = 1; layer <= whole.memory_plan().places[0].layers; ++layer) {
-      Engine halves = cut_at(layer, config);
-      EXPECT_EQ(forked_answers(halves, 1), expected) << folder.path() << " at " << layer;
-    }
-  }
-}
+class SplitOfEachKind : public testing::TestWithParam<std::string> {};
+INSTANTIATE_TEST_SUITE_P(Split, SplitOfEachKind, testing::ValuesIn(each_kind_of_family()),
+                         named_by_fixture);
 
-TEST(Split, EveryMixtureGivesTheSameBitsWithItsExpertsOnTheCpu) {
-  for (const char* model : {"mixtral", "qwen2_moe", "qwen3_moe", "gpt_oss", "gpt_oss-mxfp4",
-                            "qwen3_5_moe-multimodal"}) {
-    const EngineConfig config = on_cpu(model, "prefill_chunk_size=40");
-    Engine whole(config);
-    const auto expected = forked_answers(whole, 1);
-    for (const auto& [cpu_layers, cpu_experts] : {std::pair{0, 1}, {0, 99}, {1, 1}}) {
-      Engine parts = cut_at(cpu_layers, config, nullptr, cpu_experts);
-      EXPECT_EQ(forked_answers(parts, 1), expected) << model << " with " << cpu_experts;
-    }
+TEST_P(SplitOfEachKind, GivesTheSameBitsWhereverItIsCutAndWithItsExpertsOnTheCpu) {
+  const EngineConfig config = on_cpu(GetParam(), "prefill_chunk_size=40");
+  Engine whole(config);
+  const auto expected = forked_answers(whole, 1);
+  for (int layer = 1; layer <= whole.memory_plan().places[0].layers; ++layer) {
+    Engine halves = cut_at(layer, config);
+    EXPECT_EQ(forked_answers(halves, 1), expected) << "at " << layer;
+  }
+  const std::string settings = read_file(fixture("models") / GetParam() / "config.json");
+  if (settings.find("experts") == settings.npos) return;
+  for (const auto& [cpu_layers, cpu_experts] : {std::pair{0, 1}, {0, 99}, {1, 1}}) {
+    Engine parts = cut_at(cpu_layers, config, nullptr, cpu_experts);
+    EXPECT_EQ(forked_answers(parts, 1), expected) << "with " << cpu_experts;
   }
 }
 

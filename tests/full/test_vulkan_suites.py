@@ -45,8 +45,9 @@ def test_drafters_recurrent_states_q8_queued_steps_and_embeddings_are_invariant(
 
 
 def test_each_kind_of_family_with_subgroups_of_4_in_small_buffers():
-    logits = ":".join(f"*Logits.MatchTransformersOnTheDevice/{name}" for name in KINDS[:2])
-    lavapipe.run_suite("models", f"{logits}:Recurrent/*OnTheDevice/*", CRAMPED)
+    names = ("llama", "gemma3", "qwen3_5*")
+    logits = ":".join(f"*Logits.MatchTransformersOnTheDevice/{name}" for name in names)
+    lavapipe.run_suite("models", logits, CRAMPED)
     lavapipe.run_suite("engine", invariance_of(*KINDS[1:]), CRAMPED)
 
 

@@ -7,6 +7,7 @@
 #include "formats/weights.h"
 #include "forward.h"
 #include "program/panel.h"
+#include "support/families.h"
 #include "support/files.h"
 
 namespace plait::models {
@@ -40,9 +41,12 @@ class ConvertedByLlamaCpp : public testing::TestWithParam<std::string> {
  protected:
   static void expect_as_in_transformers(size_t max_tokens) {
     const std::string stem = "gguf_architectures/" + GetParam();
+    // A file without logits of its own was converted from the folder of its name.
+    test::Path logits = test::fixture(stem + ".logits");
+    if (!exists(logits)) logits = test::fixture("models") / GetParam() / "expected-logits.bin";
     ThreadPool pool(1);
     test::expect_logits(*test::make_test_backend(pool), record_at(stem + ".gguf"),
-                        files_at(stem + ".gguf"), test::fixture(stem + ".logits"), max_tokens);
+                        files_at(stem + ".gguf"), logits, max_tokens);
   }
 };
 
@@ -53,11 +57,8 @@ TEST_P(ConvertedByLlamaCpp, GivesTheLogitsOfTransformers) {
 TEST_P(ConvertedByLlamaCpp, GivesThemAtLongPositionsToo) { expect_as_in_transformers(SIZE_MAX); }
 
 INSTANTIATE_TEST_SUITE_P(Architectures, ConvertedByLlamaCpp,
-                         testing::Values("qwen3", "gemma", "gemma2", "gemma3", "phi3", "smollm3",
-                                         "olmo2", "granite", "gptneox"));
-
-INSTANTIATE_TEST_SUITE_P(Mixtures, ConvertedByLlamaCpp,
-                         testing::Values("mixtral", "qwen2moe", "qwen3moe", "gpt-oss"));
+                         testing::ValuesIn(test::fixtures_in("gguf_architectures", ".gguf")),
+                         test::named_by_fixture);
 
 TEST(Gguf, LlamaWithBiasesAndRopeDivisorsGivesTheLogitsOfItsFolder) {
   expect_same_logits("gguf/llama.gguf", "models/llama", "models/llama");

@@ -7,11 +7,11 @@
 
 #include "backend/reference/reference_backend.h"
 #include "base/file.h"
-#include "base/strings.h"
 #include "expected_logits.h"
 #include "formats/model_settings.h"
 #include "formats/weights.h"
 #include "support/errors.h"
+#include "support/families.h"
 #include "support/files.h"
 
 namespace plait::models {
@@ -56,35 +56,19 @@ TEST_P(Logits, MatchTransformersOnTheDeviceAtLongPositionsToo) {
   expect_as_in_transformers(*test::make_test_backend(pool), SIZE_MAX);
 }
 
-INSTANTIATE_TEST_SUITE_P(
-    Fixtures, Logits,
-    testing::Values("llama", "llama/linear", "llama/dynamic", "llama/yarn", "llama/yarn-options",
-                    "llama-draft", "mistral", "mistral/no-window", "mistral/layer-types", "qwen2",
-                    "qwen2/window-off", "qwen2/layer-types", "gpt2", "gpt2/scaled-by-layer",
-                    "qwen3", "gemma", "gemma2", "gemma2/default-caps", "gemma2/no-caps", "gemma3",
-                    "gemma3/rope-parameters", "gemma3-multimodal", "phi3", "phi3/short", "smollm3",
-                    "smollm3/listed", "olmo2", "granite", "gpt_neox", "gpt_neox/sequential"),
-    // tests/full/test_vulkan_suites.py selects one by its name.
-    [](const auto& test) {
-      std::string name = test.param;
-      std::ranges::replace_if(
-          name, [](char letter) { return letter == '/' || letter == '-'; }, '_');
-      return name;
-    });
+std::vector<std::string> families_and_variants() {
+  std::vector<std::string> names = test::every_family();
+  for (const std::string& family : test::fixtures_in("models/variants")) {
+    for (const std::string& variant : test::fixtures_in("models/variants/" + family)) {
+      names.push_back((test::Path(family) / variant).generic_string());
+    }
+  }
+  std::erase(names, "llama/own-lm-head");  // Only the engine unties it.
+  return names;
+}
 
-INSTANTIATE_TEST_SUITE_P(Mixtures, Logits,
-                         testing::Values("mixtral", "mixtral/windowed", "qwen2_moe",
-                                         "qwen2_moe/normalized", "qwen3_moe", "gpt_oss",
-                                         "gpt_oss-mxfp4"));
-
-// Each has keys that another family would follow, or that seem to switch off what they do not.
-INSTANTIATE_TEST_SUITE_P(MisleadingKeys, Logits,
-                         testing::Values("mistral/ignored-switch", "smollm3/layer-types",
-                                         "gpt_neox/ignored-rope", "gemma/ignored-activation",
-                                         "gemma3-multimodal/outer-keys", "olmo2/foreign-keys",
-                                         "mixtral/ignored-layer-types", "gpt2/usual-names"));
-
-INSTANTIATE_TEST_SUITE_P(Recurrent, Logits, testing::Values("qwen3_5", "qwen3_5_moe-multimodal"));
+INSTANTIATE_TEST_SUITE_P(Fixtures, Logits, testing::ValuesIn(families_and_variants()),
+                         test::named_by_fixture);
 
 TEST(LongRope, HasTheShortFactorsUpToTheOriginalContext) {
   const program::Rope both = record_folder(test::fixture("models/phi3")).program.ropes.at(0);
@@ -221,11 +205,11 @@ TEST(Config, WhatToolsLeaveBehindChangesNothing) {
 }
 
 TEST(Config, EveryFamilyLoadsWithAllTheKeysThatTransformersSaves) {
-  const std::string lines = read_file(test::fixture("models/variants/saved-configs.jsonl"));
-  const std::vector<std::string> configs = split_list(lines, '\n');
-  ASSERT_GE(configs.size(), 20);
-  for (const std::string& json : configs) {
-    EXPECT_EQ(error_of([&] { record_json(json); }), "(nothing was thrown)");
+  const std::vector<std::string> types = test::fixtures_in("saved_configs", ".json");
+  ASSERT_GE(types.size(), 20);
+  for (const std::string& type : types) {
+    const std::string json = read_file(test::fixture("saved_configs/" + type + ".json"));
+    EXPECT_EQ(error_of([&] { record_json(json); }), "(nothing was thrown)") << type;
   }
 }
 
@@ -258,8 +242,7 @@ TEST(Config, YarnLengthensAContextThatWasLeftAsTrained) {
 
 TEST(Config, WhatCannotRunIsRefusedByName) {
   const std::vector<std::array<const char*, 3>> cases = {
-      {"mpnet", R"("x": 1)",
-       R"(model_type is "mpnet", which plait does not support. It supports gemma, gemma2)"},
+      {"t5", R"("x": 1)", R"(model_type is "t5", which plait does not support. It supports)"},
       {"llama", R"("architectures": ["LlamaForSequenceClassification"])", "SequenceClassification"},
       {"llama", R"("hidden_act": "relu")", R"(hidden_act is "relu", which)"},
       {"llama", R"("rope_scaling": {"type": "mrope"})", R"(rope_scaling.type is "mrope")"},

@@ -3,7 +3,7 @@
 
 #include "base/error.h"
 #include "base/json.h"
-#include "formats/gguf/architectures.h"
+#include "formats/gguf/architectures/architecture.h"
 #include "formats/gguf/model.h"
 #include "formats/gguf/tensor.h"
 #include "formats/json_file.h"
@@ -23,7 +23,7 @@ class Translator {
       : parts_(parts),
         metadata_(parts[0].metadata),
         architecture_(find_architecture(metadata_)),
-        file_(parts[0]) {}
+        file_(parts) {}
 
   Config run() {
     config_["model_type"] = architecture_.model_type;

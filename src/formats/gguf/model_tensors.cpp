@@ -3,38 +3,51 @@
 
 #include "base/error.h"
 #include "formats/experts.h"
-#include "formats/gguf/architectures.h"
+#include "formats/gguf/architectures/architecture.h"
 #include "formats/gguf/model.h"
 #include "formats/gguf/scales.h"
 #include "formats/gguf/tensor.h"
 #include "formats/gguf/types.h"
 #include "formats/json_file.h"
 #include "formats/raw_tensor.h"
-#include "formats/row_view.h"
+#include "formats/tensor_edits.h"
 
 namespace plait::formats::gguf {
 namespace {
 
-std::optional<std::string> our_name(const Architecture& architecture, std::string name) {
-  if (!name.ends_with(".weight") && !name.ends_with(".bias")) return std::nullopt;
-  const std::string suffix = name.substr(name.rfind('.'));
-  name.resize(name.size() - suffix.size());
+// An MTP head gets the names that Qwen's has, whatever the architecture.
+constexpr TensorName kMtpTensors[] = {
+    {"blk.#.nextn.eh_proj", "mtp.fc"},
+    {"blk.#.nextn.enorm", "mtp.pre_fc_norm_embedding"},
+    {"blk.#.nextn.hnorm", "mtp.pre_fc_norm_hidden"},
+    {"blk.#.nextn.shared_head_norm", "mtp.norm"},
+};
 
-  constexpr std::string_view kBlock = "blk.";
-  std::string layer;
-  if (name.starts_with(kBlock)) {
-    const size_t end = name.find_first_not_of("0123456789", kBlock.size());
-    layer = name.substr(kBlock.size(), end - kBlock.size());
-    name.replace(kBlock.size(), layer.size(), "#");
-  }
-  for (const auto names : {architecture.other_tensors, architecture.tensors}) {
-    const auto found = std::ranges::find(names, name, &TensorName::gguf);
-    if (found == names.end()) continue;
-    std::string ours(found->ours);
-    if (const size_t mark = ours.find('#'); mark != ours.npos) ours.replace(mark, 1, layer);
-    return ours.ends_with(".sinks") ? ours : ours + suffix;
+std::optional<std::string> look_up(std::span<const TensorName> names, const LayerName& name) {
+  const size_t dot = std::min(name.pattern.rfind('.'), name.pattern.size());
+  const std::string suffix = name.pattern.substr(dot);
+  for (const TensorName& each : names) {
+    if (each.gguf == name.pattern) return name.fill(each.ours);
+    if ((suffix == ".weight" || suffix == ".bias") && each.gguf == name.pattern.substr(0, dot)) {
+      return name.fill(each.ours) + suffix;
+    }
   }
   return std::nullopt;
+}
+
+std::optional<std::string> our_name(const Architecture& architecture, const LayerName& name) {
+  for (size_t table = architecture.tensors.size(); table-- > 0;) {
+    if (auto ours = look_up(architecture.tensors[table], name)) return ours;
+  }
+  return std::nullopt;
+}
+
+// Gives nothing for a tensor that drafting does not use, such as a copy of the embedding.
+std::optional<std::string> name_in_mtp_head(const Architecture& architecture, LayerName name) {
+  if (auto ours = look_up(kMtpTensors, name)) return ours;
+  name.layer = 0;
+  const std::optional<std::string> ours = our_name(architecture, name);
+  return ours ? std::optional("mtp" + ours->substr(ours->find('.'))) : std::nullopt;
 }
 
 struct InterleavedHeads {
@@ -47,75 +60,76 @@ struct InterleavedHeads {
   }
 };
 
-InterleavedHeads read_interleaved_heads(const Architecture& architecture, const Header& header) {
+InterleavedHeads read_interleaved_heads(const Architecture& architecture, Settings& file) {
   if (architecture.rope != Architecture::Rope::interleaved) return {};
-  Settings file(header);
   const int heads = file.count("attention.head_count");
   return {heads, file.count("attention.head_count_kv", heads)};
 }
 
-using NamedTensors = std::vector<std::pair<std::string, std::shared_ptr<const StoredTensor>>>;
-
-// The converter's --fuse-qkv stacks the rows of the three projections. Returns the three, under the
-// names that they have in a file without that option.
-NamedTensors split_fused_qkv(const Architecture& architecture, Parts parts, const Header& part,
-                             const std::string& name) {
-  Settings file(parts[0]);
-  const int heads = file.count("attention.head_count");
-  const int kv_heads = file.count("attention.head_count_kv", heads);
-  const auto fused = make_scaled_tensor(parts, part, name);
-  const std::int64_t head_size = fused->shape()[0] / (heads + 2 * kv_heads);
-  if (fused->shape()[0] != head_size * (heads + 2 * kv_heads) || head_size % 2 != 0) {
-    fail("{}: the {} rows of tensor {} do not make {} query heads and {} key and value heads.",
-         part.view.name, fused->shape()[0], text_excerpt(name), heads, kv_heads);
-  }
-
-  NamedTensors tensors;
-  std::int64_t first_row = 0;
-  for (const auto& [letter, count] : {std::pair{'q', heads}, {'k', kv_heads}, {'v', kv_heads}}) {
-    const bool interleaved = architecture.rope == Architecture::Rope::interleaved && letter != 'v';
-    const auto stored_row = [first_row, head_size, interleaved](std::int64_t row) {
-      return first_row + (interleaved ? interleaved_row(row, head_size) : row);
-    };
-    tensors.emplace_back(std::string(name).replace(name.find("qkv"), 3, 1, letter),
-                         view_rows(fused, count * head_size, stored_row));
-    first_row += count * head_size;
-  }
-  return tensors;
-}
-
-}  // namespace
-
-Checkpoint make_checkpoint(Parts parts) {
-  const Architecture& architecture = find_architecture(parts[0].metadata);
-  const InterleavedHeads heads = read_interleaved_heads(architecture, parts[0]);
-  Checkpoint checkpoint{.name = parts[0].view.name, .is_gguf = true};
-  const auto add = [&](const Header& part, const std::string& name,
-                       const std::shared_ptr<const StoredTensor>& tensor) {
-    const auto ours = our_name(architecture, name);
-    if (!ours) {
-      fail("{} has the tensor {}, which plait does not support in the architecture {}.",
-           part.view.name, text_excerpt(name), architecture.name);
-    }
-    if (!checkpoint.tensors.emplace(*ours, tensor).second) {
-      fail("{} repeats the tensor {} of an earlier part. Check that they are from one model.",
-           part.view.name, text_excerpt(name));
-    }
-  };
+Checkpoint as_in_file(const Architecture& architecture, Parts parts, InterleavedHeads heads) {
+  Checkpoint stored{parts[0].view.name};
   for (const Header& part : parts) {
     for (const auto& [name, entry] : part.tensors) {
       const bool is_of_rope =
           name == kRopeDivisors || name == kLongRopeFactors || name == kShortRopeFactors;
       if (is_of_rope && architecture.rope != Architecture::Rope::none) continue;
       if (is_scale(parts, name)) continue;
-      if (name.find(".attn_qkv.") == name.npos || our_name(architecture, name)) {
-        add(part, name, make_scaled_tensor(parts, part, name, heads.of(name)));
+      if (stored.tensors.emplace(name, make_scaled_tensor(parts, part, name, heads.of(name)))
+              .second)
         continue;
-      }
-      for (const auto& [each, view] : split_fused_qkv(architecture, parts, part, name)) {
-        add(part, each, view);
-      }
+      fail("{} repeats the tensor {} of an earlier part. Check that they are from one model.",
+           part.view.name, text_excerpt(name));
     }
+  }
+  return stored;
+}
+
+// The converter's --fuse-qkv stacks the rows of the three projections.
+void split_fused_qkv(const Architecture& architecture, Settings& file, TensorEdits& tensors) {
+  if (our_name(architecture, LayerName("blk.0.attn_qkv.weight"))) return;
+  for (const std::string& name : tensors.matching("blk.#.attn_qkv")) {
+    const int heads = file.count("attention.head_count");
+    const int kv_heads = file.count("attention.head_count_kv", heads);
+    const std::int64_t size = tensors.rows_of(name) / (heads + 2 * kv_heads);
+    const bool is_interleaved = architecture.rope == Architecture::Rope::interleaved;
+    if (is_interleaved && size % 2 == 0) {
+      tensors.reorder_rows(name, (heads + 2 * kv_heads) * size, [=](std::int64_t row) {
+        return row < (heads + kv_heads) * size ? interleaved_row(row, size) : row;
+      });
+    }
+    tensors.split(name, {{"blk.#.attn_q", heads * size},
+                         {"blk.#.attn_k", kv_heads * size},
+                         {"blk.#.attn_v", kv_heads * size}});
+  }
+}
+
+}  // namespace
+
+Checkpoint make_checkpoint(Parts parts) {
+  const Architecture& architecture = find_architecture(parts[0].metadata);
+  Settings file(parts);
+  Checkpoint stored = as_in_file(architecture, parts, read_interleaved_heads(architecture, file));
+  TensorEdits edits(stored);
+  if (architecture.undo) architecture.undo(file, edits);
+  split_fused_qkv(architecture, file, edits);
+
+  Checkpoint checkpoint{.name = stored.name, .is_gguf = true};
+  const int layers = file.layers();
+  const int blocks = file.count("block_count");
+  for (const auto& [theirs, tensor] : stored.tensors) {
+    const LayerName name(theirs);
+    if (name.layer >= layers && name.layer < blocks) {
+      // Drafts come from the head's first layer alone.
+      const auto ours = name.layer == layers ? name_in_mtp_head(architecture, name) : std::nullopt;
+      if (ours) checkpoint.tensors.emplace(*ours, tensor);
+      continue;
+    }
+    const auto ours = our_name(architecture, name);
+    if (!ours) {
+      fail("{} has the tensor {}, which plait does not support in the architecture {}.",
+           stored.name, text_excerpt(theirs), architecture.name);
+    }
+    TensorEdits(checkpoint).add(*ours, tensor);
   }
   return unstack_experts(std::move(checkpoint));
 }

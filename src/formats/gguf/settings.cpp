@@ -31,7 +31,7 @@ constexpr HarmlessKey kHarmlessArchitectureKeys[] = {
     {"rope.scaling.yarn_ext_factor", "1"}, {"rope.scaling.yarn_log_multiplier", "0"},
     {"attention.max_alibi_bias", "0"}, {"attention.clamp_kqv", "0"},
     {"attention.sliding_window", "0"}, {"attn_logit_softcapping", "0"},
-    {"final_logit_softcapping", "0"}, {"nextn_predict_layers", "0"},
+    {"final_logit_softcapping", "0"},
     {"expert_shared_feed_forward_length", "0"}, {"expert_shared_count", "0"},
     {"expert_group_*count", "0"}, {"expert_group_*count", "1"}, {"expert_weights_scale", "1"},
     {"expert_gating_func", "1"},  // 1 means softmax.
@@ -48,8 +48,10 @@ void refuse_key(const Header& header, const std::string& key, const Json& value)
       header.view.name, text_excerpt(key), excerpt(value));
 }
 
-Settings::Settings(const Header& header)
-    : header_(header), prefix_(header.metadata.text("general.architecture") + ".") {}
+Settings::Settings(std::span<const Header> parts)
+    : parts_(parts),
+      header_(parts[0]),
+      prefix_(header_.metadata.text("general.architecture") + ".") {}
 
 std::string Settings::key(std::string_view suffix) {
   return *read_.insert(prefix_ + std::string(suffix)).first;
@@ -85,14 +87,34 @@ bool Settings::flag(std::string_view suffix, bool fallback) {
   return header_.metadata.flag(key(suffix), fallback);
 }
 
-std::vector<bool> Settings::layer_flags(std::string_view suffix) {
+int Settings::layers() {
+  const int blocks = count("block_count");
+  return blocks - header_.metadata.integer(key("nextn_predict_layers"), {0, blocks - 1.0}, 0);
+}
+
+std::vector<double> Settings::layer_numbers(std::string_view suffix) {
   if (!has(suffix)) return {};
-  const std::vector<float> flags = read_numbers(header_, key(suffix));
-  if (const int layers = count("block_count"); std::ssize(flags) != layers) {
+  if (!is_list(suffix)) return std::vector(layers(), number(suffix));
+  const std::vector<float> numbers = read_numbers(header_, key(suffix));
+  if (const int blocks = count("block_count");
+      std::ssize(numbers) != blocks && std::ssize(numbers) != layers()) {
     header_.metadata.refuse(
-        key(suffix), fmt::format("lists {} layers, but block_count is {}", flags.size(), layers));
+        key(suffix), fmt::format("lists {} layers, but block_count is {}", numbers.size(), blocks));
   }
+  return {numbers.begin(), numbers.begin() + layers()};
+}
+
+std::vector<bool> Settings::layer_flags(std::string_view suffix) {
+  const std::vector<double> flags = layer_numbers(suffix);
   return {flags.begin(), flags.end()};
+}
+
+std::vector<std::int64_t> Settings::shape_of(std::string_view tensor) const {
+  for (const Header& part : parts_) {
+    const auto found = part.tensors.find(tensor);
+    if (found != part.tensors.end()) return found->second.shape;
+  }
+  return {};
 }
 
 void Settings::require(std::string_view suffix, double value) {
@@ -106,7 +128,8 @@ void Settings::require_true(std::string_view suffix) {
 
 void Settings::copy(std::span<const Setting> settings, Json& to) {
   for (const Setting& setting : settings) {
-    if (setting.required || has(setting.gguf)) to[std::string(setting.ours)] = number(setting.gguf);
+    if (!setting.required && !has(setting.gguf)) continue;
+    to[std::string(setting.ours)] = setting.gguf == "block_count" ? layers() : number(setting.gguf);
   }
 }
 

@@ -25,7 +25,7 @@ struct Setting {
 // Keys are given without the architecture's name and its dot. Faults throw an Error.
 class Settings {
  public:
-  explicit Settings(const Header& header);
+  explicit Settings(std::span<const Header> parts);  // The first has the keys.
 
   // Returns the full name of a key, and counts the key as read.
   std::string key(std::string_view suffix);
@@ -36,7 +36,14 @@ class Settings {
   double number(std::string_view suffix, std::optional<double> fallback = {});
   int count(std::string_view suffix, std::optional<int> fallback = {});  // 1 to 65,536.
   bool flag(std::string_view suffix, bool fallback);
-  std::vector<bool> layer_flags(std::string_view suffix);  // Empty if the key is missing.
+
+  int layers();  // The model's own. `block_count` also counts those of an MTP head, which follow.
+  // These have a value for each of layers(), or none if the key is missing.
+  std::vector<double> layer_numbers(std::string_view suffix);  // A lone number is for every layer.
+  std::vector<bool> layer_flags(std::string_view suffix);
+
+  // Some settings show only in the tensors. The shape is empty if there is no such tensor.
+  std::vector<std::int64_t> shape_of(std::string_view tensor) const;
 
   // These accept a missing key, and refuse any other value.
   void require(std::string_view suffix, double value);
@@ -48,6 +55,7 @@ class Settings {
   void refuse_unread_keys() const;
 
  private:
+  std::span<const Header> parts_;
   const Header& header_;
   std::string prefix_;
   std::set<std::string> read_;

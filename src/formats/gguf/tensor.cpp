@@ -18,9 +18,7 @@ const TensorType& checked_type(const Header& header, std::string_view name,
     fail("{}: tensor {} has type {}, which plait does not support. It supports {}.",
          header.view.name, text_excerpt(name), type_name(entry.type), supported_types());
   }
-  const bool is_stack = entry.shape.size() == 3 && name.ends_with("_exps.weight");
-  const bool is_matrix =
-      (entry.shape.size() == 2 || is_stack) && entry.shape.back() % type->unit_weights == 0;
+  const bool is_matrix = entry.shape.size() >= 2 && entry.shape.back() % type->unit_weights == 0;
   const bool is_vector = entry.shape.size() == 1 && type->is_float();
   if ((!is_matrix && !is_vector) || element_count(entry.shape) == 0) {
     fail("{}: tensor {} is neither a vector of floats nor a matrix with rows of whole {} blocks.",

@@ -23,6 +23,6 @@ std::optional<std::filesystem::path> chat_config_of(const ModelFiles& files, con
 Json generation_settings(const std::filesystem::path& chat_config);
 
 // Downloads the shards if need be, and checks that they are whole.
-Checkpoint open_checkpoint(const ModelFiles& files, const Config& config);
+Checkpoint open_checkpoint(const ModelFiles& files, const std::filesystem::path& chat_config);
 
 }  // namespace plait::formats::mlc

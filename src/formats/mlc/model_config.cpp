@@ -1,9 +1,8 @@
 // mlc-chat-config.json, as the config that families read.
-#include <algorithm>
-
 #include "base/error.h"
 #include "base/json.h"
 #include "formats/json_file.h"
+#include "formats/mlc/families/family.h"
 #include "formats/mlc/model.h"
 #include "formats/mlc/shards.h"
 #include "formats/packed/scheme.h"
@@ -13,10 +12,6 @@ namespace plait::formats::mlc {
 namespace {
 
 constexpr Config::Range kLengthRange{-1, 1 << 24};  // -1 is for none.
-
-constexpr std::string_view kFamilies[] = {
-    "gemma",   "gemma2", "gemma3", "gemma3_text", "gpt2",      "gpt_neox", "llama",    "mistral",
-    "mixtral", "olmo2",  "phi3",   "qwen2",       "qwen2_moe", "qwen3",    "qwen3_moe"};
 
 constexpr const char* kSamplingKeys[] = {"temperature", "top_p", "repetition_penalty",
                                          "presence_penalty", "frequency_penalty"};
@@ -39,20 +34,6 @@ constexpr HarmlessKey kHarmlessChatConfigKeys[] = {
 };
 // clang-format on
 
-std::string read_family(const Config& file) {
-  std::string family = file.text("model_type");
-  std::string known;
-  for (const std::string_view each : kFamilies) {
-    if (each == family) return family;
-    known.append(known.empty() ? "" : ", ").append(each);
-  }
-  file.unsupported("model_type", known + " in MLC's format");
-}
-
-bool has_windows(const std::string& family) {
-  return family == "mistral" || family == "mixtral" || family.starts_with("gemma3");
-}
-
 // Merges the nested sections into one object, in which later ones win. MLC writes 0 or -1 for a
 // size that is not set.
 Json flatten(const Config& file) {
@@ -72,26 +53,14 @@ Json flatten(const Config& file) {
   return config;
 }
 
-void add_context(const Config& file, const std::string& family, Json& config) {
-  const int window = file.integer("sliding_window_size", kLengthRange, -1);
-  if (family.starts_with("gemma3")) {
-    const Json stated = config.value("sliding_window_size", Json());
-    if (!stated.is_null() && config["sliding_window"].is_null()) config["sliding_window"] = stated;
-  } else if (has_windows(family)) {
-    config["sliding_window"] = window > 0 ? Json(window) : Json();
-  }
-
-  // Phi-3 keeps the trained length, which its RoPE depends on.
-  const char* key = family == "gpt2" ? "n_positions" : "max_position_embeddings";
-  if (family == "phi3" && config.contains(key)) return;
+void add_context(const Config& file, const Family& family, Json& config) {
+  const std::string key(family.context_key);
+  const int window = stated_window(file);
   if (const int context = file.integer("context_window_size", kLengthRange, -1); context > 0) {
-    // MLC gives Mistral a window or a context. With both, whoever converted it may have imposed the
-    // window, so the original model's answers are known only within it.
-    const bool may_be_imposed = window > 0 && (family == "mistral" || family == "mixtral");
-    config[key] = may_be_imposed ? std::min(window, context) : context;
+    config[key] = context;
   } else if (config.contains("context_window_size")) {
     config[key] = Json(config["context_window_size"]);
-  } else if (window > 0 && !has_windows(family)) {
+  } else if (window > 0 && !family.has_windows) {
     config[key] = window;
   }
 }
@@ -113,16 +82,16 @@ std::optional<std::filesystem::path> find_chat_config(const ModelFiles& files) {
 Config make_config(const std::filesystem::path& chat_config) {
   const Json document = read_bounded_json(chat_config);
   const Config file(document, chat_config.string());
-  const std::string family = read_family(file);
+  const Family& family = find_family(file);
   Json config = flatten(file);
-  config["model_type"] = family;
+  config["model_type"] = family.name;
   config[std::string(packed::kMlcQuantization)] = packed::mlc_scheme(file, "quantization").name;
   if (file.has("vocab_size")) config["vocab_size"] = document["vocab_size"];
   if (config.contains("position_embedding_base")) {
     config["rope_theta"] = Json(config["position_embedding_base"]);
   }
-  if (family.starts_with("gemma")) config["hidden_activation"] = "gelu_pytorch_tanh";
   add_context(file, family, config);
+  if (family.finish) family.finish(file, config);
 
   // What remains of model_config is accounted for as a config.json is.
   for (const char* key : {"position_embedding_base", "context_window_size", "is_text_model"})

@@ -1,0 +1,68 @@
+// Llama, and architectures that differ from it in a few settings.
+#include <cmath>
+
+#include "base/json.h"
+#include "formats/gguf/architectures/common.h"
+
+namespace plait::formats::gguf {
+namespace {
+
+constexpr TensorName kStackedProjections[] = {
+    {"blk.#.attn_qkv", "model.layers.#.self_attn.qkv_proj"},
+    {"blk.#.ffn_up", "model.layers.#.mlp.gate_up_proj"},
+};
+
+// Mistral and Mixtral have no architecture of their own.
+void finish_llama(Settings& file, Json& config) {
+  if (file.number(kWindow, 0) != 0) {
+    config["model_type"] = "mistral";
+    config["sliding_window"] = file.number(kWindow);
+  }
+  if (file.number("expert_count", 0) != 0) {
+    config["model_type"] = "mixtral";
+    add_experts(file, config);
+  }
+}
+
+void finish_granite(Settings& file, Json& config) {
+  file.require_true("rope.scaling.finetuned");  // Granite's switch for RoPE as a whole.
+  const auto factor = [&](std::string_view key, double unset) {
+    return file.number(key, 0) == 0 ? unset : file.number(key);
+  };
+  config["embedding_multiplier"] = factor("embedding_scale", 1);
+  config["attention_multiplier"] =
+      factor("attention.scale", 1 / std::sqrt(config["head_dim"].get<double>()));
+  config["residual_multiplier"] = factor("residual_scale", 1);
+  config["logits_scaling"] = factor("logit_scale", 1);
+}
+
+// With a window it is OLMo 3, whose layers differ in their RoPE too.
+void finish_olmo2(Settings& file, Json& /*config*/) { file.require(kWindow, 0); }
+
+void finish_phi3(Settings& file, Json& config) {
+  if (file.number(kWindow, 0) != 0) config["sliding_window"] = file.number(kWindow);
+}
+
+void finish_smollm3(Settings& file, Json& config) {
+  for (const bool rotates : file.layer_flags("attention.rope_pattern")) {
+    config["no_rope_layers"].push_back(rotates ? 1 : 0);
+  }
+}
+
+// clang-format off
+constexpr Architecture kLlamaArchitectures[] = {
+    {"granite", "granite", Rope::interleaved, kLlamaSettings, {kLlamaTensors}, finish_granite},
+    {"llama", "llama", Rope::interleaved, kLlamaSettings, {kLlamaTensors, kMixtures}, finish_llama},
+    {"olmo2", "olmo2", Rope::whole, kLlamaSettings,
+     {kLlamaTensors, kHeadNorms, kNormsAfterBranches}, finish_olmo2},
+    {"phi3", "phi3", Rope::partial, kLlamaSettings, {kLlamaTensors, kStackedProjections},
+     finish_phi3},
+    {"smollm3", "smollm3", Rope::interleaved, kLlamaSettings, {kLlamaTensors}, finish_smollm3},
+};
+// clang-format on
+
+}  // namespace
+
+std::span<const Architecture> llama_architectures() { return kLlamaArchitectures; }
+
+}  // namespace plait::formats::gguf

@@ -1,0 +1,33 @@
+#include <fmt/ranges.h>
+
+#include <set>
+
+#include "formats/gguf/architectures/architecture.h"
+
+namespace plait::formats::gguf {
+namespace {
+
+// clang-format off
+constexpr std::span<const Architecture> (*kGroups[])() = {
+    gemma_architectures,
+    gpt_architectures,
+    llama_architectures,
+    qwen_architectures,
+};
+// clang-format on
+
+}  // namespace
+
+const Architecture& find_architecture(const Config& metadata) {
+  const std::string name = metadata.text("general.architecture");
+  std::set<std::string_view> known;
+  for (const auto group : kGroups) {
+    for (const Architecture& architecture : group()) {
+      if (architecture.name == name) return architecture;
+      known.insert(architecture.name);
+    }
+  }
+  metadata.unsupported("general.architecture", fmt::format("{}", fmt::join(known, ", ")));
+}
+
+}  // namespace plait::formats::gguf

@@ -1,0 +1,49 @@
+#include "support/families.h"
+
+#include <algorithm>
+#include <cctype>
+#include <cstdlib>
+
+#include "support/files.h"
+
+namespace plait::test {
+
+std::vector<std::string> fixtures_in(std::string_view folder, std::string_view extension) {
+  std::vector<std::string> names;
+  for (const auto& entry : std::filesystem::directory_iterator(fixture(folder))) {
+    const std::string name = entry.path().filename().string();
+    if (extension.empty() ? entry.is_directory() : name.ends_with(extension)) {
+      names.push_back(name.substr(0, name.size() - extension.size()));
+    }
+  }
+  std::ranges::sort(names);
+  return names;
+}
+
+std::vector<std::string> every_family() {
+  std::vector<std::string> names = fixtures_in("models");
+  std::erase(names, "variants");
+  return names;
+}
+
+std::vector<std::string> each_kind_of_family() {
+  if (std::getenv("PLAIT_TEST_EVERY_FAMILY") != nullptr) return every_family();
+  return {
+      "gemma3",     // Windows beside full attention.
+      "gpt2",       // Learned positions.
+      "gpt_oss",    // Sinks, and experts with biases.
+      "llama",      // Dense.
+      "mistral",    // Windows alone.
+      "qwen2_moe",  // A shared expert.
+      "qwen3_5",    // The delta rule.
+  };
+}
+
+std::string named_by_fixture(const testing::TestParamInfo<std::string>& test) {
+  std::string name = test.param;
+  std::ranges::replace_if(
+      name, [](unsigned char each) { return std::isalnum(each) == 0; }, '_');
+  return name;
+}
+
+}  // namespace plait::test
