@@ -35,4 +35,9 @@ inline constexpr float kTailSlope = 0.231641888F;
 inline constexpr std::array<float, 5> kTailPolynomial = {  // Highest power first.
     0.530702715F, -0.726576014F, 0.710706871F, -0.142248368F, 0.127414796F};
 
+// softplus(x) is max(x, 0) + log(1 + t) with t = exp(-|x|). To within 1e-8, that logarithm is
+// s * P(s * s) with s = t / (2 + t), which is the series of 2 * atanh(s).
+inline constexpr std::array<float, 7> kLogPolynomial = {  // Highest power first.
+    2.0F / 13, 2.0F / 11, 2.0F / 9, 2.0F / 7, 2.0F / 5, 2.0F / 3, 2.0F};
+
 }  // namespace plait::backend

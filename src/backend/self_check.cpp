@@ -39,7 +39,8 @@ class ArbitraryWeights final : public program::WeightSource {
 ValueId record_experts(program::Builder& model, ValueId in) {
   std::vector<program::Builder::ExpertTensors> experts;
   for (const std::string name : {"first", "second", "third"}) {
-    experts.push_back({{{name + " gate"}}, {{name + " up"}}, {{name + " down"}}});
+    using Tensors = program::Builder::ProjectionTensors;
+    experts.push_back({Tensors{{name + " gate"}}, {{name + " up"}}, {{name + " down"}}});
   }
   const ValueId scores = model.embed_tokens({"scores"}, 2 * kHeadSize, 3);
   return model.experts(in, scores, kHeadSize, experts,

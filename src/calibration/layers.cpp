@@ -27,7 +27,8 @@ std::vector<WeightId> multiplied_by_input(const Op& op) {
     }
   } else if (const auto* mixture = std::get_if<program::Experts>(&op)) {
     for (const program::Experts::Expert& expert : mixture->experts) {
-      weights.insert(weights.end(), {expert.gate.weight, expert.up.weight});
+      if (expert.gate) weights.push_back(expert.gate->weight);
+      weights.push_back(expert.up.weight);
     }
   }
   return weights;

@@ -15,7 +15,8 @@ namespace {
 
 using Shape = std::vector<std::int64_t>;
 
-constexpr std::string_view kExperts = ".mlp.experts.";
+constexpr std::string_view kExperts = ".experts.";
+constexpr std::string_view kSharedGateUp = ".shared_mlp.input_linear.weight";
 
 // A view of another tensor's elements from `first` on: all of them, or every other one.
 class Slice final : public StoredTensor {
@@ -67,6 +68,7 @@ constexpr Stack kStacks[] = {
     {"gate_up_proj", 3, {"gate_proj.weight", "up_proj.weight"}},
     {"gate_up_proj_bias", 2, {"gate_proj.bias", "up_proj.bias"}},
     {"gate_up_proj_blocks", 4, {"gate_proj.weight", "up_proj.weight"}},
+    {"up_proj", 3, {"up_proj.weight"}},
     {"down_proj", 3, {"down_proj.weight"}},
     {"down_proj_bias", 2, {"down_proj.bias"}},
     {"down_proj_blocks", 4, {"down_proj.weight"}},
@@ -80,14 +82,24 @@ constexpr Stack kStacks[] = {
     {"down_proj.bias", 2, {"down_proj.bias"}},
 };
 
-std::string without_mixtrals_names(std::string name) {
-  constexpr std::pair<std::string_view, std::string_view> kRenamings[] = {
-      {".block_sparse_moe.", ".mlp."},
-      {".w1.", ".gate_proj."},
-      {".w3.", ".up_proj."},
-      {".w2.", ".down_proj."}};
-  if (name.find(kRenamings[0].first) == name.npos) return name;
-  for (const auto& [old, ours] : kRenamings) {
+// They apply in this order, to the tensors of an MoE.
+constexpr std::pair<std::string_view, std::string_view> kOlderNames[] = {
+    // Granite has these.
+    {".block_sparse_moe.input_linear.weight", ".mlp.experts.gate_up_proj"},
+    {".block_sparse_moe.output_linear.weight", ".mlp.experts.down_proj"},
+    {".block_sparse_moe.router.layer.", ".mlp.gate."},
+    {".block_sparse_moe.router.", ".mlp.gate."},
+    {".shared_mlp.output_linear.", ".shared_mlp.down_proj."},
+    // Mixtral has these.
+    {".block_sparse_moe.", ".mlp."},
+    {".w1.", ".gate_proj."},
+    {".w3.", ".up_proj."},
+    {".w2.", ".down_proj."}};
+
+std::string with_usual_names(std::string name) {
+  const auto has = [&](std::string_view part) { return name.find(part) != name.npos; };
+  if (!has(kExperts) && !has(".block_sparse_moe.") && !has(".shared_mlp.")) return name;
+  for (const auto& [old, ours] : kOlderNames) {
     if (const size_t at = name.find(old); at != name.npos) name.replace(at, old.size(), ours);
   }
   return name;
@@ -100,7 +112,8 @@ class Unstacker {
   }
 
   Checkpoint run() && {
-    for (const auto& [name, tensor] : stored_) {
+    for (const auto& [stored_name, tensor] : stored_) {
+      const std::string name = with_usual_names(stored_name);
       const size_t mark = name.find(kExperts);
       const std::string prefix = mark == name.npos ? "" : name.substr(0, mark + kExperts.size());
       const Stack* stack = std::ranges::find(kStacks, name.substr(prefix.size()), &Stack::name);
@@ -109,8 +122,10 @@ class Unstacker {
         check_tensor_count(checkpoint_);
       } else if (name.ends_with(".shared_expert_gate.weight") && tensor->shape().size() == 1) {
         add(name, std::make_shared<Slice>(tensor, Shape{1, tensor->shape()[0]}, 0));
+      } else if (name.ends_with(kSharedGateUp) && tensor->shape().size() == 2) {
+        split_gate_up(name.substr(0, name.rfind("input_linear")), tensor);
       } else if (prefix.empty() || !name.ends_with("_proj_scales")) {
-        add(without_mixtrals_names(name), tensor);
+        add(name, tensor);
       }
     }
     return std::move(checkpoint_);
@@ -119,6 +134,14 @@ class Unstacker {
  private:
   void add(const std::string& name, TensorPointer tensor) {
     TensorEdits(checkpoint_).add(name, std::move(tensor));
+  }
+
+  void split_gate_up(const std::string& prefix, const TensorPointer& both) {
+    const Shape each{both->shape()[0] / 2, both->shape()[1]};
+    add(prefix + "gate_proj.weight", std::make_shared<Slice>(both, each, 0));
+    add(prefix + "up_proj.weight",
+        std::make_shared<Slice>(both, Shape{both->shape()[0] - each[0], each[1]},
+                                each[0] * each[1]));
   }
 
   void unstack(const std::string& prefix, const Stack& stack, const TensorPointer& whole) {

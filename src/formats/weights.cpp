@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/units.h"
+#include "formats/raw_tensor.h"
 #include "formats/row_view.h"
 
 namespace plait::formats {
@@ -25,9 +26,15 @@ std::vector<std::int64_t> stored_shape(const Weight& weight) {
     return {std::max(tensor.total_rows, weight.columns) / taps, 1, taps};
   }
   if (weight.role == Weight::Role::vector) return {std::max(tensor.total_rows, weight.columns)};
+  if (tensor.is_absorbed) return {std::max(tensor.total_rows, weight.columns), weight.rows};
   const int rows = std::max(tensor.total_rows, weight.rows);
   if (tensor.transposed) return {weight.columns, rows};
   return {rows, tensor.stored_columns > 0 ? tensor.stored_columns : weight.columns};
+}
+
+// Checkpoints keep vectors in the shapes that broadcast in their own code, such as [1, 1, width].
+bool has_shape(const StoredTensor& stored, const std::vector<std::int64_t>& shape) {
+  return shape.size() == 1 ? element_count(stored.shape()) == shape[0] : stored.shape() == shape;
 }
 
 std::string describe(const std::vector<std::int64_t>& shape) {
@@ -58,6 +65,7 @@ class ConvertingSource final : public program::WeightSource {
   ConvertingSource(Checkpoint checkpoint, const program::Program& program)
       : checkpoint_(std::move(checkpoint)) {
     for (const Weight& weight : program.weights) {
+      if (!weight.tensor.constant.empty()) continue;
       const StoredTensor* stored = find_tensor(checkpoint_, program, weight);
       tensors_[weight.tensor.name] = stored;
       check(as_stored(weight), stored);
@@ -66,8 +74,13 @@ class ConvertingSource final : public program::WeightSource {
   }
 
   void read(const Weight& wanted, int first_panel, std::span<std::byte> out) const override {
+    if (const std::vector<float>& values = wanted.tensor.constant; !values.empty()) {
+      std::ranges::copy(std::as_bytes(std::span(values)), out.begin());
+      return;
+    }
     const Weight weight = as_stored(wanted);
     const StoredTensor& stored = *tensors_.at(weight.tensor.name);
+    if (weight.tensor.is_absorbed) return read_absorbed(stored, weight, first_panel, out);
     if (!weight.format.is_float() && stored.own_format() == weight.format) {
       return copy_panels(stored, weight, first_panel * kPanelRows, out);
     }
@@ -104,7 +117,7 @@ class ConvertingSource final : public program::WeightSource {
                             : "Check that config.json and the weights are from one model.";
     if (!stored) fail("{} lacks the tensor {}. {}", checkpoint_.name, weight.tensor.name, cure);
     stored->check_readable();
-    if (const auto wanted = stored_shape(weight); stored->shape() != wanted) {
+    if (const auto wanted = stored_shape(weight); !has_shape(*stored, wanted)) {
       fail("{}: tensor {} has the shape {}, and the config implies {}. {}", checkpoint_.name,
            weight.tensor.name, describe(stored->shape()), describe(wanted), cure);
     }
@@ -126,6 +139,24 @@ class ConvertingSource final : public program::WeightSource {
     for (int row = first_row; !out.empty(); row += kPanelRows) {
       read_mapped_panel(stored, stored_row, row, std::min(kPanelRows, weight.rows - row),
                         out.first(weight.panel_bytes()));
+      out = out.subspan(weight.panel_bytes());
+    }
+  }
+
+  static void read_absorbed(const StoredTensor& stored, const Weight& weight, int first_panel,
+                            std::span<std::byte> out) {
+    const std::int64_t rows = weight.rows;
+    const std::int64_t columns = weight.columns;
+    std::vector<float> whole(columns * rows);  // It is laid out as [column][row].
+    stored.read(weight.tensor.first_row * rows, whole);
+    std::vector<float> panel;
+    for (int first = first_panel * kPanelRows; !out.empty(); first += kPanelRows) {
+      panel.resize(std::min(kPanelRows, weight.rows - first) * columns);
+      for (std::int64_t at = 0; at < std::ssize(panel); ++at) {
+        panel[at] = whole[at % columns * rows + first + at / columns];
+      }
+      program::quantize_panel(weight.format, panel, weight.columns,
+                              out.first(weight.panel_bytes()));
       out = out.subspan(weight.panel_bytes());
     }
   }
@@ -179,7 +210,8 @@ void keep_stored_formats(program::Program& program, const Checkpoint& checkpoint
     const bool is_multiplied =
         weight.role == Weight::Role::projection || weight.role == Weight::Role::vocabulary;
     if (format && is_multiplied && (format->is_float() || !weight.tensor.stays_float)) {
-      weight.format = *format;
+      // Blocks of quants run along rows, and so do not survive a transposition.
+      weight.format = weight.tensor.is_absorbed && !format->is_float() ? program::kQ8 : *format;
     }
   }
 }
@@ -192,7 +224,8 @@ std::unique_ptr<program::WeightSource> make_weight_source(Checkpoint checkpoint,
 std::int64_t weight_source_scratch_bytes(const program::Program& program) {
   std::int64_t max_bytes = 0;
   for (const Weight& weight : program.weights) {
-    const std::int64_t rows = kPanelRows + (weight.tensor.transposed ? chunk_rows(weight) : 0);
+    const std::int64_t rows = kPanelRows + (weight.tensor.transposed ? chunk_rows(weight) : 0) +
+                              (weight.tensor.is_absorbed ? weight.rows : 0);
     max_bytes = std::max(max_bytes, rows * weight.columns * std::int64_t{sizeof(float)});
   }
   return max_bytes;

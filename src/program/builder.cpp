@@ -1,10 +1,23 @@
 #include "program/builder.h"
 
 #include <algorithm>
+#include <cstdint>
+#include <span>
 
 #include "base/error.h"
 
 namespace plait::program {
+
+// A converted model keeps each weight under its name, so that must follow from the values. This is
+// their FNV-1a hash, since the GPU's stand-alone check links no library.
+Tensor constant(std::vector<float> values) {
+  PLAIT_CHECK(!values.empty());
+  std::uint64_t hash = 0xCBF29CE484222325;
+  for (const std::byte byte : std::as_bytes(std::span(values))) {
+    hash = (hash ^ std::to_integer<std::uint64_t>(byte)) * 0x100000001B3;
+  }
+  return {.name = "(constant " + std::to_string(hash) + ")", .constant = std::move(values)};
+}
 
 template <class SomeOp>
 ValueId Builder::record(SomeOp op, int width) {
@@ -28,6 +41,7 @@ WeightId Builder::weight(const Tensor& tensor, Weight::Role role, int rows, int 
 }
 
 WeightId Builder::vector(const Tensor& tensor, int width) {
+  PLAIT_CHECK(tensor.constant.empty() || std::ssize(tensor.constant) == width);
   return weight(tensor, Weight::Role::vector, 1, width);
 }
 
@@ -51,13 +65,19 @@ ValueId Builder::rms_norm(ValueId in, const Tensor& gain, float epsilon) {
 }
 
 ValueId Builder::rms_norm_heads(ValueId in, int head_size, const Tensor& gain, float epsilon) {
-  PLAIT_CHECK(width(in) % head_size == 0);
-  return record(Norm{Norm::Kind::rms, epsilon, vector(gain, head_size), {}, in}, width(in));
+  return normalize(in, Norm::Kind::rms, head_size, epsilon, gain);
 }
 
 ValueId Builder::layer_norm(ValueId in, const Tensor& gain, const Tensor& bias, float epsilon) {
-  const int size = width(in);
-  return record(Norm{Norm::Kind::layer, epsilon, vector(gain, size), vector(bias, size), in}, size);
+  return normalize(in, Norm::Kind::layer, width(in), epsilon, gain, bias);
+}
+
+ValueId Builder::normalize(ValueId in, Norm::Kind kind, int size, float epsilon,
+                           const std::optional<Tensor>& gain, const std::optional<Tensor>& bias) {
+  PLAIT_CHECK(width(in) % size == 0);
+  Norm op{kind, epsilon, vector(gain ? *gain : constant(std::vector(size, 1.0F)), size), {}, in};
+  if (bias) op.bias = vector(*bias, size);
+  return record(op, width(in));
 }
 
 Projection Builder::projection(const ProjectionTensors& tensors, int outputs, int inputs) {
@@ -81,15 +101,36 @@ ValueId Builder::unembed(ValueId in, int vocabulary, const Tensor& table) {
   return project(in, {weight(table, Weight::Role::vocabulary, vocabulary, width(in))});
 }
 
+ValueId Builder::linear_heads(ValueId in, int head_size, const std::vector<Tensor>& weights) {
+  const auto heads = static_cast<int>(weights.size());
+  PLAIT_CHECK(heads > 0 && width(in) % heads == 0);
+  const int inputs = width(in) / heads;
+  HeadMatMul op{.in = slice(in, 0, round_up(inputs, kBlockColumns), heads)};
+  for (const Tensor& each : weights) {
+    op.heads.push_back(weight(each, Weight::Role::projection, head_size, inputs));
+  }
+  return slice(record(std::move(op), heads * round_up(head_size, kPanelRows)), 0, head_size, heads);
+}
+
 ValueId Builder::experts(ValueId in, ValueId scores, int inner_width,
-                         const std::vector<ExpertTensors>& tensors, const Experts::Rule& rule) {
-  PLAIT_CHECK(width(scores) == std::ssize(tensors));
-  PLAIT_CHECK(rule.top_k > 0 && rule.top_k <= width(scores));
+                         const std::vector<ExpertTensors>& tensors, const Experts::Rule& rule,
+                         const RoutingTensors& routing) {
+  const int count = width(scores);
+  const Experts::Groups& groups = rule.groups;
+  PLAIT_CHECK(count == std::ssize(tensors) && count % groups.count == 0);
+  PLAIT_CHECK(groups.chosen <= groups.count && groups.best_experts <= 2);
+  PLAIT_CHECK(rule.top_k > 0 && rule.top_k <= count / groups.count * groups.chosen);
+  PLAIT_CHECK(groups.count == 1 || groups.best_experts <= count / groups.count);
+  PLAIT_CHECK(fits_an_epilogue(rule.activation) && (tensors[0].gate || !rule.clamp));
+  PLAIT_CHECK(!rule.weighs_input || !tensors[0].up.bias);
   Experts op{.rule = rule, .in = in, .scores = scores};
-  for (const ExpertTensors& expert : tensors) {
-    op.experts.push_back({projection(expert.gate, inner_width, width(in)),
-                          projection(expert.up, inner_width, width(in)),
-                          projection(expert.down, width(in), inner_width)});
+  if (routing.selection_bias) op.selection_bias = vector(*routing.selection_bias, count);
+  if (routing.expert_scales) op.expert_scales = vector(*routing.expert_scales, count);
+  for (const ExpertTensors& each : tensors) {
+    Experts::Expert& expert = op.experts.emplace_back();
+    if (each.gate) expert.gate = projection(*each.gate, inner_width, width(in));
+    expert.up = projection(each.up, inner_width, width(in));
+    expert.down = projection(each.down, width(in), inner_width);
   }
   return record(std::move(op), width(in));
 }
@@ -162,8 +203,26 @@ ValueId Builder::activate(ValueId in, Activation activation) {
 }
 
 ValueId Builder::scale(ValueId in, float factor, float cap) {
-  PLAIT_CHECK(factor > 0 && cap >= 0);
+  PLAIT_CHECK(cap >= 0);
   return factor == 1 && cap == 0 ? in : record(Scale{factor, cap, in}, width(in));
+}
+
+ValueId Builder::affine(ValueId in, const std::optional<Tensor>& gain,
+                        const std::optional<Tensor>& bias, std::optional<int> size) {
+  const int count = size.value_or(width(in));
+  PLAIT_CHECK(width(in) % count == 0);
+  const WeightId by = gain ? vector(*gain, count) : vector(constant({1}), 1);
+  const WeightId plus = bias ? vector(*bias, count) : vector(constant({0}), 1);
+  return record(Affine{by, plus, in}, width(in));
+}
+
+ValueId Builder::clamp(ValueId in, float low, float high) {
+  PLAIT_CHECK(low <= high);
+  const ValueId out = affine(in, {});
+  auto& op = std::get<Affine>(program_.body.ops.back());
+  op.low = low;
+  op.high = high;
+  return out;
 }
 
 ValueId Builder::elementwise(Combine::Kind kind, ValueId left, ValueId right) {
@@ -175,6 +234,10 @@ ValueId Builder::add(ValueId left, ValueId right) {
   return elementwise(Combine::Kind::add, left, right);
 }
 
+ValueId Builder::subtract(ValueId left, ValueId right) {
+  return elementwise(Combine::Kind::subtract, left, right);
+}
+
 ValueId Builder::multiply(ValueId left, ValueId right) {
   return elementwise(Combine::Kind::multiply, left, right);
 }
@@ -183,8 +246,21 @@ ValueId Builder::gate(ValueId in, ValueId logits) {
   return elementwise(Combine::Kind::gate, in, logits);
 }
 
-ValueId Builder::concatenate(ValueId left, ValueId right) {
-  return record(Concatenate{left, right}, width(left) + width(right));
+ValueId Builder::concatenate(ValueId left, ValueId right, int heads) {
+  PLAIT_CHECK(width(left) % heads == 0 && width(right) % heads == 0);
+  return record(Concatenate{.left = left, .right = right, .heads = heads},
+                width(left) + width(right));
+}
+
+ValueId Builder::slice(ValueId in, int first, int count, int heads) {
+  PLAIT_CHECK(width(in) % heads == 0 && first >= 0 && first < width(in) / heads);
+  if (first == 0 && count * heads == width(in)) return in;
+  return record(Slice{.first = first, .in = in, .heads = heads}, count * heads);
+}
+
+ValueId Builder::gather(ValueId in, const std::vector<int>& order) {
+  const auto count = static_cast<int>(order.size());
+  return record(Gather{vector(constant({order.begin(), order.end()}), count), in}, count);
 }
 
 void Builder::output(std::string_view name, ValueId value, Output::Rows rows) {

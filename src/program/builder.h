@@ -8,6 +8,8 @@
 
 namespace plait::program {
 
+Tensor constant(std::vector<float> values);  // Makes a vector that needs no checkpoint.
+
 // Each method records one op and returns its result. A tensor that is named twice, as tied
 // embeddings are, becomes one weight.
 class Builder {
@@ -17,9 +19,13 @@ class Builder {
     std::optional<Tensor> bias;
   };
   struct ExpertTensors {
-    ProjectionTensors gate;
+    std::optional<ProjectionTensors> gate;
     ProjectionTensors up;
     ProjectionTensors down;
+  };
+  struct RoutingTensors {
+    std::optional<Tensor> selection_bias;
+    std::optional<Tensor> expert_scales;
   };
 
   ValueId input(int width);
@@ -30,12 +36,19 @@ class Builder {
   ValueId rms_norm(ValueId in, const Tensor& gain, float epsilon);
   ValueId rms_norm_heads(ValueId in, int head_size, const Tensor& gain, float epsilon);
   ValueId layer_norm(ValueId in, const Tensor& gain, const Tensor& bias, float epsilon);
+  // Normalizes each run of `size` columns on its own. The gain and the bias have `size` elements.
+  // For ones with an element for each column, leave them out, and call affine() next.
+  ValueId normalize(ValueId in, Norm::Kind kind, int size, float epsilon,
+                    const std::optional<Tensor>& gain = {}, const std::optional<Tensor>& bias = {});
 
   ValueId linear(ValueId in, int width, const Tensor& weight,
                  const std::optional<Tensor>& bias = {});
   ValueId unembed(ValueId in, int vocabulary, const Tensor& table);
+  // Multiplies each head by its own matrix, which has `head_size` rows.
+  ValueId linear_heads(ValueId in, int head_size, const std::vector<Tensor>& weights);
   ValueId experts(ValueId in, ValueId scores, int inner_width,
-                  const std::vector<ExpertTensors>& tensors, const Experts::Rule& rule);
+                  const std::vector<ExpertTensors>& tensors, const Experts::Rule& rule,
+                  const RoutingTensors& routing = {});
 
   ValueId attention(ValueId query, ValueId key, ValueId value, const Attention::Shape& shape,
                     const Rope& rope = {}, const std::optional<Tensor>& sinks = {});
@@ -53,10 +66,17 @@ class Builder {
 
   ValueId activate(ValueId in, Activation activation);
   ValueId scale(ValueId in, float factor, float cap = 0);  // Records no op that changes nothing.
+  // Gives in * gain + bias. Each has `size` elements, as Affine describes, or one for each column.
+  ValueId affine(ValueId in, const std::optional<Tensor>& gain,
+                 const std::optional<Tensor>& bias = {}, std::optional<int> size = {});
+  ValueId clamp(ValueId in, float low, float high);
   ValueId add(ValueId left, ValueId right);
+  ValueId subtract(ValueId left, ValueId right);
   ValueId multiply(ValueId left, ValueId right);
   ValueId gate(ValueId in, ValueId logits);
-  ValueId concatenate(ValueId left, ValueId right);
+  ValueId concatenate(ValueId left, ValueId right, int heads = 1);
+  ValueId slice(ValueId in, int first, int count, int heads = 1);  // Those count within a head.
+  ValueId gather(ValueId in, const std::vector<int>& order);
 
   void output(std::string_view name, ValueId value, Output::Rows rows = Output::Rows::picked);
 

@@ -67,6 +67,12 @@ struct ProjectionKinds {
   std::vector<WeightId> all;  // It leaves out the experts.
 };
 
+// Whether keys or values that the op makes were already such in its input.
+bool keeps_the_meaning(const Op& op) {
+  return std::holds_alternative<Norm>(op) || std::holds_alternative<Affine>(op) ||
+         std::holds_alternative<Slice>(op) || std::holds_alternative<Concatenate>(op);
+}
+
 // Works back from the first output.
 ProjectionKinds sort_projections(const Program& program) {
   ProjectionKinds kinds;
@@ -77,7 +83,12 @@ ProjectionKinds sort_projections(const Program& program) {
   for (auto op = program.body.ops.rbegin(); op != program.body.ops.rend(); ++op) {
     const ValueId out = outputs_of(*op).front();
     if (!needed.contains(out)) continue;
-    for (const ValueId in : inputs_of(*op)) needed.insert(in);
+    for (const ValueId in : inputs_of(*op)) {
+      needed.insert(in);
+      if (!keeps_the_meaning(*op)) continue;
+      if (keys.contains(out)) keys.insert(in);
+      if (values.contains(out)) values.insert(in);
+    }
     if (const auto* attention = std::get_if<Attention>(&*op)) {
       values.insert(attention->value);
       keys.insert(attention->key);
@@ -85,12 +96,10 @@ ProjectionKinds sort_projections(const Program& program) {
                sum && sum->kind == Combine::Kind::add) {
       added.insert({sum->left, sum->right});
     } else if (const auto* norm = std::get_if<Norm>(&*op)) {
-      if (keys.contains(out)) keys.insert(norm->in);
       if (added.contains(out)) added.insert(norm->in);
     } else if (const auto* mixture = std::get_if<Experts>(&*op)) {
       for (const Experts::Expert& each : mixture->experts) {
-        kinds.experts.insert(kinds.experts.end(),
-                             {each.gate.weight, each.up.weight, each.down.weight});
+        for (const WeightId id : each.matrices()) kinds.experts.push_back(id);
       }
     } else if (const auto* matmul = std::get_if<MatMul>(&*op)) {
       const WeightId id = matmul->parts.front().main.weight;
@@ -140,6 +149,16 @@ void widen_sensitive(Program& program, const Budget& budget) {
 
 void choose_formats(Program& program, Quantization quantization) {
   for (Weight& weight : program.weights) weight.format = choose_format(quantization, weight);
+  // Latent attention's matrices for each head are a small part of a model, and make all of its keys
+  // and values.
+  for (const Op& op : program.body.ops) {
+    const auto* matmul = std::get_if<HeadMatMul>(&op);
+    if (matmul == nullptr) continue;
+    for (const WeightId id : matmul->heads) {
+      WeightFormat& format = program.weights[static_cast<size_t>(id)].format;
+      if (!format.is_float()) format = kQ8;
+    }
+  }
   if (quantization >= Quantization::q4) widen_sensitive(program, budget_of(quantization));
 }
 

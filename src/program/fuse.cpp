@@ -41,7 +41,8 @@ class Fuser {
 
   Host absorb(const Activate& op) {
     MatMul::Part* part = extensible_part(op.in);
-    if (part == nullptr || !is_plain(*part)) return std::nullopt;
+    if (part == nullptr || !is_plain(*part) || !fits_an_epilogue(op.activation))
+      return std::nullopt;
     part->activation = op.activation;
     part->out = op.out;
     return producer_[op.in];

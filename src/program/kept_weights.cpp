@@ -22,7 +22,12 @@ class WeightKeeper {
                           [this](MatMul& matmul) {
                             for (MatMul::Part& part : matmul.parts) keep(part.main, part.factor);
                           },
+                          [this](Affine& affine) { keep(affine.gain, affine.bias); },
+                          [this](HeadMatMul& matmul) {
+                            for (WeightId& id : matmul.heads) keep(id);
+                          },
                           [this](Experts& experts) {
+                            keep(experts.selection_bias, experts.expert_scales);
                             for (auto& each : experts.experts) keep(each.gate, each.up, each.down);
                           }},
                op);

@@ -6,11 +6,18 @@ namespace plait::program {
 
 using Values = std::vector<ValueId>;
 
+std::vector<WeightId> Experts::Expert::matrices() const {
+  if (!gate) return {up.weight, down.weight};
+  return {gate->weight, up.weight, down.weight};
+}
+
 Values inputs_of(const Op& op) {
   return std::visit(
       Overloaded{[](const Input&) { return Values{}; }, [](const Embed&) { return Values{}; },
                  [](const Norm& norm) { return Values{norm.in}; },
                  [](const Activate& activate) { return Values{activate.in}; },
+                 [](const Affine& affine) { return Values{affine.in}; },
+                 [](const HeadMatMul& matmul) { return Values{matmul.in}; },
                  [](const Gather& gather) { return Values{gather.in}; },
                  [](const Scale& scale) { return Values{scale.in}; },
                  [](const Slice& slice) { return Values{slice.in}; },

@@ -1,6 +1,7 @@
 // The operations that programs are made of. Each treats every token's row on its own, except the
 // token mixers: Attention, Convolve and LinearAttention.
 #pragma once
+#include <limits>
 #include <optional>
 #include <variant>
 #include <vector>
@@ -36,7 +37,22 @@ struct Norm {
   ValueId out;
 };
 
-enum class Activation { none, silu, gelu_tanh, gelu_erf };
+enum class Activation {
+  none,
+  silu,
+  gelu_tanh,
+  gelu_erf,
+  relu,
+  relu_squared,
+  sigmoid,
+  tanh,
+  exp,
+  softplus
+};
+
+// Whether a MatMul or an Experts op can apply it. The others need an Activate op, which keeps them
+// out of the hot kernels, and away from a row's padding.
+constexpr bool fits_an_epilogue(Activation activation) { return activation < Activation::sigmoid; }
 
 struct Projection {
   WeightId weight;
@@ -60,12 +76,28 @@ struct MatMul {
   std::vector<Part> parts;
 };
 
-// A mixture of experts (MoE). Each expert is down(activation(gate(in)) * up(in)). A token goes to
-// the top_k experts by router score. Their results are scaled by the routing weights and added in
-// ascending order of the experts' indices.
+// A block-diagonal matmul: each head of the input has a matrix of its own, which makes that head of
+// the output. In both, a head is padded with zeros to whole blocks.
+struct HeadMatMul {
+  std::vector<WeightId> heads;  // They all have the same shape.
+  ValueId in;
+  ValueId out;
+};
+
+// A mixture of experts (MoE). Each expert is down(activation(gate(in)) * up(in)) or, if it has no
+// gate, down(activation(up(in))). A token goes to the top_k experts by router score. Their results
+// are scaled by the routing weights and added in ascending order of the experts' indices.
 struct Experts {
-  // How the router's scores become routing weights.
-  enum class RoutingWeights { softmax_of_all, softmax_of_top_k, sigmoid };
+  // How the router's scores become routing weights. The last divides the sigmoids by their sum.
+  enum class RoutingWeights { softmax_of_all, softmax_of_top_k, sigmoid, sigmoid_of_top_k };
+
+  // Group-limited routing: consecutive experts form equal groups, and only the best groups' experts
+  // can be chosen. A group's score is the sum of its `best_experts` highest, which is 1 or 2.
+  struct Groups {
+    int count = 1;
+    int chosen = 1;
+    int best_experts = 1;
+  };
 
   // gpt-oss's variant of SwiGLU. It replaces gate with min(gate, limit) * slope, and up with
   // (clamp(up, -limit, limit) + 1) / slope.
@@ -79,12 +111,21 @@ struct Experts {
     RoutingWeights routing_weights;
     Activation activation;
     std::optional<Clamp> clamp;
+    Groups groups;
+    float scale = 1;            // It multiplies every routing weight.
+    float epsilon = 1e-20F;     // It is added to the sum of the sigmoids.
+    bool weighs_input = false;  // Llama 4 scales an expert's input instead of its result.
+
+    bool uses_sigmoid() const { return routing_weights >= RoutingWeights::sigmoid; }
   };
 
   struct Expert {
-    Projection gate;
+    std::optional<Projection> gate;
     Projection up;
     Projection down;
+
+    const Projection& activated() const { return gate ? *gate : up; }
+    std::vector<WeightId> matrices() const;
   };
 
   // Tensor-parallel ranks run the op in two phases, with an all-gather between them. The value that
@@ -99,6 +140,12 @@ struct Experts {
   ValueId scores;  // The router's logits, one for each expert.
   ValueId out;
   Phase phase = Phase::both;
+  // Each of these has a number for each expert. The bias changes only which experts are chosen.
+  std::optional<WeightId> selection_bias;
+  std::optional<WeightId> expert_scales;  // They multiply the routing weights.
+
+  // If so, experts are ranked by the sigmoid or the softmax of their scores, plus any bias.
+  bool ranks_probabilities() const { return selection_bias || rule.groups.count > 1; }
 };
 
 // Rotary positions. Dimension i pairs with i + frequencies.size(); later ones pass through.
@@ -220,7 +267,7 @@ struct Activate {
 };
 
 struct Combine {
-  enum class Kind { add, multiply, gate };  // A gate gives left * sigmoid(right).
+  enum class Kind { add, multiply, gate, subtract };  // A gate gives left * sigmoid(right).
 
   Kind kind;
   ValueId left;
@@ -228,10 +275,22 @@ struct Combine {
   ValueId out;
 };
 
+// out = clamp(in * gain + bias, low, high). A vector that is shorter than the row has an element
+// for each of equal runs of columns: for each head, say, or one for all.
+struct Affine {
+  WeightId gain;
+  WeightId bias;
+  ValueId in;
+  ValueId out;
+  float low = -std::numeric_limits<float>::infinity();
+  float high = std::numeric_limits<float>::infinity();
+};
+
 struct Concatenate {
   ValueId left;
   ValueId right;
   ValueId out;
+  int heads = 1;  // Each head of the output is that of `left`, and then that of `right`.
 };
 
 // out[i] = in[order[i]], or 0 if `in` has no such element. `order` is a vector of whole numbers.
@@ -249,11 +308,12 @@ struct Scale {
   ValueId out;
 };
 
-// out[i] = in[first + i].
+// out[i] = in[first + i], or 0 if `in` has no such element.
 struct Slice {
   int first;
   ValueId in;
   ValueId out;
+  int heads = 1;  // Each head of the output is a slice of that of the input.
 };
 
 // The only collective of tensor parallelism here: each rank has some columns of a value, and gets
@@ -282,9 +342,9 @@ struct Offload {
   ValueId out;
 };
 
-using Op =
-    std::variant<Input, Embed, Norm, MatMul, Experts, Attention, Activate, Combine, Concatenate,
-                 Gather, Scale, Convolve, LinearAttention, Slice, AllGather, Offload>;
+using Op = std::variant<Input, Embed, Norm, MatMul, HeadMatMul, Experts, Attention, Activate,
+                        Affine, Combine, Concatenate, Gather, Scale, Convolve, LinearAttention,
+                        Slice, AllGather, Offload>;
 
 std::vector<ValueId> inputs_of(const Op& op);
 std::vector<ValueId> outputs_of(const Op& op);

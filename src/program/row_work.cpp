@@ -14,8 +14,10 @@ std::vector<WeightId> matrices_for_a_row(const Stage& stage) {
       }
     } else if (const auto* experts = std::get_if<Experts>(&op)) {
       for (const auto& each : std::span(experts->experts).first(experts->rule.top_k)) {
-        matrices.insert(matrices.end(), {each.gate.weight, each.up.weight, each.down.weight});
+        for (const WeightId id : each.matrices()) matrices.push_back(id);
       }
+    } else if (const auto* by_head = std::get_if<HeadMatMul>(&op)) {
+      matrices.insert(matrices.end(), by_head->heads.begin(), by_head->heads.end());
     }
   }
   return matrices;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <span>
 #include <tuple>
 
 #include "base/error.h"
@@ -110,7 +111,6 @@ class Sharder {
     return {shard_of(by.weight, sharding), shard_of(by.bias, sharding)};
   }
 
-  static void add(const Slice& /*op*/) { PLAIT_CHECK(false); }
   static void add(const AllGather& /*op*/) { PLAIT_CHECK(false); }
   static void add(const Offload& /*op*/) { PLAIT_CHECK(false); }
 
@@ -133,11 +133,7 @@ class Sharder {
 
   void add(const Norm& op) {
     const int size = from_[op.gain].columns;
-    Sharding sharding = sharding_for({op.in});
-    const auto splits_a_head = [&](const AllGather::Columns& own) {
-      return own.first % size != 0 || own.count % size != 0;
-    };
-    if (std::ranges::any_of(sharding, splits_a_head)) sharding.clear();
+    const Sharding sharding = scaled(in_units(sharding_for({op.in}), size), size);
     emit(Norm{op.kind, op.epsilon, shard_of(op.gain), shard_of(op.bias), local(op.in, sharding),
               made(op.out, sharding)});
   }
@@ -154,15 +150,36 @@ class Sharder {
     emit(std::move(op));
   }
 
+  // Returns the columns of a value with these heads.
+  Sharding columns_of(ValueId id, const Sharding& heads, int head_count) const {
+    return scaled(heads, from_[id].width / head_count);
+  }
+
+  void add(const HeadMatMul& op) {
+    const auto count = static_cast<int>(op.heads.size());
+    const Sharding heads = HeadShardings(count, 1, ranks_).heads;
+    HeadMatMul own{.in = local(op.in, columns_of(op.in, heads, count)),
+                   .out = made(op.out, columns_of(op.out, heads, count))};
+    for (const WeightId id : std::span(op.heads).subspan(heads[rank_].first, heads[rank_].count)) {
+      own.heads.push_back(shard_of(id));
+    }
+    emit(std::move(own));
+  }
+
   void add(const Experts& op) {
-    const int inner_width = from_[op.experts[0].gate.weight].rows;
+    const int inner_width = from_[op.experts[0].up.weight].rows;
     const Sharding inner_sharding = even_sharding(inner_width, ranks_);
     const Sharding out_sharding = inner_sharding.empty() ? Sharding() : shardings_[op.out];
-    Experts phase{.rule = op.rule, .in = whole(op.in), .scores = whole(op.scores)};
+    Experts phase{.rule = op.rule,
+                  .in = whole(op.in),
+                  .scores = whole(op.scores),
+                  .selection_bias = shard_of(op.selection_bias),
+                  .expert_scales = shard_of(op.expert_scales)};
     for (const Experts::Expert& expert : op.experts) {
-      phase.experts.push_back({shard_of(expert.gate, inner_sharding),
-                               shard_of(expert.up, inner_sharding),
-                               shard_of(expert.down, out_sharding)});
+      Experts::Expert& own = phase.experts.emplace_back();
+      if (expert.gate) own.gate = shard_of(*expert.gate, inner_sharding);
+      own.up = shard_of(expert.up, inner_sharding);
+      own.down = shard_of(expert.down, out_sharding);
     }
     if (!inner_sharding.empty()) {
       const int repeats = op.rule.top_k;
@@ -231,8 +248,40 @@ class Sharder {
                  made(op.out, sharding)});
   }
 
+  void add(Affine op) {
+    const int width = from_[op.in].width;
+    Sharding sharding = sharding_for({op.in});
+    for (const WeightId id : {op.gain, op.bias}) {
+      const int count = from_[id].columns;
+      if (count > 1) sharding = scaled(in_units(sharding, width / count), width / count);
+    }
+    for (WeightId* id : {&op.gain, &op.bias}) {
+      const int count = from_[*id].columns;
+      *id = shard_of(*id, count > 1 ? in_units(sharding, width / count) : Sharding());
+    }
+    op.in = local(op.in, sharding);
+    op.out = made(op.out, sharding);
+    emit(op);
+  }
+
+  // An op on heads works on those that the rank has of `id`, if it has whole ones.
+  Sharding heads_for(ValueId id, int heads) {
+    return heads > 1 ? in_units(sharding_for({id}), from_[id].width / heads) : Sharding();
+  }
+
   void add(const Concatenate& op) {
-    emit(Concatenate{whole(op.left), whole(op.right), made(op.out)});
+    const Sharding heads = heads_for(forms(op.left).whole ? op.right : op.left, op.heads);
+    emit(Concatenate{local(op.left, columns_of(op.left, heads, op.heads)),
+                     local(op.right, columns_of(op.right, heads, op.heads)),
+                     made(op.out, columns_of(op.out, heads, op.heads)),
+                     heads.empty() ? op.heads : heads[rank_].count});
+  }
+
+  void add(const Slice& op) {
+    const Sharding heads = heads_for(op.in, op.heads);
+    emit(Slice{op.first, local(op.in, columns_of(op.in, heads, op.heads)),
+               made(op.out, columns_of(op.out, heads, op.heads)),
+               heads.empty() ? op.heads : heads[rank_].count});
   }
 
   void add(const Gather& op) { emit(Gather{shard_of(op.order), whole(op.in), made(op.out)}); }

@@ -33,6 +33,14 @@ Sharding scaled(Sharding sharding, int factor) {
   return sharding;
 }
 
+Sharding in_units(Sharding sharding, int unit) {
+  for (AllGather::Columns& columns : sharding) {
+    if (columns.first % unit != 0 || columns.count % unit != 0) return {};
+    columns = {columns.first / unit, columns.count / unit};
+  }
+  return sharding;
+}
+
 HeadShardings::HeadShardings(int head_count, int group_count, int ranks)
     : heads(ranks), groups(ranks) {
   const int group_size = head_count / group_count;
@@ -87,6 +95,7 @@ void ValueShardings::link(ValueId one, ValueId other) {
 void ValueShardings::link_values_of(const Op& op) {
   std::visit(Overloaded{[](const auto&) {}, [&](const Activate& each) { link(each.in, each.out); },
                         [&](const Scale& each) { link(each.in, each.out); },
+                        [&](const Affine& each) { link(each.in, each.out); },
                         [&](const Convolve& each) { link(each.in, each.out); },
                         [&](const Combine& each) {
                           link(each.left, each.out);
@@ -114,6 +123,11 @@ void ValueShardings::pin_values_of(const Op& op) {
   const auto pin_all = [&](std::initializer_list<ValueId> values, const Sharding& sharding) {
     for (const ValueId id : values) pin(id, sharding);
   };
+  const auto pin_heads = [&](std::initializer_list<ValueId> values, int count) {
+    if (count == 1) return;
+    const Sharding heads = HeadShardings(count, 1, ranks_).heads;
+    for (const ValueId id : values) pin(id, scaled(heads, program_[id].width / count));
+  };
   if (const auto* attention = std::get_if<Attention>(&op)) {
     const Attention::Shape& shape = attention->shape;
     const HeadShardings shardings(shape.heads, shape.kv_heads, ranks_);
@@ -125,6 +139,12 @@ void ValueShardings::pin_values_of(const Op& op) {
     pin_all({rule->value, rule->out}, scaled(shardings.heads, rule->shape.value_size));
     if (rule->dt) pin(*rule->dt, scaled(shardings.heads, rule->decays_per_head()));
     if (rule->beta) pin(*rule->beta, shardings.heads);
+  } else if (const auto* matmul = std::get_if<HeadMatMul>(&op)) {
+    pin_heads({matmul->in}, static_cast<int>(matmul->heads.size()));
+  } else if (const auto* slice = std::get_if<Slice>(&op)) {
+    pin_heads({slice->in}, slice->heads);
+  } else if (const auto* both = std::get_if<Concatenate>(&op)) {
+    pin_heads({both->left, both->right}, both->heads);
   } else if (const auto* experts = std::get_if<Experts>(&op)) {
     pin(experts->scores, {});  // Replicating the router is faster than an all-gather.
   }

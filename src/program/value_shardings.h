@@ -16,6 +16,8 @@ using Sharding = std::vector<AllGather::Columns>;
 Sharding even_sharding(int width, int ranks);
 
 Sharding scaled(Sharding sharding, int factor);
+// The inverse of scaled(). It is empty if some rank has a part of a unit.
+Sharding in_units(Sharding sharding, int unit);
 
 // Under GQA, heads come in equal groups that each have one KV head. A rank gets whole groups or, if
 // there are fewer groups than ranks, a part of one. Both shardings count heads, not columns.

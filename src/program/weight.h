@@ -5,6 +5,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "program/weight_format.h"
 
@@ -27,6 +28,10 @@ struct Tensor {
   // If not 0, the tensor has this many columns, and the weight holds them sorted by quantization
   // group (see column_order.h).
   int stored_columns = 0;
+  // The weight is the transpose of the projection that starts at `first_row`, and so maps that
+  // one's outputs to its inputs. Latent attention absorbs its key projection in this way.
+  bool is_absorbed = false;
+  std::vector<float> constant;  // Unless it is empty, this is the vector, and no checkpoint has it.
 
   bool operator==(const Tensor&) const = default;
 };

@@ -62,9 +62,15 @@ ValueId gated_block(Builder& model, ValueId x) {
   return model.add(x, model.linear(inner, model.width(x), {"down"}));
 }
 
+struct Extras {
+  Builder::RoutingTensors routing;
+  bool is_gated = true;
+};
+
 // The router stays in floats, and clamped experts have biases.
 Case mixture(std::string name, int count, const Experts::Rule& rule,
-             const std::vector<WeightFormat>& formats, int width = 40, int inner_width = 70) {
+             const std::vector<WeightFormat>& formats, int width = 40, int inner_width = 70,
+             const Extras& extras = {}) {
   const auto record = [&](Builder& model, ValueId x) {
     std::vector<Builder::ExpertTensors> experts;
     for (int expert = 0; expert < count; ++expert) {
@@ -74,13 +80,53 @@ Case mixture(std::string name, int count, const Experts::Rule& rule,
         return result;
       };
       experts.push_back({tensors("gate"), tensors("up"), tensors("down")});
+      if (!extras.is_gated) experts.back().gate.reset();
     }
     const ValueId scores = model.scale(model.linear(x, count, {"router"}), 0.1F);
-    return model.experts(x, scores, inner_width, experts, rule);
+    return model.experts(x, scores, inner_width, experts, rule, extras.routing);
   };
   Case each = with_formats(make(std::move(name), width, record), formats);
   each.recorded.weights[0].format = kF32;
   return each;
+}
+
+// As in latent attention, a part of each head goes through that head's own matrix.
+Case matmul_of_heads(int inputs, int outputs, const std::vector<WeightFormat>& formats) {
+  constexpr int kHeads = 5;
+  const auto record = [&](Builder& model, ValueId x) {
+    std::vector<Tensor> matrices;
+    for (int head = 0; head < kHeads; ++head) matrices.push_back({fmt::format("head {}", head)});
+    const ValueId made = model.linear_heads(model.slice(x, 6, inputs, kHeads), outputs, matrices);
+    return model.concatenate(model.slice(x, 0, 6, kHeads), made, kHeads);
+  };
+  const std::string name = fmt::format("matmul of heads of {} by {}", outputs, inputs);
+  return with_formats(make(name, kHeads * (6 + inputs), record), formats);
+}
+
+// A matmul reads the padding too, and makes values that ranks have shards of.
+void add_cases_of_vectors(std::vector<Case>& cases) {
+  using enum Activation;
+  for (const Activation activation : {relu, relu_squared, sigmoid, tanh, exp, softplus}) {
+    const auto record = [&](Builder& model, ValueId x) {
+      const ValueId alone = model.activate(model.scale(x, -4), activation);
+      const ValueId fused = model.activate(model.linear(x, 40, {"first"}), activation);
+      return model.concatenate(model.linear(alone, 8, {"second"}), fused);
+    };
+    cases.push_back(make(fmt::format("activation {}", static_cast<int>(activation)), 12, record));
+  }
+  cases.push_back(make("gains, biases and clamps", 8, [](Builder& model, ValueId x) {
+    ValueId y = model.linear(x, 108, {"first"});
+    y = model.affine(model.affine(y, Tensor{"gain"}, Tensor{"bias"}), Tensor{"scalar"}, {}, 1);
+    y = model.subtract(model.affine(y, {}, Tensor{"for heads"}, 27), model.clamp(y, -1, 2));
+    return model.linear(model.gather(model.affine(y, Tensor{"halves"}, {}, 2), {107, 3, -1, 3, 50}),
+                        8, {"second"});
+  }));
+  for (const int size : {10, 544, 600}) {
+    cases.push_back(
+        make(fmt::format("group norm of {}", size), 2 * size, [&](Builder& model, ValueId x) {
+          return model.affine(model.normalize(x, Norm::Kind::layer, size, 1e-3F), Tensor{"gain"});
+        }));
+  }
 }
 
 // The random order runs from -2 to 2, so it has both gaps and repeats.
@@ -134,6 +180,10 @@ std::vector<Case> row_cases() {
     cases.push_back(
         with_formats(make(fmt::format("{}-bit embeddings", format.bits), 8, embeddings), {format}));
   }
+  add_cases_of_vectors(cases);
+  cases.push_back(matmul_of_heads(64, 96, {kQ8}));
+  cases.push_back(matmul_of_heads(32, 32, {kF16}));
+  cases.push_back(matmul_of_heads(20, 40, {kQ4, kQ4, kF32}));
   cases.push_back(make("gated block", 40, gated_block));
   cases.push_back(gathered_matmul());
   cases.push_back(
@@ -193,12 +243,26 @@ std::vector<Case> expert_cases() {
   using RoutingWeights = Experts::RoutingWeights;
   constexpr Activation kSilu = Activation::silu;
   const Experts::Rule clamped{2, RoutingWeights::softmax_of_top_k, kSilu, Experts::Clamp{3, 1.7F}};
+  const Experts::Rule grouped{4,   RoutingWeights::sigmoid_of_top_k, kSilu, {}, {6, 2, 2}, 2.5F,
+                              0.1F};
+  const Experts::Rule by_softmax{3, RoutingWeights::softmax_of_all, kSilu, {}, {4, 2, 1}, 16};
+  const Experts::Rule on_input{.top_k = 2,
+                               .routing_weights = RoutingWeights::sigmoid,
+                               .activation = kSilu,
+                               .weighs_input = true};
   const WeightFormat k_quant{4, 128, 16, true, true};
   return {mixture("2 of 5", 5, {2, RoutingWeights::softmax_of_top_k, kSilu}, {kF32}),
           mixture("3 of 35", 35, {3, RoutingWeights::softmax_of_all, Activation::gelu_tanh}, {kF16},
                   8, 20),
           mixture("a shared expert", 1, {1, RoutingWeights::sigmoid, kSilu}, {kQ4}, 270, 300),
           mixture("all of 2", 2, {2, RoutingWeights::softmax_of_all, kSilu}, {kQ8}),
+          mixture("biased groups", 24, grouped, {kQ8}, 8, 20, {{.selection_bias = Tensor{"bias"}}}),
+          mixture("groups by softmax", 12, by_softmax, {kF32}, 8, 20),
+          mixture("a biased softmax", 6, {2, RoutingWeights::softmax_of_top_k, kSilu}, {kF32}, 8,
+                  20, {{Tensor{"bias"}, Tensor{"scales"}}}),
+          mixture("no gate", 4, {2, RoutingWeights::sigmoid_of_top_k, Activation::relu_squared},
+                  {kQ8, kF16, kQ4}, 40, 70, {.is_gated = false}),
+          mixture("weighted inputs", 4, on_input, {kQ8, kQ8, kQ8, kF32, kQ8, kQ8}),
           mixture("clamped", 3, clamped, {kF32}),
           mixture("clamped, of mixed formats", 4, clamped, {kQ4, kF16, k_quant, kQ6})};
 }

@@ -55,7 +55,6 @@ class Oracle {
   }
 
   // No recorded program has these.
-  static Row compute(const Slice& /*op*/) { return {}; }
   static Row compute(const AllGather& /*op*/) { return {}; }
   static Row compute(const Offload& /*op*/) { return {}; }
 
@@ -96,9 +95,28 @@ class Oracle {
     return y;
   }
 
-  Row expert_result(const Experts& op, const Experts::Expert& expert) {
-    const Row gates = projected(expert.gate, now(op.in));
-    const Row ups = projected(expert.up, now(op.in));
+  Row head_of(ValueId id, size_t head, size_t heads) const {
+    const auto size = static_cast<std::ptrdiff_t>(now(id).size() / heads);
+    const auto first = now(id).begin() + static_cast<std::ptrdiff_t>(head) * size;
+    return {first, first + size};
+  }
+
+  Row compute(const HeadMatMul& op) {
+    Row y;
+    for (size_t head = 0; head < op.heads.size(); ++head) {
+      Row own = projected({op.heads[head]}, head_of(op.in, head, op.heads.size()));
+      own.resize(program_[op.out].width / op.heads.size());
+      y.insert(y.end(), own.begin(), own.end());
+    }
+    return y;
+  }
+
+  Row expert_result(const Experts& op, const Experts::Expert& expert, double input_weight) {
+    Row x = now(op.in);
+    for (double& value : x) value *= input_weight;
+    const Row ups = projected(expert.up, x);
+    if (!expert.gate) return projected(expert.down, activated(op.rule.activation, ups));
+    const Row gates = projected(*expert.gate, x);
     Row inner = activated(op.rule.activation, gates);
     for (size_t i = 0; i < inner.size(); ++i) {
       inner[i] *= ups[i];
@@ -111,38 +129,90 @@ class Oracle {
     return projected(expert.down, inner);
   }
 
-  Row compute(const Experts& op) {
-    const Row& scores = now(op.scores);
-    const auto is_chosen = [&](double score) {
-      return std::ranges::count_if(scores, [&](double other) { return other > score; }) <
-             op.rule.top_k;
-    };
-    double total = 0;
-    for (const double score : scores) {
-      if (op.rule.routing_weights == Experts::RoutingWeights::softmax_of_all || is_chosen(score)) {
-        total += std::exp(score);
-      }
+  static bool is_among_top(const Row& all, size_t at, int count) {
+    return std::ranges::count_if(all, [&](double other) { return other > all[at]; }) < count;
+  }
+
+  Row ranks_of(const Experts& op, Row probs) {
+    for (size_t i = 0; op.selection_bias && i < probs.size(); ++i) {
+      probs[i] += weight(*op.selection_bias)[i];
     }
+    const Experts::Groups& groups = op.rule.groups;
+    const std::ptrdiff_t size = std::ssize(probs) / groups.count;
+    Row sums;
+    for (auto first = probs.begin(); first != probs.end(); first += size) {
+      Row group(first, first + size);
+      std::ranges::sort(group);
+      sums.push_back(std::reduce(group.end() - groups.best_experts, group.end()));
+    }
+    for (size_t i = 0; i < probs.size(); ++i) {
+      if (!is_among_top(sums, i / size, groups.chosen)) probs[i] = -1e9;
+    }
+    return probs;
+  }
+
+  Row compute(const Experts& op) {
+    using enum Experts::RoutingWeights;
+    const Experts::Rule& rule = op.rule;
+    Row probs =
+        activated(rule.uses_sigmoid() ? Activation::sigmoid : Activation::exp, now(op.scores));
+    const double total = rule.uses_sigmoid() ? 1 : std::reduce(probs.begin(), probs.end());
+    for (double& prob : probs) prob /= total;
+    const Row ranks = ranks_of(op, probs);
+    double chosen = rule.uses_sigmoid() ? rule.epsilon : 0;
+    for (size_t i = 0; i < probs.size(); ++i)
+      chosen += is_among_top(ranks, i, rule.top_k) ? probs[i] : 0;
+    if (rule.routing_weights == softmax_of_all || rule.routing_weights == sigmoid) chosen = 1;
     Row y(program_[op.out].width);
-    for (size_t expert = 0; expert < scores.size(); ++expert) {
-      if (!is_chosen(scores[expert])) continue;
-      const double power = std::exp(scores[expert]);
-      const double routing_weight =
-          power / (op.rule.routing_weights == Experts::RoutingWeights::sigmoid ? 1 + power : total);
-      const Row result = expert_result(op, op.experts[expert]);
-      for (size_t i = 0; i < y.size(); ++i) y[i] += routing_weight * result[i];
+    for (size_t expert = 0; expert < probs.size(); ++expert) {
+      if (!is_among_top(ranks, expert, rule.top_k)) continue;
+      const double share = probs[expert] / chosen * rule.scale *
+                           (op.expert_scales ? weight(*op.expert_scales)[expert] : 1);
+      const Row result = expert_result(op, op.experts[expert], rule.weighs_input ? share : 1);
+      for (size_t i = 0; i < y.size(); ++i) y[i] += (rule.weighs_input ? 1 : share) * result[i];
     }
     return y;
   }
 
   Row compute(const Activate& op) const { return activated(op.activation, now(op.in)); }
 
+  static double activated(Activation activation, double x) {
+    switch (activation) {
+      case Activation::silu:
+        return x / (1 + std::exp(-x));
+      case Activation::gelu_tanh:
+        return x * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x))) /
+               2;
+      case Activation::gelu_erf:
+        return x * (1 + std::erf(x / std::numbers::sqrt2)) / 2;
+      case Activation::relu:
+        return std::max(x, 0.0);
+      case Activation::relu_squared:
+        return std::pow(std::max(x, 0.0), 2);
+      case Activation::sigmoid:
+        return 1 / (1 + std::exp(-x));
+      case Activation::tanh:
+        return std::tanh(x);
+      case Activation::exp:
+        return std::exp(x);
+      case Activation::softplus:
+        return std::log1p(std::exp(x));
+      case Activation::none:
+        break;
+    }
+    return x;
+  }
+
   static Row activated(Activation activation, Row y) {
-    for (double& x : y) {
-      const double inner = std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x);
-      x *= activation == Activation::silu        ? 1 / (1 + std::exp(-x))
-           : activation == Activation::gelu_tanh ? (1 + std::tanh(inner)) / 2
-                                                 : (1 + std::erf(x / std::numbers::sqrt2)) / 2;
+    for (double& x : y) x = activated(activation, x);
+    return y;
+  }
+
+  Row compute(const Affine& op) {
+    Row y = now(op.in);
+    for (size_t i = 0; i < y.size(); ++i) {
+      const auto own = [&](WeightId id) { return weight(id)[i * weight(id).size() / y.size()]; };
+      y[i] = std::clamp<double>(y[i] * own(op.gain) + own(op.bias), op.low, op.high);
     }
     return y;
   }
@@ -158,8 +228,8 @@ class Oracle {
   Row compute(const Combine& op) const {
     Row y = now(op.left);
     for (size_t i = 0; i < y.size(); ++i) {
-      const double right = now(op.right)[i];
-      y[i] = op.kind == Combine::Kind::add
+      const double right = now(op.right)[i] * (op.kind == Combine::Kind::subtract ? -1 : 1);
+      y[i] = op.kind == Combine::Kind::add || op.kind == Combine::Kind::subtract
                  ? y[i] + right
                  : y[i] * (op.kind == Combine::Kind::gate ? 1 / (1 + std::exp(-right)) : right);
     }
@@ -167,8 +237,22 @@ class Oracle {
   }
 
   Row compute(const Concatenate& op) const {
-    Row y = now(op.left);
-    y.insert(y.end(), now(op.right).begin(), now(op.right).end());
+    Row y;
+    for (int head = 0; head < op.heads; ++head) {
+      for (const ValueId id : {op.left, op.right}) {
+        for (const double x : head_of(id, head, op.heads)) y.push_back(x);
+      }
+    }
+    return y;
+  }
+
+  Row compute(const Slice& op) const {
+    Row y;
+    for (int head = 0; head < op.heads; ++head) {
+      Row own = head_of(op.in, head, op.heads);
+      own.resize(op.first + program_[op.out].width / op.heads);
+      y.insert(y.end(), own.begin() + op.first, own.end());
+    }
     return y;
   }
 

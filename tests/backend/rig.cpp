@@ -31,7 +31,9 @@ void RandomWeights::read(const Weight& weight, int first_panel, std::span<std::b
     const int rows = std::min(kPanelRows, weight.rows - panel * kPanelRows);
     const std::vector<float> floats = random_floats(rows * weight.columns, seed);
     if (weight.role == Weight::Role::vector) {
-      std::memcpy(out.data(), floats.data(), floats.size() * sizeof(float));
+      const std::vector<float>& given = weight.tensor.constant;
+      std::memcpy(out.data(), (given.empty() ? floats : given).data(),
+                  floats.size() * sizeof(float));
     } else if (format.is_float()) {
       program::quantize_panel(format, floats, weight.columns, out);
     } else {

@@ -13,7 +13,8 @@ using testing::IsNan;
 
 std::vector<Choice> best_two(const std::vector<float>& scores) {
   std::vector<Choice> chosen(2);
-  route(program::Experts::RoutingWeights::softmax_of_top_k, scores, chosen);
+  const program::Experts op{.rule = {2, program::Experts::RoutingWeights::softmax_of_top_k}};
+  Router{op}.route(scores, chosen);
   return chosen;
 }
 

@@ -244,7 +244,7 @@ TEST(Config, WhatCannotRunIsRefusedByName) {
   const std::vector<std::array<const char*, 3>> cases = {
       {"t5", R"("x": 1)", R"(model_type is "t5", which plait does not support. It supports)"},
       {"llama", R"("architectures": ["LlamaForSequenceClassification"])", "SequenceClassification"},
-      {"llama", R"("hidden_act": "relu")", R"(hidden_act is "relu", which)"},
+      {"llama", R"("hidden_act": "mish")", R"(hidden_act is "mish", which)"},
       {"llama", R"("rope_scaling": {"type": "mrope"})", R"(rope_scaling.type is "mrope")"},
       {"llama", R"("rope_scaling": {"factor": 2})", "rope_scaling.rope_type is missing"},
       {"llama", R"("rope_scaling": {"rope_type": "linear"})", "rope_scaling.factor is missing"},

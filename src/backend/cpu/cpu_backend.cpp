@@ -4,6 +4,7 @@
 
 #include "backend/cpu/attention_runner.h"
 #include "backend/cpu/experts_runner.h"
+#include "backend/cpu/head_matmul_runner.h"
 #include "backend/cpu/kernels.h"
 #include "backend/cpu/matmul_runner.h"
 #include "backend/cpu/recurrence_runner.h"
@@ -17,6 +18,7 @@ namespace plait::backend {
 namespace {
 using cpu::AttentionRunner;
 using cpu::ExpertsRunner;
+using cpu::HeadMatMulRunner;
 using cpu::Kernels;
 using cpu::MatMulRunner;
 using program::Program;
@@ -39,12 +41,12 @@ class CpuExecutor final : public HostExecutor {
         kernels_(kernels),
         pool_(pool),
         matmul_(*this, capacity, kernels, pool),
+        head_matmul_(*this, kernels, pool),
         experts_(*this, capacity, kernels, pool),
         attention_(*this, capacity, kernels, pool) {}
 
  private:
-  template <class Work>
-  void for_each_row(const Work& work) {
+  void for_each_row(const std::function<void(int)>& work) const override {
     constexpr int kRowsPerItem = 8;
     pool_.for_each(ceil_div(rows(), kRowsPerItem), [&](int item, int /*thread*/) {
       const int end = std::min(rows(), (item + 1) * kRowsPerItem);
@@ -56,17 +58,20 @@ class CpuExecutor final : public HostExecutor {
     kernels_.normalize(op, in, weights().vector(op.gain), weights().vector(op.bias), out);
   }
 
-  // The kernel needs zeros after a head, so each is copied out and back.
+  // The kernel works on whole blocks, so any other head is copied out and back.
   void normalize_heads(const program::Norm& op, int row, size_t size) const {
-    PLAIT_CHECK(size <= cpu::kMaxHeadSize);
     const std::span<const float> in = value(op.in)[row];
     const Rows out = value(op.out);
-    float head[cpu::kMaxHeadSize] = {};
-    float normalized[cpu::kMaxHeadSize];
+    const size_t padded_size = round_up(static_cast<int>(size), program::kBlockColumns);
+    std::vector<float> head(padded_size == size ? 0 : 2 * padded_size);
     for (size_t first = 0; first < in.size(); first += size) {
-      std::copy_n(&in[first], size, head);
-      normalize(op, {head, size}, normalized);
-      std::copy_n(normalized, size, &out[row][first]);
+      if (head.empty()) {
+        normalize(op, in.subspan(first, size), &out[row][first]);
+        continue;
+      }
+      std::copy_n(&in[first], size, head.begin());
+      normalize(op, {head.data(), size}, &head[padded_size]);
+      std::copy_n(&head[padded_size], size, &out[row][first]);
     }
     clear_padding(out, row);
   }
@@ -83,6 +88,7 @@ class CpuExecutor final : public HostExecutor {
   void run(const program::Activate& op) override {
     for_each_row([&](int row) {
       kernels_.activate(op.activation, padded(value(op.in), row), value(op.out)[row].data());
+      clear_padding(value(op.out), row);
     });
   }
 
@@ -94,11 +100,14 @@ class CpuExecutor final : public HostExecutor {
   }
 
   void run(const program::Scale& op) override {
-    for_each_row(
-        [&](int row) { kernels_.scale(op, padded(value(op.in), row), value(op.out)[row].data()); });
+    for_each_row([&](int row) {
+      kernels_.scale(op, padded(value(op.in), row), value(op.out)[row].data());
+      clear_padding(value(op.out), row);
+    });
   }
 
   void run(const program::MatMul& op) override { matmul_.run(op); }
+  void run(const program::HeadMatMul& op) override { head_matmul_.run(op); }
   void run(const program::Experts& op) override { experts_.run(op); }
   void run(const program::Attention& op) override { attention_.run(op); }
   void run(const program::Convolve& op) override { cpu::convolve(*this, op, kernels_, pool_); }
@@ -109,6 +118,7 @@ class CpuExecutor final : public HostExecutor {
   const Kernels& kernels_;
   ThreadPool& pool_;
   MatMulRunner matmul_;
+  HeadMatMulRunner head_matmul_;
   ExpertsRunner experts_;
   AttentionRunner attention_;
 };
@@ -130,6 +140,7 @@ class CpuBackend final : public Backend {
     return {HostWeights::bytes(program),
             HostExecutor::buffer_bytes(program, capacity) +
                 MatMulRunner::scratch_bytes(program, capacity) +
+                HeadMatMulRunner::scratch_bytes(program, pool_.threads()) +
                 ExpertsRunner::scratch_bytes(program, capacity) +
                 AttentionRunner::scratch_bytes(program, capacity, pool_.threads()),
             AttentionRunner::page_bytes(program.cache, capacity.cache_type),

@@ -24,16 +24,13 @@ std::int64_t operand_bytes(const Weight& weight) {
 }
 
 bool up_has_own_operand(const Program& program, const Experts::Expert& expert) {
-  return program[expert.up.weight].format != program[expert.gate.weight].format;
+  return program[expert.up.weight].format != program[expert.activated().weight].format;
 }
 
 std::int64_t assignment_bytes(const Program& program, const Experts::Expert& expert) {
-  return operand_bytes(program[expert.gate.weight]) + operand_bytes(program[expert.down.weight]) +
+  return operand_bytes(program[expert.activated().weight]) +
+         operand_bytes(program[expert.down.weight]) +
          (up_has_own_operand(program, expert) ? operand_bytes(program[expert.up.weight]) : 0);
-}
-
-Range part_of(int count, int part, int parts) {
-  return {count * part / parts, count * (part + 1) / parts};
 }
 
 // Calls use(panels) for as many panels at a time as one kernel call takes.
@@ -111,7 +108,7 @@ class ExpertsRunner::Operand {
 };
 
 struct ExpertsRunner::Operands {
-  Operand gate;
+  Operand gate;  // In an expert that has none, it is the same as `up`.
   Operand up;
   Operand down;
 };
@@ -170,9 +167,10 @@ void ExpertsRunner::choose_experts() {
   const Rows scores = step_.value(op_->scores);
   const Rows out = step_.value(op_->out);
   const size_t top_k = op_->rule.top_k;
+  const Router router = step_.router(*op_);
   choices_.resize(step_.rows() * top_k);
   pool_.for_each(step_.rows(), [&](int row, int /*thread*/) {
-    route(op_->rule.routing_weights, scores[row], std::span(choices_).subspan(row * top_k, top_k));
+    router.route(scores[row], std::span(choices_).subspan(row * top_k, top_k));
     if (op_->phase != Experts::Phase::gate_up) std::ranges::fill(padded(out, row), 0.0F);
   });
 }
@@ -206,7 +204,7 @@ void ExpertsRunner::make_groups() {
 ExpertsRunner::Operands ExpertsRunner::operands_of(const Group& group) const {
   const Experts::Expert& expert = *group.expert;
   const auto tokens = static_cast<int>(group.assignments.size());
-  const Operand gate(*this, expert.gate, tokens, group.operands);
+  const Operand gate(*this, expert.activated(), tokens, group.operands);
   const Operand up(*this, expert.up, tokens,
                    up_has_own_operand(step_.program(), expert) ? gate.end() : group.operands);
   return {gate, up, {*this, expert.down, tokens, up.end()}};
@@ -235,24 +233,36 @@ void ExpertsRunner::gather(const Group& group) const {
   }
 }
 
+void ExpertsRunner::weigh_sums(const Group& group, std::span<float> sums) {
+  for (size_t at = 0; at < sums.size() / kPanelRows; ++at) {
+    const float factor = group.assignments[at % group.assignments.size()].routing_weight;
+    for (float& sum : sums.subspan(at * kPanelRows, kPanelRows)) sum *= factor;
+  }
+}
+
 // Runs some panels of the gate and up projections, and writes those blocks of the down projection's
 // input.
 void ExpertsRunner::gate_up(const Group& group, Range panels) const {
   const Operands operands = operands_of(group);
   const auto tokens = static_cast<int>(group.assignments.size());
+  const bool is_gated = group.expert->gate.has_value();
   alignas(64) float gates[kPanelTokens * kPanelRows];
   alignas(64) float ups[kPanelTokens * kPanelRows];
   alignas(64) float inner[kPanelTokens * kPanelRows];
   for_each_call(panels, tokens, [&](Range some) {
     const int width = (some.end - some.first) * kPanelRows;
     operands.gate.multiply(some, gates);
-    operands.up.multiply(some, ups);
+    if (is_gated) operands.up.multiply(some, ups);
+    if (op_->rule.weighs_input) {
+      weigh_sums(group, std::span(gates).first(tokens * width));
+      if (is_gated) weigh_sums(group, std::span(ups).first(tokens * width));
+    }
     if (op_->rule.clamp) clamp(*op_->rule.clamp, std::span(gates).first(tokens * width), ups);
     kernels_.finish({.panels = some.end - some.first,
                      .tokens = tokens,
                      .sums = gates,
                      .activation = op_->rule.activation,
-                     .factor_sums = ups,
+                     .factor_sums = is_gated ? ups : nullptr,
                      .out = inner,
                      .stride = width});
     for (int token = 0; token < tokens; ++token) {
@@ -277,8 +287,8 @@ void ExpertsRunner::add_results(const Group& group, Range panels) const {
     for (int panel = some.first; panel < some.end; ++panel) {
       for (const Assignment assignment : group.assignments) {
         float* total = out[assignment.row].data() + panel * kPanelRows;
-        for (int row = 0; row < kPanelRows; ++row)
-          total[row] += assignment.routing_weight * results[row];
+        const float factor = op_->rule.weighs_input ? 1 : assignment.routing_weight;
+        for (int row = 0; row < kPanelRows; ++row) total[row] += factor * results[row];
         results += kPanelRows;
       }
     }
@@ -287,7 +297,7 @@ void ExpertsRunner::add_results(const Group& group, Range panels) const {
 
 void ExpertsRunner::gate_up_all() const {
   const auto groups = static_cast<int>(groups_.size());
-  const int panels = step_.program()[op_->experts[0].gate.weight].panels();
+  const int panels = step_.program()[op_->experts[0].up.weight].panels();
   const int parts = std::min(panels, ceil_div(kItemsPerThread * pool_.threads(), groups));
   pool_.for_each(groups * parts, [&](int item, int /*thread*/) {
     gate_up(groups_[item / parts], part_of(panels, item % parts, parts));

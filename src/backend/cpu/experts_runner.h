@@ -47,6 +47,7 @@ class ExpertsRunner {
   Operands operands_of(const Group& group) const;
   std::span<float> between_phases(const Assignment& assignment) const;
   void gather(const Group& group) const;
+  static void weigh_sums(const Group& group, std::span<float> sums);
   void gate_up(const Group& group, Range panels) const;
   void add_results(const Group& group, Range panels) const;
   void gate_up_all() const;

@@ -77,6 +77,7 @@ class GraphCapturer {
   const program::Op* first_to_quantize(program::ValueId id,
                                        std::span<const program::Op> ops) const {
     for (const program::Op& op : ops) {
+      if (std::holds_alternative<program::HeadMatMul>(op)) break;  // It overwrites the quants.
       if (const auto in = quantized_input(space_.program, op)) return in == id ? &op : nullptr;
     }
     return nullptr;

@@ -48,6 +48,7 @@ void record_pick(ChunkRecorder& output_chunk, program::ValueId id, int body_chun
 void record_norm(ChunkRecorder& chunk, const program::Norm& op, bool also_quantizes);
 void record_op(ChunkRecorder& chunk, const program::Embed& op);
 void record_op(ChunkRecorder& chunk, const program::Activate& op);
+void record_op(ChunkRecorder& chunk, const program::Affine& op);
 void record_op(ChunkRecorder& chunk, const program::Combine& op);
 void record_op(ChunkRecorder& chunk, const program::Concatenate& op);
 void record_op(ChunkRecorder& chunk, const program::Gather& op);
@@ -59,6 +60,7 @@ void record_op(ChunkRecorder& chunk, const program::Slice& op);
 void record_quantization(ChunkRecorder& chunk, const Quantized& wanted);
 void record_matmul(ChunkRecorder& chunk, const program::MatMul& op,
                    const std::optional<Quantized>& next);
+void record_op(ChunkRecorder& chunk, const program::HeadMatMul& op);
 void record_op(ChunkRecorder& chunk, const program::Experts& op);
 
 // An attention op, with the QK-norms that are fused into it.

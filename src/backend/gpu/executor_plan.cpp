@@ -70,14 +70,16 @@ class StageSizer {
   void add(const program::Op& op) {
     if (const auto in = quantized_input(program_, op)) need_quants(program_[*in].width, 1);
     std::visit(
-        Overloaded{[&](const program::Input& input) {
-                     raise_to(sizes_.upload_bytes, chunk_bytes(input.out));
-                   },
-                   [&](const program::AllGather& gather) { add_host_op(gather.in, gather.out); },
-                   [&](const program::Offload& call) { add_host_op(call.in, call.out); },
-                   [&](const program::Experts& experts) { add_experts(experts); },
-                   [&](const program::Attention& layer) { add_attention(layer.shape); },
-                   [](const auto& /*other*/) {}},
+        Overloaded{
+            [&](const program::Input& input) {
+              raise_to(sizes_.upload_bytes, chunk_bytes(input.out));
+            },
+            [&](const program::AllGather& gather) { add_host_op(gather.in, gather.out); },
+            [&](const program::Offload& call) { add_host_op(call.in, call.out); },
+            [&](const program::Experts& experts) { add_experts(experts); },
+            [&](const program::HeadMatMul& matmul) { need_quants(program_[matmul.in].width, 1); },
+            [&](const program::Attention& layer) { add_attention(layer.shape); },
+            [](const auto& /*other*/) {}},
         op);
   }
 
@@ -95,6 +97,11 @@ class StageSizer {
           "A GPU can choose up to {} of {} experts, and this model chooses {} of {}. Use --device "
           "cpu.",
           kMaxTopK, kMaxExperts, op.rule.top_k, op.experts.size());
+    }
+    if (op.rule.groups.count > kMaxTopK) {
+      fail(
+          "A GPU can route to up to {} groups of experts, and this model has {}. Use --device cpu.",
+          kMaxTopK, op.rule.groups.count);
     }
     const std::int64_t choices = std::int64_t{op.rule.top_k} * sizes_.chunk_rows;
     const program::Weight& down = program_[op.experts[0].down.weight];
@@ -220,7 +227,7 @@ std::optional<program::ValueId> quantized_input(const program::Program& program,
   const auto* experts = std::get_if<program::Experts>(&op);
   if (experts != nullptr && experts->phase != program::Experts::Phase::down) {
     for (const program::Experts::Expert& expert : experts->experts) {
-      if (is_quantized(expert.gate) || is_quantized(expert.up)) return experts->in;
+      if (is_quantized(expert.activated()) || is_quantized(expert.up)) return experts->in;
     }
   }
   return std::nullopt;

@@ -1,6 +1,7 @@
-// The dispatches of matmuls, alone and in mixtures of experts.
+// The dispatches of matmuls, alone, for each head, and in mixtures of experts.
 #include <algorithm>
 #include <cstdlib>
+#include <functional>
 #include <tuple>
 
 #include "backend/gpu/chunk_recorder.h"
@@ -13,9 +14,11 @@ using program::Projection;
 
 static_assert(static_cast<int>(program::Activation::silu) == kSilu &&
               static_cast<int>(program::Activation::gelu_tanh) == kGeluTanh &&
-              static_cast<int>(program::Activation::gelu_erf) == kGeluErf);
+              static_cast<int>(program::Activation::gelu_erf) == kGeluErf &&
+              static_cast<int>(program::Activation::relu_squared) == kReluSquared &&
+              static_cast<int>(program::Activation::softplus) == kSoftplus);
 static_assert(static_cast<int>(Experts::RoutingWeights::softmax_of_all) == kSoftmaxOfAll &&
-              static_cast<int>(Experts::RoutingWeights::sigmoid) == kSigmoidWeights);
+              static_cast<int>(Experts::RoutingWeights::sigmoid_of_top_k) == kSigmoidOfTopK);
 
 // One input times one matrix, or times those of some experts.
 struct MatMulJob {
@@ -26,6 +29,7 @@ struct MatMulJob {
   // One matrix gets at most this many rows or, for experts, about this many.
   int rows_each;
   MatMulParameters fields;  // The fields that follow from the matrix are filled in later.
+  std::optional<Range> input_weights;  // These are choices, whose routing weights scale the input.
 };
 
 // Evenly spaced matrices of one layout, so that one dispatch can take them all.
@@ -89,7 +93,8 @@ void record_run(ChunkRecorder& chunk, const MatMulJob& job, const MatrixRun& run
   MatMulParameters fields = job.fields;
   fields.first_column = run.part.first_row;
   fields.columns = run.part.rows;
-  fields.flags |= (run.bias ? kHasBias : 0) | (job.residual ? kHasResidual : 0);
+  fields.flags |= (run.bias ? kHasBias : 0) | (job.residual ? kHasResidual : 0) |
+                  (job.input_weights ? kWeighsInput : 0);
   fields.first_expert = run.first;
   fields.experts = run.count;
   const auto vectors = [](std::int64_t bytes) { return static_cast<int>(bytes / kVectorBytes); };
@@ -120,7 +125,7 @@ void record_run(ChunkRecorder& chunk, const MatMulJob& job, const MatrixRun& run
       is_float ? job.floats : chunk.quants(),
       bound.range,
       run.bias ? weights.range(spanning(*run.bias, *factor.bias, run.bias_spacing)) : chunk.table(),
-      job.residual.value_or(chunk.table()),
+      job.residual.value_or(job.input_weights.value_or(chunk.table())),
       job.routes_or_gains.value_or(chunk.table())};
   launch.writes = {job.out, fields.out_pitch != 0 ? chunk.next_quants() : job.out};
   chunk.writer.add(std::move(launch));
@@ -170,7 +175,16 @@ class ExpertsRecorder {
                .top_k = op.rule.top_k,
                .routing_weights = static_cast<int>(op.rule.routing_weights),
                .stride = chunk.stride(op.scores),
-               .member_words = chunk.stage.plan.member_words()},
+               .member_words = chunk.stage.plan.member_words(),
+               .ranks_probabilities = op.ranks_probabilities(),
+               .has_bias = op.selection_bias.has_value(),
+               .has_scales = op.expert_scales.has_value(),
+               .groups = op.rule.groups.count,
+               .chosen_groups = op.rule.groups.chosen,
+               .best_experts = op.rule.groups.best_experts,
+               .scale = op.rule.scale,
+               .epsilon = op.rule.epsilon,
+               .weighs_input = op.rule.weighs_input},
         // Grouping pays once experts are chosen more than once, on average.
         is_grouped_(chunk.shape.rows * op.rule.top_k > route_.experts) {}
 
@@ -188,9 +202,10 @@ class ExpertsRecorder {
   Range choices() const { return chunk_.space.scratch(Scratch::choices); }
   Range members() const { return chunk_.space.scratch(Scratch::members); }
 
-  std::vector<Projection> each(Projection Experts::Expert::*which) const {
+  std::vector<Projection> each(auto which) const {
     std::vector<Projection> projections;
-    for (const Experts::Expert& expert : op_.experts) projections.push_back(expert.*which);
+    for (const Experts::Expert& expert : op_.experts)
+      projections.push_back(std::invoke(which, expert));
     return projections;
   }
 
@@ -208,11 +223,13 @@ class ExpertsRecorder {
   }
 
   void choose() {
-    chunk_.writer.add({.kernel = "route",
-                       .reads = {chunk_.table(), chunk_.value(op_.scores)},
-                       .writes = {choices()},
-                       .parameters = parameters_of(route_),
-                       .groups = {chunk_.shape.rows, 1, 1}});
+    chunk_.writer.add(
+        {.kernel = "route",
+         .reads = {chunk_.table(), chunk_.value(op_.scores), chunk_.vector(op_.selection_bias),
+                   chunk_.vector(op_.expert_scales)},
+         .writes = {choices()},
+         .parameters = parameters_of(route_),
+         .groups = {chunk_.shape.rows, 1, 1}});
     if (!is_grouped_) return;
     chunk_.writer.add({.kernel = "group_choices",
                        .reads = {chunk_.table(), choices()},
@@ -237,7 +254,9 @@ class ExpertsRecorder {
     if (op_.phase == Experts::Phase::both && has_quantized_downs()) {
       gated.fields.out_pitch = choice_count();
     }
-    record_job(chunk_, gated, each(&Experts::Expert::gate), each(&Experts::Expert::up));
+    if (op_.rule.weighs_input) gated.input_weights = choices();
+    record_job(chunk_, gated, each(&Experts::Expert::activated),
+               op_.experts[0].gate ? each(&Experts::Expert::up) : std::vector<Projection>());
   }
 
   void down_and_sum(Range inner) {
@@ -304,6 +323,30 @@ void record_matmul(ChunkRecorder& chunk, const program::MatMul& op,
   if (!makes_next) return;
   chunk.swap_quants();
   chunk.quantized = next;
+}
+
+// Each head of a row counts as a row of its own.
+void record_op(ChunkRecorder& chunk, const program::HeadMatMul& op) {
+  const auto heads = static_cast<int>(op.heads.size());
+  std::vector<Projection> projections;
+  bool has_quants = false;
+  for (const program::WeightId id : op.heads) {
+    projections.push_back({id});
+    has_quants |= !chunk.program()[id].format.is_float();
+  }
+  if (has_quants) {
+    chunk.quantized.reset();
+    record_quantize(chunk, chunk.value(op.in), chunk.width(op.in) / heads, heads);
+  }
+  record_job(chunk,
+             {.floats = chunk.value(op.in),
+              .out = chunk.value(op.out),
+              .rows_each = chunk.shape.rows,
+              .fields = {.in_pitch = chunk.shape.rows * heads,
+                         .routing = kForOneHead,
+                         .top_k = heads,
+                         .choices_per_input = 1}},
+             projections);
 }
 
 void record_op(ChunkRecorder& chunk, const Experts& op) { ExpertsRecorder(chunk, op).record(); }

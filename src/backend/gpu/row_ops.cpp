@@ -12,22 +12,23 @@ constexpr int kMaxUploadGroups = 32;
 constexpr int kHeadsPerNormGroup = 4;
 
 void record_elementwise(ChunkRecorder& chunk, ElementwiseParameters fields, ValueId left,
-                        Range right, ValueId out) {
+                        Range right, ValueId out, std::optional<program::WeightId> bias = {}) {
   fields.width = chunk.width(out);
   fields.stride = chunk.stride(out);
   fields.left_width = chunk.width(left);
   fields.left_stride = chunk.stride(left);
   fields.left_rows = chunk.shape.rows;
   chunk.writer.add({.kernel = "elementwise",
-                    .reads = {chunk.table(), chunk.value(left), right},
+                    .reads = {chunk.table(), chunk.value(left), right, chunk.vector(bias)},
                     .writes = {chunk.value(out)},
                     .parameters = parameters_of(fields),
                     .groups = {ceil_div(fields.stride, kGroupThreads), chunk.shape.rows, 1}});
 }
 
-void record_pair(ChunkRecorder& chunk, int kind, ValueId left, ValueId right, ValueId out) {
-  record_elementwise(chunk, {.kind = kind, .right_stride = chunk.stride(right)}, left,
-                     chunk.value(right), out);
+void record_pair(ChunkRecorder& chunk, int kind, ValueId left, ValueId right, ValueId out,
+                 int heads = 1) {
+  record_elementwise(chunk, {.kind = kind, .right_stride = chunk.stride(right), .heads = heads},
+                     left, chunk.value(right), out);
 }
 
 }  // namespace
@@ -53,7 +54,8 @@ void record_pick(ChunkRecorder& output_chunk, ValueId id, int body_chunk) {
                                      .left_rows = body.plan.chunk_rows};
   output_chunk.writer.add(
       {.kernel = "elementwise",
-       .reads = {output_chunk.table(), body.value(id, body_chunk), output_chunk.table()},
+       .reads = {output_chunk.table(), body.value(id, body_chunk), output_chunk.table(),
+                 output_chunk.table()},
        .writes = {output_chunk.value(id)},
        .parameters = parameters_of(fields),
        .groups = {ceil_div(fields.stride, kGroupThreads), output_chunk.shape.rows, 1}});
@@ -116,14 +118,24 @@ void record_op(ChunkRecorder& chunk, const program::Activate& op) {
 
 void record_op(ChunkRecorder& chunk, const program::Combine& op) {
   using Kind = program::Combine::Kind;
-  const int kind = op.kind == Kind::add
-                       ? kElementwiseAdd
-                       : (op.kind == Kind::gate ? kElementwiseGate : kElementwiseMultiply);
-  record_pair(chunk, kind, op.left, op.right, op.out);
+  static_assert(static_cast<int>(Kind::multiply) == kElementwiseMultiply &&
+                static_cast<int>(Kind::subtract) == kElementwiseSubtract);
+  record_pair(chunk, static_cast<int>(op.kind), op.left, op.right, op.out);
+}
+
+void record_op(ChunkRecorder& chunk, const program::Affine& op) {
+  const int width = chunk.width(op.in);
+  record_elementwise(chunk,
+                     {.kind = kElementwiseAffine,
+                      .gain_run = width / chunk.program()[op.gain].columns,
+                      .bias_run = width / chunk.program()[op.bias].columns,
+                      .low = op.low,
+                      .high = op.high},
+                     op.in, chunk.vector(op.gain), op.out, op.bias);
 }
 
 void record_op(ChunkRecorder& chunk, const program::Concatenate& op) {
-  record_pair(chunk, kElementwiseConcatenate, op.left, op.right, op.out);
+  record_pair(chunk, kElementwiseConcatenate, op.left, op.right, op.out, op.heads);
 }
 
 void record_op(ChunkRecorder& chunk, const program::Gather& op) {
@@ -136,8 +148,8 @@ void record_op(ChunkRecorder& chunk, const program::Scale& op) {
 }
 
 void record_op(ChunkRecorder& chunk, const program::Slice& op) {
-  record_elementwise(chunk, {.kind = kElementwiseSlice, .first = op.first}, op.in, chunk.table(),
-                     op.out);
+  record_elementwise(chunk, {.kind = kElementwiseSlice, .first = op.first, .heads = op.heads},
+                     op.in, chunk.table(), op.out);
 }
 
 }  // namespace plait::backend::gpu

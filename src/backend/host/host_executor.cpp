@@ -210,29 +210,6 @@ void HostExecutor::run(const program::Embed& op) {
   }
 }
 
-void HostExecutor::run(const program::Gather& op) {
-  const Rows in = value(op.in);
-  const Rows out = value(op.out);
-  const float* order = weights_->vector(op.order);
-  const auto end = static_cast<float>(in.width);
-  for (int row = 0; row < rows(); ++row) {
-    const std::span<const float> from = in[row];
-    std::transform(order, order + out.width, out[row].begin(), [&](float index) {
-      return index >= 0 && index < end ? from[static_cast<int>(index)] : 0.0F;
-    });
-    clear_padding(out, row);
-  }
-}
-
-void HostExecutor::run(const program::Slice& op) {
-  const Rows in = value(op.in);
-  const Rows out = value(op.out);
-  for (int row = 0; row < rows(); ++row) {
-    std::ranges::copy(in[row].subspan(op.first, out.width), out[row].begin());
-    clear_padding(out, row);
-  }
-}
-
 void HostExecutor::run(const program::AllGather& op) {
   PLAIT_CHECK(capacity_.communicator != nullptr);
   capacity_.communicator->all_gather(op, rows(), value(op.in), value(op.out));
@@ -241,16 +218,6 @@ void HostExecutor::run(const program::AllGather& op) {
 void HostExecutor::run(const program::Offload& op) {
   PLAIT_CHECK(capacity_.offloader != nullptr);
   copy_rows(capacity_.offloader->run(op, rows(), value(op.in)), op.out);
-}
-
-void HostExecutor::run(const program::Concatenate& op) {
-  const Rows left = value(op.left);
-  const Rows right = value(op.right);
-  const Rows out = value(op.out);
-  for (int row = 0; row < rows(); ++row) {
-    std::ranges::copy(right[row], std::ranges::copy(left[row], out[row].begin()).out);
-    clear_padding(out, row);
-  }
 }
 
 }  // namespace plait::backend

@@ -1,10 +1,12 @@
-// What executors in main memory have in common: buffers, pages and the ops that only move data.
+// What executors in main memory have in common: buffers, pages and the simplest ops.
 #pragma once
 #include <algorithm>
+#include <functional>
 #include <vector>
 
 #include "backend/backend.h"
 #include "backend/host/host_weights.h"
+#include "backend/host/routing.h"
 #include "backend/positions.h"
 #include "base/arena.h"
 
@@ -54,6 +56,9 @@ class HostExecutor : public Executor {
   const Token& token(int row) const { return tokens_[row]; }
   std::byte* page(PageId id) const { return cache_.data() + id * page_bytes_; }
   std::span<const Segment> segments() const { return batch_->segments; }
+  Router router(const program::Experts& op) const {
+    return {op, weights_->vector(op.selection_bias), weights_->vector(op.expert_scales)};
+  }
   // Returns one recurrent op's part of the state for a position's block.
   float* state(const Segment& segment, int position, int slot) const;
   // Returns what write_rotation() gives for the row's position.
@@ -65,9 +70,13 @@ class HostExecutor : public Executor {
 
   const Capacity& capacity() const { return capacity_; }
 
+  // Calls work(row) for each row, in any order.
+  virtual void for_each_row(const std::function<void(int)>& work) const;
+
   // Each must write every float of its outputs, the zeros that pad a row included.
   virtual void run(const program::Norm& op) = 0;
   virtual void run(const program::MatMul& op) = 0;
+  virtual void run(const program::HeadMatMul& op) = 0;
   virtual void run(const program::Experts& op) = 0;
   virtual void run(const program::Attention& op) = 0;
   virtual void run(const program::Activate& op) = 0;
@@ -79,6 +88,7 @@ class HostExecutor : public Executor {
  private:
   void run(const program::Input& op);
   void run(const program::Embed& op);
+  void run(const program::Affine& op);
   void run(const program::Concatenate& op);
   void run(const program::Gather& op);
   void run(const program::Slice& op);

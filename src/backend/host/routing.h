@@ -12,9 +12,14 @@ struct Choice {
   float routing_weight;
 };
 
-// Fills `chosen` with the experts that score highest, in ascending order of their indices. Of equal
-// scores the lower index wins. The experts are distinct even if the scores are not numbers.
-void route(program::Experts::RoutingWeights weights, std::span<const float> scores,
-           std::span<Choice> chosen);
+struct Router {
+  const program::Experts& op;
+  const float* selection_bias = nullptr;  // These are the op's vectors, or null.
+  const float* expert_scales = nullptr;
+
+  // Fills `chosen` with the experts that rank highest, in ascending order of their indices. In a
+  // tie the lower index wins. The experts are distinct even if the scores are not numbers.
+  void route(std::span<const float> scores, std::span<Choice> chosen) const;
+};
 
 }  // namespace plait::backend

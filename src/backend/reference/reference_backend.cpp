@@ -67,12 +67,32 @@ class ReferenceExecutor final : public HostExecutor {
     }
   }
 
-  void expand(const program::Experts& op, const program::Experts::Expert& expert, int row,
+  void run(const program::HeadMatMul& op) override {
+    const Rows input = value(op.in);
+    const Rows out = cleared(op.out);
+    const size_t inputs = input.width / op.heads.size();
+    const size_t outputs = out.width / op.heads.size();
+    for (int row = 0; row < rows(); ++row) {
+      for (size_t head = 0; head < op.heads.size(); ++head) {
+        const reference::MatMulInput in(input[row].subspan(head * inputs, inputs));
+        for (int at = 0; at < program()[op.heads[head]].rows; ++at) {
+          out[row][head * outputs + at] = project(in, {op.heads[head]}, at);
+        }
+      }
+    }
+  }
+
+  // Scaling the input is the same as scaling what the first matrices make of it.
+  void expand(const program::Experts& op, const Choice& choice, int row,
               std::span<float> inner) const {
+    const program::Experts::Expert& expert = op.experts[choice.expert];
     const reference::MatMulInput in(padded(value(op.in), row));
-    for (int at = 0; at < program()[expert.gate.weight].rows; ++at) {
-      inner[at] =
-          reference::gated(op.rule, project(in, expert.gate, at), project(in, expert.up, at));
+    const float factor = op.rule.weighs_input ? choice.routing_weight : 1;
+    for (int at = 0; at < program()[expert.up.weight].rows; ++at) {
+      const float up = project(in, expert.up, at) * factor;
+      inner[at] = expert.gate
+                      ? reference::gated(op.rule, project(in, *expert.gate, at) * factor, up)
+                      : reference::activate(op.rule.activation, up);
     }
   }
 
@@ -80,23 +100,24 @@ class ReferenceExecutor final : public HostExecutor {
     using enum program::Experts::Phase;
     const Rows out = cleared(op.out);
     std::vector<float> scratch(
-        round_up(program()[op.experts[0].gate.weight].rows, program::kBlockColumns));
+        round_up(program()[op.experts[0].up.weight].rows, program::kBlockColumns));
     const Rows between = value(op.phase == gate_up ? op.out : op.in);
     const int run_floats = between.stride / op.rule.top_k;
     std::vector<Choice> choices(op.rule.top_k);
     for (int row = 0; row < rows(); ++row) {
-      route(op.rule.routing_weights, value(op.scores)[row], choices);
+      router(op).route(value(op.scores)[row], choices);
       for (int turn = 0; turn < op.rule.top_k; ++turn) {
         const Choice& choice = choices[turn];
         const program::Experts::Expert& expert = op.experts[choice.expert];
         const std::span<float> inner =
             op.phase == both ? scratch
                              : padded(between, row).subspan(turn * run_floats, run_floats);
-        if (op.phase != down) expand(op, expert, row, inner);
+        if (op.phase != down) expand(op, choice, row, inner);
         if (op.phase == gate_up) continue;
         const reference::MatMulInput middle(inner);
+        const float factor = op.rule.weighs_input ? 1 : choice.routing_weight;
         for (int column = 0; column < out.width; ++column) {
-          out[row][column] += choice.routing_weight * project(middle, expert.down, column);
+          out[row][column] += factor * project(middle, expert.down, column);
         }
       }
     }

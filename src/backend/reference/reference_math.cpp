@@ -23,13 +23,23 @@ float sum_of(Lanes lanes) {
   return lanes[0];
 }
 
+float polynomial_at(std::span<const float> coefficients, float x) {
+  float sum = coefficients[0];
+  for (const float coefficient : coefficients.subspan(1)) sum = std::fma(sum, x, coefficient);
+  return sum;
+}
+
+float relu(float x) { return x < 0 ? 0 : x; }
+
+float softplus_by_series(float x) {
+  const float t = math::exp(-std::abs(x));
+  const float s = t / (2 + t);
+  return std::fma(polynomial_at(kLogPolynomial, s * s), s, relu(x));
+}
+
 float gelu_erf(float x) {
   const float t = 1 / std::fma(std::abs(x), kTailSlope, 1.0F);
-  float polynomial = kTailPolynomial[0];
-  for (size_t term = 1; term < kTailPolynomial.size(); ++term) {
-    polynomial = std::fma(polynomial, t, kTailPolynomial[term]);
-  }
-  const float tail = polynomial * t * math::exp(x * x * -0.5F);
+  const float tail = polynomial_at(kTailPolynomial, t) * t * math::exp(x * x * -0.5F);
   return x * (x > 0 ? 1 - tail : tail);
 }
 
@@ -43,6 +53,18 @@ float activate(program::Activation activation, float x) {
       return x / (1 + math::exp(-(x * std::fma(x * x, kGeluCubic, kGeluLinear))));
     case program::Activation::gelu_erf:
       return gelu_erf(x);
+    case program::Activation::relu:
+      return relu(x);
+    case program::Activation::relu_squared:
+      return relu(x) * relu(x);
+    case program::Activation::sigmoid:
+      return 1 / (1 + math::exp(-x));
+    case program::Activation::tanh:
+      return soft_cap(x, 1);
+    case program::Activation::exp:
+      return math::exp(x);
+    case program::Activation::softplus:
+      return softplus_by_series(x);
     case program::Activation::none:
       break;
   }
@@ -60,6 +82,7 @@ float gated(const program::Experts::Rule& rule, float gate, float up) {
 
 float combine(program::Combine::Kind kind, float left, float right) {
   if (kind == program::Combine::Kind::gate) return left / (1 + math::exp(-right));
+  if (kind == program::Combine::Kind::subtract) return left - right;
   return kind == program::Combine::Kind::add ? left + right : left * right;
 }
 

@@ -96,7 +96,7 @@ void keep_formats(program::Program& recorded, const Scheme& scheme) {
   std::map<program::WeightId, program::ColumnOrder> orders;
   for (size_t id = 0; id < recorded.weights.size(); ++id) {
     Weight& weight = recorded.weights[id];
-    if (weight.tensor.stays_float) continue;
+    if (weight.tensor.stays_float || weight.tensor.is_absorbed) continue;
     if (const auto format = scheme.other_format ? scheme.other_format(weight) : std::nullopt) {
       weight.format = *format;
       continue;

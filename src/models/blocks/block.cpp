@@ -38,7 +38,10 @@ program::Activation read_activation(const Config& config, std::string_view key,
   if (name == "gelu_new" || name == "gelu_pytorch_tanh" || name == "gelu_fast") {
     return program::Activation::gelu_tanh;
   }
-  config.unsupported(key, "silu, swish, gelu, gelu_new, gelu_pytorch_tanh and gelu_fast");
+  if (name == "relu") return program::Activation::relu;
+  if (name == "relu2") return program::Activation::relu_squared;
+  config.unsupported(key,
+                     "silu, swish, gelu, gelu_new, gelu_pytorch_tanh, gelu_fast, relu and relu2");
 }
 
 void refuse_if_true(const Config& config, std::string_view key) {

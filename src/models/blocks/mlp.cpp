@@ -3,10 +3,10 @@
 namespace plait::models {
 
 ValueId GatedMlp::operator()(Builder& b, ValueId x, const Layer& layer) const {
-  const ValueId gate = linear(b, x, inner_size, layer / "mlp.gate_proj", bias);
-  const ValueId up = linear(b, x, inner_size, layer / "mlp.up_proj", bias);
+  const ValueId gate = linear(b, x, inner_size, layer / module + ".gate_proj", bias);
+  const ValueId up = linear(b, x, inner_size, layer / module + ".up_proj", bias);
   const ValueId inner = b.multiply(b.activate(gate, activation), up);
-  return linear(b, inner, b.width(x), layer / "mlp.down_proj", bias);
+  return linear(b, inner, b.width(x), layer / module + ".down_proj", bias);
 }
 
 GatedMlp read_gated_mlp(const Config& config, std::string_view activation_key,

@@ -1,4 +1,4 @@
-// The gated feed-forward network (SwiGLU or GeGLU), in the module `mlp`.
+// The gated feed-forward network (SwiGLU or GeGLU).
 #pragma once
 #include "models/blocks/block.h"
 
@@ -9,6 +9,7 @@ struct GatedMlp {
   int inner_size;
   program::Activation activation;
   bool bias = false;
+  std::string module = "mlp";
 
   ValueId operator()(Builder& b, ValueId x, const Layer& layer) const;
 };

@@ -4,21 +4,26 @@
 
 #include <algorithm>
 
+#include "models/blocks/mlp.h"
+
 namespace plait::models {
 namespace {
 
 using RoutingWeights = program::Experts::RoutingWeights;
 
-constexpr Config::Range kExpertsRange{1, 1024};
-
-// transformers takes either name.
+// transformers takes any of these names.
 int read_expert_count(const Config& config, int fallback) {
-  const int count = config.integer("num_experts", kExpertsRange, fallback);
-  const int local = config.integer("num_local_experts", kExpertsRange, count);
-  if (config.has("num_experts") && local != count) {
-    config.refuse("num_local_experts", fmt::format("is {}, but num_experts is {}", local, count));
+  const char* stated = nullptr;
+  int count = fallback;
+  for (const char* key : {"n_routed_experts", "num_experts", "num_local_experts"}) {
+    const int own = config.integer(key, kExpertsRange, count);
+    if (stated != nullptr && own != count) {
+      config.refuse(key, fmt::format("is {}, but {} is {}", own, stated, count));
+    }
+    if (config.has(key)) stated = key;
+    count = own;
   }
-  return local;
+  return count;
 }
 
 // A router is never quantized, because a small error in a score can change which experts run.
@@ -33,19 +38,30 @@ Builder::ExpertTensors expert_tensors(const Moe& moe, const std::string& module)
     if (moe.bias) tensors.bias = program::Tensor{module + name + ".bias"};
     return tensors;
   };
-  return {projection(".gate_proj"), projection(".up_proj"), projection(".down_proj")};
+  return {moe.is_gated ? std::optional(projection(".gate_proj")) : std::nullopt,
+          projection(".up_proj"), projection(".down_proj")};
 }
 
 }  // namespace
 
-ValueId Moe::operator()(Builder& b, ValueId x, const Layer& layer) const {
+ValueId Moe::score(Builder& b, ValueId x, const Layer& layer) const {
+  return route(b, x, experts, layer / router, bias);
+}
+
+ValueId Moe::mix(Builder& b, ValueId x, ValueId scores, const Layer& layer) const {
   std::vector<Builder::ExpertTensors> tensors;
   tensors.reserve(experts);
   for (int expert = 0; expert < experts; ++expert) {
-    tensors.push_back(expert_tensors(*this, layer / fmt::format("mlp.experts.{}", expert)));
+    tensors.push_back(expert_tensors(*this, layer / fmt::format("{}.{}", module, expert)));
   }
-  const ValueId scores = route(b, x, experts, layer / ("mlp." + router), bias);
-  return b.experts(x, scores, inner_size, tensors, rule);
+  Builder::RoutingTensors routing;
+  if (!selection_bias.empty()) routing.selection_bias = program::Tensor{layer / selection_bias};
+  if (!expert_scales.empty()) routing.expert_scales = program::Tensor{layer / expert_scales};
+  return b.experts(x, scores, inner_size, tensors, rule, routing);
+}
+
+ValueId Moe::operator()(Builder& b, ValueId x, const Layer& layer) const {
+  return mix(b, x, score(b, x, layer), layer);
 }
 
 Moe read_moe(const Config& config, int default_experts, std::string_view size_key,
@@ -65,6 +81,51 @@ Moe read_qwen_moe(const Config& config, int default_experts) {
     moe.rule.routing_weights = RoutingWeights::softmax_of_all;
   }
   return moe;
+}
+
+program::Experts::Groups read_expert_groups(const Config& config, const Moe& moe,
+                                            int best_experts) {
+  const int count = config.integer("n_group", {1, 1.0 * moe.experts}, 1);
+  const int chosen = config.integer("topk_group", {1, 1.0 * count}, count);
+  if (chosen == count) return {};
+  const int size = moe.experts / count;
+  if (moe.experts % count != 0 || size < best_experts) {
+    config.refuse("n_group",
+                  fmt::format("is {}, but must divide {} experts into groups of at least {}", count,
+                              moe.experts, best_experts));
+  }
+  if (chosen * size < moe.rule.top_k) {
+    config.refuse("topk_group", fmt::format("is {}, which leaves {} experts to choose {} from",
+                                            chosen, chosen * size, moe.rule.top_k));
+  }
+  return {count, chosen, best_experts};
+}
+
+Moe read_sigmoid_moe(const Config& config, program::Activation activation) {
+  Moe moe = read_moe(config, 256, "moe_intermediate_size", activation);
+  moe.rule.routing_weights = config.flag("norm_topk_prob", true) ? RoutingWeights::sigmoid_of_top_k
+                                                                 : RoutingWeights::sigmoid;
+  moe.rule.groups = read_expert_groups(config, moe, 2);
+  moe.rule.scale = static_cast<float>(config.number("routed_scaling_factor", kMultiplierRange, 1));
+  moe.selection_bias = "mlp.gate.e_score_correction_bias";
+  return moe;
+}
+
+Block read_granite_moe(const Config& config, int shared_size) {
+  const Moe routed =
+      read_moe(config, 8, "intermediate_size", read_activation(config, "hidden_act", "silu"));
+  if (shared_size == 0) return routed;
+  return with_shared_mlp(routed, GatedMlp{.inner_size = shared_size,
+                                          .activation = routed.rule.activation,
+                                          .module = "shared_mlp"});
+}
+
+// The shared MLP comes last, so that the sum is fused into its last matmul.
+Block with_shared_mlp(const Moe& routed, const Block& shared) {
+  return [=](Builder& b, ValueId x, const Layer& layer) {
+    const ValueId mixed = routed(b, x, layer);
+    return b.add(shared(b, x, layer), mixed);
+  };
 }
 
 Block with_shared_expert(const Moe& routed, int inner_size) {

@@ -19,7 +19,7 @@ Architecture gpt_oss(const Config& stated) {
   moe.rule.clamp = program::Experts::Clamp{
       .limit = static_cast<float>(config.number("swiglu_limit", kMultiplierRange, 7)),
       .slope = static_cast<float>(config.number("swiglu_alpha", kMultiplierRange, 1.702))};
-  moe.router = "router";
+  moe.router = "mlp.router";
   moe.bias = true;
   moe.transposed = true;
 

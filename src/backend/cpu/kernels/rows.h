@@ -38,19 +38,28 @@ inline void normalize(const program::Norm& norm, std::span<const float> in, cons
   }
 }
 
+template <size_t terms>
+PLAIT_INLINE Floats polynomial_at(const std::array<float, terms>& coefficients, Floats x) {
+  Floats sum = splat(coefficients[0]);
+  PLAIT_UNROLL
+  for (size_t term = 1; term < terms; ++term) sum = fma(sum, x, splat(coefficients[term]));
+  return sum;
+}
+
+PLAIT_INLINE Floats relu(Floats x) { return x < 0.0F ? Floats{} : x; }
+
 PLAIT_INLINE Floats gelu_erf(Floats x) {
   const Floats t = 1 / fma(abs(x), splat(kTailSlope), splat(1));
-  Floats polynomial = splat(kTailPolynomial[0]);
-  PLAIT_UNROLL
-  for (size_t term = 1; term < kTailPolynomial.size(); ++term) {
-    polynomial = fma(polynomial, t, splat(kTailPolynomial[term]));
-  }
-  const Floats tail = polynomial * t * exp(x * x * -0.5F);
+  const Floats tail = polynomial_at(kTailPolynomial, t) * t * exp(x * x * -0.5F);
   return x * (x > 0.0F ? 1 - tail : tail);
 }
 
+// The activation must fit an epilogue.
 PLAIT_INLINE Floats activate(program::Activation activation, Floats x) {
   if (activation == program::Activation::none) return x;
+  if (activation >= program::Activation::relu) {
+    return activation == program::Activation::relu ? relu(x) : relu(x) * relu(x);
+  }
   if (activation == program::Activation::gelu_erf) return gelu_erf(x);
   const Floats logit = activation == program::Activation::silu
                            ? x
@@ -58,9 +67,21 @@ PLAIT_INLINE Floats activate(program::Activation activation, Floats x) {
   return x / (1 + exp(min(splat(math::kExpMax), -logit)));
 }
 
+PLAIT_INLINE Floats activate_alone(program::Activation activation, Floats x) {
+  if (fits_an_epilogue(activation)) return activate(activation, x);
+  if (activation == program::Activation::tanh) return soft_cap(x, 1);
+  if (activation == program::Activation::exp) return exp(min(splat(math::kExpMax), x));
+  if (activation == program::Activation::sigmoid) {
+    return 1 / (1 + exp(min(splat(math::kExpMax), -x)));
+  }
+  const Floats t = exp(-abs(x));
+  const Floats s = t / (2 + t);
+  return fma(polynomial_at(kLogPolynomial, s * s), s, relu(x));
+}
+
 inline void activate_row(program::Activation activation, std::span<const float> in, float* out) {
   for (size_t at = 0; at < in.size(); at += kLanes) {
-    store(out + at, activate(activation, load(&in[at])));
+    store(out + at, activate_alone(activation, load(&in[at])));
   }
 }
 
@@ -71,6 +92,8 @@ inline void combine(program::Combine::Kind kind, std::span<const float> left, co
     const Floats b = load(right + at);
     if (kind == program::Combine::Kind::gate) {
       store(out + at, a / (1 + exp(min(splat(math::kExpMax), -b))));
+    } else if (kind == program::Combine::Kind::subtract) {
+      store(out + at, a - b);
     } else {
       store(out + at, kind == program::Combine::Kind::add ? a + b : a * b);
     }

@@ -33,8 +33,14 @@ FN float times_sigmoid(float x, float logit) {
   return result;
 }
 
-// backend/arithmetic.h explains the constants.
+FN float relu(float x) { return x < 0.0f ? 0.0f : x; }
+
+// This has the activations that fit an epilogue. backend/arithmetic.h explains the constants.
 FN float activate(int activation, float x) {
+  if (activation >= kRelu) {
+    precise float result = relu(x) * (activation == kRelu ? 1.0f : relu(x));
+    return result;
+  }
   if (activation == kGeluErf) {
     precise float t = 1.0f / fma(abs(x), 0.231641888f, 1.0f);
     precise float tail = fma(fma(0.530702715f, t, -0.726576014f), t, 0.710706871f);

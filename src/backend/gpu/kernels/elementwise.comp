@@ -3,27 +3,56 @@
 READS(0, int, table)
 READS(1, float, left)
 READS(2, float, right)
-WRITES(3, float, result)
+READS(3, float, biases)
+WRITES(4, float, result)
 TAKES(ElementwiseParameters)
+
+FN float activate_alone(float x) {
+  if (op.activation < kSigmoid) return activate(op.activation, x);
+  if (op.activation == kSigmoid) return times_sigmoid(1.0f, x);
+  if (op.activation == kTanh) return soft_cap(x, 1.0f);
+  if (op.activation == kExp) return bounded_exp(x);
+  // This is softplus, by the series in backend/arithmetic.h.
+  const float t = bounded_exp(-abs(x));
+  const float s = t / (2.0f + t);
+  float series = 0.0f;
+  UNROLL for (int power = 13; power > 0; power -= 2) {
+    series = fma(series, s * s, 2.0f / float(power));
+  }
+  return fma(series, s, relu(x));
+}
+
+// This is a Slice or a Concatenate.
+FN float element_of_head(int row, int column) {
+  const int size = op.width / op.heads;
+  const int left_size = op.left_width / op.heads;
+  const int head = column / size;
+  const int at = column % size + op.first;
+  if (at < left_size) return left[row * op.left_stride + head * left_size + at];
+  if (op.kind == kElementwiseSlice) return 0.0f;
+  return right[row * op.right_stride + head * (size - left_size) + at - left_size];
+}
 
 FN float element(int row, int column) {
   const int left_at = row * op.left_stride;
-  const int right_at = row * op.right_stride;
   if (op.kind == kElementwiseGather) {
     const float index = right[column];
     return index >= 0.0f && index < float(op.left_width) ? left[left_at + int(index)] : 0.0f;
   }
-  if (op.kind == kElementwiseConcatenate && column >= op.left_width) {
-    return right[right_at + column - op.left_width];
+  if (op.kind == kElementwiseConcatenate || op.kind == kElementwiseSlice) {
+    return element_of_head(row, column);
   }
-  const float x = left[left_at + column + (op.kind == kElementwiseSlice ? op.first : 0)];
-  if (op.kind == kElementwiseActivate) return activate(op.activation, x);
+  const float x = left[left_at + column];
+  if (op.kind == kElementwisePick) return x;
+  if (op.kind == kElementwiseActivate) return activate_alone(x);
   if (op.kind == kElementwiseScale) return soft_cap(x * op.factor, op.cap);
-  if (op.kind > kElementwiseGate) return x;
-  const float y = right[right_at + column];
-  return op.kind == kElementwiseAdd        ? x + y
-         : op.kind == kElementwiseMultiply ? x * y
-                                           : times_sigmoid(x, y);
+  if (op.kind == kElementwiseAffine) {
+    const float sum = fma(x, right[column / op.gain_run], biases[column / op.bias_run]);
+    return sum < op.low ? op.low : sum > op.high ? op.high : sum;
+  }
+  const float y = right[row * op.right_stride + column];
+  if (op.kind == kElementwiseGate) return times_sigmoid(x, y);
+  return op.kind == kElementwiseAdd ? x + y : op.kind == kElementwiseMultiply ? x * y : x - y;
 }
 
 FN void main() {

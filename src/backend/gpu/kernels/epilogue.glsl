@@ -67,8 +67,9 @@ FN void finish_tile(Work work, int first_member, int tile_rows, int first_column
     const bool is_real = first + thread() / 8 < rows;
     const int row = is_real ? first + thread() / 8 : 0;
     const int out_row = output_row(first_member + row);
-    float norm_factor = 1.0f;
-    if (op.norm_size != 0) norm_factor = deferred_norm_factor(out_row / op.choices_per_input);
+    precise float row_factor = 1.0f;
+    if (op.norm_size != 0) row_factor = deferred_norm_factor(out_row / op.choices_per_input);
+    if (has_flag(kWeighsInput)) row_factor *= choice_words[2 * out_row + 1];
 
     for (int block = 0; block < columns / kBlock; ++block) {
       const int column = block * kBlock + 4 * (thread() % 8);
@@ -77,7 +78,7 @@ FN void finish_tile(Work work, int first_member, int tile_rows, int first_column
                      (op.width + kBlock - 1) / kBlock, op.out_pitch);
       precise vec4 x = vec4(0.0f);
       if (is_real) {
-        x = tile_sums(row, column) * norm_factor;
+        x = tile_sums(row, column) * row_factor;
         x = store_result(work, place, x);
       }
       if (op.out_pitch != 0 && !work.is_factor) {

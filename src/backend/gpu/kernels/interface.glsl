@@ -52,16 +52,25 @@ CONST int kNoActivation = 0;
 CONST int kSilu = 1;
 CONST int kGeluTanh = 2;
 CONST int kGeluErf = 3;
+CONST int kRelu = 4;
+CONST int kReluSquared = 5;
+CONST int kSigmoid = 6;
+CONST int kTanh = 7;
+CONST int kExp = 8;
+CONST int kSoftplus = 9;
 
-CONST int kElementwiseActivate = 0;
-CONST int kElementwiseAdd = 1;
-CONST int kElementwiseMultiply = 2;
-CONST int kElementwiseGate = 3;
-CONST int kElementwiseScale = 4;
-CONST int kElementwiseConcatenate = 5;
-CONST int kElementwiseGather = 6;
-CONST int kElementwiseSlice = 7;
-CONST int kElementwisePick = 8;
+// The first four match program::Combine::Kind.
+CONST int kElementwiseAdd = 0;
+CONST int kElementwiseMultiply = 1;
+CONST int kElementwiseGate = 2;
+CONST int kElementwiseSubtract = 3;
+CONST int kElementwiseActivate = 4;
+CONST int kElementwiseScale = 5;
+CONST int kElementwiseAffine = 6;
+CONST int kElementwiseConcatenate = 7;
+CONST int kElementwiseGather = 8;
+CONST int kElementwiseSlice = 9;
+CONST int kElementwisePick = 10;
 
 struct ElementwiseParameters {
   int kind;
@@ -76,6 +85,11 @@ struct ElementwiseParameters {
   int activation;
   float factor;
   float cap;
+  int heads;
+  int gain_run;  // This many columns share an element of the gain.
+  int bias_run;
+  float low;
+  float high;
 };
 
 // Quantized activations lie block by block, so that the rows of a tile are neighbours. `pitch` rows
@@ -152,6 +166,7 @@ CONST int kMmaSlabPadding = 24;
 CONST int kForAllRows = 0;
 CONST int kForOneChoice = 1;
 CONST int kForOneExpert = 2;
+CONST int kForOneHead = 3;  // Each head counts as an expert that every row has chosen.
 
 // These are a matmul's flags. A gated matmul multiplies its result by that of a second matrix, the
 // factor, which is first written to the output.
@@ -160,6 +175,7 @@ CONST int kHasFactor = 2;
 CONST int kMakesFactor = 4;  // Otherwise an earlier dispatch has made it.
 CONST int kHasResidual = 8;
 CONST int kHasGains = 16;  // The result is quantized for a deferred norm.
+CONST int kWeighsInput = 32;  // The choices are bound in place of a residual.
 
 struct MatMulParameters {
   PanelOffsets panels;
@@ -195,8 +211,9 @@ struct MatMulParameters {
 CONST int kSoftmaxOfAll = 0;
 CONST int kSoftmaxOfTopK = 1;
 CONST int kSigmoidWeights = 2;
+CONST int kSigmoidOfTopK = 3;
 CONST int kMaxExperts = 2048;
-CONST int kMaxTopK = 128;
+CONST int kMaxTopK = 128;  // It also limits the groups of experts.
 
 // A choice is two words: an expert and its routing weight. Row r's choices start at r * top_k.
 struct RouteParameters {
@@ -205,6 +222,15 @@ struct RouteParameters {
   int routing_weights;
   int stride;  // The stride of the scores, or of the results that are mixed.
   int member_words;
+  int ranks_probabilities;
+  int has_bias;
+  int has_scales;
+  int groups;
+  int chosen_groups;
+  int best_experts;
+  float scale;
+  float epsilon;
+  int weighs_input;
 };
 
 CONST int kTileQueries = 16;  // A workgroup takes up to this many queries of one KV head.

@@ -11,6 +11,7 @@ READS(2, uvec4, weights)
 READS(2, uint, weight_words)
 READS(3, vec4, biases)
 READS(4, vec4, residual)
+READS(4, float, choice_words)  // No expert has a residual.
 READS(5, int, routes)  // The choices, or each expert's list of them.
 READS(5, vec4, gains)  // No expert has these.
 WRITES(6, vec4, result)
@@ -51,6 +52,7 @@ FN Work find_work() {
 
 FN int output_row(int member) {
   if (op.routing == kForOneExpert) return routes[members_at() + 1 + member];
+  if (op.routing == kForOneHead) return member * op.top_k + op.first_expert + int(GROUP_Z);
   return op.routing == kForOneChoice ? int(GROUP_Z) : member;
 }
 

@@ -12,7 +12,8 @@ FN void main() {
   if (row >= table[kStepRows] || column >= op.stride) return;
   float sum = 0.0f;
   for (int choice = row * op.top_k; choice < (row + 1) * op.top_k; ++choice) {
-    sum = fma(choices[2 * choice + 1], parts[choice * op.stride + column], sum);
+    const float routing_weight = op.weighs_input != 0 ? 1.0f : choices[2 * choice + 1];
+    sum = fma(routing_weight, parts[choice * op.stride + column], sum);
   }
   result[row * op.stride + column] = sum;
 }
