@@ -51,7 +51,7 @@ void read_rows(const StoredTensor& stored, const Weight& weight, int first, std:
   const int rows = is_vector ? weight.columns : weight.rows;
   const std::int64_t row_size = is_vector ? 1 : weight.columns;
   const int turn = tensor.interleave_rows > 0 ? tensor.interleave_rows : rows;
-  const int period = tensor.total_rows / rows * turn;
+  const int period = tensor.total_rows / (rows / turn);
   for (int row = first; !out.empty(); row += turn - row % turn) {
     const auto run =
         out.first(std::min<std::int64_t>(std::ssize(out), (turn - row % turn) * row_size));
@@ -132,7 +132,7 @@ class ConvertingSource final : public program::WeightSource {
                           std::span<std::byte> out) {
     const program::Tensor& tensor = weight.tensor;
     const int turn = tensor.interleave_rows > 0 ? tensor.interleave_rows : weight.rows;
-    const int period = tensor.total_rows / weight.rows * turn;
+    const int period = tensor.total_rows / (weight.rows / turn);
     const RowMap stored_row = [&](std::int64_t row) {
       return tensor.first_row + row / turn * period + row % turn;
     };

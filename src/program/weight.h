@@ -21,7 +21,7 @@ struct Tensor {
   int total_rows = 0;  // 0 means that the weight is the whole tensor.
   // Quantizing it would lose too much accuracy, as when a few of its inputs are outliers.
   bool stays_float = false;
-  // If not 0, the stacked projections have one size and are interleaved, this many rows at a time.
+  // If not 0, the stacked projections are interleaved, and this one has this many rows at a time.
   int interleave_rows = 0;
   float addend = 0;     // It is added to each element of a vector.
   int filter_taps = 0;  // If not 0, a vector is stored as filters: [count, 1, filter_taps].

@@ -27,6 +27,9 @@ struct PreTokenizer {
 constexpr std::string_view kLlama3Words =
     R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}|)"
     R"( ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+constexpr std::string_view kQwen35Words =
+    R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?[\p{L}\p{M}]+|\p{N}|)"
+    R"( ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
 constexpr std::string_view kGpt4oWords =
     R"([^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+)"
     R"((?i:'s|'t|'re|'ve|'m|'ll|'d)?|)"
@@ -63,6 +66,7 @@ constexpr PreTokenizer kPreTokenizers[] = {
      .ignore_merges = true,
      .adds_bos = true},
     {.names = "qwen2 deepseek-r1-qwen", .patterns = {kQwen2Words}, .composes = true},
+    {.names = "qwen35", .patterns = {kQwen35Words}, .composes = true},
     {.names = "stablelm2 megrez kormo f2llmv2 domyn-edge hunyuan solar-open grok-2",
      .patterns = {kQwen2Words}},
     {.names = "smollm starcoder refact command-r codeshell exaone minerva-7b mellum2",

@@ -58,11 +58,19 @@ class Translator {
     return *part;
   }
 
+  bool has_in_some_layer(std::string_view tensor) {
+    for (int layer = 0, layers = file_.layers(); layer < layers; ++layer) {
+      if (part_with(fmt::format("blk.{}.{}", layer, tensor))) return true;
+    }
+    return false;
+  }
+
   void add_settings_from_tensors() {
     const std::string embedding = "token_embd.weight";
     config_["vocab_size"] = make_tensor(part_that_must_have(embedding), embedding)->shape()[0];
     config_["tie_word_embeddings"] = !part_with("output.weight");
-    config_["attention_bias"] = part_with("blk.0.attn_q.bias") || part_with("blk.0.attn_qkv.bias");
+    config_["attention_bias"] =
+        has_in_some_layer("attn_q.bias") || has_in_some_layer("attn_qkv.bias");
     config_["mlp_bias"] = part_with("blk.0.ffn_up.bias") != nullptr;
   }
 

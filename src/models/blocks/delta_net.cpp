@@ -4,36 +4,96 @@
 
 namespace plait::models {
 
+namespace {
+
+// Where the rows of each projection are stored.
+struct DeltaNetTensors {
+  program::Tensor query;
+  program::Tensor key;
+  program::Tensor value;
+  program::Tensor gate;
+  program::Tensor beta;
+  program::Tensor dt;
+};
+
+DeltaNetTensors stored_apart(const std::string& at, int key_width, int value_width) {
+  const auto rows = [&](int first) {
+    return program::Tensor{.name = at + "in_proj_qkv.weight",
+                           .first_row = first,
+                           .total_rows = 2 * key_width + value_width};
+  };
+  return {rows(0),
+          rows(key_width),
+          rows(2 * key_width),
+          {at + "in_proj_z.weight"},
+          {at + "in_proj_b.weight"},
+          {at + "in_proj_a.weight"}};
+}
+
+// Each key head's rows are followed by those of the value heads that it serves.
+DeltaNetTensors stored_by_key_head(const std::string& at,
+                                   const program::LinearAttention::Shape& shape) {
+  const int served = shape.value_heads / shape.key_heads;
+  const int keys = shape.key_size;
+  const int values = served * shape.value_size;
+  const auto rows = [&](const char* name, int first, int count, int period) {
+    return program::Tensor{.name = at + name,
+                           .first_row = first,
+                           .total_rows = period * shape.key_heads,
+                           .interleave_rows = count};
+  };
+  const auto of_qkvz = [&](int first, int count) {
+    return rows("in_proj_qkvz.weight", first, count, 2 * (keys + values));
+  };
+  return {of_qkvz(0, keys),
+          of_qkvz(keys, keys),
+          of_qkvz(2 * keys, values),
+          of_qkvz(2 * keys + values, values),
+          rows("in_proj_ba.weight", 0, served, 2 * served),
+          rows("in_proj_ba.weight", served, served, 2 * served)};
+}
+
+// The first value head of every key head, then the second of each, and so on.
+std::vector<int> tiled_order(const program::LinearAttention::Shape& shape) {
+  const int served = shape.value_heads / shape.key_heads;
+  std::vector<int> order;
+  for (int tiled = 0; tiled < shape.value_heads; ++tiled) {
+    const int head = tiled % shape.key_heads * served + tiled / shape.key_heads;
+    for (int at = 0; at < shape.value_size; ++at) order.push_back(head * shape.value_size + at);
+  }
+  return order;
+}
+
+}  // namespace
+
 ValueId DeltaNet::operator()(Builder& b, ValueId x, const Layer& layer) const {
   const std::string at = layer / "linear_attn.";
   const int key_width = shape.key_heads * shape.key_size;
   const int value_width = shape.value_heads * shape.value_size;
-  const int total = 2 * key_width + value_width;
-  const auto convolved = [&](int first, int width) {
-    const ValueId projected = b.linear(
-        x, width, {.name = at + "in_proj_qkv.weight", .first_row = first, .total_rows = total});
+  DeltaNetTensors tensors =
+      is_interleaved ? stored_by_key_head(at, shape) : stored_apart(at, key_width, value_width);
+  const auto convolved = [&](const program::Tensor& weight, int first, int width) {
+    const ValueId projected = b.linear(x, width, weight);
     const program::Tensor filters{.name = at + "conv1d.weight",
                                   .first_row = first * kernel_size,
-                                  .total_rows = total * kernel_size,
+                                  .total_rows = (2 * key_width + value_width) * kernel_size,
                                   .filter_taps = kernel_size};
     return b.activate(b.convolve(projected, filters), activation);
   };
-  const ValueId query = convolved(0, key_width);
-  const ValueId key = convolved(key_width, key_width);
-  const ValueId value = convolved(2 * key_width, value_width);
-  // The next two matrices are tiny, and their quantization errors would build up in the state.
-  const auto unquantized = [&](const char* name) {
-    return program::Tensor{.name = at + name, .stays_float = true};
-  };
-  const ValueId dt = b.linear(x, shape.value_heads, unquantized("in_proj_a.weight"),
-                              program::Tensor{at + "dt_bias"});
-  const ValueId beta = b.linear(x, shape.value_heads, unquantized("in_proj_b.weight"));
-  const ValueId gate = linear(b, x, value_width, at + "in_proj_z", false);
+  const ValueId query = convolved(tensors.query, 0, key_width);
+  const ValueId key = convolved(tensors.key, key_width, key_width);
+  const ValueId value = convolved(tensors.value, 2 * key_width, value_width);
+  // These two matrices are tiny, and their quantization errors would build up in the state.
+  tensors.dt.stays_float = tensors.beta.stays_float = true;
+  const ValueId dt = b.linear(x, shape.value_heads, tensors.dt, program::Tensor{at + "dt_bias"});
+  const ValueId beta = b.linear(x, shape.value_heads, tensors.beta);
+  const ValueId gate = b.linear(x, value_width, tensors.gate);
 
   ValueId h = b.delta_rule(query, key, value, dt, beta, {at + "A_log"}, shape);
   h = norm.per_head(b, h, shape.value_size, at + "norm");
   h = b.multiply(h, b.activate(gate, program::Activation::silu));
-  return linear(b, h, b.width(x), at + "out_proj", false);
+  if (!has_tiled_output) return linear(b, h, b.width(x), at + "out_proj", false);
+  return linear(b, b.gather(h, tiled_order(shape)), b.width(x), at + "tiled_out_proj", false);
 }
 
 DeltaNet read_delta_net(const Config& config) {
@@ -50,7 +110,8 @@ DeltaNet read_delta_net(const Config& config) {
   }
   // Unlike the model's other norms, this one multiplies by its weight and not by 1 + weight.
   return {shape, config.integer("linear_conv_kernel_dim", {1, program::Convolve::kMaxTaps}, 4),
-          read_activation(config, "hidden_act", "silu"), read_rms_norm(config)};
+          read_activation(config, "hidden_act", "silu"), read_rms_norm(config),
+          config.flag("linear_tiled_output", false)};
 }
 
 }  // namespace plait::models

@@ -11,6 +11,10 @@ struct DeltaNet {
   int kernel_size;  // Queries, keys and values first pass a causal convolution this long.
   program::Activation activation;
   RmsNorm norm;
+  // In Qwen3.5's GGUF files, out_proj takes the value heads in another order. Quantized columns
+  // cannot be moved, so its input is permuted.
+  bool has_tiled_output = false;
+  bool is_interleaved = false;  // The projections are in in_proj_qkvz and in_proj_ba.
 
   ValueId operator()(Builder& b, ValueId x, const Layer& layer) const;
 };

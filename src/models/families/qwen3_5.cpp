@@ -1,6 +1,7 @@
 // Qwen3.5: a pre-norm layer whose token mixer is a gated DeltaNet three times in four. The rest
 // have attention with QK-norm, partial RoPE and an output gate. Norms multiply by 1 + weight. Its
-// RoPE has three axes for images (M-RoPE), which are all the same for text.
+// RoPE has three axes for images (M-RoPE), which are all the same for text. Qwen3-Next is its
+// mixture, with the DeltaNet's weights in another layout.
 #include <algorithm>
 
 #include "models/blocks/delta_net.h"
@@ -53,10 +54,11 @@ struct GatedAttention {
   }
 };
 
-Architecture qwen3_5_with(const Config& config, const Block& mlp) {
+Architecture qwen3_5_with(const Config& config, const Block& mlp, bool is_interleaved = false) {
   const RmsNorm norm = read_rms_norm(config, 1);
   const std::vector<bool> is_recurrent = read_recurrent_layers(config);
-  const DeltaNet delta_net = read_delta_net(config);
+  DeltaNet delta_net = read_delta_net(config);
+  delta_net.is_interleaved = is_interleaved;
   const GatedAttention gated{read_attention_with_bias(config, {.fraction_key = kRotaryFraction}),
                              norm};
   const auto mixer = [=](Builder& b, ValueId x, const Layer& layer) {
@@ -81,6 +83,19 @@ Architecture qwen3_5_moe(const Config& stated) {
       read_moe(config, 256, "moe_intermediate_size", read_activation(config, "hidden_act", "silu"));
   const int shared_size = config.integer("shared_expert_intermediate_size", kFeedForwardRange, 512);
   return qwen3_5_with(config, with_shared_expert(routed, shared_size));
+}
+
+Architecture qwen3_next(const Config& stated) {
+  const Config config = stated
+                            .with_defaults(R"({
+      "vocab_size": 151936, "hidden_size": 2048, "intermediate_size": 5632, "norm_topk_prob": true,
+      "num_hidden_layers": 48, "num_key_value_heads": 2, "num_experts_per_tok": 10,
+      "moe_intermediate_size": 512})")
+                            .with_defaults(kDefaultsOfQwen35);
+  const int shared_size = config.integer("shared_expert_intermediate_size", kFeedForwardRange, 512);
+  const Block sparse = with_shared_expert(read_qwen_moe(config, 512), shared_size);
+  return qwen3_5_with(config, sparse_or_dense(config, sparse, read_gated_mlp(config)),
+                      !config.flag("linear_split_projections", false));  // GGUF files set this.
 }
 
 }  // namespace plait::models

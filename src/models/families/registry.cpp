@@ -34,6 +34,7 @@ constexpr Family kFamilies[] = {
     {"qwen3_5_moe_text", qwen3_5_moe},
     {"qwen3_5_text", qwen3_5},
     {"qwen3_moe", qwen3_moe},
+    {"qwen3_next", qwen3_next},
     {"smollm3", smollm3},
 
     {"bert", bert, Task::embedding},

@@ -33,6 +33,7 @@ Architecture qwen3_5(const Config& stated);
 Architecture qwen3_5_moe(const Config& stated);
 Architecture qwen3_embedding(const Config& config);
 Architecture qwen3_moe(const Config& stated);
+Architecture qwen3_next(const Config& stated);
 Architecture smollm3(const Config& stated);
 
 }  // namespace plait::models

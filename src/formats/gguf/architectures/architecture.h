@@ -44,5 +44,6 @@ std::span<const Architecture> gemma_architectures();
 std::span<const Architecture> gpt_architectures();
 std::span<const Architecture> llama_architectures();
 std::span<const Architecture> qwen_architectures();
+std::span<const Architecture> qwen3_5_architectures();
 
 }  // namespace plait::formats::gguf

@@ -13,6 +13,7 @@ constexpr std::span<const Architecture> (*kGroups[])() = {
     gpt_architectures,
     llama_architectures,
     qwen_architectures,
+    qwen3_5_architectures,
 };
 // clang-format on
 
