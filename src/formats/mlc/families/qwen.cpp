@@ -16,6 +16,7 @@ void undo_qwen3_5(const Sizes& sizes, TensorEdits& tensors) {
                  {"model.layers.#.self_attn.k_proj", keys},
                  {"model.layers.#.self_attn.v_proj", keys}});
   unstack_mlps(sizes, tensors);
+  tensors.reshape("*.conv1d", {-1, 1, sizes("linear_conv_kernel_dim", 4)});
   for (const char* norm : {"*_layernorm", "*_norm", "model.norm"}) {
     tensors.change_values(norm, [](float gain) { return gain - 1; });
   }
