@@ -11,24 +11,32 @@ PageId state_of(const Segment& segment, int block) {
   return span->state;
 }
 
-void write_rotation(const program::Rope& rope, const Segment& segment, int position, float* out) {
+void write_rotation(const program::Rope& rope, const Segment& segment, int position,
+                    std::span<float> out) {
+  const int in_cache = rope.kept_tokens > 0 ? std::min(position, rope.kept_tokens - 1) : position;
+  if (rope.for_sink_tokens) position = in_cache;
   const bool is_long = segment.long_rope && !rope.long_frequencies.empty();
   const std::vector<float>& frequencies = is_long ? rope.long_frequencies : rope.frequencies;
   const size_t pairs = frequencies.size();
   for (size_t pair = 0; pair < pairs; ++pair) {
-    // The angle is rounded to a float, as it was when the model was trained.
-    const float angle = static_cast<float>(position) * frequencies[pair];
+    // The angle is rounded to a float, as it was when the model was trained. Past the tokens that
+    // a cache keeps, that would blur the distances between them more and more.
+    const double angle = position == in_cache ? static_cast<float>(position) * frequencies[pair]
+                                              : position * double{frequencies[pair]};
     const math::SineCosine turn = math::sine_cosine(angle);
     out[pair] = static_cast<float>(turn.cosine) * rope.magnitude;
     out[pairs + pair] = static_cast<float>(turn.sine) * rope.magnitude;
   }
+  const program::Rope::QueryGrowth& growth = rope.query_growth;
+  const int periods = growth.strength != 0 ? (in_cache + growth.offset) / growth.period : 0;
+  out.back() = periods > 0 ? static_cast<float>(1 + growth.strength * math::log(1 + periods)) : 1;
 }
 
 int rotation_floats(const program::Program& program) {
   size_t max_pairs = 0;
   for (const program::Rope& rope : program.ropes)
     max_pairs = std::max(max_pairs, rope.frequencies.size());
-  return 2 * static_cast<int>(max_pairs);
+  return 2 * static_cast<int>(max_pairs) + 1;
 }
 
 }  // namespace plait::backend

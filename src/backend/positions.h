@@ -1,23 +1,65 @@
 // What every back end works out from a token's position.
 #pragma once
 #include <algorithm>
+#include <cstdlib>
 
 #include "backend/backend.h"
 
 namespace plait::backend {
 
-// `window` is an Attention op's sliding window, or 0 for full attention.
-inline int first_visible_position(int position, int window) {
-  return window > 0 ? std::max(0, position + 1 - window) : 0;
+// The positions that a token attends to in one pass, from `first` to `last`. There may be none.
+struct Visible {
+  int first;
+  int last;
+  int from;  // The token sees them from this position.
+};
+
+// What an Attention op's tokens see.
+struct Mask {
+  explicit Mask(const program::Attention::Shape& shape)
+      : window(shape.window), causal(shape.causal) {}
+
+  Visible around(const Segment& segment, int position) const {
+    int last = causal ? position : segment.first_position + segment.token_count - 1;
+    if (window.size > 0) last = std::min(last, position + window.size - 1);
+    return {window.first_visible(position), last, position};
+  }
+  // A window's sink tokens are a second pass, which sees them as if they came right before it.
+  Visible sinks(int position) const {
+    return {0, window.visible_sinks(position) - 1,
+            std::min(position, window.sink_tokens + window.size - 1)};
+  }
+  bool operator==(const Mask&) const = default;
+
+  program::Window window;
+  bool causal;
+};
+
+// `table` has the bias's table, if there is one. `head` counts among the op's own.
+inline float position_bias(const program::PositionBias& bias, const float* table, int head,
+                           int offset) {
+  head += bias.first_head;
+  if (table == nullptr) return -bias.slopes[head] * static_cast<float>(std::abs(offset));
+  const int reach = static_cast<int>(bias.buckets.size() / 2);
+  return table[bias.buckets[reach + std::clamp(offset, -reach, reach)] * bias.table_heads + head];
 }
 
 // The recurrent state that holds a block of 16 positions.
 PageId state_of(const Segment& segment, int block);
 
-// Writes the cosines of the RoPE angles at one of the segment's positions, and then the sines.
-void write_rotation(const program::Rope& rope, const Segment& segment, int position, float* out);
+// Writes the cosines of the RoPE angles at one of the segment's positions, and then the sines. The
+// last float of `out` gets the factor of the query.
+void write_rotation(const program::Rope& rope, const Segment& segment, int position,
+                    std::span<float> out);
 
-// The most floats that write_rotation() writes for any of the program's ropes.
+// The floats that write_rotation() needs for any of the program's ropes.
 int rotation_floats(const program::Program& program);
+
+// What write_rotation() wrote.
+struct Rotation {
+  std::span<const float> cosines_and_sines;
+  bool interleaved;
+  float query_factor;
+};
 
 }  // namespace plait::backend

@@ -20,7 +20,7 @@ using program::Weight;
 constexpr int kWindowTokens = 256;
 
 backend::Capacity capacity_for(const Layer& layer, int length) {
-  const auto groups = static_cast<int>(layer.program.cache.group_windows.size());
+  const auto groups = static_cast<int>(layer.program.cache.groups.size());
   return {.step_tokens = length,
           .picked_rows = 1,
           .pages = std::max(groups, 1) * length / kPageTokens,
@@ -29,7 +29,7 @@ backend::Capacity capacity_for(const Layer& layer, int length) {
 }
 
 std::vector<std::vector<PageId>> page_tables_for(const Layer& layer, int length) {
-  std::vector<std::vector<PageId>> tables(layer.program.cache.group_windows.size());
+  std::vector<std::vector<PageId>> tables(layer.program.cache.groups.size());
   PageId next = 0;
   for (std::vector<PageId>& table : tables) {
     table.resize(length / kPageTokens);

@@ -25,6 +25,7 @@ std::vector<std::int64_t> stored_shape(const Weight& weight) {
   if (const int taps = tensor.filter_taps; taps > 0) {
     return {std::max(tensor.total_rows, weight.columns) / taps, 1, taps};
   }
+  if (tensor.table_rows > 0) return {tensor.table_rows, weight.columns / tensor.table_rows};
   if (weight.role == Weight::Role::vector) return {std::max(tensor.total_rows, weight.columns)};
   if (tensor.is_absorbed) return {std::max(tensor.total_rows, weight.columns), weight.rows};
   const int rows = std::max(tensor.total_rows, weight.rows);

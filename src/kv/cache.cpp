@@ -18,10 +18,16 @@ Block block_at(std::span<const TokenId> tokens, int block) {
   return tokens.subspan(size_t{kPageTokens} * block).first<kPageTokens>();
 }
 
+std::vector<program::Window> windows_of(const program::CacheLayout& layout) {
+  std::vector<program::Window> windows;
+  for (const program::CacheGroup& group : layout.groups) windows.push_back(group.window);
+  return windows;
+}
+
 }  // namespace
 
 Cache::Cache(const program::CacheLayout& layout, int page_count, int state_count, Reuse reuse)
-    : windows_(layout.group_windows),
+    : windows_(windows_of(layout)),
       tree_(group_count() + layout.is_recurrent(), page_count),
       pool_(tree_, page_count, reuse) {
   PLAIT_CHECK(!windows_.empty());
@@ -73,7 +79,8 @@ void Cache::skip_cached(BlockTables& tables, std::span<const TokenId> tokens,
     const NodeId node = tree_.descend(tables.path_.back(), block_at(tokens, block));
     tables.path_.push_back(node);
     for (int group = 0; group < group_count(); ++group) {
-      const bool visible = block >= first_visible_block(group, tables.length_);
+      const bool visible =
+          block < sink_blocks(group) || block >= first_visible_block(group, tables.length_);
       const PageId page = visible ? tree_.page(node, group) : kNoPage;
       if (visible) pool_.retain(page);
       tables.groups_[group].push_back(page);
@@ -112,7 +119,10 @@ Cache::Hit Cache::longest_hit(const BlockTables& tables, std::span<const TokenId
     if (node == kNoNode) break;
     bool served = true;
     for (int group = 0; group < group_count(); ++group) {
-      if (tree_.page(node, group) == kNoPage) last_missing_block_[group] = block;
+      if (tree_.page(node, group) == kNoPage) {
+        if (block < sink_blocks(group)) return hit;
+        last_missing_block_[group] = block;
+      }
       served &= last_missing_block_[group] < first_visible_block(group, (block + 1) * kPageTokens);
     }
     if (served) hit.page_blocks = block + 1;
@@ -131,7 +141,8 @@ int Cache::pages_to_advance(const BlockTables& tables, int count) const {
   const int blocks = blocks_of(tables.length_);
   int pages = 0;
   for (int group = 0; group < group_count(); ++group) {
-    const int held = blocks - first_visible_block(group, tables.length_);
+    const int held =
+        blocks - std::max(first_visible_block(group, tables.length_) - sink_blocks(group), 0);
     pages += std::min(blocks_of(tables.length_ + count) - blocks,
                       visible_pages(windows_[group]) - held) +
              must_copy_last_page(tables, group);
@@ -200,9 +211,10 @@ int Cache::unshared_positions(const BlockTables& tables) const {
   return std::max(tables.length_ - shared_blocks * kPageTokens, 0);
 }
 
+int Cache::sink_blocks(int group) const { return blocks_of(windows_[group].sink_tokens); }
+
 int Cache::first_visible_block(int group, int position) const {
-  const int window = windows_[group];
-  return window == 0 ? 0 : std::max(position - window + 1, 0) / kPageTokens;
+  return windows_[group].first_visible(position) / kPageTokens;
 }
 
 bool Cache::must_copy_last_page(const BlockTables& tables, int group) const {
@@ -234,7 +246,7 @@ void Cache::slide_windows(BlockTables& tables) {
     const int end =
         std::min(first_visible_block(group, tables.length_), static_cast<int>(table.size()));
     int block = end;
-    while (block > 0 && table[block - 1] != kNoPage) --block;
+    while (block > sink_blocks(group) && table[block - 1] != kNoPage) --block;
     for (; block < end; ++block) drop_page(tables, group, block);
   }
 }

@@ -106,6 +106,8 @@ class Cache {
   };
 
   int group_count() const { return static_cast<int>(windows_.size()); }
+  // A position sees the group's sink blocks, and those from the first visible one on.
+  int sink_blocks(int group) const;
   int first_visible_block(int group, int position) const;
   bool must_copy_last_page(const BlockTables& tables, int group) const;
   Hit longest_hit(const BlockTables& tables, std::span<const TokenId> tokens);
@@ -115,7 +117,7 @@ class Cache {
   void drop_blocks_from(BlockTables& tables, int first_block);
   void slide_windows(BlockTables& tables);
 
-  std::vector<int> windows_;
+  std::vector<program::Window> windows_;
   PrefixTree tree_;
   PagePool pool_;
   std::optional<StateCache> states_;

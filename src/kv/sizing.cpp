@@ -19,16 +19,17 @@ int saturated(std::int64_t pages) {
 
 }  // namespace
 
-int visible_pages(int window) {
+int visible_pages(const program::Window& window) {
   // A window that starts inside a page touches one page more than its length needs.
-  return window == 0 ? kUnbounded : saturated(pages_of(window - 1) + 1);
+  return window.size == 0 ? kUnbounded
+                          : saturated(pages_of(window.size - 1) + 1 + pages_of(window.sink_tokens));
 }
 
 int pool_pages(const program::CacheLayout& layout, int tokens, int max_sequences, int step_tokens) {
   std::int64_t pages = 0;
-  for (const int window : layout.group_windows) {
+  for (const program::CacheGroup& group : layout.groups) {
     const std::int64_t max_held =
-        (std::int64_t{visible_pages(window)} + 1) * max_sequences + pages_of(step_tokens);
+        (std::int64_t{visible_pages(group.window)} + 1) * max_sequences + pages_of(step_tokens);
     pages += std::min(pages_of(tokens), max_held);
   }
   return saturated(pages);
@@ -36,8 +37,8 @@ int pool_pages(const program::CacheLayout& layout, int tokens, int max_sequences
 
 int sequence_pages(const program::CacheLayout& layout, int tokens) {
   std::int64_t pages = 0;
-  for (const int window : layout.group_windows) {
-    pages += std::min<std::int64_t>(pages_of(tokens), visible_pages(window));
+  for (const program::CacheGroup& group : layout.groups) {
+    pages += std::min<std::int64_t>(pages_of(tokens), visible_pages(group.window));
   }
   return saturated(pages);
 }

@@ -14,7 +14,7 @@ int sequence_pages(const program::CacheLayout& layout, int tokens);
 // How long a lone sequence can grow in `pages` pages, up to `context_tokens`.
 int longest_sequence(const program::CacheLayout& layout, int pages, int context_tokens);
 
-// The most pages of one group that a token can see. `window` is 0 for full attention.
-int visible_pages(int window);
+// The most pages of one group that a token can see.
+int visible_pages(const program::Window& window);
 
 }  // namespace plait::kv

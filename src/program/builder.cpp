@@ -135,19 +135,49 @@ ValueId Builder::experts(ValueId in, ValueId scores, int inner_width,
   return record(std::move(op), width(in));
 }
 
+Attention Builder::attention_op(ValueId query, ValueId key, ValueId value, Attention::Shape shape,
+                                const Rope& rope) {
+  PLAIT_CHECK(shape.heads % shape.kv_heads == 0 && shape.window.size >= 0 && shape.score_cap >= 0);
+  PLAIT_CHECK(shape.causal || shape.window == Window(shape.window.size));
+  PLAIT_CHECK(width(query) == shape.heads * shape.head_size);
+  PLAIT_CHECK(width(key) == shape.kv_heads * shape.head_size && width(value) % shape.kv_heads == 0);
+  PLAIT_CHECK(2 * std::ssize(rope.frequencies) <= shape.head_size);
+  shape.value_size = width(value) / shape.kv_heads;
+  Attention op{shape, program_.rope_index(rope), query, key, value};
+  op.sink_rope = op.rope;
+  return op;
+}
+
 ValueId Builder::attention(ValueId query, ValueId key, ValueId value, const Attention::Shape& shape,
                            const Rope& rope, const std::optional<Tensor>& sinks) {
-  PLAIT_CHECK(shape.heads % shape.kv_heads == 0 && shape.window >= 0 && shape.score_cap >= 0);
-  PLAIT_CHECK(width(query) == shape.heads * shape.head_size);
-  PLAIT_CHECK(width(key) == shape.kv_heads * shape.head_size && width(value) == width(key));
-  PLAIT_CHECK(2 * std::ssize(rope.frequencies) <= shape.head_size);
-  auto& ropes = program_.ropes;
-  auto found = std::ranges::find(ropes, rope);
-  if (found == ropes.end()) found = ropes.insert(found, rope);
-  const auto index = static_cast<int>(found - ropes.begin());
-  Attention op{shape, index, query, key, value};
+  Attention op = attention_op(query, key, value, shape, rope);
   if (sinks) op.sinks = vector(*sinks, shape.heads);
-  return record(op, width(query));
+  return record(op, shape.heads * op.shape.value_size);
+}
+
+ValueId Builder::latent_attention(ValueId query, ValueId key, ValueId latent_query, ValueId latent,
+                                  const Attention::Shape& shape, const Rope& rope) {
+  Attention op = attention_op(query, key, latent, shape, rope);
+  PLAIT_CHECK(width(latent_query) == shape.heads * op.shape.value_size);
+  op.latent_query = latent_query;
+  return record(op, width(latent_query));
+}
+
+ValueId Builder::biased_attention(ValueId query, ValueId key, ValueId value,
+                                  const Attention::Shape& shape, PositionBias bias,
+                                  const std::optional<Tensor>& table) {
+  if (table) {
+    PLAIT_CHECK(bias.slopes.empty() && bias.buckets.size() % 2 == 1);
+    PLAIT_CHECK(std::ranges::min(bias.buckets) >= 0 &&
+                std::ranges::max(bias.buckets) < table->table_rows);
+    bias.table = vector(*table, table->table_rows * shape.heads);
+    bias.table_heads = shape.heads;
+  } else {
+    PLAIT_CHECK(std::ssize(bias.slopes) == shape.heads && bias.buckets.empty());
+  }
+  Attention op = attention_op(query, key, value, shape, {});
+  op.bias = std::move(bias);
+  return record(op, shape.heads * op.shape.value_size);
 }
 
 ValueId Builder::convolve(ValueId in, const Tensor& filters, const std::optional<Tensor>& bias,

@@ -52,6 +52,12 @@ class Builder {
 
   ValueId attention(ValueId query, ValueId key, ValueId value, const Attention::Shape& shape,
                     const Rope& rope = {}, const std::optional<Tensor>& sinks = {});
+  // See Attention::latent_query. The shape's head_size is that of `query` and `key`.
+  ValueId latent_attention(ValueId query, ValueId key, ValueId latent_query, ValueId latent,
+                           const Attention::Shape& shape, const Rope& rope = {});
+  // `bias` has slopes, or else buckets, which number the `table_rows` of `table`.
+  ValueId biased_attention(ValueId query, ValueId key, ValueId value, const Attention::Shape& shape,
+                           PositionBias bias, const std::optional<Tensor>& table = {});
   ValueId convolve(ValueId in, const Tensor& filters, const std::optional<Tensor>& bias = {},
                    bool is_main_mixer = false);
   // These record LinearAttention. A delta rule's `dt` has a column for each value head, or for
@@ -91,6 +97,8 @@ class Builder {
   ValueId elementwise(Combine::Kind kind, ValueId left, ValueId right);
   ValueId linear_attention(LinearAttention op, const Tensor& a_log,
                            const std::optional<Tensor>& bonus = {});
+  Attention attention_op(ValueId query, ValueId key, ValueId value, Attention::Shape shape,
+                         const Rope& rope);
   template <class SomeOp>
   ValueId record(SomeOp op, int width);
 

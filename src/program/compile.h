@@ -14,8 +14,16 @@ void fuse(Program& program);
 // Moves to the output stage every op that neither the cache nor an every-token output depends on.
 void split_output_stage(Program& program);
 
-// Gives each attention layer its KV cache group and slot, and each recurrent op its state slot.
+// Chooses the KV cache groups, and then does assign_cache_slots().
 void assign_cache_groups(Program& program);
+
+// Gives each KV head its group and slot, and each recurrent op its state slot. `part` is some of a
+// program's layers or heads. It gets the groups of the `whole`, and so takes the same block tables.
+void assign_cache_slots(Program& part, const CacheLayout& whole);
+
+// Has every causal attention op see at most `window` positions, the first `sink_tokens` of the
+// sequence among them. This one is for a recorded program, and compile() does not run it.
+void limit_attention(Program& recorded, int window, int sink_tokens);
 
 // Gives each value a place in its stage's buffer, reusing those of values that are no longer read.
 void assign_buffers(Program& program);

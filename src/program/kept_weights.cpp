@@ -15,7 +15,10 @@ class WeightKeeper {
                           [](Scale&) {}, [](AllGather&) {}, [](Slice&) {}, [](Offload&) {},
                           [this](Embed& embed) { keep(embed.table); },
                           [this](Norm& norm) { keep(norm.gain, norm.bias); },
-                          [this](Attention& attention) { keep(attention.sinks); },
+                          [this](Attention& attention) {
+                            keep(attention.sinks);
+                            if (attention.bias) keep(attention.bias->table);
+                          },
                           [this](Convolve& filter) { keep(filter.filters, filter.bias); },
                           [this](LinearAttention& heads) { keep(heads.a_log, heads.bonus); },
                           [this](Gather& gather) { keep(gather.order); },

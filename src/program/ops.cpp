@@ -33,7 +33,9 @@ Values inputs_of(const Op& op) {
                    return Values{experts.in, experts.scores};
                  },
                  [](const Attention& heads) {
-                   return Values{heads.query, heads.key, heads.value};
+                   Values values{heads.query, heads.key, heads.value};
+                   if (heads.latent_query) values.push_back(*heads.latent_query);
+                   return values;
                  },
                  [](const Convolve& filter) { return Values{filter.in}; },
                  [](const LinearAttention& heads) {

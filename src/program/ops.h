@@ -6,6 +6,8 @@
 #include <variant>
 #include <vector>
 
+#include "program/window.h"
+
 namespace plait::program {
 
 enum class ValueId : int {};   // Index into Program::values: one row of floats per token.
@@ -150,29 +152,60 @@ struct Experts {
 
 // Rotary positions. Dimension i pairs with i + frequencies.size(); later ones pass through.
 struct Rope {
+  // Multiplies the query at position p by 1 + strength * log(1 + floor((p + offset) / period)).
+  struct QueryGrowth {
+    float strength = 0;
+    int period = 1;
+    int offset = 0;
+
+    bool operator==(const QueryGrowth&) const = default;
+  };
+
   std::vector<float> frequencies;  // Radians per position. Empty for none.
   float magnitude = 1;             // Multiplies the sines and cosines.
   // With LongRoPE, a sequence longer than `original_context` has `long_frequencies` instead, at all
   // of its positions. Other scalings leave both unset.
   int original_context = 0;
   std::vector<float> long_frequencies;
+  bool interleaved = false;  // Dimension 2 * i pairs with 2 * i + 1 instead.
+  QueryGrowth query_growth = {};
+
+  // If not 0, the cache keeps only this many tokens, and a position counts within the cache. Only
+  // distances matter, so the angles run on past it, but in a rope that is `for_sink_tokens`.
+  int kept_tokens = 0;
+  bool for_sink_tokens = false;
 
   bool operator==(const Rope&) const = default;
 };
 
+// A term of each attention score that depends on the head and on the key's offset, which is its
+// position less the query's.
+struct PositionBias {
+  // ALiBi (Press et al., 2021) adds -slopes[head] * |offset|.
+  std::vector<float> slopes;
+  // Otherwise the term is table[bucket][head], as in T5. The buckets are for the offsets from -n
+  // to n, and those further off take the first or the last.
+  std::vector<int> buckets;
+  std::optional<WeightId> table;
+  int table_heads = 0;
+  int first_head = 0;  // A rank's heads start with this one of the model's.
+};
+
 // Applies RoPE to queries and keys, appends keys and values to the paged KV cache, and attends over
-// the cache. With fewer kv_heads than heads, it is grouped-query attention (GQA).
+// the cache. With fewer kv_heads than heads, it is grouped-query attention (GQA). Ops with the same
+// key, value, rope and window share their place in the cache, and only the first stores.
 struct Attention {
   struct Shape {
     int heads;
     int kv_heads;
-    int head_size;
-    float scale;  // Multiplies the scores.
-    // With a sliding window, a token sees this many positions, its own included. 0 means no window.
-    int window = 0;
+    int head_size;  // That of queries and keys.
+    float scale;    // Multiplies the scores.
+    Window window = {};
     float score_cap = 0;  // Soft-caps the scaled scores, as Scale::cap does.
-    // If false, a token also sees the rest of its segment, which must hold the whole sequence.
+    // If false, a token also sees the rest of its segment, which must hold the whole sequence. A
+    // sliding window then reaches as far ahead as it does back.
     bool causal = true;
+    int value_size = 0;  // The Builder sets it, from the width of the value.
   };
 
   Shape shape;
@@ -181,11 +214,18 @@ struct Attention {
   ValueId key;
   ValueId value;
   ValueId out;
-  // compile() sets whose page table to use, and this layer's place within each page.
+  // compile() sets these three. CacheLayout::place() says where that puts each KV head.
   int cache_group = 0;
   int cache_slot = 0;
+  bool stores = true;
   // Attention sinks: for each head, a score that takes part in the softmax and has no value.
   std::optional<WeightId> sinks;
+  // Multi-head latent attention (MLA; DeepSeek-V2, 2024) in its absorbed form. The value is the
+  // latent, and is scored too: a score is query . key + latent_query . value. The key is only the
+  // part that has RoPE, so the cache holds the latent once.
+  std::optional<ValueId> latent_query;
+  std::optional<PositionBias> bias;  // It is added after the soft cap.
+  int sink_rope = 0;                 // It rotates a query for the window's sink tokens.
 };
 
 // A causal depthwise conv1d. Each column has its own filter over its last `taps` values, which are

@@ -12,6 +12,12 @@ ValueId Program::new_value(int width) {
   return static_cast<ValueId>(values.size() - 1);
 }
 
+int Program::rope_index(const Rope& rope) {
+  auto found = std::ranges::find(ropes, rope);
+  if (found == ropes.end()) found = ropes.insert(found, rope);
+  return static_cast<int>(found - ropes.begin());
+}
+
 const Output& Program::output(std::string_view name) const {
   const auto found = std::ranges::find(outputs, name, &Output::name);
   PLAIT_CHECK(found != outputs.end());

@@ -1,5 +1,6 @@
 // A model as a static list of ops. Families record one, compile() prepares it, a back end runs it.
 #pragma once
+#include <algorithm>
 #include <cstdint>
 #include <limits>
 #include <string>
@@ -36,16 +37,34 @@ struct Stage {
   int floats_per_row = 0;  // compile() sets this size of the stage's buffer.
 };
 
-// Attention layers are divided into KV cache groups, each with one sliding window or none. Every
-// group has equally many layers, so every page has the same size and all groups use one pool.
+// KV heads of one shape and one window, which share a block table.
+struct CacheGroup {
+  Window window;
+  int key_size = 0;
+  int value_size = 0;
+  int heads = 0;  // A page of the group has slots for this many, which may be of several layers.
+
+  bool operator==(const CacheGroup&) const = default;
+};
+
+// The layers' KV heads are dealt into groups whose pages are as near to one size as can be, so that
+// all groups use one pool. A program that is only recurrent has one group, with no heads.
 struct CacheLayout {
-  std::vector<int> group_windows;  // 0 for a group of full attention.
-  int layers_per_page = 0;
-  int kv_heads = 0;
-  int head_size = 0;
+  struct Place {
+    int group;
+    int slot;
+  };
+
+  std::vector<CacheGroup> groups;
   int state_slots = 0;       // Counts the recurrent ops. Each has a slot in a sequence's state.
   int original_context = 0;  // See Rope. A sequence that passes it must be computed again.
 
+  // An op's KV heads take consecutive slots, and run on into the next group when one is full.
+  Place place(const Attention& op, int kv_head) const {
+    const int heads = groups[op.cache_group].heads;
+    return {op.cache_group + (op.cache_slot + kv_head) / heads, (op.cache_slot + kv_head) % heads};
+  }
+  bool has_heads() const { return std::ranges::any_of(groups, &CacheGroup::heads); }
   bool is_recurrent() const { return state_slots > 0; }
   bool uses_long_rope(int sequence_tokens) const {
     return original_context > 0 && sequence_tokens > original_context;
@@ -75,6 +94,7 @@ struct Program {
   Value& operator[](ValueId id) { return values[static_cast<size_t>(id)]; }
 
   ValueId new_value(int width);
+  int rope_index(const Rope& rope);  // Adds it to `ropes` unless it is there.
 
   const Output& output(std::string_view name) const;
   std::int64_t parameter_count() const;

@@ -32,7 +32,7 @@ class Sharder {
       to_.outputs.push_back({output.name, on_first_rank(output.value), output.rows});
     }
     split_output_stage(to_);
-    assign_cache_groups(to_);
+    assign_cache_slots(to_, from_.cache);
     assign_buffers(to_);
     return std::move(to_);
   }
@@ -201,8 +201,14 @@ class Sharder {
     shape.kv_heads = shardings.groups[rank_].count;
     op.query = local(op.query, scaled(shardings.heads, shape.head_size));
     op.key = local(op.key, scaled(shardings.groups, shape.head_size));
-    op.value = local(op.value, scaled(shardings.groups, shape.head_size));
-    op.out = made(op.out, scaled(shardings.heads, shape.head_size));
+    op.value = local(op.value, scaled(shardings.groups, shape.value_size));
+    const Sharding out_sharding = scaled(shardings.heads, shape.value_size);
+    if (op.latent_query) op.latent_query = local(*op.latent_query, out_sharding);
+    op.out = made(op.out, out_sharding);
+    if (op.bias) {
+      op.bias->table = shard_of(op.bias->table);
+      op.bias->first_head = shardings.heads[rank_].first;
+    }
     op.sinks = shard_of(op.sinks, shardings.heads);
     emit(op);
   }

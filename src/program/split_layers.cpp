@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstring>
-#include <map>
 #include <numeric>
 
 #include "base/error.h"
@@ -61,39 +60,13 @@ int find_first_back_op(const Program& program, std::span<const Lifetime> lifetim
   return best;
 }
 
-// Groups with the same window are interchangeable. Assigning layers to them round-robin keeps the
-// fullest, which sets the size of a page, as small as it can be.
-void deal_cache_slots(const CacheLayout& whole, Program& half) {
-  std::map<int, std::vector<int>> groups_by_window;
-  for (int group = 0; group < std::ssize(whole.group_windows); ++group) {
-    groups_by_window[whole.group_windows[group]].push_back(group);
-  }
-  std::map<int, int> dealt;
-  CacheLayout& cache = half.cache;
-  for (Op& op : half.body.ops) {
-    if (auto* filter = std::get_if<Convolve>(&op)) filter->state_slot = cache.state_slots++;
-    if (auto* rule = std::get_if<LinearAttention>(&op)) rule->state_slot = cache.state_slots++;
-    auto* layer = std::get_if<Attention>(&op);
-    if (layer == nullptr) continue;
-    const std::vector<int>& groups = groups_by_window[layer->shape.window];
-    const int turn = dealt[layer->shape.window]++;
-    layer->cache_group = groups[turn % groups.size()];
-    layer->cache_slot = turn / static_cast<int>(groups.size());
-    cache.layers_per_page = std::max(cache.layers_per_page, layer->cache_slot + 1);
-  }
-  if (cache.layers_per_page == 0) return;
-  cache.group_windows = whole.group_windows;
-  cache.kv_heads = whole.kv_heads;
-  cache.head_size = whole.head_size;
-}
-
 Program half_of(const Program& whole, std::span<const Op> body, std::span<const Op> head) {
   Program half{.ropes = whole.ropes,
                .body = {{body.begin(), body.end()}},
                .output_stage = {{head.begin(), head.end()}}};
   for (const Value& value : whole.values) half.values.push_back({value.width});
   keep_own_weights(whole, half);
-  deal_cache_slots(whole.cache, half);
+  assign_cache_slots(half, whole.cache);
   return half;
 }
 

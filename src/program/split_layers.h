@@ -14,7 +14,8 @@ int count_layers(const Program& program);
 std::vector<int> layer_starts(const Program& program);
 
 // Both halves take the same batches and page tables as the whole, and together give its bits. Each
-// has only the weights, the slots of a page and the parts of a state that its own layers use.
+// has only the weights, the slots of a page and the parts of a state that its own layers use. If
+// layers in both share keys and values, those cross too, and each half stores them.
 struct LayerSplit {
   Program front;  // It has no output stage.
   Program back;   // Its input is the front's outputs, side by side. It has the final outputs.

@@ -131,8 +131,11 @@ void ValueShardings::pin_values_of(const Op& op) {
   if (const auto* attention = std::get_if<Attention>(&op)) {
     const Attention::Shape& shape = attention->shape;
     const HeadShardings shardings(shape.heads, shape.kv_heads, ranks_);
-    pin_all({attention->query, attention->out}, scaled(shardings.heads, shape.head_size));
-    pin_all({attention->key, attention->value}, scaled(shardings.groups, shape.head_size));
+    pin(attention->query, scaled(shardings.heads, shape.head_size));
+    pin_all({attention->out, attention->latent_query.value_or(attention->out)},
+            scaled(shardings.heads, shape.value_size));
+    pin(attention->key, scaled(shardings.groups, shape.head_size));
+    pin(attention->value, scaled(shardings.groups, shape.value_size));
   } else if (const auto* rule = std::get_if<LinearAttention>(&op)) {
     const HeadShardings shardings(rule->shape.value_heads, rule->shape.key_heads, ranks_);
     pin_all({rule->query, rule->key}, scaled(shardings.groups, rule->shape.key_size));

@@ -28,6 +28,7 @@ struct Tensor {
   // If not 0, the tensor has this many columns, and the weight holds them sorted by quantization
   // group (see column_order.h).
   int stored_columns = 0;
+  int table_rows = 0;  // If not 0, a vector is stored as a matrix of this many rows.
   // The weight is the transpose of the projection that starts at `first_row`, and so maps that
   // one's outputs to its inputs. Latent attention absorbs its key projection in this way.
   bool is_absorbed = false;

@@ -18,16 +18,18 @@ std::int64_t row_bytes(const backend::Capacity& target, int width) {
   return std::int64_t{width} * (is_narrow(target) ? 2 : 4);
 }
 
-int widest_group(const std::vector<int>& windows) {
-  return static_cast<int>(std::ranges::max_element(windows, {}, kv::visible_pages) -
-                          windows.begin());
+int widest_group(const std::vector<program::CacheGroup>& groups) {
+  const auto reach = [](const program::CacheGroup& group) {
+    return kv::visible_pages(group.window);
+  };
+  return static_cast<int>(std::ranges::max_element(groups, {}, reach) - groups.begin());
 }
 
 }  // namespace
 
 FeatureStore::FeatureStore(const program::CacheLayout& target_layout,
                            const backend::Capacity& target, int width)
-    : group_(widest_group(target_layout.group_windows)),
+    : group_(widest_group(target_layout.groups)),
       width_(width),
       narrow_(is_narrow(target)),
       row_bytes_(row_bytes(target, width)),
@@ -60,9 +62,9 @@ void FeatureStore::record(const backend::Batch& batch, backend::Executor& target
 
 int FeatureStore::first_position(const scheduler::Sequence& sequence) const {
   const std::vector<PageId>& table = sequence.tables.groups()[group_];
-  const auto held =
-      std::ranges::partition_point(table, [](PageId page) { return page == kNoPage; });
-  return static_cast<int>(held - table.begin()) * kPageTokens;
+  // The pages of sink tokens may lie before the gap.
+  const auto gap = std::find(table.rbegin(), table.rend(), kNoPage);
+  return static_cast<int>(table.rend() - gap) * kPageTokens;
 }
 
 void FeatureStore::read(const scheduler::Sequence& sequence, int first,

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "program/builder.h"
 #include "program/column_order.h"
+#include "program/compile.h"
 
 namespace plait::backend {
 namespace {
@@ -135,6 +136,68 @@ Case gathered_matmul() {
                    [](Builder& model, ValueId x) { return model.linear(x, 40, {"w"}); });
   reorder_columns(each.recorded, {{WeightId{0}, {{"order"}, {"places"}, 70}}});
   return each;
+}
+
+// Returns some heads, whose elements are near 1 in size.
+ValueId heads_of(Builder& model, ValueId x, const std::string& name, int heads, int size) {
+  return model.scale(model.linear(x, heads * size, {name}), 0.25F);
+}
+
+// The names of its weights start with `name`.
+ValueId attention_of(Builder& model, ValueId x, const std::string& name,
+                     const Attention::Shape& shape, const Rope& rope,
+                     const std::optional<PositionBias>& bias = {}) {
+  const ValueId query = heads_of(model, x, name + "q", shape.heads, shape.head_size);
+  const ValueId key = heads_of(model, x, name + "k", shape.kv_heads, shape.head_size);
+  const ValueId value = heads_of(model, x, name + "v", shape.kv_heads, shape.value_size);
+  if (!bias) return model.attention(query, key, value, shape, rope);
+  if (bias->buckets.empty()) return model.biased_attention(query, key, value, shape, *bias);
+  return model.biased_attention(query, key, value, shape, *bias,
+                                Tensor{.name = "buckets", .table_rows = 5});
+}
+
+// A window of `kept_tokens` has `sink_tokens` among them.
+Case limited(Case each, int kept_tokens, int sink_tokens) {
+  limit_attention(each.recorded, kept_tokens, sink_tokens);
+  return each;
+}
+
+std::vector<Case> rare_attention_cases() {
+  const Rope rope{.frequencies = {1, 0.37F, 1e-2F},
+                  .interleaved = true,
+                  .query_growth = {.strength = 0.3F, .period = 20, .offset = 1}};
+  const auto latent = [&](Builder& model, ValueId x) {
+    const ValueId query = heads_of(model, x, "q", 5, 6);
+    const ValueId key = model.scale(heads_of(model, x, "k", 1, 6), 4);
+    const ValueId latent_query = heads_of(model, x, "latent q", 5, 40);
+    return model.latent_attention(query, key, latent_query, heads_of(model, x, "latent", 1, 40),
+                                  {5, 1, 6, 0.1F}, rope);
+  };
+  // The sliding heads run from one cache group into the next, and the last layer stores nothing.
+  const auto mixed = [&](Builder& model, ValueId x) {
+    const ValueId wide = attention_of(
+        model, x, "wide",
+        {.heads = 1, .kv_heads = 1, .head_size = 40, .scale = 0.2F, .value_size = 24}, rope);
+    const Attention::Shape shape{3, 3, 16, 0.3F, Window::chunks(40)};
+    const ValueId key = heads_of(model, x, "k", 3, 16);
+    const ValueId value = heads_of(model, x, "v", 3, 16);
+    const ValueId first = model.attention(heads_of(model, x, "q", 3, 16), key, value, shape);
+    const ValueId other = heads_of(model, x, "other", 3, 16);
+    const ValueId second = model.attention(key, value, other, shape);
+    const ValueId third = model.attention(other, key, value, shape);
+    return model.concatenate(wide, model.add(first, model.add(second, third)));
+  };
+  const Attention::Shape narrow{
+      .heads = 4, .kv_heads = 2, .head_size = 8, .scale = 0.3F, .value_size = 20};
+  const auto plain = [&](Builder& model, ValueId x) {
+    return attention_of(model, x, "", narrow, rope);
+  };
+  const auto alibi = [&](Builder& model, ValueId x) {
+    return attention_of(model, x, "", narrow, {}, PositionBias{.slopes = {0.5F, 0.1F, 0.02F, 0}});
+  };
+  return {make("latent attention", 8, latent), make("layers of two shapes", 8, mixed),
+          limited(make("sink tokens", 8, plain), 50, 4),
+          limited(make("ALiBi with many sink tokens", 8, alibi), 160, 131)};
 }
 
 }  // namespace
@@ -292,10 +355,28 @@ std::vector<Case> attention_cases() {
                              has_sinks ? std::optional(Tensor{"sinks"}) : std::nullopt);
     };
     const std::string name = fmt::format("{} heads on {} of size {}, window {}", shape.heads,
-                                         shape.kv_heads, shape.head_size, shape.window);
+                                         shape.kv_heads, shape.head_size, shape.window.size);
     cases.push_back(make(name, shape.kv_heads * shape.head_size, attend));
   }
+  for (Case& each : rare_attention_cases()) cases.push_back(std::move(each));
   return cases;
+}
+
+std::vector<Case> encoder_cases() {
+  const Attention::Shape shape{
+      .heads = 2, .kv_heads = 2, .head_size = 12, .scale = 0.3F, .causal = false, .value_size = 12};
+  const auto full = [&](Builder& model, ValueId x) {
+    return attention_of(model, x, "", shape, {{1, 0.1F}});
+  };
+  const auto local = [&](Builder& model, ValueId x) {
+    Attention::Shape sliding = shape;
+    sliding.window = 33;
+    const ValueId first = attention_of(model, x, "first ", sliding, {});
+    return model.add(first, attention_of(model, x, "second ", shape, {},
+                                         PositionBias{.buckets = {4, 3, 3, 0, 1, 2, 2}}));
+  };
+  return {make("attention that sees later tokens", 8, full),
+          make("a two-sided window, and a bias by buckets", 8, local)};
 }
 
 std::vector<Case> recurrent_cases() {

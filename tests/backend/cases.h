@@ -16,6 +16,7 @@ std::vector<Case> row_cases();
 std::vector<Case> matmul_cases();  // Each is a single matmul in one format.
 std::vector<Case> expert_cases();
 std::vector<Case> attention_cases();
+std::vector<Case> encoder_cases();  // Their attention sees later tokens too.
 std::vector<Case> recurrent_cases();
 
 }  // namespace plait::backend

@@ -116,7 +116,7 @@ TEST(Conformance, TheLargestQuantsDoNotOverflow) {
 TEST(Conformance, Attention) {
   for (const Case& each : attention_cases()) {
     for (const CacheType cache : kCacheTypes) {
-      expect_conformance(each, a_busy_server, cache);
+      expect_conformance(each, a_server_that_reuses_pages, cache);
     }
   }
 }
@@ -126,18 +126,7 @@ TEST(Conformance, RecurrentOps) {
 }
 
 TEST(Conformance, AttentionThatSeesLaterTokens) {
-  program::Builder model;
-  const program::ValueId x = model.input(24);
-  const program::ValueId key = model.rms_norm(x, {"keys"}, 0);
-  model.output(
-      "out",
-      model.attention(
-          x, key, x, {.heads = 2, .kv_heads = 2, .head_size = 12, .scale = 0.3F, .causal = false}));
-  expect_conformance({"an encoder", std::move(model).finish()}, [](Rig& rig) {
-    Floats all = rig.step({{0, 17}, {1, 260}, {2, 1}, {3, 32}});
-    append(all, rig.step({{4, 129}}));
-    return all;
-  });
+  for (const Case& each : encoder_cases()) expect_conformance(each, whole_sequences);
 }
 
 TEST(Conformance, ASoftCapDoesNotHideANaN) {

@@ -17,22 +17,29 @@ namespace {
 using namespace program;
 using Row = std::vector<double>;
 
-// Runs a recorded program on sequence 0 of a Rig, one token after another.
+// Runs a recorded program on sequence 0 of a Rig, one op after another.
 class Oracle {
  public:
   explicit Oracle(const Program& program) : program_(program) {}
 
-  Row next_token() {
-    history_.emplace_back(program_.values.size());
+  // Returns each token's output in turn.
+  Row run(int tokens) {
+    history_.assign(tokens, std::vector<Row>(program_.values.size()));
     for (const Op& op : program_.body.ops) {
-      history_.back()[static_cast<int>(outputs_of(op)[0])] =
-          std::visit([this](const auto& each) { return compute(each); }, op);
+      for (position_ = 0; position_ < tokens; ++position_) {
+        history_[position_][static_cast<int>(outputs_of(op)[0])] =
+            std::visit([this](const auto& each) { return compute(each); }, op);
+      }
     }
-    return now(program_.output("out").value);
+    Row all;
+    for (int token = 0; token < tokens; ++token) {
+      for (const double value : at(token, program_.output("out").value)) all.push_back(value);
+    }
+    return all;
   }
 
  private:
-  int position() const { return static_cast<int>(history_.size()) - 1; }
+  int position() const { return position_; }
   const Row& at(int position, ValueId id) const { return history_[position][static_cast<int>(id)]; }
   const Row& now(ValueId id) const { return at(position(), id); }
 
@@ -265,36 +272,73 @@ class Oracle {
     return y;
   }
 
-  Row rotated_head(const Attention& op, ValueId id, int position, int head) const {
-    const auto first = at(position, id).begin() + head * op.shape.head_size;
-    Row y(first, first + op.shape.head_size);
-    const Rope& rope = program_.ropes[op.rope];
+  Row head_of(ValueId id, int position, int head, int size) const {
+    const auto first = at(position, id).begin() + head * size;
+    return {first, first + size};
+  }
+
+  static Row rotated(const Row& x, const Rope& rope, int position) {
+    Row y = x;
     const int pairs = static_cast<int>(rope.frequencies.size());
     for (int i = 0; i < pairs; ++i) {
+      const int low = rope.interleaved ? 2 * i : i;
+      const int high = rope.interleaved ? 2 * i + 1 : i + pairs;
       const double angle = position * double{rope.frequencies[i]};
-      y[i] = rope.magnitude * (first[i] * std::cos(angle) - first[i + pairs] * std::sin(angle));
-      y[i + pairs] =
-          rope.magnitude * (first[i + pairs] * std::cos(angle) + first[i] * std::sin(angle));
+      y[low] = rope.magnitude * (x[low] * std::cos(angle) - x[high] * std::sin(angle));
+      y[high] = rope.magnitude * (x[high] * std::cos(angle) + x[low] * std::sin(angle));
     }
     return y;
   }
 
+  // Returns the positions that the current token sees.
+  std::vector<int> seen_by(const Attention::Shape& shape) const {
+    const Window& window = shape.window;
+    std::vector<int> seen;
+    for (int other = 0; other < (shape.causal ? position() + 1 : std::ssize(history_)); ++other) {
+      if (window.size == 0 || other < window.sink_tokens ||
+          (window.is_chunked ? other / window.size == position() / window.size
+                             : std::abs(position() - other) < window.size)) {
+        seen.push_back(other);
+      }
+    }
+    return seen;
+  }
+
+  double bias_of(const PositionBias& bias, int head, int offset) {
+    if (!bias.table) return -double{bias.slopes[head]} * std::abs(offset);
+    const int reach = static_cast<int>(bias.buckets.size()) / 2;
+    const int bucket = bias.buckets[std::clamp(offset, -reach, reach) + reach];
+    return weight(*bias.table)[bucket * bias.table_heads + head];
+  }
+
   Row compute(const Attention& op) {
     const Attention::Shape& shape = op.shape;
+    const Rope& rope = program_.ropes[op.rope];
+    const std::vector<int> seen = seen_by(shape);
+    // With sink tokens, a token's position is its place among those that are kept.
+    const bool renumbers = shape.window.sink_tokens > 0;
+    const int own = renumbers ? static_cast<int>(seen.size()) - 1 : position();
+    const Rope::QueryGrowth& growth = rope.query_growth;
+    const double scale =
+        shape.scale * (1 + growth.strength * std::log1p((own + growth.offset) / growth.period));
     Row y;
     for (int head = 0; head < shape.heads; ++head) {
       const int kv_head = head * shape.kv_heads / shape.heads;
-      const Row query = rotated_head(op, op.query, position(), head);
-      Row sums(shape.head_size);
+      const Row query = rotated(head_of(op.query, position(), head, shape.head_size), rope, own);
+      Row sums(shape.value_size);
       double total = op.sinks ? std::exp(weight(*op.sinks)[head]) : 0;
-      for (int past = position();
-           past >= 0 && (shape.window == 0 || position() - past < shape.window); --past) {
-        const double score = shape.scale * dot(query, rotated_head(op, op.key, past, kv_head));
-        const double routing_weight = std::exp(capped(score, shape.score_cap));
-        total += routing_weight;
-        for (int i = 0; i < shape.head_size; ++i) {
-          sums[i] += routing_weight * at(past, op.value)[kv_head * shape.head_size + i];
+      for (int index = 0; index < std::ssize(seen); ++index) {
+        const int other = renumbers ? index : seen[index];
+        const Row key = head_of(op.key, seen[index], kv_head, shape.head_size);
+        const Row value = head_of(op.value, seen[index], kv_head, shape.value_size);
+        double score = dot(query, rotated(key, rope, other));
+        if (op.latent_query) {
+          score += dot(head_of(*op.latent_query, position(), head, shape.value_size), value);
         }
+        score = capped(scale * score, shape.score_cap);
+        if (op.bias) score += bias_of(*op.bias, head, other - own);
+        total += std::exp(score);
+        for (int i = 0; i < shape.value_size; ++i) sums[i] += std::exp(score) * value[i];
       }
       for (const double sum : sums) y.push_back(sum / total);
     }
@@ -363,6 +407,7 @@ class Oracle {
   }
 
   const Program& program_;
+  int position_ = 0;
   std::map<ValueId, std::vector<Row>> matrices_;  // Each LinearAttention has every head's columns.
   std::vector<std::vector<Row>> history_;         // [position][value]
   std::map<std::pair<WeightId, int>, Row> weight_rows_;
@@ -372,15 +417,12 @@ void expect_close(const Case& each, int tokens, CacheType cache = CacheType::f32
   const auto backend = make_reference_backend();
   const std::vector<float> actual =
       Rig(*backend, compile(each.recorded), RandomWeights(), cache).step({{0, tokens}});
-  Oracle oracle(each.recorded);
   double squares = 0;
   double errors = 0;
   size_t index = 0;
-  for (int token = 0; token < tokens; ++token) {
-    for (const double expected : oracle.next_token()) {
-      squares += expected * expected;
-      errors += std::pow(actual.at(index++) - expected, 2);
-    }
+  for (const double expected : Oracle(each.recorded).run(tokens)) {
+    squares += expected * expected;
+    errors += std::pow(actual.at(index++) - expected, 2);
   }
   // Integer matmuls see their input quantized to 8 bits.
   const bool rounds = std::ranges::any_of(each.recorded.weights, [](const Weight& weight) {
@@ -407,32 +449,7 @@ TEST(Oracle, RecurrentOps) {
 }
 
 TEST(Oracle, AttentionThatSeesLaterTokens) {
-  constexpr int kTokens = 140;
-  constexpr int kWidth = 8;
-  Builder model;
-  const ValueId x = model.input(kWidth);
-  model.output(
-      "out",
-      model.attention(
-          x, x, x,
-          {.heads = 1, .kv_heads = 1, .head_size = kWidth, .scale = 0.25F, .causal = false}));
-  const auto backend = make_reference_backend();
-  const std::vector<float> actual =
-      Rig(*backend, compile(std::move(model).finish()), RandomWeights(), CacheType::f32)
-          .step({{0, kTokens}, {1, 5}});
-  for (int token = 0; token < kTokens; ++token) {
-    const std::vector<float> query = Rig::input_of(0, token, kWidth);
-    double sum = 0;
-    double total = 0;
-    for (int other = 0; other < kTokens; ++other) {
-      const std::vector<float> seen = Rig::input_of(0, other, kWidth);
-      const double routing_weight =
-          std::exp(std::inner_product(seen.begin(), seen.end(), query.begin(), 0.0) / 4);
-      sum += routing_weight * seen[0];
-      total += routing_weight;
-    }
-    EXPECT_NEAR(actual[token * kWidth], sum / total, 1e-5) << token;
-  }
+  for (const Case& each : encoder_cases()) expect_close(each, 140);
 }
 
 TEST(Oracle, Attention) {

@@ -87,8 +87,11 @@ Rig::Rig(Backend& backend, const program::Program& compiled, const program::Weig
 
 Rig::Rig(Backend& backend, const program::Program& compiled, const program::WeightSource& weights,
          const Capacity& capacity)
-    : program_(compiled), picked_rows_(capacity.picked_rows), free_pages_(capacity.pages) {
-  executor_ = backend.bind(compiled, backend.load(compiled, weights, {}), capacity);
+    : program_(compiled), picked_rows_(capacity.picked_rows) {
+  Capacity for_all_groups = capacity;
+  for_all_groups.pages *= std::max(static_cast<int>(compiled.cache.groups.size()), 1);
+  free_pages_.resize(for_all_groups.pages);
+  executor_ = backend.bind(compiled, backend.load(compiled, weights, {}), for_all_groups);
   std::iota(free_pages_.begin(), free_pages_.end(), 0);
   std::ranges::shuffle(free_pages_, std::minstd_rand(1));
 }
@@ -127,6 +130,13 @@ void Rig::fork(int parent, int child) {
   }
 }
 
+void Rig::release(int sequence) {
+  for (const std::vector<PageId>& table : sequences_.at(sequence).tables) {
+    free_pages_.push_back(table.back());
+  }
+  sequences_.erase(sequence);
+}
+
 std::vector<float> Rig::step(const std::vector<Feed>& feeds) {
   const auto* input = std::get_if<program::Input>(&program_.body.ops.front());
   std::vector<float> inputs;
@@ -135,12 +145,14 @@ std::vector<float> Rig::step(const std::vector<Feed>& feeds) {
   for (const Feed& feed : feeds) {
     Sequence& sequence = sequences_[feed.sequence];
     const int first = std::exchange(sequence.length, sequence.length + feed.tokens);
-    sequence.tables.resize(program_.cache.group_windows.size());
+    sequence.tables.resize(program_.cache.groups.size());
     for (size_t group = 0; group < sequence.tables.size(); ++group) {
       std::vector<PageId>& table = sequence.tables[group];
       while (std::ssize(table) * kPageTokens < sequence.length) table.push_back(new_page());
-      if (const int window = program_.cache.group_windows[group]; window > 0 && first >= window) {
-        std::fill_n(table.begin(), (first + 1 - window) / kPageTokens, kNoPage);
+      const program::Window& window = program_.cache.groups[group].window;
+      for (int block = ceil_div(window.sink_tokens, kPageTokens);
+           block < window.first_visible(first) / kPageTokens; ++block) {
+        table[block] = kNoPage;
       }
     }
     extend_states(sequence, !feed.is_rejected);
@@ -188,6 +200,12 @@ std::vector<float> steps_of_many_sizes(Rig& rig) {
   return all;
 }
 
+std::vector<float> whole_sequences(Rig& rig) {
+  std::vector<float> all = rig.step({{0, 17}, {1, 260}, {2, 1}, {3, 32}});
+  append(all, rig.step({{4, 129}}));
+  return all;
+}
+
 std::vector<float> a_busy_server(Rig& rig) {
   std::vector<float> all = rig.step({{0, 130}, {1, 5}});
   append(all, rig.step({{0, 140}}));
@@ -195,6 +213,13 @@ std::vector<float> a_busy_server(Rig& rig) {
   for (const int sample : {2, 3, 4}) rig.fork(0, sample);
   append(all, rig.step({{2, 1}, {1, 40}, {0, 3}, {3, 20}, {4, 1}}));
   append(all, rig.step({{3, 1}, {4, 1}, {2, 1}}));
+  return all;
+}
+
+std::vector<float> a_server_that_reuses_pages(Rig& rig) {
+  std::vector<float> all = a_busy_server(rig);
+  rig.release(1);
+  append(all, rig.step({{5, 2}}));
   return all;
 }
 

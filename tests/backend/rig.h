@@ -46,6 +46,9 @@ class Rig {
   // Shares the parent's whole pages, and copies the last one if it has room left. Copies its state.
   void fork(int parent, int child);
 
+  // Ends a sequence. The next one gets its last pages, with the cache groups in reverse order.
+  void release(int sequence);
+
   static std::vector<float> input_of(int sequence, int position, int width);
 
  private:
@@ -71,7 +74,10 @@ class Rig {
 void append(std::vector<float>& all, const std::vector<float>& more);
 
 std::vector<float> steps_of_many_sizes(Rig& rig);
+std::vector<float> whole_sequences(Rig& rig);  // An encoder takes only such steps.
 // Runs prompts that cross KV splits, samples that share them, and both in one step.
 std::vector<float> a_busy_server(Rig& rig);
+// The same, and then a sequence whose pages hold what other cache groups left in them.
+std::vector<float> a_server_that_reuses_pages(Rig& rig);
 
 }  // namespace plait::backend

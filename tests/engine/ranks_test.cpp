@@ -77,7 +77,7 @@ EngineStats expect_one_ranks_answers(const EngineConfig& config,
 std::vector<float> outputs_on(backend::Backend& backend, const engine::ModelSpec& model) {
   const program::Program& program = model.program;
   const auto executor = backend.bind(program, engine::load_weights(model, backend), {5, 5, 32});
-  std::vector<std::vector<PageId>> tables(program.cache.group_windows.size());
+  std::vector<std::vector<PageId>> tables(program.cache.groups.size());
   for (PageId group = 0; group < std::ssize(tables); ++group) tables[group] = {group};
   const TokenId last = model.hparams.vocabulary - 1;
   const backend::Batch batch{{3, last / 2, last, 17, 4}, {{0, 5, tables, backend::kLoneState}}};
@@ -136,8 +136,8 @@ TEST_P(RanksOfEachKind, GiveOneRanksTokensWithSamplesPreemptionAndDrafts) {
   const EngineStats stats =
       expect_one_ranks_answers(config_for(GetParam(), options + ";max_num_sequence=6"), {2, 3, 4});
   // Windows free so many pages that such short answers all fit.
-  const auto windows = spec_of(fixture("models") / GetParam(), {}).program.cache.group_windows;
-  EXPECT_TRUE(stats.preemptions > 0 || std::ranges::max(windows) > 0);
+  const auto groups = spec_of(fixture("models") / GetParam(), {}).program.cache.groups;
+  EXPECT_TRUE(stats.preemptions > 0 || groups.back().window.size > 0);
   EXPECT_GT(stats.draft_tokens, 0);
 }
 

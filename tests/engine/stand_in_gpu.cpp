@@ -122,7 +122,8 @@ class StandInBackend final : public backend::Backend {
   }
   backend::Footprint footprint(const program::Program& program,
                                const backend::Capacity& capacity) const override {
-    if (card_.fault == Fault::refuses_wide_heads && program.cache.head_size > 64) {
+    if (card_.fault == Fault::refuses_wide_heads && program.cache.has_heads() &&
+        program.cache.groups[0].key_size > 64) {
       fail("The heads are too wide.");
     }
     backend::Footprint footprint = inner_->footprint(program, capacity);

@@ -14,8 +14,8 @@ using testing::IsEmpty;
 using testing::Ne;
 
 struct CacheRig {
-  explicit CacheRig(int pages, const std::vector<int>& windows = {0})
-      : cache({.group_windows = windows}, pages, 0, Reuse::untouched_first) {}
+  explicit CacheRig(int pages, const std::vector<program::CacheGroup>& groups = {{}})
+      : cache({.groups = groups}, pages, 0, Reuse::untouched_first) {}
 
   BlockTables open(const PrefixKey& key = {}) {
     BlockTables tables;
@@ -106,7 +106,7 @@ TEST(Cache, RejectedDraftsFreeTheirPagesAndAreNeverPublished) {
 }
 
 TEST(Cache, AppendsOnlyAsFarAsEveryGroupHasPages) {
-  CacheRig rig(7, {0, 0});
+  CacheRig rig(7, {{0}, {0}});
   BlockTables tables = rig.open();
   rig.compute(tables, counting(10));
   EXPECT_EQ(rig.cache.appendable(tables, 20), 20);
@@ -115,7 +115,7 @@ TEST(Cache, AppendsOnlyAsFarAsEveryGroupHasPages) {
 }
 
 TEST(Cache, ASlidingWindowReleasesThePagesBehindIt) {
-  CacheRig rig(8, {0, 20});
+  CacheRig rig(8, {{0}, {20}});
   BlockTables tables = rig.open();
   rig.compute(tables, counting(52));
   EXPECT_THAT(tables.groups()[0], testing::Each(Ne(kNoPage)));
@@ -124,7 +124,7 @@ TEST(Cache, ASlidingWindowReleasesThePagesBehindIt) {
 }
 
 TEST(Sizing, CountsAWindowOnceHoweverLongTheSequence) {
-  const program::CacheLayout mixed{.group_windows = {0, 32}};
+  const program::CacheLayout mixed{.groups = {{0}, {32}}};
   EXPECT_EQ(sequence_pages(mixed, 1600), 100 + 3);
   EXPECT_EQ(longest_sequence(mixed, 103, 9999), 1600);
   EXPECT_EQ(longest_sequence(mixed, 103, 1000), 1000);

@@ -57,7 +57,7 @@ FloatRows forward(backend::Backend& backend, const models::Model& model,
 
   const bool long_rope = program.cache.uses_long_rope(static_cast<int>(tokens.size()));
   const auto token_count = static_cast<int>(std::min(tokens.size(), max_tokens));
-  std::vector<std::vector<PageId>> page_tables(program.cache.group_windows.size());
+  std::vector<std::vector<PageId>> page_tables(program.cache.groups.size());
   int pages = 0;
   for (std::vector<PageId>& table : page_tables) {
     table.resize(ceil_div(token_count, kPageTokens));

@@ -106,7 +106,7 @@ std::vector<program::Attention> attentions(const Model& model) {
 std::vector<int> windows(const std::string& family, const std::string& changes) {
   std::vector<int> found;
   for (const auto& op : attentions(record_json(config(family, changes)))) {
-    found.push_back(op.shape.window);
+    found.push_back(op.shape.window.size);
   }
   return found;
 }

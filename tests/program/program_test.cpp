@@ -89,16 +89,46 @@ TEST(Compile, BuffersDoNotGrowWithDepth) {
 
 TEST(Compile, DealsLayersIntoEqualGroupsOfOneWindowEach) {
   const Program program = compile(transformer({8, 8, 0, 8, 8, 0}));
-  EXPECT_EQ(program.cache.layers_per_page, 2);
-  EXPECT_THAT(program.cache.group_windows, ElementsAre(0, 8, 8));
+  const CacheGroup full{0, 16, 16, 4};
+  const CacheGroup sliding{8, 16, 16, 4};
+  EXPECT_THAT(program.cache.groups, ElementsAre(full, sliding, sliding));
   std::set<std::pair<int, int>> places;
   for (const Op& op : program.body.ops) {
     if (const auto* layer = std::get_if<Attention>(&op)) {
-      EXPECT_EQ(program.cache.group_windows[layer->cache_group], layer->shape.window);
+      EXPECT_EQ(program.cache.groups[layer->cache_group].window, layer->shape.window);
       places.emplace(layer->cache_group, layer->cache_slot);
     }
   }
   EXPECT_EQ(places.size(), 6);
+}
+
+// These are the layers of Gemma 4 26B-A4B. No number of whole sliding layers fills a page that
+// holds whole full layers.
+TEST(Compile, PacksHeadsOfTwoSizesWithNoPadding) {
+  Builder model;
+  ValueId x = model.input(8);
+  for (int layer = 0; layer < 30; ++layer) {
+    const Attention::Shape shape =
+        layer % 6 == 5 ? Attention::Shape{2, 2, 512, 1} : Attention::Shape{8, 8, 256, 1, 1024};
+    x = model.linear(x, shape.heads * shape.head_size, {std::to_string(layer)});
+    x = model.attention(x, x, x, shape);
+  }
+  model.output("out", x);
+  std::vector<CacheGroup> expected(11, {1024, 256, 256, 20});
+  expected[0] = {0, 512, 512, 10};
+  EXPECT_EQ(compile(std::move(model).finish()).cache.groups, expected);
+}
+
+TEST(Compile, StoresKeysAndValuesOnceHoweverManyLayersReadThem) {
+  Builder model;
+  const ValueId shared = model.input(32);
+  ValueId x = shared;
+  for (int layer = 0; layer < 3; ++layer) x = model.attention(x, shared, shared, {2, 2, 16, 1});
+  model.output("out", x);
+  const Program program = compile(std::move(model).finish());
+  EXPECT_THAT(program.cache.groups, ElementsAre(CacheGroup{0, 16, 16, 2}));
+  EXPECT_TRUE(std::get<Attention>(program.body.ops[1]).stores);
+  EXPECT_FALSE(std::get<Attention>(program.body.ops[3]).stores);
 }
 
 TEST(WeightFormat, TakesNoMoreBitsThanItsQuantsAndScales) {

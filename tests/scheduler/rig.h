@@ -31,11 +31,17 @@ struct RigOptions {
   int original_context = 0;  // If not 0, the model has LongRoPE.
 };
 
+inline std::vector<program::CacheGroup> groups_with(const std::vector<int>& windows) {
+  std::vector<program::CacheGroup> groups;
+  for (const int window : windows) groups.push_back({window});
+  return groups;
+}
+
 // Its model counts: the token at position p is p, whatever the prompt.
 class Rig {
  public:
   explicit Rig(const RigOptions& options = {})
-      : scheduler({.group_windows = options.windows,
+      : scheduler({.groups = groups_with(options.windows),
                    .state_slots = options.states > 0 ? 1 : 0,
                    .original_context = options.original_context},
                   {.step_tokens = options.step_tokens,

@@ -104,7 +104,7 @@ TEST(Batching, StillPrefillsWhenDecodingAloneTakesTooLong) {
 
 TEST(Batching, AllocatesNothingOnceItsSlotsHaveBeenUsed) {
   Scheduler scheduler(
-      {.group_windows = {0, 24}, .state_slots = 1},
+      {.groups = {{0}, {24}}, .state_slots = 1},
       {.step_tokens = 64, .max_sequences = 8, .context_tokens = 1000, .pages = 400, .states = 12});
   const auto allocations_to_serve = [&](TokenId first) {
     for (int count = 0; count < 20; ++count) scheduler.add({counting(40, first + count), 1, 200});

@@ -134,13 +134,19 @@ class Scenario {
         .state_slots = chance(3) ? 1 : 0,
         .original_context = chance(4) ? one_of({1, 32, between(2, 80)}) : 0};
     for (int count = one_of({1, 1, 2, 3}); count > 0; --count) {
-      layout.group_windows.push_back(chance(2) ? 0 : one_of({1, 2, 16, 17, 32, between(1, 50)}));
+      program::Window window = chance(2) ? 0 : one_of({1, 2, 16, 17, 32, between(1, 50)});
+      if (window.size > 0 && chance(4)) {
+        window.is_chunked = true;
+      } else if (window.size > 0 && chance(3)) {
+        window.sink_tokens = one_of({1, 4, 16, 17, between(1, 40)});
+      }
+      layout.groups.push_back({window});
     }
     return layout;
   }
 
   Limits random_limits() {
-    const int groups = static_cast<int>(layout_.group_windows.size());
+    const int groups = static_cast<int>(layout_.groups.size());
     if (crowded_) {
       return {.step_tokens = between(4, 64),
               .max_sequences = between(2, 12),

@@ -23,32 +23,37 @@ inline Hash mix(Hash one, Hash other) {
   return hash ^ (hash >> 32);
 }
 
+void for_each_seen(const program::Window& window, int position, const auto& visit) {
+  for (int seen = 0; seen < window.visible_sinks(position); ++seen) visit(seen);
+  for (int seen = window.first_visible(position); seen <= position; ++seen) visit(seen);
+}
+
 // The oracle, which runs one sequence and has no pages.
 class SoloModel {
  public:
   // `owner` stands for whoever may share the sequence's pages.
   SoloModel(const program::CacheLayout& layout, Hash owner, bool long_rope)
-      : windows_(layout.group_windows),
+      : groups_(layout.groups),
         is_recurrent_(layout.is_recurrent()),
         owner_(mix(owner, long_rope)),
-        values_(windows_.size()) {}
+        values_(groups_.size()) {}
 
   Hash feed(TokenId token) {
     Hash state = mix(owner_, token);
     if (is_recurrent_) state = memory_ = mix(memory_, state);
-    for (size_t group = 0; group < windows_.size(); ++group) {
+    for (size_t group = 0; group < groups_.size(); ++group) {
       auto& values = values_[group];
       values.push_back(mix(state, values.size()));
-      const size_t window = windows_[group] == 0 ? values.size() : windows_[group];
       Hash sum = 0;
-      for (const Hash value : std::span(values).last(std::min(window, values.size()))) sum += value;
+      for_each_seen(groups_[group].window, static_cast<int>(values.size()) - 1,
+                    [&](int seen) { sum += values[seen]; });
       state = mix(state, sum);
     }
     return state;
   }
 
  private:
-  std::vector<int> windows_;
+  std::vector<program::CacheGroup> groups_;
   bool is_recurrent_;
   Hash owner_;
   Hash memory_ = 0;
@@ -59,7 +64,7 @@ class SoloModel {
 class PagedModel {
  public:
   PagedModel(const program::CacheLayout& layout, int pages, int states)
-      : windows_(layout.group_windows), memory_(size_t{kPageTokens} * pages), recurrent_(states) {}
+      : groups_(layout.groups), memory_(size_t{kPageTokens} * pages), recurrent_(states) {}
 
   // Gives each row's output. `owners` has one entry for each segment.
   std::span<const Hash> run(const backend::Batch& batch, std::span<const Hash> owners) {
@@ -77,15 +82,14 @@ class PagedModel {
       }
     }
     if (!recurrent_.empty()) recur(batch);
-    for (size_t group = 0; group < windows_.size(); ++group) {
+    for (size_t group = 0; group < groups_.size(); ++group) {
       for_each_row(batch, group, [&](const auto& table, int position, const Hash& state) {
         cell(table.at(position / kPageTokens), position) = mix(state, position);
       });
       for_each_row(batch, group, [&](const auto& table, int position, Hash& state) {
-        const int first = windows_[group] == 0 ? 0 : std::max(position + 1 - windows_[group], 0);
         Hash sum = 0;
-        for (int seen = first; seen <= position; ++seen)
-          sum += cell(table[seen / kPageTokens], seen);
+        for_each_seen(groups_[group].window, position,
+                      [&](int seen) { sum += cell(table[seen / kPageTokens], seen); });
         state = mix(state, sum);
       });
     }
@@ -142,7 +146,7 @@ class PagedModel {
     return memory_.at(size_t{kPageTokens} * page + position % kPageTokens);
   }
 
-  std::vector<int> windows_;
+  std::vector<program::CacheGroup> groups_;
   std::vector<Hash> memory_;
   std::vector<Recurrent> recurrent_;
   std::vector<Hash> states_;

@@ -4,8 +4,7 @@
 #pragma once
 #include <vector>
 
-#include "backend/cpu/kernels.h"
-#include "backend/host/host_executor.h"
+#include "backend/cpu/attention_task.h"
 #include "base/arena.h"
 #include "base/thread_pool.h"
 
@@ -23,30 +22,22 @@ class AttentionRunner {
   void run(const program::Attention& op);
 
  private:
-  class Task;
-
-  // Neighbouring tokens of order_ that have pages in common.
-  struct Tile {
-    std::span<const int> rows;
-    Range splits;  // Some row sees each of these KV splits.
-  };
-
-  std::byte* head_in(PageId page, int kv_head) const;
-  void store_keys_and_values();
-  void make_tiles();
-  void attend_in_turn(int items);
-  void attend_in_parallel(int items, int splits, std::int64_t split_floats);
+  AttentionTask task_for(const AttentionJob& job, int item, int thread) const;
+  void store_keys_and_values(const AttentionJob& job);
+  void make_tiles(const AttentionJob& job);
+  void attend_in_turn(const AttentionJob& job, int items);
+  void attend_in_parallel(const AttentionJob& job, int items, int splits,
+                          std::int64_t split_floats);
 
   const HostExecutor& step_;
   const Kernels& kernels_;
   ThreadPool& pool_;
-  HeadLayout layout_;
-  int tile_queries_;  // A tile has at most this many queries.
-  Arena workspaces_;  // This holds each thread's queries and states.
+  CacheType cache_type_;
+  AttentionWorkspace workspace_;
+  Arena workspaces_;  // Each thread has one.
   Arena split_states_;
   std::vector<int> order_;
-  std::vector<Tile> tiles_;
-  const program::Attention* op_ = nullptr;
+  std::vector<AttentionTile> tiles_;  // Their rows lie in order_.
 };
 
 }  // namespace plait::backend::cpu

@@ -8,6 +8,7 @@
 
 #include "backend/arithmetic.h"
 #include "backend/backend.h"
+#include "backend/positions.h"
 #include "program/ops.h"
 #include "program/weight_format.h"
 
@@ -64,26 +65,36 @@ struct PanelEpilogue {
   int stride;  // It applies to `residual` and `out`.
 };
 
-inline constexpr int kMaxHeadSize = 512;
+inline constexpr int kMaxHeadSize = 1024;  // A query and its latent query count as one head.
 // The stride is no power of two, so that neighbouring queries fall in different cache sets.
 inline constexpr int kQueryStride = kMaxHeadSize + 16;
 
 // One KV head's part of a page, for one layer: keys as [dimension][token], so that SIMD lanes are
 // positions, then values as [token][dimension].
 //
-// At q8, both are padded to value_stride() and kept in quads like 8-bit weights: keys as [dimension
+// At q8, both are padded to their strides and kept in quads like 8-bit weights: keys as [dimension
 // / 4][token][4], then values as [token / 4][dimension][4]. Each token's key scale follows, and
 // then each token's value scale, as half floats.
 struct HeadLayout {
-  int head_size;
+  int key_size;
+  int value_size;
   CacheType type;
 
-  int value_stride() const { return round_up(head_size, kSumLanes); }
-  // At q8, the keys take this much, and so do the values.
-  int quant_bytes() const { return kPageTokens * value_stride(); }
-  int bytes() const {
-    if (type == CacheType::q8) return 2 * (quant_bytes() + kPageTokens * 2);
-    return kPageTokens * (head_size + value_stride()) * (type == CacheType::f16 ? 2 : 4);
+  int element_bytes() const { return type == CacheType::q8 ? 1 : type == CacheType::f16 ? 2 : 4; }
+  int key_stride() const {
+    return type == CacheType::q8 ? round_up(key_size, kSumLanes) : key_size;
+  }
+  int value_stride() const { return round_up(value_size, kSumLanes); }
+  // These three count bytes.
+  int values_at() const { return kPageTokens * key_stride() * element_bytes(); }
+  int scales_at() const { return values_at() + kPageTokens * value_stride() * element_bytes(); }
+  int bytes() const { return scales_at() + (type == CacheType::q8 ? 2 * kPageTokens * 2 : 0); }
+
+  // In latent attention, the latent query starts this many floats into a query. A page's values are
+  // scored from a copy that is laid out as keys are, and takes this many bytes.
+  int latent_query_at() const { return round_up(key_size, program::kBlockColumns); }
+  int transposed_bytes() const {
+    return kPageTokens * round_up(value_size, program::kBlockColumns) * element_bytes();
   }
 
   // The state of an online softmax is the weighted sum of values, the max score and the total
@@ -108,8 +119,11 @@ struct SplitAttention {
   std::span<const Range> visible;              // Each query's range counts from the split's start.
   // They are rotated and scaled, and lie kQueryStride apart.
   const float* queries;
-  float* states;    // The split is merged into each query's state.
-  float score_cap;  // 0 means no cap.
+  float* states;        // The split is merged into each query's state.
+  float score_cap;      // 0 means no cap.
+  const float* biases;  // Unless it is null, it is added to the scores, as [query][position].
+  std::byte*
+      transposed;  // Room for a split's transposed values. It is null unless they are scored.
 };
 
 inline constexpr int kFilterColumns = 128;  // One call convolves at most this many.
@@ -169,10 +183,10 @@ struct Kernels {
                    std::span<float> out);
   void (*linear_attention)(const RecurrenceBlock& block);
 
-  void (*rotate)(std::span<const float> head, std::span<const float> rotation, float scale,
-                 float* out);
-  // For a q8 cache, this replaces a rotated query's floats with ActivationBlocks.
-  void (*quantize_query)(int head_size, float* query);
+  void (*rotate)(std::span<const float> head, const Rotation& rotation, float scale, float* out);
+  // For a q8 cache, this replaces a query's floats with ActivationBlocks. It first applies the
+  // Hadamard transform in runs of `width`.
+  void (*quantize_query)(int head_size, int width, float* query);
   void (*store)(const HeadLayout& layout, const float* key, const float* value, std::byte* page,
                 int slot);
   void (*attend)(const SplitAttention& split);

@@ -13,36 +13,52 @@ constexpr float kLog2E = std::numbers::log2e_v<float>;  // The softmax is in bas
 
 enum class AttentionKernel { floats, tensor_cores, native };
 
+std::uint32_t rare_cases_of(const ExecutorPlan& plan, const program::Attention& op) {
+  return (op.bias ? kAddsBias : 0) |
+         (op.latent_query && plan.cache_bits == 8 ? kScoresQuantizedValues : 0);
+}
+
 // Their bits differ, so the batch has no say in this.
-AttentionKernel kernel_for(const ChunkRecorder& chunk) {
+AttentionKernel kernel_for(const ChunkRecorder& chunk, const program::Attention& op) {
   const DeviceInfo& info = chunk.space.queue.device().info();
   const int bits = chunk.space.plan.cache_bits;
-  if (has_native_attention(info, bits)) return AttentionKernel::native;
+  if (has_native_attention(info, bits) && rare_cases_of(chunk.space.plan, op) == 0) {
+    return AttentionKernel::native;
+  }
   return info.has_half_fragments && bits == 16 ? AttentionKernel::tensor_cores
                                                : AttentionKernel::floats;
 }
 
+std::vector<PageLayout::Heads> cached_heads(const ChunkRecorder& chunk,
+                                            const program::Attention& op) {
+  return chunk.space.plan.page_layout.heads_of(chunk.program().cache, op, chunk.space.pages);
+}
+
 AttentionHeads heads_of(const ChunkRecorder& chunk, const program::Attention& op,
-                        const Pool::Part& part) {
+                        const PageLayout::Heads& cached) {
+  const auto vectors = [](std::int64_t bytes) { return static_cast<int>(bytes / kVectorBytes); };
   return {.count = op.shape.heads,
           .per_key = op.shape.heads / op.shape.kv_heads,
           .key_size = op.shape.head_size,
-          .value_size = op.shape.head_size,
+          .value_size = op.shape.value_size,
+          .query_strips = prepared_query_size(op) / kStripSize,
           .chunk_rows = chunk.stage.plan.chunk_rows,
-          .cache_group = op.cache_group,
-          .first_key_head = part.first_unit,
-          .key_heads = part.units,
-          .head_vectors = static_cast<int>(part.unit_bytes / kVectorBytes)};
+          .cache_group = cached.group,
+          .first_key_head = cached.first,
+          .key_heads = cached.count,
+          .page_vectors = vectors(cached.part.units * cached.part.unit_bytes),
+          .first_vector = vectors(cached.first_byte),
+          .head_vectors = vectors(cached.bytes_each)};
 }
 
 int mask_of(const ExecutorPlan& plan, const program::Attention::Shape& shape) {
-  return static_cast<int>(std::ranges::find(plan.masks, MaskKind{shape.window, shape.causal}) -
-                          plan.masks.begin());
+  return static_cast<int>(std::ranges::find(plan.masks, Mask(shape)) - plan.masks.begin());
 }
 
-enum class Prepared { all, keys_and_values, queries };
+enum class Prepared { all, keys_and_values, queries, latent_queries };
 
-void record_preparation(ChunkRecorder& chunk, const FusedAttention& fused, Prepared which) {
+void record_preparation(ChunkRecorder& chunk, const FusedAttention& fused, Prepared which,
+                        int pass = 0) {
   const program::Attention& op = fused.op;
   const ExecutorPlan& plan = chunk.space.plan;
   const auto source = [&](const program::Norm* norm, program::ValueId id) {
@@ -54,38 +70,48 @@ void record_preparation(ChunkRecorder& chunk, const FusedAttention& fused, Prepa
   const auto epsilon = [](const program::Norm* norm) {
     return norm != nullptr ? norm->epsilon : -1;
   };
-  for (const Pool::Part& part : chunk.space.pages.parts(op.cache_slot)) {
-    const AttentionHeads heads = heads_of(chunk, op, part);
-    const int first = which == Prepared::queries ? kFirstQueryMember : 0;
+  // A latent query is only scaled.
+  const bool is_latent = which == Prepared::latent_queries;
+  const program::ValueId query = is_latent ? *op.latent_query : op.query;
+  const program::Norm* query_norm = is_latent ? nullptr : fused.query_norm;
+  const int rope_index = pass == kSinkPass ? op.sink_rope : op.rope;
+  const program::Rope& rope = chunk.program().ropes[rope_index];
+  for (const PageLayout::Heads& cached : cached_heads(chunk, op)) {
+    const AttentionHeads heads = heads_of(chunk, op, cached);
+    const int first = which == Prepared::queries || is_latent ? kFirstQueryMember : 0;
     const int end = kFirstQueryMember + (which == Prepared::keys_and_values ? 0 : heads.per_key);
     const PrepareParameters fields{
         .heads = heads,
         .first_member = first,
         .members = end - first,
-        .query_stride = chunk.stride(op.query),
+        .pass = pass,
+        .query_size = is_latent ? heads.value_size : heads.key_size,
+        .first_query_strip = is_latent ? ceil_div(heads.key_size, kStripSize) : 0,
+        .query_stride = chunk.stride(query),
         .key_stride = chunk.stride(op.key),
         .value_stride = chunk.stride(op.value),
-        .query_epsilon = epsilon(fused.query_norm),
+        .query_epsilon = epsilon(query_norm),
         .key_epsilon = epsilon(fused.key_norm),
-        .rope = op.rope,
-        .rope_pairs = static_cast<int>(chunk.program().ropes[op.rope].frequencies.size()),
+        .rope = rope_index,
+        .rope_pairs = is_latent ? 0 : static_cast<int>(rope.frequencies.size()),
+        .is_interleaved = rope.interleaved,
         .rotation_words = plan.rotation_words,
-        .hadamard_size = plan.cache_bits == 8 ? hadamard_size(heads.key_size) : 1,
+        .hadamard_size = plan.cache_bits == 8 && !is_latent ? hadamard_size(heads.key_size) : 1,
         .scale = op.shape.scale * kLog2E,
-        .query_bits = kernel_for(chunk) == AttentionKernel::floats ? 32 : 16};
+        .query_bits = kernel_for(chunk, op) == AttentionKernel::floats ? 32 : 16};
     // These are the variants of kernels/prepare_attention.comp.
     const int size = std::max(heads.key_size, heads.value_size);
     const int lanes = size <= 128 ? 32 : (size <= 256 ? 64 : 128);
-    chunk.writer.add({.kernel = "prepare_attention",
-                      .constants = {static_cast<std::uint32_t>(plan.cache_bits),
-                                    static_cast<std::uint32_t>(lanes), size <= 256 ? 4U : 8U},
-                      .reads = {chunk.table(), source(fused.query_norm, op.query),
-                                source(fused.key_norm, op.key), chunk.value(op.value),
-                                gain(fused.query_norm), gain(fused.key_norm)},
-                      .writes = {whole(*part.buffer), chunk.space.scratch(Scratch::queries)},
-                      .parameters = parameters_of(fields),
-                      .groups = {ceil_div(part.units * fields.members * lanes, kGroupThreads),
-                                 chunk.shape.rows, 1}});
+    chunk.writer.add(
+        {.kernel = "prepare_attention",
+         .constants = {static_cast<std::uint32_t>(plan.cache_bits),
+                       static_cast<std::uint32_t>(lanes), size <= 256 ? 4U : 8U},
+         .reads = {chunk.table(), source(query_norm, query), source(fused.key_norm, op.key),
+                   chunk.value(op.value), gain(query_norm), gain(fused.key_norm)},
+         .writes = {whole(*cached.part.buffer), chunk.space.scratch(Scratch::queries)},
+         .parameters = parameters_of(fields),
+         .groups = {ceil_div(cached.count * fields.members * lanes, kGroupThreads),
+                    chunk.shape.rows, 1}});
   }
 }
 
@@ -94,10 +120,12 @@ void record_preparation(ChunkRecorder& chunk, const FusedAttention& fused, Prepa
 void make_native(const ChunkRecorder& chunk, const AttentionHeads& heads, Launch& launch) {
   const DeviceInfo& info = chunk.space.queue.device().info();
   const int bits = chunk.space.plan.cache_bits;
-  const int panels = ceil_div(std::max(heads.key_size, heads.value_size), kKvPanelSize);
+  const int panels =
+      ceil_div(std::max(heads.query_strips * kStripSize, heads.value_size), kKvPanelSize);
   const bool merges = chunk.shape.has_long_items;
   launch.kernel = "flash_attention_native";
-  launch.constants.push_back(merges && panels <= kMaxHeldPanels ? panels : 0);
+  launch.constants.back() = merges && panels <= kMaxHeldPanels ? panels : 0;
+  launch.reads.pop_back();  // It adds no bias.
   launch.shared_bytes =
       kAttentionStages * kSplitTokens * (kKvPanelSize * bits / 8 + (bits == 8 ? 8 : 0));
 
@@ -109,34 +137,38 @@ void make_native(const ChunkRecorder& chunk, const AttentionHeads& heads, Launch
 }
 
 void record_flash_attention(ChunkRecorder& chunk, const program::Attention& op,
-                            const Pool::Part& part, int round) {
+                            const PageLayout::Heads& cached, int round) {
   const ExecutorPlan& plan = chunk.space.plan;
-  const AttentionParameters fields{.heads = heads_of(chunk, op, part),
+  const program::PositionBias bias = op.bias.value_or(program::PositionBias());
+  const AttentionParameters fields{.heads = heads_of(chunk, op, cached),
                                    .score_cap = op.shape.score_cap * kLog2E,
-                                   .window = op.shape.window,
-                                   .is_causal = op.shape.causal,
                                    .mask = mask_of(plan, op.shape),
-                                   .first_split = round * kRoundSplits};
+                                   .first_split = round * kRoundSplits,
+                                   .bias_at = plan.bias_at(bias),
+                                   .bias_reach = static_cast<int>(bias.buckets.size() / 2),
+                                   .bias_table_heads = bias.table_heads,
+                                   .bias_first_head = bias.first_head};
   const AttentionHeads& heads = fields.heads;
   const int item_rows = std::min(chunk.shape.rows, plan.tile_rows);
   const int slots = chunk.stage.plan.attention_slots;
   // The first round also has all the splits that run in parallel.
   const int splits = chunk.shape.rows * kRoundSplits +
                      (round == 0 ? std::min(chunk.shape.items * item_rows, slots) : 0);
-  const AttentionKernel kernel = kernel_for(chunk);
+  const AttentionKernel kernel = kernel_for(chunk, op);
   // In floats, each of attention's two products is taken to be four times as slow as a GEMM's.
   const double cost = kernel == AttentionKernel::native ? 1 : 4;
-  Launch launch{
-      .kernel =
-          kernel == AttentionKernel::floats ? "flash_attention" : "flash_attention_tensor_cores",
-      .constants = {static_cast<std::uint32_t>(plan.cache_bits)},
-      .reads = {chunk.table(), chunk.space.scratch(Scratch::queries), whole(*part.buffer)},
-      .writes = {chunk.space.scratch(Scratch::slots)},
-      .parameters = parameters_of(fields),
-      .groups = {std::min(chunk.shape.items, slots), part.units,
-                 ceil_div(item_rows * heads.per_key, kTileQueries)},
-      .multiply_adds = cost * part.units * heads.per_key * (heads.key_size + heads.value_size) *
-                       kSplitTokens * splits};
+  Launch launch{.kernel = kernel == AttentionKernel::floats ? "flash_attention"
+                                                            : "flash_attention_tensor_cores",
+                .constants = {static_cast<std::uint32_t>(plan.cache_bits), rare_cases_of(plan, op)},
+                .reads = {chunk.table(), chunk.space.scratch(Scratch::queries),
+                          whole(*cached.part.buffer), chunk.vector(bias.table)},
+                .writes = {chunk.space.scratch(Scratch::slots)},
+                .parameters = parameters_of(fields),
+                .groups = {std::min(chunk.shape.items, slots), cached.count,
+                           ceil_div(item_rows * heads.per_key, kTileQueries)},
+                .multiply_adds = cost * cached.count * heads.per_key *
+                                 (prepared_query_size(op) + heads.value_size) * kSplitTokens *
+                                 splits};
   if (kernel == AttentionKernel::native) make_native(chunk, heads, launch);
   chunk.writer.add(std::move(launch));
 }
@@ -146,12 +178,11 @@ void record_merge(ChunkRecorder& chunk, const FusedAttention& fused) {
   const bool quantizes =
       !fused.later.empty() && quantized_input(chunk.program(), fused.later.front()) == op.out;
   if (quantizes) chunk.quantized = {op.out};
-  const MergeParameters fields{
-      .heads = heads_of(chunk, op, chunk.space.pages.parts(op.cache_slot)[0]),
-      .mask = mask_of(chunk.space.plan, op.shape),
-      .has_sinks = op.sinks.has_value(),
-      .stride = chunk.stride(op.out),
-      .quant_pitch = quantizes ? chunk.shape.rows : 0};
+  const MergeParameters fields{.heads = heads_of(chunk, op, cached_heads(chunk, op)[0]),
+                               .mask = mask_of(chunk.space.plan, op.shape),
+                               .has_sinks = op.sinks.has_value(),
+                               .stride = chunk.stride(op.out),
+                               .quant_pitch = quantizes ? chunk.shape.rows : 0};
   chunk.writer.add(
       {.kernel = "merge_attention",
        .reads = {chunk.table(), chunk.space.scratch(Scratch::slots), chunk.vector(op.sinks)},
@@ -196,18 +227,22 @@ std::optional<FusedAttention> fuse_attention(const program::Program& program,
 // of one chunk.
 void record_attention(std::span<ChunkRecorder> chunks, const FusedAttention& fused) {
   const program::Attention& op = fused.op;
-  for (ChunkRecorder& chunk : chunks) {
+  for (ChunkRecorder& chunk : chunks.first(op.stores ? chunks.size() : 0)) {
     record_preparation(chunk, fused, chunk.chunk == 0 ? Prepared::all : Prepared::keys_and_values);
   }
   for (ChunkRecorder& chunk : chunks) {
-    if (chunk.chunk > 0) record_preparation(chunk, fused, Prepared::queries);
-    int rounds = chunk.shape.rounds;
-    if (op.shape.window > 0 && op.shape.causal) {
-      rounds = std::min(rounds, ceil_div(op.shape.window / kSplitTokens + 3, kRoundSplits));
+    for (int pass = 0; pass < passes_of(op.shape.window); ++pass) {
+      if (!op.stores || chunk.chunk > 0 || pass > 0) {
+        record_preparation(chunk, fused, Prepared::queries, pass);
+      }
+      if (op.latent_query) record_preparation(chunk, fused, Prepared::latent_queries, pass);
     }
+    const int rounds =
+        std::min(chunk.shape.rounds, ceil_div(max_splits_of(Mask(op.shape)), kRoundSplits));
     for (int round = 0; round < rounds; ++round) {
-      for (const Pool::Part& part : chunk.space.pages.parts(op.cache_slot))
-        record_flash_attention(chunk, op, part, round);
+      for (const PageLayout::Heads& cached : cached_heads(chunk, op)) {
+        record_flash_attention(chunk, op, cached, round);
+      }
     }
     record_merge(chunk, fused);
   }

@@ -1,7 +1,10 @@
 #include "backend/gpu/executor_plan.h"
 
 #include <algorithm>
+#include <bit>
+#include <limits>
 
+#include "backend/arithmetic.h"
 #include "backend/gpu/gpu_weights.h"
 #include "backend/positions.h"
 #include "backend/recurrence.h"
@@ -78,7 +81,7 @@ class StageSizer {
             [&](const program::Offload& call) { add_host_op(call.in, call.out); },
             [&](const program::Experts& experts) { add_experts(experts); },
             [&](const program::HeadMatMul& matmul) { need_quants(program_[matmul.in].width, 1); },
-            [&](const program::Attention& layer) { add_attention(layer.shape); },
+            [&](const program::Attention& layer) { add_attention(layer); },
             [](const auto& /*other*/) {}},
         op);
   }
@@ -115,30 +118,34 @@ class StageSizer {
     need_quants(down.columns, op.rule.top_k);
   }
 
-  void add_attention(const program::Attention::Shape& shape) {
-    if (shape.head_size > kMaxAttentionHead) {
+  void add_attention(const program::Attention& op) {
+    const program::Attention::Shape& shape = op.shape;
+    if (const int size = std::max(shape.head_size, shape.value_size); size > kMaxAttentionHead) {
       fail(
           "A GPU can attend with heads of up to {} dimensions, and this model's have {}. Use "
           "--device cpu.",
-          kMaxAttentionHead, shape.head_size);
+          kMaxAttentionHead, size);
     }
     const std::int64_t heads = shape.heads;
-    const int padded_size = padded_head_size(shape.head_size);
+    const int passes = passes_of(shape.window);
     // Tensor cores read a whole tile, wherever it starts.
-    need(Scratch::queries, (heads * sizes_.chunk_rows + kTileQueries) * padded_size);
-    slot_words_ = std::max(slot_words_, heads * (kSlotHeaderWords + padded_size));
-    int splits = ceil_div(context_of(capacity_), kSplitTokens);
-    if (shape.window > 0 && shape.causal)
-      splits = std::min(splits, shape.window / kSplitTokens + 3);
+    need(Scratch::queries,
+         (passes * heads * sizes_.chunk_rows + kTileQueries) * prepared_query_size(op));
+    slot_words_ =
+        std::max(slot_words_, heads * (kSlotHeaderWords + padded_head_size(shape.value_size)));
+    min_slots_ = std::max(min_slots_, passes * sizes_.chunk_rows);
+    const int splits =
+        std::min(ceil_div(context_of(capacity_), kSplitTokens), max_splits_of(Mask(shape))) +
+        passes - 1;
     max_splits_ = std::max<std::int64_t>(max_splits_, splits);
     const int sequences = capacity_.segments > 0 ? capacity_.segments : sizes_.chunk_rows;
     const std::int64_t wanted = std::max(max_splits_ * kFullContextRows,
                                          std::min(max_splits_ * sequences, kMaxSlotsForSequences));
-    // The rows of prompts take a slot each besides. Each item is a workgroup along x.
+    // The rows of prompts take a slot for each pass besides. Each item is a workgroup along x.
     const std::int64_t useful =
-        std::min({wanted + sizes_.chunk_rows, max_splits_ * sizes_.chunk_rows,
-                  std::int64_t{kMaxGroups}, plan_.buffer_limit / kWordBytes / slot_words_});
-    sizes_.attention_slots = std::max(sizes_.chunk_rows, static_cast<int>(useful));
+        std::min({wanted + min_slots_, max_splits_ * sizes_.chunk_rows, std::int64_t{kMaxGroups},
+                  plan_.buffer_limit / kWordBytes / slot_words_});
+    sizes_.attention_slots = std::max(min_slots_, static_cast<int>(useful));
     sizes_.scratch_bytes[static_cast<size_t>(Scratch::slots)] =
         kWordBytes * slot_words_ * sizes_.attention_slots;
   }
@@ -147,14 +154,17 @@ class StageSizer {
   std::int64_t batch_words() const {
     const std::int64_t rows = sizes_.chunk_rows;
     std::int64_t for_run = plan_.run_words + (program_.cache.is_recurrent() ? 3 : 0);
-    for (const int window : program_.cache.group_windows) {
+    for (const program::CacheGroup& group : program_.cache.groups) {
+      if (group.heads == 0) continue;
       const int context = context_of(capacity_);
-      for_run += (window > 0 ? std::min(context, window + rows_) : context) / kPageTokens + 2;
+      const int window = group.window.size;
+      for_run += (window > 0 ? std::min(context, window + rows_) : context) / kPageTokens + 2 +
+                 ceil_div(group.window.sink_tokens, kPageTokens);
     }
     const std::int64_t runs = capacity_.segments > 0 ? capacity_.segments : rows;
-    const std::int64_t for_mask =
-        kMaskWords + rows * kMergeWords + std::int64_t{sizes_.attention_slots} * kItemWords;
-    return std::min(runs, rows) * for_run + rows / kPageTokens +
+    const std::int64_t for_mask = kMaskWords + rows * (kMergeWords + kPasses * kVisibleWords) +
+                                  std::int64_t{sizes_.attention_slots} * kItemWords;
+    return std::min(runs, rows) * for_run + rows / kPageTokens + std::ssize(plan_.bias_words) +
            std::ssize(plan_.masks) * for_mask +
            std::ssize(program_.ropes) * rows * plan_.rotation_words;
   }
@@ -165,6 +175,7 @@ class StageSizer {
   int rows_;
   std::int64_t slot_words_ = 0;
   std::int64_t max_splits_ = 0;
+  int min_slots_ = 0;
   StagePlan sizes_;
 };
 
@@ -179,12 +190,10 @@ StagePlan plan_stage(const program::Program& program, const Capacity& capacity,
   }
 }
 
-// kernels/cache.glsl describes this layout.
-std::vector<PoolPlan::Slot> page_slots(const program::CacheLayout& cache, int bits) {
-  const std::int64_t for_token =
-      padded_head_size(cache.head_size) * bits / 8 + (bits == 8 ? kWordBytes : 0);
-  return std::vector<PoolPlan::Slot>(cache.layers_per_page,
-                                     {cache.kv_heads, 2 * for_token * kPageTokens});
+std::vector<int> words_of(const program::PositionBias& bias) {
+  std::vector<int> words = bias.buckets;
+  for (const float slope : bias.slopes) words.push_back(std::bit_cast<int>(slope));
+  return words;
 }
 
 std::vector<PoolPlan::Slot> state_slots(const program::Program& program) {
@@ -209,6 +218,12 @@ int bits_of(CacheType type) {
 }
 
 }  // namespace
+
+int max_splits_of(const Mask& mask) {
+  if (mask.window.size == 0) return std::numeric_limits<int>::max() - kRoundSplits;
+  const int reach = (mask.causal ? 1 : 2) * mask.window.size;
+  return std::max(reach, mask.window.sink_tokens) / kSplitTokens + 3;
+}
 
 int attention_tile_queries(const DeviceInfo& info, CacheType cache) {
   return has_native_attention(info, bits_of(cache)) ? kNativeTileQueries : kTileQueries;
@@ -244,21 +259,29 @@ ExecutorPlan::ExecutorPlan(const program::Program& program, const Capacity& capa
       cache_bits(bits_of(capacity.cache_type)),
       tile_rows(tile_queries),
       rotation_words(rotation_floats(program)),
-      run_words(kRunPagesAt + static_cast<int>(program.cache.group_windows.size())),
-      pages(page_slots(program.cache, cache_bits), capacity.pages, buffer_limit,
-            preferred_pool_bytes),
+      run_words(kRunPagesAt + kPasses * static_cast<int>(program.cache.groups.size())),
+      page_layout(program, cache_bits),
+      pages(page_layout.slots(), capacity.pages, buffer_limit, preferred_pool_bytes),
       states(state_slots(program), capacity.states, buffer_limit, preferred_pool_bytes) {
   for (const program::Op& op : program.body.ops) {
     const auto* layer = std::get_if<program::Attention>(&op);
     if (layer == nullptr) continue;
     const program::Attention::Shape& shape = layer->shape;
-    const MaskKind mask{shape.window, shape.causal};
-    if (std::ranges::count(masks, mask) == 0) masks.push_back(mask);
+    if (std::ranges::count(masks, Mask(shape)) == 0) masks.emplace_back(shape);
+    if (layer->bias && bias_at(*layer->bias) == std::ssize(bias_words)) {
+      std::ranges::copy(words_of(*layer->bias), std::back_inserter(bias_words));
+    }
     tile_rows = std::clamp(tile_queries / (shape.heads / shape.kv_heads), 1, tile_rows);
   }
   using Rows = program::Output::Rows;
   body = plan_stage(program, capacity, *this, Rows::every_token, capacity.step_tokens);
   output_stage = plan_stage(program, capacity, *this, Rows::picked, capacity.picked_rows);
+}
+
+int ExecutorPlan::bias_at(const program::PositionBias& bias) const {
+  const std::vector<int> words = words_of(bias);
+  const auto found = std::search(bias_words.begin(), bias_words.end(), words.begin(), words.end());
+  return static_cast<int>(found - bias_words.begin());
 }
 
 std::int64_t ExecutorPlan::scratch_bytes(size_t index) const {

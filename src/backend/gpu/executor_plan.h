@@ -6,7 +6,9 @@
 
 #include "backend/backend.h"
 #include "backend/gpu/kernel_interface.h"
+#include "backend/gpu/page_layout.h"
 #include "backend/gpu/pool.h"
+#include "backend/positions.h"
 
 namespace plait::backend::gpu {
 
@@ -34,34 +36,39 @@ struct StagePlan {
   std::int64_t largest_buffer() const;
 };
 
-// A kind of attention mask, which says what positions an op sees.
-struct MaskKind {
-  int window;
-  bool causal;
-
-  bool operator==(const MaskKind&) const = default;
-};
-
 struct ExecutorPlan {
   ExecutorPlan(const program::Program& program, const Capacity& capacity,
                std::int64_t max_buffer_bytes, std::int64_t preferred_pool_bytes = INT64_MAX,
                int tile_queries = kTileQueries);
 
   std::int64_t scratch_bytes(size_t index) const;
+  // Where the bias starts in bias_words, which is at their end if they lack it.
+  int bias_at(const program::PositionBias& bias) const;
 
   std::int64_t buffer_limit;
   int cache_bits;
-  std::vector<MaskKind> masks;
+  std::vector<Mask> masks;
+  std::vector<int> bias_words;  // The step table has these at kStepBiasesAt.
   int tile_rows;       // An attention item has at most this many rows. No size depends on it.
   int rotation_words;  // Each row has this many for each rope.
   int run_words;
   StagePlan body;
   StagePlan output_stage;
+  PageLayout page_layout;
   PoolPlan pages;
   PoolPlan states;
 };
 
-constexpr int padded_head_size(int head_size) { return round_up(head_size, kStripSize); }
+inline int passes_of(const program::Window& window) { return window.sink_tokens > 0 ? kPasses : 1; }
+
+// The size of a prepared query, with its latent query.
+inline int prepared_query_size(const program::Attention& op) {
+  return padded_head_size(op.shape.head_size) +
+         (op.latent_query ? padded_head_size(op.shape.value_size) : 0);
+}
+
+// The most KV splits that one pass of a tile of rows can see.
+int max_splits_of(const Mask& mask);
 
 inline bool has_native_attention(const DeviceInfo& info, int cache_bits) {
   return info.features == Features::native && cache_bits < 32;

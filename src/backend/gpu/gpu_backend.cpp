@@ -128,7 +128,7 @@ class GpuExecutor final : public Executor {
   void warm_up() override {
     if (space_.queue.device().info().kind == DeviceKind::software) return;
     const int most = space_.plan.body.chunk_rows;
-    const std::vector<std::vector<PageId>> pages(space_.program.cache.group_windows.size(),
+    const std::vector<std::vector<PageId>> pages(space_.program.cache.groups.size(),
                                                  std::vector<PageId>(ceil_div(most, kPageTokens)));
     for (int bound = 1; bound < 2 * most; bound *= 2) {
       const int rows = std::min(bound, most);

@@ -1,6 +1,7 @@
 #include "backend/gpu/step_table.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 
 #include "backend/arithmetic.h"
@@ -61,6 +62,9 @@ void StepTableWriter::write_chunk(const Batch& batch, int chunk, std::span<int> 
     write_mask(plan_.masks[mask], masks_at + mask * kMaskWords, shape);
   }
   table[kStepRotationsAt] = write_rotations();
+  const int biases_at = reserve(static_cast<int>(plan_.bias_words.size()));
+  std::ranges::copy(plan_.bias_words, table.begin() + biases_at);
+  table[kStepBiasesAt] = biases_at;
   table[kStepRows] = rows_;
   table[kStepWords] = used_;
   table[kStepRuns] = runs;
@@ -99,9 +103,7 @@ void StepTableWriter::write_run(const Run& run, int record, std::span<const Toke
     table_[row + kRowRunAt] = record;
   }
   if (program_.cache.is_recurrent()) table_[record + kRunStatesAt] = write_states(run);
-  for (int group = 0; group < std::ssize(program_.cache.group_windows); ++group) {
-    table_[record + kRunPagesAt + group] = write_pages(run, group);
-  }
+  write_block_tables(run, record + kRunPagesAt);
 }
 
 // This and write_pages() return where the entry for position 0 would be.
@@ -121,26 +123,53 @@ int StepTableWriter::write_states(const Run& run) {
   return start;
 }
 
-int StepTableWriter::write_pages(const Run& run, int cache_group) {
-  const std::vector<PageId>& pages = run.segment->page_tables[cache_group];
-  const int first =
-      first_visible_position(run.position, program_.cache.group_windows[cache_group]) / kPageTokens;
-  const int count = run.last_of_segment() / kPageTokens + 1 - first;
-  PLAIT_CHECK(first + count <= std::ssize(pages));
-  const int start = reserve(count);
-  std::copy_n(&pages[first], count, &table_[start]);
+int StepTableWriter::write_pages(std::span<const PageId> table, int first, int end) {
+  PLAIT_CHECK(end <= std::ssize(table));
+  const int start = reserve(end - first);
+  std::copy_n(table.begin() + first, end - first, table_.begin() + start);
   return start - first;
 }
 
-void StepTableWriter::find_tiles(const MaskKind& mask) {
+void StepTableWriter::write_block_tables(const Run& run, int record) {
+  const int end = run.last_of_segment() / kPageTokens + 1;
+  for (size_t index = 0; index < program_.cache.groups.size(); ++index, record += kPasses) {
+    const program::CacheGroup& group = program_.cache.groups[index];
+    if (group.heads == 0) continue;
+    const std::vector<PageId>& table = run.segment->page_tables[index];
+    table_[record] =
+        write_pages(table, group.window.first_visible(run.position) / kPageTokens, end);
+    table_[record + kSinkPass] =
+        write_pages(table, 0, std::min(ceil_div(group.window.sink_tokens, kPageTokens), end));
+  }
+}
+
+// Returns where the first row's record is.
+int StepTableWriter::write_visible(const Mask& mask, int pass) {
+  const int start = used_;
+  for (const Run& run : runs_) {
+    for (int position = run.position; position < run.position + run.rows; ++position) {
+      const Visible visible =
+          pass == kSinkPass ? mask.sinks(position) : mask.around(*run.segment, position);
+      const int record = reserve(kVisibleWords);
+      table_[record + kVisibleFirst] = visible.first;
+      table_[record + kVisibleLast] = visible.last;
+      table_[record + kVisibleFrom] = visible.from;
+    }
+  }
+  return start;
+}
+
+void StepTableWriter::find_tiles(const Mask& mask) {
   tiles_.clear();
   for (const Run& run : runs_) {
     for (int done = 0; done < run.rows; done += plan_.tile_rows) {
       const int rows = std::min(plan_.tile_rows, run.rows - done);
-      const int last_seen = mask.causal ? run.position + done + rows - 1 : run.last_of_segment();
-      const int first = first_visible_position(run.position + done, mask.window) / kSplitTokens;
-      tiles_.push_back({run.first_row + done, rows, first, last_seen / kSplitTokens + 1 - first,
-                        run.rows <= kMaxSplitRunLength});
+      const int last_position = run.position + done + rows - 1;
+      const int first = mask.around(*run.segment, run.position + done).first / kSplitTokens;
+      const int last = mask.around(*run.segment, last_position).last / kSplitTokens;
+      tiles_.push_back({run.first_row + done, rows, first, last + 1 - first,
+                        run.rows <= kMaxSplitRunLength,
+                        ceil_div(mask.window.visible_sinks(last_position), kSplitTokens)});
     }
   }
 }
@@ -150,7 +179,9 @@ void StepTableWriter::find_tiles(const MaskKind& mask) {
 int StepTableWriter::min_splits_in_turn() const {
   const auto fits = [&](int in_turn) {
     std::int64_t slots = 0;
-    for (const QueryTile& tile : tiles_) slots += std::int64_t{tile.items(in_turn)} * tile.rows;
+    for (const QueryTile& tile : tiles_) {
+      slots += std::int64_t{tile.items(in_turn) + (tile.sink_splits > 0)} * tile.rows;
+    }
     return slots <= plan_.body.attention_slots;
   };
   int low = 1;
@@ -167,36 +198,48 @@ int StepTableWriter::min_splits_in_turn() const {
 }
 
 // KV splits are merged one by one in ascending order, whether they run in parallel or in turn, so
-// that choice changes no bit. That is why only a tile's first item may take several.
-void StepTableWriter::write_mask(const MaskKind& mask, int record, ShapeClass& shape) {
+// that choice changes no bit. That is why only a tile's first item may take several. The sink
+// tokens are merged last, as one part.
+void StepTableWriter::write_mask(const Mask& mask, int record, ShapeClass& shape) {
   const int merges_at = reserve(rows_ * kMergeWords);
+  std::array<int, kPasses> visible_at{};
+  for (int pass = 0; pass < passes_of(mask.window); ++pass) {
+    visible_at[pass] = write_visible(mask, pass);
+  }
   table_[record + kMaskMergesAt] = merges_at;
   table_[record + kMaskItemsAt] = used_;
   find_tiles(mask);
   const int in_turn = min_splits_in_turn();
   int items = 0;
   int slots = 0;
+  const auto add_item = [&](const QueryTile& tile, int pass, int first_split, int splits) {
+    const int item = reserve(kItemWords);
+    table_[item + kItemFirstRow] = tile.first_row;
+    table_[item + kItemRows] = tile.rows;
+    table_[item + kItemFirstSplit] = first_split;
+    table_[item + kItemEndSplit] = first_split + splits;
+    table_[item + kItemFirstSlot] = slots;
+    table_[item + kItemPass] = pass;
+    table_[item + kItemVisibleAt] = visible_at[pass] + tile.first_row * kVisibleWords;
+    ++items;
+    slots += tile.rows;
+    shape.has_long_items |= splits > 1;
+    raise_by_factors(shape.rounds, 2, ceil_div(splits, kRoundSplits));
+  };
   for (const QueryTile& tile : tiles_) {
     const int parts = tile.items(in_turn);
-    const int leading = tile.splits + 1 - parts;
     for (int row = 0; row < tile.rows; ++row) {
       const int merge = merges_at + (tile.first_row + row) * kMergeWords;
       table_[merge + kMergeFirstSlot] = slots + row;
-      table_[merge + kMergeSlots] = parts;
+      table_[merge + kMergeSlots] = parts + (tile.sink_splits > 0);
       table_[merge + kMergeSlotStep] = tile.rows;
     }
-    for (int part = 0; part < parts; ++part, slots += tile.rows) {
-      const int item = reserve(kItemWords);
-      const int end = tile.first_split + leading + part;
-      table_[item + kItemFirstRow] = tile.first_row;
-      table_[item + kItemRows] = tile.rows;
-      table_[item + kItemFirstSplit] = part == 0 ? tile.first_split : end - 1;
-      table_[item + kItemEndSplit] = end;
-      table_[item + kItemFirstSlot] = slots;
+    const int leading = tile.splits + 1 - parts;
+    add_item(tile, 0, tile.first_split, leading);
+    for (int split = leading; split < tile.splits; ++split) {
+      add_item(tile, 0, tile.first_split + split, 1);
     }
-    items += parts;
-    shape.has_long_items |= leading > 1;
-    raise_by_factors(shape.rounds, 2, ceil_div(leading, kRoundSplits));
+    if (tile.sink_splits > 0) add_item(tile, kSinkPass, 0, tile.sink_splits);
   }
   table_[record + kMaskItems] = items;
   raise_by_factors(shape.items, 4, items);
@@ -208,7 +251,9 @@ int StepTableWriter::write_rotations() {
     for (const Run& run : runs_) {
       for (int position = run.position; position < run.position + run.rows; ++position) {
         int* const words = table_.data() + reserve(plan_.rotation_words);
-        write_rotation(rope, *run.segment, position, reinterpret_cast<float*>(words));
+        write_rotation(
+            rope, *run.segment, position,
+            {reinterpret_cast<float*>(words), static_cast<size_t>(plan_.rotation_words)});
       }
     }
   }

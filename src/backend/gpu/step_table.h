@@ -48,6 +48,7 @@ class StepTableWriter {
     int first_split;
     int splits;
     bool may_split;
+    int sink_splits;  // Unless it is 0, one more item takes the sink tokens.
 
     // The first item takes up to `in_turn` splits, and each later one takes a single split.
     int items(int in_turn) const { return may_split ? std::max(splits - in_turn, 0) + 1 : 1; }
@@ -57,10 +58,12 @@ class StepTableWriter {
   void find_runs(const Batch& batch, int first_row);
   void write_run(const Run& run, int record, std::span<const TokenId> tokens);
   int write_states(const Run& run);
-  int write_pages(const Run& run, int cache_group);
-  void find_tiles(const MaskKind& mask);
+  int write_pages(std::span<const PageId> table, int first, int end);
+  void write_block_tables(const Run& run, int record);
+  int write_visible(const Mask& mask, int pass);
+  void find_tiles(const Mask& mask);
   int min_splits_in_turn() const;
-  void write_mask(const MaskKind& mask, int record, ShapeClass& shape);
+  void write_mask(const Mask& mask, int record, ShapeClass& shape);
   int write_rotations();
 
   const program::Program& program_;

@@ -156,14 +156,20 @@ Rows HostExecutor::head_value(program::ValueId id) const {
 
 std::span<float> HostExecutor::rotation_row(int rope, int row) const {
   return {rotations_.data<float>() + (rope * std::ssize(tokens_) + row) * rotation_floats_,
-          2 * program_.ropes[rope].frequencies.size()};
+          static_cast<size_t>(rotation_floats_)};
+}
+
+Rotation HostExecutor::rotation(int rope, int row) const {
+  const std::span<const float> floats = rotation_row(rope, row);
+  const program::Rope& kind = program_.ropes[rope];
+  return {floats.first(2 * kind.frequencies.size()), kind.interleaved, floats.back()};
 }
 
 void HostExecutor::compute_rotations() {
   for (int index = 0; index < std::ssize(program_.ropes); ++index) {
     for (int row = 0; row < std::ssize(tokens_); ++row) {
       write_rotation(program_.ropes[index], *tokens_[row].segment, tokens_[row].position,
-                     rotation_row(index, row).data());
+                     rotation_row(index, row));
     }
   }
 }

@@ -42,10 +42,7 @@ class HostExecutor : public Executor {
     PageId page(int cache_group, int at_position) const {
       return segment->page_tables[cache_group][at_position / kPageTokens];
     }
-    int first_visible(int window) const { return first_visible_position(position, window); }
-    int last_visible(bool causal) const {
-      return causal ? position : segment->first_position + segment->token_count - 1;
-    }
+    Visible visible(const Mask& mask) const { return mask.around(*segment, position); }
   };
 
   // These describe the stage that is running.
@@ -61,8 +58,7 @@ class HostExecutor : public Executor {
   }
   // Returns one recurrent op's part of the state for a position's block.
   float* state(const Segment& segment, int position, int slot) const;
-  // Returns what write_rotation() gives for the row's position.
-  std::span<const float> rotation(int rope, int row) const { return rotation_row(rope, row); }
+  Rotation rotation(int rope, int row) const;
 
  protected:
   HostExecutor(program::Program program, std::shared_ptr<const Weights> weights,

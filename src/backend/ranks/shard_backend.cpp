@@ -35,8 +35,11 @@ std::uint64_t digest_of(const Program& program) {
   }
   for (const program::Value& value : program.values) digest.add(value.width);
   for (const program::Output& output : program.outputs) digest.add(output.name);
-  for (const int window : program.cache.group_windows) digest.add(window);
-  digest.add(program.body.ops.size(), program.output_stage.ops.size(), program.cache.kv_heads);
+  for (const program::CacheGroup& group : program.cache.groups) {
+    digest.add(group.window.size, group.window.is_chunked, group.window.sink_tokens, group.key_size,
+               group.value_size, group.heads);
+  }
+  digest.add(program.body.ops.size(), program.output_stage.ops.size());
   return digest.value();
 }
 

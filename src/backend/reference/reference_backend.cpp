@@ -5,26 +5,19 @@
 #include "backend/arithmetic.h"
 #include "backend/host/host_executor.h"
 #include "backend/host/routing.h"
+#include "backend/reference/reference_attention.h"
 #include "backend/reference/reference_math.h"
 #include "backend/reference/reference_recurrence.h"
-#include "base/half.h"
 
 namespace plait::backend {
 namespace {
 using program::Program;
 
-// A page is [layer][token][keys, then values], in floats whatever their precision. Each
-// head has room for a scale.
-std::int64_t page_bytes(const program::CacheLayout& cache) {
-  return std::int64_t{sizeof(float)} * cache.layers_per_page * kPageTokens * 2 * cache.kv_heads *
-         (cache.head_size + 1);
-}
-
 class ReferenceExecutor final : public HostExecutor {
  public:
   ReferenceExecutor(const Program& program, std::shared_ptr<const Weights> weights,
                     const Capacity& capacity)
-      : HostExecutor(program, std::move(weights), capacity, page_bytes(program.cache)) {}
+      : HostExecutor(program, std::move(weights), capacity, reference::page_bytes(program.cache)) {}
 
  private:
   Rows cleared(program::ValueId id) const {
@@ -123,61 +116,9 @@ class ReferenceExecutor final : public HostExecutor {
     }
   }
 
-  enum CacheSide { kKeys, kValues };
-
-  std::span<float> cached(const program::Attention& op, int row, int position, CacheSide side,
-                          int kv_head) const {
-    const int slot = op.cache_slot * kPageTokens + position % kPageTokens;
-    const int head = (2 * slot + side) * op.shape.kv_heads + kv_head;
-    auto* floats = reinterpret_cast<float*>(page(token(row).page(op.cache_group, position)));
-    const size_t size = op.shape.head_size;
-    return {floats + head * (size + 1), capacity().cache_type == CacheType::q8 ? size + 1 : size};
-  }
-
-  void store(std::span<const float> head, CacheSide side, std::span<float> slot) const {
-    std::ranges::transform(head, slot.begin(), [&](float x) {
-      x = reference::cacheable(x);
-      return capacity().cache_type == CacheType::f16 ? to_float(to_half(x)) : x;
-    });
-    if (capacity().cache_type != CacheType::q8) return;
-    const std::span<float> quants = slot.first(head.size());
-    if (side == kKeys) reference::hadamard(quants);
-    const int growth = side == kKeys ? hadamard_size(static_cast<int>(head.size())) : 1;
-    const reference::Quantized rounded(quants);
-    std::ranges::copy(rounded.quants, quants.begin());
-    slot.back() = to_float(to_half(rounded.scale / static_cast<float>(growth)));
-  }
-
   void run(const program::Attention& op) override {
-    const program::Attention::Shape& shape = op.shape;
-    const auto head_of = [&](program::ValueId id, int row, int head) {
-      return value(id)[row].subspan(head * shape.head_size, shape.head_size);
-    };
-    for (int row = 0; row < rows(); ++row) {
-      for (int head = 0; head < shape.kv_heads; ++head) {
-        store(reference::rotate(head_of(op.key, row, head), rotation(op.rope, row)), kKeys,
-              cached(op, row, token(row).position, kKeys, head));
-        store(head_of(op.value, row, head), kValues,
-              cached(op, row, token(row).position, kValues, head));
-      }
-    }
-
     cleared(op.out);
-    for (int row = 0; row < rows(); ++row) {
-      for (int head = 0; head < shape.heads; ++head) {
-        auto query = reference::rotate(head_of(op.query, row, head), rotation(op.rope, row));
-        for (float& x : query) x *= shape.scale;
-        reference::OnlineSoftmax softmax(std::move(query), shape.score_cap, capacity().cache_type);
-        if (op.sinks) softmax.add_sink(weights().vector(op.sinks)[head]);
-        const int kv_head = head / (shape.heads / shape.kv_heads);
-        const int last = token(row).last_visible(shape.causal);
-        for (int at = token(row).first_visible(shape.window); at <= last; ++at) {
-          const std::span<const float> values = cached(op, row, at, kValues, kv_head);
-          softmax.add(at, cached(op, row, at, kKeys, kv_head), {values.begin(), values.end()});
-        }
-        softmax.finish(head_of(op.out, row, head));
-      }
-    }
+    reference::attend(*this, op, capacity().cache_type);
   }
 
   void run(const program::Convolve& op) override {
@@ -221,7 +162,7 @@ class ReferenceBackend final : public Backend {
 
   Footprint footprint(const Program& program, const Capacity& capacity) const override {
     return {HostWeights::bytes(program), HostExecutor::buffer_bytes(program, capacity),
-            page_bytes(program.cache), HostExecutor::state_bytes(program)};
+            reference::page_bytes(program.cache), HostExecutor::state_bytes(program)};
   }
 
   std::shared_ptr<const Weights> load(const Program& program, const program::WeightSource& source,

@@ -1,8 +1,5 @@
 #include "backend/reference/reference_math.h"
 
-#include <array>
-#include <limits>
-
 #include "backend/arithmetic.h"
 #include "base/half.h"
 #include "base/math.h"
@@ -11,17 +8,6 @@
 namespace plait::backend::reference {
 namespace {
 using program::kBlockColumns;
-
-constexpr float kMinusInfinity = -std::numeric_limits<float>::infinity();
-
-using Lanes = std::array<float, kSumLanes>;
-
-float sum_of(Lanes lanes) {
-  for (int half = kSumLanes / 2; half > 0; half /= 2) {
-    for (int lane = 0; lane < half; ++lane) lanes[lane] += lanes[lane + half];
-  }
-  return lanes[0];
-}
 
 float polynomial_at(std::span<const float> coefficients, float x) {
   float sum = coefficients[0];
@@ -44,6 +30,13 @@ float gelu_erf(float x) {
 }
 
 }  // namespace
+
+float sum_of(Lanes lanes) {
+  for (int half = kSumLanes / 2; half > 0; half /= 2) {
+    for (int lane = 0; lane < half; ++lane) lanes[lane] += lanes[lane + half];
+  }
+  return lanes[0];
+}
 
 float activate(program::Activation activation, float x) {
   switch (activation) {
@@ -168,132 +161,6 @@ float MatMulInput::dot(const program::WeightFormat& format, const std::byte* pan
     }
   }
   return sum;
-}
-
-std::vector<float> rotate(std::span<const float> head, std::span<const float> rotation) {
-  std::vector<float> turned(head.begin(), head.end());
-  const size_t pairs = rotation.size() / 2;
-  for (size_t at = 0; at < pairs; ++at) {
-    const float cosine = rotation[at];
-    const float sine = rotation[pairs + at];
-    turned[at] = head[at] * cosine - head[pairs + at] * sine;
-    turned[pairs + at] = head[pairs + at] * cosine + head[at] * sine;
-  }
-  return turned;
-}
-
-float cacheable(float value) {
-  value = value > -kMaxHalf ? value : -kMaxHalf;
-  return value < kMaxHalf ? value : kMaxHalf;
-}
-
-void hadamard(std::span<float> head) {
-  const auto size = static_cast<int>(head.size());
-  for (int distance = 1; distance < hadamard_size(size); distance *= 2) {
-    for (int at = 0; at < size; ++at) {
-      if ((at & distance) != 0) continue;
-      const float difference = head[at] - head[at + distance];
-      head[at] += head[at + distance];
-      head[at + distance] = difference;
-    }
-  }
-}
-
-OnlineSoftmax::OnlineSoftmax(std::vector<float> scaled_query, float score_cap, CacheType cache_type)
-    : query_(std::move(scaled_query)),
-      score_cap_(score_cap),
-      max_(kMinusInfinity),
-      sums_(query_.size()) {
-  if (cache_type != CacheType::q8) return;
-  hadamard(query_);
-  for (std::span<const float> rest = query_; !rest.empty();) {
-    const size_t count = std::min<size_t>(rest.size(), kBlockColumns);
-    query_blocks_.emplace_back(rest.first(count));
-    rest = rest.subspan(count);
-  }
-}
-
-float OnlineSoftmax::score_of(std::span<const float> key) const {
-  float score = 0;
-  if (query_blocks_.empty()) {
-    for (size_t at = 0; at < key.size(); ++at) score = std::fma(query_[at], key[at], score);
-    return score;
-  }
-  size_t at = 0;
-  for (const Quantized& block : query_blocks_) {
-    int dots = 0;
-    for (const int quant : block.quants) dots += quant * static_cast<int>(key[at++]);
-    score = std::fma(static_cast<float>(dots), block.scale, score);
-  }
-  return score * key.back();
-}
-
-void OnlineSoftmax::add_sink(float score) {
-  max_ = score;
-  total_ = 1;
-}
-
-void OnlineSoftmax::add(int position, std::span<const float> key, std::vector<float> value) {
-  if (position % kSplitTokens == 0 && !split_.empty()) merge_split();
-  split_.push_back({position, soft_cap(score_of(key), score_cap_), std::move(value)});
-}
-
-std::vector<float> OnlineSoftmax::sum_float_values(std::span<const float> probs) const {
-  std::vector<float> sums(sums_.size());
-  for (size_t entry = 0; entry < split_.size(); ++entry) {
-    for (size_t at = 0; at < sums.size(); ++at) {
-      sums[at] = std::fma(probs[entry], split_[entry].value[at], sums[at]);
-    }
-  }
-  return sums;
-}
-
-// The probabilities are quantized in blocks that end at multiples of 32 positions.
-std::vector<float> OnlineSoftmax::sum_quantized_values(std::span<const float> probs) const {
-  std::vector<float> sums(sums_.size());
-  std::vector<float> factors;
-  for (size_t last = 0; last < split_.size(); ++last) {
-    factors.push_back(probs[last] * split_[last].value.back());
-    if (last + 1 < split_.size() && split_[last + 1].position % kBlockColumns != 0) continue;
-    const Quantized block(factors);
-    for (size_t at = 0; at < sums.size(); ++at) {
-      int dots = 0;
-      const Entry* entry = &split_[last + 1 - factors.size()];
-      for (const int quant : block.quants) dots += quant * static_cast<int>(entry++->value[at]);
-      sums[at] = std::fma(static_cast<float>(dots), block.scale, sums[at]);
-    }
-    factors.clear();
-  }
-  return sums;
-}
-
-void OnlineSoftmax::merge_split() {
-  float split_max = kMinusInfinity;
-  for (const Entry& entry : split_) split_max = std::max(split_max, entry.score);
-  Lanes split_total{};
-  std::vector<float> probs;
-  for (const Entry& entry : split_) {
-    probs.push_back(math::exp(entry.score - split_max));
-    split_total[entry.position % kSumLanes] += probs.back();
-  }
-  const std::vector<float> split_sums =
-      query_blocks_.empty() ? sum_float_values(probs) : sum_quantized_values(probs);
-  split_.clear();
-
-  const float maximum = std::max(max_, split_max);
-  const float old_weight = math::exp(max_ - maximum);
-  const float new_weight = math::exp(split_max - maximum);
-  max_ = maximum;
-  total_ = std::fma(total_, old_weight, sum_of(split_total) * new_weight);
-  for (size_t at = 0; at < sums_.size(); ++at) {
-    sums_[at] = std::fma(sums_[at], old_weight, split_sums[at] * new_weight);
-  }
-}
-
-void OnlineSoftmax::finish(std::span<float> out) {
-  merge_split();
-  const float inverse = 1 / total_;
-  for (size_t at = 0; at < sums_.size(); ++at) out[at] = sums_[at] * inverse;
 }
 
 }  // namespace plait::backend::reference

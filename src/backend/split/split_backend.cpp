@@ -21,7 +21,7 @@ int crossing_floats(const Program& front) {
 
 // A half may have no layer that uses pages, or none that uses states.
 Capacity capacity_of(const Program& half, Capacity whole) {
-  if (half.cache.layers_per_page == 0) whole.pages = 0;
+  if (!half.cache.has_heads()) whole.pages = 0;
   if (!half.cache.is_recurrent()) whole.states = 0;
   return whole;
 }

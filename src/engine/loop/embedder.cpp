@@ -57,12 +57,14 @@ Embedder::Embedder(const ModelSpec& model, TextProcessor processor, const Plan& 
       longest_input_(plan.memory.max_embedding_input),
       layout_(model.program.cache),
       pooler_(settings_, width_),
-      page_tables_(std::min(capacity_.segments, capacity_.pages)) {
+      group_pages_(capacity_.pages / static_cast<int>(layout_.groups.size())),
+      page_tables_(std::min(capacity_.segments, group_pages_),
+                   std::vector<std::vector<PageId>>(layout_.groups.size())) {
   check_chat_template(model, processor_);
   executor_ =
       device.backend().bind(model.program, load_weights(model, device.backend()), capacity_);
-  PLAIT_CHECK(model.program.cache.group_windows == std::vector{0});
-  PLAIT_CHECK(pages_of(longest_input_) <= capacity_.pages);
+  for (const program::CacheGroup& group : layout_.groups) PLAIT_CHECK(group.window.size == 0);
+  PLAIT_CHECK(pages_of(longest_input_) <= group_pages_);
   PLAIT_CHECK(!model.hparams.is_encoder || longest_input_ <= capacity_.step_tokens);
 }
 
@@ -172,18 +174,20 @@ void Embedder::fill_batch() {
     const int count = std::min(static_cast<int>(rest.size()), room);
     const int pages = pages_of(input.computed_tokens + count);
     const size_t place = batch_.segments.size();
-    if (place == page_tables_.size() || next_page + pages > capacity_.pages ||
+    if (place == page_tables_.size() || next_page + pages > group_pages_ ||
         (place > 0 && count < std::ssize(rest))) {
       break;
     }
-    std::vector<PageId>& table = page_tables_[place];
-    table.resize(pages);
-    std::iota(table.begin(), table.end(), next_page);
+    for (PageId first = next_page; std::vector<PageId> & table : page_tables_[place]) {
+      table.resize(pages);
+      std::iota(table.begin(), table.end(), first);
+      first += group_pages_;
+    }
     next_page += pages;
     batch_.segments.push_back(
         {.first_position = input.computed_tokens,
          .token_count = count,
-         .page_tables = {&table, 1},
+         .page_tables = page_tables_[place],
          .long_rope = layout_.uses_long_rope(static_cast<int>(input.request.input.size()))});
     batch_.tokens.insert(batch_.tokens.end(), rest.begin(), rest.begin() + count);
     if (input.computed_tokens == 0) {

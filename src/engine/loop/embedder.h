@@ -77,7 +77,8 @@ class Embedder {
   std::int64_t finished_tokens_ = 0;
 
   backend::Batch batch_;
-  std::vector<std::vector<PageId>> page_tables_;  // Each input of a step has one.
+  const int group_pages_;  // Each cache group has this many of the pages.
+  std::vector<std::vector<std::vector<PageId>>> page_tables_;  // [input of a step][cache group]
 };
 
 }  // namespace plait::engine

@@ -91,7 +91,7 @@ class Scorer {
           model.program, load_and_keep_weights(model, device, Keep::calibrated),
           plan.capacity(model));
       runner.long_rope = model.program.cache.uses_long_rope(kWindowTokens);
-      runner.page_tables.resize(model.program.cache.group_windows.size(),
+      runner.page_tables.resize(model.program.cache.groups.size(),
                                 std::vector<PageId>(kWindowPages));
       PageId first_page = 0;
       for (std::vector<PageId>& table : runner.page_tables) {

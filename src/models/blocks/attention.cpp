@@ -16,8 +16,9 @@ Qkv Attention::project(Builder& b, ValueId x, const Layer& layer) const {
 ValueId Attention::attend(Builder& b, const Qkv& qkv, const Layer& layer,
                           const std::optional<program::Tensor>& sinks) const {
   program::Attention::Shape own = shape;
-  if (!windows.empty()) own.window = windows[layer.index];
-  return b.attention(qkv.q, qkv.k, qkv.v, own, own.window > 0 ? sliding_rope : full_rope, sinks);
+  const int window = windows.empty() ? 0 : windows[layer.index];
+  if (window > 0) own.window = has_chunks ? program::Window::chunks(window) : window;
+  return b.attention(qkv.q, qkv.k, qkv.v, own, window > 0 ? sliding_rope : full_rope, sinks);
 }
 
 ValueId Attention::output(Builder& b, ValueId x, const Layer& layer) const {

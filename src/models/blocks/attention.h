@@ -21,6 +21,7 @@ struct Attention {
   program::Rope full_rope;     // Layers with no window use this one.
   program::Rope sliding_rope;  // The others use this one.
   std::vector<int> windows;    // It has 0 for a layer with full attention, or is empty if all are.
+  bool has_chunks = false;     // The windows do not slide, but are chunks of the sequence.
   bool qkv_bias = false;
   bool output_bias = false;
 

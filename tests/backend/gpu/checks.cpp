@@ -48,7 +48,7 @@ constexpr Capacity capacity_with(CacheType cache, int picked_rows = 70) {
 }
 
 double tolerance_for(const Program& program, CacheType cache) {
-  const bool attends = program.cache.layers_per_page > 0;
+  const bool attends = program.cache.has_heads();
   if (attends && cache == CacheType::q8) return kQ8CacheTolerance;
   bool has_integers = false;
   bool multiplies_halves = false;
@@ -460,8 +460,9 @@ class CheckList {
                      bool fits_small_buffers) {
     const auto check = [each, cache](Backend& backend) {
       const Program program = program::compile(each.recorded);
-      require_conformance(backend, program, a_busy_server, cache);
       const bool is_recurrent = program.cache.is_recurrent();
+      require_conformance(backend, program,
+                          is_recurrent ? a_busy_server : a_server_that_reuses_pages, cache);
       require_invariance(backend, program,
                          is_recurrent ? std::vector{1, 5, 10, 16, 1, 40, 7}
                                       : std::vector{1, 120, 6, 1, 1, 100, 40, 1},
@@ -507,22 +508,20 @@ void add_attention_checks(CheckList& list) {
        {std::pair{CacheType::f32, ", f32"}, {CacheType::f16, ", f16"}, {CacheType::q8, ", q8"}}) {
     const CacheType cache = each.first;
     for (const Case& layer : cases) {
-      const int head_size = program::compile(layer.recorded).cache.head_size;
+      const auto groups = program::compile(layer.recorded).cache.groups;
+      const int head_size =
+          static_cast<int>(groups.size()) * std::max(groups[0].key_size, groups[0].value_size);
       list.add_sequences(layer, each.second, cache,
                          head_size <= (cache == CacheType::f32 ? 16 : 32));
     }
     list.add(std::string("a page after NaNs") + each.second,
              [cache](Backend& backend) { check_a_page_after_nans(backend, cache); });
   }
-  list.add("attention that sees later tokens", [](Backend& backend) {
-    const Case encoder = attention_case(
-        "", {.heads = 2, .kv_heads = 2, .head_size = 12, .scale = 0.3F, .causal = false});
-    require_conformance(backend, program::compile(encoder.recorded), [](Rig& rig) {
-      Floats all = rig.step({{0, 17}, {1, 260}, {2, 1}, {3, 32}});
-      append(all, rig.step({{4, 129}}));
-      return all;
+  for (const Case& encoder : encoder_cases()) {
+    list.add(encoder.name, [encoder](Backend& backend) {
+      require_conformance(backend, program::compile(encoder.recorded), whole_sequences);
     });
-  });
+  }
   list.add("a long context", [](Backend& backend) { check_a_long_context(backend, 4352, 0); });
   list.add(
       "a long context with a head of 136",

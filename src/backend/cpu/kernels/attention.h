@@ -9,6 +9,7 @@
 #pragma once
 #include "backend/cpu/kernels/attention_q8.h"
 #include "backend/cpu/kernels/softmax.h"
+#include "backend/cpu/kernels/transpose.h"
 
 namespace plait::backend::cpu::PLAIT_ISA {
 
@@ -22,12 +23,13 @@ PLAIT_INLINE void store_cacheable(Element* to, const float* from, int count) {
 template <class Element>
 void store_token(const HeadLayout& layout, const float* key, const float* value, std::byte* page,
                  int slot) {
-  const int size = layout.head_size;
   auto* keys = reinterpret_cast<Element*>(page);
-  Element* values = keys + kPageTokens * size + slot * layout.value_stride();
-  for (int first = 0; first < size; first += kLanes) {
-    const int count = std::min(size - first, int{kLanes});
-    store_cacheable(values + first, value + first, count);
+  Element* values = keys + kPageTokens * layout.key_size + slot * layout.value_stride();
+  for (int first = 0; first < layout.value_size; first += kLanes) {
+    store_cacheable(values + first, value + first, layout.value_size - first);
+  }
+  for (int first = 0; first < layout.key_size; first += kLanes) {
+    const int count = std::min(layout.key_size - first, int{kLanes});
     Element rounded[kLanes];
     store_cacheable(rounded, key + first, count);
     for (int at = 0; at < count; ++at) keys[(first + at) * kPageTokens + slot] = rounded[at];
@@ -55,8 +57,11 @@ struct QueryTile {
     const Range covered{seen.first / kPageTokens * kPageTokens, round_up(seen.end, kPageTokens)};
 
     alignas(kCacheLineBytes) float scores[queries][kSplitTokens];
-    score<queries>(split, split.queries + first * kQueryStride, covered, scores, ahead);
-    if (split.score_cap != 0) cap_scores(scores, queries, covered, split.score_cap);
+    const float* query_rows = split.queries + first * kQueryStride;
+    score<queries>({split, false}, query_rows, covered, scores, ahead);
+    if (split.transposed != nullptr)
+      score<queries>({split, true}, query_rows, covered, scores, ahead);
+    if (adjusts_scores(split)) adjust_scores(split, first, queries, covered, scores);
 
     float* states = split.states + first * layout.state_floats();
     MergeWeights weights[queries];
@@ -77,9 +82,8 @@ struct QueryTile {
   }
 
   template <int queries>
-  [[gnu::noinline]] static void score(const SplitAttention& split, const float* query_rows,
-                                      Range covered, float (*scores)[kSplitTokens],
-                                      Lookahead& callers_ahead) {
+  [[gnu::noinline]] static void score(const Scored& scored, const float* query_rows, Range covered,
+                                      float (*scores)[kSplitTokens], Lookahead& callers_ahead) {
     constexpr int kColumns = columns_for(queries);
     constexpr int kStep = kColumns * kLanes;
     Lookahead ahead = callers_ahead;  // This copy can stay in registers.
@@ -88,12 +92,19 @@ struct QueryTile {
       PLAIT_UNROLL
       for (int column = 0; column < kColumns; ++column) {
         const int position = start + column * kLanes;
-        keys[column] = reinterpret_cast<const Element*>(split.pages[position / kPageTokens]) +
+        keys[column] = reinterpret_cast<const Element*>(scored.pages[position / kPageTokens]) +
                        position % kPageTokens;
       }
       Floats sums[queries][kColumns] = {};
-      accumulate(sums, query_rows, kQueryStride, keys, kPageTokens, {0, split.layout.head_size},
-                 ahead);
+      if (scored.are_values) {
+        PLAIT_UNROLL
+        for (int at = 0; at < queries * kColumns; ++at) {
+          sums[at / kColumns][at % kColumns] =
+              load(&scores[at / kColumns][start + at % kColumns * kLanes]);
+        }
+      }
+      accumulate(sums, query_rows + scored.query_at, kQueryStride, keys, kPageTokens,
+                 {0, scored.size}, ahead);
       PLAIT_UNROLL
       for (int query = 0; query < queries; ++query) {
         PLAIT_UNROLL
@@ -119,7 +130,7 @@ struct QueryTile {
       PLAIT_UNROLL
       for (int column = 0; column < columns; ++column) {
         values[column] = reinterpret_cast<const Element*>(split.pages[page]) +
-                         kPageTokens * layout.head_size + dimension + column * kLanes;
+                         kPageTokens * layout.key_size + dimension + column * kLanes;
       }
       const Range slots{std::max(seen.first - start, 0),
                         std::min(seen.end - start, int{kPageTokens})};
@@ -140,6 +151,7 @@ struct QueryTile {
 inline void attend(const SplitAttention& split) {
   const auto queries = static_cast<int>(split.visible.size());
   Lookahead ahead{split.upcoming, split.layout.bytes()};
+  if (split.transposed != nullptr) transpose_values(split);
   if (split.layout.type == CacheType::q8) {
     for (int first = 0; first < queries; first += QuantizedQueries::kMax) {
       QuantizedQueries(split, first, std::min(queries - first, int{QuantizedQueries::kMax}))

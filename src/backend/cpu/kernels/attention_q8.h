@@ -3,6 +3,7 @@
 #pragma once
 #include "backend/cpu/kernels/block_dot.h"
 #include "backend/cpu/kernels/softmax.h"
+#include "backend/cpu/kernels/transpose.h"
 
 namespace plait::backend::cpu::PLAIT_ISA {
 
@@ -54,9 +55,9 @@ inline void hadamard(PaddedHead& head, int width) {
   }
 }
 
-inline void quantize_query(int head_size, float* query) {
+inline void quantize_query(int head_size, int width, float* query) {
   PaddedHead head(query, head_size);
-  hadamard(head, hadamard_size(head_size));
+  hadamard(head, width);
   ActivationBlock blocks[kHeadBlocks];
   static_assert(sizeof(blocks) <= kQueryStride * sizeof(float));
   quantize(kQ8Form, {head.floats, static_cast<size_t>(head.size)}, blocks, 1);
@@ -83,24 +84,25 @@ inline Half quantize_for_cache(const float* from, int head_size, int width, std:
 
 inline void store_quants(const HeadLayout& layout, const float* key, const float* value,
                          std::byte* page, int slot) {
-  const int size = layout.head_size;
-  const int padded = layout.value_stride();
-  auto* scales = reinterpret_cast<Half*>(page + 2 * layout.quant_bytes());
+  auto* scales = reinterpret_cast<Half*>(page + layout.scales_at());
+  // The page's last user may have had another layout, whose bytes need not be finite scales.
+  if (slot == 0) std::fill_n(scales, 2 * kPageTokens, Half{});
   std::int8_t quants[kMaxHeadSize];
 
-  scales[slot] = quantize_for_cache(key, size, hadamard_size(size), quants);
-  for (int quad = 0; quad < padded / 4; ++quad) {
+  scales[slot] = quantize_for_cache(key, layout.key_size, hadamard_size(layout.key_size), quants);
+  for (int quad = 0, quads = layout.key_stride() / 4; quad < quads; ++quad) {
     std::memcpy(page + quad * kKeyQuadBytes + slot * 4, quants + quad * 4, 4);
   }
 
-  scales[kPageTokens + slot] = quantize_for_cache(value, size, 1, quants);
-  std::byte* values = page + layout.quant_bytes() + slot / 4 * padded * 4 + slot % 4;
+  const int padded = layout.value_stride();
+  scales[kPageTokens + slot] = quantize_for_cache(value, layout.value_size, 1, quants);
+  std::byte* values = page + layout.values_at() + slot / 4 * padded * 4 + slot % 4;
   for (int at = 0; at < padded; ++at) values[at * 4] = static_cast<std::byte>(quants[at]);
 }
 
 // Loads the scales of the keys (side 0) or the values (side 1) for a vector of positions.
-PLAIT_INLINE Floats load_scales(const SplitAttention& split, int side, int position) {
-  const std::byte* scales = split.pages[position / kPageTokens] + 2 * split.layout.quant_bytes();
+PLAIT_INLINE Floats load_scales(const SplitPages& pages, int scales_at, int side, int position) {
+  const std::byte* scales = pages[position / kPageTokens] + scales_at;
   return load(reinterpret_cast<const Half*>(scales) + side * kPageTokens + position % kPageTokens);
 }
 
@@ -140,47 +142,51 @@ class QuantizedQueries {
   }
 
   void attend(Lookahead& ahead) {
-    gather_queries();
-    run_tile<Score, kMax>(count_, 0, *this, ahead);
-    if (split_.score_cap != 0) cap_scores(scores_, count_, covered_, split_.score_cap);
+    score({split_, false}, ahead);
+    if (split_.transposed != nullptr) score({split_, true}, ahead);
+    if (adjusts_scores(split_)) adjust_scores(split_, first_, count_, covered_, scores_);
     quantize_probs(ahead);
     run_tile<SumValues, kMax>(count_, 0, *this, ahead);
   }
 
  private:
-  int head_blocks() const { return ceil_div(split_.layout.head_size, kBlockColumns); }
   ActivationBlock* inputs(int block) { return &inputs_[block * kMax]; }
   float* state(int query) const {
     return split_.states + (first_ + query) * split_.layout.state_floats();
   }
 
-  void gather_queries() {
+  void score(const Scored& scored, Lookahead& ahead) {
     for (int query = 0; query < count_; ++query) {
       const auto* blocks = reinterpret_cast<const ActivationBlock*>(
-          split_.queries + (first_ + query) * kQueryStride);
-      for (int block = 0; block < head_blocks(); ++block) inputs(block)[query] = blocks[block];
+          split_.queries + (first_ + query) * kQueryStride + scored.query_at);
+      for (int block = 0; block * kBlockColumns < scored.size; ++block) {
+        inputs(block)[query] = blocks[block];
+      }
     }
+    run_tile<Score, kMax>(count_, 0, *this, scored, ahead);
   }
 
   // A last block may run past the keys and into the values, where it meets a query's padding.
   struct Score {
     template <int queries>
-    [[gnu::noinline]] static void run(int /*first*/, QuantizedQueries& tile,
+    [[gnu::noinline]] static void run(int /*first*/, QuantizedQueries& tile, const Scored& scored,
                                       Lookahead& callers_ahead) {
-      const int blocks = tile.head_blocks();
+      const int blocks = ceil_div(scored.size, kBlockColumns);
+      const int scales_at = tile.split_.layout.scales_at();
+      const bool adds = scored.are_values;
       Lookahead ahead = callers_ahead;  // This copy can stay in registers.
       for (int position = tile.covered_.first; position < tile.covered_.end; position += kLanes) {
-        const std::byte* keys =
-            tile.split_.pages[position / kPageTokens] + position % kPageTokens * 4;
+        const std::byte* keys = scored.pages[position / kPageTokens] + position % kPageTokens * 4;
         Floats sums[queries] = {};
         for (int block = 0; block < blocks; ++block, keys += kQuads * kKeyQuadBytes) {
           add_cached_block({{keys, keys + kQuads / 2 * kKeyQuadBytes}, kKeyQuadBytes},
                            tile.inputs(block), sums, ahead);
         }
-        const Floats scales = load_scales(tile.split_, 0, position);
+        const Floats scales = load_scales(tile.split_.pages, scales_at, adds ? 1 : 0, position);
         PLAIT_UNROLL
         for (int query = 0; query < queries; ++query) {
-          store(&tile.scores_[query][position], sums[query] * scales);
+          float* const to = &tile.scores_[query][position];
+          store(to, adds ? fma(sums[query], scales, load(to)) : sums[query] * scales);
         }
       }
       callers_ahead = ahead;
@@ -190,13 +196,14 @@ class QuantizedQueries {
   // The probabilities absorb the values' scales, which leaves only quants to multiply.
   void quantize_probs(Lookahead& ahead) {
     const Range covered = covered_;
+    const int scales_at = split_.layout.scales_at();
     for (int query = 0; query < count_; ++query) {
       weights_[query] = softmax_of_split(split_.layout, scores_[query], covered,
                                          split_.visible[first_ + query], state(query));
     }
     for (int at = covered.first; at < covered.end; at += kLanes) {
       advance(ahead);
-      const Floats scales = load_scales(split_, 1, at);
+      const Floats scales = load_scales(split_.pages, scales_at, 1, at);
       for (int query = 0; query < count_; ++query) {
         store(&scores_[query][at], load(&scores_[query][at]) * scales);
       }
@@ -218,7 +225,7 @@ class QuantizedQueries {
       float* const states = tile.state(0);
       Lookahead ahead = callers_ahead;
       for (int dimension = 0; dimension < layout.value_stride(); dimension += kLanes) {
-        const int offset = layout.quant_bytes() + dimension * 4;
+        const int offset = layout.values_at() + dimension * 4;
         Floats sums[queries] = {};
         for (int block = blocks.first; block < blocks.end; ++block) {
           const std::byte* const* pages = &tile.split_.pages[2 * block];

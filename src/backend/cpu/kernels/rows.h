@@ -107,14 +107,18 @@ inline void scale_row(const program::Scale& op, std::span<const float> in, float
   }
 }
 
-inline void rotate(std::span<const float> head, std::span<const float> rotation, float scale,
+inline void rotate(std::span<const float> head, const Rotation& rotation, float scale,
                    float* __restrict out) {
-  const size_t pairs = rotation.size() / 2;
-  for (size_t at = 0; at < pairs; ++at) {
-    const float cosine = rotation[at];
-    const float sine = rotation[pairs + at];
-    out[at] = (head[at] * cosine - head[pairs + at] * sine) * scale;
-    out[pairs + at] = (head[pairs + at] * cosine + head[at] * sine) * scale;
+  const std::span<const float> turns = rotation.cosines_and_sines;
+  const size_t pairs = turns.size() / 2;
+  const auto turn = [&](size_t pair, size_t low, size_t high) {
+    out[low] = (head[low] * turns[pair] - head[high] * turns[pairs + pair]) * scale;
+    out[high] = (head[high] * turns[pair] + head[low] * turns[pairs + pair]) * scale;
+  };
+  if (rotation.interleaved) {
+    for (size_t pair = 0; pair < pairs; ++pair) turn(pair, 2 * pair, 2 * pair + 1);
+  } else {
+    for (size_t pair = 0; pair < pairs; ++pair) turn(pair, pair, pairs + pair);
   }
   for (size_t at = 2 * pairs; at < head.size(); ++at) out[at] = head[at] * scale;
 }

@@ -16,11 +16,21 @@ PLAIT_INLINE Range union_of(std::span<const Range> visible) {
   return seen;
 }
 
-[[gnu::noinline]] inline void cap_scores(float (*scores)[kSplitTokens], int queries, Range covered,
-                                         float cap) {
+PLAIT_INLINE bool adjusts_scores(const SplitAttention& split) {
+  return split.score_cap != 0 || split.biases != nullptr;
+}
+
+// Applies the soft cap and the biases to the scores of the split's queries from `first` on.
+[[gnu::noinline]] inline void adjust_scores(const SplitAttention& split, int first, int queries,
+                                            Range covered, float (*scores)[kSplitTokens]) {
+  const float cap = split.score_cap;
+  const float* const biases = split.biases;
   for (int query = 0; query < queries; ++query) {
     for (int at = covered.first; at < covered.end; at += kLanes) {
-      store(&scores[query][at], soft_cap(load(&scores[query][at]), cap));
+      Floats score = load(&scores[query][at]);
+      if (cap != 0) score = soft_cap(score, cap);
+      if (biases != nullptr) score += load(biases + (first + query) * kSplitTokens + at);
+      store(&scores[query][at], score);
     }
   }
 }

@@ -60,7 +60,7 @@ FN void load_queries(PanelQueries& operands, int panel) {
     UNROLL for (int at = 0; at < 4; ++at) {
       const int word = kIsQ8 ? lane() % 4 * 2 + at / 2 : lane() % 4 + at / 2 * 4;
       operands[strip][at] =
-          index < key_strips() ? queries.start[own[at % 2].words_at + word + 8 * index] : 0u;
+          index < op.heads.query_strips ? queries.start[own[at % 2].words_at + word + 8 * index] : 0u;
     }
   }
 }
@@ -101,7 +101,7 @@ FN void cap_and_mask_scores(int split) {
   if (first < own[1].first_seen || first + kSplit - 1 > own[0].last_seen) {
     for_scores([&](float& score, int query, int fragment, int side) {
       const int offset = first + lane() % 4 * 2 - own[query].first_seen + 8 * fragment + side;
-      if (uint(offset) > uint(own[query].last_seen - own[query].first_seen))
+      if (uint(offset) >= uint(own[query].last_seen + 1 - own[query].first_seen))
         score = -uintBitsToFloat(kInfinityBits);
     });
   }
@@ -220,7 +220,7 @@ FN void start_queries(const Tile& tile, int first) {
   UNROLL for (int at = 0; at < 2; ++at) {
     const int index = first + lane() / 4 + 8 * at;
     Query& query = own[at];
-    query.words_at = (tile.first_query + min(index, tile.queries - 1)) * key_strips() * 8;
+    query.words_at = (tile.first_query + min(index, tile.queries - 1)) * op.heads.query_strips * 8;
     query.slot_at = index < tile.queries ? slot_of(tile, index) / 2 : -1;
     query.first_seen = first_visible(tile, index);
     query.last_seen = last_visible(tile, index);
@@ -276,7 +276,7 @@ FN void attend_to_split(const Tile& tile, int split, bool has_queries) {
 
 FN void attend(const Tile& tile) {
   const auto panels_of = [](int strips) { return (strips + kPanelStrips - 1) / kPanelStrips; };
-  key_panels = kPanels > 0 ? kPanels : panels_of(key_strips());
+  key_panels = kPanels > 0 ? kPanels : panels_of(op.heads.query_strips);
   value_panels = kPanels > 0 ? kPanels : panels_of(value_strips());
   start_panels(tile);
 

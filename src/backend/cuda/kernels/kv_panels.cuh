@@ -49,7 +49,7 @@ FN void start_split(const Tile& tile, int split) {
 FN void copy_panel() {
   const bool is_key = loading_panel < key_panels;
   const int first_strip = (is_key ? loading_panel : loading_panel - key_panels) * kPanelStrips;
-  const int strips = loading_start < 0 ? 0 : (is_key ? key_strips() : value_strips()) - first_strip;
+  const int strips = loading_start < 0 ? 0 : (is_key ? op.heads.query_strips : value_strips()) - first_strip;
   const uint page = THREAD / kPageThreads;
   const uint vector = THREAD % kPageThreads;
   const uvec4* const head = cache.start + (max(loading_start, 0) + vector);

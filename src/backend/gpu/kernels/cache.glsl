@@ -4,6 +4,7 @@
 //   keys    [strip][token][dimension]
 //   values  [strip][token][dimension]
 //   If the cache is q8, a float scale for each key follows, and then one for each value.
+// In latent attention, a query's strips run on past the keys' and meet those of the values.
 // Every number in a page is finite, so a stale one times a probability of zero is zero.
 CONSTANT(0, kCacheBits)
 
@@ -13,14 +14,17 @@ FN int strip_vectors() { return kPage * kStripSize * int(kCacheBits) / 128; }
 
 // These two return indices of vectors. `key_head` counts within the bound part.
 FN int head_start(int page, int key_head) {
-  return (page * op.heads.key_heads + key_head) * op.heads.head_vectors;
+  return page * op.heads.page_vectors + op.heads.first_vector + key_head * op.heads.head_vectors;
 }
 FN int scales_start(int start) { return start + (key_strips() + value_strips()) * strip_vectors(); }
 
 // An octet is 8 dimensions of a token. Those of the value follow those of the key.
 FN int octet_in_head(int token, int octet) { return (octet / 2 * kPage + token) * 2 + octet % 2; }
 
-FN int query_index(int key_head, int row, int member) {
-  return ((op.heads.first_key_head + key_head) * op.heads.chunk_rows + row) * op.heads.per_key +
+FN int block_table_at(int run, int pass) { return table[run + kRunPagesAt + kPasses * op.heads.cache_group + pass]; }
+
+FN int query_index(int pass, int key_head, int row, int member) {
+  const int first_head = pass * op.heads.count + (op.heads.first_key_head + key_head) * op.heads.per_key;
+  return first_head * op.heads.chunk_rows + row * op.heads.per_key +
          member;
 }

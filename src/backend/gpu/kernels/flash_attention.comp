@@ -4,9 +4,10 @@
 #include "gpu/kernels/flash_attention.glsl"
 READS(1, vec4, queries)
 READS(2, uvec2, cache_pairs)
-// VARIANT(8)
-// VARIANT(16)
-// VARIANT(32)
+// VARIANT(8, 0)
+// VARIANT(16, 0)
+// VARIANT(32, 0)
+// VARIANT(ANY, ANY)
 
 CONST int kInFlight = 4;  // A thread loads this many octets before it uses the first.
 
@@ -42,17 +43,17 @@ FN float add_product(float sum, float a, float b) {
   return result;
 }
 
-FN void score_four_queries(Tile tile, int first_query) {
+FN vec4 dot_four_queries(Tile tile, int first_query, int first_octet, int end_octet) {
   const int start = page_starts[thread() / kPage];
-  const int octets = 2 * key_strips();
+  const int octets = 2 * op.heads.query_strips;
   vec4 sums = vec4(0.0f);
-  for (int first = 0; first < octets; first += kInFlight) {
+  for (int first = first_octet; first < end_octet; first += kInFlight) {
     Octet keys[kInFlight];
     UNROLL for (int at = 0; at < kInFlight; ++at) {
-      keys[at] = load_octet(start, thread() % kPage, min(first + at, octets - 1));
+      keys[at] = load_octet(start, thread() % kPage, min(first + at, end_octet - 1));
     }
     UNROLL for (int quad = 0; quad < 2 * kInFlight; ++quad) {
-      if (quad < kInFlight || first + 2 < octets) {
+      if (quad < kInFlight || first + 2 < end_octet) {
         UNROLL for (int query = 0; query < 4; ++query) {
           const int index = tile.first_query + min(first_query + query, tile.queries - 1);
           const vec4 x = queries[2 * (index * octets + first) + quad];
@@ -62,6 +63,20 @@ FN void score_four_queries(Tile tile, int first_query) {
           }
         }
       }
+    }
+  }
+  return sums;
+}
+
+FN void score_four_queries(Tile tile, int first_query) {
+  const bool has_two_scales = (kRareCases & kScoresQuantizedValues) != 0u;
+  const int octets = 2 * (has_two_scales ? key_strips() : op.heads.query_strips);
+  vec4 sums = dot_four_queries(tile, first_query, 0, octets);
+  if (has_two_scales) {
+    const vec4 of_values = dot_four_queries(tile, first_query, octets, 2 * op.heads.query_strips);
+    UNROLL for (int query = 0; query < 4; ++query) {
+      precise float of_keys = sums[query] * key_scales[thread()];
+      sums[query] = add_product(of_keys, of_values[query], value_scales[thread()]);
     }
   }
   UNROLL for (int query = 0; query < 4; ++query) {

@@ -12,12 +12,14 @@
 READS(0, int, table)
 READS(2, uvec4, cache)
 READS(2, float, cache_scales)
-WRITES(3, vec2, slot_headers)
-WRITES(3, vec4, slot_quads)
+READS(3, float, bias_table)
+WRITES(4, vec2, slot_headers)
+WRITES(4, vec4, slot_quads)
 TAKES(AttentionParameters)
 #include "gpu/kernels/cache.glsl"
 #include "gpu/kernels/online_softmax.glsl"
 #include "gpu/kernels/query_tiles.glsl"
+CONSTANT(1, kRareCases)
 
 CONST int kLaneGroup = 8;      // This many threads work on each query's softmax.
 CONST int kScoreStride = 136;  // The padding puts the lane groups in different banks.
@@ -70,16 +72,32 @@ FN void open_split(Tile tile, int split) {
 // A thread has two neighbouring positions in each page of the split.
 FN int own_position(int at) { return at / 2 * kPage + thread() % kLaneGroup * 2 + at % 2; }
 
+FN float position_bias(int head, int offset) {
+  const int at = table[kStepBiasesAt] + op.bias_at;
+  if (op.bias_table_heads == 0) return -intBitsToFloat(table[at + head]) * float(max(offset, -offset));
+  const int bucket = table[at + op.bias_reach + min(max(offset, -op.bias_reach), op.bias_reach)];
+  return bias_table[bucket * op.bias_table_heads + head];
+}
+
 // Turns the thread's share of the scores into unnormalized probabilities, and returns their max.
 FN float exponentiate(Tile tile, int split, INOUT_ARRAY(float, own, 16)) {
   const int query = thread() / kLaneGroup;
   UNROLL for (int at = 0; at < 16; ++at) {
     precise float score = scores[query * kScoreStride + own_position(at)];
-    if (kCacheBits == 8u) score *= key_scales[own_position(at)];
+    if (kCacheBits == 8u && (kRareCases & kScoresQuantizedValues) == 0u) score *= key_scales[own_position(at)];
     own[at] = score;
   }
   if (op.score_cap != 0.0f) {
     UNROLL for (int at = 0; at < 16; ++at) own[at] = soft_cap(own[at], op.score_cap);
+  }
+  if ((kRareCases & kAddsBias) != 0u) {
+    const int head = op.bias_first_head + head_of(tile, query);
+    const int offset = split * kSplit - visible_word(tile, query, kVisibleFrom);
+    UNROLL for (int at = 0; at < 16; ++at) {
+      precise float bias = position_bias(head, offset + own_position(at));
+      precise float biased = fma(bias, kLog2E, own[at]);
+      own[at] = biased;
+    }
   }
   float max_score = kNoScore;
   UNROLL for (int at = 0; at < 16; ++at) {

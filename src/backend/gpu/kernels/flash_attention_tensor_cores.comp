@@ -17,7 +17,7 @@ FN int first_column() { return thread() / int(kSubgroupSize) * kHalfColumns; }
 FN int column_step() { return kThreads / int(kSubgroupSize) * kHalfColumns; }
 
 FN void score_split(Tile tile, int split) {
-  const int octets = 2 * key_strips();
+  const int octets = 2 * op.heads.query_strips;
   for (int position = first_column(); position < kSplit; position += column_step()) {
     if (!is_held(tile, split * kPagesInSplit + position / kPage)) continue;
     const int start = page_starts[position / kPage];

@@ -7,8 +7,9 @@ CONST int kStepRows = 0;
 CONST int kStepWords = 1;  // This many words of the table are in use.
 CONST int kStepRuns = 2;
 CONST int kStepRunsAt = 3;
-CONST int kStepRotationsAt = 4;  // [rope][row][cosines, then sines]
+CONST int kStepRotationsAt = 4;  // [rope][row][cosines, sines, and last the query's factor]
 CONST int kStepMasksAt = 5;
+CONST int kStepBiasesAt = 6;  // Each position bias has its slopes or its buckets here.
 CONST int kStepHeaderWords = 8;
 
 // Then comes a record for each row.
@@ -24,7 +25,12 @@ CONST int kRunFirstRow = 0;
 CONST int kRunRows = 1;
 CONST int kRunLastPosition = 2;  // The last position of the whole segment.
 CONST int kRunStatesAt = 3;
-CONST int kRunPagesAt = 4;  // The record ends with the address of each cache group's block table.
+// The record ends with the addresses of block tables, as [cache group][pass].
+CONST int kRunPagesAt = 4;
+
+// A row attends in one pass, and in a second if its window has sink tokens.
+CONST int kPasses = 2;
+CONST int kSinkPass = 1;
 
 // Each kind of attention mask has a record, which lists the work of the ops that use it.
 CONST int kMaskItems = 0;
@@ -39,7 +45,14 @@ CONST int kItemRows = 1;
 CONST int kItemFirstSplit = 2;
 CONST int kItemEndSplit = 3;
 CONST int kItemFirstSlot = 4;
-CONST int kItemWords = 5;
+CONST int kItemPass = 5;
+CONST int kItemVisibleAt = 6;  // Each of its rows has a backend::Visible there.
+CONST int kItemWords = 7;
+
+CONST int kVisibleFirst = 0;
+CONST int kVisibleLast = 1;
+CONST int kVisibleFrom = 2;
+CONST int kVisibleWords = 3;
 
 // Each row has a record of the slots to merge, in the order of their KV splits.
 CONST int kMergeFirstSlot = 0;
@@ -252,11 +265,14 @@ struct AttentionHeads {
   int per_key;  // This many of them read each KV head.
   int key_size;
   int value_size;
-  int chunk_rows;  // The prepared queries are [KV head][row of a chunk][head of its group].
+  int query_strips;  // A prepared query has a key's strips, and then any latent query's.
+  int chunk_rows;    // The prepared queries are [pass][KV head][row of a chunk][head of its group].
   int cache_group;
   int first_key_head;  // These two give the KV heads in the bound part of the cache.
   int key_heads;
-  int head_vectors;  // One head takes this many vectors of a page.
+  int page_vectors;  // The bound part has this many vectors of a page.
+  int first_vector;  // Those heads start this far into them.
+  int head_vectors;
 };
 
 // A row has these members for each KV head: the key, the value, and then the queries.
@@ -268,6 +284,9 @@ struct PrepareParameters {
   AttentionHeads heads;
   int first_member;
   int members;
+  int pass;
+  int query_size;  // These two say which part of each prepared query is made.
+  int first_query_strip;
   int query_stride;
   int key_stride;
   int value_stride;
@@ -275,6 +294,7 @@ struct PrepareParameters {
   float key_epsilon;
   int rope;
   int rope_pairs;
+  int is_interleaved;
   int rotation_words;  // Each row has this many words of cosines and sines.
   int hadamard_size;   // It is 1 unless the cache is q8.
   float scale;
@@ -284,11 +304,17 @@ struct PrepareParameters {
 struct AttentionParameters {
   AttentionHeads heads;
   float score_cap;
-  int window;
-  int is_causal;
   int mask;
   int first_split;  // It counts from each item's first split.
+  int bias_at;      // These four describe a program::PositionBias. It counts from kStepBiasesAt.
+  int bias_reach;
+  int bias_table_heads;  // It is 0 for ALiBi.
+  int bias_first_head;
 };
+
+// These are flags for the rare cases of flash attention, which its usual variants leave out.
+CONST uint kAddsBias = 1u;
+CONST uint kScoresQuantizedValues = 2u;
 
 struct MergeParameters {
   AttentionHeads heads;

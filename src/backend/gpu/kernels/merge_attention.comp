@@ -15,7 +15,6 @@ TAKES(MergeParameters)
 SHARED(float, columns, 128)
 
 CONST int kInFlight = 16;  // Only the additions are in order. This many slots are loaded at once.
-CONST float kLog2E = 1.44269504f;
 
 float max_score;
 float total;

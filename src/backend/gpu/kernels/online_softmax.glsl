@@ -5,6 +5,7 @@
 // empty slot, or merging an empty part, changes no bit, so it does not matter which kernel merges
 // which KV splits.
 CONST float kNoScore = -3e38f;
+CONST float kLog2E = 1.44269504f;
 
 // A slot's header starts with its max and its total. Its sums follow the header.
 FN int slot_words() { return kSlotHeaderWords + strips_of(op.heads.value_size) * kStripSize; }

@@ -46,11 +46,16 @@ FN bool is_rotated(int dimension) {
 }
 
 // The host computes the cosines and sines, because a GPU's are inaccurate at large angles.
+FN int rotation_at() {
+  return table[kStepRotationsAt] + (op.rope * table[kStepRows] + row) * op.rotation_words;
+}
+FN bool is_low(int dimension) {
+  return op.is_interleaved != 0 ? (dimension & 1) == 0 : dimension < op.rope_pairs;
+}
 FN vec2 rotation(int dimension) {
-  const int pair =
-      min(dimension < op.rope_pairs ? dimension : dimension - op.rope_pairs, op.rope_pairs - 1);
-  const int at =
-      table[kStepRotationsAt] + (op.rope * table[kStepRows] + row) * op.rotation_words + pair;
+  const int pair = op.is_interleaved != 0 ? dimension >> 1
+                                          : (is_low(dimension) ? dimension : dimension - op.rope_pairs);
+  const int at = rotation_at() + min(pair, op.rope_pairs - 1);
   return vec2(intBitsToFloat(table[at]), intBitsToFloat(table[at + op.rope_pairs]));
 }
 
@@ -68,6 +73,7 @@ FN void normalize_and_rotate() {
     gains[at] = 1.0f;
     rotations[at] = op.rope_pairs > 0 ? rotation(own_dimension(at)) : vec2(0.0f);
   }
+  const float scale = op.scale * intBitsToFloat(table[rotation_at() + op.rotation_words - 1]);
   const int head = op.heads.first_key_head + key_head;
   if (member == kKeyMember) {
     LOAD_HEAD(x, keys, row * op.key_stride + head * size);
@@ -93,15 +99,14 @@ FN void normalize_and_rotate() {
   UNROLL for (int at = 0; at < int(kOwn); ++at) {
     const int dimension = own_dimension(at);
     if (is_rotated(dimension)) {
-      const bool is_low = dimension < op.rope_pairs;
-      const float other =
-          prepared[in_shared(is_low ? dimension + op.rope_pairs : dimension - op.rope_pairs)];
-      x[at] = x[at] * rotations[at].x + (is_low ? -other : other) * rotations[at].y;
+      const int apart = op.is_interleaved != 0 ? 1 : op.rope_pairs;
+      const float other = prepared[in_shared(is_low(dimension) ? dimension + apart : dimension - apart)];
+      x[at] = x[at] * rotations[at].x + (is_low(dimension) ? -other : other) * rotations[at].y;
     }
   }
   barrier();
   UNROLL for (int at = 0; at < int(kOwn); ++at) {
-    const float ready = member >= kFirstQueryMember ? x[at] * op.scale : cacheable(x[at]);
+    const float ready = member >= kFirstQueryMember ? x[at] * scale : cacheable(x[at]);
     prepared[in_shared(own_dimension(at))] = own_dimension(at) < size ? ready : 0.0f;
   }
   barrier();
@@ -146,14 +151,15 @@ FN uint stored_word(int word, int bits, float amax) {
 }
 
 FN void store_query() {
-  const int words = key_strips() * op.query_bits / 2;
-  const int start = query_index(key_head, row, member - kFirstQueryMember) * words;
+  const int words = strips_of(size) * op.query_bits / 2;
+  const int index = query_index(op.pass, key_head, row, member - kFirstQueryMember);
+  const int start = (index * op.heads.query_strips + op.first_query_strip) * (op.query_bits / 2);
   for (int word = lane(); word < words; word += int(kLaneGroup)) {
     queries[start + word] = stored_word(word, op.query_bits, 0.0f);
   }
 }
 
-FN void store_in_cache(int start, int token, float amax) {
+FN void store_in_cache(int start, int token, bool is_last, float amax) {
   const int strip_words = int(kCacheBits) / 2;  // One token has this many in a strip.
   const int shift = kCacheBits == 32u ? 4 : (kCacheBits == 16u ? 3 : 2);  // It divides by that.
   const int first_strip = member == kKeyMember ? 0 : key_strips();
@@ -162,9 +168,12 @@ FN void store_in_cache(int start, int token, float amax) {
     cache[4 * start + (strip * kPage + token) * strip_words + (word & (strip_words - 1))] =
         stored_word(word, int(kCacheBits), amax);
   }
-  if (kCacheBits == 8u && lane() == 0) {
+  // The page's last user may have had another layout, whose bytes need not be finite scales. So a
+  // segment's last token clears those that follow its own.
+  if (kCacheBits == 8u && lane() < (is_last ? kPage - token : 1)) {
     const float scale = amax / float(member == kKeyMember ? 127 * op.hadamard_size : 127);
-    cache[4 * scales_start(start) + member * kPage + token] = floatBitsToUint(scale);
+    cache[4 * scales_start(start) + member * kPage + token + lane()] =
+        lane() == 0 ? floatBitsToUint(scale) : 0u;
   }
 }
 
@@ -175,10 +184,12 @@ FN void main() {
   const int unit = (int(GROUP_X) * kThreads + thread()) / int(kLaneGroup);
   key_head = min(unit / op.members, op.heads.key_heads - 1);
   member = op.first_member + unit % op.members;
-  size = member == kValueMember ? op.heads.value_size : op.heads.key_size;
+  size = member == kValueMember ? op.heads.value_size
+ : (member == kKeyMember ? op.heads.key_size : op.query_size);
   const int position = table[row_at(row) + kRowPosition];
-  const int pages_at = table[table[row_at(row) + kRowRunAt] + kRunPagesAt + op.heads.cache_group];
-  const int page = table[pages_at + position / kPage];
+  const int run = table[row_at(row) + kRowRunAt];
+  const int page = table[block_table_at(run, 0) + position / kPage];
+  const bool is_last = kCacheBits == 8u && position == table[run + kRunLastPosition];
 
   normalize_and_rotate();
   hadamard();
@@ -187,6 +198,6 @@ FN void main() {
   if (member >= kFirstQueryMember) {
     store_query();
   } else {
-    store_in_cache(head_start(page, key_head), position % kPage, amax);
+    store_in_cache(head_start(page, key_head), position % kPage, is_last, amax);
   }
 }

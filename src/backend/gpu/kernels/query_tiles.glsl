@@ -9,8 +9,7 @@ struct Tile {
   int queries;
   int first_query;  // This is an index into the prepared queries.
   int first_slot;
-  int position;       // The position of the item's first row.
-  int last_position;  // The last position of its whole segment.
+  int visible_at;
   int pages_at;
   int first_page;  // These two bound the pages that any query sees.
   int last_page;
@@ -22,35 +21,35 @@ struct Tile {
 FN int place_in_item(Tile tile, int query) { return tile.skipped + min(query, tile.queries - 1); }
 FN int row_in_item(Tile tile, int query) { return place_in_item(tile, query) / op.heads.per_key; }
 
-// These two are the whole mask. Neither may fall from one row to the next.
-FN int first_visible(Tile tile, int query) {
-  return op.window > 0 ? max(0, tile.position + row_in_item(tile, query) + 1 - op.window) : 0;
+// The host works out the mask. Neither bound may fall from one row to the next.
+FN int visible_word(Tile tile, int query, int word) {
+  return table[tile.visible_at + row_in_item(tile, query) * kVisibleWords + word];
 }
-FN int last_visible(Tile tile, int query) {
-  return op.is_causal != 0 ? tile.position + row_in_item(tile, query) : tile.last_position;
-}
+FN int first_visible(Tile tile, int query) { return visible_word(tile, query, kVisibleFirst); }
+FN int last_visible(Tile tile, int query) { return visible_word(tile, query, kVisibleLast); }
 
-FN int slot_of(Tile tile, int query) {
+FN int head_of(Tile tile, int query) {
   const int first_head = (op.heads.first_key_head + tile.key_head) * op.heads.per_key;
-  return slot_at(tile.first_slot + row_in_item(tile, query),
-                 first_head + place_in_item(tile, query) % op.heads.per_key);
+  return first_head + place_in_item(tile, query) % op.heads.per_key;
+}
+FN int slot_of(Tile tile, int query) {
+  return slot_at(tile.first_slot + row_in_item(tile, query), head_of(tile, query));
 }
 
 FN Tile open_tile(int index, int key_head, int skipped, int capacity) {
   const int item = table[mask_at() + kMaskItemsAt] + index * kItemWords;
   const int row = table[item + kItemFirstRow];
-  const int run = table[row_at(row) + kRowRunAt];
+  const int pass = table[item + kItemPass];
   Tile tile;
   tile.key_head = key_head;
   tile.skipped = skipped;
   tile.queries = min(table[item + kItemRows] * op.heads.per_key - skipped, capacity);
-  tile.first_query = query_index(key_head, row, skipped);
+  tile.first_query = query_index(pass, key_head, row, skipped);
   tile.first_slot = table[item + kItemFirstSlot];
-  tile.position = table[row_at(row) + kRowPosition];
-  tile.last_position = table[run + kRunLastPosition];
-  tile.pages_at = table[run + kRunPagesAt + op.heads.cache_group];
+  tile.visible_at = table[item + kItemVisibleAt];
+  tile.pages_at = block_table_at(table[row_at(row) + kRowRunAt], pass);
   tile.first_page = first_visible(tile, 0) / kPage;
-  tile.last_page = last_visible(tile, tile.queries - 1) / kPage;
+  tile.last_page = max(last_visible(tile, tile.queries - 1), 0) / kPage;
   tile.first_split = table[item + kItemFirstSplit] + op.first_split;
   tile.end_split = min(table[item + kItemEndSplit], tile.first_split + kRoundSplits);
   return tile;
