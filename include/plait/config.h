@@ -11,7 +11,7 @@ enum class Mode { local, interactive, server };
 enum class Quantization { f32, f16, q8, q4, q2, q3, q5, q6 };
 enum class KvCacheDtype { f32, f16, q8 };
 enum class PrefixCacheMode { radix, disable };
-enum class SpeculativeMode { disable, small_draft, eagle, medusa, ngram };
+enum class SpeculativeMode { disable, small_draft, eagle, medusa, ngram, mtp };
 
 // Values for requests that leave them unset. They override the model's own defaults.
 struct RequestDefaults {
@@ -49,7 +49,7 @@ struct EngineConfig {
   std::optional<int> threads;
   PrefixCacheMode prefix_cache_mode = PrefixCacheMode::radix;
 
-  std::optional<SpeculativeMode> speculative_mode;  // By default it suits the drafter, or is ngram.
+  std::optional<SpeculativeMode> speculative_mode;  // By default it suits the models.
   std::vector<std::string> additional_models;
   int spec_draft_length = 0;  // At 0, the length adapts to the acceptance rate.
   int tensor_parallel_shards = 1;

@@ -34,7 +34,9 @@ class EngineConfig(MlcOptions):
     memory_limit: int | str | None = None
     threads: int | None = None
     prefix_cache_mode: Literal["radix", "disable"] | None = None
-    speculative_mode: Literal["disable", "small_draft", "eagle", "medusa", "ngram"] | None = None
+    speculative_mode: (
+        Literal["disable", "small_draft", "eagle", "medusa", "ngram", "mtp"] | None
+    ) = None
     additional_models: Sequence[Location | tuple[Location, Location | None]] = dataclasses.field(
         default_factory=list
     )

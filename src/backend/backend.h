@@ -231,6 +231,8 @@ class Backend {
     Progress progress;  // It may be empty, and is called from one thread at a time.
     Placement placement =
         {};  // It must equal that of the Capacity that the weights are bound with.
+    // It has the borrowed weights, which must be vocabulary tables on the device that uses them.
+    std::shared_ptr<const Weights> lender = nullptr;
   };
 
   virtual ~Backend() = default;

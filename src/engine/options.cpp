@@ -21,7 +21,7 @@ constexpr std::string_view kDevices = "auto|cpu|vulkan[:N]|cuda[:N]";
 constexpr std::string_view kQuantizations = "f32|f16|q8|q4|q2|q3|q5|q6";
 constexpr std::string_view kKvCacheDtypes = "f32|f16|q8";
 constexpr std::string_view kPrefixCacheModes = "radix|disable";
-constexpr std::string_view kSpeculativeModes = "disable|small_draft|eagle|medusa|ngram";
+constexpr std::string_view kSpeculativeModes = "disable|small_draft|eagle|medusa|ngram|mtp";
 
 // A parser throws this, to say what kind of value it wanted.
 struct Expected {
@@ -144,7 +144,7 @@ constexpr std::array kOptions = {
              config.prefix_cache_mode = choice<PrefixCacheMode>(text, kPrefixCacheModes);
            }},
     Option{"speculative_mode", "", kSpeculativeModes,
-           "How tokens are drafted (default: by the additional model, or else ngram)",
+           "How tokens are drafted (default: by the additional model, or else mtp or ngram)",
            [](EngineConfig& config, std::string_view text) {
              config.speculative_mode = choice<SpeculativeMode>(text, kSpeculativeModes);
            }},
@@ -292,8 +292,9 @@ void apply_overrides(EngineConfig& config, std::string_view overrides) {
 }
 
 bool drafts_by_ngram(const EngineConfig& config) {
-  if (config.speculative_mode) return config.speculative_mode == SpeculativeMode::ngram;
-  return config.additional_models.empty();
+  if (!config.speculative_mode) return config.additional_models.empty();
+  return config.speculative_mode == SpeculativeMode::ngram ||
+         config.speculative_mode == SpeculativeMode::mtp;
 }
 
 void check_config(const EngineConfig& config) {

@@ -51,7 +51,7 @@ constexpr HarmlessKey kHarmlessModelKeys[] = {
     {"*_token_id"}, {"*_token_ids"}, {"*_token_index"}, {"bos_token"}, {"eos_token"}, {"pad_token"},
     {"unk_token"}, {"chat_template"}, {"padding_side"},
 
-    // Images, sound and multi-token prediction, none of which runs.
+    // Images and sound, which do not run, and multi-token prediction, which only drafts.
     {"audio_*"}, {"downsample_ratio"}, {"ignore_index"}, {"image_*"}, {"language_model_only"},
     {"mm_*"}, {"mtp_*"}, {"multimodal_*"}, {"num_nextn_predict_layers"}, {"projector_*"},
     {"spatial_*"}, {"use_image_newline_parameter"}, {"video_*"}, {"vision_*"},

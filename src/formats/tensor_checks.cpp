@@ -155,6 +155,14 @@ void refuse_unused_tensors(const Checkpoint& checkpoint, const program::Program&
       checkpoint.name, unused.size(), text_excerpt(unused.front()));
 }
 
+std::vector<std::string> list_tensor_names(const ModelFiles& files) {
+  const Json listed = listed_tensors(files);
+  std::vector<std::string> names;
+  if (!listed.is_object()) return names;
+  for (const auto& entry : listed.items()) names.push_back(entry.key());
+  return names;
+}
+
 void check_text_model_names(const ModelFiles& files, const program::Program& program) {
   const Json listed = listed_tensors(files);
   if (!listed.is_object()) return;

@@ -39,6 +39,9 @@ std::vector<std::string> unused_tensors(const Checkpoint& checkpoint,
 // Throws OwnLmHead, or an Error that names an unused tensor.
 void refuse_unused_tensors(const Checkpoint& checkpoint, const program::Program& program);
 
+// The names in a model's safetensors files, or none if they cannot be listed. Downloads no weights.
+std::vector<std::string> list_tensor_names(const ModelFiles& files);
+
 // For a multimodal model in safetensors, refuses a text model that is saved under names that plait
 // does not know, or that has unknown parts beside it. It downloads no weights, and leaves any other
 // fault for loading to find.

@@ -1,11 +1,18 @@
 // What a family hands to the recorder: the model's sizes, and how to record each of its stages.
 #pragma once
 #include <functional>
+#include <optional>
 
-#include "models/blocks/block.h"
+#include "models/blocks/norms.h"
 #include "models/model.h"
 
 namespace plait::models {
+
+// What a family's multi-token prediction head is made of.
+struct MtpLayer {
+  RmsNorm norm;
+  Block layer;  // It gets the index after the model's last layer.
+};
 
 struct Architecture {
   Hyperparameters hparams;
@@ -17,6 +24,7 @@ struct Architecture {
   program::Tensor lm_head;
   float logit_scale = 1;
   float logit_cap = 0;  // 0 means that the logits are not soft-capped.
+  std::optional<MtpLayer> mtp;
 };
 
 // Records the model up to its final norm. `residuals` gets the input of each layer, and then the

@@ -54,6 +54,13 @@ struct Weight {
   // vector, these count elements.
   int shard_first = 0;
   int unsharded_size = 0;  // 0 means that this is the whole weight.
+  // Another program that is loaded has this weight, and its bytes serve both. No source reads it.
+  bool is_borrowed = false;
+
+  bool has_bytes_of(const Weight& other) const {
+    return tensor == other.tensor && format == other.format && rows == other.rows &&
+           columns == other.columns && shard_first == other.shard_first;
+  }
 
   // A weight is loaded panel by panel. A vector counts as one panel.
   int panels() const { return ceil_div(rows, kPanelRows); }

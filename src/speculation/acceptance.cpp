@@ -3,9 +3,6 @@
 namespace plait::speculation {
 namespace {
 
-// The rate is low, so that an untried draft model must prove itself in probes before much is spent
-// on it.
-constexpr double kUntriedRate = 0.15;
 // Each prior weighs as much as this many trials.
 constexpr double kTrialsOfLowerGrade = 2;
 constexpr double kTrialsOfOtherSequences = 6;
@@ -22,10 +19,10 @@ void Acceptance::record(int grade, int right, bool missed, double decay) {
   }
 }
 
-AcceptanceRates Acceptance::rates() const {
+AcceptanceRates Acceptance::rates(double untried) const {
   AcceptanceRates result;
   for (int grade = 0; grade < kGrades; ++grade) {
-    const double below = grade == 0 ? kUntriedRate : result[grade - 1];
+    const double below = grade == 0 ? untried : result[grade - 1];
     result[grade] = estimate(grade, below, kTrialsOfLowerGrade);
   }
   return result;

@@ -8,6 +8,10 @@ namespace plait::speculation {
 // A grade is a drafter's confidence in a draft (see Outlook). Higher grades count as the last.
 inline constexpr int kGrades = 8;
 
+// The prior of grade 0. It is low, so that an untried draft model must prove itself in probes
+// before much is spent on it.
+inline constexpr double kUntriedRate = 0.15;
+
 // For each grade, the probability that a draft is accepted, given that those before it were.
 class AcceptanceRates {
  public:
@@ -27,7 +31,7 @@ class Acceptance {
   void record(int grade, int right, bool missed, double decay);
 
   // Use this on the counts of all sequences. A grade's prior is the rate of the grade below.
-  AcceptanceRates rates() const;
+  AcceptanceRates rates(double untried = kUntriedRate) const;
   // Use this on the counts of one sequence. Its prior is the rate of all sequences.
   AcceptanceRates rates(const AcceptanceRates& usual) const;
 

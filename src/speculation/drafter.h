@@ -43,6 +43,9 @@ class Drafter {
 
   // A first guess at the time of a pass, as a fraction of the target model's over the same rows.
   virtual double relative_cost() const = 0;
+  virtual double relative_prefill_cost() const { return relative_cost(); }  // That of a backlog.
+  // A step that is queued behind another takes no drafts, and hides the last batch from observe().
+  virtual bool lets_steps_queue() const { return false; }
 
   // This is called as soon as the target has run a batch, and before any of its tokens is
   // committed.

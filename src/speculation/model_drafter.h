@@ -16,11 +16,13 @@ struct DraftModel {
   int vocabulary;  // This counts the rows of its embedding.
   int context_tokens;
   double relative_cost;
+  double relative_prefill_cost;  // It leaves out the output stage.
 };
 
 class ModelDrafter : public Drafter {
  public:
   double relative_cost() const override { return model_.relative_cost; }
+  double relative_prefill_cost() const override { return model_.relative_prefill_cost; }
   void propose(std::span<Proposal> proposals) override;
 
  protected:

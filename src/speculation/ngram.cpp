@@ -40,6 +40,7 @@ class NgramDrafter final : public Drafter {
   explicit NgramDrafter(int slots) : indexes_(slots) {}
 
   double relative_cost() const override { return 1e-4; }
+  bool lets_steps_queue() const override { return true; }
 
   void forget(int slot) override { indexes_[slot].earlier.clear(); }
 

@@ -19,6 +19,10 @@ constexpr double kOpeningProbeSteps = 2.5;
 constexpr double kSequenceEvidenceDecay = 0.93;
 constexpr double kOverallEvidenceDecay = 0.995;
 
+constexpr int kMissesBeforeRest = 16;
+constexpr int kFirstRestSteps = 1024;  // Each rest in a row is twice as long as the last.
+constexpr int kMaxRestDoublings = 5;
+
 constexpr int kTrivialBacklog = 4;
 constexpr double kCatchUpSecondsPerStep = 0.1;  // Every request waits for this.
 constexpr int kMinCatchUpPositions = 16;
@@ -51,18 +55,23 @@ void Speculator::CostRatio::observe(double seconds, double target_seconds) {
   value_ = std::max(value_ + (seen - value_) / (observations_ + 1), 1e-9);
 }
 
-Speculator::Speculator(std::unique_ptr<Drafter> drafter, Options options)
+Speculator::Speculator(std::unique_ptr<Drafter> drafter, Options options,
+                       std::unique_ptr<Speculator> fallback)
     : drafter_(std::move(drafter)),
       options_(std::move(options)),
+      fallback_(std::move(fallback)),
       slots_(options_.slots),
       pass_cost_(drafter_->relative_cost()),
-      backlog_cost_(drafter_->relative_cost()),
+      backlog_cost_(drafter_->relative_prefill_cost()),
       proposals_(options_.slots) {}
 
 void Speculator::offer_drafts(scheduler::Scheduler& scheduler) {
-  if (has_failed_) return;
+  follow_slots(scheduler);
+  for (Slot& slot : slots_) {
+    if (slot.taken == 0) slot.offered = 0;
+  }
   try {
-    draft(scheduler);
+    if (!is_idle()) draft(scheduler);
   } catch (const EngineFailure&) {
     throw;
   } catch (const std::exception& fault) {
@@ -70,10 +79,27 @@ void Speculator::offer_drafts(scheduler::Scheduler& scheduler) {
     log::error("The drafter failed, so speculation is off from now on: {}", fault.what());
     has_failed_ = true;
   }
+  if (!fallback_) return;
+  for (int slot = 0; slot < options_.slots; ++slot) {
+    fallback_->slots_[slot].taken = slots_[slot].offered;
+  }
+  fallback_->offer_drafts(scheduler);
+}
+
+// A resting drafter still sees prompts. What it misses of an answer only makes its drafts worse.
+void Speculator::observe(const backend::Batch& batch, backend::Executor& target) {
+  const bool has_prompt = std::ranges::any_of(
+      batch.segments, [](const backend::Segment& segment) { return segment.token_count > 1; });
+  if (!has_failed_ && (!is_idle() || has_prompt)) drafter_->observe(batch, target);
+  if (fallback_) fallback_->observe(batch, target);
+}
+
+bool Speculator::lets_steps_queue() const {
+  return (is_idle() || (options_.fixed_length == 0 && drafter_->lets_steps_queue())) &&
+         (!fallback_ || fallback_->lets_steps_queue());
 }
 
 void Speculator::draft(scheduler::Scheduler& scheduler) {
-  follow_slots(scheduler);
   // Beside a prefill, drafts would save no steps and would only take rows from it.
   const bool adaptive = options_.fixed_length == 0;
   const auto is_prefilling = [](const Sequence* sequence) {
@@ -100,6 +126,12 @@ void Speculator::learn(const scheduler::Scheduler& scheduler, const scheduler::S
   for (const int slot : step.slots) {
     if (!slots_[slot].drafts.empty()) judge(slots_[slot]);
   }
+  if (rest_steps_left_ > 0) --rest_steps_left_;
+  if (options_.may_rest && options_.fixed_length == 0 && misses_in_a_row_ >= kMissesBeforeRest) {
+    rest_steps_left_ = kFirstRestSteps << std::min(rests_in_a_row_++, kMaxRestDoublings);
+    misses_in_a_row_ = 0;
+  }
+  if (fallback_) fallback_->learn(scheduler, step, seconds);
 }
 
 void Speculator::follow_slots(const scheduler::Scheduler& scheduler) {
@@ -113,7 +145,9 @@ void Speculator::follow_slots(const scheduler::Scheduler& scheduler) {
     slot.sample = sample;
     slot.acceptance = {};
     slot.drafts.clear();
+    slot.offered = 0;
   }
+  if (fallback_) fallback_->follow_slots(scheduler);
 }
 
 // Compares the drafts with the tokens that were committed, so it does not matter how many of the
@@ -126,18 +160,34 @@ void Speculator::judge(Slot& slot) {
   slot.acceptance.record(slot.grade, right, missed, kSequenceEvidenceDecay);
   acceptance_.record(slot.grade, right, missed, kOverallEvidenceDecay);
   slot.drafts.clear();
+  if (right > 0) {
+    misses_in_a_row_ = rests_in_a_row_ = 0;
+  } else if (missed && options_.may_rest) {
+    ++misses_in_a_row_;
+  }
+}
+
+// Drafts of the top grade never yield. With a fixed length nothing is probed, so all others do.
+bool Speculator::yields_to_fallback(const Candidate& candidate) const {
+  if (!fallback_ || candidate.outlook.grade >= kGrades - 1) return false;
+  const Slot& theirs = fallback_->slots_[candidate.sequence->slot];
+  if (theirs.offered == 0) return false;
+  const AcceptanceRates usual = fallback_->acceptance_.rates(fallback_->options_.untried_rate);
+  return options_.fixed_length > 0 ||
+         candidate.rates[candidate.outlook.grade] < theirs.acceptance.rates(usual)[0];
 }
 
 PlainStep Speculator::list_candidates(const scheduler::Scheduler& scheduler) {
   const CostModel& costs = scheduler.costs();
-  const AcceptanceRates usual = acceptance_.rates();
+  const AcceptanceRates usual = acceptance_.rates(options_.untried_rate);
   PlainStep plain{.tokens = 0, .seconds = pass_seconds(costs), .spare_rows = options_.step_tokens};
   candidates_.clear();
   for (const Sequence* sequence : scheduler.running()) {
     if (!sequence->is_decoding() || sequence->is_blocked) continue;
     const double row = row_seconds(costs, *sequence);
-    plain = {plain.tokens + 1, plain.seconds + row, plain.spare_rows - 1};
-    if (sequence->draft_room() == 0) continue;
+    const int taken = slots_[sequence->slot].taken;
+    plain = {plain.tokens + 1, plain.seconds + row, plain.spare_rows - 1 - taken};
+    if (sequence->draft_room() == 0 || taken > 0) continue;
     Outlook outlook = drafter_->outlook(*sequence);
     if (outlook.max_drafts == 0) continue;
     outlook.max_drafts = std::min(outlook.max_drafts, sequence->draft_room());
@@ -147,6 +197,7 @@ PlainStep Speculator::list_candidates(const scheduler::Scheduler& scheduler) {
                            .outlook = outlook,
                            .rates = slot.acceptance.rates(usual),
                            .seconds_per_draft = row * (1 + pass_cost_.value())});
+    if (yields_to_fallback(candidates_.back())) candidates_.back().outlook.max_drafts = 0;
   }
   return plain;
 }
@@ -271,7 +322,9 @@ void Speculator::propose(scheduler::Scheduler& scheduler) {
     if (proposal.matcher) proposal.tokens.resize(proposal.matcher->count_allowed(proposal.tokens));
     Slot& slot = slots_[proposal.sequence->slot];
     slot.drafts = proposal.tokens;
-    if (!slot.is_probe) scheduler.offer_drafts(proposal.sequence->slot, proposal.tokens);
+    if (slot.is_probe) continue;
+    scheduler.offer_drafts(proposal.sequence->slot, proposal.tokens);
+    slot.offered = static_cast<int>(proposal.tokens.size());
   }
 }
 

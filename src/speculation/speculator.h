@@ -18,6 +18,9 @@ namespace plait::speculation {
 // only if the rest of the answer should repay it. Sequences that get none are probed: one draft is
 // made, not offered, and compared with the token that comes. Probes have a small allowance of
 // time, which is about all that a useless drafter can cost.
+//
+// A costlier drafter may stand behind this one, as its fallback. It drafts for the sequences that
+// this one has nothing for, or is less often right about.
 class Speculator {
  public:
   struct Options {
@@ -28,16 +31,19 @@ class Speculator {
     std::function<double()> now_seconds;
     // It gives null for a sample that is not constrained.
     std::function<grammar::Matcher*(scheduler::SampleId)> matcher_of = [](auto) { return nullptr; };
+    double untried_rate = kUntriedRate;
+    // A drafter that keeps missing is left out for a while, so that steps can be queued.
+    bool may_rest = false;
   };
 
-  Speculator(std::unique_ptr<Drafter> drafter, Options options);
+  Speculator(std::unique_ptr<Drafter> drafter, Options options,
+             std::unique_ptr<Speculator> fallback = nullptr);
 
   // Call this before plan(). If the drafter throws, it is never used again, and no request fails.
   void offer_drafts(scheduler::Scheduler& scheduler);
   // Call this as soon as the target has run the step's batch.
-  void observe(const backend::Batch& batch, backend::Executor& target) {
-    if (!has_failed_) drafter_->observe(batch, target);
-  }
+  void observe(const backend::Batch& batch, backend::Executor& target);
+  bool lets_steps_queue() const;
   // Call this after complete(), with the same `seconds`.
   void learn(const scheduler::Scheduler& scheduler, const scheduler::Step& step, double seconds);
   // Forgets samples that no longer run. Callers need it only when one scheduler replaces another.
@@ -53,6 +59,9 @@ class Speculator {
     int position = 0;
     int grade = 0;
     bool is_probe = false;
+
+    int offered = 0;  // The drafts that it was offered, the last time that it was not taken.
+    int taken = 0;    // The drafts that it has for this step from the drafter in front.
   };
 
   // A moving average of the drafter's time over the target's time for the same work.
@@ -68,6 +77,8 @@ class Speculator {
   };
 
   void draft(scheduler::Scheduler& scheduler);
+  bool is_idle() const { return has_failed_ || rest_steps_left_ > 0; }
+  bool yields_to_fallback(const Candidate& candidate) const;
   void judge(Slot& slot);
   PlainStep list_candidates(const scheduler::Scheduler& scheduler);
   void choose_fixed(int spare_rows);
@@ -80,6 +91,10 @@ class Speculator {
   std::unique_ptr<Drafter> drafter_;
   bool has_failed_ = false;
   Options options_;
+  std::unique_ptr<Speculator> fallback_;
+  int misses_in_a_row_ = 0;
+  int rests_in_a_row_ = 0;
+  int rest_steps_left_ = 0;
   std::vector<Slot> slots_;
   Acceptance acceptance_;
   CostRatio pass_cost_;

@@ -24,24 +24,39 @@ EngineConfig with_head(const std::string& model, const test::Path& head,
                     "additional_models=" + (fixture("heads") / head).string() + ";" + overrides);
 }
 
+// A head is a folder in heads/, or else the MTP head of a folder in models/.
+Json expected_of(const test::Path& head) {
+  const bool is_own = !exists(fixture("heads") / head);
+  return parse_json(read_file(fixture(is_own ? "mtp" : "heads") / head / "expected.json"), "It");
+}
+
+EngineConfig drafted_by(const std::string& head, const std::string& target,
+                        const std::string& overrides) {
+  return head == target ? config_for(target, "speculative_mode=mtp;" + overrides)
+                        : with_head(target, head, overrides);
+}
+
 // Leads a target and its head through the text that scripts/fixtures/heads.py gave PyTorch.
 class Walk {
  public:
   Walk(const std::string& head, const std::string& overrides)
-      : expected_(parse_json(read_file(fixture("heads") / head / "expected.json"), head)),
+      : expected_(expected_of(head)),
         text_(expected_["tokens"].get<Tokens>()),
-        config_(with_head(expected_["target"], head, overrides)),
+        config_(drafted_by(head, expected_["target"], overrides)),
         device_(config_),
         models_(engine::read_models(config_, engine::Purpose::run)),
         plan_(engine::make_plan(config_, models_, device_, {kGiB})),
         processor_(models_.served(), {}),
-        target_(device_.backend().bind(models_.served().program,
-                                       engine::load_weights(models_.served(), device_.backend()),
+        weights_(engine::load_weights(models_.served(), device_.backend())),
+        target_(device_.backend().bind(models_.served().program, weights_,
                                        plan_.capacity(models_.served()))),
-        drafter_(engine::make_drafter(config_, models_, plan_, processor_, device_.backend(), {})),
+        drafter_(engine::make_drafter(config_, models_, plan_, processor_, device_, weights_)),
         scheduler_(models_.served().program.cache,
-                   {plan_.capacity(models_.served()).step_tokens, plan_.memory.max_num_sequence,
-                    1000, plan_.capacity(models_.served()).pages}) {}
+                   {.step_tokens = plan_.capacity(models_.served()).step_tokens,
+                    .max_sequences = plan_.memory.max_num_sequence,
+                    .context_tokens = 1000,
+                    .pages = plan_.capacity(models_.served()).pages,
+                    .states = plan_.capacity(models_.served()).states}) {}
 
   // Asks for proposals after every `interval` steps. Gives the fraction that equal PyTorch's.
   double agreement(int prompt_length, int samples, int interval) {
@@ -94,6 +109,7 @@ class Walk {
   engine::ModelSet models_;
   engine::Plan plan_;
   engine::TextProcessor processor_;
+  std::shared_ptr<const backend::Weights> weights_;
   std::unique_ptr<backend::Executor> target_;
   std::unique_ptr<speculation::Drafter> drafter_;
   scheduler::Scheduler scheduler_;
@@ -123,7 +139,8 @@ TEST_P(Proposals, AreMostlyTheSameFromSixteenBitFeatures) {
 
 INSTANTIATE_TEST_SUITE_P(Heads, Proposals,
                          testing::Values("eagle", "eagle-options", "eagle3", "eagle3-specforge",
-                                         "eagle3-speculators", "medusa", "medusa-options"));
+                                         "eagle3-speculators", "medusa", "medusa-options",
+                                         "qwen3_5-mtp", "qwen3_next"));
 
 TEST(Heads, KeepUpWithATargetThatLetsGoOfPagesBehindItsWindow) {
   EXPECT_EQ(Walk("eagle-windowed", "quantization=f32").agreement(1, 1, 1), 1);

@@ -153,6 +153,14 @@ TEST(Ranks, ReadTheirShardsFromEveryKindOfFile) {
   expect_one_ranks_outputs(fixture("models/llama"), Quantization::q4, {3});
 }
 
+TEST(Ranks, RunTheModelsOwnHead) {
+  EngineConfig config = config_for("qwen3_5-right-mtp", "spec_draft_length=2");
+  config.speculative_mode.reset();
+  EXPECT_GT(expect_one_ranks_answers(config, {2, 3}).draft_tokens_accepted, 10);
+  expect_one_ranks_answers(config_for("qwen3_next", "spec_draft_length=2;speculative_mode=mtp"),
+                           {2});
+}
+
 TEST(Ranks, RunEveryKindOfDrafter) {
   for (const char* drafter : {"models/llama-draft", "models/llama", "heads/eagle",
                               "heads/eagle3-speculators", "heads/medusa"}) {

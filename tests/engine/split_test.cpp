@@ -29,7 +29,7 @@ class CutAt final : public backend::Backend {
   std::shared_ptr<const backend::Weights> load(const program::Program& program,
                                                const program::WeightSource& source,
                                                const LoadOptions& options) override {
-    return split_->load(program, source, {options.progress, placement_of(program)});
+    return split_->load(program, source, {options.progress, placement_of(program), options.lender});
   }
   std::unique_ptr<backend::Executor> bind(const program::Program& program,
                                           std::shared_ptr<const backend::Weights> weights,

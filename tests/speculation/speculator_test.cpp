@@ -125,6 +125,72 @@ double speedup(const Trial& trial) {
   return seconds_to_serve(trial, std::nullopt) / seconds_to_serve(trial, 0);
 }
 
+struct Pair {
+  std::int64_t drafts;
+  std::int64_t accepted;
+  int queueable_steps;
+  int steps;
+};
+
+// A free drafter stands in front of a costly one, as n-grams do of an MTP head.
+Pair serve_with_fallback(double free_accuracy, double costly_accuracy) {
+  class FreeDrafter final : public InventedDrafter {
+   public:
+    using InventedDrafter::InventedDrafter;
+    bool lets_steps_queue() const override { return true; }
+    Outlook outlook(const Sequence& sequence) override {
+      return {.max_drafts = sequence.known() < 80 ? 0 : 99};
+    }
+  };
+  double clock = 0;
+  const Trial costly{costly_accuracy, 0.1};
+  scheduler::Rig rig;
+  rig.clock = [&](const backend::Batch& batch) {
+    return costly.seconds(double(batch.tokens.size()));
+  };
+  const sampling::Settings settings;
+  const Speculator::Options options{
+      .fixed_length = 0,
+      .slots = 32,
+      .step_tokens = 512,
+      .settings_of = [&](auto) -> const sampling::Settings& { return settings; },
+      .now_seconds = [&] { return clock; }};
+  Speculator::Options behind = options;
+  behind.untried_rate = 0.6;
+  behind.may_rest = true;
+  Speculator speculator(
+      std::make_unique<FreeDrafter>(Trial{free_accuracy, 1e-4}, clock), options,
+      std::make_unique<Speculator>(std::make_unique<InventedDrafter>(costly, clock), behind));
+  Pair pair{};
+  for (int round = 0; round < 8; ++round) {
+    rig.submit(60, 128);
+    for (; !rig.scheduler.idle(); ++pair.steps) {
+      speculator.offer_drafts(rig.scheduler);
+      pair.queueable_steps += speculator.lets_steps_queue();
+      rig.step();
+      speculator.learn(rig.scheduler, *rig.last_step, rig.last_seconds);
+    }
+  }
+  pair.drafts = rig.scheduler.counters().draft_tokens;
+  pair.accepted = rig.scheduler.counters().accepted_draft_tokens;
+  return pair;
+}
+
+TEST(Speculator, OfTwoDraftersTheOneThatIsMoreOftenRightDrafts) {
+  const Pair only_costly = serve_with_fallback(0, 0.85);
+  EXPECT_LT(only_costly.steps, 8 * 128 / 2);
+  EXPECT_LT(serve_with_fallback(0.5, 0.85).steps, 1.15 * only_costly.steps);
+  EXPECT_LT(serve_with_fallback(1, 0.85).steps, 0.7 * only_costly.steps);
+  EXPECT_EQ(only_costly.queueable_steps, 0);
+}
+
+TEST(Speculator, AFallbackThatKeepsMissingRestsAndLetsStepsQueue) {
+  const Pair useless = serve_with_fallback(0, 0);
+  EXPECT_EQ(useless.accepted, 0);
+  EXPECT_LT(useless.drafts, 20);
+  EXPECT_GT(useless.queueable_steps, useless.steps / 2);
+}
+
 class FailingDrafter : public Drafter {
  public:
   double relative_cost() const override { return 0.1; }

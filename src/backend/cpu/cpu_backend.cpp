@@ -149,7 +149,7 @@ class CpuBackend final : public Backend {
 
   std::shared_ptr<const Weights> load(const Program& program, const program::WeightSource& source,
                                       const LoadOptions& options) override {
-    return std::make_shared<HostWeights>(program, source, pool_, options.progress);
+    return std::make_shared<HostWeights>(program, source, pool_, options);
   }
 
   std::unique_ptr<Executor> bind(const Program& program, std::shared_ptr<const Weights> weights,

@@ -261,7 +261,7 @@ class GpuBackend final : public Backend {
   std::shared_ptr<const Weights> load(const program::Program& program,
                                       const program::WeightSource& source,
                                       const LoadOptions& options) override {
-    return std::make_shared<GpuWeights>(device_, program, source, pool_, options.progress);
+    return std::make_shared<GpuWeights>(device_, program, source, pool_, options);
   }
 
   std::unique_ptr<Executor> bind(const program::Program& program,

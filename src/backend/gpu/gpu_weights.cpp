@@ -101,6 +101,10 @@ WeightPlacement::WeightPlacement(const program::Program& program, std::int64_t m
     return room;
   };
   for (const Weight& weight : program.weights) {
+    if (weight.is_borrowed) {
+      parts.emplace_back();
+      continue;
+    }
     const std::int64_t panel_bytes = device_panel_bytes(weight);
     const std::int64_t overrun = is_vector(weight) ? 0 : PanelLayout(weight).overrun_bytes();
     const Lattice lattice = weight.format.lattice;
@@ -138,11 +142,39 @@ std::int64_t WeightPlacement::bytes() const {
 
 GpuWeights::GpuWeights(std::shared_ptr<Device> device, const program::Program& program,
                        const program::WeightSource& source, ThreadPool& pool,
-                       const Backend::Progress& progress)
+                       const Backend::LoadOptions& options)
     : device_(std::move(device)), placement_(program, preferred_buffer_bytes(device_->info())) {
   for (const std::int64_t bytes : placement_.buffer_bytes) {
     buffers_.push_back(device_->allocate(bytes, Memory::device, "the weights"));
   }
+  upload(program, source, pool, options.progress);
+  const auto* lender = dynamic_cast<const GpuWeights*>(options.lender.get());
+  for (size_t index = 0; index < program.weights.size(); ++index) {
+    const Weight& weight = program.weights[index];
+    if (weight.role == Weight::Role::vocabulary) {
+      tables_.emplace_back(weight, static_cast<program::WeightId>(index));
+    }
+    if (!weight.is_borrowed) continue;
+    PLAIT_CHECK(lender != nullptr);
+    placement_.parts[index] = borrow(weight, *lender);
+  }
+}
+
+std::vector<WeightPart> GpuWeights::borrow(const Weight& wanted, const GpuWeights& lender) {
+  const auto found = std::ranges::find_if(
+      lender.tables_, [&](const auto& table) { return table.first.has_bytes_of(wanted); });
+  PLAIT_CHECK(found != lender.tables_.end());
+  std::vector<WeightPart> lent = lender.parts(found->second);
+  for (WeightPart& part : lent) {
+    buffers_.push_back(lender.buffers_[part.buffer]);
+    placement_.point_offsets.push_back(lender.placement_.point_offsets[part.buffer]);
+    part.buffer = static_cast<int>(buffers_.size()) - 1;
+  }
+  return lent;
+}
+
+void GpuWeights::upload(const program::Program& program, const program::WeightSource& source,
+                        ThreadPool& pool, const Backend::Progress& progress) {
   std::vector<UploadJob> jobs = upload_jobs(program, *this);
   if (jobs.empty()) return;
   for (size_t buffer = 0; buffer < buffers_.size(); ++buffer) {

@@ -21,7 +21,7 @@ struct WeightPart {
 };
 
 // Weights lie in the order of the program's list, so experts of one shape are evenly spaced. A
-// buffer ends with the points of each lattice that its weights use.
+// buffer ends with the points of each lattice that its weights use. A borrowed weight has no parts.
 struct WeightPlacement {
   WeightPlacement(const program::Program& program, std::int64_t max_buffer_bytes);
 
@@ -42,7 +42,7 @@ class GpuWeights final : public Weights {
  public:
   GpuWeights(std::shared_ptr<Device> device, const program::Program& program,
              const program::WeightSource& source, ThreadPool& pool,
-             const Backend::Progress& progress);
+             const Backend::LoadOptions& options);
 
   const std::vector<WeightPart>& parts(program::WeightId id) const {
     return placement_.parts[static_cast<size_t>(id)];
@@ -54,9 +54,14 @@ class GpuWeights final : public Weights {
   MatrixBinding matrices(const WeightPart& part, const program::WeightFormat& format) const;
 
  private:
+  void upload(const program::Program& program, const program::WeightSource& source,
+              ThreadPool& pool, const Backend::Progress& progress);
+  std::vector<WeightPart> borrow(const program::Weight& wanted, const GpuWeights& lender);
+
   std::shared_ptr<Device> device_;
   WeightPlacement placement_;
-  std::vector<std::unique_ptr<Buffer>> buffers_;
+  std::vector<std::shared_ptr<Buffer>> buffers_;  // Those of borrowed weights come last.
+  std::vector<std::pair<program::Weight, program::WeightId>> tables_;  // These can be lent.
 };
 
 // `what` is something that cannot be split, such as "a row of activations".

@@ -20,12 +20,17 @@ std::int64_t aligned_bytes(const program::Weight& weight) {
 
 std::int64_t HostWeights::bytes(const program::Program& program) {
   std::int64_t total = 0;
-  for (const program::Weight& weight : program.weights) total += aligned_bytes(weight);
+  for (const program::Weight& weight : program.weights) {
+    if (!weight.is_borrowed) total += aligned_bytes(weight);
+  }
   return total;
 }
 
 HostWeights::HostWeights(const program::Program& program, const program::WeightSource& source,
-                         ThreadPool& pool, const Backend::Progress& progress) {
+                         ThreadPool& pool, const Backend::LoadOptions& options)
+    : lender_(std::dynamic_pointer_cast<const HostWeights>(options.lender)) {
+  const Backend::Progress& progress = options.progress;
+  if (lender_) mappings_ = lender_->mappings_;
   const std::vector<program::Weight>& weights = program.weights;
   std::int64_t total_bytes = 0;
   for (const program::Weight& weight : weights) total_bytes += weight.bytes();
@@ -39,16 +44,16 @@ HostWeights::HostWeights(const program::Program& program, const program::WeightS
 
   std::vector<program::MappedWeight> mapped(weights.size());
   pool.for_each(static_cast<int>(weights.size()), [&](int index, int /*thread*/) {
-    mapped[index] = source.in_place(weights[index]);
+    const program::Weight& weight = weights[index];
+    PLAIT_CHECK(lender_ || !weight.is_borrowed);
+    mapped[index] =
+        weight.is_borrowed ? program::MappedWeight{lender_->lend(weight)} : source.in_place(weight);
     if (mapped[index].bytes) report(weights[index].bytes());
   });
   std::int64_t copied_bytes = 0;
   for (size_t index = 0; index < weights.size(); ++index) {
-    if (mapped[index].bytes) {
-      mappings_.insert(mapped[index].mapping);
-    } else {
-      copied_bytes += aligned_bytes(weights[index]);
-    }
+    if (mapped[index].mapping) mappings_.insert(mapped[index].mapping);
+    if (!mapped[index].bytes) copied_bytes += aligned_bytes(weights[index]);
   }
 
   struct LoadJob {
@@ -62,6 +67,9 @@ HostWeights::HostWeights(const program::Program& program, const program::WeightS
     const std::int64_t panel_bytes = weight.panel_bytes();
     const std::byte* offered = mapped[places_.size()].bytes;
     places_.push_back({offered ? offered : start, panel_bytes});
+    if (weight.role == program::Weight::Role::vocabulary) {
+      tables_.emplace_back(weight, places_.back().start);
+    }
     if (offered) continue;
     const auto step = static_cast<int>(ceil_div(kBytesPerJob, panel_bytes));
     for (int first = 0; first < weight.panels(); first += step) {
@@ -75,6 +83,13 @@ HostWeights::HostWeights(const program::Program& program, const program::WeightS
     source.read(*job.weight, job.first_panel, job.out);
     report(std::ssize(job.out));
   });
+}
+
+const std::byte* HostWeights::lend(const program::Weight& wanted) const {
+  const auto found = std::ranges::find_if(
+      tables_, [&](const auto& table) { return table.first.has_bytes_of(wanted); });
+  PLAIT_CHECK(found != tables_.end());
+  return found->second;
 }
 
 void HostWeights::use(const std::function<void()>& work) const {

@@ -16,7 +16,7 @@ class HostWeights final : public Weights {
   static std::int64_t bytes(const program::Program& program);
 
   HostWeights(const program::Program& program, const program::WeightSource& source,
-              ThreadPool& pool, const Backend::Progress& progress);
+              ThreadPool& pool, const Backend::LoadOptions& options);
 
   const std::byte* panel(program::WeightId id, int index) const {
     const Place& place = places_[static_cast<size_t>(id)];
@@ -39,6 +39,10 @@ class HostWeights final : public Weights {
     std::int64_t panel_bytes;
   };
 
+  const std::byte* lend(const program::Weight& wanted) const;
+
+  std::shared_ptr<const HostWeights> lender_;
+  std::vector<std::pair<program::Weight, const std::byte*>> tables_;  // These can be lent.
   std::set<std::shared_ptr<program::WeightMapping>> mappings_;
   std::optional<Arena> memory_;
   std::vector<Place> places_;

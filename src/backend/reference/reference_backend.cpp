@@ -168,7 +168,7 @@ class ReferenceBackend final : public Backend {
   std::shared_ptr<const Weights> load(const Program& program, const program::WeightSource& source,
                                       const LoadOptions& options) override {
     ThreadPool alone(1);
-    return std::make_shared<HostWeights>(program, source, alone, options.progress);
+    return std::make_shared<HostWeights>(program, source, alone, options);
   }
 
   std::unique_ptr<Executor> bind(const Program& program, std::shared_ptr<const Weights> weights,

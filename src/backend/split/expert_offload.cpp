@@ -58,10 +58,19 @@ std::array<Footprint, 2> ExpertOffload::footprints(const program::Program& progr
 std::shared_ptr<const Weights> ExpertOffload::load(const program::Program& program,
                                                    const program::WeightSource& source,
                                                    const Backend::LoadOptions& options) const {
-  if (!moves_experts(program, options.placement)) return gpu_.load(program, source, options);
+  std::shared_ptr<const Weights> lender = options.lender;
+  while (const auto both = std::dynamic_pointer_cast<const SplitWeights>(lender)) {
+    lender = both->on_gpu;
+  }
+  if (!moves_experts(program, options.placement)) {
+    return gpu_.load(program, source, {options.progress, options.placement, lender});
+  }
   const ExpertSplit parts = program::split_experts(program, options.placement.cpu_experts);
   return load_both(
-      parts.rest, [&](auto progress) { return gpu_.load(parts.rest, source, {progress}); },
+      parts.rest,
+      [&](auto progress) {
+        return gpu_.load(parts.rest, source, {progress, {}, lender});
+      },
       parts.experts, [&](auto progress) { return cpu_.load(parts.experts, source, {progress}); },
       options.progress);
 }

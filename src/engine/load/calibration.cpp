@@ -69,13 +69,14 @@ void check_calibration_fits(const ModelSpec& model, const calibration::Effort& e
 void write_calibrated_weights(const std::filesystem::path& folder,
                               formats::converted::Manifest& manifest, const ModelSpec& model,
                               calibration::Windows windows, const calibration::Effort& effort,
-                              ThreadPool& pool, std::int64_t spare_bytes) {
+                              ThreadPool& pool, std::int64_t spare_bytes,
+                              const formats::converted::MoreWeights& more) {
   const auto source = open_weights(model);
   calibration::Calibrator calibrator(model.program, *source, std::move(windows), effort, pool,
                                      backend::choose_instruction_set(cpu_kernels()));
-  formats::converted::write_weights(folder, manifest, calibrator.weights(), calibrator, pool,
-                                    spare_bytes,
-                                    [&](const program::Weight& next) { calibrator.prepare(next); });
+  formats::converted::write_weights(
+      folder, manifest, calibrator.weights(), calibrator, pool, spare_bytes,
+      [&](const program::Weight& next) { calibrator.prepare(next); }, more);
 }
 
 }  // namespace plait::engine

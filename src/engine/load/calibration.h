@@ -6,7 +6,7 @@
 #include "calibration/calibrator.h"
 #include "engine/device/device.h"
 #include "engine/load/model_spec.h"
-#include "formats/converted/manifest.h"
+#include "formats/converted/writer.h"
 
 namespace plait::engine {
 
@@ -30,6 +30,7 @@ void check_calibration_fits(const ModelSpec& model, const calibration::Effort& e
 void write_calibrated_weights(const std::filesystem::path& folder,
                               formats::converted::Manifest& manifest, const ModelSpec& model,
                               calibration::Windows windows, const calibration::Effort& effort,
-                              ThreadPool& pool, std::int64_t spare_bytes = 0);
+                              ThreadPool& pool, std::int64_t spare_bytes = 0,
+                              const formats::converted::MoreWeights& more = {});
 
 }  // namespace plait::engine

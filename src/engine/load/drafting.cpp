@@ -12,7 +12,6 @@
 #include "program/row_work.h"
 #include "speculation/eagle.h"
 #include "speculation/medusa.h"
-#include "speculation/ngram.h"
 #include "speculation/small_draft.h"
 
 namespace plait::engine {
@@ -78,14 +77,33 @@ ModelSpec attach_draft_head(ModelSpec& generator, const formats::ModelFiles& fil
 }
 
 // An embedding is only looked up, so it takes no time.
-double multiplied_weights(const program::Program& program) {
+double multiplied_weights(const program::Program& program, const program::Stage& stage) {
   double count = 0;
-  for (const program::Stage* stage : {&program.body, &program.output_stage}) {
-    for (const program::WeightId id : program::matrices_for_a_row(*stage)) {
-      count += 1.0 * program[id].rows * program[id].columns;
-    }
+  for (const program::WeightId id : program::matrices_for_a_row(stage)) {
+    count += 1.0 * program[id].rows * program[id].columns;
   }
   return count;
+}
+
+double multiplied_weights(const program::Program& program) {
+  return multiplied_weights(program, program.body) +
+         multiplied_weights(program, program.output_stage);
+}
+
+std::shared_ptr<const backend::Weights> load_draft_weights(const EngineConfig& config,
+                                                           const ModelSpec& draft, Device& device,
+                                                           const Lender& target) {
+  if (draft.borrows_weights) return target;
+  if (draft.head_kind != DraftHeadKind::mtp) return load_weights(draft, device.backend());
+  try {
+    return load_and_keep_weights(draft, device, Keep::always, target);
+  } catch (const EngineFailure&) {
+    throw;
+  } catch (const Error& error) {
+    if (config.speculative_mode) throw;
+    log::warning("The model's MTP head is not used. {}", error.what());
+    return nullptr;
+  }
 }
 
 }  // namespace
@@ -132,23 +150,23 @@ void check_drafter_matches(const ModelSet& models, const TextProcessor& processo
 
 std::unique_ptr<speculation::Drafter> make_drafter(
     const EngineConfig& config, const ModelSet& models, const Plan& plan,
-    const TextProcessor& processor, backend::Backend& backend,
+    const TextProcessor& processor, Device& device,
     const std::shared_ptr<const backend::Weights>& target_weights) {
-  if (drafts_by_ngram(config)) {
-    return speculation::make_ngram_drafter(plan.memory.max_num_sequence);
-  }
   if (models.find(ModelRole::drafter) == nullptr) return nullptr;
 
   const ModelSpec& served = models.served();
   const ModelSpec& draft = *models.find(ModelRole::drafter);
-  const auto weights = draft.borrows_weights ? target_weights : load_weights(draft, backend);
+  const auto weights = load_draft_weights(config, draft, device, target_weights);
+  if (!weights) return nullptr;
   speculation::DraftModel model{
-      .executor = backend.bind(draft.program, weights, plan.capacity(draft)),
+      .executor = device.backend().bind(draft.program, weights, plan.capacity(draft)),
       .capacity = plan.capacity(draft),
       .layout = draft.program.cache,
       .vocabulary = (draft.head_kind ? served : draft).hparams.vocabulary,
       .context_tokens = draft.hparams.max_context,
-      .relative_cost = multiplied_weights(draft.program) / multiplied_weights(served.program)};
+      .relative_cost = multiplied_weights(draft.program) / multiplied_weights(served.program),
+      .relative_prefill_cost = multiplied_weights(draft.program, draft.program.body) /
+                               multiplied_weights(served.program, served.program.body)};
   speculation::DraftSampler sampler(processor.vocabulary(), processor.usable_ids());
   const int slots = plan.memory.max_num_sequence;
   const kv::Reuse reuse = config.prefix_cache_mode == PrefixCacheMode::radix
@@ -164,8 +182,11 @@ std::unique_ptr<speculation::Drafter> make_drafter(
     return speculation::make_medusa_drafter(std::move(model), draft.hparams.layers,
                                             std::move(features), std::move(sampler));
   }
-  auto target_ids = models::read_target_ids(formats::open_checkpoint(draft.files),
-                                            draft.hparams.vocabulary, served.hparams.vocabulary);
+  std::vector<TokenId> target_ids;
+  if (draft.head_kind == DraftHeadKind::eagle) {
+    target_ids = models::read_target_ids(formats::open_checkpoint(draft.files),
+                                         draft.hparams.vocabulary, served.hparams.vocabulary);
+  }
   return speculation::make_eagle_drafter(std::move(model), std::move(target_ids),
                                          std::move(features), std::move(sampler), slots, reuse);
 }

@@ -25,10 +25,11 @@ std::int64_t drafting_bytes(const ModelSpec& drafter, const ModelSpec& generator
 // Throws an Error if the drafter cannot work with the generator. Needs no weights.
 void check_drafter_matches(const ModelSet& models, const TextProcessor& processor);
 
-// Loads the drafter's weights. Returns null if nothing drafts.
+// Loads the weights of the model that drafts. Returns null if there is none, or if it is an MTP
+// head that nobody asked for and that cannot be loaded.
 std::unique_ptr<speculation::Drafter> make_drafter(
     const EngineConfig& config, const ModelSet& models, const Plan& plan,
-    const TextProcessor& processor, backend::Backend& backend,
+    const TextProcessor& processor, Device& device,
     const std::shared_ptr<const backend::Weights>& target_weights);
 
 }  // namespace plait::engine

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "engine/load/drafting.h"
+#include "engine/load/mtp_head.h"
 #include "engine/load/served_model.h"
 
 namespace plait::engine {
@@ -37,6 +38,7 @@ ModelSet read_models(const EngineConfig& config, Purpose purpose) {
   if (!config.additional_models.empty()) {
     models.add(ModelRole::drafter, read_drafter(config, purpose, models.served()));
   }
+  if (config.speculative_mode == SpeculativeMode::mtp) add_mtp_head(models);
   if (!config.embedding_model.empty()) {
     ModelSpec embedder = read_model_spec(config.embedding_model, std::nullopt);
     if (!embedder.embedding) {

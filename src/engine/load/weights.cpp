@@ -1,5 +1,6 @@
 #include "engine/load/weights.h"
 
+#include <functional>
 #include <mutex>
 #include <random>
 
@@ -63,10 +64,11 @@ Source open_hook(const ModelSpec& model) {
 }
 
 std::shared_ptr<const backend::Weights> load_from(Source source, const ModelSpec& model,
-                                                  backend::Backend& backend) {
+                                                  backend::Backend& backend,
+                                                  const Lender& lender = nullptr) {
   ProgressBar bar("Loading weights");
   const auto progress = [&](std::int64_t loaded, std::int64_t total) { bar.update(loaded, total); };
-  auto weights = backend.load(model.program, *source, {progress, model.placement});
+  auto weights = backend.load(model.program, *source, {progress, model.placement, lender});
   // The memory plan assumes that loading has freed its scratch memory before the KV cache fills.
   source.reset();
   release_free_memory();
@@ -76,12 +78,13 @@ std::shared_ptr<const backend::Weights> load_from(Source source, const ModelSpec
 // Gives null if there is no copy that can be used. `is_damaged` then says why.
 std::shared_ptr<const backend::Weights> load_copy(const converted::KeptCopy& copy,
                                                   const ModelSpec& model, Device& device,
-                                                  bool& is_damaged) {
+                                                  bool& is_damaged,
+                                                  const Lender& lender = nullptr) {
   // Any other failure, such as a lack of memory, is not the copy's fault, and leaves it in place.
   const Source hook = open_hook(model);
   try {
     if (const Source kept = copy.open()) {
-      return load_from(std::make_shared<HookedSource>(kept, hook), model, device.backend());
+      return load_from(std::make_shared<HookedSource>(kept, hook), model, device.backend(), lender);
     }
   } catch (const converted::DamageError& error) {
     log::warning("The copy in {} cannot be used, so it is made again.", copy.folder().string());
@@ -212,7 +215,9 @@ Source open_weights(const ModelSpec& model) {
   if (converted::is_converted(model.config)) {
     return std::make_shared<HookedSource>(converted::open_weights(model.files), open_hook(model));
   }
-  return formats::make_weight_source(model.open_tensors(), model.program);
+  program::Program own{.weights = model.program.weights};
+  std::erase_if(own.weights, std::mem_fn(&Weight::is_borrowed));
+  return formats::make_weight_source(model.open_tensors(), own);
 }
 
 std::shared_ptr<const backend::Weights> load_weights(const ModelSpec& model,
@@ -222,18 +227,20 @@ std::shared_ptr<const backend::Weights> load_weights(const ModelSpec& model,
 }
 
 std::shared_ptr<const backend::Weights> load_and_keep_weights(const ModelSpec& model,
-                                                              Device& device, Keep keep) {
+                                                              Device& device, Keep keep,
+                                                              const Lender& lender) {
   if (model.calibrated_from) return load_calibrated(model, device);
   std::vector<Weight> own = model.program.weights;
   std::erase_if(own, belongs_to_hook);
+  std::erase_if(own, std::mem_fn(&Weight::is_borrowed));
   const auto copy = converted::KeptCopy::of(model.files, model.format_name, own);
   if (!copy || keep != Keep::always || !model.lora.empty() ||
       converted::is_converted(model.config)) {
-    return load_weights(model, device.backend());
+    return load_from(open_weights(model), model, device.backend(), lender);
   }
 
   bool is_damaged = false;
-  if (auto weights = load_copy(*copy, model, device, is_damaged)) return weights;
+  if (auto weights = load_copy(*copy, model, device, is_damaged, lender)) return weights;
   Source source = open_weights(model);
   if (is_damaged) copy->discard();
   try {
@@ -247,7 +254,7 @@ std::shared_ptr<const backend::Weights> load_and_keep_weights(const ModelSpec& m
     warn_of_no_copy(error);
   }
   release_free_memory();
-  return load_from(std::move(source), model, device.backend());
+  return load_from(std::move(source), model, device.backend(), lender);
 }
 
 }  // namespace plait::engine

@@ -22,7 +22,9 @@ std::shared_ptr<const backend::Weights> load_weights(const ModelSpec& model,
 // Calibrated weights are always kept on disk, if the cache has room for them. With `always`, so are
 // those of any model from the hub that has no adapter.
 enum class Keep { calibrated, always };
+using Lender = std::shared_ptr<const backend::Weights>;  // It has the weights that are borrowed.
 std::shared_ptr<const backend::Weights> load_and_keep_weights(const ModelSpec& model,
-                                                              Device& device, Keep keep);
+                                                              Device& device, Keep keep,
+                                                              const Lender& lender = nullptr);
 
 }  // namespace plait::engine

@@ -8,9 +8,13 @@
 #include "engine/load/weights.h"
 #include "engine/loop/failed_step.h"
 #include "engine/options.h"
+#include "speculation/ngram.h"
 
 namespace plait::engine {
 namespace {
+
+// A head that was trained with its model need not prove itself before its first drafts.
+constexpr double kMtpUntriedRate = 0.6;
 
 double seconds_since(Clock::time_point start) {
   return std::chrono::duration<double>(Clock::now() - start).count();
@@ -39,25 +43,34 @@ Loop::Loop(const EngineConfig& config, const ModelSet& models, const Plan& plan,
   const auto weights = load_and_keep_weights(models.served(), device, Keep::always);
   executor_ = device.backend().bind(models.served().program, weights, capacity_);
   executor_->warm_up();
-  auto drafter = make_drafter(config, models, plan, processor, device.backend(), weights);
-  // A queued step takes no drafts, and hides the last batch from a drafter's model.
-  queues_steps_ = executor_->can_queue() &&
-                  (!drafter || (drafts_by_ngram(config) && config.spec_draft_length == 0));
-  if (!drafter) return;
-  speculator_.emplace(
-      std::move(drafter),
-      speculation::Speculator::Options{
-          .fixed_length = config.spec_draft_length,
-          .slots = limits_.max_sequences,
-          .step_tokens = limits_.step_tokens,
-          .settings_of = [this](scheduler::RequestId request) -> const sampling::Settings& {
-            return state_of(request).settings();
-          },
-          .now_seconds = [epoch = Clock::now()] { return seconds_since(epoch); },
-          .matcher_of =
-              [this](scheduler::SampleId sample) {
-                return state_of(sample.request).matcher(sample.index);
-              }});
+  start_speculating(config, make_drafter(config, models, plan, processor, device, weights));
+}
+
+void Loop::start_speculating(const EngineConfig& config,
+                             std::unique_ptr<speculation::Drafter> drafter) {
+  const speculation::Speculator::Options options{
+      .fixed_length = config.spec_draft_length,
+      .slots = limits_.max_sequences,
+      .step_tokens = limits_.step_tokens,
+      .settings_of = [this](scheduler::RequestId request) -> const sampling::Settings& {
+        return state_of(request).settings();
+      },
+      .now_seconds = [epoch = Clock::now()] { return seconds_since(epoch); },
+      .matcher_of =
+          [this](scheduler::SampleId sample) {
+            return state_of(sample.request).matcher(sample.index);
+          }};
+  if (drafter) {
+    speculation::Speculator::Options own = options;
+    if (drafts_by_ngram(config)) {  // Then it is the model's MTP head.
+      own.untried_rate = kMtpUntriedRate;
+      own.may_rest = executor_->can_queue();
+    }
+    speculator_ = std::make_unique<speculation::Speculator>(std::move(drafter), own);
+  }
+  if (!drafts_by_ngram(config)) return;
+  speculator_ = std::make_unique<speculation::Speculator>(
+      speculation::make_ngram_drafter(limits_.max_sequences), options, std::move(speculator_));
 }
 
 void Loop::add(std::unique_ptr<RequestState> state) {
@@ -97,7 +110,8 @@ void Loop::run_step() {
   list_logits_rows(step);
   masker_.apply(step, logits_rows_);
   if (speculator_) speculator_->observe(step.batch, *executor_);
-  if (const backend::Batch* next = queues_steps_ ? scheduler_->plan_next() : nullptr) {
+  const bool queues = executor_->can_queue() && (!speculator_ || speculator_->lets_steps_queue());
+  if (const backend::Batch* next = queues ? scheduler_->plan_next() : nullptr) {
     scheduler_->note_drawn(
         reader_.read_and_submit(*executor_, capacity_.picked_rows, logits_rows_, *next));
   } else {

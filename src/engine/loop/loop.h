@@ -30,6 +30,7 @@ class Loop {
   EngineStats stats() const;
 
  private:
+  void start_speculating(const EngineConfig& config, std::unique_ptr<speculation::Drafter> drafter);
   void run_step();
   void list_logits_rows(const scheduler::Step& step);
   void commit(const scheduler::Step& step);
@@ -49,9 +50,8 @@ class Loop {
   LogitReader reader_;
   Masker masker_;  // The requests are declared later, since it must outlive them.
   double last_step_seconds_ = 0;
-  bool queues_steps_ = false;  // The next step is submitted while this one runs, where it can be.
   std::optional<scheduler::Scheduler> scheduler_;  // It is replaced after a failed step.
-  std::optional<speculation::Speculator> speculator_;
+  std::unique_ptr<speculation::Speculator> speculator_;
   EngineStats before_restart_;
 
   std::unordered_map<scheduler::RequestId, std::unique_ptr<RequestState>> requests_;

@@ -225,7 +225,8 @@ std::int64_t MemoryAccounting::serving_bytes(const Plan& plan) const {
   if (sizes_.drafts_by_ngram) {
     bytes +=
         speculation::ngram_memory_bytes(plan.memory.max_num_sequence, plan.memory.kv_cache_tokens);
-  } else if (group_.drafter != nullptr) {
+  }
+  if (group_.drafter != nullptr) {
     bytes += drafting_bytes(*group_.drafter, group_.main, plan.memory);
   }
   if (group_.main.role == ModelRole::generator) {

@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "base/units.h"
 #include "engine/load/calibration.h"
+#include "engine/load/mtp_head.h"
 #include "engine/load/served_model.h"
 #include "engine/options.h"
 #include "engine/plan/accounting.h"
@@ -131,7 +132,9 @@ class Planner {
   // and should not depend on the device that it measures.
   void put_on_gpu(Split split) {
     for (ModelSpec* model : group_.members()) {
-      if (split.gpu_layers == 0 || model->role == ModelRole::baseline) {
+      if (model->head_kind == models::DraftHeadKind::mtp) {
+        place_mtp_head(*model, group_.main);
+      } else if (split.gpu_layers == 0 || model->role == ModelRole::baseline) {
         model->placement = {.cpu_layers = INT_MAX};
       } else if (model == &group_.main || model->borrows_weights) {
         model->placement = {std::max(layers_ - split.gpu_layers, 0), split.cpu_experts};
@@ -298,8 +301,10 @@ Plan make_plan(const EngineConfig& config, ModelSet& models, const Device& devic
   return plan;
 }
 
-Plan make_plan_that_fits(const EngineConfig& config, Purpose purpose, ModelSet& models,
-                         const Device& device, const Budget& budget) {
+namespace {
+
+Plan plan_at_best_quantization(const EngineConfig& config, Purpose purpose, ModelSet& models,
+                               const Device& device, const Budget& budget) {
   const ModelSpec& served = models.served();
   // Other ranks have read their models by now, and a quantized file is never rounded again unasked.
   if (config.quantization || config.tensor_parallel_shards > 1 || served.embedding ||
@@ -327,6 +332,45 @@ Plan make_plan_that_fits(const EngineConfig& config, Purpose purpose, ModelSet& 
     smaller.quantization = *tried;
     models = read_models(smaller, purpose);
   }
+}
+
+// Whether a plan with a draft head leaves the model on the same devices, and takes only from a KV
+// cache that is ample.
+bool costs_only_spare_memory(const MemoryPlan& with, const MemoryPlan& without) {
+  const auto keeps = [&](int MemoryPlan::*size, int ample) {
+    return with.*size >= std::min(without.*size, ample);
+  };
+  return with.places.back().layers == without.places.back().layers &&
+         with.places.back().cpu_experts == without.places.back().cpu_experts &&
+         keeps(&MemoryPlan::kv_cache_tokens, kLocalMaxTokens) &&
+         keeps(&MemoryPlan::max_single_sequence_length, kLocalMaxTokens) &&
+         keeps(&MemoryPlan::prefill_chunk_size, kStepTokens);
+}
+
+}  // namespace
+
+Plan make_plan_that_fits(const EngineConfig& config, Purpose purpose, ModelSet& models,
+                         const Device& device, const Budget& budget) {
+  Plan plain = plan_at_best_quantization(config, purpose, models, device, budget);
+  if (config.speculative_mode || models.find(ModelRole::drafter) != nullptr) return plain;
+  try {
+    std::optional<ModelSpec> head = read_mtp_head(models.served());
+    if (!head) return plain;
+    ModelSet with_head = models;
+    add_mtp_head(with_head, std::move(*head));
+    Plan plan = plan_every_model(config, with_head, device, budget);
+    if (costs_only_spare_memory(plan.memory, plain.memory)) {
+      models = std::move(with_head);
+      return plan;
+    }
+  } catch (const DoesNotFit& refusal) {
+    log::debug("{}", refusal.what());
+  } catch (const Error& error) {
+    log::warning("The model's MTP head is not used. {}", error.what());
+    return plain;
+  }
+  log::info("The model's MTP head is left out for lack of memory. --speculative-mode mtp uses it.");
+  return plain;
 }
 
 EngineConfig with_fitting_quantization(EngineConfig config) {

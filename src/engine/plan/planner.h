@@ -33,7 +33,8 @@ Plan make_plan(const EngineConfig& config, ModelSet& models, const Device& devic
                const Budget& budget);
 
 // Does the same. But if the default quantization does not fit, this reads the models again at the
-// best that does, down to q3.
+// best that does, down to q3. Unless options choose the drafter, it then adds the model's MTP head,
+// if memory is to spare.
 Plan make_plan_that_fits(const EngineConfig& config, Purpose purpose, ModelSet& models,
                          const Device& device, const Budget& budget);
 

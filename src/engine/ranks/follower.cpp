@@ -5,6 +5,7 @@
 #include "backend/ranks/shard_backend.h"
 #include "base/log.h"
 #include "engine/load/model_set.h"
+#include "engine/load/mtp_head.h"
 #include "engine/load/weights.h"
 #include "engine/ranks/rpc.h"
 #include "engine/ranks/same_files.h"
@@ -106,13 +107,22 @@ class Follower {
   void load() {
     const auto role = rpc_.next<ModelRole>();
     Device& device = session_->device;
-    group_.collectively([&] { model_as(role); });
+    // Rank 0's plan decides whether the model's own head drafts.
+    const bool has_mtp_head = rpc_.next<bool>();
+    group_.collectively([&] {
+      if (has_mtp_head && !session_->models.find(ModelRole::drafter))
+        add_mtp_head(session_->models);
+      model_as(role);
+    });
     const ModelSpec& model = model_as(role);
     const bool is_served = &model == &session_->models.served();
     check_same_model(group_, model, is_served ? group_.config().lora : "", device.pool());
     group_.collectively([&] {
-      const Keep keep = is_served && session_->keeps_a_copy ? Keep::always : Keep::calibrated;
-      session_->weights[role] = load_and_keep_weights(model, device, keep);
+      const bool is_own_head = model.head_kind == models::DraftHeadKind::mtp;
+      const Keep keep =
+          (is_served || is_own_head) && session_->keeps_a_copy ? Keep::always : Keep::calibrated;
+      const Lender lender = is_own_head ? session_->weights.at(ModelRole::generator) : nullptr;
+      session_->weights[role] = load_and_keep_weights(model, device, keep, lender);
     });
   }
 

@@ -93,7 +93,10 @@ class LeadingBackend final : public backend::ShardBackend {
                                                const program::WeightSource& source,
                                                const LoadOptions& options) override {
     const ModelSpec& model = model_of(program);
-    Message::of(Rpc::load, model.role).send_to_others(group_.transport());
+    const ModelSpec* drafter = models_.find(ModelRole::drafter);
+    const bool has_mtp_head =
+        drafter != nullptr && drafter->head_kind == models::DraftHeadKind::mtp;
+    Message::of(Rpc::load, model.role, has_mtp_head).send_to_others(group_.transport());
     group_.collectively([] {});  // The others may have no such model.
     check_same_model(group_, model, &model == &models_.served() ? group_.config().lora : "", pool_);
     std::shared_ptr<const backend::Weights> weights;

@@ -1,7 +1,9 @@
 #include "engine/tools/convert.h"
 
 #include "base/error.h"
+#include "base/log.h"
 #include "base/temp_folder.h"
+#include "engine/load/mtp_head.h"
 #include "engine/load/served_model.h"
 #include "engine/load/text_processor.h"
 #include "engine/load/weights.h"
@@ -31,6 +33,16 @@ void check_tokenizer(const ModelSpec& model, const std::string& lora = {}) {
                                                  {.lora = lora, .generation_config = "none"});
 }
 
+converted::MoreWeights weights_of_mtp_head(const ModelSpec& model) {
+  try {
+    const std::optional<ModelSpec> head = read_mtp_head(model);
+    if (head) return {head->program.weights, open_weights(*head)};
+  } catch (const Error& error) {
+    log::warning("The model's MTP head is left out. {}", error.what());
+  }
+  return {};
+}
+
 }  // namespace
 
 Conversion convert_model(const EngineConfig& config, const std::filesystem::path& folder,
@@ -56,11 +68,13 @@ Conversion convert_model(const EngineConfig& config, const std::filesystem::path
         calibration_windows(model, effort, text.value_or(CalibrationText()));
     check_calibration_fits(model, effort, static_cast<int>(windows.tokens.size()), device.threads(),
                            host_budget(config));
+    open_weights(model);  // A fault in the model must not pass for one of its head.
     write_calibrated_weights(temp.path(), manifest, model, std::move(windows), effort,
-                             device.pool());
+                             device.pool(), 0, weights_of_mtp_head(model));
   } else {
-    converted::write_weights(temp.path(), manifest, model.program.weights, *open_weights(model),
-                             device.pool());
+    const auto source = open_weights(model);
+    converted::write_weights(temp.path(), manifest, model.program.weights, *source, device.pool(),
+                             0, {}, weights_of_mtp_head(model));
   }
   std::optional<formats::ModelFiles> adapter;
   if (!config.lora.empty()) adapter.emplace(config.lora);
@@ -73,8 +87,7 @@ Conversion convert_model(const EngineConfig& config, const std::filesystem::path
   temp.publish();
 
   Conversion result{model.format_name, 0, model.program.parameter_count()};
-  for (const program::Weight& weight : model.program.weights)
-    result.weights_bytes += weight.bytes();
+  for (const auto& [key, entry] : manifest.weights) result.weights_bytes += entry.extent.bytes;
   return result;
 }
 

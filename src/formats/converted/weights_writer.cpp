@@ -1,5 +1,6 @@
 // Writes a program's weights to a safetensors file, some megabytes at a time.
 #include <algorithm>
+#include <set>
 
 #include "base/digest.h"
 #include "base/error.h"
@@ -113,8 +114,15 @@ Manifest start_manifest(const ModelFiles& files, std::string quantization) {
 }
 
 void write_weights(const std::filesystem::path& folder, Manifest& manifest,
-                   std::span<const Weight> weights, const program::WeightSource& source,
-                   ThreadPool& pool, std::int64_t spare_bytes, const Prepare& prepare) {
+                   std::span<const Weight> first, const program::WeightSource& source,
+                   ThreadPool& pool, std::int64_t spare_bytes, const Prepare& prepare,
+                   const MoreWeights& more) {
+  std::vector<Weight> weights(first.begin(), first.end());
+  std::set<std::string> keys;
+  for (const Weight& weight : first) keys.insert(key_of(weight));
+  for (const Weight& weight : more.weights) {
+    if (!keys.contains(key_of(weight))) weights.push_back(weight);
+  }
   std::string header = safetensors_header(weights);
   manifest.header = {0, std::ssize(header), xxh3(header)};
   std::int64_t total_bytes = std::ssize(header);
@@ -124,8 +132,10 @@ void write_weights(const std::filesystem::path& folder, Manifest& manifest,
   WeightsFile file(folder / kWeightsFile, std::move(header), total_bytes,
                    prepare ? "Calibrating" : "Converting");
   for (const Weight& weight : weights) {
-    if (prepare) prepare(weight);
-    const Entry entry{weight.rows, weight.columns, weight.format, file.add(weight, source, pool)};
+    const bool is_more = !keys.contains(key_of(weight));
+    if (prepare && !is_more) prepare(weight);
+    const Entry entry{weight.rows, weight.columns, weight.format,
+                      file.add(weight, is_more ? *more.source : source, pool)};
     const bool is_new = manifest.weights.emplace(key_of(weight), entry).second;
     PLAIT_CHECK(is_new);
   }

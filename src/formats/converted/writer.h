@@ -2,8 +2,10 @@
 #pragma once
 #include <filesystem>
 #include <functional>
+#include <memory>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "base/thread_pool.h"
 #include "formats/converted/manifest.h"
@@ -16,11 +18,18 @@ Manifest start_manifest(const ModelFiles& files, std::string quantization);
 // It is called before each weight is read, from the thread that may use the pool.
 using Prepare = std::function<void(const program::Weight&)>;
 
+// Weights from a second source, which follow the others. Any that those have too are left out.
+struct MoreWeights {
+  std::vector<program::Weight> weights;
+  std::shared_ptr<const program::WeightSource> source;
+};
+
 // Writes the weights file, shows progress, and adds the weights to the manifest. Throws at
 // once if that would not leave `spare_bytes` of the disk free.
 void write_weights(const std::filesystem::path& folder, Manifest& manifest,
                    std::span<const program::Weight> weights, const program::WeightSource& source,
-                   ThreadPool& pool, std::int64_t spare_bytes = 0, const Prepare& prepare = {});
+                   ThreadPool& pool, std::int64_t spare_bytes = 0, const Prepare& prepare = {},
+                   const MoreWeights& more = {});
 
 // Writes the config and the sampling defaults, and copies the tokenizer and chat templates.
 // `adapter` is the one that was merged into the weights, if any.

@@ -10,7 +10,7 @@
 
 namespace plait::models {
 
-enum class DraftHeadKind { eagle, medusa };  // EAGLE-3 counts as `eagle`.
+enum class DraftHeadKind { eagle, medusa, mtp };  // EAGLE-3 counts as `eagle`.
 
 // A draft head's tensors have this prefix where its hook puts them in the target's program.
 inline constexpr const char* kHookPrefix = "hook.";

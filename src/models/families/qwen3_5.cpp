@@ -64,7 +64,10 @@ Architecture qwen3_5_with(const Config& config, const Block& mlp, bool is_interl
   const auto mixer = [=](Builder& b, ValueId x, const Layer& layer) {
     return is_recurrent[layer.index] ? delta_net(b, x, layer) : gated(b, x, layer);
   };
-  return standard_decoder(config, gated.attention.max_context, norm, llama_layer(norm, mixer, mlp));
+  Architecture model =
+      standard_decoder(config, gated.attention.max_context, norm, llama_layer(norm, mixer, mlp));
+  model.mtp = MtpLayer{norm, llama_layer(norm, gated, mlp)};
+  return model;
 }
 
 }  // namespace
