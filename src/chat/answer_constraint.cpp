@@ -130,7 +130,7 @@ Constraint wrapped(const AnswerForm& form, const Constraint& format) {
   if (syntax.content.empty() || form.is_continued) return format;
   text::Spellings openers;
   for (const text::Tags& tags : syntax.content) openers.push_back(tags.open);
-  if (!syntax.next_message.empty()) return sequence({spelled(openers), format});
+  if (!syntax.next_message.empty()) return sequence({pattern(" ?"), spelled(openers), format});
   // The parser looks for the closer only after the opener.
   return one_of(
       {format, sequence({spelled(openers), format, spelled({syntax.content[0].close, ""})})});
@@ -141,7 +141,9 @@ Constraint thought(const AnswerForm& form, Constraint end) {
   if (form.thinking == Thinking::absent) return sequence({});
   const text::Tags& tags = form.syntax.thinking[0];
   if (form.thinking == Thinking::begun) return sequence({text_without(tags.close), std::move(end)});
-  Parts ways = {sequence({}), sequence({pattern(R"(\n?)"), literal(tags.open),
+  // An opener that is a word follows the role's name after a space.
+  const bool is_word = text::is_word_character(tags.open[0]) && !form.syntax.next_message.empty();
+  Parts ways = {sequence({}), sequence({pattern(is_word ? " ?" : R"(\n?)"), literal(tags.open),
                                         text_without(tags.close), std::move(end)})};
   // Some templates print the closer alone.
   if (form.syntax.thinks && form.syntax.next_message.empty()) ways.push_back(literal(tags.close));

@@ -8,6 +8,7 @@
 #include "formats/mlc/model.h"
 #include "formats/packed/model.h"
 #include "formats/safetensors.h"
+#include "formats/tensor_edits.h"
 #include "formats/torch_file.h"
 
 namespace plait::formats {
@@ -31,6 +32,19 @@ Checkpoint open_file(const ModelFiles& files, std::string_view file) {
   if (!path) fail("{} lacks {}, which its index names.", files.name(), excerpt(file));
   const bool is_torch = file.ends_with(".bin") || file.ends_with(".pt");
   return is_torch ? open_torch_file(*path) : open_safetensors(*path);
+}
+
+// DeepSeek and GLM store their MTP head as one more layer, which alone has this projection.
+Checkpoint without_mtp_layers(Checkpoint checkpoint) {
+  TensorEdits edits(checkpoint);
+  for (const std::string& name : edits.matching("model.layers.#.eh_proj.weight")) {
+    edits.drop(LayerName(name).fill("model.layers.#.*"));
+  }
+  return checkpoint;
+}
+
+Checkpoint as_families_expect(Checkpoint stored, const ModelFiles& files) {
+  return unstack_experts(packed::join_parts(without_mtp_layers(std::move(stored)), files));
 }
 
 }  // namespace
@@ -71,14 +85,14 @@ Checkpoint open_checkpoint(const ModelFiles& files) {
 std::optional<Checkpoint> find_checkpoint(const ModelFiles& files) {
   if (files.is_gguf()) return gguf::make_checkpoint(files.download_gguf());
   if (const auto config = mlc::find_chat_config(files)) {
-    return mlc::open_checkpoint(files, *config);
+    return unstack_experts(mlc::open_checkpoint(files, *config));
   }
   const auto path = files.first_of({"model.safetensors", "model.safetensors.index.json",
                                     "medusa_lm_head.safetensors", "pytorch_model.bin",
                                     "pytorch_model.bin.index.json", "medusa_lm_head.pt"});
   if (!path) return std::nullopt;
   if (path->extension() != ".json")
-    return unstack_experts(packed::join_parts(open_file(files, path->filename().string()), files));
+    return as_families_expect(open_file(files, path->filename().string()), files);
 
   Checkpoint checkpoint{path->string()};
   for (const auto& [file, tensors] : read_index(*path)) {
@@ -88,7 +102,7 @@ std::optional<Checkpoint> find_checkpoint(const ModelFiles& files) {
       checkpoint.tensors.insert(shard.tensors.extract(tensor));
     }
   }
-  return unstack_experts(packed::join_parts(std::move(checkpoint), files));
+  return as_families_expect(std::move(checkpoint), files);
 }
 
 }  // namespace plait::formats

@@ -139,6 +139,11 @@ std::string Config::checked_text(std::string_view key, const Json& value) const 
 
 bool Config::has(std::string_view key) const { return find(key) != nullptr; }
 
+bool Config::is_number(std::string_view key) const {
+  const Json* value = find(key);
+  return value != nullptr && value->is_number();
+}
+
 bool Config::is_null(std::string_view key) const { return scope_of(key) && !has(key); }
 
 bool Config::flag(std::string_view key, bool fallback) const {

@@ -31,6 +31,7 @@ class Config {
 
   bool has(std::string_view key) const;
   bool is_null(std::string_view key) const;  // For a few keys, null and missing differ.
+  bool is_number(std::string_view key) const;
 
   bool flag(std::string_view key, bool fallback) const;
   int integer(std::string_view key, Range range, std::optional<int> fallback = {}) const;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <functional>
 
 #include "base/error.h"
 #include "base/units.h"
@@ -54,6 +55,32 @@ class Slice final : public StoredTensor {
   Shape shape_;
   std::int64_t first_;
   bool alternate_;
+};
+
+// A view of some neighbouring columns of another tensor, which start at its element `first`.
+class Columns final : public StoredTensor {
+ public:
+  Columns(TensorPointer whole, Shape shape, std::int64_t first)
+      : whole_(std::move(whole)), shape_(std::move(shape)), first_(first) {}
+
+  const Shape& shape() const override { return shape_; }
+  void check_readable() const override { whole_->check_readable(); }
+  std::vector<std::int64_t> read_integers() const override { return whole_->read_integers(); }
+
+  void read(std::int64_t at, std::span<float> out) const override {
+    const std::int64_t width = shape_.back();
+    while (!out.empty()) {
+      const std::int64_t count = std::min<std::int64_t>(std::ssize(out), width - at % width);
+      whole_->read(first_ + at / width * whole_->shape().back() + at % width, out.first(count));
+      at += count;
+      out = out.subspan(count);
+    }
+  }
+
+ private:
+  TensorPointer whole_;
+  Shape shape_;
+  std::int64_t first_;
 };
 
 // A tensor that holds one or two projections of every expert.
@@ -124,6 +151,9 @@ class Unstacker {
         add(name, std::make_shared<Slice>(tensor, Shape{1, tensor->shape()[0]}, 0));
       } else if (name.ends_with(kSharedGateUp) && tensor->shape().size() == 2) {
         split_gate_up(name.substr(0, name.rfind("input_linear")), tensor);
+      } else if (is_of_llama4(prefix) && tensor->shape().size() == 2) {
+        // A quantizer that takes the stacks apart transposes them, which a view of rows says.
+        add(name, view_rows(tensor, tensor->shape()[0], std::identity()));
       } else if (prefix.empty() || !name.ends_with("_proj_scales")) {
         add(name, tensor);
       }
@@ -134,6 +164,11 @@ class Unstacker {
  private:
   void add(const std::string& name, TensorPointer tensor) {
     TensorEdits(checkpoint_).add(name, std::move(tensor));
+  }
+
+  bool is_of_llama4(const std::string& prefix) const {
+    return prefix.ends_with(".feed_forward.experts.") &&
+           stored_.contains(prefix.substr(0, prefix.rfind("experts.")) + "router.weight");
   }
 
   void split_gate_up(const std::string& prefix, const TensorPointer& both) {
@@ -151,7 +186,10 @@ class Unstacker {
     const bool interleaved = parts == 2 && stored_.contains(prefix + "gate_up_proj_bias");
     const bool is_mxfp4 = name.ends_with("_blocks");
     const Shape& shape = whole->shape();
-    const size_t outputs = interleaved && !is_mxfp4 ? stack.rank - 1 : 1;  // It indexes the shape.
+    // Llama 4 has [inputs, outputs] too, with the gate's columns first.
+    const bool has_halves = stack.name == "gate_up_proj" && is_of_llama4(prefix);
+    // This indexes the shape.
+    const size_t outputs = (interleaved && !is_mxfp4) || has_halves ? stack.rank - 1 : 1;
     if (shape.size() != stack.rank || element_count(shape) == 0 || shape[0] > kMaxExperts ||
         shape[outputs] % parts != 0) {
       fail("{}: tensor {} does not have the shape of a stack of up to {} experts.",
@@ -166,9 +204,14 @@ class Unstacker {
     for (std::int64_t expert = 0; expert < shape[0]; ++expert) {
       for (int part = 0; part < parts; ++part) {
         const std::int64_t first = expert * parts * size + part * (interleaved ? 1 : size);
-        add(fmt::format("{}{}.{}", prefix, expert, stack.parts[part]),
-            is_mxfp4 ? make_mxfp4_tensor(whole, scales, {expert * shape[1] + part, parts, each[0]})
-                     : std::make_shared<Slice>(whole, each, first, interleaved));
+        const std::string own = fmt::format("{}{}.{}", prefix, expert, stack.parts[part]);
+        if (is_mxfp4) {
+          add(own, make_mxfp4_tensor(whole, scales, {expert * shape[1] + part, parts, each[0]}));
+        } else if (has_halves) {
+          add(own, std::make_shared<Columns>(whole, each, expert * parts * size + part * each[1]));
+        } else {
+          add(own, std::make_shared<Slice>(whole, each, first, interleaved));
+        }
       }
     }
   }

@@ -45,6 +45,7 @@ constexpr HarmlessKey kHarmlessModelKeys[] = {
     {"loss_type"}, {"matryoshka_dimensions"}, {"num_labels"}, {"pooler_*"},
     {"predict_special_tokens"}, {"problem_type"}, {"router_jitter_noise"}, {"summary_*"},
     {"type_sequence_label_size"}, {"value_head_prefix"}, {"init_method"}, {"neftune_noise_alpha"},
+    {"aux_loss_alpha"}, {"ep_size"}, {"seq_aux"},
 
     // Token ids, which generation_config.cpp reads where they matter, and notes of what the
     // tokenizer's own files decide.
@@ -56,6 +57,8 @@ constexpr HarmlessKey kHarmlessModelKeys[] = {
     {"mm_*"}, {"mtp_*"}, {"multimodal_*"}, {"num_nextn_predict_layers"}, {"projector_*"},
     {"spatial_*"}, {"use_image_newline_parameter"}, {"video_*"}, {"vision_*"},
     {"perceiver_config"}, {"pixel_shuffle_factor"}, {"scale_factor"},
+    {"num_mtp_*"}, {"out_hidden_size"}, {"projection_hidden_size"}, {"projection_layer_norm_eps"},
+    {"use_mtp"}, {"use_unified_vision_chunk"},
 
     // Settings of some family. Each family reads all that its class in transformers uses, so the
     // rest have no effect on it, and neither has any of these outside `text_config`.
@@ -76,6 +79,8 @@ constexpr HarmlessKey kHarmlessModelKeys[] = {
     {"scale_attn_weights"}, {"shared_expert_intermediate_size"}, {"sliding_window"},
     {"sliding_window_pattern"}, {"swiglu_alpha"}, {"swiglu_limit"}, {"tie_word_embeddings"},
     {"type_vocab_size"}, {"use_parallel_residual"}, {"use_sliding_window"}, {"vocab_size"},
+    {"first_k_dense_replace"}, {"interleave_moe_layer_step"}, {"n_group"}, {"n_routed_experts"},
+    {"n_shared_experts"}, {"routed_scaling_factor"}, {"shared_intermediate_size"}, {"topk_group"},
     {"is_causal", "true"},
 
     // Published configs of these families have these, and no family's class uses them.
@@ -85,6 +90,12 @@ constexpr HarmlessKey kHarmlessModelKeys[] = {
     {"max_sequence_length"}, {"model_max_length"}, {"n_ctx"}, {"n_special"}, {"rope_interleaved"},
     {"seq_length"}, {"sliding_window_size"}, {"tie_embeddings"}, {"tokenizer_model_max_length"},
     {"ffn_dim_multiplier"}, {"multiple_of"}, {"use_qk_norm"},
+    {"qk_head_dim"}, {"moe_layer_freq", "1"}, {"topk_method", R"("noaux_tc")"},
+    {"topk_method", R"("greedy")"}, {"scoring_func", R"("sigmoid")"},
+    {"scoring_func", R"("softmax")"},
+    // These are MiniMax M2's, and describe what its class always does.
+    {"attn_type_list"}, {"layernorm_*_beta", "1"}, {"mlp_intermediate_size"},
+    {"qk_norm_type", R"("per_layer")"}, {"shared_moe_mode"}, {"use_routing_bias"},
     {"output_gate_type", R"("silu")"}, {"output_gate_type", R"("swish")"},
 
     // In RoPE's section: the settings of other types than the one named, and of none.

@@ -7,7 +7,7 @@
 namespace plait::formats {
 
 inline constexpr auto kTokenizerFiles = std::to_array<std::string_view>(
-    {"tokenizer.json", "tokenizer.model", "vocab.json", "vocab.txt", "merges.txt",
+    {"tokenizer.json", "tokenizer.model", "vocab.json", "vocab.txt", "merges.txt", "tiktoken.model",
      "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json"});
 
 inline constexpr auto kTemplateFiles = std::to_array<std::string_view>(

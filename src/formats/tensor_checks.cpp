@@ -20,7 +20,7 @@ constexpr std::string_view kHarmlessTensors[] = {
     "*.k_scale", "*.v_scale", "*.kv_scale",
     // Of a multimodal model, only the text model runs.
     "*vision_tower.*", "*vision_model.*", "*visual.*", "*audio_tower.*", "*multi_modal_projector.*",
-    "*mm_projector.*", "*image_newline",
+    "*mm_projector.*", "*image_newline", "*vision_adapter.*", "*vision_projection.*",
     // These read the model's hidden states for another purpose: drafts, rewards or choices.
     "mtp.*", "*.mtp.*", "medusa_head.*", "v_head.*", "multiple_choice_head.*"};
 
@@ -66,7 +66,10 @@ bool is_harmless_name(const std::string& name) {
 }
 
 bool is_harmless_tensor(const std::string& name, const StoredTensor& tensor) {
-  return is_harmless_name(name) || is_zero_bias(name, tensor);
+  // transformers saves empty matrices for DeepSeek's shared experts if there are none.
+  const bool is_empty =
+      name.find(".shared_experts.") != name.npos && std::ranges::count(tensor.shape(), 0) > 0;
+  return is_harmless_name(name) || is_zero_bias(name, tensor) || is_empty;
 }
 
 // Gives an object with a key for each tensor, or anything else if they cannot be listed.

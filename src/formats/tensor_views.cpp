@@ -22,7 +22,7 @@ class ChangedView final : public StoredTensor {
   void read(std::int64_t first_element, std::span<float> out) const override {
     const std::int64_t width = stored_->shape().size() > 1 ? stored_->shape().back() : 1;
     const std::int64_t skipped = first_element % width;
-    if (skipped == 0 && std::ssize(out) % width == 0) {
+    if ((skipped == 0 && std::ssize(out) % width == 0) || !raw_type(*stored_).empty()) {
       stored_->read(first_element, out);
     } else {  // Quantized tensors and views of rows read only whole rows.
       std::vector<float> rows((skipped + std::ssize(out) + width - 1) / width * width);

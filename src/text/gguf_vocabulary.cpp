@@ -61,6 +61,7 @@ constexpr PreTokenizer kPreTokenizers[] = {
      .adds_bos = true},
     {.names = "gpt-4o llama4 kanana2 talkie minimax-m2", .patterns = {kGpt4oWords}},
     {.names = "inkling2 granite-embed-multi-97m", .patterns = {kGpt4oWords}, .ignore_merges = true},
+    {.names = "kimi-k2", .patterns = {kKimiWords}, .ignore_merges = true},
     {.names = "tekken pixtral nemotron-3.5-embed",
      .patterns = {kTekkenWords},
      .ignore_merges = true,

@@ -15,9 +15,9 @@ namespace plait::chat {
 namespace {
 
 const std::vector<std::string> kTurnEnds = {
-    "<|im_end|>", "</s>",         "<|eot_id|>",      "<｜end▁of▁sentence｜>",  "<|call|>",
-    "[e~[",       "<SPECIAL_12>", "<|end_of_text|>", "<|END_OF_TURN_TOKEN|>",  "<|tool_response>",
-    "<|return|>", "\n<|end|>",    "<turn|>",         "<|START_OF_TURN_TOKEN|>"};
+    "<|im_end|>", "</s>",         "<|eot_id|>",      "<｜end▁of▁sentence｜>",   "<|call|>",
+    "[e~[",       "<SPECIAL_12>", "<|end_of_text|>", "<|END_OF_TURN_TOKEN|>",   "<|tool_response>",
+    "<|return|>", "\n<|end|>",    "<turn|>",         "<|START_OF_TURN_TOKEN|>", "<|eot|>"};
 
 text::ChatTemplate public_template(const std::filesystem::path& path) {
   return text::ChatTemplate::from_file(path, {{"bos_token", "<s>"}, {"eos_token", "</s>"}});
@@ -180,6 +180,14 @@ TEST(LearnedSyntax, ReadsBackAndAllowsEachKindOfSyntax) {
     EXPECT_FALSE(is_allowed(none, answer));
     EXPECT_TRUE(is_allowed(none, "No call."));
   }
+}
+
+TEST(LearnedSyntax, ReadsMessagesThatAreAddressedToTheModelItselfAndToTheUser) {
+  const std::string answer =
+      " to=self<|message|>Hm.<|eom|><|start|>assistant to=user<|message|>Set to=7.";
+  const auto form = form_of("atem");
+  EXPECT_EQ(parsed(form, characters_of(answer)), "(Hm.)Set to=7.");
+  EXPECT_TRUE(is_allowed(*form, answer));
 }
 
 TEST(LearnedSyntax, LetsABareStringHoldALineWithItsClosingTagUnlessTheCallIsStrict) {

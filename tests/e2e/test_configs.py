@@ -68,6 +68,14 @@ def test_the_cache_has_heads_of_the_stated_size(edited):
     assert cache_bytes(128) == 2 * cache_bytes(64)
 
 
+def test_latent_attention_caches_only_its_latent_and_rotary_key(edited):
+    sizes = {"kv_lora_rank": 512, "qk_rope_head_dim": 64, "qk_nope_head_dim": 128}
+    folder = edited("deepseek_v3", model_type="kimi_k2", **sizes)
+    layers, half_float = 2, 2
+    planned = plan(folder, "--max-total-sequence-length", 4096)
+    assert planned["kv_cache_bytes"] == 4096 * layers * (512 + 64) * half_float
+
+
 def test_only_a_tied_model_may_lack_an_output_tensor(edited):
     generate = ["--prompt", "Hello", "--max-tokens", 4]
     assert run("generate", edited("qwen2"), *generate).returncode == 0

@@ -69,6 +69,21 @@ def test_the_first_layers_of_larger_models_match_transformers(model, tmp_path, m
     check_logits(tmp_path, 512, tmp_path)
 
 
+@pytest.mark.parametrize(
+    ("question", "word"), [("What is the capital of France?", "Paris"), ("What is 12 + 7?", "19")]
+)
+def test_granites_mixture_answers_sensibly(question, word):
+    command = [
+        BINARY,
+        "generate",
+        "ibm-granite/granite-3.1-1b-a400m-instruct",
+        "--prompt",
+        question,
+    ]
+    command += ["--max-tokens", "40", "--seed", "1"]
+    assert word in subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
 @pytest.mark.parametrize("model", MODELS)
 def test_q8_perplexity_is_within_one_percent_of_f32(model):
     def perplexity(quantization):

@@ -122,6 +122,8 @@ def tokenizer():
         yield bundle(
             {"tokenizer.model": path.read_bytes(), "chat_template.json": templates} | prompt
         )
+    kimi = FIXTURES / "tokenizers/tiktoken"
+    yield bundle({path.name: path.read_bytes() for path in kimi.glob("t*")} | prompt)
     pieces = "\n".join(load("tokenizers/word-piece/tokenizer.json")["model"]["vocab"]).encode()
     bert = {"tokenizer_config.json": {"tokenizer_class": "BertTokenizer"}, "vocab.txt": pieces}
     yield bundle(bert | prompt)

@@ -244,6 +244,12 @@ TEST(Config, WhatCannotRunIsRefusedByName) {
   const std::vector<std::array<const char*, 3>> cases = {
       {"t5", R"("x": 1)", R"(model_type is "t5", which plait does not support. It supports)"},
       {"llama", R"("architectures": ["LlamaForSequenceClassification"])", "SequenceClassification"},
+      {"deepseek_v3", R"("first_k_dense_replace": 1, "n_group": 7)",
+       "n_group is 7, but must divide 256"},
+      {"deepseek_v3", R"("first_k_dense_replace": 1, "n_routed_experts": 16, "topk_group": 3)",
+       "topk_group is 3, which leaves 6 experts to choose 8 from"},
+      {"deepseek_v3", R"("first_k_dense_replace": 1, "scoring_func": "softmax")",
+       R"(scoring_func is "softmax", which)"},
       {"llama", R"("hidden_act": "mish")", R"(hidden_act is "mish", which)"},
       {"llama", R"("rope_scaling": {"type": "mrope"})", R"(rope_scaling.type is "mrope")"},
       {"llama", R"("rope_scaling": {"factor": 2})", "rope_scaling.rope_type is missing"},

@@ -29,13 +29,15 @@ std::vector<std::string> every_family() {
 std::vector<std::string> each_kind_of_family() {
   if (std::getenv("PLAIT_TEST_EVERY_FAMILY") != nullptr) return every_family();
   return {
-      "gemma3",     // Windows beside full attention.
-      "gpt2",       // Learned positions.
-      "gpt_oss",    // Sinks, and experts with biases.
-      "llama",      // Dense.
-      "mistral",    // Windows alone.
-      "qwen2_moe",  // A shared expert.
-      "qwen3_5",    // The delta rule.
+      "deepseek_v3",  // Latent attention, and routing by groups.
+      "gemma3",       // Windows beside full attention.
+      "gpt2",         // Learned positions.
+      "gpt_oss",      // Sinks, and experts with biases.
+      "llama",        // Dense.
+      "llama4",       // Chunks.
+      "mistral",      // Windows alone.
+      "qwen2_moe",    // A shared expert.
+      "qwen3_5",      // The delta rule.
   };
 }
 

@@ -36,7 +36,8 @@ class Translator {
     file_.require_true("attention.causal");
     add_settings_from_tensors();
     if (architecture_.rope != Architecture::Rope::none) {
-      add_heads();
+      config_["rope_theta"] = file_.number("rope.freq_base", 10000);
+      if (architecture_.rope != Architecture::Rope::latent) add_heads();
       add_rope_scaling();
     }
     if (architecture_.finish) architecture_.finish(file_, config_);
@@ -82,7 +83,6 @@ class Translator {
     file_.require("attention.value_length", size);
     config_["num_key_value_heads"] = file_.count("attention.head_count_kv", heads);
     config_["head_dim"] = size;
-    config_["rope_theta"] = file_.number("rope.freq_base", 10000);
     constexpr std::string_view kRotated = "rope.dimension_count";
     if (architecture_.rope != Architecture::Rope::partial) return file_.require(kRotated, size);
     // The family multiplies this fraction by the head size and rounds down, hence the half.

@@ -36,9 +36,9 @@ std::optional<std::string> find_default(Repository& repository) {
     listing = repository.listing();
   } catch (const Error&) {
     // A model that has a tokenizer of its own is no mere GGUF repository, and needs no listing.
-    constexpr std::array<std::string_view, 6> kSigns = {"tokenizer.json",      "tokenizer.model",
-                                                        "vocab.json",          "vocab.txt",
-                                                        "adapter_config.json", "plait.json"};
+    constexpr std::array<std::string_view, 7> kSigns = {
+        "tiktoken.model", "tokenizer.json",      "tokenizer.model", "vocab.json",
+        "vocab.txt",      "adapter_config.json", "plait.json"};
     if (repository.commit().empty() ||
         !repository.locate(std::vector<std::string>(kSigns.begin(), kSigns.end()))) {
       throw;

@@ -75,6 +75,7 @@ Checkpoint read_tensors(const ModelFiles& files, const Settings& settings) {
 std::string module_of(const std::string& tensor) { return tensor.substr(0, tensor.rfind('.')); }
 
 Shape shape_of(const Weight& weight) {
+  if (weight.tensor.is_absorbed) return {weight.tensor.total_rows, weight.rows};
   return {std::max(weight.tensor.total_rows, weight.rows), weight.columns};
 }
 

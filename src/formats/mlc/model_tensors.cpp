@@ -33,6 +33,7 @@ class Translator {
 
   Checkpoint run() && {
     for (const auto& [name, tensor] : shards_.tensors) {
+      if (!family_.repeated.empty() && name.find(family_.repeated) != name.npos) continue;
       const std::string ours = renamed(name);
       const std::string module = ours.substr(0, ours.rfind('.'));
       const std::string suffix = ours.substr(module.size());
@@ -103,10 +104,10 @@ class Translator {
                         module.find(".moe_") == module.npos ? 1 : sizes_.experts());
   }
 
-  // A view of rows says that a matrix is [outputs, inputs], as all of MLC's are.
+  // A view of rows says that a matrix is [outputs, inputs], as all but Llama 4's experts are.
   void add(const std::string& module, const std::string& suffix, const Stored& tensor) {
     const std::vector<std::int64_t>& shape = tensor->shape();
-    const bool has_rows = shape.size() == 1 || shape.size() == 2;
+    const bool has_rows = (shape.size() == 1 || shape.size() == 2) && !module.ends_with(".experts");
     result_.tensors[module + suffix] =
         has_rows ? view_rows(tensor, shape[0], std::identity()) : tensor;
   }

@@ -218,6 +218,8 @@ Scheme mlc_scheme(const Config& config, std::string_view key) {
                            .zero = (1 << (found->bits - 1)) - 1,
                            .half_scales = found->half_scales};
   scheme.packs = [tables = found->packs_tables](const Weight& weight) {
+    // MLC leaves Llama 4's routed experts as floats.
+    if (weight.tensor.name.find(".feed_forward.experts.") != std::string::npos) return false;
     return weight.role == Weight::Role::vocabulary ? tables : is_in_a_layer(weight);
   };
   if (found->layout == Layout::shuffled) {

@@ -101,8 +101,8 @@ program::Experts::Groups read_expert_groups(const Config& config, const Moe& moe
   return {count, chosen, best_experts};
 }
 
-Moe read_sigmoid_moe(const Config& config, program::Activation activation) {
-  Moe moe = read_moe(config, 256, "moe_intermediate_size", activation);
+Moe read_sigmoid_moe(const Config& config, program::Activation activation, int default_experts) {
+  Moe moe = read_moe(config, default_experts, "moe_intermediate_size", activation);
   moe.rule.routing_weights = config.flag("norm_topk_prob", true) ? RoutingWeights::sigmoid_of_top_k
                                                                  : RoutingWeights::sigmoid;
   moe.rule.groups = read_expert_groups(config, moe, 2);
@@ -136,6 +136,22 @@ Block with_shared_expert(const Moe& routed, int inner_size) {
     return b.add(
         mixed, b.experts(x, gate, inner_size, {expert_tensors(routed, layer / "mlp.shared_expert")},
                          {1, RoutingWeights::sigmoid, routed.rule.activation}));
+  };
+}
+
+Block with_shared_experts(const Config& config, const Moe& routed, bool bias) {
+  const int count = config.integer("n_shared_experts", {0, kExpertsRange.max}, 0);
+  if (count == 0) return routed;
+  return with_shared_mlp(routed, GatedMlp{count * routed.inner_size, routed.rule.activation, bias,
+                                          "mlp.shared_experts"});
+}
+
+Block dense_then_sparse(const Config& config, const Block& dense,
+                        const std::function<Block()>& read_sparse) {
+  const int first = config.integer("first_k_dense_replace", {0, kLayersRange.max}, 0);
+  if (first >= config.integer("num_hidden_layers", kLayersRange)) return dense;
+  return [=, sparse = read_sparse()](Builder& b, ValueId x, const Layer& layer) {
+    return (layer.index < first ? dense : sparse)(b, x, layer);
   };
 }
 

@@ -38,7 +38,8 @@ program::Experts::Groups read_expert_groups(const Config& config, const Moe& moe
 
 // Reads an MoE as DeepSeek V3 has it: `n_routed_experts`, chosen in groups by a sigmoid and a bias,
 // with `norm_topk_prob` and `routed_scaling_factor`.
-Moe read_sigmoid_moe(const Config& config, program::Activation activation);
+Moe read_sigmoid_moe(const Config& config, program::Activation activation,
+                     int default_experts = 256);
 
 // Reads Granite's MoE, with the MLP that every token uses unless `shared_size` is 0.
 Block read_granite_moe(const Config& config, int shared_size);
@@ -47,6 +48,14 @@ Block read_granite_moe(const Config& config, int shared_size);
 Block with_shared_expert(const Moe& routed, int inner_size);
 // The same with no gate.
 Block with_shared_mlp(const Moe& routed, const Block& shared);
+
+// Adds DeepSeek's `n_shared_experts` to `routed`, as one MLP.
+Block with_shared_experts(const Config& config, const Moe& routed, bool bias = false);
+
+// Uses `dense` in the first `first_k_dense_replace` layers. `read_sparse` is called
+// only if there are more.
+Block dense_then_sparse(const Config& config, const Block& dense,
+                        const std::function<Block()>& read_sparse);
 
 // Uses `dense` in the layers that `mlp_only_layers` and `decoder_sparse_step` leave without
 // experts, and `sparse` in the rest.

@@ -66,8 +66,10 @@ void divide(const Config& scaling, program::Rope& rope) {
   }
 }
 
+double yarn_boost(double factor, double mscale) { return 0.1 * mscale * math::log(factor) + 1; }
+
 float yarn_magnitude(const Config& scaling, double factor) {
-  const auto boost = [&](double mscale) { return 0.1 * mscale * math::log(factor) + 1; };
+  const auto boost = [&](double mscale) { return yarn_boost(factor, mscale); };
   const double own = scaling.number("mscale", kMagnitudeRange, 0);
   const double shared = scaling.number("mscale_all_dim", kMagnitudeRange, 0);
   const double usual = own > 0 && shared > 0 ? boost(own) / boost(shared) : boost(1);
@@ -159,6 +161,7 @@ int read_dimensions(const Config& config, const std::optional<Config>& scaling, 
   const std::string_view key =
       in_scaling || dialect.fraction_key.empty() ? kRotaryFraction : dialect.fraction_key;
   double fraction = source.number(key, kFractionRange, 1);
+  if (dialect.ignores_fraction) fraction = 1;
   if (fraction != 1 && dialect.fraction_key.empty()) {
     // In such a family, transformers ignores the key for plain RoPE and fails with a scaling.
     if (read_type(scaling) != "default") source.unsupported(key, "1");
@@ -220,6 +223,21 @@ Positions read_rope(const Config& config, std::string_view layer_type, int head_
                          "default, linear, llama3, yarn, longrope and dynamic");
   }
   return result;
+}
+
+float read_yarn_score_factor(const Config& config) {
+  const std::optional<Config> scaling = find_scaling(config, kFullLayer, {}).settings;
+  if (!scaling || read_type(scaling) == "default") return 1;
+  const double mscale = scaling->number("mscale_all_dim", kMagnitudeRange, 0);
+  const double boost = mscale > 0 ? yarn_boost(scaling->number("factor", kFactorRange), mscale) : 1;
+  return rounded(boost * boost);
+}
+
+program::Rope::QueryGrowth read_query_growth(const Config& config) {
+  const std::optional<Config> scaling = find_scaling(config, kFullLayer, {}).settings;
+  const double beta = scaling ? scaling->number("llama_4_scaling_beta", kMagnitudeRange, 0) : 0;
+  if (beta == 0) return {};
+  return {rounded(beta), scaling->integer("original_max_position_embeddings", kContextRange)};
 }
 
 }  // namespace plait::models

@@ -22,6 +22,7 @@ struct RopeDialect {
   std::string_view fraction_key;
   bool takes_flat_scaling = true;    // It follows a scaling that is not given per layer type.
   bool yarn_means_longrope = false;  // The first Phi-3 configs used that name for it.
+  bool ignores_fraction = false;     // The head size that it gives is only the part that rotates.
 };
 
 inline constexpr std::string_view kRotaryFraction = "partial_rotary_factor";
@@ -30,5 +31,11 @@ inline constexpr std::string_view kRotaryFraction = "partial_rotary_factor";
 // `layer_type`.
 Positions read_rope(const formats::Config& config, std::string_view layer_type, int head_size,
                     int stated_context, const RopeDialect& dialect);
+
+// Returns what DeepSeek's YaRN multiplies all scores by, from `mscale_all_dim`.
+float read_yarn_score_factor(const formats::Config& config);
+
+// Reads `llama_4_scaling_beta`, by which Mistral's queries grow with each original context.
+program::Rope::QueryGrowth read_query_growth(const formats::Config& config);
 
 }  // namespace plait::models

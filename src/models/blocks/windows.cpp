@@ -52,4 +52,18 @@ std::vector<int> read_later_windows(const Config& config) {
   return read_windows(config, [&](int layer) { return layer >= first; });
 }
 
+std::vector<int> read_rope_layers(const Config& config) {
+  const int layers = config.integer("num_hidden_layers", kLayersRange);
+  std::vector<int> has_rope = config.integers("no_rope_layers", {0, 1});
+  if (has_rope.empty()) {
+    const int interval = config.integer("no_rope_layer_interval", kLayersRange, 4);
+    for (int layer = 0; layer < layers; ++layer) has_rope.push_back((layer + 1) % interval != 0);
+  }
+  if (std::ssize(has_rope) < layers) {
+    config.refuse("no_rope_layers", fmt::format("lists {} layers, but num_hidden_layers is {}",
+                                                has_rope.size(), layers));
+  }
+  return has_rope;
+}
+
 }  // namespace plait::models

@@ -23,4 +23,7 @@ std::vector<int> read_uniform_windows(const formats::Config& config);
 // Qwen's layers slide only if `use_sliding_window` is on, and from layer `max_window_layers` on.
 std::vector<int> read_later_windows(const formats::Config& config);
 
+// Whether each layer has RoPE. Despite its name, `no_rope_layers` has a 1 for those that do.
+std::vector<int> read_rope_layers(const formats::Config& config);
+
 }  // namespace plait::models

@@ -14,17 +14,28 @@ Architecture read_architecture(const Config& config, Task task);
 // A family reads every key that its class in transformers uses, and no other. The keys that are
 // left go to formats::refuse_unknown_settings().
 Architecture bert(const Config& config);
+Architecture deepseek_v2(const Config& stated);
+Architecture deepseek_v3(const Config& stated);
 Architecture gemma(const Config& stated);
 Architecture gemma2(const Config& stated);
 Architecture gemma3(const Config& stated);
+Architecture glm4_moe(const Config& stated);
+Architecture glm4_moe_lite(const Config& stated);
 Architecture gpt2(const Config& config);
 Architecture gpt_neox(const Config& stated);
 Architecture gpt_oss(const Config& stated);
 Architecture granite(const Config& config);
+Architecture granite_moe(const Config& stated);
 Architecture llama(const Config& config);
+Architecture llama4(const Config& stated);
+Architecture minimax_m2(const Config& stated);
+Architecture ministral3(const Config& stated);
 Architecture mistral(const Config& stated);
+Architecture mistral4(const Config& stated);
 Architecture mixtral(const Config& stated);
+Architecture muse_glimmer(const Config& stated);
 Architecture olmo2(const Config& stated);
+Architecture olmoe(const Config& stated);
 Architecture phi3(const Config& stated);
 Architecture qwen2(const Config& stated);
 Architecture qwen2_moe(const Config& stated);

@@ -1,27 +1,7 @@
 // SmolLM3: Llama with some layers that have no RoPE (NoPE). Those may have a sliding window.
-#include <fmt/core.h>
-
 #include "models/families/llama.h"
 
 namespace plait::models {
-namespace {
-
-std::vector<int> read_rope_layers(const Config& config) {
-  const int layers = config.integer("num_hidden_layers", kLayersRange);
-  // Despite its name, this has a 1 for each layer that has RoPE.
-  std::vector<int> has_rope = config.integers("no_rope_layers", {0, 1});
-  if (!config.has("no_rope_layers")) {
-    const int interval = config.integer("no_rope_layer_interval", kLayersRange, 4);
-    for (int layer = 0; layer < layers; ++layer) has_rope.push_back((layer + 1) % interval != 0);
-  }
-  if (std::ssize(has_rope) < layers) {
-    config.refuse("no_rope_layers", fmt::format("lists {} layers, but num_hidden_layers is {}",
-                                                has_rope.size(), layers));
-  }
-  return has_rope;
-}
-
-}  // namespace
 
 Architecture smollm3(const Config& stated) {
   const Config config = stated.with_defaults(R"({

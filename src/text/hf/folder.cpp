@@ -16,6 +16,7 @@
 #include "text/hf/tokenizer_json.h"
 #include "text/hf/vocabulary_files.h"
 #include "text/sentencepiece_model.h"
+#include "text/tiktoken_model.h"
 
 namespace plait::text::hf {
 namespace {
@@ -212,6 +213,18 @@ TokenizerSpec read_bert_folder(const fs::path& folder, const Json& config) {
   return spec;
 }
 
+// The file holds no pre-tokenizer, so the tokenizer class must be Kimi's.
+TokenizerSpec read_tiktoken_folder(const fs::path& folder, const Json& config) {
+  TokensById added;
+  about(folder / "tokenizer_config.json",
+        [&] { added = read_added_tokens_decoder(member(config, "added_tokens_decoder")); });
+  TokenizerSpec spec;
+  const std::string lines = read_model_text(folder / "tiktoken.model");
+  about(folder / "tiktoken.model", [&] { spec = read_tiktoken_model(lines, added); });
+  add_settings(folder, config, "tiktoken", spec);
+  return spec;
+}
+
 }  // namespace
 
 TokenizerSpec read_tokenizer_folder(const fs::path& folder, UnknownKeys unknown,
@@ -239,6 +252,9 @@ TokenizerSpec read_tokenizer_folder(const fs::path& folder, UnknownKeys unknown,
   }
 
   if (family == "bert" && is_present(folder / "vocab.txt")) return read_bert_folder(folder, config);
+  if (family == "tiktoken" && is_present(folder / "tiktoken.model")) {
+    return read_tiktoken_folder(folder, config);
+  }
   const auto is_set = [&](const char* key, bool usual = false) {
     about(config_path, [&] { usual = flag(config, key, usual); });
     return usual;

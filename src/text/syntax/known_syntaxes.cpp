@@ -37,6 +37,31 @@ void use_harmony(AnswerSyntax& syntax) {
   syntax.next_message = "<|start|>assistant";
 }
 
+// Muse Glimmer addresses each message to itself, to the user or to a function. The header of a call
+// is not what commits to one, since it starts as the others do.
+void use_atem(AnswerSyntax& syntax) {
+  const std::string open = "<atem:function_calls>\n<atem:invoke name=\"";
+  const std::string addressed = "to=\x01<|message|>" + open;
+  const std::string close = "</atem:invoke>\n</atem:function_calls>";
+  syntax.next_message = "<|start|>assistant";
+  syntax.calls = {.open = {open, addressed},
+                  .after_name = {"\">\n"},
+                  .between = {'\n' + close + "<|eom|>" + syntax.next_message + ' ' + addressed,
+                              "\n</atem:invoke>\n<atem:invoke name=\""},
+                  .close = {'\n' + close},
+                  .arguments = {.is_object = false,
+                                .key_open = "<atem:parameter name=\"",
+                                .string_open = "\">",
+                                .string_close = "</atem:parameter>",
+                                .literal_open = "\">",
+                                .literal_close = "</atem:parameter>",
+                                .separator = "\n",
+                                .has_bare_strings = true}};
+  syntax.thinking = {{"to=self<|message|>", "<|eom|>"}};
+  syntax.thinks = true;
+  syntax.content = {{"to=user<|message|>", "<|eom|>"}, {"<|message|>", "<|eom|>"}};
+}
+
 // Llama 3's template prints bare JSON, and one call only.
 void add_llama_habits(CallSyntax& calls) {
   calls.open.emplace_back(R"({"type": "function", "name": ")");
@@ -63,6 +88,9 @@ void add_known_syntax(const ChatTemplate& chat_template, AnswerSyntax& syntax) {
   const bool prints_calls = syntax.origin == SyntaxOrigin::learned;
   if (mentions("<|channel|>analysis")) {
     use_harmony(syntax);
+    syntax.origin = SyntaxOrigin::listed;
+  } else if (mentions("<atem:invoke") && mentions("to=self")) {
+    use_atem(syntax);
     syntax.origin = SyntaxOrigin::listed;
   } else if (!prints_calls && mentions("<|tool_list_start|>")) {
     syntax.calls = lfm2_calls();

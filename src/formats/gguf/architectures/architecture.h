@@ -21,6 +21,7 @@ struct Architecture {
   enum class Rope {
     none,  // The heads and RoPE's settings are not read, except by `finish`.
     whole,
+    latent,       // Only the base and the scaling are read.
     partial,      // `rope.dimension_count` may be less than a head.
     interleaved,  // The halves of each query and key head alternate, for RoPE on adjacent pairs.
   };
@@ -40,9 +41,11 @@ struct Architecture {
 const Architecture& find_architecture(const Config& metadata);
 
 // Each of these is a file of this folder, and a row in registry.cpp.
+std::span<const Architecture> deepseek_architectures();
 std::span<const Architecture> gemma_architectures();
 std::span<const Architecture> gpt_architectures();
 std::span<const Architecture> llama_architectures();
+std::span<const Architecture> meta_architectures();
 std::span<const Architecture> qwen_architectures();
 std::span<const Architecture> qwen3_5_architectures();
 

@@ -9,6 +9,15 @@ void add_experts(Settings& file, Json& config) {
   config["num_experts_per_tok"] = file.count("expert_used_count");
 }
 
+void add_query_growth(Settings& file, Json& config, double beta) {
+  Json& scaling = config["rope_scaling"];
+  if (scaling.is_null()) scaling["rope_type"] = "default";
+  scaling["llama_4_scaling_beta"] = beta;
+  scaling["original_max_position_embeddings"] =
+      file.number("rope.scaling.original_context_length", file.number("context_length"));
+  file.require("attention.temperature_length", scaling["original_max_position_embeddings"]);
+}
+
 void add_mixed_windows(Settings& file, Json& config, double window, int usual_period) {
   constexpr std::string_view kPattern = "attention.sliding_window_pattern";
   const auto slides = file.is_list(kPattern) ? file.layer_flags(kPattern) : std::vector<bool>();

@@ -58,6 +58,10 @@ inline constexpr std::string_view kWindow = "attention.sliding_window";
 
 void add_experts(Settings& file, Json& config);
 
+// Mistral's queries grow by `beta` with each original context. Without RoPE's section, the family
+// would take its own for granted, so this makes one.
+void add_query_growth(Settings& file, Json& config, double beta);
+
 // The file has a flag for each layer, or a period whose last layer has full attention.
 void add_mixed_windows(Settings& file, Json& config, double window, int usual_period);
 

@@ -9,9 +9,11 @@ namespace {
 
 // clang-format off
 constexpr std::span<const Architecture> (*kGroups[])() = {
+    deepseek_architectures,
     gemma_architectures,
     gpt_architectures,
     llama_architectures,
+    meta_architectures,
     qwen_architectures,
     qwen3_5_architectures,
 };

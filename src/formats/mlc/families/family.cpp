@@ -14,8 +14,10 @@ std::int64_t expert_size(const Sizes& sizes) {
 
 // Returns the intermediate size of the MLP that `module` is in.
 std::int64_t inner_size(const Sizes& sizes, const std::string& module) {
-  if (module.find(".shared_expert.") != module.npos)
+  if (module.find(".mlp.shared_expert.") != module.npos)
     return sizes("shared_expert_intermediate_size");
+  if (module.find(".shared_experts.") != module.npos)
+    return sizes("n_shared_experts") * expert_size(sizes);
   return module.find(".moe_") != module.npos ? expert_size(sizes) : sizes("intermediate_size");
 }
 
@@ -47,8 +49,10 @@ std::int64_t Sizes::operator()(std::string_view key, std::optional<std::int64_t>
 }
 
 int Sizes::experts() const {
-  return config.integer(config.has("num_experts") ? "num_experts" : "num_local_experts",
-                        {1, kMaxExperts});
+  for (const char* key : {"num_experts", "n_routed_experts"}) {
+    if (config.has(key)) return config.integer(key, {1, kMaxExperts});
+  }
+  return config.integer("num_local_experts", {1, kMaxExperts});
 }
 
 void unstack_projections(const Sizes& sizes, TensorEdits& tensors) {

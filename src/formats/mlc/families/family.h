@@ -38,13 +38,15 @@ struct Family {
   // Gives a module's inputs, or 0 for what a Llama has. Quants are padded, so they do not show it.
   std::int64_t (*inputs_of)(const Sizes& sizes, const std::string& module) = nullptr;
   std::string_view context_key = "max_position_embeddings";
-  bool has_windows = false;  // Otherwise, a sliding_window_size only limits the context.
+  bool has_windows = false;   // Otherwise, a sliding_window_size only limits the context.
+  std::string_view repeated;  // Tensors with this in their names only repeat others.
 };
 
 // `file` is mlc-chat-config.json. Throws an Error for an unknown family.
 const Family& find_family(const Config& file);
 
 // Each of these is a file of this folder, and a row in registry.cpp.
+std::span<const Family> deepseek_families();
 std::span<const Family> gemma_families();
 std::span<const Family> gpt_families();
 std::span<const Family> llama_families();

@@ -13,6 +13,8 @@ constexpr Rename kMixtralRenames[] = {
     {".moe.gate", ".mlp.gate"},
 };
 
+constexpr Rename kLlama4Renames[] = {{".router.router.", ".router."}};
+
 constexpr Rename kPhi3Renames[] = {
     {"transformer.embd", "model.embed_tokens"},
     {"transformer.norm", "model.norm"},
@@ -31,6 +33,27 @@ void finish_mistral(const Config& file, Json& config) {
   if (window > 0 && context > 0) config["max_position_embeddings"] = std::min(window, context);
 }
 
+void finish_ministral3(const Config& file, Json& config) {
+  finish_mistral(file, config);
+  config.erase("modules_to_not_convert");  // The tensors' own types say it.
+}
+
+// Its position_embedding_base is a default that MLC does not use.
+void finish_llama4(const Config& file, Json& config) {
+  const Json text = file.to_json()["model_config"].value("text_config", Json::object());
+  if (text.contains("rope_theta")) config["rope_theta"] = text["rope_theta"];
+}
+
+// Its routed experts get back the shapes that transformers stacks them in.
+void undo_llama4(const Sizes& sizes, TensorEdits& tensors) {
+  const std::string module = "model.layers.#.feed_forward.shared_expert.";
+  const std::int64_t size = sizes("intermediate_size");
+  tensors.reshape("*.experts.gate_up_proj", {-1, sizes.hidden, 2 * size});
+  tensors.reshape("*.experts.down_proj", {-1, size, sizes.hidden});
+  tensors.split(module + "gate_up_proj",
+                {{module + "gate_proj", size}, {module + "up_proj", size}});
+}
+
 // It keeps the trained length, which its RoPE depends on.
 void finish_phi3(const Config& file, Json& config) {
   const Json trained = file.to_json()["model_config"].value("max_position_embeddings", Json());
@@ -39,6 +62,11 @@ void finish_phi3(const Config& file, Json& config) {
 
 constexpr Family kLlamaFamilies[] = {
     {.name = "llama", .undo = unstack_projections},
+    {.name = "llama4", .undo = undo_llama4, .renames = kLlama4Renames, .finish = finish_llama4},
+    {.name = "ministral3",
+     .undo = unstack_projections,
+     .finish = finish_ministral3,
+     .has_windows = true},
     {.name = "mistral", .undo = unstack_projections, .finish = finish_mistral, .has_windows = true},
     {.name = "mixtral",
      .undo = unstack_projections,

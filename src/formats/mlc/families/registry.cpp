@@ -9,6 +9,7 @@ namespace {
 
 // clang-format off
 constexpr std::span<const Family> (*kFamilyGroups[])() = {
+    deepseek_families,
     gemma_families,
     gpt_families,
     llama_families,
