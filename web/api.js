@@ -37,10 +37,12 @@ export async function fetchModel() {
   return (await (await call("v1/models")).json()).data[0];
 }
 
-// The samples without labels, by name less "plait_".
+// The samples, by name less "plait_". Those of several models are summed.
 export async function fetchMetrics() {
-  const samples = (await (await call("metrics")).text()).matchAll(/^plait_(\w+) (\S+)$/gm);
-  return Object.fromEntries([...samples].map(([, name, value]) => [name, Number(value)]));
+  const samples = (await (await call("metrics")).text()).matchAll(/^plait_(\w+)(?:\{.*\})? (\S+)$/gm);
+  const sums = {};
+  for (const [, name, value] of samples) sums[name] = (sums[name] ?? 0) + Number(value);
+  return sums;
 }
 
 // Yields the chunks of a chat completion. Throws if the stream ends in any way but its last event.

@@ -36,7 +36,8 @@ struct EngineStats {
 };
 
 // One thread at a time may call step(). Any thread may call the rest, at any time, and none of
-// them waits for a step. Engines share nothing with each other.
+// them waits for a step. The engines of a process share its threads and devices, and each is
+// planned in the memory that the earlier ones leave. plait/runtime.h lets models take turns.
 class PLAIT_API Engine {
  public:
   // Downloads the model if need be, plans memory and loads it. Throws UsageError or Error.

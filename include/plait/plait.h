@@ -40,21 +40,23 @@ PLAIT_API void plait_string_free(char* string);  // Every _free function accepts
 
 PLAIT_API plait_engine* plait_engine_new(void);  // Null if there is no memory.
 // Call it once, with the options of docs/options.md, as in {"model": "org/name", "threads": 4}.
+// With a list as "model", or "on_demand", it serves several: see docs/several-models.md.
 PLAIT_API plait_status plait_engine_load(plait_engine* engine, const char* options);
 // Unloads the model, once the step under way is over. Unfinished answers and later calls fail, and
 // so does a load that is under way, soon after.
 PLAIT_API void plait_engine_close(plait_engine* engine);
 PLAIT_API void plait_engine_free(plait_engine* engine);  // Closes it first.
 
-// Answers at once: "/tokenize" and "/detokenize" as the server does, and "/stats" with the counts
-// of plait::EngineStats.
+// Answers "/tokenize" and "/detokenize" as the server does, "/stats" with the counts of
+// plait::EngineStats, and "/models" with a list of
+//   {"name", "is_loaded", "max_model_len", "pooling", "is_encoder"}
 PLAIT_API plait_status plait_engine_query(plait_engine* engine, const char* path, const char* body,
                                           char** reply);
 
 // ---- OpenAI's API, on an engine that steps itself
 
 // `path` is "/v1/chat/completions", "/v1/completions" or "/v1/embeddings". `tag` is for
-// plait_engine_wait(), or 0.
+// plait_engine_wait(), or 0. Among several models, this call waits for that of the request.
 PLAIT_API plait_status plait_engine_request(plait_engine* engine, const char* path,
                                             const char* body, uint64_t tag, plait_answer** answer);
 

@@ -26,7 +26,7 @@ class ChatTask final : public Task {
   StreamFormat stream_format() const override { return format_; }
   size_t held_back_bytes() const override { return builder_.bytes(); }
 
-  void submit(size_t index, RequestId id, engine::Runner& runner) override {
+  void submit(size_t index, RequestId id, Submitter& runner) override {
     const auto grammar = chat_.grammar;  // It must stay cached until the engine has found it.
     Request request = chat::request_of(std::move(chat_), id);
     request.client = client_of(index, id);

@@ -11,16 +11,18 @@ constexpr int kMaxUndeliveredSteps = 16;
 
 }  // namespace
 
-Dispatcher::Dispatcher(Engine& engine, std::shared_ptr<MemoryLedger> ledger, Hooks hooks)
-    : ledger_(std::move(ledger)),
-      hooks_(std::move(hooks)),
-      runner_(engine,
-              [this](std::vector<RequestOutput> outputs) { post_step(std::move(outputs)); }) {}
+Dispatcher::Dispatcher(engine::Runtime& runtime, Hooks hooks)
+    : runtime_(runtime), ledger_(runtime.ledger()), hooks_(std::move(hooks)) {
+  runtime_.set_sink([this](std::vector<RequestOutput> outputs) { post_step(std::move(outputs)); });
+}
 
 Dispatcher::~Dispatcher() {
-  const std::lock_guard lock(steps_mutex_);
-  is_stopping_ = true;
-  step_delivered_.notify_one();
+  {
+    const std::lock_guard lock(steps_mutex_);
+    is_stopping_ = true;
+    step_delivered_.notify_all();
+  }
+  runtime_.stop();
 }
 
 Dispatcher::Ticket Dispatcher::start(std::shared_ptr<Task> task,
@@ -31,14 +33,15 @@ Dispatcher::Ticket Dispatcher::start(std::shared_ptr<Task> task,
   }
   MemoryCharge queue_memory(ledger_, MemoryUse::queue);
   queue_memory.resize(task->queued_bytes());
+  Submitter submitter = task->submitter();
   const Ticket ticket{next_id_, next_id_ + task->requests()};
   try {
     while (next_id_ < ticket.end) {
       const RequestId id = next_id_++;
-      task->submit(id - ticket.first, id, runner_);
+      task->submit(id - ticket.first, id, submitter);
     }
   } catch (...) {
-    for (RequestId id = ticket.first; id < next_id_; ++id) runner_.abort_request(id);
+    for (RequestId id = ticket.first; id < next_id_; ++id) task->lease().engine().abort_request(id);
     throw;
   }
   const auto active = std::make_shared<ActiveTask>(
@@ -67,9 +70,11 @@ void Dispatcher::keep_alive(Ticket ticket) {
 
 void Dispatcher::cancel(Ticket ticket) {
   for (RequestId id = ticket.first; id < ticket.end; ++id) {
-    if (unfinished_.erase(id) == 0) continue;
-    runner_.abort_request(id);
-    if (hooks_.on_aborted) hooks_.on_aborted();
+    const auto entry = unfinished_.extract(id);
+    if (!entry) continue;
+    const engine::Lease& lease = entry.mapped()->task->lease();
+    lease.engine().abort_request(id);
+    if (hooks_.on_aborted) hooks_.on_aborted(lease.name());
   }
 }
 
@@ -96,7 +101,9 @@ void Dispatcher::deliver(const RequestOutput& output) {
   const std::shared_ptr<ActiveTask> active = found->second;
   if (output.finished) {
     unfinished_.erase(found);
-    if (output.error.empty() && hooks_.on_finished) hooks_.on_finished(output.usage);
+    if (output.error.empty() && hooks_.on_finished) {
+      hooks_.on_finished(active->task->lease().name(), output.usage);
+    }
   }
   if (!output.error.empty()) {
     return fail(*active, {.failure = Failure{output.error_field.empty() ? 500 : 400, output.error,

@@ -1,4 +1,5 @@
-// The tasks under way on an engine: whom each of them answers, and the memory that each holds.
+// The tasks under way on a runtime's engines: whom each of them answers, and the memory that each
+// holds.
 #pragma once
 #include <condition_variable>
 #include <functional>
@@ -8,7 +9,7 @@
 
 #include "api/task.h"
 #include "base/memory_ledger.h"
-#include "engine/loop/runner.h"
+#include "engine/runtime/runtime.h"
 
 namespace plait::api {
 
@@ -24,15 +25,15 @@ class Recipient {
   virtual void finish(TaskResult result) = 0;
 };
 
-// It steps the engine on a thread of its own. All else is for one thread at a time, its owner's.
+// Each engine steps on a thread of its own. All else is for one thread at a time, its owner's.
 class Dispatcher {
  public:
   struct Hooks {
-    // Has the owner's thread run a delivery. The engine's thread calls it once for each step.
+    // Has the owner's thread run a delivery. An engine's thread calls it once for each step.
     std::function<void(std::function<void()> delivery)> post;
     // The rest may be empty. These two count the engine's requests, of which a task may have many.
-    std::function<void(const Usage& usage)> on_finished;
-    std::function<void()> on_aborted;
+    std::function<void(const std::string& model, const Usage& usage)> on_finished;
+    std::function<void(const std::string& model)> on_aborted;
     // Frees memory for replies, and gives false if it cannot. The largest answers then fail.
     std::function<bool()> drop_stalled_reader;
   };
@@ -42,8 +43,8 @@ class Dispatcher {
     RequestId end = 0;
   };
 
-  // The engine must outlive the dispatcher.
-  Dispatcher(Engine& engine, std::shared_ptr<MemoryLedger> ledger, Hooks hooks);
+  // The runtime must outlive the dispatcher, whose destructor stops it.
+  Dispatcher(engine::Runtime& runtime, Hooks hooks);
   ~Dispatcher();
 
   // Either all of the task's requests run, or this throws a RequestError or a MemoryShortage.
@@ -68,16 +69,16 @@ class Dispatcher {
   void fail(ActiveTask& active, TaskResult result);
   void end(ActiveTask& active, TaskResult result);
 
+  engine::Runtime& runtime_;
   const std::shared_ptr<MemoryLedger> ledger_;
   const Hooks hooks_;
   RequestId next_id_ = 0;
   std::unordered_map<RequestId, std::shared_ptr<ActiveTask>> unfinished_;
 
-  std::mutex steps_mutex_;  // It guards the next two, which the engine's thread uses too.
+  std::mutex steps_mutex_;  // It guards the next two, which the engines' threads use too.
   int undelivered_steps_ = 0;
   bool is_stopping_ = false;
   std::condition_variable step_delivered_;
-  engine::Runner runner_;
 };
 
 }  // namespace plait::api

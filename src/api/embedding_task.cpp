@@ -18,7 +18,7 @@ class EmbeddingTask final : public Task {
   std::int64_t samples() const override { return std::ssize(inputs_); }
   size_t queued_bytes() const override { return queued_input_bytes(inputs_); }
 
-  void submit(size_t index, RequestId id, engine::Runner& runner) override {
+  void submit(size_t index, RequestId id, Submitter& runner) override {
     try {
       runner.add_embedding_request({.id = id,
                                     .input = std::move(inputs_[index]),

@@ -1,6 +1,7 @@
 #include "api/failure.h"
 
 #include "base/memory_ledger.h"
+#include "engine/runtime/runtime.h"
 #include "plait/error.h"
 
 namespace plait::api {
@@ -14,7 +15,8 @@ Failure failure_of(const std::exception_ptr& error) {
   try {
     std::rethrow_exception(error);
   } catch (const RequestError& fault) {
-    return {400, fault.what(), fault.field(), fault.code()};
+    return {fault.code() == engine::kModelNotFound ? 404 : 400, fault.what(), fault.field(),
+            fault.code()};
   } catch (const MemoryShortage& fault) {
     return {fault.is_temporary() ? 429 : 413, fault.what()};
   } catch (const EngineFailure& fault) {

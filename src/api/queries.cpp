@@ -27,21 +27,25 @@ std::string rfc3339(std::time_t time) {
   return fmt::format("{:%Y-%m-%dT%H:%M:%SZ}", fmt::gmtime(time));
 }
 
-std::string model_json(const ServedModel& model) {
+void write_max_tokens(JsonWriter& json, const engine::ModelStatus& model) {
+  model.facts.max_tokens > 0 ? json.value(model.facts.max_tokens) : json.value(nullptr);
+}
+
+std::string model_json(const engine::ModelStatus& model) {
   return json_object([&](JsonWriter& json) {
     json.member("id", model.name);
     json.member("object", "model");
     json.member("created", model.created);
     json.member("owned_by", "plait");
-    json.member("max_model_len", model.max_tokens);
+    write_max_tokens(json.key("max_model_len"), model);
   });
 }
 
-std::string model_list_json(const ServedModels& models) {
+std::string model_list_json(const ModelList& models) {
   return json_object([&](JsonWriter& json) {
     json.member("object", "list");
     json.key("data").array([&] {
-      for (const ServedModel& model : models.all()) json.raw(model_json(model));
+      for (const engine::ModelStatus& model : models) json.raw(model_json(model));
     });
   });
 }

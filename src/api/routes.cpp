@@ -38,7 +38,9 @@ std::optional<Route> route_at(std::string_view path) {
 
 std::unique_ptr<Task> prepare_task(Route route, std::string_view body,
                                    const RequestContext& context) {
-  return std::ranges::find(kTaskRoutes, route, &TaskRoute::route)->prepare(body, context);
+  auto task = std::ranges::find(kTaskRoutes, route, &TaskRoute::route)->prepare(body, context);
+  task->set_origin(context.models.shared_from_this(), context.owner);
+  return task;
 }
 
 Protocol protocol_of(std::string_view path, bool is_anthropic_client) {

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "engine/core.h"
+#include "engine/runtime/runtime.h"
 
 namespace plait::api {
 
@@ -11,26 +12,20 @@ const engine::TextProcessor& ServedModel::processor() const {
   return generates() ? core.processor() : core.embedder().processor();
 }
 
-const models::Hyperparameters& ServedModel::hparams() const {
-  return plait::engine::Core::of(engine).models().find(plan.role)->hparams;
-}
-
 ServedModels::ServedModels(const Engine& engine, std::string name) {
   const MemoryPlan& plan = engine.memory_plan();
   const MemoryPlan::Model* generator = plan.find(ModelRole::generator);
   const MemoryPlan::Model* embedder = plan.find(ModelRole::embedder);
-  const std::time_t now = std::time(nullptr);
   models_.push_back({engine, std::move(name), generator ? *generator : *embedder,
-                     plan.max_single_sequence_length, now});
+                     plan.max_single_sequence_length});
   if (generator && embedder) {
-    models_.push_back({engine, embedder->name, *embedder, plan.max_embedding_input, now});
+    models_.push_back({engine, embedder->name, *embedder, plan.max_embedding_input});
   }
 }
 
 const ServedModel* ServedModels::find(std::string_view name) const {
   for (const ServedModel& model : models_) {
-    // A folder's name may end in a slash, which a URL's path has lost.
-    if (model.name == name || model.name == std::string(name) + '/') return &model;
+    if (engine::is_name_of(name, model.name)) return &model;
   }
   return nullptr;
 }

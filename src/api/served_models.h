@@ -1,6 +1,5 @@
-// The models that requests may name.
+// The models of one loaded engine, as requests may name them.
 #pragma once
-#include <ctime>
 #include <functional>
 #include <string>
 #include <string_view>
@@ -11,15 +10,11 @@
 namespace plait::engine {
 class TextProcessor;
 }
-namespace plait::models {
-struct Hyperparameters;
-}
 
 namespace plait::api {
 
 struct ServedModel {
   const plait::engine::TextProcessor& processor() const;
-  const models::Hyperparameters& hparams() const;
   std::function<std::string(TokenId)> token_bytes() const {
     return [this](TokenId token) { return engine.token_bytes(token); };
   }
@@ -29,10 +24,9 @@ struct ServedModel {
   std::string name;  // Replies call it this.
   const MemoryPlan::Model& plan;
   int max_tokens;
-  std::time_t created;
 };
 
-// It and the engine must outlive all tasks. Any thread may use it.
+// The engine must outlive it. Any thread may use it.
 class ServedModels {
  public:
   ServedModels(const Engine& engine, std::string name);

@@ -9,7 +9,6 @@
 #include <unordered_set>
 
 #include "api/dispatcher.h"
-#include "engine/plan/request_memory.h"
 
 namespace plait::api {
 namespace {
@@ -166,9 +165,13 @@ void Answer::cancel() {
 }
 
 Service::Service(Engine& engine, std::string model_name)
-    : served_(engine, std::move(model_name)),
-      ledger_(
-          std::make_shared<MemoryLedger>(engine::request_memory_capacity(engine.memory_plan()))),
+    : Service(std::make_unique<engine::Runtime>(engine, std::move(model_name)), nullptr) {}
+
+Service::Service(engine::Runtime& runtime) : Service(nullptr, &runtime) {}
+
+Service::Service(std::unique_ptr<engine::Runtime> owned, engine::Runtime* borrowed)
+    : own_runtime_(std::move(owned)),
+      runtime_(borrowed != nullptr ? *borrowed : *own_runtime_),
       registry_(std::make_shared<AnswerRegistry>()) {
   const auto post = [this](std::function<void()> delivery) {
     deliveries_.push([this, deliver = std::move(delivery)] {
@@ -176,8 +179,7 @@ Service::Service(Engine& engine, std::string model_name)
       if (registry_->dispatcher) deliver();
     });
   };
-  registry_->dispatcher =
-      std::make_unique<Dispatcher>(engine, ledger_, Dispatcher::Hooks{.post = post});
+  registry_->dispatcher = std::make_unique<Dispatcher>(runtime_, Dispatcher::Hooks{.post = post});
 }
 
 Service::~Service() {
@@ -192,21 +194,27 @@ Service::~Service() {
 
 std::unique_ptr<Answer> Service::start(Route route, std::string_view body,
                                        const AnswerOptions& options) {
-  // Nothing is held while it waits, so that two callers never wait for each other.
-  const std::shared_ptr<ChunkQueue> queue =
-      once_there_is_room(!options.holds_memory, retry_mutex_, [&] {
-        MemoryCharge working_memory(ledger_, MemoryUse::preparation);
-        const WorkingMemory working(working_memory);
-        const std::shared_ptr<Task> task = prepare_task(route, body, {served_, options.streaming});
-        if (options.is_in_order) task->set_client(std::numeric_limits<std::uint64_t>::max());
-        working_memory.shrink_to(task->queued_bytes());
-        auto started = std::make_shared<ChunkQueue>(task->is_streamed(), options);
-        const std::lock_guard lock(registry_->mutex);
-        started->ticket = registry_->dispatcher->start(task, started);
-        registry_->queues.insert(started.get());
-        return started;
-      });
+  // No memory is held while it waits, so that two callers never wait for each other.
+  const auto models = std::make_shared<ModelChoice>(runtime_);
+  const std::shared_ptr<ChunkQueue> queue = models->once_ready([&] {
+    return once_there_is_room(!options.holds_memory, retry_mutex_,
+                              [&] { return try_start(route, body, options, *models); });
+  });
   return std::unique_ptr<Answer>(new Answer(queue, registry_));
+}
+
+std::shared_ptr<ChunkQueue> Service::try_start(Route route, std::string_view body,
+                                               const AnswerOptions& options, ModelChoice& models) {
+  MemoryCharge working_memory(ledger(), MemoryUse::preparation);
+  const WorkingMemory working(working_memory);
+  const std::shared_ptr<Task> task = prepare_task(route, body, {models, options.streaming});
+  if (options.is_in_order) task->set_client(std::numeric_limits<std::uint64_t>::max());
+  working_memory.shrink_to(task->queued_bytes());
+  auto started = std::make_shared<ChunkQueue>(task->is_streamed(), options);
+  const std::lock_guard lock(registry_->mutex);
+  started->ticket = registry_->dispatcher->start(task, started);
+  registry_->queues.insert(started.get());
+  return started;
 }
 
 }  // namespace plait::api

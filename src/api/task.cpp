@@ -5,7 +5,9 @@
 #include <utility>
 
 #include "api/field.h"
+#include "base/digest.h"
 #include "base/log.h"
+#include "engine/loop/request_checks.h"
 
 namespace plait::api {
 namespace {
@@ -18,7 +20,7 @@ class AnsweredTask final : public Task {
   std::int64_t samples() const override { return 1; }
   size_t queued_bytes() const override { return body_.size(); }
   TaskResult take_ready_result() override { return {.body = std::move(body_)}; }
-  void submit(size_t /*index*/, RequestId /*id*/, engine::Runner& /*runner*/) override {}
+  void submit(size_t /*index*/, RequestId /*id*/, Submitter& /*runner*/) override {}
   std::optional<TaskResult> add(size_t /*index*/, const RequestOutput& /*output*/,
                                 bool /*reader_is_behind*/, StreamEvents& /*events*/) override {
     return std::nullopt;
@@ -30,6 +32,23 @@ class AnsweredTask final : public Task {
 };
 
 }  // namespace
+
+// All owners have names of one length, so no salt can pass for another owner's.
+void Submitter::add_request(Request request) {
+  constexpr size_t kMaxBytes = engine::kMaxSaltBytes;
+  std::string& salt = request.config.cache_salt;
+  const bool is_valid = salt.size() <= kMaxBytes;  // If not, it is the engine's to refuse.
+  if (is_valid) salt.insert(0, owner_);
+  if (is_valid && salt.size() > kMaxBytes) {
+    const std::string hash = fmt::format("{:016x}", xxh3(salt));
+    salt.replace(kMaxBytes - hash.size(), salt.npos, hash);
+  }
+  runner_.add_request(std::move(request));
+}
+
+void Submitter::add_embedding_request(EmbeddingRequest request) {
+  runner_.add_embedding_request(std::move(request));
+}
 
 std::unique_ptr<Task> make_answered_task(std::string body) {
   return std::make_unique<AnsweredTask>(std::move(body));

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "api/failure.h"
-#include "api/served_models.h"
+#include "api/model_choice.h"
 #include "base/memory_ledger.h"
 #include "engine/loop/runner.h"
 
@@ -47,10 +47,31 @@ struct TaskResult {
 
 std::string usage_note(std::string_view id, const Usage& usage);  // Gives TaskResult::note.
 
+// Takes a task's requests to its engine. Those of different owners share no cached prefix.
+class Submitter {
+ public:
+  Submitter(engine::Runner& runner, std::string_view owner) : runner_(runner), owner_(owner) {}
+
+  void add_request(Request request);
+  void add_embedding_request(EmbeddingRequest request);
+
+ private:
+  engine::Runner& runner_;
+  std::string_view owner_;
+};
+
 // It has no thread of its own, and one thread at a time may use it.
 class Task {
  public:
   virtual ~Task() = default;
+
+  // prepare_task() calls this. The chosen model then stays loaded for as long as the task lasts.
+  void set_origin(std::shared_ptr<ModelChoice> choice, std::string_view owner) {
+    choice_ = std::move(choice);
+    owner_ = owner;
+  }
+  const engine::Lease& lease() const { return choice_->lease(); }  // Only if it has requests.
+  Submitter submitter() const { return {lease().runner(), owner_}; }
 
   // A task is one client of the engine's scheduler, unless this makes it part of another.
   void set_client(std::uint64_t client) { client_ = client; }
@@ -64,7 +85,7 @@ class Task {
   virtual TaskResult take_ready_result() { return {}; }
 
   // Call it once for each request, in order. Throws RequestError.
-  virtual void submit(size_t index, RequestId id, engine::Runner& runner) = 0;
+  virtual void submit(size_t index, RequestId id, Submitter& runner) = 0;
 
   // Takes an output that is no error, for the request of that index. A stream appends events, and
   // fewer of them while its reader is behind. A result takes the events with it.
@@ -81,6 +102,8 @@ class Task {
   std::uint64_t client_of(size_t index, RequestId id) const { return client_.value_or(id - index); }
 
  private:
+  std::shared_ptr<ModelChoice> choice_;
+  std::string owner_;
   std::optional<std::uint64_t> client_;
 };
 
@@ -90,10 +113,10 @@ enum class Streaming { as_asked, never };
 
 // What a request is read in the light of, besides its body.
 struct RequestContext {
-  const ServedModels& models;
+  ModelChoice& models;
   Streaming streaming = Streaming::as_asked;
   responses::Store* store = nullptr;  // Without one, no response is stored.
-  std::string_view owner;             // A stored response is found only by the same owner.
+  std::string_view owner;  // Stored responses and cached prefixes are for the same owner only.
 };
 
 void warn_of_unknown_fields(const std::vector<std::string>& fields);

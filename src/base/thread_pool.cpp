@@ -9,6 +9,8 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/fair_mutex.h"
+#include "base/pool_use.h"
 
 namespace plait {
 namespace {
@@ -63,9 +65,11 @@ class EventCount {
 
 // A job is done when its items are, not when every worker has checked in, so a worker that the
 // system has descheduled delays nobody unless it holds an item.
-class ThreadPool::Workers {
+class WorkerSet {
  public:
-  explicit Workers(int threads) {
+  using Function = void (*)(const void* context, int item, int thread);
+
+  explicit WorkerSet(int threads) {
     try {
       for (int thread = 1; thread < threads; ++thread) {
         threads_.emplace_back([this, thread] { serve(thread); });
@@ -75,7 +79,7 @@ class ThreadPool::Workers {
       fail("Cannot start {} threads: {}. Lower --threads.", threads, error.what());
     }
   }
-  ~Workers() { stop(); }
+  ~WorkerSet() { stop(); }
 
   void run(int items, const void* context, Function function) {
     items_ = items;
@@ -136,13 +140,96 @@ class ThreadPool::Workers {
   std::vector<std::thread> threads_;
 };
 
+// A pool has one set of workers, but for the time of a use apart.
+class SharedWorkers {
+ public:
+  explicit SharedWorkers(int threads)
+      : threads_(threads), spare_(std::make_unique<WorkerSet>(threads)) {}
+
+  std::unique_ptr<WorkerSet> take() {
+    const std::lock_guard lock(mutex_);
+    return spare_ ? std::move(spare_) : std::make_unique<WorkerSet>(threads_);
+  }
+
+  void give_back(std::unique_ptr<WorkerSet> set) {
+    const std::lock_guard lock(mutex_);
+    if (!spare_) spare_ = std::move(set);
+  }
+
+  FairMutex turns;
+
+ private:
+  const int threads_;
+  std::mutex mutex_;
+  std::unique_ptr<WorkerSet> spare_;
+};
+
+class ThreadPool::Workers : public SharedWorkers {
+  using SharedWorkers::SharedWorkers;
+};
+
+struct PoolUse::State {
+  State(const ThreadPool& used, Kind how) : pool(&used), kind(how), outer(current) {
+    current = this;
+  }
+  ~State() {
+    let_go();
+    current = outer;
+  }
+  State(const State&) = delete;
+  State& operator=(const State&) = delete;
+
+  WorkerSet& workers_for_job(SharedWorkers& from) {
+    using Clock = std::chrono::steady_clock;
+    // Passing the workers on takes some tens of microseconds, and empties the CPU's caches.
+    constexpr auto kTimeSlice = std::chrono::milliseconds(10);
+    if (turn && from.turns.has_waiters() && Clock::now() >= turn_end) let_go();
+    if (set) return *set;
+    shared = &from;
+    if (kind == Kind::in_turns && !turn) {
+      turn = std::unique_lock(from.turns);
+      turn_end = Clock::now() + kTimeSlice;
+    }
+    set = from.take();
+    return *set;
+  }
+
+  void let_go() {
+    if (set) shared->give_back(std::move(set));
+    if (turn) turn.unlock();
+  }
+
+  static thread_local State* current;
+
+  const ThreadPool* pool;
+  Kind kind;
+  State* outer;
+  SharedWorkers* shared = nullptr;
+  std::unique_ptr<WorkerSet> set;
+  std::unique_lock<FairMutex> turn;
+  std::chrono::steady_clock::time_point turn_end;
+};
+
+thread_local PoolUse::State* PoolUse::State::current = nullptr;
+
+PoolUse::PoolUse(const ThreadPool& pool, Kind kind) : state_(std::make_unique<State>(pool, kind)) {}
+PoolUse::~PoolUse() = default;
+
 ThreadPool::ThreadPool(int threads)
     : threads_(threads), workers_(std::make_unique<Workers>(threads)) {}
 
 ThreadPool::~ThreadPool() = default;
 
 void ThreadPool::run(int items, const void* context, Function function) {
-  if (items > 1 && threads_ > 1) return workers_->run(items, context, function);
+  PoolUse::State* const use = PoolUse::State::current;
+  const bool is_parallel = items > 1 && threads_ > 1;
+  if (use != nullptr && use->pool == this) {
+    WorkerSet& set = use->workers_for_job(*workers_);  // A pool of one thread has turns too.
+    if (is_parallel) return set.run(items, context, function);
+  } else if (is_parallel) {
+    PoolUse::State one_job(*this, PoolUse::Kind::in_turns);
+    return one_job.workers_for_job(*workers_).run(items, context, function);
+  }
   for (int item = 0; item < items; ++item) function(context, item, 0);
 }
 

@@ -16,7 +16,8 @@ class ThreadPool {
 
   // Calls task(item, thread) for every item below `items`, and returns when all are done. No two
   // calls at once share a `thread`, which is below threads(). If tasks throw, the first exception
-  // is rethrown and items that have not begun are dropped. Calls must not overlap or nest.
+  // is rethrown and items that have not begun are dropped. Calls must not nest. Those of several
+  // threads take turns, as base/pool_use.h describes.
   template <class Task>
   void for_each(int items, const Task& task) {
     run(items, &task, [](const void* context, int item, int thread) {

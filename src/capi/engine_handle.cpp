@@ -9,7 +9,26 @@
 namespace plait::capi {
 namespace {
 
-std::string stats_json(const EngineStats& stats) {
+std::string models_json(const api::ModelList& models) {
+  std::string out;
+  JsonWriter json(out);
+  json.array([&] {
+    for (const engine::ModelStatus& model : models) {
+      json.object([&] {
+        json.member("name", model.name);
+        json.member("is_loaded", model.is_loaded);
+        api::write_max_tokens(json.key("max_model_len"), model);
+        json.key("pooling").text_or_null(model.facts.pooling);
+        json.member("is_encoder", model.facts.is_encoder);
+      });
+    }
+  });
+  return out;
+}
+
+std::string stats_json(const api::ModelList& models) {
+  EngineStats stats;
+  for (const engine::ModelStatus& model : models) engine::add_stats(stats, model.stats);
   return json_object([&](JsonWriter& json) {
     json.member("requests_running", stats.requests_running);
     json.member("requests_waiting", stats.requests_waiting);
@@ -26,17 +45,16 @@ std::string stats_json(const EngineStats& stats) {
 
 }  // namespace
 
-void EngineHandle::load(const EngineConfig& config) {
+void EngineHandle::load(const RuntimeConfig& config) {
   check_open();
   if (is_claimed_.exchange(true)) fail<UsageError>("This engine has a model. Make another engine.");
   try {
     // No lock is held meanwhile, so that close() need not wait for a download that has stalled.
     const InterruptScope scope(is_closed_);
-    Engine engine(config);
+    auto loaded = std::make_unique<engine::Runtime>(config);
     const std::lock_guard lock(lifetime_);
     check_open();
-    model_name_ = config.model;
-    engine_.emplace(std::move(engine));
+    runtime_ = std::move(loaded);
   } catch (...) {
     is_claimed_ = false;
     check_open();
@@ -46,12 +64,14 @@ void EngineHandle::load(const EngineConfig& config) {
 
 void EngineHandle::close() {
   is_closed_ = true;  // This comes first, so that new calls cannot starve the lock.
+  if (const Use waking(lifetime_); runtime_)
+    runtime_->close();  // Calls may be waiting for a model.
   const std::lock_guard lock(lifetime_);
   service_.reset();
   stepper_.reset();
   ready_tags_->close();
-  if (!engine_) return;
-  engine_.reset();
+  if (!runtime_) return;
+  runtime_.reset();
   release_free_memory();
 }
 
@@ -63,29 +83,34 @@ EngineHandle::Use EngineHandle::use() {
   check_open();
   Use lock(lifetime_);
   check_open();
-  if (!engine_) fail<UsageError>("The engine has no model. Call plait_engine_load() first.");
+  if (!runtime_) fail<UsageError>("The engine has no model. Call plait_engine_load() first.");
   return lock;
 }
 
 api::Service& EngineHandle::service() {
   const std::lock_guard lock(choosing_);
   if (stepper_) fail<UsageError>("This engine is driven step by step, so it cannot step itself.");
-  return service_ ? *service_ : service_.emplace(*engine_, model_name_);
+  return service_ ? *service_ : service_.emplace(*runtime_);
 }
 
 Stepper& EngineHandle::stepper() {
   const std::lock_guard lock(choosing_);
   if (service_) fail<UsageError>("This engine steps itself, so it cannot be driven step by step.");
-  return stepper_ ? *stepper_ : stepper_.emplace(*engine_);
+  Engine* const lone = runtime_->lone_engine();
+  if (lone == nullptr) fail<UsageError>("An engine that is driven step by step has one model.");
+  return stepper_ ? *stepper_ : stepper_.emplace(*lone);
 }
 
 std::string EngineHandle::query(std::string_view path, std::string_view body) {
   const Use lock = use();
-  const api::ServedModels models(*engine_, model_name_);
-  if (path == "/tokenize") return api::answer_tokenize(body, {models});
-  if (path == "/detokenize") return api::answer_detokenize(body, {models});
-  if (path == "/stats") return stats_json(engine_->stats());
-  fail<UsageError>("There is no query {}. There are /tokenize, /detokenize and /stats.",
+  if (path == "/stats") return stats_json(runtime_->statuses());
+  if (path == "/models") return models_json(runtime_->catalog());
+  if (path == "/tokenize" || path == "/detokenize") {
+    const auto answer = path == "/tokenize" ? api::answer_tokenize : api::answer_detokenize;
+    api::ModelChoice models(*runtime_);
+    return models.once_ready([&] { return answer(body, {models}); });
+  }
+  fail<UsageError>("There is no query {}. There are /tokenize, /detokenize, /stats and /models.",
                    api::excerpt(path));
 }
 

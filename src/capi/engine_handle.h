@@ -19,7 +19,7 @@ class EngineHandle {
  public:
   ~EngineHandle() { close(); }
 
-  void load(const EngineConfig& config);
+  void load(const RuntimeConfig& config);
   void close();
 
   std::string query(std::string_view path, std::string_view body);
@@ -45,8 +45,7 @@ class EngineHandle {
   std::atomic<bool> is_closed_ = false;
 
   std::shared_mutex lifetime_;  // It guards the lifetime of the members below.
-  std::string model_name_;
-  std::optional<Engine> engine_;
+  std::unique_ptr<engine::Runtime> runtime_;
   std::mutex choosing_;
   std::optional<api::Service> service_;
   std::optional<Stepper> stepper_;

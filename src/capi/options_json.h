@@ -2,11 +2,11 @@
 #pragma once
 #include <string_view>
 
-#include "plait/config.h"
+#include "plait/runtime.h"
 
 namespace plait::capi {
 
 // Takes an object of "model" and the names of engine/options.h. Throws UsageError.
-EngineConfig read_options(std::string_view json);
+RuntimeConfig read_options(std::string_view json);
 
 }  // namespace plait::capi

@@ -7,6 +7,7 @@
 #include "cli/chat.h"
 #include "cli/commands.h"
 #include "cli/flag_parsing.h"
+#include "cli/model_store.h"
 #include "engine/loop/request_checks.h"
 #include "engine/mlc_options.h"
 #include "engine/options.h"
@@ -25,7 +26,8 @@ struct Arguments {
   Mode mode = Mode::local;  // The command's default.
   std::vector<std::string> overrides;
   std::vector<std::pair<std::string_view, std::string>> engine_flags;
-  server::ServerConfig server;
+  ServeOptions serve;
+  RemoveOptions removal;
   std::string prompt;
   GenerationConfig generation;
   std::string file;
@@ -106,10 +108,14 @@ CLI::App& add_model_command(CLI::App& app, const std::string& name, const std::s
   return command;
 }
 
-void add_access_flags(CLI::App& command, server::AccessRules& access) {
+void add_access_flags(CLI::App& command, ServeOptions& options) {
+  server::AccessRules& access = options.server.access;
   for (CLI::Option* option :
-       {add_name(command, "--api-key", access.api_key,
+       {add_name(command, "--api-key", options.api_key,
                  "The bearer token that clients must send (default: $PLAIT_API_KEY)"),
+        add_name(command, "--api-key-file", options.api_key_file,
+                 "More keys, one on each line. They share no cached prefix or stored response")
+            ->type_name("FILE"),
         add_list(command, "--allowed-hosts", access.hosts,
                  "More names that the server answers to, or * (default: localhost's)"),
         add_list(command, "--allow-origins", access.origins,
@@ -121,22 +127,49 @@ void add_access_flags(CLI::App& command, server::AccessRules& access) {
   }
 }
 
+void add_several_models_flags(CLI::App& command, ServeOptions& options) {
+  for (CLI::Option* option :
+       {command.add_flag("--on-demand", options.runtime.on_demand,
+                         "Also serve any model that `plait list` shows, when a request names it"),
+        command.add_flag("--allow-pull", options.runtime.allow_pull,
+                         "The same, and download a model that is not on this machine"),
+        add_name(command, "--keep-alive", options.keep_alive,
+                 "Unload such a model once it is idle this long; -1 never does (default: 5m)")
+            ->type_name("TIME"),
+        command
+            .add_option("--model-overrides", options.model_overrides,
+                        "Engine options, or served_model_name, for one model; may be repeated")
+            ->type_size(2)
+            ->allow_extra_args(false)
+            ->type_name("MODEL \"a=1;b=2\"")}) {
+    option->group("Several models");
+  }
+}
+
 void add_serve(CLI::App& app, Arguments& arguments) {
+  ServeOptions& options = arguments.serve;
   CLI::App& command =
-      add_model_command(app, "serve", "Serve a model over OpenAI's HTTP API", arguments,
-                        [&](const EngineConfig& config) { serve(config, arguments.server); });
-  command.get_option("MODEL")->required(false)->capture_default_str();
-  server::ServerConfig& server = arguments.server;
+      add_model_command(app, "serve", "Serve models over OpenAI's HTTP API", arguments, {});
+  command.callback([&] {
+    if (!options.models.empty()) arguments.model = options.models.front();
+    engine::run_on_ranks(arguments.engine_config(),
+                         [&](const EngineConfig& config) { serve(config, options); });
+  });
+  command.remove_option(command.get_option("MODEL"));
+  command.add_option("MODEL", options.models, kModelHelp)->default_str(kDefaultModel);
+  server::ServerConfig& server = options.server;
   command.add_option("--host", server.host, "The address to listen on")->capture_default_str();
   add_number(command, "--port", server.port, "The port to listen on; 0 takes a free one")
       ->check(CLI::Range(0, 65535).description(""));
-  command.add_option("--served-model-name", server.model_name, "What replies call the model");
+  command.add_option("--served-model-name", options.first_name,
+                     "What replies call the first model");
   command.add_flag_callback(
       "--no-metrics", [&server] { server.metrics = false; }, "Turn /metrics off");
   add_number(command, "--max-queue-length", server.max_queue_length,
              "Samples that may run or wait; past that, requests get a 429")
       ->check(CLI::Range(1, INT_MAX).description(""));
-  add_access_flags(command, server.access);
+  add_several_models_flags(command, options);
+  add_access_flags(command, options);
 }
 
 void add_sampling_flags(CLI::App& command, GenerationConfig& settings) {
@@ -212,6 +245,28 @@ void add_convert(CLI::App& app, Arguments& arguments) {
       add_engine_option(command, option, arguments);
     }
   }
+}
+
+void add_store_commands(CLI::App& app, Arguments& arguments) {
+  CLI::App& pulling = add_command(app, "pull", "Download a model, and convert it for quick starts",
+                                  [&] { pull(arguments.engine_config()); });
+  pulling.add_option("MODEL", arguments.model, "A Hugging Face name or link")->required();
+  for (const engine::Option& option : engine::engine_options()) {
+    if (option.name == "quantization" || option.name == "threads" ||
+        option.name == "memory_limit") {
+      add_engine_option(pulling, option, arguments);
+    }
+  }
+  add_command(app, "list", "Show the models on this machine, and their sizes", [&] {
+    list_models(arguments.json);
+  }).add_flag("--json", arguments.json, "Print JSON");
+  CLI::App& removing = add_command(app, "rm", "Free the disk that a model takes",
+                                   [&] { remove_model(arguments.model, arguments.removal); });
+  removing.add_option("MODEL", arguments.model, "A name that `plait list` shows")->required();
+  removing.add_flag("-y,--yes", arguments.removal.is_confirmed,
+                    "Do not ask, even if another tool or a running server uses it");
+  removing.add_flag("--converted", arguments.removal.only_converted,
+                    "Remove only plait's converted copies, and keep the download");
 }
 
 void add_tokenize(CLI::App& app, Arguments& arguments) {
@@ -308,6 +363,7 @@ void run_command_line(std::vector<std::string> words) {
   add_serve(app, arguments);
   add_chat(app, arguments);
   add_generate(app, arguments);
+  add_store_commands(app, arguments);
   add_plan(app, arguments);
   add_convert(app, arguments);
   add_tokenize(app, arguments);

@@ -16,9 +16,12 @@
 #include "cli/print.h"
 #include "engine/load/text_files.h"
 #include "engine/load/untying.h"
+#include "engine/runtime/keep_alive.h"
+#include "engine/runtime/model_options.h"
 #include "engine/tools/convert.h"
 #include "engine/tools/device_list.h"
 #include "formats/converted/companion_checksums.h"
+#include "server/api_keys.h"
 
 namespace plait::cli {
 namespace {
@@ -67,13 +70,30 @@ Json to_json(const engine::Estimate& estimate) {
 
 }  // namespace
 
-void serve(const EngineConfig& config, server::ServerConfig server_config) {
-  if (server_config.model_name.empty()) server_config.model_name = config.model;
-  if (auto key = environment_variable("PLAIT_API_KEY");
-      key && server_config.access.api_key.empty()) {
-    server_config.access.api_key = *key;
+void serve(const EngineConfig& config, ServeOptions options) {
+  RuntimeConfig& runtime = options.runtime;
+  const bool is_on_demand = runtime.on_demand || runtime.allow_pull;
+  runtime.options = config;
+  if (options.models.empty() && !is_on_demand) options.models = {config.model};
+  for (const std::string& model : options.models) runtime.models.push_back({model});
+  if (!options.first_name.empty()) {
+    if (runtime.models.empty()) fail<UsageError>("--served-model-name needs a MODEL to rename.");
+    runtime.models[0].name = options.first_name;
   }
-  server::serve(server_config, [&] { return Engine(config); });
+  for (size_t at = 0; at + 1 < options.model_overrides.size(); at += 2) {
+    engine::add_model_overrides(runtime, options.model_overrides[at],
+                                options.model_overrides[at + 1]);
+  }
+  if (!options.keep_alive.empty()) {
+    runtime.keep_alive_seconds = engine::keep_alive_option(options.keep_alive);
+    if (!is_on_demand) log::warning("--keep-alive has no effect without --on-demand.");
+  }
+
+  std::vector<std::string>& keys = options.server.access.api_keys;
+  if (!options.api_key_file.empty()) keys = server::read_key_file(options.api_key_file);
+  if (options.api_key.empty()) options.api_key = environment_variable("PLAIT_API_KEY").value_or("");
+  if (!options.api_key.empty()) keys.push_back(options.api_key);
+  server::serve(options.server, runtime);
 }
 
 void generate(const EngineConfig& config, const std::string& prompt,

@@ -1,6 +1,7 @@
 // What each command does once its arguments are parsed. Results go to stdout; failures are thrown.
 #pragma once
 #include <string>
+#include <vector>
 
 #include "cli/load_test.h"
 #include "engine/tools/perplexity.h"
@@ -10,7 +11,19 @@
 
 namespace plait::cli {
 
-void serve(const EngineConfig& config, server::ServerConfig server_config);
+struct ServeOptions {
+  server::ServerConfig server;  // It lacks the keys.
+  RuntimeConfig runtime;        // It lacks the models and their options.
+  std::vector<std::string> models;
+  std::vector<std::string> model_overrides;  // A model and its options, in turn.
+  std::string first_name;
+  std::string keep_alive;
+  std::string api_key;
+  std::string api_key_file;
+};
+
+// `config.model` is served if no model is named, and none is to be loaded on demand.
+void serve(const EngineConfig& config, ServeOptions options);
 void generate(const EngineConfig& config, const std::string& prompt,
               const GenerationConfig& settings);
 void plan(const EngineConfig& config, bool as_json);

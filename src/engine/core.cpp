@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "base/pool_use.h"
 #include "engine/load/preflight.h"
 #include "engine/loop/request_checks.h"
 #include "engine/ranks/ranks.h"
@@ -26,19 +27,33 @@ Plan announced(Plan plan, const EngineConfig& config, const Device& device) {
   return plan;
 }
 
+std::shared_ptr<Device> device_for(const EngineConfig& config, const BackendFactory& make_backend) {
+  if (!make_backend && config.tensor_parallel_shards == 1) return shared_device(config);
+  return std::make_shared<Device>(config, make_backend, leader_local_rank(config));
+}
+
 }  // namespace
 
 Core::Core(const EngineConfig& config, const BackendFactory& make_backend)
-    : device_(config, make_backend, leader_local_rank(config)),
+    : Core(config, device_for(config, make_backend), [&config](ModelSet& models, Device& device) {
+        const Budget budget = config.tensor_parallel_shards == 1
+                                  ? unclaimed_budget(config, device)
+                                  : lead_ranks(config, models, device);
+        return make_plan_that_fits(config, Purpose::run, models, device, budget);
+      }) {}
+
+Core::Core(const EngineConfig& config, std::shared_ptr<Device> device, const Planning& planning)
+    : device_owner_(std::move(device)),
+      device_(*device_owner_),
       models_(read_models(config, Purpose::run)),
-      plan_(announced(make_plan_that_fits(config, Purpose::run, models_, device_,
-                                          lead_ranks(config, models_, device_)),
-                      config, device_)),
+      plan_(announced(claimed_plan(planning), config, device_)),
       context_tokens_(config.context_window_size.value_or(models_.served().hparams.max_context)),
       processor_(models_.served(), config),
       compiler_(processor_.tokenizer(), processor_.usable_ids(), processor_.defaults().end_ids,
                 [this] { wake_step(); }) {
   auto_truncates_ = config.auto_truncate;
+  for (const ModelSpec& model : models_) use_marks_.emplace_back(model.files.repository());
+  const PoolUse loading(device_.pool(), PoolUse::Kind::apart);
   check_tensor_names(models_);
   const bool generates = models_.find(ModelRole::generator) != nullptr;
   if (const ModelSpec* embedder = models_.find(ModelRole::embedder)) {
@@ -47,6 +62,15 @@ Core::Core(const EngineConfig& config, const BackendFactory& make_backend)
   }
   if (generates) loop_.emplace(config, models_, plan_, processor_, device_);
   update_stats();
+}
+
+Plan Core::claimed_plan(const Planning& planning) {
+  Plan plan;
+  memory_claim_.make(device_, [&] {
+    plan = planning(models_, device_);
+    return plan.memory;
+  });
+  return plan;
 }
 
 void Core::check_generates() const {
@@ -110,6 +134,7 @@ std::vector<RequestOutput> Core::step() {
   std::vector<RequestOutput> outputs;
   take_inbox();
   try {
+    const PoolUse stepping(device_.pool(), PoolUse::Kind::in_turns);
     outputs = step_one_model();
   } catch (const EngineFailure& failure) {
     return fail_all(failure);
@@ -172,6 +197,7 @@ void Core::take_inbox() {
 
 std::vector<RequestOutput> Core::fail_all(const EngineFailure& failure) {
   log::error("The engine failed, and can serve nothing more: {}", failure.what());
+  stop_sharing(device_);
   const std::lock_guard lock(mutex_);
   failure_ = fmt::format("The engine failed: {}", failure.what());
   std::vector<RequestOutput> outputs;

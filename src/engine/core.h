@@ -1,6 +1,7 @@
 // Implements Engine: sets the parts up, and passes requests from any thread to the loop.
 #pragma once
 #include <condition_variable>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -8,10 +9,12 @@
 #include <vector>
 
 #include "engine/device/device.h"
+#include "engine/device/sharing.h"
 #include "engine/load/text_processor.h"
 #include "engine/loop/embedder.h"
 #include "engine/loop/loop.h"
 #include "engine/plan/planner.h"
+#include "formats/hub/use_mark.h"
 #include "grammar/compiler.h"
 #include "plait/engine.h"
 
@@ -22,6 +25,11 @@ class Core {
  public:
   // `config` must have passed check_config().
   explicit Core(const EngineConfig& config, const BackendFactory& make_backend = {});
+
+  // A runtime brings its own device, and plans the models that were read.
+  using Planning = std::function<Plan(ModelSet& models, Device& device)>;
+  Core(const EngineConfig& config, std::shared_ptr<Device> device, const Planning& planning);
+  static Engine engine_of(std::unique_ptr<Core> core) { return Engine(std::move(core)); }
 
   // An engine on a back end of the caller's, for tests and benchmarks.
   static Engine engine_on(const EngineConfig& config, const BackendFactory& make_backend) {
@@ -56,6 +64,7 @@ class Core {
   const program::Program& program() const { return models_.served().program; }
 
  private:
+  Plan claimed_plan(const Planning& planning);
   void claim(RequestId id);
   void take_inbox();
   bool is_idle() const;
@@ -64,8 +73,11 @@ class Core {
   std::vector<RequestOutput> step_one_model();
   void update_stats();
 
-  Device device_;
+  std::shared_ptr<Device> device_owner_;  // Other engines may own it too.
+  Device& device_;
+  MemoryClaim memory_claim_;
   ModelSet models_;
+  std::vector<formats::hub::UseMark> use_marks_;
   Plan plan_;
   int context_tokens_;
   TextProcessor processor_;

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/strings.h"
+#include "server/api_keys.h"
 #include "server/call.h"
 #include "server/host_names.h"
 
@@ -21,22 +22,6 @@ bool is_listed(std::string_view item, const std::vector<std::string>& list) {
 std::string_view after_scheme(std::string_view origin) {
   const size_t at = origin.find("://");
   return at == origin.npos ? "" : origin.substr(at + 3);
-}
-
-// The time depends on the length of `given` alone, and not on how much of it is right.
-bool is_the_key(std::string_view given, std::string_view key) {
-  volatile size_t differences = given.size() ^ key.size();
-  for (size_t at = 0; at < given.size(); ++at) {
-    differences = differences | static_cast<unsigned char>(given[at] ^ key[at % key.size()]);
-  }
-  return differences == 0;
-}
-
-std::string_view bearer_token(const http::RequestHeader& header) {
-  constexpr std::string_view kScheme = "Bearer ";
-  const std::string_view value = header.field("Authorization");
-  if (!http::equal_ignoring_case(value.substr(0, kScheme.size()), kScheme)) return {};
-  return trim(value.substr(kScheme.size()));
 }
 
 // Any site can have its visitors' browsers post here with no preflight, and so use the machine.
@@ -111,23 +96,19 @@ std::optional<http::Response> early_answer(const http::RequestHeader& header,
     }
     if (is_preflight) return answer_preflight(header, method, rules);
   }
-  if (is_public || rules.api_key.empty()) return std::nullopt;
-  // Anthropic's clients may send both.
-  const std::string_view token = bearer_token(header);
-  const std::string_view key = header.field("x-api-key");
-  if (is_the_key(token, rules.api_key) || is_the_key(key, rules.api_key)) return std::nullopt;
+  if (is_public || rules.api_keys.empty() || owner_of(header, rules.api_keys)) return std::nullopt;
   return deny(
       header, 401,
-      token.empty() && key.empty()
+      !has_a_key(header)
           ? R"(The API key is missing. Send it as "Authorization: Bearer KEY" or "x-api-key: KEY".)"
-          : "The API key is not the one that the server was started with.");
+          : "The API key is not one that the server was started with.");
 }
 
 }  // namespace
 
 void check_access_rules(const AccessRules& rules) {
   check_allowed_hosts(rules.hosts);
-  if (!std::ranges::all_of(rules.api_key, [](char byte) { return byte > ' ' && byte <= '~'; })) {
+  if (!std::ranges::all_of(rules.api_keys, can_be_sent)) {
     fail<UsageError>(
         "The API key has a space, a line end or a character outside ASCII, which clients cannot "
         "send. Give --api-key another.");

@@ -1,4 +1,4 @@
-// Who may call the server: the names that it answers to, the API key, and which web pages a
+// Who may call the server: the names that it answers to, the API keys, and which web pages a
 // browser lets through (CORS).
 #pragma once
 #include <string>
@@ -10,7 +10,7 @@ namespace plait::server {
 
 // In the lists, "*" stands for anything.
 struct AccessRules {
-  std::string api_key;  // If it is empty, none is needed.
+  std::vector<std::string> api_keys;  // None is empty. If there are none, none is needed.
   // The Host names that are allowed besides those of loopback. See host_names.h.
   std::vector<std::string> hosts;
   // The origins that are allowed besides the server's own, such as "https://example.com".

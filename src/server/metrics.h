@@ -2,25 +2,28 @@
 #pragma once
 #include <array>
 #include <cstdint>
+#include <map>
 #include <string>
 #include <string_view>
+#include <vector>
 
-#include "plait/engine.h"
+#include "engine/runtime/model_status.h"
 
 namespace plait::server {
 
 class Metrics {
  public:
-  void count_finished(const Usage& usage);
-  void count_aborted() { ++aborted_; }
+  void count_finished(const std::string& model, const Usage& usage);
+  void count_aborted(const std::string& model) { ++counts_[model].aborted; }
 
-  std::string text(const EngineStats& stats) const;
+  // With labels, every series has its model's name. Without, only the first model is reported.
+  std::string text(std::vector<engine::ModelStatus> models, bool has_labels) const;
 
  private:
   class Histogram {
    public:
     void observe(double seconds);
-    void write(std::string_view name, std::string_view help, std::string& out) const;
+    void write(std::string_view name, const std::string& label, std::string& out) const;
 
    private:
     static constexpr std::array kBounds = {0.001, 0.0025, 0.005, 0.01,  0.02, 0.035, 0.05,
@@ -31,11 +34,17 @@ class Metrics {
     double sum_ = 0;
   };
 
-  std::int64_t finished_ = 0;
-  std::int64_t aborted_ = 0;
-  Histogram first_token_;  // The time to first token (TTFT).
-  Histogram per_token_;    // The time per output token (TPOT), or mean inter-token latency.
-  Histogram queue_;
+  struct Counts {
+    std::int64_t finished = 0;
+    std::int64_t aborted = 0;
+    Histogram first_token;  // The time to first token (TTFT).
+    Histogram per_token;    // The time per output token (TPOT), or mean inter-token latency.
+    Histogram queue;
+  };
+
+  Counts counts_of(const std::string& model) const;
+
+  std::map<std::string, Counts> counts_;
 };
 
 }  // namespace plait::server

@@ -20,13 +20,14 @@ size_t usual_work_bytes(size_t body_bytes) { return 512 * kKiB + 128 * body_byte
 }  // namespace
 
 struct Preparer::Preparation {
-  enum class Outcome { done, too_costly, crowded_out };
+  enum class Outcome { done, too_costly, crowded_out, model_not_ready };
 
   void run() {
     outcome = attempt();
     if (outcome == Outcome::done) {
       std::exchange(request, {});  // Assigning would keep the strings' memory.
       request_memory.shrink_to(0);
+      models.reset();  // A task has its own hold on the model.
     }
     working_memory.shrink_to(continuation.bytes);
   }
@@ -34,7 +35,9 @@ struct Preparer::Preparation {
   Outcome attempt() {
     try {
       const WorkingMemory working(working_memory, max_work_bytes);
-      if (!has_client_left) continuation = work(request);
+      if (!has_client_left) continuation = work(request, *models);
+    } catch (const api::ModelNotReady&) {
+      return Outcome::model_not_ready;
     } catch (const WorkLimitReached&) {
       return Outcome::too_costly;
     } catch (const MemoryShortage& shortage) {
@@ -56,6 +59,7 @@ struct Preparer::Preparation {
   MemoryCharge working_memory;
   http::Request request;
   Work work;
+  std::shared_ptr<api::ModelChoice> models;
   size_t max_work_bytes = 0;
   bool is_last_attempt = false;
   Outcome outcome = Outcome::done;
@@ -65,16 +69,27 @@ struct Preparer::Preparation {
 
 void Preparer::start(Work work, http::Request request, std::shared_ptr<Call> call) {
   auto preparation = std::make_shared<Preparation>();
-  preparation->request_memory = {ledger_, MemoryUse::queue};
+  preparation->request_memory = {runtime_.ledger(), MemoryUse::queue};
   preparation->request_memory.resize(request.header.memory_bytes() + request.body.size());
-  preparation->working_memory = {ledger_, MemoryUse::preparation};
+  preparation->working_memory = {runtime_.ledger(), MemoryUse::preparation};
   preparation->max_work_bytes = usual_work_bytes(request.body.size());
   WorkQueue& queue = queue_for(request.body.size());
   preparation->request = std::move(request);
   preparation->work = std::move(work);
 
-  call->exchange().on_disconnect([weak = std::weak_ptr(preparation)] {
-    if (const auto abandoned = weak.lock()) abandoned->has_client_left = true;
+  const std::weak_ptr<Preparation> weak = preparation;
+  preparation->models = std::make_shared<api::ModelChoice>(runtime_, [this, weak] {
+    server_.post([this, weak] {
+      resume(weak.lock());
+      after_wait_();
+    });
+  });
+
+  call->exchange().on_disconnect([this, weak] {
+    const auto abandoned = weak.lock();
+    if (!abandoned) return;
+    abandoned->has_client_left = true;
+    if (const auto entry = parked_.extract(abandoned)) entry.mapped()->log_early_end();
   });
   enqueue(queue, std::move(preparation), std::move(call));
 }
@@ -117,6 +132,11 @@ void Preparer::follow_up(const std::shared_ptr<Preparation>& preparation,
                          const std::shared_ptr<Call>& call) {
   using Outcome = Preparation::Outcome;
   if (preparation->has_client_left) return call->log_early_end();
+  if (preparation->outcome == Outcome::model_not_ready) {
+    parked_.emplace(preparation, call);
+    if (!preparation->models->is_waiting()) resume(preparation);
+    return;
+  }
   if (preparation->outcome == Outcome::too_costly)
     return enqueue(costly_bodies_, preparation, call);
   if (preparation->outcome == Outcome::crowded_out)
@@ -125,6 +145,12 @@ void Preparer::follow_up(const std::shared_ptr<Preparation>& preparation,
     preparation->continuation.run(call);
   } catch (const std::exception&) {
     call->reply_to_error(std::current_exception());
+  }
+}
+
+void Preparer::resume(const std::shared_ptr<Preparation>& preparation) {
+  if (const auto entry = parked_.extract(preparation)) {
+    enqueue(queue_for(preparation->request.body.size()), preparation, entry.mapped());
   }
 }
 

@@ -4,12 +4,14 @@
 // So that a cheap request never waits behind costly ones, this is a multilevel feedback queue, with
 // threads for each level. A request starts at the level for its body's size. If its work proves far
 // greater than that size suggests, as a schema's can, it starts again among the costly ones.
+// A request whose model is not loaded waits on no thread, and starts again when its turn has come.
 #pragma once
 #include <functional>
 #include <memory>
 #include <mutex>
 #include <shared_mutex>
 #include <string_view>
+#include <unordered_map>
 
 #include "base/work_queue.h"
 #include "server/call.h"
@@ -23,11 +25,12 @@ class Preparer {
     std::function<void(const std::shared_ptr<Call>& call)> run;
     size_t bytes = 0;
   };
-  using Work = std::function<Continuation(const http::Request& request)>;
+  using Work = std::function<Continuation(const http::Request& request, api::ModelChoice& models)>;
 
-  // The server must outlive the preparer.
-  Preparer(http::Server& server, std::shared_ptr<MemoryLedger> ledger)
-      : server_(server), ledger_(std::move(ledger)) {}
+  // The server and the runtime must outlive the preparer. `after_wait` runs on the serving thread,
+  // each time that a request's wait for its model ends.
+  Preparer(http::Server& server, engine::Runtime& runtime, std::function<void()> after_wait)
+      : server_(server), runtime_(runtime), after_wait_(std::move(after_wait)) {}
 
   // What the work or its continuation throws becomes an error reply. Both are skipped once the
   // client has left. Throws MemoryShortage if there is no room for the request to wait.
@@ -42,9 +45,13 @@ class Preparer {
   void run_in(const WorkQueue& queue, Preparation& preparation);
   void follow_up(const std::shared_ptr<Preparation>& preparation,
                  const std::shared_ptr<Call>& call);
+  void resume(const std::shared_ptr<Preparation>& preparation);
 
   http::Server& server_;
-  const std::shared_ptr<MemoryLedger> ledger_;
+  engine::Runtime& runtime_;
+  const std::function<void()> after_wait_;
+  // These wait for their models. Only the serving thread uses the map.
+  std::unordered_map<std::shared_ptr<Preparation>, std::shared_ptr<Call>> parked_;
   std::mutex turnstile_;  // It keeps a last attempt from waiting for ever for the next lock.
   std::shared_mutex heavy_work_;
   WorkQueue tiny_bodies_{2};

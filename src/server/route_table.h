@@ -12,6 +12,7 @@ namespace plait::server {
 
 struct RoutedRequest : http::Request {
   std::string parameter;  // What stood in the path for the pattern's "{name}", if it has one.
+  std::string owner;      // It stands for the request's API key, if the server has any.
 };
 
 struct Route {

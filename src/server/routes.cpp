@@ -5,6 +5,7 @@
 #include "api/ollama/routes.h"
 #include "api/queries.h"
 #include "api/responses/routes.h"
+#include "server/api_keys.h"
 #include "server/call_recipient.h"
 
 namespace plait::server {
@@ -32,17 +33,52 @@ http::Response no_response(const RoutedRequest& request) {
                         {404, "The " + api::responses::not_stored_message(request.parameter)});
 }
 
+http::Response list_models(const RoutedRequest& request, const api::ModelList& models) {
+  const bool is_anthropic = protocol_of(request.header) == api::Protocol::anthropic;
+  return {.body = is_anthropic ? api::anthropic::model_list_json(models)
+                               : api::model_list_json(models)};
+}
+
+http::Response describe_model(const RoutedRequest& request, const api::ModelList& models) {
+  const api::Protocol protocol = protocol_of(request.header);
+  for (const engine::ModelStatus& model : models) {
+    if (!engine::is_name_of(request.parameter, model.name)) continue;
+    const bool is_anthropic = protocol == api::Protocol::anthropic;
+    return {.body = is_anthropic ? api::anthropic::model_json(model) : api::model_json(model)};
+  }
+  return error_response(
+      protocol, {404,
+                 fmt::format("There is no model {}. GET /v1/models lists those served here.",
+                             api::excerpt(request.parameter)),
+                 "model", engine::kModelNotFound});
+}
+
+http::Response list_tags(const RoutedRequest& /*request*/, const api::ModelList& models) {
+  return {.body = api::ollama::tags_json(models)};
+}
+
+Preparer::Continuation replying_with(http::Response response) {
+  const size_t bytes = response.body.size();
+  return {[ready = std::move(response)](const std::shared_ptr<Call>& call) mutable {
+            call->reply(std::move(ready));
+          },
+          bytes};
+}
+
 }  // namespace
 
-Routes::Routes(Engine& engine, const ServerConfig& config, http::Server& server,
-               const std::shared_ptr<MemoryLedger>& ledger, const std::function<void()>& after_step)
-    : engine_(engine),
+Routes::Routes(engine::Runtime& runtime, const ServerConfig& config, http::Server& server,
+               const std::function<void()>& after_step)
+    : runtime_(runtime),
+      api_keys_(config.access.api_keys),
       table_(make_table(config)),
       backlog_(std::make_shared<Backlog>(Backlog{.max_samples = config.max_queue_length})),
-      served_(engine, config.model_name),
-      store_(ledger),
-      dispatcher_(engine, ledger, hooks(server, after_step)),
-      preparer_(server, ledger) {}
+      store_(runtime.ledger()),
+      dispatcher_(runtime, hooks(server, after_step)),
+      preparer_(server, runtime, after_step) {}
+
+// The preparer goes first, and no wait for a model may end in it from then on.
+Routes::~Routes() { runtime_.close(); }
 
 std::vector<Route> Routes::make_table(const ServerConfig& config) {
   const auto at_once = [this](http::Response (Routes::*answer)(const RoutedRequest&) const) {
@@ -50,25 +86,22 @@ std::vector<Route> Routes::make_table(const ServerConfig& config) {
       call->reply((this->*answer)(request));
     };
   };
-  const auto describing = [this](std::string (*describe)(const api::ServedModels&)) {
-    return [this, describe](const RoutedRequest&, const std::shared_ptr<Call>& call) {
-      call->reply({.body = describe(served_)});
-    };
-  };
   std::vector<Route> table = {
       {"POST", "/tokenize", query_handler(api::answer_tokenize)},
       {"POST", "/detokenize", query_handler(api::answer_detokenize)},
-      {"GET", "/v1/models", at_once(&Routes::get_models)},
-      {"GET", "/v1/models/{id}", at_once(&Routes::get_model)},
+      {"GET", "/v1/models", listing_handler(list_models)},
+      {"GET", "/v1/models/{id}", listing_handler(describe_model)},
       {"POST", "/v1/responses/input_tokens", query_handler(api::responses::answer_input_tokens)},
       {"GET", "/v1/responses/{id}", at_once(&Routes::get_response)},
       {"DELETE", "/v1/responses/{id}", at_once(&Routes::delete_response)},
       {"POST", "/v1/messages/count_tokens", query_handler(api::anthropic::answer_count_tokens)},
       {"POST", "/api/show", query_handler(api::ollama::answer_show)},
-      {"GET", "/api/tags", describing(api::ollama::tags_json)},
-      {"GET", "/api/ps", describing(api::ollama::ps_json)},
+      {"GET", "/api/tags", listing_handler(list_tags)},
+      {"GET", "/api/ps", at_once(&Routes::get_loaded_models)},
       {"GET", "/api/version",
-       describing([](const api::ServedModels&) { return api::ollama::version_json(); })},
+       [](const RoutedRequest&, const std::shared_ptr<Call>& call) {
+         call->reply({.body = api::ollama::version_json()});
+       }},
       {"GET", "/health", at_once(&Routes::get_health), /*is_logged=*/false},
   };
   for (const api::TaskRoute& task : api::task_routes()) {
@@ -88,8 +121,9 @@ void Routes::handle(http::Request request, std::shared_ptr<http::Exchange> excha
   if (match.route == nullptr) {
     return call->reply(no_route(request.header, match.allowed_methods));
   }
+  std::string owner = owner_of(request.header, api_keys_).value_or("");
   try {
-    match.route->handler({std::move(request), std::move(match.parameter)}, call);
+    match.route->handler({std::move(request), std::move(match.parameter), std::move(owner)}, call);
   } catch (const std::exception&) {
     call->reply_to_error(std::current_exception());
   }
@@ -104,36 +138,50 @@ api::Dispatcher::Hooks Routes::hooks(http::Server& server,
     });
   };
   return {.post = post,
-          .on_finished = [this](const Usage& usage) { metrics_.count_finished(usage); },
-          .on_aborted = [this] { metrics_.count_aborted(); },
+          .on_finished = [this](const std::string& model,
+                                const Usage& usage) { metrics_.count_finished(model, usage); },
+          .on_aborted = [this](const std::string& model) { metrics_.count_aborted(model); },
           .drop_stalled_reader = [&server] { return server.drop_stalled_reader(); }};
 }
 
 Route::Handler Routes::task_handler(api::Route route) {
-  return prepared_by([this, route](const http::Request& request) -> Preparer::Continuation {
-    const std::shared_ptr<api::Task> task = api::prepare_task(route, request.body, context());
-    return {[this, task](const std::shared_ptr<Call>& call) { start_task(task, call); },
+  return prepared_by(
+      [this, route](const http::Request& request, const api::RequestContext& context) {
+        const std::shared_ptr<api::Task> task = api::prepare_task(route, request.body, context);
+        return Preparer::Continuation{
+            [this, task](const std::shared_ptr<Call>& call) { start_task(task, call); },
             task->queued_bytes()};
-  });
+      });
 }
 
 Route::Handler Routes::query_handler(std::string (*answer)(std::string_view,
                                                            const api::RequestContext&)) {
-  return prepared_by([this, answer](const http::Request& request) -> Preparer::Continuation {
-    http::Response response{.body = answer(request.body, context())};
-    const size_t bytes = response.body.size();
-    return {[ready = std::move(response)](const std::shared_ptr<Call>& call) mutable {
-              call->reply(std::move(ready));
-            },
-            bytes};
+  return prepared_by([answer](const http::Request& request, const api::RequestContext& context) {
+    return replying_with({.body = answer(request.body, context)});
   });
 }
 
-Route::Handler Routes::prepared_by(Preparer::Work work) {
+Route::Handler Routes::prepared_by(Work work) {
   return
       [this, prepare = std::move(work)](RoutedRequest request, const std::shared_ptr<Call>& call) {
+        const auto in_context = [this, &prepare, owner = request.owner](const http::Request& read,
+                                                                        api::ModelChoice& models) {
+          return prepare(read, {.models = models, .store = &store_, .owner = owner});
+        };
         // A request counts as one sample until it has been read.
-        if (call->admit(1)) preparer_.start(prepare, std::move(request), call);
+        if (call->admit(1)) preparer_.start(in_context, std::move(request), call);
+      };
+}
+
+Route::Handler Routes::listing_handler(Listing answer) {
+  return
+      [this, list = std::move(answer)](RoutedRequest request, const std::shared_ptr<Call>& call) {
+        if (!runtime_.is_on_demand()) return call->reply(list(request, runtime_.catalog()));
+        const auto from_disk = [this, &list, parameter = request.parameter](
+                                   const http::Request& read, api::ModelChoice&) {
+          return replying_with(list({{read.header}, parameter}, runtime_.catalog()));
+        };
+        preparer_.start(from_disk, std::move(request), call);
       };
 }
 
@@ -157,39 +205,24 @@ http::Response Routes::get_health(const RoutedRequest& /*request*/) const {
 }
 
 http::Response Routes::get_metrics(const RoutedRequest& /*request*/) const {
-  return {.body = metrics_.text(engine_.stats()),
+  return {.body = metrics_.text(runtime_.statuses(), runtime_.lone_engine() == nullptr),
           .content_type = "text/plain; version=0.0.4; charset=utf-8"};
 }
 
-http::Response Routes::get_models(const RoutedRequest& request) const {
-  const bool is_anthropic = protocol_of(request.header) == api::Protocol::anthropic;
-  return {.body = is_anthropic ? api::anthropic::model_list_json(served_)
-                               : api::model_list_json(served_)};
-}
-
-http::Response Routes::get_model(const RoutedRequest& request) const {
-  const api::Protocol protocol = protocol_of(request.header);
-  if (const api::ServedModel* model = served_.find(request.parameter)) {
-    const bool is_anthropic = protocol == api::Protocol::anthropic;
-    return {.body = is_anthropic ? api::anthropic::model_json(*model) : api::model_json(*model)};
-  }
-  return error_response(
-      protocol, {404,
-                 fmt::format("There is no model {}. GET /v1/models lists those served here.",
-                             api::excerpt(request.parameter)),
-                 "model", "model_not_found"});
+http::Response Routes::get_loaded_models(const RoutedRequest& /*request*/) const {
+  return {.body = api::ollama::ps_json(runtime_.statuses())};
 }
 
 http::Response Routes::get_response(const RoutedRequest& request) const {
   if (request.header.query.find("stream=true") != std::string::npos) {
     throw RequestError("stream", "A stored response cannot be streamed again. Leave stream out.");
   }
-  const auto stored = store_.find(request.parameter, context().owner);
+  const auto stored = store_.find(request.parameter, request.owner);
   return stored ? http::Response{.body = stored->json} : no_response(request);
 }
 
 http::Response Routes::delete_response(const RoutedRequest& request) const {
-  if (!store_.remove(request.parameter, context().owner)) return no_response(request);
+  if (!store_.remove(request.parameter, request.owner)) return no_response(request);
   return {.body = api::responses::deleted_json(request.parameter)};
 }
 

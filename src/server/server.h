@@ -1,24 +1,22 @@
-// Serves a model over OpenAI's HTTP API.
+// Serves models over OpenAI's HTTP API.
 #pragma once
-#include <functional>
 #include <string>
 
-#include "plait/engine.h"
+#include "plait/runtime.h"
 #include "server/access.h"
 
 namespace plait::server {
 
 struct ServerConfig {
   std::string host = "127.0.0.1";
-  int port = 8000;         // 0 takes any free port.
-  std::string model_name;  // Replies call the model this. Requests may call it anything.
+  int port = 8000;  // 0 takes any free port.
   bool metrics = true;
   int max_queue_length = 32'768;  // It counts samples, whether they run or wait.
   AccessRules access;
 };
 
-// Listens first, so that a busy port is reported at once, and answers 503 while `load` runs. Then
-// serves until SIGINT or SIGTERM. Throws whatever `load` does, and an Error if the engine fails.
-void serve(const ServerConfig& config, const std::function<Engine()>& load);
+// Listens first, so that a busy port is reported at once, and answers 503 while the models load.
+// Then serves until SIGINT or SIGTERM. Throws if none loads, and an Error if the engine fails.
+void serve(const ServerConfig& config, const RuntimeConfig& models);
 
 }  // namespace plait::server

@@ -23,6 +23,9 @@ void hub(std::string_view input) {
     // Both become paths in the cache.
     const std::string path = fmt::format("/{}/{}/", name->repository, name->revision);
     PLAIT_CHECK(path.find("/.") == path.npos && path.find("//") == path.npos);
+    // A request's name reaches the loader as a link, which must mean the same model.
+    const auto linked = formats::hub::parse_model_name(name->to_link(), "");
+    PLAIT_CHECK(linked && linked->repository == name->repository);
     formats::gguf::choose_file(name->repository, formats::gguf::model_files_among(files),
                                name->gguf);
   });

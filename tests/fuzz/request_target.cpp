@@ -7,6 +7,7 @@
 #include "api/responses/request.h"
 #include "base/error.h"
 #include "chat/answer_constraint.h"
+#include "engine/runtime/keep_alive.h"
 #include "grammar/check.h"
 #include "targets.h"
 #include "text/chat_template.h"
@@ -48,6 +49,7 @@ void agent(std::string_view body) {
   may_refuse<RequestError>([&] { api::ollama::parse_generate_request(body); });
   may_refuse<RequestError>(
       [&] { chat::tool_use_of(api::responses::parse_response_request(body, nullptr, {}).chat); });
+  engine::parse_duration(body);
   api::custom_input(std::string(body));
   may_refuse([&] { api::lark_to_regex(body); });
 }

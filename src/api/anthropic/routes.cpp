@@ -57,26 +57,26 @@ std::string answer_count_tokens(std::string_view body, const RequestContext& con
   return json_object([&](JsonWriter& json) { json.member("input_tokens", tokens); });
 }
 
-std::string model_json(const ServedModel& model) {
+std::string model_json(const engine::ModelStatus& model) {
   return json_object([&](JsonWriter& json) {
     json.member("type", "model");
     json.member("id", model.name);
     json.member("display_name", model.name);
     json.member("created_at", rfc3339(model.created));
     json.member("lifecycle", "active");
-    json.member("max_input_tokens", model.max_tokens);
-    json.member("max_tokens", model.max_tokens);
+    write_max_tokens(json.key("max_input_tokens"), model);
+    write_max_tokens(json.key("max_tokens"), model);
   });
 }
 
-std::string model_list_json(const ServedModels& models) {
+std::string model_list_json(const ModelList& models) {
   return json_object([&](JsonWriter& json) {
     json.key("data").array([&] {
-      for (const ServedModel& model : models.all()) json.raw(anthropic::model_json(model));
+      for (const engine::ModelStatus& model : models) json.raw(anthropic::model_json(model));
     });
     json.member("has_more", false);
-    json.member("first_id", models.all().front().name);
-    json.member("last_id", models.all().back().name);
+    json.key("first_id").text_or_null(models.empty() ? "" : models.front().name);
+    json.key("last_id").text_or_null(models.empty() ? "" : models.back().name);
   });
 }
 

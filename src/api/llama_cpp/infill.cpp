@@ -62,7 +62,7 @@ class InfillTask final : public Task {
     return is_streamed_ ? StreamFormat::sse : StreamFormat::none;
   }
 
-  void submit(size_t index, RequestId id, engine::Runner& runner) override {
+  void submit(size_t index, RequestId id, Submitter& runner) override {
     runner.add_request({.id = id,
                         .prompt = std::move(request_.prompts[0].tokens),
                         .config = request_.config,

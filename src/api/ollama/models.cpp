@@ -1,14 +1,9 @@
 // The routes that describe the server and its models.
-#include <algorithm>
-#include <cstdint>
-
 #include "api/ollama/routes.h"
-#include "api/queries.h"
 #include "api/settings.h"
 #include "base/digest.h"
 #include "base/error.h"
 #include "base/json_writer.h"
-#include "engine/core.h"
 
 namespace plait::api::ollama {
 namespace {
@@ -16,29 +11,29 @@ namespace {
 // Clients use this to learn which of Ollama's features they may ask for, so it is not plait's own.
 constexpr std::string_view kApiVersion = "0.14.0";
 
-void write_details(JsonWriter& json, const ServedModel& model) {
-  const std::string& family = model.hparams().family;
+void write_details(JsonWriter& json, const engine::ModelFacts& facts) {
   json.key("details").object([&] {
     json.member("parent_model", "");
     json.member("format", "plait");
-    json.member("family", family);
-    json.key("families").array([&] { json.value(family); });
+    json.member("family", facts.family);
+    json.key("families").array([&] {
+      if (!facts.family.empty()) json.value(facts.family);
+    });
     json.member("parameter_size", "");
-    json.member("quantization_level", model.plan.quantization);
+    json.member("quantization_level", facts.quantization);
   });
 }
 
-std::string list_json(const ServedModels& models, const auto& write_more) {
+std::string list_json(const ModelList& models, const auto& write_more) {
   return json_object([&](JsonWriter& json) {
     json.key("models").array([&] {
-      for (const ServedModel& model : models.all()) {
+      for (const engine::ModelStatus& model : models) {
         json.object([&] {
           json.member("name", model.name);
           json.member("model", model.name);
           // Clients only tell models apart by it.
-          json.member("digest", fmt::format("{0:016x}{0:016x}{0:016x}{0:016x}",
-                                            xxh3(model.name + model.plan.quantization)));
-          write_details(json, model);
+          json.member("digest", fmt::format("{0:016x}{0:016x}{0:016x}{0:016x}", xxh3(model.name)));
+          write_details(json, model.facts);
           write_more(json, model);
         });
       }
@@ -46,33 +41,14 @@ std::string list_json(const ServedModels& models, const auto& write_more) {
   });
 }
 
-bool fills_gaps(const ServedModel& model) {
-  try {
-    model.engine.infill_request({"a", "b"});
-    return true;
-  } catch (const RequestError&) {
-    return false;
-  }
-}
-
-void write_capabilities(JsonWriter& json, const ServedModel& model) {
-  const engine::TextProcessor& processor = model.processor();
+void write_capabilities(JsonWriter& json, const engine::ModelFacts& facts) {
   json.key("capabilities").array([&] {
-    json.value(model.generates() ? "completion" : "embedding");
-    if (!model.generates()) return;
-    if (processor.chat_template()) json.value("tools");
-    if (processor.answer_syntax().thinks) json.value("thinking");
-    if (fills_gaps(model)) json.value("insert");
+    json.value(facts.generates ? "completion" : "embedding");
+    if (!facts.generates) return;
+    if (facts.takes_tools) json.value("tools");
+    if (facts.thinks) json.value("thinking");
+    if (facts.fills_gaps) json.value("insert");
   });
-}
-
-std::int64_t gpu_bytes(const MemoryPlan& plan) {
-  std::int64_t bytes = 0;
-  for (const MemoryPlan::Place& place : plan.places) {
-    if (place.device != "cpu")
-      bytes += place.weights_bytes + place.kv_cache_bytes + place.buffers_bytes;
-  }
-  return bytes;
 }
 
 }  // namespace
@@ -80,42 +56,42 @@ std::int64_t gpu_bytes(const MemoryPlan& plan) {
 std::string answer_show(std::string_view text, const RequestContext& context) {
   Body body(text);
   const std::string name = body["name"].maybe<std::string>().value_or(read_model_name(body));
-  const ServedModel& model = context.models.of_any_kind(name);
-  const models::Hyperparameters& hparams = model.hparams();
+  const engine::ModelStatus model = context.models.describe(name);
+  const engine::ModelFacts& facts = model.facts;
   return json_object([&](JsonWriter& json) {
     json.member("modified_at", rfc3339(model.created));
     json.member("modelfile", "");
-    json.member("parameters", fmt::format("num_ctx {}", model.max_tokens));
+    json.member("parameters", fmt::format("num_ctx {}", facts.max_tokens));
     // Continue looks in the template for whether it may send a suffix.
-    json.member("template", model.generates() && fills_gaps(model) ? "{{ .Prompt }}{{ .Suffix }}"
-                                                                   : "{{ .Prompt }}");
-    write_details(json, model);
+    json.member("template", facts.fills_gaps ? "{{ .Prompt }}{{ .Suffix }}" : "{{ .Prompt }}");
+    write_details(json, facts);
     json.key("model_info").object([&] {
-      json.member("general.architecture", hparams.family);
+      json.member("general.architecture", facts.family);
       json.member("general.basename", model.name);
-      json.member(hparams.family + ".context_length", model.max_tokens);
-      json.member(hparams.family + ".embedding_length", hparams.hidden_size);
-      json.member(hparams.family + ".block_count", hparams.layers);
+      json.member(facts.family + ".context_length", facts.max_tokens);
+      json.member(facts.family + ".embedding_length", facts.hidden_size);
+      json.member(facts.family + ".block_count", facts.layers);
     });
-    write_capabilities(json, model);
+    write_capabilities(json, facts);
   });
 }
 
-std::string tags_json(const ServedModels& models) {
-  return list_json(models, [](JsonWriter& json, const ServedModel& model) {
+std::string tags_json(const ModelList& models) {
+  return list_json(models, [](JsonWriter& json, const engine::ModelStatus& model) {
     json.member("modified_at", rfc3339(model.created));
-    json.member("size", model.plan.weights_bytes);
+    json.member("size", model.facts.weights_bytes);
   });
 }
 
-std::string ps_json(const ServedModels& models) {
-  return list_json(models, [](JsonWriter& json, const ServedModel& model) {
-    const MemoryPlan::Model& plan = model.plan;
-    const std::int64_t bytes = plan.weights_bytes + plan.kv_cache_bytes + plan.buffers_bytes;
-    json.member("size", bytes);
-    json.member("size_vram", std::min(bytes, gpu_bytes(model.engine.memory_plan())));
-    json.member("context_length", model.max_tokens);
-    json.member("expires_at", "2200-01-01T00:00:00Z");  // Ollama too says "never" by a far date.
+std::string ps_json(const ModelList& models) {
+  ModelList loaded = models;
+  std::erase_if(loaded, [](const engine::ModelStatus& model) { return !model.is_loaded; });
+  return list_json(loaded, [](JsonWriter& json, const engine::ModelStatus& model) {
+    json.member("size", model.facts.bytes);
+    json.member("size_vram", model.facts.gpu_bytes);
+    json.member("context_length", model.facts.max_tokens);
+    // Ollama too says "never" by a far date.
+    json.member("expires_at", model.expires ? rfc3339(*model.expires) : "2200-01-01T00:00:00Z");
   });
 }
 

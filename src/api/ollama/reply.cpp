@@ -157,8 +157,8 @@ std::unique_ptr<AnswerWriter> make_line_writer(ReplyOptions options) {
   return std::make_unique<LineWriter>(std::move(options));
 }
 
-std::string loaded_json(ReplyOptions options) {
-  return LineWriter(std::move(options)).line("load", [](JsonWriter&) {});
+std::string empty_answer_json(ReplyOptions options, std::string_view done_reason) {
+  return LineWriter(std::move(options)).line(done_reason, [](JsonWriter&) {});
 }
 
 }  // namespace plait::api::ollama

@@ -3,6 +3,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "api/answer_builder.h"
@@ -21,6 +22,7 @@ struct ReplyOptions {
 };
 
 std::unique_ptr<AnswerWriter> make_line_writer(ReplyOptions options);
-std::string loaded_json(ReplyOptions options);  // Answers a request that only loads the model.
+// Answers a request with no messages. `done_reason` is "load" or "unload".
+std::string empty_answer_json(ReplyOptions options, std::string_view done_reason);
 
 }  // namespace plait::api::ollama

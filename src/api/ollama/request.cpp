@@ -11,6 +11,7 @@
 #include "api/response_format.h"
 #include "api/settings.h"
 #include "base/error.h"
+#include "engine/runtime/keep_alive.h"
 
 namespace plait::api::ollama {
 namespace {
@@ -98,10 +99,11 @@ Message read_chat_message(const Field& field) {
 }
 
 AnswerRequest read_shared_fields(Body& body) {
-  // A prompt that does not fit is refused, whatever the last two allow.
-  for (const char* name : {"keep_alive", "truncate", "shift"}) body[name];
+  // A prompt that does not fit is refused, whatever these allow.
+  for (const char* name : {"truncate", "shift"}) body[name];
   AnswerRequest request{.model = read_model_name(body),
-                        .stream = body["stream"].maybe<bool>().value_or(true)};
+                        .stream = body["stream"].maybe<bool>().value_or(true),
+                        .keep_alive = read_keep_alive(body)};
   read_options(body["options"], request);
   GenerationConfig& config = request.chat.config;
   config.constraint = read_format(body["format"]);
@@ -118,6 +120,15 @@ AnswerRequest with_unread_keys(AnswerRequest request, const Body& body) {
 }
 
 }  // namespace
+
+std::optional<double> read_keep_alive(Body& body) {
+  const Field field = body["keep_alive"];
+  if (!field.is_string()) return field.maybe<float>();
+  if (field.is_unset()) return std::nullopt;
+  const std::optional<double> seconds = engine::parse_duration(field.as<std::string>());
+  if (!seconds) field.reject_as_not(engine::kKeepAliveForms);
+  return seconds;
+}
 
 AnswerRequest parse_chat_request(std::string_view text) {
   Body body(text);

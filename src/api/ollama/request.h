@@ -1,18 +1,21 @@
 // The bodies of /api/chat and /api/generate, as typed requests.
 #pragma once
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "api/field.h"
 #include "plait/chat_turn.h"
 
 namespace plait::api::ollama {
 
-// With no messages, it only asks for the model to be loaded.
+// With no messages, it only asks for the model to be loaded or, with a keep_alive of 0, unloaded.
 struct AnswerRequest {
   std::string model;
   ChatRequest chat;  // A prompt is the last message.
   bool stream = true;
+  std::optional<double> keep_alive;         // It is in seconds.
   std::vector<std::string> unknown_fields;  // They had no effect, and deserve a warning.
 
   // These are for /api/generate.
@@ -22,6 +25,7 @@ struct AnswerRequest {
 };
 
 // These throw RequestError.
+std::optional<double> read_keep_alive(Body& body);
 AnswerRequest parse_chat_request(std::string_view body);
 AnswerRequest parse_generate_request(std::string_view body);
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "api/task.h"
+#include "api/queries.h"
 
 namespace plait::api::ollama {
 
@@ -15,8 +15,8 @@ std::unique_ptr<Task> prepare_embed(std::string_view body, const RequestContext&
 std::unique_ptr<Task> prepare_embeddings(std::string_view body, const RequestContext& context);
 
 std::string answer_show(std::string_view body, const RequestContext& context);
-std::string tags_json(const ServedModels& models);
-std::string ps_json(const ServedModels& models);
+std::string tags_json(const ModelList& models);
+std::string ps_json(const ModelList& models);  // It lists those that are loaded.
 std::string version_json();
 
 }  // namespace plait::api::ollama

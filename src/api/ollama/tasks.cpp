@@ -43,11 +43,16 @@ chat::PreparedChat prepare_prompt(AnswerRequest& request, const ServedModel& mod
 std::unique_ptr<Task> prepare_answer(AnswerRequest request, bool is_chat, size_t body_bytes,
                                      const RequestContext& context) {
   warn_of_unknown_fields(request.unknown_fields);
+  const bool is_empty = request.chat.conversation.messages.empty();
+  if (is_empty && request.keep_alive == 0) {
+    if (const auto name = context.models.runtime().unload(request.model)) {
+      return make_answered_task(empty_answer_json({.model = *name, .is_chat = is_chat}, "unload"));
+    }
+  }
+  context.models.set_keep_alive(request.keep_alive);
   const ServedModel& model = context.models.generator(request.model);
   ReplyOptions options{.model = model.name, .is_chat = is_chat, .token_bytes = model.token_bytes()};
-  if (request.chat.conversation.messages.empty()) {
-    return make_answered_task(loaded_json(std::move(options)));
-  }
+  if (is_empty) return make_answered_task(empty_answer_json(std::move(options), "load"));
   engine::Core::of(model.engine).check_generates();
   size_t held_bytes = request.chat.tools.empty() ? 0 : body_bytes;
   const bool gives_context = !is_chat && !request.is_raw && request.suffix.empty();
@@ -98,7 +103,8 @@ class VectorsWriter final : public EmbeddingWriter {
 
 std::unique_ptr<Task> prepare_vectors(Body& body, const Field& input, bool is_list,
                                       const RequestContext& context) {
-  for (const char* name : {"keep_alive", "options"}) body[name];
+  body["options"];
+  context.models.set_keep_alive(read_keep_alive(body));
   const ServedModel& model = context.models.embedder(read_model_name(body));
   const bool truncates = body["truncate"].maybe<bool>().value_or(true);
   std::optional<int> dimensions = body["dimensions"].maybe<int>();

@@ -54,10 +54,8 @@ std::string base64_of(std::span<const float> values) {
 
 }  // namespace
 
-EmbeddingsRequest parse_embeddings_request(std::string_view text, const Engine& engine) {
-  Body body(text);
+EmbeddingsRequest parse_embeddings_request(Body& body, const Engine& engine) {
   reject_other_servers_fields(body);
-  body["model"].maybe<std::string>();  // The one embedding model answers to any name.
   body["user"];
   EmbeddingsRequest request{.dimensions = body["dimensions"].maybe<int>(),
                             .as_base64 = asks_for_base64(body["encoding_format"])};

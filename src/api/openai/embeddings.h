@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "api/embedding_task.h"
+#include "api/field.h"
 #include "base/json_writer.h"
 #include "plait/engine.h"
 
@@ -20,7 +21,7 @@ struct EmbeddingsRequest {
 };
 
 // Tokenizes too, so it takes time in proportion to the body. Throws RequestError.
-EmbeddingsRequest parse_embeddings_request(std::string_view body, const Engine& engine);
+EmbeddingsRequest parse_embeddings_request(Body& body, const Engine& engine);
 
 class EmbeddingsReply final : public EmbeddingWriter {
  public:

@@ -5,6 +5,7 @@
 #include "api/openai/embeddings.h"
 #include "api/openai/queued_memory.h"
 #include "api/openai/reply.h"
+#include "api/settings.h"
 #include "base/error.h"
 
 namespace plait::api::openai {
@@ -35,7 +36,7 @@ class CompletionTask final : public Task {
     return is_streamed_ ? StreamFormat::sse_with_done : StreamFormat::none;
   }
 
-  void submit(size_t index, RequestId id, engine::Runner& runner) override {
+  void submit(size_t index, RequestId id, Submitter& runner) override {
     std::vector<TokenId>& tokens = request_.prompts[index].tokens;
     try {
       runner.add_request({.id = id,
@@ -101,8 +102,9 @@ std::unique_ptr<Task> prepare_completion(std::string_view body, const RequestCon
   return std::make_unique<CompletionTask>(Endpoint::completions, body, context);
 }
 
-std::unique_ptr<Task> prepare_embeddings(std::string_view body, const RequestContext& context) {
-  const ServedModel& model = context.models.embedder({});
+std::unique_ptr<Task> prepare_embeddings(std::string_view text, const RequestContext& context) {
+  Body body(text);
+  const ServedModel& model = context.models.embedder(read_model_name(body));
   EmbeddingsRequest request = parse_embeddings_request(body, model.engine);
   warn_of_unknown_fields(request.unknown_fields);
   auto reply = std::make_unique<EmbeddingsReply>(request, model.name);

@@ -22,22 +22,26 @@ constexpr std::int64_t kDriverHostBytes = 256 * kMiB;
 constexpr std::int64_t kDriverGpuBytes = 64 * kMiB;
 constexpr std::int64_t kMaxGpuHeadroomBytes = 512 * kMiB;
 
-int threads_for(const EngineConfig& config) {
-  return config.threads ? *config.threads : usable_threads(allowed_cpus());
+// Drivers round every buffer up, and recorded commands may outgrow their allowance.
+std::int64_t usable_bytes(const Gpu& gpu) {
+  const std::int64_t headroom = std::min(gpu.info.total_bytes / 16, kMaxGpuHeadroomBytes);
+  return std::max<std::int64_t>(gpu.info.free_bytes - headroom, 0);
 }
 
 Budget gpu_budget(const EngineConfig& config, const Gpu& gpu) {
   const auto allowed =
       static_cast<std::int64_t>(config.gpu_memory_utilization.value_or(kDefaultGpuUtilization) *
                                 static_cast<double>(gpu.info.total_bytes));
-  // Drivers round every buffer up, and recorded commands may outgrow their allowance.
-  const std::int64_t headroom = std::min(gpu.info.total_bytes / 16, kMaxGpuHeadroomBytes);
-  const std::int64_t usable = std::max<std::int64_t>(gpu.info.free_bytes - headroom, 0);
+  const std::int64_t usable = usable_bytes(gpu);
   if (usable < allowed) return {usable / gpu.ranks_on_it, "free memory"};
   return {allowed / gpu.ranks_on_it, "--gpu-memory-utilization"};
 }
 
 }  // namespace
+
+int threads_for(const EngineConfig& config) {
+  return config.threads ? *config.threads : usable_threads(allowed_cpus());
+}
 
 std::string_view cpu_kernels() {
   const char* named = std::getenv("PLAIT_CPU_KERNELS");
@@ -56,25 +60,30 @@ Budget host_budget(const EngineConfig& config) {
 }
 
 Device::Device(const EngineConfig& config, const BackendFactory& make_backend, LocalRank local_rank)
-    : pool_(threads_for(config)) {
+    : pool_(std::make_shared<ThreadPool>(threads_for(config))) {
   if (make_backend) {
-    backend_ = make_backend(pool_);
+    backend_ = make_backend(*pool_);
   } else {
     choose(config, system_gpus(), local_rank);
   }
 }
 
 Device::Device(const EngineConfig& config, const Gpus& gpus, LocalRank local_rank)
-    : pool_(threads_for(config)) {
+    : pool_(std::make_shared<ThreadPool>(threads_for(config))) {
   choose(config, gpus, local_rank);
 }
 
+Device::Device(const EngineConfig& config, const Gpus& gpus, std::shared_ptr<ThreadPool> pool)
+    : pool_(std::move(pool)) {
+  choose(config, gpus, {});
+}
+
 void Device::choose(const EngineConfig& config, const Gpus& gpus, LocalRank local_rank) {
-  backend_ = backend::make_cpu_backend(pool_, cpu_kernels());
+  backend_ = backend::make_cpu_backend(*pool_, cpu_kernels());
   std::optional<Gpu> gpu;
   if (!config.device.starts_with("cpu") && config.gpu_layers != 0) {
     // Whoever sets --gpu-layers wants a GPU, however slow.
-    gpu = choose_gpu({config.device, cpu_kernels(), !config.gpu_layers, local_rank}, gpus, pool_);
+    gpu = choose_gpu({config.device, cpu_kernels(), !config.gpu_layers, local_rank}, gpus, *pool_);
   }
   if (!gpu) {
     if (config.gpu_layers > 0) {
@@ -87,6 +96,7 @@ void Device::choose(const EngineConfig& config, const Gpus& gpus, LocalRank loca
     return;
   }
   backend_ = backend::make_split_backend(std::move(backend_), std::move(gpu->backend));
+  usable_gpu_bytes_ = usable_bytes(*gpu);
   places_[0].driver_bytes = kDriverHostBytes;
   places_.push_back({.device = gpu->name,
                      .budget = gpu_budget(config, *gpu),
@@ -105,6 +115,10 @@ void Device::lead(const Wrap& wrap, std::vector<Place> others, std::int64_t tran
 std::vector<Place> Device::places(const Budget& host) const {
   std::vector<Place> places = places_;
   places[0].budget = host;
+  const std::int64_t left = std::max<std::int64_t>(usable_gpu_bytes_ - host.claimed_gpu_bytes, 0);
+  if (host.claimed_gpu_bytes > 0 && left < places[1].budget.bytes) {
+    places[1].budget = {left, "what this process's other engines leave"};
+  }
   return places;
 }
 

@@ -17,7 +17,8 @@ namespace plait::engine {
 
 struct Budget {
   std::int64_t bytes;
-  std::string source;  // Messages name the limit by this, such as "--memory-limit".
+  std::string source;                  // Messages name the limit by this, such as "--memory-limit".
+  std::int64_t claimed_gpu_bytes = 0;  // Other engines hold this much of the process's GPU.
 };
 
 struct DoesNotFit : Error {
@@ -38,6 +39,7 @@ struct Place {
 // Returns the smallest of --memory-limit, the cgroup's limit and free memory.
 Budget host_budget(const EngineConfig& config);
 
+int threads_for(const EngineConfig& config);
 std::string_view cpu_kernels();  // The instruction set: PLAIT_CPU_KERNELS's, or else the best.
 
 // Tests and benchmarks bring their own back end through this.
@@ -50,6 +52,7 @@ class Device {
   explicit Device(const EngineConfig& config, const BackendFactory& make_backend = {},
                   LocalRank local_rank = {});
   Device(const EngineConfig& config, const Gpus& gpus, LocalRank local_rank = {});
+  Device(const EngineConfig& config, const Gpus& gpus, std::shared_ptr<ThreadPool> pool);
 
   // Makes this the first of several ranks. `others` are the places of the rest, in order. Each
   // rank's main memory gets an allowance of `transport_bytes`.
@@ -58,14 +61,15 @@ class Device {
   // There is one place for each of the back end's footprints(). `host` is this process's budget.
   std::vector<Place> places(const Budget& host) const;
 
-  ThreadPool& pool() { return pool_; }
-  int threads() const { return pool_.threads(); }
+  ThreadPool& pool() { return *pool_; }
+  int threads() const { return pool_->threads(); }
   backend::Backend& backend() const { return *backend_; }
 
  private:
   void choose(const EngineConfig& config, const Gpus& gpus, LocalRank local_rank);
 
-  ThreadPool pool_;
+  std::shared_ptr<ThreadPool> pool_;
+  std::int64_t usable_gpu_bytes_ = 0;      // This was free when the GPU was opened.
   std::vector<Place> places_ = {{"cpu"}};  // places() fills in the first one's budget.
   std::unique_ptr<backend::Backend> backend_;
 };

@@ -49,16 +49,20 @@ calibration::Windows calibration_windows(const ModelSpec& model, const calibrati
   return calibration::cut_into_windows(tokens, opening, model.hparams.max_context, effort);
 }
 
-void check_calibration_fits(const ModelSpec& model, const calibration::Effort& effort, int tokens,
-                            int threads, const Budget& budget) {
+std::int64_t calibration_bytes(const ModelSpec& model, const calibration::Effort& effort,
+                               int tokens, int threads) {
   constexpr std::int64_t kCodeAndWriterBytes = 24 * kMiB;
   std::int64_t largest = 0;
   for (const program::Weight& weight : model.program.weights)
     largest = std::max(largest, weight.bytes());
-  const std::int64_t bytes =
-      calibration::Calibrator::peak_bytes(model.program, tokens, model.hparams.max_context, effort,
-                                          threads) +
-      threads * model.reader_bytes + kCodeAndWriterBytes + std::min(largest, 18 * kMiB);
+  return calibration::Calibrator::peak_bytes(model.program, tokens, model.hparams.max_context,
+                                             effort, threads) +
+         threads * model.reader_bytes + kCodeAndWriterBytes + std::min(largest, 18 * kMiB);
+}
+
+void check_calibration_fits(const ModelSpec& model, const calibration::Effort& effort, int tokens,
+                            int threads, const Budget& budget) {
+  const std::int64_t bytes = calibration_bytes(model, effort, tokens, threads);
   if (bytes <= budget.bytes) return;
   fail<DoesNotFit>(
       "The model does not fit: calibrating it for {} needs {} of main memory, and the budget ({}) "

@@ -22,7 +22,10 @@ struct CalibrationText {
 calibration::Windows calibration_windows(const ModelSpec& model, const calibration::Effort& effort,
                                          const CalibrationText& text = {});
 
-// Throws a DoesNotFit error if calibrating on that many tokens would pass the budget.
+// The main memory that a process needs to calibrate on that many tokens.
+std::int64_t calibration_bytes(const ModelSpec& model, const calibration::Effort& effort,
+                               int tokens, int threads);
+// Throws a DoesNotFit error if that would pass the budget.
 void check_calibration_fits(const ModelSpec& model, const calibration::Effort& effort, int tokens,
                             int threads, const Budget& budget);
 

@@ -15,7 +15,6 @@ constexpr int kMaxSamples = 1024;
 constexpr int kMaxMarkers = 64;
 constexpr int kMaxTopLogprobs = 20;
 constexpr std::int64_t kMaxStopBytes = 64 * kKiB;
-constexpr std::int64_t kMaxSaltBytes = kKiB;
 
 template <class Number>
 void check_range(const char* field, std::type_identity_t<std::optional<Number>> value, Number min,

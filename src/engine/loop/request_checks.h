@@ -6,6 +6,8 @@
 
 namespace plait::engine {
 
+inline constexpr int kMaxSaltBytes = 1024;
+
 // Makes the checks that need no model. Throws RequestError.
 void check_ranges(const GenerationConfig& config);
 

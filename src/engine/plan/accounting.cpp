@@ -92,6 +92,7 @@ int MemoryAccounting::sequences_for(int pool_tokens) const {
 Plan MemoryAccounting::plan(int step_tokens, int pool_tokens) const {
   Plan plan;
   MemoryPlan& memory = plan.memory;
+  plan.step_tokens = step_tokens;
   memory.places = empty_places();
   memory.kv_cache_tokens = pool_tokens;
   memory.prefill_chunk_size = sizes_.prefill_chunk_size.value_or(
@@ -237,6 +238,11 @@ std::int64_t MemoryAccounting::serving_bytes(const Plan& plan) const {
     bytes += capacity.pages * kPageBookkeepingBytes;
   }
   return bytes;
+}
+
+std::int64_t process_bytes(const Place& place, int threads) {
+  return place.driver_bytes +
+         (place.is_gpu() ? 0 : kCodeBytes + threads * kThreadBytes + kMinRequestBytes);
 }
 
 // In `places`, a GPU comes right after the main memory of its process.

@@ -60,6 +60,9 @@ inline bool can_split(std::span<const Place> places) {
   return places.size() == 2 && places[1].is_gpu();
 }
 
+// The part of every plan's runtime allowance that a process needs once, for any number of models.
+std::int64_t process_bytes(const Place& place, int threads);
+
 // All that counts against a place's budget. For main memory, that includes an integrated GPU's use.
 MemoryPlan::Place charged_to(const MemoryPlan& memory, size_t place);
 

@@ -261,13 +261,20 @@ Plan plan_embedder(const EngineConfig& config, const ModelGroup& group, const De
   return plan;
 }
 
+ModelGroup served_group(const EngineConfig& config, ModelSet& models) {
+  ModelSpec& served = models.served();
+  if (served.role == ModelRole::embedder) return {served, sizes_for_embedder(config, served)};
+  return {.main = served,
+          .sizes = sizes_for_generator(config),
+          .drafter = models.find(ModelRole::drafter),
+          .baseline = models.find(ModelRole::baseline)};
+}
+
 // A second embedder is planned first, and the generator gets the memory that it leaves.
 Plan plan_every_model(const EngineConfig& config, ModelSet& models, const Device& device,
                       const Budget& budget) {
-  ModelSpec& served = models.served();
-  if (served.role == ModelRole::embedder) {
-    return plan_embedder(config, {served, sizes_for_embedder(config, served)}, device, budget);
-  }
+  const ModelGroup served = served_group(config, models);
+  if (served.main.role == ModelRole::embedder) return plan_embedder(config, served, device, budget);
   Plan beside;
   if (ModelSpec* embedder = models.find(ModelRole::embedder)) {
     const ModelGroup group{.main = *embedder,
@@ -275,11 +282,7 @@ Plan plan_every_model(const EngineConfig& config, ModelSet& models, const Device
                            .is_served = false};
     beside = plan_embedder(config, group, device, budget);
   }
-  const ModelGroup group{.main = served,
-                         .sizes = sizes_for_generator(config),
-                         .drafter = models.find(ModelRole::drafter),
-                         .baseline = models.find(ModelRole::baseline)};
-  return Planner(config, group, device, budget, std::move(beside)).plan();
+  return Planner(config, served, device, budget, std::move(beside)).plan();
 }
 
 }  // namespace
@@ -371,6 +374,17 @@ Plan make_plan_that_fits(const EngineConfig& config, Purpose purpose, ModelSet& 
   }
   log::info("The model's MTP head is left out for lack of memory. --speculative-mode mtp uses it.");
   return plain;
+}
+
+Plan with_kv_cache(int tokens, const Plan& plan, const EngineConfig& config, ModelSet& models,
+                   const Device& device, const Budget& budget) {
+  if (tokens >= plan.memory.kv_cache_tokens) return plan;
+  const ModelGroup group = served_group(config, models);
+  Plan smaller = MemoryAccounting(group, device, budget, {}).plan(plan.step_tokens, tokens);
+  if (group.main.role == ModelRole::embedder) {
+    smaller.memory.max_embedding_input = smaller.memory.max_single_sequence_length;
+  }
+  return smaller;
 }
 
 EngineConfig with_fitting_quantization(EngineConfig config) {

@@ -18,7 +18,8 @@ inline constexpr int kStepTokens = 512;  // Larger steps make the CPU kernels no
 struct Plan {
   MemoryPlan memory;
   std::map<ModelRole, backend::Capacity> capacities;
-  int samplers = 0;  // How many threads sample at once.
+  int step_tokens = 0;  // What the planner tried. An option may have set another prefill chunk.
+  int samplers = 0;     // How many threads sample at once.
   // A buffer would be larger than the GPU allows. make_plan() never returns such a plan.
   bool passes_buffer_limit = false;
 
@@ -37,6 +38,11 @@ Plan make_plan(const EngineConfig& config, ModelSet& models, const Device& devic
 // if memory is to spare.
 Plan make_plan_that_fits(const EngineConfig& config, Purpose purpose, ModelSet& models,
                          const Device& device, const Budget& budget);
+
+// Gives a plan of make_plan()'s with a smaller KV cache, and all that decides the answers as it
+// was. The models must have no second embedder.
+Plan with_kv_cache(int tokens, const Plan& plan, const EngineConfig& config, ModelSet& models,
+                   const Device& device, const Budget& budget);
 
 // Names the quantization that make_plan_that_fits() would choose now, if that is not the default. A
 // job that can be resumed records it, since free memory may differ the next time.

@@ -13,14 +13,11 @@ std::int64_t reserved_request_bytes(int context_tokens) {
 }
 
 std::int64_t request_memory_capacity(const MemoryPlan& plan) {
-  // Without --memory-limit the budget is all free memory, which requests should not be able to
-  // take.
-  constexpr std::int64_t kMaxSpareBytes = 4 * kGiB;
   const MemoryPlan::Place host = charged_to(plan, 0);
   // An eighth stays free, for what the allocator wastes.
   const std::int64_t spare = (host.budget_bytes - host.total_bytes) / 8 * 7;
   return reserved_request_bytes(plan.max_single_sequence_length) +
-         std::clamp<std::int64_t>(spare, 0, kMaxSpareBytes);
+         std::clamp<std::int64_t>(spare, 0, kMaxSpareRequestBytes);
 }
 
 }  // namespace plait::engine

@@ -8,6 +8,8 @@
 namespace plait::engine {
 
 inline constexpr std::int64_t kMinRequestBytes = 16 * kMiB;
+// Without --memory-limit the budget is all free memory, which requests should not be able to take.
+inline constexpr std::int64_t kMaxSpareRequestBytes = 4 * kGiB;
 
 // Every plan sets this much aside. It is enough to read a prompt that fills the context.
 std::int64_t reserved_request_bytes(int context_tokens);

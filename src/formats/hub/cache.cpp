@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/strings.h"
+#include "base/temp_folder.h"
 #include "formats/hub/checksum.h"
 #include "formats/json_file.h"
 
@@ -56,6 +57,17 @@ std::string blob_name(const RemoteFile& file) {
   return fmt::format("{}-{:x}", file.commit, xxh3(file.name));
 }
 
+// Gives the paths of all files under the folder, relative to it.
+std::vector<std::string> files_under(const fs::path& folder) {
+  std::vector<std::string> names;
+  std::error_code error;
+  for (fs::recursive_directory_iterator at(folder, error), end; at != end; at.increment(error)) {
+    if (is_file(*at)) names.push_back(at->path().lexically_relative(folder).generic_string());
+  }
+  std::ranges::sort(names);
+  return names;
+}
+
 bool is_sound(const fs::path& path, const RemoteFile& file) {
   return is_file(path) && (file.checksum.empty() || has_checksum(path, file.checksum));
 }
@@ -68,6 +80,47 @@ Cache::Cache(std::string repository, const Settings& settings)
               ("models--" + std::string(repository_).replace(repository_.find('/'), 1, "--"))),
       notes_(folder_ / ".plait"),
       uses_symlinks_(settings.uses_symlinks) {}
+
+std::vector<std::string> Cache::repositories(const Settings& settings) {
+  constexpr std::string_view kPrefix = "models--";
+  std::vector<std::string> names;
+  std::error_code error;
+  for (fs::directory_iterator at(settings.cache, error), end; at != end; at.increment(error)) {
+    std::string name = at->path().filename().string();
+    const size_t dashes = name.find("--", kPrefix.size());
+    if (!name.starts_with(kPrefix) || dashes == name.npos) continue;
+    names.push_back(name.replace(dashes, 2, "/").substr(kPrefix.size()));
+  }
+  std::ranges::sort(names);
+  return names;
+}
+
+fs::path Cache::locks_folder() const {
+  return folder_.parent_path() / ".locks" / folder_.filename();
+}
+
+bool Cache::is_known_to_plait() const {
+  std::error_code ignored;
+  return fs::exists(notes_, ignored);
+}
+
+bool Cache::shows_other_tools() const {
+  const auto is_foreign = [&](const std::string& blob) {
+    return !is_file(notes_ / "downloaded" / blob.substr(0, blob.find('.')));
+  };
+  if (!files_under(folder_ / "trees").empty() ||
+      std::ranges::any_of(files_under(folder_ / "blobs"), is_foreign)) {
+    return true;
+  }
+  // Without links there are no blobs.
+  return std::ranges::any_of(commits(), [&](const std::string& commit) {
+    return std::ranges::any_of(files(commit), [&](const std::string& file) {
+      std::error_code ignored;
+      return !fs::is_symlink(path_of(commit, file), ignored) &&
+             is_foreign(blob_name({.name = file, .commit = commit}));
+    });
+  });
+}
 
 std::string Cache::choose_commit(const std::string& revision) const {
   if (is_sha1(revision)) return revision;
@@ -99,6 +152,27 @@ void Cache::note_commit(const std::string& revision, const std::string& commit) 
   write_note(notes_ / "refs" / revision, commit);
 }
 
+std::map<std::string, std::string> Cache::revisions() const {
+  std::map<std::string, std::string> commits;
+  for (const std::string& revision : files_under(folder_ / "refs")) {
+    const std::string used = read_commit(notes_ / "refs" / revision);
+    commits[revision] = files(used).empty() ? read_commit(folder_ / "refs" / revision) : used;
+  }
+  return commits;
+}
+
+void Cache::drop_empty_snapshots() const {
+  for (const std::string& commit : commits()) {
+    if (!files(commit).empty()) continue;
+    remove_tree(folder_ / "snapshots" / commit);
+    for (const fs::path& refs : {folder_ / "refs", notes_ / "refs"}) {
+      for (const std::string& revision : files_under(refs)) {
+        if (read_commit(refs / revision) == commit) remove_tree(refs / revision);
+      }
+    }
+  }
+}
+
 std::vector<std::string> Cache::commits() const {
   std::vector<std::string> names;
   std::error_code error;
@@ -119,15 +193,8 @@ bool Cache::has(std::string_view commit, std::string_view file) const {
 }
 
 std::vector<std::string> Cache::files(std::string_view commit) const {
-  std::vector<std::string> names;
-  if (commit.empty()) return names;
-  const fs::path snapshot = folder_ / "snapshots" / commit;
-  std::error_code error;
-  for (fs::recursive_directory_iterator at(snapshot, error), end; at != end; at.increment(error)) {
-    if (is_file(*at)) names.push_back(at->path().lexically_relative(snapshot).generic_string());
-  }
-  std::ranges::sort(names);
-  return names;
+  if (commit.empty()) return {};
+  return files_under(folder_ / "snapshots" / commit);
 }
 
 std::string Cache::checksum_of(std::string_view commit, std::string_view file) const {
@@ -182,8 +249,7 @@ std::optional<fs::path> Cache::back_up(std::string_view commit, std::string_view
 
 void Cache::store(const RemoteFile& file, const std::function<void(PartialFile&)>& download) const {
   const std::string name = blob_name(file);
-  const fs::path locks = folder_.parent_path() / ".locks" / folder_.filename();
-  const FileLock lock(with_parent_made(locks / (name + ".lock")), [&] {
+  const FileLock lock(with_parent_made(locks_folder() / (name + ".lock")), [&] {
     log::info("Waiting for another process that is downloading {} of {}.", file.name, repository_);
   });
 
@@ -193,6 +259,10 @@ void Cache::store(const RemoteFile& file, const std::function<void(PartialFile&)
   if (!fs::is_symlink(link, error) && is_sound(link, file)) return;
   const bool has_blob = is_sound(blob, file);
   if (!has_blob) {
+    // A file that is only repaired or resumed stays that of whoever first fetched it.
+    if (!is_file(link) && !is_file(blob) && !is_file(blob.string() + ".incomplete")) {
+      write_note(notes_ / "downloaded" / name, "");
+    }
     PartialFile partial(with_parent_made(blob.string() + ".incomplete"));
     download(partial);
     partial.finish_as(blob);
@@ -202,6 +272,9 @@ void Cache::store(const RemoteFile& file, const std::function<void(PartialFile&)
   fs::remove(link, error);
   if (uses_symlinks_) fs::create_symlink(blob.lexically_relative(link.parent_path()), link, error);
   if (uses_symlinks_ && !error) return;
+  if (is_file(notes_ / "downloaded" / name)) {
+    write_note(notes_ / "downloaded" / blob_name({.name = file.name, .commit = file.commit}), "");
+  }
   // Not every file system has links. Another snapshot may still need a blob that was there before.
   if (!has_blob) return PartialFile(blob).finish_as(link);
   const fs::path temp = blob.string() + ".incomplete";

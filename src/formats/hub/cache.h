@@ -2,6 +2,7 @@
 #pragma once
 #include <filesystem>
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -20,7 +21,7 @@ namespace plait::formats::hub {
 //                     snapshots/COMMIT/FILE   a link to a blob
 //                     .no_exist/COMMIT/FILE   empty, for a file that the commit lacks
 //                     trees/COMMIT.json       the listing, which plait only reads
-//   .locks/models--ORG--NAME/CHECKSUM.lock
+//   .locks/models--ORG--NAME/CHECKSUM.lock    beside which are the files of use_mark.h
 //
 // plait adds notes of its own in models--ORG--NAME/.plait/. A read-only cache works without them.
 //
@@ -29,14 +30,28 @@ namespace plait::formats::hub {
 //   not_found/COMMIT/FILE   empty, for a file to which a mirror answered with a plain 404
 //   headers/COMMIT/FILE     the XXH3 of a GGUF file's header, taken when the whole file was sound
 //   replaced/FILE           a small file that failed its checksum, in case someone had edited it
+//   downloaded/CHECKSUM     empty, for a file that plait was the one to download
 class Cache {
  public:
   Cache(std::string repository, const Settings& settings);
+
+  static std::vector<std::string> repositories(const Settings& settings);  // They are sorted.
+
+  const std::string& repository() const { return repository_; }
+  const std::filesystem::path& folder() const { return folder_; }
+  std::filesystem::path locks_folder() const;
+  bool is_known_to_plait() const;
+  // It is so if plait did not download all the files, or huggingface_hub has left its own notes.
+  bool shows_other_tools() const;
 
   // The commit that the revision stands for here, or an empty string. Another tool that fetches one
   // small file moves the ref, so plait follows a ref only once the new commit is there in full.
   std::string choose_commit(const std::string& revision) const;
   void note_commit(const std::string& revision, const std::string& commit) const;
+  // Gives the commit that plait last used for each revision, or else the latest. It changes
+  // nothing.
+  std::map<std::string, std::string> revisions() const;
+  void drop_empty_snapshots() const;         // It drops the refs to them too.
   std::vector<std::string> commits() const;  // Those that have a snapshot.
 
   std::filesystem::path path_of(std::string_view commit, std::string_view file) const;

@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/percent_encoding.h"
 #include "base/strings.h"
+#include "formats/hub/http.h"
 #include "formats/json_file.h"
 
 namespace plait::formats::hub {
@@ -125,6 +126,12 @@ std::string ModelName::to_string() const {
   if (revision != kMainBranch) text += "@" + revision;
   if (!folder.empty() && !gguf.ends_with(".gguf")) text += "/" + folder;
   return gguf.empty() ? text : text + ":" + gguf;
+}
+
+std::string ModelName::to_link() const {
+  ModelName escaped = *this;
+  escaped.revision = escape(revision);
+  return "hf://" + escaped.to_string();
 }
 
 bool is_link(std::string_view text) {

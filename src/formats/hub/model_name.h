@@ -15,6 +15,7 @@ struct ModelName {
   std::string folder;  // Set if a link leads to a subfolder, whose GGUF files are then meant.
 
   std::string to_string() const;  // The shortest spelling, such as "org/name@v2:Q8_0".
+  std::string to_link() const;    // A spelling that is never taken for a path.
 };
 
 // Whether the text starts as only a link can, so that it is never taken for a path.

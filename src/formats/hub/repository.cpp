@@ -34,7 +34,9 @@ std::optional<fs::path> Repository::download_optional(std::string_view file) {
   // HF_HUB_OFFLINE says that the cache is all there is, which is how transformers takes it too.
   if (settings_.offline && !commit_.empty() && !listing_ && !is_known_absent(file)) {
     if (!std::exchange(has_logged_offline_, true)) {
-      log::info("HF_HUB_OFFLINE is set, so the files of {} are those in the cache.", name_);
+      log::info("{}, so the files of {} are those in the cache.",
+                settings_.is_in_offline_scope ? "No request may download" : "HF_HUB_OFFLINE is set",
+                name_);
     }
     return std::nullopt;
   }
@@ -72,6 +74,7 @@ void Repository::repair(std::string_view file) {
       fmt::format("{} does not match the hub's checksum.", cache_.path_of(commit_, file).string());
   const std::string advice =
       fmt::format("To run a model that you have edited, name its folder in place of {}.", name_);
+  if (settings_.is_in_offline_scope) fail("{} `plait pull {}` downloads it again.", fault, name_);
   if (settings_.offline) {
     fail("{} Unset HF_HUB_OFFLINE, and it will be downloaded again. {}", fault, advice);
   }
@@ -187,6 +190,10 @@ void Repository::check_hub_has_commit() {
 
 const RemoteFile& Repository::describe(std::string_view file) {
   if (const auto found = described_.find(file); found != described_.end()) return found->second;
+  if (settings_.is_in_offline_scope) {
+    fail("{0} of {1} is not on this machine. Run `plait pull {1}`, or serve with --allow-pull.",
+         file, name_);
+  }
   if (settings_.offline) {
     fail(
         "{} of {} is not in {}, and HF_HUB_OFFLINE forbids downloading it. Unset that, or name a "

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cctype>
 #include <cstdlib>
+#include <utility>
 
 #include "base/error.h"
 #include "base/file.h"
@@ -11,6 +12,8 @@
 namespace plait::formats::hub {
 namespace fs = std::filesystem;
 namespace {
+
+thread_local bool thread_is_offline = false;
 
 // Gives the first of the variables that is set and not empty.
 std::string variable(std::initializer_list<const char*> names, std::string fallback = {}) {
@@ -96,11 +99,18 @@ Settings Settings::from_environment() {
                     .offline = flag_variable({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"}),
                     .shows_progress = !flag_variable({"HF_HUB_DISABLE_PROGRESS_BARS"}),
                     .uses_symlinks = !flag_variable({"HF_HUB_DISABLE_SYMLINKS"})};
+  settings.is_in_offline_scope = thread_is_offline;
+  settings.offline |= thread_is_offline;
   settings.download_timeout =
       seconds_variable("HF_HUB_DOWNLOAD_TIMEOUT", settings.download_timeout);
   settings.metadata_timeout = seconds_variable("HF_HUB_ETAG_TIMEOUT", settings.download_timeout);
   return settings;
 }
+
+OfflineScope::OfflineScope(bool applies)
+    : was_in_scope_(std::exchange(thread_is_offline, thread_is_offline || applies)) {}
+
+OfflineScope::~OfflineScope() { thread_is_offline = was_in_scope_; }
 
 std::string endpoint_from_environment() { return read_endpoint().url; }
 

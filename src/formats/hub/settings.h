@@ -17,11 +17,24 @@ struct Settings {
   std::string token;
   std::string user_agent;
   bool offline = false;
+  bool is_in_offline_scope = false;  // That, and no variable, is then why it is offline.
   bool shows_progress = true;
   bool uses_symlinks = true;
   // How long the server may be silent during a download, and when it is asked about a file.
   std::chrono::seconds download_timeout{30};
   std::chrono::seconds metadata_timeout{30};
+};
+
+// While it lasts, the settings that this thread reads are offline, whatever the variables say.
+class OfflineScope {
+ public:
+  explicit OfflineScope(bool applies);
+  ~OfflineScope();
+  OfflineScope(const OfflineScope&) = delete;
+  OfflineScope& operator=(const OfflineScope&) = delete;
+
+ private:
+  bool was_in_scope_;
 };
 
 std::string endpoint_from_environment();  // Settings::endpoint, unchecked.

@@ -1,0 +1,52 @@
+// Plans a runtime's model without its weights, and later loads it as planned.
+#pragma once
+#include <memory>
+
+#include "engine/plan/planner.h"
+#include "engine/runtime/division.h"
+#include "engine/runtime/model_options.h"
+#include "engine/runtime/model_status.h"
+
+namespace plait::engine {
+
+// All that is kept of a model while it is not loaded.
+struct Recipe {
+  EngineConfig config;
+  Budget budget;
+  int kv_cache_tokens = 0;
+  PlaceBytes bytes;  // It takes no more at any time, besides what the process needs in any case.
+  ModelFacts facts;
+};
+
+// What the budgets leave for models.
+PlaceBytes capacity_for_models(const Device& device, const Budget& budget);
+
+// A model, planned as if it were alone. That decides its quantization and its layers' devices, and
+// so its answers. Only the KV cache is still open.
+class PlannedModel {
+ public:
+  // It downloads no weights, but for a draft head's. Throws what starting an engine would.
+  PlannedModel(const ModelOptions& options, const Device& device, const Budget& budget);
+
+  const EngineConfig& config() const { return config_; }
+  const ModelSet& models() const { return models_; }
+
+  CacheRange range();  // The result must not outlive this.
+  // Reading the tokenizer checks it and completes the facts, but briefly takes much memory.
+  Recipe recipe(int kv_cache_tokens, bool reads_tokenizer);
+
+ private:
+  Plan plan_with(int kv_cache_tokens);
+  int cache_for_context(int context_tokens);
+
+  const Device& device_;
+  Budget budget_;
+  ModelSet models_;
+  EngineConfig config_;
+  Plan alone_;
+};
+
+// Throws an Error if the model's files have changed, so that it would take more than was planned.
+Engine load_engine(const Recipe& recipe, std::shared_ptr<Device> device);
+
+}  // namespace plait::engine

@@ -1,0 +1,41 @@
+// The models in the cache that Hugging Face's tools share. It uses no network, and reads no
+// weights.
+#pragma once
+#include <cstdint>
+#include <ctime>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "formats/hub/cache.h"
+#include "formats/hub/model_name.h"
+
+namespace plait::formats::hub {
+
+// One GGUF file with its parts, or else all other files of one commit.
+struct CachedModel {
+  ModelName name;  // It is the shortest that means these files.
+  std::string commit;
+  std::string gguf_file;  // The first part, or empty.
+  std::vector<std::string> files;
+  bool is_whole = false;  // It has a config and all of its weights.
+  std::int64_t bytes = 0;
+  std::time_t modified = 0;
+
+  std::string origin() const;  // It equals ModelFiles::origin().
+};
+
+std::vector<CachedModel> cached_models(const Cache& cache);
+
+// Gives the model that a name means, of those in the cache. It need not be whole.
+std::optional<CachedModel> find_cached(const ModelName& name);
+
+// Counts no file twice, since it follows no link.
+std::int64_t bytes_under(const std::filesystem::path& path);
+
+// Gives the files and blobs that only these models need, or the cache's folder if no model is left.
+std::vector<std::filesystem::path> paths_only_of(const std::vector<CachedModel>& models,
+                                                 const Cache& cache);
+
+}  // namespace plait::formats::hub
