@@ -2,7 +2,7 @@
 
 import dataclasses
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -18,7 +18,11 @@ Mode: TypeAlias = Literal["local", "interactive", "server"]
 class EngineConfig(MlcOptions):
     """The options of docs/options.md, which the library reads and checks. None is the default."""
 
-    model: Location | None = None
+    model: Location | Sequence[Location] | None = None
+    model_overrides: Mapping[str, str] | None = None
+    on_demand: bool | None = None
+    allow_pull: bool | None = None
+    keep_alive: float | str | None = None
     mode: Mode | None = None
     device: str | None = None
     quantization: str | None = None

@@ -1,7 +1,7 @@
 """What the three engines share: their options, their tokenizer and closing."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from typing_extensions import Self
@@ -60,7 +60,7 @@ class Tokenizer:
 class BaseEngine:
     def __init__(
         self,
-        model: Location,
+        model: Location | Sequence[Location] | None = None,
         device: str = "auto",
         *,
         model_lib: Location | None = None,
@@ -71,8 +71,9 @@ class BaseEngine:
     ) -> None:
         """Downloads the model if need be, plans memory and loads it.
 
-        `model` is a folder, a GGUF file or a Hugging Face name. `options` are fields of
-        `EngineConfig`. `model_lib` and `enable_tracing` are MLC's, and do nothing.
+        `model` is a folder, a GGUF file or a Hugging Face name, or a list of them among which each
+        request picks. `options` are fields of `EngineConfig`. `model_lib` and `enable_tracing` are
+        MLC's, and do nothing.
         """
         if enable_tracing:
             warnings.warn("enable_tracing does nothing. See metrics().", stacklevel=2)
@@ -87,6 +88,11 @@ class BaseEngine:
 
     def _set_up(self) -> None:
         """The rest of a subclass's construction."""
+
+    def models(self) -> list[dict[str, Any]]:
+        """Those that requests may name, each with `name`, `is_loaded` and `max_model_len`."""
+        models: list[dict[str, Any]] = self._session.handle.query("/models")
+        return models
 
     def close(self) -> None:
         """Unloads the model, once the step under way is over. Unfinished requests fail."""

@@ -170,7 +170,7 @@ def test_engine_config_has_every_option_of_the_table():
     assert set(names) <= {field.name for field in dataclasses.fields(plait.EngineConfig)}
 
 
-def test_threads_share_an_engine_and_two_engines_share_nothing(engine, server):
+def test_threads_share_an_engine_and_two_engines_do_not_disturb_each_other(engine, server):
     def ask(which, seed):
         return texts(which.completions.create(prompt=STORY, **SAMPLED | {"seed": seed}))
 

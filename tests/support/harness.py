@@ -144,11 +144,15 @@ class Server:
         connection.sendall(header.encode() + data)
         return connection
 
-    def metrics(self) -> dict[str, float]:
-        """Every sample without labels, by its name less `plait_`."""
+    def metrics(self, model: object = None) -> dict[str, float]:
+        """Every sample by its name less `plait_`: one model's, or those without labels."""
+        labels = {} if model is None else {"model": str(model)}
         families = text_string_to_metric_families(self.request("GET", "/metrics")[2])
         samples = (sample for family in families for sample in family.samples)
-        return {s.name.removeprefix("plait_"): s.value for s in samples if not s.labels}
+        return {s.name.removeprefix("plait_"): s.value for s in samples if s.labels == labels}
+
+    def loaded_models(self) -> list[str]:
+        return [model["name"] for model in json.loads(self.request("GET", "/api/ps")[2])["models"]]
 
     def wait_until_idle(self) -> None:
         gauges = ("requests_running", "requests_waiting", "kv_pages_in_use")

@@ -3,13 +3,17 @@
 from .. import AsyncMLCEngine, EngineConfig, GenerationConfig, MLCEngine, Request
 from . import data
 from .data import Data, RequestStreamOutput, TextData, TokenData
+from .embedding_engine import AsyncEmbeddingEngine
+from .server import PopenServer
 
 __all__ = [
+    "AsyncEmbeddingEngine",
     "AsyncMLCEngine",
     "Data",
     "EngineConfig",
     "GenerationConfig",
     "MLCEngine",
+    "PopenServer",
     "Request",
     "RequestStreamOutput",
     "TextData",
