@@ -69,7 +69,15 @@ def test_a_request_with_no_model_gets_the_first_of_its_kind(roomy):
 
 @pytest.mark.parametrize(
     "path",
-    ["/v1/chat/completions", "/v1/messages", "/v1/responses", "/v1/embeddings", "/api/chat", "/api/show", "/tokenize"],
+    [
+        "/v1/chat/completions",
+        "/v1/messages",
+        "/v1/responses",
+        "/v1/embeddings",
+        "/api/chat",
+        "/api/show",
+        "/tokenize",
+    ],
 )
 def test_an_unknown_name_is_a_404_even_if_it_is_a_path(roomy, path):
     body = {"messages": [{"role": "user", "content": "a"}], "input": "a", "max_tokens": 1}

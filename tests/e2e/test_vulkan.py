@@ -1,11 +1,12 @@
 """The server on lavapipe, with validation on. tests/full/test_vulkan_suites.py goes further."""
 
 import json
+import shutil
 
 import pytest
 
 import lavapipe
-from harness import MODELS, Server, run
+from harness import MODELS, Server, run, wait_until
 
 LLAMA = [MODELS / "llama", "--quantization", "f32", "--threads", 1]
 PROMPT = list(range(5, 45))
@@ -73,3 +74,15 @@ def test_auto_never_takes_it_and_says_what_it_takes():
     done = run("plan", *LLAMA, "--json")
     assert software not in [place["device"] for place in json.loads(done.stdout)["places"]]
     assert "Using " in done.stderr
+
+
+def test_two_models_share_the_device_while_they_run_unload_and_load(on_cpu, tmp_path):
+    twin = str(shutil.copytree(LLAMA[0], tmp_path / "twin"))
+    options = [twin, *LLAMA, "--device", lavapipe.device()]
+    with Server(*options, env=lavapipe.environment()) as server:
+        with server.begin({"model": twin, "prompt": PROMPT, "max_tokens": -1, "ignore_eos": True}):
+            wait_until(lambda: server.metrics(twin)["generated_tokens_total"])
+            server.post("/api/generate", {"model": str(LLAMA[0]), "keep_alive": 0})
+            assert texts(choices(server, model=str(LLAMA[0]))) == texts(on_cpu)
+            assert server.metrics(twin)["requests_running"] == 1
+        assert server.metrics(LLAMA[0])["model_loads_total"] == 2
