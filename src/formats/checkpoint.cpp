@@ -1,5 +1,7 @@
 #include "formats/checkpoint.h"
 
+#include <set>
+
 #include "base/error.h"
 #include "base/json.h"
 #include "formats/experts.h"
@@ -34,17 +36,34 @@ Checkpoint open_file(const ModelFiles& files, std::string_view file) {
   return is_torch ? open_torch_file(*path) : open_safetensors(*path);
 }
 
-// DeepSeek and GLM store their MTP head as one more layer, which alone has this projection.
-Checkpoint without_mtp_layers(Checkpoint checkpoint) {
+// DeepSeek and GLM store their MTP head as one more layer, which alone has an eh_proj. It gets the
+// names that Qwen's has. Any later such layer is not used.
+Checkpoint with_mtp_names(Checkpoint checkpoint) {
+  constexpr std::pair<std::string_view, std::string_view> kModules[] = {
+      {"eh_proj.", "mtp.fc."},
+      {"enorm.", "mtp.pre_fc_norm_embedding."},
+      {"hnorm.", "mtp.pre_fc_norm_hidden."},
+      {"shared_head.norm.", "mtp.norm."},
+      {"", "mtp.layers.0."}};
   TensorEdits edits(checkpoint);
-  for (const std::string& name : edits.matching("model.layers.#.eh_proj.weight")) {
-    edits.drop(LayerName(name).fill("model.layers.#.*"));
+  std::set<int> layers;
+  for (const std::string& name : edits.matching("model.layers.#.eh_proj.*")) {
+    layers.insert(LayerName(name).layer);
+  }
+  for (const int layer : layers) {
+    const std::string prefix = fmt::format("model.layers.{}.", layer);
+    if (layer != *layers.begin()) edits.drop(prefix + "*");
+    for (const auto& [theirs, ours] : kModules) {
+      for (const std::string& name : edits.matching(fmt::format("{}{}*", prefix, theirs))) {
+        edits.add(std::string(ours) + name.substr(prefix.size() + theirs.size()), edits.take(name));
+      }
+    }
   }
   return checkpoint;
 }
 
 Checkpoint as_families_expect(Checkpoint stored, const ModelFiles& files) {
-  return unstack_experts(packed::join_parts(without_mtp_layers(std::move(stored)), files));
+  return unstack_experts(packed::join_parts(with_mtp_names(std::move(stored)), files));
 }
 
 }  // namespace

@@ -333,6 +333,16 @@ def hub(tmp_path):
     hub.close()
 
 
+def test_a_second_start_has_the_mtp_head_from_a_kept_copy(hub):
+    hub.files = files_of(MODELS / "qwen3_5-right-mtp")
+    text = generate(MODEL, "--speculative-mode", "disable", env=hub.environment).stdout
+    for _ in range(2):
+        hub.seen.clear()
+        done = generate(MODEL, "--spec-draft-length", 2, env=hub.environment)
+        assert done.stdout == text and "at q8-mtp" in done.stderr and "warning" not in done.stderr
+        assert not hub.seen and len(hub.copies()) == 2
+
+
 def test_a_second_start_needs_only_the_kept_copy(hub, tmp_path):
     text = generate(LLAMA, env=hub.environment).stdout
     assert not hub.copies()

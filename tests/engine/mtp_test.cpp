@@ -11,6 +11,7 @@
 #include "engine/stand_in_gpu.h"
 #include "engine/tools/convert.h"
 #include "support/errors.h"
+#include "support/families.h"
 #include "support/files.h"
 
 namespace plait::test {
@@ -89,8 +90,9 @@ void expect_reference_logits(const std::string& name, const Path& model,
 }
 
 TEST(Mtp, LogitsAreTheReferencesFromAFolderAndFromGguf) {
-  for (const std::string name : {"qwen3_5-mtp", "qwen3_next"}) {
+  for (const std::string& name : fixtures_in("mtp")) {
     expect_reference_logits(name, fixture("models") / name);
+    if (name == "deepseek_v3") continue;  // llama.cpp's converter drops its head.
     expect_reference_logits(name, fixture("gguf_architectures") / (name + ".gguf"));
   }
 }
@@ -115,8 +117,9 @@ TEST(Mtp, DraftsAreAcceptedWithPreemptionAndFewerBits) {
 
 // N-grams draft some of the tokens.
 TEST(Mtp, AWrongHeadChangesNoAnswer) {
-  EXPECT_LT(drafted_share("qwen3_5-mtp", "threads=1"), 0.4);
-  EXPECT_LT(drafted_share("qwen3_next", "threads=1"), 0.4);
+  for (const std::string& name : fixtures_in("mtp")) {
+    EXPECT_LT(drafted_share(name, "threads=1"), 0.4);
+  }
 }
 
 TEST(Mtp, AConvertedModelKeepsItsHead) {
@@ -126,6 +129,9 @@ TEST(Mtp, AConvertedModelKeepsItsHead) {
     engine::convert_model(config_for(kRightHead, "quantization=" + quantization), converted, {});
     EXPECT_GT(drafted_share(converted.string(), "threads=1"), 0.5);
   }
+  const Path latent = folder.path() / "latent";
+  engine::convert_model(config_for("deepseek_v3", "quantization=f32"), latent, {});
+  expect_reference_logits("deepseek_v3", latent);
 }
 
 TEST(Mtp, AModelWithoutASoundHeadRunsUnlessOneIsAskedFor) {

@@ -55,8 +55,7 @@ bool follow_stored_head(const ModelSpec& generator, program::Program& head) {
   if (!generator.files.is_gguf()) return folder_has_head(generator);
   const formats::Checkpoint stored = formats::gguf::make_checkpoint(generator.files.gguf_headers());
   if (!generator.quantization) {
-    formats::keep_stored_formats(
-        head, models::tensors_for_mtp_head(stored, generator.hparams.layers, head));
+    formats::keep_stored_formats(head, models::tensors_for_mtp_head(stored, head));
   }
   return std::ranges::any_of(stored.tensors, is_mark);
 }
@@ -74,9 +73,9 @@ bool borrow_tables(const ModelSpec& generator, program::Program& head) {
   return true;
 }
 
-void open_from_generator(ModelSpec& head, int layers) {
-  head.open_tensors = [files = head.files, layers, program = head.program] {
-    return models::tensors_for_mtp_head(formats::open_checkpoint(files), layers, program);
+void open_from_generator(ModelSpec& head) {
+  head.open_tensors = [files = head.files, program = head.program] {
+    return models::tensors_for_mtp_head(formats::open_checkpoint(files), program);
   };
 }
 
@@ -102,7 +101,7 @@ std::optional<ModelSpec> read_mtp_head(const ModelSpec& generator) {
                  program::compile(std::move(program))};
   head.head_kind = models::DraftHeadKind::mtp;
   head.reader_bytes = generator.reader_bytes;
-  open_from_generator(head, generator.hparams.layers);
+  open_from_generator(head);
   return head;
 }
 
@@ -131,7 +130,7 @@ void place_mtp_head(ModelSpec& head, const ModelSpec& generator) {
   program::Weight& embedding = *std::ranges::find_if(head.program.weights, is_table);
   const bool is_near = is_on_cpu || placement.cpu_layers == 0;
   if (std::exchange(embedding.is_borrowed, is_near) != is_near) {
-    open_from_generator(head, generator.hparams.layers);
+    open_from_generator(head);
   }
 }
 

@@ -10,25 +10,11 @@
 namespace plait::models {
 namespace {
 
-// DeepSeek and GLM save the head as one more layer, with these modules beside a layer's own.
-constexpr std::pair<std::string_view, std::string_view> kModulesInLayer[] = {
-    {"mtp.fc.", "eh_proj."},
-    {"mtp.pre_fc_norm_embedding.", "enorm."},
-    {"mtp.pre_fc_norm_hidden.", "hnorm."},
-    {"mtp.norm.", "shared_head.norm."},
-    {"mtp.layers.0.", ""},
-};
-
 std::shared_ptr<const formats::StoredTensor> find_in_head(const formats::Checkpoint& model,
-                                                          int layers, const std::string& name) {
+                                                          const std::string& name) {
   for (const char* prefix : {"", "model.", "language_model.", "model.language_model."}) {
     const auto found = model.tensors.find(prefix + name);
     if (found != model.tensors.end()) return found->second;
-  }
-  for (const auto& [ours, theirs] : kModulesInLayer) {
-    if (!name.starts_with(ours)) continue;
-    return model.find(
-        fmt::format("model.layers.{}.{}{}", layers, theirs, name.substr(ours.size())));
   }
   return nullptr;
 }
@@ -74,14 +60,14 @@ bool marks_mtp_head(std::string_view tensor) {
   return tensor.find("mtp.fc.") != tensor.npos || tensor.find(".eh_proj.") != tensor.npos;
 }
 
-formats::Checkpoint tensors_for_mtp_head(const formats::Checkpoint& model, int layers,
+formats::Checkpoint tensors_for_mtp_head(const formats::Checkpoint& model,
                                          const program::Program& head) {
   formats::Checkpoint own{.name = model.name, .is_gguf = model.is_gguf};
   for (const program::Weight& weight : head.weights) {
     if (weight.is_borrowed) continue;
     const std::string& name = weight.tensor.name;
     const bool is_table = weight.role == program::Weight::Role::vocabulary;
-    if (auto tensor = is_table ? model.find(name) : find_in_head(model, layers, name)) {
+    if (auto tensor = is_table ? model.find(name) : find_in_head(model, name)) {
       own.tensors[name] = std::move(tensor);
     }
   }

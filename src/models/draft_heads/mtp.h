@@ -18,8 +18,8 @@ void add_mtp_features(program::Program& program);
 // Whether a tensor of this name shows that a checkpoint has the head.
 bool marks_mtp_head(std::string_view tensor);
 
-// Picks the tensors that the head's program reads, under its names. The model has `layers`.
-formats::Checkpoint tensors_for_mtp_head(const formats::Checkpoint& model, int layers,
+// Picks the tensors that the head's program reads, under its names.
+formats::Checkpoint tensors_for_mtp_head(const formats::Checkpoint& model,
                                          const program::Program& head);
 
 }  // namespace plait::models

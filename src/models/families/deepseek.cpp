@@ -18,7 +18,10 @@ constexpr std::string_view kLatentSizes = R"({
 Architecture latent_decoder(const Config& config, const LatentAttention& attention,
                             const Block& mlp) {
   const RmsNorm norm = read_rms_norm(config);
-  return standard_decoder(config, attention.max_context, norm, llama_layer(norm, attention, mlp));
+  Architecture model =
+      standard_decoder(config, attention.max_context, norm, llama_layer(norm, attention, mlp));
+  model.mtp = MtpLayer{norm, model.layer};
+  return model;
 }
 
 LatentAttention read_v3_attention(const Config& config) {
@@ -92,7 +95,8 @@ Architecture glm4_moe_lite(const Config& stated) {
                                                  types.size(), layers));
   }
   const auto mlp = [=](Builder& b, ValueId x, const Layer& layer) {
-    const bool is_sparse = types.empty() ? layer.index > 0 : types[layer.index] == "sparse";
+    const bool is_listed = layer.index < std::ssize(types);  // The MTP head's layer is not.
+    const bool is_sparse = is_listed ? types[layer.index] == "sparse" : layer.index > 0;
     return is_sparse ? sparse(b, x, layer) : dense(b, x, layer);
   };
   return latent_decoder(config, read_v3_attention(config), mlp);

@@ -26,8 +26,10 @@ Architecture glm4_moe(const Config& stated) {
     }
     return attention.output(b, attention.attend(b, qkv, layer), layer);
   };
-  return standard_decoder(config, attention.max_context, norm,
-                          llama_layer(norm, self_attention, mlp));
+  Architecture model =
+      standard_decoder(config, attention.max_context, norm, llama_layer(norm, self_attention, mlp));
+  model.mtp = MtpLayer{norm, model.layer};
+  return model;
 }
 
 }  // namespace plait::models
