@@ -334,7 +334,7 @@ def hub(tmp_path):
 
 
 def test_a_second_start_has_the_mtp_head_from_a_kept_copy(hub):
-    hub.files = files_of(MODELS / "qwen3_5-right-mtp")
+    hub.files.update(files_of(MODELS / "qwen3_5-right-mtp"))
     text = generate(MODEL, "--speculative-mode", "disable", env=hub.environment).stdout
     for _ in range(2):
         hub.seen.clear()
