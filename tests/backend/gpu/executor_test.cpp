@@ -376,7 +376,7 @@ size_t submissions_of_512_rows(const std::shared_ptr<gpu::Device>& device,
                                const program::Program& program, const gpu::WorkRates& rates) {
   ThreadPool pool(1);
   const auto weights = std::make_shared<gpu::GpuWeights>(device, program, RandomWeights(), pool,
-                                                         Backend::Progress());
+                                                         Backend::LoadOptions());
   const gpu::Workspace space(device, program, weights, {512, 1, 32}, rates);
   return gpu::capture_graph(space, space.body, {.rows = 512}).size();
 }

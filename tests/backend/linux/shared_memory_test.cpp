@@ -89,7 +89,7 @@ TEST_F(SharedMemory, WeightsAndTheCacheComeInBuffersOf256MiB) {
     const auto device = std::make_shared<SizingDevice>(kind);
     const program::Program small = attention_on_a_table(32);
     const auto weights = std::make_shared<GpuWeights>(device, small, WeightsOfAFile(path), pool,
-                                                      Backend::Progress());
+                                                      Backend::LoadOptions());
     // A page takes 64 KiB.
     const Workspace space(
         device, small, weights,
