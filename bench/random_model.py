@@ -89,20 +89,27 @@ def _tokenizer(vocabulary: int) -> dict[str, object]:
     }
 
 
+def write_safetensors(
+    path: Path, sizes: dict[str, tuple[int, ...]], tensors: Iterator[NDArray[np.float16]]
+) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    entries, end = {}, 0
+    for tensor, size in sizes.items():
+        start, end = end, end + 2 * math.prod(size)
+        entries[tensor] = {"dtype": "F16", "shape": size, "data_offsets": [start, end]}
+    header = json.dumps(entries).encode()
+    with path.open("wb") as file:
+        file.write(struct.pack("<Q", len(header)) + header)
+        for values in tensors:
+            file.write(values.data)
+
+
 def hugging_face_folder(name: str, work: Path) -> Path:
     shape, folder = SHAPES[name], work / name
     if (folder / "config.json").exists():
         return folder
-    folder.mkdir(parents=True, exist_ok=True)
-    entries, end = {}, 0
-    for tensor, size in shape.tensors().items():
-        start, end = end, end + 2 * math.prod(size)
-        entries[tensor] = {"dtype": "F16", "shape": size, "data_offsets": [start, end]}
-    header = json.dumps(entries).encode()
-    with (folder / "model.safetensors").open("wb") as file:
-        file.write(struct.pack("<Q", len(header)) + header)
-        for _, values in _weights(shape):
-            file.write(values.data)
+    tensors = (values for _, values in _weights(shape))
+    write_safetensors(folder / "model.safetensors", shape.tensors(), tensors)
     (folder / "tokenizer.json").write_text(json.dumps(_tokenizer(shape.vocabulary)))
     config = {
         "model_type": shape.family,

@@ -55,6 +55,13 @@ class Server:
             sys.exit(f"The server did other work than {work}: {result}")
         return result
 
+    def complete(self, prompt: list[int], tokens: int, model: str = "") -> str:
+        """Gives the greedy text."""
+        body = {"model": model, "prompt": prompt, "max_tokens": tokens}
+        data = json.dumps(body | {"temperature": 0, "ignore_eos": True}).encode()
+        with urllib.request.urlopen(f"{self.url}/v1/completions", data) as reply:
+            return str(json.load(reply)["choices"][0]["text"])
+
     def warm_up(self, work: Workload) -> None:
         self.measure(replace(work, prompt_tokens=1, new_tokens=2, requests_per_client=1), seed=0)
 

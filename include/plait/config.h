@@ -28,6 +28,12 @@ struct RequestDefaults {
   std::string template_kwargs_json;  // A JSON object, or empty. A request's own keys win.
 };
 
+// A PEFT adapter that a request chooses by its name.
+struct LoraModule {
+  std::string name;
+  std::string path;  // A folder or a Hugging Face name.
+};
+
 // Options that are set are honoured or refused. The mode fills in the rest, shrinking them to fit.
 struct EngineConfig {
   std::string model;  // A folder, a GGUF file, or a Hugging Face name or link.
@@ -61,6 +67,10 @@ struct EngineConfig {
   std::string generation_config = "auto";
   RequestDefaults request_defaults;
   bool auto_truncate = false;  // Cuts an embedding's input to fit, unless its request forbids that.
+
+  std::vector<LoraModule> lora_modules;  // They share the model's weights.
+  std::string prefix_cache_dir;          // Unless it is empty, prefixes are also kept there.
+  std::optional<std::int64_t> prefix_cache_size;  // That folder's limit, in bytes.
 };
 
 }  // namespace plait

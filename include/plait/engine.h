@@ -58,7 +58,8 @@ class PLAIT_API Engine {
   // Runs the model once, and gives at most one output for each request. There may be none. If all
   // requests wait for their constraints, it waits too, for up to 20 ms.
   std::vector<RequestOutput> step();
-  bool has_work() const;  // Whether step() has anything to do.
+  // Whether step() has anything to do, which includes saving prefixes to disk.
+  bool has_work() const;
 
   // Empty until a step meets an EngineFailure. That step ends every request with this error, and
   // later ones are refused with an EngineFailure.
@@ -76,6 +77,8 @@ class PLAIT_API Engine {
   std::vector<TokenId> chat_prompt(const Conversation& conversation) const;
   // A request with that prompt, which also says where the chat's next turn will go on from.
   Request chat_request(const Conversation& conversation) const;
+  // The same for one of EngineConfig::lora_modules, whose own chat template it uses.
+  Request chat_request(const Conversation& conversation, std::string_view adapter) const;
 
   // The text as the embedding model reads it, which may have its own tokenizer. Throws
   // RequestError.

@@ -26,6 +26,7 @@ struct MemoryPlan {
     std::int64_t buffers_bytes = 0;
     int recurrent_states = 0;  // Their bytes are part of kv_cache_bytes.
     ModelRole role = ModelRole::generator;
+    int adapters = 0;  // Their bytes are part of weights_bytes.
   };
 
   // The main memory of one process, or the memory of its GPU.

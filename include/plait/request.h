@@ -80,6 +80,8 @@ struct GenerationConfig {
   // Once the model has thought for this many tokens, its thinking is closed and it must answer. -1
   // lifts the engine's default. It does nothing for a model that does not think.
   std::optional<int> thinking_token_budget;
+
+  std::string adapter;  // The name of one of EngineConfig::lora_modules, or empty for none.
 };
 
 struct Request {

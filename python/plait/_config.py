@@ -28,6 +28,7 @@ class EngineConfig(MlcOptions):
     quantization: str | None = None
     kv_cache_dtype: Literal["f32", "f16", "q8"] | None = None
     lora: Location | None = None
+    lora_modules: dict[str, Location] | None = None
     max_num_sequence: int | None = None
     max_total_sequence_length: int | None = None
     context_window_size: int | None = None
@@ -38,6 +39,8 @@ class EngineConfig(MlcOptions):
     memory_limit: int | str | None = None
     threads: int | None = None
     prefix_cache_mode: Literal["radix", "disable"] | None = None
+    prefix_cache_dir: Location | None = None
+    prefix_cache_size: int | str | None = None
     speculative_mode: (
         Literal["disable", "small_draft", "eagle", "medusa", "ngram", "mtp"] | None
     ) = None
@@ -123,4 +126,6 @@ class GenerationConfig(_Settings):
     ignore_eos: bool = False
     response_format: dict[str, Any] | ResponseFormat | None = None
     cache_salt: str | None = None
+    adapter: str | None = None
+    """The name of one of `lora_modules`."""
     debug_config: dict[str, Any] | DebugConfig | None = None

@@ -63,6 +63,7 @@ class _Unfinished:
 def _body_for(config: GenerationConfig) -> dict[str, Any]:
     body = dict(config)
     body["stop"] = body.pop("stop_strs")
+    body["model"] = body.pop("adapter")
     body["max_tokens"] = None if config.max_tokens == -1 else config.max_tokens
     if body.pop("top_logprobs") and not config.logprobs:
         raise RequestError("top_logprobs needs logprobs to be True.", "top_logprobs")

@@ -12,13 +12,30 @@ const ServedModels& ModelChoice::served(std::string_view name, std::optional<boo
   return served_ ? *served_ : served_.emplace(lease_->engine(), lease_->name());
 }
 
+// Among several models, the runtime has checked the name, and knows more spellings of it.
+std::string_view ModelChoice::name_in_engine(std::string_view name) const {
+  return runtime_.lone_engine() || served_->find(name) ? name : "";
+}
+
+const ServedModel& ModelChoice::generator(std::string_view name, GenerationConfig& config) {
+  const ServedModels& models = served(name, true);
+  const ServedModel& model = models.generator(name_in_engine(name));
+  config.adapter = model.adapter;
+  return model;
+}
+
 const ServedModel& ModelChoice::of_any_kind(std::string_view name) {
-  return served(name, std::nullopt).of_any_kind(name);
+  const ServedModels& models = served(name, std::nullopt);
+  return models.of_any_kind(name_in_engine(name));
 }
 
 engine::ModelStatus ModelChoice::describe(std::string_view name) {
   ask_for(name, std::nullopt, /*needs_engine=*/false);
-  return lease_->status();
+  const std::vector<engine::ModelStatus> all = engine::with_adapters({lease_->status()});
+  for (const engine::ModelStatus& each : all) {
+    if (engine::is_name_of(name, each.name)) return each;
+  }
+  return all.front();
 }
 
 }  // namespace plait::api

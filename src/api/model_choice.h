@@ -30,7 +30,7 @@ class ModelChoice : public std::enable_shared_from_this<ModelChoice> {
 
   // The first call of these four decides the engine. They throw ModelNotReady, or what
   // Runtime::request() and Lease::engine() do.
-  const ServedModel& generator(std::string_view name) { return served(name, true).generator(name); }
+  const ServedModel& generator(std::string_view name, GenerationConfig& config);  // Sets `adapter`.
   const ServedModel& embedder(std::string_view name) { return served(name, false).embedder(name); }
   const ServedModel& of_any_kind(std::string_view name);
   engine::ModelStatus describe(std::string_view name);  // It loads nothing.
@@ -54,6 +54,7 @@ class ModelChoice : public std::enable_shared_from_this<ModelChoice> {
  private:
   void ask_for(std::string_view name, std::optional<bool> generates, bool needs_engine);
   const ServedModels& served(std::string_view name, std::optional<bool> generates);
+  std::string_view name_in_engine(std::string_view name) const;
 
   engine::Runtime& runtime_;
   const std::function<void()> on_ready_;

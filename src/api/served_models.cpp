@@ -1,7 +1,10 @@
 #include "api/served_models.h"
 
+#include <fmt/ranges.h>
+
 #include <utility>
 
+#include "api/field.h"
 #include "engine/core.h"
 #include "engine/runtime/runtime.h"
 
@@ -9,7 +12,7 @@ namespace plait::api {
 
 const engine::TextProcessor& ServedModel::processor() const {
   const plait::engine::Core& core = plait::engine::Core::of(engine);
-  return generates() ? core.processor() : core.embedder().processor();
+  return generates() ? core.processor(adapter) : core.embedder().processor();
 }
 
 ServedModels::ServedModels(const Engine& engine, std::string name) {
@@ -18,6 +21,9 @@ ServedModels::ServedModels(const Engine& engine, std::string name) {
   const MemoryPlan::Model* embedder = plan.find(ModelRole::embedder);
   models_.push_back({engine, std::move(name), generator ? *generator : *embedder,
                      plan.max_single_sequence_length});
+  for (const std::string& adapter : engine::Core::of(engine).adapter_names()) {
+    models_.push_back({engine, adapter, *generator, plan.max_single_sequence_length, adapter});
+  }
   if (generator && embedder) {
     models_.push_back({engine, embedder->name, *embedder, plan.max_embedding_input});
   }
@@ -28,6 +34,18 @@ const ServedModel* ServedModels::find(std::string_view name) const {
     if (engine::is_name_of(name, model.name)) return &model;
   }
   return nullptr;
+}
+
+// A misspelt adapter must not get the base model's answer.
+const ServedModel& ServedModels::generator(std::string_view name) const {
+  if (const ServedModel* named = find(name); named && named->generates()) return *named;
+  const ServedModel& base = models_.front();
+  const std::vector<std::string>& adapters = engine::Core::of(base.engine).adapter_names();
+  if (name.empty() || adapters.empty()) return base;
+  throw RequestError("model",
+                     fmt::format("The model {} was not found. Name {}, or one of its adapters: {}.",
+                                 excerpt(name), base.name, fmt::join(adapters, ", ")),
+                     engine::kModelNotFound);
 }
 
 const ServedModel& ServedModels::of_any_kind(std::string_view name) const {

@@ -24,6 +24,7 @@ struct ServedModel {
   std::string name;  // Replies call it this.
   const MemoryPlan::Model& plan;
   int max_tokens;
+  std::string adapter = {};  // It is as GenerationConfig::adapter.
 };
 
 // The engine must outlive it. Any thread may use it.
@@ -31,13 +32,13 @@ class ServedModels {
  public:
   ServedModels(const Engine& engine, std::string name);
 
-  // The served model comes first, then any --embedding-model.
+  // The served model comes first, then its adapters, and then any --embedding-model.
   const std::vector<ServedModel>& all() const { return models_; }
   const ServedModel* find(std::string_view name) const;  // Gives null if none has that name.
 
   // These give the model that serves a request for `name`. The only one of its kind answers to any.
   const ServedModel& of_any_kind(std::string_view name) const;
-  const ServedModel& generator(std::string_view /*name*/) const { return models_.front(); }
+  const ServedModel& generator(std::string_view name) const;
   const ServedModel& embedder(std::string_view /*name*/) const { return models_.back(); }
 
  private:

@@ -27,6 +27,8 @@ struct StateSpan {
 // This serves an executor that runs one sequence at a time and rewinds only to position 0.
 inline constexpr std::array<StateSpan, 1> kLoneState = {{{std::numeric_limits<int>::max(), 0}}};
 
+inline constexpr int kNoAdapter = 0;
+
 // Consecutive tokens of one sequence. A sequence has at most one segment in a batch.
 struct Segment {
   int first_position;
@@ -40,11 +42,20 @@ struct Segment {
   std::span<const StateSpan> states;
   // Selects Rope::long_frequencies. It must be the same for all positions that share the pages.
   bool long_rope = false;
+  int adapter = kNoAdapter;  // Selects the LowRankUpdates. The same holds for it.
 };
 
 struct PageCopy {
   PageId from;
   PageId to;
+};
+
+enum class PageKind { kv, state };
+
+// A page or a state, and Executor::saved_bytes() of main memory for its contents.
+struct SavedPage {
+  PageId id;
+  std::byte* bytes;
 };
 
 // In a batch of Executor::top_k_and_submit(), this stands for the token of that request's draw.
@@ -110,6 +121,7 @@ struct Capacity {
   Placement placement = {};
   // A program with Offload ops needs one. It must outlive the executor.
   Offloader* offloader = nullptr;
+  bool saves_pages = false;  // Executor::save() and restore() will be called.
 };
 
 struct Footprint {
@@ -209,6 +221,12 @@ class Executor {
 
   // Does now what would otherwise delay the first step of each size, such as compiling kernels.
   virtual void warm_up() {}
+
+  // These copy pages or states to and from main memory, after all that was submitted, and wait for
+  // that. The bytes mean something only to an executor of the same program and kind.
+  virtual std::int64_t saved_bytes(PageKind /*kind*/) const { return 0; }
+  virtual void save(PageKind /*kind*/, std::span<const SavedPage> /*pages*/) {}
+  virtual void restore(PageKind /*kind*/, std::span<const SavedPage> /*pages*/) {}
 };
 
 // A program's weights in a back end's memory.

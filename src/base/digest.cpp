@@ -17,6 +17,11 @@ std::uint64_t xxh3(std::span<const std::byte> bytes) {
 
 std::uint64_t xxh3(std::string_view bytes) { return xxh3(std::as_bytes(std::span(bytes))); }
 
+WideHash xxh3_128(std::span<const std::byte> bytes) {
+  const XXH128_hash_t hash = XXH3_128bits(bytes.data(), bytes.size());
+  return {hash.high64, hash.low64};
+}
+
 std::uint64_t xxh3_of_file(const std::filesystem::path& path) {
   const InputFile file(path);
   Digest digest;

@@ -1,6 +1,7 @@
 // XXH3 (64 bits, seed 0), from xxHash. It finds damage and mix-ups, but is no defence against
 // forgery. Its values are the same on every platform and in every release, so they may be stored.
 #pragma once
+#include <array>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
@@ -14,6 +15,10 @@ namespace plait {
 std::uint64_t xxh3(std::span<const std::byte> bytes);
 std::uint64_t xxh3(std::string_view bytes);
 std::uint64_t xxh3_of_file(const std::filesystem::path& path);
+
+// XXH3 at 128 bits, for names that must not collide by chance, however many there are.
+using WideHash = std::array<std::uint64_t, 2>;
+WideHash xxh3_128(std::span<const std::byte> bytes);
 
 // The hash of data that arrives in parts.
 class Digest {

@@ -64,6 +64,12 @@ RuntimeConfig read_options(std::string_view json) {
       runtime.allow_pull = switch_value(name, value);
     } else if (name == "keep_alive") {
       runtime.keep_alive_seconds = engine::keep_alive_option(option_text(name, value));
+    } else if (name == "lora_modules" && value.is_object()) {
+      for (const auto& module : value.items()) {
+        config.lora_modules.push_back({module.key(), option_text(name, module.value())});
+      }
+    } else if (name == "lora_modules" && value.is_array()) {
+      for (const Json& each : value) engine::set_option(config, name, option_text(name, each));
     } else if (name == "additional_models" && value.is_array()) {
       for (const Json& model : value) config.additional_models.push_back(option_text(name, model));
     } else {

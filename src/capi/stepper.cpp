@@ -17,6 +17,7 @@ void Stepper::add_request(RequestId id, std::string_view body) {
   }
   if (request.prompts.size() != 1) reject("prompt", "Add each prompt as a request of its own.");
   if (request.echo) reject("echo", "echo is supported only by /v1/completions.");
+  request.config.adapter = request.model;
   api::openai::tokenize_prompts(request, engine_);
   engine_.add_request({.id = id,
                        .prompt = std::move(request.prompts[0].tokens),

@@ -48,14 +48,16 @@ Request request_of(PreparedChat chat, RequestId id) {
 
 std::vector<TokenId> prompt_of(const Engine& engine, ChatRequest request) {
   tool_use_of(request);  // It checks the tools.
-  return engine.chat_prompt(shown_conversation(request));
+  return engine::Core::of(engine)
+      .processor(request.config.adapter)
+      .chat_prompt(shown_conversation(request));
 }
 
 // How the answers are written is known only once the template has opened their turn.
 PreparedChat prepare(const Engine& engine, ChatRequest request) {
   constexpr size_t kEndTokens = 16;
   const engine::Core& core = engine::Core::of(engine);
-  const engine::TextProcessor& processor = core.processor();
+  const engine::TextProcessor& processor = core.processor(request.config.adapter);
   const int context = engine.memory_plan().max_single_sequence_length;
   core.check_generates();
   ToolUse tool_use = tool_use_of(request);

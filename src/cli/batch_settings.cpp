@@ -51,7 +51,7 @@ BatchSettings::BatchSettings(const EngineConfig& config, const Json& defaults)
   // Records that are on disk depend on this order.
   settings_ = {
       {"another model", identity.model, Affects::all},
-      {"another --lora", identity.adapter, Affects::all},
+      {"another --lora or --lora-modules", identity.adapter, Affects::all},
       {"another --quantization or --kv-cache-dtype", identity.precision, Affects::all},
       {"other sampling flags", xxh3(dump_json(defaults)) ^ identity.generation_config,
        Affects::all},

@@ -50,15 +50,17 @@ CLI::Option* add_engine_option(CLI::App& command, const engine::Option& option,
   std::string flags = engine::flag_of(option.name);
   if (!option.alias.empty()) flags += "," + engine::flag_of(option.alias);
   const auto collect = [&arguments, &option](const CLI::results_t& values) {
-    arguments.engine_flags.emplace_back(option.name, values[0]);
+    for (const std::string& value : values) arguments.engine_flags.emplace_back(option.name, value);
     return true;
   };
   if (option.value.empty()) {
     return command.add_flag_callback(
         flags, [collect] { collect({"true"}); }, std::string(option.help));
   }
-  return command.add_option(flags, CLI::callback_t(collect), std::string(option.help))
-      ->type_name(std::string(option.value));
+  CLI::Option* added =
+      command.add_option(flags, CLI::callback_t(collect), std::string(option.help))
+          ->type_name(std::string(option.value));
+  return option.name == "lora_modules" ? added->expected(1, -1)->allow_extra_args() : added;
 }
 
 void add_engine_options(CLI::App& command, Arguments& arguments) {
@@ -99,8 +101,12 @@ CLI::App& add_command(CLI::App& app, const std::string& name, const std::string&
 CLI::App& add_model_command(CLI::App& app, const std::string& name, const std::string& help,
                             Arguments& arguments,
                             const std::function<void(const EngineConfig&)>& action) {
-  CLI::App& command = add_command(app, name, help, [&arguments, action] {
+  CLI::App& command = add_command(app, name, help, [&arguments, action, name] {
     engine::check_ranges(arguments.generation);  // Fail before minutes of downloading and loading.
+    const bool is_batch_job = name == "generate" && !arguments.file.empty();
+    if (!is_batch_job && !arguments.engine_config().lora_modules.empty()) {
+      fail<UsageError>("--lora-modules is for requests that name a model. Here, use --lora DIR.");
+    }
     engine::run_on_ranks(arguments.engine_config(), action);
   });
   command.add_option("MODEL", arguments.model, kModelHelp)->required();

@@ -49,6 +49,7 @@ Core::Core(const EngineConfig& config, std::shared_ptr<Device> device, const Pla
       plan_(announced(claimed_plan(planning), config, device_)),
       context_tokens_(config.context_window_size.value_or(models_.served().hparams.max_context)),
       processor_(models_.served(), config),
+      adapters_(config, models_.served(), processor_),
       compiler_(processor_.tokenizer(), processor_.usable_ids(), processor_.defaults().end_ids,
                 [this] { wake_step(); }) {
   auto_truncates_ = config.auto_truncate;
@@ -97,14 +98,16 @@ void Core::claim(RequestId id) {
 
 void Core::check(const Request& request) const {
   check_generates();
-  check_request(request, processor_, plan_.memory, context_tokens_);
+  check_request(request, processor(request.config.adapter), plan_.memory, context_tokens_);
 }
 
 void Core::add_request(Request request) {
   check(request);
   auto grammar =
       request.config.constraint ? compiler_.compile(*request.config.constraint) : nullptr;
-  auto state = std::make_unique<RequestState>(std::move(request), processor_, std::move(grammar));
+  const int adapter = adapters_.number_of(request.config.adapter);
+  auto state = std::make_unique<RequestState>(std::move(request), adapters_.processor(adapter),
+                                              std::move(grammar), adapter);
   const std::lock_guard lock(mutex_);
   claim(state->id());
   arrivals_.push_back(std::move(state));
@@ -151,7 +154,7 @@ std::vector<RequestOutput> Core::step() {
 
 // Two models take turns, so that neither's queue holds up the other's.
 std::vector<RequestOutput> Core::step_one_model() {
-  const bool is_loops_turn = embedded_last_ && loop_ && !loop_->idle();
+  const bool is_loops_turn = embedded_last_ && loop_ && (!loop_->idle() || loop_->is_saving());
   embedded_last_ = embedder_ && !embedder_->idle() && !is_loops_turn;
   if (embedded_last_) return embedder_->step();
   return loop_ ? loop_->step() : std::vector<RequestOutput>();
@@ -160,6 +163,7 @@ std::vector<RequestOutput> Core::step_one_model() {
 void Core::update_stats() {
   stats_ = loop_ ? loop_->stats() : EngineStats();
   if (embedder_) embedder_->add_to(stats_);
+  is_saving_ = loop_ && loop_->is_saving();
 }
 
 bool Core::is_idle() const {
@@ -218,7 +222,7 @@ std::string Core::failure() const {
 
 bool Core::has_work() const {
   const std::lock_guard lock(mutex_);
-  return !unfinished_.empty();
+  return !unfinished_.empty() || (is_saving_ && failure_.empty());
 }
 
 EngineStats Core::stats() const {

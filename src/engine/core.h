@@ -10,6 +10,7 @@
 
 #include "engine/device/device.h"
 #include "engine/device/sharing.h"
+#include "engine/load/adapters.h"
 #include "engine/load/text_processor.h"
 #include "engine/loop/embedder.h"
 #include "engine/loop/loop.h"
@@ -58,7 +59,12 @@ class Core {
 
   bool auto_truncates() const { return auto_truncates_; }
   const TextProcessor& processor() const { return processor_; }
+  // An adapter may have its own chat template and end ids. An unknown name is a RequestError.
+  const TextProcessor& processor(std::string_view adapter) const {
+    return adapters_.processor(adapters_.number_of(adapter));
+  }
   const MemoryPlan& memory_plan() const { return plan_.memory; }
+  const std::vector<std::string>& adapter_names() const { return adapters_.names(); }
   const Device& device() const { return device_; }
   const ModelSet& models() const { return models_; }
   const program::Program& program() const { return models_.served().program; }
@@ -81,6 +87,7 @@ class Core {
   Plan plan_;
   int context_tokens_;
   TextProcessor processor_;
+  NamedAdapters adapters_;
   std::optional<Loop> loop_;  // At least one of these two is there.
   std::optional<Embedder> embedder_;
   bool embedded_last_ = false;
@@ -95,6 +102,7 @@ class Core {
   std::unordered_set<RequestId> unfinished_;
   EngineStats stats_;  // Sums those of the loop and the embedder.
   std::string failure_;
+  bool is_saving_ = false;
 
   mutable grammar::Compiler compiler_;  // It has its own lock. Its thread ends before all else.
 };

@@ -50,6 +50,13 @@ Request Engine::chat_request(const Conversation& conversation) const {
   return core_->processor().chat_request(conversation);
 }
 
+Request Engine::chat_request(const Conversation& conversation, std::string_view adapter) const {
+  core_->check_generates();
+  Request request = core_->processor(adapter).chat_request(conversation);
+  request.config.adapter = adapter;
+  return request;
+}
+
 Request Engine::infill_request(const Infill& infill) const {
   core_->check_generates();
   return engine::make_infill_request(infill, core_->processor(),

@@ -83,9 +83,16 @@ void parse_quantization(EngineConfig& config, std::string_view text) {
   config.quantization = alias ? *alias : choice<Quantization>(text, kQuantizations);
 }
 
-void parse_memory_limit(EngineConfig& config, std::string_view text) {
-  config.memory_limit = parse_bytes(text);
-  if (!config.memory_limit) throw Expected{"a size such as 8GiB or 512MiB"};
+template <auto member>
+void parse_size(EngineConfig& config, std::string_view text) {
+  config.*member = parse_bytes(text);
+  if (!(config.*member)) throw Expected{"a size such as 8GiB or 512MiB"};
+}
+
+void add_lora_module(EngineConfig& config, std::string_view text) {
+  const std::string_view name = take_until(text, '=');
+  if (name.empty() || text.empty()) throw Expected{"NAME=DIR, such as sql=./my-adapter"};
+  config.lora_modules.push_back({std::string(name), std::string(text)});
 }
 
 constexpr std::array kOptions = {
@@ -112,6 +119,8 @@ constexpr std::array kOptions = {
              if (text.empty()) throw Expected{"a folder or a Hugging Face name"};
              config.lora = text;
            }},
+    Option{"lora_modules", "", "NAME=DIR", "PEFT LoRA adapters that requests choose by `model`",
+           add_lora_module},
     Option{"max_num_sequence", "", "N", "Maximum samples that run at once; the rest wait",
            parse_count<&EngineConfig::max_num_sequence>},
     Option{"max_total_sequence_length", "max_total_seq_length", "TOKENS",
@@ -135,7 +144,8 @@ constexpr std::array kOptions = {
              config.gpu_memory_utilization = number<double>(text);
            }},
     Option{"memory_limit", "", "SIZE",
-           "Maximum host memory to use, such as 8GiB (default: what is free)", parse_memory_limit},
+           "Maximum host memory to use, such as 8GiB (default: what is free)",
+           parse_size<&EngineConfig::memory_limit>},
     Option{"threads", "", "N", "CPU threads (default: one for each usable core)",
            parse_count<&EngineConfig::threads>},
     Option{"prefix_cache_mode", "", kPrefixCacheModes,
@@ -143,6 +153,13 @@ constexpr std::array kOptions = {
            [](EngineConfig& config, std::string_view text) {
              config.prefix_cache_mode = choice<PrefixCacheMode>(text, kPrefixCacheModes);
            }},
+    Option{"prefix_cache_dir", "", "DIR", "Also keep prefixes there, for later runs (default: off)",
+           [](EngineConfig& config, std::string_view text) {
+             if (text.empty()) throw Expected{"a folder"};
+             config.prefix_cache_dir = text;
+           }},
+    Option{"prefix_cache_size", "", "SIZE", "Maximum size of that folder (default: 8GiB)",
+           parse_size<&EngineConfig::prefix_cache_size>},
     Option{"speculative_mode", "", kSpeculativeModes,
            "How tokens are drafted (default: by the additional model, or else mtp or ngram)",
            [](EngineConfig& config, std::string_view text) {
@@ -225,6 +242,34 @@ void check_speculation(const EngineConfig& config) {
     fail<UsageError>(
         "--spec-draft-length is set, but speculation is disabled. Leave it out, or use "
         "--speculative-mode ngram.");
+  }
+}
+
+void check_lora_modules(const EngineConfig& config) {
+  const std::vector<LoraModule>& modules = config.lora_modules;
+  for (const LoraModule& module : modules) {
+    if (module.name.empty() || module.path.empty()) {
+      fail<UsageError>("Each of --lora-modules needs a name and a folder.");
+    }
+    if (std::ranges::count(modules, module.name, &LoraModule::name) > 1 ||
+        module.name == config.model) {
+      fail<UsageError>("Two models are named {}. Rename the one in --lora-modules.", module.name);
+    }
+  }
+}
+
+void check_disk_cache(const EngineConfig& config) {
+  constexpr std::int64_t kMinBytes = 64 * kKiB;
+  if (config.prefix_cache_dir.empty() && config.prefix_cache_size) {
+    fail<UsageError>("--prefix-cache-size limits --prefix-cache-dir. Give that too.");
+  }
+  if (!config.prefix_cache_dir.empty() && config.prefix_cache_mode == PrefixCacheMode::disable) {
+    fail<UsageError>("--prefix-cache-dir is set, but the prefix cache is disabled. Leave out one.");
+  }
+  if (config.prefix_cache_size.value_or(kMinBytes) < kMinBytes) {
+    fail<UsageError>(
+        "--prefix-cache-size is {} bytes, which holds no prefix. Give a size such as 8GiB.",
+        *config.prefix_cache_size);
   }
 }
 
@@ -316,6 +361,8 @@ void check_config(const EngineConfig& config) {
   check_option_range("cpu_experts", config.cpu_experts, 0, 1 << 20);
   check_device(config.device);
   check_speculation(config);
+  check_lora_modules(config);
+  check_disk_cache(config);
   check_request_defaults(config.request_defaults);
 }
 

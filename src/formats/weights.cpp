@@ -45,22 +45,6 @@ std::string describe(const std::vector<std::int64_t>& shape) {
   return fmt::format("[{:.120}]", sizes);
 }
 
-// Fills `out` from the weight's row `first` on. Each element of a vector counts as a row.
-void read_rows(const StoredTensor& stored, const Weight& weight, int first, std::span<float> out) {
-  const program::Tensor& tensor = weight.tensor;
-  const bool is_vector = weight.role == Weight::Role::vector;
-  const int rows = is_vector ? weight.columns : weight.rows;
-  const std::int64_t row_size = is_vector ? 1 : weight.columns;
-  const int turn = tensor.interleave_rows > 0 ? tensor.interleave_rows : rows;
-  const int period = tensor.total_rows / (rows / turn);
-  for (int row = first; !out.empty(); row += turn - row % turn) {
-    const auto run =
-        out.first(std::min<std::int64_t>(std::ssize(out), (turn - row % turn) * row_size));
-    stored.read((tensor.first_row + row / turn * period + row % turn) * row_size, run);
-    out = out.subspan(run.size());
-  }
-}
-
 class ConvertingSource final : public program::WeightSource {
  public:
   ConvertingSource(Checkpoint checkpoint, const program::Program& program)
@@ -197,6 +181,21 @@ class ConvertingSource final : public program::WeightSource {
 };
 
 }  // namespace
+
+void read_rows(const StoredTensor& stored, const Weight& weight, int first, std::span<float> out) {
+  const program::Tensor& tensor = weight.tensor;
+  const bool is_vector = weight.role == Weight::Role::vector;
+  const int rows = is_vector ? weight.columns : weight.rows;
+  const std::int64_t row_size = is_vector ? 1 : weight.columns;
+  const int turn = tensor.interleave_rows > 0 ? tensor.interleave_rows : rows;
+  const int period = tensor.total_rows / (rows / turn);
+  for (int row = first; !out.empty(); row += turn - row % turn) {
+    const auto run =
+        out.first(std::min<std::int64_t>(std::ssize(out), (turn - row % turn) * row_size));
+    stored.read((tensor.first_row + row / turn * period + row % turn) * row_size, run);
+    out = out.subspan(run.size());
+  }
+}
 
 program::Quantization default_quantization(const program::Program& program) {
   constexpr std::int64_t kLargeModel = 3'000'000'000;

@@ -22,6 +22,11 @@ void keep_stored_formats(program::Program& program, const Checkpoint& checkpoint
 std::unique_ptr<program::WeightSource> make_weight_source(Checkpoint checkpoint,
                                                           const program::Program& program);
 
+// Fills `out` from the weight's row `first` on, out of a tensor that may stack it with others. Each
+// element of a vector counts as a row.
+void read_rows(const StoredTensor& stored, const program::Weight& weight, int first,
+               std::span<float> out);
+
 // Returns the max memory that one call of the source's read() takes while it runs.
 std::int64_t weight_source_scratch_bytes(const program::Program& program);
 

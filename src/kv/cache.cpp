@@ -39,6 +39,7 @@ void Cache::open(BlockTables& tables, const PrefixKey& key) {
   tables.groups_.resize(windows_.size());
   tables.path_.push_back(tree_.retain_root(key));
   tables.long_rope_ = key.long_rope;
+  tables.adapter_ = key.adapter;
   if (states_) states_->open();
 }
 
@@ -48,6 +49,7 @@ void Cache::fork(const BlockTables& parent, BlockTables& child) {
   child.path_ = parent.path_;
   child.length_ = parent.length_;
   child.long_rope_ = parent.long_rope_;
+  child.adapter_ = parent.adapter_;
   tree_.retain(child.path_.back());
   if (states_) states_->fork(parent.states_, child.states_);
   for (const auto& table : child.groups_) {
@@ -79,8 +81,7 @@ void Cache::skip_cached(BlockTables& tables, std::span<const TokenId> tokens,
     const NodeId node = tree_.descend(tables.path_.back(), block_at(tokens, block));
     tables.path_.push_back(node);
     for (int group = 0; group < group_count(); ++group) {
-      const bool visible =
-          block < sink_blocks(group) || block >= first_visible_block(group, tables.length_);
+      const bool visible = is_visible(group, block, tables.length_);
       const PageId page = visible ? tree_.page(node, group) : kNoPage;
       if (visible) pool_.retain(page);
       tables.groups_[group].push_back(page);
@@ -109,26 +110,14 @@ void Cache::choose_snapshots(BlockTables& tables, std::span<const TokenId> token
   }
 }
 
-// A boundary is a hit if each group has every page that the next position can see.
 Cache::Hit Cache::longest_hit(const BlockTables& tables, std::span<const TokenId> tokens) {
-  Hit hit{tables.published_blocks(), 0};
-  last_missing_block_.assign(windows_.size(), -1);
   NodeId node = tables.path_.back();
-  for (int block = hit.blocks; block < full_blocks_of(tokens); ++block) {
+  const auto reaches = [&](int block) {
     node = tree_.find(node, block_at(tokens, block));
-    if (node == kNoNode) break;
-    bool served = true;
-    for (int group = 0; group < group_count(); ++group) {
-      if (tree_.page(node, group) == kNoPage) {
-        if (block < sink_blocks(group)) return hit;
-        last_missing_block_[group] = block;
-      }
-      served &= last_missing_block_[group] < first_visible_block(group, (block + 1) * kPageTokens);
-    }
-    if (served) hit.page_blocks = block + 1;
-    if (served && (!states_ || states_->has_snapshot(node))) hit.blocks = block + 1;
-  }
-  return hit;
+    return node != kNoNode;
+  };
+  const auto has = [&](int /*block*/, int group) { return tree_.page(node, group) != kNoPage; };
+  return longest_hit(tables.published_blocks(), full_blocks_of(tokens), reaches, has);
 }
 
 int Cache::pages_to_append(const BlockTables& tables, int count) const {

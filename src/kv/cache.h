@@ -32,7 +32,7 @@ class BlockTables {
   std::span<const std::vector<PageId>> groups() const { return groups_; }
   // Describes the last `count` positions to a back end.
   backend::Segment last_segment(int count) const {
-    return {length_ - count, count, groups_, states_.spans, long_rope_};
+    return {length_ - count, count, groups_, states_.spans, long_rope_, adapter_};
   }
 
  private:
@@ -46,6 +46,7 @@ class BlockTables {
   std::vector<NodeId> path_;
   int length_ = 0;
   bool long_rope_ = false;
+  int adapter_ = backend::kNoAdapter;
 };
 
 // `tokens` always means a sequence's tokens from position 0, and never includes drafts.
@@ -100,6 +101,8 @@ class Cache {
   int states_in_use() const { return states_ ? states_->in_use() : 0; }
 
  private:
+  friend class CachedPrefix;
+
   struct Hit {
     int blocks;       // The sequence can resume after this many blocks.
     int page_blocks;  // The pages reach this far, which is further if a snapshot is missing.
@@ -109,8 +112,15 @@ class Cache {
   // A position sees the group's sink blocks, and those from the first visible one on.
   int sink_blocks(int group) const;
   int first_visible_block(int group, int position) const;
+  bool is_visible(int group, int block, int position) const {
+    return block < sink_blocks(group) || block >= first_visible_block(group, position);
+  }
   bool must_copy_last_page(const BlockTables& tables, int group) const;
   Hit longest_hit(const BlockTables& tables, std::span<const TokenId> tokens);
+  // It asks reaches(block) for each block in turn, and if so has(block, group) for each group. The
+  // group after the last is that of the snapshots.
+  template <class Reaches, class Has>
+  Hit longest_hit(int first_block, int end_block, const Reaches& reaches, const Has& has);
   void choose_snapshots(BlockTables& tables, std::span<const TokenId> tokens,
                         std::span<const int> breakpoints, int page_blocks);
   void drop_page(BlockTables& tables, int group, int block);
@@ -123,5 +133,26 @@ class Cache {
   std::optional<StateCache> states_;
   std::vector<int> last_missing_block_;  // longest_hit() keeps one here for each group.
 };
+
+// A boundary is a hit if each group has every page that the next position can see.
+template <class Reaches, class Has>
+Cache::Hit Cache::longest_hit(int first_block, int end_block, const Reaches& reaches,
+                              const Has& has) {
+  Hit hit{first_block, 0};
+  last_missing_block_.assign(windows_.size(), -1);
+  for (int block = first_block; block < end_block && reaches(block); ++block) {
+    bool served = true;
+    for (int group = 0; group < group_count(); ++group) {
+      if (!has(block, group)) {
+        if (block < sink_blocks(group)) return hit;
+        last_missing_block_[group] = block;
+      }
+      served &= last_missing_block_[group] < first_visible_block(group, (block + 1) * kPageTokens);
+    }
+    if (served) hit.page_blocks = block + 1;
+    if (served && (!states_ || has(block, group_count()))) hit.blocks = block + 1;
+  }
+  return hit;
+}
 
 }  // namespace plait::kv

@@ -12,6 +12,7 @@ constexpr NodeId kRoot = 0;
 // A key is spelled as blocks of negative ids, which no token has. A byte of the salt is -1 - byte.
 constexpr TokenId kKeyPadding = std::numeric_limits<TokenId>::min();
 constexpr TokenId kLongRopeMark = kKeyPadding + 1;
+constexpr TokenId kAdapterMark = kKeyPadding + 2;
 
 }  // namespace
 
@@ -33,6 +34,11 @@ NodeId PrefixTree::retain_root(const PrefixKey& key) {
     block.fill(kKeyPadding);
     std::ranges::transform(key.salt.substr(start, kPageTokens), block.begin(),
                            [](unsigned char byte) { return -1 - byte; });
+    node = descend(node, block);
+  }
+  if (key.adapter != 0) {
+    block.fill(kAdapterMark);
+    block.back() = key.adapter;
     node = descend(node, block);
   }
   if (key.long_rope) {

@@ -26,7 +26,8 @@ using Block = std::span<const TokenId, kPageTokens>;
 // shared.
 struct PrefixKey {
   std::string_view salt;
-  bool long_rope = false;  // See backend::Segment.
+  bool long_rope = false;  // See backend::Segment for these two.
+  int adapter = 0;
 };
 
 // A node lives while its refcount is above 0, and each child counts as a reference. Children are

@@ -66,6 +66,7 @@ class StateCache {
   void settle(States& states, std::span<const NodeId> path);
 
   int in_use() const { return pool_.in_use(); }
+  PagePool& pool() { return pool_; }
 
  private:
   int unclaimed() const;

@@ -13,7 +13,7 @@ class WeightKeeper {
   void keep_for(Op& op) {
     std::visit(Overloaded{[](Input&) {}, [](Activate&) {}, [](Combine&) {}, [](Concatenate&) {},
                           [](Scale&) {}, [](AllGather&) {}, [](Slice&) {}, [](Offload&) {},
-                          [this](Embed& embed) { keep(embed.table); },
+                          [this](Embed& embed) { keep(embed.table, embed.updates); },
                           [this](Norm& norm) { keep(norm.gain, norm.bias); },
                           [this](Attention& attention) {
                             keep(attention.sinks);
@@ -45,7 +45,11 @@ class WeightKeeper {
   void rename(std::optional<Use>& use) {
     if (use) rename(*use);
   }
-  void rename(Projection& projection) { keep(projection.weight, projection.bias); }
+  void rename(Projection& by) { keep(by.weight, by.bias, by.updates); }
+  void rename(std::vector<LowRankUpdate>& updates) {
+    for (LowRankUpdate& update : updates) rename(update.a);
+    for (LowRankUpdate& update : updates) rename(update.b);
+  }
   void rename(WeightId& id) {
     std::optional<WeightId>& new_id = new_ids_[static_cast<size_t>(id)];
     if (!new_id) {

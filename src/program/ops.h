@@ -18,12 +18,21 @@ struct Input {
   ValueId out;
 };
 
+// LoRA's update of a matrix (Hu et al., 2021), for the tokens whose Segment::adapter this is. It
+// adds B * (A * in) to the product, before any bias. low_rank.h describes the two weights.
+struct LowRankUpdate {
+  int adapter;
+  WeightId a;
+  WeightId b;  // It includes the adapter's scale.
+};
+
 // Looks up the table's row for each token's id or, if the table's role is `positions`, for its
 // position. A rank's shard of a table gives +0 for the tokens whose rows it lacks.
 struct Embed {
   WeightId table;
   ValueId out;
-  std::optional<int> row;  // If set, every token gets this row instead.
+  std::optional<int> row;                   // If set, every token gets this row instead.
+  std::vector<LowRankUpdate> updates = {};  // Their input is 1 for the row, and otherwise 0.
 };
 
 // RMSNorm or LayerNorm. If a row is several times as long as the gain, it holds attention heads,
@@ -59,6 +68,7 @@ constexpr bool fits_an_epilogue(Activation activation) { return activation < Act
 struct Projection {
   WeightId weight;
   std::optional<WeightId> bias;
+  std::vector<LowRankUpdate> updates = {};  // Adapters ascend. Only a MatMul may have any.
 };
 
 // One or more matmuls of the same input, each with a fused epilogue:

@@ -108,7 +108,16 @@ class Sharder {
   }
 
   Projection shard_of(const Projection& by, const Sharding& sharding) {
-    return {shard_of(by.weight, sharding), shard_of(by.bias, sharding)};
+    return {shard_of(by.weight, sharding), shard_of(by.bias, sharding),
+            shard_of(by.updates, {}, sharding)};
+  }
+
+  // The factor on the side that is not sharded is small, so every rank has it and repeats its work.
+  std::vector<LowRankUpdate> shard_of(std::vector<LowRankUpdate> updates, const Sharding& inputs,
+                                      const Sharding& outputs) {
+    for (LowRankUpdate& update : updates) update.a = shard_of(update.a, inputs);
+    for (LowRankUpdate& update : updates) update.b = shard_of(update.b, outputs);
+    return updates;
   }
 
   static void add(const AllGather& /*op*/) { PLAIT_CHECK(false); }
@@ -121,10 +130,13 @@ class Sharder {
     // An lm_head that is tied to this table is sharded in the same way, and so reuses the shard.
     const Sharding sharding =
         table.role == Weight::Role::vocabulary ? even_sharding(table.rows, ranks_) : Sharding();
-    if (sharding.empty()) return emit(Embed{shard_of(op.table), made(op.out), op.row});
+    const auto lookup = [&](ValueId out) {
+      return Embed{shard_of(op.table, sharding), out, op.row, shard_of(op.updates, sharding, {})};
+    };
+    if (sharding.empty()) return emit(lookup(made(op.out)));
     const int width = from_[op.out].width;
     const ValueId found = to_.new_value(width);
-    emit(Embed{shard_of(op.table, sharding), found, op.row});
+    emit(lookup(found));
     emit(AllGather{.shards = Sharding(ranks_, {0, width}),
                    .in = found,
                    .out = made(op.out),

@@ -8,6 +8,7 @@
 namespace plait::program {
 
 void ShardSource::read(const Weight& shard, int first_panel, std::span<std::byte> out) const {
+  if (shard.role == Weight::Role::low_rank) return whole_.read(shard, first_panel, out);
   const bool is_vector = shard.role == Weight::Role::vector;
   Weight weight = shard;
   (is_vector ? weight.columns : weight.rows) = shard.unsharded_size;

@@ -5,6 +5,7 @@
 namespace plait::program {
 
 // Reads only the panels that a shard's rows lie in, and moves their bytes without requantizing.
+// The source of low-rank factors reads a shard by itself.
 class ShardSource final : public WeightSource {
  public:
   explicit ShardSource(const WeightSource& whole) : whole_(whole) {}

@@ -37,12 +37,15 @@ struct Tensor {
   bool operator==(const Tensor&) const = default;
 };
 
+inline constexpr int kLowRankScaleBytes = 2 * kPanelRows;
+
 struct Weight {
   enum class Role {
     vector,      // A bias or a norm's gain: `columns` floats, padded with zeros to a whole block.
     projection,  // The other roles are matrices, kept in `format`.
     vocabulary,  // One row per token: the embedding, the lm_head, or both.
     positions,   // One row per position.
+    low_rank,    // A factor of a LowRankUpdate. Only the bits of its format count: see low_rank.h.
   };
 
   Tensor tensor;
@@ -65,6 +68,7 @@ struct Weight {
   // A weight is loaded panel by panel. A vector counts as one panel.
   int panels() const { return ceil_div(rows, kPanelRows); }
   std::int64_t panel_bytes() const {
+    if (role == Role::low_rank) return kLowRankScaleBytes + columns * kPanelRows * format.bits / 8;
     return role == Role::vector ? round_up(columns, kBlockColumns) * std::int64_t{sizeof(float)}
                                 : format.panel_bytes(columns);
   }

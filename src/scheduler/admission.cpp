@@ -40,6 +40,13 @@ void Scheduler::admit() {
   }
 }
 
+void Scheduler::admit_early() { admit(); }
+
+void Scheduler::end_restore(int slot) {
+  slots_[slot].is_restoring = false;
+  skip_cached(slots_[slot]);
+}
+
 // Only a lookup in the prefix cache tells how many pages the sample needs, so it is given a slot on
 // trial. If it stays, its pages are taken off `spare`.
 bool Scheduler::try_admit(SampleId sample, int& spare) {
@@ -57,7 +64,9 @@ bool Scheduler::try_admit(SampleId sample, int& spare) {
   spare -= wanted;
   queue_.erase(*group.client, sample);
   count_skipped(sequence);
-  if (!std::exchange(group.started, true)) step_.started.push_back(sample.request);
+  if (!std::exchange(group.started, true)) started_.push_back(sample.request);
+  sequence.is_restoring = limits_.on_prefix && std::ssize(skippable_tokens(sequence)) >=
+                                                   sequence.tables.length() + kPageTokens;
   return true;
 }
 
@@ -97,7 +106,7 @@ void Scheduler::make_room() {
   while (true) {
     int needed = 0;
     for (const Sequence* sequence : running_) {
-      if (!sequence->is_blocked && (sequence->is_decoding() || sequence == running_.front())) {
+      if (!sequence->sits_out() && (sequence->is_decoding() || sequence == running_.front())) {
         needed += cache_.pages_to_append(sequence->tables, 1);
       }
     }
@@ -132,6 +141,7 @@ void Scheduler::preempt(Sequence& sequence) {
   SequenceGroup& group = group_of(sequence);
   group.samples[sequence.sample.index].generated.assign(
       sequence.tokens.begin() + sequence.prompt_length, sequence.tokens.end());
+  note_prefix(sequence);
   release_slot(sequence);
   queue_.push(*group.client, sequence.sample);
   spare_at_refusal_.reset();

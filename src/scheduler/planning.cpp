@@ -19,7 +19,13 @@ constexpr double kNoDeadline = std::numeric_limits<double>::infinity();
 const Step& Scheduler::plan() {
   PLAIT_CHECK(!idle());
   step_.clear();
-  if (take_queued_step()) return step_;
+  if (!take_queued_step()) plan_rows();
+  std::erase_if(started_, [&](RequestId request) { return !groups_.contains(request); });
+  step_.started.swap(started_);
+  return step_;
+}
+
+void Scheduler::plan_rows() {
   step_work_ = Work::step();
   rows_left_ = limits_.step_tokens;
 
@@ -31,12 +37,11 @@ const Step& Scheduler::plan() {
     schedule_decodes();
     schedule_drafts();
     schedule_prefills();
-  } while (rows_left_ == limits_.step_tokens && !running_.front()->is_blocked);
+  } while (rows_left_ == limits_.step_tokens && !running_.front()->sits_out());
   for (const Sequence* sequence : running_) {
     if (sequence->step_tokens > 0) write_segment(*sequence);
   }
   for (const Prefilled& done : step_.prefilled) fork_samples(done.request);
-  return step_;
 }
 
 // These tokens may come from the prefix cache. The last token must be computed for its logits, and
@@ -88,7 +93,7 @@ void Scheduler::schedule_decodes() {
   decoding_.clear();
   prefilling_.clear();
   for (Sequence* sequence : running_) {
-    if (sequence->is_blocked) {
+    if (sequence->sits_out()) {
       sequence->drafts.clear();
     } else {
       (sequence->is_decoding() ? decoding_ : prefilling_).push_back(sequence);

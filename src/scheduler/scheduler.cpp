@@ -132,7 +132,12 @@ void Scheduler::complete(double seconds) {
     counters_.prompt_tokens += done.prompt_tokens;
     counters_.cached_tokens += done.cached_tokens;
     const auto found = groups_.find(done.request);
-    if (found != groups_.end() && found->second.request.max_tokens == 0) cancel(done.request);
+    if (found == groups_.end()) continue;
+    if (found->second.request.max_tokens == 0) {
+      cancel(done.request);
+    } else if (const Sequence* sequence = found->second.samples[0].sequence) {
+      note_prefix(*sequence);
+    }
   }
   for (Sequence* sequence : running_) {
     if (sequence->queued) continue;  // plan_next() has settled it.
@@ -167,6 +172,8 @@ Sequence& Scheduler::assign_slot(SequenceGroup& group, SampleId sample) {
 
   sequence.sample = sample;
   sequence.salt = group.request.cache_salt;
+  sequence.adapter = group.request.adapter;
+  sequence.is_restoring = false;
   sequence.tokens = group.request.prompt;
   sequence.tokens.insert(sequence.tokens.end(), state.generated.begin(), state.generated.end());
   sequence.prompt_length = group.prompt_length();
@@ -178,7 +185,7 @@ Sequence& Scheduler::assign_slot(SequenceGroup& group, SampleId sample) {
 
 void Scheduler::open_tables(Sequence& sequence) {
   const bool long_rope = layout_.uses_long_rope(sequence.known());
-  cache_.open(sequence.tables, {.salt = sequence.salt, .long_rope = long_rope});
+  cache_.open(sequence.tables, {sequence.salt, long_rope, sequence.adapter});
   sequence.max_positions =
       std::min(sequence.final_length - 1, layout_.same_rope_until(sequence.known()));
   sequence.prefill_ticket = next_prefill_ticket_++;
@@ -192,6 +199,12 @@ void Scheduler::settle(Sequence& sequence) {
   sequence.drafts.clear();
   sequence.unverified_drafts = 0;
   sequence.step_tokens = 0;
+}
+
+void Scheduler::note_prefix(const Sequence& sequence) const {
+  if (!limits_.on_prefix) return;
+  const int computed = std::min(sequence.tables.length(), sequence.known());
+  limits_.on_prefix(sequence.prefix_key(), std::span(sequence.tokens).first(computed));
 }
 
 void Scheduler::release_slot(Sequence& sequence) {
@@ -208,6 +221,7 @@ void Scheduler::release_slot(Sequence& sequence) {
 void Scheduler::end_sample(SequenceGroup& group, SampleId sample) {
   Sample& state = group.samples[sample.index];
   if (state.sequence) {
+    note_prefix(*state.sequence);
     release_slot(*state.sequence);
     queue_.end_turn(*group.client);
   } else {

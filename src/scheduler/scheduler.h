@@ -7,6 +7,7 @@
 // move the second count towards the first. docs/scheduling.md walks through a step.
 #pragma once
 #include <cstdint>
+#include <functional>
 #include <limits>
 #include <optional>
 #include <span>
@@ -32,6 +33,10 @@ struct Limits {
   bool prefix_cache = true;   // Without it, only a request's own samples share pages.
   double step_seconds = 0.3;  // Prefill may make a step this long while others decode.
   int states = 0;  // A recurrent model needs one for each sequence. Any more hold snapshots.
+  // Set it if a store, such as a disk, backs the prefix cache. It is told of each prefix that is
+  // worth keeping: a complete prompt, and all that a sequence has when it leaves its slot. Also, a
+  // sequence that the store could help is `is_restoring` from its admission until end_restore().
+  std::function<void(const kv::PrefixKey& key, std::span<const TokenId> tokens)> on_prefix = {};
 };
 
 // What the scheduler needs to know of a request.
@@ -47,6 +52,7 @@ struct RequestSpec {
   // tokens so far, or nothing if it has ended. A new request has no entries.
   std::vector<std::optional<std::vector<TokenId>>> answers;
   std::vector<int> cache_breakpoints;  // See kv::Cache::skip_cached().
+  int adapter = backend::kNoAdapter;
 };
 
 // What became of a committed token.
@@ -114,7 +120,8 @@ class Scheduler {
   void offer_drafts(int slot, std::span<const TokenId> drafts);
 
   // The scheduler must not be idle. The batch can be empty only if the oldest running sample is
-  // blocked, and complete() must follow even then. The step stays valid until the next plan().
+  // blocked or restoring, and complete() must follow even then. The step stays valid until the next
+  // plan().
   const Step& plan();
   // Plans the step after this one, if that would only give the same samples their next tokens, or
   // else returns null. Call it once this step's batch is submitted, which it leaves invalid, and
@@ -129,6 +136,13 @@ class Scheduler {
   Outcome commit(SampleId sample, TokenId token);
   // Ends the step, which took `seconds` from plan() to now, and rolls back rejected drafts.
   void complete(double seconds);
+
+  // These four are for the store of Limits::on_prefix, between steps. With the first, a sequence
+  // can be restored before the plan() that would have admitted it.
+  void admit_early();
+  void end_restore(int slot);
+  kv::Cache& cache() { return cache_; }
+  std::span<const TokenId> skippable_tokens(const Sequence& sequence) const;
 
   Counters counters() const;
   const CostModel& costs() const { return costs_; }
@@ -167,6 +181,7 @@ class Scheduler {
   Sequence& assign_slot(SequenceGroup& group, SampleId sample);
   void open_tables(Sequence& sequence);
   void settle(Sequence& sequence);
+  void note_prefix(const Sequence& sequence) const;
   void release_slot(Sequence& sequence);
   void end_sample(SequenceGroup& group, SampleId sample);
 
@@ -182,7 +197,7 @@ class Scheduler {
   void preempt(Sequence& sequence);
 
   // planning.cpp decides what they compute.
-  std::span<const TokenId> skippable_tokens(const Sequence& sequence) const;
+  void plan_rows();
   void skip_cached(Sequence& sequence);
   void count_skipped(const Sequence& sequence);
   bool needs_same_page(const Sequence& sequence, const Sequence& lead) const;
@@ -218,6 +233,7 @@ class Scheduler {
   // Trying to admit a sample costs a lookup of its whole prompt. After a failure, this holds the
   // number of spare pages, and admit() waits for more. Any other change that could help clears it.
   std::optional<int> spare_at_refusal_;
+  std::vector<RequestId> started_;  // The next step reports these.
 
   Step step_;
   Work step_work_;

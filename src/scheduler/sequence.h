@@ -15,6 +15,7 @@ struct Sequence {
   int slot = 0;  // It is below Limits::max_sequences, and no other running sequence has it.
   SampleId sample{};
   std::string_view salt;
+  int adapter = backend::kNoAdapter;
   std::vector<TokenId> tokens;  // The known tokens: the prompt, then those that were committed.
   int prompt_length = 0;
   int final_length = 0;  // The sample ends on reaching this many tokens, if not before.
@@ -23,6 +24,7 @@ struct Sequence {
   int max_positions = 0;
   std::int64_t prefill_ticket = 0;  // The prefill with the lowest ticket leads the others.
   bool is_blocked = false;          // See Scheduler::set_blocked().
+  bool is_restoring = false;        // See Limits::on_prefix.
 
   // These three describe the step that is being planned or run.
   std::vector<TokenId> drafts;
@@ -38,6 +40,8 @@ struct Sequence {
   };
   std::optional<Queued> queued;
 
+  kv::PrefixKey prefix_key() const { return {salt, tables.long_rope(), adapter}; }
+  bool sits_out() const { return is_blocked || is_restoring; }
   int known() const { return static_cast<int>(tokens.size()); }
   int uncomputed() const { return known() - tables.length() + (queued ? 1 : 0); }
   // Between steps, this says whether one more row gives the next token of an answer under way.

@@ -13,6 +13,8 @@ namespace plait::speculation {
 
 using scheduler::Sequence;
 
+class FeatureStore;
+
 // What a drafter could do for a sequence just now.
 struct Outlook {
   int max_drafts = 0;
@@ -50,6 +52,9 @@ class Drafter {
   // This is called as soon as the target has run a batch, and before any of its tokens is
   // committed.
   virtual void observe(const backend::Batch& /*batch*/, backend::Executor& /*target*/) {}
+
+  // What a draft head keeps beside the target's pages, and so has to be saved with them.
+  virtual FeatureStore* features() { return nullptr; }
 
   // The slot's sample has ended or was preempted. It may be one that the drafter never saw.
   virtual void forget(int slot) = 0;

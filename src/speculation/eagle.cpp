@@ -32,6 +32,7 @@ class EagleDrafter final : public ModelDrafter {
   void observe(const backend::Batch& batch, backend::Executor& target) override {
     features_->record(batch, target);
   }
+  FeatureStore* features() override { return features_.get(); }
 
   void forget(int slot) override {
     if (states_[slot].tables.is_open()) cache().close(states_[slot].tables);
@@ -103,9 +104,11 @@ class EagleDrafter final : public ModelDrafter {
     state.start = end - first_held > context ? end - ceil_div(context, 2) : first_held;
     state.long_features = sequence.tables.long_rope();
     // The prefix cache finds pages by their rows' tokens, so the salt holds what else the rows
-    // depend on: where they start, the token there, and which RoPE factors made the features.
-    const std::string salt = fmt::format("{} {} {} {}", state.start, sequence.tokens[state.start],
-                                         state.long_features, sequence.salt);
+    // depend on: where they start, the token there, and the RoPE factors and adapter that made the
+    // features.
+    const std::string salt =
+        fmt::format("{} {} {} {} {}", state.start, sequence.tokens[state.start],
+                    state.long_features, sequence.adapter, sequence.salt);
     cache().open(state.tables, {salt, model().layout.uses_long_rope(end - state.start)});
   }
 

@@ -20,6 +20,10 @@ class FeatureStore {
   static std::int64_t memory_bytes(const backend::Capacity& target, int width);
 
   int width() const { return width_; }
+  int group() const { return group_; }  // Only the pages of this cache group have features.
+  std::span<std::byte> of_page(PageId page) const {
+    return {row(page, 0), static_cast<size_t>(row_bytes_ * kPageTokens)};
+  }
 
   // Every batch of the target must pass through here.
   void record(const backend::Batch& batch, backend::Executor& target);

@@ -30,6 +30,7 @@ class MedusaDrafter final : public Drafter {
   void observe(const backend::Batch& batch, backend::Executor& target) override {
     features_->record(batch, target);
   }
+  FeatureStore* features() override { return features_.get(); }
 
   void forget(int /*slot*/) override {}
 

@@ -33,7 +33,10 @@ class SmallDrafter final : public ModelDrafter {
     // A draft model with LongRoPE has its own original context, and starts over when it is passed.
     const bool long_rope = layout.uses_long_rope(sequence.known());
     if (state.tables.long_rope() != long_rope) forget(sequence.slot);
-    if (!state.tables.is_open()) cache().open(state.tables, {sequence.salt, long_rope});
+    if (!state.tables.is_open()) {
+      // A drafter that is the target itself has its adapters too. Any other has no updates.
+      cache().open(state.tables, {sequence.salt, long_rope, sequence.adapter});
+    }
     drop_rejected_drafts(sequence, state);
     cache().skip_cached(state.tables, all_but_last(sequence));
     const int behind = backlog(sequence);

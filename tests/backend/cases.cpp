@@ -8,6 +8,7 @@
 #include "program/builder.h"
 #include "program/column_order.h"
 #include "program/compile.h"
+#include "program/low_rank.h"
 
 namespace plait::backend {
 namespace {
@@ -201,6 +202,48 @@ std::vector<Case> rare_attention_cases() {
 }
 
 }  // namespace
+
+Case with_updates(Case plain) {
+  Program& program = plain.recorded;
+  int matrices = 0;
+  const auto updates_of = [&](WeightId id, int inputs, int outputs) {
+    const WeightFormat format = low_rank_format(program[id].format);
+    const auto factor = [&](int rows, int rank) {
+      const auto next = static_cast<WeightId>(program.weights.size());
+      const std::string name = fmt::format("factor {}", program.weights.size());
+      program.weights.push_back({{name}, Weight::Role::low_rank, rows, rank, format});
+      return next;
+    };
+    std::vector<LowRankUpdate> updates;
+    ++matrices;
+    for (const auto& [adapter, rank] : {std::pair{1, 16}, {2, 3}, {23, 67}}) {
+      if ((adapter + 1) * matrices % 6 == 0) continue;
+      updates.push_back({adapter, factor(inputs, rank), factor(outputs, rank)});
+    }
+    return updates;
+  };
+  for (Op& op : program.body.ops) {
+    if (auto* embed = std::get_if<Embed>(&op)) {
+      embed->updates =
+          updates_of(embed->table, program[embed->table].rows, program[embed->out].width);
+    } else if (auto* matmul = std::get_if<MatMul>(&op)) {
+      Projection& by = matmul->parts[0].main;
+      by.updates = updates_of(by.weight, program[matmul->in].width, program[by.weight].rows);
+    }
+  }
+  return {plain.name + " with adapters", std::move(program)};
+}
+
+std::vector<Case> low_rank_cases() {
+  const auto tables = [](Builder& model, ValueId /*x*/) {
+    const ValueId tokens = model.embed_tokens({"table"}, 70, 40);
+    return model.unembed(model.add(tokens, model.embed_positions({"places"}, 100, 40)), 70,
+                         {"table"});
+  };
+  return {with_updates(with_formats(make("a block of floats", 40, gated_block), {kF32})),
+          with_updates(with_formats(make("a mixed block", 72, gated_block), {kF16, kQ4, kQ8})),
+          with_updates(with_formats(make("tables", 8, tables), {kQ8, kF32}))};
+}
 
 std::vector<Case> row_cases() {
   std::vector<Case> cases;

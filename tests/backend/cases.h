@@ -18,5 +18,9 @@ std::vector<Case> expert_cases();
 std::vector<Case> attention_cases();
 std::vector<Case> encoder_cases();  // Their attention sees later tokens too.
 std::vector<Case> recurrent_cases();
+std::vector<Case> low_rank_cases();
+
+// Gives the adapters 1, 2 and 23 updates of several ranks. Each leaves some matrices out.
+Case with_updates(Case plain);
 
 }  // namespace plait::backend

@@ -81,6 +81,10 @@ TEST(Conformance, EveryWeightFormat) {
   for (const Case& each : matmul_cases()) expect_conformance(each, steps_of_many_sizes);
 }
 
+TEST(Conformance, LowRankUpdates) {
+  for (const Case& each : low_rank_cases()) expect_conformance(each, steps_of_many_adapters);
+}
+
 TEST(Conformance, Experts) {
   for (const Case& each : expert_cases()) expect_conformance(each, steps_of_many_sizes);
 }

@@ -5,6 +5,7 @@
 #include <numeric>
 #include <utility>
 
+#include "program/low_rank.h"
 #include "program/panel.h"
 #include "program/quantize.h"
 
@@ -14,6 +15,17 @@ using program::kPanelRows;
 using program::Weight;
 
 constexpr int kTokenIds = 50;
+
+// A row's values do not depend on the shard that has it.
+void write_random_factor(const Weight& weight, int panel, std::byte* out) {
+  std::vector<float> floats;
+  for (int row = panel * kPanelRows; row < std::min(weight.rows, (panel + 1) * kPanelRows); ++row) {
+    const size_t seed = std::hash<std::string>()(weight.tensor.name) + weight.shard_first + row;
+    append(floats, random_floats(weight.columns, static_cast<unsigned>(seed)));
+  }
+  for (float& value : floats) value /= 8;
+  program::write_low_rank_panel(weight, floats, out);
+}
 
 }  // namespace
 
@@ -34,6 +46,8 @@ void RandomWeights::read(const Weight& weight, int first_panel, std::span<std::b
       const std::vector<float>& given = weight.tensor.constant;
       std::memcpy(out.data(), (given.empty() ? floats : given).data(),
                   floats.size() * sizeof(float));
+    } else if (weight.role == Weight::Role::low_rank) {
+      write_random_factor(weight, panel, out.data());
     } else if (format.is_float()) {
       program::quantize_panel(format, floats, weight.columns, out);
     } else {
@@ -157,6 +171,7 @@ std::vector<float> Rig::step(const std::vector<Feed>& feeds) {
     }
     extend_states(sequence, !feed.is_rejected);
     batch.segments.push_back({first, feed.tokens, sequence.tables, sequence.states});
+    batch.segments.back().adapter = adapter_of(feed.sequence);
     for (int position = first; position < sequence.length; ++position) {
       batch.tokens.push_back((7 * position + feed.sequence) % kTokenIds);
       if (input == nullptr) continue;
@@ -192,6 +207,13 @@ std::vector<float> Rig::step(const std::vector<Feed>& feeds) {
 
 void append(std::vector<float>& all, const std::vector<float>& more) {
   all.insert(all.end(), more.begin(), more.end());
+}
+
+std::vector<float> steps_of_many_adapters(Rig& rig) {
+  std::vector<float> all = rig.step({{0, 5}, {1, 1}, {2, 3}, {3, 2}, {4, 1}, {5, 61}, {6, 2}});
+  append(all, rig.step({{3, 1}, {0, 1}, {1, 1}, {5, 1}}));
+  append(all, rig.step({{2, 1}}));
+  return all;
 }
 
 std::vector<float> steps_of_many_sizes(Rig& rig) {

@@ -1,5 +1,6 @@
 // Runs a program on a back end with random weights and inputs, the same for every back end.
 #pragma once
+#include <array>
 #include <map>
 #include <random>
 #include <string>
@@ -32,6 +33,9 @@ struct Feed {
   int tokens;
   bool is_rejected = false;  // Its inputs are not the sequence's own, and it is taken back.
 };
+
+// Adapter 5 updates nothing, and a GPU takes 23 in another dispatch than 1.
+inline int adapter_of(int sequence) { return std::array{1, 23, kNoAdapter, 2, 5}[sequence % 5]; }
 
 class Rig {
  public:
@@ -74,6 +78,7 @@ class Rig {
 void append(std::vector<float>& all, const std::vector<float>& more);
 
 std::vector<float> steps_of_many_sizes(Rig& rig);
+std::vector<float> steps_of_many_adapters(Rig& rig);
 std::vector<float> whole_sequences(Rig& rig);  // An encoder takes only such steps.
 // Runs prompts that cross KV splits, samples that share them, and both in one step.
 std::vector<float> a_busy_server(Rig& rig);

@@ -73,6 +73,26 @@ EngineStats expect_one_ranks_answers(const EngineConfig& config,
   return stats;
 }
 
+TEST(Ranks, HaveAdaptersAndRestoreTheirPartsOfPagesAndStates) {
+  const TempDir folder;
+  EngineConfig config =
+      config_for("qwen3_5", "lora_modules=a=" + fixture("lora/qwen3_5-linear").string());
+  const Request request{.prompt = random_prompt(40, 1),
+                        .config = {.max_tokens = 4, .seed = 1, .logprobs = 2, .adapter = "a"}};
+  Engine alone(config);
+  const Result expected = run(alone, request);
+  config.prefix_cache_dir = folder.path().string();
+  for (const auto& [ranks, cached] : {std::pair{3, 0}, {3, 32}, {2, 0}}) {
+    const auto errors = on_ranks(ranks, config, [&, tokens = cached](const EngineConfig& own) {
+      Engine engine(own);
+      const Result result = run(engine, request);
+      EXPECT_EQ(result.answers, expected.answers);
+      EXPECT_EQ(result.usage.cached_tokens, tokens);
+    });
+    EXPECT_THAT(errors, Each(""));
+  }
+}
+
 // Returns the first output for each token of a short text, with no engine in between.
 std::vector<float> outputs_on(backend::Backend& backend, const engine::ModelSpec& model) {
   const program::Program& program = model.program;

@@ -103,6 +103,29 @@ TEST_P(SplitOfEachKind, GivesTheSameBitsWhereverItIsCutAndWithItsExpertsOnTheCpu
   }
 }
 
+// With no layer on the CPU, steps are queued while other sequences are restored.
+TEST(Split, HasAdaptersAndRestoresBothPartsOfPagesAndStates) {
+  EngineConfig config =
+      config_for("qwen3_5", "lora_modules=a=" + fixture("lora/qwen3_5-linear").string());
+  const Request request{.prompt = random_prompt(40, 1),
+                        .config = {.max_tokens = 4, .seed = 1, .logprobs = 2, .adapter = "a"}};
+  Engine whole(config);
+  const Result expected = run(whole, request);
+  for (const int cpu_layers : {0, 1}) {
+    const TempDir folder;
+    config.prefix_cache_dir = folder.path().string();
+    for (const int cached_tokens : {0, 32}) {
+      Engine engine = cut_at(cpu_layers, config);
+      engine.add_request(
+          {.id = 9, .prompt = {5}, .config = {.max_tokens = 30, .ignore_eos = true}});
+      for (int step = 0; step < 3; ++step) engine.step();
+      const Result result = run(engine, request);
+      EXPECT_EQ(result.answers, expected.answers);
+      EXPECT_EQ(result.usage.cached_tokens, cached_tokens);
+    }
+  }
+}
+
 TEST(Split, AnEncoderGivesTheSameVector) {
   const EngineConfig config = on_cpu(fixture("embeddings/bert"));
   const auto vector_from = [](Engine engine) {

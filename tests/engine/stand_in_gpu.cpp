@@ -65,6 +65,16 @@ class StandInExecutor final : public backend::Executor {
     return lists_;
   }
 
+  std::int64_t saved_bytes(backend::PageKind kind) const override {
+    return inner_->saved_bytes(kind);
+  }
+  void save(backend::PageKind kind, std::span<const backend::SavedPage> pages) override {
+    inner_->save(kind, pages);
+  }
+  void restore(backend::PageKind kind, std::span<const backend::SavedPage> pages) override {
+    inner_->restore(kind, pages);
+  }
+
   bool can_queue() const override { return true; }
   // It draws with no regard for filters, and now and then at random, so it is often wrong.
   std::span<const backend::TopK> top_k_and_submit(std::string_view output,

@@ -44,6 +44,10 @@ def test_drafters_recurrent_states_q8_queued_steps_and_embeddings_are_invariant(
     lavapipe.run_suite("engine", tests, CHECKED)
 
 
+def test_adapters_match_peft_and_prefixes_return_from_disk():
+    lavapipe.run_suite("engine", "LoraModules.*:DiskCache.*Restart*", CHECKED)
+
+
 def test_each_kind_of_family_with_subgroups_of_4_in_small_buffers():
     names = ("llama", "gemma3", "qwen3_5*")
     logits = ":".join(f"*Logits.MatchTransformersOnTheDevice/{name}" for name in names)

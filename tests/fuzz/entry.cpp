@@ -25,6 +25,7 @@ Target chosen_target() {
                                                       {"answer", answer},
                                                       {"http", http},
                                                       {"hub", hub},
+                                                      {"prefixes", prefixes},
                                                       {"grammar", constraint}};
   const char* name = std::getenv("PLAIT_FUZZ_TARGET");
   if (name == nullptr || !targets.contains(name)) fail("PLAIT_FUZZ_TARGET must name a target.");

@@ -218,6 +218,11 @@ def hub():
         yield from (line + b"\n" + compact(listing) for listing in [page, cached])
 
 
+def prefixes():
+    for size in [0, 16, 32, 96]:
+        yield from (bytes([mode]) + b"plaitkv\x01".ljust(size, b"a")[:size] for mode in range(4))
+
+
 def grammar():
     for case in load("schemas.json"):
         yield b"0" + compact(case["schema"])
@@ -241,6 +246,7 @@ TARGETS = {
     "logits": (logits, "formats/saved_logits.cpp"),
     "mlc": (mlc, "formats/mlc/* formats/packed/scheme.cpp"),
     "hub": (hub, "formats/hub/* formats/gguf/file_choice.cpp"),
+    "prefixes": (prefixes, "kv/disk/*"),
     "pickle": (pickle, "formats/pickle.cpp formats/torch_file.cpp"),
     "tokenizer": (tokenizer, "text/hf/* text/regex_dialect.cpp"),
     "jinja": (jinja, "text/jinja/*"),

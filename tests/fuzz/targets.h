@@ -17,6 +17,7 @@ void gguf(std::string_view header);
 void logits(std::string_view header);
 void mlc(std::string_view bundle);
 void hub(std::string_view name_and_listing);
+void prefixes(std::string_view entry_or_usage);
 void pickle(std::string_view pickle_or_archive);
 void tokenizer(std::string_view bundle);
 void jinja(std::string_view source);

@@ -9,6 +9,14 @@ namespace plait::test {
 
 inline constexpr size_t kFewTokens = 500;  // A software driver's small buffers hold this many.
 
+struct ExpectedLogits {
+  explicit ExpectedLogits(const std::filesystem::path& path);
+
+  std::vector<TokenId> tokens;
+  std::vector<int> positions;
+  FloatRows rows;  // Each position has one.
+};
+
 // scripts/fixtures/models.py describes `file`. Positions from `max_tokens` on are left out.
 void expect_logits(backend::Backend& backend, const models::Model& model,
                    const formats::ModelFiles& weights, const std::filesystem::path& file,

@@ -15,7 +15,7 @@ namespace {
 
 std::int64_t count_tokens(std::string_view body, const RequestContext& context) {
   MessagesRequest request = parse_messages_request(body);
-  const ServedModel& model = context.models.generator(request.model);
+  const ServedModel& model = context.models.generator(request.model, request.chat.config);
   return std::ssize(chat::prompt_of(model.engine, std::move(request.chat)));
 }
 
@@ -40,7 +40,7 @@ std::int64_t count_tokens(std::string_view body, const RequestContext& context) 
 std::unique_ptr<Task> prepare_message(std::string_view body, const RequestContext& context) {
   MessagesRequest request = parse_messages_request(body);
   warn_of_unknown_fields(request.unknown_fields);
-  const ServedModel& model = context.models.generator(request.model);
+  const ServedModel& model = context.models.generator(request.model, request.chat.config);
   const size_t held_bytes = request.chat.tools.empty() ? 0 : body.size();
   try {
     return make_chat_task(model.engine, chat::prepare(model.engine, std::move(request.chat)),

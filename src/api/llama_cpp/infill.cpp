@@ -44,10 +44,11 @@ std::string_view stop_type(FinishReason reason) {
 class InfillTask final : public Task {
  public:
   InfillTask(Body& body, const RequestContext& context)
-      : model_(context.models.generator(body["model"].maybe<std::string>().value_or(""))),
+      : request_{.config = read_infill_config(body)},
+        model_(context.models.generator(body["model"].maybe<std::string>().value_or(""),
+                                        request_.config)),
         is_streamed_(body["stream"].maybe<bool>().value_or(false) &&
                      context.streaming == Streaming::as_asked) {
-    request_.config = read_infill_config(body);
     request_.prompts.resize(1);
     request_.infill = read_infill(body);
     warn_of_unknown_fields(body.unread_keys());
@@ -127,9 +128,9 @@ class InfillTask final : public Task {
     });
   }
 
+  openai::CompletionRequest request_;
   const ServedModel& model_;
   const bool is_streamed_;
-  openai::CompletionRequest request_;
   size_t queued_bytes_ = 0;
   std::string text_;  // It has not been sent yet.
 };

@@ -11,9 +11,10 @@ namespace {
 // Clients use this to learn which of Ollama's features they may ask for, so it is not plait's own.
 constexpr std::string_view kApiVersion = "0.14.0";
 
-void write_details(JsonWriter& json, const engine::ModelFacts& facts) {
+void write_details(JsonWriter& json, const engine::ModelStatus& model) {
+  const engine::ModelFacts& facts = model.facts;
   json.key("details").object([&] {
-    json.member("parent_model", "");
+    json.member("parent_model", model.parent);
     json.member("format", "plait");
     json.member("family", facts.family);
     json.key("families").array([&] {
@@ -33,7 +34,7 @@ std::string list_json(const ModelList& models, const auto& write_more) {
           json.member("model", model.name);
           // Clients only tell models apart by it.
           json.member("digest", fmt::format("{0:016x}{0:016x}{0:016x}{0:016x}", xxh3(model.name)));
-          write_details(json, model.facts);
+          write_details(json, model);
           write_more(json, model);
         });
       }
@@ -64,7 +65,7 @@ std::string answer_show(std::string_view text, const RequestContext& context) {
     json.member("parameters", fmt::format("num_ctx {}", facts.max_tokens));
     // Continue looks in the template for whether it may send a suffix.
     json.member("template", facts.fills_gaps ? "{{ .Prompt }}{{ .Suffix }}" : "{{ .Prompt }}");
-    write_details(json, facts);
+    write_details(json, model);
     json.key("model_info").object([&] {
       json.member("general.architecture", facts.family);
       json.member("general.basename", model.name);

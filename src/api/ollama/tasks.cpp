@@ -50,7 +50,7 @@ std::unique_ptr<Task> prepare_answer(AnswerRequest request, bool is_chat, size_t
     }
   }
   context.models.set_keep_alive(request.keep_alive);
-  const ServedModel& model = context.models.generator(request.model);
+  const ServedModel& model = context.models.generator(request.model, request.chat.config);
   ReplyOptions options{.model = model.name, .is_chat = is_chat, .token_bytes = model.token_bytes()};
   if (is_empty) return make_answered_task(empty_answer_json(std::move(options), "load"));
   engine::Core::of(model.engine).check_generates();

@@ -77,8 +77,10 @@ void tokenize_prompts(CompletionRequest& request, const Engine& engine) {
       if (request.infill) {
         make_infill_prompt(request, index, engine);
       } else if (prompt.tokens.empty()) {
-        prompt.tokens = engine::Core::of(engine).processor().encode(
-            prompt.text, request.add_special_tokens, "prompt", max_prompt_tokens(engine));
+        prompt.tokens = engine::Core::of(engine)
+                            .processor(request.config.adapter)
+                            .encode(prompt.text, request.add_special_tokens, "prompt",
+                                    max_prompt_tokens(engine));
         prompt.tokens.shrink_to_fit();
       } else if (request.echo) {
         prompt.text = engine.detokenize(prompt.tokens);

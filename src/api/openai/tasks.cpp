@@ -15,7 +15,7 @@ class CompletionTask final : public Task {
  public:
   CompletionTask(Endpoint endpoint, std::string_view body, const RequestContext& context)
       : request_(parse_request(endpoint, body)),
-        model_(context.models.generator(request_.model)),
+        model_(context.models.generator(request_.model, request_.config)),
         vocabulary_(Vocabulary::of(model_.engine)) {
     warn_of_unknown_fields(std::exchange(request_.unknown_fields, {}));
     const bool has_tools = !request_.tools.empty();

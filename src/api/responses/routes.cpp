@@ -21,7 +21,7 @@ RequestError with_response_names(const RequestError& error) {
 std::unique_ptr<Task> prepare_response(std::string_view body, const RequestContext& context) {
   ResponseRequest request = parse_response_request(body, context.store, context.owner);
   warn_of_unknown_fields(request.unknown_fields);
-  const ServedModel& model = context.models.generator(request.model);
+  const ServedModel& model = context.models.generator(request.model, request.chat.config);
   // The tools are kept twice, to be parsed and to be repeated. Referenced items are not in the
   // body.
   const size_t held_bytes = 2 * body.size() + stored_bytes(request.reply.input);
@@ -38,7 +38,7 @@ std::unique_ptr<Task> prepare_response(std::string_view body, const RequestConte
 
 std::string answer_input_tokens(std::string_view body, const RequestContext& context) {
   ResponseRequest request = parse_response_request(body, context.store, context.owner);
-  const ServedModel& model = context.models.generator(request.model);
+  const ServedModel& model = context.models.generator(request.model, request.chat.config);
   const size_t tokens = chat::prompt_of(model.engine, std::move(request.chat)).size();
   return json_object([&](JsonWriter& json) {
     json.member("object", "response.input_tokens");

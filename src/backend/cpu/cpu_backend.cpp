@@ -107,6 +107,9 @@ class CpuExecutor final : public HostExecutor {
   }
 
   void run(const program::MatMul& op) override { matmul_.run(op); }
+  void expand_row(program::WeightId b, std::span<float> shrunk, std::span<float> out) override {
+    matmul_.low_rank().expand_row(b, shrunk, out);
+  }
   void run(const program::HeadMatMul& op) override { head_matmul_.run(op); }
   void run(const program::Experts& op) override { experts_.run(op); }
   void run(const program::Attention& op) override { attention_.run(op); }
@@ -140,6 +143,7 @@ class CpuBackend final : public Backend {
     return {HostWeights::bytes(program),
             HostExecutor::buffer_bytes(program, capacity) +
                 MatMulRunner::scratch_bytes(program, capacity) +
+                cpu::LowRankRunner::scratch_bytes(program, capacity) +
                 HeadMatMulRunner::scratch_bytes(program, pool_.threads()) +
                 ExpertsRunner::scratch_bytes(program, capacity) +
                 AttentionRunner::scratch_bytes(program, capacity, pool_.threads()),

@@ -65,6 +65,29 @@ struct PanelEpilogue {
   int stride;  // It applies to `residual` and `out`.
 };
 
+// One half of a LoRA update, for some panels of one factor and the rows that have its adapter. A
+// shrinks a wide row to a float for each rank. B expands those, and adds them to a wide row.
+struct LowRankProduct {
+  const std::byte* first_panel;
+  std::int64_t panel_bytes;
+  int panels;
+  int bits;
+  int rank;
+  std::ptrdiff_t prefetch_bytes;  // The kernel prefetches this far from where it reads.
+  std::span<const int> rows;
+  float* wide;  // It starts with `first_row`, at the first panel's columns.
+  int first_row;
+  std::ptrdiff_t wide_stride;
+  std::ptrdiff_t wide_panel_stride;
+  float* shrunk;  // It starts with row 0.
+  std::ptrdiff_t shrunk_stride;
+
+  float* wide_at(int index, int panel) const {
+    return wide + (rows[index] - first_row) * wide_stride + panel * wide_panel_stride;
+  }
+  float* shrunk_at(int index) const { return shrunk + rows[index] * shrunk_stride; }
+};
+
 inline constexpr int kMaxHeadSize = 1024;  // A query and its latent query count as one head.
 // The stride is no power of two, so that neighbouring queries fall in different cache sets.
 inline constexpr int kQueryStride = kMaxHeadSize + 16;
@@ -177,6 +200,8 @@ struct Kernels {
                    int out_stride);
   void (*matmul)(const PanelMatMul& job);
   void (*finish)(const PanelEpilogue& epilogue);
+  void (*shrink)(const LowRankProduct& job);
+  void (*expand)(const LowRankProduct& job);
 
   // `filters` is [tap][kFilterColumns] and then the bias, and `seen` has a row for each tap.
   void (*convolve)(const float* filters, int taps, const float* seen, int stride,

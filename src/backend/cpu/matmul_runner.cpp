@@ -50,7 +50,8 @@ MatMulRunner::MatMulRunner(const HostExecutor& step, const Capacity& capacity,
     : step_(step),
       kernels_(kernels),
       pool_(pool),
-      blocks_(scratch_bytes(step.program(), capacity), "quantized activations") {}
+      blocks_(scratch_bytes(step.program(), capacity), "quantized activations"),
+      low_rank_(step, capacity, kernels, pool) {}
 
 int MatMulRunner::chunks() const { return ceil_div(step_.rows(), kChunkTokens); }
 
@@ -101,6 +102,7 @@ void MatMulRunner::multiply(const program::Projection& by, Range panels, Chunk c
                    .blocks = format.is_float() ? nullptr : blocks_of(form_of(format), chunk, in),
                    .floats = in[chunk.first_row].data(),
                    .sums = sums});
+  low_rank_.expand(by, panels, {chunk.first_row, chunk.first_row + chunk.tokens}, sums);
 }
 
 void MatMulRunner::run_panels(const MatMul::Part& part, Range panels, Chunk chunk,
@@ -132,6 +134,7 @@ void MatMulRunner::run_panels(const MatMul::Part& part, Range panels, Chunk chun
 
 void MatMulRunner::run(const MatMul& op) {
   quantize_input(op);
+  low_rank_.shrink(op);
   const Rows in = step_.value(op.in);
   const auto panels_of = [&](const MatMul::Part& part) {
     return step_.program()[part.main.weight].panels();

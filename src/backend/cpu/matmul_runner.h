@@ -2,6 +2,7 @@
 // has the kernel.
 #pragma once
 #include "backend/cpu/kernels.h"
+#include "backend/cpu/low_rank_runner.h"
 #include "backend/host/host_executor.h"
 #include "base/arena.h"
 #include "base/thread_pool.h"
@@ -16,6 +17,7 @@ class MatMulRunner {
                ThreadPool& pool);
 
   void run(const program::MatMul& op);
+  const LowRankRunner& low_rank() const { return low_rank_; }
 
  private:
   struct Chunk {
@@ -37,6 +39,7 @@ class MatMulRunner {
   const Kernels& kernels_;
   ThreadPool& pool_;
   Arena blocks_;
+  LowRankRunner low_rank_;
   std::vector<ActivationForm> forms_;  // The current input is quantized for these.
 };
 

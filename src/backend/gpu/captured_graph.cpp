@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backend/gpu/chunk_recorder.h"
+#include "backend/gpu/low_rank_ops.h"
 
 namespace plait::backend::gpu {
 namespace {
@@ -100,14 +101,15 @@ class GraphCapturer {
   // Says whether the input of a later matmul is needed as floats, by it or by anything else.
   bool needs_floats(const program::MatMul& matmul) const {
     const program::Program& program = space_.program;
-    const auto is_float = [&](const program::MatMul::Part& part) {
-      return program[part.main.weight].format.is_float() ||
+    const auto reads_floats = [&](const program::MatMul::Part& part) {
+      return (chunks_[0].shape.has_adapters && has_updates(part)) ||
+             program[part.main.weight].format.is_float() ||
              (part.factor && program[part.factor->weight].format.is_float());
     };
     std::ptrdiff_t reads = std::ranges::count(program.carried, matmul.in) +
                            std::ranges::count(program.outputs, matmul.in, &program::Output::value);
     for (const program::Op& op : later_) reads += std::ranges::count(inputs_of(op), matmul.in);
-    return reads > 1 || std::ranges::any_of(matmul.parts, is_float);
+    return reads > 1 || std::ranges::any_of(matmul.parts, reads_floats);
   }
 
   std::optional<Quantized> next_quantized() const {

@@ -6,6 +6,7 @@
 
 #include "backend/arithmetic.h"
 #include "backend/gpu/gpu_weights.h"
+#include "backend/gpu/low_rank_ops.h"
 #include "backend/positions.h"
 #include "backend/recurrence.h"
 #include "base/error.h"
@@ -48,8 +49,9 @@ class StageSizer {
     for (const program::Output& output : program.outputs) {
       if (output.rows == kind) raise_to(sizes_.readback_bytes, chunk_bytes(output.value));
     }
-    const std::int64_t words =
-        kStepHeaderWords + sizes_.chunk_rows * kRowWords + (is_body ? batch_words() : 0);
+    const std::int64_t words = kStepHeaderWords +
+                               sizes_.chunk_rows * (kRowWords + (plan.has_adapters ? 1 : 0)) +
+                               (is_body ? batch_words() : 0);
     sizes_.table_bytes = round_up(words * kWordBytes, kVectorBytes);
   }
 
@@ -72,6 +74,9 @@ class StageSizer {
 
   void add(const program::Op& op) {
     if (const auto in = quantized_input(program_, op)) need_quants(program_[*in].width, 1);
+    const LowRankScratch updates = low_rank_scratch(program_, op, sizes_.chunk_rows);
+    need(Scratch::shrunk, updates.shrunk_bytes / kWordBytes);
+    need(Scratch::row_biases, updates.row_bias_bytes / kWordBytes);
     std::visit(
         Overloaded{
             [&](const program::Input& input) {
@@ -257,6 +262,8 @@ ExecutorPlan::ExecutorPlan(const program::Program& program, const Capacity& capa
                            int tile_queries)
     : buffer_limit(std::min(max_buffer_bytes, kMaxBufferBytes)),
       cache_bits(bits_of(capacity.cache_type)),
+      has_adapters(std::ranges::count(program.weights, program::Weight::Role::low_rank,
+                                      &program::Weight::role) > 0),
       tile_rows(tile_queries),
       rotation_words(rotation_floats(program)),
       run_words(kRunPagesAt + kPasses * static_cast<int>(program.cache.groups.size())),

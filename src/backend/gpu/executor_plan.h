@@ -13,7 +13,7 @@
 namespace plait::backend::gpu {
 
 // The scratch buffers that ops need for one row chunk while they run.
-enum class Scratch { queries, slots, choices, members, inner, parts };
+enum class Scratch { queries, slots, choices, members, shrunk, row_biases, inner, parts };
 using ScratchBytes = std::array<std::int64_t, static_cast<size_t>(Scratch::parts) + 1>;
 
 // A stage's rows are cut into row chunks, each with buffers of its own. That keeps those within the
@@ -47,6 +47,7 @@ struct ExecutorPlan {
 
   std::int64_t buffer_limit;
   int cache_bits;
+  bool has_adapters;
   std::vector<Mask> masks;
   std::vector<int> bias_words;  // The step table has these at kStepBiasesAt.
   int tile_rows;       // An attention item has at most this many rows. No size depends on it.

@@ -5,6 +5,7 @@
 
 #include "backend/gpu/driver_rules.h"
 #include "backend/gpu/graph_cache.h"
+#include "backend/gpu/page_transfers.h"
 #include "backend/gpu/roofline.h"
 #include "backend/gpu/top_k_runner.h"
 #include "backend/gpu/transfers.h"
@@ -41,6 +42,7 @@ class GpuExecutor final : public Executor {
         graphs_(space_),
         tables_(space_.program, space_.plan),
         transfers_(space_),
+        page_transfers_(space_.queue, capacity),
         top_k_(space_, capacity),
         host_rows_(2 * host_op_side_bytes(space_.plan), "activations"),
         body_{space_.body},
@@ -54,7 +56,8 @@ class GpuExecutor final : public Executor {
                              std::int64_t max_buffer_bytes) {
     const ExecutorPlan plan(program, capacity, max_buffer_bytes);
     Footprint sum = Workspace::footprint(plan);
-    sum.staging_bytes += Transfers::staging_bytes(plan) + 2 * host_op_side_bytes(plan);
+    sum.staging_bytes += Transfers::staging_bytes(plan) + 2 * host_op_side_bytes(plan) +
+                         PageTransfers::staging_bytes(capacity, max_buffer_bytes);
     TopKRunner::add_footprint(program, plan, sum);
     for (const program::Output& output : program.outputs) {
       sum.staging_bytes += output_bytes(program, output, capacity);
@@ -77,10 +80,12 @@ class GpuExecutor final : public Executor {
   void pick(std::span<const int> rows) override {
     PLAIT_CHECK(std::ssize(rows) <= capacity_.picked_rows);
     for (const int row : rows) PLAIT_CHECK(row >= 0 && row < body_.rows);
-    const ShapeClass shape = start(output_stage_, rows.size());
+    ShapeClass shape = start(output_stage_, rows.size());
+    shape.has_adapters = !row_adapters_.empty();
     for (auto chunk = space_.output_stage.chunks.begin(); !rows.empty(); ++chunk) {
       const size_t count = std::min<size_t>(rows.size(), space_.plan.output_stage.chunk_rows);
-      StepTableWriter::write_picks(rows.first(count), chunk->staged_table.open<int>());
+      StepTableWriter::write_picks(rows.first(count), chunk->staged_table.open<int>(),
+                                   row_adapters_);
       rows = rows.subspan(count);
     }
     run(output_stage_, shape);
@@ -149,6 +154,16 @@ class GpuExecutor final : public Executor {
     }
   }
 
+  std::int64_t saved_bytes(PageKind kind) const override {
+    return (kind == PageKind::kv ? space_.plan.pages : space_.plan.states).bytes_each;
+  }
+  void save(PageKind kind, std::span<const SavedPage> pages) override {
+    page_transfers_.save(kind == PageKind::kv ? space_.pages : space_.states, pages);
+  }
+  void restore(PageKind kind, std::span<const SavedPage> pages) override {
+    page_transfers_.restore(kind == PageKind::kv ? space_.pages : space_.states, pages);
+  }
+
  private:
   struct StageState {
     const StageBuffers& buffers;
@@ -175,6 +190,15 @@ class GpuExecutor final : public Executor {
 
   ShapeClass write_tables(const Batch& batch) {
     ShapeClass shape = start(body_, batch.tokens.size());
+    shape.has_adapters =
+        space_.plan.has_adapters && std::ranges::any_of(batch.segments, [](const Segment& segment) {
+          return segment.adapter != kNoAdapter;
+        });
+    row_adapters_.clear();
+    for (const Segment& segment : batch.segments) {
+      if (!shape.has_adapters) break;
+      row_adapters_.insert(row_adapters_.end(), segment.token_count, segment.adapter);
+    }
     for (int chunk = 0; chunk * space_.plan.body.chunk_rows < body_.rows; ++chunk) {
       tables_.write_chunk(batch, chunk, space_.body.chunks[chunk].staged_table.open<int>(), shape);
     }
@@ -230,12 +254,14 @@ class GpuExecutor final : public Executor {
   GraphCache graphs_;
   StepTableWriter tables_;
   Transfers transfers_;
+  PageTransfers page_transfers_;
   TopKRunner top_k_;
   Arena host_rows_;
   std::deque<HostCopy> outputs_;
   StageState body_;
   StageState output_stage_;
   std::span<const float> input_;
+  std::vector<int> row_adapters_;  // It is empty unless a row of the last batch has an adapter.
 };
 
 class GpuBackend final : public Backend {

@@ -20,10 +20,13 @@ constexpr std::int64_t kMaxWeightBufferBytes = kGiB;  // Larger ones may fail in
 constexpr std::int64_t kBytesPerUploadJob = kMiB;
 constexpr std::int64_t kUploadBytes = 32 * kMiB;
 
-bool is_vector(const Weight& weight) { return weight.role == Weight::Role::vector; }
+// The others are repacked, as panel_layout.h describes.
+bool keeps_its_layout(const Weight& weight) {
+  return weight.role == Weight::Role::vector || weight.role == Weight::Role::low_rank;
+}
 
 std::int64_t device_panel_bytes(const Weight& weight) {
-  return is_vector(weight) ? weight.panel_bytes() : PanelLayout(weight).panel_bytes();
+  return keeps_its_layout(weight) ? weight.panel_bytes() : PanelLayout(weight).panel_bytes();
 }
 
 std::int64_t bytes_of_points(Lattice lattice) {
@@ -53,7 +56,7 @@ void stage_panels(const UploadJob& job, const program::WeightSource& source, std
   const Weight& weight = *job.weight;
   std::vector<std::byte> panels(job.source_bytes());
   source.read(weight, job.first_panel, panels);
-  if (!is_vector(weight)) {
+  if (!keeps_its_layout(weight)) {
     const PanelLayout layout(weight);
     std::vector<std::byte> repacked(job.to.bytes);
     for (int panel = 0; panel < job.panels; ++panel) {
@@ -106,7 +109,7 @@ WeightPlacement::WeightPlacement(const program::Program& program, std::int64_t m
       continue;
     }
     const std::int64_t panel_bytes = device_panel_bytes(weight);
-    const std::int64_t overrun = is_vector(weight) ? 0 : PanelLayout(weight).overrun_bytes();
+    const std::int64_t overrun = keeps_its_layout(weight) ? 0 : PanelLayout(weight).overrun_bytes();
     const Lattice lattice = weight.format.lattice;
     const std::int64_t extra = overrun + bytes_of_points(lattice);
     if (panel_bytes + extra > limit) {
@@ -114,6 +117,9 @@ WeightPlacement::WeightPlacement(const program::Program& program, std::int64_t m
     }
     const auto step =
         static_cast<int>(std::min<std::int64_t>((limit - extra) / panel_bytes, kMaxGroups));
+    if (weight.role == Weight::Role::low_rank && weight.panels() > step) {
+      fail_to_fit_a_buffer(weight.tensor.name, weight.bytes(), limit);
+    }
     std::vector<WeightPart>& own = parts.emplace_back();
     for (int first = 0; first < weight.panels(); first += step) {
       const int panels = std::min(step, weight.panels() - first);

@@ -5,6 +5,7 @@
 #include <tuple>
 
 #include "backend/gpu/chunk_recorder.h"
+#include "backend/gpu/low_rank_ops.h"
 #include "backend/gpu/matmul_launch.h"
 
 namespace plait::backend::gpu {
@@ -29,7 +30,8 @@ struct MatMulJob {
   // One matrix gets at most this many rows or, for experts, about this many.
   int rows_each;
   MatMulParameters fields;  // The fields that follow from the matrix are filled in later.
-  std::optional<Range> input_weights;  // These are choices, whose routing weights scale the input.
+  std::optional<Range> input_weights;   // These are choices, whose routing weights scale the input.
+  std::optional<RowBiases> row_biases;  // These take the place of the matrices' own.
 };
 
 // Evenly spaced matrices of one layout, so that one dispatch can take them all.
@@ -116,17 +118,25 @@ void record_run(ChunkRecorder& chunk, const MatMulJob& job, const MatrixRun& run
   const MatrixBinding bound =
       weights.matrices(spanning(run.part, factor.part, run.spacing), run.weight->format);
   fields.points_at = bound.points_at;
+  Range biases =
+      run.bias ? weights.range(spanning(*run.bias, *factor.bias, run.bias_spacing)) : chunk.table();
+  if (job.row_biases) {
+    const std::int64_t apart = job.row_biases->factor.offset - job.row_biases->main.offset;
+    biases = job.row_biases->main;
+    biases.bytes += apart;
+    fields.flags |= kHasBias | kHasRowBiases;
+    fields.factor_bias_vectors = vectors(apart);
+  }
   const int matrices =
       fields.routing == kForOneChoice ? chunk.shape.rows * fields.top_k : run.count;
   Launch launch = matmul_launch(chunk.space.queue.device().info(), *run.weight,
                                 {job.rows_each, matrices}, fields);
-  launch.reads = {
-      chunk.table(),
-      is_float ? job.floats : chunk.quants(),
-      bound.range,
-      run.bias ? weights.range(spanning(*run.bias, *factor.bias, run.bias_spacing)) : chunk.table(),
-      job.residual.value_or(job.input_weights.value_or(chunk.table())),
-      job.routes_or_gains.value_or(chunk.table())};
+  launch.reads = {chunk.table(),
+                  is_float ? job.floats : chunk.quants(),
+                  bound.range,
+                  biases,
+                  job.residual.value_or(job.input_weights.value_or(chunk.table())),
+                  job.routes_or_gains.value_or(chunk.table())};
   launch.writes = {job.out, fields.out_pitch != 0 ? chunk.next_quants() : job.out};
   chunk.writer.add(std::move(launch));
 }
@@ -141,6 +151,7 @@ void record_job(ChunkRecorder& chunk, MatMulJob job, std::span<const Projection>
   if (!are_paired) {
     MatMulJob plain = job;
     plain.residual.reset();
+    if (plain.row_biases) plain.row_biases->main = plain.row_biases->factor;
     plain.fields.flags = plain.fields.out_pitch = 0;
     plain.fields.activation = kNoActivation;
     plain.fields.clamp_slope = 0;
@@ -299,6 +310,7 @@ void record_quantization(ChunkRecorder& chunk, const Quantized& wanted) {
 // The parts need no barrier between them, so they run side by side.
 void record_matmul(ChunkRecorder& chunk, const program::MatMul& op,
                    const std::optional<Quantized>& next) {
+  const std::vector<std::optional<RowBiases>> row_biases = record_row_biases(chunk, op);
   bool makes_next = false;
   for (const program::MatMul::Part& part : op.parts) {
     MatMulJob job{.floats = chunk.value(op.in),
@@ -309,6 +321,7 @@ void record_matmul(ChunkRecorder& chunk, const program::MatMul& op,
                              .routing = kForAllRows,
                              .choices_per_input = 1}};
     if (part.residual) job.residual = chunk.value(*part.residual);
+    job.row_biases = row_biases[&part - op.parts.data()];
     if (next && next->source() == part.out) {
       makes_next = true;
       job.fields.out_pitch = chunk.shape.rows;

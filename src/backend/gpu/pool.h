@@ -47,6 +47,7 @@ class Pool {
 
   Pool(Queue& queue, const PoolPlan& plan, std::string_view purpose);
 
+  std::span<const Part> parts() const { return parts_; }
   std::span<const Part> parts(int slot) const;
   void submit_copies(std::span<const PageCopy> copies);
 

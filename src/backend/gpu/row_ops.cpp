@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "backend/gpu/chunk_recorder.h"
+#include "backend/gpu/low_rank_ops.h"
 #include "backend/gpu/panel_layout.h"
 
 namespace plait::backend::gpu {
@@ -107,6 +108,7 @@ void record_op(ChunkRecorder& chunk, const program::Embed& op) {
                       .writes = {chunk.value(op.out)},
                       .parameters = parameters_of(embed),
                       .groups = {ceil_div(embed.stride / 4, kGroupThreads), chunk.shape.rows, 1}});
+    if (&part == &chunk.space.weights->parts(op.table).back()) record_updates(chunk, op, embed);
   }
 }
 

@@ -34,11 +34,15 @@ StepTableWriter::StepTableWriter(const program::Program& program, const Executor
   tiles_.reserve(plan.body.chunk_rows);
 }
 
-void StepTableWriter::write_picks(std::span<const int> rows, std::span<int> table) {
+void StepTableWriter::write_picks(std::span<const int> rows, std::span<int> table,
+                                  std::span<const int> adapters) {
   const auto count = static_cast<int>(rows.size());
   table[kStepRows] = count;
-  table[kStepWords] = row_record(count);
+  table[kStepWords] = row_record(count) + (adapters.empty() ? 0 : count);
+  table[kStepAdaptersAt] = row_record(count);
   for (int row = 0; row < count; ++row) table[row_record(row) + kRowToken] = rows[row];
+  if (adapters.empty()) return;
+  for (int row = 0; row < count; ++row) table[row_record(count) + row] = adapters[rows[row]];
 }
 
 void StepTableWriter::write_chunk(const Batch& batch, int chunk, std::span<int> table,
@@ -62,6 +66,7 @@ void StepTableWriter::write_chunk(const Batch& batch, int chunk, std::span<int> 
     write_mask(plan_.masks[mask], masks_at + mask * kMaskWords, shape);
   }
   table[kStepRotationsAt] = write_rotations();
+  if (plan_.has_adapters) table[kStepAdaptersAt] = write_adapters();
   const int biases_at = reserve(static_cast<int>(plan_.bias_words.size()));
   std::ranges::copy(plan_.bias_words, table.begin() + biases_at);
   table[kStepBiasesAt] = biases_at;
@@ -243,6 +248,14 @@ void StepTableWriter::write_mask(const Mask& mask, int record, ShapeClass& shape
   }
   table_[record + kMaskItems] = items;
   raise_by_factors(shape.items, 4, items);
+}
+
+int StepTableWriter::write_adapters() {
+  const int start = reserve(rows_);
+  for (const Run& run : runs_) {
+    std::fill_n(&table_[start + run.first_row], run.rows, run.segment->adapter);
+  }
+  return start;
 }
 
 int StepTableWriter::write_rotations() {

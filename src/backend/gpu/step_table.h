@@ -16,6 +16,7 @@ struct ShapeClass {
   int items = 1;                // This counts attention items.
   int rounds = 1;               // The longest item takes this many dispatches.
   bool has_long_items = false;  // Some item takes several KV splits in turn.
+  bool has_adapters = false;    // Without any, a step skips the low-rank updates.
 
   auto operator<=>(const ShapeClass&) const = default;
 };
@@ -29,7 +30,9 @@ class StepTableWriter {
 
   // Raises `shape` to cover the chunk. It never reads `table`, which is upload memory.
   void write_chunk(const Batch& batch, int chunk, std::span<int> table, ShapeClass& shape);
-  static void write_picks(std::span<const int> rows, std::span<int> table);
+  // `adapters` has one for each of the body's rows, or none.
+  static void write_picks(std::span<const int> rows, std::span<int> table,
+                          std::span<const int> adapters = {});
 
  private:
   struct Run {
@@ -65,6 +68,7 @@ class StepTableWriter {
   int min_splits_in_turn() const;
   void write_mask(const Mask& mask, int record, ShapeClass& shape);
   int write_rotations();
+  int write_adapters();
 
   const program::Program& program_;
   const ExecutorPlan& plan_;

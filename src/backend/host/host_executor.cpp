@@ -6,6 +6,7 @@
 #include "backend/ranks/communicator.h"
 #include "backend/recurrence.h"
 #include "base/error.h"
+#include "program/low_rank.h"
 #include "program/panel.h"
 
 namespace plait::backend {
@@ -80,15 +81,19 @@ HostExecutor::HostExecutor(Program program, std::shared_ptr<const Weights> weigh
       rotation_floats_(rotation_floats(program_)) {
   PLAIT_CHECK(weights_ != nullptr);
   tokens_.reserve(capacity.step_tokens);
+  adapters_.reserve(capacity.step_tokens);
+  picked_adapters_.reserve(capacity.picked_rows);
 }
 
 void HostExecutor::submit(const Batch& batch) {
   PLAIT_CHECK(std::ssize(batch.tokens) <= capacity_.step_tokens);
   batch_ = &batch;
   tokens_.clear();
+  adapters_.clear();
   for (const Segment& segment : batch.segments) {
     for (int at = 0; at < segment.token_count; ++at) {
       tokens_.push_back({segment.first_position + at, &segment});
+      adapters_.push_back(segment.adapter);
     }
   }
   PLAIT_CHECK(tokens_.size() == batch.tokens.size());
@@ -118,6 +123,8 @@ void HostExecutor::pick(std::span<const int> rows) {
       std::copy_n(from[rows[at]].data(), from.stride, to[at].data());
     }
   }
+  picked_adapters_.clear();
+  for (const int row : rows) picked_adapters_.push_back(adapters_[row]);
   in_head_ = true;
   run_ops(program_.output_stage.ops);
 }
@@ -128,9 +135,32 @@ Rows HostExecutor::read(std::string_view output) {
                                                      : body_value(found.value);
 }
 
+std::int64_t HostExecutor::saved_bytes(PageKind kind) const {
+  return kind == PageKind::kv ? page_bytes_ : kFloatBytes * state_offsets_.back();
+}
+
+std::byte* HostExecutor::committed(PageKind kind, PageId id) {
+  Arena& pool = kind == PageKind::kv ? cache_ : states_;
+  pool.commit((id + std::int64_t{1}) * saved_bytes(kind));
+  return pool.data() + id * saved_bytes(kind);
+}
+
+void HostExecutor::save(PageKind kind, std::span<const SavedPage> pages) {
+  for (const SavedPage& each : pages) {
+    std::copy_n(committed(kind, each.id), saved_bytes(kind), each.bytes);
+  }
+}
+
+void HostExecutor::restore(PageKind kind, std::span<const SavedPage> pages) {
+  for (const SavedPage& each : pages) {
+    std::copy_n(each.bytes, saved_bytes(kind), committed(kind, each.id));
+  }
+}
+
 Rows HostExecutor::call(std::span<const program::Op> ops, int rows, const Rows& in) {
   PLAIT_CHECK(rows <= capacity_.step_tokens);
   tokens_.assign(rows, {});
+  adapters_.assign(rows, kNoAdapter);
   in_head_ = false;
   copy_rows(in, std::get<program::Input>(ops.front()).out);
   run_ops(ops.subspan(1));
@@ -212,8 +242,24 @@ void HostExecutor::run(const program::Embed& op) {
     }
     program::read_row(table.format, weights_->panel(op.table, index / program::kPanelRows),
                       index % program::kPanelRows, padded(out, row));
+    if (const auto* update = program::find_update(op.updates, adapter(row))) {
+      add_update(*update, index, padded(out, row));
+    }
     clear_padding(out, row);
   }
+}
+
+void HostExecutor::add_update(const program::LowRankUpdate& update, int table_row,
+                              std::span<float> out) {
+  const program::Weight& a = program_[update.a];
+  const std::byte* panel = weights_->panel(update.a, table_row / program::kPanelRows);
+  const int lane = table_row % program::kPanelRows;
+  std::array<float, program::kMaxLoraRank> shrunk{};
+  for (int rank = 0; rank < a.columns; ++rank) {
+    shrunk[rank] =
+        program::low_rank_element(a, panel, lane, rank) * program::low_rank_scale(panel, lane);
+  }
+  expand_row(update.b, std::span(shrunk).first(a.columns), out);
 }
 
 void HostExecutor::run(const program::AllGather& op) {

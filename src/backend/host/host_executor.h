@@ -30,6 +30,9 @@ class HostExecutor : public Executor {
   void wait() final {}
   void pick(std::span<const int> rows) final;
   Rows read(std::string_view output) final;
+  std::int64_t saved_bytes(PageKind kind) const final;
+  void save(PageKind kind, std::span<const SavedPage> pages) final;
+  void restore(PageKind kind, std::span<const SavedPage> pages) final;
 
   // Runs some of the body's ops alone, on rows that belong to no sequence. The first op is an
   // Input, which gets `in`. Returns the result of the last.
@@ -51,6 +54,7 @@ class HostExecutor : public Executor {
   int rows() const { return in_head_ ? picked_rows_ : static_cast<int>(tokens_.size()); }
   Rows value(program::ValueId id) const { return in_head_ ? head_value(id) : body_value(id); }
   const Token& token(int row) const { return tokens_[row]; }
+  int adapter(int row) const { return in_head_ ? picked_adapters_[row] : adapters_[row]; }
   std::byte* page(PageId id) const { return cache_.data() + id * page_bytes_; }
   std::span<const Segment> segments() const { return batch_->segments; }
   Router router(const program::Experts& op) const {
@@ -80,6 +84,8 @@ class HostExecutor : public Executor {
   virtual void run(const program::Scale& op) = 0;
   virtual void run(const program::Convolve& op) = 0;
   virtual void run(const program::LinearAttention& op) = 0;
+  // Adds B times `shrunk` to a padded row.
+  virtual void expand_row(program::WeightId b, std::span<float> shrunk, std::span<float> out) = 0;
 
  private:
   void run(const program::Input& op);
@@ -91,6 +97,8 @@ class HostExecutor : public Executor {
   void run(const program::AllGather& op);
   void run(const program::Offload& op);
   void run_ops(std::span<const program::Op> ops);
+  void add_update(const program::LowRankUpdate& update, int table_row, std::span<float> out);
+  std::byte* committed(PageKind kind, PageId id);
   void copy_rows(const Rows& from, program::ValueId to) const;
   float* state(PageId id) const { return states_.data<float>() + id * state_offsets_.back(); }
   void compute_rotations();
@@ -113,6 +121,8 @@ class HostExecutor : public Executor {
   const Batch* batch_ = nullptr;
   std::vector<Token> tokens_;
   int picked_rows_ = 0;
+  std::vector<int> adapters_;  // These outlast the batch's segments, for pick().
+  std::vector<int> picked_adapters_;
   bool in_head_ = false;
 };
 

@@ -88,6 +88,10 @@ std::vector<Footprint> ShardBackend::footprints(const Program& program,
     std::vector<Footprint> own = inner_->footprints(shard, capacity);
     own[0].buffers_bytes += HostCommunicator::scratch_bytes(shard, capacity);
     if (!all.empty()) own[0].buffers_bytes += input_copy_bytes(shard, capacity);
+    if (!all.empty() && capacity.saves_pages) {  // A page goes to rank 0 through a buffer.
+      const std::int64_t page = own.back().page_bytes + own.back().state_bytes;
+      own[0].buffers_bytes += std::max(page, own[0].page_bytes + own[0].state_bytes);
+    }
     all.insert(all.end(), own.begin(), own.end());
   }
   return all;

@@ -6,6 +6,7 @@
 #include "backend/host/host_executor.h"
 #include "backend/host/routing.h"
 #include "backend/reference/reference_attention.h"
+#include "backend/reference/reference_low_rank.h"
 #include "backend/reference/reference_math.h"
 #include "backend/reference/reference_recurrence.h"
 
@@ -37,10 +38,12 @@ class ReferenceExecutor final : public HostExecutor {
     }
   }
 
-  float project(const reference::MatMulInput& in, const program::Projection& by, int column) const {
-    const float sum = in.dot(program()[by.weight].format,
-                             weights().panel(by.weight, column / program::kPanelRows),
-                             column % program::kPanelRows);
+  float project(const reference::MatMulInput& in, const program::Projection& by, int column,
+                const reference::LowRankTerm* update = nullptr) const {
+    float sum = in.dot(program()[by.weight].format,
+                       weights().panel(by.weight, column / program::kPanelRows),
+                       column % program::kPanelRows);
+    if (update != nullptr) sum = update->add_to(sum, column);
     return by.bias ? sum + weights().vector(by.bias)[column] : sum;
   }
 
@@ -50,13 +53,24 @@ class ReferenceExecutor final : public HostExecutor {
       const Rows out = cleared(part.out);
       for (int row = 0; row < rows(); ++row) {
         const reference::MatMulInput in(padded(input, row));
+        const reference::LowRankTerm main(*this, part.main, row, padded(input, row));
+        const reference::LowRankTerm factor(*this, part.factor.value_or(program::Projection{}), row,
+                                            padded(input, row));
         for (int column = 0; column < out.width; ++column) {
-          float result = reference::activate(part.activation, project(in, part.main, column));
-          if (part.factor) result *= project(in, *part.factor, column);
+          float result =
+              reference::activate(part.activation, project(in, part.main, column, &main));
+          if (part.factor) result *= project(in, *part.factor, column, &factor);
           if (part.residual) result += value(*part.residual)[row][column];
           out[row][column] = result;
         }
       }
+    }
+  }
+
+  void expand_row(program::WeightId b, std::span<float> shrunk, std::span<float> out) override {
+    const reference::LowRankTerm update(*this, b, shrunk);
+    for (int column = 0; column < program()[b].rows; ++column) {
+      out[column] = update.add_to(out[column], column);
     }
   }
 

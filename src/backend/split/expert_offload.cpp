@@ -31,6 +31,11 @@ class OffloadingExecutor final : public GpuLedExecutor, private Offloader {
   }
 
   void submit(const Batch& batch) override { rest_->submit(batch); }
+  std::int64_t saved_bytes(PageKind kind) const override { return rest_->saved_bytes(kind); }
+  void save(PageKind kind, std::span<const SavedPage> pages) override { rest_->save(kind, pages); }
+  void restore(PageKind kind, std::span<const SavedPage> pages) override {
+    rest_->restore(kind, pages);
+  }
 
  private:
   Executor& on_gpu() override { return *rest_; }

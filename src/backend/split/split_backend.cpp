@@ -73,8 +73,26 @@ class SplitExecutor final : public GpuLedExecutor {
     back_.submit(batch, std::span(input_).first(width_ * batch.tokens.size()));
   }
 
+  std::int64_t saved_bytes(PageKind kind) const override {
+    return front_.executor().saved_bytes(kind) + back_.executor().saved_bytes(kind);
+  }
+  void save(PageKind kind, std::span<const SavedPage> pages) override {
+    front_.executor().save(kind, pages);
+    back_.executor().save(kind, back_parts(kind, pages));
+  }
+  void restore(PageKind kind, std::span<const SavedPage> pages) override {
+    front_.executor().restore(kind, pages);
+    back_.executor().restore(kind, back_parts(kind, pages));
+  }
+
  private:
   Executor& on_gpu() override { return back_.executor(); }
+
+  std::vector<SavedPage> back_parts(PageKind kind, std::span<const SavedPage> pages) const {
+    std::vector<SavedPage> parts(pages.begin(), pages.end());
+    for (SavedPage& part : parts) part.bytes += front_.executor().saved_bytes(kind);
+    return parts;
+  }
 
   std::vector<program::Output> crossing_;
   size_t width_;

@@ -47,9 +47,9 @@ void add_model_files(const ModelSpec& spec, Digest& model, Digest& templates) {
   add_found_files(files, model, templates);
 }
 
-void add_adapter_files(const ModelSpec& spec, Digest& adapter, Digest& templates) {
-  if (spec.lora.empty()) return;
-  const formats::ModelFiles files(spec.lora);
+void add_adapter_files(const std::string& path, Digest& adapter, Digest& templates) {
+  if (path.empty()) return;
+  const formats::ModelFiles files(path);
   [[maybe_unused]] const formats::lora::Adapter opened(files);
   add_found_files(files, adapter, templates);
 }
@@ -76,8 +76,15 @@ std::uint64_t identify_weights(const ModelSpec& model) {
   Digest weights;
   Digest templates;
   add_model_files(spec, weights, templates);
-  add_adapter_files(spec, weights, templates);
+  add_adapter_files(spec.lora, weights, templates);
   return weights.value();
+}
+
+std::uint64_t identify_adapter(const std::string& path) {
+  Digest adapter;
+  Digest templates;
+  add_adapter_files(path, adapter, templates);
+  return adapter.value();
 }
 
 Identity identify(const EngineConfig& config) {
@@ -87,7 +94,11 @@ Identity identify(const EngineConfig& config) {
   add_model_files(spec, model, templates);
 
   Digest adapter;
-  add_adapter_files(spec, adapter, templates);
+  add_adapter_files(spec.lora, adapter, templates);
+  for (const LoraModule& module : config.lora_modules) {
+    adapter.add(module.name);
+    add_adapter_files(module.path, adapter, templates);
+  }
 
   std::error_code not_a_file;
   templates.add(std::filesystem::is_regular_file(config.chat_template, not_a_file)

@@ -25,5 +25,6 @@ Identity identify(const EngineConfig& config);
 
 // A hash of the model's files and its adapter's, but for their chat templates.
 std::uint64_t identify_weights(const ModelSpec& model);
+std::uint64_t identify_adapter(const std::string& path);  // It leaves out the template too.
 
 }  // namespace plait::engine

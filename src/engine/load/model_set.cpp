@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "engine/load/adapters.h"
 #include "engine/load/drafting.h"
 #include "engine/load/mtp_head.h"
 #include "engine/load/served_model.h"
@@ -39,6 +40,7 @@ ModelSet read_models(const EngineConfig& config, Purpose purpose) {
     models.add(ModelRole::drafter, read_drafter(config, purpose, models.served()));
   }
   if (config.speculative_mode == SpeculativeMode::mtp) add_mtp_head(models);
+  attach_adapters(config, models);
   if (!config.embedding_model.empty()) {
     ModelSpec embedder = read_model_spec(config.embedding_model, std::nullopt);
     if (!embedder.embedding) {

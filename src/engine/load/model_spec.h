@@ -13,12 +13,21 @@
 #include "plait/config.h"
 #include "plait/memory_plan.h"
 
+namespace plait::formats::lora {
+class AdapterSet;
+}
+
 namespace plait::engine {
 
 // Why a model is being read. A plan downloads no weights.
 enum class Purpose { plan, run };
 
 struct ModelSpec {
+  struct Adapter {
+    std::string path;
+    bool has_text_files;  // It has a tokenizer or a chat template.
+  };
+
   formats::ModelFiles files;
   formats::Config config;
   models::Hyperparameters hparams;
@@ -36,6 +45,9 @@ struct ModelSpec {
   // If the weights are calibrated, this is the model that is run for that. It has no draft head's
   // additions, so that a drafter cannot change them.
   std::shared_ptr<const ModelSpec> calibrated_from;
+  // Those of --lora-modules. If there are any, the program ends with their factors.
+  std::vector<Adapter> adapters;
+  std::shared_ptr<const formats::lora::AdapterSet> adapter_set;
 };
 
 ModelSpec read_model_spec(std::string_view model, std::optional<Quantization> quantization);

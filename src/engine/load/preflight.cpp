@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "engine/load/adapters.h"
 #include "engine/load/drafting.h"
 #include "engine/loop/embedder.h"
 #include "formats/converted/manifest.h"
@@ -38,6 +39,7 @@ void check_text_files(const EngineConfig& config, const ModelSet& models) {
   } else {
     const TextProcessor processor(served, config);
     if (served.embedding) check_chat_template(served, processor);
+    [[maybe_unused]] const NamedAdapters adapters(config, served, processor);
     const ModelSpec* drafter = models.find(ModelRole::drafter);
     if (drafter != nullptr && !lacks_tokenizer(*drafter)) check_drafter_matches(models, processor);
   }

@@ -17,6 +17,7 @@
 #include "formats/converted/kept_copy.h"
 #include "formats/converted/writer.h"
 #include "formats/hub/settings.h"
+#include "formats/lora/adapter_set.h"
 #include "formats/weights.h"
 #include "models/draft_heads/draft_head.h"
 
@@ -66,6 +67,7 @@ Source open_hook(const ModelSpec& model) {
 std::shared_ptr<const backend::Weights> load_from(Source source, const ModelSpec& model,
                                                   backend::Backend& backend,
                                                   const Lender& lender = nullptr) {
+  if (model.adapter_set) source = model.adapter_set->beside(std::move(source));
   ProgressBar bar("Loading weights");
   const auto progress = [&](std::int64_t loaded, std::int64_t total) { bar.update(loaded, total); };
   auto weights = backend.load(model.program, *source, {progress, model.placement, lender});
@@ -215,7 +217,7 @@ Source open_weights(const ModelSpec& model) {
   if (converted::is_converted(model.config)) {
     return std::make_shared<HookedSource>(converted::open_weights(model.files), open_hook(model));
   }
-  program::Program own{.weights = model.program.weights};
+  program::Program own{.weights = formats::lora::without_factors(model.program).weights};
   std::erase_if(own.weights, std::mem_fn(&Weight::is_borrowed));
   return formats::make_weight_source(model.open_tensors(), own);
 }
@@ -230,7 +232,7 @@ std::shared_ptr<const backend::Weights> load_and_keep_weights(const ModelSpec& m
                                                               Device& device, Keep keep,
                                                               const Lender& lender) {
   if (model.calibrated_from) return load_calibrated(model, device);
-  std::vector<Weight> own = model.program.weights;
+  std::vector<Weight> own = formats::lora::without_factors(model.program).weights;
   std::erase_if(own, belongs_to_hook);
   std::erase_if(own, std::mem_fn(&Weight::is_borrowed));
   const auto copy = converted::KeptCopy::of(model.files, model.format_name, own);

@@ -33,17 +33,27 @@ Loop::Loop(const EngineConfig& config, const ModelSet& models, const Plan& plan,
               .prefix_cache = config.prefix_cache_mode == PrefixCacheMode::radix,
               .states = capacity_.states},
       reader_(device.pool(), plan.samplers, processor.vocabulary(), processor.usable_ids()),
-      masker_(processor.usable_ids(), limits_.max_sequences,
-              [this](scheduler::RequestId request) {
-                const auto found = requests_.find(request);
-                return found == requests_.end() ? nullptr : found->second.get();
-              }),
-      scheduler_(std::in_place, layout_, limits_) {
+      masker_(processor.usable_ids(), limits_.max_sequences, [this](scheduler::RequestId request) {
+        const auto found = requests_.find(request);
+        return found == requests_.end() ? nullptr : found->second.get();
+      }) {
   check_drafter_matches(models, processor);
+  std::optional<kv::EntryFolder> folder;  // A bad one must not wait for the weights to show.
+  if (capacity_.saves_pages) folder = open_prefix_folder(config);
   const auto weights = load_and_keep_weights(models.served(), device, Keep::always);
   executor_ = device.backend().bind(models.served().program, weights, capacity_);
   executor_->warm_up();
-  start_speculating(config, make_drafter(config, models, plan, processor, device, weights));
+  auto drafter = make_drafter(config, models, plan, processor, device, weights);
+  if (folder) {
+    disk_cache_.emplace(PageStore(std::move(*folder), config, models, capacity_, device.backend(),
+                                  *executor_, drafter ? drafter->features() : nullptr),
+                        limits_.context_tokens);
+    limits_.on_prefix = [this](const kv::PrefixKey& key, std::span<const TokenId> tokens) {
+      if (disk_cache_) disk_cache_->note(key, tokens);
+    };
+  }
+  scheduler_.emplace(layout_, limits_);
+  start_speculating(config, std::move(drafter));
 }
 
 void Loop::start_speculating(const EngineConfig& config,
@@ -73,6 +83,14 @@ void Loop::start_speculating(const EngineConfig& config,
       speculation::make_ngram_drafter(limits_.max_sequences), options, std::move(speculator_));
 }
 
+Loop::~Loop() {
+  try {
+    if (disk_cache_) disk_cache_->flush(*scheduler_);
+  } catch (const std::exception& fault) {
+    log::warning("The last prefixes were not saved to disk. {}", fault.what());
+  }
+}
+
 void Loop::add(std::unique_ptr<RequestState> state) {
   const scheduler::RequestId request = scheduler_->add(state->to_schedule());
   scheduled_as_[state->id()] = request;
@@ -88,10 +106,12 @@ void Loop::abort(RequestId id) {
 }
 
 std::vector<RequestOutput> Loop::step() {
-  if (scheduler_->idle()) return {};
   try {
+    if (disk_cache_) disk_cache_->advance(*scheduler_, last_step_seconds_);
+    if (scheduler_->idle()) return {};
     run_step();
   } catch (const EngineFailure&) {
+    disk_cache_.reset();  // The pages are in doubt.
     throw;
   } catch (const std::exception& fault) {
     return restart_after(fault);
@@ -105,7 +125,7 @@ void Loop::run_step() {
   const Clock::time_point start = Clock::now();
   const scheduler::Step& step = scheduler_->plan();
   for (const scheduler::RequestId request : step.started) state_of(request).start(start);
-  if (step.batch.tokens.empty()) return scheduler_->complete(0);  // All wait for masks.
+  if (step.batch.tokens.empty()) return scheduler_->complete(0);  // All wait for masks or disk.
   if (!step.was_queued) executor_->submit(step.batch);
   list_logits_rows(step);
   masker_.apply(step, logits_rows_);
@@ -237,6 +257,7 @@ std::vector<RequestOutput> Loop::restart_after(const std::exception& fault) {
   before_restart_ = stats();
   scheduler_.emplace(layout_, limits_);
   masker_.forget_requests();
+  if (disk_cache_) disk_cache_->forget_sequences();
   if (speculator_) speculator_->follow_slots(*scheduler_);
 
   std::map<scheduler::RequestId, std::unique_ptr<RequestState>> oldest_first;

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "engine/device/device.h"
+#include "engine/disk_cache/disk_cache.h"
 #include "engine/loop/logit_reader.h"
 #include "engine/loop/masker.h"
 #include "engine/loop/request_state.h"
@@ -22,10 +23,15 @@ class Loop {
   // Loads the weights. The device must outlive the loop.
   Loop(const EngineConfig& config, const ModelSet& models, const Plan& plan,
        const TextProcessor& processor, Device& device);
+  ~Loop();  // Saves to disk what is not there yet.
+  Loop(const Loop&) = delete;
+  Loop& operator=(const Loop&) = delete;
 
   void add(std::unique_ptr<RequestState> state);
   void abort(RequestId id);  // Does nothing if it has finished.
   bool idle() const { return scheduler_->idle(); }
+  // If so, step() has work even while the loop is idle.
+  bool is_saving() const { return disk_cache_ && disk_cache_->is_saving(); }
   std::vector<RequestOutput> step();  // After an EngineFailure, it may not be called again.
   EngineStats stats() const;
 
@@ -52,6 +58,7 @@ class Loop {
   double last_step_seconds_ = 0;
   std::optional<scheduler::Scheduler> scheduler_;  // It is replaced after a failed step.
   std::unique_ptr<speculation::Speculator> speculator_;
+  std::optional<DiskCache> disk_cache_;
   EngineStats before_restart_;
 
   std::unordered_map<scheduler::RequestId, std::unique_ptr<RequestState>> requests_;

@@ -52,7 +52,7 @@ bool may_begin_freely(const Constraint& constraint) {
 }  // namespace
 
 RequestState::RequestState(Request request, const TextProcessor& processor,
-                           std::shared_ptr<const grammar::Grammar> grammar)
+                           std::shared_ptr<const grammar::Grammar> grammar, int adapter)
     : settings_(settings_for(request, processor)),
       prompt_(std::move(request.prompt)),
       roles_(roles_for(request.config, processor)),
@@ -64,6 +64,7 @@ RequestState::RequestState(Request request, const TextProcessor& processor,
       logprobs_(request.config.logprobs),
       prompt_logprobs_(request.config.prompt_logprobs),
       cache_salt_(std::move(request.config.cache_salt)),
+      adapter_(adapter),
       client_(request.client),
       cache_breakpoints_(std::move(request.cache_breakpoints)),
       live_samples_(request.config.best_of.value_or(n_)) {
@@ -93,7 +94,8 @@ scheduler::RequestSpec RequestState::to_schedule() const {
                               .score_prompt = prompt_logprobs_.has_value(),
                               .cache_salt = cache_salt_,
                               .client = client_,
-                              .cache_breakpoints = cache_breakpoints_};
+                              .cache_breakpoints = cache_breakpoints_,
+                              .adapter = adapter_};
   if (!has_prefilled_) return spec;
   for (const Sample& sample : samples_) {
     auto& answer = spec.answers.emplace_back();

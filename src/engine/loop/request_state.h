@@ -31,7 +31,7 @@ class RequestState {
   // The request must have been checked, and `grammar` is compiled from its constraint, if it has
   // one. The processor must outlive this object.
   RequestState(Request request, const TextProcessor& processor,
-               std::shared_ptr<const grammar::Grammar> grammar);
+               std::shared_ptr<const grammar::Grammar> grammar, int adapter = backend::kNoAdapter);
 
   // It is false while its grammar waits for memory.
   bool is_ready() const { return !grammar_ || grammar_->is_ready(); }
@@ -108,6 +108,7 @@ class RequestState {
   std::optional<int> logprobs_;
   std::optional<int> prompt_logprobs_;
   std::string cache_salt_;
+  int adapter_;
   std::optional<std::uint64_t> client_;
   std::vector<int> cache_breakpoints_;
 

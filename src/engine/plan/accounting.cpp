@@ -4,6 +4,8 @@
 
 #include "base/error.h"
 #include "base/units.h"
+#include "engine/disk_cache/disk_cache.h"
+#include "engine/load/adapters.h"
 #include "engine/load/drafting.h"
 #include "engine/options.h"
 #include "engine/plan/request_memory.h"
@@ -52,6 +54,18 @@ backend::CacheType cache_type(const SizeOptions& sizes, const ModelSpec& model) 
   }
   if (sizes.kv_cache_dtype == KvCacheDtype::q8) return q8;
   return sizes.kv_cache_dtype == KvCacheDtype::f32 ? f32 : f16;
+}
+
+std::int64_t disk_cache_bytes(const ModelGroup& group, const backend::Capacity& capacity,
+                              std::span<const backend::Footprint> footprints) {
+  std::int64_t page_bytes =
+      group.drafter != nullptr ? feature_bytes(*group.drafter, capacity) / capacity.pages : 0;
+  std::int64_t state_bytes = 0;
+  for (const backend::Footprint& footprint : footprints) {
+    page_bytes += footprint.page_bytes;
+    state_bytes += footprint.state_bytes;
+  }
+  return DiskCache::memory_bytes(group.main.program.cache, capacity, page_bytes, state_bytes);
 }
 
 void add_terms(MemoryPlan::Place& to, const MemoryPlan::Place& more) {
@@ -117,7 +131,8 @@ Plan MemoryAccounting::plan(int step_tokens, int pool_tokens) const {
         .cache_type = cache_type(sizes_, *model),
         .states = cache.is_recurrent() ? running + spare_states(running, pool_tokens) : 0,
         .segments = running,
-        .placement = model->placement};
+        .placement = model->placement,
+        .saves_pages = sizes_.has_disk_cache && model == &group_.main};
   }
   memory.max_single_sequence_length =
       kv::longest_sequence(group_.main.program.cache, plan.capacity(group_.main).pages, context_);
@@ -178,9 +193,14 @@ void MemoryAccounting::add_model(const ModelSpec& model, Plan& plan) const {
     plan.passes_buffer_limit |=
         capacity.pages > footprint.max_pages || capacity.states > footprint.max_states;
   }
+  if (capacity.saves_pages) {
+    const MemoryPlan::Place part{.buffers_bytes = disk_cache_bytes(group_, capacity, footprints)};
+    add_terms(plan.memory.places[0], part);
+    add_terms(whole, part);
+  }
   plan.memory.models.push_back({model.files.name(), model.format_name, whole.weights_bytes,
                                 whole.kv_cache_bytes, whole.buffers_bytes, capacity.states,
-                                model.role});
+                                model.role, static_cast<int>(model.adapters.size())});
 }
 
 void MemoryAccounting::add_embedding_model(Plan& plan) const {
@@ -214,7 +234,9 @@ std::int64_t MemoryAccounting::runtime_bytes(const Plan& plan, size_t place) con
   const std::int64_t always =
       code_bytes(place) + device_.threads() * kThreadBytes + tensors * kTensorBookkeepingBytes;
   if (place > 0) return always + std::max<std::int64_t>(loading, 0);
-  return always + group_.main.hparams.vocabulary * kTokenizerBytesPerId +
+  return always +
+         group_.main.hparams.vocabulary * kTokenizerBytesPerId *
+             (1 + count_own_text_files(group_.main)) +
          std::max(serving_bytes(plan), loading);
 }
 

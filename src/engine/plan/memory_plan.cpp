@@ -47,7 +47,10 @@ std::string describe(const MemoryPlan& plan) {
   };
   for (const MemoryPlan::Model& model : plan.models) {
     add("weights", model.weights_bytes,
-        fmt::format("{} at {}{}", model.name, model.quantization,
+        fmt::format("{} at {}{}{}", model.name, model.quantization,
+                    model.adapters == 0 ? ""
+                                        : fmt::format(", with {} adapter{}", model.adapters,
+                                                      model.adapters == 1 ? "" : "s"),
                     model.weights_bytes == 0 ? ", shared" : ""));
     if (model.role == ModelRole::embedder && plan.find(ModelRole::generator) != nullptr) {
       add("buffers", model.kv_cache_bytes + model.buffers_bytes,

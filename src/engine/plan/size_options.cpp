@@ -31,6 +31,7 @@ void refuse_options_for_generation(const EngineConfig& config, const ModelSpec& 
   refuse_if(!config.chat_template.empty(), "chat_template");
   refuse_if(config.generation_config != "auto", "generation_config");
   refuse_if(!config.embedding_model.empty(), "embedding_model");
+  refuse_if(!config.lora_modules.empty(), "lora_modules");
 }
 
 // If the user set no context, it shrinks to fit the sizes that they did set.
@@ -68,6 +69,7 @@ SizeOptions fit_to_embedder(SizeOptions sizes, const ModelSpec& model) {
   }
   sizes.mode = Mode::interactive;  // This mode plans one context, or as much of it as fits.
   sizes.drafts_by_ngram = false;
+  sizes.has_disk_cache = false;
   return sizes;
 }
 
@@ -82,7 +84,8 @@ SizeOptions sizes_for_generator(const EngineConfig& config) {
           .gpu_layers = config.gpu_layers,
           .cpu_experts = config.cpu_experts,
           .kv_cache_dtype = config.kv_cache_dtype,
-          .drafts_by_ngram = drafts_by_ngram(config)};
+          .drafts_by_ngram = drafts_by_ngram(config),
+          .has_disk_cache = !config.prefix_cache_dir.empty()};
 }
 
 SizeOptions sizes_for_embedder(const EngineConfig& config, const ModelSpec& model) {

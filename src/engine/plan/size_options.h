@@ -17,6 +17,7 @@ struct SizeOptions {
   std::optional<int> cpu_experts;
   std::optional<KvCacheDtype> kv_cache_dtype;
   bool drafts_by_ngram = false;
+  bool has_disk_cache = false;
 };
 
 // The options as the user gave them, for a model that generates text.

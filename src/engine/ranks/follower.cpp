@@ -23,7 +23,7 @@ class Follower {
       rpc_.receive_from(0, transport_);
       const auto kind = rpc_.next<Rpc>();
       if (kind == Rpc::stop) return;
-      if (kind == Rpc::submit || kind == Rpc::pick) {
+      if (kind == Rpc::submit || kind == Rpc::pick || kind == Rpc::save || kind == Rpc::restore) {
         step(kind);
       } else {
         prepare(kind);
@@ -50,11 +50,23 @@ class Follower {
         rpc_.take(rows_);
         return executor.pick(rows_);
       }
+      if (kind != Rpc::submit) return move_pages(executor, kind == Rpc::save);
       executor.submit(batch_.receive(rpc_, transport_));
       executor.wait();
     } catch (const std::exception& fault) {
       transport_.abandon(fault.what());
       throw;
+    }
+  }
+
+  void move_pages(backend::Executor& executor, bool is_saving) {
+    const auto kind = rpc_.next<backend::PageKind>();
+    std::vector<std::byte> bytes(executor.saved_bytes(kind));
+    for (const PageId id : rpc_.next<std::vector<PageId>>()) {
+      const backend::SavedPage page{id, bytes.data()};
+      if (is_saving) executor.save(kind, {&page, 1});
+      pass_bytes(transport_, 0, bytes, is_saving);
+      if (!is_saving) executor.restore(kind, {&page, 1});
     }
   }
 
@@ -136,6 +148,7 @@ class Follower {
       session_->executors[role] =
           session_->device.backend().bind(program, session_->weights.at(owner), capacity);
     });
+    saved_sizes(*session_->executors[role]).all_gather(transport_);
   }
 
   const ProcessGroup& group_;

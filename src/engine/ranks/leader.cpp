@@ -1,7 +1,9 @@
 #include "engine/ranks/leader.h"
 
 #include <algorithm>
+#include <array>
 #include <map>
+#include <numeric>
 
 #include "backend/ranks/shard_backend.h"
 #include "engine/ranks/rpc.h"
@@ -13,7 +15,13 @@ namespace {
 class LeadingExecutor final : public backend::Executor {
  public:
   LeadingExecutor(std::unique_ptr<Executor> own, ModelRole model, backend::Transport& transport)
-      : own_(std::move(own)), model_(model), transport_(transport) {}
+      : own_(std::move(own)), model_(model), transport_(transport) {
+    for (Message& message : saved_sizes(*own_).all_gather(transport_)) {
+      for (std::vector<std::int64_t>& bytes : saved_bytes_) {
+        bytes.push_back(message.next<std::int64_t>());
+      }
+    }
+  }
 
   // The step finishes here, so that no other executor's all-gathers can come between its own.
   void submit(const backend::Batch& batch) override {
@@ -40,7 +48,36 @@ class LeadingExecutor final : public backend::Executor {
     return own_->top_k(output, requests);
   }
 
+  std::int64_t saved_bytes(backend::PageKind kind) const override {
+    const std::vector<std::int64_t>& parts = saved_bytes_[static_cast<size_t>(kind)];
+    return std::accumulate(parts.begin(), parts.end(), std::int64_t{0});
+  }
+  void save(backend::PageKind kind, std::span<const backend::SavedPage> pages) override {
+    move_pages(Rpc::save, kind, pages);
+  }
+  void restore(backend::PageKind kind, std::span<const backend::SavedPage> pages) override {
+    move_pages(Rpc::restore, kind, pages);
+  }
+
  private:
+  // A saved page is each rank's part in turn, so only rank 0 needs a disk.
+  void move_pages(Rpc call, backend::PageKind kind, std::span<const backend::SavedPage> pages) {
+    in_step(call, [&] {
+      rpc_.put(kind, pages.size());
+      for (const backend::SavedPage& page : pages) rpc_.put(page.id);
+      rpc_.send_to_others(transport_);
+      call == Rpc::save ? own_->save(kind, pages) : own_->restore(kind, pages);
+      const std::vector<std::int64_t>& sizes = saved_bytes_[static_cast<size_t>(kind)];
+      for (const backend::SavedPage& page : pages) {
+        std::byte* part = page.bytes + sizes[0];
+        for (int rank = 1; rank < transport_.ranks(); part += sizes[rank++]) {
+          pass_bytes(transport_, rank, {part, static_cast<size_t>(sizes[rank])},
+                     call == Rpc::restore);
+        }
+      }
+    });
+  }
+
   // The others cannot leave a step halfway, so any fault in one ends the job.
   template <class Work>
   void in_step(Rpc kind, const Work& work) {
@@ -58,6 +95,7 @@ class LeadingExecutor final : public backend::Executor {
   ModelRole model_;
   backend::Transport& transport_;
   Message rpc_;
+  std::array<std::vector<std::int64_t>, 2> saved_bytes_;  // [PageKind][rank]
 };
 
 class LeadingBackend final : public backend::ShardBackend {

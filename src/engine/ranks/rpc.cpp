@@ -25,7 +25,7 @@ void send_batch(Message& rpc, const backend::Batch& batch, backend::Transport& t
   rpc.put(batch.tokens, batch.copies, batch.state_copies, batch.segments.size());
   for (const backend::Segment& segment : batch.segments) {
     rpc.put(segment.first_position, segment.token_count, segment.page_tables, segment.states,
-            segment.long_rope);
+            segment.long_rope, segment.adapter);
   }
   rpc.put(batch.input.size());
   rpc.send_to_others(transport);
@@ -33,6 +33,17 @@ void send_batch(Message& rpc, const backend::Batch& batch, backend::Transport& t
     transport.exchange(std::array{backend::Transport::Outgoing{other, std::as_bytes(batch.input)}},
                        {});
   }
+}
+
+Message saved_sizes(const backend::Executor& executor) {
+  return Message::of(executor.saved_bytes(backend::PageKind::kv),
+                     executor.saved_bytes(backend::PageKind::state));
+}
+
+void pass_bytes(backend::Transport& transport, int rank, std::span<std::byte> bytes, bool sends) {
+  if (bytes.empty()) return;
+  if (sends) return transport.exchange(std::array{backend::Transport::Outgoing{rank, bytes}}, {});
+  transport.exchange({}, std::array{backend::Transport::Incoming{rank, bytes}});
 }
 
 const backend::Batch& ReceivedBatch::receive(Message& rpc, backend::Transport& transport) {
@@ -43,7 +54,7 @@ const backend::Batch& ReceivedBatch::receive(Message& rpc, backend::Transport& t
     backend::Segment& segment = batch_.segments[index];
     Tables& tables = tables_[index];
     rpc.take(segment.first_position, segment.token_count, tables.pages, tables.states,
-             segment.long_rope);
+             segment.long_rope, segment.adapter);
     segment.page_tables = tables.pages;
     segment.states = tables.states;
   }

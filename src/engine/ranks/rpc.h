@@ -13,9 +13,12 @@ enum class Rpc {
   open,     // (is perplexity, baseline): read the models, and reply with the devices.
   measure,  // (): measure the roofline, and all-gather it.
   load,     // (model): load its weights.
-  bind,     // (model, owner of its weights, capacity): make an executor.
+  bind,     // (model, owner of its weights, capacity): make an executor, and all-gather its
+            // saved_bytes().
   submit,   // (model, batch): run the body. The batch's input follows in its own message.
   pick,     // (model, rows): run the output stage.
+  save,     // (model, kind, ids): send this rank's part of each page, in its own message.
+  restore,  // (model, kind, ids): receive the same.
   close,    // (): free everything since `open`.
   stop,
 };
@@ -24,6 +27,10 @@ void put_places(Message& message, std::span<const Place> places);
 std::vector<Place> take_places(Message& message);
 
 void send_batch(Message& rpc, const backend::Batch& batch, backend::Transport& transport);
+
+Message saved_sizes(const backend::Executor& executor);  // It has one for each PageKind.
+// Sends the bytes to the rank, or receives them from it.
+void pass_bytes(backend::Transport& transport, int rank, std::span<std::byte> bytes, bool sends);
 
 // A batch, and all that it points to.
 class ReceivedBatch {

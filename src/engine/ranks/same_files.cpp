@@ -115,6 +115,9 @@ void check_same_model(const ProcessGroup& group, const ModelSpec& model, const s
     Identity identity;
     add_model(model.files, identity);
     if (!adapter.empty()) add_model(formats::ModelFiles(adapter), identity);
+    for (const ModelSpec::Adapter& each : model.adapters) {
+      add_model(formats::ModelFiles(each.path), identity);
+    }
     return identity;
   };
   if (const int rank = first_with_other_files(group, identify, pool); rank > 0) {
@@ -126,7 +129,7 @@ void check_same_model(const ProcessGroup& group, const ModelSpec& model, const s
   if (const int rank = group.first_to_differ(backend::digest_of(model.program)); rank > 0) {
     fail<EngineFailure>(
         "The ranks would run {} in different ways: {} has other options than {}. Give them all the "
-        "same --quantization, --lora and --additional-models.",
+        "same --quantization, --lora, --lora-modules and --additional-models.",
         model.files.name(), group.name(rank), group.name(0));
   }
 }

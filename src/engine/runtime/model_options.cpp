@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <set>
 
 #include "base/error.h"
 #include "base/strings.h"
@@ -19,6 +20,10 @@ constexpr std::string_view kRuntimeWideFlags[] = {"--device",
                                                   "--tensor-parallel-shards",
                                                   "--embedding-model"};
 
+[[noreturn]] void refuse_same_name(std::string_view name) {
+  fail<UsageError>("Two models are named {}. Leave one out, or rename one.", name);
+}
+
 ModelOptions read_model_options(const RuntimeConfig::Model& model, EngineConfig shared) {
   shared.model = model.model;
   ModelOptions options{.name = model.name.empty() ? model.model : model.name,
@@ -35,7 +40,10 @@ ModelOptions read_model_options(const RuntimeConfig::Model& model, EngineConfig 
       options.overrides += assignment + ';';
     }
   }
-  check_config(options.config());
+  const EngineConfig own = options.config();
+  check_config(own);
+  for (const LoraModule& module : own.lora_modules) options.adapters.push_back(module.name);
+  if (std::ranges::count(options.adapters, options.name) > 0) refuse_same_name(options.name);
   if (options.name.empty()) fail<UsageError>("The served_model_name of {} is empty.", model.model);
   return options;
 }
@@ -102,6 +110,7 @@ EngineConfig without_first_models_options(EngineConfig config) {
     config.spec_draft_length = 0;
   }
   config.lora.clear();
+  config.lora_modules.clear();
   config.chat_template.clear();
   config.embedding_model.clear();
   if (config.generation_config != "none") config.generation_config = "auto";
@@ -123,10 +132,10 @@ std::vector<ModelOptions> named_models(const RuntimeConfig& config) {
   first.model = "any";
   check_config(first);
   const EngineConfig others = without_first_models_options(first);
-  if (config.models.empty() &&
-      (first.lora != others.lora || first.additional_models != others.additional_models ||
-       first.chat_template != others.chat_template ||
-       first.generation_config != others.generation_config)) {
+  if (config.models.empty() && (first.lora != others.lora || !first.lora_modules.empty() ||
+                                first.additional_models != others.additional_models ||
+                                first.chat_template != others.chat_template ||
+                                first.generation_config != others.generation_config)) {
     fail<UsageError>(
         "An adapter, a drafter, a chat template or a generation config suits one model. Name it.");
   }
@@ -134,11 +143,13 @@ std::vector<ModelOptions> named_models(const RuntimeConfig& config) {
   if (!config.options.embedding_model.empty()) models.push_back({config.options.embedding_model});
 
   std::vector<ModelOptions> named;
+  std::set<std::string> names;
   for (const RuntimeConfig::Model& model : models) {
     check_could_be_a_model(model.model);
     ModelOptions options = read_model_options(model, named.empty() ? first : others);
-    if (std::ranges::count(named, options.name, &ModelOptions::name) > 0) {
-      fail<UsageError>("Two models are named {}. Leave one out, or rename one.", options.name);
+    if (!names.insert(options.name).second) refuse_same_name(options.name);
+    for (const std::string& adapter : options.adapters) {
+      if (!names.insert(adapter).second) refuse_same_name(adapter);
     }
     named.push_back(std::move(options));
   }

@@ -13,6 +13,7 @@ struct ModelOptions {
   std::string name;       // Requests and replies call it this.
   EngineConfig shared;    // What it gets of the runtime's options, with its own `model`.
   std::string overrides;  // They lack served_model_name.
+  std::vector<std::string> adapters = {};  // Requests for these names go to this model too.
 
   EngineConfig config() const;  // It will do for a lone model, and for reading any.
   // Shared sizes are meant for models that generate, and a shared context is a ceiling.

@@ -73,6 +73,22 @@ ModelFacts facts_of(const ModelSpec& model, const MemoryPlan& plan,
   return facts;
 }
 
+std::vector<ModelStatus> with_adapters(const std::vector<ModelStatus>& models) {
+  std::vector<ModelStatus> all;
+  for (const ModelStatus& model : models) {
+    all.push_back(model);
+    for (const std::string& name : model.adapters) {
+      all.push_back({.name = name,
+                     .created = model.created,
+                     .facts = model.facts,
+                     .is_loaded = model.is_loaded,
+                     .expires = model.expires,
+                     .parent = model.name});
+    }
+  }
+  return all;
+}
+
 void add_stats(EngineStats& sum, const EngineStats& more) {
   sum.requests_running += more.requests_running;
   sum.requests_waiting += more.requests_waiting;

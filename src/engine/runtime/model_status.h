@@ -45,7 +45,12 @@ struct ModelStatus {
   std::int64_t loads = 0;
   // The totals last through unloads. Requests that wait for a load count as waiting.
   EngineStats stats;
+  std::vector<std::string> adapters;  // The names of its --lora-modules.
+  std::string parent;                 // Only an adapter's status has one.
 };
+
+// Follows each model with a status for each of its adapters.
+std::vector<ModelStatus> with_adapters(const std::vector<ModelStatus>& models);
 
 void add_stats(EngineStats& sum, const EngineStats& more);
 

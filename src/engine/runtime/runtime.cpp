@@ -25,6 +25,7 @@ class LoneModel final : public ModelHost {
                            .loads = 1});
     };
     add(std::move(name), core.models().served());
+    statuses_.front().adapters = core.adapter_names();
     const ModelSpec* embedder = core.models().find(ModelRole::embedder);
     if (embedder != nullptr && embedder != &core.models().served()) {
       add(embedder->files.name(), *embedder);
@@ -125,7 +126,7 @@ std::unique_ptr<Lease> Runtime::request(std::string_view name, LeaseOptions opti
 
 std::optional<std::string> Runtime::unload(std::string_view name) { return host_->unload(name); }
 std::vector<ModelStatus> Runtime::statuses() const { return host_->statuses(); }
-std::vector<ModelStatus> Runtime::catalog() const { return host_->catalog(); }
+std::vector<ModelStatus> Runtime::catalog() const { return with_adapters(host_->catalog()); }
 bool Runtime::is_on_demand() const { return host_->is_on_demand(); }
 Engine* Runtime::lone_engine() const { return host_->lone_engine(); }
 const std::shared_ptr<MemoryLedger>& Runtime::ledger() const { return host_->ledger; }

@@ -75,7 +75,8 @@ class Runtime {
   // The named models come first, then those that were planned on demand. A lone model's status is
   // followed by that of any --embedding-model.
   std::vector<ModelStatus> statuses() const;
-  // All that requests may name without a download. With --on-demand, this reads the disk.
+  // All that requests may name without a download, adapters included. With --on-demand, this reads
+  // the disk.
   std::vector<ModelStatus> catalog() const;
 
   bool is_on_demand() const;

@@ -74,7 +74,9 @@ SeveralModels::EntryRef SeveralModels::find(std::string_view name,
   EntryRef found = first_that([&](const Entry& entry) { return entry.options.name == name; });
   if (found) return found;
   return first_that([&](const Entry& entry) {
-    return is_name_of(name, entry.options.name) || entry.hub_name == name;
+    const auto is_asked = [&](const std::string& own) { return is_name_of(name, own); };
+    return is_asked(entry.options.name) || entry.hub_name == name ||
+           std::ranges::any_of(entry.options.adapters, is_asked);
   });
 }
 
@@ -213,7 +215,8 @@ ModelStatus SeveralModels::status_of(const Entry& entry) const {
                      .facts = entry.recipe ? entry.recipe->facts : ModelFacts(),
                      .is_loaded = residency_->state(entry.id) == Residency::State::loaded,
                      .loads = entry.loads,
-                     .stats = entry.earlier_totals};
+                     .stats = entry.earlier_totals,
+                     .adapters = entry.options.adapters};
   if (entry.engine) add_stats(status.stats, entry.engine->stats());
   status.stats.requests_waiting += residency_->waiting(entry.id);
   const double left = status.is_loaded ? residency_->expiry(entry.id, now()) - now() : kForever;

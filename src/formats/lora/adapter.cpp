@@ -30,7 +30,7 @@ constexpr Spelling kOfEmbedding{".lora_embedding_A", ".lora_embedding_B"};
 Settings read_settings(const ModelFiles& files) {
   const auto path = files.is_gguf() ? std::nullopt : files.first_of({"adapter_config.json"});
   if (!path) {
-    fail("{} has no adapter_config.json. --lora takes the folder that PEFT saved.", files.name());
+    fail("{} has no adapter_config.json. An adapter is the folder that PEFT saved.", files.name());
   }
   return Settings(Config::read(*path));
 }
@@ -140,7 +140,11 @@ Merger Adapter::fit(const program::Program& program, bool was_untied) const {
     }
     if (change.replacement || change.delta) merger.changes_.emplace(name, change);
   }
-  if (unused.empty()) return merger;
+  if (!unused.empty()) refuse_misfits(unused);
+  return merger;
+}
+
+void Adapter::refuse_misfits(const decltype(Checkpoint::tensors)& unused) const {
   fail("{} has {} tensors that the model has no place for, such as {}. {}", tensors_.name,
        unused.size(), text_excerpt(unused.begin()->first), kCure);
 }

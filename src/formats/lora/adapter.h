@@ -1,4 +1,4 @@
-// A PEFT LoRA adapter, merged into a model's tensors as they are read.
+// A PEFT LoRA adapter, and how it is merged into a model's tensors as they are read.
 #pragma once
 #include <map>
 #include <string>
@@ -44,9 +44,14 @@ class Adapter {
   // Throws an Error unless each of the adapter's tensors fits a weight.
   Merger fit(const program::Program& program, bool was_untied) const;
 
- private:
+  const Checkpoint& tensors() const { return tensors_; }
+  const std::string& name_of(const StoredTensor& tensor) const { return names_.at(&tensor); }
+  bool trains_whole(const std::string& tensor) const { return settings_.is_saved_whole(tensor); }
+  // Throws an Error if the adapter has a delta for the weight, in another shape.
   std::optional<Delta> find_delta(const program::Weight& weight, bool is_embedding) const;
+  [[noreturn]] void refuse_misfits(const decltype(Checkpoint::tensors)& unused) const;
 
+ private:
   Settings settings_;
   Checkpoint tensors_;  // Under the names of the modules that PEFT wrapped.
   std::map<const StoredTensor*, std::string> names_;

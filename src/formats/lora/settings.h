@@ -17,6 +17,7 @@ class Settings {
 
   // `module` is as the adapter's tensors spell it: "model.layers.0.self_attn.q_proj".
   bool is_target(const std::string& module) const { return targets_.include(module); }
+  bool is_saved_whole(const std::string& module) const { return targets_.is_saved_whole(module); }
   int rank(const std::string& module) const;
   float scale(const std::string& module) const;
 

@@ -46,9 +46,14 @@ Targets::Targets(const Config& config)
   }
 }
 
+bool Targets::is_saved_whole(const std::string& module) const {
+  return std::ranges::any_of(
+      saved_whole_, [&](const NamePattern& each) { return each.matches_start_of(module); });
+}
+
 bool Targets::include(const std::string& module) const {
   const auto matches = [&](const NamePattern& each) { return each.matches_start_of(module); };
-  if (excluded_.matches(module) || std::ranges::any_of(saved_whole_, matches)) return false;
+  if (excluded_.matches(module) || is_saved_whole(module)) return false;
   if (targeted_.pattern) return targeted_.matches(module);
   // With no list, PEFT takes its defaults for the model, and those are the modules that it saved.
   if (targeted_.names.empty() || std::ranges::count(targeted_.names, module) > 0) return true;

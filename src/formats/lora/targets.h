@@ -15,6 +15,7 @@ class Targets {
   explicit Targets(const Config& config);
 
   bool include(const std::string& module) const;
+  bool is_saved_whole(const std::string& module) const;  // Whether modules_to_save has it.
 
  private:
   // PEFT takes either one regular expression for the whole name, or a list of its last parts.

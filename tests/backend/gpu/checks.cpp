@@ -474,6 +474,7 @@ class CheckList {
  private:
   std::vector<GpuCheck> checks_;
   std::set<std::string> quick_ = {"layer norm of 172",
+                                  "a fused block of 4 bits with adapters",
                                   "elementwise ops of 172",
                                   "soft caps of 8",
                                   "norm of heads of 6",
@@ -617,6 +618,33 @@ void add_fusion_checks(CheckList& list) {
                       false);
 }
 
+// Sequence 2 has no adapter, and must get the bits of a program that has none.
+void add_adapter_checks(CheckList& list) {
+  const program::WeightFormat four{4, 256, 32, true};
+  for (const Case& plain :
+       {fused_block("a fused block of 4 bits", 72, {four}),
+        fused_block("an unpaired gate", 72, {program::kF16, four, four, four})}) {
+    const Case each = with_updates(plain);
+    list.add(each.name, [plain, each](Backend& backend) {
+      const Program program = program::compile(each.recorded);
+      require_conformance(backend, program, steps_of_many_adapters);
+      require_invariance(backend, program, {1, 3, 14});
+      const auto base_rows = [&](const Program& run) {
+        Rig rig(backend, run, RandomWeights(), capacity_with(CacheType::f16));
+        const Floats all = rig.step({{2, 3}, {0, 1}});
+        return Floats(all.begin(), all.begin() + std::ssize(all) / 4 * 3);
+      };
+      require_same_bits(base_rows(program), base_rows(program::compile(plain.recorded)),
+                        "beside an adapter");
+    });
+  }
+  for (const Case& each : low_rank_cases()) {
+    list.add(each.name, [each](Backend& backend) {
+      require_conformance(backend, program::compile(each.recorded), steps_of_many_adapters);
+    });
+  }
+}
+
 // Real models have sizes at which threads take several elements each, or other variants run.
 void add_full_size_checks(CheckList& list) {
   const auto matmul = [](Builder& model, ValueId x) { return model.linear(x, 8, {"w"}); };
@@ -667,6 +695,7 @@ std::vector<GpuCheck> gpu_checks() {
   }
   add_coding_checks(list);
   add_fusion_checks(list);
+  add_adapter_checks(list);
   add_attention_checks(list);
   for (const Case& each : recurrent_cases()) {
     const bool has_large_states = each.name.ends_with("by 144") || each.name.starts_with("16 taps");

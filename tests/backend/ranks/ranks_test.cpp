@@ -65,7 +65,8 @@ TEST(Ranks, GiveTheSameBitsInEveryWeightFormat) {
 }
 
 TEST(Ranks, GiveTheSameBitsForEveryOp) {
-  for (const auto& cases : {row_cases(), expert_cases(), attention_cases(), recurrent_cases()}) {
+  for (const auto& cases :
+       {row_cases(), expert_cases(), attention_cases(), recurrent_cases(), low_rank_cases()}) {
     for (const Case& each : cases) expect_same_on_ranks(each, {3});
   }
 }

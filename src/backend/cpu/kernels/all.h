@@ -2,6 +2,7 @@
 // operations, then includes this.
 #pragma once
 #include "backend/cpu/kernels/attention.h"
+#include "backend/cpu/kernels/low_rank.h"
 #include "backend/cpu/kernels/matmul.h"
 #include "backend/cpu/kernels/peak.h"
 #include "backend/cpu/kernels/recurrence.h"
@@ -18,6 +19,8 @@ inline constexpr Kernels kKernels = {
     .quantize = quantize,
     .matmul = matmul,
     .finish = finish,
+    .shrink = shrink_low_rank,
+    .expand = expand_low_rank,
     .convolve = convolve,
     .linear_attention = linear_attention,
     .rotate = rotate,

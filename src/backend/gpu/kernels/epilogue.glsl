@@ -42,7 +42,7 @@ FN vec4 store_result(Work work, QuadPlace place, vec4 sums) {
   precise vec4 x = sums;
   if (has_flag(kHasBias)) {
     x += biases[pass_offset(work, op.factor_bias_vectors) + work.matrix * op.expert_bias_vectors +
-                place.quad];
+                (has_flag(kHasRowBiases) ? at : place.quad)];
   }
   if (!work.is_factor) x = activate_and_gate(x, at);
   UNROLL for (int each = 0; each < 4; ++each) {

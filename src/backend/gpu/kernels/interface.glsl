@@ -10,6 +10,7 @@ CONST int kStepRunsAt = 3;
 CONST int kStepRotationsAt = 4;  // [rope][row][cosines, sines, and last the query's factor]
 CONST int kStepMasksAt = 5;
 CONST int kStepBiasesAt = 6;  // Each position bias has its slopes or its buckets here.
+CONST int kStepAdaptersAt = 7;  // Each row has its adapter there, if the program has any.
 CONST int kStepHeaderWords = 8;
 
 // Then comes a record for each row.
@@ -189,6 +190,7 @@ CONST int kMakesFactor = 4;  // Otherwise an earlier dispatch has made it.
 CONST int kHasResidual = 8;
 CONST int kHasGains = 16;  // The result is quantized for a deferred norm.
 CONST int kWeighsInput = 32;  // The choices are bound in place of a residual.
+CONST int kHasRowBiases = 64;  // The biases are [row][column], and hold the LoRA updates.
 
 struct MatMulParameters {
   PanelOffsets panels;
@@ -218,6 +220,25 @@ struct MatMulParameters {
   int expert_bias_vectors;
   int member_words;  // Each expert's list is a count, then the indices of the choices of it.
   int points_at;     // As in EmbedParameters.
+};
+
+// A dispatch of a LoRA update lists the factors of some consecutive adapters. An entry has the rank
+// in its low bits, or 0 for none, and above them where the factor starts in the binding.
+CONST int kListedAdapters = 20;
+CONST int kListedRankBits = 10;
+CONST int kListedUnitWords = 64;
+struct LowRankParameters {
+  int first_adapter;  // It takes the rows whose adapters are from this one up to end_adapter.
+  int end_adapter;
+  int first_listed;
+  int bits;
+  int quads;  // A row of the input or the result has this many, padding included.
+  int shrunk_stride;
+  int has_bias;
+  int is_embedding;
+  int index_word;  // These two are as in EmbedParameters.
+  int index_addend;
+  uint listed[kListedAdapters];
 };
 
 // These match program::Experts::RoutingWeights.
