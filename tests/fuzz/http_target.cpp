@@ -1,7 +1,9 @@
 // Reads a connection's bytes as requests, and checks that it makes no difference how they are cut.
+// It also reads them as a file of API keys.
 #include <string>
 
 #include "base/error.h"
+#include "server/api_keys.h"
 #include "server/host_names.h"
 #include "server/http/request_reader.h"
 #include "targets.h"
@@ -35,6 +37,11 @@ std::string read_http_requests(std::string_view bytes, size_t bytes_at_once) {
 
 void http(std::string_view bytes) {
   PLAIT_CHECK(read_http_requests(bytes, bytes.size()) == read_http_requests(bytes, 7));
+  may_refuse<UsageError>([&] {
+    for (const std::string& key : server::parse_key_file(bytes, "keys")) {
+      PLAIT_CHECK(!key.empty() && server::can_be_sent(key));
+    }
+  });
 }
 
 }  // namespace plait::fuzz

@@ -42,19 +42,20 @@ std::string find_on_hub(const std::string& model) {
 Recipe SeveralModels::plan_on_demand(const ModelOptions& options, bool must_pull) const {
   const formats::hub::OfflineScope offline(!allows_pull_);
   const formats::hub::UseMark mark(must_pull ? find_on_hub(options.shared.model) : "");
-  return start_again_if_untied([&] {
-    PlannedModel model(options, *device_, budget_);
-    if (must_pull) {
-      for (const ModelSpec& each : model.models()) open_weights(each);
-    }
-    // The loaded models may fill all other memory, so the tokenizer is read only if requests have
-    // room to spare.
-    constexpr size_t kReadingBytesPerId = 1024;
-    MemoryCharge reading(ledger, MemoryUse::preparation);
-    const bool reads_tokenizer =
-        reading.try_resize(model.models().served().hparams.vocabulary * kReadingBytesPerId);
-    return model.recipe(cache_on_demand(model.range(), capacity_), reads_tokenizer);
-  });
+  if (must_pull) {
+    start_again_if_untied([&] {
+      const PlannedModel fitting(options, *device_, budget_);
+      for (const ModelSpec& each : fitting.models()) open_weights(each);
+    });
+  }
+  PlannedModel model(options, *device_, budget_);  // The weights may say more than the config did.
+  // The loaded models may fill all other memory, so the tokenizer is read only if requests have
+  // room to spare.
+  constexpr size_t kReadingBytesPerId = 1024;
+  MemoryCharge reading(ledger, MemoryUse::preparation);
+  const bool reads_tokenizer =
+      reading.try_resize(model.models().served().hparams.vocabulary * kReadingBytesPerId);
+  return model.recipe(cache_on_demand(model.range(), capacity_), reads_tokenizer);
 }
 
 void SeveralModels::plan(const EntryRef& entry, bool must_pull) {

@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <map>
 #include <random>
+#include <utility>
 
 #include "engine/runtime/residency.h"
 
@@ -24,10 +25,7 @@ class World {
       for (int count = below(3); count > 0; --count) arrive();
       tick();
     }
-    while (!requests_.empty() && !testing::Test::HasFailure()) {
-      ++now_;
-      tick();
-    }
+    for (; !requests_.empty() && !testing::Test::HasFailure(); ++now_) tick();
     for (int id = 0; id < std::ssize(models_); ++id) residency_.expire(id);
     for (const int end = now_ + 3 * kLongestWork; now_ < end; ++now_) tick();
     for (const Model& model : models_) EXPECT_EQ(model.phase, Phase::absent);
