@@ -1,4 +1,4 @@
-"""The time to switch between two converted models that do not fit together, and what is left idle."""
+"""The time to switch between two converted models that do not fit together, and idle costs."""
 
 import argparse
 import json

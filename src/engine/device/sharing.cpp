@@ -85,10 +85,12 @@ void stop_sharing(const Device& device) {
 
 Budget unclaimed_budget(const EngineConfig& config, const Device& device) {
   Budget budget = host_budget(config);
+  const std::optional<FreeMemory> free_now = free_memory();
   ProcessShares& shares = process_shares();
   const std::lock_guard lock(shares.mutex);
-  if (shares.claims.empty() || !shares.free_before_claims) return budget;
-  std::int64_t left = shares.free_before_claims->bytes;
+  if (shares.claims.empty() || !shares.free_before_claims || !free_now) return budget;
+  // More is free now only if something else has let go of memory since.
+  std::int64_t left = std::max(shares.free_before_claims->bytes, free_now->bytes);
   for (const auto& [claim, bytes] : shares.claims) {
     left -= bytes.host;
     // A GPU's buffers are taken at once, so a device that is opened later sees them.

@@ -16,7 +16,7 @@ bool can_fill_gaps(const TextProcessor& processor, int max_tokens) {
   try {
     make_infill_request({"a", "b"}, processor, max_tokens);
     return true;
-  } catch (const RequestError&) {
+  } catch (const Error&) {
     return false;
   }
 }
