@@ -73,15 +73,9 @@ def test_the_first_layers_of_larger_models_match_transformers(model, tmp_path, m
     ("question", "word"), [("What is the capital of France?", "Paris"), ("What is 12 + 7?", "19")]
 )
 def test_granites_mixture_answers_sensibly(question, word):
-    command = [
-        BINARY,
-        "generate",
-        "ibm-granite/granite-3.1-1b-a400m-instruct",
-        "--prompt",
-        question,
-    ]
-    command += ["--max-tokens", "40", "--seed", "1"]
-    assert word in subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+    command = [BINARY, "chat", "ibm-granite/granite-3.1-1b-a400m-instruct", "--seed", "1"]
+    answer = subprocess.run(command, input=question, check=True, stdout=subprocess.PIPE, text=True)
+    assert word in answer.stdout
 
 
 @pytest.mark.parametrize("model", MODELS)

@@ -484,6 +484,7 @@ class CheckList {
                                   "a tied table",
                                   "long rows of 4 bits",
                                   "clamped",
+                                  "biased groups",
                                   "a fused block of 4 bits",
                                   "attention quantized for a matmul",
                                   "4 heads on 2 of size 12, window 140, f16",
