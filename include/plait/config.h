@@ -71,6 +71,11 @@ struct EngineConfig {
   std::vector<LoraModule> lora_modules;  // They share the model's weights.
   std::string prefix_cache_dir;          // Unless it is empty, prefixes are also kept there.
   std::optional<std::int64_t> prefix_cache_size;  // That folder's limit, in bytes.
+
+  // A token sees at most this many, the sequence's first `attention_sink_size` among them. -1 is
+  // for none. By default, they are as an MLC folder says, or none.
+  std::optional<int> sliding_window_size;
+  std::optional<int> attention_sink_size;
 };
 
 }  // namespace plait

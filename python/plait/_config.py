@@ -33,6 +33,8 @@ class EngineConfig(MlcOptions):
     max_total_sequence_length: int | None = None
     context_window_size: int | None = None
     prefill_chunk_size: int | None = None
+    sliding_window_size: int | None = None
+    attention_sink_size: int | None = None
     gpu_layers: int | None = None
     cpu_experts: int | None = None
     gpu_memory_utilization: float | None = None

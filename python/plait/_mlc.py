@@ -16,11 +16,7 @@ _WITHOUT_EFFECT = (
     "spec_tree_width",
 )
 # plait lacks these features, so only the values that turn them off get no warning.
-_OFF_VALUES = {
-    "attention_sink_size": (-1, 0),
-    "pipeline_parallel_stages": (1,),
-    "sliding_window_size": (-1,),
-}
+_OFF_VALUES = {"pipeline_parallel_stages": (1,)}
 
 
 @dataclasses.dataclass(kw_only=True, slots=True)
@@ -38,9 +34,7 @@ class MlcOptions:
     prefill_mode: Literal["hybrid", "chunked"] = "hybrid"
     prefix_cache_max_num_recycling_seqs: int | None = None
     spec_tree_width: int = 1
-    attention_sink_size: int | None = None
     pipeline_parallel_stages: int | None = None
-    sliding_window_size: int | None = None
 
 
 def without_mlc_options(options: dict[str, Any]) -> dict[str, Any]:

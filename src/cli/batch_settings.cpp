@@ -52,7 +52,8 @@ BatchSettings::BatchSettings(const EngineConfig& config, const Json& defaults)
   settings_ = {
       {"another model", identity.model, Affects::all},
       {"another --lora or --lora-modules", identity.adapter, Affects::all},
-      {"another --quantization or --kv-cache-dtype", identity.precision, Affects::all},
+      {"another --quantization, --kv-cache-dtype or sliding window", identity.precision,
+       Affects::all},
       {"other sampling flags", xxh3(dump_json(defaults)) ^ identity.generation_config,
        Affects::all},
       {"another chat template", identity.chat_template, Affects::chats, true},

@@ -39,8 +39,6 @@ constexpr std::array kMlcOptions = {
     Option{"prefix_cache_max_num_recycling_seqs", "", "N", "prefixes stay while there is room",
            nullptr},
     Option{"pipeline_parallel_stages", "", "N", "see --tensor-parallel-shards", nullptr},
-    Option{"sliding_window_size", "", "N", "attention is as the model's config says", nullptr},
-    Option{"attention_sink_size", "", "N", "attention is as the model's config says", nullptr},
 };
 
 }  // namespace

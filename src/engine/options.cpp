@@ -132,6 +132,13 @@ constexpr std::array kOptions = {
     Option{"prefill_chunk_size", "", "TOKENS",
            "Maximum tokens in one step (default: 512, or up to 2048 on a graphics card)",
            parse_count<&EngineConfig::prefill_chunk_size>},
+    Option{"sliding_window_size", "", "TOKENS",
+           "Keep only this many tokens of each sequence, which may then run past the model's "
+           "context (default: all)",
+           parse_count<&EngineConfig::sliding_window_size>},
+    Option{"attention_sink_size", "", "TOKENS",
+           "Of those, this many are the sequence's first; most models need 4 (default: 0)",
+           parse_count<&EngineConfig::attention_sink_size>},
     Option{"gpu_layers", "", "N",
            "Layers on the GPU, with the rest on the CPU (default: as many as fit)",
            parse_count<&EngineConfig::gpu_layers>},
@@ -349,6 +356,10 @@ void check_config(const EngineConfig& config) {
                      kMaxPoolTokens);
   check_option_range("context_window_size", config.context_window_size, 1, kMaxPoolTokens);
   check_option_range("prefill_chunk_size", config.prefill_chunk_size, 1, 1 << 20);
+  if (config.sliding_window_size != -1) {
+    check_option_range("sliding_window_size", config.sliding_window_size, 1, kMaxPoolTokens);
+  }
+  check_option_range("attention_sink_size", config.attention_sink_size, -1, kMaxPoolTokens);
   check_option_range("threads", config.threads, 1, 1024);
   check_option_range("spec_draft_length", config.spec_draft_length, 0, kMaxDrafts);
   check_option_range("tensor_parallel_shards", config.tensor_parallel_shards, 1, 1024);

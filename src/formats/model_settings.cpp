@@ -7,6 +7,7 @@
 #include "formats/converted/manifest.h"
 #include "formats/generation_config.h"
 #include "formats/json_file.h"
+#include "formats/mlc/model.h"
 #include "formats/packed/scheme.h"
 #include "formats/unread_keys.h"
 
@@ -81,6 +82,8 @@ constexpr HarmlessKey kHarmlessModelKeys[] = {
     {"type_vocab_size"}, {"use_parallel_residual"}, {"use_sliding_window"}, {"vocab_size"},
     {"first_k_dense_replace"}, {"interleave_moe_layer_step"}, {"n_group"}, {"n_routed_experts"},
     {"n_shared_experts"}, {"routed_scaling_factor"}, {"shared_intermediate_size"}, {"topk_group"},
+    {"enable_moe_block"}, {"global_head_dim"}, {"hidden_size_per_layer_input"},
+    {"num_global_key_value_heads"}, {"top_k_experts"},
     {"is_causal", "true"},
 
     // Published configs of these families have these, and no family's class uses them.
@@ -89,7 +92,7 @@ constexpr HarmlessKey kHarmlessModelKeys[] = {
     {"interleaved_sliding_window"}, {"interpolate_factor"}, {"lm_head_bias"}, {"max_seq_len*"},
     {"max_sequence_length"}, {"model_max_length"}, {"n_ctx"}, {"n_special"}, {"rope_interleaved"},
     {"seq_length"}, {"sliding_window_size"}, {"tie_embeddings"}, {"tokenizer_model_max_length"},
-    {"ffn_dim_multiplier"}, {"multiple_of"}, {"use_qk_norm"},
+    {"ffn_dim_multiplier"}, {"multiple_of"}, {"use_qk_norm"}, {"expert_intermediate_size"},
     {"qk_head_dim"}, {"moe_layer_freq", "1"}, {"topk_method", R"("noaux_tc")"},
     {"topk_method", R"("greedy")"}, {"scoring_func", R"("sigmoid")"},
     {"scoring_func", R"("softmax")"},
@@ -135,7 +138,9 @@ void refuse_unknown_keys_of(const Config& config) {
   for (const auto& entry : all.items()) {
     if (is_generation_key(entry.key())) config.ignore(entry.key());
   }
-  config.ignore(packed::kMlcQuantization);
+  for (const auto key : {packed::kMlcQuantization, mlc::kImposedWindow, mlc::kSinkTokens}) {
+    config.ignore(key);
+  }
   refuse_unread_keys(config, kHarmlessModelKeys, "The model may give other answers without it");
 }
 

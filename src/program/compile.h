@@ -22,8 +22,8 @@ void assign_cache_groups(Program& program);
 void assign_cache_slots(Program& part, const CacheLayout& whole);
 
 // Has every causal attention op see at most `window` positions, the first `sink_tokens` of the
-// sequence among them. This one is for a recorded program, and compile() does not run it.
-void limit_attention(Program& recorded, int window, int sink_tokens);
+// sequence among them, and assigns the cache groups anew. compile() does not run it.
+void limit_attention(Program& program, int window, int sink_tokens);
 
 // Gives each value a place in its stage's buffer, reusing those of values that are no longer read.
 void assign_buffers(Program& program);

@@ -4,11 +4,11 @@
 
 namespace plait::program {
 
-void limit_attention(Program& recorded, int window, int sink_tokens) {
+void limit_attention(Program& program, int window, int sink_tokens) {
   PLAIT_CHECK(sink_tokens >= 0 && sink_tokens < window);
-  const std::vector<Rope> ropes = std::move(recorded.ropes);
-  recorded.ropes.clear();
-  for (Op& op : recorded.body.ops) {
+  const std::vector<Rope> ropes = std::move(program.ropes);
+  program.ropes.clear();
+  for (Op& op : program.body.ops) {
     auto* layer = std::get_if<Attention>(&op);
     if (layer == nullptr) continue;
     Rope rope = ropes[layer->rope];
@@ -17,7 +17,7 @@ void limit_attention(Program& recorded, int window, int sink_tokens) {
       rope.original_context = 0;
       rope.long_frequencies.clear();
     }
-    layer->rope = layer->sink_rope = recorded.rope_index(rope);
+    layer->rope = layer->sink_rope = program.rope_index(rope);
 
     // A layer keeps a narrower window of its own.
     Window& own = layer->shape.window;
@@ -31,8 +31,9 @@ void limit_attention(Program& recorded, int window, int sink_tokens) {
     }
     own = Window::with_sink_tokens(window - sink_tokens, sink_tokens);
     rope.for_sink_tokens = true;
-    if (sink_tokens > 0) layer->sink_rope = recorded.rope_index(rope);
+    if (sink_tokens > 0) layer->sink_rope = program.rope_index(rope);
   }
+  assign_cache_groups(program);
 }
 
 }  // namespace plait::program

@@ -101,15 +101,6 @@ def test_a_length_that_cannot_be_meant_leaves_a_sampled_reply_to_fill_the_contex
     assert reply["choices"][0]["text"] != reply["choices"][1]["text"]
 
 
-def test_a_window_imposed_on_an_mlc_folder_bounds_its_context(tmp_path):
-    sizes = {"sliding_window_size": 512, "attention_sink_size": 4}
-    for context, expected in ((32768, 512), (-1, 131072)):
-        edits = {"mlc-chat-config.json": sizes | {"context_window_size": context}}
-        model = edited(tmp_path / str(context), "mlc/mistral-q4f16_2", edits)
-        shutil.copy(MODELS / "llama/tokenizer.json", model)
-        assert json.loads(run("plan", model, "--json").stdout)["context_window_size"] == expected
-
-
 @pytest.mark.parametrize("name", cases("embeddings"))
 def test_vectors_follow_the_settings_as_in_sentence_transformers(name, tmp_path):
     case = cases("embeddings")[name]

@@ -5,6 +5,7 @@
 #include "base/digest.h"
 #include "base/file.h"
 #include "engine/load/served_model.h"
+#include "engine/load/sliding_window.h"
 #include "engine/request_defaults.h"
 #include "formats/converted/manifest.h"
 #include "formats/generation_config.h"
@@ -88,7 +89,9 @@ std::uint64_t identify_adapter(const std::string& path) {
 }
 
 Identity identify(const EngineConfig& config) {
-  const ModelSpec spec = read_served_model(config);
+  ModelSpec spec = read_served_model(config);
+  const std::optional<ImposedWindow> window = find_imposed_window(config, spec);
+  impose_window(window, spec);
   Digest model;
   Digest templates;
   add_model_files(spec, model, templates);
@@ -116,7 +119,8 @@ Identity identify(const EngineConfig& config) {
   const int context = config.context_window_size.value_or(spec.hparams.max_context);
   return {.model = model.value(),
           .adapter = adapter.value(),
-          .precision = hash_of(spec.format_name, static_cast<int>(cache_type)),
+          .precision = hash_of(spec.format_name, static_cast<int>(cache_type)) ^
+                       (window ? hash_of(window->tokens, window->sink_tokens) : 0),
           .generation_config = hash_of_generation_config(config.generation_config) ^
                                (defaults.empty() ? 0 : xxh3(defaults)),
           .chat_template = templates.value(),

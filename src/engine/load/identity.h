@@ -12,7 +12,7 @@ namespace plait::engine {
 struct Identity {
   std::uint64_t model = 0;  // The weights, config, tokenizer and sampling defaults.
   std::uint64_t adapter = 0;
-  std::uint64_t precision = 0;          // The quantization and the KV cache's type.
+  std::uint64_t precision = 0;          // The quantization, and the KV cache's type and window.
   std::uint64_t generation_config = 0;  // It is 0 unless an option replaces the model's own.
   std::uint64_t chat_template = 0;
   std::uint64_t context = 0;

@@ -8,6 +8,7 @@
 #include "engine/load/drafting.h"
 #include "engine/load/mtp_head.h"
 #include "engine/load/served_model.h"
+#include "engine/load/sliding_window.h"
 
 namespace plait::engine {
 
@@ -19,6 +20,8 @@ ModelSet::ModelSet(ModelSpec served) {
 void ModelSet::add(ModelRole role, ModelSpec model) {
   PLAIT_CHECK(find(role) == nullptr);
   model.role = role;
+  // A drafter gets the generator's window, so that it keeps up with a sequence of any length.
+  if (role == ModelRole::drafter) impose_window(served().window, model);
   models_.push_back(std::move(model));
 }
 
@@ -36,9 +39,11 @@ ModelSet read_models(const EngineConfig& config, Purpose purpose) {
   ModelSet models(read_served_model(config));
   // The planner refuses the options below for an embedding model.
   if (models.served().role == ModelRole::embedder) return models;
-  if (!config.additional_models.empty()) {
-    models.add(ModelRole::drafter, read_drafter(config, purpose, models.served()));
-  }
+  // A draft head has the generator recorded again, so the window comes after it.
+  std::optional<ModelSpec> drafter;
+  if (!config.additional_models.empty()) drafter = read_drafter(config, purpose, models.served());
+  impose_window(find_imposed_window(config, models.served()), models.served());
+  if (drafter) models.add(ModelRole::drafter, std::move(*drafter));
   if (config.speculative_mode == SpeculativeMode::mtp) add_mtp_head(models);
   attach_adapters(config, models);
   if (!config.embedding_model.empty()) {
@@ -54,6 +59,7 @@ ModelSet read_models(const EngineConfig& config, Purpose purpose) {
 
 ModelSet read_scored_models(const EngineConfig& config, const std::string& baseline) {
   ModelSet models(read_served_model(config));
+  impose_window(find_imposed_window(config, models.served()), models.served());
   if (!baseline.empty()) {
     models.add(ModelRole::baseline, read_model_spec(baseline, Quantization::f32));
   }

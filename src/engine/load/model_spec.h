@@ -22,6 +22,12 @@ namespace plait::engine {
 // Why a model is being read. A plan downloads no weights.
 enum class Purpose { plan, run };
 
+struct ImposedWindow {
+  int tokens;  // The sink tokens count among them.
+  int sink_tokens;
+  int context;  // Sequences may grow this long, if that is more than the model was made for.
+};
+
 struct ModelSpec {
   struct Adapter {
     std::string path;
@@ -48,6 +54,7 @@ struct ModelSpec {
   // Those of --lora-modules. If there are any, the program ends with their factors.
   std::vector<Adapter> adapters;
   std::shared_ptr<const formats::lora::AdapterSet> adapter_set;
+  std::optional<ImposedWindow> window;  // impose_window() has put it in the program.
 };
 
 ModelSpec read_model_spec(std::string_view model, std::optional<Quantization> quantization);

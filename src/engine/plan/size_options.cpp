@@ -28,6 +28,7 @@ void refuse_options_for_generation(const EngineConfig& config, const ModelSpec& 
             "speculative_mode");
   refuse_if(!config.additional_models.empty(), "additional_models");
   refuse_if(config.spec_draft_length > 0, "spec_draft_length");
+  refuse_if(config.sliding_window_size > 0, "sliding_window_size");
   refuse_if(!config.chat_template.empty(), "chat_template");
   refuse_if(config.generation_config != "auto", "generation_config");
   refuse_if(!config.embedding_model.empty(), "embedding_model");

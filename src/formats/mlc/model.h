@@ -10,6 +10,11 @@ namespace plait::formats::mlc {
 
 inline constexpr std::string_view kChatConfig = "mlc-chat-config.json";
 
+// A config that is made from it has these keys if MLC's cache would keep only some tokens.
+inline constexpr std::string_view kImposedWindow = "mlc_sliding_window_size";
+inline constexpr std::string_view kSinkTokens = "mlc_attention_sink_size";
+inline constexpr int kEndlessContext = 131072;  // MLC then has no limit, but a plan needs one.
+
 // Returns nothing unless the model's weights are in MLC's format.
 std::optional<std::filesystem::path> find_chat_config(const ModelFiles& files);
 

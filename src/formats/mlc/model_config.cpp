@@ -23,9 +23,6 @@ constexpr HarmlessKey kHarmlessChatConfigKeys[] = {
     {"pipeline_parallel_stages"}, {"disaggregation"}, {"model_lib"}, {"model_name"},
     {"model_category"}, {"local_id"}, {"num_shards"}, {"use_presharded_weights"},
     {"model_task", R"("chat")"},
-    // Attention sinks are how MLC's cache evicts tokens. A model attends as it does in
-    // transformers.
-    {"attention_sink_size"},
     // The tokenizer's own files say these.
     {"tokenizer_files"}, {"tokenizer_info"}, {"token_table_postproc_method"}, {"bos_token_id"},
     {"pad_token_id"}, {"active_vocab_size"},
@@ -61,8 +58,21 @@ void add_context(const Config& file, const Family& family, Json& config) {
   } else if (config.contains("context_window_size")) {
     config[key] = Json(config["context_window_size"]);
   } else if (window > 0 && !family.has_windows) {
-    config[key] = window;
+    config[key] = kEndlessContext;
   }
+}
+
+void add_imposed_window(const Config& file, const Family& family, Json& config) {
+  const int window = stated_window(file);
+  const int sinks = file.integer("attention_sink_size", kLengthRange, -1);
+  config.erase("attention_sink_size");
+  if (window <= 0) return;
+  if (sinks >= window) {
+    file.refuse("attention_sink_size",
+                fmt::format("is {}, but must be less than sliding_window_size, {}", sinks, window));
+  }
+  if (!family.has_windows) config[std::string(kImposedWindow)] = window;
+  if (sinks > 0) config[std::string(kSinkTokens)] = sinks;
 }
 
 }  // namespace
@@ -91,6 +101,7 @@ Config make_config(const std::filesystem::path& chat_config) {
     config["rope_theta"] = Json(config["position_embedding_base"]);
   }
   add_context(file, family, config);
+  add_imposed_window(file, family, config);
   if (family.finish) family.finish(file, config);
 
   // What remains of model_config is accounted for as a config.json is.

@@ -38,7 +38,7 @@ struct Family {
   // Gives a module's inputs, or 0 for what a Llama has. Quants are padded, so they do not show it.
   std::int64_t (*inputs_of)(const Sizes& sizes, const std::string& module) = nullptr;
   std::string_view context_key = "max_position_embeddings";
-  bool has_windows = false;   // Otherwise, a sliding_window_size only limits the context.
+  bool has_windows = false;   // Otherwise, a sliding_window_size is imposed on the model.
   std::string_view repeated;  // Tensors with this in their names only repeat others.
 };
 

@@ -24,13 +24,9 @@ constexpr Rename kPhi3Renames[] = {
     {".out_proj", ".o_proj"},
 };
 
-// MLC gives Mistral a window or a context. With both, whoever converted it may have imposed the
-// window, so the original model's answers are known only within it.
 void finish_mistral(const Config& file, Json& config) {
   const int window = stated_window(file);
   config["sliding_window"] = window > 0 ? Json(window) : Json();
-  const int context = file.integer("context_window_size", {-1, 1 << 24}, -1);
-  if (window > 0 && context > 0) config["max_position_embeddings"] = std::min(window, context);
 }
 
 void finish_ministral3(const Config& file, Json& config) {
