@@ -21,6 +21,7 @@ constexpr std::string_view kHarmlessTensors[] = {
     // Of a multimodal model, only the text model runs.
     "*vision_tower.*", "*vision_model.*", "*visual.*", "*audio_tower.*", "*multi_modal_projector.*",
     "*mm_projector.*", "*image_newline", "*vision_adapter.*", "*vision_projection.*",
+    "*embed_vision.*", "*embed_audio.*", "*vision_embedder.*",
     // These read the model's hidden states for another purpose: drafts, rewards or choices.
     "mtp.*", "*.mtp.*", "medusa_head.*", "v_head.*", "multiple_choice_head.*"};
 
@@ -72,6 +73,19 @@ bool is_harmless_tensor(const std::string& name, const StoredTensor& tensor) {
   return is_harmless_name(name) || is_zero_bias(name, tensor) || is_empty;
 }
 
+// Gemma 4's checkpoints keep the key and value tensors of the layers that read another's.
+bool is_of_shared_keys(const std::string& name, const Checkpoint& checkpoint,
+                       const std::set<const StoredTensor*>& used) {
+  if (!matches_wildcard("*.self_attn.k_*", name) && !matches_wildcard("*.self_attn.v_*", name)) {
+    return false;
+  }
+  const auto is_used = [&](const char* tensor) {
+    const auto found = checkpoint.find(name.substr(0, name.find(".self_attn.")) + tensor);
+    return found != nullptr && used.contains(found.get());
+  };
+  return is_used(".self_attn.q_norm.weight") && !is_used(".self_attn.k_norm.weight");
+}
+
 // Gives an object with a key for each tensor, or anything else if they cannot be listed.
 Json listed_tensors(const ModelFiles& files) {
   try {
@@ -96,7 +110,10 @@ Json listed_tensors(const ModelFiles& files) {
 std::vector<std::string> vocabulary_tables(const program::Program& program) {
   std::vector<std::string> names;
   for (const program::Weight& weight : program.weights) {
-    if (weight.role == program::Weight::Role::vocabulary) names.push_back(weight.tensor.name);
+    const bool is_per_layer = weight.tensor.name.ends_with("_per_layer.weight");
+    if (weight.role == program::Weight::Role::vocabulary && !is_per_layer) {
+      names.push_back(weight.tensor.name);
+    }
   }
   return names;
 }
@@ -142,7 +159,8 @@ std::vector<std::string> unused_tensors(const Checkpoint& checkpoint,
   if (ties_tables(program)) used.insert(find_lm_head(checkpoint));
   std::vector<std::string> unused;
   for (const auto& [name, tensor] : checkpoint.tensors) {
-    if (!used.contains(tensor.get()) && !is_harmless_tensor(name, *tensor)) unused.push_back(name);
+    if (used.contains(tensor.get()) || is_harmless_tensor(name, *tensor)) continue;
+    if (!is_of_shared_keys(name, checkpoint, used)) unused.push_back(name);
   }
   return unused;
 }

@@ -112,6 +112,10 @@ constexpr std::string_view kInfillSpellings[] = {
     "<fim_suffix>",   "<fim_middle>",    "<fim-prefix>",   "<fim-suffix>",
     "<fim-middle>",   "<｜fim▁begin｜>", "<｜fim▁hole｜>", "<｜fim▁end｜>"};
 
+// The converter makes these user-defined, so that llama.cpp's parser of answers can see them.
+constexpr std::string_view kGemma4Controls[] = {"<|channel>",   "<channel|>",       "<|tool_call>",
+                                                "<tool_call|>", "<tool_response|>", R"(<|"|>)"};
+
 void correct_control_types(const GgufVocabulary& file, std::vector<TokenType>& types) {
   // </s> is also an HTML tag. Gemma has a token for each common tag, and in Qwen a merge makes this
   // one. llama.cpp ends a reply there too, but these models were trained on it as ordinary text.
@@ -122,6 +126,9 @@ void correct_control_types(const GgufVocabulary& file, std::vector<TokenType>& t
     const std::string_view token = file.tokens[id];
     if (!token.ends_with('>') && !token.starts_with('[')) continue;
     if (token == "</s>" && has_html_tag) continue;
+    if (file.model == "gemma4" && std::ranges::count(kGemma4Controls, token) > 0) {
+      types[id] = TokenType::control;
+    }
     if (std::ranges::count(kEndSpellings, token) + std::ranges::count(kInfillSpellings, token) >
         0) {
       types[id] = TokenType::control;
@@ -198,10 +205,20 @@ std::vector<BpeSpec::Merge> merges_by_score(const GgufVocabulary& file,
   return merges;
 }
 
+void add_listed_merges(const GgufVocabulary& file, TokenizerSpec& spec) {
+  spec.bpe.merges.reserve(file.merges.size());
+  for (const std::string& merge : file.merges) hf::add_merge_line(merge, spec.bpe);
+}
+
 void make_sentencepiece(const GgufVocabulary& file, const std::vector<TokenType>& types,
                         TokenizerSpec& spec) {
   const std::string space = "▁";
-  spec.bpe.merges = merges_by_score(file, types, spec.bpe.vocabulary);
+  const bool lists_merges = file.model == "gemma4";
+  if (lists_merges) {
+    add_listed_merges(file, spec);
+  } else {
+    spec.bpe.merges = merges_by_score(file, types, spec.bpe.vocabulary);
+  }
   spec.bpe.byte_fallback = true;
   spec.bpe.fuse_unknown = true;
   if (const auto unknown = spec.named_tokens.find("unk_token");
@@ -209,7 +226,7 @@ void make_sentencepiece(const GgufVocabulary& file, const std::vector<TokenType>
     spec.bpe.unknown = spec.bpe.vocabulary.find(unknown->second);
   }
   spec.decoding = {.byte_tokens = true, .space_symbol = space};
-  if (file.add_space_prefix.value_or(true)) {
+  if (file.add_space_prefix.value_or(!lists_merges)) {
     spec.normalizer.emplace_back(step::Prepend{.text = space});
     spec.decoding.leading_space = Decoding::LeadingSpace::one_dropped;
   }
@@ -217,8 +234,7 @@ void make_sentencepiece(const GgufVocabulary& file, const std::vector<TokenType>
 }
 
 void make_byte_level(const GgufVocabulary& file, const PreTokenizer& rules, TokenizerSpec& spec) {
-  spec.bpe.merges.reserve(file.merges.size());
-  for (const std::string& merge : file.merges) hf::add_merge_line(merge, spec.bpe);
+  add_listed_merges(file, spec);
   spec.bpe.ignore_merges = rules.ignore_merges;
   spec.decoding = {.spelled_bytes = true, .plain_added_tokens = true};
   if (file.nfc.value_or(rules.composes)) {
@@ -250,16 +266,17 @@ std::string token_to_add(const TokenizerSpec& spec, const std::string& role) {
 }  // namespace
 
 TokenizerSpec make_spec(const GgufVocabulary& vocabulary) {
-  if (vocabulary.model != "gpt2" && vocabulary.model != "llama") {
+  if (vocabulary.model != "gpt2" && vocabulary.model != "llama" && vocabulary.model != "gemma4") {
     fail(
-        "tokenizer.ggml.model is \"{:.60}\", which plait does not support. It supports gpt2, llama",
+        "tokenizer.ggml.model is \"{:.60}\", which plait does not support. It supports gpt2, "
+        "llama, gemma4",
         vocabulary.model);
   }
   TokenizerSpec spec;
   const std::vector<TokenType> types = read_types(vocabulary);
   add_tokens(vocabulary, types, spec);
   bool adds_bos = true;
-  if (vocabulary.model == "llama") {
+  if (vocabulary.model != "gpt2") {
     make_sentencepiece(vocabulary, types, spec);
   } else {
     const PreTokenizer& rules = find_pre_tokenizer(vocabulary.pre);
@@ -267,7 +284,10 @@ TokenizerSpec make_spec(const GgufVocabulary& vocabulary) {
     adds_bos = rules.adds_bos;
   }
   if (vocabulary.architecture == "phi3" && vocabulary.model == "llama") strip_as_phi3(spec);
-  if (vocabulary.add_bos_token.value_or(adds_bos)) spec.prefix = {token_to_add(spec, "bos_token")};
+  // Gemma 4's first files say that it takes none, but it gives nonsense without.
+  if (vocabulary.add_bos_token.value_or(adds_bos) || vocabulary.model == "gemma4") {
+    spec.prefix = {token_to_add(spec, "bos_token")};
+  }
   if (vocabulary.add_eos_token.value_or(false)) spec.suffix = {token_to_add(spec, "eos_token")};
   return spec;
 }

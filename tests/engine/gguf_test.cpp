@@ -80,6 +80,18 @@ TEST(GgufVocabularies, FollowTheRulesThatPreNames) {
   EXPECT_THAT(ids("qwen2", "12e\u0301"), ElementsAre('1', '2', 0xC3, 0xA9));
 }
 
+// As in its tokenizer.json, merges cross spaces, and the marks of calls are special tokens.
+TEST(GgufVocabularies, FollowGemma4sMerges) {
+  const text::Tokenizer tokenizer(
+      text::make_spec({.model = "gemma4",
+                       .tokens = {"<bos>", "a", "b", "▁", "ab", "b▁", "<0x21>", "<|tool_call>"},
+                       .token_types = {3, 1, 1, 1, 1, 1, 6, 4},
+                       .merges = {"b ▁", "a b"},
+                       .named_ids = {{"bos_token", 0}}}));
+  EXPECT_THAT(tokenizer.encode("ab ab!", true), ElementsAre(0, 1, 5, 4, 6));
+  EXPECT_TRUE(tokenizer.is_special(7));
+}
+
 TEST(GgufVocabularies, AreRefusedByNameIfUnsupportedOrMalformed) {
   const auto fault = [](auto change) {
     GgufVocabulary vocabulary = byte_level("gpt-2");

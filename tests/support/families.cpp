@@ -31,6 +31,7 @@ std::vector<std::string> each_kind_of_family() {
   return {
       "deepseek_v3",  // Latent attention, and routing by groups.
       "gemma3",       // Windows beside full attention.
+      "gemma4",       // Heads of two sizes, shared keys and values, and per-layer embeddings.
       "gpt2",         // Learned positions.
       "gpt_oss",      // Sinks, and experts with biases.
       "llama",        // Dense.

@@ -105,12 +105,12 @@ class Translator {
       scalings.push_back(std::move(stretch));
     }
     if (part_with(kRopeDivisors)) {
-      scalings.push_back({{"rope_type", "divided"}, {"divisors", read_factors(kRopeDivisors)}});
+      scalings.push_back({{"rope_type", "divided"}, {"divisors", file_.factors(kRopeDivisors)}});
     }
     if (type == "longrope" || part_with(kLongRopeFactors) || part_with(kShortRopeFactors)) {
       scalings.push_back({{"rope_type", "longrope"},
-                          {"long_factor", read_factors(kLongRopeFactors)},
-                          {"short_factor", read_factors(kShortRopeFactors)},
+                          {"long_factor", file_.factors(kLongRopeFactors)},
+                          {"short_factor", file_.factors(kShortRopeFactors)},
                           {"attention_factor", file_.number("rope.scaling.attn_factor", 1)}});
     } else {
       file_.require("rope.scaling.attn_factor", 1);
@@ -124,18 +124,6 @@ class Translator {
     config_["rope_scaling"] = std::move(scalings[0]);
     config_["original_max_position_embeddings"] =
         file_.number("rope.scaling.original_context_length", file_.number("context_length"));
-  }
-
-  std::vector<float> read_factors(std::string_view name) const {
-    constexpr std::int64_t kMaxFrequencies = 1024;
-    const Header& part = part_that_must_have(name);
-    const auto tensor = make_tensor(part, std::string(name));
-    if (tensor->shape().size() != 1 || tensor->shape()[0] > kMaxFrequencies) {
-      fail("{}: {} does not have one value for each frequency.", part.view.name, name);
-    }
-    std::vector<float> factors(tensor->shape()[0]);
-    tensor->read(0, factors);
-    return factors;
   }
 
   Parts parts_;

@@ -73,10 +73,14 @@ Checkpoint as_in_file(const Architecture& architecture, Parts parts, Interleaved
       const bool is_of_rope =
           name == kRopeDivisors || name == kLongRopeFactors || name == kShortRopeFactors;
       if (is_of_rope && architecture.rope != Architecture::Rope::none) continue;
-      if (is_scale(parts, name)) continue;
-      if (stored.tensors.emplace(name, make_scaled_tensor(parts, part, name, heads.of(name)))
-              .second)
-        continue;
+      // A scale that the architecture names is a tensor of the model, and leaves its matrix alone.
+      const std::string scale = name.substr(0, name.rfind('.')) + ".scale";
+      const bool names_scale = our_name(architecture, LayerName(scale)).has_value();
+      if (is_scale(parts, name) && !(names_scale && name == scale)) continue;
+      const TensorPointer tensor = names_scale
+                                       ? make_tensor(part, name, heads.of(name))
+                                       : make_scaled_tensor(parts, part, name, heads.of(name));
+      if (stored.tensors.emplace(name, tensor).second) continue;
       fail("{} repeats the tensor {} of an earlier part. Check that they are from one model.",
            part.view.name, text_excerpt(name));
     }

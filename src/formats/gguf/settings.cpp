@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/json.h"
+#include "formats/gguf/tensor.h"
 #include "formats/json_file.h"
 #include "formats/unread_keys.h"
 
@@ -115,6 +116,21 @@ std::vector<std::int64_t> Settings::shape_of(std::string_view tensor) const {
     if (found != part.tensors.end()) return found->second.shape;
   }
   return {};
+}
+
+std::vector<float> Settings::factors(std::string_view tensor) const {
+  constexpr std::int64_t kMaxFrequencies = 1024;
+  for (const Header& part : parts_) {
+    if (!part.tensors.contains(tensor)) continue;
+    const auto stored = make_tensor(part, std::string(tensor));
+    if (stored->shape().size() != 1 || stored->shape()[0] > kMaxFrequencies) {
+      fail("{}: {} does not have one value for each frequency.", part.view.name, tensor);
+    }
+    std::vector<float> values(stored->shape()[0]);
+    stored->read(0, values);
+    return values;
+  }
+  fail("{} is not a whole model: it lacks {}.", header_.view.name, tensor);
 }
 
 void Settings::require(std::string_view suffix, double value) {

@@ -44,6 +44,8 @@ class Settings {
 
   // Some settings show only in the tensors. The shape is empty if there is no such tensor.
   std::vector<std::int64_t> shape_of(std::string_view tensor) const;
+  // Reads a tensor that has a number for each of RoPE's frequencies.
+  std::vector<float> factors(std::string_view tensor) const;
 
   // These accept a missing key, and refuse any other value.
   void require(std::string_view suffix, double value);

@@ -128,6 +128,17 @@ program::Rope longrope(const Config& scaling, double theta, int dimensions, int 
   return {stretched("short_factor"), magnitude, original_context, stretched("long_factor")};
 }
 
+// A fraction of the pairs turn as they would if all did, and the rest stand still.
+void keep_proportion(const Config& config, const Config& scaling, program::Rope& rope) {
+  const double fraction = scaling.number(kRotaryFraction, kFractionRange,
+                                         config.number(kRotaryFraction, kFractionRange, 1));
+  const float factor = rounded(scaling.number("factor", kFactorRange, 1));
+  const auto turning = static_cast<size_t>(fraction * static_cast<double>(rope.frequencies.size()));
+  for (size_t pair = 0; pair < rope.frequencies.size(); ++pair) {
+    rope.frequencies[pair] = pair < turning ? rope.frequencies[pair] / factor : 0;
+  }
+}
+
 struct Scaling {
   std::optional<Config> settings;
   bool is_per_layer_type = false;
@@ -161,7 +172,7 @@ int read_dimensions(const Config& config, const std::optional<Config>& scaling, 
   const std::string_view key =
       in_scaling || dialect.fraction_key.empty() ? kRotaryFraction : dialect.fraction_key;
   double fraction = source.number(key, kFractionRange, 1);
-  if (dialect.ignores_fraction) fraction = 1;
+  if (dialect.ignores_fraction || read_type(scaling) == "proportional") fraction = 1;
   if (fraction != 1 && dialect.fraction_key.empty()) {
     // In such a family, transformers ignores the key for plain RoPE and fails with a scaling.
     if (read_type(scaling) != "default") source.unsupported(key, "1");
@@ -201,6 +212,8 @@ Positions read_rope(const Config& config, std::string_view layer_type, int head_
   } else if (type == "linear") {
     const float factor = rounded(scaling->number("factor", kFactorRange));
     for (float& frequency : result.rope.frequencies) frequency /= factor;
+  } else if (type == "proportional") {
+    keep_proportion(config, *scaling, result.rope);
   } else if (type == "llama3") {
     scale_as_llama3(*scaling, original_context, result.rope);
   } else if (type == "longrope" || type == "su" ||
@@ -220,7 +233,7 @@ Positions read_rope(const Config& config, std::string_view layer_type, int head_
     // Dynamic scaling changes nothing within the stated context. Past it, a token's logits would
     // depend on the length of the text so far, so the context ends there.
     scaling->unsupported(type_key_of(*scaling),
-                         "default, linear, llama3, yarn, longrope and dynamic");
+                         "default, linear, llama3, yarn, longrope, proportional and dynamic");
   }
   return result;
 }

@@ -19,6 +19,8 @@ Architecture deepseek_v3(const Config& stated);
 Architecture gemma(const Config& stated);
 Architecture gemma2(const Config& stated);
 Architecture gemma3(const Config& stated);
+Architecture gemma4(const Config& stated);
+Architecture gemma4_unified(const Config& stated);
 Architecture glm4_moe(const Config& stated);
 Architecture glm4_moe_lite(const Config& stated);
 Architecture gpt2(const Config& config);

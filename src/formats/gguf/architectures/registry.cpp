@@ -11,6 +11,7 @@ namespace {
 constexpr std::span<const Architecture> (*kGroups[])() = {
     deepseek_architectures,
     gemma_architectures,
+    gemma4_architectures,
     gpt_architectures,
     llama_architectures,
     meta_architectures,
