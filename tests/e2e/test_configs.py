@@ -72,7 +72,7 @@ def test_latent_attention_caches_only_its_latent_and_rotary_key(edited):
     sizes = {"kv_lora_rank": 512, "qk_rope_head_dim": 64, "qk_nope_head_dim": 128}
     folder = edited("deepseek_v3", model_type="kimi_k2", **sizes)
     layers, half_float = 2, 2
-    planned = plan(folder, "--max-total-sequence-length", 4096)
+    planned = plan(folder, "--max-total-sequence-length", 4096, "--speculative-mode", "ngram")
     assert planned["kv_cache_bytes"] == 4096 * layers * (512 + 64) * half_float
 
 
