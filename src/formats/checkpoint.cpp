@@ -81,7 +81,9 @@ void StoredTensor::read_panel(std::int64_t /*first_row*/, int /*rows*/,
 // A bare decoder is saved without the first part of each name; a multimodal model adds a part.
 std::vector<std::string> spellings_of(const std::string& tensor) {
   const std::string bare = tensor.substr(tensor.find('.') + 1);
-  return {tensor, bare, "language_model." + tensor, "model.language_model." + bare};
+  std::vector names = {tensor, bare, "language_model." + tensor, "model.language_model." + bare};
+  if (tensor.starts_with("backbone.")) names.push_back("model." + bare);  // Nemotron-H has both.
+  return names;
 }
 
 std::shared_ptr<const StoredTensor> Checkpoint::find(const std::string& tensor) const {

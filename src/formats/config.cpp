@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/json.h"
+#include "base/python_json.h"
 #include "formats/gguf/model.h"
 #include "formats/json_file.h"
 #include "formats/mlc/model.h"
@@ -123,7 +124,9 @@ void Config::unsupported(std::string_view key, std::string_view supported) const
 
 double Config::checked_number(std::string_view key, const Json& value, Range range,
                               bool whole) const {
-  const double number = value.is_number() ? value.get<double>() : NAN;
+  const double number = value.is_number()           ? value.get<double>()
+                        : is_tagged_infinity(value) ? HUGE_VAL
+                                                    : NAN;
   if (!(number >= range.min && number <= range.max) || (whole && number != std::floor(number))) {
     refuse_value(
         key, value,
@@ -145,6 +148,12 @@ bool Config::is_number(std::string_view key) const {
 }
 
 bool Config::is_null(std::string_view key) const { return scope_of(key) && !has(key); }
+
+std::string_view Config::either(std::string_view preferred, std::string_view other) const {
+  if (!has(preferred)) return other;
+  ignore(other);
+  return preferred;
+}
 
 bool Config::flag(std::string_view key, bool fallback) const {
   const Json* value = read_value(key);

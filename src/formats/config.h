@@ -33,6 +33,9 @@ class Config {
   bool is_null(std::string_view key) const;  // For a few keys, null and missing differ.
   bool is_number(std::string_view key) const;
 
+  // For a setting with two names: returns `preferred` if it is there, and then ignores `other`.
+  std::string_view either(std::string_view preferred, std::string_view other) const;
+
   bool flag(std::string_view key, bool fallback) const;
   int integer(std::string_view key, Range range, std::optional<int> fallback = {}) const;
   double number(std::string_view key, Range range, std::optional<double> fallback = {}) const;

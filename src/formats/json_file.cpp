@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/json.h"
+#include "base/python_json.h"
 #include "base/utf8.h"
 
 namespace plait::formats {
@@ -12,7 +13,7 @@ Json read_bounded_json(const std::filesystem::path& path) {
     fail("{} takes {}, and plait reads no such file over {}.", path.string(), format_bytes(bytes),
          format_bytes(kMaxJsonBytes));
   }
-  return read_json_file(path);
+  return parse_python_json(read_text_file(path), path.string());
 }
 
 std::string excerpt(const Json& value) {

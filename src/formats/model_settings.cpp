@@ -60,6 +60,9 @@ constexpr HarmlessKey kHarmlessModelKeys[] = {
     {"perceiver_config"}, {"pixel_shuffle_factor"}, {"scale_factor"},
     {"num_mtp_*"}, {"out_hidden_size"}, {"projection_hidden_size"}, {"projection_layer_norm_eps"},
     {"use_mtp"}, {"use_unified_vision_chunk"},
+    {"do_image_splitting"}, {"downsample_factor"}, {"encoder_patch_size"}, {"m*_image_tokens"},
+    {"max_num_patches"}, {"max_pixels_tolerance"}, {"m*_tiles"}, {"tile_size"}, {"use_thumbnail"},
+    {"use_image_special_tokens"},
 
     // Settings of some family. Each family reads all that its class in transformers uses, so the
     // rest have no effect on it, and neither has any of these outside `text_config`.

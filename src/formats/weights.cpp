@@ -38,6 +38,13 @@ bool has_shape(const StoredTensor& stored, const std::vector<std::int64_t>& shap
   return shape.size() == 1 ? element_count(stored.shape()) == shape[0] : stored.shape() == shape;
 }
 
+// Transposed projections may also be stacked whole, as [projection, inputs, outputs].
+bool is_stack_of_transposes(const StoredTensor& stored, const Weight& weight) {
+  const std::vector<std::int64_t> stack = {weight.tensor.total_rows / weight.rows, weight.columns,
+                                           weight.rows};
+  return weight.tensor.transposed && stored.shape() == stack;
+}
+
 std::string describe(const std::vector<std::int64_t>& shape) {
   std::string sizes;
   for (const std::int64_t size : shape)
@@ -102,7 +109,8 @@ class ConvertingSource final : public program::WeightSource {
                             : "Check that config.json and the weights are from one model.";
     if (!stored) fail("{} lacks the tensor {}. {}", checkpoint_.name, weight.tensor.name, cure);
     stored->check_readable();
-    if (const auto wanted = stored_shape(weight); !has_shape(*stored, wanted)) {
+    if (const auto wanted = stored_shape(weight);
+        !has_shape(*stored, wanted) && !is_stack_of_transposes(*stored, weight)) {
       fail("{}: tensor {} has the shape {}, and the config implies {}. {}", checkpoint_.name,
            weight.tensor.name, describe(stored->shape()), describe(wanted), cure);
     }
@@ -151,8 +159,10 @@ class ConvertingSource final : public program::WeightSource {
     const std::int64_t panel_bytes = weight.panel_bytes();
     const auto wanted_rows = static_cast<int>(std::ssize(out) / panel_bytes * kPanelRows);
     const int rows = std::min(wanted_rows, weight.rows - first_row);
-    const std::int64_t start = weight.tensor.first_row + first_row;
     const std::int64_t columns = weight.columns;
+    const std::int64_t start =
+        weight.tensor.first_row * (is_stack_of_transposes(stored, weight) ? columns : 1) +
+        first_row;
     const int chunk_size = weight.tensor.transposed ? std::min(chunk_rows(weight), wanted_rows) : 0;
     std::vector<float> chunk(chunk_size * columns);  // It is laid out as [column][row].
     std::vector<float> floats(kPanelRows * columns);
@@ -167,7 +177,7 @@ class ConvertingSource final : public program::WeightSource {
         for (int column = 0; column < columns; ++column) {
           const auto run = std::span(chunk).subspan(column * std::int64_t{chunk_size},
                                                     std::min(chunk_size, rows - row + in_chunk));
-          if (in_chunk == 0) stored.read(column * stored.shape()[1] + start + row, run);
+          if (in_chunk == 0) stored.read(column * stored.shape().back() + start + row, run);
           for (int at = 0; at < count; ++at) panel[at * columns + column] = run[in_chunk + at];
         }
       }

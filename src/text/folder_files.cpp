@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/json.h"
+#include "base/python_json.h"
 #include "base/units.h"
 
 namespace plait::text {
@@ -36,7 +37,8 @@ std::string read_model_text(const std::filesystem::path& path) {
 }
 
 Json read_model_json(const std::filesystem::path& path) {
-  return parse_json(decode_text_file(read_at_most(path, 32 * kMiB), path.string()), path.string());
+  return parse_python_json(decode_text_file(read_at_most(path, 32 * kMiB), path.string()),
+                           path.string());
 }
 
 }  // namespace plait::text

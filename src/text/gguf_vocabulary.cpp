@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "base/utf8.h"
 #include "text/hf/vocabulary_files.h"
+#include "text/rwkv_vocabulary.h"
 
 namespace plait::text {
 namespace {
@@ -257,6 +258,17 @@ void strip_as_phi3(TokenizerSpec& spec) {
   }
 }
 
+TokenizerSpec make_rwkv_world(const GgufVocabulary& file) {
+  const std::vector<TokenType> types = read_types(file);
+  std::vector<std::string> tokens = unescape_rwkv_tokens(file.tokens);
+  for (size_t id = 0; id < types.size(); ++id) {
+    if (types[id] == TokenType::unused) tokens[id].clear();
+  }
+  TokenizerSpec spec = make_rwkv_spec(std::move(tokens), file.tokens[0]);
+  if (file.add_bos_token.value_or(false)) spec.prefix = {file.tokens[0]};
+  return spec;
+}
+
 std::string token_to_add(const TokenizerSpec& spec, const std::string& role) {
   const auto found = spec.named_tokens.find(role);
   if (found == spec.named_tokens.end()) fail("every text gets a {}, but none is named", role);
@@ -266,10 +278,11 @@ std::string token_to_add(const TokenizerSpec& spec, const std::string& role) {
 }  // namespace
 
 TokenizerSpec make_spec(const GgufVocabulary& vocabulary) {
+  if (vocabulary.model == "rwkv") return make_rwkv_world(vocabulary);
   if (vocabulary.model != "gpt2" && vocabulary.model != "llama" && vocabulary.model != "gemma4") {
     fail(
         "tokenizer.ggml.model is \"{:.60}\", which plait does not support. It supports gpt2, "
-        "llama, gemma4",
+        "llama, gemma4, rwkv",
         vocabulary.model);
   }
   TokenizerSpec spec;

@@ -112,6 +112,7 @@ struct TokenizerSpec {
   std::vector<Step> pre_tokenizer;
   BpeSpec bpe;
   std::optional<WordPieceSpec> word_piece;  // Runs in place of the merges, on the same vocabulary.
+  bool takes_longest_match = false;         // So does LongestMatch, if this is set.
   Decoding decoding;
 
   // `add_special_tokens` puts the tokens with these spellings around a text.

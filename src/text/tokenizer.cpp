@@ -12,6 +12,7 @@
 #include "text/byte_spelling.h"
 #include "text/control_tokens.h"
 #include "text/hf/folder.h"
+#include "text/longest_match.h"
 #include "text/pipeline.h"
 #include "text/spec.h"
 #include "text/stream_decoder.h"
@@ -74,6 +75,7 @@ struct Tokenizer::Tables {
 
   Bpe bpe;
   std::optional<WordPiece> word_piece;
+  std::optional<LongestMatch> longest_match;
   Vocabulary extra;  // Its ids follow those of the BPE's vocabulary.
   std::vector<TokenKind> kinds;
   StringTable bytes;
@@ -104,6 +106,12 @@ Tokenizer::Tables::Tables(TokenizerSpec spec)
   raw_tokens = finder_of(added, false);
   normalized_tokens = finder_of(added, true);
   describe_tokens(added, std::move(spec.decoding));
+  if (!spec.takes_longest_match) return;
+  std::vector<TokenId> ordinary;
+  for (TokenId id = 0; id < bpe.vocabulary().size(); ++id) {
+    if (kinds[id] == TokenKind::ordinary) ordinary.push_back(id);
+  }
+  longest_match.emplace(bpe.vocabulary(), std::move(ordinary));
 }
 
 std::string_view Tokenizer::Tables::spelling_of(TokenId id) const {
@@ -210,6 +218,7 @@ class Tokenizer::Encoder {
 
  private:
   void encode_word(std::string_view word) {
+    if (tables_.longest_match) return tables_.longest_match->encode(word, ids_);
     tables_.word_piece ? tables_.word_piece->encode(word, ids_) : bpe_.encode(word);
   }
 
@@ -331,7 +340,8 @@ std::int64_t Tokenizer::memory_bytes() const {
   const Tables& tables = *tables_;
   return std::int64_t{sizeof(Tables)} + tables.bpe.memory_bytes() + tables.extra.memory_bytes() +
          std::ssize(tables.kinds) + tables.bytes.memory_bytes() + tables.raw_tokens.memory_bytes() +
-         tables.normalized_tokens.memory_bytes();
+         tables.normalized_tokens.memory_bytes() +
+         (tables.longest_match ? tables.longest_match->memory_bytes() : 0);
 }
 
 }  // namespace plait::text

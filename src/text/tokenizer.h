@@ -21,8 +21,9 @@ class MarkedText;
 // It is immutable, so any number of threads may use one. Copies are cheap and share the tables.
 class Tokenizer {
  public:
-  // Reads tokenizer.json, or else vocab.json and merges.txt, vocab.txt or tokenizer.model, with
-  // tokenizer_config.json, special_tokens_map.json and added_tokens.json where they exist.
+  // Reads tokenizer.json, or else vocab.json and merges.txt, vocab.txt, tokenizer.model or RWKV's
+  // files, with tokenizer_config.json, special_tokens_map.json and added_tokens.json where they
+  // exist.
   static Tokenizer load(const std::filesystem::path& folder);
   explicit Tokenizer(TokenizerSpec spec);
 

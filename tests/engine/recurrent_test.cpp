@@ -66,6 +66,17 @@ TEST(Recurrent, RejectedDraftsLeaveNoTrace) {
   }
 }
 
+TEST(Recurrent, EveryOtherKindOfStateSurvivesDraftsPreemptionAndThePrefixCache) {
+  for (const char* model : {"granitemoehybrid", "kimi_linear", "lfm2", "rwkv5"}) {
+    const EngineStats stats = expect_solo_answers(
+        model, std::string("speculative_mode=ngram;spec_draft_length=6;") + kTightPool);
+    EXPECT_GT(stats.preemptions, 0) << model;
+    EXPECT_GT(expect_solo_answers(model, "max_num_sequence=2").cached_prompt_tokens, 0) << model;
+    EXPECT_GT(stats.draft_tokens_accepted, 0) << model;
+    EXPECT_LT(stats.draft_tokens_accepted, stats.draft_tokens) << model;
+  }
+}
+
 TEST(Recurrent, AsItsOwnDraftItIsAlwaysRight) {
   for (const std::string limits : {"spec_draft_length=20", "spec_draft_length=3;max_num_sequence=2",
                                    "spec_draft_length=5;prefill_chunk_size=4"}) {

@@ -127,6 +127,9 @@ def tokenizer():
     pieces = "\n".join(load("tokenizers/word-piece/tokenizer.json")["model"]["vocab"]).encode()
     bert = {"tokenizer_config.json": {"tokenizer_class": "BertTokenizer"}, "vocab.txt": pieces}
     yield bundle(bert | prompt)
+    lines = b"1 'a' 1\n2 b' \\xc2' 2\n3 \"'\\u200b\\n\" 5\n"
+    yield bundle({"rwkv_vocab_v20230424.txt": lines} | prompt)
+    yield bundle({"tokenizer_model": b"\xde\x00\x02\x01\xc4\x01a\xcd\x01\x00\xc4\x02ab"} | prompt)
 
 
 def jinja():
@@ -248,7 +251,7 @@ TARGETS = {
     "hub": (hub, "formats/hub/* formats/gguf/file_choice.cpp"),
     "prefixes": (prefixes, "kv/disk/*"),
     "pickle": (pickle, "formats/pickle.cpp formats/torch_file.cpp"),
-    "tokenizer": (tokenizer, "text/hf/* text/regex_dialect.cpp"),
+    "tokenizer": (tokenizer, "text/hf/* text/regex_dialect.cpp text/rwkv_vocabulary.cpp"),
     "jinja": (jinja, "text/jinja/*"),
     "grammar": (grammar, "grammar/*.cpp"),
     "request": (request, "api/*.cpp api/*/*.cpp chat/*.cpp grammar/*.cpp"),

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <numeric>
 
 #include "backend/reference/reference_backend.h"
@@ -10,6 +11,8 @@
 #include "expected_logits.h"
 #include "formats/model_settings.h"
 #include "formats/weights.h"
+#include "program/compile.h"
+#include "program/split_layers.h"
 #include "support/errors.h"
 #include "support/families.h"
 #include "support/files.h"
@@ -295,7 +298,15 @@ TEST(Config, WhatCannotRunIsRefusedByName) {
        "short_factor lists 2 numbers, but 8 pairs"},
       {"phi3", R"("rope_scaling": {"type": "su", "short_factor": [0]})", "short_factor is 0"},
       {"phi3", R"("rope_scaling": {"type": "su", "long_mscale": 1.2})", "long_mscale is 1.2"},
-      {"qwen3_5", R"("full_attention_interval": 4)", "leaves no layer with full attention"},
+      {"nemotron_h", R"("hybrid_override_pattern": "M?")", "It supports M, *, - and E"},
+      {"nemotron_h", R"("layers_block_type": ["mlp"])", "has no layer that mixes tokens"},
+      {"nemotron_h", R"("n_groups": 3)", "must divide Mamba's 128 heads"},
+      {"nemotron_h", R"("time_step_limit": [Infinity, 1])", "a lower limit and then an upper"},
+      {"granitemoehybrid", R"("mamba_n_heads": 3)", "must divide 128 columns"},
+      {"kimi_linear", R"("linear_attn_config": {"kda_layers": [1, 3]})", "lacks layer 2"},
+      {"kimi_linear", R"("linear_attn_config": {"gate_lower_bound": -5})",
+       "gate_lower_bound is -5"},
+      {"rwkv6", R"("head_size": 48)", "must divide hidden_size, 64"},
       {"qwen3_5", R"("layer_types": ["a", "b", "c"])", "full_attention and linear_attention"},
       {"qwen3_5", R"("full_attention_interval": 2, "linear_num_key_heads": 5)",
        "must divide linear_num_value_heads, 32"},
@@ -317,6 +328,29 @@ TEST(Config, MixturesHaveTheSizesOfTheirPublishedCheckpoints) {
                            "num_hidden_layers": 24, "num_attention_heads": 64,
                            "intermediate_size": 2880, "num_local_experts": 32})"),
             20'914'757'184);  // gpt-oss-20b
+}
+
+TEST(Config, InfinityCountsAsANumberOnlyOutsideStrings) {
+  const test::TempDir folder;
+  folder.write("config.json",
+               R"({"a": "\" Infinity", "b": [0, Infinity, {"__float__": "Infinity"}]})");
+  const auto config = formats::Config::read(folder.path() / "config.json");
+  EXPECT_EQ(config.text("a"), "\" Infinity");
+  EXPECT_THAT(config.numbers("b", {0, HUGE_VAL}), ElementsAre(0, HUGE_VAL, HUGE_VAL));
+  EXPECT_THAT(error_of([&] {
+                config.numbers("b", {0, 1e300});
+              }),
+              HasSubstr("must be a number from"));
+}
+
+TEST(Layers, AreFoundByTheirMainTokenMixers) {
+  const auto layers = [](const std::string& family) {
+    return program::count_layers(
+        program::compile(record_folder(test::fixture("models/" + family)).program));
+  };
+  EXPECT_EQ(layers("lfm2"), 3);        // Two have only a convolution.
+  EXPECT_EQ(layers("rwkv6"), 2);       // Each has three token mixers.
+  EXPECT_EQ(layers("nemotron_h"), 3);  // Three more have none.
 }
 
 TEST(Config, PublishedModelsHaveTheirPublishedSizes) {

@@ -37,8 +37,10 @@ std::vector<std::string> each_kind_of_family() {
       "llama",        // Dense.
       "llama4",       // Chunks.
       "mistral",      // Windows alone.
+      "nemotron_h",   // Mamba-2, and layers of one branch.
       "qwen2_moe",    // A shared expert.
       "qwen3_5",      // The delta rule.
+      "rwkv6",        // No attention.
   };
 }
 

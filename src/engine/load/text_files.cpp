@@ -34,6 +34,14 @@ constexpr formats::HarmlessKey kHarmlessVocabularyKeys[] = {
 };
 // clang-format on
 
+// Older converters wrote only the name of this template. A blank line ends each turn.
+constexpr std::string_view kRwkvWorldName = "rwkv-world";
+constexpr std::string_view kRwkvWorldTemplate =
+    "{% for message in messages %}"
+    "{{ message.role | capitalize }}: {{ message.content | trim }}{{ '\\n\\n' }}"
+    "{% endfor %}"
+    "{% if add_generation_prompt %}Assistant:{% endif %}";
+
 void refuse_unread_vocabulary_keys(const gguf::Header& header) {
   header.metadata.for_each_unread([&](const formats::Config::UnreadKey& key) {
     if (!key.path.starts_with("tokenizer.") || is_harmless(key, kHarmlessVocabularyKeys)) return;
@@ -134,7 +142,8 @@ std::optional<text::ChatTemplate> find_chat_template(const formats::ModelFiles& 
   if (!header) return std::nullopt;
   const auto source = [&](std::string_view key) -> std::optional<std::string> {
     if (!header->metadata.has(key)) return std::nullopt;
-    return header->metadata.text(key);
+    const std::string text = header->metadata.text(key);
+    return text == kRwkvWorldName ? std::string(kRwkvWorldTemplate) : text;
   };
   return text::ChatTemplate::find(source("tokenizer.chat_template"),
                                   source("tokenizer.chat_template.tool_use"), tokens);

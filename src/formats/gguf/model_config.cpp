@@ -60,10 +60,7 @@ class Translator {
   }
 
   bool has_in_some_layer(std::string_view tensor) {
-    for (int layer = 0, layers = file_.layers(); layer < layers; ++layer) {
-      if (part_with(fmt::format("blk.{}.{}", layer, tensor))) return true;
-    }
-    return false;
+    return !file_.shape_in_some_layer(tensor).empty();
   }
 
   void add_settings_from_tensors() {
@@ -81,7 +78,7 @@ class Translator {
     const double size =
         file_.number("attention.key_length", file_.number("embedding_length") / heads);
     file_.require("attention.value_length", size);
-    config_["num_key_value_heads"] = file_.count("attention.head_count_kv", heads);
+    config_["num_key_value_heads"] = file_.count_where_used("attention.head_count_kv", heads);
     config_["head_dim"] = size;
     constexpr std::string_view kRotated = "rope.dimension_count";
     if (architecture_.rope != Architecture::Rope::partial) return file_.require(kRotated, size);

@@ -63,7 +63,7 @@ struct InterleavedHeads {
 InterleavedHeads read_interleaved_heads(const Architecture& architecture, Settings& file) {
   if (architecture.rope != Architecture::Rope::interleaved) return {};
   const int heads = file.count("attention.head_count");
-  return {heads, file.count("attention.head_count_kv", heads)};
+  return {heads, file.count_where_used("attention.head_count_kv", heads)};
 }
 
 Checkpoint as_in_file(const Architecture& architecture, Parts parts, InterleavedHeads heads) {
@@ -93,7 +93,7 @@ void split_fused_qkv(const Architecture& architecture, Settings& file, TensorEdi
   if (our_name(architecture, LayerName("blk.0.attn_qkv.weight"))) return;
   for (const std::string& name : tensors.matching("blk.#.attn_qkv")) {
     const int heads = file.count("attention.head_count");
-    const int kv_heads = file.count("attention.head_count_kv", heads);
+    const int kv_heads = file.count_where_used("attention.head_count_kv", heads);
     const std::int64_t size = tensors.rows_of(name) / (heads + 2 * kv_heads);
     const bool is_interleaved = architecture.rope == Architecture::Rope::interleaved;
     if (is_interleaved && size % 2 == 0) {

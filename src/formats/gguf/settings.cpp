@@ -65,7 +65,10 @@ bool Settings::is_list(std::string_view suffix) { return header_.lists.contains(
 double Settings::number(std::string_view suffix, std::optional<double> fallback) {
   constexpr Config::Range kAnyRange{-1, 1e15};  // The family checks the range that it needs.
   if (!is_list(suffix)) return header_.metadata.number(key(suffix), kAnyRange, fallback);
-  const std::vector<float> numbers = read_numbers(header_, key(suffix));
+  return common_number(suffix, read_numbers(header_, key(suffix)));
+}
+
+double Settings::common_number(std::string_view suffix, const std::vector<float>& numbers) {
   if (numbers.empty() ||
       std::ranges::adjacent_find(numbers, std::not_equal_to{}) != numbers.end()) {
     header_.metadata.refuse(key(suffix),
@@ -75,8 +78,19 @@ double Settings::number(std::string_view suffix, std::optional<double> fallback)
 }
 
 int Settings::count(std::string_view suffix, std::optional<int> fallback) {
+  return checked_count(suffix, number(suffix, fallback));
+}
+
+int Settings::count_where_used(std::string_view suffix, std::optional<int> fallback) {
+  if (!is_list(suffix)) return count(suffix, fallback);
+  std::vector<float> numbers = read_numbers(header_, key(suffix));
+  std::erase(numbers, 0.0F);
+  if (numbers.empty() && fallback) return *fallback;
+  return checked_count(suffix, numbers.empty() ? 0 : common_number(suffix, numbers));
+}
+
+int Settings::checked_count(std::string_view suffix, double value) {
   constexpr int kMax = 1 << 16;
-  const double value = number(suffix, fallback);
   if (!(value >= 1 && value <= kMax) || value != std::floor(value)) {
     header_.metadata.refuse(
         key(suffix), fmt::format("is {}, but must be a whole number from 1 to {}", value, kMax));
@@ -131,6 +145,14 @@ std::vector<float> Settings::factors(std::string_view tensor) const {
     return values;
   }
   fail("{} is not a whole model: it lacks {}.", header_.view.name, tensor);
+}
+
+std::vector<std::int64_t> Settings::shape_in_some_layer(std::string_view tensor) {
+  std::vector<std::int64_t> shape;
+  for (int layer = 0, end = layers(); layer < end && shape.empty(); ++layer) {
+    shape = shape_of(fmt::format("blk.{}.{}", layer, tensor));
+  }
+  return shape;
 }
 
 void Settings::require(std::string_view suffix, double value) {

@@ -35,6 +35,8 @@ class Settings {
   // Also accepts a list that has the same number for every layer.
   double number(std::string_view suffix, std::optional<double> fallback = {});
   int count(std::string_view suffix, std::optional<int> fallback = {});  // 1 to 65,536.
+  // As count(), but in a list, the layers that have none of the thing may have 0.
+  int count_where_used(std::string_view suffix, std::optional<int> fallback = {});
   bool flag(std::string_view suffix, bool fallback);
 
   int layers();  // The model's own. `block_count` also counts those of an MTP head, which follow.
@@ -46,6 +48,8 @@ class Settings {
   std::vector<std::int64_t> shape_of(std::string_view tensor) const;
   // Reads a tensor that has a number for each of RoPE's frequencies.
   std::vector<float> factors(std::string_view tensor) const;
+  // The same for the first layer that has the tensor, which is named without its "blk.N.".
+  std::vector<std::int64_t> shape_in_some_layer(std::string_view tensor);
 
   // These accept a missing key, and refuse any other value.
   void require(std::string_view suffix, double value);
@@ -57,6 +61,9 @@ class Settings {
   void refuse_unread_keys() const;
 
  private:
+  double common_number(std::string_view suffix, const std::vector<float>& numbers);
+  int checked_count(std::string_view suffix, double value);
+
   std::span<const Header> parts_;
   const Header& header_;
   std::string prefix_;

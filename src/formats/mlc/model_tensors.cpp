@@ -88,7 +88,8 @@ class Translator {
       const packed::Parts parts{quants, sibling(name, ".scales"), sibling(name, ".qzeros")};
       return std::make_shared<packed::Matrix>(label(name), packing, parts, 0, chunks_);
     }
-    for (const char* untransposed : {"embed_tokens", "embed_in", ".wte", ".wpe", ".moe_"}) {
+    for (const char* untransposed :
+         {"embed_tokens", "embed_in", ".embeddings", ".wte", ".wpe", ".moe_"}) {
       if (module.find(untransposed) != module.npos) packing.layout = Layout::rows;
     }
     const auto columns = static_cast<int>(std::min<std::int64_t>(inputs_of(module), 1 << 20));
@@ -104,10 +105,11 @@ class Translator {
                         module.find(".moe_") == module.npos ? 1 : sizes_.experts());
   }
 
-  // A view of rows says that a matrix is [outputs, inputs], as all but Llama 4's experts are.
+  // A view of rows says that a matrix is [outputs, inputs], as a module's own weight is.
   void add(const std::string& module, const std::string& suffix, const Stored& tensor) {
     const std::vector<std::int64_t>& shape = tensor->shape();
-    const bool has_rows = (shape.size() == 1 || shape.size() == 2) && !module.ends_with(".experts");
+    const bool has_rows = shape.size() == 1 || (shape.size() == 2 && suffix == ".weight" &&
+                                                !module.ends_with(".experts"));
     result_.tensors[module + suffix] =
         has_rows ? view_rows(tensor, shape[0], std::identity()) : tensor;
   }

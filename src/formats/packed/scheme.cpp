@@ -220,6 +220,8 @@ Scheme mlc_scheme(const Config& config, std::string_view key) {
   scheme.packs = [tables = found->packs_tables](const Weight& weight) {
     // MLC leaves Llama 4's routed experts as floats.
     if (weight.tensor.name.find(".feed_forward.experts.") != std::string::npos) return false;
+    // MLC takes any narrow module of this name for a router.
+    if (weight.tensor.name.ends_with("gate.weight") && weight.rows <= 256) return false;
     return weight.role == Weight::Role::vocabulary ? tables : is_in_a_layer(weight);
   };
   if (found->layout == Layout::shuffled) {

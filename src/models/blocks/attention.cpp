@@ -8,9 +8,9 @@
 namespace plait::models {
 
 Qkv Attention::project(Builder& b, ValueId x, const Layer& layer) const {
-  return {linear(b, x, q_width(), layer / "self_attn.q_proj", qkv_bias),
-          linear(b, x, kv_width(), layer / "self_attn.k_proj", qkv_bias),
-          linear(b, x, kv_width(), layer / "self_attn.v_proj", qkv_bias)};
+  return {linear(b, x, q_width(), layer / module + ".q_proj", qkv_bias),
+          linear(b, x, kv_width(), layer / module + ".k_proj", qkv_bias),
+          linear(b, x, kv_width(), layer / module + ".v_proj", qkv_bias)};
 }
 
 ValueId Attention::attend(Builder& b, const Qkv& qkv, const Layer& layer,
@@ -22,7 +22,7 @@ ValueId Attention::attend(Builder& b, const Qkv& qkv, const Layer& layer,
 }
 
 ValueId Attention::output(Builder& b, ValueId x, const Layer& layer) const {
-  return linear(b, x, hidden_size, layer / "self_attn.o_proj", output_bias);
+  return linear(b, x, hidden_size, layer / module + ".o_proj", output_bias);
 }
 
 ValueId Attention::operator()(Builder& b, ValueId x, const Layer& layer) const {
@@ -56,6 +56,13 @@ Attention read_attention_with_bias(const Config& config, const RopeDialect& full
                                    const std::optional<RopeDialect>& sliding) {
   Attention attention = read_attention(config, full, sliding);
   attention.qkv_bias = attention.output_bias = config.flag("attention_bias", false);
+  return attention;
+}
+
+Attention read_attention_without_rope(const Config& config) {
+  Attention attention = read_attention(
+      config.with_values(R"({"rope_scaling": null, "rope_parameters": null, "rope_theta": null})"));
+  attention.full_rope = attention.sliding_rope = {};
   return attention;
 }
 

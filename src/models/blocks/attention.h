@@ -1,7 +1,8 @@
-// Grouped-query attention (GQA) with RoPE, in the module `self_attn`. It comes in three steps, so
-// that a family can put its own between them.
+// Grouped-query attention (GQA) with RoPE. It comes in three steps, so that a family can
+// put its own between them.
 #pragma once
 #include <optional>
+#include <string>
 
 #include "models/blocks/block.h"
 #include "models/blocks/rope.h"
@@ -24,6 +25,7 @@ struct Attention {
   bool has_chunks = false;     // The windows do not slide, but are chunks of the sequence.
   bool qkv_bias = false;
   bool output_bias = false;
+  std::string module = "self_attn";
 
   // Records q_proj, k_proj and v_proj.
   Qkv project(Builder& b, ValueId x, const Layer& layer) const;
@@ -46,6 +48,9 @@ Attention read_attention(const Config& config, const RopeDialect& full = {},
 // The same, with a bias in all four projections if `attention_bias` asks for it.
 Attention read_attention_with_bias(const Config& config, const RopeDialect& full = {},
                                    const std::optional<RopeDialect>& sliding = {});
+
+// Reads only the sizes, for layers that are told nothing of positions (NoPE).
+Attention read_attention_without_rope(const Config& config);
 
 // The size of each head where the config states none.
 int implied_head_size(const Config& config, std::string_view heads_key, int heads, int hidden_size);

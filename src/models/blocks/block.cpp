@@ -19,13 +19,16 @@ ValueId linear(Builder& b, ValueId x, int width, const std::string& module, bool
 }
 
 std::vector<ValueId> stacked_linear(Builder& b, ValueId x, const std::vector<int>& widths,
-                                    const std::string& module) {
-  program::Tensor slice{.name = module + ".weight",
-                        .total_rows = std::reduce(widths.begin(), widths.end())};
+                                    const std::string& module, bool bias) {
+  int first = 0;
+  const auto rows = [&, total = std::reduce(widths.begin(), widths.end())](const char* suffix) {
+    return program::Tensor{.name = module + suffix, .first_row = first, .total_rows = total};
+  };
   std::vector<ValueId> results;
   for (const int width : widths) {
-    results.push_back(b.linear(x, width, slice));
-    slice.first_row += width;
+    results.push_back(
+        b.linear(x, width, rows(".weight"), bias ? std::optional(rows(".bias")) : std::nullopt));
+    first += width;
   }
   return results;
 }

@@ -23,6 +23,8 @@ inline constexpr Config::Range kFeedForwardRange{1, 1 << 18};
 inline constexpr Config::Range kLayersRange{1, 512};
 inline constexpr Config::Range kHeadsRange{1, 512};
 inline constexpr Config::Range kHeadSizeRange{2, 512};
+inline constexpr Config::Range kStateSizeRange{1, program::LinearAttention::kMaxHeadSize};
+inline constexpr Config::Range kTapsRange{1, program::Convolve::kMaxTaps};
 inline constexpr Config::Range kEpsilonRange{0, 1};
 inline constexpr Config::Range kMultiplierRange{1e-6, 1e6};
 
@@ -42,7 +44,7 @@ ValueId linear(Builder& b, ValueId x, int width, const std::string& module, bool
 
 // Records a projection for each of `widths`, whose rows are stacked in the tensor `module`.weight.
 std::vector<ValueId> stacked_linear(Builder& b, ValueId x, const std::vector<int>& widths,
-                                    const std::string& module);
+                                    const std::string& module, bool bias = false);
 
 program::Activation read_activation(const Config& config, std::string_view key,
                                     std::string_view fallback);

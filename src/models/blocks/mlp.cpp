@@ -9,6 +9,11 @@ ValueId GatedMlp::operator()(Builder& b, ValueId x, const Layer& layer) const {
   return linear(b, inner, b.width(x), layer / module + ".down_proj", bias);
 }
 
+ValueId PlainMlp::operator()(Builder& b, ValueId x, const Layer& layer) const {
+  const ValueId up = linear(b, x, inner_size, layer / module + ".up_proj", bias);
+  return linear(b, b.activate(up, activation), b.width(x), layer / module + ".down_proj", bias);
+}
+
 GatedMlp read_gated_mlp(const Config& config, std::string_view activation_key,
                         std::string_view default_activation) {
   return {config.integer("intermediate_size", kFeedForwardRange),

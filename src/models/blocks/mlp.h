@@ -1,4 +1,4 @@
-// The gated feed-forward network (SwiGLU or GeGLU).
+// Feed-forward networks: with a gate (SwiGLU or GeGLU), and without.
 #pragma once
 #include "models/blocks/block.h"
 
@@ -6,6 +6,16 @@ namespace plait::models {
 
 // Computes down_proj(activation(gate_proj(x)) * up_proj(x)).
 struct GatedMlp {
+  int inner_size;
+  program::Activation activation;
+  bool bias = false;
+  std::string module = "mlp";
+
+  ValueId operator()(Builder& b, ValueId x, const Layer& layer) const;
+};
+
+// Computes down_proj(activation(up_proj(x))).
+struct PlainMlp {
   int inner_size;
   program::Activation activation;
   bool bias = false;

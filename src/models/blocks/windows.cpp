@@ -1,6 +1,9 @@
 #include "models/blocks/windows.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
 
 #include "models/blocks/block.h"
 #include "models/blocks/rope.h"
@@ -15,20 +18,37 @@ int read_window(const Config& config) {
 
 }  // namespace
 
+std::vector<std::string_view> read_layer_kinds(
+    const Config& config, std::string_view key, const std::vector<std::string_view>& known,
+    const std::function<std::string_view(int layer)>& usual) {
+  const int layers = config.integer("num_hidden_layers", kLayersRange);
+  const std::vector<std::string> types = config.texts(key);
+  if (!types.empty() && std::ssize(types) != layers) {
+    config.refuse(
+        key, fmt::format("lists {} layers, but num_hidden_layers is {}", types.size(), layers));
+  }
+  std::vector<std::string_view> kinds;
+  for (int layer = 0; layer < layers; ++layer) {
+    const std::string_view type = types.empty() ? usual(layer) : std::string_view(types[layer]);
+    const auto found = std::ranges::find(known, type == "attention" ? kFullLayer
+                                                : type == "mamba"   ? kLinearLayer
+                                                                    : type);
+    if (found == known.end()) {
+      config.unsupported(
+          key,
+          fmt::format("{} and {}", fmt::join(known.begin(), known.end() - 1, ", "), known.back()));
+    }
+    kinds.push_back(*found);
+  }
+  return kinds;
+}
+
 std::vector<bool> read_layer_types(const Config& config, std::string_view other,
                                    const std::function<bool(int layer)>& is_other) {
-  const int layers = config.integer("num_hidden_layers", kLayersRange);
-  const std::vector<std::string> types = config.texts("layer_types");
-  if (!types.empty() && std::ssize(types) != layers) {
-    config.refuse("layer_types", fmt::format("lists {} layers, but num_hidden_layers is {}",
-                                             types.size(), layers));
-  }
-  std::vector<bool> others(layers);
-  for (int layer = 0; layer < layers; ++layer) {
-    if (!types.empty() && types[layer] != kFullLayer && types[layer] != other) {
-      config.unsupported("layer_types", fmt::format("{} and {}", kFullLayer, other));
-    }
-    others[layer] = types.empty() ? is_other(layer) : types[layer] == other;
+  const auto usual = [&](int layer) { return is_other(layer) ? other : kFullLayer; };
+  std::vector<bool> others;
+  for (const auto kind : read_layer_kinds(config, "layer_types", {kFullLayer, other}, usual)) {
+    others.push_back(kind == other);
   }
   return others;
 }

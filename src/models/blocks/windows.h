@@ -1,11 +1,20 @@
 // Which layers have full attention, and which have a sliding window or another token mixer.
 #pragma once
 #include <functional>
+#include <string_view>
 #include <vector>
 
 #include "formats/config.h"
 
 namespace plait::models {
+
+inline constexpr std::string_view kLinearLayer = "linear_attention";
+
+// Reads each layer's type from the list at `key`, in today's spelling. It is one of `known`. If the
+// config has no list, `usual` gives it.
+std::vector<std::string_view> read_layer_kinds(
+    const formats::Config& config, std::string_view key, const std::vector<std::string_view>& known,
+    const std::function<std::string_view(int layer)>& usual);
 
 // For each layer, whether it is of the `other` type and not full attention. `layer_types` says so
 // or, if the config has none, `is_other` does.

@@ -11,20 +11,20 @@ Block llama_layer(const RmsNorm& norm, const Block& attention, const Block& mlp)
 }
 
 Architecture standard_decoder(const Config& config, int max_context, const RmsNorm& norm,
-                              Block layer) {
+                              Block layer, const DecoderModules& modules) {
   const Hyperparameters hparams{.vocabulary = config.integer("vocab_size", kVocabularyRange),
                                 .max_context = max_context,
                                 .hidden_size = config.integer("hidden_size", kHiddenRange),
                                 .layers = config.integer("num_hidden_layers", kLayersRange)};
-  const std::string table = "model.embed_tokens.weight";
+  const std::string table = modules.embedding + ".weight";
   return {.hparams = hparams,
           .embed =
               [=](Builder& b) {
                 return b.embed_tokens({table}, hparams.vocabulary, hparams.hidden_size);
               },
-          .layer_prefix = "model.layers.",
+          .layer_prefix = modules.layer_prefix,
           .layer = std::move(layer),
-          .final_norm = [=](Builder& b, ValueId x) { return norm(b, x, "model.norm"); },
+          .final_norm = [=](Builder& b, ValueId x) { return norm(b, x, modules.final_norm); },
           .lm_head = {config.flag("tie_word_embeddings", false) ? table : "lm_head.weight"}};
 }
 

@@ -17,13 +17,8 @@ constexpr std::string_view kDefaultsOfQwen35 = R"({
 
 std::vector<bool> read_recurrent_layers(const Config& config) {
   const int period = config.integer("full_attention_interval", kLayersRange, 4);
-  std::vector<bool> recurrent = read_layer_types(
-      config, "linear_attention", [&](int layer) { return (layer + 1) % period != 0; });
-  if (std::ranges::count(recurrent, false) == 0) {
-    config.refuse(config.has("layer_types") ? "layer_types" : "full_attention_interval",
-                  "leaves no layer with full attention, and plait needs one");
-  }
-  return recurrent;
+  return read_layer_types(config, kLinearLayer,
+                          [&](int layer) { return (layer + 1) % period != 0; });
 }
 
 struct GatedAttention {

@@ -28,6 +28,11 @@ Architecture gpt_neox(const Config& stated);
 Architecture gpt_oss(const Config& stated);
 Architecture granite(const Config& config);
 Architecture granite_moe(const Config& stated);
+Architecture granite_hybrid(const Config& stated);
+Architecture kimi_linear(const Config& stated);
+Architecture lfm2(const Config& stated);
+Architecture lfm2_moe(const Config& stated);
+Architecture lfm3(const Config& stated);
 Architecture llama(const Config& config);
 Architecture llama4(const Config& stated);
 Architecture minimax_m2(const Config& stated);
@@ -36,6 +41,7 @@ Architecture mistral(const Config& stated);
 Architecture mistral4(const Config& stated);
 Architecture mixtral(const Config& stated);
 Architecture muse_glimmer(const Config& stated);
+Architecture nemotron_h(const Config& stated);
 Architecture olmo2(const Config& stated);
 Architecture olmoe(const Config& stated);
 Architecture phi3(const Config& stated);
@@ -47,6 +53,8 @@ Architecture qwen3_5_moe(const Config& stated);
 Architecture qwen3_embedding(const Config& config);
 Architecture qwen3_moe(const Config& stated);
 Architecture qwen3_next(const Config& stated);
+Architecture rwkv5(const Config& config);
+Architecture rwkv6(const Config& config);
 Architecture smollm3(const Config& stated);
 
 }  // namespace plait::models

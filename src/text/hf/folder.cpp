@@ -15,6 +15,7 @@
 #include "text/hf/overrides.h"
 #include "text/hf/tokenizer_json.h"
 #include "text/hf/vocabulary_files.h"
+#include "text/rwkv_vocabulary.h"
 #include "text/sentencepiece_model.h"
 #include "text/tiktoken_model.h"
 
@@ -225,6 +226,26 @@ TokenizerSpec read_tiktoken_folder(const fs::path& folder, const Json& config) {
   return spec;
 }
 
+std::optional<fs::path> find_rwkv_vocabulary(const fs::path& folder, const std::string& family) {
+  for (const char* file : {"rwkv_vocab_v20230424.txt", "tokenizer_model"}) {
+    if (is_present(folder / file)) return folder / file;
+  }
+  const fs::path lines = folder / "vocab.txt";
+  return family.starts_with("rwkv") && is_present(lines) ? std::optional(lines) : std::nullopt;
+}
+
+TokenizerSpec read_rwkv_vocabulary(const fs::path& path, const Json& config) {
+  const bool is_text = path.extension() == ".txt";
+  const std::string content = is_text ? read_model_text(path) : read_model_bytes(path);
+  TokenizerSpec spec;
+  about(path, [&] {
+    const Json& first = member(member(config, "added_tokens_decoder"), "0");
+    spec = make_rwkv_spec(is_text ? read_rwkv_lines(content) : read_rwkv_message_pack(content),
+                          string_at(first, "content", "<s>"));
+  });
+  return spec;
+}
+
 }  // namespace
 
 TokenizerSpec read_tokenizer_folder(const fs::path& folder, UnknownKeys unknown,
@@ -259,8 +280,11 @@ TokenizerSpec read_tokenizer_folder(const fs::path& folder, UnknownKeys unknown,
     about(config_path, [&] { usual = flag(config, key, usual); });
     return usual;
   };
-  const bool is_sentencepiece = !is_present(folder / "vocab.json");
-  if (!is_sentencepiece) {
+  const std::optional<fs::path> rwkv = find_rwkv_vocabulary(folder, family);
+  const bool is_sentencepiece = !rwkv && !is_present(folder / "vocab.json");
+  if (rwkv) {
+    spec = read_rwkv_vocabulary(*rwkv, config);
+  } else if (!is_sentencepiece) {
     spec = read_vocab_and_merges(folder, family, is_set("add_prefix_space"));
   } else if (const fs::path path = folder / "tokenizer.model"; is_present(path)) {
     PrefixSpace space{.after_added_tokens = is_set("legacy", true)};

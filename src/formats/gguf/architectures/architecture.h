@@ -45,9 +45,12 @@ std::span<const Architecture> deepseek_architectures();
 std::span<const Architecture> gemma_architectures();
 std::span<const Architecture> gemma4_architectures();
 std::span<const Architecture> gpt_architectures();
+std::span<const Architecture> lfm_architectures();
 std::span<const Architecture> llama_architectures();
 std::span<const Architecture> meta_architectures();
+std::span<const Architecture> mamba_architectures();
 std::span<const Architecture> qwen_architectures();
 std::span<const Architecture> qwen3_5_architectures();
+std::span<const Architecture> rwkv_architectures();
 
 }  // namespace plait::formats::gguf

@@ -1,6 +1,11 @@
 #include "formats/gguf/architectures/common.h"
 
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
 #include "base/json.h"
+#include "base/math.h"
 
 namespace plait::formats::gguf {
 
@@ -16,6 +21,40 @@ void add_query_growth(Settings& file, Json& config, double beta) {
   scaling["original_max_position_embeddings"] =
       file.number("rope.scaling.original_context_length", file.number("context_length"));
   file.require("attention.temperature_length", scaling["original_max_position_embeddings"]);
+}
+
+void add_granite_multipliers(Settings& file, Json& config) {
+  const auto factor = [&](std::string_view key, double unset) {
+    return file.number(key, 0) == 0 ? unset : file.number(key);
+  };
+  config["embedding_multiplier"] = factor("embedding_scale", 1);
+  config["attention_multiplier"] =
+      factor("attention.scale", 1 / std::sqrt(config["head_dim"].get<double>()));
+  config["residual_multiplier"] = factor("residual_scale", 1);
+  config["logits_scaling"] = factor("logit_scale", 1);
+}
+
+std::optional<double> turning_fraction(const std::vector<float>& divisors) {
+  const auto still = std::ranges::find_if(divisors, [](float divisor) { return divisor != 1; });
+  if (divisors.empty() ||
+      !std::all_of(still, divisors.end(), [](float divisor) { return divisor > 1e20F; })) {
+    return std::nullopt;
+  }
+  // The family multiplies this by the number of pairs and rounds down, hence the half.
+  const auto turning = static_cast<double>(still - divisors.begin());
+  return std::min((turning + 0.5) / static_cast<double>(divisors.size()), 1.0);
+}
+
+void add_layers_by_kv_heads(Settings& file, Json& config, std::string_view other) {
+  for (const bool attends : file.layer_flags("attention.head_count_kv")) {
+    config["layer_types"].push_back(attends ? "full_attention" : other);
+  }
+}
+
+void undo_decay_rates(TensorEdits& tensors) {
+  tensors.change_values("blk.#.ssm_a", [](float negated) {
+    return static_cast<float>(math::log(std::max(std::numeric_limits<float>::min(), -negated)));
+  });
 }
 
 void add_mixed_windows(Settings& file, Json& config, double window, int usual_period) {

@@ -62,6 +62,18 @@ void add_experts(Settings& file, Json& config);
 // would take its own for granted, so this makes one.
 void add_query_growth(Settings& file, Json& config, double beta);
 
+void add_granite_multipliers(Settings& file, Json& config);
+
+// Proportional RoPE is stored as divisors of 1, and then ones so large that their pairs stand
+// still. Returns the fraction that turns, or nothing for other divisors.
+std::optional<double> turning_fraction(const std::vector<float>& divisors);
+
+// A hybrid's layers without attention have no KV heads, and are of the type `other`.
+void add_layers_by_kv_heads(Settings& file, Json& config, std::string_view other);
+
+// The converter stores -exp(A_log) as ssm_a.
+void undo_decay_rates(TensorEdits& tensors);
+
 // The file has a flag for each layer, or a period whose last layer has full attention.
 void add_mixed_windows(Settings& file, Json& config, double window, int usual_period);
 

@@ -29,6 +29,20 @@ constexpr TensorName kGlmNorm[] = {
 constexpr TensorName kMiniMaxBias[] = {
     {"blk.#.exp_probs_b.bias", "model.layers.#.mlp.e_score_correction_bias"}};
 
+constexpr TensorName kKimiDeltaTensors[] = {
+    {"blk.#.ssm_conv1d_q", "model.layers.#.self_attn.q_conv1d"},
+    {"blk.#.ssm_conv1d_k", "model.layers.#.self_attn.k_conv1d"},
+    {"blk.#.ssm_conv1d_v", "model.layers.#.self_attn.v_conv1d"},
+    {"blk.#.ssm_f_a", "model.layers.#.self_attn.f_a_proj"},
+    {"blk.#.ssm_f_b", "model.layers.#.self_attn.f_b_proj"},
+    {"blk.#.ssm_dt.bias", "model.layers.#.self_attn.dt_bias"},
+    {"blk.#.ssm_a", "model.layers.#.self_attn.A_log"},
+    {"blk.#.ssm_beta", "model.layers.#.self_attn.b_proj"},
+    {"blk.#.ssm_g_a", "model.layers.#.self_attn.g_a_proj"},
+    {"blk.#.ssm_g_b", "model.layers.#.self_attn.g_b_proj"},
+    {"blk.#.ssm_norm", "model.layers.#.self_attn.o_norm"},
+};
+
 constexpr std::string_view kGating = "expert_gating_func";
 constexpr int kSoftmaxGating = 1;
 constexpr int kSigmoidGating = 2;
@@ -48,7 +62,7 @@ void add_shared_experts(Settings& file, Json& config) {
 }
 
 bool has_split_projections(Settings& file) {
-  return !file.shape_of("blk.0.attn_k_b.weight").empty();
+  return !file.shape_in_some_layer("attn_k_b.weight").empty();
 }
 
 // Newer files give the sizes of the cache as those of a head, and a head's under other keys.
@@ -65,7 +79,7 @@ void add_latent_attention(Settings& file, Json& config) {
   const double query_rank = file.number("attention.q_lora_rank", 0);
   config["q_lora_rank"] = query_rank == 0 ? Json() : Json(query_rank);
   config["split_kv_b_proj"] = has_split_projections(file);
-  config["attention_bias"] = !file.shape_of("blk.0.attn_kv_a_mqa.bias").empty();
+  config["attention_bias"] = !file.shape_in_some_layer("attn_kv_a_mqa.bias").empty();
   // Files keep a tenth of the second of these. The first equals it in every published model.
   const double mscale = 10 * file.number("rope.scaling.yarn_log_multiplier", 0);
   if (!config.contains("rope_scaling")) return;
@@ -122,6 +136,30 @@ void finish_minimax(Settings& file, Json& config) {
   file.require(kGating, kSigmoidGating);
 }
 
+// Files do not say whether the routing weights add up to one. In the published model, they do.
+void finish_kimi_linear(Settings& file, Json& config) {
+  add_latent_attention(file, config);
+  add_shared_experts(file, config);
+  config["norm_topk_prob"] = file.flag("expert_weights_norm", true);
+  file.require(kGating, kSigmoidGating);
+  file.key("rope.freq_base");  // No layer has RoPE.
+  add_layers_by_kv_heads(file, config, "linear_attention");
+  config["linear_head_dim"] = file.number("kda.head_dim");
+  config["linear_conv_kernel_dim"] = file.number("ssm.conv_kernel");
+  const auto betas = file.shape_in_some_layer("ssm_beta.weight");
+  if (!betas.empty()) config["linear_num_heads"] = betas[0];
+}
+
+void undo_kimi_linear(Settings& file, TensorEdits& tensors) {
+  undo_latent_attention(file, tensors);
+  undo_decay_rates(tensors);
+  tensors.reshape("blk.#.ssm_conv1d_*", {-1, 1, file.count("ssm.conv_kernel")});
+  for (const std::string& name : tensors.matching("blk.#.attn_qkv")) {
+    const std::int64_t rows = tensors.rows_of(name) / 3;
+    tensors.split(name, {{"blk.#.attn_q", rows}, {"blk.#.attn_k", rows}, {"blk.#.attn_v", rows}});
+  }
+}
+
 // clang-format off
 constexpr Architecture kDeepSeekArchitectures[] = {
     {"deepseek2", "deepseek_v2", Rope::latent, kLlamaSettings,
@@ -129,6 +167,9 @@ constexpr Architecture kDeepSeekArchitectures[] = {
      undo_latent_attention},
     {"glm4moe", "glm4_moe", Rope::partial, kLlamaSettings,
      {kLlamaTensors, kHeadNorms, kGlmNorm, kMixtures, kSharedExperts}, finish_glm},
+    {"kimi-linear", "kimi_linear", Rope::none, kLlamaSettings,
+     {kLlamaTensors, kLatentTensors, kMixtures, kSharedExperts, kKimiDeltaTensors},
+     finish_kimi_linear, undo_kimi_linear},
     {"minimax-m2", "minimax_m2", Rope::partial, kLlamaSettings,
      {kLlamaTensors, kHeadNorms, kMixtures, kMiniMaxBias}, finish_minimax},
     {"mistral4", "mistral4", Rope::latent, kLlamaSettings,

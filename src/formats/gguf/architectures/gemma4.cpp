@@ -68,20 +68,16 @@ std::vector<Gemma4Heads> read_gemma4_heads(Settings& file) {
   return layers;
 }
 
-// The pairs that do not turn are given a divisor so large that they stand still.
 double read_turning_fraction(Settings& file) {
   const std::vector<float> divisors = file.factors(kRopeDivisors);
-  const auto still = std::ranges::find_if(divisors, [](float divisor) { return divisor != 1; });
-  if (2 * std::ssize(divisors) != file.count("attention.key_length") ||
-      !std::all_of(still, divisors.end(), [](float divisor) { return divisor > 1e20F; })) {
+  const std::optional<double> fraction = turning_fraction(divisors);
+  if (!fraction || 2 * std::ssize(divisors) != file.count("attention.key_length")) {
     fail(
         "This Gemma 4 file's {} is not as llama.cpp's converter writes it. Convert the model "
         "again, or name the Hugging Face model.",
         kRopeDivisors);
   }
-  // The family multiplies this by the number of pairs and rounds down, hence the half.
-  const auto turning = static_cast<double>(still - divisors.begin());
-  return std::min((turning + 0.5) / static_cast<double>(divisors.size()), 1.0);
+  return *fraction;
 }
 
 void add_gemma4_mlp(Settings& file, Json& config) {

@@ -1,6 +1,4 @@
 // Llama, and architectures that differ from it in a few settings.
-#include <cmath>
-
 #include "base/json.h"
 #include "formats/gguf/architectures/common.h"
 
@@ -32,18 +30,24 @@ void finish_llama(Settings& file, Json& config) {
 
 void finish_granite(Settings& file, Json& config) {
   file.require_true("rope.scaling.finetuned");  // Granite's switch for RoPE as a whole.
-  const auto factor = [&](std::string_view key, double unset) {
-    return file.number(key, 0) == 0 ? unset : file.number(key);
-  };
-  config["embedding_multiplier"] = factor("embedding_scale", 1);
-  config["attention_multiplier"] =
-      factor("attention.scale", 1 / std::sqrt(config["head_dim"].get<double>()));
-  config["residual_multiplier"] = factor("residual_scale", 1);
-  config["logits_scaling"] = factor("logit_scale", 1);
+  add_granite_multipliers(file, config);
+  // Granite 4 is stored in this way if it has no Mamba layer. Its only MLP is the shared one.
+  if (!file.has("ssm.conv_kernel")) return;
+  for (const char* key :
+       {"ssm.group_count", "ssm.inner_size", "ssm.state_size", "ssm.time_step_rank"}) {
+    file.key(key);
+  }
+  if (file.number("expert_count", 0) != 0) return;
+  config["intermediate_size"] =
+      file.number("expert_shared_feed_forward_length", file.number("feed_forward_length"));
 }
 
 void finish_granite_moe(Settings& file, Json& config) {
   finish_granite(file, config);
+  if (file.number("expert_count") == 0) {
+    config["model_type"] = "granite";
+    return;
+  }
   add_experts(file, config);
   config["shared_intermediate_size"] = file.number("expert_shared_feed_forward_length", 0);
   if (config["shared_intermediate_size"] != 0) config["model_type"] = "granitemoeshared";

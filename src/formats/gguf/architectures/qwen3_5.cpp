@@ -1,6 +1,5 @@
 // Qwen3.5 and Qwen3-Next, whose DeltaNet has the names of a state-space model's tensors.
 #include <algorithm>
-#include <cmath>
 #include <numeric>
 
 #include "base/json.h"
@@ -115,7 +114,7 @@ void split_delta_net(const DeltaNetSizes& sizes, TensorEdits& tensors, std::stri
 
 void undo_filters_and_decays(const DeltaNetSizes& sizes, TensorEdits& tensors) {
   tensors.reshape("blk.#.ssm_conv1d.weight", {2 * sizes.keys + sizes.values, 1, -1});
-  tensors.change_values("blk.#.ssm_a", [](float rate) { return std::log(-rate); });
+  undo_decay_rates(tensors);
 }
 
 // The file has the first value head of every key head, then the second of each, and so on.

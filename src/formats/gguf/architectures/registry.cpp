@@ -13,10 +13,13 @@ constexpr std::span<const Architecture> (*kGroups[])() = {
     gemma_architectures,
     gemma4_architectures,
     gpt_architectures,
+    lfm_architectures,
     llama_architectures,
     meta_architectures,
+    mamba_architectures,
     qwen_architectures,
     qwen3_5_architectures,
+    rwkv_architectures,
 };
 // clang-format on
 

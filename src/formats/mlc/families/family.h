@@ -51,6 +51,7 @@ std::span<const Family> gemma_families();
 std::span<const Family> gpt_families();
 std::span<const Family> llama_families();
 std::span<const Family> qwen_families();
+std::span<const Family> rwkv_families();
 
 // Splits qkv_proj and gate_up_proj, and the experts in moe_gate_up_proj and moe_down_proj.
 void unstack_projections(const Sizes& sizes, TensorEdits& tensors);

@@ -14,6 +14,7 @@ constexpr std::span<const Family> (*kFamilyGroups[])() = {
     gpt_families,
     llama_families,
     qwen_families,
+    rwkv_families,
 };
 // clang-format on
 
