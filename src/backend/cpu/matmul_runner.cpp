@@ -94,6 +94,8 @@ void MatMulRunner::quantize_input(const MatMul& op) {
 void MatMulRunner::multiply(const program::Projection& by, Range panels, Chunk chunk,
                             const Rows& in, float* sums) const {
   const WeightFormat& format = step_.program()[by.weight].format;
+  const Range rows{chunk.first_row, chunk.first_row + chunk.tokens};
+  low_rank_.prefetch(by, panels, rows);
   kernels_.matmul({.format = &format,
                    .first_panel = step_.weights().panel(by.weight, panels.first),
                    .panels = panels.end - panels.first,
@@ -102,7 +104,7 @@ void MatMulRunner::multiply(const program::Projection& by, Range panels, Chunk c
                    .blocks = format.is_float() ? nullptr : blocks_of(form_of(format), chunk, in),
                    .floats = in[chunk.first_row].data(),
                    .sums = sums});
-  low_rank_.expand(by, panels, {chunk.first_row, chunk.first_row + chunk.tokens}, sums);
+  low_rank_.expand(by, panels, rows, sums);
 }
 
 void MatMulRunner::run_panels(const MatMul::Part& part, Range panels, Chunk chunk,
