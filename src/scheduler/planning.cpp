@@ -21,7 +21,8 @@ const Step& Scheduler::plan() {
   step_.clear();
   if (!take_queued_step()) plan_rows();
   std::erase_if(started_, [&](RequestId request) { return !groups_.contains(request); });
-  step_.started.swap(started_);
+  step_.started = started_;
+  started_.clear();
   return step_;
 }
 
