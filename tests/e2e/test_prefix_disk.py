@@ -1,4 +1,4 @@
-"""The prefix cache on disk, under kills and full disks. tests/engine/disk_cache_test.cpp has more."""
+"""The prefix cache on disk, under kills and full disks. tests/engine tests the rest."""
 
 import contextlib
 import os
