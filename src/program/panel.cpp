@@ -33,9 +33,8 @@ std::int64_t super_block_start(const WeightFormat& format, int block) {
 }
 
 std::int64_t block_start(const WeightFormat& format, int block) {
-  const int within_super_block = block % (format.super_block / kBlockColumns);
-  return super_block_start(format, block) + format.super_block_header_bytes() +
-         within_super_block * format.block_bytes();
+  const std::int64_t headers = block * kBlockColumns / format.super_block + 1;
+  return headers * format.super_block_header_bytes() + std::int64_t{block} * format.block_bytes();
 }
 
 // Calls visit(plane, shift in each of the plane's bytes, mask, shift in the quant) for each run of
@@ -57,6 +56,19 @@ BlockQuants read_quants(int bits, const std::byte* planes, int row) {
     });
   }
   return std::bit_cast<BlockQuants>(quads);
+}
+
+// Loading a GGUF file spends most of its time here, and constant bits make it straight code.
+template <int bits>
+void write_planes(std::byte* planes, int row, const Quads& quads) {
+  std::array<std::uint32_t, bits> words{};
+#pragma GCC unroll 8
+  for (int quad = 0; quad < kQuads; ++quad) {
+    for_each_field(bits, quad, [&](int plane, int shift, std::uint32_t mask, int place) {
+      words[plane] |= (quads[quad] >> place & mask) << shift;
+    });
+  }
+  for (int plane = 0; plane < bits; ++plane) store(planes, plane * kPanelRows + row, words[plane]);
 }
 
 SubScales read_sub_scales(const WeightFormat& format, const std::byte* header, int row, int group) {
@@ -163,14 +175,12 @@ void read_row(const WeightFormat& format, const std::byte* panel, int row, std::
 
 void write_quants(const WeightFormat& format, std::byte* panel, int row, int block,
                   const BlockQuants& quants) {
-  std::byte* planes = panel + block_start(format, block) + format.block_header_bytes();
-  const auto quads = std::bit_cast<Quads>(quants);
-  for (int quad = 0; quad < kQuads; ++quad) {
-    for_each_field(format.bits, quad, [&](int plane, int shift, std::uint32_t mask, int place) {
-      const int at = plane * kPanelRows + row;
-      store(planes, at, load<std::uint32_t>(planes, at) | (quads[quad] >> place & mask) << shift);
-    });
-  }
+  constexpr std::array kWriters = {write_planes<1>, write_planes<2>, write_planes<3>,
+                                   write_planes<4>, write_planes<5>, write_planes<6>,
+                                   write_planes<8>};
+  kWriters[std::min(format.bits, 7) - 1](
+      panel + block_start(format, block) + format.block_header_bytes(), row,
+      std::bit_cast<Quads>(quants));
 }
 
 void write_sub_scales(const WeightFormat& format, std::byte* panel, int row, int block,

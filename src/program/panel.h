@@ -34,7 +34,6 @@ LatticeBlock read_lattice_block(const WeightFormat& format, const std::byte* pan
 // Dequantizes one row, in any format. `out` is a whole number of blocks.
 void read_row(const WeightFormat& format, const std::byte* panel, int row, std::span<float> out);
 
-// The row's quants must still be zero.
 void write_quants(const WeightFormat& format, std::byte* panel, int row, int block,
                   const BlockQuants& quants);
 
