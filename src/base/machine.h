@@ -17,7 +17,8 @@ std::string host_name();
 std::string boot_id();  // Tells machines of one name apart. It may be empty.
 
 bool has_arm_dot_product();  // On Arm, only the operating system can tell.
-std::string cpu_model();     // Tells kinds of CPU apart. It is not meant to be shown.
+bool has_arm_i8mm();
+std::string cpu_model();  // Tells kinds of CPU apart. It is not meant to be shown.
 
 // Whether the system has a GPU at all, found without loading a driver, which costs time and memory.
 bool may_have_gpu();
@@ -29,6 +30,10 @@ int usable_threads(std::span<const int> cpus);
 // Sorts `cpus` by NUMA node, divides them into `count` parts with equally many physical cores, and
 // gives part `index`. On a single node it gives them all, since the system spreads threads well.
 std::vector<int> numa_partition(std::span<const int> cpus, int index, int count);
+
+// Gives each of `threads` threads the CPUs of one NUMA node, in proportion to the nodes' cores.
+// Consecutive threads share a node. On a single node it gives nothing.
+std::vector<std::vector<int>> numa_homes(std::span<const int> cpus, int threads);
 
 struct FreeMemory {
   std::int64_t bytes;

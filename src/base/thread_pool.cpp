@@ -10,6 +10,7 @@
 
 #include "base/error.h"
 #include "base/fair_mutex.h"
+#include "base/machine.h"
 #include "base/pool_use.h"
 
 namespace plait {
@@ -29,11 +30,12 @@ void relax() {
 // Notifying costs no system call while nobody sleeps.
 class EventCount {
  public:
-  // The waiter starts to yield its core only once `patience` has passed.
   template <class Condition>
-  void wait_until(std::chrono::microseconds patience, Condition holds) {
+  void wait_until(Condition holds) {
     // Gaps inside a step last microseconds, and those between steps far less than kSpinTime.
     // Yielding while spinning hands the core to a thread with work when threads outnumber cores.
+    // Within a step it would hand it to any busy neighbour, and for a whole time slice.
+    constexpr auto kPatience = std::chrono::microseconds(200);
     constexpr auto kSpinTime = std::chrono::microseconds(1000);
     constexpr int kSpinsPerYield = 64;
     const auto start = std::chrono::steady_clock::now();
@@ -42,7 +44,7 @@ class EventCount {
         if (holds()) return;
         relax();
       }
-      if (now >= start + patience) std::this_thread::yield();
+      if (now >= start + kPatience) std::this_thread::yield();
     }
 
     std::unique_lock lock(mutex_);
@@ -70,9 +72,16 @@ class WorkerSet {
   using Function = void (*)(const void* context, int item, int thread);
 
   explicit WorkerSet(int threads) {
+    // A worker stays on one NUMA node, with its share of the weights.
+    std::vector<std::vector<int>> homes;
+    if (threads > 1) homes = numa_homes(allowed_cpus(), threads);
+    homes.resize(threads);
     try {
       for (int thread = 1; thread < threads; ++thread) {
-        threads_.emplace_back([this, thread] { serve(thread); });
+        threads_.emplace_back([this, thread, home = homes[thread]] {
+          if (!home.empty()) confine_to_cpus(home);
+          serve(thread);
+        });
       }
     } catch (const std::system_error& error) {
       stop();
@@ -89,10 +98,7 @@ class WorkerSet {
     unclaimed_ = items;
     job_posted_.notify();
     work(0);
-    // The last items are about to end. Yielding to a busy neighbour would stall every thread for
-    // its whole time slice.
-    constexpr auto kPatience = std::chrono::microseconds(200);
-    job_done_.wait_until(kPatience, [&] { return unfinished_ == 0; });
+    job_done_.wait_until([&] { return unfinished_ == 0; });
     if (failed_) {
       failed_ = false;
       std::rethrow_exception(std::exchange(failure_, nullptr));
@@ -109,7 +115,7 @@ class WorkerSet {
   void serve(int thread) {
     while (!stopping_) {
       work(thread);
-      job_posted_.wait_until({}, [&] { return unclaimed_ > 0 || stopping_; });
+      job_posted_.wait_until([&] { return unclaimed_ > 0 || stopping_; });
     }
   }
 

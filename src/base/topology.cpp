@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "base/machine.h"
 
@@ -43,10 +44,28 @@ std::vector<int> Topology::numa_partition(int index, int count) const {
   return part;
 }
 
+std::vector<std::vector<int>> Topology::numa_homes(int threads) const {
+  std::map<std::int64_t, std::vector<int>> nodes;
+  std::set<std::pair<std::int64_t, std::int64_t>> cores;
+  for (const Cpu& cpu : cpus) {
+    nodes[cpu.node].push_back(cpu.id);
+    cores.insert({cpu.node, cpu.core});
+  }
+  std::vector<std::vector<int>> homes;
+  for (int thread = 0; nodes.size() > 1 && thread < threads; ++thread) {
+    homes.push_back(nodes[std::next(cores.begin(), std::ssize(cores) * thread / threads)->first]);
+  }
+  return homes;
+}
+
 int usable_threads(std::span<const int> cpus) { return read_topology(cpus).usable_threads(); }
 
 std::vector<int> numa_partition(std::span<const int> cpus, int index, int count) {
   return read_topology(cpus).numa_partition(index, count);
+}
+
+std::vector<std::vector<int>> numa_homes(std::span<const int> cpus, int threads) {
+  return read_topology(cpus).numa_homes(threads);
 }
 
 }  // namespace plait

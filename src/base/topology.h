@@ -21,9 +21,10 @@ struct Topology {
   std::vector<Cpu> cpus;
   std::optional<std::int64_t> quota;  // The CPUs' worth of time that this process may use.
 
-  // base/machine.h describes these two.
+  // base/machine.h describes these.
   int usable_threads() const;
   std::vector<int> numa_partition(int index, int count) const;
+  std::vector<std::vector<int>> numa_homes(int threads) const;
 };
 
 Topology read_topology(std::span<const int> cpus);

@@ -218,7 +218,7 @@ std::vector<float> steps_of_many_adapters(Rig& rig) {
 
 std::vector<float> steps_of_many_sizes(Rig& rig) {
   std::vector<float> all;
-  for (const int tokens : {67, 1, 2, 3, 5, 9}) append(all, rig.step({{0, tokens}}));
+  for (const int tokens : {67, 1, 2, 3, 4, 5, 9}) append(all, rig.step({{0, tokens}}));
   return all;
 }
 

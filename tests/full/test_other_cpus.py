@@ -40,7 +40,7 @@ def test_the_suites_pass_on_arm(suite):
 
 def test_every_arm_path_gives_the_reference_bits_and_those_are_x86s(tmp_path):
     arm = recorded_by([*on_arm(), arm_suite("backend_test")], tmp_path)
-    assert arm.pop(CHOSEN) == "neon_dot"
+    assert arm.pop(CHOSEN) == "neon_i8mm"
     x86 = recorded_by([BINARY.parent / "tests/backend_test", "--gtest_filter=Conf*"], tmp_path)
     assert len(x86) > 100
     assert arm == x86

@@ -23,10 +23,11 @@ using cpu::Kernels;
 using cpu::MatMulRunner;
 using program::Program;
 
-constexpr std::array<InstructionSet, 6> kInstructionSets = {{
+constexpr std::array<InstructionSet, 7> kInstructionSets = {{
     {"avx512", "AVX-512 VNNI", cpu::avx512_kernels},
     {"avx_vnni", "AVX-VNNI", cpu::avx_vnni_kernels},
     {"avx2", "AVX2", cpu::avx2_kernels},
+    {"neon_i8mm", "NEON with i8mm", cpu::neon_i8mm_kernels},
     {"neon_dot", "NEON with dot product", cpu::neon_dot_kernels},
     {"neon", "NEON", cpu::neon_kernels},
     {"portable", "portable kernels", cpu::portable_kernels},
@@ -42,7 +43,7 @@ class CpuExecutor final : public HostExecutor {
         pool_(pool),
         matmul_(*this, capacity, kernels, pool),
         head_matmul_(*this, kernels, pool),
-        experts_(*this, capacity, kernels, pool),
+        experts_(*this, capacity, kernels, matmul_.read_pattern(), pool),
         attention_(*this, capacity, kernels, pool) {}
 
  private:

@@ -85,7 +85,8 @@ class ExpertsRunner::Operand {
                              .tokens = tokens_,
                              .blocks = blocks(),
                              .floats = floats(),
-                             .sums = sums});
+                             .sums = sums,
+                             .side_by_side = runner_.pattern_.side_by_side()});
     if (!by_.bias) return;
     for (int panel = panels.first; panel < panels.end; ++panel) {
       const float* bias = weights.vector(*by_.bias) + panel * kPanelRows;
@@ -148,14 +149,16 @@ std::int64_t ExpertsRunner::scratch_bytes(const Program& program, const Capacity
 }
 
 ExpertsRunner::ExpertsRunner(const HostExecutor& step, const Capacity& capacity,
-                             const Kernels& kernels, ThreadPool& pool)
-    : ExpertsRunner(step, Sizes(step.program(), capacity), kernels, pool) {}
+                             const Kernels& kernels, const ReadPattern& pattern, ThreadPool& pool)
+    : ExpertsRunner(step, Sizes(step.program(), capacity), kernels, pattern, pool) {}
 
 ExpertsRunner::ExpertsRunner(const HostExecutor& step, const Sizes& sizes, const Kernels& kernels,
-                             ThreadPool& pool)
+                             const ReadPattern& pattern, ThreadPool& pool)
     : step_(step),
       kernels_(kernels),
+      pattern_(pattern),
       pool_(pool),
+      shares_(pool.threads()),
       operands_(sizes.operands_bytes, "the experts' inputs"),
       assignments_(sizes.assignments) {
   choices_.reserve(sizes.assignments);
@@ -295,11 +298,11 @@ void ExpertsRunner::add_results(const Group& group, Range panels) const {
   });
 }
 
-void ExpertsRunner::gate_up_all() const {
+void ExpertsRunner::gate_up_all() {
   const auto groups = static_cast<int>(groups_.size());
   const int panels = step_.program()[op_->experts[0].up.weight].panels();
   const int parts = std::min(panels, ceil_div(kItemsPerThread * pool_.threads(), groups));
-  pool_.for_each(groups * parts, [&](int item, int /*thread*/) {
+  shares_.for_each(pool_, groups * parts, [&](int item) {
     gate_up(groups_[item / parts], part_of(panels, item % parts, parts));
   });
 }
@@ -307,7 +310,9 @@ void ExpertsRunner::gate_up_all() const {
 // Threads divide the outputs, and each goes through all experts, so sums keep their order.
 void ExpertsRunner::add_all_results() const {
   const int panels = step_.program()[op_->experts[0].down.weight].panels();
-  const int per_thread = std::min(ceil_div(panels, kMaxPanels * pool_.threads()), kItemsPerThread);
+  // A small step waits for memory, which is fastest in long runs.
+  const int most = step_.rows() > ReadPattern::kMaxRows ? kItemsPerThread : 1;
+  const int per_thread = std::min(ceil_div(panels, kMaxPanels * pool_.threads()), most);
   const int stretches = std::min(panels, per_thread * pool_.threads());
   pool_.for_each(stretches, [&](int stretch, int /*thread*/) {
     for (const Group& group : groups_) add_results(group, part_of(panels, stretch, stretches));

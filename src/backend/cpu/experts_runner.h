@@ -3,7 +3,9 @@
 #include <vector>
 
 #include "backend/cpu/kernels.h"
+#include "backend/cpu/read_pattern.h"
 #include "backend/host/host_executor.h"
+#include "backend/host/partition.h"
 #include "backend/host/routing.h"
 #include "base/arena.h"
 #include "base/thread_pool.h"
@@ -15,7 +17,7 @@ class ExpertsRunner {
   static std::int64_t scratch_bytes(const program::Program& program, const Capacity& capacity);
 
   ExpertsRunner(const HostExecutor& step, const Capacity& capacity, const Kernels& kernels,
-                ThreadPool& pool);
+                const ReadPattern& pattern, ThreadPool& pool);
 
   void run(const program::Experts& op);
 
@@ -40,7 +42,7 @@ class ExpertsRunner {
   struct Operands;
 
   ExpertsRunner(const HostExecutor& step, const Sizes& sizes, const Kernels& kernels,
-                ThreadPool& pool);
+                const ReadPattern& pattern, ThreadPool& pool);
 
   void choose_experts();
   void make_groups();
@@ -50,12 +52,14 @@ class ExpertsRunner {
   static void weigh_sums(const Group& group, std::span<float> sums);
   void gate_up(const Group& group, Range panels) const;
   void add_results(const Group& group, Range panels) const;
-  void gate_up_all() const;
+  void gate_up_all();
   void add_all_results() const;
 
   const HostExecutor& step_;
   const Kernels& kernels_;
+  const ReadPattern& pattern_;
   ThreadPool& pool_;
+  WorkShares shares_;
   Arena operands_;
   std::vector<Choice> choices_;          // These are in the order of rows.
   std::vector<Assignment> assignments_;  // These are sorted by expert.

@@ -43,11 +43,12 @@ struct PanelMatMul {
   const program::WeightFormat* format;
   const std::byte* first_panel;
   int panels;
-  int columns;  // This includes the padding.
-  int tokens;
+  int columns;                    // This includes the padding.
+  int tokens;                     // There are at most kChunkTokens.
   const ActivationBlock* blocks;  // Integer formats read this, as [block][token].
   const float* floats;            // Float formats read this, as [token][column].
   float* sums;                    // The result goes here, as [panel][token][row].
+  bool side_by_side = false;      // Whether several panels are read at once, or one after another.
 };
 
 // The fused epilogue of a MatMul part, for the same panels. Any pointer but `sums` and `out` may be
@@ -227,6 +228,7 @@ struct Kernels {
 const Kernels* avx512_kernels();
 const Kernels* avx_vnni_kernels();
 const Kernels* avx2_kernels();
+const Kernels* neon_i8mm_kernels();
 const Kernels* neon_dot_kernels();
 const Kernels* neon_kernels();
 const Kernels* portable_kernels();

@@ -1,6 +1,7 @@
 #include "backend/cpu/matmul_runner.h"
 
 #include <algorithm>
+#include <chrono>
 
 #include "backend/cpu/tiling.h"
 
@@ -27,6 +28,21 @@ void list_forms(const Program& program, const MatMul& op, std::vector<Activation
   }
 }
 
+// Returns the body's MatMul that reads the most bytes, if it has any.
+const MatMul* heaviest_matmul(const Program& program) {
+  const MatMul* heaviest = nullptr;
+  std::int64_t max_bytes = 0;
+  for (const program::Op& op : program.body.ops) {
+    const auto* matmul = std::get_if<MatMul>(&op);
+    if (matmul == nullptr) continue;
+    std::int64_t bytes = 0;
+    for (const MatMul::Part& part : matmul->parts) bytes += program[part.main.weight].bytes();
+    if (bytes > max_bytes) heaviest = matmul;
+    max_bytes = std::max(bytes, max_bytes);
+  }
+  return heaviest;
+}
+
 }  // namespace
 
 std::int64_t MatMulRunner::scratch_bytes(const Program& program, const Capacity& capacity) {
@@ -50,6 +66,8 @@ MatMulRunner::MatMulRunner(const HostExecutor& step, const Capacity& capacity,
     : step_(step),
       kernels_(kernels),
       pool_(pool),
+      shares_(pool.threads()),
+      timed_op_(heaviest_matmul(step.program())),
       blocks_(scratch_bytes(step.program(), capacity), "quantized activations"),
       low_rank_(step, capacity, kernels, pool) {}
 
@@ -73,9 +91,11 @@ void MatMulRunner::quantize_input(const MatMul& op) {
   list_forms(step_.program(), op, forms_);
   const Rows in = step_.value(op.in);
   // Threads take different columns, because a block's tokens share cache lines.
+  // A token's run of columns is as long as that allows, since the hardware prefetches only runs.
   constexpr int kMinBlocksPerItem = 128;
   const int blocks = in.stride / kBlockColumns;
-  const int per_item = std::min(blocks, ceil_div(kMinBlocksPerItem, chunk(0).tokens));
+  const int per_item = std::min(blocks, std::max(ceil_div(kMinBlocksPerItem, chunk(0).tokens),
+                                                 blocks * chunks() / (4 * pool_.threads())));
   const int items = ceil_div(blocks, per_item);
   for (int form = 0; form < std::ssize(forms_); ++form) {
     pool_.for_each(chunks() * items, [&](int item, int /*thread*/) {
@@ -103,7 +123,8 @@ void MatMulRunner::multiply(const program::Projection& by, Range panels, Chunk c
                    .tokens = chunk.tokens,
                    .blocks = format.is_float() ? nullptr : blocks_of(form_of(format), chunk, in),
                    .floats = in[chunk.first_row].data(),
-                   .sums = sums});
+                   .sums = sums,
+                   .side_by_side = pattern_.side_by_side()});
   low_rank_.expand(by, panels, rows, sums);
 }
 
@@ -134,34 +155,39 @@ void MatMulRunner::run_panels(const MatMul::Part& part, Range panels, Chunk chun
   kernels_.finish(epilogue);
 }
 
-void MatMulRunner::run(const MatMul& op) {
-  quantize_input(op);
-  low_rank_.shrink(op);
+void MatMulRunner::run_parts(const MatMul& op) {
   const Rows in = step_.value(op.in);
   const auto panels_of = [&](const MatMul::Part& part) {
     return step_.program()[part.main.weight].panels();
   };
-  std::int64_t panels = 0;
+  int panels = 0;
   for (const MatMul::Part& part : op.parts) panels += panels_of(part);
 
-  // An item of work is one chunk of tokens times a range of panels, counted through all the parts.
-  const int together = std::min(kPanelTokens / chunk(0).tokens, kMaxPanels);
-  const auto per_thread = static_cast<int>(ceil_div(panels, together * pool_.threads()));
-  const int stretches = std::min(per_thread, kItemsPerThread) * pool_.threads();
-  pool_.for_each(chunks() * stretches, [&](int item, int /*thread*/) {
-    const Chunk tokens = chunk(item / stretches);
-    int first = static_cast<int>(panels * (item % stretches) / stretches);
-    int end = static_cast<int>(panels * (item % stretches + 1) / stretches);
+  const MatMulItems items(panels, step_.rows(), pool_.threads());
+  shares_.for_each(pool_, items.count(), [&](int item) {
+    const Chunk tokens = chunk(items.chunk_of(item));
+    auto [first, end] = items.panels_of(item);
     for (const MatMul::Part& part : op.parts) {
       const int count = panels_of(part);
       const int stop = std::min(end, count);
-      for (int panel = std::max(first, 0); panel < stop; panel += together) {
-        run_panels(part, {panel, std::min(panel + together, stop)}, tokens, in);
+      for (int panel = std::max(first, 0); panel < stop; panel += items.together) {
+        run_panels(part, {panel, std::min(panel + items.together, stop)}, tokens, in);
       }
       first -= count;
       end -= count;
     }
   });
+}
+
+void MatMulRunner::run(const MatMul& op) {
+  quantize_input(op);
+  low_rank_.shrink(op);
+  if (&op != timed_op_ || step_.rows() > ReadPattern::kMaxRows) return run_parts(op);
+  const auto start = std::chrono::steady_clock::now();
+  pattern_.start();
+  run_parts(op);
+  const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
+  pattern_.finish(step_.rows(), taken.count());
 }
 
 }  // namespace plait::backend::cpu

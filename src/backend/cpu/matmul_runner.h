@@ -3,7 +3,9 @@
 #pragma once
 #include "backend/cpu/kernels.h"
 #include "backend/cpu/low_rank_runner.h"
+#include "backend/cpu/read_pattern.h"
 #include "backend/host/host_executor.h"
+#include "backend/host/partition.h"
 #include "base/arena.h"
 #include "base/thread_pool.h"
 
@@ -18,6 +20,7 @@ class MatMulRunner {
 
   void run(const program::MatMul& op);
   const LowRankRunner& low_rank() const { return low_rank_; }
+  const ReadPattern& read_pattern() const { return pattern_; }
 
  private:
   struct Chunk {
@@ -34,10 +37,14 @@ class MatMulRunner {
                 float* sums) const;
   void run_panels(const program::MatMul::Part& part, Range panels, Chunk chunk,
                   const Rows& in) const;
+  void run_parts(const program::MatMul& op);
 
   const HostExecutor& step_;
   const Kernels& kernels_;
   ThreadPool& pool_;
+  WorkShares shares_;
+  const program::MatMul* timed_op_;
+  ReadPattern pattern_;
   Arena blocks_;
   LowRankRunner low_rank_;
   std::vector<ActivationForm> forms_;  // The current input is quantized for these.

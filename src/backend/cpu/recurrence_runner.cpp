@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <type_traits>
 
 #include "backend/recurrence.h"
 
@@ -19,11 +20,18 @@ void convolve_columns(const HostExecutor& step, const program::Convolve& op, con
   float* const bias = filters + op.taps * kFilterColumns;
   std::fill_n(bias, columns, 0.0F);
   if (op.bias) std::copy_n(step.weights().vector(*op.bias) + first, columns, bias);
-  for (int tap = 0; tap < op.taps; ++tap) {
-    for (int column = 0; column < columns; ++column) {
-      filters[tap * kFilterColumns + column] =
-          first + column < in.width ? stored[column * op.taps + tap] : 0;
+  const int used = std::min(columns, in.width - first);
+  const auto transpose = [&](auto taps) {
+    for (int column = 0; column < used; ++column) {
+      for (int tap = 0; tap < taps; ++tap) {
+        filters[tap * kFilterColumns + column] = stored[column * taps + tap];
+      }
     }
+  };
+  // Nearly all models have four taps, and a constant lets the compiler use vectors.
+  op.taps == 4 ? transpose(std::integral_constant<int, 4>()) : transpose(op.taps);
+  for (int tap = 0; tap < op.taps; ++tap) {
+    std::fill_n(filters + tap * kFilterColumns + used, columns - used, 0.0F);
   }
 
   for (int row = 0; row < step.rows(); ++row) {

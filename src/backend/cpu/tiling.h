@@ -1,5 +1,7 @@
 // How matmuls are cut into kernel calls and items of work. No result depends on it.
 #pragma once
+#include <algorithm>
+
 #include "backend/cpu/kernels.h"
 
 namespace plait::backend::cpu {
@@ -15,5 +17,24 @@ inline constexpr int kMaxPanels = 8;
 inline Range part_of(int count, int part, int parts) {
   return {count * part / parts, count * (part + 1) / parts};
 }
+
+// An item of a MatMul op's work is one chunk of tokens times a stretch of panels, counted through
+// all the parts. A stretch's chunks are consecutive items, and so find its weights in the cache.
+struct MatMulItems {
+  int panels;
+  int chunks;
+  int together;  // One kernel call takes this many panels.
+  int stretches;
+
+  MatMulItems(int all_panels, int rows, int threads)
+      : panels(all_panels),
+        chunks(ceil_div(rows, kChunkTokens)),
+        together(std::min(kPanelTokens / ceil_div(rows, chunks), kMaxPanels)),
+        stretches(std::min(ceil_div(panels, together * threads), kItemsPerThread) * threads) {}
+
+  int count() const { return stretches * chunks; }
+  int chunk_of(int item) const { return item % chunks; }
+  Range panels_of(int item) const { return part_of(panels, item / chunks, stretches); }
+};
 
 }  // namespace plait::backend::cpu

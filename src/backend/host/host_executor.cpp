@@ -232,13 +232,13 @@ void HostExecutor::run(const program::Embed& op) {
   const program::Weight& table = program_[op.table];
   const bool by_position = table.role == program::Weight::Role::positions;
   const Rows out = value(op.out);
-  for (int row = 0; row < rows(); ++row) {
+  for_each_row([&](int row) {
     const int wanted = op.row.value_or(by_position ? tokens_[row].position : batch_->tokens[row]);
     PLAIT_CHECK(wanted >= 0 && wanted < std::max(table.rows, table.unsharded_size));
     const int index = wanted - table.shard_first;
     if (index < 0 || index >= table.rows) {
       std::ranges::fill(padded(out, row), 0.0F);
-      continue;
+      return;
     }
     program::read_row(table.format, weights_->panel(op.table, index / program::kPanelRows),
                       index % program::kPanelRows, padded(out, row));
@@ -246,7 +246,7 @@ void HostExecutor::run(const program::Embed& op) {
       add_update(*update, index, padded(out, row));
     }
     clear_padding(out, row);
-  }
+  });
 }
 
 void HostExecutor::add_update(const program::LowRankUpdate& update, int table_row,

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <mutex>
 
+#include "backend/host/partition.h"
 #include "base/error.h"
+#include "base/machine.h"
 #include "base/units.h"
 
 namespace plait::backend {
@@ -14,6 +16,25 @@ constexpr std::int64_t kBytesPerJob = 2 * kMiB;
 
 std::int64_t aligned_bytes(const program::Weight& weight) {
   return round_up(weight.bytes(), kCacheLineBytes);
+}
+
+// A page lands on the NUMA node of the thread that touches it first, so each thread touches the
+// panels that it will multiply. Weights that are not copied have no start.
+void place_on_nodes(const program::Program& program, std::span<std::byte* const> starts,
+                    ThreadPool& pool) {
+  constexpr std::int64_t kPageBytes = 4 * kKiB;
+  const std::vector<PanelOrder> orders = panel_orders(program);
+  WorkShares(pool.threads()).for_each(pool, pool.threads(), [&](int share) {
+    for (size_t index = 0; index < starts.size(); ++index) {
+      const program::Weight& weight = program.weights[index];
+      const auto offset_of = [&](int thread) {
+        return std::clamp(orders[index].first_of(thread, pool.threads()), 0, weight.panels()) *
+               weight.panel_bytes();
+      };
+      const std::int64_t end = starts[index] != nullptr ? offset_of(share + 1) : 0;
+      for (std::int64_t at = offset_of(share); at < end; at += kPageBytes) starts[index][at] = {};
+    }
+  });
 }
 
 }  // namespace
@@ -62,6 +83,7 @@ HostWeights::HostWeights(const program::Program& program, const program::WeightS
     std::span<std::byte> out;
   };
   std::vector<LoadJob> jobs;
+  std::vector<std::byte*> copies;
   std::byte* start = memory_.emplace(copied_bytes, "the weights").data();
   for (const program::Weight& weight : weights) {
     const std::int64_t panel_bytes = weight.panel_bytes();
@@ -70,6 +92,7 @@ HostWeights::HostWeights(const program::Program& program, const program::WeightS
     if (weight.role == program::Weight::Role::vocabulary) {
       tables_.emplace_back(weight, places_.back().start);
     }
+    copies.push_back(offered ? nullptr : start);
     if (offered) continue;
     const auto step = static_cast<int>(ceil_div(kBytesPerJob, panel_bytes));
     for (int first = 0; first < weight.panels(); first += step) {
@@ -78,6 +101,7 @@ HostWeights::HostWeights(const program::Program& program, const program::WeightS
     }
     start += aligned_bytes(weight);
   }
+  if (!numa_homes(allowed_cpus(), pool.threads()).empty()) place_on_nodes(program, copies, pool);
   pool.for_each(static_cast<int>(jobs.size()), [&](int item, int /*thread*/) {
     const LoadJob& job = jobs[item];
     source.read(*job.weight, job.first_panel, job.out);

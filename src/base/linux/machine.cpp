@@ -45,6 +45,15 @@ bool has_arm_dot_product() {
 #endif
 }
 
+bool has_arm_i8mm() {
+#ifdef __aarch64__
+  constexpr unsigned long kI8mm = 1 << 13;  // HWCAP2_I8MM, which older headers lack.
+  return (getauxval(AT_HWCAP2) & kI8mm) != 0;
+#else
+  return false;
+#endif
+}
+
 // x86 names its model, and Arm numbers each kind of core.
 std::string cpu_model() {
   const std::string text = read_or_empty("/proc/cpuinfo");

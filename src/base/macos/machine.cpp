@@ -41,6 +41,8 @@ std::string boot_id() { return system_text("kern.bootsessionuuid"); }
 
 bool has_arm_dot_product() { return system_number("hw.optional.arm.FEAT_DotProd") != 0; }
 
+bool has_arm_i8mm() { return system_number("hw.optional.arm.FEAT_I8MM") != 0; }
+
 std::string cpu_model() { return system_text("machdep.cpu.brand_string"); }
 
 bool may_have_gpu() { return true; }

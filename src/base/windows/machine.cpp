@@ -85,6 +85,8 @@ bool has_arm_dot_product() {
   return ::IsProcessorFeaturePresent(kDotProduct) != 0;
 }
 
+bool has_arm_i8mm() { return false; }  // No package is built for Windows on Arm.
+
 std::string cpu_model() {
   return registry_text(LR"(HARDWARE\DESCRIPTION\System\CentralProcessor\0)",
                        L"ProcessorNameString");

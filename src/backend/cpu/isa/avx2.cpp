@@ -35,6 +35,7 @@ PLAIT_INLINE Ints widen(Ints sums) {
 
 }  // namespace plait::backend::cpu::avx2
 
+#include "backend/cpu/isa/avx2_wide.h"
 #include "backend/cpu/kernels/all.h"
 PLAIT_END_TARGET
 #endif

@@ -8,7 +8,7 @@ namespace plait::backend::cpu::PLAIT_ISA {
 inline constexpr int kLanes = 16;
 inline constexpr int kAccumulators = 24;
 inline constexpr int kQuantVectors = 2;
-inline constexpr int kFewTokens = 0;
+inline constexpr int kFewTokens = 4;
 inline constexpr int kPanelsAtOnce = 8;
 using Floats = float __attribute__((vector_size(64)));
 using Ints = std::int32_t __attribute__((vector_size(64)));

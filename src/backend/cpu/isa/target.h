@@ -7,9 +7,11 @@
 #include <bit>
 #include <cstring>
 #include <limits>
+#include <type_traits>
 #include <utility>
 
 #include "backend/cpu/kernels.h"
+#include "backend/cpu/tiling.h"
 #include "backend/recurrence.h"
 #include "base/error.h"
 #include "base/half.h"

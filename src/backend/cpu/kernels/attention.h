@@ -65,11 +65,7 @@ struct QueryTile {
 
     float* states = split.states + first * layout.state_floats();
     MergeWeights weights[queries];
-    for (int query = 0; query < queries; ++query) {
-      weights[query] =
-          softmax_of_split(layout, scores[query], covered, split.visible[first + query],
-                           states + query * layout.state_floats());
-    }
+    softmax_of_split(split, first, queries, covered, scores, weights);
 
     constexpr int kColumns = columns_for(queries);
     int dimension = 0;

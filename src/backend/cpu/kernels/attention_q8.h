@@ -197,10 +197,7 @@ class QuantizedQueries {
   void quantize_probs(Lookahead& ahead) {
     const Range covered = covered_;
     const int scales_at = split_.layout.scales_at();
-    for (int query = 0; query < count_; ++query) {
-      weights_[query] = softmax_of_split(split_.layout, scores_[query], covered,
-                                         split_.visible[first_ + query], state(query));
-    }
+    softmax_of_split(split_, first_, count_, covered, scores_, weights_);
     for (int at = covered.first; at < covered.end; at += kLanes) {
       advance(ahead);
       const Floats scales = load_scales(split_.pages, scales_at, 1, at);

@@ -101,23 +101,49 @@ PLAIT_INLINE void sum_quads(const Quants& quants, const ActivationBlock* x, int 
   }
 }
 
+// The dot products of one group of a block. An instruction set may overload this for its own
+// Quants.
+template <QuantKind kind, int vectors, int tokens, template <QuantKind, int> class Quants>
+PLAIT_INLINE void sum_group(const Quants<kind, vectors>& quants, const ActivationBlock* x,
+                            int group, Ints (&sums)[vectors][tokens]) {
+  constexpr int kGroupQuads = kQuads / kind.groups;
+  quants.begin_tile();
+  sum_quads<kind.level_bits(), kind.has_offset, kGroupQuads>(quants, x, group * kGroupQuads, sums);
+}
+
+// One block of each token, as it was quantized.
+struct PlainInputs {
+  const ActivationBlock* blocks;
+
+  PLAIT_INLINE PlainInputs(const ActivationBlock* x, int /*tokens*/) : blocks(x) {}
+};
+
+// How the GEMM path holds a block and its inputs, and the size of its register tile. An instruction
+// set may specialize this.
+template <QuantKind kind>
+struct GemmTile {
+  // At 8 bits a vector of quants may need more preparation, so it is used for more tokens at once.
+  static constexpr int kVectors = std::min(kQuantVectors, kind.level_bits() == 8 ? 2 : 4);
+  static constexpr int kTokens = std::min(4, 8 / kVectors);
+  using Quants = UnpackedQuants<kind, kVectors>;
+  using Inputs = PlainInputs;
+};
+
 // One block of `vectors` vectors of a panel's rows.
-template <QuantKind kind, int vectors, template <QuantKind, int> class Quants>
+template <QuantKind kind, int vectors, class Quants>
 class BlockOfRows {
  public:
-  PLAIT_INLINE BlockOfRows(const BlockReader& reader, const std::byte* super_block,
+  PLAIT_INLINE BlockOfRows(const BlockReader& reader, const float* super_block,
                            const std::byte* block, int row)
       : quants_{reader, block + reader.header_bytes + row * 4},
         factors_{reader, super_block, block, row} {}
 
-  template <int tokens>
-  PLAIT_INLINE void add_tile(const ActivationBlock* x, float* sums) const {
-    quants_.begin_tile();
+  template <int tokens, class Input>
+  PLAIT_INLINE void add_tile(const Input* x, float* sums) const {
     PLAIT_UNROLL
     for (int group = 0; group < kind.groups; ++group) {
       Ints dots[vectors][tokens];
-      sum_quads<kind.level_bits(), kind.has_offset, kGroupQuads>(quants_, x, group * kGroupQuads,
-                                                                 dots);
+      sum_group(quants_, x, group, dots);
       PLAIT_UNROLL
       for (int at = 0; at < vectors * tokens; ++at) {
         const int token = at / vectors;
@@ -133,8 +159,8 @@ class BlockOfRows {
     }
   }
 
-  template <int tile>
-  PLAIT_INLINE void add_tokens(const ActivationBlock* x, int tokens, float* sums) const {
+  template <int tile, class Input>
+  PLAIT_INLINE void add_tokens(const Input* x, int tokens, float* sums) const {
     for (; tokens >= tile; tokens -= tile, x += tile, sums += tile * kPanelRows) {
       add_tile<tile>(x, sums);
     }
@@ -142,19 +168,16 @@ class BlockOfRows {
   }
 
  private:
-  static constexpr int kGroupQuads = kQuads / kind.groups;
-
-  Quants<kind, vectors> quants_;
+  Quants quants_;
   GroupFactors<kind, vectors> factors_;
 };
 
 // Adds one block of a panel to its sums. If `few` is not 0, this is the GEMV path: one tile takes
 // that many tokens, with as many rows as fit in registers. Otherwise it is the GEMM path: rows are
 // unpacked once, and used for all the tokens.
-template <QuantKind kind, int few>
-PLAIT_INLINE void add_block(const BlockReader& reader, const std::byte* super_block,
-                            const std::byte* block, const ActivationBlock* x, int tokens,
-                            float* sums) {
+template <QuantKind kind, int few, class Input>
+PLAIT_INLINE void add_block(const BlockReader& reader, const float* super_block,
+                            const std::byte* block, const Input* x, int tokens, float* sums) {
   if constexpr (few > 0) {
     // Narrow sums that do not last a whole group need a second register each.
     constexpr int kGroupQuads = kQuads / kind.groups;
@@ -163,17 +186,14 @@ PLAIT_INLINE void add_block(const BlockReader& reader, const std::byte* super_bl
     constexpr unsigned kFitting = 2 * kAccumulators / 3 / (kTwoRegisters ? 2 : 1) / few;
     constexpr int kVectors = std::clamp<int>(std::bit_floor(kFitting), 1, kPanelRows / kLanes);
     for (int row = 0; row < kPanelRows; row += kVectors * kLanes) {
-      BlockOfRows<kind, kVectors, PackedQuants>(reader, super_block, block, row)
+      BlockOfRows<kind, kVectors, PackedQuants<kind, kVectors>>(reader, super_block, block, row)
           .template add_tile<few>(x, sums + row);
     }
   } else {
-    // At 8 bits a vector of quants may need more preparation, so it is used for more tokens at
-    // once.
-    constexpr int kVectors = std::min(kQuantVectors, kind.level_bits() == 8 ? 2 : 4);
-    constexpr int kTokens = std::min(4, 8 / kVectors);
-    for (int row = 0; row < kPanelRows; row += kVectors * kLanes) {
-      BlockOfRows<kind, kVectors, UnpackedQuants>(reader, super_block, block, row)
-          .template add_tokens<kTokens>(x, tokens, sums + row);
+    using Tile = GemmTile<kind>;
+    for (int row = 0; row < kPanelRows; row += Tile::kVectors * kLanes) {
+      BlockOfRows<kind, Tile::kVectors, typename Tile::Quants>(reader, super_block, block, row)
+          .template add_tokens<Tile::kTokens>(x, tokens, sums + row);
     }
   }
 }

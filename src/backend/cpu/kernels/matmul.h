@@ -17,8 +17,8 @@
 
 namespace plait::backend::cpu::PLAIT_ISA {
 
-// Weights are prefetched this far ahead, so that loading them from memory overlaps arithmetic.
-inline constexpr std::int64_t kPrefetchBytes = 1152;
+// One read stream is prefetched this far ahead, so that loading it overlaps arithmetic.
+inline constexpr std::int64_t kPrefetchBytes = 4608;
 
 template <int bytes>
 PLAIT_INLINE void prefetch_weights(const void* current, std::int64_t distance) {
@@ -30,21 +30,54 @@ PLAIT_INLINE void prefetch_weights(const void* current, std::int64_t distance) {
   }
 }
 
-// The sums stay in the first-level cache between blocks. The panels advance side by side, because a
-// core reads memory faster through several read streams than one.
+// A super-block's scales and offsets as floats, which all of its blocks use.
+template <QuantKind kind>
+struct alignas(kCacheLineBytes) SuperBlockFactors {
+  static constexpr int kCount = kPanelRows * (kind.has_offset ? 2 : 1);
+
+  template <class Element>
+  PLAIT_INLINE void read(const std::byte* super_block) {
+    PLAIT_UNROLL
+    for (int at = 0; at < kCount; at += kLanes) {
+      store(floats + at, load(reinterpret_cast<const Element*>(super_block) + at));
+    }
+  }
+
+  float floats[kCount];
+};
+
+// What a call works out once from its format.
+struct PanelLayout {
+  BlockReader reader;
+  int block_bytes;
+  int header_bytes;
+  std::int64_t panel_bytes;
+  ExpandBlock expand;  // It is null unless the format is a lattice.
+  const std::uint32_t* points;
+
+  PLAIT_INLINE PanelLayout(const WeightFormat& format, int columns)
+      : reader(format.expanded()),
+        block_bytes(format.block_bytes()),
+        header_bytes(format.super_block_header_bytes()),
+        panel_bytes(format.panel_bytes(columns)),
+        expand(expander_of(format.lattice)),
+        points(expand ? program::points_of(format.lattice).data() : nullptr) {}
+};
+
+// The panels advance side by side, and the sums stay in the first-level cache between blocks.
 template <QuantKind kind, int few>
-void matmul_panels(int first_token, const PanelMatMul& job) {
-  const WeightFormat format = *job.format;
+void matmul_panels(int first_token, const PanelMatMul& callers_job,
+                   const PanelLayout& callers_layout) {
+  const PanelMatMul job = callers_job;  // The stores below cannot alias these copies.
+  const auto [reader, block_bytes, header_bytes, panel_bytes, expand, points] = callers_layout;
+  const int super_block_columns = job.format->super_block;
+  const bool wide_scales = job.format->wide_scales;
   const int tokens = job.tokens;
-  const int block_bytes = format.block_bytes();
-  const int header_bytes = format.super_block_header_bytes();
-  const std::int64_t panel_bytes = format.panel_bytes(job.columns);
-  const std::int64_t all_bytes = panel_bytes * job.panels;
-  const BlockReader reader(format.expanded());
+  const std::int64_t ahead = kPrefetchBytes / std::min(job.panels, 4);
   constexpr bool kMayBeLattice = kind.bits == 4 && kind.codebook_bits > 0;
-  const ExpandBlock expand = kMayBeLattice ? expander_of(format.lattice) : nullptr;
-  const std::uint32_t* points = expand ? program::points_of(format.lattice).data() : nullptr;
+  constexpr int kBlockBytes = kind.bits * kPlaneBytes + kCacheLineBytes * (1 + kind.has_offset);
   ExpandedBlock expanded;
+  SuperBlockFactors<kind> factors[kPanelsAtOnce];
 
   const std::byte* block = job.first_panel;
   const std::byte* super_block = nullptr;
@@ -53,24 +86,29 @@ void matmul_panels(int first_token, const PanelMatMul& job) {
     if (column == super_block_end) {
       super_block = block;
       block += header_bytes;
-      super_block_end += format.super_block;
+      super_block_end += super_block_columns;
+      for (int panel = 0; panel < job.panels; ++panel) {
+        const std::byte* from = super_block + panel * panel_bytes;
+        wide_scales ? factors[panel].template read<float>(from)
+                    : factors[panel].template read<Half>(from);
+      }
     }
     // Near a panel's end, the prefetch moves on to the panel that takes its place in the next call.
-    const bool near_end = block - job.first_panel + kPrefetchBytes >= panel_bytes;
-    const std::int64_t distance = kPrefetchBytes + (near_end ? all_bytes - panel_bytes : 0);
+    const bool near_end = block - job.first_panel + ahead >= panel_bytes;
+    const std::int64_t distance = ahead + (near_end ? (job.panels - 1) * panel_bytes : 0);
+    std::conditional_t<few == 0, typename GemmTile<kind>::Inputs, PlainInputs> x(inputs, tokens);
     float* sums = job.sums + first_token * kPanelRows;
-    for (std::int64_t panel = 0; panel < all_bytes; panel += panel_bytes) {
-      constexpr int kLines = (kind.has_offset ? 2 : 1) + kind.bits * kPlaneBytes / kCacheLineBytes;
-      prefetch_weights<kLines * kCacheLineBytes>(block + panel, distance);
-      const std::byte* scales = super_block + panel;
-      const std::byte* quants = block + panel;
-      if (kMayBeLattice && expand != nullptr) {
-        expand(points, scales, quants, column / kBlockColumns % 8, expanded);
-        scales = reinterpret_cast<const std::byte*>(expanded.scales);
+    for (int panel = 0; panel < job.panels; ++panel, sums += tokens * kPanelRows) {
+      const float* scales = factors[panel].floats;
+      const std::byte* quants = block + panel * panel_bytes;
+      prefetch_weights<kBlockBytes>(quants, distance);
+      if (kMayBeLattice && expand != nullptr) [[unlikely]] {
+        expand(points, super_block + panel * panel_bytes, quants, column / kBlockColumns % 8,
+               expanded);
+        scales = expanded.scales;
         quants = expanded.block;
       }
-      add_block<kind, few>(reader, scales, quants, inputs, tokens, sums);
-      sums += tokens * kPanelRows;
+      add_block<kind, few>(reader, scales, quants, x.blocks, tokens, sums);
     }
     block += block_bytes;
     inputs += tokens;
@@ -80,25 +118,28 @@ void matmul_panels(int first_token, const PanelMatMul& job) {
 template <QuantKind kind>
 struct GemvTile {
   template <int tokens>
-  static void run(int first, const PanelMatMul& job) {
-    matmul_panels<kind, tokens>(first, job);
+  static void run(int first, const PanelMatMul& job, const PanelLayout& layout) {
+    matmul_panels<kind, tokens>(first, job, layout);
   }
 };
 
 template <QuantKind kind>
 void matmul_quants(const PanelMatMul& job) {
   // A second GEMV tile unpacks the weights again, which pays only where that is one step.
-  constexpr int kGemvTiles = kind.bits % 4 == 0 && kind.codebook_bits == 0 ? 2 : 1;
+  constexpr int kGemvTiles = kLanes < 16 && kind.bits % 4 == 0 && kind.codebook_bits == 0 ? 2 : 1;
+  // With many tokens, it matters more that panels share the loads of their inputs.
+  const bool side_by_side = job.side_by_side || job.tokens > kChunkTokens / 4;
+  const PanelLayout layout(*job.format, job.columns);
   std::fill_n(job.sums, job.panels * job.tokens * kPanelRows, 0.0F);
   PanelMatMul some = job;
-  for (int first = 0; first < job.panels; first += kPanelsAtOnce) {
-    some.panels = std::min(job.panels - first, int{kPanelsAtOnce});
+  for (int first = 0; first < job.panels; first += some.panels) {
+    some.panels = std::min(job.panels - first, side_by_side ? int{kPanelsAtOnce} : 1);
     if (some.tokens > kGemvTiles * kFewTokens) {
-      matmul_panels<kind, 0>(0, some);
+      matmul_panels<kind, 0>(0, some, layout);
     } else if constexpr (kFewTokens > 0) {
-      run_tiles<GemvTile<kind>, kFewTokens>(some.tokens, some);
+      run_tiles<GemvTile<kind>, kFewTokens>(some.tokens, some, layout);
     }
-    some.first_panel += some.panels * some.format->panel_bytes(some.columns);
+    some.first_panel += some.panels * layout.panel_bytes;
     some.sums += some.panels * some.tokens * kPanelRows;
   }
 }
@@ -123,7 +164,7 @@ struct FloatTile {
     for (int column = 0; column < job.columns; column += kStep) {
       if (first == 0) {
         prefetch_weights<kStep * kPanelRows * sizeof(Element)>(weights[0] + column * kPanelRows,
-                                                               2 * kPrefetchBytes);
+                                                               kPrefetchBytes);
       }
       accumulate(sums, inputs, job.columns, weights, kPanelRows, {column, column + kStep}, nothing);
     }
@@ -166,9 +207,15 @@ PLAIT_INLINE Floats with_bias(const float* sums, const float* bias, int column) 
 }
 
 inline void finish(const PanelEpilogue& epilogue) {
+  constexpr int kTokensAhead = 6;      // The hardware does not prefetch rows that lie so far apart.
   const PanelEpilogue end = epilogue;  // The stores below cannot alias this copy.
   for (std::ptrdiff_t token = 0; token < end.tokens; ++token) {
     for (int column = 0; column < end.panels * kPanelRows; column += kLanes) {
+      if (token + kTokensAhead < end.tokens && column * sizeof(float) % kCacheLineBytes == 0) {
+        const std::ptrdiff_t ahead = (token + kTokensAhead) * end.stride + column;
+        __builtin_prefetch(end.out + ahead, 1);
+        if (end.residual != nullptr) __builtin_prefetch(end.residual + ahead);
+      }
       const auto at = (column / kPanelRows * end.tokens + token) * kPanelRows + column % kPanelRows;
       Floats result = activate(end.activation, with_bias(end.sums + at, end.bias, column));
       if (end.factor_sums != nullptr)

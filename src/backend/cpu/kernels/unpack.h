@@ -13,17 +13,20 @@ inline constexpr int kQuads = kBlockColumns / 4;
 inline constexpr int kPlaneBytes = kPanelRows * 4;
 inline constexpr std::uint32_t kEachByte = 0x01010101;
 
+// Where add_dot() flips each quant's top bit, a codebook holds them flipped, and they are flipped
+// back after the lookup. The compiler then cancels the two flips.
+constexpr std::uint32_t top_bits(int codebook_bits) {
+  return kSignedQuants && codebook_bits == 8 ? 0x80 * kEachByte : 0;
+}
+
 // What a kernel needs to know of a format, beyond the kind that it was compiled for.
 struct BlockReader {
-  Words codebook{};  // Every 16 bytes hold the levels plus the zero point.
+  Words codebook{};  // Every 16 bytes hold the levels plus the zero point, but see top_bits().
   int header_bytes;  // 0 means that there are no sub-scales.
   SubScaleType sub_scale_type;
-  bool wide_scales;
 
   PLAIT_INLINE explicit BlockReader(const WeightFormat& format)
-      : header_bytes(format.block_header_bytes()),
-        sub_scale_type(format.sub_scale_type),
-        wide_scales(format.wide_scales) {
+      : header_bytes(format.block_header_bytes()), sub_scale_type(format.sub_scale_type) {
     if (!format.has_codebook()) return;
     const int zero_point = format.zero_point();
     std::uint8_t bytes[sizeof(codebook)];
@@ -31,6 +34,7 @@ struct BlockReader {
       bytes[at] = static_cast<std::uint8_t>(format.codebook[at % 16] + zero_point);
     }
     std::memcpy(&codebook, bytes, sizeof(bytes));
+    codebook ^= top_bits(format.codebook_bits());
   }
 };
 
@@ -63,7 +67,7 @@ struct PackedQuants {
     Words quants = unpack_field<kLow, 0>(rows, quad);
     if constexpr (kind.bits > kLow) quants |= unpack_field<kind.bits - kLow, kLow>(rows, quad);
     if constexpr (kind.codebook_bits > 0) quants = shuffle_bytes(reader.codebook, quants);
-    return quants;
+    return quants ^ top_bits(kind.codebook_bits);
   }
   PLAIT_INLINE void begin_tile() const {}
 };
@@ -108,16 +112,21 @@ PLAIT_INLINE Floats small_floats(SubScaleType type, Words bytes) {
   return (Ints)size < 8 ? to_floats(size) * 0x1p-9F : (Floats)((size << 20) + (120U << 23));
 }
 
-// For each group of a block, the scales and offsets of `vectors` vectors of rows.
+// For each group of a block, the scales and offsets of `vectors` vectors of rows. `super_block` has
+// the super-block's own, as floats.
 template <QuantKind kind, int vectors>
 struct GroupFactors {
   Floats scales[kind.groups][vectors];
   Floats offsets[kind.groups][vectors];
 
-  PLAIT_INLINE GroupFactors(const BlockReader& reader, const std::byte* super_block,
+  PLAIT_INLINE GroupFactors(const BlockReader& reader, const float* super_block,
                             const std::byte* block, int row) {
-    reader.wide_scales ? read_super_block(reinterpret_cast<const float*>(super_block) + row)
-                       : read_super_block(reinterpret_cast<const Half*>(super_block) + row);
+    PLAIT_UNROLL
+    for (int at = 0; at < kAll; ++at) {
+      const float* rows = super_block + row + at % vectors * kLanes;
+      scales[at / vectors][at % vectors] = load(rows);
+      if constexpr (kind.has_offset) offsets[at / vectors][at % vectors] = load(rows + kPanelRows);
+    }
     if (reader.header_bytes == 0) return;
     if (kind.has_offset && reader.sub_scale_type == SubScaleType::uint4) {
       apply_nibbles(block + row);
@@ -131,16 +140,6 @@ struct GroupFactors {
 
  private:
   static constexpr int kAll = kind.groups * vectors;
-
-  template <class Element>
-  PLAIT_INLINE void read_super_block(const Element* values) {
-    PLAIT_UNROLL
-    for (int at = 0; at < kAll; ++at) {
-      const Element* rows = values + at % vectors * kLanes;
-      scales[at / vectors][at % vectors] = load(rows);
-      if constexpr (kind.has_offset) offsets[at / vectors][at % vectors] = load(rows + kPanelRows);
-    }
-  }
 
   PLAIT_INLINE void apply_bytes(const std::int8_t* bytes) {
     constexpr int kGroupBytes = kPanelRows * (kind.has_offset ? 2 : 1);
