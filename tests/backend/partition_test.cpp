@@ -89,7 +89,7 @@ class Simulation {
 
   void run(const MatMul& op) {
     const std::vector<Panel> panels = panels_of(op);
-    const cpu::MatMulItems items(static_cast<int>(panels.size()), rows_, kManyThreads);
+    const cpu::MatMulItems items(static_cast<int>(panels.size()), rows_, kManyThreads, false);
     WorkShares shares(kManyThreads);
     shares.deal(items.count());
     using Event = std::pair<double, int>;

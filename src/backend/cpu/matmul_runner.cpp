@@ -163,7 +163,7 @@ void MatMulRunner::run_parts(const MatMul& op) {
   int panels = 0;
   for (const MatMul::Part& part : op.parts) panels += panels_of(part);
 
-  const MatMulItems items(panels, step_.rows(), pool_.threads());
+  const MatMulItems items(panels, step_.rows(), pool_.threads(), pattern_.side_by_side());
   shares_.for_each(pool_, items.count(), [&](int item) {
     const Chunk tokens = chunk(items.chunk_of(item));
     auto [first, end] = items.panels_of(item);

@@ -26,11 +26,13 @@ struct MatMulItems {
   int together;  // One kernel call takes this many panels.
   int stretches;
 
-  MatMulItems(int all_panels, int rows, int threads)
+  // A step waits for the last item, so stretches are short, unless that would narrow the calls.
+  MatMulItems(int all_panels, int rows, int threads, bool side_by_side)
       : panels(all_panels),
         chunks(ceil_div(rows, kChunkTokens)),
         together(std::min(kPanelTokens / ceil_div(rows, chunks), kMaxPanels)),
-        stretches(std::min(ceil_div(panels, together * threads), kItemsPerThread) * threads) {}
+        stretches(threads * std::min(ceil_div(panels, (side_by_side ? together : 2) * threads),
+                                     kItemsPerThread * ceil_div(4, chunks))) {}
 
   int count() const { return stretches * chunks; }
   int chunk_of(int item) const { return item % chunks; }
