@@ -16,6 +16,9 @@
 namespace plait {
 namespace {
 
+// Within a step, yielding to a busy neighbour would stall every thread for its whole time slice.
+constexpr auto kPatience = std::chrono::microseconds(200);
+
 void relax() {
 #if defined(__x86_64__)
   __builtin_ia32_pause();
@@ -30,12 +33,11 @@ void relax() {
 // Notifying costs no system call while nobody sleeps.
 class EventCount {
  public:
+  // The waiter starts to yield its core only once `patience` has passed.
   template <class Condition>
-  void wait_until(Condition holds) {
+  void wait_until(std::chrono::microseconds patience, Condition holds) {
     // Gaps inside a step last microseconds, and those between steps far less than kSpinTime.
     // Yielding while spinning hands the core to a thread with work when threads outnumber cores.
-    // Within a step it would hand it to any busy neighbour, and for a whole time slice.
-    constexpr auto kPatience = std::chrono::microseconds(200);
     constexpr auto kSpinTime = std::chrono::microseconds(1000);
     constexpr int kSpinsPerYield = 64;
     const auto start = std::chrono::steady_clock::now();
@@ -44,7 +46,7 @@ class EventCount {
         if (holds()) return;
         relax();
       }
-      if (now >= start + kPatience) std::this_thread::yield();
+      if (now >= start + patience) std::this_thread::yield();
     }
 
     std::unique_lock lock(mutex_);
@@ -72,15 +74,17 @@ class WorkerSet {
   using Function = void (*)(const void* context, int item, int thread);
 
   explicit WorkerSet(int threads) {
+    const std::vector<int> cpus = allowed_cpus();
+    const auto patience = threads <= std::ssize(cpus) ? kPatience : std::chrono::microseconds(0);
     // A worker stays on one NUMA node, with its share of the weights.
     std::vector<std::vector<int>> homes;
-    if (threads > 1) homes = numa_homes(allowed_cpus(), threads);
+    if (threads > 1) homes = numa_homes(cpus, threads);
     homes.resize(threads);
     try {
       for (int thread = 1; thread < threads; ++thread) {
-        threads_.emplace_back([this, thread, home = homes[thread]] {
+        threads_.emplace_back([this, thread, patience, home = homes[thread]] {
           if (!home.empty()) confine_to_cpus(home);
-          serve(thread);
+          serve(thread, patience);
         });
       }
     } catch (const std::system_error& error) {
@@ -98,7 +102,7 @@ class WorkerSet {
     unclaimed_ = items;
     job_posted_.notify();
     work(0);
-    job_done_.wait_until([&] { return unfinished_ == 0; });
+    job_done_.wait_until(kPatience, [&] { return unfinished_ == 0; });
     if (failed_) {
       failed_ = false;
       std::rethrow_exception(std::exchange(failure_, nullptr));
@@ -112,10 +116,10 @@ class WorkerSet {
     for (std::thread& thread : threads_) thread.join();
   }
 
-  void serve(int thread) {
+  void serve(int thread, std::chrono::microseconds patience) {
     while (!stopping_) {
       work(thread);
-      job_posted_.wait_until([&] { return unclaimed_ > 0 || stopping_; });
+      job_posted_.wait_until(patience, [&] { return unclaimed_ > 0 || stopping_; });
     }
   }
 

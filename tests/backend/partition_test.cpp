@@ -3,6 +3,8 @@
 
 #include <gmock/gmock.h>
 
+#include <algorithm>
+#include <array>
 #include <atomic>
 #include <numeric>
 #include <queue>
@@ -141,7 +143,7 @@ TEST(Partition, RealThreadsTakeEachItemOnce) {
   for (const int items : {0, 1, 4, 5, 7, 3000}) {
     std::vector<std::atomic<int>> visits(items);
     shares.for_each(pool, items, [&](int item) { ++visits[item]; });
-    EXPECT_EQ(std::ranges::count(visits, 1), items);
+    EXPECT_EQ(std::count(visits.begin(), visits.end(), 1), items);
   }
 }
 
