@@ -17,7 +17,10 @@ FN Factor find_factor(int row) {
   const int adapter = row < table[kStepRows] ? table[table[kStepAdaptersAt] + row] : -1;
   const int index = adapter - op.first_listed;
   uint entry = 0u;
-  if (index >= 0 && index < kListedAdapters) entry = op.listed[index];
+  // A variable index would make CUDA copy all of the parameters to each thread's stack.
+  UNROLL for (int each = 0; each < kListedAdapters; ++each) {
+    if (each == index) entry = op.listed[each];
+  }
   Factor factor;
   factor.is_mine = adapter >= op.first_adapter && adapter < op.end_adapter;
   factor.rank = int(entry & ((1u << kListedRankBits) - 1u));
