@@ -1,6 +1,8 @@
 #include "base/temp_folder.h"
 
+#include <mutex>
 #include <optional>
+#include <random>
 #include <system_error>
 #include <vector>
 
@@ -20,6 +22,16 @@ fs::path resolved(const fs::path& path) {
   if (error) fail_to("create", path, error);
   return whole.has_filename() ? whole : whole.parent_path();
 }
+
+// Windows keeps a file until it is closed, so these are removed when the process ends.
+struct LeftoverFolders {
+  ~LeftoverFolders() {
+    for (const fs::path& path : paths) remove_tree(path);
+  }
+
+  std::mutex mutex;
+  std::vector<fs::path> paths;
+};
 
 }  // namespace
 
@@ -75,6 +87,23 @@ void TempFolder::publish() {
   sync_file(lock_);
   if (!rename_over(path_, target_)) fail_to("create", target_);
   published_ = true;
+}
+
+ScratchFolder::ScratchFolder(std::string_view purpose, std::string_view variables) {
+  std::error_code error;
+  path_ = fs::temp_directory_path(error) / fmt::format("plait-{:08x}", std::random_device()());
+  if (error || !create_directory(path_, error)) {
+    fail("{}, but {} cannot be made: {}. Set {} to a folder with room.", purpose, path_.string(),
+         error.message(), variables);
+  }
+  permissions(path_, fs::perms::owner_all, error);
+}
+
+ScratchFolder::~ScratchFolder() {
+  if (remove_tree(path_)) return;
+  static LeftoverFolders leftovers;
+  const std::lock_guard lock(leftovers.mutex);
+  leftovers.paths.push_back(path_);
 }
 
 }  // namespace plait

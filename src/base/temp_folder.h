@@ -1,6 +1,7 @@
-// A folder that appears whole or not at all.
+// Folders that are filled for a while: one that appears whole or not at all, and one for scratch.
 #pragma once
 #include <filesystem>
+#include <string_view>
 
 #include "base/file.h"
 
@@ -30,6 +31,21 @@ class TempFolder {
   std::filesystem::path path_;
   Descriptor lock_ = kNoDescriptor;
   bool published_ = false;
+};
+
+// A private folder in the system's temporary one. Its files stay readable while they are open.
+class ScratchFolder {
+ public:
+  // An error starts with `purpose`, and says to set `variables`.
+  ScratchFolder(std::string_view purpose, std::string_view variables);
+  ~ScratchFolder();
+  ScratchFolder(const ScratchFolder&) = delete;
+  ScratchFolder& operator=(const ScratchFolder&) = delete;
+
+  const std::filesystem::path& path() const { return path_; }
+
+ private:
+  std::filesystem::path path_;
 };
 
 }  // namespace plait

@@ -5,7 +5,6 @@
 #include "base/error.h"
 #include "base/units.h"
 #include "engine/load/text_files.h"
-#include "engine/load/weights.h"
 #include "formats/converted/writer.h"
 
 namespace plait::engine {
@@ -71,12 +70,12 @@ void check_calibration_fits(const ModelSpec& model, const calibration::Effort& e
 }
 
 void write_calibrated_weights(const std::filesystem::path& folder,
-                              formats::converted::Manifest& manifest, const ModelSpec& model,
+                              formats::converted::Manifest& manifest,
+                              const program::Program& program, const program::WeightSource& source,
                               calibration::Windows windows, const calibration::Effort& effort,
                               ThreadPool& pool, std::int64_t spare_bytes,
                               const formats::converted::MoreWeights& more) {
-  const auto source = open_weights(model);
-  calibration::Calibrator calibrator(model.program, *source, std::move(windows), effort, pool,
+  calibration::Calibrator calibrator(program, source, std::move(windows), effort, pool,
                                      backend::choose_instruction_set(cpu_kernels()));
   formats::converted::write_weights(
       folder, manifest, calibrator.weights(), calibrator, pool, spare_bytes,

@@ -29,9 +29,10 @@ std::int64_t calibration_bytes(const ModelSpec& model, const calibration::Effort
 void check_calibration_fits(const ModelSpec& model, const calibration::Effort& effort, int tokens,
                             int threads, const Budget& budget);
 
-// Does what converted::write_weights() does. It downloads the weights if need be.
+// Does what converted::write_weights() does.
 void write_calibrated_weights(const std::filesystem::path& folder,
-                              formats::converted::Manifest& manifest, const ModelSpec& model,
+                              formats::converted::Manifest& manifest,
+                              const program::Program& program, const program::WeightSource& source,
                               calibration::Windows windows, const calibration::Effort& effort,
                               ThreadPool& pool, std::int64_t spare_bytes = 0,
                               const formats::converted::MoreWeights& more = {});

@@ -1,8 +1,7 @@
 #include "engine/load/weights.h"
 
 #include <functional>
-#include <mutex>
-#include <random>
+#include <optional>
 
 #include "base/digest.h"
 #include "base/error.h"
@@ -77,28 +76,11 @@ std::shared_ptr<const backend::Weights> load_from(Source source, const ModelSpec
   return weights;
 }
 
-// Gives null if there is no copy that can be used. `is_damaged` then says why.
-std::shared_ptr<const backend::Weights> load_copy(const converted::KeptCopy& copy,
-                                                  const ModelSpec& model, Device& device,
-                                                  bool& is_damaged,
-                                                  const Lender& lender = nullptr) {
-  // Any other failure, such as a lack of memory, is not the copy's fault, and leaves it in place.
-  const Source hook = open_hook(model);
-  try {
-    if (const Source kept = copy.open()) {
-      return load_from(std::make_shared<HookedSource>(kept, hook), model, device.backend(), lender);
-    }
-  } catch (const converted::DamageError& error) {
-    log::warning("The copy in {} cannot be used, so it is made again.", copy.folder().string());
-    log::debug("{}", error.what());
-    is_damaged = true;
-  }
-  return nullptr;
-}
-
 // The copy of a folder, or of a model with an adapter, is named by where those are, and is checked
-// by what they hold.
-converted::KeptCopy calibrated_copy(const ModelSpec& model, const std::filesystem::path& cache) {
+// by what they hold. Gives nothing if the cache is off.
+std::optional<converted::KeptCopy> calibrated_copy(const ModelSpec& model) {
+  const auto cache = formats::hub::plait_cache();
+  if (!cache) return std::nullopt;
   converted::Manifest wanted = converted::start_manifest(model.files, model.format_name);
   std::string name = model.files.name();
   if (wanted.source.empty() || !model.lora.empty()) {
@@ -109,91 +91,90 @@ converted::KeptCopy calibrated_copy(const ModelSpec& model, const std::filesyste
     }
     name = "local/" + converted::format_checksum(place.value());
   }
-  return converted::KeptCopy::in(cache, name, std::move(wanted), model.program.weights);
+  return converted::KeptCopy::in(*cache, name, std::move(wanted), model.program.weights);
 }
 
-// A private folder in the system's temporary one. Its files stay readable while they are open.
-class ScratchFolder {
+// Loads a model through a converted copy. Calibrated weights always pass through a file, so that
+// they are never in memory twice.
+class CopyLoader {
  public:
-  ScratchFolder() {
-    std::error_code error;
-    path_ = std::filesystem::temp_directory_path(error) /
-            fmt::format("plait-{:08x}", std::random_device()());
-    if (error || !create_directory(path_, error)) {
-      fail(
-          "Calibration writes its result to disk, but {} cannot be made: {}. Set PLAIT_CACHE or "
-          "TMPDIR to a folder with room.",
-          path_.string(), error.message());
-    }
-    permissions(path_, std::filesystem::perms::owner_all, error);
-  }
-  ScratchFolder(const ScratchFolder&) = delete;
-  ScratchFolder& operator=(const ScratchFolder&) = delete;
-  ~ScratchFolder() {
-    if (remove_tree(path_)) return;
-    // Windows keeps a file until it is closed.
-    static Leftovers leftovers;
-    const std::lock_guard lock(leftovers.mutex);
-    leftovers.paths.push_back(path_);
-  }
+  // `own` has the weights that a copy holds.
+  CopyLoader(const ModelSpec& model, std::span<const Weight> own, Device& device, Lender lender)
+      : model_(model),
+        plain_(model.calibrated_from ? *model.calibrated_from : model),
+        own_(own),
+        device_(device),
+        lender_(std::move(lender)),
+        hook_(open_hook(model)) {}
 
-  const std::filesystem::path& path() const { return path_; }
+  std::shared_ptr<const backend::Weights> load(const std::optional<converted::KeptCopy>& copy) {
+    bool is_damaged = false;
+    // Any other failure, such as a lack of memory, is not the copy's fault, and leaves it in place.
+    try {
+      if (Source kept = copy ? copy->open() : nullptr) return load_with_hook(std::move(kept));
+    } catch (const converted::DamageError& error) {
+      log::warning("The copy in {} cannot be used, so it is made again.", copy->folder().string());
+      log::debug("{}", error.what());
+      is_damaged = true;
+    }
+    // This comes first, since a fault in the model must not pass for one of the cache.
+    Source source = open_weights(plain_);
+    if (is_damaged) copy->discard();
+    std::optional<ScratchFolder> scratch;
+    if (Source kept = copy ? try_to_keep(*copy, *source) : nullptr) {
+      source = std::move(kept);
+    } else if (model_.calibrated_from) {
+      scratch.emplace("Calibration writes its result to disk", "PLAIT_CACHE or TMPDIR");
+      const auto manifest = converted::start_manifest(plain_.files, plain_.format_name);
+      source = make(converted::KeptCopy::in(scratch->path(), "model", manifest, own_), *source, 0);
+    }
+    release_free_memory();
+    return load_with_hook(std::move(source));
+  }
 
  private:
-  struct Leftovers {
-    ~Leftovers() {
-      for (const std::filesystem::path& path : paths) remove_tree(path);
-    }
+  std::shared_ptr<const backend::Weights> load_with_hook(Source source) const {
+    return load_from(std::make_shared<HookedSource>(std::move(source), hook_), model_,
+                     device_.backend(), lender_);
+  }
 
-    std::mutex mutex;
-    std::vector<std::filesystem::path> paths;
-  };
-
-  std::filesystem::path path_;
-};
-
-void warn_of_no_copy(const Error& error) {
-  log::warning(
-      "The converted weights are not kept, so the next start converts them again. {} "
-      "PLAIT_CACHE names another folder for them, or is `off`.",
-      error.what());
-}
-
-// The result always passes through a file, so that it is never in memory twice.
-std::shared_ptr<const backend::Weights> load_calibrated(const ModelSpec& model, Device& device) {
-  const ModelSpec& plain = *model.calibrated_from;
-  const auto make = [&](const converted::KeptCopy& copy, std::int64_t spare_bytes) {
-    const Source made = copy.make([&](const auto& folder, converted::Manifest& manifest) {
-      const calibration::Effort& effort = calibration::kQuickEffort;
-      write_calibrated_weights(folder, manifest, plain, calibration_windows(plain, effort), effort,
-                               device.pool(), spare_bytes);
+  Source make(const converted::KeptCopy& copy, const program::WeightSource& source,
+              std::int64_t spare_bytes) const {
+    return copy.make([&](const std::filesystem::path& folder, converted::Manifest& manifest) {
+      if (model_.calibrated_from) {
+        const calibration::Effort& effort = calibration::kQuickEffort;
+        write_calibrated_weights(folder, manifest, plain_.program, source,
+                                 calibration_windows(plain_, effort), effort, device_.pool(),
+                                 spare_bytes);
+      } else {
+        converted::write_weights(folder, manifest, own_, source, device_.pool(), spare_bytes);
+      }
     });
-    release_free_memory();
-    return std::make_shared<HookedSource>(made, open_hook(model));
-  };
-  Source source;
-  if (const auto cache = formats::hub::plait_cache()) {
-    const converted::KeptCopy copy = calibrated_copy(plain, *cache);
-    bool is_damaged = false;
-    if (auto weights = load_copy(copy, model, device, is_damaged)) return weights;
-    open_weights(plain);  // A fault in the model must not pass for one of the cache.
-    if (is_damaged) copy.discard();
+  }
+
+  // Gives null if the cache cannot take the copy.
+  Source try_to_keep(const converted::KeptCopy& copy, const program::WeightSource& source) const {
     try {
-      source = make(copy, converted::KeptCopy::kSpareBytes);
-      log::info("The calibrated weights are kept in {}.", copy.folder().string());
+      Source made = make(copy, source, converted::KeptCopy::kSpareBytes);
+      log::info("The {} weights are kept in {}.",
+                model_.calibrated_from ? "calibrated" : "converted", copy.folder().string());
+      return made;
     } catch (const Error& error) {
-      warn_of_no_copy(error);
+      log::warning(
+          "The converted weights are not kept, so the next start converts them again. {} "
+          "PLAIT_CACHE names another folder for them, or is `off`.",
+          error.what());
+      return nullptr;
     }
   }
-  std::optional<ScratchFolder> scratch;
-  if (!source) {
-    source = make(converted::KeptCopy::in(scratch.emplace().path(), "model",
-                                          converted::start_manifest(plain.files, plain.format_name),
-                                          plain.program.weights),
-                  0);
-  }
-  return load_from(std::move(source), model, device.backend());
-}
+
+  const ModelSpec& model_;
+  const ModelSpec& plain_;  // It is the model as it is converted.
+  std::span<const Weight> own_;
+  Device& device_;
+  Lender lender_;
+  Source hook_;
+};
 
 }  // namespace
 
@@ -231,7 +212,9 @@ std::shared_ptr<const backend::Weights> load_weights(const ModelSpec& model,
 std::shared_ptr<const backend::Weights> load_and_keep_weights(const ModelSpec& model,
                                                               Device& device, Keep keep,
                                                               const Lender& lender) {
-  if (model.calibrated_from) return load_calibrated(model, device);
+  if (const auto& plain = model.calibrated_from) {
+    return CopyLoader(model, plain->program.weights, device, lender).load(calibrated_copy(*plain));
+  }
   std::vector<Weight> own = formats::lora::without_factors(model.program).weights;
   std::erase_if(own, belongs_to_hook);
   std::erase_if(own, std::mem_fn(&Weight::is_borrowed));
@@ -240,23 +223,7 @@ std::shared_ptr<const backend::Weights> load_and_keep_weights(const ModelSpec& m
       converted::is_converted(model.config)) {
     return load_from(open_weights(model), model, device.backend(), lender);
   }
-
-  bool is_damaged = false;
-  if (auto weights = load_copy(*copy, model, device, is_damaged, lender)) return weights;
-  Source source = open_weights(model);
-  if (is_damaged) copy->discard();
-  try {
-    const Source made = copy->make([&](const auto& folder, converted::Manifest& manifest) {
-      converted::write_weights(folder, manifest, own, *source, device.pool(),
-                               converted::KeptCopy::kSpareBytes);
-    });
-    log::info("The converted weights are kept in {}.", copy->folder().string());
-    source = std::make_shared<HookedSource>(made, open_hook(model));
-  } catch (const Error& error) {
-    warn_of_no_copy(error);
-  }
-  release_free_memory();
-  return load_from(std::move(source), model, device.backend(), lender);
+  return CopyLoader(model, own, device, lender).load(copy);
 }
 
 }  // namespace plait::engine

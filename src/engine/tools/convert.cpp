@@ -69,8 +69,9 @@ Conversion convert_model(const EngineConfig& config, const std::filesystem::path
     check_calibration_fits(model, effort, static_cast<int>(windows.tokens.size()), device.threads(),
                            host_budget(config));
     open_weights(model);  // A fault in the model must not pass for one of its head.
-    write_calibrated_weights(temp.path(), manifest, model, std::move(windows), effort,
-                             device.pool(), 0, weights_of_mtp_head(model));
+    write_calibrated_weights(temp.path(), manifest, model.program, *open_weights(model),
+                             std::move(windows), effort, device.pool(), 0,
+                             weights_of_mtp_head(model));
   } else {
     const auto source = open_weights(model);
     converted::write_weights(temp.path(), manifest, model.program.weights, *source, device.pool(),
