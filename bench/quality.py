@@ -1,7 +1,7 @@
 """KL divergence against bits for plait, llama.cpp and ik_llama.cpp: a table and a plot.
 
 Each engine runs its own files against one baseline, which llama.cpp saves from the model at f16.
-The peers' importance matrix comes from plait's calibration text. Finished rows are kept, so an
+The peers' importance matrix comes from the first file of plait's calibration text. Finished rows are kept, so an
 interrupted run resumes; delete the results file to measure again.
 """
 

@@ -38,6 +38,23 @@ std::vector<std::vector<PageId>> page_tables_for(const Layer& layer, int length)
   return tables;
 }
 
+// An attention sink draws much of every later token's attention, so an error in its value costs as
+// much as one in all the others. Sinks are the first token, and any whose residual is massive.
+std::vector<float> emphasize_sinks(std::span<const float> received, int tokens) {
+  constexpr float kMassive = 8;
+  constexpr float kEmphasis = 12;
+  const size_t width = received.size() / tokens;
+  std::vector<float> sizes(tokens);
+  for (int token = 0; token < tokens; ++token) {
+    for (const float value : received.subspan(token * width, width))
+      sizes[token] = std::max(sizes[token], std::abs(value));
+  }
+  const float limit = kMassive * median_of(sizes);
+  for (float& size : sizes) size = size > limit ? kEmphasis : 1;
+  sizes[0] = kEmphasis;
+  return sizes;
+}
+
 bool is_received_after(std::span<const Layer> layers, size_t layer, ValueId value) {
   return std::ranges::any_of(layers.subspan(layer + 1), [&](const Layer& later) {
     return std::ranges::count(later.received, value) > 0;
@@ -144,6 +161,7 @@ void Calibrator::run_next_layer() {
       passed_[value].reserve(windows_.tokens.size() * program[value].width);
     }
     const auto tables = page_tables_for(layer, length);
+    const std::vector<float> alike(length, 1);
     std::vector<float> received;
     for (int first = 0; first < std::ssize(windows_.tokens); first += length) {
       throw_if_interrupted();
@@ -160,8 +178,11 @@ void Calibrator::run_next_layer() {
                                  .input = received};
       executor->submit(batch);
       executor->wait();
+      const std::vector<float> sinks = emphasize_sinks(received, length);
       for (size_t at = 0; at < hessians_.size(); ++at) {
-        hessians_[at].add(executor->read(output_name(layer.inputs[at].value)), length, workers_);
+        const Layer::Input& input = layer.inputs[at];
+        hessians_[at].add(executor->read(output_name(input.value)),
+                          input.feeds_attention ? sinks : alike, workers_);
       }
       for (const ValueId value : layer.passed_on) {
         const backend::Rows rows = executor->read(output_name(value));

@@ -17,8 +17,8 @@ struct Effort {
   int scales;  // Each block tries this many.
 };
 
-inline constexpr Effort kQuickEffort{4096, 2048, 16};
-inline constexpr Effort kBestEffort{32768, 4096, 32};
+inline constexpr Effort kQuickEffort{12288, 2048, 16};
+inline constexpr Effort kBestEffort{32768, 2048, 48};
 
 // Prose, code, mathematics and dialogue in a dozen languages, which a model wrote for this purpose.
 std::string_view default_text();

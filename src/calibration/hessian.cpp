@@ -31,25 +31,32 @@ std::vector<float> transposed(const float* panel, int depth) {
   return rows;
 }
 
-// A few tokens, such as the first, have inputs that are thousands of times larger than the rest.
-// They are scaled down, or nothing else would count.
-std::vector<float> token_factors(const backend::Rows& inputs, int tokens) {
-  constexpr float kMaxOverMedian = 4;
-  std::vector<float> sizes(tokens);
-  for (int token = 0; token < tokens; ++token) {
+// A row that is not finite gets 0.
+std::vector<float> norms_of(const backend::Rows& rows, int count) {
+  std::vector<float> norms(count);
+  for (int token = 0; token < count; ++token) {
     std::array<float, kBlock> squares{};
-    const float* row = inputs[token].data();
-    for (int first = 0; first < inputs.width; first += kBlock) {
+    const float* row = rows[token].data();
+    for (int first = 0; first < rows.width; first += kBlock) {
       for (int at = 0; at < kBlock; ++at) squares[at] += row[first + at] * row[first + at];
     }
-    const float size = std::sqrt(std::accumulate(squares.begin(), squares.end(), 0.0F));
-    sizes[token] = std::isfinite(size) ? size : 0;
+    const float norm = std::sqrt(std::accumulate(squares.begin(), squares.end(), 0.0F));
+    norms[token] = std::isfinite(norm) ? norm : 0;
   }
-  std::vector<float> sorted = sizes;
-  std::ranges::sort(sorted);
-  const float limit = kMaxOverMedian * sorted[tokens / 2];
-  for (float& size : sizes) size = size > 0 ? std::min(1.0F, limit / size) : 0;
-  return sizes;
+  return norms;
+}
+
+// The few tokens with massive activations matter about as much as their size says. They are scaled
+// down only so far that floats still resolve the others.
+std::vector<float> token_factors(const backend::Rows& inputs, std::span<const float> emphases) {
+  constexpr float kMaxOverMedian = 64;
+  std::vector<float> factors = norms_of(inputs, static_cast<int>(emphases.size()));
+  const float limit = kMaxOverMedian * median_of(factors);
+  for (size_t token = 0; token < factors.size(); ++token) {
+    const float norm = factors[token];
+    factors[token] = norm > 0 ? std::min(emphases[token], limit / norm) : 0;
+  }
+  return factors;
 }
 
 std::vector<int> order_by_size(std::span<const float> diagonal) {
@@ -106,6 +113,12 @@ std::int64_t shares_at(int blocks, int block) { return tile_at(blocks) - tile_at
 
 }  // namespace
 
+float median_of(std::vector<float> values) {
+  const auto middle = values.begin() + std::ssize(values) / 2;
+  std::ranges::nth_element(values, middle);
+  return *middle;
+}
+
 void Workers::multiply(const float* left, const float* right, int depth, float* out) const {
   kernels.matmul({.format = &program::kF32,
                   .first_panel = reinterpret_cast<const std::byte*>(right),
@@ -146,8 +159,10 @@ std::int64_t Hessian::scratch_bytes(int columns, int max_span, int tokens) {
   return std::max(bytes(span, max_span), std::int64_t{sizeof(float)} * span * tokens);
 }
 
-void Hessian::add(const backend::Rows& inputs, int tokens, const Workers& workers) {
-  const std::vector<float> factors = token_factors(inputs, tokens);
+void Hessian::add(const backend::Rows& inputs, std::span<const float> emphases,
+                  const Workers& workers) {
+  const std::vector<float> factors = token_factors(inputs, emphases);
+  const auto tokens = static_cast<int>(factors.size());
   const std::int64_t panel_floats = std::int64_t{tokens} * kBlock;
   for (Span& span : spans_) {
     std::vector<float> panels(span.blocks * panel_floats);
@@ -180,17 +195,17 @@ Feedback Hessian::factor(Span& span, const Workers& workers) const {
   Feedback feedback{order_by_size(diagonal), std::vector<float>(columns)};
   const std::vector<int>& order = feedback.order;
 
-  // The fewer tokens there are for each column, the more of their correlation is chance. A column
-  // that the text never used is also given some weight.
+  // The fewer tokens there are for each column, the more of their correlation is chance. Even with
+  // many, the tokens that decide a text's loss are rare ones, which the damping stands for. A
+  // column that is far above the rest gets only enough to keep rounding errors out of its pivot.
   const float shrinkage =
-      0.02F + 0.6F * static_cast<float>(columns) / static_cast<float>(std::max(tokens_, 1));
-  std::vector<float> sorted = diagonal;
-  std::ranges::sort(sorted);
-  const float typical = sorted[columns / 2] > 0 ? sorted[columns / 2] : sorted.back();
+      0.3F + 6 * static_cast<float>(columns) / static_cast<float>(std::max(tokens_, 1));
+  const float median = median_of(diagonal);
+  const float typical = median > 0 ? median : std::ranges::max(diagonal);
   const float inverse = typical > 0 ? 1 / typical : 0;
   std::vector<float> damping(columns);
   for (int at = 0; at < columns; ++at) {
-    damping[at] = shrinkage * (0.7F + 0.3F * diagonal[order[at]] * inverse);
+    damping[at] = shrinkage + 1e-4F * diagonal[order[at]] * inverse;
   }
 
   std::vector<float> lower(span.tiles.size());

@@ -29,6 +29,8 @@ struct Workers {
   void multiply(const float* left, const float* right, int depth, float* out) const;
 };
 
+float median_of(std::vector<float> values);
+
 // The factor for a run of columns. Columns that carry the most are put last, and so are rounded
 // first. Those of a block stay together, since they share a scale.
 struct Feedback {
@@ -55,8 +57,8 @@ class Hessian {
   static std::int64_t bytes(int columns, int max_span);
   static std::int64_t scratch_bytes(int columns, int max_span, int tokens);
 
-  // `tokens` is a multiple of 4.
-  void add(const backend::Rows& inputs, int tokens, const Workers& workers);
+  // Each row is multiplied by its emphasis. There is a multiple of 4 of them.
+  void add(const backend::Rows& inputs, std::span<const float> emphases, const Workers& workers);
 
   // Gives one for each span, in the memory of the moments.
   std::vector<Feedback> factor(const Workers& workers) &&;

@@ -37,13 +37,16 @@ std::vector<WeightId> multiplied_by_input(const Op& op) {
 std::vector<Layer::Input> list_inputs(const Program& whole, std::span<const Op> ops,
                                       std::set<WeightId>& listed) {
   std::vector<Layer::Input> inputs;
+  const auto attends = [](const Op& op) { return std::holds_alternative<program::Attention>(op); };
+  bool feeds_attention = std::ranges::any_of(ops, attends);
   for (const Op& op : ops) {
+    if (attends(op)) feeds_attention = false;
     for (const WeightId id : multiplied_by_input(op)) {
       if (!is_calibrated(whole[id]) || !listed.insert(id).second) continue;
       const auto* matmul = std::get_if<program::MatMul>(&op);
       const ValueId value = matmul ? matmul->in : std::get<program::Experts>(op).in;
       const auto found = std::ranges::find(inputs, value, &Layer::Input::value);
-      (found == inputs.end() ? inputs.emplace_back(Layer::Input{value}) : *found)
+      (found == inputs.end() ? inputs.emplace_back(Layer::Input{value, feeds_attention}) : *found)
           .weights.push_back(id);
     }
   }

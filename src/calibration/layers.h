@@ -11,6 +11,7 @@ struct Layer {
   // The weights, by their ids in the whole program, that multiply one value.
   struct Input {
     program::ValueId value;
+    bool feeds_attention;
     std::vector<program::WeightId> weights;
   };
 

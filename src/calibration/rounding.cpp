@@ -14,12 +14,11 @@ using program::kPanelRows;
 using program::WeightFormat;
 using Matrix = std::array<float, kTile>;
 
-// The largest weight is taken to within a step of either end of the levels. Clipping it further
-// would pay without feedback, but leaves no room for the errors that are fed back.
+// The largest weight is taken to within about a step of either end of the levels.
 std::vector<float> reaches_for(std::span<const float> levels, int count) {
   const float step = (levels.back() - levels.front()) / static_cast<float>(levels.size() - 1);
-  constexpr float kNearest = -0.85F;
-  constexpr float kRange = 1.35F;
+  constexpr float kNearest = -1.1F;
+  constexpr float kRange = 2;
   const int each = count / 2;
   std::vector<float> reaches;
   for (int at = 0; at < each; ++at) {
@@ -39,7 +38,8 @@ class PanelRounder {
         workers_(workers),
         out_(out),
         levels_(program::levels_of(format)),
-        reaches_(reaches_for(levels_, scales)) {
+        reaches_(reaches_for(levels_, scales)),
+        unbias_(1 + 1.6F / static_cast<float>(levels_.size() * levels_.size())) {
     for (size_t quant = 0; quant < levels_.size(); ++quant) {
       quant_of_[static_cast<int>(levels_[quant] - levels_[0])] = static_cast<std::uint8_t>(quant);
     }
@@ -62,9 +62,11 @@ class PanelRounder {
           later > 0 && !span.shares.empty()) {
         workers_.multiply(shares + kTile, own_errors + kTile, later, corrections.data());
       }
+      Matrix aims;
+      for (int at = 0; at < kTile; ++at) aims[at] = weights[at] * unbias_;
       Matrix chosen;
       std::array<float, kPanelRows> scales{};
-      workers_.kernels.round_block({weights.data(), corrections.data(), shares,
+      workers_.kernels.round_block({aims.data(), corrections.data(), shares,
                                     &span.importance[block * kBlock], units_of(columns[0]), levels_,
                                     reaches_, scales.data(), chosen.data()});
       for (int at = 0; at < kTile; at += kPanelRows) {
@@ -126,6 +128,9 @@ class PanelRounder {
   std::byte* out_;
   std::vector<float> levels_;
   std::vector<float> reaches_;
+  // The least squared error comes with weights that are too small, by their relative squared error.
+  // Unlike noise, that adds up over rows and layers, so the search aims as much too high.
+  float unbias_;
   std::array<std::uint8_t, 256> quant_of_{};  // By a level's distance from the lowest.
   std::vector<float> units_;                  // [super-block][row].
 };

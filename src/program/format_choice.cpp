@@ -1,8 +1,11 @@
 #include "program/format_choice.h"
 
 #include <algorithm>
+#include <functional>
 #include <set>
 #include <vector>
+
+#include "program/sensitivity.h"
 
 namespace plait::program {
 namespace {
@@ -11,21 +14,22 @@ struct Budget {
   int bits;             // A projection has at least these.
   double average_bits;  // Projections take no more than this, scales included.
   // Errors in the lm_head reach the logits with nothing to average them out.
-  int vocabulary_bits;
+  int lm_head_bits;
+  int embedding_bits;  // This is for a table that is not also the lm_head.
 };
 
 Budget budget_of(Quantization quantization) {
   switch (quantization) {
     case Quantization::q2:
-      return {2, 2.75, 4};
+      return {2, 2.75, 4, 3};
     case Quantization::q3:
-      return {3, 3.75, 5};
+      return {3, 3.875, 5, 4};
     case Quantization::q5:
-      return {5, 5.5, 6};
+      return {5, 5.5, 6, 5};
     case Quantization::q6:
-      return {6, 6.5, 8};
+      return {6, 6.5, 8, 6};
     default:
-      return {4, 4.5, 6};
+      return {4, 4.625, 6, 4};
   }
 }
 
@@ -53,96 +57,60 @@ WeightFormat choose_format(Quantization quantization, const Weight& weight) {
   if (quantization == Quantization::f16 || weight.tensor.stays_float) return kF16;
   if (quantization == Quantization::q8) return kQ8;
   const Budget budget = budget_of(quantization);
-  return with_bits(role == Weight::Role::vocabulary ? budget.vocabulary_bits : budget.bits,
+  return with_bits(role == Weight::Role::vocabulary ? budget.lm_head_bits : budget.bits,
                    super_block_for(weight.columns));
 }
 
-// The quantized projections of a program, last first, by what their results feed.
-struct ProjectionKinds {
-  std::vector<WeightId> values;
-  std::vector<WeightId> keys;
-  std::vector<WeightId> last;      // These come after the last attention.
-  std::vector<WeightId> residual;  // Their results are added to the residual stream.
-  std::vector<WeightId> experts;
-  std::vector<WeightId> all;  // It leaves out the experts.
-};
-
-// Whether keys or values that the op makes were already such in its input.
-bool keeps_the_meaning(const Op& op) {
-  return std::holds_alternative<Norm>(op) || std::holds_alternative<Affine>(op) ||
-         std::holds_alternative<Slice>(op) || std::holds_alternative<Concatenate>(op);
-}
-
-// Works back from the first output.
-ProjectionKinds sort_projections(const Program& program) {
-  ProjectionKinds kinds;
-  std::set<ValueId> needed = {program.outputs.at(0).value};
-  std::set<ValueId> values;
-  std::set<ValueId> keys;
-  std::set<ValueId> added;
-  for (auto op = program.body.ops.rbegin(); op != program.body.ops.rend(); ++op) {
-    const ValueId out = outputs_of(*op).front();
-    if (!needed.contains(out)) continue;
-    for (const ValueId in : inputs_of(*op)) {
-      needed.insert(in);
-      if (!keeps_the_meaning(*op)) continue;
-      if (keys.contains(out)) keys.insert(in);
-      if (values.contains(out)) values.insert(in);
-    }
-    if (const auto* attention = std::get_if<Attention>(&*op)) {
-      values.insert(attention->value);
-      keys.insert(attention->key);
-    } else if (const auto* sum = std::get_if<Combine>(&*op);
-               sum && sum->kind == Combine::Kind::add) {
-      added.insert({sum->left, sum->right});
-    } else if (const auto* norm = std::get_if<Norm>(&*op)) {
-      if (added.contains(out)) added.insert(norm->in);
-    } else if (const auto* mixture = std::get_if<Experts>(&*op)) {
-      for (const Experts::Expert& each : mixture->experts) {
-        for (const WeightId id : each.matrices()) kinds.experts.push_back(id);
-      }
-    } else if (const auto* matmul = std::get_if<MatMul>(&*op)) {
+void narrow_untied_embeddings(Program& program, const Budget& budget) {
+  std::set<WeightId> multiplied;
+  for (const Op& op : program.body.ops) {
+    if (const auto* matmul = std::get_if<MatMul>(&op)) {
       const WeightId id = matmul->parts.front().main.weight;
-      if (program[id].role != Weight::Role::projection || program[id].format.is_float()) continue;
-      kinds.all.push_back(id);
-      if (values.contains(out)) kinds.values.push_back(id);
-      if (keys.contains(out)) kinds.keys.push_back(id);
-      if (values.empty()) kinds.last.push_back(id);
-      if (added.contains(out)) kinds.residual.push_back(id);
+      if (program[id].role == Weight::Role::vocabulary) multiplied.insert(id);
     }
   }
-  return kinds;
+  for (size_t id = 0; id < program.weights.size() && !multiplied.empty(); ++id) {
+    Weight& weight = program.weights[id];
+    if (weight.role == Weight::Role::vocabulary && !weight.format.is_float() &&
+        !multiplied.contains(static_cast<WeightId>(id))) {
+      weight.format = with_bits(budget.embedding_bits, super_block_for(weight.columns));
+    }
+  }
 }
 
-// Spends what the budget leaves on one more bit for one kind at a time, as far as that goes.
-// Weight for weight, an error in values, keys or the last layer costs about five times the KL
-// divergence that it does elsewhere, and a bit cuts an error to a quarter.
+double padded_count(const Weight& weight) {
+  return double{kPanelRows} * weight.panels() * round_up(weight.columns, kBlockColumns);
+}
+
+// Spends what the budget leaves, one bit at a time, where a byte saves the most KL divergence. A
+// bit cuts a matrix's share of that to a quarter.
 void widen_sensitive(Program& program, const Budget& budget) {
-  const ProjectionKinds kinds = sort_projections(program);
+  constexpr int kMaxMoreBits = 2;
+  struct Step {
+    WeightId weight;
+    int bits;
+    double gain;
+  };
+  std::vector<Step> steps;
   double spare = 0;
-  for (const std::vector<WeightId>* kind : {&kinds.all, &kinds.experts}) {
-    for (const WeightId id : *kind) {
-      const Weight& weight = program[id];
-      const double padded =
-          double{kPanelRows} * weight.panels() * round_up(weight.columns, kBlockColumns);
-      spare += padded * budget.average_bits / 8 - static_cast<double>(weight.bytes());
+  for (const auto [id, sensitivity] : estimate_sensitivities(program)) {
+    const Weight& weight = program[id];
+    spare += padded_count(weight) * budget.average_bits / 8 - static_cast<double>(weight.bytes());
+    double gain = sensitivity / padded_count(weight);
+    for (int more = 1; more <= kMaxMoreBits && gain > 0; ++more, gain /= 4) {
+      steps.push_back({id, budget.bits + more, gain});
     }
   }
-  const auto widen = [&](const std::vector<WeightId>& kind, int more_bits) {
-    for (const WeightId id : kind) {
-      Weight& weight = program.weights[static_cast<size_t>(id)];
-      Weight wider = weight;
-      wider.format = with_bits(budget.bits + more_bits, super_block_for(weight.columns));
-      const auto cost = static_cast<double>(wider.bytes() - weight.bytes());
-      if (cost <= 0 || cost > spare) continue;
-      spare -= cost;
-      weight = wider;
-    }
-  };
-  for (const auto* kind : {&kinds.values, &kinds.keys, &kinds.last}) widen(*kind, 1);
-  widen(kinds.values, 2);
-  for (const auto* kind : {&kinds.residual, &kinds.all}) widen(*kind, 1);
-  widen(kinds.all, 2);  // A mixture gets this far, since its experts leave so much.
+  std::ranges::stable_sort(steps, std::greater(), &Step::gain);
+  for (const Step& step : steps) {
+    Weight& weight = program.weights[static_cast<size_t>(step.weight)];
+    Weight wider = weight;
+    wider.format = with_bits(step.bits, super_block_for(weight.columns));
+    const auto cost = static_cast<double>(wider.bytes() - weight.bytes());
+    if (cost <= 0 || cost > spare) continue;
+    spare -= cost;
+    weight = wider;
+  }
 }
 
 }  // namespace
@@ -159,7 +127,9 @@ void choose_formats(Program& program, Quantization quantization) {
       if (!format.is_float()) format = kQ8;
     }
   }
-  if (quantization >= Quantization::q4) widen_sensitive(program, budget_of(quantization));
+  if (quantization < Quantization::q4) return;
+  narrow_untied_embeddings(program, budget_of(quantization));
+  widen_sensitive(program, budget_of(quantization));
 }
 
 }  // namespace plait::program

@@ -10,12 +10,12 @@ namespace plait::program {
 
 enum class Quantization { f32, f16, q8, q4, q2, q3, q5, q6 };
 
-inline constexpr int kMaxSuperBlock = 256;
+inline constexpr int kMaxSuperBlock = 1024;
 inline constexpr float kMaxSubScale = 127;
 
 // Raise it whenever quantize_panel or calibration gives other bytes, so that cached conversions are
 // made again.
-inline constexpr int kQuantizerRevision = 2;
+inline constexpr int kQuantizerRevision = 3;
 
 // If a super-block has several blocks, each gets a byte as its sub-scale. Under 4 bits, uneven
 // levels cut the squared error by 13%. They are lopsided, because a scale's sign can mirror them.

@@ -2,6 +2,7 @@
 #include <gmock/gmock.h>
 
 #include <cmath>
+#include <numeric>
 #include <random>
 
 #include "calibration/calibrator.h"
@@ -46,10 +47,12 @@ std::vector<float> correlated_inputs(int tokens, unsigned seed) {
 
 class Rounding : public testing::Test {
  protected:
-  std::vector<Feedback> feedback_for(std::vector<float> inputs, int max_span = kColumns) {
+  std::vector<Feedback> feedback_for(std::vector<float> inputs, int max_span = kColumns,
+                                     float first_emphasis = 1) {
     Hessian hessian(kColumns, max_span);
-    hessian.add({inputs.data(), kColumns, kColumns}, static_cast<int>(inputs.size()) / kColumns,
-                workers_);
+    std::vector<float> emphases(inputs.size() / kColumns, 1);
+    emphases[0] = first_emphasis;
+    hessian.add({inputs.data(), kColumns, kColumns}, emphases, workers_);
     return std::move(hessian).factor(workers_);
   }
 
@@ -62,9 +65,9 @@ class Rounding : public testing::Test {
     return panel;
   }
 
-  // On inputs that calibration has not seen.
-  double output_error(const WeightFormat& format, std::span<const std::byte> panel) const {
-    const std::vector<float> inputs = correlated_inputs(64, 2);
+  // By default, on inputs that calibration has not seen.
+  double output_error(const WeightFormat& format, std::span<const std::byte> panel,
+                      const std::vector<float>& inputs = correlated_inputs(64, 2)) const {
     double sum = 0;
     std::vector<float> row(kColumns);
     for (int index = 0; index < kPanelRows; ++index) {
@@ -118,7 +121,7 @@ TEST_F(Rounding, TheFactorGivesBackTheCorrelations) {
 
 TEST_F(Rounding, FeedbackHalvesTheErrorOfPlainRounding) {
   for (const int max_span : {kColumns, 64}) {
-    const std::vector<Feedback> spans = feedback_for(correlated_inputs(512, 1), max_span);
+    const std::vector<Feedback> spans = feedback_for(correlated_inputs(4096, 1), max_span);
     for (const int bits : {2, 3, 4, 5, 6}) {
       for (const int super_block : {32, 96}) {
         const WeightFormat format = program::integer_format(bits, super_block);
@@ -129,6 +132,33 @@ TEST_F(Rounding, FeedbackHalvesTheErrorOfPlainRounding) {
       }
     }
   }
+}
+
+TEST_F(Rounding, AnEmphasizedOrMassiveTokenComesOutNearlyExact) {
+  const WeightFormat format = program::integer_format(4, 96);
+  const std::vector<float> sink = noise(kColumns, 11);
+  const auto error_at_sink = [&](float size, float emphasis) {
+    std::vector<float> inputs = noise(size_t{kColumns} * 256, 3);
+    for (int at = 0; at < kColumns; ++at) inputs[at] = size * sink[at];
+    return output_error(format, rounded(format, feedback_for(inputs, kColumns, emphasis)), sink);
+  };
+  EXPECT_LT(error_at_sink(1, 12), error_at_sink(1, 1) / 5);
+  EXPECT_LT(error_at_sink(300, 1), error_at_sink(1, 1) / 5);
+}
+
+// At two bits, the least squared error would leave them about 9% too small.
+TEST_F(Rounding, WeightsKeepTheirSize) {
+  const WeightFormat format = program::integer_format(2, 96);
+  const auto panel = rounded(format, without_feedback(kColumns));
+  std::vector<float> all(weights_.size());
+  for (int index = 0; index < kPanelRows; ++index) {
+    program::read_row(format, panel.data(), index,
+                      std::span(all).subspan(size_t{kColumns} * index, kColumns));
+  }
+  const auto dot = [&](const std::vector<float>& other) {
+    return std::inner_product(weights_.begin(), weights_.end(), other.begin(), 0.0);
+  };
+  EXPECT_NEAR(dot(all) / dot(weights_), 1, 0.03);
 }
 
 TEST_F(Rounding, InputsOfZerosOrNaNsTeachNothing) {
@@ -198,6 +228,8 @@ TEST(Calibration, EachLayerHoldsOnlyItsOwnWeightsAndEachMatrixIsListedOnce) {
     EXPECT_LE(layer.program.weights.size(), 7);
     for (const Layer::Input& input : layer.inputs) {
       for (const program::WeightId id : input.weights) listed.push_back(whole[id].tensor.name);
+      if (listed.back() == "o0") continue;  // The cut puts it in the second layer.
+      EXPECT_EQ(input.feeds_attention, listed.back().starts_with('v')) << listed.back();
     }
   }
   EXPECT_THAT(listed, testing::UnorderedElementsAre("embedding", "q0", "k0", "v0", "o0", "q1", "k1",

@@ -162,24 +162,35 @@ Program wide_model_at_q4(int key_width, bool with_hook = false) {
 
 std::vector<int> bits_of(const Program& program) {
   std::vector<int> bits;
-  for (const char* name : {"embedding", "v0", "k0", "down19", "q19", "down18"}) {
+  for (const char* name : {"embedding", "v0", "k0", "down19", "q19", "down8"}) {
     const auto name_of = [](const Weight& weight) { return weight.tensor.name; };
     bits.push_back(std::ranges::find(program.weights, name, name_of)->format.bits);
   }
   return bits;
 }
 
-TEST(ChooseFormats, WidensSensitiveProjectionsAsFarAsFourAndAHalfBitsAllow) {
-  EXPECT_THAT(bits_of(wide_model_at_q4(64)), ElementsAre(6, 6, 5, 5, 5, 5));
-  EXPECT_THAT(bits_of(wide_model_at_q4(576)), ElementsAre(6, 5, 5, 5, 4, 4));
+TEST(ChooseFormats, WidensWhereAByteGainsMostAsFarAsTheBudgetAllows) {
+  // Few keys and values cost little to widen.
+  EXPECT_THAT(bits_of(wide_model_at_q4(64)), ElementsAre(6, 6, 6, 6, 6, 4));
+  EXPECT_THAT(bits_of(wide_model_at_q4(576)), ElementsAre(6, 6, 5, 6, 5, 4));
   for (const int key_width : {64, 192, 576}) {
     double spare_bits = 0;
     for (const Weight& weight : wide_model_at_q4(key_width).weights) {
       if (weight.role != Weight::Role::projection) continue;
-      spare_bits += 4.5 * weight.rows * weight.columns - 8.0 * weight.bytes();
+      spare_bits += 4.625 * weight.rows * weight.columns - 8.0 * weight.bytes();
     }
     EXPECT_GE(spare_bits, 0);
   }
+}
+
+TEST(ChooseFormats, GivesAnEmbeddingFewerBitsUnlessItIsTheLmHeadToo) {
+  Builder model;
+  const ValueId x = model.embed_tokens({"embedding"}, 100, 2048);
+  model.output(kLogits, model.unembed(x, 100, {"lm_head"}));
+  Program program = std::move(model).finish();
+  choose_formats(program, Quantization::q4);
+  EXPECT_EQ(program.weights.at(0).format, integer_format(4, 1024));
+  EXPECT_EQ(program.weights.at(1).format, integer_format(6, 1024));
 }
 
 TEST(ChooseFormats, GivesADraftHeadsTapNoSay) {
