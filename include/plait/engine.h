@@ -84,6 +84,8 @@ class PLAIT_API Engine {
   // RequestError.
   std::vector<TokenId> embedding_input(std::string_view text) const;
   std::vector<TokenId> embedding_input(std::string_view text, const Truncation& truncation) const;
+  // A request for a reranker's score, to which the caller gives an id. Throws RequestError.
+  EmbeddingRequest rerank_request(const TextPair& pair) const;
 
   // A request with the prompt that asks for the gap, and the stop ids that end it. Throws
   // RequestError if the model has no tokens for this.

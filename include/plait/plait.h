@@ -55,8 +55,8 @@ PLAIT_API plait_status plait_engine_query(plait_engine* engine, const char* path
 
 // ---- OpenAI's API, on an engine that steps itself
 
-// `path` is "/v1/chat/completions", "/v1/completions" or "/v1/embeddings". `tag` is for
-// plait_engine_wait(), or 0. Among several models, this call waits for that of the request.
+// `path` is "/v1/chat/completions", "/v1/completions", "/v1/embeddings" or "/v1/rerank". `tag` is
+// for plait_engine_wait(), or 0. Among several models, this call waits for that of the request.
 PLAIT_API plait_status plait_engine_request(plait_engine* engine, const char* path,
                                             const char* body, uint64_t tag, plait_answer** answer);
 

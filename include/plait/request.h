@@ -4,6 +4,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace plait {
@@ -110,6 +111,18 @@ struct EmbeddingRequest {
   std::vector<TokenId> input;
   std::optional<int> dimensions;  // Keeps this many of the vector's first values, then normalizes.
   std::optional<std::uint64_t> client;  // It works as Request::client does.
+  // For a reranker with token types: the tokens from this one on have the second type.
+  std::optional<int> second_type_from;
+};
+
+// What a reranker scores. If the two are too long together, the longer is cut first.
+struct TextPair {
+  std::string_view query;
+  std::string_view document;
+  // It replaces the model's default prompt, which tells Qwen3-Reranker what counts as relevant.
+  std::optional<std::string_view> instruction;
+  std::optional<int> max_document_tokens;
+  bool may_truncate = true;
 };
 
 // Logprobs are the raw model's, before bias, penalties, temperature and filters. They are finite.
@@ -161,7 +174,8 @@ struct RequestOutput {
   // If asked for, in the request's first output: one for each prompt token but the first.
   std::vector<Logprobs> prompt_logprobs;
   std::vector<SampleOutput> samples;
-  std::vector<float> embedding;  // Only an EmbeddingRequest's output has one.
+  // Only an EmbeddingRequest's output has one. A reranker's is one number: the logit of relevance.
+  std::vector<float> embedding;
 
   bool finished = false;  // This is the request's last output, and the two below are set.
   Usage usage;

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from ._errors import Error, RequestError
 from ._library import END, OK, library, take_string, to_json
-from ._params import ChatParams, CompletionParams, EmbeddingParams
+from ._params import ChatParams, CompletionParams, EmbeddingParams, RerankParams
 from ._session import Session
 
 Reply = TypeVar("Reply", bound=BaseModel)
@@ -23,6 +23,7 @@ class Route(NamedTuple):
 CHAT = Route(b"/v1/chat/completions", frozenset(ChatParams.__annotations__))
 COMPLETIONS = Route(b"/v1/completions", frozenset(CompletionParams.__annotations__))
 EMBEDDINGS = Route(b"/v1/embeddings", frozenset(EmbeddingParams.__annotations__))
+RERANK = Route(b"/v1/rerank", frozenset(RerankParams.__annotations__))
 
 
 class Client:
@@ -73,7 +74,7 @@ class Answer(Generic[Reply]):
         if body.get("encoding_format") == "base64":
             raise RequestError("Vectors are given only as floats here.", "encoding_format")
         self.id: str | None = body.pop("request_id", None)
-        if route is not EMBEDDINGS:
+        if route not in (EMBEDDINGS, RERANK):
             body = client.session.salted(body) | {"stream": bool(stream)}
         self._body = to_json(body)
         client.answers[id(self)] = self

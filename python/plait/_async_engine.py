@@ -6,11 +6,17 @@ from typing import Any, Literal, overload
 
 from typing_extensions import Self, Unpack
 
-from ._answer import CHAT, COMPLETIONS, EMBEDDINGS, Answer, Client, Reply, Route, whole
-from ._params import ChatParams, CompletionParams, EmbeddingParams
+from ._answer import CHAT, COMPLETIONS, EMBEDDINGS, RERANK, Answer, Client, Reply, Route, whole
+from ._params import ChatParams, CompletionParams, EmbeddingParams, RerankParams
 from ._session import BaseEngine
 from ._waker import Waker
-from .types import ChatCompletion, ChatCompletionChunk, Completion, CreateEmbeddingResponse
+from .types import (
+    ChatCompletion,
+    ChatCompletionChunk,
+    Completion,
+    CreateEmbeddingResponse,
+    RerankResponse,
+)
 
 
 class AsyncStream(AsyncIterator[Reply]):
@@ -130,6 +136,10 @@ class AsyncEngine(BaseEngine):
         self.chat = AsyncChat(self._client, waker)
         self.completions = AsyncCompletions(self._client, waker)
         self.embeddings = AsyncEmbeddings(self._client, waker)
+
+    async def rerank(self, **params: Unpack[RerankParams]) -> RerankResponse:
+        """Scores each of `documents` for `query`, and gives the best first."""
+        return await self.embeddings._finish(RERANK, RerankResponse, params)
 
     async def abort(self, request_id: str) -> None:
         """Takes a `request_id`, or a chunk's `id`. A stream then ends; other calls raise Error."""

@@ -5,11 +5,17 @@ from typing import Any, Literal, overload
 
 from typing_extensions import Self, Unpack
 
-from ._answer import CHAT, COMPLETIONS, EMBEDDINGS, Answer, Client, Reply, Route, whole
+from ._answer import CHAT, COMPLETIONS, EMBEDDINGS, RERANK, Answer, Client, Reply, Route, whole
 from ._handle import POLL_SECONDS
-from ._params import ChatParams, CompletionParams, EmbeddingParams
+from ._params import ChatParams, CompletionParams, EmbeddingParams, RerankParams
 from ._session import BaseEngine
-from .types import ChatCompletion, ChatCompletionChunk, Completion, CreateEmbeddingResponse
+from .types import (
+    ChatCompletion,
+    ChatCompletionChunk,
+    Completion,
+    CreateEmbeddingResponse,
+    RerankResponse,
+)
 
 
 class Stream(Iterator[Reply]):
@@ -120,6 +126,10 @@ class Engine(BaseEngine):
         self.chat = Chat(self._client)
         self.completions = Completions(self._client)
         self.embeddings = Embeddings(self._client)
+
+    def rerank(self, **params: Unpack[RerankParams]) -> RerankResponse:
+        """Scores each of `documents` for `query`, and gives the best first."""
+        return self.embeddings._finish(RERANK, RerankResponse, params)
 
     def abort(self, request_id: str) -> None:
         """Takes a `request_id`, or a chunk's `id`. A stream then ends; other calls raise Error."""

@@ -65,7 +65,19 @@ class CompletionParams(_GenerationParams, total=False):
 class EmbeddingParams(_CommonParams, total=False):
     input: Required[Prompts]
     dimensions: int | None
+    prompt_name: str | None
     encoding_format: Literal["float"] | None
     truncate: bool | None
     truncate_prompt_tokens: int | None
     truncation_side: Literal["left", "right"] | None
+
+
+class RerankParams(_CommonParams, total=False):
+    query: Required[str]
+    documents: Required[Sequence[str | Object]]
+    top_n: int | None
+    instruction: str | None
+    max_tokens_per_doc: int | None
+    truncate: bool | None
+    raw_scores: bool | None
+    return_documents: bool | None

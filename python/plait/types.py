@@ -148,3 +148,20 @@ class CreateEmbeddingResponse(_Model):
     model: str
     data: list[Embedding]
     usage: EmbeddingUsage
+
+
+class RerankDocument(_Model):
+    text: str
+
+
+class RerankResult(_Model):
+    index: int
+    relevance_score: float
+    document: RerankDocument | None = None
+
+
+class RerankResponse(_Model):
+    object: Literal["list"]
+    model: str
+    results: list[RerankResult]
+    usage: EmbeddingUsage

@@ -10,9 +10,8 @@ namespace {
 
 class EmbeddingTask final : public Task {
  public:
-  EmbeddingTask(std::vector<std::vector<TokenId>> inputs, std::optional<int> dimensions,
-                std::unique_ptr<EmbeddingWriter> writer)
-      : inputs_(std::move(inputs)), dimensions_(dimensions), writer_(std::move(writer)) {}
+  EmbeddingTask(std::vector<EmbeddingRequest> inputs, std::unique_ptr<EmbeddingWriter> writer)
+      : inputs_(std::move(inputs)), writer_(std::move(writer)) {}
 
   size_t requests() const override { return inputs_.size(); }
   std::int64_t samples() const override { return std::ssize(inputs_); }
@@ -20,10 +19,9 @@ class EmbeddingTask final : public Task {
 
   void submit(size_t index, RequestId id, Submitter& runner) override {
     try {
-      runner.add_embedding_request({.id = id,
-                                    .input = std::move(inputs_[index]),
-                                    .dimensions = dimensions_,
-                                    .client = client_of(index, id)});
+      inputs_[index].id = id;
+      inputs_[index].client = client_of(index, id);
+      runner.add_embedding_request(std::move(inputs_[index]));
     } catch (const RequestError& error) {
       throw with_input_index(error, index, requests());
     }
@@ -46,8 +44,7 @@ class EmbeddingTask final : public Task {
   size_t held_back_bytes() const override { return writer_->held_back_bytes(); }
 
  private:
-  std::vector<std::vector<TokenId>> inputs_;
-  std::optional<int> dimensions_;
+  std::vector<EmbeddingRequest> inputs_;
   std::unique_ptr<EmbeddingWriter> writer_;
   size_t added_ = 0;
   int tokens_ = 0;
@@ -58,8 +55,17 @@ class EmbeddingTask final : public Task {
 std::unique_ptr<Task> make_embedding_task(std::vector<std::vector<TokenId>> inputs,
                                           std::optional<int> dimensions,
                                           std::unique_ptr<EmbeddingWriter> writer) {
-  if (inputs.empty()) return make_answered_task(writer->take_body({}));
-  return std::make_unique<EmbeddingTask>(std::move(inputs), dimensions, std::move(writer));
+  std::vector<EmbeddingRequest> requests;
+  requests.reserve(inputs.size());
+  for (auto& input : inputs)
+    requests.push_back({.input = std::move(input), .dimensions = dimensions});
+  return make_embedding_task(std::move(requests), std::move(writer));
+}
+
+std::unique_ptr<Task> make_embedding_task(std::vector<EmbeddingRequest> requests,
+                                          std::unique_ptr<EmbeddingWriter> writer) {
+  if (requests.empty()) return make_answered_task(writer->take_body({}));
+  return std::make_unique<EmbeddingTask>(std::move(requests), std::move(writer));
 }
 
 RequestError with_input_index(const RequestError& error, size_t index, size_t count) {

@@ -1,4 +1,4 @@
-// The task that embeds a list of inputs, in any protocol.
+// The task that embeds or scores a list of inputs, in any protocol.
 #pragma once
 #include <memory>
 #include <optional>
@@ -21,6 +21,9 @@ class EmbeddingWriter {
 
 std::unique_ptr<Task> make_embedding_task(std::vector<std::vector<TokenId>> inputs,
                                           std::optional<int> dimensions,
+                                          std::unique_ptr<EmbeddingWriter> writer);
+// Takes requests that lack only their ids and their client.
+std::unique_ptr<Task> make_embedding_task(std::vector<EmbeddingRequest> requests,
                                           std::unique_ptr<EmbeddingWriter> writer);
 
 // Rewrites the engine's error for one of `count` inputs to say which input it is.

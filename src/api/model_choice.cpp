@@ -3,7 +3,8 @@
 namespace plait::api {
 
 void ModelChoice::ask_for(std::string_view name, std::optional<bool> generates, bool needs_engine) {
-  if (!lease_) lease_ = runtime_.request(name, {generates, needs_engine, keep_alive_, on_ready_});
+  if (!lease_)
+    lease_ = runtime_.request(name, {generates, needs_engine, keep_alive_, on_ready_, reranks_});
   if (lease_->is_waiting()) throw ModelNotReady();
 }
 

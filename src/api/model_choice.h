@@ -28,10 +28,14 @@ class ModelChoice : public std::enable_shared_from_this<ModelChoice> {
 
   void set_keep_alive(std::optional<double> seconds) { keep_alive_ = seconds; }  // Call it first.
 
-  // The first call of these four decides the engine. They throw ModelNotReady, or what
+  // The first call of these five decides the engine. They throw ModelNotReady, or what
   // Runtime::request() and Lease::engine() do.
   const ServedModel& generator(std::string_view name, GenerationConfig& config);  // Sets `adapter`.
   const ServedModel& embedder(std::string_view name) { return served(name, false).embedder(name); }
+  const ServedModel& reranker(std::string_view name) {
+    reranks_ = true;
+    return embedder(name);
+  }
   const ServedModel& of_any_kind(std::string_view name);
   engine::ModelStatus describe(std::string_view name);  // It loads nothing.
 
@@ -59,6 +63,7 @@ class ModelChoice : public std::enable_shared_from_this<ModelChoice> {
   engine::Runtime& runtime_;
   const std::function<void()> on_ready_;
   std::optional<double> keep_alive_;
+  bool reranks_ = false;
   std::unique_ptr<engine::Lease> lease_;
   std::optional<ServedModels> served_;
 };

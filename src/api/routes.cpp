@@ -4,6 +4,7 @@
 
 #include "api/anthropic/reply.h"
 #include "api/anthropic/routes.h"
+#include "api/cohere/rerank.h"
 #include "api/llama_cpp/infill.h"
 #include "api/ollama/reply.h"
 #include "api/ollama/routes.h"
@@ -25,6 +26,9 @@ constexpr TaskRoute kTaskRoutes[] = {
     {Route::ollama_embed, "/api/embed", ollama::prepare_embed},
     {Route::ollama_embeddings, "/api/embeddings", ollama::prepare_embeddings},
     {Route::infill, "/infill", llama_cpp::prepare_infill},
+    {Route::rerank, "/v1/rerank", cohere::prepare_rerank},
+    {Route::rerank, "/v2/rerank", cohere::prepare_rerank},
+    {Route::rerank, "/rerank", cohere::prepare_rerank},
 };
 
 }  // namespace

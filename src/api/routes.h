@@ -20,6 +20,7 @@ enum class Route {
   ollama_embed,
   ollama_embeddings,
   infill,
+  rerank,
 };
 
 struct TaskRoute {

@@ -39,10 +39,10 @@ size_t queued_settings_bytes(const GenerationConfig& config, size_t prompts, siz
          prompts * (kPromptBytes + settings_bytes(config) + samples * kSampleBytes);
 }
 
-size_t queued_input_bytes(const std::vector<std::vector<TokenId>>& embedding_inputs) {
+size_t queued_input_bytes(const std::vector<EmbeddingRequest>& requests) {
   size_t bytes = kTaskBytes;
-  for (const auto& input : embedding_inputs) {
-    bytes += kInputBytes + input.capacity() * sizeof(TokenId);
+  for (const EmbeddingRequest& request : requests) {
+    bytes += kInputBytes + request.input.capacity() * sizeof(TokenId);
   }
   return bytes;
 }

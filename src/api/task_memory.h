@@ -9,6 +9,6 @@ namespace plait::api {
 
 // Counts all but the prompts' tokens. Each prompt has that many samples.
 size_t queued_settings_bytes(const GenerationConfig& config, size_t prompts, size_t samples);
-size_t queued_input_bytes(const std::vector<std::vector<TokenId>>& embedding_inputs);
+size_t queued_input_bytes(const std::vector<EmbeddingRequest>& requests);
 
 }  // namespace plait::api

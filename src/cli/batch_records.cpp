@@ -28,17 +28,18 @@ Json parse_batch_line(const Line& line) {
 api::Route route_named_by(const api::Field& url) {
   const std::optional<api::Route> route = api::route_at(url.as<std::string>());
   if (route == api::Route::chat_completions || route == api::Route::completions ||
-      route == api::Route::embeddings) {
+      route == api::Route::embeddings || route == api::Route::rerank) {
     return *route;
   }
-  url.reject_as_not("/v1/chat/completions, /v1/completions or /v1/embeddings");
+  url.reject_as_not("/v1/chat/completions, /v1/completions, /v1/embeddings or /v1/rerank");
 }
 
 api::Route route_implied_by(const api::Field& body) {
   if (body["messages"]) return api::Route::chat_completions;
   if (body["prompt"]) return api::Route::completions;
   if (body["input"]) return api::Route::embeddings;
-  reject("", "The line needs messages, prompt or input, or else a url and a body.");
+  if (body["documents"]) return api::Route::rerank;
+  reject("", "The line needs messages, prompt, input or documents, or else a url and a body.");
 }
 
 // Resuming a job reads records by their start and end, so the order of the members is fixed.
@@ -69,7 +70,7 @@ BatchRequest read_batch_request(const Line& line, const Json& defaults, RecordLa
   const api::Route route = whole["url"] ? route_named_by(whole["url"])
                                         : route_implied_by(is_bare ? whole : whole["body"]);
   Json& body = is_bare ? value : value["body"];
-  if (route != api::Route::embeddings) {
+  if (route != api::Route::embeddings && route != api::Route::rerank) {
     for (const auto& field : defaults.items()) {
       if (body[field.key()].is_null()) body[field.key()] = field.value();
     }

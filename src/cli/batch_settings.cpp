@@ -103,6 +103,8 @@ bool BatchSettings::is_affected(Affects affects, std::string_view record, const 
   RecordLabel unused;
   const BatchRequest request = read_batch_request(line, defaults_, unused);
   if (affects == Affects::chats) return request.route == api::Route::chat_completions;
+  // A reranker cuts its inputs to the context.
+  if (request.route == api::Route::rerank) return true;
   if (affects == Affects::embeddings) return request.route == api::Route::embeddings;
   // An answer that ends by its length met either its own limit or the context's.
   const Json answer = parse_json(record, "The record");

@@ -76,6 +76,8 @@ Plan Core::claimed_plan(const Planning& planning) {
 
 void Core::check_generates() const {
   if (loop_) return;
+  if (embedder_->pair_encoder())
+    reject("model", "This is a reranker, which cannot generate text. Use /v1/rerank.");
   reject("model",
          "This is an embedding model, which cannot generate text. Use /v1/embeddings, or serve a "
          "chat model and give this one to --embedding-model.");
@@ -86,6 +88,18 @@ const Embedder& Core::embedder() const {
   reject("model",
          "This model generates text, and gives no embeddings. Serve an embedding model, alone or "
          "beside this one with --embedding-model.");
+}
+
+EmbeddingText Core::embedding_text(const std::optional<std::string>& prompt_name) const {
+  if (!embedder().pair_encoder()) return embedder_->text(prompt_name);
+  reject("model", "This is a reranker, which gives no embeddings. Use /v1/rerank.");
+}
+
+const PairEncoder& Core::pair_encoder() const {
+  if (embedder_ && embedder_->pair_encoder()) return *embedder_->pair_encoder();
+  reject("model",
+         "This model is not a reranker. Serve a cross-encoder or Qwen3-Reranker, alone or beside "
+         "it.");
 }
 
 void Core::claim(RequestId id) {

@@ -53,9 +53,11 @@ class Core {
     return compiler_.compile(constraint);
   }
 
-  // These two throw a RequestError if the engine has no model of that kind.
+  // These four throw a RequestError if the engine has no model of that kind.
   void check_generates() const;
-  const Embedder& embedder() const;
+  const Embedder& embedder() const;  // It may be a reranker.
+  EmbeddingText embedding_text(const std::optional<std::string>& prompt_name = {}) const;
+  const PairEncoder& pair_encoder() const;
 
   bool auto_truncates() const { return auto_truncates_; }
   const TextProcessor& processor() const { return processor_; }

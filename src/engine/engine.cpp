@@ -64,12 +64,18 @@ Request Engine::infill_request(const Infill& infill) const {
 }
 
 std::vector<TokenId> Engine::embedding_input(std::string_view text) const {
-  return core_->auto_truncates() ? embedding_input(text, {}) : core_->embedder().tokenize(text);
+  return core_->auto_truncates() ? embedding_input(text, {})
+                                 : core_->embedding_text().tokenize(text);
 }
 
 std::vector<TokenId> Engine::embedding_input(std::string_view text,
                                              const Truncation& truncation) const {
-  return core_->embedder().truncated(text, truncation);
+  return core_->embedding_text().truncated(text, truncation);
+}
+
+EmbeddingRequest Engine::rerank_request(const TextPair& pair) const {
+  const engine::PairEncoder& encoder = core_->pair_encoder();
+  return encoder.encode(encoder.read_query(pair), pair);
 }
 
 const MemoryPlan& Engine::memory_plan() const { return core_->memory_plan(); }

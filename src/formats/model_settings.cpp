@@ -104,6 +104,12 @@ constexpr HarmlessKey kHarmlessModelKeys[] = {
     {"qk_norm_type", R"("per_layer")"}, {"shared_moe_mode"}, {"use_routing_bias"},
     {"output_gate_type", R"("silu")"}, {"output_gate_type", R"("swish")"},
 
+    // The encoders' heads for masked words and scores, and nomic-bert's kernels and training.
+    {"classifier_*"}, {"decoder_bias"}, {"sparse_pred*"}, {"repad_logits_with_grad"},
+    {"reference_compile"}, {"deterministic_flash_attn"}, {"sbert_ce_default_activation_function"},
+    {"dense_seq_output"}, {"fused_*"}, {"pad_vocab_size_multiple"}, {"use_xentropy"},
+    {"max_trained_positions"}, {"rotary_scaling_factor"}, {"global_attn_every_n_layers"},
+
     // In RoPE's section: the settings of other types than the one named, and of none.
     {"rope_*.attention_factor"}, {"rope_*.attn_factor"}, {"rope_*.beta_fast"}, {"rope_*.beta_slow"},
     {"rope_*.extrapolation_factor"}, {"rope_*.factor"}, {"rope_*.finetuned"},

@@ -3,6 +3,7 @@
 #include <functional>
 #include <optional>
 
+#include "formats/embedding_settings.h"
 #include "models/blocks/norms.h"
 #include "models/model.h"
 
@@ -25,6 +26,9 @@ struct Architecture {
   float logit_scale = 1;
   float logit_cap = 0;  // 0 means that the logits are not soft-capped.
   std::optional<MtpLayer> mtp;
+  // The head of the family's ...ForSequenceClassification, which scores a pooled hidden state.
+  std::function<ValueId(Builder&, ValueId)> classifier;
+  formats::Pooling classifier_pooling = formats::Pooling::first_token;
 };
 
 // Records the model up to its final norm. `residuals` gets the input of each layer, and then the

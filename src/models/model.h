@@ -17,6 +17,8 @@ struct Hyperparameters {
   int hidden_size;
   int layers;
   bool is_encoder = false;  // Tokens see later ones too, so a step must hold a whole input.
+  // It reads pairs of texts, and its Input op takes each token's type, as 0 or 1.
+  bool reads_token_types = false;
 };
 
 // A hidden-state hook records a draft head's input. `residuals` has the residual stream as it

@@ -103,10 +103,10 @@ std::vector<int> layer_starts(const Program& program) {
 LayerSplit split_layers(const Program& program, int front_layers) {
   PLAIT_CHECK(front_layers > 0 && front_layers < count_layers(program));
   const std::span<const Op> body = program.body.ops;
-  PLAIT_CHECK(
-      std::ranges::none_of(body, [](const Op& op) { return std::holds_alternative<Input>(op); }));
   const std::vector<Lifetime> lifetimes = body_lifetimes(program);
   const int first_back_op = find_first_back_op(program, lifetimes, front_layers);
+  PLAIT_CHECK(std::ranges::none_of(body.subspan(first_back_op),
+                                   [](const Op& op) { return std::holds_alternative<Input>(op); }));
   Program front = half_of(program, body.first(first_back_op), {});
   Program back = half_of(program, body.subspan(first_back_op), program.output_stage.ops);
 

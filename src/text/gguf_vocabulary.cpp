@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/utf8.h"
+#include "text/gguf_encoders.h"
 #include "text/hf/vocabulary_files.h"
 #include "text/rwkv_vocabulary.h"
 
@@ -51,9 +52,9 @@ constexpr std::string_view kDeepSeekOtherScripts = R"([\x{800}-\x{9FA5}\x{AC00}-
 // The names are grouped by the rules that llama.cpp gives them.
 constexpr PreTokenizer kPreTokenizers[] = {
     {.names = "gpt-2 phi-2 gigachat a.x-4.0 mellum exaone4 jais trillion granite-docling jina-es "
-              "jina-de jina-v1-en jina-v2-es jina-v2-de jina-v2-code modern-bert roberta-bpe",
+              "jina-de jina-v1-en jina-v2-es jina-v2-de jina-v2-code roberta-bpe",
      .patterns = {kGpt2Words}},
-    {.names = "olmo mpt", .patterns = {kGpt2Words}, .composes = true},
+    {.names = "olmo mpt modern-bert", .patterns = {kGpt2Words}, .composes = true},
     {.names = "dbrx smaug-bpe chatglm-bpe", .patterns = {kLlama3Words}},
     {.names = "glm4 glm5", .patterns = {kLlama3Words}, .ignore_merges = true},
     {.names = "llama-bpe llama3 llama-v3 falcon3 falcon-h1 lfm2 midm-2.0 jina-v5-nano",
@@ -162,9 +163,14 @@ std::vector<TokenType> read_types(const GgufVocabulary& file) {
 
 void add_tokens(const GgufVocabulary& file, const std::vector<TokenType>& types,
                 TokenizerSpec& spec) {
+  std::vector<std::string> word_pieces;
+  for (size_t id = 0; file.model == "bert" && id < types.size(); ++id) {
+    word_pieces.push_back(word_piece_spelling(file.tokens[id], types[id] == TokenType::control));
+  }
+  const std::vector<std::string>& tokens = word_pieces.empty() ? file.tokens : word_pieces;
   std::vector<std::string_view> spellings(types.size());
   for (size_t id = 0; id < types.size(); ++id) {
-    const std::string& token = file.tokens[id];
+    const std::string& token = tokens[id];
     if (types[id] == TokenType::unused) continue;
     if (utf8::repair(token) != token) fail("token {} is not UTF-8", id);
     spellings[id] = token;
@@ -175,7 +181,7 @@ void add_tokens(const GgufVocabulary& file, const std::vector<TokenType>& types,
   while (!spellings.empty() && spellings.back().empty()) spellings.pop_back();
   if (spellings.empty()) fail("none of its tokens is in use");
   spec.bpe.vocabulary = Vocabulary(spellings);
-  for (const auto& [role, id] : file.named_ids) spec.named_tokens[role] = file.tokens[id];
+  for (const auto& [role, id] : file.named_ids) spec.named_tokens[role] = tokens[id];
 }
 
 // SentencePiece joins the two neighbours that make the token with the best score. So every way of
@@ -279,22 +285,33 @@ std::string token_to_add(const TokenizerSpec& spec, const std::string& role) {
 
 TokenizerSpec make_spec(const GgufVocabulary& vocabulary) {
   if (vocabulary.model == "rwkv") return make_rwkv_world(vocabulary);
-  if (vocabulary.model != "gpt2" && vocabulary.model != "llama" && vocabulary.model != "gemma4") {
+  constexpr std::string_view kModels[] = {"bert", "gemma4", "gpt2", "llama", "t5"};
+  if (std::ranges::count(kModels, vocabulary.model) == 0) {
     fail(
-        "tokenizer.ggml.model is \"{:.60}\", which plait does not support. It supports gpt2, "
-        "llama, gemma4, rwkv",
+        "tokenizer.ggml.model is \"{:.60}\", which plait does not support. It supports bert, "
+        "gemma4, "
+        "gpt2, llama, rwkv and t5",
         vocabulary.model);
   }
   TokenizerSpec spec;
   const std::vector<TokenType> types = read_types(vocabulary);
   add_tokens(vocabulary, types, spec);
   bool adds_bos = true;
-  if (vocabulary.model != "gpt2") {
+  if (vocabulary.model == "llama" || vocabulary.model == "gemma4") {
     make_sentencepiece(vocabulary, types, spec);
+  } else if (vocabulary.model == "bert") {
+    make_word_piece(vocabulary, spec);
+  } else if (vocabulary.model == "t5") {
+    check_length("scores", vocabulary.scores, vocabulary);
+    make_unigram(vocabulary, spec);
   } else {
     const PreTokenizer& rules = find_pre_tokenizer(vocabulary.pre);
     make_byte_level(vocabulary, rules, spec);
     adds_bos = rules.adds_bos;
+  }
+  if (vocabulary.is_of_encoder()) {
+    frame_for_encoder(vocabulary, spec);
+    return spec;
   }
   if (vocabulary.architecture == "phi3" && vocabulary.model == "llama") strip_as_phi3(spec);
   // Gemma 4's first files say that it takes none, but it gives nonsense without.

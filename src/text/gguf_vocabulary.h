@@ -23,7 +23,13 @@ struct GgufVocabulary {
   std::optional<bool> add_bos_token;
   std::optional<bool> add_eos_token;
   std::optional<bool> add_space_prefix;
-  std::optional<bool> nfc;  // The value of normalizer.nfc.
+  std::optional<bool> nfc;        // The value of normalizer.nfc.
+  std::optional<bool> lowercase;  // These two are also under `normalizer`.
+  std::optional<bool> strip_accents;
+  std::string character_map;  // The value of precompiled_charsmap.
+
+  // An encoder's texts stand between its cls_token and its sep_token.
+  bool is_of_encoder() const { return architecture.ends_with("bert"); }
 };
 
 // Errors are clauses, for the caller to put after the file's name.

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "text/bert_steps.h"
 #include "text/byte_spelling.h"
+#include "text/character_map.h"
 #include "text/normal_forms.h"
 
 namespace plait::text {
@@ -79,6 +80,8 @@ void Pipeline::rewrite(const Step& step, std::string_view segment, bool at_start
     normalize_unicode(segment, *form, out);
   } else if (const auto* parts = std::get_if<step::NormalizeBert>(&step)) {
     normalize_bert(segment, *parts, out);
+  } else if (const auto* mapping = std::get_if<step::MapCharacters>(&step)) {
+    mapping->map->apply(segment, out);
   } else if (const auto* prepend = std::get_if<step::Prepend>(&step)) {
     const bool present = prepend->unless_present && segment.starts_with(prepend->text);
     if (!present && (at_start || !prepend->only_at_start)) out += prepend->text;

@@ -3,8 +3,10 @@
 
 #include <bit>
 #include <cstdint>
+#include <type_traits>
 
 #include "base/error.h"
+#include "text/encoder_steps.h"
 #include "text/gguf_vocabulary.h"
 
 namespace plait::text {
@@ -91,34 +93,36 @@ enum PieceField { kSpelling = 1, kScore = 2, kType = 3 };
 enum TrainerField { kAlgorithm = 3, kSpaceAsSuffix = 24, kUnknownId = 40, kBosId, kEosId, kPadId };
 enum NormalizerField { kRule = 1, kCharacterMap, kDummyPrefix, kTrimsSpaces, kEscapesSpaces };
 
-void check_supported(const Fields& trainer, const Fields& normalizer) {
+// Returns whether it is a Unigram model, and not BPE.
+bool check_supported(const Fields& trainer, const Fields& normalizer) {
   constexpr std::uint32_t kUnigram = 1;
   constexpr std::uint32_t kBpe = 2;
-  if (const std::uint32_t type = trainer.number(kAlgorithm, kUnigram); type != kBpe) {
-    fail("the model type {} is not supported, only BPE",
-         type == kUnigram ? "Unigram" : "Word or Char");
+  const std::uint32_t type = trainer.number(kAlgorithm, kUnigram);
+  if (type != kUnigram && type != kBpe) {
+    fail("the model types Word and Char are not supported, only BPE and Unigram");
   }
   const auto refuse_if = [](bool is_set, std::string_view setting) {
     if (is_set) fail("{} is not supported in this file; add the model's tokenizer.json", setting);
   };
-  refuse_if(!normalizer.bytes(kCharacterMap).empty(), "a normalization rule other than identity");
-  refuse_if(normalizer.number(kTrimsSpaces, 1) != 0, "remove_extra_whitespaces");
+  if (type == kBpe) {
+    refuse_if(!normalizer.bytes(kCharacterMap).empty(), "a normalization rule other than identity");
+    refuse_if(normalizer.number(kTrimsSpaces, 1) != 0, "remove_extra_whitespaces");
+  }
   refuse_if(normalizer.number(kEscapesSpaces, 1) == 0, "leaving spaces unescaped");
   refuse_if(trainer.number(kSpaceAsSuffix, 0) != 0, "treat_whitespace_as_suffix");
+  return type == kUnigram;
 }
 
-}  // namespace
-
-TokenizerSpec read_sentencepiece_model(std::string_view bytes, const PrefixSpace& prefix_space) {
-  const Fields model(bytes);
+// GGUF took its lists, and the numbers of its token types, from this format.
+GgufVocabulary read_lists(const Fields& model) {
   // They come last, so a file without them has lost its end.
   if (model.all(kPieces).empty() || model.all(kNormalizer).empty()) refuse_damaged();
   const Fields trainer(model.bytes(kTrainer));
   const Fields normalizer(model.bytes(kNormalizer));
-  check_supported(trainer, normalizer);
-
-  // GGUF took its lists, and the numbers of its token types, from this format.
-  GgufVocabulary lists{.model = "llama", .add_bos_token = false, .add_space_prefix = false};
+  GgufVocabulary lists{.model = check_supported(trainer, normalizer) ? "t5" : "llama",
+                       .add_bos_token = false,
+                       .add_space_prefix = false,
+                       .character_map = std::string(normalizer.bytes(kCharacterMap))};
   for (const std::string_view entry : model.all(kPieces)) {
     const Fields piece(entry);
     lists.tokens.emplace_back(piece.bytes(kSpelling));
@@ -133,8 +137,45 @@ TokenizerSpec read_sentencepiece_model(std::string_view bytes, const PrefixSpace
   name("bos_token", kBosId, 1);
   name("eos_token", kEosId, 2);
   name("pad_token", kPadId, -1);
+  return lists;
+}
 
-  TokenizerSpec spec = make_spec(lists);
+// A Unigram model reads a whole text as one word.
+void use_unigram_steps(const Fields& normalizer, TokenizerSpec& spec) {
+  if (normalizer.number(kTrimsSpaces, 1) != 0) {
+    spec.normalizer.emplace_back(step::Replace{Pattern::regex(R"(\A +| (?= |\z))")});
+  }
+  spec.normalizer.emplace_back(step::Replace{Pattern::literal(" "), std::string(kSpaceSymbol)});
+  spec.pre_tokenizer.clear();
+  spec.decoding.byte_tokens = spec.unigram->byte_fallback;
+}
+
+}  // namespace
+
+// fairseq put four tokens of its own in place of the first three pieces, and <mask> at the end.
+TokenizerSpec read_xlm_roberta_model(std::string_view bytes, bool adds_prefix) {
+  constexpr int kReplaced = 3;
+  constexpr float kControl = 3;
+  GgufVocabulary lists = read_lists(Fields(bytes));
+  if (lists.model != "t5" || lists.tokens.size() < kReplaced) fail("it is not a Unigram model");
+  const auto renumber = [](auto& list, std::remove_reference_t<decltype(list)> own) {
+    list.erase(list.begin(), list.begin() + kReplaced);
+    list.insert(list.begin(), own.begin(), own.end() - 1);
+    list.push_back(own.back());
+  };
+  renumber(lists.tokens, {"<s>", "<pad>", "</s>", "<unk>", "<mask>"});
+  renumber(lists.scores, std::vector(5, 0.0F));
+  renumber(lists.token_types, std::vector(5, kControl));
+  lists.named_ids = {{"unk_token", 3}};
+  lists.add_space_prefix = adds_prefix;
+  return make_spec(lists);
+}
+
+TokenizerSpec read_sentencepiece_model(std::string_view bytes, const PrefixSpace& prefix_space) {
+  const Fields model(bytes);
+  TokenizerSpec spec = make_spec(read_lists(model));
+  const Fields normalizer(model.bytes(kNormalizer));
+  if (spec.unigram) use_unigram_steps(normalizer, spec);
   for (AddedToken& token : spec.added_tokens)
     token.normalized = !token.special;  // They are spelled with ▁.
   if (prefix_space.wanted.value_or(normalizer.number(kDummyPrefix, 1) != 0)) {

@@ -15,4 +15,7 @@ struct PrefixSpace {
 // It adds no BOS. Errors are clauses, for the caller to put after the file's name.
 TokenizerSpec read_sentencepiece_model(std::string_view bytes, const PrefixSpace& prefix_space);
 
+// Reads sentencepiece.bpe.model, which despite its name is a Unigram model, with XLM-RoBERTa's ids.
+TokenizerSpec read_xlm_roberta_model(std::string_view bytes, bool adds_prefix);
+
 }  // namespace plait::text

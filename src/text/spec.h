@@ -1,6 +1,7 @@
 // What a tokenizer consists of, whichever kind of file it came from. All its text is valid UTF-8.
 #pragma once
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -12,6 +13,8 @@
 #include "text/vocabulary.h"
 
 namespace plait::text {
+
+class CharacterMap;
 
 // The steps of normalizers and pre-tokenizers. Each runs on every segment that earlier ones made.
 namespace step {
@@ -29,6 +32,10 @@ struct NormalizeBert {
   bool pad_ideographs = false;  // Puts a space on each side of one.
   bool strip_accents = false;
   bool lowercase = false;
+};
+
+struct MapCharacters {
+  std::shared_ptr<const CharacterMap> map;
 };
 
 struct Prepend {
@@ -54,8 +61,8 @@ struct SpellBytes {};  // See text/byte_spelling.h.
 
 }  // namespace step
 
-using Step = std::variant<step::NormalizeUnicode, step::NormalizeBert, step::Prepend, step::Replace,
-                          step::Split, step::SpellBytes>;
+using Step = std::variant<step::NormalizeUnicode, step::NormalizeBert, step::MapCharacters,
+                          step::Prepend, step::Replace, step::Split, step::SpellBytes>;
 
 struct BpeSpec {
   struct Merge {
@@ -80,6 +87,23 @@ struct WordPieceSpec {
   TokenId unknown = 0;
   std::string continuation = "##";  // Starts the spelling of each subword but the first.
   int max_characters = 100;         // A longer word is unknown.
+};
+
+struct UnigramSpec {
+  std::vector<double> scores;  // By id.
+  // A run of characters outside the vocabulary becomes tokens such as <0xE9>, or else this one.
+  std::optional<TokenId> unknown;
+  bool byte_fallback = false;
+};
+
+// The tokens around the two texts that a cross-encoder reads, as spellings or as ids.
+template <class Token>
+struct PairFrame {
+  std::vector<Token> before;
+  std::vector<Token> between;
+  std::vector<Token> after;
+  // If set, all that follows this many of `between` has the token type 1.
+  std::optional<int> second_type_from;
 };
 
 // It is cut out before the steps run. If the vocabulary lacks it, it takes the next free id.
@@ -111,13 +135,16 @@ struct TokenizerSpec {
   std::vector<Step> normalizer;          // Has no step::Split.
   std::vector<Step> pre_tokenizer;
   BpeSpec bpe;
-  std::optional<WordPieceSpec> word_piece;  // Runs in place of the merges, on the same vocabulary.
-  bool takes_longest_match = false;         // So does LongestMatch, if this is set.
+  // Any of these three runs in place of the merges, on the same vocabulary.
+  std::optional<WordPieceSpec> word_piece;
+  std::optional<UnigramSpec> unigram;
+  bool takes_longest_match = false;
   Decoding decoding;
 
   // `add_special_tokens` puts the tokens with these spellings around a text.
   std::vector<std::string> prefix;
   std::vector<std::string> suffix;
+  std::optional<PairFrame<std::string>> pair;  // It is unset if the files give none that is usable.
   std::map<std::string, std::string> named_tokens;
 };
 

@@ -10,12 +10,14 @@
 #include "text/added_tokens.h"
 #include "text/bpe.h"
 #include "text/byte_spelling.h"
+#include "text/character_map.h"
 #include "text/control_tokens.h"
 #include "text/hf/folder.h"
 #include "text/longest_match.h"
 #include "text/pipeline.h"
 #include "text/spec.h"
 #include "text/stream_decoder.h"
+#include "text/unigram.h"
 #include "text/word_piece.h"
 
 namespace plait::text {
@@ -76,6 +78,7 @@ struct Tokenizer::Tables {
   Bpe bpe;
   std::optional<WordPiece> word_piece;
   std::optional<LongestMatch> longest_match;
+  std::optional<Unigram> unigram;
   Vocabulary extra;  // Its ids follow those of the BPE's vocabulary.
   std::vector<TokenKind> kinds;
   StringTable bytes;
@@ -88,6 +91,7 @@ struct Tokenizer::Tables {
   AddedTokenFinder normalized_tokens;
   std::vector<TokenId> prefix;
   std::vector<TokenId> suffix;
+  std::optional<PairFrame<TokenId>> pair;
   std::map<std::string, std::string> named_tokens;
 };
 
@@ -102,6 +106,11 @@ Tokenizer::Tables::Tables(TokenizerSpec spec)
       named_tokens(std::move(spec.named_tokens)) {
   PLAIT_CHECK(std::max(normalizer.size(), pre_tokenizer.size()) <= Pipeline::kMaxSteps);
   if (spec.word_piece) word_piece.emplace(std::move(*spec.word_piece), bpe.vocabulary());
+  if (spec.unigram) unigram.emplace(std::move(*spec.unigram), bpe.vocabulary());
+  if (const auto& frame = spec.pair) {
+    pair = {find_all(frame->before), find_all(frame->between), find_all(frame->after),
+            frame->second_type_from};
+  }
   const AddedTokens added = resolve(spec.added_tokens);
   raw_tokens = finder_of(added, false);
   normalized_tokens = finder_of(added, true);
@@ -190,7 +199,8 @@ class Tokenizer::Encoder {
       : tables_(tables),
         ids_(ids),
         control_(control),
-        bpe_(tables.bpe, ids, control ? &control->by_id() : nullptr),
+        barred_(control ? &control->by_id() : nullptr),
+        bpe_(tables.bpe, ids, barred_),
         pre_tokenizer_(tables.pre_tokenizer, text_bytes,
                        [this](std::string_view word, bool) { encode_word(word); }),
         normalizer_(tables.normalizer, text_bytes, [this](std::string_view segment, bool at_start) {
@@ -219,7 +229,8 @@ class Tokenizer::Encoder {
  private:
   void encode_word(std::string_view word) {
     if (tables_.longest_match) return tables_.longest_match->encode(word, ids_);
-    tables_.word_piece ? tables_.word_piece->encode(word, ids_) : bpe_.encode(word);
+    if (tables_.unigram) return tables_.unigram->encode(word, barred_, ids_);
+    tables_.word_piece ? tables_.word_piece->encode(word, barred_, ids_) : bpe_.encode(word);
   }
 
   // Whether normalizing the segment could give a control token other than those that its allowed
@@ -246,6 +257,7 @@ class Tokenizer::Encoder {
   const Tables& tables_;
   std::vector<TokenId>& ids_;
   const ControlTokens* control_;
+  const std::vector<bool>* barred_;
   Bpe::Encoder bpe_;
   Pipeline pre_tokenizer_;
   Pipeline normalizer_;
@@ -314,6 +326,8 @@ std::optional<TokenId> Tokenizer::eos_id() const {
 
 std::span<const TokenId> Tokenizer::prefix_ids() const { return tables_->prefix; }
 
+const std::optional<PairFrame<TokenId>>& Tokenizer::pair_frame() const { return tables_->pair; }
+
 std::vector<AddedTokenFinder::Entry> Tokenizer::added_tokens() const {
   std::vector<AddedTokenFinder::Entry> tokens = tables_->raw_tokens.entries();
   for (AddedTokenFinder::Entry entry : tables_->normalized_tokens.entries()) {
@@ -338,9 +352,14 @@ int Tokenizer::longest_token_bytes() const { return tables_->longest_token_bytes
 
 std::int64_t Tokenizer::memory_bytes() const {
   const Tables& tables = *tables_;
-  return std::int64_t{sizeof(Tables)} + tables.bpe.memory_bytes() + tables.extra.memory_bytes() +
-         std::ssize(tables.kinds) + tables.bytes.memory_bytes() + tables.raw_tokens.memory_bytes() +
-         tables.normalized_tokens.memory_bytes() +
+  std::int64_t of_unigram = tables.unigram ? tables.unigram->memory_bytes() : 0;
+  for (const Step& each : tables.normalizer) {
+    const auto* mapping = std::get_if<step::MapCharacters>(&each);
+    if (mapping != nullptr) of_unigram += mapping->map->memory_bytes();
+  }
+  return std::int64_t{sizeof(Tables)} + of_unigram + tables.bpe.memory_bytes() +
+         tables.extra.memory_bytes() + std::ssize(tables.kinds) + tables.bytes.memory_bytes() +
+         tables.raw_tokens.memory_bytes() + tables.normalized_tokens.memory_bytes() +
          (tables.longest_match ? tables.longest_match->memory_bytes() : 0);
 }
 

@@ -56,6 +56,7 @@ class Tokenizer {
   const std::map<std::string, std::string>& named_tokens() const;
   std::optional<TokenId> eos_id() const;
   std::span<const TokenId> prefix_ids() const;  // `add_special_tokens` puts these before a text.
+  const std::optional<PairFrame<TokenId>>& pair_frame() const;
   std::vector<AddedTokenFinder::Entry> added_tokens() const;  // Their texts are not normalized.
 
   // Whether every id that both have stands for the same text, as a draft model needs. Added tokens

@@ -23,11 +23,12 @@ WordPiece::WordPiece(WordPieceSpec spec, const Vocabulary& vocabulary)
   }
 }
 
-void WordPiece::encode(std::string_view word, std::vector<TokenId>& out) const {
+void WordPiece::encode(std::string_view word, const std::vector<bool>* barred,
+                       std::vector<TokenId>& out) const {
   const auto starts_character = [](char byte) { return (byte & 0xC0) != 0x80; };
   const std::size_t before = out.size();
   if (std::ranges::count_if(word, starts_character) <= spec_.max_characters &&
-      try_encode(word, out)) {
+      try_encode(word, barred, out)) {
     return;
   }
   out.resize(before);
@@ -35,7 +36,8 @@ void WordPiece::encode(std::string_view word, std::vector<TokenId>& out) const {
 }
 
 // Spellings are whole characters, so a subword that ends inside one is never found.
-bool WordPiece::try_encode(std::string_view word, std::vector<TokenId>& out) const {
+bool WordPiece::try_encode(std::string_view word, const std::vector<bool>* barred,
+                           std::vector<TokenId>& out) const {
   std::string spelling;
   while (!word.empty()) {
     const std::size_t marker_bytes = spelling.size();
@@ -43,6 +45,7 @@ bool WordPiece::try_encode(std::string_view word, std::vector<TokenId>& out) con
     std::optional<TokenId> id;
     for (; spelling.size() > marker_bytes; spelling.pop_back()) {
       id = vocabulary_.find(spelling);
+      if (id && barred != nullptr && (*barred)[*id]) id.reset();
       if (id) break;
     }
     if (!id) return false;

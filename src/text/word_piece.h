@@ -13,10 +13,13 @@ class WordPiece {
   WordPiece(WordPieceSpec spec, const Vocabulary& vocabulary);  // The vocabulary must outlive it.
 
   // Appends the word's subwords or, if they cannot spell all of it, one unknown token.
-  void encode(std::string_view word, std::vector<TokenId>& out) const;
+  // `barred`, if given, marks by id the subwords that are not to be used.
+  void encode(std::string_view word, const std::vector<bool>* barred,
+              std::vector<TokenId>& out) const;
 
  private:
-  bool try_encode(std::string_view word, std::vector<TokenId>& out) const;
+  bool try_encode(std::string_view word, const std::vector<bool>* barred,
+                  std::vector<TokenId>& out) const;
 
   WordPieceSpec spec_;
   const Vocabulary& vocabulary_;

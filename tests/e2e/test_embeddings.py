@@ -58,6 +58,44 @@ def test_vectors_are_those_of_sentence_transformers(name):
         assert "warning" not in server.log
 
 
+@pytest.mark.parametrize(
+    "name",
+    [
+        *["roberta", "mpnet", "nomic-bert", "embedding-gemma"],
+        *(f"{name}/model.gguf" for name in ["bert", "roberta", "nomic-bert", "embedding-gemma"]),
+        "qwen3/model.gguf",
+    ],
+)
+def test_every_family_and_format_gives_those_vectors(name):
+    expected = expected_of(EMBEDDING_MODELS / name.split("/")[0])
+    with Server(EMBEDDING_MODELS / name, *ONE_THREAD) as server:
+        assert server.embed(expected["texts"]) == close_to(expected["vectors"])
+        assert "warning" not in server.log
+
+
+def test_a_folder_of_mlc_is_pooled_as_mlc_does():
+    expected = expected_of(EMBEDDING_MODELS / "bert-mlc")
+    with Server(EMBEDDING_MODELS / "bert-mlc", "--quantization", "f32", *ONE_THREAD) as server:
+        assert server.embed(expected["texts"]) == close_to(expected["vectors"], 1e-3)
+    with Server(EMBEDDING_MODELS / "bert-mlc", *ONE_THREAD) as server:
+        assert server.embed(expected["texts"]) == close_to(expected["vectors"], 0.02)
+
+
+@pytest.mark.parametrize("source", ["", "model.gguf"])
+def test_a_converted_model_keeps_its_dense_modules(source, tmp_path):
+    folder = EMBEDDING_MODELS / "embedding-gemma"
+    done = run("convert", folder / source, "-o", tmp_path / "converted", *ONE_THREAD)
+    assert done.returncode == 0, done.stderr
+    expected = expected_of(folder)
+    with Server(tmp_path / "converted", *ONE_THREAD) as server:
+        assert server.embed(expected["texts"]) == close_to(expected["vectors"])
+        if not source:
+            prompted = server.embed("task: search result | query: a loom")
+            assert server.embed("a loom", prompt_name="query") == prompted
+            error = server.post(EMBEDDINGS, {"input": "a", "prompt_name": "b"}, status=400)["error"]
+            assert "It has document, query" in error["message"]
+
+
 def test_the_openai_client_gets_the_same_floats_through_base64(bert):
     texts = ["the weaver", "over and under"]
     for dimensions in (22, 23, 24):  # Each length of padding.
@@ -210,7 +248,7 @@ def modules(*kinds):
 @pytest.mark.parametrize(
     ("file", "change", "words"),
     [
-        ("modules.json", modules("Transformer", "Pooling", "Dense"), "models.Dense"),
+        ("modules.json", modules("Transformer", "Pooling", "LSTM"), "models.LSTM"),
         ("modules.json", modules("Transformer"), "must list a Transformer and a Pooling"),
         ("modules.json", [7], "must list objects"),
         ("1_Pooling/config.json", {"pooling_mode": "max"}, '"max", which plait does not'),
@@ -226,7 +264,7 @@ def modules(*kinds):
         ("config_sentence_transformers.json", {"model_type": "CrossEncoder"}, "CrossEncoder"),
         ("config_sentence_transformers.json", {"default_prompt_name": "x"}, "not among prompts"),
         ("config.json", {"position_embedding_type": "alibi"}, "alibi"),
-        ("config.json", {"architectures": ["BertForSequenceClassification"]}, "Classification"),
+        ("config.json", {"architectures": ["BertForTokenClassification"]}, "Classification"),
     ],
 )
 def test_what_cannot_be_followed_is_refused_by_name(file, change, words, tmp_path):

@@ -101,7 +101,7 @@ TEST(GgufVocabularies, AreRefusedByNameIfUnsupportedOrMalformed) {
   EXPECT_THAT(fault([](auto& v) { v.pre = "falcon"; }),
               testing::AllOf(HasSubstr("pre is \"falcon\""), HasSubstr("llama-bpe")));
   EXPECT_THAT(fault([](auto& v) { v.pre = ""; }), HasSubstr("no tokenizer.ggml.pre"));
-  EXPECT_THAT(fault([](auto& v) { v.model = "t5"; }), HasSubstr("model is \"t5\""));
+  EXPECT_THAT(fault([](auto& v) { v.model = "t6"; }), HasSubstr("model is \"t6\""));
   EXPECT_THAT(fault([](auto& v) { v.model = "llama"; }), HasSubstr("scores has 0 values"));
   EXPECT_THAT(fault([](auto& v) { v.token_types = {1}; }), HasSubstr("token_type has 1 values"));
   EXPECT_THAT(fault([](auto& v) { v.token_types.assign(258, 9); }), HasSubstr("unknown type 9"));

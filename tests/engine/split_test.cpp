@@ -134,6 +134,16 @@ TEST(Split, AnEncoderGivesTheSameVector) {
   };
   EXPECT_THAT(vector_from(cut_at(1, config)),
               testing::AllOf(testing::Not(testing::IsEmpty()), vector_from(Engine(config))));
+
+  // The token types enter before the cut, and the classifier comes after it.
+  const auto score_from = [](Engine engine) {
+    engine.add_embedding_request(engine.rerank_request({"the loom", "over and under"}));
+    return engine.step().at(0).embedding.at(0);
+  };
+  for (const char* name : {"rerankers/bert", "rerankers/modernbert"}) {
+    const EngineConfig reranker = on_cpu(fixture(name));
+    EXPECT_EQ(score_from(cut_at(1, reranker)), score_from(Engine(reranker))) << name;
+  }
 }
 
 // EAGLE-3 reads residuals from both sides of the cut.

@@ -150,3 +150,18 @@ def test_normal_form_of_every_character(form, tmp_path):
         if not unicodedata.name(c, "").startswith("CJK UNIFIED") and ord(c) < 0x30000
     )
     assert_same_ids(tmp_path, reference, "".join(probes), tmp_path)
+
+
+def test_unigram_and_its_character_map(tmp_path):
+    name = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+    shutil.copy(hf_hub_download(name, "tokenizer.json"), tmp_path)
+    reference = reference_for(tmp_path)
+    reference.no_truncation()
+    reference.no_padding()
+    reference.post_processor = None
+    document = json.loads((tmp_path / "tokenizer.json").read_text()) | {"post_processor": None}
+    (tmp_path / "tokenizer.json").write_text(json.dumps(document))
+    pieces = [piece for piece, _ in document["model"]["vocab"]]
+    words = "".join(random.Random(0).choices(pieces, k=20_000)).replace("▁", " ")
+    for text in [random_text(0, ["<s>", "<mask>", "<unk>"]) + words, "ab" * 100_000]:
+        assert_same_ids(tmp_path, reference, text, tmp_path)

@@ -122,6 +122,11 @@ def tokenizer():
         yield bundle(
             {"tokenizer.model": path.read_bytes(), "chat_template.json": templates} | prompt
         )
+    unigram = FIXTURES / "rerankers/xlm-roberta"
+    for name in ["tokenizer.json", "sentencepiece.bpe.model"]:
+        yield bundle(
+            {each: (unigram / each).read_bytes() for each in [name, "config.json"]} | prompt
+        )
     kimi = FIXTURES / "tokenizers/tiktoken"
     yield bundle({path.name: path.read_bytes() for path in kimi.glob("t*")} | prompt)
     pieces = "\n".join(load("tokenizers/word-piece/tokenizer.json")["model"]["vocab"]).encode()

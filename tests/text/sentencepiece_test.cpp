@@ -57,7 +57,6 @@ TEST(SentencePiece, APublicModelEncodesAsItsTokenizerJsonDoes) {
 
 TEST(SentencePiece, WhatCannotBeReadIsRefusedByName) {
   const auto error = [](const std::string& bytes) { return test::error_of([&] { load(bytes); }); };
-  EXPECT_THAT(error(model_bytes("unigram")), HasSubstr("tokenizer.model: the model type Unigram"));
   EXPECT_THAT(error(model_bytes("trimming")), HasSubstr("remove_extra_whitespaces is not"));
   EXPECT_THAT(error("IQ== 0\nIg== 1\n"), HasSubstr("is not a SentencePiece model"));
   const std::string whole = model_bytes("no-bytes");

@@ -297,7 +297,7 @@ TEST(Tokenizer, SharesAVocabularyWithOneThatDiffersOnlyInAddedTokens) {
 
 TEST(Tokenizer, RefusesByNameWhatItCannotReproduce) {
   const std::pair<const char*, const char*> cases[] = {
-      {R"({"model": {"type": "Unigram"}})", "model type Unigram"},
+      {R"({"model": {"type": "WordLevel"}})", "model type WordLevel"},
       {R"({"model": {"dropout": 0.1}})", "dropout"},
       {R"({"model": {"end_of_word_suffix": "</w>"}})", "end_of_word_suffix"},
       {R"({"model": {"fuse_unk": "yes"}})", "\"fuse_unk\" must be true or false"},
@@ -306,11 +306,11 @@ TEST(Tokenizer, RefusesByNameWhatItCannotReproduce) {
       {R"({"model": {"vocab": {"a": 0, "b": 0}}})", "both have the id 0"},
       {R"({"model": {"vocab": {"a": 4000000000}}})", "whole number below"},
       {R"({"added_tokens": [7]})", "\"content\" must be a string"},
-      {R"({"normalizer": {"type": "Precompiled"}})", "normalizer Precompiled"},
+      {R"({"normalizer": {"type": "Nmt"}})", "normalizer Nmt"},
       {R"({"pre_tokenizer": {"type": "UnicodeScripts"}})", "pre-tokenizer UnicodeScripts"},
       {R"({"pre_tokenizer": {"type": "Split", "pattern": {"Regex": "a("}}})", "pattern a("},
       {R"({"pre_tokenizer": {"type": "Split", "pattern": {"Regex": "[a&&b]"}}})", "intersection"},
-      {R"({"post_processor": {"type": "RobertaProcessing"}})", "post-processor RobertaProcessing"},
+      {R"({"post_processor": {"type": "Other"}})", "post-processor Other"},
       {R"({"decoder": {"type": "CTC"}})", "decoder CTC"},
   };
   for (const auto& refused : cases) {

@@ -112,14 +112,15 @@ std::unique_ptr<Task> prepare_vectors(Body& body, const Field& input, bool is_li
   warn_of_unknown_fields(body.unread_keys());
 
   const engine::Embedder& embedder = engine::Core::of(model.engine).embedder();
+  const engine::EmbeddingText encoder = engine::Core::of(model.engine).embedding_text();
   std::vector<openai::Prompt> texts;
   if (!input.is_unset()) texts = openai::read_prompts(input);
   std::vector<std::vector<TokenId>> inputs;
   for (openai::Prompt& text : texts) {
     try {
       if (text.tokens.empty()) {
-        text.tokens = truncates ? model.engine.embedding_input(text.text, {})
-                                : embedder.tokenize(text.text, model.max_tokens);
+        text.tokens = truncates ? encoder.truncated(text.text, {})
+                                : encoder.tokenize(text.text, model.max_tokens);
       }
       embedder.check({.input = text.tokens});
     } catch (const RequestError& error) {

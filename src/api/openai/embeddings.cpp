@@ -14,9 +14,7 @@ namespace {
 
 // A vector that ignored one would be wrong without a sign.
 void reject_other_servers_fields(Body& body) {
-  for (const char* name : {"messages", "prompt_name"}) {
-    if (!body[name].is_unset()) reject(name, "{} is not supported. Leave it out.", name);
-  }
+  if (!body["messages"].is_unset()) reject("messages", "messages is not supported. Leave it out.");
   for (const char* name : {"normalize", "add_special_tokens"}) {
     if (body[name]) reject(name, "{} is the model's own choice. Leave it out.", name);
   }
@@ -61,15 +59,17 @@ EmbeddingsRequest parse_embeddings_request(Body& body, const Engine& engine) {
                             .as_base64 = asks_for_base64(body["encoding_format"])};
   std::vector<Prompt> inputs = read_prompts(body["input"]);
   const engine::Embedder& embedder = engine::Core::of(engine).embedder();
+  const engine::EmbeddingText text =
+      engine::Core::of(engine).embedding_text(body["prompt_name"].maybe<std::string>());
   const auto truncation = read_truncation(body, engine::Core::of(engine).auto_truncates());
   for (Prompt& input : inputs) {
     try {
       if (truncation && input.tokens.empty()) {
-        input.tokens = embedder.truncated(input.text, *truncation);
+        input.tokens = text.truncated(input.text, *truncation);
       } else if (truncation) {
-        embedder.truncate(input.tokens, *truncation);
+        text.truncate(input.tokens, *truncation);
       } else if (input.tokens.empty()) {
-        input.tokens = embedder.tokenize(input.text, engine.memory_plan().max_embedding_input);
+        input.tokens = text.tokenize(input.text, engine.memory_plan().max_embedding_input);
       }
       // Checking each as it comes spares the work on those after a bad one.
       embedder.check({.input = input.tokens});

@@ -60,7 +60,7 @@ class SplitExecutor final : public GpuLedExecutor {
         back_(gpu, halves.back, weights.on_gpu, capacity) {}
 
   void submit(const Batch& batch) override {
-    front_.submit(batch, {});
+    front_.submit(batch, batch.input);
     front_.executor().wait();
     float* column = input_.data();
     for (const program::Output& output : crossing_) {

@@ -43,7 +43,7 @@ void add_model_files(const ModelSpec& spec, Digest& model, Digest& templates) {
     }
     if (manifest.version == 1) files.find_on_disk(converted::kWeightsFile);  // Its sums are weak.
   } else if (files.is_folder()) {
-    formats::open_checkpoint(files);
+    spec.embedding ? spec.open_tensors() : formats::open_checkpoint(files);
   }
   add_found_files(files, model, templates);
 }

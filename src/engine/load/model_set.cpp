@@ -49,7 +49,7 @@ ModelSet read_models(const EngineConfig& config, Purpose purpose) {
   if (!config.embedding_model.empty()) {
     ModelSpec embedder = read_model_spec(config.embedding_model, std::nullopt);
     if (!embedder.embedding) {
-      fail("--embedding-model takes a BERT or Qwen3-Embedding model, and {} is neither.",
+      fail("--embedding-model takes an embedding model or a reranker, and {} is neither.",
            config.embedding_model);
     }
     models.add(ModelRole::embedder, std::move(embedder));

@@ -1,6 +1,11 @@
 #include "engine/load/model_spec.h"
 
+#include <cctype>
+#include <filesystem>
+
+#include "base/error.h"
 #include "base/log.h"
+#include "engine/load/text_files.h"
 #include "engine/load/untying.h"
 #include "engine/load/weights.h"
 #include "engine/options.h"
@@ -10,6 +15,7 @@
 #include "formats/mxfp4.h"
 #include "formats/packed/matrix.h"
 #include "formats/packed/model.h"
+#include "formats/text_files.h"
 #include "formats/weights.h"
 #include "models/embedding.h"
 #include "program/compile.h"
@@ -60,15 +66,48 @@ std::string follow_mxfp4(const formats::ModelFiles& files, std::optional<Quantiz
   return "MXFP4+q8";
 }
 
+// The first files of Qwen3-Reranker are those of a model that generates text, so only its name
+// tells. The config that is returned says so, and a converted model keeps that.
+formats::Config marked_if_reranker(const formats::ModelFiles& files,
+                                   const formats::Config& config) {
+  if (config.text("model_type", "") != "qwen3" || files.is_gguf() ||
+      formats::converted::is_converted(config)) {
+    return config;
+  }
+  std::string name = files.name() + config.text("_name_or_path", "");
+  if (files.is_folder())
+    name += std::filesystem::weakly_canonical(files.name()).filename().string();
+  for (char& c : name) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  if (name.find("qwen3-reranker") == name.npos || formats::has_embedding_settings(files, config)) {
+    return config;
+  }
+  std::optional<TokenId> yes = 0;  // A config alone is enough for a plan.
+  std::optional<TokenId> no = 1;
+  if (formats::has_tokenizer_files(files)) {
+    const text::Tokenizer tokenizer = load_tokenizer(files);
+    yes = tokenizer.find("yes");
+    no = tokenizer.find("no");
+  }
+  if (!yes || !no) fail("{} is a reranker, but has no tokens \"yes\" and \"no\".", files.name());
+  return config.with_values(
+      fmt::format(R"({{"{}": {{"true_token_id": {}, "false_token_id": {}}}}})",
+                  formats::kEmbeddingSection, *yes, *no));
+}
+
 ModelSpec read_embedding_model(const formats::ModelFiles& files, const formats::Config& config,
                                std::optional<Quantization> quantization) {
-  models::Model recorded = models::record_embedding_model(config);
+  formats::EmbeddingSettings settings = formats::read_embedding_settings(files, config);
+  models::Model recorded = models::record_embedding_model(config, settings);
   formats::refuse_unknown_settings(files, config);
   ModelSpec model = make_model_spec(files, config, std::move(recorded), quantization);
-  model.open_tensors = [open = model.open_tensors] {
-    return models::tensors_for_embedding(open());
-  };
-  model.embedding = formats::read_embedding_settings(files, config);
+  if (!formats::converted::is_converted(config)) {
+    model.open_tensors = [open = model.open_tensors, files, modules = settings.modules,
+                          weights = model.program.weights] {
+      return models::tensors_for_embedding(formats::with_head_modules(open(), files, modules),
+                                           {.weights = weights});
+    };
+  }
+  model.embedding = std::move(settings);
   return model;
 }
 
@@ -119,7 +158,7 @@ ModelSpec converted_spec(const formats::ModelFiles& files, const formats::Config
 
 ModelSpec read_model_spec(std::string_view model, std::optional<Quantization> quantization) {
   const formats::ModelFiles files(model);
-  const formats::Config config = formats::read_model_config(files);
+  const formats::Config config = marked_if_reranker(files, formats::read_model_config(files));
   if (models::is_embedding_model(files, config)) {
     return read_embedding_model(files, config, quantization);
   }

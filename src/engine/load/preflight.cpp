@@ -5,7 +5,7 @@
 
 #include "engine/load/adapters.h"
 #include "engine/load/drafting.h"
-#include "engine/loop/embedder.h"
+#include "engine/load/embedding_text.h"
 #include "formats/converted/manifest.h"
 #include "formats/gguf/generation.h"
 #include "formats/tensor_checks.h"

@@ -1,5 +1,7 @@
 #include "engine/load/text_files.h"
 
+#include <cmath>
+
 #include "base/error.h"
 #include "base/heap.h"
 #include "engine/load/mlc_chat.h"
@@ -67,6 +69,22 @@ text::GgufVocabulary read_vocabulary(const gguf::Header& header) {
       .add_eos_token = flag("tokenizer.ggml.add_eos_token"),
       .add_space_prefix = flag("tokenizer.ggml.add_space_prefix"),
       .nfc = flag("tokenizer.ggml.normalizer.nfc")};
+  if (vocabulary.model == "bert") {
+    vocabulary.lowercase = flag("tokenizer.ggml.normalizer.lowercase");
+    vocabulary.strip_accents = flag("tokenizer.ggml.normalizer.strip_accents");
+  }
+  if (vocabulary.model == "t5") {
+    for (const float byte : gguf::read_numbers(header, "tokenizer.ggml.precompiled_charsmap")) {
+      vocabulary.character_map += static_cast<char>(std::abs(byte) < 256 ? int(byte) : 0);
+    }
+    // XLM-RoBERTa's tokenizer splits at white space whatever these say.
+    metadata.ignore("tokenizer.ggml.remove_extra_whitespaces");
+    metadata.ignore("tokenizer.ggml.metaspace.prepend_scheme");
+  }
+  for (const auto& [theirs, ours] : {std::pair{"cls", "cls_token"}, {"seperator", "sep_token"}}) {
+    const auto id = vocabulary.is_of_encoder() ? gguf::find_token_id(header, theirs) : std::nullopt;
+    if (id) vocabulary.named_ids[ours] = *id;
+  }
   // For SentencePiece, llama.cpp goes by add_space_prefix alone.
   if (vocabulary.model == "llama") metadata.ignore("tokenizer.ggml.metaspace.prepend_scheme");
   for (const auto& [theirs, ours] : {std::pair{"bos", "bos_token"},

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <numeric>
+#include <span>
 #include <utility>
 
 #include "base/error.h"
 #include "base/log.h"
-#include "base/utf8.h"
 #include "engine/load/weights.h"
 #include "engine/loop/failed_step.h"
 #include "models/embedding.h"
@@ -16,111 +16,29 @@ namespace {
 
 int pages_of(int tokens) { return ceil_div(tokens, kPageTokens); }
 
-bool uses_chat_template(const formats::EmbeddingSettings& settings,
-                        const TextProcessor& processor) {
-  using Chat = formats::EmbeddingSettings::Chat;
-  return settings.chat == Chat::always ||
-         (settings.chat == Chat::if_it_has_a_template && processor.chat_template());
-}
-
 }  // namespace
-
-// sentence-transformers gives a template that seems to expect them a list of parts for a message.
-void check_chat_template(const ModelSpec& model, const TextProcessor& processor) {
-  const formats::EmbeddingSettings& settings = *model.embedding;
-  if (!uses_chat_template(settings, processor)) return;
-  if (!processor.chat_template()) {
-    fail("{} lists `message` in modality_config, but has no chat template. Download it again.",
-         model.files.name());
-  }
-  constexpr std::string_view kSignsOfParts[] = {"content[0]", ".type", "'type'", "\"type\"",
-                                                "message.content["};
-  const auto is_mentioned = [&](auto sign) { return processor.chat_template()->mentions(sign); };
-  if (settings.message_format == "flat" ||
-      (settings.message_format == "auto" && std::ranges::none_of(kSignsOfParts, is_mentioned))) {
-    return;
-  }
-  fail(
-      "{} gives its chat template messages in the format \"structured\", which plait does not "
-      "support. If the template also takes a plain string, save the model with "
-      "sentence-transformers and set modality_config.message.format to \"flat\" in "
-      "sentence_bert_config.json.",
-      model.files.name());
-}
 
 Embedder::Embedder(const ModelSpec& model, TextProcessor processor, const Plan& plan,
                    Device& device)
     : processor_(std::move(processor)),
       settings_(model.embedding.value()),
       capacity_(plan.capacity(model)),
-      width_(model.hparams.hidden_size),
+      width_(model.program[model.program.outputs[0].value].width),
+      picks_rows_(model.program.outputs[0].rows == program::Output::Rows::picked),
+      reads_token_types_(model.hparams.reads_token_types),
       longest_input_(plan.memory.max_embedding_input),
       layout_(model.program.cache),
-      pooler_(settings_, width_),
+      pooler_(settings_.normalize && !settings_.reranks(), width_),
       group_pages_(capacity_.pages / static_cast<int>(layout_.groups.size())),
       page_tables_(std::min(capacity_.segments, group_pages_),
                    std::vector<std::vector<PageId>>(layout_.groups.size())) {
   check_chat_template(model, processor_);
+  if (settings_.reranks()) pair_encoder_.emplace(model, processor_, longest_input_);
   executor_ =
       device.backend().bind(model.program, load_weights(model, device.backend()), capacity_);
   for (const program::CacheGroup& group : layout_.groups) PLAIT_CHECK(group.window.size == 0);
   PLAIT_CHECK(pages_of(longest_input_) <= group_pages_);
   PLAIT_CHECK(!model.hparams.is_encoder || longest_input_ <= capacity_.step_tokens);
-}
-
-std::vector<TokenId> Embedder::tokenize(std::string_view text,
-                                        std::optional<int> max_tokens) const {
-  if (text.empty()) reject("input", "An input is an empty string. It needs some text.");
-  if (!uses_chat_template(settings_, processor_)) {
-    return processor_.encode(settings_.prompt + utf8::repair(text), true, "input", max_tokens);
-  }
-  Conversation conversation{.template_kwargs_json = settings_.template_kwargs_json,
-                            .add_generation_prompt = settings_.add_generation_prompt};
-  if (!settings_.prompt.empty()) conversation.messages.push_back({"system", settings_.prompt});
-  conversation.messages.push_back({"user", utf8::repair(text)});
-  try {
-    return processor_.chat_prompt(conversation, max_tokens);
-  } catch (const RequestError& error) {
-    throw RequestError("input", error.what(), error.code());
-  }
-}
-
-// Only as much of a long text is read as surely fills the input. Where it is cut, its tokens may
-// differ, so that place is far past those that are kept.
-std::vector<TokenId> Embedder::truncated(std::string_view text,
-                                         const Truncation& truncation) const {
-  constexpr int kNoLimit = 1 << 28;
-  for (size_t bytes = size_t{16} * (longest_input_ + 64);; bytes *= 2) {
-    const size_t size = std::min(bytes, text.size());
-    std::vector<TokenId> ids =
-        tokenize(text.substr(truncation.keeps_end ? text.size() - size : 0, size), kNoLimit);
-    if (size < text.size() && std::ssize(ids) < std::int64_t{2} * longest_input_ + 64) continue;
-    truncate(ids, truncation);
-    ids.shrink_to_fit();
-    return ids;
-  }
-}
-
-void Embedder::truncate(std::vector<TokenId>& ids, const Truncation& truncation) const {
-  const int limit = std::min(truncation.max_tokens.value_or(longest_input_), longest_input_);
-  if (std::ssize(ids) <= limit) return;
-  // What any two inputs share at the end that is cut is not their text, but a special token or
-  // such.
-  const std::vector<TokenId> one = tokenize("a");
-  const std::vector<TokenId> other = tokenize("the");
-  const auto shared_with = [&](const std::vector<TokenId>& input) {
-    return truncation.keeps_end
-               ? std::ranges::mismatch(one, input).in1 - one.begin()
-               : std::mismatch(one.rbegin(), one.rend(), input.rbegin(), input.rend()).first -
-                     one.rbegin();
-  };
-  const auto frame = std::min(shared_with(other), shared_with(ids));
-  if (limit < std::ssize(one)) {
-    reject("truncate_prompt_tokens", "An input cannot be cut to {} tokens. The shortest has {}.",
-           limit, one.size());
-  }
-  const auto cut = ids.begin() + (truncation.keeps_end ? frame : limit - frame);
-  ids.erase(cut, cut + (std::ssize(ids) - limit));
 }
 
 void Embedder::check(const EmbeddingRequest& request) const {
@@ -164,6 +82,7 @@ void Embedder::abort(RequestId id) {
 void Embedder::fill_batch() {
   batch_.tokens.clear();
   batch_.segments.clear();
+  token_types_.clear();
   const auto now = std::chrono::steady_clock::now();
   PageId next_page = 0;
   for (auto& entry : queue_) {
@@ -190,33 +109,72 @@ void Embedder::fill_batch() {
          .page_tables = page_tables_[place],
          .long_rope = layout_.uses_long_rope(static_cast<int>(input.request.input.size()))});
     batch_.tokens.insert(batch_.tokens.end(), rest.begin(), rest.begin() + count);
+    for (int at = 0; reads_token_types_ && at < count; ++at) {
+      token_types_.push_back(at < input.request.second_type_from.value_or(count) ? 0.0F : 1.0F);
+    }
     if (input.computed_tokens == 0) {
       input.queue_seconds = std::chrono::duration<double>(now - input.arrival).count();
     }
   }
+  batch_.input = token_types_;
+}
+
+// Gives the vector of each segment that ends an input, which all but perhaps the last do.
+Embedder::Vectors Embedder::pool_batch() {
+  const bool takes_first = settings_.pooling == formats::Pooling::first_token;
+  const backend::Rows states =
+      picks_rows_ ? backend::Rows() : executor_->read(models::kHiddenStates);
+  backend::Rows picked{};
+  std::vector<int> rows;
+  for (int row = 0; const backend::Segment& segment : batch_.segments) {
+    rows.push_back(takes_first ? row : row + segment.token_count - 1);
+    row += segment.token_count;
+  }
+
+  Vectors vectors;
+  auto next = queue_.begin();
+  for (int place = 0; place < std::ssize(rows); ++place) {
+    const backend::Segment& segment = batch_.segments[place];
+    const EmbeddingRequest& request = (next++)->second.request;
+    if (!picks_rows_) {
+      for (int at = 0; at < segment.token_count; ++at) {
+        pooler_.add(states[rows[place] - segment.token_count + 1 + at],
+                    segment.first_position + at == 0);
+      }
+    } else {
+      const int slot = place % capacity_.picked_rows;
+      if (slot == 0) {
+        const auto rest = std::span(rows).subspan(place);
+        executor_->pick(rest.first(std::min<size_t>(rest.size(), capacity_.picked_rows)));
+        picked = executor_->read(models::kHiddenStates);
+      }
+      if (!takes_first || segment.first_position == 0) pooler_.add(picked[slot], true);
+    }
+    if (segment.first_position + segment.token_count < std::ssize(request.input)) break;
+    vectors.push_back(pooler_.vector(request.dimensions.value_or(width_)));
+  }
+  return vectors;
 }
 
 std::vector<RequestOutput> Embedder::step() {
   fill_batch();
-  std::vector<RequestOutput> outputs;
-  backend::Rows states{};
+  Vectors vectors;
   try {
     executor_->submit(batch_);
     executor_->wait();
-    states = executor_->read(models::kHiddenStates);
+    vectors = pool_batch();
   } catch (const EngineFailure&) {
     throw;
   } catch (const std::exception& fault) {
     return retry_after(fault);
   }
 
-  int row = 0;
+  std::vector<RequestOutput> outputs;
   for (const backend::Segment& segment : batch_.segments) {
     Input& input = queue_.begin()->second;
-    for (int at = 0; at < segment.token_count; ++at)
-      pooler_.add(input.computed_tokens++, states[row++]);
-    if (input.computed_tokens < std::ssize(input.request.input)) break;
-    auto vector = pooler_.vector(input.request.dimensions.value_or(width_));
+    input.computed_tokens += segment.token_count;
+    if (outputs.size() == vectors.size()) break;
+    auto& vector = vectors[outputs.size()];
     outputs.push_back(finish(
         input,
         vector ? ""

@@ -1,4 +1,4 @@
-// Runs an embedding model, with as many inputs in each step as fit.
+// Runs an embedding model or a reranker, with as many inputs in each step as fit.
 //
 // Clients are served round robin, one input each in a round, so a long list of inputs does not hold
 // back another client's. Within a round, inputs go in the order of their arrival.
@@ -7,20 +7,19 @@
 #include <cstdint>
 #include <map>
 #include <memory>
-#include <string_view>
+#include <optional>
+#include <string>
 #include <unordered_map>
 #include <utility>
 #include <vector>
 
-#include "engine/load/text_processor.h"
+#include "engine/load/embedding_text.h"
+#include "engine/load/pair_encoder.h"
 #include "engine/loop/pooling.h"
 #include "engine/plan/planner.h"
 #include "plait/engine.h"
 
 namespace plait::engine {
-
-// Throws an Error if the model needs a chat template that it lacks, or that plait cannot follow.
-void check_chat_template(const ModelSpec& model, const TextProcessor& processor);
 
 class Embedder {
  public:
@@ -35,11 +34,12 @@ class Embedder {
   // Loads the model's weights. The device must outlive the embedder.
   Embedder(const ModelSpec& model, TextProcessor processor, const Plan& plan, Device& device);
 
-  // Any thread may call these four, which throw RequestError.
-  std::vector<TokenId> tokenize(std::string_view text, std::optional<int> max_tokens = {}) const;
-  std::vector<TokenId> truncated(std::string_view text, const Truncation& truncation) const;
-  void truncate(std::vector<TokenId>& ids, const Truncation& truncation) const;
+  // Any thread may call these four. The first two throw RequestError.
+  EmbeddingText text(const std::optional<std::string>& prompt_name = {}) const {
+    return {settings_, processor_, longest_input_, prompt_name};
+  }
   void check(const EmbeddingRequest& request) const;
+  const std::optional<PairEncoder>& pair_encoder() const { return pair_encoder_; }  // A reranker's.
   const TextProcessor& processor() const { return processor_; }
 
   // The rest are for one thread at a time.
@@ -56,7 +56,10 @@ class Embedder {
     int inputs = 0;
   };
 
+  using Vectors = std::vector<std::optional<std::vector<float>>>;
+
   void fill_batch();
+  Vectors pool_batch();
   std::vector<RequestOutput> retry_after(const std::exception& fault);
   RequestOutput finish(const Input& input, std::string error);
 
@@ -64,10 +67,13 @@ class Embedder {
   const formats::EmbeddingSettings settings_;
   const backend::Capacity capacity_;
   const int width_;
+  const bool picks_rows_;  // Otherwise the model gives a row for every token, to take the mean of.
+  const bool reads_token_types_;
   const int longest_input_;
   const program::CacheLayout layout_;
   std::unique_ptr<backend::Executor> executor_;
   Pooler pooler_;
+  std::optional<PairEncoder> pair_encoder_;
 
   // Only the first input can be partly computed. Its pages start at 0.
   std::map<Place, Input> queue_;
@@ -77,6 +83,7 @@ class Embedder {
   std::int64_t finished_tokens_ = 0;
 
   backend::Batch batch_;
+  std::vector<float> token_types_;
   const int group_pages_;  // Each cache group has this many of the pages.
   std::vector<std::vector<std::vector<PageId>>> page_tables_;  // [input of a step][cache group]
 };

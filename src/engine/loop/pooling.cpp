@@ -5,19 +5,16 @@
 
 namespace plait::engine {
 
-using formats::Pooling;
+Pooler::Pooler(bool normalize, int width) : normalize_(normalize), sums_(width) {}
 
-Pooler::Pooler(const formats::EmbeddingSettings& settings, int width)
-    : pooling_(settings.pooling), normalize_(settings.normalize), sums_(width) {}
-
-void Pooler::add(int position, std::span<const float> hidden_state) {
-  if (position == 0 || pooling_ == Pooling::last_token) {
-    std::ranges::copy(hidden_state, sums_.begin());
+void Pooler::add(std::span<const float> row, bool is_first) {
+  if (is_first) {
+    std::ranges::copy(row, sums_.begin());
     count_ = 1;
-  } else if (pooling_ == Pooling::mean) {
-    for (size_t at = 0; at < sums_.size(); ++at) sums_[at] += hidden_state[at];
-    ++count_;
+    return;
   }
+  for (size_t at = 0; at < sums_.size(); ++at) sums_[at] += row[at];
+  ++count_;
 }
 
 std::optional<std::vector<float>> Pooler::vector(int dimensions) const {

@@ -59,7 +59,8 @@ ModelFacts facts_of(const ModelSpec& model, const MemoryPlan& plan,
       .weights_bytes = own.weights_bytes,
       .bytes = own.weights_bytes + own.kv_cache_bytes + own.buffers_bytes,
       .pooling = model.embedding ? pooling_name(model.embedding->pooling) : "",
-      .is_encoder = model.hparams.is_encoder};
+      .is_encoder = model.hparams.is_encoder,
+      .reranks = model.embedding && model.embedding->reranks()};
   for (const MemoryPlan::Place& place : plan.places) {
     if (place.device == "cpu") continue;
     facts.gpu_bytes += place.weights_bytes + place.kv_cache_bytes + place.buffers_bytes;

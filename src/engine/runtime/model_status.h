@@ -26,6 +26,7 @@ struct ModelFacts {
   std::int64_t gpu_bytes = 0;      // This much of them is on a GPU.
   std::string pooling;             // An embedding model's: "mean", "cls" or "last".
   bool is_encoder = false;
+  bool reranks = false;
 
   // These take the tokenizer to know. Without it they are as most models have them.
   bool takes_tools = true;

@@ -54,6 +54,7 @@ struct LeaseOptions {
   // It runs once, on any thread, when the lease stops waiting, unless it never had to wait. It may
   // only pass the word on: it must not wait, throw, or use the runtime.
   std::function<void()> on_ready;
+  bool reranks = false;  // It tells the two kinds apart that do not generate.
 };
 
 // Any thread may use it. A lone model answers to any name, and is never unloaded.

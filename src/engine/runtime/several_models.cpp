@@ -58,7 +58,7 @@ SeveralModels::HubModel SeveralModels::look_up(std::string_view name, bool may_p
 }
 
 SeveralModels::EntryRef SeveralModels::find(std::string_view name,
-                                            std::optional<bool> generates) const {
+                                            const LeaseOptions& wanted) const {
   const auto first_that = [&](const auto& suits) -> EntryRef {
     for (const auto& [id, entry] : entries_) {
       if (suits(*entry)) return entry;
@@ -67,7 +67,8 @@ SeveralModels::EntryRef SeveralModels::find(std::string_view name,
   };
   if (name.empty()) {
     const EntryRef of_kind = first_that([&](const Entry& entry) {
-      return entry.is_named && entry.recipe && entry.recipe->facts.generates == generates;
+      return entry.is_named && entry.recipe && entry.recipe->facts.generates == wanted.generates &&
+             entry.recipe->facts.reranks == wanted.reranks;
     });
     return of_kind ? of_kind : first_that([](const Entry& entry) { return entry.is_named; });
   }
@@ -94,7 +95,7 @@ std::shared_ptr<LeaseState> SeveralModels::request(std::string_view name, LeaseO
     return residency_->state(entry.id) == Residency::State::unloaded &&
            residency_->waiting(entry.id) == 0;
   };
-  EntryRef entry = find(name, options.generates);
+  EntryRef entry = find(name, options);
   bool must_pull = allows_pull_ && options.needs_engine;
   // The files of a model that is not in use may have been removed.
   if (!entry || (!entry->is_named && is_absent(*entry))) {

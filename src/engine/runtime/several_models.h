@@ -93,7 +93,7 @@ class SeveralModels final : public ModelHost {
 
   // The rest need the lock.
   EntryRef add_entry(ModelOptions options, std::string hub_name);
-  EntryRef find(std::string_view name, std::optional<bool> generates) const;
+  EntryRef find(std::string_view name, const LeaseOptions& wanted) const;
   void define(Entry& entry, Recipe recipe);
   void enqueue(QueuedLease& request);
   void end_wait(QueuedLease& request, QueuedLease::Stage stage,

@@ -74,6 +74,10 @@ void write_companions(const fs::path& folder, const ModelFiles& files, const Con
     replace_files(kTokenizerFiles, original, folder);
     replace_files(kTemplateFiles, original, folder);
     replace_files(kOtherSettingsFiles, original, folder);
+    // The modules of sentence-transformers have folders of their own.
+    for (const auto& [name, path] : files.found()) {
+      if (name.ends_with("/config.json")) copy_if_present(path, folder / name);
+    }
   }
   if (adapter) copy_text_files_of_adapter(*adapter, folder);
   write_json(folder / "generation_config.json", own_generation_settings(files, config));

@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "base/json.h"
+#include "formats/embedding_settings.h"
 #include "formats/gguf/architectures/architecture.h"
 #include "formats/gguf/model.h"
 #include "formats/gguf/tensor.h"
@@ -28,12 +29,6 @@ class Translator {
   Config run() {
     config_["model_type"] = architecture_.model_type;
     file_.copy(architecture_.settings, config_);
-    if (file_.number("pooling_type", 0) != 0) {
-      metadata_.refuse(file_.key("pooling_type"),
-                       "marks an embedding model, which plait does not support as a GGUF file. "
-                       "Name the Hugging Face model that it was converted from");
-    }
-    file_.require_true("attention.causal");
     add_settings_from_tensors();
     if (architecture_.rope != Architecture::Rope::none) {
       config_["rope_theta"] = file_.number("rope.freq_base", 10000);
@@ -41,12 +36,27 @@ class Translator {
       add_rope_scaling();
     }
     if (architecture_.finish) architecture_.finish(file_, config_);
+    check_task();
     if (!config_.contains("num_experts")) file_.require("expert_count", 0);
     file_.refuse_unread_keys();
     return {std::move(config_), parts_[0].view.name};
   }
 
  private:
+  void check_task() {
+    const bool embeds = config_.contains(kEmbeddingSection);
+    if (!embeds && file_.number("pooling_type", 0) != 0) {
+      metadata_.refuse(file_.key("pooling_type"),
+                       "marks an embedding model, which plait does not support in this family");
+    }
+    // An encoder's family says how it attends.
+    if (embeds && architecture_.name != "qwen3") {
+      file_.key("attention.causal");
+    } else {
+      file_.require_true("attention.causal");
+    }
+  }
+
   const Header* part_with(std::string_view tensor) const {
     const auto found = std::ranges::find_if(
         parts_, [&](const Header& part) { return part.tensors.contains(tensor); });

@@ -102,6 +102,10 @@ bool Settings::flag(std::string_view suffix, bool fallback) {
   return header_.metadata.flag(key(suffix), fallback);
 }
 
+std::string Settings::text(std::string_view suffix, std::string_view fallback) {
+  return header_.metadata.text(key(suffix), fallback);
+}
+
 int Settings::layers() {
   const int blocks = count("block_count");
   return blocks - header_.metadata.integer(key("nextn_predict_layers"), {0, blocks - 1.0}, 0);

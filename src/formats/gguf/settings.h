@@ -38,6 +38,7 @@ class Settings {
   // As count(), but in a list, the layers that have none of the thing may have 0.
   int count_where_used(std::string_view suffix, std::optional<int> fallback = {});
   bool flag(std::string_view suffix, bool fallback);
+  std::string text(std::string_view suffix, std::string_view fallback);
 
   int layers();  // The model's own. `block_count` also counts those of an MTP head, which follow.
   // These have a value for each of layers(), or none if the key is missing.

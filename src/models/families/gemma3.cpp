@@ -1,5 +1,6 @@
 // Gemma 3: a norm before and after each branch, and one on each head of the queries and keys
 // (QK-norm). Five layers in six have a sliding window, and a RoPE of their own with no scaling.
+// EmbeddingGemma is the same, attending both ways.
 #include "models/families/gemma.h"
 
 namespace plait::models {
@@ -25,14 +26,16 @@ Attention read_gemma3_attention(const Config& config) {
   return attention;
 }
 
-}  // namespace
-
-Architecture gemma3(const Config& stated) {
+Architecture gemma3_with(const Config& stated, bool is_encoder) {
   const Config config = stated.with_defaults(kDefaultsSinceGemma2).with_defaults(R"({
       "vocab_size": 262208, "max_position_embeddings": 131072, "rope_theta": 1e6})");
   const RmsNorm norm = read_gemma_norm(config);
   const GatedMlp mlp = read_gated_mlp(config, "hidden_activation", "gelu_pytorch_tanh");
-  const Attention attention = read_gemma3_attention(config);
+  Attention attention = read_gemma3_attention(config);
+  attention.shape.causal = !is_encoder;
+  for (int& window : attention.windows) {
+    if (is_encoder && window > 0) window = window / 2 + 1;  // Half of it lies on each side.
+  }
   const int head_size = attention.shape.head_size;
 
   const auto gemma3_layer = [=](Builder& b, ValueId x, const Layer& layer) {
@@ -47,7 +50,17 @@ Architecture gemma3(const Config& stated) {
   };
   Architecture model = gemma_decoder(config, attention.max_context, gemma3_layer);
   model.logit_cap = read_soft_cap(config, "final_logit_softcapping");
+  model.hparams.is_encoder = is_encoder;
   return model;
+}
+
+}  // namespace
+
+Architecture gemma3(const Config& stated) { return gemma3_with(stated, false); }
+
+Architecture embedding_gemma(const Config& stated) {
+  stated.ignore("use_bidirectional_attention");
+  return gemma3_with(stated.with_values(R"({"use_bidirectional_attention": false})"), true);
 }
 
 }  // namespace plait::models

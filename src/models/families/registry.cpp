@@ -65,7 +65,13 @@ constexpr Family kFamilies[] = {
     {"smollm3", smollm3},
 
     {"bert", bert, Task::embedding},
+    {"gemma3_text", embedding_gemma, Task::embedding},
+    {"modernbert", modernbert, Task::embedding},
+    {"mpnet", mpnet, Task::embedding},
+    {"nomic_bert", nomic_bert, Task::embedding},
     {"qwen3", qwen3_embedding, Task::embedding},
+    {"roberta", roberta, Task::embedding},
+    {"xlm-roberta", roberta, Task::embedding},
 };
 
 const Family* find_family(const std::string& model_type, Task task) {
@@ -84,11 +90,12 @@ std::string list_families(Task task) {
 }
 
 // Classifiers and reward models have the model_type of the models that they were made from.
-void refuse_classifiers(const Config& config) {
+void refuse_classifiers(const Config& config, Task task) {
   for (const std::string& name : config.texts("architectures")) {
+    if (task == Task::embedding && name.ends_with("ForSequenceClassification")) continue;
     if (name.ends_with("Classification") || name.ends_with("QuestionAnswering") ||
         name.ends_with("RewardModel")) {
-      config.unsupported("architectures", "models that generate or embed text");
+      config.unsupported("architectures", "models that generate, embed or rerank text");
     }
   }
 }
@@ -108,7 +115,7 @@ Architecture read_architecture(const Config& config, Task task) {
   }
   Architecture model = family->read(config);
   model.hparams.family = model_type;
-  refuse_classifiers(config);
+  refuse_classifiers(config, task);
   // transformers lets this key change the attention mask of every family.
   const bool is_causal = !model.hparams.is_encoder;
   if (config.flag("is_causal", is_causal) != is_causal) {

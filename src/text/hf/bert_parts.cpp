@@ -14,12 +14,6 @@ TokenId find_unknown(const Vocabulary& vocabulary, const std::string& spelling) 
   return *id;
 }
 
-std::string read_spelling_and_id(const Json& settings, const char* key) {
-  const Json& pair = list_at(settings, key);
-  if (pair.empty() || !pair[0].is_string()) fail("\"{}\" must be a token and its id", key);
-  return pair[0].get<std::string>();
-}
-
 }  // namespace
 
 step::NormalizeBert read_bert_normalizer(const Json& settings) {
@@ -42,11 +36,6 @@ WordPieceSpec read_word_piece_model(const Json& model, const Vocabulary& vocabul
   return spec;
 }
 
-void add_bert_processing(const Json& settings, TokenizerSpec& spec) {
-  spec.prefix.insert(spec.prefix.begin(), read_spelling_and_id(settings, "cls"));
-  spec.suffix.push_back(read_spelling_and_id(settings, "sep"));
-}
-
 Decoding read_word_piece_decoder(const Json& settings) {
   return {.space_before_tokens = true,
           .continuation = string_at(settings, "prefix", "##"),
@@ -65,15 +54,11 @@ void add_bert_steps(const Json& config, TokenizerSpec& spec) {
   spec.decoding = read_word_piece_decoder(Json::object());
 }
 
-void add_bert_tokens(TokenizerSpec& spec) {
-  const auto named = [&](const char* role) {
-    const auto found = spec.named_tokens.find(role);
-    if (found == spec.named_tokens.end()) fail("it has no {}", role);
-    return found->second;
-  };
-  spec.word_piece = WordPieceSpec{find_unknown(spec.bpe.vocabulary, named("unk_token"))};
-  spec.prefix = {named("cls_token")};
-  spec.suffix = {named("sep_token")};
+void add_bert_tokens(Framing framing, TokenizerSpec& spec) {
+  const auto unknown = spec.named_tokens.find("unk_token");
+  if (unknown == spec.named_tokens.end()) fail("it has no unk_token");
+  spec.word_piece = WordPieceSpec{find_unknown(spec.bpe.vocabulary, unknown->second)};
+  frame_with_named_tokens(framing, spec);
 }
 
 }  // namespace plait::text::hf

@@ -40,7 +40,16 @@ constexpr DefaultToken kDefaultTokens[] = {
     {"gemma", "pad_token", "<pad>"},         {"bert", "unk_token", "[UNK]"},
     {"bert", "sep_token", "[SEP]"},          {"bert", "pad_token", "[PAD]"},
     {"bert", "cls_token", "[CLS]"},          {"bert", "mask_token", "[MASK]"},
+    {"mpnet", "unk_token", "[UNK]"},
 };
+// RoBERTa, XLM-RoBERTa and MPNet also have these.
+constexpr std::pair<const char*, const char*> kRobertaTokens[] = {
+    {"bos_token", "<s>"},   {"eos_token", "</s>"},  {"cls_token", "<s>"},    {"sep_token", "</s>"},
+    {"unk_token", "<unk>"}, {"pad_token", "<pad>"}, {"mask_token", "<mask>"}};
+
+bool is_roberta_like(const std::string& family) {
+  return family == "roberta" || family == "xlmroberta" || family == "mpnet";
+}
 
 // Puts the file's name before any complaint about its content.
 template <class Action>
@@ -67,16 +76,17 @@ std::string read_family(const fs::path& folder, const Json& config) {
   std::string family = value.is_string() ? value.get<std::string>() : "";
   family = family.substr(0, family.find("Tokenizer"));
   for (char& c : family) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  if (family == "xlm-roberta") return "xlmroberta";
   return family == "codegen" ? "gpt2" : family;
 }
 
 // These two files hold no normalizer or pre-tokenizer, so the tokenizer class decides them.
 TokenizerSpec read_vocab_and_merges(const fs::path& folder, const std::string& family,
                                     bool add_prefix_space) {
-  if (family != "gpt2" && family != "qwen2") {
+  if (family != "gpt2" && family != "qwen2" && family != "roberta") {
     fail(
         "{} has no tokenizer.json. vocab.json and merges.txt are enough only if tokenizer_class in "
-        "tokenizer_config.json is GPT2Tokenizer or Qwen2Tokenizer.",
+        "tokenizer_config.json is GPT2Tokenizer, Qwen2Tokenizer or RobertaTokenizer.",
         folder.string());
   }
   TokenizerSpec spec{.decoding = {.spelled_bytes = true}};
@@ -91,7 +101,7 @@ TokenizerSpec read_vocab_and_merges(const fs::path& folder, const std::string& f
     steps.emplace_back(step::Split{Pattern::regex(kQwen2Words)});
   }
   if (add_prefix_space) steps.emplace_back(step::Prepend{.text = " ", .unless_present = true});
-  if (family == "gpt2") steps.emplace_back(step::Split{Pattern::regex(kGpt2Words)});
+  if (family != "qwen2") steps.emplace_back(step::Split{Pattern::regex(kGpt2Words)});
   steps.emplace_back(step::SpellBytes{});
   return spec;
 }
@@ -190,11 +200,15 @@ void add_settings(const fs::path& folder, const Json& config, const std::string&
     added.insert(token.text);
   }
 
+  const auto assume = [&](const char* role, const char* text) {
+    if (!added.contains(text) && !spec.bpe.vocabulary.find(text)) return;
+    specials.by_role.try_emplace(role, AddedToken{.text = text, .special = true});
+  };
   for (const DefaultToken& token : kDefaultTokens) {
-    if (token.family == family &&
-        (added.contains(token.text) || spec.bpe.vocabulary.find(token.text))) {
-      specials.by_role.try_emplace(token.role, AddedToken{.text = token.text, .special = true});
-    }
+    if (token.family == family) assume(token.role, token.text);
+  }
+  for (const auto& [role, text] : kRobertaTokens) {
+    if (is_roberta_like(family)) assume(role, text);
   }
   for (const AddedToken& token : specials.all()) {
     if (added.insert(token.text).second) spec.added_tokens.push_back(token);
@@ -204,13 +218,25 @@ void add_settings(const fs::path& folder, const Json& config, const std::string&
   }
 }
 
-TokenizerSpec read_bert_folder(const fs::path& folder, const Json& config) {
+TokenizerSpec read_bert_folder(const fs::path& folder, const Json& config,
+                               const std::string& family) {
   TokenizerSpec spec;
   const std::string lines = read_model_text(folder / "vocab.txt");
   about(folder / "vocab.txt", [&] { read_vocab_txt(lines, spec.bpe); });
-  add_settings(folder, config, "bert", spec);
+  add_settings(folder, config, family, spec);
   about(folder / "tokenizer_config.json", [&] { add_bert_steps(config, spec); });
-  about(folder / "vocab.txt", [&] { add_bert_tokens(spec); });
+  const Framing framing = family == "bert" ? Framing::bert : Framing::roberta;
+  about(folder / "vocab.txt", [&] { add_bert_tokens(framing, spec); });
+  return spec;
+}
+
+TokenizerSpec read_xlm_roberta_folder(const fs::path& path, const Json& config) {
+  TokenizerSpec spec;
+  const std::string bytes = read_model_bytes(path);
+  about(path,
+        [&] { spec = read_xlm_roberta_model(bytes, flag(config, "add_prefix_space", true)); });
+  add_settings(path.parent_path(), config, "xlmroberta", spec);
+  about(path, [&] { frame_with_named_tokens(Framing::roberta, spec); });
   return spec;
 }
 
@@ -272,7 +298,13 @@ TokenizerSpec read_tokenizer_folder(const fs::path& folder, UnknownKeys unknown,
     return spec;
   }
 
-  if (family == "bert" && is_present(folder / "vocab.txt")) return read_bert_folder(folder, config);
+  if ((family == "bert" || family == "mpnet") && is_present(folder / "vocab.txt")) {
+    return read_bert_folder(folder, config, family);
+  }
+  if (const fs::path path = folder / "sentencepiece.bpe.model";
+      family == "xlmroberta" && is_present(path)) {
+    return read_xlm_roberta_folder(path, config);
+  }
   if (family == "tiktoken" && is_present(folder / "tiktoken.model")) {
     return read_tiktoken_folder(folder, config);
   }
@@ -296,6 +328,10 @@ TokenizerSpec read_tokenizer_folder(const fs::path& folder, UnknownKeys unknown,
     fail("{} has no tokenizer.json. Copy that file from the model's repository.", folder.string());
   }
   add_settings(folder, config, family, spec);
+  if (family == "roberta") {
+    about(config_path, [&] { frame_with_named_tokens(Framing::roberta, spec); });
+    return spec;
+  }
   const auto& named = spec.named_tokens;
   if (is_set("add_bos_token", is_sentencepiece) && named.contains("bos_token"))
     spec.prefix = {named.at("bos_token")};

@@ -53,9 +53,9 @@ constexpr std::string_view kKnownPipelineKeys[] = {
     "prepend", "pattern", "strip_left", "strip_right", "add_prefix_space", "use_regex",
     "replacement", "prepend_scheme", "split", "behavior", "invert", "individual_digits", "single",
     "special_tokens", "cls", "sep", "prefix", "cleanup", "start", "stop", "byte_level",
-    "piece_normalizer", "whitespace_match",
+    "piece_normalizer", "whitespace_match", "unk_id", "precompiled_charsmap", "pair",
     // These change nothing in the ids of one whole text.
-    "version", "truncation", "padding", "id", "pair", "trim_offsets", "str_rep", "control",
+    "version", "truncation", "padding", "id", "trim_offsets", "str_rep", "control",
 };
 // clang-format on
 

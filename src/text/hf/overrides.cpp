@@ -30,7 +30,17 @@ constexpr std::string_view kTypesWithoutLlamaClass[] = {
 }  // namespace
 
 void apply_overrides(const Json& tokenizer_config, const std::string& family, TokenizerSpec& spec) {
-  if (spec.word_piece && (family == "bert" || family == "distilbert" || family == "electra")) {
+  // Other classes keep a pair's token types from the model, unless the file asks for them.
+  const Json& inputs = list_at(tokenizer_config, "model_input_names");
+  const bool gives_types = inputs.is_null()
+                               ? family == "bert" || family == "electra" || family == "nomic_bert"
+                               : std::count(inputs.begin(), inputs.end(), "token_type_ids") > 0;
+  if (spec.pair && !gives_types) spec.pair->second_type_from.reset();
+  if (spec.unigram && family == "xlmroberta") {
+    return use_xlm_roberta_steps(flag(tokenizer_config, "add_prefix_space", true), spec);
+  }
+  if (spec.word_piece &&
+      (family == "bert" || family == "distilbert" || family == "electra" || family == "mpnet")) {
     spec.normalizer.clear();
     spec.pre_tokenizer.clear();
     return add_bert_steps(tokenizer_config, spec);
@@ -38,7 +48,8 @@ void apply_overrides(const Json& tokenizer_config, const std::string& family, To
   if (member(tokenizer_config, "add_prefix_space").is_null()) return;
   const bool wanted = flag(tokenizer_config, "add_prefix_space");
   if (spec.decoding.spelled_bytes &&
-      (family == "gpt2" || family == "qwen2" || family == "gptneox" || family == "gpt_neox")) {
+      (family == "gpt2" || family == "qwen2" || family == "gptneox" || family == "gpt_neox" ||
+       family == "roberta")) {
     override_byte_level_prefix(wanted, family, spec);
   }
 }

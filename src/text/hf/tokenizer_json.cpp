@@ -4,10 +4,13 @@
 #include <utility>
 #include <vector>
 
+#include "base/base64.h"
 #include "text/bert_steps.h"
+#include "text/character_map.h"
 #include "text/hf/bert_parts.h"
 #include "text/hf/fields.h"
 #include "text/hf/known_keys.h"
+#include "text/hf/post_processor.h"
 #include "text/hf/vocabulary_files.h"
 #include "text/pipeline.h"
 
@@ -115,6 +118,11 @@ void add_normalizer(const Part& part, bool is_version_2, std::vector<Step>& step
         step::NormalizeUnicode{type.ends_with('C'), type.starts_with("NFK"), is_version_2});
   } else if (type == "BertNormalizer") {
     steps.emplace_back(read_bert_normalizer(settings));
+  } else if (type == "Precompiled") {
+    const auto bytes = from_base64(string_at(settings, "precompiled_charsmap", ""));
+    if (!bytes) fail("its precompiled_charsmap is not base64");
+    if (bytes->empty()) return;
+    steps.emplace_back(step::MapCharacters{std::make_shared<const CharacterMap>(*bytes)});
   } else if (type == "Lowercase") {
     steps.emplace_back(step::NormalizeBert{.lowercase = true});
   } else if (type == "Prepend") {
@@ -182,53 +190,6 @@ void add_pre_tokenizer(const Part& part, std::vector<Step>& steps) {
   }
 }
 
-// Version 1.0 names the tokens of a template's item, and version 2.0 gives their ids.
-const Json& read_template_tokens(const Json& item, const Json& settings) {
-  if (item.contains("ids")) return list_at(item, "ids");
-  const std::string name = string_at(member(item, "SpecialToken"), "id");
-  const Json& tokens = list_at(member(member(settings, "special_tokens"), name.c_str()), "tokens");
-  if (tokens.is_null()) fail("the template uses \"{}\" without defining it", name);
-  return tokens;
-}
-
-// As in the package, the added tokens that the vocabulary lacks are numbered after it, in order.
-std::string spelling_of(const Json& token, const TokenizerSpec& spec) {
-  if (!token.is_number_unsigned()) return read_added_token(token, true).text;
-  const Vocabulary& vocabulary = spec.bpe.vocabulary;
-  TokenId next = vocabulary.size();
-  if (token < next) return std::string(vocabulary[token.get<TokenId>()]);
-  for (const AddedToken& added : spec.added_tokens) {
-    if (!vocabulary.find(added.text) && token == next++) return added.text;
-  }
-  fail("the template adds the id {}, which no token has", dump_json(token));
-}
-
-void add_post_processor(const Part& part, TokenizerSpec& spec) {
-  if (part.type == "ByteLevel") return;  // It changes only offsets.
-  if (part.type == "BertProcessing") return add_bert_processing(part.settings, spec);
-  if (part.type != "TemplateProcessing") fail("the post-processor {} is not supported", part.type);
-
-  std::vector<std::string> prefix;
-  int texts = 0;
-  constexpr std::size_t kMaxTokens = 1024;
-  const Json& items = list_at(part.settings, "single");
-  if (items.size() > kMaxTokens) fail("the template has more than {} items", kMaxTokens);
-  for (const Json& item : items) {
-    if (item.contains("Sequence") || item.contains("seq")) {
-      ++texts;
-      continue;
-    }
-    const Json& tokens = read_template_tokens(item, part.settings);
-    auto& side = texts == 0 ? prefix : spec.suffix;
-    if (side.size() + tokens.size() > kMaxTokens) {
-      fail("the template adds more than {} tokens", kMaxTokens);
-    }
-    for (const Json& token : tokens) side.push_back(spelling_of(token, spec));
-  }
-  if (texts != 1) fail("the template must hold the text once, not {} times", texts);
-  spec.prefix.insert(spec.prefix.begin(), prefix.begin(), prefix.end());
-}
-
 // Text is streamed, so a decoder must act on each token alone, except to drop the first space.
 Decoding read_decoding(const std::vector<Part>& parts) {
   using LeadingSpace = Decoding::LeadingSpace;
@@ -266,6 +227,16 @@ Decoding read_decoding(const std::vector<Part>& parts) {
   return decoding;
 }
 
+void read_unigram_settings(const Json& model, UnigramSpec& unigram) {
+  unigram.byte_fallback = flag(model, "byte_fallback");
+  const Json& unknown = member(model, "unk_id");
+  if (unknown.is_null()) return;
+  if (!unknown.is_number_unsigned() || unknown.get<std::uint64_t>() >= unigram.scores.size()) {
+    fail("unk_id must be the id of a token");
+  }
+  unigram.unknown = unknown.get<TokenId>();
+}
+
 void read_model_settings(const Json& model, BpeSpec& bpe) {
   if (const Json& dropout = member(model, "dropout"); !dropout.is_null() && dropout != 0) {
     fail("dropout is not supported; set it to null");
@@ -284,13 +255,15 @@ void read_model_settings(const Json& model, BpeSpec& bpe) {
 
 TokenizerSpec read_tokenizer_json(std::string text, UnknownKeys unknown) {
   TokenizerSpec spec;
-  const Json root = parse_json(read_tokenizer_json_vocabulary(std::move(text), spec.bpe), "it");
+  const Json root = parse_json(read_tokenizer_json_vocabulary(std::move(text), spec), "it");
   const std::string version = string_at(root, "version", "1.0");
   if (version != "1.0" && version != "2.0") {
     fail("its version is {:.40}, and plait reads 1.0 and 2.0. Update plait", version);
   }
   if (const Json& model = member(root, "model"); string_at(model, "type") == "WordPiece") {
     spec.word_piece = read_word_piece_model(model, spec.bpe.vocabulary);
+  } else if (spec.unigram) {
+    read_unigram_settings(model, *spec.unigram);
   } else {
     read_model_settings(model, spec.bpe);
   }
@@ -305,7 +278,7 @@ TokenizerSpec read_tokenizer_json(std::string text, UnknownKeys unknown) {
     add_pre_tokenizer(part, spec.pre_tokenizer);
   }
   for (const Part& part : parts_of(root, "post_processor", "processors")) {
-    add_post_processor(part, spec);
+    add_post_processor(part.type, part.settings, spec);
   }
   spec.decoding = read_decoding(parts_of(root, "decoder", "decoders"));
   // In version 2.0 the model itself turns bytes into their spellings, and back.

@@ -51,6 +51,22 @@ Vocabulary read_vocabulary(dom::object entries) {
   return Vocabulary(spellings);
 }
 
+void read_scored_pieces(dom::array entries, TokenizerSpec& spec) {
+  constexpr std::string_view kComplaint = "an entry of the vocabulary is not a token and its score";
+  std::vector<std::string_view> spellings;
+  std::vector<double> scores;
+  for (const dom::element entry : entries) {
+    if (spellings.size() == kMaxTokens) fail("it has more than {} tokens", kMaxTokens);
+    const auto pair = expect<dom::array>(entry, kComplaint);
+    spellings.push_back(expect<std::string_view>(pair.at(0), kComplaint));
+    scores.push_back(expect<double>(pair.at(1), kComplaint));
+  }
+  if (spellings.empty()) fail("the vocabulary is empty");
+  scores.shrink_to_fit();
+  spec.bpe.vocabulary = Vocabulary(spellings);
+  spec.unigram = {std::move(scores)};
+}
+
 void add_merge(std::string_view left, std::string_view right, BpeSpec& bpe) {
   const auto id_of = [&](std::string_view spelling) {
     const auto id = bpe.vocabulary.find(spelling);
@@ -97,7 +113,8 @@ void add_merge_line(std::string_view line, BpeSpec& bpe) {
   add_merge(line.substr(0, space), line.substr(space + 1), bpe);
 }
 
-std::string read_tokenizer_json_vocabulary(std::string text, BpeSpec& bpe) {
+std::string read_tokenizer_json_vocabulary(std::string text, TokenizerSpec& spec) {
+  BpeSpec& bpe = spec.bpe;
   dom::parser parser;
   const dom::object root = parse_object(parser, std::move(text));
   const auto model = expect<dom::object>(root["model"], "it has no \"model\" object");
@@ -105,12 +122,16 @@ std::string read_tokenizer_json_vocabulary(std::string text, BpeSpec& bpe) {
   std::string_view type;
   if (model["type"].get(type) != simdjson::SUCCESS) {
     type = model["max_input_chars_per_word"].error() == simdjson::SUCCESS ? "WordPiece" : "BPE";
+    if (model["vocab"].is_array()) type = "Unigram";
   }
-  if (type != "BPE" && type != "WordPiece") {
-    fail("the model type {} is not supported, only BPE and WordPiece", type);
+  if (type == "Unigram") {
+    read_scored_pieces(expect<dom::array>(model["vocab"], "the model has no \"vocab\" list"), spec);
+  } else if (type == "BPE" || type == "WordPiece") {
+    bpe.vocabulary =
+        read_vocabulary(expect<dom::object>(model["vocab"], "the model has no \"vocab\" object"));
+  } else {
+    fail("the model type {} is not supported, only BPE, Unigram and WordPiece", type);
   }
-  bpe.vocabulary =
-      read_vocabulary(expect<dom::object>(model["vocab"], "the model has no \"vocab\" object"));
   if (type == "BPE") {
     read_merges(expect<dom::array>(model["merges"], "the model has no \"merges\" list"), bpe);
   }

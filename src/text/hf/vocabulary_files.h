@@ -9,7 +9,7 @@
 namespace plait::text::hf {
 
 // Returns the rest of the document, which is small, as JSON.
-std::string read_tokenizer_json_vocabulary(std::string text, BpeSpec& bpe);
+std::string read_tokenizer_json_vocabulary(std::string text, TokenizerSpec& spec);
 
 void read_vocab_json(std::string text, BpeSpec& bpe);
 void read_vocab_txt(std::string_view text, BpeSpec& bpe);  // Each line is a token.

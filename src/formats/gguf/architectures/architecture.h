@@ -42,6 +42,7 @@ const Architecture& find_architecture(const Config& metadata);
 
 // Each of these is a file of this folder, and a row in registry.cpp.
 std::span<const Architecture> deepseek_architectures();
+std::span<const Architecture> encoder_architectures();
 std::span<const Architecture> gemma_architectures();
 std::span<const Architecture> gemma4_architectures();
 std::span<const Architecture> gpt_architectures();

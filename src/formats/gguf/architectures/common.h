@@ -56,6 +56,11 @@ inline constexpr TensorName kMixtures[] = {
 
 inline constexpr std::string_view kWindow = "attention.sliding_window";
 
+// Qwen3's files may be of an embedding model or a reranker.
+void add_decoder_pooling(Settings& file, Json& config);
+
+void finish_gemma3(Settings& file, Json& config);
+
 void add_experts(Settings& file, Json& config);
 
 // Mistral's queries grow by `beta` with each original context. Without RoPE's section, the family

@@ -21,17 +21,6 @@ void finish_gemma2(Settings& file, Json& config) {
   config["final_logit_softcapping"] = file.number("final_logit_softcapping", 30);
 }
 
-void finish_gemma3(Settings& file, Json& config) {
-  add_mixed_windows(file, config, file.number(kWindow, 0), 6);
-  add_gemma_score_scale(file, config, 62);
-  // Ollama's files have their own names for the two bases.
-  config["rope_theta"] = file.number("rope.global.freq_base", config["rope_theta"].get<double>());
-  config["rope_local_base_freq"] =
-      file.number("rope.freq_base_swa", file.number("rope.local.freq_base", 10000));
-  const double cap = file.number("final_logit_softcapping", 0);
-  if (cap != 0) config["final_logit_softcapping"] = cap;
-}
-
 // clang-format off
 constexpr Architecture kGemmaArchitectures[] = {
     {"gemma", "gemma", Rope::whole, kLlamaSettings, {kLlamaTensors}},
@@ -43,6 +32,17 @@ constexpr Architecture kGemmaArchitectures[] = {
 // clang-format on
 
 }  // namespace
+
+void finish_gemma3(Settings& file, Json& config) {
+  add_mixed_windows(file, config, file.number(kWindow, 0), 6);
+  add_gemma_score_scale(file, config, 62);
+  // Ollama's files have their own names for the two bases.
+  config["rope_theta"] = file.number("rope.global.freq_base", config["rope_theta"].get<double>());
+  config["rope_local_base_freq"] =
+      file.number("rope.freq_base_swa", file.number("rope.local.freq_base", 10000));
+  const double cap = file.number("final_logit_softcapping", 0);
+  if (cap != 0) config["final_logit_softcapping"] = cap;
+}
 
 std::span<const Architecture> gemma_architectures() { return kGemmaArchitectures; }
 

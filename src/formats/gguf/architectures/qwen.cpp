@@ -10,6 +10,8 @@ constexpr Setting kExpertSizes[] = {
     {"expert_shared_feed_forward_length", "shared_expert_intermediate_size", false},
 };
 
+constexpr TensorName kRerankerLabels[] = {{"cls.output", "score"}};
+
 // Files do not say whether the routing weights add up to one. From Qwen3 on, they do.
 void finish_qwen_moe(Settings& file, Json& config) {
   add_experts(file, config);
@@ -22,7 +24,8 @@ constexpr Architecture kQwenArchitectures[] = {
     {"qwen2", "qwen2", Rope::whole, kLlamaSettings, {kLlamaTensors}},
     {"qwen2moe", "qwen2_moe", Rope::whole, kLlamaSettings, {kLlamaTensors, kMixtures},
      finish_qwen_moe},
-    {"qwen3", "qwen3", Rope::whole, kLlamaSettings, {kLlamaTensors, kHeadNorms}},
+    {"qwen3", "qwen3", Rope::whole, kLlamaSettings, {kLlamaTensors, kHeadNorms, kRerankerLabels},
+     add_decoder_pooling},
     {"qwen3moe", "qwen3_moe", Rope::whole, kLlamaSettings, {kLlamaTensors, kHeadNorms, kMixtures},
      finish_qwen_moe},
 };

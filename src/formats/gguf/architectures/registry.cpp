@@ -10,6 +10,7 @@ namespace {
 // clang-format off
 constexpr std::span<const Architecture> (*kGroups[])() = {
     deepseek_architectures,
+    encoder_architectures,
     gemma_architectures,
     gemma4_architectures,
     gpt_architectures,

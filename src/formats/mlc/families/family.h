@@ -47,6 +47,7 @@ const Family& find_family(const Config& file);
 
 // Each of these is a file of this folder, and a row in registry.cpp.
 std::span<const Family> deepseek_families();
+std::span<const Family> embedding_families();
 std::span<const Family> gemma_families();
 std::span<const Family> gpt_families();
 std::span<const Family> llama_families();

@@ -10,6 +10,7 @@ namespace {
 // clang-format off
 constexpr std::span<const Family> (*kFamilyGroups[])() = {
     deepseek_families,
+    embedding_families,
     gemma_families,
     gpt_families,
     llama_families,
