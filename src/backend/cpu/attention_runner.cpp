@@ -56,6 +56,12 @@ void AttentionRunner::store_keys_and_values(const AttentionJob& job) {
     const program::CacheLayout::Place place = step_.program().cache.place(job.op, head);
     float key[kMaxHeadSize];
     for (int row = 0; row < step_.rows(); ++row) {
+      // The hardware does not prefetch rows that lie so far apart.
+      const int ahead = std::min(row + 6, step_.rows() - 1);
+      for (int at = 0; at < std::min(layout.key_size, layout.value_size); at += 16) {
+        __builtin_prefetch(&keys[ahead][head * layout.key_size + at]);
+        __builtin_prefetch(&values[ahead][head * layout.value_size + at]);
+      }
       const HostExecutor::Token& token = step_.token(row);
       kernels_.rotate(keys[row].subspan(head * layout.key_size, layout.key_size),
                       step_.rotation(job.op.rope, row), 1, key);

@@ -161,7 +161,21 @@ struct FloatTile {
     Floats sums[tokens][kVectors] = {};
     Lookahead nothing;
     constexpr int kStep = 4;
+    // If there are several tiles, each fetches its share of the next panel. Otherwise the first
+    // would wait for memory, which would then stand idle during the rest.
+    constexpr int kStepLines = kStep * kPanelRows * sizeof(Element) / kCacheLineBytes;
+    const int first_line = kStepLines * first / job.tokens;
+    const int lines =
+        tokens < job.tokens ? kStepLines * (first + tokens) / job.tokens - first_line : 0;
+    std::uintptr_t ahead = reinterpret_cast<std::uintptr_t>(weights[0]) +
+                           first_line * kCacheLineBytes +
+                           sizeof(Element) * kPanelRows * job.columns;
     for (int column = 0; column < job.columns; column += kStep) {
+      for (int line = 0; line < lines; ++line) {
+        // NOLINTNEXTLINE(performance-no-int-to-ptr): the address may lie past the weights' end.
+        __builtin_prefetch(reinterpret_cast<const void*>(ahead + line * kCacheLineBytes), 0, 2);
+      }
+      ahead += kStepLines * kCacheLineBytes;
       if (first == 0) {
         prefetch_weights<kStep * kPanelRows * sizeof(Element)>(weights[0] + column * kPanelRows,
                                                                kPrefetchBytes);

@@ -120,7 +120,9 @@ inline void rotate(std::span<const float> head, const Rotation& rotation, float 
   } else {
     for (size_t pair = 0; pair < pairs; ++pair) turn(pair, pair, pairs + pair);
   }
-  for (size_t at = 2 * pairs; at < head.size(); ++at) out[at] = head[at] * scale;
+  size_t at = 2 * pairs;
+  for (; at + kLanes <= head.size(); at += kLanes) store(out + at, load(&head[at]) * scale);
+  for (; at < head.size(); ++at) out[at] = head[at] * scale;
 }
 
 }  // namespace plait::backend::cpu::PLAIT_ISA
