@@ -9,9 +9,9 @@ import base64
 import json
 import statistics
 import time
-import urllib.request
 from collections.abc import Callable
 from functools import partial
+from http.client import HTTPConnection
 from typing import Any
 
 import numpy as np
@@ -70,11 +70,10 @@ def onnx_embedder(batch: int) -> Embed:
     return embed
 
 
-def ask_plait(url: str, texts: list[str]) -> Any:
+def ask_plait(connection: HTTPConnection, texts: list[str]) -> Any:
     body = json.dumps({"input": texts, "encoding_format": "base64", "truncate": True}).encode()
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with opener.open(f"{url}/v1/embeddings", body) as reply:
-        data = json.load(reply)["data"]
+    connection.request("POST", "/v1/embeddings", body)
+    data = json.load(connection.getresponse())["data"]
     return np.array([np.frombuffer(base64.b64decode(each["embedding"]), "f4") for each in data])
 
 
@@ -96,7 +95,7 @@ def main() -> None:
     library = SentenceTransformer(MODEL, device="cpu")
     with plait_server(MODEL) as server:
         rivals: dict[str, list[Embed]] = {
-            "plait": [partial(ask_plait, server.url)],
+            "plait": [partial(ask_plait, HTTPConnection(server.url.removeprefix("http://")))],
             "ONNX Runtime": [onnx_embedder(batch) for batch in options.batches],
             "sentence-transformers": [
                 partial(library.encode, batch_size=batch) for batch in options.batches
