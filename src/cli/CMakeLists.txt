@@ -1,9 +1,10 @@
 find_package(CLI11 REQUIRED)
 find_package(CURL REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(UTF8PROC REQUIRED IMPORTED_TARGET libutf8proc)
 
-plait_layer(cli USES server PRIVATE CLI11::CLI11 CURL::libcurl)
+plait_layer(cli USES server PRIVATE CLI11::CLI11 CURL::libcurl PkgConfig::UTF8PROC)
 if(NOT WIN32)  # There the console itself edits lines.
-  find_package(PkgConfig REQUIRED)
   pkg_check_modules(EDIT REQUIRED IMPORTED_TARGET libedit)
   target_link_libraries(plait_cli PRIVATE PkgConfig::EDIT)
 endif()

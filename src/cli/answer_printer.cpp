@@ -4,6 +4,7 @@
 #include <string>
 #include <utility>
 
+#include "base/stdout_columns.h"
 #include "base/utf8.h"
 #include "cli/print.h"
 
@@ -22,28 +23,33 @@ std::string without_controls(std::string_view text) {
   return shown;
 }
 
+void print_reasoning(const std::string& text) {
+  if (!text.empty()) std::cerr << (stderr_takes_escapes() ? "\x1b[2m" + text + "\x1b[0m" : text);
+}
+
 }  // namespace
 
 void AnswerPrinter::add_reasoning(std::string_view text) {
   if (text.empty()) return;
   is_reasoning_ = true;
-  const std::string shown = without_controls(text);
-  std::cerr << (stderr_takes_escapes() ? "\x1b[2m" + shown + "\x1b[0m" : shown);
+  print_reasoning(reasoning_.add(without_controls(text), stderr_columns()));
 }
 
 void AnswerPrinter::add_text(std::string_view text) {
   if (text.empty()) return;
   end_reasoning();
-  print(is_terminal_ ? without_controls(text) : std::string(text));
+  print(is_terminal_ ? text_.add(without_controls(text), stdout_columns()) : std::string(text));
 }
 
 void AnswerPrinter::finish() {
   end_reasoning();
-  print("\n");
+  print(text_.finish() + "\n");
 }
 
 void AnswerPrinter::end_reasoning() {
-  if (std::exchange(is_reasoning_, false)) std::cerr << "\n\n";
+  if (!std::exchange(is_reasoning_, false)) return;
+  print_reasoning(reasoning_.finish());
+  std::cerr << "\n\n";
 }
 
 }  // namespace plait::cli

@@ -3,10 +3,11 @@
 #include <string_view>
 
 #include "base/process.h"
+#include "cli/word_wrapper.h"
 
 namespace plait::cli {
 
-// A terminal gets no control characters, so no model can give it commands.
+// A terminal gets wrapped lines, and no control characters, so no model can give it commands.
 class AnswerPrinter {
  public:
   void add_reasoning(std::string_view text);
@@ -18,6 +19,8 @@ class AnswerPrinter {
 
   const bool is_terminal_ = stdout_is_terminal();
   bool is_reasoning_ = false;
+  WordWrapper reasoning_;
+  WordWrapper text_;
 };
 
 }  // namespace plait::cli

@@ -11,6 +11,7 @@
 #include "base/strings.h"
 #include "base/units.h"
 #include "cli/answer_printer.h"
+#include "cli/input_text.h"
 #include "cli/line_editor.h"
 #include "cli/print.h"
 #include "cli/request_fields.h"
@@ -71,6 +72,13 @@ class Chat {
       ++failed_lines_;
       std::cerr << "error: " << error.what() << '\n';
     }
+  }
+
+  // Nothing reads the answer afterwards, so Ctrl-C is left to end the program.
+  void answer_once(const std::string& message) {
+    const std::unique_ptr<api::Answer> answer = start(fields_, {}, message);
+    std::string text;
+    note_ending(*answer, stream(*answer, std::nullopt, text), "");
   }
 
  private:
@@ -150,13 +158,15 @@ class Chat {
     std::string text;
     const std::string ending = stream(*answer, ctrl_c, text);
     if (!ending.empty() || !text.empty()) turns_.push_back({question, text});
-    if (ending.empty()) return;
+    if (!ending.empty()) note_ending(*answer, ending, fmt::format(" {}", kHowToMakeRoom));
+  }
 
-    usage_ = answer->usage();
+  void note_ending(api::Answer& answer, const std::string& ending, std::string_view cure) {
+    usage_ = answer.usage();
     if (ending == "length" && context_used() >= context_tokens()) {
       std::cerr << fmt::format(
-          "The answer was cut off, because the context of {} tokens is full. {}\n",
-          format_count(context_tokens()), kHowToMakeRoom);
+          "The answer was cut off, because the context of {} tokens is full.{}\n",
+          format_count(context_tokens()), cure);
     } else if (ending == "length") {
       std::cerr << "The answer was cut off at max_tokens.\n";
     }
@@ -241,6 +251,19 @@ void chat(const EngineConfig& config, const GenerationConfig& flags, const std::
   if (stdin_is_terminal()) editor.emplace();
   Chat conversation(config, flags, system);
   editor ? chat_in_terminal(conversation, *editor) : chat_through_pipes(conversation);
+}
+
+void chat_once(const EngineConfig& config, const GenerationConfig& flags, const std::string& system,
+               const std::string& prompt) {
+  // The text comes first, so that several questions about it share a cached prefix.
+  std::string message = read_piped_text(kMaxMessageBytes);
+  message.erase(message.find_last_not_of(" \t\n") + 1);
+  if (const std::string_view question = trim(prompt); !question.empty() && question != "-") {
+    message += fmt::format("{}{}", message.empty() ? "" : "\n\n", question);
+  }
+  if (message.empty())
+    fail<UsageError>("There is no message. Give a PROMPT, or pipe some text in.");
+  Chat(config, flags, system).answer_once(message);
 }
 
 }  // namespace plait::cli

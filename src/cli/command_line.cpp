@@ -1,6 +1,7 @@
 #include "cli/command_line.h"
 
 #include <climits>
+#include <optional>
 
 #include "base/log.h"
 #include "cli/batch.h"
@@ -29,6 +30,7 @@ struct Arguments {
   ServeOptions serve;
   RemoveOptions removal;
   std::string prompt;
+  std::optional<std::string> message;
   GenerationConfig generation;
   std::string file;
   std::string output;
@@ -197,11 +199,17 @@ void add_sampling_flags(CLI::App& command, GenerationConfig& settings) {
 }
 
 void add_chat(CLI::App& app, Arguments& arguments) {
-  CLI::App& command = add_model_command(
-      app, "chat", "Talk with a model in the terminal", arguments,
-      [&](const EngineConfig& config) { chat(config, arguments.generation, arguments.prompt); });
+  const auto action = [&](const EngineConfig& config) {
+    if (!arguments.message) return chat(config, arguments.generation, arguments.prompt);
+    chat_once(config, arguments.generation, arguments.prompt, *arguments.message);
+  };
+  CLI::App& command =
+      add_model_command(app, "chat", "Talk with a model in the terminal", arguments, action);
   command.preparse_callback([&](size_t /*count*/) { arguments.mode = Mode::interactive; });
   command.get_option("MODEL")->required(false)->capture_default_str();
+  command.add_option_function<std::string>(
+      "PROMPT", [&](const std::string& text) { arguments.message = text; },
+      "Answer this and leave. Piped text goes before it, and - sends that text alone");
   command.add_option("--system", arguments.prompt, "The system prompt (default: the model's)");
   add_sampling_flags(command, arguments.generation);
 }

@@ -1,8 +1,6 @@
 #include "cli/commands.h"
 
 #include <algorithm>
-#include <array>
-#include <cstdio>
 #include <cstdlib>
 
 #include "base/error.h"
@@ -13,6 +11,7 @@
 #include "base/units.h"
 #include "base/utf8.h"
 #include "cli/bench_report.h"
+#include "cli/input_text.h"
 #include "cli/print.h"
 #include "engine/load/text_files.h"
 #include "engine/load/untying.h"
@@ -34,23 +33,6 @@ std::string read_any_text(const std::string& file) {
   std::string text = decode_text(read_file(file));
   if (utf8::is_valid(text) && 4 * std::ranges::count(text, '\0') < std::ssize(text)) return text;
   return decode_text_file(std::move(text), file);
-}
-
-std::string read_stdin() {
-  std::string text;
-  std::array<char, 4096> buffer{};
-  while (const size_t count = std::fread(buffer.data(), 1, buffer.size(), stdin))
-    text.append(buffer.data(), count);
-  if (std::ferror(stdin) != 0) fail("Cannot read the standard input.");
-  return text;
-}
-
-std::string with_unix_line_ends(std::string_view text) {
-  std::string result;
-  for (size_t at = 0; at < text.size(); ++at) {
-    if (!text.substr(at).starts_with("\r\n")) result += text[at];
-  }
-  return result;
 }
 
 std::string read_calibration_text(const std::string& file) {

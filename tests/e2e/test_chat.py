@@ -6,6 +6,7 @@ import os
 import re
 import select
 import shutil
+import struct
 import subprocess
 import termios
 
@@ -35,8 +36,9 @@ def piped(*lines, flags=(), encoding="utf-8"):
 class Terminal:
     """`plait chat` on a pseudo-terminal, in the C locale."""
 
-    def __init__(self, *flags):
+    def __init__(self, *flags, columns=0):
         self.device, child = os.openpty()
+        fcntl.ioctl(child, termios.TIOCSWINSZ, struct.pack("4H", 0, columns, 0, 0))
         self.process = subprocess.Popen(
             [BINARY, "chat", LLAMA, *map(str, flags)],
             stdin=child,
@@ -84,6 +86,47 @@ def test_piped_lines_make_one_conversation(server, encoding):
     result = piped("Héllo", "", "/usr/bin is what?", encoding=encoding)
     assert result.returncode == 0, result.stderr
     assert result.stdout == "".join(answers(server, "Héllo", "/usr/bin is what?"))
+
+
+@pytest.mark.parametrize(
+    ("prompt", "text", "message"),
+    [
+        ("/help me", b"", "/help me"),
+        ("Sum up", "  é\r\n\r\n/exit\r\n".encode("utf-16"), "  é\n\n/exit\n\nSum up"),
+        ("-", b"a\nb\n", "a\nb"),
+    ],
+)
+def test_a_prompt_and_piped_text_make_one_message(server, prompt, text, message):
+    result = run("chat", LLAMA, prompt, *FLAGS, stdin=text)
+    assert (result.returncode, result.stdout) == (0, answers(server, message)[0])
+
+
+def test_a_prompt_needs_no_standard_input(server):
+    result = run("chat", LLAMA, *FLAGS, "Hello", preexec_fn=lambda: os.close(0))
+    assert result.stdout == answers(server, "Hello")[0]
+
+
+@pytest.mark.parametrize(
+    ("text", "named"),
+    [(b" \n", "no message"), (b"caf\xe9", "not UTF-8"), (b"a" * (17 << 20), "at most 16")],
+    ids=["blank", "latin-1", "huge"],
+)
+def test_bad_piped_text_is_refused_before_the_model_is_read(text, named):
+    result = run("chat", "./absent", "-", stdin=text)
+    assert (result.returncode != 0, result.stdout, named in result.stderr) == (True, "", True)
+
+
+def test_only_a_terminal_gets_wrapped_lines():
+    flags = ["Hello", *FLAGS[2:], "--max-tokens", 300]
+    whole = shown(run("chat", LLAMA, *flags).stdout)
+    terminal = Terminal(*flags, "--log-level", "off", columns=40)
+    try:
+        wrapped = terminal.read_until("The answer was cut off")
+        assert terminal.process.wait(30) == 0
+    finally:
+        terminal.__exit__()
+    assert "".join(wrapped.split()) == "".join(whole.split())
+    assert wrapped.count("\n") > whole.count("\n")
 
 
 def test_commands_change_what_is_asked(server):

@@ -16,6 +16,7 @@
 
 #include "base/machine.h"
 #include "base/sockets.h"
+#include "base/stdout_columns.h"
 #include "base/variables.h"
 
 namespace plait {
@@ -97,10 +98,13 @@ bool stderr_takes_escapes() {
   return ::isatty(STDERR_FILENO) == 1 && (!terminal || std::string_view(terminal) != "dumb");
 }
 
-int stderr_columns() {
+static int columns_of(int stream) {
   winsize size{};
-  return ::ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 ? size.ws_col : 0;
+  return ::ioctl(stream, TIOCGWINSZ, &size) == 0 ? size.ws_col : 0;
 }
+
+int stdout_columns() { return columns_of(STDOUT_FILENO); }
+int stderr_columns() { return columns_of(STDERR_FILENO); }
 
 bool listeners_need_address_reuse() { return true; }
 

@@ -11,6 +11,7 @@
 #include "base/ctrl_c.h"
 #include "base/descriptors.h"
 #include "base/process.h"
+#include "base/stdout_columns.h"
 #include "base/windows/win32.h"
 
 namespace plait {
@@ -70,11 +71,14 @@ bool stderr_takes_escapes() {
          (mode & ENABLE_VIRTUAL_TERMINAL_PROCESSING) != 0 && environment_variable("TERM") != "dumb";
 }
 
-int stderr_columns() {
+static int columns_of(DWORD stream) {
   CONSOLE_SCREEN_BUFFER_INFO screen{};
-  if (!::GetConsoleScreenBufferInfo(::GetStdHandle(STD_ERROR_HANDLE), &screen)) return 0;
+  if (!::GetConsoleScreenBufferInfo(::GetStdHandle(stream), &screen)) return 0;
   return screen.srWindow.Right - screen.srWindow.Left + 1;
 }
+
+int stdout_columns() { return columns_of(STD_OUTPUT_HANDLE); }
+int stderr_columns() { return columns_of(STD_ERROR_HANDLE); }
 
 ConsoleLine read_console_line() {
   using enum ConsoleLine::End;
