@@ -8,27 +8,38 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import Page, sync_playwright
 
 ROOT = Path(__file__).resolve().parents[1]
 MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 QUESTION = "Write a Python function that checks whether a word is a palindrome."
+EARLIER = ("Why is the sky blue?", "Three tips for sleeping better", "Plan a weekend in Lisbon")
 SEED = 1
+
+
+def ask(page: Page, question: str) -> None:
+    page.get_by_label("Message").fill(question)
+    page.keyboard.press("Enter")
+    page.get_by_text("first after").wait_for(timeout=600_000)
 
 
 def take(url: str) -> None:
     program = shutil.which("chromium") or shutil.which("chromium-browser")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=program)
-        page = browser.new_page(viewport={"width": 1200, "height": 760})
+        page = browser.new_page(viewport={"width": 1360, "height": 780})
         page.goto(url)
+        page.get_by_label("Max tokens").fill("1")
+        for question in EARLIER:
+            ask(page, question)
+            page.get_by_label("New chat").click()
+        page.get_by_label("Max tokens").clear()
         page.get_by_role("radio", name="2").check()
         page.get_by_label("Temperature").fill("0.5")
         page.get_by_label("Seed").fill(str(SEED))
-        page.get_by_label("Message").fill(QUESTION)
-        page.keyboard.press("Enter")
-        page.get_by_text("first after").wait_for(timeout=600_000)
-        page.get_by_text(QUESTION).evaluate("question => question.scrollIntoView(false)")
+        ask(page, QUESTION)
+        page.wait_for_timeout(500)
+        page.locator(".question").evaluate("question => question.scrollIntoView(false)")
         page.screenshot(path=ROOT / "docs" / "page.png")
 
 

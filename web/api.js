@@ -1,5 +1,6 @@
-// The server's API. Paths are relative, so the page also works under a proxy's prefix.
-import { inTab } from "./storage.js";
+// All that the page asks of the server, and the only module that uses the network. Paths are
+// relative, so the page also works under a proxy's prefix.
+import { inBrowser, inTab } from "./storage.js";
 
 export class ApiError extends Error {
   constructor(status, message) {
@@ -8,13 +9,14 @@ export class ApiError extends Error {
   }
 }
 
-let key = inTab.load("key");
+let key = inTab.load("key") ?? inBrowser.load("key");
 
 export const hasKey = () => Boolean(key);
 
-export function setKey(value) {
+export function setKey(value, isRemembered) {
   key = value;
-  inTab.save("key", key);
+  inTab.save("key", isRemembered ? null : key);
+  inBrowser.save("key", isRemembered ? key : null);
 }
 
 async function call(path, { body, signal } = {}) {
@@ -33,9 +35,16 @@ async function call(path, { body, signal } = {}) {
   throw new ApiError(response.status, message);
 }
 
-export async function fetchModel() {
-  return (await (await call("v1/models")).json()).data[0];
+const getJson = async (path) => (await call(path)).json();
+
+// The models that can chat. Only an adapter has a parent, and the context may not be known yet.
+export async function fetchModels() {
+  return (await getJson("v1/models")).data
+    .filter((model) => model.generates_text !== false)
+    .map(({ id, parent, max_model_len: contextTokens }) => ({ id, parent, contextTokens }));
 }
+
+export const fetchLoadedNames = async () => (await getJson("api/ps")).models.map(({ name }) => name);
 
 // The samples, by name less "plait_". Those of several models are summed.
 export async function fetchMetrics() {
@@ -54,11 +63,14 @@ export async function* streamChat(fields, signal) {
   for (;;) {
     const { value, done } = await reader.read().catch(() => ({ done: true }));
     if (done) throw new ApiError(0, "The connection closed before the answer was complete.");
-    const events = (unended + value).split("\n\n");
-    unended = events.pop();
-    for (const event of events) {
-      if (event === "data: [DONE]") return;
-      const chunk = JSON.parse(event.slice("data: ".length));
+    const lines = value.split("\n");
+    lines[0] = unended + lines[0];
+    unended = lines.pop();
+    for (const line of lines) {
+      if (!line.startsWith("data:")) continue;
+      const data = line.slice("data:".length).trim();
+      if (data === "[DONE]") return;
+      const chunk = JSON.parse(data);
       if (chunk.error) throw new ApiError(500, chunk.error.message);
       yield chunk;
     }

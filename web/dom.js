@@ -9,15 +9,63 @@ export function element(tag, properties = {}, ...children) {
   return node;
 }
 
-export const button = (label, onclick) => element("button", { type: "button", onclick }, label);
+export const button = (label, onclick, properties = {}) =>
+  element("button", { type: "button", onclick, ...properties }, label);
 
-// Browsers offer the clipboard only on localhost and over TLS. Elsewhere this gives no button.
-export function copyButton(getText) {
-  if (!navigator.clipboard) return [];
-  const copy = button("Copy", async () => {
-    await navigator.clipboard.writeText(getText());
-    copy.textContent = "Copied";
-    setTimeout(() => (copy.textContent = "Copy"), 1200);
+// It leaves an equal text alone, so that no selection is lost and nothing is read out again.
+export function setText(node, text) {
+  if (node.textContent !== text) node.textContent = text;
+}
+
+export const sleep = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
+
+// Tells a screen reader.
+export const announce = (text) => byId("announcer").replaceChildren(element("p", {}, text));
+
+export function showProblem(text) {
+  Object.assign(byId("problem"), { textContent: text, hidden: !text });
+}
+
+// Enter submits the box's form, and Shift+Enter adds a line.
+export function submitOnEnter(box) {
+  box.onkeydown = (event) => {
+    if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
+    event.preventDefault();
+    box.form.requestSubmit();
+  };
+}
+
+export function fitToText(box) {
+  box.style.height = "auto";
+  box.style.height = `${box.scrollHeight}px`;
+}
+
+// Gives the value of the button that closed the dialog, which is empty after Esc.
+export function showDialog(dialog) {
+  dialog.returnValue = "";
+  dialog.showModal();
+  return new Promise((resolve) => (dialog.onclose = () => resolve(dialog.returnValue)));
+}
+
+// Browsers offer navigator.clipboard only on localhost and over TLS, and the older way everywhere.
+export function copy(text, pressed) {
+  document.oncopy = (event) => {
+    event.clipboardData.setData("text/plain", text);
+    event.preventDefault();
+  };
+  const written = navigator.clipboard?.writeText(text).then(() => true, () => false);
+  const isCopied = written ?? document.execCommand("copy");
+  document.oncopy = null;
+  Promise.resolve(isCopied).then(async (isDone) => {
+    pressed.firstChild.data = isDone ? "Copied" : "Not copied";
+    announce(pressed.textContent);
+    await sleep(1200);
+    pressed.firstChild.data = "Copy";
   });
-  return copy;
+}
+
+export function download(name, text) {
+  const href = URL.createObjectURL(new Blob([text]));
+  element("a", { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }

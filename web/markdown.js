@@ -1,112 +1,120 @@
-// Shows Markdown as DOM nodes. markdown-it parses it, but its HTML renderer is never used: HTML
-// stays text and an image becomes a link, so nothing that a model writes can run or be fetched.
-import { copyButton, element } from "./dom.js";
-import MarkdownIt from "./markdown-it.js";
+// Shows Markdown as it streams. A worker parses it, and is ended if it takes too long, so no text can
+// hang the page. Blocks that can no longer change are not parsed again.
+import { copy, element, sleep } from "./dom.js";
+import { patch, removeFrom } from "./patch.js";
+import { plainText } from "./tree.js";
 
-// A model that is stuck in a loop can nest thousands of quotes or emphases. Deeper ones stay text.
-const MAX_DEPTH = 24;
+const PARSE_MS = 3000;
+const PARSE_MS_PER_CHARACTER = 0.01;
+const SLICE_MS = 20;
+// One block may grow without end. A rest of this many times each update's cost bounds its share of the time.
+const REST_FACTOR = 4;
 
-const parser = MarkdownIt({ breaks: true, linkify: true, maxNesting: 2 * MAX_DEPTH });
-parser.validateLink = (target) => /^(https?:\/\/|mailto:)/i.test(target);
-parser.linkify.set({ fuzzyLink: false, fuzzyEmail: false }); // A file name is not a link.
+// Each time that the worker fails on a text, that text gets the next of these.
+const [RICH, MARKDOWN_ONLY, PLAIN] = [0, 1, 2];
 
-// markdown-it drops the blocks that lie past its own limit, so this rule makes them paragraphs.
-const paragraph = parser.block.ruler.getRules("").at(-1);
-parser.block.ruler.before(
-  "table",
-  "too_deep",
-  (state, ...lines) => state.level >= MAX_DEPTH && paragraph(state, ...lines),
-);
+const policy = window.trustedTypes?.createPolicy("worker", { createScriptURL: () => "worker.js" });
+const waiting = [];
+let worker = null;
+let isWorking = false;
 
-// Before version 12, markdown-it keeps the backslash of an escaped bar in a table cell's code.
-parser.core.ruler.before("inline", "cell_bars", ({ tokens }) => {
-  for (const [at, token] of tokens.entries()) {
-    if (/^t[dh]_open$/.test(tokens[at - 1]?.type)) token.content = token.content.replaceAll("\\|", "|");
-  }
-});
-
-function codeBlock(token) {
-  const text = token.content.replace(/\n$/, "");
-  const language = element("span", {}, token.info.trim().split(/\s/)[0]);
-  const caption = element("figcaption", {}, language, copyButton(() => text));
-  return element("figure", {}, caption, element("pre", {}, element("code", {}, text)));
+// Gives the worker's next message, or null if it fails or is late.
+function reply(milliseconds) {
+  return new Promise((resolve) => {
+    const timer = milliseconds && setTimeout(resolve, milliseconds, null);
+    worker.onmessage = worker.onerror = ({ data = null }) => {
+      clearTimeout(timer);
+      resolve(data);
+    };
+  });
 }
 
-const link = (href, ...children) =>
-  element("a", { href, target: "_blank", rel: "noopener noreferrer" }, ...children);
-
-function openElement(token) {
-  if (token.tag === "a") return link(token.attrGet("href"));
-  const node = element(token.tag);
-  if (token.attrGet("start") !== null) node.start = token.attrGet("start");
-  const alignment = /center|right/.exec(token.attrGet("style") ?? "");
-  if (alignment) node.className = alignment[0];
-  return node;
-}
-
-function leaf(token, parent) {
-  switch (token.type) {
-    case "inline":
-      return render(token.children);
-    case "fence":
-    case "code_block":
-      return codeBlock(token);
-    case "code_inline":
-      return element("code", {}, token.content);
-    case "softbreak":
-    case "hardbreak":
-    case "hr":
-      return element(token.tag);
-    case "image": {
-      const [target, label] = [token.attrGet("src"), token.content];
-      return parent.closest?.("a") ? label : link(target, label || target);
-    }
-    default:
-      return token.content;
-  }
-}
-
-// markdown-it's tokens are a flat list, in which `nesting` opens (1) or closes (-1) an element.
-function render(tokens) {
-  const open = [document.createDocumentFragment()];
-  let depth = 0;
-  for (const token of tokens) {
-    const parent = open.at(-1);
-    const isTooDeep = Math.max(depth, (depth += token.nesting)) > 2 * MAX_DEPTH;
-    if (token.nesting === 0) parent.append(leaf(token, parent));
-    else if (isTooDeep) parent.append(token.markup);
-    else if (token.nesting === 1) open.push(parent.appendChild(openElement(token)));
-    else open.pop();
-  }
-  return open[0];
-}
-
-// Gives the tokens of each top-level block, with a key that changes whenever its rendering may.
-function splitBlocks(text) {
-  const [lines, environment, blocks] = [text.split(/\r\n?|\n/), {}, []];
-  const tokens = parser.parse(text, environment);
-  const references = JSON.stringify(environment.references ?? {});
-  for (const token of tokens) {
-    if (token.level === 0 && token.nesting >= 0) {
-      blocks.push({ source: lines.slice(...token.map).join("\n"), references, tokens: [] });
-    }
-    blocks.at(-1).tokens.push(token);
-  }
-  return blocks;
-}
-
-const shown = new WeakMap();
-
-// Replaces only the blocks that changed, so a selection in the others survives while text streams in.
-export function showMarkdown(container, text) {
-  const blocks = splitBlocks(text);
-  let node = container.firstChild;
-  for (const { source, references, tokens } of blocks) {
-    if (shown.get(node)?.source === source && shown.get(node).references === references) {
-      node = node.nextSibling;
-    } else {
-      shown.set(container.insertBefore(render(tokens).firstChild, node), { source, references });
+// Gives null if the text is at fault.
+async function parseNow(text, isRich) {
+  if (!worker) {
+    worker = new Worker(policy?.createScriptURL("") ?? "worker.js", { type: "module" });
+    if (!(await reply())) {
+      worker = null; // The server is away, and may be back for the next text.
+      return parseAsPlain(text);
     }
   }
-  while (container.childNodes.length > blocks.length) container.lastChild.remove();
+  worker.postMessage({ text, isRich });
+  const parsed = await reply(PARSE_MS + PARSE_MS_PER_CHARACTER * text.length);
+  if (!parsed) {
+    worker.terminate();
+    worker = null;
+  }
+  return parsed;
+}
+
+const parseAsPlain = (text) => ({ blocks: [plainText(text)], settledBlocks: 0, settledLength: 0, cost: 0 });
+
+// The last to ask goes first, since a chat opens at its end.
+async function work() {
+  if (isWorking) return;
+  isWorking = true;
+  await null;
+  while (waiting.length) await waiting.pop()();
+  isWorking = false;
+}
+
+// Call show() with each longer text, and with isGrowing false at the end.
+export function markdownView() {
+  const node = element("div", { className: "markdown" });
+  const blocks = [];
+  let [wanted, shown] = [{ text: "", isGrowing: false }, { text: "", isGrowing: false }];
+  let [settledBlocks, settledLength, level, isDrawing] = [0, 0, RICH, false];
+
+  node.onclick = ({ target }) => {
+    if (target.matches("figure button")) copy(target.closest("figure").lastChild.textContent, target);
+  };
+
+  async function parse(text) {
+    for (; level < PLAIN; ++level) {
+      const parsed = await new Promise((resolve) => {
+        waiting.push(async () => resolve(node.isConnected ? await parseNow(text, level < MARKDOWN_ONLY) : parseAsPlain("")));
+        work();
+      });
+      if (parsed) return parsed;
+    }
+    return parseAsPlain(text);
+  }
+
+  // Gives the time that it took.
+  async function draw({ text, isGrowing }) {
+    // A link may be defined after its use, so the whole text is parsed once at the end.
+    if (!isGrowing) [settledBlocks, settledLength] = [0, 0];
+    const parsed = await parse(text.slice(settledLength));
+    const start = performance.now();
+    let [child, paused] = [node.childNodes[settledBlocks] ?? null, start];
+    for (const [at, block] of parsed.blocks.entries()) {
+      child = patch(node, child, blocks[settledBlocks + at], block);
+      blocks[settledBlocks + at] = block;
+      if (performance.now() - paused < SLICE_MS) continue;
+      await sleep(0);
+      paused = performance.now();
+    }
+    removeFrom(child);
+    blocks.length = settledBlocks + parsed.blocks.length;
+    settledBlocks += parsed.settledBlocks;
+    settledLength += parsed.settledLength;
+    if (isGrowing) node.getBoundingClientRect(); // The layout is part of the cost.
+    return parsed.cost + performance.now() - start;
+  }
+
+  const isShown = () => wanted.text === shown.text && wanted.isGrowing === shown.isGrowing;
+
+  async function show(text, isGrowing) {
+    wanted = { text, isGrowing };
+    if (isDrawing || isShown()) return;
+    isDrawing = true;
+    node.ariaBusy = "true";
+    while (!isShown()) {
+      const cost = await draw((shown = wanted));
+      if (wanted.isGrowing) await sleep(REST_FACTOR * cost);
+    }
+    node.ariaBusy = "false";
+    isDrawing = false;
+  }
+  return { node, show };
 }

@@ -1,6 +1,6 @@
 // The three live plots, from the differences between readings of /metrics.
 import { fetchMetrics } from "./api.js";
-import { byId } from "./dom.js";
+import { byId, sleep } from "./dom.js";
 
 const PERIOD_MS = 500;
 const POINTS = 61;
@@ -40,14 +40,14 @@ function show(readings) {
 }
 
 // Runs for as long as the page does, unless the server has no metrics.
-export async function runPlots(isConnected) {
+export async function runPlots(isWanted) {
   for (const svg of byId("plots").querySelectorAll("svg")) {
     svg.setAttribute("viewBox", `0 0 ${POINTS - 1} ${HEIGHT}`);
     svg.setAttribute("preserveAspectRatio", "none");
   }
   let readings = [];
   for (;;) {
-    const reading = !document.hidden && isConnected() && (await fetchMetrics().catch((error) => error));
+    const reading = !document.hidden && isWanted() && (await fetchMetrics().catch((error) => error));
     if (reading.status === 404) return byId("plots").remove();
     if (!reading || reading instanceof Error) {
       readings = []; // The counters may have begun again by the next reading.
@@ -56,6 +56,6 @@ export async function runPlots(isConnected) {
       readings = readings.slice(-POINTS - SMOOTHING);
       show(readings);
     }
-    await new Promise((resolve) => setTimeout(resolve, PERIOD_MS));
+    await sleep(PERIOD_MS);
   }
 }

@@ -5,18 +5,25 @@ import { inBrowser } from "./storage.js";
 const form = byId("settings");
 const values = () => Object.fromEntries(new FormData(form));
 
-for (const [name, value] of Object.entries(inBrowser.load("settings") ?? {})) {
-  if (form.elements[name]) form.elements[name].value = value;
+function restore() {
+  const saved = inBrowser.load("settings");
+  for (const name of Object.keys(values())) {
+    form.elements[name].value = saved?.[name] ?? (name === "n" ? "1" : "");
+  }
 }
+
+restore();
+window.addEventListener("storage", ({ key }) => key === "plait.settings" && restore()); // Another tab's change.
 form.oninput = () => inBrowser.save("settings", values());
 form.onreset = () => inBrowser.save("settings", {});
 form.onsubmit = (event) => event.preventDefault();
 
 // The server checks the ranges, and its message names the field.
-export function requestFor(messages) {
+export function requestFor(model, messages) {
   const { system, thinking, ...numbers } = values();
   const given = Object.entries(numbers).filter(([, text]) => text !== "");
   return {
+    ...(model && { model }),
     messages: system.trim() ? [{ role: "system", content: system }, ...messages] : messages,
     ...Object.fromEntries(given.map(([name, text]) => [name, Number(text)])),
     ...(thinking && { chat_template_kwargs: { enable_thinking: thinking === "on" } }),

@@ -1,4 +1,4 @@
-// What outlives a reload. A browser may forbid storage or have none left, and the page works without.
+// Small values that outlive a reload. A browser may forbid that, and the page works without.
 
 function shelf(area) {
   return {
@@ -11,7 +11,8 @@ function shelf(area) {
     },
     save(name, value) {
       try {
-        window[area].setItem(`plait.${name}`, JSON.stringify(value));
+        if (value === null) window[area].removeItem(`plait.${name}`);
+        else window[area].setItem(`plait.${name}`, JSON.stringify(value));
       } catch {
         // It is lost with the page, then.
       }

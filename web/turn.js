@@ -1,68 +1,111 @@
 // One question and its answers, side by side.
-import { button, copyButton, element } from "./dom.js";
-import { showMarkdown } from "./markdown.js";
+import { placeOf } from "./chat.js";
+import { announce, button, copy, element, fitToText, setText, submitOnEnter } from "./dom.js";
+import { markdownView } from "./markdown.js";
+import { nodeOf } from "./patch.js";
+import { piecesOf } from "./tree.js";
 
-const ENDINGS = { length: "Cut off at the token limit", unfinished: "Stopped" };
-
-// A turn is plain data, so that it can be stored.
-export function newTurn(question, count) {
-  const answers = Array.from({ length: count }, () => ({ content: "", reasoning: "", ending: "" }));
-  return { question, answers, picked: 0, note: "" };
-}
-
-export function addChoice(turn, { index, delta, finish_reason: ending }) {
-  const answer = turn.answers[index];
-  answer.content += delta.content ?? "";
-  answer.reasoning += delta.reasoning_content ?? "";
-  answer.ending = ending ?? "";
-}
-
-export const messagesOf = ({ question, answers, picked }) => [
-  { role: "user", content: question },
-  { role: "assistant", content: answers[picked].content },
-];
+const ENDINGS = { length: "Cut off at the token limit", stopped: "Stopped" };
 
 function answerView(turn, index, onPick) {
-  const answer = turn.answers[index];
-  const pick = Object.assign(button("", () => onPick(index)), { className: "pick" });
+  const pick = button("", onPick, { className: "pick" });
   const [summary, ending] = [element("summary"), element("small", { className: "ending" })];
-  const [thoughts, text] = [0, 1].map(() => element("div", { className: "markdown" }));
-  const details = element("details", {}, summary, thoughts);
-  const heading = element("header", {}, `Answer ${index + 1}`, pick);
-  const node = element("article", {}, turn.answers.length > 1 ? heading : [], details, text, ending);
+  const [thoughts, text] = [markdownView(), markdownView()];
+  const details = element("details", {}, summary, thoughts.node);
+  const heading = turn.answers.length > 1
+    ? element("header", {}, element("h2", {}, `Answer ${index + 1}`), pick)
+    : element("h2", { className: "unseen" }, "Answer");
+  const node = element("article", {}, heading, details, text.node, ending);
+  let isStreaming = false;
 
-  function update() {
-    const isPicked = turn.picked === index;
+  function showThoughts() {
+    const answer = turn.answers[index];
+    if (details.open) thoughts.show(answer.reasoning, isStreaming && !answer.content);
+  }
+  details.ontoggle = showThoughts;
+
+  function update(isPicked, state) {
+    const answer = turn.answers[index];
+    isStreaming = Boolean(state) && !answer.ending;
     node.classList.toggle("picked", isPicked);
-    node.ariaBusy = String(!answer.ending);
+    node.ariaBusy = String(isStreaming);
     pick.ariaPressed = String(isPicked);
-    pick.textContent = isPicked ? "Picked" : "Pick";
+    setText(pick, isPicked ? "Picked" : "Pick");
     details.hidden = !answer.reasoning;
-    summary.textContent = answer.content || answer.ending ? "Reasoning" : "Thinking…";
-    showMarkdown(thoughts, answer.reasoning);
-    showMarkdown(text, answer.content);
-    ending.textContent = ENDINGS[answer.ending] ?? "";
+    setText(summary, isStreaming && !answer.content ? "Thinking…" : "Reasoning");
+    showThoughts();
+    text.show(answer.content, isStreaming);
+    // With no state and no ending, the answer is another tab's, or its tab was closed.
+    const note = state === "loading" ? `Loading ${turn.model}…` : state || answer.ending ? "" : "Unfinished";
+    if (state === "loading" && ending.textContent !== note) announce(note);
+    setText(ending, ENDINGS[answer.ending] ?? note);
   }
   return { node, update };
+}
+
+function editor(text, onSend, onCancel) {
+  const box = element("textarea", { value: text, ariaLabel: "Edited question", oninput: () => fitToText(box) });
+  const buttons = element("div", {}, button("Cancel", onCancel), element("button", { className: "primary" }, "Ask again"));
+  const form = element("form", { className: "editor" }, box, buttons);
+  submitOnEnter(box);
+  form.onkeydown = ({ key }) => {
+    if (key === "Escape") onCancel();
+  };
+  form.onsubmit = (event) => {
+    event.preventDefault();
+    if (box.value.trim()) onSend(box.value.trimEnd());
+  };
+  return form;
 }
 
 // Call update() after each change to the turn.
-export function turnView(turn, { onPick, onRetry }) {
-  const answers = turn.answers.map((_, index) => answerView(turn, index, onPick));
-  const note = element("span");
-  const retry = Object.assign(button("Retry", onRetry), { className: "retry" });
+export function turnView(turn, actions) {
+  let [picked, versions, drawn] = [0, [], ""];
+  const answers = turn.answers.map((_, index) => answerView(turn, index, () => actions.show(turn, placeOf(turn, index))));
+
+  const editButton = button("Edit", () => edit(turn.question), { className: "edit" });
+  const question = element("div", { className: "question", dir: "auto" }, piecesOf(turn.question).map((piece) => nodeOf(piece)));
+  const asked = element("div", { className: "asked" }, editButton, question);
+
+  function edit(text) {
+    const form = editor(text, (edited) => actions.edit(turn, edited), () => {
+      form.replaceWith(asked);
+      editButton.focus();
+    });
+    (node.querySelector(".editor") ?? asked).replaceWith(form);
+    fitToText(form.firstChild);
+    form.firstChild.focus();
+  }
+
+  const step = (by, label, ariaLabel) =>
+    button(label, () => {
+      const at = (versions.indexOf(turn) + by + versions.length) % versions.length;
+      const other = versions[at];
+      const view = actions.show(other, ...other.answers.map((_, index) => placeOf(other, index)));
+      view.node.querySelector(`[aria-label="${ariaLabel}"]`).focus();
+      announce(`Version ${at + 1} of ${versions.length}.`);
+    }, { ariaLabel });
+  const position = element("span");
+  const stepper = element("div", { className: "versions" }, step(-1, "‹", "Previous version"), position, step(1, "›", "Next version"));
+  const copyButton = button("Copy", () => copy(turn.answers[picked].content, copyButton));
+  const note = element("small");
   const node = element(
     "section",
     { className: answers.length > 1 ? "turn several" : "turn" },
-    element("p", { className: "question" }, turn.question),
+    element("h2", { className: "unseen" }, "You"),
+    asked,
     element("div", { className: "answers" }, answers.map((answer) => answer.node)),
-    element("footer", {}, copyButton(() => turn.answers[turn.picked].content), retry, note),
+    element("footer", {}, stepper, copyButton, button("Regenerate", () => actions.regenerate(turn)), note),
   );
 
-  function update() {
-    for (const answer of answers) answer.update();
-    note.textContent = turn.note;
+  function update(newPicked, newVersions, state) {
+    [picked, versions] = [newPicked, newVersions];
+    if (drawn === (drawn = [picked, versions.length, state, turn.revision].join())) return;
+    for (const [index, answer] of answers.entries()) answer.update(index === picked, state);
+    node.classList.toggle("busy", Boolean(state));
+    stepper.hidden = versions.length < 2;
+    setText(position, `${versions.indexOf(turn) + 1} / ${versions.length}`);
+    setText(note, [turn.model.replace(/.*\/(?=.)/, ""), turn.note].filter(Boolean).join(" · "));
   }
-  update();
-  return { node, update };
+  return { turn, node, update, edit };
 }

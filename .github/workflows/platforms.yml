@@ -31,7 +31,8 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       # Apple's libc++ has no std::from_chars for floats before macOS 26.
-      - run: brew install llvm ninja pkgconf && npm install --prefix "$HOME/page" esbuild markdown-it
+      - run: brew install llvm ninja pkgconf
+      - run: npm install --prefix "$HOME/page" esbuild markdown-it katex highlight.js@9
       - name: Build and test
         run: |
           llvm=$(brew --prefix llvm)
@@ -56,12 +57,12 @@ jobs:
             gcc:p cmake:p ninja:p pkgconf:p boost:p cli11:p curl-winssl:p fmt:p gtest:p icu:p
             libutf8proc:p nlohmann-json:p openssl:p pcre2:p rapidjson:p simdjson:p spdlog:p xxhash:p
             glslang:p vulkan-headers:p
-      - run: npm install esbuild markdown-it
-      - run: npx esbuild markdown-it --bundle --format=esm --minify --outfile=markdown-it.js
+      - run: npm install esbuild markdown-it katex highlight.js@9
       - name: Build and test
         shell: msys2 {0}
         run: |
-          cmake -B build -G Ninja -DPLAIT_BUILD_TESTS=ON -DPLAIT_MARKDOWN_IT="$PWD/markdown-it.js"
+          cmake -B build -G Ninja -DPLAIT_BUILD_TESTS=ON -DPLAIT_NODE_MODULES="$PWD/node_modules" \
+            -DPLAIT_ESBUILD="$PWD/node_modules/@esbuild/win32-x64/esbuild.exe"
           cmake --build build
           ctest --test-dir build --output-on-failure --parallel 4
 

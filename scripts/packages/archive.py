@@ -19,7 +19,7 @@ VERSION = re.findall(r"project\(plait VERSION ([\d.]+)", (ROOT / "CMakeLists.txt
 # From Pascal to Hopper, and Orin. Newer cards compile the PTX of the last when they first start.
 CUDA_ARCHITECTURES = "61;75;80;87;90"
 # What the chat page bundles, by the names of Debian's packages.
-PAGE_LIBRARIES = ("node-markdown-it", "node-punycode")
+PAGE_LIBRARIES = ("node-markdown-it", "node-punycode", "node-highlight.js", "libjs-katex")
 
 
 def build_folder(target: Target) -> Path:
@@ -63,7 +63,8 @@ def licences_of(target: Target, sources: list[Source]) -> dict[str, Path]:
     files = {source.name: next(source.folder.rglob(source.licence)) for source in sources}
     packages = PAGE_LIBRARIES + (("mingw-w64-common",) if target.system == "win32" else ())
     for package in packages:
-        files[package.removeprefix("node-")] = Path("/usr/share/doc", package, "copyright")
+        name = package.removeprefix("node-").removeprefix("libjs-")
+        files[name] = Path("/usr/share/doc", package, "copyright")
     if target.zig_triple:
         for name in ("libcxx", "libcxxabi", "libunwind"):
             files[name] = next(TOOLS.glob(f"zig/lib/*/*/ziglang/lib/{name}/LICENSE.TXT"))

@@ -37,6 +37,7 @@ std::string model_json(const engine::ModelStatus& model) {
     json.member("object", "model");
     json.member("created", model.created);
     json.member("owned_by", "plait");
+    json.member("generates_text", model.facts.generates);
     if (!model.parent.empty()) json.member("parent", model.parent);
     write_max_tokens(json.key("max_model_len"), model);
   });
