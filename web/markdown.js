@@ -83,7 +83,8 @@ export function markdownView() {
   // Gives the time that it took.
   async function draw({ text, isGrowing }) {
     // A link may be defined after its use, so the whole text is parsed once at the end.
-    if (!isGrowing) [settledBlocks, settledLength] = [0, 0];
+    // The worker gets another try then, since it may only have been late on a busy machine.
+    if (!isGrowing) [settledBlocks, settledLength, level] = [0, 0, RICH];
     const parsed = await parse(text.slice(settledLength));
     const start = performance.now();
     let [child, paused] = [node.childNodes[settledBlocks] ?? null, start];
