@@ -91,7 +91,7 @@ def test_a_bad_line_gets_an_error_with_its_number_and_the_rest_run(job):
     bad = [
         ('{"prompt": "a"', "not valid JSON"),
         ("[1]", "JSON object"),
-        ({"text": "a"}, "messages, prompt or input"),
+        ({"text": "a"}, "messages, prompt, input or documents"),
         ({"custom_id": "x", "prompt": "a", "n": 0}, "n must be"),
         ({"url": "/v1/images", "body": {}}, "/v1/embeddings"),
         ({"url": "/v1/completions"}, "body is missing"),
