@@ -1,7 +1,7 @@
 // The list of saved chats: searching, renaming, deleting, exporting and importing.
 import { isAnswering, stop } from "./answering.js";
 import { asMarkdown, isChat, matches, storedForm } from "./chat.js";
-import { announce, button, byId, download, element, setText, showDialog, showProblem } from "./dom.js";
+import { button, byId, download, element, setText, showDialog } from "./dom.js";
 import * as store from "./store.js";
 
 const PAGE_ROWS = 100;
@@ -12,6 +12,9 @@ const [list, search] = [byId("chat-list"), byId("search")];
 let rows = PAGE_ROWS;
 let drawn = "";
 
+// On a phone the conversation is out of sight, so the list has its own place for messages.
+const tell = (text) => setText(byId("list-note"), text);
+
 function periodOf(time) {
   const days = Math.ceil((new Date().setHours(0, 0, 0, 0) - time) / DAY_MS);
   return days <= 0 ? "Today" : days === 1 ? "Yesterday" : days <= 7 ? "Last 7 days" : "Older";
@@ -20,7 +23,7 @@ function periodOf(time) {
 async function remove(chat) {
   stop(chat);
   const hash = location.hash;
-  if (!(await store.remove(chat))) return showProblem("The browser did not delete the chat. Try again.");
+  if (!(await store.remove(chat))) return tell("The browser did not delete the chat. Try again.");
   if (hash === `#${chat.id}`) location.replace("#");
   const undo = button("Undo", async () => {
     byId("undo").replaceChildren();
@@ -94,13 +97,12 @@ function exportAll() {
 async function importFile(file) {
   const content = await file.text().then(JSON.parse).catch(() => null);
   if (content?.format !== FILE_FORMAT || !Array.isArray(content.chats)) {
-    return showProblem(`${file.name} is not a whole file from “Export all”, so nothing was imported.`);
+    return tell(`${file.name} is not a whole file from “Export all”, so nothing was imported.`);
   }
   const whole = content.chats.filter(isChat);
   await store.restore(whole.filter((chat) => chat.turns.length));
   const lost = content.chats.length - whole.length;
-  showProblem(lost ? `Chats in ${file.name} that are damaged, and were left out: ${lost}.` : "");
-  announce(`Chats imported: ${whole.length}.`);
+  tell(`Chats imported: ${whole.length}.${lost ? ` Damaged, and left out: ${lost}.` : ""}`);
 }
 
 search.oninput = () => {

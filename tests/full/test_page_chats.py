@@ -100,7 +100,7 @@ def test_chats_are_found_renamed_exported_deleted_and_imported(page):
 
     half = {"name": "half.json", "mimeType": "text/plain", "buffer": backup.read_bytes()[:99]}
     page.set_input_files("#import-file", half)
-    expect(page.locator("#problem")).to_contain_text("nothing was imported")
+    expect(page.locator("#list-note")).to_contain_text("nothing was imported")
     page.set_input_files("#import-file", backup)
     expect(titles(page)).to_have_text(["Dogs", "<b>Pets"])
 
