@@ -1,13 +1,16 @@
 """One request to OpenAI's API, from its keywords to its typed replies."""
 
+import asyncio
 import weakref
 from collections.abc import Mapping
+from concurrent.futures import wait
 from ctypes import c_void_p
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from pydantic import BaseModel
 
 from ._errors import Error, RequestError
+from ._handle import POLL_SECONDS
 from ._library import END, OK, library, take_string, to_json
 from ._params import ChatParams, CompletionParams, EmbeddingParams, RerankParams
 from ._session import Session
@@ -83,7 +86,26 @@ class Answer(Generic[Reply]):
         if not self._handle.is_exiting and self._handle.is_ours():
             library.plait_answer_free(self._pointer)
 
-    def start(self, tag: int = 0) -> None:
+    def start(self) -> None:
+        """Ctrl-C can end the wait for the model's turn."""
+        starter = self._client.session.starter
+        if starter is None:
+            self._send(0)
+            return
+        started = starter.submit(lambda: self._send(0))
+        while not started.done():
+            wait([started], POLL_SECONDS)
+        started.result()
+
+    async def start_async(self, tag: int) -> None:
+        """Waits for the model's turn take none of the event loop's few threads."""
+        starter = self._client.session.starter
+        if starter is None:
+            await asyncio.to_thread(self._send, tag)
+        else:
+            await asyncio.wrap_future(starter.submit(lambda: self._send(tag)))
+
+    def _send(self, tag: int) -> None:
         """Takes time in proportion to the prompt."""
         body, self._body = self._body, b""
         engine = self._handle.pointer

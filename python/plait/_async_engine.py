@@ -62,7 +62,7 @@ class _Resource:
     ) -> AsyncStream[Reply]:
         answer = Answer(self._client, route, kind, params, stream)
         try:
-            await asyncio.to_thread(answer.start, tag=id(answer))
+            await answer.start_async(tag=id(answer))
         except BaseException:
             answer.cancel()
             raise

@@ -10,6 +10,7 @@ from ._config import EngineConfig, Location, Mode, merge_options
 from ._handle import Handle
 from ._library import set_log_level
 from ._mlc import without_mlc_options
+from ._starter import Starter
 
 _GAUGES = {"requests_running", "requests_waiting", "kv_pages", "kv_pages_in_use"}
 
@@ -20,6 +21,10 @@ class Session:
     def __init__(self, options: dict[str, Any]) -> None:
         self.handle = Handle()
         self.handle.load(options)
+        has_several = isinstance(options.get("model"), list | tuple) or any(
+            map(options.get, ("on_demand", "allow_pull"))
+        )
+        self.starter = Starter() if has_several else None  # A lone model is never waited for.
         self._resets = 0
         self._totals_at_reset: dict[str, int] = {}
 
