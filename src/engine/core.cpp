@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/pool_use.h"
 #include "engine/load/preflight.h"
+#include "engine/load/use_marks.h"
 #include "engine/loop/request_checks.h"
 #include "engine/ranks/ranks.h"
 
@@ -46,6 +47,7 @@ Core::Core(const EngineConfig& config, std::shared_ptr<Device> device, const Pla
     : device_owner_(std::move(device)),
       device_(*device_owner_),
       models_(read_models(config, Purpose::run)),
+      use_marks_(mark_as_used(models_)),
       plan_(announced(claimed_plan(planning), config, device_)),
       context_tokens_(config.context_window_size.value_or(models_.served().hparams.max_context)),
       processor_(models_.served(), config),
@@ -53,7 +55,6 @@ Core::Core(const EngineConfig& config, std::shared_ptr<Device> device, const Pla
       compiler_(processor_.tokenizer(), processor_.usable_ids(), processor_.defaults().end_ids,
                 [this] { wake_step(); }) {
   auto_truncates_ = config.auto_truncate;
-  for (const ModelSpec& model : models_) use_marks_.emplace_back(model.files.repository());
   const PoolUse loading(device_.pool(), PoolUse::Kind::apart);
   check_tensor_names(models_);
   const bool generates = models_.find(ModelRole::generator) != nullptr;

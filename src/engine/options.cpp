@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "base/process.h"
 #include "base/strings.h"
 #include "base/units.h"
 #include "engine/mlc_options.h"
@@ -89,10 +90,15 @@ void parse_size(EngineConfig& config, std::string_view text) {
   if (!(config.*member)) throw Expected{"a size such as 8GiB or 512MiB"};
 }
 
+// No shell expands a ~ that follows "=", and a program has no shell.
+std::string with_home_expanded(std::string_view path) {
+  return path.starts_with('~') ? expand_path(std::string(path)) : std::string(path);
+}
+
 void add_lora_module(EngineConfig& config, std::string_view text) {
   const std::string_view name = take_until(text, '=');
   if (name.empty() || text.empty()) throw Expected{"NAME=DIR, such as sql=./my-adapter"};
-  config.lora_modules.push_back({std::string(name), std::string(text)});
+  config.lora_modules.push_back({std::string(name), with_home_expanded(text)});
 }
 
 constexpr std::array kOptions = {
@@ -163,7 +169,7 @@ constexpr std::array kOptions = {
     Option{"prefix_cache_dir", "", "DIR", "Also keep prefixes there, for later runs (default: off)",
            [](EngineConfig& config, std::string_view text) {
              if (text.empty()) throw Expected{"a folder"};
-             config.prefix_cache_dir = text;
+             config.prefix_cache_dir = with_home_expanded(text);
            }},
     Option{"prefix_cache_size", "", "SIZE", "Maximum size of that folder (default: 8GiB)",
            parse_size<&EngineConfig::prefix_cache_size>},

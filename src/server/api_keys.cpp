@@ -1,6 +1,8 @@
 #include "server/api_keys.h"
 
 #include <algorithm>
+#include <array>
+#include <cctype>
 
 #include "base/digest.h"
 #include "base/error.h"
@@ -31,6 +33,20 @@ std::string_view without_comment(std::string_view line) {
   return trim(line.substr(0, std::min(line.find(" #"), line.find("\t#"))));
 }
 
+// A section, a rule or a column's title would be a key that anyone can guess.
+bool is_heading(std::string_view line, bool is_first) {
+  constexpr std::array kTitles = {"key", "apikey", "token"};
+  std::string word;
+  for (const unsigned char byte : line) {
+    if (std::isalnum(byte) != 0) word += static_cast<char>(std::tolower(byte));
+  }
+  if (word.empty() || line.ends_with(':') || (line.starts_with('[') && line.ends_with(']'))) {
+    return true;
+  }
+  if (word.ends_with('s')) word.pop_back();
+  return is_first && std::ranges::count(kTitles, word) > 0;
+}
+
 }  // namespace
 
 bool can_be_sent(std::string_view key) {
@@ -49,6 +65,13 @@ std::vector<std::string> parse_key_file(std::string_view text, std::string_view 
       fail<UsageError>(
           "Line {} of {} has a space, a comma, a semicolon, a quote or a character outside ASCII. "
           "Put one bare key on each line, and any remark after a #.",
+          number, name);
+    }
+    // Base64 has = only at its end.
+    if (is_heading(key, keys.empty()) || key.find('=') < key.find_last_not_of('=')) {
+      fail<UsageError>(
+          "Line {} of {} looks like a heading, or like NAME=VALUE. Put one bare key on each line, "
+          "and any remark after a #.",
           number, name);
     }
     keys.emplace_back(key);

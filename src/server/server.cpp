@@ -5,6 +5,7 @@
 #include <future>
 #include <optional>
 
+#include "base/file_size_limit.h"
 #include "base/heap.h"
 #include "base/log.h"
 #include "base/process.h"
@@ -40,6 +41,7 @@ std::string served_names(const engine::Runtime& runtime, const RuntimeConfig& co
 void serve(const ServerConfig& config, const RuntimeConfig& models) {
   check_access_rules(config.access);
   raise_open_file_limit();
+  survive_file_size_limit();
   const auto ledger = std::make_shared<MemoryLedger>(engine::kMinRequestBytes);
   std::optional<engine::Runtime> runtime;  // What is posted to the server may hold its leases.
   http::Server server(config.host, config.port, ledger);

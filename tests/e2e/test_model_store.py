@@ -10,9 +10,10 @@ import pytest
 from mock_hub import MODEL, MockHub
 from test_hub import FOLDER, GGUF, SHARD, User, cache_as_another_tool, files_of
 
-from harness import BINARY, Server, run, wait_until
+from harness import BINARY, MODELS, Server, run, wait_until
 
 HELLO = {"prompt": "Hello", "max_tokens": 4, "temperature": 0}
+ADAPTER = MODELS.parent / "lora" / "llama-linear"
 
 
 class Owner(User):
@@ -86,6 +87,34 @@ def test_rm_takes_one_gguf_type_and_leaves_the_others(user, hub):
     assert hub.seen == []
 
 
+@pytest.mark.parametrize("other", ["blobs/begun.incomplete", "snapshots/{}/mmproj-F16.gguf"])
+def test_rm_of_the_last_gguf_type_leaves_other_weights(user, hub, other):
+    hub.publish({"tiny-Q4_K_M.gguf": (GGUF / "llama.gguf").read_bytes()})
+    user.plait("pull", MODEL)
+    kept = user.cache / other.format(hub.main)
+    kept.write_bytes(b"weights")
+    user.plait("rm", f"{MODEL}:Q4_K_M", "--yes")
+    assert user.bytes_on_disk() < 2000 and kept.exists()
+    user.plait("rm", MODEL, "--yes")
+    assert user.bytes_on_disk() == 0
+
+
+@pytest.mark.parametrize("flags", [["--lora", MODEL], ["--lora-modules", f"a={MODEL}"]])
+def test_an_adapter_from_the_hub_is_listed_and_is_known_to_be_in_use(user, hub, flags):
+    hub.publish(files_of(ADAPTER))
+    llama = MODELS / "llama"
+    with user.serve(llama, *flags):
+        assert "in use" in user.plait("rm", MODEL, status=1)
+    with user.serve(llama, FOLDER, *flags) as server:
+        server.post("/api/generate", {"model": str(llama), "keep_alive": 0})
+        wait_until(lambda: "Unloaded" in server.log)
+        listed = user.models()[MODEL]
+        assert (listed["is_whole"], listed["is_in_use"]) == (True, True)
+    with user.serve("--on-demand") as server:
+        assert list(server.client.models.list()) == []
+        assert "--lora" in str(server.post("/v1/completions", HELLO | {"model": MODEL}, status=404))
+
+
 @pytest.mark.parametrize(("typed", "status"), [(b"\n", 1), (b"y\n", 0)])
 def test_rm_asks_before_it_removes_another_tools_files(user, hub, typed, status):
     cache_as_another_tool(user, hub, ["config.json"])
@@ -117,8 +146,8 @@ def test_rm_knows_what_a_server_uses_and_touches_no_folder(user):
 
 
 def test_on_demand_serves_what_is_here_and_reaches_neither_hub_nor_path(user, hub):
-    shutil.copytree(FOLDER.parent / "gpt2", user.home / MODEL)  # It is in the server's own folder.
-    with user.serve("--on-demand", "--keep-alive", "50ms") as server:
+    (user.home / MODEL).mkdir(parents=True)  # It is in the server's own folder.
+    with user.serve("--on-demand", "--keep-alive", "50ms", "--prefix-cache-dir", "kv") as server:
         assert list(server.client.models.list()) == []
         for name in (MODEL, f"./{MODEL}", str(FOLDER), f"{MODEL}:../../x.gguf", f"{MODEL}@..", ""):
             server.post("/v1/completions", HELLO | {"model": name}, status=404)
@@ -139,6 +168,15 @@ def test_on_demand_serves_what_is_here_and_reaches_neither_hub_nor_path(user, hu
         assert server.loaded_models() == []
         user.plait("rm", MODEL, "--yes")
         server.post("/v1/completions", HELLO | {"model": MODEL}, status=404)
+
+
+def test_a_renamed_model_with_an_adapter_merged_in_does_not_stand_for_its_base(user, hub):
+    hub.publish(files_of(MODELS / "llama"))
+    with user.serve(
+        MODEL, "--lora", ADAPTER, "--served-model-name", "sql", "--on-demand"
+    ) as server:
+        assert [model.id for model in server.client.models.list()] == ["sql", MODEL]
+        assert server.post("/v1/completions", HELLO | {"model": MODEL})["model"] == MODEL
 
 
 def test_allow_pull_downloads_for_a_request_that_runs_the_model(user, hub):

@@ -3,8 +3,9 @@
 import contextlib
 import os
 import stat
+from concurrent.futures import ThreadPoolExecutor
 
-from full_disk import disk_with_room
+from full_disk import limit_file_size
 
 from harness import MODELS, Server, read_reply, wait_until
 
@@ -78,8 +79,40 @@ def test_a_prompt_survives_an_unload(tmp_path):
         assert answer(server, 0, model=model) == (cold, 16 * BLOCKS)
 
 
+def test_two_servers_share_a_folder_and_its_limit(tmp_path):
+    flags = ("--prefix-cache-size", "512KiB")
+    with (
+        serve(tmp_path, *flags) as one,
+        serve(tmp_path, *flags) as other,
+        ThreadPoolExecutor(2) as pool,
+    ):
+        list(pool.map(lambda n: answer((one, other)[n % 2], n), range(1, 9)))
+        cold, _ = answer(one, 0)
+        one.process.terminate()
+        one.process.wait(60)
+        assert answer(other, 0) == (cold, 16 * BLOCKS)
+        assert "warning" not in (one.log + other.log).lower()
+    assert 256 << 10 < sum(entry.stat().st_size for entry in entries(tmp_path)) <= 512 << 10
+
+
+def test_an_mtp_head_drafts_as_well_after_a_restore(tmp_path):
+    flags = ("--prefix-cache-dir=~/kv", "--spec-draft-length", 2, "--threads", 1, "--device", "cpu")
+    runs = []
+    for _ in range(2):
+        home = {"env": os.environ | {"HOME": str(tmp_path)}, "cwd": tmp_path}
+        with Server(MODELS / "qwen3_5-right-mtp", *flags, **home) as server:
+            result = answer(server, 0)
+            server.wait_until_idle()
+            runs.append((*result, server.metrics()["draft_tokens_accepted_total"]))
+    (cold, _, accepted), again = runs
+    assert accepted > 0 and again == (cold, 16 * BLOCKS, accepted)
+    assert os.listdir(tmp_path) == ["kv"]  # No shell expands a ~ after "=".
+
+
 def test_a_full_disk_fails_no_request(tmp_path):
-    with serve(tmp_path, "--kv-cache-dtype", "f32", **disk_with_room(3000)) as server:
+    # The limit's signal is not ignored here, as it is not under `ulimit -f`.
+    limited = {"preexec_fn": lambda: limit_file_size(3000)}
+    with serve(tmp_path, "--kv-cache-dtype", "f32", **limited) as server:
         cold, _ = answer(server, 0)
         wait_until(lambda: "Some prefixes are not kept" in server.log)
         assert answer(server, 0)[0] == cold

@@ -143,6 +143,25 @@ def test_long_contexts_shrink_so_that_models_stay_side_by_side(tmp_path):
         assert all(8192 <= tokens < 16384 for tokens in listed(both).values())
 
 
+def test_a_default_mtp_head_gives_way_to_another_model(tmp_path):
+    model = MODELS / "qwen3_5-mtp"
+    twin = shutil.copytree(model, tmp_path / "twin")
+    plain = planned_bytes(model, *LARGE_CACHE, "--speculative-mode", "ngram")
+    limit = planned_bytes(model, *LARGE_CACHE) + plain - (40 << 20)
+    with Server(model, twin, *LARGE_CACHE, "--memory-limit", limit) as both:
+        assert both.loaded_models() == [str(model), str(twin)]
+
+
+def test_nothing_gives_way_to_a_model_whose_weights_are_broken(tmp_path):
+    broken = shutil.copytree(QWEN, tmp_path / "broken")
+    next(broken.glob("*.safetensors")).write_bytes(b"")
+    limit = max(planned_bytes(model, *LARGE_CACHE) for model in (LLAMA, QWEN))
+    with Server(LLAMA, broken, *LARGE_CACHE, "--memory-limit", limit) as both:
+        for _ in range(2):
+            both.post("/v1/completions", {"model": str(broken), "prompt": "a"}, status=500)
+            assert both.loaded_models() == [LLAMA]
+
+
 def test_a_model_that_fails_to_load_fails_only_its_own_requests(tmp_path, alone):
     broken = shutil.copytree(QWEN, tmp_path / "broken")
     weights = next(broken.glob("*.safetensors"))
@@ -176,6 +195,8 @@ def test_ctrl_c_ends_a_server_whose_requests_wait():
         ([LLAMA, "true"], '"true" is no model'),
         ([LLAMA, QWEN, "--model-overrides", QWEN, "threads=2"], "--threads"),
         ([LLAMA, QWEN, "--model-overrides", "other", "top_k=2"], "other"),
+        ([BERT, LLAMA, "--chat-template", "{{ messages }}"], "--model-overrides"),
+        ([BERT, LLAMA, "--lora-modules", "a=b"], "--lora-modules"),
         (["--on-demand", "--keep-alive", "5 minutes"], "--keep-alive"),
         (["--on-demand", "--lora", "adapter"], "adapter"),
     ],
@@ -187,7 +208,7 @@ def test_wrong_usage_is_refused_before_anything_loads(words, named):
 
 def test_each_api_key_has_its_own_prefix_cache_and_stored_responses(tmp_path):
     keys = tmp_path / "keys.txt"
-    keys.write_bytes("# The team\r\n\r\n ann-1  # Ann\r\nbob#2".encode("utf-16"))
+    keys.write_bytes("# The team\r\n\r\n ann-1  # Ann\r\nbob#2\r\n/8+QQ==".encode("utf-16"))
     with Server(LLAMA, "--api-key-file", keys, "--api-key", "cy", *ONE_THREAD) as locked:
 
         def call(key, method, path, body=None):
@@ -216,7 +237,13 @@ def test_each_api_key_has_its_own_prefix_cache_and_stored_responses(tmp_path):
         assert "ann-1" not in locked.log
 
 
-@pytest.mark.parametrize("text", ["", "# none\n", "ok\nsecret one\n", "secret,two", '"secret"'])
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("", "# none\n", "ok\nsecret one\n", "secret,two", '"secret"', "PLAIT_API_KEY=secret"),
+        *(f"{title}\nsecret\n" for title in ("API_Key", "token", "[team]", "team:", "---")),
+    ],
+)
 def test_a_key_file_that_is_empty_or_ambiguous_is_refused_without_quoting_it(tmp_path, text):
     (tmp_path / "keys").write_text(text)
     result = run("serve", LLAMA, "--api-key-file", tmp_path / "keys", "--port", 0, timeout=60)

@@ -14,6 +14,7 @@
 #include <cstdlib>
 #include <initializer_list>
 
+#include "base/file_size_limit.h"
 #include "base/machine.h"
 #include "base/sockets.h"
 #include "base/stdout_columns.h"
@@ -68,6 +69,13 @@ void ignore_broken_pipes_in_this_thread() {
   sigemptyset(&signals);
   sigaddset(&signals, SIGPIPE);
   ::pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+}
+
+void survive_file_size_limit() {
+  struct sigaction action {};
+  if (::sigaction(SIGXFSZ, nullptr, &action) == 0 && action.sa_handler == SIG_DFL) {
+    std::signal(SIGXFSZ, SIG_IGN);
+  }
 }
 
 void call_in_forked_children(void (*function)()) { ::pthread_atfork(nullptr, nullptr, function); }

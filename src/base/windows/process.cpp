@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 
+#include "base/file_size_limit.h"
 #include "base/sockets.h"
 #include "base/variables.h"
 #include "base/windows/win32.h"
@@ -71,9 +72,10 @@ std::string expand_path(std::string path) {
   return expand_variables(std::move(path), "$%");
 }
 
-// Windows has no SIGPIPE, SIGCONT or fork(), and no limit on handles to speak of.
+// Windows has no SIGPIPE, SIGXFSZ, SIGCONT or fork(), and no limit on handles to speak of.
 void ignore_broken_pipes() {}
 void ignore_broken_pipes_in_this_thread() {}
+void survive_file_size_limit() {}
 void call_in_forked_children(void (* /*function*/)()) {}
 int times_continued() { return 0; }
 void raise_open_file_limit() {}

@@ -6,6 +6,7 @@
 
 #include "backend/ranks/shard_backend.h"
 #include "base/error.h"
+#include "base/file_size_limit.h"
 #include "base/units.h"
 #include "engine/load/identity.h"
 #include "formats/lora/adapter_set.h"
@@ -33,6 +34,7 @@ void add_hardware(const EngineConfig& config, const ModelSpec& model,
 }  // namespace
 
 kv::EntryFolder open_prefix_folder(const EngineConfig& config) {
+  survive_file_size_limit();
   try {
     return {config.prefix_cache_dir, config.prefix_cache_size.value_or(kDefaultPrefixCacheBytes)};
   } catch (const Error& error) {

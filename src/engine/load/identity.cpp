@@ -71,13 +71,17 @@ std::uint64_t hash_of_generation_config(const std::string& choice) {
 }  // namespace
 
 std::uint64_t identify_weights(const ModelSpec& model) {
-  // The files that were found so far depend on the command, so they are looked for afresh.
-  const ModelSpec spec = read_served_model(
-      {.model = model.files.name(), .quantization = model.quantization, .lora = model.lora});
   Digest weights;
   Digest templates;
-  add_model_files(spec, weights, templates);
-  add_adapter_files(spec.lora, weights, templates);
+  if (model.files.repository().empty()) {
+    // The files that were found so far depend on the command, so they are looked for afresh.
+    const ModelSpec spec = read_served_model(
+        {.model = model.files.name(), .quantization = model.quantization, .lora = model.lora});
+    add_model_files(spec, weights, templates);
+  } else {
+    add_found_files(model.files, weights, templates);  // Its name may be that of a folder too.
+  }
+  add_adapter_files(model.lora, weights, templates);
   return weights.value();
 }
 

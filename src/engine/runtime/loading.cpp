@@ -9,6 +9,7 @@
 #include "engine/load/untying.h"
 #include "engine/load/weights.h"
 #include "engine/runtime/several_models.h"
+#include "formats/converted/manifest.h"
 #include "formats/hub/settings.h"
 
 namespace plait::engine {
@@ -23,6 +24,11 @@ std::exception_ptr load_error(const std::string& name, const std::exception& fau
     return std::make_exception_ptr(RequestError("model", message, kModelNotFound));
   }
   return std::make_exception_ptr(Error(message));
+}
+
+bool is_loss_of_device(const std::exception& fault) {
+  return dynamic_cast<const EngineFailure*>(&fault) != nullptr &&
+         dynamic_cast<const formats::converted::WeightsOverwritten*>(&fault) == nullptr;
 }
 
 // Gives the model's repository.
@@ -49,6 +55,8 @@ Recipe SeveralModels::plan_on_demand(const ModelOptions& options, bool must_pull
     });
   }
   PlannedModel model(options, *device_, budget_);  // The weights may say more than the config did.
+  model.check_local_weights();
+  drop_heads_in_the_way({&model, &model}, capacity_);
   // The loaded models may fill all other memory, so the tokenizer is read only if requests have
   // room to spare.
   constexpr size_t kReadingBytesPerId = 1024;
@@ -122,7 +130,7 @@ void SeveralModels::load(const EntryRef& entry) {
     log::info("Loaded {} in {:.2f} s.", name, now() - start);
   } catch (const std::exception& fault) {
     if (!entry->is_interrupted) error = load_error(name, fault);
-    if (dynamic_cast<const EngineFailure*>(&fault) != nullptr) lost = fault.what();
+    if (is_loss_of_device(fault)) lost = fault.what();
   }
   release_free_memory();
 

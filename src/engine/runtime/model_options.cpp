@@ -24,6 +24,12 @@ constexpr std::string_view kRuntimeWideFlags[] = {"--device",
   fail<UsageError>("Two models are named {}. Leave one out, or rename one.", name);
 }
 
+bool has_options_for_one_generator(const EngineConfig& config) {
+  return !config.lora_modules.empty() || !config.additional_models.empty() ||
+         !config.chat_template.empty() ||
+         (config.generation_config != "auto" && config.generation_config != "none");
+}
+
 ModelOptions read_model_options(const RuntimeConfig::Model& model, EngineConfig shared) {
   shared.model = model.model;
   ModelOptions options{.name = model.name.empty() ? model.model : model.name,
@@ -72,6 +78,12 @@ EngineConfig ModelOptions::config() const {
 EngineConfig ModelOptions::config_among_others(const ModelSpec& model) const {
   EngineConfig own = shared;
   if (model.embedding) {
+    if (has_options_for_one_generator(shared)) {
+      fail<UsageError>(
+          "--lora-modules, --additional-models, --chat-template and --generation-config are for "
+          "the first model, but {} generates no text. Name it later, or use --model-overrides.",
+          name);
+    }
     own = {.model = shared.model,
            .mode = shared.mode,
            .device = shared.device,
@@ -132,10 +144,7 @@ std::vector<ModelOptions> named_models(const RuntimeConfig& config) {
   first.model = "any";
   check_config(first);
   const EngineConfig others = without_first_models_options(first);
-  if (config.models.empty() && (first.lora != others.lora || !first.lora_modules.empty() ||
-                                first.additional_models != others.additional_models ||
-                                first.chat_template != others.chat_template ||
-                                first.generation_config != others.generation_config)) {
+  if (config.models.empty() && (!first.lora.empty() || has_options_for_one_generator(first))) {
     fail<UsageError>(
         "An adapter, a drafter, a chat template or a generation config suits one model. Name it.");
   }

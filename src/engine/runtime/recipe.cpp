@@ -4,10 +4,11 @@
 #include <optional>
 
 #include "base/error.h"
+#include "base/log.h"
 #include "base/units.h"
 #include "engine/core.h"
 #include "engine/load/calibration.h"
-#include "engine/load/preflight.h"
+#include "engine/load/weights.h"
 #include "engine/plan/accounting.h"
 
 namespace plait::engine {
@@ -48,14 +49,30 @@ PlaceBytes capacity_for_models(const Device& device, const Budget& budget) {
 }
 
 PlannedModel::PlannedModel(const ModelOptions& options, const Device& device, const Budget& budget)
-    : device_(device),
+    : device_(&device),
       budget_(budget),
       models_(read_models(options.config(), Purpose::run)),
       config_(options.config_among_others(models_.served())),
       alone_(make_plan_that_fits(config_, Purpose::run, models_, device, budget)) {}
 
+void PlannedModel::check_local_weights() const {
+  if (models_.served().files.repository().empty()) open_weights(models_.served());
+}
+
+bool PlannedModel::has_default_head() const {
+  return models_.find(ModelRole::drafter) != nullptr && !config_.speculative_mode &&
+         config_.additional_models.empty();
+}
+
+void PlannedModel::drop_default_head() {
+  if (!has_default_head()) return;
+  config_.speculative_mode = SpeculativeMode::ngram;
+  models_ = read_models(config_, Purpose::run);
+  alone_ = make_plan_that_fits(config_, Purpose::run, models_, *device_, budget_);
+}
+
 Plan PlannedModel::plan_with(int kv_cache_tokens) {
-  return with_kv_cache(kv_cache_tokens, alone_, config_, models_, device_, budget_);
+  return with_kv_cache(kv_cache_tokens, alone_, config_, models_, *device_, budget_);
 }
 
 // With sliding windows, a cache holds a context that is longer than itself.
@@ -76,7 +93,7 @@ int PlannedModel::cache_for_context(int context_tokens) {
 CacheRange PlannedModel::range() {
   const int own = alone_.memory.kv_cache_tokens;
   CacheRange range{own, own, own, [this](int tokens) {
-                     return peak_bytes(plan_with(tokens), models_, device_, budget_);
+                     return peak_bytes(plan_with(tokens), models_, *device_, budget_);
                    }};
   if (config_.max_total_sequence_length) return range;
   const int context = alone_.memory.max_single_sequence_length;
@@ -91,8 +108,39 @@ Recipe PlannedModel::recipe(int kv_cache_tokens, bool reads_tokenizer) {
   const Plan plan = plan_with(kv_cache_tokens);
   std::optional<TextProcessor> processor;
   if (reads_tokenizer) processor.emplace(models_.served(), config_);
-  return {config_, budget_, kv_cache_tokens, peak_bytes(plan, models_, device_, budget_),
+  return {config_, budget_, kv_cache_tokens, peak_bytes(plan, models_, *device_, budget_),
           facts_of(models_.served(), plan.memory, processor ? &*processor : nullptr)};
+}
+
+std::vector<CacheRange> ranges_of(const std::vector<PlannedModel*>& models) {
+  std::vector<CacheRange> ranges;
+  ranges.reserve(models.size());
+  for (PlannedModel* model : models) ranges.push_back(model->range());
+  return ranges;
+}
+
+void drop_heads_in_the_way(const std::vector<PlannedModel*>& models, const PlaceBytes& capacity) {
+  if (std::ranges::none_of(models, &PlannedModel::has_default_head)) return;
+  const auto fit_together = [&](bool with_heads, int CacheRange::*size) {
+    PlaceBytes sum(capacity.size());
+    for (const PlannedModel* model : models) {
+      PlannedModel tried = *model;
+      if (!with_heads) tried.drop_default_head();
+      const CacheRange range = tried.range();
+      add_bytes(sum, range.bytes(range.*size));
+    }
+    return fits_in(sum, capacity);
+  };
+  if (fit_together(/*with_heads=*/true, &CacheRange::context_tokens) ||
+      !fit_together(/*with_heads=*/false, &CacheRange::min_tokens)) {
+    return;
+  }
+  for (PlannedModel* model : models) {
+    if (!model->has_default_head()) continue;
+    model->drop_default_head();
+    log::info("{} leaves out its MTP head, so that models fit side by side.",
+              model->models().served().files.name());
+  }
 }
 
 Engine load_engine(const Recipe& recipe, std::shared_ptr<Device> device) {

@@ -1,6 +1,7 @@
 // Plans a runtime's model without its weights, and later loads it as planned.
 #pragma once
 #include <memory>
+#include <vector>
 
 #include "engine/plan/planner.h"
 #include "engine/runtime/division.h"
@@ -31,6 +32,12 @@ class PlannedModel {
   const EngineConfig& config() const { return config_; }
   const ModelSet& models() const { return models_; }
 
+  // Throws an Error if a folder or file of the user's lacks a tensor. It reads only headers.
+  void check_local_weights() const;
+
+  bool has_default_head() const;  // It has its own MTP head, which no option asked for.
+  void drop_default_head();       // N-grams then draft alone, and the answers stay the same.
+
   CacheRange range();  // The result must not outlive this.
   // Reading the tokenizer checks it and completes the facts, but briefly takes much memory.
   Recipe recipe(int kv_cache_tokens, bool reads_tokenizer);
@@ -39,12 +46,18 @@ class PlannedModel {
   Plan plan_with(int kv_cache_tokens);
   int cache_for_context(int context_tokens);
 
-  const Device& device_;
+  const Device* device_;
   Budget budget_;
   ModelSet models_;
   EngineConfig config_;
   Plan alone_;
 };
+
+std::vector<CacheRange> ranges_of(const std::vector<PlannedModel*>& models);
+
+// Default MTP heads get only spare memory. They go if the models would otherwise lose context or
+// take turns, unless they would take turns in any case.
+void drop_heads_in_the_way(const std::vector<PlannedModel*>& models, const PlaceBytes& capacity);
 
 // Throws an Error if the model's files have changed, so that it would take more than was planned.
 Engine load_engine(const Recipe& recipe, std::shared_ptr<Device> device);

@@ -45,10 +45,15 @@ SeveralModels::HubModel SeveralModels::look_up(std::string_view name, bool may_p
   {
     const std::lock_guard lock(mutex_);
     const EntryRef known = find(model.name, {});
+    // The engine knows an adapter by no other spelling, and would answer with the base model.
+    if (known && std::ranges::count(known->options.adapters, model.name) > 0) {
+      refuse_name(name, kSeeList);
+    }
     if (known && known->is_named) return model;
   }
   if (!is_on_demand_) refuse_name(name, kSeeList);
   if (const auto cached = formats::hub::find_cached(*parsed); cached && cached->is_whole) {
+    if (cached->is_adapter()) refuse_name(name, "It is an adapter, which --lora-modules serves.");
     return {cached->name.to_string(), cached->name.to_link(), true};
   }
   if (may_pull) return model;

@@ -45,7 +45,7 @@ class SeveralModels final : public ModelHost {
     std::string hub_name;  // Its shortest spelling, if it is from the hub.
     bool is_named = false;
     std::time_t created = std::time(nullptr);
-    std::optional<formats::hub::UseMark> use_mark;  // A named model has one even while unloaded.
+    std::vector<formats::hub::UseMark> use_marks;  // A named model has them even while unloaded.
 
     std::optional<Recipe> recipe;
     bool is_stale = true;  // It must be planned before it is loaded.

@@ -9,6 +9,7 @@
 #include "engine/device/sharing.h"
 #include "engine/load/preflight.h"
 #include "engine/load/untying.h"
+#include "engine/load/use_marks.h"
 #include "engine/plan/request_memory.h"
 #include "engine/runtime/several_models.h"
 #include "engine/tools/pull.h"
@@ -58,10 +59,14 @@ void SeveralModels::start(std::vector<ModelOptions> named) {
         planned.emplace(&entry, start_again_if_untied([&] {
           PlannedModel model(entry.options, *device_, budget_);
           const formats::ModelFiles& files = model.models().served().files;
-          if (!files.repository().empty()) entry.hub_name = files.name();
-          entry.use_mark.emplace(files.repository());
+          // With an adapter merged in and a name of its own, it is another model than the hub's.
+          const bool is_derived =
+              !model.config().lora.empty() && entry.options.name != model.config().model;
+          if (!files.repository().empty() && !is_derived) entry.hub_name = files.name();
+          entry.use_marks = mark_as_used(model.models());
           check_text_files(model.config(), model.models());
           check_tensor_names(model.models());
+          model.check_local_weights();
           fetch_and_convert(model.config(), model.models());
           return model;
         }));
@@ -85,17 +90,19 @@ void SeveralModels::start(std::vector<ModelOptions> named) {
 void SeveralModels::divide_memory(std::map<Entry*, PlannedModel>& planned,
                                   std::exception_ptr& failure) {
   std::vector<Entry*> order;
-  std::vector<CacheRange> ranges;
+  std::vector<PlannedModel*> models;
   std::int64_t for_requests =
       std::min(budget_.bytes / 32 - kMinRequestBytes, kMaxSpareRequestBytes);
   for (const auto& [id, entry] : entries_) {
     if (!planned.contains(entry.get())) continue;
     order.push_back(entry.get());
-    const CacheRange& range = ranges.emplace_back(planned.at(entry.get()).range());
+    const CacheRange range = models.emplace_back(&planned.at(entry.get()))->range();
     for_requests = std::min(for_requests, capacity_[0] - range.bytes(range.max_tokens)[0]);
   }
   for_requests = std::max<std::int64_t>(for_requests, 0);
   capacity_[0] -= for_requests;
+  drop_heads_in_the_way(models, capacity_);
+  const std::vector<CacheRange> ranges = ranges_of(models);
   const std::vector<int> sizes = divide_caches(ranges, capacity_);
 
   // What the named models can never use is for requests too, as it is beside a lone model.
@@ -113,7 +120,7 @@ void SeveralModels::divide_memory(std::map<Entry*, PlannedModel>& planned,
   for (size_t at = 0; at < order.size(); ++at) {
     Entry& entry = *order[at];
     noting_failure(entry.options.name, failure, [&] {
-      define(entry, planned.at(&entry).recipe(sizes[at], /*reads_tokenizer=*/true));
+      define(entry, models[at]->recipe(sizes[at], /*reads_tokenizer=*/true));
       if (sizes[at] >= ranges[at].context_tokens) return;
       log::warning(
           "{} gets a context of {} tokens, so that the models fit side by side. With a longer "

@@ -22,17 +22,6 @@ formats::hub::Cache cache_of(const std::string& repository) {
   return {repository, formats::hub::Settings::from_environment()};
 }
 
-// A download that broke off has bytes that belong to no file yet.
-std::int64_t unfinished_bytes(const formats::hub::Cache& cache) {
-  std::int64_t bytes = 0;
-  std::error_code error;
-  for (std::filesystem::directory_iterator at(cache.folder() / "blobs", error), end; at != end;
-       at.increment(error)) {
-    if (at->path().extension() == ".incomplete") bytes += formats::hub::bytes_under(at->path());
-  }
-  return bytes;
-}
-
 void add_copy(StoredModel& model, const ListedCopy& copy) {
   model.converted_bytes += copy.bytes;
   if (!copy.quantization.empty()) model.quantizations.push_back(copy.quantization);
@@ -58,7 +47,7 @@ std::vector<StoredModel> models_of_repository(const std::string& repository,
     });
   }
   // What belongs to no model goes under the repository's own name, by which `rm` finds it.
-  const std::int64_t unfinished = unfinished_bytes(cache);
+  const std::int64_t unfinished = formats::hub::unfinished_bytes(cache);
   if (unfinished == 0 && copies.empty()) return models;
   auto rest = std::ranges::find(models, repository, &StoredModel::name);
   if (rest == models.end()) {
@@ -82,9 +71,9 @@ std::vector<CachedModel> models_meant(const formats::hub::ModelName& name,
   return models;
 }
 
-void add_downloads(const std::vector<CachedModel>& models, const formats::hub::Cache& cache,
+void add_downloads(std::vector<std::filesystem::path> paths, const formats::hub::Cache& cache,
                    Removal& removal) {
-  for (std::filesystem::path& path : formats::hub::paths_only_of(models, cache)) {
+  for (std::filesystem::path& path : paths) {
     std::error_code ignored;
     if (!exists(symlink_status(path, ignored))) continue;
     removal.downloaded_bytes += formats::hub::bytes_under(path);
@@ -144,7 +133,10 @@ Removal plan_removal(const std::string& model, bool only_converted) {
   Removal removal{.repository = name->repository};
   for (const CachedModel& each : models) removal.names.push_back(each.name.to_string());
   if (models.empty()) removal.names = {name->to_string()};
-  if (!only_converted && (is_all || !models.empty())) add_downloads(models, cache, removal);
+  if (!only_converted && (is_all || !models.empty())) {
+    add_downloads(is_all ? std::vector{cache.folder()} : formats::hub::paths_only_of(models, cache),
+                  cache, removal);
+  }
   for (const ListedCopy& copy : formats::converted::list_kept_copies()) {
     if (copy.repository != name->repository) continue;
     if (!is_all && std::ranges::count(models, copy.source, &CachedModel::origin) == 0) continue;

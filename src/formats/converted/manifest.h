@@ -28,6 +28,12 @@ class DamageError : public Error {
   using Error::Error;
 };
 
+// It ends the engine that has the file mapped, and no other.
+class WeightsOverwritten : public EngineFailure {
+ public:
+  using EngineFailure::EngineFailure;
+};
+
 // A run of bytes in the weights file.
 struct Extent {
   std::int64_t offset;

@@ -74,7 +74,7 @@ class MappedWeights::Mapping final : public program::WeightMapping {
   bool check_unchanged() override {
     const MappedFile::State state = file_.check();
     if (state != MappedFile::State::changed) return state == MappedFile::State::unchanged;
-    fail<EngineFailure>(
+    fail<WeightsOverwritten>(
         "{} was overwritten, truncated or lost while its weights were in use. Start plait again. "
         "To replace a model that is being served, rename the new files over the old ones.",
         file_.file().path().string());

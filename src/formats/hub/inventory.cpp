@@ -29,6 +29,16 @@ std::pair<FileNames, size_t> shards_beside(const std::string& file, const FileNa
   return {shards, count};
 }
 
+bool has_adapter(const FileNames& files) {
+  const auto has = [&](std::string_view name) { return std::ranges::count(files, name) > 0; };
+  return has("adapter_config.json") &&
+         (has("adapter_model.safetensors") || has("adapter_model.bin"));
+}
+
+bool holds_weights(std::string_view file) {
+  return file.ends_with(".gguf") || file.ends_with(".safetensors") || file.ends_with(".bin");
+}
+
 bool has_config_and_weights(const FileNames& files) {
   const auto has = [&](std::string_view name) { return std::ranges::count(files, name) > 0; };
   if (has("mlc-chat-config.json")) return has("params_shard_0.bin");
@@ -105,7 +115,7 @@ std::vector<CachedModel> models_of_commit(const Cache& cache, const std::string&
                       std::move(parts),
                       is_whole});
   }
-  const bool is_whole = has_config_and_weights(rest);
+  const bool is_whole = has_config_and_weights(rest) || has_adapter(rest);
   if (is_whole || (models.empty() && !rest.empty())) {
     models.push_back({bare, commit, "", std::move(rest), is_whole});
   }
@@ -117,6 +127,10 @@ std::vector<CachedModel> models_of_commit(const Cache& cache, const std::string&
 
 std::string CachedModel::origin() const {
   return fmt::format("{}@{}{}", name.repository, commit, gguf_file.empty() ? "" : ":" + gguf_file);
+}
+
+bool CachedModel::is_adapter() const {
+  return has_adapter(files) && !has_config_and_weights(files);
 }
 
 std::vector<CachedModel> cached_models(const Cache& cache) {
@@ -169,8 +183,20 @@ std::int64_t bytes_under(const fs::path& path) {
   return bytes;
 }
 
+std::int64_t unfinished_bytes(const Cache& cache) {
+  std::int64_t bytes = 0;
+  std::error_code error;
+  for (fs::directory_iterator at(cache.folder() / "blobs", error), end; at != end;
+       at.increment(error)) {
+    if (at->path().extension() == ".incomplete") bytes += bytes_under(at->path());
+  }
+  return bytes;
+}
+
 std::vector<fs::path> paths_only_of(const std::vector<CachedModel>& models, const Cache& cache) {
-  if (models.size() == cached_models(cache).size()) return {cache.folder()};
+  bool leaves_more =
+      models.size() < cached_models(cache).size() ||
+      (std::ranges::all_of(models, &CachedModel::is_whole) && unfinished_bytes(cache) > 0);
   std::set<fs::path> links;
   for (const CachedModel& model : models) {
     for (const std::string& file : model.files) links.insert(cache.path_of(model.commit, file));
@@ -180,12 +206,14 @@ std::vector<fs::path> paths_only_of(const std::vector<CachedModel>& models, cons
   for (const std::string& commit : cache.commits()) {
     for (const std::string& file : cache.files(commit)) {
       const fs::path link = cache.path_of(commit, file);
+      leaves_more |= holds_weights(file) && !links.contains(link);
       std::error_code no_link;
       const fs::path blob = fs::read_symlink(link, no_link).filename();
       if (no_link || blob.empty() || blob.string().starts_with('.')) continue;
       (links.contains(link) ? going : staying).insert(cache.folder() / "blobs" / blob);
     }
   }
+  if (!leaves_more) return {cache.folder()};
   std::vector<fs::path> paths(links.begin(), links.end());
   for (const fs::path& blob : going) {
     if (!staying.contains(blob)) paths.push_back(blob);

@@ -24,6 +24,7 @@ struct CachedModel {
   std::time_t modified = 0;
 
   std::string origin() const;  // It equals ModelFiles::origin().
+  bool is_adapter() const;     // It is PEFT's, with no model beside it.
 };
 
 std::vector<CachedModel> cached_models(const Cache& cache);
@@ -34,7 +35,11 @@ std::optional<CachedModel> find_cached(const ModelName& name);
 // Counts no file twice, since it follows no link.
 std::int64_t bytes_under(const std::filesystem::path& path);
 
-// Gives the files and blobs that only these models need, or the cache's folder if no model is left.
+// A download that broke off has bytes that belong to no file yet.
+std::int64_t unfinished_bytes(const Cache& cache);
+
+// Gives the files and blobs that only these models need, or the cache's folder if no weights, nor
+// another download's start, would be left.
 std::vector<std::filesystem::path> paths_only_of(const std::vector<CachedModel>& models,
                                                  const Cache& cache);
 
