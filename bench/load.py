@@ -7,9 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from compare_table import ROWS
+from compare_table import CLIENTS
 from peer import Peer
-from peer_runs import best_flags
+from peer_runs import best_settings
 from plot import Axis, Point, plot
 from random_gguf import random_gguf
 from random_model import SHAPES
@@ -17,14 +17,14 @@ from servers import peer_server, plait_server
 from workspace import CORES, WORK, markdown_table, write_json
 
 KIND = "Q4_0"
-WORKLOAD = ROWS["clients"].work
+WORKLOAD = replace(CLIENTS, new_tokens=48)
 MIN_REQUESTS = 4
 
 
 def measure(shape: str, client_counts: list[int], threads: int) -> dict[str, list[Any]]:
     peer = Peer.build(WORK)
     file = random_gguf(peer, shape, SHAPES[shape], KIND)
-    flags = best_flags(peer, shape, "clients", threads)
+    flags = best_settings([peer], file, "clients", threads)[0].flags
     results: dict[str, list[Any]] = {"plait": [], "llama.cpp": []}
     options = ("--threads", threads, "--speculative-mode", "disable")
     with plait_server(file, *options, "--max-num-sequence", max(client_counts)) as ours:

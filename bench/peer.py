@@ -5,12 +5,10 @@ import json
 import os
 import re
 import shutil
-import signal
 import subprocess
 import sys
 import tarfile
-import time
-from collections.abc import Generator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -72,15 +70,9 @@ def fetch_source(work: Path, source: Source = LLAMA_CPP) -> Path:
 
 
 @dataclass(frozen=True)
-class BenchTest:
-    tokens: int
-    prefill: bool = False  # If it is false, the test decodes.
-    depth: int = 0
-
-
-@dataclass(frozen=True)
 class Peer:
     tools: Path
+    source: Source
 
     @staticmethod
     def build(work: Path, source: Source = LLAMA_CPP, tools: Sequence[str] = TOOLS) -> "Peer":
@@ -91,12 +83,14 @@ class Peer:
             options += [f"-D{part}=OFF" for part in unused]
             _run("cmake", "-S", fetch_source(work, source), "-B", folder, "-G", "Ninja", *options)
             _run("cmake", "--build", folder, "-j", str(os.cpu_count()), "--target", *tools)
-        return Peer(folder / "bin")
+        return Peer(folder / "bin", source)
 
-    def run(self, tool: str, *arguments: object) -> str:
+    def run(self, tool: str, *arguments: object, **variables: str) -> str:
         """Gives all that it printed."""
         command = [str(self.tools / tool), *map(str, arguments)]
-        result = subprocess.run(command, capture_output=True, text=True, errors="replace")
+        result = subprocess.run(
+            command, capture_output=True, text=True, errors="replace", env=os.environ | variables
+        )
         if result.returncode != 0:
             sys.exit(f"This failed: {' '.join(command)}\n{result.stderr[-2000:]}")
         return result.stdout + result.stderr
@@ -117,35 +111,10 @@ class Peer:
         lines = re.findall(r"\] (\S+) +- \[.*MiB -> .* MiB \((\w+)\)", log)
         return {name: new_type.upper() for name, new_type in lines}
 
-    def speeds(
-        self, model: Path, test: BenchTest, flags: str, runs: int, *, pause: bool
-    ) -> Generator[float, None, None]:
-        """Tokens per second of each run of one llama-bench, which loads and fills its depth once.
-
-        With `pause`, the process stands still between runs, so that another engine can take a turn.
-        """
-        # Its own warm-up would be a whole prompt, so a short test comes first instead.
-        lengths = ",".join(map(str, [16] + [test.tokens] * runs))
-        work = f"-p {lengths} -n 0 --no-warmup" if test.prefill else f"-p 0 -n {lengths}"
-        options = f"{work} -d {test.depth} -r 1 -o jsonl --delay {int(pause)} {flags}".split()
-        command = [str(self.tools / "llama-bench"), "-m", str(model), *options]
-        with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
-            assert process.stdout is not None
-            try:
-                process.stdout.readline()
-                resumed = 0
-                for line in process.stdout:
-                    result = json.loads(line)
-                    if result["avg_ns"] > time.monotonic_ns() - resumed:
-                        sys.exit("llama-bench was paused in mid-run: the machine is too busy.")
-                    if pause:
-                        time.sleep(0.25)  # By now it waits out its delay, with no clock running.
-                        process.send_signal(signal.SIGSTOP)
-                    yield float(result["avg_ts"])
-                    if pause:
-                        resumed = time.monotonic_ns()
-                        process.send_signal(signal.SIGCONT)
-                if process.wait() != 0:
-                    sys.exit(f"This failed: {' '.join(command)}")
-            finally:
-                process.kill()
+    def speed(self, model: Path, flags: str) -> float:
+        """The tokens per second of the best repetition of one test of llama-bench."""
+        no_warm_up = "--no-warmup" if self.source == LLAMA_CPP else "-w 0"
+        options = ("-m", model, *f"-o json {no_warm_up} {flags}".split())
+        log = self.run("llama-bench", *options, OMP_WAIT_POLICY="active", OMP_PROC_BIND="true")
+        (repetitions,) = re.findall(r'"samples_ts": (.*])', log)
+        return float(max(json.loads(repetitions)))

@@ -4,11 +4,13 @@ import json
 import math
 import struct
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
+
+ATTENTION_INTERVAL = 4  # Among recurrent layers, one in this many has attention.
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,20 @@ class Shape:
     context: int
     tied: bool
     family: str = "llama"
+    # Only GGUF files can have the rest.
+    head_size: int = 0  # 0 divides the width among the heads.
+    experts: int = 0  # If there are any, each has `feed_forward` inner columns.
+    chosen_experts: int = 0
+    recurrent_heads: int = 0
+
+    @property
+    def attention_layers(self) -> int:
+        return self.layers // ATTENTION_INTERVAL if self.recurrent_heads else self.layers
+
+    def cut_to(self, layers: int) -> "Shape":
+        """The vocabulary shrinks too, so that the output layer keeps its share of a step."""
+        vocabulary = self.vocabulary * layers // self.layers // 32 * 32
+        return replace(self, layers=layers, vocabulary=vocabulary)
 
     def tensors(self) -> dict[str, tuple[int, ...]]:
         width, kv_width = self.width, self.width // self.heads * self.kv_heads
@@ -58,6 +74,15 @@ SHAPES = {
     "llama-3.2-1b": Shape(16, 2048, 8192, 32, 8, 128256, 131072, tied=True),
     "llama-2-7b": Shape(32, 4096, 11008, 32, 32, 32000, 4096, tied=False),
     "llama-2-13b": Shape(40, 5120, 13824, 40, 40, 32000, 4096, tied=False),
+    "llama-3.1-8b": Shape(32, 4096, 14336, 32, 8, 128256, 131072, tied=False),
+}
+GGUF_SHAPES = SHAPES | {
+    "qwen3-30b-a3b": Shape(
+        48, 2048, 768, 32, 4, 151936, 40960, False, "qwen3moe", 128, experts=128, chosen_experts=8
+    ),
+    "qwen3.5-0.8b": Shape(
+        24, 1024, 3584, 8, 2, 248320, 262144, True, "qwen35", 256, recurrent_heads=16
+    ),
 }
 ROPE_THETA = 500000.0
 NORM_EPSILON = 1e-5

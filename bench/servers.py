@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from peer import Peer
+from peer import LLAMA_CPP, Peer
 from workspace import PLAIT, plait_json
 
 # llama.cpp's defaults, spelled out so that both engines sample alike.
@@ -62,18 +62,20 @@ class Server:
         with urllib.request.urlopen(f"{self.url}/v1/completions", data) as reply:
             return str(json.load(reply)["choices"][0]["text"])
 
+    def seconds_for(self, prompt: list[int], new_tokens: int) -> float:
+        body = {"prompt": prompt, "max_tokens": new_tokens, "ignore_eos": True, **SAMPLING}
+        headers = {"Content-Type": "application/json"}
+        url = f"{self.url}/v1/completions"
+        request = urllib.request.Request(url, json.dumps(body).encode(), headers)
+        start = time.monotonic()
+        with urllib.request.urlopen(request) as reply:
+            usage = json.load(reply)["usage"]
+        if usage["completion_tokens"] != new_tokens:
+            sys.exit(f"The server was asked for {new_tokens} tokens, and reported {usage}.")
+        return time.monotonic() - start
+
     def warm_up(self, work: Workload) -> None:
         self.measure(replace(work, prompt_tokens=1, new_tokens=2, requests_per_client=1), seed=0)
-
-
-@dataclass(frozen=True)
-class PeerServer(Server):
-    def measure(self, work: Workload, seed: int) -> Any:
-        result = super().measure(work, seed)
-        # What a slot keeps would lengthen the next run's attention, in a cache that all share.
-        for slot in range(work.sequences):
-            urllib.request.urlopen(f"{self.url}/slots/{slot}?action=erase", b"{}").close()
-        return result
 
 
 def _is_ready(url: str) -> bool:
@@ -85,7 +87,7 @@ def _is_ready(url: str) -> bool:
 
 
 @contextmanager
-def _running(kind: type[Server], *arguments: object) -> Iterator[Server]:
+def _running(*arguments: object) -> Iterator[Server]:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     command = [*map(str, arguments), "--host", "127.0.0.1", "--port", str(port)]
@@ -94,7 +96,7 @@ def _running(kind: type[Server], *arguments: object) -> Iterator[Server]:
         subprocess.Popen(command, stdout=log, stderr=log) as process,
     ):
         try:
-            server = kind(f"http://127.0.0.1:{port}", process.pid)
+            server = Server(f"http://127.0.0.1:{port}", process.pid)
             while not _is_ready(server.url):
                 if process.poll() is not None:
                     log.seek(0)
@@ -106,17 +108,16 @@ def _running(kind: type[Server], *arguments: object) -> Iterator[Server]:
 
 
 def plait_server(*options: object) -> AbstractContextManager[Server]:
-    return _running(Server, PLAIT, "serve", *options)
+    return _running(PLAIT, "serve", *options)
 
 
 @contextmanager
 def peer_server(peer: Peer, model: Path, work: Workload, flags: str) -> Iterator[Server]:
     """llama-server, warmed up, with a slot for each sequence and a cache that just holds them."""
     slot_tokens = work.prompt_tokens + work.new_tokens + 2
-    options = f"-np {work.sequences} -c {work.sequences * slot_tokens} {flags}"
-    options += " --cache-ram 0 --fit off --no-ui --spec-type none"
-    with tempfile.TemporaryDirectory() as unused:  # Slots can be erased only if it is given one.
-        command = (peer.tools / "llama-server", "-m", model, "--slot-save-path", unused)
-        with _running(PeerServer, *command, *options.split()) as server:
-            server.warm_up(work)
-            yield server
+    options = f"-np {work.sequences} -c {work.sequences * slot_tokens} {flags} --cache-ram 0"
+    if peer.source == LLAMA_CPP:
+        options += " --fit off --no-ui --spec-type none"
+    with _running(peer.tools / "llama-server", "-m", model, *options.split()) as server:
+        server.warm_up(work)
+        yield server
