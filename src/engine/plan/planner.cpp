@@ -1,31 +1,25 @@
 #include "engine/plan/planner.h"
 
 #include <algorithm>
-#include <array>
-#include <climits>
 
 #include "base/error.h"
 #include "base/log.h"
 #include "base/units.h"
 #include "engine/load/calibration.h"
-#include "engine/load/mtp_head.h"
-#include "engine/load/served_model.h"
 #include "engine/options.h"
 #include "engine/plan/accounting.h"
+#include "engine/plan/placement.h"
 #include "engine/plan/refusal.h"
-#include "program/split_experts.h"
 
 namespace plait::engine {
 namespace {
 
-constexpr int kMinStepTokens = 16;  // Smaller steps make prefill crawl.
 // A graphics card needs steps this large to keep all of its cores busy.
 constexpr int kCardStepTokens = 2048;
 
 constexpr int kMinPoolTokens = 256;         // A refusal is more useful than a smaller KV cache.
 constexpr int kEssentialPoolTokens = 4096;  // Up to this size, the cache may take all memory.
 constexpr int kLocalMinTokens = 8192;
-constexpr int kLocalMaxTokens = 32768;
 
 // Binary search for the largest size from `min` to `max` tokens, in whole pages, that satisfies
 // `holds`. The condition must be true up to some size and false beyond. Returns `min` if it never
@@ -72,9 +66,11 @@ class Planner {
       fail(
           "Each of several ranks keeps all of its experts on one device. Leave out --cpu-experts.");
     }
-    if (can_split(places_)) put_on_gpu(split_if_able());
-
     const int wanted = wanted_pool_tokens();
+    if (can_split(places_)) {
+      place_layers(config_, group_, accounting_, std::min(wanted, kEssentialPoolTokens),
+                   [&](int step_tokens) { return min_pool_tokens(step_tokens, wanted); });
+    }
     if (std::optional<Plan> plan = plan_with_large_steps(wanted)) return std::move(*plan);
     // Halving the step shrinks the buffers. That helps until the KV cache is large enough, or is
     // already four times their size.
@@ -99,11 +95,6 @@ class Planner {
   }
 
  private:
-  struct Split {
-    int gpu_layers;
-    int cpu_experts;
-  };
-
   int pool_tokens_for(int step_tokens, int wanted) const {
     return max_tokens_where(min_pool_tokens(step_tokens, wanted), wanted, [&](int size) {
       return mode_allows(accounting_.plan(step_tokens, size));
@@ -126,83 +117,6 @@ class Planner {
       }
     }
     return std::nullopt;
-  }
-
-  // A drafter is small and runs often, so it is on the GPU if any layer is. A baseline is large,
-  // and should not depend on the device that it measures.
-  void put_on_gpu(Split split) {
-    for (ModelSpec* model : group_.members()) {
-      if (model->head_kind == models::DraftHeadKind::mtp) {
-        place_mtp_head(*model, group_.main);
-      } else if (split.gpu_layers == 0 || model->role == ModelRole::baseline) {
-        model->placement = {.cpu_layers = INT_MAX};
-      } else if (model == &group_.main || model->borrows_weights) {
-        model->placement = {std::max(layers_ - split.gpu_layers, 0), split.cpu_experts};
-      } else {
-        model->placement = {};
-      }
-    }
-  }
-
-  // Lists the splits that the options leave open, from the least on the GPU to the most. Experts
-  // come last, since a token reads few of their bytes.
-  std::vector<Split> open_splits() const {
-    const int most_layers = std::min(sizes_.gpu_layers.value_or(layers_), layers_);
-    const int routed = program::count_routed_layers(group_.main.program, layers_ - most_layers);
-    const int most_experts = sizes_.cpu_experts.value_or(routed);
-    std::vector<Split> splits;
-    for (int gpu_layers = sizes_.gpu_layers ? most_layers : 0; gpu_layers < most_layers;
-         ++gpu_layers) {
-      splits.push_back({gpu_layers, most_experts});
-    }
-    for (int cpu_experts = most_experts; cpu_experts >= sizes_.cpu_experts.value_or(0);
-         --cpu_experts) {
-      splits.push_back({most_layers, cpu_experts});
-    }
-    return splits;
-  }
-
-  // A GPU's back end refuses a few shapes. Under --device auto, such a model runs on the CPU.
-  Split split_if_able() {
-    try {
-      return choose_split();
-    } catch (const Error& refusal) {
-      if (sizes_.gpu_layers || (config_.device != "auto" && group_.is_served)) throw;
-      log::warning("{} runs on the CPU. {}", group_.main.files.name(), refusal.what());
-      return {0, 0};
-    }
-  }
-
-  // Gives the GPU as much as leaves it room for kEssentialPoolTokens of KV cache. If main memory
-  // cannot hold the rest, it gives more, and the cache shrinks.
-  Split choose_split() {
-    const std::vector<Split> splits = open_splits();
-    const int last = static_cast<int>(splits.size()) - 1;
-    if (last == 0) return splits[0];
-    const int wanted = wanted_pool_tokens();
-    const int essential =
-        std::max(min_pool_tokens(kStepTokens, wanted), std::min(wanted, kEssentialPoolTokens));
-    int roomy = 0;
-    for (int upper = last; roomy < upper;) {
-      const int middle = upper == last ? upper : upper - (upper - roomy) / 2;
-      put_on_gpu(splits[middle]);
-      const MemoryPlan::Place gpu = accounting_.plan(kStepTokens, essential).memory.places[1];
-      if (gpu.total_bytes <= gpu.budget_bytes) {
-        roomy = middle;
-      } else {
-        upper = middle - 1;
-      }
-    }
-    const int min_tokens = min_pool_tokens(kMinStepTokens, wanted);
-    for (int index = roomy; index <= last; ++index) {
-      put_on_gpu(splits[index]);
-      const MemoryPlan memory = accounting_.plan(kMinStepTokens, min_tokens).memory;
-      if (!first_over_budget(memory)) return splits[index];
-      if (memory.places[1].total_bytes > memory.places[1].budget_bytes) {
-        return splits[std::max(index - 1, 0)];
-      }
-    }
-    return splits[last];
   }
 
   int wanted_pool_tokens() const {
@@ -270,6 +184,8 @@ ModelGroup served_group(const EngineConfig& config, ModelSet& models) {
           .baseline = models.find(ModelRole::baseline)};
 }
 
+}  // namespace
+
 // A second embedder is planned first, and the generator gets the memory that it leaves.
 Plan plan_every_model(const EngineConfig& config, ModelSet& models, const Device& device,
                       const Budget& budget) {
@@ -284,8 +200,6 @@ Plan plan_every_model(const EngineConfig& config, ModelSet& models, const Device
   }
   return Planner(config, served, device, budget, std::move(beside)).plan();
 }
-
-}  // namespace
 
 Plan make_plan(const EngineConfig& config, ModelSet& models, const Device& device,
                const Budget& budget) {
@@ -304,78 +218,6 @@ Plan make_plan(const EngineConfig& config, ModelSet& models, const Device& devic
   return plan;
 }
 
-namespace {
-
-Plan plan_at_best_quantization(const EngineConfig& config, Purpose purpose, ModelSet& models,
-                               const Device& device, const Budget& budget) {
-  const ModelSpec& served = models.served();
-  // Other ranks have read their models by now, and a quantized file is never rounded again unasked.
-  if (config.quantization || config.tensor_parallel_shards > 1 || served.embedding ||
-      served.quantization < Quantization::q8 || formats::converted::is_converted(served.config)) {
-    return make_plan(config, models, device, budget);
-  }
-  using enum Quantization;
-  constexpr std::array kBestFirst = {q8, q6, q5, q4, q3};
-  const std::string usual = served.format_name;
-  auto tried = std::ranges::find(kBestFirst, served.quantization);
-  EngineConfig smaller = config;
-  while (true) {
-    try {
-      Plan plan = make_plan(smaller, models, device, budget);
-      if (smaller.quantization) {
-        log::warning(
-            "The model does not fit at {}, so it runs at {}, which is less accurate. "
-            "--quantization fixes the choice.",
-            usual, name_of(*smaller.quantization));
-      }
-      return plan;
-    } catch (const DoesNotFit&) {
-      if (++tried == kBestFirst.end()) throw;
-    }
-    smaller.quantization = *tried;
-    models = read_models(smaller, purpose);
-  }
-}
-
-// Whether a plan with a draft head leaves the model on the same devices, and takes only from a KV
-// cache that is ample.
-bool costs_only_spare_memory(const MemoryPlan& with, const MemoryPlan& without) {
-  const auto keeps = [&](int MemoryPlan::*size, int ample) {
-    return with.*size >= std::min(without.*size, ample);
-  };
-  return with.places.back().layers == without.places.back().layers &&
-         with.places.back().cpu_experts == without.places.back().cpu_experts &&
-         keeps(&MemoryPlan::kv_cache_tokens, kLocalMaxTokens) &&
-         keeps(&MemoryPlan::max_single_sequence_length, kLocalMaxTokens) &&
-         keeps(&MemoryPlan::prefill_chunk_size, kStepTokens);
-}
-
-}  // namespace
-
-Plan make_plan_that_fits(const EngineConfig& config, Purpose purpose, ModelSet& models,
-                         const Device& device, const Budget& budget) {
-  Plan plain = plan_at_best_quantization(config, purpose, models, device, budget);
-  if (config.speculative_mode || models.find(ModelRole::drafter) != nullptr) return plain;
-  try {
-    std::optional<ModelSpec> head = read_mtp_head(models.served());
-    if (!head) return plain;
-    ModelSet with_head = models;
-    add_mtp_head(with_head, std::move(*head));
-    Plan plan = plan_every_model(config, with_head, device, budget);
-    if (costs_only_spare_memory(plan.memory, plain.memory)) {
-      models = std::move(with_head);
-      return plan;
-    }
-  } catch (const DoesNotFit& refusal) {
-    log::debug("{}", refusal.what());
-  } catch (const Error& error) {
-    log::warning("The model's MTP head is not used. {}", error.what());
-    return plain;
-  }
-  log::info("The model's MTP head is left out for lack of memory. --speculative-mode mtp uses it.");
-  return plain;
-}
-
 Plan with_kv_cache(int tokens, const Plan& plan, const EngineConfig& config, ModelSet& models,
                    const Device& device, const Budget& budget) {
   if (tokens >= plan.memory.kv_cache_tokens) return plan;
@@ -385,18 +227,6 @@ Plan with_kv_cache(int tokens, const Plan& plan, const EngineConfig& config, Mod
     smaller.memory.max_embedding_input = smaller.memory.max_single_sequence_length;
   }
   return smaller;
-}
-
-EngineConfig with_fitting_quantization(EngineConfig config) {
-  if (config.quantization || config.tensor_parallel_shards > 1) return config;
-  const std::string usual = read_served_model(config).format_name;
-  try {
-    const std::string planned = plan_memory(config).models.front().quantization;
-    if (planned != usual) set_option(config, "quantization", planned);
-  } catch (const Error&) {
-    return config;  // The engine reports it, unless the job is complete and needs none.
-  }
-  return config;
 }
 
 }  // namespace plait::engine

@@ -13,13 +13,17 @@
 
 namespace plait::engine {
 
-inline constexpr int kStepTokens = 512;  // Larger steps make the CPU kernels no faster.
+inline constexpr int kStepTokens = 512;        // Larger steps make the CPU kernels no faster.
+inline constexpr int kMinStepTokens = 16;      // Smaller steps make prefill crawl.
+inline constexpr int kLocalMaxTokens = 32768;  // The largest KV cache that local mode wants.
 
 struct Plan {
   MemoryPlan memory;
   std::map<ModelRole, backend::Capacity> capacities;
   int step_tokens = 0;  // What the planner tried. An option may have set another prefill chunk.
   int samplers = 0;     // How many threads sample at once.
+  int tree_width = 1;
+  int branches = 0;  // The draft trees of one step may have this many between them.
   // A buffer would be larger than the GPU allows. make_plan() never returns such a plan.
   bool passes_buffer_limit = false;
 
@@ -33,9 +37,13 @@ struct Plan {
 Plan make_plan(const EngineConfig& config, ModelSet& models, const Device& device,
                const Budget& budget);
 
-// Does the same. But if the default quantization does not fit, this reads the models again at the
-// best that does, down to q3. Unless options choose the drafter, it then adds the model's MTP head,
-// if memory is to spare.
+// Does the same without its warning, or its check that a calibration would fit.
+Plan plan_every_model(const EngineConfig& config, ModelSet& models, const Device& device,
+                      const Budget& budget);
+
+// Does what make_plan() does. But if the default quantization does not fit, this reads the models
+// again at the best that does, down to q3. Unless options choose the drafter, it then adds the
+// model's MTP head, if memory is to spare.
 Plan make_plan_that_fits(const EngineConfig& config, Purpose purpose, ModelSet& models,
                          const Device& device, const Budget& budget);
 
