@@ -76,6 +76,9 @@ struct EngineConfig {
   // for none. By default, they are as an MLC folder says, or none.
   std::optional<int> sliding_window_size;
   std::optional<int> attention_sink_size;
+
+  // The most paths in a tree of drafts. 1 is a chain, and at 0 the engine chooses.
+  int spec_tree_width = 0;
 };
 
 }  // namespace plait

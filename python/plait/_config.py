@@ -50,6 +50,7 @@ class EngineConfig(MlcOptions):
         default_factory=list
     )
     spec_draft_length: int = 0
+    spec_tree_width: int = 0
     tensor_parallel_shards: int | None = None
     embedding_model: Location | None = None
     chat_template: Location | None = None

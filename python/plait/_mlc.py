@@ -13,7 +13,6 @@ _WITHOUT_EFFECT = (
     "max_history_size",
     "prefill_mode",
     "prefix_cache_max_num_recycling_seqs",
-    "spec_tree_width",
 )
 # plait lacks these features, so only the values that turn them off get no warning.
 _OFF_VALUES = {"pipeline_parallel_stages": (1,)}
@@ -33,7 +32,6 @@ class MlcOptions:
     max_history_size: int | None = None
     prefill_mode: Literal["hybrid", "chunked"] = "hybrid"
     prefix_cache_max_num_recycling_seqs: int | None = None
-    spec_tree_width: int = 1
     pipeline_parallel_stages: int | None = None
 
 

@@ -35,7 +35,6 @@ constexpr std::array kMlcOptions = {
     Option{"max_history_size", "", "N", "the memory plan counts recurrent states", nullptr},
     Option{"max_batch_size", "", "N", "see --max-num-sequence", nullptr},
     Option{"kv_cache_page_size", "", "N", "a page has 16 tokens", nullptr},
-    Option{"spec_tree_width", "", "N", "drafts are a chain", nullptr},
     Option{"prefix_cache_max_num_recycling_seqs", "", "N", "prefixes stay while there is room",
            nullptr},
     Option{"pipeline_parallel_stages", "", "N", "see --tensor-parallel-shards", nullptr},

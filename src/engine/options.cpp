@@ -184,6 +184,8 @@ constexpr std::array kOptions = {
            }},
     Option{"spec_draft_length", "", "N", "Tokens drafted for each step (default: 0, adaptive)",
            parse_count<&EngineConfig::spec_draft_length>},
+    Option{"spec_tree_width", "", "N", "Most paths in a tree of drafts (default: 0, adaptive)",
+           parse_count<&EngineConfig::spec_tree_width>},
     Option{"tensor_parallel_shards", "", "N", "Processes to split the model over (default: 1)",
            parse_count<&EngineConfig::tensor_parallel_shards>},
     Option{"embedding_model", "", "MODEL", "An embedding model to serve beside the main one",
@@ -368,6 +370,7 @@ void check_config(const EngineConfig& config) {
   check_option_range("attention_sink_size", config.attention_sink_size, -1, kMaxPoolTokens);
   check_option_range("threads", config.threads, 1, 1024);
   check_option_range("spec_draft_length", config.spec_draft_length, 0, kMaxDrafts);
+  check_option_range("spec_tree_width", config.spec_tree_width, 0, kMaxDrafts);
   check_option_range("tensor_parallel_shards", config.tensor_parallel_shards, 1, 1024);
   if (config.memory_limit && *config.memory_limit <= 0)
     fail<UsageError>("--memory-limit must be above 0.");

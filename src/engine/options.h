@@ -32,7 +32,7 @@ void set_option(EngineConfig& config, std::string_view name, std::string_view te
 // Takes "a=1;b=2". Throws UsageError.
 void apply_overrides(EngineConfig& config, std::string_view overrides);
 
-// N-gram drafting is on unless another mode, or an additional model, is named.
+// Suffix statistics, the mode "ngram", draft unless another mode, or an additional model, is named.
 bool drafts_by_ngram(const EngineConfig& config);
 
 // Throws UsageError for a value out of range, and Error for one that this build cannot honour.

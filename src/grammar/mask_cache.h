@@ -31,6 +31,7 @@ class MaskCache {
   std::int64_t memory_bytes() const { return bytes_; }
 
  private:
+  friend class Lookahead;
   friend class Matcher;
 
   struct Entry {

@@ -128,35 +128,66 @@ bool Matcher::allows(const Position& position, TokenId token) const {
          (position.tokens->contains(token) || std::ranges::count(position.markers, token) > 0);
 }
 
+size_t Matcher::find_child(size_t parent, TokenId draft) const {
+  for (size_t index = parent + 1; index < positions_.size(); ++index) {
+    if (positions_[index].parent == parent && positions_[index].draft == draft) return index;
+  }
+  return 0;
+}
+
+int Matcher::count_allowed(std::span<const TokenId> drafts) {
+  size_t reached = 0;
+  return follow(drafts, reached);
+}
+
 // A draft whose mask is too costly is left out like a wrong one. Only if the model itself samples
 // that token does the request fail, just as it would with no draft.
-int Matcher::count_allowed(std::span<const TokenId> drafts) {
+int Matcher::follow(std::span<const TokenId> drafts, size_t& reached) {
   if (!positions_[0].is_ready()) return 0;
   size_t count = 0;
   for (; count < drafts.size(); ++count) {
-    if (count + 1 < positions_.size() && positions_[count + 1].draft == drafts[count]) continue;
-    positions_.resize(count + 1);
-    if (!allows(positions_.back(), drafts[count])) break;
-    const Position& last = positions_.back();
-    positions_.push_back({.draft = drafts[count], .state = last.state, .unique = last.unique});
+    if (const size_t child = find_child(reached, drafts[count])) {
+      reached = child;
+      continue;
+    }
+    const Position& last = positions_[reached];
+    if (!allows(last, drafts[count])) break;
+    positions_.push_back(
+        {.parent = reached, .draft = drafts[count], .state = last.state, .unique = last.unique});
     if (!work_on_last(allowance_) || positions_.back().is_too_costly) {
       builder_.reset();
       positions_.pop_back();
       break;
     }
+    reached = positions_.size() - 1;
   }
   return static_cast<int>(count);
+}
+
+void Matcher::keep_subtree(size_t root) {
+  constexpr size_t kDropped = std::numeric_limits<size_t>::max();
+  std::vector<size_t> moved_to(positions_.size(), kDropped);
+  size_t kept = 0;
+  for (size_t index = root; index < positions_.size(); ++index) {
+    const size_t parent = index == root ? 0 : moved_to[positions_[index].parent];
+    if (parent == kDropped) continue;
+    positions_[kept] = std::move(positions_[index]);
+    positions_[kept].parent = parent;
+    moved_to[index] = kept++;
+  }
+  positions_.resize(kept);
 }
 
 void Matcher::list_allowed(std::span<const TokenId> drafts, std::span<std::uint32_t> mask) {
   if (Work unlimited = kUnlimitedWork; drafts.empty() && !positions_[0].is_ready()) {
     work_on_last(unlimited);
   }
-  if (count_allowed(drafts) < std::ssize(drafts) || !positions_[drafts.size()].tokens) {
+  size_t reached = 0;
+  if (follow(drafts, reached) < std::ssize(drafts) || !positions_[reached].tokens) {
     std::ranges::fill(mask, 0);
     return;
   }
-  const Position& position = positions_[drafts.size()];
+  const Position& position = positions_[reached];
   position.tokens->write(mask);
   for (const TokenId id : position.markers) add_token(mask, id);
   if (!parser().accepts(position.state)) return;
@@ -169,8 +200,8 @@ bool Matcher::advance(TokenId token) {
   const size_t bytes_read = positions_[0].bytes_read;
   text_ += vocabulary_.text_of(token);
   waiting_since_ = ++cache_.clock_;
-  if (positions_.size() > 1 && positions_[1].draft == token) {
-    positions_.erase(positions_.begin());
+  if (const size_t child = find_child(0, token)) {
+    keep_subtree(child);
     positions_[0].bytes_read = text_.size();
   } else {
     builder_.reset();

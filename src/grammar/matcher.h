@@ -40,7 +40,7 @@ class Matcher {
   void release_masks();
 
   // Counts the first drafts that the answer can take, and whose following masks could be made
-  // within the allowance. Those masks stay ready.
+  // within the allowance. Those masks stay ready until a token leaves these drafts behind.
   int count_allowed(std::span<const TokenId> drafts);
   // Writes the mask for the token after `drafts`, as sampling::History::allowed has it. It is empty
   // after a fault, and after drafts that count_allowed() would not count. With no drafts, it is
@@ -54,10 +54,12 @@ class Matcher {
   std::string_view fault() const;
 
  private:
+  friend class Lookahead;
   friend class MaskCache;
 
-  // The answer so far, or that and some drafts.
+  // The answer so far, or that and some drafts. Positions form a tree, and parents come first.
   struct Position {
+    size_t parent = 0;
     TokenId draft = -1;
     size_t bytes_read = 0;  // Of the answer's text, or of the draft's.
     StateId state = kUnknownState;
@@ -77,6 +79,9 @@ class Matcher {
   void continue_mask(Work& work_left);
   void keep_items_unique(Work& work_left);
   bool allows(const Position& position, TokenId token) const;
+  size_t find_child(size_t parent, TokenId draft) const;  // It gives 0 if there is none.
+  int follow(std::span<const TokenId> drafts, size_t& reached);
+  void keep_subtree(size_t root);
 
   // These two are for the cache. The second returns whether there was a state to drop.
   void list_roots(std::vector<StateId*>& roots);

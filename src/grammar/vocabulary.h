@@ -55,6 +55,7 @@ class Vocabulary {
   int mask_words() const { return mask_words_; }
   int max_token_bytes() const { return max_token_bytes_; }
   std::string_view text_of(TokenId id) const { return tokenizer_.token_bytes(id); }
+  const text::Tokenizer& tokenizer() const { return tokenizer_; }
   std::span<const Slice> slices() const { return slices_; }
   // The tries of the slices, and then that of all other tokens.
   std::span<const TrieNode> tries() const { return tries_; }

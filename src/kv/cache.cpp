@@ -60,11 +60,29 @@ void Cache::fork(const BlockTables& parent, BlockTables& child) {
 }
 
 void Cache::close(BlockTables& tables) {
+  if (states_) states_->leave_snapshot(tables.states_, tables.path_);
+  discard(tables);
+}
+
+void Cache::branch(const BlockTables& parent, BlockTables& child) {
+  fork(parent, child);
+  child.states_.wanted_snapshots = parent.states_.wanted_snapshots;
+  child.states_.breakpoints = parent.states_.breakpoints;
+}
+
+void Cache::discard(BlockTables& tables) {
   drop_blocks_from(tables, 0);
-  if (states_) states_->close(tables.states_, tables.path_);
+  if (states_) states_->close(tables.states_);
   tree_.release(tables.path_.back());
   tables.path_.clear();
   tables.length_ = 0;
+}
+
+bool Cache::can_branch(const BlockTables& parent, int count, int kept_pages,
+                       int kept_states) const {
+  const int blocks = blocks_of(parent.length_ + count) - parent.length_ / kPageTokens;
+  return blocks * group_count() + kept_pages <= pool_.available() &&
+         (!states_ || 1 + states_to_append(parent, count) + kept_states <= states_->unclaimed());
 }
 
 void Cache::skip_cached(BlockTables& tables, std::span<const TokenId> tokens,

@@ -23,7 +23,8 @@ namespace plait::kv {
 class BlockTables {
  public:
   BlockTables() = default;
-  BlockTables(BlockTables&&) = default;  // A copy would not be in the refcounts.
+  BlockTables(BlockTables&&) = default;             // A copy would not be in the refcounts.
+  BlockTables& operator=(BlockTables&&) = default;  // It must not be open.
 
   bool is_open() const { return !path_.empty(); }
   // The positions that are stored, or will be once the step has run.
@@ -61,6 +62,18 @@ class Cache {
   // The child shares all the pages of the parent. Whichever writes to one first copies it.
   void fork(const BlockTables& parent, BlockTables& child);
   void close(BlockTables& tables);
+
+  // A branch of a draft tree is a fork that holds drafts for one step. Either it or its parent is
+  // then discarded, and the other goes on as the sequence.
+  void branch(const BlockTables& parent, BlockTables& child);
+  void discard(BlockTables& tables);  // It closes them, and leaves no snapshot behind.
+  // Whether a new branch could append `count` drafts, and leave so many pages and states.
+  bool can_branch(const BlockTables& parent, int count, int kept_pages = 0,
+                  int kept_states = 0) const;
+  // The most states that append() would claim.
+  static int states_to_append(const BlockTables& tables, int count) {
+    return (tables.length_ % kPageTokens + count) / kPageTokens;
+  }
 
   // Looks `tokens` up in the prefix cache, and moves on to the furthest block boundary that cached
   // pages can serve. A recurrent layout also needs a snapshot there, and keeps one at each of

@@ -31,8 +31,11 @@ void StateCache::fork(const States& parent, States& child) {
   pool_.retain(child.spans.back().state);
 }
 
-void StateCache::close(States& states, std::span<const NodeId> path) {
+void StateCache::leave_snapshot(const States& states, std::span<const NodeId> path) {
   if (!states.spans.empty()) publish(states.spans.front(), path);
+}
+
+void StateCache::close(States& states) {
   release_all(states);
   states.wanted_snapshots = {};
   states.breakpoints = {};

@@ -48,8 +48,9 @@ class StateCache {
 
   void open() { ++claims_; }
   void fork(const States& parent, States& child);
-  // Leaves a snapshot behind, for a chat's next turn or for resuming after a preemption.
-  void close(States& states, std::span<const NodeId> path);
+  // Before close(), it serves a chat's next turn or resuming after a preemption.
+  void leave_snapshot(const States& states, std::span<const NodeId> path);
+  void close(States& states);
 
   bool has_snapshot(NodeId node) const { return tree_.page(node, group_) != kNoPage; }
   // Moves on to the snapshot at the end of the path.
@@ -66,10 +67,10 @@ class StateCache {
   void settle(States& states, std::span<const NodeId> path);
 
   int in_use() const { return pool_.in_use(); }
+  int unclaimed() const;
   PagePool& pool() { return pool_; }
 
  private:
-  int unclaimed() const;
   bool keeps_snapshot(const States& states) const;
   void publish(const backend::StateSpan& span, std::span<const NodeId> path);
   void release_all(States& states);

@@ -35,12 +35,16 @@ void Scheduler::plan_rows() {
   do {
     admit();
     make_room();
-    schedule_decodes();
+    list_ready();
+    schedule_branches();
+    for (Sequence* sequence : decoding_) schedule_rows(*sequence, 1);
     schedule_drafts();
     schedule_prefills();
   } while (rows_left_ == limits_.step_tokens && !running_.front()->sits_out());
-  for (const Sequence* sequence : running_) {
-    if (sequence->step_tokens > 0) write_segment(*sequence);
+  for (Sequence* sequence : running_) {
+    if (sequence->step_tokens == 0) continue;
+    write_segment(*sequence);
+    write_branches(*sequence);
   }
   for (const Prefilled& done : step_.prefilled) fork_samples(done.request);
 }
@@ -90,7 +94,7 @@ void Scheduler::schedule_rows(Sequence& sequence, int count, kv::TokenKind kind)
   rows_left_ -= count;
 }
 
-void Scheduler::schedule_decodes() {
+void Scheduler::list_ready() {
   decoding_.clear();
   prefilling_.clear();
   for (Sequence* sequence : running_) {
@@ -100,7 +104,6 @@ void Scheduler::schedule_decodes() {
       (sequence->is_decoding() ? decoding_ : prefilling_).push_back(sequence);
     }
   }
-  for (Sequence* sequence : decoding_) schedule_rows(*sequence, 1);
 }
 
 // Drafts never preempt, and leave half of the rows and a page to any prefill.

@@ -14,7 +14,8 @@ bool Scheduler::only_decoding_follows() const {
       queue_.next() && !(spare_at_refusal_ && spare_pages() <= *spare_at_refusal_);
   return !may_admit && !drafts_were_dropped_ && step_.prefilled.empty() &&
          step_.samples.size() == running_.size() &&
-         std::ranges::all_of(step_.samples, [](const auto& each) { return each.draft_count == 0; });
+         std::ranges::all_of(step_.samples,
+                             [](const auto& each) { return each.lead + each.draft_count == 0; });
 }
 
 const backend::Batch* Scheduler::plan_next() {

@@ -99,6 +99,7 @@ void Scheduler::offer_drafts(int slot, std::span<const TokenId> drafts) {
   PLAIT_CHECK(sequence.tables.is_open());
   drafts = drafts.first(std::min<size_t>(drafts.size(), sequence.draft_room()));
   sequence.drafts.assign(drafts.begin(), drafts.end());
+  drop_branches(sequence);
 }
 
 Outcome Scheduler::commit(SampleId sample, TokenId token) {
@@ -115,9 +116,11 @@ Outcome Scheduler::commit(SampleId sample, TokenId token) {
     return Outcome::length;
   }
 
-  if (!sequence || sequence->unverified_drafts == 0) return Outcome::next_step;
-  if (token != *(sequence->drafts.end() - sequence->unverified_drafts)) {
+  if (!sequence) return Outcome::next_step;
+  if (sequence->unverified_drafts == 0 ||
+      token != *(sequence->drafts.end() - sequence->unverified_drafts)) {
     counters_.draft_tokens += sequence->unverified_drafts;
+    take_branch(*sequence, token);
     return Outcome::next_step;
   }
   --sequence->unverified_drafts;
@@ -195,6 +198,8 @@ void Scheduler::settle(Sequence& sequence) {
   const int verified =
       sequence.tables.length() - sequence.unverified_drafts - (sequence.queued ? 1 : 0);
   sequence.queued.reset();
+  sequence.due_row.reset();
+  drop_branches(sequence);
   cache_.settle(sequence.tables, std::span(sequence.tokens).first(verified));
   sequence.drafts.clear();
   sequence.unverified_drafts = 0;
@@ -221,6 +226,7 @@ void Scheduler::release_slot(Sequence& sequence) {
 void Scheduler::end_sample(SequenceGroup& group, SampleId sample) {
   Sample& state = group.samples[sample.index];
   if (state.sequence) {
+    if (limits_.on_end) limits_.on_end(*state.sequence);
     note_prefix(*state.sequence);
     release_slot(*state.sequence);
     queue_.end_turn(*group.client);

@@ -37,6 +37,9 @@ struct Limits {
   // worth keeping: a complete prompt, and all that a sequence has when it leaves its slot. Also, a
   // sequence that the store could help is `is_restoring` from its admission until end_restore().
   std::function<void(const kv::PrefixKey& key, std::span<const TokenId> tokens)> on_prefix = {};
+  int branches = 0;  // The most branches of draft trees in one step, each of which is a segment.
+  // It is told of each sample that ends while it runs, and must not throw.
+  std::function<void(const Sequence& sequence)> on_end = {};
 };
 
 // What the scheduler needs to know of a request.
@@ -57,7 +60,7 @@ struct RequestSpec {
 
 // What became of a committed token.
 enum class Outcome {
-  next_step,  // The sample goes on in a later step.
+  next_step,  // The sample goes on in a later step, or in the rows of a branch.
   next_row,   // The token equals the draft, so the next row is valid too.
   length,     // The sample has no room for another token, and has ended.
 };
@@ -74,6 +77,7 @@ struct Counters {
   std::int64_t generated_tokens = 0;
   std::int64_t draft_tokens = 0;  // Drafts past the token that stopped a sample do not count.
   std::int64_t accepted_draft_tokens = 0;
+  std::int64_t taken_branches = 0;
 };
 
 // The engine's loop repeats this while !idle():
@@ -118,6 +122,9 @@ class Scheduler {
   std::span<const Sequence* const> running() const { return {running_.data(), running_.size()}; }
   // Offers guesses at what follows the sequence's tokens. The next plan() takes as many as fit.
   void offer_drafts(int slot, std::span<const TokenId> drafts);
+  // Offers other guesses, after that call. They must differ from its drafts somewhere, or are
+  // ignored. A branch is taken whole, and only from what all sequences' own drafts leave over.
+  void offer_branch(int slot, std::span<const TokenId> drafts);
 
   // The scheduler must not be idle. The batch can be empty only if the oldest running sample is
   // blocked or restoring, and complete() must follow even then. The step stays valid until the next
@@ -132,6 +139,9 @@ class Scheduler {
   // unless no row is of use: a row is dropped if its sample has ended or is blocked by then, or if
   // another token was committed.
   void note_drawn(std::span<const TokenId> drawn);
+  // Whether to commit from these rows, once those before them are done. It is false only for a
+  // branch that the sample has not taken.
+  bool is_due(const SampleRows& rows) const;
   // The sample must not have ended.
   Outcome commit(SampleId sample, TokenId token);
   // Ends the step, which took `seconds` from plan() to now, and rolls back rejected drafts.
@@ -203,13 +213,19 @@ class Scheduler {
   bool needs_same_page(const Sequence& sequence, const Sequence& lead) const;
   Work work_of(const Sequence& sequence, int count) const;
   void schedule_rows(Sequence& sequence, int count, kv::TokenKind kind = kv::TokenKind::known);
-  void schedule_decodes();
+  void list_ready();
   void schedule_drafts();
   void schedule_prefills();
   Sequence& choose_lead_prefill();
   void pass_lead(const Sequence& lead);
   bool schedule_chunk(Sequence& sequence, int max_rows, double max_seconds);
   void write_segment(const Sequence& sequence);
+
+  // branches.cpp verifies draft trees.
+  void schedule_branches();
+  void write_branches(Sequence& sequence);
+  void take_branch(Sequence& sequence, TokenId token);
+  void drop_branches(Sequence& sequence);
 
   // queueing.cpp plans a step ahead.
   bool only_decoding_follows() const;

@@ -11,6 +11,16 @@
 
 namespace plait::scheduler {
 
+// Drafts that part from a sequence's own, which are the trunk. See branches.cpp.
+struct Branch {
+  std::vector<TokenId> drafts;
+  int shared = 0;          // So many of the first drafts are also the trunk's.
+  kv::BlockTables tables;  // They are open if the step has rows for it.
+  int row = 0;             // That of its first own draft.
+
+  int own_drafts() const { return static_cast<int>(drafts.size()) - shared; }
+};
+
 struct Sequence {
   int slot = 0;  // It is below Limits::max_sequences, and no other running sequence has it.
   SampleId sample{};
@@ -26,10 +36,12 @@ struct Sequence {
   bool is_blocked = false;          // See Scheduler::set_blocked().
   bool is_restoring = false;        // See Limits::on_prefix.
 
-  // These three describe the step that is being planned or run.
+  // These five describe the step that is being planned or run.
   std::vector<TokenId> drafts;
   int step_tokens = 0;
   int unverified_drafts = 0;  // So many of the last drafts have positions in `tables`.
+  std::vector<Branch> branches;
+  std::optional<int> due_row;  // The row of the branch that has taken the trunk's place.
 
   // Its row in the step that Scheduler::plan_next() queued. Like a draft, that has the last
   // position in `tables`, and counts as computed only once its token proves to be the committed

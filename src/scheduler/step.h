@@ -2,6 +2,7 @@
 #pragma once
 #include <compare>
 #include <cstdint>
+#include <span>
 #include <vector>
 
 #include "backend/backend.h"
@@ -21,11 +22,15 @@ struct SampleId {
 // The engine samples the token at `position` from the logits of `row`, and commits it. While
 // commit() returns `next_row`, it goes on with the next row and position, for at most `draft_count`
 // more rows.
+//
+// Each branch of a draft tree has such rows too, which follow those of its trunk. They are
+// committed only if Scheduler::is_due() says so by then.
 struct SampleRows {
   SampleId sample;
   int row;
   int position;  // Position 0 is the prompt's first token.
   int draft_count;
+  int lead = 0;  // So many drafts end at `row`. It is above 0 only for a branch.
 };
 
 // The logits of `first_row + i` give the logprob of the prompt's token at `first_position + i`.
@@ -56,6 +61,11 @@ struct Step {
   // The batch came from Scheduler::plan_next(), and is running already. Only its number of tokens
   // is kept here, and `slots` lists the sequences whose rows are of use.
   bool was_queued = false;
+
+  // The drafts that lead to the first of the rows, and then those of the others.
+  std::span<const TokenId> drafts_of(const SampleRows& rows) const {
+    return std::span(batch.tokens).subspan(rows.row + 1 - rows.lead, rows.lead + rows.draft_count);
+  }
 
   void clear() {
     was_queued = false;

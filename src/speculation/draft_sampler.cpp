@@ -39,13 +39,31 @@ void DraftSampler::extend(std::span<Proposal* const> proposals, backend::Executo
     }
   }
   for (int row = 0; row < std::ssize(waiting_); ++row) {
-    if (waiting_[row]) extend_from_row(*waiting_[row], executor.read(logits.output)[row], logits);
+    if (!waiting_[row]) continue;
+    const std::span<const float> values = executor.read(logits.output)[row];
+    const bool is_first = waiting_[row]->tokens.empty();
+    extend_from_row(*waiting_[row], values, logits);
+    if (is_first) start_branches(*waiting_[row], values, logits);
+  }
+}
+
+// Each is sampled with the same noise from the tokens that are left. That is the Gumbel-top-k
+// trick, and gives the tokens in the order in which they are likely to be the target's.
+void DraftSampler::start_branches(const Proposal& trunk, std::span<const float> row,
+                                  const Logits& logits) {
+  if (trunk.branches.empty() || trunk.tokens.empty()) return;
+  std::vector<TokenId> chosen = trunk.tokens;
+  for (Proposal& branch : trunk.branches) {
+    extend_from_row(branch, row, logits, chosen);
+    if (branch.tokens.empty()) return;
+    chosen.push_back(branch.tokens[0]);
   }
 }
 
 std::optional<backend::TopKRequest> DraftSampler::top_k_request(const Proposal& proposal, int row,
                                                                 const Logits& logits) {
-  if (proposal.matcher != nullptr) return std::nullopt;
+  const bool starts_branches = proposal.tokens.empty() && !proposal.branches.empty();
+  if (proposal.matcher != nullptr || starts_branches) return std::nullopt;
   const bool is_mapped = !logits.target_ids.empty();
   const int ids = is_mapped ? logits.width : std::min(logits.width, usable_ids_);
   const auto request = sampling::top_k_request(row, ids, *proposal.settings, history_of(proposal));
@@ -70,7 +88,7 @@ bool DraftSampler::extend_from_list(Proposal& proposal, const backend::TopKReque
 }
 
 void DraftSampler::extend_from_row(Proposal& proposal, std::span<const float> row,
-                                   const Logits& logits) {
+                                   const Logits& logits, std::span<const TokenId> excluded) {
   constexpr float kNever = -std::numeric_limits<float>::infinity();
   if (!logits.target_ids.empty()) {
     std::ranges::fill(widened_, kNever);
@@ -81,9 +99,10 @@ void DraftSampler::extend_from_row(Proposal& proposal, std::span<const float> ro
     row = widened_;
   }
   sampling::History history = history_of(proposal);
-  if (proposal.matcher != nullptr) {
-    allowed_.resize(grammar::Matcher::mask_words(usable_ids_));
-    proposal.matcher->list_allowed(proposal.tokens, allowed_);
+  if (proposal.matcher != nullptr || !excluded.empty()) {
+    allowed_.assign(grammar::Matcher::mask_words(usable_ids_), ~0U);
+    if (proposal.matcher != nullptr) proposal.matcher->list_allowed(proposal.tokens, allowed_);
+    for (const TokenId id : excluded) allowed_[id / 32] &= ~(1U << id % 32);
     history.allowed = allowed_;
   }
   const auto sampled = sampler_.sample(row.first(widened_.size()), *proposal.settings, history);

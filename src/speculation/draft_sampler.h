@@ -22,7 +22,7 @@ class DraftSampler {
   };
 
   // Adds a token to each proposal that is not null, from the picked row of the same index, unless
-  // that makes no distribution.
+  // that makes no distribution. The row of a trunk's first token also starts its branches.
   void extend(std::span<Proposal* const> proposals, backend::Executor& executor,
               const Logits& logits);
 
@@ -31,7 +31,9 @@ class DraftSampler {
                                                     const Logits& logits);
   bool extend_from_list(Proposal& proposal, const backend::TopKRequest& asked, backend::TopK list,
                         const Logits& logits);
-  void extend_from_row(Proposal& proposal, std::span<const float> row, const Logits& logits);
+  void extend_from_row(Proposal& proposal, std::span<const float> row, const Logits& logits,
+                       std::span<const TokenId> excluded = {});
+  void start_branches(const Proposal& trunk, std::span<const float> row, const Logits& logits);
   sampling::History history_of(const Proposal& proposal);  // It is valid until the next call.
 
   int usable_ids_;

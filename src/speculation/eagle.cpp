@@ -38,7 +38,7 @@ class EagleDrafter final : public ModelDrafter {
     if (states_[slot].tables.is_open()) cache().close(states_[slot].tables);
   }
 
-  Outlook outlook(const Sequence& sequence) override {
+  Outlook outlook(const Sequence& sequence, const DraftLimits& limits) override {
     State& state = states_[sequence.slot];
     const int end = sequence.known() - 1;
     const int first_held = features_->first_position(sequence);
@@ -55,7 +55,9 @@ class EagleDrafter final : public ModelDrafter {
     if (rows == 0 || cache().pages_to_advance(state.tables, rows) > cache().pages_available()) {
       return {};
     }
-    return {.max_drafts = model().context_tokens - (end - state.start) + 1, .backlog = rows - 1};
+    return {.max_drafts = model().context_tokens - (end - state.start) + 1,
+            .backlog = rows - 1,
+            .width = limits.width};
   }
 
   void catch_up(const Sequence& sequence, int positions) override {
@@ -85,7 +87,6 @@ class EagleDrafter final : public ModelDrafter {
     kv::BlockTables tables;
     int start = 0;               // The first row is at this position of the target.
     bool long_features = false;  // The target made the features with its long RoPE factors.
-    std::vector<float> guessed;  // The last draft was sampled from these features.
   };
 
   static int next_position(const State& state) { return state.start + state.tables.length(); }
@@ -123,20 +124,25 @@ class EagleDrafter final : public ModelDrafter {
     features_->read(sequence, first, add_segment(state.tables, tokens, sampling_for));
   }
 
-  void add_to_pass(Proposal& proposal) override {
-    State& state = states_[proposal.sequence->slot];
+  kv::BlockTables& tables_of(const Sequence& sequence) override {
+    return states_[sequence.slot].tables;
+  }
+
+  void add_to_pass(Proposal& proposal, kv::BlockTables& tables) override {
     const int count = proposal.tokens.empty() ? backlog(*proposal.sequence) + 1 : 1;
-    if (room(state.tables, count) < count) return;
+    if (room(tables, count) < count) return;
     if (proposal.tokens.empty()) return add_known_rows(*proposal.sequence, count, &proposal);
-    const auto input = add_segment(state.tables, std::span(proposal.tokens).last(1), &proposal);
-    std::ranges::copy(state.guessed, input.begin());
+    const auto input = add_segment(tables, std::span(proposal.tokens).last(1), &proposal);
+    std::ranges::copy(proposal.features, input.begin());
   }
 
   void sample_drafts(std::span<Proposal* const> proposals, backend::Executor& executor) override {
     const backend::Rows features = executor.read(models::kFeatures);
     for (int row = 0; row < std::ssize(proposals); ++row) {
-      states_[proposals[row]->sequence->slot].guessed.assign(features[row].begin(),
-                                                             features[row].end());
+      Proposal& proposal = *proposals[row];
+      proposal.features.assign(features[row].begin(), features[row].end());
+      if (!proposal.tokens.empty()) continue;
+      for (Proposal& branch : proposal.branches) branch.features = proposal.features;
     }
     const int width =
         target_ids_.empty() ? model().vocabulary : static_cast<int>(target_ids_.size());

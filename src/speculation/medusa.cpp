@@ -1,6 +1,6 @@
 // Medusa (Cai et al., 2024) adds small draft heads to the target model. Draft head k predicts the
 // token k + 2 places ahead from the last hidden state, so all drafts come from one pass, with no KV
-// cache. Only each one's sampled token is used, so the drafts form a chain.
+// cache. Only the first draft head's next choices start branches.
 #include "speculation/medusa.h"
 
 #include <algorithm>
@@ -34,25 +34,27 @@ class MedusaDrafter final : public Drafter {
 
   void forget(int /*slot*/) override {}
 
-  Outlook outlook(const Sequence& sequence) override {
+  Outlook outlook(const Sequence& sequence, const DraftLimits& limits) override {
     if (features_->first_position(sequence) > last_computed(sequence)) return {};
-    return {.max_drafts = static_cast<int>(outputs_.size())};
+    return {.max_drafts = static_cast<int>(outputs_.size()), .width = limits.width};
   }
 
   void propose(std::span<Proposal> proposals) override {
-    for (size_t first = 0; first < proposals.size(); first += rows_.size()) {
-      propose_at_once(proposals.subspan(first, std::min(rows_.size(), proposals.size() - first)));
+    for (Proposal& proposal : proposals) {
+      if (proposal.rank == 0) trunks_.push_back(&proposal);
+      if (trunks_.size() == rows_.size()) propose_for_trunks();
     }
+    if (!trunks_.empty()) propose_for_trunks();
   }
 
  private:
   static int last_computed(const Sequence& sequence) { return sequence.known() - 2; }
 
-  void propose_at_once(std::span<Proposal> proposals) {
+  void propose_for_trunks() {
     const size_t width = features_->width();
-    const int count = static_cast<int>(proposals.size());
+    const int count = static_cast<int>(trunks_.size());
     for (int row = 0; row < count; ++row) {
-      const Sequence& sequence = *proposals[row].sequence;
+      const Sequence& sequence = *trunks_[row]->sequence;
       features_->read(sequence, last_computed(sequence),
                       std::span(input_).subspan(row * width, width));
     }
@@ -63,22 +65,33 @@ class MedusaDrafter final : public Drafter {
     backend::Executor& executor = *model_.executor;
     executor.submit(batch_);
     executor.pick(std::span(rows_).first(count));
+    size_t branches = 0;
+    for (const Proposal* trunk : trunks_) branches = std::max(branches, trunk->branches.size());
     for (int head = 0; head < std::ssize(outputs_); ++head) {
-      sampling_for_.clear();
-      for (Proposal& proposal : proposals) {
-        const bool wants_more = head < proposal.length && head == std::ssize(proposal.tokens);
-        sampling_for_.push_back(wants_more ? &proposal : nullptr);
-      }
-      sampler_.extend(sampling_for_, executor, {outputs_[head], model_.vocabulary});
+      for (size_t path = 0; path <= (head == 0 ? 0 : branches); ++path) sample(head, path);
     }
     executor.wait();
+    trunks_.clear();
+  }
+
+  // Extends each trunk, or with a `path` above 0 one of its branches.
+  void sample(int head, size_t path) {
+    sampling_for_.clear();
+    for (Proposal* trunk : trunks_) {
+      Proposal* proposal = path > trunk->branches.size() ? nullptr : trunk + path;
+      const bool wants_more =
+          proposal != nullptr && head < proposal->length && head == std::ssize(proposal->tokens);
+      sampling_for_.push_back(wants_more ? proposal : nullptr);
+    }
+    sampler_.extend(sampling_for_, *model_.executor, {outputs_[head], model_.vocabulary});
   }
 
   DraftModel model_;
   std::unique_ptr<FeatureStore> features_;
   DraftSampler sampler_;
   std::vector<std::string> outputs_;
-  std::vector<int> rows_;  // It counts up from 0.
+  std::vector<int> rows_;          // It counts up from 0.
+  std::vector<Proposal*> trunks_;  // Each has one row of the batch.
   std::vector<Proposal*> sampling_for_;
   std::vector<float> input_;
   backend::Batch batch_;

@@ -25,11 +25,26 @@ void ModelDrafter::propose(std::span<Proposal> proposals) {
     if (behind > max_carried) catch_up(*proposal.sequence, behind);
     passes = std::max(passes, proposal.length);
   }
+  forks_.resize(std::max(forks_.size(), proposals.size()));
   for (int pass = 0; pass < passes; ++pass) {
-    for (Proposal& proposal : proposals) {
-      if (pass < proposal.length && pass == std::ssize(proposal.tokens)) add_to_pass(proposal);
+    // Branches get their first tokens from their trunk's first pass, and are forked after it.
+    for (size_t index = 0; pass == 1 && index < proposals.size(); ++index) {
+      const Proposal& proposal = proposals[index];
+      if (proposal.rank == 0 || proposal.tokens.empty() || proposal.length == 1) continue;
+      const kv::BlockTables& trunk = tables_of(*proposal.sequence);
+      if (cache_.can_branch(trunk, 1)) cache_.branch(trunk, forks_[index]);
+    }
+    for (size_t index = 0; index < proposals.size(); ++index) {
+      Proposal& proposal = proposals[index];
+      kv::BlockTables& tables = proposal.rank == 0 ? tables_of(*proposal.sequence) : forks_[index];
+      if (pass < proposal.length && pass == std::ssize(proposal.tokens) && tables.is_open()) {
+        add_to_pass(proposal, tables);
+      }
     }
     run_batch();
+  }
+  for (kv::BlockTables& fork : forks_) {
+    if (fork.is_open()) cache_.discard(fork);
   }
 }
 

@@ -30,8 +30,10 @@ class ModelDrafter : public Drafter {
   ModelDrafter(DraftModel model, kv::Reuse reuse, int input_width = 0);
 
   virtual int backlog(const Sequence& sequence) const = 0;
-  // Adds the rows that yield the proposal's next token, if there is room for them.
-  virtual void add_to_pass(Proposal& proposal) = 0;
+  virtual kv::BlockTables& tables_of(const Sequence& sequence) = 0;
+  // Adds the rows that yield the proposal's next token, if there is room for them. `tables` are the
+  // sequence's, or a branch's fork of them.
+  virtual void add_to_pass(Proposal& proposal, kv::BlockTables& tables) = 0;
   // Extends each proposal from the outputs of the picked row of the same index.
   virtual void sample_drafts(std::span<Proposal* const> proposals, backend::Executor& executor) = 0;
 
@@ -53,6 +55,7 @@ class ModelDrafter : public Drafter {
   kv::Cache cache_;
   size_t input_width_;
 
+  std::vector<kv::BlockTables> forks_;  // Each proposal has one, which only a branch opens.
   backend::Batch batch_;
   std::vector<float> input_;
   // These are the rows to sample from, and the proposal that each one extends.

@@ -20,7 +20,7 @@ class SmallDrafter final : public ModelDrafter {
     state.stored_drafts.clear();
   }
 
-  Outlook outlook(const Sequence& sequence) override {
+  Outlook outlook(const Sequence& sequence, const DraftLimits& limits) override {
     const program::CacheLayout& layout = model().layout;
     const int max_positions =
         std::min(model().context_tokens, layout.same_rope_until(sequence.known()));
@@ -41,7 +41,7 @@ class SmallDrafter final : public ModelDrafter {
     cache().skip_cached(state.tables, all_but_last(sequence));
     const int behind = backlog(sequence);
     if (cache().pages_to_advance(state.tables, behind + 1) > cache().pages_available()) return {};
-    return {.max_drafts = max_drafts, .backlog = behind};
+    return {.max_drafts = max_drafts, .backlog = behind, .width = limits.width};
   }
 
   void catch_up(const Sequence& sequence, int positions) override {
@@ -80,16 +80,18 @@ class SmallDrafter final : public ModelDrafter {
     state.stored_drafts.clear();
   }
 
-  void add_to_pass(Proposal& proposal) override {
-    State& state = states_[proposal.sequence->slot];
+  kv::BlockTables& tables_of(const Sequence& sequence) override {
+    return states_[sequence.slot].tables;
+  }
+
+  void add_to_pass(Proposal& proposal, kv::BlockTables& tables) override {
     const std::span<const TokenId> tokens =
-        proposal.tokens.empty()
-            ? std::span(proposal.sequence->tokens).subspan(state.tables.length())
-            : std::span<const TokenId>(proposal.tokens).last(1);
+        proposal.tokens.empty() ? std::span(proposal.sequence->tokens).subspan(tables.length())
+                                : std::span<const TokenId>(proposal.tokens).last(1);
     const int count = static_cast<int>(tokens.size());
-    if (room(state.tables, count, kv::TokenKind::drafts) < count) return;
-    add_segment(state.tables, tokens, &proposal);
-    state.stored_drafts = proposal.tokens;
+    if (room(tables, count, kv::TokenKind::drafts) < count) return;
+    add_segment(tables, tokens, &proposal);
+    if (proposal.rank == 0) states_[proposal.sequence->slot].stored_drafts = proposal.tokens;
   }
 
   void sample_drafts(std::span<Proposal* const> proposals, backend::Executor& executor) override {

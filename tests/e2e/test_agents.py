@@ -292,7 +292,7 @@ def test_mlcs_command_lines_run_with_a_note():
     flags = ("--prefill-mode", "chunked", "--enable-debug", "--enable-tracing", "--opt", "O3")
     done = run("plan", *flags, LLAMA, "--overrides", overrides)
     assert done.returncode == 0, done.stderr
-    assert done.stderr.count("has no effect") == 8
+    assert done.stderr.count("has no effect") == 7
 
 
 @pytest.mark.parametrize(

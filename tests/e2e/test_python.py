@@ -308,12 +308,15 @@ def test_generate_takes_every_form_of_prompt(stepped, server):
 
 def test_mlcs_options_are_never_ignored_in_silence():
     config = plait.EngineConfig(
-        spec_tree_width=2, kv_cache_page_size=16, pipeline_parallel_stages=2, attention_sink_size=-1
+        max_history_size=2,
+        kv_cache_page_size=16,
+        pipeline_parallel_stages=2,
+        attention_sink_size=-1,
     )
     with pytest.warns(UserWarning) as heard:
         plait.StepEngine(MODELS / "llama", engine_config=config, threads=1).close()
     assert [str(each.message) for each in heard] == [
-        "spec_tree_width=2 has no effect in plait.",
+        "max_history_size=2 has no effect in plait.",
         "pipeline_parallel_stages=2 has no effect in plait.",
     ]
 

@@ -40,7 +40,8 @@ std::int64_t expect_brief_answers_alike(const std::string& model, const std::str
   for (const std::string& drafter : drafters) {
     SCOPED_TRACE(drafter);
     std::string drafting =
-        options + "spec_draft_length=2;max_num_sequence=3;max_total_sequence_length=64;";
+        options +
+        "spec_draft_length=2;spec_tree_width=2;max_num_sequence=3;max_total_seq_length=64;";
     drafting += drafter == "ngram" ? "speculative_mode=ngram"
                                    : "additional_models=" + fixture(drafter).string();
     Engine engine(config_for(model, drafting));

@@ -95,7 +95,7 @@ class Walk {
     for (const scheduler::Sequence* sequence : scheduler_.running()) {
       if (!sequence->is_decoding()) continue;
       proposals.push_back(
-          {sequence, &greedy_, std::min(4, drafter_->outlook(*sequence).max_drafts)});
+          {sequence, &greedy_, std::min(4, drafter_->outlook(*sequence, {}).max_drafts)});
     }
     drafter_->propose(proposals);
     return proposals;

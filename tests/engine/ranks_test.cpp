@@ -152,7 +152,8 @@ TEST_P(RanksOfEachFamily, GiveOneRanksLogitsAtF32) {
 }
 
 TEST_P(RanksOfEachKind, GiveOneRanksTokensWithSamplesPreemptionAndDrafts) {
-  const std::string options = "max_total_seq_length=64;speculative_mode=ngram;spec_draft_length=3";
+  const std::string options =
+      "max_total_seq_length=64;speculative_mode=ngram;spec_draft_length=3;spec_tree_width=2";
   const EngineStats stats =
       expect_one_ranks_answers(config_for(GetParam(), options + ";max_num_sequence=6"), {2, 3, 4});
   // Windows free so many pages that such short answers all fit.
@@ -174,7 +175,7 @@ TEST(Ranks, ReadTheirShardsFromEveryKindOfFile) {
 }
 
 TEST(Ranks, RunTheModelsOwnHead) {
-  EngineConfig config = config_for("qwen3_5-right-mtp", "spec_draft_length=2");
+  EngineConfig config = config_for("qwen3_5-right-mtp", "spec_draft_length=2;spec_tree_width=2");
   config.speculative_mode.reset();
   EXPECT_GT(expect_one_ranks_answers(config, {2, 3}).draft_tokens_accepted, 10);
   expect_one_ranks_answers(config_for("qwen3_next", "spec_draft_length=2;speculative_mode=mtp"),

@@ -134,6 +134,84 @@ TEST(Speculation, KeepsThemWithWindowsPreemptionTinyStepsAndAdaptiveLengths) {
   EXPECT_GT(preemptions, 0);
 }
 
+// Three tokens have all the weight, so a second or third choice is often right.
+std::vector<Request> requests_for_trees() {
+  const GenerationConfig few{.max_tokens = 24,
+                             .temperature = 2,
+                             .logit_bias = {{70, 100}, {71, 100}, {72, 100}},
+                             .seed = 7,
+                             .ignore_eos = true};
+  std::vector<Request> requests(3, {.prompt = random_prompt(30, 1), .config = few});
+  requests[0].config.n = 2;
+  requests[1].config.frequency_penalty = 1.5F;
+  requests[1].config.logprobs = 1;
+  requests[2].config.logit_bias = {};
+  requests[2].config.constraint = Constraint{Constraint::Kind::regex, "(1[23]|4[56]7|8)+"};
+  return requests;
+}
+
+TEST(Speculation, TreesKeepThemAndGetMoreDraftsAcceptedThanChains) {
+  const auto requests = requests_for_trees();
+  const std::map<std::string, std::vector<std::string>> drafters = {
+      {"llama", {"ngram", "llama-draft", "qwen3_5", "../heads/eagle", "../heads/medusa"}},
+      {"mistral", {"ngram", "../heads/eagle-windowed"}},
+      {"qwen3_5", {"ngram", "llama-draft"}}};
+  std::int64_t preemptions = 0;
+  for (const auto& [model, names] : drafters) {
+    const auto expected = plain_answers(model, requests);
+    for (const std::string& drafter : names) {
+      SCOPED_TRACE(testing::Message() << model << " " << drafter);
+      const auto stats_with = [&, name = model](const std::string& options) {
+        Engine engine(drafting(name, drafter, 3, options));
+        EXPECT_EQ(answers(engine, requests), expected) << options;
+        return engine.stats();
+      };
+      EXPECT_GT(stats_with("spec_tree_width=3").draft_tokens_accepted,
+                stats_with("").draft_tokens_accepted);
+      preemptions += stats_with("spec_tree_width=3;max_total_seq_length=112").preemptions;
+    }
+  }
+  EXPECT_GT(preemptions, 0);
+}
+
+TEST(Speculation, EveryDrafterSkipsThroughForcedText) {
+  const std::string text = "the rain in the end, the time in the rain";
+  Request request{.prompt = random_prompt(9, 1), .config = {.temperature = 0, .logprobs = 1}};
+  request.config.constraint = Constraint{Constraint::Kind::text, text};
+  // These stand for a trained model's liking for the usual tokens.
+  Engine plain(config_for("llama"));
+  const std::vector<TokenId> usual = plain.tokenize(text, false);
+  for (const TokenId token : usual) {
+    request.config.logit_bias[token] = 20.0F * static_cast<float>(plain.token_bytes(token).size());
+  }
+  const auto expected = answers(plain, {request});
+  ASSERT_EQ(expected[0][0].tokens, usual);
+  for (const std::string drafter : {"ngram", "llama-draft", "../heads/medusa"}) {
+    Engine engine(drafting("llama", drafter, 32));
+    engine.add_request(request);
+    Results results;
+    gather(engine.step(), results);
+    gather(engine.step(), results);
+    EXPECT_TRUE(results[0].finished) << drafter;
+    EXPECT_EQ(results[0].answers, expected[0]);
+  }
+}
+
+TEST(Speculation, AnEarlierAnswerDraftsOnlyForItsCacheSalt) {
+  const auto accepted_after = [](const std::string& salt, const std::string& options) {
+    Engine engine(drafting("llama", "ngram", 8, options));
+    Request request{.prompt = random_prompt(9, 1),
+                    .config = {.max_tokens = 28, .temperature = 2, .seed = 1, .ignore_eos = true}};
+    run(engine, request);
+    request.config.cache_salt = salt;
+    run(engine, request);
+    return engine.stats().draft_tokens_accepted;
+  };
+  EXPECT_GE(accepted_after("", ""), 24);
+  EXPECT_LT(accepted_after("another", ""), 4);
+  EXPECT_LT(accepted_after("", "prefix_cache_mode=disable"), 4);
+}
+
 TEST(Speculation, TakesAPromptWithIdsThatTheDraftLacks) {
   const std::vector<Request> requests = {
       {.prompt = {5, 415, 400, 9}, .config = {.max_tokens = 9, .temperature = 0}}};

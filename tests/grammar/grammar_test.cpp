@@ -1,6 +1,7 @@
 // EBNF, constraints made of parts, and the matcher.
 #include <gmock/gmock.h>
 
+#include "grammar/lookahead.h"
 #include "grammar/rig.h"
 
 namespace plait::grammar {
@@ -132,6 +133,43 @@ TEST(Matcher, LooksPastDraftsWithoutMoving) {
   EXPECT_EQ(Judge::allowed(matcher, tokens_of("12")), tokens_of("34"));
   EXPECT_THAT(Judge::allowed(matcher, tokens_of("13")), IsEmpty());
   EXPECT_EQ(Judge::allowed(matcher), tokens_of("1"));
+}
+
+TEST(Matcher, KeepsTheMasksOfEveryBranchWhenItsAllowanceIsSpent) {
+  const Judge judge(regex("1(23|45|46)"));
+  MaskCache cache(4 * kMiB);
+  Work allowance = kMuchWork;
+  Matcher matcher(cache, judge.grammar(), judge.roles(), allowance);
+  ASSERT_TRUE(matcher.prepare());
+  EXPECT_EQ(matcher.count_allowed(tokens_of("12")), 2);
+  EXPECT_EQ(matcher.count_allowed(tokens_of("14")), 2);
+  allowance = 0;
+  EXPECT_EQ(Judge::allowed(matcher, tokens_of("12")), tokens_of("3"));
+  matcher.advance(token_of("1"));
+  EXPECT_EQ(Judge::allowed(matcher, tokens_of("2")), tokens_of("3"));
+  matcher.advance(token_of("4"));
+  EXPECT_EQ(Judge::allowed(matcher), tokens_of("56"));
+}
+
+TEST(Lookahead, GivesTheUsualTokensOfForcedTextAndStopsWhereItIsFree) {
+  const Judge judge(regex("the rain in the end(1|2)[a-z]+"));
+  Matcher matcher = judge.start();
+  ASSERT_TRUE(matcher.prepare());
+  const std::vector<TokenId> usual = tokens_of("the rain in the end");
+  std::vector<TokenId> drafts;
+  for (const TokenId token : usual) {
+    const auto ways = Lookahead(matcher, drafts).ways();
+    ASSERT_EQ(ways.size(), 1U);
+    EXPECT_EQ(ways[0].token, token);
+    drafts.push_back(token);
+    EXPECT_EQ(ways[0].is_inner, drafts.size() < usual.size());
+  }
+  EXPECT_EQ(Lookahead(matcher, drafts).ways().size(), 2U);
+  drafts.push_back(token_of("2"));
+  Lookahead free(matcher, drafts);
+  EXPECT_TRUE(free.ways().empty());
+  EXPECT_TRUE(free.allows(token_of("x")));
+  EXPECT_FALSE(free.allows(token_of("7")));
 }
 
 TEST(Matcher, AllowsASpecialTokenOnlyAsAMarker) {

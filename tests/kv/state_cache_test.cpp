@@ -82,7 +82,8 @@ TEST(StateCache, ClosingLeavesASnapshotAtTheLastBoundaryToResumeFrom) {
   StateRig rig(1);
   rig.compute(rig.states, 0, 40);
   const PageId state = rig.states.spans[0].state;
-  rig.cache.close(rig.states, rig.path(40));
+  rig.cache.leave_snapshot(rig.states, rig.path(40));
+  rig.cache.close(rig.states);
   EXPECT_EQ(rig.cache.in_use(), 0);
   EXPECT_FALSE(rig.cache.has_snapshot(rig.nodes[1]));
   ASSERT_TRUE(rig.cache.has_snapshot(rig.nodes[2]));

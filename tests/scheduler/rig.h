@@ -29,6 +29,7 @@ struct RigOptions {
   std::vector<int> windows = {0};
   int states = 0;            // If not 0, the model is recurrent.
   int original_context = 0;  // If not 0, the model has LongRoPE.
+  int branches = 8;
 };
 
 inline std::vector<program::CacheGroup> groups_with(const std::vector<int>& windows) {
@@ -49,7 +50,8 @@ class Rig {
                    .context_tokens = options.context_tokens,
                    .pages = options.pages,
                    .prefix_cache = options.prefix_cache,
-                   .states = options.states}) {}
+                   .states = options.states,
+                   .branches = options.branches}) {}
 
   // Adds a request whose prompt shares no prefix with any other.
   RequestId submit(int prompt_tokens, int max_tokens = 1 << 20, int samples = 1,
@@ -87,6 +89,7 @@ class Rig {
     for (const ScoreRows& score : planned.scores) scored[score.request] += score.count;
     for (const Prefilled& done : planned.prefilled) cached[done.request] = done.cached_tokens;
     for (const SampleRows& sampled : planned.samples) {
+      if (!scheduler.is_due(sampled)) continue;
       TokenId token = sampled.position;
       do {
         ++answer_tokens[sampled.sample.request];

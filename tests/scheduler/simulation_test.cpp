@@ -71,7 +71,7 @@ class Scenario {
         bug_(bug),
         crowded_(chance(2)),
         layout_(random_layout()),
-        limits_(with_states(random_limits())),
+        limits_(with_spares(random_limits())),
         scheduler_(layout_, limits_),
         model_(layout_, limits_.pages, limits_.states),
         fairness_(std::min(limits_.max_sequences, limits_.step_tokens)) {
@@ -162,7 +162,8 @@ class Scenario {
   }
 
   // There is often no state to spare.
-  Limits with_states(Limits limits) {
+  Limits with_spares(Limits limits) {
+    limits.branches = one_of({0, 1, 3, 20});
     if (!layout_.is_recurrent()) return limits;
     limits.states = std::min(limits.max_sequences, limits.step_tokens) + one_of({0, 1, 2, 20});
     return limits;
@@ -260,16 +261,22 @@ class Scenario {
   // The drafts are mostly right, and have no regard for any limit.
   void offer_drafts() {
     for (const Sequence* sequence : scheduler_.running()) {
-      const Trial& trial = trials_[sequence->sample.request];
-      const auto& truth = trial.solo_answers[sequence->sample.index].tokens;
-      std::vector<TokenId> drafts(one_of({0, 1, between(2, 8), 20}));
-      size_t next = sequence->known() - sequence->prompt_length;
-      for (TokenId& draft : drafts) {
-        draft = next < truth.size() && !chance(8) ? truth[next] : between(0, kVocabulary - 1);
-        ++next;
+      scheduler_.offer_drafts(sequence->slot, random_drafts(*sequence));
+      for (int count = one_of({0, 1, 3}); count > 0; --count) {
+        scheduler_.offer_branch(sequence->slot, random_drafts(*sequence));
       }
-      scheduler_.offer_drafts(sequence->slot, drafts);
     }
+  }
+
+  std::vector<TokenId> random_drafts(const Sequence& sequence) {
+    const auto& truth = trials_[sequence.sample.request].solo_answers[sequence.sample.index].tokens;
+    std::vector<TokenId> drafts(one_of({0, 1, between(2, 8), 20}));
+    size_t next = sequence.known() - sequence.prompt_length;
+    for (TokenId& draft : drafts) {
+      draft = next < truth.size() && !chance(8) ? truth[next] : between(0, kVocabulary - 1);
+      ++next;
+    }
+    return drafts;
   }
 
   std::vector<Hash> execute(const Step& step) {
@@ -289,8 +296,12 @@ class Scenario {
       require(segment.first_position + segment.token_count <= limits_.context_tokens,
               "the context holds");
       owners.push_back(slot_owners.at(step.slots[index]));
-      slot_owners.erase(step.slots[index]);  // A sequence has at most one segment.
     }
+    const auto branches = std::ranges::count_if(step.samples, &SampleRows::lead);
+    require(branches <= limits_.branches, "the limit on branches holds");
+    require(std::ssize(std::set(step.slots.begin(), step.slots.end())) + branches ==
+                std::ssize(step.slots),
+            "a sequence has one segment, and one for each branch");
     return run_batch(step.batch, owners);
   }
 
@@ -350,7 +361,8 @@ class Scenario {
       require(limits_.prefix_cache || done.cached_tokens == 0, "a disabled cache has no hits");
     }
     for (const SampleRows& sampled : step.samples) {
-      if (!trials_[sampled.sample.request].cancelled) commit_sample(sampled, logits);
+      if (trials_[sampled.sample.request].cancelled || !scheduler_.is_due(sampled)) continue;
+      commit_sample(sampled, logits);
     }
     // A request that only scores its prompt ends in complete(), after the step's samples.
     for (const Prefilled& done : step.prefilled) {
@@ -421,7 +433,7 @@ TEST(Simulation, EveryScenarioEndsLeaksNothingIsFairAndGivesSoloOutputs) {
   const char* const setting = std::getenv("PLAIT_SIMULATION_SCENARIOS");
   const int scenarios = setting ? std::stoi(setting) : 2000;
   struct Tally {
-    int scenarios, preempted, hit, drafted, contended, reclaimed, queued;
+    int scenarios, preempted, hit, drafted, contended, reclaimed, queued, branched;
   };
   std::map<bool, Tally> tallies;  // The key says whether the model is recurrent.
   for (int seed = 0; seed < scenarios; ++seed) {
@@ -434,6 +446,7 @@ TEST(Simulation, EveryScenarioEndsLeaksNothingIsFairAndGivesSoloOutputs) {
     tally.contended += scenario.had_contention();
     tally.reclaimed += counters.reclaimed_slots > 0;
     tally.queued += scenario.used_a_queued_step();
+    tally.branched += counters.taken_branches > 0;
     tally.hit += counters.cached_tokens > 0;
     tally.drafted += counters.accepted_draft_tokens > 0;
   }
@@ -443,10 +456,11 @@ TEST(Simulation, EveryScenarioEndsLeaksNothingIsFairAndGivesSoloOutputs) {
               << " scenarios: " << tally.preempted << " with preemption, " << tally.hit
               << " with cache hits, " << tally.drafted << " with accepted drafts, "
               << tally.contended << " with a client waiting, " << tally.reclaimed
-              << " with reclaimed slots, " << tally.queued << " with queued steps\n";
+              << " with reclaimed slots, " << tally.queued << " with queued steps, "
+              << tally.branched << " with a branch taken\n";
     EXPECT_GT(std::min({tally.preempted, tally.hit, tally.drafted, tally.contended, tally.queued}),
               tally.scenarios / 20);
-    EXPECT_GT(tally.reclaimed, tally.scenarios / 100);
+    EXPECT_GT(std::min(tally.reclaimed, tally.branched / 2), tally.scenarios / 100);
   }
 }
 

@@ -1,4 +1,4 @@
-// The n-gram drafter, and the choice of draft lengths on a machine whose clock is invented.
+// The choice of draft lengths and branches, on a machine whose clock is invented.
 #include "speculation/speculator.h"
 
 #include <gmock/gmock.h>
@@ -8,39 +8,9 @@
 #include <random>
 
 #include "scheduler/rig.h"
-#include "speculation/ngram.h"
 
 namespace plait::speculation {
 namespace {
-
-using testing::ElementsAre;
-
-std::vector<TokenId> ngram_drafts(Drafter& drafter, const std::vector<TokenId>& tokens) {
-  const Sequence sequence{.tokens = tokens};
-  if (drafter.outlook(sequence).max_drafts == 0) return {};
-  Proposal proposal{.sequence = &sequence, .length = 4};
-  drafter.propose({&proposal, 1});
-  return proposal.tokens;
-}
-
-TEST(Ngram, CopiesWhatFollowedTheLongestMatchThenTheLatest) {
-  const auto drafts = [](const std::vector<TokenId>& tokens) {
-    return ngram_drafts(*make_ngram_drafter(1), tokens);
-  };
-  EXPECT_THAT(drafts({1, 2, 3, 4, 5, 6, 9, 2, 3, 7, 1, 2, 3}), ElementsAre(4, 5, 6, 9));
-  EXPECT_THAT(drafts({2, 3, 4, 9, 2, 3, 7, 8, 2, 3}), ElementsAre(7, 8, 2, 3));
-  EXPECT_THAT(drafts({5, 6, 5, 6}), ElementsAre(5, 6, 5, 6));
-  EXPECT_THAT(drafts({1, 2, 3, 2}), ElementsAre());
-  EXPECT_THAT(drafts({1, 1}), ElementsAre());
-}
-
-TEST(Ngram, FollowsAGrowingSequenceAndForgetsAnEndedOne) {
-  const auto drafter = make_ngram_drafter(1);
-  EXPECT_THAT(ngram_drafts(*drafter, {1, 2, 3}), ElementsAre());
-  EXPECT_THAT(ngram_drafts(*drafter, {1, 2, 3, 4, 2, 3}), ElementsAre(4, 2, 3, 4));
-  drafter->forget(0);
-  EXPECT_THAT(ngram_drafts(*drafter, {7, 2, 3}), ElementsAre());
-}
 
 struct Trial {
   double accuracy;
@@ -48,19 +18,21 @@ struct Trial {
   int streams = 1;
   int prompt_tokens = 60;
   double row_seconds = 0.01;  // Reading the weights takes 0.06.
+  int tree_width = 1;
 
   double seconds(double rows) const { return std::hypot(0.06, rows * row_seconds); }
 };
 
-// A draft model that costs a fraction of the target, and is right with a fixed probability.
+// A draft model that costs a fraction of the target, and is right with a fixed probability. If its
+// first choice is wrong, its second has that probability too.
 class InventedDrafter : public Drafter {
  public:
   InventedDrafter(const Trial& trial, double& clock) : trial_(trial), clock_(clock) {}
 
   double relative_cost() const override { return trial_.relative_cost; }
   void forget(int slot) override { computed_[slot] = 0; }
-  Outlook outlook(const Sequence& sequence) override {
-    return {.max_drafts = 99, .backlog = backlog(sequence)};
+  Outlook outlook(const Sequence& sequence, const DraftLimits& limits) override {
+    return {.max_drafts = 99, .backlog = backlog(sequence), .width = limits.width};
   }
   void catch_up(const Sequence& sequence, int positions) override {
     computed_[sequence.slot] += positions;
@@ -68,14 +40,20 @@ class InventedDrafter : public Drafter {
   }
   void propose(std::span<Proposal> proposals) override {
     std::map<int, int> rows_by_pass;
+    bool is_found = false;
     for (Proposal& proposal : proposals) {
       const Sequence& sequence = *proposal.sequence;
-      rows_by_pass[0] += backlog(sequence);
-      computed_[sequence.slot] = sequence.known() + proposal.length - 1;
+      if (proposal.rank == 0) {
+        rows_by_pass[0] += backlog(sequence);
+        computed_[sequence.slot] = sequence.known() + proposal.length - 1;
+        is_found = false;
+      }
       for (int pass = 0; pass < proposal.length; ++pass) {
         ++rows_by_pass[pass];
-        const bool right = double(random_() % 1000) < 1000 * trial_.accuracy;
-        proposal.tokens.push_back(right ? sequence.known() + pass : 0);
+        const bool right =
+            double(random_() % 1000) < 1000 * trial_.accuracy && (pass > 0 || !is_found);
+        is_found |= pass == 0 && right;
+        proposal.tokens.push_back(right ? sequence.known() + pass : proposal.rank);
       }
     }
     for (const auto& [pass, rows] : rows_by_pass) {
@@ -108,7 +86,9 @@ double seconds_to_serve(const Trial& trial, std::optional<int> draft_length) {
                          .slots = 32,
                          .step_tokens = 512,
                          .settings_of = [&](auto) -> const sampling::Settings& { return settings; },
-                         .now_seconds = [&] { return clock; }});
+                         .now_seconds = [&] { return clock; },
+                         .tree_width = trial.tree_width,
+                         .branches = 8});
   for (int round = 0; round < 3; ++round) {
     for (int stream = 0; stream < trial.streams; ++stream) rig.submit(trial.prompt_tokens, 128);
     while (!rig.scheduler.idle()) {
@@ -138,7 +118,7 @@ Pair serve_with_fallback(double free_accuracy, double costly_accuracy) {
    public:
     using InventedDrafter::InventedDrafter;
     bool lets_steps_queue() const override { return true; }
-    Outlook outlook(const Sequence& sequence) override {
+    Outlook outlook(const Sequence& sequence, const DraftLimits& /*limits*/) override {
       return {.max_drafts = sequence.known() < 80 ? 0 : 99};
     }
   };
@@ -195,7 +175,9 @@ class FailingDrafter : public Drafter {
  public:
   double relative_cost() const override { return 0.1; }
   void forget(int /*slot*/) override {}
-  Outlook outlook(const Sequence& /*sequence*/) override { return {.max_drafts = 4}; }
+  Outlook outlook(const Sequence& /*sequence*/, const DraftLimits& /*limits*/) override {
+    return {.max_drafts = 4};
+  }
   void propose(std::span<Proposal> /*proposals*/) override { throw std::bad_alloc(); }
 };
 
@@ -245,6 +227,17 @@ TEST(AdaptiveLength, ComesCloseToTheBestFixedLength) {
       EXPECT_GT(seconds_to_serve(trial, length) / adaptive, 0.85) << length;
     }
   }
+}
+
+TEST(AdaptiveLength, BranchesWhereRowsAreCheapAndLosesNothingWhereTheyAreNot) {
+  const auto gain_from_trees = [](double row_seconds) {
+    Trial trial{.accuracy = 0.5, .relative_cost = 0.02, .row_seconds = row_seconds};
+    const double chains = seconds_to_serve(trial, 0);
+    trial.tree_width = 4;
+    return chains / seconds_to_serve(trial, 0);
+  };
+  EXPECT_GT(gain_from_trees(0.001), 1.05);
+  EXPECT_GT(gain_from_trees(0.02), 0.95);
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include "engine/load/drafting.h"
 
+#include <algorithm>
 #include <filesystem>
 #include <system_error>
 
@@ -126,14 +127,28 @@ std::int64_t feature_bytes(const ModelSpec& model, const backend::Capacity& gene
 }
 
 std::int64_t drafting_bytes(const ModelSpec& drafter, const ModelSpec& generator,
-                            const MemoryPlan& memory) {
+                            const Plan& plan) {
   const int vocabulary = generator.hparams.vocabulary;
   const std::int64_t sampler = speculation::DraftSampler::memory_bytes(vocabulary);
   if (!drafter.head_kind) return sampler;
-  // A draft head also holds a batch's input, each sequence's predicted hidden state, and the map
+  // A draft head also holds a batch's input, each path's predicted hidden state, and the map
   // from its logits to the generator's token ids.
-  const std::int64_t rows = memory.prefill_chunk_size + memory.max_num_sequence;
+  const std::int64_t rows =
+      plan.memory.prefill_chunk_size + plan.memory.max_num_sequence + plan.branches;
   return sampler + (rows * drafter.hparams.hidden_size + vocabulary) * std::int64_t{sizeof(float)};
+}
+
+// Each draft of a constrained answer has a mask. Each branch has a copy of its answer, and of its
+// block tables.
+std::int64_t verifying_bytes(const ModelSpec& generator, const Plan& plan) {
+  const MemoryPlan& memory = plan.memory;
+  const std::int64_t rows =
+      std::min(memory.prefill_chunk_size, (memory.max_num_sequence + plan.branches) * kMaxDrafts);
+  const std::int64_t length = memory.max_single_sequence_length;
+  const std::int64_t ids =
+      length + (std::ssize(generator.program.cache.groups) + 1) * ceil_div(length, kPageTokens);
+  return rows * (generator.hparams.vocabulary / 8) +
+         plan.branches * ids * std::int64_t{sizeof(TokenId)};
 }
 
 void check_drafter_matches(const ModelSet& models, const TextProcessor& processor) {

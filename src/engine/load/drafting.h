@@ -19,8 +19,10 @@ ModelSpec read_drafter(const EngineConfig& config, Purpose purpose, ModelSpec& g
 std::int64_t feature_bytes(const ModelSpec& model, const backend::Capacity& generator);
 
 // The host memory that drafting with a model takes, apart from that model's own footprint.
-std::int64_t drafting_bytes(const ModelSpec& drafter, const ModelSpec& generator,
-                            const MemoryPlan& memory);
+std::int64_t drafting_bytes(const ModelSpec& drafter, const ModelSpec& generator, const Plan& plan);
+
+// The host memory that verifying any drafter's trees takes.
+std::int64_t verifying_bytes(const ModelSpec& generator, const Plan& plan);
 
 // Throws an Error if the drafter cannot work with the generator. Needs no weights.
 void check_drafter_matches(const ModelSet& models, const TextProcessor& processor);

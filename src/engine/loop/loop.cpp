@@ -8,7 +8,7 @@
 #include "engine/load/weights.h"
 #include "engine/loop/failed_step.h"
 #include "engine/options.h"
-#include "speculation/ngram.h"
+#include "speculation/suffix_drafter.h"
 
 namespace plait::engine {
 namespace {
@@ -31,7 +31,12 @@ Loop::Loop(const EngineConfig& config, const ModelSet& models, const Plan& plan,
               .context_tokens = plan.memory.context_window_size,
               .pages = capacity_.pages,
               .prefix_cache = config.prefix_cache_mode == PrefixCacheMode::radix,
-              .states = capacity_.states},
+              .states = capacity_.states,
+              .branches = plan.branches,
+              .on_end =
+                  [this](const scheduler::Sequence& sequence) {
+                    if (speculator_) speculator_->note_end(sequence);
+                  }},
       reader_(device.pool(), plan.samplers, processor.vocabulary(), processor.usable_ids()),
       masker_(processor.usable_ids(), limits_.max_sequences, [this](scheduler::RequestId request) {
         const auto found = requests_.find(request);
@@ -53,11 +58,14 @@ Loop::Loop(const EngineConfig& config, const ModelSet& models, const Plan& plan,
     };
   }
   scheduler_.emplace(layout_, limits_);
-  start_speculating(config, std::move(drafter));
+  start_speculating(config, plan, std::move(drafter));
 }
 
-void Loop::start_speculating(const EngineConfig& config,
+// A drafter without weights stands in front of any other.
+void Loop::start_speculating(const EngineConfig& config, const Plan& plan,
                              std::unique_ptr<speculation::Drafter> drafter) {
+  if (config.speculative_mode == SpeculativeMode::disable) return;
+  branch_answers_.resize(plan.branches);
   const speculation::Speculator::Options options{
       .fixed_length = config.spec_draft_length,
       .slots = limits_.max_sequences,
@@ -69,7 +77,11 @@ void Loop::start_speculating(const EngineConfig& config,
       .matcher_of =
           [this](scheduler::SampleId sample) {
             return state_of(sample.request).matcher(sample.index);
-          }};
+          },
+      .stops_of = [this](scheduler::RequestId request) { return state_of(request).stop_tokens(); },
+      .tree_width = plan.tree_width,
+      .branches = plan.branches,
+      .steps_can_queue = executor_->can_queue()};
   if (drafter) {
     speculation::Speculator::Options own = options;
     if (drafts_by_ngram(config)) {  // Then it is the model's MTP head.
@@ -78,9 +90,12 @@ void Loop::start_speculating(const EngineConfig& config,
     }
     speculator_ = std::make_unique<speculation::Speculator>(std::move(drafter), own);
   }
-  if (!drafts_by_ngram(config)) return;
-  speculator_ = std::make_unique<speculation::Speculator>(
-      speculation::make_ngram_drafter(limits_.max_sequences), options, std::move(speculator_));
+  auto front = drafts_by_ngram(config)
+                   ? speculation::make_suffix_drafter(
+                         {limits_.max_sequences, plan.memory.kv_cache_tokens, limits_.prefix_cache})
+                   : speculation::make_grammar_drafter(limits_.max_sequences);
+  speculator_ =
+      std::make_unique<speculation::Speculator>(std::move(front), options, std::move(speculator_));
 }
 
 Loop::~Loop() {
@@ -157,10 +172,20 @@ void Loop::list_logits_rows(const scheduler::Step& step) {
   }
   // Every row is sampled from as if the drafts before it were right, so that all can go in
   // parallel.
+  auto branch_answer = branch_answers_.begin();
+  std::span<const TokenId> committed;
   for (const scheduler::SampleRows& sampled : step.samples) {
     RequestState& owner = state_of(sampled.sample.request);
-    const auto drafts = std::span(step.batch.tokens).subspan(sampled.row + 1, sampled.draft_count);
-    const auto answer = owner.answer_with(sampled.sample.index, drafts);
+    const std::span<const TokenId> drafts = step.drafts_of(sampled);
+    std::span<const TokenId> answer;
+    if (sampled.lead == 0) {
+      answer = owner.answer_with(sampled.sample.index, drafts);
+      committed = answer.first(answer.size() - drafts.size());
+    } else {
+      branch_answer->assign(committed.begin(), committed.end());
+      branch_answer->insert(branch_answer->end(), drafts.begin(), drafts.end());
+      answer = *branch_answer++;
+    }
     for (int offset = 0; offset <= sampled.draft_count; ++offset) {
       const auto before = answer.first(answer.size() - sampled.draft_count + offset);
       logits_rows_.push_back({.row = sampled.row + offset,
@@ -204,7 +229,8 @@ void Loop::commit(const scheduler::Step& step) {
 void Loop::commit_sample(const scheduler::SampleRows& sampled, std::span<LogitsRow> logits_rows,
                          Clock::time_point now) {
   RequestState& owner = state_of(sampled.sample.request);
-  if (owner.finished()) return;  // Another of its rows has failed.
+  if (owner.finished()) return;  // Another of its rows has failed or ended it.
+  if (!scheduler_->is_due(sampled)) return;
   touched_.push_back(sampled.sample.request);
   if (owner.fail_if_too_large()) return scheduler_->cancel(sampled.sample.request);
   for (LogitsRow& row : logits_rows) {

@@ -36,7 +36,8 @@ class Loop {
   EngineStats stats() const;
 
  private:
-  void start_speculating(const EngineConfig& config, std::unique_ptr<speculation::Drafter> drafter);
+  void start_speculating(const EngineConfig& config, const Plan& plan,
+                         std::unique_ptr<speculation::Drafter> drafter);
   void run_step();
   void list_logits_rows(const scheduler::Step& step);
   void commit(const scheduler::Step& step);
@@ -65,8 +66,9 @@ class Loop {
   std::unordered_map<RequestId, scheduler::RequestId> scheduled_as_;
 
   // These describe the step under way.
-  std::vector<LogitsRow> logits_rows_;         // Scored rows come before sampled ones.
-  std::vector<scheduler::RequestId> touched_;  // These may have output, and may repeat.
+  std::vector<LogitsRow> logits_rows_;                // Scored rows come before sampled ones.
+  std::vector<std::vector<TokenId>> branch_answers_;  // The histories of branches' rows.
+  std::vector<scheduler::RequestId> touched_;         // These may have output, and may repeat.
 };
 
 }  // namespace plait::engine

@@ -140,12 +140,13 @@ void Masker::apply(const scheduler::Step& step, std::span<LogitsRow> rows) {
   for (const scheduler::SampleRows& sampled : step.samples) {
     RequestState& request = *find_(sampled.sample.request);
     const bool is_new_row = std::exchange(last_row, sampled.row) != sampled.row;
-    const auto drafts = std::span(step.batch.tokens).subspan(sampled.row + 1, sampled.draft_count);
+    const auto drafts = step.drafts_of(sampled);
     for (int offset = 0; request.is_constrained() && offset <= sampled.draft_count; ++offset) {
       if (is_new_row) {
         mask = unused.first(mask_words_);
         unused = unused.subspan(mask_words_);
-        request.matcher(sampled.sample.index)->list_allowed(drafts.first(offset), mask);
+        request.matcher(sampled.sample.index)
+            ->list_allowed(drafts.first(sampled.lead + offset), mask);
       }
       rows[offset].history.allowed = mask;
     }

@@ -43,6 +43,7 @@ class RequestState {
   // Samplers read these, from several threads at once.
   std::span<const TokenId> prompt() const { return prompt_; }
   const sampling::Settings& settings() const { return settings_; }
+  std::span<const TokenId> stop_tokens() const { return roles_.stops; }
   std::optional<int> top_logprobs() const {
     return picks_best() ? logprobs_.value_or(0) : logprobs_;
   }

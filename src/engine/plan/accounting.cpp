@@ -15,7 +15,7 @@
 #include "program/split_experts.h"
 #include "program/split_layers.h"
 #include "sampling/sampler.h"
-#include "speculation/ngram.h"
+#include "speculation/suffix_statistics.h"
 
 namespace plait::engine {
 namespace {
@@ -27,6 +27,10 @@ constexpr int kMaxPickedRowsOnGpu = 256;
 // A recurrent state is as large as the keys and values of a few thousand tokens, so the number of
 // states follows the size of the pool.
 constexpr int kPoolTokensPerState = 1024;
+
+constexpr int kUsualTreeWidth = 4;
+constexpr int kTreesPerStep = 4;     // A larger batch seldom has rows to spare for branches.
+constexpr int kStatesPerBranch = 2;  // The second is for drafts that cross into the next block.
 
 // The allowance for all that is not a back end's.
 constexpr std::int64_t kCodeBytes = 24 * kMiB;  // It includes the libraries and their data.
@@ -96,10 +100,13 @@ MemoryAccounting::MemoryAccounting(const ModelGroup& group, const Device& device
           std::min(group.main.hparams.max_context, kMaxPoolTokens))),
       sequences_(group.sizes.max_num_sequence.value_or(default_sequences(group.sizes.mode))) {}
 
-int MemoryAccounting::sequences_for(int pool_tokens) const {
-  const bool has_states = std::ranges::any_of(
+bool MemoryAccounting::has_states() const {
+  return std::ranges::any_of(
       group_.members(), [](const ModelSpec* model) { return model->program.cache.is_recurrent(); });
-  if (!has_states) return sequences_;
+}
+
+int MemoryAccounting::sequences_for(int pool_tokens) const {
+  if (!has_states()) return sequences_;
   return std::clamp(pool_tokens / std::min(context_, kPoolTokensPerState), 1, sequences_);
 }
 
@@ -114,6 +121,12 @@ Plan MemoryAccounting::plan(int step_tokens, int pool_tokens) const {
   memory.max_num_sequence =
       sizes_.max_num_sequence.value_or(std::min(sequences_for(pool_tokens), step_tokens));
   const int running = std::min(memory.max_num_sequence, memory.prefill_chunk_size);
+  // A branch copies a recurrent state, which is too large to do unasked.
+  plan.tree_width = sizes_.tree_width.value_or(has_states() ? 1 : kUsualTreeWidth);
+  plan.branches = std::min((plan.tree_width - 1) * std::min(running, kTreesPerStep),
+                           (memory.prefill_chunk_size - 1) / 2);
+  const int states =
+      running + spare_states(running, pool_tokens) + kStatesPerBranch * plan.branches;
   const int picked_rows = std::min({kPickedRows, step_tokens / 4, memory.prefill_chunk_size});
   plan.samplers = std::min(device_.threads(), picked_rows);
   const bool samples_on_gpu = group_.main.role == ModelRole::generator && places_.back().is_gpu() &&
@@ -129,8 +142,8 @@ Plan MemoryAccounting::plan(int step_tokens, int pool_tokens) const {
         .pages =
             kv::pool_pages(cache, pool_tokens, memory.max_num_sequence, memory.prefill_chunk_size),
         .cache_type = cache_type(sizes_, *model),
-        .states = cache.is_recurrent() ? running + spare_states(running, pool_tokens) : 0,
-        .segments = running,
+        .states = cache.is_recurrent() ? states : 0,
+        .segments = running + plan.branches,
         .placement = model->placement,
         .saves_pages = sizes_.has_disk_cache && model == &group_.main};
   }
@@ -246,11 +259,12 @@ std::int64_t MemoryAccounting::serving_bytes(const Plan& plan) const {
       plan.memory.max_num_sequence * kSequenceBytes +
       plan.samplers * sampling::Sampler::memory_bytes(group_.main.hparams.vocabulary);
   if (sizes_.drafts_by_ngram) {
-    bytes +=
-        speculation::ngram_memory_bytes(plan.memory.max_num_sequence, plan.memory.kv_cache_tokens);
+    bytes += speculation::SuffixStatistics::memory_bytes(
+        {plan.memory.max_num_sequence, plan.memory.kv_cache_tokens, sizes_.keeps_answers});
   }
-  if (group_.drafter != nullptr) {
-    bytes += drafting_bytes(*group_.drafter, group_.main, plan.memory);
+  if (group_.drafter != nullptr) bytes += drafting_bytes(*group_.drafter, group_.main, plan);
+  if (sizes_.drafts_by_ngram || group_.drafter != nullptr) {
+    bytes += verifying_bytes(group_.main, plan);
   }
   if (group_.main.role == ModelRole::generator) {
     bytes += grammar::Compiler::memory_bytes(group_.main.hparams.vocabulary,

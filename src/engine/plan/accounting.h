@@ -37,6 +37,7 @@ class MemoryAccounting {
   int sequences() const { return sequences_; }
 
  private:
+  bool has_states() const;
   int sequences_for(int pool_tokens) const;
   std::vector<MemoryPlan::Place> empty_places() const;
   void add_model(const ModelSpec& model, Plan& plan) const;

@@ -70,8 +70,16 @@ SizeOptions fit_to_embedder(SizeOptions sizes, const ModelSpec& model) {
   }
   sizes.mode = Mode::interactive;  // This mode plans one context, or as much of it as fits.
   sizes.drafts_by_ngram = false;
+  sizes.tree_width = 1;
   sizes.has_disk_cache = false;
   return sizes;
+}
+
+// Drafts of a fixed length are not weighed against their cost, so they branch only if asked to.
+std::optional<int> tree_width_of(const EngineConfig& config) {
+  if (config.speculative_mode == SpeculativeMode::disable) return 1;
+  if (config.spec_tree_width > 0) return config.spec_tree_width;
+  return config.spec_draft_length > 0 ? std::optional(1) : std::nullopt;
 }
 
 }  // namespace
@@ -86,6 +94,8 @@ SizeOptions sizes_for_generator(const EngineConfig& config) {
           .cpu_experts = config.cpu_experts,
           .kv_cache_dtype = config.kv_cache_dtype,
           .drafts_by_ngram = drafts_by_ngram(config),
+          .keeps_answers = config.prefix_cache_mode == PrefixCacheMode::radix,
+          .tree_width = tree_width_of(config),
           .has_disk_cache = !config.prefix_cache_dir.empty()};
 }
 

@@ -17,6 +17,8 @@ struct SizeOptions {
   std::optional<int> cpu_experts;
   std::optional<KvCacheDtype> kv_cache_dtype;
   bool drafts_by_ngram = false;
+  bool keeps_answers = false;
+  std::optional<int> tree_width = 1;
   bool has_disk_cache = false;
 };
 

@@ -120,6 +120,7 @@ EngineConfig without_first_models_options(EngineConfig config) {
     config.additional_models.clear();
     config.speculative_mode.reset();
     config.spec_draft_length = 0;
+    config.spec_tree_width = 0;
   }
   config.lora.clear();
   config.lora_modules.clear();
