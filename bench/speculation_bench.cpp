@@ -1,12 +1,15 @@
 // Speed with each drafter against speed without one, by category of prompt, on a real model.
 //
 // Usage: speculation_bench MODEL SEQUENCES DRAFTERS PROMPT_FILE...
-//   DRAFTERS is a comma-separated list of "ngram" and draft models. The files are JSON Lines with
-//   "category" and "turns", as Spec-Bench's are.
+//   DRAFTERS is a comma-separated list of "ngram" and draft models. The files are JSON Lines. Each
+//   task has a "category", and either Spec-Bench's "turns", of which the first is asked, or a
+//   "dialogue", whose turns are all asked in one conversation. That may open with a "system" prompt
+//   and an "example" of a turn and its answer. "schema", "temperature" and "max_tokens" may be set.
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <chrono>
+#include <deque>
 #include <set>
 #include <sstream>
 
@@ -18,17 +21,50 @@
 namespace plait {
 namespace {
 
-constexpr size_t kPromptsPerCategory = 8;
+constexpr size_t kQuestionsPerCategory = 8;
 constexpr int kAnswerTokens = 128;
 
 using Tokens = std::vector<TokenId>;
 
-struct Category {
-  std::string name;
-  std::vector<std::string> prompts;
+struct Task {
+  Conversation chat;  // It grows as turns are answered.
+  std::deque<std::string> turns;
+  GenerationConfig config;
+
+  void ask_next() {
+    chat.messages.push_back({.role = "user", .content = turns.front()});
+    turns.pop_front();
+  }
 };
 
-void read_prompts(const std::string& path, std::vector<Category>& categories) {
+struct Category {
+  std::string name;
+  std::vector<Task> tasks;
+};
+
+Task read_task(const Json& entry) {
+  Task task{.config = {.max_tokens = entry.value("max_tokens", kAnswerTokens),
+                       .temperature = entry.value("temperature", 0.0F),
+                       .seed = 1}};
+  std::vector<Message>& messages = task.chat.messages;
+  if (entry.contains("system")) messages.push_back({"system", entry["system"].get<std::string>()});
+  if (entry.contains("example")) {
+    messages.push_back({"user", entry["example"].at(0).get<std::string>()});
+    messages.push_back({"assistant", entry["example"].at(1).get<std::string>()});
+  }
+  if (entry.contains("schema")) {
+    task.config.constraint = {Constraint::Kind::json_schema, entry["schema"].get<std::string>()};
+  }
+  if (entry.contains("dialogue")) {
+    for (const Json& turn : entry["dialogue"]) task.turns.push_back(turn.get<std::string>());
+  } else {
+    task.turns.push_back(entry.at("turns").at(0).get<std::string>());
+  }
+  task.ask_next();
+  return task;
+}
+
+void read_tasks(const std::string& path, std::vector<Category>& categories) {
   const std::set<std::string> mt_bench = {"writing", "roleplay",   "reasoning", "math",
                                           "coding",  "extraction", "stem",      "humanities"};
   std::istringstream lines(read_text_file(path));
@@ -38,8 +74,9 @@ void read_prompts(const std::string& path, std::vector<Category>& categories) {
     if (mt_bench.contains(name)) name = "mt_bench";
     auto found = std::ranges::find(categories, name, &Category::name);
     if (found == categories.end()) found = categories.insert(found, {name});
-    if (found->prompts.size() < kPromptsPerCategory)
-      found->prompts.push_back(entry.at("turns").at(0));
+    if (entry.contains("dialogue") || found->tasks.size() < kQuestionsPerCategory) {
+      found->tasks.push_back(read_task(entry));
+    }
   }
 }
 
@@ -51,6 +88,14 @@ bool loops(const Tokens& answer) {
   for (; count + kRun <= answer.size(); ++count)
     runs.emplace(&answer[count], &answer[count] + kRun);
   return 4 * runs.size() < 3 * count;
+}
+
+// So is an edit that changes nothing.
+bool only_copies(const Tokens& answer, const Tokens& prompt) {
+  constexpr size_t kEdge = 4;  // A code fence may take so many tokens.
+  return answer.size() > 8 * kEdge &&
+         !std::ranges::search(prompt, std::span(answer).subspan(kEdge, answer.size() - 2 * kEdge))
+              .empty();
 }
 
 struct Tally {
@@ -72,12 +117,12 @@ struct Tally {
 // One engine, working through some prompts at once.
 class Run {
  public:
-  Run(Engine& engine, std::span<const std::string> prompts)
-      : engine_(&engine), before_(engine.stats()), answers_(prompts.size()) {
-    for (size_t index = 0; index < prompts.size(); ++index) {
-      const Conversation chat{.messages = {{.role = "user", .content = prompts[index]}}};
-      engine.add_request(
-          {index, engine.chat_prompt(chat), {.max_tokens = kAnswerTokens, .temperature = 0}});
+  Run(Engine& engine, std::span<const Task> tasks, const std::string& salt)
+      : engine_(&engine), before_(engine.stats()), answers_(tasks.size()) {
+    for (size_t index = 0; index < tasks.size(); ++index) {
+      Request request{index, engine.chat_prompt(tasks[index].chat), tasks[index].config};
+      request.config.cache_salt = salt;
+      engine.add_request(std::move(request));
     }
   }
 
@@ -113,11 +158,12 @@ class Run {
 
 // The engine that is furthest behind takes the next turn. Turns are short, so that a change in the
 // machine's speed falls on all engines alike.
-std::vector<Run> run_in_turns(std::vector<Engine>& engines, std::span<const std::string> prompts) {
+std::vector<Run> run_in_turns(std::vector<Engine>& engines, std::span<const Task> tasks,
+                              const std::string& salt) {
   constexpr double kTurnSeconds = 0.25;
   std::vector<Run> runs;
   runs.reserve(engines.size());
-  for (Engine& engine : engines) runs.emplace_back(engine, prompts);
+  for (Engine& engine : engines) runs.emplace_back(engine, tasks, salt);
   while (true) {
     Run& next = *std::ranges::min_element(runs, {}, [](const Run& run) {
       return std::tuple(run.done(), run.tally().tokens, run.tally().seconds);
@@ -132,23 +178,37 @@ std::vector<Run> run_in_turns(std::vector<Engine>& engines, std::span<const std:
   return runs;
 }
 
+// Each category has a cache salt of its own, so that no other's answers help it.
 void measure(std::vector<Engine>& engines, const Category& category, size_t sequences) {
   std::vector<Tally> tallies(engines.size());
   size_t counted = 0;
-  std::vector<std::string> waiting = category.prompts;
+  std::string salt = category.name;
+  std::vector<Task> waiting = category.tasks;
   while (!waiting.empty()) {
-    const auto prompts = std::span(waiting).first(std::min(sequences, waiting.size()));
-    const std::vector<Run> runs = run_in_turns(engines, prompts);
-    const auto looping = std::ranges::count_if(runs[0].answers(), loops);
-    // The others are run again without those that loop.
-    for (size_t index = prompts.size(); index-- > 0;) {
-      if (looping == 0 || loops(runs[0].answers()[index])) {
+    const auto tasks = std::span(waiting).first(std::min(sequences, waiting.size()));
+    const std::vector<Run> runs = run_in_turns(engines, tasks, salt);
+    const std::vector<Tokens>& answers = runs[0].answers();
+    std::vector<bool> is_too_easy(answers.size());
+    for (size_t index = 0; index < answers.size(); ++index) {
+      is_too_easy[index] = loops(answers[index]) ||
+                           only_copies(answers[index], engines[0].chat_prompt(tasks[index].chat));
+    }
+    const auto left_out = std::ranges::count(is_too_easy, true);
+    if (left_out == 0) {
+      counted += tasks.size();
+      for (size_t index = 0; index < runs.size(); ++index) tallies[index] += runs[index].tally();
+    } else if (left_out < std::ssize(answers)) {
+      salt += '+';  // The others are run again, and must not find their own answers.
+    }
+    for (size_t index = answers.size(); index-- > 0;) {
+      Task& task = waiting[index];
+      if (is_too_easy[index] || (left_out == 0 && task.turns.empty())) {
         waiting.erase(waiting.begin() + static_cast<std::ptrdiff_t>(index));
+      } else if (left_out == 0) {
+        task.chat.messages.push_back({"assistant", engines[0].detokenize(answers[index], true)});
+        task.ask_next();
       }
     }
-    if (looping > 0) continue;
-    counted += prompts.size();
-    for (size_t index = 0; index < runs.size(); ++index) tallies[index] += runs[index].tally();
   }
 
   const Tally& plain = tallies[0];
@@ -165,15 +225,14 @@ void run(std::span<char*> arguments) {
   if (arguments.size() < 4)
     fail("Usage: speculation_bench MODEL SEQUENCES DRAFTERS PROMPT_FILE...");
   std::vector<Category> categories;
-  for (const char* path : arguments.subspan(3)) read_prompts(path, categories);
+  for (const char* path : arguments.subspan(3)) read_tasks(path, categories);
 
-  // Without the prefix cache, a prompt that is run again costs what it did the first time.
-  const EngineConfig base{.model = arguments[0], .prefix_cache_mode = PrefixCacheMode::disable};
+  const EngineConfig base{.model = arguments[0]};
   std::vector<Engine> engines;
   EngineConfig plain = base;
   plain.speculative_mode = SpeculativeMode::disable;
   engines.emplace_back(plain);
-  std::string header = "| Category | Prompts | Plain, tokens/s |";
+  std::string header = "| Category | Answers | Plain, tokens/s |";
   std::istringstream drafters(arguments[2]);
   for (std::string drafter; std::getline(drafters, drafter, ',');) {
     EngineConfig config = base;
