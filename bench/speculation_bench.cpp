@@ -92,10 +92,10 @@ bool loops(const Tokens& answer) {
 
 // So is an edit that changes nothing.
 bool only_copies(const Tokens& answer, const Tokens& prompt) {
-  constexpr size_t kEdge = 4;  // A code fence may take so many tokens.
-  return answer.size() > 8 * kEdge &&
-         !std::ranges::search(prompt, std::span(answer).subspan(kEdge, answer.size() - 2 * kEdge))
-              .empty();
+  constexpr std::ptrdiff_t kEdge = 4;  // A code fence may take so many tokens.
+  return std::ssize(answer) > 8 * kEdge &&
+         std::search(prompt.begin(), prompt.end(), answer.begin() + kEdge, answer.end() - kEdge) !=
+             prompt.end();
 }
 
 struct Tally {
