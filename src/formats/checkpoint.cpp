@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/json.h"
+#include "formats/derived_tensors.h"
 #include "formats/experts.h"
 #include "formats/gguf/model.h"
 #include "formats/json_file.h"
@@ -63,7 +64,8 @@ Checkpoint with_mtp_names(Checkpoint checkpoint) {
 }
 
 Checkpoint as_families_expect(Checkpoint stored, const ModelFiles& files) {
-  return unstack_experts(packed::join_parts(with_mtp_names(std::move(stored)), files));
+  return unstack_experts(
+      with_derived_tensors(packed::join_parts(with_mtp_names(std::move(stored)), files)));
 }
 
 }  // namespace
@@ -106,7 +108,7 @@ Checkpoint open_checkpoint(const ModelFiles& files) {
 std::optional<Checkpoint> find_checkpoint(const ModelFiles& files) {
   if (files.is_gguf()) return gguf::make_checkpoint(files.download_gguf());
   if (const auto config = mlc::find_chat_config(files)) {
-    return unstack_experts(mlc::open_checkpoint(files, *config));
+    return unstack_experts(with_derived_tensors(mlc::open_checkpoint(files, *config)));
   }
   const auto path = files.first_of({"model.safetensors", "model.safetensors.index.json",
                                     "medusa_lm_head.safetensors", "pytorch_model.bin",

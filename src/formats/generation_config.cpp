@@ -48,7 +48,8 @@ constexpr HarmlessKey kHarmlessGenerationKeys[] = {
     {"num_return_sequences"},
     // The tokenizer decides these.
     {"bos_token_id"}, {"pad_token_id"}, {"unk_token_id"}, {"sep_token_id"}, {"cls_token_id"},
-    {"mask_token_id"}, {"bos_token"}, {"eos_token"}, {"pad_token"}, {"padding_side"},
+    {"mask_token_id"}, {"user_token_id"}, {"assistant_token_id"},
+    {"bos_token"}, {"eos_token"}, {"pad_token"}, {"padding_side"},
     // These choose how transformers computes the tokens, and what it returns beside them.
     {"use_cache"}, {"cache_implementation"}, {"cache_config"}, {"max_cache_len"},
     {"compile_config"}, {"disable_compile"}, {"continuous_batching_config"}, {"prefill_chunk_size"},

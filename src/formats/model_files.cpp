@@ -171,9 +171,10 @@ std::optional<fs::path> ModelFiles::find_optional(std::string_view file) const {
 
 fs::path ModelFiles::tokenizer_folder() const {
   if (!repository_) return folder_;
-  const auto vocabulary = first_of({"tokenizer.json", "vocab.json", "vocab.txt", "tokenizer.model",
-                                    "tiktoken.model", "sentencepiece.bpe.model", "tokenizer.gguf",
-                                    "rwkv_vocab_v20230424.txt", "tokenizer_model"});
+  const auto vocabulary =
+      first_of({"tokenizer.json", "vocab.json", "vocab.txt", "tokenizer.model", "tiktoken.model",
+                "sentencepiece.bpe.model", "tokenizer.gguf", "rwkv_vocab_v20230424.txt",
+                "tokenizer_model", "qwen.tiktoken"});
   if (!vocabulary) {
     fail(
         "{0} has no tokenizer.json, nor a vocab.json or a tokenizer.model in its place. If it has "

@@ -109,6 +109,17 @@ constexpr HarmlessKey kHarmlessModelKeys[] = {
     {"reference_compile"}, {"deterministic_flash_attn"}, {"sbert_ce_default_activation_function"},
     {"dense_seq_output"}, {"fused_*"}, {"pad_vocab_size_multiple"}, {"use_xentropy"},
     {"max_trained_positions"}, {"rotary_scaling_factor"}, {"global_attn_every_n_layers"},
+    // These are StarCoder's, StarCoder2's and the first Qwen's, and change no result.
+    {"*softmax_in_fp32"}, {"inference_runner"}, {"max_batch_size"}, {"pad_key_length"},
+    {"pre_allocate_kv_cache"}, {"runner_max_sequence_length"}, {"validate_runner_input"},
+    {"mlp_type", R"("default")"}, {"norm_type", R"("layer_norm")"}, {"fp32"},
+    // An indexer picks every token of a context that plait allows, whatever its settings.
+    {"index_*"}, {"indexer_*"},
+    // These are MiniMax M3's, and describe what its class always does, or its vision tower.
+    {"qk_norm_type", R"("per_head")"}, {"use_gemma_norm"}, {"merged_hidden_size"},
+    {"img_token_compression_config"}, {"process_image_mode"}, {"num_reward_heads"},
+    // Qwen4's table of n-grams has these. It is refused if any layer uses it.
+    {"*ngram*"}, {"number_of_conv_states"}, {"ple_*"}, {"seed"},
 
     // In RoPE's section: the settings of other types than the one named, and of none.
     {"rope_*.attention_factor"}, {"rope_*.attn_factor"}, {"rope_*.beta_fast"}, {"rope_*.beta_slow"},
@@ -124,6 +135,20 @@ constexpr HarmlessKey kHarmlessModelKeys[] = {
     {"medusa_num_heads"}, {"medusa_num_layers"},
 };
 // clang-format on
+
+struct MissingFamily {
+  std::string_view model_type;
+  std::string_view in_gguf;
+  std::string_view needs;
+};
+
+constexpr MissingFamily kMissingFamilies[] = {
+    {"deepseek_v4", "deepseek4",
+     "compressed attention, hashed routing, and hyper-connections with Sinkhorn's normalization"},
+    {"glm5_next", "glm5-next", "hyper-connections with Sinkhorn's normalization"},
+    // A folder of it runs unless its config asks for them.
+    {"qwen4exp", "qwen4exp", "layers that look up hashed n-grams of tokens"},
+};
 
 // A multimodal model's text model is built from `text_config` alone, except for these.
 bool applies_to_text_model(std::string_view key) {
@@ -155,10 +180,20 @@ void refuse_unknown_keys_of(const Config& config) {
 
 }  // namespace
 
+void refuse_missing_family(const Config& config, std::string_view key) {
+  const std::string name = config.text(key, "");
+  for (const MissingFamily& family : kMissingFamilies) {
+    if (name != family.model_type && name != family.in_gguf) continue;
+    config.refuse(
+        key, fmt::format("is \"{}\", which plait does not support: it has {}", name, family.needs));
+  }
+}
+
 Config read_text_model_config(const std::filesystem::path& config_json) {
   Json document = read_bounded_json(config_json);
   drop_keys_that_gpt_neox_ignores(document);
   Config outer(std::move(document), config_json.string());
+  refuse_missing_family(outer, "model_type");
   const std::optional<Config> inner = outer.section("text_config");
   if (!inner) return outer;
 
@@ -192,8 +227,9 @@ void refuse_unknown_settings(const ModelFiles& files, const Config& config) {
 
 void refuse_stray_window(const Config& config, int context_tokens) {
   constexpr std::string_view kKey = "sliding_window";
-  constexpr std::string_view kFamiliesWithoutWindows[] = {"gemma",   "gpt2",  "gpt_neox",
-                                                          "granite", "llama", "olmo2"};
+  constexpr std::string_view kFamiliesWithoutWindows[] = {
+      "cohere",  "gemma", "glm",      "gpt2", "gpt_bigcode", "gpt_neox", "gptj",
+      "granite", "llama", "nemotron", "olmo", "olmo2",       "phi",      "stablelm"};
   if (std::ranges::count(kFamiliesWithoutWindows, config.text("model_type", "")) == 0 ||
       converted::is_converted(config) || is_ignored_by_user(kKey)) {
     return;

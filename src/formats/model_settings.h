@@ -8,6 +8,9 @@
 
 namespace plait::formats {
 
+// Throws an Error that says why, if `key` names a well-known family that plait cannot run.
+void refuse_missing_family(const Config& config, std::string_view key);
+
 // The whole file or, for a multimodal model, its `text_config` with the few outer keys that apply.
 Config read_text_model_config(const std::filesystem::path& config_json);
 

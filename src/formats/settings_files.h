@@ -9,7 +9,7 @@ namespace plait::formats {
 inline constexpr auto kTokenizerFiles = std::to_array<std::string_view>(
     {"tokenizer.json", "tokenizer.model", "vocab.json", "vocab.txt", "merges.txt", "tiktoken.model",
      "sentencepiece.bpe.model", "tokenizer_config.json", "special_tokens_map.json",
-     "added_tokens.json", "rwkv_vocab_v20230424.txt", "tokenizer_model"});
+     "added_tokens.json", "rwkv_vocab_v20230424.txt", "tokenizer_model", "qwen.tiktoken"});
 
 inline constexpr auto kTemplateFiles = std::to_array<std::string_view>(
     {"chat_template.jinja", "chat_template.json", "additional_chat_templates/tool_use.jinja"});

@@ -21,7 +21,11 @@ constexpr std::string_view kHarmlessTensors[] = {
     // Of a multimodal model, only the text model runs.
     "*vision_tower.*", "*vision_model.*", "*visual.*", "*audio_tower.*", "*multi_modal_projector.*",
     "*mm_projector.*", "*image_newline", "*vision_adapter.*", "*vision_projection.*",
-    "*embed_vision.*", "*embed_audio.*", "*vision_embedder.*",
+    "*embed_vision.*", "*embed_audio.*", "*vision_embedder.*", "*patch_merge_mlp.*",
+    // The context ends where an indexer would leave out a token.
+    "*.self_attn.indexer.*", "*.self_attn.index_*",
+    // Each Baichuan is given this, and only Baichuan 2 uses it.
+    "lm_head.inverse_norms",
     // These read the model's hidden states for another purpose: drafts, rewards or choices.
     "mtp.*", "*.mtp.*", "medusa_head.*", "v_head.*", "multiple_choice_head.*"};
 

@@ -1,6 +1,7 @@
 #include "formats/tensor_views.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/error.h"
 #include "formats/raw_tensor.h"
@@ -46,7 +47,63 @@ class ChangedView final : public StoredTensor {
   std::function<float(float)> change_;
 };
 
+// A vector whose elements are worked out from `sources` as it is read.
+class ComputedVector final : public StoredTensor {
+ public:
+  using Reader = std::function<void(std::int64_t first, std::span<float> out)>;
+
+  ComputedVector(std::vector<TensorPointer> sources, std::int64_t size, Reader reader)
+      : sources_(std::move(sources)), shape_{size}, reader_(std::move(reader)) {}
+
+  const std::vector<std::int64_t>& shape() const override { return shape_; }
+  void check_readable() const override {
+    for (const TensorPointer& source : sources_) source->check_readable();
+  }
+  std::vector<std::int64_t> read_integers() const override { fail("Weights are not integers."); }
+  void read(std::int64_t first_element, std::span<float> out) const override {
+    reader_(first_element, out);
+  }
+
+ private:
+  std::vector<TensorPointer> sources_;
+  std::vector<std::int64_t> shape_;
+  Reader reader_;
+};
+
+std::int64_t size_of(const TensorPointer& tensor) {
+  return element_count(tensor->shape()).value_or(0);
+}
+
 }  // namespace
+
+TensorPointer view_joined(std::vector<TensorPointer> parts) {
+  std::int64_t size = 0;
+  for (const TensorPointer& part : parts) size += size_of(part);
+  auto reader = [parts](std::int64_t first, std::span<float> out) {
+    for (const TensorPointer& part : parts) {
+      const auto count = std::clamp<std::int64_t>(size_of(part) - first, 0, std::ssize(out));
+      if (count > 0) part->read(first, out.first(count));
+      first = std::max<std::int64_t>(first - size_of(part), 0);
+      out = out.subspan(count);
+    }
+  };
+  return std::make_shared<ComputedVector>(std::move(parts), size, std::move(reader));
+}
+
+TensorPointer view_inverse_norms(TensorPointer matrix) {
+  const std::int64_t rows = matrix->shape().size() == 2 ? matrix->shape()[0] : 0;
+  auto reader = [matrix](std::int64_t first, std::span<float> out) {
+    constexpr double kMinLength = 1e-12;  // This is torch's.
+    std::vector<float> row(matrix->shape()[1]);
+    for (float& inverse : out) {
+      matrix->read(first++ * std::ssize(row), row);
+      double squares = 0;
+      for (const double each : row) squares += each * each;
+      inverse = static_cast<float>(1 / std::max(std::sqrt(squares), kMinLength));
+    }
+  };
+  return std::make_shared<ComputedVector>(std::vector{std::move(matrix)}, rows, std::move(reader));
+}
 
 TensorPointer view_as(TensorPointer stored, std::vector<std::int64_t> shape) {
   PLAIT_CHECK(element_count(shape) == element_count(stored->shape()));

@@ -8,7 +8,8 @@ namespace plait::formats {
 
 bool has_tokenizer_files(const ModelFiles& files) {
   constexpr const char* kFiles[] = {"tokenizer.json", "tokenizer.model", "vocab.json",
-                                    "vocab.txt",      "tiktoken.model",  "sentencepiece.bpe.model"};
+                                    "vocab.txt",      "tiktoken.model",  "sentencepiece.bpe.model",
+                                    "qwen.tiktoken"};
   return std::ranges::any_of(
       kFiles, [&](const char* file) { return files.find_optional(file).has_value(); });
 }

@@ -2,6 +2,12 @@
 
 namespace plait::models {
 
+void run_without_indexer(Architecture& model, int budget) {
+  if (budget >= model.hparams.max_context) return;
+  model.hparams.max_context = budget;
+  model.hparams.lacks_indexer = true;
+}
+
 ValueId record_hidden_states(Builder& b, const Architecture& model,
                              std::vector<ValueId>& residuals) {
   residuals = {b.scale(model.embed(b), model.embedding_scale)};

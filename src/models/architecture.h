@@ -23,6 +23,8 @@ struct Architecture {
   Block layer;  // It maps the residual stream that enters a layer to the one that leaves.
   std::function<ValueId(Builder&, ValueId)> final_norm;  // It is empty if there is none.
   program::Tensor lm_head;
+  std::optional<program::Tensor> logit_gains;  // These two have a number for each token.
+  std::optional<program::Tensor> logit_bias;
   float logit_scale = 1;
   float logit_cap = 0;  // 0 means that the logits are not soft-capped.
   std::optional<MtpLayer> mtp;
@@ -30,6 +32,10 @@ struct Architecture {
   std::function<ValueId(Builder&, ValueId)> classifier;
   formats::Pooling classifier_pooling = formats::Pooling::first_token;
 };
+
+// Sparse attention has an indexer, which picks `budget` tokens for each query. It picks all of them
+// in a text that is no longer, so a model runs exactly without it if the context ends there.
+void run_without_indexer(Architecture& model, int budget);
 
 // Records the model up to its final norm. `residuals` gets the input of each layer, and then the
 // output of the last.

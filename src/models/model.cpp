@@ -9,7 +9,10 @@ Model record(const Config& config, const HiddenStateHook& hook) {
   Builder b;
   std::vector<ValueId> residuals;
   const ValueId hidden = record_hidden_states(b, model, residuals);
-  const ValueId logits = b.unembed(hidden, model.hparams.vocabulary, model.lm_head);
+  ValueId logits = b.unembed(hidden, model.hparams.vocabulary, model.lm_head);
+  if (model.logit_gains || model.logit_bias) {
+    logits = b.affine(logits, model.logit_gains, model.logit_bias);
+  }
   b.output(program::kLogits, b.scale(logits, model.logit_scale, model.logit_cap));
   if (hook) b.output(kFeatures, hook(b, residuals, hidden), program::Output::Rows::every_token);
   return {std::move(model.hparams), std::move(b).finish()};

@@ -19,6 +19,7 @@ struct Hyperparameters {
   bool is_encoder = false;  // Tokens see later ones too, so a step must hold a whole input.
   // It reads pairs of texts, and its Input op takes each token's type, as 0 or 1.
   bool reads_token_types = false;
+  bool lacks_indexer = false;  // The context ends where sparse attention would begin.
 };
 
 // A hidden-state hook records a draft head's input. `residuals` has the residual stream as it

@@ -10,6 +10,7 @@
 #include "base/utf8.h"
 #include "text/gguf_encoders.h"
 #include "text/hf/vocabulary_files.h"
+#include "text/own_classes.h"
 #include "text/rwkv_vocabulary.h"
 
 namespace plait::text {
@@ -26,9 +27,6 @@ struct PreTokenizer {
   bool composes = false;                     // The model's tokenizer.json normalizes to NFC.
 };
 
-constexpr std::string_view kLlama3Words =
-    R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}|)"
-    R"( ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
 constexpr std::string_view kQwen35Words =
     R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?[\p{L}\p{M}]+|\p{N}|)"
     R"( ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
@@ -314,6 +312,7 @@ TokenizerSpec make_spec(const GgufVocabulary& vocabulary) {
     return spec;
   }
   if (vocabulary.architecture == "phi3" && vocabulary.model == "llama") strip_as_phi3(spec);
+  if (vocabulary.pre == "chatglm-spm") finish_chatglm_tokenizer(spec);
   // Gemma 4's first files say that it takes none, but it gives nonsense without.
   if (vocabulary.add_bos_token.value_or(adds_bos) || vocabulary.model == "gemma4") {
     spec.prefix = {token_to_add(spec, "bos_token")};

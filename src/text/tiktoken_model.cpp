@@ -53,7 +53,7 @@ void add_merges_by_rank(TokenId ranks, BpeSpec& bpe) {
 
 }  // namespace
 
-TokenizerSpec read_tiktoken_model(std::string_view lines,
+TokenizerSpec read_tiktoken_model(std::string_view lines, std::string_view words,
                                   const std::map<std::int64_t, AddedToken>& added) {
   std::vector<std::string> tokens = read_ranks(lines);
   const auto ranks = static_cast<TokenId>(tokens.size());
@@ -71,7 +71,7 @@ TokenizerSpec read_tiktoken_model(std::string_view lines,
   spec.bpe.vocabulary = Vocabulary(std::vector<std::string_view>(tokens.begin(), tokens.end()));
   spec.bpe.ignore_merges = true;
   add_merges_by_rank(ranks, spec.bpe);
-  spec.pre_tokenizer = {step::Split{Pattern::regex(kKimiWords)}, step::SpellBytes{}};
+  spec.pre_tokenizer = {step::Split{Pattern::regex(words)}, step::SpellBytes{}};
   return spec;
 }
 

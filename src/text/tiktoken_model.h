@@ -1,4 +1,4 @@
-// Reads Kimi's tiktoken.model, which has a line for each token: its bytes in base64, and its rank.
+// Reads tiktoken's files, which have a line for each token: its bytes in base64, and its rank.
 #pragma once
 #include <cstdint>
 #include <map>
@@ -8,9 +8,9 @@
 
 namespace plait::text {
 
-// `added` has the tokens that follow the file's, by id. Errors are clauses, for the caller to put
-// after the file's name.
-TokenizerSpec read_tiktoken_model(std::string_view lines,
+// `words` is the pattern that finds words. `added` has the tokens that follow the file's, by id.
+// Errors are clauses, for the caller to put after the file's name.
+TokenizerSpec read_tiktoken_model(std::string_view lines, std::string_view words,
                                   const std::map<std::int64_t, AddedToken>& added);
 
 }  // namespace plait::text

@@ -50,6 +50,62 @@ def test_every_published_config_gives_a_plan(folder):
     assert planned["context_window_size"] >= 1024
 
 
+@pytest.mark.parametrize(
+    ("head", "model"),
+    [
+        ("eagle-llama-2-chat-7b", "llama-2-7b"),
+        ("eagle-llama-2-chat-13b", "llama-2-13b"),
+        ("eagle-mixtral-8x7b", "mixtral-8x7b"),
+        ("eagle3-llama-3.1-8b", "llama-3.1-8b"),
+        ("eagle3-qwen3-30b-a3b", "qwen3-30b-a3b"),
+    ],
+)
+def test_every_published_draft_head_gives_a_plan_with_its_model(head, model):
+    alone = [SHARED_DATA / "configs" / model, "--memory-limit", "48GiB"]
+    both = plan(*alone, "--additional-models", SHARED_DATA / "configs" / head)
+    assert both["weights_bytes"] > plan(*alone)["weights_bytes"]
+
+
+@pytest.mark.parametrize(
+    ("file", "changes", "words"),
+    [
+        ("config.json", {"model_type": "deepseek_v4"}, "compressed attention"),
+        ("config.json", {"hidden_act": "mish"}, 'hidden_act is "mish"'),
+        ("config.json", {"novel": 1}, "novel is 1"),
+        ("config.json", {"quantization_config": {"quant_method": "hqq"}}, '"hqq"'),
+        ("generation_config.json", {"num_beams": 4}, "num_beams is 4"),
+        ("tokenizer.json", {"normalizer": {"type": "Odd"}}, "Odd"),
+        ("tokenizer_config.json", {"split_special_tokens": True}, "split_special_tokens"),
+        ("config.json", {}, "--chat-template"),
+    ],
+)
+def test_plan_refuses_a_hub_model_as_serve_does_and_neither_fetches_weights(
+    file, changes, words, tmp_path
+):
+    files = {path.name: path.read_bytes() for path in (MODELS / "llama").iterdir()}
+    files[file] = json.dumps(json.loads(files[file]) | changes).encode()
+    hub = MockHub(files)
+    env = {"HOME": str(tmp_path), "HF_ENDPOINT": hub.url}
+    # The model's own template, if it is broken, fails only chats.
+    options = [] if changes else ["--chat-template", "{% spin %}"]
+    try:
+        planned = run("plan", MODEL, *options, env=env)
+        served = run("serve", MODEL, *options, "--port", 0, env=env, timeout=20)
+    finally:
+        hub.close()
+    assert planned.returncode == served.returncode == 1
+    assert words in planned.stderr
+    assert planned.stderr.splitlines()[-1] == served.stderr.splitlines()[-1]
+    assert not [name for name in hub.downloads() if name.endswith(".safetensors")]
+
+
+def test_a_context_that_ends_at_the_indexers_budget_is_logged_and_cannot_be_raised(edited):
+    folder = edited("deepseek_v32", index_topk=128)
+    assert plan(folder)["context_window_size"] == 128
+    result = run("plan", folder, "--context-window-size", 256)
+    assert result.returncode == 1 and "limited to 128 tokens" in result.stderr
+
+
 def test_each_way_of_switching_a_window_off_gives_full_attention(edited):
     full = scores(edited("qwen2", sliding_window=len(LONG_PROMPT)))
     assert scores(MODELS / "qwen2") != full

@@ -129,6 +129,9 @@ def tokenizer():
         )
     kimi = FIXTURES / "tokenizers/tiktoken"
     yield bundle({path.name: path.read_bytes() for path in kimi.glob("t*")} | prompt)
+    ranks = (kimi / "tiktoken.model").read_bytes()
+    qwen = {"tokenizer_config.json": {"tokenizer_class": "QWenTokenizer"}, "qwen.tiktoken": ranks}
+    yield bundle(qwen | prompt)
     pieces = "\n".join(load("tokenizers/word-piece/tokenizer.json")["model"]["vocab"]).encode()
     bert = {"tokenizer_config.json": {"tokenizer_class": "BertTokenizer"}, "vocab.txt": pieces}
     yield bundle(bert | prompt)

@@ -243,6 +243,33 @@ TEST(Config, YarnLengthensAContextThatWasLeftAsTrained) {
   EXPECT_EQ(context(R"("type": "dynamic")"), 1000);
 }
 
+TEST(Config, TheContextEndsWhereAMissingMechanismWouldBegin) {
+  const std::vector<std::array<const char*, 2>> cases = {
+      {"deepseek_v32", R"("index_topk": 96)"},
+      {"glm_moe_dsa", R"("index_topk": 96)"},
+      {"minimax_m3_vl", R"("sparse_attention_config": {"sparse_attention_freq": [0, 0, 1],
+                           "sparse_block_size": 32, "sparse_topk_blocks": 3})"},
+      {"qwen4", R"("indexer_budget": 96)"},
+      {"qwen", R"("seq_length": 96)"},
+  };
+  for (const auto& [family, changes] : cases) {
+    EXPECT_EQ(record_json(config(family, changes)).hparams.max_context, 96) << family;
+  }
+  EXPECT_EQ(record_json(config("minimax_m3_vl", R"("index_topk_blocks": 1)")).hparams.max_context,
+            1000);
+}
+
+TEST(Config, BaichuansVersionsAreKnownByTheirSizes) {
+  const auto normalizes = [](const Model& model) {
+    return std::holds_alternative<program::Affine>(model.program.body.ops.back());
+  };
+  const Model first_7b = record_json(config("baichuan", R"("vocab_size": 64000)"));
+  EXPECT_FALSE(normalizes(first_7b) || attentions(first_7b)[0].bias);
+  const Model second_13b = record_json(config("baichuan", R"(
+      "vocab_size": 125696, "hidden_size": 5120, "num_attention_heads": 40)"));
+  EXPECT_TRUE(normalizes(second_13b) && attentions(second_13b)[0].bias);
+}
+
 TEST(Config, WhatCannotRunIsRefusedByName) {
   const std::vector<std::array<const char*, 3>> cases = {
       {"t5", R"("x": 1)", R"(model_type is "t5", which plait does not support. It supports)"},
@@ -310,6 +337,11 @@ TEST(Config, WhatCannotRunIsRefusedByName) {
       {"qwen3_5", R"("layer_types": ["a", "b", "c"])", "full_attention and linear_attention"},
       {"qwen3_5", R"("full_attention_interval": 2, "linear_num_key_heads": 5)",
        "must divide linear_num_value_heads, 32"},
+      {"deepseek_v4", R"("x": 1)", "does not support: it has compressed attention"},
+      {"qwen4_exp", R"("ple_layer_ids": [2])", "ple_layer_ids names layers that look up hashed"},
+      {"gptj", R"("rotary_dim": 3)", "rotary_dim is odd"},
+      {"chatglm", R"("quantization_bit": 4)", "quantization_bit is 4"},
+      {"minicpm", R"("sparse_config": {"topk": 64})", "sparse_config is"},
       {"smollm3", R"("no_rope_layers": [1, 0])", "no_rope_layers lists 2 layers"},
   };
   for (const auto& entry : cases) {

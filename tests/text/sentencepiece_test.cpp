@@ -34,6 +34,30 @@ TEST(SentencePiece, GivesThePackagesIds) {
   }
 }
 
+TEST(SentencePiece, ChatGlmsSpecialTokensFollowThePiecesAndSplitNoWord) {
+  const Tokenizer plain = load(model_bytes("llama"));
+  const TokenId end = plain.size();
+  for (const std::string listed : {"", R"("1": {"content": "sop", "special": false})"}) {
+    const Tokenizer glm = load(
+        model_bytes("llama"),
+        R"({"tokenizer_class": "ChatGLMTokenizer", "added_tokens_decoder": {)" + listed + "}}");
+    EXPECT_THAT(glm.encode("[gMASK]sop<|user|>", false),
+                testing::ElementsAre(end + 1, end + 3, end + 6));
+    std::vector<TokenId> expected = plain.encode("people's philosophy", false);
+    expected.insert(expected.begin(), {end + 1, end + 3});
+    EXPECT_EQ(glm.encode("people's philosophy", true), expected);
+  }
+}
+
+TEST(SentencePiece, InternLm2sAddedTokensTakeTheIdsOfPieces) {
+  const Tokenizer plain = load(model_bytes("llama"));
+  const Tokenizer intern = load(model_bytes("llama"), R"({"tokenizer_class": "InternLM2Tokenizer",
+      "decode_with_prefix_space": false,
+      "added_tokens_decoder": {"300": {"content": "<|im_end|>", "special": true}}})");
+  EXPECT_THAT(intern.encode("<|im_end|>", true), testing::ElementsAre(1, 300));
+  EXPECT_EQ(intern.size(), plain.size());
+}
+
 TEST(SentencePiece, DecodesWhatItEncoded) {
   for (const char* name : {"llama", "gemma"}) {
     const Tokenizer tokenizer = load(model_bytes(name));

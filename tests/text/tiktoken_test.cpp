@@ -33,6 +33,22 @@ TEST(Tiktoken, GivesThePackagesIdsWhateverTheLineEnds) {
   }
 }
 
+TEST(Tiktoken, QwensAndGlm4sClassesHaveTheirOwnWordsAndSpecialTokens) {
+  const Json expected = read_json_file(test::fixture("tokenizers/tiktoken/classes.json"));
+  for (const auto& [name, file] :
+       {std::pair<std::string, const char*>{"QWenTokenizer", "qwen.tiktoken"},
+        {"ChatGLM4Tokenizer", "tokenizer.model"}}) {
+    const test::TempDir folder;
+    folder.write(file, read_file(test::fixture("tokenizers/tiktoken/tiktoken.model")));
+    folder.write("tokenizer_config.json", R"({"tokenizer_class": ")" + name + "\"}");
+    const Tokenizer tokenizer = Tokenizer::load(folder.path());
+    for (const auto& text : expected[name].items()) {
+      EXPECT_EQ(tokenizer.encode(text.key(), true), text.value().get<std::vector<TokenId>>())
+          << name << ": " << text.key();
+    }
+  }
+}
+
 TEST(Tiktoken, ADamagedFileIsRefusedByName) {
   const auto error = [](const char* lines) { return test::error_of([&] { load_ranks(lines); }); };
   EXPECT_THAT(error("IQ== 0\nI?== 1\n"), testing::HasSubstr("tiktoken.model: the line of token 1"));

@@ -171,6 +171,12 @@ ModelSpec read_generating_model(const formats::ModelFiles& files, const formats:
   models::Model recorded = models::record(config);
   formats::refuse_unknown_settings(files, config);
   formats::refuse_stray_window(config, recorded.hparams.max_context);
+  if (recorded.hparams.lacks_indexer) {
+    log::warning(
+        "The context of {} is limited to {} tokens. Past that it uses sparse attention, which "
+        "plait does not have.",
+        files.name(), recorded.hparams.max_context);
+  }
   ModelSpec model = make_model_spec(files, config, std::move(recorded), quantization);
   if (!looks_untied(model)) return model;
   const formats::Config changed = config.with_values(R"({"tie_word_embeddings": false})");

@@ -89,7 +89,7 @@ class Translator {
       return std::make_shared<packed::Matrix>(label(name), packing, parts, 0, chunks_);
     }
     for (const char* untransposed :
-         {"embed_tokens", "embed_in", ".embeddings", "_embeddings", ".wte", ".wpe", ".moe_"}) {
+         {"embed_tokens", "embed_in", "embeddings", ".wte", ".wpe", ".moe_"}) {
       if (module.find(untransposed) != module.npos) packing.layout = Layout::rows;
     }
     const auto columns = static_cast<int>(std::min<std::int64_t>(inputs_of(module), 1 << 20));

@@ -7,7 +7,20 @@
 
 namespace plait::models {
 
+Qkv clipped(Builder& b, Qkv qkv, float limit) {
+  for (ValueId* each : {&qkv.q, &qkv.k, &qkv.v}) {
+    if (limit > 0) *each = b.clamp(*each, -limit, limit);
+  }
+  return qkv;
+}
+
 Qkv Attention::project(Builder& b, ValueId x, const Layer& layer) const {
+  if (!stacked_name.empty()) {
+    const std::vector<ValueId> parts = stacked_linear(b, x, {q_width(), kv_width(), kv_width()},
+                                                      layer / module + "." + stacked_name, qkv_bias,
+                                                      is_stacked_by_head ? shape.kv_heads : 1);
+    return {parts[0], parts[1], parts[2]};
+  }
   return {linear(b, x, q_width(), layer / module + ".q_proj", qkv_bias),
           linear(b, x, kv_width(), layer / module + ".k_proj", qkv_bias),
           linear(b, x, kv_width(), layer / module + ".v_proj", qkv_bias)};
@@ -22,7 +35,7 @@ ValueId Attention::attend(Builder& b, const Qkv& qkv, const Layer& layer,
 }
 
 ValueId Attention::output(Builder& b, ValueId x, const Layer& layer) const {
-  return linear(b, x, hidden_size, layer / module + ".o_proj", output_bias);
+  return linear(b, x, hidden_size, layer / module + "." + output_name, output_bias);
 }
 
 ValueId Attention::operator()(Builder& b, ValueId x, const Layer& layer) const {

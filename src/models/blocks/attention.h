@@ -15,6 +15,9 @@ struct Qkv {
   ValueId v;
 };
 
+// Clamps all three to `limit`, unless it is 0.
+Qkv clipped(Builder& b, Qkv qkv, float limit);
+
 struct Attention {
   program::Attention::Shape shape;  // Each layer's window comes from `windows`.
   int hidden_size;
@@ -26,6 +29,10 @@ struct Attention {
   bool qkv_bias = false;
   bool output_bias = false;
   std::string module = "self_attn";
+  std::string output_name = "o_proj";
+  std::string stacked_name;  // If not empty, it has the rows of q_proj, k_proj and v_proj.
+  // Those are stacked for each KV head in turn: its queries, its key and its value.
+  bool is_stacked_by_head = false;
 
   // Records q_proj, k_proj and v_proj.
   Qkv project(Builder& b, ValueId x, const Layer& layer) const;

@@ -19,18 +19,41 @@ ValueId linear(Builder& b, ValueId x, int width, const std::string& module, bool
 }
 
 std::vector<ValueId> stacked_linear(Builder& b, ValueId x, const std::vector<int>& widths,
-                                    const std::string& module, bool bias) {
+                                    const std::string& module, bool bias, int turns) {
+  const int total = std::reduce(widths.begin(), widths.end());
   int first = 0;
-  const auto rows = [&, total = std::reduce(widths.begin(), widths.end())](const char* suffix) {
-    return program::Tensor{.name = module + suffix, .first_row = first, .total_rows = total};
-  };
   std::vector<ValueId> results;
   for (const int width : widths) {
+    const auto rows = [&](const char* suffix) {
+      return program::Tensor{.name = module + suffix,
+                             .first_row = first,
+                             .total_rows = total,
+                             .interleave_rows = turns > 1 ? width / turns : 0};
+    };
     results.push_back(
         b.linear(x, width, rows(".weight"), bias ? std::optional(rows(".bias")) : std::nullopt));
-    first += width;
+    first += width / turns;
   }
   return results;
+}
+
+Config with_usual_names(const Config& config, const std::vector<Alias>& aliases) {
+  Config result = config;
+  for (const auto& [usual, own, range] : aliases) {
+    if (!config.has(own)) continue;
+    result = result.with_defaults(fmt::format(R"({{"{}": {}}})", usual, config.number(own, range)));
+  }
+  return result;
+}
+
+Config with_gpt_names(const Config& config) {
+  const Config plain = config.with_values(R"({
+      "head_dim": null, "rope_theta": null, "rope_scaling": null, "rope_parameters": null})");
+  return with_usual_names(plain, {{"hidden_size", "n_embd", kHiddenRange},
+                                  {"intermediate_size", "n_inner", kFeedForwardRange},
+                                  {"max_position_embeddings", "n_positions", kContextRange},
+                                  {"num_attention_heads", "n_head", kHeadsRange},
+                                  {"num_hidden_layers", "n_layer", kLayersRange}});
 }
 
 program::Activation read_activation(const Config& config, std::string_view key,

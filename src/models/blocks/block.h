@@ -43,8 +43,22 @@ using Block = std::function<ValueId(Builder&, ValueId x, const Layer&)>;
 ValueId linear(Builder& b, ValueId x, int width, const std::string& module, bool bias);
 
 // Records a projection for each of `widths`, whose rows are stacked in the tensor `module`.weight.
+// With several `turns`, it has an equal share of each projection at a time.
 std::vector<ValueId> stacked_linear(Builder& b, ValueId x, const std::vector<int>& widths,
-                                    const std::string& module, bool bias = false);
+                                    const std::string& module, bool bias = false, int turns = 1);
+
+// A family's own name for a setting.
+struct Alias {
+  std::string_view usual;
+  std::string_view own;
+  Config::Range range;
+};
+
+// Gives a config in which blocks find those settings. As in transformers, a usual name wins.
+Config with_usual_names(const Config& config, const std::vector<Alias>& aliases);
+
+// Does that for the names of GPT-2's sizes, in a family whose heads and RoPE have no settings.
+Config with_gpt_names(const Config& config);
 
 program::Activation read_activation(const Config& config, std::string_view key,
                                     std::string_view fallback);

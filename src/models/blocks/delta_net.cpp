@@ -91,7 +91,7 @@ ValueId DeltaNet::operator()(Builder& b, ValueId x, const Layer& layer) const {
 
   ValueId h = b.delta_rule(query, key, value, dt, beta, {at + "A_log"}, shape);
   h = norm.per_head(b, h, shape.value_size, at + "norm");
-  h = b.multiply(h, b.activate(gate, program::Activation::silu));
+  h = b.multiply(h, b.activate(gate, output_gate));
   if (!has_tiled_output) return linear(b, h, b.width(x), at + "out_proj", false);
   return linear(b, b.gather(h, tiled_order(shape)), b.width(x), at + "tiled_out_proj", false);
 }

@@ -15,6 +15,7 @@ struct DeltaNet {
   // cannot be moved, so its input is permuted.
   bool has_tiled_output = false;
   bool is_interleaved = false;  // The projections are in in_proj_qkvz and in_proj_ba.
+  program::Activation output_gate = program::Activation::silu;
 
   ValueId operator()(Builder& b, ValueId x, const Layer& layer) const;
 };

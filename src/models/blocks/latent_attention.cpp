@@ -81,11 +81,10 @@ LatentAttention read_latent_attention(const Config& config) {
 LatentAttention read_latent_attention_with_rope(const Config& config, bool interleaved) {
   LatentAttention mla = read_latent_attention(config);
   if (mla.rotary_size % 2 != 0) config.refuse("qk_rope_head_dim", "is odd, but RoPE needs pairs");
-  const Positions positions =
-      read_rope(config, kFullLayer, mla.rotary_size, mla.max_context, {.ignores_fraction = true});
+  const Positions positions = read_rope(config, kFullLayer, mla.rotary_size, mla.max_context,
+                                        {.ignores_fraction = true, .interleaved = interleaved});
   mla.max_context = positions.context;
   mla.rope = positions.rope;
-  mla.rope.interleaved = interleaved;
   mla.scale *= read_yarn_score_factor(config);
   return mla;
 }

@@ -155,6 +155,21 @@ Block dense_then_sparse(const Config& config, const Block& dense,
   };
 }
 
+Block by_mlp_layer_types(const Config& config, const Block& dense, const Block& sparse,
+                         const std::function<bool(int layer)>& is_sparse) {
+  const std::vector<std::string> types = config.texts("mlp_layer_types");
+  const int layers = config.integer("num_hidden_layers", kLayersRange);
+  if (!types.empty() && std::ssize(types) < layers) {
+    config.refuse("mlp_layer_types", fmt::format("lists {} layers, but num_hidden_layers is {}",
+                                                 types.size(), layers));
+  }
+  return [=](Builder& b, ValueId x, const Layer& layer) {
+    const bool is_listed = layer.index < std::ssize(types);  // An MTP head's layer is not.
+    const bool has_experts = is_listed ? types[layer.index] == "sparse" : is_sparse(layer.index);
+    return (has_experts ? sparse : dense)(b, x, layer);
+  };
+}
+
 Block sparse_or_dense(const Config& config, Block sparse, Block dense) {
   return [sparse = std::move(sparse), dense = std::move(dense),
           dense_layers = config.integers("mlp_only_layers", {0, kLayersRange.max}),

@@ -57,6 +57,10 @@ Block with_shared_experts(const Config& config, const Moe& routed, bool bias = f
 Block dense_then_sparse(const Config& config, const Block& dense,
                         const std::function<Block()>& read_sparse);
 
+// Uses `sparse` where `mlp_layer_types` says so or, past the end of that list, `is_sparse` does.
+Block by_mlp_layer_types(const Config& config, const Block& dense, const Block& sparse,
+                         const std::function<bool(int layer)>& is_sparse);
+
 // Uses `dense` in the layers that `mlp_only_layers` and `decoder_sparse_step` leave without
 // experts, and `sparse` in the rest.
 Block sparse_or_dense(const Config& config, Block sparse, Block dense);

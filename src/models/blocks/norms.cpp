@@ -16,7 +16,19 @@ RmsNorm read_rms_norm(const Config& config, float gain_addend) {
 }
 
 ValueId LayerNorm::operator()(Builder& b, ValueId x, const std::string& module) const {
-  return b.layer_norm(x, {module + ".weight"}, {module + ".bias"}, epsilon);
+  return per_head(b, x, b.width(x), module);
+}
+
+ValueId LayerNorm::per_head(Builder& b, ValueId x, int head_size, const std::string& module) const {
+  return b.normalize(x, program::Norm::Kind::layer, head_size, epsilon,
+                     program::Tensor{.name = module + ".weight", .addend = gain_addend},
+                     has_bias ? std::optional(program::Tensor{module + ".bias"}) : std::nullopt);
+}
+
+ValueId LayerNorm::per_head_apart(Builder& b, ValueId x, int head_size,
+                                  const std::string& module) const {
+  return b.affine(b.normalize(x, program::Norm::Kind::layer, head_size, epsilon),
+                  program::Tensor{module + ".weight"});
 }
 
 LayerNorm read_layer_norm(const Config& config, std::string_view key, double default_epsilon) {

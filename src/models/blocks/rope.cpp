@@ -167,6 +167,11 @@ std::string read_type(const std::optional<Config>& scaling) {
 // Returns how many of a head's dimensions rotate.
 int read_dimensions(const Config& config, const std::optional<Config>& scaling, int head_size,
                     const RopeDialect& dialect) {
+  if (!dialect.count_key.empty()) {
+    const int count = config.integer(dialect.count_key, {0, 1.0 * head_size}, head_size);
+    if (count % 2 != 0) config.refuse(dialect.count_key, "is odd, but RoPE needs pairs");
+    return count;
+  }
   const bool in_scaling = scaling && scaling->has(kRotaryFraction);
   const Config& source = in_scaling ? *scaling : config;
   const std::string_view key =
@@ -199,6 +204,7 @@ Positions read_rope(const Config& config, std::string_view layer_type, int head_
   Positions result{.context = stated_context};
   for (const float period : periods(theta, dimensions))
     result.rope.frequencies.push_back(1 / period);
+  result.rope.interleaved = dialect.interleaved;
   if (!scaling) return result;
 
   const std::string type = read_type(scaling);
@@ -235,6 +241,7 @@ Positions read_rope(const Config& config, std::string_view layer_type, int head_
     scaling->unsupported(type_key_of(*scaling),
                          "default, linear, llama3, yarn, longrope, proportional and dynamic");
   }
+  result.rope.interleaved = dialect.interleaved;
   return result;
 }
 

@@ -23,6 +23,8 @@ struct RopeDialect {
   bool takes_flat_scaling = true;    // It follows a scaling that is not given per layer type.
   bool yarn_means_longrope = false;  // The first Phi-3 configs used that name for it.
   bool ignores_fraction = false;     // The head size that it gives is only the part that rotates.
+  std::string_view count_key;        // If not empty, this key has how many dimensions rotate.
+  bool interleaved = false;          // A dimension pairs with its neighbour.
 };
 
 inline constexpr std::string_view kRotaryFraction = "partial_rotary_factor";

@@ -1,7 +1,6 @@
-// DeepSeek V2 and V3, and those that share their layer: Kimi K2, GLM-4.7-Flash and Mistral Small 4.
-// It is Llama's, with latent attention and, after some dense layers, routed and shared experts.
-#include <fmt/core.h>
-
+// DeepSeek's mixtures, and those that share their layer: Kimi K2, GLM-4.7-Flash, GLM-5 and Mistral
+// Small 4. It is Llama's with, after some dense layers, routed and shared experts. From V2 on, it
+// has latent attention.
 #include "models/blocks/latent_attention.h"
 #include "models/blocks/moe.h"
 #include "models/families/llama.h"
@@ -53,6 +52,18 @@ Moe read_softmax_moe(const Config& config, const GatedMlp& dense, int default_ex
 
 }  // namespace
 
+Architecture deepseek(const Config& config) {
+  const GatedMlp dense = read_gated_mlp(config);
+  const Block mlp = dense_then_sparse(config, dense, [&] {
+    Moe moe = read_softmax_moe(config, dense, 64, 0);
+    if (config.flag("norm_topk_prob", false) && moe.rule.top_k > 1) {
+      moe.rule.routing_weights = RoutingWeights::softmax_of_top_k;
+    }
+    return with_shared_experts(config, moe);
+  });
+  return llama_like(config, read_attention_with_bias(config), mlp);
+}
+
 Architecture deepseek_v2(const Config& stated) {
   const Config config =
       stated.with_defaults(R"({"n_shared_experts": 2, "moe_intermediate_size": 1407})")
@@ -79,6 +90,26 @@ Architecture deepseek_v3(const Config& stated) {
                         }));
 }
 
+Architecture deepseek_v32(const Config& stated) {
+  const Config config = stated.with_defaults(kLatentSizes).with_defaults(R"({
+      "max_position_embeddings": 163840, "moe_intermediate_size": 2048, "num_experts_per_tok": 8,
+      "n_group": 8, "topk_group": 4, "routed_scaling_factor": 2.5})");
+  if (!config.flag("rope_interleave", true)) config.unsupported("rope_interleave", "true");
+  const GatedMlp dense = read_gated_mlp(config);
+  const int first = config.integer("first_k_dense_replace", {0, kLayersRange.max}, 3);
+  const Block mlp = by_mlp_layer_types(config, dense, read_v3_experts(config, dense, 256),
+                                       [=](int layer) { return layer >= first; });
+  Architecture model = latent_decoder(config, read_latent_attention_with_rope(config, true), mlp);
+  run_without_indexer(model, config.integer("index_topk", kContextRange, 2048));
+  return model;
+}
+
+Architecture glm_moe_dsa(const Config& stated) {
+  return deepseek_v32(stated.with_defaults(R"({
+      "max_position_embeddings": 202752, "rms_norm_eps": 1e-5, "q_lora_rank": 2048,
+      "qk_nope_head_dim": 192, "v_head_dim": 256, "n_group": 1, "topk_group": 1})"));
+}
+
 Architecture glm4_moe_lite(const Config& stated) {
   const Config config = stated
                             .with_defaults(R"({
@@ -87,18 +118,8 @@ Architecture glm4_moe_lite(const Config& stated) {
       "num_experts_per_tok": 4, "topk_group": 1, "routed_scaling_factor": 1.8})")
                             .with_defaults(kLatentSizes);
   const GatedMlp dense = read_gated_mlp(config);
-  const Block sparse = read_v3_experts(config, dense, 64);
-  const std::vector<std::string> types = config.texts("mlp_layer_types");
-  const int layers = config.integer("num_hidden_layers", kLayersRange);
-  if (!types.empty() && std::ssize(types) < layers) {
-    config.refuse("mlp_layer_types", fmt::format("lists {} layers, but num_hidden_layers is {}",
-                                                 types.size(), layers));
-  }
-  const auto mlp = [=](Builder& b, ValueId x, const Layer& layer) {
-    const bool is_listed = layer.index < std::ssize(types);  // The MTP head's layer is not.
-    const bool is_sparse = is_listed ? types[layer.index] == "sparse" : layer.index > 0;
-    return is_sparse ? sparse(b, x, layer) : dense(b, x, layer);
-  };
+  const Block mlp = by_mlp_layer_types(config, dense, read_v3_experts(config, dense, 64),
+                                       [](int layer) { return layer > 0; });
   return latent_decoder(config, read_v3_attention(config), mlp);
 }
 

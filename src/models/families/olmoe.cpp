@@ -18,10 +18,7 @@ Architecture with_whole_qk_norm(const Config& config, const Attention& attention
     Qkv qkv = attention.project(b, x, layer);
     qkv.q = norm(b, qkv.q, layer / "self_attn.q_norm");
     qkv.k = norm(b, qkv.k, layer / "self_attn.k_norm");
-    for (ValueId* each : {&qkv.q, &qkv.k, &qkv.v}) {
-      if (limit > 0) *each = b.clamp(*each, -limit, limit);
-    }
-    return attention.output(b, attention.attend(b, qkv, layer), layer);
+    return attention.output(b, attention.attend(b, clipped(b, qkv, limit), layer), layer);
   };
   return standard_decoder(config, attention.max_context, norm,
                           llama_layer(norm, self_attention, moe));

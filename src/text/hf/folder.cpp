@@ -15,6 +15,7 @@
 #include "text/hf/overrides.h"
 #include "text/hf/tokenizer_json.h"
 #include "text/hf/vocabulary_files.h"
+#include "text/own_classes.h"
 #include "text/rwkv_vocabulary.h"
 #include "text/sentencepiece_model.h"
 #include "text/tiktoken_model.h"
@@ -240,15 +241,34 @@ TokenizerSpec read_xlm_roberta_folder(const fs::path& path, const Json& config) 
   return spec;
 }
 
-// The file holds no pre-tokenizer, so the tokenizer class must be Kimi's.
-TokenizerSpec read_tiktoken_folder(const fs::path& folder, const Json& config) {
+TokensById added_tokens_in(const fs::path& folder, const Json& config) {
   TokensById added;
   about(folder / "tokenizer_config.json",
         [&] { added = read_added_tokens_decoder(member(config, "added_tokens_decoder")); });
+  return added;
+}
+
+// These files hold no pre-tokenizer, so the tokenizer class decides it.
+struct TiktokenClass {
+  std::string_view family;
+  const char* file;
+  std::string_view words;
+  void (*finish)(TokenizerSpec&) = nullptr;
+};
+constexpr TiktokenClass kTiktokenClasses[] = {
+    {"chatglm4", "tokenizer.model", kLlama3Words, finish_glm4_tokenizer},
+    {"qwen", "qwen.tiktoken", kQwen2Words, finish_qwen_tokenizer},
+    {"tiktoken", "tiktoken.model", kKimiWords},
+};
+
+TokenizerSpec read_tiktoken_folder(const fs::path& folder, const Json& config,
+                                   const TiktokenClass& kind) {
+  const TokensById added = kind.finish ? TokensById() : added_tokens_in(folder, config);
   TokenizerSpec spec;
-  const std::string lines = read_model_text(folder / "tiktoken.model");
-  about(folder / "tiktoken.model", [&] { spec = read_tiktoken_model(lines, added); });
-  add_settings(folder, config, "tiktoken", spec);
+  const std::string lines = read_model_text(folder / kind.file);
+  about(folder / kind.file, [&] { spec = read_tiktoken_model(lines, kind.words, added); });
+  if (kind.finish) kind.finish(spec);
+  add_settings(folder, config, std::string(kind.family), spec);
   return spec;
 }
 
@@ -305,8 +325,10 @@ TokenizerSpec read_tokenizer_folder(const fs::path& folder, UnknownKeys unknown,
       family == "xlmroberta" && is_present(path)) {
     return read_xlm_roberta_folder(path, config);
   }
-  if (family == "tiktoken" && is_present(folder / "tiktoken.model")) {
-    return read_tiktoken_folder(folder, config);
+  for (const TiktokenClass& kind : kTiktokenClasses) {
+    if (kind.family == family && is_present(folder / kind.file)) {
+      return read_tiktoken_folder(folder, config, kind);
+    }
   }
   const auto is_set = [&](const char* key, bool usual = false) {
     about(config_path, [&] { usual = flag(config, key, usual); });
@@ -323,6 +345,8 @@ TokenizerSpec read_tokenizer_folder(const fs::path& folder, UnknownKeys unknown,
     if (!member(config, "add_prefix_space").is_null()) space.wanted = is_set("add_prefix_space");
     const std::string bytes = read_model_bytes(path);
     about(path, [&] { spec = read_sentencepiece_model(bytes, space); });
+    if (family == "internlm2") respell_pieces(added_tokens_in(folder, config), spec);
+    if (family == "chatglm") finish_chatglm_tokenizer(spec);
     if (model_type) about(config_path, [&] { apply_llama_class(config, *model_type, spec); });
   } else {
     fail("{} has no tokenizer.json. Copy that file from the model's repository.", folder.string());
@@ -335,6 +359,8 @@ TokenizerSpec read_tokenizer_folder(const fs::path& folder, UnknownKeys unknown,
   const auto& named = spec.named_tokens;
   if (is_set("add_bos_token", is_sentencepiece) && named.contains("bos_token"))
     spec.prefix = {named.at("bos_token")};
+  // The settings may have listed its special tokens again, and it adds no BOS.
+  if (family == "chatglm") finish_chatglm_tokenizer(spec);
   if (is_set("add_eos_token") && named.contains("eos_token")) spec.suffix = {named.at("eos_token")};
   return spec;
 }

@@ -29,6 +29,8 @@ constexpr std::string_view kKnownConfigKeys[] = {
     "pretokenize_regex", "spaces_for_interleaved_special_tokens", "max_model_input_sizes",
     "max_len_*", "max_position_embeddings", "model_type", "tokenizer_name", "tokenizer_type",
     "tokenizer_padding_side", "add_generation_prompt", "model_revision", "is_fast",
+    // These are for the classes that come with InternLM and ChatGLM.
+    "decode_with_prefix_space", "encode_special_tokens",
     // These describe other parts of a model, or are for other programs.
     "processor_class", "image_*", "video_*", "audio_*", "*_pixels", "response_schema",
     "response_template", "chat_template_*", "tool_parser_type", "unsloth_*", "*_version",

@@ -41,6 +41,7 @@ struct Architecture {
 const Architecture& find_architecture(const Config& metadata);
 
 // Each of these is a file of this folder, and a row in registry.cpp.
+std::span<const Architecture> classic_architectures();
 std::span<const Architecture> deepseek_architectures();
 std::span<const Architecture> encoder_architectures();
 std::span<const Architecture> gemma_architectures();

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <numeric>
 
 #include "base/json.h"
 #include "base/math.h"
@@ -67,6 +68,19 @@ void add_mixed_windows(Settings& file, Json& config, double window, int usual_pe
                                                            : "full_attention");
   }
   if (window != 0) config["sliding_window"] = window;
+}
+
+RowMap from_interleaved(std::int64_t heads, const std::vector<std::int64_t>& shares) {
+  const std::int64_t period = std::reduce(shares.begin(), shares.end());
+  return [=](std::int64_t row) {
+    std::int64_t first = 0;
+    for (const std::int64_t share : shares) {
+      if (row < heads * share) return row / share * period + first + row % share;
+      row -= heads * share;
+      first += share;
+    }
+    return row;
+  };
 }
 
 }  // namespace plait::formats::gguf

@@ -30,6 +30,19 @@ inline constexpr TensorName kLlamaTensors[] = {
     {"output", "lm_head"},
 };
 
+inline constexpr TensorName kGpt2Tensors[] = {
+    {"token_embd", "transformer.wte"},
+    {"position_embd", "transformer.wpe"},
+    {"blk.#.attn_norm", "transformer.h.#.ln_1"},
+    {"blk.#.attn_qkv", "transformer.h.#.attn.c_attn"},
+    {"blk.#.attn_output", "transformer.h.#.attn.c_proj"},
+    {"blk.#.ffn_norm", "transformer.h.#.ln_2"},
+    {"blk.#.ffn_up", "transformer.h.#.mlp.c_fc"},
+    {"blk.#.ffn_down", "transformer.h.#.mlp.c_proj"},
+    {"output_norm", "transformer.ln_f"},
+    {"output", "lm_head"},
+};
+
 inline constexpr TensorName kHeadNorms[] = {
     {"blk.#.attn_q_norm", "model.layers.#.self_attn.q_norm"},
     {"blk.#.attn_k_norm", "model.layers.#.self_attn.k_norm"},
@@ -81,5 +94,9 @@ void undo_decay_rates(TensorEdits& tensors);
 
 // The file has a flag for each layer, or a period whose last layer has full attention.
 void add_mixed_windows(Settings& file, Json& config, double window, int usual_period);
+
+// Maps the rows of stacked parts to a tensor that has a share of each part for one head, then for
+// the next, and so on.
+RowMap from_interleaved(std::int64_t heads, const std::vector<std::int64_t>& shares);
 
 }  // namespace plait::formats::gguf

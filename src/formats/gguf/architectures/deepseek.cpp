@@ -160,11 +160,59 @@ void undo_kimi_linear(Settings& file, TensorEdits& tensors) {
   }
 }
 
+// Returns how many tokens or blocks it picks. Its other settings cannot matter.
+double read_indexer(Settings& file) {
+  for (const char* key : {"head_count", "key_length", "local_blocks", "types"}) {
+    file.key(std::string("attention.indexer.") + key);
+  }
+  return file.number("attention.indexer.top_k");
+}
+
+void drop_indexer(Settings& /*file*/, TensorEdits& tensors) { tensors.drop("blk.#.indexer.*"); }
+
+void finish_v32(Settings& file, Json& config) {
+  add_latent_attention(file, config);
+  add_shared_experts(file, config);
+  file.require(kGating, kSigmoidGating);
+  config["index_topk"] = read_indexer(file);
+}
+
+void undo_v32(Settings& file, TensorEdits& tensors) {
+  undo_latent_attention(file, tensors);
+  drop_indexer(file, tensors);
+}
+
+void finish_minimax_m3(Settings& file, Json& config) {
+  finish_minimax(file, config);
+  file.require_true("expert_weights_norm");
+  file.key("expert_shared_count");
+  config["routed_scaling_factor"] = file.number("expert_weights_scale");
+  for (const auto& [key, tensor] : {std::pair{"dense_intermediate_size", "ffn_up.weight"},
+                                    {"intermediate_size", "ffn_up_exps.weight"},
+                                    {"shared_intermediate_size", "ffn_up_shexp.weight"}}) {
+    const std::vector<std::int64_t> shape = file.shape_in_some_layer(tensor);
+    if (shape.size() >= 2) config[key] = shape[shape.size() - 2];
+  }
+  const double dense_layers = file.number("leading_dense_block_count", 0);
+  for (int layer = 0, layers = file.layers(); layer < layers; ++layer) {
+    config["mlp_layer_types"].push_back(layer < dense_layers ? "dense" : "sparse");
+    config["layer_types"].push_back("indexed_attention");
+  }
+  config["index_topk_blocks"] = read_indexer(file);
+  config["index_block_size"] = file.number("attention.indexer.block_size");
+}
+
 // clang-format off
 constexpr Architecture kDeepSeekArchitectures[] = {
+    {"deepseek", "deepseek", Rope::interleaved, kLlamaSettings,
+     {kLlamaTensors, kMixtures, kSharedExperts}, add_shared_experts},
     {"deepseek2", "deepseek_v2", Rope::latent, kLlamaSettings,
      {kLlamaTensors, kLatentTensors, kMixtures, kSharedExperts}, finish_deepseek,
      undo_latent_attention},
+    {"deepseek32", "deepseek_v32", Rope::latent, kLlamaSettings,
+     {kLlamaTensors, kLatentTensors, kMixtures, kSharedExperts}, finish_v32, undo_v32},
+    {"glm-dsa", "glm_moe_dsa", Rope::latent, kLlamaSettings,
+     {kLlamaTensors, kLatentTensors, kMixtures, kSharedExperts}, finish_v32, undo_v32},
     {"glm4moe", "glm4_moe", Rope::partial, kLlamaSettings,
      {kLlamaTensors, kHeadNorms, kGlmNorm, kMixtures, kSharedExperts}, finish_glm},
     {"kimi-linear", "kimi_linear", Rope::none, kLlamaSettings,
@@ -172,6 +220,9 @@ constexpr Architecture kDeepSeekArchitectures[] = {
      finish_kimi_linear, undo_kimi_linear},
     {"minimax-m2", "minimax_m2", Rope::partial, kLlamaSettings,
      {kLlamaTensors, kHeadNorms, kMixtures, kMiniMaxBias}, finish_minimax},
+    {"minimax-m3", "minimax_m3_vl_text", Rope::partial, kLlamaSettings,
+     {kLlamaTensors, kHeadNorms, kMixtures, kSharedExperts, kMiniMaxBias}, finish_minimax_m3,
+     drop_indexer},
     {"mistral4", "mistral4", Rope::latent, kLlamaSettings,
      {kLlamaTensors, kLatentTensors, kMixtures, kSharedExperts}, finish_mistral4,
      undo_latent_attention},

@@ -11,19 +11,6 @@ constexpr Setting kGpt2Settings[] = {
     {"attention.head_count", "n_head"}, {"attention.layer_norm_epsilon", "layer_norm_epsilon"},
 };
 
-constexpr TensorName kGpt2Tensors[] = {
-    {"token_embd", "transformer.wte"},
-    {"position_embd", "transformer.wpe"},
-    {"blk.#.attn_norm", "transformer.h.#.ln_1"},
-    {"blk.#.attn_qkv", "transformer.h.#.attn.c_attn"},
-    {"blk.#.attn_output", "transformer.h.#.attn.c_proj"},
-    {"blk.#.ffn_norm", "transformer.h.#.ln_2"},
-    {"blk.#.ffn_up", "transformer.h.#.mlp.c_fc"},
-    {"blk.#.ffn_down", "transformer.h.#.mlp.c_proj"},
-    {"output_norm", "transformer.ln_f"},
-    {"output", "lm_head"},
-};
-
 constexpr Setting kNeoxSettings[] = {
     {"context_length", "max_position_embeddings"},
     {"embedding_length", "hidden_size"},

@@ -1,6 +1,5 @@
 // Qwen3.5 and Qwen3-Next, whose DeltaNet has the names of a state-space model's tensors.
 #include <algorithm>
-#include <numeric>
 
 #include "base/json.h"
 #include "formats/gguf/architectures/common.h"
@@ -74,21 +73,6 @@ void finish_qwen35(Settings& file, Json& config) {
 void finish_qwen3_next(Settings& file, Json& config) {
   finish_delta_net(file, config);
   config["linear_split_projections"] = true;
-}
-
-// Maps the rows of stacked parts to a tensor that has a share of each part for one head, then for
-// the next, and so on.
-RowMap from_interleaved(std::int64_t heads, const std::vector<std::int64_t>& shares) {
-  const std::int64_t period = std::reduce(shares.begin(), shares.end());
-  return [=](std::int64_t row) {
-    std::int64_t first = 0;
-    for (const std::int64_t share : shares) {
-      if (row < heads * share) return row / share * period + first + row % share;
-      row -= heads * share;
-      first += share;
-    }
-    return row;
-  };
 }
 
 // Each head's queries are followed by its gate, as in transformers.

@@ -3,12 +3,14 @@
 #include <set>
 
 #include "formats/gguf/architectures/architecture.h"
+#include "formats/model_settings.h"
 
 namespace plait::formats::gguf {
 namespace {
 
 // clang-format off
 constexpr std::span<const Architecture> (*kGroups[])() = {
+    classic_architectures,
     deepseek_architectures,
     encoder_architectures,
     gemma_architectures,
@@ -35,6 +37,7 @@ const Architecture& find_architecture(const Config& metadata) {
       known.insert(architecture.name);
     }
   }
+  refuse_missing_family(metadata, "general.architecture");
   metadata.unsupported("general.architecture", fmt::format("{}", fmt::join(known, ", ")));
 }
 

@@ -46,6 +46,7 @@ struct Family {
 const Family& find_family(const Config& file);
 
 // Each of these is a file of this folder, and a row in registry.cpp.
+std::span<const Family> classic_families();
 std::span<const Family> deepseek_families();
 std::span<const Family> embedding_families();
 std::span<const Family> gemma_families();

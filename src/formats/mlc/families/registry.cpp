@@ -9,6 +9,7 @@ namespace {
 
 // clang-format off
 constexpr std::span<const Family> (*kFamilyGroups[])() = {
+    classic_families,
     deepseek_families,
     embedding_families,
     gemma_families,
