@@ -200,13 +200,27 @@ TEST(PackedSafetensors, WhatCannotRunIsNamed) {
       {"gptq-v2-rows", "gptq_v2", "marlin", R"(checkpoint_format is "marlin", which)"},
       {"gptq-v2-rows", R"(sym": false)", R"(sym": true)", "is not symmetric"},
       {"gptq-act-order", R"(act": true)", R"(act": false)", "has its groups in act order"},
-      {"gptq-act-order", "-:", "+:", "only rules that start with -:"},
+      {"w4a16-experts", R"(bits": 4)", R"(bits": 8)", "num_bits must be 4"},
+      {"w4a16-experts", "pack-quantized", "marlin-24", R"(format is "marlin-24", which)"},
+      {"w4a16-experts", R"(symmetric": true)", R"(symmetric": false)", "weight_zero_point"},
+      {"w4a16-experts", "shared_experts", "other", "is not packed as the config's W4A16"},
+      {"w4a16-asymmetric", R"(size": 32)", R"(size": 64)", "has scales that do not fit"},
+      {"gptq-act-order", "-:", R"(lm_head": {"bits": 8}, "-:)", "only rules that start with -:"},
       {"gptq-act-order", "-:", "-:(", "not a regular expression"},
   };
   for (const auto& [fixture, old, replacement, complaint] : cases) {
     EXPECT_THAT(error_with("packed/" + fixture, "config.json", old, replacement),
                 HasSubstr(complaint));
   }
+}
+
+// Qwen's own GPTQ models have such rules.
+TEST(PackedSafetensors, ARuleThatChangesNothingIsAccepted) {
+  const test::TempDir folder;
+  std::string text = read_file(test::fixture("packed/gptq-act-order/config.json"));
+  folder.write("config.json", text.insert(text.find("-:"), R"(lm_head": {}, ")"));
+  const formats::ModelFiles files(folder.path().string());
+  EXPECT_EQ(packed::find_scheme(formats::read_model_config(files)).value().name, "GPTQ");
 }
 
 TEST(FloatCheckpoints, WhatCannotRunIsNamed) {
@@ -221,7 +235,7 @@ TEST(FloatCheckpoints, WhatCannotRunIsNamed) {
        "lacks the tensor"},
       {"fp8/modelopt", modelopt, R"("FP8")", R"("W4A8_AWQ")",
        R"(hf_quant_config.json: quantization.quant_algo is "W4A8_AWQ", which)"},
-      {"fp8/compressed-tensors", config, R"("float")", R"("int")", R"(type is "int", which)"},
+      {"fp8/compressed-tensors", config, R"("float")", R"("int")", "or int in every group"},
       {"fp8/compressed-tensors", config, R"(symmetric": true)", R"(symmetric": false)",
        "symmetric is false"},
       {"fp8/compressed-tensors", config, R"(transform_config": {})",

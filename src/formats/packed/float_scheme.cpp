@@ -1,11 +1,10 @@
 #include "formats/packed/float_scheme.h"
 
-#include <algorithm>
 #include <cctype>
-#include <set>
 
 #include "base/json.h"
-#include "formats/name_pattern.h"
+#include "formats/packed/compressed_tensors.h"
+#include "formats/packed/module_set.h"
 #include "formats/packed/nvfp4.h"
 #include "formats/unread_keys.h"
 
@@ -33,53 +32,6 @@ constexpr HarmlessKey kHarmlessFloatKeys[] = {
     {"quantization_status", R"("compressed")"}, {"quantization_status", R"("frozen")"},
 };
 // clang-format on
-
-// Some of a model's modules: by class, name, parent's name, wildcard or regular expression.
-class ModuleSet {
- public:
-  void add(const std::string& entry, const Config& settings, std::string_view key) {
-    if (entry.starts_with("re:")) {
-      expressions_.emplace_back(entry.substr(3), settings, key);
-    } else if (entry.find('*') != entry.npos) {
-      wildcards_.push_back(entry);
-    } else {
-      names_.insert(entry);
-    }
-  }
-  void add_all(const Config& settings, std::string_view key) {
-    for (const std::string& entry : settings.texts(key)) add(entry, settings, key);
-  }
-
-  bool empty() const { return names_.empty() && wildcards_.empty() && expressions_.empty(); }
-
-  bool has_class_of(const program::Weight& weight) const {
-    const std::string& name = weight.tensor.name;
-    const bool is_linear = weight.role == program::Weight::Role::projection ||
-                           name == "lm_head.weight" || name == "embed_out.weight";
-    return names_.contains(is_linear ? "Linear" : "Embedding");
-  }
-
-  bool names(const program::Weight& weight, bool by_parent) const {
-    for (const std::string& tensor : spellings_of(weight.tensor.name)) {
-      const std::string_view module = std::string_view(tensor).substr(0, tensor.rfind('.'));
-      for (size_t end = tensor.find('.'); end != tensor.npos; end = tensor.find('.', end + 1)) {
-        if ((by_parent || end == module.size()) && names_.contains(module.substr(0, end)))
-          return true;
-      }
-      const auto fits = [&](const std::string& each) { return matches_wildcard(each, module); };
-      const auto matches = [&](const NamePattern& each) { return each.matches_start_of(module); };
-      if (std::ranges::any_of(wildcards_, fits) || std::ranges::any_of(expressions_, matches)) {
-        return true;
-      }
-    }
-    return false;
-  }
-
- private:
-  std::set<std::string, std::less<>> names_;
-  std::vector<std::string> wildcards_;
-  std::vector<NamePattern> expressions_;
-};
 
 struct FloatRules {
   ModuleSet fp8;
@@ -115,19 +67,18 @@ void check_nvfp4_group(const Config& settings) {
 }
 
 void add_config_group(const Config& group, FloatRules& rules) {
-  const std::optional<Config> weights = group.section("weights");
-  if (!weights) return group.ignore("targets");
-  if (weights->text("type", "int") != "float") {
-    weights->unsupported("type", "float. Or name the original model, or its AWQ or GPTQ version");
+  const Config weights = group.section("weights").value();
+  if (weights.text("type", "int") != "float") {
+    weights.refuse("type", "must be float in every group, or int in every group");
   }
-  const int bits = weights->integer("num_bits", {1, 64}, 8);
-  if (bits != 4 && bits != 8) weights->unsupported("num_bits", "4 and 8");
+  const int bits = weights.integer("num_bits", {1, 64}, 8);
+  if (bits != 4 && bits != 8) weights.unsupported("num_bits", "4 and 8");
   (bits == 4 ? rules.nvfp4 : rules.fp8).add_all(group, "targets");
-  if (bits == 4) return check_nvfp4_group(*weights);
-  for (const ScaleBlock block : read_block(*weights, "block_structure")) {
+  if (bits == 4) return check_nvfp4_group(weights);
+  for (const ScaleBlock block : read_block(weights, "block_structure")) {
     rules.blocks.push_back(block);
   }
-  if (const int size = weights->integer("group_size", {-1, kBlockRange.max}, -1); size > 0) {
+  if (const int size = weights.integer("group_size", {-1, kBlockRange.max}, -1); size > 0) {
     rules.blocks.push_back({1, size});
   }
 }
@@ -135,15 +86,7 @@ void add_config_group(const Config& group, FloatRules& rules) {
 FloatRules compressed_tensors_rules(const Config& settings) {
   FloatRules rules;
   rules.left_out.add_all(settings, "ignore");
-  if (const auto sparsity = settings.section("sparsity_config")) {
-    if (sparsity->text("format", "dense") != "dense") sparsity->unsupported("format", "dense");
-    settings.ignore("sparsity_config");
-  }
-  const std::optional<Config> groups = settings.section("config_groups");
-  const Json listed = groups ? groups->to_json() : Json::object();
-  for (const auto& entry : listed.items()) {
-    if (const auto group = groups->section(entry.key())) add_config_group(*group, rules);
-  }
+  for (const Config& group : groups_with_weights(settings)) add_config_group(group, rules);
   return rules;
 }
 
@@ -216,6 +159,10 @@ std::vector<ScaleBlock> read_scale_blocks(const Config& settings) {
 }
 
 std::optional<Scheme> float_scheme(const Config& settings) {
+  if (auto scheme = integer_scheme(settings)) {
+    refuse_unread_settings(settings, kHarmlessFloatKeys);
+    return scheme;
+  }
   const auto rules = std::make_shared<const FloatRules>(read_float_rules(settings));
   refuse_unread_settings(settings, kHarmlessFloatKeys);
   if (rules->nvfp4.empty() && rules->fp8.empty()) return std::nullopt;

@@ -8,7 +8,8 @@ namespace plait::formats::packed {
 
 bool is_float_method(std::string_view quant_method);
 
-// Follows a quantization_config of such a method. Returns nothing if it leaves the weights alone.
+// Follows a quantization_config of such a method, of which compressed-tensors has integers too.
+// Returns nothing if it leaves the weights alone.
 std::optional<Scheme> float_scheme(const Config& settings);
 
 // Follows `weight_block_size`.

@@ -82,8 +82,8 @@ Matrix::Matrix(std::string name, const Packing& packing, Parts parts, int column
     fail("{} has quants of a shape that no matrix has. Download it again.", name_);
   }
   const bool shuffled = packing.layout == Layout::shuffled;
-  if (columns == 0)
-    columns_ = static_cast<int>(quants[0]) * (shuffled ? 1 : packing.quants_per_word());
+  const auto words = static_cast<int>(quants[packing.layout == Layout::rows ? 1 : 0]);
+  if (columns == 0) columns_ = words * (shuffled ? 1 : packing.quants_per_word());
   shape_ = {quants[packing.layout == Layout::rows ? 0 : 1] * (shuffled ? kWordOutputs : 1),
             columns_};
   groups_ = packing.groups(columns_);
@@ -108,7 +108,8 @@ void Matrix::check_shapes() const {
   }
   check(parts_.scales->shape() == (by_rows ? Shape{rows, groups_} : Shape{groups_, rows}),
         "scales");
-  const Shape zeros = {groups_, ceil_div(rows, kWordOutputs)};
+  const std::int64_t words = ceil_div(rows, kWordOutputs);
+  const Shape zeros = by_rows ? Shape{words, groups_} : Shape{groups_, words};
   check(parts_.zeros ? parts_.zeros->shape() == zeros : packing_.zero.has_value(), "zeros");
   check(!parts_.group_of_column || parts_.group_of_column->shape() == Shape{columns_}, "g_idx");
 }
@@ -150,7 +151,8 @@ void Matrix::load(std::int64_t row, RowChunk& chunk) const {
   read_lines(*parts_.quants, transposed, first / outputs, end / outputs, chunk.quants);
   read_lines(*parts_.scales, transposed, first, end, chunk.scales);
   if (parts_.zeros) {
-    read_lines(*parts_.zeros, true, first / kWordOutputs, ceil_div(end, kWordOutputs), chunk.zeros);
+    read_lines(*parts_.zeros, transposed, first / kWordOutputs, ceil_div(end, kWordOutputs),
+               chunk.zeros);
   }
   chunk.matrix = this;
 }

@@ -27,7 +27,7 @@ inline constexpr std::int64_t kReaderBytes = 4 * kMiB;  // A thread's chunk take
 struct Parts {
   std::shared_ptr<const StoredTensor> quants;
   std::shared_ptr<const StoredTensor> scales;
-  std::shared_ptr<const StoredTensor> zeros;            // [groups, words of eight outputs], if any.
+  std::shared_ptr<const StoredTensor> zeros;            // As the scales, eight outputs to a word.
   std::shared_ptr<const StoredTensor> group_of_column;  // It may be null.
 };
 

@@ -1,11 +1,13 @@
 #include "formats/packed/model.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/error.h"
 #include "formats/json_file.h"
 #include "formats/packed/float_parts.h"
 #include "formats/packed/matrix.h"
+#include "formats/raw_tensor.h"
 #include "program/column_order.h"
 #include "program/format_choice.h"
 
@@ -14,7 +16,17 @@ namespace {
 
 using program::Weight;
 
-constexpr std::string_view kCodes = ".qweight";
+// What follows a module's name in the names of its parts.
+struct PartNames {
+  std::string_view quants;
+  std::string_view scales;
+  std::string_view zeros;
+  std::string_view group_of_column;
+};
+
+constexpr PartNames kGptqParts{".qweight", ".scales", ".qzeros", ".g_idx"};
+constexpr PartNames kCompressedParts{".weight_packed", ".weight_scale", ".weight_zero_point",
+                                     ".weight_g_idx"};
 constexpr std::string_view kConvertCure =
     "Give --quantization q8 or q4, which decodes the weights and rounds them again.";
 
@@ -54,9 +66,13 @@ class Indexes final : public StoredTensor {
 }  // namespace
 
 Checkpoint join_parts(Checkpoint checkpoint, const ModelFiles& files) {
-  std::vector<std::string> modules;
+  std::vector<std::pair<std::string, const PartNames*>> modules;
   for (const auto& [name, tensor] : checkpoint.tensors) {
-    if (name.ends_with(kCodes)) modules.push_back(name.substr(0, name.size() - kCodes.size()));
+    for (const PartNames* names : {&kGptqParts, &kCompressedParts}) {
+      // NVFP4 has bytes under the same name.
+      if (!name.ends_with(names->quants) || raw_type(*tensor) == "U8") continue;
+      modules.emplace_back(name.substr(0, name.size() - names->quants.size()), names);
+    }
     if (name.ends_with(".act.scales")) {
       fail(
           "{} scales its activations with {}, which plait does not support. Name the original "
@@ -74,7 +90,9 @@ Checkpoint join_parts(Checkpoint checkpoint, const ModelFiles& files) {
   }
 
   const auto chunks = std::make_shared<RowChunks>();
-  for (const std::string& module : modules) {
+  for (const auto& each : modules) {
+    const std::string& module = each.first;
+    const PartNames& names = *each.second;
     const auto take = [&](std::string_view part, bool required) {
       const std::string name = module + std::string(part);
       auto entry = checkpoint.tensors.extract(name);
@@ -82,8 +100,12 @@ Checkpoint join_parts(Checkpoint checkpoint, const ModelFiles& files) {
       return entry ? entry.mapped() : nullptr;
     };
     const Packing& packing = *scheme->packing;
-    Parts parts{take(kCodes, true), take(".scales", true), take(".qzeros", !packing.zero),
-                take(".g_idx", packing.scattered)};
+    Parts parts{take(names.quants, true), take(names.scales, true),
+                take(names.zeros, !packing.zero), take(names.group_of_column, packing.scattered)};
+    if (&names == &kCompressedParts) {
+      take(".weight_shape", false);
+      if (packing.zero) parts.zeros = nullptr;  // Older files keep them, unpacked.
+    }
     checkpoint.tensors[module + ".weight"] =
         std::make_shared<Matrix>(fmt::format("{}: {}", checkpoint.name, text_excerpt(module)),
                                  packing, std::move(parts), 0, chunks);

@@ -1,5 +1,5 @@
-// How MLC, AWQ and GPTQ store a matrix: small quants in 32-bit words, and a scale for each group of
-// a row's columns. A weight is (quant - zero) * scale.
+// How MLC, AWQ, GPTQ and compressed-tensors store a matrix: small quants in 32-bit words, and a
+// scale for each group of a row's columns. A weight is (quant - zero) * scale.
 #pragma once
 #include <algorithm>
 #include <optional>
@@ -25,6 +25,8 @@ struct Packing {
   bool zeros_borrow = false;  // The addend was subtracted from whole words, not from each field.
   bool half_scales = false;   // Every scale is sure to be an f16.
   bool scattered = false;     // A list says which group each column is in.
+
+  bool operator==(const Packing&) const = default;
 
   int quants_per_word() const { return 32 / bits; }
   int group_size(int columns) const { return group > 0 ? std::min(group, columns) : columns; }

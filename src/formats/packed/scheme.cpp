@@ -90,13 +90,6 @@ void require(const Config& settings, std::string_view key, std::string_view want
   if (value != wanted) settings.unsupported(key, wanted);
 }
 
-int read_group(const Config& settings) {
-  constexpr int kMin = 16;
-  const int group = settings.integer("group_size", {-1, 1 << 18}, 128);
-  if (group != -1 && group < kMin) settings.unsupported("group_size", "-1, and 16 or more");
-  return std::max(group, 0);
-}
-
 Packing awq(const Config& settings) {
   for (const char* key : {"version", "format", "checkpoint_format"}) require(settings, key, "gemm");
   if (settings.text("backend", "") == "llm-awq") settings.unsupported("backend", "autoawq");
@@ -176,10 +169,11 @@ class Exceptions {
     const Json rules = dynamic ? dynamic->to_json() : Json::object();
     settings.ignore("dynamic");
     for (const auto& rule : rules.items()) {
-      if (!rule.key().starts_with("-:")) {
+      if (rule.key().starts_with("-:")) {
+        patterns_.emplace_back(rule.key().substr(2), settings, "dynamic");
+      } else if (!rule.value().empty()) {
         settings.unsupported("dynamic", "only rules that start with -: and so leave modules out");
       }
-      patterns_.emplace_back(rule.key().substr(2), settings, "dynamic");
     }
   }
 
@@ -229,6 +223,13 @@ Scheme mlc_scheme(const Config& config, std::string_view key) {
   }
   if (name == "q4f16_ft") follow_ft(config, scheme);
   return scheme;
+}
+
+int read_group(const Config& settings) {
+  constexpr int kMin = 16;
+  const int group = settings.integer("group_size", {-1, 1 << 18}, 128);
+  if (group != -1 && group < kMin) settings.unsupported("group_size", "-1, and 16 or more");
+  return std::max(group, 0);
 }
 
 void refuse_unread_settings(const Config& settings, std::span<const HarmlessKey> harmless) {

@@ -33,6 +33,9 @@ struct Scheme {
 std::optional<Scheme> find_scheme(const Config& config);
 Scheme mlc_scheme(const Config& config, std::string_view key);
 
+// Reads `group_size`, as Packing::group has it.
+int read_group(const Config& settings);
+
 // Throws an Error for any key of a quantization_config that is neither read nor `harmless`.
 void refuse_unread_settings(const Config& settings, std::span<const HarmlessKey> harmless);
 
