@@ -85,6 +85,10 @@ std::vector<std::string> spellings_of(const std::string& tensor) {
   const std::string bare = tensor.substr(tensor.find('.') + 1);
   std::vector names = {tensor, bare, "language_model." + tensor, "model.language_model." + bare};
   if (tensor.starts_with("backbone.")) names.push_back("model." + bare);  // Nemotron-H has both.
+  // transformers saves Kimi K2.5's layers under the name of its vision tower's.
+  if (constexpr std::string_view kLayers = "model.layers."; tensor.starts_with(kLayers)) {
+    names.push_back("language_model.model.blocks." + tensor.substr(kLayers.size()));
+  }
   return names;
 }
 

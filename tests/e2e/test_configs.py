@@ -132,6 +132,36 @@ def test_latent_attention_caches_only_its_latent_and_rotary_key(edited):
     assert planned["kv_cache_bytes"] == 4096 * layers * (512 + 64) * half_float
 
 
+@pytest.mark.parametrize(
+    ("family", "changes", "complaint"),
+    [
+        ("deepseek_v3", {"n_shared_experts": 1024, "moe_intermediate_size": 2**18}, "wider than"),
+        ("lfm2", {"block_ff_dim": 2**18, "block_ffn_dim_multiplier": 64}, "with a size of"),
+    ],
+)
+def test_settings_that_give_no_sound_mlp_are_refused(edited, family, changes, complaint):
+    result = run("plan", edited(family, **changes))
+    assert result.returncode == 1 and complaint in result.stderr
+
+
+def test_lfm3_takes_either_name_of_its_epsilon(edited):
+    assert scores(edited("lfm3", norm_eps=..., rms_norm_eps=1e-2)) == scores(MODELS / "lfm3")
+
+
+def test_kimi_k25_loads_as_transformers_saves_it(edited):
+    inner = json.loads((MODELS / "deepseek_v2/config.json").read_text())
+    outer = dict.fromkeys(inner, ...) | {"model_type": "kimi_k25", "tie_word_embeddings": False}
+    folder = edited("deepseek_v2", **outer, text_config=inner)
+    weights = (folder / "model.safetensors").read_bytes()
+    start = 8 + int.from_bytes(weights[:8], "little")
+    header = weights[8:start].replace(b'"model.layers.', b'"model.blocks.')
+    header = header.replace(b'"model.', b'"language_model.model.')
+    (folder / "model.safetensors").write_bytes(
+        len(header).to_bytes(8, "little") + header + weights[start:]
+    )
+    assert scores(folder) == scores(MODELS / "deepseek_v2")
+
+
 def test_only_a_tied_model_may_lack_an_output_tensor(edited):
     generate = ["--prompt", "Hello", "--max-tokens", 4]
     assert run("generate", edited("qwen2"), *generate).returncode == 0

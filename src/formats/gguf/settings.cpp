@@ -89,6 +89,10 @@ int Settings::count_where_used(std::string_view suffix, std::optional<int> fallb
   return checked_count(suffix, numbers.empty() ? 0 : common_number(suffix, numbers));
 }
 
+bool Settings::layer_has(int layer, std::string_view module) const {
+  return !shape_of(fmt::format("blk.{}.{}.weight", layer, module)).empty();
+}
+
 int Settings::checked_count(std::string_view suffix, double value) {
   constexpr int kMax = 1 << 16;
   if (!(value >= 1 && value <= kMax) || value != std::floor(value)) {

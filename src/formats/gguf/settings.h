@@ -47,10 +47,11 @@ class Settings {
 
   // Some settings show only in the tensors. The shape is empty if there is no such tensor.
   std::vector<std::int64_t> shape_of(std::string_view tensor) const;
-  // Reads a tensor that has a number for each of RoPE's frequencies.
-  std::vector<float> factors(std::string_view tensor) const;
   // The same for the first layer that has the tensor, which is named without its "blk.N.".
   std::vector<std::int64_t> shape_in_some_layer(std::string_view tensor);
+  bool layer_has(int layer, std::string_view module) const;
+  // Reads a tensor that has a number for each of RoPE's frequencies.
+  std::vector<float> factors(std::string_view tensor) const;
 
   // These accept a missing key, and refuse any other value.
   void require(std::string_view suffix, double value);

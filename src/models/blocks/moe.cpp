@@ -142,6 +142,10 @@ Block with_shared_expert(const Moe& routed, int inner_size) {
 Block with_shared_experts(const Config& config, const Moe& routed, bool bias) {
   const int count = config.integer("n_shared_experts", {0, kExpertsRange.max}, 0);
   if (count == 0) return routed;
+  if (count * routed.inner_size > kFeedForwardRange.max) {
+    config.refuse("n_shared_experts", fmt::format("is {}, which makes an MLP wider than {}", count,
+                                                  kFeedForwardRange.max));
+  }
   return with_shared_mlp(routed, GatedMlp{count * routed.inner_size, routed.rule.activation, bias,
                                           "mlp.shared_experts"});
 }

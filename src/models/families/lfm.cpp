@@ -1,5 +1,7 @@
 // LFM2: a pre-norm layer whose token mixer is a gated short convolution, or attention with QK-norm.
 // LFM3 adds sliding windows, a gate on each attention head, and a norm after each branch.
+#include <fmt/core.h>
+
 #include <algorithm>
 
 #include "models/blocks/convolution.h"
@@ -33,7 +35,9 @@ constexpr std::string_view kIdleKeysOfLfm[] = {"block_dim",
                                                "use_pos_enc"};
 
 RmsNorm read_lfm_norm(const Config& config) {
-  return {static_cast<float>(config.number("norm_eps", kEpsilonRange, 1e-5))};
+  const bool has_alias = config.text("model_type") == "lfm3";
+  const std::string_view key = has_alias ? config.either("rms_norm_eps", "norm_eps") : "norm_eps";
+  return {static_cast<float>(config.number(key, kEpsilonRange, 1e-5))};
 }
 
 Block lfm_mlp(int size) {
@@ -94,7 +98,9 @@ int read_lfm2_mlp_size(const Config& config) {
   int size = 2 * stated / 3;
   if (!config.is_null("block_ffn_dim_multiplier"))
     size = round_up(static_cast<int>(factor * size), multiple);
-  if (size == 0) config.refuse(key, "leaves the MLP with a size of 0");
+  if (size == 0 || size > kFeedForwardRange.max) {
+    config.refuse(key, fmt::format("leaves the MLP with a size of {}", size));
+  }
   return size;
 }
 

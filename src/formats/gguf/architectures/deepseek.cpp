@@ -47,9 +47,18 @@ constexpr std::string_view kGating = "expert_gating_func";
 constexpr int kSoftmaxGating = 1;
 constexpr int kSigmoidGating = 2;
 
+// The converter states 0 where a config leaves the number to its family, so the tensors tell.
+int leading_dense_layers(Settings& file) {
+  file.key("leading_dense_block_count");
+  const int layers = file.layers();
+  int layer = 0;
+  while (layer < layers && !file.layer_has(layer, "ffn_gate_inp")) ++layer;
+  return layer;
+}
+
 void add_shared_experts(Settings& file, Json& config) {
   if (file.number("expert_count", 0) != 0) add_experts(file, config);
-  config["first_k_dense_replace"] = file.number("leading_dense_block_count", 0);
+  config["first_k_dense_replace"] = leading_dense_layers(file);
   config["moe_intermediate_size"] = file.number("expert_feed_forward_length");
   config["n_shared_experts"] = file.number("expert_shared_count", 0);
   const auto or_one = [&](std::string_view key) {
@@ -94,7 +103,7 @@ void finish_deepseek(Settings& file, Json& config) {
   config["mlp_bias"] =
       config["mlp_bias"] == true || !file.shape_of(last_layer + ".ffn_up_shexp.bias").empty();
   const bool has_bias = !file.shape_of(last_layer + ".exp_probs_b.bias").empty();
-  const bool has_experts = !file.shape_of(last_layer + ".ffn_gate_inp.weight").empty();
+  const bool has_experts = file.layer_has(file.layers() - 1, "ffn_gate_inp");
   if (!has_experts) return static_cast<void>(file.key(kGating));
   if (file.number(kGating, 0) != 0)
     file.require(kGating, has_bias ? kSigmoidGating : kSoftmaxGating);

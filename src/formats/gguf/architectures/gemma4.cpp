@@ -104,7 +104,7 @@ void finish_gemma4(Settings& file, Json& config) {
   }
   const auto first_full = std::ranges::find(layers, false, &Gemma4Heads::slides) - layers.begin();
   const auto has = [&](const char* module) {
-    return !file.shape_of(fmt::format("blk.{}.{}.weight", first_full, module)).empty();
+    return file.layer_has(static_cast<int>(first_full), module);
   };
   config["attention_k_eq_v"] = !has("attn_v") && !has("attn_qkv");
   config["rope_parameters"] = {

@@ -99,9 +99,7 @@ void finish_granite_hybrid(Settings& file, Json& config) {
 std::string nemotron_pattern(Settings& file) {
   std::string pattern;
   for (int layer = 0, layers = file.layers(); layer < layers; ++layer) {
-    const auto has = [&](const char* module) {
-      return !file.shape_of(fmt::format("blk.{}.{}.weight", layer, module)).empty();
-    };
+    const auto has = [&](const char* module) { return file.layer_has(layer, module); };
     pattern += has("ssm_in") ? 'M' : has("attn_output") ? '*' : has("ffn_gate_inp") ? 'E' : '-';
   }
   return pattern;

@@ -32,8 +32,7 @@ void finish_llama4(Settings& file, Json& config) {
   file.key("interleave_moe_layer_step");  // The tensors say it.
   config["moe_layers"] = Json::array();
   for (int layer = 0, layers = file.layers(); layer < layers; ++layer) {
-    const std::string router = "blk." + std::to_string(layer) + ".ffn_gate_inp.weight";
-    if (!file.shape_of(router).empty()) config["moe_layers"].push_back(layer);
+    if (file.layer_has(layer, "ffn_gate_inp")) config["moe_layers"].push_back(layer);
   }
   for (const bool rotates : file.layer_flags("attention.rope_pattern")) {
     config["no_rope_layers"].push_back(rotates ? 1 : 0);
