@@ -80,7 +80,7 @@ def plot(title: str, across: Axis, up: Axis, curves: dict[str, list[Point]]) -> 
     for tick in y_of.ticks:
         y = y_of(tick)
         parts += [_rule(LEFT, y, RIGHT, y), _text(LEFT - 8, y + 4, f"{tick:g}", "end")]
-    key_x = RIGHT - sum(26 + 7 * len(name) for name in curves)
+    key_x = RIGHT - sum(30 + 7 * len(name) for name in curves)
     for index, (name, curve) in enumerate(curves.items()):
         colour = COLOURS[index]
         places = [(x_of(point.x), y_of(point.y)) for point in curve]
@@ -90,9 +90,10 @@ def plot(title: str, across: Axis, up: Axis, curves: dict[str, list[Point]]) -> 
         for point, (x, y) in zip(curve, places, strict=True):
             parts.append(f'<circle cx="{x:.1f}" cy="{y:.1f}" r="4"/>')
             # On opposite sides, so that labels stay apart where the curves meet.
-            dx, dy, anchor = (-5, -8, "end") if index % 2 == 0 else (5, 17, "start")
+            dx, anchor = (-5, "end") if index % 2 == 0 else (5, "start")
+            dy = -8 if (dx < 0) == (curve[-1].y >= curve[0].y) else 17
             parts.append(_text(x + dx, y + dy, point.label, anchor))
         parts.append(f'<circle cx="{key_x}" cy="{TOP - 20}" r="4"/>')
         parts += [_text(key_x + 10, TOP - 16, name, "start", 'font-weight="bold"'), "</g>"]
-        key_x += 26 + 7 * len(name)
+        key_x += 30 + 7 * len(name)
     return "\n".join([*parts, "</svg>\n"])

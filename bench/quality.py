@@ -1,8 +1,8 @@
 """KL divergence against bits for plait, llama.cpp and ik_llama.cpp: a table and a plot.
 
 Each engine runs its own files against one baseline, which llama.cpp saves from the model at f16.
-The peers' importance matrix comes from the first file of plait's calibration text. Finished rows are kept, so an
-interrupted run resumes; delete the results file to measure again.
+The peers' importance matrix comes from the first file of plait's calibration text. Finished rows
+are kept, so an interrupted run resumes; delete the results file to measure again.
 """
 
 import argparse
@@ -24,9 +24,9 @@ from real_gguf import real_gguf
 from workspace import CORES, PLAIT, ROOT, WORK, markdown_table, plait_json, read_json, write_json
 
 CONTENDERS = {
-    "convert": ["q2", "q3", "q4", "q5"],
-    "llama.cpp": ["Q2_K", "Q3_K_M", "IQ4_XS", "Q4_K_M", "Q5_K_M"],
     "load": ["q3", "q4"],
+    "llama.cpp": ["Q2_K", "Q3_K_M", "IQ4_XS", "Q4_K_M", "Q5_K_M"],
+    "convert": ["q2", "q3", "q4", "q5"],
     "ik_llama.cpp": ["IQ3_K", "IQ4_K"],
 }
 TITLES = {"convert": "plait convert", "load": "plait"}

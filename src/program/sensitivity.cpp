@@ -61,6 +61,10 @@ double mlp_sensitivity(int layer, int layers) {
   return 1 + std::clamp(5.0 * layer / layers - 2.75, 0.0, 1.3);
 }
 
+// Late layers' keys matter no more than others in most models, but in some, such as Pythia-410m,
+// a hundred times more. Two more bits for them cost the rest little.
+double key_sensitivity(int layer, int layers) { return 10 * layer >= 7 * layers ? 2.5 : 0.35; }
+
 }  // namespace
 
 std::vector<Sensitivity> estimate_sensitivities(const Program& program) {
@@ -71,7 +75,7 @@ std::vector<Sensitivity> estimate_sensitivities(const Program& program) {
   Destinations to;
   const auto sensitivity_of = [&](ValueId in, ValueId out) {
     if (to.values.contains(out)) return mixers_before == 0 ? 1.5 : 0.5;
-    if (to.keys.contains(out)) return 0.35;
+    if (to.keys.contains(out)) return key_sensitivity(mixers_before, layers);
     if (to.queries.contains(out)) return 0.3;
     if (mixed.contains(in)) return 0.4;
     return (to.added.contains(out) ? 1.35 : 0.9) * mlp_sensitivity(mixers_before - 1, layers);

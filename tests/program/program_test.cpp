@@ -162,7 +162,7 @@ Program wide_model_at_q4(int key_width, bool with_hook = false) {
 
 std::vector<int> bits_of(const Program& program) {
   std::vector<int> bits;
-  for (const char* name : {"embedding", "v0", "k0", "down19", "q19", "down8"}) {
+  for (const char* name : {"embedding", "v0", "k0", "down19", "k15", "down8"}) {
     const auto name_of = [](const Weight& weight) { return weight.tensor.name; };
     bits.push_back(std::ranges::find(program.weights, name, name_of)->format.bits);
   }
@@ -172,7 +172,7 @@ std::vector<int> bits_of(const Program& program) {
 TEST(ChooseFormats, WidensWhereAByteGainsMostAsFarAsTheBudgetAllows) {
   // Few keys and values cost little to widen.
   EXPECT_THAT(bits_of(wide_model_at_q4(64)), ElementsAre(6, 6, 6, 6, 6, 4));
-  EXPECT_THAT(bits_of(wide_model_at_q4(576)), ElementsAre(6, 6, 5, 6, 5, 4));
+  EXPECT_THAT(bits_of(wide_model_at_q4(576)), ElementsAre(6, 6, 5, 6, 6, 4));
   for (const int key_width : {64, 192, 576}) {
     double spare_bits = 0;
     for (const Weight& weight : wide_model_at_q4(key_width).weights) {
