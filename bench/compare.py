@@ -85,7 +85,8 @@ class Comparison:
                 server.warm_up(CLIENTS)
                 ours = [served_speeds(server, test) for test in served]
             while len(done) < rounds:
-                figures = run_in_process(model, file, self.threads) | {"peers": {}}
+                figures = run_in_process(model, file, self.threads)
+                figures["peers"] = {}
                 for runs in ours:
                     figures["plait"] |= next(runs)
                 for name, runs in theirs:

@@ -68,10 +68,10 @@ function addToCart(cart, product) {
 module.exports = { totalPrice, addToCart };
 """
 
-NOTICE = """The libary will be closed on Monday while the heating is repaired. Books that are due on \
-that day can be returned on Tuesday without a fine. The reading room on the second floor will stay \
-open untill eight in the evening for the rest of the week, and the story hour moves to Thursday \
-morning.
+NOTICE = """The libary will be closed on Monday while the heating is repaired. Books that are due \
+on that day can be returned on Tuesday without a fine. The reading room on the second floor will \
+stay open untill eight in the evening for the rest of the week, and the story hour moves to \
+Thursday morning.
 
 Members who have reserved a computer will recieve a message with a new time. We apologise for any \
 trouble that this may cause, and thank you for your patiense. Questions can be left at the front \

@@ -121,8 +121,7 @@ void assign_cache_slots(Program& part, const CacheLayout& whole) {
     const int in_each = ceil_div(heads.count, static_cast<int>(groups.size()));
     for (CacheGroup& group : groups) group.heads = in_each;
     for (const auto& [layer, first] : heads.firsts) {
-      layer->cache_group =
-          static_cast<int>(start - cache.groups.begin()) + first / in_each;
+      layer->cache_group = static_cast<int>(start - cache.groups.begin()) + first / in_each;
       layer->cache_slot = first % in_each;
     }
   }
