@@ -276,10 +276,8 @@ ValueId Builder::gate(ValueId in, ValueId logits) {
   return elementwise(Combine::Kind::gate, in, logits);
 }
 
-ValueId Builder::concatenate(ValueId left, ValueId right, int heads) {
-  PLAIT_CHECK(width(left) % heads == 0 && width(right) % heads == 0);
-  return record(Concatenate{.left = left, .right = right, .heads = heads},
-                width(left) + width(right));
+ValueId Builder::concatenate(ValueId left, ValueId right) {
+  return record(Concatenate{left, right}, width(left) + width(right));
 }
 
 ValueId Builder::slice(ValueId in, int first, int count, int heads) {

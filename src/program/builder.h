@@ -80,7 +80,7 @@ class Builder {
   ValueId subtract(ValueId left, ValueId right);
   ValueId multiply(ValueId left, ValueId right);
   ValueId gate(ValueId in, ValueId logits);
-  ValueId concatenate(ValueId left, ValueId right, int heads = 1);
+  ValueId concatenate(ValueId left, ValueId right);
   ValueId slice(ValueId in, int first, int count, int heads = 1);  // Those count within a head.
   ValueId gather(ValueId in, const std::vector<int>& order);
 

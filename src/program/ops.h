@@ -340,7 +340,6 @@ struct Concatenate {
   ValueId left;
   ValueId right;
   ValueId out;
-  int heads = 1;  // Each head of the output is that of `left`, and then that of `right`.
 };
 
 // out[i] = in[order[i]], or 0 if `in` has no such element. `order` is a vector of whole numbers.

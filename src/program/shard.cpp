@@ -288,11 +288,7 @@ class Sharder {
   }
 
   void add(const Concatenate& op) {
-    const Sharding heads = heads_for(forms(op.left).whole ? op.right : op.left, op.heads);
-    emit(Concatenate{local(op.left, columns_of(op.left, heads, op.heads)),
-                     local(op.right, columns_of(op.right, heads, op.heads)),
-                     made(op.out, columns_of(op.out, heads, op.heads)),
-                     heads.empty() ? op.heads : heads[rank_].count});
+    emit(Concatenate{whole(op.left), whole(op.right), made(op.out)});
   }
 
   void add(const Slice& op) {

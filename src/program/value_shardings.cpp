@@ -146,8 +146,6 @@ void ValueShardings::pin_values_of(const Op& op) {
     pin_heads({matmul->in}, static_cast<int>(matmul->heads.size()));
   } else if (const auto* slice = std::get_if<Slice>(&op)) {
     pin_heads({slice->in}, slice->heads);
-  } else if (const auto* both = std::get_if<Concatenate>(&op)) {
-    pin_heads({both->left, both->right}, both->heads);
   } else if (const auto* experts = std::get_if<Experts>(&op)) {
     pin(experts->scores, {});  // Replicating the router is faster than an all-gather.
   }

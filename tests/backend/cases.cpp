@@ -99,7 +99,7 @@ Case matmul_of_heads(int inputs, int outputs, const std::vector<WeightFormat>& f
     std::vector<Tensor> matrices;
     for (int head = 0; head < kHeads; ++head) matrices.push_back({fmt::format("head {}", head)});
     const ValueId made = model.linear_heads(model.slice(x, 6, inputs, kHeads), outputs, matrices);
-    return model.concatenate(model.slice(x, 0, 6, kHeads), made, kHeads);
+    return model.concatenate(model.slice(x, 0, 6, kHeads), made);
   };
   const std::string name = fmt::format("matmul of heads of {} by {}", outputs, inputs);
   return with_formats(make(name, kHeads * (6 + inputs), record), formats);

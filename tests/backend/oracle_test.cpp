@@ -245,10 +245,8 @@ class Oracle {
 
   Row compute(const Concatenate& op) const {
     Row y;
-    for (int head = 0; head < op.heads; ++head) {
-      for (const ValueId id : {op.left, op.right}) {
-        for (const double x : head_of(id, head, op.heads)) y.push_back(x);
-      }
+    for (const ValueId id : {op.left, op.right}) {
+      for (const double x : head_of(id, 0, 1)) y.push_back(x);
     }
     return y;
   }

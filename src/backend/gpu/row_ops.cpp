@@ -26,10 +26,9 @@ void record_elementwise(ChunkRecorder& chunk, ElementwiseParameters fields, Valu
                     .groups = {ceil_div(fields.stride, kGroupThreads), chunk.shape.rows, 1}});
 }
 
-void record_pair(ChunkRecorder& chunk, int kind, ValueId left, ValueId right, ValueId out,
-                 int heads = 1) {
-  record_elementwise(chunk, {.kind = kind, .right_stride = chunk.stride(right), .heads = heads},
-                     left, chunk.value(right), out);
+void record_pair(ChunkRecorder& chunk, int kind, ValueId left, ValueId right, ValueId out) {
+  record_elementwise(chunk, {.kind = kind, .right_stride = chunk.stride(right)}, left,
+                     chunk.value(right), out);
 }
 
 }  // namespace
@@ -137,7 +136,7 @@ void record_op(ChunkRecorder& chunk, const program::Affine& op) {
 }
 
 void record_op(ChunkRecorder& chunk, const program::Concatenate& op) {
-  record_pair(chunk, kElementwiseConcatenate, op.left, op.right, op.out, op.heads);
+  record_pair(chunk, kElementwiseConcatenate, op.left, op.right, op.out);
 }
 
 void record_op(ChunkRecorder& chunk, const program::Gather& op) {

@@ -80,11 +80,8 @@ void HostExecutor::run(const program::Concatenate& op) {
   const Rows right = value(op.right);
   const Rows out = value(op.out);
   for_each_row([&](int row) {
-    auto next = out[row].begin();
-    for (int head = 0; head < op.heads; ++head) {
-      next = std::ranges::copy(head_of_row(left, row, head, op.heads), next).out;
-      next = std::ranges::copy(head_of_row(right, row, head, op.heads), next).out;
-    }
+    const auto next = std::ranges::copy(head_of_row(left, row, 0, 1), out[row].begin()).out;
+    std::ranges::copy(head_of_row(right, row, 0, 1), next);
     clear_padding(out, row);
   });
 }

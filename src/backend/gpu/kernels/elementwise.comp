@@ -22,15 +22,12 @@ FN float activate_alone(float x) {
   return fma(series, s, relu(x));
 }
 
-// This is a Slice or a Concatenate.
-FN float element_of_head(int row, int column) {
+FN float element_of_slice(int row, int column) {
   const int size = op.width / op.heads;
   const int left_size = op.left_width / op.heads;
   const int head = column / size;
   const int at = column % size + op.first;
-  if (at < left_size) return left[row * op.left_stride + head * left_size + at];
-  if (op.kind == kElementwiseSlice) return 0.0f;
-  return right[row * op.right_stride + head * (size - left_size) + at - left_size];
+  return at < left_size ? left[row * op.left_stride + head * left_size + at] : 0.0f;
 }
 
 FN float element(int row, int column) {
@@ -39,10 +36,12 @@ FN float element(int row, int column) {
     const float index = right[column];
     return index >= 0.0f && index < float(op.left_width) ? left[left_at + int(index)] : 0.0f;
   }
-  if (op.kind == kElementwiseConcatenate || op.kind == kElementwiseSlice) {
-    return element_of_head(row, column);
+  if (op.kind == kElementwiseSlice) return element_of_slice(row, column);
+  if (op.kind == kElementwiseConcatenate && column >= op.left_width) {
+    return right[row * op.right_stride + column - op.left_width];
   }
   const float x = left[left_at + column];
+  if (op.kind == kElementwiseConcatenate) return x;
   if (op.kind == kElementwisePick) return x;
   if (op.kind == kElementwiseActivate) return activate_alone(x);
   if (op.kind == kElementwiseScale) return soft_cap(x * op.factor, op.cap);
