@@ -193,7 +193,8 @@ def test_streamed_calls_have_indices_and_distinct_ids_and_join_to_the_whole(fami
     assert {call.index for call in deltas} == set(range(len(family.calls)))
     ids = [call.id for call in deltas if call.id]
     assert len(set(ids)) == len(ids) == 2 * len(family.calls)
-    assert len(deltas) > 4 * len(ids), "the arguments came whole"
+    # Accepted drafts come several tokens at a time.
+    assert len(deltas) > len(ids), "the arguments came whole"
 
 
 def test_the_servers_own_reply_goes_back_as_history(family, model):

@@ -169,7 +169,7 @@ TEST(MlcFolders, WhatCannotRunIsNamed) {
   const std::string index = "tensor-cache.json";
   const std::vector<std::array<std::string, 4>> cases = {
       {config, "q4f16_0", "q8f16_1", R"(quantization is "q8f16_1", which plait does not)"},
-      {config, R"("llama")", R"("rwkv6")", R"(model_type is "rwkv6", which plait does not)"},
+      {config, R"("llama")", R"("rwkv9")", R"(model_type is "rwkv9", which plait does not)"},
       {config, "q4f16_0", "q4f16_1", "has quants that do not fit"},
       {config, R"(value_heads": 2)", R"(value_heads": 1)", "64 rows, and the config implies 48"},
       {config, "model_config", "other", "model_config is missing"},

@@ -139,8 +139,9 @@ class CopyLoader {
   }
 
   Source make(const converted::KeptCopy& copy, const program::WeightSource& source,
-              std::int64_t spare_bytes) const {
+              std::int64_t spare_bytes) {
     return copy.make([&](const std::filesystem::path& folder, converted::Manifest& manifest) {
+      has_written_ = true;
       if (model_.calibrated_from) {
         const calibration::Effort& effort = calibration::kQuickEffort;
         write_calibrated_weights(folder, manifest, plain_.program, source,
@@ -153,11 +154,13 @@ class CopyLoader {
   }
 
   // Gives null if the cache cannot take the copy.
-  Source try_to_keep(const converted::KeptCopy& copy, const program::WeightSource& source) const {
+  Source try_to_keep(const converted::KeptCopy& copy, const program::WeightSource& source) {
     try {
       Source made = make(copy, source, converted::KeptCopy::kSpareBytes);
-      log::info("The {} weights are kept in {}.",
-                model_.calibrated_from ? "calibrated" : "converted", copy.folder().string());
+      if (has_written_) {
+        log::info("The {} weights are kept in {}.",
+                  model_.calibrated_from ? "calibrated" : "converted", copy.folder().string());
+      }
       return made;
     } catch (const Error& error) {
       log::warning(
@@ -174,6 +177,7 @@ class CopyLoader {
   Device& device_;
   Lender lender_;
   Source hook_;
+  bool has_written_ = false;  // Another process may make the copy while this one waits.
 };
 
 }  // namespace
