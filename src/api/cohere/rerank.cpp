@@ -27,7 +27,7 @@ class RerankReply final : public EmbeddingWriter {
         top_n_(top_n),
         gives_logits_(gives_logits),
         documents_(std::move(documents)) {
-    for (const std::string& text : documents_) document_bytes_ += sizeof text + text.size();
+    for (const std::string& text : documents_) document_bytes_ += sizeof(std::string) + text.size();
   }
 
   void add(const RequestOutput& output) override { logits_.push_back(output.embedding.at(0)); }
