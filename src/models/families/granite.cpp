@@ -39,7 +39,7 @@ Mamba2 read_granite_mamba(const Config& config) {
   const int heads = config.integer("mamba_n_heads", kHeadsRange, 128);
   const int inner =
       config.integer("mamba_expand", {1, 64}, 2) * config.integer("hidden_size", kHiddenRange);
-  if (inner % heads != 0 || inner / heads > kStateSizeRange.max) {
+  if (inner % heads != 0 || inner > heads * kStateSizeRange.max) {
     config.refuse("mamba_n_heads",
                   fmt::format("is {}, but must divide {} columns into heads of at most {}", heads,
                               inner, kStateSizeRange.max));
