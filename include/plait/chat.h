@@ -1,8 +1,11 @@
 // A conversation, as a model's chat template takes it. All text is UTF-8.
 #pragma once
+#include <cstddef>
 #include <optional>
 #include <string>
 #include <vector>
+
+#include "plait/image.h"
 
 namespace plait {
 
@@ -13,6 +16,11 @@ struct ToolCall {
   std::string arguments_json;  // A JSON object.
 };
 
+struct MessageImage {
+  Image image;
+  std::size_t offset = 0;  // The image comes after this many bytes of the message's content.
+};
+
 struct Message {
   std::string role;                    // "system", "developer", "user", "assistant", "tool", ...
   std::optional<std::string> content;  // A turn that only calls tools has none.
@@ -20,6 +28,7 @@ struct Message {
   std::optional<std::string> tool_call_id;  // The call that a "tool" message answers.
   std::optional<std::string> reasoning_content;
   std::vector<ToolCall> tool_calls;
+  std::vector<MessageImage> images;  // In the order in which they appear.
 };
 
 struct Conversation {

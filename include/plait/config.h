@@ -79,6 +79,10 @@ struct EngineConfig {
 
   // The most paths in a tree of drafts. 1 is a chain, and at 0 the engine chooses.
   int spec_tree_width = 0;
+
+  bool text_only = false;               // Leaves out the model's vision tower, and refuses images.
+  std::optional<int> max_image_tokens;  // An image that would take more is scaled down.
+  std::optional<int> max_images;        // In one request.
 };
 
 }  // namespace plait

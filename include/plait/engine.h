@@ -33,6 +33,9 @@ struct EngineStats {
   std::int64_t generated_tokens = 0;
   std::int64_t draft_tokens = 0;
   std::int64_t draft_tokens_accepted = 0;
+  std::int64_t prompt_images = 0;
+  std::int64_t encoded_images = 0;  // The vision tower ran on these. Caches served the others.
+  double encoding_seconds = 0;      // The time that it took.
 };
 
 // One thread at a time may call step(). Any thread may call the rest, at any time, and none of
@@ -56,7 +59,7 @@ class PLAIT_API Engine {
   void abort_request(RequestId id);
 
   // Runs the model once, and gives at most one output for each request. There may be none. If all
-  // requests wait for their constraints, it waits too, for up to 20 ms.
+  // requests wait for their constraints or their images, it waits too, for up to 20 ms.
   std::vector<RequestOutput> step();
   // Whether step() has anything to do, which includes saving prefixes to disk.
   bool has_work() const;
@@ -73,9 +76,11 @@ class PLAIT_API Engine {
   std::string detokenize(std::span<const TokenId> tokens, bool skip_special_tokens = false) const;
   std::string token_bytes(TokenId token) const;  // Not always whole characters.
 
-  // The conversation, through the chat template, as a prompt. Throws RequestError.
+  // The conversation, through the chat template, as a prompt. Throws RequestError, also if it has
+  // images, since tokens cannot hold them.
   std::vector<TokenId> chat_prompt(const Conversation& conversation) const;
-  // A request with that prompt, which also says where the chat's next turn will go on from.
+  // A request with that prompt and any images, which also says where the chat's next turn will go
+  // on from.
   Request chat_request(const Conversation& conversation) const;
   // The same for one of EngineConfig::lora_modules, whose own chat template it uses.
   Request chat_request(const Conversation& conversation, std::string_view adapter) const;

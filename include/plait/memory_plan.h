@@ -15,6 +15,7 @@ enum class ModelRole {
   drafter,    // A draft model or draft head, which proposes tokens for the generator to verify.
   embedder,   // Makes embeddings.
   baseline,   // The reference model of `plait perplexity --against`.
+  tower,      // The generator's vision tower. Its kv_cache_bytes are the cache of its embeddings.
 };
 
 struct MemoryPlan {
@@ -62,6 +63,10 @@ struct MemoryPlan {
   int max_num_sequence = 0;
   int prefill_chunk_size = 0;
   int max_embedding_input = 0;  // In tokens. It is 0 if no model embeds.
+  // These three are 0 if the engine takes no images.
+  int max_image_tokens = 0;    // The placeholder tokens of one image.
+  int max_images = 0;          // In one request.
+  int image_cache_tokens = 0;  // The embeddings of so many are kept.
 
   // Returns null if no model has that role.
   const Model* find(ModelRole role) const {

@@ -7,6 +7,8 @@
 #include <string_view>
 #include <vector>
 
+#include "plait/image.h"
+
 namespace plait {
 
 using TokenId = std::int32_t;
@@ -85,6 +87,15 @@ struct GenerationConfig {
   std::string adapter;  // The name of one of EngineConfig::lora_modules, or empty for none.
 };
 
+// The tokens of a prompt that stand for an image. The image's embeddings replace those of the
+// model's placeholder tokens among them, which must be as many and as grouped as the model's
+// processor makes them. Any others, such as the markers between tiles, stay tokens.
+struct ImageSpan {
+  Image image;
+  int start = 0;  // An index into the prompt.
+  int length = 0;
+};
+
 struct Request {
   RequestId id = 0;  // The caller's choice, unique among the engine's unfinished requests.
   std::vector<TokenId> prompt;
@@ -98,6 +109,8 @@ struct Request {
   // Up to two lengths of the prompt from which later requests are likely to go on. A recurrent
   // model keeps snapshots there, and not at the prompt's end. They never change the answer.
   std::vector<int> cache_breakpoints;
+  // They ascend and do not overlap. A placeholder token outside of them is a token like any other.
+  std::vector<ImageSpan> images;
 };
 
 // How to cut an embedding's input that is too long. The special tokens around it stay.

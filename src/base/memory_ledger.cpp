@@ -19,13 +19,15 @@ struct UseRule {
 };
 
 // The rules follow MemoryUse's order. The limits overlap, but a lone request can reach each. What
-// is stored stays, so it has only the share that the largest request leaves.
+// is stored stays, so it has only the share that the largest request leaves. Requests wait in the
+// queue for their pixels, so those have only the share that a full queue and the store leave.
 constexpr UseRule kUseRules[] = {
     {8, "Receiving this request", "requests that are arriving", "Send less in each request"},
     {24, "Reading this request", "reading requests", "Send less in each request"},
     {12, "This request", "the queue", "Ask for fewer prompts, samples or tokens in each request"},
     {16, "This answer", "answers", "Stream it, ask for less in each request"},
-    {1, "This response", "stored responses", "Set store to false"}};
+    {1, "This response", "stored responses", "Set store to false"},
+    {16, "Decoding this image", "decoding images", "Send a smaller image"}};
 
 constexpr std::size_t kMinReleaseBytes = 2 * kMiB;
 constexpr std::size_t kWorkingStepBytes = 4 * kKiB;

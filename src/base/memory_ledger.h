@@ -18,6 +18,7 @@ enum class MemoryUse {
   queue,        // Requests that have arrived, until they are answered.
   replies,      // Replies that are being built, or that wait for their readers.
   stored,       // Responses that are kept for later requests.
+  pixels,       // Images that are being decoded, and their tiles until a tower has read them.
 };
 
 // It is not an Error, so that no caller takes it for a fault in the request's content.
@@ -50,7 +51,7 @@ class MemoryLedger {
 
  private:
   friend class MemoryCharge;
-  static constexpr std::size_t kUses = 5;
+  static constexpr std::size_t kUses = 6;
 
   bool try_grow(MemoryUse use, std::size_t from, std::size_t to);
   void give_back(MemoryUse use, std::size_t bytes);

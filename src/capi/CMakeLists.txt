@@ -11,7 +11,7 @@ target_compile_features(plait_library INTERFACE cxx_std_20)
 # What include/plait marks PLAIT_API, the types of its exceptions, and a wheel's main().
 plait_export_only(plait_library plait_* _ZN5plait6Engine* _ZNK5plait6Engine* _ZN5plait11plan_memory*
                   _ZN5plait8describe* _ZN5plait8ChatTurn* _ZNK5plait8ChatTurn*
-                  _ZN5plait7Runtime* _ZNK5plait7Runtime*
+                  _ZN5plait7Runtime* _ZNK5plait7Runtime* _ZN5plait5Image* _ZNK5plait5Image*
                   _ZTIN5plait* _ZTSN5plait* _ZTVN5plait* main*)
 # Its signal handler and the destructors of its threads must outlast a dlclose().
 target_link_options(plait_library PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:-z,nodelete>)
