@@ -1,6 +1,6 @@
 # The folders of src/, lowest first.
-set(PLAIT_LAYERS base program backend calibration formats models kv sampling text grammar scheduler speculation
-                 engine chat api capi server cli)
+set(PLAIT_LAYERS base image program backend calibration formats models kv sampling text grammar scheduler
+                 speculation engine chat api capi server cli)
 
 # Most of a source's compile time goes to headers, so the sources of a folder are compiled together.
 # Names that are local to a file must therefore be unique in its folder.
