@@ -83,6 +83,9 @@ struct EngineConfig {
   bool text_only = false;               // Leaves out the model's vision tower, and refuses images.
   std::optional<int> max_image_tokens;  // An image that would take more is scaled down.
   std::optional<int> max_images;        // In one request.
+  // A GGUF model's vision tower: a file, or the name of one beside the model. By default it is
+  // found.
+  std::string mmproj;
 };
 
 }  // namespace plait

@@ -1,1 +1,1 @@
-plait_layer(models USES formats program)
+plait_layer(models USES formats image program)

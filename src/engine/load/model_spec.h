@@ -19,6 +19,8 @@ class AdapterSet;
 
 namespace plait::engine {
 
+struct VisionSpec;
+
 // Why a model is being read. A plan downloads no weights.
 enum class Purpose { plan, run };
 
@@ -55,6 +57,10 @@ struct ModelSpec {
   std::vector<Adapter> adapters;
   std::shared_ptr<const formats::lora::AdapterSet> adapter_set;
   std::optional<ImposedWindow> window;  // impose_window() has put it in the program.
+  // A served model that takes images has this, from engine/load/vision.h. Any other has the reason
+  // to refuse one, in whole sentences.
+  std::shared_ptr<const VisionSpec> vision;
+  std::string why_no_images = "This model takes only text.";
 };
 
 ModelSpec read_model_spec(std::string_view model, std::optional<Quantization> quantization);
