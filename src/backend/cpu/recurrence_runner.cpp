@@ -4,10 +4,19 @@
 #include <optional>
 #include <type_traits>
 
+#include "backend/positions.h"
 #include "backend/recurrence.h"
 
 namespace plait::backend::cpu {
 namespace {
+
+// Whether the state of the position's block is still there when the step ends. In a long prompt,
+// most blocks are overwritten by the next.
+bool outlasts_step(const Segment& segment, int position) {
+  const int block = position / kPageTokens;
+  const int last_block = (segment.first_position + segment.token_count) / kPageTokens;
+  return block == last_block || state_of(segment, block) != state_of(segment, block + 1);
+}
 
 // Convolves the columns [first, first + kFilterColumns) of every row.
 void convolve_columns(const HostExecutor& step, const program::Convolve& op, const Kernels& kernels,
@@ -40,13 +49,21 @@ void convolve_columns(const HostExecutor& step, const program::Convolve& op, con
       return step.state(*token.segment, position, op.state_slot) + index * in.stride + first;
     };
     const int in_block = token.position % kPageTokens;
-    for (int tap = 0; token.position == 0 && tap < op.taps - 1; ++tap) {
+    const int earlier = op.taps - 1;
+    for (int tap = 0; token.position == 0 && tap < earlier; ++tap) {
       std::fill_n(history(0, tap), columns, 0.0F);
     }
-    float* const seen = history(token.position, in_block);
-    std::copy_n(in[row].data() + first, columns, seen + (op.taps - 1) * in.stride);
+    // Only a segment's first rows read the state. The rest find their taps in the input.
+    const bool reads_state = token.position - token.segment->first_position < earlier;
+    if (reads_state || outlasts_step(*token.segment, token.position)) {
+      std::copy_n(in[row].data() + first, columns, history(token.position, in_block + earlier));
+    }
+    const float* const seen =
+        reads_state ? history(token.position, in_block) : in[row - earlier].data() + first;
     kernels.convolve(filters, op.taps, seen, in.stride, padded(out, row).subspan(first, columns));
-    for (int tap = 0; in_block == kPageTokens - 1 && tap < op.taps - 1; ++tap) {
+    if (in_block < kPageTokens - 1) continue;
+    if (!reads_state && !outlasts_step(*token.segment, token.position + 1)) continue;
+    for (int tap = 0; tap < earlier; ++tap) {
       std::copy_n(seen + (tap + 1) * in.stride, columns, history(token.position + 1, tap));
     }
   }
