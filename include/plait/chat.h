@@ -29,6 +29,9 @@ struct Message {
   std::optional<std::string> reasoning_content;
   std::vector<ToolCall> tool_calls;
   std::vector<MessageImage> images;  // In the order in which they appear.
+  // The offsets of the newlines that only join two text parts. In a message with images, a template
+  // that takes parts gets them apart, and without the newline.
+  std::vector<std::size_t> part_breaks;
 };
 
 struct Conversation {
