@@ -29,7 +29,25 @@ inline constexpr std::array<StateSpan, 1> kLoneState = {{{std::numeric_limits<in
 
 inline constexpr int kNoAdapter = 0;
 
-// Consecutive tokens of one sequence. A sequence has at most one segment in a batch.
+// Consecutive tokens of a sequence that an image fills, for the program's ImageInput ops.
+struct ImageRun {
+  int first_position;
+  int token_count;
+  // A row for each of those tokens, back to back, of at least Program::image_width(). Only the rows
+  // of a segment's own tokens are read.
+  std::span<const float> rows;
+
+  int end() const { return first_position + token_count; }
+  std::span<const float> row(int position) const {
+    const size_t width = rows.size() / token_count;
+    return rows.subspan((position - first_position) * width, width);
+  }
+};
+
+using RopePosition = std::array<int, program::Rope::kAxes>;
+
+// Consecutive tokens of one sequence. A sequence has at most one segment in a batch, unless its
+// program has passes.
 struct Segment {
   int first_position;
   int token_count;
@@ -43,6 +61,18 @@ struct Segment {
   // Selects Rope::long_frequencies. It must be the same for all positions that share the pages.
   bool long_rope = false;
   int adapter = kNoAdapter;  // Selects the LowRankUpdates. The same holds for it.
+
+  // These ascend, and may reach beyond the segment or lie outside it. But if any attention
+  // `sees_whole_images`, the segment must not end within one. The tokens that they fill still need
+  // ids that are in the vocabulary.
+  std::span<const ImageRun> images = {};
+  // Where RoPE puts each of the segment's tokens. If this is empty, a token is at its position plus
+  // `rope_shift` on every axis. Neither moves it in the cache, or changes what it sees.
+  std::span<const RopePosition> rope_positions = {};
+  int rope_shift = 0;
+  // For a program with passes: the segment's tokens see these positions, which include their own.
+  int first_seen = 0;
+  int end_seen = 0;
 };
 
 struct PageCopy {
@@ -68,6 +98,7 @@ struct Batch {
   std::vector<PageCopy> copies;        // Made first, in order.
   std::span<const float> input;        // For a program with an Input op: its rows, back to back.
   std::vector<PageCopy> state_copies;  // These work as `copies` do, on recurrent states.
+  int pass = 0;                        // For a program with passes: the one that runs.
 
   void clear() {
     tokens.clear();
@@ -256,6 +287,9 @@ class Backend {
   virtual ~Backend() = default;
 
   virtual std::string description() const = 0;  // Such as "CPU, AVX2, 8 threads".
+
+  // A back end that spans ranks has one for this process alone, which runs a whole program.
+  virtual Backend* of_this_rank() const { return nullptr; }
 
   // Takes about a second, and up to `spare_bytes` of memory meanwhile.
   virtual Roofline measure_roofline(std::int64_t /*spare_bytes*/) { return {}; }

@@ -14,15 +14,27 @@ struct Visible {
   int from;  // The token sees them from this position.
 };
 
+// Returns the run that fills a position, if there is one.
+const ImageRun* image_at(const Segment& segment, int position);
+
+// The last position that any of the segment's tokens may see.
+inline int last_seen_by(const Segment& segment) {
+  return std::max(segment.first_position + segment.token_count, segment.end_seen) - 1;
+}
+
 // What an Attention op's tokens see.
 struct Mask {
   explicit Mask(const program::Attention::Shape& shape)
-      : window(shape.window), causal(shape.causal) {}
+      : window(shape.window), causal(shape.causal), sees_whole_images(shape.sees_whole_images) {}
 
   Visible around(const Segment& segment, int position) const {
-    int last = causal ? position : segment.first_position + segment.token_count - 1;
+    const int first = window.first_visible(position);
+    if (causal) {
+      return {first, sees_whole_images ? last_of_image(segment, position) : position, position};
+    }
+    int last = last_seen_by(segment);
     if (window.size > 0) last = std::min(last, position + window.size - 1);
-    return {window.first_visible(position), last, position};
+    return {std::max(first, segment.first_seen), last, position};
   }
   // A window's sink tokens are a second pass, which sees them as if they came right before it.
   Visible sinks(int position) const {
@@ -33,6 +45,10 @@ struct Mask {
 
   program::Window window;
   bool causal;
+  bool sees_whole_images;
+
+ private:
+  static int last_of_image(const Segment& segment, int position);
 };
 
 // `table` has the bias's table, if there is one. `head` counts among the op's own.

@@ -1,6 +1,7 @@
 // The buffer pass: liveness, and a first-fit place for each value.
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "program/compile.h"
 
@@ -40,8 +41,11 @@ void assign_stage(Program& program, Stage& stage, int Value::*offset,
   for (const auto& [value, at] : last_use) dying[at].push_back(value);
 
   Allocator allocator;
+  std::set<ValueId> placed;  // Several passes may make the same value.
   const auto place = [&](const std::vector<ValueId>& values) {
-    for (const ValueId id : values) program[id].*offset = allocator.take(program[id].stride());
+    for (const ValueId id : values) {
+      if (placed.insert(id).second) program[id].*offset = allocator.take(program[id].stride());
+    }
   };
   place(given);
   for (size_t at = 0; at < stage.ops.size(); ++at) {

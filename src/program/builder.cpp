@@ -60,6 +60,14 @@ ValueId Builder::embed_row(const Tensor& table, int rows, int width, int row) {
                 width);
 }
 
+ValueId Builder::embed_images(ValueId embedded) {
+  return record(ImageInput{false, 0, embedded}, width(embedded));
+}
+
+ValueId Builder::add_deepstack(ValueId residual, int level) {
+  return record(ImageInput{true, (level + 1) * width(residual), residual}, width(residual));
+}
+
 ValueId Builder::rms_norm(ValueId in, const Tensor& gain, float epsilon) {
   return rms_norm_heads(in, width(in), gain, epsilon);
 }
@@ -142,6 +150,9 @@ Attention Builder::attention_op(ValueId query, ValueId key, ValueId value, Atten
   PLAIT_CHECK(width(query) == shape.heads * shape.head_size);
   PLAIT_CHECK(width(key) == shape.kv_heads * shape.head_size && width(value) % shape.kv_heads == 0);
   PLAIT_CHECK(2 * std::ssize(rope.frequencies) <= shape.head_size);
+  PLAIT_CHECK(rope.axes.empty() || rope.axes.size() == rope.frequencies.size());
+  for (const int axis : rope.axes) PLAIT_CHECK(axis >= 0 && axis < Rope::kAxes);
+  PLAIT_CHECK(shape.causal ? !shape.in_windows : !shape.sees_whole_images);
   shape.value_size = width(value) / shape.kv_heads;
   Attention op{shape, program_.rope_index(rope), query, key, value};
   op.sink_rope = op.rope;
@@ -229,6 +240,7 @@ ValueId Builder::wkv(ValueId query, ValueId key, ValueId value, std::optional<Va
 }
 
 ValueId Builder::activate(ValueId in, Activation activation) {
+  if (activation == Activation::quick_gelu) return gate(in, scale(in, 1.702F));
   return record(Activate{activation, in}, width(in));
 }
 
@@ -253,6 +265,10 @@ ValueId Builder::clamp(ValueId in, float low, float high) {
   op.low = low;
   op.high = high;
   return out;
+}
+
+ValueId Builder::clip(ValueId in, const Tensor& low, const Tensor& high) {
+  return record(Clip{vector(low, 1), vector(high, 1), in}, width(in));
 }
 
 ValueId Builder::elementwise(Combine::Kind kind, ValueId left, ValueId right) {

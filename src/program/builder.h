@@ -32,6 +32,10 @@ class Builder {
   ValueId embed_tokens(const Tensor& table, int vocabulary, int width);
   ValueId embed_positions(const Tensor& table, int positions, int width);
   ValueId embed_row(const Tensor& table, int rows, int width, int row);  // Every token gets it.
+  // An image's row is its embedding, which replaces a token's after any scaling, and then one more
+  // as wide for each level of DeepStack, counted from 0.
+  ValueId embed_images(ValueId embedded);
+  ValueId add_deepstack(ValueId residual, int level);
 
   ValueId rms_norm(ValueId in, const Tensor& gain, float epsilon);
   ValueId rms_norm_heads(ValueId in, int head_size, const Tensor& gain, float epsilon);
@@ -76,6 +80,7 @@ class Builder {
   ValueId affine(ValueId in, const std::optional<Tensor>& gain,
                  const std::optional<Tensor>& bias = {}, std::optional<int> size = {});
   ValueId clamp(ValueId in, float low, float high);
+  ValueId clip(ValueId in, const Tensor& low, const Tensor& high);  // Each has one element.
   ValueId add(ValueId left, ValueId right);
   ValueId subtract(ValueId left, ValueId right);
   ValueId multiply(ValueId left, ValueId right);

@@ -11,8 +11,18 @@ class WeightKeeper {
       : whole_(whole), part_(part), new_ids_(whole.weights.size()) {}
 
   void keep_for(Op& op) {
-    std::visit(Overloaded{[](Input&) {}, [](Activate&) {}, [](Combine&) {}, [](Concatenate&) {},
-                          [](Scale&) {}, [](AllGather&) {}, [](Slice&) {}, [](Offload&) {},
+    std::visit(Overloaded{[](Input&) {},
+                          [](Activate&) {},
+                          [](Combine&) {},
+                          [](Concatenate&) {},
+                          [](Scale&) {},
+                          [](AllGather&) {},
+                          [](Slice&) {},
+                          [](Offload&) {},
+                          [](ImageInput&) {},
+                          [](Spill&) {},
+                          [](Reload&) {},
+                          [this](Clip& clip) { keep(clip.low, clip.high); },
                           [this](Embed& embed) { keep(embed.table, embed.updates); },
                           [this](Norm& norm) { keep(norm.gain, norm.bias); },
                           [this](Attention& attention) {

@@ -12,46 +12,53 @@ std::vector<WeightId> Experts::Expert::matrices() const {
 }
 
 Values inputs_of(const Op& op) {
-  return std::visit(
-      Overloaded{[](const Input&) { return Values{}; }, [](const Embed&) { return Values{}; },
-                 [](const Norm& norm) { return Values{norm.in}; },
-                 [](const Activate& activate) { return Values{activate.in}; },
-                 [](const Affine& affine) { return Values{affine.in}; },
-                 [](const HeadMatMul& matmul) { return Values{matmul.in}; },
-                 [](const Gather& gather) { return Values{gather.in}; },
-                 [](const Scale& scale) { return Values{scale.in}; },
-                 [](const Slice& slice) { return Values{slice.in}; },
-                 [](const AllGather& gather) { return Values{gather.in}; },
-                 [](const Offload& offload) { return Values{offload.in}; },
-                 [](const Combine& combine) {
-                   return Values{combine.left, combine.right};
-                 },
-                 [](const Concatenate& both) {
-                   return Values{both.left, both.right};
-                 },
-                 [](const Experts& experts) {
-                   return Values{experts.in, experts.scores};
-                 },
-                 [](const Attention& heads) {
-                   Values values{heads.query, heads.key, heads.value};
-                   if (heads.latent_query) values.push_back(*heads.latent_query);
-                   return values;
-                 },
-                 [](const Convolve& filter) { return Values{filter.in}; },
-                 [](const LinearAttention& heads) {
-                   Values values{heads.query, heads.key, heads.value};
-                   if (heads.dt) values.push_back(*heads.dt);
-                   if (heads.beta) values.push_back(*heads.beta);
-                   return values;
-                 },
-                 [](const MatMul& matmul) {
-                   Values values{matmul.in};
-                   for (const MatMul::Part& part : matmul.parts) {
-                     if (part.residual) values.push_back(*part.residual);
-                   }
-                   return values;
-                 }},
-      op);
+  return std::visit(Overloaded{[](const Input&) { return Values{}; },
+                               [](const Embed&) { return Values{}; },
+                               [](const Reload&) { return Values{}; },
+                               [](const Spill& spill) { return Values{spill.in}; },
+                               [](const ImageInput& images) { return Values{images.in}; },
+                               [](const Clip& clip) { return Values{clip.in}; },
+                               [](const Norm& norm) { return Values{norm.in}; },
+                               [](const Activate& activate) { return Values{activate.in}; },
+                               [](const Affine& affine) { return Values{affine.in}; },
+                               [](const HeadMatMul& matmul) { return Values{matmul.in}; },
+                               [](const Gather& gather) { return Values{gather.in}; },
+                               [](const Scale& scale) { return Values{scale.in}; },
+                               [](const Slice& slice) { return Values{slice.in}; },
+                               [](const AllGather& gather) { return Values{gather.in}; },
+                               [](const Offload& offload) { return Values{offload.in}; },
+                               [](const Combine& combine) {
+                                 return Values{combine.left, combine.right};
+                               },
+                               [](const Concatenate& both) {
+                                 return Values{both.left, both.right};
+                               },
+                               [](const Experts& experts) {
+                                 return Values{experts.in, experts.scores};
+                               },
+                               [](const Attention& heads) {
+                                 if (!heads.attends) return Values{heads.key, heads.value};
+                                 Values values{heads.query, heads.key, heads.value};
+                                 if (!heads.stores && !heads.shape.causal)
+                                   values.resize(1);  // A pass stored.
+                                 if (heads.latent_query) values.push_back(*heads.latent_query);
+                                 return values;
+                               },
+                               [](const Convolve& filter) { return Values{filter.in}; },
+                               [](const LinearAttention& heads) {
+                                 Values values{heads.query, heads.key, heads.value};
+                                 if (heads.dt) values.push_back(*heads.dt);
+                                 if (heads.beta) values.push_back(*heads.beta);
+                                 return values;
+                               },
+                               [](const MatMul& matmul) {
+                                 Values values{matmul.in};
+                                 for (const MatMul::Part& part : matmul.parts) {
+                                   if (part.residual) values.push_back(*part.residual);
+                                 }
+                                 return values;
+                               }},
+                    op);
 }
 
 bool mixes_tokens(const Op& op) {
@@ -65,6 +72,10 @@ bool marks_a_layer(const Op& op) {
 
 Values outputs_of(const Op& op) {
   return std::visit(Overloaded{[](const auto& single) { return Values{single.out}; },
+                               [](const Spill&) { return Values{}; },
+                               [](const Attention& heads) {
+                                 return heads.attends ? Values{heads.out} : Values{};
+                               },
                                [](const MatMul& matmul) {
                                  Values values;
                                  values.reserve(matmul.parts.size());

@@ -35,6 +35,14 @@ struct Embed {
   std::vector<LowRankUpdate> updates = {};  // Their input is 1 for the row, and otherwise 0.
 };
 
+// Brings in a vision tower's rows, at the tokens that Segment::images fill. Other tokens keep `in`.
+struct ImageInput {
+  bool adds;  // It adds to `in`, as DeepStack does (Meng et al., 2024), or else replaces it.
+  int first;  // It reads an image's row from this column on.
+  ValueId in;
+  ValueId out;
+};
+
 // RMSNorm or LayerNorm. If a row is several times as long as the gain, it holds attention heads,
 // and each is normalized on its own (QK-norm).
 struct Norm {
@@ -58,7 +66,8 @@ enum class Activation {
   sigmoid,
   tanh,
   exp,
-  softplus
+  softplus,
+  quick_gelu  // x * sigmoid(1.702 * x). The Builder records it as a gate, so no op has it.
 };
 
 // Whether a MatMul or an Experts op can apply it. The others need an Activate op, which keeps them
@@ -162,6 +171,8 @@ struct Experts {
 
 // Rotary positions. Dimension i pairs with i + frequencies.size(); later ones pass through.
 struct Rope {
+  static constexpr int kAxes = 3;  // Time, height and width.
+
   // Multiplies the query at position p by 1 + strength * log(1 + floor((p + offset) / period)).
   struct QueryGrowth {
     float strength = 0;
@@ -179,6 +190,10 @@ struct Rope {
   std::vector<float> long_frequencies;
   bool interleaved = false;  // Dimension 2 * i pairs with 2 * i + 1 instead.
   QueryGrowth query_growth = {};
+  // M-RoPE, and the 2D RoPE of vision towers: for each frequency, the axis of a token's
+  // backend::RopePosition that it turns by. If this is empty, all turn by the first. For any other
+  // pairing of dimensions, such as within each half of a head, gather queries and keys alike first.
+  std::vector<int> axes = {};
 
   // If not 0, the cache keeps only this many tokens, and a position counts within the cache. Only
   // distances matter, so the angles run on past it, but in a rope that is `for_sink_tokens`.
@@ -216,6 +231,11 @@ struct Attention {
     // sliding window then reaches as far ahead as it does back.
     bool causal = true;
     int value_size = 0;  // The Builder sets it, from the width of the value.
+    // A causal op's token that an image fills also sees the rest of its backend::ImageRun, as in
+    // Gemma. A window still bounds how far back it sees.
+    bool sees_whole_images = false;
+    // In a vision tower, a row sees only the rows of its own window (models::TilePlan::windows).
+    bool in_windows = false;
   };
 
   Shape shape;
@@ -236,6 +256,7 @@ struct Attention {
   std::optional<ValueId> latent_query;
   std::optional<PositionBias> bias;  // It is added after the soft cap.
   int sink_rope = 0;                 // It rotates a query for the window's sink tokens.
+  bool attends = true;               // split_passes() makes ops that only store.
 };
 
 // A causal depthwise conv1d. Each column has its own filter over its last `taps` values, which are
@@ -336,6 +357,14 @@ struct Affine {
   float high = std::numeric_limits<float>::infinity();
 };
 
+// out = min(max(in, low), high), for bounds that are weights of one element each.
+struct Clip {
+  WeightId low;
+  WeightId high;
+  ValueId in;
+  ValueId out;
+};
+
 struct Concatenate {
   ValueId left;
   ValueId right;
@@ -391,9 +420,21 @@ struct Offload {
   ValueId out;
 };
 
-using Op = std::variant<Input, Embed, Norm, MatMul, HeadMatMul, Experts, Attention, Activate,
-                        Affine, Combine, Concatenate, Gather, Scale, Convolve, LinearAttention,
-                        Slice, AllGather, Offload>;
+// These keep a value from one pass to a later one, in the state of each token's block of 16
+// positions. split_passes() makes them. The values of one slot have the same stride.
+struct Spill {
+  int state_slot;
+  ValueId in;
+};
+
+struct Reload {
+  int state_slot;
+  ValueId out;
+};
+
+using Op = std::variant<Input, Embed, ImageInput, Norm, MatMul, HeadMatMul, Experts, Attention,
+                        Activate, Affine, Clip, Combine, Concatenate, Gather, Scale, Convolve,
+                        LinearAttention, Slice, AllGather, Offload, Spill, Reload>;
 
 std::vector<ValueId> inputs_of(const Op& op);
 std::vector<ValueId> outputs_of(const Op& op);

@@ -24,6 +24,21 @@ const Output& Program::output(std::string_view name) const {
   return *found;
 }
 
+std::span<const Op> Program::pass(int index) const {
+  if (pass_ends.empty()) return body.ops;
+  PLAIT_CHECK(index >= 0 && index < std::ssize(pass_ends));
+  return std::span(body.ops).first(pass_ends[index]).subspan(index > 0 ? pass_ends[index - 1] : 0);
+}
+
+int Program::image_width() const {
+  int width = 0;
+  for (const Op& op : body.ops) {
+    const auto* images = std::get_if<ImageInput>(&op);
+    if (images != nullptr) width = std::max(width, images->first + (*this)[images->out].width);
+  }
+  return width;
+}
+
 std::int64_t Program::parameter_count() const {
   std::int64_t count = 0;
   for (const Weight& weight : weights) count += std::int64_t{weight.rows} * weight.columns;

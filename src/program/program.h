@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <limits>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -88,6 +89,7 @@ struct Program {
   Stage output_stage;
   std::vector<ValueId> carried;
   CacheLayout cache;
+  std::vector<int> pass_ends = {};  // split_passes() sets where in the body each pass ends.
 
   const Weight& operator[](WeightId id) const { return weights[static_cast<size_t>(id)]; }
   const Value& operator[](ValueId id) const { return values[static_cast<size_t>(id)]; }
@@ -98,6 +100,8 @@ struct Program {
 
   const Output& output(std::string_view name) const;
   std::int64_t parameter_count() const;
+  std::span<const Op> pass(int index) const;  // Without passes, the whole body is pass 0.
+  int image_width() const;  // ImageInput ops read this many columns of an image's rows, or 0.
 };
 
 }  // namespace plait::program

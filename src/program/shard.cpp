@@ -122,6 +122,8 @@ class Sharder {
 
   static void add(const AllGather& /*op*/) { PLAIT_CHECK(false); }
   static void add(const Offload& /*op*/) { PLAIT_CHECK(false); }
+  static void add(const Spill& /*op*/) { PLAIT_CHECK(false); }
+  static void add(const Reload& /*op*/) { PLAIT_CHECK(false); }
 
   void add(const Input& op) { emit(Input{made(op.out)}); }
 
@@ -141,6 +143,12 @@ class Sharder {
                    .in = found,
                    .out = made(op.out),
                    .merges_lookups = true});
+  }
+
+  void add(const ImageInput& op) {
+    const Sharding sharding = sharding_for({op.in});
+    emit(ImageInput{op.adds, op.first + (sharding.empty() ? 0 : sharding[rank_].first),
+                    local(op.in, sharding), made(op.out, sharding)});
   }
 
   void add(const Norm& op) {
@@ -258,6 +266,11 @@ class Sharder {
   void add(const Scale& op) {
     const Sharding sharding = sharding_for({op.in});
     emit(Scale{op.factor, op.cap, local(op.in, sharding), made(op.out, sharding)});
+  }
+
+  void add(const Clip& op) {
+    const Sharding sharding = sharding_for({op.in});
+    emit(Clip{shard_of(op.low), shard_of(op.high), local(op.in, sharding), made(op.out, sharding)});
   }
 
   void add(const Combine& op) {

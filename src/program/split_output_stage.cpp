@@ -20,7 +20,8 @@ void split_output_stage(Program& program) {
   for (auto op = ops.rbegin(); op != ops.rend(); ++op) {
     const std::vector<ValueId> inputs = inputs_of(*op);
     const std::vector<ValueId> outputs = outputs_of(*op);
-    const bool reads_the_batch = inputs.empty() || mixes_tokens(*op);
+    const bool reads_the_batch =
+        inputs.empty() || mixes_tokens(*op) || std::holds_alternative<ImageInput>(*op);
     if (reads_the_batch ||
         std::ranges::any_of(outputs, [&](ValueId id) { return for_every_token.contains(id); })) {
       for_every_token.insert(inputs.begin(), inputs.end());

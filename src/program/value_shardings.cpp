@@ -96,6 +96,8 @@ void ValueShardings::link_values_of(const Op& op) {
   std::visit(Overloaded{[](const auto&) {}, [&](const Activate& each) { link(each.in, each.out); },
                         [&](const Scale& each) { link(each.in, each.out); },
                         [&](const Affine& each) { link(each.in, each.out); },
+                        [&](const Clip& each) { link(each.in, each.out); },
+                        [&](const ImageInput& each) { link(each.in, each.out); },
                         [&](const Convolve& each) { link(each.in, each.out); },
                         [&](const Combine& each) {
                           link(each.left, each.out);

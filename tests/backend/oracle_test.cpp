@@ -64,6 +64,16 @@ class Oracle {
   // No recorded program has these.
   static Row compute(const AllGather& /*op*/) { return {}; }
   static Row compute(const Offload& /*op*/) { return {}; }
+  static Row compute(const Spill& /*op*/) { return {}; }
+  static Row compute(const Reload& /*op*/) { return {}; }
+
+  Row compute(const ImageInput& op) const { return now(op.in); }
+
+  Row compute(const Clip& op) {
+    Row y = now(op.in);
+    for (double& x : y) x = std::min(std::max(x, weight(op.low)[0]), weight(op.high)[0]);
+    return y;
+  }
 
   Row compute(const Embed& op) {
     if (op.row) return weight(op.table, *op.row);
@@ -204,6 +214,8 @@ class Oracle {
         return std::exp(x);
       case Activation::softplus:
         return std::log1p(std::exp(x));
+      case Activation::quick_gelu:
+        return x / (1 + std::exp(-1.702 * x));
       case Activation::none:
         break;
     }

@@ -149,9 +149,10 @@ void AttentionRunner::attend_in_parallel(const AttentionJob& job, int items, int
 void AttentionRunner::run(const program::Attention& op) {
   const AttentionJob job{
       step_, kernels_, op, {op.shape.head_size, op.shape.value_size, cache_type_}, Mask(op.shape)};
+  if (op.stores) store_keys_and_values(job);
+  if (!op.attends) return;
   const Rows out = step_.value(op.out);
   for (int row = 0; row < step_.rows(); ++row) clear_padding(out, row);
-  if (op.stores) store_keys_and_values(job);
   make_tiles(job);
 
   int splits = 0;

@@ -228,8 +228,10 @@ std::optional<FusedAttention> fuse_attention(const program::Program& program,
 void record_attention(std::span<ChunkRecorder> chunks, const FusedAttention& fused) {
   const program::Attention& op = fused.op;
   for (ChunkRecorder& chunk : chunks.first(op.stores ? chunks.size() : 0)) {
-    record_preparation(chunk, fused, chunk.chunk == 0 ? Prepared::all : Prepared::keys_and_values);
+    const bool with_queries = chunk.chunk == 0 && op.attends;
+    record_preparation(chunk, fused, with_queries ? Prepared::all : Prepared::keys_and_values);
   }
+  if (!op.attends) return;
   for (ChunkRecorder& chunk : chunks) {
     for (int pass = 0; pass < passes_of(op.shape.window); ++pass) {
       if (!op.stores || chunk.chunk > 0 || pass > 0) {

@@ -13,7 +13,8 @@ class GraphCapturer {
   GraphCapturer(const Workspace& space, const StageBuffers& stage, const ShapeClass& shape)
       : space_(space),
         is_output_stage_(&stage == &space.output_stage),
-        writer_(space.queue.device(), space.rates) {
+        writer_(space.queue.device(), space.rates),
+        later_(space.ops_of(stage, shape.pass)) {
     ShapeClass of_chunk = shape;
     of_chunk.rows = std::min(shape.rows, stage.plan.chunk_rows);
     for (int chunk = 0; chunk * of_chunk.rows < shape.rows; ++chunk) {
@@ -24,8 +25,7 @@ class GraphCapturer {
   CapturedGraph record() {
     for (ChunkRecorder& chunk : chunks_) record_table_upload(chunk);
     if (is_output_stage_) add_picks();
-    for (later_ = (is_output_stage_ ? space_.program.output_stage : space_.program.body).ops;
-         !later_.empty();) {
+    while (!later_.empty()) {
       if (const auto fused = fuse_attention(space_.program, later_)) {
         later_ = fused->later;
         record_attention(chunks_, *fused);

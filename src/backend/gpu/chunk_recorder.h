@@ -47,7 +47,9 @@ void record_table_upload(ChunkRecorder& chunk);
 void record_pick(ChunkRecorder& output_chunk, program::ValueId id, int body_chunk);
 void record_norm(ChunkRecorder& chunk, const program::Norm& op, bool also_quantizes);
 void record_op(ChunkRecorder& chunk, const program::Embed& op);
+void record_op(ChunkRecorder& chunk, const program::ImageInput& op);
 void record_op(ChunkRecorder& chunk, const program::Activate& op);
+void record_op(ChunkRecorder& chunk, const program::Clip& op);
 void record_op(ChunkRecorder& chunk, const program::Affine& op);
 void record_op(ChunkRecorder& chunk, const program::Combine& op);
 void record_op(ChunkRecorder& chunk, const program::Concatenate& op);
@@ -80,5 +82,7 @@ void record_attention(std::span<ChunkRecorder> chunks, const FusedAttention& fus
 // These are in sequence_ops.cpp.
 void record_op(ChunkRecorder& chunk, const program::Convolve& op);
 void record_op(ChunkRecorder& chunk, const program::LinearAttention& op);
+void record_op(ChunkRecorder& chunk, const program::Spill& op);
+void record_op(ChunkRecorder& chunk, const program::Reload& op);
 
 }  // namespace plait::backend::gpu

@@ -45,6 +45,10 @@ class StageSizer {
     sizes_.chunks = ceil_div(rows_, sizes_.chunk_rows);
     sizes_.value_bytes = kWordBytes * std::max(stage.floats_per_row, 1) * sizes_.spacing();
     sizes_.quant_bytes = kVectorBytes;
+    if (is_body) {
+      sizes_.image_bytes =
+          round_up(kWordBytes * plan.image_words * sizes_.chunk_rows, kVectorBytes);
+    }
     for (const program::Op& op : stage.ops) add(op);
     for (const program::Output& output : program.outputs) {
       if (output.rows == kind) raise_to(sizes_.readback_bytes, chunk_bytes(output.value));
@@ -213,6 +217,9 @@ std::vector<PoolPlan::Slot> state_slots(const program::Program& program) {
           shape.key_size * shape.value_size +
           kPageTokens * (shape.key_size + shape.value_size + rule->decays_per_head() + 1);
       slots[rule->state_slot] = {shape.value_heads, round_up(words * kWordBytes, kVectorBytes)};
+    } else if (const auto* spill = std::get_if<program::Spill>(&op)) {
+      slots[spill->state_slot] = {program[spill->in].stride() / kBlockColumns,
+                                  kWordBytes * kBlockColumns * kPageTokens};
     }
   }
   return slots;
@@ -225,7 +232,8 @@ int bits_of(CacheType type) {
 }  // namespace
 
 int max_splits_of(const Mask& mask) {
-  if (mask.window.size == 0) return std::numeric_limits<int>::max() - kRoundSplits;
+  if (mask.window.size == 0 || mask.sees_whole_images)
+    return std::numeric_limits<int>::max() - kRoundSplits;
   const int reach = (mask.causal ? 1 : 2) * mask.window.size;
   return std::max(reach, mask.window.sink_tokens) / kSplitTokens + 3;
 }
@@ -254,7 +262,8 @@ std::optional<program::ValueId> quantized_input(const program::Program& program,
 }
 
 std::int64_t StagePlan::largest_buffer() const {
-  return std::max({value_bytes, quant_bytes, table_bytes, std::ranges::max(scratch_bytes)});
+  return std::max(
+      {value_bytes, quant_bytes, table_bytes, image_bytes, std::ranges::max(scratch_bytes)});
 }
 
 ExecutorPlan::ExecutorPlan(const program::Program& program, const Capacity& capacity,
@@ -267,6 +276,7 @@ ExecutorPlan::ExecutorPlan(const program::Program& program, const Capacity& capa
       tile_rows(tile_queries),
       rotation_words(rotation_floats(program)),
       run_words(kRunPagesAt + kPasses * static_cast<int>(program.cache.groups.size())),
+      image_words(program.image_width() > 0 ? 1 + program.image_width() : 0),
       page_layout(program, cache_bits),
       pages(page_layout.slots(), capacity.pages, buffer_limit, preferred_pool_bytes),
       states(state_slots(program), capacity.states, buffer_limit, preferred_pool_bytes) {

@@ -24,6 +24,7 @@ struct StagePlan {
   std::int64_t value_bytes = 0;  // These three are for each chunk.
   std::int64_t quant_bytes = 0;  // There are two of these, for a matmul's input and its result.
   std::int64_t table_bytes = 0;
+  std::int64_t image_bytes = 0;  // This is for each chunk too, in memory that the host writes.
   ScratchBytes scratch_bytes{};
   std::int64_t upload_bytes = 0;  // This holds one chunk of a value that the host writes.
   std::int64_t readback_bytes = 0;
@@ -53,6 +54,7 @@ struct ExecutorPlan {
   int tile_rows;       // An attention item has at most this many rows. No size depends on it.
   int rotation_words;  // Each row has this many for each rope.
   int run_words;
+  int image_words;  // A row has a flag and an image's row, or 0 if the program takes no images.
   StagePlan body;
   StagePlan output_stage;
   PageLayout page_layout;

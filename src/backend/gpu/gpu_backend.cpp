@@ -22,6 +22,12 @@ bool is_picked(const program::Output& output) {
   return output.rows == program::Output::Rows::picked;
 }
 
+bool has_image(const Segment& segment) {
+  return std::ranges::any_of(segment.images, [&](const ImageRun& run) {
+    return run.end() > segment.first_position && run.first_position <= last_seen_by(segment);
+  });
+}
+
 std::int64_t output_bytes(const program::Program& program, const program::Output& output,
                           const Capacity& capacity) {
   return kWordBytes * program[output.value].stride() *
@@ -199,8 +205,13 @@ class GpuExecutor final : public Executor {
       if (!shape.has_adapters) break;
       row_adapters_.insert(row_adapters_.end(), segment.token_count, segment.adapter);
     }
+    shape.pass = batch.pass;
+    shape.has_images =
+        space_.plan.image_words > 0 && std::ranges::any_of(batch.segments, has_image);
     for (int chunk = 0; chunk * space_.plan.body.chunk_rows < body_.rows; ++chunk) {
-      tables_.write_chunk(batch, chunk, space_.body.chunks[chunk].staged_table.open<int>(), shape);
+      RowChunk& buffers = space_.body.chunks[chunk];
+      tables_.write_chunk(batch, chunk, buffers.staged_table.open<int>(), shape);
+      if (shape.has_images) tables_.write_images(buffers.images->open<float>());
     }
     return shape;
   }

@@ -19,8 +19,7 @@ const CapturedGraph& GraphCache::graph_for(const StageBuffers& stage, const Shap
   auto kept = entries_.find({is_body, shape});
   if (kept == entries_.end()) {
     const std::int64_t ops =
-        std::ssize((is_body ? space_.program.body : space_.program.output_stage).ops) *
-        ceil_div(shape.rows, stage.plan.chunk_rows);
+        std::ssize(space_.ops_of(stage, shape.pass)) * ceil_div(shape.rows, stage.plan.chunk_rows);
     make_room(ops);
     Entry entry{capture(stage, shape), ops};
     kept = entries_.emplace(std::pair(is_body, shape), std::move(entry)).first;

@@ -111,6 +111,21 @@ void record_op(ChunkRecorder& chunk, const program::Embed& op) {
   }
 }
 
+// Each float of an image is read once, so the kernel reads it where the host wrote it.
+void record_op(ChunkRecorder& chunk, const program::ImageInput& op) {
+  if (!chunk.shape.has_images) return record_op(chunk, program::Slice{0, op.in, op.out});
+  record_elementwise(chunk,
+                     {.kind = op.adds ? kElementwiseAddImage : kElementwiseEmbedImage,
+                      .right_stride = chunk.space.plan.image_words,
+                      .first = op.first},
+                     op.in, chunk.stage.chunks[chunk.chunk].images->range(), op.out);
+}
+
+void record_op(ChunkRecorder& chunk, const program::Clip& op) {
+  record_elementwise(chunk, {.kind = kElementwiseClip}, op.in, chunk.vector(op.low), op.out,
+                     op.high);
+}
+
 void record_op(ChunkRecorder& chunk, const program::Activate& op) {
   record_elementwise(chunk,
                      {.kind = kElementwiseActivate, .activation = static_cast<int>(op.activation)},

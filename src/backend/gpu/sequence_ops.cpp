@@ -1,4 +1,5 @@
-// The dispatches of the recurrent token mixers: the convolution and linear attention.
+// The dispatches of the recurrent token mixers: the convolution and linear attention. Spills use
+// the same states.
 #include "backend/gpu/chunk_recorder.h"
 
 namespace plait::backend::gpu {
@@ -16,7 +17,30 @@ static_assert(StateRule{kDeltaRule} == StateRule::delta &&
 // These are the variants of kernels/linear_attention.comp.
 std::uint32_t state_depth(int key_size) { return key_size <= 64 ? 4 : (key_size <= 128 ? 8 : 16); }
 
+void record_spill(ChunkRecorder& chunk, int slot, program::ValueId id, bool reloads) {
+  constexpr int kBlockVectors = program::kBlockColumns / 4;
+  for (const Pool::Part& part : chunk.space.states.parts(slot)) {
+    const SpillParameters fields{.reloads = reloads,
+                                 .stride = chunk.stride(id) / 4,
+                                 .first_column = part.first_unit * kBlockVectors,
+                                 .columns = part.units * kBlockVectors};
+    chunk.writer.add({.kernel = "spill",
+                      .reads = {chunk.table()},
+                      .writes = {whole(*part.buffer), chunk.value(id)},
+                      .parameters = parameters_of(fields),
+                      .groups = {ceil_div(fields.columns, kGroupThreads), chunk.shape.rows, 1}});
+  }
+}
+
 }  // namespace
+
+void record_op(ChunkRecorder& chunk, const program::Spill& op) {
+  record_spill(chunk, op.state_slot, op.in, false);
+}
+
+void record_op(ChunkRecorder& chunk, const program::Reload& op) {
+  record_spill(chunk, op.state_slot, op.out, true);
+}
 
 void record_op(ChunkRecorder& chunk, const program::Convolve& op) {
   for (const Pool::Part& part : chunk.space.states.parts(op.state_slot)) {

@@ -77,6 +77,21 @@ void StepTableWriter::write_chunk(const Batch& batch, int chunk, std::span<int> 
   table[kStepMasksAt] = masks_at;
 }
 
+void StepTableWriter::write_images(std::span<float> out) const {
+  const int width = plan_.image_words - 1;
+  for (const Run& run : runs_) {
+    for (int at = 0; at < run.rows; ++at) {
+      const std::span<float> row = out.subspan((run.first_row + at) * plan_.image_words);
+      const ImageRun* image = image_at(*run.segment, run.position + at);
+      row[0] = image != nullptr ? 1 : 0;
+      if (image == nullptr) continue;
+      const std::span<const float> given = image->row(run.position + at);
+      PLAIT_CHECK(width <= std::ssize(given));
+      std::copy_n(given.begin(), width, row.begin() + 1);
+    }
+  }
+}
+
 int StepTableWriter::reserve(int words) {
   used_ += words;
   PLAIT_CHECK(used_ <= std::ssize(table_));
@@ -136,13 +151,13 @@ int StepTableWriter::write_pages(std::span<const PageId> table, int first, int e
 }
 
 void StepTableWriter::write_block_tables(const Run& run, int record) {
-  const int end = run.last_of_segment() / kPageTokens + 1;
+  const int end = last_seen_by(*run.segment) / kPageTokens + 1;
   for (size_t index = 0; index < program_.cache.groups.size(); ++index, record += kPasses) {
     const program::CacheGroup& group = program_.cache.groups[index];
     if (group.heads == 0) continue;
     const std::vector<PageId>& table = run.segment->page_tables[index];
-    table_[record] =
-        write_pages(table, group.window.first_visible(run.position) / kPageTokens, end);
+    const int first = std::max(group.window.first_visible(run.position), run.segment->first_seen);
+    table_[record] = write_pages(table, first / kPageTokens, end);
     table_[record + kSinkPass] =
         write_pages(table, 0, std::min(ceil_div(group.window.sink_tokens, kPageTokens), end));
   }

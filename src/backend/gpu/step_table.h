@@ -17,6 +17,8 @@ struct ShapeClass {
   int rounds = 1;               // The longest item takes this many dispatches.
   bool has_long_items = false;  // Some item takes several KV splits in turn.
   bool has_adapters = false;    // Without any, a step skips the low-rank updates.
+  bool has_images = false;      // Without any, a step does not read RowChunk::images.
+  int pass = 0;
 
   auto operator<=>(const ShapeClass&) const = default;
 };
@@ -30,6 +32,8 @@ class StepTableWriter {
 
   // Raises `shape` to cover the chunk. It never reads `table`, which is upload memory.
   void write_chunk(const Batch& batch, int chunk, std::span<int> table, ShapeClass& shape);
+  // Writes the images' rows of the last chunk that was written.
+  void write_images(std::span<float> out) const;
   // `adapters` has one for each of the body's rows, or none.
   static void write_picks(std::span<const int> rows, std::span<int> table,
                           std::span<const int> adapters = {});

@@ -22,6 +22,7 @@ StageBuffers::StageBuffers(Queue& queue, const program::Program& compiled, const
                       {allocate(plan.quant_bytes), allocate(plan.quant_bytes)},
                       allocate(plan.table_bytes),
                       Outbox(queue, plan.table_bytes, "page tables")});
+    if (plan.image_bytes > 0) chunks.back().images.emplace(queue, plan.image_bytes, "images");
   }
 }
 
@@ -64,7 +65,7 @@ Footprint Workspace::footprint(const ExecutorPlan& plan) {
   for (const StagePlan* stage : {&plan.body, &plan.output_stage}) {
     sum.buffers_bytes +=
         stage->chunks * (stage->value_bytes + 2 * stage->quant_bytes + stage->table_bytes);
-    sum.staging_bytes += stage->chunks * stage->table_bytes;
+    sum.staging_bytes += stage->chunks * (stage->table_bytes + stage->image_bytes);
   }
   for (size_t index = 0; index < plan.body.scratch_bytes.size(); ++index) {
     sum.buffers_bytes += plan.scratch_bytes(index);

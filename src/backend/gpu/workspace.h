@@ -1,6 +1,7 @@
 // All that an executor's kernels bind.
 #pragma once
 #include <array>
+#include <optional>
 #include <vector>
 
 #include "backend/gpu/executor_plan.h"
@@ -16,6 +17,7 @@ struct RowChunk {
   std::array<std::unique_ptr<Buffer>, 2> quants;  // Each holds a value in quantized form.
   std::unique_ptr<Buffer> table;
   Outbox staged_table;
+  std::optional<Outbox> images = {};
 };
 
 struct StageBuffers {
@@ -39,6 +41,9 @@ struct Workspace {
   static Footprint footprint(const ExecutorPlan& plan);
 
   Range scratch(Scratch which) const { return whole(*scratches[static_cast<size_t>(which)]); }
+  std::span<const program::Op> ops_of(const StageBuffers& stage, int pass) const {
+    return &stage == &body ? program.pass(pass) : program.output_stage.ops;
+  }
 
   Queue queue;
   const WorkRates rates;

@@ -34,6 +34,9 @@ std::vector<std::int64_t> state_offsets(const Program& program) {
       offsets.push_back(offsets.back() + history_rows(*filter) * program[filter->in].stride());
     } else if (const auto* rule = std::get_if<program::LinearAttention>(&op)) {
       offsets.push_back(offsets.back() + rule->shape.value_heads * StateLayout(*rule).floats);
+    } else if (const auto* spill = std::get_if<program::Spill>(&op);
+               spill != nullptr && spill->state_slot + 1 == std::ssize(offsets)) {
+      offsets.push_back(offsets.back() + kPageTokens * program[spill->in].stride());
     }
   }
   return offsets;
@@ -107,9 +110,9 @@ void HostExecutor::submit(const Batch& batch) {
   for (const PageCopy& copy : batch.state_copies) {
     std::memmove(state(copy.to), state(copy.from), kFloatBytes * state_offsets_.back());
   }
-  compute_rotations();
   in_head_ = false;
-  run_ops(program_.body.ops);
+  compute_rotations();
+  run_ops(program_.pass(batch.pass));
 }
 
 void HostExecutor::pick(std::span<const int> rows) {
@@ -196,12 +199,15 @@ Rotation HostExecutor::rotation(int rope, int row) const {
 }
 
 void HostExecutor::compute_rotations() {
-  for (int index = 0; index < std::ssize(program_.ropes); ++index) {
-    for (int row = 0; row < std::ssize(tokens_); ++row) {
+  const auto compute = [&](int row) {
+    for (int index = 0; index < std::ssize(program_.ropes); ++index) {
       write_rotation(program_.ropes[index], *tokens_[row].segment, tokens_[row].position,
                      rotation_row(index, row));
     }
-  }
+  };
+  // Every pass computes them again, which is worth the threads.
+  if (!program_.pass_ends.empty() && rotation_floats_ > 1) return for_each_row(compute);
+  for (int row = 0; row < rows(); ++row) compute(row);
 }
 
 void HostExecutor::run_ops(std::span<const program::Op> ops) {

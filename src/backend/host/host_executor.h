@@ -90,12 +90,17 @@ class HostExecutor : public Executor {
  private:
   void run(const program::Input& op);
   void run(const program::Embed& op);
+  void run(const program::ImageInput& op);
   void run(const program::Affine& op);
+  void run(const program::Clip& op);
   void run(const program::Concatenate& op);
   void run(const program::Gather& op);
   void run(const program::Slice& op);
   void run(const program::AllGather& op);
   void run(const program::Offload& op);
+  void run(const program::Spill& op);
+  void run(const program::Reload& op);
+  float* spilled(int row, int slot, int stride) const;
   void run_ops(std::span<const program::Op> ops);
   void add_update(const program::LowRankUpdate& update, int table_row, std::span<float> out);
   std::byte* committed(PageKind kind, PageId id);

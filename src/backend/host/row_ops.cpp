@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "backend/host/host_executor.h"
+#include "base/error.h"
 
 namespace plait::backend {
 namespace {
@@ -31,6 +32,55 @@ std::span<float> head_of_row(const Rows& rows, int row, int head, int heads) {
 
 void HostExecutor::for_each_row(const std::function<void(int)>& work) const {
   for (int row = 0; row < rows(); ++row) work(row);
+}
+
+void HostExecutor::run(const program::ImageInput& op) {
+  const Rows in = value(op.in);
+  const Rows out = value(op.out);
+  for_each_row([&](int row) {
+    std::ranges::copy(padded(in, row), out[row].data());
+    const Token& own = token(row);
+    const ImageRun* image = image_at(*own.segment, own.position);
+    if (image == nullptr) return;
+    PLAIT_CHECK(op.first + out.width <= std::ssize(image->row(own.position)));
+    const auto given = image->row(own.position).subspan(op.first, out.width);
+    if (op.adds) {
+      std::ranges::transform(in[row], given, out[row].begin(), std::plus());
+    } else {
+      std::ranges::copy(given, out[row].begin());
+    }
+  });
+}
+
+float* HostExecutor::spilled(int row, int slot, int stride) const {
+  const Token& own = token(row);
+  return state(*own.segment, own.position, slot) + own.position % kPageTokens * stride;
+}
+
+void HostExecutor::run(const program::Spill& op) {
+  const Rows in = value(op.in);
+  for_each_row([&](int row) {
+    std::copy_n(in[row].data(), in.stride, spilled(row, op.state_slot, in.stride));
+  });
+}
+
+void HostExecutor::run(const program::Reload& op) {
+  const Rows out = value(op.out);
+  for_each_row([&](int row) {
+    std::copy_n(spilled(row, op.state_slot, out.stride), out.stride, out[row].data());
+  });
+}
+
+void HostExecutor::run(const program::Clip& op) {
+  const Rows in = value(op.in);
+  const Rows out = value(op.out);
+  const auto clip = [low = *weights_->vector(op.low), high = *weights_->vector(op.high)](float x) {
+    return std::min(std::max(x, low), high);
+  };
+  for_each_row([&](int row) {
+    std::ranges::transform(in[row], out[row].begin(), clip);
+    clear_padding(out, row);
+  });
 }
 
 void HostExecutor::run(const program::Affine& op) {

@@ -11,14 +11,13 @@ namespace plait::backend {
 namespace {
 using program::Program;
 
-// Rank 0 reads a batch's input where its caller has it. The others need a copy.
+// Rank 0 reads a batch's input and images where its caller has them. The others need a copy.
 std::int64_t input_copy_bytes(const Program& program, const Capacity& capacity) {
+  std::int64_t floats = program.image_width();
   for (const program::Op& op : program.body.ops) {
-    if (const auto* input = std::get_if<program::Input>(&op)) {
-      return std::int64_t{sizeof(float)} * program[input->out].width * capacity.step_tokens;
-    }
+    if (const auto* input = std::get_if<program::Input>(&op)) floats += program[input->out].width;
   }
-  return 0;
+  return std::int64_t{sizeof(float)} * floats * capacity.step_tokens;
 }
 
 }  // namespace
@@ -87,7 +86,7 @@ std::vector<Footprint> ShardBackend::footprints(const Program& program,
   for (const Program& shard : shards_of(program)) {
     std::vector<Footprint> own = inner_->footprints(shard, capacity);
     own[0].buffers_bytes += HostCommunicator::scratch_bytes(shard, capacity);
-    if (!all.empty()) own[0].buffers_bytes += input_copy_bytes(shard, capacity);
+    if (!all.empty()) own[0].buffers_bytes += input_copy_bytes(program, capacity);
     if (!all.empty() && capacity.saves_pages) {  // A page goes to rank 0 through a buffer.
       const std::int64_t page = own.back().page_bytes + own.back().state_bytes;
       own[0].buffers_bytes += std::max(page, own[0].page_bytes + own[0].state_bytes);

@@ -21,6 +21,7 @@ class ShardBackend : public Backend {
   ShardBackend(std::unique_ptr<Backend> inner, Transport& transport, ThreadPool& pool);
 
   std::string description() const override;
+  Backend* of_this_rank() const override { return inner_.get(); }
   Roofline measure_roofline(std::int64_t spare_bytes) override;
   Footprint footprint(const program::Program& program, const Capacity& capacity) const override;
   std::vector<Footprint> footprints(const program::Program& program,

@@ -276,7 +276,7 @@ void attend(const HostExecutor& step, const program::Attention& op, CacheType ca
   for (int row = 0; op.stores && row < step.rows(); ++row) {
     for (int head = 0; head < op.shape.kv_heads; ++head) attention.store(row, head);
   }
-  for (int row = 0; row < step.rows(); ++row) {
+  for (int row = 0; op.attends && row < step.rows(); ++row) {
     for (int head = 0; head < op.shape.heads; ++head) attention.attend(row, head);
   }
 }

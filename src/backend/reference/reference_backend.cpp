@@ -131,7 +131,7 @@ class ReferenceExecutor final : public HostExecutor {
   }
 
   void run(const program::Attention& op) override {
-    cleared(op.out);
+    if (op.attends) cleared(op.out);
     reference::attend(*this, op, capacity().cache_type);
   }
 

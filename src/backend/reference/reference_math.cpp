@@ -58,6 +58,7 @@ float activate(program::Activation activation, float x) {
       return math::exp(x);
     case program::Activation::softplus:
       return softplus_by_series(x);
+    case program::Activation::quick_gelu:  // No op has it.
     case program::Activation::none:
       break;
   }

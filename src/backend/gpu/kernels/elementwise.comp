@@ -49,6 +49,15 @@ FN float element(int row, int column) {
     const float sum = fma(x, right[column / op.gain_run], biases[column / op.bias_run]);
     return sum < op.low ? op.low : sum > op.high ? op.high : sum;
   }
+  if (op.kind == kElementwiseClip) {
+    const float raised = x < right[0] ? right[0] : x;
+    return raised > biases[0] ? biases[0] : raised;
+  }
+  if (op.kind >= kElementwiseEmbedImage) {
+    if (right[row * op.right_stride] == 0.0f) return x;
+    const float given = right[row * op.right_stride + 1 + op.first + column];
+    return op.kind == kElementwiseAddImage ? x + given : given;
+  }
   const float y = right[row * op.right_stride + column];
   if (op.kind == kElementwiseGate) return times_sigmoid(x, y);
   return op.kind == kElementwiseAdd ? x + y : op.kind == kElementwiseMultiply ? x * y : x - y;

@@ -85,6 +85,10 @@ CONST int kElementwiseConcatenate = 7;
 CONST int kElementwiseGather = 8;
 CONST int kElementwiseSlice = 9;
 CONST int kElementwisePick = 10;
+CONST int kElementwiseClip = 11;
+// For these, `right` has the images' rows. Each starts with a word that is 0 if there is none.
+CONST int kElementwiseEmbedImage = 12;
+CONST int kElementwiseAddImage = 13;
 
 struct ElementwiseParameters {
   int kind;
@@ -353,6 +357,13 @@ struct ConvolveParameters {
   int first_column;  // These two give the columns in the bound part of the states.
   int columns;     
   int run_words;
+};
+
+struct SpillParameters {
+  int reloads;
+  int stride;        // These three count vectors.
+  int first_column;  // These two give the columns in the bound part of the states.
+  int columns;
 };
 
 // The values of LinearAttention::Rule.
