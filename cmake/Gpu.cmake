@@ -173,7 +173,7 @@ endfunction()
 
 function(plait_add_spirv target kernels)
   set(folder ${CMAKE_CURRENT_BINARY_DIR}/spirv)
-  set(prelude ${PLAIT_BACKEND_FOLDER}/vulkan/prelude.glsl)
+  plait_kernel_files(prelude ${PLAIT_BACKEND_FOLDER}/vulkan/prelude.glsl)
   # The list is indexed by gpu::Features. A kernel is compiled for each level whose words it mentions.
   set(level_words "." "HAS_SUBGROUPS" "HAS_INTEGER_DOT|dot4")
   plait_knows_cooperative_matrices(has_matrices)

@@ -8,6 +8,7 @@
 #include "backend/cuda/fragments.cuh"
 
 #define IS_CUDA 1
+#define IS_WEBGPU 0
 #define HAS_SUBGROUPS 1
 #define HAS_INTEGER_DOT 1
 #define HAS_TENSOR_CORES 1
@@ -33,6 +34,12 @@
 #define CONST static constexpr
 #define INOUT_ARRAY(type, name, count) type(&name)[count]
 #define precise
+#define UNROLL_LATER UNROLL
+#define PER_THREAD
+#define AtomicInt int
+#define ATOMIC_LOAD(place) place
+#define ATOMIC_STORE(place, x) place = x
+#define OPAQUE(bits) bits
 
 #define THREAD thread_
 #define GROUP_X blockIdx.x

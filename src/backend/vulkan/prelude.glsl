@@ -2,6 +2,7 @@
 #extension GL_EXT_control_flow_attributes : require
 
 #define IS_CUDA 0
+#define IS_WEBGPU 0
 #define HAS_SUBGROUPS (FEATURES >= 1)
 #define HAS_INTEGER_DOT (FEATURES >= 2)
 #define HAS_TENSOR_CORES (FEATURES >= 3)
@@ -33,6 +34,12 @@
 #define FN
 #define INOUT_ARRAY(type, name, count) inout type name[count]
 #define UNROLL [[unroll]]
+#define UNROLL_LATER UNROLL
+#define PER_THREAD
+#define AtomicInt int
+#define ATOMIC_LOAD(place) place
+#define ATOMIC_STORE(place, x) place = x
+#define OPAQUE(bits) bits
 
 const uint kGroupThreads = 128u;
 layout(local_size_x = 128) in;
@@ -66,15 +73,7 @@ int dot4(uint a, uint b, int sum) {
 float low_half(uint word) { return unpackHalf2x16(word).x; }
 float high_half(uint word) { return unpackHalf2x16(word).y; }
 
-// packHalf2x16 may round any way it likes.
-uint half_bits(float x) {
-  const uint sign_bit = floatBitsToUint(x) >> 16 & 0x8000u;
-  const uint magnitude = floatBitsToUint(x) & 0x7FFFFFFFu;
-  if (magnitude > 0x7F800000u) return sign_bit | 0x7E00u;
-  if (magnitude >= 0x47800000u) return sign_bit | 0x7C00u;
-  if (magnitude < 0x38800000u) return sign_bit | uint(roundEven(abs(x) * 16777216.0f));
-  return sign_bit | (magnitude - 0x38000000u + 0xFFFu + (magnitude >> 13 & 1u)) >> 13;
-}
+#include "gpu/kernels/half_bits.glsl"
 
 #if HAS_TENSOR_CORES
 layout(constant_id = 13) const int kFragmentRows = 16;

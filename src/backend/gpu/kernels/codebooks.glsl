@@ -58,7 +58,11 @@ FN uint look_up_quad(uint quants, uint quant_bits) {
 // That is too slow for the GEMV, which uses a weight only once. It has room for a table, where each
 // byte finds its two levels in the two halves of a word.
 #ifdef HAS_LEVEL_TABLE
+#if IS_WEBGPU
+SHARED(uint, level_table, 256)  // No CONSTANT can size an array there.
+#else
 SHARED(uint, level_table, kCoding == kWithCodebook ? 256 : 1)
+#endif
 
 FN void fill_level_table() {
   UNROLL for (uint first = 0u; first < 256u; first += kGroupThreads) {

@@ -9,7 +9,6 @@ CONST int kThreads = 128;
 CONST int kBlock = 32;
 CONST int kPage = 16;
 CONST uint kInfinityBits = 0x7F800000u;
-CONST uint kNaNBits = 0x7FC00000u;
 
 FN int thread() { return int(THREAD); }
 FN int row_at(int row) { return kStepHeaderWords + row * kRowWords; }
@@ -18,6 +17,7 @@ FN int strips_of(int head_size) { return int(uint(head_size + kStripSize - 1) / 
 // Compilers may assume that floats are finite, so these look at the bits.
 FN uint magnitude_bits(float x) { return floatBitsToUint(x) & 0x7FFFFFFFu; }
 FN bool is_finite(float x) { return magnitude_bits(x) < kInfinityBits; }
+FN float not_a_number() { return uintBitsToFloat(OPAQUE(0x7FC00000u)); }
 
 // Maps a float to an integer that sorts in the same order.
 FN uint level_of(float x) {
@@ -57,5 +57,5 @@ FN float soft_cap(float x, float cap) {
   if (cap == 0.0f) return x;
   precise float decay = bounded_exp(x * (-2.0f / cap));
   precise float capped = (1.0f - decay) / (1.0f + decay) * cap;
-  return is_finite(x) ? capped : uintBitsToFloat(kNaNBits);
+  return is_finite(x) ? capped : not_a_number();
 }

@@ -13,7 +13,7 @@ FN void main() {
   const int at = row * op.quads + quad;
 
   // Adding -0 changes no bit, not even of a zero, so a row with no adapter keeps its result.
-  precise vec4 x = vec4(uintBitsToFloat(0x80000000u));
+  precise vec4 x = vec4(uintBitsToFloat(OPAQUE(0x80000000u)));
   if (op.has_bias != 0) x = biases[quad];
   if (op.is_embedding != 0) x = result[at];
   if (factor.rank > 0) {

@@ -32,9 +32,9 @@ SHARED(int, query_slots, 16)
 SHARED(vec2, query_weights, 16)
 
 // All threads of a lane group hold these for their query.
-int first_seen;
-int last_seen;
-vec2 header;
+PER_THREAD int first_seen;
+PER_THREAD int last_seen;
+PER_THREAD vec2 header;
 
 // Returns false if this workgroup has nothing to do.
 FN bool start_tile(Tile tile) {

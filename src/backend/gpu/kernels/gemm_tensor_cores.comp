@@ -57,8 +57,8 @@ CONST int kPivotBits = 0x4B400000;
 CONST float kPivot = 12582912.0f;
 
 // These hold the bits of floats.
-SumFragment sums[kOwnRows * kOwnColumns];
-SumFragment totals[kOwnRows * kOwnColumns];
+PER_THREAD SumFragment sums[kOwnRows * kOwnColumns];
+PER_THREAD SumFragment totals[kOwnRows * kOwnColumns];
 
 FN vec4 tile_sums(int row, int column) {
   const int at = row * kTile + column;

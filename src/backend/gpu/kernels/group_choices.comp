@@ -5,16 +5,16 @@ READS(0, int, table)
 READS(1, int, choices)
 WRITES(2, int, members)
 TAKES(RouteParameters)
-SHARED(int, count, 1)
+SHARED(AtomicInt, count, 1)
 
 FN void main() {
   const int expert = int(GROUP_X);
   const int start = expert * op.member_words;
-  if (thread() == 0) count[0] = 0;
+  if (thread() == 0) ATOMIC_STORE(count[0], 0);
   barrier();
   for (int choice = thread(); choice < table[kStepRows] * op.top_k; choice += kThreads) {
     if (choices[2 * choice] == expert) members[start + 1 + atomicAdd(count[0], 1)] = choice;
   }
   barrier();
-  if (thread() == 0) members[start] = count[0];
+  if (thread() == 0) members[start] = ATOMIC_LOAD(count[0]);
 }

@@ -16,21 +16,21 @@ FN uint from_partner(uint x, uint distance) {
 
 FN float lane_group_sum(float x, uint size) {
   precise float sum = x;
-  UNROLL for (uint distance = 1u; distance < size; distance *= 2u) {
+  UNROLL_LATER for (uint distance = 1u; distance < size; distance *= 2u) {
     sum += uintBitsToFloat(from_partner(floatBitsToUint(sum), distance));
   }
   return sum;
 }
 
 FN float lane_group_max(float x, uint size) {
-  UNROLL for (uint distance = 1u; distance < size; distance *= 2u) {
+  UNROLL_LATER for (uint distance = 1u; distance < size; distance *= 2u) {
     x = max(x, uintBitsToFloat(from_partner(floatBitsToUint(x), distance)));
   }
   return x;
 }
 
 FN uint lane_group_max_uint(uint x, uint size) {
-  UNROLL for (uint distance = 1u; distance < size; distance *= 2u) {
+  UNROLL_LATER for (uint distance = 1u; distance < size; distance *= 2u) {
     x = max(x, from_partner(x, distance));
   }
   return x;

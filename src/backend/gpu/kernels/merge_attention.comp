@@ -16,9 +16,9 @@ SHARED(float, columns, 128)
 
 CONST int kInFlight = 16;  // Only the additions are in order. This many slots are loaded at once.
 
-float max_score;
-float total;
-float sum;
+PER_THREAD float max_score;
+PER_THREAD float total;
+PER_THREAD float sum;
 
 FN void add_weighted(float part_total, float part, vec2 weights) {
   total = merge(total, part_total, weights);

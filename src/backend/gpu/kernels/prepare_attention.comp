@@ -21,10 +21,10 @@ SIZE_CONSTANT(2, kOwn)  // Each thread takes this many dimensions.
 
 SHARED(float, prepared, kMaxAttentionHead)
 
-int row;
-int key_head;
-int member;
-int size;
+PER_THREAD int row;
+PER_THREAD int key_head;
+PER_THREAD int member;
+PER_THREAD int size;
 
 FN int lane() { return int(THREAD % kLaneGroup); }
 FN int own_dimension(int at) { return lane() + at * int(kLaneGroup); }
@@ -178,8 +178,8 @@ FN void store_in_cache(int start, int token, bool is_last, float amax) {
 }
 
 FN void main() {
+  if (int(GROUP_Y) >= table[kStepRows]) return;
   row = int(GROUP_Y);
-  if (row >= table[kStepRows]) return;
   // Lane groups past the last head repeat it, since all must meet at the barriers.
   const int unit = (int(GROUP_X) * kThreads + thread()) / int(kLaneGroup);
   key_head = min(unit / op.members, op.heads.key_heads - 1);

@@ -15,7 +15,7 @@ CONSTANT(2, kCoding)  // interface.glsl lists them.
 // The rest, like those of codebooks.glsl, count only where there is a codebook.
 CONSTANT(8, kSubScaleType)
 CONSTANT(11, kLatticeShift)  // A lattice's scales are halved this many times.
-const uint kOffsets = kCoding & kWithOffsets;
+PER_THREAD const uint kOffsets = kCoding & kWithOffsets;
 #include "gpu/kernels/codebooks.glsl"
 
 FN bool has_float_weights() { return kBits >= 16u; }
