@@ -3,6 +3,7 @@ project(plait VERSION 0.1.0 LANGUAGES CXX)
 
 include(CMakeDependentOption)
 option(PLAIT_HUB "Download models from Hugging Face" ON)
+option(PLAIT_IMAGES "Read JPEG, PNG, WebP and GIF images" ON)
 option(PLAIT_SERVER "Build the HTTP server" ON)
 cmake_dependent_option(PLAIT_CLI "Build the plait command" ON PLAIT_SERVER OFF)
 option(PLAIT_BUILD_TESTS "Build the tests and benchmarks" OFF)

@@ -10,7 +10,7 @@ target_compile_options(test_support PUBLIC -O0)
 
 foreach(layer IN LISTS PLAIT_LAYERS)
   plait_glob(sources ${CMAKE_CURRENT_SOURCE_DIR}/${layer} *.cpp)
-  if(sources)
+  if(sources AND (PLAIT_IMAGES OR NOT layer STREQUAL image))
     add_executable(${layer}_test ${sources})
     plait_compile_by_folder(${layer}_test)
     target_link_libraries(${layer}_test PRIVATE plait_${layer} test_support)

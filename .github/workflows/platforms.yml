@@ -56,7 +56,7 @@ jobs:
           pacboy: >-
             gcc:p cmake:p ninja:p pkgconf:p boost:p cli11:p curl-winssl:p fmt:p gtest:p icu:p
             libutf8proc:p nlohmann-json:p openssl:p pcre2:p rapidjson:p simdjson:p spdlog:p xxhash:p
-            glslang:p vulkan-headers:p
+            glslang:p vulkan-headers:p giflib:p libjpeg-turbo:p libpng:p libwebp:p
       - run: npm install esbuild markdown-it katex highlight.js@9
       - name: Build and test
         shell: msys2 {0}

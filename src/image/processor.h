@@ -32,6 +32,7 @@ struct Qwen2Vl {
   int merge = 2;
   std::int64_t min_pixels = 56 * 56;
   std::int64_t max_pixels = 28 * 28 * 1280;
+  int max_tokens = 0;  // From limit_tokens(), since a thin image can pass max_pixels.
 };
 
 // The whole image as a tile, and then any crops from pan and scan.
