@@ -1,10 +1,12 @@
 # What differs between operating systems. Code for only some of them is in folders named after them.
-if(WIN32)
-  set(PLAIT_OTHER_PLATFORMS "posix|linux|macos")
+if(EMSCRIPTEN)
+  set(PLAIT_OTHER_PLATFORMS "posix|linux|macos|windows")
+elseif(WIN32)
+  set(PLAIT_OTHER_PLATFORMS "posix|linux|macos|web")
 elseif(APPLE)
-  set(PLAIT_OTHER_PLATFORMS "linux|windows")
+  set(PLAIT_OTHER_PLATFORMS "linux|windows|web")
 else()
-  set(PLAIT_OTHER_PLATFORMS "macos|windows")
+  set(PLAIT_OTHER_PLATFORMS "macos|windows|web")
 endif()
 cmake_path(SET PLAIT_BASE_FOLDER NORMALIZE ${CMAKE_CURRENT_LIST_DIR}/../src/base)
 
@@ -50,6 +52,10 @@ function(plait_export_only target)
   endif()
   set_property(TARGET ${target} APPEND PROPERTY LINK_DEPENDS ${file})
 endfunction()
+
+if(EMSCRIPTEN)
+  include(${CMAKE_CURRENT_LIST_DIR}/Web.cmake)
+endif()
 
 if(WIN32)
   enable_language(RC)

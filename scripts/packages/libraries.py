@@ -5,12 +5,12 @@ import re
 import shutil
 import tempfile
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from . import pins
 from .sources import Source, unpack
-from .targets import Target, install_compiler
+from .targets import EMSCRIPTEN, WEB, Target, install_compiler
 from .workshop import CACHE, ROOT, once, run, say
 
 HEADERS = CACHE / "libraries/any"  # Those that need no compiler serve every target.
@@ -119,6 +119,14 @@ def header_recipes(target: Target) -> dict[Source, Recipe]:
     return recipes
 
 
+def for_web(source: Source, recipe: Recipe) -> Recipe:
+    """WebAssembly has no use for PIC or PCRE2's JIT, and every visitor downloads the code."""
+    assert isinstance(recipe, CMake)
+    options = recipe.options.replace("JIT=ON", "JIT=OFF") + " CMAKE_POSITION_INDEPENDENT_CODE=OFF"
+    is_hot = source in (pins.PCRE2, pins.SIMDJSON)
+    return replace(recipe, options=options, optimization="-O2" if is_hot else "-Oz")
+
+
 def library_recipes(target: Target) -> dict[Source, Recipe]:
     """Each comes after those that it uses."""
     recipes: dict[Source, Recipe] = {
@@ -128,6 +136,8 @@ def library_recipes(target: Target) -> dict[Source, Recipe]:
         pins.PCRE2: CMake("PCRE2_SUPPORT_JIT=ON PCRE2_BUILD_PCRE2GREP=OFF PCRE2_BUILD_TESTS=OFF"),
         pins.UTF8PROC: CMake(),
     }
+    if target == WEB:
+        return {source: for_web(source, recipe) for source, recipe in recipes.items()}
     if target.is_core_only:
         return recipes
     threads = MBEDTLS_THREADS if target.system == "linux" else ""
@@ -155,7 +165,7 @@ def install(source: Source, recipe: Recipe, target: Target, prefix: Path) -> Non
 
     inputs: list[object] = [source, recipe]
     if prefix != HEADERS:
-        inputs += [target.conda, target.zig_triple]
+        inputs += [EMSCRIPTEN if target == WEB else target.conda, target.zig_triple]
     if isinstance(recipe, CMake) and recipe.project:
         inputs += [path.read_bytes() for path in sorted((RECIPES / recipe.project).iterdir())]
     once(f"{prefix.name}/{source.name}", inputs, step)

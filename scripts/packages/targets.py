@@ -12,6 +12,8 @@ ZIG = ("ziglang==0.17.1",)
 # The x86 kernels are tuned with GCC 12. GCC also gives the C++ API the ABI that users' code has.
 GCC_X86_64 = ("gxx_impl_linux-64=12.4.0", "sysroot_linux-64=2.28")
 GCC_AARCH64 = ("gxx_impl_linux-aarch64=14.3.0", "sysroot_linux-aarch64=2.28")
+EMSCRIPTEN = ("emscripten=4.0.9",)
+BINARYEN = ("binaryen=121",)  # The one that comes with Emscripten is too old for it.
 # What CUDA 13 compiles does not load on JetPack 6, or on any driver before 580.
 CUDA = (
     "cuda-nvcc-tools=12.8.93",
@@ -48,7 +50,9 @@ _PACKAGED = (
     Target("windows-x86_64", "win32", has_cuda=True, wheel_tag="win_amd64"),
     Target("macos-arm64", "darwin", zig_triple="aarch64-macos.13.3"),
 )
+WEB = Target("web", "emscripten", is_core_only=True)
 _OTHERS = (
+    WEB,
     Target("linux-aarch64-musl", "linux", zig_triple="aarch64-linux-musl", is_core_only=True),
     Target("native", sys.platform),
 )
@@ -102,7 +106,23 @@ def install_zig(target: Target) -> None:
     once(f"tools/{target.name}", (ZIG, commands), write_commands)
 
 
+def install_emscripten() -> None:
+    folder = install_from_conda("emscripten", EMSCRIPTEN)
+    [root] = folder.glob("lib/emscripten-*")
+    settings = {
+        "LLVM_ROOT": folder / "bin",
+        "NODE_JS": folder / "bin/node",
+        "BINARYEN_ROOT": install_from_conda("binaryen", BINARYEN),
+    }
+    text = "".join(f"{name} = {str(path)!r}\n" for name, path in settings.items())
+    config = root / ".emscripten"
+    if not config.exists() or config.read_text() != text:
+        config.write_text(text)
+
+
 def install_compiler(target: Target) -> None:
+    if target == WEB:
+        install_emscripten()
     if target.conda:
         folder = install_from_conda(target.name, target.conda)
         # Its GCC would have every binary look for libraries in its own folder.

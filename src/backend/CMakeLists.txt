@@ -11,6 +11,11 @@ elseif(PLAIT_SANITIZE)
   set_property(SOURCE cpu/isa/avx_vnni.cpp APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize=all)
 endif()
 
+if(EMSCRIPTEN)
+  file(GLOB wasm_kernels CONFIGURE_DEPENDS cpu/isa/wasm.cpp)
+  plait_add_relaxed_kernels(cpu/isa/portable.cpp ${wasm_kernels})
+endif()
+
 include(${PROJECT_SOURCE_DIR}/cmake/Gpu.cmake)
 plait_add_gpu_drivers(plait_backend)
 

@@ -1,6 +1,8 @@
 #include "base/arena.h"
 
 #include <algorithm>
+#include <cerrno>
+#include <utility>
 
 #include "base/descriptors.h"
 #include "base/error.h"
@@ -9,9 +11,20 @@
 #include "base/virtual_memory.h"
 
 namespace plait {
+namespace {
+
+void* reserve_if_addressable(std::int64_t bytes) {
+  if (std::in_range<size_t>(bytes)) return reserve_memory(bytes);
+  errno = ENOMEM;
+  return nullptr;
+}
+
+}  // namespace
 
 Arena::Arena(std::int64_t bytes, std::string_view purpose, Commit when)
-    : purpose_(purpose), bytes_(std::max<std::int64_t>(bytes, 1)), start_(reserve_memory(bytes_)) {
+    : purpose_(purpose),
+      bytes_(std::max<std::int64_t>(bytes, 1)),
+      start_(reserve_if_addressable(bytes_)) {
   if (start_ != nullptr && when == Commit::on_demand) return;
   if (start_ != nullptr && commit_memory(start_, bytes_)) {
     committed_ = bytes_;

@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <atomic>
+#include <utility>
 
 #include "base/descriptors.h"
 #include "base/error.h"
 #include "base/page_cache.h"
 #include "base/process.h"
+#include "base/units.h"
 #include "base/utf8.h"
 
 namespace plait {
@@ -14,6 +16,9 @@ namespace fs = std::filesystem;
 
 std::string read_file(const fs::path& path) {
   const InputFile file(path);
+  if (std::cmp_greater(file.size(), std::string().max_size() / 2)) {
+    fail("{} has {}, which is too much to read whole.", path.string(), format_bytes(file.size()));
+  }
   std::string content(file.size() + 4096, '\0');
   size_t filled = 0;
   while (true) {

@@ -82,7 +82,7 @@ spdlog::logger& logger() {
 
 Level level_named(std::string_view name) {
   constexpr std::array<std::string_view, 5> kNames = {"debug", "info", "warning", "error", "off"};
-  const auto* found = std::ranges::find(kNames, name);
+  const auto found = std::ranges::find(kNames, name);
   if (found == kNames.end()) {
     fail<UsageError>("The log level must be debug, info, warning, error or off, not \"{}\".", name);
   }

@@ -43,7 +43,8 @@ std::size_t limit_of(MemoryUse use, std::size_t capacity) {
 // A charge must leave room for eight more of its size, or else `max_margin`. So large
 // requests never shut out small ones.
 bool fits_under(std::size_t limit, std::size_t max_margin, std::size_t others, std::size_t bytes) {
-  return bytes <= limit && others + bytes + std::min(8 * bytes, max_margin) <= limit;
+  const std::uint64_t wide = bytes;
+  return wide <= limit && others + wide + std::min<std::uint64_t>(8 * wide, max_margin) <= limit;
 }
 
 std::string ledger_amount(std::size_t bytes) {

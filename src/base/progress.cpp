@@ -18,6 +18,7 @@ constexpr size_t kBarColumns = 30;
 constexpr size_t kFiguresColumns = 35;
 
 thread_local const std::atomic<bool>* interrupt_flag = nullptr;
+thread_local const ProgressScope::Listener* progress_listener = nullptr;
 
 std::string format_time_left(double seconds) {
   if (seconds < 100) return fmt::format("{:.0f} s", seconds);
@@ -41,10 +42,16 @@ void throw_if_interrupted() {
   if (interrupt_flag && *interrupt_flag) throw Interrupted();
 }
 
+ProgressScope::ProgressScope(Listener listener)
+    : listener_(std::move(listener)), outer_(std::exchange(progress_listener, &listener_)) {}
+
+ProgressScope::~ProgressScope() { progress_listener = outer_; }
+
 ProgressBar::ProgressBar(std::string label, Unit unit)
     : label_(std::move(label)),
       unit_(unit),
       interrupt_(interrupt_flag),
+      listener_(progress_listener),
       on_terminal_(stderr_takes_escapes()),
       next_show_(start_ + (on_terminal_ ? kRedrawPeriod : kLogPeriod)) {}
 
@@ -56,6 +63,7 @@ ProgressBar::~ProgressBar() {
 
 void ProgressBar::update(std::int64_t done, std::int64_t total) {
   if (interrupt_ && *interrupt_) throw Interrupted();
+  if (listener_) return (*listener_)(done, total);
   if (first_ < 0 || done < first_) first_ = done;
   done_ = done;
   total_ = total;

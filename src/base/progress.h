@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cstdint>
 #include <exception>
+#include <functional>
 #include <string>
 
 namespace plait {
@@ -29,6 +30,22 @@ class InterruptScope {
 
 void throw_if_interrupted();  // Call it during a long wait that shows no bar.
 
+// While it lasts, the bars that this thread makes show nothing, and tell the listener instead. That
+// runs on whichever thread updates them, and may throw Interrupted.
+class ProgressScope {
+ public:
+  using Listener = std::function<void(std::int64_t done, std::int64_t total)>;
+
+  explicit ProgressScope(Listener listener);
+  ~ProgressScope();
+  ProgressScope(const ProgressScope&) = delete;
+  ProgressScope& operator=(const ProgressScope&) = delete;
+
+ private:
+  const Listener listener_;
+  const Listener* outer_;
+};
+
 // A terminal gets a bar that is redrawn in place, and anything else a log line every few seconds.
 // Work that ends quickly shows nothing. Use it from one thread at a time.
 class ProgressBar {
@@ -52,6 +69,7 @@ class ProgressBar {
   std::string label_;
   Unit unit_;
   const std::atomic<bool>* interrupt_;  // Null outside an InterruptScope.
+  const ProgressScope::Listener* listener_;
   bool on_terminal_;
   Clock::time_point start_ = Clock::now();
   Clock::time_point next_show_;

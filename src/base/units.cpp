@@ -3,8 +3,9 @@
 #include <fmt/core.h>
 
 #include <cctype>
-#include <charconv>
 #include <cmath>
+
+#include "base/decimal.h"
 
 namespace plait {
 
@@ -28,7 +29,7 @@ std::string format_count(std::int64_t count) {
 std::optional<std::int64_t> parse_bytes(std::string_view text) {
   const char* const end = text.data() + text.size();
   double number = 0;
-  const auto parsed = std::from_chars(text.data(), end, number);
+  const auto parsed = from_decimal(text, number);
   if (parsed.ec != std::errc() || !(number >= 0)) return std::nullopt;
 
   std::string unit;

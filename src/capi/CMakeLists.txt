@@ -1,5 +1,8 @@
 plait_layer(capi USES api)
 target_compile_definitions(plait_capi PRIVATE PLAIT_VERSION="${PROJECT_VERSION}")
+if(EMSCRIPTEN)
+  return()
+endif()
 
 # libplait.so. Nothing in it calls the public functions, so their objects are named outright.
 add_library(plait_library SHARED $<TARGET_OBJECTS:plait_capi> $<TARGET_OBJECTS:plait_chat>

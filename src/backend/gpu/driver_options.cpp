@@ -38,7 +38,7 @@ struct Variable {
 DriverOptions DriverOptions::from_environment() {
   DriverOptions options;
   if (const Variable features("PLAIT_GPU_FEATURES"); features) {
-    const auto* named = std::ranges::find(kFeatureNames, features.value);
+    const auto named = std::ranges::find(kFeatureNames, features.value);
     features.require(named != kFeatureNames.end(),
                      "baseline, subgroups, integer_dot, matrix_units or native");
     options.max_features = static_cast<Features>(named - kFeatureNames.begin());

@@ -6,6 +6,7 @@
 #include "backend/host/partition.h"
 #include "base/error.h"
 #include "base/machine.h"
+#include "base/platform.h"
 #include "base/units.h"
 
 namespace plait::backend {
@@ -16,6 +17,28 @@ constexpr std::int64_t kBytesPerJob = 2 * kMiB;
 
 std::int64_t aligned_bytes(const program::Weight& weight) {
   return round_up(weight.bytes(), kCacheLineBytes);
+}
+
+// Gives each weight's place, or null if it is mapped.
+std::vector<std::byte*> allocate_copies(std::span<const program::Weight> weights,
+                                        std::span<const program::MappedWeight> mapped,
+                                        std::list<Arena>& arenas) {
+  // Small arenas fill the holes in a heap, such as the one that reading a tokenizer leaves.
+  constexpr std::int64_t kFullArenaBytes = kHasVirtualMemory ? INT64_MAX : 16 * kMiB;
+  std::vector<std::byte*> starts;
+  while (starts.size() < weights.size()) {
+    std::int64_t bytes = 0;
+    size_t end = starts.size();
+    for (; end < weights.size() && bytes < kFullArenaBytes; ++end) {
+      if (!mapped[end].bytes) bytes += aligned_bytes(weights[end]);
+    }
+    std::byte* start = arenas.emplace_back(bytes, "the weights").data();
+    for (size_t index = starts.size(); index < end; ++index) {
+      starts.push_back(mapped[index].bytes ? nullptr : start);
+      if (starts.back()) start += aligned_bytes(weights[index]);
+    }
+  }
+  return starts;
 }
 
 // A page lands on the NUMA node of the thread that touches it first, so each thread touches the
@@ -71,10 +94,8 @@ HostWeights::HostWeights(const program::Program& program, const program::WeightS
         weight.is_borrowed ? program::MappedWeight{lender_->lend(weight)} : source.in_place(weight);
     if (mapped[index].bytes) report(weights[index].bytes());
   });
-  std::int64_t copied_bytes = 0;
-  for (size_t index = 0; index < weights.size(); ++index) {
-    if (mapped[index].mapping) mappings_.insert(mapped[index].mapping);
-    if (!mapped[index].bytes) copied_bytes += aligned_bytes(weights[index]);
+  for (const program::MappedWeight& weight : mapped) {
+    if (weight.mapping) mappings_.insert(weight.mapping);
   }
 
   struct LoadJob {
@@ -83,23 +104,21 @@ HostWeights::HostWeights(const program::Program& program, const program::WeightS
     std::span<std::byte> out;
   };
   std::vector<LoadJob> jobs;
-  std::vector<std::byte*> copies;
-  std::byte* start = memory_.emplace(copied_bytes, "the weights").data();
+  const std::vector<std::byte*> copies = allocate_copies(weights, mapped, memory_);
   for (const program::Weight& weight : weights) {
     const std::int64_t panel_bytes = weight.panel_bytes();
     const std::byte* offered = mapped[places_.size()].bytes;
+    std::byte* start = copies[places_.size()];
     places_.push_back({offered ? offered : start, panel_bytes});
     if (weight.role == program::Weight::Role::vocabulary) {
       tables_.emplace_back(weight, places_.back().start);
     }
-    copies.push_back(offered ? nullptr : start);
     if (offered) continue;
     const auto step = static_cast<int>(ceil_div(kBytesPerJob, panel_bytes));
     for (int first = 0; first < weight.panels(); first += step) {
       const size_t size = std::min(step, weight.panels() - first) * panel_bytes;
       jobs.push_back({&weight, first, {start + first * panel_bytes, size}});
     }
-    start += aligned_bytes(weight);
   }
   if (!numa_homes(allowed_cpus(), pool.threads()).empty()) place_on_nodes(program, copies, pool);
   pool.for_each(static_cast<int>(jobs.size()), [&](int item, int /*thread*/) {

@@ -1,6 +1,7 @@
 // Weights in main memory.
 #pragma once
 #include <functional>
+#include <list>
 #include <optional>
 #include <set>
 #include <vector>
@@ -44,7 +45,7 @@ class HostWeights final : public Weights {
   std::shared_ptr<const HostWeights> lender_;
   std::vector<std::pair<program::Weight, const std::byte*>> tables_;  // These can be lent.
   std::set<std::shared_ptr<program::WeightMapping>> mappings_;
-  std::optional<Arena> memory_;
+  std::list<Arena> memory_;
   std::vector<Place> places_;
 };
 
