@@ -40,6 +40,7 @@ void Cache::open(BlockTables& tables, const PrefixKey& key) {
   tables.path_.push_back(tree_.retain_root(key));
   tables.long_rope_ = key.long_rope;
   tables.adapter_ = key.adapter;
+  tables.images_ = key.images;
   if (states_) states_->open();
 }
 
@@ -50,6 +51,7 @@ void Cache::fork(const BlockTables& parent, BlockTables& child) {
   child.length_ = parent.length_;
   child.long_rope_ = parent.long_rope_;
   child.adapter_ = parent.adapter_;
+  child.images_ = parent.images_;
   tree_.retain(child.path_.back());
   if (states_) states_->fork(parent.states_, child.states_);
   for (const auto& table : child.groups_) {
@@ -96,8 +98,7 @@ void Cache::skip_cached(BlockTables& tables, std::span<const TokenId> tokens,
   tables.length_ = end * kPageTokens;
   slide_windows(tables);
   for (int block = first; block < end; ++block) {
-    const NodeId node = tree_.descend(tables.path_.back(), block_at(tokens, block));
-    tables.path_.push_back(node);
+    const NodeId node = descend(tables, tokens, block);
     for (int group = 0; group < group_count(); ++group) {
       const bool visible = is_visible(group, block, tables.length_);
       const PageId page = visible ? tree_.page(node, group) : kNoPage;
@@ -110,15 +111,17 @@ void Cache::skip_cached(BlockTables& tables, std::span<const TokenId> tokens,
 }
 
 // Snapshots are wanted where later requests are likeliest to resume: where this text diverges from
-// a cached one, and at its breakpoints or else its end.
+// a cached one, at its breakpoints or else its end, and where its last image ends.
 void Cache::choose_snapshots(BlockTables& tables, std::span<const TokenId> tokens,
                              std::span<const int> breakpoints, int page_blocks) {
   if (!states_) return;
   States& states = tables.states_;
   const int reached = tables.published_blocks();
   const auto if_ahead = [&](int block) { return block > reached ? block : 0; };
+  const int after_images = tables.images_.empty() ? 0 : tables.images_.back().end() / kPageTokens;
   states.wanted_snapshots = {if_ahead(page_blocks),
-                             breakpoints.empty() ? if_ahead(full_blocks_of(tokens)) : 0};
+                             breakpoints.empty() ? if_ahead(full_blocks_of(tokens)) : 0,
+                             if_ahead(after_images)};
   states.breakpoints = {};
   for (size_t index = 0; index < breakpoints.size(); ++index) {
     int block = std::clamp(breakpoints[index] / kPageTokens, 0, full_blocks_of(tokens));
@@ -131,11 +134,12 @@ void Cache::choose_snapshots(BlockTables& tables, std::span<const TokenId> token
 Cache::Hit Cache::longest_hit(const BlockTables& tables, std::span<const TokenId> tokens) {
   NodeId node = tables.path_.back();
   const auto reaches = [&](int block) {
-    node = tree_.find(node, block_at(tokens, block));
+    node = tree_.find(node, block_at(tokens, block), runs_starting_in(tables.images_, block));
     return node != kNoNode;
   };
   const auto has = [&](int /*block*/, int group) { return tree_.page(node, group) != kNoPage; };
-  return longest_hit(tables.published_blocks(), full_blocks_of(tokens), reaches, has);
+  return longest_hit(tables.published_blocks(), full_blocks_of(tokens), tables.images_, reaches,
+                     has);
 }
 
 int Cache::pages_to_append(const BlockTables& tables, int count) const {
@@ -144,14 +148,14 @@ int Cache::pages_to_append(const BlockTables& tables, int count) const {
   return pages;
 }
 
-int Cache::pages_to_advance(const BlockTables& tables, int count) const {
+int Cache::pages_to_advance(const BlockTables& tables, int count, int min_step) const {
   const int blocks = blocks_of(tables.length_);
   int pages = 0;
   for (int group = 0; group < group_count(); ++group) {
     const int held =
         blocks - std::max(first_visible_block(group, tables.length_) - sink_blocks(group), 0);
     pages += std::min(blocks_of(tables.length_ + count) - blocks,
-                      visible_pages(windows_[group]) - held) +
+                      visible_pages(windows_[group], min_step) - held) +
              must_copy_last_page(tables, group);
   }
   return pages;
@@ -187,8 +191,7 @@ void Cache::append(BlockTables& tables, int count, TokenKind kind, backend::Batc
 void Cache::publish(BlockTables& tables, std::span<const TokenId> tokens) {
   const int end = std::min(full_blocks_of(tokens), tables.length_ / kPageTokens);
   for (int block = tables.published_blocks(); block < end; ++block) {
-    const NodeId node = tree_.descend(tables.path_.back(), block_at(tokens, block));
-    tables.path_.push_back(node);
+    const NodeId node = descend(tables, tokens, block);
     for (int group = 0; group < group_count(); ++group) {
       pool_.publish(tables.groups_[group][block], node, group);
     }
@@ -222,6 +225,12 @@ int Cache::sink_blocks(int group) const { return blocks_of(windows_[group].sink_
 
 int Cache::first_visible_block(int group, int position) const {
   return windows_[group].first_visible(position) / kPageTokens;
+}
+
+// Adds the block's node to the path.
+NodeId Cache::descend(BlockTables& tables, std::span<const TokenId> tokens, int block) {
+  return tables.path_.emplace_back(tree_.descend(tables.path_.back(), block_at(tokens, block),
+                                                 runs_starting_in(tables.images_, block)));
 }
 
 bool Cache::must_copy_last_page(const BlockTables& tables, int group) const {

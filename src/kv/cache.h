@@ -31,9 +31,11 @@ class BlockTables {
   int length() const { return length_; }
   bool long_rope() const { return long_rope_; }
   std::span<const std::vector<PageId>> groups() const { return groups_; }
-  // Describes the last `count` positions to a back end.
+  // Describes the last `count` positions to a back end, but for any images among them.
   backend::Segment last_segment(int count) const {
-    return {length_ - count, count, groups_, states_.spans, long_rope_, adapter_};
+    backend::Segment segment{length_ - count, count, groups_, states_.spans, long_rope_, adapter_};
+    segment.rope_shift = rope_shift_at(images_, segment.first_position);
+    return segment;
   }
 
  private:
@@ -48,6 +50,7 @@ class BlockTables {
   int length_ = 0;
   bool long_rope_ = false;
   int adapter_ = backend::kNoAdapter;
+  ImageRuns images_;
 };
 
 // `tokens` always means a sequence's tokens from position 0, and never includes drafts.
@@ -58,6 +61,7 @@ class Cache {
   Cache(const Cache&) = delete;
   Cache& operator=(const Cache&) = delete;
 
+  // The key's images must last until the tables and their forks are only to be closed.
   void open(BlockTables& tables, const PrefixKey& key);
   // The child shares all the pages of the parent. Whichever writes to one first copies it.
   void fork(const BlockTables& parent, BlockTables& child);
@@ -76,16 +80,16 @@ class Cache {
   }
 
   // Looks `tokens` up in the prefix cache, and moves on to the furthest block boundary that cached
-  // pages can serve. A recurrent layout also needs a snapshot there, and keeps one at each of
-  // `breakpoints`, which are lengths of `tokens`.
+  // pages can serve and that cuts no two-way run. A recurrent layout also needs a snapshot there,
+  // and keeps one at each of `breakpoints`, which are lengths of `tokens`.
   void skip_cached(BlockTables& tables, std::span<const TokenId> tokens,
                    std::span<const int> breakpoints = {});
 
   // How many pages append() would allocate.
   int pages_to_append(const BlockTables& tables, int count) const;
   // How many more pages the sequence must hold at once to advance by `count` positions, if it goes
-  // in the smallest steps and so frees the pages behind its windows as early as it can.
-  int pages_to_advance(const BlockTables& tables, int count) const;
+  // in steps of `min_step` and so frees the pages behind its windows as early as it can.
+  int pages_to_advance(const BlockTables& tables, int count, int min_step = 1) const;
   // How many of `count` positions can be appended while leaving `kept_pages` available.
   int appendable(const BlockTables& tables, int count, TokenKind kind = TokenKind::known,
                  int kept_pages = 0) const;
@@ -128,12 +132,14 @@ class Cache {
   bool is_visible(int group, int block, int position) const {
     return block < sink_blocks(group) || block >= first_visible_block(group, position);
   }
+  NodeId descend(BlockTables& tables, std::span<const TokenId> tokens, int block);
   bool must_copy_last_page(const BlockTables& tables, int group) const;
   Hit longest_hit(const BlockTables& tables, std::span<const TokenId> tokens);
   // It asks reaches(block) for each block in turn, and if so has(block, group) for each group. The
   // group after the last is that of the snapshots.
   template <class Reaches, class Has>
-  Hit longest_hit(int first_block, int end_block, const Reaches& reaches, const Has& has);
+  Hit longest_hit(int first_block, int end_block, ImageRuns images, const Reaches& reaches,
+                  const Has& has);
   void choose_snapshots(BlockTables& tables, std::span<const TokenId> tokens,
                         std::span<const int> breakpoints, int page_blocks);
   void drop_page(BlockTables& tables, int group, int block);
@@ -149,18 +155,19 @@ class Cache {
 
 // A boundary is a hit if each group has every page that the next position can see.
 template <class Reaches, class Has>
-Cache::Hit Cache::longest_hit(int first_block, int end_block, const Reaches& reaches,
-                              const Has& has) {
+Cache::Hit Cache::longest_hit(int first_block, int end_block, ImageRuns images,
+                              const Reaches& reaches, const Has& has) {
   Hit hit{first_block, 0};
   last_missing_block_.assign(windows_.size(), -1);
   for (int block = first_block; block < end_block && reaches(block); ++block) {
-    bool served = true;
+    const int length = (block + 1) * kPageTokens;
+    bool served = uncut_length(images, length) == length;
     for (int group = 0; group < group_count(); ++group) {
       if (!has(block, group)) {
         if (block < sink_blocks(group)) return hit;
         last_missing_block_[group] = block;
       }
-      served &= last_missing_block_[group] < first_visible_block(group, (block + 1) * kPageTokens);
+      served &= last_missing_block_[group] < first_visible_block(group, length);
     }
     if (served) hit.page_blocks = block + 1;
     if (served && (!states_ || has(block, group_count()))) hit.blocks = block + 1;

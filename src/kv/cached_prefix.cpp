@@ -6,11 +6,12 @@
 namespace plait::kv {
 
 CachedPrefix::CachedPrefix(Cache& cache, const PrefixKey& key, std::span<const TokenId> tokens)
-    : cache_(cache) {
+    : cache_(cache), images_(key.images) {
   nodes_.reserve(tokens.size() / kPageTokens + 1);
   nodes_.push_back(cache_.tree_.retain_root(key));
   for (; tokens.size() >= kPageTokens; tokens = tokens.subspan(kPageTokens)) {
-    nodes_.push_back(cache_.tree_.descend(nodes_.back(), tokens.first<kPageTokens>()));
+    nodes_.push_back(cache_.tree_.descend(nodes_.back(), tokens.first<kPageTokens>(),
+                                          runs_starting_in(images_, blocks())));
   }
 }
 
@@ -53,7 +54,7 @@ std::vector<PrefixPage> CachedPrefix::for_longest_hit(const std::vector<bool>& i
     return is_stored[size_t{1} * block * groups() + group] || find({block, group}) != kNoPage;
   };
   const auto reaches = [](int /*block*/) { return true; };
-  const int end = cache_.longest_hit(0, blocks(), reaches, has).blocks;
+  const int end = cache_.longest_hit(0, blocks(), images_, reaches, has).blocks;
   std::vector<PrefixPage> pages;
   for (int block = 0; block < end; ++block) {
     for (int group = 0; group < cache_.group_count(); ++group) {

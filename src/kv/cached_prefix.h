@@ -49,6 +49,7 @@ class CachedPrefix {
   PagePool& pool_of(int group) const;
 
   Cache& cache_;
+  ImageRuns images_;
   std::vector<NodeId> nodes_;  // The key's root, and then each block's node. The last is retained.
   std::vector<PrefixPage> held_;
 };

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstring>
 #include <limits>
 
 namespace plait::kv {
@@ -13,8 +14,17 @@ constexpr NodeId kRoot = 0;
 constexpr TokenId kKeyPadding = std::numeric_limits<TokenId>::min();
 constexpr TokenId kLongRopeMark = kKeyPadding + 1;
 constexpr TokenId kAdapterMark = kKeyPadding + 2;
+constexpr TokenId kImageMark = kKeyPadding + 3;
 
 }  // namespace
+
+std::array<TokenId, kPageTokens> spelling_of(const ImageRun& run) {
+  std::array<TokenId, kPageTokens> block = {kImageMark,    run.start,      run.length,
+                                            run.first_row, run.is_two_way, run.columns};
+  std::memcpy(&block[kPageTokens - sizeof(ImageHash) / sizeof(TokenId)], run.hash.data(),
+              sizeof(ImageHash));
+  return block;
+}
 
 PrefixTree::PrefixTree(int group_count, int expected_nodes)
     : group_count_(group_count),
@@ -48,7 +58,8 @@ NodeId PrefixTree::retain_root(const PrefixKey& key) {
   return node;
 }
 
-NodeId PrefixTree::descend(NodeId parent, Block block) {
+NodeId PrefixTree::descend(NodeId parent, Block block, ImageRuns runs) {
+  for (const ImageRun& run : runs) parent = descend(parent, spelling_of(run));
   const NodeId child = find(parent, block);
   if (child == kNoNode) return make_node(parent, block);  // It takes over the reference.
   retain(child);
@@ -56,7 +67,11 @@ NodeId PrefixTree::descend(NodeId parent, Block block) {
   return child;
 }
 
-NodeId PrefixTree::find(NodeId parent, Block block) const {
+NodeId PrefixTree::find(NodeId parent, Block block, ImageRuns runs) const {
+  for (const ImageRun& run : runs) {
+    parent = find(parent, spelling_of(run));
+    if (parent == kNoNode) return kNoNode;
+  }
   NodeId node = buckets_[bucket_of(parent, block)];
   while (node != kNoNode &&
          (nodes_[node].parent != parent || !std::ranges::equal(nodes_[node].tokens, block))) {

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "base/types.h"
+#include "kv/image_run.h"
 
 namespace plait::kv {
 
@@ -18,16 +19,17 @@ inline constexpr NodeId kNoNode = -1;
 // The tokens of one page.
 using Block = std::span<const TokenId, kPageTokens>;
 
-// All that a sequence's keys and values depend on, or are kept apart by, besides its tokens. Each
-// key has a root of its own, so prefixes under different keys never share a page.
-//
-// What applies to a whole sequence, such as an adapter, belongs here. What applies from some
-// position on, such as an image, belongs in the blocks, so that the text before it can still be
-// shared.
+// A run as the tree spells it. No tokens, and no other run, are spelled alike.
+std::array<TokenId, kPageTokens> spelling_of(const ImageRun& run);
+
+// All that a sequence's keys and values depend on, or are kept apart by, besides its tokens. What
+// applies to the whole sequence gives it a root of its own. An image parts it from others only at
+// the block in which the image starts, so the text before that is still shared.
 struct PrefixKey {
   std::string_view salt;
   bool long_rope = false;  // See backend::Segment for these two.
   int adapter = 0;
+  ImageRuns images = {};
 };
 
 // A node lives while its refcount is above 0, and each child counts as a reference. Children are
@@ -39,9 +41,11 @@ class PrefixTree {
 
   // Retains the node of the empty prefix under `key`.
   [[nodiscard]] NodeId retain_root(const PrefixKey& key);
-  // Moves a reference from `parent` to its child, which is made if need be.
-  [[nodiscard]] NodeId descend(NodeId parent, Block block);
-  NodeId find(NodeId parent, Block block) const;
+  // Moves a reference from `parent` to its child, which is made if need be. `runs` are those that
+  // start in the block. Each is a node with no pages on the way there, so all of its hash counts,
+  // however few of its tokens the block has.
+  [[nodiscard]] NodeId descend(NodeId parent, Block block, ImageRuns runs = {});
+  NodeId find(NodeId parent, Block block, ImageRuns runs = {}) const;
 
   void retain(NodeId node) { ++nodes_[node].refcount; }
   void release(NodeId node);

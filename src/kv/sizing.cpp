@@ -19,10 +19,11 @@ int saturated(std::int64_t pages) {
 
 }  // namespace
 
-int visible_pages(const program::Window& window) {
+int visible_pages(const program::Window& window, int min_step) {
   // A window that starts inside a page touches one page more than its length needs.
+  const std::int64_t seen = std::int64_t{window.size} + min_step - 1;
   return window.size == 0 ? kUnbounded
-                          : saturated(pages_of(window.size - 1) + 1 + pages_of(window.sink_tokens));
+                          : saturated(pages_of(seen - 1) + 1 + pages_of(window.sink_tokens));
 }
 
 int pool_pages(const program::CacheLayout& layout, int tokens, int max_sequences, int step_tokens) {
@@ -35,20 +36,21 @@ int pool_pages(const program::CacheLayout& layout, int tokens, int max_sequences
   return saturated(pages);
 }
 
-int sequence_pages(const program::CacheLayout& layout, int tokens) {
+int sequence_pages(const program::CacheLayout& layout, int tokens, int min_step) {
   std::int64_t pages = 0;
   for (const program::CacheGroup& group : layout.groups) {
-    pages += std::min<std::int64_t>(pages_of(tokens), visible_pages(group.window));
+    pages += std::min<std::int64_t>(pages_of(tokens), visible_pages(group.window, min_step));
   }
   return saturated(pages);
 }
 
-int longest_sequence(const program::CacheLayout& layout, int pages, int context_tokens) {
+int longest_sequence(const program::CacheLayout& layout, int pages, int context_tokens,
+                     int min_step) {
   int fits = 0;
   int bound = context_tokens;
   while (fits < bound) {
     const int middle = bound - (bound - fits) / 2;
-    if (sequence_pages(layout, middle) <= pages) {
+    if (sequence_pages(layout, middle, min_step) <= pages) {
       fits = middle;
     } else {
       bound = middle - 1;

@@ -32,7 +32,7 @@ inline constexpr size_t kMaxBreakpoints = 2;
 // One sequence's references to states.
 struct States {
   std::vector<backend::StateSpan> spans;  // Between steps there is one, or none at position 0.
-  std::array<int, 2> wanted_snapshots{};  // These are block boundaries ahead, or 0 for none.
+  std::array<int, 3> wanted_snapshots{};  // These are block boundaries ahead, or 0 for none.
   // Later requests will go on from these boundaries, so their snapshots come before all others.
   std::array<int, kMaxBreakpoints> breakpoints{};
 };

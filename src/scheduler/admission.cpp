@@ -15,7 +15,8 @@ namespace plait::scheduler {
 // undo an admission.
 int Scheduler::pages_wanted(const Sequence& sequence) const {
   const int ahead = std::min(kPageTokens, sequence.final_length - sequence.known());
-  return cache_.pages_to_advance(sequence.tables, sequence.uncomputed() + ahead);
+  return cache_.pages_to_advance(sequence.tables, sequence.uncomputed() + ahead,
+                                 sequence.runs_ahead().empty() ? 1 : limits_.min_step);
 }
 
 int Scheduler::spare_pages() const {
@@ -101,13 +102,13 @@ void Scheduler::fork_samples(RequestId request) {
   }
 }
 
-// Preempts until there are pages for one row of each decoding sequence, and of the oldest sequence.
+// Preempts until there are pages for the fewest rows of each decoding sequence, and of the oldest.
 void Scheduler::make_room() {
   while (true) {
     int needed = 0;
     for (const Sequence* sequence : running_) {
       if (!sequence->sits_out() && (sequence->is_decoding() || sequence == running_.front())) {
-        needed += cache_.pages_to_append(sequence->tables, 1);
+        needed += cache_.pages_to_append(sequence->tables, sequence->min_rows());
       }
     }
     if (needed <= cache_.pages_available()) return;
@@ -141,6 +142,10 @@ void Scheduler::preempt(Sequence& sequence) {
   SequenceGroup& group = group_of(sequence);
   group.samples[sequence.sample.index].generated.assign(
       sequence.tokens.begin() + sequence.prompt_length, sequence.tokens.end());
+  if (sequence.image && sequence.image->state == ImageRows::State::encoding) {
+    std::pair claim(sequence.sample.request, sequence.image);
+    if (std::ranges::count(preempted_claims_, claim) == 0) preempted_claims_.push_back(claim);
+  }
   note_prefix(sequence);
   release_slot(sequence);
   queue_.push(*group.client, sequence.sample);

@@ -23,6 +23,8 @@ const Step& Scheduler::plan() {
   std::erase_if(started_, [&](RequestId request) { return !groups_.contains(request); });
   step_.started = started_;
   started_.clear();
+  is_stalled_ = step_.batch.tokens.empty();
+  image_seconds_ = 0;
   return step_;
 }
 
@@ -34,6 +36,7 @@ void Scheduler::plan_rows() {
   // oldest sequence.
   do {
     admit();
+    claim_images();
     make_room();
     list_ready();
     schedule_branches();
@@ -72,7 +75,10 @@ bool Scheduler::needs_same_page(const Sequence& sequence, const Sequence& lead) 
   const int end = first + kPageTokens;
   return end <= std::ssize(skippable_tokens(sequence)) && end <= lead.known() &&
          std::equal(sequence.tokens.begin() + first, sequence.tokens.begin() + end,
-                    lead.tokens.begin() + first);
+                    lead.tokens.begin() + first) &&
+         std::ranges::equal(kv::runs_starting_in(sequence.images, first / kPageTokens),
+                            kv::runs_starting_in(lead.images, first / kPageTokens), {},
+                            kv::spelling_of, kv::spelling_of);
 }
 
 // The work that the sequence's next `count` rows add to the step.
@@ -91,7 +97,7 @@ void Scheduler::schedule_rows(Sequence& sequence, int count, kv::TokenKind kind)
   cache_.append(sequence.tables, count, kind, step_.batch);
   cache_.publish(sequence.tables, sequence.tokens);
   sequence.step_tokens += count;
-  rows_left_ -= count;
+  rows_left_ = std::max(rows_left_ - count, 0);
 }
 
 void Scheduler::list_ready() {
@@ -106,11 +112,18 @@ void Scheduler::list_ready() {
   }
 }
 
-// Drafts never preempt, and leave half of the rows and a page to any prefill.
+// Drafts never preempt. They leave half of the rows to any prefill, and room for its fewest.
 void Scheduler::schedule_drafts() {
-  const bool prefill = !prefilling_.empty();
-  const int kept_rows = prefill ? ceil_div(rows_left_, 2) : 0;
-  const int kept_pages = prefill ? cache_.pages_to_append(prefilling_.front()->tables, 1) : 0;
+  int kept_rows = 0;
+  int kept_pages = 0;
+  if (!prefilling_.empty()) {
+    const Sequence& oldest = *prefilling_.front();
+    const bool may_need_run = std::ranges::any_of(
+        prefilling_, [](const Sequence* sequence) { return !sequence->runs_ahead().empty(); });
+    kept_rows =
+        std::clamp(may_need_run ? limits_.min_step : 0, ceil_div(rows_left_, 2), rows_left_);
+    kept_pages = cache_.pages_to_append(oldest.tables, oldest.min_rows());
+  }
   for (Sequence* sequence : decoding_) {
     if (sequence->drafts.empty()) continue;
     const int offered = std::min(static_cast<int>(sequence->drafts.size()), rows_left_ - kept_rows);
@@ -132,13 +145,13 @@ void Scheduler::schedule_prefills() {
   double halfway = kNoDeadline;
   if (!decoding_.empty()) {
     const double decode_seconds = costs_.cautious_seconds(step_work_);
-    deadline = std::max(limits_.step_seconds, decode_seconds * kMinStretch);
+    deadline = std::max(limits_.step_seconds - image_seconds_, decode_seconds * kMinStretch);
     halfway = (decode_seconds + deadline) / 2;
   }
 
   Sequence& lead = choose_lead_prefill();
   const int lead_length = lead.uncomputed();
-  if (cache_.appendable(lead.tables, 1) == 1) schedule_rows(lead, 1);
+  if (can_step(lead)) schedule_rows(lead, lead.min_rows());
   schedule_chunk(lead, rows_left_ / 2, halfway);
 
   std::erase(prefilling_, &lead);
@@ -160,12 +173,17 @@ void Scheduler::schedule_prefills() {
 }
 
 // The prefill with the lowest ticket leads. If there is no page for it, the oldest prefill does,
-// since make_room() guarantees a page only to the oldest sequence.
+// since make_room() guarantees a page only to the oldest sequence. Only the lead is sure of the
+// rows for a two-way run, so in every other step such a run takes the lead.
 Sequence& Scheduler::choose_lead_prefill() {
-  Sequence& first = **std::ranges::min_element(prefilling_, {}, &Sequence::prefill_ticket);
+  const auto rank = [&](const Sequence* sequence) {
+    return std::pair(run_took_lead_ || sequence->min_rows() == 1, sequence->prefill_ticket);
+  };
+  Sequence& first = **std::ranges::min_element(prefilling_, {}, rank);
+  run_took_lead_ = !rank(&first).first;
   Sequence& oldest = *prefilling_.front();
   skip_cached(first);
-  if (&first == &oldest || cache_.appendable(first.tables, 1) == 1) return first;
+  if (&first == &oldest || can_step(first)) return first;
   skip_cached(oldest);
   return oldest;
 }
@@ -184,12 +202,37 @@ void Scheduler::skip_cached(Sequence& sequence) {
   cache_.skip_cached(sequence.tables, skippable_tokens(sequence),
                      group_of(sequence).request.cache_breakpoints);
   count_skipped(sequence);
+  sequence.release_passed_image();
+}
+
+bool Scheduler::can_step(const Sequence& sequence) const {
+  const int rows = sequence.min_rows();
+  return sequence.computable() >= rows && cache_.appendable(sequence.tables, rows) == rows;
+}
+
+double Scheduler::seconds_for_images() const {
+  Work decode = Work::step();
+  bool has_decode = false;
+  bool has_prefill = false;
+  for (const Sequence* sequence : running_) {
+    if (sequence->sits_out()) continue;
+    (sequence->is_decoding() ? has_decode : has_prefill) = true;
+    if (sequence->is_decoding()) decode += work_of(*sequence, 1);
+  }
+  if (!has_decode && !has_prefill) return limits_.step_seconds;
+  Work chunk = Work::step();
+  chunk += Work::segment(0, limits_.step_tokens, 0);
+  if (!has_decode) return costs_.expected_seconds(chunk);
+  const double decode_seconds = costs_.expected_seconds(decode);
+  const double spare =
+      std::max(limits_.step_seconds, decode_seconds * kMinStretch) - decode_seconds;
+  return std::min(costs_.expected_seconds(chunk), spare) / (has_prefill ? 2 : 1);
 }
 
 // Finds by bisection the largest chunk that keeps the step within `max_seconds`, and schedules it.
-// Returns whether the sequence then has no uncomputed token.
+// Returns whether the sequence then has no token that it could compute.
 bool Scheduler::schedule_chunk(Sequence& sequence, int max_rows, double max_seconds) {
-  int max_count = cache_.appendable(sequence.tables, std::min(sequence.uncomputed(), max_rows));
+  int max_count = cache_.appendable(sequence.tables, std::min(sequence.computable(), max_rows));
   int count = max_seconds == kNoDeadline ? max_count : 0;
   while (count < max_count) {
     const int middle = max_count - (max_count - count) / 2;
@@ -201,8 +244,10 @@ bool Scheduler::schedule_chunk(Sequence& sequence, int max_rows, double max_seco
       max_count = middle - 1;
     }
   }
+  const int first = sequence.tables.length();
+  count = kv::uncut_length(sequence.images, first + count) - first;
   if (count > 0) schedule_rows(sequence, count);
-  return sequence.uncomputed() == 0;
+  return sequence.computable() == 0;
 }
 
 // Adds the sequence's rows to the batch, and says which of their logits the engine must read.
@@ -214,6 +259,7 @@ void Scheduler::write_segment(const Sequence& sequence) {
   tokens.insert(tokens.end(), sequence.tokens.begin() + first, sequence.tokens.begin() + end);
   tokens.insert(tokens.end(), sequence.drafts.begin(), sequence.drafts.end());
   step_.batch.segments.push_back(sequence.tables.last_segment(sequence.step_tokens));
+  write_images(sequence, step_.batch.segments.back());
   step_.slots.push_back(sequence.slot);
 
   SequenceGroup& group = group_of(sequence);
@@ -234,7 +280,8 @@ void Scheduler::write_segment(const Sequence& sequence) {
   group.prompt_reached = std::max(reached, end);
   if (!group.prefilled()) return;
 
-  step_.prefilled.push_back({request, group.prompt_length(), group.cached_tokens});
+  step_.prefilled.push_back({request, group.prompt_length(), group.cached_tokens,
+                             sequence.images.empty() ? 0 : sequence.images.back().image + 1});
   if (group.request.max_tokens == 0) return;
   for (int index = 0; index < group.request.sample_count; ++index) {
     step_.samples.push_back({{request, index}, last_row, end, 0});

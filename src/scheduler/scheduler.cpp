@@ -12,12 +12,14 @@ namespace plait::scheduler {
 Scheduler::Scheduler(const program::CacheLayout& layout, const Limits& limits)
     : layout_(layout),
       limits_(limits),
-      longest_sample_(kv::longest_sequence(layout, limits.pages, limits.context_tokens)),
+      longest_sample_(
+          kv::longest_sequence(layout, limits.pages, limits.context_tokens, limits.min_step)),
       cache_(layout, limits.pages, limits.states,
              limits.prefix_cache ? kv::Reuse::untouched_first : kv::Reuse::cached_first),
       slots_(std::min(limits.max_sequences, limits.step_tokens)),
       slot_groups_(slots_.size()),
-      queue_(static_cast<int>(slots_.size())) {
+      queue_(static_cast<int>(slots_.size())),
+      image_cache_(limits.image_rows) {
   PLAIT_CHECK(!slots_.empty());
   PLAIT_CHECK(!layout.is_recurrent() || limits.states >= std::ssize(slots_));
   for (int slot = static_cast<int>(slots_.size()) - 1; slot >= 0; --slot) {
@@ -134,6 +136,7 @@ void Scheduler::complete(double seconds) {
   for (const Prefilled& done : step_.prefilled) {
     counters_.prompt_tokens += done.prompt_tokens;
     counters_.cached_tokens += done.cached_tokens;
+    counters_.prompt_images += done.images;
     const auto found = groups_.find(done.request);
     if (found == groups_.end()) continue;
     if (found->second.request.max_tokens == 0) {
@@ -145,6 +148,7 @@ void Scheduler::complete(double seconds) {
   for (Sequence* sequence : running_) {
     if (sequence->queued) continue;  // plan_next() has settled it.
     settle(*sequence);
+    sequence->release_passed_image();
     PLAIT_CHECK(sequence->uncomputed() > 0);  // A token was committed for each of step_.samples.
     if (sequence->tables.long_rope() != layout_.uses_long_rope(sequence->known())) {
       // The sequence has just passed LongRoPE's original context. It is computed again from its
@@ -176,6 +180,7 @@ Sequence& Scheduler::assign_slot(SequenceGroup& group, SampleId sample) {
   sequence.sample = sample;
   sequence.salt = group.request.cache_salt;
   sequence.adapter = group.request.adapter;
+  sequence.images = group.request.images;
   sequence.is_restoring = false;
   sequence.tokens = group.request.prompt;
   sequence.tokens.insert(sequence.tokens.end(), state.generated.begin(), state.generated.end());
@@ -188,7 +193,7 @@ Sequence& Scheduler::assign_slot(SequenceGroup& group, SampleId sample) {
 
 void Scheduler::open_tables(Sequence& sequence) {
   const bool long_rope = layout_.uses_long_rope(sequence.known());
-  cache_.open(sequence.tables, {sequence.salt, long_rope, sequence.adapter});
+  cache_.open(sequence.tables, {sequence.salt, long_rope, sequence.adapter, sequence.images});
   sequence.max_positions =
       std::min(sequence.final_length - 1, layout_.same_rope_until(sequence.known()));
   sequence.prefill_ticket = next_prefill_ticket_++;
@@ -215,6 +220,7 @@ void Scheduler::note_prefix(const Sequence& sequence) const {
 void Scheduler::release_slot(Sequence& sequence) {
   settle(sequence);
   cache_.close(sequence.tables);
+  sequence.image.reset();
   SequenceGroup& group = group_of(sequence);
   group.samples[sequence.sample.index].sequence = nullptr;
   if (--group.running_samples == 0) --counters_.requests_running;
@@ -236,6 +242,8 @@ void Scheduler::end_sample(SequenceGroup& group, SampleId sample) {
   state = {.ended = true};
   spare_at_refusal_.reset();
   if (--group.live_samples > 0) return;
+  std::erase_if(preempted_claims_,
+                [&](const auto& claim) { return claim.first == sample.request; });
   queue_.leave(*group.client);
   groups_.erase(sample.request);
 }

@@ -6,6 +6,7 @@
 // known tokens and computed tokens, and prefill, decode, draft verification and recomputation all
 // move the second count towards the first. docs/scheduling.md walks through a step.
 #pragma once
+#include <algorithm>
 #include <cstdint>
 #include <functional>
 #include <limits>
@@ -13,6 +14,7 @@
 #include <span>
 #include <string>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "base/types.h"
@@ -20,6 +22,7 @@
 #include "program/program.h"
 #include "scheduler/cost_model.h"
 #include "scheduler/fair_queue.h"
+#include "scheduler/image_cache.h"
 #include "scheduler/sequence.h"
 #include "scheduler/step.h"
 
@@ -40,7 +43,15 @@ struct Limits {
   int branches = 0;  // The most branches of draft trees in one step, each of which is a segment.
   // It is told of each sample that ends while it runs, and must not throw.
   std::function<void(const Sequence& sequence)> on_end = {};
+  ImageCache::Capacity image_rows = {};
+  int min_step = 1;  // The longest two-way run. See batch_rows().
 };
+
+// The most rows in a batch. A two-way run is never cut, so a step that has one may pass
+// Limits::step_tokens, and then has besides only a row for each sequence that decodes.
+inline int batch_rows(int step_tokens, int max_sequences, int min_step) {
+  return std::max(step_tokens, std::min(max_sequences, step_tokens) - 1 + min_step);
+}
 
 // What the scheduler needs to know of a request.
 struct RequestSpec {
@@ -56,6 +67,14 @@ struct RequestSpec {
   std::vector<std::optional<std::vector<TokenId>>> answers;
   std::vector<int> cache_breakpoints;  // See kv::Cache::skip_cached().
   int adapter = backend::kNoAdapter;
+  std::vector<kv::ImageRun> images = {};
+};
+
+// An image for the vision tower, and a request that has it.
+struct ImageJob {
+  std::weak_ptr<ImageRows> rows;  // It expires once no request wants it.
+  RequestId request;
+  int image;  // As kv::ImageRun::image.
 };
 
 // What became of a committed token.
@@ -78,6 +97,7 @@ struct Counters {
   std::int64_t draft_tokens = 0;  // Drafts past the token that stopped a sample do not count.
   std::int64_t accepted_draft_tokens = 0;
   std::int64_t taken_branches = 0;
+  std::int64_t prompt_images = 0;
 };
 
 // The engine's loop repeats this while !idle():
@@ -126,8 +146,8 @@ class Scheduler {
   // ignored. A branch is taken whole, and only from what all sequences' own drafts leave over.
   void offer_branch(int slot, std::span<const TokenId> drafts);
 
-  // The scheduler must not be idle. The batch can be empty only if the oldest running sample is
-  // blocked or restoring, and complete() must follow even then. The step stays valid until the next
+  // The scheduler must not be idle. The batch can be empty only if the oldest running sample
+  // sits out, and complete() must follow even then. The step stays valid until the next
   // plan().
   const Step& plan();
   // Plans the step after this one, if that would only give the same samples their next tokens, or
@@ -153,6 +173,17 @@ class Scheduler {
   void end_restore(int slot);
   kv::Cache& cache() { return cache_; }
   std::span<const TokenId> skippable_tokens(const Sequence& sequence) const;
+
+  // These five are for the vision tower, between steps. The first gives the next image to encode,
+  // unless none is wanted or there is no room. The job must finish or fail, unless it expires.
+  std::optional<ImageJob> start_image();
+  void finish_image(const ImageClaim& image, int first_row, std::vector<float> values);
+  // Cancels and lists the requests that wait for the image. One may be listed more than once.
+  std::vector<ImageJob> fail_image(const ImageClaim& image);
+  // How long the tower may run before the next step: no longer than a chunk of prefill would.
+  double seconds_for_images() const;
+  // The next step leaves out as much prefill, if others decode.
+  void note_image_seconds(double seconds) { image_seconds_ = seconds; }
 
   Counters counters() const;
   const CostModel& costs() const { return costs_; }
@@ -218,8 +249,13 @@ class Scheduler {
   void schedule_prefills();
   Sequence& choose_lead_prefill();
   void pass_lead(const Sequence& lead);
+  bool can_step(const Sequence& sequence) const;
   bool schedule_chunk(Sequence& sequence, int max_rows, double max_seconds);
   void write_segment(const Sequence& sequence);
+
+  // images.cpp gives the sequences their embeddings.
+  void claim_images();
+  void write_images(const Sequence& sequence, backend::Segment& segment);
 
   // branches.cpp verifies draft trees.
   void schedule_branches();
@@ -250,6 +286,14 @@ class Scheduler {
   // number of spare pages, and admit() waits for more. Any other change that could help clears it.
   std::optional<int> spare_at_refusal_;
   std::vector<RequestId> started_;  // The next step reports these.
+
+  ImageCache image_cache_;
+  // Preemption does not throw away the tower's work on an image.
+  std::vector<std::pair<RequestId, ImageClaim>> preempted_claims_;
+  std::int64_t next_image_ticket_ = 0;
+  double image_seconds_ = 0;
+  bool is_stalled_ = false;     // The last step had no rows.
+  bool run_took_lead_ = false;  // A two-way run led the last step's prefills, out of its turn.
 
   Step step_;
   Work step_work_;

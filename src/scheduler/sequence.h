@@ -1,5 +1,6 @@
 // A sample while it runs: its tokens, and the KV pages of those that have been computed.
 #pragma once
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string_view>
@@ -7,6 +8,7 @@
 
 #include "base/types.h"
 #include "kv/cache.h"
+#include "scheduler/image_cache.h"
 #include "scheduler/step.h"
 
 namespace plait::scheduler {
@@ -36,6 +38,11 @@ struct Sequence {
   bool is_blocked = false;          // See Scheduler::set_blocked().
   bool is_restoring = false;        // See Limits::on_prefix.
 
+  kv::ImageRuns images;  // Those of the prompt.
+  ImageClaim image;      // The next image that it has to compute. It may be null.
+  int claimed_image = 0;
+  std::int64_t image_ticket = 0;  // The wanted image with the lowest ticket is encoded next.
+
   // These five describe the step that is being planned or run.
   std::vector<TokenId> drafts;
   int step_tokens = 0;
@@ -52,14 +59,35 @@ struct Sequence {
   };
   std::optional<Queued> queued;
 
-  kv::PrefixKey prefix_key() const { return {salt, tables.long_rope(), adapter}; }
-  bool sits_out() const { return is_blocked || is_restoring; }
+  kv::PrefixKey prefix_key() const { return {salt, tables.long_rope(), adapter, images}; }
+  bool sits_out() const { return is_blocked || is_restoring || awaits_image(); }
   int known() const { return static_cast<int>(tokens.size()); }
   int uncomputed() const { return known() - tables.length() + (queued ? 1 : 0); }
   // Between steps, this says whether one more row gives the next token of an answer under way.
   bool is_decoding() const { return known() > prompt_length && uncomputed() == 1; }
   // The most drafts that the next step could verify.
   int draft_room() const { return is_decoding() && !is_blocked ? max_positions - known() : 0; }
+
+  kv::ImageRuns runs_ahead() const { return kv::runs_from(images, tables.length()); }
+  // How many of the uncomputed tokens come before one that lacks its embeddings.
+  int computable() const {
+    const bool has_rows = image && image->is_ready();
+    for (const kv::ImageRun& run : runs_ahead()) {
+      if (!has_rows || run.image != claimed_image) return std::max(run.start - tables.length(), 0);
+    }
+    return uncomputed();
+  }
+  bool awaits_image() const { return !runs_ahead().empty() && computable() == 0; }
+  // The fewest rows with which it can go on.
+  int min_rows() const {
+    const kv::ImageRuns runs = runs_ahead();
+    return !runs.empty() && runs[0].is_two_way && runs[0].start == tables.length() ? runs[0].length
+                                                                                   : 1;
+  }
+  void release_passed_image() {
+    const kv::ImageRuns runs = runs_ahead();
+    if (runs.empty() || runs[0].image != claimed_image) image.reset();
+  }
 };
 
 }  // namespace plait::scheduler

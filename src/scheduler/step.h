@@ -47,6 +47,7 @@ struct Prefilled {
   RequestId request;
   int prompt_tokens;
   int cached_tokens;  // These came from the prefix cache.
+  int images;
 };
 
 struct Step {
@@ -61,6 +62,9 @@ struct Step {
   // The batch came from Scheduler::plan_next(), and is running already. Only its number of tokens
   // is kept here, and `slots` lists the sequences whose rows are of use.
   bool was_queued = false;
+  // The batch's segments point into these two.
+  std::vector<backend::ImageRun> image_runs;
+  std::vector<backend::RopePosition> rope_positions;
 
   // The drafts that lead to the first of the rows, and then those of the others.
   std::span<const TokenId> drafts_of(const SampleRows& rows) const {
@@ -75,6 +79,8 @@ struct Step {
     scores.clear();
     prefilled.clear();
     samples.clear();
+    image_runs.clear();
+    rope_positions.clear();
   }
 };
 

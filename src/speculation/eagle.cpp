@@ -85,8 +85,9 @@ class EagleDrafter final : public ModelDrafter {
  private:
   struct State {
     kv::BlockTables tables;
-    int start = 0;               // The first row is at this position of the target.
-    bool long_features = false;  // The target made the features with its long RoPE factors.
+    int start = 0;                     // The first row is at this position of the target.
+    bool long_features = false;        // The target made the features with its long RoPE factors.
+    std::vector<kv::ImageRun> images;  // Those that the features show, at the positions of rows.
   };
 
   static int next_position(const State& state) { return state.start + state.tables.length(); }
@@ -110,7 +111,17 @@ class EagleDrafter final : public ModelDrafter {
     const std::string salt =
         fmt::format("{} {} {} {} {}", state.start, sequence.tokens[state.start],
                     state.long_features, sequence.adapter, sequence.salt);
-    cache().open(state.tables, {salt, model().layout.uses_long_rope(end - state.start)});
+    state.images.assign(sequence.images.begin(), sequence.images.end());
+    for (kv::ImageRun& run : state.images) {
+      const int run_end = std::max(run.end() - state.start, 0);
+      run.start = std::max(run.start - state.start, 0);
+      run.length = run_end - run.start;
+      run.is_two_way = false;  // The head reads features, like those of any tokens.
+      run.columns = 0;
+    }
+    cache().open(state.tables, {.salt = salt,
+                                .long_rope = model().layout.uses_long_rope(end - state.start),
+                                .images = state.images});
   }
 
   int backlog(const Sequence& sequence) const override {

@@ -35,6 +35,7 @@ class SmallDrafter final : public ModelDrafter {
     if (state.tables.long_rope() != long_rope) forget(sequence.slot);
     if (!state.tables.is_open()) {
       // A drafter that is the target itself has its adapters too. Any other has no updates.
+      // It reads an image as its placeholder tokens, so its pages hold nothing of the image.
       cache().open(state.tables, {sequence.salt, long_rope, sequence.adapter});
     }
     drop_rejected_drafts(sequence, state);

@@ -140,7 +140,7 @@ void Speculator::draft(scheduler::Scheduler& scheduler) {
   // Beside a prefill, drafts would save no steps and would only take rows from it.
   const bool adaptive = options_.fixed_length == 0;
   const auto is_prefilling = [](const Sequence* sequence) {
-    return !sequence->is_decoding() && !sequence->is_blocked;
+    return !sequence->is_decoding() && !sequence->is_blocked && !sequence->awaits_image();
   };
   if (adaptive && std::ranges::any_of(scheduler.running(), is_prefilling)) return;
 

@@ -30,6 +30,8 @@ struct RigOptions {
   int states = 0;            // If not 0, the model is recurrent.
   int original_context = 0;  // If not 0, the model has LongRoPE.
   int branches = 8;
+  ImageCache::Capacity image_rows = {};
+  int min_step = 1;
 };
 
 inline std::vector<program::CacheGroup> groups_with(const std::vector<int>& windows) {
@@ -51,7 +53,9 @@ class Rig {
                    .pages = options.pages,
                    .prefix_cache = options.prefix_cache,
                    .states = options.states,
-                   .branches = options.branches}) {}
+                   .branches = options.branches,
+                   .image_rows = options.image_rows,
+                   .min_step = options.min_step}) {}
 
   // Adds a request whose prompt shares no prefix with any other.
   RequestId submit(int prompt_tokens, int max_tokens = 1 << 20, int samples = 1,

@@ -13,6 +13,7 @@
 #include "scheduler/fairness_monitor.h"
 #include "scheduler/scheduler.h"
 #include "scheduler/stand_in_model.h"
+#include "scheduler/stand_in_tower.h"
 
 namespace plait::scheduler {
 namespace {
@@ -61,7 +62,8 @@ enum class Bug {
   drops_page_copies,
   drops_state_copies,
   admits_oldest_first,
-  hides_wrong_draws
+  hides_wrong_draws,
+  mixes_up_images
 };
 
 class Scenario {
@@ -71,9 +73,10 @@ class Scenario {
         bug_(bug),
         crowded_(chance(2)),
         layout_(random_layout()),
+        tower_(random_tower()),
         limits_(with_spares(random_limits())),
         scheduler_(layout_, limits_),
-        model_(layout_, limits_.pages, limits_.states),
+        model_(layout_, limits_.pages, limits_.states, tower_.is_two_way),
         fairness_(std::min(limits_.max_sequences, limits_.step_tokens)) {
     for (int count = between(1, 8); count > 0; --count) add_request();
   }
@@ -82,6 +85,7 @@ class Scenario {
   bool had_contention() const { return fairness_.has_seen_contention(); }
 
   bool used_a_queued_step() const { return queued_steps_ > 0; }
+  const test::StandInTower& tower() const { return tower_; }
 
   // Throws if a promise is broken.
   Counters run() {
@@ -108,6 +112,7 @@ class Scenario {
       if (chance(draft_odds)) offer_drafts();
       change_blocks(block_odds, static_cast<int>(arrived));
       maybe_cancel();
+      run_tower();
       if (scheduler_.idle()) continue;
       const Step& planned = scheduler_.plan();
       if (!planned.was_queued) fairness_.check(scheduler_, planned);
@@ -145,6 +150,11 @@ class Scenario {
     return layout;
   }
 
+  test::StandInTower random_tower() {
+    if (chance(2)) return {};
+    return {.max_run = one_of({1, 6, 20, 40}), .is_two_way = chance(2), .has_grids = chance(2)};
+  }
+
   Limits random_limits() {
     const int groups = static_cast<int>(layout_.groups.size());
     if (crowded_) {
@@ -164,39 +174,52 @@ class Scenario {
   // There is often no state to spare.
   Limits with_spares(Limits limits) {
     limits.branches = one_of({0, 1, 3, 20});
+    limits.image_rows = {.whole = tower_.max_rows() * one_of({1, 1, 2, 20}),
+                         .tails = one_of({0, 16, 100})};
+    limits.min_step = tower_.is_two_way ? tower_.max_run : 1;
     if (!layout_.is_recurrent()) return limits;
     limits.states = std::min(limits.max_sequences, limits.step_tokens) + one_of({0, 1, 2, 20});
     return limits;
   }
 
-  std::vector<TokenId> random_prompt() {
-    std::vector<TokenId> prompt;
+  // Prompts that share tokens often differ in an image, or have none there.
+  void choose_prompt(RequestSpec& request) {
+    std::vector<TokenId>& prompt = request.prompt;
     if (!trials_.empty() && !chance(4)) {
       const Trial& earlier = trials_[random_() % trials_.size()];
       prompt = earlier.request.prompt;
       const auto& reply = earlier.solo_answers.back().tokens;
       if (chance(2)) prompt.insert(prompt.end(), reply.begin(), reply.end());
       if (chance(3)) prompt.resize(random_() % prompt.size());
+      if (!chance(8)) request.images = earlier.request.images;
+      test::StandInTower::drop_cut_images(request);
+      if (chance(3)) test::StandInTower::swap_last_image(request);
+    }
+    for (int count = tower_.max_run > 0 ? one_of({0, 1, 1, 3}) : 0; count > 0; --count) {
+      for (int text = one_of({0, between(0, 20)}); text > 0; --text) add_token(prompt);
+      tower_.add_image(request, between(0, 7));
     }
     const int added = prompt.empty() ? one_of({1, 16, 32, 33, between(1, crowded_ ? 30 : 100)})
                                      : one_of({0, 1, between(0, 30)});
-    for (int count = 0; count < added; ++count) prompt.push_back(between(0, kVocabulary - 1));
-    return prompt;
+    for (int count = 0; count < added; ++count) add_token(prompt);
   }
+
+  void add_token(std::vector<TokenId>& prompt) { prompt.push_back(between(0, kVocabulary - 1)); }
 
   void add_request() {
     const int longest = scheduler_.longest_sample();
     Trial trial;
     RequestSpec& request = trial.request;
-    request = {.prompt = random_prompt(),
-               .sample_count = one_of({1, 1, 2, between(3, 7)}),
+    request = {.sample_count = one_of({1, 1, 2, between(3, 7)}),
                .max_tokens = longest == 1 ? 0 : one_of({0, 1, between(2, 20), between(2, 50), 999}),
                .score_prompt = chance(4),
                .cache_salt = one_of({"", "", "", "a", "a salt that spans two blocks"}),
                .client = one_of<std::optional<std::uint64_t>>({std::nullopt, std::nullopt, 0, 1})};
+    choose_prompt(request);
     if (crowded_ && !chance(4)) request.max_tokens = between(30, 100);
     request.prompt.resize(
         std::min<size_t>(request.prompt.size(), longest - std::min(request.max_tokens, 1)));
+    test::StandInTower::drop_cut_images(request);
     trial.owner = limits_.prefix_cache ? request.cache_salt.size() : trials_.size();
     trial.seed = between(0, 2);
     // Deriving them draws no random number, and any length is allowed.
@@ -218,7 +241,17 @@ class Scenario {
     test::SoloModel model(
         layout_, trial.owner,
         layout_.original_context > 0 && std::ssize(tokens) > layout_.original_context);
-    for (const TokenId token : tokens) outputs.push_back(model.feed(token));
+    const auto feed_until = [&](size_t end) {
+      while (outputs.size() < end) outputs.push_back(model.feed(tokens[outputs.size()]));
+    };
+    for (const kv::ImageRun& run : trial.request.images) {
+      feed_until(run.start);
+      const auto rows = test::StandInTower::rows_of(run.hash, run.first_row, run.length);
+      const std::vector<Hash> more =
+          model.feed_run(tokens.subspan(run.start, run.length), rows, run.columns, run.is_two_way);
+      outputs.insert(outputs.end(), more.begin(), more.end());
+    }
+    feed_until(tokens.size());
     return model;
   }
 
@@ -258,6 +291,33 @@ class Scenario {
     blocked_.insert(sample);
   }
 
+  // As in the engine, up to two images are under way. Each takes some steps, and a few are bad.
+  void run_tower() {
+    std::erase_if(jobs_, [](const ImageJob& job) { return job.rows.expired(); });
+    if (const auto job = jobs_.size() < 2 ? scheduler_.start_image() : std::nullopt) {
+      const Trial& trial = trials_[job->request];
+      const auto run = std::ranges::find(trial.request.images, job->image, &kv::ImageRun::image);
+      require(!trial.cancelled && run->hash == job->rows.lock()->hash, "a job names its image");
+      jobs_.push_back(*job);
+    }
+    if (jobs_.empty() || !chance(3)) return;
+    const ImageClaim image = jobs_.front().rows.lock();
+    jobs_.erase(jobs_.begin());
+    if (chance(40)) {
+      for (const ImageJob& failed : scheduler_.fail_image(image)) {
+        trials_[failed.request].cancelled = true;
+        fairness_.end_all(failed.request);
+      }
+      return;
+    }
+    kv::ImageHash hash = image->hash;
+    if (bug_ == Bug::mixes_up_images) hash.back() = 0;
+    const int first = chance(2) ? 0 : image->first_row;
+    scheduler_.finish_image(image, first,
+                            test::StandInTower::rows_of(hash, first, image->rows - first));
+    ++tower_.encoded;
+  }
+
   // The drafts are mostly right, and have no regard for any limit.
   void offer_drafts() {
     for (const Sequence* sequence : scheduler_.running()) {
@@ -280,9 +340,15 @@ class Scenario {
   }
 
   std::vector<Hash> execute(const Step& step) {
-    require(!step.batch.tokens.empty() || blocked_.contains(scheduler_.running()[0]->sample),
+    const Sequence& oldest = *scheduler_.running()[0];
+    require(!step.batch.tokens.empty() || blocked_.contains(oldest.sample) || oldest.awaits_image(),
             "every step has work");
-    require(std::ssize(step.batch.tokens) <= limits_.step_tokens, "the budget holds");
+    const int max_rows =
+        step.image_runs.empty()
+            ? limits_.step_tokens
+            : batch_rows(limits_.step_tokens, limits_.max_sequences, limits_.min_step);
+    require(std::ssize(step.batch.tokens) <= max_rows, "the budget holds");
+    check_claims();
     require(std::ssize(scheduler_.running()) <= limits_.max_sequences, "the sequence limit holds");
     std::map<int, Hash> slot_owners;
     for (const Sequence* sequence : scheduler_.running()) {
@@ -303,6 +369,16 @@ class Scenario {
                 std::ssize(step.slots),
             "a sequence has one segment, and one for each branch");
     return run_batch(step.batch, owners);
+  }
+
+  void check_claims() const {
+    std::set<const ImageRows*> held;
+    int rows = 0;
+    for (const Sequence* sequence : scheduler_.running()) {
+      const ImageRows* image = sequence->image.get();
+      if (image && held.insert(image).second) rows += static_cast<int>(image->values.size());
+    }
+    require(rows <= limits_.image_rows.whole + limits_.image_rows.tails, "the image cache holds");
   }
 
   std::vector<Hash> run_batch(backend::Batch batch, std::span<const Hash> owners) {
@@ -407,6 +483,8 @@ class Scenario {
     }
     const Counters counters = scheduler_.counters();
     require(counters.pages_in_use == 0 && counters.states_in_use == 0, "no page or state leaks");
+    require(std::ranges::all_of(jobs_, [](const ImageJob& job) { return job.rows.expired(); }),
+            "an image that no request wants is abandoned");
     require(counters.requests_running == 0 && counters.requests_waiting == 0, "nothing is left");
     require(
         counters.prompt_tokens == prompt_tokens_ && counters.generated_tokens == generated_tokens_,
@@ -417,12 +495,14 @@ class Scenario {
   Bug bug_;
   bool crowded_;  // It has many long answers in a small pool, rather than extreme limits.
   program::CacheLayout layout_;
+  test::StandInTower tower_;
   Limits limits_;
   Scheduler scheduler_;
   test::PagedModel model_;
   test::FairnessMonitor fairness_;
   std::set<SampleId> blocked_;
   std::vector<Trial> trials_;  // The index is the request id.
+  std::vector<ImageJob> jobs_;
   std::vector<Hash> queued_logits_;
   int queued_steps_ = 0;
   std::int64_t prompt_tokens_ = 0;
@@ -434,6 +514,7 @@ TEST(Simulation, EveryScenarioEndsLeaksNothingIsFairAndGivesSoloOutputs) {
   const int scenarios = setting ? std::stoi(setting) : 2000;
   struct Tally {
     int scenarios, preempted, hit, drafted, contended, reclaimed, queued, branched;
+    int encoded, skipped_tower, two_way;
   };
   std::map<bool, Tally> tallies;  // The key says whether the model is recurrent.
   for (int seed = 0; seed < scenarios; ++seed) {
@@ -447,6 +528,9 @@ TEST(Simulation, EveryScenarioEndsLeaksNothingIsFairAndGivesSoloOutputs) {
     tally.reclaimed += counters.reclaimed_slots > 0;
     tally.queued += scenario.used_a_queued_step();
     tally.branched += counters.taken_branches > 0;
+    tally.encoded += scenario.tower().encoded > 0;
+    tally.skipped_tower += counters.prompt_images > scenario.tower().encoded;
+    tally.two_way += scenario.tower().is_two_way && counters.prompt_images > 0;
     tally.hit += counters.cached_tokens > 0;
     tally.drafted += counters.accepted_draft_tokens > 0;
   }
@@ -457,7 +541,10 @@ TEST(Simulation, EveryScenarioEndsLeaksNothingIsFairAndGivesSoloOutputs) {
               << " with cache hits, " << tally.drafted << " with accepted drafts, "
               << tally.contended << " with a client waiting, " << tally.reclaimed
               << " with reclaimed slots, " << tally.queued << " with queued steps, "
-              << tally.branched << " with a branch taken\n";
+              << tally.branched << " with a branch taken, " << tally.encoded << " with images, "
+              << tally.skipped_tower << " with a cached one, " << tally.two_way
+              << " with two-way runs\n";
+    EXPECT_GT(std::min({tally.encoded, tally.skipped_tower, tally.two_way}), tally.scenarios / 20);
     EXPECT_GT(std::min({tally.preempted, tally.hit, tally.drafted, tally.contended, tally.queued}),
               tally.scenarios / 20);
     EXPECT_GT(std::min(tally.reclaimed, tally.branched / 2), tally.scenarios / 100);
@@ -478,8 +565,9 @@ TEST(Simulation, CatchesAdmissionThatIsOldestFirst) {
   EXPECT_GT(caught, 20);
 }
 
-TEST(Simulation, CatchesAPlantedBugInCopiesOrDraws) {
-  for (const Bug bug : {Bug::drops_page_copies, Bug::drops_state_copies, Bug::hides_wrong_draws}) {
+TEST(Simulation, CatchesAPlantedBugInCopiesDrawsOrImages) {
+  for (const Bug bug : {Bug::drops_page_copies, Bug::drops_state_copies, Bug::hides_wrong_draws,
+                        Bug::mixes_up_images}) {
     int caught = 0;
     for (int seed = 0; seed < 300; ++seed) {
       try {

@@ -29,23 +29,20 @@ Saver::Saver(const PageStore& store, int context_tokens)
   start_guarded([this] { store_.folder().trim(); });
 }
 
-kv::PrefixKey Saver::Prefix::key() const {
-  kv::PrefixKey whole = unsalted;
-  whole.salt = salt;
-  return whole;
-}
-
 std::int64_t Saver::Prefix::weight() const {
-  return std::ssize(tokens) + std::ssize(salt) + std::int64_t{sizeof(Prefix)};
+  return std::ssize(tokens) + std::ssize(salt) + std::int64_t{sizeof(Prefix)} +
+         std::ssize(images) * std::int64_t{sizeof(kv::ImageRun) / sizeof(TokenId)};
 }
 
 void Saver::note(const kv::PrefixKey& key, std::span<const TokenId> tokens) {
   tokens = tokens.first(tokens.size() / kPageTokens * kPageTokens);
   if (tokens.empty()) return;
-  Prefix& prefix =
-      noted_.emplace_back(Prefix{std::string(key.salt), key, {tokens.begin(), tokens.end()}});
-  prefix.unsalted.salt = {};
-  weight_ += prefix.weight();
+  noted_.push_back({std::string(key.salt),
+                    {key.images.begin(), key.images.end()},
+                    key.long_rope,
+                    key.adapter,
+                    {tokens.begin(), tokens.end()}});
+  weight_ += noted_.back().weight();
   while (weight_ > max_weight_ && !noted_.empty()) drop_front(noted_);
 }
 

@@ -39,11 +39,13 @@ class Saver {
 
   struct Prefix {
     std::string salt;
-    kv::PrefixKey unsalted;
+    std::vector<kv::ImageRun> images;
+    bool long_rope;
+    int adapter;
     std::vector<TokenId> tokens;
     std::vector<Page> pages;  // These are still to be saved. The last goes first.
 
-    kv::PrefixKey key() const;
+    kv::PrefixKey key() const { return {salt, long_rope, adapter, images}; }
     std::int64_t weight() const;  // About how many tokens take as much memory.
   };
 
