@@ -7,7 +7,7 @@
 #include "base/file.h"
 #include "base/progress.h"
 #include "base/units.h"
-#include "formats/hub/sha.h"
+#include "formats/sha.h"
 
 namespace plait::formats::hub {
 

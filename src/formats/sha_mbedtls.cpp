@@ -2,9 +2,9 @@
 
 #include <new>
 
-#include "formats/hub/sha.h"
+#include "formats/sha.h"
 
-namespace plait::formats::hub {
+namespace plait::formats {
 
 Sha::Sha(Kind kind) {
   auto* context = new mbedtls_md_context_t;
@@ -30,4 +30,4 @@ std::vector<unsigned char> Sha::finish() {
   return digest;
 }
 
-}  // namespace plait::formats::hub
+}  // namespace plait::formats

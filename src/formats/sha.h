@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-namespace plait::formats::hub {
+namespace plait::formats {
 
 class Sha {
  public:
@@ -20,4 +20,4 @@ class Sha {
   std::shared_ptr<void> context_;
 };
 
-}  // namespace plait::formats::hub
+}  // namespace plait::formats

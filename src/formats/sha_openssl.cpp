@@ -1,15 +1,15 @@
 #include <openssl/evp.h>
 
 #include "base/error.h"
-#include "formats/hub/sha.h"
+#include "formats/sha.h"
 
-namespace plait::formats::hub {
+namespace plait::formats {
 
 Sha::Sha(Kind kind) : context_(EVP_MD_CTX_new(), EVP_MD_CTX_free) {
   const bool is_sha1 = kind == Kind::kSha1;
   auto* context = static_cast<EVP_MD_CTX*>(context_.get());
   if (!context || EVP_DigestInit(context, is_sha1 ? EVP_sha1() : EVP_sha256()) != 1) {
-    fail("Cannot check a download: OpenSSL does not offer {}.", is_sha1 ? "SHA-1" : "SHA-256");
+    fail("OpenSSL does not offer {}.", is_sha1 ? "SHA-1" : "SHA-256");
   }
 }
 
@@ -25,4 +25,4 @@ std::vector<unsigned char> Sha::finish() {
   return digest;
 }
 
-}  // namespace plait::formats::hub
+}  // namespace plait::formats
