@@ -36,7 +36,8 @@ AttentionWorkspace::AttentionWorkspace(const program::Program& program, CacheTyp
   biases_at = states_at + column * state_floats;
   transposed_at = biases_at + column * bias_floats;
   visible_at = transposed_at + transposed_bytes;
-  bytes = round_up(visible_at + tile_queries * std::int64_t{sizeof(Range)}, 4 * kKiB);
+  in_sight_at = visible_at + tile_queries * std::int64_t{sizeof(Range)};
+  bytes = round_up(in_sight_at + tile_queries * std::int64_t{sizeof(Visible)}, 4 * kKiB);
 }
 
 AttentionTask::AttentionTask(const AttentionJob& job, const AttentionTile& tile, int kv_head,
@@ -53,7 +54,8 @@ AttentionTask::AttentionTask(const AttentionJob& job, const AttentionTile& tile,
       states_(reinterpret_cast<float*>(workspace + parts.states_at)),
       biases_(reinterpret_cast<float*>(workspace + parts.biases_at)),
       transposed_(op_.latent_query ? workspace + parts.transposed_at : nullptr),
-      visible_(reinterpret_cast<Range*>(workspace + parts.visible_at)) {}
+      visible_(reinterpret_cast<Range*>(workspace + parts.visible_at)),
+      in_sight_(reinterpret_cast<Visible*>(workspace + parts.in_sight_at)) {}
 
 std::span<float> AttentionTask::head_of(program::ValueId id, int query, int size) const {
   return step_.value(id)[tile_.rows[query / heads_]].subspan((first_head_ + query % heads_) * size,
@@ -61,6 +63,10 @@ std::span<float> AttentionTask::head_of(program::ValueId id, int query, int size
 }
 
 void AttentionTask::prepare_queries() const {
+  for (int token = 0; token < tokens(); ++token) {
+    const HostExecutor::Token& own = token_at(token);
+    in_sight_[token] = at_sink_tokens_ ? job_.mask.sinks(own.position) : own.visible(job_.mask);
+  }
   const Kernels& kernels = job_.kernels;
   const bool is_q8 = layout_.type == CacheType::q8;
   for (int query = 0; query < queries(); ++query) {
@@ -142,14 +148,9 @@ void AttentionTask::finish() {
   }
 }
 
-Visible AttentionTask::in_sight(int token) const {
-  const HostExecutor::Token& own = token_at(token);
-  return at_sink_tokens_ ? job_.mask.sinks(own.position) : own.visible(job_.mask);
-}
-
 Range AttentionTask::visible(int split, int token) const {
   const int start = split * kSplitTokens;
-  const Visible all = in_sight(token);
+  const Visible& all = in_sight_[token];
   return {std::max(all.first - start, 0), std::min(all.last + 1 - start, kSplitTokens)};
 }
 
@@ -190,7 +191,7 @@ AttentionTask::Run AttentionTask::run_from(int split, int first) const {
 void AttentionTask::write_biases(int split, int token) const {
   const float* table = step_.weights().vector(op_.bias->table);
   const Range range = visible(split, token);
-  const int offset = split * kSplitTokens - in_sight(token).from;
+  const int offset = split * kSplitTokens - in_sight_[token].from;
   for (int head = 0; head < heads_; ++head) {
     float* __restrict row = biases_ + (token * heads_ + head) * kSplitTokens;
     for (int at = range.first; at < range.end; ++at) {

@@ -20,6 +20,7 @@ struct AttentionWorkspace {
   std::int64_t biases_at;
   std::int64_t transposed_at;
   std::int64_t visible_at;
+  std::int64_t in_sight_at;
   std::int64_t bytes;
 };
 
@@ -44,7 +45,7 @@ class AttentionTask {
   Range splits() const { return tile_.splits; }
   float* own_states() const { return states_; }
 
-  void prepare_queries() const;
+  void prepare_queries() const;  // It also works out what each token sees.
   void clear(float* states) const;
   void start() const;  // A softmax starts empty, or with its head's sink.
   void attend(int split, float* states) const;
@@ -63,7 +64,6 @@ class AttentionTask {
   const HostExecutor::Token& token_at(int token) const { return step_.token(tile_.rows[token]); }
   std::span<float> head_of(program::ValueId id, int query, int size) const;
 
-  Visible in_sight(int token) const;
   Range visible(int split, int token) const;
   bool sees(int split, int token) const;
   std::span<const PageId> page_ids(int split, int token) const;
@@ -82,7 +82,8 @@ class AttentionTask {
   float* const states_;
   float* const biases_;
   std::byte* const transposed_;
-  Range* const visible_;
+  Range* const visible_;     // Each query has one, within the split at hand.
+  Visible* const in_sight_;  // Each token has one.
   bool at_sink_tokens_ = false;
 };
 
