@@ -123,6 +123,12 @@ void add_cases_of_vectors(std::vector<Case>& cases) {
     return model.linear(model.gather(model.affine(y, Tensor{"halves"}, {}, 2), {107, 3, -1, 3, 50}),
                         8, {"second"});
   }));
+  cases.push_back(make("images and clips", 8, [](Builder& model, ValueId x) {
+    ValueId y = model.embed_images(model.scale(model.linear(x, 100, {"first"}), 3));
+    y = model.add_deepstack(model.linear(y, 100, {"second"}), 1);
+    y = model.clip(model.add_deepstack(y, 0), constant({-20}), constant({9}));
+    return model.linear(model.activate(y, quick_gelu), 8, {"third"});
+  }));
   for (const int size : {10, 544, 600}) {
     cases.push_back(
         make(fmt::format("group norm of {}", size), 2 * size, [&](Builder& model, ValueId x) {
@@ -196,8 +202,12 @@ std::vector<Case> rare_attention_cases() {
   const auto alibi = [&](Builder& model, ValueId x) {
     return attention_of(model, x, "", narrow, {}, PositionBias{.slopes = {0.5F, 0.1F, 0.02F, 0}});
   };
-  return {make("latent attention", 8, latent), make("layers of two shapes", 8, mixed),
-          limited(make("sink tokens", 8, plain), 50, 4),
+  const auto on_axes = [&](Builder& model, ValueId x) {
+    return attention_of(model, x, "", narrow,
+                        {.frequencies = {1, 0.5F, 0.2F, 0.1F}, .axes = {0, 1, 2, 1}});
+  };
+  return {make("M-RoPE", 8, on_axes), make("latent attention", 8, latent),
+          make("layers of two shapes", 8, mixed), limited(make("sink tokens", 8, plain), 50, 4),
           limited(make("ALiBi with many sink tokens", 8, alibi), 160, 131)};
 }
 
@@ -420,6 +430,39 @@ std::vector<Case> encoder_cases() {
   };
   return {make("attention that sees later tokens", 8, full),
           make("a two-sided window, and a bias by buckets", 8, local)};
+}
+
+Case whole_images_case() {
+  return make("attention that sees whole images", 8, [](Builder& model, ValueId x) {
+    Attention::Shape shape{
+        .heads = 2, .kv_heads = 1, .head_size = 8, .scale = 0.3F, .value_size = 8};
+    x = model.embed_images(x);
+    const ValueId plain = attention_of(model, x, "plain ", shape, {{1, 0.1F}});
+    shape.sees_whole_images = true;
+    const ValueId full = attention_of(model, x, "full ", shape, {{1, 0.1F}});
+    shape.window = 20;
+    const ValueId sliding = attention_of(model, x, "sliding ", shape, {{1, 0.1F}});
+    return model.concatenate(plain, model.concatenate(full, sliding));
+  });
+}
+
+// Its output has the first layer's result too, as DeepStack's does.
+Case tower_case(const WeightFormat& format) {
+  const auto record = [](Builder& model, ValueId pixels) {
+    const Rope rope{.frequencies = {1, 0.3F, 1, 0.3F}, .axes = {1, 1, 2, 2}};
+    std::vector<ValueId> states = {model.linear(pixels, 40, {"patches"}, Tensor{"patch bias"})};
+    for (const std::string layer : {"first ", "second ", "third "}) {
+      const bool is_second = layer == "second ";
+      const Attention::Shape shape{2, 2, 24, 0.01F, {}, 0, false, 24, false, is_second};
+      const ValueId x = states.back();
+      const ValueId normed = is_second ? model.rms_norm(x, {"gain"}, 1e-5F)
+                                       : model.layer_norm(x, {"gain"}, {"bias"}, 1e-5F);
+      const ValueId mixed = attention_of(model, normed, layer, shape, rope);
+      states.push_back(model.add(x, model.scale(model.linear(mixed, 40, {layer + "out"}), 0.1F)));
+    }
+    return model.concatenate(states[3], states[1]);
+  };
+  return with_formats(make(fmt::format("a tower of {} bits", format.bits), 12, record), {format});
 }
 
 std::vector<Case> recurrent_cases() {

@@ -16,7 +16,9 @@ std::vector<Case> row_cases();
 std::vector<Case> matmul_cases();  // Each is a single matmul in one format.
 std::vector<Case> expert_cases();
 std::vector<Case> attention_cases();
-std::vector<Case> encoder_cases();  // Their attention sees later tokens too.
+std::vector<Case> encoder_cases();                     // Their attention sees later tokens too.
+Case whole_images_case();                              // No step may end within an image.
+Case tower_case(const program::WeightFormat& format);  // It can only run in passes.
 std::vector<Case> recurrent_cases();
 std::vector<Case> low_rank_cases();
 

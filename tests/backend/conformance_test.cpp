@@ -14,6 +14,7 @@
 #include "backend/rig.h"
 #include "program/builder.h"
 #include "program/compile.h"
+#include "program/split_passes.h"
 
 namespace plait::backend {
 namespace {
@@ -131,6 +132,26 @@ TEST(Conformance, RecurrentOps) {
 
 TEST(Conformance, AttentionThatSeesLaterTokens) {
   for (const Case& each : encoder_cases()) expect_conformance(each, whole_sequences);
+}
+
+TEST(Conformance, AttentionThatSeesWholeImages) {
+  for (const CacheType cache : {CacheType::f16, CacheType::q8}) {
+    expect_conformance(whole_images_case(), a_server_that_reuses_pages, cache);
+  }
+}
+
+TEST(Conformance, ATowerHasTheSameBitsInStepsOfAnySize) {
+  const program::Program split =
+      program::split_passes(program::compile(tower_case(program::kQ8).recorded));
+  const Floats expected = run_in_passes(*make_reference_backend(), split, 140);
+  ThreadPool pool(3);
+  for (const std::string_view instructions : cpu_instruction_sets()) {
+    for (const int rows : {3, 100}) {
+      EXPECT_TRUE(
+          same_bits(run_in_passes(*make_cpu_backend(pool, instructions), split, rows), expected))
+          << instructions << " in steps of " << rows;
+    }
+  }
 }
 
 TEST(Conformance, ASoftCapDoesNotHideANaN) {

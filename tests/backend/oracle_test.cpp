@@ -11,6 +11,7 @@
 #include "backend/rig.h"
 #include "program/builder.h"
 #include "program/compile.h"
+#include "program/split_passes.h"
 
 namespace plait::backend {
 namespace {
@@ -67,7 +68,13 @@ class Oracle {
   static Row compute(const Spill& /*op*/) { return {}; }
   static Row compute(const Reload& /*op*/) { return {}; }
 
-  Row compute(const ImageInput& op) const { return now(op.in); }
+  Row compute(const ImageInput& op) const {
+    Row y = now(op.in);
+    if (!image_around(position())) return y;
+    const std::vector<float> given = image_row(position(), program_.image_width());
+    for (size_t i = 0; i < y.size(); ++i) y[i] = (op.adds ? y[i] : 0) + given[op.first + i];
+    return y;
+  }
 
   Row compute(const Clip& op) {
     Row y = now(op.in);
@@ -214,8 +221,7 @@ class Oracle {
         return std::exp(x);
       case Activation::softplus:
         return std::log1p(std::exp(x));
-      case Activation::quick_gelu:
-        return x / (1 + std::exp(-1.702 * x));
+      case Activation::quick_gelu:  // No op has it.
       case Activation::none:
         break;
     }
@@ -293,7 +299,8 @@ class Oracle {
     for (int i = 0; i < pairs; ++i) {
       const int low = rope.interleaved ? 2 * i : i;
       const int high = rope.interleaved ? 2 * i + 1 : i + pairs;
-      const double angle = position * double{rope.frequencies[i]};
+      const int along = rope.axes.empty() ? position : rope_position_of(position)[rope.axes[i]];
+      const double angle = along * double{rope.frequencies[i]};
       y[low] = rope.magnitude * (x[low] * std::cos(angle) - x[high] * std::sin(angle));
       y[high] = rope.magnitude * (x[high] * std::cos(angle) + x[low] * std::sin(angle));
     }
@@ -304,10 +311,17 @@ class Oracle {
   std::vector<int> seen_by(const Attention::Shape& shape) const {
     const Window& window = shape.window;
     std::vector<int> seen;
-    for (int other = 0; other < (shape.causal ? position() + 1 : std::ssize(history_)); ++other) {
-      if (window.size == 0 || other < window.sink_tokens ||
-          (window.is_chunked ? other / window.size == position() / window.size
-                             : std::abs(position() - other) < window.size)) {
+    const auto window_of = [](int at) { return std::ranges::upper_bound(kWindowEnds, at); };
+    for (int other = 0; other < std::ssize(history_); ++other) {
+      if (shape.in_windows && window_of(other) != window_of(position())) continue;
+      if (shape.causal && other > position()) {
+        const auto image = image_around(other);
+        if (shape.sees_whole_images && image && image == image_around(position())) {
+          seen.push_back(other);
+        }
+      } else if (window.size == 0 || other < window.sink_tokens ||
+                 (window.is_chunked ? other / window.size == position() / window.size
+                                    : std::abs(position() - other) < window.size)) {
         seen.push_back(other);
       }
     }
@@ -423,10 +437,7 @@ class Oracle {
   std::map<std::pair<WeightId, int>, Row> weight_rows_;
 };
 
-void expect_close(const Case& each, int tokens, CacheType cache = CacheType::f32) {
-  const auto backend = make_reference_backend();
-  const std::vector<float> actual =
-      Rig(*backend, compile(each.recorded), RandomWeights(), cache).step({{0, tokens}});
+void expect_close(const Case& each, int tokens, const std::vector<float>& actual, CacheType cache) {
   double squares = 0;
   double errors = 0;
   size_t index = 0;
@@ -440,6 +451,34 @@ void expect_close(const Case& each, int tokens, CacheType cache = CacheType::f32
   });
   const double bound = cache == CacheType::q8 ? 3e-2 : rounds ? 1.2e-2 : 2e-5;
   EXPECT_LT(std::sqrt(errors / squares), bound) << each.name;
+}
+
+void expect_close(const Case& each, int tokens, CacheType cache = CacheType::f32) {
+  const auto backend = make_reference_backend();
+  Rig rig(*backend, compile(each.recorded), RandomWeights(), cache);
+  expect_close(each, tokens, rig.step({{0, tokens}}), cache);
+}
+
+TEST(Oracle, QuickGelu) {
+  Builder model;
+  model.output("out", model.activate(model.input(8), Activation::quick_gelu));
+  const auto backend = make_reference_backend();
+  const auto actual =
+      Rig(*backend, compile(std::move(model).finish()), RandomWeights()).step({{0, 1}});
+  for (size_t at = 0; const double x : Rig::input_of(0, 0, 8)) {
+    EXPECT_NEAR(actual.at(at++), x / (1 + std::exp(-1.702 * x)), 1e-6);
+  }
+}
+
+TEST(Oracle, AttentionThatSeesWholeImages) { expect_close(whole_images_case(), 275); }
+
+TEST(Oracle, ATowerInPasses) {
+  const Case tower = tower_case(kF32);
+  const Program split = split_passes(compile(tower.recorded));
+  // The residual stream keeps one slot throughout, and the first layer's result another.
+  EXPECT_EQ(split.cache.state_slots, 2);
+  expect_close(tower, kWindowEnds.back(),
+               run_in_passes(*make_reference_backend(), split, 50, CacheType::f32), CacheType::f32);
 }
 
 TEST(Oracle, RowOps) {

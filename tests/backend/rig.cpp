@@ -90,6 +90,76 @@ std::vector<float> RandomWeights::row(const Weight& weight, int index) const {
   return values;
 }
 
+std::optional<std::pair<int, int>> image_around(int position) {
+  for (const auto& [first, end] : kImagePositions) {
+    if (position >= first && position < end) return std::pair{first, end};
+  }
+  return std::nullopt;
+}
+
+std::vector<float> image_row(int position, int width) {
+  return random_floats(width, 777000 + position);
+}
+
+RopePosition rope_position_of(int position) {
+  int shift = 0;
+  for (const auto& [first, end] : kImagePositions) shift -= position >= end ? 2 : 0;
+  const int first = image_around(position).value_or(std::pair{position, 0}).first;
+  const int time = first + shift;
+  return {time, time + (position - first) / 7, time + (position - first) % 7};
+}
+
+std::vector<float> run_in_passes(Backend& backend, const program::Program& split, int step_rows,
+                                 CacheType cache) {
+  constexpr int kRows = kWindowEnds.back();
+  constexpr int kBlocks = kRows / kPageTokens + 1;
+  const auto executor = backend.bind(split, backend.load(split, RandomWeights(), {}),
+                                     {step_rows, 0, kBlocks, cache, kBlocks});
+  std::vector<std::vector<PageId>> tables(1);
+  std::vector<StateSpan> states;
+  std::vector<RopePosition> positions;
+  for (int block = 0; block < kBlocks; ++block) {
+    tables[0].push_back(kBlocks - 1 - block);
+    states.push_back({block, (block + 2) % kBlocks});
+  }
+  for (int row = 0; row < kRows; ++row) positions.push_back(rope_position_of(row));
+
+  const int input_width = split[std::get<program::Input>(split.body.ops.front()).out].width;
+  const int width = split[split.output("out").value].width;
+  std::vector<float> results(kRows * width);
+  for (int pass = 0; pass < std::ssize(split.pass_ends); ++pass) {
+    const bool has_windows = std::ranges::any_of(split.pass(pass), [](const program::Op& op) {
+      const auto* attention = std::get_if<program::Attention>(&op);
+      return attention != nullptr && attention->shape.in_windows;
+    });
+    for (int end = kRows; end > 0; end -= step_rows) {
+      const int first = std::max(end - step_rows, 0);
+      std::vector<float> input;
+      for (int row = first; row < end; ++row) append(input, Rig::input_of(0, row, input_width));
+      Batch batch{.tokens = std::vector<TokenId>(end - first), .input = input, .pass = pass};
+      for (int seen = 0; const int seen_end : std::span(kWindowEnds).last(has_windows ? 4 : 1)) {
+        const int from = std::max(first, seen);
+        if (const int count = std::min(end, seen_end) - from; count > 0) {
+          batch.segments.push_back({.first_position = from,
+                                    .token_count = count,
+                                    .page_tables = tables,
+                                    .states = states,
+                                    .rope_positions = std::span(positions).subspan(from, count),
+                                    .first_seen = seen,
+                                    .end_seen = seen_end});
+        }
+        seen = seen_end;
+      }
+      executor->submit(batch);
+      executor->wait();
+      for (int row = first; row < end && pass + 1 == std::ssize(split.pass_ends); ++row) {
+        std::ranges::copy(executor->read("out")[row - first], &results[row * width]);
+      }
+    }
+  }
+  return results;
+}
+
 Rig::Rig(Backend& backend, const program::Program& compiled, const program::WeightSource& weights,
          CacheType cache_type)
     : Rig(backend, compiled, weights,
@@ -108,6 +178,31 @@ Rig::Rig(Backend& backend, const program::Program& compiled, const program::Weig
   executor_ = backend.bind(compiled, backend.load(compiled, weights, {}), for_all_groups);
   std::iota(free_pages_.begin(), free_pages_.end(), 0);
   std::ranges::shuffle(free_pages_, std::minstd_rand(1));
+  const size_t width = compiled.image_width();
+  for (int position = 0; width > 0 && position < kImagePositions.back().second; ++position) {
+    append(image_rows_, image_row(position, compiled.image_width()));
+  }
+  for (const auto& [first, end] : kImagePositions) {
+    images_.push_back(
+        {first, end - first, std::span(image_rows_).subspan(first * width, (end - first) * width)});
+  }
+}
+
+// A segment of text has only a shift.
+void Rig::add_images(Segment& segment, std::vector<RopePosition>& positions) const {
+  segment.images = images_;
+  const auto has_axes = [](const program::Rope& rope) { return !rope.axes.empty(); };
+  if (std::ranges::none_of(program_.ropes, has_axes)) return;
+  bool is_text = true;
+  for (int at = 0; at < segment.token_count; ++at) {
+    positions.push_back(rope_position_of(segment.first_position + at));
+    is_text &= !image_around(segment.first_position + at);
+  }
+  if (is_text) {
+    segment.rope_shift = positions[0][0] - segment.first_position;
+  } else {
+    segment.rope_positions = positions;
+  }
 }
 
 std::vector<float> Rig::input_of(int sequence, int position, int width) {
@@ -154,6 +249,7 @@ void Rig::release(int sequence) {
 std::vector<float> Rig::step(const std::vector<Feed>& feeds) {
   const auto* input = std::get_if<program::Input>(&program_.body.ops.front());
   std::vector<float> inputs;
+  std::vector<std::vector<RopePosition>> positions(feeds.size());
   Batch batch{.copies = std::exchange(copies_, {}),
               .state_copies = std::exchange(state_copies_, {})};
   for (const Feed& feed : feeds) {
@@ -172,6 +268,7 @@ std::vector<float> Rig::step(const std::vector<Feed>& feeds) {
     extend_states(sequence, !feed.is_rejected);
     batch.segments.push_back({first, feed.tokens, sequence.tables, sequence.states});
     batch.segments.back().adapter = adapter_of(feed.sequence);
+    add_images(batch.segments.back(), positions[batch.segments.size() - 1]);
     for (int position = first; position < sequence.length; ++position) {
       batch.tokens.push_back((7 * position + feed.sequence) % kTokenIds);
       if (input == nullptr) continue;

@@ -2,8 +2,10 @@
 #pragma once
 #include <array>
 #include <map>
+#include <optional>
 #include <random>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "backend/backend.h"
@@ -37,6 +39,21 @@ struct Feed {
 // Adapter 5 updates nothing, and a GPU takes 23 in another dispatch than 1.
 inline int adapter_of(int sequence) { return std::array{1, 23, kNoAdapter, 2, 5}[sequence % 5]; }
 
+// Images fill the same positions of every sequence. Their rows depend only on the position.
+inline constexpr std::array<std::pair<int, int>, 3> kImagePositions = {
+    {{2, 5}, {7, 40}, {140, 269}}};
+std::optional<std::pair<int, int>> image_around(int position);
+std::vector<float> image_row(int position, int width);
+RopePosition rope_position_of(int position);  // It is only for ropes that have axes.
+
+// Attention that is `in_windows` has a window end at each of these.
+inline constexpr std::array kWindowEnds = {4, 68, 120, 140};
+
+// Runs a program that has passes on sequence 0, to the last window's end. Steps have up to
+// `step_rows`, and come last first. Returns the output named "out".
+std::vector<float> run_in_passes(Backend& backend, const program::Program& split, int step_rows,
+                                 CacheType cache = CacheType::f16);
+
 class Rig {
  public:
   Rig(Backend& backend, const program::Program& compiled, const program::WeightSource& weights,
@@ -63,6 +80,7 @@ class Rig {
   };
 
   PageId new_page();
+  void add_images(Segment& segment, std::vector<RopePosition>& positions) const;
   void extend_states(Sequence& sequence, bool may_overwrite);
 
   program::Program program_;
@@ -73,6 +91,8 @@ class Rig {
   std::vector<PageCopy> copies_;
   std::vector<PageCopy> state_copies_;
   PageId next_state_ = 0;
+  std::vector<float> image_rows_;
+  std::vector<ImageRun> images_;
 };
 
 void append(std::vector<float>& all, const std::vector<float>& more);

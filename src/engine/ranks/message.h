@@ -2,6 +2,7 @@
 #pragma once
 #include <cstring>
 #include <string>
+#include <tuple>
 #include <type_traits>
 #include <vector>
 
@@ -9,6 +10,13 @@
 #include "base/error.h"
 
 namespace plait::engine {
+
+// An array is plain data.
+template <class Value>
+concept HasItsOwnSize = requires(Value value) {
+  value.data();
+}
+&&!requires { std::tuple_size<Value>::value; };
 
 // Read it in the order in which it was written.
 class Message {
@@ -49,7 +57,7 @@ class Message {
  private:
   template <class Value>
   void put_one(const Value& value) {
-    if constexpr (requires { value.data(); }) {
+    if constexpr (HasItsOwnSize<Value>) {
       put_one(value.size());
       for (const auto& item : value) put_one(item);
     } else {
@@ -61,7 +69,7 @@ class Message {
 
   template <class Value>
   void take_one(Value& value) {
-    if constexpr (requires { value.data(); }) {
+    if constexpr (HasItsOwnSize<Value>) {
       value.resize(next<size_t>());
       for (auto& item : value) take_one(item);
     } else {

@@ -15,7 +15,7 @@ enum class Rpc {
   load,     // (model): load its weights.
   bind,     // (model, owner of its weights, capacity): make an executor, and all-gather its
             // saved_bytes().
-  submit,   // (model, batch): run the body. The batch's input follows in its own message.
+  submit,   // (model, batch): run the body. Its input and images follow on their own.
   pick,     // (model, rows): run the output stage.
   save,     // (model, kind, ids): send this rank's part of each page, in its own message.
   restore,  // (model, kind, ids): receive the same.
@@ -26,6 +26,7 @@ enum class Rpc {
 void put_places(Message& message, std::span<const Place> places);
 std::vector<Place> take_places(Message& message);
 
+// Of the images' rows, it sends only those of the batch's own tokens.
 void send_batch(Message& rpc, const backend::Batch& batch, backend::Transport& transport);
 
 Message saved_sizes(const backend::Executor& executor);  // It has one for each PageKind.
@@ -41,11 +42,16 @@ class ReceivedBatch {
   struct Tables {
     std::vector<std::vector<PageId>> pages;
     std::vector<backend::StateSpan> states;
+    std::vector<backend::RopePosition> rope_positions;
+    std::vector<backend::ImageRun> images;
   };
+
+  void receive_images(Message& rpc, backend::Transport& transport);
 
   backend::Batch batch_;
   std::vector<Tables> tables_;  // Each segment has an entry. It never shrinks.
   std::vector<float> input_;
+  std::vector<float> image_rows_;
 };
 
 }  // namespace plait::engine

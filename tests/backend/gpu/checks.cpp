@@ -13,6 +13,7 @@
 #include "base/error.h"
 #include "program/builder.h"
 #include "program/compile.h"
+#include "program/split_passes.h"
 #include "sampling/noise.h"
 
 namespace plait::backend {
@@ -495,6 +496,8 @@ class CheckList {
                                   "a late position",
                                   "copies in order",
                                   "a page after NaNs, f16",
+                                  "images and clips",
+                                  "a tower of 8 bits",
                                   "a NaN shows",
                                   "queued steps",
                                   "top-k"};
@@ -542,6 +545,23 @@ void add_attention_checks(CheckList& list) {
       false);
   list.add("a late position", [](Backend& backend) { check_a_long_context(backend, 131008, 200); });
   list.add("copies in order", check_copies_in_order);
+}
+
+void add_image_checks(CheckList& list) {
+  list.add(whole_images_case().name, [](Backend& backend) {
+    const Program program = program::compile(whole_images_case().recorded);
+    require_conformance(backend, program, a_server_that_reuses_pages);
+    require_invariance(backend, program, {1, 39, 229, 1});
+  });
+  for (const program::WeightFormat& format : {program::kF32, program::kQ8}) {
+    list.add(tower_case(format).name, [format](Backend& backend) {
+      const Program split = program::split_passes(program::compile(tower_case(format).recorded));
+      const Floats whole = run_in_passes(backend, split, 140);
+      require_near(whole, run_in_passes(*make_reference_backend(), split, 140),
+                   format.is_float() ? kHalfTolerance : kTf32AndIntegerTolerance);
+      require_same_bits(run_in_passes(backend, split, 33), whole, "in steps");
+    });
+  }
 }
 
 // matmul_cases() has every format, but only in a lone matmul of a few rows.
@@ -698,6 +718,7 @@ std::vector<GpuCheck> gpu_checks() {
   add_fusion_checks(list);
   add_adapter_checks(list);
   add_attention_checks(list);
+  add_image_checks(list);
   for (const Case& each : recurrent_cases()) {
     const bool has_large_states = each.name.ends_with("by 144") || each.name.starts_with("16 taps");
     list.add_sequences(each, "", CacheType::f16, !has_large_states);

@@ -201,7 +201,8 @@ program::Program llama_layers(int layers) {
 
 TEST(GpuExecutor, TakesExactlyItsFootprintInBuffersThatTheDeviceAllows) {
   std::vector<program::Program> programs = {llama_layers(2)};
-  for (const Case& each : {expert_cases().back(), recurrent_cases()[1], recurrent_cases()[4]}) {
+  for (const Case& each :
+       {expert_cases().back(), recurrent_cases()[1], recurrent_cases()[4], whole_images_case()}) {
     programs.push_back(program::compile(each.recorded));
   }
   ThreadPool pool(1);

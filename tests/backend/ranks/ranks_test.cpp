@@ -69,6 +69,7 @@ TEST(Ranks, GiveTheSameBitsForEveryOp) {
        {row_cases(), expert_cases(), attention_cases(), recurrent_cases(), low_rank_cases()}) {
     for (const Case& each : cases) expect_same_on_ranks(each, {3});
   }
+  expect_same_on_ranks(whole_images_case(), {2}, 5);
 }
 
 TEST(Ranks, GiveTheSameBitsOnTheReference) {
