@@ -50,7 +50,9 @@ BatchSettings::BatchSettings(const EngineConfig& config, const Json& defaults)
   const engine::Identity identity = engine::identify(config);
   // Records that are on disk depend on this order.
   settings_ = {
-      {"another model", identity.model, Affects::all},
+      // A record that was made without the tower is of a text, whose answer stays the same.
+      {identity.tower == 0 ? "another model" : "another model, vision tower or --max-image-tokens",
+       identity.model ^ identity.tower, Affects::all, false, identity.model},
       {"another --lora or --lora-modules", identity.adapter, Affects::all},
       {"another --quantization, --kv-cache-dtype or sliding window", identity.precision,
        Affects::all},

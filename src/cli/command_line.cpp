@@ -255,7 +255,7 @@ void add_convert(CLI::App& app, Arguments& arguments) {
            "A text like those that the model will read (default: a mixed one)");
   for (const engine::Option& option : engine::engine_options()) {
     if (option.name == "quantization" || option.name == "lora" || option.name == "threads" ||
-        option.name == "memory_limit") {
+        option.name == "memory_limit" || option.name == "mmproj" || option.name == "text_only") {
       add_engine_option(command, option, arguments);
     }
   }
@@ -267,7 +267,7 @@ void add_store_commands(CLI::App& app, Arguments& arguments) {
   pulling.add_option("MODEL", arguments.model, "A Hugging Face name or link")->required();
   for (const engine::Option& option : engine::engine_options()) {
     if (option.name == "quantization" || option.name == "threads" ||
-        option.name == "memory_limit") {
+        option.name == "memory_limit" || option.name == "mmproj" || option.name == "text_only") {
       add_engine_option(pulling, option, arguments);
     }
   }

@@ -125,6 +125,11 @@ constexpr std::array kOptions = {
              if (text.empty()) throw Expected{"a folder or a Hugging Face name"};
              config.lora = text;
            }},
+    Option{"mmproj", "", "FILE", "A GGUF model's vision tower, if it is not found beside the model",
+           [](EngineConfig& config, std::string_view text) {
+             if (text.empty()) throw Expected{"a GGUF file"};
+             config.mmproj = text;
+           }},
     Option{"lora_modules", "", "NAME=DIR", "PEFT LoRA adapters that requests choose by `model`",
            add_lora_module},
     Option{"max_num_sequence", "", "N", "Maximum samples that run at once; the rest wait",

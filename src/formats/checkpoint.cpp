@@ -83,7 +83,8 @@ void StoredTensor::read_panel(std::int64_t /*first_row*/, int /*rows*/,
 // A bare decoder is saved without the first part of each name; a multimodal model adds a part.
 std::vector<std::string> spellings_of(const std::string& tensor) {
   const std::string bare = tensor.substr(tensor.find('.') + 1);
-  std::vector names = {tensor, bare, "language_model." + tensor, "model.language_model." + bare};
+  std::vector names = {tensor, bare, "language_model." + tensor, "model.language_model." + bare,
+                       "model.text_model." + bare};
   if (tensor.starts_with("backbone.")) names.push_back("model." + bare);  // Nemotron-H has both.
   // transformers saves Kimi K2.5's layers under the name of its vision tower's.
   if (constexpr std::string_view kLayers = "model.layers."; tensor.starts_with(kLayers)) {

@@ -122,6 +122,31 @@ std::vector<gguf::Header> ModelFiles::download_gguf() const {
   return gguf::with_other_parts(open(gguf_headers()[0].view.file), open);
 }
 
+std::vector<std::string> ModelFiles::files_beside_gguf() const {
+  if (repository_) return hub::files_beside(*repository_, gguf_headers()[0].view.file);
+  std::vector<std::string> names;
+  std::error_code error;
+  for (fs::directory_iterator at(folder_ / ".", error), end; at != end; at.increment(error)) {
+    std::string name = at->path().filename().string();
+    if (!name.starts_with('.')) names.push_back(std::move(name));  // macOS leaves ._NAME.gguf.
+  }
+  return names;
+}
+
+gguf::Header ModelFiles::peek_at_gguf_file(const std::string& file) const {
+  return open_gguf_part(file, Extent::header);
+}
+
+gguf::Header ModelFiles::download_gguf_file(const std::string& file) const {
+  return open_gguf_part(file, Extent::whole);
+}
+
+ModelFiles ModelFiles::anew() const {
+  ModelFiles copy = *this;
+  copy.found_ = std::make_shared<std::map<std::string, fs::path>>();
+  return copy;
+}
+
 gguf::Header ModelFiles::open_gguf_part(const std::string& file, Extent extent) const {
   check_stays_inside(name_, file);
   if (repository_ && extent == Extent::header) {

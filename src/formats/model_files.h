@@ -41,6 +41,11 @@ class ModelFiles {
   const std::vector<gguf::Header>& gguf_headers() const { return *gguf_headers_; }
   // Gives the same, once every part is on disk and whole.
   std::vector<gguf::Header> download_gguf() const;
+  // The names of the files in a GGUF model's folder or repository, and two ways to open one of
+  // them.
+  std::vector<std::string> files_beside_gguf() const;
+  gguf::Header peek_at_gguf_file(const std::string& file) const;
+  gguf::Header download_gguf_file(const std::string& file) const;
 
   // Names are relative, such as "config.json". All three give nothing if there is no such file.
   std::optional<std::filesystem::path> first_of(
@@ -58,6 +63,7 @@ class ModelFiles {
 
   // The files that have been found so far, through this object or its copies, by their names.
   const std::map<std::string, std::filesystem::path>& found() const { return *found_; }
+  ModelFiles anew() const;  // Gives a copy that keeps a list of its own, which starts empty.
 
  private:
   enum class Extent { header, whole };

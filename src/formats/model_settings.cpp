@@ -53,7 +53,8 @@ constexpr HarmlessKey kHarmlessModelKeys[] = {
     {"*_token_id"}, {"*_token_ids"}, {"*_token_index"}, {"bos_token"}, {"eos_token"}, {"pad_token"},
     {"unk_token"}, {"chat_template"}, {"padding_side"},
 
-    // Images and sound, which do not run, and multi-token prediction, which only drafts.
+    // Images, whose keys a tower reads for itself; sound, which does not run; and multi-token
+    // prediction, which only drafts.
     {"audio_*"}, {"downsample_ratio"}, {"ignore_index"}, {"image_*"}, {"language_model_only"},
     {"mm_*"}, {"mtp_*"}, {"multimodal_*"}, {"num_nextn_predict_layers"}, {"projector_*"},
     {"spatial_*"}, {"use_image_newline_parameter"}, {"video_*"}, {"vision_*"},
@@ -62,7 +63,8 @@ constexpr HarmlessKey kHarmlessModelKeys[] = {
     {"use_mtp"}, {"use_unified_vision_chunk"},
     {"do_image_splitting"}, {"downsample_factor"}, {"encoder_patch_size"}, {"m*_image_tokens"},
     {"max_num_patches"}, {"max_pixels_tolerance"}, {"m*_tiles"}, {"tile_size"}, {"use_thumbnail"},
-    {"use_image_special_tokens"},
+    {"use_image_special_tokens"}, {"embd_layer*"}, {"img_processor*"}, {"max_image_size"},
+    {"use_reentrant_checkpointing"},
 
     // Settings of some family. Each family reads all that its class in transformers uses, so the
     // rest have no effect on it, and neither has any of these outside `text_config`.
@@ -156,6 +158,23 @@ bool applies_to_text_model(std::string_view key) {
          is_generation_key(key);
 }
 
+// transformers leaves out of `text_config` whatever equals its class's default, even sizes.
+std::string_view omitted_sizes_of(std::string_view model_type) {
+  if (model_type == "llama") {
+    return R"({"vocab_size": 32000, "hidden_size": 4096, "intermediate_size": 11008,
+               "num_hidden_layers": 32, "num_attention_heads": 32})";
+  }
+  if (model_type == "mistral") {
+    return R"({"vocab_size": 32000, "hidden_size": 4096, "intermediate_size": 14336,
+               "num_hidden_layers": 32, "num_attention_heads": 32})";
+  }
+  if (model_type == "qwen2") {
+    return R"({"vocab_size": 151936, "hidden_size": 4096, "intermediate_size": 22016,
+               "num_hidden_layers": 32, "num_attention_heads": 32})";
+  }
+  return "{}";
+}
+
 // transformers reads only `rotary_emb_base` and `rotary_pct` for GPT-NeoX. The family still has to
 // follow the usual names, which the configs made from GGUF and MLC's files use.
 void drop_keys_that_gpt_neox_ignores(Json& document) {
@@ -204,9 +223,12 @@ Config read_text_model_config(const std::filesystem::path& config_json) {
         "is \"paligemma\", which plait does not support: it attends both ways in a prompt");
   }
   Config text = inner->with_values_of(outer, applies_to_text_model);
-  if (!inner->has("model_type")) {
+  if (type == "llava" || type == "idefics3" || type == "smolvlm") {
+    text = text.with_defaults(R"({"model_type": "llama"})");
+  } else if (!inner->has("model_type")) {
     text = text.with_values_of(outer, [](std::string_view key) { return key == "model_type"; });
   }
+  text = text.with_defaults(omitted_sizes_of(text.text("model_type", "")));
   // Gemma3ForConditionalGeneration has its own output stage, which does not cap the logits.
   if (type == "gemma3") text = text.with_values(R"({"final_logit_softcapping": null})");
   // Either level may tie the embeddings. If the weights have their own lm_head, they decide.

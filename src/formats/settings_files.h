@@ -18,7 +18,11 @@ inline constexpr auto kOtherSettingsFiles = std::to_array<std::string_view>(
     {"tokenizer.gguf", "mlc-chat-config.json", "modules.json", "1_Pooling/config.json",
      "sentence_bert_config.json", "config_sentence_transformers.json"});
 
-// These are all of the above, and the two configs.
+// These decide only what a vision tower sees.
+inline constexpr auto kProcessorFiles =
+    std::to_array<std::string_view>({"preprocessor_config.json", "processor_config.json"});
+
+// These are all that decide about a text: the first three lists, and the two configs.
 inline constexpr auto kSettingsFiles = [] {
   constexpr size_t kCount =
       2 + kTokenizerFiles.size() + kTemplateFiles.size() + kOtherSettingsFiles.size();

@@ -18,10 +18,11 @@ constexpr std::string_view kHarmlessTensors[] = {
     "*.position_ids", "*.token_type_ids", "*._extra_state",
     // These are the scales of an fp8 KV cache.
     "*.k_scale", "*.v_scale", "*.kv_scale",
-    // Of a multimodal model, only the text model runs.
+    // The text model has no use for these. A vision tower loads its own.
     "*vision_tower.*", "*vision_model.*", "*visual.*", "*audio_tower.*", "*multi_modal_projector.*",
     "*mm_projector.*", "*image_newline", "*vision_adapter.*", "*vision_projection.*",
     "*embed_vision.*", "*embed_audio.*", "*vision_embedder.*", "*patch_merge_mlp.*",
+    "*connector.modality_projection.*", "*vision_embed_tokens.*",
     // The context ends where an indexer would leave out a token.
     "*.self_attn.indexer.*", "*.self_attn.index_*",
     // Each Baichuan is given this, and only Baichuan 2 uses it.

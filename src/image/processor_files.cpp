@@ -175,7 +175,7 @@ class ProcessorReader {
   }
 
   void operator()(Gemma4& family) {
-    read_class({"Gemma4"});
+    read_class({"Gemma4", "Gemma4Unified"});
     image_.require("do_resize", true);
     image_.read("patch_size", family.patch);
     image_.read("pooling_kernel_size", family.pooling);

@@ -39,7 +39,7 @@ void run_without_indexer(Architecture& model, int budget);
 
 // Records the model up to its final norm. `residuals` gets the input of each layer, and then the
 // output of the last.
-ValueId record_hidden_states(Builder& b, const Architecture& model,
-                             std::vector<ValueId>& residuals);
+ValueId record_hidden_states(Builder& b, const Architecture& model, std::vector<ValueId>& residuals,
+                             const ImageTokens* images = nullptr);
 
 }  // namespace plait::models

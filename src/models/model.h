@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "formats/config.h"
+#include "models/vision/image_tokens.h"
 #include "program/builder.h"
 
 namespace plait::models {
@@ -35,7 +36,9 @@ struct Model {
   program::Program program;  // It is not compiled yet, and its weights are f32.
 };
 
-// Needs no weights. Throws an Error for a family or a setting that is not supported.
-Model record(const formats::Config& config, const HiddenStateHook& hook = {});
+// Needs no weights. Throws an Error for a family or a setting that is not supported. With `images`,
+// the program takes a vision tower's rows. Its weights and its results for text stay the same.
+Model record(const formats::Config& config, const HiddenStateHook& hook = {},
+             const ImageTokens* images = nullptr);
 
 }  // namespace plait::models

@@ -15,6 +15,7 @@ using Target = void (*)(std::string_view input);
 Target chosen_target() {
   const std::map<std::string_view, Target> targets = {{"safetensors", safetensors},
                                                       {"gguf", gguf},
+                                                      {"tower", tower},
                                                       {"logits", logits},
                                                       {"mlc", mlc},
                                                       {"pickle", pickle},

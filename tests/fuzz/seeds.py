@@ -58,11 +58,21 @@ def safetensors():
     yield bundle({"model.safetensors": b"\2\0\0\0\0\0\0\0{}"})
 
 
+def gguf_header(path):
+    content = path.read_bytes()
+    last_name = max(content.rfind(b".weight"), content.rfind(b".bias"))
+    return content[: last_name + 64] if last_name > 0 else content
+
+
 def gguf():
-    for path in sorted(FIXTURES.rglob("*.gguf")):
-        content = path.read_bytes()
-        last_name = max(content.rfind(b".weight"), content.rfind(b".bias"))
-        yield content[: last_name + 64] if last_name > 0 else content
+    yield from map(gguf_header, sorted(FIXTURES.rglob("*.gguf")))
+
+
+def tower():
+    for path in sorted(FIXTURES.glob("vision/*/expected.json")):
+        yield bundle({each.name: load(each) for each in path.parent.glob("*config.json")})
+    for folder in sorted(FIXTURES.glob("vision/*/gguf")):
+        yield bundle({each.name: gguf_header(each) for each in folder.iterdir()})
 
 
 def logits():
@@ -254,6 +264,7 @@ TARGETS = {
         "formats/*.cpp formats/packed/* formats/lora/* formats/converted/*",
     ),
     "gguf": (gguf, "formats/gguf/* text/gguf_vocabulary.cpp engine/load/text_files.cpp"),
+    "tower": (tower, "formats/vision/* formats/gguf/mmproj/* models/vision/*"),
     "logits": (logits, "formats/saved_logits.cpp"),
     "mlc": (mlc, "formats/mlc/* formats/packed/scheme.cpp"),
     "hub": (hub, "formats/hub/* formats/gguf/file_choice.cpp"),

@@ -14,6 +14,7 @@ namespace plait::fuzz {
 
 void safetensors(std::string_view bundle);
 void gguf(std::string_view header);
+void tower(std::string_view bundle);
 void logits(std::string_view header);
 void mlc(std::string_view bundle);
 void hub(std::string_view name_and_listing);

@@ -5,7 +5,9 @@
 #include "base/json.h"
 #include "base/units.h"
 #include "bundle.h"
+#include "engine/load/served_model.h"
 #include "engine/load/text_files.h"
+#include "engine/load/vision.h"
 #include "formats/checkpoint.h"
 #include "formats/converted/manifest.h"
 #include "formats/embedding_settings.h"
@@ -132,6 +134,19 @@ void gguf(std::string_view header) {
     read_model(files);
     formats::gguf::describe_quantization(files.gguf_headers());
     use_tokenizer(engine::load_tokenizer(files), "<s> It's 12 naïve 猫\n");
+  });
+}
+
+void tower(std::string_view bundle) {
+  const test::TempDir folder;
+  for (const auto& [name, content] : unbundle(bundle)) {
+    folder.write(name, content, name.ends_with(".gguf") ? kWeightBytes : 0);
+  }
+  const std::filesystem::path file = folder.path() / "tiny-BF16.gguf";
+  may_refuse([&] {
+    const engine::ModelSpec model =
+        engine::read_served_model({.model = (exists(file) ? file : folder.path()).string()});
+    if (model.vision) models::read_tables(model.vision->tower, *engine::read_tower_weights(model));
   });
 }
 

@@ -1,4 +1,4 @@
-"""The tiny multimodal models in tests/fixtures/vision, which scripts/fixtures/vision.py describes."""
+"""The tiny multimodal models that scripts/fixtures/vision.py writes and describes."""
 
 import base64
 import json

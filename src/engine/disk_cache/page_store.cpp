@@ -62,6 +62,7 @@ PageStore::PageStore(kv::EntryFolder folder, const EngineConfig& config, const M
   digest.add(identify_weights(model),
              backend::digest_of(formats::lora::without_factors(model.program)),
              static_cast<int>(capacity.cache_type), probe(capacity, model.hparams.vocabulary));
+  if (model.vision) digest.add(identify_tower(model));
   add_hardware(config, model, backend, executor, digest);
   if (const ModelSpec* drafter = models.find(ModelRole::drafter); drafter && features_) {
     digest.add(drafter->head_kind == models::DraftHeadKind::mtp ? "" : drafter->files.name());

@@ -19,7 +19,8 @@ void attach_adapters(const EngineConfig& config, ModelSet& models) {
     const formats::ModelFiles files(module.path);
     adapters.emplace_back(files);
     generator.adapters.push_back(
-        {module.path, formats::has_tokenizer_files(files) || formats::find_template_folder(files)});
+        {module.path, formats::has_tokenizer_files(files) || formats::find_template_folder(files),
+         generator.vision && adapters.back().changes_tower()});
   }
   generator.adapter_set = std::make_shared<formats::lora::AdapterSet>(adapters, generator.program);
   // Programs that share weights must list the same ones.

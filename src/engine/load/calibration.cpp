@@ -74,7 +74,7 @@ void write_calibrated_weights(const std::filesystem::path& folder,
                               const program::Program& program, const program::WeightSource& source,
                               calibration::Windows windows, const calibration::Effort& effort,
                               ThreadPool& pool, std::int64_t spare_bytes,
-                              const formats::converted::MoreWeights& more) {
+                              std::span<const formats::converted::MoreWeights> more) {
   calibration::Calibrator calibrator(program, source, std::move(windows), effort, pool,
                                      backend::choose_instruction_set(cpu_kernels()));
   formats::converted::write_weights(

@@ -35,6 +35,6 @@ void write_calibrated_weights(const std::filesystem::path& folder,
                               const program::Program& program, const program::WeightSource& source,
                               calibration::Windows windows, const calibration::Effort& effort,
                               ThreadPool& pool, std::int64_t spare_bytes = 0,
-                              const formats::converted::MoreWeights& more = {});
+                              std::span<const formats::converted::MoreWeights> more = {});
 
 }  // namespace plait::engine

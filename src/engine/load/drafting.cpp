@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "base/units.h"
 #include "engine/load/text_files.h"
+#include "engine/load/vision.h"
 #include "engine/load/weights.h"
 #include "engine/options.h"
 #include "program/row_work.h"
@@ -58,11 +59,14 @@ models::DraftHead record_head(DraftHeadKind kind, const formats::ModelFiles& fil
 ModelSpec attach_draft_head(ModelSpec& generator, const formats::ModelFiles& files,
                             const formats::Config& config, const models::DraftHead& head) {
   const ModelSpec plain = std::move(generator);
-  generator = make_model_spec(plain.files, plain.config, models::record(plain.config, head.hook),
+  generator = make_model_spec(plain.files, plain.config,
+                              models::record(plain.config, head.hook, image_tokens_of(plain)),
                               plain.quantization);
   ModelSpec drafter = make_model_spec(files, config, head.model, plain.quantization);
   drafter.head_kind = head.kind;
   generator.lora = plain.lora;
+  generator.vision = plain.vision;
+  generator.why_no_images = plain.why_no_images;
   generator.calibrated_from = plain.calibrated_from;
   generator.reader_bytes = drafter.reader_bytes = plain.reader_bytes;
 

@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "engine/load/served_model.h"
 #include "engine/load/sliding_window.h"
+#include "engine/load/vision.h"
 #include "engine/request_defaults.h"
 #include "formats/converted/manifest.h"
 #include "formats/generation_config.h"
@@ -75,14 +76,30 @@ std::uint64_t identify_weights(const ModelSpec& model) {
   Digest templates;
   if (model.files.repository().empty()) {
     // The files that were found so far depend on the command, so they are looked for afresh.
-    const ModelSpec spec = read_served_model(
-        {.model = model.files.name(), .quantization = model.quantization, .lora = model.lora});
+    const ModelSpec spec = read_served_model({.model = model.files.name(),
+                                              .quantization = model.quantization,
+                                              .lora = model.lora,
+                                              .text_only = true});
     add_model_files(spec, weights, templates);
   } else {
     add_found_files(model.files, weights, templates);  // Its name may be that of a folder too.
   }
   add_adapter_files(model.lora, weights, templates);
   return weights.value();
+}
+
+std::uint64_t identify_tower(const ModelSpec& model) {
+  if (!model.vision) return 0;
+  const formats::TowerFiles& tower = model.vision->files.value();
+  Digest digest;
+  digest.add(model.vision->format_name);
+  if (!tower.files.repository().empty()) {
+    digest.add(tower.files.origin());
+    digest.add(tower.mmproj);
+    return digest.value();
+  }
+  for (const auto& [name, path] : tower.files.found()) digest.add(xxh3_of_file(path));
+  return digest.value();
 }
 
 std::uint64_t identify_adapter(const std::string& path) {
@@ -131,7 +148,9 @@ Identity identify(const EngineConfig& config) {
           .context = hash_of(context),
           .kv_cache_size = hash_of(
               std::min(config.max_total_sequence_length.value_or(context), context) - context),
-          .embedding_model = embedding.value()};
+          .embedding_model = embedding.value(),
+          .tower =
+              spec.vision ? hash_of(identify_tower(spec), config.max_image_tokens.value_or(0)) : 0};
 }
 
 }  // namespace plait::engine

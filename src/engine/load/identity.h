@@ -18,6 +18,7 @@ struct Identity {
   std::uint64_t context = 0;
   std::uint64_t kv_cache_size = 0;  // It counts only if it shortens the context.
   std::uint64_t embedding_model = 0;
+  std::uint64_t tower = 0;  // It is 0 for a model that takes only text.
 };
 
 // A model on the hub is known by its commit. The files of any other are read through once.
@@ -25,6 +26,9 @@ Identity identify(const EngineConfig& config);
 
 // A hash of the model's files and its adapter's, but for their chat templates.
 std::uint64_t identify_weights(const ModelSpec& model);
+// A hash of what else an image's embeddings depend on: any mmproj file, the processor's files and
+// the tower's precision. It is 0 for a model that takes only text.
+std::uint64_t identify_tower(const ModelSpec& model);
 std::uint64_t identify_adapter(const std::string& path);  // It leaves out the template too.
 
 }  // namespace plait::engine

@@ -58,7 +58,9 @@ ModelSet read_models(const EngineConfig& config, Purpose purpose) {
 }
 
 ModelSet read_scored_models(const EngineConfig& config, const std::string& baseline) {
-  ModelSet models(read_served_model(config));
+  EngineConfig for_text = config;
+  for_text.text_only = config.mmproj.empty();
+  ModelSet models(read_served_model(for_text));
   impose_window(find_imposed_window(config, models.served()), models.served());
   if (!baseline.empty()) {
     models.add(ModelRole::baseline, read_model_spec(baseline, Quantization::f32));

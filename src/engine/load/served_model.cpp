@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "engine/load/calibration.h"
+#include "engine/load/vision.h"
 #include "formats/converted/manifest.h"
 #include "formats/lora/adapter.h"
 #include "formats/tensor_checks.h"
@@ -22,8 +23,7 @@ void refuse_unnamed_adapter(const formats::ModelFiles& files) {
       files.name());
 }
 
-ModelSpec read_with_adapter(const EngineConfig& config) {
-  ModelSpec model = read_model_spec(config.model, config.quantization);
+ModelSpec with_adapter(const EngineConfig& config, ModelSpec model) {
   if (config.lora.empty()) {
     refuse_unnamed_adapter(model.files);
     return model;
@@ -64,8 +64,11 @@ ModelSpec read_with_adapter(const EngineConfig& config) {
 }  // namespace
 
 ModelSpec read_served_model(const EngineConfig& config) {
-  ModelSpec model = read_with_adapter(config);
+  ModelSpec model = read_model_spec(config.model, config.quantization);
+  const formats::Config as_read = model.config;
+  model = with_adapter(config, std::move(model));
   if (needs_calibration(model)) model.calibrated_from = std::make_shared<const ModelSpec>(model);
+  attach_vision(config, as_read, model);
   return model;
 }
 

@@ -1,4 +1,4 @@
-// The model that a config names, with its adapter.
+// The model that a config names, with its adapter and its vision tower.
 #pragma once
 #include "engine/load/model_spec.h"
 

@@ -26,7 +26,7 @@ constexpr std::string_view kRuntimeWideFlags[] = {"--device",
 
 bool has_options_for_one_generator(const EngineConfig& config) {
   return !config.lora_modules.empty() || !config.additional_models.empty() ||
-         !config.chat_template.empty() ||
+         !config.chat_template.empty() || !config.mmproj.empty() ||
          (config.generation_config != "auto" && config.generation_config != "none");
 }
 
@@ -80,8 +80,9 @@ EngineConfig ModelOptions::config_among_others(const ModelSpec& model) const {
   if (model.embedding) {
     if (has_options_for_one_generator(shared)) {
       fail<UsageError>(
-          "--lora-modules, --additional-models, --chat-template and --generation-config are for "
-          "the first model, but {} generates no text. Name it later, or use --model-overrides.",
+          "--lora-modules, --additional-models, --chat-template, --generation-config and --mmproj "
+          "are for the first model, but {} generates no text. Name it later, or use "
+          "--model-overrides.",
           name);
     }
     own = {.model = shared.model,
@@ -123,6 +124,7 @@ EngineConfig without_first_models_options(EngineConfig config) {
     config.spec_tree_width = 0;
   }
   config.lora.clear();
+  config.mmproj.clear();
   config.lora_modules.clear();
   config.chat_template.clear();
   config.embedding_model.clear();
@@ -147,7 +149,8 @@ std::vector<ModelOptions> named_models(const RuntimeConfig& config) {
   const EngineConfig others = without_first_models_options(first);
   if (config.models.empty() && (!first.lora.empty() || has_options_for_one_generator(first))) {
     fail<UsageError>(
-        "An adapter, a drafter, a chat template or a generation config suits one model. Name it.");
+        "An adapter, a drafter, a tower, a chat template or a generation config suits one model. "
+        "Name it.");
   }
   std::vector<RuntimeConfig::Model> models = config.models;
   if (!config.options.embedding_model.empty()) models.push_back({config.options.embedding_model});

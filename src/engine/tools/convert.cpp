@@ -6,6 +6,7 @@
 #include "engine/load/mtp_head.h"
 #include "engine/load/served_model.h"
 #include "engine/load/text_processor.h"
+#include "engine/load/vision.h"
 #include "engine/load/weights.h"
 #include "engine/options.h"
 #include "formats/converted/companion_checksums.h"
@@ -43,6 +44,12 @@ converted::MoreWeights weights_of_mtp_head(const ModelSpec& model) {
   return {};
 }
 
+std::vector<converted::MoreWeights> other_weights(const ModelSpec& model) {
+  std::vector more = {weights_of_mtp_head(model)};
+  if (model.vision) more.push_back({model.vision->tower.weights(), read_tower_weights(model)});
+  return more;
+}
+
 }  // namespace
 
 Conversion convert_model(const EngineConfig& config, const std::filesystem::path& folder,
@@ -70,24 +77,29 @@ Conversion convert_model(const EngineConfig& config, const std::filesystem::path
                            host_budget(config));
     open_weights(model);  // A fault in the model must not pass for one of its head.
     write_calibrated_weights(temp.path(), manifest, model.program, *open_weights(model),
-                             std::move(windows), effort, device.pool(), 0,
-                             weights_of_mtp_head(model));
+                             std::move(windows), effort, device.pool(), 0, other_weights(model));
   } else {
     const auto source = open_weights(model);
     converted::write_weights(temp.path(), manifest, model.program.weights, *source, device.pool(),
-                             0, {}, weights_of_mtp_head(model));
+                             0, {}, other_weights(model));
   }
   std::optional<formats::ModelFiles> adapter;
   if (!config.lora.empty()) adapter.emplace(config.lora);
-  converted::write_companions(temp.path(), model.files, model.config,
-                              adapter ? &*adapter : nullptr);
+  converted::write_companions(temp.path(), model.files, model.config, adapter ? &*adapter : nullptr,
+                              model.vision ? &model.vision->files.value() : nullptr);
   manifest.files = converted::hash_companions(temp.path());
   converted::write_manifest(temp.path() / converted::kManifestFile, manifest);
   // The original may be deleted next, so the copy must be known to open.
-  check_tokenizer(read_model_spec(temp.path().string(), std::nullopt));
+  const ModelSpec copy = read_served_model({.model = temp.path().string()});
+  check_tokenizer(copy);
+  if (model.vision && !copy.vision) fail("The conversion failed. {}", copy.why_no_images);
   temp.publish();
 
   Conversion result{model.format_name, 0, model.program.parameter_count()};
+  if (model.vision) {
+    result.parameters +=
+        program::Program{.weights = model.vision->tower.weights()}.parameter_count();
+  }
   for (const auto& [key, entry] : manifest.weights) result.weights_bytes += entry.extent.bytes;
   return result;
 }

@@ -4,6 +4,7 @@
 #include "engine/load/calibration.h"
 #include "engine/load/preflight.h"
 #include "engine/load/untying.h"
+#include "engine/load/vision.h"
 #include "engine/load/weights.h"
 #include "engine/options.h"
 #include "engine/plan/planner.h"
@@ -40,10 +41,12 @@ void fetch_and_convert(const EngineConfig& config, const ModelSet& models) {
     if (model.files.repository().empty()) continue;
     if (model.role != ModelRole::generator || !formats::hub::plait_cache()) {
       open_weights(model);
+      if (model.vision) read_tower_weights(model);
       continue;
     }
     Device device(config, [](ThreadPool&) { return std::make_unique<DiscardingBackend>(); });
     load_and_keep_weights(model, device, Keep::always);
+    if (model.vision) open_tower_weights(model, device);
   }
 }
 

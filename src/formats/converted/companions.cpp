@@ -64,7 +64,7 @@ void copy_text_files_of_adapter(const ModelFiles& adapter, const fs::path& folde
 }  // namespace
 
 void write_companions(const fs::path& folder, const ModelFiles& files, const Config& config,
-                      const ModelFiles* adapter) {
+                      const ModelFiles* adapter, const TowerFiles* tower) {
   if (files.is_gguf()) {
     write_file(folder / kVocabularyFile, without_tensors(files.gguf_headers()[0]));
   } else {
@@ -83,6 +83,14 @@ void write_companions(const fs::path& folder, const ModelFiles& files, const Con
   write_json(folder / "generation_config.json", own_generation_settings(files, config));
   Json settings = config.to_json();
   settings.erase("text_config");  // Its keys are at the top now.
+  settings.erase(kTowerSection);
+  if (tower) {
+    settings[kTowerSection] = tower->config.to_json();
+    settings[kTowerSection].erase("text_config");
+    if (const auto original = tower->find_processor_folder()) {
+      replace_files(kProcessorFiles, *original, folder);
+    }
+  }
   settings[std::string(kConfigMark)] = true;
   write_json(folder / "config.json", settings);
 }

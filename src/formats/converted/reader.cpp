@@ -130,6 +130,12 @@ const Entry& MappedWeights::verified_entry(const Weight& weight) const {
   return entry;
 }
 
+void MappedWeights::verify_all() const {
+  for (const auto& [key, entry] : manifest_.weights) {
+    if (!is_verified_.at(&entry).exchange(true)) verify(entry.extent, key);
+  }
+}
+
 std::shared_ptr<MappedWeights::Mapping> MappedWeights::mapping() const {
   const std::lock_guard lock(mutex_);
   if (!mapping_) mapping_ = std::make_shared<Mapping>(file_);

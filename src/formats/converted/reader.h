@@ -22,6 +22,8 @@ class MappedWeights final : public program::WeightSource {
             std::span<std::byte> out) const override;
   program::MappedWeight in_place(const program::Weight& weight) const override;
 
+  void verify_all() const;  // Verifies every weight now.
+
   // Dequantizes a matrix's rows, from a panel's first row to at most its last.
   void read_rows(const program::Weight& weight, int panel, std::span<float> out) const;
 

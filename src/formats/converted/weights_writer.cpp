@@ -1,6 +1,6 @@
 // Writes a program's weights to a safetensors file, some megabytes at a time.
 #include <algorithm>
-#include <set>
+#include <map>
 
 #include "base/digest.h"
 #include "base/error.h"
@@ -116,12 +116,14 @@ Manifest start_manifest(const ModelFiles& files, std::string quantization) {
 void write_weights(const std::filesystem::path& folder, Manifest& manifest,
                    std::span<const Weight> first, const program::WeightSource& source,
                    ThreadPool& pool, std::int64_t spare_bytes, const Prepare& prepare,
-                   const MoreWeights& more) {
+                   std::span<const MoreWeights> more) {
   std::vector<Weight> weights(first.begin(), first.end());
-  std::set<std::string> keys;
-  for (const Weight& weight : first) keys.insert(key_of(weight));
-  for (const Weight& weight : more.weights) {
-    if (!keys.contains(key_of(weight))) weights.push_back(weight);
+  std::map<std::string, const program::WeightSource*> sources;
+  for (const Weight& weight : first) sources[key_of(weight)] = &source;
+  for (const MoreWeights& each : more) {
+    for (const Weight& weight : each.weights) {
+      if (sources.emplace(key_of(weight), each.source.get()).second) weights.push_back(weight);
+    }
   }
   std::string header = safetensors_header(weights);
   manifest.header = {0, std::ssize(header), xxh3(header)};
@@ -132,10 +134,9 @@ void write_weights(const std::filesystem::path& folder, Manifest& manifest,
   WeightsFile file(folder / kWeightsFile, std::move(header), total_bytes,
                    prepare ? "Calibrating" : "Converting");
   for (const Weight& weight : weights) {
-    const bool is_more = !keys.contains(key_of(weight));
-    if (prepare && !is_more) prepare(weight);
-    const Entry entry{weight.rows, weight.columns, weight.format,
-                      file.add(weight, is_more ? *more.source : source, pool)};
+    const program::WeightSource& own = *sources.at(key_of(weight));
+    if (prepare && &own == &source) prepare(weight);
+    const Entry entry{weight.rows, weight.columns, weight.format, file.add(weight, own, pool)};
     const bool is_new = manifest.weights.emplace(key_of(weight), entry).second;
     PLAIT_CHECK(is_new);
   }

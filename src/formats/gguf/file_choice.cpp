@@ -8,6 +8,7 @@
 #include <tuple>
 
 #include "base/error.h"
+#include "base/strings.h"
 #include "formats/gguf/parts.h"
 #include "formats/json_file.h"
 
@@ -35,8 +36,16 @@ std::string_view part_ending_of(std::string_view file) {
 }
 
 std::string upper_stem(std::string_view file) {
-  file.remove_suffix(std::max(part_ending_of(file).size(), kExtension.size()));
+  if (file.ends_with(kExtension)) {
+    file.remove_suffix(std::max(part_ending_of(file).size(), kExtension.size()));
+  }
   return in_case(file, true);
+}
+
+std::string_view base_name_of(std::string_view file) { return file.substr(file.rfind('/') + 1); }
+
+bool is_mmproj(std::string_view file) {
+  return file.ends_with(kExtension) && upper_stem(base_name_of(file)).find("MMPROJ") != file.npos;
 }
 
 bool starts_word(std::string_view stem, size_t at) {
@@ -148,14 +157,50 @@ std::vector<std::string> model_files_among(std::vector<std::string> files) {
     if (!file.ends_with(kExtension)) return true;
     const std::string_view ending = part_ending_of(file);
     if (!ending.empty() && !ending.starts_with("-00001-")) return true;
-    const std::string name = upper_stem(file.substr(file.rfind('/') + 1));
+    const std::string name = upper_stem(base_name_of(file));
     const auto starts = [&](std::string_view kind) { return name.starts_with(kind); };
     // Some models have "imatrix" in their names, but those also have a type.
-    return name.find("MMPROJ") != name.npos ||
-           (name.find("IMATRIX") != name.npos && last_type_in(name).empty()) ||
+    return is_mmproj(file) || (name.find("IMATRIX") != name.npos && last_type_in(name).empty()) ||
            std::ranges::any_of(std::array{"MTP-", "DFLASH-", "EAGLE3-", "DSPARK-"}, starts);
   });
   return files;
+}
+
+std::vector<std::string> mmproj_files_among(std::vector<std::string> files, bool prefers_f32) {
+  std::erase_if(files, [](const std::string& file) { return !is_mmproj(file); });
+  const std::array<std::string_view, 6> types = {
+      prefers_f32 ? "F32" : "F16", "F16", "FP16", "BF16", "F32", "Q8_0"};
+  std::ranges::sort(files, {}, [&](const std::string& file) {
+    const std::string stem = upper_stem(base_name_of(file));
+    return std::pair(std::ranges::find(types, last_type_in(stem)) - types.begin(), file);
+  });
+  return files;
+}
+
+std::vector<std::string> usual_mmproj_names(std::string_view model_file) {
+  const std::string_view base = base_name_of(model_file);
+  const std::string upper = upper_stem(base);
+  const std::string_view type = last_type_in(upper);
+  const std::string_view stem = base.substr(
+      0, type.empty() ? upper.size() : std::max<size_t>(type.data() - upper.data(), 1) - 1);
+  return {fmt::format("mmproj-{}-f16.gguf", stem), "mmproj-F16.gguf", "mmproj-model-f16.gguf",
+          fmt::format("mmproj-{}-F16.gguf", stem), fmt::format("mmproj-{}-Q8_0.gguf", stem)};
+}
+
+std::string model_name_in(std::string_view file) {
+  constexpr std::string_view kEmptyWords[] = {"GGML",  "GGUF",   "I1",   "MMPROJ",
+                                              "MODEL", "VISION", "TEXT", "UD"};
+  std::string stem = upper_stem(base_name_of(file));
+  if (const std::string_view type = last_type_in(stem); !type.empty()) {
+    stem.erase(type.data() - stem.data(), type.size());
+  }
+  std::ranges::replace_if(
+      stem, [](char c) { return c == '.' || c == '_' || c == ' '; }, '-');
+  std::string name;
+  for (const std::string& word : split_list(stem, '-')) {
+    if (std::ranges::count(kEmptyWords, word) == 0) name += word + '-';
+  }
+  return name;
 }
 
 std::string choose_file(std::string_view repository, std::span<const std::string> models,

@@ -26,20 +26,18 @@ constexpr TensorName kMtpTensors[] = {
 std::optional<std::string> look_up(std::span<const TensorName> names, const LayerName& name) {
   const size_t dot = std::min(name.pattern.rfind('.'), name.pattern.size());
   const std::string suffix = name.pattern.substr(dot);
+  const std::string module =
+      name.pattern.substr(0, dot) + (suffix == ".weight" || suffix == ".bias" ? "" : ".*");
+  const std::string numbered = name.fill(module);
   for (const TensorName& each : names) {
     if (each.gguf == name.pattern) return name.fill(each.ours);
-    if ((suffix == ".weight" || suffix == ".bias") && each.gguf == name.pattern.substr(0, dot)) {
-      return name.fill(each.ours) + suffix;
-    }
+    if (each.gguf == module || each.gguf == numbered) return name.fill(each.ours) + suffix;
   }
   return std::nullopt;
 }
 
 std::optional<std::string> our_name(const Architecture& architecture, const LayerName& name) {
-  for (size_t table = architecture.tensors.size(); table-- > 0;) {
-    if (auto ours = look_up(architecture.tensors[table], name)) return ours;
-  }
-  return std::nullopt;
+  return look_up_name(architecture.tensors, name);
 }
 
 // Gives nothing for a tensor that drafting does not use, such as a copy of the embedding.
@@ -108,6 +106,14 @@ void split_fused_qkv(const Architecture& architecture, Settings& file, TensorEdi
 }
 
 }  // namespace
+
+std::optional<std::string> look_up_name(std::span<const std::span<const TensorName>> tables,
+                                        const LayerName& name) {
+  for (size_t table = tables.size(); table-- > 0;) {
+    if (auto ours = look_up(tables[table], name)) return ours;
+  }
+  return std::nullopt;
+}
 
 Checkpoint make_checkpoint(Parts parts) {
   const Architecture& architecture = find_architecture(parts[0].metadata);

@@ -179,13 +179,22 @@ void Settings::copy(std::span<const Setting> settings, Json& to) {
   }
 }
 
-void Settings::refuse_unread_keys() const {
+std::vector<float> Settings::numbers(std::string_view suffix) {
+  return read_numbers(header_, key(suffix));
+}
+
+void Settings::refuse(std::string_view suffix, std::string_view complaint) {
+  header_.metadata.refuse(key(suffix), complaint);
+}
+
+void Settings::refuse_unread_keys() const { refuse_unread_keys(kHarmlessArchitectureKeys); }
+
+void Settings::refuse_unread_keys(std::span<const HarmlessKey> harmless) const {
   const Json metadata = header_.metadata.to_json();
   for (const std::string& name : header_.keys) {
     if (!name.starts_with(prefix_) || read_.contains(name)) continue;
     const Json& value = metadata[name];
-    if (is_harmless({name.substr(prefix_.size()), name, value}, kHarmlessArchitectureKeys))
-      continue;
+    if (is_harmless({name.substr(prefix_.size()), name, value}, harmless)) continue;
     refuse_key(header_, name, value);
   }
 }

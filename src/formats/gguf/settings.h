@@ -9,6 +9,7 @@
 
 #include "base/json_fwd.h"
 #include "formats/gguf/header.h"
+#include "formats/unread_keys.h"
 
 namespace plait::formats::gguf {
 
@@ -34,6 +35,7 @@ class Settings {
 
   // Also accepts a list that has the same number for every layer.
   double number(std::string_view suffix, std::optional<double> fallback = {});
+  std::vector<float> numbers(std::string_view suffix);                   // A list's, or none.
   int count(std::string_view suffix, std::optional<int> fallback = {});  // 1 to 65,536.
   // As count(), but in a list, the layers that have none of the thing may have 0.
   int count_where_used(std::string_view suffix, std::optional<int> fallback = {});
@@ -61,6 +63,8 @@ class Settings {
 
   // Throws for a key of the architecture that was not read and is not known to be harmless.
   void refuse_unread_keys() const;
+  void refuse_unread_keys(std::span<const HarmlessKey> harmless) const;
+  [[noreturn]] void refuse(std::string_view suffix, std::string_view complaint);
 
  private:
   double common_number(std::string_view suffix, const std::vector<float>& numbers);

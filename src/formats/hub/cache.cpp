@@ -122,6 +122,12 @@ bool Cache::shows_other_tools() const {
   });
 }
 
+bool Cache::is_own_download(const std::string& commit, const std::string& file) const {
+  const std::string blob =
+      blob_name({.name = file, .commit = commit, .checksum = checksum_of(commit, file)});
+  return is_file(notes_ / "downloaded" / blob);
+}
+
 std::string Cache::choose_commit(const std::string& revision) const {
   if (is_sha1(revision)) return revision;
   std::string latest = read_commit(folder_ / "refs" / revision);

@@ -43,6 +43,7 @@ class Cache {
   bool is_known_to_plait() const;
   // It is so if plait did not download all the files, or huggingface_hub has left its own notes.
   bool shows_other_tools() const;
+  bool is_own_download(const std::string& commit, const std::string& file) const;
 
   // The commit that the revision stands for here, or an empty string. Another tool that fetches one
   // small file moves the ref, so plait follows a ref only once the new commit is there in full.

@@ -94,4 +94,16 @@ std::optional<std::string> find_gguf(Repository& repository, const ModelName& na
   return find_by_type(repository, name.gguf);
 }
 
+std::vector<std::string> files_beside(Repository& repository, const std::string& model_file) {
+  std::vector<std::string> files = repository.cached_files();
+  if (!repository.has_listing() && !repository.is_offline() &&
+      gguf::mmproj_files_among(files, false).empty()) {
+    // This asks for the listing too, unless the cache knows that none of the names is there.
+    if (auto guessed = repository.locate(gguf::usual_mmproj_names(model_file))) {
+      files.push_back(std::move(*guessed));
+    }
+  }
+  return repository.has_listing() ? paths_in(*repository.listing()) : files;
+}
+
 }  // namespace plait::formats::hub

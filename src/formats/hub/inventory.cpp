@@ -115,6 +115,12 @@ std::vector<CachedModel> models_of_commit(const Cache& cache, const std::string&
                       std::move(parts),
                       is_whole});
   }
+  // All the types share a vision tower. It is counted once, with the first.
+  for (const std::string& tower : gguf::mmproj_files_among(files, false)) {
+    if (models.empty()) break;
+    models.front().files.push_back(tower);
+    std::erase(rest, tower);
+  }
   const bool is_whole = has_config_and_weights(rest) || has_adapter(rest);
   if (is_whole || (models.empty() && !rest.empty())) {
     models.push_back({bare, commit, "", std::move(rest), is_whole});
@@ -200,6 +206,18 @@ std::vector<fs::path> paths_only_of(const std::vector<CachedModel>& models, cons
   std::set<fs::path> links;
   for (const CachedModel& model : models) {
     for (const std::string& file : model.files) links.insert(cache.path_of(model.commit, file));
+  }
+  // A vision tower goes with the last GGUF model of its commit, unless another tool fetched it.
+  for (const CachedModel& model : models) {
+    if (model.gguf_file.empty()) continue;
+    const FileNames files = cache.files(model.commit);
+    const bool is_needed = std::ranges::any_of(
+        gguf::model_files_among(files),
+        [&](const auto& file) { return !links.contains(cache.path_of(model.commit, file)); });
+    for (const std::string& tower : gguf::mmproj_files_among(files, false)) {
+      if (is_needed || !cache.is_own_download(model.commit, tower))
+        links.erase(cache.path_of(model.commit, tower));
+    }
   }
   std::set<fs::path> going;
   std::set<fs::path> staying;

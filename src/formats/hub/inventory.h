@@ -13,7 +13,7 @@
 
 namespace plait::formats::hub {
 
-// One GGUF file with its parts, or else all other files of one commit.
+// One GGUF file with its parts and maybe a vision tower, or else all other files of one commit.
 struct CachedModel {
   ModelName name;  // It is the shortest that means these files.
   std::string commit;

@@ -7,8 +7,10 @@
 #include "base/json.h"
 #include "base/log.h"
 #include "formats/json_file.h"
+#include "formats/raw_tensor.h"
 #include "formats/safetensors.h"
 #include "formats/torch_file.h"
+#include "formats/vision/tower_tensors.h"
 #include "formats/weights.h"
 
 namespace plait::formats::lora {
@@ -48,9 +50,7 @@ Checkpoint read_tensors(const ModelFiles& files, const Settings& settings) {
     for (const std::string_view wrapper : {"base_model.model.", "base_layer."}) {
       if (const size_t at = name.find(wrapper); at != name.npos) name.erase(at, wrapper.size());
     }
-    // Only the text part of a multimodal model runs.
     const auto is_in = [&](const char* part) { return name.find(part) != name.npos; };
-    if (is_in("vision_tower.") || is_in("visual.") || is_in("multi_modal_projector.")) continue;
     // A module that PEFT wrapped has its factors under `lora_`, and its own tensors under
     // `base_layer`. If it is no target, PEFT does not wrap it now, and has no place for either.
     const bool is_wrapped = is_in(".lora_") || spelling.find(".base_layer.") != spelling.npos;
@@ -83,7 +83,38 @@ Shape shape_of(const Weight& weight) {
 
 Adapter::Adapter(const ModelFiles& files)
     : settings_(read_settings(files)), tensors_(read_tensors(files, settings_)) {
-  for (const auto& [name, tensor] : tensors_.tensors) names_[tensor.get()] = name;
+  tower_tensors_ = with_tower_names(tensors_);
+  std::erase_if(tensors_.tensors,
+                [](const auto& entry) { return !name_in_tower(entry.first).empty(); });
+  for (const Checkpoint* each : {&tensors_, &tower_tensors_}) {
+    for (const auto& [name, tensor] : each->tensors) names_[tensor.get()] = name;
+  }
+}
+
+// PEFT wraps every module that has a target's name, and one that is never trained keeps a B of 0.
+bool Adapter::changes_tower() const {
+  return std::ranges::any_of(tower_tensors_.tensors, [](const auto& entry) {
+    const auto& [name, tensor] = entry;
+    if (name.ends_with(kOfLinear.a)) return false;
+    if (!name.ends_with(kOfLinear.b)) return true;
+    tensor->check_readable();
+    std::vector<float> values(element_count(tensor->shape()).value_or(0));
+    tensor->read(0, values);
+    return std::ranges::count(values, 0.0F) != std::ssize(values);
+  });
+}
+
+// The model may not run all of the tower's layers, so their tensors may go unused.
+Merger Adapter::fit_tower(const program::Program& tower) const {
+  Adapter own = *this;
+  own.tensors_ = tower_tensors_;
+  std::erase_if(own.tensors_.tensors, [&](const auto& entry) {
+    return std::ranges::none_of(tower.weights, [&](const Weight& weight) {
+      const std::string& name = weight.tensor.name;
+      return entry.first == name || entry.first.starts_with(module_of(name) + ".lora_");
+    });
+  });
+  return own.fit(tower, false);
 }
 
 bool Adapter::unties_tables_of(const program::Program& program) const {

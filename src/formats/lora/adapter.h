@@ -44,6 +44,10 @@ class Adapter {
   // Throws an Error unless each of the adapter's tensors fits a weight.
   Merger fit(const program::Program& program, bool was_untied) const;
 
+  // All else here leaves out a vision tower.
+  bool changes_tower() const;
+  Merger fit_tower(const program::Program& tower) const;
+
   const Checkpoint& tensors() const { return tensors_; }
   const std::string& name_of(const StoredTensor& tensor) const { return names_.at(&tensor); }
   bool trains_whole(const std::string& tensor) const { return settings_.is_saved_whole(tensor); }
@@ -54,6 +58,7 @@ class Adapter {
  private:
   Settings settings_;
   Checkpoint tensors_;  // Under the names of the modules that PEFT wrapped.
+  Checkpoint tower_tensors_;
   std::map<const StoredTensor*, std::string> names_;
 };
 

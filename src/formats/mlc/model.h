@@ -21,6 +21,9 @@ std::optional<std::filesystem::path> find_chat_config(const ModelFiles& files);
 // Throws an Error for a family, a quantization or a setting that is not supported.
 Config make_config(const std::filesystem::path& chat_config);
 
+// Gives TowerFiles::config, if the family has a vision tower.
+std::optional<Config> make_tower_config(const std::filesystem::path& chat_config);
+
 // The mlc-chat-config.json of a model whose config was made from one, converted or not.
 std::optional<std::filesystem::path> chat_config_of(const ModelFiles& files, const Config& config);
 

@@ -7,6 +7,7 @@
 #include "formats/mlc/shards.h"
 #include "formats/packed/scheme.h"
 #include "formats/unread_keys.h"
+#include "formats/vision/tower_files.h"
 
 namespace plait::formats::mlc {
 namespace {
@@ -120,6 +121,15 @@ Config make_config(const std::filesystem::path& chat_config) {
   Config made(std::move(config), chat_config.string());
   packed::find_scheme(made);  // It reads the keys that describe the quantization.
   return made;
+}
+
+std::optional<Config> make_tower_config(const std::filesystem::path& chat_config) {
+  const Config file = Config::read(chat_config);
+  const Family& family = find_family(file);
+  if (!family.tower) return std::nullopt;
+  Json config = {{"model_type", family.name}, {kStatedSection, {{"source", "MLC"}}}};
+  family.tower(file.to_json()["model_config"], config);
+  return Config(std::move(config), chat_config.string());
 }
 
 std::optional<std::filesystem::path> chat_config_of(const ModelFiles& files, const Config& config) {

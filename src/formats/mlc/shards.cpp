@@ -42,7 +42,7 @@ RawLayout read_layout(const Config& record, std::int64_t shard_bytes) {
   const std::vector<int> sizes = record.integers("shape", {1, 1 << 24});
   RawLayout layout{
       read_type(record), {sizes.begin(), sizes.end()}, byte_count(record, "byteOffset")};
-  if (sizes.empty() || sizes.size() > 3) record.refuse("shape", "must have one to three sizes");
+  if (sizes.empty() || sizes.size() > 4) record.refuse("shape", "must have one to four sizes");
   const std::int64_t bytes = byte_count(record, "nbytes");
   if (bytes == 0 || element_count(layout.shape).value_or(0) * element_bytes(layout.type) != bytes) {
     record.refuse("nbytes", "does not fit the shape. Download the model again");

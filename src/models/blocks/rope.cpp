@@ -194,6 +194,12 @@ int read_dimensions(const Config& config, const std::optional<Config>& scaling, 
 
 }  // namespace
 
+std::vector<float> plain_frequencies(double theta, int dimensions) {
+  std::vector<float> frequencies = periods(theta, dimensions);
+  for (float& each : frequencies) each = 1 / each;
+  return frequencies;
+}
+
 Positions read_rope(const Config& config, std::string_view layer_type, int head_size,
                     int stated_context, const RopeDialect& dialect) {
   const auto [scaling, is_per_layer_type] = find_scaling(config, layer_type, dialect);
@@ -202,8 +208,7 @@ Positions read_rope(const Config& config, std::string_view layer_type, int head_
   if (scaling) theta = scaling->number("rope_theta", kThetaRange, theta);
 
   Positions result{.context = stated_context};
-  for (const float period : periods(theta, dimensions))
-    result.rope.frequencies.push_back(1 / period);
+  result.rope.frequencies = plain_frequencies(theta, dimensions);
   result.rope.interleaved = dialect.interleaved;
   if (!scaling) return result;
 

@@ -1,6 +1,7 @@
 // RoPE frequencies, with the scalings that stretch a model's context.
 #pragma once
 #include <string_view>
+#include <vector>
 
 #include "formats/config.h"
 #include "program/ops.h"
@@ -33,6 +34,9 @@ inline constexpr std::string_view kRotaryFraction = "partial_rotary_factor";
 // `layer_type`.
 Positions read_rope(const formats::Config& config, std::string_view layer_type, int head_size,
                     int stated_context, const RopeDialect& dialect);
+
+// The frequencies of a RoPE over this many dimensions, with no scaling.
+std::vector<float> plain_frequencies(double theta, int dimensions);
 
 // Returns what DeepSeek's YaRN multiplies all scores by, from `mscale_all_dim`.
 float read_yarn_score_factor(const formats::Config& config);

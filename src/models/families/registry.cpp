@@ -70,6 +70,7 @@ constexpr Family kFamilies[] = {
     {"phi", phi},
     {"phi-msft", phi_msft},
     {"phi3", phi3},
+    {"phi3_v", phi3},
     {"qwen", qwen},
     {"qwen2", qwen2},
     {"qwen2_moe", qwen2_moe},

@@ -1,7 +1,9 @@
 // How llama.cpp's converter stores an architecture, and so how to get back what transformers saves.
 #pragma once
 #include <array>
+#include <optional>
 #include <span>
+#include <string>
 #include <string_view>
 
 #include "formats/config.h"
@@ -10,12 +12,17 @@
 
 namespace plait::formats::gguf {
 
-// A # stands for the layer's number. The names are a module's, to which ".weight" or ".bias" is
-// added, or else `gguf` is a tensor's whole name and so is `ours`.
+// A # stands for any layer's number. The names are a module's, to which ".weight" or ".bias" is
+// added, or else `gguf` is a tensor's whole name and so is `ours`. A `gguf` that ends in ".*" is a
+// module's, with any other last part.
 struct TensorName {
   std::string_view gguf;
   std::string_view ours;
 };
+
+// Gives our name for a tensor, if a table has it. A later table overrides an earlier one.
+std::optional<std::string> look_up_name(std::span<const std::span<const TensorName>> tables,
+                                        const LayerName& name);
 
 struct Architecture {
   enum class Rope {

@@ -37,6 +37,10 @@ const Architecture& find_architecture(const Config& metadata) {
       known.insert(architecture.name);
     }
   }
+  if (name == "clip") {
+    metadata.refuse("general.architecture",
+                    "is \"clip\", so this is a vision tower alone. Name the model's own file");
+  }
   refuse_missing_family(metadata, "general.architecture");
   metadata.unsupported("general.architecture", fmt::format("{}", fmt::join(known, ", ")));
 }

@@ -40,6 +40,8 @@ struct Family {
   std::string_view context_key = "max_position_embeddings";
   bool has_windows = false;   // Otherwise, a sliding_window_size is imposed on the model.
   std::string_view repeated;  // Tensors with this in their names only repeat others.
+  // Fills in TowerFiles::config, from the whole of `model_config`. Only a family that sees has it.
+  void (*tower)(const Json& model, Json& config) = nullptr;
 };
 
 // `file` is mlc-chat-config.json. Throws an Error for an unknown family.
@@ -54,11 +56,15 @@ std::span<const Family> gpt_families();
 std::span<const Family> llama_families();
 std::span<const Family> qwen_families();
 std::span<const Family> rwkv_families();
+std::span<const Family> vision_families();
 
 // Splits qkv_proj and gate_up_proj, and the experts in moe_gate_up_proj and moe_down_proj.
 void unstack_projections(const Sizes& sizes, TensorEdits& tensors);
 void unstack_mlps(const Sizes& sizes, TensorEdits& tensors);  // Leaves out qkv_proj.
 std::int64_t usual_inputs_of(const Sizes& sizes, const std::string& module);
+
+void finish_mistral(const Config& file, Json& config);
+void finish_phi3(const Config& file, Json& config);
 
 int stated_window(const Config& file);  // -1 is for none.
 

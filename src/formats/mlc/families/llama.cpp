@@ -24,11 +24,6 @@ constexpr Rename kPhi3Renames[] = {
     {".out_proj", ".o_proj"},
 };
 
-void finish_mistral(const Config& file, Json& config) {
-  const int window = stated_window(file);
-  config["sliding_window"] = window > 0 ? Json(window) : Json();
-}
-
 void finish_ministral3(const Config& file, Json& config) {
   finish_mistral(file, config);
   config.erase("modules_to_not_convert");  // The tensors' own types say it.
@@ -50,12 +45,6 @@ void undo_llama4(const Sizes& sizes, TensorEdits& tensors) {
                 {{module + "gate_proj", size}, {module + "up_proj", size}});
 }
 
-// It keeps the trained length, which its RoPE depends on.
-void finish_phi3(const Config& file, Json& config) {
-  const Json trained = file.to_json()["model_config"].value("max_position_embeddings", Json());
-  if (trained.is_number() && trained > 0) config["max_position_embeddings"] = trained;
-}
-
 constexpr Family kLlamaFamilies[] = {
     {.name = "llama", .undo = unstack_projections},
     {.name = "llama4", .undo = undo_llama4, .renames = kLlama4Renames, .finish = finish_llama4},
@@ -75,6 +64,17 @@ constexpr Family kLlamaFamilies[] = {
 };
 
 }  // namespace
+
+void finish_mistral(const Config& file, Json& config) {
+  const int window = stated_window(file);
+  config["sliding_window"] = window > 0 ? Json(window) : Json();
+}
+
+// It keeps the trained length, which its RoPE depends on.
+void finish_phi3(const Config& file, Json& config) {
+  const Json trained = file.to_json()["model_config"].value("max_position_embeddings", Json());
+  if (trained.is_number() && trained > 0) config["max_position_embeddings"] = trained;
+}
 
 std::span<const Family> llama_families() { return kLlamaFamilies; }
 

@@ -17,6 +17,7 @@ constexpr std::span<const Family> (*kFamilyGroups[])() = {
     llama_families,
     qwen_families,
     rwkv_families,
+    vision_families,
 };
 // clang-format on
 

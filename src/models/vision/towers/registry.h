@@ -1,0 +1,16 @@
+// The towers, each of which has a file here and a row in models/vision/vision.cpp.
+#pragma once
+#include "models/vision/blocks/patches.h"
+#include "models/vision/blocks/settings.h"
+
+namespace plait::models {
+
+// A tower reads every key that its class in transformers uses, with that class's defaults.
+Vision gemma3_tower(const Multimodal& model);
+Vision gemma4_tower(const Multimodal& model);
+Vision gemma4_unified_tower(const Multimodal& model);
+Vision idefics3_tower(const Multimodal& model);
+Vision llava_tower(const Multimodal& model);
+Vision phi3_v_tower(const Multimodal& model);
+
+}  // namespace plait::models
