@@ -22,6 +22,8 @@ set(PLAIT_WEB_LINK_LEVEL -O2 CACHE STRING "-O1 leaves out Binaryen's passes, whi
 add_link_options(${PLAIT_WEB_LINK_LEVEL} -sASSERTIONS=0 -sSTACK_SIZE=8MB LINKER:--stack-first
                  -sDEFAULT_PTHREAD_STACK_SIZE=1MB -sINITIAL_MEMORY=32MB -sMAXIMUM_MEMORY=4GB
                  -sALLOW_MEMORY_GROWTH -Wno-pthreads-mem-growth -Wno-version-check)
+# Browsers optimize a whole function or none of it, so Binaryen must not merge all matmuls into one.
+add_link_options(-sBINARYEN_EXTRA_PASSES=--one-caller-inline-max-function-size=1000)
 
 # A module with relaxed SIMD does not load where that is missing, so programs are linked twice. This
 # makes plait_relaxed_kernels. Link it first, and it takes the place of plait_backend's kernels.

@@ -8,7 +8,13 @@ target_link_libraries(test_support PUBLIC plait_base GTest::gmock GTest::gtest_m
 # Test bodies gain little from the optimizer and take three times as long to build with it.
 target_compile_options(test_support PUBLIC -O0)
 
-foreach(layer IN LISTS PLAIT_LAYERS)
+# The other layers' tests need child processes, threads of the engine's own or the shared library.
+set(tested_layers ${PLAIT_LAYERS})
+if(EMSCRIPTEN)
+  set(tested_layers backend)
+endif()
+
+foreach(layer IN LISTS tested_layers)
   plait_glob(sources ${CMAKE_CURRENT_SOURCE_DIR}/${layer} *.cpp)
   if(sources AND (PLAIT_IMAGES OR NOT layer STREQUAL image))
     add_executable(${layer}_test ${sources})

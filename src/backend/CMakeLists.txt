@@ -12,8 +12,7 @@ elseif(PLAIT_SANITIZE)
 endif()
 
 if(EMSCRIPTEN)
-  file(GLOB wasm_kernels CONFIGURE_DEPENDS cpu/isa/wasm.cpp)
-  plait_add_relaxed_kernels(cpu/isa/portable.cpp ${wasm_kernels})
+  plait_add_relaxed_kernels(cpu/isa/wasm.cpp cpu/isa/wasm_narrow.cpp)
 endif()
 
 include(${PROJECT_SOURCE_DIR}/cmake/Gpu.cmake)

@@ -11,6 +11,23 @@ set_source_files_properties(backend/modelled/avx_vnni.cpp PROPERTIES COMPILE_OPT
 # No 64-byte vector leaves this file.
 set_source_files_properties(backend/modelled/avx512.cpp PROPERTIES COMPILE_OPTIONS -Wno-psabi)
 
+# The tests of the CPU's kernels, for each of WebAssembly's two sets. tests/full runs them in Node.
+if(EMSCRIPTEN)
+  set(kernel_tests ${backend_sources})
+  list(FILTER kernel_tests INCLUDE REGEX
+       "/backend/(cases|rig|(conformance|half_floats|oracle|self_check)_test|modelled/.*)\\.cpp$")
+  add_library(kernel_tests OBJECT EXCLUDE_FROM_ALL ${kernel_tests})
+  plait_compile_by_folder(kernel_tests)
+  target_include_directories(kernel_tests PRIVATE .)
+  target_link_libraries(kernel_tests PUBLIC plait_backend GTest::gmock GTest::gtest_main)
+  foreach(set simd128 relaxed)
+    add_executable(${set}_kernels_test EXCLUDE_FROM_ALL $<TARGET_OBJECTS:kernel_tests>)
+    target_link_libraries(${set}_kernels_test PRIVATE kernel_tests)
+    plait_run_in_node(${set}_kernels_test)
+  endforeach()
+  target_link_libraries(relaxed_kernels_test PRIVATE plait_relaxed_kernels)
+endif()
+
 get_target_property(has_vulkan plait_backend PLAIT_HAS_VULKAN)
 if(NOT has_vulkan)
   file(GLOB vulkan_tests backend/vulkan/*.cpp)

@@ -12,7 +12,10 @@ namespace {
 using cpu::Kernels;
 using testing::HasSubstr;
 
-const Kernels& sound() { return *cpu::portable_kernels(); }
+const Kernels* sound_kernels() {
+  return choose_instruction_set(cpu_instruction_sets().back()).kernels();
+}
+const Kernels& sound() { return *sound_kernels(); }
 
 // It moves by two ulps, since a later rounding may undo one.
 void nudge(float& x) { x = std::nextafter(std::nextafter(x, 0.0F), 0.0F); }
@@ -52,9 +55,9 @@ TEST(SelfCheck, AnErrorInTheLastBitsBringsAWarningAndTheNextKernels) {
     const std::vector<InstructionSet> sets = {
         {"absent", "", []() -> const Kernels* { return nullptr; }},
         {"planted", "", faulty},
-        {"portable", "", cpu::portable_kernels}};
+        {"sound", "", sound_kernels}};
     testing::internal::CaptureStderr();
-    EXPECT_EQ(first_sound(sets).name, "portable");
+    EXPECT_EQ(first_sound(sets).name, "sound");
     EXPECT_THAT(testing::internal::GetCapturedStderr(), HasSubstr("The planted kernels"));
   }
 }

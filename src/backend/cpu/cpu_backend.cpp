@@ -23,13 +23,16 @@ using cpu::Kernels;
 using cpu::MatMulRunner;
 using program::Program;
 
-constexpr std::array<InstructionSet, 7> kInstructionSets = {{
+constexpr std::array<InstructionSet, 10> kInstructionSets = {{
     {"avx512", "AVX-512 VNNI", cpu::avx512_kernels},
     {"avx_vnni", "AVX-VNNI", cpu::avx_vnni_kernels},
     {"avx2", "AVX2", cpu::avx2_kernels},
     {"neon_i8mm", "NEON with i8mm", cpu::neon_i8mm_kernels},
     {"neon_dot", "NEON with dot product", cpu::neon_dot_kernels},
     {"neon", "NEON", cpu::neon_kernels},
+    {"wasm_relaxed_fma", "relaxed SIMD with FMA", cpu::wasm_relaxed_fma_kernels},
+    {"wasm_relaxed", "relaxed SIMD", cpu::wasm_relaxed_kernels},
+    {"wasm_simd128", "SIMD128", cpu::wasm_simd128_kernels},
     {"portable", "portable kernels", cpu::portable_kernels},
 }};
 

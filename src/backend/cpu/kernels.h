@@ -231,6 +231,9 @@ const Kernels* avx2_kernels();
 const Kernels* neon_i8mm_kernels();
 const Kernels* neon_dot_kernels();
 const Kernels* neon_kernels();
+const Kernels* wasm_relaxed_fma_kernels();
+const Kernels* wasm_relaxed_kernels();
+const Kernels* wasm_simd128_kernels();
 const Kernels* portable_kernels();
 
 }  // namespace plait::backend::cpu

@@ -1,6 +1,7 @@
 // The kernels for any CPU. This file also documents what an instruction set has to define.
 #include "backend/cpu/isa/target.h"
 
+#ifndef __wasm_simd128__  // A browser would download them, and never run them.
 #define PLAIT_ISA portable
 
 namespace plait::backend::cpu::portable {
@@ -72,7 +73,12 @@ PLAIT_INLINE void pin(Ints& /*sums*/) {}
 }  // namespace plait::backend::cpu::portable
 
 #include "backend/cpu/kernels/all.h"
+#endif
 
 const plait::backend::cpu::Kernels* plait::backend::cpu::portable_kernels() {
+#ifdef __wasm_simd128__
+  return nullptr;
+#else
   return &portable::kKernels;
+#endif
 }

@@ -33,6 +33,12 @@
 
 namespace plait::backend::cpu {
 
+// An instruction set may hide these three with its own.
+inline constexpr bool kCanPrefetch = true;
+using CachedHalf = Half;  // The KV cache's half floats, which are all finite.
+template <std::uint32_t word>
+inline constexpr std::uint32_t kInEachLane = word;
+
 // Four of a block's activation quants. They are named by index, so that NEON can take them as a
 // lane.
 struct InputQuad {

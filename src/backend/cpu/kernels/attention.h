@@ -154,7 +154,7 @@ inline void attend(const SplitAttention& split) {
           .attend(ahead);
     }
   } else if (split.layout.type == CacheType::f16) {
-    run_tiles<QueryTile<Half>, QueryTile<Half>::kMaxQueries>(queries, split, ahead);
+    run_tiles<QueryTile<CachedHalf>, QueryTile<CachedHalf>::kMaxQueries>(queries, split, ahead);
   } else {
     run_tiles<QueryTile<float>, QueryTile<float>::kMaxQueries>(queries, split, ahead);
   }

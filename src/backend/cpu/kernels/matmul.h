@@ -66,8 +66,8 @@ struct PanelLayout {
 
 // The panels advance side by side, and the sums stay in the first-level cache between blocks.
 template <QuantKind kind, int few>
-void matmul_panels(int first_token, const PanelMatMul& callers_job,
-                   const PanelLayout& callers_layout) {
+[[gnu::noinline]] void matmul_panels(int first_token, const PanelMatMul& callers_job,
+                                     const PanelLayout& callers_layout) {
   const PanelMatMul job = callers_job;  // The stores below cannot alias these copies.
   const auto [reader, block_bytes, header_bytes, panel_bytes, expand, points] = callers_layout;
   const int super_block_columns = job.format->super_block;
@@ -128,7 +128,7 @@ void matmul_quants(const PanelMatMul& job) {
   // A second GEMV tile unpacks the weights again, which pays only where that is one step.
   constexpr int kGemvTiles = kLanes < 16 && kind.bits % 4 == 0 && kind.codebook_bits == 0 ? 2 : 1;
   // With many tokens, it matters more that panels share the loads of their inputs.
-  const bool side_by_side = job.side_by_side || job.tokens > kChunkTokens / 4;
+  const bool side_by_side = (kCanPrefetch && job.side_by_side) || job.tokens > kChunkTokens / 4;
   const PanelLayout layout(*job.format, job.columns);
   std::fill_n(job.sums, job.panels * job.tokens * kPanelRows, 0.0F);
   PanelMatMul some = job;

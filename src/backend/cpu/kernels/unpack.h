@@ -51,8 +51,9 @@ template <int width, int place>
 PLAIT_INLINE Words unpack_field(const std::byte* planes, int quad) {
   const int shift = quad * width % 8;
   const Words plane = load_plane(planes, place + quad * width / 8);
+  if constexpr (width == 8) return plane;
   return (shift < place ? plane << (place - shift) : plane >> (shift - place)) &
-         (((1U << width) - 1) << place) * kEachByte;
+         kInEachLane<(((1U << width) - 1) << place) * kEachByte>;
 }
 
 // One block of some vectors of rows, unpacked as it is multiplied.

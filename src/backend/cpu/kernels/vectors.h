@@ -101,7 +101,7 @@ struct Lookahead {
 };
 
 PLAIT_INLINE void advance(Lookahead& ahead) {
-  if (ahead.chunks.empty()) return;
+  if (!kCanPrefetch || ahead.chunks.empty()) return;
   __builtin_prefetch(ahead.chunks[0] + ahead.done_bytes, 0, 2);
   __builtin_prefetch(ahead.chunks[0] + ahead.done_bytes + kCacheLineBytes, 0, 2);
   ahead.done_bytes += 2 * kCacheLineBytes;
