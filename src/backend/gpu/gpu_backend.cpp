@@ -146,11 +146,11 @@ class GpuExecutor final : public Executor {
       Batch batch{.tokens = std::vector<TokenId>(rows)};
       if (capacity_.segments == 0 || rows <= capacity_.segments) {
         batch.segments.assign(rows, {0, 1, pages, kLoneState});
-        graphs_.graph_for(space_.body, write_tables(batch));
+        capture_body(batch);
       }
       if (rows > 1 && (capacity_.context_tokens == 0 || rows <= capacity_.context_tokens)) {
         batch.segments.assign(1, {0, rows, pages, kLoneState});
-        graphs_.graph_for(space_.body, write_tables(batch));
+        capture_body(batch);
       }
       graphs_.graph_for(space_.output_stage,
                         start(output_stage_, std::min(rows, capacity_.picked_rows)));
@@ -192,6 +192,14 @@ class GpuExecutor final : public Executor {
     stage.rows = static_cast<int>(rows);
     ++stage.runs;
     return {.rows = rows_class(stage.rows, stage.buffers.plan.chunk_rows)};
+  }
+
+  // A tower's later layers have the kernels of its first, which its first three passes reach.
+  void capture_body(Batch& batch) {
+    const int last = std::max(static_cast<int>(space_.program.pass_ends.size()) - 1, 0);
+    for (batch.pass = 0; batch.pass <= last; ++batch.pass) {
+      if (batch.pass < 3 || batch.pass == last) graphs_.graph_for(space_.body, write_tables(batch));
+    }
   }
 
   ShapeClass write_tables(const Batch& batch) {

@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <map>
+#include <set>
 #include <valarray>
 
 #include "backend/cases.h"
@@ -20,6 +21,7 @@
 #include "base/error.h"
 #include "program/builder.h"
 #include "program/compile.h"
+#include "program/split_passes.h"
 #include "support/thread_ranks.h"
 
 namespace plait::backend {
@@ -205,6 +207,7 @@ TEST(GpuExecutor, TakesExactlyItsFootprintInBuffersThatTheDeviceAllows) {
        {expert_cases().back(), recurrent_cases()[1], recurrent_cases()[4], whole_images_case()}) {
     programs.push_back(program::compile(each.recorded));
   }
+  programs.push_back(program::split_passes(program::compile(tower_case(program::kQ8).recorded)));
   ThreadPool pool(1);
   for (const std::int64_t limit : {kSmallBufferBytes, kGiB}) {
     for (const program::Program& program : programs) {
@@ -224,6 +227,20 @@ TEST(GpuExecutor, TakesExactlyItsFootprintInBuffersThatTheDeviceAllows) {
       const int rows = out.rows == program::Output::Rows::picked ? 9 : 700;
       EXPECT_EQ(device->host_bytes, planned.staging_bytes - 4 * rows * program[out.value].stride());
     }
+  }
+}
+
+TEST(GpuExecutor, AWarmUpReachesEveryKernelOfATower) {
+  const auto device = std::make_shared<CountingDevice>(kGiB);
+  ThreadPool pool(1);
+  const auto backend = make_gpu_backend(device, pool);
+  const auto tower = program::split_passes(program::compile(tower_case(program::kQ8).recorded));
+  backend->bind(tower, backend->load(tower, RandomWeights(), {}), {64, 0, 9})->warm_up();
+  const std::set warmed(device->kernels.begin(), device->kernels.end());
+  device->kernels.clear();
+  run_in_passes(*backend, tower, 64);
+  for (const std::string_view kernel : device->kernels) {
+    EXPECT_TRUE(warmed.contains(kernel)) << kernel;
   }
 }
 
