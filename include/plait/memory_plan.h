@@ -15,7 +15,7 @@ enum class ModelRole {
   drafter,    // A draft model or draft head, which proposes tokens for the generator to verify.
   embedder,   // Makes embeddings.
   baseline,   // The reference model of `plait perplexity --against`.
-  tower,      // The generator's vision tower. Its kv_cache_bytes are the cache of its embeddings.
+  tower,      // The generator's vision tower. Its buffers include the cache of its embeddings.
 };
 
 struct MemoryPlan {

@@ -18,7 +18,7 @@ enum class MemoryUse {
   queue,        // Requests that have arrived, until they are answered.
   replies,      // Replies that are being built, or that wait for their readers.
   stored,       // Responses that are kept for later requests.
-  pixels,       // Images that are being decoded, and their tiles until a tower has read them.
+  pixels,       // What decoding an image takes beyond the tower's buffers.
 };
 
 // It is not an Error, so that no caller takes it for a fault in the request's content.

@@ -40,6 +40,8 @@ std::string stats_json(const api::ModelList& models) {
     json.member("generated_tokens", stats.generated_tokens);
     json.member("draft_tokens", stats.draft_tokens);
     json.member("draft_tokens_accepted", stats.draft_tokens_accepted);
+    json.member("prompt_images", stats.prompt_images);
+    json.member("encoded_images", stats.encoded_images);
   });
 }
 

@@ -127,6 +127,8 @@ void plan(const EngineConfig& config, bool as_json) {
               {"max_single_sequence_length", memory.max_single_sequence_length},
               {"max_num_sequence", memory.max_num_sequence},
               {"prefill_chunk_size", memory.prefill_chunk_size},
+              {"max_image_tokens", memory.max_image_tokens},
+              {"max_images", memory.max_images},
               {"models", models},
               {"places", places}});
 }

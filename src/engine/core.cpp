@@ -8,6 +8,7 @@
 #include "engine/load/preflight.h"
 #include "engine/load/use_marks.h"
 #include "engine/loop/request_checks.h"
+#include "engine/plan/request_memory.h"
 #include "engine/ranks/ranks.h"
 
 namespace plait::engine {
@@ -40,7 +41,9 @@ Core::Core(const EngineConfig& config, const BackendFactory& make_backend)
         const Budget budget = config.tensor_parallel_shards == 1
                                   ? unclaimed_budget(config, device)
                                   : lead_ranks(config, models, device);
-        return make_plan_that_fits(config, Purpose::run, models, device, budget);
+        Plan plan = make_plan_that_fits(config, Purpose::run, models, device, budget);
+        give_requests_the_rest(plan);
+        return plan;
       }) {}
 
 Core::Core(const EngineConfig& config, std::shared_ptr<Device> device, const Planning& planning)
@@ -49,6 +52,7 @@ Core::Core(const EngineConfig& config, std::shared_ptr<Device> device, const Pla
       models_(read_models(config, Purpose::run)),
       use_marks_(mark_as_used(models_)),
       plan_(announced(claimed_plan(planning), config, device_)),
+      ledger_(std::make_shared<MemoryLedger>(static_cast<size_t>(plan_.request_bytes))),
       context_tokens_(config.context_window_size.value_or(models_.served().hparams.max_context)),
       processor_(models_.served(), config),
       adapters_(config, models_.served(), processor_),
@@ -111,18 +115,19 @@ void Core::claim(RequestId id) {
   news_.notify_one();
 }
 
-void Core::check(const Request& request) const {
+RequestImages Core::check(const Request& request) const {
   check_generates();
   check_request(request, processor(request.config.adapter), plan_.memory, context_tokens_);
+  return read_image_spans(request, models_.served(), plan_.memory.max_images, *ledger_);
 }
 
 void Core::add_request(Request request) {
-  check(request);
+  RequestImages images = check(request);
   auto grammar =
       request.config.constraint ? compiler_.compile(*request.config.constraint) : nullptr;
   const int adapter = adapters_.number_of(request.config.adapter);
   auto state = std::make_unique<RequestState>(std::move(request), adapters_.processor(adapter),
-                                              std::move(grammar), adapter);
+                                              std::move(grammar), adapter, std::move(images));
   const std::lock_guard lock(mutex_);
   claim(state->id());
   arrivals_.push_back(std::move(state));
@@ -169,16 +174,16 @@ std::vector<RequestOutput> Core::step() {
 
 // Two models take turns, so that neither's queue holds up the other's.
 std::vector<RequestOutput> Core::step_one_model() {
-  const bool is_loops_turn = embedded_last_ && loop_ && (!loop_->idle() || loop_->is_saving());
+  const bool is_loops_turn = embedded_last_ && loop_ && (!loop_->idle() || loop_->has_chores());
   embedded_last_ = embedder_ && !embedder_->idle() && !is_loops_turn;
   if (embedded_last_) return embedder_->step();
-  return loop_ ? loop_->step() : std::vector<RequestOutput>();
+  return loop_ ? loop_->step(ledger_) : std::vector<RequestOutput>();
 }
 
 void Core::update_stats() {
   stats_ = loop_ ? loop_->stats() : EngineStats();
   if (embedder_) embedder_->add_to(stats_);
-  is_saving_ = loop_ && loop_->is_saving();
+  has_chores_ = loop_ && loop_->has_chores();
 }
 
 bool Core::is_idle() const {
@@ -237,7 +242,7 @@ std::string Core::failure() const {
 
 bool Core::has_work() const {
   const std::lock_guard lock(mutex_);
-  return !unfinished_.empty() || (is_saving_ && failure_.empty());
+  return !unfinished_.empty() || (has_chores_ && failure_.empty());
 }
 
 EngineStats Core::stats() const {

@@ -38,8 +38,16 @@ class Core {
   }
 
   static const Core& of(const Engine& engine) { return *engine.core_; }
+  static Core& of(Engine& engine) { return *engine.core_; }
 
-  void check(const Request& request) const;  // Throws what add_request() would for its values.
+  // What the memory plan leaves for requests. Until the next call, the engine has a ledger of this
+  // size to itself.
+  std::int64_t request_bytes() const { return plan_.request_bytes; }
+  // The engine must have had no request yet.
+  void share_ledger(std::shared_ptr<MemoryLedger> ledger) { ledger_ = std::move(ledger); }
+
+  // Throws what add_request() would for its values.
+  RequestImages check(const Request& request) const;
   void add_request(Request request);
   void add_embedding_request(EmbeddingRequest request);
   void abort_request(RequestId id);
@@ -87,6 +95,7 @@ class Core {
   ModelSet models_;
   std::vector<formats::hub::UseMark> use_marks_;
   Plan plan_;
+  std::shared_ptr<MemoryLedger> ledger_;
   int context_tokens_;
   TextProcessor processor_;
   NamedAdapters adapters_;
@@ -104,7 +113,7 @@ class Core {
   std::unordered_set<RequestId> unfinished_;
   EngineStats stats_;  // Sums those of the loop and the embedder.
   std::string failure_;
-  bool is_saving_ = false;
+  bool has_chores_ = false;
 
   mutable grammar::Compiler compiler_;  // It has its own lock. Its thread ends before all else.
 };

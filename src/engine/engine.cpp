@@ -1,5 +1,6 @@
 #include "plait/engine.h"
 
+#include "base/error.h"
 #include "base/memory_ledger.h"
 #include "engine/core.h"
 #include "engine/load/infill.h"
@@ -42,6 +43,11 @@ std::string Engine::token_bytes(TokenId token) const {
 
 std::vector<TokenId> Engine::chat_prompt(const Conversation& conversation) const {
   core_->check_generates();
+  for (const Message& message : conversation.messages) {
+    if (message.images.empty()) continue;
+    reject(message.images[0].image.field(),
+           "The conversation has an image, which tokens cannot hold. Use chat_request().");
+  }
   return core_->processor().chat_prompt(conversation);
 }
 

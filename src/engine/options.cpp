@@ -150,6 +150,14 @@ constexpr std::array kOptions = {
     Option{"attention_sink_size", "", "TOKENS",
            "Of those, this many are the sequence's first; most models need 4 (default: 0)",
            parse_count<&EngineConfig::attention_sink_size>},
+    Option{
+        "max_image_tokens", "image_max_tokens", "TOKENS",
+        "An image that would take more is scaled down (default: 4096, or fewer if memory is short)",
+        parse_count<&EngineConfig::max_image_tokens>},
+    Option{"max_images", "", "N", "Maximum images in one request (default: 100)",
+           parse_count<&EngineConfig::max_images>},
+    Option{"text_only", "language_model_only", "", "Leave out the vision tower, and refuse images",
+           [](EngineConfig& config, std::string_view text) { config.text_only = truth(text); }},
     Option{"gpu_layers", "", "N",
            "Layers on the GPU, with the rest on the CPU (default: as many as fit)",
            parse_count<&EngineConfig::gpu_layers>},
@@ -373,6 +381,8 @@ void check_config(const EngineConfig& config) {
     check_option_range("sliding_window_size", config.sliding_window_size, 1, kMaxPoolTokens);
   }
   check_option_range("attention_sink_size", config.attention_sink_size, -1, kMaxPoolTokens);
+  check_option_range("max_image_tokens", config.max_image_tokens, 1, 1 << 20);
+  check_option_range("max_images", config.max_images, 1, 1 << 16);
   check_option_range("threads", config.threads, 1, 1024);
   check_option_range("spec_draft_length", config.spec_draft_length, 0, kMaxDrafts);
   check_option_range("spec_tree_width", config.spec_tree_width, 0, kMaxDrafts);

@@ -68,7 +68,7 @@ std::string Metrics::text(std::vector<engine::ModelStatus> models, bool has_labe
   const auto write = [&](std::string_view name, const auto& value_of, std::string_view help) {
     out += heading(name, name.ends_with("_total") ? "counter" : "gauge", help);
     for (const Model& model : models) {
-      const std::int64_t value = value_of(model);
+      const auto value = value_of(model);
       out += fmt::format("plait_{}{} {}\n", name, in_braces(label_for(model)), value);
     }
   };
@@ -117,6 +117,11 @@ std::string Metrics::text(std::vector<engine::ModelStatus> models, bool has_labe
   write("draft_tokens_total", stat(&EngineStats::draft_tokens), "Tokens proposed by speculation.");
   write("draft_tokens_accepted_total", stat(&EngineStats::draft_tokens_accepted),
         "Proposed tokens accepted.");
+  write("prompt_images_total", stat(&EngineStats::prompt_images), "Images in prompts.");
+  write("encoded_images_total", stat(&EngineStats::encoded_images),
+        "Images that the vision tower ran on, since no cache had them.");
+  write("image_encoding_seconds_total", stat(&EngineStats::encoding_seconds),
+        "The time that the vision tower took.");
   write_times("time_to_first_token_seconds", &Counts::first_token,
               "TTFT: from a request's arrival to its first token.");
   write_times("time_per_token_seconds", &Counts::per_token,

@@ -14,6 +14,8 @@ namespace plait::engine {
 class DiskTask {
  public:
   using Time = std::chrono::steady_clock::time_point;
+  // A task moves a few megabytes, so a disk that takes this long has stopped answering.
+  static constexpr std::chrono::seconds kPatience{10};
 
   void start(std::function<void()> work) {
     const auto task = std::make_shared<std::packaged_task<void()>>(std::move(work));
@@ -29,8 +31,7 @@ class DiskTask {
   }
   void finish() { result_.get(); }  // Throws what the task did.
 
-  // A task moves a few megabytes, so a disk that takes this long has stopped answering.
-  Time overdue_at() const { return started_ + std::chrono::seconds(10); }
+  Time overdue_at() const { return started_ + kPatience; }
 
  private:
   std::future<void> result_;

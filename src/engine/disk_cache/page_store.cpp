@@ -9,7 +9,9 @@
 #include "base/file_size_limit.h"
 #include "base/units.h"
 #include "engine/load/identity.h"
+#include "engine/load/vision.h"
 #include "formats/lora/adapter_set.h"
+#include "formats/sha.h"
 
 namespace plait::engine {
 namespace {
@@ -32,6 +34,14 @@ void add_hardware(const EngineConfig& config, const ModelSpec& model,
 }
 
 }  // namespace
+
+WideHash unforgeable_hash(std::initializer_list<std::span<const std::byte>> parts) {
+  formats::Sha sha(formats::Sha::Kind::kSha256);
+  for (const std::span<const std::byte> part : parts) sha.add(part);
+  WideHash hash{};
+  std::memcpy(hash.data(), sha.finish().data(), sizeof(hash));
+  return hash;
+}
 
 kv::EntryFolder open_prefix_folder(const EngineConfig& config) {
   survive_file_size_limit();
@@ -71,6 +81,10 @@ PageStore::PageStore(kv::EntryFolder folder, const EngineConfig& config, const M
   for (const ModelSpec::Adapter& adapter : model.adapters) {
     const std::array both = {identities_.front(), identify_adapter(adapter.path)};
     identities_.push_back(xxh3(std::as_bytes(std::span(both))));
+  }
+  if (model.vision) {
+    digest.add(image::bounds_of(model.vision->processor).tokens, model.vision->on_cpu);
+    image_identity_ = digest.value();
   }
 }
 
@@ -112,10 +126,20 @@ BlockHashes PageStore::hashes_of(const kv::PrefixKey& key, std::span<const Token
     WideHash before;
     std::array<TokenId, kPageTokens> tokens;
   } link{xxh3_128(std::as_bytes(std::span(root))), {}};
+  bool has_image = false;
   BlockHashes hashes(tokens.size() / kPageTokens);
   for (size_t block = 0; block < hashes.size(); ++block) {
     std::copy_n(&tokens[block * kPageTokens], kPageTokens, link.tokens.begin());
-    hashes[block] = link.before = xxh3_128(std::as_bytes(std::span(&link, 1)));
+    for (const kv::ImageRun& run : kv::runs_starting_in(key.images, static_cast<int>(block))) {
+      const auto spelling = kv::spelling_of(run);
+      link.before = unforgeable_hash({std::as_bytes(std::span(link.before)),
+                                      std::as_bytes(std::span(&image_identity_, 1)),
+                                      std::as_bytes(std::span(spelling))});
+      has_image = true;
+    }
+    // XXH3 would let tokens be chosen that undo the difference between two images.
+    const auto bytes = std::as_bytes(std::span(&link, 1));
+    hashes[block] = link.before = has_image ? unforgeable_hash({bytes}) : xxh3_128(bytes);
   }
   return hashes;
 }

@@ -1,6 +1,7 @@
 // What saving and restoring share: the key and the bytes of each page's entry.
 #pragma once
 #include <cstdint>
+#include <initializer_list>
 #include <span>
 #include <vector>
 
@@ -12,9 +13,12 @@
 
 namespace plait::engine {
 
-// Each block has a hash of the one before it and of its own tokens. The first starts from all else
-// that the pages depend on.
+// Each block has a hash of the one before it and of its own tokens and images. The first starts
+// from all else that the pages depend on.
 using BlockHashes = std::vector<WideHash>;
+
+// The first half of the SHA-256 of the parts, joined. No client can make two of these equal.
+WideHash unforgeable_hash(std::initializer_list<std::span<const std::byte>> parts);
 
 // A page on its way between the executor and its entry.
 struct StagedPage {
@@ -39,6 +43,7 @@ class PageStore {
   std::int64_t buffer_bytes() const { return buffer_bytes_; }
 
   const kv::EntryFolder& folder() const { return folder_; }
+  std::uint64_t image_identity() const { return image_identity_; }
   BlockHashes hashes_of(const kv::PrefixKey& key, std::span<const TokenId> tokens) const;
   static kv::EntryKey key_of(const BlockHashes& hashes, kv::PrefixPage page);
   // A page of no bytes, as a model without attention has, gets no entry.
@@ -60,6 +65,7 @@ class PageStore {
   std::vector<std::int64_t> group_bytes_;
   std::int64_t buffer_bytes_;
   std::vector<std::uint64_t> identities_;  // The model has one, and then each adapter.
+  std::uint64_t image_identity_ = 0;       // It covers all that an image's embeddings depend on.
 };
 
 }  // namespace plait::engine

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "engine/load/adapters.h"
 #include "engine/load/drafting.h"
+#include "engine/load/image_limits.h"
 #include "engine/load/mtp_head.h"
 #include "engine/load/served_model.h"
 #include "engine/load/sliding_window.h"
@@ -46,6 +47,7 @@ ModelSet read_models(const EngineConfig& config, Purpose purpose) {
   if (drafter) models.add(ModelRole::drafter, std::move(*drafter));
   if (config.speculative_mode == SpeculativeMode::mtp) add_mtp_head(models);
   attach_adapters(config, models);
+  limit_images(config, models.served());
   if (!config.embedding_model.empty()) {
     ModelSpec embedder = read_model_spec(config.embedding_model, std::nullopt);
     if (!embedder.embedding) {

@@ -15,12 +15,17 @@
 namespace plait::engine {
 
 struct VisionSpec {
+  bool has_two_way_runs() const {
+    return tokens.both_ways != models::ImageTokens::BothWays::nowhere;
+  }
+
   models::Tower tower;  // Its programs are compiled, with their weights' formats set.
   image::Processor processor;
   models::ImageTokens tokens;  // The served model's program is recorded to follow them.
   std::string format_name;     // Such as "q8".
   std::function<formats::Checkpoint()> open_tensors;  // Downloads the weights if need be.
   std::optional<formats::TowerFiles> files = {};
+  bool on_cpu = false;  // It stays off the GPU. The memory plan sets this.
 };
 
 // Gives a served model its tower, or else the reason why it takes no images. `text` is its config

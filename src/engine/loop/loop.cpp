@@ -26,7 +26,7 @@ Loop::Loop(const EngineConfig& config, const ModelSet& models, const Plan& plan,
            const TextProcessor& processor, Device& device)
     : capacity_(plan.capacity(models.served())),
       layout_(models.served().program.cache),
-      limits_{.step_tokens = capacity_.step_tokens,
+      limits_{.step_tokens = plan.memory.prefill_chunk_size,
               .max_sequences = plan.memory.max_num_sequence,
               .context_tokens = plan.memory.context_window_size,
               .pages = capacity_.pages,
@@ -36,7 +36,9 @@ Loop::Loop(const EngineConfig& config, const ModelSet& models, const Plan& plan,
               .on_end =
                   [this](const scheduler::Sequence& sequence) {
                     if (speculator_) speculator_->note_end(sequence);
-                  }},
+                  },
+              .image_rows = plan.image_rows,
+              .min_step = plan.min_step},
       reader_(device.pool(), plan.samplers, processor.vocabulary(), processor.usable_ids()),
       masker_(processor.usable_ids(), limits_.max_sequences, [this](scheduler::RequestId request) {
         const auto found = requests_.find(request);
@@ -49,16 +51,31 @@ Loop::Loop(const EngineConfig& config, const ModelSet& models, const Plan& plan,
   executor_ = device.backend().bind(models.served().program, weights, capacity_);
   executor_->warm_up();
   auto drafter = make_drafter(config, models, plan, processor, device, weights);
+  if (models.served().vision) load_tower(models.served(), device);
   if (folder) {
-    disk_cache_.emplace(PageStore(std::move(*folder), config, models, capacity_, device.backend(),
-                                  *executor_, drafter ? drafter->features() : nullptr),
-                        limits_.context_tokens);
+    PageStore store(std::move(*folder), config, models, capacity_, device.backend(), *executor_,
+                    drafter ? drafter->features() : nullptr);
+    if (images_) images_->keep_tails_in(store.folder(), store.image_identity());
+    disk_cache_.emplace(std::move(store), limits_.context_tokens);
     limits_.on_prefix = [this](const kv::PrefixKey& key, std::span<const TokenId> tokens) {
       if (disk_cache_) disk_cache_->note(key, tokens);
     };
   }
   scheduler_.emplace(layout_, limits_);
   start_speculating(config, plan, std::move(drafter));
+}
+
+void Loop::load_tower(const ModelSpec& model, Device& device) {
+  ImagePipeline::Requests requests{
+      .image_of = [this](const scheduler::ImageJob& job) -> const RequestImage& {
+        return state_of(job.request).image(job.image);
+      },
+      .fail =
+          [this](scheduler::RequestId request, std::string error, std::string field) {
+            state_of(request).fail(std::move(error), std::move(field));
+            touched_.push_back(request);
+          }};
+  images_.emplace(model, device, std::move(requests));
 }
 
 // A drafter without weights stands in front of any other.
@@ -120,11 +137,11 @@ void Loop::abort(RequestId id) {
   requests_.erase(entry.mapped());
 }
 
-std::vector<RequestOutput> Loop::step() {
+std::vector<RequestOutput> Loop::step(const std::shared_ptr<MemoryLedger>& ledger) {
   try {
     if (disk_cache_) disk_cache_->advance(*scheduler_, last_step_seconds_);
-    if (scheduler_->idle()) return {};
-    run_step();
+    if (images_) images_->advance(*scheduler_, ledger);
+    if (!scheduler_->idle()) run_step();
   } catch (const EngineFailure&) {
     disk_cache_.reset();  // The pages are in doubt.
     throw;
@@ -140,7 +157,7 @@ void Loop::run_step() {
   const Clock::time_point start = Clock::now();
   const scheduler::Step& step = scheduler_->plan();
   for (const scheduler::RequestId request : step.started) state_of(request).start(start);
-  if (step.batch.tokens.empty()) return scheduler_->complete(0);  // All wait for masks or disk.
+  if (step.batch.tokens.empty()) return scheduler_->complete(0);  // All sit it out.
   if (!step.was_queued) executor_->submit(step.batch);
   list_logits_rows(step);
   masker_.apply(step, logits_rows_);
@@ -322,6 +339,8 @@ EngineStats Loop::stats() const {
   stats.generated_tokens += counters.generated_tokens;
   stats.draft_tokens += counters.draft_tokens;
   stats.draft_tokens_accepted += counters.accepted_draft_tokens;
+  stats.prompt_images += counters.prompt_images;
+  if (images_) images_->add_to(stats);
   return stats;
 }
 

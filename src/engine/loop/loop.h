@@ -12,6 +12,7 @@
 #include "engine/loop/masker.h"
 #include "engine/loop/request_state.h"
 #include "engine/plan/planner.h"
+#include "engine/vision/pipeline.h"
 #include "plait/engine.h"
 #include "scheduler/scheduler.h"
 #include "speculation/speculator.h"
@@ -31,11 +32,15 @@ class Loop {
   void abort(RequestId id);  // Does nothing if it has finished.
   bool idle() const { return scheduler_->idle(); }
   // If so, step() has work even while the loop is idle.
-  bool is_saving() const { return disk_cache_ && disk_cache_->is_saving(); }
-  std::vector<RequestOutput> step();  // After an EngineFailure, it may not be called again.
+  bool has_chores() const {
+    return (disk_cache_ && disk_cache_->is_saving()) || (images_ && images_->has_work());
+  }
+  // Decoding images is charged to the ledger. After an EngineFailure, it may not be called again.
+  std::vector<RequestOutput> step(const std::shared_ptr<MemoryLedger>& ledger);
   EngineStats stats() const;
 
  private:
+  void load_tower(const ModelSpec& model, Device& device);
   void start_speculating(const EngineConfig& config, const Plan& plan,
                          std::unique_ptr<speculation::Drafter> drafter);
   void run_step();
@@ -60,6 +65,7 @@ class Loop {
   std::optional<scheduler::Scheduler> scheduler_;  // It is replaced after a failed step.
   std::unique_ptr<speculation::Speculator> speculator_;
   std::optional<DiskCache> disk_cache_;
+  std::optional<ImagePipeline> images_;
   EngineStats before_restart_;
 
   std::unordered_map<scheduler::RequestId, std::unique_ptr<RequestState>> requests_;

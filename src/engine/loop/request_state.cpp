@@ -52,9 +52,11 @@ bool may_begin_freely(const Constraint& constraint) {
 }  // namespace
 
 RequestState::RequestState(Request request, const TextProcessor& processor,
-                           std::shared_ptr<const grammar::Grammar> grammar, int adapter)
+                           std::shared_ptr<const grammar::Grammar> grammar, int adapter,
+                           RequestImages images)
     : settings_(settings_for(request, processor)),
       prompt_(std::move(request.prompt)),
+      images_(std::move(images)),
       roles_(roles_for(request.config, processor)),
       grammar_(std::move(grammar)),
       n_(request.config.n),
@@ -95,7 +97,8 @@ scheduler::RequestSpec RequestState::to_schedule() const {
                               .cache_salt = cache_salt_,
                               .client = client_,
                               .cache_breakpoints = cache_breakpoints_,
-                              .adapter = adapter_};
+                              .adapter = adapter_,
+                              .images = images_.runs};
   if (!has_prefilled_) return spec;
   for (const Sample& sample : samples_) {
     auto& answer = spec.answers.emplace_back();

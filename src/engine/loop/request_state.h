@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "engine/load/text_processor.h"
+#include "engine/vision/spans.h"
 #include "grammar/compiler.h"
 #include "grammar/matcher.h"
 #include "plait/request.h"
@@ -31,7 +32,8 @@ class RequestState {
   // The request must have been checked, and `grammar` is compiled from its constraint, if it has
   // one. The processor must outlive this object.
   RequestState(Request request, const TextProcessor& processor,
-               std::shared_ptr<const grammar::Grammar> grammar, int adapter = backend::kNoAdapter);
+               std::shared_ptr<const grammar::Grammar> grammar, int adapter = backend::kNoAdapter,
+               RequestImages images = {});
 
   // It is false while its grammar waits for memory.
   bool is_ready() const { return !grammar_ || grammar_->is_ready(); }
@@ -39,6 +41,8 @@ class RequestState {
   RequestId id() const { return output_.id; }
   // Describes what is left of the request, which is all of it unless a step has failed.
   scheduler::RequestSpec to_schedule() const;
+
+  const RequestImage& image(int index) const { return images_.images[index]; }
 
   // Samplers read these, from several threads at once.
   std::span<const TokenId> prompt() const { return prompt_; }
@@ -98,6 +102,7 @@ class RequestState {
 
   sampling::Settings settings_;
   std::vector<TokenId> prompt_;
+  RequestImages images_;
   grammar::TokenRoles roles_;
   std::shared_ptr<const grammar::Grammar> grammar_;
   grammar::MaskCache* mask_cache_ = nullptr;

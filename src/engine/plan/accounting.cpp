@@ -7,14 +7,17 @@
 #include "engine/disk_cache/disk_cache.h"
 #include "engine/load/adapters.h"
 #include "engine/load/drafting.h"
+#include "engine/load/vision.h"
 #include "engine/options.h"
 #include "engine/plan/request_memory.h"
+#include "engine/plan/tower.h"
 #include "formats/weights.h"
 #include "grammar/compiler.h"
 #include "kv/sizing.h"
 #include "program/split_experts.h"
 #include "program/split_layers.h"
 #include "sampling/sampler.h"
+#include "scheduler/scheduler.h"
 #include "speculation/suffix_statistics.h"
 
 namespace plait::engine {
@@ -134,21 +137,25 @@ Plan MemoryAccounting::plan(int step_tokens, int pool_tokens) const {
   const int all_rows =
       samples_on_gpu ? std::min({running, kMaxPickedRowsOnGpu, step_tokens / 4}) : 0;
 
+  const VisionSpec* vision = group_.main.vision.get();
+  if (vision) size_for_images(*vision, sizes_.max_images.value_or(kDefaultMaxImages), plan);
+
   for (const ModelSpec* model : group_.members()) {
     const program::CacheLayout& cache = model->program.cache;
+    const int rows = scheduler::batch_rows(memory.prefill_chunk_size, memory.max_num_sequence,
+                                           model == &group_.main ? plan.min_step : 1);
     plan.capacities[model->role] = {
-        .step_tokens = memory.prefill_chunk_size,
+        .step_tokens = rows,
         .picked_rows = model == group_.drafter ? picked_rows : std::max(picked_rows, all_rows),
-        .pages =
-            kv::pool_pages(cache, pool_tokens, memory.max_num_sequence, memory.prefill_chunk_size),
+        .pages = kv::pool_pages(cache, pool_tokens, memory.max_num_sequence, rows),
         .cache_type = cache_type(sizes_, *model),
         .states = cache.is_recurrent() ? states : 0,
         .segments = running + plan.branches,
         .placement = model->placement,
         .saves_pages = sizes_.has_disk_cache && model == &group_.main};
   }
-  memory.max_single_sequence_length =
-      kv::longest_sequence(group_.main.program.cache, plan.capacity(group_.main).pages, context_);
+  memory.max_single_sequence_length = kv::longest_sequence(
+      group_.main.program.cache, plan.capacity(group_.main).pages, context_, plan.min_step);
   memory.context_window_size =
       sizes_.context_window_size.value_or(memory.max_single_sequence_length);
   for (const ModelSpec* model : group_.members()) {
@@ -157,6 +164,7 @@ Plan MemoryAccounting::plan(int step_tokens, int pool_tokens) const {
         memory.max_single_sequence_length + (model == group_.drafter ? kMaxDrafts : 0);
     add_model(*model, plan);
   }
+  if (vision) add_tower(plan);
   for (size_t place = 0; place < places_.size(); ++place) {
     add_terms(memory.places[place], {.runtime_bytes = runtime_bytes(plan, place)});
   }
@@ -216,6 +224,23 @@ void MemoryAccounting::add_model(const ModelSpec& model, Plan& plan) const {
                                 model.role, static_cast<int>(model.adapters.size())});
 }
 
+void MemoryAccounting::add_tower(Plan& plan) const {
+  const VisionSpec& vision = *group_.main.vision;
+  const auto footprints = tower_footprints(vision, plan, device_.backend(), sizes_.has_disk_cache);
+  MemoryPlan::Place whole;
+  for (size_t place = 0; place < footprints.size(); ++place) {
+    const MemoryPlan::Place part{.weights_bytes = footprints[place].weights_bytes,
+                                 .buffers_bytes = footprints[place].buffers_bytes};
+    add_terms(plan.memory.places[place], part);
+    add_terms(whole, part);
+  }
+  plan.memory.models.push_back({.name = "vision tower",
+                                .quantization = vision.format_name,
+                                .weights_bytes = whole.weights_bytes,
+                                .buffers_bytes = whole.buffers_bytes,
+                                .role = ModelRole::tower});
+}
+
 void MemoryAccounting::add_embedding_model(Plan& plan) const {
   MemoryPlan& memory = plan.memory;
   plan.capacities[ModelRole::embedder] = beside_.capacities.at(ModelRole::embedder);
@@ -242,6 +267,12 @@ std::int64_t MemoryAccounting::runtime_bytes(const Plan& plan, size_t place) con
         loading, device_.threads() *
                      (formats::weight_source_scratch_bytes(model->program) + model->reader_bytes));
   }
+  if (const VisionSpec* vision = place == 0 ? group_.main.vision.get() : nullptr) {
+    for (const program::Program* stage : {&vision->tower.encoder, &vision->tower.projector}) {
+      tensors += std::ssize(stage->weights);
+      loading = std::max(loading, device_.threads() * formats::weight_source_scratch_bytes(*stage));
+    }
+  }
   // Loading is over before the cache and the buffers are first touched.
   loading -= plan.memory.places[place].kv_cache_bytes + plan.memory.places[place].buffers_bytes;
   const std::int64_t always =
@@ -255,8 +286,7 @@ std::int64_t MemoryAccounting::runtime_bytes(const Plan& plan, size_t place) con
 
 std::int64_t MemoryAccounting::serving_bytes(const Plan& plan) const {
   std::int64_t bytes =
-      reserved_request_bytes(plan.memory.max_single_sequence_length) +
-      plan.memory.max_num_sequence * kSequenceBytes +
+      reserved_request_bytes(plan.memory) + plan.memory.max_num_sequence * kSequenceBytes +
       plan.samplers * sampling::Sampler::memory_bytes(group_.main.hparams.vocabulary);
   if (sizes_.drafts_by_ngram) {
     bytes += speculation::SuffixStatistics::memory_bytes(

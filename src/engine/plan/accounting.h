@@ -41,6 +41,7 @@ class MemoryAccounting {
   int sequences_for(int pool_tokens) const;
   std::vector<MemoryPlan::Place> empty_places() const;
   void add_model(const ModelSpec& model, Plan& plan) const;
+  void add_tower(Plan& plan) const;
   void add_embedding_model(Plan& plan) const;
   std::int64_t code_bytes(size_t place) const;
   std::int64_t runtime_bytes(const Plan& plan, size_t place) const;

@@ -1,6 +1,7 @@
-// Chooses what to load by what fits: the quantization, and whether to add the model's MTP head.
+// Chooses what to load by what fits: the quantization, the vision tower, and the model's MTP head.
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "base/error.h"
 #include "base/log.h"
@@ -9,10 +10,19 @@
 #include "engine/options.h"
 #include "engine/plan/planner.h"
 #include "engine/plan/refusal.h"
+#include "engine/plan/tower.h"
 #include "formats/converted/manifest.h"
 
 namespace plait::engine {
 namespace {
+
+// The text model comes first, so a tower never changes its answers to text.
+Plan plan_text_and_tower(const EngineConfig& config, ModelSet& models, const Device& device,
+                         const Budget& budget) {
+  const auto vision = std::exchange(models.served().vision, nullptr);
+  Plan plan = make_plan(config, models, device, budget);
+  return vision ? plan_with_tower(*vision, std::move(plan), config, models, device, budget) : plan;
+}
 
 Plan plan_at_best_quantization(const EngineConfig& config, Purpose purpose, ModelSet& models,
                                const Device& device, const Budget& budget) {
@@ -20,7 +30,7 @@ Plan plan_at_best_quantization(const EngineConfig& config, Purpose purpose, Mode
   // Other ranks have read their models by now, and a quantized file is never rounded again unasked.
   if (config.quantization || config.tensor_parallel_shards > 1 || served.embedding ||
       served.quantization < Quantization::q8 || formats::converted::is_converted(served.config)) {
-    return make_plan(config, models, device, budget);
+    return plan_text_and_tower(config, models, device, budget);
   }
   using enum Quantization;
   constexpr std::array kBestFirst = {q8, q6, q5, q4, q3};
@@ -29,7 +39,7 @@ Plan plan_at_best_quantization(const EngineConfig& config, Purpose purpose, Mode
   EngineConfig smaller = config;
   while (true) {
     try {
-      Plan plan = make_plan(smaller, models, device, budget);
+      Plan plan = plan_text_and_tower(smaller, models, device, budget);
       if (smaller.quantization) {
         log::warning(
             "The model does not fit at {}, so it runs at {}, which is less accurate. "

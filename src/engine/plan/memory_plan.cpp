@@ -8,6 +8,7 @@
 #include "engine/load/preflight.h"
 #include "engine/options.h"
 #include "engine/plan/planner.h"
+#include "engine/plan/request_memory.h"
 #include "engine/ranks/ranks.h"
 
 namespace plait {
@@ -32,11 +33,12 @@ MemoryPlan plan_memory(const EngineConfig& config) {
   std::optional<engine::Device> device;
   const engine::Budget budget = engine::plan_ranks(config, device);
   engine::ModelSet models = engine::read_models(config, engine::Purpose::plan);
-  MemoryPlan plan =
-      engine::make_plan_that_fits(config, engine::Purpose::plan, models, *device, budget).memory;
+  engine::Plan plan =
+      engine::make_plan_that_fits(config, engine::Purpose::plan, models, *device, budget);
+  engine::give_requests_the_rest(plan);
   engine::check_text_files(config, models);
   engine::check_tensor_names(models);
-  return plan;
+  return plan.memory;
 }
 
 std::string describe(const MemoryPlan& plan) {
@@ -52,6 +54,12 @@ std::string describe(const MemoryPlan& plan) {
                                         : fmt::format(", with {} adapter{}", model.adapters,
                                                       model.adapters == 1 ? "" : "s"),
                     model.weights_bytes == 0 ? ", shared" : ""));
+    if (model.role == ModelRole::tower) {
+      add("buffers", model.buffers_bytes,
+          fmt::format("images of up to {} tokens, and a cache of {}",
+                      format_count(plan.max_image_tokens), format_count(plan.image_cache_tokens)));
+      continue;
+    }
     if (model.role == ModelRole::embedder && plan.find(ModelRole::generator) != nullptr) {
       add("buffers", model.kv_cache_bytes + model.buffers_bytes,
           fmt::format("to embed inputs of {} tokens", format_count(plan.max_embedding_input)));

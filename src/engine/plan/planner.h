@@ -10,6 +10,7 @@
 #include "engine/device/device.h"
 #include "engine/load/model_set.h"
 #include "plait/memory_plan.h"
+#include "scheduler/image_cache.h"
 
 namespace plait::engine {
 
@@ -24,6 +25,9 @@ struct Plan {
   int samplers = 0;     // How many threads sample at once.
   int tree_width = 1;
   int branches = 0;  // The draft trees of one step may have this many between them.
+  scheduler::ImageCache::Capacity image_rows;  // These two are as in scheduler::Limits.
+  int min_step = 1;
+  std::int64_t request_bytes = 0;  // See give_requests_the_rest().
   // A buffer would be larger than the GPU allows. make_plan() never returns such a plan.
   bool passes_buffer_limit = false;
 
@@ -42,8 +46,9 @@ Plan plan_every_model(const EngineConfig& config, ModelSet& models, const Device
                       const Budget& budget);
 
 // Does what make_plan() does. But if the default quantization does not fit, this reads the models
-// again at the best that does, down to q3. Unless options choose the drafter, it then adds the
-// model's MTP head, if memory is to spare.
+// again at the best that does, down to q3. Any vision tower then gets what plan_with_tower() can
+// give it. Unless options choose the drafter, it last adds the model's MTP head, if memory is to
+// spare.
 Plan make_plan_that_fits(const EngineConfig& config, Purpose purpose, ModelSet& models,
                          const Device& device, const Budget& budget);
 

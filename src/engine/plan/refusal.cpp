@@ -28,6 +28,8 @@ void refuse_plan(const EngineConfig& config, const ModelSpec& served, std::span<
     suggest(config.max_num_sequence.has_value(), "lower --max-num-sequence");
     suggest(config.threads.value_or(1) > 1 && !place.is_gpu(), "lower --threads");
   }
+  suggest(served.vision && memory.max_image_tokens > 256, "lower --max-image-tokens");
+  suggest(served.vision != nullptr, "use --text-only");
   suggest(!config.additional_models.empty(), "leave out --additional-models");
   suggest(!config.embedding_model.empty(), "leave out --embedding-model");
   suggest(!served.quantization, "take a file with fewer bits");

@@ -6,18 +6,27 @@
 
 namespace plait::engine {
 
-std::int64_t reserved_request_bytes(int context_tokens) {
+std::int64_t reserved_request_bytes(const MemoryPlan& plan) {
   // A token is some five bytes of text, and reading a byte takes some thirty.
   constexpr std::int64_t kReadingBytesPerToken = 256;
-  return std::max(kMinRequestBytes, context_tokens * kReadingBytesPerToken);
+  constexpr std::int64_t kPhotographBytes = 48 * kMiB;  // It lets in a body of 14 MiB.
+  return std::max(kMinRequestBytes, plan.max_single_sequence_length * kReadingBytesPerToken) +
+         (plan.max_images > 0 ? kPhotographBytes : 0);
 }
 
-std::int64_t request_memory_capacity(const MemoryPlan& plan) {
-  const MemoryPlan::Place host = charged_to(plan, 0);
+void give_requests_the_rest(Plan& plan) {
+  constexpr std::int64_t kManyPhotographsBytes = 192 * kMiB;
+  MemoryPlan& memory = plan.memory;
+  const MemoryPlan::Place host = charged_to(memory, 0);
   // An eighth stays free, for what the allocator wastes.
-  const std::int64_t spare = (host.budget_bytes - host.total_bytes) / 8 * 7;
-  return reserved_request_bytes(plan.max_single_sequence_length) +
-         std::clamp<std::int64_t>(spare, 0, kMaxSpareRequestBytes);
+  const std::int64_t spare = std::clamp<std::int64_t>(
+      (host.budget_bytes - host.total_bytes) / 8 * 7, 0, kMaxSpareRequestBytes);
+  plan.request_bytes = reserved_request_bytes(memory) + spare;
+  if (memory.max_images == 0) return;
+  for (std::int64_t* bytes : {&memory.runtime_bytes, &memory.total_bytes,
+                              &memory.places[0].runtime_bytes, &memory.places[0].total_bytes}) {
+    *bytes += std::min(spare, kManyPhotographsBytes);
+  }
 }
 
 }  // namespace plait::engine

@@ -7,14 +7,19 @@
 
 namespace plait::engine {
 
+struct Plan;
+
 inline constexpr std::int64_t kMinRequestBytes = 16 * kMiB;
 // Without --memory-limit the budget is all free memory, which requests should not be able to take.
 inline constexpr std::int64_t kMaxSpareRequestBytes = 4 * kGiB;
 
-// Every plan sets this much aside. It is enough to read a prompt that fills the context.
-std::int64_t reserved_request_bytes(int context_tokens);
+// Every plan sets this much aside. It is enough to read a prompt that fills the context, and
+// with a vision tower also a photograph.
+std::int64_t reserved_request_bytes(const MemoryPlan& plan);
 
-// Gives that reserve, plus most of what the plan leaves of this process's budget.
-std::int64_t request_memory_capacity(const MemoryPlan& plan);
+// For an engine that is alone. Sets Plan::request_bytes to that reserve, plus most of what the plan
+// leaves of this process's budget. Photographs take much of that in ordinary use, so with a vision
+// tower, the plan's total then counts it too.
+void give_requests_the_rest(Plan& plan);
 
 }  // namespace plait::engine

@@ -96,7 +96,8 @@ SizeOptions sizes_for_generator(const EngineConfig& config) {
           .drafts_by_ngram = drafts_by_ngram(config),
           .keeps_answers = config.prefix_cache_mode == PrefixCacheMode::radix,
           .tree_width = tree_width_of(config),
-          .has_disk_cache = !config.prefix_cache_dir.empty()};
+          .has_disk_cache = !config.prefix_cache_dir.empty(),
+          .max_images = config.max_images};
 }
 
 SizeOptions sizes_for_embedder(const EngineConfig& config, const ModelSpec& model) {

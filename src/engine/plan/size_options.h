@@ -20,6 +20,7 @@ struct SizeOptions {
   bool keeps_answers = false;
   std::optional<int> tree_width = 1;
   bool has_disk_cache = false;
+  std::optional<int> max_images;
 };
 
 // The options as the user gave them, for a model that generates text.

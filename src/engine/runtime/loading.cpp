@@ -126,7 +126,7 @@ void SeveralModels::load(const EntryRef& entry) {
     const InterruptScope scope(entry->is_interrupted);
     const formats::hub::OfflineScope offline(!allows_pull_);
     throw_if_interrupted();
-    loaded = std::make_unique<Engine>(load_engine(*entry->recipe, device_));
+    loaded = std::make_unique<Engine>(load_engine(*entry->recipe, device_, ledger));
     log::info("Loaded {} in {:.2f} s.", name, now() - start);
   } catch (const std::exception& fault) {
     if (!entry->is_interrupted) error = load_error(name, fault);

@@ -61,6 +61,10 @@ ModelFacts facts_of(const ModelSpec& model, const MemoryPlan& plan,
       .pooling = model.embedding ? pooling_name(model.embedding->pooling) : "",
       .is_encoder = model.hparams.is_encoder,
       .reranks = model.embedding && model.embedding->reranks()};
+  if (const MemoryPlan::Model* tower = generates ? plan.find(ModelRole::tower) : nullptr) {
+    facts.weights_bytes += tower->weights_bytes;
+    facts.bytes += tower->weights_bytes + tower->buffers_bytes;
+  }
   for (const MemoryPlan::Place& place : plan.places) {
     if (place.device == "cpu") continue;
     facts.gpu_bytes += place.weights_bytes + place.kv_cache_bytes + place.buffers_bytes;
@@ -101,6 +105,9 @@ void add_stats(EngineStats& sum, const EngineStats& more) {
   sum.generated_tokens += more.generated_tokens;
   sum.draft_tokens += more.draft_tokens;
   sum.draft_tokens_accepted += more.draft_tokens_accepted;
+  sum.prompt_images += more.prompt_images;
+  sum.encoded_images += more.encoded_images;
+  sum.encoding_seconds += more.encoding_seconds;
 }
 
 std::vector<ModelStatus> models_on_disk() {

@@ -143,7 +143,8 @@ void drop_heads_in_the_way(const std::vector<PlannedModel*>& models, const Place
   }
 }
 
-Engine load_engine(const Recipe& recipe, std::shared_ptr<Device> device) {
+Engine load_engine(const Recipe& recipe, std::shared_ptr<Device> device,
+                   std::shared_ptr<MemoryLedger> ledger) {
   const auto plan_as_before = [&](ModelSet& models, const Device& used) {
     const Plan alone =
         make_plan_that_fits(recipe.config, Purpose::run, models, used, recipe.budget);
@@ -154,7 +155,9 @@ Engine load_engine(const Recipe& recipe, std::shared_ptr<Device> device) {
     }
     return plan;
   };
-  return Core::engine_of(std::make_unique<Core>(recipe.config, std::move(device), plan_as_before));
+  auto core = std::make_unique<Core>(recipe.config, std::move(device), plan_as_before);
+  core->share_ledger(std::move(ledger));
+  return Core::engine_of(std::move(core));
 }
 
 }  // namespace plait::engine

@@ -3,6 +3,7 @@
 #include <memory>
 #include <vector>
 
+#include "base/memory_ledger.h"
 #include "engine/plan/planner.h"
 #include "engine/runtime/division.h"
 #include "engine/runtime/model_options.h"
@@ -60,6 +61,7 @@ std::vector<CacheRange> ranges_of(const std::vector<PlannedModel*>& models);
 void drop_heads_in_the_way(const std::vector<PlannedModel*>& models, const PlaceBytes& capacity);
 
 // Throws an Error if the model's files have changed, so that it would take more than was planned.
-Engine load_engine(const Recipe& recipe, std::shared_ptr<Device> device);
+Engine load_engine(const Recipe& recipe, std::shared_ptr<Device> device,
+                   std::shared_ptr<MemoryLedger> ledger);
 
 }  // namespace plait::engine

@@ -16,7 +16,7 @@ class LoneModel final : public ModelHost {
   LoneModel(std::unique_ptr<Engine> owned, Engine& engine, std::string name,
             std::shared_ptr<MemoryLedger> requests)
       : owned_(std::move(owned)), engine_(engine) {
-    const Core& core = Core::of(engine);
+    Core& core = Core::of(engine);
     const auto add = [&](std::string title, const ModelSpec& model) {
       statuses_.push_back({.name = std::move(title),
                            .created = std::time(nullptr),
@@ -31,7 +31,8 @@ class LoneModel final : public ModelHost {
       add(embedder->files.name(), *embedder);
     }
     ledger = std::move(requests);
-    ledger->set_capacity(request_memory_capacity(engine.memory_plan()));
+    ledger->set_capacity(static_cast<size_t>(core.request_bytes()));
+    core.share_ledger(ledger);
   }
 
   std::shared_ptr<LeaseState> request(std::string_view name, LeaseOptions /*options*/) override {

@@ -136,7 +136,7 @@ void SeveralModels::load_at_start(Entry& entry) {
                      entry.options.name);
   }
   try {
-    entry.engine = std::make_unique<Engine>(load_engine(*entry.recipe, device_));
+    entry.engine = std::make_unique<Engine>(load_engine(*entry.recipe, device_, ledger));
   } catch (const Error&) {
     entry.is_stale = true;
     residency_->on_load_failed(entry.id);
