@@ -453,7 +453,7 @@ Case tower_case(const WeightFormat& format) {
     std::vector<ValueId> states = {model.linear(pixels, 40, {"patches"}, Tensor{"patch bias"})};
     for (const std::string layer : {"first ", "second ", "third "}) {
       const bool is_second = layer == "second ";
-      const Attention::Shape shape{2, 2, 24, 0.01F, {}, 0, false, 24, false, is_second};
+      const Attention::Shape shape{3, 3, 12, 0.01F, {}, 0, false, 12, false, is_second};
       const ValueId x = states.back();
       const ValueId normed = is_second ? model.rms_norm(x, {"gain"}, 1e-5F)
                                        : model.layer_norm(x, {"gain"}, {"bias"}, 1e-5F);
