@@ -548,11 +548,12 @@ void add_attention_checks(CheckList& list) {
 }
 
 void add_image_checks(CheckList& list) {
-  list.add(whole_images_case().name, [](Backend& backend) {
+  const auto check_whole_images = [](Backend& backend) {
     const Program program = program::compile(whole_images_case().recorded);
     require_conformance(backend, program, a_server_that_reuses_pages);
     require_invariance(backend, program, {1, 39, 229, 1});
-  });
+  };
+  list.add(whole_images_case().name, check_whole_images, false);
   for (const program::WeightFormat& format : {program::kF32, program::kQ8}) {
     list.add(tower_case(format).name, [format](Backend& backend) {
       const Program split = program::split_passes(program::compile(tower_case(format).recorded));
