@@ -108,20 +108,19 @@ class ImageEncoder::Work {
   bool is_busy() const { return !tiles_.empty(); }
 
   // Each step is sized by the speed of the one before it, so the first of all is the smallest.
-  void advance(std::chrono::duration<double> time) {
-    using Clock = std::chrono::steady_clock;
-    const Clock::time_point start = Clock::now();
+  void advance(std::chrono::duration<double> time, const ReadClock& now) {
+    const auto start = now();
+    const auto seconds = [&] { return std::chrono::duration<double>(now() - start).count(); };
     for (bool is_first = true; is_busy(); is_first = false) {
-      const Clock::time_point now = Clock::now();
+      const double before = seconds();
       const double work = encoder_.row_work(pass_) + (is_last_pass() ? projector_work_ : 0);
-      const double affordable = (time - (now - start)).count() * work_per_second_ / work;
+      const double affordable = std::max(time.count() - before, 0.0) * work_per_second_ / work;
       // A short step is slow for its rows, so it is left for a slice that can afford no other.
       if (!is_first && affordable < step_rows_ / 4.0) return;
       const auto most = static_cast<int>(std::min<double>(affordable, step_rows_));
       const int wanted = std::max(most, std::min(kMinTowerStepRows, step_rows_));
       const int rows = is_last_pass() ? finish_rows(wanted) : encode_rows(wanted);
-      const std::chrono::duration<double> taken = Clock::now() - now;
-      work_per_second_ = rows * work / std::max(taken.count(), 1e-6);
+      work_per_second_ = rows * work / std::max(seconds() - before, 1e-6);
     }
   }
 
@@ -278,9 +277,9 @@ void ImageEncoder::start(image::Layout layout, std::vector<image::Tile> tiles,
   work_->start(std::move(layout), std::move(tiles), rows);
 }
 
-bool ImageEncoder::advance(std::chrono::duration<double> time) {
+bool ImageEncoder::advance(std::chrono::duration<double> time, const ReadClock& now) {
   try {
-    work_->advance(time);
+    work_->advance(time, now);
   } catch (...) {
     abandon();
     throw;

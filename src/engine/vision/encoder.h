@@ -5,6 +5,7 @@
 // and values, on the device. A tile's rows have the same bits however the work is sliced.
 #pragma once
 #include <chrono>
+#include <functional>
 #include <memory>
 #include <span>
 #include <vector>
@@ -42,7 +43,9 @@ class ImageEncoder {
 
   // Works for about this long, and at least on a few rows of one layer. Returns whether the image
   // is done. If it throws, the image is abandoned.
-  bool advance(std::chrono::duration<double> time);
+  using ReadClock = std::function<std::chrono::steady_clock::time_point()>;
+  bool advance(std::chrono::duration<double> time,
+               const ReadClock& now = std::chrono::steady_clock::now);
 
   void abandon();  // Frees the tiles, as the end of an image does.
   bool is_busy() const;

@@ -3,6 +3,7 @@
 
 #include <gmock/gmock.h>
 
+#include <atomic>
 #include <numeric>
 #include <random>
 
@@ -195,6 +196,23 @@ TEST_F(Encoding, CanStopAfterSixteenRowsOfOneLayer) {
   ImageEncoder encoder(*cpu_, pool_, tower, {kToyBounds}, ToyWeights());
   encode(encoder, ToyImage({{32, 16}}), 0s);
   EXPECT_GE(slices_, 3 * 2 * 128 / 16);
+}
+
+TEST_F(Encoding, FillsItsSlicesAndDoesNotOverrunThem) {
+  std::atomic<int> rows = 0;
+  const auto clock = [&] { return std::chrono::steady_clock::time_point(rows.load() * 1ms); };
+  models::Tower tower = toy_tower(0);
+  tower.position = [&](const auto&, const auto&, int, auto) { ++rows; };
+  const ToyImage image({{64, 64}});
+  std::vector<float> results(image.layout.tokens * 10);
+  ImageEncoder encoder(*cpu_, pool_, tower, {kToyBounds}, ToyWeights());
+  encoder.start(image.layout, image.tiles, results);
+  for (bool is_done = false; !is_done; ++slices_) {
+    const int before = rows;
+    is_done = encoder.advance(200ms, clock);
+    EXPECT_LE(rows - before, 200);
+  }
+  EXPECT_EQ(slices_, 6);
 }
 
 TEST_F(Encoding, AnAbandonedImageLeavesNoTrace) {
