@@ -1,6 +1,6 @@
 // The answers under way, at most one in each chat. They go on while another chat is open.
 import { streamChat } from "./api.js";
-import { addTurn, goTo, hasBegun, messagesTo } from "./chat.js";
+import { addTurn, goTo, hasBegun, messageOf, messagesTo } from "./chat.js";
 import { chosenModel, connect, isLoading } from "./connection.js";
 import { requestFor } from "./settings.js";
 import * as store from "./store.js";
@@ -62,7 +62,7 @@ async function receive(chat, job, request, onProgress) {
 // comes of it, the turn is taken back and `onNothing` is called.
 export async function answer(chat, parent, question, { onProgress, onNothing }) {
   const [model, { tip, updated }] = [chosenModel(), chat];
-  const request = requestFor(model, [...messagesTo(chat, parent), { role: "user", content: question }]);
+  const request = requestFor(model, [...messagesTo(chat, parent), messageOf(question)]);
   const turn = addTurn(chat, parent, question, model, request.n);
   const job = { turn, controller: new AbortController(), isLoading: false, end };
 

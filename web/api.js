@@ -41,7 +41,7 @@ const getJson = async (path) => (await call(path)).json();
 export async function fetchModels() {
   return (await getJson("v1/models")).data
     .filter((model) => model.generates_text !== false)
-    .map(({ id, parent, max_model_len: contextTokens }) => ({ id, parent, contextTokens }));
+    .map(({ id, parent, max_model_len: contextTokens, takes_images: sees }) => ({ id, parent, contextTokens, sees }));
 }
 
 export const fetchLoadedNames = async () => (await getJson("api/ps")).models.map(({ name }) => name);

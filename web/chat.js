@@ -3,6 +3,9 @@
 //
 // A place is one answer of one turn, "ID/INDEX", or "" for the start. Each turn follows a place, its
 // `parent`, and stands after that turn in `turns`. The chat's `tip` is where it goes on.
+//
+// A question is { text, images }. A turn has them as `question` and, if there are any, `images`. Its
+// versions share the images' objects, which the browser then stores once.
 
 const TITLE_LENGTH = 80;
 
@@ -12,12 +15,16 @@ export const placeOf = (turn, index) => `${turn.id}/${index}`;
 
 export const newChat = () => ({ id: newId(), title: "", renamed: 0, updated: 0, tip: "", turns: [] });
 
+export const questionOf = (turn) => ({ text: turn.question, images: turn.images ?? [] });
+
 // Only the tab that asked changes a turn, and it raises `revision` each time.
-export function addTurn(chat, parent, question, model, count) {
+export function addTurn(chat, parent, { text, images }, model, count) {
   const answers = Array.from({ length: count }, () => ({ content: "", reasoning: "", ending: "" }));
-  const turn = { id: newId(), parent, created: Date.now(), revision: 0, question, model, answers, note: "" };
+  const turn = { id: newId(), parent, created: Date.now(), revision: 0, question: text, model, answers, note: "" };
+  if (images.length) turn.images = images;
   if (!chat.turns.length) {
-    chat.title = [...question.slice(0, 4 * TITLE_LENGTH).replace(/\s+/g, " ")].slice(0, TITLE_LENGTH).join("");
+    const title = text || images[0].name;
+    chat.title = [...title.slice(0, 4 * TITLE_LENGTH).replace(/\s+/g, " ")].slice(0, TITLE_LENGTH).join("");
   }
   chat.turns.push(turn);
   chat.tip = placeOf(turn, 0);
@@ -39,9 +46,16 @@ export function pathTo(chat, place) {
   return path.reverse();
 }
 
+// Most models were trained with the images before the words.
+export function messageOf({ text, images }) {
+  const parts = images.map(({ url }) => ({ type: "image_url", image_url: { url } }));
+  if (text) parts.push({ type: "text", text });
+  return { role: "user", content: images.length ? parts : text };
+}
+
 export const messagesTo = (chat, place) =>
   pathTo(chat, place).flatMap(({ turn, picked }) => [
-    { role: "user", content: turn.question },
+    messageOf(questionOf(turn)),
     { role: "assistant", content: turn.answers[picked].content },
   ]);
 
@@ -80,9 +94,12 @@ const hasFields = (value, texts, numbers = []) =>
   texts.every((name) => typeof value?.[name] === "string") &&
   numbers.every((name) => Number.isFinite(value[name]));
 const isId = (text) => /^\w+$/.test(text);
+// A chat from a file must not make the page or the server fetch anything.
+const isImage = (image) => hasFields(image, ["name", "url"]) && /^data:image\/\w+;base64,[\w+/=]*$/.test(image.url);
 const isTurn = (turn) =>
   hasFields(turn, ["id", "parent", "question", "model", "note"], ["created", "revision"]) &&
   isId(turn.id) &&
+  (turn.images === undefined || (Array.isArray(turn.images) && turn.images.every(isImage))) &&
   Array.isArray(turn.answers) &&
   turn.answers.every((answer) => hasFields(answer, ["content", "reasoning", "ending"])) &&
   hasBegun(turn);
@@ -108,8 +125,9 @@ export const matches = (chat, patterns) =>
   );
 
 export function asMarkdown(chat) {
-  const turns = pathTo(chat, chat.tip).map(
-    ({ turn, picked }) => `## You\n\n${turn.question}\n\n## ${turn.model || "Answer"}\n\n${turn.answers[picked].content}\n`,
-  );
+  const turns = pathTo(chat, chat.tip).map(({ turn, picked }) => {
+    const images = questionOf(turn).images.map(({ url }) => `![](${url})\n\n`).join("");
+    return `## You\n\n${images}${turn.question}\n\n## ${turn.model || "Answer"}\n\n${turn.answers[picked].content}\n`;
+  });
   return [`# ${chat.title}\n`, ...turns].join("\n");
 }

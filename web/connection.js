@@ -11,9 +11,12 @@ let models = [];
 let wanted = inBrowser.load("model");
 let attempt = null;
 let isReady = false;
+const listeners = [];
 
 export const isConnected = () => isReady;
 export const chosenModel = () => picker.value;
+export const canSee = () => Boolean(models.find(({ id }) => id === picker.value)?.sees);
+export const onModelChange = (listener) => listeners.push(listener);
 
 // It takes effect once the server has that model.
 export function preferModel(id) {
@@ -23,6 +26,7 @@ export function preferModel(id) {
   picker.value = model.id;
   const context = model.contextTokens ? `, with a context of ${model.contextTokens.toLocaleString()} tokens` : "";
   picker.title = model.id + context;
+  listeners.forEach((listener) => listener());
 }
 
 export async function isLoading(id) {

@@ -1,6 +1,7 @@
 // The chat that is open, which the address names after its "#", and the box that adds to it.
 import { answer, isAnswering, stateOf, stop } from "./answering.js";
-import { goTo, hasBegun, newChat, pathTo, versionsOf } from "./chat.js";
+import { attachedTo, setAttached, showAttached, whenRead } from "./attachments.js";
+import { goTo, hasBegun, newChat, pathTo, questionOf, versionsOf } from "./chat.js";
 import { preferModel } from "./connection.js";
 import { announce, byId, fitToText, showProblem, submitOnEnter } from "./dom.js";
 import { inTab } from "./storage.js";
@@ -28,8 +29,9 @@ function showDraft(text) {
 // Puts a message that was not answered before whatever has been typed since.
 function returnToDraft(of, question) {
   const isShown = draftName(of) === draftName(chat);
-  const text = [question, isShown ? message.value : loadDraft(of)].filter(Boolean).join("\n\n");
+  const text = [question.text, isShown ? message.value : loadDraft(of)].filter(Boolean).join("\n\n");
   inTab.save(draftName(of), text);
+  setAttached(draftName(of), [...question.images, ...attachedTo(draftName(of))]);
   if (isShown) showDraft(text);
 }
 
@@ -63,7 +65,7 @@ const viewOf = (turn) => views.find((view) => view.turn === turn);
 
 const actions = {
   regenerate(turn) {
-    if (ask(turn.parent, turn.question, () => {})) byId("stop").focus();
+    if (ask(turn.parent, questionOf(turn), () => {})) byId("stop").focus();
   },
   edit(turn, question) {
     const asked = chat;
@@ -87,6 +89,7 @@ const actions = {
 export function drawConversation() {
   cancelAnimationFrame(frame);
   frame = 0;
+  showAttached(draftName(chat));
   const path = pathTo(chat, chat.tip);
   const changed = views.findIndex((view, at) => view.turn !== path[at]?.turn);
   for (const view of views.splice(changed < 0 ? views.length : changed)) view.node.remove();
@@ -122,15 +125,18 @@ message.oninput = () => {
   fitToText(message);
   inTab.save(draftName(chat), message.value);
 };
-byId("composer").onsubmit = (event) => {
+byId("composer").onsubmit = async (event) => {
   event.preventDefault();
-  const [question, name] = [message.value.replace(/^\s*\n/, "").trimEnd(), draftName(chat)];
-  if (!question || !send(question)) return;
+  await whenRead();
+  const name = draftName(chat);
+  const question = { text: message.value.replace(/^\s*\n/, "").trimEnd(), images: attachedTo(name) };
+  if (!(question.text || question.images.length) || !send(question)) return;
   inTab.save(name, null);
+  setAttached(name, []);
   showDraft("");
 };
 for (const example of byId("examples").children) {
-  example.onclick = () => send(example.textContent) && byId("stop").focus();
+  example.onclick = () => send({ text: example.textContent, images: [] }) && byId("stop").focus();
 }
 byId("stop").onclick = () => stop(chat);
 document.addEventListener("keydown", ({ key, target }) => {

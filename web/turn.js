@@ -1,6 +1,7 @@
 // One question and its answers, side by side.
-import { placeOf } from "./chat.js";
+import { placeOf, questionOf } from "./chat.js";
 import { announce, button, copy, element, fitToText, setText, submitOnEnter } from "./dom.js";
+import { thumbnails } from "./images.js";
 import { markdownView } from "./markdown.js";
 import { nodeOf } from "./patch.js";
 import { piecesOf } from "./tree.js";
@@ -43,17 +44,25 @@ function answerView(turn, index, onPick) {
   return { node, update };
 }
 
-function editor(text, onSend, onCancel) {
+function editor({ text, images }, onSend, onCancel) {
   const box = element("textarea", { value: text, ariaLabel: "Edited question", oninput: () => fitToText(box) });
   const buttons = element("div", {}, button("Cancel", onCancel), element("button", { className: "primary" }, "Ask again"));
-  const form = element("form", { className: "editor" }, box, buttons);
+  const list = element("ul", { className: "images" }, thumbnails(images, remove));
+  const form = element("form", { className: "editor" }, list, box, buttons);
+
+  function remove(index) {
+    images = images.filter((_, at) => at !== index);
+    list.replaceChildren(...thumbnails(images, remove));
+    box.focus();
+  }
+
   submitOnEnter(box);
   form.onkeydown = ({ key }) => {
     if (key === "Escape") onCancel();
   };
   form.onsubmit = (event) => {
     event.preventDefault();
-    if (box.value.trim()) onSend(box.value.trimEnd());
+    if (box.value.trim() || images.length) onSend({ text: box.value.trimEnd(), images });
   };
   return form;
 }
@@ -63,18 +72,20 @@ export function turnView(turn, actions) {
   let [picked, versions, drawn] = [0, [], ""];
   const answers = turn.answers.map((_, index) => answerView(turn, index, () => actions.show(turn, placeOf(turn, index))));
 
-  const editButton = button("Edit", () => edit(turn.question), { className: "edit" });
+  const editButton = button("Edit", () => edit(questionOf(turn)), { className: "edit" });
   const question = element("div", { className: "question", dir: "auto" }, piecesOf(turn.question).map((piece) => nodeOf(piece)));
+  if (turn.images) question.prepend(element("ul", { className: "images" }, thumbnails(turn.images)));
   const asked = element("div", { className: "asked" }, editButton, question);
 
-  function edit(text) {
-    const form = editor(text, (edited) => actions.edit(turn, edited), () => {
+  function edit(given) {
+    const form = editor(given, (edited) => actions.edit(turn, edited), () => {
       form.replaceWith(asked);
       editButton.focus();
     });
     (node.querySelector(".editor") ?? asked).replaceWith(form);
-    fitToText(form.firstChild);
-    form.firstChild.focus();
+    const box = form.querySelector("textarea");
+    fitToText(box);
+    box.focus();
   }
 
   const step = (by, label, ariaLabel) =>
