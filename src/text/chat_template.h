@@ -19,7 +19,7 @@ using SpecialTokenTexts = std::map<std::string, std::string>;
 // It is immutable, cheap to copy, and safe to use from any number of threads.
 class ChatTemplate {
  public:
-  // Finds a model's own, in chat_template.jinja, chat_template.json or tokenizer_config.json.
+  // Finds a model's own, in chat_template.jinja or in the files of its processor or tokenizer.
   // It may have none. One that cannot be read or parsed logs a warning and fails only when it
   // is rendered, so that the model still serves raw completions.
   static std::optional<ChatTemplate> find(const std::filesystem::path& model_folder,
@@ -42,6 +42,7 @@ class ChatTemplate {
                                                            std::chrono::system_clock::now()) const;
 
   // Gives the same text with its authors marked, which is what a prompt must be tokenized from.
+  // Each image's marker is there exactly once, and has that image's mark.
   MarkedText render_marked(
       MarkedConversation conversation,
       std::chrono::system_clock::time_point now = std::chrono::system_clock::now(),

@@ -43,13 +43,23 @@ std::string without_slash(std::string tag) {
   return tag;
 }
 
-// Returns, without their slashes, the added tokens that the template uses and that are shaped
-// like tags: they have a letter, and a sign at each end.
-std::set<std::string> tags_used_by(const ChatTemplate& chat_template,
-                                   std::vector<AddedTokenFinder::Entry> added) {
+std::string without_digits(std::string_view text) {
+  std::string rest(text);
+  std::erase_if(rest, [](char sign) { return sign >= '0' && sign <= '9'; });
+  return rest;
+}
+
+// A tag has a letter, and a sign at each end.
+bool has_tag_shape(std::string_view text) {
   static const Pattern tag =
       Pattern::regex(R"(\A\s*+[\p{P}\p{S}](?=[^\p{L}]*+\p{L})[\s\S]*[\p{P}\p{S}]\s*+\z)");
-  std::erase_if(added, [](const auto& entry) { return !tag.occurs_in(entry.token.text); });
+  return tag.occurs_in(text);
+}
+
+// Returns, without their slashes, the added tokens that the template uses and that are tags.
+std::set<std::string> tags_used_by(const ChatTemplate& chat_template,
+                                   std::vector<AddedTokenFinder::Entry> added) {
+  std::erase_if(added, [](const auto& entry) { return !has_tag_shape(entry.token.text); });
   std::set<std::string> used;
   AddedTokenFinder(std::move(added))
       .for_each_match(text_written_by(chat_template), [&](TokenId, std::string_view match) {
@@ -61,13 +71,17 @@ std::set<std::string> tags_used_by(const ChatTemplate& chat_template,
 }  // namespace
 
 ControlTokens::ControlTokens(const Tokenizer& tokenizer, const ChatTemplate& chat_template,
-                             std::span<const TokenId> end_ids)
+                             std::span<const TokenId> end_ids, std::string_view image_text)
     : is_control_(tokenizer.size()), is_reply_tag_(tokenizer.size()) {
   static const Pattern barred = Pattern::regex(R"(\A<[|\x{FF5C}]|[|\x{FF5C}]>\z)");
   static const Pattern reply_tag = Pattern::regex("(?i:think|call|arg)");
   const std::vector<AddedTokenFinder::Entry> added = tokenizer.added_tokens();
   std::set<std::string> markers = tags_used_by(chat_template, added);
+  const std::string image_tags = without_digits(image_text);
   for (const auto& [token, id] : added) {
+    if (image_tags.find(without_digits(token.text)) != std::string::npos && has_tag_shape(token.text)) {
+      markers.insert(without_slash(token.text));
+    }
     if (token.special) markers.insert(without_slash(token.text));  // Phi-3 flags <s> but not </s>.
   }
   std::vector<AddedTokenFinder::Entry> normalized;

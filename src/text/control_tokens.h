@@ -1,6 +1,7 @@
 // The added tokens that give a chat its structure, and who may spell them.
 #pragma once
 #include <span>
+#include <string_view>
 #include <vector>
 
 #include "base/types.h"
@@ -18,8 +19,9 @@ class Tokenizer;
 // are just text.
 class ControlTokens {
  public:
+  // So are the tags in `image_text`, which mark an image's parts, with any numbers in them.
   ControlTokens(const Tokenizer& tokenizer, const ChatTemplate& chat_template,
-                std::span<const TokenId> end_ids);
+                std::span<const TokenId> end_ids, std::string_view image_text = {});
 
   const std::vector<bool>& by_id() const { return is_control_; }
 

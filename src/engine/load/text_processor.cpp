@@ -1,6 +1,8 @@
 #include "engine/load/text_processor.h"
 
 #include <algorithm>
+#include <numeric>
+#include <utility>
 
 #include "base/error.h"
 #include "base/memory_ledger.h"
@@ -57,9 +59,11 @@ TextProcessor::TextProcessor(const ModelSpec& model, const EngineConfig& config)
       chat_template_(config.chat_template.empty()
                          ? served_chat_template(model, config, tokenizer_)
                          : given_template(config.chat_template, tokenizer_.named_tokens())),
+      why_no_images_(model.why_no_images),
       defaults_(served_defaults(model, config, tokenizer_)) {
   apply_request_defaults(config.request_defaults, chat_template_ ? &*chat_template_ : nullptr,
                          defaults_);
+  if (model.vision) image_prompts_.emplace(model, tokenizer_);
   if (!chat_template_) return;
   if (chat_template_->sources().find("strftime_now") != std::string::npos) {
     clock_ = std::make_shared<text::ChatClock>();
@@ -69,10 +73,14 @@ TextProcessor::TextProcessor(const ModelSpec& model, const EngineConfig& config)
 
   answer_syntax_ =
       text::learn_syntax(*chat_template_, special_texts(tokenizer_, defaults_.end_ids));
-  control_tokens_.emplace(tokenizer_, *chat_template_, defaults_.end_ids);
+  control_tokens_.emplace(tokenizer_, *chat_template_, defaults_.end_ids,
+ image_prompts_ ? image_prompts_->control_text() : "");
   // transformers leaves the BOS to the template. llama.cpp adds it if the vocabulary asks for one,
-  // and some exporters of GGUF files rely on that and delete it from the template.
-  if (!tokenizer_.prefix_ids().empty() && formats::gguf::find_metadata(model.files)) {
+  // and some exporters of GGUF files rely on that and delete it from the template. The processors
+  // of models that see add it too, whether or not their towers are loaded here.
+  const bool has_processor = model.vision || model.files.find_on_disk("processor_config.json");
+  if (!tokenizer_.prefix_ids().empty() &&
+      (has_processor || formats::gguf::find_metadata(model.files))) {
     chat_bos_ = tokenizer_.prefix_ids().front();
   }
 }
@@ -128,20 +136,79 @@ std::vector<TokenId> TextProcessor::encode(std::string_view text, bool add_speci
 
 std::vector<TokenId> TextProcessor::chat_prompt(const Conversation& conversation,
                                                 std::optional<int> max_tokens) const {
-  return encode_chat(render(conversation, time_for(conversation)), max_tokens);
+  Request request = request_for(conversation, max_tokens, /*wants_breakpoints=*/false);
+  if (image_prompts_) return image_prompts_->spelled_tokens(std::move(request));
+  return std::move(request.prompt);
 }
 
 Request TextProcessor::chat_request(const Conversation& conversation,
                                     std::optional<int> max_tokens) const {
+  return request_for(conversation, max_tokens, wants_breakpoints_);
+}
+
+void TextProcessor::check_sees(const std::string& field) const {
+  if (!image_prompts_) reject(field, "{} is an image. {}", field, why_no_images_);
+}
+
+Request TextProcessor::request_for(const Conversation& conversation, std::optional<int> max_tokens,
+                                   bool wants_breakpoints) const {
+  std::vector<Image> images;
+  for (const Message& message : conversation.messages) {
+    for (const MessageImage& each : message.images) images.push_back(each.image);
+  }
+  if (!images.empty()) check_sees(images[0].field());
   const text::ChatClock::Time now = time_for(conversation);
-  const text::MarkedText prompt = render(conversation, now);
-  Request request{.prompt = encode_chat(prompt, max_tokens),
+  const auto expanded = [&](const Conversation& of) {
+    text::MarkedText rendered = render(of, now);
+    if (!images.empty()) return image_prompts_->expand(rendered, images);
+    ImagePrompts::Expanded whole;
+    whole.segments[0] = std::move(rendered);
+    return whole;
+  };
+  const auto encode_segment = [&](const text::MarkedText& segment) {
+    return blaming("messages", [&] {
+      prepare_to_encode(segment.text(), "messages", max_tokens);
+      return tokenizer_.encode_chat(segment, *control_tokens_);
+    });
+  };
+  const ImagePrompts::Expanded prompt = expanded(conversation);
+  Request request{.prompt = images.empty() ? encode_segment(prompt.segments[0])
+                                           : image_prompts_->encode(prompt, encode_segment),
                   .starts_new_text = !conversation.continue_final_message};
-  if (!wants_breakpoints_) return request;
-  WorkingMemory::take_briefly(3 * prompt.text().size());
-  request.cache_breakpoints =
-      breakpoints_for_next_turn(conversation, prompt.text(), request.prompt, tokenizer_,
-                                [&](const Conversation& next) { return render(next, now).text(); });
+  std::vector<TokenId>& ids = request.prompt;
+  if (chat_bos_ && (ids.empty() || ids.front() != *chat_bos_)) ids.insert(ids.begin(), *chat_bos_);
+  if (wants_breakpoints) {
+    const std::string whole = prompt.joined();
+    WorkingMemory::take_briefly(4 * whole.size());
+    request.cache_breakpoints =
+        breakpoints_for_next_turn(conversation, whole, ids, tokenizer_,
+                                  [&](const Conversation& next) { return expanded(next).joined(); });
+  }
+  if (!images.empty()) image_prompts_->fill_runs(request, prompt, images);
+  return request;
+}
+
+Request TextProcessor::raw_request(std::string_view text, std::span<const Image> images,
+                                   bool add_special_tokens, std::optional<int> max_tokens) const {
+  if (images.empty()) return {.prompt = encode(text, add_special_tokens, "prompt", max_tokens)};
+  check_sees(images[0].field());
+  const text::ImageMarker& marker = image_prompts_->marker();
+  text::MarkedText marked;
+  if (text.find(marker.token) == text.npos) {
+    for (size_t count = 0; count < images.size(); ++count) marked.append(marker.in_text);
+  }
+  marked.append(text);
+  std::vector<size_t> order(images.size());
+  std::iota(order.begin(), order.end(), 0);
+  if (const size_t found = text::mark_images(marked, marker.token, order); found != order.size()) {
+    reject("prompt", "The prompt has {} {} times, and the number of images is {}.", marker.token,
+           found, order.size());
+  }
+  const ImagePrompts::Expanded prompt = image_prompts_->expand(marked, images);
+  Request request{.prompt = image_prompts_->encode(prompt, [&](const text::MarkedText& segment) {
+    return encode(segment.text(), std::exchange(add_special_tokens, false), "prompt", max_tokens);
+  })};
+  image_prompts_->fill_runs(request, prompt, images);
   return request;
 }
 
@@ -157,20 +224,10 @@ text::MarkedText TextProcessor::render(const Conversation& conversation,
            "This model has no chat template. Give one with --chat-template, or send a raw prompt "
            "instead.");
   }
-  text::MarkedConversation marked = text::mark_authors(conversation);
+  text::MarkedConversation marked = text::mark_authors(conversation, image_prompts_ ? image_prompts_->marker() : text::ImageMarker());
   marked.template_kwargs_json =
       with_default_kwargs(marked.template_kwargs_json, defaults_.template_kwargs_json);
   return chat_template_->render_marked(std::move(marked), now, answer_syntax_.printer());
-}
-
-std::vector<TokenId> TextProcessor::encode_chat(const text::MarkedText& prompt,
-                                                std::optional<int> max_tokens) const {
-  std::vector<TokenId> ids = blaming("messages", [&] {
-    prepare_to_encode(prompt.text(), "messages", max_tokens);
-    return tokenizer_.encode_chat(prompt, *control_tokens_);
-  });
-  if (chat_bos_ && (ids.empty() || ids.front() != *chat_bos_)) ids.insert(ids.begin(), *chat_bos_);
-  return ids;
 }
 
 }  // namespace plait::engine

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "engine/load/generation_defaults.h"
+#include "engine/load/image_prompt.h"
 #include "engine/load/model_spec.h"
 #include "plait/chat.h"
 #include "text/chat_clock.h"
@@ -27,6 +28,7 @@ class TextProcessor {
   const GenerationDefaults& defaults() const { return defaults_; }
   const std::optional<text::ChatTemplate>& chat_template() const { return chat_template_; }
   const text::AnswerSyntax& answer_syntax() const { return answer_syntax_; }
+  const std::optional<ImagePrompts>& image_prompts() const { return image_prompts_; }
   int vocabulary() const { return vocabulary_; }  // The tokenizer may have fewer ids.
   int usable_ids() const { return std::min(vocabulary_, tokenizer_.size()); }
 
@@ -36,14 +38,21 @@ class TextProcessor {
   // any text up to 1 MiB to its end.
   std::vector<TokenId> encode(std::string_view text, bool add_special_tokens, const char* field,
                               std::optional<int> max_tokens = {}) const;
+  // It has the placeholders of any images, and so is only for counting or showing those.
   std::vector<TokenId> chat_prompt(const Conversation& conversation,
                                    std::optional<int> max_tokens = {}) const;
   Request chat_request(const Conversation& conversation, std::optional<int> max_tokens = {}) const;
 
+  // A prompt that goes through no template. Its images take the places of the model's image token
+  // in the text, or come first if it has none.
+  Request raw_request(std::string_view text, std::span<const Image> images, bool add_special_tokens,
+                      std::optional<int> max_tokens = {}) const;
+  void check_sees(const std::string& field) const;  // `field` names an image.
+
  private:
+  Request request_for(const Conversation& conversation, std::optional<int> max_tokens,
+                      bool wants_breakpoints) const;
   text::MarkedText render(const Conversation& conversation, text::ChatClock::Time now) const;
-  std::vector<TokenId> encode_chat(const text::MarkedText& prompt,
-                                   std::optional<int> max_tokens) const;
   text::ChatClock::Time time_for(const Conversation& conversation) const;
 
   // Refuses a text that is far too long, and charges the memory that encoding it will take.
@@ -54,6 +63,8 @@ class TextProcessor {
   int max_context_;
   text::Tokenizer tokenizer_;
   std::optional<text::ChatTemplate> chat_template_;
+  std::optional<ImagePrompts> image_prompts_;  // They exist if the model sees.
+  std::string why_no_images_;
   text::AnswerSyntax answer_syntax_ = text::default_syntax();
   GenerationDefaults defaults_;
   std::optional<text::ControlTokens> control_tokens_;  // They exist if the template does.

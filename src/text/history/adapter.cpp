@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/memory_ledger.h"
+#include "text/history/image_repairs.h"
 #include "text/history/tool_list.h"
 #include "text/history/turn_repairs.h"
 #include "text/jinja/strings.h"
@@ -14,6 +15,9 @@ namespace {
 
 // They are tried in this order. RepairSearch::repaired() has the order in which they are applied.
 enum Repair {
+  kMoveResultImages,
+  kMoveSystemImages,
+  kMoveAnswerImages,
   kWrapArguments,
   kNormalizeIds,
   kMergeSystem,
@@ -35,6 +39,7 @@ enum Repair {
   kUnknownRolesAsUser,
   kResultsAsText,
   kCallsAsText,
+  kImagesAsText,
   kTranscript,
   kRepairCount,
 };
@@ -96,10 +101,12 @@ class RepairSearch {
     Repairs repairs;
     MarkedConversation conversation;
     HiddenTags hidden = HiddenTags::in_calls;
+    bool images_as_text = false;
     Rendering rendering;
 
     bool has_input_of(const Attempt& other) const {
-      return hidden == other.hidden && conversation.messages == other.conversation.messages;
+      return hidden == other.hidden && images_as_text == other.images_as_text &&
+             conversation.messages == other.conversation.messages;
     }
   };
 
@@ -142,6 +149,9 @@ class RepairSearch {
     if (repairs[kNameResults]) name_results(messages);
     if (repairs[kPlaceResults]) place_results(messages);
     if (repairs[kSplitCalls]) split_calls(messages);
+    if (repairs[kMoveResultImages]) images_to_user(messages, "tool");
+    if (repairs[kMoveSystemImages]) images_to_user(messages, "system");
+    if (repairs[kMoveAnswerImages]) images_to_user(messages, "assistant");
     if (repairs[kUnknownRolesAsUser]) unknown_roles_as_user(messages);
     if (repairs[kMergeSystem]) merge_system(messages);
     if (repairs[kFoldLaterSystem]) fold_later_system(messages);
@@ -161,6 +171,7 @@ class RepairSearch {
     }
     if (repairs[kHideTags]) attempt.hidden = HiddenTags::outside_thinking;
     if (repairs[kHideThinkingTags]) attempt.hidden = HiddenTags::all;
+    attempt.images_as_text = repairs[kImagesAsText] && !given_.image_marker.token.empty();
     return attempt;
   }
 
@@ -168,7 +179,7 @@ class RepairSearch {
     Rendering& rendering = attempt.rendering;
     rendering =
         parsed_.render(attempt.conversation,
-                       {.now = now_, .hidden = attempt.hidden, .call_opener = traits_.call_opener});
+                       {.now = now_, .hidden = attempt.hidden, .call_opener = traits_.call_opener, .images_as_text = attempt.images_as_text});
     if (given_.continue_final_message && !rendering.failed() &&
         rendering.prompt.text().rfind(kTrimmedCutMark) == std::string::npos) {
       rendering.lost_bytes += kCutMark.size();
@@ -185,6 +196,9 @@ class RepairSearch {
 // What the probes already show to be needed.
 Repairs certain_repairs(const MarkedConversation& conversation, const Traits& traits) {
   Repairs repairs;
+  // Or the images would come out in another order than they went in.
+  repairs[kMoveSystemImages] =
+      traits.system_joins_last_user && !conversation.image_marker.token.empty();
   if (conversation.tools_json.empty() &&
       std::ranges::all_of(conversation.messages, [](const MarkedMessage& message) {
         return message.tool_calls.empty();
@@ -217,7 +231,15 @@ MarkedText Adapter::render(MarkedConversation conversation, Time now,
 
   Rendering rendering = RepairSearch(parsed_, traits_, conversation, now, print_calls).run(certain);
   if (rendering.failed()) reject_messages(rendering.error);
-  if (conversation.continue_final_message) return cut_at_mark(rendering.prompt);
+  if (conversation.continue_final_message) {
+    const size_t images = images_in(rendering.prompt).size();
+    rendering.prompt = cut_at_mark(rendering.prompt);
+    rendering.loses_images |= images_in(rendering.prompt).size() != images;
+  }
+  if (rendering.loses_images) {
+    reject_messages(fmt::format("it does not write {} once for each image.",
+                                conversation.image_marker.token));
+  }
   return std::move(rendering.prompt);
 }
 

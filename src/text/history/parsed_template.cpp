@@ -40,6 +40,19 @@ std::vector<Style> other_styles(const MarkedConversation& conversation) {
   return styles;
 }
 
+// Templates keep the order of the images, so the markers are theirs in turn.
+void find_images(const MarkedConversation& conversation, Rendering& rendering) {
+  constexpr size_t kWeight = 1 << 16;  // Showing an image comes before showing a page of text.
+  std::vector<size_t> images;
+  for (const MarkedMessage& message : conversation.messages) {
+    if (!message.content) continue;
+    for (const size_t image : images_in(*message.content)) images.push_back(image);
+  }
+  const size_t found = mark_images(rendering.prompt, conversation.image_marker.token, images);
+  rendering.loses_images = found != images.size();
+  rendering.lost_bytes += kWeight * (found > images.size() ? 1 : images.size() - found);
+}
+
 }  // namespace
 
 void reject_messages(std::string_view error) {
@@ -53,6 +66,34 @@ ParsedTemplate::ParsedTemplate(std::string_view source, std::map<std::string, st
     statements_ = jinja::parse(source);
   } catch (const Error& error) {
     fail("{} does not parse: {}.", what, error.what());
+  }
+  parts_.for_images = false;
+  if (source.find("text") != std::string_view::npos) probe_parts();
+}
+
+// A template that expects a string may print a list as Python would, so that does not count.
+void ParsedTemplate::probe_parts() {
+  constexpr const char* kText = "7301946528";
+  const auto prints = [&](const std::vector<Message>& sample) {
+    try {
+      const std::string prompt = render(mark_authors({sample}), {}).prompt.text();
+      return prompt.find(kText) != prompt.npos && prompt.find("type': 'text") == prompt.npos &&
+             prompt.find("type\": \"text") == prompt.npos;
+    } catch (const RequestError&) {
+      return false;
+    }
+  };
+  const Message question{"user", "Question"};
+  for (const std::string role : {"user", "assistant", "system"}) {
+    std::vector<Message> sample = {{role, kText}};
+    if (role == "assistant") sample.insert(sample.begin(), question);
+    if (role != "user") sample.push_back(question);
+    const bool takes_text = prints(sample);
+    parts_.roles.push_back(role);
+    const bool takes_parts = prints(sample);
+    if (takes_text || !takes_parts) parts_.roles.pop_back();
+    if (role == "user") parts_.for_images = takes_parts;
+    if (!parts_.for_images) return;
   }
 }
 
@@ -73,12 +114,16 @@ Rendering ParsedTemplate::render(const MarkedConversation& conversation,
   const jinja::Budget budget;
   Trace trace(words_, options.hidden);
   try {
-    jinja::Entries variables = variables_of(conversation, style, options.detail, words_, trace);
+    const PartsRule parts{parts_.roles, parts_.for_images && !options.images_as_text};
+    jinja::Entries variables =
+        variables_of(conversation, style, options.detail, parts, words_, trace);
     // These come last, so that the request's keywords take precedence.
     for (const auto& [name, text] : tokens_) variables.emplace_back(name, text);
     MarkedText prompt = trace.finish(jinja::render(statements_, std::move(variables), options.now),
                                      options.call_opener);
-    return {std::move(prompt), trace.lost_bytes()};
+    Rendering rendering{std::move(prompt), trace.lost_bytes()};
+    if (!conversation.image_marker.token.empty()) find_images(conversation, rendering);
+    return rendering;
   } catch (const RequestError&) {
     throw;
   } catch (const Error& error) {

@@ -19,6 +19,7 @@ struct Rendering {
   MarkedText prompt;
   std::size_t lost_bytes = kFailed;
   std::string error;  // Why it failed, if it did.
+  bool loses_images = false;  // Their markers are too few or too many. That counts as lost bytes.
 
   bool is_whole() const { return lost_bytes == 0; }
   bool failed() const { return lost_bytes == kFailed; }
@@ -29,6 +30,7 @@ struct RenderOptions {
   HiddenTags hidden = HiddenTags::in_calls;
   ToolDetail detail = ToolDetail::outline;
   std::string_view call_opener;  // See Trace::finish().
+  bool images_as_text = false;   // They are so anyway if the template takes no parts.
 };
 
 [[noreturn]] void reject_messages(std::string_view error);
@@ -48,10 +50,12 @@ class ParsedTemplate {
  private:
   Rendering render(const MarkedConversation& conversation, const RenderOptions& options,
                    Style style) const;
+  void probe_parts();
 
   TemplateWords words_;
   std::map<std::string, std::string> tokens_;
   jinja::Block statements_;
+  PartsRule parts_;
 };
 
 }  // namespace plait::text::history

@@ -41,8 +41,9 @@ enum class Place { optional, text, values, tool, parameters, schema, properties 
 
 class VariableMaker {
  public:
-  VariableMaker(Style style, ToolDetail detail, const TemplateWords& words, Trace& trace)
-      : style_(style), detail_(detail), words_(words), trace_(trace) {}
+  VariableMaker(Style style, ToolDetail detail, const PartsRule& parts, const ImageMarker& marker,
+                const TemplateWords& words, Trace& trace)
+      : style_(style), detail_(detail), parts_(parts), marker_(marker), words_(words), trace_(trace) {}
 
   Value value_of(const Json& json, Place place) {
     if (json.is_string()) {
@@ -76,14 +77,26 @@ class VariableMaker {
     // transformers gives it both names.
     if (message.reasoning_content) fields.emplace_back("thinking", reasoning);
     fields.emplace_back("role", role_value(message.role));
-    Value content;
-    if (message.content) {
-      content = trace_.content(*message.content, message.role == "assistant");
-      fields.emplace_back("content", content);
+    Value text;  // It is the content, unless that is in several parts.
+    const bool is_assistants = message.role == "assistant";
+    const bool has_images =
+        !marker_.token.empty() && message.content && !images_in(*message.content).empty();
+    if (has_images && parts_.for_images) {
+      Items parts;
+      for (const ContentPart& part : parts_of(*message.content)) {
+        parts.push_back(part.is_image ? Value(Entries{{"type", "image"}})
+                                      : text_part(trace_.content(part.text, is_assistants)));
+      }
+      fields.emplace_back("content", Value(std::move(parts)));
+    } else if (message.content) {
+      text = has_images
+                 ? trace_.content(with_images_as(*message.content, marker_.in_text), is_assistants)
+                 : trace_.content(*message.content, is_assistants);
+      fields.emplace_back("content", content_for(message.role, text));
     } else if (style_.null_beside_calls && !message.tool_calls.empty()) {
       fields.emplace_back("content", Value::none());
     } else if (style_.empty_for_no_content) {
-      fields.emplace_back("content", "");
+      fields.emplace_back("content", content_for(message.role, ""));
     }
     if (message.name) fields.emplace_back("name", users_text(*message.name));
     if (message.tool_call_id)
@@ -94,8 +107,8 @@ class VariableMaker {
       // A template may have a notation of its own for a function that it knows, such as "python".
       const bool is_known = words_.quotes(call.name);
       const Value name = text_of(call.name, !is_known);
-      if (message.content && calls.empty()) {
-        trace_.note_text_beside_call(content.marked(), name.marked());
+      if (text.is_text() && calls.empty()) {
+        trace_.note_text_beside_call(text.marked(), name.marked());
       }
       calls.push_back(value_of(call, name, is_known ? Place::values : Place::text));
     }
@@ -104,6 +117,17 @@ class VariableMaker {
   }
 
  private:
+  static Value text_part(const Value& text) {
+    return Value(Entries{{"type", "text"}, {"text", text}});
+  }
+
+  // Other roles than these three are probably treated as the user is.
+  Value content_for(const std::string& role, const Value& text) const {
+    const bool is_probed = role == "system" || role == "assistant";
+    if (std::ranges::count(parts_.roles, is_probed ? role : "user") == 0) return text;
+    return Value(Items{text_part(text)});
+  }
+
   Value text_of(const std::string& text, bool is_required) {
     return is_required ? Value(trace_.required(text)) : users_text(text);
   }
@@ -138,6 +162,8 @@ class VariableMaker {
 
   Style style_;
   ToolDetail detail_;
+  const PartsRule& parts_;
+  const ImageMarker& marker_;
   const TemplateWords& words_;
   Trace& trace_;
 };
@@ -162,8 +188,8 @@ Json parse_arguments(const ToolCall& call) {
 }
 
 Entries variables_of(const MarkedConversation& conversation, Style style, ToolDetail detail,
-                     const TemplateWords& words, Trace& trace) {
-  VariableMaker maker(style, detail, words, trace);
+                     const PartsRule& parts, const TemplateWords& words, Trace& trace) {
+  VariableMaker maker(style, detail, parts, conversation.image_marker, words, trace);
   const std::string field = "chat_template_kwargs";
   Entries variables;
   if (const std::string& keywords = conversation.template_kwargs_json; !keywords.empty()) {

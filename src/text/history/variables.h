@@ -1,5 +1,8 @@
 // A conversation as the variables that a chat template is given.
 #pragma once
+#include <string>
+#include <vector>
+
 #include "base/json_fwd.h"
 #include "text/history/trace.h"
 #include "text/jinja/value.h"
@@ -15,6 +18,12 @@ struct Style {
   bool empty_for_no_tools = false;
 };
 
+// When a content is a list of parts, as transformers' processors give it, and not a string.
+struct PartsRule {
+  std::vector<std::string> roles;  // For these it always is.
+  bool for_images = true;          // Otherwise their markers are written into the text.
+};
+
 // How much of a tool must reach the prompt.
 enum class ToolDetail {
   outline,     // Its name and its description.
@@ -23,7 +32,7 @@ enum class ToolDetail {
 
 // These two throw a RequestError if the tools or the keywords are malformed.
 jinja::Entries variables_of(const MarkedConversation& conversation, Style style, ToolDetail detail,
-                            const TemplateWords& words, Trace& trace);
+                            const PartsRule& parts, const TemplateWords& words, Trace& trace);
 Json parse_tools(const std::string& tools_json);
 
 // Gives a discarded value if they are not JSON, as those of a call that was cut short are not.
