@@ -49,7 +49,7 @@ PLAIT_API void plait_engine_free(plait_engine* engine);  // Closes it first.
 
 // Answers "/tokenize" and "/detokenize" as the server does, "/stats" with the counts of
 // plait::EngineStats, and "/models" with a list of
-//   {"name", "is_loaded", "max_model_len", "pooling", "is_encoder"}
+//   {"name", "is_loaded", "max_model_len", "pooling", "takes_images", "is_encoder"}
 PLAIT_API plait_status plait_engine_query(plait_engine* engine, const char* path, const char* body,
                                           char** reply);
 
@@ -74,7 +74,8 @@ PLAIT_API plait_status plait_engine_wait(plait_engine* engine, uint64_t* tags, s
 
 // ---- Step by step, as with plait::Engine. One engine cannot be driven in both ways.
 
-// `body` is that of /v1/completions, with one prompt and no echo.
+// `body` is that of /v1/completions, with one prompt and no echo. It may also have
+//   "prompt_images": [{"url": DATA_URL, "offset": N}], each of which goes after N of the tokens.
 PLAIT_API plait_status plait_engine_add_request(plait_engine* engine, uint64_t id,
                                                 const char* body);
 PLAIT_API plait_status plait_engine_abort_request(plait_engine* engine, uint64_t id);

@@ -5,6 +5,7 @@ from ._async_engine import AsyncEngine, AsyncStream
 from ._config import DebugConfig, EngineConfig, GenerationConfig, ResponseFormat
 from ._engine import Engine, Stream
 from ._errors import EngineFailure, Error, RequestError, UsageError
+from ._images import ImageData
 from ._library import VERSION, set_log_level
 from ._session import Tokenizer
 from ._step_engine import StepEngine
@@ -26,6 +27,7 @@ __all__ = [
     "EngineFailure",
     "Error",
     "GenerationConfig",
+    "ImageData",
     "MLCEngine",
     "Request",
     "RequestError",

@@ -2,7 +2,7 @@
 
 import asyncio
 import weakref
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from concurrent.futures import wait
 from ctypes import c_void_p
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -11,6 +11,7 @@ from pydantic import BaseModel
 
 from ._errors import Error, RequestError
 from ._handle import POLL_SECONDS
+from ._images import with_data_urls
 from ._library import END, OK, library, take_string, to_json
 from ._params import ChatParams, CompletionParams, EmbeddingParams, RerankParams
 from ._session import Session
@@ -76,6 +77,8 @@ class Answer(Generic[Reply]):
         body.update(body.pop("extra_body", None) or {})
         if body.get("encoding_format") == "base64":
             raise RequestError("Vectors are given only as floats here.", "encoding_format")
+        if isinstance(body.get("messages"), list | tuple | Iterator):
+            body["messages"] = map(with_data_urls, body["messages"])
         self.id: str | None = body.pop("request_id", None)
         if route not in (EMBEDDINGS, RERANK):
             body = client.session.salted(body) | {"stream": bool(stream)}

@@ -22,6 +22,8 @@ class EngineConfig(MlcOptions):
     model_overrides: Mapping[str, str] | None = None
     on_demand: bool | None = None
     allow_pull: bool | None = None
+    allowed_media_domains: Sequence[str] | None = None
+    allowed_local_media_path: Location | None = None
     keep_alive: float | str | None = None
     mode: Mode | None = None
     device: str | None = None

@@ -24,7 +24,8 @@ class Session:
         has_several = isinstance(options.get("model"), list | tuple) or any(
             map(options.get, ("on_demand", "allow_pull"))
         )
-        self.starter = Starter() if has_several else None  # A lone model is never waited for.
+        may_wait = has_several or options.get("allowed_media_domains")
+        self.starter = Starter() if may_wait else None
         self._resets = 0
         self._totals_at_reset: dict[str, int] = {}
 

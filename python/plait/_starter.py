@@ -1,4 +1,4 @@
-"""Starts requests that may have to wait long for their model's turn."""
+"""Starts requests that may have to wait long for their model's turn, or for a download."""
 
 import threading
 from collections import deque

@@ -9,6 +9,7 @@ from typing import Any, Literal, TypeAlias, cast
 
 from ._config import EngineConfig, GenerationConfig, Location, Mode
 from ._errors import Error, RequestError
+from ._images import ImageData
 from ._library import library, take_string, to_json
 from ._session import BaseEngine
 from ._step_types import Data, Prompt, Request, RequestOutput, SampleOutput, TextData
@@ -205,12 +206,20 @@ class StepEngine(BaseEngine):
     def _add(self, number: int, request: Request, is_generating: bool) -> None:
         config = request.generation_config
         tokens: list[int] = []
+        images = []
         for index, part in enumerate(request.inputs):
             if isinstance(part, TextData):
                 tokens += self.tokenizer.encode(part.text, add_special_tokens=index == 0)
+            elif isinstance(part, ImageData):
+                if index == 0:
+                    tokens += self.tokenizer.encode("", add_special_tokens=True)
+                images.append({"url": part.url, "offset": len(tokens)})
             else:
                 tokens.extend(part.token_ids)
-        body = to_json(self._session.salted(_body_for(config)) | {"prompt": tokens})
+        prompt: dict[str, Any] = {"prompt": tokens}
+        if images:
+            prompt = {"prompt": tokens or "", "add_special_tokens": False, "prompt_images": images}
+        body = to_json(self._session.salted(_body_for(config)) | prompt)
         self._unfinished[number] = _Unfinished(
             request.request_id, config.n, config.logprobs, is_generating, set()
         )

@@ -6,6 +6,7 @@ from typing import Literal, TypeAlias
 
 from ._config import GenerationConfig
 from ._errors import Error
+from ._images import ImageData
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,7 @@ class TokenData:
     token_ids: Sequence[int]
 
 
-Data: TypeAlias = TextData | TokenData
+Data: TypeAlias = TextData | TokenData | ImageData
 Prompt: TypeAlias = str | Sequence[int] | Data | Sequence[Data]
 
 

@@ -1,1 +1,10 @@
 plait_layer(api USES chat)
+target_compile_definitions(plait_api PRIVATE PLAIT_VERSION="${PROJECT_VERSION}")
+
+if(PLAIT_HUB)
+  find_package(CURL REQUIRED)
+  target_link_libraries(plait_api PRIVATE CURL::libcurl)
+  set_source_files_properties(media/download_absent.cpp PROPERTIES HEADER_FILE_ONLY ON)
+else()
+  set_source_files_properties(media/download.cpp PROPERTIES HEADER_FILE_ONLY ON)
+endif()

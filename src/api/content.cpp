@@ -1,20 +1,26 @@
 #include "api/content.h"
 
-#include <utility>
-
 #include "base/error.h"
 
 namespace plait::api {
 
-std::string read_content(const Field& content, const PartReader& read_part) {
-  if (content.is_string()) return content.as<std::string>();
-  if (!content.is_array()) content.reject_as_not("a string or an array of text parts");
-  std::optional<std::string> text;
+void read_content(const Field& content, const PartReader& read_part, Message& to) {
+  if (content.is_string()) return add_text(to, content.as<std::string>());
+  if (!content.is_array()) content.reject_as_not("a string or an array of parts");
   for (size_t index = 0; index < content.size(); ++index) {
     const Field part = content[index];
-    if (const auto line = read_part(part, part["type"].as<std::string>())) append_line(text, *line);
+    read_part(part, part["type"].as<std::string>(), to);
   }
-  return std::move(text).value_or("");
+}
+
+void add_text(Message& to, std::string_view text) {
+  if (!to.content) {
+    to.content.emplace();
+  } else if (to.images.empty() || to.images.back().offset < to.content->size()) {
+    to.part_breaks.push_back(to.content->size());
+    *to.content += '\n';
+  }
+  *to.content += text;
 }
 
 void append_line(std::optional<std::string>& text, std::string_view line) {
@@ -22,7 +28,8 @@ void append_line(std::optional<std::string>& text, std::string_view line) {
 }
 
 void reject_media(const Field& part, std::string_view type) {
-  reject(part.path(), "{} has type {}, but only text is supported: no images, audio or files.",
+  reject(part.path(),
+         "{} has type {}, but only text and images are supported: no audio, video or files.",
          part.path(), excerpt(type));
 }
 

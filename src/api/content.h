@@ -6,14 +6,16 @@
 #include <string_view>
 
 #include "api/field.h"
+#include "plait/chat.h"
 
 namespace plait::api {
 
-// Gives a part's text, or nothing if it has none for the model.
-using PartReader =
-    std::function<std::optional<std::string>(const Field& part, const std::string& type)>;
+// Adds to the message whatever the part has for the model.
+using PartReader = std::function<void(const Field& part, const std::string& type, Message& to)>;
 
-std::string read_content(const Field& content, const PartReader& read_part);  // Joins by newlines.
+// Adds to any content that the message has. Afterwards it has some, unless no part did.
+void read_content(const Field& content, const PartReader& read_part, Message& to);
+void add_text(Message& to, std::string_view text);  // A newline joins it to any text just before.
 void append_line(std::optional<std::string>& text, std::string_view line);
 
 [[noreturn]] void reject_media(const Field& part, std::string_view type);

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/json.h"
+#include "base/json_blobs.h"
 #include "base/json_writer.h"
 #include "base/memory_ledger.h"
 #include "base/units.h"
@@ -14,6 +15,9 @@ namespace plait::api {
 namespace {
 
 constexpr std::int64_t kMaxDocumentBytes = 32 * kMiB;
+// A text is copied by the parser, into the typed request, and on the way to the template. A blob is
+// likely an image, so it pays for all but the first only if it is read as a text.
+constexpr size_t kTextCopies = 5;
 
 // Some clients write every number with a point, so 5.0 counts.
 bool is_whole(const Json& value) {
@@ -27,14 +31,30 @@ bool is_int(const Json& value) {
 std::string describe(const Json& value) {
   if (value.is_array()) return value.empty() ? "an empty array" : "an array";
   if (value.is_object()) return "an object";
-  if (value.is_string()) return "the string " + excerpt(value.get_ref<const std::string&>());
+  if (value.is_string()) {
+    constexpr size_t kMaxWordBytes = 80;  // A longer one may be the bytes of a file.
+    const std::string_view text = value.get_ref<const std::string&>();
+    const bool is_file = text.size() > kMaxWordBytes && text.find(' ') > kMaxWordBytes;
+    return is_file ? "a long string" : "the string " + excerpt(text);
+  }
   return dump_json(value);
 }
 
+size_t blob_bytes_in(const Json& value) {
+  if (value.is_string()) {
+    const std::string& text = value.get_ref<const std::string&>();
+    return is_blob(text) ? text.size() : 0;
+  }
+  size_t bytes = 0;
+  if (value.is_structured()) {
+    for (const Json& item : value) bytes += blob_bytes_in(item);
+  }
+  return bytes;
+}
+
 std::unique_ptr<const Json> parse_body(std::string_view text) {
-  // Its strings are copied by the parser, into the typed request, and on the way to the template.
-  constexpr size_t kBodyCopies = 5;
-  WorkingMemory::take(kBodyCopies * text.size());
+  const size_t blobs = blob_bytes(text);
+  WorkingMemory::take(kTextCopies * (text.size() - blobs) + blobs);
   try {
     return std::make_unique<const Json>(parse_json(text, "The request body", kMaxDocumentBytes));
   } catch (const Error& error) {
@@ -94,10 +114,16 @@ float Field::as() const {
   return value_->get<float>();
 }
 
+std::string_view Field::view() const {
+  if (!is_string()) reject_as_not("a string");
+  return value_->get_ref<const std::string&>();
+}
+
 template <>
 std::string Field::as() const {
-  if (!is_string()) reject_as_not("a string");
-  return value_->get<std::string>();
+  const std::string_view text = view();
+  if (is_blob(text)) WorkingMemory::take((kTextCopies - 1) * text.size());
+  return std::string(text);
 }
 
 template <>
@@ -140,7 +166,11 @@ std::vector<std::pair<std::string, Field>> Field::members() const {
   return members;
 }
 
-std::string Field::json() const { return value_ ? dump_json(*value_) : ""; }
+std::string Field::json() const {
+  if (!value_) return "";
+  WorkingMemory::take((kTextCopies - 1) * blob_bytes_in(*value_));
+  return dump_json(*value_);
+}
 
 void Field::reject_as_not(std::string_view expected) const {
   if (!value_) reject(path_, "{} is missing. It must be {}.", path_, expected);

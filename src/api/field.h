@@ -36,6 +36,8 @@ class Field {
     return *this ? std::optional<T>(as<T>()) : std::nullopt;
   }
 
+  std::string_view view() const;  // A string, without a copy.
+
   // An absent array or object is an empty one.
   size_t size() const;
   Field operator[](size_t index) const;

@@ -12,13 +12,17 @@
 namespace plait::api {
 namespace {
 
-std::vector<TokenId> tokens_of(Body& body, const engine::TextProcessor& processor) {
+std::vector<TokenId> tokens_of(Body& body, const ServedModel& model, Fetches* fetches) {
+  const engine::TextProcessor& processor = model.processor();
   if (!body["messages"]) {
     return processor.encode(body["prompt"].as<std::string>(),
                             body["add_special_tokens"].maybe<bool>().value_or(true), "prompt");
   }
   if (body["prompt"]) reject("prompt", "Give either prompt or messages, not both.");
-  return processor.chat_prompt(openai::read_conversation(body));
+  ImageReader images(fetches);
+  const Conversation conversation = openai::read_conversation(body, images);
+  images.finish(model.engine);
+  return processor.chat_prompt(conversation);
 }
 
 }  // namespace
@@ -38,6 +42,7 @@ std::string model_json(const engine::ModelStatus& model) {
     json.member("created", model.created);
     json.member("owned_by", "plait");
     json.member("generates_text", model.facts.generates);
+    json.member("takes_images", model.facts.takes_images);
     if (!model.parent.empty()) json.member("parent", model.parent);
     write_max_tokens(json.key("max_model_len"), model);
   });
@@ -57,10 +62,13 @@ std::string answer_tokenize(std::string_view text, const RequestContext& context
   const ServedModel& model = context.models.of_any_kind(read_model_name(body));
   const engine::TextProcessor& processor = model.processor();
   const bool with_strings = body["return_token_strs"].maybe<bool>().value_or(false);
-  const std::vector<TokenId> tokens = tokens_of(body, processor);
+  const std::vector<TokenId> tokens = tokens_of(body, model, context.fetches);
   // The reply is in memory twice while it grows. Control characters take six bytes each.
-  WorkingMemory::take(
-      2 * (tokens.size() * 8 + (with_strings ? tokens.size() * 3 + text.size() * 6 : 0)));
+  size_t reply_bytes = tokens.size() * 8;
+  for (size_t at = 0; with_strings && at < tokens.size(); ++at) {
+    reply_bytes += 3 + 6 * processor.tokenizer().token_bytes(tokens[at]).size();
+  }
+  WorkingMemory::take(2 * reply_bytes);
   return json_object([&](JsonWriter& json) {
     json.member("count", tokens.size());
     json.member("max_model_len", model.max_tokens);

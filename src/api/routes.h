@@ -33,7 +33,8 @@ std::span<const TaskRoute> task_routes();
 std::optional<Route> route_at(std::string_view path);
 
 // Parses, tokenizes and compiles schemas, which can be slow. Any number of threads may do so at
-// once. Throws RequestError, ModelNotReady, or MemoryShortage if the thread has a WorkingMemory.
+// once. Throws RequestError, ModelNotReady, FetchesPending, or MemoryShortage if the thread has a
+// WorkingMemory.
 std::unique_ptr<Task> prepare_task(Route route, std::string_view body,
                                    const RequestContext& context);
 

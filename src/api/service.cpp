@@ -9,6 +9,7 @@
 #include <unordered_set>
 
 #include "api/dispatcher.h"
+#include "api/media/fetches.h"
 
 namespace plait::api {
 namespace {
@@ -164,14 +165,17 @@ void Answer::cancel() {
   if (registry_->dispatcher) registry_->dispatcher->cancel(queue_->ticket);
 }
 
-Service::Service(Engine& engine, std::string model_name)
-    : Service(std::make_unique<engine::Runtime>(engine, std::move(model_name)), nullptr) {}
+Service::Service(Engine& engine, std::string model_name, MediaRules media)
+    : Service(std::make_unique<engine::Runtime>(engine, std::move(model_name)), nullptr,
+              std::move(media)) {}
 
-Service::Service(engine::Runtime& runtime) : Service(nullptr, &runtime) {}
+Service::Service(engine::Runtime& runtime, MediaRules media)
+    : Service(nullptr, &runtime, std::move(media)) {}
 
-Service::Service(std::unique_ptr<engine::Runtime> owned, engine::Runtime* borrowed)
+Service::Service(std::unique_ptr<engine::Runtime> owned, engine::Runtime* borrowed, MediaRules media)
     : own_runtime_(std::move(owned)),
       runtime_(borrowed != nullptr ? *borrowed : *own_runtime_),
+      media_(std::move(media)),
       registry_(std::make_shared<AnswerRegistry>()) {
   const auto post = [this](std::function<void()> delivery) {
     deliveries_.push([this, deliver = std::move(delivery)] {
@@ -206,8 +210,12 @@ std::unique_ptr<Answer> Service::start(Route route, std::string_view body,
 std::shared_ptr<ChunkQueue> Service::try_start(Route route, std::string_view body,
                                                const AnswerOptions& options, ModelChoice& models) {
   MemoryCharge working_memory(ledger(), MemoryUse::preparation);
-  const WorkingMemory working(working_memory);
-  const std::shared_ptr<Task> task = prepare_task(route, body, {models, options.streaming});
+  Fetches fetches(media_, ledger());
+  const std::shared_ptr<Task> task = fetches.once_fetched([&] {
+    const WorkingMemory working(working_memory);
+    return prepare_task(route, body, {.models = models, .streaming = options.streaming, .fetches = &fetches});
+  });
+  fetches = {};  // The task is charged for the images from now on.
   if (options.is_in_order) task->set_client(std::numeric_limits<std::uint64_t>::max());
   working_memory.shrink_to(task->queued_bytes());
   auto started = std::make_shared<ChunkQueue>(task->is_streamed(), options);

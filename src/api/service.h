@@ -8,6 +8,7 @@
 #include <string>
 #include <string_view>
 
+#include "api/media/rules.h"
 #include "api/routes.h"
 #include "base/work_queue.h"
 
@@ -68,12 +69,13 @@ struct AnswerOptions {
 class Service {
  public:
   // Steps the engine on a thread of its own. The engine must outlive the service.
-  Service(Engine& engine, std::string model_name);
-  explicit Service(engine::Runtime& runtime);  // The same, and the destructor stops the runtime.
+  Service(Engine& engine, std::string model_name, MediaRules media = {});
+  // The same, and the destructor stops the runtime.
+  explicit Service(engine::Runtime& runtime, MediaRules media = {});
   ~Service();  // Waits for the step under way. Answers that are unfinished then fail.
 
   // Parses, tokenizes and compiles schemas on the caller's thread, and holds up no other while it
-  // does. It waits for the model's turn, and while other requests fill the memory for requests.
+  // does. It waits for the model's turn, for images that are fetched, and while other requests fill the memory for requests.
   // Throws RequestError, or an Error if the model cannot be loaded.
   std::unique_ptr<Answer> start(Route route, std::string_view body,
                                 const AnswerOptions& options = {});
@@ -81,12 +83,13 @@ class Service {
   const std::shared_ptr<MemoryLedger>& ledger() const { return runtime_.ledger(); }
 
  private:
-  Service(std::unique_ptr<engine::Runtime> owned, engine::Runtime* borrowed);
+  Service(std::unique_ptr<engine::Runtime> owned, engine::Runtime* borrowed, MediaRules media);
   std::shared_ptr<ChunkQueue> try_start(Route route, std::string_view body,
                                         const AnswerOptions& options, ModelChoice& models);
 
   const std::unique_ptr<engine::Runtime> own_runtime_;  // It may be null.
   engine::Runtime& runtime_;
+  const MediaRules media_;
   const std::shared_ptr<AnswerRegistry> registry_;
   std::mutex retry_mutex_;
   WorkQueue deliveries_;  // It writes the JSON, so that the next step need not wait.

@@ -14,6 +14,8 @@
 
 namespace plait::api {
 
+class Fetches;
+
 namespace responses {
 class Store;
 }
@@ -117,6 +119,7 @@ struct RequestContext {
   Streaming streaming = Streaming::as_asked;
   responses::Store* store = nullptr;  // Without one, no response is stored.
   std::string_view owner;  // Stored responses and cached prefixes are for the same owner only.
+  Fetches* fetches = nullptr;  // Without them, no image may come from a URL.
 };
 
 void warn_of_unknown_fields(const std::vector<std::string>& fields);

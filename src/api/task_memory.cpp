@@ -39,6 +39,12 @@ size_t queued_settings_bytes(const GenerationConfig& config, size_t prompts, siz
          prompts * (kPromptBytes + settings_bytes(config) + samples * kSampleBytes);
 }
 
+size_t queued_image_bytes(const std::vector<ImageSpan>& images) {
+  size_t bytes = 0;
+  for (const ImageSpan& span : images) bytes += kPromptBytes + span.image.bytes().size();
+  return bytes;
+}
+
 size_t queued_input_bytes(const std::vector<EmbeddingRequest>& requests) {
   size_t bytes = kTaskBytes;
   for (const EmbeddingRequest& request : requests) {

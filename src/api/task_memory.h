@@ -9,6 +9,7 @@ namespace plait::api {
 
 // Counts all but the prompts' tokens. Each prompt has that many samples.
 size_t queued_settings_bytes(const GenerationConfig& config, size_t prompts, size_t samples);
+size_t queued_image_bytes(const std::vector<ImageSpan>& images);
 size_t queued_input_bytes(const std::vector<EmbeddingRequest>& requests);
 
 }  // namespace plait::api

@@ -1,10 +1,12 @@
 #include "base/json.h"
 
+#include <span>
 #include <unordered_map>
 #include <vector>
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/json_blobs.h"
 #include "base/memory_ledger.h"
 #include "base/units.h"
 #include "base/utf8.h"
@@ -20,8 +22,9 @@ constexpr std::int64_t kKeyBytes = 160;
 // The library's own builder has no depth limit, and searches an object's keys for each new one.
 class DocumentBuilder {
  public:
-  DocumentBuilder(std::string_view what, std::int64_t max_bytes)
-      : what_(what), max_bytes_(max_bytes) {}
+  // The text has an empty string in the place of each of the blobs.
+  DocumentBuilder(std::string_view what, std::int64_t max_bytes, std::span<const JsonBlob> blobs)
+      : what_(what), max_bytes_(max_bytes), blobs_(blobs) {}
 
   Json take() { return std::move(root_); }
 
@@ -32,6 +35,7 @@ class DocumentBuilder {
   bool number_float(double value, const std::string& /*text*/) { return add(value); }
   bool string(std::string& value) {
     charge(kAllocationBytes);
+    restore_if_blob(value);
     return add(std::move(value));
   }
   static bool binary(Json::binary_t& /*value*/) { return false; }
@@ -40,6 +44,7 @@ class DocumentBuilder {
 
   bool key(std::string& name) {
     charge(kKeyBytes);
+    restore_if_blob(name);
     Container& object = open_.back();
     const auto [entry, is_new] = object.slots.try_emplace(name, object.keys.size());
     if (is_new) object.keys.push_back(std::move(name));
@@ -65,11 +70,18 @@ class DocumentBuilder {
     return add(std::move(object));
   }
 
-  bool parse_error(size_t /*offset*/, const std::string& /*token*/, const std::exception& error) {
-    constexpr size_t kMaxReasonLength = 240;  // The library quotes the token, which may be huge.
-    std::string_view reason = error.what();
-    reason.remove_prefix(reason.find("] ") + 2);
-    fail("{} is not valid JSON: {}", what_, utf8::repair(reason.substr(0, kMaxReasonLength)));
+  bool parse_error(size_t offset, const std::string& token, const std::exception& error) {
+    constexpr size_t kMaxReasonLength = 240;
+    constexpr size_t kMaxQuotedToken = 64;  // The library quotes the token, which may be a file.
+    std::string_view given = error.what();
+    given.remove_prefix(given.find("] ") + 2);
+    if (token.size() > kMaxQuotedToken) given = given.substr(0, given.find("; last read"));
+    std::string reason(given.substr(0, kMaxReasonLength));
+    if (restored_bytes_ > 0) {  // The library's column leaves them out.
+      reason.replace(0, reason.find(':'),
+                     fmt::format("parse error at byte {}", offset + restored_bytes_));
+    }
+    fail("{} is not valid JSON: {}", what_, utf8::repair(reason));
   }
 
  private:
@@ -79,6 +91,14 @@ class DocumentBuilder {
     std::unordered_map<std::string, size_t> slots;
     size_t next_slot = SIZE_MAX;  // Points back only for a repeated key, whose last value wins.
   };
+
+  void restore_if_blob(std::string& text) {
+    const size_t number = strings_++;
+    if (blobs_.empty() || blobs_.front().number != number) return;
+    text = blobs_.front().value();
+    restored_bytes_ += blobs_.front().literal.size();
+    blobs_ = blobs_.subspan(1);
+  }
 
   void charge(std::int64_t bytes) {
     WorkingMemory::take(bytes);
@@ -113,6 +133,9 @@ class DocumentBuilder {
 
   std::string_view what_;
   std::int64_t max_bytes_;
+  std::span<const JsonBlob> blobs_;
+  size_t strings_ = 0;
+  size_t restored_bytes_ = 0;
   std::int64_t bytes_ = 0;
   std::vector<Container> open_;
   Json root_;
@@ -146,10 +169,28 @@ std::string with_lone_surrogates_replaced(std::string_view text) {
   return repaired;
 }
 
+std::string without_blobs(std::string_view text, std::span<const JsonBlob> blobs) {
+  size_t bytes = text.size();
+  for (const JsonBlob& blob : blobs) bytes -= blob.literal.size();
+  WorkingMemory::take(bytes);
+  std::string rest;
+  rest.reserve(bytes);
+  for (const JsonBlob& blob : blobs) {
+    const auto before = static_cast<size_t>(blob.literal.data() - text.data());
+    rest += text.substr(0, before);
+    text.remove_prefix(before + blob.literal.size());
+  }
+  rest += text;
+  return rest;
+}
+
 }  // namespace
 
 Json parse_json(std::string_view text, std::string_view what, std::int64_t max_bytes) {
-  DocumentBuilder builder(what, max_bytes);
+  const std::vector<JsonBlob> blobs = find_blobs(text);
+  std::string rest;
+  if (!blobs.empty()) text = rest = without_blobs(text, blobs);
+  DocumentBuilder builder(what, max_bytes, blobs);
   const std::string repaired = with_lone_surrogates_replaced(text);
   Json::sax_parse(repaired.empty() ? text : std::string_view(repaired), &builder);
   return builder.take();

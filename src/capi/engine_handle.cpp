@@ -1,5 +1,6 @@
 #include "capi/engine_handle.h"
 
+#include "api/media/fetches.h"
 #include "api/queries.h"
 #include "base/error.h"
 #include "base/heap.h"
@@ -19,6 +20,7 @@ std::string models_json(const api::ModelList& models) {
         json.member("is_loaded", model.is_loaded);
         api::write_max_tokens(json.key("max_model_len"), model);
         json.key("pooling").text_or_null(model.facts.pooling);
+        json.member("takes_images", model.facts.takes_images);
         json.member("is_encoder", model.facts.is_encoder);
       });
     }
@@ -47,16 +49,17 @@ std::string stats_json(const api::ModelList& models) {
 
 }  // namespace
 
-void EngineHandle::load(const RuntimeConfig& config) {
+void EngineHandle::load(const Options& options) {
   check_open();
   if (is_claimed_.exchange(true)) fail<UsageError>("This engine has a model. Make another engine.");
   try {
     // No lock is held meanwhile, so that close() need not wait for a download that has stalled.
     const InterruptScope scope(is_closed_);
-    auto loaded = std::make_unique<engine::Runtime>(config);
+    auto loaded = std::make_unique<engine::Runtime>(options.runtime);
     const std::lock_guard lock(lifetime_);
     check_open();
     runtime_ = std::move(loaded);
+    media_ = options.media;
   } catch (...) {
     is_claimed_ = false;
     check_open();
@@ -92,7 +95,7 @@ EngineHandle::Use EngineHandle::use() {
 api::Service& EngineHandle::service() {
   const std::lock_guard lock(choosing_);
   if (stepper_) fail<UsageError>("This engine is driven step by step, so it cannot step itself.");
-  return service_ ? *service_ : service_.emplace(*runtime_);
+  return service_ ? *service_ : service_.emplace(*runtime_, media_);
 }
 
 Stepper& EngineHandle::stepper() {
@@ -110,7 +113,9 @@ std::string EngineHandle::query(std::string_view path, std::string_view body) {
   if (path == "/tokenize" || path == "/detokenize") {
     const auto answer = path == "/tokenize" ? api::answer_tokenize : api::answer_detokenize;
     api::ModelChoice models(*runtime_);
-    return models.once_ready([&] { return answer(body, {models}); });
+    api::Fetches fetches(media_, runtime_->ledger());
+    const auto read = [&] { return answer(body, {.models = models, .fetches = &fetches}); };
+    return models.once_ready([&] { return fetches.once_fetched(read); });
   }
   fail<UsageError>("There is no query {}. There are /tokenize, /detokenize, /stats and /models.",
                    api::excerpt(path));

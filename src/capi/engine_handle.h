@@ -9,6 +9,7 @@
 #include <string_view>
 
 #include "api/service.h"
+#include "capi/options_json.h"
 #include "capi/ready_tags.h"
 #include "capi/stepper.h"
 
@@ -19,7 +20,7 @@ class EngineHandle {
  public:
   ~EngineHandle() { close(); }
 
-  void load(const RuntimeConfig& config);
+  void load(const Options& options);
   void close();
 
   std::string query(std::string_view path, std::string_view body);
@@ -46,6 +47,7 @@ class EngineHandle {
 
   std::shared_mutex lifetime_;  // It guards the lifetime of the members below.
   std::unique_ptr<engine::Runtime> runtime_;
+  api::MediaRules media_;
   std::mutex choosing_;
   std::optional<api::Service> service_;
   std::optional<Stepper> stepper_;

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/json.h"
+#include "base/strings.h"
 #include "engine/options.h"
 #include "engine/runtime/keep_alive.h"
 #include "engine/runtime/model_options.h"
@@ -43,12 +44,13 @@ void read_model_overrides(const Json& by_model, RuntimeConfig& config) {
 
 }  // namespace
 
-RuntimeConfig read_options(std::string_view json) {
+Options read_options(std::string_view json) {
   const Json options = parse_options(json);
   if (!options.is_object()) {
     fail<UsageError>(R"(The options must be a JSON object, such as {{"model": "org/name"}}.)");
   }
   RuntimeConfig runtime;
+  api::MediaRules media;
   EngineConfig& config = runtime.options;
   for (const auto& option : options.items()) {
     const std::string& name = option.key();
@@ -62,6 +64,14 @@ RuntimeConfig read_options(std::string_view json) {
       runtime.on_demand = switch_value(name, value);
     } else if (name == "allow_pull") {
       runtime.allow_pull = switch_value(name, value);
+    } else if (name == "allowed_media_domains") {
+      for (const Json& list : value.is_array() ? value : Json::array({value})) {
+        for (std::string& domain : split_list(option_text(name, list), ',')) {
+          media.domains.push_back(std::move(domain));
+        }
+      }
+    } else if (name == "allowed_local_media_path") {
+      media.folder = option_text(name, value);
     } else if (name == "keep_alive") {
       runtime.keep_alive_seconds = engine::keep_alive_option(option_text(name, value));
     } else if (name == "lora_modules" && value.is_object()) {
@@ -79,7 +89,8 @@ RuntimeConfig read_options(std::string_view json) {
   const auto overrides = options.find("model_overrides");
   if (overrides != options.end() && !overrides->is_null())
     read_model_overrides(*overrides, runtime);
-  return runtime;
+  media.check();
+  return {std::move(runtime), std::move(media)};
 }
 
 }  // namespace plait::capi

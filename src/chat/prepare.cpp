@@ -4,6 +4,7 @@
 #include <span>
 #include <utility>
 
+#include "base/error.h"
 #include "base/memory_ledger.h"
 #include "base/units.h"
 #include "chat/answer_constraint.h"
@@ -13,8 +14,14 @@ namespace plait::chat {
 namespace {
 
 // The tools stay in the prompt whatever tool_choice is, so that it stays cached.
-Conversation shown_conversation(ChatRequest& request) {
+Conversation shown_conversation(const Engine& engine, ChatRequest& request) {
   Conversation conversation = std::move(request.conversation);
+  size_t images = 0;
+  for (const Message& message : conversation.messages) {
+    for (const MessageImage& each : message.images) {
+      check_takes_image(engine, images++, each.image.field());
+    }
+  }
   if (conversation.tools_json.empty()) conversation.tools_json = tools_json(request.tools);
   return conversation;
 }
@@ -32,10 +39,18 @@ std::shared_ptr<const grammar::Grammar> compile_constraint(const Engine& engine,
 }
 
 PreparedChat prepare_raw(const Engine& engine, std::vector<TokenId> prompt,
-                         GenerationConfig config) {
-  PreparedChat chat{.prompt = std::move(prompt), .config = std::move(config)};
+                         GenerationConfig config, std::vector<ImageSpan> images) {
+  PreparedChat chat{.prompt = std::move(prompt), .config = std::move(config), .images = std::move(images)};
   chat.grammar = compile_constraint(engine, chat.config);
   return chat;
+}
+
+void check_takes_image(const Engine& engine, size_t index, const std::string& field) {
+  engine::Core::of(engine).processor().check_sees(field);
+  if (const int limit = engine.memory_plan().max_images; std::cmp_greater_equal(index, limit)) {
+    reject(field, "{} is image {} of this request, and the limit is {}. Send fewer, or raise --max-images.",
+           field, index + 1, limit);
+  }
 }
 
 Request request_of(PreparedChat chat, RequestId id) {
@@ -43,14 +58,15 @@ Request request_of(PreparedChat chat, RequestId id) {
           .prompt = std::move(chat.prompt),
           .config = std::move(chat.config),
           .starts_new_text = chat.starts_new_text,
-          .cache_breakpoints = std::move(chat.cache_breakpoints)};
+          .cache_breakpoints = std::move(chat.cache_breakpoints),
+.images = std::move(chat.images)};
 }
 
 std::vector<TokenId> prompt_of(const Engine& engine, ChatRequest request) {
   tool_use_of(request);  // It checks the tools.
   return engine::Core::of(engine)
       .processor(request.config.adapter)
-      .chat_prompt(shown_conversation(request));
+      .chat_prompt(shown_conversation(engine, request));
 }
 
 // How the answers are written is known only once the template has opened their turn.
@@ -61,15 +77,16 @@ PreparedChat prepare(const Engine& engine, ChatRequest request) {
   const int context = engine.memory_plan().max_single_sequence_length;
   core.check_generates();
   ToolUse tool_use = tool_use_of(request);
-  const Conversation conversation = shown_conversation(request);
+  const Conversation conversation = shown_conversation(engine, request);
   Request opened = processor.chat_request(conversation, context);
   PreparedChat chat{.prompt = std::move(opened.prompt),
                     .config = std::move(request.config),
                     .starts_new_text = opened.starts_new_text,
-                    .cache_breakpoints = std::move(opened.cache_breakpoints)};
+                    .cache_breakpoints = std::move(opened.cache_breakpoints),
+.images = std::move(opened.images)};
   // The engine would refuse it anyway, but only after the grammar had been compiled.
   if (std::ssize(chat.prompt) >= context)
-    core.check({.prompt = chat.prompt, .config = chat.config});
+    core.check(request_of(chat, 0));
   const std::string end = processor.tokenizer().decode(
       std::span(chat.prompt).last(std::min(chat.prompt.size(), kEndTokens)),
       /*skip_special_tokens=*/false);

@@ -2,6 +2,7 @@
 #pragma once
 #include <cstdint>
 #include <memory>
+#include <string>
 #include <vector>
 
 #include "chat/answer_form.h"
@@ -18,6 +19,7 @@ struct PreparedChat {
   GenerationConfig config;
   bool starts_new_text = false;
   std::vector<int> cache_breakpoints;
+  std::vector<ImageSpan> images;
   std::shared_ptr<const AnswerForm> form = std::make_shared<const AnswerForm>();
   // This keeps the compiled constraint cached, or the thread that submits might compile it again.
   std::shared_ptr<const grammar::Grammar> grammar;
@@ -29,8 +31,11 @@ PreparedChat prepare(const Engine& engine, ChatRequest request);
 std::vector<TokenId> prompt_of(const Engine& engine, ChatRequest request);
 
 // For a prompt that has been through no template. Its answer is all text.
-PreparedChat prepare_raw(const Engine& engine, std::vector<TokenId> prompt,
-                         GenerationConfig config);
+PreparedChat prepare_raw(const Engine& engine, std::vector<TokenId> prompt, GenerationConfig config,
+                         std::vector<ImageSpan> images = {});
+
+// Throws a RequestError on `field` unless a request may have an image after `index` others.
+void check_takes_image(const Engine& engine, size_t index, const std::string& field);
 
 Request request_of(PreparedChat chat, RequestId id);
 

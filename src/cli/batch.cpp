@@ -23,7 +23,7 @@ namespace {
 // Lines wait in the engine so that a place is never empty, and records wait for those before them
 // so that one long answer holds up no other. No new line starts while either is past its bound.
 constexpr int kSpareBatchLines = 64;
-constexpr size_t kMaxUnwrittenLineBytes = 16 * kMiB;
+constexpr size_t kMaxUnwrittenLineBytes = 64 * kMiB;
 constexpr size_t kMaxWaitingRecordBytes = 16 * kMiB;
 // Parsing a line takes this many times its size, and reading it, as its buffer grows, this many.
 constexpr size_t kLineCopies = 6;
@@ -52,14 +52,14 @@ class FinishedList {
 
 class BatchJob {
  public:
-  BatchJob(const EngineConfig& config, const BatchSettings& settings, BatchInput& input,
+  BatchJob(const EngineConfig& config, const BatchSettings& settings, const api::MediaRules& media, BatchInput& input,
            BatchOutput& output)
       : settings_(settings),
         defaults_(settings.defaults()),
         input_(input),
         output_(output),
         engine_(config),
-        service_(engine_, config.model),
+        service_(engine_, config.model, media),
         lines_memory_(service_.ledger(), MemoryUse::connections),
         // A line of this size could never be parsed, so the rest of it need not be kept.
         cut_bytes_(std::min<size_t>(
@@ -234,12 +234,13 @@ class BatchJob {
 
 }  // namespace
 
-void run_batch(const EngineConfig& given, const GenerationConfig& flags, const std::string& input,
+void run_batch(const EngineConfig& given, const GenerationConfig& flags, const api::MediaRules& media, const std::string& input,
                const std::string& output) {
   if (std::error_code absent; std::filesystem::is_regular_file(input, absent) &&
                               std::filesystem::equivalent(input, output, absent)) {
     fail<UsageError>("--output is the same file as --input. Name another.");
   }
+  media.check();
   const Json defaults = request_fields(flags);
   BatchInput requests(input);
   engine::check_config(given);
@@ -251,7 +252,7 @@ void run_batch(const EngineConfig& given, const GenerationConfig& flags, const s
       log::info("Resuming. Records that stay: {}. Failed lines that run again: {}.",
                 format_count(records.records()), format_count(records.retries()));
     }
-    BatchJob job(config, settings, requests, records);
+    BatchJob job(config, settings, media, requests, records);
     const auto start = std::chrono::steady_clock::now();
     job.run();
     const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;

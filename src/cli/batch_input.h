@@ -12,7 +12,7 @@
 
 namespace plait::cli {
 
-inline constexpr std::int64_t kMaxBatchLineBytes = 16 * kMiB;
+inline constexpr std::int64_t kMaxBatchLineBytes = 64 * kMiB;
 inline constexpr std::string_view kBatchIdPrefix = "batch_req_";
 inline constexpr size_t kLineHashDigits = 16;
 

@@ -17,7 +17,7 @@ Json parse_batch_line(const Line& line) {
   }
   Json value;
   try {
-    value = parse_json(line.text, "The line", 2 * kMaxBatchLineBytes);
+    value = parse_json(line.text, "The line", kMaxBatchLineBytes / 2);
   } catch (const Error& error) {
     throw RequestError("", error.what());
   }

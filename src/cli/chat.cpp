@@ -1,6 +1,7 @@
 #include "cli/chat.h"
 
 #include <iostream>
+#include <utility>
 
 #include "api/service.h"
 #include "base/ctrl_c.h"
@@ -10,7 +11,9 @@
 #include "base/process.h"
 #include "base/strings.h"
 #include "base/units.h"
+#include "chat/prepare.h"
 #include "cli/answer_printer.h"
+#include "cli/image_files.h"
 #include "cli/input_text.h"
 #include "cli/line_editor.h"
 #include "cli/print.h"
@@ -25,6 +28,7 @@ constexpr std::int64_t kMaxMessageBytes = 16 * kMiB;
 constexpr std::string_view kChatHelp =
     R"(/set a=1;b=2    Change settings, such as temperature=0.7. Alone, it lists them
 /system TEXT    Set the system prompt. Alone, it goes back to the model's
+/image FILE     Attach an image to the next message. Alone, it takes them back
 /drop           Forget the oldest question and its answer, to make room
 /reset          Forget them all
 /stats          Show the last answer's speed, and how full the context is
@@ -43,11 +47,13 @@ std::string_view command_of(std::string_view line) {
 
 class Chat {
  public:
-  Chat(const EngineConfig& config, const GenerationConfig& flags, std::string system)
-      : fields_(request_fields(flags)),
-        system_(std::move(system)),
+  Chat(const EngineConfig& config, const ChatSettings& settings)
+      : fields_(request_fields(settings.flags)),
+        system_(settings.system),
+        attached_(read_image_files(settings.image_files)),
         engine_(config),
         service_(engine_, config.model) {
+    check_images(attached_);
     try {
       try_out(fields_);
     } catch (const RequestError& error) {
@@ -65,7 +71,7 @@ class Chat {
       if (const std::string_view command = command_of(line.text); !command.empty()) {
         run(command, trim(std::string_view(line.text).substr(command.size())));
       } else if (const std::string_view question = trim(line.text); !question.empty()) {
-        ask(std::string(question));
+        ask({std::string(question), std::exchange(attached_, {})});
       }
     } catch (const Error& error) {
       if (!engine_.failure().empty() || !std::cout) throw;  // No later line could succeed.
@@ -76,25 +82,40 @@ class Chat {
 
   // Nothing reads the answer afterwards, so Ctrl-C is left to end the program.
   void answer_once(const std::string& message) {
-    const std::unique_ptr<api::Answer> answer = start(fields_, {}, message);
+    const std::unique_ptr<api::Answer> answer = start(fields_, {}, {message, attached_});
     std::string text;
     note_ending(*answer, stream(*answer, std::nullopt, text), "");
   }
 
  private:
+  struct Question {
+    std::string text;
+    std::vector<Image> images;
+
+    Json content() const {
+      if (images.empty()) return text;
+      Json parts;
+      for (const Image& image : images) {
+        parts.push_back({{"type", "image_url"}, {"image_url", data_url(image)}});
+      }
+      if (!text.empty()) parts.push_back({{"type", "text"}, {"text", text}});
+      return parts;
+    }
+  };
   struct Turn {
-    std::string question;
+    Question question;
     std::string answer;
   };
 
   void run(std::string_view command, std::string_view argument) {
     if (command == "/set") return set(argument);
+    if (command == "/image") return attach(argument);
     if (command == "/system") {
       system_ = argument;
     } else if (!argument.empty()) {
       fail(
-          "Only /set and /system take more. To send a message that starts with {}, put a space "
-          "first.",
+          "Only /set, /system and /image take more. To send a message that starts with {}, put a "
+          "space first.",
           command);
     } else if (command == "/drop" || command == "/reset") {
       forget(command == "/drop" ? 1 : turns_.size());
@@ -117,6 +138,23 @@ class Chat {
     fields_ = std::move(fields);
   }
 
+  void check_images(const std::vector<Image>& images) const {
+    for (size_t index = 0; index < images.size(); ++index) {
+      plait::chat::check_takes_image(engine_, index, images[index].field());
+    }
+  }
+
+  void attach(std::string_view path) {
+    std::vector<Image> images;
+    if (!path.empty()) {
+      images = attached_;
+      images.push_back(read_image_files({typed_path(path)})[0]);
+      check_images(images);
+    }
+    attached_ = std::move(images);
+    std::cerr << fmt::format("Images for the next message: {}.\n", attached_.size());
+  }
+
   void forget(size_t count) {
     turns_.erase(turns_.begin(), turns_.begin() + std::min(count, turns_.size()));
     if (turns_.empty()) {
@@ -127,30 +165,31 @@ class Chat {
   }
 
   // The engine checks a request as it takes it. This one is cancelled at once.
-  void try_out(const Json& fields) { start(fields, {}, "Hello"); }
+  void try_out(const Json& fields) { start(fields, {}, {"Hello"}); }
 
   std::unique_ptr<api::Answer> start(Json body, std::span<const Turn> turns,
-                                     const std::string& question) {
-    const auto add = [&](const char* role, const std::string& content) {
-      body["messages"].push_back({{"role", role}, {"content", content}});
+                                     const Question& question) {
+    const auto add = [&](const char* role, Json content) {
+      body["messages"].push_back({{"role", role}, {"content", std::move(content)}});
     };
     if (!system_.empty()) add("system", system_);
     for (const Turn& turn : turns) {
-      add("user", turn.question);
+      add("user", turn.question.content());
       add("assistant", turn.answer);
     }
-    add("user", question);
+    add("user", question.content());
     body["stream"] = true;
     return service_.start(api::Route::chat_completions, dump_json(body));
   }
 
-  void ask(const std::string& question) {
+  void ask(const Question& question) {
     std::optional<CtrlC> ctrl_c;
     if (stdin_is_terminal()) ctrl_c.emplace();
     std::unique_ptr<api::Answer> answer;
     try {
       answer = start(fields_, turns_, question);
     } catch (const RequestError& error) {
+      attached_ = question.images;
       if (turns_.empty()) throw;
       fail("{}\nThe message was not sent, and the conversation is as it was. {}", error.what(),
            kHowToMakeRoom);
@@ -216,6 +255,7 @@ class Chat {
 
   Json fields_;
   std::string system_;
+  std::vector<Image> attached_;  // They go with the next message.
   Engine engine_;
   api::Service service_;
   std::vector<Turn> turns_;
@@ -246,24 +286,23 @@ void chat_through_pipes(Chat& conversation) {
 
 }  // namespace
 
-void chat(const EngineConfig& config, const GenerationConfig& flags, const std::string& system) {
+void chat(const EngineConfig& config, const ChatSettings& settings) {
   std::optional<LineEditor> editor;  // It sets the locale, so it comes before any thread.
   if (stdin_is_terminal()) editor.emplace();
-  Chat conversation(config, flags, system);
+  Chat conversation(config, settings);
   editor ? chat_in_terminal(conversation, *editor) : chat_through_pipes(conversation);
 }
 
-void chat_once(const EngineConfig& config, const GenerationConfig& flags, const std::string& system,
-               const std::string& prompt) {
+void chat_once(const EngineConfig& config, const ChatSettings& settings, const std::string& prompt) {
   // The text comes first, so that several questions about it share a cached prefix.
   std::string message = read_piped_text(kMaxMessageBytes);
   message.erase(message.find_last_not_of(" \t\n") + 1);
   if (const std::string_view question = trim(prompt); !question.empty() && question != "-") {
     message += fmt::format("{}{}", message.empty() ? "" : "\n\n", question);
   }
-  if (message.empty())
+  if (message.empty() && settings.image_files.empty())
     fail<UsageError>("There is no message. Give a PROMPT, or pipe some text in.");
-  Chat(config, flags, system).answer_once(message);
+  Chat(config, settings).answer_once(message);
 }
 
 }  // namespace plait::cli

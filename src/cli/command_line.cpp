@@ -31,6 +31,8 @@ struct Arguments {
   RemoveOptions removal;
   std::string prompt;
   std::optional<std::string> message;
+  std::vector<std::string> images;
+  api::MediaRules media;
   GenerationConfig generation;
   std::string file;
   std::string output;
@@ -135,6 +137,24 @@ void add_access_flags(CLI::App& command, ServeOptions& options) {
   }
 }
 
+void add_media_flags(CLI::App& command, api::MediaRules& rules) {
+  add_list(command, "--allowed-media-domains", rules.domains,
+           "Hosts that requests may have images fetched from (default: none)")
+      ->expected(1, -1)
+      ->allow_extra_args()
+      ->group("Access");
+  add_name(command, "--allowed-local-media-path", rules.folder,
+           "A folder whose images requests may name by file:// URLs (default: none)")
+      ->type_name("DIR")
+      ->group("Access");
+}
+
+CLI::Option* add_image_flag(CLI::App& command, Arguments& arguments, const std::string& help) {
+  return command.add_option("--image", arguments.images, help + "; may be repeated")
+      ->type_name("FILE")
+      ->allow_extra_args(false);
+}
+
 void add_several_models_flags(CLI::App& command, ServeOptions& options) {
   for (CLI::Option* option :
        {command.add_flag("--on-demand", options.runtime.on_demand,
@@ -178,6 +198,7 @@ void add_serve(CLI::App& app, Arguments& arguments) {
       ->check(CLI::Range(1, INT_MAX).description(""));
   add_several_models_flags(command, options);
   add_access_flags(command, options);
+  add_media_flags(command, server.media);
 }
 
 void add_sampling_flags(CLI::App& command, GenerationConfig& settings) {
@@ -200,8 +221,8 @@ void add_sampling_flags(CLI::App& command, GenerationConfig& settings) {
 
 void add_chat(CLI::App& app, Arguments& arguments) {
   const auto action = [&](const EngineConfig& config) {
-    if (!arguments.message) return chat(config, arguments.generation, arguments.prompt);
-    chat_once(config, arguments.generation, arguments.prompt, *arguments.message);
+    const ChatSettings settings{arguments.generation, arguments.prompt, arguments.images};
+    arguments.message ? chat_once(config, settings, *arguments.message) : chat(config, settings);
   };
   CLI::App& command =
       add_model_command(app, "chat", "Talk with a model in the terminal", arguments, action);
@@ -211,6 +232,7 @@ void add_chat(CLI::App& app, Arguments& arguments) {
       "PROMPT", [&](const std::string& text) { arguments.message = text; },
       "Answer this and leave. Piped text goes before it, and - sends that text alone");
   command.add_option("--system", arguments.prompt, "The system prompt (default: the model's)");
+  add_image_flag(command, arguments, "An image for the first message");
   add_sampling_flags(command, arguments.generation);
 }
 
@@ -218,12 +240,12 @@ void add_generate(CLI::App& app, Arguments& arguments) {
   const auto action = [&](const EngineConfig& config) {
     const CLI::App& command = *app.get_subcommand("generate");
     if (command.count("--input") > 0) {
-      return run_batch(config, arguments.generation, arguments.file, arguments.output);
+      return run_batch(config, arguments.generation, arguments.media, arguments.file, arguments.output);
     }
     if (command.count("--prompt") == 0) {
       throw UsageError("generate needs a --prompt, or a batch job's --input and --output.");
     }
-    generate(config, arguments.prompt, arguments.generation);
+    generate(config, arguments.prompt, arguments.images, arguments.generation);
   };
   CLI::App& command = add_model_command(
       app, "generate", "Print a prompt's raw continuation, or run a batch job", arguments, action);
@@ -233,6 +255,8 @@ void add_generate(CLI::App& app, Arguments& arguments) {
                                  "A record for each request; a job that was stopped goes on");
   input->type_name("F.jsonl")->excludes(prompt)->needs(output);
   output->type_name("G.jsonl")->needs(input);
+  add_image_flag(command, arguments, "An image for the prompt")->excludes(input);
+  add_media_flags(command, arguments.media);
   add_sampling_flags(command, arguments.generation);
 }
 

@@ -11,8 +11,10 @@
 #include "base/units.h"
 #include "base/utf8.h"
 #include "cli/bench_report.h"
+#include "cli/image_files.h"
 #include "cli/input_text.h"
 #include "cli/print.h"
+#include "engine/core.h"
 #include "engine/load/text_files.h"
 #include "engine/load/untying.h"
 #include "engine/runtime/keep_alive.h"
@@ -79,9 +81,13 @@ void serve(const EngineConfig& config, ServeOptions options) {
 }
 
 void generate(const EngineConfig& config, const std::string& prompt,
-              const GenerationConfig& settings) {
+              const std::vector<std::string>& image_files, const GenerationConfig& settings) {
+  const std::vector<Image> images = read_image_files(image_files);
   Engine engine(config);
-  engine.add_request({.prompt = engine.tokenize(prompt), .config = settings});
+  Request request =
+      engine::Core::of(engine).processor().raw_request(prompt, images, /*add_special_tokens=*/true);
+  request.config = settings;
+  engine.add_request(std::move(request));
   while (engine.has_work()) {
     for (const RequestOutput& output : engine.step()) {
       if (!output.error.empty()) throw Error(output.error);

@@ -25,7 +25,7 @@ struct ServeOptions {
 // `config.model` is served if no model is named, and none is to be loaded on demand.
 void serve(const EngineConfig& config, ServeOptions options);
 void generate(const EngineConfig& config, const std::string& prompt,
-              const GenerationConfig& settings);
+              const std::vector<std::string>& image_files, const GenerationConfig& settings);
 void plan(const EngineConfig& config, bool as_json);
 void convert(const EngineConfig& config, const std::string& folder, const std::string& text_file);
 void tokenize(const std::string& model, const std::string& file);  // An empty `file` is stdin.

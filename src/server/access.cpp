@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "api/field.h"
+#include "base/ascii.h"
 #include "base/error.h"
 #include "base/log.h"
 #include "base/strings.h"
@@ -15,7 +16,7 @@ namespace {
 
 bool is_listed(std::string_view item, const std::vector<std::string>& list) {
   return std::ranges::any_of(list, [&](const std::string& listed) {
-    return listed == "*" || http::equal_ignoring_case(listed, item);
+    return listed == "*" || equal_ignoring_case(listed, item);
   });
 }
 
@@ -32,7 +33,7 @@ bool is_from_another_site(const http::RequestHeader& header, std::string_view or
   // only over TLS or to localhost.
   const std::string_view site = header.field("Sec-Fetch-Site");
   if (!site.empty()) return site != "same-origin";
-  return origin == "null" || !http::equal_ignoring_case(after_scheme(origin), header.field("Host"));
+  return origin == "null" || !equal_ignoring_case(after_scheme(origin), header.field("Host"));
 }
 
 http::Response deny(const http::RequestHeader& header, int status, const std::string& message) {
@@ -55,7 +56,7 @@ http::Response answer_preflight(const http::RequestHeader& header, std::string_v
   const std::string_view names = header.field("Access-Control-Request-Headers");
   for (const std::string& name : split_list(names, ',')) {
     // No client can do without a Content-Type.
-    if (!is_listed(name, rules.headers) && !http::equal_ignoring_case(name, "Content-Type")) {
+    if (!is_listed(name, rules.headers) && !equal_ignoring_case(name, "Content-Type")) {
       return deny_unlisted(header, "header", name);
     }
   }

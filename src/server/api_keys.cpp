@@ -4,6 +4,7 @@
 #include <array>
 #include <cctype>
 
+#include "base/ascii.h"
 #include "base/digest.h"
 #include "base/error.h"
 #include "base/file.h"
@@ -24,7 +25,7 @@ bool is_the_key(std::string_view given, std::string_view key) {
 std::string_view bearer_token(const http::RequestHeader& header) {
   constexpr std::string_view kScheme = "Bearer ";
   const std::string_view value = header.field("Authorization");
-  if (!http::equal_ignoring_case(value.substr(0, kScheme.size()), kScheme)) return {};
+  if (!starts_ignoring_case(value, kScheme)) return {};
   return trim(value.substr(kScheme.size()));
 }
 

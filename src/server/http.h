@@ -18,7 +18,7 @@ namespace plait::server::http {
 
 struct Limits {
   size_t header_bytes = size_t{64} << 10;
-  size_t body_bytes = size_t{16} << 20;
+  size_t body_bytes = size_t{64} << 20;
   // The time that a header may take, from its first byte.
   std::chrono::milliseconds header_time = std::chrono::seconds(30);
   // How long a client may go without sending or reading. Waiting for the handler does not count.
@@ -34,8 +34,6 @@ struct Limits {
 };
 
 using Headers = std::vector<std::pair<std::string, std::string>>;
-
-bool equal_ignoring_case(std::string_view first, std::string_view second);
 
 // Whether the text is an IP address by which a machine reaches only itself, such as 127.0.0.1, ::1
 // or 0.0.0.0.

@@ -12,6 +12,7 @@ namespace {
 constexpr size_t kTinyBodyBytes = 4 * kKiB;
 constexpr size_t kSmallBodyBytes = 32 * kKiB;
 constexpr size_t kMediumBodyBytes = 256 * kKiB;
+constexpr size_t kMaxFetchingRequests = 256;
 
 // Work is counted as WorkingMemory does. The constant part takes a few milliseconds, and the other
 // is about three times what parsing, rendering and tokenizing need.
@@ -20,14 +21,30 @@ size_t usual_work_bytes(size_t body_bytes) { return 512 * kKiB + 128 * body_byte
 }  // namespace
 
 struct Preparer::Preparation {
-  enum class Outcome { done, too_costly, crowded_out, model_not_ready };
+  enum class Outcome { done, too_costly, crowded_out, model_not_ready, fetches_pending, fetched };
 
   void run() {
     outcome = attempt();
+    settle();
+  }
+
+  void fetch() {
+    try {
+      fetches.run([this] { return has_client_left.load(); });
+      outcome = Outcome::fetched;
+    } catch (const std::exception&) {
+      keep_current_error();
+      outcome = Outcome::done;
+    }
+    settle();
+  }
+
+  void settle() {
     if (outcome == Outcome::done) {
       std::exchange(request, {});  // Assigning would keep the strings' memory.
       request_memory.shrink_to(0);
-      models.reset();  // A task has its own hold on the model.
+      models.reset();  // A task has its own hold on the model, and its own charge for the images.
+      fetches = {};
     }
     working_memory.shrink_to(continuation.bytes);
   }
@@ -35,9 +52,11 @@ struct Preparer::Preparation {
   Outcome attempt() {
     try {
       const WorkingMemory working(working_memory, max_work_bytes);
-      if (!has_client_left) continuation = work(request, *models);
+      if (!has_client_left) continuation = work(request, *models, fetches);
     } catch (const api::ModelNotReady&) {
       return Outcome::model_not_ready;
+    } catch (const api::FetchesPending&) {
+      return Outcome::fetches_pending;
     } catch (const WorkLimitReached&) {
       return Outcome::too_costly;
     } catch (const MemoryShortage& shortage) {
@@ -60,12 +79,18 @@ struct Preparer::Preparation {
   http::Request request;
   Work work;
   std::shared_ptr<api::ModelChoice> models;
+  api::Fetches fetches;
   size_t max_work_bytes = 0;
   bool is_last_attempt = false;
   Outcome outcome = Outcome::done;
   Continuation continuation;
   std::atomic<bool> has_client_left = false;
 };
+
+// This ends the downloads, whose threads the map then joins.
+Preparer::~Preparer() {
+  for (const auto& entry : fetching_) entry.first->has_client_left = true;
+}
 
 void Preparer::start(Work work, http::Request request, std::shared_ptr<Call> call) {
   auto preparation = std::make_shared<Preparation>();
@@ -76,6 +101,7 @@ void Preparer::start(Work work, http::Request request, std::shared_ptr<Call> cal
   WorkQueue& queue = queue_for(request.body.size());
   preparation->request = std::move(request);
   preparation->work = std::move(work);
+  preparation->fetches = {media_, runtime_.ledger()};
 
   const std::weak_ptr<Preparation> weak = preparation;
   preparation->models = std::make_shared<api::ModelChoice>(runtime_, [this, weak] {
@@ -141,7 +167,10 @@ void Preparer::follow_up(const std::shared_ptr<Preparation>& preparation,
     return enqueue(costly_bodies_, preparation, call);
   if (preparation->outcome == Outcome::crowded_out)
     return enqueue(last_attempts_, preparation, call);
+  if (preparation->outcome == Outcome::fetched)
+    return enqueue(queue_for(preparation->request.body.size()), preparation, call);
   try {
+    if (preparation->outcome == Outcome::fetches_pending) return start_fetching(preparation, call);
     preparation->continuation.run(call);
   } catch (const std::exception&) {
     call->reply_to_error(std::current_exception());
@@ -152,6 +181,23 @@ void Preparer::resume(const std::shared_ptr<Preparation>& preparation) {
   if (const auto entry = parked_.extract(preparation)) {
     enqueue(queue_for(preparation->request.body.size()), preparation, entry.mapped());
   }
+}
+
+// The map holds both the preparation and the call, so that the serving thread destroys them.
+void Preparer::start_fetching(const std::shared_ptr<Preparation>& preparation,
+                              const std::shared_ptr<Call>& call) {
+  if (fetching_.size() >= kMaxFetchingRequests) {
+    throw MemoryShortage("Too many requests are waiting for their images. Try again shortly.",
+                         /*is_temporary=*/true);
+  }
+  Thread thread([this, fetcher = preparation.get(), weak = std::weak_ptr(preparation)] {
+    fetcher->fetch();
+    server_.post([this, weak] {
+      const auto entry = fetching_.extract(weak.lock());
+      follow_up(entry.key(), entry.mapped().call);
+    });
+  });
+  fetching_.emplace(preparation, Fetching{call, std::move(thread)});
 }
 
 }  // namespace plait::server

@@ -75,7 +75,7 @@ Routes::Routes(engine::Runtime& runtime, const ServerConfig& config, http::Serve
       backlog_(std::make_shared<Backlog>(Backlog{.max_samples = config.max_queue_length})),
       store_(runtime.ledger()),
       dispatcher_(runtime, hooks(server, after_step)),
-      preparer_(server, runtime, after_step) {}
+      preparer_(server, runtime, config.media, after_step) {}
 
 // The preparer goes first, and no wait for a model may end in it from then on.
 Routes::~Routes() { runtime_.close(); }
@@ -165,8 +165,8 @@ Route::Handler Routes::prepared_by(Work work) {
   return
       [this, prepare = std::move(work)](RoutedRequest request, const std::shared_ptr<Call>& call) {
         const auto in_context = [this, &prepare, owner = request.owner](const http::Request& read,
-                                                                        api::ModelChoice& models) {
-          return prepare(read, {.models = models, .store = &store_, .owner = owner});
+                                                                        api::ModelChoice& models, api::Fetches& fetches) {
+          return prepare(read, {.models = models, .store = &store_, .owner = owner, .fetches = &fetches});
         };
         // A request counts as one sample until it has been read.
         if (call->admit(1)) preparer_.start(in_context, std::move(request), call);
@@ -178,7 +178,7 @@ Route::Handler Routes::listing_handler(Listing answer) {
       [this, list = std::move(answer)](RoutedRequest request, const std::shared_ptr<Call>& call) {
         if (!runtime_.is_on_demand()) return call->reply(list(request, runtime_.catalog()));
         const auto from_disk = [this, &list, parameter = request.parameter](
-                                   const http::Request& read, api::ModelChoice&) {
+                                   const http::Request& read, api::ModelChoice&, api::Fetches&) {
           return replying_with(list({{read.header}, parameter}, runtime_.catalog()));
         };
         preparer_.start(from_disk, std::move(request), call);

@@ -40,6 +40,7 @@ std::string served_names(const engine::Runtime& runtime, const RuntimeConfig& co
 
 void serve(const ServerConfig& config, const RuntimeConfig& models) {
   check_access_rules(config.access);
+  config.media.check();
   raise_open_file_limit();
   survive_file_size_limit();
   const auto ledger = std::make_shared<MemoryLedger>(engine::kMinRequestBytes);

@@ -2,6 +2,7 @@
 #pragma once
 #include <string>
 
+#include "api/media/rules.h"
 #include "plait/runtime.h"
 #include "server/access.h"
 
@@ -13,6 +14,7 @@ struct ServerConfig {
   bool metrics = true;
   int max_queue_length = 32'768;  // It counts samples, whether they run or wait.
   AccessRules access;
+  api::MediaRules media;
 };
 
 // Listens first, so that a busy port is reported at once, and answers 503 while the models load.

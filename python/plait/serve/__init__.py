@@ -2,7 +2,7 @@
 
 from .. import AsyncMLCEngine, EngineConfig, GenerationConfig, MLCEngine, Request
 from . import data
-from .data import Data, RequestStreamOutput, TextData, TokenData
+from .data import Data, ImageData, RequestStreamOutput, TextData, TokenData
 from .embedding_engine import AsyncEmbeddingEngine
 from .server import PopenServer
 
@@ -12,6 +12,7 @@ __all__ = [
     "Data",
     "EngineConfig",
     "GenerationConfig",
+    "ImageData",
     "MLCEngine",
     "PopenServer",
     "Request",

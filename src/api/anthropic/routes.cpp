@@ -14,8 +14,9 @@ namespace plait::api::anthropic {
 namespace {
 
 std::int64_t count_tokens(std::string_view body, const RequestContext& context) {
-  MessagesRequest request = parse_messages_request(body);
+  MessagesRequest request = parse_messages_request(body, context.fetches);
   const ServedModel& model = context.models.generator(request.model, request.chat.config);
+  request.images.finish(model.engine);
   return std::ssize(chat::prompt_of(model.engine, std::move(request.chat)));
 }
 
@@ -38,10 +39,11 @@ std::int64_t count_tokens(std::string_view body, const RequestContext& context) 
 }  // namespace
 
 std::unique_ptr<Task> prepare_message(std::string_view body, const RequestContext& context) {
-  MessagesRequest request = parse_messages_request(body);
+  MessagesRequest request = parse_messages_request(body, context.fetches);
   warn_of_unknown_fields(request.unknown_fields);
   const ServedModel& model = context.models.generator(request.model, request.chat.config);
-  const size_t held_bytes = request.chat.tools.empty() ? 0 : body.size();
+  request.images.finish(model.engine);
+  const size_t held_bytes = request.chat.tools.empty() ? 0 : body.size() - request.images.body_bytes();
   try {
     return make_chat_task(model.engine, chat::prepare(model.engine, std::move(request.chat)),
                           make_message_writer(model.name, model.max_tokens),
@@ -64,6 +66,7 @@ std::string model_json(const engine::ModelStatus& model) {
     json.member("display_name", model.name);
     json.member("created_at", rfc3339(model.created));
     json.member("lifecycle", "active");
+    json.member("takes_images", model.facts.takes_images);
     write_max_tokens(json.key("max_input_tokens"), model);
     write_max_tokens(json.key("max_tokens"), model);
   });

@@ -47,6 +47,7 @@ void write_capabilities(JsonWriter& json, const engine::ModelFacts& facts) {
     json.value(facts.generates ? "completion" : "embedding");
     if (!facts.generates) return;
     if (facts.takes_tools) json.value("tools");
+    if (facts.takes_images) json.value("vision");
     if (facts.thinks) json.value("thinking");
     if (facts.fills_gaps) json.value("insert");
   });

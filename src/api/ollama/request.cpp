@@ -5,7 +5,6 @@
 #include <cstdint>
 #include <utility>
 
-#include "api/content.h"
 #include "api/openai/conversation.h"
 #include "api/openai/tools.h"
 #include "api/response_format.h"
@@ -82,14 +81,9 @@ TemplateHints read_think(const Field& think) {
   return {.effort = think.as<std::string>(), .thinks = true};
 }
 
-void reject_images(const Field& images) {
-  if (images.size() > 0) reject_media(images[0], "image");
-}
-
 // Its messages are OpenAI's, but for a few names.
-Message read_chat_message(const Field& field) {
-  reject_images(field["images"]);
-  Message message = openai::read_message(field, /*needs_content=*/false);
+Message read_chat_message(const Field& field, ImageReader& images) {
+  Message message = openai::read_message(field, images, /*needs_content=*/false);
   if (const Field thinking = field["thinking"]; !thinking.is_unset()) {
     message.reasoning_content = thinking.as<std::string>();
   }
@@ -98,10 +92,11 @@ Message read_chat_message(const Field& field) {
   return message;
 }
 
-AnswerRequest read_shared_fields(Body& body) {
+AnswerRequest read_shared_fields(Body& body, Fetches* fetches) {
   // A prompt that does not fit is refused, whatever these allow.
   for (const char* name : {"truncate", "shift"}) body[name];
   AnswerRequest request{.model = read_model_name(body),
+.images = ImageReader(fetches),
                         .stream = body["stream"].maybe<bool>().value_or(true),
                         .keep_alive = read_keep_alive(body)};
   read_options(body["options"], request);
@@ -130,25 +125,25 @@ std::optional<double> read_keep_alive(Body& body) {
   return seconds;
 }
 
-AnswerRequest parse_chat_request(std::string_view text) {
+AnswerRequest parse_chat_request(std::string_view text, Fetches* fetches) {
   Body body(text);
-  AnswerRequest request = read_shared_fields(body);
+  AnswerRequest request = read_shared_fields(body, fetches);
   request.chat.tools = openai::read_tools(body["tools"]);
   request.chat.tool_choice = openai::read_tool_choice(body, request.chat.tools);
+  if (!body["images"].is_unset()) reject("images", "In a chat, images belong in a message.");
   Conversation& conversation = request.chat.conversation;
   const Field messages = body["messages"];
   for (size_t index = 0; index < messages.size(); ++index) {
-    const Message& message = conversation.messages.emplace_back(read_chat_message(messages[index]));
+    const Message& message = conversation.messages.emplace_back(read_chat_message(messages[index], request.images));
     // A last turn of the assistant's is a prefill, which the answer continues.
     conversation.continue_final_message = message.role == "assistant" && message.tool_calls.empty();
   }
   return with_unread_keys(std::move(request), body);
 }
 
-AnswerRequest parse_generate_request(std::string_view text) {
+AnswerRequest parse_generate_request(std::string_view text, Fetches* fetches) {
   Body body(text);
-  AnswerRequest request = read_shared_fields(body);
-  reject_images(body["images"]);
+  AnswerRequest request = read_shared_fields(body, fetches);
   request.is_raw = body["raw"].maybe<bool>().value_or(false);
   if (!body["template"].is_unset()) {
     reject("template", "template is not supported. Write the prompt out, and set raw to true.");
@@ -159,11 +154,17 @@ AnswerRequest parse_generate_request(std::string_view text) {
   if (request.is_raw && (!system.empty() || !request.context.empty())) {
     reject("raw", "A raw prompt takes no system and no context. Write them into it.");
   }
-  std::string prompt = body["prompt"].maybe<std::string>().value_or("");
-  if (!prompt.empty() || !request.suffix.empty()) {
+  const Field images = body["images"];
+  if (images.size() > 0 && !request.suffix.empty()) {
+    reject("images", "images cannot be combined with suffix.");
+  }
+  Message question{"user"};
+  openai::add_listed_images(images, request.images, question);
+  question.content = body["prompt"].maybe<std::string>().value_or("");
+  if (!question.content->empty() || !request.suffix.empty() || images.size() > 0) {
     std::vector<Message>& messages = request.chat.conversation.messages;
     if (!system.empty()) messages.push_back({"system", std::move(system)});
-    messages.push_back({"user", std::move(prompt)});
+    messages.push_back(std::move(question));
   }
   return with_unread_keys(std::move(request), body);
 }

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "api/field.h"
+#include "api/media/image_reader.h"
 #include "plait/chat_turn.h"
 
 namespace plait::api::ollama {
@@ -14,6 +15,7 @@ namespace plait::api::ollama {
 struct AnswerRequest {
   std::string model;
   ChatRequest chat;  // A prompt is the last message.
+  ImageReader images;
   bool stream = true;
   std::optional<double> keep_alive;         // It is in seconds.
   std::vector<std::string> unknown_fields;  // They had no effect, and deserve a warning.
@@ -26,7 +28,7 @@ struct AnswerRequest {
 
 // These throw RequestError.
 std::optional<double> read_keep_alive(Body& body);
-AnswerRequest parse_chat_request(std::string_view body);
-AnswerRequest parse_generate_request(std::string_view body);
+AnswerRequest parse_chat_request(std::string_view body, Fetches* fetches = nullptr);
+AnswerRequest parse_generate_request(std::string_view body, Fetches* fetches = nullptr);
 
 }  // namespace plait::api::ollama

@@ -11,11 +11,31 @@
 #include "api/ollama/routes.h"
 #include "api/openai/request.h"
 #include "api/settings.h"
+#include "base/error.h"
 #include "base/json_writer.h"
 #include "engine/core.h"
 
 namespace plait::api::ollama {
 namespace {
+
+chat::PreparedChat prepare_raw_prompt(AnswerRequest& request, const ServedModel& model) {
+  const Message& question = request.chat.conversation.messages.back();
+  std::vector<Image> images;
+  for (const MessageImage& each : question.images) images.push_back(each.image);
+  Request raw = model.processor().raw_request(*question.content, images, request.context.empty(),
+                                              model.max_tokens);
+  return chat::prepare_raw(model.engine, std::move(raw.prompt), std::move(request.chat.config),
+                           std::move(raw.images));
+}
+
+// The model would read the placeholders of an image that it no longer has.
+void check_context(const std::vector<TokenId>& context, const engine::TextProcessor& processor) {
+  processor.check_ids(context, "context");
+  const auto& images = processor.image_prompts();
+  if (images && std::ranges::count(context, images->placeholder()) > 0) {
+    reject("context", "context cannot hold the image that its answer had. Use /api/chat.");
+  }
+}
 
 chat::PreparedChat prepare_prompt(AnswerRequest& request, const ServedModel& model) {
   ChatRequest& asked = request.chat;
@@ -29,14 +49,11 @@ chat::PreparedChat prepare_prompt(AnswerRequest& request, const ServedModel& mod
   // A base model continues the prompt, as it does in Ollama.
   const bool is_raw =
       request.is_raw || (!processor.chat_template() && asked.conversation.messages.size() == 1);
-  chat::PreparedChat prepared =
-      is_raw ? chat::prepare_raw(
-                   model.engine,
-                   processor.encode(prompt, request.context.empty(), "prompt", model.max_tokens),
-                   std::move(asked.config))
-             : chat::prepare(model.engine, std::move(asked));
-  processor.check_ids(request.context, "context");
+  chat::PreparedChat prepared = is_raw ? prepare_raw_prompt(request, model)
+                                       : chat::prepare(model.engine, std::move(asked));
+  check_context(request.context, processor);
   prepared.prompt.insert(prepared.prompt.begin(), request.context.begin(), request.context.end());
+  for (ImageSpan& span : prepared.images) span.start += static_cast<int>(request.context.size());
   return prepared;
 }
 
@@ -54,7 +71,8 @@ std::unique_ptr<Task> prepare_answer(AnswerRequest request, bool is_chat, size_t
   ReplyOptions options{.model = model.name, .is_chat = is_chat, .token_bytes = model.token_bytes()};
   if (is_empty) return make_answered_task(empty_answer_json(std::move(options), "load"));
   engine::Core::of(model.engine).check_generates();
-  size_t held_bytes = request.chat.tools.empty() ? 0 : body_bytes;
+  request.images.finish(model.engine);
+  size_t held_bytes = request.chat.tools.empty() ? 0 : body_bytes - request.images.body_bytes();
   const bool gives_context = !is_chat && !request.is_raw && request.suffix.empty();
   chat::PreparedChat prepared = is_chat ? chat::prepare(model.engine, std::move(request.chat))
                                         : prepare_prompt(request, model);
@@ -135,11 +153,11 @@ std::unique_ptr<Task> prepare_vectors(Body& body, const Field& input, bool is_li
 }  // namespace
 
 std::unique_ptr<Task> prepare_chat(std::string_view body, const RequestContext& context) {
-  return prepare_answer(parse_chat_request(body), /*is_chat=*/true, body.size(), context);
+  return prepare_answer(parse_chat_request(body, context.fetches), /*is_chat=*/true, body.size(), context);
 }
 
 std::unique_ptr<Task> prepare_generate(std::string_view body, const RequestContext& context) {
-  return prepare_answer(parse_generate_request(body), /*is_chat=*/false, body.size(), context);
+  return prepare_answer(parse_generate_request(body, context.fetches), /*is_chat=*/false, body.size(), context);
 }
 
 std::unique_ptr<Task> prepare_embed(std::string_view text, const RequestContext& context) {

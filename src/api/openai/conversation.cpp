@@ -16,9 +16,16 @@ namespace {
 constexpr std::array<std::string_view, 5> kRoles = {"system", "developer", "user", "assistant",
                                                     "tool"};
 
-std::string read_chat_part(const Field& part, const std::string& type) {
-  if (type != "text" && type != "refusal") reject_media(part, type);
-  return part[type].as<std::string>();
+// MLC and older clients give the URL itself as `image_url`.
+void read_chat_part(const Field& part, const std::string& type, ImageReader& images, Message& to) {
+  if (type == "text" || type == "refusal") return add_text(to, part[type].as<std::string>());
+  if (type == "image" || type == "input_image") {  // These are other protocols' names.
+    part["type"].reject_as_not(R"("image_url" for an image, with {"url": ...} under that name)");
+  }
+  if (type != "image_url") reject_media(part, type);
+  const Field image = part["image_url"];
+  if (image.is_object()) check_detail(image["detail"]);
+  images.add(part, image.is_object() ? image["url"] : image, to);
 }
 
 ToolCall read_function_call(const Field& function) {
@@ -40,18 +47,24 @@ ToolCall read_tool_call(const Field& field) {
 
 }  // namespace
 
-Message read_message(const Field& field, bool needs_content) {
+void add_listed_images(const Field& list, ImageReader& images, Message& to) {
+  for (size_t index = 0; index < list.size(); ++index) images.add(list[index], list[index], to);
+}
+
+Message read_message(const Field& field, ImageReader& images, bool needs_content) {
   if (!field) field.reject_as_not("an object");
   Message message{.role = field["role"].as<std::string>()};
   if (message.role == "function") message.role = "tool";  // It answers a function_call.
   if (std::ranges::count(kRoles, message.role) == 0) {
     field["role"].reject_as_not("system, developer, user, assistant or tool");
   }
+  add_listed_images(field["images"], images, message);
   if (const Field content = field["content"];
       content || (needs_content && message.role == "user")) {
-    message.content = read_content(content, read_chat_part);
-  } else {
-    message.content = field["refusal"].maybe<std::string>();
+    read_content(content, [&](const Field& part, const std::string& type, Message& to) { read_chat_part(part, type, images, to); }, message);
+    if (!message.content) message.content.emplace();
+  } else if (const Field refusal = field["refusal"]) {
+    add_text(message, refusal.as<std::string>());
   }
   message.name = field["name"].maybe<std::string>();
   message.tool_call_id = field["tool_call_id"].maybe<std::string>();
@@ -69,12 +82,12 @@ Message read_message(const Field& field, bool needs_content) {
   return message;
 }
 
-Conversation read_conversation(Body& body) {
+Conversation read_conversation(Body& body, ImageReader& images) {
   Conversation conversation;
   const Field messages = body["messages"];
   if (messages.size() == 0) messages.reject_as_not("an array of at least one message");
   for (size_t index = 0; index < messages.size(); ++index) {
-    conversation.messages.push_back(read_message(messages[index]));
+    conversation.messages.push_back(read_message(messages[index], images));
   }
   conversation.tools_json = read_tools_json(body["tools"]);
   conversation.template_kwargs_json =

@@ -49,6 +49,10 @@ constexpr UnsupportedField kUnsupportedFields[] = {
     {"documents"},
     {"prompt_logprobs"},
     {"prompt_embeds"},
+    {"images"},
+    {"image_data"},
+    {"multi_modal_data"},
+    {"mm_processor_kwargs"},
     {"logits_processors"},
     {"mirostat"},
     {"dynatemp_range"},
@@ -125,7 +129,7 @@ void read_completion_fields(Body& body, CompletionRequest& request) {
 }
 
 void read_chat_fields(Body& body, CompletionRequest& request) {
-  request.conversation = read_conversation(body);
+  request.conversation = read_conversation(body, request.image_reader);
   const Field tools = body["tools"];
   request.tools = read_tools(tools);
   for (size_t index = 0; index < tools.size(); ++index) {
@@ -169,13 +173,13 @@ std::vector<Prompt> read_prompts(const Field& field) {
   return prompts;
 }
 
-CompletionRequest parse_request(Endpoint endpoint, std::string_view text) {
+CompletionRequest parse_request(Endpoint endpoint, std::string_view text, Fetches* fetches) {
   Body body(text);
   reject_unsupported(body);
   for (const char* name : kHarmlessFields) body[name];
 
   CompletionRequest request{
-      .endpoint = endpoint, .model = read_model_name(body), .config = read_config(body)};
+      .endpoint = endpoint, .model = read_model_name(body), .config = read_config(body), .image_reader = ImageReader(fetches)};
   if (const Field limit = body["max_completion_tokens"]) {
     request.config.max_tokens = limit.as<int>();
     request.max_tokens_field = limit.path();

@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "api/field.h"
+#include "api/media/image_reader.h"
 #include "chat/prepare.h"
 
 namespace plait::api::openai {
@@ -48,6 +49,8 @@ struct CompletionRequest {
   std::shared_ptr<const chat::AnswerForm> form = std::make_shared<const chat::AnswerForm>();
   bool starts_new_text = false;
   std::vector<int> cache_breakpoints;
+  ImageReader image_reader;
+  std::vector<ImageSpan> images;
 
   std::optional<Infill> infill;  // If it is set, each prompt's text ends the prefix of this gap.
 
@@ -63,11 +66,11 @@ struct CompletionRequest {
 };
 
 // Checks types and how fields combine; the engine checks ranges. Throws RequestError.
-CompletionRequest parse_request(Endpoint endpoint, std::string_view body);
+CompletionRequest parse_request(Endpoint endpoint, std::string_view body, Fetches* fetches = nullptr);
 
 ChatRequest take_chat_request(CompletionRequest& request);
 
-// Takes time in proportion to the prompts and the tools. Throws RequestError.
+// Takes time in proportion to the prompts and the tools. Throws RequestError or FetchesPending.
 void tokenize_prompts(CompletionRequest& request, const Engine& engine);
 
 // Rewrites the engine's error for the prompt of that index to name fields as the client did.

@@ -28,12 +28,14 @@ void refuse_if_too_long(const CompletionRequest& request, size_t index, const En
 }
 
 void prepare_chat(CompletionRequest& request, const Engine& engine) {
+  request.image_reader.finish(engine);
   try {
     chat::PreparedChat prepared = chat::prepare(engine, take_chat_request(request));
     request.prompts[0].tokens = std::move(prepared.prompt);
     request.config = std::move(prepared.config);
     request.starts_new_text = prepared.starts_new_text;
     request.cache_breakpoints = std::move(prepared.cache_breakpoints);
+    request.images = std::move(prepared.images);
     request.form = std::move(prepared.form);
     request.grammar = std::move(prepared.grammar);
   } catch (const RequestError& error) {

@@ -14,7 +14,7 @@ namespace {
 class CompletionTask final : public Task {
  public:
   CompletionTask(Endpoint endpoint, std::string_view body, const RequestContext& context)
-      : request_(parse_request(endpoint, body)),
+      : request_(parse_request(endpoint, body, context.fetches)),
         model_(context.models.generator(request_.model, request_.config)),
         vocabulary_(Vocabulary::of(model_.engine)) {
     warn_of_unknown_fields(std::exchange(request_.unknown_fields, {}));
@@ -25,7 +25,7 @@ class CompletionTask final : public Task {
     // A count out of range is for the engine to refuse.
     samples_ = std::clamp<std::int64_t>(request_.samples(), 1, kMaxSamples);
     // The answer's parser keeps the tools, which take no more than the body did.
-    queued_bytes_ = (has_tools ? body.size() : 0) + queued_bytes_of(request_, model_.max_tokens);
+    queued_bytes_ = (has_tools ? body.size() - request_.image_reader.body_bytes() : 0) + queued_bytes_of(request_, model_.max_tokens);
     is_streamed_ = request_.stream;
   }
 
@@ -44,7 +44,8 @@ class CompletionTask final : public Task {
                           .config = request_.config,
                           .starts_new_text = request_.starts_new_text,
                           .client = client_of(index, id),
-                          .cache_breakpoints = request_.cache_breakpoints});
+                          .cache_breakpoints = request_.cache_breakpoints,
+.images = std::move(request_.images)});
     } catch (const RequestError& error) {
       throw with_wire_names(error, request_, index);
     }

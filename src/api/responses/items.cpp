@@ -13,10 +13,9 @@ namespace {
 
 constexpr std::string_view kResponsePrefix = "resp_";
 
-std::string read_item_part(const Field& part, const std::string& type) {
-  if (type == "refusal") return part["refusal"].as<std::string>();
-  if (type != "text" && !type.ends_with("_text")) reject_media(part, type);
-  return part["text"].as<std::string>();
+void read_text_part(const Field& part, const std::string& type, Message& to) {
+  if (type != "refusal" && type != "text" && !type.ends_with("_text")) reject_media(part, type);
+  add_text(to, part[type == "refusal" ? "refusal" : "text"].as<std::string>());
 }
 
 std::string call_id_of(const Field& item) {
@@ -52,6 +51,24 @@ void ItemReader::add(const Field& item) {
          item.path(), excerpt(type));
 }
 
+void ItemReader::read_parts(const Field& content, Message& to) {
+  const auto read_part = [&](const Field& part, const std::string& type, Message& message) {
+    if (type == "image_url") part["type"].reject_as_not(R"("input_image" in this API)");
+    type == "input_image" ? read_image(part, message) : read_text_part(part, type, message);
+  };
+  read_content(content, read_part, to);
+  if (!to.content) to.content.emplace();
+}
+
+void ItemReader::read_image(const Field& part, Message& to) {
+  if (const Field id = part["file_id"]; id && !part["image_url"]) {
+    reject(id.path(), "{} is not supported, since no files are kept here. Give image_url.",
+           id.path());
+  }
+  check_detail(part["detail"]);
+  images_.add(part, part["image_url"], to);
+}
+
 // One turn of the assistant's is several items: its reasoning, its text and each of its calls.
 Message& ItemReader::assistant_turn(bool is_call) {
   const Message* last = messages_.empty() ? nullptr : &messages_.back();
@@ -66,10 +83,12 @@ void ItemReader::add_message(const Field& item) {
   if (role != "user" && role != "assistant" && role != "system" && role != "developer") {
     item["role"].reject_as_not("user, assistant, system or developer");
   }
-  std::string text = read_content(item["content"], read_item_part);
-  if (role != "assistant") return messages_.push_back({std::move(role), std::move(text)});
+  if (role != "assistant") {
+    messages_.push_back({std::move(role)});
+    return read_parts(item["content"], messages_.back());
+  }
   Message& turn = assistant_turn(/*is_call=*/false);
-  append_line(turn.content, text);
+  read_parts(item["content"], turn);
   const std::optional<std::string> status = item["status"].maybe<std::string>();
   ends_unfinished_ = turn.tool_calls.empty() && (status == "incomplete" || status == "in_progress");
 }
@@ -78,8 +97,9 @@ void ItemReader::add_message(const Field& item) {
 void ItemReader::add_reasoning(const Field& item) {
   const Field parts = item[item["content"].is_unset() ? "summary" : "content"];
   if (parts.is_unset()) return;
-  append_line(assistant_turn(/*is_call=*/false).reasoning_content,
-              read_content(parts, read_item_part));
+  Message thoughts;
+  read_content(parts, read_text_part, thoughts);
+  append_line(assistant_turn(/*is_call=*/false).reasoning_content, thoughts.content.value_or(""));
 }
 
 // A built-in tool's call has no arguments, so all of it stands for them.
@@ -106,10 +126,11 @@ void ItemReader::add_output(const Field& item) {
   const bool is_text =
       output.is_string() ||
       (output.is_array() && (type == "function_call_output" || type == "custom_tool_call_output"));
-  messages_.push_back(
-      {.role = "tool",
-       .content = is_text ? read_content(output, read_item_part) : (output ? output : item).json(),
-       .tool_call_id = call_id_of(item)});
+  messages_.push_back({.role = "tool", .tool_call_id = call_id_of(item)});
+  Message& result = messages_.back();
+  if (is_text) return read_parts(output, result);
+  if (output.is_object() && output["image_url"]) return read_image(output, result);  // A screenshot.
+  result.content = (output ? output : item).json();
 }
 
 void ItemReader::add_referenced(const Field& id) {

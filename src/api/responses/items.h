@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "api/field.h"
+#include "api/media/image_reader.h"
 #include "api/responses/store.h"
 #include "api/responses/tools.h"
 
@@ -17,8 +18,8 @@ std::string item_id(std::string_view prefix, std::string_view response_id, size_
 class ItemReader {
  public:
   // `store`, which may be null, resolves references. `tools` takes those that items add.
-  ItemReader(Store* store, std::string_view owner, ToolReader& tools)
-      : store_(store), owner_(owner), tools_(tools) {}
+  ItemReader(Store* store, std::string_view owner, ToolReader& tools, ImageReader& images)
+      : store_(store), owner_(owner), tools_(tools), images_(images) {}
 
   void add_all(const Field& items);  // It may also be a user's text. Throws RequestError.
 
@@ -32,11 +33,14 @@ class ItemReader {
   void add_call(const Field& item, const std::string& type);
   void add_output(const Field& item);
   void add_referenced(const Field& id);
+  void read_parts(const Field& content, Message& to);
+  void read_image(const Field& part, Message& to);
   Message& assistant_turn(bool is_call);
 
   Store* store_;
   std::string_view owner_;
   ToolReader& tools_;
+  ImageReader& images_;
   std::vector<Message> messages_;
   bool ends_unfinished_ = false;
 };

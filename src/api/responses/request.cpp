@@ -97,8 +97,8 @@ std::vector<Message> all_messages(const Field& instructions, const ReplySettings
   std::vector<Message> messages;
   if (!instructions.is_unset()) messages.push_back({"system", instructions.as<std::string>()});
   for (const auto& turn : reply.earlier_turns) {
-    // Its strings are copied here, and on the way to the template.
-    WorkingMemory::take(3 * turn->memory.bytes());
+    // Its strings are copied here, and on the way to the template. Its images are shared.
+    WorkingMemory::take(3 * stored_text_bytes(turn->messages));
     std::ranges::copy(turn->messages, std::back_inserter(messages));
   }
   std::ranges::copy(reply.input, std::back_inserter(messages));
@@ -108,7 +108,7 @@ std::vector<Message> all_messages(const Field& instructions, const ReplySettings
 }  // namespace
 
 ResponseRequest parse_response_request(std::string_view text, Store* store,
-                                       std::string_view owner) {
+                                       std::string_view owner, Fetches* fetches) {
   Body body(text);
   for (const char* name : kHarmlessFields) body[name];
   for (const char* name : {"background", "conversation", "prompt", "moderation"}) {
@@ -116,7 +116,8 @@ ResponseRequest parse_response_request(std::string_view text, Store* store,
   }
   ResponseRequest request{.model = read_model_name(body),
                           .chat = {.config = read_response_config(body)},
-                          .stream = body["stream"].maybe<bool>().value_or(false)};
+                          .stream = body["stream"].maybe<bool>().value_or(false),
+.images = ImageReader(fetches)};
   ChatRequest& chat = request.chat;
   ReplySettings& reply = request.reply;
   reply.is_stored = body["store"].maybe<bool>().value_or(true) && store != nullptr;
@@ -124,7 +125,7 @@ ResponseRequest parse_response_request(std::string_view text, Store* store,
 
   ToolReader tools;
   tools.add(body["tools"]);
-  ItemReader items(store, owner, tools);
+  ItemReader items(store, owner, tools, request.images);
   items.add_all(body["input"]);
   reply.input = items.take_messages();
   chat.conversation.messages = all_messages(body["instructions"], reply);

@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "api/media/image_reader.h"
 #include "api/responses/store.h"
 #include "api/responses/tools.h"
 #include "plait/chat_turn.h"
@@ -28,10 +29,11 @@ struct ResponseRequest {
   ChatRequest chat;
   bool stream = false;
   ReplySettings reply;
+  ImageReader images;
   std::vector<std::string> unknown_fields;  // They had no effect, and deserve a warning.
 };
 
 // `store` may be null. Throws RequestError.
-ResponseRequest parse_response_request(std::string_view body, Store* store, std::string_view owner);
+ResponseRequest parse_response_request(std::string_view body, Store* store, std::string_view owner, Fetches* fetches = nullptr);
 
 }  // namespace plait::api::responses

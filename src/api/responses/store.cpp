@@ -13,13 +13,14 @@ constexpr size_t kEntryBytes = 512;  // This covers the ids, the index and the a
 
 }  // namespace
 
-size_t stored_bytes(const std::vector<Message>& messages) {
+size_t stored_text_bytes(const std::vector<Message>& messages) {
   size_t bytes = kEntryBytes + messages.capacity() * sizeof(Message);
   for (const Message& message : messages) {
     for (const auto* text :
          {&message.content, &message.name, &message.tool_call_id, &message.reasoning_content}) {
       if (*text) bytes += (*text)->capacity();
     }
+    bytes += message.images.capacity() * kEntryBytes + message.part_breaks.capacity() * sizeof(size_t);
     bytes += message.tool_calls.capacity() * sizeof(ToolCall);
     for (const ToolCall& call : message.tool_calls) {
       bytes += call.id.capacity() + call.name.capacity() + call.arguments_json.capacity();
@@ -30,7 +31,10 @@ size_t stored_bytes(const std::vector<Message>& messages) {
 
 bool Store::add(StoredResponse response, std::vector<Message> messages) {
   auto turn = std::make_shared<Turn>(Turn{{ledger_, MemoryUse::stored}, std::move(messages)});
-  const size_t turn_bytes = stored_bytes(turn->messages);
+  size_t turn_bytes = stored_text_bytes(turn->messages);
+  for (const Message& message : turn->messages) {
+    for (const MessageImage& each : message.images) turn_bytes += each.image.bytes().size();
+  }
   size_t earlier_bytes = 0;
   for (const auto& earlier : response.turns) earlier_bytes += earlier->memory.bytes();
   response.turns.push_back(turn);

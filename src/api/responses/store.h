@@ -21,7 +21,8 @@ struct Turn {
 };
 using Turns = std::vector<std::shared_ptr<const Turn>>;
 
-size_t stored_bytes(const std::vector<Message>& messages);  // Gives what a Turn is charged.
+// Gives what a Turn is charged, but for the files of its images.
+size_t stored_text_bytes(const std::vector<Message>& messages);
 
 struct StoredResponse {
   MemoryCharge memory;

@@ -144,8 +144,6 @@ std::vector<TokenId> ImagePrompts::spelled_tokens(Request request) const {
   return std::move(request.prompt);
 }
 
-bool ImagePrompts::is_placeholder(TokenId token) const {
-  return token == vision_->tokens.placeholder;
-}
+TokenId ImagePrompts::placeholder() const { return vision_->tokens.placeholder; }
 
 }  // namespace plait::engine

@@ -46,7 +46,7 @@ class ImagePrompts {
 
   // The prompt as the processor gives it, whose placeholder may not be the one that the model gets.
   std::vector<TokenId> spelled_tokens(Request request) const;
-  bool is_placeholder(TokenId token) const;
+  TokenId placeholder() const;
 
  private:
   std::shared_ptr<const VisionSpec> vision_;

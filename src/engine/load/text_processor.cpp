@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/memory_ledger.h"
+#include "base/strings.h"
 #include "base/units.h"
 #include "engine/load/next_turn.h"
 #include "engine/load/text_files.h"
@@ -210,6 +211,14 @@ Request TextProcessor::raw_request(std::string_view text, std::span<const Image>
   })};
   image_prompts_->fill_runs(request, prompt, images);
   return request;
+}
+
+void TextProcessor::append_image(const Image& image, Request& request) const {
+  check_sees(image.field());
+  Request alone = raw_request(trim(image_prompts_->marker().in_text), {&image, 1}, false);
+  alone.images[0].start += static_cast<int>(request.prompt.size());
+  request.images.push_back(alone.images[0]);
+  request.prompt.insert(request.prompt.end(), alone.prompt.begin(), alone.prompt.end());
 }
 
 text::ChatClock::Time TextProcessor::time_for(const Conversation& conversation) const {

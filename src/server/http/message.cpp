@@ -1,14 +1,11 @@
 // The helpers of http.h that read header fields.
 #include <boost/asio/ip/address.hpp>
-#include <boost/beast/core/string.hpp>
 
 #include "server/http.h"
 
-namespace plait::server::http {
+#include "base/ascii.h"
 
-bool equal_ignoring_case(std::string_view first, std::string_view second) {
-  return boost::beast::iequals({first.data(), first.size()}, {second.data(), second.size()});
-}
+namespace plait::server::http {
 
 bool is_local_address(std::string_view text) {
   namespace ip = boost::asio::ip;

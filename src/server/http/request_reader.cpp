@@ -7,6 +7,7 @@
 #include <optional>
 #include <utility>
 
+#include "base/ascii.h"
 #include "base/error.h"
 #include "base/percent_encoding.h"
 #include "base/units.h"
@@ -24,7 +25,7 @@ std::string_view view(beast::string_view text) { return {text.data(), text.size(
 // Takes "http://host:port" off a target in absolute form, and gives its "host:port".
 std::optional<std::string_view> take_authority(std::string_view& target) {
   for (const std::string_view scheme : {"http://", "https://"}) {
-    if (!equal_ignoring_case(target.substr(0, scheme.size()), scheme)) continue;
+    if (!starts_ignoring_case(target, scheme)) continue;
     target.remove_prefix(scheme.size());
     const std::string_view authority = target.substr(0, target.find_first_of("/?"));
     target.remove_prefix(authority.size());
