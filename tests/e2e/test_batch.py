@@ -97,7 +97,7 @@ def test_a_bad_line_gets_an_error_with_its_number_and_the_rest_run(job):
         ({"url": "/v1/completions"}, "body is missing"),
         ({"method": "GET", "body": CHAT}, "POST"),
         ({"prompt": [5] * 16384}, "16384"),
-        ("x" * (17 << 20), "16.0 MiB"),
+        ("x" * (65 << 20), "64.0 MiB"),
     ]
     job.write(["", *(line for line, _ in bad), CHAT], end="\r\n")
     assert "Answers: 1. Errors: 9." in job.run()

@@ -437,10 +437,10 @@ def test_a_bad_tool_is_a_400_that_names_it(server, fields, param):
     assert param in error["message"]
 
 
-@pytest.mark.parametrize("kind", ["image_url", "input_audio", "file"])
-def test_a_part_that_is_not_text_is_a_400_that_says_so(server, kind):
+@pytest.mark.parametrize("kind", ["video_url", "input_audio", "file"])
+def test_a_part_that_is_neither_text_nor_an_image_is_a_400_that_says_so(server, kind):
     messages = [{"role": "user", "content": [{"type": kind, kind: {}}]}]
-    with pytest.raises(openai.BadRequestError, match=f"{kind}.* only text is supported"):
+    with pytest.raises(openai.BadRequestError, match=f"{kind}.* only text and images are supp"):
         create(server, {"model": "any", "messages": messages})
 
 

@@ -219,6 +219,11 @@ def request():
         yield from (body + b" " * spaces for spaces in range(16))  # Its size picks the syntax.
 
 
+def media():
+    yield from (b"data:image/png;base64,QUJD%0A-_==", b"https://a.example.com:80/x?y", b"///a/../b")
+    yield rb'{"@": ["data:;base64,@\/\n\u002B", "a\"@"]}'
+
+
 def http():
     yield b"GET http://b.a.test:80/a%20b?c HTTP/1.1\r\nHost: [::1]:80\r\n\r\n" * 2
     yield b"POST / HTTP/1.0\r\nHost: localhost\r\nContent-Length: 3\r\n\r\nabc\r\n"

@@ -25,6 +25,7 @@ void jinja(std::string_view source);
 void http(std::string_view bytes);
 void request(std::string_view body);
 void agent(std::string_view body_or_lark_grammar);
+void media(std::string_view url_or_json);
 void answer(std::string_view choices_and_text);
 void constraint(std::string_view kind_and_source);
 
