@@ -18,7 +18,8 @@ class ChatTask final : public Task {
         format_(format),
         // The job and the scheduler each have the tokens.
         queued_bytes_(held_bytes + queued_settings_bytes(chat_.config, 1, 1) +
-                      2 * chat_.prompt.size() * sizeof(TokenId) + queued_image_bytes(chat_.images)) {}
+                      2 * chat_.prompt.size() * sizeof(TokenId) +
+                      queued_image_bytes(chat_.images)) {}
 
   size_t requests() const override { return 1; }
   std::int64_t samples() const override { return 1; }

@@ -172,7 +172,8 @@ Service::Service(Engine& engine, std::string model_name, MediaRules media)
 Service::Service(engine::Runtime& runtime, MediaRules media)
     : Service(nullptr, &runtime, std::move(media)) {}
 
-Service::Service(std::unique_ptr<engine::Runtime> owned, engine::Runtime* borrowed, MediaRules media)
+Service::Service(std::unique_ptr<engine::Runtime> owned, engine::Runtime* borrowed,
+                 MediaRules media)
     : own_runtime_(std::move(owned)),
       runtime_(borrowed != nullptr ? *borrowed : *own_runtime_),
       media_(std::move(media)),
@@ -213,7 +214,8 @@ std::shared_ptr<ChunkQueue> Service::try_start(Route route, std::string_view bod
   Fetches fetches(media_, ledger());
   const std::shared_ptr<Task> task = fetches.once_fetched([&] {
     const WorkingMemory working(working_memory);
-    return prepare_task(route, body, {.models = models, .streaming = options.streaming, .fetches = &fetches});
+    return prepare_task(route, body,
+                        {.models = models, .streaming = options.streaming, .fetches = &fetches});
   });
   fetches = {};  // The task is charged for the images from now on.
   if (options.is_in_order) task->set_client(std::numeric_limits<std::uint64_t>::max());

@@ -75,8 +75,8 @@ class Service {
   ~Service();  // Waits for the step under way. Answers that are unfinished then fail.
 
   // Parses, tokenizes and compiles schemas on the caller's thread, and holds up no other while it
-  // does. It waits for the model's turn, for images that are fetched, and while other requests fill the memory for requests.
-  // Throws RequestError, or an Error if the model cannot be loaded.
+  // does. It waits for the model's turn, for images that are fetched, and while other requests fill
+  // the memory for requests. Throws RequestError, or an Error if the model cannot be loaded.
   std::unique_ptr<Answer> start(Route route, std::string_view body,
                                 const AnswerOptions& options = {});
 

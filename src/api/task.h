@@ -118,7 +118,7 @@ struct RequestContext {
   ModelChoice& models;
   Streaming streaming = Streaming::as_asked;
   responses::Store* store = nullptr;  // Without one, no response is stored.
-  std::string_view owner;  // Stored responses and cached prefixes are for the same owner only.
+  std::string_view owner;      // Stored responses and cached prefixes are for the same owner only.
   Fetches* fetches = nullptr;  // Without them, no image may come from a URL.
 };
 

@@ -1,5 +1,5 @@
-// A blob is a long JSON string of base64, or a data URL. The library's lexer would hold three copies
-// of one, each with room to grow, so parse_json() takes them around it.
+// A blob is a long JSON string of base64, or a data URL. The library's lexer would hold three
+// copies of one, each with room to grow, so parse_json() takes them around it.
 #pragma once
 #include <cstddef>
 #include <string>

@@ -38,9 +38,10 @@ std::shared_ptr<const grammar::Grammar> compile_constraint(const Engine& engine,
   return engine::Core::of(engine).prepare(*config.constraint);
 }
 
-PreparedChat prepare_raw(const Engine& engine, std::vector<TokenId> prompt,
-                         GenerationConfig config, std::vector<ImageSpan> images) {
-  PreparedChat chat{.prompt = std::move(prompt), .config = std::move(config), .images = std::move(images)};
+PreparedChat prepare_raw(const Engine& engine, std::vector<TokenId> prompt, GenerationConfig config,
+                         std::vector<ImageSpan> images) {
+  PreparedChat chat{
+      .prompt = std::move(prompt), .config = std::move(config), .images = std::move(images)};
   chat.grammar = compile_constraint(engine, chat.config);
   return chat;
 }
@@ -48,8 +49,10 @@ PreparedChat prepare_raw(const Engine& engine, std::vector<TokenId> prompt,
 void check_takes_image(const Engine& engine, size_t index, const std::string& field) {
   engine::Core::of(engine).processor().check_sees(field);
   if (const int limit = engine.memory_plan().max_images; std::cmp_greater_equal(index, limit)) {
-    reject(field, "{} is image {} of this request, and the limit is {}. Send fewer, or raise --max-images.",
-           field, index + 1, limit);
+    reject(
+        field,
+        "{} is image {} of this request, and the limit is {}. Send fewer, or raise --max-images.",
+        field, index + 1, limit);
   }
 }
 
@@ -59,7 +62,7 @@ Request request_of(PreparedChat chat, RequestId id) {
           .config = std::move(chat.config),
           .starts_new_text = chat.starts_new_text,
           .cache_breakpoints = std::move(chat.cache_breakpoints),
-.images = std::move(chat.images)};
+          .images = std::move(chat.images)};
 }
 
 std::vector<TokenId> prompt_of(const Engine& engine, ChatRequest request) {
@@ -83,10 +86,9 @@ PreparedChat prepare(const Engine& engine, ChatRequest request) {
                     .config = std::move(request.config),
                     .starts_new_text = opened.starts_new_text,
                     .cache_breakpoints = std::move(opened.cache_breakpoints),
-.images = std::move(opened.images)};
+                    .images = std::move(opened.images)};
   // The engine would refuse it anyway, but only after the grammar had been compiled.
-  if (std::ssize(chat.prompt) >= context)
-    core.check(request_of(chat, 0));
+  if (std::ssize(chat.prompt) >= context) core.check(request_of(chat, 0));
   const std::string end = processor.tokenizer().decode(
       std::span(chat.prompt).last(std::min(chat.prompt.size(), kEndTokens)),
       /*skip_special_tokens=*/false);

@@ -52,8 +52,8 @@ class FinishedList {
 
 class BatchJob {
  public:
-  BatchJob(const EngineConfig& config, const BatchSettings& settings, const api::MediaRules& media, BatchInput& input,
-           BatchOutput& output)
+  BatchJob(const EngineConfig& config, const BatchSettings& settings, const api::MediaRules& media,
+           BatchInput& input, BatchOutput& output)
       : settings_(settings),
         defaults_(settings.defaults()),
         input_(input),
@@ -234,8 +234,8 @@ class BatchJob {
 
 }  // namespace
 
-void run_batch(const EngineConfig& given, const GenerationConfig& flags, const api::MediaRules& media, const std::string& input,
-               const std::string& output) {
+void run_batch(const EngineConfig& given, const GenerationConfig& flags,
+               const api::MediaRules& media, const std::string& input, const std::string& output) {
   if (std::error_code absent; std::filesystem::is_regular_file(input, absent) &&
                               std::filesystem::equivalent(input, output, absent)) {
     fail<UsageError>("--output is the same file as --input. Name another.");

@@ -9,7 +9,7 @@
 namespace plait::cli {
 
 // `flags` fill in what a line leaves out. It goes on from where an earlier run of the job ended.
-void run_batch(const EngineConfig& config, const GenerationConfig& flags, const api::MediaRules& media, const std::string& input,
-               const std::string& output);
+void run_batch(const EngineConfig& config, const GenerationConfig& flags,
+               const api::MediaRules& media, const std::string& input, const std::string& output);
 
 }  // namespace plait::cli

@@ -293,7 +293,8 @@ void chat(const EngineConfig& config, const ChatSettings& settings) {
   editor ? chat_in_terminal(conversation, *editor) : chat_through_pipes(conversation);
 }
 
-void chat_once(const EngineConfig& config, const ChatSettings& settings, const std::string& prompt) {
+void chat_once(const EngineConfig& config, const ChatSettings& settings,
+               const std::string& prompt) {
   // The text comes first, so that several questions about it share a cached prefix.
   std::string message = read_piped_text(kMaxMessageBytes);
   message.erase(message.find_last_not_of(" \t\n") + 1);

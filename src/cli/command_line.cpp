@@ -240,7 +240,8 @@ void add_generate(CLI::App& app, Arguments& arguments) {
   const auto action = [&](const EngineConfig& config) {
     const CLI::App& command = *app.get_subcommand("generate");
     if (command.count("--input") > 0) {
-      return run_batch(config, arguments.generation, arguments.media, arguments.file, arguments.output);
+      return run_batch(config, arguments.generation, arguments.media, arguments.file,
+                       arguments.output);
     }
     if (command.count("--prompt") == 0) {
       throw UsageError("generate needs a --prompt, or a batch job's --input and --output.");

@@ -27,12 +27,17 @@ class Preparer {
     std::function<void(const std::shared_ptr<Call>& call)> run;
     size_t bytes = 0;
   };
-  using Work = std::function<Continuation(const http::Request& request, api::ModelChoice& models, api::Fetches& fetches)>;
+  using Work = std::function<Continuation(const http::Request& request, api::ModelChoice& models,
+                                          api::Fetches& fetches)>;
 
   // The server and the runtime must outlive the preparer. `after_wait` runs on the serving thread,
   // each time that a request's wait for its model ends.
-  Preparer(http::Server& server, engine::Runtime& runtime, api::MediaRules media, std::function<void()> after_wait)
-      : server_(server), runtime_(runtime), media_(std::move(media)), after_wait_(std::move(after_wait)) {}
+  Preparer(http::Server& server, engine::Runtime& runtime, api::MediaRules media,
+           std::function<void()> after_wait)
+      : server_(server),
+        runtime_(runtime),
+        media_(std::move(media)),
+        after_wait_(std::move(after_wait)) {}
   ~Preparer();
 
   // What the work or its continuation throws becomes an error reply. Both are skipped once the

@@ -165,8 +165,10 @@ Route::Handler Routes::prepared_by(Work work) {
   return
       [this, prepare = std::move(work)](RoutedRequest request, const std::shared_ptr<Call>& call) {
         const auto in_context = [this, &prepare, owner = request.owner](const http::Request& read,
-                                                                        api::ModelChoice& models, api::Fetches& fetches) {
-          return prepare(read, {.models = models, .store = &store_, .owner = owner, .fetches = &fetches});
+                                                                        api::ModelChoice& models,
+                                                                        api::Fetches& fetches) {
+          return prepare(read,
+                         {.models = models, .store = &store_, .owner = owner, .fetches = &fetches});
         };
         // A request counts as one sample until it has been read.
         if (call->admit(1)) preparer_.start(in_context, std::move(request), call);

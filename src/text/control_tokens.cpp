@@ -79,7 +79,8 @@ ControlTokens::ControlTokens(const Tokenizer& tokenizer, const ChatTemplate& cha
   std::set<std::string> markers = tags_used_by(chat_template, added);
   const std::string image_tags = without_digits(image_text);
   for (const auto& [token, id] : added) {
-    if (image_tags.find(without_digits(token.text)) != std::string::npos && has_tag_shape(token.text)) {
+    if (image_tags.find(without_digits(token.text)) != std::string::npos &&
+        has_tag_shape(token.text)) {
       markers.insert(without_slash(token.text));
     }
     if (token.special) markers.insert(without_slash(token.text));  // Phi-3 flags <s> but not </s>.

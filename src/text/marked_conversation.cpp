@@ -33,7 +33,8 @@ MarkedConversation mark_authors(const Conversation& conversation, const ImageMar
                                message.tool_call_id, mark(message.reasoning_content),
                                message.tool_calls});
     if (message.images.empty()) continue;
-    if (marker.token.empty()) reject(message.images[0].image.field(), "There is no place for images.");
+    if (marker.token.empty())
+      reject(message.images[0].image.field(), "There is no place for images.");
     marked.image_marker = marker;
     marked.messages.back().content = content_with_images(message, author, images);
     images += message.images.size();

@@ -46,7 +46,8 @@ TemplateSources read_template_sources(const fs::path& model_folder) {
   TemplateSources sources{
       read_if_present(model_folder / "chat_template.jinja"),
       read_if_present(model_folder / "additional_chat_templates" / "tool_use.jinja")};
-  for (const char* config : {"chat_template.json", "processor_config.json", "tokenizer_config.json"}) {
+  for (const char* config :
+       {"chat_template.json", "processor_config.json", "tokenizer_config.json"}) {
     if (!sources.standard && !sources.tool_use) sources = sources_in_config(model_folder / config);
   }
   return sources;

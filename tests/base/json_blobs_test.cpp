@@ -45,7 +45,10 @@ TEST(JsonBlobs, AnErrorHasTheRightPlaceAndQuotesNoFile) {
 
 TEST(Base64, IsReadAsPeopleWriteIt) {
   for (const char* text : {"+/+/QQ==", "-_-_QQ", " +/+\r\n/QQ=\n=", "+w==/78=QQ=="}) {
-    EXPECT_EQ(from_any_base64(text), "\xFB\xFF\xBF" "A") << text;
+    EXPECT_EQ(from_any_base64(text),
+              "\xFB\xFF\xBF"
+              "A")
+        << text;
   }
   EXPECT_EQ(from_any_base64("QQ'"), std::nullopt);
   EXPECT_EQ(from_base64("-_-_"), std::nullopt);

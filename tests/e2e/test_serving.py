@@ -40,7 +40,7 @@ def test_a_wrong_path_or_method_gets_openais_error_shape(server):
 
 def test_a_body_over_the_limit_is_a_413(server):
     error = server.post(COMPLETIONS, b" " * (65 << 20), status=413)["error"]
-    assert "16" in error["message"]
+    assert "64" in error["message"]
 
 
 def test_a_model_is_found_only_by_its_name(server):

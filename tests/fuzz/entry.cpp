@@ -24,7 +24,7 @@ Target chosen_target() {
                                                       {"request", request},
                                                       {"agent", agent},
                                                       {"media", media},
-{"answer", answer},
+                                                      {"answer", answer},
                                                       {"http", http},
                                                       {"hub", hub},
                                                       {"prefixes", prefixes},

@@ -14,7 +14,8 @@ void media(std::string_view text) {
 
   // Each "@" grows long enough to make a blob.
   std::string json;
-  for (const char sign : text.substr(0, 128)) json.append(sign == '@' ? 4096 : 1, sign == '@' ? 'A' : sign);
+  for (const char sign : text.substr(0, 128))
+    json.append(sign == '@' ? 4096 : 1, sign == '@' ? 'A' : sign);
   const Json expected = Json::parse(json, nullptr, /*allow_exceptions=*/false);
   may_refuse([&] {
     const Json parsed = parse_json(json, "it");

@@ -280,6 +280,7 @@ TARGETS = {
     "grammar": (grammar, "grammar/*.cpp"),
     "request": (request, "api/*.cpp api/*/*.cpp chat/*.cpp grammar/*.cpp"),
     "agent": (agent, "api/*.cpp api/*/*.cpp"),
+    "media": (media, "api/media/* base/json_blobs.cpp"),
     "answer": (answer, "chat/*.cpp text/syntax/known_syntaxes.cpp"),
     "http": (http, "server/host_names.cpp server/http/request_reader.cpp"),
 }

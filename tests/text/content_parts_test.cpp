@@ -65,9 +65,9 @@ TEST(ContentParts, AMarkerThatAUserTypesIsNoImage) {
 }
 
 TEST(ContentParts, AnImageMovesToTheUserFromARoleThatCannotShowIt) {
-  const ChatTemplate chat = template_of_turns(
-      "{% if m.content is string %}{{ m.content }}{% elif m.role == 'user' %}" + kOnlyLists +
-      "{% endif %}");
+  const ChatTemplate chat =
+      template_of_turns("{% if m.content is string %}{{ m.content }}{% elif m.role == 'user' %}" +
+                        kOnlyLists + "{% endif %}");
   EXPECT_EQ(shown(chat, {pictured("system", "a0b"), pictured("user", "c1"),
                          pictured("assistant", "d"), pictured("tool", "2"), pictured("tool", "e")}),
             "system: a\nb|user: {0}{1}c;|assistant: d|tool: The image follows.|tool: e|user: {2}|");
@@ -91,11 +91,13 @@ TEST(ContentParts, EveryPublicTemplateShowsEveryImageOnceWhateverItsRole) {
        std::filesystem::directory_iterator(test::shared_data("chat-templates"))) {
     const ChatTemplate chat =
         ChatTemplate::from_file(file.path(), {{"bos_token", "<s>"}, {"eos_token", "</s>"}});
-    std::vector<MarkedMessage> messages = {pictured("system", "0sys"),
-                                           pictured("user", "ask1more2"),
-                                           pictured("assistant", "said3"), pictured("user", "4"),
-                                           {.role = "assistant", .tool_calls = {{"abcdefghi", "f", "{}"}}},
-                                           pictured("tool", "got5")};
+    std::vector<MarkedMessage> messages = {
+        pictured("system", "0sys"),
+        pictured("user", "ask1more2"),
+        pictured("assistant", "said3"),
+        pictured("user", "4"),
+        {.role = "assistant", .tool_calls = {{"abcdefghi", "f", "{}"}}},
+        pictured("tool", "got5")};
     messages.back().tool_call_id = "abcdefghi";
     const auto own = tokens.find(file.path().stem().string());
     const std::string prompt = shown(chat, messages, own == tokens.end() ? "<image>" : own->second);

@@ -92,7 +92,8 @@ class TurnReader {
       return read_blocks(block["content"], to);
     }
     if (type == "redacted_thinking") return;  // Only its maker can read it.
-    // These record what tools did elsewhere, or which were offered. The model gets them as they are.
+    // These record what tools did elsewhere, or which were offered. The model gets them as they
+    // are.
     if (type.find("tool_") != type.npos || type == "compaction") return add_text(to, block.json());
     reject_media(block, type);
   }

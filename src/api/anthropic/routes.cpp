@@ -43,7 +43,8 @@ std::unique_ptr<Task> prepare_message(std::string_view body, const RequestContex
   warn_of_unknown_fields(request.unknown_fields);
   const ServedModel& model = context.models.generator(request.model, request.chat.config);
   request.images.finish(model.engine);
-  const size_t held_bytes = request.chat.tools.empty() ? 0 : body.size() - request.images.body_bytes();
+  const size_t held_bytes =
+      request.chat.tools.empty() ? 0 : body.size() - request.images.body_bytes();
   try {
     return make_chat_task(model.engine, chat::prepare(model.engine, std::move(request.chat)),
                           make_message_writer(model.name, model.max_tokens),

@@ -140,7 +140,8 @@ void download(const std::string& url, const MediaRules& rules, std::chrono::mill
     const std::optional<std::string> link = get_once(next, time, sink);
     if (!link) return;
     next = allowed_url(*link, rules, "a redirect from its URL");
-    time = std::chrono::ceil<std::chrono::milliseconds>(deadline - std::chrono::steady_clock::now());
+    time =
+        std::chrono::ceil<std::chrono::milliseconds>(deadline - std::chrono::steady_clock::now());
   }
   fail("its URL redirects more than {} times", kMaxRedirects);
 }

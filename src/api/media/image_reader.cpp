@@ -44,7 +44,9 @@ std::optional<Image> ImageReader::read(const Field& part, const Field& source) {
       return image;
     }
     if (looks_like_path(text)) {
-      fail("it looks like a path. Send a data URL, or with --allowed-local-media-path, file:///PATH");
+      fail(
+          "it looks like a path. Send a data URL, or with --allowed-local-media-path, "
+          "file:///PATH");
     }
     return Image(decode_inline_image(text), field);
   } catch (const RequestError&) {

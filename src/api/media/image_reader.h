@@ -27,7 +27,7 @@ class ImageReader {
   std::optional<Image> read(const Field& part, const Field& source);
   void add(const Field& part, const Field& source, Message& message);  // After its text so far.
 
-  void finish(const Engine& engine) const;  // Throws RequestError or FetchesPending.
+  void finish(const Engine& engine) const;           // Throws RequestError or FetchesPending.
   size_t body_bytes() const { return body_bytes_; }  // The sources took so much of the body.
 
  private:

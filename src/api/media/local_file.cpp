@@ -69,7 +69,8 @@ void read_local_file(std::string_view url, const MediaRules& rules, const FetchS
   const bool is_file = !real.empty() && fs::is_regular_file(folder / real, absent);
   Descriptor file = is_file ? open_beneath(folder, real) : kNoDescriptor;
   const auto close = [](const Descriptor* opened) { close_file(*opened); };
-  const std::unique_ptr<Descriptor, decltype(close)> closer(file == kNoDescriptor ? nullptr : &file);
+  const std::unique_ptr<Descriptor, decltype(close)> closer(file == kNoDescriptor ? nullptr
+                                                                                  : &file);
   if (!closer || !is_regular(file)) {
     fail("there is no such regular file to read in the folder of --allowed-local-media-path");
   }

@@ -96,7 +96,7 @@ AnswerRequest read_shared_fields(Body& body, Fetches* fetches) {
   // A prompt that does not fit is refused, whatever these allow.
   for (const char* name : {"truncate", "shift"}) body[name];
   AnswerRequest request{.model = read_model_name(body),
-.images = ImageReader(fetches),
+                        .images = ImageReader(fetches),
                         .stream = body["stream"].maybe<bool>().value_or(true),
                         .keep_alive = read_keep_alive(body)};
   read_options(body["options"], request);
@@ -134,7 +134,8 @@ AnswerRequest parse_chat_request(std::string_view text, Fetches* fetches) {
   Conversation& conversation = request.chat.conversation;
   const Field messages = body["messages"];
   for (size_t index = 0; index < messages.size(); ++index) {
-    const Message& message = conversation.messages.emplace_back(read_chat_message(messages[index], request.images));
+    const Message& message =
+        conversation.messages.emplace_back(read_chat_message(messages[index], request.images));
     // A last turn of the assistant's is a prefill, which the answer continues.
     conversation.continue_final_message = message.role == "assistant" && message.tool_calls.empty();
   }

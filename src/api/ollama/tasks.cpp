@@ -28,11 +28,12 @@ chat::PreparedChat prepare_raw_prompt(AnswerRequest& request, const ServedModel&
                            std::move(raw.images));
 }
 
-// The model would read the placeholders of an image that it no longer has.
+// The model would read the placeholders of an image that it no longer has. A lone one proves
+// nothing, since a model that has no token for them borrows an ordinary one.
 void check_context(const std::vector<TokenId>& context, const engine::TextProcessor& processor) {
   processor.check_ids(context, "context");
   const auto& images = processor.image_prompts();
-  if (images && std::ranges::count(context, images->placeholder()) > 0) {
+  if (images && !std::ranges::search_n(context, 2, images->placeholder()).empty()) {
     reject("context", "context cannot hold the image that its answer had. Use /api/chat.");
   }
 }
@@ -49,8 +50,8 @@ chat::PreparedChat prepare_prompt(AnswerRequest& request, const ServedModel& mod
   // A base model continues the prompt, as it does in Ollama.
   const bool is_raw =
       request.is_raw || (!processor.chat_template() && asked.conversation.messages.size() == 1);
-  chat::PreparedChat prepared = is_raw ? prepare_raw_prompt(request, model)
-                                       : chat::prepare(model.engine, std::move(asked));
+  chat::PreparedChat prepared =
+      is_raw ? prepare_raw_prompt(request, model) : chat::prepare(model.engine, std::move(asked));
   check_context(request.context, processor);
   prepared.prompt.insert(prepared.prompt.begin(), request.context.begin(), request.context.end());
   for (ImageSpan& span : prepared.images) span.start += static_cast<int>(request.context.size());
@@ -153,11 +154,13 @@ std::unique_ptr<Task> prepare_vectors(Body& body, const Field& input, bool is_li
 }  // namespace
 
 std::unique_ptr<Task> prepare_chat(std::string_view body, const RequestContext& context) {
-  return prepare_answer(parse_chat_request(body, context.fetches), /*is_chat=*/true, body.size(), context);
+  return prepare_answer(parse_chat_request(body, context.fetches), /*is_chat=*/true, body.size(),
+                        context);
 }
 
 std::unique_ptr<Task> prepare_generate(std::string_view body, const RequestContext& context) {
-  return prepare_answer(parse_generate_request(body, context.fetches), /*is_chat=*/false, body.size(), context);
+  return prepare_answer(parse_generate_request(body, context.fetches), /*is_chat=*/false,
+                        body.size(), context);
 }
 
 std::unique_ptr<Task> prepare_embed(std::string_view text, const RequestContext& context) {

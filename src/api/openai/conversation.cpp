@@ -61,7 +61,12 @@ Message read_message(const Field& field, ImageReader& images, bool needs_content
   add_listed_images(field["images"], images, message);
   if (const Field content = field["content"];
       content || (needs_content && message.role == "user")) {
-    read_content(content, [&](const Field& part, const std::string& type, Message& to) { read_chat_part(part, type, images, to); }, message);
+    read_content(
+        content,
+        [&](const Field& part, const std::string& type, Message& to) {
+          read_chat_part(part, type, images, to);
+        },
+        message);
     if (!message.content) message.content.emplace();
   } else if (const Field refusal = field["refusal"]) {
     add_text(message, refusal.as<std::string>());

@@ -57,7 +57,8 @@ size_t queued_bytes_of(const CompletionRequest& request, int context_tokens) {
   size_t bytes =
       queued_settings_bytes(config, request.prompts.size(),
                             count_within(config.best_of.value_or(config.n), kMaxSamples)) +
-      request.prompts.size() * best_of_bytes(config, context_tokens) + queued_image_bytes(request.images);
+      request.prompts.size() * best_of_bytes(config, context_tokens) +
+      queued_image_bytes(request.images);
   size_t largest_echo = 0;
   for (const Prompt& prompt : request.prompts) {
     // The job and the scheduler each have the tokens, and an echo keeps them a third time.

@@ -178,8 +178,10 @@ CompletionRequest parse_request(Endpoint endpoint, std::string_view text, Fetche
   reject_unsupported(body);
   for (const char* name : kHarmlessFields) body[name];
 
-  CompletionRequest request{
-      .endpoint = endpoint, .model = read_model_name(body), .config = read_config(body), .image_reader = ImageReader(fetches)};
+  CompletionRequest request{.endpoint = endpoint,
+                            .model = read_model_name(body),
+                            .config = read_config(body),
+                            .image_reader = ImageReader(fetches)};
   if (const Field limit = body["max_completion_tokens"]) {
     request.config.max_tokens = limit.as<int>();
     request.max_tokens_field = limit.path();

@@ -66,7 +66,8 @@ struct CompletionRequest {
 };
 
 // Checks types and how fields combine; the engine checks ranges. Throws RequestError.
-CompletionRequest parse_request(Endpoint endpoint, std::string_view body, Fetches* fetches = nullptr);
+CompletionRequest parse_request(Endpoint endpoint, std::string_view body,
+                                Fetches* fetches = nullptr);
 
 ChatRequest take_chat_request(CompletionRequest& request);
 

@@ -25,7 +25,8 @@ class CompletionTask final : public Task {
     // A count out of range is for the engine to refuse.
     samples_ = std::clamp<std::int64_t>(request_.samples(), 1, kMaxSamples);
     // The answer's parser keeps the tools, which take no more than the body did.
-    queued_bytes_ = (has_tools ? body.size() - request_.image_reader.body_bytes() : 0) + queued_bytes_of(request_, model_.max_tokens);
+    queued_bytes_ = (has_tools ? body.size() - request_.image_reader.body_bytes() : 0) +
+                    queued_bytes_of(request_, model_.max_tokens);
     is_streamed_ = request_.stream;
   }
 
@@ -45,7 +46,7 @@ class CompletionTask final : public Task {
                           .starts_new_text = request_.starts_new_text,
                           .client = client_of(index, id),
                           .cache_breakpoints = request_.cache_breakpoints,
-.images = std::move(request_.images)});
+                          .images = std::move(request_.images)});
     } catch (const RequestError& error) {
       throw with_wire_names(error, request_, index);
     }

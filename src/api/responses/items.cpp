@@ -129,7 +129,8 @@ void ItemReader::add_output(const Field& item) {
   messages_.push_back({.role = "tool", .tool_call_id = call_id_of(item)});
   Message& result = messages_.back();
   if (is_text) return read_parts(output, result);
-  if (output.is_object() && output["image_url"]) return read_image(output, result);  // A screenshot.
+  if (output.is_object() && output["image_url"])
+    return read_image(output, result);  // A screenshot.
   result.content = (output ? output : item).json();
 }
 

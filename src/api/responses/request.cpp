@@ -107,8 +107,8 @@ std::vector<Message> all_messages(const Field& instructions, const ReplySettings
 
 }  // namespace
 
-ResponseRequest parse_response_request(std::string_view text, Store* store,
-                                       std::string_view owner, Fetches* fetches) {
+ResponseRequest parse_response_request(std::string_view text, Store* store, std::string_view owner,
+                                       Fetches* fetches) {
   Body body(text);
   for (const char* name : kHarmlessFields) body[name];
   for (const char* name : {"background", "conversation", "prompt", "moderation"}) {
@@ -117,7 +117,7 @@ ResponseRequest parse_response_request(std::string_view text, Store* store,
   ResponseRequest request{.model = read_model_name(body),
                           .chat = {.config = read_response_config(body)},
                           .stream = body["stream"].maybe<bool>().value_or(false),
-.images = ImageReader(fetches)};
+                          .images = ImageReader(fetches)};
   ChatRequest& chat = request.chat;
   ReplySettings& reply = request.reply;
   reply.is_stored = body["store"].maybe<bool>().value_or(true) && store != nullptr;

@@ -34,6 +34,7 @@ struct ResponseRequest {
 };
 
 // `store` may be null. Throws RequestError.
-ResponseRequest parse_response_request(std::string_view body, Store* store, std::string_view owner, Fetches* fetches = nullptr);
+ResponseRequest parse_response_request(std::string_view body, Store* store, std::string_view owner,
+                                       Fetches* fetches = nullptr);
 
 }  // namespace plait::api::responses

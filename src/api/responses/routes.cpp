@@ -19,13 +19,15 @@ RequestError with_response_names(const RequestError& error) {
 }  // namespace
 
 std::unique_ptr<Task> prepare_response(std::string_view body, const RequestContext& context) {
-  ResponseRequest request = parse_response_request(body, context.store, context.owner, context.fetches);
+  ResponseRequest request =
+      parse_response_request(body, context.store, context.owner, context.fetches);
   warn_of_unknown_fields(request.unknown_fields);
   const ServedModel& model = context.models.generator(request.model, request.chat.config);
   request.images.finish(model.engine);
   // The tools are kept twice, to be parsed and to be repeated. Referenced items are not in the
   // body.
-  const size_t held_bytes = 2 * (body.size() - request.images.body_bytes()) + stored_text_bytes(request.reply.input);
+  const size_t held_bytes =
+      2 * (body.size() - request.images.body_bytes()) + stored_text_bytes(request.reply.input);
   try {
     return make_chat_task(
         model.engine, chat::prepare(model.engine, std::move(request.chat)),
@@ -38,7 +40,8 @@ std::unique_ptr<Task> prepare_response(std::string_view body, const RequestConte
 }
 
 std::string answer_input_tokens(std::string_view body, const RequestContext& context) {
-  ResponseRequest request = parse_response_request(body, context.store, context.owner, context.fetches);
+  ResponseRequest request =
+      parse_response_request(body, context.store, context.owner, context.fetches);
   const ServedModel& model = context.models.generator(request.model, request.chat.config);
   request.images.finish(model.engine);
   const size_t tokens = chat::prompt_of(model.engine, std::move(request.chat)).size();

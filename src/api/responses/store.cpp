@@ -20,7 +20,8 @@ size_t stored_text_bytes(const std::vector<Message>& messages) {
          {&message.content, &message.name, &message.tool_call_id, &message.reasoning_content}) {
       if (*text) bytes += (*text)->capacity();
     }
-    bytes += message.images.capacity() * kEntryBytes + message.part_breaks.capacity() * sizeof(size_t);
+    bytes +=
+        message.images.capacity() * kEntryBytes + message.part_breaks.capacity() * sizeof(size_t);
     bytes += message.tool_calls.capacity() * sizeof(ToolCall);
     for (const ToolCall& call : message.tool_calls) {
       bytes += call.id.capacity() + call.name.capacity() + call.arguments_json.capacity();

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/memory_ledger.h"
 #include "engine/load/vision.h"
+#include "engine/vision/spans.h"
 #include "formats/mlc/model.h"
 
 namespace plait::engine {
@@ -23,14 +24,6 @@ text::ImageMarker marker_of(const image::Processor& processor) {
   const bool has_own_line = std::holds_alternative<image::Llava>(processor.family) ||
                             std::holds_alternative<image::Phi3V>(processor.family);
   return {token, has_own_line ? token + '\n' : token};
-}
-
-image::Layout layout_for_prompt(const image::Processor& processor, const Image& given) {
-  try {
-    return image::lay_out(processor, {given.width(), given.height()});
-  } catch (const Error& error) {
-    reject(given.field(), "{}: {}.", given.field(), error.what());
-  }
 }
 
 }  // namespace
@@ -72,7 +65,7 @@ ImagePrompts::Expanded ImagePrompts::expand(const text::MarkedText& prompt,
       expanded.segments.back().append(run, origin);
       return;
     }
-    const image::Layout layout = layout_for_prompt(vision_->processor, images[*index]);
+    const image::Layout layout = layout_of(*vision_, images[*index]);
     WorkingMemory::take(kPieceBytes * layout.pieces.size());
     for (const image::Piece& piece : layout.pieces) {
       expanded.segments.back().append(piece.text);

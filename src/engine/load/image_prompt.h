@@ -51,8 +51,8 @@ class ImagePrompts {
  private:
   std::shared_ptr<const VisionSpec> vision_;
   text::ImageMarker marker_;
-  std::optional<TokenId> spelled_id_;   // The tokenizer's for the placeholder, if it has one.
-  bool cuts_at_runs_ = false;           // The texts on each side are tokenized apart.
+  std::optional<TokenId> spelled_id_;  // The tokenizer's for the placeholder, if it has one.
+  bool cuts_at_runs_ = false;          // The texts on each side are tokenized apart.
   std::vector<TokenId> after_each_run_;
 };
 

@@ -75,7 +75,7 @@ TextProcessor::TextProcessor(const ModelSpec& model, const EngineConfig& config)
   answer_syntax_ =
       text::learn_syntax(*chat_template_, special_texts(tokenizer_, defaults_.end_ids));
   control_tokens_.emplace(tokenizer_, *chat_template_, defaults_.end_ids,
- image_prompts_ ? image_prompts_->control_text() : "");
+                          image_prompts_ ? image_prompts_->control_text() : "");
   // transformers leaves the BOS to the template. llama.cpp adds it if the vocabulary asks for one,
   // and some exporters of GGUF files rely on that and delete it from the template. The processors
   // of models that see add it too, whether or not their towers are loaded here.
@@ -181,9 +181,9 @@ Request TextProcessor::request_for(const Conversation& conversation, std::option
   if (wants_breakpoints) {
     const std::string whole = prompt.joined();
     WorkingMemory::take_briefly(4 * whole.size());
-    request.cache_breakpoints =
-        breakpoints_for_next_turn(conversation, whole, ids, tokenizer_,
-                                  [&](const Conversation& next) { return expanded(next).joined(); });
+    request.cache_breakpoints = breakpoints_for_next_turn(
+        conversation, whole, ids, tokenizer_,
+        [&](const Conversation& next) { return expanded(next).joined(); });
   }
   if (!images.empty()) image_prompts_->fill_runs(request, prompt, images);
   return request;
@@ -233,7 +233,8 @@ text::MarkedText TextProcessor::render(const Conversation& conversation,
            "This model has no chat template. Give one with --chat-template, or send a raw prompt "
            "instead.");
   }
-  text::MarkedConversation marked = text::mark_authors(conversation, image_prompts_ ? image_prompts_->marker() : text::ImageMarker());
+  text::MarkedConversation marked = text::mark_authors(
+      conversation, image_prompts_ ? image_prompts_->marker() : text::ImageMarker());
   marked.template_kwargs_json =
       with_default_kwargs(marked.template_kwargs_json, defaults_.template_kwargs_json);
   return chat_template_->render_marked(std::move(marked), now, answer_syntax_.printer());

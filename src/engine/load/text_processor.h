@@ -48,7 +48,7 @@ class TextProcessor {
   Request raw_request(std::string_view text, std::span<const Image> images, bool add_special_tokens,
                       std::optional<int> max_tokens = {}) const;
   void append_image(const Image& image, Request& request) const;  // With the markers around it.
-  void check_sees(const std::string& field) const;  // `field` names an image.
+  void check_sees(const std::string& field) const;                // `field` names an image.
 
  private:
   Request request_for(const Conversation& conversation, std::optional<int> max_tokens,

@@ -31,6 +31,9 @@ std::optional<ModelFacts> facts_on_disk(const formats::hub::CachedModel& model,
                                         const formats::hub::Cache& cache) {
   if (!model.is_whole) return std::nullopt;
   ModelFacts facts{.weights_bytes = model.bytes};
+  facts.takes_images = std::ranges::any_of(model.files, [](const std::string& file) {
+    return file.find("mmproj") != file.npos || file.ends_with("processor_config.json");
+  });
   if (!model.gguf_file.empty()) return facts;
   try {
     const formats::ModelFiles files(cache.path_of(model.commit, "").string());
@@ -60,7 +63,8 @@ ModelFacts facts_of(const ModelSpec& model, const MemoryPlan& plan,
       .bytes = own.weights_bytes + own.kv_cache_bytes + own.buffers_bytes,
       .pooling = model.embedding ? pooling_name(model.embedding->pooling) : "",
       .is_encoder = model.hparams.is_encoder,
-      .reranks = model.embedding && model.embedding->reranks()};
+      .reranks = model.embedding && model.embedding->reranks(),
+      .takes_images = model.vision != nullptr};
   if (const MemoryPlan::Model* tower = generates ? plan.find(ModelRole::tower) : nullptr) {
     facts.weights_bytes += tower->weights_bytes;
     facts.bytes += tower->weights_bytes + tower->buffers_bytes;

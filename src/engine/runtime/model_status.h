@@ -27,6 +27,7 @@ struct ModelFacts {
   std::string pooling;             // An embedding model's: "mean", "cls" or "last".
   bool is_encoder = false;
   bool reranks = false;
+  bool takes_images = false;  // Until it has been planned, the names of its files tell.
 
   // These take the tokenizer to know. Without it they are as most models have them.
   bool takes_tools = true;

@@ -177,9 +177,10 @@ class RepairSearch {
 
   void render(Attempt& attempt) const {
     Rendering& rendering = attempt.rendering;
-    rendering =
-        parsed_.render(attempt.conversation,
-                       {.now = now_, .hidden = attempt.hidden, .call_opener = traits_.call_opener, .images_as_text = attempt.images_as_text});
+    rendering = parsed_.render(attempt.conversation, {.now = now_,
+                                                      .hidden = attempt.hidden,
+                                                      .call_opener = traits_.call_opener,
+                                                      .images_as_text = attempt.images_as_text});
     if (given_.continue_final_message && !rendering.failed() &&
         rendering.prompt.text().rfind(kTrimmedCutMark) == std::string::npos) {
       rendering.lost_bytes += kCutMark.size();
@@ -237,8 +238,8 @@ MarkedText Adapter::render(MarkedConversation conversation, Time now,
     rendering.loses_images |= images_in(rendering.prompt).size() != images;
   }
   if (rendering.loses_images) {
-    reject_messages(fmt::format("it does not write {} once for each image.",
-                                conversation.image_marker.token));
+    reject_messages(
+        fmt::format("it does not write {} once for each image.", conversation.image_marker.token));
   }
   return std::move(rendering.prompt);
 }

@@ -18,7 +18,7 @@ struct Rendering {
 
   MarkedText prompt;
   std::size_t lost_bytes = kFailed;
-  std::string error;  // Why it failed, if it did.
+  std::string error;          // Why it failed, if it did.
   bool loses_images = false;  // Their markers are too few or too many. That counts as lost bytes.
 
   bool is_whole() const { return lost_bytes == 0; }

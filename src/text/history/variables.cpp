@@ -43,7 +43,12 @@ class VariableMaker {
  public:
   VariableMaker(Style style, ToolDetail detail, const PartsRule& parts, const ImageMarker& marker,
                 const TemplateWords& words, Trace& trace)
-      : style_(style), detail_(detail), parts_(parts), marker_(marker), words_(words), trace_(trace) {}
+      : style_(style),
+        detail_(detail),
+        parts_(parts),
+        marker_(marker),
+        words_(words),
+        trace_(trace) {}
 
   Value value_of(const Json& json, Place place) {
     if (json.is_string()) {
