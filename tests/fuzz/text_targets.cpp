@@ -58,7 +58,7 @@ void jinja(std::string_view source) {
     const text::history::TemplateWords words(source);
     text::history::Trace trace(words, text::history::HiddenTags::in_calls);
     text::jinja::Entries variables = text::history::variables_of(
-        conversation, {}, text::history::ToolDetail::outline, words, trace);
+        conversation, {}, text::history::ToolDetail::outline, {}, words, trace);
     const text::MarkedText prompt = text::jinja::render(statements, std::move(variables), {});
     PLAIT_CHECK(std::ssize(prompt.text()) <= kMiB);
   });

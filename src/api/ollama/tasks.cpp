@@ -33,7 +33,8 @@ chat::PreparedChat prepare_raw_prompt(AnswerRequest& request, const ServedModel&
 void check_context(const std::vector<TokenId>& context, const engine::TextProcessor& processor) {
   processor.check_ids(context, "context");
   const auto& images = processor.image_prompts();
-  if (images && !std::ranges::search_n(context, 2, images->placeholder()).empty()) {
+  if (images &&
+      std::search_n(context.begin(), context.end(), 2, images->placeholder()) != context.end()) {
     reject("context", "context cannot hold the image that its answer had. Use /api/chat.");
   }
 }
