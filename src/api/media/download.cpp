@@ -17,6 +17,7 @@ namespace {
 
 constexpr int kMaxRedirects = 5;
 constexpr size_t kMaxUrlBytes = 16 << 10;
+constexpr size_t kMaxPageBytes = 1 << 20;
 
 using ParsedUrl = std::unique_ptr<CURLU, void (*)(CURLU*)>;
 
@@ -56,6 +57,7 @@ struct MediaTransfer {
   const FetchSink& sink;
   CURL* curl;
   bool has_begun = false;
+  size_t skipped_bytes = 0;
   std::exception_ptr exception = {};  // It cannot pass through libcurl.
 
   long status() const {
@@ -67,7 +69,8 @@ struct MediaTransfer {
 
 size_t on_media_bytes(char* data, size_t /*one*/, size_t size, void* context) {
   auto& transfer = *static_cast<MediaTransfer*>(context);
-  if (transfer.status() != 200) return 0;
+  // libcurl gives a redirect's link only once its page has been read.
+  if (transfer.status() != 200) return (transfer.skipped_bytes += size) > kMaxPageBytes ? 0 : size;
   try {
     curl_off_t length = -1;
     curl_easy_getinfo(transfer.curl, CURLINFO_CONTENT_LENGTH_DOWNLOAD_T, &length);
@@ -115,7 +118,7 @@ std::optional<std::string> get_once(const ParsedUrl& url, std::chrono::milliseco
   const CURLcode code = curl_easy_perform(curl.get());
   if (transfer.exception) std::rethrow_exception(transfer.exception);
   if (code == CURLE_OPERATION_TIMEDOUT) fail("the download took too long");
-  // The body of anything but the image is cut off, which counts as an error in writing it.
+  // A long page that is not the image is cut off, which counts as an error in writing it.
   if (code != CURLE_OK && code != CURLE_WRITE_ERROR) {
     fail("the download failed: {}", curl_easy_strerror(code));
   }

@@ -31,7 +31,7 @@ std::optional<ModelFacts> facts_on_disk(const formats::hub::CachedModel& model,
                                         const formats::hub::Cache& cache) {
   if (!model.is_whole) return std::nullopt;
   ModelFacts facts{.weights_bytes = model.bytes};
-  facts.takes_images = std::ranges::any_of(model.files, [](const std::string& file) {
+  facts.takes_images = std::ranges::any_of(cache.files(model.commit), [](const std::string& file) {
     return file.find("mmproj") != file.npos || file.ends_with("processor_config.json");
   });
   if (!model.gguf_file.empty()) return facts;
