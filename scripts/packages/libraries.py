@@ -25,6 +25,11 @@ CURL_OPTIONS = """
     CURL_DISABLE_HSTS=ON CURL_DISABLE_MIME=ON CURL_DISABLE_NETRC=ON CURL_DISABLE_NTLM=ON
     CURL_DISABLE_WEBSOCKETS=ON CURL_CA_BUNDLE=none CURL_CA_PATH=none
 """
+WEBP_OPTIONS = """
+    WEBP_USE_THREAD=OFF WEBP_BUILD_ANIM_UTILS=OFF WEBP_BUILD_CWEBP=OFF WEBP_BUILD_DWEBP=OFF
+    WEBP_BUILD_GIF2WEBP=OFF WEBP_BUILD_IMG2WEBP=OFF WEBP_BUILD_VWEBP=OFF WEBP_BUILD_WEBPINFO=OFF
+    WEBP_BUILD_LIBWEBPMUX=OFF WEBP_BUILD_WEBPMUX=OFF WEBP_BUILD_EXTRAS=OFF
+"""
 # These change Mbed TLS's structs, so curl is compiled with them too.
 MBEDTLS_THREADS = "-DMBEDTLS_THREADING_C -DMBEDTLS_THREADING_PTHREAD"
 
@@ -55,7 +60,7 @@ class CMake:
     def __call__(self, source: Path, target: Target, prefix: Path) -> None:
         settings = [
             *("CMAKE_BUILD_TYPE=Release", "BUILD_SHARED_LIBS=OFF", "BUILD_TESTING=OFF"),
-            *(f"CMAKE_INSTALL_PREFIX={prefix}", "CMAKE_INSTALL_LIBDIR=lib"),
+            *(f"CMAKE_INSTALL_PREFIX={prefix}", "CMAKE_INSTALL_LIBDIR:PATH=lib"),
             *(f"CMAKE_{name}_FLAGS_RELEASE={self.optimization} -DNDEBUG" for name in ("C", "CXX")),
             *("CMAKE_POSITION_INDEPENDENT_CODE=ON", "CMAKE_CXX_STANDARD=17"),
             *("CMAKE_POLICY_VERSION_MINIMUM=3.5", f"PINNED_SOURCE={source}"),
@@ -138,6 +143,14 @@ def library_recipes(target: Target) -> dict[Source, Recipe]:
     }
     if target == WEB:
         return {source: for_web(source, recipe) for source, recipe in recipes.items()}
+    recipes |= {
+        pins.ZLIB: CMake(project="zlib"),
+        # With awk it would configure itself for the system's zlib.
+        pins.LIBPNG: CMake("AWK=OFF PNG_SHARED=OFF PNG_FRAMEWORK=OFF PNG_TESTS=OFF PNG_TOOLS=OFF"),
+        pins.LIBJPEG_TURBO: CMake("ENABLE_SHARED=OFF WITH_TURBOJPEG=OFF"),
+        pins.LIBWEBP: CMake(WEBP_OPTIONS),
+        pins.GIFLIB: CMake(project="giflib"),
+    }
     if target.is_core_only:
         return recipes
     threads = MBEDTLS_THREADS if target.system == "linux" else ""

@@ -7,6 +7,7 @@ whose Unicode tables decide tokens. Those that face the network are recent.
 from .sources import Debian, Source
 
 GITHUB = "https://github.com"
+SOURCEFORGE = "https://downloads.sourceforge.net"
 
 BOOST = Source(
     "boost",
@@ -43,6 +44,13 @@ FMT = Source(
     Debian("fmtlib", sha256="84ce1c2d0be3a9863935137969dcec6970125caac032f82474640bfc81463583"),
     licence="LICENSE.rst",
 )
+GIFLIB = Source(
+    "giflib",
+    f"{SOURCEFORGE}/giflib/giflib-5.2.2.tar.gz",
+    "be7ffbd057cadebe2aa144542fd90c6838c6a083b5e8a9048b8ee3b66b29d5fb",
+    Debian("giflib", "trixie", is_patched=True),
+    licence="COPYING",
+)
 GOOGLETEST = Source(
     "googletest",
     f"{GITHUB}/google/googletest/archive/refs/tags/release-1.12.1.tar.gz",
@@ -63,6 +71,33 @@ LIBEDIT = Source(
     "https://thrysoee.dk/editline/libedit-20221030-3.1.tar.gz",
     "f0925a5adf4b1bf116ee19766b7daa766917aec198747943b1c4edf67a4be2bb",
     Debian("libedit"),
+    licence="COPYING",
+)
+LIBJPEG_TURBO = Source(
+    "libjpeg-turbo",
+    f"{GITHUB}/libjpeg-turbo/libjpeg-turbo/archive/refs/tags/2.1.5.tar.gz",
+    "254f3642b04e309fee775123133c6464181addc150499561020312ec61c1bf7c",
+    Debian("libjpeg-turbo", "trixie", is_patched=True),
+    licence="LICENSE.md",
+)
+# A recent release, or Debian's older one with the security fixes since.
+LIBPNG = Source(
+    "libpng",
+    f"{SOURCEFORGE}/libpng/libpng-1.6.58.tar.xz",
+    "28eb403f51f0f7405249132cecfe82ea5c0ef97f1b32c5a65828814ae0d34775",
+    Debian(
+        "libpng1.6",
+        "trixie",
+        "b17e99026055727e8cba99160c3a9a7f9af788e9f786daeadded5a42243f1dd0",
+        is_patched=True,
+    ),
+    licence="LICENSE",
+)
+LIBWEBP = Source(
+    "libwebp",
+    "https://storage.googleapis.com/downloads.webmproject.org/releases/webp/libwebp-1.5.0.tar.gz",
+    "7d6fab70cf844bf6769077bd5d7a74893f8ffd4dfb42861745750c63c2a5c92c",
+    Debian("libwebp", "trixie"),
     licence="COPYING",
 )
 MBEDTLS = Source(
@@ -136,4 +171,16 @@ XXHASH = Source(
     Debian("xxhash"),
     licence="LICENSE",
     only=("xxhash.h",),
+)
+ZLIB = Source(
+    "zlib",
+    f"{GITHUB}/madler/zlib/releases/download/v1.3.1/zlib-1.3.1.tar.gz",
+    "9a93b2b7dfdac77ceba5a558a580e74667dd6fede4585b91eefb60f03b72df23",
+    Debian(
+        "zlib",
+        "trixie",
+        "60dd315c07f616887caa029408308a018ace66e3d142726a97db164b3b8f69fb",
+        is_patched=True,
+    ),
+    licence="LICENSE",
 )

@@ -160,9 +160,8 @@ struct Memory {
 };
 Memory memory_of(const Processor& processor, const Info& info);
 
-// Decodes and resizes in one pass, on the calling thread, so the full image is never in memory. A
-// photograph of 12 megapixels takes a tenth of a second or two. Throws as decode() and lay_out()
-// do.
+// Decodes and resizes in one pass, on the calling thread, so the full image is never in memory.
+// Throws as decode() and lay_out() do.
 std::vector<Tile> make_tiles(const Processor& processor, std::string_view file);
 std::vector<Tile> make_tiles(const Processor& processor, const Bitmap& bitmap);
 

@@ -12,6 +12,7 @@ namespace {
 // Both passes sum whole lines, a block of pixels at a time, which compilers vectorize well.
 constexpr int kBlockPixels = 16;
 constexpr int kBlockBytes = kBlockPixels * kChannels;
+constexpr int kVectorBytes = 16;  // Few enough that their sums stay in registers.
 
 struct Pass {
   Weights weights;
@@ -36,13 +37,16 @@ void sum_lines_as(const Pass& pass, int index, const std::uint8_t* const* lines,
   }
   for (size_t offset = 0; offset < bytes; offset += kBlockBytes) {
     std::int32_t sums[kBlockBytes];
-    for (int lane = 0; lane < kBlockBytes; ++lane) sums[lane] = start[lane];
-    for (int tap = 0; tap < output.count; ++tap) {
-      const auto weight = static_cast<Weight>(weights[tap]);
-      const std::uint8_t* line = lines[tap] + offset;
-      for (int lane = 0; lane < kBlockBytes; ++lane) {
-        sums[lane] += weight * static_cast<std::int16_t>(line[lane]);
+    for (int part = 0; part < kBlockBytes; part += kVectorBytes) {
+      std::int32_t few[kVectorBytes];
+      for (int lane = 0; lane < kVectorBytes; ++lane) few[lane] = start[part + lane];
+      for (int tap = 0; tap < output.count; ++tap) {
+        const auto weight = static_cast<Weight>(weights[tap]);
+        const std::uint8_t* line = lines[tap] + offset + part;
+        for (int lane = 0; lane < kVectorBytes; ++lane)
+          few[lane] += weight * static_cast<std::int16_t>(line[lane]);
       }
+      for (int lane = 0; lane < kVectorBytes; ++lane) sums[part + lane] = few[lane];
     }
     for (int lane = 0; lane < kBlockBytes; ++lane) {
       const auto level = static_cast<std::int16_t>(sums[lane] >> precision);

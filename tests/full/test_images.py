@@ -1,4 +1,4 @@
-"""Decoding and preprocessing against Pillow and transformers, on many more files than the fixtures."""
+"""Decoding and preprocessing against Pillow and transformers, on a wide range of files."""
 
 import os
 import random
@@ -62,6 +62,19 @@ def test_every_kind_of_file_gives_pillows_pixels(size, tmp_path):
     for pattern in ("*.png", "*.jpg", "*.gif") if size == (1, 1) else ():
         files |= {f"real-{path.name}": path.read_bytes() for path in PHOTOGRAPHS.glob(pattern)}
     write_files(tmp_path, [*samples(*size), *by_pillow(files)])
+    check(tmp_path, "Decode.GivesPillowsPixels")
+
+
+def test_lossless_webps_of_real_images_are_counted_and_decoded(tmp_path):
+    files = {}
+    for name in ("astronaut.png", "page.png", "logo.png"):
+        image = Image.open(PHOTOGRAPHS / name).convert("RGBA")
+        for colors in (2, 4, 16, 200, 0):
+            reduced = image.quantize(colors) if colors else image
+            files[f"{name}-{colors}"] = save(reduced, "WEBP", lossless=True)
+        image.putalpha(image.getchannel("G"))
+        files[f"{name}-alpha"] = save(image, "WEBP")
+    write_files(tmp_path, [*samples(3, 3), *by_pillow(files)])
     check(tmp_path, "Decode.GivesPillowsPixels")
 
 

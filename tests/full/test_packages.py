@@ -43,7 +43,16 @@ def test_an_archive_has_the_program_the_library_the_headers_and_the_licences(tar
     suffix = ".zip" if target.startswith("windows") else ".tar.gz"
     assert [path.name for path in package(target)] == [f"plait-{version}-{target}{suffix}"]
     headers = [path.relative_to(ROOT) for path in (ROOT / "include").rglob("*.h")]
-    libraries = ("curl", "fmt", "pcre2", "markdown-it", "katex", "highlight.js")
+    libraries = (
+        "curl",
+        "fmt",
+        "pcre2",
+        "libjpeg-turbo",
+        "libpng",
+        "markdown-it",
+        "katex",
+        "highlight.js",
+    )
     licences = [f"licenses/{name}.txt" for name in libraries]
     wanted = [*BINARIES[target], *headers, "LICENSE", *licences, "lib/cmake/plait"]
     assert [name for name in wanted if not (top / name).exists()] == []

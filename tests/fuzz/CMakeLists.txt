@@ -4,7 +4,7 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(fuzz_targets OBJECT ${sources})
 plait_compile_by_folder(fuzz_targets)
 target_include_directories(fuzz_targets PUBLIC ..)
-target_link_libraries(fuzz_targets PUBLIC plait_server)
+target_link_libraries(fuzz_targets PUBLIC plait_server plait_image)
 target_compile_definitions(fuzz_targets PRIVATE
                            PLAIT_FUZZ_MODEL="${PROJECT_SOURCE_DIR}/tests/fixtures/models/llama"
                            PLAIT_FUZZ_SYNTAXES="${PROJECT_SOURCE_DIR}/tests/fixtures/call_syntaxes.json")

@@ -19,6 +19,7 @@ Target chosen_target() {
                                                       {"logits", logits},
                                                       {"mlc", mlc},
                                                       {"pickle", pickle},
+                                                      {"image", picture},
                                                       {"tokenizer", tokenizer},
                                                       {"jinja", jinja},
                                                       {"request", request},

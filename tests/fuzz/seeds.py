@@ -3,6 +3,7 @@
 The inputs are made from tests/fixtures, and the dictionary from the strings in the parser's source.
 """
 
+import base64
 import json
 import re
 import sys
@@ -263,6 +264,15 @@ def answer():
             yield bytes([index, choices]) + f"<think>Hm.</think>Oh. {case['answer']}".encode()
 
 
+def image():
+    for line in (FIXTURES / "images/files.jsonl").read_text().splitlines():
+        yield base64.b64decode(json.loads(line)["base64"])
+    for line in (FIXTURES / "images/processors.jsonl").read_text().splitlines():
+        for files in json.loads(line)["spellings"]:
+            settings = {"image_processor": files.get("preprocessor_config.json")}
+            yield compact(settings | files["processor_config.json"])
+
+
 TARGETS = {
     "safetensors": (
         safetensors,
@@ -276,6 +286,7 @@ TARGETS = {
     "prefixes": (prefixes, "kv/disk/*"),
     "pickle": (pickle, "formats/pickle.cpp formats/torch_file.cpp"),
     "tokenizer": (tokenizer, "text/hf/* text/regex_dialect.cpp text/rwkv_vocabulary.cpp"),
+    "image": (image, "image/*.cpp image/settings.h image/codecs/*.cpp"),
     "jinja": (jinja, "text/jinja/*"),
     "grammar": (grammar, "grammar/*.cpp"),
     "request": (request, "api/*.cpp api/*/*.cpp chat/*.cpp grammar/*.cpp"),

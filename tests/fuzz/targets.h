@@ -20,6 +20,7 @@ void mlc(std::string_view bundle);
 void hub(std::string_view name_and_listing);
 void prefixes(std::string_view entry_or_usage);
 void pickle(std::string_view pickle_or_archive);
+void picture(std::string_view file_or_settings);
 void tokenizer(std::string_view bundle);
 void jinja(std::string_view source);
 void http(std::string_view bytes);

@@ -63,6 +63,7 @@ TEST(Decode, GivesPillowsPixels) {
     SCOPED_TRACE(name);
     const Bitmap bitmap = decode(file.bytes);
     EXPECT_EQ(probe(file.bytes).size, file.size);
+    EXPECT_LT(probe(file.bytes).decoder_bytes, 20 * file.size.area() + (1 << 20));
     EXPECT_EQ(bitmap.size, file.size);
     EXPECT_EQ(crc_of(bitmap.rgb), file.crc);
   }
@@ -138,6 +139,22 @@ TEST(Probe, CountsAProgressiveJpegsCoefficients) {
   };
   EXPECT_LT(bytes_for("plain.jpg"), 1 << 20);
   EXPECT_NEAR(bytes_for("progressive.jpg"), 4000 * 3000 * 1.5 * 2, 1 << 20);
+}
+
+TEST(Probe, CountsALosslessWebpsTables) {
+  std::string stream(24, '\0');
+  int position = 0;
+  const auto put = [&](int value, int bits) {
+    for (int bit = 0; bit < bits; ++bit, ++position) {
+      stream[position / 8] |= static_cast<char>((value >> bit & 1) << position % 8);
+    }
+  };
+  put(0x2F, 8);
+  put(1023 << 14 | 1023, 28);  // The sides, less one.
+  put(0, 6);                   // No alpha, version 0, no transform and no color cache.
+  put(1, 5);                   // An image of group numbers, for blocks of 4 by 4.
+  for (const int only_symbol : {255, 255, 0, 0, 0}) put(only_symbol << 3 | 0b101, 11);
+  EXPECT_GT(probe("RIFF\x24\0\0\0WEBPVP8L\x18\0\0\0"s + stream).decoder_bytes, 65536 * 12000);
 }
 
 TEST(Probe, RefusesEndlessScans) {

@@ -1,12 +1,12 @@
 // WebP, through libwebp, which decodes only whole frames.
 #include <webp/decode.h>
 
-#include <algorithm>
 #include <cstring>
 #include <vector>
 
 #include "base/units.h"
 #include "image/codecs/common.h"
+#include "image/codecs/webp_groups.h"
 
 namespace plait::image {
 namespace {
@@ -19,7 +19,7 @@ struct WebpFrame {
   Size size;
   std::string_view chunks;  // Its alpha, if that is apart, and its pixels.
   bool has_alpha = false;
-  bool is_lossless = false;
+  std::string_view lossless_stream;  // Of its pixels or its alpha, if either is coded that way.
   Metadata metadata;
 
   const std::uint8_t* data() const { return reinterpret_cast<const std::uint8_t*>(chunks.data()); }
@@ -49,9 +49,13 @@ void walk_webp_chunks(Cursor cursor, bool is_in_frame, WebpFrame& frame) {
       walk_webp_chunks(fields, true, frame);
     } else if (type == "ALPH") {
       alpha = start;
-    } else if (type == "VP8 " || type == "VP8L") {
-      frame.is_lossless = type == "VP8L";
-      frame.chunks = {alpha != nullptr && !frame.is_lossless ? alpha : start, cursor.rest().data()};
+      frame.lossless_stream = (fields.byte() & 3) != 0 ? fields.rest() : "";
+    } else if (type == "VP8 ") {
+      frame.chunks = {alpha != nullptr ? alpha : start, cursor.rest().data()};
+    } else if (type == "VP8L") {
+      frame.chunks = {start, cursor.rest().data()};
+      fields.take(5);
+      frame.lossless_stream = fields.rest();
     }
   }
 }
@@ -81,11 +85,10 @@ Info probe_webp(std::string_view file) {
   const std::int64_t pixels = frame.size.area();
   std::int64_t bytes =
       pixels * frame.channels() + frame.canvas.width * std::int64_t{256} + 128 * kKiB;
-  if (frame.is_lossless || frame.has_alpha) {
-    // The lossless decoder has its own copy, and an alpha plane goes through it too. It also has
-    // Huffman tables for each group of 16 pixels or more. libwebp writes at most 2,600 groups.
-    const std::int64_t groups = std::min<std::int64_t>(pixels / 16 + 1, 2600);
-    bytes += pixels * (frame.is_lossless ? 5 : 6) + groups * 21 * kKiB;
+  if (frame.has_alpha) bytes += pixels;
+  if (!frame.lossless_stream.empty()) {
+    // The lossless decoder has its own copy of the pixels, its transforms' data, and its tables.
+    bytes += pixels * 5 + count_webp_groups(frame.lossless_stream, frame.size) * 21 * kKiB;
   }
   return {
       .size = frame.canvas, .orientation = frame.metadata.orientation(), .decoder_bytes = bytes};
