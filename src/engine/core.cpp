@@ -118,6 +118,7 @@ void Core::claim(RequestId id) {
 RequestImages Core::check(const Request& request) const {
   check_generates();
   check_request(request, processor(request.config.adapter), plan_.memory, context_tokens_);
+  if (!request.images.empty()) adapters_.check_takes_images(request.config.adapter);
   return read_image_spans(request, models_.served(), plan_.memory.max_images, *ledger_);
 }
 

@@ -40,6 +40,7 @@ NamedAdapters::NamedAdapters(const EngineConfig& config, const ModelSpec& model,
   for (size_t index = 0; index < model.adapters.size(); ++index) {
     const LoraModule& module = config.lora_modules[index];
     names_.push_back(module.name);
+    if (model.adapters[index].changes_tower) changers_of_tower_.push_back(module.name);
     std::optional<TextProcessor>& own = processors_.emplace_back();
     if (!model.adapters[index].has_text_files) continue;
     EngineConfig as_if_merged = config;
@@ -60,6 +61,14 @@ int NamedAdapters::number_of(std::string_view name) const {
   reject("adapter", "There is no adapter named {}. {}", formats::text_excerpt(name),
          names_.empty() ? "--lora-modules adds some."
                         : fmt::format("--lora-modules has: {}.", fmt::join(names_, ", ")));
+}
+
+void NamedAdapters::check_takes_images(std::string_view name) const {
+  if (std::ranges::count(changers_of_tower_, name) == 0) return;
+  reject("adapter",
+         "The adapter {} changes the vision tower, which --lora-modules cannot follow, so it takes "
+         "only text. Merge it with --lora.",
+         name);
 }
 
 const TextProcessor& NamedAdapters::processor(int number) const {

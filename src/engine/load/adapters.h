@@ -28,10 +28,13 @@ class NamedAdapters {
   // RequestError.
   int number_of(std::string_view name) const;
   const TextProcessor& processor(int number) const;
+  // Throws a RequestError for an adapter that changes the vision tower, which all of them share.
+  void check_takes_images(std::string_view name) const;
 
  private:
   const TextProcessor& base_;
   std::vector<std::string> names_;
+  std::vector<std::string> changers_of_tower_;
   std::deque<std::optional<TextProcessor>> processors_;  // Each adapter has an entry.
 };
 

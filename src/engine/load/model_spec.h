@@ -34,7 +34,7 @@ struct ModelSpec {
   struct Adapter {
     std::string path;
     bool has_text_files;         // It has a tokenizer or a chat template.
-    bool changes_tower = false;  // The tower serves all adapters, so this one can take no images.
+    bool changes_tower = false;
   };
 
   formats::ModelFiles files;
