@@ -10,6 +10,11 @@ const ImageRun* image_at(const Segment& segment, int position) {
   return run != segment.images.end() && run->first_position <= position ? &*run : nullptr;
 }
 
+int first_of_image(const Segment& segment, int position) {
+  const ImageRun* run = image_at(segment, position);
+  return run == nullptr ? position : std::max(run->first_position, segment.first_position);
+}
+
 int Mask::last_of_image(const Segment& segment, int position) {
   const ImageRun* run = image_at(segment, position);
   if (run == nullptr) return position;

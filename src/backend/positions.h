@@ -17,6 +17,9 @@ struct Visible {
 // Returns the run that fills a position, if there is one.
 const ImageRun* image_at(const Segment& segment, int position);
 
+// Gives where the segment's part of that run starts, or else the position itself.
+int first_of_image(const Segment& segment, int position);
+
 // The last position that any of the segment's tokens may see.
 inline int last_seen_by(const Segment& segment) {
   return std::max(segment.first_position + segment.token_count, segment.end_seen) - 1;
@@ -25,10 +28,14 @@ inline int last_seen_by(const Segment& segment) {
 // What an Attention op's tokens see.
 struct Mask {
   explicit Mask(const program::Attention::Shape& shape)
-      : window(shape.window), causal(shape.causal), sees_whole_images(shape.sees_whole_images) {}
+      : window(shape.window),
+        causal(shape.causal),
+        sees_whole_images(shape.sees_whole_images),
+        images_pass_window(shape.images_pass_window && window.sink_tokens == 0) {}
 
   Visible around(const Segment& segment, int position) const {
-    const int first = window.first_visible(position);
+    int first = window.first_visible(position);
+    if (images_pass_window) first = std::min(first, first_of_image(segment, position));
     if (causal) {
       return {first, sees_whole_images ? last_of_image(segment, position) : position, position};
     }
@@ -46,6 +53,7 @@ struct Mask {
   program::Window window;
   bool causal;
   bool sees_whole_images;
+  bool images_pass_window;
 
  private:
   static int last_of_image(const Segment& segment, int position);

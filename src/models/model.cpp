@@ -10,8 +10,9 @@ void let_images_attend(ImageTokens::BothWays where, program::Program& program) {
   for (program::Op& op : program.body.ops) {
     auto* attention = std::get_if<program::Attention>(&op);
     if (attention == nullptr) continue;
-    attention->shape.sees_whole_images =
-        where == everywhere || (where == in_sliding_layers && attention->shape.window.size > 0);
+    program::Attention::Shape& shape = attention->shape;
+    shape.sees_whole_images = where == in_sliding_layers ? shape.window.size > 0 : where != nowhere;
+    shape.images_pass_window = where == past_windows && shape.window.size > 0;
   }
 }
 

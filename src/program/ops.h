@@ -236,6 +236,9 @@ struct Attention {
     bool sees_whole_images = false;
     // In a vision tower, a row sees only the rows of its own window (models::TilePlan::windows).
     bool in_windows = false;
+    // With `sees_whole_images`, a token sees back to its run's start even past a window that has no
+    // sink tokens, as in Gemma 4 12B. The segment must hold the whole run.
+    bool images_pass_window = false;
   };
 
   Shape shape;

@@ -442,7 +442,9 @@ Case whole_images_case() {
     const ValueId full = attention_of(model, x, "full ", shape, {{1, 0.1F}});
     shape.window = 20;
     const ValueId sliding = attention_of(model, x, "sliding ", shape, {{1, 0.1F}});
-    return model.concatenate(plain, model.concatenate(full, sliding));
+    shape.images_pass_window = true;
+    const ValueId passing = attention_of(model, x, "passing ", shape, {{1, 0.1F}});
+    return model.concatenate(model.concatenate(plain, full), model.concatenate(sliding, passing));
   });
 }
 

@@ -314,12 +314,12 @@ class Oracle {
     const auto window_of = [](int at) { return std::ranges::upper_bound(kWindowEnds, at); };
     for (int other = 0; other < std::ssize(history_); ++other) {
       if (shape.in_windows && window_of(other) != window_of(position())) continue;
+      const auto image = image_around(other);
+      const bool is_in_own_image = image && image == image_around(position());
       if (shape.causal && other > position()) {
-        const auto image = image_around(other);
-        if (shape.sees_whole_images && image && image == image_around(position())) {
-          seen.push_back(other);
-        }
-      } else if (window.size == 0 || other < window.sink_tokens ||
+        if (shape.sees_whole_images && is_in_own_image) seen.push_back(other);
+      } else if ((shape.images_pass_window && is_in_own_image) || window.size == 0 ||
+                 other < window.sink_tokens ||
                  (window.is_chunked ? other / window.size == position() / window.size
                                     : std::abs(position() - other) < window.size)) {
         seen.push_back(other);

@@ -164,7 +164,9 @@ void StepTableWriter::write_block_tables(const Run& run, int record) {
     const program::CacheGroup& group = program_.cache.groups[index];
     if (group.heads == 0) continue;
     const std::vector<PageId>& table = run.segment->page_tables[index];
-    const int first = std::max(group.window.first_visible(run.position), run.segment->first_seen);
+    const int reach = std::min(group.window.first_visible(run.position),
+                               first_of_image(*run.segment, run.position));
+    const int first = std::max(reach, run.segment->first_seen);
     table_[record] = write_pages(table, first / kPageTokens, end);
     table_[record + kSinkPass] =
         write_pages(table, 0, std::min(ceil_div(group.window.sink_tokens, kPageTokens), end));

@@ -33,7 +33,7 @@ struct ImposedWindow {
 struct ModelSpec {
   struct Adapter {
     std::string path;
-    bool has_text_files;         // It has a tokenizer or a chat template.
+    bool has_text_files;  // It has a tokenizer or a chat template.
     bool changes_tower = false;
   };
 

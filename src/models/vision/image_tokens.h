@@ -12,8 +12,9 @@ struct ImageTokens {
     grid,
   };
 
-  // Which layers let the tokens of a run see all of that run.
-  enum class BothWays { nowhere, in_sliding_layers, everywhere };
+  // Which layers let the tokens of a run see all of that run. A sliding window still bounds how far
+  // back they see, except with `past_windows`, which is everywhere too.
+  enum class BothWays { nowhere, in_sliding_layers, everywhere, past_windows };
 
   // The id that the model is given for each. It is always within the vocabulary. Gemma 4 looks up
   // its per-layer embeddings by it, so there it is the padding token.

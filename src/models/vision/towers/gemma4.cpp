@@ -127,7 +127,8 @@ Vision finish_gemma4(const Multimodal& model, Tower tower, Builder& b, ValueId x
   ImageTokens tokens{.placeholder = model.text.integer("pad_token_id", ids,
                                                        stated.integer("pad_token_id", ids, 0))};
   if (gemma4_attends_both_ways(model, is_unified)) {
-    tokens.both_ways = ImageTokens::BothWays::in_sliding_layers;
+    using enum ImageTokens::BothWays;
+    tokens.both_ways = is_unified ? past_windows : in_sliding_layers;
   }
   return {std::move(tower), processor, tokens};
 }
