@@ -111,13 +111,18 @@ def plait_server(*options: object) -> AbstractContextManager[Server]:
     return _running(PLAIT, "serve", *options)
 
 
+def llama_server(peer: Peer, model: Path, flags: str) -> AbstractContextManager[Server]:
+    options = f"{flags} --cache-ram 0"
+    if peer.source == LLAMA_CPP:
+        options += " --fit off --no-ui --spec-type none"
+    return _running(peer.tools / "llama-server", "-m", model, *options.split())
+
+
 @contextmanager
 def peer_server(peer: Peer, model: Path, work: Workload, flags: str) -> Iterator[Server]:
     """llama-server, warmed up, with a slot for each sequence and a cache that just holds them."""
     slot_tokens = work.prompt_tokens + work.new_tokens + 2
-    options = f"-np {work.sequences} -c {work.sequences * slot_tokens} {flags} --cache-ram 0"
-    if peer.source == LLAMA_CPP:
-        options += " --fit off --no-ui --spec-type none"
-    with _running(peer.tools / "llama-server", "-m", model, *options.split()) as server:
+    options = f"-np {work.sequences} -c {work.sequences * slot_tokens} {flags}"
+    with llama_server(peer, model, options) as server:
         server.warm_up(work)
         yield server

@@ -22,7 +22,7 @@ from skimage import data
 
 from peer import Peer
 from real_gguf import real_gguf, real_mmproj
-from servers import Server, Workload, peer_server, plait_server
+from servers import Server, llama_server, plait_server
 from workspace import CORES, WORK, markdown_table
 
 MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
@@ -68,10 +68,10 @@ def first_token(server: Server, size: tuple[int, int]) -> tuple[float, int]:
     return time.perf_counter() - start, tokens
 
 
-def llama_server(peer: Peer, setting: Setting, threads: int) -> AbstractContextManager[Server]:
+def serve_with(peer: Peer, setting: Setting, threads: int) -> AbstractContextManager[Server]:
     mmproj = real_mmproj(MODEL, setting.mmproj)
     flags = f"--mmproj {mmproj} -fa {setting.flash_attention} -t {threads} -tb {threads}"
-    return peer_server(peer, real_gguf(peer, MODEL, setting.text), Workload(2046, 0), flags)
+    return llama_server(peer, real_gguf(peer, MODEL, setting.text), f"-np 1 -c 2048 {flags}")
 
 
 def fastest(peer: Peer, settings: list[Setting], threads: int) -> Setting:
@@ -79,7 +79,7 @@ def fastest(peer: Peer, settings: list[Setting], threads: int) -> Setting:
         return settings[0]
     seconds = {}
     for setting in settings:
-        with llama_server(peer, setting, threads) as server:
+        with serve_with(peer, setting, threads) as server:
             seconds[setting] = first_token(server, STRIP)[0]
         print(f"llama.cpp with {setting}: {seconds[setting]:.2f} s", file=sys.stderr)
     return min(settings, key=seconds.__getitem__)
@@ -102,7 +102,7 @@ def main() -> None:
 
     with (
         plait_server(MODEL, "--threads", options.threads) as ours,
-        llama_server(peer, best, options.threads) as theirs,
+        serve_with(peer, best, options.threads) as theirs,
     ):
         size = (options.size[0], options.size[1])
         rounds = [[first_token(s, size) for s in (ours, theirs)] for _ in range(options.rounds)]
