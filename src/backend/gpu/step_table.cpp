@@ -14,7 +14,6 @@ namespace {
 // A longer run fills the GPU without flash decoding, which gives each KV split its own item. This
 // is a token and the max drafts.
 constexpr int kMaxSplitRunLength = 65;
-constexpr int kKeptRotations = 256;  // Few images have more patches on a side.
 
 void raise_by_factors(int& bound, int factor, int needed) {
   while (bound < needed) bound *= factor;
@@ -30,16 +29,9 @@ int rows_class(int rows, int chunk_rows) {
 }
 
 StepTableWriter::StepTableWriter(const program::Program& program, const ExecutorPlan& plan)
-    : program_(program), plan_(plan) {
+    : program_(program), plan_(plan), rotations_(program) {
   runs_.reserve(plan.body.chunk_rows);
   tiles_.reserve(plan.body.chunk_rows);
-  if (program.pass_ends.empty()) return;
-  const size_t words = plan.rotation_words;
-  rotations_.resize(program.ropes.size() * kKeptRotations * words);
-  for (size_t at = 0; at * words < rotations_.size(); ++at) {
-    write_rotation(program.ropes[at / kKeptRotations], {}, static_cast<int>(at % kKeptRotations),
-                   std::span(rotations_).subspan(at * words, words));
-  }
 }
 
 void StepTableWriter::write_picks(std::span<const int> rows, std::span<int> table,
@@ -283,22 +275,6 @@ int StepTableWriter::write_adapters() {
   return start;
 }
 
-// Returns false if the rotation is not among those that are kept.
-bool StepTableWriter::look_up_rotation(int rope, const Segment& segment, int position,
-                                       std::span<float> out) const {
-  const std::vector<int>& axes = program_.ropes[rope].axes;
-  if (rotations_.empty() || axes.empty() || segment.rope_positions.empty()) return false;
-  const RopePosition& place = segment.rope_positions[position - segment.first_position];
-  if (std::ranges::min(place) < 0 || std::ranges::max(place) >= kKeptRotations) return false;
-  for (size_t pair = 0; pair < axes.size(); ++pair) {
-    const float* kept = &rotations_[(rope * kKeptRotations + place[axes[pair]]) * out.size()];
-    out[pair] = kept[pair];
-    out[axes.size() + pair] = kept[axes.size() + pair];
-  }
-  out.back() = 1;
-  return program_.ropes[rope].query_growth.strength == 0;
-}
-
 int StepTableWriter::write_rotations() {
   const int start = used_;
   for (int rope = 0; rope < std::ssize(program_.ropes); ++rope) {
@@ -306,8 +282,7 @@ int StepTableWriter::write_rotations() {
       for (int position = run.position; position < run.position + run.rows; ++position) {
         const std::span out(reinterpret_cast<float*>(table_.data() + reserve(plan_.rotation_words)),
                             plan_.rotation_words);
-        if (look_up_rotation(rope, *run.segment, position, out)) continue;
-        write_rotation(program_.ropes[rope], *run.segment, position, out);
+        rotations_.write(rope, *run.segment, position, out);
       }
     }
   }

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "backend/gpu/executor_plan.h"
+#include "backend/gpu/rotation_writer.h"
 
 namespace plait::backend::gpu {
 
@@ -71,14 +72,12 @@ class StepTableWriter {
   void find_tiles(const Mask& mask);
   int min_splits_in_turn() const;
   void write_mask(const Mask& mask, int record, ShapeClass& shape);
-  bool look_up_rotation(int rope, const Segment& segment, int position, std::span<float> out) const;
   int write_rotations();
   int write_adapters();
 
   const program::Program& program_;
   const ExecutorPlan& plan_;
-  // For a program with passes, each of which needs them again: [rope][position][rotation_words].
-  std::vector<float> rotations_;
+  RotationWriter rotations_;
   std::vector<Run> runs_;
   std::vector<QueryTile> tiles_;
   int rows_ = 0;
