@@ -121,6 +121,8 @@ class Server {
   void post(std::function<void()> task);  // Has the serving thread run the task.
   // Frees memory for replies by dropping one client that has stopped reading, if there is one.
   bool drop_stalled_reader();
+  // From now on, a large body that finds no memory waits for its turn, and is not refused.
+  void let_large_bodies_wait();
 
   void stop();
   void stop_after(std::chrono::milliseconds time);

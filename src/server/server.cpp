@@ -1,6 +1,7 @@
 #include "server/server.h"
 
 #include <fmt/ranges.h>
+#include <algorithm>
 
 #include <future>
 #include <optional>
@@ -70,6 +71,10 @@ void serve(const ServerConfig& config, const RuntimeConfig& models) {
   release_large_blocks_when_freed();
   server.post([&] {
     server.stop_on_signals();
+    const auto sees = [](const engine::ModelStatus& model) { return model.facts.takes_images; };
+    if (runtime->is_on_demand() || std::ranges::any_of(runtime->statuses(), sees)) {
+      server.let_large_bodies_wait();
+    }
     gate.open(*routes);
     log::info("Serving {0} at {1}/v1, and a chat page at {1}/", served_names(*runtime, models),
               server.url());

@@ -445,5 +445,26 @@ TEST_F(Http, NamesABusyPort) {
               AllOf(HasSubstr(std::to_string(port_)), HasSubstr("--port")));
 }
 
+TEST_F(Http, LargeBodiesMayTakeTurnsAndOneThatStallsLosesItsOwn) {
+  ledger_->set_capacity(size_t{8} << 20);
+  start({.quiet_time = 20ms, .stall_time = 300ms});
+  on_serving_thread([&] { server_->let_large_bodies_wait(); });
+  const Client stalled(port_);
+  stalled.send("POST / HTTP/1.1\r\nExpect: 100-continue\r\nContent-Length: 1000000\r\n\r\n");
+  stalled.read("\r\n\r\n");
+  std::vector<std::future<std::string>> replies(6);
+  for (auto& reply : replies) {
+    reply = std::async(std::launch::async, [&] {
+      const Client client(port_);
+      client.send("POST /host HTTP/1.1\r\nContent-Length: 1000000\r\n\r\n" +
+                  std::string(1'000'000, 'x'));
+      return client.read(">");
+    });
+  }
+  EXPECT_THAT(echo_of(10), StartsWith("HTTP/1.1 200"));
+  for (auto& reply : replies) EXPECT_THAT(reply.get(), StartsWith("HTTP/1.1 200"));
+  EXPECT_THAT(stalled.read("\r\n"), StartsWith("HTTP/1.1 429"));
+}
+
 }  // namespace
 }  // namespace plait::server::http

@@ -54,6 +54,13 @@ void Connection::await_request() {
   state_ == State::receiving ? close() : probe_client();
 }
 
+void Connection::resume_body() {
+  if (!std::exchange(awaits_turn_, false)) return;
+  body_start_ = Clock::now();
+  parse();
+  await_input();
+}
+
 void Connection::close_when_answered() {
   writer_.close_after_reply();
   if (state_ == State::receiving || state_ == State::lingering) close();
@@ -84,6 +91,8 @@ void Connection::close() {
   writer_ = {};
   memory_.shrink_to(0);
   report_disconnect();
+  awaits_turn_ = false;
+  pool_.end_turn(*this);
   pool_.remove(*this);
 }
 
@@ -141,7 +150,7 @@ void Connection::on_silence(std::function<void()> action) {
 void Connection::await_input() {
   // A client that sends requests far ahead of the replies has to wait.
   const bool is_full = state_ != State::receiving && reader_.unparsed_bytes() > kMaxPipelinedBytes;
-  if (is_reading_ || is_full || state_ == State::closed) return;
+  if (is_reading_ || is_full || awaits_turn_ || state_ == State::closed) return;
   is_reading_ = true;
   socket_.async_wait(tcp::socket::wait_read,
                      [self = shared_from_this()](error_code error) { self->on_readable(error); });
@@ -188,10 +197,11 @@ void Connection::parse() {
     pool_.mark_receiving(*this);
     expire_after(limits_.header_time);
   }
-  while (state_ == State::receiving) {
+  while (state_ == State::receiving && !awaits_turn_) {
     switch (reader_.advance()) {
       case RequestReader::Event::header:
         screen();
+        if (state_ == State::receiving) await_turn();
         break;
       case RequestReader::Event::request:
         return dispatch();
@@ -218,6 +228,13 @@ void Connection::screen() {
   state_ = State::answering;
   pool_.mark_answering(*this);
   reply(std::move(*screening.response));
+}
+
+void Connection::await_turn() {
+  awaits_turn_ = !pool_.take_turn(*this, reader_.stated_body_bytes());
+  if (!awaits_turn_) return;
+  expire_after(limits_.quiet_time);
+  if (!charge(MemoryUse::connections)) refuse_for_lack_of_memory(MemoryUse::connections);
 }
 
 void Connection::await_body() {
@@ -267,6 +284,8 @@ void Connection::refuse_for_lack_of_memory(MemoryUse use) {
 void Connection::finish_reply() {
   state_ = State::flushing;
   on_disconnect_ = nullptr;
+  awaits_turn_ = false;
+  pool_.end_turn(*this);
   stop_reporting_silence();
   flush();
 }
@@ -325,7 +344,8 @@ void Connection::on_reply_sent() {
 }
 
 size_t Connection::needed_bytes() const {
-  return kConnectionBytes + reader_.memory_bytes() + writer_.memory_bytes();
+  return kConnectionBytes + reader_.memory_bytes() + writer_.memory_bytes() -
+         (awaits_turn_ ? reader_.stated_body_bytes() : 0);
 }
 
 bool Connection::charge(MemoryUse use, size_t extra_bytes) {
@@ -342,6 +362,10 @@ void Connection::charge_or_drop() {
 }
 
 void Connection::on_timeout() {
+  if (awaits_turn_) {
+    expire_after(limits_.quiet_time);
+    return pool_.evict_quiet_body();
+  }
   if (state_ == State::answering && !is_blocked_) {
     if (has_input_ended_) probe_client();
     return;

@@ -18,6 +18,7 @@ class Connection final : public Exchange, public std::enable_shared_from_this<Co
   Connection(ConnectionPool& pool, boost::asio::ip::tcp::socket socket, Handler& handler);
 
   void await_request();
+  void resume_body();  // Its turn has come.
   void close_when_answered();
   void evict();  // Frees its memory for another client, and tells this one why if it can.
   void close();
@@ -47,6 +48,7 @@ class Connection final : public Exchange, public std::enable_shared_from_this<Co
   void probe_client();
   void parse();
   void screen();
+  void await_turn();
   void await_body();
   void dispatch();
 
@@ -84,6 +86,7 @@ class Connection final : public Exchange, public std::enable_shared_from_this<Co
 
   bool is_reading_ = false;
   bool has_begun_ = false;  // Some of the request has come.
+  bool awaits_turn_ = false;
   bool has_input_ended_ = false;
   bool was_refused_ = false;
   Clock::time_point body_start_;

@@ -1,5 +1,6 @@
 #include "server/http/connection_pool.h"
 
+#include <boost/asio/post.hpp>
 #include <utility>
 
 #include "base/units.h"
@@ -62,6 +63,29 @@ void ConnectionPool::remove(Connection& connection) {
   connection.place.list->erase(connection.place.entry);
   cleanup_.set(kCleanupDelay, nullptr);
   if (is_draining_ && receiving_.empty() && answering_.empty()) io_.stop();
+}
+
+// A body that could never fit is refused at once.
+bool ConnectionPool::take_turn(Connection& connection, size_t body_bytes) {
+  if (!turns_ || body_bytes <= kOrdinaryRequestBytes ||
+      body_bytes > ledger_->max_charge(MemoryUse::connections)) {
+    return true;
+  }
+  return turns_->take(&connection, body_bytes, [this, &connection] {
+    mark_receiving(connection);
+    boost::asio::post(io_, [self = connection.shared_from_this()] { self->resume_body(); });
+  });
+}
+
+void ConnectionPool::end_turn(const Connection& connection) {
+  if (turns_) turns_->end(&connection);
+}
+
+void ConnectionPool::evict_quiet_body() {
+  for (const std::shared_ptr<Connection>& connection : receiving_) {
+    if (Clock::now() - connection->place.since < limits_.stall_time) return;
+    if (turns_->has_turn(connection.get())) return std::shared_ptr(connection)->evict();
+  }
 }
 
 bool ConnectionPool::make_room(const Connection& asking, MemoryCharge& charge, size_t bytes) {

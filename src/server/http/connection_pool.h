@@ -5,10 +5,12 @@
 #include <boost/asio/ip/tcp.hpp>
 #include <list>
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
 #include "server/http.h"
+#include "server/http/body_turns.h"
 #include "server/http/deadline.h"
 
 namespace plait::server::http {
@@ -30,6 +32,7 @@ class ConnectionPool {
   void add(boost::asio::ip::tcp::socket socket, Handler& handler);
   void drain();  // Closes each connection once it is answered, and then stops the context.
   void close_all();
+  void let_large_bodies_wait() { turns_.emplace(*ledger_); }
 
   // Each of these evicts one connection, and gives false if none qualifies.
   bool evict_quiet_client();
@@ -47,6 +50,11 @@ class ConnectionPool {
   void mark_answering(Connection& connection);
   void remove(Connection& connection);
 
+  // Gives false if the connection must leave its body unread until its resume_body().
+  bool take_turn(Connection& connection, size_t body_bytes);
+  void end_turn(const Connection& connection);
+  void evict_quiet_body();  // Takes the turn from one that has stopped sending, if there is one.
+
   // Resizes the charge, and evicts other connections if that is what it takes.
   bool make_room(const Connection& asking, MemoryCharge& charge, size_t bytes);
 
@@ -63,6 +71,7 @@ class ConnectionPool {
   // The server waits for these to send. They are in LRU order, by their last progress.
   List receiving_;
   List answering_;
+  std::optional<BodyTurns> turns_;
   Deadline cleanup_;
   bool is_draining_ = false;
 };

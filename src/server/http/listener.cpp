@@ -137,6 +137,8 @@ void Server::run(Handler& handler) {
 
 void Server::post(std::function<void()> task) { asio::post(listener_->io, std::move(task)); }
 bool Server::drop_stalled_reader() { return listener_->connections.drop_stalled_reader(); }
+
+void Server::let_large_bodies_wait() { listener_->connections.let_large_bodies_wait(); }
 void Server::stop() { listener_->io.stop(); }
 
 void Server::stop_after(std::chrono::milliseconds time) {

@@ -141,6 +141,11 @@ void RequestReader::discard() {
 
 size_t RequestReader::body_bytes() const { return parser_ ? parser_->get().body().size() : 0; }
 
+size_t RequestReader::stated_body_bytes() const {
+  const std::uint64_t bytes = parser_ ? parser_->content_length().value_or(0) : 0;
+  return bytes <= limits_.body_bytes ? static_cast<size_t>(bytes) : 0;
+}
+
 size_t RequestReader::memory_bytes() const {
   if (!parser_) return input_.capacity();
   // A chunked body is in memory twice whenever it has to move to a larger block.

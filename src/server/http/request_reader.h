@@ -43,6 +43,7 @@ class RequestReader {
   bool has_header() const { return parser_ != nullptr; }
   size_t unparsed_bytes() const { return input_.size(); }
   size_t body_bytes() const;
+  size_t stated_body_bytes() const;  // It is 0 if the length is unknown or over the limit.
   // Counts a body of known length whole, before any of it is kept.
   size_t memory_bytes() const;
 
