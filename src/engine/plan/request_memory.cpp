@@ -9,13 +9,14 @@ namespace plait::engine {
 std::int64_t reserved_request_bytes(const MemoryPlan& plan) {
   // A token is some five bytes of text, and reading a byte takes some thirty.
   constexpr std::int64_t kReadingBytesPerToken = 256;
-  constexpr std::int64_t kPhotographBytes = 48 * kMiB;  // It lets in a body of 14 MiB.
+  // It lets in a body of 21 MiB, and decodes the usual progressive JPEG of 12 megapixels.
+  constexpr std::int64_t kPhotographBytes = 80 * kMiB;
   return std::max(kMinRequestBytes, plan.max_single_sequence_length * kReadingBytesPerToken) +
          (plan.max_images > 0 ? kPhotographBytes : 0);
 }
 
 void give_requests_the_rest(Plan& plan) {
-  constexpr std::int64_t kManyPhotographsBytes = 192 * kMiB;
+  constexpr std::int64_t kManyPhotographsBytes = 160 * kMiB;
   MemoryPlan& memory = plan.memory;
   const MemoryPlan::Place host = charged_to(memory, 0);
   // An eighth stays free, for what the allocator wastes.

@@ -19,8 +19,8 @@ constexpr std::int64_t kDecoderBytes = 8 * kMiB;
 constexpr std::int64_t kMaxWholeImageBytes = 32 * kMiB;
 constexpr std::int64_t kMaxTailBytes = 16 * kMiB;
 
-constexpr int kAmpleContext = 4096;
-constexpr int kUsefulContext = 1024;
+constexpr int kAmpleCacheTokens = 4096;
+constexpr int kUsefulCacheTokens = 1024;
 constexpr int kMinImageTokens = 256;
 
 std::int64_t row_bytes_of(const VisionSpec& vision) {
@@ -53,10 +53,10 @@ std::vector<VisionSpec> ways_to_run(VisionSpec vision, bool may_use_gpu, bool ma
   }
 }
 
-bool spares_the_text_model(const MemoryPlan& with, const MemoryPlan& without, int context) {
+bool spares_the_text_model(const MemoryPlan& with, const MemoryPlan& without, int cache_tokens) {
   return with.places.back().layers == without.places.back().layers &&
          with.places.back().cpu_experts == without.places.back().cpu_experts &&
-         with.max_single_sequence_length >= std::min(without.max_single_sequence_length, context);
+         with.kv_cache_tokens >= std::min(without.kv_cache_tokens, cache_tokens);
 }
 
 void warn_of_compromises(const VisionSpec& chosen, const VisionSpec& best) {
@@ -115,14 +115,15 @@ Plan plan_with_tower(const VisionSpec& vision, Plan text_only, const EngineConfi
   const std::vector<VisionSpec> ways = ways_to_run(
       vision, can_run_on_gpu(vision, text_only.memory, device), !config.max_image_tokens);
   std::optional<DoesNotFit> refusal;
-  for (const int context : {kAmpleContext, kUsefulContext, 0}) {
-    if (context == 0 && !is_asked_for) break;
+  for (const int cache_tokens : {kAmpleCacheTokens, kUsefulCacheTokens, 0}) {
+    if (cache_tokens == 0 && !is_asked_for) break;
     for (const VisionSpec& way : ways) {
       ModelSet tried = models;
       tried.served().vision = std::make_shared<const VisionSpec>(way);
       try {
         Plan plan = plan_every_model(config, tried, device, budget);
-        if (context > 0 && !spares_the_text_model(plan.memory, text_only.memory, context)) continue;
+        if (cache_tokens > 0 && !spares_the_text_model(plan.memory, text_only.memory, cache_tokens))
+          continue;
         warn_of_compromises(way, ways.front());
         models = std::move(tried);
         return plan;

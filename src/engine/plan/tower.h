@@ -21,7 +21,7 @@ std::vector<backend::Footprint> tower_footprints(const VisionSpec& vision, const
                                                  bool has_disk_cache);
 
 // `models` has been planned without its tower, as `text_only`. This adds the tower, in a way that
-// leaves the text model its devices and a useful context. If need be, the tower goes to the CPU,
+// leaves the text model its devices and a useful KV cache. If need be, the tower goes to the CPU,
 // takes smaller images, or is left out with a warning. Options about images forbid the last two,
 // and it then throws DoesNotFit.
 Plan plan_with_tower(const VisionSpec& vision, Plan text_only, const EngineConfig& config,
