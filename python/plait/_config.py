@@ -37,6 +37,10 @@ class EngineConfig(MlcOptions):
     prefill_chunk_size: int | None = None
     sliding_window_size: int | None = None
     attention_sink_size: int | None = None
+    text_only: bool | None = None
+    max_image_tokens: int | None = None
+    max_images: int | None = None
+    mmproj: Location | None = None
     gpu_layers: int | None = None
     cpu_experts: int | None = None
     gpu_memory_utilization: float | None = None

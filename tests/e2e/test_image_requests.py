@@ -2,6 +2,7 @@
 
 import base64
 import json
+import shutil
 import urllib.parse
 
 import ollama
@@ -35,6 +36,8 @@ GREEDY = {"max_tokens": 4, "temperature": 0}
 GREEDY_FLAGS = ("--max-tokens", 4, "--temperature", 0, *SEER_FLAGS)
 PROMPT_TOKENS = len(EXPECTED["prompt"])
 LOGPROBS = pytest.approx([step["logprobs"][0] for step in EXPECTED["answer"]], abs=1e-3)
+TURNS = ["user\n{}What?", "assistant\nA plait.", "user\n{}And?"]
+RAW = "".join(f"<|im_start|>{turn}<|im_end|>\n" for turn in TURNS) + "<|im_start|>assistant\n"
 NAMES = {WIDE: "wide.png", TALL: "tall.png"}
 MESSAGES = conversation(lambda image: part(data_url(image), detail="low"))
 
@@ -113,9 +116,11 @@ def test_ollamas_chat_and_generate(seer):
         assert [each.logprob for each in reply.logprobs] == LOGPROBS
         first = client.generate("any", "What?", images=[WIDE], options=options)
         assert first.response == said(seer, question(data_url(WIDE)))
-        raw = "<|im_start|>user\n<image>What?<|im_end|>\n<|im_start|>assistant\n"
-        same = client.generate("any", raw, images=[WIDE], options=options, raw=True)
-        assert (same.response, same.prompt_eval_count) == (first.response, first.prompt_eval_count)
+        tagged = RAW.format("[img-1]", "[img-0]")
+        reply = client.generate(
+            "any", tagged, images=[TALL, WIDE], options=options, raw=True, logprobs=True
+        )
+        assert [each.logprob for each in reply.logprobs] == LOGPROBS
         with pytest.raises(ollama.ResponseError, match="/api/chat"):
             client.generate("any", "And?", context=first.context)
 
@@ -200,6 +205,23 @@ def test_a_bad_image_is_a_400_that_names_it_before_any_stream(seer, url, reason)
     assert "iVBOR" not in error["message"] + seer.log
 
 
+@pytest.mark.parametrize("flags", [(), ("--text-only",)])
+def test_a_chat_gets_the_bos_that_a_processor_adds(tmp_path, flags):
+    folder = shutil.copytree(VISION / "llava", tmp_path / "model")
+    tokenizer = json.loads((folder / "tokenizer.json").read_text())
+    bos, first = "<|endoftext|>", {"Sequence": {"id": "A", "type_id": 0}}
+    tokenizer["post_processor"] = {
+        "type": "TemplateProcessing",
+        "single": [{"SpecialToken": {"id": bos, "type_id": 0}}, first],
+        "pair": [first, {"Sequence": {"id": "B", "type_id": 0}}],
+        "special_tokens": {bos: {"id": bos, "ids": [0], "tokens": [bos]}},
+    }
+    (folder / "tokenizer.json").write_text(json.dumps(tokenizer))
+    with Server(folder, *SEER_FLAGS, *flags) as running:
+        body = {"messages": [{"role": "user", "content": "Hi"}], "return_token_strs": True}
+        assert running.post("/tokenize", body)["token_strs"][:2] == [bos, "<|im_start|>"]
+
+
 def test_the_first_image_past_the_limit_is_named(seer):
     error = seer.post(CHAT, {"messages": MESSAGES * 2}, status=400)["error"]
     assert error["param"] == "messages[5].content[0]"
@@ -230,10 +252,7 @@ def test_the_terminal(seer, tmp_path):
 
 
 def test_generate_puts_images_at_their_tokens(answer):
-    turns = ["user\n<image>What?", "assistant\nA plait.", "user\n<image>And?"]
-    prompt = (
-        "".join(f"<|im_start|>{turn}<|im_end|>\n" for turn in turns) + "<|im_start|>assistant\n"
-    )
+    prompt = RAW.format("<image>", "<image>")
     flags = ("generate", SEER, *GREEDY_FLAGS, "--prompt", prompt, "--image", VISION / "wide.png")
     assert run(*flags, "--image", VISION / "tall.png").stdout == answer
     assert "<image> 2 times" in run(*flags).stderr

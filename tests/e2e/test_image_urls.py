@@ -1,6 +1,9 @@
 """What a request may have fetched: from a mock on loopback, and from a temporary folder."""
 
 import os
+import signal
+import socket
+import struct
 import threading
 import urllib.parse
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -170,6 +173,22 @@ def test_slow_downloads_hold_up_no_other_request(fetcher, listed, expected):
     for connection in waiting:
         with connection:
             assert read_reply(connection)[0] == 200
+
+
+def test_a_download_ends_when_its_client_leaves_or_the_server_stops():
+    variables = os.environ | {"no_proxy": "*"}
+    with MockHost() as host:
+        flags = ("--allowed-media-domains", "127.0.0.1")
+        with Server(SEER, *SEER_FLAGS, *flags, env=variables) as running:
+            body = {"messages": question(host.url + "/slow")}
+            leaving, staying = (running.begin(body, CHAT) for _ in range(2))
+            wait_until(lambda: len(host.requests) == 2)
+            leaving.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+            leaving.close()
+            wait_until(lambda: CHAT in running.log, seconds=20)
+            running.process.send_signal(signal.SIGINT)
+            assert running.process.wait(20) == 0
+            staying.close()
 
 
 def test_files_in_the_folder_are_read(fetcher, folder, expected):

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <chrono>
 #include <iterator>
+#include <map>
 #include <utility>
 
 #include "api/chat_task.h"
@@ -18,10 +19,28 @@
 namespace plait::api::ollama {
 namespace {
 
-chat::PreparedChat prepare_raw_prompt(AnswerRequest& request, const ServedModel& model) {
-  const Message& question = request.chat.conversation.messages.back();
+// In a raw prompt, Ollama's users write [img-0] for the first image. Gives the images in the order
+// of these tags, which become the model's own markers, unless one is missing.
+std::vector<Image> place_tagged_images(Message& question, const engine::TextProcessor& processor) {
+  std::string& prompt = *question.content;
   std::vector<Image> images;
-  for (const MessageImage& each : question.images) images.push_back(each.image);
+  std::map<size_t, size_t> tagged;  // Each image's index, by the place of its tag.
+  for (const MessageImage& each : question.images) {
+    tagged[prompt.find(fmt::format("[img-{}]", images.size()))] = images.size();
+    images.push_back(each.image);
+  }
+  if (tagged.contains(prompt.npos)) return images;
+  for (size_t place = images.size(); place-- > 0; tagged.erase(std::prev(tagged.end()))) {
+    const auto [at, index] = *tagged.rbegin();
+    prompt.replace(at, prompt.find(']', at) + 1 - at, processor.image_prompts()->marker().in_text);
+    images[place] = question.images[index].image;
+  }
+  return images;
+}
+
+chat::PreparedChat prepare_raw_prompt(AnswerRequest& request, const ServedModel& model) {
+  Message& question = request.chat.conversation.messages.back();
+  const std::vector<Image> images = place_tagged_images(question, model.processor());
   Request raw = model.processor().raw_request(*question.content, images, request.context.empty(),
                                               model.max_tokens);
   return chat::prepare_raw(model.engine, std::move(raw.prompt), std::move(request.chat.config),

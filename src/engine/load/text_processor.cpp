@@ -12,6 +12,7 @@
 #include "engine/load/text_files.h"
 #include "engine/request_defaults.h"
 #include "formats/gguf/generation.h"
+#include "formats/vision/tower_files.h"
 
 namespace plait::engine {
 namespace {
@@ -36,6 +37,17 @@ std::vector<TokenId> blaming(const char* field, const auto& encode) {
     throw;
   } catch (const Error& error) {
     throw RequestError(field, error.what());
+  }
+}
+
+// transformers' tokenizers leave it to the template, but its processors add it. So does llama.cpp,
+// and some exporters of GGUF files rely on that and delete it from the template.
+bool chats_get_a_bos(const ModelSpec& model) {
+  if (model.vision || formats::gguf::find_metadata(model.files)) return true;
+  try {
+    return formats::find_tower_files(model.files, model.config).has_value();
+  } catch (const Error&) {
+    return true;  // It has a tower, though none that can be read.
   }
 }
 
@@ -76,12 +88,7 @@ TextProcessor::TextProcessor(const ModelSpec& model, const EngineConfig& config)
       text::learn_syntax(*chat_template_, special_texts(tokenizer_, defaults_.end_ids));
   control_tokens_.emplace(tokenizer_, *chat_template_, defaults_.end_ids,
                           image_prompts_ ? image_prompts_->control_text() : "");
-  // transformers leaves the BOS to the template. llama.cpp adds it if the vocabulary asks for one,
-  // and some exporters of GGUF files rely on that and delete it from the template. The processors
-  // of models that see add it too, whether or not their towers are loaded here.
-  const bool has_processor = model.vision || model.files.find_on_disk("processor_config.json");
-  if (!tokenizer_.prefix_ids().empty() &&
-      (has_processor || formats::gguf::find_metadata(model.files))) {
+  if (!tokenizer_.prefix_ids().empty() && chats_get_a_bos(model)) {
     chat_bos_ = tokenizer_.prefix_ids().front();
   }
 }

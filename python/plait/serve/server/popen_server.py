@@ -40,7 +40,7 @@ def _words(options: dict[str, Any]) -> Iterator[str]:
         yield from ("--model-overrides", str(model), overrides)
     for name, value in options.items():
         flag = "--" + name.replace("_", "-")
-        if name in ("on_demand", "allow_pull", "auto_truncate"):
+        if name in ("on_demand", "allow_pull", "auto_truncate", "text_only"):
             yield from [flag] if value else []
         else:
             items = value if isinstance(value, list | tuple) else [value]
