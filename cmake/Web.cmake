@@ -1,12 +1,14 @@
 # Settings for WebAssembly. cmake/toolchains/web.cmake has those that the libraries share.
 set(CMAKE_POSITION_INDEPENDENT_CODE OFF)
 
-# Every visitor downloads the code, so size comes first. Layers that loop over tokens or weights
-# still inline small functions, and the kernels have options of their own.
+# Every visitor downloads the code, so size comes first. The warm layers still inline small
+# functions, hot sources loop over weights or a vocabulary, and the kernels have their own options.
 set(CMAKE_CXX_FLAGS_RELEASE "-Oz -DNDEBUG")
-set(PLAIT_WEB_WARM_LAYERS base program backend formats kv sampling text grammar)
+set(PLAIT_WEB_WARM_LAYERS base program backend sampling)
+set(PLAIT_WEB_HOT_SOURCES "/src/(formats/(raw_tensor|gguf/types|packed/matrix)|grammar/(earley|matcher))[.]cpp")
 # The module calls nothing in these folders, so they are not compiled.
-set(PLAIT_WEB_UNUSED "/src/(backend/ranks|engine/(ranks|tools)|api/(anthropic|llama_cpp|ollama|responses))/")
+set(PLAIT_WEB_UNUSED
+    "/src/(models/vision/towers|engine/(ranks|tools)|api/(anthropic|llama_cpp|ollama|responses))/")
 
 # Emscripten runs ccache itself, around clang. With relative paths, checkouts share its cache.
 find_program(PLAIT_CCACHE ccache)

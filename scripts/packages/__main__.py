@@ -5,6 +5,7 @@ import sys
 from .archive import make_archive
 from .libraries import install_dependencies
 from .targets import TARGETS
+from .web import compile_core
 from .wheels import make_wheels
 from .workshop import say
 
@@ -12,6 +13,8 @@ script, name = sys.argv[1:]
 if script == "dependencies":
     install_dependencies(TARGETS[name], with_tests=True)
     say(f"now configure with: cmake -B FOLDER --toolchain {TARGETS[name].toolchain}")
+elif name == "web":
+    print(compile_core())
 elif name == "wheels":
     print(*make_wheels(), sep="\n")
 else:

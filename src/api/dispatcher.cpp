@@ -13,6 +13,7 @@ constexpr int kMaxUndeliveredSteps = 16;
 
 Dispatcher::Dispatcher(engine::Runtime& runtime, Hooks hooks)
     : runtime_(runtime), ledger_(runtime.ledger()), hooks_(std::move(hooks)) {
+  if (!hooks_.post) return;
   runtime_.set_sink([this](std::vector<RequestOutput> outputs) { post_step(std::move(outputs)); });
 }
 
@@ -76,6 +77,12 @@ void Dispatcher::cancel(Ticket ticket) {
     lease.engine().abort_request(id);
     if (hooks_.on_aborted) hooks_.on_aborted(lease.name());
   }
+}
+
+void Dispatcher::step() {
+  Engine& lone = *runtime_.lone_engine();
+  if (!lone.has_work()) return;
+  for (const RequestOutput& output : lone.step()) deliver(output);
 }
 
 // A small model can make outputs faster than they are turned into JSON. This backpressure on the

@@ -25,11 +25,13 @@ class Recipient {
   virtual void finish(TaskResult result) = 0;
 };
 
-// Each engine steps on a thread of its own. All else is for one thread at a time, its owner's.
+// Each engine steps on a thread of its own, unless the owner calls step(). All else is for one
+// thread at a time, its owner's.
 class Dispatcher {
  public:
   struct Hooks {
     // Has the owner's thread run a delivery. An engine's thread calls it once for each step.
+    // If it is empty, no thread starts, and the runtime must have a lone engine.
     std::function<void(std::function<void()> delivery)> post;
     // The rest may be empty. These two count the engine's requests, of which a task may have many.
     std::function<void(const std::string& model, const Usage& usage)> on_finished;
@@ -52,6 +54,7 @@ class Dispatcher {
   Ticket start(std::shared_ptr<Task> task, std::shared_ptr<Recipient> recipient);
   void cancel(Ticket ticket);      // Lets go of the recipient. A task that has ended is ignored.
   void keep_alive(Ticket ticket);  // Has a stream that has not ended show a sign of life.
+  void step();  // With no `post`, runs the engine once if it has work, and delivers the outputs.
 
  private:
   struct ActiveTask {

@@ -123,7 +123,7 @@ class LarkParser {
     if (!is_list) expect(".");
     do {
       const std::string imported = name();
-      const auto* found = std::ranges::find_if(
+      const auto found = std::ranges::find_if(
           kCommonTerminals, [&](const auto& terminal) { return terminal.first == imported; });
       if (found == std::end(kCommonTerminals)) stop(fmt::format("common has no {:.60}", imported));
       const LarkNode regex{Kind::regex, fmt::format("(?:{})", found->second)};

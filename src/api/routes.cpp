@@ -42,7 +42,12 @@ std::optional<Route> route_at(std::string_view path) {
 
 std::unique_ptr<Task> prepare_task(Route route, std::string_view body,
                                    const RequestContext& context) {
-  auto task = std::ranges::find(kTaskRoutes, route, &TaskRoute::route)->prepare(body, context);
+  return prepare_task(*std::ranges::find(kTaskRoutes, route, &TaskRoute::route), body, context);
+}
+
+std::unique_ptr<Task> prepare_task(const TaskRoute& route, std::string_view body,
+                                   const RequestContext& context) {
+  auto task = route.prepare(body, context);
   task->set_origin(context.models.shared_from_this(), context.owner);
   return task;
 }

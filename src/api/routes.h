@@ -37,6 +37,9 @@ std::optional<Route> route_at(std::string_view path);
 // WorkingMemory.
 std::unique_ptr<Task> prepare_task(Route route, std::string_view body,
                                    const RequestContext& context);
+// This one brings no other route's code into a program.
+std::unique_ptr<Task> prepare_task(const TaskRoute& route, std::string_view body,
+                                   const RequestContext& context);
 
 enum class Protocol { openai, anthropic, ollama };
 

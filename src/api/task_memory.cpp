@@ -35,8 +35,8 @@ size_t given_settings_bytes(const GenerationConfig& config) {
 }  // namespace
 
 size_t queued_settings_bytes(const GenerationConfig& config, size_t prompts, size_t samples) {
-  return kTaskBytes + given_settings_bytes(config) +
-         prompts * (kPromptBytes + settings_bytes(config) + samples * kSampleBytes);
+  const std::uint64_t each = kPromptBytes + settings_bytes(config) + samples * kSampleBytes;
+  return saturated(kTaskBytes + given_settings_bytes(config) + prompts * each);
 }
 
 size_t queued_image_bytes(const std::vector<ImageSpan>& images) {

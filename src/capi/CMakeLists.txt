@@ -1,6 +1,7 @@
 plait_layer(capi USES api)
 target_compile_definitions(plait_capi PRIVATE PLAIT_VERSION="${PROJECT_VERSION}")
 if(EMSCRIPTEN)
+  include(web/module.cmake)
   return()
 endif()
 

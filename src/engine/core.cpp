@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "base/platform.h"
 #include "base/pool_use.h"
 #include "engine/load/preflight.h"
 #include "engine/load/use_marks.h"
@@ -57,7 +58,7 @@ Core::Core(const EngineConfig& config, std::shared_ptr<Device> device, const Pla
       processor_(models_.served(), config),
       adapters_(config, models_.served(), processor_),
       compiler_(processor_.tokenizer(), processor_.usable_ids(), processor_.defaults().end_ids,
-                [this] { wake_step(); }) {
+                kHasHelperThreads ? [this] { wake_step(); } : std::function<void()>()) {
   auto_truncates_ = config.auto_truncate;
   const PoolUse loading(device_.pool(), PoolUse::Kind::apart);
   check_tensor_names(models_);
@@ -198,8 +199,9 @@ void Core::wake_step() {
 }
 
 void Core::take_inbox() {
+  if (!kHasHelperThreads) compiler_.compile_waiting();
   std::unique_lock lock(mutex_);
-  if (is_idle()) {
+  if (kHasHelperThreads && is_idle()) {
     news_.wait_for(lock, kMaxWait, [&] {
       return arrivals_.empty() || !arrived_inputs_.empty() ||
              std::ranges::any_of(arrivals_, &RequestState::is_ready);

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <array>
 #include <cctype>
-#include <charconv>
 #include <cmath>
 
+#include "base/decimal.h"
 #include "base/error.h"
 #include "base/log.h"
 #include "base/process.h"
@@ -49,7 +49,7 @@ Enum choice(std::string_view text, std::string_view choices) {
 template <class Number>
 Number number(std::string_view text) {
   Number value{};
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  const auto [end, error] = from_decimal(text, value);
   if (error == std::errc::result_out_of_range) throw Expected{"a smaller number"};
   if (error != std::errc() || end != text.data() + text.size()) {
     throw Expected{std::is_integral_v<Number> ? "a whole number" : "a number"};

@@ -15,6 +15,8 @@ namespace {
 
 static_assert(std::endian::native == std::endian::little);
 
+thread_local bool reads_headers_only = false;
+
 // The stored values lie at the end of `out`. Writes trail reads, so no buffer is needed.
 template <class Narrow>
 void widen_in_place(std::span<float> out) {
@@ -47,8 +49,8 @@ class RawTensor final : public StoredTensor {
   }
 
   void read(std::int64_t first_element, std::span<float> out) const override {
-    file_->read_at(layout_.offset + first_element * element_bytes_,
-                   std::as_writable_bytes(out).last(out.size() * element_bytes_));
+    read_bytes(first_element * element_bytes_,
+               std::as_writable_bytes(out).last(out.size() * element_bytes_));
     if (layout_.type == "F16") widen_in_place<Half>(out);
     if (layout_.type == "BF16") widen_in_place<BFloat16>(out);
     if (layout_.type == "F8_E4M3") widen_in_place<E4M3>(out);
@@ -64,10 +66,18 @@ class RawTensor final : public StoredTensor {
   void read_raw(std::string_view type, std::int64_t first_byte,
                 std::span<std::byte> out) const override {
     check(layout_.type == type, fmt::format("{} here", type));
-    file_->read_at(layout_.offset + first_byte, out);
+    read_bytes(first_byte, out);
   }
 
  private:
+  void read_bytes(std::int64_t first, std::span<std::byte> out) const {
+    if (reads_headers_only) {
+      fail<HeadersOnly::Refusal>("Tensor {} is needed, so download {} first.", quoted_name_,
+                                 file_->path().string());
+    }
+    file_->read_at(layout_.offset + first, out);
+  }
+
   void check(bool type_is_right, std::string_view right_types) const {
     if (!type_is_right) {
       fail("{}: tensor {} has type {}, which plait does not support. It supports {}.",
@@ -82,7 +92,7 @@ class RawTensor final : public StoredTensor {
   template <class Integer>
   std::vector<std::int64_t> read_all() const {
     std::vector<Integer> values(element_count(layout_.shape).value_or(0));
-    file_->read_at(layout_.offset, std::as_writable_bytes(std::span(values)));
+    read_bytes(0, std::as_writable_bytes(std::span(values)));
     return {values.begin(), values.end()};
   }
 
@@ -119,6 +129,9 @@ std::shared_ptr<const StoredTensor> make_raw_tensor(std::shared_ptr<const InputF
   }
   return std::make_shared<RawTensor>(std::move(file), name, std::move(layout));
 }
+
+HeadersOnly::HeadersOnly() { reads_headers_only = true; }
+HeadersOnly::~HeadersOnly() { reads_headers_only = false; }
 
 std::string_view raw_type(const StoredTensor& tensor) {
   const auto* raw = dynamic_cast<const RawTensor*>(&tensor);

@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "formats/checkpoint.h"
+#include "plait/error.h"
 
 namespace plait::formats {
 
@@ -27,6 +28,20 @@ struct RawLayout {
 // Refuses too long a name. A type or an order that cannot be read is a fault only if it is used.
 std::shared_ptr<const StoredTensor> make_raw_tensor(std::shared_ptr<const InputFile> file,
                                                     std::string_view name, RawLayout layout);
+
+// While one lasts, such a tensor throws a Refusal if this thread reads it. It is for a plan from
+// files that are not downloaded yet.
+class HeadersOnly {
+ public:
+  struct Refusal : Error {
+    using Error::Error;
+  };
+
+  HeadersOnly();
+  ~HeadersOnly();
+  HeadersOnly(const HeadersOnly&) = delete;
+  HeadersOnly& operator=(const HeadersOnly&) = delete;
+};
 
 // The type of a tensor that make_raw_tensor() made, and otherwise empty.
 std::string_view raw_type(const StoredTensor& tensor);

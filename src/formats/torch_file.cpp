@@ -39,7 +39,7 @@ constexpr std::array<StorageClass, 10> kStorageClasses = {{
 }};
 
 std::string_view storage_type(std::string_view name) {
-  const auto* found = std::ranges::find(kStorageClasses, name, &StorageClass::name);
+  const auto found = std::ranges::find(kStorageClasses, name, &StorageClass::name);
   return found == kStorageClasses.end() ? "" : found->type;
 }
 

@@ -71,7 +71,7 @@ std::shared_ptr<const Grammar> Compiler::compile(const Constraint& constraint) {
   } else {
     entries_.front().waiting = constraint;
     waiting_.push_back(entries_.begin());
-    if (!thread_.joinable()) thread_ = Thread([this] { run(); });
+    if (on_ready_ && !thread_.joinable()) thread_ = Thread([this] { run(); });
     woken_.notify_one();
   }
   return grammar;
@@ -115,23 +115,31 @@ Compiler::Entry* Compiler::next_to_compile() {
   return nullptr;
 }
 
+// Gives false if no grammar can be compiled now.
+bool Compiler::compile_next(std::unique_lock<std::mutex>& lock) {
+  Entry* entry = next_to_compile();
+  if (entry == nullptr) return false;
+  bytes_ += entry->bytes;
+  const std::shared_ptr<Grammar> grammar = entry->grammar;  // This keeps it from eviction.
+  const Constraint constraint = *std::exchange(entry->waiting, std::nullopt);
+  lock.unlock();
+  grammar->network_ = translate(constraint);  // It was accepted before, so it cannot be refused.
+  grammar->is_ready_ = true;
+  if (on_ready_) on_ready_();
+  lock.lock();
+  return true;
+}
+
+void Compiler::compile_waiting() {
+  std::unique_lock lock(mutex_);
+  while (compile_next(lock)) continue;
+}
+
 void Compiler::run() {
   std::unique_lock lock(mutex_);
   while (!stopping_) {
-    Entry* entry = next_to_compile();
-    if (entry == nullptr) {
-      // It polls, since nobody says when a grammar is let go.
-      woken_.wait_for(lock, waiting_.empty() ? 24h : 20ms);
-      continue;
-    }
-    bytes_ += entry->bytes;
-    const std::shared_ptr<Grammar> grammar = entry->grammar;  // This keeps it from eviction.
-    const Constraint constraint = *std::exchange(entry->waiting, std::nullopt);
-    lock.unlock();
-    grammar->network_ = translate(constraint);  // It was accepted before, so it cannot be refused.
-    grammar->is_ready_ = true;
-    on_ready_();
-    lock.lock();
+    // It polls, since nobody says when a grammar is let go.
+    if (!compile_next(lock)) woken_.wait_for(lock, waiting_.empty() ? 24h : 20ms);
   }
 }
 

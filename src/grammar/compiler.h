@@ -44,7 +44,8 @@ class Grammar {
 // compiles it again once there is room.
 class Compiler {
  public:
-  // `on_ready` is called on that thread, with no lock held.
+  // `on_ready` is called on that thread, with no lock held. If it is empty, no thread starts, and
+  // the owner must call compile_waiting().
   Compiler(text::Tokenizer tokenizer, int usable_ids, std::vector<TokenId> end_ids,
            std::function<void()> on_ready);
   ~Compiler();
@@ -55,6 +56,7 @@ class Compiler {
   // Any thread may call it. A large constraint can take some tenths of a second, unless it was seen
   // lately. Throws RequestError.
   std::shared_ptr<const Grammar> compile(const Constraint& constraint);
+  void compile_waiting();  // Compiles the grammars for which there is now room.
 
  private:
   struct Entry {
@@ -70,6 +72,7 @@ class Compiler {
   std::shared_ptr<const Grammar> find(const std::string& identity);
   bool make_room(std::int64_t bytes);
   Entry* next_to_compile();
+  bool compile_next(std::unique_lock<std::mutex>& lock);
   void run();
 
   const text::Tokenizer tokenizer_;

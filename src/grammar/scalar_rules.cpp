@@ -1,7 +1,8 @@
 // The rules of a schema's numbers and strings.
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <cmath>
 #include <limits>
 
@@ -17,16 +18,26 @@ constexpr int kMaxStringStates = 2000;
 constexpr int kMaxDivisorDigits = 1000;
 constexpr int kMaxDivisorDecimals = 8;
 
+// std::to_chars() can do this, but brings 100 kB of tables into the WebAssembly module.
+std::string without_exponent(double value) {
+  std::string shortest = fmt::format("{}", value);
+  const size_t mark = shortest.find('e');
+  if (mark == std::string::npos) return shortest;
+  const int exponent = std::stoi(shortest.substr(mark + 1));
+  if (exponent > 0) return fmt::format("{:.0f}", value);
+  shortest.resize(mark);
+  std::erase(shortest, '.');
+  return shortest.insert(value < 0 ? 1 : 0, "0." + std::string(-exponent - 1, '0'));
+}
+
 NumberLimit to_limit(const Shape::Limit& limit, bool is_whole, double inwards) {
   if (is_whole && limit.number->is_number_integer())
     return {limit.number->dump(), limit.is_exclusive};
   // A number that is barely past the limit would be read as the limit.
   const bool is_moved = limit.is_exclusive && *limit.number != 0;
   const auto value = limit.number->get<double>();
-  std::array<char, 400> text{};
-  std::to_chars(text.data(), &text.back(), is_moved ? std::nextafter(value, inwards) : value,
-                std::chars_format::fixed);
-  return {text.data(), limit.is_exclusive && !is_moved};
+  return {without_exponent(is_moved ? std::nextafter(value, inwards) : value),
+          limit.is_exclusive && !is_moved};
 }
 
 std::optional<Divisor> to_divisor(double value) {

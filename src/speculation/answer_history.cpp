@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <functional>
 
+#include "base/digest.h"
+
 namespace plait::speculation {
 namespace {
 
@@ -18,7 +20,7 @@ std::int64_t AnswerHistory::memory_bytes(int tokens) {
 }
 
 std::uint64_t AnswerHistory::key_of(const scheduler::Sequence& sequence) {
-  return std::hash<std::string_view>()(sequence.salt) + (std::uint64_t{1} << 32) * sequence.adapter;
+  return xxh3(sequence.salt) + (std::uint64_t{1} << 32) * sequence.adapter;
 }
 
 void AnswerHistory::add(const scheduler::Sequence& sequence) {

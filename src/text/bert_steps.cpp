@@ -30,7 +30,7 @@ void for_each_character(std::string_view text, Visit visit) {
 
 void append_lowercase(std::string& out, char32_t code) {
   constexpr char32_t kDottedCapitalI = 0x130;  // The only letter that becomes two characters.
-  const auto* newer = std::ranges::lower_bound(bert::kNewLetters, code, {}, &bert::Letter::capital);
+  const auto newer = std::ranges::lower_bound(bert::kNewLetters, code, {}, &bert::Letter::capital);
   if (code == kDottedCapitalI) {
     out += "i\u0307";
   } else if (newer != std::end(bert::kNewLetters) && newer->capital == code) {

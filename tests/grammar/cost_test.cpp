@@ -125,6 +125,17 @@ TEST(Compiler, LetsASmallGrammarPassALargeOneThatWaitsForMemory) {
   EXPECT_EQ(second->network().edges.at(0).first, 'b');
 }
 
+TEST(Compiler, WithNoThreadCompilesAWaitingGrammarWhenAskedAndThereIsRoom) {
+  Compiler compiler(tiny_tokenizer(), tiny_tokenizer().size(), {kEnd}, nullptr);
+  auto first = compiler.compile(large_text('a'));
+  const auto second = compiler.compile(large_text('b'));
+  compiler.compile_waiting();
+  EXPECT_FALSE(second->is_ready());
+  first.reset();
+  compiler.compile_waiting();
+  EXPECT_TRUE(second->is_ready());
+}
+
 TEST(Compiler, ForgetsOldGrammarsThatNobodyHolds) {
   Compiler compiler(tiny_tokenizer(), tiny_tokenizer().size(), {kEnd}, [] {});
   const auto held = compiler.compile(regex("held"));

@@ -8,25 +8,25 @@
 namespace plait::api::openai {
 namespace {
 
-constexpr size_t kLogprobJsonBytes = 48;
+constexpr std::uint64_t kLogprobJsonBytes = 48;
 // The engine fails a best_of whose samples pass 64 MiB, and their vectors may have as much to
 // spare.
-constexpr size_t kMaxBestOfMemory = 128 * kMiB;
+constexpr std::uint64_t kMaxBestOfMemory = 128 * kMiB;
 
 // Values out of range are left for the engine, whose messages name them.
-size_t count_within(std::int64_t count, std::int64_t max) {
+std::uint64_t count_within(std::int64_t count, std::int64_t max) {
   return count >= 0 && count <= max ? count : 0;
 }
 
-size_t logprobs_bytes(int alternatives) {
-  constexpr size_t kAllocationOverhead = 16;
+std::uint64_t logprobs_bytes(int alternatives) {
+  constexpr std::uint64_t kAllocationOverhead = 16;
   return sizeof(Logprobs) + kAllocationOverhead +
          count_within(alternatives, 20) * sizeof(TokenLogprob);
 }
 
 // An echo comes all at once, in a prompt's first output, so it cannot be counted as it grows.
-size_t echo_bytes(const CompletionRequest& request, const Prompt& prompt) {
-  size_t bytes = prompt.text.size();
+std::uint64_t echo_bytes(const CompletionRequest& request, const Prompt& prompt) {
+  std::uint64_t bytes = prompt.text.size();
   if (const std::optional<int> alternatives = request.config.prompt_logprobs) {
     bytes += prompt.tokens.size() * (1 + count_within(*alternatives, 20)) * kLogprobJsonBytes;
   }
@@ -34,18 +34,18 @@ size_t echo_bytes(const CompletionRequest& request, const Prompt& prompt) {
 }
 
 // The samples of a best_of stay in the engine until all have ended, and then also come at once.
-size_t best_of_bytes(const GenerationConfig& config, int context_tokens) {
+std::uint64_t best_of_bytes(const GenerationConfig& config, int context_tokens) {
   if (config.best_of <= config.n) return 0;
   const int ceiling = config.max_tokens.value_or(-1);
-  const size_t tokens = ceiling < 0 ? context_tokens : std::min(ceiling, context_tokens);
-  constexpr size_t kTokenAndTextBytes = 16;
-  size_t kept = kTokenAndTextBytes;
-  size_t written = kTokenAndTextBytes;
+  const std::uint64_t tokens = ceiling < 0 ? context_tokens : std::min(ceiling, context_tokens);
+  constexpr std::uint64_t kTokenAndTextBytes = 16;
+  std::uint64_t kept = kTokenAndTextBytes;
+  std::uint64_t written = kTokenAndTextBytes;
   if (config.logprobs) {
     kept += logprobs_bytes(*config.logprobs);
     written += (1 + count_within(*config.logprobs, 20)) * kLogprobJsonBytes;
   }
-  const size_t samples = count_within(*config.best_of, kMaxSamples);
+  const std::uint64_t samples = count_within(*config.best_of, kMaxSamples);
   return std::min(2 * samples * tokens * kept, kMaxBestOfMemory) +
          3 * count_within(config.n, kMaxSamples) * tokens * written;
 }
@@ -54,12 +54,12 @@ size_t best_of_bytes(const GenerationConfig& config, int context_tokens) {
 
 size_t queued_bytes_of(const CompletionRequest& request, int context_tokens) {
   const GenerationConfig& config = request.config;
-  size_t bytes =
+  std::uint64_t bytes =
       queued_settings_bytes(config, request.prompts.size(),
                             count_within(config.best_of.value_or(config.n), kMaxSamples)) +
       request.prompts.size() * best_of_bytes(config, context_tokens) +
       queued_image_bytes(request.images);
-  size_t largest_echo = 0;
+  std::uint64_t largest_echo = 0;
   for (const Prompt& prompt : request.prompts) {
     // The job and the scheduler each have the tokens, and an echo keeps them a third time.
     bytes += (request.echo ? 3 : 2) * prompt.tokens.size() * sizeof(TokenId);
@@ -70,7 +70,7 @@ size_t queued_bytes_of(const CompletionRequest& request, int context_tokens) {
     }
     largest_echo = std::max(largest_echo, echo_bytes(request, prompt));
   }
-  return bytes + largest_echo;
+  return saturated(bytes + largest_echo);
 }
 
 }  // namespace plait::api::openai

@@ -10,6 +10,7 @@
 #include <map>
 #include <mutex>
 
+#include "base/open_beneath.h"
 #include "base/private_folder.h"
 #include "base/web/block_cache.h"
 
@@ -43,6 +44,10 @@ Descriptor open_file(const fs::path& path, OpenMode mode) {
   const std::lock_guard lock(open_sizes_mutex);
   open_sizes[file] = status.st_size;
   return file;
+}
+
+Descriptor open_beneath(const fs::path& folder, const fs::path& relative) {
+  return open_file(folder / relative, OpenMode::read);  // Nothing mounts a link or a pipe.
 }
 
 void close_file(Descriptor file) {

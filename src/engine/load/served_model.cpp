@@ -1,6 +1,7 @@
 #include "engine/load/served_model.h"
 
 #include "base/error.h"
+#include "base/platform.h"
 #include "engine/load/calibration.h"
 #include "engine/load/vision.h"
 #include "formats/converted/manifest.h"
@@ -67,7 +68,10 @@ ModelSpec read_served_model(const EngineConfig& config) {
   ModelSpec model = read_model_spec(config.model, config.quantization);
   const formats::Config as_read = model.config;
   model = with_adapter(config, std::move(model));
-  if (needs_calibration(model)) model.calibrated_from = std::make_shared<const ModelSpec>(model);
+  // Calibration takes minutes, which is worth it only if the result can be kept.
+  if (kCanWriteFiles && needs_calibration(model)) {
+    model.calibrated_from = std::make_shared<const ModelSpec>(model);
+  }
   attach_vision(config, as_read, model);
   return model;
 }

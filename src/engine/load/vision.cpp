@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "base/platform.h"
 #include "engine/options.h"
 #include "formats/converted/kept_copy.h"
 #include "formats/converted/writer.h"
@@ -134,6 +135,10 @@ void attach_vision(const EngineConfig& config, const formats::Config& text, Mode
   }
   if (config.text_only) {
     model.why_no_images = "This model takes only text, since it was loaded with --text-only.";
+    return;
+  }
+  if (!kTakesImages) {
+    model.why_no_images = "In WebAssembly, models take only text.";
     return;
   }
   try {

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/heap.h"
 #include "base/log.h"
+#include "base/platform.h"
 #include "base/progress.h"
 #include "base/temp_folder.h"
 #include "engine/load/calibration.h"
@@ -216,6 +217,7 @@ std::shared_ptr<const backend::Weights> load_weights(const ModelSpec& model,
 std::shared_ptr<const backend::Weights> load_and_keep_weights(const ModelSpec& model,
                                                               Device& device, Keep keep,
                                                               const Lender& lender) {
+  if (!kCanWriteFiles) return load_from(open_weights(model), model, device.backend(), lender);
   if (const auto& plain = model.calibrated_from) {
     return CopyLoader(model, plain->program.weights, device, lender).load(calibrated_copy(*plain));
   }

@@ -2,8 +2,9 @@
 
 namespace plait::engine {
 
-Runner::Runner(Engine& engine, Sink sink)
-    : engine_(engine), sink_(std::move(sink)), thread_([this] { run(); }) {}
+Runner::Runner(Engine& engine, Sink sink) : engine_(engine), sink_(std::move(sink)) {
+  if (sink_) thread_ = Thread([this] { run(); });
+}
 
 Runner::~Runner() {
   {

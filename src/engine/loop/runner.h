@@ -16,8 +16,9 @@ class Runner {
   // waits for it, so it should only hand them on. It must not throw.
   using Sink = std::function<void(std::vector<RequestOutput> outputs)>;
 
-  Runner(Engine& engine, Sink sink);  // The engine must outlive the runner.
-  ~Runner();                          // Waits for the step under way, and no more.
+  // The engine must outlive the runner. With no sink, no thread starts, and the owner must step it.
+  Runner(Engine& engine, Sink sink);
+  ~Runner();  // Waits for the step under way, and no more.
   Runner(const Runner&) = delete;
   Runner& operator=(const Runner&) = delete;
 

@@ -22,7 +22,8 @@ void give_requests_the_rest(Plan& plan) {
   // An eighth stays free, for what the allocator wastes.
   const std::int64_t spare = std::clamp<std::int64_t>(
       (host.budget_bytes - host.total_bytes) / 8 * 7, 0, kMaxSpareRequestBytes);
-  plan.request_bytes = reserved_request_bytes(memory) + spare;
+  // Sums of charges must fit in a size_t.
+  plan.request_bytes = std::min<std::int64_t>(reserved_request_bytes(memory) + spare, SIZE_MAX / 4);
   if (memory.max_images == 0) return;
   for (std::int64_t* bytes : {&memory.runtime_bytes, &memory.total_bytes,
                               &memory.places[0].runtime_bytes, &memory.places[0].total_bytes}) {

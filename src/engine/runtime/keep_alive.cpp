@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <cmath>
 #include <utility>
 
+#include "base/decimal.h"
 #include "base/error.h"
 #include "base/strings.h"
 
@@ -36,7 +36,7 @@ std::optional<double> parse_duration(std::string_view text) {
     const std::string_view name = text.substr(0, text.find_first_of(kDigits));
     text.remove_prefix(name.size());
     double number = 0;
-    const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), number);
+    const auto [end, error] = from_decimal(digits, number);
     const auto unit = std::ranges::find(kTimeUnits, is_bare ? "s" : name, &TimeUnit::first);
     if (error != std::errc() || end != digits.data() + digits.size() || unit == kTimeUnits.end()) {
       return std::nullopt;

@@ -6,6 +6,7 @@
 #include "base/digest.h"
 #include "base/error.h"
 #include "base/mapped_file.h"
+#include "base/platform.h"
 #include "base/units.h"
 #include "formats/raw_tensor.h"
 #include "program/panel.h"
@@ -143,6 +144,7 @@ std::shared_ptr<MappedWeights::Mapping> MappedWeights::mapping() const {
 }
 
 program::MappedWeight MappedWeights::in_place(const Weight& weight) const {
+  if (!kCanMapFiles) return {};
   const Entry& entry = manifest_.entry_for(weight);
   // Mapping a whole file for its few vectors would waste address space when the matrices are
   // converted, and they are quickly copied.

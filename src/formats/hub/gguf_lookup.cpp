@@ -27,10 +27,18 @@ std::vector<std::string> paths_in(const Listing& listing) {
   return paths;
 }
 
+std::optional<std::string> choose_unless_other_weights(std::string_view repository,
+                                                       std::vector<std::string> files,
+                                                       std::string_view type) {
+  if (std::ranges::any_of(files, holds_other_weights)) return std::nullopt;
+  const std::vector<std::string> models = gguf::model_files_among(std::move(files));
+  if (models.empty()) return std::nullopt;
+  return gguf::choose_file(repository, models, type);
+}
+
 std::optional<std::string> find_default(Repository& repository) {
   const std::vector<std::string> cached = repository.cached_files();
   if (std::ranges::any_of(cached, holds_other_weights)) return std::nullopt;
-  std::vector<std::string> files = cached;
   const Listing* listing = nullptr;
   try {
     listing = repository.listing();
@@ -45,18 +53,13 @@ std::optional<std::string> find_default(Repository& repository) {
     }
     return std::nullopt;
   }
-  if (listing) files = paths_in(*listing);
-  if (std::ranges::any_of(files, holds_other_weights)) return std::nullopt;
-  const std::vector<std::string> models = gguf::model_files_among(std::move(files));
-  if (models.empty()) return std::nullopt;
+  if (listing) return choose_unless_other_weights(repository.name(), paths_in(*listing), "");
   // The cache may hold only some of the types, so only the default one is sure to be meant.
-  return gguf::choose_file(repository.name(), models, listing ? "" : gguf::kDefaultType);
+  return choose_unless_other_weights(repository.name(), cached, gguf::kDefaultType);
 }
 
-std::string find_in_folder(Repository& repository, const ModelName& name) {
-  const Listing* listing = repository.listing();
-  std::vector<std::string> models =
-      gguf::model_files_among(listing ? paths_in(*listing) : repository.cached_files());
+std::string find_in_folder(std::vector<std::string> files, const ModelName& name) {
+  std::vector<std::string> models = gguf::model_files_among(std::move(files));
   std::erase_if(models, [&](const auto& file) { return !file.starts_with(name.folder + "/"); });
   if (!models.empty()) return gguf::choose_file(name.repository, models, name.gguf);
   fail(
@@ -89,9 +92,19 @@ std::string find_by_type(Repository& repository, const std::string& type) {
 
 std::optional<std::string> find_gguf(Repository& repository, const ModelName& name) {
   if (name.gguf.ends_with(".gguf")) return name.gguf;
-  if (!name.folder.empty()) return find_in_folder(repository, name);
+  if (!name.folder.empty()) {
+    const Listing* listing = repository.listing();
+    return find_in_folder(listing ? paths_in(*listing) : repository.cached_files(), name);
+  }
   if (name.gguf.empty()) return find_default(repository);
   return find_by_type(repository, name.gguf);
+}
+
+std::optional<std::string> find_gguf(std::vector<std::string> files, const ModelName& name) {
+  if (name.gguf.ends_with(".gguf")) return name.gguf;
+  if (!name.folder.empty()) return find_in_folder(std::move(files), name);
+  if (name.gguf.empty()) return choose_unless_other_weights(name.repository, std::move(files), "");
+  return gguf::choose_file(name.repository, gguf::model_files_among(std::move(files)), name.gguf);
 }
 
 std::vector<std::string> files_beside(Repository& repository, const std::string& model_file) {

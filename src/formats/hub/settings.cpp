@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/platform.h"
 #include "base/process.h"
 
 namespace plait::formats::hub {
@@ -115,6 +116,7 @@ OfflineScope::~OfflineScope() { thread_is_offline = was_in_scope_; }
 std::string endpoint_from_environment() { return read_endpoint().url; }
 
 std::optional<fs::path> plait_cache() {
+  if (!kCanWriteFiles) return std::nullopt;
   const fs::path folder = path_variable({"PLAIT_CACHE"}, user_caches() / "plait");
   return folder == "off" ? std::nullopt : std::optional(folder);
 }

@@ -1,8 +1,8 @@
 #include "text/jinja/expression_parser.h"
 
 #include <algorithm>
-#include <charconv>
 
+#include "base/decimal.h"
 #include "base/error.h"
 #include "text/jinja/strings.h"
 
@@ -24,7 +24,7 @@ void append(Expression& parent, Expression operand) {
 template <class Number>
 Value number(const std::string& digits) {
   Number value{};
-  if (std::from_chars(digits.data(), digits.data() + digits.size(), value).ec != std::errc()) {
+  if (from_decimal(digits, value).ec != std::errc()) {
     fail("the number {} is out of range", excerpt(digits));
   }
   return value;

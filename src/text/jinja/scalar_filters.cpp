@@ -1,8 +1,8 @@
 // Filters that make or change one text or number.
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 
+#include "base/decimal.h"
 #include "base/error.h"
 #include "text/jinja/builtins.h"
 #include "text/jinja/operators.h"
@@ -111,7 +111,7 @@ std::optional<Number> parse_number(std::string_view text) {
   if (text.starts_with('+')) text.remove_prefix(1);
   Budget::spend(text.size());
   Number number{};
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  const auto [end, error] = from_decimal(text, number);
   if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
   return number;
 }
