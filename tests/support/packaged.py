@@ -104,7 +104,8 @@ def build_tests(target, *programs):
     """Builds test programs for a target, on the objects of its package if it has one."""
     folder, toolchain = build_folder(TARGETS[target]), TARGETS[target].toolchain
     if TARGETS[target].is_core_only:
-        options = ["-G", "Ninja", "--toolchain", toolchain, "-DPLAIT_CUDA=OFF", "-DPLAIT_VULKAN=ON"]
+        options = ["-G", "Ninja", "--toolchain", toolchain, "-DPLAIT_CUDA=OFF"]
+        options += [f"-DPLAIT_VULKAN={'OFF' if target == 'web' else 'ON'}"]
     else:
         options = []
         package(target)
