@@ -191,7 +191,6 @@ def test_errors_keep_their_kind_and_field_and_fail_nothing_else():
       failure(core.load({ model: "tiny", device: "cpu", ...options }, onProgress));
     const complete = (body) =>
       failure(ask(core, given.path, { prompt: "Once", max_tokens: 1, ...body }));
-    const stop = Array(4).fill("x".repeat(21846));
     return {
       early: await complete({}),
       option: await load({ quantisation: "q8" }),
@@ -205,7 +204,7 @@ def test_errors_keep_their_kind_and_field_and_fail_nothing_else():
       field: await complete({ top_p: 7 }),
       long: await complete({ prompt: Array(100000).fill(5) }),
       // The estimate of its memory is 4 GiB and a little.
-      wide: await complete({ prompt: Array(2048).fill([5]), stop }),
+      wide: await complete({ prompt: Array(32).fill([5]), best_of: 512, max_tokens: 16000 }),
       served: await complete({}),
     };"""
     errors = in_node(script, model=LLAMA, path=COMPLETIONS)
