@@ -28,6 +28,8 @@ class StoredTensor {
                         std::span<std::byte> out) const;
   // Whether it is [outputs, inputs] even where transformers saves the transpose.
   virtual bool is_output_major() const { return false; }
+  // Whether it is [inputs, outputs] even where transformers saves the transpose of that.
+  virtual bool is_input_major() const { return false; }
 
   // A format that holds the stored values exactly, if the kind of file has one for each tensor.
   virtual std::optional<program::WeightFormat> own_format() const { return std::nullopt; }

@@ -57,7 +57,8 @@ class Slice final : public StoredTensor {
   bool alternate_;
 };
 
-// A view of some neighbouring columns of another tensor, which start at its element `first`.
+// A view of some neighbouring columns of another tensor, which start at its element `first`. Each
+// is an output.
 class Columns final : public StoredTensor {
  public:
   Columns(TensorPointer whole, Shape shape, std::int64_t first)
@@ -65,6 +66,7 @@ class Columns final : public StoredTensor {
 
   const Shape& shape() const override { return shape_; }
   void check_readable() const override { whole_->check_readable(); }
+  bool is_input_major() const override { return true; }
   std::vector<std::int64_t> read_integers() const override { return whole_->read_integers(); }
 
   void read(std::int64_t at, std::span<float> out) const override {
@@ -171,6 +173,19 @@ class Unstacker {
            stored_.contains(prefix.substr(0, prefix.rfind("experts.")) + "router.weight");
   }
 
+  // Qwen3-VL was published with [inputs, outputs], which transformers no longer saves. The gate and
+  // the up projection have twice as many outputs as the down projection has inputs.
+  bool has_transposed_stacks(const std::string& prefix) const {
+    const auto both = stored_.find(prefix + "gate_up_proj");
+    const auto down = stored_.find(prefix + "down_proj");
+    if (both == stored_.end() || down == stored_.end() ||
+        stored_.contains(prefix + "gate_up_proj_bias")) {
+      return false;
+    }
+    const Shape& shape = both->second->shape();
+    return shape.size() == 3 && down->second->shape() == Shape{shape[0], shape[2] / 2, shape[1]};
+  }
+
   void split_gate_up(const std::string& prefix, const TensorPointer& both) {
     const Shape each{both->shape()[0] / 2, both->shape()[1]};
     add(prefix + "gate_proj.weight", std::make_shared<Slice>(both, each, 0));
@@ -186,10 +201,11 @@ class Unstacker {
     const bool interleaved = parts == 2 && stored_.contains(prefix + "gate_up_proj_bias");
     const bool is_mxfp4 = name.ends_with("_blocks");
     const Shape& shape = whole->shape();
-    // Llama 4 has [inputs, outputs] too, with the gate's columns first.
-    const bool has_halves = stack.name == "gate_up_proj" && is_of_llama4(prefix);
+    // Llama 4 and Qwen3-VL have [inputs, outputs] too, with the gate's columns first.
+    const bool has_columns = (stack.name == "gate_up_proj" || stack.name == "down_proj") &&
+                             (is_of_llama4(prefix) || has_transposed_stacks(prefix));
     // This indexes the shape.
-    const size_t outputs = (interleaved && !is_mxfp4) || has_halves ? stack.rank - 1 : 1;
+    const size_t outputs = (interleaved && !is_mxfp4) || has_columns ? stack.rank - 1 : 1;
     if (shape.size() != stack.rank || element_count(shape) == 0 || shape[0] > kMaxExperts ||
         shape[outputs] % parts != 0) {
       fail("{}: tensor {} does not have the shape of a stack of up to {} experts.",
@@ -207,7 +223,7 @@ class Unstacker {
         const std::string own = fmt::format("{}{}.{}", prefix, expert, stack.parts[part]);
         if (is_mxfp4) {
           add(own, make_mxfp4_tensor(whole, scales, {expert * shape[1] + part, parts, each[0]}));
-        } else if (has_halves) {
+        } else if (has_columns) {
           add(own, std::make_shared<Columns>(whole, each, expert * parts * size + part * each[1]));
         } else {
           add(own, std::make_shared<Slice>(whole, each, first, interleaved));

@@ -28,7 +28,7 @@ constexpr HarmlessKey kHarmlessModelKeys[] = {
     {"model_name"}, {"model_type"}, {"name"}, {"neuron"}, {"num_steps"}, {"pre_trained"},
     {"sentence_transformers"}, {"task_specific_params"}, {"tokenizer_class"},
     {"tokenizer_padding_side"}, {"total_flos"}, {"transformers.js_config"}, {"unsloth*"},
-    {"version"},
+    {"version"}, {"is_composition"},
     {"transformers_weights", R"("model.safetensors")"},
     {"transformers_weights", R"("model.safetensors.index.json")"},
 

@@ -91,6 +91,7 @@ class ConvertingSource final : public program::WeightSource {
   Weight as_stored(Weight weight) const {
     const StoredTensor* stored = tensors_.at(weight.tensor.name);
     if (stored && stored->is_output_major()) weight.tensor.transposed = false;
+    if (stored && stored->is_input_major()) weight.tensor.transposed = true;
     if (!checkpoint_.is_gguf) return weight;
     program::Tensor& tensor = weight.tensor;
     if (tensor.interleave_rows > 0) {

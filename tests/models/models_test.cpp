@@ -216,6 +216,23 @@ TEST(Config, EveryFamilyLoadsWithAllTheKeysThatTransformersSaves) {
   }
 }
 
+TEST(Config, MropeDealsPairsInChunksOrByTurns) {
+  const auto axes = [](const char* type, const std::string& section) {
+    return record_json(config(type, R"("head_dim": 12, )" + section)).program.ropes.at(0).axes;
+  };
+  for (const char* section :
+       {R"("rope_scaling": {"type": "mrope", "mrope_section": [3, 2, 1]})",
+        R"("rope_scaling": {"type": "mrope", "rope_type": "default", "mrope_section": [3, 2, 1]})",
+        R"("rope_scaling": {"type": "yarn", "factor": 4, "mrope_section": [3, 2, 1]})",
+        R"("rope_parameters": {"mrope_interleaved": true, "mrope_section": [3, 2, 1, 0]})"}) {
+    EXPECT_THAT(axes("qwen2_5_vl", section), ElementsAre(0, 0, 0, 1, 1, 2)) << section;
+    EXPECT_THAT(axes("qwen3_vl", section), ElementsAre(0, 1, 2, 0, 1, 0)) << section;
+  }
+  EXPECT_THAT(axes("qwen3_vl", R"("rope_theta": 500)"), ElementsAre(0, 1, 2, 0, 1, 2));
+  EXPECT_THAT(error_of([&] { axes("qwen2_vl", R"("rope_theta": 500)"); }),
+              testing::HasSubstr("mrope_section adds up to 64, but 6 pairs"));
+}
+
 TEST(Config, EverySpellingOfRopeMeansTheSame) {
   const auto ropes = [](const std::string& changes) {
     return record_json(config("mistral", R"("layer_types": ["full_attention", "sliding_attention",

@@ -216,7 +216,8 @@ Checkpoint Merger::operator()(const Checkpoint& model) const {
     replaced.insert(tensor.get());
     if (change.replacement) tensor = change.replacement;
     if (!tensor) continue;  // The weight reader reports a missing tensor or a wrong shape.
-    const bool transposed = form.transposed && !model.is_gguf && !tensor->is_output_major();
+    const bool transposed = tensor->is_input_major() ||
+                            (form.transposed && !model.is_gguf && !tensor->is_output_major());
     Shape shape = tensor->shape();
     if (transposed) std::ranges::reverse(shape);
     if (change.delta && shape == shape_of(change.weight)) {

@@ -25,6 +25,7 @@ class MergedTensor final : public StoredTensor {
 
   const std::vector<std::int64_t>& shape() const override { return base_->shape(); }
   bool is_output_major() const override { return base_->is_output_major(); }
+  bool is_input_major() const override { return base_->is_input_major(); }
   std::vector<std::int64_t> read_integers() const override { fail("Weights are not integers."); }
 
   void check_readable() const override {

@@ -10,6 +10,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numbers>
+#include <numeric>
 
 #include "base/math.h"
 #include "models/blocks/block.h"
@@ -192,24 +193,15 @@ int read_dimensions(const Config& config, const std::optional<Config>& scaling, 
                                  dimensions, head_size));
 }
 
-}  // namespace
-
-std::vector<float> plain_frequencies(double theta, int dimensions) {
-  std::vector<float> frequencies = periods(theta, dimensions);
-  for (float& each : frequencies) each = 1 / each;
-  return frequencies;
-}
-
-Positions read_rope(const Config& config, std::string_view layer_type, int head_size,
-                    int stated_context, const RopeDialect& dialect) {
-  const auto [scaling, is_per_layer_type] = find_scaling(config, layer_type, dialect);
+Positions read_frequencies(const Config& config, const Scaling& found, int head_size,
+                           int stated_context, const RopeDialect& dialect) {
+  const auto& [scaling, is_per_layer_type] = found;
   const int dimensions = read_dimensions(config, scaling, head_size, dialect);
   double theta = config.number(dialect.theta_key, kThetaRange, 10000);
   if (scaling) theta = scaling->number("rope_theta", kThetaRange, theta);
 
   Positions result{.context = stated_context};
   result.rope.frequencies = plain_frequencies(theta, dimensions);
-  result.rope.interleaved = dialect.interleaved;
   if (!scaling) return result;
 
   const std::string type = read_type(scaling);
@@ -240,13 +232,57 @@ Positions read_rope(const Config& config, std::string_view layer_type, int head_
     // Qwen's instructions for long texts add YaRN and leave max_position_embeddings as it is.
     const double reach = std::min(factor * original_context, kContextRange.max);
     if (stated_context == original_context) result.context = static_cast<int>(reach);
-  } else if (type != "default" && type != "dynamic") {
+  } else if (type != "default" && type != "dynamic" && !(type == "mrope" && dialect.mrope)) {
     // Dynamic scaling changes nothing within the stated context. Past it, a token's logits would
     // depend on the length of the text so far, so the context ends there.
     scaling->unsupported(type_key_of(*scaling),
                          "default, linear, llama3, yarn, longrope, proportional and dynamic");
   }
-  result.rope.interleaved = dialect.interleaved;
+  return result;
+}
+
+std::vector<int> read_axes(const Config& config, const std::optional<Config>& scaling,
+                           const Mrope& mrope, int pairs) {
+  constexpr std::string_view kKey = "mrope_section";
+  constexpr int kAxes = program::Rope::kAxes;
+  const Config& source = scaling ? *scaling : config;
+  std::vector<int> sections;
+  if (scaling) sections = scaling->integers(kKey, {0, kHeadSizeRange.max});
+  if (sections.empty()) sections.assign(mrope.usual_sections.begin(), mrope.usual_sections.end());
+  std::vector<int> axes;
+  if (mrope.is_interleaved) {
+    if (std::ssize(sections) < kAxes) source.refuse(kKey, "must have a number for each of 3 axes");
+    for (int pair = 0; pair < pairs; ++pair) {
+      axes.push_back(pair / kAxes < sections[pair % kAxes] ? pair % kAxes : 0);
+    }
+    return axes;
+  }
+  const auto sum = std::reduce(sections.begin(), sections.end(), std::int64_t{0});
+  if (sum != pairs) {
+    source.refuse(kKey,
+                  fmt::format("adds up to {}, but {} pairs of dimensions rotate", sum, pairs));
+  }
+  for (int at = 0; at < std::ssize(sections); ++at)
+    axes.insert(axes.end(), sections[at], at % kAxes);
+  return axes;
+}
+
+}  // namespace
+
+std::vector<float> plain_frequencies(double theta, int dimensions) {
+  std::vector<float> frequencies = periods(theta, dimensions);
+  for (float& each : frequencies) each = 1 / each;
+  return frequencies;
+}
+
+Positions read_rope(const Config& config, std::string_view layer_type, int head_size,
+                    int stated_context, const RopeDialect& dialect) {
+  const Scaling scaling = find_scaling(config, layer_type, dialect);
+  Positions result = read_frequencies(config, scaling, head_size, stated_context, dialect);
+  program::Rope& rope = result.rope;
+  rope.interleaved = dialect.interleaved;
+  const auto pairs = static_cast<int>(rope.frequencies.size());
+  if (dialect.mrope) rope.axes = read_axes(config, scaling.settings, *dialect.mrope, pairs);
   return result;
 }
 

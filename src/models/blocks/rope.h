@@ -1,5 +1,7 @@
 // RoPE frequencies, with the scalings that stretch a model's context.
 #pragma once
+#include <array>
+#include <optional>
 #include <string_view>
 #include <vector>
 
@@ -16,6 +18,13 @@ struct Positions {
   int context;  // The config's context, unless the scaling reaches further.
 };
 
+// M-RoPE (Wang and others, 2024) deals a head's pairs to time, height and width, as many to each as
+// `mrope_section` says. Text has one position on all three.
+struct Mrope {
+  std::array<int, program::Rope::kAxes> usual_sections;
+  bool is_interleaved = false;  // The axes take turns. Otherwise each has a chunk.
+};
+
 // Where a family's config departs from Llama's.
 struct RopeDialect {
   std::string_view theta_key = "rope_theta";
@@ -26,6 +35,7 @@ struct RopeDialect {
   bool ignores_fraction = false;     // The head size that it gives is only the part that rotates.
   std::string_view count_key;        // If not empty, this key has how many dimensions rotate.
   bool interleaved = false;          // A dimension pairs with its neighbour.
+  std::optional<Mrope> mrope = {};
 };
 
 inline constexpr std::string_view kRotaryFraction = "partial_rotary_factor";

@@ -1,7 +1,7 @@
 // Qwen3.5: a pre-norm layer whose token mixer is a gated DeltaNet three times in four. The rest
 // have attention with QK-norm, partial RoPE and an output gate. Norms multiply by 1 + weight. Its
-// RoPE has three axes for images (M-RoPE), which are all the same for text. Qwen3-Next is its
-// mixture, with the DeltaNet's weights in another layout.
+// RoPE is M-RoPE. Qwen3-Next is its mixture, with plain RoPE, and with the DeltaNet's weights in
+// another layout.
 #include <algorithm>
 
 #include "models/blocks/delta_net.h"
@@ -16,19 +16,22 @@ constexpr std::string_view kDefaultsOfQwen35 = R"({
     "vocab_size": 248320, "intermediate_size": 12288, "num_attention_heads": 16, "head_dim": 256,
     "max_position_embeddings": 32768, "partial_rotary_factor": 0.25})";
 
+constexpr RopeDialect kQwen35Rope = {.fraction_key = kRotaryFraction,
+                                     .mrope = Mrope{{11, 11, 10}, true}};
+
 std::vector<bool> read_recurrent_layers(const Config& config) {
   const int period = config.integer("full_attention_interval", kLayersRange, 4);
   return read_layer_types(config, kLinearLayer,
                           [&](int layer) { return (layer + 1) % period != 0; });
 }
 
-Architecture qwen3_5_with(const Config& config, const Block& mlp, bool is_interleaved = false) {
+Architecture qwen3_5_with(const Config& config, const Block& mlp,
+                          const RopeDialect& rope = kQwen35Rope, bool is_interleaved = false) {
   const RmsNorm norm = read_rms_norm(config, 1);
   const std::vector<bool> is_recurrent = read_recurrent_layers(config);
   DeltaNet delta_net = read_delta_net(config);
   delta_net.is_interleaved = is_interleaved;
-  const GatedAttention gated{read_attention_with_bias(config, {.fraction_key = kRotaryFraction}),
-                             norm};
+  const GatedAttention gated{read_attention_with_bias(config, rope), norm};
   const auto mixer = [=](Builder& b, ValueId x, const Layer& layer) {
     return is_recurrent[layer.index] ? delta_net(b, x, layer) : gated(b, x, layer);
   };
@@ -66,6 +69,7 @@ Architecture qwen3_next(const Config& stated) {
   const int shared_size = config.integer("shared_expert_intermediate_size", kFeedForwardRange, 512);
   const Block sparse = with_shared_expert(read_qwen_moe(config, 512), shared_size);
   return qwen3_5_with(config, sparse_or_dense(config, sparse, read_gated_mlp(config)),
+                      {.fraction_key = kRotaryFraction},
                       !config.flag("linear_split_projections", false));  // GGUF files set this.
 }
 

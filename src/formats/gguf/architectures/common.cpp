@@ -15,6 +15,11 @@ void add_experts(Settings& file, Json& config) {
   config["num_experts_per_tok"] = file.count("expert_used_count");
 }
 
+void add_mrope_sections(Settings& file, Json& config) {
+  const std::vector<float> sections = file.numbers("rope.dimension_sections");
+  if (!sections.empty()) config["rope_scaling"]["mrope_section"] = sections;
+}
+
 void add_query_growth(Settings& file, Json& config, double beta) {
   Json& scaling = config["rope_scaling"];
   if (scaling.is_null()) scaling["rope_type"] = "default";

@@ -67,6 +67,9 @@ inline constexpr TensorName kMixtures[] = {
     {"blk.#.ffn_down_shexp", "model.layers.#.mlp.shared_expert.down_proj"},
 };
 
+// A config made from Qwen3-VL's file has this, so that an mmproj can be checked against it.
+inline constexpr std::string_view kDeepStackLayers = "deepstack_layers";
+
 inline constexpr std::string_view kWindow = "attention.sliding_window";
 
 // Qwen3's files may be of an embedding model or a reranker.
@@ -75,6 +78,8 @@ void add_decoder_pooling(Settings& file, Json& config);
 void finish_gemma3(Settings& file, Json& config);
 
 void add_experts(Settings& file, Json& config);
+
+void add_mrope_sections(Settings& file, Json& config);
 
 // Mistral's queries grow by `beta` with each original context. Without RoPE's section, the family
 // would take its own for granted, so this makes one.

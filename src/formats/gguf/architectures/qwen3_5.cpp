@@ -56,7 +56,7 @@ void finish_delta_net(Settings& file, Json& config) {
   for (const bool is_recurrent : file.layer_flags("attention.recurrent_layers")) {
     config["layer_types"].push_back(is_recurrent ? "linear_attention" : "full_attention");
   }
-  file.key("rope.dimension_sections");  // The axes of M-RoPE are all the same for text.
+  add_mrope_sections(file, config);
   const double dense_size = file.number("feed_forward_length", 0);
   if (dense_size != 0) config["intermediate_size"] = dense_size;
   if (file.number("expert_count", 0) == 0) return;
