@@ -24,6 +24,7 @@ TEXT = SMOLVLM / "gguf/tiny-BF16.gguf"
 MMPROJ = SMOLVLM / "gguf/mmproj-tiny-BF16.gguf"
 OTHER_MMPROJ = VISION / "llava/gguf/mmproj-model-f16.gguf"  # It is as wide, and has another name.
 GEMMA_MMPROJ = VISION / "gemma3/gguf/mmproj-tiny-BF16.gguf"
+QWEN3_VL, QWEN3_5 = VISION / "qwen3_vl/gguf", VISION / "qwen3_5/gguf"  # They are as wide.
 CHAT = "/v1/chat/completions"
 
 
@@ -69,12 +70,26 @@ def test_a_gguf_pair_matches_transformers(file):
         check_matches_transformers(server, file.parents[1])
 
 
-@pytest.mark.parametrize("model", ["smolvlm", "phi3_v-mlc", "gemma4_unified/gguf/tiny-BF16.gguf"])
+@pytest.mark.parametrize(
+    "model",
+    ["smolvlm", "phi3_v-mlc", "gemma4_unified/gguf/tiny-BF16.gguf", "qwen2_5_vl", "qwen3_vl_moe"],
+)
 def test_a_converted_model_keeps_its_tower(tmp_path, model):
     result = run("convert", VISION / model, "-o", tmp_path / "out", *EXACT)
     assert result.returncode == 0, result.stderr
     with Server(tmp_path / "out", "--threads", 1) as server:
         check_matches_transformers(server, VISION / model.split("/")[0])
+
+
+@pytest.mark.parametrize("model", ["qwen3_5", "qwen3_5_moe/gguf/tiny-BF16.gguf"])
+def test_an_mtp_head_drafts_after_images_and_changes_nothing(model):
+    body = question(VISION / "qwen3_5") | {"max_tokens": 24, "logit_bias": {"70": 100}}
+    with Server(VISION / model, *EXACT, "--speculative-mode", "disable") as server:
+        alone = logprobs_of(server.post(CHAT, body))
+    drafting = ("--speculative-mode", "mtp", "--spec-draft-length", 2, "--prefill-chunk-size", 50)
+    with Server(VISION / model, *EXACT, *drafting) as server:
+        assert logprobs_of(server.post(CHAT, body)) == alone
+        assert server.metrics()["draft_tokens_total"] > 0
 
 
 def test_a_tower_has_at_least_eight_bits_and_can_be_left_out(tmp_path):
@@ -139,6 +154,8 @@ def test_mmproj_names_any_file_and_refuses_a_wrong_one(tmp_path):
             check_matches_transformers(server, SMOLVLM)
     for wrong, mmproj, reason in [
         (MODELS.parent / "gguf/llama.gguf", MMPROJ, "is another model's"),
+        (QWEN3_VL / TEXT.name, QWEN3_5 / MMPROJ.name, "another family"),
+        (QWEN3_5 / TEXT.name, QWEN3_VL / MMPROJ.name, "another family"),
         (model, TEXT, "no mmproj file"),
         (model, "absent.gguf", "absent.gguf"),
         (SMOLVLM, MMPROJ, "is for a GGUF model"),

@@ -20,8 +20,16 @@ constexpr TowerFamily kTowerFamilies[] = {
     {"gemma4", gemma4_tower},
     {"gemma4_unified", gemma4_unified_tower},
     {"idefics3", idefics3_tower},
+    {"llava", pixtral_tower, "pixtral"},
     {"llava", llava_tower},
+    {"mistral3", mistral3_tower},
     {"phi3_v", phi3_v_tower},
+    {"qwen2_5_vl", qwen2_5_vl_tower},
+    {"qwen2_vl", qwen2_vl_tower},
+    {"qwen3_5", qwen3_5_tower},
+    {"qwen3_5_moe", qwen3_5_tower},
+    {"qwen3_vl", qwen3_vl_tower},
+    {"qwen3_vl_moe", qwen3_vl_tower},
     {"smolvlm", idefics3_tower},
 };
 

@@ -19,6 +19,8 @@ namespace {
 // clang-format off
 constexpr std::span<const Projector> (*kProjectorGroups[])() = {
     gemma4_projectors,
+    pixtral_projectors,
+    qwen_projectors,
     vit_projectors,
 };
 
@@ -43,13 +45,14 @@ constexpr Setting kTowerSettings[] = {
     {"vision.attention.layer_norm_epsilon", "layer_norm_eps", false},
 };
 
+constexpr std::string_view kMmprojCure = "Use the mmproj file that was published with the model.";
+
 void check_is_of_model(const Projector& projector, const Header& mmproj, const Header& model,
                        const Config& text) {
-  constexpr std::string_view kCure = "Use the mmproj file that was published with the model.";
   const std::string type = text.text("model_type");
   if (!type.starts_with(projector.text_model_type)) {
     fail("{} is the vision tower of a {} model, and {} is a {} model. {}", mmproj.view.name,
-         projector.text_model_type, model.view.name, type, kCure);
+         projector.text_model_type, model.view.name, type, kMmprojCure);
   }
   const auto last = mmproj.tensors.find(projector.last_matrix);
   if (last == mmproj.tensors.end() || last->second.shape.size() != 2) {
@@ -60,7 +63,7 @@ void check_is_of_model(const Projector& projector, const Header& mmproj, const H
   const int wanted = text.integer("hidden_size", {0, 1 << 24}, 0);
   if (made == wanted) return;
   fail("{} is another model's: it makes embeddings of {} numbers, and those of {} have {}. {}",
-       mmproj.view.name, made, model.view.name, wanted, kCure);
+       mmproj.view.name, made, model.view.name, wanted, kMmprojCure);
 }
 
 Json read_normalization(Settings& file) {
@@ -70,6 +73,14 @@ Json read_normalization(Settings& file) {
     if (!values.empty()) stated[key] = values;
   }
   return stated;
+}
+
+// Penalties and drafters read an image's tokens by this id.
+void add_placeholder_id(std::string_view placeholder, const Header& model, Json& config) {
+  if (placeholder.empty()) return;
+  const std::vector<std::string> tokens = read_texts(model, "tokenizer.ggml.tokens");
+  const auto found = std::ranges::find(tokens, placeholder);
+  if (found != tokens.end()) config["image_token_id"] = found - tokens.begin();
 }
 
 }  // namespace
@@ -105,6 +116,11 @@ Config make_tower_config(const Header& mmproj, const Header& model, const Config
                  {"vision_config", std::move(sizes)},
                  {kStatedSection, std::move(stated)}};
   if (projector.finish) projector.finish(file, config);
+  if (projector.suits && !projector.suits(config, text)) {
+    fail("{} is the vision tower of another family than that of {}, which is {}. {}",
+         mmproj.view.name, model.view.name, text.text("model_type"), kMmprojCure);
+  }
+  add_placeholder_id(projector.placeholder, model, config);
   file.refuse_unread_keys(kHarmlessMmprojKeys);
   make_tower_checkpoint(mmproj);  // This refuses what is not supported, before any download.
   return {std::move(config), mmproj.view.name};

@@ -22,12 +22,17 @@ struct Projector {
   void (*finish)(Settings& file, Json& config) = nullptr;
   // Undoes what else the converter did to tensors. They still have their names in the file.
   void (*undo)(Settings& file, TensorEdits& tensors) = nullptr;
+  std::string_view placeholder = {};  // The file has no id for it, so the model's tokens tell.
+  // Whether the text model can be the tower's, where its `text_model_type` does not settle that.
+  bool (*suits)(const Json& config, const Config& text) = nullptr;
 };
 
 const Projector& find_projector(const Config& metadata);  // Throws an Error for an unknown one.
 
 // Each of these is a file of this folder, and a row in mmproj.cpp.
 std::span<const Projector> gemma4_projectors();
+std::span<const Projector> pixtral_projectors();
+std::span<const Projector> qwen_projectors();
 std::span<const Projector> vit_projectors();
 
 // The first converters named an MLP's first matrix ffn_down, and its second ffn_up.

@@ -6,6 +6,7 @@
 #include "models/families/llama.h"
 #include "models/vision/blocks/patches.h"
 #include "models/vision/blocks/settings.h"
+#include "models/vision/blocks/tower_attention.h"
 
 namespace plait::models {
 namespace {
@@ -56,13 +57,6 @@ ValueId Vit::last_hidden_state(Builder& b, Tower& tower) const {
   return norm(b, (*this)(b, tower, layers).back(), "vision_tower.post_layernorm");
 }
 
-std::vector<int> Vit::read_feature_layers(const Config& config, std::string_view key) const {
-  std::vector<int> indices = config.integers(key, {-1.0 - layers, 1.0 * layers});
-  if (indices.empty()) indices = {-2};
-  for (int& index : indices) index += index < 0 ? layers + 1 : 0;
-  return indices;
-}
-
 void Vit::start_plan(TilePlan& plan) const {
   if (plan.grid != image::Size{side(), side()}) {
     fail(
@@ -79,24 +73,17 @@ Vit read_vit(const Config& stated, Vit::Kind kind) {
   const Config config = stated.with_defaults(R"({
       "hidden_size": 768, "intermediate_size": 3072, "num_hidden_layers": 12,
       "num_attention_heads": 12, "image_size": 224})");
-  const int width = config.integer("hidden_size", kHiddenRange);
-  const int heads = config.integer("num_attention_heads", kHeadsRange);
-  const int head_size = implied_head_size(config, "num_attention_heads", heads, width);
+  Attention attention = read_tower_attention(config, "num_attention_heads",
+                                             config.integer("hidden_size", kHiddenRange));
+  attention.qkv_bias = attention.output_bias = true;
+  attention.output_name = "out_proj";
   const int patch = config.integer("patch_size", kPatchRange, is_clip ? 32 : 16);
   return {.kind = kind,
           .image_size = config.integer("image_size", {1.0 * patch, 1.0 * kMaxVitSide * patch}),
           .patch_size = patch,
           .layers = config.integer("num_hidden_layers", kLayersRange),
           .norm = read_layer_norm(config, "layer_norm_eps", is_clip ? 1e-5 : 1e-6),
-          .attention = {.shape = {.heads = heads,
-                                  .kv_heads = heads,
-                                  .head_size = head_size,
-                                  .scale = inverse_sqrt(head_size),
-                                  .causal = false},
-                        .hidden_size = width,
-                        .qkv_bias = true,
-                        .output_bias = true,
-                        .output_name = "out_proj"},
+          .attention = std::move(attention),
           .mlp = {.inner_size = config.integer("intermediate_size", kFeedForwardRange),
                   .activation = read_tower_activation(config, "hidden_act",
                                                       is_clip ? "quick_gelu" : "gelu_pytorch_tanh"),

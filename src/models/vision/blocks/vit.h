@@ -27,8 +27,6 @@ struct Vit {
   std::vector<ValueId> operator()(Builder& b, Tower& tower, int count) const;
   // Records all the layers, and the norm after them.
   ValueId last_hidden_state(Builder& b, Tower& tower) const;
-  // Reads indices into hidden_states, where -1 is the last. The result has none under 0.
-  std::vector<int> read_feature_layers(const Config& config, std::string_view key) const;
 
   // Starts a plan with any class token. Throws an Error unless the tile has the tower's size.
   void start_plan(TilePlan& plan) const;

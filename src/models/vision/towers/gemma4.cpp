@@ -5,8 +5,8 @@
 #include <cmath>
 
 #include "formats/vision/tower_files.h"
-#include "models/blocks/attention.h"
 #include "models/blocks/norms.h"
+#include "models/vision/blocks/tower_attention.h"
 #include "models/vision/towers/registry.h"
 
 namespace plait::models {
@@ -44,14 +44,9 @@ struct Gemma4TowerLayer {
       config.refuse("num_key_value_heads", "must divide num_attention_heads");
     }
     if (shape.head_size % 4 != 0) config.refuse("head_dim", "must be a multiple of 4");
-    const double theta =
-        section_or_empty(config, "rope_parameters")
-            .number("rope_theta", {1, 1e12}, config.number("rope_theta", {1, 1e12}, 100));
-    const std::vector<float> half = plain_frequencies(theta, shape.head_size / 2);
-    for (const int axis : {2, 1}) {
-      rope.frequencies.insert(rope.frequencies.end(), half.begin(), half.end());
-      rope.axes.insert(rope.axes.end(), half.size(), axis);
-    }
+    const std::vector<float> half =
+        plain_frequencies(read_axial_theta(config, 100), shape.head_size / 2);
+    for (const Axis axis : {Axis::column, Axis::row}) add_axis(rope, axis, half);
   }
 
   ValueId project(Builder& b, ValueId x, int width, const std::string& module) const {

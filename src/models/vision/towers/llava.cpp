@@ -1,6 +1,7 @@
 // LLaVA: the hidden states of some layers of CLIP or SigLIP, side by side, and then an MLP.
 #include <algorithm>
 
+#include "models/vision/blocks/features.h"
 #include "models/vision/blocks/vit.h"
 #include "models/vision/towers/registry.h"
 
@@ -10,17 +11,9 @@ namespace {
 Vit read_llava_vit(const Config& config) {
   const std::string type = config.text("model_type", "clip_vision_model");
   if (type != "clip_vision_model" && type != "siglip_vision_model") {
-    config.unsupported("model_type", "clip_vision_model and siglip_vision_model");
+    config.unsupported("model_type", "clip_vision_model, siglip_vision_model and pixtral");
   }
   return read_vit(config, type == "clip_vision_model" ? Vit::Kind::clip : Vit::Kind::siglip);
-}
-
-// The default strategy drops the first row, even SigLIP's, which is no class token.
-bool drops_first_row(const Config& config) {
-  constexpr std::string_view kKey = "vision_feature_select_strategy";
-  const std::string strategy = config.text(kKey, "default");
-  if (strategy != "default" && strategy != "full") config.unsupported(kKey, "default and full");
-  return strategy == "default";
 }
 
 image::Llava llava_processor(const Multimodal& model, const Vit& vit, int dropped_rows) {
@@ -51,21 +44,13 @@ Vision llava_tower(const Multimodal& model) {
   };
 
   Builder encoder;
-  const std::vector<int> chosen = vit.read_feature_layers(config, "vision_feature_layer");
+  const std::vector<int> chosen = read_feature_layers(config, "vision_feature_layer", vit.layers);
   const std::vector<ValueId> states = vit(encoder, tower, std::ranges::max(chosen));
-  ValueId features = states[chosen[0]];
-  for (const int index : std::span(chosen).subspan(1)) {
-    features = encoder.concatenate(features, states[index]);
-  }
-  tower.encoder = finish_stage(encoder, features);
+  tower.encoder = finish_stage(encoder, side_by_side(encoder, states, chosen));
 
   Builder b;
-  const int width = model.hparams.hidden_size;
-  const bool bias = config.flag("multimodal_projector_bias", true);
-  ValueId x = b.input(tower.projector_input_width());
-  x = linear(b, x, width, "multi_modal_projector.linear_1", bias);
-  x = b.activate(x, read_tower_activation(config, "projector_hidden_act", "gelu"));
-  tower.projector = finish_stage(b, linear(b, x, width, "multi_modal_projector.linear_2", bias));
+  const ValueId x = b.input(tower.projector_input_width());
+  tower.projector = finish_stage(b, llava_mlp(b, x, model, true));
 
   return {std::move(tower),
           llava_processor(model, vit, dropped_rows),

@@ -1,6 +1,7 @@
 // Phi-3-V and Phi-3.5-V: CLIP, and an MLP over each square of four patches. The crops' tokens run
 // by rows across the whole image, and those of the image scaled down follow. A learned separator
 // ends each row, and another lies between the two parts.
+#include "models/vision/blocks/features.h"
 #include "models/vision/blocks/vit.h"
 #include "models/vision/towers/registry.h"
 
@@ -63,8 +64,8 @@ Vision phi3_v_tower(const Multimodal& model) {
   Tower tower{.merged_rows = kPhi3VMerge * kPhi3VMerge, .places_tiles = true};
 
   Builder encoder;
-  const int layers =
-      vit.read_feature_layers(section_or_empty(model.config, "img_processor"), "layer_idx")[0];
+  const int layers = read_feature_layers(section_or_empty(model.config, "img_processor"),
+                                         "layer_idx", vit.layers)[0];
   tower.encoder = finish_stage(encoder, vit(encoder, tower, layers).back());
 
   const int merged = tower.projector_input_width();
