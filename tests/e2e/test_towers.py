@@ -180,6 +180,61 @@ def test_a_tower_that_cannot_run_leaves_the_text_model(tmp_path, file, change, r
         assert reason in refusal_of_images(server)
 
 
+# As published, less some notes. The sizes that they leave out are their classes' defaults.
+PUBLISHED = {
+    "llava-1.5-7b": (
+        {
+            "model_type": "llava",
+            "ignore_index": -100,
+            "image_token_index": 32000,
+            "text_config": {"max_position_embeddings": 4096, "vocab_size": 32064},
+            "vision_config": {"hidden_size": 1024, "intermediate_size": 4096, "image_size": 336}
+            | {"num_attention_heads": 16, "num_hidden_layers": 24, "patch_size": 14},
+        },
+        {"image_processor_type": "CLIPImageProcessor", "crop_size": 336, "size": 336},
+        576,
+    ),
+    "phi-3.5-vision": (
+        {
+            "model_type": "phi3_v",
+            "embd_layer": {"embedding_cls": "image", "hd_transform_order": "sub_glb"},
+            "img_processor": {"image_dim_out": 1024, "name": "clip_vision_model"},
+            "hidden_size": 3072,
+            "intermediate_size": 8192,
+            "num_attention_heads": 32,
+            "num_hidden_layers": 32,
+            "vocab_size": 32064,
+            "max_position_embeddings": 131072,
+            "rope_scaling": {"type": "su", "long_factor": [2] * 48, "short_factor": [1] * 48},
+            "sliding_window": 262144,
+        },
+        {"image_processor_type": "Phi3VImageProcessor", "num_crops": 4},
+        (4 + 1) * 144 + 1 + (4 + 1) * 12,
+    ),
+    "gemma-3-4b": (
+        {
+            "model_type": "gemma3",
+            "text_config": {"hidden_size": 2560, "intermediate_size": 10240}
+            | {"model_type": "gemma3_text", "num_hidden_layers": 34, "sliding_window": 1024},
+            "vision_config": {"hidden_size": 1152, "intermediate_size": 4304, "image_size": 896}
+            | {"num_attention_heads": 16, "num_hidden_layers": 27, "patch_size": 14},
+        },
+        {"image_processor_type": "Gemma3ImageProcessor", "size": {"height": 896, "width": 896}},
+        256,
+    ),
+}
+
+
+@pytest.mark.parametrize("name", PUBLISHED)
+def test_a_published_config_is_planned_with_its_tower(tmp_path, name):
+    config, processor, tokens = PUBLISHED[name]
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    (tmp_path / "preprocessor_config.json").write_text(json.dumps(processor))
+    result = run("plan", tmp_path, "--json", "--device", "cpu", "--memory-limit", "12GiB")
+    assert result.returncode == 0, result.stderr
+    assert json.loads(result.stdout)["max_image_tokens"] == tokens
+
+
 def test_a_tower_changes_no_bit_of_a_texts_answer():
     body = question(SMOLVLM) | {"messages": [{"role": "user", "content": "What is a plait?"}]}
     answers = []
