@@ -180,6 +180,13 @@ def test_a_tower_that_cannot_run_leaves_the_text_model(tmp_path, file, change, r
         assert reason in refusal_of_images(server)
 
 
+def test_a_tower_whose_weights_differ_from_its_config_is_refused(tmp_path):
+    config = shutil.copytree(SMOLVLM, tmp_path / "copy") / "config.json"
+    edit_json(config, lambda all: all["vision_config"].update(intermediate_size=21))
+    result = run("generate", config.parent, "--prompt", "Hi", *EXACT)
+    assert result.returncode == 1 and "fc1" in result.stderr and "--text-only" in result.stderr
+
+
 # As published, less some notes. The sizes that they leave out are their classes' defaults.
 PUBLISHED = {
     "llava-1.5-7b": (

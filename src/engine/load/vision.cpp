@@ -164,8 +164,13 @@ TowerSource read_tower_weights(const ModelSpec& model) {
   if (formats::converted::is_converted(model.config)) {
     return formats::converted::open_weights(model.files);
   }
-  return formats::make_weight_source(model.vision->open_tensors(),
-                                     {.weights = model.vision->tower.weights()});
+  formats::Checkpoint tensors = model.vision->open_tensors();
+  try {
+    return formats::make_weight_source(std::move(tensors),
+                                       {.weights = model.vision->tower.weights()});
+  } catch (const Error& error) {
+    fail("{} --text-only runs the model without its vision tower.", error.what());
+  }
 }
 
 TowerSource open_tower_weights(const ModelSpec& model, Device& device) {
