@@ -1,6 +1,7 @@
 #include "engine/vision/pipeline.h"
 
 #include <algorithm>
+#include <stdexcept>
 #include <thread>
 #include <utility>
 
@@ -14,6 +15,8 @@ using std::chrono::steady_clock;
 
 // With nothing to compute, a wait holds up only new requests and other models' steps.
 constexpr std::chrono::milliseconds kIdleImageWait(3);
+// Requests that wait for images cannot fill the ledger, but answers that a caller never reads can.
+constexpr std::chrono::seconds kMaxLedgerWait(60);
 
 ImageEncoder load_encoder(const ModelSpec& model, Device& device) {
   const VisionSpec& vision = *model.vision;
@@ -73,7 +76,11 @@ void ImagePipeline::feed(Scheduler& scheduler, const std::shared_ptr<MemoryLedge
       next_.reset();
       deadline = Time();
     } else if (!start_decoding(ledger)) {
-      return std::this_thread::sleep_until(deadline);
+      if (steady_clock::now() < next_->since + kMaxLedgerWait) {
+        return std::this_thread::sleep_until(deadline);
+      }
+      fail_requests(scheduler, std::runtime_error("other requests hold the memory for that"));
+      next_.reset();
     }
   }
 }
@@ -87,7 +94,7 @@ bool ImagePipeline::take_job(Scheduler& scheduler) {
   return true;
 }
 
-// Gives false if the ledger has no room yet. The requests that wait cannot fill its share for this.
+// Gives false if the ledger has no room yet.
 bool ImagePipeline::start_decoding(const std::shared_ptr<MemoryLedger>& ledger) {
   MemoryCharge pixels(ledger, MemoryUse::pixels);
   if (!pixels.try_resize(next_->source.decoding_charge)) return false;

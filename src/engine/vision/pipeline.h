@@ -54,6 +54,7 @@ class ImagePipeline {
   struct NextImage {
     std::weak_ptr<scheduler::ImageRows> wanted;
     RequestImage source;
+    Time since = Time::clock::now();
     std::optional<TailStore::Read> tail;
     std::future<Decoded> decoded;
   };
