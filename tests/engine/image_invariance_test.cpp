@@ -10,6 +10,7 @@
 #include "base/json.h"
 #include "engine/core.h"
 #include "engine/image_rig.h"
+#include "engine/load/mtp_head.h"
 #include "engine/ranks/ranks.h"
 #include "engine/stand_in_gpu.h"
 #include "support/families.h"
@@ -61,6 +62,10 @@ TEST_P(EachTower, TokensAndLogprobsAreTheSameWhateverElseGoesOn) {
   EXPECT_GT(expect_same_with("speculative_mode=ngram;spec_draft_length=3;spec_tree_width=3")
                 .draft_tokens_accepted,
             0);
+
+  if (engine::read_mtp_head(engine::Core::of(roomy).models().served())) {
+    EXPECT_GT(expect_same_with("speculative_mode=mtp;spec_draft_length=2").draft_tokens, 0);
+  }
 
   LogitTraffic traffic;
   Engine queued = engine::Core::engine_on(
