@@ -3,10 +3,11 @@
 #include <cstdio>
 #include <vector>
 
-// clang-format off: the first needs <cstdio>, and the second needs the first.
-#include <jerror.h>
+// It needs <cstdio>.
 #include <jpeglib.h>
-// clang-format on
+
+// The codes of the messages depend on the version, which only the header above defines.
+#include <jerror.h>
 
 #include "base/error.h"
 #include "base/types.h"
