@@ -281,7 +281,7 @@ std::int64_t MemoryAccounting::runtime_bytes(const Plan& plan, size_t place) con
   return always +
          group_.main.hparams.vocabulary * kTokenizerBytesPerId *
              (1 + count_own_text_files(group_.main)) +
-         std::max(serving_bytes(plan), loading);
+         std::max(serving_bytes(plan), loading + photograph_bytes(plan.memory));
 }
 
 std::int64_t MemoryAccounting::serving_bytes(const Plan& plan) const {

@@ -6,13 +6,15 @@
 
 namespace plait::engine {
 
+std::int64_t photograph_bytes(const MemoryPlan& plan) {
+  return plan.max_images > 0 ? kPhotographBytes : 0;
+}
+
 std::int64_t reserved_request_bytes(const MemoryPlan& plan) {
   // A token is some five bytes of text, and reading a byte takes some thirty.
   constexpr std::int64_t kReadingBytesPerToken = 256;
-  // It lets in a body of 21 MiB, and decodes the usual progressive JPEG of 12 megapixels.
-  constexpr std::int64_t kPhotographBytes = 80 * kMiB;
   return std::max(kMinRequestBytes, plan.max_single_sequence_length * kReadingBytesPerToken) +
-         (plan.max_images > 0 ? kPhotographBytes : 0);
+         photograph_bytes(plan);
 }
 
 void give_requests_the_rest(Plan& plan) {

@@ -12,6 +12,10 @@ struct Plan;
 inline constexpr std::int64_t kMinRequestBytes = 16 * kMiB;
 // Without --memory-limit the budget is all free memory, which requests should not be able to take.
 inline constexpr std::int64_t kMaxSpareRequestBytes = 4 * kGiB;
+// It lets in a body of 21 MiB, and decodes the usual progressive JPEG of 12 megapixels.
+inline constexpr std::int64_t kPhotographBytes = 80 * kMiB;
+
+std::int64_t photograph_bytes(const MemoryPlan& plan);  // It is 0 without a vision tower.
 
 // Every plan sets this much aside. It is enough to read a prompt that fills the context, and
 // with a vision tower also a photograph.

@@ -10,6 +10,7 @@
 #include "engine/load/calibration.h"
 #include "engine/load/weights.h"
 #include "engine/plan/accounting.h"
+#include "engine/plan/request_memory.h"
 
 namespace plait::engine {
 namespace {
@@ -32,6 +33,7 @@ PlaceBytes peak_bytes(const Plan& plan, const ModelSet& models, const Device& de
     bytes.push_back(charged_to(plan.memory, place).total_bytes);
   }
   bytes = less_the_process(std::move(bytes), device);
+  bytes[0] -= photograph_bytes(plan.memory);  // All models share the memory for requests.
   if (const auto& plain = models.served().calibrated_from) {
     const calibration::Effort& effort = calibration::kQuickEffort;
     const std::int64_t needed = calibration_bytes(*plain, effort, effort.tokens, device.threads());

@@ -93,6 +93,10 @@ void SeveralModels::divide_memory(std::map<Entry*, PlannedModel>& planned,
   std::vector<PlannedModel*> models;
   std::int64_t for_requests =
       std::min(budget_.bytes / 32 - kMinRequestBytes, kMaxSpareRequestBytes);
+  const auto sees = [](const auto& each) {
+    return each.second.models().served().vision != nullptr;
+  };
+  if (std::ranges::any_of(planned, sees)) for_requests = std::max(for_requests, kPhotographBytes);
   for (const auto& [id, entry] : entries_) {
     if (!planned.contains(entry.get())) continue;
     order.push_back(entry.get());
