@@ -35,6 +35,22 @@ TEST(Image, IsProbedAndHashedAtOnce) {
               testing::StartsWith("photo: "));
 }
 
+// Qwen's template does likewise, when it drops the reasoning of earlier turns.
+TEST(Images, DoNotMoveABreakpointThatComesBeforeThem) {
+  EngineConfig config = seeing("qwen3_5");
+  config.chat_template =
+      "{% for m in messages %}{% if m.content is string %}{{ m.content }}{% else %}"
+      "{% for part in m.content %}{{ part.text or '<|image_pad|>' }}{% endfor %}{% endif %}"
+      "{% if loop.first %}{{ messages | length }}{% endif %}{% endfor %}";
+  const Engine engine(config);
+  Conversation chat{
+      {{"user", "Look at what I send next."}, {"assistant", "Yes."}, {"user", "So?"}}};
+  const std::vector<int> expected = engine.chat_request(chat).cache_breakpoints;
+  EXPECT_THAT(expected, testing::ElementsAre(testing::Gt(0)));
+  chat.messages.back().images = {{noise_image(70, 40, 1)}};
+  EXPECT_EQ(engine.chat_request(chat).cache_breakpoints, expected);
+}
+
 TEST(Images, SpansThatAUserGivesAreChecked) {
   Engine engine(seeing("smolvlm", "max_images=2"));
   const Image image = noise_image(70, 40, 1);

@@ -12,8 +12,6 @@
 namespace plait::engine {
 namespace {
 
-constexpr TokenId kRunToken = -1;
-
 // It follows each family's own template or, where that takes no parts, its authors' prompts.
 text::ImageMarker marker_of(const image::Processor& processor) {
   const image::Markers& markers = processor.markers;
@@ -86,14 +84,13 @@ std::vector<TokenId> ImagePrompts::encode(const Expanded& prompt,
   std::vector<TokenId> ids;
   for (const text::MarkedText& segment : prompt.segments) {
     if (&segment != &prompt.segments.front()) {
-      ids.push_back(kRunToken);
+      ids.push_back(run_token());
       ids.insert(ids.end(), after_each_run_.begin(), after_each_run_.end());
     }
     const std::vector<TokenId> more = encode_segment(segment);
     ids.insert(ids.end(), more.begin(), more.end());
   }
-  if (!cuts_at_runs_) std::ranges::replace(ids, *spelled_id_, kRunToken);
-  if (std::ranges::count(ids, kRunToken) != std::ssize(prompt.runs)) {
+  if (std::ranges::count(ids, run_token()) != std::ssize(prompt.runs)) {
     reject("prompt", "The prompt spells {}, which only an image may stand for.",
            vision_->processor.markers.placeholder);
   }
@@ -115,7 +112,7 @@ void ImagePrompts::fill_runs(Request& request, const Expanded& prompt,
     for (size_t each = 0; each < breakpoints.size(); ++each) {
       if (breakpoints[each] == at) request.cache_breakpoints[each] = start;
     }
-    if (ids[at] != kRunToken) {
+    if (ids[at] != run_token()) {
       request.prompt.push_back(ids[at]);
       continue;
     }

@@ -3,6 +3,7 @@
 #pragma once
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -49,6 +50,9 @@ class ImagePrompts {
   TokenId placeholder() const;
 
  private:
+  // It stands for a run until fill_runs(), and has the bytes that Expanded::joined() has for one.
+  TokenId run_token() const { return cuts_at_runs_ ? -1 : *spelled_id_; }
+
   std::shared_ptr<const VisionSpec> vision_;
   text::ImageMarker marker_;
   std::optional<TokenId> spelled_id_;  // The tokenizer's for the placeholder, if it has one.
