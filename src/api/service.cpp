@@ -212,11 +212,12 @@ std::shared_ptr<ChunkQueue> Service::try_start(Route route, std::string_view bod
                                                const AnswerOptions& options, ModelChoice& models) {
   MemoryCharge working_memory(ledger(), MemoryUse::preparation);
   Fetches fetches(media_, ledger());
-  const std::shared_ptr<Task> task = fetches.once_fetched([&] {
+  const auto prepare = [&] {
     const WorkingMemory working(working_memory);
     return prepare_task(route, body,
                         {.models = models, .streaming = options.streaming, .fetches = &fetches});
-  });
+  };
+  const std::shared_ptr<Task> task = fetches.once_fetched(prepare, options.is_cancelled);
   fetches = {};  // The task is charged for the images from now on.
   if (options.is_in_order) task->set_client(std::numeric_limits<std::uint64_t>::max());
   working_memory.shrink_to(task->queued_bytes());

@@ -64,6 +64,7 @@ struct AnswerOptions {
   // Such answers start in their order, and do not take turns with each other. Nobody waits for one
   // line of a batch job, and taking turns would compute a prompt again for each wave of samples.
   bool is_in_order = false;
+  std::function<bool()> is_cancelled;  // Once it is true, a download in start() fails.
 };
 
 class Service {

@@ -81,8 +81,14 @@ std::unique_ptr<api::Answer> EngineHandle::request(std::string_view path, std::s
   }
   api::AnswerOptions options;
   if (tag != 0) options.on_ready = [ready = ready_tags_, tag] { ready->add(tag); };
+  options.is_cancelled = [this] { return is_closed_.load(); };
   const Use lock = use();
-  return service().start(*route, body, options);
+  try {
+    return service().start(*route, body, options);
+  } catch (const RequestError&) {
+    check_open();  // Closing may have ended a download.
+    throw;
+  }
 }
 
 void EngineHandle::add_request(RequestId id, std::string_view body) {

@@ -6,10 +6,12 @@ import socket
 import struct
 import threading
 import urllib.parse
+from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+import plait
 from harness import Server, read_reply, run, wait_until
 from pictures import CHAT, SEER, SEER_FLAGS, WIDE, data_url, logprobs_for, question
 
@@ -189,6 +191,17 @@ def test_a_download_ends_when_its_client_leaves_or_the_server_stops():
             running.process.send_signal(signal.SIGINT)
             assert running.process.wait(20) == 0
             staying.close()
+
+
+def test_closing_an_engine_ends_its_downloads(monkeypatch):
+    monkeypatch.setenv("no_proxy", "*")
+    with ThreadPoolExecutor(1) as pool, MockHost() as host:
+        with plait.Engine(SEER, threads=1, allowed_media_domains=[host.host]) as engine:
+            messages = question(host.url + "/slow")
+            reply = pool.submit(engine.chat.completions.create, messages=messages)
+            wait_until(lambda: host.requests)
+        with pytest.raises(plait.Error, match="closed"):
+            reply.result()
 
 
 def test_files_in_the_folder_are_read(fetcher, folder, expected):

@@ -41,11 +41,11 @@ class Fetches {
 
   // For a caller that may block: runs `action` again if it throws FetchesPending.
   template <class Action>
-  auto once_fetched(const Action& action) {
+  auto once_fetched(const Action& action, const std::function<bool()>& is_cancelled = {}) {
     try {
       return action();
     } catch (const FetchesPending&) {
-      run([] { return false; });
+      run([&] { return is_cancelled && is_cancelled(); });
     }
     return action();
   }
