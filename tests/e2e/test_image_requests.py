@@ -144,6 +144,21 @@ def test_an_image_in_a_result_is_seen_in_each_protocol(seer):
     assert seer.post("/v1/messages/count_tokens", {"messages": turns})["input_tokens"] == count
 
 
+def test_only_a_screenshot_is_an_image_among_objects_that_tools_give(seer):
+    def count(kind, output, status=200):
+        call = {"type": kind, "call_id": "1", "name": "look", "arguments": "{}"}
+        items = [call, {"type": f"{kind}_output", "call_id": "1", "output": output}]
+        return seer.post("/v1/responses/input_tokens", {"input": items}, status=status)
+
+    data = {"title": "A plait", "image_url": "https://images.invalid/a.png"}
+    compact = json.dumps(data, separators=(",", ":"))
+    assert count("function_call", data) == count("function_call", compact)
+    shot = {"type": "computer_screenshot", "image_url": data_url(WIDE)}
+    assert count("function_call", shot) == count("function_call", [input_image(WIDE)])
+    uploaded = {"type": "computer_screenshot", "file_id": "1"}
+    assert count("computer_call", uploaded, 400)["error"]["param"] == "input[1].output.file_id"
+
+
 def test_data_urls_as_people_write_them(seer):
     image = padded(WIDE, 5000)
     plain = encoded(image)
@@ -169,6 +184,20 @@ def test_a_body_takes_several_photographs(seer):
     small = [part(data_url(WIDE))] * 3
     large, expected = ([{"role": "user", "content": each}] for each in (content, small))
     assert logprobs_for(seer, large) == logprobs_for(seer, expected)
+
+
+def test_among_several_models_a_photograph_has_its_memory_too():
+    with Server(SEER, *SEER_FLAGS, "--on-demand", "--memory-limit", "300MiB") as running:
+        body = {"model": str(SEER), "messages": question(data_url(padded(WIDE, 4 << 20)))}
+        assert running.post(CHAT, body | GREEDY)["usage"]["completion_tokens"] > 0
+
+
+def test_a_prompt_that_is_too_long_says_what_its_images_take():
+    flags = ("--context-window-size", 32, "--image", VISION / "wide.png")
+    done = run("chat", VISION / "llava", "What?", *SEER_FLAGS, *flags)
+    settings = json.loads((VISION / "llava" / "config.json").read_text())["vision_config"]
+    patches = (settings["image_size"] // settings["patch_size"]) ** 2
+    assert f"Its images take {patches} tokens" in done.stderr
 
 
 def test_a_user_who_types_the_markers_gets_text(seer):

@@ -18,6 +18,12 @@ void read_text_part(const Field& part, const std::string& type, Message& to) {
   add_text(to, part[type == "refusal" ? "refusal" : "text"].as<std::string>());
 }
 
+// Any other object is a tool's own data, whatever its keys.
+bool is_image_part(const Field& output) {
+  if (!output.is_object() || !output["type"].is_string()) return false;
+  return output["type"].view() == "computer_screenshot" || output["type"].view() == "input_image";
+}
+
 std::string call_id_of(const Field& item) {
   return item[item["call_id"] ? "call_id" : "id"].maybe<std::string>().value_or("");
 }
@@ -129,8 +135,7 @@ void ItemReader::add_output(const Field& item) {
   messages_.push_back({.role = "tool", .tool_call_id = call_id_of(item)});
   Message& result = messages_.back();
   if (is_text) return read_parts(output, result);
-  if (output.is_object() && output["image_url"])
-    return read_image(output, result);  // A screenshot.
+  if (is_image_part(output)) return read_image(output, result);
   result.content = (output ? output : item).json();
 }
 

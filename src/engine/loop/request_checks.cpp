@@ -79,6 +79,14 @@ void check_stops(const GenerationConfig& config) {
   }
 }
 
+std::string share_of_images(const Request& request) {
+  std::int64_t tokens = 0;
+  for (const ImageSpan& span : request.images) tokens += span.length;
+  if (tokens == 0) return "";
+  return fmt::format(" Its images take {} tokens: send fewer, or lower --max-image-tokens.",
+                     tokens);
+}
+
 void check_length(const Request& request, const MemoryPlan& plan, int context_tokens) {
   const std::int64_t prompt = std::ssize(request.prompt);
   if (prompt == 0) reject("prompt", "The prompt is empty. It needs at least one token.");
@@ -90,16 +98,18 @@ void check_length(const Request& request, const MemoryPlan& plan, int context_to
   const std::string sum =
       fmt::format("{} prompt tokens and an answer need at least {}", prompt, needed);
   if (needed > context_tokens && longest == context_tokens) {
-    reject_as_too_long("prompt", longest, "but {}. Shorten the prompt.", sum);
+    reject_as_too_long("prompt", longest, "but {}. Shorten the prompt.{}", sum,
+                       share_of_images(request));
   }
   reject_as_too_long(
       "prompt", longest,
       "which is all that the KV cache ({}, {} tokens) allows. This request can never fit: "
-      "{}. Shorten the prompt{}.",
+      "{}. Shorten the prompt{}.{}",
       format_bytes(plan.kv_cache_bytes), plan.kv_cache_tokens, sum,
       needed > context_tokens ? ""
                               : fmt::format(", or start with --max-total-sequence-length {}",
-                                            round_up(needed, kPageTokens)));
+                                            round_up(needed, kPageTokens)),
+      share_of_images(request));
 }
 
 }  // namespace
