@@ -98,8 +98,7 @@ class Tiler {
     if (family.split && longest_side(scaled) > kIdefics3MaxSide) {
       fail(
           "the image is {} by {} pixels, and this model's processor has do_resize off. Scale it "
-          "down "
-          "to {} pixels a side",
+          "down to {} pixels a side",
           size_.width, size_.height, kIdefics3MaxSide);
     }
     int step = scaled == size_ ? Tiling::kImage : add_step(Tiling::kImage, scaled);

@@ -1,8 +1,8 @@
 #include "server/server.h"
 
 #include <fmt/ranges.h>
-#include <algorithm>
 
+#include <algorithm>
 #include <future>
 #include <optional>
 

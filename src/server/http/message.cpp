@@ -1,9 +1,8 @@
 // The helpers of http.h that read header fields.
 #include <boost/asio/ip/address.hpp>
 
-#include "server/http.h"
-
 #include "base/ascii.h"
+#include "server/http.h"
 
 namespace plait::server::http {
 
