@@ -284,6 +284,28 @@ std::span<const Fatbin> embedded_fatbins() {\n  static const Fatbin table[] = {\
   target_include_directories(${target} SYSTEM PUBLIC ${PLAIT_CUDA_HEADERS})
 endfunction()
 
+# Slang translates all the kernels in a few seconds, so one command does it.
+function(plait_add_wgsl target kernels)
+  set(folder ${PLAIT_BACKEND_FOLDER}/webgpu)
+  file(GLOB slang ${PLAIT_BUILD_CACHE}/tools/slang/lib/python*/site-packages/slangpy/libslang-compiler.*)
+  if(NOT slang)
+    message(FATAL_ERROR "The WebGPU kernels need Slang. Run scripts/dependencies web")
+  endif()
+  list(GET slang 0 slang)
+  file(GLOB shared ${PLAIT_BACKEND_FOLDER}/gpu/kernels/*.glsl ${folder}/*.slang ${folder}/*.wgsl)
+  cmake_path(SET script NORMALIZE ${PLAIT_BACKEND_FOLDER}/../../scripts/wgsl.py)
+  set(table ${CMAKE_CURRENT_BINARY_DIR}/wgsl_table.cpp)
+  add_custom_command(
+    OUTPUT ${table} DEPENDS ${kernels} ${shared} ${script} COMMENT "Translating the kernels to WGSL"
+    COMMAND ${PLAIT_BUILD_CACHE}/tools/slang/bin/python ${script} ${slang} ${table} ${kernels} VERBATIM)
+  target_sources(${target} PRIVATE ${table})
+  set_source_files_properties(${table} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+  target_link_options(${target} INTERFACE --js-library=${folder}/api.js
+                      --pre-js=${folder}/device.js --pre-js=${folder}/recording.js)
+  file(GLOB scripts ${folder}/*.js)
+  set_property(TARGET ${target} APPEND PROPERTY INTERFACE_LINK_DEPENDS ${scripts})
+endfunction()
+
 # The target must have all the sources of src/backend. This sets its properties PLAIT_HAS_VULKAN and
 # PLAIT_HAS_CUDA.
 function(plait_add_gpu_drivers target)
@@ -309,6 +331,12 @@ function(plait_add_gpu_drivers target)
                    COMPILE_DEFINITIONS "PLAIT_WHY_NO_${upper}=\"${reason}\"")
     endif()
   endforeach()
+  if(EMSCRIPTEN)
+    plait_add_wgsl(${target} "${kernels}")
+  else()
+    file(GLOB sources ${PLAIT_BACKEND_FOLDER}/webgpu/*.cpp)
+    set_source_files_properties(${sources} PROPERTIES HEADER_FILE_ONLY ON)
+  endif()
   if(why_no_vulkan STREQUAL "")
     plait_add_spirv(${target} "${kernels}")
   endif()

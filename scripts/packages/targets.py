@@ -14,6 +14,7 @@ GCC_X86_64 = ("gxx_impl_linux-64=12.4.0", "sysroot_linux-64=2.28")
 GCC_AARCH64 = ("gxx_impl_linux-aarch64=14.3.0", "sysroot_linux-aarch64=2.28")
 EMSCRIPTEN = ("emscripten=4.0.9",)
 BINARYEN = ("binaryen=121",)  # The one that comes with Emscripten is too old for it.
+SLANG = ("slangpy==0.43.1", "--no-deps")  # Only its compiler's library is used.
 # What CUDA 13 compiles does not load on JetPack 6, or on any driver before 580.
 CUDA = (
     "cuda-nvcc-tools=12.8.93",
@@ -123,6 +124,7 @@ def install_emscripten() -> None:
 def install_compiler(target: Target) -> None:
     if target == WEB:
         install_emscripten()
+        install_from_pypi("slang", SLANG)
     if target.conda:
         folder = install_from_conda(target.name, target.conda)
         # Its GCC would have every binary look for libraries in its own folder.

@@ -8,6 +8,7 @@
 #include "base/decimal.h"
 #include "base/error.h"
 #include "base/log.h"
+#include "base/platform.h"
 #include "base/process.h"
 #include "base/strings.h"
 #include "base/units.h"
@@ -18,7 +19,7 @@ namespace plait::engine {
 namespace {
 
 constexpr std::string_view kModes = "local|interactive|server";
-constexpr std::string_view kDevices = "auto|cpu|vulkan[:N]|cuda[:N]";
+constexpr std::string_view kDevices = kIsWeb ? "auto|cpu|webgpu" : "auto|cpu|vulkan[:N]|cuda[:N]";
 constexpr std::string_view kQuantizations = "f32|f16|q8|q4|q2|q3|q5|q6";
 constexpr std::string_view kKvCacheDtypes = "f32|f16|q8";
 constexpr std::string_view kPrefixCacheModes = "radix|disable";
@@ -305,7 +306,7 @@ void check_device(std::string_view device) {
   if (device == "auto" || device == "cpu" || device == "cpu:0") return;
   std::string_view index = device;
   const std::string_view kind = take_until(index, ':');
-  if ((kind != "vulkan" && kind != "cuda") ||
+  if ((kIsWeb ? kind != "webgpu" : kind != "vulkan" && kind != "cuda") ||
       index.find_first_not_of("0123456789") != std::string_view::npos) {
     fail<UsageError>("--device takes one of {}, not \"{}\".", kDevices, device);
   }

@@ -1,6 +1,6 @@
 # These folders hold programs of their own.
 get_target_property(backend_sources backend_test SOURCES)
-list(FILTER backend_sources EXCLUDE REGEX "/tests/backend/(cuda|gpu/standalone)/")
+list(FILTER backend_sources EXCLUDE REGEX "/tests/backend/(cuda|gpu/standalone|webgpu)/")
 set_target_properties(backend_test PROPERTIES SOURCES "${backend_sources}")
 
 # Each of these includes the kernels, for an instruction set of its own.
@@ -26,6 +26,7 @@ if(EMSCRIPTEN)
     plait_run_in_node(${set}_kernels_test)
   endforeach()
   target_link_libraries(relaxed_kernels_test PRIVATE plait_relaxed_kernels)
+  add_subdirectory(backend/webgpu EXCLUDE_FROM_ALL)
 endif()
 
 get_target_property(has_vulkan plait_backend PLAIT_HAS_VULKAN)

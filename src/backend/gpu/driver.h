@@ -1,4 +1,4 @@
-// What the GPU executor needs of Vulkan or CUDA: memory, and commands that are recorded once.
+// What the GPU executor needs of a driver: memory, and commands that are recorded once.
 #pragma once
 #include <array>
 #include <cstddef>
@@ -54,7 +54,9 @@ enum class Memory {
   readback,  // The host reads it, and may write it.
 };
 
-// Its contents are undefined at first. Kernels can bind every kind of memory.
+// Its contents are undefined at first. Kernels can bind every kind of memory, but may not read the
+// host's where they or pending commands write it. What a kernel leaves of such a binding is
+// undefined.
 class Buffer {
  public:
   virtual ~Buffer() = default;

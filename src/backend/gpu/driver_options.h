@@ -34,5 +34,6 @@ std::string_view name_of(Features features);
 
 std::unique_ptr<Driver> make_vulkan_driver(const DriverOptions& options);
 std::unique_ptr<Driver> make_cuda_driver(const DriverOptions& options);
+std::unique_ptr<Driver> make_webgpu_driver(const DriverOptions& options);  // Only if kIsWeb.
 
 }  // namespace plait::backend::gpu

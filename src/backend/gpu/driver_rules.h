@@ -1,11 +1,11 @@
-// What both drivers check, and how they say that something failed.
+// What all drivers check, and how they say that something failed.
 #pragma once
 #include "backend/gpu/driver_options.h"
 #include "base/error.h"
 
 namespace plait::backend::gpu {
 
-// Throws unless `index` is in the list and has no problem. `api` is "Vulkan" or "CUDA".
+// Throws unless `index` is in the list and has no problem. `api` is a name such as "Vulkan".
 void check_can_open(std::string_view api, const DeviceList& list, int index);
 
 // Stops the process if a command breaks the rules of driver.h, which a GPU would not notice.

@@ -129,9 +129,11 @@ const Recordings& TopKRunner::recordings(program::ValueId logits, int requests) 
                 .parameters = parameters_of(shape),
                 .groups = {shape.vocab_chunks, requests, 1}});
   }
+  // WebGPU reads back all that is bound.
+  const Range inbox{inbox_.get(), 0, kWordBytes * requests * inbox_words(shape)};
   writer.add({.kernel = "draw",
               .reads = {whole(*requests_), whole(*records_)},
-              .writes = {whole(*inbox_), whole(*space_.draws)},
+              .writes = {inbox, whole(*space_.draws)},
               .parameters = parameters_of(shape),
               .groups = {requests, 1, 1}});
   return found = writer.take();

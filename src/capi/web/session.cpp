@@ -14,6 +14,7 @@
 #include "capi/queries.h"
 #include "capi/web/replies.h"
 #include "engine/core.h"
+#include "engine/device/sharing.h"
 #include "engine/load/calibration.h"
 #include "engine/load/preflight.h"
 #include "engine/load/weights.h"
@@ -98,7 +99,13 @@ std::string Session::load(std::string_view options) {
   const auto planning = [&](engine::ModelSet& models, engine::Device& device) {
     return plan_alone(config, engine::Purpose::run, models, device);
   };
-  auto core = std::make_unique<engine::Core>(config, device_, planning);
+  std::unique_ptr<engine::Core> core;
+  try {
+    core = std::make_unique<engine::Core>(config, device_, planning);
+  } catch (const EngineFailure&) {
+    engine::stop_sharing(*device_);  // The GPU is lost, and the next load must open it anew.
+    throw;
+  }
   if (const engine::ModelSpec& served = core->models().served();
       engine::needs_calibration(served)) {
     log::warning(

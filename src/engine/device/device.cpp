@@ -9,6 +9,7 @@
 #include "base/heap.h"
 #include "base/log.h"
 #include "base/machine.h"
+#include "base/platform.h"
 #include "base/units.h"
 
 namespace plait::engine {
@@ -17,8 +18,8 @@ namespace {
 constexpr double kDefaultGpuUtilization = 0.85;
 
 // A GPU's driver takes host memory for its libraries and its compiler, and GPU memory for kernels
-// and recorded commands.
-constexpr std::int64_t kDriverHostBytes = 256 * kMiB;
+// and recorded commands. A browser's is in another process, which leaves the staging of weights.
+constexpr std::int64_t kDriverHostBytes = (kIsWeb ? 48 : 256) * kMiB;
 constexpr std::int64_t kDriverGpuBytes = 64 * kMiB;
 constexpr std::int64_t kMaxGpuHeadroomBytes = 512 * kMiB;
 
@@ -29,6 +30,8 @@ std::int64_t usable_bytes(const Gpu& gpu) {
 }
 
 Budget gpu_budget(const EngineConfig& config, const Gpu& gpu) {
+  // WebGPU tells no size. What its driver gives for one is a budget already.
+  if (kIsWeb && !config.gpu_memory_utilization) return {gpu.info.total_bytes, "gpuMemoryBytes"};
   const auto allowed =
       static_cast<std::int64_t>(config.gpu_memory_utilization.value_or(kDefaultGpuUtilization) *
                                 static_cast<double>(gpu.info.total_bytes));

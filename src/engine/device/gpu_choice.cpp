@@ -13,6 +13,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/machine.h"
+#include "base/platform.h"
 #include "engine/device/gpu_verdict.h"
 #include "formats/hub/settings.h"
 
@@ -52,11 +53,11 @@ class GpuChooser {
       return give_up();
     }
     for (const Gpus::Driver& driver : gpus_.drivers) list(driver);
-    if (is_auto() && request_.local_rank.count > 1) keep_worthy_cards();
+    if (probes() && request_.local_rank.count > 1) keep_worthy_cards();
     const int ranks_on_it = put_in_order(request_.local_rank);
     for (Card& card : cards_) {
       for (Listing& listing : card) {
-        if (is_auto() && !is_worthy(listing, ranks_on_it)) continue;
+        if (probes() && !is_worthy(listing, ranks_on_it)) continue;
         auto opened = open(listing);
         if (!opened) continue;
         if (index().empty()) log::info("Using {}: {}.", listing.title(), reason_for(listing));
@@ -68,6 +69,8 @@ class GpuChooser {
 
  private:
   bool is_auto() const { return wanted_ == "auto"; }
+  // A browser guards against its driver itself, and has no place to keep a timing.
+  bool probes() const { return !kIsWeb && is_auto(); }
   std::string_view kind() const { return wanted_.substr(0, wanted_.find(':')); }
   std::string_view index() const {
     return wanted_.substr(std::min(kind().size() + 1, wanted_.size()));
@@ -82,7 +85,7 @@ class GpuChooser {
   void list(const Gpus::Driver& driver) {
     if (!is_auto() && driver.name != kind()) return;
     const backend::gpu::DeviceList found =
-        is_auto() ? list_in_child(gpus_, driver) : driver.driver->list();
+        probes() ? list_in_child(gpus_, driver) : driver.driver->list();
     if (found.devices.empty()) {
       obstacles_.push_back(fmt::format("{} has no device ({})", driver.name, found.problem));
       return;
@@ -224,11 +227,14 @@ class GpuChooser {
 
   std::nullopt_t give_up() const {
     const std::string why = fmt::format("{}", fmt::join(obstacles_, "; "));
+    if (!is_auto() && kIsWeb) {
+      fail("Cannot use the device {}: {}. Choose \"cpu\", or leave the device out.", wanted_, why);
+    }
     if (!is_auto()) {
       fail("Cannot use --device {}: {}. Choose one that `plait devices` lists, or --device cpu.",
            wanted_, why);
     }
-    log::write(has_failed_ ? log::Level::warning : log::Level::info,
+    log::write(has_failed_ || kIsWeb ? log::Level::warning : log::Level::info,
                fmt::format("Using the CPU: {}.", why));
     return std::nullopt;
   }
@@ -251,6 +257,9 @@ std::optional<std::string> cuda_visible_devices() {
 }
 
 Gpus system_gpus() {
+  if constexpr (kIsWeb) {
+    return {{{"webgpu", backend::gpu::make_webgpu_driver({})}}, backend::make_gpu_backend};
+  }
   const auto cache = formats::hub::plait_cache();
   return {
       {{"cuda", backend::gpu::make_cuda_driver()}, {"vulkan", backend::gpu::make_vulkan_driver()}},

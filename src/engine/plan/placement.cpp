@@ -7,6 +7,8 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "base/platform.h"
+#include "base/units.h"
 #include "engine/load/mtp_head.h"
 #include "program/split_experts.h"
 
@@ -70,12 +72,23 @@ class Placer {
   // A GPU's back end refuses a few shapes. Under --device auto, such a model runs on the CPU.
   Split split_if_able() {
     try {
-      return choose_split();
+      const Split split = choose_split();
+      if (kIsWeb && !sizes_.gpu_layers && split.gpu_layers < layers_) explain(split);
+      return split;
     } catch (const Error& refusal) {
       if (sizes_.gpu_layers || (config_.device != "auto" && group_.is_served)) throw;
       log::warning("{} runs on the CPU. {}", group_.main.files.name(), refusal.what());
       return {0, 0};
     }
+  }
+
+  // In a browser the budget is only a guess, and no table of the plan is printed.
+  void explain(Split split) const {
+    log::warning(
+        "{} of the {} layers of {} run on the CPU, since the GPU's budget of {} holds no more. If "
+        "it has more memory, raise gpuMemoryBytes.",
+        layers_ - split.gpu_layers, layers_, group_.main.files.name(),
+        format_bytes(accounting_.places()[1].budget.bytes));
   }
 
   // Gives the GPU as much as leaves it room for the essential KV cache. If main memory
