@@ -4,6 +4,7 @@
 #include <array>
 
 #include "base/error.h"
+#include "base/log.h"
 #include "formats/gguf/file_choice.h"
 #include "formats/json_file.h"
 
@@ -111,9 +112,14 @@ std::vector<std::string> files_beside(Repository& repository, const std::string&
   std::vector<std::string> files = repository.cached_files();
   if (!repository.has_listing() && !repository.is_offline() &&
       gguf::mmproj_files_among(files, false).empty()) {
-    // This asks for the listing too, unless the cache knows that none of the names is there.
-    if (auto guessed = repository.locate(gguf::usual_mmproj_names(model_file))) {
-      files.push_back(std::move(*guessed));
+    try {
+      // This asks for the listing too, unless the cache knows that none of the names is there.
+      if (auto guessed = repository.locate(gguf::usual_mmproj_names(model_file))) {
+        files.push_back(std::move(*guessed));
+      }
+    } catch (const Error& error) {  // Most models have no tower, so this is no cause to warn.
+      log::info("The hub did not say whether {} has a vision tower.", repository.name());
+      log::debug("{}", error.what());
     }
   }
   return repository.has_listing() ? paths_in(*repository.listing()) : files;

@@ -4,8 +4,10 @@
 #include <exception>
 #include <filesystem>
 #include <set>
+#include <utility>
 
 #include "base/error.h"
+#include "base/strings.h"
 #include "formats/gguf/file_choice.h"
 #include "formats/gguf/mmproj/mmproj.h"
 #include "formats/json_file.h"
@@ -21,29 +23,58 @@ enum class Owner {
   another_model,
 };
 
+// llama.cpp's converter leaves the model's size out of an mmproj's name.
+bool is_shortening_of(const std::string& name, const std::string& whole) {
+  const std::vector<std::string> words = split_list(name, '-');
+  auto next = words.begin();
+  for (const std::string& word : split_list(whole, '-')) {
+    if (next != words.end() && *next == word) ++next;
+  }
+  return next == words.end();
+}
+
+std::string folder_of_file(const std::string& file) { return file.substr(0, file.rfind('/') + 1); }
+
 class NameJudge {
  public:
   NameJudge(const ModelFiles& model, const std::vector<std::string>& files)
       : own_(model_name_in(model.gguf_headers()[0].view.file)),
+        folder_(folder_of_file(model.gguf_headers()[0].view.file)),
         is_published_together_(!model.repository().empty()) {
-    for (const std::string& file : model_files_among(files)) others_.insert(model_name_in(file));
+    for (const std::string& file : model_files_among(files)) {
+      others_.insert(model_name_in(file));
+      if (!folder_.starts_with(folder_of_file(file))) other_folders_.insert(folder_of_file(file));
+    }
     others_.erase(own_);
   }
 
   Owner owner_of(const std::string& mmproj) const {
-    const std::string name = model_name_in(mmproj);
-    if (!name.empty() && name == own_) return Owner::this_model;
-    if (!name.empty() && others_.contains(name)) return Owner::another_model;
-    const bool is_unnamed = name.empty() || own_.empty();
-    if (is_published_together_ ? is_unnamed || others_.empty() : is_unnamed && others_.empty()) {
-      return Owner::likely_this_model;
-    }
-    return name.starts_with(own_) || own_.starts_with(name) ? Owner::unknown : Owner::another_model;
+    const Owner by_name = owner_by_name(model_name_in(mmproj));
+    const bool lies_with_another = other_folders_.contains(folder_of_file(mmproj));
+    return by_name == Owner::likely_this_model && lies_with_another ? Owner::unknown : by_name;
+  }
+
+  // Lower is better.
+  std::pair<Owner, bool> rank_of(const std::string& mmproj) const {
+    return {owner_of(mmproj), folder_of_file(mmproj) != folder_};
   }
 
  private:
+  Owner owner_by_name(const std::string& name) const {
+    if (!name.empty() && name == own_) return Owner::this_model;
+    if (!name.empty() && others_.contains(name)) return Owner::another_model;
+    const bool is_unnamed = name.empty() || own_.empty();
+    const bool is_vague = is_unnamed || is_shortening_of(name, own_);
+    if (is_published_together_ ? is_unnamed || others_.empty() : is_vague && others_.empty()) {
+      return Owner::likely_this_model;
+    }
+    return is_vague || is_shortening_of(own_, name) ? Owner::unknown : Owner::another_model;
+  }
+
   std::string own_;
+  std::string folder_;
   std::set<std::string> others_;
+  std::set<std::string> other_folders_;  // They have models, and this one is not inside them.
   bool is_published_together_;
 };
 
@@ -58,7 +89,7 @@ std::optional<Mmproj> find_mmproj(const ModelFiles& model, const Config& text, b
   const std::vector<std::string> files = model.files_beside_gguf();
   const NameJudge judge(model, files);
   std::vector<std::string> candidates = mmproj_files_among(files, prefers_f32);
-  std::ranges::stable_sort(candidates, {}, [&](const auto& file) { return judge.owner_of(file); });
+  std::ranges::stable_sort(candidates, {}, [&](const auto& file) { return judge.rank_of(file); });
 
   const Header& text_header = model.gguf_headers()[0];
   std::exception_ptr first_fault;

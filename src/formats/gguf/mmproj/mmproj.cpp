@@ -116,11 +116,11 @@ Config make_tower_config(const Header& mmproj, const Header& model, const Config
                  {"vision_config", std::move(sizes)},
                  {kStatedSection, std::move(stated)}};
   if (projector.finish) projector.finish(file, config);
+  add_placeholder_id(projector.placeholder, model, config);
   if (projector.suits && !projector.suits(config, text)) {
     fail("{} is the vision tower of another family than that of {}, which is {}. {}",
          mmproj.view.name, model.view.name, text.text("model_type"), kMmprojCure);
   }
-  add_placeholder_id(projector.placeholder, model, config);
   file.refuse_unread_keys(kHarmlessMmprojKeys);
   make_tower_checkpoint(mmproj);  // This refuses what is not supported, before any download.
   return {std::move(config), mmproj.view.name};
@@ -147,6 +147,10 @@ Checkpoint make_tower_checkpoint(const Header& mmproj) {
     TensorEdits(tower).add(*ours, tensor);
   }
   return tower;
+}
+
+bool knows_placeholder(const Json& config, const Config& /*text*/) {
+  return config.contains("image_token_id");
 }
 
 // The shapes tell, unless both matrices are square. Then only the first converters' own mark does.

@@ -54,7 +54,7 @@ void undo_pixtral(Settings& file, TensorEdits& tensors) {
 // clang-format off
 constexpr Projector kPixtralProjectors[] = {
     {"pixtral", "mistral3", "", {kPixtralTensors}, "mm.2.weight", 0, finish_pixtral, undo_pixtral,
-     "[IMG]"},
+     "[IMG]", knows_placeholder},
 };
 // clang-format on
 

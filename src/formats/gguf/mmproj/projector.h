@@ -35,6 +35,9 @@ std::span<const Projector> pixtral_projectors();
 std::span<const Projector> qwen_projectors();
 std::span<const Projector> vit_projectors();
 
+// A Projector::suits for towers whose text models are plain Llamas, but for the placeholder token.
+bool knows_placeholder(const Json& config, const Config& text);
+
 // The first converters named an MLP's first matrix ffn_down, and its second ffn_up.
 void unswap_mlps(Settings& file, TensorEdits& tensors);
 

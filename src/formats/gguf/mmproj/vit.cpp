@@ -79,7 +79,7 @@ void undo_llava(Settings& file, TensorEdits& tensors) {
 // clang-format off
 constexpr Projector kVitProjectors[] = {
     {"idefics3", "idefics3", "", {kVitTensors, kIdefics3Tensors}, "mm.model.fc.weight", 0,
-     finish_idefics3, unswap_mlps, "<image>"},
+     finish_idefics3, unswap_mlps, "<image>", knows_placeholder},
     {"gemma3", "gemma3", "gemma3", {kVitTensors, kGemma3ProjectorTensors},
      "mm.input_projection.weight", 1, finish_gemma3_tower, undo_gemma3_tower, "<image_soft_token>"},
     {"mlp", "llava", "", {kVitTensors, kLlavaTensors}, "mm.2.weight", 0, finish_llava, undo_llava,
