@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 from mock_hub import MODEL, MockHub
-from test_hub import files_of
+from test_hub import cache_as_another_tool, files_of
 from test_model_store import Owner
 
 from harness import MODELS, Server, run
@@ -124,6 +124,9 @@ def test_an_adapter_is_merged_into_the_tower_or_else_takes_no_images():
         {"a-1.Q8_0.gguf": TEXT, "A_1.mmproj-bf16.gguf": MMPROJ, "mmproj-F16.gguf": OTHER_MMPROJ},
         {"a.gguf": TEXT, "mmproj-F32.gguf": MMPROJ, "mmproj-Q8_0.gguf": OTHER_MMPROJ},
         {"a.gguf": TEXT, "mmproj-F16.gguf": MMPROJ, "mmproj-F32.gguf": GEMMA_MMPROJ},
+        # These are as llama.cpp's converter and Google name them.
+        {"A-2B-Instruct-F16.gguf": TEXT, "mmproj-A-Instruct-F16.gguf": MMPROJ, "b.gguf": TEXT},
+        {"a-3-4b-it-q4_0.gguf": TEXT, "mmproj-model-f16-4B.gguf": MMPROJ},
         # Only general.name tells which of the two models it belongs to.
         {"a.gguf": TEXT, "b.gguf": TEXT, "mmproj.gguf": MMPROJ, "mmproj-F32.gguf": OTHER_MMPROJ},
     ],
@@ -156,6 +159,8 @@ def test_mmproj_names_any_file_and_refuses_a_wrong_one(tmp_path):
         (MODELS.parent / "gguf/llama.gguf", MMPROJ, "is another model's"),
         (QWEN3_VL / TEXT.name, QWEN3_5 / MMPROJ.name, "another family"),
         (QWEN3_5 / TEXT.name, QWEN3_VL / MMPROJ.name, "another family"),
+        (TEXT, VISION / "pixtral/gguf" / MMPROJ.name, "another family"),
+        (VISION / "pixtral/gguf" / TEXT.name, MMPROJ, "another family"),
         (model, TEXT, "no mmproj file"),
         (model, "absent.gguf", "absent.gguf"),
         (SMOLVLM, MMPROJ, "is for a GGUF model"),
@@ -171,6 +176,7 @@ def test_mmproj_names_any_file_and_refuses_a_wrong_one(tmp_path):
         ("processor_config.json", dict.clear, "no image processor"),
         ("processor_config.json", lambda all: all.update(image_seq_len=5), "from one model"),
         ("config.json", lambda all: all["vision_config"].update(hidden_act="mish"), "hidden_act"),
+        ("config.json", lambda all: all["vision_config"].update(num_hidden_layers=3), "layers.2."),
         ("config.json", lambda all: all.update(model_type="aria"), "no vision tower for aria"),
     ],
 )
@@ -251,6 +257,11 @@ def test_a_tower_changes_no_bit_of_a_texts_answer():
     assert answers[0] == answers[1]
 
 
+def test_a_benchmark_loads_no_tower():
+    result = run("bench", SMOLVLM, "--prompt-tokens", 4, "--new-tokens", 2, "--threads", 1)
+    assert result.returncode == 0 and "vision tower" not in result.stderr, result.stderr
+
+
 def test_a_batch_job_knows_its_tower(tmp_path):
     lines, records = tmp_path / "in.jsonl", tmp_path / "out.jsonl"
     lines.write_text(json.dumps({"custom_id": "a", "prompt": "Hi", "max_tokens": 1}) + "\n")
@@ -298,3 +309,19 @@ def test_the_hubs_mmproj_is_pulled_and_goes_with_the_last_type(user, hub, lists)
     assert hub.seen == []
     user.plait("rm", f"{MODEL}:Q8_0")
     assert user.bytes_on_disk() == 0
+
+
+def test_a_repository_with_a_folder_for_each_model_gives_each_its_own_mmproj(user, hub):
+    files = {"a/model.gguf": TEXT, "a/mmproj.gguf": OTHER_MMPROJ}
+    files |= {"b/model.gguf": TEXT, "b/mmproj-Q8_0.gguf": MMPROJ}
+    hub.publish({name: path.read_bytes() for name, path in files.items()})
+    with user.serve(f"{MODEL}:b/model.gguf", "--quantization", "f32") as server:
+        check_matches_transformers(server, SMOLVLM)
+        assert "b/mmproj-Q8_0.gguf" in server.log
+
+
+def test_a_gguf_file_that_another_tool_cached_runs_with_the_hub_down_and_no_warning(user, hub):
+    hub.publish({"tiny-Q4_K_M.gguf": (MODELS.parent / "gguf/llama.gguf").read_bytes()})
+    cache_as_another_tool(user, hub, hub.files)
+    hub.down = True
+    assert "did not load" not in user.plait("plan", f"{MODEL}:Q4_K_M")

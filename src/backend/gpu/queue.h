@@ -58,7 +58,8 @@ class Outbox {
   std::span<T> open() {
     queue_->wait_for(opened_at_);
     opened_at_ = queue_->submissions();
-    return {reinterpret_cast<T*>(buffer_->host()), static_cast<size_t>(buffer_->bytes()) / sizeof(T)};
+    return {reinterpret_cast<T*>(buffer_->host()),
+            static_cast<size_t>(buffer_->bytes()) / sizeof(T)};
   }
 
  private:

@@ -7,6 +7,7 @@
 #include "formats/converted/kept_copy.h"
 #include "formats/converted/writer.h"
 #include "formats/hub/settings.h"
+#include "formats/json_file.h"
 #include "formats/lora/adapter.h"
 #include "formats/vision/tower_tensors.h"
 #include "formats/weights.h"
@@ -77,7 +78,7 @@ VisionSpec read_vision(const EngineConfig& config, const formats::Config& text,
   }
   const image::Processor processor = find_processor(*files, multimodal, recorded->processor);
   models::Tower& tower = recorded->tower;
-  if (!formats::converted::is_converted(text) && files->lacks_weights()) {
+  if (!formats::converted::is_converted(text) && files->lacks_weights(tower.weights())) {
     fail<TextOnly>("This model takes only text, since its weights have no vision tower.");
   }
   models::check_processor_suits(tower, processor);
@@ -164,9 +165,8 @@ TowerSource read_tower_weights(const ModelSpec& model) {
   if (formats::converted::is_converted(model.config)) {
     return formats::converted::open_weights(model.files);
   }
-  formats::Checkpoint tensors = model.vision->open_tensors();
   try {
-    return formats::make_weight_source(std::move(tensors),
+    return formats::make_weight_source(model.vision->open_tensors(),
                                        {.weights = model.vision->tower.weights()});
   } catch (const Error& error) {
     fail("{} --text-only runs the model without its vision tower.", error.what());
@@ -176,10 +176,13 @@ TowerSource read_tower_weights(const ModelSpec& model) {
 TowerSource open_tower_weights(const ModelSpec& model, Device& device) {
   namespace converted = formats::converted;
   const std::vector<program::Weight> weights = model.vision->tower.weights();
+  if (const std::string& mmproj = model.vision->files.value().mmproj; !mmproj.empty()) {
+    log::info("The vision tower is the file {}.", formats::text_excerpt(mmproj));
+  }
   const auto copy = copy_of_tower(model, weights);
   if (!copy) return read_tower_weights(model);
   try {
-    if (const auto kept = copy->open()) {
+    if (auto kept = copy->open()) {
       kept->verify_all();
       return kept;
     }

@@ -129,7 +129,8 @@ void check_same_model(const ProcessGroup& group, const ModelSpec& model, const s
   if (const int rank = group.first_to_differ(backend::digest_of(model.program)); rank > 0) {
     fail<EngineFailure>(
         "The ranks would run {} in different ways: {} has other options than {}. Give them all the "
-        "same --quantization, --lora, --lora-modules and --additional-models.",
+        "same --quantization, --lora, --lora-modules, --additional-models and --text-only, and any "
+        "mmproj or image processor's files.",
         model.files.name(), group.name(rank), group.name(0));
   }
 }

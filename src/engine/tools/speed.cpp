@@ -205,6 +205,7 @@ SpeedResult measure_speed(const EngineConfig& config, const SpeedSettings& setti
   check(settings);
   check_config(config);
   EngineConfig chosen = with_room_for(settings, config);
+  chosen.text_only |= config.mmproj.empty();  // No prompt has an image.
   // Answers to made-up prompts tend to loop, so drafts that nobody asked for would inflate the
   // speed.
   if (!config.speculative_mode && drafts_by_ngram(config) && config.spec_draft_length == 0) {

@@ -1,6 +1,7 @@
 #include "formats/vision/tower_files.h"
 
-#include <algorithm>
+#include <set>
+#include <vector>
 
 #include "base/error.h"
 #include "formats/converted/manifest.h"
@@ -47,11 +48,22 @@ std::optional<std::filesystem::path> TowerFiles::find_processor_folder() const {
   return folder;
 }
 
-bool TowerFiles::lacks_weights() const {
+// It compares modules, since a quantized one has other tensors than its weight.
+bool TowerFiles::lacks_weights(std::span<const program::Weight> weights) const {
   if (config.has(kStatedSection)) return false;
   const std::vector<std::string> names = list_tensor_names(files.anew());
-  const auto is_of_text = [](const std::string& name) { return name_in_tower(name).empty(); };
-  return !names.empty() && std::ranges::all_of(names, is_of_text);
+  const auto module_of = [](const std::string& name) { return name.substr(0, name.rfind('.')); };
+  std::set<std::string> modules;
+  for (const std::string& name : names) modules.insert(module_of(name_in_tower(name)));
+  modules.erase("");
+  if (modules.empty()) return !names.empty();
+  for (const program::Weight& weight : weights) {
+    const program::Tensor& tensor = weight.tensor;
+    if (!tensor.constant.empty() || modules.contains(module_of(tensor.name))) continue;
+    fail("{} has no tensor {}. For images, download the whole model again.", files.name(),
+         tensor.name);
+  }
+  return false;
 }
 
 std::optional<TowerFiles> find_tower_files(const ModelFiles& files, const Config& text,

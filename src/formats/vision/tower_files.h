@@ -3,10 +3,13 @@
 #include <filesystem>
 #include <functional>
 #include <optional>
+#include <span>
 #include <string>
+#include <string_view>
 
 #include "formats/checkpoint.h"
 #include "formats/config.h"
+#include "program/weight.h"
 
 namespace plait::formats {
 
@@ -28,7 +31,8 @@ struct TowerFiles {
   // Downloads the processor's files, and gives their folder, if the model has any that count.
   std::optional<std::filesystem::path> find_processor_folder() const;
   // Whether the model was saved without its tower. It is false if only a download could tell.
-  bool lacks_weights() const;
+  // Throws an Error if only some of the tower's modules are missing.
+  bool lacks_weights(std::span<const program::Weight> weights) const;
 };
 
 struct MmprojChoice {
