@@ -75,6 +75,19 @@ TEST(ContentParts, AnImageMovesToTheUserFromARoleThatCannotShowIt) {
             "user: {0}a;|assistant: b|");
 }
 
+TEST(ContentParts, AResultKeepsItsOwnFormWhereTurnsMustAlternate) {
+  const ChatTemplate chat = ChatTemplate::from_file(
+      test::shared_data("chat-templates") / "Mistral-Small-3.2-24B-Instruct-2506.jinja",
+      {{"bos_token", "<s>"}, {"eos_token", "</s>"}});
+  std::vector<MarkedMessage> messages = {
+      pictured("user", "ask"),
+      {.role = "assistant", .tool_calls = {{"abcdefghi", "f", "{}"}}},
+      pictured("tool", "got0")};
+  messages.back().tool_call_id = "abcdefghi";
+  EXPECT_THAT(shown(chat, messages, "[IMG]"),
+              testing::EndsWith("[TOOL_CONTENT]got[/TOOL_RESULTS]</s>[INST]{0}[/INST]"));
+}
+
 TEST(ContentParts, AnImageThatNoRepairShowsIsAnError) {
   const ChatTemplate chat = template_of_turns("{{ m.content | replace('<image>', '') }}");
   EXPECT_THAT(test::error_of([&] { shown(chat, {pictured("user", "0")}); }),

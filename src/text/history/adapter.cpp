@@ -121,6 +121,11 @@ class RepairSearch {
         continue;
       }
       render(next);
+      // The turn that was added for the images may be the user's second in a row.
+      if (repair == kMoveResultImages && next.rendering.failed()) {
+        next = repaired(next.repairs.set(kAlternate));
+        render(next);
+      }
       if (next.rendering.lost_bytes > current.rendering.lost_bytes) continue;
       current = std::move(next);
       if (current.rendering.lost_bytes < best.rendering.lost_bytes) best = current;
