@@ -58,13 +58,17 @@ def compile_plait(target: Target) -> None:
         die("the build failed")
 
 
+def debian_licences(packages: tuple[str, ...]) -> dict[str, Path]:
+    names = (package.removeprefix("node-").removeprefix("libjs-") for package in packages)
+    files = (Path("/usr/share/doc", package, "copyright") for package in packages)
+    return dict(zip(names, files, strict=True))
+
+
 def licences_of(target: Target, sources: list[Source]) -> dict[str, Path]:
     """GCC's runtime and the headers of CUDA ask for no notice."""
     files = {source.name: next(source.folder.rglob(source.licence)) for source in sources}
     packages = PAGE_LIBRARIES + (("mingw-w64-common",) if target.system == "win32" else ())
-    for package in packages:
-        name = package.removeprefix("node-").removeprefix("libjs-")
-        files[name] = Path("/usr/share/doc", package, "copyright")
+    files |= debian_licences(packages)
     if target.zig_triple:
         for name in ("libcxx", "libcxxabi", "libunwind"):
             files[name] = next(TOOLS.glob(f"zig/lib/*/*/ziglang/lib/{name}/LICENSE.TXT"))

@@ -1,0 +1,10 @@
+export { PlaitError } from "../core/error.js";
+export type { ErrorKind } from "../core/error.js";
+export { createEngine, Engine } from "./engine.js";
+export * from "./openai.js";
+export * from "./options.js";
+export { deleteModel, hasModel, listModels } from "./store/models.js";
+export type { StoredModel } from "./store/models.js";
+export * from "./webllm/config.js";
+export * from "./webllm/engine.js";
+export * from "./webllm/workers.js";
