@@ -101,10 +101,13 @@ void Device::choose(const EngineConfig& config, const Gpus& gpus, LocalRank loca
   backend_ = backend::make_split_backend(std::move(backend_), std::move(gpu->backend));
   usable_gpu_bytes_ = usable_bytes(*gpu);
   places_[0].driver_bytes = kDriverHostBytes;
+  const Budget budget = gpu_budget(config, *gpu);
+  // However little a page allows the GPU, a model can run on the CPU.
+  const std::int64_t allowance = kIsWeb ? std::min(kDriverGpuBytes, budget.bytes) : kDriverGpuBytes;
   places_.push_back({.device = gpu->name,
-                     .budget = gpu_budget(config, *gpu),
+                     .budget = budget,
                      .is_shared = gpu->info.shares_host_memory,
-                     .driver_bytes = kDriverGpuBytes});
+                     .driver_bytes = allowance});
 }
 
 void Device::lead(const Wrap& wrap, std::vector<Place> others, std::int64_t transport_bytes) {
