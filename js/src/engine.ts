@@ -20,7 +20,7 @@ function bodyOf(request: object): string {
   if (typeof request !== "object" || !request) throw usageError("The request must be an object.");
   const { extra_body: extra, ...fields } = request as api.GenerationFields;
   const { enable_thinking: thinks, ...others } = extra ?? {};
-  const body: Partial<api.ChatCompletionRequest> = { ...fields, ...others };
+  const body: Partial<api.ChatCompletionRequestBase> = { ...fields, ...others };
   if (thinks !== undefined && thinks !== null) {
     body.chat_template_kwargs = { enable_thinking: thinks, ...body.chat_template_kwargs };
   }
@@ -32,14 +32,18 @@ export class Engine {
   readonly chat = {
     completions: {
       create: this.route("/v1/chat/completions") as api.Create<
-        api.ChatCompletionRequest,
+        api.ChatCompletionRequestBase,
         api.ChatCompletion,
         api.ChatCompletionChunk
       >,
     },
   };
   readonly completions = {
-    create: this.route("/v1/completions") as api.Create<api.CompletionCreateParams, api.Completion, api.Completion>,
+    create: this.route("/v1/completions") as api.Create<
+      api.CompletionCreateParamsBase,
+      api.Completion,
+      api.Completion
+    >,
   };
   readonly embeddings = {
     create: this.route("/v1/embeddings") as (
@@ -75,7 +79,9 @@ export class Engine {
   }
 
   tokenize(
-    request: { prompt: string; add_special_tokens?: boolean } | Pick<api.ChatCompletionRequest, "messages" | "tools">,
+    request:
+      | { prompt: string; add_special_tokens?: boolean }
+      | Pick<api.ChatCompletionRequestBase, "messages" | "tools">,
   ): Promise<{ tokens: number[]; count: number }> {
     return this.query("/tokenize", request);
   }

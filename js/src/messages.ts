@@ -21,7 +21,10 @@ export type Route = Parameters<Core["request"]>[0];
 export type Query = Parameters<Core["query"]>[0];
 
 /** A request's first value is null, and says that it was accepted. */
-export type Call = Load | { method: "request"; path: Route; body: string } | { method: "query"; path: Query; body: string };
+export type Call =
+  | Load
+  | { method: "request"; path: Route; body: string }
+  | { method: "query"; path: Query; body: string };
 
 /** With no call, it cancels the one that has that id. */
 export type ToWorker = { id: number; call?: Call };

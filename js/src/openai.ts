@@ -64,7 +64,8 @@ export interface ChatCompletionMessageToolCall {
 }
 
 export interface ChatCompletionMessageParam {
-  role: "system" | "developer" | "user" | "assistant" | "tool";
+  /** Any string compiles, so that a list of messages needs no annotation. */
+  role: "system" | "developer" | "user" | "assistant" | "tool" | (string & {});
   content?: string | { type: "text"; text: string }[] | null;
   name?: string;
   reasoning_content?: string | null;
@@ -72,7 +73,7 @@ export interface ChatCompletionMessageParam {
   tool_call_id?: string;
 }
 
-export interface ChatCompletionRequest
+export interface ChatCompletionRequestBase
   extends GenerationFields,
     Nullable<{
       max_completion_tokens: number;
@@ -89,8 +90,9 @@ export interface ChatCompletionRequest
     }> {
   messages: ChatCompletionMessageParam[];
 }
-export type ChatCompletionRequestStreaming = ChatCompletionRequest & { stream: true };
-export type ChatCompletionRequestNonStreaming = ChatCompletionRequest & { stream?: false | null };
+export type ChatCompletionRequestStreaming = ChatCompletionRequestBase & { stream: true };
+export type ChatCompletionRequestNonStreaming = ChatCompletionRequestBase & { stream?: false | null };
+export type ChatCompletionRequest = ChatCompletionRequestStreaming | ChatCompletionRequestNonStreaming;
 
 export interface CompletionUsage {
   prompt_tokens: number;
@@ -141,7 +143,12 @@ export interface ChatCompletionChunk<Usage = CompletionUsage>
   extends Envelope<{
     index: number;
     delta: Partial<Omit<ChatCompletionMessage, "tool_calls">> & {
-      tool_calls?: { index: number; id?: string; type?: "function"; function?: { name?: string; arguments?: string } }[];
+      tool_calls?: {
+        index: number;
+        id?: string;
+        type?: "function";
+        function?: { name?: string; arguments?: string };
+      }[];
     };
     finish_reason: ChatCompletionFinishReason | null;
     logprobs?: ChatLogprobs | null;
@@ -149,13 +156,14 @@ export interface ChatCompletionChunk<Usage = CompletionUsage>
   usage?: Usage | null;
 }
 
-export interface CompletionCreateParams
+export interface CompletionCreateParamsBase
   extends GenerationFields,
     Nullable<{ logprobs: number; echo: boolean; suffix: string; add_special_tokens: boolean }> {
   prompt: string | string[] | number[] | number[][];
 }
-export type CompletionCreateParamsStreaming = CompletionCreateParams & { stream: true };
-export type CompletionCreateParamsNonStreaming = CompletionCreateParams & { stream?: false | null };
+export type CompletionCreateParamsStreaming = CompletionCreateParamsBase & { stream: true };
+export type CompletionCreateParamsNonStreaming = CompletionCreateParamsBase & { stream?: false | null };
+export type CompletionCreateParams = CompletionCreateParamsStreaming | CompletionCreateParamsNonStreaming;
 
 /** A stream's chunks have this form too. */
 export interface Completion<Usage = CompletionUsage>

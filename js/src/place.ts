@@ -22,7 +22,8 @@ async function filesIn(folder: FileSystemDirectoryHandle, depth: number): Promis
   for await (const [name, entry] of entriesOf(folder)) {
     if (name.startsWith(".")) continue;
     if (entry.kind === "file") files.push([name, await entry.getFile()]);
-    else if (depth > 0) for (const [inner, file] of await filesIn(entry, depth - 1)) files.push([`${name}/${inner}`, file]);
+    if (entry.kind === "file" || depth === 0) continue;
+    for (const [inner, file] of await filesIn(entry, depth - 1)) files.push([`${name}/${inner}`, file]);
   }
   return files;
 }

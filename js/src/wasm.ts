@@ -9,12 +9,15 @@ async function inlineWasm(isRelaxed: boolean): Promise<ArrayBuffer> {
   const text = atob(script.default);
   const bytes = new Uint8Array(text.length);
   for (let at = 0; at < text.length; ++at) bytes[at] = text.charCodeAt(at);
-  const { DecompressionStream } = globalThis as unknown as { DecompressionStream: new (format: string) => TransformStream };
+  const { DecompressionStream } = globalThis as unknown as {
+    DecompressionStream: new (format: string) => TransformStream;
+  };
   const gzipped = new Response(bytes).body as ReadableStream;
   return new Response(gzipped.pipeThrough(new DecompressionStream("gzip"))).arrayBuffer();
 }
 
-const compileNow = async (isRelaxed: boolean) => compile(IS_INLINE ? await inlineWasm(isRelaxed) : defaultWasm(isRelaxed));
+const compileNow = async (isRelaxed: boolean) =>
+  compile(IS_INLINE ? await inlineWasm(isRelaxed) : defaultWasm(isRelaxed));
 
 export function compileEngine(): Promise<WebAssembly.Module> {
   compiled ??= compileNow(hasRelaxedSimd()).catch((error) => {

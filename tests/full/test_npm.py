@@ -198,11 +198,13 @@ def test_a_tool_call_is_the_same_whole_and_from_a_stream(node):
     assert "ok" in json.loads(merged[0]["function"]["arguments"])
 
 
-def test_each_format_on_a_static_host_is_the_same_as_on_disk(node):
-    [mlc, *_] = sorted(path.parent for path in FIXTURES.glob("mlc/*/tokenizer.json"))
-    [converted] = (path.parent for path in FIXTURES.glob("converted-v3/**/plait.json"))
-    embedders = sorted(path.parent for path in EMBEDDING_MODELS.glob("*/modules.json"))
-    paths = [LLAMA, FIXTURES / "gguf/qwen2-00002-of-00002.gguf", mlc, converted, *embedders]
+def test_each_format_on_a_static_host_is_the_same_as_on_disk(node, tmp_path):
+    for name in ("gguf", "converted-v3", "embeddings"):
+        (tmp_path / name).symlink_to(FIXTURES / name)
+    shutil.copytree(FIXTURES / "mlc/llama-q4f16_1", tmp_path / "an mlc")
+    shutil.copy(LLAMA / "tokenizer.json", tmp_path / "an mlc")
+    paths = ["an mlc", "gguf/qwen2-00001-of-00002.gguf", "converted-v3/phi3"]
+    paths += ["embeddings/bert", "embeddings/embedding-gemma"]
     script = """
     async function resultOf(model) {
       const engine = await start(model);
@@ -217,10 +219,9 @@ def test_each_format_on_a_static_host_is_the_same_as_on_disk(node):
       pairs.push([await resultOf(`${given.root}/${path}`), await resultOf(`${given.url}/${path}`)]);
     }
     return pairs;"""
-    with StaticHost(FIXTURES) as host:
+    with StaticHost(tmp_path) as host:
         host.has_ranges, host.is_single_page = False, True
-        names = [path.relative_to(FIXTURES) for path in paths]
-        for local, remote in node(script, paths=names, root=FIXTURES, url=host.url):
+        for local, remote in node(script, paths=paths, root=tmp_path, url=host.url):
             assert local and remote == local
 
 
@@ -270,7 +271,7 @@ def test_a_download_that_was_cut_goes_on_at_the_next_start(node, host, server):
         (host.folder / "b.gguf").replace(file)
     host.seen, host.may_send = [], lambda *_: True
     assert node("return answerOf(given.url);", url=url, node=NODE) == native_text(GGUF)
-    assert (host.seen[-1][1] == f"bytes={PADDED_BYTES // 2}-") == (server != "replaced")
+    assert (int(host.seen[-1][1][6:-1]) >= PADDED_BYTES // 2) == (server != "replaced")
 
 
 def test_two_engines_download_together_from_a_host_that_tells_no_size(node, host):

@@ -1,5 +1,7 @@
 """The npm package in Chromium, and the chat page that runs on it."""
 
+import contextlib
+import functools
 import os
 import shutil
 from pathlib import Path
@@ -25,7 +27,7 @@ def site(tmp_path):
     (tmp_path / "index.html").write_text("<!doctype html><title>plait</title>")
     (tmp_path / "plait").symlink_to(project() / "node_modules/plait")
     (tmp_path / "model").symlink_to(MODELS / "llama")
-    (tmp_path / "a.gguf").write_bytes(GGUF.read_bytes().ljust(8 << 20, b"\0"))
+    (tmp_path / "a.gguf").write_bytes(GGUF.read_bytes().ljust(12 << 20, b"\0"))
     with StaticHost(tmp_path) as host:
         yield host
 
@@ -84,7 +86,7 @@ def test_two_tabs_download_once_and_local_files_give_the_same_answer(tab, site):
 
 
 def test_a_download_that_is_stopped_goes_on_later(tab, site):
-    site.may_send = lambda _, at: at < 4 << 20
+    site.may_send = lambda _, at: at < 10 << 20
     script = """const controller = new AbortController();
     const onProgress = ({ stage }) => stage === "downloading" && controller.abort();
     const { name } = await failure(start("./a.gguf", { onProgress, signal: controller.signal }));
@@ -107,16 +109,43 @@ def test_a_full_store_is_a_clear_error_and_is_left_empty(context, tab, site):  #
     assert (error["kind"], error["code"], stored) == ("storage", "store_full", [])
 
 
-def test_a_page_that_is_not_secure_is_told_why_it_has_no_store(browser, site):  # noqa: F811
-    rule = "--host-resolver-rules=MAP plain.test 127.0.0.1"
+@pytest.fixture
+def page_with(browser):  # noqa: F811
+    """Gives a page in another Chromium, which has those flags."""
     program = shutil.which("chromium") or shutil.which("chromium-browser")
-    other = browser.browser_type.launch(executable_path=program, args=[rule, "--no-proxy-server"])
-    page = other.new_page()
+    launch = functools.partial(browser.browser_type.launch, executable_path=program)
+    with contextlib.ExitStack() as browsers:
+        yield lambda *flags: browsers.enter_context(launch(args=flags)).new_page()
+
+
+def test_it_runs_on_webgpu_until_the_device_is_lost(page_with, site):
+    (site.folder / "worker.js").write_text(
+        """import "./plait/worker.js";
+        const { requestDevice } = GPUAdapter.prototype;
+        GPUAdapter.prototype.requestDevice = async function (wanted) {
+          return (self.device = await requestDevice.call(this, wanted));
+        };"""
+    )
+    page = page_with("--enable-unsafe-webgpu", "--use-webgpu-adapter=swiftshader")
+    page.goto(site.url)
+    script = """const options = { device: "webgpu", context_window_size: 256 };
+    window.engine = await start("./model/", { ...options, workerUrl: "worker.js" });
+    const body = { ...hello, max_tokens: 3, temperature: 0 };
+    return [engine.info.device, await textOf(engine, body),
+      await textOf(await start("./model/", { device: "cpu" }), body)];"""
+    device, text, on_cpu = run(page, script)
+    assert device.startswith("webgpu") and text == on_cpu
+    page.workers[0].evaluate("device.destroy()")
+    errors = run(page, "return [await failure(textOf(engine)), await failure(textOf(engine))];")
+    assert all(each["kind"] == "engine" and "Lost the GPU" in each["message"] for each in errors)
+
+
+def test_a_page_that_is_not_secure_is_told_why_it_has_no_store(page_with, site):
+    page = page_with("--host-resolver-rules=MAP plain.test 127.0.0.1", "--no-proxy-server")
     page.goto(f"http://plain.test:{site.server_port}/")
     script = """const file = new File([await (await fetch("a.gguf")).blob()], "a.gguf");
     return [await failure(start("./a.gguf")), await answerOf(file)];"""
     error, text = run(page, script)
-    other.close()
     assert error["code"] == "no_store" and "HTTPS" in error["message"] and text
 
 

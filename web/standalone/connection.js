@@ -19,7 +19,7 @@ export const canSee = () => false;
 export const onModelChange = () => {};
 export const preferModel = () => {}; // Opening an old chat must not start a download.
 
-const shortName = (name) => (name.includes("://") ? name.replace(/\/?(\?.*)?$/, "").split("/").at(-1) : name);
+const shortName = (name) => (/:\/\/|^[./]/.test(name) ? name.replace(/\/?(\?.*)?$/, "").split("/").at(-1) : name);
 const megabytes = (bytes) => `${Math.ceil(bytes / 2 ** 20).toLocaleString()} MiB`;
 
 function showState(status = "") {

@@ -32,7 +32,7 @@ async function openRoot(): Promise<FileSystemDirectoryHandle> {
   } catch (cause) {
     if ((cause as Error).name === "QuotaExceededError") throw cause;
     const why = globalThis.isSecureContext
-      ? `The browser gives this page no storage, as in some private windows (${clauseOf(cause)}). Use an ordinary window`
+      ? `The browser gives this page no storage, as in some private windows (${clauseOf(cause)}). Use another window`
       : "Browsers give storage only to pages from HTTPS or localhost. Serve the page from there";
     const message = `The model cannot be stored. ${why}, or load the model from a local file.`;
     throw new PlaitError({ kind: "storage", code: "no_store", message }, { cause });

@@ -38,7 +38,8 @@ export function storageError(cause: unknown): PlaitError {
   if (cause instanceof PlaitError) return cause;
   const { name, code } = Object(cause) as { name?: string; code?: unknown };
   if (name === "QuotaExceededError" || code === "ENOSPC" || code === "EDQUOT") return noRoom();
-  return new PlaitError({ kind: "storage", message: `The store for models has failed: ${clauseOf(cause)}.` }, { cause });
+  const message = `The store for models has failed: ${clauseOf(cause)}.`;
+  return new PlaitError({ kind: "storage", message }, { cause });
 }
 
 export function writeAll(handle: Handle, bytes: Uint8Array, at: number): void {

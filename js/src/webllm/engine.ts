@@ -28,12 +28,12 @@ const gpuAdapter = async () =>
 
 export class MLCEngine {
   readonly chatCompletion = this.generate.bind(this) as api.Create<
-    api.ChatCompletionRequest,
+    api.ChatCompletionRequestBase,
     api.ChatCompletion<TimedUsage>,
     api.ChatCompletionChunk<TimedUsage>
   >;
   readonly completion = this.generate.bind(this) as api.Create<
-    api.CompletionCreateParams,
+    api.CompletionCreateParamsBase,
     api.Completion<TimedUsage>,
     api.Completion<TimedUsage>
   >;
@@ -75,7 +75,9 @@ export class MLCEngine {
   /** If unload() or another reload() comes first, this one returns with nothing loaded. */
   async reload(modelId: string | string[], chatOpts?: ChatOptions | ChatOptions[]): Promise<void> {
     const [ids, given] = [[modelId].flat(), chatOpts && [chatOpts].flat()];
-    if (given && given.length !== ids.length) throw usageError(`There are ${ids.length} models, but options for ${given.length}.`);
+    if (given && given.length !== ids.length) {
+      throw usageError(`There are ${ids.length} models, but options for ${given.length}.`);
+    }
     if (new Set(ids).size < ids.length) throw usageError(`The models must differ: ${ids.join(", ")}.`);
     const unloaded = this.unload();
     const { signal } = (this.loading = new AbortController());

@@ -12,7 +12,7 @@ export interface TimedUsage extends api.CompletionUsage {
   };
 }
 
-export type Request = api.ChatCompletionRequest | api.CompletionCreateParams;
+export type Request = api.ChatCompletionRequestBase | api.CompletionCreateParamsBase;
 type Choice = { index: number } & Record<string, unknown>;
 type Chunk = Omit<api.Completion, "choices"> & { choices: Choice[] };
 
@@ -128,7 +128,7 @@ export class Generation {
   private async countTokens(): Promise<api.CompletionUsage> {
     const count = (request: object) =>
       this.engine.tokenize(request as { prompt: string }).then((reply) => reply.count, () => 0);
-    const { messages, tools, prompt } = this.request as api.ChatCompletionRequest & api.CompletionCreateParams;
+    const { messages, tools, prompt } = this.request as api.ChatCompletionRequestBase & api.CompletionCreateParamsBase;
     const promptTokens = await count({ messages, tools, prompt });
     const text = this.choices.map((choice) => this.textOf(choice)).join("");
     const written = await count({ prompt: text, add_special_tokens: false });

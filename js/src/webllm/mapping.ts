@@ -15,7 +15,8 @@ export const LOG_LEVELS: Record<LogLevel, EngineOptions["logLevel"]> = {
   SILENT: "off",
 };
 
-export const unsupported = (what: string, cure: string) => usageError(`plait does not support WebLLM's ${what}. ${cure}`);
+export const unsupported = (what: string, cure: string) =>
+  usageError(`plait does not support WebLLM's ${what}. ${cure}`);
 
 /** WebLLM's own ids name MLC's repositories, which plait also runs. */
 export function recordOf(id: string, appConfig?: AppConfig): ModelRecord {

@@ -55,7 +55,8 @@ export class Download {
     if (loaded < total) {
       const free = await this.store.freeBytes();
       if (total - loaded > free) {
-        throw fullError(`The model needs ${formatBytes(total - loaded)} more in the store, which has ${formatBytes(Math.max(free, 0))} free.`);
+        const [needed, left] = [total - loaded, Math.max(free, 0)].map(formatBytes);
+        throw fullError(`The model needs ${needed} more in the store, which has ${left} free.`);
       }
       onProgress(loaded, total);
     }

@@ -63,7 +63,8 @@ function replyOf({ headers, status, type }: Response, offset: number): Reply {
 function checkStatus({ status, ok, headers }: Response, url: string): void {
   if (status === 416) throw changedError(url);
   const answered = `the server answered with status ${status}`;
-  if ([408, 429].includes(status) || status >= 500) throw new Cut(answered, 1000 * Number(headers.get("retry-after")) || 0);
+  const isBusy = [408, 429].includes(status) || status >= 500;
+  if (isBusy) throw new Cut(answered, 1000 * Number(headers.get("retry-after")) || 0);
   if (!ok) throw downloadError(`Cannot download ${shown(url)}: ${answered}.`, status);
   // The host of a single-page app gives its page for any path.
   if (headers.get("content-type")?.startsWith("text/html")) {
@@ -104,7 +105,7 @@ export class Http {
         return true;
       },
       take(bytes, at) {
-        if (at > MAX_TEXT_BYTES) throw downloadError(`${shown(url)} is over the limit of ${formatBytes(MAX_TEXT_BYTES)}.`);
+        if (at > MAX_TEXT_BYTES) throw downloadError(`${shown(url)} is larger than ${formatBytes(MAX_TEXT_BYTES)}.`);
         parts.push(bytes);
         return true;
       },

@@ -53,7 +53,8 @@ function listWithoutApi(http: Http, { name, repository, revision }: HubName): Pr
   const choice = /:(.*)/.exec(name)?.[1];
   if (!choice) return listFolder(http, new URL(root));
   if (/\.gguf$/i.test(choice)) return listGguf(http, new URL(root + encodePath(choice)));
-  throw downloadError(`${http.endpoint} lists no files of ${repository}. Check the name, or give ${repository}:FILE.gguf.`, 404);
+  const cure = `Check the name, or give ${repository}:FILE.gguf.`;
+  throw downloadError(`${http.endpoint} lists no files of ${repository}. ${cure}`, 404);
 }
 
 export async function listHub(core: Core, http: Http, text: string, name: HubName): Promise<Listing> {
@@ -72,5 +73,5 @@ export async function listHub(core: Core, http: Http, text: string, name: HubNam
 export function explainRefusal(error: unknown, { repository }: HubName): unknown {
   if (!(error instanceof PlaitError && error.kind === "download" && [401, 403].includes(error.status))) return error;
   const cure = "Check the name. If it is private or gated, accept its terms and give a token that can read it.";
-  return downloadError(`The hub has no ${repository} that you may read (status ${error.status}). ${cure}`, error.status);
+  return downloadError(`The hub has no ${repository} that you may read. ${cure}`, error.status);
 }

@@ -57,7 +57,7 @@ export class Loader {
     }
     if (!/^https?:\/\/[^/]/i.test(text)) {
       const here = isNode ? "an existing path" : 'a path that starts with "./"';
-      throw usageError(`${JSON.stringify(text)} is no model. Give a name on the hub such as "org/name", a URL, or ${here}.`);
+      throw usageError(`${JSON.stringify(text)} is no model. Give "org/name" on the hub, a URL, or ${here}.`);
     }
     const url = new URL(text.replace(/#.*/, ""));
     const name = url.href.replace(/\/+$/, "");

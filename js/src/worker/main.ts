@@ -11,7 +11,7 @@ import { Http } from "./http.js";
 import { Loader } from "./load.js";
 
 const LEVELS = ["debug", "info", "warning", "error", "off"];
-const OTHER_MODELS = ["model", "lora", "lora_adapter", "lora_modules", "embedding_model", "additional_models", "mmproj"];
+const OTHER_MODELS = "model lora lora_adapter lora_modules embedding_model additional_models mmproj".split(" ");
 
 const running = new Map<number, AbortController>();
 let post: (message: FromWorker) => void;
@@ -33,10 +33,12 @@ function threadUrlOf(scriptUrl: string): string {
 }
 
 async function load({ place, settings, code, scriptUrl }: Load, give: (value: unknown) => void): Promise<void> {
-  const { cacheDir, endpoint, token, threads, memoryBytes, gpuMemoryBytes, logLevel = "warning", ...options } = settings;
+  const { cacheDir, endpoint, token, logLevel = "warning", ...rest } = settings;
+  const { threads, memoryBytes, gpuMemoryBytes, ...options } = rest;
   if (!LEVELS.includes(logLevel)) throw usageError(`logLevel must be one of ${LEVELS.join(", ")}.`);
   const other = OTHER_MODELS.find((name) => (options as Record<string, unknown>)[name]);
-  if (other) throw usageError(`An engine has one model, so it takes no ${other}. Make an engine for each, or merge adapters with \`plait convert\`.`);
+  const cure = "Make an engine for each, or merge adapters with `plait convert`.";
+  if (other) throw usageError(`An engine has one model, so it takes no ${other}. ${cure}`);
 
   let whyDevice = "It was asked for.";
   const onLog = (level: EngineLogLevel, text: string) => {
@@ -89,7 +91,8 @@ async function receive({ id, call }: ToWorker): Promise<void> {
     await run(call, (value) => post({ id, value }), controller.signal);
     post({ id, error: null });
   } catch (cause) {
-    const error = cause instanceof PlaitError ? cause : new PlaitError({ kind: "other", message: `${clauseOf(cause)}.` });
+    const error =
+      cause instanceof PlaitError ? cause : new PlaitError({ kind: "other", message: `${clauseOf(cause)}.` });
     if (error.kind === "engine") failure ??= error;
     post({ id, error: { ...error, message: error.message } });
   } finally {

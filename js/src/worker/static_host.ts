@@ -87,7 +87,7 @@ class Folder {
 
 export async function listGguf(http: Http, url: URL): Promise<Listing> {
   const folder = new Folder(http, url);
-  const name = decodeURIComponent(url.pathname.replace(/.*\//, ""));
+  const name = decodeURIComponent(url.pathname.replace(/.*\//, "").replace(/%(?![\da-f]{2})/gi, "%25"));
   const [, stem, count] = /^(.*)-\d{5}-of-(\d{5})\.gguf$/.exec(name) ?? [];
   const partOf = (number: number) => `${stem}-${String(number).padStart(5, "0")}-of-${count}.gguf`;
   if (!count) await folder.require(name, url.href);
@@ -115,7 +115,8 @@ export async function listFolder(http: Http, url: URL): Promise<Listing> {
   for (const { path, type } of listOf(folder.json("modules.json"))) {
     if (!path || folder.files.has(`${path}/config.json`)) continue;
     await folder.tryAll([`${path}/config.json`]);
-    if (!/Pooling|Normalize/.test(String(type))) await folder.firstOf([`${path}/model.safetensors`, `${path}/pytorch_model.bin`]);
+    if (/Pooling|Normalize/.test(String(type))) continue;
+    await folder.firstOf([`${path}/model.safetensors`, `${path}/pytorch_model.bin`]);
   }
   return folder.listing(null);
 }
