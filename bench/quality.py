@@ -25,7 +25,7 @@ from workspace import CORES, PLAIT, ROOT, WORK, markdown_table, plait_json, read
 
 CONTENDERS = {
     "load": ["q3", "q4"],
-    "llama.cpp": ["Q2_K", "Q3_K_M", "IQ4_XS", "Q4_K_M", "Q5_K_M"],
+    "llama.cpp": ["Q2_K", "Q3_K_M", "IQ4_XS", "Q4_K_S", "Q4_K_M", "Q5_K_M"],
     "convert": ["q2", "q3", "q4", "q5"],
     "ik_llama.cpp": ["IQ3_K", "IQ4_K"],
 }
