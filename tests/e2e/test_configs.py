@@ -5,9 +5,9 @@ import os
 import shutil
 
 import pytest
-from mock_hub import MODEL, MockHub
 
 from harness import MODELS, SHARED_DATA, Server, run
+from mock_hub import MODEL, MockHub
 
 PUBLISHED = sorted(
     path for path in SHARED_DATA.glob("configs/*") if not path.name.startswith("eagle")

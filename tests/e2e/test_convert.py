@@ -12,9 +12,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import xxhash
 from full_disk import FULL_DISK, limit_file_size
-from mock_hub import MODEL, MockHub
 
 from harness import MODELS, Server, read_reply, run, wait_until
+from mock_hub import MODEL, MockHub
 
 FIXTURES = MODELS.parent
 LLAMA = MODELS / "llama"

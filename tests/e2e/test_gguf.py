@@ -4,9 +4,9 @@ import json
 import struct
 
 import pytest
-from mock_hub import MODEL, MockHub
 
 from harness import MODELS, Server, run
+from mock_hub import MODEL, MockHub
 
 GGUF = MODELS.parent / "gguf"
 QUANTIZED = GGUF / "quantized.gguf"

@@ -8,9 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from full_disk import disk_with_room
-from mock_hub import LISTING, MODEL, MockHub, checksum
 
 from harness import EMBEDDING_MODELS, MODELS, run
+from mock_hub import LISTING, MODEL, MockHub, checksum
 
 FOLDER = MODELS / "qwen2"
 SHARDS = sorted(path.name for path in FOLDER.glob("*.safetensors"))

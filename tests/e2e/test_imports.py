@@ -5,9 +5,9 @@ import shutil
 import struct
 
 import pytest
-from mock_hub import MODEL, MockHub
 
 from harness import MODELS, Server, run
+from mock_hub import MODEL, MockHub
 
 FIXTURES = MODELS.parent
 GENERATE = ["--prompt", "!#%", "--max-tokens", "8", "--temperature", "0", "--threads", "1"]

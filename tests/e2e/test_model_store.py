@@ -7,10 +7,10 @@ import shutil
 import subprocess
 
 import pytest
-from mock_hub import MODEL, MockHub
 from test_hub import FOLDER, GGUF, SHARD, User, cache_as_another_tool, files_of
 
 from harness import BINARY, MODELS, Server, run, wait_until
+from mock_hub import MODEL, MockHub
 
 HELLO = {"prompt": "Hello", "max_tokens": 4, "temperature": 0}
 ADAPTER = MODELS.parent / "lora" / "llama-linear"

@@ -15,10 +15,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import openai
 import pytest
-from mock_hub import MODEL, MockHub
 
 import plait
 from harness import EMBEDDING_MODELS, MODELS, ROOT, Server, run, wait_until
+from mock_hub import MODEL, MockHub
 
 LLAMA = MODELS / "llama"
 STORY = "Once upon a time"

@@ -4,11 +4,11 @@ import json
 import shutil
 
 import pytest
-from mock_hub import MODEL, MockHub
 from test_hub import cache_as_another_tool, files_of
 from test_model_store import Owner
 
 from harness import MODELS, Server, run
+from mock_hub import MODEL, MockHub
 from vision_fixtures import (
     EXACT,
     FOLDERS,

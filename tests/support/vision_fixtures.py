@@ -1,4 +1,4 @@
-"""The tiny multimodal models that scripts/fixtures/vision.py writes and describes."""
+"""The tiny multimodal models that scripts/fixtures/vision_models.py writes and describes."""
 
 import base64
 import json
