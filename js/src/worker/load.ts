@@ -128,14 +128,14 @@ export class Loader {
     const { gguf, files } = listing;
     const download = new Download(store, folder, this.http, listing);
     const isStored = listing === kept;
-    let isWorthKeeping = kept !== null;
+    let hasBegun = false;
     try {
       if (!isStored) await writeManifest(store, folder, { names, gguf, files, needed: null });
       await download.open();
       await this.core.mount(FOLDER, download.sources());
       const needed = (await this.core.plan(this.optionsFor(gguf))).files.map((path) => path.slice(FOLDER.length + 1));
       await download.complete(needed, (loaded, total) => {
-        isWorthKeeping = true;
+        hasBegun = true;
         this.report("downloading", loaded, total);
       });
       const manifest = { names, gguf, files, needed };
@@ -145,7 +145,7 @@ export class Loader {
       const error = storageError(cause);
       download.close();
       // The headers of a model that was refused are of no use, and a full store would fail the page too.
-      if (!isStored && (!isWorthKeeping || error.code === FULL)) await store.remove(folder);
+      if (!isStored && (hasBegun ? error.code === FULL : kept === null)) await store.remove(folder);
       throw error;
     } finally {
       download.close();
