@@ -39,7 +39,7 @@ Program transformer(const std::vector<int>& windows, bool with_features = false)
 
 std::string letters(const Stage& stage) {
   std::string text;
-  for (const Op& op : stage.ops) text += "IENMHXAFYCJGSVD"[op.index()];
+  for (const Op& op : stage.ops) text += "IEiNMHXAFYcCJGSVD"[op.index()];
   return text;
 }
 
