@@ -6,9 +6,11 @@ export class Answer {
   #wake = () => {};
   #announceEnd;
   #onCancel;
+  #signal;
 
   constructor(onCancel, signal) {
     this.#onCancel = onCancel;
+    this.#signal = signal;
     const abort = () => this.#stop({ reason: signal.reason });
     this.ended = new Promise((resolve) => {
       this.#announceEnd = () => resolve(signal?.removeEventListener("abort", abort));
@@ -45,6 +47,7 @@ export class Answer {
   async *[Symbol.asyncIterator]() {
     try {
       while (this.#chunks.length > 0 || !this.#hasEnded) {
+        this.#signal?.throwIfAborted(); // The engine may have finished long before a slow reader.
         if (this.#chunks.length > 0) yield this.#chunks.shift();
         else await new Promise((resolve) => (this.#wake = resolve));
       }

@@ -51,9 +51,12 @@ export async function compile(wasm) {
 }
 
 async function usableBytes() {
-  if (isNode) return globalThis.process.availableMemory?.() ?? (await nodeModule("os")).freemem();
   // Only Chromium tells, and roughly. The system and other tabs get half.
-  return ((navigator.deviceMemory ?? Infinity) * GIB) / 2;
+  if (!isNode) return ((navigator.deviceMemory ?? Infinity) * GIB) / 2;
+  const os = await nodeModule("os");
+  // On macOS Node counts the file cache as in use, so next to nothing seems free.
+  if (globalThis.process.platform === "darwin") return os.totalmem() / 2;
+  return globalThis.process.availableMemory?.() ?? os.freemem();
 }
 
 // Shared memory is reserved whole, and phones refuse a large reservation.

@@ -48,10 +48,12 @@ export async function folderSources(folder, depth = 1) {
   const sources = Object.create(null);
   for (const name of fs.readdirSync(folder).filter((each) => !each.startsWith("."))) {
     const path = `${folder}/${name}`;
-    const status = fs.statSync(path, { throwIfNoEntry: false }); // It may be a broken link.
+    const status = fs.existsSync(path) ? fs.statSync(path) : null; // It may be a broken link.
     if (status?.isFile()) sources[name] = await pathSource(path);
     if (!status?.isDirectory() || depth === 0) continue;
-    for (const [inner, source] of Object.entries(await folderSources(path, depth - 1))) {
+    // Another user's folder, such as lost+found, is no part of the model.
+    const unlessForbidden = (error) => (["EACCES", "EPERM"].includes(error.code) ? {} : Promise.reject(error));
+    for (const [inner, source] of Object.entries(await folderSources(path, depth - 1).catch(unlessForbidden))) {
       sources[`${name}/${inner}`] = source;
     }
   }

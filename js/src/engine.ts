@@ -16,6 +16,15 @@ async function lastOf<Value>(values: AsyncIterable<Value>): Promise<Value> {
   return last as Value;
 }
 
+function unlessAborted<Value>(promise: Promise<Value>, signal?: AbortSignal): Promise<Value> {
+  return new Promise((resolve, reject) => {
+    const abort = () => reject(signal?.reason);
+    signal?.addEventListener("abort", abort);
+    if (signal?.aborted) abort();
+    void promise.then(resolve, reject).then(() => signal?.removeEventListener("abort", abort));
+  });
+}
+
 function bodyOf(request: object): string {
   if (typeof request !== "object" || !request) throw usageError("The request must be an object.");
   const { extra_body: extra, ...fields } = request as api.GenerationFields;
@@ -61,7 +70,7 @@ export class Engine {
   /** @internal */
   static async create(model: Model, options: EngineOptions): Promise<Engine> {
     const { onProgress, signal, onLog = logToConsole, workerUrl, ...settings } = options;
-    const [place, code] = await Promise.all([placeOf(model), compileEngine()]);
+    const [place, code] = await unlessAborted(Promise.all([placeOf(model), compileEngine()]), signal);
     const link = new Link(workerUrl, onLog);
     try {
       await link.start();

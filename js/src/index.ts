@@ -7,4 +7,6 @@ export { deleteModel, hasModel, listModels } from "./store/models.js";
 export type { StoredModel } from "./store/models.js";
 export * from "./webllm/config.js";
 export * from "./webllm/engine.js";
+export type { CompletionUsage } from "./webllm/generation.js";
+export * from "./webllm/parts.js";
 export * from "./webllm/workers.js";

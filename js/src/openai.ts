@@ -94,7 +94,7 @@ export type ChatCompletionRequestStreaming = ChatCompletionRequestBase & { strea
 export type ChatCompletionRequestNonStreaming = ChatCompletionRequestBase & { stream?: false | null };
 export type ChatCompletionRequest = ChatCompletionRequestStreaming | ChatCompletionRequestNonStreaming;
 
-export interface CompletionUsage {
+export interface TokenUsage {
   prompt_tokens: number;
   completion_tokens: number;
   total_tokens: number;
@@ -129,7 +129,7 @@ export interface ChatCompletionMessage {
   tool_calls?: ChatCompletionMessageToolCall[];
 }
 
-export interface ChatCompletion<Usage = CompletionUsage>
+export interface ChatCompletion<Usage = TokenUsage>
   extends Envelope<{
     index: number;
     message: ChatCompletionMessage;
@@ -139,7 +139,7 @@ export interface ChatCompletion<Usage = CompletionUsage>
   usage: Usage;
 }
 
-export interface ChatCompletionChunk<Usage = CompletionUsage>
+export interface ChatCompletionChunk<Usage = TokenUsage>
   extends Envelope<{
     index: number;
     delta: Partial<Omit<ChatCompletionMessage, "tool_calls">> & {
@@ -165,18 +165,20 @@ export type CompletionCreateParamsStreaming = CompletionCreateParamsBase & { str
 export type CompletionCreateParamsNonStreaming = CompletionCreateParamsBase & { stream?: false | null };
 export type CompletionCreateParams = CompletionCreateParamsStreaming | CompletionCreateParamsNonStreaming;
 
+export interface CompletionLogprobs {
+  tokens: string[];
+  token_logprobs: (number | null)[];
+  top_logprobs: (Record<string, number> | null)[];
+  text_offset: number[];
+}
+
 /** A stream's chunks have this form too. */
-export interface Completion<Usage = CompletionUsage>
+export interface Completion<Usage = TokenUsage, Logprobs = CompletionLogprobs>
   extends Envelope<{
     index: number;
     text: string;
     finish_reason: ChatCompletionFinishReason | null;
-    logprobs: {
-      tokens: string[];
-      token_logprobs: (number | null)[];
-      top_logprobs: (Record<string, number> | null)[];
-      text_offset: number[];
-    } | null;
+    logprobs: Logprobs | null;
   }> {
   usage?: Usage | null;
 }

@@ -45,5 +45,8 @@ export async function placeOf(model: Model): Promise<Place> {
   // A picked folder's paths start with its own name.
   const pathOf = (file: File) => file.webkitRelativePath?.replace(/^[^/]*\//, "") || file.name;
   const name = files[0].webkitRelativePath?.split("/")[0] || files[0].name;
-  return { name, files: Object.fromEntries(files.map((file) => [pathOf(file), file])) };
+  // Such as .git, and the ._NAME.gguf that macOS leaves on other file systems.
+  const isHidden = (file: File) => /\/\./.test(file.webkitRelativePath ?? "");
+  const entries = files.filter((file) => !isHidden(file)).map((file) => [pathOf(file), file]);
+  return { name, files: Object.fromEntries(entries) };
 }

@@ -8,7 +8,7 @@ import shutil
 
 import pytest
 
-from harness import EMBEDDING_MODELS, MODELS, Server
+from harness import EMBEDDING_MODELS, MODELS, ROOT, Server
 from mock_hub import MockHub
 from npm_package import SMOLLM, bundle, example, in_node, project, run_file
 from packaged import succeed
@@ -83,6 +83,12 @@ def test_a_strict_program_compiles_against_the_types():
         for await (const chunk of await mlc.chat.completions.create(request)) chunk.usage?.extra;
         const reply = await mlc.chatCompletion({ messages: [{ role: "user", content: "" }] });
         reply.usage.extra.decode_tokens_per_s.toFixed();
+        const usage: webllm.CompletionUsage = reply.usage;
+        usage.extra.prefill_tokens_per_s.toFixed();
+        const turn: webllm.ChatCompletionUserMessageParam = { role: "user", content: "" };
+        await mlc.chatCompletion({ messages: [turn] });
+        const text = await mlc.completions.create({ prompt: "", logprobs: true, top_logprobs: 2 });
+        text.choices[0].logprobs?.content?.[0].top_logprobs;
         // @ts-expect-error
         await engine.chat.completions.create({ prompt: "" });"""
     )
@@ -182,6 +188,75 @@ def test_a_webllm_program_runs(node):
     assert len(result["embedded"]["data"]) == 2
     causes = ["chat, embed", "enable_latency_breakdown", "conv_template", "No model is loaded"]
     assert all(cause in text for cause, text in zip(causes, result["errors"], strict=True))
+
+
+def test_a_slow_reader_can_stop_an_answer_that_the_engine_has_finished(node):
+    script = """
+    const body = { ...hello, ignore_eos: true, stream: true };
+    const [engine, controller] = [await start(given.llama), new AbortController()];
+    const stream = await engine.chat.completions.create(body, { signal: controller.signal });
+    await textOf(engine, { ...hello, ignore_eos: true, max_tokens: 40 });
+    controller.abort();
+
+    const mlc = await plait.CreateMLCEngine(given.llama, { engineOptions: { threads: 1 } });
+    const chunks = await mlc.chat.completions.create(body);
+    await textOf(mlc, { ...hello, ignore_eos: true, max_tokens: 40 });
+    await mlc.interruptGenerate();
+    const endings = [];
+    for await (const { choices } of chunks) endings.push(choices[0].finish_reason);
+    return [(await failure(stream.next()))?.name, endings];"""
+    assert node(script) == ["AbortError", ["abort"]]
+
+
+def test_webllms_text_completions_have_logprobs_as_chats_do(node):
+    script = """
+    const body = { prompt: "Caf\u00e9 \U0001f600", seed: 1, n: 2, max_tokens: 9, ignore_eos: true };
+    const plain = await (await start(given.llama)).completions.create({ ...body, logprobs: 2 });
+    const mlc = await plait.CreateMLCEngine(given.llama, { engineOptions: { threads: 1 } });
+    const reply = await mlc.completion({ ...body, echo: true, logprobs: true, top_logprobs: 2 });
+    const without = await mlc.completion({ ...body, logprobs: false });
+    return [plain, reply, without].map(({ choices }) => choices);"""
+    for plain, ours, without in zip(*node(script), strict=True):
+        entries, lists = ours["logprobs"]["content"], plain["logprobs"]
+        assert (ours["text"], without["logprobs"]) == ("Caf\u00e9 \U0001f600" + plain["text"], None)
+        assert [entry["logprob"] for entry in entries] == lists["token_logprobs"]
+        for entry, top in zip(entries, lists["top_logprobs"], strict=True):
+            likeliest = sorted(top.values(), reverse=True)[:2]
+            assert [each["logprob"] for each in entry["top_logprobs"]] == likeliest
+        written = bytes(byte for entry in entries for byte in entry["bytes"])
+        assert written.decode(errors="replace") == plain["text"]
+
+
+def test_a_webllm_id_names_mlcs_repository_and_a_failed_reload_keeps_no_model(node, hub):
+    files = [*(FIXTURES / "mlc/llama-q4f16_1").iterdir(), LLAMA / "tokenizer.json"]
+    hub.name = "mlc-ai/Tiny-q4f16_1-MLC"
+    hub.publish({file.name: file.read_bytes() for file in files})
+    script = """
+    const engine = new plait.MLCEngine({ engineOptions: { threads: 1, endpoint: given.hub } });
+    const ask = () => engine.completion({ prompt: [5, 6], max_tokens: 3, ignore_eos: true });
+    const id = "Tiny-q4f16_1-MLC";
+    await engine.reload(id);
+    const [{ model, usage }, isStored] = [await ask(), await plait.hasModelInCache(id)];
+    const { kind } = await failure(engine.reload([id, "./nothing"]));
+    return [model, usage.completion_tokens, isStored, kind, (await failure(ask()))?.message];"""
+    *results, message = node(script, hub=hub.url, node=NODE)
+    assert results == ["Tiny-q4f16_1-MLC", 3, True, "file"]
+    assert message.startswith("No model is loaded")
+
+
+def test_what_cannot_be_read_beside_a_model_is_left_alone(node, tmp_path):
+    folder = shutil.copytree(LLAMA, tmp_path / "model")
+    (folder / "loop").symlink_to("loop")
+    (folder / "lost+found").mkdir(mode=0)
+    assert node("return (await start(given.folder)).info.model;", folder=folder) == "model"
+
+
+def test_a_mac_with_a_full_file_cache_still_has_memory(node):
+    script = """
+    Object.defineProperty(process, "platform", { value: "darwin" });
+    process.availableMemory = () => 50 << 20;
+    return (await (await import(given.host)).makeMemory()).memoryBytes;"""
+    assert node(script, host=(ROOT / "js/core/host.js").as_uri()) > 500 << 20
 
 
 def test_a_tool_call_is_the_same_whole_and_from_a_stream(node):

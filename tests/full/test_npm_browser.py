@@ -100,6 +100,13 @@ def test_a_download_that_is_stopped_goes_on_later(tab, site):
     assert run(page, script) == [True, True, []]
 
 
+def test_a_load_can_be_stopped_while_the_engine_itself_is_on_its_way(tab):
+    page = tab()
+    page.route("**/*.wasm", lambda _: None)
+    script = "return failure(start('./a.gguf', { signal: AbortSignal.timeout(100) }));"
+    assert run(page, script)["name"] == "TimeoutError"
+
+
 def test_a_full_store_is_a_clear_error_and_is_left_empty(context, tab, site):  # noqa: F811
     page = tab()
     quota = {"origin": site.url, "quotaSize": 2 << 20}
@@ -160,6 +167,50 @@ def test_a_crashed_worker_fails_its_calls(browser, site):  # noqa: F811
     assert [(error["kind"], "Broken" in error["message"]) for error in errors] == [
         ("engine", True)
     ] * 2
+
+
+def test_the_page_opens_local_files_and_folders(context, tmp_path):  # noqa: F811
+    folder = tmp_path / "mine"
+    folder.mkdir()
+    for name in ("a.gguf", "b.gguf"):
+        shutil.copy(GGUF, folder / name)
+    page = context.new_page()
+
+    def choose(button, files):
+        with page.expect_file_chooser() as chooser:
+            page.click(button)
+        chooser.value.set_files(files)
+
+    with StaticHost(page_folder(), ISOLATION) as host:
+        page.goto(host.url)
+        choose("#open-folder", folder)
+        expect(page.locator("#load-failure")).to_contain_text("several GGUF models")
+        (folder / "b.gguf").rename(folder / "._a.gguf")
+        parts = sorted(GGUF.parent.glob("qwen2-*"))
+        for button, files in [("folder", folder), ("files", parts), ("folder", MODELS / "llama")]:
+            choose(f"#open-{button}", files)
+            expect(page.locator("#chooser")).to_be_hidden()
+            page.click("#choose-model")
+        page.click("#close-chooser")
+        expect(page.locator("#choose-model")).to_have_text("llama")
+        page.fill("[name=max_tokens]", "5")
+        type_message(page, "Hello")
+        expect(page.locator("#turns")).to_contain_text("5 tokens")
+
+
+def test_the_page_opens_offline_but_gives_way_to_another_site(context, tmp_path):  # noqa: F811
+    (tmp_path / "index.html").write_text("<!doctype html><title>Another</title>")
+    page = context.new_page()
+    with StaticHost(page_folder(), {"Cache-Control": "no-cache"}) as host:
+        for is_offline in (False, True, True):
+            context.set_offline(is_offline)
+            page.goto(host.url)
+            expect(page.locator("#chooser")).to_be_visible()
+        context.set_offline(False)
+        host.folder = tmp_path
+        page.goto(f"{host.url}/?model=a/b#chat", wait_until="commit")
+        expect(page).to_have_title("Another")
+        assert page.evaluate("caches.keys()") == []
 
 
 def test_the_page_chats_with_a_real_model_and_again_offline(context, tmp_path):  # noqa: F811

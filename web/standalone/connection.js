@@ -69,7 +69,8 @@ function showProgress({ stage, loaded, total, text }) {
 async function load(model) {
   if (controller) return;
   const isName = typeof model === "string";
-  [loadingName, controller] = [isName ? model : model[0].name, new AbortController()];
+  loadingName = isName ? model : model[0].webkitRelativePath.split("/")[0] || model[0].name;
+  controller = new AbortController();
   showFailure("");
   const loaded = loadModel(model, { onProgress: showProgress, signal: controller.signal });
   showProgress({ stage: "starting", text: "Starting the engine" });

@@ -6,10 +6,22 @@ const PREFIX = `plait ${scope} `; // One origin may have several copies of the p
 const CACHE = PREFIX + RELEASE.version;
 const URLS = RELEASE.files.map((name) => scope + name);
 
-async function removeOldReleases() {
+async function removeReleases(kept) {
   for (const name of await caches.keys()) {
-    if (name.startsWith(PREFIX) && name !== CACHE) await caches.delete(name);
+    if (name.startsWith(PREFIX) && name !== kept) await caches.delete(name);
   }
+}
+
+// A browser keeps a service worker whose script is gone, which would hide for ever what the address
+// has now, such as another server on the same port of localhost.
+async function leaveIfGone(clientId, url) {
+  const response = await fetch(self.location.href, { cache: "no-cache" }).catch(() => null);
+  const isPage = response?.ok && response.headers.get("content-type")?.startsWith("text/html");
+  if (!isPage && ![401, 403, 404, 410].includes(response?.status)) return;
+  const client = await self.clients.get(clientId);
+  await self.registration.unregister();
+  await removeReleases();
+  await client?.navigate(url);
 }
 
 async function answer(url) {
@@ -25,9 +37,11 @@ self.oninstall = (event) => {
   const requests = URLS.map((url) => new Request(url, { cache: "no-cache" }));
   event.waitUntil(caches.open(CACHE).then((cache) => cache.addAll(requests)));
 };
-self.onactivate = (event) => event.waitUntil(removeOldReleases().then(() => self.clients.claim()));
+self.onactivate = (event) => event.waitUntil(removeReleases(CACHE).then(() => self.clients.claim()));
 self.onfetch = (event) => {
   const path = event.request.url.replace(/[?#].*/, "");
   const url = path === scope ? `${scope}index.html` : path;
-  if (URLS.includes(url)) event.respondWith(answer(url));
+  if (!URLS.includes(url)) return;
+  event.respondWith(answer(url));
+  if (event.request.mode === "navigate") event.waitUntil(leaveIfGone(event.resultingClientId, path));
 };

@@ -5,8 +5,9 @@ import { usageError } from "../errors.js";
 import type * as api from "../openai.js";
 import type { Progress } from "../options.js";
 import type { AppConfig, ChatOptions, InitProgressCallback, LogLevel, MLCEngineConfig } from "./config.js";
-import type { Request, TimedUsage } from "./generation.js";
+import type { CompletionUsage, Request } from "./generation.js";
 import { Generation } from "./generation.js";
+import type { CompletionRequest } from "./logprobs.js";
 import { LOG_LEVELS, optionsOf, recordOf, unsupported } from "./mapping.js";
 
 const DOWNLOAD_SHARE = 0.9;
@@ -29,13 +30,13 @@ const gpuAdapter = async () =>
 export class MLCEngine {
   readonly chatCompletion = this.generate.bind(this) as api.Create<
     api.ChatCompletionRequestBase,
-    api.ChatCompletion<TimedUsage>,
-    api.ChatCompletionChunk<TimedUsage>
+    api.ChatCompletion<CompletionUsage>,
+    api.ChatCompletionChunk<CompletionUsage>
   >;
   readonly completion = this.generate.bind(this) as api.Create<
-    api.CompletionCreateParamsBase,
-    api.Completion<TimedUsage>,
-    api.Completion<TimedUsage>
+    CompletionRequest,
+    api.Completion<CompletionUsage, api.ChatLogprobs>,
+    api.Completion<CompletionUsage, api.ChatLogprobs>
   >;
   readonly chat = { completions: { create: this.chatCompletion } };
   readonly completions = { create: this.completion };
@@ -85,7 +86,9 @@ export class MLCEngine {
     try {
       for (const [index, id] of ids.entries()) await this.load(id, given?.[index], signal);
     } catch (error) {
-      if (!signal.aborted) throw error;
+      if (signal.aborted) return;
+      await this.unload(); // Nobody could free the models before it, if CreateMLCEngine() throws.
+      throw error;
     }
   }
 

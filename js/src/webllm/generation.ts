@@ -1,8 +1,10 @@
 // One answer as WebLLM gives it: timed, and whole up to the point at which it is interrupted.
 import type { Engine } from "../engine.js";
 import type * as api from "../openai.js";
+import type { CompletionRequest } from "./logprobs.js";
+import { inChatForm, inOpenAiForm } from "./logprobs.js";
 
-export interface TimedUsage extends api.CompletionUsage {
+export interface CompletionUsage extends api.TokenUsage {
   extra: {
     e2e_latency_s: number;
     prefill_tokens_per_s: number;
@@ -12,7 +14,7 @@ export interface TimedUsage extends api.CompletionUsage {
   };
 }
 
-export type Request = api.ChatCompletionRequestBase | api.CompletionCreateParamsBase;
+export type Request = api.ChatCompletionRequestBase | CompletionRequest;
 type Choice = { index: number } & Record<string, unknown>;
 type Chunk = Omit<api.Completion, "choices"> & { choices: Choice[] };
 
@@ -38,7 +40,7 @@ function merge(whole: Record<string, unknown>, part: object): void {
 }
 
 export class Generation {
-  usage?: TimedUsage;
+  usage?: CompletionUsage;
   private readonly controller = new AbortController();
   private readonly choices: Choice[] = [];
   private readonly started = performance.now();
@@ -71,7 +73,8 @@ export class Generation {
     if (signal?.aborted) abort();
 
     const { create } = this.isChat ? this.engine.chat.completions : this.engine.completions;
-    const body = { ...this.request, stream: true, stream_options: { include_usage: true } };
+    const fields = "messages" in this.request ? this.request : inOpenAiForm(this.request);
+    const body = { ...fields, stream: true, stream_options: { include_usage: true } };
     const source = await (create as (request: unknown, options: api.RequestOptions) => Promise<unknown>)(body, {
       signal: this.controller.signal,
     }).catch((error) => {
@@ -117,6 +120,9 @@ export class Generation {
 
   private note(choices: Choice[]): Chunk {
     for (const choice of choices) {
+      if (!("messages" in this.request) && choice.logprobs) {
+        choice.logprobs = inChatForm(choice.logprobs as api.CompletionLogprobs, this.request);
+      }
       merge((this.choices[choice.index] ??= { index: choice.index }), choice);
       const { reasoning_content: reasoning, tool_calls: calls } = (choice.delta ?? {}) as api.ChatCompletionMessage;
       if (this.textOf(choice) || reasoning || calls) this.firstToken ??= performance.now();
@@ -125,7 +131,7 @@ export class Generation {
   }
 
   // The engine reports no usage for an answer that was cut short, so its text is tokenized.
-  private async countTokens(): Promise<api.CompletionUsage> {
+  private async countTokens(): Promise<api.TokenUsage> {
     const count = (request: object) =>
       this.engine.tokenize(request as { prompt: string }).then((reply) => reply.count, () => 0);
     const { messages, tools, prompt } = this.request as api.ChatCompletionRequestBase & api.CompletionCreateParamsBase;
@@ -135,7 +141,7 @@ export class Generation {
     return { prompt_tokens: promptTokens, completion_tokens: written, total_tokens: promptTokens + written };
   }
 
-  private timed(usage: api.CompletionUsage, ended: number): TimedUsage {
+  private timed(usage: api.TokenUsage, ended: number): CompletionUsage {
     const first = Math.min(this.firstToken ?? ended, ended);
     const [prefill, decode] = [(first - this.started) / 1000, (ended - first) / 1000];
     const computed = usage.prompt_tokens - (usage.prompt_tokens_details?.cached_tokens ?? 0);

@@ -89,7 +89,12 @@ export class Loader {
       sources[path] = isNode ? bytesSource(new Uint8Array(await blob.arrayBuffer())) : blobSource(blob);
     }
     const paths = Object.keys(sources);
-    return this.loadSources(sources, paths.length === 1 ? paths[0] : await this.core.chooseGguf("local/files", paths));
+    if (paths.length === 1) return this.loadSources(sources, paths[0]);
+    // The engine's own cure is for a repository.
+    const gguf = await this.core.chooseGguf("local/files", paths).catch(() => {
+      throw usageError("These files hold several GGUF models. Give only one, with all its parts if it is split.");
+    });
+    return this.loadSources(sources, gguf);
   }
 
   private async loadPath(text: string): Promise<Loaded> {
