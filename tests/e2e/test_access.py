@@ -135,7 +135,7 @@ def test_a_url_in_allowed_hosts_is_wrong_usage():
 
 def test_the_binary_holds_the_page_byte_for_byte_under_a_strict_policy(server):
     kinds = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
-    for file in (ROOT / "web").glob("[!.]*"):
+    for file in (ROOT / "web").glob("[!.]*.*"):
         status, headers, text = server.request("GET", "/" + file.name.removesuffix("index.html"))
         assert (status, text) == (200, file.read_text(encoding="utf-8"))
         assert headers.get_content_type() == kinds.get(file.suffix, "image/svg+xml")

@@ -313,13 +313,13 @@ def test_another_engines_flag_gets_a_hint(words, hint):
 
 
 def nest_the_text_model(model):
-    """As SmolVLM does. The shard that its index names is never needed."""
+    """Under a name that no family has. The shard that its index names is never needed."""
     config = json.loads((model / "config.json").read_text())
     (model / "config.json").write_text(
         json.dumps({"model_type": "idefics3", "text_config": config})
     )
     (model / "model.safetensors").unlink()
-    index = {"weight_map": {"model.text_model.norm.weight": "absent.safetensors"}}
+    index = {"weight_map": {"model.unheard_of.norm.weight": "absent.safetensors"}}
     (model / "model.safetensors.index.json").write_text(json.dumps(index))
 
 
